@@ -1,0 +1,3 @@
+feedline_floor(fl_kernels
+    SOURCES status.c tensor.c
+    USES m)

@@ -1,0 +1,66 @@
+/* Pictures of interleaved 8-bit pixels, and the parts of them that are in memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/status.h"
+
+/* Pictures are grey or RGB. */
+enum { FL_MAX_CHANNELS = 3 };
+
+/* Kernels may read, but never write, this many bytes past the end of any row of their input. */
+enum { FL_ROW_SLACK = 64 };
+
+typedef struct {
+    int height, width;
+} fl_size;
+
+typedef struct {
+    int top, left, height, width;
+} fl_rect;
+
+/* The pixels of `rect` within a picture that may be far larger and never exist as a whole. */
+typedef struct {
+    uint8_t *data; /* the pixel at (rect.top, rect.left) */
+    ptrdiff_t stride;
+    int channels;
+    fl_rect rect;
+} fl_patch;
+
+static inline fl_rect fl_rect_whole(fl_size size)
+{
+    return (fl_rect){0, 0, size.height, size.width};
+}
+
+static inline bool fl_size_equal(fl_size a, fl_size b)
+{
+    return a.height == b.height && a.width == b.width;
+}
+
+static inline bool fl_rect_is_empty(fl_rect rect)
+{
+    return rect.height <= 0 || rect.width <= 0;
+}
+
+static inline fl_rect fl_rect_intersect(fl_rect a, fl_rect b)
+{
+    int top = FL_MAX(a.top, b.top), bottom = FL_MIN(a.top + a.height, b.top + b.height);
+    int left = FL_MAX(a.left, b.left), right = FL_MIN(a.left + a.width, b.left + b.width);
+    return (fl_rect){top, left, FL_MAX(bottom - top, 0), FL_MAX(right - left, 0)};
+}
+
+/* `y` and `x` are the picture's coordinates, not the patch's. */
+static inline uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
+{
+    return patch->data + (y - patch->rect.top) * patch->stride +
+           (ptrdiff_t)(x - patch->rect.left) * patch->channels;
+}
+
+/* The part of `patch` that holds `rect`, which must lie inside it. */
+static inline fl_patch fl_patch_view(const fl_patch *patch, fl_rect rect)
+{
+    return (fl_patch){fl_patch_at(patch, rect.top, rect.left), patch->stride, patch->channels,
+                      rect};
+}

@@ -1,0 +1,57 @@
+/* An ordered list of samples: for each, a name, a label and the way to its bytes. */
+#pragma once
+
+#include "kernels/tensor.h"
+#include "pipeline/support/log.h"
+#include "stages/memory/buffer.h"
+#include "stages/option.h"
+
+/* The label that PyTorch's losses ignore. */
+enum { FL_NO_LABEL = -100 };
+
+/* The recipe's `source` section. */
+typedef struct {
+    const char *path;
+    bool allow_missing;
+    int64_t max_file_size;
+} fl_source_opts;
+
+extern const fl_option fl_source_options[];
+
+/* One sample's label: an int64 with 0 columns, or a float32 row of that many. */
+typedef struct {
+    fl_dtype dtype;
+    int columns;
+} fl_label_format;
+
+/* Immutable once open, so any thread may use it. */
+typedef struct fl_dataset fl_dataset;
+
+/* Lists the source, telling `log` what it left out. `opts` must outlast the dataset. A source
+ * that is absent, malformed or empty gives FL_ERR_VALUE. */
+fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
+                          fl_error *err);
+void fl_dataset_destroy(fl_dataset **dataset);
+
+/* At least 1. */
+int64_t fl_dataset_size(const fl_dataset *dataset);
+
+/* Covers the ordered relative names and the labels, not where the dataset lies. */
+uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
+
+/* Class names by label; empty if the labels have none. */
+fl_texts fl_dataset_classes(const fl_dataset *dataset);
+
+/* Writes the path by which a person would find the sample, cut to fit, and returns `out`. */
+char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size);
+
+fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
+
+/* Writes the sample's label, in that format. */
+void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
+
+/* Reads the sample's bytes; blocks. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a file
+ * over the size limit, or with FL_ERR_IO, which is worth retrying. The message gives the reason
+ * without the path. */
+fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                          fl_error *err);

@@ -1,0 +1,7 @@
+/* Small files that are read whole, such as recipes and keys. */
+#pragma once
+
+#include "stages/memory/buffer.h"
+
+/* Replaces the buffer's contents; a NUL follows them. Pipes work too. Errors name the path. */
+fl_status fl_file_read(const char *path, size_t max_bytes, fl_buffer *contents, fl_error *err);

@@ -1,0 +1,130 @@
+#include "pipeline/support/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+enum { ESCAPE_BYTES = 4, LONGEST_NAME = 64 };
+
+static locale_t utf8;
+
+static void open_utf8(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+static bool is_harmless(wchar_t c)
+{
+    bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
+    bool layout = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+    return !control && !layout && c <= 0x10ffff;
+}
+
+char *fl_text_escape(const char *text, char *out, size_t out_size)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_utf8);
+    locale_t callers = uselocale(utf8);
+    size_t used = 0;
+    for (size_t left = strlen(text); left > 0 && used + ESCAPE_BYTES < out_size;) {
+        wchar_t c = 0;
+        size_t length = mbrtowc(&c, text, left, &(mbstate_t){0});
+        if (length <= left && is_harmless(c)) {
+            memcpy(out + used, text, length);
+            used += length;
+        } else {
+            length = 1;
+            used += snprintf(out + used, out_size - used, "\\x%02x", (unsigned char)*text);
+        }
+        text += length;
+        left -= length;
+    }
+    out[used] = '\0';
+    uselocale(callers);
+    return out;
+}
+
+bool fl_text_to_bytes(const char *text, int64_t *bytes)
+{
+    static const char units[] = "KMGT";
+    if (!isdigit((unsigned char)*text))
+        return false;
+    char *rest;
+    double value = strtod(text, &rest);
+    rest += strspn(rest, " ");
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        value *= (double)(1LL << 10 * (unit - units + 1));
+        rest++;
+    }
+    if (value >= 0x1p62 || (*rest && strcasecmp(rest, "B") != 0 && strcasecmp(rest, "iB") != 0))
+        return false;
+    *bytes = (int64_t)value;
+    return true;
+}
+
+bool fl_text_to_count(const char *text, int64_t *count)
+{
+    char *rest;
+    errno = 0;
+    *count = strtoll(text, &rest, 10);
+    return isdigit((unsigned char)*text) && !*rest && errno == 0;
+}
+
+int fl_text_find(const char *name, const char *const *names)
+{
+    for (int i = 0; names[i]; i++)
+        if (strcmp(name, names[i]) == 0)
+            return i;
+    return -1;
+}
+
+/* Levenshtein's distance between the first LONGEST_NAME characters, ignoring case. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t a_length = strnlen(a, LONGEST_NAME), b_length = strnlen(b, LONGEST_NAME);
+    size_t row[LONGEST_NAME + 1];
+    for (size_t j = 0; j <= LONGEST_NAME; j++)
+        row[j] = j;
+    for (size_t i = 0; i < a_length; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < b_length; j++) {
+            size_t replaced = diagonal + (strncasecmp(&a[i], &b[j], 1) != 0);
+            diagonal = row[j + 1];
+            row[j + 1] = FL_MIN(replaced, FL_MIN(row[j], row[j + 1]) + 1);
+        }
+    }
+    return row[b_length];
+}
+
+/* A typo of a name, or else a name with more around it, such as RandomHorizontalFlip. */
+static const char *nearest_name(const char *wrong, const char *const *names)
+{
+    const char *typo = NULL, *part = NULL;
+    size_t best = strlen(wrong) / 4 + 2;
+    for (; *names; names++) {
+        size_t distance = edit_distance(wrong, *names);
+        if (distance < best && distance < strlen(*names)) {
+            best = distance;
+            typo = *names;
+        }
+        if (strlen(*names) >= 4 && strcasestr(wrong, *names))
+            part = *names;
+    }
+    return typo ? typo : part;
+}
+
+fl_status fl_text_suggest(fl_error *err, const char *wrong, const char *const *names)
+{
+    const char *nearest = nearest_name(wrong, names);
+    if (nearest)
+        return fl_error_append(err, "; did you mean '%s'?", nearest);
+    for (int i = 0; names[i]; i++)
+        fl_error_append(err, "%s%s", i == 0 ? "; the choices are " : ", ", names[i]);
+    return err->status;
+}

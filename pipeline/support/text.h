@@ -1,0 +1,24 @@
+/* Users' text: showing it safely, reading sizes from it, and guessing what it meant. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/status.h"
+
+/* Copies `text` as valid UTF-8 that no terminal acts on: control characters, direction overrides
+ * and stray bytes become \xNN. Cuts it to fit, and returns `out`. */
+char *fl_text_escape(const char *text, char *out, size_t out_size);
+
+/* Reads 4096, 64K, 256M, 1.5G or 2T, in powers of 1024; a B or iB may follow. */
+bool fl_text_to_bytes(const char *text, int64_t *bytes);
+
+/* Reads a whole decimal number that is not negative. */
+bool fl_text_to_count(const char *text, int64_t *count);
+
+/* The position of `name` in `names`, which ends in NULL, or -1. */
+int fl_text_find(const char *name, const char *const *names);
+
+/* Ends the message with the one of `names` that `wrong` most resembles, or else with them all. */
+fl_status fl_text_suggest(fl_error *err, const char *wrong, const char *const *names);

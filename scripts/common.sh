@@ -1,0 +1,37 @@
+# Sourced by the other scripts: where things are, and how to install what is missing.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# Outside the checkout, so that every clone shares one copy of PyTorch.
+environments=${XDG_CACHE_HOME:-$HOME/.cache}/feedline
+
+# need_packages NAME...: installs the Debian or Ubuntu packages that are missing.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "Not Debian or Ubuntu; assuming that these are installed: $*" >&2
+        return
+    fi
+    local missing=() as_root=() name
+    for name in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) == installed* ]] ||
+            missing+=("$name")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# use_environment NAME REQUIREMENTS: puts a virtual environment that satisfies the file on PATH.
+use_environment() {
+    local folder=$environments/$1 requirements=$2
+    if ! cmp -s "$requirements" "$folder/requirements.txt"; then
+        need_packages python3 python3-venv
+        echo "Installing the Python packages of $requirements into $folder" >&2
+        [[ -x $folder/bin/pip ]] || python3 -m venv "$folder"
+        "$folder/bin/pip" install --quiet --requirement "$requirements"
+        cp "$requirements" "$folder/requirements.txt"
+    fi
+    export PATH=$folder/bin:$PATH
+}

@@ -1,0 +1,68 @@
+/* An option is declared once, in a table that drives parsing, defaults, range checks, the
+ * fingerprint and the reference. A table ends with {0}. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/image.h"
+#include "stages/memory/buffer.h"
+
+typedef struct {
+    double low, high;
+} fl_range;
+
+typedef struct {
+    int count;
+    const double *at;
+} fl_reals;
+
+typedef struct {
+    int count;
+    const int *at;
+} fl_ints;
+
+typedef struct {
+    int count;
+    const char *const *at;
+} fl_texts;
+
+/* Beside each type, the field that it fills. A list may be written as its only item. */
+typedef enum {
+    FL_OPTION_BOOL,  /* bool */
+    FL_OPTION_INT,   /* int */
+    FL_OPTION_INT64, /* int64_t */
+    FL_OPTION_BYTES, /* int64_t; written 4096, 64K, 256M or 8G */
+    FL_OPTION_REAL,  /* double; also written as a fraction, such as 4/3 */
+    FL_OPTION_ENUM,  /* an enum: the index in `names` */
+    FL_OPTION_TEXT,  /* const char * */
+    FL_OPTION_PATH,  /* const char *, made relative to the working folder */
+    FL_OPTION_FILE,  /* fl_bytes: the contents of the file named */
+    FL_OPTION_SIZE,  /* fl_size; [height, width], or one side of a square */
+    FL_OPTION_RANGE, /* fl_range; [low, high], or x for [x, x] */
+    FL_OPTION_SWING, /* fl_range; [low, high], or x for [-x, x] */
+    FL_OPTION_INTS,  /* fl_ints */
+    FL_OPTION_REALS, /* fl_reals */
+    FL_OPTION_ENUMS, /* fl_ints: indices in `names` */
+    FL_OPTION_TEXTS, /* fl_texts */
+} fl_option_type;
+
+typedef struct {
+    const char *name;
+    fl_option_type type;
+    size_t offset;
+    /* The default, as a recipe would write it; it never changes. Without one the field of an
+     * absent option is zero, or -1 for an enum. */
+    const char *def;
+    bool required;
+    double min, max;          /* of every number in the value */
+    int max_count;            /* of a list; 0 for no limit */
+    const char *const *names; /* of an enum, ending in NULL */
+    bool no_fingerprint;      /* the recipe's fingerprint leaves it out */
+    const char *help;
+} fl_option;
+
+/* FL_OPT(crop_opts, size, SIZE, .required = true, .min = 1, .max = 16384, .help = "...") */
+#define FL_OPT(owner, field, kind, ...) \
+    {.name = #field, .type = FL_OPTION_##kind, .offset = offsetof(owner, field), __VA_ARGS__}

@@ -1,0 +1,17 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# feedline_test(NAME target...): the cmocka suite in NAME.c, linked with the floors that it tests.
+function(feedline_test name)
+    add_executable(${name} ${name}.c)
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
+    target_link_libraries(${name} PRIVATE PkgConfig::cmocka ${ARGN})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+# A folder of suites for each part of the product.
+file(GLOB suites CONFIGURE_DEPENDS c/*/CMakeLists.txt)
+foreach(suite ${suites})
+    cmake_path(GET suite PARENT_PATH folder)
+    add_subdirectory(${folder})
+endforeach()
