@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels/formulas/common.h"
 #include "kernels/status.h"
 
 /* Pictures are grey or RGB. */
@@ -52,7 +53,7 @@ static inline fl_rect fl_rect_intersect(fl_rect a, fl_rect b)
 }
 
 /* `y` and `x` are the picture's coordinates, not the patch's. */
-static inline uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
+FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
 {
     return patch->data + (y - patch->rect.top) * patch->stride +
            (ptrdiff_t)(x - patch->rect.left) * patch->channels;

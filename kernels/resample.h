@@ -1,20 +1,12 @@
 /* Resizes a picture, computing only a window of the result. */
 #pragma once
 
+#include "kernels/formulas/resizing.h"
 #include "kernels/image.h"
 #include "kernels/kernels.h"
 
-typedef enum { FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR, FL_BICUBIC } fl_resize_mode;
-
 /* Indexed by mode, ending in NULL. */
 extern const char *const fl_resize_mode_names[];
-
-typedef struct {
-    fl_resize_mode mode;
-    bool align_corners;
-    int align_mode;
-    bool antialias;
-} fl_resize_method;
 
 typedef struct {
     fl_resize_method method;
@@ -30,6 +22,7 @@ fl_rect fl_resample_source(const fl_resample *resample, fl_rect window);
 
 size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int channels);
 
-/* Fills `dst`. `src` holds at least the source of its rectangle; `scratch` is aligned to 64. */
+/* Fills `dst`. `src` holds at least the source of its rectangle, and needs no FL_ROW_SLACK;
+ * `scratch` is aligned to 64. */
 void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
                      const fl_patch *dst, void *scratch);

@@ -1,0 +1,78 @@
+/* The inner loops that have more than one implementation, and their plain C. Only kernels and
+ * their tests include this. */
+#pragma once
+
+#include "kernels/pack.h"
+#include "kernels/resample.h"
+#include "kernels/warp.h"
+
+/* For a body that is compiled once for each constant that its callers pass. */
+#define FL_SPECIALIZED static inline __attribute__((always_inline))
+
+/* The fixed-point weights of `length` output pixels along one axis. */
+typedef struct {
+    int length, max_taps;
+    fl_span *spans;
+    int32_t *weights; /* `max_taps` for each pixel */
+} fl_filter_bank;
+
+/* The rows that one horizontal pass takes at most: a vector of bytes, once transposed. */
+enum { FL_STRIP_ROWS = 32 };
+
+/* `count` positions in a picture. */
+typedef struct {
+    int count;
+    float *x, *y;
+} fl_positions;
+
+/* Entry i of `bank` becomes output pixel `first + i * step`. */
+typedef void fl_filter_bank_fn(const fl_filter *filter, int first, int step,
+                               const fl_filter_bank *bank);
+
+/* Filters each row of `src` into a row of `dst`. `scratch` holds FL_STRIP_ROWS rows of both. */
+typedef void fl_filter_across_fn(const fl_filter_bank *bank, const fl_patch *src,
+                                 const fl_patch *dst, uint8_t *scratch);
+
+/* Filters `taps` rows of `length` bytes into one. */
+typedef void fl_filter_down_fn(const uint8_t *src, ptrdiff_t stride, const int32_t *weights,
+                               int taps, uint8_t *dst, size_t length);
+
+/* Blends 2 or 4 rows of `length` bytes into one, unrounded. */
+typedef void fl_blend_down_fn(const uint8_t *const *rows, const float *weights, int taps,
+                              float *dst, size_t length);
+
+/* Blends a row into `width` pixels. The indices count pixels; `src` has one float to spare. */
+typedef void fl_blend_across_fn(const float *src, const fl_taps_f32 *columns, int taps,
+                                int channels, uint8_t *dst, int width);
+
+/* Where the output pixels from (y, left) on look. */
+typedef void fl_warp_positions_fn(const fl_warp *warp, int y, int left, const fl_positions *at);
+
+typedef void fl_warp_sample_fn(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
+                               uint8_t *dst);
+
+typedef void fl_pack_fn(const fl_pack *pack, const fl_patch *src, void *dst);
+
+typedef void fl_mirror_row_fn(const uint8_t *src, uint8_t *dst, int width, int channels);
+
+struct fl_kernels {
+    fl_filter_bank_fn *filter_bank;
+    fl_filter_across_fn *filter_across;
+    fl_filter_down_fn *filter_down;
+    fl_blend_down_fn *blend_down;
+    fl_blend_across_fn *blend_across;
+    fl_warp_positions_fn *warp_positions;
+    fl_warp_sample_fn *warp_sample;
+    fl_pack_fn *pack;
+    fl_mirror_row_fn *mirror_row;
+};
+
+fl_filter_bank_fn fl_filter_bank_c;
+fl_filter_across_fn fl_filter_across_c;
+fl_filter_down_fn fl_filter_down_c;
+fl_blend_down_fn fl_blend_down_c;
+fl_blend_across_fn fl_blend_across_c;
+fl_warp_positions_fn fl_warp_positions_c;
+fl_warp_sample_fn fl_warp_sample_c;
+fl_pack_fn fl_pack_c;
+fl_mirror_row_fn fl_mirror_row_c;

@@ -1,0 +1,43 @@
+/* From a byte to the number that a model reads. */
+#pragma once
+
+#include <string.h>
+
+#include "kernels/formulas/common.h"
+
+/* Two divisions, because torchvision's ToTensor and Normalize round after each. */
+FL_FORMULA float fl_normalize(uint8_t pixel, float mean, float std)
+{
+    return ((float)pixel / 255 - mean) / std;
+}
+
+FL_FORMULA uint32_t fl_float_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* bits / 2^shift, with ties to even. */
+FL_FORMULA uint32_t fl_shift_rounding(uint32_t bits, int shift)
+{
+    return (bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
+}
+
+/* `value` is not NaN. */
+FL_FORMULA uint16_t fl_to_bfloat16(float value)
+{
+    return (uint16_t)fl_shift_rounding(fl_float_bits(value), 16);
+}
+
+/* `value` is not NaN. */
+FL_FORMULA uint16_t fl_to_float16(float value)
+{
+    const uint32_t infinity = 0x7c00, rebias = (127 - 15) << 23;
+    uint32_t sign = fl_float_bits(value) >> 16 & 0x8000;
+    float magnitude = fabsf(value);
+    if (magnitude < 0x1p-14f) /* subnormals count in units of 2^-24 */
+        return (uint16_t)(sign | (uint32_t)rintf(magnitude * 0x1p24f));
+    uint32_t half = fl_shift_rounding(fl_float_bits(magnitude) - rebias, 13);
+    return (uint16_t)(sign | (half < infinity ? half : infinity));
+}

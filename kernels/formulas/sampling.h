@@ -1,0 +1,32 @@
+/* Reading a picture between its pixels, in float32 (names ending in _f32) and float64 (_f64).
+ * A position is in pixels, with the centre of the first pixel at 0. */
+#pragma once
+
+#include "kernels/formulas/common.h"
+
+typedef enum { FL_SAMPLE_BILINEAR, FL_SAMPLE_NEAREST, FL_SAMPLE_BICUBIC } fl_sample_mode;
+typedef enum { FL_PAD_ZEROS, FL_PAD_BORDER, FL_PAD_REFLECTION } fl_padding_mode;
+
+typedef struct {
+    fl_sample_mode mode;
+    fl_padding_mode padding_mode;
+    bool align_corners;
+} fl_sampling;
+
+/* The index of a tap that misses the picture. */
+enum { FL_OUTSIDE = -1 };
+
+FL_FORMULA int fl_sample_tap_count(fl_sample_mode mode)
+{
+    return mode == FL_SAMPLE_NEAREST ? 1 : mode == FL_SAMPLE_BILINEAR ? 2 : 4;
+}
+
+#define FL_REAL float
+#define FL_TYPED(name) name##_f32
+#define FL_LIBM(name) name##f
+#include "kernels/formulas/sampling_template.h"
+
+#define FL_REAL double
+#define FL_TYPED(name) name##_f64
+#define FL_LIBM(name) name
+#include "kernels/formulas/sampling_template.h"

@@ -1,0 +1,24 @@
+/* Cuts a kernel's scratch into pieces. With a NULL `base` it only measures, so one function can
+ * both size the scratch and lay it out. */
+#pragma once
+
+#include <stddef.h>
+
+enum { FL_SCRATCH_ALIGN = 64 };
+
+typedef struct {
+    char *base;
+    size_t used;
+} fl_scratch;
+
+static inline size_t fl_scratch_round(size_t bytes)
+{
+    return (bytes + FL_SCRATCH_ALIGN - 1) / FL_SCRATCH_ALIGN * FL_SCRATCH_ALIGN;
+}
+
+static inline void *fl_scratch_take(fl_scratch *scratch, size_t count, size_t size)
+{
+    size_t start = scratch->used;
+    scratch->used += fl_scratch_round(count * size);
+    return scratch->base ? scratch->base + start : NULL;
+}
