@@ -9,12 +9,17 @@
 typedef struct {
     int channels;
     bool exif;
+    fl_ints background;
     int64_t max_pixels;
+    int max_scans;
 } fl_decode_opts;
 
 extern const fl_option fl_decode_options[];
 
-/* Holds buffers and library state between files. One thread at a time. */
+/* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
+fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
+
+/* Keeps its buffers between files. One thread at a time. */
 typedef struct fl_decoder fl_decoder;
 
 /* NULL when out of memory. */
@@ -27,5 +32,6 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
                            fl_size *size, fl_error *err);
 
 /* Decodes `rect` of the file just probed, with the pixels that a whole decode gives there. `rect`
- * is inside the picture and not empty. `pixels` holds exactly it and lasts until the next probe. */
+ * is inside the picture and not empty. `pixels` holds exactly it and lasts until the next probe
+ * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);

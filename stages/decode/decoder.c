@@ -1,0 +1,114 @@
+#include "stages/decode/decoder.h"
+
+#include <stdlib.h>
+
+#include "stages/decode/colour.h"
+#include "stages/decode/format.h"
+#include "stages/decode/orientation.h"
+
+/* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
+enum { MAX_SIDE = 65535 };
+
+const fl_option fl_decode_options[] = {
+    FL_OPT(fl_decode_opts, channels, INT, .def = "3", .min = 1, .max = 3,
+           .help = "3 for RGB, or 1 for grey"),
+    FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
+           .help = "turn the picture as its EXIF orientation says; torchvision does not"),
+    FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
+           .help = "a grey level or [r, g, b] to blend transparent pictures on; without it, alpha "
+                   "is dropped"),
+    FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
+           .max = (double)MAX_SIDE * MAX_SIDE, .no_fingerprint = true,
+           .help = "a picture with more pixels is a bad sample"),
+    FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
+           .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
+    {0},
+};
+
+struct fl_decoder {
+    fl_image_file file;
+    const fl_format *format;
+    fl_orientation orientation;
+    fl_buffer upright;
+};
+
+fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
+{
+    if (opts->channels != FL_GREY && opts->channels != FL_RGB)
+        return fl_fail(err, FL_ERR_VALUE, "channels is %d, but must be 1 (grey) or 3 (RGB)",
+                       opts->channels);
+    if (opts->background.count == 2)
+        return fl_fail(err, FL_ERR_VALUE, "background must be one grey level or [r, g, b]");
+    return FL_OK;
+}
+
+fl_decoder *fl_decoder_new(void)
+{
+    return calloc(1, sizeof(fl_decoder));
+}
+
+static void close_file(fl_decoder *decoder)
+{
+    if (decoder->file.state)
+        decoder->format->close(&decoder->file);
+    decoder->file = (fl_image_file){.pixels = decoder->file.pixels};
+}
+
+void fl_decoder_destroy(fl_decoder **decoder)
+{
+    if (!*decoder)
+        return;
+    close_file(*decoder);
+    fl_buffer_free(&(*decoder)->file.pixels);
+    fl_buffer_free(&(*decoder)->upright);
+    free(*decoder);
+    *decoder = NULL;
+}
+
+static fl_status check_size(fl_size size, int64_t max_pixels, fl_error *err)
+{
+    if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > MAX_SIDE)
+        return fl_fail_sample(err, "the header says %dx%d pixels, but a side must be 1 to %d",
+                              size.width, size.height, MAX_SIDE);
+    if ((int64_t)size.width * size.height > max_pixels)
+        return fl_fail_sample(err, "the header says %dx%d pixels, over decode.max_pixels (%lld)",
+                              size.width, size.height, (long long)max_pixels);
+    return FL_OK;
+}
+
+fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
+                           fl_size *size, fl_error *err)
+{
+    close_file(decoder);
+    decoder->file.opts = opts;
+    decoder->file.bytes = file;
+    FL_TRY(fl_format_find(file, &decoder->format, err));
+    FL_TRY(decoder->format->probe(&decoder->file, err));
+    FL_TRY(check_size(decoder->file.size, opts->max_pixels, err));
+
+    decoder->orientation = (fl_orientation){0};
+    if (opts->exif && decoder->file.exif.size > 0)
+        FL_TRY(fl_orientation_read(decoder->file.exif, &decoder->orientation, err));
+    *size = fl_orientation_size(decoder->orientation, decoder->file.size);
+    return FL_OK;
+}
+
+fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
+{
+    const fl_decode_opts *opts = decoder->file.opts;
+    fl_rect stored_rect = fl_orientation_source(decoder->orientation, decoder->file.size, rect);
+    fl_patch stored;
+    FL_TRY(decoder->format->read(&decoder->file, stored_rect, &stored, err));
+    if (stored.channels == FL_RGBA)
+        fl_colour_remove_alpha(&stored, opts->background);
+    if (stored.channels > opts->channels)
+        fl_colour_to_grey(&stored);
+
+    if (fl_orientation_is_upright(decoder->orientation)) {
+        *pixels = stored;
+        return FL_OK;
+    }
+    FL_TRY(fl_buffer_patch(&decoder->upright, rect, stored.channels, pixels, err));
+    fl_orientation_apply(decoder->orientation, &stored, pixels);
+    return FL_OK;
+}

@@ -1,0 +1,32 @@
+/* What the decoder asks of an image format, and which format a file is in. */
+#pragma once
+
+#include "stages/decode/decoder.h"
+
+enum { FL_GREY = 1, FL_RGB = 3, FL_RGBA = 4 };
+
+typedef struct {
+    const fl_decode_opts *opts;
+    fl_bytes bytes;
+    fl_size size;     /* as stored, before any turning */
+    fl_bytes exif;    /* within `bytes`; empty if there is none */
+    fl_buffer pixels; /* reused from file to file */
+    void *state;      /* what the format keeps from `probe` until `close` */
+} fl_image_file;
+
+typedef struct {
+    /* Sets `size` and `exif`, allocating nothing that grows with the size. */
+    fl_status (*probe)(fl_image_file *file, fl_error *err);
+    /* Gives `rect` of the stored picture within `file->pixels`, as RGB or RGBA, or else as grey if
+     * the options ask for grey. */
+    fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
+    /* Frees `state`. Called whenever that is set, also after a failure. */
+    void (*close)(fl_image_file *file);
+} fl_format;
+
+extern const fl_format fl_format_jpeg;
+
+/* Goes by the first bytes. The message for a file that cannot be read says what it is instead. */
+fl_status fl_format_find(fl_bytes bytes, const fl_format **format, fl_error *err);
+
+#define fl_fail_sample(err, ...) fl_fail(err, FL_ERR_BAD_SAMPLE, __VA_ARGS__)

@@ -1,0 +1,230 @@
+/* JPEG, through libjpeg-turbo at its default quality settings, which are also Pillow's. */
+#include <setjmp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h> /* after jpeglib.h, whose configuration decides its codes */
+
+#include "stages/decode/colour.h"
+#include "stages/decode/format.h"
+
+/* Smooth chroma upsampling takes the side of a crop for the side of the picture, which changes
+ * this many columns. */
+enum { UPSAMPLING_REACH = 2 };
+
+enum { ROWS_PER_CALL = MAX_SAMP_FACTOR };
+
+typedef struct {
+    struct jpeg_decompress_struct info;
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf on_failure;
+    fl_image_file *file;
+    fl_error *err;
+    bool at_first_scan; /* the header is read, and nothing else */
+    bool ran_out;       /* the file ended with no end marker */
+} jpeg_reader;
+
+static _Noreturn void give_up(jpeg_reader *reader, const char *reason)
+{
+    fl_error_set(reader->err, FL_ERR_BAD_SAMPLE, "JPEG: %s", reason);
+    longjmp(reader->on_failure, 1);
+}
+
+static _Noreturn void on_error(j_common_ptr info)
+{
+    jpeg_reader *reader = info->client_data;
+    if (info->err->msg_code == JERR_OUT_OF_MEMORY) {
+        (void)fl_fail_memory(reader->err);
+        longjmp(reader->on_failure, 1);
+    }
+    char reason[JMSG_LENGTH_MAX];
+    info->err->format_message(info, reason);
+    give_up(reader, reader->ran_out ? "the file is truncated" : reason);
+}
+
+/* libjpeg only warns when it makes up pixels. The warnings not listed here lose none. */
+static void on_message(j_common_ptr info, int level)
+{
+    jpeg_reader *reader = info->client_data;
+    if (level >= 0)
+        return;
+    switch (info->err->msg_code) {
+    case JWRN_JPEG_EOF:
+        reader->ran_out = true;
+        /* Arithmetic decoding goes on past the end of its data without a sign. */
+        if (reader->info.arith_code)
+            on_error(info);
+        break;
+    case JWRN_HIT_MARKER:
+    case JWRN_HUFF_BAD_CODE:
+    case JWRN_ARITH_BAD_CODE:
+    case JWRN_MUST_RESYNC:
+        on_error(info);
+    default:
+        break;
+    }
+}
+
+/* A scan of a few bytes can cost a pass over the whole picture. */
+static void on_progress(j_common_ptr info)
+{
+    jpeg_reader *reader = info->client_data;
+    int max_scans = reader->file->opts->max_scans;
+    if (reader->info.input_scan_number > max_scans) {
+        fl_error_set(reader->err, FL_ERR_BAD_SAMPLE, "JPEG: more scans than decode.max_scans (%d)",
+                     max_scans);
+        longjmp(reader->on_failure, 1);
+    }
+}
+
+/* Notes where the first EXIF block lies. jpeg_save_markers would copy it, and XMP too. */
+static boolean on_app1(j_decompress_ptr info)
+{
+    jpeg_reader *reader = info->client_data;
+    const uint8_t *segment = info->src->next_input_byte;
+    size_t left = info->src->bytes_in_buffer;
+    size_t length = left < 2 ? 2 : FL_MAX(segment[0] << 8 | segment[1], 2);
+    if (length <= left && length > 8 && !reader->file->exif.data && !memcmp(segment + 2, "Exif", 5))
+        reader->file->exif = (fl_bytes){segment + 2, length - 2};
+    info->src->skip_input_data(info, (long)length);
+    return TRUE;
+}
+
+/* Starts from a new decompressor: a used one keeps its Huffman and quantisation tables, and would
+ * lend them to a file that has none, such as a webcam's frame. */
+static void read_header(jpeg_reader *reader)
+{
+    j_decompress_ptr info = &reader->info;
+    jpeg_destroy_decompress(info);
+    reader->ran_out = false;
+    jpeg_create_decompress(info);
+    info->progress = &reader->progress;
+    jpeg_set_marker_processor(info, JPEG_APP0 + 1, on_app1);
+    jpeg_mem_src(info, reader->file->bytes.data, reader->file->bytes.size);
+    jpeg_read_header(info, TRUE);
+    reader->at_first_scan = true;
+}
+
+static J_COLOR_SPACE output_space(jpeg_reader *reader)
+{
+    switch (reader->info.jpeg_color_space) {
+    case JCS_GRAYSCALE:
+        return reader->file->opts->channels == FL_GREY ? JCS_GRAYSCALE : JCS_RGB;
+    case JCS_CMYK:
+    case JCS_YCCK:
+        return JCS_CMYK;
+    default:
+        return JCS_RGB;
+    }
+}
+
+static bool has_every_component(j_decompress_ptr info)
+{
+    for (int c = 0; c < info->num_components; c++)
+        if (!info->comp_info[c].quant_table) /* set by the component's first scan */
+            return false;
+    return true;
+}
+
+/* Whether the scans of a progressive file gave every bit of every coefficient. */
+static bool is_fully_refined(j_decompress_ptr info)
+{
+    for (int c = 0; info->progressive_mode && c < info->num_components; c++)
+        for (int k = 0; k < DCTSIZE2; k++)
+            if (info->coef_bits[c][k] != 0)
+                return false;
+    return true;
+}
+
+/* Readies the decompressor for rows, and gives the columns that they will hold. */
+static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
+{
+    j_decompress_ptr info = &reader->info;
+    if (!reader->at_first_scan)
+        read_header(reader);
+    reader->at_first_scan = false;
+    info->out_color_space = output_space(reader);
+    jpeg_start_decompress(info); /* reads all of a file with several scans */
+
+    bool refined = is_fully_refined(info);
+    if (!has_every_component(info) || (reader->ran_out && !refined))
+        give_up(reader, "the file is truncated between two scans");
+
+    JDIMENSION left = 0, width = info->output_width;
+    /* An unrefined picture is smoothed across blocks, which a crop's sides would disturb. */
+    if (refined) {
+        int margin = info->max_h_samp_factor > 1 ? UPSAMPLING_REACH : 0;
+        left = FL_MAX(rect.left - margin, 0);
+        width = FL_MIN(rect.left + rect.width + margin, (int)width) - left;
+        jpeg_crop_scanline(info, &left, &width);
+    }
+    if (rect.top > 0)
+        jpeg_skip_scanlines(info, rect.top);
+    return (fl_rect){rect.top, (int)left, rect.height, (int)width};
+}
+
+static void read_rows(j_decompress_ptr info, const fl_patch *patch)
+{
+    int bottom = patch->rect.top + patch->rect.height;
+    for (int y = patch->rect.top; y < bottom;) {
+        JSAMPROW rows[ROWS_PER_CALL];
+        int count = FL_MIN(ROWS_PER_CALL, bottom - y);
+        for (int i = 0; i < count; i++)
+            rows[i] = fl_patch_at(patch, y + i, patch->rect.left);
+        y += (int)jpeg_read_scanlines(info, rows, count);
+    }
+}
+
+static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
+{
+    fl_rect decoded = start_rows(reader, rect);
+    fl_patch wide;
+    FL_TRY(fl_buffer_patch(&reader->file->pixels, decoded, reader->info.output_components, &wide,
+                           reader->err));
+    read_rows(&reader->info, &wide);
+    *pixels = fl_patch_view(&wide, rect);
+    if (reader->info.out_color_space == JCS_CMYK)
+        fl_colour_from_inks(pixels);
+    return FL_OK;
+}
+
+static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
+{
+    jpeg_reader *reader = file->state = malloc(sizeof *reader);
+    if (!reader)
+        return fl_fail_memory(err);
+    *reader = (jpeg_reader){.file = file, .err = err, .progress.progress_monitor = on_progress};
+    reader->info.client_data = reader;
+    reader->info.err = jpeg_std_error(&reader->errors);
+    reader->errors.error_exit = on_error;
+    reader->errors.emit_message = on_message;
+    if (setjmp(reader->on_failure))
+        return err->status;
+    read_header(reader);
+    if (reader->ran_out)
+        give_up(reader, "the file is truncated");
+    file->size = (fl_size){(int)reader->info.image_height, (int)reader->info.image_width};
+    return FL_OK;
+}
+
+static fl_status jpeg_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err)
+{
+    jpeg_reader *reader = file->state;
+    reader->err = err;
+    if (setjmp(reader->on_failure))
+        return err->status;
+    return decode(reader, rect, pixels);
+}
+
+static void jpeg_close(fl_image_file *file)
+{
+    jpeg_reader *reader = file->state;
+    jpeg_destroy_decompress(&reader->info);
+    free(reader);
+}
+
+const fl_format fl_format_jpeg = {jpeg_probe, jpeg_read, jpeg_close};

@@ -1,0 +1,27 @@
+/* The eight ways in which a camera may store a picture, and the way back to upright. */
+#pragma once
+
+#include "stages/memory/buffer.h"
+
+/* What makes the stored picture upright: first the mirrorings, then the transposition. */
+typedef struct {
+    bool mirror_x, mirror_y, transpose;
+} fl_orientation;
+
+/* Reads an EXIF block, with or without its "Exif" prefix. A damaged one means upright, so only a
+ * lack of memory fails. */
+fl_status fl_orientation_read(fl_bytes exif, fl_orientation *orientation, fl_error *err);
+
+static inline bool fl_orientation_is_upright(fl_orientation orientation)
+{
+    return !orientation.mirror_x && !orientation.mirror_y && !orientation.transpose;
+}
+
+fl_size fl_orientation_size(fl_orientation orientation, fl_size stored);
+
+/* Where a rectangle of the upright picture lies in the stored one. */
+fl_rect fl_orientation_source(fl_orientation orientation, fl_size stored, fl_rect upright);
+
+/* Fills `upright` from `stored`, which holds exactly its source. */
+void fl_orientation_apply(fl_orientation orientation, const fl_patch *stored,
+                          const fl_patch *upright);
