@@ -12,6 +12,7 @@ enum { FL_NO_LABEL = -100 };
 /* The recipe's `source` section. */
 typedef struct {
     const char *path;
+    fl_texts classes;
     bool allow_missing;
     int64_t max_file_size;
 } fl_source_opts;
@@ -51,7 +52,7 @@ fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
 
 /* Reads the sample's bytes; blocks. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a file
- * over the size limit, or with FL_ERR_IO, which is worth retrying. The message gives the reason
- * without the path. */
+ * that is over the size limit or not a regular one, or with FL_ERR_IO, which is worth retrying.
+ * The message gives the reason without the path. */
 fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
                           fl_error *err);

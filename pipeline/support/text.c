@@ -18,6 +18,14 @@ static void open_utf8(void)
     utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
+/* Makes this thread read UTF-8, and returns the locale to go back to. */
+static locale_t use_utf8(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_utf8);
+    return uselocale(utf8);
+}
+
 static bool is_harmless(wchar_t c)
 {
     bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
@@ -27,9 +35,7 @@ static bool is_harmless(wchar_t c)
 
 char *fl_text_escape(const char *text, char *out, size_t out_size)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, open_utf8);
-    locale_t callers = uselocale(utf8);
+    locale_t callers = use_utf8();
     size_t used = 0;
     for (size_t left = strlen(text); left > 0 && used + ESCAPE_BYTES < out_size;) {
         wchar_t c = 0;
@@ -47,6 +53,32 @@ char *fl_text_escape(const char *text, char *out, size_t out_size)
     out[used] = '\0';
     uselocale(callers);
     return out;
+}
+
+static wchar_t next_code_point(const char **text)
+{
+    wchar_t c = 0;
+    size_t left = strnlen(*text, 4), length = mbrtowc(&c, *text, left, &(mbstate_t){0});
+    if (left > 0 && (length > left || c > 0x10ffff))
+        return 0xdc00 + (unsigned char)*(*text)++;
+    *text += left > 0 ? length : 0;
+    return c;
+}
+
+int fl_text_compare(const char *a, const char *b)
+{
+    for (; *a && *a == *b && isascii(*a); a++)
+        b++;
+    if (isascii(*a) || isascii(*b))
+        return (unsigned char)*a - (unsigned char)*b;
+    locale_t callers = use_utf8();
+    wchar_t in_a, in_b;
+    do {
+        in_a = next_code_point(&a);
+        in_b = next_code_point(&b);
+    } while (in_a && in_a == in_b);
+    uselocale(callers);
+    return (int)in_a - (int)in_b;
 }
 
 bool fl_text_to_bytes(const char *text, int64_t *bytes)

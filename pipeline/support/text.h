@@ -11,6 +11,10 @@
  * and stray bytes become \xNN. Cuts it to fit, and returns `out`. */
 char *fl_text_escape(const char *text, char *out, size_t out_size);
 
+/* Like strcmp, but in the order in which Python sorts file names: by code point, a byte that is
+ * not UTF-8 counting as a surrogate. */
+int fl_text_compare(const char *a, const char *b);
+
 /* Reads 4096, 64K, 256M, 1.5G or 2T, in powers of 1024; a B or iB may follow. */
 bool fl_text_to_bytes(const char *text, int64_t *bytes);
 
