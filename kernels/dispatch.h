@@ -51,6 +51,9 @@ typedef void fl_warp_positions_fn(const fl_warp *warp, int y, int left, const fl
 typedef void fl_warp_sample_fn(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
                                uint8_t *dst);
 
+/* Samples `length` points of the grid, from `first` on. */
+typedef void fl_grid_sample_fn(const fl_grid_task *task, int64_t first, int64_t length);
+
 typedef void fl_pack_fn(const fl_pack *pack, const fl_patch *src, void *dst);
 
 typedef void fl_mirror_row_fn(const uint8_t *src, uint8_t *dst, int width, int channels);
@@ -63,6 +66,7 @@ struct fl_kernels {
     fl_blend_across_fn *blend_across;
     fl_warp_positions_fn *warp_positions;
     fl_warp_sample_fn *warp_sample;
+    fl_grid_sample_fn *grid_sample_f32;
     fl_pack_fn *pack;
     fl_mirror_row_fn *mirror_row;
 };
@@ -74,5 +78,6 @@ fl_blend_down_fn fl_blend_down_c;
 fl_blend_across_fn fl_blend_across_c;
 fl_warp_positions_fn fl_warp_positions_c;
 fl_warp_sample_fn fl_warp_sample_c;
+fl_grid_sample_fn fl_grid_sample_f32_c;
 fl_pack_fn fl_pack_c;
 fl_mirror_row_fn fl_mirror_row_c;

@@ -25,7 +25,8 @@ static fl_span affine_reach(const fl_warp *warp, const float row[3], fl_rect win
         high = fmax(high, p);
     }
     /* Bicubic reaches two pixels; one more covers the rounding within reflection. */
-    int first = (int)floor(low) - 2, last = (int)floor(high) + 3;
+    int first = fl_clamp((int64_t)floor(low), 0, length - 1) - 2;
+    int last = fl_clamp((int64_t)floor(high), 0, length - 1) + 3;
     if (warp->sampling.padding_mode == FL_PAD_REFLECTION &&
         (first < 0 || last >= length || length > 1 << 22))
         return whole;

@@ -6,10 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Inlining turns a count of taps into a constant, which unrolls the loops. */
 #ifdef __CUDACC__
-#define FL_FORMULA static inline __host__ __device__
+#define FL_FORMULA static __forceinline__ __host__ __device__
 #else
-#define FL_FORMULA static inline
+#define FL_FORMULA static inline __attribute__((always_inline))
 #endif
 
 /* Keys' cubic kernel at a distance `x` of at most 1, and from 1 to 2. Macros, so that they serve

@@ -13,6 +13,16 @@ typedef struct {
     bool align_corners;
 } fl_sampling;
 
+/* One image of the grid_sample operator. The arrays are dense, and all of one type. */
+typedef struct {
+    fl_sampling sampling;
+    int height, width;
+    int64_t channels, points;
+    const void *src;  /* [channels, height, width] */
+    const void *grid; /* [points, 2] */
+    void *dst;        /* [channels, points] */
+} fl_grid_task;
+
 /* The index of a tap that misses the picture. */
 enum { FL_OUTSIDE = -1 };
 

@@ -93,6 +93,27 @@ FL_FORMULA FL_REAL FL_TYPED(fl_sample_plane)(int count, const FL_TYPED(fl_taps) 
     return FL_TYPED(fl_blend)(count, down->weight, rows);
 }
 
+/* Every channel of one point of the grid. */
+FL_FORMULA void FL_TYPED(fl_grid_sample_point)(const fl_grid_task *task, int count, int64_t point)
+{
+    const FL_REAL *src = (const FL_REAL *)task->src, *grid = (const FL_REAL *)task->grid;
+    FL_REAL *dst = (FL_REAL *)task->dst + point;
+    bool corners = task->sampling.align_corners;
+    FL_REAL x = FL_TYPED(fl_unnormalize)(grid[2 * point], task->width, corners);
+    FL_REAL y = FL_TYPED(fl_unnormalize)(grid[2 * point + 1], task->height, corners);
+    if (!isfinite(x) || !isfinite(y)) {
+        for (int64_t c = 0; c < task->channels; c++)
+            dst[c * task->points] = 0;
+        return;
+    }
+    FL_TYPED(fl_taps) across, down;
+    FL_TYPED(fl_sample_taps)(&task->sampling, count, x, task->width, &across);
+    FL_TYPED(fl_sample_taps)(&task->sampling, count, y, task->height, &down);
+    for (int64_t c = 0; c < task->channels; c++)
+        dst[c * task->points] = FL_TYPED(fl_sample_plane)(
+            count, &across, &down, src + c * task->height * task->width, task->width);
+}
+
 #undef FL_REAL
 #undef FL_TYPED
 #undef FL_LIBM

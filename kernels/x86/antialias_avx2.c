@@ -1,0 +1,200 @@
+/* Both passes weigh 32 bytes at a time by one broadcast weight. Going down, those are neighbours in
+ * a row. Going across, the strip is transposed first, so that they are one column of 32 rows. */
+#include "kernels/x86/avx2.h"
+#include "kernels/x86/vectors.h"
+
+_Static_assert(FL_STRIP_ROWS == sizeof(__m256i), "a column of a strip is one vector");
+
+static inline __m256d select_below(__m256d x, double limit, __m256d below, __m256d otherwise)
+{
+    return _mm256_blendv_pd(otherwise, below, _mm256_cmp_pd(x, _mm256_set1_pd(limit), _CMP_LT_OQ));
+}
+
+/* fl_filter_weight for four output pixels, or 0 from `end` on. */
+static inline __m256d filter_weights(const fl_filter *filter, __m256d centre, __m256d tap,
+                                     __m256d end)
+{
+    __m256d zero = _mm256_setzero_pd();
+    __m256d x = _mm256_andnot_pd(_mm256_set1_pd(-0.0), (tap - centre + 0.5) * filter->squeeze);
+    __m256d weight =
+        filter->cubic ? select_below(x, 1, FL_CUBIC_NEAR(x, FL_CUBIC_A_PILLOW),
+                                     select_below(x, 2, FL_CUBIC_FAR(x, FL_CUBIC_A_PILLOW), zero))
+                      : _mm256_max_pd(1 - x, zero);
+    return _mm256_and_pd(weight, _mm256_cmp_pd(tap, end, _CMP_LT_OQ));
+}
+
+static inline __m256d span_edge(const fl_filter *filter, __m256d edge)
+{
+    __m256d whole = _mm256_max_pd(_mm256_floor_pd(edge + 0.5), _mm256_setzero_pd());
+    return _mm256_min_pd(whole, _mm256_set1_pd(filter->length));
+}
+
+void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
+{
+    if (bank->length < 4) {
+        fl_filter_bank_c(filter, first, step, bank);
+        return;
+    }
+    size_t taps = bank->max_taps;
+    FL_FOR_BLOCKS (i, bank->length, 4) {
+        __m256d index = (_mm256_setr_pd(0, 1, 2, 3) + (double)i) * (double)step + (double)first;
+        __m256d centre = (index + 0.5) * filter->ratio;
+        __m256d start = span_edge(filter, centre - filter->radius);
+        __m256d end = span_edge(filter, centre + filter->radius);
+        __m128i starts = _mm256_cvttpd_epi32(start), counts = _mm256_cvttpd_epi32(end - start);
+        fl_store16(bank->spans + i, _mm_unpacklo_epi32(starts, counts));
+        fl_store16(bank->spans + i + 2, _mm_unpackhi_epi32(starts, counts));
+
+        __m256d total = _mm256_setzero_pd();
+        for (size_t k = 0; k < taps; k++)
+            total += filter_weights(filter, centre, start + (double)k, end);
+        int32_t *out = bank->weights + i * taps;
+        for (size_t k = 0; k < taps; k++) {
+            __m256d weight = filter_weights(filter, centre, start + (double)k, end) / total;
+            __m256d half = select_below(weight, 0, _mm256_set1_pd(-0.5), _mm256_set1_pd(0.5));
+            __m128i fixed = _mm256_cvttpd_epi32(weight * (double)(1 << FL_WEIGHT_BITS) + half);
+            out[k] = _mm_cvtsi128_si32(fixed);
+            out[k + taps] = _mm_extract_epi32(fixed, 1);
+            out[k + 2 * taps] = _mm_extract_epi32(fixed, 2);
+            out[k + 3 * taps] = _mm_extract_epi32(fixed, 3);
+        }
+    }
+}
+
+/* fl_filter_bytes for 32 neighbours. Byte j of each 32-bit lane is summed in sums[j]. */
+FL_SPECIALIZED __m256i filter_vector(const uint8_t *src, ptrdiff_t step, const int32_t *weights,
+                                     int taps)
+{
+    const __m256i byte1 =
+        FL_BOTH_LANES(1, -1, -1, -1, 5, -1, -1, -1, 9, -1, -1, -1, 13, -1, -1, -1);
+    const __m256i byte2 =
+        FL_BOTH_LANES(2, -1, -1, -1, 6, -1, -1, -1, 10, -1, -1, -1, 14, -1, -1, -1);
+    const __m256i restore = FL_BOTH_LANES(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    __m256i sums[4];
+    for (int j = 0; j < 4; j++)
+        sums[j] = _mm256_set1_epi32(FL_WEIGHT_HALF);
+    for (int k = 0; k < taps; k++) {
+        __m256i bytes = fl_load32(src + k * step), weight = _mm256_set1_epi32(weights[k]);
+        __m256i parts[4] = {_mm256_and_si256(bytes, _mm256_set1_epi32(0xff)),
+                            _mm256_shuffle_epi8(bytes, byte1), _mm256_shuffle_epi8(bytes, byte2),
+                            _mm256_srli_epi32(bytes, 24)};
+        for (int j = 0; j < 4; j++)
+            sums[j] = _mm256_add_epi32(sums[j], _mm256_mullo_epi32(parts[j], weight));
+    }
+    for (int j = 0; j < 4; j++)
+        sums[j] = _mm256_srai_epi32(sums[j], FL_WEIGHT_BITS);
+    __m256i packed = _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
+                                         _mm256_packs_epi32(sums[2], sums[3]));
+    return _mm256_shuffle_epi8(packed, restore);
+}
+
+FL_SPECIALIZED void filter_run(const uint8_t *src, ptrdiff_t step, const int32_t *restrict weights,
+                               int taps, uint8_t *restrict dst, size_t length)
+{
+    FL_FOR_BLOCKS (i, length, 32)
+        fl_store32(dst + i, filter_vector(src + i, step, weights, taps));
+}
+
+/* Shrinking by up to half never takes more than four taps with the bilinear filter. */
+FL_SPECIALIZED void filter_unrolled(const uint8_t *src, ptrdiff_t step, const int32_t *weights,
+                                    int taps, uint8_t *dst, size_t length)
+{
+    if (taps == 2)
+        filter_run(src, step, weights, 2, dst, length);
+    else if (taps == 3)
+        filter_run(src, step, weights, 3, dst, length);
+    else if (taps == 4)
+        filter_run(src, step, weights, 4, dst, length);
+    else
+        filter_run(src, step, weights, taps, dst, length);
+}
+
+void fl_filter_down_avx2(const uint8_t *src, ptrdiff_t stride, const int32_t *weights, int taps,
+                         uint8_t *dst, size_t length)
+{
+    if (length < 32)
+        fl_filter_down_c(src, stride, weights, taps, dst, length);
+    else
+        filter_unrolled(src, stride, weights, taps, dst, length);
+}
+
+/* Transposes the 16 x 16 bytes in each half of the vectors: four perfect shuffles do that. */
+FL_SPECIALIZED void transpose(__m256i v[16])
+{
+#pragma GCC unroll 4
+    for (int round = 0; round < 4; round++) {
+        __m256i mixed[16];
+        for (int i = 0; i < 8; i++) {
+            mixed[2 * i] = _mm256_unpacklo_epi8(v[i], v[i + 8]);
+            mixed[2 * i + 1] = _mm256_unpackhi_epi8(v[i], v[i + 8]);
+        }
+        for (int i = 0; i < 16; i++)
+            v[i] = mixed[i];
+    }
+}
+
+/* A short strip repeats its last row. The copies get equal results, so they may be stored too. */
+static void find_rows(const fl_patch *strip, uint8_t *rows[FL_STRIP_ROWS])
+{
+    for (int y = 0; y < FL_STRIP_ROWS; y++)
+        rows[y] = strip->data + FL_MIN(y, strip->rect.height - 1) * strip->stride;
+}
+
+static void rows_to_columns(const fl_patch *strip, size_t length, uint8_t *columns)
+{
+    uint8_t *rows[FL_STRIP_ROWS];
+    find_rows(strip, rows);
+    FL_FOR_BLOCKS (x, length, 16) {
+        __m256i v[16];
+        for (int i = 0; i < 16; i++)
+            v[i] = _mm256_setr_m128i(fl_load16(rows[i] + x), fl_load16(rows[i + 16] + x));
+        transpose(v);
+        for (int i = 0; i < 16; i++)
+            fl_store32(columns + (x + i) * FL_STRIP_ROWS, v[i]);
+    }
+}
+
+static void columns_to_rows(const uint8_t *columns, size_t length, const fl_patch *strip)
+{
+    uint8_t *rows[FL_STRIP_ROWS];
+    find_rows(strip, rows);
+    FL_FOR_BLOCKS (x, length, 16) {
+        __m256i v[16];
+        for (int i = 0; i < 16; i++)
+            v[i] = fl_load32(columns + (x + i) * FL_STRIP_ROWS);
+        transpose(v);
+        for (int i = 0; i < 16; i++) {
+            fl_store16(rows[i] + x, _mm256_castsi256_si128(v[i]));
+            fl_store16(rows[i + 16] + x, _mm256_extracti128_si256(v[i], 1));
+        }
+    }
+}
+
+FL_SPECIALIZED void filter_columns(fl_filter_bank bank, const uint8_t *src, int left,
+                                   size_t channels, uint8_t *dst)
+{
+    size_t pixel = channels * FL_STRIP_ROWS;
+    for (int i = 0; i < bank.length; i++) {
+        fl_span span = bank.spans[i];
+        filter_unrolled(src + (span.first - left) * pixel, (ptrdiff_t)pixel,
+                        bank.weights + (size_t)i * bank.max_taps, span.count, dst + i * pixel,
+                        pixel);
+    }
+}
+
+void fl_filter_across_avx2(const fl_filter_bank *bank, const fl_patch *src, const fl_patch *dst,
+                           uint8_t *scratch)
+{
+    size_t in = (size_t)src->rect.width * src->channels, out = (size_t)bank->length * src->channels;
+    if (in < 16 || out < 16) {
+        fl_filter_across_c(bank, src, dst, scratch);
+        return;
+    }
+    uint8_t *filtered = scratch + in * FL_STRIP_ROWS;
+    rows_to_columns(src, in, scratch);
+    if (src->channels == 3)
+        filter_columns(*bank, scratch, src->rect.left, 3, filtered);
+    else
+        filter_columns(*bank, scratch, src->rect.left, 1, filtered);
+    columns_to_rows(filtered, out, dst);
+}

@@ -1,0 +1,22 @@
+/* The variants that need AVX2 and F16C. Each leaves to plain C what is narrower than a vector, and
+ * ends a row by stepping back over pixels that it has already done. */
+#pragma once
+
+#include "kernels/dispatch.h"
+
+fl_filter_bank_fn fl_filter_bank_avx2;
+fl_filter_across_fn fl_filter_across_avx2;
+fl_filter_down_fn fl_filter_down_avx2;
+fl_blend_down_fn fl_blend_down_avx2;
+fl_blend_across_fn fl_blend_across_avx2;
+fl_warp_positions_fn fl_warp_positions_avx2;
+fl_warp_sample_fn fl_warp_sample_avx2;
+fl_grid_sample_fn fl_grid_sample_f32_avx2;
+fl_pack_fn fl_pack_avx2;
+fl_mirror_row_fn fl_mirror_row_avx2;
+
+/* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
+ * one before it instead of passing the end. */
+#define FL_FOR_BLOCKS(at, length, block)                                                          \
+    for (ptrdiff_t at##_end = (ptrdiff_t)(length), at##_next = 0, (at) = 0; at##_next < at##_end; \
+         at##_next += (block), (at) = FL_MIN(at##_next, at##_end - (block)))

@@ -1,0 +1,94 @@
+#include "kernels/warp_positions.h"
+#include "kernels/x86/sampling_avx2.h"
+
+void fl_warp_positions_avx2(const fl_warp *warp, int y, int left, const fl_positions *at)
+{
+    fl_positions_find(warp, y, left, at);
+}
+
+FL_SPECIALIZED __m256 channel_of(__m256i pixels, char c)
+{
+    __m256i pick =
+        FL_BOTH_LANES(c, -1, -1, -1, c + 4, -1, -1, -1, c + 8, -1, -1, -1, c + 12, -1, -1, -1);
+    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, pick));
+}
+
+/* Saturates eight values of each channel, and interleaves them. */
+FL_SPECIALIZED void store_pixels(const __m256i *values, int channels, uint8_t *dst)
+{
+    if (channels == 1) {
+        __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(values[0]),
+                                        _mm256_extracti128_si256(values[0], 1));
+        _mm_storeu_si64(dst, _mm_packus_epi16(words, words));
+        return;
+    }
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(values[0], values[1]),
+                                        _mm256_packs_epi32(values[2], values[2]));
+    bytes =
+        _mm256_shuffle_epi8(bytes, FL_BOTH_LANES(0, 4, 8, 1, 5, 9, 2, 6, 10, 3, 7, 11, 0, 0, 0, 0));
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 0, 0));
+    fl_store16(dst, _mm256_castsi256_si128(bytes));
+    _mm_storeu_si64(dst + 16, _mm256_extracti128_si256(bytes, 1));
+}
+
+FL_SPECIALIZED void sample8(const fl_warp *warp, int count, const fl_patch *src, int channels,
+                            __m256 x, __m256 y, __m256i fill, uint8_t *dst)
+{
+    fl_taps8 across = fl_sample_taps8(&warp->sampling, count, x, warp->in.width);
+    fl_taps8 down = fl_sample_taps8(&warp->sampling, count, y, warp->in.height);
+    fl_places8 places;
+    fl_place_taps8(count, &across, &down, src->rect, (int)src->stride, channels, &places);
+
+    __m256 rows[FL_MAX_CHANNELS][FL_MAX_TAPS];
+#pragma GCC unroll 4
+    for (int j = 0; j < count; j++) {
+        __m256i taps[FL_MAX_TAPS];
+        fl_load_taps8(count, &places, j, src->data, channels, fill, taps);
+        for (int c = 0; c < channels; c++) {
+            __m256 values[FL_MAX_TAPS];
+            for (int k = 0; k < count; k++)
+                values[k] = channel_of(taps[k], (char)c);
+            rows[c][j] = fl_blend8(count, across.weight, values);
+        }
+    }
+    __m256i rounded[FL_MAX_CHANNELS];
+    for (int c = 0; c < channels; c++)
+        rounded[c] = _mm256_cvttps_epi32(fl_blend8(count, down.weight, rows[c]) + 0.5f);
+    store_pixels(rounded, channels, dst);
+}
+
+FL_SPECIALIZED void sample_row(const fl_warp *restrict warp, int count,
+                               const fl_patch *restrict src, int channels, fl_positions at,
+                               uint8_t *restrict dst)
+{
+    __m256i fill = _mm256_set1_epi32(warp->fill[0] | warp->fill[1] << 8 | warp->fill[2] << 16);
+    FL_FOR_BLOCKS (i, at.count, 8) {
+        __m256 x = _mm256_loadu_ps(at.x + i), y = _mm256_loadu_ps(at.y + i);
+        if (__builtin_expect(fl_tame8(x, y), true))
+            sample8(warp, count, src, channels, x, y, fill, dst + i * channels);
+        else
+            fl_warp_sample_c(warp, src, &(fl_positions){8, at.x + i, at.y + i}, dst + i * channels);
+    }
+}
+
+FL_SPECIALIZED void sample_by_mode(const fl_warp *warp, const fl_patch *src, int channels,
+                                   const fl_positions *at, uint8_t *dst)
+{
+    if (warp->sampling.mode == FL_SAMPLE_NEAREST)
+        sample_row(warp, 1, src, channels, *at, dst);
+    else if (warp->sampling.mode == FL_SAMPLE_BILINEAR)
+        sample_row(warp, 2, src, channels, *at, dst);
+    else
+        sample_row(warp, 4, src, channels, *at, dst);
+}
+
+void fl_warp_sample_avx2(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
+                         uint8_t *dst)
+{
+    if (at->count < 8 || !fl_can_place8(warp->in, src->rect, src->stride))
+        fl_warp_sample_c(warp, src, at, dst);
+    else if (src->channels == 3)
+        sample_by_mode(warp, src, 3, at, dst);
+    else
+        sample_by_mode(warp, src, 1, at, dst);
+}

@@ -1,0 +1,2 @@
+feedline_test(test_variants fl_kernels)
+target_sources(test_variants PRIVATE harness.c timing.c)

@@ -1,0 +1,115 @@
+#include "harness.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "testing.h"
+
+int list_variants(const variant **variants)
+{
+    static const variant all[] = {{"c", 0}, {"avx2", FL_CPU_AVX2}};
+    int count = 0;
+    while (count < (int)FL_COUNT(all) && !(all[count].features & ~fl_cpu_features()))
+        count++;
+    *variants = all;
+    return count;
+}
+
+static uint64_t random_state;
+
+void seed_random(uint64_t seed)
+{
+    random_state = (seed + 1) * 0x9e3779b97f4a7c15u;
+}
+
+static uint32_t random_bits(void)
+{
+    random_state = random_state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(random_state >> 32);
+}
+
+int random_int(int low, int high)
+{
+    return low + (int)((uint64_t)random_bits() * (uint64_t)(high - low + 1) >> 32);
+}
+
+float random_real(float low, float high)
+{
+    return low + (high - low) * ((float)(random_bits() >> 8) * 0x1p-24f);
+}
+
+int random_length(void)
+{
+    static const int vector_sizes[] = {2, 4, 8, 11, 16, 32, 64};
+    if (random_int(0, 2) == 0)
+        return random_int(1, 140);
+    int size = vector_sizes[random_int(0, FL_COUNT(vector_sizes) - 1)];
+    return size + random_int(-1, 1);
+}
+
+static void random_span(int length, int *first, int *count)
+{
+    *count = random_int(0, 1) ? length : random_int(1, length);
+    *first = random_int(0, length - *count);
+}
+
+fl_rect random_window(fl_size size)
+{
+    fl_rect window;
+    random_span(size.height, &window.top, &window.height);
+    random_span(size.width, &window.left, &window.width);
+    return window;
+}
+
+static struct {
+    void *start;
+    size_t size;
+} mappings[32];
+static size_t mapping_count;
+
+void *guarded(size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), usable = (size / page + 1) * page;
+    uint8_t *start = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(start != MAP_FAILED && mapping_count < FL_COUNT(mappings));
+    assert_int_equal(mprotect(start + page, usable, PROT_READ | PROT_WRITE), 0);
+    mappings[mapping_count].start = start;
+    mappings[mapping_count++].size = usable + 2 * page;
+
+    uint8_t *bytes = start + page + (random_int(0, 3) ? usable - size : 0);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = (uint8_t)(random_bits() >> 24);
+    return bytes;
+}
+
+void free_guarded(void)
+{
+    while (mapping_count > 0) {
+        mapping_count--;
+        munmap(mappings[mapping_count].start, mappings[mapping_count].size);
+    }
+}
+
+size_t patch_bytes(const fl_patch *patch)
+{
+    return (patch->rect.height - 1) * patch->stride + (size_t)patch->rect.width * patch->channels;
+}
+
+fl_patch random_patch(fl_rect rect, int channels, size_t slack)
+{
+    fl_patch patch = {NULL, (ptrdiff_t)rect.width * channels + random_int(0, 5), channels, rect};
+    patch.data = guarded(patch_bytes(&patch) + slack);
+    return patch;
+}
+
+fl_patch copy_patch(const fl_patch *src, fl_rect rect, size_t slack)
+{
+    fl_rect held = fl_rect_intersect(rect, src->rect);
+    assert_false(fl_rect_is_empty(rect));
+    assert_memory_equal(&held, &rect, sizeof rect);
+    fl_patch copy = random_patch(rect, src->channels, slack);
+    for (int y = rect.top; y < rect.top + rect.height; y++)
+        memcpy(fl_patch_at(&copy, y, rect.left), fl_patch_at(src, y, rect.left),
+               (size_t)rect.width * src->channels);
+    return copy;
+}

@@ -1,0 +1,392 @@
+/* Every variant of every kernel gives plain C's bytes, for any window, within its buffers.
+ * With --time, prints how fast they are instead. */
+#include "harness.h"
+#include "kernels/crop.h"
+#include "kernels/flip.h"
+#include "kernels/operators/grid_sample.h"
+#include "kernels/operators/operands.h"
+#include "kernels/pack.h"
+#include "kernels/resample.h"
+#include "kernels/warp.h"
+#include "testing.h"
+#include "timing.h"
+
+static const variant *variants;
+static int variant_count, seed;
+
+/* Runs one seeded case after another. */
+static void repeat(int cases, void (*check)(void))
+{
+    for (seed = 0; seed < cases; seed++) {
+        seed_random(seed);
+        check();
+        free_guarded();
+    }
+}
+
+static void assert_same(int v, const void *got, const void *expected, size_t size)
+{
+    const uint8_t *a = got, *b = expected;
+    for (size_t i = 0; i < size; i++)
+        if (a[i] != b[i])
+            fail_msg("%s, seed %d: byte %zu is %d, not %d", variants[v].name, seed, i, a[i], b[i]);
+}
+
+static fl_size random_size(void)
+{
+    int height = random_length();
+    return (fl_size){height, random_length()};
+}
+
+static int random_channels(void)
+{
+    return random_int(0, 2) ? 3 : 1;
+}
+
+/* Black and white pixels drive the cubic filters past both ends of a byte. */
+static fl_patch random_picture(fl_size size)
+{
+    fl_patch picture = random_patch(fl_rect_whole(size), random_channels(), FL_ROW_SLACK);
+    if (random_int(0, 3) == 0)
+        for (size_t i = 0; i < patch_bytes(&picture); i++)
+            picture.data[i] = picture.data[i] & 1 ? 255 : 0;
+    return picture;
+}
+
+/* A kernel that fills a window of its output. */
+typedef struct {
+    fl_rect (*source)(const void *op, fl_rect window);
+    void (*run)(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                const fl_patch *dst);
+    size_t slack;
+} windowed;
+
+/* Each variant, given only the source of a window, must give that window of `whole` and leave the
+ * gaps between its rows alone. */
+static void check_windows(windowed kernel, const void *op, const fl_patch *src,
+                          const fl_patch *whole, fl_rect window)
+{
+    fl_patch needed = copy_patch(src, kernel.source(op, window), kernel.slack);
+    for (int v = 0; v < variant_count; v++) {
+        fl_patch got = random_patch(window, src->channels, 0), expected = got;
+        expected.data = memcpy(guarded(patch_bytes(&got)), got.data, patch_bytes(&got));
+        fl_crop_run(whole, 0, 0, (uint8_t[FL_MAX_CHANNELS]){0}, &expected);
+        kernel.run(fl_kernels_for(variants[v].features), op, &needed, &got);
+        assert_same(v, got.data, expected.data, patch_bytes(&got));
+    }
+}
+
+static void check_against_plain(windowed kernel, const void *op, fl_size in, fl_size out)
+{
+    fl_patch src = random_picture(in), whole = random_patch(fl_rect_whole(out), src.channels, 0);
+    kernel.run(fl_kernels_for(0), op, &src, &whole);
+    check_windows(kernel, op, &src, &whole, random_window(out));
+}
+
+static fl_rect resample_source(const void *op, fl_rect window)
+{
+    return fl_resample_source(op, window);
+}
+
+static void resample_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                         const fl_patch *dst)
+{
+    fl_resample_run(kernels, op, src, dst,
+                    guarded(fl_resample_scratch(op, dst->rect, dst->channels)));
+}
+
+static const windowed resample_kernel = {resample_source, resample_run, 0};
+
+static fl_resize_method random_method(void)
+{
+    if (random_int(0, 1))
+        return (fl_resize_method){random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true};
+    fl_resize_method method = {random_int(FL_NEAREST, FL_BICUBIC)};
+    method.align_corners = method.mode != FL_NEAREST_EXACT && random_int(0, 1);
+    method.align_mode = random_int(0, 1);
+    return method;
+}
+
+static void check_resample(void)
+{
+    fl_resample resample = {random_method()};
+    resample.in = random_size();
+    resample.out = random_size();
+    fl_patch src = random_picture(resample.in);
+    fl_patch whole = random_patch(fl_rect_whole(resample.out), src.channels, 0);
+    resample_run(fl_kernels_for(0), &resample, &src, &whole);
+    resample.mirror = random_int(0, 1);
+    if (resample.mirror) {
+        fl_patch straight = copy_patch(&whole, whole.rect, FL_ROW_SLACK);
+        fl_flip_run(fl_kernels_for(0), FL_HORIZONTAL, resample.out, &straight, &whole);
+    }
+    check_windows(resample_kernel, &resample, &src, &whole, random_window(resample.out));
+}
+
+static void test_resample(void **state)
+{
+    (void)state;
+    repeat(1500, check_resample);
+}
+
+static void check_resample_of_a_sliver(void)
+{
+    fl_resample resample = {random_method(), {3, 4000}, {256, 341333}};
+    fl_rect window = {16, random_int(0, resample.out.width - 224), 224, 224};
+    assert_in_range(fl_resample_source(&resample, window).width, 1, 8);
+    assert_in_range(fl_resample_scratch(&resample, window, 3), 1, 64 * 1024);
+
+    fl_patch src = random_picture(resample.in), around = random_patch(window, src.channels, 0);
+    resample_run(fl_kernels_for(0), &resample, &src, &around);
+    check_windows(resample_kernel, &resample, &src, &around,
+                  (fl_rect){window.top + 3, window.left + 5, 100, 200});
+}
+
+static void test_resample_costs_only_its_window(void **state)
+{
+    (void)state;
+    repeat(20, check_resample_of_a_sliver);
+}
+
+static fl_sampling random_sampling(void)
+{
+    fl_sampling sampling = {random_int(FL_SAMPLE_BILINEAR, FL_SAMPLE_BICUBIC)};
+    sampling.padding_mode = random_int(FL_PAD_ZEROS, FL_PAD_REFLECTION);
+    sampling.align_corners = random_int(0, 1);
+    return sampling;
+}
+
+/* Mostly within `reach`, but also on ties and edges, far away, and not a number. */
+static float *random_coordinates(size_t count, float reach)
+{
+    static const float odd[] = {-1, 1, 0, 0.5f, 3, -7, 999.9f, 3e4f, -3e6f, 1e30f, INFINITY, NAN};
+    float *values = guarded(count * sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] =
+            random_int(0, 30) ? random_real(-reach, reach) : odd[random_int(0, FL_COUNT(odd) - 1)];
+    return values;
+}
+
+static fl_projection random_affine(fl_size size)
+{
+    /* Halves put every position on a pixel or on a tie. */
+    bool halves = random_int(0, 3) == 0;
+    fl_projection projection = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+    for (int i = 0; i < 2; i++) {
+        for (int j = 0; j < 3; j++) {
+            float reach = j < 2 ? 0.6f : (float)(i ? size.height : size.width) / 2;
+            float change = random_real(-reach, reach);
+            projection.m[i][j] += halves ? rintf(2 * change) / 2 : change;
+        }
+    }
+    return projection;
+}
+
+static void add_curves(fl_warp *warp)
+{
+    if (random_int(0, 1)) {
+        warp->out = random_size();
+        size_t count = (size_t)warp->out.height * warp->out.width;
+        warp->grid = (fl_point *)random_coordinates(2 * count, 1.3f);
+    }
+    if (random_int(0, 1)) {
+        size_t side = (warp->elastic.cells = random_int(1, 9)) + 3;
+        warp->elastic.knots = (fl_point *)random_coordinates(2 * side * side, 6);
+    }
+    if (random_int(0, 1))
+        warp->lens = (fl_lens){{9.5f, 12}, random_real(-1e-3f, 1e-3f)};
+    for (int j = 0; j < 2; j++)
+        warp->projection.m[2][j] = random_int(0, 1) ? random_real(-0.02f, 0.02f) : 0;
+}
+
+static fl_rect warp_source(const void *op, fl_rect window)
+{
+    return fl_warp_source(op, window);
+}
+
+static void warp_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                     const fl_patch *dst)
+{
+    fl_warp_run(kernels, op, src, dst, guarded(fl_warp_scratch(op, dst->rect, dst->channels)));
+}
+
+static void check_warp(void)
+{
+    fl_warp warp = {.sampling = random_sampling(), .fill = {200, 7, 99}};
+    warp.in = warp.out = random_size();
+    warp.projection = random_affine(warp.in);
+    if (random_int(0, 1))
+        add_curves(&warp);
+    check_against_plain((windowed){warp_source, warp_run, FL_ROW_SLACK}, &warp, warp.in, warp.out);
+}
+
+static void test_warp(void **state)
+{
+    (void)state;
+    repeat(1500, check_warp);
+}
+
+static void test_affine_warp_reads_only_near_its_window(void **state)
+{
+    (void)state;
+    fl_warp warp = {
+        {256, 341333}, {256, 341333}, .projection = {{{1, 0, 9}, {0, 1, 0}, {0, 0, 1}}}};
+    fl_rect source = fl_warp_source(&warp, (fl_rect){16, 170000, 224, 224});
+    assert_in_range(source.left, 170000, 170009);
+    assert_in_range(source.width, 224, 232);
+}
+
+static void check_grid_sample(void)
+{
+    fl_sampling sampling = random_sampling();
+    fl_size in = random_size();
+    int64_t images = random_int(1, 2), channels = random_int(1, 4), points = random_length();
+    fl_tensor x = {NULL, FL_FLOAT32, {4, {images, channels, in.height, in.width}}};
+    fl_tensor grid = {NULL, FL_FLOAT32, {4, {images, 1, points, 2}}};
+    size_t count = fl_operand_bytes(&x) / sizeof(float);
+    float *values = x.data = guarded(count * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        values[i] = random_real(-9, 9);
+    grid.data = random_coordinates(images * points * 2, random_int(0, 1) ? 0.9f : 4);
+
+    fl_tensor expected = {NULL, FL_FLOAT32, {4, {images, channels, 1, points}}}, got = expected;
+    expected.data = guarded(fl_operand_bytes(&expected));
+    fl_grid_sample_run(fl_kernels_for(0), &sampling, &x, &grid, &expected);
+    for (int v = 0; v < variant_count; v++) {
+        got.data = guarded(fl_operand_bytes(&got));
+        fl_grid_sample_run(fl_kernels_for(variants[v].features), &sampling, &x, &grid, &got);
+        assert_same(v, got.data, expected.data, fl_operand_bytes(&got));
+    }
+}
+
+static void test_grid_sample(void **state)
+{
+    (void)state;
+    repeat(1500, check_grid_sample);
+}
+
+typedef struct {
+    fl_axis axis;
+    fl_size size;
+} flip_op;
+
+static fl_rect flip_source(const void *op, fl_rect window)
+{
+    const flip_op *flip = op;
+    return fl_flip_source(flip->axis, flip->size, window);
+}
+
+static void flip_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                     const fl_patch *dst)
+{
+    const flip_op *flip = op;
+    fl_flip_run(kernels, flip->axis, flip->size, src, dst);
+}
+
+static void check_flip(void)
+{
+    flip_op flip = {random_int(FL_HORIZONTAL, FL_VERTICAL)};
+    fl_size size = flip.size = random_size();
+    fl_patch src = random_picture(size), whole = random_patch(src.rect, src.channels, 0);
+    for (int y = 0; y < size.height; y++)
+        for (int x = 0; x < size.width; x++)
+            memcpy(fl_patch_at(&whole, y, x),
+                   flip.axis == FL_HORIZONTAL ? fl_patch_at(&src, y, size.width - 1 - x)
+                                              : fl_patch_at(&src, size.height - 1 - y, x),
+                   src.channels);
+    check_windows((windowed){flip_source, flip_run, FL_ROW_SLACK}, &flip, &src, &whole,
+                  random_window(size));
+}
+
+static void test_flip(void **state)
+{
+    (void)state;
+    repeat(300, check_flip);
+}
+
+static void check_crop(void)
+{
+    const uint8_t fill[] = {9, random_int(9, 10), 9};
+    fl_patch src = random_picture(random_size());
+    fl_patch got = random_patch(random_window(random_size()), src.channels, 0);
+    int top = random_int(-20, 20), left = random_int(-20, 20);
+    if (random_int(0, 9) == 0)
+        src = (fl_patch){.channels = src.channels};
+    fl_crop_run(&src, top, left, fill, &got);
+    for (int y = got.rect.top; y < got.rect.top + got.rect.height; y++) {
+        for (int x = got.rect.left; x < got.rect.left + got.rect.width; x++) {
+            fl_rect pixel = {y + top, x + left, 1, 1};
+            bool outside = fl_rect_is_empty(fl_rect_intersect(pixel, src.rect));
+            assert_same(0, fl_patch_at(&got, y, x),
+                        outside ? fill : fl_patch_at(&src, pixel.top, pixel.left), src.channels);
+        }
+    }
+}
+
+static void test_crop(void **state)
+{
+    (void)state;
+    repeat(300, check_crop);
+}
+
+static void check_pack(void)
+{
+    fl_pack pack = {random_int(FL_NCHW, FL_NHWC)};
+    pack.dtype = random_int(FL_UINT8, FL_BFLOAT16);
+    pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3);
+    for (int c = 0; c < FL_MAX_CHANNELS; c++) {
+        /* The spread reaches the subnormals and the infinities of float16. */
+        pack.std[c] = ldexpf(random_real(0.1f, 1), random_int(0, 1) ? 0 : random_int(-20, 24));
+        pack.mean[c] = random_real(0, 1);
+    }
+    /* Only a large picture with whole vectors in a row is streamed. */
+    fl_patch src = random_picture(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
+    size_t size = fl_dtype_size(pack.dtype) * src.rect.height * src.rect.width * src.channels;
+    void *expected = guarded(size);
+    fl_pack_run(fl_kernels_for(0), &pack, &src, expected);
+    for (int v = 0; v < variant_count; v++) {
+        size_t misaligned = random_int(0, 2) ? 0 : fl_dtype_size(pack.dtype);
+        char *got = (char *)guarded(size + misaligned) + misaligned;
+        fl_pack_run(fl_kernels_for(variants[v].features), &pack, &src, got);
+        assert_same(v, got, expected, size);
+    }
+}
+
+static void test_pack(void **state)
+{
+    (void)state;
+    repeat(600, check_pack);
+}
+
+static void test_each_variant_has_its_own_kernels(void **state)
+{
+    (void)state;
+    if (variant_count == 1) {
+        print_message("this processor runs only plain C\n");
+        skip();
+    }
+    for (int v = 1; v < variant_count; v++)
+        assert_ptr_not_equal(fl_kernels_for(variants[v].features),
+                             fl_kernels_for(variants[v - 1].features));
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--time") == 0) {
+        time_variants();
+        return 0;
+    }
+    variant_count = list_variants(&variants);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_each_variant_has_its_own_kernels),
+        cmocka_unit_test(test_resample),
+        cmocka_unit_test(test_resample_costs_only_its_window),
+        cmocka_unit_test(test_warp),
+        cmocka_unit_test(test_affine_warp_reads_only_near_its_window),
+        cmocka_unit_test(test_grid_sample),
+        cmocka_unit_test(test_flip),
+        cmocka_unit_test(test_crop),
+        cmocka_unit_test(test_pack),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,128 @@
+#include "timing.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#include "harness.h"
+#include "kernels/flip.h"
+#include "kernels/pack.h"
+#include "kernels/resample.h"
+#include "kernels/warp.h"
+
+enum { SIDE = 224, CHANNELS = 3, BATCH = 64, ROUNDS = 15, CALLS = 8 };
+enum { ROW_BYTES = SIDE * SIDE * CHANNELS * sizeof(float) };
+
+static const fl_size photo_size = {375, 500}, square_size = {SIDE, SIDE};
+static fl_patch photo, square, result;
+static char *scratch, *batch;
+
+typedef struct {
+    const char *name;
+    void (*run)(const fl_kernels *kernels, const void *arguments);
+    const void *arguments;
+} job;
+
+static void run_resample(const fl_kernels *kernels, const void *resample)
+{
+    fl_resample_run(kernels, resample, &photo, &result, scratch);
+}
+
+static void run_warp(const fl_kernels *kernels, const void *warp)
+{
+    fl_warp_run(kernels, warp, &square, &result, scratch);
+}
+
+/* Into the rows of a batch in turn, so that the destination is as cold as in the daemon. */
+static void run_pack(const fl_kernels *kernels, const void *pack)
+{
+    static size_t row;
+    fl_pack_run(kernels, pack, &square, batch + row++ % BATCH * ROW_BYTES);
+}
+
+static void run_flip(const fl_kernels *kernels, const void *axis)
+{
+    fl_flip_run(kernels, *(const fl_axis *)axis, square_size, &square, &result);
+}
+
+static double thread_microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+static void time_job(job work)
+{
+    const variant *variants;
+    int count = list_variants(&variants);
+    printf("%-44s", work.name);
+    for (int v = 0; v < count; v++) {
+        double best = INFINITY;
+        for (int round = 0; round < ROUNDS; round++) {
+            double start = thread_microseconds();
+            for (int call = 0; call < CALLS; call++)
+                work.run(fl_kernels_for(variants[v].features), work.arguments);
+            best = fmin(best, (thread_microseconds() - start) / CALLS);
+        }
+        printf("  %s %7.1f us", variants[v].name, best);
+    }
+    printf("\n");
+}
+
+static void time_resample(const char *name, fl_size in, fl_resize_mode mode, bool antialias)
+{
+    fl_resample resample = {{.mode = mode, .antialias = antialias}, in, square_size};
+    time_job((job){name, run_resample, &resample});
+}
+
+static void time_pack(const char *name, fl_layout layout, fl_dtype dtype)
+{
+    fl_pack pack = {layout, dtype, dtype != FL_UINT8, {0.5f, 0.4f, 0.3f}, {0.2f, 0.3f, 0.4f}};
+    time_job((job){name, run_pack, &pack});
+}
+
+static void time_warps(void)
+{
+    fl_warp warp = {square_size, square_size,
+                    .projection = {{{0.98f, 0.25f, -25}, {-0.17f, 0.98f, 21}, {0, 0, 1}}}};
+    time_job((job){"warp affine bilinear", run_warp, &warp});
+    warp.sampling.mode = FL_SAMPLE_NEAREST;
+    time_job((job){"warp affine nearest", run_warp, &warp});
+    warp.sampling.mode = FL_SAMPLE_BICUBIC;
+    time_job((job){"warp affine bicubic", run_warp, &warp});
+    warp.sampling = (fl_sampling){FL_SAMPLE_BILINEAR, FL_PAD_REFLECTION};
+    time_job((job){"warp affine bilinear, reflection", run_warp, &warp});
+
+    fl_point knots[7 * 7];
+    for (size_t i = 0; i < FL_COUNT(knots); i++)
+        knots[i] = (fl_point){random_real(-8, 8), random_real(-8, 8)};
+    warp.elastic = (fl_lattice){4, knots};
+    warp.lens = (fl_lens){{111.5f, 111.5f}, 4e-6f};
+    warp.projection.m[2][0] = 4e-4f;
+    time_job((job){"the same with perspective, lens and elastic", run_warp, &warp});
+}
+
+void time_variants(void)
+{
+    photo = random_patch(fl_rect_whole(photo_size), CHANNELS, FL_ROW_SLACK);
+    square = random_patch(fl_rect_whole(square_size), CHANNELS, FL_ROW_SLACK);
+    result = random_patch(fl_rect_whole(square_size), CHANNELS, 0);
+    scratch = guarded(1 << 20);
+    batch = guarded((size_t)BATCH * ROW_BYTES);
+
+    printf("RGB to %dx%d, best of %d rounds, CPU time of one thread\n", SIDE, SIDE, ROUNDS);
+    time_resample("resize 270x290 bilinear antialias", (fl_size){270, 290}, FL_BILINEAR, true);
+    time_resample("resize 375x500 bilinear antialias", photo_size, FL_BILINEAR, true);
+    time_resample("resize 375x500 bicubic antialias", photo_size, FL_BICUBIC, true);
+    time_resample("resize 375x500 bilinear", photo_size, FL_BILINEAR, false);
+    time_resample("resize 375x500 bicubic", photo_size, FL_BICUBIC, false);
+    time_resample("resize 375x500 nearest", photo_size, FL_NEAREST, false);
+    time_warps();
+    time_job((job){"flip horizontal", run_flip, &(fl_axis){FL_HORIZONTAL}});
+    time_pack("pack float32 nchw", FL_NCHW, FL_FLOAT32);
+    time_pack("pack float32 nhwc", FL_NHWC, FL_FLOAT32);
+    time_pack("pack float16 nchw", FL_NCHW, FL_FLOAT16);
+    time_pack("pack bfloat16 nchw", FL_NCHW, FL_BFLOAT16);
+    time_pack("pack uint8 nchw", FL_NCHW, FL_UINT8);
+    free_guarded();
+}
