@@ -30,17 +30,23 @@ typedef struct {
 #define FL_MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* Returns from the caller if `call` fails. */
-#define FL_TRY(call)                \
-    do {                            \
-        fl_status tried = (call);   \
-        if (tried != FL_OK)         \
-            return tried;           \
+#define FL_TRY(call)              \
+    do {                          \
+        fl_status tried = (call); \
+        if (tried != FL_OK)       \
+            return tried;         \
     } while (0)
 
 void fl_error_set(fl_error *err, fl_status status, const char *format, ...) FL_PRINTF(3);
 
+/* Unlike a bare value, a call may go unused without a warning. */
+static inline fl_status fl_status_of(fl_status status)
+{
+    return status;
+}
+
 /* Fills `err` and gives `status`. A macro, so that static analysis sees which status. */
-#define fl_fail(err, status, ...) (fl_error_set(err, status, __VA_ARGS__), (fl_status)(status))
+#define fl_fail(err, status, ...) (fl_error_set(err, status, __VA_ARGS__), fl_status_of(status))
 #define fl_fail_memory(err) fl_fail(err, FL_ERR_MEMORY, "out of memory")
 
 /* Puts "CONTEXT: " before the message, and returns the error's status. */

@@ -1,5 +1,5 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 feedline_floor(fl_source
-    SOURCES classes.c dataset.c listing.c names.c parallel.c tree.c
+    SOURCES classes.c dataset.c listing.c names.c parallel.c sampler.c tree.c
     USES fl_support PkgConfig::xxhash)

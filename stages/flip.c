@@ -1,0 +1,34 @@
+#include "stages/stage.h"
+
+static const char *const axis_names[] = {
+    [FL_HORIZONTAL] = "horizontal", [FL_VERTICAL] = "vertical", NULL};
+
+typedef struct {
+    double p;
+    fl_axis axis;
+} flip_opts;
+
+static const fl_option options[] = {
+    FL_OPT(flip_opts, p, REAL, .def = "0.5", .max = 1, .help = "the probability of flipping"),
+    FL_OPT(flip_opts, axis, ENUM, .def = "horizontal", .names = axis_names,
+           .help = "horizontal swaps left and right"),
+    {0},
+};
+
+static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
+{
+    const flip_opts *o = opts;
+    bool applied = fl_rng_chance(&d->rng, o->p);
+    fl_note(d, "{s:b}", "applied", applied);
+    fl_op op = {.kind = FL_OP_FLIP, .out = fl_plan_size(d->plan), .flip = o->axis};
+    return applied ? fl_draw_op(d, op, err) : FL_OK;
+}
+
+const fl_stage_def fl_stage_flip = {
+    .name = "flip",
+    .help = "Mirror the picture at random.",
+    .role = FL_ROLE_PIXELS,
+    .options = options,
+    .opts_size = sizeof(flip_opts),
+    .draw = draw,
+};

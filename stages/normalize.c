@@ -1,0 +1,36 @@
+#include "stages/stage.h"
+
+typedef struct {
+    fl_reals mean, std;
+} normalize_opts;
+
+static const fl_option options[] = {
+    FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1, .max = 1,
+           .help = "on the scale of 0 to 1: one value, or one for each channel"),
+    FL_OPT(normalize_opts, std, REALS, .def = "1", .min = 0.000001, .max = 1000,
+           .help = "on the same scale"),
+    {0},
+};
+
+static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
+{
+    (void)arena;
+    const normalize_opts *o = opts;
+    FL_TRY(fl_check_per_channel("mean", o->mean.count, format, err));
+    FL_TRY(fl_check_per_channel("std", o->std.count, format, err));
+    format->pack.normalize = true;
+    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++) {
+        format->pack.mean[channel] = (float)FL_FOR_CHANNEL(o->mean, channel);
+        format->pack.std[channel] = (float)FL_FOR_CHANNEL(o->std, channel);
+    }
+    return FL_OK;
+}
+
+const fl_stage_def fl_stage_normalize = {
+    .name = "normalize",
+    .help = "Turn each value v into (v / 255 - mean) / std, as ToTensor and Normalize do.",
+    .role = FL_ROLE_NORMALIZE,
+    .options = options,
+    .opts_size = sizeof(normalize_opts),
+    .prepare = prepare,
+};

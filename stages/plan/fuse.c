@@ -1,0 +1,31 @@
+/* Shortens a plan without changing a byte of its result. */
+#include "stages/plan/plan.h"
+
+static bool changes_nothing(const fl_op *op)
+{
+    if (!fl_size_equal(op->in, op->out))
+        return false;
+    if (op->kind == FL_OP_CROP)
+        return op->crop.top == 0 && op->crop.left == 0;
+    return op->kind == FL_OP_RESAMPLE && !op->resample.mirror;
+}
+
+/* A resample flips for free, by writing its columns in the other order. */
+static bool absorb(fl_op *earlier, const fl_op *op)
+{
+    if (earlier->kind != FL_OP_RESAMPLE || op->kind != FL_OP_FLIP || op->flip != FL_HORIZONTAL)
+        return false;
+    earlier->resample.mirror = !earlier->resample.mirror;
+    return true;
+}
+
+void fl_plan_fuse(fl_plan *plan)
+{
+    int kept = 0;
+    for (int i = 0; i < plan->count; i++) {
+        const fl_op *op = &plan->ops[i];
+        if (!changes_nothing(op) && !(kept > 0 && absorb(&plan->ops[kept - 1], op)))
+            plan->ops[kept++] = *op;
+    }
+    plan->count = kept;
+}

@@ -1,0 +1,46 @@
+#include "stages/plan/plan.h"
+
+enum { MAX_WINDOW_PIXELS = 1 << 28 };
+
+void fl_plan_start(fl_plan *plan, fl_size source, int channels)
+{
+    plan->source = source;
+    plan->channels = channels;
+    plan->source_window = fl_rect_whole(source);
+    plan->count = 0;
+    fl_arena_reset(&plan->arena);
+}
+
+void fl_plan_free(fl_plan *plan)
+{
+    fl_arena_free(&plan->arena);
+}
+
+fl_size fl_plan_size(const fl_plan *plan)
+{
+    return plan->count > 0 ? plan->ops[plan->count - 1].out : plan->source;
+}
+
+fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
+{
+    if (plan->count == FL_MAX_OPS)
+        return fl_fail(err, FL_ERR_VALUE, "the recipe takes more than %d steps for one picture",
+                       FL_MAX_OPS);
+    op.in = fl_plan_size(plan);
+    op.window = fl_rect_whole(op.out);
+    plan->ops[plan->count++] = op;
+    return FL_OK;
+}
+
+fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+        /* A crop of the source's own pixels is as large as the decoder has allowed. */
+        bool grows = op->out.height > op->in.height || op->out.width > op->in.width;
+        if (grows && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "the picture would grow to %dx%d, over the limit of %d pixels",
+                           op->window.height, op->window.width, MAX_WINDOW_PIXELS);
+    }
+    return FL_OK;
+}

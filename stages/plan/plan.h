@@ -1,0 +1,67 @@
+/* What to do to one picture: a list of primitive ops, as plain data and without pixels. Stages
+ * write it; narrowing, fusing and the executors read nothing else. */
+#pragma once
+
+#include "kernels/flip.h"
+#include "kernels/resample.h"
+#include "kernels/warp.h"
+#include "stages/memory/arena.h"
+
+typedef enum { FL_OP_CROP, FL_OP_FLIP, FL_OP_RESAMPLE, FL_OP_WARP } fl_op_kind;
+
+/* The box may reach outside the picture, which pads it. */
+typedef struct {
+    int top, left;
+    uint8_t fill[FL_MAX_CHANNELS];
+} fl_crop;
+
+typedef struct {
+    fl_op_kind kind;
+    int stage; /* the position in the recipe of the stage that asked for it */
+    fl_size in, out;
+    fl_rect window; /* the part of the output to compute */
+    union {
+        fl_crop crop;
+        fl_axis flip;
+        fl_resample resample;
+        fl_warp warp;
+    };
+} fl_op;
+
+enum { FL_MAX_OPS = 128 };
+
+/* Starts zeroed, and is reused from picture to picture. */
+typedef struct {
+    fl_size source;
+    int channels;
+    fl_rect source_window; /* the part of the source to decode */
+    int count;
+    fl_op ops[FL_MAX_OPS];
+    fl_arena arena; /* for tables that ops point to; lasts until the next start */
+} fl_plan;
+
+void fl_plan_start(fl_plan *plan, fl_size source, int channels);
+void fl_plan_free(fl_plan *plan);
+
+/* The picture's size after the ops so far. */
+fl_size fl_plan_size(const fl_plan *plan);
+
+/* Appends an op, filling in its `in`, and a `window` that is all of `out`. */
+fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err);
+
+/* Drops ops that change nothing and merges those that one kernel can do. Comes before narrowing,
+ * and changes no byte of the result. */
+void fl_plan_fuse(fl_plan *plan);
+
+/* Shrinks each window, and the source's, to what the result depends on. None becomes empty. */
+void fl_plan_narrow(fl_plan *plan);
+
+/* Refuses a plan that would hold an unreasonably large window in memory. */
+fl_status fl_plan_check(const fl_plan *plan, fl_error *err);
+
+/* Where the window of a crop lies in its input; padding lies outside. */
+static inline fl_rect fl_crop_source(const fl_op *op)
+{
+    return (fl_rect){op->window.top + op->crop.top, op->window.left + op->crop.left,
+                     op->window.height, op->window.width};
+}

@@ -1,0 +1,65 @@
+#include "stages/stage.h"
+
+typedef struct {
+    fl_size size;
+    int padding;
+    bool pad_if_needed;
+    fl_ints fill;
+} random_crop_opts;
+
+static const fl_option options[] = {
+    FL_OPT(random_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
+           .help = "of the result"),
+    FL_OPT(random_crop_opts, padding, INT, .def = "0", .max = FL_MAX_SIDE,
+           .help = "pixels added on every side first"),
+    FL_OPT(random_crop_opts, pad_if_needed, BOOL, .def = "false",
+           .help = "pad a side that is too short, at both ends, instead of failing"),
+    FL_OPT(random_crop_opts, fill, INTS, .def = "0", .max = 255,
+           .help = "the padding's colour: one value, or one for each channel"),
+    {0},
+};
+
+static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
+{
+    (void)arena;
+    return fl_check_per_channel("fill", ((random_crop_opts *)opts)->fill.count, format, err);
+}
+
+static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
+{
+    (void)slice_rng, (void)in;
+    return ((const random_crop_opts *)opts)->size;
+}
+
+/* Counted from the unpadded picture's edge, so an offset within the padding is negative. */
+static int draw_offset(const random_crop_opts *o, fl_rng *rng, int length, int kept)
+{
+    int padding = o->padding + FL_MAX(kept - length - 2 * o->padding, 0);
+    return (int)fl_rng_int(rng, -padding, length + padding - kept);
+}
+
+static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
+{
+    const random_crop_opts *o = opts;
+    fl_size in = fl_plan_size(d->plan);
+    bool fits =
+        o->size.height <= in.height + 2 * o->padding && o->size.width <= in.width + 2 * o->padding;
+    if (!fits && !o->pad_if_needed)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "size %dx%d exceeds the %dx%d picture; resize first, or set pad_if_needed",
+                       o->size.height, o->size.width, in.height, in.width);
+    int top = draw_offset(o, &d->rng, in.height, o->size.height);
+    int left = draw_offset(o, &d->rng, in.width, o->size.width);
+    return fl_draw_crop(d, (fl_rect){top, left, o->size.height, o->size.width}, o->fill, err);
+}
+
+const fl_stage_def fl_stage_random_crop = {
+    .name = "random_crop",
+    .help = "Cut out a box of a fixed size at a random place.",
+    .role = FL_ROLE_PIXELS,
+    .options = options,
+    .opts_size = sizeof(random_crop_opts),
+    .prepare = prepare,
+    .shared_size = shared_size,
+    .draw = draw,
+};

@@ -1,0 +1,32 @@
+/* The one list of stages. */
+#include <string.h>
+
+#include "stages/stage.h"
+
+/* clang-format off */
+#define STAGES(X)          \
+    X(decode)              \
+    X(resize)              \
+    X(random_resize)       \
+    X(random_resized_crop) \
+    X(center_crop)         \
+    X(random_crop)         \
+    X(flip)                \
+    X(normalize)           \
+    X(batch)               \
+    X(flatten)
+/* clang-format on */
+
+#define DECLARE(name) extern const fl_stage_def fl_stage_##name;
+STAGES(DECLARE)
+
+#define ADDRESS(name) &fl_stage_##name,
+const fl_stage_def *const fl_stage_defs[] = {STAGES(ADDRESS) NULL};
+
+const fl_stage_def *fl_stage_find(const char *name)
+{
+    const fl_stage_def *const *def = fl_stage_defs;
+    while (*def && strcmp((*def)->name, name) != 0)
+        def++;
+    return *def;
+}

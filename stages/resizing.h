@@ -1,0 +1,38 @@
+/* What the resizing stages share: the options that choose a method, and the ops that follow. */
+#pragma once
+
+#include "stages/stage.h"
+
+/* In the order of `fl_antialias_names`. */
+typedef enum { FL_ANTIALIAS_AUTO, FL_ANTIALIAS_ON, FL_ANTIALIAS_OFF } fl_antialias;
+
+extern const char *const fl_antialias_names[];
+
+/* The first member of each resizing stage's options. */
+typedef struct {
+    fl_ints mode;
+    bool align_corners;
+    int align_mode;
+    fl_antialias antialias;
+} fl_resizing;
+
+#define FL_RESIZING_OPTIONS                                                              \
+    FL_OPT(fl_resizing, mode, ENUMS, .def = "bilinear", .names = fl_resize_mode_names,   \
+           .help = "the interpolation, or a list to draw one from for each picture"),    \
+        FL_OPT(fl_resizing, align_corners, BOOL, .def = "false",                         \
+               .help = "map the centres of the corner pixels onto each other"),          \
+        FL_OPT(fl_resizing, align_mode, INT, .def = "0", .max = 1,                       \
+               .help = "1 drops the half-pixel offset of bilinear, as in PaddlePaddle"), \
+        FL_OPT(fl_resizing, antialias, ENUM, .def = "auto", .names = fl_antialias_names, \
+               .help = "filter as Pillow does; auto is true where the mode and alignment allow")
+
+/* Refuses options that do not go together under any of the modes. */
+fl_status fl_resizing_check(const fl_resizing *resizing, fl_error *err);
+
+/* Refuses a `max_size` that would always override `size`. */
+fl_status fl_resizing_check_max(int size, int max_size, fl_error *err);
+
+/* Draws the mode, notes it, and appends the ops that resize the picture to `out`. */
+fl_status fl_resizing_draw(const fl_resizing *resizing, fl_draw *draw, fl_size out, fl_error *err);
+
+void fl_note_size(fl_draw *draw, fl_size size);

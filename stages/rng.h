@@ -1,0 +1,41 @@
+/* Random draws as a pure function of where they are used: Philox4x64-10. What a key draws is the
+ * same in every release. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "stages/option.h"
+
+/* Where a draw is made. `attempt` counts the replacements of bad samples. */
+typedef struct {
+    uint64_t seed, epoch, position;
+    uint32_t attempt, view;
+} fl_address;
+
+typedef struct {
+    uint64_t key[2], counter[4], block[4];
+    int left;
+} fl_rng;
+
+/* Names a stream, such as a recipe's second `flip`. Other streams do not affect it. */
+uint64_t fl_rng_stream(const char *name, int occurrence);
+
+fl_rng fl_rng_at(fl_address address, uint64_t stream);
+
+uint64_t fl_rng_bits(fl_rng *rng);
+
+/* In [low, high), or low if they are equal. */
+double fl_rng_uniform(fl_rng *rng, fl_range range);
+
+/* The logarithm is uniform. Both ends are positive. */
+double fl_rng_log_uniform(fl_rng *rng, fl_range range);
+
+/* From `low` to `high` inclusive. */
+int64_t fl_rng_int(fl_rng *rng, int64_t low, int64_t high);
+
+/* One of a list that is not empty. */
+int fl_rng_pick(fl_rng *rng, fl_ints choices);
+
+/* True with probability `p`. */
+bool fl_rng_chance(fl_rng *rng, double p);

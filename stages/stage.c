@@ -1,0 +1,36 @@
+#include "stages/stage.h"
+
+fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err)
+{
+    op.stage = draw->stage;
+    return fl_plan_add(draw->plan, op, err);
+}
+
+fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err)
+{
+    fl_note(draw, "{s:i, s:i, s:i, s:i}", "top", box.top, "left", box.left, "height", box.height,
+            "width", box.width);
+    fl_op op = {.kind = FL_OP_CROP, .out = {box.height, box.width}, .crop = {box.top, box.left}};
+    for (int channel = 0; channel < FL_MAX_CHANNELS && fill.count > 0; channel++)
+        op.crop.fill[channel] = (uint8_t)FL_FOR_CHANNEL(fill, channel);
+    return fl_draw_op(draw, op, err);
+}
+
+void fl_note(fl_draw *draw, const char *format, ...)
+{
+    if (!draw->notes)
+        return;
+    va_list args;
+    va_start(args, format);
+    json_object_update_new(draw->notes, json_vpack_ex(NULL, 0, format, args));
+    va_end(args);
+}
+
+fl_status fl_check_per_channel(const char *name, int count, const fl_format *format, fl_error *err)
+{
+    int channels = format->decode->channels;
+    if (count != 1 && count != channels)
+        return fl_fail(err, FL_ERR_VALUE, "%s has %d values, but pictures have %d channel%s", name,
+                       count, channels, channels == 1 ? "" : "s");
+    return FL_OK;
+}

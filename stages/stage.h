@@ -1,0 +1,86 @@
+/* A stage settles shapes and random draws, and adds ops to the plan. It never sees a pixel. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kernels/pack.h"
+#include "stages/decode/decoder.h"
+#include "stages/option.h"
+#include "stages/plan/plan.h"
+#include "stages/rng.h"
+
+/* The largest side that an option may name. */
+enum { FL_MAX_SIDE = 16384 };
+
+/* Rows in one batch. */
+enum { FL_MAX_BATCH = 65536 };
+
+/* A recipe's stages stand in this order. Only the pixel stages may repeat. */
+typedef enum {
+    FL_ROLE_DECODE,
+    FL_ROLE_PIXELS,
+    FL_ROLE_NORMALIZE,
+    FL_ROLE_BATCH,
+    FL_ROLE_RESHAPE,
+} fl_stage_role;
+
+/* What is the same for every picture of a recipe. */
+typedef struct {
+    const fl_decode_opts *decode;
+    fl_pack pack;
+    int batch_size;
+    bool flatten;
+    int start_axis, stop_axis;
+} fl_format;
+
+/* What a stage works with while it draws for one picture. */
+typedef struct {
+    fl_plan *plan;
+    int stage;
+    fl_rng rng;       /* this stage's own, for this position */
+    fl_rng slice_rng; /* the same, but alike for every row of the batch */
+    json_t *notes;    /* NULL unless someone asked what was drawn */
+} fl_draw;
+
+typedef struct {
+    const char *name;
+    const char *help;
+    fl_stage_role role;
+    const fl_option *options;
+    size_t opts_size;
+
+    /* Each callback is optional. */
+
+    /* Once, when the recipe loads: checks the options against each other and against the format
+     * so far, derives what it needs into `opts` and `arena`, and adds to the format. */
+    fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
+
+    /* The size that every picture of a batch will have, or {0, 0} if they may differ, which is
+     * also what `in` may say. Without it the stage keeps the size. */
+    fl_size (*shared_size)(const void *opts, fl_rng *slice_rng, fl_size in);
+
+    /* For each picture, from any thread. */
+    fl_status (*draw)(const void *opts, fl_draw *draw, fl_error *err);
+} fl_stage_def;
+
+/* Every stage, in the order of the reference, ending in NULL. */
+extern const fl_stage_def *const fl_stage_defs[];
+
+/* NULL if there is none. */
+const fl_stage_def *fl_stage_find(const char *name);
+
+/* Appends an op of this stage to the plan. */
+fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err);
+
+/* Notes the box, and appends a crop to it. `fill` is a colour option, or empty for black. */
+fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err);
+
+/* Records what was drawn, for `feedline explain`. The format is json_pack's, for one object:
+ * fl_note(draw, "{s:b}", "applied", applied). */
+void fl_note(fl_draw *draw, const char *format, ...);
+
+/* Refuses a list option that has neither one value nor one for each channel. */
+fl_status fl_check_per_channel(const char *name, int count, const fl_format *format, fl_error *err);
+
+/* The value for a channel, of a list that passed that check. */
+#define FL_FOR_CHANNEL(list, channel) ((list).at[(channel) < (list).count ? (channel) : 0])
