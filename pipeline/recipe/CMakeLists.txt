@@ -1,0 +1,17 @@
+pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+
+file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
+foreach(preset ${presets})
+    cmake_path(GET preset STEM name)
+    file(READ ${preset} hex HEX)
+    string(REGEX REPLACE ".." "\\\\x\\0" escaped ${hex})
+    string(APPEND preset_names "\"${name}\", ")
+    string(APPEND preset_texts "\n    \"${escaped}\",")
+endforeach()
+configure_file(presets.c.in presets.c @ONLY)
+
+feedline_floor(fl_recipe
+    SOURCES fingerprint.c node.c override.c recipe.c section.c stage_list.c value.c yaml.c
+            ${CMAKE_CURRENT_BINARY_DIR}/presets.c
+    USES fl_source fl_stage_defs PkgConfig::yaml)

@@ -1,0 +1,132 @@
+/* Covers the options that differ from their defaults, so that a release which adds an option
+ * leaves every fingerprint as it was. Checkpoints hold it: the result must never change. */
+#include <endian.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "pipeline/recipe/load.h"
+#include "pipeline/recipe/section.h"
+
+static uint64_t add_word(uint64_t hash, uint64_t word)
+{
+    word = htole64(word);
+    return XXH3_64bits_withSeed(&word, sizeof word, hash);
+}
+
+static uint64_t add_real(uint64_t hash, double value)
+{
+    uint64_t word;
+    memcpy(&word, &value, sizeof word);
+    return add_word(hash, word);
+}
+
+static uint64_t add_text(uint64_t hash, const char *text)
+{
+    return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
+}
+
+/* By name, so that an enum may gain a value anywhere. */
+static uint64_t add_choice(uint64_t hash, const fl_option *option, int index)
+{
+    return add_text(hash, index < 0 ? NULL : option->names[index]);
+}
+
+static uint64_t add_list(uint64_t hash, const fl_option *option, const void *field)
+{
+    const fl_ints *ints = field;
+    const fl_reals *reals = field;
+    const fl_texts *texts = field;
+    for (int i = 0; i < *(const int *)field; i++) {
+        if (option->type == FL_OPTION_INTS)
+            hash = add_word(hash, (uint64_t)ints->at[i]);
+        else if (option->type == FL_OPTION_ENUMS)
+            hash = add_choice(hash, option, ints->at[i]);
+        else if (option->type == FL_OPTION_REALS)
+            hash = add_real(hash, reals->at[i]);
+        else
+            hash = add_text(hash, texts->at[i]);
+    }
+    return hash;
+}
+
+static uint64_t hash_option(const fl_option *option, const void *opts)
+{
+    const void *field = (const char *)opts + option->offset;
+    const fl_bytes *file = field;
+    const fl_size *size = field;
+    const fl_range *range = field;
+    uint64_t hash = add_text(0, option->name);
+    switch (option->type) {
+    case FL_OPTION_BOOL:
+        return add_word(hash, *(const bool *)field);
+    case FL_OPTION_INT:
+        return add_word(hash, (uint64_t)*(const int *)field);
+    case FL_OPTION_INT64:
+    case FL_OPTION_BYTES:
+        return add_word(hash, (uint64_t)*(const int64_t *)field);
+    case FL_OPTION_REAL:
+        return add_real(hash, *(const double *)field);
+    case FL_OPTION_ENUM:
+        return add_choice(hash, option, *(const int *)field);
+    case FL_OPTION_TEXT:
+    case FL_OPTION_PATH:
+        return add_text(hash, *(const char *const *)field);
+    case FL_OPTION_FILE:
+        return file->data ? XXH3_64bits_withSeed(file->data, file->size, hash) : hash;
+    case FL_OPTION_SIZE:
+        return add_word(add_word(hash, (uint64_t)size->height), (uint64_t)size->width);
+    case FL_OPTION_RANGE:
+    case FL_OPTION_SWING:
+        return add_real(add_real(hash, range->low), range->high);
+    default:
+        return add_list(hash, option, field);
+    }
+}
+
+/* Adds to `sum`, so that the order of a table does not matter. */
+static fl_status sum_changes(const fl_option *options, const void *opts, size_t size,
+                             fl_arena *scratch, uint64_t *sum, fl_error *err)
+{
+    fl_arena_reset(scratch);
+    void *defaults = fl_arena_alloc(scratch, size);
+    if (!defaults)
+        return fl_fail_memory(err);
+    FL_TRY(fl_section_read(&(fl_section){.options = options}, NULL, defaults, scratch, err));
+    for (const fl_option *option = options; option->name; option++) {
+        uint64_t hash = hash_option(option, opts);
+        if (!option->no_fingerprint && hash != hash_option(option, defaults))
+            *sum += hash;
+    }
+    return FL_OK;
+}
+
+static fl_status hash_recipe(const fl_recipe *recipe, fl_arena *scratch, uint64_t *hash,
+                             fl_error *err)
+{
+    for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++) {
+        uint64_t sum = 0;
+        const void *opts = (const char *)recipe + section->offset;
+        FL_TRY(sum_changes(section->options, opts, section->size, scratch, &sum, err));
+        *hash += sum ? add_text(sum, section->name) : 0;
+    }
+    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
+         stage++) {
+        const fl_stage_def *def = stage->def;
+        *hash = add_text(*hash, def->name);
+        for (const fl_phase *phase = stage->phases; phase; phase = phase->next) {
+            uint64_t sum = 0;
+            FL_TRY(sum_changes(def->options, phase->opts, def->opts_size, scratch, &sum, err));
+            *hash = add_word(add_word(*hash, phase->first_epoch), sum);
+        }
+    }
+    return FL_OK;
+}
+
+fl_status fl_recipe_fingerprint(fl_recipe *recipe, fl_error *err)
+{
+    fl_arena scratch = {0};
+    recipe->fingerprint = 0;
+    fl_status status = hash_recipe(recipe, &scratch, &recipe->fingerprint, err);
+    fl_arena_free(&scratch);
+    return status;
+}

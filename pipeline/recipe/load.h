@@ -1,0 +1,21 @@
+/* The steps of loading a recipe, for this folder's own use. */
+#pragma once
+
+#include "pipeline/recipe/node.h"
+#include "pipeline/recipe/recipe.h"
+
+/* Rewrites each item of the `stages` list, however it was abbreviated, as a map of options whose
+ * key is the name of a known stage. Doing so twice is harmless. */
+fl_status fl_stages_expand(fl_node *root, fl_arena *arena, fl_error *err);
+
+/* Fills the recipe's stages and format from the expanded list. */
+fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err);
+
+/* Applies --data and each --set to a tree whose stages are expanded, and leaves them so. */
+fl_status fl_overrides_apply(const fl_recipe_spec *spec, fl_node *root, fl_arena *arena,
+                             fl_error *err);
+
+fl_status fl_recipe_fingerprint(fl_recipe *recipe, fl_error *err);
+
+/* The keys of the top level that are not options, ending in NULL. */
+extern const char *const fl_recipe_parts[];

@@ -1,0 +1,174 @@
+/* --set KEY=VALUE and --data PATH, applied to the tree before anything is read from it. */
+#include <stdio.h>
+#include <string.h>
+
+#include "pipeline/recipe/load.h"
+#include "pipeline/recipe/section.h"
+#include "pipeline/support/text.h"
+
+enum { MAX_OWNERS = FL_MAX_STAGES + 8, MAX_NAMES = 2 * MAX_OWNERS + 32 };
+
+/* Something that holds options: a section or a stage. */
+typedef struct {
+    const char *name;
+    const char *id; /* or NULL */
+    const fl_option *options;
+    fl_node *map; /* NULL for a section, which the tree may lack */
+} owner;
+
+typedef struct {
+    fl_node *root;
+    fl_arena *arena;
+    fl_place place;
+    fl_error *err;
+} editing;
+
+static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
+{
+    int count = 0;
+    for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++)
+        if (section->name)
+            owners[count++] = (owner){.name = section->name, .options = section->options};
+    const fl_node *stages = fl_node_find(root, "stages");
+    for (fl_node *item = stages ? stages->first : NULL; item; item = item->next) {
+        const fl_node *id = fl_node_find(item, "id");
+        owners[count++] =
+            (owner){item->key, id ? id->text : NULL, fl_stage_find(item->key)->options, item};
+    }
+    return count;
+}
+
+/* Finds or makes the child of `map` that has the key. */
+static fl_status descend(const editing *e, fl_node **map, const char *key)
+{
+    if ((*map)->kind == FL_NODE_NULL)
+        (*map)->kind = FL_NODE_MAP;
+    if ((*map)->kind != FL_NODE_MAP)
+        return fl_fail_at(e->err, e->place, "%s has no keys of its own", (*map)->key);
+    fl_node *child = fl_node_find(*map, key);
+    if (!child) {
+        if (!(child = fl_node_new(e->arena, FL_NODE_NULL, e->place)))
+            return fl_fail_memory(e->err);
+        child->key = key;
+        fl_node_append(*map, child);
+    }
+    *map = child;
+    return FL_OK;
+}
+
+static fl_status fail_unknown(const editing *e, const char *name, const owner *owners, int count)
+{
+    const char *names[MAX_NAMES] = {0};
+    int used = 0;
+    for (const fl_option *option = fl_recipe_sections->options; option->name; option++)
+        names[used++] = option->name;
+    for (int i = 0; i < count; i++)
+        names[used++] = owners[i].id ? owners[i].id : owners[i].name;
+    fl_fail_at(e->err, e->place, "the recipe has no key or stage '%s'", name);
+    return fl_text_suggest(e->err, name, names);
+}
+
+static fl_status fail_ambiguous(const editing *e, const char *name, const char *option,
+                                const owner *const *matches, int count)
+{
+    fl_fail_at(e->err, e->place, "'%s' is ambiguous; it matches", name);
+    for (int i = 0; i < count; i++) {
+        const owner *match = matches[i];
+        fl_error_append(e->err, "%s %s.%s", i ? "," : "", match->id ? match->id : match->name,
+                        option);
+        if (match->map)
+            fl_error_append(e->err, " (line %d)", match->map->key_place.line);
+    }
+    return fl_error_append(e->err, "; name one, by an id: if need be");
+}
+
+static bool is_named(const owner *o, const char *name)
+{
+    return strcmp(o->name, name) == 0 || (o->id && strcmp(o->id, name) == 0);
+}
+
+/* The node that a key's first part names. Alone, that part may also be any owner's option. */
+static fl_status find_start(const editing *e, const char *name, const char *rest, fl_node **node)
+{
+    *node = e->root;
+    if (fl_option_find(fl_recipe_sections->options, name) ||
+        fl_text_find(name, fl_recipe_parts) >= 0)
+        return descend(e, node, name);
+
+    owner owners[MAX_OWNERS];
+    const owner *matches[MAX_OWNERS];
+    int count = list_owners(e->root, owners), found = 0;
+    for (const owner *o = owners; o < owners + count; o++) {
+        if (!rest && is_named(o, name))
+            return fl_fail_at(e->err, e->place, "name one of the stage's options, as in %s.%s",
+                              name, o->options->name);
+        if (rest ? is_named(o, name) : fl_option_find(o->options, name) != NULL)
+            matches[found++] = o;
+    }
+    if (found == 0)
+        return fail_unknown(e, name, owners, count);
+    if (found > 1)
+        return fail_ambiguous(e, name, rest ? rest : name, matches, found);
+    if (matches[0]->map)
+        *node = matches[0]->map;
+    else
+        FL_TRY(descend(e, node, matches[0]->name));
+    return rest ? FL_OK : descend(e, node, name);
+}
+
+static fl_status assign(const editing *e, char *key, const fl_node *value)
+{
+    fl_node *node;
+    const char *first = strsep(&key, ".");
+    FL_TRY(find_start(e, first, key, &node));
+    while (key)
+        FL_TRY(descend(e, &node, strsep(&key, ".")));
+    fl_node_assign(node, value);
+    return fl_stages_expand(e->root, e->arena, e->err);
+}
+
+static fl_status apply_set(editing *e, const char *assignment)
+{
+    static const char flag[] = "--set ";
+    size_t length = strlen(assignment);
+    char *value = fl_arena_text(e->arena, assignment, length);
+    char *name = fl_arena_alloc(e->arena, sizeof flag + length);
+    fl_origin *origin = fl_arena_alloc(e->arena, sizeof *origin);
+    if (!value || !name || !origin)
+        return fl_fail_memory(e->err);
+    snprintf(name, sizeof flag + length, "%s%s", flag, assignment);
+    origin->name = name;
+    e->place = (fl_place){.origin = origin};
+
+    char *key = strsep(&value, "=");
+    if (!value)
+        return fl_fail_at(e->err, e->place, "write KEY=VALUE, such as batch.size=128");
+    fl_node *node;
+    fl_bytes yaml = {(const uint8_t *)value, strlen(value)};
+    FL_TRY(fl_node_parse(yaml, origin, e->arena, &node, e->err));
+    return assign(e, key, node);
+}
+
+/* A path is taken as it is, not as YAML, whatever it holds. */
+static fl_status apply_data(editing *e, const char *data)
+{
+    static const fl_origin origin = {.name = "--data"};
+    e->place = (fl_place){.origin = &origin};
+    fl_node path = {.kind = FL_NODE_SCALAR, .place = e->place};
+    if (!(path.text = fl_arena_text(e->arena, data, strlen(data))))
+        return fl_fail_memory(e->err);
+    fl_node *node = e->root;
+    FL_TRY(descend(e, &node, "source"));
+    FL_TRY(descend(e, &node, "path"));
+    fl_node_assign(node, &path);
+    return FL_OK;
+}
+
+fl_status fl_overrides_apply(const fl_recipe_spec *spec, fl_node *root, fl_arena *arena,
+                             fl_error *err)
+{
+    editing e = {.root = root, .arena = arena, .err = err};
+    for (int i = 0; i < spec->overrides.count; i++)
+        FL_TRY(apply_set(&e, spec->overrides.at[i]));
+    return spec->data ? apply_data(&e, spec->data) : FL_OK;
+}

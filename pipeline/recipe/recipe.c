@@ -1,0 +1,176 @@
+#include "pipeline/recipe/recipe.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "pipeline/recipe/load.h"
+#include "pipeline/recipe/presets.h"
+#include "pipeline/recipe/section.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+enum { MAX_RECIPE_BYTES = 16 << 20 };
+
+static const char *const policy_names[] = {
+    [FL_BAD_REPLACE] = "replace", [FL_BAD_BLANK] = "blank", [FL_BAD_FAIL] = "fail", NULL};
+
+static const fl_option top_options[] = {
+    FL_OPT(fl_recipe, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
+           .help = "keys the order and every draw, unless the trainer brings its own"),
+    FL_OPT(fl_recipe, device, TEXT, .def = "cpu", .no_fingerprint = true,
+           .help = "where the stages after decode run: cpu, cuda, cuda:N or auto"),
+    FL_OPT(fl_recipe, on_bad_sample, ENUM, .names = policy_names,
+           .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
+                   "unless given"),
+    FL_OPT(fl_recipe, version, INT, .def = "1", .min = 1, .max = INT_MAX, .no_fingerprint = true,
+           .help = "of the recipe format"),
+    {0},
+};
+
+const fl_recipe_section fl_recipe_sections[] = {
+    {NULL, top_options, 0, sizeof(fl_recipe)},
+    {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts)},
+    {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts)},
+    {0},
+};
+
+const char *const fl_recipe_parts[] = {"source", "sampler", "stages", NULL};
+
+static bool is_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISDIR(info.st_mode);
+}
+
+/* Splits NAME=RECIPE, or else names the recipe by its file's stem. Returns the RECIPE part. */
+static const char *take_name(const char *given, fl_recipe *recipe)
+{
+    size_t length = strcspn(given, "=/");
+    if (length > 0 && given[length] == '=' && !is_file(given)) {
+        recipe->name = fl_arena_text(&recipe->arena, given, length);
+        return given + length + 1;
+    }
+    const char *base = strcmp(given, "-") == 0 ? "recipe" : basename(given);
+    const char *dot = strrchr(base, '.');
+    recipe->name = fl_arena_text(&recipe->arena, base, dot ? (size_t)(dot - base) : strlen(base));
+    return given;
+}
+
+static fl_status parse_file(const char *path, fl_origin *origin, fl_arena *arena, fl_node **root,
+                            fl_error *err)
+{
+    const char *slash = strrchr(path, '/');
+    if (strcmp(path, "-") == 0) {
+        origin->name = "recipe";
+        path = "/dev/stdin";
+    } else if (!is_file(path)) {
+        fl_fail(err, FL_ERR_VALUE, "'%s' is neither a recipe file nor a preset", path);
+        return fl_text_suggest(err, path, fl_preset_names);
+    } else if (slash && !(origin->folder = fl_arena_text(arena, path, (size_t)(slash - path)))) {
+        return fl_fail_memory(err);
+    }
+    fl_buffer yaml = {0};
+    fl_status status = fl_file_read(path, MAX_RECIPE_BYTES, &yaml, err);
+    if (status == FL_OK)
+        status = fl_node_parse(fl_buffer_bytes(&yaml), origin, arena, root, err);
+    fl_buffer_free(&yaml);
+    return status;
+}
+
+static fl_status parse(const char *given, fl_origin *origin, fl_arena *arena, fl_node **root,
+                       fl_error *err)
+{
+    int preset = fl_text_find(given, fl_preset_names);
+    if (preset < 0)
+        return parse_file(given, origin, arena, root, err);
+    const char *text = fl_preset_texts[preset];
+    return fl_node_parse((fl_bytes){(const uint8_t *)text, strlen(text)}, origin, arena, root, err);
+}
+
+/* First, since a later format's keys would otherwise be reported as typos. */
+static fl_status check_version(const fl_node *root, fl_error *err)
+{
+    const fl_node *node = fl_node_find(root, "version");
+    int64_t version;
+    if (node && node->text && fl_text_to_count(node->text, &version) && version > FL_RECIPE_VERSION)
+        return fl_fail_at(err, node->place,
+                          "this Feedline reads recipes up to version %d, not %s; upgrade it",
+                          FL_RECIPE_VERSION, node->text);
+    return FL_OK;
+}
+
+static fl_status check_device(const fl_node *root, const char *device, fl_error *err)
+{
+    static const char *const names[] = {"cpu", "cuda", "auto", NULL};
+    int64_t ordinal;
+    if (fl_text_find(device, names) >= 0 ||
+        (strncmp(device, "cuda:", 5) == 0 && fl_text_to_count(device + 5, &ordinal)))
+        return FL_OK;
+    return fl_fail_at(err, fl_node_find(root, "device")->place,
+                      "device must be cpu, cuda, cuda:N or auto, not '%s'", device);
+}
+
+static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error *err)
+{
+    for (const fl_recipe_section *part = fl_recipe_sections; part->options; part++) {
+        fl_section section = {part->name, part->options};
+        if (!part->name)
+            section = (fl_section){"a recipe", part->options, fl_recipe_parts};
+        const fl_node *map = part->name ? fl_node_find(root, part->name) : root;
+        FL_TRY(fl_section_read(&section, map, (char *)recipe + part->offset, &recipe->arena, err));
+    }
+    return check_device(root, recipe->device, err);
+}
+
+static fl_status read_tree(const fl_node *root, fl_recipe *recipe, fl_error *err)
+{
+    FL_TRY(read_sections(root, recipe, err));
+    FL_TRY(fl_stages_read(root, recipe, err));
+
+    /* Spelling out the default policy must not change the fingerprint. */
+    int natural = recipe->sampler.shuffle ? FL_BAD_REPLACE : FL_BAD_BLANK;
+    int policy = (int)recipe->on_bad_sample < 0 ? natural : (int)recipe->on_bad_sample;
+    recipe->on_bad_sample = (fl_bad_sample_policy)(policy == natural ? -1 : policy);
+    FL_TRY(fl_recipe_fingerprint(recipe, err));
+    recipe->on_bad_sample = (fl_bad_sample_policy)policy;
+    return FL_OK;
+}
+
+static fl_status load(const fl_recipe_spec *spec, fl_recipe *recipe, fl_error *err)
+{
+    const char *given = take_name(spec->recipe, recipe);
+    if (!recipe->name)
+        return fl_fail_memory(err);
+    fl_origin origin = {.name = given, .has_lines = true};
+    fl_node *root = NULL;
+    FL_TRY(parse(given, &origin, &recipe->arena, &root, err));
+    if (!root || root->kind != FL_NODE_MAP)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s: a recipe is a YAML map with 'source' and 'stages'; `feedline presets "
+                       "imagenet-train` prints an example",
+                       origin.name);
+    FL_TRY(check_version(root, err));
+    FL_TRY(fl_stages_expand(root, &recipe->arena, err));
+    FL_TRY(fl_overrides_apply(spec, root, &recipe->arena, err));
+    return read_tree(root, recipe, err);
+}
+
+fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err)
+{
+    if (!(*recipe = calloc(1, sizeof **recipe)))
+        return fl_fail_memory(err);
+    fl_status status = load(spec, *recipe, err);
+    if (status != FL_OK)
+        fl_recipe_destroy(recipe);
+    return status;
+}
+
+void fl_recipe_destroy(fl_recipe **recipe)
+{
+    if (*recipe)
+        fl_arena_free(&(*recipe)->arena);
+    free(*recipe);
+    *recipe = NULL;
+}

@@ -1,0 +1,67 @@
+/* A recipe, read and checked. */
+#pragma once
+
+#include "pipeline/source/dataset.h"
+#include "pipeline/source/sampler.h"
+#include "stages/stage.h"
+
+enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
+
+typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
+
+/* A stage's options from one epoch on. Without a schedule there is one phase. */
+typedef struct fl_phase {
+    uint64_t first_epoch;
+    void *opts;
+    struct fl_phase *next;
+} fl_phase;
+
+typedef struct {
+    const fl_stage_def *def;
+    const char *id; /* or NULL */
+    uint64_t stream;
+    fl_phase *phases;
+} fl_stage;
+
+/* Immutable once loaded. */
+typedef struct {
+    const char *name;
+    int version;
+    int64_t seed;
+    const char *device;
+    fl_bad_sample_policy on_bad_sample;
+    fl_source_opts source; /* its path is NULL if the recipe names none */
+    fl_sampler_opts sampler;
+    int stage_count;
+    fl_stage stages[FL_MAX_STAGES];
+    fl_format format;
+    uint64_t fingerprint;
+    fl_arena arena;
+} fl_recipe;
+
+/* A recipe as the command line names it. */
+typedef struct {
+    /* A preset, a file, or - for standard input; NAME= may stand before it. */
+    const char *recipe;
+    const char *data;   /* or NULL */
+    fl_texts overrides; /* each KEY=VALUE */
+} fl_recipe_spec;
+
+/* A part of the recipe outside its stages. */
+typedef struct {
+    const char *name; /* NULL for the top level */
+    const fl_option *options;
+    size_t offset, size; /* of its struct in fl_recipe */
+} fl_recipe_section;
+
+/* Ends with one that has no options. */
+extern const fl_recipe_section fl_recipe_sections[];
+
+/* A fault in the recipe gives FL_ERR_VALUE, with its file, line and column. */
+fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err);
+void fl_recipe_destroy(fl_recipe **recipe);
+
+const void *fl_stage_opts(const fl_stage *stage, uint64_t epoch);
+
+/* Its id, or else its name. */
+const char *fl_stage_label(const fl_stage *stage);

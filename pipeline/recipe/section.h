@@ -1,0 +1,25 @@
+/* Fills a struct from a map, as its option table directs. */
+#pragma once
+
+#include "pipeline/recipe/node.h"
+#include "stages/option.h"
+
+/* A value may be a map from epochs to values, such as {0: 128, 30: 224}. */
+typedef struct {
+    uint64_t epoch;       /* whose values to take */
+    uint64_t next_change; /* lowered to the first later epoch that a schedule names */
+} fl_schedule;
+
+typedef struct {
+    const char *name; /* for messages */
+    const fl_option *options;
+    const char *const *other_keys; /* that the caller reads itself, ending in NULL; or NULL */
+    fl_schedule *schedule;         /* NULL refuses schedules */
+} fl_section;
+
+/* `map` may be NULL, which gives the defaults and requires nothing. `opts` starts zeroed. */
+fl_status fl_section_read(const fl_section *section, const fl_node *map, void *opts,
+                          fl_arena *arena, fl_error *err);
+
+/* NULL if the table has none. */
+const fl_option *fl_option_find(const fl_option *options, const char *name);
