@@ -1,3 +1,5 @@
 add_subdirectory(support)
 add_subdirectory(source)
 add_subdirectory(recipe)
+add_subdirectory(monitor)
+add_subdirectory(engine)

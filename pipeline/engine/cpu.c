@@ -1,0 +1,63 @@
+#include "pipeline/engine/cpu.h"
+
+#include "kernels/crop.h"
+
+/* A crop without padding only gives the same pixels other coordinates. */
+static bool crop_in_place(const fl_op *op, fl_patch *pixels)
+{
+    fl_rect wanted = fl_crop_source(op), held = fl_rect_intersect(wanted, pixels->rect);
+    if (held.height != wanted.height || held.width != wanted.width)
+        return false;
+    *pixels = fl_patch_view(pixels, wanted);
+    pixels->rect = op->window;
+    return true;
+}
+
+static fl_status run_op(const fl_kernels *kernels, const fl_op *op, const fl_patch *src,
+                        const fl_patch *dst, fl_buffer *scratch, fl_error *err)
+{
+    switch (op->kind) {
+    case FL_OP_CROP:
+        fl_crop_run(src, op->crop.top, op->crop.left, op->crop.fill, dst);
+        break;
+    case FL_OP_FLIP:
+        fl_flip_run(kernels, op->flip, op->in, src, dst);
+        break;
+    case FL_OP_RESAMPLE:
+        FL_TRY(fl_buffer_resize(scratch,
+                                fl_resample_scratch(&op->resample, dst->rect, dst->channels), err));
+        fl_resample_run(kernels, &op->resample, src, dst, scratch->data);
+        break;
+    case FL_OP_WARP:
+        FL_TRY(
+            fl_buffer_resize(scratch, fl_warp_scratch(&op->warp, dst->rect, dst->channels), err));
+        fl_warp_run(kernels, &op->warp, src, dst, scratch->data);
+        break;
+    }
+    return FL_OK;
+}
+
+fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const fl_plan *plan,
+                     fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
+{
+    int turn = 0;
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+        if (tuning->fuse && op->kind == FL_OP_CROP && crop_in_place(op, pixels))
+            continue;
+        fl_patch result;
+        turn ^= 1;
+        FL_TRY(
+            fl_buffer_patch(&executor->pictures[turn], op->window, plan->channels, &result, err));
+        FL_TRY(run_op(tuning->kernels, op, pixels, &result, &executor->scratch, err));
+        *pixels = result;
+        fl_stopwatch_lap(watch, op->stage);
+    }
+    return FL_OK;
+}
+
+void fl_cpu_executor_free(fl_cpu_executor *executor)
+{
+    fl_buffer_free(&executor->pictures[0]);
+    fl_buffer_free(&executor->pictures[1]);
+    fl_buffer_free(&executor->scratch);
+}

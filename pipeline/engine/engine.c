@@ -1,0 +1,275 @@
+/* A sample travels on a ticket: free -> a reader -> ready -> a worker -> free. The tickets are
+ * the only bound that the queues need, and a replaced sample keeps its ticket, so nothing blocks
+ * on a full queue. */
+#include "pipeline/engine/engine.h"
+
+#include <stdlib.h>
+
+#include "pipeline/engine/worker.h"
+#include "pipeline/support/thread.h"
+
+/* A rare huge file must not stay in memory for the rest of the run. */
+enum { KEPT_FILE_BYTES = 8 << 20 };
+
+typedef struct ticket {
+    fl_job *job;
+    int row;
+    fl_sample sample;
+    STAILQ_ENTRY(ticket) link;
+} ticket;
+
+typedef STAILQ_HEAD(, ticket) ticket_queue;
+typedef STAILQ_HEAD(, fl_job) job_queue;
+
+typedef struct {
+    fl_engine *engine;
+    int number; /* of its tally: the workers come first */
+    pthread_t id;
+    fl_worker worker;
+} thread;
+
+struct fl_engine {
+    int workers, readers, started;
+    thread *threads;
+    int ticket_count;
+    ticket *tickets;
+    int event;
+    int jobs, rows; /* submitted and not collected; only the caller uses these */
+
+    pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
+    pthread_cond_t can_read, can_work;
+    job_queue unread, done;
+    ticket_queue free, replaced, ready;
+    int ready_count, busy_readers;
+    bool stopping;
+};
+
+/* A job without samples still takes one ticket, so that a worker finishes it. */
+static int tickets_needed(const fl_job *job)
+{
+    return FL_MAX(job->samples, 1);
+}
+
+static bool has_sample(const ticket *t)
+{
+    return t->row < t->job->samples && !t->job->failed;
+}
+
+static fl_tally *tally_of(const thread *self, const ticket *t)
+{
+    return &t->job->feed->counters.tallies[self->number];
+}
+
+static ticket *pop(ticket_queue *queue)
+{
+    ticket *first = STAILQ_FIRST(queue);
+    STAILQ_REMOVE_HEAD(queue, link);
+    return first;
+}
+
+static bool reading_waits(const fl_engine *e)
+{
+    return !STAILQ_EMPTY(&e->replaced) || (!STAILQ_EMPTY(&e->unread) && !STAILQ_EMPTY(&e->free));
+}
+
+/* Waking a thread costs as much as reading a cached file. So one reader refills half the tickets
+ * at a time, and more join in only while the workers are about to starve. */
+static void recruit_reader(fl_engine *e)
+{
+    int low_water = e->busy_readers == 0 ? e->ticket_count / 2 : e->workers;
+    if (e->ready_count < low_water && reading_waits(e))
+        pthread_cond_signal(&e->can_read);
+}
+
+static ticket *next_to_read(fl_engine *e)
+{
+    if (!STAILQ_EMPTY(&e->replaced))
+        return pop(&e->replaced);
+    fl_job *job = STAILQ_FIRST(&e->unread);
+    ticket *t = pop(&e->free);
+    t->job = job;
+    t->row = job->next_row++;
+    t->sample.address = (fl_address){job->slice.seed, job->slice.epoch, job->slice.start + t->row};
+    if (job->failed) {
+        job->unfinished -= tickets_needed(job) - job->next_row;
+        job->next_row = tickets_needed(job);
+    }
+    if (job->next_row == tickets_needed(job))
+        STAILQ_REMOVE_HEAD(&e->unread, link);
+    return t;
+}
+
+static void *run_reader(void *argument)
+{
+    thread *self = argument;
+    fl_engine *e = self->engine;
+    pthread_mutex_lock(&e->lock);
+    while (!e->stopping) {
+        if (!reading_waits(e)) {
+            pthread_cond_wait(&e->can_read, &e->lock);
+            continue;
+        }
+        ticket *t = next_to_read(e);
+        e->busy_readers++;
+        recruit_reader(e);
+        pthread_mutex_unlock(&e->lock);
+        if (has_sample(t))
+            fl_sample_read(t->job->feed, &t->sample, tally_of(self, t));
+        pthread_mutex_lock(&e->lock);
+        e->busy_readers--;
+        e->ready_count++;
+        STAILQ_INSERT_TAIL(&e->ready, t, link);
+        pthread_cond_signal(&e->can_work);
+    }
+    pthread_mutex_unlock(&e->lock);
+    return NULL;
+}
+
+/* Called with the lock held, which it drops meanwhile. */
+static void finish_job(thread *self, fl_job *job)
+{
+    fl_engine *e = self->engine;
+    pthread_mutex_unlock(&e->lock);
+    fl_job_finish(job, &self->worker.bench->plan);
+    pthread_mutex_lock(&e->lock);
+    STAILQ_INSERT_TAIL(&e->done, job, link);
+    fl_event_raise(e->event);
+}
+
+static bool work_on(thread *self, ticket *t)
+{
+    bool settled = !has_sample(t) ||
+                   fl_worker_make_row(&self->worker, t->job, t->row, &t->sample, tally_of(self, t));
+    if (t->sample.file.capacity > KEPT_FILE_BYTES)
+        fl_buffer_free(&t->sample.file);
+    return settled;
+}
+
+static void *run_worker(void *argument)
+{
+    thread *self = argument;
+    fl_engine *e = self->engine;
+    pthread_mutex_lock(&e->lock);
+    while (!e->stopping) {
+        if (STAILQ_EMPTY(&e->ready)) {
+            pthread_cond_wait(&e->can_work, &e->lock);
+            continue;
+        }
+        ticket *t = pop(&e->ready);
+        fl_job *job = t->job;
+        e->ready_count--;
+        pthread_mutex_unlock(&e->lock);
+        bool settled = work_on(self, t);
+        pthread_mutex_lock(&e->lock);
+        STAILQ_INSERT_HEAD(settled ? &e->free : &e->replaced, t, link);
+        recruit_reader(e);
+        if (settled && --job->unfinished == 0)
+            finish_job(self, job);
+    }
+    pthread_mutex_unlock(&e->lock);
+    return NULL;
+}
+
+static fl_status start_threads(fl_engine *e, fl_error *err)
+{
+    e->tickets = calloc(e->ticket_count, sizeof *e->tickets);
+    e->threads = calloc(e->workers + e->readers, sizeof *e->threads);
+    if (!e->tickets || !e->threads)
+        return fl_fail_memory(err);
+    for (int i = 0; i < e->ticket_count; i++)
+        STAILQ_INSERT_TAIL(&e->free, &e->tickets[i], link);
+    for (; e->started < e->workers + e->readers; e->started++) {
+        thread *t = &e->threads[e->started];
+        *t = (thread){.engine = e, .number = e->started};
+        bool works = t->number < e->workers;
+        if (works)
+            FL_TRY(fl_workbench_new(&t->worker.bench, err));
+        FL_TRY(fl_thread_start(&t->id, works ? "worker" : "reader", works ? run_worker : run_reader,
+                               t, err));
+    }
+    return FL_OK;
+}
+
+fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, fl_error *err)
+{
+    fl_engine *e = *engine = calloc(1, sizeof *e);
+    if (!e)
+        return fl_fail_memory(err);
+    *e = (fl_engine){
+        .workers = tuning->workers,
+        .readers = tuning->readers,
+        .ticket_count = 2 * tuning->readers + 4 * tuning->workers,
+        .event = event,
+        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
+        .can_read = PTHREAD_COND_INITIALIZER,
+        .can_work = PTHREAD_COND_INITIALIZER,
+        .unread = STAILQ_HEAD_INITIALIZER(e->unread),
+        .done = STAILQ_HEAD_INITIALIZER(e->done),
+        .free = STAILQ_HEAD_INITIALIZER(e->free),
+        .replaced = STAILQ_HEAD_INITIALIZER(e->replaced),
+        .ready = STAILQ_HEAD_INITIALIZER(e->ready),
+    };
+    fl_status status = start_threads(e, err);
+    if (status != FL_OK)
+        fl_engine_destroy(engine);
+    return status;
+}
+
+void fl_engine_destroy(fl_engine **engine)
+{
+    fl_engine *e = *engine;
+    if (!e)
+        return;
+    pthread_mutex_lock(&e->lock);
+    e->stopping = true;
+    pthread_cond_broadcast(&e->can_read);
+    pthread_cond_broadcast(&e->can_work);
+    pthread_mutex_unlock(&e->lock);
+    for (int i = 0; i < e->started; i++)
+        pthread_join(e->threads[i].id, NULL);
+    for (int i = 0; e->threads && i < e->workers; i++)
+        fl_worker_free(&e->threads[i].worker);
+    for (int i = 0; e->tickets && i < e->ticket_count; i++)
+        fl_buffer_free(&e->tickets[i].sample.file);
+    free(e->threads);
+    free(e->tickets);
+    free(e);
+    *engine = NULL;
+}
+
+void fl_engine_submit(fl_engine *engine, fl_job *job)
+{
+    engine->jobs++;
+    engine->rows += tickets_needed(job);
+    pthread_mutex_lock(&engine->lock);
+    job->unfinished = tickets_needed(job);
+    STAILQ_INSERT_TAIL(&engine->unread, job, link);
+    recruit_reader(engine);
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void fl_engine_cancel(fl_job *job)
+{
+    static const fl_error cancelled = {FL_ERR_REFUSED, "cancelled"};
+    fl_job_fail(job, &cancelled);
+}
+
+fl_job *fl_engine_collect(fl_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    fl_job *job = STAILQ_FIRST(&engine->done);
+    if (job)
+        STAILQ_REMOVE_HEAD(&engine->done, link);
+    pthread_mutex_unlock(&engine->lock);
+    if (job) {
+        engine->jobs--;
+        engine->rows -= tickets_needed(job);
+    }
+    return job;
+}
+
+bool fl_engine_wants_more(const fl_engine *engine)
+{
+    /* A third job keeps the threads busy while one slow file holds back the first. */
+    return engine->jobs < 3 || engine->rows < 2 * engine->ticket_count;
+}

@@ -1,0 +1,26 @@
+/* The reader and worker threads, which turn jobs into batches in the order submitted. One thread,
+ * the engine's caller, uses these functions. */
+#pragma once
+
+#include "pipeline/engine/job.h"
+
+typedef struct fl_engine fl_engine;
+
+/* Every job's feed must have been opened with the same tuning. The engine raises `event` (see
+ * thread.h) whenever there is a job to collect. */
+fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, fl_error *err);
+
+/* Waits for the samples in progress. Jobs that were not collected stay the caller's. */
+void fl_engine_destroy(fl_engine **engine);
+
+/* Never blocks. The caller leaves the job alone until it has collected it. */
+void fl_engine_submit(fl_engine *engine, fl_job *job);
+
+/* Fails a submitted job early; it must still be collected. */
+void fl_engine_cancel(fl_job *job);
+
+/* A job that is done or has failed, or NULL. */
+fl_job *fl_engine_collect(fl_engine *engine);
+
+/* Whether the threads could run out of work before the caller hears that a job is done. */
+bool fl_engine_wants_more(const fl_engine *engine);

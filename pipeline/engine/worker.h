@@ -1,0 +1,17 @@
+/* What a worker thread does with one sample, from its file's bytes to its row of the batch. */
+#pragma once
+
+#include "pipeline/engine/cpu.h"
+#include "pipeline/engine/job.h"
+#include "pipeline/engine/sample.h"
+
+typedef struct {
+    fl_workbench *bench;
+    fl_cpu_executor executor;
+} fl_worker;
+
+/* Settles the row, or fails the job. False if the sample was replaced and must be read again. */
+bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
+                        fl_tally *tally);
+
+void fl_worker_free(fl_worker *worker);

@@ -1,0 +1,56 @@
+/* What the engine has done for one recipe. Each thread adds to its own cache lines, so counting
+ * costs no lock and no contended write. */
+#pragma once
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "pipeline/recipe/recipe.h"
+#include "pipeline/support/clock.h"
+
+typedef enum {
+    FL_COUNT_IMAGES,
+    FL_COUNT_BAD_SAMPLES,
+    FL_COUNT_BYTES_READ,
+    FL_COUNT_READ_TIME,
+    FL_COUNT_STAGE_TIME, /* plus the stage's position in the recipe */
+    FL_COUNTERS = FL_COUNT_STAGE_TIME + FL_MAX_STAGES
+} fl_counter;
+
+/* One thread's. */
+typedef struct {
+    alignas(64) _Atomic int64_t values[FL_COUNTERS];
+} fl_tally;
+
+typedef struct {
+    int threads;
+    fl_tally *tallies;
+} fl_counters;
+
+fl_status fl_counters_init(fl_counters *counters, int threads, fl_error *err);
+void fl_counters_free(fl_counters *counters);
+
+/* Over all threads; any thread may ask. */
+int64_t fl_counters_sum(const fl_counters *counters, fl_counter counter);
+
+/* Only the tally's own thread may add. */
+static inline void fl_tally_add(fl_tally *tally, fl_counter counter, int64_t amount)
+{
+    _Atomic int64_t *value = &tally->values[counter];
+    atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* Charges stretches of one thread's time to stages. */
+typedef struct {
+    fl_tally *tally;
+    int64_t since;
+} fl_stopwatch;
+
+static inline void fl_stopwatch_lap(fl_stopwatch *watch, int stage)
+{
+    int64_t now = fl_now();
+    fl_tally_add(watch->tally, FL_COUNT_STAGE_TIME + stage, now - watch->since);
+    watch->since = now;
+}

@@ -1,0 +1,31 @@
+/* A batch is an ordered list of named tensors in one buffer. Its manifest says where each lies. */
+#pragma once
+
+#include "kernels/status.h"
+#include "kernels/tensor.h"
+
+enum { FL_MAX_FIELDS = 64, FL_MAX_FIELD_NAME = 32, FL_MAX_FIELD_RANK = 8 };
+
+#define FL_MAX_BATCH_BYTES (INT64_C(4) << 30)
+
+typedef struct {
+    char name[FL_MAX_FIELD_NAME];
+    fl_dtype dtype;
+    int rank;
+    int64_t dims[FL_MAX_FIELD_RANK];
+    size_t offset, bytes;
+} fl_field;
+
+typedef struct {
+    int count;
+    fl_field fields[FL_MAX_FIELDS];
+    size_t bytes;
+} fl_manifest;
+
+/* Adds a tensor at `offset`, refusing one that is misaligned or passes a limit. */
+fl_status fl_manifest_place(fl_manifest *manifest, const char *name, fl_dtype dtype,
+                            const fl_shape *shape, size_t offset, fl_error *err);
+
+/* Adds a tensor after the others, on a cache line. */
+fl_status fl_manifest_append(fl_manifest *manifest, const char *name, fl_dtype dtype,
+                             const fl_shape *shape, fl_error *err);
