@@ -31,43 +31,49 @@ FL_SPECIALIZED void store_pixels(const __m256i *values, int channels, uint8_t *d
     _mm_storeu_si64(dst + 16, _mm256_extracti128_si256(bytes, 1));
 }
 
-FL_SPECIALIZED void sample8(const fl_warp *warp, int count, const fl_patch *src, int channels,
-                            __m256 x, __m256 y, __m256i fill, uint8_t *dst)
+FL_SPECIALIZED void read_block(const fl_block8 *block, int count, const uint8_t *src, int channels,
+                               __m256i fill, uint8_t *dst)
 {
-    fl_taps8 across = fl_sample_taps8(&warp->sampling, count, x, warp->in.width);
-    fl_taps8 down = fl_sample_taps8(&warp->sampling, count, y, warp->in.height);
-    fl_places8 places;
-    fl_place_taps8(count, &across, &down, src->rect, (int)src->stride, channels, &places);
-
     __m256 rows[FL_MAX_CHANNELS][FL_MAX_TAPS];
 #pragma GCC unroll 4
     for (int j = 0; j < count; j++) {
         __m256i taps[FL_MAX_TAPS];
-        fl_load_taps8(count, &places, j, src->data, channels, fill, taps);
+        fl_load_taps8(count, block, j, src, channels, fill, taps);
         for (int c = 0; c < channels; c++) {
             __m256 values[FL_MAX_TAPS];
             for (int k = 0; k < count; k++)
                 values[k] = channel_of(taps[k], (char)c);
-            rows[c][j] = fl_blend8(count, across.weight, values);
+            rows[c][j] = fl_blend8(count, &block->across, values);
         }
     }
     __m256i rounded[FL_MAX_CHANNELS];
     for (int c = 0; c < channels; c++)
-        rounded[c] = _mm256_cvttps_epi32(fl_blend8(count, down.weight, rows[c]) + 0.5f);
+        rounded[c] = _mm256_cvttps_epi32(fl_blend8(count, &block->down, rows[c]) + 0.5f);
     store_pixels(rounded, channels, dst);
 }
 
-FL_SPECIALIZED void sample_row(const fl_warp *restrict warp, int count,
-                               const fl_patch *restrict src, int channels, fl_positions at,
-                               uint8_t *restrict dst)
+FL_SPECIALIZED void sample_row(const fl_warp *warp, int count, const fl_patch *src, int channels,
+                               fl_positions at, uint8_t *dst)
 {
+    fl_sampler8 sampler =
+        fl_sampler8_for(warp->sampling, warp->in, src->rect, src->stride, channels);
     __m256i fill = _mm256_set1_epi32(warp->fill[0] | warp->fill[1] << 8 | warp->fill[2] << 16);
-    FL_FOR_BLOCKS (i, at.count, 8) {
-        __m256 x = _mm256_loadu_ps(at.x + i), y = _mm256_loadu_ps(at.y + i);
-        if (__builtin_expect(fl_tame8(x, y), true))
-            sample8(warp, count, src, channels, x, y, fill, dst + i * channels);
-        else
-            fl_warp_sample_c(warp, src, &(fl_positions){8, at.x + i, at.y + i}, dst + i * channels);
+    fl_block8 blocks[FL_RUN_BLOCKS];
+    for (int64_t done = 0; done < at.count; done += FL_RUN_LENGTH) {
+        int run = fl_run_blocks(done, at.count);
+        for (int b = 0; b < run; b++) {
+            int64_t i = fl_block_start(done, b, at.count);
+            fl_locate8(&sampler, count, _mm256_loadu_ps(at.x + i), _mm256_loadu_ps(at.y + i),
+                       &blocks[b]);
+        }
+        for (int b = 0; b < run; b++) {
+            int64_t i = fl_block_start(done, b, at.count);
+            if (__builtin_expect(blocks[b].tame, true))
+                read_block(&blocks[b], count, src->data, channels, fill, dst + i * channels);
+            else
+                fl_warp_sample_c(warp, src, &(fl_positions){8, at.x + i, at.y + i},
+                                 dst + i * channels);
+        }
     }
 }
 
@@ -85,7 +91,7 @@ FL_SPECIALIZED void sample_by_mode(const fl_warp *warp, const fl_patch *src, int
 void fl_warp_sample_avx2(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
                          uint8_t *dst)
 {
-    if (at->count < 8 || !fl_can_place8(warp->in, src->rect, src->stride))
+    if (at->count < 8 || !fl_sampler8_fits(warp->in, src->rect, src->stride))
         fl_warp_sample_c(warp, src, at, dst);
     else if (src->channels == 3)
         sample_by_mode(warp, src, 3, at, dst);
