@@ -12,6 +12,7 @@
     X(center_crop)         \
     X(random_crop)         \
     X(flip)                \
+    X(grid_sample)         \
     X(normalize)           \
     X(batch)               \
     X(flatten)
