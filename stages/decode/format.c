@@ -3,14 +3,48 @@
 typedef struct {
     const char *start; /* '?' stands for any byte */
     size_t length;
-    const char *name;
-    const fl_format *format; /* NULL for what is only recognised, to be named */
+    const fl_format *format;
+    const char *name; /* of what is recognised only to be reported */
 } signature;
 
 #define STARTS(text) text, sizeof(text) - 1
 
 static const signature signatures[] = {
-    {STARTS("\xff\xd8\xff"), "JPEG", &fl_format_jpeg},
+    {STARTS("\xff\xd8\xff"), &fl_format_jpeg},
+    {STARTS("\x89PNG"), &fl_format_png},
+    {STARTS("RIFF????WEBP"), &fl_format_webp},
+    {STARTS("BM"), &fl_format_bmp},
+    {STARTS("GIF8"), &fl_format_gif},
+    {STARTS("P1"), &fl_format_pnm},
+    {STARTS("P2"), &fl_format_pnm},
+    {STARTS("P3"), &fl_format_pnm},
+    {STARTS("P4"), &fl_format_pnm},
+    {STARTS("P5"), &fl_format_pnm},
+    {STARTS("P6"), &fl_format_pnm},
+    {STARTS("P7"), .name = "PAM"},
+    {STARTS("II*\0"), .name = "TIFF"},
+    {STARTS("MM\0*"), .name = "TIFF"},
+    {STARTS("II+\0"), .name = "BigTIFF"},
+    {STARTS("MM\0+"), .name = "BigTIFF"},
+    {STARTS("????ftypavi"), .name = "AVIF"},
+    {STARTS("????ftyphe"), .name = "HEIC"},
+    {STARTS("????ftypmif1"), .name = "HEIF"},
+    {STARTS("????ftyp"), .name = "MP4 or QuickTime video"},
+    {STARTS("\0\0\0\fjP  "), .name = "JPEG 2000"},
+    {STARTS("\xff\x4f\xff\x51"), .name = "JPEG 2000"},
+    {STARTS("\0\0\0\fJXL "), .name = "JPEG XL"},
+    {STARTS("\xff\n"), .name = "JPEG XL"},
+    {STARTS("v/1\1"), .name = "OpenEXR"},
+    {STARTS("8BPS"), .name = "Photoshop PSD"},
+    {STARTS("qoif"), .name = "QOI"},
+    {STARTS("\0\0\1\0"), .name = "a Windows icon"},
+    {STARTS("\x93NUMPY"), .name = "a NumPy array"},
+    {STARTS("%PDF"), .name = "PDF"},
+    {STARTS("PK\3\4"), .name = "a ZIP archive"},
+    {STARTS("\x1f\x8b"), .name = "gzip data"},
+    {STARTS("<svg"), .name = "SVG"},
+    {STARTS("<"), .name = "HTML or XML"},
+    {STARTS("version https://git-lfs"), .name = "a Git LFS pointer"},
 };
 
 static bool matches(const signature *known, fl_bytes bytes)
@@ -31,7 +65,8 @@ fl_status fl_format_find(fl_bytes bytes, const fl_format **format, fl_error *err
         if (!matches(known, bytes))
             continue;
         if (!known->format)
-            return fl_fail_sample(err, "the file is %s, which Feedline does not read", known->name);
+            return fl_fail_sample(err, "the file is %s, not JPEG, PNG, WebP, BMP, GIF or PNM",
+                                  known->name);
         *format = known->format;
         return FL_OK;
     }

@@ -20,11 +20,12 @@ typedef struct {
     /* Gives `rect` of the stored picture within `file->pixels`, as RGB or RGBA, or else as grey if
      * the options ask for grey. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
-    /* Frees `state`. Called whenever that is set, also after a failure. */
+    /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
 } fl_format;
 
-extern const fl_format fl_format_jpeg;
+extern const fl_format fl_format_jpeg, fl_format_png, fl_format_webp, fl_format_bmp, fl_format_gif,
+    fl_format_pnm;
 
 /* Goes by the first bytes. The message for a file that cannot be read says what it is instead. */
 fl_status fl_format_find(fl_bytes bytes, const fl_format **format, fl_error *err);

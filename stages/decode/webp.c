@@ -1,0 +1,75 @@
+/* WebP, through libwebp. Always decoded whole: its cropping changes the pixels at the sides. */
+#include <string.h>
+
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include "stages/decode/format.h"
+
+static fl_status fail_webp(VP8StatusCode code, fl_error *err)
+{
+    if (code == VP8_STATUS_OUT_OF_MEMORY)
+        return fl_fail_memory(err);
+    bool truncated = code == VP8_STATUS_NOT_ENOUGH_DATA || code == VP8_STATUS_SUSPENDED;
+    return fl_fail_sample(err, "WebP: the file is %s", truncated ? "truncated" : "damaged");
+}
+
+static fl_status webp_probe(fl_image_file *file, fl_error *err)
+{
+    /* Partial, since a file cut after its first frame has lost no pixel of ours. */
+    WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
+    WebPDemuxer *parts = WebPDemuxPartial(&(WebPData){file->bytes.data, file->bytes.size}, &state);
+    file->state = parts;
+    if (state == WEBP_DEMUX_PARSING_HEADER)
+        return fail_webp(VP8_STATUS_NOT_ENOUGH_DATA, err);
+    if (!parts)
+        return fail_webp(VP8_STATUS_BITSTREAM_ERROR, err);
+    file->size = (fl_size){(int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_HEIGHT),
+                           (int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_WIDTH)};
+    WebPChunkIterator exif;
+    if (WebPDemuxGetChunk(parts, "EXIF", 1, &exif))
+        file->exif = (fl_bytes){exif.chunk.bytes, exif.chunk.size};
+    WebPDemuxReleaseChunkIterator(&exif);
+    return FL_OK;
+}
+
+static fl_status draw_frame(const WebPIterator *frame, const fl_patch *canvas, fl_error *err)
+{
+    size_t canvas_bytes = canvas->stride * canvas->rect.height;
+    /* An animation's first frame may cover only part of a transparent canvas. */
+    if (frame->width < canvas->rect.width || frame->height < canvas->rect.height)
+        memset(canvas->data, 0, canvas_bytes);
+    uint8_t *corner = fl_patch_at(canvas, frame->y_offset, frame->x_offset);
+    WebPDecoderConfig config;
+    WebPInitDecoderConfig(&config);
+    config.output.colorspace = canvas->channels == FL_RGBA ? MODE_RGBA : MODE_RGB;
+    config.output.is_external_memory = true;
+    config.output.u.RGBA =
+        (WebPRGBABuffer){corner, (int)canvas->stride, canvas->data + canvas_bytes - corner};
+    VP8StatusCode code = WebPDecode(frame->fragment.bytes, frame->fragment.size, &config);
+    return code == VP8_STATUS_OK ? FL_OK : fail_webp(code, err);
+}
+
+static fl_status webp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err)
+{
+    WebPIterator frame;
+    if (!WebPDemuxGetFrame(file->state, 1, &frame) || !frame.complete)
+        return fail_webp(VP8_STATUS_NOT_ENOUGH_DATA, err);
+    int channels = file->opts->background.count > 0 ? FL_RGBA : FL_RGB;
+    fl_patch canvas;
+    fl_status status =
+        fl_buffer_patch(&file->pixels, fl_rect_whole(file->size), channels, &canvas, err);
+    if (status == FL_OK)
+        status = draw_frame(&frame, &canvas, err);
+    if (status == FL_OK)
+        *pixels = fl_patch_view(&canvas, rect);
+    WebPDemuxReleaseIterator(&frame);
+    return status;
+}
+
+static void webp_close(fl_image_file *file)
+{
+    WebPDemuxDelete(file->state);
+}
+
+const fl_format fl_format_webp = {webp_probe, webp_read, webp_close};
