@@ -3,10 +3,8 @@
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const fl_decode_opts *o = format->decode = opts;
-    if (o->channels != 1 && o->channels != 3)
-        return fl_fail(err, FL_ERR_VALUE, "channels is %d, but must be 1 or 3", o->channels);
-    return FL_OK;
+    format->decode = opts;
+    return fl_decode_opts_check(opts, err);
 }
 
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)

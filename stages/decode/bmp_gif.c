@@ -5,7 +5,7 @@
 
 #include <stb_image.h>
 
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 enum { GIF_SCREEN_FLAGS_AT = 10, GIF_PALETTE_AT = 13, GIF_EXTENSION = 0x21, GIF_CONTROL = 0xf9 };
 
@@ -129,5 +129,5 @@ static fl_status gif_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     return read_pixels(file, "GIF", feed, rect, pixels, err);
 }
 
-const fl_format fl_format_bmp = {bmp_probe, bmp_read};
-const fl_format fl_format_gif = {gif_probe, gif_read};
+const fl_codec fl_codec_bmp = {bmp_probe, bmp_read};
+const fl_codec fl_codec_gif = {gif_probe, gif_read};

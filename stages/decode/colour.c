@@ -1,6 +1,6 @@
 #include "stages/decode/colour.h"
 
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 static uint8_t divide_by_255(int value)
 {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "stages/decode/codec.h"
 #include "stages/decode/colour.h"
-#include "stages/decode/format.h"
 #include "stages/decode/orientation.h"
 
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
@@ -27,7 +27,7 @@ const fl_option fl_decode_options[] = {
 
 struct fl_decoder {
     fl_image_file file;
-    const fl_format *format;
+    const fl_codec *codec;
     fl_orientation orientation;
     fl_buffer upright;
 };
@@ -35,8 +35,7 @@ struct fl_decoder {
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
 {
     if (opts->channels != FL_GREY && opts->channels != FL_RGB)
-        return fl_fail(err, FL_ERR_VALUE, "channels is %d, but must be 1 (grey) or 3 (RGB)",
-                       opts->channels);
+        return fl_fail(err, FL_ERR_VALUE, "channels is %d, but must be 1 or 3", opts->channels);
     if (opts->background.count == 2)
         return fl_fail(err, FL_ERR_VALUE, "background must be one grey level or [r, g, b]");
     return FL_OK;
@@ -50,7 +49,7 @@ fl_decoder *fl_decoder_new(void)
 static void close_file(fl_decoder *decoder)
 {
     if (decoder->file.state)
-        decoder->format->close(&decoder->file);
+        decoder->codec->close(&decoder->file);
     decoder->file = (fl_image_file){.pixels = decoder->file.pixels};
 }
 
@@ -82,8 +81,8 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
     close_file(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = file;
-    FL_TRY(fl_format_find(file, &decoder->format, err));
-    FL_TRY(decoder->format->probe(&decoder->file, err));
+    FL_TRY(fl_codec_find(file, &decoder->codec, err));
+    FL_TRY(decoder->codec->probe(&decoder->file, err));
     FL_TRY(check_size(decoder->file.size, opts->max_pixels, err));
 
     decoder->orientation = (fl_orientation){0};
@@ -98,7 +97,7 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     const fl_decode_opts *opts = decoder->file.opts;
     fl_rect stored_rect = fl_orientation_source(decoder->orientation, decoder->file.size, rect);
     fl_patch stored;
-    FL_TRY(decoder->format->read(&decoder->file, stored_rect, &stored, err));
+    FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));
     if (stored.channels == FL_RGBA)
         fl_colour_remove_alpha(&stored, opts->background);
     if (stored.channels > opts->channels)

@@ -8,8 +8,8 @@
 
 #include <jerror.h> /* after jpeglib.h, whose configuration decides its codes */
 
+#include "stages/decode/codec.h"
 #include "stages/decode/colour.h"
-#include "stages/decode/format.h"
 
 /* Smooth chroma upsampling takes the side of a crop for the side of the picture, which changes
  * this many columns. */
@@ -227,4 +227,4 @@ static void jpeg_close(fl_image_file *file)
     free(reader);
 }
 
-const fl_format fl_format_jpeg = {jpeg_probe, jpeg_read, jpeg_close};
+const fl_codec fl_codec_jpeg = {jpeg_probe, jpeg_read, jpeg_close};

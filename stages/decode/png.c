@@ -4,7 +4,7 @@
 
 #include <png.h>
 
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 enum { SIGNATURE_BYTES = 8, CHUNK_HEAD_BYTES = 8, CHUNK_FRAME_BYTES = 12 };
 
@@ -134,4 +134,4 @@ static fl_status probe_png(fl_image_file *file, fl_error *err)
     return read_png(file, (fl_rect){0}, &(fl_patch){0}, err);
 }
 
-const fl_format fl_format_png = {probe_png, read_png};
+const fl_codec fl_codec_png = {probe_png, read_png};

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 enum { LARGEST_VALUE = 65535, LARGEST_NUMBER = 99999999 };
 
@@ -123,4 +123,4 @@ static fl_status pnm_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     return FL_OK;
 }
 
-const fl_format fl_format_pnm = {pnm_probe, pnm_read};
+const fl_codec fl_codec_pnm = {pnm_probe, pnm_read};

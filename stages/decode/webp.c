@@ -4,7 +4,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 static fl_status fail_webp(VP8StatusCode code, fl_error *err)
 {
@@ -72,4 +72,4 @@ static void webp_close(fl_image_file *file)
     WebPDemuxDelete(file->state);
 }
 
-const fl_format fl_format_webp = {webp_probe, webp_read, webp_close};
+const fl_codec fl_codec_webp = {webp_probe, webp_read, webp_close};

@@ -1,26 +1,26 @@
-#include "stages/decode/format.h"
+#include "stages/decode/codec.h"
 
 typedef struct {
     const char *start; /* '?' stands for any byte */
     size_t length;
-    const fl_format *format;
+    const fl_codec *codec;
     const char *name; /* of what is recognised only to be reported */
 } signature;
 
 #define STARTS(text) text, sizeof(text) - 1
 
 static const signature signatures[] = {
-    {STARTS("\xff\xd8\xff"), &fl_format_jpeg},
-    {STARTS("\x89PNG"), &fl_format_png},
-    {STARTS("RIFF????WEBP"), &fl_format_webp},
-    {STARTS("BM"), &fl_format_bmp},
-    {STARTS("GIF8"), &fl_format_gif},
-    {STARTS("P1"), &fl_format_pnm},
-    {STARTS("P2"), &fl_format_pnm},
-    {STARTS("P3"), &fl_format_pnm},
-    {STARTS("P4"), &fl_format_pnm},
-    {STARTS("P5"), &fl_format_pnm},
-    {STARTS("P6"), &fl_format_pnm},
+    {STARTS("\xff\xd8\xff"), &fl_codec_jpeg},
+    {STARTS("\x89PNG"), &fl_codec_png},
+    {STARTS("RIFF????WEBP"), &fl_codec_webp},
+    {STARTS("BM"), &fl_codec_bmp},
+    {STARTS("GIF8"), &fl_codec_gif},
+    {STARTS("P1"), &fl_codec_pnm},
+    {STARTS("P2"), &fl_codec_pnm},
+    {STARTS("P3"), &fl_codec_pnm},
+    {STARTS("P4"), &fl_codec_pnm},
+    {STARTS("P5"), &fl_codec_pnm},
+    {STARTS("P6"), &fl_codec_pnm},
     {STARTS("P7"), .name = "PAM"},
     {STARTS("II*\0"), .name = "TIFF"},
     {STARTS("MM\0*"), .name = "TIFF"},
@@ -57,17 +57,17 @@ static bool matches(const signature *known, fl_bytes bytes)
     return true;
 }
 
-fl_status fl_format_find(fl_bytes bytes, const fl_format **format, fl_error *err)
+fl_status fl_codec_find(fl_bytes bytes, const fl_codec **codec, fl_error *err)
 {
     if (bytes.size == 0)
         return fl_fail_sample(err, "the file is empty");
     for (const signature *known = signatures; known < signatures + FL_COUNT(signatures); known++) {
         if (!matches(known, bytes))
             continue;
-        if (!known->format)
+        if (!known->codec)
             return fl_fail_sample(err, "the file is %s, not JPEG, PNG, WebP, BMP, GIF or PNM",
                                   known->name);
-        *format = known->format;
+        *codec = known->codec;
         return FL_OK;
     }
     fl_error_set(err, FL_ERR_BAD_SAMPLE, "not an image in a known format; it starts with");

@@ -22,12 +22,12 @@ typedef struct {
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
-} fl_format;
+} fl_codec;
 
-extern const fl_format fl_format_jpeg, fl_format_png, fl_format_webp, fl_format_bmp, fl_format_gif,
-    fl_format_pnm;
+extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, fl_codec_gif,
+    fl_codec_pnm;
 
 /* Goes by the first bytes. The message for a file that cannot be read says what it is instead. */
-fl_status fl_format_find(fl_bytes bytes, const fl_format **format, fl_error *err);
+fl_status fl_codec_find(fl_bytes bytes, const fl_codec **codec, fl_error *err);
 
 #define fl_fail_sample(err, ...) fl_fail(err, FL_ERR_BAD_SAMPLE, __VA_ARGS__)
