@@ -46,6 +46,7 @@ typedef enum {
     FL_OPTION_REALS, /* fl_reals */
     FL_OPTION_ENUMS, /* fl_ints: indices in `names` */
     FL_OPTION_TEXTS, /* fl_texts */
+    FL_OPTION_LINES, /* fl_texts; a list, or the path of a file with an item on each line */
 } fl_option_type;
 
 typedef struct {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/source/table.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
@@ -240,6 +241,18 @@ static fl_status read_texts(const reading *r, const fl_node *node, void *out)
     return READ_LIST(r, node, read_text, (fl_texts *)out);
 }
 
+static fl_status read_lines(const reading *r, const fl_node *node, void *out)
+{
+    if (node->kind == FL_NODE_LIST)
+        return read_texts(r, node, out);
+    const char *path = NULL;
+    FL_TRY(read_path(r, node, &path));
+    if (fl_table_read_lines(path, r->arena, out, r->err) == FL_OK)
+        return FL_OK;
+    fl_error_context(r->err, "%s, the file that %s names", path, r->option->name);
+    return fl_error_at(r->err, node->place);
+}
+
 fl_status fl_value_read(const fl_option *option, const fl_node *node, void *field, fl_arena *arena,
                         fl_error *err)
 {
@@ -252,6 +265,7 @@ fl_status fl_value_read(const fl_option *option, const fl_node *node, void *fiel
         [FL_OPTION_RANGE] = read_range, [FL_OPTION_SWING] = read_range,
         [FL_OPTION_INTS] = read_ints,   [FL_OPTION_REALS] = read_reals,
         [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
+        [FL_OPTION_LINES] = read_lines,
     };
     return readers[option->type](&(reading){option, arena, err}, node, field);
 }

@@ -27,67 +27,114 @@ static fl_texts names_met(const fl_classes *classes)
                       (const char *const *)classes->names.data};
 }
 
-/* The name's number, or -1. */
-static int64_t find(const fl_classes *classes, const char *name)
+int64_t fl_classes_find(const fl_classes *classes, const char *name)
 {
     entry **found = tfind(&(entry){.name = name}, &classes->tree, compare_entries);
     return found ? (*found)->number : -1;
 }
 
-fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number, fl_error *err)
+static fl_status add(fl_classes *classes, const char *name, fl_error *err)
 {
-    *number = find(classes, name);
-    if (*number >= 0)
-        return FL_OK;
-    *number = names_met(classes).count;
     entry *added = fl_arena_alloc(&classes->arena, sizeof *added);
     const char *copy = fl_arena_text(&classes->arena, name, strlen(name));
     if (!added || !copy)
         return fl_fail_memory(err);
-    *added = (entry){copy, *number};
+    *added = (entry){copy, names_met(classes).count};
     if (!tsearch(added, &classes->tree, compare_entries))
         return fl_fail_memory(err);
     return fl_buffer_append(&classes->names, &copy, sizeof copy, err);
 }
 
-static fl_status copy_sorted(fl_texts names, fl_listing *listing, fl_error *err)
+fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err)
 {
-    const char **sorted = fl_arena_alloc(&listing->arena, names.count * sizeof *sorted);
+    classes->is_closed = listed.count > 0;
+    for (int i = 0; i < listed.count; i++) {
+        if (fl_classes_find(classes, listed.at[i]) >= 0)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "source.classes names '%s' twice, the second time as item %d",
+                           listed.at[i], i + 1);
+        FL_TRY(add(classes, listed.at[i], err));
+    }
+    return FL_OK;
+}
+
+static fl_status refuse_unlisted(fl_classes *classes, const char *name, fl_error *err)
+{
+    fl_texts listed = names_met(classes);
+    const char **choices = fl_arena_alloc(&classes->arena, (listed.count + 1) * sizeof *choices);
+    if (!choices)
+        return fl_fail_memory(err);
+    memcpy(choices, listed.at, listed.count * sizeof *choices);
+    fl_error_set(err, FL_ERR_VALUE, "the class '%s' is not in source.classes", name);
+    return fl_text_suggest(err, name, choices);
+}
+
+fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number, fl_error *err)
+{
+    *number = fl_classes_find(classes, name);
+    if (*number >= 0)
+        return FL_OK;
+    if (classes->is_closed)
+        return refuse_unlisted(classes, name, err);
+    *number = names_met(classes).count;
+    return add(classes, name, err);
+}
+
+fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error *err)
+{
+    return classes->is_closed ? FL_OK : fl_classes_meet(classes, name, &(int64_t){0}, err);
+}
+
+static int compare_ignoring_case(const void *a, const void *b)
+{
+    int order = strcasecmp(*(const char *const *)a, *(const char *const *)b);
+    return order ? order : compare_names(a, b);
+}
+
+/* NULL when out of memory. */
+static const char **sorted_copy(fl_texts names, int (*compare)(const void *, const void *),
+                                fl_arena *arena)
+{
+    const char **sorted = fl_arena_alloc(arena, names.count * sizeof *sorted);
+    for (int i = 0; sorted && i < names.count; i++)
+        if (!(sorted[i] = fl_arena_text(arena, names.at[i], strlen(names.at[i]))))
+            return NULL;
+    if (sorted)
+        qsort(sorted, names.count, sizeof *sorted, compare);
+    return sorted;
+}
+
+fl_status fl_classes_refuse_twins(fl_classes *classes, fl_error *err)
+{
+    fl_texts met = names_met(classes);
+    const char **sorted = sorted_copy(met, compare_ignoring_case, &classes->arena);
     if (!sorted)
         return fl_fail_memory(err);
-    for (int i = 0; i < names.count; i++)
-        if (!(sorted[i] = fl_arena_text(&listing->arena, names.at[i], strlen(names.at[i]))))
-            return fl_fail_memory(err);
-    qsort(sorted, names.count, sizeof *sorted, compare_names);
-    listing->classes = (fl_texts){names.count, sorted};
+    for (int i = 1; i < met.count && !classes->is_closed; i++)
+        if (strcasecmp(sorted[i - 1], sorted[i]) == 0)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "the classes '%s' and '%s' differ only in letter case; spell them "
+                           "alike, or list both in source.classes",
+                           sorted[i - 1], sorted[i]);
     return FL_OK;
 }
 
 fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *err)
 {
     fl_texts met = names_met(classes);
-    listing->classes = listing->opts->classes;
-    if (listing->classes.count == 0)
-        FL_TRY(copy_sorted(met, listing, err));
-
+    if (classes->is_closed || met.count == 0)
+        return FL_OK;
+    const char **sorted = sorted_copy(met, compare_names, &listing->arena);
     int64_t *labels = fl_arena_alloc(&classes->arena, met.count * sizeof *labels);
-    if (!labels)
+    if (!sorted || !labels)
         return fl_fail_memory(err);
-    for (int number = 0; number < met.count; number++)
-        labels[number] = FL_NO_LABEL;
-    for (int label = 0; label < listing->classes.count; label++) {
-        int64_t number = find(classes, listing->classes.at[label]);
-        if (number >= 0)
-            labels[number] = label;
-    }
+    listing->classes = (fl_texts){met.count, sorted};
+    for (int label = 0; label < met.count; label++)
+        labels[fl_classes_find(classes, sorted[label])] = label;
     for (size_t i = 0; i < fl_listing_size(listing); i++) {
-        fl_sample *sample = fl_listing_sample(listing, i);
-        if (sample->label == FL_NO_LABEL)
-            continue;
-        if (labels[sample->label] == FL_NO_LABEL)
-            return fl_fail(err, FL_ERR_VALUE, "%s is of class '%s', which source.classes lacks",
-                           fl_listing_name(listing, i), met.at[sample->label]);
-        sample->label = labels[sample->label];
+        fl_entry *sample = fl_listing_entry(listing, i);
+        if (sample->label != FL_NO_LABEL)
+            sample->label = labels[sample->label];
     }
     return FL_OK;
 }

@@ -7,14 +7,27 @@
 typedef struct {
     void *tree;      /* for tsearch */
     fl_buffer names; /* of const char *, by number */
+    bool is_closed;  /* the recipe has listed the classes, and numbers are already labels */
     fl_arena arena;
 } fl_classes;
 
-/* Gives the name's number: a new one if it has not been met. */
+/* `listed` is `source.classes`, which may be empty. */
+fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err);
+
+/* The name's number, or -1. */
+int64_t fl_classes_find(const fl_classes *classes, const char *name);
+
+/* Gives the name's number. A new name gets the next one, or is refused if classes were listed. */
 fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number, fl_error *err);
 
-/* Sets the listing's classes, to `source.classes` or else to the names met, sorted, and replaces
- * the numbers that its samples carry by labels. Refuses a sample of a class that is not listed. */
+/* A class folder takes a label even if it is empty, unless classes were listed. */
+fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error *err);
+
+/* For names that people typed, where Cat beside cat is more likely a slip than a class. */
+fl_status fl_classes_refuse_twins(fl_classes *classes, fl_error *err);
+
+/* Unless classes were listed, makes the names met, sorted, the listing's classes, and replaces the
+ * numbers that its samples carry by labels. */
 fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *err);
 
 void fl_classes_free(fl_classes *classes);

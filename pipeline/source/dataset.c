@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,18 +12,45 @@
 
 #include <xxhash.h>
 
-#include "pipeline/source/listing.h"
+#include "pipeline/source/list.h"
 #include "pipeline/source/names.h"
+#include "pipeline/source/shard_paths.h"
+#include "pipeline/source/shards.h"
 #include "pipeline/source/tree.h"
+
+static const char *const label_type_names[] = {
+    [FL_LABELS_AUTO] = "auto",
+    [FL_LABELS_INTEGER] = "integer",
+    [FL_LABELS_REAL] = "real",
+    [FL_LABELS_NAME] = "name",
+    NULL,
+};
 
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .required = true, .no_fingerprint = true,
            .help = "a folder, a label list, or tar shards by path, glob or {000..146} range"),
-    FL_OPT(fl_source_opts, classes, TEXTS, .help = "the class names in the order of their labels"),
+    FL_OPT(fl_source_opts, classes, LINES,
+           .help = "the class names in the order of their labels; without it, those found, sorted"),
+    FL_OPT(fl_source_opts, columns, TEXTS,
+           .help = "a list's path column and then its label columns, by heading or by number from "
+                   "1; for shards, the image's extension and then the label's"),
+    FL_OPT(fl_source_opts, label_type, ENUM, .def = "auto", .names = label_type_names,
+           .help = "what the labels of a list or of shards are; auto goes by their values"),
+    FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
+           .help = "the folder that a list's paths start from; without it, the list's own"),
+    FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,
+           .help = "turns a list's ids into paths, such as \"{id}.jpg\""),
+    FL_OPT(fl_source_opts, delimiter, TEXT,
+           .help = "between a list's cells: one character, or tab, comma, semicolon or space; "
+                   "without it, the one that splits every row alike"),
+    FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
+           .help = "lines to pass over at the top of a list"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
            .help = "treat a missing file as a bad sample instead of failing its batch"),
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
            .no_fingerprint = true, .help = "a larger file is a bad sample"),
+    FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
+           .help = "the folder that keeps shards' indexes; without it, ~/.cache/feedline/index"),
     {0},
 };
 
@@ -31,24 +59,104 @@ struct fl_dataset {
     uint64_t fingerprint;
 };
 
+static const float *real_label(const fl_listing *listing, size_t index)
+{
+    return (const float *)listing->values.data + index * listing->columns;
+}
+
+static uint64_t add_word(uint64_t hash, uint64_t word)
+{
+    word = htole64(word);
+    return XXH3_64bits_withSeed(&word, sizeof word, hash);
+}
+
+/* Checkpoints hold it: the result must never change. */
 static uint64_t fingerprint(const fl_listing *listing)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < fl_listing_size(listing); i++) {
         const char *name = fl_listing_name(listing, i);
-        uint64_t label = htole64(fl_listing_sample(listing, i)->label);
         hash = XXH3_64bits_withSeed(name, strlen(name), hash);
-        hash = XXH3_64bits_withSeed(&label, sizeof label, hash);
+        if (listing->columns == 0)
+            hash = add_word(hash, fl_listing_entry(listing, i)->label);
+        for (int column = 0; column < listing->columns; column++) {
+            uint32_t bits;
+            memcpy(&bits, real_label(listing, i) + column, sizeof bits);
+            hash = add_word(hash, bits);
+        }
     }
     return hash;
 }
 
+/* An option that the source would ignore is more likely a misunderstanding. */
+static fl_status refuse_list_options(const fl_source_opts *opts, bool is_folder, fl_error *err)
+{
+    const struct {
+        bool given;
+        const char *name;
+    } options[] = {
+        {opts->root, "root"},
+        {opts->pattern, "pattern"},
+        {opts->delimiter, "delimiter"},
+        {opts->skip_rows > 0, "skip_rows"},
+        {is_folder && opts->columns.count > 0, "columns"},
+        {is_folder && opts->label_type != FL_LABELS_AUTO, "label_type"},
+    };
+    for (size_t i = 0; i < FL_COUNT(options); i++)
+        if (options[i].given)
+            return fl_fail(err, FL_ERR_VALUE, "source.%s is for label lists, but source.path is %s",
+                           options[i].name, is_folder ? "a folder" : "tar shards");
+    return FL_OK;
+}
+
+static fl_status list_by_kind(fl_listing *listing, const fl_log *log, fl_error *err)
+{
+    const char *path = listing->opts->path;
+    struct stat about;
+    bool is_tar = true;
+    if (stat(path, &about) != 0) {
+        if (!fl_shard_paths_is_pattern(path))
+            return fl_fail(err, FL_ERR_VALUE, "%m");
+    } else if (S_ISDIR(about.st_mode)) {
+        FL_TRY(refuse_list_options(listing->opts, true, err));
+        return fl_tree_list(listing, log, err);
+    } else {
+        FL_TRY(fl_tar_recognise(path, &is_tar, err));
+    }
+    if (!is_tar)
+        return fl_list_read(listing, about.st_size, log, err);
+    FL_TRY(refuse_list_options(listing->opts, false, err));
+    return fl_shards_list(listing, log, err);
+}
+
+static fl_status note_empty_classes(fl_listing *listing, fl_error *err)
+{
+    if (listing->classes.count == 0 || listing->columns > 0)
+        return FL_OK;
+    bool *is_used = calloc(listing->classes.count, sizeof *is_used), is_labelled = false;
+    if (!is_used)
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < fl_listing_size(listing); i++)
+        if (fl_listing_entry(listing, i)->label != FL_NO_LABEL)
+            is_used[fl_listing_entry(listing, i)->label] = is_labelled = true;
+    for (int label = 0; is_labelled && label < listing->classes.count; label++)
+        if (!is_used[label])
+            fl_listing_omit(listing, FL_OMIT_EMPTY_CLASS, listing->classes.at[label]);
+    free(is_used);
+    return FL_OK;
+}
+
 static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
 {
-    FL_TRY(fl_tree_list(listing, log, err));
-    if (fl_listing_size(listing) == 0)
-        return fl_fail(err, FL_ERR_VALUE, "no images found");
-    return FL_OK;
+    FL_TRY(list_by_kind(listing, log, err));
+    FL_TRY(note_empty_classes(listing, err));
+    fl_listing_report(listing, log);
+    if (fl_listing_size(listing) > 0)
+        return FL_OK;
+    fl_error_set(err, FL_ERR_VALUE, "no images found");
+    if (fl_name_has_extension(listing->omissions[FL_OMIT_NOT_IMAGE].example, "tar"))
+        fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar");
+    return FL_ERR_VALUE;
 }
 
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
@@ -58,7 +166,7 @@ fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_data
     if (!*dataset)
         return fl_fail_memory(err);
     fl_listing *listing = &(*dataset)->listing;
-    listing->opts = opts;
+    *listing = (fl_listing){.opts = opts, .classes = opts->classes};
     if (list(listing, log, err) != FL_OK) {
         fl_dataset_destroy(dataset);
         return fl_error_context(err, "%s", opts->path);
@@ -80,6 +188,11 @@ int64_t fl_dataset_size(const fl_dataset *dataset)
     return (int64_t)fl_listing_size(&dataset->listing);
 }
 
+int64_t fl_dataset_faults(const fl_dataset *dataset)
+{
+    return fl_listing_faults(&dataset->listing);
+}
+
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset)
 {
     return dataset->fingerprint;
@@ -90,53 +203,82 @@ fl_texts fl_dataset_classes(const fl_dataset *dataset)
     return dataset->listing.classes;
 }
 
+/* NULL if the sample is a file of its own. */
+static const fl_extent *extent_of(const fl_listing *listing, int64_t index)
+{
+    return listing->extents.size > 0 ? (const fl_extent *)listing->extents.data + index : NULL;
+}
+
 char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size)
 {
-    fl_name_join(dataset->listing.root, fl_listing_name(&dataset->listing, index), out, out_size);
+    const fl_listing *listing = &dataset->listing;
+    const fl_extent *extent = extent_of(listing, index);
+    const char *name = fl_listing_name(listing, index);
+    if (extent)
+        snprintf(out, out_size, "%s:%s%s", extent->shard, listing->root, name);
+    else
+        fl_name_join(listing->root, name, out, out_size);
     return out;
 }
 
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset)
 {
-    (void)dataset;
-    return (fl_label_format){FL_INT64, 0};
+    int columns = dataset->listing.columns;
+    return (fl_label_format){columns > 0 ? FL_FLOAT32 : FL_INT64, columns};
 }
 
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
 {
-    memcpy(label, &fl_listing_sample(&dataset->listing, index)->label, sizeof(int64_t));
+    const fl_listing *listing = &dataset->listing;
+    if (listing->columns > 0)
+        memcpy(label, real_label(listing, index), listing->columns * sizeof(float));
+    else
+        memcpy(label, &fl_listing_entry(listing, index)->label, sizeof(int64_t));
 }
 
-static fl_status read_file(int file, int64_t max_size, fl_buffer *bytes, fl_error *err)
+static fl_status read_extent(int file, const fl_extent *extent, int64_t max_size, fl_buffer *bytes,
+                             fl_error *err)
+{
+    if (extent->size > max_size)
+        return fl_fail(err, FL_ERR_BAD_SAMPLE, "%lld bytes, over source.max_file_size (%lld)",
+                       (long long)extent->size, (long long)max_size);
+    FL_TRY(fl_buffer_resize(bytes, extent->size, err));
+    for (int64_t done = 0, got; done < extent->size; done += got) {
+        got = TEMP_FAILURE_RETRY(
+            pread(file, bytes->data + done, extent->size - done, extent->offset + done));
+        if (got <= 0)
+            return fl_fail(err, FL_ERR_IO, got < 0 ? "%m" : "the file has become shorter");
+    }
+    return FL_OK;
+}
+
+static fl_status read_whole(int file, int64_t max_size, fl_buffer *bytes, fl_error *err)
 {
     struct stat about;
     if (fstat(file, &about) != 0)
         return fl_fail(err, FL_ERR_IO, "%m");
     if (!S_ISREG(about.st_mode))
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
-    if (about.st_size > max_size)
-        return fl_fail(err, FL_ERR_BAD_SAMPLE, "%lld bytes, over source.max_file_size (%lld)",
-                       (long long)about.st_size, (long long)max_size);
-    FL_TRY(fl_buffer_resize(bytes, about.st_size, err));
-    for (size_t done = 0; done < bytes->size;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(file, bytes->data + done, bytes->size - done));
-        if (got <= 0)
-            return fl_fail(err, FL_ERR_IO, got < 0 ? "%m" : "the file has shrunk");
-        done += got;
-    }
-    return FL_OK;
+    return read_extent(file, &(fl_extent){.size = about.st_size}, max_size, bytes, err);
 }
 
+/* No descriptor outlives a read: shards can outnumber the limit, and one held across a remount of
+ * the storage would fail for good. */
 fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
 {
-    char path[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
-    fl_dataset_path(dataset, index, path, sizeof path);
+    const fl_extent *extent = extent_of(&dataset->listing, index);
+    char buffer[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
+    const char *path =
+        extent ? extent->shard : fl_dataset_path(dataset, index, buffer, sizeof buffer);
+    /* Without O_NONBLOCK, a FIFO would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (file < 0) {
         fl_status status = errno == ENOENT || errno == ENOTDIR ? FL_ERR_MISSING : FL_ERR_IO;
         return fl_fail(err, status, "%m");
     }
-    fl_status status = read_file(file, dataset->listing.opts->max_file_size, bytes, err);
+    int64_t max_size = dataset->listing.opts->max_file_size;
+    fl_status status = extent ? read_extent(file, extent, max_size, bytes, err)
+                              : read_whole(file, max_size, bytes, err);
     close(file);
     return status;
 }

@@ -9,10 +9,17 @@
 /* The label that PyTorch's losses ignore. */
 enum { FL_NO_LABEL = -100 };
 
+typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
+
 /* The recipe's `source` section. */
 typedef struct {
     const char *path;
     fl_texts classes;
+    fl_texts columns;
+    fl_label_type label_type;
+    const char *root, *pattern, *delimiter;
+    int skip_rows;
+    const char *index_cache;
     bool allow_missing;
     int64_t max_file_size;
 } fl_source_opts;
@@ -36,6 +43,9 @@ void fl_dataset_destroy(fl_dataset **dataset);
 
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
+
+/* How many faults, each told to the log, cost the source samples: a cut shard, a missing label. */
+int64_t fl_dataset_faults(const fl_dataset *dataset);
 
 /* Covers the ordered relative names and the labels, not where the dataset lies. */
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);

@@ -1,17 +1,61 @@
 #include "pipeline/source/listing.h"
 
+#include <stdio.h>
 #include <string.h>
+
+static const struct {
+    const char *text;
+    bool is_fault;
+} omission_kinds[FL_OMIT_KIND_COUNT] = {
+    [FL_OMIT_HIDDEN] = {"hidden names left out"},
+    [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
+    [FL_OMIT_LOOP] = {"links left out as loops"},
+    [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders"},
+    [FL_OMIT_REPLACED] = {"members left out for a later one of the same name"},
+    [FL_OMIT_EMPTY_CLASS] = {"empty classes, which keep their labels"},
+    [FL_OMIT_UNREADABLE] = {"links and special files left out (tar -h follows links)", true},
+    [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
+    [FL_OMIT_NO_IMAGE] = {"labels left out for lack of an image", true},
+};
 
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err)
 {
-    fl_sample sample = {listing->names.size, label};
+    fl_entry sample = {listing->names.size, label};
     FL_TRY(fl_buffer_append(&listing->names, name, strlen(name) + 1, err));
-    return fl_buffer_append(&listing->samples, &sample, sizeof sample, err);
+    return fl_buffer_append(&listing->entries, &sample, sizeof sample, err);
+}
+
+void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name)
+{
+    fl_omission *omission = &listing->omissions[kind];
+    if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
+        snprintf(omission->example, sizeof omission->example, "%s", name);
+}
+
+void fl_listing_report(const fl_listing *listing, const fl_log *log)
+{
+    for (int kind = 0; kind < FL_OMIT_KIND_COUNT; kind++) {
+        const fl_omission *omission = &listing->omissions[kind];
+        if (omission->count > 0)
+            fl_log_line(log, "%s: %s: %lld, %s %s", listing->opts->path, omission_kinds[kind].text,
+                        (long long)omission->count, omission->count > 1 ? "such as" : "namely",
+                        omission->example);
+    }
+}
+
+int64_t fl_listing_faults(const fl_listing *listing)
+{
+    int64_t faults = listing->damaged_shards;
+    for (int kind = 0; kind < FL_OMIT_KIND_COUNT; kind++)
+        faults += omission_kinds[kind].is_fault ? listing->omissions[kind].count : 0;
+    return faults;
 }
 
 void fl_listing_free(fl_listing *listing)
 {
     fl_buffer_free(&listing->names);
-    fl_buffer_free(&listing->samples);
+    fl_buffer_free(&listing->entries);
+    fl_buffer_free(&listing->extents);
+    fl_buffer_free(&listing->values);
     fl_arena_free(&listing->arena);
 }

@@ -7,32 +7,69 @@
 typedef struct {
     size_t name; /* an offset into the listing's `names` */
     int64_t label;
-} fl_sample;
+} fl_entry;
 
-/* Starts zeroed, apart from `opts`. */
+/* What a listing passes over, and the log is told of. */
+typedef enum {
+    FL_OMIT_HIDDEN,
+    FL_OMIT_NOT_IMAGE,
+    FL_OMIT_LOOP,
+    FL_OMIT_LOOSE,
+    FL_OMIT_REPLACED,
+    FL_OMIT_EMPTY_CLASS,
+    FL_OMIT_UNREADABLE,
+    FL_OMIT_NO_LABEL,
+    FL_OMIT_NO_IMAGE,
+    FL_OMIT_KIND_COUNT
+} fl_omission_kind;
+
+typedef struct {
+    int64_t count;
+    char example[256]; /* the first by name */
+} fl_omission;
+
+/* Where a sample lies within a shard. */
+typedef struct {
+    const char *shard;
+    int64_t offset, size;
+} fl_extent;
+
 typedef struct {
     const fl_source_opts *opts;
-    const char *root;  /* the folder that names are relative to */
+    const char *root;  /* the folder that names are relative to, on disk or within the shards */
     fl_buffer names;   /* each ending in a NUL */
-    fl_buffer samples; /* of fl_sample */
+    fl_buffer entries; /* of fl_entry */
+    fl_buffer extents; /* of fl_extent, one for each sample; empty if samples are files */
+    fl_buffer values;  /* of float, `columns` for each sample */
+    int columns;       /* 0 if the labels are the samples' integers */
     fl_texts classes;
     fl_arena arena; /* holds the texts above */
+    fl_omission omissions[FL_OMIT_KIND_COUNT];
+    int64_t damaged_shards;
 } fl_listing;
 
 static inline size_t fl_listing_size(const fl_listing *listing)
 {
-    return listing->samples.size / sizeof(fl_sample);
+    return listing->entries.size / sizeof(fl_entry);
 }
 
-static inline fl_sample *fl_listing_sample(const fl_listing *listing, size_t index)
+static inline fl_entry *fl_listing_entry(const fl_listing *listing, size_t index)
 {
-    return (fl_sample *)listing->samples.data + index;
+    return (fl_entry *)listing->entries.data + index;
 }
 
 static inline const char *fl_listing_name(const fl_listing *listing, size_t index)
 {
-    return (const char *)listing->names.data + fl_listing_sample(listing, index)->name;
+    return (const char *)listing->names.data + fl_listing_entry(listing, index)->name;
 }
 
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err);
+void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name);
+
+/* Logs a line for each kind of omission. */
+void fl_listing_report(const fl_listing *listing, const fl_log *log);
+
+/* The damaged shards, and the omissions that cost a sample. */
+int64_t fl_listing_faults(const fl_listing *listing);
+
 void fl_listing_free(fl_listing *listing);

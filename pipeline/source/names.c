@@ -52,16 +52,10 @@ bool fl_name_join(const char *folder, const char *name, char *out, size_t out_si
     return (size_t)snprintf(out, out_size, "%.*s%s%s", (int)length, folder, slash, name) < out_size;
 }
 
-void fl_omission_add(fl_omission *omission, const char *name)
+fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err)
 {
-    if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
-        snprintf(omission->example, sizeof omission->example, "%s", name);
-}
-
-void fl_omission_log(const fl_omission *omission, const fl_log *log, const char *source,
-                     const char *what)
-{
-    if (omission->count > 0)
-        fl_log_line(log, "%s: %s: %zu%s %s", source, what, omission->count,
-                    omission->count > 1 ? ", such as" : ", namely", omission->example);
+    if (!fl_name_join(folder, name, path, PATH_MAX))
+        return fl_fail(err, FL_ERR_VALUE, "a path is over %d bytes long: %.200s...", PATH_MAX - 1,
+                       path);
+    return FL_OK;
 }

@@ -1,10 +1,11 @@
-/* What a file's name says about it, and a count of the files that a source passes over. */
+/* What a file's name says about it, and joining names into paths. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "pipeline/support/log.h"
+#include "kernels/status.h"
 
 /* The part of `path` after its last slash. */
 const char *fl_name_base(const char *path);
@@ -22,14 +23,5 @@ bool fl_name_is_hidden(const char *path);
  * had to be cut. */
 bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size);
 
-/* One kind of thing left out: how many, and the first by name. Starts zeroed. */
-typedef struct {
-    size_t count;
-    char example[256];
-} fl_omission;
-
-void fl_omission_add(fl_omission *omission, const char *name);
-
-/* Logs "SOURCE: WHAT: COUNT, such as EXAMPLE", unless the count is 0. */
-void fl_omission_log(const fl_omission *omission, const fl_log *log, const char *source,
-                     const char *what);
+/* The same for a path that has to be whole. */
+fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err);

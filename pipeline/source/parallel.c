@@ -1,6 +1,6 @@
 #include "pipeline/source/parallel.h"
 
-#include <pthread.h>
+#include "pipeline/support/thread.h"
 
 typedef struct {
     const fl_parallel_work *work;
@@ -41,7 +41,8 @@ fl_status fl_parallel_run(const fl_parallel_work *work, fl_error *err)
     pthread_t others[FL_MAX_PARALLEL_THREADS];
     size_t started = 0;
     /* The caller works too, so threads that cannot start only cost time. */
-    while (started + 1 < wanted && !pthread_create(&others[started], NULL, work_through, &shared))
+    while (started + 1 < wanted && fl_thread_start(&others[started], "feedline-scan", work_through,
+                                                   &shared, &(fl_error){0}) == FL_OK)
         started++;
     work_through(&shared);
     while (started > 0)

@@ -18,38 +18,26 @@
  * trees nest a link or two, so those that lie deeper in links are counted and limited. */
 enum { ORDINARY_LINKS = 2, MAX_FOLDERS_DEEP_IN_LINKS = 100000 };
 
-typedef enum { HIDDEN, NOT_IMAGE, LOOP, LOOSE, EMPTY_CLASS, OMISSION_COUNT } omission_kind;
-
-static const char *const omission_texts[OMISSION_COUNT] = {
-    [HIDDEN] = "hidden names left out",
-    [NOT_IMAGE] = "files left out as not images",
-    [LOOP] = "links left out as loops",
-    [LOOSE] = "images left out for lying beside the class folders",
-    [EMPTY_CLASS] = "empty classes, which keep their labels",
-};
-
 typedef struct folder folder;
 struct folder {
     const char *path; /* from the root, whose own is empty */
     const folder *parent;
-    folder *class_folder; /* the ancestor just below the root; NULL for the root */
-    int links;            /* followed on the way here */
+    const folder *class_folder; /* the ancestor just below the root; NULL for the root */
+    int links;                  /* followed on the way here */
     dev_t device;
     ino_t inode;
     bool is_loop;
     fl_buffer images; /* names, each ending in a NUL */
     size_t image_count;
-    size_t class_size; /* of a class folder: the images at any depth */
 };
 
 typedef struct {
     fl_listing *listing;
     fl_buffer folders;    /* of folder *: the levels that have been scanned, or are being */
     size_t level_start;   /* the first of `folders` that is being scanned */
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock; /* guards the rest, and the listing's omissions */
     fl_buffer next_level; /* of folder * */
     size_t deep_in_links;
-    fl_omission omissions[OMISSION_COUNT];
     fl_arena arena;
 } tree_walk;
 
@@ -63,20 +51,13 @@ static folder *folder_at(const tree_walk *walk, size_t index)
     return ((folder **)walk->folders.data)[index];
 }
 
-static void omit(tree_walk *walk, omission_kind kind, const char *parent, const char *name)
+static void omit(tree_walk *walk, fl_omission_kind kind, const char *parent, const char *name)
 {
     char path[PATH_MAX];
     fl_name_join(parent, name, path, sizeof path);
     pthread_mutex_lock(&walk->lock);
-    fl_omission_add(&walk->omissions[kind], path);
+    fl_listing_omit(walk->listing, kind, path);
     pthread_mutex_unlock(&walk->lock);
-}
-
-static fl_status join(const char *parent, const char *name, char path[PATH_MAX], fl_error *err)
-{
-    if (!fl_name_join(parent, name, path, PATH_MAX))
-        return fl_fail(err, FL_ERR_VALUE, "a path is over %d bytes long: %s", PATH_MAX - 1, path);
-    return FL_OK;
 }
 
 /* The caller holds the lock. */
@@ -84,7 +65,7 @@ static fl_status queue_folder(tree_walk *walk, const folder *parent, const char 
                               fl_error *err)
 {
     char path[PATH_MAX];
-    FL_TRY(join(parent->path, name, path, err));
+    FL_TRY(fl_name_path(parent->path, name, path, err));
     folder *child = fl_arena_alloc(&walk->arena, sizeof *child);
     if (!child || !(child->path = fl_arena_text(&walk->arena, path, strlen(path))))
         return fl_fail_memory(err);
@@ -119,7 +100,7 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
         return FL_OK;
     if (fl_name_is_hidden(name)) {
-        omit(walk, HIDDEN, here->path, name);
+        omit(walk, FL_OMIT_HIDDEN, here->path, name);
         return FL_OK;
     }
     bool is_link;
@@ -131,7 +112,7 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
         return status;
     }
     if (type != DT_REG || !fl_name_is_image(name)) {
-        omit(walk, NOT_IMAGE, here->path, name);
+        omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
         return FL_OK;
     }
     here->image_count++;
@@ -153,7 +134,7 @@ static fl_status read_folder(tree_walk *walk, folder *here, DIR *stream, fl_erro
     for (const folder *above = here->parent; above; above = above->parent)
         here->is_loop |= above->device == here->device && above->inode == here->inode;
     if (here->is_loop) {
-        omit(walk, LOOP, "", here->path);
+        omit(walk, FL_OMIT_LOOP, "", here->path);
         return FL_OK;
     }
     for (;;) {
@@ -171,7 +152,7 @@ static fl_status scan_folder(void *context, size_t index, int thread, fl_error *
     tree_walk *walk = context;
     folder *here = folder_at(walk, walk->level_start + index);
     char path[PATH_MAX];
-    FL_TRY(join(walk->listing->root, here->path, path, err));
+    FL_TRY(fl_name_path(walk->listing->root, here->path, path, err));
     DIR *stream = opendir(path);
     if (!stream)
         return fail_to_list(here, err);
@@ -210,8 +191,8 @@ static int compare_folders(const void *left, const void *right)
 
 static int compare_samples(const void *a, const void *b, void *names)
 {
-    return fl_text_compare((char *)names + ((const fl_sample *)a)->name,
-                           (char *)names + ((const fl_sample *)b)->name);
+    return fl_text_compare((char *)names + ((const fl_entry *)a)->name,
+                           (char *)names + ((const fl_entry *)b)->name);
 }
 
 static fl_status add_images(fl_listing *listing, folder *from, int64_t label, fl_error *err)
@@ -222,12 +203,12 @@ static fl_status add_images(fl_listing *listing, folder *from, int64_t label, fl
     const char *name = (const char *)from->images.data;
     for (size_t i = 0; i < from->image_count; i++, name += strlen(name) + 1) {
         char path[PATH_MAX];
-        FL_TRY(join(from->path, name, path, err));
+        FL_TRY(fl_name_path(from->path, name, path, err));
         FL_TRY(fl_listing_add(listing, path, label, err));
     }
     fl_buffer_free(&from->images);
-    qsort_r(fl_listing_sample(listing, first), from->image_count, sizeof(fl_sample),
-            compare_samples, listing->names.data);
+    qsort_r(fl_listing_entry(listing, first), from->image_count, sizeof(fl_entry), compare_samples,
+            listing->names.data);
     return FL_OK;
 }
 
@@ -237,10 +218,10 @@ static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_erro
           compare_folders);
     for (size_t i = 1; i < folder_count(walk); i++) {
         folder *here = folder_at(walk, i);
-        if (here->is_loop)
+        if (here == here->class_folder && !here->is_loop)
+            FL_TRY(fl_classes_meet_folder(classes, here->path, err));
+        if (here->image_count == 0)
             continue;
-        if (here == here->class_folder && here->class_size == 0)
-            omit(walk, EMPTY_CLASS, "", here->path);
         int64_t number;
         FL_TRY(fl_classes_meet(classes, here->class_folder->path, &number, err));
         FL_TRY(add_images(walk->listing, here, number, err));
@@ -251,17 +232,14 @@ static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_erro
 static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err)
 {
     size_t in_classes = 0;
-    for (size_t i = 1; i < folder_count(walk); i++) {
-        const folder *here = folder_at(walk, i);
-        here->class_folder->class_size += here->image_count;
-        in_classes += here->image_count;
-    }
+    for (size_t i = 1; i < folder_count(walk); i++)
+        in_classes += folder_at(walk, i)->image_count;
     folder *root = folder_at(walk, 0);
     if (in_classes == 0)
         return add_images(walk->listing, root, FL_NO_LABEL, err);
     const char *name = (const char *)root->images.data;
     for (size_t i = 0; i < root->image_count; i++, name += strlen(name) + 1)
-        omit(walk, LOOSE, "", name);
+        omit(walk, FL_OMIT_LOOSE, "", name);
     return add_class_folders(walk, classes, err);
 }
 
@@ -269,10 +247,9 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
                       fl_error *err)
 {
     FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
+    FL_TRY(fl_classes_start(classes, walk->listing->opts->classes, err));
     FL_TRY(scan_levels(walk, log, err));
     FL_TRY(add_samples(walk, classes, err));
-    for (int kind = 0; kind < OMISSION_COUNT; kind++)
-        fl_omission_log(&walk->omissions[kind], log, walk->listing->root, omission_texts[kind]);
     return fl_classes_settle(classes, walk->listing, err);
 }
 

@@ -81,6 +81,33 @@ int fl_text_compare(const char *a, const char *b)
     return (int)in_a - (int)in_b;
 }
 
+/* Of the blank that `at` starts with, or 0. */
+static size_t blank_length(const char *at)
+{
+    if (at[0] == '\xc2' && at[1] == '\xa0')
+        return 2;
+    return isspace((unsigned char)*at) != 0;
+}
+
+char *fl_text_trim(char *text)
+{
+    while (blank_length(text) > 0)
+        text += blank_length(text);
+    char *end = text;
+    for (char *at = text; *at;) {
+        size_t blank = blank_length(at);
+        at += blank > 0 ? blank : 1;
+        end = blank > 0 ? end : at;
+    }
+    *end = '\0';
+    return text;
+}
+
+size_t fl_text_mark_length(const char *start, size_t size)
+{
+    return size >= 3 && memcmp(start, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+}
+
 bool fl_text_to_bytes(const char *text, int64_t *bytes)
 {
     static const char units[] = "KMGT";

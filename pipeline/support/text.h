@@ -15,6 +15,12 @@ char *fl_text_escape(const char *text, char *out, size_t out_size);
  * not UTF-8 counting as a surrogate. */
 int fl_text_compare(const char *a, const char *b);
 
+/* Cuts blanks, no-break spaces among them, off both ends in place, and returns the new start. */
+char *fl_text_trim(char *text);
+
+/* The length of the UTF-8 byte-order mark with which Windows starts a file, or 0. */
+size_t fl_text_mark_length(const char *start, size_t size);
+
 /* Reads 4096, 64K, 256M, 1.5G or 2T, in powers of 1024; a B or iB may follow. */
 bool fl_text_to_bytes(const char *text, int64_t *bytes);
 

@@ -1,0 +1,123 @@
+#include "pipeline/source/list.h"
+
+#include <string.h>
+
+#include "pipeline/source/labels.h"
+#include "pipeline/source/list_layout.h"
+
+/* Looking for every file would take minutes; a few show a wrong root or pattern. */
+enum { FILES_LOOKED_FOR = 8 };
+
+enum { ROWS_PER_REPORT = 1 << 16 };
+
+typedef struct {
+    fl_listing *listing;
+    const fl_log *log;
+    fl_list_layout layout;
+    fl_labels labels;
+    const char **label_cells;
+} list_reader;
+
+static const char progress_name[] = "reading the list";
+
+static fl_status check_width(const fl_list_layout *layout, const fl_row *row, fl_error *err)
+{
+    int count = row->cells.count;
+    if (count >= layout->min_cells && count <= layout->max_cells)
+        return FL_OK;
+    bool too_few = count < layout->min_cells;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "the row of '%.200s' has %d cell%s where line %lld calls for %d: %s; see also "
+                   "source.delimiter, source.skip_rows and source.columns",
+                   row->cells.at[0], count, count == 1 ? "" : "s",
+                   (long long)layout->reading.first_line,
+                   too_few ? layout->min_cells : layout->max_cells,
+                   too_few ? "a label may be missing" : "a cell may need quotes");
+}
+
+static fl_status add_row(void *context, const fl_row *row, fl_error *err)
+{
+    list_reader *reader = context;
+    const fl_list_layout *layout = &reader->layout;
+    FL_TRY(check_width(layout, row, err));
+    const char *cell = row->cells.at[layout->path_column];
+    if (!*cell)
+        return fl_fail(err, FL_ERR_VALUE, "the path is empty");
+    if (strpbrk(cell, "\r\n"))
+        return fl_fail(err, FL_ERR_VALUE, "the path runs over several lines; a quote may be stray");
+    char name[PATH_MAX];
+    FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
+    if (layout->names_images && !fl_name_is_image(name) && !fl_list_has_file(reader->listing, name))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "'%.200s' is neither an image's name nor a file; remove the row if it is a "
+                       "header, a note or a total, or see source.delimiter",
+                       name);
+
+    fl_texts label = {layout->label_columns.count, reader->label_cells};
+    for (int i = 0; i < label.count; i++)
+        reader->label_cells[i] = row->cells.at[layout->label_columns.at[i]];
+    FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
+    size_t done = fl_listing_size(reader->listing);
+    if (done % ROWS_PER_REPORT == 0)
+        fl_log_progress(reader->log, progress_name, done, 0);
+    return FL_OK;
+}
+
+static void warn_if_files_are_elsewhere(const fl_listing *listing, const fl_log *log)
+{
+    size_t size = fl_listing_size(listing), count = FL_MIN(size, FILES_LOOKED_FOR);
+    for (size_t i = 0; i < count; i++)
+        if (fl_list_has_file(listing, fl_listing_name(listing, i * size / count)))
+            return;
+    char path[PATH_MAX];
+    fl_name_join(listing->root, fl_listing_name(listing, 0), path, sizeof path);
+    fl_log_line(log,
+                "%s: none of the files looked for exists, such as %s; see source.root, "
+                "source.pattern and source.columns",
+                listing->opts->path, path);
+}
+
+static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
+{
+    fl_listing *listing = reader->listing;
+    FL_TRY(fl_labels_start(&reader->labels, listing, err));
+    FL_TRY(fl_list_layout_find(listing, reader->log, &reader->layout, err));
+    reader->labels.allows_comma = reader->layout.reading.delimiter == ';';
+    reader->label_cells =
+        fl_arena_alloc(&listing->arena, reader->layout.label_columns.count * sizeof(char *));
+    if (!reader->label_cells)
+        return fl_fail_memory(err);
+    /* Pages that stay untouched cost nothing, while growing would hold the names twice. */
+    FL_TRY(fl_buffer_resize(&listing->names, file_size + 1, err));
+    listing->names.size = 0;
+
+    fl_table_reading reading = reader->layout.reading;
+    reading.visit = add_row;
+    reading.context = reader;
+    fl_status status = fl_table_read(listing->opts->path, &reading, err);
+    size_t size = fl_listing_size(listing);
+    if (size >= ROWS_PER_REPORT)
+        fl_log_progress(reader->log, progress_name, size, size);
+    return status == FL_OK ? fl_labels_settle(&reader->labels, err) : status;
+}
+
+fl_status fl_list_read(fl_listing *listing, size_t file_size, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = listing->opts;
+    if (opts->pattern && !strstr(opts->pattern, "{id}"))
+        return fl_fail(err, FL_ERR_VALUE, "source.pattern is '%s', which lacks {id}",
+                       opts->pattern);
+    listing->root = opts->root;
+    if (!listing->root)
+        listing->root =
+            fl_arena_text(&listing->arena, opts->path, fl_name_base(opts->path) - opts->path);
+    if (!listing->root)
+        return fl_fail_memory(err);
+
+    list_reader reader = {.listing = listing, .log = log};
+    fl_status status = read_rows(&reader, file_size, err);
+    fl_labels_free(&reader.labels);
+    if (status == FL_OK && fl_listing_size(listing) > 0)
+        warn_if_files_are_elsewhere(listing, log);
+    return status;
+}

@@ -1,0 +1,167 @@
+#include "pipeline/source/shards.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/source/index_cache.h"
+#include "pipeline/source/names.h"
+#include "pipeline/source/parallel.h"
+#include "pipeline/source/shard_paths.h"
+
+typedef struct {
+    fl_shard *shards;
+    size_t count;
+    fl_tar_indexing indexing;
+} shard_set;
+
+static fl_status index_shard(void *context, size_t position, int thread, fl_error *err)
+{
+    (void)thread;
+    shard_set *set = context;
+    fl_shard *shard = &set->shards[position];
+    if (fl_tar_index_open(shard->path, &set->indexing, &shard->index, err) == FL_OK)
+        return FL_OK;
+    return fl_error_context(err, "shard %s", shard->path);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(fl_member *const *)a)->name, (*(fl_member *const *)b)->name);
+}
+
+static int compare_names_then_places(const void *a, const void *b)
+{
+    int order = compare_names(a, b);
+    return order ? order : *(fl_member *const *)a < *(fl_member *const *)b ? -1 : 1;
+}
+
+/* tar stores a file once, and its other names as hard links. */
+static void follow_hard_link(fl_member *link, fl_member **by_name, size_t count)
+{
+    const fl_member *wanted = &(fl_member){.name = link->text};
+    fl_member **target = bsearch(&wanted, by_name, count, sizeof(fl_member *), compare_names);
+    if (target && (*target)->kind == FL_MEMBER_FILE)
+        *link = (fl_member){FL_MEMBER_FILE, (*target)->offset, (*target)->size, link->name,
+                            (*target)->text};
+}
+
+/* Leaves the members that unpacking the shard would leave and a tree's listing would see. */
+static fl_status tidy_members(fl_listing *listing, fl_tar_index *index, fl_error *err)
+{
+    size_t count = fl_tar_index_size(index), kept = 0;
+    fl_member **by_name = malloc((count + 1) * sizeof(fl_member *));
+    if (!by_name)
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        by_name[i] = fl_tar_index_member(index, i);
+    qsort(by_name, count, sizeof(fl_member *), compare_names_then_places);
+    for (size_t i = 0; i < count; i++)
+        if (by_name[i]->kind == FL_MEMBER_HARD_LINK)
+            follow_hard_link(by_name[i], by_name, count);
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (by_name[i]->kind != FL_MEMBER_FOLDER &&
+            compare_names(by_name + i, by_name + i + 1) == 0) {
+            fl_listing_omit(listing, FL_OMIT_REPLACED, by_name[i]->name);
+            by_name[i]->name = NULL;
+        }
+    }
+    free(by_name);
+
+    for (size_t i = 0; i < count; i++) {
+        const fl_member *member = fl_tar_index_member(index, i);
+        if (!member->name)
+            continue;
+        if (fl_name_is_hidden(member->name))
+            fl_listing_omit(listing, FL_OMIT_HIDDEN, member->name);
+        else if (member->kind != FL_MEMBER_FILE && member->kind != FL_MEMBER_FOLDER)
+            fl_listing_omit(listing, FL_OMIT_UNREADABLE, member->name);
+        else
+            *fl_tar_index_member(index, kept++) = *member;
+    }
+    index->members.size = kept * sizeof(fl_member);
+    return FL_OK;
+}
+
+static bool has_label_member(const shard_set *set)
+{
+    for (const fl_shard *shard = set->shards; shard < set->shards + set->count; shard++)
+        for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++)
+            if (fl_name_has_extension(fl_tar_index_member(&shard->index, i)->name,
+                                      set->indexing.label_extension))
+                return true;
+    return false;
+}
+
+static fl_status index_shards(shard_set *set, fl_listing *listing, fl_error *err)
+{
+    const fl_log *log = set->indexing.log;
+    fl_parallel_work work = {.count = set->count,
+                             .run = index_shard,
+                             .context = set,
+                             .threads = FL_LISTING_THREADS,
+                             .log = log,
+                             .what = "indexing shards"};
+    FL_TRY(fl_parallel_run(&work, err));
+    int cache_errno = 0;
+    for (fl_shard *shard = set->shards; shard < set->shards + set->count; shard++) {
+        FL_TRY(tidy_members(listing, &shard->index, err));
+        listing->damaged_shards += shard->index.is_damaged;
+        cache_errno = FL_MAX(cache_errno, shard->index.cache_errno);
+    }
+    if (cache_errno != 0)
+        fl_log_line(log,
+                    "cannot keep the shards' index in %s (%s), so every start scans them; "
+                    "set source.index_cache to a folder that can be written",
+                    set->indexing.cache_folder, strerror(cache_errno));
+    return FL_OK;
+}
+
+static fl_status list_samples(shard_set *set, fl_listing *listing, fl_error *err)
+{
+    FL_TRY(index_shards(set, listing, err));
+    fl_texts columns = listing->opts->columns;
+    if (columns.count == 0 && !has_label_member(set))
+        return fl_shards_list_by_folder(listing, set->shards, set->count, err);
+    return fl_shards_list_by_key(listing, set->shards, set->count,
+                                 columns.count > 0 ? columns.at[0] : NULL,
+                                 columns.count == 1 ? NULL : set->indexing.label_extension, err);
+}
+
+static fl_status list_paths(fl_listing *listing, const char *const *paths, size_t count,
+                            const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = listing->opts;
+    shard_set set = {.shards = calloc(count, sizeof(fl_shard)), .count = count};
+    if (!set.shards)
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        set.shards[i].path = paths[i];
+    char default_cache[PATH_MAX];
+    set.indexing =
+        (fl_tar_indexing){.label_extension = opts->columns.count > 1 ? opts->columns.at[1] : "cls",
+                          .cache_folder = opts->index_cache,
+                          .log = log};
+    if (!opts->index_cache && fl_index_cache_default_folder(default_cache))
+        set.indexing.cache_folder = default_cache;
+
+    fl_status status = list_samples(&set, listing, err);
+    for (size_t i = 0; i < count; i++)
+        fl_tar_index_free(&set.shards[i].index);
+    free(set.shards);
+    return status;
+}
+
+fl_status fl_shards_list(fl_listing *listing, const fl_log *log, fl_error *err)
+{
+    if (listing->opts->columns.count > 2)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "for shards, source.columns is the image's extension and at most the "
+                       "label's, such as [jpg, cls]");
+    fl_buffer paths = {0};
+    fl_status status = fl_shard_paths_expand(listing->opts->path, &listing->arena, &paths, err);
+    if (status == FL_OK)
+        status = list_paths(listing, (const char *const *)paths.data, paths.size / sizeof(char *),
+                            log, err);
+    fl_buffer_free(&paths);
+    return status;
+}

@@ -1,0 +1,150 @@
+/* Tars made from a class tree or a flat folder, with any folders above it in the members' names. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/source/classes.h"
+#include "pipeline/source/names.h"
+#include "pipeline/source/shards.h"
+#include "pipeline/support/text.h"
+
+typedef struct {
+    const char *name; /* without a leading ./ */
+    const fl_shard *shard;
+    const fl_member *member;
+} image_member;
+
+typedef struct {
+    fl_listing *listing;
+    fl_buffer images;   /* of image_member */
+    fl_buffer folders;  /* of const char *, their names */
+    size_t root_length; /* of the start of the names that lies above the classes */
+    fl_classes classes;
+} tar_tree;
+
+static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error *err)
+{
+    for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+        const fl_member *member = fl_tar_index_member(&shard->index, i);
+        const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
+        image_member image = {name, shard, member};
+        if (member->kind == FL_MEMBER_FOLDER)
+            FL_TRY(fl_buffer_append(&tree->folders, &name, sizeof name, err));
+        else if (fl_name_is_image(name))
+            FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
+        else
+            fl_listing_omit(tree->listing, FL_OMIT_NOT_IMAGE, name);
+    }
+    return FL_OK;
+}
+
+/* Writes the name up to its first slash. */
+static char *first_part(const char *name, char part[PATH_MAX])
+{
+    size_t length = strcspn(name, "/");
+    part[length] = '\0';
+    return memcpy(part, name, length);
+}
+
+/* The folders that hold every image are not classes, unless source.classes says so. */
+static size_t find_root_length(const tar_tree *tree, const image_member *images, size_t count)
+{
+    const char *first = images[0].name;
+    size_t shared = strlen(first), root = 0;
+    for (size_t i = 1; i < count; i++)
+        while (strncmp(first, images[i].name, shared) != 0)
+            shared--;
+    char folder[PATH_MAX];
+    while (root + strlen(first_part(first + root, folder)) < shared &&
+           fl_classes_find(&tree->classes, folder) < 0)
+        root += strlen(folder) + 1;
+    return root;
+}
+
+static int compare_parts(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+    if (a_length == b_length && memcmp(a, b, a_length) == 0)
+        return 0;
+    char a_part[PATH_MAX], b_part[PATH_MAX];
+    a_part[a_length] = b_part[b_length] = '\0';
+    return fl_text_compare(memcpy(a_part, a, a_length), memcpy(b_part, b, b_length));
+}
+
+static size_t folder_length(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    return slash ? (size_t)(slash - name) : 0;
+}
+
+/* ImageFolder's order: by class, by folder, by name. Shards may repeat a name. */
+static int compare_images(const void *left, const void *right, void *root_length)
+{
+    const image_member *x = left, *y = right;
+    const char *a = x->name + *(size_t *)root_length, *b = y->name + *(size_t *)root_length;
+    int order = compare_parts(a, strcspn(a, "/"), b, strcspn(b, "/"));
+    order = order ? order : compare_parts(a, folder_length(a), b, folder_length(b));
+    order = order ? order : fl_text_compare(a, b);
+    return order ? order : (x->shard > y->shard) - (x->shard < y->shard);
+}
+
+static fl_status add_image(tar_tree *tree, const image_member *image, bool has_classes,
+                           fl_error *err)
+{
+    const char *name = image->name + tree->root_length;
+    if (has_classes && !strchr(name, '/')) {
+        fl_listing_omit(tree->listing, FL_OMIT_LOOSE, name);
+        return FL_OK;
+    }
+    int64_t number = FL_NO_LABEL;
+    char class_name[PATH_MAX];
+    if (has_classes)
+        FL_TRY(fl_classes_meet(&tree->classes, first_part(name, class_name), &number, err));
+    FL_TRY(fl_listing_add(tree->listing, name, number, err));
+    return fl_shard_add_extent(tree->listing, image->shard, image->member, err);
+}
+
+static fl_status add_empty_classes(tar_tree *tree, fl_error *err)
+{
+    const char **folders = (const char **)tree->folders.data;
+    for (size_t i = 0; i < tree->folders.size / sizeof *folders; i++) {
+        char name[PATH_MAX];
+        if (strncmp(folders[i], tree->listing->root, tree->root_length) == 0 &&
+            *first_part(folders[i] + tree->root_length, name) && strcmp(name, ".") != 0)
+            FL_TRY(fl_classes_meet_folder(&tree->classes, name, err));
+    }
+    return FL_OK;
+}
+
+static fl_status add_images(tar_tree *tree, image_member *images, size_t count, fl_error *err)
+{
+    fl_listing *listing = tree->listing;
+    tree->root_length = find_root_length(tree, images, count);
+    if (!(listing->root = fl_arena_text(&listing->arena, images[0].name, tree->root_length)))
+        return fl_fail_memory(err);
+    qsort_r(images, count, sizeof *images, compare_images, &tree->root_length);
+
+    bool has_classes = false;
+    for (size_t i = 0; i < count && !has_classes; i++)
+        has_classes = strchr(images[i].name + tree->root_length, '/');
+    for (size_t i = 0; i < count; i++)
+        FL_TRY(add_image(tree, &images[i], has_classes, err));
+    if (has_classes)
+        FL_TRY(add_empty_classes(tree, err));
+    return fl_classes_settle(&tree->classes, listing, err);
+}
+
+fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,
+                                   fl_error *err)
+{
+    tar_tree tree = {.listing = listing};
+    fl_status status = fl_classes_start(&tree.classes, listing->opts->classes, err);
+    for (size_t i = 0; i < count && status == FL_OK; i++)
+        status = collect_members(&tree, &shards[i], err);
+    size_t image_count = tree.images.size / sizeof(image_member);
+    if (status == FL_OK && image_count > 0)
+        status = add_images(&tree, (image_member *)tree.images.data, image_count, err);
+
+    fl_classes_free(&tree.classes);
+    fl_buffer_free(&tree.images);
+    fl_buffer_free(&tree.folders);
+    return status;
+}
