@@ -5,8 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, void *owner,
-                     fl_job **job, fl_error *err)
+fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job, fl_error *err)
 {
     if (slice.count < 1 || slice.count > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_REFUSED, "a batch has 1 to %d rows, not %" PRIu64, FL_MAX_BATCH,
@@ -17,7 +16,6 @@ fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve
     j->feed = feed;
     j->slice = slice;
     j->reserve = reserve;
-    j->owner = owner;
     pthread_mutex_init(&j->lock, NULL);
     uint64_t length = (uint64_t)feed->length;
     j->samples = slice.start < length ? (int)FL_MIN(slice.count, length - slice.start) : 0;

@@ -18,7 +18,7 @@ typedef struct fl_job {
     const fl_feed *feed;
     fl_slice slice;
     fl_reserve_fn *reserve;
-    void *owner;
+    void *owner; /* for the caller to set before it submits the job */
 
     /* The result, once the engine has handed the job back. */
     fl_error error;
@@ -38,8 +38,7 @@ typedef struct fl_job {
 
 /* Refuses a slice that is too large. The manifest is ready if the recipe fixes the size of the
  * pictures; otherwise it has no fields until the job is done. */
-fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, void *owner,
-                     fl_job **job, fl_error *err);
+fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
 
 /* These three are for the engine's threads. */

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "pipeline/support/file.h"
 
@@ -25,56 +26,68 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     fl_buffer_free(&text);
 }
 
-static int folder_cores(const char *folder)
+static void tighten(const char *folder, fl_cgroup_limits *limits)
 {
-    long long limit[3] = {0}; /* the quota, then the period */
-    read_numbers(folder, "cpu.max", limit);
-    read_numbers(folder, "cpu.cfs_quota_us", limit);
-    read_numbers(folder, "cpu.cfs_period_us", limit + 1);
-    if (limit[0] <= 0 || limit[1] <= 0)
-        return INT_MAX;
-    return (int)FL_MIN((limit[0] - 1) / limit[1] + 1, INT_MAX);
+    long long cpu[3] = {0}, memory[2] = {0}; /* cpu holds the quota, then the period */
+    read_numbers(folder, "cpu.max", cpu);
+    read_numbers(folder, "cpu.cfs_quota_us", cpu);
+    read_numbers(folder, "cpu.cfs_period_us", cpu + 1);
+    if (cpu[0] > 0 && cpu[1] > 0)
+        limits->cores = FL_MIN(limits->cores, (cpu[0] - 1) / cpu[1] + 1);
+    read_numbers(folder, "memory.max", memory);
+    read_numbers(folder, "memory.limit_in_bytes", memory);
+    if (memory[0] > 0)
+        limits->memory = FL_MIN(limits->memory, memory[0]);
 }
 
 /* A container often mounts its own group as the root, so folders on the way may not exist. */
-static int hierarchy_cores(const char *mount, const char *controllers, const char *group)
+static void climb(const char *mount, const char *controllers, const char *group,
+                  fl_cgroup_limits *limits)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, group);
-    int cores = INT_MAX;
     for (char *end = strchr(folder, '\0'); end && end >= folder + strlen(mount);) {
         *end = '\0';
-        int here = folder_cores(folder);
-        cores = FL_MIN(cores, here);
+        tighten(folder, limits);
         end = strrchr(folder, '/');
     }
-    return cores;
 }
 
-int fl_cgroup_cores(const char *mount, const char *membership)
+fl_cgroup_limits fl_cgroup_read(const char *mount, const char *membership)
 {
-    int cores = INT_MAX;
+    fl_cgroup_limits limits = {INT64_MAX, INT64_MAX};
     char *lines = strdup(membership);
     for (char *rest = lines, *group; (group = strsep(&rest, "\n"));) {
         strsep(&group, ":");
         const char *controllers = strsep(&group, ":");
-        int here = group ? hierarchy_cores(mount, controllers, group) : INT_MAX;
-        cores = FL_MIN(cores, here);
+        if (group)
+            climb(mount, controllers, group, &limits);
     }
     free(lines);
-    return cores;
+    return limits;
+}
+
+static fl_cgroup_limits own_limits(void)
+{
+    fl_buffer text = {0};
+    fl_error ignored;
+    bool known = fl_file_read("/proc/self/cgroup", MAX_FILE_BYTES, &text, &ignored) == FL_OK;
+    fl_cgroup_limits limits = fl_cgroup_read("/sys/fs/cgroup", known ? (char *)text.data : "");
+    fl_buffer_free(&text);
+    return limits;
 }
 
 int fl_usable_cores(void)
 {
     cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
     int cores = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
-    fl_buffer membership = {0};
-    fl_error ignored;
-    if (fl_file_read("/proc/self/cgroup", MAX_FILE_BYTES, &membership, &ignored) == FL_OK) {
-        int quota = fl_cgroup_cores("/sys/fs/cgroup", (char *)membership.data);
-        cores = FL_MIN(cores, quota);
-    }
-    fl_buffer_free(&membership);
-    return cores;
+    int64_t quota = own_limits().cores;
+    return (int)FL_MIN(cores, quota);
+}
+
+int64_t fl_usable_memory(void)
+{
+    int64_t physical = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t limit = own_limits().memory;
+    return FL_MIN(physical, limit);
 }

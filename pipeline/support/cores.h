@@ -1,9 +1,19 @@
-/* How many cores this process may really use. */
+/* How much of the machine this process may really use. */
 #pragma once
+
+#include <stdint.h>
 
 /* The cores in the affinity mask, or the cgroup's CPU quota, rounded up, if that is smaller. */
 int fl_usable_cores(void);
 
-/* The tightest quota, in cores, on the way from a process's cgroup to the root, for version 1 or
- * 2; INT_MAX if there is none. `membership` is the text of /proc/PID/cgroup. */
-int fl_cgroup_cores(const char *mount, const char *membership);
+/* The machine's memory in bytes, or the cgroup's limit if that is smaller. */
+int64_t fl_usable_memory(void);
+
+/* INT64_MAX stands for no limit. */
+typedef struct {
+    int64_t cores, memory;
+} fl_cgroup_limits;
+
+/* The tightest limits on the way from a process's cgroup to the root, for version 1 or 2.
+ * `membership` is the text of /proc/PID/cgroup. */
+fl_cgroup_limits fl_cgroup_read(const char *mount, const char *membership);

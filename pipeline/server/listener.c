@@ -1,0 +1,117 @@
+#include "pipeline/server/listener.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "pipeline/server/socket_file.h"
+#include "pipeline/wire/keys.h"
+#include "pipeline/wire/socket.h"
+
+/* Room for every chunk that a client can be owed, so a full queue means that it never reads. */
+enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };
+
+/* The frames of a question at the gate (ZeroMQ RFC 27). */
+enum { ZAP_REQUEST_ID = 1, ZAP_ADDRESS = 3, ZAP_CLIENT_KEY = 6 };
+
+static fl_status open_gate(fl_listener *listener, fl_error *err)
+{
+    fl_buffer allowed = {0};
+    fl_status status = fl_keys_read_allowed(listener->keys, &allowed, err);
+    fl_buffer_free(&allowed);
+    FL_TRY(status);
+    FL_TRY(fl_socket_new(listener->context, ZMQ_REP, -1, &listener->gate, err));
+    if (zmq_bind(listener->gate, "inproc://zeromq.zap.01") != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot check keys: %s", zmq_strerror(errno));
+    return fl_keys_secure_server(listener->keys, listener->router, err);
+}
+
+static fl_status bind_router(fl_listener *listener, fl_error *err)
+{
+    fl_endpoint *endpoint = &listener->endpoint;
+    const char *path = fl_endpoint_path(endpoint);
+    if (path) {
+        int fd;
+        FL_TRY(fl_socket_file_listen(path, BACKLOG, &fd, &listener->socket_file, err));
+        fl_socket_set(listener->router, ZMQ_USE_FD, fd);
+    }
+    fl_socket_set(listener->router, ZMQ_IPV6, fl_endpoint_is_ipv6(endpoint));
+    if (zmq_bind(listener->router, endpoint->url) != 0) {
+        const char *reason = errno == ENODEV ? "give an address or interface of this host, not a name"
+                                             : zmq_strerror(errno);
+        return fl_fail(err, FL_ERR_REFUSED, "cannot listen on %s: %s", endpoint->url, reason);
+    }
+    if (!path)
+        zmq_getsockopt(listener->router, ZMQ_LAST_ENDPOINT, endpoint->url,
+                       &(size_t){sizeof endpoint->url});
+    return FL_OK;
+}
+
+fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl_error *err)
+{
+    FL_TRY(fl_endpoint_parse(opts->endpoint, &listener->endpoint, err));
+    if (!fl_endpoint_is_local(&listener->endpoint) && !opts->keys && !opts->insecure)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s would let other hosts read the dataset; give --keys DIR (see `feedline "
+                       "keygen`), or --insecure on a network that you trust",
+                       opts->endpoint);
+    FL_TRY(fl_context_new(&listener->context, err));
+    FL_TRY(
+        fl_socket_new(listener->context, ZMQ_ROUTER, FL_MAX_REQUEST_BYTES, &listener->router, err));
+    fl_socket_set(listener->router, ZMQ_ROUTER_MANDATORY, 1);
+    fl_socket_set(listener->router, ZMQ_SNDHWM, MAX_QUEUED_REPLIES);
+    fl_socket_set(listener->router, ZMQ_RCVHWM, MAX_QUEUED_REQUESTS);
+    fl_socket_set(listener->router, ZMQ_BACKLOG, BACKLOG);
+    /* Frees what is queued for a host that vanished. */
+    fl_socket_set(listener->router, ZMQ_TCP_KEEPALIVE, 1);
+    if ((listener->keys = opts->keys))
+        FL_TRY(open_gate(listener, err));
+    return bind_router(listener, err);
+}
+
+/* Read for each connection, so that a client can be added or removed without a restart. */
+static bool is_allowed(const fl_listener *listener, fl_bytes key, const fl_log *log)
+{
+    fl_buffer allowed = {0};
+    fl_error err;
+    bool found = false;
+    if (fl_keys_read_allowed(listener->keys, &allowed, &err) != FL_OK)
+        fl_log_line(log, "%s", err.message);
+    else if (key.size == FL_KEY_BYTES)
+        for (size_t at = 0; at < allowed.size; at += FL_KEY_BYTES)
+            found |= memcmp(allowed.data + at, key.data, FL_KEY_BYTES) == 0;
+    fl_buffer_free(&allowed);
+    return found;
+}
+
+void fl_listener_admit(fl_listener *listener, const fl_log *log)
+{
+    fl_frames question;
+    if (!listener->gate || !fl_frames_receive(listener->gate, &question))
+        return;
+    bool allowed = is_allowed(listener, fl_frame(&question, ZAP_CLIENT_KEY), log);
+    fl_bytes id = fl_frame(&question, ZAP_REQUEST_ID), from = fl_frame(&question, ZAP_ADDRESS);
+    if (!allowed)
+        fl_log_line(log, "refused a client at '%.*s': its key is not in %s/allowed", (int)from.size,
+                    (const char *)from.data, listener->keys);
+    zmq_send(listener->gate, "1.0", 3, ZMQ_SNDMORE);
+    zmq_send(listener->gate, id.data, id.size, ZMQ_SNDMORE);
+    zmq_send(listener->gate, allowed ? "200" : "400", 3, ZMQ_SNDMORE);
+    zmq_send(listener->gate, "", 0, ZMQ_SNDMORE); /* no status text, */
+    zmq_send(listener->gate, "", 0, ZMQ_SNDMORE); /* user */
+    zmq_send(listener->gate, "", 0, 0);           /* or metadata */
+    fl_frames_close(&question);
+}
+
+void fl_listener_close(fl_listener *listener)
+{
+    const char *path = fl_endpoint_path(&listener->endpoint);
+    struct stat info;
+    if (listener->socket_file && lstat(path, &info) == 0 && info.st_ino == listener->socket_file)
+        unlink(path);
+    listener->socket_file = 0;
+    fl_socket_destroy(&listener->router);
+    fl_socket_destroy(&listener->gate);
+    fl_context_destroy(&listener->context);
+}

@@ -1,0 +1,59 @@
+#include "pipeline/server/memfd.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "pipeline/support/thread.h"
+
+fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+{
+    if (memory->size >= size)
+        return FL_OK;
+    fl_memfd_free(memory);
+    int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *data = MAP_FAILED;
+    /* Allocating now turns a shortage into an error here, not a SIGBUS in a kernel. */
+    if (fd >= 0 && fallocate(fd, 0, 0, (off_t)size) == 0)
+        data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (data == MAP_FAILED) {
+        fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
+        fl_close(&fd);
+        return FL_ERR_MEMORY;
+    }
+    /* Linux before 5.1 lacks the last seal; a lease is read-only there too. */
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL);
+    *memory = (fl_memfd){data, size, fd};
+    return FL_OK;
+}
+
+void fl_memfd_free(fl_memfd *memory)
+{
+    if (memory->data) {
+        munmap(memory->data, memory->size);
+        close(memory->descriptor);
+    }
+    *memory = (fl_memfd){0};
+}
+
+int fl_memfd_lease(const fl_memfd *memory)
+{
+    /* A lock belongs to an open file, so each lease opens its own rather than duplicating. */
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", memory->descriptor);
+    int lease = open(path, O_RDONLY | O_CLOEXEC);
+    if (lease >= 0 && flock(lease, LOCK_SH | LOCK_NB) != 0)
+        fl_close(&lease);
+    return lease;
+}
+
+bool fl_memfd_is_leased(const fl_memfd *memory)
+{
+    if (flock(memory->descriptor, LOCK_EX | LOCK_NB) != 0)
+        return true;
+    flock(memory->descriptor, LOCK_UN);
+    return false;
+}

@@ -1,0 +1,134 @@
+#include "pipeline/server/requests.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/server/report.h"
+#include "pipeline/support/text.h"
+#include "pipeline/wire/socket.h"
+
+#define PROBED_AFTER (2 * FL_SECOND)
+#define FORGOTTEN_AFTER (60 * FL_SECOND)
+
+static fl_status find_feed(fl_service *service, const char *name, const fl_feed **feed,
+                           fl_error *err)
+{
+    const char **names = fl_arena_alloc(&service->arena, (service->feed_count + 1) * sizeof *names);
+    if (!names)
+        return fl_fail_memory(err);
+    for (int i = 0; i < service->feed_count; i++)
+        names[i] = service->feeds[i]->recipe->name;
+    int index = name ? fl_text_find(name, names) : service->feed_count == 1 ? 0 : -1;
+    if (index >= 0) {
+        *feed = service->feeds[index];
+        return FL_OK;
+    }
+    fl_fail(err, FL_ERR_VALUE, "the daemon serves no recipe named '%s'", name ? name : "");
+    return fl_text_suggest(err, name ? name : "", names);
+}
+
+static fl_offer offer_of(const fl_feed *feed)
+{
+    const fl_recipe *recipe = feed->recipe;
+    return (fl_offer){
+        .dataset_fingerprint = fl_dataset_fingerprint(feed->dataset),
+        .recipe_fingerprint = recipe->fingerprint,
+        .length = (uint64_t)feed->length,
+        .samples = (uint64_t)fl_dataset_size(feed->dataset),
+        .seed = (uint64_t)recipe->seed,
+        .batch_size = (uint64_t)recipe->format.batch_size,
+        .last_batch = recipe->sampler.last_batch,
+        .classes = fl_dataset_classes(feed->dataset),
+    };
+}
+
+static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hello, fl_error *err)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    fl_session *session = fl_scheduler_find(scheduler, peer);
+    if (session)
+        fl_scheduler_leave(scheduler, session);
+    const fl_feed *feed = NULL;
+    FL_TRY(find_feed(service, hello->recipe, &feed, err));
+    FL_TRY(fl_scheduler_join(scheduler, peer, feed, &session, err));
+    session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
+    fl_message welcome = {.type = FL_WELCOME, .offer = offer_of(feed)};
+    fl_courier_send(&scheduler->courier, session, &welcome);
+    return FL_OK;
+}
+
+static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
+{
+    char *json = fl_report_new(service);
+    if (!json)
+        return fl_fail_memory(err);
+    fl_message reply = {.type = FL_REPORT, .text = json};
+    fl_socket_send(service->scheduler.courier.router, peer, &reply, NULL);
+    free(json);
+    return FL_OK;
+}
+
+static fl_status act_in_session(fl_service *service, fl_session *session, const fl_message *message,
+                                fl_error *err)
+{
+    session->last_heard = fl_now();
+    if (message->type == FL_GET)
+        return fl_scheduler_ask(session, message, err);
+    if (message->type == FL_CANCEL)
+        fl_scheduler_cancel(session, message->id);
+    else if (message->type == FL_PING)
+        fl_courier_send(&service->scheduler.courier, session, &(fl_message){.type = FL_PONG});
+    else
+        session->gone = true;
+    return FL_OK;
+}
+
+static fl_status act(fl_service *service, fl_bytes peer, const fl_message *message, fl_error *err)
+{
+    if (message->type >= FL_WELCOME)
+        return fl_fail(err, FL_ERR_PROTOCOL, "the daemon knows no request of this type");
+    if (message->type == FL_HELLO)
+        return greet(service, peer, message, err);
+    if (message->type == FL_STATS)
+        return report(service, peer, err);
+    fl_session *session = fl_scheduler_find(&service->scheduler, peer);
+    if (session)
+        return act_in_session(service, session, message, err);
+    fl_message stranger = {.type = FL_STRANGER};
+    fl_socket_send(service->scheduler.courier.router, peer, &stranger, NULL);
+    return FL_OK;
+}
+
+bool fl_service_receive(fl_service *service)
+{
+    void *router = service->scheduler.courier.router;
+    fl_frames frames;
+    if (!fl_frames_receive(router, &frames))
+        return false;
+    fl_arena_reset(&service->arena);
+    fl_bytes peer = fl_frame(&frames, 0);
+    fl_message message = {0};
+    fl_error err;
+    fl_status status =
+        frames.count == 2
+            ? fl_message_decode(fl_frame(&frames, 1), &service->arena, &message, &err)
+            : fl_fail(&err, FL_ERR_PROTOCOL, "a request is one frame, from a DEALER socket");
+    if (status != FL_OK || act(service, peer, &message, &err) != FL_OK)
+        fl_send_error(router, peer, message.id, &err);
+    fl_frames_close(&frames);
+    return true;
+}
+
+void fl_service_tidy(fl_service *service)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    int64_t now = fl_now();
+    fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link) {
+        /* A ROUTER reveals that a peer has died only when something is sent to it. */
+        if (now - session->last_heard > PROBED_AFTER)
+            fl_courier_send(&scheduler->courier, session, &(fl_message){.type = FL_PONG});
+        session->gone |= now - session->last_heard > FORGOTTEN_AFTER;
+    }
+    fl_slots_trim(&scheduler->slots);
+}

@@ -1,0 +1,32 @@
+/* Turns clients' requests into jobs: fairly, once for all who ask alike, and within the budget. */
+#pragma once
+
+#include "pipeline/engine/engine.h"
+#include "pipeline/server/courier.h"
+
+typedef struct {
+    fl_engine *engine;
+    fl_session_list sessions; /* the one whose turn is next comes first */
+    int session_count;
+    fl_slots slots;
+    fl_courier courier;
+} fl_scheduler;
+
+/* `event` is the one that the engine raises. */
+void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
+                       size_t budget);
+
+/* NULL if the peer has not said hello. */
+fl_session *fl_scheduler_find(const fl_scheduler *scheduler, fl_bytes peer);
+
+fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_feed *feed,
+                            fl_session **session, fl_error *err);
+
+/* Frees the session, and cancels the jobs that nobody else waits for. */
+void fl_scheduler_leave(fl_scheduler *scheduler, fl_session *session);
+
+fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error *err);
+void fl_scheduler_cancel(fl_session *session, uint64_t id);
+
+/* Delivers what is done, ends the sessions that are gone, and starts what can start. */
+void fl_scheduler_advance(fl_scheduler *scheduler);

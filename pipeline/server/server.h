@@ -1,0 +1,24 @@
+/* The daemon: one thread that owns the sockets and the slots, in front of the engine. */
+#pragma once
+
+#include "pipeline/engine/feed.h"
+#include "pipeline/server/listener.h"
+
+typedef struct {
+    fl_feed *const *feeds; /* at least one, with distinct names and the same tuning */
+    int feed_count;
+    size_t memory; /* the budget for batches */
+    fl_log log;
+} fl_server_opts;
+
+typedef struct fl_server fl_server;
+
+/* The listener and the feeds must outlast the server. */
+fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
+                        fl_error *err);
+
+/* Serves until the descriptor `stop` is readable. */
+fl_status fl_server_run(fl_server *server, int stop, fl_error *err);
+
+/* Also closes the listener, which may still be reading from slots. */
+void fl_server_destroy(fl_server **server);

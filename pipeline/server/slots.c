@@ -1,0 +1,209 @@
+#include "pipeline/server/slots.h"
+
+#include <stdlib.h>
+
+/* How far a trainer may lag another and still share its batches, if the budget allows. */
+enum { MAX_LAG_BATCHES = 256 };
+
+/* The engine needs one batch in the making and the next behind it. */
+enum { MIN_RUNNING = 2 };
+
+#define KEPT_UNUSED (10 * FL_SECOND)
+
+void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions)
+{
+    *slots = (fl_slots){.sessions = sessions, .budget = budget};
+    TAILQ_INIT(&slots->all);
+}
+
+static void destroy(fl_slots *slots, fl_slot *slot)
+{
+    TAILQ_REMOVE(&slots->all, slot, link);
+    slots->bytes -= slot->bytes;
+    slots->count--;
+    fl_job_destroy(&slot->job);
+    fl_memfd_free(&slot->memory);
+    free(slot);
+}
+
+void fl_slots_free(fl_slots *slots)
+{
+    for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
+        next = TAILQ_NEXT(slot, link);
+        destroy(slots, slot);
+    }
+}
+
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_feed *feed, fl_slice slice)
+{
+    fl_slot *slot;
+    TAILQ_FOREACH (slot, &slots->all, link)
+        if (slot->job && slot->job->feed == feed && fl_slice_equal(slot->job->slice, slice) &&
+            !slot->job->failed)
+            break;
+    return slot;
+}
+
+static bool is_leased(fl_slot *slot)
+{
+    return slot->leased = slot->leased && fl_memfd_is_leased(&slot->memory);
+}
+
+static bool is_busy(const fl_slot *slot)
+{
+    return slot->running || slot->sendings > 0;
+}
+
+static bool same_stream(const fl_stream *a, const fl_stream *b)
+{
+    return a->feed == b->feed && a->seed == b->seed && a->rank == b->rank &&
+           a->world_size == b->world_size && a->batch_size == b->batch_size;
+}
+
+/* The steps that the session has to take before it asks for the slice; negative once past it. */
+static double steps_until(const fl_session *session, fl_slice slice)
+{
+    const fl_stream *stream = &session->stream;
+    double epochs = (double)slice.epoch - (double)session->latest.epoch;
+    double positions =
+        epochs * (double)stream->feed->length + (double)slice.start - (double)session->latest.start;
+    return positions / ((double)stream->batch_size * (double)stream->world_size);
+}
+
+static bool has_asked(const fl_session *session, fl_slice slice)
+{
+    const fl_request *request;
+    TAILQ_FOREACH (request, &session->requests, in_session)
+        if (fl_slice_equal(request->slice, slice))
+            return true;
+    return false;
+}
+
+static bool is_awaited(const fl_slots *slots, const fl_slot *slot)
+{
+    if (!slot->job)
+        return false;
+    double reach = FL_MIN((double)slots->budget / (double)slot->bytes, MAX_LAG_BATCHES);
+    const fl_session *session;
+    TAILQ_FOREACH (session, slots->sessions, link) {
+        if (!same_stream(&session->stream, &slot->stream))
+            continue;
+        double steps = steps_until(session, slot->job->slice);
+        if ((steps > 0 && steps <= reach) || has_asked(session, slot->job->slice))
+            return true;
+    }
+    return false;
+}
+
+/* The oldest spare slot that is large enough, or else any spare one. */
+static fl_slot *find_spare(fl_slots *slots, size_t bytes)
+{
+    fl_slot *slot, *too_small = NULL;
+    TAILQ_FOREACH (slot, &slots->all, link) {
+        if (is_busy(slot) || is_awaited(slots, slot) || is_leased(slot))
+            continue;
+        if (slot->bytes >= bytes)
+            return slot;
+        too_small = slot;
+    }
+    return too_small;
+}
+
+/* The newest, since a lagging trainer needs the oldest first. */
+static fl_slot *find_to_evict(fl_slots *slots)
+{
+    fl_slot *slot;
+    TAILQ_FOREACH_REVERSE (slot, &slots->all, fl_slot_list, link)
+        if (!is_busy(slot) && !is_leased(slot))
+            break;
+    return slot;
+}
+
+static void count_as(fl_slots *slots, fl_slot *slot, size_t bytes)
+{
+    slots->bytes += bytes - slot->bytes;
+    slot->bytes = bytes;
+}
+
+static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
+{
+    if (!(*slot = calloc(1, sizeof **slot)))
+        return fl_fail_memory(err);
+    TAILQ_INIT(&(*slot)->waiters);
+    TAILQ_INSERT_TAIL(&slots->all, *slot, link);
+    slots->count++;
+    return FL_OK;
+}
+
+fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error *err)
+{
+    *slot = find_spare(slots, bytes);
+    if (!*slot || (*slot)->bytes < bytes) {
+        if (*slot)
+            destroy(slots, *slot);
+        /* A slot of a smaller recipe frees too little, so several may have to go. */
+        while ((*slot = slots->bytes + bytes > slots->budget ? find_to_evict(slots) : NULL) &&
+               (*slot)->bytes < bytes)
+            destroy(slots, *slot);
+    }
+    if (!*slot && (slots->bytes + bytes <= slots->budget || slots->running < MIN_RUNNING))
+        FL_TRY(add(slots, slot, err));
+    if (*slot) {
+        fl_job_destroy(&(*slot)->job);
+        count_as(slots, *slot, FL_MAX((*slot)->bytes, bytes));
+    }
+    return FL_OK;
+}
+
+void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job)
+{
+    job->owner = slot;
+    slot->job = job;
+    slot->running = true;
+    slots->running++;
+}
+
+void fl_slots_end(fl_slots *slots, fl_slot *slot)
+{
+    slot->running = false;
+    slots->running--;
+    count_as(slots, slot, slot->memory.size);
+    slot->last_used = fl_now();
+    TAILQ_REMOVE(&slots->all, slot, link);
+    TAILQ_INSERT_TAIL(&slots->all, slot, link);
+}
+
+fl_status fl_slot_reserve(void *slot, size_t bytes, uint8_t **data, fl_error *err)
+{
+    fl_memfd *memory = &((fl_slot *)slot)->memory;
+    FL_TRY(fl_memfd_reserve(memory, bytes, err));
+    *data = memory->data;
+    return FL_OK;
+}
+
+bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot)
+{
+    size_t needed = (1 + MIN_RUNNING) * slot->bytes;
+    if (slots->bytes + needed <= slots->budget)
+        return true;
+    fl_slot *other;
+    TAILQ_FOREACH (other, &slots->all, link)
+        if (other != slot && is_leased(other))
+            needed += other->bytes;
+    return needed <= slots->budget;
+}
+
+void fl_slots_trim(fl_slots *slots)
+{
+    bool deserted = TAILQ_EMPTY(slots->sessions);
+    int64_t now = fl_now();
+    for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
+        next = TAILQ_NEXT(slot, link);
+        if (is_busy(slot))
+            continue;
+        /* A leased slot may go too: it becomes its holder's own memory. */
+        bool stale = deserted || (now - slot->last_used > KEPT_UNUSED && !is_awaited(slots, slot));
+        if (stale || (slots->bytes > slots->budget && !is_leased(slot)))
+            destroy(slots, slot);
+    }
+}

@@ -1,0 +1,50 @@
+/* The memory of batches, within a budget. A finished batch stays in its slot until the slot is
+ * needed again, so the pool is also what lets trainers share work. */
+#pragma once
+
+#include "pipeline/engine/job.h"
+#include "pipeline/server/memfd.h"
+#include "pipeline/server/session.h"
+
+struct fl_slot {
+    fl_memfd memory; /* the engine's while the job runs */
+    size_t bytes;    /* what the budget counts for it */
+    fl_job *job;     /* the batch that it holds or is getting, or NULL */
+    fl_stream stream;
+    bool running;
+    bool leased; /* when last looked at */
+    int sendings;
+    int64_t last_used;
+    fl_request_list waiters;
+    TAILQ_ENTRY(fl_slot) link;
+};
+
+typedef struct {
+    TAILQ_HEAD(fl_slot_list, fl_slot) all; /* the least recently used first */
+    const fl_session_list *sessions;
+    size_t budget, bytes;
+    int count, running;
+} fl_slots;
+
+void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions);
+void fl_slots_free(fl_slots *slots);
+
+/* The slot that holds or is getting this batch, or NULL. */
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_feed *feed, fl_slice slice);
+
+/* An empty slot for a batch of about `bytes`, or NULL in `slot` until a running job is done. Slots
+ * that stopped clients hold never make it wait: it passes the budget instead. */
+fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error *err);
+
+/* Bracket the time in which the engine has the slot. The job's owner is the slot. */
+void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job);
+void fl_slots_end(fl_slots *slots, fl_slot *slot);
+
+/* The job's fl_reserve_fn. */
+fl_status fl_slot_reserve(void *slot, size_t bytes, uint8_t **data, fl_error *err);
+
+/* Whether a client may keep the slot and still leave the engine room within the budget. */
+bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot);
+
+/* Lets go of the slots that have been out of use for a while. */
+void fl_slots_trim(fl_slots *slots);

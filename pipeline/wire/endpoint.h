@@ -1,0 +1,28 @@
+/* Endpoints as people write them: local, ipc://PATH and tcp://HOST:PORT. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "kernels/status.h"
+
+enum { FL_ENDPOINT_SIZE = 320 };
+
+#define FL_PRIVATE_SOCKET_PREFIX "private-"
+
+typedef struct {
+    char url[FL_ENDPOINT_SIZE]; /* as ZeroMQ takes it */
+} fl_endpoint;
+
+fl_status fl_endpoint_parse(const char *text, fl_endpoint *endpoint, fl_error *err);
+
+/* A new endpoint, beside `local`, for a trainer's own daemon. */
+fl_status fl_endpoint_private(fl_endpoint *endpoint, fl_error *err);
+
+/* The socket's file, or NULL for TCP. */
+const char *fl_endpoint_path(const fl_endpoint *endpoint);
+
+/* Whether only this host can reach it. */
+bool fl_endpoint_is_local(const fl_endpoint *endpoint);
+
+/* Such an address needs ZMQ_IPV6. */
+bool fl_endpoint_is_ipv6(const fl_endpoint *endpoint);

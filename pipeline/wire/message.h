@@ -1,0 +1,67 @@
+/* The messages of docs/protocol.md, for both ends. */
+#pragma once
+
+#include "pipeline/support/manifest.h"
+#include "pipeline/support/slice.h"
+#include "stages/memory/arena.h"
+#include "stages/option.h"
+
+enum {
+    FL_WIRE_VERSION = 1,
+    FL_CHUNK_BYTES = 1 << 20,
+    FL_MAX_REQUEST_BYTES = 4096,
+    FL_MAX_REPLY_BYTES = 256 << 20,
+    FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
+};
+
+typedef enum {
+    /* From a client. */
+    FL_HELLO,
+    FL_GET,
+    FL_CANCEL,
+    FL_PING,
+    FL_BYE,
+    FL_STATS,
+    /* From the daemon. */
+    FL_WELCOME,
+    FL_BATCH,
+    FL_CHUNK,
+    FL_FAILURE,
+    FL_PONG,
+    FL_STRANGER,
+    FL_REPORT,
+    /* From a later release. */
+    FL_UNKNOWN_MESSAGE,
+} fl_message_type;
+
+/* What a client learns of a recipe in the handshake. */
+typedef struct {
+    uint64_t dataset_fingerprint, recipe_fingerprint;
+    uint64_t length, samples;
+    uint64_t seed, batch_size;
+    fl_last_batch last_batch;
+    fl_texts classes;
+} fl_offer;
+
+/* A message uses the members that its type has; an optional one that is absent is zero. */
+typedef struct {
+    fl_message_type type;
+    uint64_t id;
+    const char *recipe;
+    uint64_t slot_socket, slot_secret;
+    fl_offer offer;
+    fl_slice slice;
+    uint64_t rank, world_size;
+    bool slot;
+    const fl_manifest *manifest;
+    uint64_t offset;
+    fl_status status;
+    const char *text; /* a failure's message or a report's JSON */
+} fl_message;
+
+/* Replaces the contents of `bytes`. */
+fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_error *err);
+
+/* Safe on any bytes. What the message points to lives in `arena`. On failure `id` is still set if
+ * it could be read, so that the refusal can name the request. */
+fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message, fl_error *err);

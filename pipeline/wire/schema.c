@@ -1,0 +1,41 @@
+#include "pipeline/wire/schema.h"
+
+const char *const fl_message_names[] = {
+    "hello", "get",   "cancel", "ping", "bye",      "stats",  "welcome",
+    "batch", "chunk", "error",  "pong", "stranger", "report", NULL,
+};
+_Static_assert(FL_COUNT(fl_message_names) == FL_UNKNOWN_MESSAGE + 1, "a name for each type");
+
+#define IN(type) (1U << FL_##type)
+#define KEY(name, kind, member, ...) \
+    {name, FL_KEY_##kind, offsetof(fl_message, member), __VA_ARGS__}
+
+const fl_key fl_message_keys[] = {
+    KEY("id", NUMBER, id, .required = IN(GET) | IN(CANCEL) | IN(BATCH) | IN(CHUNK),
+        .optional = IN(FAILURE)),
+    KEY("recipe", TEXT, recipe, .optional = IN(HELLO)),
+    KEY("slot_socket", BITS, slot_socket, .optional = IN(HELLO)),
+    KEY("slot_secret", BITS, slot_secret, .optional = IN(HELLO)),
+    KEY("dataset_fingerprint", BITS, offer.dataset_fingerprint, .required = IN(WELCOME)),
+    KEY("recipe_fingerprint", BITS, offer.recipe_fingerprint, .required = IN(WELCOME)),
+    KEY("length", NUMBER, offer.length, .required = IN(WELCOME)),
+    KEY("samples", NUMBER, offer.samples, .required = IN(WELCOME)),
+    KEY("seed", NUMBER, offer.seed, .required = IN(WELCOME)),
+    KEY("batch_size", NUMBER, offer.batch_size, .required = IN(WELCOME)),
+    KEY("last_batch", CHOICE, offer.last_batch, .required = IN(WELCOME),
+        .choices = fl_last_batch_names),
+    KEY("classes", NAMES, offer.classes, .required = IN(WELCOME)),
+    KEY("seed", NUMBER, slice.seed, .required = IN(GET)),
+    KEY("epoch", NUMBER, slice.epoch, .required = IN(GET)),
+    KEY("start", NUMBER, slice.start, .required = IN(GET)),
+    KEY("count", NUMBER, slice.count, .required = IN(GET)),
+    KEY("rank", NUMBER, rank, .optional = IN(GET)),
+    KEY("world_size", NUMBER, world_size, .optional = IN(GET)),
+    KEY("slot", BOOL, slot, .required = IN(BATCH), .optional = IN(GET)),
+    KEY("tensors", MANIFEST, manifest, .required = IN(BATCH)),
+    KEY("offset", NUMBER, offset, .required = IN(CHUNK)),
+    KEY("status", CHOICE, status, .required = IN(FAILURE), .choices = fl_status_names),
+    KEY("message", TEXT, text, .required = IN(FAILURE)),
+    KEY("json", TEXT, text, .required = IN(REPORT)),
+    {0},
+};
