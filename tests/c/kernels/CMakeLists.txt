@@ -1,2 +1,5 @@
 feedline_test(test_variants fl_kernels)
 target_sources(test_variants PRIVATE harness.c timing.c)
+
+feedline_test(test_operators fl_kernels)
+target_sources(test_operators PRIVATE harness.c)
