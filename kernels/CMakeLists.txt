@@ -5,7 +5,9 @@ feedline_floor(fl_kernels
     USES m)
 
 # The kernels count on unrolling and vectorising, which change no result.
-target_compile_options(fl_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
+if(NOT FEEDLINE_SANITIZE)
+    target_compile_options(fl_kernels PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O3>)
+endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(avx2_sources x86/antialias_avx2.c x86/flip_avx2.c x86/grid_sample_avx2.c

@@ -45,7 +45,7 @@ static workspace take_workspace(fl_scratch *scratch, const fl_resample *resample
 size_t fl_antialias_scratch(const fl_resample *resample, fl_rect source, fl_rect window,
                             int channels)
 {
-    fl_scratch scratch = {0};
+    fl_scratch scratch = {.measuring = true};
     take_workspace(&scratch, resample, source, window, channels);
     return scratch.used;
 }

@@ -6,8 +6,13 @@
 #include "kernels/resample.h"
 #include "kernels/warp.h"
 
-/* For a body that is compiled once for each constant that its callers pass. */
+/* For a body that is compiled once for each constant that its callers pass. Instrumenting every
+ * copy would take a sanitized build minutes. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define FL_SPECIALIZED static inline
+#else
 #define FL_SPECIALIZED static inline __attribute__((always_inline))
+#endif
 
 /* The fixed-point weights of `length` output pixels along one axis. */
 typedef struct {

@@ -20,7 +20,7 @@ static workspace take_workspace(fl_scratch *scratch, fl_rect source, fl_rect win
 
 size_t fl_interpolate_scratch(fl_rect source, fl_rect window, int channels)
 {
-    fl_scratch scratch = {0};
+    fl_scratch scratch = {.measuring = true};
     take_workspace(&scratch, source, window, channels);
     return scratch.used;
 }

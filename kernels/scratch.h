@@ -1,13 +1,15 @@
-/* Cuts a kernel's scratch into pieces. With a NULL `base` it only measures, so one function can
- * both size the scratch and lay it out. */
+/* Cuts a kernel's scratch into pieces. One function can both size the scratch and lay it out,
+ * by taking the same pieces from either kind of fl_scratch. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum { FL_SCRATCH_ALIGN = 64 };
 
 typedef struct {
     char *base;
+    bool measuring; /* has no base, and gives out NULL */
     size_t used;
 } fl_scratch;
 
@@ -20,5 +22,5 @@ static inline void *fl_scratch_take(fl_scratch *scratch, size_t count, size_t si
 {
     size_t start = scratch->used;
     scratch->used += fl_scratch_round(count * size);
-    return scratch->base ? scratch->base + start : NULL;
+    return scratch->measuring ? NULL : scratch->base + start;
 }

@@ -56,7 +56,7 @@ size_t fl_warp_scratch(const fl_warp *warp, fl_rect window, int channels)
 {
     (void)warp;
     (void)channels;
-    fl_scratch scratch = {0};
+    fl_scratch scratch = {.measuring = true};
     take_positions(&scratch, window.width);
     return scratch.used;
 }

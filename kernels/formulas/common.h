@@ -32,7 +32,8 @@ FL_FORMULA int fl_clamp(int64_t value, int low, int high)
 /* floor(value + 0.5), saturated. Truncating differs from floor only below zero. */
 FL_FORMULA uint8_t fl_round_to_uint8(float value)
 {
-    return (uint8_t)fl_clamp((int)(value + 0.5f), 0, UINT8_MAX);
+    float raised = value + 0.5f;
+    return (uint8_t)fl_clamp((int)raised, 0, UINT8_MAX);
 }
 
 FL_FORMULA int32_t fl_round_to_int32(double value)

@@ -24,24 +24,31 @@ fl_status fl_grid_sample_shape(const fl_tensor *x, const fl_tensor *grid,
     return FL_OK;
 }
 
-FL_SPECIALIZED void sample_f32(const fl_grid_task *task, int taps, int64_t first, int64_t length)
+FL_SPECIALIZED void sample_points(const fl_grid_task *task, fl_dtype dtype, int taps, int64_t first,
+                                  int64_t length)
 {
-    for (int64_t i = first; i < first + length; i++)
-        fl_grid_sample_point_f32(task, taps, i);
+    for (int64_t i = first; i < first + length; i++) {
+        if (dtype == FL_FLOAT32)
+            fl_grid_sample_point_f32(task, taps, i);
+        else
+            fl_grid_sample_point_f64(task, taps, i);
+    }
+}
+
+FL_SPECIALIZED void sample_by_mode(const fl_grid_task *task, fl_dtype dtype, int64_t first,
+                                   int64_t length)
+{
+    if (task->sampling.mode == FL_SAMPLE_NEAREST)
+        sample_points(task, dtype, 1, first, length);
+    else if (task->sampling.mode == FL_SAMPLE_BILINEAR)
+        sample_points(task, dtype, 2, first, length);
+    else
+        sample_points(task, dtype, 4, first, length);
 }
 
 void fl_grid_sample_f32_c(const fl_grid_task *task, int64_t first, int64_t length)
 {
-    if (task->sampling.mode == FL_SAMPLE_BILINEAR)
-        sample_f32(task, 2, first, length);
-    else
-        sample_f32(task, fl_sample_tap_count(task->sampling.mode), first, length);
-}
-
-FL_SPECIALIZED void sample_f64(const fl_grid_task *task, int taps)
-{
-    for (int64_t i = 0; i < task->points; i++)
-        fl_grid_sample_point_f64(task, taps, i);
+    sample_by_mode(task, FL_FLOAT32, first, length);
 }
 
 static void *image_of(const fl_tensor *batch, int64_t image)
@@ -68,9 +75,7 @@ void fl_grid_sample_run(const fl_kernels *kernels, const fl_sampling *sampling, 
         };
         if (x->dtype == FL_FLOAT32)
             kernels->grid_sample_f32(&task, 0, task.points);
-        else if (sampling->mode == FL_SAMPLE_BILINEAR)
-            sample_f64(&task, 2);
         else
-            sample_f64(&task, fl_sample_tap_count(sampling->mode));
+            sample_by_mode(&task, FL_FLOAT64, 0, task.points);
     }
 }

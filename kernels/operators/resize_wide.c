@@ -41,7 +41,7 @@ static workspace take_workspace(fl_scratch *scratch, const fl_resample *resample
 
 size_t fl_resize_wide_scratch(const fl_resample *resample)
 {
-    fl_scratch scratch = {0};
+    fl_scratch scratch = {.measuring = true};
     take_workspace(&scratch, resample);
     return scratch.used;
 }
