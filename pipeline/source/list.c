@@ -43,8 +43,7 @@ static fl_status add_row(void *context, const fl_row *row, fl_error *err)
     const char *cell = row->cells.at[layout->path_column];
     if (!*cell)
         return fl_fail(err, FL_ERR_VALUE, "the path is empty");
-    if (strpbrk(cell, "\r\n"))
-        return fl_fail(err, FL_ERR_VALUE, "the path runs over several lines; a quote may be stray");
+    FL_TRY(fl_table_check_one_line(cell, err));
     char name[PATH_MAX];
     FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
     if (layout->names_images && !fl_name_is_image(name) && !fl_list_has_file(reader->listing, name))
@@ -54,8 +53,10 @@ static fl_status add_row(void *context, const fl_row *row, fl_error *err)
                        name);
 
     fl_texts label = {layout->label_columns.count, reader->label_cells};
-    for (int i = 0; i < label.count; i++)
+    for (int i = 0; i < label.count; i++) {
         reader->label_cells[i] = row->cells.at[layout->label_columns.at[i]];
+        FL_TRY(fl_table_check_one_line(reader->label_cells[i], err));
+    }
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
     size_t done = fl_listing_size(reader->listing);
     if (done % ROWS_PER_REPORT == 0)

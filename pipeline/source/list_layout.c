@@ -22,6 +22,7 @@ typedef struct {
     int first; /* the first row of data, or `count` */
     int path_column;
     bool names_images;
+    fl_error fault; /* that ended the reading, if any */
 } head;
 
 fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
@@ -188,7 +189,9 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, head *he
                                         .max_rows = HEAD_ROWS,
                                         .visit = keep_row,
                                         .context = h};
-        FL_TRY(fl_table_read(opts->path, &h->reading, err));
+        /* Under a wrong delimiter quotes do not pair up. Under the right one the fault recurs. */
+        if (fl_table_read(opts->path, &h->reading, &h->fault) == FL_ERR_MEMORY)
+            return fl_fail_memory(err);
         names_images |= has_image_name(h);
     }
     for (head *h = heads; h < heads + *count; h++) {
@@ -201,6 +204,10 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, head *he
 static fl_status refuse_no_data(const head *h, fl_error *err)
 {
     const fl_source_opts *opts = h->listing->opts;
+    if (h->fault.status != FL_OK) {
+        *err = h->fault;
+        return err->status;
+    }
     if (h->count == 0)
         return fl_fail(err, FL_ERR_VALUE, "the list has no rows");
     if (is_path_column_named(opts))
@@ -327,7 +334,7 @@ fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_la
 {
     fl_arena arena = {0};
     head heads[sizeof delimiters - 1];
-    const head *chosen = NULL;
+    const head *chosen = heads;
     int count;
     fl_status status = read_heads(listing, &arena, heads, &count, err);
     if (status == FL_OK)

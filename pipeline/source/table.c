@@ -124,6 +124,8 @@ static fl_status parse_file(table *t, struct csv_parser *parser, FILE *file)
     }
     if (ferror(file))
         return fl_fail(t->err, FL_ERR_IO, "%m");
+    /* Strict only now: a quote inside a cell is harmless, but one left open has swallowed rows. */
+    csv_set_opts(parser, csv_get_opts(parser) | CSV_STRICT | CSV_STRICT_FINI);
     if (!is_over(t) && csv_fini(parser, on_cell, on_row_end, t) != 0)
         return refuse_open_quote(t);
     return t->status;
@@ -138,7 +140,7 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     if (!file)
         return fl_fail(err, FL_ERR_VALUE, "%m");
     struct csv_parser parser;
-    csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL | CSV_STRICT_FINI);
+    csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
     csv_set_delim(&parser, reading->delimiter);
     table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
     fl_status status = parse_file(&t, &parser, file);
@@ -147,6 +149,13 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     fl_buffer_free(&t.text);
     fl_buffer_free(&t.cells);
     return status;
+}
+
+fl_status fl_table_check_one_line(const char *cell, fl_error *err)
+{
+    if (strpbrk(cell, "\r\n"))
+        return fl_fail(err, FL_ERR_VALUE, "a cell runs over several lines; a quote may be stray");
+    return FL_OK;
 }
 
 typedef struct {
@@ -159,6 +168,7 @@ static fl_status keep_line(void *context, const fl_row *row, fl_error *err)
     line_list *list = context;
     if (row->cells.count > 1)
         return fl_fail(err, FL_ERR_VALUE, "a tab separates several cells, but a line is one name");
+    FL_TRY(fl_table_check_one_line(row->cells.at[0], err));
     const char *text = fl_arena_text(list->arena, row->cells.at[0], strlen(row->cells.at[0]));
     return text ? fl_buffer_append(&list->texts, &text, sizeof text, err) : fl_fail_memory(err);
 }

@@ -24,5 +24,8 @@ typedef struct {
 /* Visits the rows that are not blank. */
 fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err);
 
+/* For cells that are used: a line break in a path or a name means that rows were swallowed. */
+fl_status fl_table_check_one_line(const char *cell, fl_error *err);
+
 /* Reads a file of one column, such as class names, into `arena`. It must have a row. */
 fl_status fl_table_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err);

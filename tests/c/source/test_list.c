@@ -14,8 +14,7 @@ static void every_way_of_saving_a_list_gives_the_same_samples(void **state)
         "a/1.jpg 0\nb c/2  x.png 17\n",
         "a/1.jpg 0\nb c/2  x.png 17",
         "  a/1.jpg    0  \nb c/2  x.png\t17\n",
-        "\xef\xbb\xbf"
-        "a/1.jpg 0\r\n\r\nb c/2  x.png 17\r\n\r\n",
+        "\357\273\277a/1.jpg 0\r\n\r\nb c/2  x.png 17\r\n\r\n",
         "a/1.jpg 0\rb c/2  x.png 17\r",
         "a\\1.jpg 0\n\"b c\\2  x.png\" 17\n",
         "path label\na/1.jpg 0\nb c/2  x.png 17\n",
@@ -23,6 +22,7 @@ static void every_way_of_saving_a_list_gives_the_same_samples(void **state)
         "a/1.jpg, 0\nb c/2  x.png ,17\xc2\xa0\n",
         "a/1.jpg\t0\nb c/2  x.png\t17\n",
         "\"file\";\"class\"\r\n\"a/1.jpg\";\"0\"\r\n\"b c/2  x.png\";\"17\"\r\n",
+        "\"a/1.jpg\";0\n\"b c/2  x.png\";17\n",
         "Training set, May 2024\n\nfile,class\na/1.jpg,0\nb c/2  x.png,17\n",
         "Training set,,\n,,\nfile,class,\na/1.jpg,0,\n,,\nb c/2  x.png,17,\n,,\n",
         "sep=;\nfile;class\na/1.jpg;0,0\nb c/2  x.png;17,0\n",
@@ -101,11 +101,11 @@ static void columns_are_chosen_by_heading_or_number(void **state)
 {
     (void)state;
     const char *table =
-        "Survey\nfold,Image,kind,weight,note\n1,a.jpg,cat,2.5,\"two\nlines\"\n2,b.jpg,dog,9\n";
+        "Survey\nfold,Image,kind,weight,note,age\n1,a.jpg,cat,2.5,\"two\nlines\",3\n2,b.jpg,dog,9\n";
     assert_samples(LIST(table, .columns = TEXTS("image", "kind")), "a.jpg=0 | b.jpg=1");
     assert_samples(LIST(table, .columns = TEXTS("2", "4", "1")), "a.jpg=[2.5,1] | b.jpg=[9,2]");
     assert_samples(LIST(table, .columns = TEXTS("Image")), "a.jpg=-100 | b.jpg=-100");
-    assert_refused(LIST(table, .columns = TEXTS("Image", "note")), "line 5: the row of '2'");
+    assert_refused(LIST(table, .columns = TEXTS("Image", "age")), "line 5: the row of '2'");
     assert_refused(LIST(table, .columns = TEXTS("Image", "breed")), "'breed', which is not among");
     assert_refused(LIST(table, .columns = TEXTS("file", "kind")), "names 'file', but no header");
     assert_samples(LIST("id,0,1\na.jpg,1,0\n", .skip_rows = 1), "a.jpg=[1,0]");
@@ -136,6 +136,8 @@ static void what_is_ambiguous_is_refused_with_its_line_and_remedy(void **state)
         {"a.jpg,1.5\nb.jpg,nan\n", "line 2", "'nan'"},
         {"a.jpg,Cat\nb.jpg,cat\n", "'Cat' and 'cat'", "source.classes"},
         {"a.jpg,0\n\"b.jpg,1\nc.jpg,2\n", "line 2", "quote"},
+        {"a.jpg,cat\nb.jpg,\"dog\nc.jpg,cat\n", "line 2", "a quote is not closed"},
+        {"a.jpg,\"cat\nb.jpg,dog\"\n", "line 1", "a quote may be stray"},
         {"a.jpg,1;b.jpg\n", "line 1: both ',' and ';'", "source.delimiter"},
         {"just\nwords\n", "names an image or a file", "source.pattern"},
         {"\n\n", "list", "no rows"},
