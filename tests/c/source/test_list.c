@@ -100,8 +100,8 @@ static void ids_become_paths_and_stay_text(void **state)
 static void columns_are_chosen_by_heading_or_number(void **state)
 {
     (void)state;
-    const char *table =
-        "Survey\nfold,Image,kind,weight,note,age\n1,a.jpg,cat,2.5,\"two\nlines\",3\n2,b.jpg,dog,9\n";
+    const char *table = "Survey\nfold,Image,kind,weight,note,age\n1,a.jpg,cat,2.5,\"two\nlines\","
+                        "3\n2,b.jpg,dog,9\n";
     assert_samples(LIST(table, .columns = TEXTS("image", "kind")), "a.jpg=0 | b.jpg=1");
     assert_samples(LIST(table, .columns = TEXTS("2", "4", "1")), "a.jpg=[2.5,1] | b.jpg=[9,2]");
     assert_samples(LIST(table, .columns = TEXTS("Image")), "a.jpg=-100 | b.jpg=-100");

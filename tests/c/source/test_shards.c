@@ -19,7 +19,9 @@ static void add_member(struct archive *tar, const char *member)
     const char *rest = member[length] ? member + length + 1 : member;
     struct archive_entry *entry = archive_entry_new();
     archive_entry_set_pathname(entry, strndupa(member, length));
-    mode_t type = *basename(member) == '\0' ? AE_IFDIR : member[length] == '@' ? AE_IFLNK : AE_IFREG;
+    mode_t type = *basename(member) == '\0' ? AE_IFDIR
+                  : member[length] == '@'   ? AE_IFLNK
+                                            : AE_IFREG;
     archive_entry_set_mode(entry, type | 0644);
     if (member[length] == '>')
         archive_entry_set_hardlink(entry, rest);
