@@ -21,7 +21,7 @@ static int compare_names(const void *a, const void *b)
     return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
-static fl_texts names_met(const fl_classes *classes)
+fl_texts fl_classes_met(const fl_classes *classes)
 {
     return (fl_texts){(int)(classes->names.size / sizeof(char *)),
                       (const char *const *)classes->names.data};
@@ -39,7 +39,7 @@ static fl_status add(fl_classes *classes, const char *name, fl_error *err)
     const char *copy = fl_arena_text(&classes->arena, name, strlen(name));
     if (!added || !copy)
         return fl_fail_memory(err);
-    *added = (entry){copy, names_met(classes).count};
+    *added = (entry){copy, fl_classes_met(classes).count};
     if (!tsearch(added, &classes->tree, compare_entries))
         return fl_fail_memory(err);
     return fl_buffer_append(&classes->names, &copy, sizeof copy, err);
@@ -60,7 +60,7 @@ fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err)
 
 static fl_status refuse_unlisted(fl_classes *classes, const char *name, fl_error *err)
 {
-    fl_texts listed = names_met(classes);
+    fl_texts listed = fl_classes_met(classes);
     const char **choices = fl_arena_alloc(&classes->arena, (listed.count + 1) * sizeof *choices);
     if (!choices)
         return fl_fail_memory(err);
@@ -76,7 +76,7 @@ fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number
         return FL_OK;
     if (classes->is_closed)
         return refuse_unlisted(classes, name, err);
-    *number = names_met(classes).count;
+    *number = fl_classes_met(classes).count;
     return add(classes, name, err);
 }
 
@@ -85,46 +85,24 @@ fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error
     return classes->is_closed ? FL_OK : fl_classes_meet(classes, name, &(int64_t){0}, err);
 }
 
-static int compare_ignoring_case(const void *a, const void *b)
-{
-    int order = strcasecmp(*(const char *const *)a, *(const char *const *)b);
-    return order ? order : compare_names(a, b);
-}
-
 /* NULL when out of memory. */
-static const char **sorted_copy(fl_texts names, int (*compare)(const void *, const void *),
-                                fl_arena *arena)
+static const char **sorted_copy(fl_texts names, fl_arena *arena)
 {
     const char **sorted = fl_arena_alloc(arena, names.count * sizeof *sorted);
     for (int i = 0; sorted && i < names.count; i++)
         if (!(sorted[i] = fl_arena_text(arena, names.at[i], strlen(names.at[i]))))
             return NULL;
     if (sorted)
-        qsort(sorted, names.count, sizeof *sorted, compare);
+        qsort(sorted, names.count, sizeof *sorted, compare_names);
     return sorted;
-}
-
-fl_status fl_classes_refuse_twins(fl_classes *classes, fl_error *err)
-{
-    fl_texts met = names_met(classes);
-    const char **sorted = sorted_copy(met, compare_ignoring_case, &classes->arena);
-    if (!sorted)
-        return fl_fail_memory(err);
-    for (int i = 1; i < met.count && !classes->is_closed; i++)
-        if (strcasecmp(sorted[i - 1], sorted[i]) == 0)
-            return fl_fail(err, FL_ERR_VALUE,
-                           "the classes '%s' and '%s' differ only in letter case; spell them "
-                           "alike, or list both in source.classes",
-                           sorted[i - 1], sorted[i]);
-    return FL_OK;
 }
 
 fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *err)
 {
-    fl_texts met = names_met(classes);
+    fl_texts met = fl_classes_met(classes);
     if (classes->is_closed || met.count == 0)
         return FL_OK;
-    const char **sorted = sorted_copy(met, compare_names, &listing->arena);
+    const char **sorted = sorted_copy(met, &listing->arena);
     int64_t *labels = fl_arena_alloc(&classes->arena, met.count * sizeof *labels);
     if (!sorted || !labels)
         return fl_fail_memory(err);

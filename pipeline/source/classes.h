@@ -14,6 +14,9 @@ typedef struct {
 /* `listed` is `source.classes`, which may be empty. */
 fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err);
 
+/* By number. */
+fl_texts fl_classes_met(const fl_classes *classes);
+
 /* The name's number, or -1. */
 int64_t fl_classes_find(const fl_classes *classes, const char *name);
 
@@ -22,9 +25,6 @@ fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number
 
 /* A class folder takes a label even if it is empty, unless classes were listed. */
 fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error *err);
-
-/* For names that people typed, where Cat beside cat is more likely a slip than a class. */
-fl_status fl_classes_refuse_twins(fl_classes *classes, fl_error *err);
 
 /* Unless classes were listed, makes the names met, sorted, the listing's classes, and replaces the
  * numbers that its samples carry by labels. */

@@ -1,10 +1,13 @@
 #include "pipeline/source/labels.h"
 
+#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "pipeline/support/text.h"
 
 enum { LONGEST_NUMBER = 64 };
 
@@ -91,11 +94,35 @@ static fl_status refuse_number(const fl_labels *labels, const char *text, fl_err
     return FL_ERR_VALUE;
 }
 
+/* Such as 1.200, but not 0.125 or 1.25. */
+static bool may_group_thousands(const char *text, const char *mark)
+{
+    text += *text == '-';
+    return *text != '0' && mark > text && mark - text <= 3 && strlen(mark + 1) == 3;
+}
+
+static fl_status note_mark(fl_labels *labels, const char *text, const char *mark, fl_error *err)
+{
+    if (labels->decimal_mark && *mark != labels->decimal_mark)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the label '%s' has another decimal mark than those before it; use one, and "
+                       "no thousands separator",
+                       text);
+    if (!labels->decimal_mark)
+        fl_error_set(&labels->doubt, FL_ERR_VALUE,
+                     "the label '%s', of sample %zu, may have a thousands separator; remove it, or "
+                     "set source.label_type to real if it is a decimal mark",
+                     text, fl_listing_size(labels->listing) + 1);
+    labels->decimal_mark = *mark;
+    labels->is_mark_certain |= !may_group_thousands(text, mark);
+    return FL_OK;
+}
+
 static fl_status read_number(fl_labels *labels, const char *text, double *value, fl_error *err)
 {
-    const char *mark = strpbrk(text, ".,"), *plain = text;
+    const char *mark = labels->allows_comma ? strpbrk(text, ".,") : NULL, *plain = text;
     char with_point[LONGEST_NUMBER];
-    if (mark && *mark == ',' && labels->allows_comma && strlen(text) < sizeof with_point) {
+    if (mark && strlen(text) < sizeof with_point) {
         snprintf(with_point, sizeof with_point, "%.*s.%s", (int)(mark - text), text, mark + 1);
         plain = with_point;
     }
@@ -103,14 +130,7 @@ static fl_status read_number(fl_labels *labels, const char *text, double *value,
         return refuse_number(labels, text, err);
     if (fabs(*value) > FLT_MAX)
         return fl_fail(err, FL_ERR_VALUE, "the label '%s' is too large", text);
-    if (mark && labels->decimal_mark && *mark != labels->decimal_mark)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "the label '%s' has another decimal mark than those before it; use one, and "
-                       "no thousands separator",
-                       text);
-    if (mark)
-        labels->decimal_mark = *mark;
-    return FL_OK;
+    return mark ? note_mark(labels, text, mark, err) : FL_OK;
 }
 
 static bool is_whole(double value)
@@ -148,11 +168,44 @@ static fl_status read_reals(fl_labels *labels, fl_texts cells, int64_t *label, f
     return FL_OK;
 }
 
+/* Leaves out letter case, spaces and full stops. */
+static void write_plain_name(const char *name, char *plain)
+{
+    for (; *name; name++) {
+        if (strncmp(name, FL_NO_BREAK_SPACE, 2) == 0)
+            name++;
+        else if (*name != ' ' && *name != '.')
+            *plain++ = (char)tolower((unsigned char)*name);
+    }
+    *plain = '\0';
+}
+
+/* In names that people typed, Cat beside cat is more likely a slip than a class. */
+static fl_status refuse_twin(fl_labels *labels, const char *name, int64_t number, fl_error *err)
+{
+    char *plain = fl_arena_alloc(&labels->plain_names.arena, strlen(name) + 1);
+    if (!plain)
+        return fl_fail_memory(err);
+    write_plain_name(name, plain);
+    int64_t twin;
+    FL_TRY(fl_classes_meet(&labels->plain_names, plain, &twin, err));
+    if (twin == number)
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "the classes '%s' and '%s' differ only in case, spaces or full stops; spell "
+                   "them alike, or list both in source.classes",
+                   fl_classes_met(&labels->classes).at[twin], name);
+}
+
 static fl_status read_name(fl_labels *labels, const char *text, int64_t *label, fl_error *err)
 {
-    if (labels->is_guessed && fl_label_looks_numeric(text))
+    int known = fl_classes_met(&labels->classes).count;
+    FL_TRY(fl_classes_meet(&labels->classes, text, label, err));
+    if (!labels->is_guessed || *label < known)
+        return FL_OK;
+    if (fl_label_looks_numeric(text))
         return refuse_mixture(labels, text, err);
-    return fl_classes_meet(&labels->classes, text, label, err);
+    return refuse_twin(labels, text, *label, err);
 }
 
 static fl_status read_label(fl_labels *labels, fl_texts cells, int64_t *label, fl_error *err)
@@ -180,17 +233,21 @@ fl_status fl_labels_add_sample(fl_labels *labels, const char *name, fl_texts cel
 fl_status fl_labels_settle(fl_labels *labels, fl_error *err)
 {
     fl_listing *listing = labels->listing;
+    if (labels->decimal_mark && !labels->is_mark_certain &&
+        listing->opts->label_type != FL_LABELS_REAL) {
+        *err = labels->doubt;
+        return FL_ERR_VALUE;
+    }
     /* By value and not by spelling, since spreadsheets turn 3 into 3.0 and back. */
     if (labels->type == FL_LABELS_REAL && labels->is_guessed && labels->all_whole) {
         listing->columns = 0;
         fl_buffer_free(&listing->values);
     }
-    if (labels->is_guessed)
-        FL_TRY(fl_classes_refuse_twins(&labels->classes, err));
     return fl_classes_settle(&labels->classes, listing, err);
 }
 
 void fl_labels_free(fl_labels *labels)
 {
     fl_classes_free(&labels->classes);
+    fl_classes_free(&labels->plain_names);
 }

@@ -5,13 +5,16 @@
 
 typedef struct {
     fl_listing *listing;
-    fl_label_type type;  /* FL_LABELS_AUTO only until the first label */
-    bool is_guessed;     /* `type` was not given, so a label of another type is ambiguous */
-    bool allows_comma;   /* 0,5 is a number, as in tables that semicolons separate */
-    char decimal_mark;   /* the one met so far, or 0 */
-    bool all_whole;      /* so far, every number has been */
-    char first_text[64]; /* of the first label, for messages */
+    fl_label_type type;   /* FL_LABELS_AUTO only until the first label */
+    bool is_guessed;      /* nothing in the recipe settles `type`, so a mixture is ambiguous */
+    char first_text[64];  /* of the first label, for messages */
+    bool all_whole;       /* so far, every number has been */
+    bool allows_comma;    /* 0,5 is a number, as in tables that semicolons separate */
+    char decimal_mark;    /* the one met so far, or 0 */
+    bool is_mark_certain; /* some number could not have had it for a thousands separator */
+    fl_error doubt;       /* about the first number that could */
     fl_classes classes;
+    fl_classes plain_names; /* the classes' names without the slips of typing, numbered alike */
 } fl_labels;
 
 /* Call fl_labels_free even if this fails. */

@@ -27,10 +27,10 @@ static fl_status check_width(const fl_list_layout *layout, const fl_row *row, fl
         return FL_OK;
     bool too_few = count < layout->min_cells;
     return fl_fail(err, FL_ERR_VALUE,
-                   "the row of '%.200s' has %d cell%s where line %lld calls for %d: %s; see also "
+                   "the row of '%.200s' has %d cell%s instead of %d: %s; see also "
                    "source.delimiter, source.skip_rows and source.columns",
                    row->cells.at[0], count, count == 1 ? "" : "s",
-                   (long long)layout->reading.first_line,
+
                    too_few ? layout->min_cells : layout->max_cells,
                    too_few ? "a label may be missing" : "a cell may need quotes");
 }

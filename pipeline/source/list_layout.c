@@ -82,14 +82,17 @@ static bool looks_like_id(const char *cell)
     return strpbrk(cell, "0123456789") && !strpbrk(cell, delimiters);
 }
 
-static bool names_sample(const head *h, const char *cell, bool may_be_id)
+static bool has_file_for(const head *h, const char *cell)
 {
     char name[PATH_MAX];
-    if (fl_name_is_image(cell) || (may_be_id && !h->names_images && looks_like_id(cell)))
-        return true;
-    return may_be_id &&
-           fl_list_sample_name(h->listing->opts, cell, name, &(fl_error){0}) == FL_OK &&
+    return fl_list_sample_name(h->listing->opts, cell, name, &(fl_error){0}) == FL_OK &&
            fl_list_has_file(h->listing, name);
+}
+
+static bool names_sample(const head *h, const char *cell, bool may_be_id)
+{
+    return fl_name_is_image(cell) ||
+           (may_be_id && ((!h->names_images && looks_like_id(cell)) || has_file_for(h, cell)));
 }
 
 /* The column in which the row names a sample, or -1. An id has to be the first cell filled. */
@@ -138,6 +141,17 @@ static bool has_image_name(const head *h)
 static int width(const head *h)
 {
     return h->rows[h->first].cells.count;
+}
+
+/* So that a first row which lacks its label is blamed, and not all the others. */
+static int usual_width(const head *h)
+{
+    int longer = 0, longest = width(h);
+    for (int row = h->first; row < h->count; row++) {
+        longer += h->rows[row].cells.count > width(h);
+        longest = FL_MAX(longest, h->rows[row].cells.count);
+    }
+    return 2 * longer > h->count - h->first ? longest : width(h);
 }
 
 static bool splits_alike(const head *h)
@@ -297,8 +311,11 @@ static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *
     int start = 0;
     while (!*top->cells.at[start])
         start++;
-    layout->path_column = FL_MAX(h->path_column, start);
-    layout->min_cells = layout->max_cells = width(h);
+    if (start > h->path_column && !h->names_images &&
+        !has_file_for(h, h->rows[h->first].cells.at[h->path_column]))
+        layout->path_column = start; /* what looked like ids is the row index */
+    start = FL_MIN(start, layout->path_column);
+    layout->min_cells = layout->max_cells = usual_width(h);
     for (int i = start; i < width(h); i++)
         if (i != layout->path_column)
             columns[layout->label_columns.count++] = i;
@@ -341,9 +358,11 @@ fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_la
         status = choose_head(heads, count, &chosen, err);
     if (status == FL_OK)
         status = describe(chosen, &listing->arena, layout, err);
-    if (status == FL_OK && chosen->first > 0)
-        fl_log_line(log, "%s: the samples start at line %lld, below a header or title",
-                    listing->opts->path, (long long)layout->reading.first_line);
+    if (status == FL_OK)
+        fl_log_line(
+            log, "%s: samples from line %lld on, with the path in column %d and %d label column%s",
+            listing->opts->path, (long long)layout->reading.first_line, layout->path_column + 1,
+            layout->label_columns.count, layout->label_columns.count == 1 ? "" : "s");
     fl_arena_free(&arena);
     return status;
 }

@@ -84,7 +84,7 @@ int fl_text_compare(const char *a, const char *b)
 /* Of the blank that `at` starts with, or 0. */
 static size_t blank_length(const char *at)
 {
-    if (at[0] == '\xc2' && at[1] == '\xa0')
+    if (at[0] == FL_NO_BREAK_SPACE[0] && at[1] == FL_NO_BREAK_SPACE[1])
         return 2;
     return isspace((unsigned char)*at) != 0;
 }

@@ -15,6 +15,8 @@ char *fl_text_escape(const char *text, char *out, size_t out_size);
  * not UTF-8 counting as a surrogate. */
 int fl_text_compare(const char *a, const char *b);
 
+#define FL_NO_BREAK_SPACE "\xc2\xa0"
+
 /* Cuts blanks, no-break spaces among them, off both ends in place, and returns the new start. */
 char *fl_text_trim(char *text);
 

@@ -28,6 +28,7 @@ static void every_way_of_saving_a_list_gives_the_same_samples(void **state)
         "sep=;\nfile;class\na/1.jpg;0,0\nb c/2  x.png;17,0\n",
         "a/1.jpg,0.0\nb c/2  x.png,1.7E+01\n",
         ",file,class\n0,a/1.jpg,0\n1,b c/2  x.png,17\n",
+        ",class\na/1.jpg,0\nb c/2  x.png,17\n",
         ",a/1.jpg,0\n,b c/2  x.png,17\n",
         "class,file\n0,a/1.jpg\n017,b c/2  x.png\n",
         "# made by a script\na/1.jpg 0\nb c/2  x.png 17\n",
@@ -54,6 +55,8 @@ static void labels_are_integers_names_reals_or_absent(void **state)
     assert_samples(LIST("a.jpg,dog\nb.jpg,Cat\nc.jpg,dog\n"), "a.jpg=1 | b.jpg=0 | c.jpg=1");
     assert_samples(LIST("a.jpg,1\nb.jpg,-0.5\n"), "a.jpg=[1] | b.jpg=[-0.5]");
     assert_samples(LIST("a.jpg;1\nb.jpg;-0,5\n"), "a.jpg=[1] | b.jpg=[-0.5]");
+    assert_samples(LIST("a.jpg;1,125\nb.jpg;0,125\n"), "a.jpg=[1.125] | b.jpg=[0.125]");
+    assert_samples(LIST("a.jpg;1.125\n", .label_type = FL_LABELS_REAL), "a.jpg=[1.125]");
     assert_samples(LIST("a.jpg 1 0 1\nb.jpg 0 0 1\n"), "a.jpg=[1,0,1] | b.jpg=[0,0,1]");
     assert_samples(LIST("file\na.jpg\nb.jpg\n"), "a.jpg=-100 | b.jpg=-100");
     assert_samples(LIST("file,label\na.jpg,\nb.jpg,\n"), "a.jpg=-100 | b.jpg=-100");
@@ -91,6 +94,7 @@ static void ids_become_paths_and_stay_text(void **state)
     assert_samples(LIST("name;age\ntom;2,5\n", .pattern = "images/{id}.jpg"),
                    "images/tom.jpg=[2.5]");
     assert_samples(LIST(",id,y\n0,000123,4\n", .pattern = "{id}.jpg"), "000123.jpg=4");
+    assert_samples(LIST(",y\n000123,4\n", .pattern = "images/{id}.jpg"), "images/000123.jpg=4");
     assert_samples(LIST("plain/photo 1\n/far/away.jpg 2\n"), "plain/photo=1 | /far/away.jpg=2");
     write_file("plain/list", "photo 1\n");
     assert_samples(SOURCE(.path = "plain/list"), "plain/photo=1");
@@ -134,7 +138,10 @@ static void what_is_ambiguous_is_refused_with_its_line_and_remedy(void **state)
         {"a.jpg;1,5\nb.jpg;1.000\n", "line 2", "decimal mark"},
         {"a.jpg,1e99\n", "line 1", "too large"},
         {"a.jpg,1.5\nb.jpg,nan\n", "line 2", "'nan'"},
-        {"a.jpg,Cat\nb.jpg,cat\n", "'Cat' and 'cat'", "source.classes"},
+        {"a.jpg,Cat\nb.jpg,cat\n", "line 2: the classes 'Cat' and 'cat'", "source.classes"},
+        {"a.jpg,sea lion\nb.jpg,sea\u00a0lion.\n", "line 2", "differ only in"},
+        {"a.jpg;7\nb.jpg;1.200\n", "'1.200', of sample 2", "thousands separator"},
+        {"a.jpg,\nb.jpg,1\nc.jpg,2\n", "line 1", "a label may be missing"},
         {"a.jpg,0\n\"b.jpg,1\nc.jpg,2\n", "line 2", "quote"},
         {"a.jpg,cat\nb.jpg,\"dog\nc.jpg,cat\n", "line 2", "a quote is not closed"},
         {"a.jpg,\"cat\nb.jpg,dog\"\n", "line 1", "a quote may be stray"},
