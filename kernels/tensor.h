@@ -22,6 +22,9 @@ typedef enum {
 /* NumPy's limit, so that any array can be described. */
 enum { FL_MAX_RANK = 64 };
 
+/* Rows in one batch. */
+enum { FL_MAX_BATCH = 65536 };
+
 typedef struct {
     int rank;
     int64_t dims[FL_MAX_RANK];

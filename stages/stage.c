@@ -1,5 +1,24 @@
 #include "stages/stage.h"
 
+#include "kernels/flatten.h"
+
+fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size)
+{
+    int channels = format->decode->channels;
+    return format->pack.layout == FL_NCHW
+               ? (fl_shape){4, {count, channels, size.height, size.width}}
+               : (fl_shape){4, {count, size.height, size.width, channels}};
+}
+
+fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size size,
+                                fl_shape *shape, fl_error *err)
+{
+    fl_shape stacked = *shape = fl_format_stacked_shape(format, count, size);
+    if (!format->flatten)
+        return FL_OK;
+    return fl_flatten_shape(&stacked, format->start_axis, format->stop_axis, shape, err);
+}
+
 fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err)
 {
     op.stage = draw->stage;

@@ -12,9 +12,6 @@
 /* The largest side that an option may name. */
 enum { FL_MAX_SIDE = 16384 };
 
-/* Rows in one batch. */
-enum { FL_MAX_BATCH = 65536 };
-
 /* A recipe's stages stand in this order. Only the pixel stages may repeat. */
 typedef enum {
     FL_ROLE_DECODE,
@@ -32,6 +29,13 @@ typedef struct {
     bool flatten;
     int start_axis, stop_axis;
 } fl_format;
+
+/* The shape of `count` pictures after `batch`. */
+fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size);
+
+/* The shape in which they are delivered. */
+fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size size,
+                                fl_shape *shape, fl_error *err);
 
 /* What a stage works with while it draws for one picture. */
 typedef struct {

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/flatten.h"
 #include "pipeline/support/cores.h"
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
@@ -126,20 +125,6 @@ fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address add
     return FL_OK;
 }
 
-fl_status fl_recipe_image_shape(const fl_recipe *recipe, int64_t count, fl_size size,
-                                fl_shape *shape, fl_error *err)
-{
-    const fl_format *format = &recipe->format;
-    int channels = format->decode->channels;
-    fl_shape stacked = format->pack.layout == FL_NCHW
-                           ? (fl_shape){4, {count, channels, size.height, size.width}}
-                           : (fl_shape){4, {count, size.height, size.width, channels}};
-    if (format->flatten)
-        return fl_flatten_shape(&stacked, format->start_axis, format->stop_axis, shape, err);
-    *shape = stacked;
-    return FL_OK;
-}
-
 fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, fl_size size, fl_manifest *manifest,
                            fl_error *err)
 {
@@ -148,7 +133,7 @@ fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, fl_size size, fl_
     fl_shape column = {1, {count}};
     manifest->count = 0;
     manifest->bytes = 0;
-    FL_TRY(fl_recipe_image_shape(feed->recipe, count, size, &images, err));
+    FL_TRY(fl_format_image_shape(&feed->recipe->format, count, size, &images, err));
     FL_TRY(fl_manifest_append(manifest, "images", feed->recipe->format.pack.dtype, &images, err));
     FL_TRY(fl_manifest_append(manifest, "labels", label.dtype, &labels, err));
     FL_TRY(fl_manifest_append(manifest, "indices", FL_INT64, &column, err));

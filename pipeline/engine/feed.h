@@ -37,10 +37,6 @@ void fl_feed_destroy(fl_feed **feed);
  * depends on the pictures. */
 fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int stages);
 
-/* The shape in which `count` pictures are delivered. */
-fl_status fl_recipe_image_shape(const fl_recipe *recipe, int64_t count, fl_size size,
-                                fl_shape *shape, fl_error *err);
-
 /* The tensors of a manifest, in order. */
 enum { FL_FIELD_IMAGES, FL_FIELD_LABELS, FL_FIELD_INDICES, FL_FIELD_VALID };
 

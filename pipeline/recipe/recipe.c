@@ -11,8 +11,6 @@
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
-enum { MAX_RECIPE_BYTES = 16 << 20 };
-
 static const char *const policy_names[] = {
     [FL_BAD_REPLACE] = "replace", [FL_BAD_BLANK] = "blank", [FL_BAD_FAIL] = "fail", NULL};
 
@@ -30,9 +28,12 @@ static const fl_option top_options[] = {
 };
 
 const fl_recipe_section fl_recipe_sections[] = {
-    {NULL, top_options, 0, sizeof(fl_recipe)},
-    {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts)},
-    {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts)},
+    {NULL, top_options, 0, sizeof(fl_recipe),
+     "The keys at the top of a recipe, beside source, sampler and stages."},
+    {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts),
+     "The section that names the dataset."},
+    {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts),
+     "The section that orders an epoch."},
     {0},
 };
 
@@ -72,7 +73,7 @@ static fl_status parse_file(const char *path, fl_origin *origin, fl_arena *arena
         return fl_fail_memory(err);
     }
     fl_buffer yaml = {0};
-    fl_status status = fl_file_read(path, MAX_RECIPE_BYTES, &yaml, err);
+    fl_status status = fl_file_read(path, FL_MAX_RECIPE_BYTES, &yaml, err);
     if (status == FL_OK)
         status = fl_node_parse(fl_buffer_bytes(&yaml), origin, arena, root, err);
     fl_buffer_free(&yaml);

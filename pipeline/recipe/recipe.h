@@ -5,7 +5,7 @@
 #include "pipeline/source/sampler.h"
 #include "stages/stage.h"
 
-enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
+enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64, FL_MAX_RECIPE_BYTES = 16 << 20 };
 
 typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 
@@ -52,6 +52,7 @@ typedef struct {
     const char *name; /* NULL for the top level */
     const fl_option *options;
     size_t offset, size; /* of its struct in fl_recipe */
+    const char *help;
 } fl_recipe_section;
 
 /* Ends with one that has no options. */

@@ -11,7 +11,8 @@ enum {
     FL_CHUNK_BYTES = 1 << 20,
     FL_MAX_REQUEST_BYTES = 4096,
     FL_MAX_REPLY_BYTES = 256 << 20,
-    FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
+    FL_MAX_IN_FLIGHT = 64,    /* a client's unanswered requests to one daemon */
+    FL_REPORT_DESCRIPTOR = 3, /* where a private daemon writes a pong, or why it cannot start */
 };
 
 typedef enum {

@@ -1,0 +1,16 @@
+# The command links this, and the tests reach its insides; the shared library exports feedline.h.
+add_library(fl_client OBJECT
+    api.c batch.c daemon.c fetcher.c link.c loader.c orders.c pass.c peers.c ranks.c settings.c
+    state.c steps.c)
+target_link_libraries(fl_client PUBLIC fl_wire)
+feedline_expose(fl_client)
+
+add_library(libfeedline SHARED)
+target_link_libraries(libfeedline PRIVATE fl_client)
+configure_file(feedline.h ${PROJECT_BINARY_DIR}/include/feedline.h COPYONLY)
+target_include_directories(libfeedline INTERFACE ${PROJECT_BINARY_DIR}/include)
+set_target_properties(libfeedline PROPERTIES
+    OUTPUT_NAME feedline LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT SKBUILD) # a wheel cannot hold the links that versioned names need
+    set_target_properties(libfeedline PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()

@@ -1,0 +1,33 @@
+/* A received batch: a private mapping of the daemon's slot, or a copy. */
+#pragma once
+
+#include "clients/c/feedline.h"
+#include "pipeline/support/manifest.h"
+#include "stages/memory/buffer.h"
+
+/* Recycles the memory of copies and counts leases. It lasts until its owner and every batch from
+ * it have let go, and takes no lock, so a forked child may release what it inherited. */
+typedef struct fl_batch_pool fl_batch_pool;
+
+/* NULL when out of memory. */
+fl_batch_pool *fl_batch_pool_new(void);
+void fl_batch_pool_release(fl_batch_pool **pool);
+
+/* The mapped batches that are not yet released. */
+int fl_batch_pool_leases(const fl_batch_pool *pool);
+
+struct feedline_batch {
+    uint8_t *data;
+    fl_manifest manifest;
+    fl_batch_pool *pool;
+    bool mapped;
+    fl_buffer copy;
+};
+
+/* A batch whose bytes the caller is to fill. */
+fl_status fl_batch_allocate(fl_batch_pool *pool, const fl_manifest *manifest,
+                            feedline_batch **batch, fl_error *err);
+
+/* The mapping keeps the lease, so the caller closes the descriptor. */
+fl_status fl_batch_map(fl_batch_pool *pool, const fl_manifest *manifest, int descriptor,
+                       feedline_batch **batch, fl_error *err);

@@ -1,0 +1,170 @@
+#include "clients/c/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pipeline/support/clock.h"
+#include "pipeline/support/thread.h"
+#include "pipeline/wire/message.h"
+
+enum { MAX_QUICK_DEATHS = 25, FIXED_ARGUMENTS = 16 };
+
+#define QUICK_DEATH (10 * FL_SECOND)
+#define TIME_TO_STOP FL_SECOND
+
+fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_error *err)
+{
+    *daemon = (fl_daemon){.settings = settings, .report = -1};
+    return fl_endpoint_private(&daemon->endpoint, err);
+}
+
+/* Without a value the flag is left out. */
+static const char **add_flag(const char **next, const char *flag, const char *value)
+{
+    if (value) {
+        *next++ = flag;
+        *next++ = value;
+    }
+    return next;
+}
+
+static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *files,
+                         const posix_spawnattr_t *attributes)
+{
+    const feedline_loader_options *o = &daemon->settings->options;
+    size_t overrides = 0;
+    while (o->overrides[overrides])
+        overrides++;
+    const char **arguments = calloc(FIXED_ARGUMENTS + 2 * overrides, sizeof *arguments);
+    if (!arguments)
+        return ENOMEM;
+    char parent[24], threads[24];
+    snprintf(parent, sizeof parent, "%d", (int)getpid());
+    snprintf(threads, sizeof threads, "%d", (int)o->threads);
+
+    const char **next = add_flag(arguments, o->program ? o->program : "feedline", "serve");
+    next = add_flag(next, "--parent", parent);
+    next = add_flag(next, "--bind", daemon->endpoint.url);
+    next = add_flag(next, "--threads", o->threads ? threads : NULL);
+    next = add_flag(next, "--memory", o->memory);
+    next = add_flag(next, "--data", o->data);
+    for (size_t i = 0; i < overrides; i++)
+        next = add_flag(next, "--set", o->overrides[i]);
+    add_flag(next, "--", o->recipe ? o->recipe : "-");
+    int code =
+        posix_spawnp(&daemon->pid, arguments[0], files, attributes, (char **)arguments, environ);
+    free(arguments);
+    return code;
+}
+
+/* Returns 0 or an errno. */
+static int spawn(fl_daemon *daemon, int input, int report)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, report, FL_REPORT_DESCRIPTOR);
+    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    if (daemon->settings->folder)
+        posix_spawn_file_actions_addchdir_np(&files, daemon->settings->folder);
+
+    /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+    int code = spawn_program(daemon, &files, &attributes);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return code;
+}
+
+static fl_status start(fl_daemon *daemon, fl_error *err)
+{
+    const feedline_loader_options *o = &daemon->settings->options;
+    int ends[2] = {-1, -1}, input = memfd_create("feedline-recipe", MFD_CLOEXEC);
+    bool prepared = input >= 0 && dprintf(input, "%s", o->recipe_text ? o->recipe_text : "") >= 0 &&
+                    pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0;
+    int code = prepared ? spawn(daemon, input, ends[1]) : errno;
+    fl_close(&input);
+    fl_close(&ends[1]);
+    daemon->report = ends[0];
+    daemon->started_at = fl_now();
+    if (code == 0)
+        return FL_OK;
+    daemon->pid = 0;
+    fl_close(&daemon->report);
+    return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", o->program ? o->program : "feedline",
+                   strerror(code));
+}
+
+/* The report is one wire message: a pong once it serves, or else an error. */
+static fl_status read_report(fl_daemon *daemon, fl_error *err)
+{
+    uint8_t bytes[FL_MAX_REQUEST_BYTES];
+    ssize_t size = daemon->report >= 0 ? read(daemon->report, bytes, sizeof bytes) : -1;
+    if (size < 0)
+        return FL_OK;
+    fl_close(&daemon->report);
+    if (size == 0)
+        return FL_OK; /* it died, as waitpid is about to tell */
+    fl_arena arena = {0};
+    fl_message message;
+    fl_status status = fl_message_decode((fl_bytes){bytes, (size_t)size}, &arena, &message, err);
+    if (status == FL_OK && message.type == FL_FAILURE)
+        status = fl_fail(err, message.status, "%s", message.text);
+    fl_arena_free(&arena);
+    return status;
+}
+
+/* The program may reap children itself, in which case `how` stays 0. */
+static bool reap(fl_daemon *daemon, int *how)
+{
+    *how = 0;
+    if (daemon->pid > 0 && waitpid(daemon->pid, how, WNOHANG) != 0) {
+        daemon->pid = 0;
+        unlink(fl_endpoint_path(&daemon->endpoint));
+    }
+    return daemon->pid == 0;
+}
+
+fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
+{
+    int how;
+    bool dead = reap(daemon, &how);
+    FL_TRY(read_report(daemon, err));
+    if (!dead)
+        return FL_OK;
+    fl_close(&daemon->report);
+    daemon->deaths = fl_now() - daemon->started_at < QUICK_DEATH ? daemon->deaths + 1 : 0;
+    if (daemon->deaths < MAX_QUICK_DEATHS)
+        return start(daemon, err);
+    if (WIFSIGNALED(how))
+        return fl_fail(err, FL_ERR_IO, "the daemon keeps dying, of signal %d (%s)%s", WTERMSIG(how),
+                       strsignal(WTERMSIG(how)),
+                       WTERMSIG(how) == SIGKILL ? "; it may be out of memory" : "");
+    return fl_fail(err, FL_ERR_IO, "the daemon keeps exiting, with status %d", WEXITSTATUS(how));
+}
+
+void fl_daemon_stop(fl_daemon *daemon)
+{
+    static const int signals[] = {SIGTERM, SIGKILL};
+    int how;
+    for (size_t i = 0; i < FL_COUNT(signals) && !reap(daemon, &how); i++) {
+        kill(daemon->pid, signals[i]);
+        for (int64_t end = fl_now() + TIME_TO_STOP; !reap(daemon, &how) && fl_now() < end;)
+            fl_sleep(FL_MILLISECOND);
+    }
+    fl_close(&daemon->report);
+}

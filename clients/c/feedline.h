@@ -1,0 +1,191 @@
+/* libfeedline: batches from a Feedline daemon.
+ *
+ * Every call that can fail returns a status and, unless `error` is NULL, fills it with a message.
+ * The library never prints or exits. An option struct starts with its own size, so that later
+ * releases can add members without breaking a compiled program: begin with its _INIT macro. */
+#ifndef FEEDLINE_H
+#define FEEDLINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FEEDLINE_API __attribute__((visibility("default")))
+
+/* Later releases may add errors; treat one that you do not know as any other. */
+typedef enum {
+    FEEDLINE_AGAIN = -2, /* not yet: repeat the call (only with a poll_interval) */
+    FEEDLINE_END = -1,   /* the pass is over */
+    FEEDLINE_OK = 0,
+    FEEDLINE_INVALID_VALUE, /* an argument, a shape or a recipe is wrong */
+    FEEDLINE_INVALID_TYPE,  /* an unsupported dtype */
+    FEEDLINE_BAD_SAMPLE,    /* a file holds no usable picture */
+    FEEDLINE_MISSING,       /* a file does not exist */
+    FEEDLINE_IO,
+    FEEDLINE_OUT_OF_MEMORY,
+    FEEDLINE_TIMEOUT,
+    FEEDLINE_PROTOCOL,
+    FEEDLINE_MISMATCH, /* another dataset or recipe than expected */
+    FEEDLINE_REFUSED,  /* a limit or a key */
+} feedline_status;
+
+typedef struct {
+    char message[1024]; /* UTF-8, without control characters */
+} feedline_error;
+
+typedef enum {
+    FEEDLINE_UINT8,
+    FEEDLINE_FLOAT32,
+    FEEDLINE_FLOAT16,
+    FEEDLINE_BFLOAT16,
+    FEEDLINE_FLOAT64,
+    FEEDLINE_INT8,
+    FEEDLINE_INT32,
+    FEEDLINE_INT64,
+    FEEDLINE_BOOL,
+} feedline_dtype;
+
+/* A dense array in C order. It owns neither its data nor its shape. */
+typedef struct {
+    void *data;
+    feedline_dtype dtype;
+    int rank;
+    const int64_t *shape;
+} feedline_tensor;
+
+FEEDLINE_API const char *feedline_version(void);
+
+/* As NumPy spells it, or NULL past the last dtype. */
+FEEDLINE_API const char *feedline_dtype_name(feedline_dtype dtype);
+
+/* ---- Batches ---- */
+
+/* Named tensors: "images", "labels", "indices" and "valid". A batch lasts until it is released,
+ * whatever happens to its loader or daemon, and writing to it affects nobody else. Any thread may
+ * use it. */
+typedef struct feedline_batch feedline_batch;
+
+FEEDLINE_API feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
+                                                   feedline_tensor *tensor, feedline_error *error);
+
+/* Clears the pointer, and is safe twice. */
+FEEDLINE_API void feedline_batch_release(feedline_batch **batch);
+
+/* ---- Loaders ---- */
+
+/* One thread at a time may use a loader and its passes. In a forked child a loader connects
+ * afresh, and leaves its parent's connection and daemon alone. */
+typedef struct feedline_loader feedline_loader;
+
+typedef struct {
+    size_t struct_size;
+
+    /* With endpoints, the name of a recipe that the daemons serve; otherwise a preset or a file. */
+    const char *recipe;
+
+    /* Running daemons, ending in NULL: "local", "ipc://PATH" or "tcp://HOST:PORT". */
+    const char *const *endpoints;
+    const char *keys; /* a folder from `feedline keygen` */
+
+    /* Without endpoints the loader runs a daemon of its own, and restarts it if it dies. */
+    const char *recipe_text;      /* YAML, in place of `recipe` */
+    const char *data;             /* as --data */
+    const char *const *overrides; /* as --set, ending in NULL */
+    const char *memory;           /* as --memory */
+    const char *program;          /* the feedline command; NULL finds it on PATH */
+    int64_t threads;              /* 0: every usable core */
+
+    int64_t batch_size;     /* 0: the recipe's */
+    int64_t seed;           /* -1: the recipe's */
+    const char *last_batch; /* "drop", "partial" or "pad"; NULL: the recipe's */
+    int64_t rank;           /* -1, with a world_size of 0: found at first use */
+    int64_t world_size;
+    int64_t prefetch; /* batches asked for ahead, at most 64; 0 chooses */
+    double timeout;   /* seconds that a wait may last; 0: 300 */
+
+    /* If positive, a call that would block for longer returns FEEDLINE_AGAIN, so that the caller
+     * can handle signals. The timeout runs on over the repeated calls. */
+    double poll_interval;
+} feedline_loader_options;
+
+#define FEEDLINE_LOADER_OPTIONS_INIT \
+    {.struct_size = sizeof(feedline_loader_options), .seed = -1, .rank = -1}
+
+/* Copies the options and starts connecting; does not wait. */
+FEEDLINE_API feedline_status feedline_loader_open(const feedline_loader_options *options,
+                                                  feedline_loader **loader, feedline_error *error);
+
+/* Stops the loader's own daemon. Clears the pointer, and is safe twice. */
+FEEDLINE_API void feedline_loader_close(feedline_loader **loader);
+
+/* The loader owns it. Later releases may add members. */
+typedef struct {
+    int64_t samples;    /* in the dataset */
+    int64_t batch_size; /* of this rank */
+    int64_t seed;
+    int64_t epoch; /* of the pass in progress, or else of the next */
+    int64_t class_count;
+    const char *const *classes; /* by label; file names, so not always UTF-8 */
+} feedline_loader_info;
+
+/* Waits for the first handshake, as every call below does. `info` stays current. */
+FEEDLINE_API feedline_status feedline_loader_describe(feedline_loader *loader,
+                                                      const feedline_loader_info **info,
+                                                      feedline_error *error);
+
+/* Tells the loader what a framework knows, which counts for less than the options and for more
+ * than a launcher's environment variables. Does not wait. Once the rank and world size are in use,
+ * a change fails the next call that uses them. */
+FEEDLINE_API void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank,
+                                               int64_t world_size);
+
+/* The batches of a whole epoch, which is the same number on every rank. */
+FEEDLINE_API feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
+                                                   feedline_error *error);
+
+/* Chooses the epoch of the next pass; that of a restored state keeps its position. Does not wait.
+ */
+FEEDLINE_API feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch,
+                                                       feedline_error *error);
+
+/* What all ranks have consumed, as JSON text that lasts until the loader's next call. Any rank's
+ * state restores every rank, at any world size and batch size. Needs no living daemon. */
+FEEDLINE_API feedline_status feedline_loader_save(feedline_loader *loader, const char **state,
+                                                  feedline_error *error);
+
+/* Makes the next pass continue from the state, with its seed. Another dataset or recipe gives
+ * FEEDLINE_MISMATCH if `strict`. */
+FEEDLINE_API feedline_status feedline_loader_restore(feedline_loader *loader, const char *state,
+                                                     bool strict, feedline_error *error);
+
+/* What the daemon (the first that answers, if there are several) has done, as JSON text that lasts
+ * until the loader's next call. */
+FEEDLINE_API feedline_status feedline_loader_stats(feedline_loader *loader, const char **stats,
+                                                   feedline_error *error);
+
+/* ---- Passes ---- */
+
+/* One run through an epoch: the one after the last begun, unless set_epoch or restore has said
+ * otherwise. It may be used only while its loader is open. */
+typedef struct feedline_pass feedline_pass;
+
+FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pass,
+                                                 feedline_error *error);
+
+/* Waits for this rank's next batch, which the caller releases, or gives FEEDLINE_END. After a
+ * failure the pass has not moved, and calling again tries the same batch. */
+FEEDLINE_API feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
+                                                feedline_error *error);
+
+/* Clears the pointer, and is safe twice, also after the loader has closed. */
+FEEDLINE_API void feedline_pass_end(feedline_pass **pass);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

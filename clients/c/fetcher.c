@@ -1,0 +1,282 @@
+#include "clients/c/fetcher.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/c/daemon.h"
+#include "clients/c/peers.h"
+#include "pipeline/support/clock.h"
+#include "pipeline/support/thread.h"
+#include "pipeline/wire/socket.h"
+
+/* Timers are coarse; only reconnecting is in a hurry. */
+enum { TICK_MILLISECONDS = 250, RECONNECTING_TICK_MILLISECONDS = 20 };
+
+/* From one link before the others and the trainer's new orders get their turn. */
+enum { NEWS_PER_TURN = 16 };
+
+struct fl_fetcher {
+    void *context;
+    fl_batch_pool *pool;
+    int wake;
+    pthread_t thread;
+    bool started;
+    zmq_pollitem_t *items;
+
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t changed;
+    bool stopping;
+    bool has_daemon;
+    fl_daemon daemon;
+    fl_peers peers;
+    bool wants_report;
+    const fl_peer *reporter; /* who was asked for it */
+    char *report;
+};
+
+static void tend_daemon(fl_fetcher *f)
+{
+    fl_peer *peer = f->peers.at;
+    fl_error err;
+    if (fl_daemon_check(&f->daemon, &err) != FL_OK)
+        f->peers.fatal = err;
+    /* Connecting too early would cost a whole retry interval of libzmq's. */
+    if (!fl_daemon_is_serving(&f->daemon))
+        peer->reopen_at = INT64_MAX;
+    else if (peer->reopen_at == INT64_MAX)
+        peer->reopen_at = 0;
+}
+
+static void ask_for_report(fl_fetcher *f)
+{
+    if (!f->wants_report || (f->reporter && !f->reporter->ready))
+        f->reporter = NULL;
+    for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++)
+        if (f->wants_report && !f->reporter && peer->ready) {
+            f->reporter = peer;
+            fl_link_send(&peer->link, &(fl_message){.type = FL_STATS});
+        }
+}
+
+static void wait_for_news(fl_fetcher *f)
+{
+    int count = 0, tick = TICK_MILLISECONDS;
+    f->items[count++] = (zmq_pollitem_t){.fd = f->wake, .events = ZMQ_POLLIN};
+    if (f->has_daemon && f->daemon.report >= 0)
+        f->items[count++] = (zmq_pollitem_t){.fd = f->daemon.report, .events = ZMQ_POLLIN};
+    for (const fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
+        if (!peer->link.socket) {
+            tick = RECONNECTING_TICK_MILLISECONDS;
+            continue;
+        }
+        f->items[count++] = (zmq_pollitem_t){.socket = peer->link.socket, .events = ZMQ_POLLIN};
+        f->items[count++] = (zmq_pollitem_t){.socket = peer->link.monitor, .events = ZMQ_POLLIN};
+    }
+    zmq_poll(f->items, count, tick);
+    if (f->items[0].revents)
+        fl_event_clear(f->wake);
+}
+
+static void act_on(fl_fetcher *f, fl_peer *peer, fl_news *news)
+{
+    pthread_mutex_lock(&f->lock);
+    if (news->batch)
+        f->daemon.deaths = 0;
+    if (news->kind == FL_NEWS_REPORT && f->wants_report) {
+        f->report = strdup(news->message.text);
+        f->wants_report = false;
+        f->reporter = NULL;
+    }
+    fl_peers_hear(&f->peers, peer, news);
+    pthread_mutex_unlock(&f->lock);
+    pthread_cond_signal(&f->changed);
+}
+
+/* Copying and mapping happen here, outside the lock. */
+static void gather_news(fl_fetcher *f)
+{
+    for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
+        for (int i = 0; i < NEWS_PER_TURN && peer->link.socket; i++) {
+            fl_news news;
+            fl_link_poll(&peer->link, &news);
+            if (news.kind == FL_NEWS_NONE)
+                break;
+            if (news.kind != FL_NEWS_PROGRESS)
+                act_on(f, peer, &news);
+        }
+    }
+}
+
+/* False when the thread is to end. */
+static bool make_requests(fl_fetcher *f)
+{
+    pthread_mutex_lock(&f->lock);
+    bool was_settled = f->peers.settled;
+    if (f->has_daemon && !f->stopping)
+        tend_daemon(f);
+    bool running = !f->stopping && f->peers.fatal.status == FL_OK;
+    if (running) {
+        fl_peers_dispatch(&f->peers);
+        ask_for_report(f);
+    }
+    if (f->peers.settled != was_settled || f->peers.fatal.status != FL_OK)
+        pthread_cond_signal(&f->changed);
+    pthread_mutex_unlock(&f->lock);
+    return running;
+}
+
+static void *run(void *argument)
+{
+    fl_fetcher *f = argument;
+    while (make_requests(f)) {
+        wait_for_news(f);
+        gather_news(f);
+    }
+    for (int i = 0; i < f->peers.count; i++)
+        fl_link_close(&f->peers.at[i].link);
+    return NULL;
+}
+
+static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_error *err)
+{
+    int count = FL_MAX(settings->endpoint_count, 1);
+    f->peers.at = calloc(count, sizeof *f->peers.at);
+    f->items = calloc(2 + 2 * count, sizeof *f->items);
+    if (!f->peers.at || !f->items || !(f->pool = fl_batch_pool_new()))
+        return fl_fail_memory(err);
+    FL_TRY(fl_event_open(&f->wake, err));
+    FL_TRY(fl_context_new(&f->context, err));
+    if ((f->has_daemon = settings->endpoint_count == 0))
+        FL_TRY(fl_daemon_init(&f->daemon, settings, err));
+    for (; f->peers.count < count; f->peers.count++) {
+        fl_link *link = &f->peers.at[f->peers.count].link;
+        *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
+        link->endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count];
+        link->recipe = f->has_daemon ? NULL : settings->options.recipe;
+    }
+    FL_TRY(fl_thread_start(&f->thread, "feedline", run, f, err));
+    f->started = true;
+    return FL_OK;
+}
+
+fl_status fl_fetcher_new(const fl_settings *settings, const fl_offer *expected,
+                         fl_fetcher **fetcher, fl_error *err)
+{
+    fl_fetcher *f = *fetcher = malloc(sizeof *f);
+    if (!f)
+        return fl_fail_memory(err);
+    *f = (fl_fetcher){.wake = -1,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .changed = PTHREAD_COND_INITIALIZER,
+                      .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
+    if ((f->peers.settled = expected != NULL))
+        f->peers.offer = *expected;
+    fl_status status = start(f, settings, err);
+    if (status != FL_OK)
+        fl_fetcher_destroy(fetcher);
+    return status;
+}
+
+void fl_fetcher_destroy(fl_fetcher **fetcher)
+{
+    fl_fetcher *f = *fetcher;
+    if (!f)
+        return;
+    if (f->started) {
+        pthread_mutex_lock(&f->lock);
+        f->stopping = true;
+        pthread_mutex_unlock(&f->lock);
+        fl_event_raise(f->wake);
+        pthread_join(f->thread, NULL);
+    }
+    if (f->has_daemon)
+        fl_daemon_stop(&f->daemon);
+    fl_context_destroy(&f->context);
+    fl_orders_clear(&f->peers.orders);
+    fl_batch_pool_release(&f->pool);
+    fl_arena_free(&f->peers.arena);
+    fl_close(&f->wake);
+    free(f->report);
+    free(f->peers.at);
+    free(f->items);
+    free(f);
+    *fetcher = NULL;
+}
+
+fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
+                          int64_t world_size, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fetcher->peers.rank = rank;
+    fetcher->peers.world_size = world_size;
+    bool changed;
+    fl_status status = fl_orders_want(&fetcher->peers.orders, slices, count, &changed, err);
+    pthread_mutex_unlock(&fetcher->lock);
+    if (changed)
+        fl_event_raise(fetcher->wake);
+    return status;
+}
+
+/* With the lock held. False if there is no point in waiting on; `status` then says why. */
+static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_error *err)
+{
+    struct timespec until = fl_timespec(deadline);
+    *status = fl_peers_check(&f->peers, err);
+    return *status == FL_OK &&
+           pthread_cond_clockwait(&f->changed, &f->lock, CLOCK_MONOTONIC, &until) == 0;
+}
+
+fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer **offer,
+                           fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    while (!fetcher->peers.settled && await_change(fetcher, deadline, &status, err))
+        continue;
+    *offer = fetcher->peers.settled ? &fetcher->peers.offer : NULL;
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
+                          feedline_batch **batch, fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
+    while (!order->answered && await_change(fetcher, deadline, &status, err))
+        continue;
+    *batch = order->batch;
+    if (order->answered) {
+        if (!order->batch)
+            status = (*err = order->error).status;
+        order->batch = NULL;
+        fl_orders_remove(&fetcher->peers.orders, order);
+    }
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+fl_status fl_fetcher_report(fl_fetcher *fetcher, int64_t deadline, char **json, fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    fetcher->wants_report = !fetcher->report;
+    fl_event_raise(fetcher->wake);
+    while (!fetcher->report && await_change(fetcher, deadline, &status, err))
+        continue;
+    *json = fetcher->report;
+    fetcher->report = NULL;
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    if (fetcher->has_daemon && !fl_daemon_is_serving(&fetcher->daemon))
+        fl_error_append(err, "; the daemon is still listing the dataset, so raise the timeout");
+    else
+        fl_peers_explain(&fetcher->peers, err);
+    pthread_mutex_unlock(&fetcher->lock);
+}

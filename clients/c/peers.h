@@ -1,0 +1,52 @@
+/* The daemons of one loader: which agree on the data, which is asked for what, and what becomes
+ * of its orders when one is lost. The fetcher's lock guards all of it but the links. */
+#pragma once
+
+#include "clients/c/link.h"
+#include "clients/c/orders.h"
+
+struct fl_peer {
+    fl_link link;
+    bool ready; /* it has been welcomed */
+    int owed;   /* answers */
+    int64_t last_answer;
+    double batch_time; /* a running mean, in nanoseconds */
+    int64_t reopen_at;
+    bool refused;
+    fl_error trouble; /* why it is not ready */
+};
+
+typedef struct {
+    fl_peer *at;
+    int count;
+    fl_orders orders;
+    uint64_t last_id;
+    int64_t rank, world_size;
+
+    /* Of the earliest listed daemon to answer, or inherited. Fixed once `settled`. */
+    fl_offer offer;
+    const fl_peer *offerer;
+    int64_t offered_at;
+    bool settled;
+    fl_arena arena;
+
+    fl_error fatal; /* ends every wait */
+} fl_peers;
+
+/* Acts on what a link has brought, taking its batch. */
+void fl_peers_hear(fl_peers *peers, fl_peer *peer, fl_news *news);
+
+/* Opens the links that are due, cancels unwanted orders and hands out new ones. */
+void fl_peers_dispatch(fl_peers *peers);
+
+/* Fails if no daemon can be expected to serve. */
+fl_status fl_peers_check(const fl_peers *peers, fl_error *err);
+
+/* Ends a timeout's message with what is known of each daemon. */
+void fl_peers_explain(const fl_peers *peers, fl_error *err);
+
+/* Copies the class names into `arena`. */
+fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err);
+
+/* "dataset", "recipe" or "dataset and recipe"; NULL if the fingerprints are equal. */
+const char *fl_offer_difference(const fl_offer *a, const fl_offer *b);

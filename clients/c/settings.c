@@ -1,0 +1,138 @@
+#include "clients/c/settings.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "clients/c/api.h"
+#include "pipeline/support/cores.h"
+#include "pipeline/support/text.h"
+#include "pipeline/wire/message.h"
+
+enum { DEFAULT_TIMEOUT_SECONDS = 300, MAX_RECIPE_NAME = 1024 };
+
+static fl_status check_range(const char *name, int64_t value, int64_t min, int64_t max,
+                             fl_error *err)
+{
+    if (value < min || value > max)
+        return fl_fail(err, FL_ERR_VALUE, "%s is %" PRId64 ", outside 0 to %" PRId64, name, value,
+                       max);
+    return FL_OK;
+}
+
+static fl_status check_numbers(const feedline_loader_options *o, fl_error *err)
+{
+    FL_TRY(check_range("threads", o->threads, 0, FL_MAX_THREADS, err));
+    FL_TRY(check_range("batch_size", o->batch_size, 0, FL_MAX_BATCH, err));
+    FL_TRY(check_range("seed", o->seed, -1, INT64_MAX, err));
+    FL_TRY(check_range("prefetch", o->prefetch, 0, FL_MAX_IN_FLIGHT, err));
+    FL_TRY(check_range("world_size", o->world_size, 0, FL_MAX_WORLD_SIZE, err));
+    if ((o->rank == -1) != (o->world_size == 0))
+        return fl_fail(err, FL_ERR_VALUE, "give both rank and world_size, or neither");
+    FL_TRY(check_range("rank", o->rank, -1, o->world_size - 1, err));
+    if (!(o->timeout >= 0) || !(o->poll_interval >= 0))
+        return fl_fail(err, FL_ERR_VALUE, "timeout and poll_interval cannot be negative");
+    return FL_OK;
+}
+
+static fl_status check_roles(const feedline_loader_options *o, fl_error *err)
+{
+    if (!o->recipe == !o->recipe_text)
+        return fl_fail(err, FL_ERR_VALUE, "give one recipe, by name or as text");
+    if (!o->endpoints)
+        return o->keys ? fl_fail(err, FL_ERR_VALUE, "keys need an endpoint") : FL_OK;
+    const char *own = o->recipe_text ? "a recipe of its own"
+                      : o->data      ? "data"
+                      : o->overrides ? "overrides"
+                      : o->memory    ? "memory"
+                      : o->threads   ? "threads"
+                                     : NULL;
+    if (own)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a loader with an endpoint cannot have %s; give that to `feedline serve`",
+                       own);
+    if (strlen(o->recipe) > MAX_RECIPE_NAME)
+        return fl_fail(err, FL_ERR_VALUE, "a recipe's name has at most %d bytes", MAX_RECIPE_NAME);
+    return FL_OK;
+}
+
+static fl_status keep_text(const char **text, fl_arena *arena, fl_error *err)
+{
+    if (*text && !(*text = fl_arena_text(arena, *text, strlen(*text))))
+        return fl_fail_memory(err);
+    return FL_OK;
+}
+
+static size_t count_of(const char *const *list)
+{
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    return count;
+}
+
+static fl_status keep_overrides(fl_settings *s, fl_error *err)
+{
+    size_t count = count_of(s->options.overrides);
+    const char **copy = fl_arena_alloc(&s->arena, (count + 1) * sizeof *copy);
+    if (!copy)
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        copy[i] = s->options.overrides[i];
+        FL_TRY(keep_text(&copy[i], &s->arena, err));
+    }
+    s->options.overrides = copy;
+    return FL_OK;
+}
+
+static fl_status keep_endpoints(fl_settings *s, fl_error *err)
+{
+    size_t count = count_of(s->options.endpoints);
+    if (s->options.endpoints && (count == 0 || count > FL_MAX_ENDPOINTS))
+        return fl_fail(err, FL_ERR_VALUE, "give 1 to %d endpoints, not %zu", FL_MAX_ENDPOINTS,
+                       count);
+    if (!(s->endpoints = fl_arena_alloc(&s->arena, count * sizeof *s->endpoints)))
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        FL_TRY(fl_endpoint_parse(s->options.endpoints[i], &s->endpoints[i], err));
+    s->endpoint_count = (int)count;
+    s->options.endpoints = NULL;
+    return FL_OK;
+}
+
+/* Reconnecting and restarting come later, when the program may have changed its folder. */
+static fl_status keep_places(fl_settings *s, fl_error *err)
+{
+    char path[PATH_MAX];
+    s->folder = getcwd(path, sizeof path);
+    FL_TRY(keep_text(&s->folder, &s->arena, err));
+    if (s->options.keys && realpath(s->options.keys, path))
+        s->options.keys = path;
+    return keep_text(&s->options.keys, &s->arena, err);
+}
+
+fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
+                           fl_error *err)
+{
+    feedline_loader_options *o = &settings->options;
+    *o = (feedline_loader_options)FEEDLINE_LOADER_OPTIONS_INIT;
+    FL_TRY(fl_api_options(given, o, sizeof *o, err));
+    FL_TRY(check_numbers(o, err));
+    FL_TRY(check_roles(o, err));
+    settings->last_batch = o->last_batch ? fl_text_find(o->last_batch, fl_last_batch_names) : -1;
+    if (o->last_batch && settings->last_batch < 0) {
+        fl_fail(err, FL_ERR_VALUE, "last_batch cannot be '%s'", o->last_batch);
+        return fl_text_suggest(err, o->last_batch, fl_last_batch_names);
+    }
+    if (o->timeout == 0)
+        o->timeout = DEFAULT_TIMEOUT_SECONDS;
+    const char **texts[] = {&o->recipe, &o->recipe_text, &o->data,
+                            &o->memory, &o->program,     &o->last_batch};
+    for (size_t i = 0; i < FL_COUNT(texts); i++)
+        FL_TRY(keep_text(texts[i], &settings->arena, err));
+    FL_TRY(keep_overrides(settings, err));
+    FL_TRY(keep_endpoints(settings, err));
+    return keep_places(settings, err);
+}

@@ -1,0 +1,21 @@
+/* A loader's options, checked and copied. */
+#pragma once
+
+#include "clients/c/feedline.h"
+#include "pipeline/wire/endpoint.h"
+#include "stages/memory/arena.h"
+
+enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
+
+typedef struct {
+    feedline_loader_options options; /* its text lives in the arena */
+    int last_batch;                  /* an fl_last_batch, or -1 for the recipe's */
+    int endpoint_count;              /* 0 for a private daemon */
+    fl_endpoint *endpoints;
+    const char *folder; /* the working folder at the start, where a private daemon runs */
+    fl_arena arena;
+} fl_settings;
+
+/* `settings` starts zeroed; the caller frees its arena, also after a failure. */
+fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
+                           fl_error *err);

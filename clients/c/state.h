@@ -1,0 +1,16 @@
+/* A loader's checkpoint, as JSON. docs/distributed.md describes the format. */
+#pragma once
+
+#include "clients/c/steps.h"
+#include "pipeline/wire/message.h"
+
+typedef struct {
+    fl_cursor cursor;
+    bool ended; /* the trainer has seen the pass end, so the next is of the following epoch */
+} fl_state;
+
+/* Text for the caller to free, or NULL when out of memory. */
+char *fl_state_write(const fl_state *state, const fl_offer *offer);
+
+/* Sets only the fingerprints of `offer`. */
+fl_status fl_state_read(const char *text, fl_state *state, fl_offer *offer, fl_error *err);

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(feedline ${sources})
+target_link_libraries(feedline PRIVATE fl_client fl_server)
+feedline_expose(feedline)
+set_target_properties(feedline PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

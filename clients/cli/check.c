@@ -1,0 +1,92 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "clients/cli/command.h"
+#include "clients/cli/feeds.h"
+#include "clients/cli/terminal.h"
+#include "pipeline/engine/trial.h"
+
+enum { SHAPE_TEXT = 128 };
+
+/* A side that depends on the picture is written as a letter. */
+static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
+{
+    for (int axis = 0, used = 0; axis < shape->rank; axis++) {
+        used += snprintf(text + used, SHAPE_TEXT - used, "%s", axis ? " x " : "");
+        if (shape->dims[axis] > 0)
+            used += snprintf(text + used, SHAPE_TEXT - used, "%" PRId64, shape->dims[axis]);
+        else
+            used += snprintf(text + used, SHAPE_TEXT - used, "%s", *unknown++);
+    }
+}
+
+static fl_status print_stage(const fl_recipe *recipe, int index, fl_error *err)
+{
+    static const char *const sides[] = {"H", "W"}, *const merged[] = {"?", "?"};
+    const fl_stage *stage = &recipe->stages[index];
+    const fl_format *format = &recipe->format;
+    fl_stage_role role = stage->def->role;
+    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe), index + 1);
+    fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
+    if (role == FL_ROLE_BATCH)
+        shape = fl_format_stacked_shape(format, format->batch_size, size);
+    if (role == FL_ROLE_RESHAPE)
+        FL_TRY(fl_format_image_shape(format, format->batch_size, size, &shape, err));
+    fl_dtype dtype = role < FL_ROLE_NORMALIZE ? FL_UINT8 : format->pack.dtype;
+
+    char text[SHAPE_TEXT];
+    write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
+    fl_print("  %-22s %-22s %-9s cpu%s", fl_stage_label(stage), text, fl_dtype_names[dtype],
+             stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");
+    return FL_OK;
+}
+
+static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
+{
+    fl_print("%s: recipe %016" PRIx64 ", seed %" PRId64 ", %s, last batch %s", recipe->name,
+             recipe->fingerprint, recipe->seed, recipe->sampler.shuffle ? "shuffled" : "in order",
+             fl_last_batch_names[recipe->sampler.last_batch]);
+    for (int i = 0; i < recipe->stage_count; i++)
+        FL_TRY(print_stage(recipe, i, err));
+    return FL_OK;
+}
+
+static fl_status check_dataset(fl_recipe **recipe, fl_error *err)
+{
+    fl_tuning tuning;
+    fl_feed *feed;
+    FL_TRY(fl_tuning_from_environment(0, &tuning, err));
+    FL_TRY(fl_feed_open(recipe, &tuning, &fl_terminal, &feed, err));
+    fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
+             feed->recipe->source.path, fl_dataset_fingerprint(feed->dataset),
+             fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
+    fl_status status = fl_feed_try(feed, err);
+    fl_feed_destroy(&feed);
+    return status;
+}
+
+static fl_status run(const void *flags, const fl_operands *operands, fl_error *err)
+{
+    (void)flags;
+    fl_recipe *recipe;
+    FL_TRY(fl_recipe_load(operands->at, &recipe, err));
+    fl_status status = print_recipe(recipe, err);
+    if (status == FL_OK && recipe->source.path)
+        status = check_dataset(&recipe, err);
+    else if (status == FL_OK)
+        fl_print("The recipe names no dataset; give --data to check one too.");
+    fl_recipe_destroy(&recipe);
+    return status;
+}
+
+const fl_command fl_command_check = {
+    .name = "check",
+    .operands = "RECIPE",
+    .summary = "Validate a recipe, and print its stages with their shapes and devices.\n"
+               "If it has a dataset, list that too and make the first batch.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_recipes = true,
+    .run = run,
+};

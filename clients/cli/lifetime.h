@@ -1,0 +1,20 @@
+/* When `feedline serve` ends: on a signal, or with the trainer whose private daemon it is. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "kernels/status.h"
+
+/* From now on a request to stop ends the process at once. `parent` is 0, or the process to end
+ * with. */
+fl_status fl_lifetime_begin(pid_t parent, fl_error *err);
+
+/* Ending at once also removes this file, unless it is NULL. The text must last. */
+void fl_lifetime_own_socket(const char *path);
+
+/* From now on a request to stop makes the returned descriptor readable instead, and leaves a few
+ * seconds to finish. */
+int fl_lifetime_serve(void);
+
+/* Tells the loader that started a private daemon that it serves (FL_OK), or why it does not. */
+void fl_lifetime_report(fl_status status, const fl_error *err);

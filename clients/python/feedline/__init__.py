@@ -1,0 +1,7 @@
+"""Fast, exact and reproducible batches of augmented images."""
+
+from feedline._library import Error, version
+from feedline._loader import Loader
+
+__version__ = version()
+__all__ = ["Error", "Loader", "__version__"]

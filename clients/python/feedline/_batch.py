@@ -1,0 +1,68 @@
+"""A batch's tensors as a framework's arrays, without copying the pixels."""
+
+import importlib
+from collections.abc import Callable
+from ctypes import byref, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from feedline import _library as c
+
+# Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
+Converter = Callable[[NDArray[Any], str], Any]
+
+# Copied, so that a trainer which collects them over an epoch does not keep every picture alive.
+_SMALL_FIELDS = ("labels", "indices", "valid")
+
+
+class Batch:
+    """Owns a feedline_batch until the last array over it is gone."""
+
+    def __init__(self) -> None:
+        self.handle = c_void_p()
+        self._release = c.batch_release  # the module may be gone when the interpreter ends
+
+    def __del__(self) -> None:
+        self._release(self.handle)
+
+    def field(self, name: str, convert: Converter) -> Any:
+        tensor = c.Tensor()
+        c.call(c.batch_tensor, self.handle, name.encode(), byref(tensor))
+        dtype = c.DTYPE_NAMES[tensor.dtype]
+        array = np.asarray(_Memory(self, tensor, "int16" if dtype == "bfloat16" else dtype))
+        return convert(array.copy() if name in _SMALL_FIELDS else array, dtype)
+
+
+class _Memory:
+    """What an array has as its base."""
+
+    def __init__(self, batch: Batch, tensor: c.Tensor, dtype: str) -> None:
+        self._batch = batch
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (tensor.data, False),
+            "shape": tuple(tensor.shape[: tensor.rank]),
+            "typestr": np.dtype(dtype).str,
+        }
+
+
+def _to_numpy(array: NDArray[Any], dtype: str) -> Any:
+    if dtype != "bfloat16":
+        return array
+    try:
+        return array.view(importlib.import_module("ml_dtypes").bfloat16)
+    except ImportError:
+        raise c.Error(
+            "NumPy has no bfloat16; use framework='torch', or install ml_dtypes"
+        ) from None
+
+
+def converter(framework: str) -> Converter:
+    if framework == "numpy":
+        return _to_numpy
+    if framework == "torch":
+        torch = importlib.import_module("torch")
+        return lambda array, dtype: torch.from_numpy(array).view(getattr(torch, dtype))
+    raise c.Error(f"framework must be 'numpy' or 'torch', not {framework!r}")

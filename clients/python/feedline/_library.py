@@ -1,0 +1,103 @@
+"""libfeedline through ctypes: the declarations of feedline.h, and its statuses as exceptions."""
+
+import ctypes
+import itertools
+from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_void_p
+from pathlib import Path
+from typing import Any
+
+# Not resolved: in a build folder the sources are links, and the binaries stand beside the links.
+_FOLDER = Path(__file__).absolute().parent
+PROGRAM = _FOLDER / "feedline"
+library = ctypes.CDLL(str(_FOLDER / "libfeedline.so"))
+
+AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
+
+
+class Error(Exception):
+    """A recipe, a dataset, a daemon or a checkpoint is not as it should be."""
+
+
+class ErrorText(ctypes.Structure):
+    _fields_ = (("message", c_char * 1024),)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("dtype", c_int), ("rank", c_int), ("shape", POINTER(c_int64)))
+
+
+class LoaderOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("recipe", c_char_p),
+        ("endpoints", POINTER(c_char_p)),
+        ("keys", c_char_p),
+        ("recipe_text", c_char_p),
+        ("data", c_char_p),
+        ("overrides", POINTER(c_char_p)),
+        ("memory", c_char_p),
+        ("program", c_char_p),
+        ("threads", c_int64),
+        ("batch_size", c_int64),
+        ("seed", c_int64),
+        ("last_batch", c_char_p),
+        ("rank", c_int64),
+        ("world_size", c_int64),
+        ("prefetch", c_int64),
+        ("timeout", c_double),
+        ("poll_interval", c_double),
+    )
+
+
+class LoaderInfo(ctypes.Structure):
+    _fields_ = (
+        ("samples", c_int64),
+        ("batch_size", c_int64),
+        ("seed", c_int64),
+        ("epoch", c_int64),
+        ("class_count", c_int64),
+        ("classes", POINTER(c_char_p)),
+    )
+
+
+def declare(name: str, result: Any, *arguments: Any) -> Any:
+    """Return the function feedline_NAME, with its types."""
+    return ctypes.CFUNCTYPE(result, *arguments)((f"feedline_{name}", library))
+
+
+def declare_fallible(name: str, *arguments: Any) -> Any:
+    """Declare a function that returns a status and takes an error last."""
+    return declare(name, c_int, *arguments, POINTER(ErrorText))
+
+
+def call(function: Any, *arguments: Any) -> int:
+    """Call a fallible function; return OK, END or AGAIN, and raise Error for a failure."""
+    error = ErrorText()
+    status: int = function(*arguments, byref(error))
+    if status > OK:
+        raise Error(error.message.decode())
+    return status
+
+
+Handle = POINTER(c_void_p)
+batch_tensor = declare_fallible("batch_tensor", c_void_p, c_char_p, POINTER(Tensor))
+batch_release = declare("batch_release", None, Handle)
+loader_open = declare_fallible("loader_open", POINTER(LoaderOptions), Handle)
+loader_close = declare("loader_close", None, Handle)
+loader_describe = declare_fallible("loader_describe", c_void_p, POINTER(POINTER(LoaderInfo)))
+loader_suggest_rank = declare("loader_suggest_rank", None, c_void_p, c_int64, c_int64)
+loader_steps = declare_fallible("loader_steps", c_void_p, POINTER(c_int64))
+loader_set_epoch = declare_fallible("loader_set_epoch", c_void_p, c_int64)
+loader_save = declare_fallible("loader_save", c_void_p, POINTER(c_char_p))
+loader_restore = declare_fallible("loader_restore", c_void_p, c_char_p, c_bool)
+loader_stats = declare_fallible("loader_stats", c_void_p, POINTER(c_char_p))
+pass_begin = declare_fallible("pass_begin", c_void_p, Handle)
+pass_next = declare_fallible("pass_next", c_void_p, Handle)
+pass_end = declare("pass_end", None, Handle)
+
+_dtype_names = map(declare("dtype_name", c_char_p, c_int), itertools.count())
+DTYPE_NAMES: list[str] = [name.decode() for name in itertools.takewhile(bool, _dtype_names)]
+
+
+def version() -> str:
+    return str(declare("version", c_char_p)().decode())

@@ -1,0 +1,135 @@
+"""What several test files need: datasets, recipes, the command and daemons."""
+
+import hashlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import feedline
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+PACKAGE = Path(feedline.__file__).parent
+PROGRAM = PACKAGE / "feedline"
+BUILD = PROGRAM.resolve().parent
+ALL_FIELDS = ("images", "labels", "indices", "valid")
+
+
+def picture(rng, height, width):
+    """Smooth colours under noise, so that a misplaced pixel or a wrong weight shows."""
+    coarse = Image.fromarray(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8))
+    smooth = np.asarray(coarse.resize((width, height), Image.BICUBIC), dtype=np.int16)
+    noisy = smooth + rng.integers(-25, 26, smooth.shape)
+    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
+def write_tree(folder, count, sides=(90, 400), classes=4, seed=0):
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        path = folder / f"class{index % classes}" / f"{index:05}.jpg"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        height, width = rng.integers(*sides, 2, endpoint=True)
+        picture(rng, height, width).save(path, quality=90, subsampling=index % 3)
+    return folder
+
+
+def recipe(*stages, batch=None, **top):
+    """A recipe that decodes, runs the stages and batches."""
+    return {**top, "stages": ["decode", *stages, {"batch": batch or {"size": 8}}]}
+
+
+def small_recipe(**top):
+    """Shuffled and augmented, but cheap."""
+    top.setdefault("sampler", {"shuffle": True})
+    return recipe({"random_resized_crop": {"size": 32}}, "flip", **top)
+
+
+def save_recipe(path, content):
+    path.write_text(json.dumps(content, default=str))
+    return path
+
+
+def run(*arguments, **options):
+    """Runs the command to its end."""
+    command = [PROGRAM, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def explain(content, data, *arguments):
+    """What `feedline explain` says of a preset's name, a file or a dict."""
+    is_dict = isinstance(content, dict)
+    text = json.dumps(content, default=str) if is_dict else None
+    done = run("explain", "-" if is_dict else content, "--data", data, *arguments, input=text)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def drawn(line, stage):
+    """What the first stage of that name drew, in one line of `explain`."""
+    return next(notes for notes in line["stages"] if notes["stage"] == stage)
+
+
+def epoch(content, data, fields=("images",), **options):
+    """Each field of one epoch, with the batches joined."""
+    options.setdefault("last_batch", "partial")
+    with feedline.Loader(content, data=data, fields=fields, **options) as loader:
+        joined = [np.concatenate(column) for column in zip(*loader, strict=True)]
+    return joined[0] if len(fields) == 1 else joined
+
+
+def digest(batch):
+    return hashlib.sha256(b"".join(array.tobytes() for array in batch)).hexdigest()
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def child_environment(**more):
+    """In which another Python finds this build of the package, and this module."""
+    path = os.pathsep.join([str(PACKAGE.parent), str(Path(__file__).parent)])
+    return {**os.environ, "PYTHONPATH": path, **more}
+
+
+def start_python(code, *arguments, **options):
+    command = [sys.executable, "-u", "-c", code, *map(str, arguments)]
+    options.setdefault("env", child_environment())
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+class Daemon:
+    """A `feedline serve` process that can be stopped and started again on the same endpoint."""
+
+    def __init__(self, arguments, log_path, bind=None):
+        self.arguments = [str(argument) for argument in arguments]
+        self.log_path = log_path
+        self.endpoint = bind or f"ipc://{os.environ['FEEDLINE_RUNTIME_DIR']}/{log_path.stem}"
+        self.start()
+
+    @property
+    def log(self):
+        return self.log_path.read_text()
+
+    def start(self):
+        with self.log_path.open("w") as log:
+            command = [PROGRAM, "serve", *self.arguments, "--bind", self.endpoint]
+            self.process = subprocess.Popen(command, stderr=log)
+        wait_until(lambda: "threads\n" in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        self.endpoint = re.search(r"serving on (\S+)", self.log)[1]
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(timeout=20)
