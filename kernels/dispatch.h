@@ -24,6 +24,13 @@ typedef struct {
 /* The rows that one horizontal pass takes at most: a vector of bytes, once transposed. */
 enum { FL_STRIP_ROWS = 32 };
 
+/* Tap k of output pixel i reads the values from offsets[k][i] on. */
+typedef struct {
+    int width, taps, channels;
+    int32_t *offsets[FL_MAX_TAPS];
+    float *weights[FL_MAX_TAPS];
+} fl_column_taps;
+
 /* `count` positions in a picture. */
 typedef struct {
     int count;
@@ -46,9 +53,8 @@ typedef void fl_filter_down_fn(const uint8_t *src, ptrdiff_t stride, const int32
 typedef void fl_blend_down_fn(const uint8_t *const *rows, const float *weights, int taps,
                               float *dst, size_t length);
 
-/* Blends a row into `width` pixels. The indices count pixels; `src` has one float to spare. */
-typedef void fl_blend_across_fn(const float *src, const fl_taps_f32 *columns, int taps,
-                                int channels, uint8_t *dst, int width);
+/* `src` has one float to spare. */
+typedef void fl_blend_across_fn(const float *src, const fl_column_taps *columns, uint8_t *dst);
 
 /* Where the output pixels from (y, left) on look. */
 typedef void fl_warp_positions_fn(const fl_warp *warp, int y, int left, const fl_positions *at);

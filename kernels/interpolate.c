@@ -6,14 +6,17 @@
 #include "kernels/scratch.h"
 
 typedef struct {
-    fl_taps_f32 *columns; /* indexed from the source's left edge */
+    fl_column_taps columns; /* from the source's left edge */
     float *row;
 } workspace;
 
 static workspace take_workspace(fl_scratch *scratch, fl_rect source, fl_rect window, int channels)
 {
-    workspace work;
-    work.columns = fl_scratch_take(scratch, window.width, sizeof *work.columns);
+    workspace work = {{.width = window.width, .channels = channels}};
+    for (int k = 0; k < FL_MAX_TAPS; k++) {
+        work.columns.offsets[k] = fl_scratch_take(scratch, window.width, sizeof(int32_t));
+        work.columns.weights[k] = fl_scratch_take(scratch, window.width, sizeof(float));
+    }
     work.row = fl_scratch_take(scratch, (size_t)source.width * channels + 1, sizeof *work.row);
     return work;
 }
@@ -26,21 +29,25 @@ size_t fl_interpolate_scratch(fl_rect source, fl_rect window, int channels)
 }
 
 static void find_columns(const fl_resample *resample, fl_rect source, fl_rect window,
-                         fl_taps_f32 *columns)
+                         fl_column_taps *columns)
 {
+    columns->taps = fl_resize_tap_count(resample->method.mode);
     for (int i = 0; i < window.width; i++) {
-        columns[i] = fl_resize_taps(&resample->method, resample->in.width, resample->out.width,
-                                    fl_resample_column(resample, window.left + i));
-        for (int k = 0; k < FL_MAX_TAPS; k++)
-            columns[i].index[k] -= source.left;
+        fl_taps_f32 taps =
+            fl_resize_taps(&resample->method, resample->in.width, resample->out.width,
+                           fl_resample_column(resample, window.left + i));
+        for (int k = 0; k < columns->taps; k++) {
+            columns->offsets[k][i] = (taps.index[k] - source.left) * columns->channels;
+            columns->weights[k][i] = taps.weight[k];
+        }
     }
 }
 
-FL_SPECIALIZED void pick_across(const uint8_t *src, const fl_taps_f32 *columns, size_t channels,
+FL_SPECIALIZED void pick_across(const uint8_t *src, const int32_t *offsets, size_t channels,
                                 uint8_t *dst, int width)
 {
     for (int i = 0; i < width; i++)
-        memcpy(dst + i * channels, src + columns[i].index[0] * channels, channels);
+        memcpy(dst + i * channels, src + offsets[i], channels);
 }
 
 void fl_interpolate_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
@@ -50,7 +57,7 @@ void fl_interpolate_run(const fl_kernels *kernels, const fl_resample *resample, 
     int channels = dst->channels, taps = fl_resize_tap_count(resample->method.mode);
     size_t length = (size_t)src->rect.width * channels;
     workspace work = take_workspace(&(fl_scratch){scratch}, src->rect, window, channels);
-    find_columns(resample, src->rect, window, work.columns);
+    find_columns(resample, src->rect, window, &work.columns);
     work.row[length] = 0;
 
     for (int y = window.top; y < window.top + window.height; y++) {
@@ -62,11 +69,11 @@ void fl_interpolate_run(const fl_kernels *kernels, const fl_resample *resample, 
         uint8_t *out = fl_patch_at(dst, y, window.left);
         if (taps > 1) {
             kernels->blend_down(rows, down.weight, taps, work.row, length);
-            kernels->blend_across(work.row, work.columns, taps, channels, out, window.width);
+            kernels->blend_across(work.row, &work.columns, out);
         } else if (channels == 3) {
-            pick_across(rows[0], work.columns, 3, out, window.width);
+            pick_across(rows[0], work.columns.offsets[0], 3, out, window.width);
         } else {
-            pick_across(rows[0], work.columns, 1, out, window.width);
+            pick_across(rows[0], work.columns.offsets[0], 1, out, window.width);
         }
     }
 }
@@ -91,24 +98,25 @@ void fl_blend_down_c(const uint8_t *const *rows, const float *weights, int taps,
         blend_down(rows, weights, 4, dst, length);
 }
 
-FL_SPECIALIZED void blend_across(const float *src, const fl_taps_f32 *columns, int taps,
-                                 size_t channels, uint8_t *restrict dst, int width)
+FL_SPECIALIZED void blend_across(const float *src, fl_column_taps columns, int taps,
+                                 uint8_t *restrict dst)
 {
-    for (int i = 0; i < width; i++) {
-        for (size_t c = 0; c < channels; c++) {
-            float values[FL_MAX_TAPS];
-            for (int k = 0; k < taps; k++)
-                values[k] = src[columns[i].index[k] * channels + c];
-            *dst++ = fl_round_to_uint8(fl_blend_f32(taps, columns[i].weight, values));
+    for (int i = 0; i < columns.width; i++) {
+        for (int c = 0; c < columns.channels; c++) {
+            float weights[FL_MAX_TAPS], values[FL_MAX_TAPS];
+            for (int k = 0; k < taps; k++) {
+                weights[k] = columns.weights[k][i];
+                values[k] = src[columns.offsets[k][i] + c];
+            }
+            *dst++ = fl_round_to_uint8(fl_blend_f32(taps, weights, values));
         }
     }
 }
 
-void fl_blend_across_c(const float *src, const fl_taps_f32 *columns, int taps, int channels,
-                       uint8_t *dst, int width)
+void fl_blend_across_c(const float *src, const fl_column_taps *columns, uint8_t *dst)
 {
-    if (taps == 2)
-        blend_across(src, columns, 2, channels, dst, width);
+    if (columns->taps == 2)
+        blend_across(src, *columns, 2, dst);
     else
-        blend_across(src, columns, 4, channels, dst, width);
+        blend_across(src, *columns, 4, dst);
 }

@@ -23,37 +23,63 @@ void fl_blend_down_avx2(const uint8_t *const *rows, const float *weights, int ta
         blend_down(rows, weights, 4, dst, length);
 }
 
-/* Red, green, blue and one lane that is thrown away. */
-FL_SPECIALIZED __m128i blend_rgb(const float *src, const fl_taps_f32 *column, int taps)
+FL_SPECIALIZED __m256 weigh_grey(const float *src, const fl_column_taps *columns, int k,
+                                 ptrdiff_t x)
 {
-    __m128 sum = column->weight[0] * _mm_loadu_ps(src + 3 * (size_t)column->index[0]);
-    for (int k = 1; k < taps; k++)
-        sum += column->weight[k] * _mm_loadu_ps(src + 3 * (size_t)column->index[k]);
-    return _mm_cvttps_epi32(sum + 0.5f);
+    return _mm256_loadu_ps(columns->weights[k] + x) *
+           (__m256)fl_load_dwords(src, columns->offsets[k] + x, sizeof *src);
 }
 
-FL_SPECIALIZED void blend_across_rgb(const float *src, const fl_taps_f32 *columns, int taps,
-                                     uint8_t *dst, int width)
+FL_SPECIALIZED void blend_grey(const float *src, fl_column_taps columns, int taps, uint8_t *dst)
 {
-    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1);
-    FL_FOR_BLOCKS (x, width, 4) {
-        __m128i pixels[4];
-        for (int i = 0; i < 4; i++)
-            pixels[i] = blend_rgb(src, columns + x + i, taps);
-        __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(pixels[0], pixels[1]),
-                                         _mm_packs_epi32(pixels[2], pixels[3]));
-        bytes = _mm_shuffle_epi8(bytes, squeeze);
-        memcpy(dst + 3 * x, &bytes, 12);
+    FL_FOR_BLOCKS (x, columns.width, 8) {
+        __m256 sum = weigh_grey(src, &columns, 0, x);
+        for (int k = 1; k < taps; k++)
+            sum += weigh_grey(src, &columns, k, x);
+        fl_store8_as_bytes(dst + x, _mm256_cvttps_epi32(sum + 0.5f));
     }
 }
 
-void fl_blend_across_avx2(const float *src, const fl_taps_f32 *columns, int taps, int channels,
-                          uint8_t *dst, int width)
+/* Red, green, blue and one lane that is thrown away. */
+FL_SPECIALIZED __m128 weigh_rgb(const float *src, const fl_column_taps *columns, int k, ptrdiff_t x)
 {
-    if (channels != 3 || width < 4)
-        fl_blend_across_c(src, columns, taps, channels, dst, width);
-    else if (taps == 2)
-        blend_across_rgb(src, columns, 2, dst, width);
+    return columns->weights[k][x] * _mm_loadu_ps(src + columns->offsets[k][x]);
+}
+
+FL_SPECIALIZED void blend_rgb(const float *src, fl_column_taps columns, int taps, uint8_t *dst)
+{
+    const __m128i squeeze = _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1);
+    FL_FOR_BLOCKS (x, columns.width, 4) {
+        __m128i pixels[4];
+        for (int i = 0; i < 4; i++) {
+            __m128 sum = weigh_rgb(src, &columns, 0, x + i);
+            for (int k = 1; k < taps; k++)
+                sum += weigh_rgb(src, &columns, k, x + i);
+            pixels[i] = _mm_cvttps_epi32(sum + 0.5f);
+        }
+        __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(pixels[0], pixels[1]),
+                                         _mm_packs_epi32(pixels[2], pixels[3]));
+        bytes = _mm_shuffle_epi8(bytes, squeeze);
+        _mm_storeu_si64(dst + 3 * x, bytes);
+        _mm_storeu_si32(dst + 3 * x + 8, _mm_srli_si128(bytes, 8));
+    }
+}
+
+FL_SPECIALIZED void blend_across(const float *src, const fl_column_taps *columns, int taps,
+                                 uint8_t *dst)
+{
+    if (columns->channels == 3)
+        blend_rgb(src, *columns, taps, dst);
     else
-        blend_across_rgb(src, columns, 4, dst, width);
+        blend_grey(src, *columns, taps, dst);
+}
+
+void fl_blend_across_avx2(const float *src, const fl_column_taps *columns, uint8_t *dst)
+{
+    if (columns->width < 8)
+        fl_blend_across_c(src, columns, dst);
+    else if (columns->taps == 2)
+        blend_across(src, columns, 2, dst);
+    else
+        blend_across(src, columns, 4, dst);
 }

@@ -1,7 +1,6 @@
 /* formulas/sampling.h for eight positions at once, shared by the warp of bytes and the operator on
  * floats. Callers locate a run of blocks first and read them afterwards: in one loop, the chain
- * from a position to its pixel is too long for the processor to overlap. Taps come through plain
- * loads, because gathers are slower on most processors. */
+ * from a position to its pixel is too long for the processor to overlap. */
 #pragma once
 
 #include "kernels/x86/avx2.h"
@@ -184,18 +183,6 @@ FL_SPECIALIZED __m256 fl_blend8(int count, const fl_taps8 *taps, const __m256 *v
     return sum;
 }
 
-static inline __m256i fl_load_dwords(const uint8_t *base, const int32_t offsets[8])
-{
-    __m256i v[8];
-    for (int i = 0; i < 8; i++)
-        v[i] = _mm256_broadcastd_epi32(_mm_loadu_si32(base + offsets[i]));
-    __m256i low = _mm256_blend_epi32(_mm256_blend_epi32(v[0], v[1], 0x02),
-                                     _mm256_blend_epi32(v[2], v[3], 0x08), 0x0c);
-    __m256i high = _mm256_blend_epi32(_mm256_blend_epi32(v[4], v[5], 0x20),
-                                      _mm256_blend_epi32(v[6], v[7], 0x80), 0xc0);
-    return _mm256_blend_epi32(low, high, 0xf0);
-}
-
 /* Eight bytes from each of offsets 0, 1, 4 and 5. */
 static inline __m256i fl_load_qwords(const uint8_t *base, const int32_t *offsets)
 {
@@ -214,11 +201,13 @@ FL_SPECIALIZED void fl_load_taps8(int count, const fl_block8 *block, int j, cons
         __m256i a = fl_load_qwords(base, block->offsets[j][0]);
         __m256i b = fl_load_qwords(base, block->offsets[j][0] + 2);
         taps[0] = (__m256i)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88);
-        taps[1] = (__m256i)_mm256_shuffle_ps((__m256)_mm256_srli_epi64(a, 8 * pixel),
-                                             (__m256)_mm256_srli_epi64(b, 8 * pixel), 0x88);
+        taps[1] = pixel == 4
+                      ? (__m256i)_mm256_shuffle_ps((__m256)a, (__m256)b, 0xdd)
+                      : (__m256i)_mm256_shuffle_ps((__m256)_mm256_srli_epi64(a, 8 * pixel),
+                                                   (__m256)_mm256_srli_epi64(b, 8 * pixel), 0x88);
     } else {
         for (int k = 0; k < count; k++)
-            taps[k] = fl_load_dwords(base, block->offsets[j][k]);
+            taps[k] = fl_load_dwords(base, block->offsets[j][k], 1);
     }
     if (block->all_inside)
         return;

@@ -17,9 +17,7 @@ FL_SPECIALIZED __m256 channel_of(__m256i pixels, char c)
 FL_SPECIALIZED void store_pixels(const __m256i *values, int channels, uint8_t *dst)
 {
     if (channels == 1) {
-        __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(values[0]),
-                                        _mm256_extracti128_si256(values[0], 1));
-        _mm_storeu_si64(dst, _mm_packus_epi16(words, words));
+        fl_store8_as_bytes(dst, values[0]);
         return;
     }
     __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(values[0], values[1]),
