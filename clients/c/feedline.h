@@ -1,4 +1,4 @@
-/* libfeedline: batches from a Feedline daemon.
+/* libfeedline: batches from a Feedline daemon, and its operators on your own arrays.
  *
  * Every call that can fail returns a status and, unless `error` is NULL, fills it with a message.
  * The library never prints or exits. An option struct starts with its own size, so that later
@@ -183,6 +183,82 @@ FEEDLINE_API feedline_status feedline_pass_next(feedline_pass *pass, feedline_ba
 
 /* Clears the pointer, and is safe twice, also after the loader has closed. */
 FEEDLINE_API void feedline_pass_end(feedline_pass **pass);
+
+/* ---- Operators ---- */
+
+/* docs/operators.md has the formulas. The caller allocates `out`, with the input's dtype and the
+ * shape that the operator's _shape function gives; it must not overlap an input. A call that fails
+ * writes nothing. Each runs on the calling thread, and any number of threads may call at once. */
+
+typedef struct {
+    size_t struct_size;
+    const char *mode; /* "nearest", "nearest_exact", "bilinear" (or NULL) or "bicubic" */
+    bool align_corners;
+    bool antialias; /* as Pillow; needs bilinear or bicubic, and the default alignment */
+    int align_mode; /* 1 makes bilinear scale from the first pixel instead of the edge */
+
+    /* The first of these that is present sets the size of the result. */
+    const int64_t *size; /* [height, width] */
+    int size_count;
+    const int64_t *out_size; /* [height, width] */
+    int out_size_count;
+    const float *scale_input; /* stands in for `scale` unless NULL */
+    float scale;              /* present if positive */
+    int64_t out_h, out_w;
+} feedline_resize_options;
+
+#define FEEDLINE_RESIZE_OPTIONS_INIT {.struct_size = sizeof(feedline_resize_options)}
+
+/* `x` is [N, C, H, W] of uint8, int32 or float32. */
+FEEDLINE_API feedline_status feedline_resize_shape(const feedline_tensor *x,
+                                                   const feedline_resize_options *options,
+                                                   int64_t shape[4], feedline_error *error);
+FEEDLINE_API feedline_status feedline_resize(const feedline_tensor *x,
+                                             const feedline_resize_options *options,
+                                             const feedline_tensor *out, feedline_error *error);
+
+typedef struct {
+    size_t struct_size;
+    bool align_corners;       /* true by default, as in Paddle and unlike PyTorch */
+    const char *mode;         /* "bilinear" (or NULL), "nearest" or "bicubic" */
+    const char *padding_mode; /* "zeros" (or NULL), "border" or "reflection" */
+} feedline_grid_sample_options;
+
+#define FEEDLINE_GRID_SAMPLE_OPTIONS_INIT \
+    {.struct_size = sizeof(feedline_grid_sample_options), .align_corners = true}
+
+/* `x` [N, C, H, W] and `grid` [N, Ho, Wo, 2], both float32 or both float64, give [N, C, Ho, Wo]. */
+FEEDLINE_API feedline_status feedline_grid_sample_shape(const feedline_tensor *x,
+                                                        const feedline_tensor *grid,
+                                                        const feedline_grid_sample_options *options,
+                                                        int64_t shape[4], feedline_error *error);
+FEEDLINE_API feedline_status feedline_grid_sample(const feedline_tensor *x,
+                                                  const feedline_tensor *grid,
+                                                  const feedline_grid_sample_options *options,
+                                                  const feedline_tensor *out,
+                                                  feedline_error *error);
+
+/* Merges axes `start_axis` through `stop_axis`; negative ones count from the end. `x` is float32,
+ * float64, int8, uint8, int32 or int64. `shape` has room for the rank of `x`, and for at least one
+ * axis. */
+FEEDLINE_API feedline_status feedline_flatten_shape(const feedline_tensor *x, int start_axis,
+                                                    int stop_axis, int64_t *shape, int *rank,
+                                                    feedline_error *error);
+
+/* Here `out` may have the data of `x`, which flattens in place: nothing is copied. */
+FEEDLINE_API feedline_status feedline_flatten(const feedline_tensor *x, int start_axis,
+                                              int stop_axis, const feedline_tensor *out,
+                                              feedline_error *error);
+
+/* What the gradient needs to remember: `xshape` gets 0 and then the dimensions of `x`. */
+FEEDLINE_API feedline_status feedline_flatten_xshape(const feedline_tensor *x, int64_t *xshape,
+                                                     feedline_error *error);
+
+/* `x_grad` has the shape that follows the 0 of `xshape`, and may have the data of `out_grad`. */
+FEEDLINE_API feedline_status feedline_flatten_grad(const feedline_tensor *out_grad,
+                                                   const int64_t *xshape, int xshape_count,
+                                                   const feedline_tensor *x_grad,
+                                                   feedline_error *error);
 
 #ifdef __cplusplus
 }

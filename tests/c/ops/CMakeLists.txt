@@ -1,0 +1,1 @@
+feedline_test(test_public_ops libfeedline fl_kernels)
