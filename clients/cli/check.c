@@ -2,12 +2,23 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "clients/cli/check_files.h"
 #include "clients/cli/command.h"
 #include "clients/cli/feeds.h"
 #include "clients/cli/terminal.h"
 #include "pipeline/engine/trial.h"
 
 enum { SHAPE_TEXT = 128 };
+
+typedef struct {
+    bool files;
+} check_flags;
+
+static const fl_flag flags[] = {
+    FL_FLAG(check_flags, files, SWITCH,
+            .help = "decode every file; list the bad ones, the classes and the sizes"),
+    {0},
+};
 
 /* A side that depends on the picture is written as a letter. */
 static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
@@ -52,7 +63,7 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
     return FL_OK;
 }
 
-static fl_status check_dataset(fl_recipe **recipe, fl_error *err)
+static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *err)
 {
     fl_tuning tuning;
     fl_feed *feed;
@@ -61,19 +72,21 @@ static fl_status check_dataset(fl_recipe **recipe, fl_error *err)
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
              feed->recipe->source.path, fl_dataset_fingerprint(feed->dataset),
              fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
-    fl_status status = fl_feed_try(feed, err);
+    fl_status status = every_file ? fl_check_files(feed, err) : FL_OK;
+    if (status == FL_OK)
+        status = fl_feed_try(feed, err);
     fl_feed_destroy(&feed);
     return status;
 }
 
-static fl_status run(const void *flags, const fl_operands *operands, fl_error *err)
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
 {
-    (void)flags;
+    const check_flags *f = flag_values;
     fl_recipe *recipe;
     FL_TRY(fl_recipe_load(operands->at, &recipe, err));
     fl_status status = print_recipe(recipe, err);
-    if (status == FL_OK && recipe->source.path)
-        status = check_dataset(&recipe, err);
+    if (status == FL_OK && (recipe->source.path || f->files))
+        status = check_dataset(&recipe, f->files, err);
     else if (status == FL_OK)
         fl_print("The recipe names no dataset; give --data to check one too.");
     fl_recipe_destroy(&recipe);
@@ -88,5 +101,8 @@ const fl_command fl_command_check = {
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const check_flags){0},
+    .flags_size = sizeof(check_flags),
     .run = run,
 };

@@ -28,15 +28,20 @@ static fl_place place_of(const reader *r, yaml_mark_t mark)
     return (fl_place){r->origin, (int)mark.line + 1, (int)mark.column + 1};
 }
 
-static fl_status fail_encoding(const reader *r)
+static fl_place place_of_byte(const reader *r, size_t offset)
 {
     yaml_mark_t mark = {0};
-    for (size_t i = 0; i < FL_MIN(r->parser.problem_offset, r->yaml.size); i++) {
+    for (size_t i = 0; i < FL_MIN(offset, r->yaml.size); i++) {
         mark.line += r->yaml.data[i] == '\n';
         mark.column = r->yaml.data[i] == '\n' ? 0 : mark.column + 1;
     }
-    return fl_fail_at(r->err, place_of(r, mark), "%s; a recipe is YAML, saved as UTF-8",
-                      r->parser.problem);
+    return place_of(r, mark);
+}
+
+static fl_status fail_encoding(const reader *r)
+{
+    return fl_fail_at(r->err, place_of_byte(r, r->parser.problem_offset),
+                      "%s; a recipe is YAML, saved as UTF-8", r->parser.problem);
 }
 
 static fl_status fail_syntax(const reader *r)
@@ -51,6 +56,11 @@ static fl_status fail_syntax(const reader *r)
         fl_error_append(r->err, " %s from line %zu", p->context, p->context_mark.line + 1);
     if (p->buffer.pointer && *p->buffer.pointer == '\t')
         fl_error_append(r->err, "; indent with spaces, not tabs");
+    /* Text copied from a web page has them, and the fault shows only on a later line. */
+    const uint8_t *odd_space = memmem(r->yaml.data, r->yaml.size, FL_NO_BREAK_SPACE, 2);
+    if (odd_space)
+        fl_error_append(r->err, "; line %d has a no-break space, which is no space to YAML",
+                        place_of_byte(r, odd_space - r->yaml.data).line);
     return FL_ERR_VALUE;
 }
 
