@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     bool tame; /* if not, nothing else is set */
     bool all_inside;
+    bool adjacent; /* bicubic: each row of taps is four neighbours, which one load reads */
     __m256i swapped;
     fl_taps8 across, down;
     int32_t offsets[FL_MAX_TAPS][FL_MAX_TAPS][8];
@@ -165,6 +166,11 @@ FL_SPECIALIZED void fl_locate8(const fl_sampler8 *sampler, int count, __m256 x, 
         __m256i at_right = _mm256_cmpeq_epi32(columns[0], sampler->across.last_held);
         columns[0] = _mm256_add_epi32(columns[0], at_right); /* true is -1 */
     }
+    if (count == 4) {
+        __m256i spread = _mm256_sub_epi32(columns[3], columns[0]);
+        block->adjacent =
+            _mm256_movemask_epi8(_mm256_cmpeq_epi32(spread, _mm256_set1_epi32(3))) == -1;
+    }
     for (int j = 0; j < count; j++)
         for (int k = 0; k < (count == 2 ? 1 : count); k++)
             fl_store32(block->offsets[j][k],
@@ -193,6 +199,27 @@ static inline __m256i fl_load_qwords(const uint8_t *base, const int32_t *offsets
                               _mm256_blend_epi32(v[2], v[3], 0xc0), 0xf0);
 }
 
+/* Four neighbours from each offset, transposed so that taps[k] holds the k-th of each. */
+FL_SPECIALIZED void fl_load_fours(const uint8_t *base, const int32_t offsets[8], int pixel,
+                                  __m256i taps[4])
+{
+    char n = (char)pixel;
+    __m256i widen = FL_BOTH_LANES(0, 1, 2, 3, n, n + 1, n + 2, n + 3, 2 * n, 2 * n + 1, 2 * n + 2,
+                                  2 * n + 3, 3 * n, 3 * n + 1, 3 * n + 2, 3 * n + 3);
+    __m256i v[4];
+    for (int i = 0; i < 4; i++) {
+        v[i] = _mm256_setr_m128i(fl_load16(base + offsets[i]), fl_load16(base + offsets[i + 4]));
+        if (pixel != 4)
+            v[i] = _mm256_shuffle_epi8(v[i], widen);
+    }
+    __m256i a = _mm256_unpacklo_epi32(v[0], v[1]), b = _mm256_unpacklo_epi32(v[2], v[3]);
+    __m256i c = _mm256_unpackhi_epi32(v[0], v[1]), d = _mm256_unpackhi_epi32(v[2], v[3]);
+    taps[0] = _mm256_unpacklo_epi64(a, b);
+    taps[1] = _mm256_unpackhi_epi64(a, b);
+    taps[2] = _mm256_unpacklo_epi64(c, d);
+    taps[3] = _mm256_unpackhi_epi64(c, d);
+}
+
 /* Row `j` of the taps, each as the 32 bits that start at its pixel. */
 FL_SPECIALIZED void fl_load_taps8(int count, const fl_block8 *block, int j, const uint8_t *base,
                                   int pixel, __m256i fill, __m256i *taps)
@@ -205,6 +232,8 @@ FL_SPECIALIZED void fl_load_taps8(int count, const fl_block8 *block, int j, cons
                       ? (__m256i)_mm256_shuffle_ps((__m256)a, (__m256)b, 0xdd)
                       : (__m256i)_mm256_shuffle_ps((__m256)_mm256_srli_epi64(a, 8 * pixel),
                                                    (__m256)_mm256_srli_epi64(b, 8 * pixel), 0x88);
+    } else if (count == 4 && block->adjacent) {
+        fl_load_fours(base, block->offsets[j][0], pixel, taps);
     } else {
         for (int k = 0; k < count; k++)
             taps[k] = fl_load_dwords(base, block->offsets[j][k], 1);
