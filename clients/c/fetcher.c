@@ -22,6 +22,7 @@ struct fl_fetcher {
     pthread_t thread;
     bool started;
     zmq_pollitem_t *items;
+    fl_timer waiting;
 
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t changed;
@@ -151,6 +152,7 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_error *err
     for (; f->peers.count < count; f->peers.count++) {
         fl_link *link = &f->peers.at[f->peers.count].link;
         *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
+        link->waiting = &f->waiting;
         link->endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count];
         link->recipe = f->has_daemon ? NULL : settings->options.recipe;
     }
@@ -244,8 +246,10 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
+    fl_timer_set(&fetcher->waiting, !order->answered);
     while (!order->answered && await_change(fetcher, deadline, &status, err))
         continue;
+    fl_timer_set(&fetcher->waiting, false);
     *batch = order->batch;
     if (order->answered) {
         if (!order->batch)

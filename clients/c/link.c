@@ -2,8 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
@@ -18,6 +21,8 @@ enum { HANDSHAKES_BEFORE_BLAMING_KEYS = 5 };
 
 /* Few, so that libzmq's buffers are reused while they are in cache. */
 enum { QUEUED_CHUNKS = 8 };
+
+enum { NAME_SIZE = 128 };
 
 enum {
     KEY_EVENTS = ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL,
@@ -49,6 +54,19 @@ static fl_status connect_socket(fl_link *link, fl_error *err)
     return FL_OK;
 }
 
+/* By which the daemon's statistics list this trainer. */
+static const char *trainer_name(char name[NAME_SIZE])
+{
+    const char *chosen = getenv("FEEDLINE_TRAINER_NAME");
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host);
+    if (chosen && *chosen)
+        snprintf(name, NAME_SIZE, "%s", chosen);
+    else
+        snprintf(name, NAME_SIZE, "%s:%d", host, (int)getpid());
+    return name;
+}
+
 fl_status fl_link_open(fl_link *link, fl_error *err)
 {
     if (connect_socket(link, err) != FL_OK) {
@@ -56,7 +74,9 @@ fl_status fl_link_open(fl_link *link, fl_error *err)
         return err->status;
     }
     link->last_heard = link->last_ping = fl_now();
+    char name[NAME_SIZE];
     fl_link_send(link, &(fl_message){.type = FL_HELLO,
+                                     .name = trainer_name(name),
                                      .recipe = link->recipe,
                                      .slot_socket = link->leases.name,
                                      .slot_secret = link->leases.secret});
@@ -79,7 +99,9 @@ void fl_link_close(fl_link *link)
 
 void fl_link_send(fl_link *link, const fl_message *message)
 {
-    if (!fl_socket_send(link->socket, (fl_bytes){0}, message, NULL))
+    fl_message stamped = *message;
+    stamped.waited = (uint64_t)fl_timer_read(link->waiting);
+    if (!fl_socket_send(link->socket, (fl_bytes){0}, &stamped, NULL))
         link->last_heard = fl_now() - SILENCE_LIMIT;
 }
 

@@ -3,16 +3,18 @@
 #pragma once
 
 #include "clients/c/batch.h"
+#include "pipeline/support/timer.h"
 #include "pipeline/wire/endpoint.h"
 #include "pipeline/wire/lease.h"
 #include "pipeline/wire/message.h"
 
-/* Starts zeroed but for its first five members, which must outlast it. */
+/* Starts zeroed but for its first six members, which must outlast it. */
 typedef struct {
     void *context;
     fl_endpoint endpoint;
     const char *keys, *recipe;
     fl_batch_pool *pool;
+    const fl_timer *waiting; /* runs while the trainer waits for a batch */
 
     void *socket, *monitor; /* NULL while closed */
     fl_lease_channel leases;

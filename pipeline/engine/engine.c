@@ -273,3 +273,11 @@ bool fl_engine_wants_more(const fl_engine *engine)
     /* A third job keeps the threads busy while one slow file holds back the first. */
     return engine->jobs < 3 || engine->rows < 2 * engine->ticket_count;
 }
+
+void fl_engine_queues(fl_engine *engine, int *reading, int *ready)
+{
+    pthread_mutex_lock(&engine->lock);
+    *reading = engine->busy_readers;
+    *ready = engine->ready_count;
+    pthread_mutex_unlock(&engine->lock);
+}

@@ -24,3 +24,6 @@ fl_job *fl_engine_collect(fl_engine *engine);
 
 /* Whether the threads could run out of work before the caller hears that a job is done. */
 bool fl_engine_wants_more(const fl_engine *engine);
+
+/* How many samples are being read, and how many have been and wait for a worker. */
+void fl_engine_queues(fl_engine *engine, int *reading, int *ready);

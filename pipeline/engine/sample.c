@@ -75,12 +75,14 @@ static fl_sample_verdict judge_failure(const fl_feed *feed, fl_sample *sample, f
 {
     const fl_recipe *recipe = feed->recipe;
     fl_error *err = &sample->error;
+    bool is_bad = err->status == FL_ERR_BAD_SAMPLE ||
+                  (err->status == FL_ERR_MISSING && recipe->source.allow_missing);
+    if (is_bad)
+        fl_bad_samples_add(feed->counters.bad_samples, sample->index, err->message);
     fl_sample_blame(feed, sample->index, err);
-    if (err->status == FL_ERR_MISSING && !recipe->source.allow_missing) {
+    if (err->status == FL_ERR_MISSING && !is_bad)
         fl_error_append(err, "; set source.allow_missing to treat it as a bad sample");
-        return FL_SAMPLE_FAILS_BATCH;
-    }
-    if (err->status != FL_ERR_BAD_SAMPLE && err->status != FL_ERR_MISSING)
+    if (!is_bad)
         return FL_SAMPLE_FAILS_BATCH;
 
     fl_tally_add(tally, FL_COUNT_BAD_SAMPLES, 1);

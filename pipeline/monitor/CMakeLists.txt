@@ -1,3 +1,3 @@
 feedline_floor(fl_monitor
-    SOURCES counters.c
+    SOURCES bad_samples.c counters.c latency.c monitor.c stats.c verdict.c
     USES fl_recipe)

@@ -6,8 +6,9 @@
 fl_status fl_counters_init(fl_counters *counters, int threads, fl_error *err)
 {
     size_t bytes = threads * sizeof(fl_tally);
-    *counters = (fl_counters){threads, aligned_alloc(alignof(fl_tally), bytes)};
-    if (!counters->tallies)
+    *counters =
+        (fl_counters){threads, aligned_alloc(alignof(fl_tally), bytes), fl_bad_samples_new()};
+    if (!counters->tallies || !counters->bad_samples)
         return fl_fail_memory(err);
     memset(counters->tallies, 0, bytes);
     return FL_OK;
@@ -16,6 +17,7 @@ fl_status fl_counters_init(fl_counters *counters, int threads, fl_error *err)
 void fl_counters_free(fl_counters *counters)
 {
     free(counters->tallies);
+    fl_bad_samples_destroy(&counters->bad_samples);
     *counters = (fl_counters){0};
 }
 

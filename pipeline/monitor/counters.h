@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "pipeline/monitor/bad_samples.h"
 #include "pipeline/recipe/recipe.h"
 #include "pipeline/support/clock.h"
 
@@ -28,8 +29,10 @@ typedef struct {
 typedef struct {
     int threads;
     fl_tally *tallies;
+    fl_bad_samples *bad_samples;
 } fl_counters;
 
+/* Free them also after a failure. */
 fl_status fl_counters_init(fl_counters *counters, int threads, fl_error *err);
 void fl_counters_free(fl_counters *counters);
 

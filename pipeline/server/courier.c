@@ -19,8 +19,8 @@ struct fl_sending {
 static void send_to(const fl_courier *courier, fl_session *session, const fl_message *message,
                     zmq_msg_t *payload)
 {
-    session->gone =
-        session->gone || !fl_socket_send(courier->router, fl_session_peer(session), message, payload);
+    session->gone = session->gone ||
+                    !fl_socket_send(courier->router, fl_session_peer(session), message, payload);
 }
 
 void fl_courier_send(const fl_courier *courier, fl_session *session, const fl_message *message)
@@ -113,13 +113,32 @@ static void send_copy(fl_courier *courier, const fl_request *request, fl_slot *s
     let_go_of_chunk(NULL, sending);
 }
 
+static void count_delivery(const fl_request *request, fl_slot *slot, bool copied)
+{
+    const fl_job *job = slot->job;
+    fl_delivery delivery = {.slice = job->slice,
+                            .bytes = (int64_t)job->manifest.bytes,
+                            .asked_at = request->asked_at,
+                            .copied = copied,
+                            .shared = slot->delivered};
+    for (uint64_t row = 0; row < job->slice.count; row++)
+        delivery.images += job->rows[row].valid;
+    fl_trainer_receive(&request->session->trainer, &delivery);
+    slot->delivered = true;
+}
+
 void fl_courier_deliver(fl_courier *courier, const fl_request *request, fl_slot *slot)
 {
     slot->last_used = fl_now();
-    if (slot->job->failed)
+    if (slot->job->failed) {
         fl_courier_refuse(courier, request->session, request->id, &slot->job->error);
-    else if (!lend(courier, request, slot))
+        return;
+    }
+    bool lent = lend(courier, request, slot);
+    if (!lent)
         send_copy(courier, request, slot);
+    if (!request->session->gone)
+        count_delivery(request, slot, !lent);
 }
 
 void fl_courier_reap(fl_courier *courier)

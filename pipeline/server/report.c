@@ -1,44 +1,67 @@
 #include "pipeline/server/report.h"
 
-#include "pipeline/support/text.h"
+#include "pipeline/monitor/stats.h"
 
-static json_t *name_of(const char *name)
+fl_status fl_report_start(fl_service *service, fl_error *err)
 {
-    char safe[FL_MESSAGE_SIZE];
-    return json_string(fl_text_escape(name, safe, sizeof safe));
-}
-
-static json_t *describe_feed(const fl_feed *feed)
-{
-    const fl_counters *counters = &feed->counters;
-    json_t *stages = json_array();
-    for (int i = 0; i < feed->recipe->stage_count; i++) {
-        double seconds = fl_seconds(fl_counters_sum(counters, FL_COUNT_STAGE_TIME + i));
-        json_t *name = name_of(fl_stage_label(&feed->recipe->stages[i]));
-        json_array_append_new(stages, json_pack("{s:o, s:f}", "name", name, "seconds", seconds));
+    fl_monitor *monitor = &service->scheduler.monitor;
+    FL_TRY(fl_monitor_init(monitor, service->feed_count, err));
+    for (int i = 0; i < service->feed_count; i++) {
+        const fl_feed *feed = service->feeds[i];
+        monitor->recipes[i] = (fl_watched_recipe){feed->recipe, feed->dataset, &feed->counters};
     }
-    return json_pack("{s:o, s:I, s:I, s:I, s:f, s:o}", "name", name_of(feed->recipe->name),
-                     "images_computed", (json_int_t)fl_counters_sum(counters, FL_COUNT_IMAGES),
-                     "bad_samples", (json_int_t)fl_counters_sum(counters, FL_COUNT_BAD_SAMPLES),
-                     "bytes_read", (json_int_t)fl_counters_sum(counters, FL_COUNT_BYTES_READ),
-                     "read_seconds", fl_seconds(fl_counters_sum(counters, FL_COUNT_READ_TIME)),
-                     "stages", stages);
+    return FL_OK;
 }
 
-char *fl_report_new(const fl_service *service)
+void fl_report_hear(fl_service *service, fl_session *session, const fl_message *message)
+{
+    fl_trainer *trainer = &session->trainer;
+    fl_trainer_hear(trainer, (int64_t)message->waited);
+    if (message->type != FL_GET)
+        return;
+    trainer->rank = message->rank;
+    trainer->world_size = FL_MAX(message->world_size, 1);
+    fl_monitor_join(&service->scheduler.monitor, trainer, session->stream.feed->recipe);
+}
+
+void fl_report_round(fl_service *service)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
+    fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link)
+        fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
+}
+
+json_t *fl_report_new(const fl_service *service)
 {
     const fl_scheduler *scheduler = &service->scheduler;
-    json_t *recipes = json_array();
-    for (int i = 0; i < service->feed_count; i++)
-        json_array_append_new(recipes, describe_feed(service->feeds[i]));
-    json_t *report = json_pack(
-        "{s:f, s:i, s:i, s:i, s:I, s:I, s:I, s:o}", "cpu_seconds",
-        fl_seconds(fl_clock_read(CLOCK_PROCESS_CPUTIME_ID)), "threads",
-        service->feeds[0]->tuning.workers, "clients", scheduler->session_count, "slots",
-        scheduler->slots.count, "slot_bytes", (json_int_t)scheduler->slots.bytes, "batches_leased",
-        (json_int_t)scheduler->courier.leases, "batches_copied",
-        (json_int_t)scheduler->courier.copies, "recipes", recipes);
-    char *text = json_dumps(report, JSON_COMPACT);
-    json_decref(report);
-    return text;
+    fl_gauges gauges = {
+        .workers = service->feeds[0]->tuning.workers,
+        .readers = service->feeds[0]->tuning.readers,
+        .clients = scheduler->session_count,
+        .transport = service->transport,
+        .slots = scheduler->slots.count,
+        .slot_bytes = (int64_t)scheduler->slots.bytes,
+        .slot_budget = (int64_t)scheduler->slots.budget,
+        .leases = scheduler->courier.leases,
+        .copies = scheduler->courier.copies,
+        .batches = scheduler->slots.running,
+    };
+    fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
+    const fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link)
+        gauges.requests += session->request_count;
+    return fl_stats_new(&scheduler->monitor, &gauges);
+}
+
+void fl_report_log(const fl_service *service, const fl_log *log)
+{
+    json_t *stats = fl_report_new(service);
+    size_t trainers = json_array_size(json_object_get(stats, "trainers"));
+    if (trainers > 0)
+        fl_log_line(log, "%.0f images/s to %zu trainer%s: %s", fl_stat(stats, "images_per_second"),
+                    trainers, trainers == 1 ? "" : "s",
+                    fl_stat_text(json_object_get(stats, "verdict"), "sentence"));
+    json_decref(stats);
 }

@@ -1,8 +1,10 @@
 #include "pipeline/server/requests.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/monitor/stats.h"
 #include "pipeline/server/report.h"
 #include "pipeline/support/text.h"
 #include "pipeline/wire/socket.h"
@@ -52,6 +54,8 @@ static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hel
     FL_TRY(find_feed(service, hello->recipe, &feed, err));
     FL_TRY(fl_scheduler_join(scheduler, peer, feed, &session, err));
     session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
+    snprintf(session->trainer.name, sizeof session->trainer.name, "%s",
+             hello->name ? hello->name : "unnamed");
     fl_message welcome = {.type = FL_WELCOME, .offer = offer_of(feed)};
     fl_courier_send(&scheduler->courier, session, &welcome);
     return FL_OK;
@@ -59,7 +63,9 @@ static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hel
 
 static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
 {
-    char *json = fl_report_new(service);
+    json_t *stats = fl_report_new(service);
+    char *json = fl_stats_dump(stats);
+    json_decref(stats);
     if (!json)
         return fl_fail_memory(err);
     fl_message reply = {.type = FL_REPORT, .text = json};
@@ -72,6 +78,8 @@ static fl_status act_in_session(fl_service *service, fl_session *session, const 
                                 fl_error *err)
 {
     session->last_heard = fl_now();
+    if (message->type == FL_GET || message->type == FL_PING)
+        fl_report_hear(service, session, message);
     if (message->type == FL_GET)
         return fl_scheduler_ask(session, message, err);
     if (message->type == FL_CANCEL)

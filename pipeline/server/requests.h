@@ -7,7 +7,8 @@ typedef struct {
     fl_scheduler scheduler;
     fl_feed *const *feeds;
     int feed_count;
-    fl_arena arena; /* for the message being read */
+    const char *transport; /* ipc or tcp */
+    fl_arena arena;        /* for the message being read */
 } fl_service;
 
 /* Reads and answers one message; false if none was waiting. */

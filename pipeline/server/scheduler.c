@@ -65,6 +65,7 @@ void fl_scheduler_leave(fl_scheduler *scheduler, fl_session *session)
         end_request(request);
     }
     fl_courier_forget(&scheduler->courier, session);
+    fl_monitor_leave(&scheduler->monitor, &session->trainer);
     fl_close(&session->leases.socket);
     TAILQ_REMOVE(&scheduler->sessions, session, link);
     scheduler->session_count--;
@@ -79,7 +80,7 @@ fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error 
     fl_request *request = malloc(sizeof *request);
     if (!request)
         return fl_fail_memory(err);
-    *request = (fl_request){session, get->id, get->slice, get->slot};
+    *request = (fl_request){session, get->id, get->slice, get->slot, fl_now()};
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
     session->request_count++;
     session->latest = get->slice;

@@ -10,6 +10,7 @@ typedef struct {
     int session_count;
     fl_slots slots;
     fl_courier courier;
+    fl_monitor monitor;
 } fl_scheduler;
 
 /* `event` is the one that the engine raises. */

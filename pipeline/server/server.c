@@ -4,15 +4,17 @@
 #include <stdlib.h>
 #include <zmq.h>
 
-#include "pipeline/server/requests.h"
+#include "pipeline/server/report.h"
 #include "pipeline/support/thread.h"
 
 /* Between looks at the engine, so that a flood of requests delays no delivery. */
-enum { MESSAGES_PER_ROUND = 256, TIDY_MILLISECONDS = 1000 };
+enum { MESSAGES_PER_ROUND = 256 };
 
 struct fl_server {
     fl_listener *listener;
     fl_log log;
+    int64_t log_interval;
+    int64_t ticks, next_tick; /* of the work that is done once a second */
     int event;
     fl_engine *engine;
     fl_service service;
@@ -24,15 +26,33 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
     fl_server *s = *server = malloc(sizeof *s);
     if (!s)
         return fl_fail_memory(err);
-    *s = (fl_server){listener, opts->log,
+    *s = (fl_server){listener, opts->log, opts->log_interval, .next_tick = fl_now() + FL_SECOND,
                      .service = {.feeds = opts->feeds, .feed_count = opts->feed_count}};
+    s->service.transport = fl_endpoint_path(&listener->endpoint) ? "ipc" : "tcp";
     fl_status status = fl_event_open(&s->event, err);
     if (status == FL_OK)
         status = fl_engine_new(&opts->feeds[0]->tuning, s->event, &s->engine, err);
     fl_scheduler_init(&s->service.scheduler, s->engine, listener->router, s->event, opts->memory);
+    if (status == FL_OK)
+        status = fl_report_start(&s->service, err);
     if (status != FL_OK)
         fl_server_destroy(server);
     return status;
+}
+
+static void tick(fl_server *server)
+{
+    fl_service_tidy(&server->service);
+    fl_monitor_tick(&server->service.scheduler.monitor);
+    if (server->log_interval > 0 && ++server->ticks % server->log_interval == 0)
+        fl_report_log(&server->service, &server->log);
+    server->next_tick = fl_now() + FL_SECOND;
+}
+
+static long milliseconds_to_wait(const fl_server *server)
+{
+    long until_tick = (server->next_tick - fl_now()) / FL_MILLISECOND + 1;
+    return FL_MAX(until_tick, 0);
 }
 
 fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
@@ -45,19 +65,18 @@ fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
         [GATE] = {.socket = server->listener->gate, .events = ZMQ_POLLIN},
     };
     int item_count = server->listener->gate ? GATE + 1 : GATE;
-    for (int64_t next_tidy = 0; !items[STOP].revents;) {
-        if (zmq_poll(items, item_count, TIDY_MILLISECONDS) < 0 && errno != EINTR)
+    while (!items[STOP].revents) {
+        if (zmq_poll(items, item_count, milliseconds_to_wait(server)) < 0 && errno != EINTR)
             return fl_fail(err, FL_ERR_IO, "cannot wait for clients: %s", zmq_strerror(errno));
         if (items[EVENT].revents)
             fl_event_clear(server->event);
         fl_listener_admit(server->listener, &server->log);
         for (int i = 0; i < MESSAGES_PER_ROUND && fl_service_receive(&server->service); i++)
             continue;
-        if (fl_now() >= next_tidy) {
-            fl_service_tidy(&server->service);
-            next_tidy = fl_now() + TIDY_MILLISECONDS * FL_MILLISECOND;
-        }
+        if (fl_now() >= server->next_tick)
+            tick(server);
         fl_scheduler_advance(&server->service.scheduler);
+        fl_report_round(&server->service);
     }
     return FL_OK;
 }
@@ -74,6 +93,7 @@ void fl_server_destroy(fl_server **server)
     fl_engine_destroy(&s->engine);
     fl_courier_reap(&scheduler->courier);
     fl_slots_free(&scheduler->slots);
+    fl_monitor_free(&scheduler->monitor);
     fl_arena_free(&s->service.arena);
     fl_close(&s->event);
     free(s);

@@ -9,6 +9,7 @@ typedef struct {
     int feed_count;
     size_t memory; /* the budget for batches */
     fl_log log;
+    int64_t log_interval; /* seconds between lines with the verdict; 0 for none */
 } fl_server_opts;
 
 typedef struct fl_server fl_server;

@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "pipeline/engine/feed.h"
+#include "pipeline/monitor/monitor.h"
 #include "pipeline/wire/lease.h"
 
 enum { FL_MAX_SESSIONS = 1024, FL_MAX_PEER_BYTES = 255 };
@@ -23,6 +24,7 @@ typedef struct fl_request {
     uint64_t id;
     fl_slice slice;
     bool takes_lease;
+    int64_t asked_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */
     TAILQ_ENTRY(fl_request) in_session, in_slot;
 } fl_request;
@@ -39,6 +41,7 @@ struct fl_session {
     int request_count;
     size_t unsent_bytes; /* of batches that libzmq still holds for it */
     int64_t last_heard;
+    fl_trainer trainer;
     bool gone; /* it is ended before the next wait */
     TAILQ_ENTRY(fl_session) link;
 };

@@ -159,6 +159,7 @@ void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job)
 {
     job->owner = slot;
     slot->job = job;
+    slot->delivered = false;
     slot->running = true;
     slots->running++;
 }

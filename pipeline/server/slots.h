@@ -12,7 +12,8 @@ struct fl_slot {
     fl_job *job;     /* the batch that it holds or is getting, or NULL */
     fl_stream stream;
     bool running;
-    bool leased; /* when last looked at */
+    bool leased;    /* when last looked at */
+    bool delivered; /* its batch, to anyone */
     int sendings;
     int64_t last_used;
     fl_request_list waiters;

@@ -48,11 +48,12 @@ typedef struct {
 typedef struct {
     fl_message_type type;
     uint64_t id;
-    const char *recipe;
+    const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
     fl_offer offer;
     fl_slice slice;
     uint64_t rank, world_size;
+    uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     bool slot;
     const fl_manifest *manifest;
     uint64_t offset;

@@ -1,0 +1,117 @@
+#include "pipeline/monitor/monitor.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+fl_status fl_monitor_init(fl_monitor *monitor, int recipe_count, fl_error *err)
+{
+    *monitor = (fl_monitor){.started_at = fl_now(),
+                            .recipes = calloc(recipe_count, sizeof *monitor->recipes)};
+    TAILQ_INIT(&monitor->trainers);
+    if (!monitor->recipes)
+        return fl_fail_memory(err);
+    monitor->recipe_count = recipe_count;
+    for (int i = 0; i < FL_MARKS; i++)
+        monitor->marks[i] = fl_daemon_mark_now(monitor);
+    return FL_OK;
+}
+
+void fl_monitor_free(fl_monitor *monitor)
+{
+    free(monitor->recipes);
+    monitor->recipes = NULL;
+}
+
+fl_daemon_mark fl_daemon_mark_now(const fl_monitor *monitor)
+{
+    fl_daemon_mark mark = {fl_now(), fl_clock_read(CLOCK_PROCESS_CPUTIME_ID),
+                           fl_timer_read(&monitor->active)};
+    for (int i = 0; i < monitor->recipe_count; i++)
+        mark.images += monitor->recipes[i].delivered.images;
+    return mark;
+}
+
+fl_recipe_mark fl_recipe_mark_now(const fl_watched_recipe *recipe)
+{
+    fl_recipe_mark mark = {.delivered = recipe->delivered};
+    for (int counter = 0; counter < FL_COUNTERS; counter++)
+        mark.counted[counter] = fl_counters_sum(recipe->counters, (fl_counter)counter);
+    return mark;
+}
+
+fl_trainer_mark fl_trainer_mark_now(const fl_trainer *trainer)
+{
+    return (fl_trainer_mark){fl_now(), trainer->images, fl_timer_read(&trainer->sending),
+                             trainer->heard_at, trainer->waited};
+}
+
+static void replace_oldest_marks(fl_monitor *monitor)
+{
+    int place = monitor->oldest;
+    monitor->marks[place] = fl_daemon_mark_now(monitor);
+    for (int i = 0; i < monitor->recipe_count; i++)
+        monitor->recipes[i].marks[place] = fl_recipe_mark_now(&monitor->recipes[i]);
+    fl_trainer *trainer;
+    TAILQ_FOREACH (trainer, &monitor->trainers, link)
+        trainer->marks[place] = fl_trainer_mark_now(trainer);
+    monitor->oldest = (place + 1) % FL_MARKS;
+}
+
+static void extend_history(fl_monitor *monitor, double images_per_second)
+{
+    if (monitor->history_count == FL_HISTORY_SECONDS)
+        memmove(monitor->history, monitor->history + 1,
+                --monitor->history_count * sizeof *monitor->history);
+    monitor->history[monitor->history_count++] = images_per_second;
+}
+
+void fl_monitor_tick(fl_monitor *monitor)
+{
+    const fl_daemon_mark *last = &monitor->marks[(monitor->oldest + FL_MARKS - 1) % FL_MARKS];
+    const fl_daemon_mark *now = &monitor->marks[monitor->oldest];
+    replace_oldest_marks(monitor);
+    /* A window that has only just restarted would make a spike of one batch. */
+    int64_t elapsed = FL_MAX(now->at - last->at, FL_SECOND);
+    extend_history(monitor, fl_per_second(now->images - last->images, elapsed));
+}
+
+void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe)
+{
+    if (trainer->id)
+        return;
+    /* The idle seconds before the first trainer say nothing of what limits it. */
+    for (int i = 0; i < FL_MARKS && TAILQ_EMPTY(&monitor->trainers); i++)
+        replace_oldest_marks(monitor);
+    trainer->id = ++monitor->last_id;
+    for (trainer->recipe = monitor->recipes; trainer->recipe->recipe != recipe;)
+        trainer->recipe++;
+    for (int i = 0; i < FL_MARKS; i++)
+        trainer->marks[i] = fl_trainer_mark_now(trainer);
+    TAILQ_INSERT_TAIL(&monitor->trainers, trainer, link);
+}
+
+void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer)
+{
+    if (trainer->id)
+        TAILQ_REMOVE(&monitor->trainers, trainer, link);
+    trainer->id = 0;
+}
+
+void fl_trainer_hear(fl_trainer *trainer, int64_t waited)
+{
+    trainer->heard_at = fl_now();
+    trainer->waited = FL_MAX(trainer->waited, waited);
+}
+
+void fl_trainer_receive(fl_trainer *trainer, const fl_delivery *delivery)
+{
+    trainer->latest = delivery->slice;
+    trainer->gets_copies = delivery->copied;
+    trainer->images += delivery->images;
+    fl_deliveries *all = &trainer->recipe->delivered;
+    all->images += delivery->images;
+    all->bytes += delivery->bytes;
+    all->batches++;
+    all->shared_batches += delivery->shared;
+    fl_latencies_add(&all->latencies, fl_now() - delivery->asked_at);
+}

@@ -1,0 +1,274 @@
+#include "pipeline/monitor/stats.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "pipeline/monitor/verdict.h"
+#include "pipeline/support/text.h"
+
+/* What the recipes and trainers add up to, while each is described. */
+typedef struct {
+    const fl_monitor *monitor;
+    const fl_gauges *gauges;
+    int64_t window;
+    int64_t bytes_total;
+    int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
+    fl_evidence evidence;
+} survey;
+
+/* Jansson takes a NULL object or value, so running out of memory only leaves members out. */
+
+static void put_count(json_t *object, const char *key, int64_t count)
+{
+    json_object_set_new(object, key, json_integer(count));
+}
+
+static void put_real(json_t *object, const char *key, double value)
+{
+    json_object_set_new(object, key, json_real(value));
+}
+
+static void put_text(json_t *object, const char *key, const char *text)
+{
+    char safe[4 * PATH_MAX];
+    json_object_set_new(object, key, json_string(fl_text_escape(text, safe, sizeof safe)));
+}
+
+static int64_t growth(const fl_recipe_mark *now, const fl_recipe_mark *then, int counter)
+{
+    return now->counted[counter] - then->counted[counter];
+}
+
+static void put_time(json_t *object, const char *total_key, const char *recent_key,
+                     const fl_recipe_mark *now, const fl_recipe_mark *then, int counter)
+{
+    put_real(object, total_key, fl_seconds(now->counted[counter]));
+    put_real(object, recent_key,
+             fl_ratio(growth(now, then, counter), growth(now, then, FL_COUNT_IMAGES)) / FL_SECOND);
+}
+
+static json_t *describe_stages(survey *s, const fl_recipe *recipe, const fl_recipe_mark *now,
+                               const fl_recipe_mark *then)
+{
+    json_t *stages = json_array();
+    for (int i = 0; i < recipe->stage_count; i++) {
+        const char *name = fl_stage_label(&recipe->stages[i]);
+        json_t *stage = json_object();
+        put_text(stage, "name", name);
+        put_time(stage, "seconds", "seconds_per_image", now, then, FL_COUNT_STAGE_TIME + i);
+        put_time(stage, "gpu_seconds", "gpu_seconds_per_image", now, then,
+                 FL_COUNT_GPU_STAGE_TIME + i);
+        json_array_append_new(stages, stage);
+
+        int64_t time = growth(now, then, FL_COUNT_STAGE_TIME + i);
+        s->work_time += time;
+        if (!s->evidence.stage || time > s->longest_stage) {
+            s->longest_stage = time;
+            s->evidence.stage = name;
+        }
+    }
+    return stages;
+}
+
+static json_t *describe_latencies(const fl_latencies *now, const fl_latencies *then)
+{
+    json_t *object = json_object();
+    put_real(object, "p50", fl_latencies_quantile(now, then, 0.5));
+    put_real(object, "p90", fl_latencies_quantile(now, then, 0.9));
+    put_real(object, "p99", fl_latencies_quantile(now, then, 0.99));
+    return object;
+}
+
+static json_t *describe_bad_samples(const fl_watched_recipe *recipe)
+{
+    fl_bad_sample_list latest = fl_bad_samples_latest(recipe->counters->bad_samples);
+    json_t *list = json_array();
+    for (const fl_bad_sample *bad = latest.at; bad < latest.at + latest.count; bad++) {
+        char path[PATH_MAX];
+        json_t *object = json_object();
+        put_text(object, "path", fl_dataset_path(recipe->dataset, bad->index, path, sizeof path));
+        put_text(object, "reason", bad->reason);
+        json_array_append_new(list, object);
+    }
+    return list;
+}
+
+static void put_deliveries(json_t *object, survey *s, const fl_deliveries *now,
+                           const fl_deliveries *then)
+{
+    put_count(object, "images_total", now->images);
+    put_count(object, "bytes_total", now->bytes);
+    put_count(object, "batches_total", now->batches);
+    put_count(object, "batches_shared", now->shared_batches);
+    put_real(object, "images_per_second", fl_per_second(now->images - then->images, s->window));
+    put_real(object, "bytes_per_second", fl_per_second(now->bytes - then->bytes, s->window));
+    json_object_set_new(object, "latency_seconds",
+                        describe_latencies(&now->latencies, &then->latencies));
+    s->bytes_total += now->bytes;
+    s->bytes += now->bytes - then->bytes;
+}
+
+static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
+{
+    const fl_recipe_mark now = fl_recipe_mark_now(recipe);
+    const fl_recipe_mark *then = &recipe->marks[s->monitor->oldest];
+    json_t *object = json_object();
+    put_text(object, "name", recipe->recipe->name);
+    put_count(object, "samples", fl_dataset_size(recipe->dataset));
+    put_deliveries(object, s, &now.delivered, &then->delivered);
+    put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
+    put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
+    put_real(object, "bytes_read_per_second",
+             fl_per_second(growth(&now, then, FL_COUNT_BYTES_READ), s->window));
+    put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
+    put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
+    json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
+    put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
+    json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
+    s->files += growth(&now, then, FL_COUNT_IMAGES) + growth(&now, then, FL_COUNT_BAD_SAMPLES);
+    s->read_time += growth(&now, then, FL_COUNT_READ_TIME);
+    s->gpu_time += growth(&now, then, FL_COUNT_GPU_BUSY_TIME);
+    return object;
+}
+
+static void weigh_trainer(fl_evidence *e, const fl_trainer *trainer, double waiting, double sending)
+{
+    if (e->trainers++ > 0 && waiting <= e->waiting)
+        return;
+    e->name = trainer->name;
+    e->rank = trainer->rank;
+    e->world_size = trainer->world_size;
+    e->waiting = waiting;
+    e->gets_copies = trainer->gets_copies;
+    e->sending = sending;
+}
+
+static json_t *describe_trainer(survey *s, const fl_trainer *trainer)
+{
+    const fl_trainer_mark now = fl_trainer_mark_now(trainer);
+    const fl_trainer_mark *then = &trainer->marks[s->monitor->oldest];
+    double waiting = fmin(fl_ratio(now.waited - then->waited, now.heard_at - then->heard_at), 1);
+    json_t *object = json_object();
+    put_count(object, "id", trainer->id);
+    put_text(object, "name", trainer->name);
+    put_text(object, "recipe", trainer->recipe->recipe->name);
+    put_count(object, "rank", (int64_t)trainer->rank);
+    put_count(object, "world_size", (int64_t)trainer->world_size);
+    put_count(object, "epoch", (int64_t)trainer->latest.epoch);
+    put_count(object, "position", (int64_t)trainer->latest.start);
+    put_text(object, "transport", trainer->gets_copies ? s->gauges->transport : "shm");
+    put_count(object, "images_total", now.images);
+    put_real(object, "images_per_second",
+             fl_per_second(now.images - then->images, now.at - then->at));
+    put_real(object, "waited_seconds", fl_seconds(now.waited));
+    put_real(object, "waiting", waiting);
+    weigh_trainer(&s->evidence, trainer, waiting,
+                  fl_ratio(now.sending - then->sending, now.at - then->at));
+    return object;
+}
+
+static void weigh_daemon(survey *s, const fl_daemon_mark *now, const fl_daemon_mark *then)
+{
+    fl_evidence *e = &s->evidence;
+    e->images_per_second = fl_per_second(now->images - then->images, s->window);
+    e->active = fl_ratio(now->active - then->active, s->window);
+    e->cpu_cores = fl_ratio(now->cpu - then->cpu, s->window);
+    e->workers = s->gauges->workers;
+    /* Work is counted when it ends, so some of it may have begun before the window. */
+    e->busy_workers = fmin(fl_ratio(s->work_time, s->window), e->workers);
+    e->gpu_busy = fmin(fl_ratio(s->gpu_time, s->window), 1);
+    /* For the same reason, only the gauge shows reads that hang. */
+    e->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
+                                   : s->gauges->reading;
+    e->read_seconds_per_file = fl_ratio(s->read_time, s->files) / FL_SECOND;
+}
+
+static json_t *describe_verdict(const fl_evidence *evidence)
+{
+    fl_verdict verdict = fl_verdict_of(evidence);
+    json_t *object = json_object();
+    put_text(object, "bottleneck", verdict.bottleneck);
+    put_text(object, "sentence", verdict.sentence);
+    return object;
+}
+
+static int64_t resident_bytes(void)
+{
+    char pages[128] = ""; /* all, then those that are resident */
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file)
+        return 0;
+    const char *resident = fgets(pages, sizeof pages, file) ? strchr(pages, ' ') : NULL;
+    fclose(file);
+    return resident ? strtoll(resident, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
+
+static void put_gauges(json_t *stats, const fl_gauges *g)
+{
+    put_count(stats, "threads", g->workers);
+    put_count(stats, "readers", g->readers);
+    put_count(stats, "clients", g->clients);
+    put_count(stats, "resident_bytes", resident_bytes());
+    put_count(stats, "slots", g->slots);
+    put_count(stats, "slot_bytes", g->slot_bytes);
+    put_count(stats, "slot_budget_bytes", g->slot_budget);
+    put_count(stats, "batches_leased", g->leases);
+    put_count(stats, "batches_copied", g->copies);
+    json_object_set_new(stats, "queues",
+                        json_pack("{s:i, s:i, s:i, s:i}", "requests", g->requests, "batches",
+                                  g->batches, "reading", g->reading, "ready", g->ready));
+}
+
+static json_t *describe_daemon(const survey *s, const fl_daemon_mark *now)
+{
+    const fl_evidence *e = &s->evidence;
+    json_t *stats = json_object();
+    json_object_set_new(stats, "verdict", describe_verdict(e));
+    put_text(stats, "version", FEEDLINE_VERSION);
+    put_count(stats, "pid", getpid());
+    put_real(stats, "uptime_seconds", fl_seconds(now->at - s->monitor->started_at));
+    put_real(stats, "window_seconds", fl_seconds(s->window));
+    put_count(stats, "images_total", now->images);
+    put_count(stats, "bytes_total", s->bytes_total);
+    put_real(stats, "images_per_second", e->images_per_second);
+    put_real(stats, "bytes_per_second", fl_per_second(s->bytes, s->window));
+    put_real(stats, "cpu_seconds", fl_seconds(now->cpu));
+    put_real(stats, "cpu_cores", e->cpu_cores);
+    json_object_set_new(stats, "busy",
+                        json_pack("{s:f, s:f, s:f}", "workers", e->busy_workers / e->workers,
+                                  "readers", e->busy_readers / s->gauges->readers, "gpu",
+                                  e->gpu_busy));
+    put_gauges(stats, s->gauges);
+    return stats;
+}
+
+json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges)
+{
+    const fl_daemon_mark now = fl_daemon_mark_now(monitor);
+    const fl_daemon_mark *then = &monitor->marks[monitor->oldest];
+    survey s = {monitor, gauges, now.at - then->at};
+    json_t *recipes = json_array(), *trainers = json_array(), *history = json_array();
+    for (int i = 0; i < monitor->recipe_count; i++)
+        json_array_append_new(recipes, describe_recipe(&s, &monitor->recipes[i]));
+    const fl_trainer *trainer;
+    TAILQ_FOREACH (trainer, &monitor->trainers, link)
+        json_array_append_new(trainers, describe_trainer(&s, trainer));
+    for (int i = 0; i < monitor->history_count; i++)
+        json_array_append_new(history, json_integer(llround(monitor->history[i])));
+    weigh_daemon(&s, &now, then);
+
+    json_t *stats = describe_daemon(&s, &now);
+    json_object_set_new(stats, "recipes", recipes);
+    json_object_set_new(stats, "trainers", trainers);
+    json_object_set_new(stats, "history", history);
+    return stats;
+}
+
+char *fl_stats_dump(const json_t *stats)
+{
+    return json_dumps(stats, JSON_COMPACT | JSON_REAL_PRECISION(12));
+}

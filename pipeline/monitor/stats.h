@@ -1,0 +1,34 @@
+/* The statistics of docs/monitoring.md, as the one JSON object that every view is made from. */
+#pragma once
+
+#include "pipeline/monitor/monitor.h"
+
+/* What the server knows of the present moment. */
+typedef struct {
+    int workers, readers, clients;
+    const char *transport; /* of copies: ipc or tcp */
+    int slots;
+    int64_t slot_bytes, slot_budget;
+    int64_t leases, copies;
+    int requests, batches; /* unanswered, and being made */
+    int reading, ready;    /* samples being read, and waiting for a worker */
+} fl_gauges;
+
+/* NULL when out of memory. Names and paths in it have been through fl_text_escape. */
+json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges);
+
+/* On one line, for the caller to free; NULL when out of memory or if `stats` is. */
+char *fl_stats_dump(const json_t *stats);
+
+/* For readers: 0, or "", if the object has no such member. */
+
+static inline double fl_stat(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static inline const char *fl_stat_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}

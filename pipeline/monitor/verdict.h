@@ -1,0 +1,35 @@
+/* From the figures of the last few seconds to one sentence: what is the limit, and what helps. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "kernels/status.h"
+
+/* A share is of the time, from 0 to 1. */
+typedef struct {
+    int trainers;
+    double images_per_second;
+
+    /* The trainer that waits most. */
+    const char *name;
+    uint64_t rank, world_size;
+    double waiting;
+    bool gets_copies;
+    double sending; /* the share in which a batch for it was on its way out */
+
+    double active; /* the share in which some batch was being made */
+    int workers;
+    double busy_workers, busy_readers; /* how many, on average */
+    double cpu_cores;                  /* that the daemon got */
+    double read_seconds_per_file;      /* 0 if no read has ended */
+    double gpu_busy;
+    const char *stage; /* that takes most of the workers' time */
+} fl_evidence;
+
+typedef struct {
+    const char *bottleneck; /* trainer, read, gpu, network, idle, or the evidence's stage */
+    char sentence[FL_MESSAGE_SIZE];
+} fl_verdict;
+
+fl_verdict fl_verdict_of(const fl_evidence *evidence);
