@@ -99,14 +99,9 @@ void fl_antialias_run(const fl_kernels *kernels, const fl_resample *resample, co
 
 void fl_filter_bank_c(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
 {
-    for (int i = 0; i < bank->length; i++) {
-        int index = first + i * step;
-        fl_span span = bank->spans[i] = fl_filter_span(filter, index);
-        double total = fl_filter_total(filter, index, span);
-        int32_t *weights = bank->weights + (size_t)i * bank->max_taps;
-        for (int k = 0; k < span.count; k++)
-            weights[k] = fl_fixed_weight(fl_filter_weight(filter, index, span.first + k) / total);
-    }
+    for (int i = 0; i < bank->length; i++)
+        bank->spans[i] = fl_filter_fixed_weights(filter, first + i * step,
+                                                 bank->weights + (size_t)i * bank->max_taps, 1);
 }
 
 void fl_filter_across_c(const fl_filter_bank *bank, const fl_patch *src, const fl_patch *dst,

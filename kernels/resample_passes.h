@@ -4,7 +4,7 @@
 #include "kernels/resample.h"
 
 /* The output column, before mirroring, that lands in column `x`. */
-static inline int fl_resample_column(const fl_resample *resample, int x)
+FL_FORMULA int fl_resample_column(const fl_resample *resample, int x)
 {
     return resample->mirror ? resample->out.width - 1 - x : x;
 }

@@ -41,7 +41,7 @@ FL_FORMULA fl_taps_f32 fl_resize_taps(const fl_resize_method *method, int in, in
     float position = fl_resize_position(method, in, out, index), whole = floorf(position);
     fl_taps_f32 taps = {{0}, {0}};
     fl_tap_weights_f32(count, position - whole, taps.weight);
-    for (int k = 0; k < count; k++)
+    for (int k = 0; k < FL_MAX_TAPS; k++) /* a fixed count keeps a GPU's taps in registers */
         taps.index[k] = fl_clamp((int64_t)whole + k - (count == 4), 0, in - 1);
     return taps;
 }
@@ -114,6 +114,12 @@ FL_FORMULA int32_t fl_fixed_weight(double weight)
     return (int32_t)(weight * (1 << FL_WEIGHT_BITS) + (weight < 0 ? -0.5 : 0.5));
 }
 
+/* `sum` starts at FL_WEIGHT_HALF, and gains a weight times a byte for each tap. */
+FL_FORMULA uint8_t fl_filter_round(int32_t sum)
+{
+    return (uint8_t)fl_clamp(sum >> FL_WEIGHT_BITS, 0, UINT8_MAX);
+}
+
 /* One pass of the filter over `count` bytes that lie `step` apart. */
 FL_FORMULA uint8_t fl_filter_bytes(const uint8_t *src, int64_t step, const int32_t *weights,
                                    int count)
@@ -121,5 +127,54 @@ FL_FORMULA uint8_t fl_filter_bytes(const uint8_t *src, int64_t step, const int32
     int32_t sum = FL_WEIGHT_HALF;
     for (int k = 0; k < count; k++)
         sum += weights[k] * src[k * step];
-    return (uint8_t)fl_clamp(sum >> FL_WEIGHT_BITS, 0, UINT8_MAX);
+    return fl_filter_round(sum);
+}
+
+/* Fills `weights`, which lie `step` apart, for output pixel `index`, and gives their span. */
+FL_FORMULA fl_span fl_filter_fixed_weights(const fl_filter *filter, int index, int32_t *weights,
+                                           int64_t step)
+{
+    fl_span span = fl_filter_span(filter, index);
+    double total = fl_filter_total(filter, index, span);
+    for (int k = 0; k < span.count; k++)
+        weights[k * step] =
+            fl_fixed_weight(fl_filter_weight(filter, index, span.first + k) / total);
+    return span;
+}
+
+/* Either kind of resize, for pixels that are wider than a byte. */
+
+typedef struct {
+    int index;
+    double weight;
+} fl_wide_tap;
+
+FL_FORMULA int fl_wide_max_taps(const fl_resize_method *method, int in, int out)
+{
+    fl_filter filter = fl_filter_for(method->mode, in, out);
+    return method->antialias ? fl_filter_max_taps(&filter) : fl_resize_tap_count(method->mode);
+}
+
+/* Fills `taps`, which lie `step` apart, for output pixel `index`, and gives their count. */
+FL_FORMULA int fl_wide_taps(const fl_resize_method *method, int in, int out, int index,
+                            fl_wide_tap *taps, int64_t step)
+{
+    if (!method->antialias) {
+        fl_taps_f32 found = fl_resize_taps(method, in, out, index);
+        int count = fl_resize_tap_count(method->mode);
+        for (int k = 0; k < FL_MAX_TAPS; k++) {
+            fl_wide_tap tap = {found.index[k], found.weight[k]};
+            if (k < count)
+                taps[k * step] = tap;
+        }
+        return count;
+    }
+    fl_filter filter = fl_filter_for(method->mode, in, out);
+    fl_span span = fl_filter_span(&filter, index);
+    double total = fl_filter_total(&filter, index, span);
+    for (int k = 0; k < span.count; k++) {
+        taps[k * step].index = span.first + k;
+        taps[k * step].weight = fl_filter_weight(&filter, index, span.first + k) / total;
+    }
+    return span.count;
 }

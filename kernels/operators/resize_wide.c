@@ -3,16 +3,11 @@
 #include "kernels/dispatch.h"
 #include "kernels/scratch.h"
 
-typedef struct {
-    int index;
-    double weight;
-} tap;
-
 /* The taps of every output pixel along one axis. */
 typedef struct {
     int max_taps;
     int *counts;
-    tap *taps; /* `max_taps` for each pixel */
+    fl_wide_tap *taps; /* `max_taps` for each pixel */
 } tap_table;
 
 typedef struct {
@@ -22,9 +17,7 @@ typedef struct {
 
 static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, int in, int out)
 {
-    fl_filter filter = fl_filter_for(method->mode, in, out);
-    tap_table table = {method->antialias ? fl_filter_max_taps(&filter)
-                                         : fl_resize_tap_count(method->mode)};
+    tap_table table = {fl_wide_max_taps(method, in, out)};
     table.counts = fl_scratch_take(scratch, out, sizeof *table.counts);
     table.taps = fl_scratch_take(scratch, (size_t)out * table.max_taps, sizeof *table.taps);
     return table;
@@ -46,36 +39,15 @@ size_t fl_resize_wide_scratch(const fl_resample *resample)
     return scratch.used;
 }
 
-static int filter_taps(const fl_resize_method *method, int in, int out, int index, tap *taps)
-{
-    fl_filter filter = fl_filter_for(method->mode, in, out);
-    fl_span span = fl_filter_span(&filter, index);
-    double total = fl_filter_total(&filter, index, span);
-    for (int k = 0; k < span.count; k++)
-        taps[k] = (tap){span.first + k, fl_filter_weight(&filter, index, span.first + k) / total};
-    return span.count;
-}
-
-static int interpolation_taps(const fl_resize_method *method, int in, int out, int index, tap *taps)
-{
-    fl_taps_f32 found = fl_resize_taps(method, in, out, index);
-    int count = fl_resize_tap_count(method->mode);
-    for (int k = 0; k < count; k++)
-        taps[k] = (tap){found.index[k], found.weight[k]};
-    return count;
-}
-
 static void fill_table(const tap_table *table, const fl_resize_method *method, int in, int out)
 {
-    for (int i = 0; i < out; i++) {
-        tap *taps = table->taps + (size_t)i * table->max_taps;
-        table->counts[i] = method->antialias ? filter_taps(method, in, out, i, taps)
-                                             : interpolation_taps(method, in, out, i, taps);
-    }
+    for (int i = 0; i < out; i++)
+        table->counts[i] =
+            fl_wide_taps(method, in, out, i, table->taps + (size_t)i * table->max_taps, 1);
 }
 
-FL_SPECIALIZED void sum_down(fl_dtype dtype, const void *plane, size_t width, const tap *taps,
-                             int count, double *restrict row)
+FL_SPECIALIZED void sum_down(fl_dtype dtype, const void *plane, size_t width,
+                             const fl_wide_tap *taps, int count, double *restrict row)
 {
     for (int k = 0; k < count; k++) {
         size_t start = taps[k].index * width;
@@ -92,7 +64,7 @@ FL_SPECIALIZED void sum_across(fl_dtype dtype, const double *row, const tap_tabl
                                int width, void *restrict dst)
 {
     for (int x = 0; x < width; x++) {
-        const tap *taps = columns->taps + (size_t)x * columns->max_taps;
+        const fl_wide_tap *taps = columns->taps + (size_t)x * columns->max_taps;
         double sum = taps[0].weight * row[taps[0].index];
         for (int k = 1; k < columns->counts[x]; k++)
             sum += taps[k].weight * row[taps[k].index];
