@@ -51,16 +51,16 @@ typedef enum {
 
 typedef struct {
     const char *name;
-    fl_option_type type;
     size_t offset;
+    fl_option_type type;
+    bool required;
+    bool no_fingerprint; /* the recipe's fingerprint leaves it out */
+    int max_count;       /* of a list; 0 for no limit */
     /* The default, as a recipe would write it; it never changes. Without one the field of an
      * absent option is zero, or -1 for an enum. */
     const char *def;
-    bool required;
     double min, max;          /* of every number in the value */
-    int max_count;            /* of a list; 0 for no limit */
     const char *const *names; /* of an enum, ending in NULL */
-    bool no_fingerprint;      /* the recipe's fingerprint leaves it out */
     const char *help;
 } fl_option;
 

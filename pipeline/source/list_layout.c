@@ -162,7 +162,9 @@ static bool splits_alike(const head *h)
     return true;
 }
 
-/* Higher is better. Passing over a row of data is the worst that a delimiter can do. */
+/* Higher is better. Each of these outweighs the rest: finding data early, so that no row is passed
+ * over; splitting the rows alike; splitting them at all; and as a tie-break, being a space only
+ * where there is nothing to split, since it leaves a lone path whole. */
 static int64_t merit(const head *h)
 {
     if (h->first == h->count)
