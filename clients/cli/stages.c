@@ -52,6 +52,7 @@ static void print_values(const fl_option *option)
         [FL_OPTION_REALS] = "number or list",
         [FL_OPTION_ENUMS] = "one or a list of ",
         [FL_OPTION_TEXTS] = "text or list",
+        [FL_OPTION_LINES] = "list, or path of a file of lines",
     };
     fputs(forms[option->type], stdout);
     for (int i = 0; option->names && option->names[i]; i++)

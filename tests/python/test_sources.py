@@ -252,3 +252,7 @@ def test_the_odd_list_with_bad_lines(odd_tree):
     assert f"bad: {odd_tree}/2/gone.jpg: No such file" in check_files(listed).stdout
     with pytest.raises(feedline.Error, match=r"gone\.jpg"):
         epoch("imagenet-eval", listed)
+
+
+def test_the_reference_says_that_classes_may_be_a_file():
+    assert "classes: list, or path of a file of lines" in run("stages", "source").stdout
