@@ -147,6 +147,9 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
     if (!dead)
         return FL_OK;
     fl_close(&daemon->report);
+    if (WIFEXITED(how) && WEXITSTATUS(how) != 0)
+        return fl_fail(err, FL_ERR_IO, "the daemon exited with status %d; see its standard error",
+                       WEXITSTATUS(how));
     daemon->deaths = fl_now() - daemon->started_at < QUICK_DEATH ? daemon->deaths + 1 : 0;
     if (daemon->deaths < MAX_QUICK_DEATHS)
         return start(daemon, err);
@@ -154,7 +157,7 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
         return fl_fail(err, FL_ERR_IO, "the daemon keeps dying, of signal %d (%s)%s", WTERMSIG(how),
                        strsignal(WTERMSIG(how)),
                        WTERMSIG(how) == SIGKILL ? "; it may be out of memory" : "");
-    return fl_fail(err, FL_ERR_IO, "the daemon keeps exiting, with status %d", WEXITSTATUS(how));
+    return fl_fail(err, FL_ERR_IO, "the daemon keeps ending");
 }
 
 void fl_daemon_stop(fl_daemon *daemon)

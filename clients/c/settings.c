@@ -32,6 +32,10 @@ static fl_status check_numbers(const feedline_loader_options *o, fl_error *err)
     if ((o->rank == -1) != (o->world_size == 0))
         return fl_fail(err, FL_ERR_VALUE, "give both rank and world_size, or neither");
     FL_TRY(check_range("rank", o->rank, -1, o->world_size - 1, err));
+    int64_t bytes;
+    if (o->memory && (!fl_text_to_bytes(o->memory, &bytes) || bytes == 0))
+        return fl_fail(err, FL_ERR_VALUE, "memory must be a size such as 512M or 8G, not '%s'",
+                       o->memory);
     if (!(o->timeout >= 0) || !(o->poll_interval >= 0))
         return fl_fail(err, FL_ERR_VALUE, "timeout and poll_interval cannot be negative");
     return FL_OK;

@@ -119,6 +119,18 @@ static fl_slot *find_to_evict(fl_slots *slots)
     return slot;
 }
 
+/* Slots that will be free soon: being made, or being sent to a client that may still be reading. */
+static int count_returning(const fl_slots *slots)
+{
+    int count = 0;
+    int64_t now = fl_now();
+    const fl_slot *slot;
+    TAILQ_FOREACH (slot, &slots->all, link)
+        count += slot->running || (slot->sendings > 0 &&
+                                   now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
+    return count;
+}
+
 static void count_as(fl_slots *slots, fl_slot *slot, size_t bytes)
 {
     slots->bytes += bytes - slot->bytes;
@@ -146,7 +158,7 @@ fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error 
                (*slot)->bytes < bytes)
             destroy(slots, *slot);
     }
-    if (!*slot && (slots->bytes + bytes <= slots->budget || slots->running < MIN_RUNNING))
+    if (!*slot && (slots->bytes + bytes <= slots->budget || count_returning(slots) < MIN_RUNNING))
         FL_TRY(add(slots, slot, err));
     if (*slot) {
         fl_job_destroy(&(*slot)->job);

@@ -27,7 +27,7 @@ static const char *const label_type_names[] = {
 };
 
 const fl_option fl_source_options[] = {
-    FL_OPT(fl_source_opts, path, PATH, .required = true, .no_fingerprint = true,
+    FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
            .help = "a folder, a label list, or tar shards by path, glob or {000..146} range"),
     FL_OPT(fl_source_opts, classes, LINES,
            .help = "the class names in the order of their labels; without it, those found, sorted"),
