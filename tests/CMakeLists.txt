@@ -15,3 +15,6 @@ foreach(suite ${suites})
     cmake_path(GET suite PARENT_PATH folder)
     add_subdirectory(${folder})
 endforeach()
+
+add_executable(decode_whole bench/decode_whole.c)
+target_link_libraries(decode_whole PRIVATE fl_decode fl_support)
