@@ -1,6 +1,7 @@
 """What several test files need: datasets, recipes, the command and daemons."""
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -87,6 +88,12 @@ def epoch(content, data, fields=("images",), **options):
 
 def digest(batch):
     return hashlib.sha256(b"".join(array.tobytes() for array in batch)).hexdigest()
+
+
+def stream(loader, count):
+    """The digests of the next batches, over as many epochs as it takes."""
+    batches = itertools.chain.from_iterable(itertools.repeat(loader))
+    return [digest(batch) for batch in itertools.islice(batches, count)]
 
 
 def wait_until(condition, seconds=20):

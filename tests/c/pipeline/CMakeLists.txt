@@ -1,0 +1,11 @@
+add_library(test_recipes STATIC recipes.c)
+target_include_directories(test_recipes PUBLIC ${PROJECT_SOURCE_DIR}/tests/c)
+target_link_libraries(test_recipes PUBLIC fl_engine test_sources)
+
+feedline_test(test_support test_sources)
+feedline_test(test_recipe test_recipes)
+feedline_test(test_engine test_recipes)
+feedline_test(test_wire fl_wire)
+feedline_test(test_serving test_recipes fl_server fl_client)
+target_compile_definitions(test_serving PRIVATE FEEDLINE_PROGRAM="$<TARGET_FILE:feedline>")
+add_dependencies(test_serving feedline)

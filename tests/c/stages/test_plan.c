@@ -1,0 +1,86 @@
+/* That narrowing and fusing save work. That they change no byte is tested on whole recipes. */
+#include "testing.h"
+
+#include "stages/plan/plan.h"
+
+static fl_plan plan;
+static fl_error err;
+
+static void crop(int top, int left, int height, int width)
+{
+    fl_op op = {.kind = FL_OP_CROP, .out = {height, width}, .crop = {top, left}};
+    assert_ok(fl_plan_add(&plan, op, &err));
+}
+
+static void flip(fl_axis axis)
+{
+    fl_op op = {.kind = FL_OP_FLIP, .out = fl_plan_size(&plan), .flip = axis};
+    assert_ok(fl_plan_add(&plan, op, &err));
+}
+
+static void resize(int height, int width)
+{
+    fl_resample resample = {{FL_BILINEAR, .antialias = true}, fl_plan_size(&plan), {height, width}};
+    fl_op op = {.kind = FL_OP_RESAMPLE, .out = resample.out, .resample = resample};
+    assert_ok(fl_plan_add(&plan, op, &err));
+}
+
+static void assert_narrows_to(fl_rect expected)
+{
+    fl_plan_narrow(&plan);
+    assert_memory_equal(&plan.source_window, &expected, sizeof expected);
+}
+
+static void only_what_the_result_reads_is_decoded(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){400, 600}, 3);
+    flip(FL_HORIZONTAL);
+    resize(200, 300);
+    crop(10, 20, 30, 40);
+    /* Halving reads one more source pixel on each side; the flip mirrors columns 39 to 120. */
+    assert_narrows_to((fl_rect){19, 479, 62, 82});
+
+    fl_plan_start(&plan, (fl_size){50, 50}, 3);
+    crop(-5, 45, 20, 20);
+    assert_narrows_to((fl_rect){0, 45, 15, 5});
+    crop(0, 10, 4, 4); /* all padding */
+    assert_narrows_to((fl_rect){0, 0, 1, 1});
+}
+
+static void a_flip_joins_the_resample_before_it(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){40, 60}, 3);
+    crop(0, 0, 40, 60);
+    resize(40, 60);
+    resize(20, 20);
+    flip(FL_HORIZONTAL);
+    flip(FL_VERTICAL);
+    fl_plan_fuse(&plan);
+    assert_int_equal(plan.count, 2);
+    assert_true(plan.ops[0].kind == FL_OP_RESAMPLE && plan.ops[0].resample.mirror);
+    assert_true(plan.ops[1].kind == FL_OP_FLIP && plan.ops[1].flip == FL_VERTICAL);
+}
+
+static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){3, 40000}, 3);
+    resize(256, 3413333);
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256x3413333");
+    crop(16, 1706554, 224, 224);
+    fl_plan_narrow(&plan);
+    assert_ok(fl_plan_check(&plan, &err));
+    assert_in_range(plan.source_window.width, 3, 5);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_what_the_result_reads_is_decoded),
+        cmocka_unit_test(a_flip_joins_the_resample_before_it),
+        cmocka_unit_test(a_huge_picture_is_refused_unless_a_crop_follows),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,81 @@
+import os
+import shutil
+
+import pytest
+
+import feedline
+from support import run, stream
+from wire_client import WireClient
+
+
+@pytest.fixture
+def keys(tmp_path):
+    assert run("keygen", tmp_path / "keys").returncode == 0
+    return tmp_path / "keys"
+
+
+@pytest.fixture
+def daemon(serve, tree, keys):
+    return serve("imagenet-eval", "--data", tree, "--keys", keys, bind="tcp://127.0.0.1:*")
+
+
+def connect(daemon, keys):
+    return feedline.Loader("imagenet-eval", endpoint=daemon.endpoint, keys=keys, timeout=20)
+
+
+def test_keys_are_private_and_never_overwritten(keys):
+    before = {path.name: path.read_bytes() for path in keys.iterdir()}
+    assert sorted(before) == ["allowed", "client.key", "server.key", "server.pub"]
+    assert all(path.stat().st_mode & 0o077 == 0 for path in [keys, *keys.iterdir()])
+    again = run("keygen", keys)
+    assert (again.returncode, "never overwritten" in again.stderr) == (1, True)
+    assert {path.name: path.read_bytes() for path in keys.iterdir()} == before
+
+
+def test_an_allowed_client_gets_the_same_batches(daemon, keys, tree):
+    with connect(daemon, keys) as remote, feedline.Loader("imagenet-eval", data=tree) as own:
+        assert stream(remote, 1) == stream(own, 1)
+    with WireClient(daemon.endpoint, keys) as client:
+        client.hello()
+        assert client.get(38, 2)["labels"].tolist() == [3, 3]
+
+
+def test_clients_are_added_and_removed_without_a_restart(daemon, keys, tmp_path):
+    first_only = (keys / "allowed").read_text()
+    assert run("keygen", keys, "--client", tmp_path / "second").returncode == 0
+    assert sorted(os.listdir(tmp_path / "second")) == ["client.key", "server.pub"]
+    connect(daemon, tmp_path / "second").close()
+    # As Notepad would save it.
+    (keys / "allowed").write_text("\ufeff# who may train\n\n" + first_only, newline="\r\n")
+    connect(daemon, keys).close()
+    with pytest.raises(feedline.Error, match="does not allow this client's key"):
+        connect(daemon, tmp_path / "second")
+    assert "refused a client at '127.0.0.1'" in daemon.log
+
+
+def test_other_mistakes_with_keys_are_named(daemon, keys, serve, tree, tmp_path):
+    with pytest.raises(feedline.Error, match="needs keys"):
+        connect(daemon, None)
+    with pytest.raises(feedline.Error, match=r"server\.pub: No such file"):
+        connect(daemon, tmp_path)
+    with pytest.raises(feedline.Error, match="another server key, or none"):
+        connect(serve("imagenet-eval", "--data", tree, bind="tcp://127.0.0.1:*"), keys)
+    run("keygen", tmp_path / "other")
+    shutil.copy(keys / "client.key", tmp_path / "other")
+    with pytest.raises(feedline.Error, match="another server key"):
+        connect(daemon, tmp_path / "other")
+    (keys / "allowed").write_text("\ntoo-short\n")
+    assert "allowed:2: not a key" in run("serve", "imagenet-eval", "--keys", keys).stderr
+
+
+@pytest.mark.parametrize("host", ["*", "0.0.0.0", "[::]"])
+def test_binding_beyond_loopback_needs_keys(host):
+    # Without a dataset the daemon could not serve even if this guard failed.
+    done = run("serve", "imagenet-eval", "--bind", f"tcp://{host}:*")
+    assert (done.returncode, "--keys DIR" in done.stderr) == (2, True)
+
+
+def test_the_runtime_folder_must_be_private(tree, runtime_dir):
+    os.chmod(runtime_dir, 0o777)
+    with pytest.raises(feedline.Error, match="mode 700"):
+        feedline.Loader("imagenet-eval", data=tree)
