@@ -52,6 +52,9 @@ static void tick(fl_server *server)
 static long milliseconds_to_wait(const fl_server *server)
 {
     long until_tick = (server->next_tick - fl_now()) / FL_MILLISECOND + 1;
+    /* Nothing else would wake the scheduler when a sending comes to count as stuck. */
+    if (!LIST_EMPTY(&server->service.scheduler.courier.sendings))
+        until_tick = FL_MIN(until_tick, FL_STUCK_MILLISECONDS / 2);
     return FL_MAX(until_tick, 0);
 }
 
