@@ -157,6 +157,7 @@ static fl_news_kind on_message(fl_link *link, fl_frames *frames, fl_news *news)
         return FL_NEWS_REFUSED;
     switch (message->type) {
     case FL_WELCOME:
+        fl_lease_connect_back(&link->leases);
         return FL_NEWS_WELCOME;
     case FL_BATCH:
         return on_batch(link, news);

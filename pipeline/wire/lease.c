@@ -32,15 +32,23 @@ static void prepare(datagram *d)
                                 .msg_controllen = CMSG_LEN(sizeof(int))};
 }
 
-static int open_socket(uint64_t name, bool listens)
+typedef enum { CLIENT_END, DAEMON_END } channel_end;
+
+/* Binds the socket to an end's address, or connects it there. */
+static bool attach(int fd, uint64_t name, channel_end end, bool binds)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
-                          "feedline-slots-%016" PRIx64, name);
+                          "feedline-%s-%016" PRIx64, end == CLIENT_END ? "slots" : "lender", name);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
     const struct sockaddr *named = (const struct sockaddr *)&address;
+    return (binds ? bind(fd, named, size) : connect(fd, named, size)) == 0;
+}
+
+static int open_end(uint64_t name, channel_end end)
+{
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 && (listens ? bind(fd, named, size) : connect(fd, named, size)) != 0)
+    if (fd >= 0 && !attach(fd, name, end, true))
         fl_close(&fd);
     return fd;
 }
@@ -57,14 +65,22 @@ fl_status fl_lease_listen(fl_lease_channel *channel, fl_error *err)
 {
     FL_TRY(fl_random_number(&channel->name, err));
     FL_TRY(fl_random_number(&channel->secret, err));
-    if ((channel->socket = open_socket(channel->name, true)) < 0)
+    if ((channel->socket = open_end(channel->name, CLIENT_END)) < 0)
         return fl_fail(err, FL_ERR_IO, "cannot open a socket: %m");
     return FL_OK;
 }
 
 fl_lease_channel fl_lease_connect(uint64_t name, uint64_t secret)
 {
-    return (fl_lease_channel){name ? open_socket(name, false) : -1, name, secret};
+    int fd = name ? open_end(name, DAEMON_END) : -1;
+    if (fd >= 0 && !attach(fd, name, CLIENT_END, false))
+        fl_close(&fd);
+    return (fl_lease_channel){fd, name, secret};
+}
+
+void fl_lease_connect_back(const fl_lease_channel *channel)
+{
+    attach(channel->socket, channel->name, DAEMON_END, false);
 }
 
 bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descriptor)

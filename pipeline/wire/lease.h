@@ -19,6 +19,10 @@ fl_status fl_lease_listen(fl_lease_channel *channel, fl_error *err);
 /* The daemon's end. Its socket is -1 if the client is on another host. */
 fl_lease_channel fl_lease_connect(uint64_t name, uint64_t secret);
 
+/* For the client, once welcomed. It shuts out other senders, and lifts the kernel's limit on
+ * queued datagrams, which is often 10. It does nothing if the daemon is on another host. */
+void fl_lease_connect_back(const fl_lease_channel *channel);
+
 /* Never blocks; false if the descriptor could not be passed. */
 bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descriptor);
 
