@@ -2,7 +2,8 @@
 
 The photos are copied to 5,000 files. Each round measures D, the CPU time of a whole decode by
 libjpeg-turbo, and then each loader on each workload in a process of its own. The table gives the
-medians over the rounds. peers.py describes the loaders and workloads.
+medians over the rounds. Feedline's first epoch has a row of its own, and peers are compared with
+the later ones. peers.py describes the loaders and workloads.
 """
 
 import argparse
@@ -61,6 +62,9 @@ def run_rounds(folder, options):
         for workload, loader in list(pairs):
             python = pythons.get(loader, sys.executable)
             if figures := measure(python, loader, workload, folder, options):
+                if first := figures.get("first_epoch"):
+                    version = f"{figures['version']}, first epoch"
+                    runs[workload, "first epoch"].append({**figures, **first, "version": version})
                 runs[workload, loader].append(figures)
             else:
                 pairs.remove((workload, loader))
@@ -77,7 +81,7 @@ def print_table(decodes, runs):
     print("|---|---|---|---|---|---|")
     for key, figures in runs.items():
         rate, ours = middle(key, "images_per_s"), (key[0], "feedline")
-        compared = ours in runs and key != ours
+        compared = ours in runs and key[1] not in ("feedline", "first epoch")
         ratio = f"{middle(ours, 'images_per_s') / rate:.2f}x" if compared else ""
         cost, memory = middle(key, "cpu_ms_per_image") / d, middle(key, "peak_pss_mb")
         row = [key[0], figures[0]["version"], f"{rate:.0f}", f"{cost:.2f} D", ratio]

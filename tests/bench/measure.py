@@ -10,6 +10,8 @@ Figures:
                       transit and mapped by no process is not counted
     largest_child_mb  peak RSS, shared memory included, of the largest child process
     first_batch_s     from process start, imports included, to the first batch
+    first_epoch       for Feedline, which indexes the files in its first epoch: the first
+                      two figures within that epoch; the others come from later ones
 """
 
 from __future__ import annotations
@@ -63,21 +65,41 @@ def consume(batches: Iterator[Batch], job: Job) -> None:
         raise RuntimeError("the batch holds values that are not finite")
 
 
-def measure(batches: Iterator[Batch], job: Job, seconds: float) -> dict[str, float]:
-    """Warm up, time the stream for `seconds`, then sample its memory."""
-    consume(batches, job)
-    first_batch_s = process_age_s()
-    for _ in range(WARMUP_BATCHES_PER_WORKER * job.workers - 1):
-        consume(batches, job)
-    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
-
+def time_rounds(
+    batches: Iterator[Batch], job: Job, tree: list[psutil.Process], seconds: float, limit: float
+) -> dict[str, float]:
+    """Time the stream for `seconds`, or until it has given `limit` images."""
     images = 0
     cpu_start, wall_start = cpu_s(tree), time.perf_counter()
-    while time.perf_counter() - wall_start < seconds:
+    while time.perf_counter() - wall_start < seconds and images < limit:
         for _ in range(job.workers):  # whole rounds: workers deliver their batches in bursts
             consume(batches, job)
             images += job.batch
     wall, cpu = time.perf_counter() - wall_start, cpu_s(tree) - cpu_start
+    return {
+        "images_per_s": round(images / wall, 1),
+        "cpu_ms_per_image": round(1000 * cpu / images, 3),
+    }
+
+
+def measure(batches: Iterator[Batch], job: Job, seconds: float, epochs_apart: bool) -> dict:
+    """Warm up, time the stream for `seconds`, then sample its memory."""
+    warmup = WARMUP_BATCHES_PER_WORKER * job.workers
+    consume(batches, job)
+    first_batch_s = process_age_s()
+    for _ in range(warmup - 1):
+        consume(batches, job)
+    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+    figures: dict = {}
+    if epochs_apart:
+        # It stops a warm-up short of the end, so that prefetch has not reached the second epoch.
+        limit = len(job.files) - 2 * warmup * job.batch
+        if limit > 0:
+            figures["first_epoch"] = time_rounds(batches, job, tree, math.inf, limit)
+        for _ in range(2 * warmup):
+            consume(batches, job)
+    figures |= time_rounds(batches, job, tree, seconds, math.inf)
 
     peak_pss_mb = 0.0
     for _ in range(MEMORY_SAMPLES):
@@ -85,8 +107,7 @@ def measure(batches: Iterator[Batch], job: Job, seconds: float) -> dict[str, flo
         peak_pss_mb = max(peak_pss_mb, pss_mb(tree))
 
     return {
-        "images_per_s": round(images / wall, 1),
-        "cpu_ms_per_image": round(1000 * cpu / images, 3),
+        **figures,
         "peak_pss_mb": round(peak_pss_mb),
         "largest_child_mb": round(max(map(peak_rss_mb, tree[1:]), default=0)),
         "first_batch_s": round(first_batch_s, 2),
@@ -115,7 +136,7 @@ def main() -> None:
         version, batches = PEERS[args.peer](job)
     except (UnsupportedWorkload, ModuleNotFoundError) as error:
         sys.exit(f"cannot run {args.peer} {args.workload}: {error}")
-    figures = measure(batches, job, args.seconds)
+    figures = measure(batches, job, args.seconds, epochs_apart=args.peer == "feedline")
     print(json.dumps({"peer": args.peer, "version": version, "workload": args.workload, **figures}))
 
 
