@@ -1,5 +1,5 @@
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libjpeg libpng libwebpdemux stb)
 
 feedline_floor(fl_decode
-    SOURCES bmp_gif.c codec.c colour.c decoder.c jpeg.c orientation.c png.c pnm.c webp.c
+    SOURCES bmp.c codec.c colour.c decoder.c gif.c jpeg.c orientation.c png.c pnm.c stb.c webp.c
     USES fl_stages PkgConfig::codecs)

@@ -145,6 +145,67 @@ static void alpha_is_dropped_or_blended(void **state)
     assert_pixels(TEXT(GIF), &opts, TEXT("\x4c\x09"));
 }
 
+#define RED_AND_BLUE "\xff\0\0\0\0\xff"
+#define CODES_FOR_TWO "\2\2\x44\x0a\0;"
+#define TWO_BY_ONE "\x2c\0\0\0\0\2\0\1\0\0" CODES_FOR_TWO
+
+static void a_gif_whose_codes_end_early_is_a_bad_sample(void **state)
+{
+    (void)state;
+    assert_bad_sample(
+        TEXT("GIF89a\3\0\1\0\x80\0\0" RED_AND_BLUE "\x2c\0\0\0\0\3\0\1\0\0" CODES_FOR_TWO),
+        &default_opts, "the pixels end early");
+}
+
+/* A picture of four by one, with a background of blue, around a frame of two by one. */
+#define SMALL_FRAME_GIF "GIF89a\4\0\1\0\x80\1\0" RED_AND_BLUE "\x2c\1\0\0\0\2\0\1\0\0" CODES_FOR_TWO
+
+static void a_gif_s_frame_may_differ_from_its_picture(void **state)
+{
+    (void)state;
+    assert_pixels(TEXT(SMALL_FRAME_GIF), &default_opts, TEXT("\xff\0\0" RED_AND_BLUE "\xff\0\0"));
+    assert_pixels(TEXT("GIF89a\1\0\1\0\x80\0\0" RED_AND_BLUE TWO_BY_ONE), &default_opts,
+                  TEXT(RED_AND_BLUE));
+    assert_survives_damage(TEXT(SMALL_FRAME_GIF));
+}
+
+/* Two by one pixels. Each argument is a byte. */
+#define BMP_HEAD(offset, header_size, bits, compression)                               \
+    "BM\0\0\0\0\0\0\0\0" offset "\0\0\0" header_size "\0\0\0\2\0\0\0\1\0\0\0\1\0" bits \
+    "\0" compression "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+#define MASKS_565 "\0\xf8\0\0\xe0\7\0\0\x1f\0\0\0"
+
+static void every_kind_of_bmp_header_is_read(void **state)
+{
+    (void)state;
+    const fl_bytes files[] = {
+        TEXT("BM\0\0\0\0\0\0\0\0\x20\0\0\0\x0c\0\0\0\2\0\1\0\1\0\1\0"
+             "\0\0\xff\xff\0\0\x40\0\0\0"),
+        TEXT(BMP_HEAD("\x3a", "\x28", "\x18", "\0") "gap!\0\0\xff\xff\0\0\0\0"),
+        TEXT(BMP_HEAD("\x42", "\x28", "\x10", "\3") MASKS_565 "\0\xf8\x1f\0"),
+        TEXT(BMP_HEAD("\x46", "\x38", "\x10", "\3") MASKS_565 "\0\0\0\0\0\xf8\x1f\0"),
+    };
+    for (size_t i = 0; i < FL_COUNT(files); i++) {
+        assert_pixels(files[i], &default_opts, TEXT(RED_AND_BLUE));
+        assert_cuts_lose_nothing_silently(files[i]);
+        assert_survives_damage(files[i]);
+    }
+    assert_bad_sample(TEXT(BMP_HEAD("\x3a", "\x28", "\x08", "\1") "\0\0\0\0\2\0\0\1"),
+                      &default_opts, "run-length");
+}
+
+static void a_colour_past_a_bmp_s_palette_is_black(void **state)
+{
+    (void)state;
+    /* The first file's second colour must not show in the second file. */
+    assert_pixels(TEXT(BMP_HEAD("\x3e", "\x28", "\x08", "\0") "\0\0\xff\0\xff\0\0\0\0\1\0\0"),
+                  &default_opts, TEXT(RED_AND_BLUE));
+    assert_pixels(TEXT(BMP_HEAD("\x3a", "\x28", "\x08", "\0") "\0\0\xff\0\0\1\0\0"), &default_opts,
+                  TEXT("\xff\0\0\0\0\0"));
+    assert_bad_sample(TEXT(BMP_HEAD("\x20", "\x28", "\x08", "\0") "\0\1\0\0"), &default_opts,
+                      "the header is damaged");
+}
+
 static void every_kind_of_pnm_scales_to_8_bits(void **state)
 {
     (void)state;
@@ -174,7 +235,8 @@ static void what_cannot_be_read_is_named(void **state)
 static void huge_headers_are_refused(void **state)
 {
     (void)state;
-    assert_bad_sample(TEXT("GIF89a\x60\xea\x60\xea\0\0\0"), &default_opts, "60000x60000");
+    assert_bad_sample(TEXT("GIF89a\x60\xea\x60\xea\x80\0\0" RED_AND_BLUE TWO_BY_ONE), &default_opts,
+                      "60000x60000");
     fl_buffer file = {0};
     append(&file, "P4 65536 1\n", 11);
     append(&file, picture_pixels(4), 65536 / 8);
@@ -200,6 +262,10 @@ int main(void)
         cmocka_unit_test(no_cut_or_damage_goes_wrong_silently),
         cmocka_unit_test(a_changed_byte_below_the_crop_fails_a_png),
         cmocka_unit_test(alpha_is_dropped_or_blended),
+        cmocka_unit_test(a_gif_whose_codes_end_early_is_a_bad_sample),
+        cmocka_unit_test(a_gif_s_frame_may_differ_from_its_picture),
+        cmocka_unit_test(every_kind_of_bmp_header_is_read),
+        cmocka_unit_test(a_colour_past_a_bmp_s_palette_is_black),
         cmocka_unit_test(every_kind_of_pnm_scales_to_8_bits),
         cmocka_unit_test(what_cannot_be_read_is_named),
         cmocka_unit_test(huge_headers_are_refused),
