@@ -1,8 +1,8 @@
-pkg_check_modules(listing REQUIRED IMPORTED_TARGET libarchive libxxhash)
+pkg_check_modules(listing REQUIRED IMPORTED_TARGET libarchive libutf8proc libxxhash)
 find_library(csv_library csv REQUIRED) # it has no pkg-config file
 
 feedline_floor(fl_source
     SOURCES classes.c dataset.c index_cache.c labels.c list.c list_layout.c listing.c names.c
             parallel.c sampler.c shard_paths.c shards.c shards_by_folder.c shards_by_key.c
-            table.c tar_index.c tree.c
+            spelling.c table.c tar_index.c tree.c
     USES fl_support PkgConfig::listing ${csv_library})

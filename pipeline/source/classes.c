@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/source/spelling.h"
 #include "pipeline/support/text.h"
 
 typedef struct {
@@ -27,33 +28,55 @@ fl_texts fl_classes_met(const fl_classes *classes)
                       (const char *const *)classes->names.data};
 }
 
-int64_t fl_classes_find(const fl_classes *classes, const char *name)
+static int64_t find_spelling(const fl_classes *classes, const char *spelling)
 {
-    entry **found = tfind(&(entry){.name = name}, &classes->tree, compare_entries);
+    entry **found = tfind(&(entry){.name = spelling}, &classes->tree, compare_entries);
     return found ? (*found)->number : -1;
 }
 
-static fl_status add(fl_classes *classes, const char *name, fl_error *err)
+/* A spelling that is known already keeps its number. */
+static fl_status add_spelling(fl_classes *classes, const char *spelling, int64_t number,
+                              fl_error *err)
 {
     entry *added = fl_arena_alloc(&classes->arena, sizeof *added);
-    const char *copy = fl_arena_text(&classes->arena, name, strlen(name));
-    if (!added || !copy)
+    if (!added || !(added->name = fl_arena_text(&classes->arena, spelling, strlen(spelling))))
         return fl_fail_memory(err);
-    *added = (entry){copy, fl_classes_met(classes).count};
-    if (!tsearch(added, &classes->tree, compare_entries))
+    added->number = number;
+    return tsearch(added, &classes->tree, compare_entries) ? FL_OK : fl_fail_memory(err);
+}
+
+/* `name` lasts as long as `classes`. */
+static fl_status add_class(fl_classes *classes, const char *name, fl_error *err)
+{
+    FL_TRY(add_spelling(classes, name, fl_classes_met(classes).count, err));
+    return fl_buffer_append(&classes->names, &name, sizeof name, err);
+}
+
+fl_status fl_classes_find(fl_classes *classes, const char *name, int64_t *number, fl_error *err)
+{
+    if ((*number = find_spelling(classes, name)) >= 0)
+        return FL_OK;
+    const char *composed = fl_spelling_composed(name, &classes->arena);
+    if (!composed)
         return fl_fail_memory(err);
-    return fl_buffer_append(&classes->names, &copy, sizeof copy, err);
+    *number = find_spelling(classes, composed);
+    return *number < 0 ? FL_OK : add_spelling(classes, name, *number, err);
 }
 
 fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err)
 {
     classes->is_closed = listed.count > 0;
     for (int i = 0; i < listed.count; i++) {
-        if (fl_classes_find(classes, listed.at[i]) >= 0)
+        if (find_spelling(classes, listed.at[i]) >= 0)
             return fl_fail(err, FL_ERR_VALUE,
                            "source.classes names '%s' twice, the second time as item %d",
                            listed.at[i], i + 1);
-        FL_TRY(add(classes, listed.at[i], err));
+        FL_TRY(add_class(classes, listed.at[i], err));
+    }
+    /* Last, so that listing both the ohm sign and omega keeps them apart. */
+    for (int i = 0; i < listed.count; i++) {
+        const char *composed = fl_spelling_composed(listed.at[i], &classes->arena);
+        FL_TRY(composed ? add_spelling(classes, composed, i, err) : fl_fail_memory(err));
     }
     return FL_OK;
 }
@@ -71,13 +94,24 @@ static fl_status refuse_unlisted(fl_classes *classes, const char *name, fl_error
 
 fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number, fl_error *err)
 {
-    *number = fl_classes_find(classes, name);
+    FL_TRY(fl_classes_find(classes, name, number, err));
     if (*number >= 0)
         return FL_OK;
     if (classes->is_closed)
         return refuse_unlisted(classes, name, err);
     *number = fl_classes_met(classes).count;
-    return add(classes, name, err);
+    const char *composed = fl_spelling_composed(name, &classes->arena);
+    return composed ? add_class(classes, composed, err) : fl_fail_memory(err);
+}
+
+fl_status fl_classes_meet_twin(fl_classes *plain_names, const char *name, int64_t *twin,
+                               fl_error *err)
+{
+    const char *plain = fl_spelling_plain(name, &plain_names->arena);
+    if (!plain)
+        return fl_fail_memory(err);
+    *twin = find_spelling(plain_names, plain);
+    return add_class(plain_names, plain, err);
 }
 
 fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error *err)
@@ -108,7 +142,7 @@ fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *
         return fl_fail_memory(err);
     listing->classes = (fl_texts){met.count, sorted};
     for (int label = 0; label < met.count; label++)
-        labels[fl_classes_find(classes, sorted[label])] = label;
+        labels[find_spelling(classes, sorted[label])] = label;
     for (size_t i = 0; i < fl_listing_size(listing); i++) {
         fl_entry *sample = fl_listing_entry(listing, i);
         if (sample->label != FL_NO_LABEL)

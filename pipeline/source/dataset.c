@@ -12,6 +12,7 @@
 
 #include <xxhash.h>
 
+#include "pipeline/source/classes.h"
 #include "pipeline/source/list.h"
 #include "pipeline/source/names.h"
 #include "pipeline/source/shard_paths.h"
@@ -146,17 +147,37 @@ static fl_status note_empty_classes(fl_listing *listing, fl_error *err)
     return FL_OK;
 }
 
+static fl_status note_twin_classes(fl_listing *listing, fl_error *err)
+{
+    fl_classes plain_names = {0};
+    fl_status status = FL_OK;
+    for (int label = 0; label < listing->classes.count && status == FL_OK; label++) {
+        int64_t twin = -1;
+        status = fl_classes_meet_twin(&plain_names, listing->classes.at[label], &twin, err);
+        if (twin >= 0)
+            fl_listing_omit(listing, FL_OMIT_TWIN_CLASS, listing->classes.at[label]);
+    }
+    fl_classes_free(&plain_names);
+    return status;
+}
+
+static fl_status refuse_empty(const fl_listing *listing, fl_error *err)
+{
+    fl_error_set(err, FL_ERR_VALUE, "no images found");
+    if (!listing->met_tar)
+        return FL_ERR_VALUE;
+    return fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar, and "
+                                "unpack a tar of tars into a folder first");
+}
+
 static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
 {
     FL_TRY(list_by_kind(listing, log, err));
     FL_TRY(note_empty_classes(listing, err));
+    if (listing->opts->classes.count == 0)
+        FL_TRY(note_twin_classes(listing, err));
     fl_listing_report(listing, log);
-    if (fl_listing_size(listing) > 0)
-        return FL_OK;
-    fl_error_set(err, FL_ERR_VALUE, "no images found");
-    if (fl_name_has_extension(listing->omissions[FL_OMIT_NOT_IMAGE].example, "tar"))
-        fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar");
-    return FL_ERR_VALUE;
+    return fl_listing_size(listing) > 0 ? FL_OK : refuse_empty(listing, err);
 }
 
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,

@@ -1,12 +1,12 @@
 #include "pipeline/source/labels.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/source/names.h"
 #include "pipeline/support/text.h"
 
 enum { LONGEST_NUMBER = 64 };
@@ -168,33 +168,35 @@ static fl_status read_reals(fl_labels *labels, fl_texts cells, int64_t *label, f
     return FL_OK;
 }
 
-/* Leaves out letter case, spaces and full stops. */
-static void write_plain_name(const char *name, char *plain)
+/* In names that people typed, Cat beside cat is more likely a slip than a class. */
+static fl_status refuse_twin(fl_labels *labels, const char *name, fl_error *err)
 {
-    for (; *name; name++) {
-        if (strncmp(name, FL_NO_BREAK_SPACE, 2) == 0)
-            name++;
-        else if (*name != ' ' && *name != '.')
-            *plain++ = (char)tolower((unsigned char)*name);
-    }
-    *plain = '\0';
+    int64_t twin;
+    FL_TRY(fl_classes_meet_twin(&labels->plain_names, name, &twin, err));
+    if (twin < 0)
+        return FL_OK;
+    return fl_fail(
+        err, FL_ERR_VALUE,
+        "the classes '%s' and '%s' differ only in case, width, spaces or full stops; spell "
+        "them alike, or list both in source.classes",
+        fl_classes_met(&labels->classes).at[twin], name);
 }
 
-/* In names that people typed, Cat beside cat is more likely a slip than a class. */
-static fl_status refuse_twin(fl_labels *labels, const char *name, int64_t number, fl_error *err)
+/* What spreadsheets, R and pandas write for a value that they lack. NA and None are left out,
+ * since they are also the names of real classes. */
+static const char *const missing_values[] = {
+    "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "<NA>", "NaN", "nan", NULL,
+};
+
+static fl_status check_class_name(const char *text, fl_error *err)
 {
-    char *plain = fl_arena_alloc(&labels->plain_names.arena, strlen(name) + 1);
-    if (!plain)
-        return fl_fail_memory(err);
-    write_plain_name(name, plain);
-    int64_t twin;
-    FL_TRY(fl_classes_meet(&labels->plain_names, plain, &twin, err));
-    if (twin == number)
+    bool is_missing = fl_text_find(text, missing_values) >= 0;
+    if (!is_missing && !fl_name_is_image(text))
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,
-                   "the classes '%s' and '%s' differ only in case, spaces or full stops; spell "
-                   "them alike, or list both in source.classes",
-                   fl_classes_met(&labels->classes).at[twin], name);
+                   "the label '%s' looks like %s; correct it, choose the label with "
+                   "source.columns, or set source.label_type to name if it is a class",
+                   text, is_missing ? "a missing value" : "the name of an image");
 }
 
 static fl_status read_name(fl_labels *labels, const char *text, int64_t *label, fl_error *err)
@@ -205,7 +207,8 @@ static fl_status read_name(fl_labels *labels, const char *text, int64_t *label, 
         return FL_OK;
     if (fl_label_looks_numeric(text))
         return refuse_mixture(labels, text, err);
-    return refuse_twin(labels, text, *label, err);
+    FL_TRY(check_class_name(text, err));
+    return refuse_twin(labels, text, err);
 }
 
 static fl_status read_label(fl_labels *labels, fl_texts cells, int64_t *label, fl_error *err)

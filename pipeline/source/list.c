@@ -4,6 +4,7 @@
 
 #include "pipeline/source/labels.h"
 #include "pipeline/source/list_layout.h"
+#include "pipeline/support/text.h"
 
 /* Looking for every file would take minutes; a few show a wrong root or pattern. */
 enum { FILES_LOOKED_FOR = 8 };
@@ -30,27 +31,36 @@ static fl_status check_width(const fl_list_layout *layout, const fl_row *row, fl
                    "the row of '%.200s' has %d cell%s instead of %d: %s; see also "
                    "source.delimiter, source.skip_rows and source.columns",
                    row->cells.at[0], count, count == 1 ? "" : "s",
-
                    too_few ? layout->min_cells : layout->max_cells,
                    too_few ? "a label may be missing" : "a cell may need quotes");
+}
+
+static fl_status read_path(const list_reader *reader, const char *cell, char name[PATH_MAX],
+                           fl_error *err)
+{
+    const fl_list_layout *layout = &reader->layout;
+    cell += fl_text_mark_length(cell, strlen(cell)); /* where two lists were joined */
+    if (!*cell)
+        return fl_fail(err, FL_ERR_VALUE, "the path is empty");
+    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
+    bool is_doubtful = strcmp(cell, layout->path_heading) == 0 ||
+                       (layout->names_images && !fl_name_is_image(name));
+    if (is_doubtful && !fl_list_has_file(reader->listing, name))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "'%.200s' is neither an image's name nor a file; remove the row if it is a "
+                       "header, a note or a total, or see source.delimiter",
+                       cell);
+    return FL_OK;
 }
 
 static fl_status add_row(void *context, const fl_row *row, fl_error *err)
 {
     list_reader *reader = context;
     const fl_list_layout *layout = &reader->layout;
-    FL_TRY(check_width(layout, row, err));
-    const char *cell = row->cells.at[layout->path_column];
-    if (!*cell)
-        return fl_fail(err, FL_ERR_VALUE, "the path is empty");
-    FL_TRY(fl_table_check_one_line(cell, err));
     char name[PATH_MAX];
-    FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
-    if (layout->names_images && !fl_name_is_image(name) && !fl_list_has_file(reader->listing, name))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "'%.200s' is neither an image's name nor a file; remove the row if it is a "
-                       "header, a note or a total, or see source.delimiter",
-                       name);
+    FL_TRY(check_width(layout, row, err));
+    FL_TRY(read_path(reader, row->cells.at[layout->path_column], name, err));
 
     fl_texts label = {layout->label_columns.count, reader->label_cells};
     for (int i = 0; i < label.count; i++) {

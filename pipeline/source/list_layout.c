@@ -283,6 +283,28 @@ static fl_status check_rows_above(const head *h, fl_error *err)
     return FL_OK;
 }
 
+/* Under two headings, a.jpg,2,5 is more likely 2.5 than two labels. */
+static fl_status check_headings_suffice(const head *h, fl_error *err)
+{
+    if (h->first == 0 || h->reading.delimiter != ',')
+        return FL_OK;
+    const fl_row *above = &h->rows[h->first - 1];
+    if (above->cells.count < 2 || above->cells.count >= width(h))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "line %lld has %d headings, but the next row has %d cells: a number or a name "
+                   "may hold a comma; if the line is no header, set source.skip_rows to %lld",
+                   (long long)above->line, above->cells.count, width(h), (long long)above->line);
+}
+
+static fl_status keep_heading(const head *h, fl_arena *arena, fl_list_layout *layout, fl_error *err)
+{
+    const fl_row *header = find_header(h);
+    const char *heading = header ? header->cells.at[layout->path_column] : "";
+    layout->path_heading = fl_arena_text(arena, heading, strlen(heading));
+    return layout->path_heading ? FL_OK : fl_fail_memory(err);
+}
+
 static fl_status take_given_columns(const head *h, fl_list_layout *layout, int *columns,
                                     fl_error *err)
 {
@@ -310,6 +332,7 @@ static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *
                                     fl_error *err)
 {
     const fl_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
+    FL_TRY(check_headings_suffice(h, err));
     int start = 0;
     while (!*top->cells.at[start])
         start++;
@@ -344,8 +367,10 @@ static fl_status describe(const head *h, fl_arena *arena, fl_list_layout *layout
                                .label_columns = {0, columns},
                                .names_images = h->names_images};
     if (opts->columns.count > 0)
-        return take_given_columns(h, layout, columns, err);
-    return take_other_columns(h, layout, columns, err);
+        FL_TRY(take_given_columns(h, layout, columns, err));
+    else
+        FL_TRY(take_other_columns(h, layout, columns, err));
+    return keep_heading(h, arena, layout, err);
 }
 
 fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_layout *layout,

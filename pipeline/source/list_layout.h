@@ -10,11 +10,12 @@ typedef struct {
     fl_table_reading reading; /* of the data rows; without a visitor */
     int min_cells, max_cells; /* in each of them */
     int path_column;
+    const char *path_heading; /* empty without a header */
     fl_ints label_columns;
     bool names_images; /* the paths end in images' extensions, as opposed to being ids */
 } fl_list_layout;
 
-/* `listing` has its root, and its arena will hold the layout's columns. */
+/* `listing` has its root, and its arena will hold the layout's columns and heading. */
 fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_layout *layout,
                               fl_error *err);
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pipeline/source/names.h"
+
 static const struct {
     const char *text;
     bool is_fault;
@@ -13,6 +15,7 @@ static const struct {
     [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders"},
     [FL_OMIT_REPLACED] = {"members left out for a later one of the same name"},
     [FL_OMIT_EMPTY_CLASS] = {"empty classes, which keep their labels"},
+    [FL_OMIT_TWIN_CLASS] = {"classes that differ from another only in case, width or spacing"},
     [FL_OMIT_UNREADABLE] = {"links and special files left out (tar -h follows links)", true},
     [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
     [FL_OMIT_NO_IMAGE] = {"labels left out for lack of an image", true},
@@ -28,6 +31,7 @@ fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, f
 void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name)
 {
     fl_omission *omission = &listing->omissions[kind];
+    listing->met_tar |= fl_name_has_extension(name, "tar");
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
 }

@@ -9,7 +9,7 @@ typedef struct {
     int64_t label;
 } fl_entry;
 
-/* What a listing passes over, and the log is told of. */
+/* What a listing passes over or doubts, and the log is told of. */
 typedef enum {
     FL_OMIT_HIDDEN,
     FL_OMIT_NOT_IMAGE,
@@ -17,6 +17,7 @@ typedef enum {
     FL_OMIT_LOOSE,
     FL_OMIT_REPLACED,
     FL_OMIT_EMPTY_CLASS,
+    FL_OMIT_TWIN_CLASS,
     FL_OMIT_UNREADABLE,
     FL_OMIT_NO_LABEL,
     FL_OMIT_NO_IMAGE,
@@ -45,6 +46,7 @@ typedef struct {
     fl_texts classes;
     fl_arena arena; /* holds the texts above */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
+    bool met_tar; /* among what it left out */
     int64_t damaged_shards;
 } fl_listing;
 

@@ -1,4 +1,5 @@
-/* Tars made from a class tree or a flat folder, with any folders above it in the members' names. */
+/* Tars made from a class tree or a flat folder, with any folders above it in the members' names, or
+ * a tar for each class. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +19,7 @@ typedef struct {
     fl_buffer images;   /* of image_member */
     fl_buffer folders;  /* of const char *, their names */
     size_t root_length; /* of the start of the names that lies above the classes */
+    enum { NO_CLASSES, CLASS_FOLDERS, CLASS_SHARDS } class_source;
     fl_classes classes;
 } tar_tree;
 
@@ -46,18 +48,67 @@ static char *first_part(const char *name, char part[PATH_MAX])
 }
 
 /* The folders that hold every image are not classes, unless source.classes says so. */
-static size_t find_root_length(const tar_tree *tree, const image_member *images, size_t count)
+static fl_status find_root_length(tar_tree *tree, const image_member *images, size_t count,
+                                  fl_error *err)
 {
     const char *first = images[0].name;
-    size_t shared = strlen(first), root = 0;
+    size_t shared = strlen(first);
     for (size_t i = 1; i < count; i++)
         while (strncmp(first, images[i].name, shared) != 0)
             shared--;
     char folder[PATH_MAX];
-    while (root + strlen(first_part(first + root, folder)) < shared &&
-           fl_classes_find(&tree->classes, folder) < 0)
-        root += strlen(folder) + 1;
-    return root;
+    while (tree->root_length + strlen(first_part(first + tree->root_length, folder)) < shared) {
+        int64_t number;
+        FL_TRY(fl_classes_find(&tree->classes, folder, &number, err));
+        if (number >= 0)
+            break;
+        tree->root_length += strlen(folder) + 1;
+    }
+    return FL_OK;
+}
+
+/* Writes the shard's file name without its extension. */
+static char *stem_of(const fl_shard *shard, char stem[PATH_MAX])
+{
+    char *dot = strrchr(first_part(fl_name_base(shard->path), stem), '.');
+    if (dot)
+        *dot = '\0';
+    return stem;
+}
+
+static bool has_class_folders(const tar_tree *tree, const image_member *images, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strchr(images[i].name + tree->root_length, '/'))
+            return true;
+    return false;
+}
+
+/* As in ImageNet, whose n01440764.tar holds n01440764_18.JPEG. One shard, such as a test.tar around
+ * test_1.jpg, tells nothing. `images` is in the order of the shards. */
+static bool are_named_after_shards(const image_member *images, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char stem[PATH_MAX];
+        size_t length = strlen(stem_of(images[i].shard, stem));
+        const char *name = fl_name_base(images[i].name);
+        if (strncmp(name, stem, length) != 0 || name[length] != '_')
+            return false;
+    }
+    return images[0].shard != images[count - 1].shard;
+}
+
+static fl_status find_class_source(tar_tree *tree, const image_member *images, size_t count,
+                                   fl_error *err)
+{
+    char stem[PATH_MAX];
+    int64_t listed;
+    FL_TRY(fl_classes_find(&tree->classes, stem_of(images[0].shard, stem), &listed, err));
+    if (has_class_folders(tree, images, count))
+        tree->class_source = CLASS_FOLDERS;
+    else if (listed >= 0 || are_named_after_shards(images, count))
+        tree->class_source = CLASS_SHARDS;
+    return FL_OK;
 }
 
 static int compare_parts(const char *a, size_t a_length, const char *b, size_t b_length)
@@ -86,18 +137,19 @@ static int compare_images(const void *left, const void *right, void *root_length
     return order ? order : (x->shard > y->shard) - (x->shard < y->shard);
 }
 
-static fl_status add_image(tar_tree *tree, const image_member *image, bool has_classes,
-                           fl_error *err)
+static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *err)
 {
     const char *name = image->name + tree->root_length;
-    if (has_classes && !strchr(name, '/')) {
+    if (tree->class_source == CLASS_FOLDERS && !strchr(name, '/')) {
         fl_listing_omit(tree->listing, FL_OMIT_LOOSE, name);
         return FL_OK;
     }
     int64_t number = FL_NO_LABEL;
     char class_name[PATH_MAX];
-    if (has_classes)
+    if (tree->class_source == CLASS_FOLDERS)
         FL_TRY(fl_classes_meet(&tree->classes, first_part(name, class_name), &number, err));
+    else if (tree->class_source == CLASS_SHARDS)
+        FL_TRY(fl_classes_meet(&tree->classes, stem_of(image->shard, class_name), &number, err));
     FL_TRY(fl_listing_add(tree->listing, name, number, err));
     return fl_shard_add_extent(tree->listing, image->shard, image->member, err);
 }
@@ -117,17 +169,15 @@ static fl_status add_empty_classes(tar_tree *tree, fl_error *err)
 static fl_status add_images(tar_tree *tree, image_member *images, size_t count, fl_error *err)
 {
     fl_listing *listing = tree->listing;
-    tree->root_length = find_root_length(tree, images, count);
+    FL_TRY(find_root_length(tree, images, count, err));
+    FL_TRY(find_class_source(tree, images, count, err));
     if (!(listing->root = fl_arena_text(&listing->arena, images[0].name, tree->root_length)))
         return fl_fail_memory(err);
     qsort_r(images, count, sizeof *images, compare_images, &tree->root_length);
 
-    bool has_classes = false;
-    for (size_t i = 0; i < count && !has_classes; i++)
-        has_classes = strchr(images[i].name + tree->root_length, '/');
     for (size_t i = 0; i < count; i++)
-        FL_TRY(add_image(tree, &images[i], has_classes, err));
-    if (has_classes)
+        FL_TRY(add_image(tree, &images[i], err));
+    if (tree->class_source == CLASS_FOLDERS)
         FL_TRY(add_empty_classes(tree, err));
     return fl_classes_settle(&tree->classes, listing, err);
 }

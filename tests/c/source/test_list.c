@@ -31,6 +31,7 @@ static void every_way_of_saving_a_list_gives_the_same_samples(void **state)
         ",class\na/1.jpg,0\nb c/2  x.png,17\n",
         ",a/1.jpg,0\n,b c/2  x.png,17\n",
         "class,file\n0,a/1.jpg\n017,b c/2  x.png\n",
+        "\357\273\277a/1.jpg,0\r\n\357\273\277b c/2  x.png,17\r\n",
         "# made by a script\na/1.jpg 0\nb c/2  x.png 17\n",
     };
     for (size_t i = 0; i < FL_COUNT(lists); i++)
@@ -79,6 +80,18 @@ static void listed_classes_name_or_bound_the_labels(void **state)
                    "a.jpg=2");
     assert_refused(LIST("a.jpg 1\nb.jpg 2\n", .classes = pets), "line 2: the label '2' is outside");
     assert_refused(LIST("a.jpg cat\nb.jpg dgo\n", .classes = pets), "line 2: the class 'dgo'");
+}
+
+static void accents_make_one_class_however_they_are_composed(void **state)
+{
+    (void)state;
+    const char *list = "a.jpg,e\u0301lan\nb.jpg,fox\nc.jpg,\u00e9lan\nd.jpg,e\u0301lan\n";
+    assert_samples(LIST(list), "a.jpg=1 | b.jpg=0 | c.jpg=1 | d.jpg=1");
+    assert_classes(LIST(list), "fox | \u00e9lan");
+    assert_samples(LIST(list, .classes = TEXTS("e\u0301lan", "fox")),
+                   "a.jpg=0 | b.jpg=1 | c.jpg=0 | d.jpg=0");
+    assert_samples(LIST("ohm.jpg,\u2126\nomega.jpg,\u03a9\n", .classes = TEXTS("\u2126", "\u03a9")),
+                   "ohm.jpg=0 | omega.jpg=1");
 }
 
 static void ids_become_paths_and_stay_text(void **state)
@@ -140,6 +153,12 @@ static void what_is_ambiguous_is_refused_with_its_line_and_remedy(void **state)
         {"a.jpg,1.5\nb.jpg,nan\n", "line 2", "'nan'"},
         {"a.jpg,Cat\nb.jpg,cat\n", "line 2: the classes 'Cat' and 'cat'", "source.classes"},
         {"a.jpg,sea lion\nb.jpg,sea\u00a0lion.\n", "line 2", "differ only in"},
+        {"a.jpg,cat\nb.jpg,ｃａｔ\n", "line 2: the classes 'cat' and", "width"},
+        {"a.jpg,Été\nb.jpg,e\u0301te\u0301\u200b\n", "line 2", "differ only in"},
+        {"a.jpg,cat\nb.jpg,#N/A\n", "line 2: the label '#N/A'", "a missing value"},
+        {"a.jpg masks/a.png\n", "line 1: the label 'masks/a.png'", "the name of an image"},
+        {"file,age\na.jpg,2,5\nb.jpg,3,0\n", "line 1 has 2 headings", "skip_rows to 1"},
+        {"id,breed\n1,pug\nid,breed\n2,collie\n", "line 3: 'id'", "remove the row"},
         {"a.jpg;7\nb.jpg;1.200\n", "'1.200', of sample 2", "thousands separator"},
         {"a.jpg,\nb.jpg,1\nc.jpg,2\n", "line 1", "a label may be missing"},
         {"a.jpg,0\n\"b.jpg,1\nc.jpg,2\n", "line 2", "quote"},
@@ -205,6 +224,7 @@ int main(void)
         source_test(separators_inside_paths_and_names_are_kept),
         source_test(labels_are_integers_names_reals_or_absent),
         source_test(listed_classes_name_or_bound_the_labels),
+        source_test(accents_make_one_class_however_they_are_composed),
         source_test(ids_become_paths_and_stay_text),
         source_test(columns_are_chosen_by_heading_or_number),
         source_test(what_is_ambiguous_is_refused_with_its_line_and_remedy),

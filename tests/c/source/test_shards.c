@@ -131,6 +131,26 @@ static void a_tar_of_class_folders_equals_the_folder(void **state)
                    "flat.tar:val/cat/1.jpg=1 | flat.tar:val/cat/2.jpg=1");
 }
 
+static void a_shard_may_be_a_class(void **state)
+{
+    (void)state;
+    make_tar("n02.tar", "n02_1.JPEG");
+    make_tar("n01.tar", "n01_7.JPEG", "n01_10.JPEG");
+    assert_samples(SOURCE(.path = "n*.tar"),
+                   "n01.tar:n01_10.JPEG=0 | n01.tar:n01_7.JPEG=0 | n02.tar:n02_1.JPEG=1");
+    assert_classes(SOURCE(.path = "n*.tar"), "n01 | n02");
+    assert_samples(SOURCE(.path = "n02.tar"), "n02.tar:n02_1.JPEG=-100");
+
+    make_tar("cat.tar", "1.jpg");
+    make_tar("dog.tar", "1.jpg");
+    assert_samples(SOURCE(.path = "{cat,dog}.tar"), "cat.tar:1.jpg=-100 | dog.tar:1.jpg=-100");
+    assert_samples(SOURCE(.path = "{cat,dog}.tar", .classes = TEXTS("dog", "cat")),
+                   "cat.tar:1.jpg=1 | dog.tar:1.jpg=0");
+
+    make_tar("all.tar", "n01.tar", "n02.tar");
+    assert_refused(SOURCE(.path = "all.tar"), "unpack a tar of tars");
+}
+
 static void globs_and_ranges_name_shards(void **state)
 {
     (void)state;
@@ -268,6 +288,7 @@ int main(void)
         source_test(columns_choose_the_members),
         source_test(half_a_sample_is_left_out_and_reported),
         source_test(a_tar_of_class_folders_equals_the_folder),
+        source_test(a_shard_may_be_a_class),
         source_test(globs_and_ranges_name_shards),
         source_test(a_cut_shard_keeps_its_whole_samples_and_is_reported_every_time),
         source_test(a_compressed_shard_is_refused_with_the_remedy),

@@ -27,6 +27,16 @@ static void names_that_are_not_utf8_sort_as_in_python(void **state)
     assert_classes(SOURCE(.path = "t"), "z | 猫 | \xc4 | \xff | 😀");
 }
 
+static void folders_from_macos_get_the_labels_of_those_from_elsewhere(void **state)
+{
+    (void)state;
+    make_files("t/e\u0301lan/1.jpg", "t/fox/1.jpg");
+    assert_samples(SOURCE(.path = "t"), "t/e\u0301lan/1.jpg=1 | t/fox/1.jpg=0");
+    make_files("t/\u00e9lan/1.jpg", "t/ｆｏｘ/1.jpg");
+    assert_classes(SOURCE(.path = "t"), "fox | \u00e9lan | ｆｏｘ");
+    assert_logged("only in case, width or spacing: 1, namely ｆｏｘ");
+}
+
 static void what_is_left_out_is_logged(void **state)
 {
     (void)state;
@@ -92,7 +102,7 @@ static void listed_classes_set_the_labels(void **state)
 static void sources_without_samples_are_refused(void **state)
 {
     (void)state;
-    make_files("t/a/", "shards/0.tar");
+    make_files("t/a/", "shards/README", "shards/train-0.tar");
     assert_int_equal(mkfifo("pipe", 0600), 0);
     assert_refused(SOURCE(.path = "nowhere"), "nowhere: No such file");
     assert_refused(SOURCE(.path = "t"), "no images");
@@ -142,6 +152,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         source_test(the_order_is_image_folder_s),
         source_test(names_that_are_not_utf8_sort_as_in_python),
+        source_test(folders_from_macos_get_the_labels_of_those_from_elsewhere),
         source_test(what_is_left_out_is_logged),
         source_test(links_are_followed_and_loops_are_not),
         source_test(folders_that_all_link_to_each_other_are_refused),
