@@ -14,6 +14,23 @@ static void print_classes(const fl_dataset *dataset, const fl_survey *survey)
         fl_print("  %6d %9" PRId64 "  %s", label, survey->class_sizes[label], classes.at[label]);
 }
 
+/* Shows labels that count from 1, and a set that was taken for unlabelled. */
+static void print_label_range(const fl_dataset *dataset)
+{
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int64_t i = 0, label; i < fl_dataset_size(dataset); i++) {
+        fl_dataset_label(dataset, i, &label);
+        if (label == FL_NO_LABEL)
+            continue;
+        least = FL_MIN(least, label);
+        most = FL_MAX(most, label);
+    }
+    if (least > most)
+        fl_print("  no sample has a label");
+    else
+        fl_print("  labels from %" PRId64 " to %" PRId64, least, most);
+}
+
 static void print_spread(const char *side, fl_spread spread)
 {
     fl_print("  %-6s from %d to %d, median %d", side, spread.least, spread.most, spread.median);
@@ -33,6 +50,8 @@ static void print_survey(const fl_dataset *dataset, const fl_survey *survey)
     int64_t size = fl_dataset_size(dataset), sound = size - survey->fault_count;
     if (survey->class_sizes)
         print_classes(dataset, survey);
+    else if (fl_dataset_label_format(dataset).columns == 0)
+        print_label_range(dataset);
     fl_print("%" PRId64 " of %" PRId64 " files decode; %.1f MB read", sound, size,
              (double)survey->bytes / 1e6);
     if (sound > 0) {

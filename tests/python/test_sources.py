@@ -183,6 +183,13 @@ def test_check_files_reports_classes_sizes_and_bad_files(tmp_path):
     assert f"{tmp_path}/dog/5.jpg: No such file" in bad[1]
 
 
+def test_check_files_gives_the_range_of_integer_labels(tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg")
+    (tmp_path / "list.txt").write_text("a.jpg 102\na.jpg -100\na.jpg 1\n")
+    assert "labels from 1 to 102" in check_files(tmp_path / "list.txt").stdout
+    assert "no sample has a label" in check_files(tmp_path).stdout
+
+
 def test_check_files_sees_damage_below_the_crop(tmp_path, tree):
     tall = io.BytesIO()
     Image.open(tree / "class0/00000.jpg").resize((256, 1024)).save(tall, "JPEG")
