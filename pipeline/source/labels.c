@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "pipeline/source/names.h"
+#include "pipeline/source/spelling.h"
 #include "pipeline/support/text.h"
 
 enum { LONGEST_NUMBER = 64 };
@@ -188,15 +189,32 @@ static const char *const missing_values[] = {
     "#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "<NA>", "NaN", "nan", NULL,
 };
 
-static fl_status check_class_name(const char *text, fl_error *err)
+/* What a word is more likely to be than a class, or NULL. */
+static const char *other_meaning(const char *text, const char *plain)
 {
-    bool is_missing = fl_text_find(text, missing_values) >= 0;
-    if (!is_missing && !fl_name_is_image(text))
+    if (fl_text_find(text, missing_values) >= 0)
+        return "a missing value";
+    if (fl_name_is_image(text))
+        return "the name of an image";
+    if (*plain && is_made_of(plain, DIGITS))
+        return "a number with full-width or invisible characters";
+    if (*plain == '[' && plain[strlen(plain) - 1] == ']' && is_made_of(plain, DIGITS "[],-"))
+        return "a list of numbers, which need a column each";
+    return NULL;
+}
+
+static fl_status check_class_name(fl_labels *labels, const char *text, fl_error *err)
+{
+    const char *plain = fl_spelling_plain(text, &labels->plain_names.arena);
+    if (!plain)
+        return fl_fail_memory(err);
+    const char *meaning = other_meaning(text, plain);
+    if (!meaning)
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,
                    "the label '%s' looks like %s; correct it, choose the label with "
                    "source.columns, or set source.label_type to name if it is a class",
-                   text, is_missing ? "a missing value" : "the name of an image");
+                   text, meaning);
 }
 
 static fl_status read_name(fl_labels *labels, const char *text, int64_t *label, fl_error *err)
@@ -207,7 +225,7 @@ static fl_status read_name(fl_labels *labels, const char *text, int64_t *label, 
         return FL_OK;
     if (fl_label_looks_numeric(text))
         return refuse_mixture(labels, text, err);
-    FL_TRY(check_class_name(text, err));
+    FL_TRY(check_class_name(labels, text, err));
     return refuse_twin(labels, text, err);
 }
 

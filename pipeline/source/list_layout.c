@@ -327,18 +327,45 @@ static fl_status take_given_columns(const head *h, fl_list_layout *layout, int *
     return FL_OK;
 }
 
+static fl_status refuse_columns(const head *h, const char *doubt, fl_error *err)
+{
+    return fl_fail(err, FL_ERR_VALUE,
+                   "line %lld: %s; name the path's column, and then any labels', in source.columns",
+                   (long long)h->rows[h->first].line, doubt);
+}
+
+/* What looked like ids in a column without a heading may be the row index, as pandas writes it. */
+static fl_status pass_row_index(const head *h, int headed, fl_list_layout *layout, fl_error *err)
+{
+    const char *const *cells = h->rows[h->first].cells.at;
+    if (headed <= h->path_column || h->names_images)
+        return FL_OK;
+    if (!has_file_for(h, cells[h->path_column]))
+        layout->path_column = headed;
+    else if (has_file_for(h, cells[headed]))
+        return refuse_columns(h, "both the column without a heading and the next name a file", err);
+    return FL_OK;
+}
+
+static bool heads_row_numbers(const char *heading)
+{
+    static const char *const headings[] = {"id", "idx", "index", "#", "no", "no.", "Unnamed: 0"};
+    for (size_t i = 0; i < FL_COUNT(headings); i++)
+        if (strcasecmp(heading, headings[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Every column but the path holds labels, except for a margin or a row index without a heading. */
 static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *columns,
                                     fl_error *err)
 {
     const fl_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
-    FL_TRY(check_headings_suffice(h, err));
     int start = 0;
     while (!*top->cells.at[start])
         start++;
-    if (start > h->path_column && !h->names_images &&
-        !has_file_for(h, h->rows[h->first].cells.at[h->path_column]))
-        layout->path_column = start; /* what looked like ids is the row index */
+    FL_TRY(check_headings_suffice(h, err));
+    FL_TRY(pass_row_index(h, start, layout, err));
     start = FL_MIN(start, layout->path_column);
     layout->min_cells = layout->max_cells = usual_width(h);
     for (int i = start; i < width(h); i++)
@@ -349,6 +376,8 @@ static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *
                        "line %lld: the path is in column %d of %d, so the label could be in any "
                        "other; name the path's and the label's in source.columns",
                        (long long)h->rows[h->first].line, layout->path_column + 1, width(h));
+    if (layout->path_column > start && header && heads_row_numbers(header->cells.at[start]))
+        return refuse_columns(h, "the column before the path may number the rows", err);
     return FL_OK;
 }
 

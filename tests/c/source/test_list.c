@@ -54,6 +54,7 @@ static void labels_are_integers_names_reals_or_absent(void **state)
 {
     (void)state;
     assert_samples(LIST("a.jpg,dog\nb.jpg,Cat\nc.jpg,dog\n"), "a.jpg=1 | b.jpg=0 | c.jpg=1");
+    assert_classes(LIST("a.jpg,20-29\nb.jpg,\"(0, 2]\"\nc.jpg,NA\n"), "(0, 2] | 20-29 | NA");
     assert_samples(LIST("a.jpg,1\nb.jpg,-0.5\n"), "a.jpg=[1] | b.jpg=[-0.5]");
     assert_samples(LIST("a.jpg;1\nb.jpg;-0,5\n"), "a.jpg=[1] | b.jpg=[-0.5]");
     assert_samples(LIST("a.jpg;1,125\nb.jpg;0,125\n"), "a.jpg=[1.125] | b.jpg=[0.125]");
@@ -108,6 +109,11 @@ static void ids_become_paths_and_stay_text(void **state)
                    "images/tom.jpg=[2.5]");
     assert_samples(LIST(",id,y\n0,000123,4\n", .pattern = "{id}.jpg"), "000123.jpg=4");
     assert_samples(LIST(",y\n000123,4\n", .pattern = "images/{id}.jpg"), "images/000123.jpg=4");
+    make_files("images/0.jpg");
+    const char *indexed = ",id,y\n0,000123,4\n";
+    assert_refused(LIST(indexed, .pattern = "images/{id}.jpg"), "line 2: both the column without");
+    assert_samples(LIST(indexed, .pattern = "images/{id}.jpg", .columns = TEXTS("id", "y")),
+                   "images/000123.jpg=4");
     assert_samples(LIST("plain/photo 1\n/far/away.jpg 2\n"), "plain/photo=1 | /far/away.jpg=2");
     write_file("plain/list", "photo 1\n");
     assert_samples(SOURCE(.path = "plain/list"), "plain/photo=1");
@@ -159,6 +165,9 @@ static void what_is_ambiguous_is_refused_with_its_line_and_remedy(void **state)
         {"a.jpg masks/a.png\n", "line 1: the label 'masks/a.png'", "the name of an image"},
         {"file,age\na.jpg,2,5\nb.jpg,3,0\n", "line 1 has 2 headings", "skip_rows to 1"},
         {"id,breed\n1,pug\nid,breed\n2,collie\n", "line 3: 'id'", "remove the row"},
+        {"a.jpg,１\nb.jpg,１０\n", "line 1: the label '１'", "full-width"},
+        {"a.jpg,\"[0, 1]\"\n", "line 1: the label '[0, 1]'", "a column each"},
+        {"Id,file\n0,a.jpg\n1,b.jpg\n", "may number the rows", "source.columns"},
         {"a.jpg;7\nb.jpg;1.200\n", "'1.200', of sample 2", "thousands separator"},
         {"a.jpg,\nb.jpg,1\nc.jpg,2\n", "line 1", "a label may be missing"},
         {"a.jpg,0\n\"b.jpg,1\nc.jpg,2\n", "line 2", "quote"},
