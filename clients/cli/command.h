@@ -14,11 +14,11 @@ typedef enum {
 typedef struct {
     const char *name;
     fl_flag_kind kind;
+    char letter; /* of its short form, if it has one */
     size_t offset;
     const char *value; /* its name in the help */
     const char *help;  /* NULL leaves the flag out of the help */
     int64_t min, max;
-    char letter; /* of its short form, if it has one */
 } fl_flag;
 
 #define FL_FLAG(owner, field, type, ...) \

@@ -12,8 +12,8 @@
 enum { MAX_RECIPES = 64, MEMORY_SHARE = 4 };
 
 typedef struct {
-    const char *bind, *keys;
-    int64_t threads, memory, parent;
+    const char *bind, *keys, *http;
+    int64_t threads, memory, log_every, parent;
     bool insecure;
 } serve_flags;
 
@@ -27,6 +27,10 @@ static const fl_flag flags[] = {
     FL_FLAG(serve_flags, keys, TEXT, .value = "DIR",
             .help = "encrypt, and admit only allowed clients; see `feedline keygen`"),
     FL_FLAG(serve_flags, insecure, SWITCH, .help = "let other hosts connect without keys"),
+    FL_FLAG(serve_flags, http, TEXT, .value = "HOST:PORT",
+            .help = "also serve a live page, /metrics and /healthz"),
+    {"log-every", FL_FLAG_COUNT, .offset = offsetof(serve_flags, log_every), .value = "S",
+     .max = INT_MAX, .help = "seconds between lines with the verdict; 30 by default, 0 for none"},
     FL_FLAG(serve_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
     {0},
 };
@@ -35,6 +39,7 @@ typedef struct {
     fl_recipe *recipes[MAX_RECIPES];
     fl_feed *feeds[MAX_RECIPES];
     fl_listener listener;
+    fl_http *http;
     fl_server *server;
 } daemon_parts;
 
@@ -60,10 +65,13 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     FL_TRY(load_recipes(d, operands, err));
     FL_TRY(fl_listener_open(&d->listener, &(fl_listen_opts){f->bind, f->keys, f->insecure}, err));
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
+    if (f->http)
+        FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
     for (int i = 0; i < operands->count; i++)
         FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
     int64_t memory = f->memory ? f->memory : fl_usable_memory() / MEMORY_SHARE;
-    fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal};
+    fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal, .http = d->http};
+    opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
     return fl_server_new(&d->listener, &opts, &d->server, err);
 }
 
@@ -74,6 +82,8 @@ static void announce(const daemon_parts *d, int count)
         fl_log_line(&fl_terminal, "%s: %" PRId64 " samples in %d classes", feed->recipe->name,
                     fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
     }
+    if (d->http)
+        fl_log_line(&fl_terminal, "monitoring at %s", fl_http_url(d->http));
     fl_log_line(&fl_terminal, "serving on %s with %d threads", d->listener.endpoint.url,
                 d->feeds[0]->tuning.workers);
 }
@@ -93,6 +103,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     if (status == FL_OK)
         status = fl_server_run(d.server, stop, err);
     fl_server_destroy(&d.server);
+    fl_http_destroy(&d.http);
     fl_listener_close(&d.listener);
     for (int i = 0; i < operands->count; i++) {
         fl_recipe_destroy(&d.recipes[i]);
@@ -109,7 +120,7 @@ const fl_command fl_command_serve = {
     .max_operands = MAX_RECIPES,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const serve_flags){.bind = "local"},
+    .defaults = &(const serve_flags){.bind = "local", .log_every = 30},
     .flags_size = sizeof(serve_flags),
     .run = run,
 };

@@ -75,6 +75,22 @@ void fl_monitor_tick(fl_monitor *monitor)
     extend_history(monitor, fl_per_second(now->images - last->images, elapsed));
 }
 
+static bool comes_before(const fl_trainer *a, const fl_trainer *b)
+{
+    return a->recipe != b->recipe ? a->recipe < b->recipe : a->rank < b->rank;
+}
+
+static void insert_in_order(fl_monitor *monitor, fl_trainer *trainer)
+{
+    fl_trainer *next = TAILQ_FIRST(&monitor->trainers);
+    while (next && !comes_before(trainer, next))
+        next = TAILQ_NEXT(next, link);
+    if (next)
+        TAILQ_INSERT_BEFORE(next, trainer, link);
+    else
+        TAILQ_INSERT_TAIL(&monitor->trainers, trainer, link);
+}
+
 void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe)
 {
     if (trainer->id)
@@ -87,7 +103,7 @@ void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *
         trainer->recipe++;
     for (int i = 0; i < FL_MARKS; i++)
         trainer->marks[i] = fl_trainer_mark_now(trainer);
-    TAILQ_INSERT_TAIL(&monitor->trainers, trainer, link);
+    insert_in_order(monitor, trainer);
 }
 
 void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer)
@@ -101,6 +117,14 @@ void fl_trainer_hear(fl_trainer *trainer, int64_t waited)
 {
     trainer->heard_at = fl_now();
     trainer->waited = FL_MAX(trainer->waited, waited);
+    /* Every trainer waits for its first batch, which says nothing of the rest. */
+    if (!trainer->under_way && trainer->images > 0) {
+        trainer->under_way = true;
+        for (fl_trainer_mark *mark = trainer->marks; mark < trainer->marks + FL_MARKS; mark++) {
+            mark->heard_at = trainer->heard_at;
+            mark->waited = trainer->waited;
+        }
+    }
 }
 
 void fl_trainer_receive(fl_trainer *trainer, const fl_delivery *delivery)

@@ -43,6 +43,7 @@ typedef struct fl_trainer {
     uint64_t rank, world_size;
     fl_slice latest; /* that was delivered */
     bool gets_copies;
+    bool under_way; /* it has been heard from since its first batch */
     fl_timer sending;
     int64_t images, heard_at, waited;
     fl_trainer_mark marks[FL_MARKS];
@@ -57,7 +58,7 @@ typedef struct {
     int64_t started_at;
     int recipe_count;
     fl_watched_recipe *recipes;
-    TAILQ_HEAD(, fl_trainer) trainers;
+    TAILQ_HEAD(, fl_trainer) trainers; /* by recipe and rank */
     int64_t last_id;
     fl_timer active; /* runs while some batch is being made */
     int oldest;      /* the place of the oldest mark, in every array of marks */

@@ -73,12 +73,12 @@ static void blame_stage(fl_verdict *v, const fl_evidence *e)
 {
     v->bottleneck = e->stage;
     say(v, "%s is the limit; ", e->stage);
-    if (worker_share(e) < SATURATED) {
+    if (e->cpu_cores < SATURATED * e->busy_workers) {
+        say(v, "the workers get only %.1f of their %d core%s, so free or add cores", e->cpu_cores,
+            e->workers, e->workers == 1 ? "" : "s");
+    } else if (worker_share(e) < SATURATED) {
         say(v, "the workers are only %.0f%% busy, so raise the loader's prefetch",
             100 * worker_share(e));
-    } else if (e->cpu_cores < SATURATED * e->busy_workers) {
-        say(v, "the workers get only %.1f of the %d core%s they could use, so free or add cores",
-            e->cpu_cores, e->workers, e->workers == 1 ? "" : "s");
     } else if (e->waiting > ONLY_WAITS) {
         say(v, "the rate would grow with every core added");
     } else {

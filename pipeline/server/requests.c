@@ -26,7 +26,8 @@ static fl_status find_feed(fl_service *service, const char *name, const fl_feed 
         return FL_OK;
     }
     fl_fail(err, FL_ERR_VALUE, "the daemon serves no recipe named '%s'", name ? name : "");
-    return fl_text_suggest(err, name ? name : "", names);
+    fl_text_suggest(err, name ? name : "", names);
+    return FL_ERR_VALUE;
 }
 
 static fl_offer offer_of(const fl_feed *feed)

@@ -14,6 +14,7 @@ struct fl_server {
     fl_listener *listener;
     fl_log log;
     int64_t log_interval;
+    fl_http *http;
     int64_t ticks, next_tick; /* of the work that is done once a second */
     int event;
     fl_engine *engine;
@@ -26,7 +27,11 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
     fl_server *s = *server = malloc(sizeof *s);
     if (!s)
         return fl_fail_memory(err);
-    *s = (fl_server){listener, opts->log, opts->log_interval, .next_tick = fl_now() + FL_SECOND,
+    *s = (fl_server){listener,
+                     opts->log,
+                     opts->log_interval,
+                     opts->http,
+                     .next_tick = fl_now() + FL_SECOND,
                      .service = {.feeds = opts->feeds, .feed_count = opts->feed_count}};
     s->service.transport = fl_endpoint_path(&listener->endpoint) ? "ipc" : "tcp";
     fl_status status = fl_event_open(&s->event, err);
@@ -51,19 +56,33 @@ static void tick(fl_server *server)
 
 static long milliseconds_to_wait(const fl_server *server)
 {
-    long until_tick = (server->next_tick - fl_now()) / FL_MILLISECOND + 1;
+    int64_t due = server->http ? fl_http_deadline(server->http) : INT64_MAX;
+    int64_t left = FL_MIN(due, server->next_tick) - fl_now();
     /* Nothing else would wake the scheduler when a sending comes to count as stuck. */
     if (!LIST_EMPTY(&server->service.scheduler.courier.sendings))
-        until_tick = FL_MIN(until_tick, FL_STUCK_MILLISECONDS / 2);
-    return FL_MAX(until_tick, 0);
+        left = FL_MIN(left, FL_STUCK_MILLISECONDS / 2 * FL_MILLISECOND);
+    return left > 0 ? left / FL_MILLISECOND + 1 : 0;
+}
+
+static json_t *stats_of(const void *service)
+{
+    return fl_report_new(service);
+}
+
+static void answer_http(fl_server *server, bool readable)
+{
+    fl_http_source source = {&server->service.scheduler.monitor, stats_of, &server->service};
+    if (server->http && (readable || fl_now() >= fl_http_deadline(server->http)))
+        fl_http_run(server->http, &source);
 }
 
 fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
 {
-    enum { STOP, EVENT, ROUTER, GATE };
+    enum { STOP, EVENT, HTTP, ROUTER, GATE };
     zmq_pollitem_t items[] = {
         [STOP] = {.fd = stop, .events = ZMQ_POLLIN},
         [EVENT] = {.fd = server->event, .events = ZMQ_POLLIN},
+        [HTTP] = {.fd = server->http ? fl_http_descriptor(server->http) : -1, .events = ZMQ_POLLIN},
         [ROUTER] = {.socket = server->listener->router, .events = ZMQ_POLLIN},
         [GATE] = {.socket = server->listener->gate, .events = ZMQ_POLLIN},
     };
@@ -80,6 +99,7 @@ fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
             tick(server);
         fl_scheduler_advance(&server->service.scheduler);
         fl_report_round(&server->service);
+        answer_http(server, items[HTTP].revents);
     }
     return FL_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/engine/feed.h"
+#include "pipeline/monitor/web/http.h"
 #include "pipeline/server/listener.h"
 
 typedef struct {
@@ -10,11 +11,12 @@ typedef struct {
     size_t memory; /* the budget for batches */
     fl_log log;
     int64_t log_interval; /* seconds between lines with the verdict; 0 for none */
+    fl_http *http;        /* or NULL */
 } fl_server_opts;
 
 typedef struct fl_server fl_server;
 
-/* The listener and the feeds must outlast the server. */
+/* The listener, the feeds and `http` must outlast the server. */
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
                         fl_error *err);
 
