@@ -12,8 +12,11 @@ enum { EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
     X(demo)         \
     X(serve)        \
     X(check)        \
+    X(preview)      \
     X(explain)      \
     X(bench)        \
+    X(stats)        \
+    X(top)          \
     X(stages)       \
     X(presets)      \
     X(keygen)

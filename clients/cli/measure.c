@@ -8,6 +8,7 @@
 
 #include "clients/c/feedline.h"
 #include "clients/cli/terminal.h"
+#include "pipeline/monitor/stats.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/file.h"
 
@@ -70,6 +71,18 @@ static feedline_status step(trainer *t)
     return status;
 }
 
+static feedline_status step_for(trainer *t, double seconds)
+{
+    int64_t began = fl_now(), length = (int64_t)(seconds * FL_SECOND) + 1;
+    feedline_status status = FEEDLINE_OK;
+    for (int64_t passed = 0; status == FEEDLINE_OK && passed < length;) {
+        status = step(t);
+        passed = fl_now() - began;
+        fl_log_progress(&fl_terminal, "measuring", FL_MIN(passed, length), length);
+    }
+    return status;
+}
+
 static feedline_status take_snapshot(trainer *t, snapshot *s)
 {
     const char *stats = "";
@@ -81,8 +94,7 @@ static feedline_status take_snapshot(trainer *t, snapshot *s)
 
 static double growth(const json_t *before, const json_t *after, const char *key)
 {
-    return json_number_value(json_object_get(after, key)) -
-           json_number_value(json_object_get(before, key));
+    return fl_stat(after, key) - fl_stat(before, key);
 }
 
 static json_t *recipe_of(const snapshot *s)
@@ -99,7 +111,7 @@ static void print_stages(const json_t *before, const json_t *after)
     const json_t *stage;
     json_array_foreach (json_object_get(after, "stages"), i, stage) {
         const json_t *earlier = json_array_get(json_object_get(before, "stages"), i);
-        fl_print("  %-22s %7.3f ms", json_string_value(json_object_get(stage, "name")),
+        fl_print("  %-22s %7.3f ms", fl_stat_text(stage, "name"),
                  to_ms * growth(earlier, stage, "seconds"));
     }
 }
@@ -110,7 +122,7 @@ static void print_results(const trainer *t, const snapshot *start, const snapsho
     double daemon = to_ms * growth(start->stats, end->stats, "cpu_seconds");
     double client = to_ms * (end->own_cpu - start->own_cpu);
     fl_print("%.0f images/s on %d threads, in batches of %s", images / (end->wall - start->wall),
-             (int)json_integer_value(json_object_get(end->stats, "threads")), t->form);
+             (int)fl_stat(end->stats, "threads"), t->form);
     fl_print("%.3f ms of CPU per image: %.3f in the daemon, %.3f in the client", daemon + client,
              daemon, client);
     print_stages(recipe_of(start), recipe_of(end));
@@ -124,8 +136,8 @@ static feedline_status time_steps(trainer *t, double seconds)
         status = step(t);
     if (status == FEEDLINE_OK)
         status = take_snapshot(t, &start);
-    while (status == FEEDLINE_OK && fl_seconds(fl_now()) < start.wall + seconds)
-        status = step(t);
+    if (status == FEEDLINE_OK)
+        status = step_for(t, seconds);
     if (status == FEEDLINE_OK && (status = take_snapshot(t, &end)) == FEEDLINE_OK)
         print_results(t, &start, &end);
     json_decref(start.stats);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "clients/cli/progress.h"
 #include "pipeline/support/text.h"
 
 enum { LINE_BYTES = 8192 };
@@ -10,7 +11,9 @@ enum { LINE_BYTES = 8192 };
 static void write_line(FILE *out, const char *prefix, const char *text)
 {
     char safe[LINE_BYTES];
+    fl_progress_hide();
     fprintf(out, "%s%s\n", prefix, fl_text_escape(text, safe, sizeof safe));
+    fl_progress_allow();
 }
 
 static void log_line(void *context, const char *text)
@@ -19,7 +22,7 @@ static void log_line(void *context, const char *text)
     write_line(stderr, "feedline: ", text);
 }
 
-const fl_log fl_terminal = {.line = log_line};
+const fl_log fl_terminal = {.line = log_line, .progress = fl_progress_show};
 
 void fl_print(const char *format, ...)
 {

@@ -4,7 +4,7 @@
 
 #include "pipeline/support/log.h"
 
-/* Writes lines to standard error. */
+/* Writes lines to standard error, and progress too if that is a terminal. */
 extern const fl_log fl_terminal;
 
 /* Writes one line to standard output. */

@@ -1,0 +1,185 @@
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "clients/c/steps.h"
+#include "clients/cli/command.h"
+#include "clients/cli/feeds.h"
+#include "clients/cli/sheet.h"
+#include "clients/cli/terminal.h"
+#include "clients/cli/unpack.h"
+#include "pipeline/engine/trial.h"
+
+enum { USUAL_COUNT = 24, USUAL_COUNT_WITH_DRAWS = 4, MAX_COUNT = 4096, MAX_DRAWS = 64 };
+
+typedef struct {
+    const char *output;
+    int64_t epoch, start, count, seed, draws, size;
+} preview_flags;
+
+static const fl_flag flags[] = {
+    FL_FLAG(preview_flags, output, TEXT, .letter = 'o', .value = "FILE",
+            .help = "the PNG to write"),
+    FL_FLAG(preview_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH, .help = "0 by default"),
+    FL_FLAG(preview_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,
+            .help = "the first position; 0 by default"),
+    FL_FLAG(preview_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
+            .help = "how many positions; 24 by default, or 4 with --draws"),
+    FL_FLAG(preview_flags, draws, COUNT, .value = "N", .min = 1, .max = MAX_DRAWS,
+            .help = "a row for each picture, as it comes in N epochs from E on"),
+    FL_FLAG(preview_flags, size, COUNT, .value = "PIXELS", .min = 16, .max = FL_MAX_SIDE,
+            .help = "the longest side that a picture shows at; 256 by default"),
+    FL_FLAG(preview_flags, seed, COUNT, .value = "S", .max = INT64_MAX,
+            .help = "if the trainer brought its own"),
+    {0},
+};
+
+typedef struct {
+    const fl_feed *feed;
+    preview_flags f; /* with the defaults filled in */
+    fl_sheet sheet;
+    fl_job *job; /* the latest batch */
+    fl_buffer batch, picture;
+} preview;
+
+static fl_size shared_size(const fl_recipe *recipe, fl_slice slice)
+{
+    return fl_recipe_shared_size(recipe, slice, recipe->stage_count);
+}
+
+/* The whole batch around the address, since some stages draw once for a batch. As in `explain`,
+ * the first epoch's batches begin at --start. */
+static fl_slice batch_around(const preview *p, fl_address address)
+{
+    const fl_recipe *recipe = p->feed->recipe;
+    uint64_t size = (uint64_t)recipe->format.batch_size;
+    uint64_t origin = address.epoch == (uint64_t)p->f.epoch ? (uint64_t)p->f.start : 0;
+    uint64_t start = address.position - (address.position - origin) % size;
+    fl_slice slice = {address.seed, address.epoch, start, size};
+    /* Pictures of differing sizes reach a trainer one at a time. */
+    return shared_size(recipe, slice).width > 0
+               ? slice
+               : (fl_slice){address.seed, address.epoch, address.position, 1};
+}
+
+/* Where the picture that has `position` in the first epoch comes `draw` epochs later. */
+static fl_address address_of(const preview *p, int64_t position, int draw)
+{
+    const fl_sampler_opts *sampler = &p->feed->recipe->sampler;
+    fl_address address = {(uint64_t)p->f.seed, (uint64_t)p->f.epoch, (uint64_t)position};
+    int64_t index = fl_sampler_pick(sampler, p->feed->length, address);
+    address.epoch += draw;
+    address.position = fl_sampler_find(sampler, p->feed->length, address, index);
+    return address;
+}
+
+/* The class, or else the file. */
+static const char *name_of(const fl_dataset *dataset, int64_t index, char path[PATH_MAX])
+{
+    fl_texts classes = fl_dataset_classes(dataset);
+    int64_t label = FL_NO_LABEL;
+    if (fl_dataset_label_format(dataset).columns == 0)
+        fl_dataset_label(dataset, index, &label);
+    if (label >= 0 && label < classes.count)
+        return classes.at[label];
+    return basename(fl_dataset_path(dataset, index, path, PATH_MAX));
+}
+
+static fl_status draw_cell(preview *p, int cell, fl_address address, fl_error *err)
+{
+    fl_slice slice = batch_around(p, address);
+    if (!p->job || !fl_slice_equal(p->job->slice, slice)) {
+        fl_job_destroy(&p->job);
+        FL_TRY(fl_feed_make(p->feed, slice, &p->batch, &p->job, err));
+    }
+    int row = (int)(address.position - slice.start);
+    fl_patch picture;
+    FL_TRY(fl_unpack_row(p->job, row, &p->picture, &picture, err));
+    FL_TRY(fl_sheet_place(&p->sheet, cell, p->feed->tuning.kernels, &picture, err));
+    char path[PATH_MAX], note[64];
+    snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
+    fl_row state = p->job->rows[row];
+    fl_sheet_caption(&p->sheet, cell,
+                     state.valid ? name_of(p->feed->dataset, state.index, path) : "(bad sample)",
+                     note);
+    return FL_OK;
+}
+
+/* Room for the largest picture, if the recipe fixes their sizes. */
+static fl_size cell_size(const preview *p, int cells)
+{
+    fl_size room = {(int)p->f.size, (int)p->f.size}, largest = {0, 0};
+    for (int cell = 0; cell < cells; cell++) {
+        fl_address address = address_of(p, p->f.start + cell / p->f.draws, cell % (int)p->f.draws);
+        fl_size size = shared_size(p->feed->recipe, batch_around(p, address));
+        if (size.width == 0)
+            return room;
+        largest = (fl_size){FL_MAX(largest.height, size.height), FL_MAX(largest.width, size.width)};
+    }
+    return fl_sheet_fit(largest, room);
+}
+
+static fl_status settle_flags(preview_flags *f, const fl_feed *feed, fl_error *err)
+{
+    if (f->start >= feed->length)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "--start is %" PRId64 ", but an epoch has only %" PRId64 " positions",
+                       f->start, feed->length);
+    if (f->seed < 0)
+        f->seed = feed->recipe->seed;
+    if (f->count == 0)
+        f->count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
+    f->count = FL_MIN(f->count, feed->length - f->start);
+    return FL_OK;
+}
+
+static fl_status make_sheet(preview *p, fl_error *err)
+{
+    FL_TRY(settle_flags(&p->f, p->feed, err));
+    int count = (int)p->f.count, draws = (int)p->f.draws, cells = count * draws;
+    /* A sheet half again as wide as it is high suits a screen. */
+    int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count));
+    FL_TRY(fl_sheet_init(&p->sheet, cells, columns, cell_size(p, cells), err));
+    for (int i = 0; i < cells; i++) {
+        int draw = i / count, picture = i % count; /* epoch by epoch, to make each batch once */
+        FL_TRY(
+            draw_cell(p, picture * draws + draw, address_of(p, p->f.start + picture, draw), err));
+        fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
+    }
+    FL_TRY(fl_sheet_write(&p->sheet, p->f.output, err));
+    fl_log_line(&fl_terminal, "drew %d picture%s in %s", cells, cells == 1 ? "" : "s", p->f.output);
+    return FL_OK;
+}
+
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
+{
+    preview p = {.f = *(const preview_flags *)flag_values};
+    if (!p.f.output)
+        return fl_fail(err, FL_ERR_VALUE, "say where the sheet goes, as in -o sheet.png");
+    fl_feed *feed;
+    FL_TRY(fl_feed_load(operands->at, 0, &feed, err));
+    p.feed = feed;
+    fl_status status = make_sheet(&p, err);
+    fl_job_destroy(&p.job);
+    fl_buffer_free(&p.batch);
+    fl_buffer_free(&p.picture);
+    fl_buffer_free(&p.sheet.memory);
+    fl_feed_destroy(&feed);
+    return status;
+}
+
+const fl_command fl_command_preview = {
+    .name = "preview",
+    .operands = "RECIPE -o FILE",
+    .summary = "Draw a contact sheet of what trainers get, with `normalize` undone.\n"
+               "Under each picture stand its class and its EPOCH : POSITION.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const preview_flags){.seed = -1, .draws = 1, .size = 256},
+    .flags_size = sizeof(preview_flags),
+    .run = run,
+};

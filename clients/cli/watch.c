@@ -1,0 +1,128 @@
+#include "clients/cli/watch.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
+#include "pipeline/wire/keys.h"
+#include "pipeline/wire/socket.h"
+
+/* A killed daemon leaves its socket's file behind, and ZeroMQ would keep trying it in silence. */
+static bool is_listening(const char *path)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool listening =
+        probe >= 0 &&
+        (connect(probe, (struct sockaddr *)&address, sizeof address) == 0 || errno == EAGAIN);
+    fl_close(&probe);
+    return listening;
+}
+
+static void find_private(const char *folder, const char *prefix, fl_watched *found)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        char text[PATH_MAX];
+        snprintf(text, sizeof text, "ipc://%s/%s", folder, entries[i]->d_name);
+        fl_endpoint *next = &found->at[found->count];
+        if (found->count < FL_MAX_WATCHED &&
+            strncmp(entries[i]->d_name, prefix, strlen(prefix)) == 0 &&
+            fl_endpoint_parse(text, next, &(fl_error){0}) == FL_OK)
+            found->count += is_listening(fl_endpoint_path(next));
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+fl_status fl_watch_find(const char *wanted, fl_watched *found, fl_error *err)
+{
+    int64_t pid;
+    bool by_pid = wanted && fl_text_to_count(wanted, &pid);
+    FL_TRY(fl_endpoint_parse(wanted && !by_pid ? wanted : "local", found->at, err));
+    found->count = wanted ? !by_pid : is_listening(fl_endpoint_path(found->at));
+    if (found->count > 0)
+        return FL_OK;
+
+    char local[FL_ENDPOINT_SIZE], prefix[64] = FL_PRIVATE_SOCKET_PREFIX;
+    snprintf(local, sizeof local, "%s", fl_endpoint_path(found->at));
+    const char *folder = dirname(local);
+    if (by_pid)
+        snprintf(prefix, sizeof prefix, FL_PRIVATE_SOCKET_PREFIX "%" PRId64 "-", pid);
+    find_private(folder, prefix, found);
+    if (found->count > 0)
+        return FL_OK;
+    if (by_pid)
+        return fl_fail(err, FL_ERR_IO, "process %s has no daemon of its own in %s", wanted, folder);
+    return fl_fail(err, FL_ERR_IO, "no daemon is listening in %s; start one, or give its endpoint",
+                   folder);
+}
+
+static fl_status parse_reply(fl_bytes frame, fl_arena *arena, json_t **stats, fl_error *err)
+{
+    fl_message reply;
+    FL_TRY(fl_message_decode(frame, arena, &reply, err));
+    if (reply.type == FL_FAILURE)
+        return fl_fail(err, reply.status, "%s", reply.text);
+    *stats = reply.type == FL_REPORT ? json_loads(reply.text, 0, NULL) : NULL;
+    return *stats ? FL_OK : fl_fail(err, FL_ERR_PROTOCOL, "its answer holds no statistics");
+}
+
+static fl_status await_reply(void *socket, const fl_watch_opts *opts, json_t **stats, fl_error *err)
+{
+    zmq_pollitem_t items[] = {{.socket = socket, .events = ZMQ_POLLIN},
+                              {.fd = opts->interrupt, .events = ZMQ_POLLIN}};
+    if (zmq_poll(items, FL_COUNT(items), (long)(1000 * opts->timeout)) < 0 || items[1].revents)
+        return FL_OK;
+    fl_frames frames;
+    if (!fl_frames_receive(socket, &frames))
+        return fl_fail(err, FL_ERR_TIMEOUT,
+                       "no answer within %g s; the daemon is absent, is still listing its dataset, "
+                       "or %s",
+                       opts->timeout, opts->keys ? "has other keys" : "needs --keys");
+    fl_arena arena = {0};
+    fl_status status = parse_reply(fl_frame(&frames, 0), &arena, stats, err);
+    fl_arena_free(&arena);
+    fl_frames_close(&frames);
+    return status;
+}
+
+static fl_status ask(void *socket, const fl_endpoint *endpoint, const fl_watch_opts *opts,
+                     json_t **stats, fl_error *err)
+{
+    if (opts->keys)
+        FL_TRY(fl_keys_secure_client(opts->keys, socket, err));
+    const char *path = fl_endpoint_path(endpoint);
+    if (path && !is_listening(path))
+        return fl_fail(err, FL_ERR_IO, "no daemon is listening");
+    fl_socket_set(socket, ZMQ_IPV6, fl_endpoint_is_ipv6(endpoint));
+    if (zmq_connect(socket, endpoint->url) != 0 ||
+        !fl_socket_send(socket, (fl_bytes){0}, &(fl_message){.type = FL_STATS}, NULL))
+        return fl_fail(err, FL_ERR_IO, "cannot connect: %s", zmq_strerror(errno));
+    return await_reply(socket, opts, stats, err);
+}
+
+fl_status fl_watch_ask(const fl_endpoint *endpoint, const fl_watch_opts *opts, json_t **stats,
+                       fl_error *err)
+{
+    *stats = NULL;
+    void *context, *socket = NULL;
+    FL_TRY(fl_context_new(&context, err));
+    fl_status status = fl_socket_new(context, ZMQ_DEALER, FL_MAX_REPLY_BYTES, &socket, err);
+    if (status == FL_OK && (status = ask(socket, endpoint, opts, stats, err)) != FL_OK)
+        fl_error_context(err, "%s", endpoint->url);
+    fl_socket_destroy(&socket);
+    fl_context_destroy(&context);
+    return status;
+}
