@@ -1,0 +1,133 @@
+#include "testing.h"
+
+#include "pipeline/monitor/verdict.h"
+
+/* Eight ranks on sixteen busy workers; each test changes what its case is about. */
+static const fl_evidence decode_bound = {
+    .trainers = 8,
+    .images_per_second = 9000,
+    .name = "node1:77",
+    .rank = 3,
+    .world_size = 8,
+    .waiting = 0.18,
+    .active = 1,
+    .workers = 16,
+    .busy_workers = 15.8,
+    .busy_readers = 0.3,
+    .cpu_cores = 15.9,
+    .read_seconds_per_file = 0.00003,
+    .stage = "decode",
+};
+
+static void expect(const fl_evidence *evidence, const char *bottleneck, const char *words)
+{
+    fl_verdict verdict = fl_verdict_of(evidence);
+    assert_string_equal(verdict.bottleneck, bottleneck);
+    if (!strstr(verdict.sentence, words))
+        fail_msg("\"%s\" does not say \"%s\"", verdict.sentence, words);
+}
+
+static void names_the_stage_and_the_cores_that_are_missing(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    expect(&e, "decode",
+           "rank 3 waits 18% of the time; decode is the limit; about 4 more cores would remove the "
+           "wait");
+    e.stage = "warp";
+    e.waiting = 0.5;
+    expect(&e, "warp", "about 16 more cores");
+    e.waiting = 1;
+    expect(&e, "warp", "would grow with every core");
+}
+
+static void tells_stolen_cores_from_too_little_prefetch(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.cpu_cores = 4;
+    expect(&e, "decode", "get only 4.0 of their 16 cores");
+    e.busy_workers = 4;
+    e.active = 0.25;
+    expect(&e, "decode", "only 25% busy, so raise the loader's prefetch");
+}
+
+static void blames_the_trainer_when_nobody_waits(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.waiting = 0.01;
+    expect(&e, "trainer", "the trainer is the limit");
+    e.images_per_second = 0;
+    expect(&e, "trainer", "has taken any lately");
+    e.trainers = 0;
+    expect(&e, "idle", "no trainer");
+}
+
+static void blames_reading_only_while_workers_starve(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.busy_readers = 60;
+    e.read_seconds_per_file = 0.02;
+    expect(&e, "decode", "more cores");
+    e.busy_workers = 5;
+    expect(&e, "read", "20.0 ms a file");
+    e.busy_workers = e.read_seconds_per_file = 0;
+    expect(&e, "read", "check that the storage answers");
+}
+
+static void blames_the_gpu_only_if_it_is_the_busiest(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.gpu_busy = 0.9;
+    expect(&e, "decode", "more cores");
+    e.busy_workers = 6;
+    expect(&e, "gpu", "GPU is the limit");
+    e.gpu_busy = 0.5;
+    e.busy_readers = 60;
+    expect(&e, "read", "reading is the limit");
+}
+
+static void blames_the_network_only_for_copies_that_are_held_up(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.gets_copies = true;
+    e.sending = 1;
+    expect(&e, "decode", "more cores");
+    e.active = 0.4;
+    e.busy_workers = 6;
+    expect(&e, "network", "send uint8");
+    e.sending = 0.1; /* a trainer that takes its batches in bursts */
+    expect(&e, "decode", "prefetch");
+    e.waiting = 0.9; /* small batches, which leave at once and travel far */
+    expect(&e, "network", "prefetch");
+    e.gets_copies = false;
+    expect(&e, "decode", "prefetch");
+}
+
+static void names_who_waits(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.world_size = 1;
+    expect(&e, "decode", "node1:77 waits");
+    e.trainers = 1;
+    expect(&e, "decode", "the trainer waits");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_the_stage_and_the_cores_that_are_missing),
+        cmocka_unit_test(tells_stolen_cores_from_too_little_prefetch),
+        cmocka_unit_test(blames_the_trainer_when_nobody_waits),
+        cmocka_unit_test(blames_reading_only_while_workers_starve),
+        cmocka_unit_test(blames_the_gpu_only_if_it_is_the_busiest),
+        cmocka_unit_test(blames_the_network_only_for_copies_that_are_held_up),
+        cmocka_unit_test(names_who_waits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
