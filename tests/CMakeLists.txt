@@ -18,3 +18,8 @@ endforeach()
 
 add_executable(decode_whole bench/decode_whole.c)
 target_link_libraries(decode_whole PRIVATE fl_decode fl_support)
+
+add_executable(decode_crops bench/decode_crops.c)
+target_link_libraries(decode_crops PRIVATE fl_decode fl_support)
+
+add_subdirectory(fuzz)

@@ -9,8 +9,8 @@
 
 fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err)
 {
-    enum { SIMD, NARROW, FUSE };
-    static const char *const names[] = {"simd", "narrow", "fuse", NULL};
+    enum { SIMD, NARROW, FUSE, INDEX };
+    static const char *const names[] = {"simd", "narrow", "fuse", "index", NULL};
     const char *disabled = getenv("FEEDLINE_DISABLE");
     char words[256];
     snprintf(words, sizeof words, "%s", disabled ? disabled : "");
@@ -25,6 +25,7 @@ fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *e
             tuning->kernels = fl_kernels_for(0);
         tuning->narrow &= which != NARROW;
         tuning->fuse &= which != FUSE;
+        tuning->index &= which != INDEX;
     }
     return FL_OK;
 }

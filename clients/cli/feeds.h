@@ -4,7 +4,7 @@
 #include "pipeline/engine/feed.h"
 
 /* The fastest tuning for that many workers (0 for every core), less what FEEDLINE_DISABLE names:
- * any of simd, narrow and fuse, with commas between. */
+ * any of simd, narrow, fuse and index, with commas between. */
 fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err);
 
 /* Logs to the terminal. */

@@ -9,7 +9,7 @@
 #include "pipeline/server/server.h"
 #include "pipeline/support/cores.h"
 
-enum { MAX_RECIPES = 64, MEMORY_SHARE = 4 };
+enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 
 typedef struct {
     const char *bind, *keys, *http;
@@ -23,7 +23,7 @@ static const fl_flag flags[] = {
     FL_FLAG(serve_flags, threads, COUNT, .value = "N", .min = 1, .max = FL_MAX_THREADS,
             .help = "workers; by default one for each usable core"),
     FL_FLAG(serve_flags, memory, BYTES, .value = "SIZE",
-            .help = "the budget for batches; by default a quarter of the memory"),
+            .help = "the budget for batches and seek indexes; by default a quarter of the memory"),
     FL_FLAG(serve_flags, keys, TEXT, .value = "DIR",
             .help = "encrypt, and admit only allowed clients; see `feedline keygen`"),
     FL_FLAG(serve_flags, insecure, SWITCH, .help = "let other hosts connect without keys"),
@@ -38,6 +38,7 @@ static const fl_flag flags[] = {
 typedef struct {
     fl_recipe *recipes[MAX_RECIPES];
     fl_feed *feeds[MAX_RECIPES];
+    fl_allowance index_allowance;
     fl_listener listener;
     fl_http *http;
     fl_server *server;
@@ -52,6 +53,16 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
                 return fl_fail(err, FL_ERR_VALUE, "two recipes are named '%s'; write NAME=RECIPE",
                                d->recipes[i]->name);
     }
+    return FL_OK;
+}
+
+/* Takes the indexes' share out of `memory`. */
+static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_error *err)
+{
+    d->index_allowance.left = *memory / INDEX_SHARE;
+    *memory -= d->index_allowance.left;
+    for (int i = 0; i < count; i++)
+        FL_TRY(fl_feed_keep_indexes(d->feeds[i], &d->index_allowance, err));
     return FL_OK;
 }
 
@@ -70,6 +81,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     for (int i = 0; i < operands->count; i++)
         FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
     int64_t memory = f->memory ? f->memory : fl_usable_memory() / MEMORY_SHARE;
+    if (tuning.index)
+        FL_TRY(keep_indexes(d, operands->count, &memory, err));
     fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal, .http = d->http};
     opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
     return fl_server_new(&d->listener, &opts, &d->server, err);

@@ -13,7 +13,7 @@ fl_tuning fl_tuning_default(int workers)
         workers = fl_usable_cores();
     /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
     int readers = FL_MIN(FL_MAX(4 * workers, MIN_READERS), MAX_READERS);
-    return (fl_tuning){workers, readers, fl_kernels_for(fl_cpu_features()), true, true};
+    return (fl_tuning){workers, readers, fl_kernels_for(fl_cpu_features()), true, true, true};
 }
 
 static fl_size find_typical_size(const fl_feed *feed)
@@ -78,11 +78,17 @@ void fl_feed_destroy(fl_feed **feed)
     if (!*feed)
         return;
     fl_counters_free(&(*feed)->counters);
+    fl_shelf_destroy(&(*feed)->indexes);
     free((*feed)->reported);
     fl_dataset_destroy(&(*feed)->dataset);
     fl_recipe_destroy(&(*feed)->recipe);
     free(*feed);
     *feed = NULL;
+}
+
+fl_status fl_feed_keep_indexes(fl_feed *feed, fl_allowance *allowance, fl_error *err)
+{
+    return fl_shelf_new(fl_dataset_size(feed->dataset), allowance, &feed->indexes, err);
 }
 
 /* No sample has this view, so a slice's draws are independent of its first row's. */

@@ -1,6 +1,7 @@
 /* A recipe joined to its dataset: everything that a slice's bytes depend on. */
 #pragma once
 
+#include "pipeline/engine/shelf.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/recipe.h"
 #include "pipeline/support/manifest.h"
@@ -10,7 +11,7 @@
 typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
-    bool narrow, fuse;
+    bool narrow, fuse, index;
 } fl_tuning;
 
 /* The fastest settings for that many workers; 0 takes every usable core. */
@@ -26,12 +27,16 @@ typedef struct {
     fl_size typical_size;       /* of a source picture, for a batch that has no picture at all */
     _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
     fl_counters counters;       /* the workers' tallies, then the readers' */
+    fl_shelf *indexes;          /* the JPEGs' seek indexes; NULL unless they are kept */
 } fl_feed;
 
 /* Takes the recipe, also on failure, and lists its source. */
 fl_status fl_feed_open(fl_recipe **recipe, const fl_tuning *tuning, const fl_log *log,
                        fl_feed **feed, fl_error *err);
 void fl_feed_destroy(fl_feed **feed);
+
+/* Before any thread uses the feed. Indexes pay off only from a file's second read. */
+fl_status fl_feed_keep_indexes(fl_feed *feed, fl_allowance *allowance, fl_error *err);
 
 /* The size of every picture of the slice after the first `stages` stages, or {0, 0} if that
  * depends on the pictures. */

@@ -41,8 +41,22 @@ void fl_sample_read(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
     fl_tally_add(tally, FL_COUNT_READ_TIME, fl_now() - began);
 }
 
+/* Reads `rect` of the file just probed, by its seek index if it has or can get one. */
+static fl_status read_pixels(const fl_feed *feed, fl_sample *sample, fl_rect rect,
+                             fl_workbench *bench, fl_tally *tally)
+{
+    if (!feed->indexes)
+        return fl_decoder_read(bench->decoder, rect, &bench->pixels, &sample->error);
+    fl_seek seek = {fl_shelf_get(feed->indexes, sample->index), fl_shelf_room(feed->indexes)};
+    FL_TRY(fl_decoder_read_indexed(bench->decoder, rect, &seek, &bench->pixels, &sample->error));
+    if (seek.made)
+        fl_shelf_put(feed->indexes, sample->index, seek.index);
+    fl_tally_add(tally, FL_COUNT_INDEX_HITS, seek.used && !seek.made);
+    return FL_OK;
+}
+
 static fl_status decode(const fl_feed *feed, fl_slice slice, fl_sample *sample, fl_workbench *bench,
-                        json_t *notes)
+                        json_t *notes, fl_tally *tally)
 {
     const fl_decode_opts *opts = feed->recipe->format.decode;
     fl_error *err = &sample->error;
@@ -55,7 +69,7 @@ static fl_status decode(const fl_feed *feed, fl_slice slice, fl_sample *sample, 
     if (feed->tuning.narrow)
         fl_plan_narrow(&bench->plan);
     FL_TRY(fl_plan_check(&bench->plan, err));
-    return fl_decoder_read(bench->decoder, bench->plan.source_window, &bench->pixels, err);
+    return read_pixels(feed, sample, bench->plan.source_window, bench, tally);
 }
 
 fl_status fl_sample_blame(const fl_feed *feed, int64_t index, fl_error *err)
@@ -101,6 +115,6 @@ fl_sample_verdict fl_sample_decode(const fl_feed *feed, fl_slice slice, fl_sampl
                                    fl_workbench *bench, json_t *notes, fl_tally *tally)
 {
     if (sample->error.status == FL_OK)
-        sample->error.status = decode(feed, slice, sample, bench, notes);
+        sample->error.status = decode(feed, slice, sample, bench, notes, tally);
     return sample->error.status == FL_OK ? FL_SAMPLE_GOOD : judge_failure(feed, sample, tally);
 }

@@ -86,9 +86,10 @@ fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample)
     return found ? (fl_bytes){found->data, found->size} : (fl_bytes){0};
 }
 
-bool fl_shelf_has_room(const fl_shelf *shelf, size_t size)
+size_t fl_shelf_room(const fl_shelf *shelf)
 {
-    return shelf->allowance->left >= entry_cost(size) + (int64_t)sizeof(page);
+    int64_t room = shelf->allowance->left - entry_cost(0) - (int64_t)sizeof(page);
+    return (size_t)FL_MAX(room, 0);
 }
 
 void *fl_shelf_reserve(fl_shelf *shelf, size_t size)

@@ -24,9 +24,14 @@ void fl_shelf_destroy(fl_shelf **shelf);
 /* The sample's blob, which never changes or moves; `data` is NULL if it has none. */
 fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample);
 
-/* Whether a blob of that size is sure to fit, unless another thread is quicker. It spares the work
- * of making one in vain. */
-bool fl_shelf_has_room(const fl_shelf *shelf, size_t size);
+/* The largest blob that is sure to fit, unless another thread is quicker. It spares the work of
+ * making one in vain. */
+size_t fl_shelf_room(const fl_shelf *shelf);
+
+static inline bool fl_shelf_has_room(const fl_shelf *shelf, size_t size)
+{
+    return size <= fl_shelf_room(shelf);
+}
 
 /* A blob to fill and then place, or NULL if there is no room or no memory. It is aligned for any
  * type, and FL_ROW_SLACK more bytes can be read. */

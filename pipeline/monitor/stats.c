@@ -121,6 +121,7 @@ static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
     put_count(object, "samples", fl_dataset_size(recipe->dataset));
     put_deliveries(object, s, &now.delivered, &then->delivered);
     put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
+    put_count(object, "index_hits", now.counted[FL_COUNT_INDEX_HITS]);
     put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
     put_real(object, "bytes_read_per_second",
              fl_per_second(growth(&now, then, FL_COUNT_BYTES_READ), s->window));
@@ -216,6 +217,8 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
     put_count(stats, "slots", g->slots);
     put_count(stats, "slot_bytes", g->slot_bytes);
     put_count(stats, "slot_budget_bytes", g->slot_budget);
+    put_count(stats, "index_entries", g->index_entries);
+    put_count(stats, "index_bytes", g->index_bytes);
     put_count(stats, "batches_leased", g->leases);
     put_count(stats, "batches_copied", g->copies);
     json_object_set_new(stats, "queues",

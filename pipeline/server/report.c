@@ -33,6 +33,17 @@ void fl_report_round(fl_service *service)
         fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
 }
 
+static void count_indexes(const fl_service *service, fl_gauges *gauges)
+{
+    for (int i = 0; i < service->feed_count; i++) {
+        if (!service->feeds[i]->indexes)
+            continue;
+        fl_shelf_usage usage = fl_shelf_usage_of(service->feeds[i]->indexes);
+        gauges->index_entries += usage.entries;
+        gauges->index_bytes += usage.bytes;
+    }
+}
+
 json_t *fl_report_new(const fl_service *service)
 {
     const fl_scheduler *scheduler = &service->scheduler;
@@ -48,6 +59,7 @@ json_t *fl_report_new(const fl_service *service)
         .copies = scheduler->courier.copies,
         .batches = scheduler->slots.running,
     };
+    count_indexes(service, &gauges);
     fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
     const fl_session *session;
     TAILQ_FOREACH (session, &scheduler->sessions, link)

@@ -5,13 +5,17 @@
 
 enum { FL_GREY = 1, FL_RGB = 3, FL_RGBA = 4 };
 
+typedef struct fl_seeker fl_seeker;
+
 typedef struct {
     const fl_decode_opts *opts;
     fl_bytes bytes;
-    fl_size size;     /* as stored, before any turning */
-    fl_bytes exif;    /* within `bytes`; empty if there is none */
-    fl_buffer pixels; /* reused from file to file */
-    void *state;      /* what the format keeps from `probe` until `close` */
+    fl_size size;      /* as stored, before any turning */
+    fl_bytes exif;     /* within `bytes`; empty if there is none */
+    fl_buffer pixels;  /* reused from file to file */
+    void *state;       /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;     /* during a read that may use or make an index */
+    fl_seeker *seeker; /* reused from file to file */
 } fl_image_file;
 
 typedef struct {

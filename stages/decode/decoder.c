@@ -5,6 +5,7 @@
 #include "stages/decode/codec.h"
 #include "stages/decode/colour.h"
 #include "stages/decode/orientation.h"
+#include "stages/decode/seek/seeker.h"
 
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { MAX_SIDE = 65535 };
@@ -43,14 +44,17 @@ fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
 
 fl_decoder *fl_decoder_new(void)
 {
-    return calloc(1, sizeof(fl_decoder));
+    fl_decoder *decoder = calloc(1, sizeof *decoder);
+    if (decoder && !(decoder->file.seeker = fl_seeker_new()))
+        fl_decoder_destroy(&decoder);
+    return decoder;
 }
 
 static void close_file(fl_decoder *decoder)
 {
     if (decoder->file.state)
         decoder->codec->close(&decoder->file);
-    decoder->file = (fl_image_file){.pixels = decoder->file.pixels};
+    decoder->file = (fl_image_file){.pixels = decoder->file.pixels, .seeker = decoder->file.seeker};
 }
 
 void fl_decoder_destroy(fl_decoder **decoder)
@@ -59,6 +63,7 @@ void fl_decoder_destroy(fl_decoder **decoder)
         return;
     close_file(*decoder);
     fl_buffer_free(&(*decoder)->file.pixels);
+    fl_seeker_destroy(&(*decoder)->file.seeker);
     fl_buffer_free(&(*decoder)->upright);
     free(*decoder);
     *decoder = NULL;
@@ -110,4 +115,14 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     FL_TRY(fl_buffer_patch(&decoder->upright, rect, stored.channels, pixels, err));
     fl_orientation_apply(decoder->orientation, &stored, pixels);
     return FL_OK;
+}
+
+fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                  fl_patch *pixels, fl_error *err)
+{
+    seek->made = seek->used = false;
+    decoder->file.seek = seek;
+    fl_status status = fl_decoder_read(decoder, rect, pixels, err);
+    decoder->file.seek = NULL;
+    return status;
 }

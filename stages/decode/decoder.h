@@ -35,3 +35,17 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
  * is inside the picture and not empty. `pixels` holds exactly it and lasts until the next probe
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
+
+/* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
+ * changes no pixel and no failure: only a wholly sound sequential JPEG gets one, and one that was
+ * made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm. */
+typedef struct {
+    fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
+    size_t room;    /* without an index, a read makes one if it takes no more bytes than this */
+    bool made;      /* `index` is new, and lasts as long as the pixels */
+    bool used;      /* the pixels came by way of `index` */
+} fl_seek;
+
+/* Like fl_decoder_read, and updates `seek`. */
+fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                  fl_patch *pixels, fl_error *err);

@@ -10,12 +10,12 @@
 
 #include "stages/decode/codec.h"
 #include "stages/decode/colour.h"
+#include "stages/decode/jpeg_rows.h"
+#include "stages/decode/seek/seeker.h"
 
 /* Smooth chroma upsampling takes the side of a crop for the side of the picture, which changes
  * this many columns. */
 enum { UPSAMPLING_REACH = 2 };
-
-enum { ROWS_PER_CALL = MAX_SAMP_FACTOR };
 
 typedef struct {
     struct jpeg_decompress_struct info;
@@ -140,8 +140,7 @@ static bool is_fully_refined(j_decompress_ptr info)
     return true;
 }
 
-/* Readies the decompressor for rows, and gives the columns that they will hold. */
-static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
+static void start_decompressor(jpeg_reader *reader)
 {
     j_decompress_ptr info = &reader->info;
     if (!reader->at_first_scan)
@@ -149,7 +148,12 @@ static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
     reader->at_first_scan = false;
     info->out_color_space = output_space(reader);
     jpeg_start_decompress(info); /* reads all of a file with several scans */
+}
 
+/* Readies the started decompressor for rows, and gives the columns that they will hold. */
+static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
+{
+    j_decompress_ptr info = &reader->info;
     bool refined = is_fully_refined(info);
     if (!has_every_component(info) || (reader->ran_out && !refined))
         give_up(reader, "the file is truncated between two scans");
@@ -167,25 +171,16 @@ static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
     return (fl_rect){rect.top, (int)left, rect.height, (int)width};
 }
 
-static void read_rows(j_decompress_ptr info, const fl_patch *patch)
-{
-    int bottom = patch->rect.top + patch->rect.height;
-    for (int y = patch->rect.top; y < bottom;) {
-        JSAMPROW rows[ROWS_PER_CALL];
-        int count = FL_MIN(ROWS_PER_CALL, bottom - y);
-        for (int i = 0; i < count; i++)
-            rows[i] = fl_patch_at(patch, y + i, patch->rect.left);
-        y += (int)jpeg_read_scanlines(info, rows, count);
-    }
-}
-
 static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
 {
-    fl_rect decoded = start_rows(reader, rect);
+    fl_image_file *file = reader->file;
     fl_patch wide;
-    FL_TRY(fl_buffer_patch(&reader->file->pixels, decoded, reader->info.output_components, &wide,
-                           reader->err));
-    read_rows(&reader->info, &wide);
+    start_decompressor(reader);
+    if (!file->seek || !fl_seeker_read(file, &reader->info, rect, &wide)) {
+        FL_TRY(fl_buffer_patch(&file->pixels, start_rows(reader, rect),
+                               reader->info.output_components, &wide, reader->err));
+        fl_jpeg_read_rows(&reader->info, &wide);
+    }
     *pixels = fl_patch_view(&wide, rect);
     if (reader->info.out_color_space == JCS_CMYK)
         fl_colour_from_inks(pixels);

@@ -80,7 +80,7 @@ def test_a_lagging_trainer_finds_its_batches_waiting(start, quiet):
 
 
 def test_the_budget_holds_with_laggards_and_hoarders(start, quiet):
-    endpoint = start("--memory", 6 * BATCH_BYTES).endpoint
+    endpoint = start("--memory", 2 * 6 * BATCH_BYTES).endpoint  # half is for seek indexes
     laggard, hoarder = (feedline.Loader("r", endpoint=endpoint, prefetch=8) for _ in range(2))
     next(iter(laggard))
     kept, used = [], []
@@ -100,7 +100,7 @@ def test_a_budget_below_one_batch_still_serves(start, quiet):
 
 @pytest.mark.parametrize("shared_memory", [False, True])
 def test_a_client_that_never_reads_delays_no_other(start, quiet, shared_memory):
-    endpoint = start("--memory", 4 * BATCH_BYTES).endpoint
+    endpoint = start("--memory", 2 * 4 * BATCH_BYTES).endpoint
     with (
         WireClient(endpoint) as stuck,
         feedline.Loader("r", endpoint=endpoint, timeout=20) as loader,

@@ -1,16 +1,6 @@
-#include "pictures.h"
+#include "jpegs.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-
-#include <jpeglib.h>
-
-typedef struct {
-    J_COLOR_SPACE space;
-    int luma[2], chroma[2]; /* horizontal and vertical sampling factors; 0 for 1 */
-    bool progressive, arithmetic, scan_per_component, own_tables;
-    int restart_interval, orientation;
-} jpeg_kind;
 
 static const jpeg_kind kinds[] = {
     {JCS_YCbCr},
@@ -35,82 +25,6 @@ static const jpeg_kind kinds[] = {
     {JCS_CMYK},
     {JCS_YCCK, {2, 2}},
 };
-
-static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
-{
-    static const jpeg_scan_info scans[] = {{1, {0}, 0, 63}, {1, {1}, 0, 63}, {1, {2}, 0, 63}};
-    bool inks = kind.space == JCS_CMYK || kind.space == JCS_YCCK,
-         grey = kind.space == JCS_GRAYSCALE;
-    info->image_width = PICTURE_WIDTH;
-    info->image_height = PICTURE_HEIGHT;
-    info->input_components = inks ? 4 : grey ? 1 : 3;
-    info->in_color_space = inks ? JCS_CMYK : grey ? JCS_GRAYSCALE : JCS_RGB;
-    jpeg_set_defaults(info);
-    jpeg_set_colorspace(info, kind.space);
-    for (int c = 0; c < info->num_components; c++) {
-        const int *factors = c == 1 || c == 2 ? kind.chroma : kind.luma;
-        info->comp_info[c].h_samp_factor = FL_MAX(factors[0], 1);
-        info->comp_info[c].v_samp_factor = FL_MAX(factors[1], 1);
-    }
-    info->arith_code = kind.arithmetic;
-    info->optimize_coding = kind.own_tables;
-    info->restart_interval = kind.restart_interval;
-    if (kind.progressive)
-        jpeg_simple_progression(info);
-    if (kind.scan_per_component) {
-        info->scan_info = scans;
-        info->num_scans = FL_COUNT(scans);
-    }
-}
-
-/* Lasts until the next call but one. */
-static fl_bytes make_jpeg(jpeg_kind kind)
-{
-    static uint8_t files[2][64 << 10];
-    static int turn;
-    uint8_t *file = files[turn ^= 1];
-    unsigned long size = sizeof *files;
-    struct jpeg_error_mgr errors;
-    struct jpeg_compress_struct info = {.err = jpeg_std_error(&errors)};
-    jpeg_create_compress(&info);
-    jpeg_mem_dest(&info, &file, &size);
-    configure(&info, kind);
-    jpeg_start_compress(&info, TRUE);
-    if (kind.orientation > 0) {
-        uint8_t exif[32] = "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0";
-        exif[24] = kind.orientation;
-        jpeg_write_marker(&info, JPEG_APP0 + 1, exif, sizeof exif);
-    }
-    const uint8_t *pixels = picture_pixels(info.input_components);
-    for (int y = 0; y < PICTURE_HEIGHT; y++)
-        jpeg_write_scanlines(
-            &info, &(JSAMPROW){(JSAMPROW)pixels + y * PICTURE_WIDTH * info.input_components}, 1);
-    jpeg_finish_compress(&info);
-    jpeg_destroy_compress(&info);
-    return (fl_bytes){file, size};
-}
-
-/* The offset of the marker's nth occurrence, counted from 0. */
-static size_t find_marker(fl_bytes file, uint8_t marker, int nth)
-{
-    for (size_t at = 0; at + 1 < file.size; at++)
-        if (file.data[at] == 0xff && file.data[at + 1] == marker && nth-- == 0)
-            return at;
-    fail_msg("no marker %02x", marker);
-    return 0;
-}
-
-/* The file with `text` in place of the bytes from `start` to `end`. Lasts until the next call. */
-static fl_bytes splice(fl_bytes file, size_t start, size_t end, const char *text)
-{
-    static uint8_t spliced[64 << 10];
-    uint8_t *at = mempcpy(mempcpy(spliced, file.data, start), text, strlen(text));
-    at = mempcpy(at, file.data + end, file.size - end);
-    return (fl_bytes){spliced, at - spliced};
-}
-
-enum { FRAME = 0xc0, HUFFMAN_TABLE = 0xc4, RESTART_1 = 0xd1, RESTART_2 = 0xd2, SCAN = 0xda };
-#define END_MARKER "\xff\xd9"
 
 static void crops_of_every_kind_match_the_whole(void **state)
 {

@@ -1,0 +1,17 @@
+/* Decodes a rectangle of a JPEG from its seek index, touching only the MCUs under it. */
+#pragma once
+
+#include <stdio.h>
+
+#include <jpeglib.h>
+
+#include "stages/decode/codec.h"
+
+/* Keeps its buffers between files. NULL when out of memory. */
+fl_seeker *fl_seeker_new(void);
+void fl_seeker_destroy(fl_seeker **seeker);
+
+/* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
+ * the index if need be, and gives pixels around `rect` in `file->pixels`. False for any file that
+ * the ordinary decode must judge, and when out of memory. */
+bool fl_seeker_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect, fl_patch *pixels);

@@ -1,0 +1,282 @@
+#include "jpegs.h"
+
+#include <stdlib.h>
+
+static const jpeg_kind samplings[] = {
+    {JCS_YCbCr},
+    {JCS_YCbCr, {2, 2}},
+    {JCS_YCbCr, {2, 1}},
+    {JCS_YCbCr, {1, 2}},
+    {JCS_YCbCr, {4, 1}},
+    {JCS_YCbCr, {1, 4}},
+    {JCS_YCbCr, {4, 2}},
+    {JCS_YCbCr, {3, 1}},
+    {JCS_YCbCr, {2, 3}},
+    {JCS_YCbCr, {2, 1}, {2, 1}},
+    {JCS_YCbCr, {2, 2}, {1, 2}},
+    {JCS_YCbCr, {2, 2}, {2, 1}},
+    {JCS_YCbCr, {4, 1}, {2, 1}},
+    {JCS_YCbCr, {1, 1}, {2, 2}},
+    {JCS_GRAYSCALE},
+    {JCS_GRAYSCALE, {2, 2}},
+    {JCS_RGB},
+    {JCS_CMYK},
+    {JCS_YCCK, {2, 2}},
+};
+
+static const jpeg_kind with_restarts = {JCS_YCbCr, {2, 2}, .restart_interval = 5};
+
+/* One decoder reads the ordinary way and the other by the index. */
+typedef struct {
+    fl_decoder *plain, *seeking;
+    fl_buffer index;
+    fl_size size;
+} pair;
+
+static int make_pair(void **state)
+{
+    pair *p = *state = calloc(1, sizeof *p);
+    *p = (pair){fl_decoder_new(), fl_decoder_new()};
+    srand48(1);
+    return 0;
+}
+
+static int free_pair(void **state)
+{
+    pair *p = *state;
+    fl_decoder_destroy(&p->plain);
+    fl_decoder_destroy(&p->seeking);
+    fl_buffer_free(&p->index);
+    free(p);
+    return 0;
+}
+
+static bool probe(pair *p, fl_bytes file)
+{
+    fl_error err;
+    return fl_decoder_probe(p->plain, &default_opts, file, &p->size, &err) == FL_OK &&
+           fl_decoder_probe(p->seeking, &default_opts, file, &p->size, &err) == FL_OK;
+}
+
+static int below(size_t limit)
+{
+    return (int)(lrand48() % limit);
+}
+
+static fl_rect random_rect(fl_size size)
+{
+    int top = below(size.height), left = below(size.width);
+    return (fl_rect){top, left, 1 + below(size.height - top), 1 + below(size.width - left)};
+}
+
+static void assert_same_pixels(const fl_patch *a, const fl_patch *b, fl_rect rect)
+{
+    for (int y = rect.top; y < rect.top + rect.height; y++)
+        if (memcmp(fl_patch_at(a, y, rect.left), fl_patch_at(b, y, rect.left),
+                   (size_t)rect.width * a->channels) != 0)
+            fail_msg("row %d of %dx%d at top %d, left %d", y, rect.width, rect.height, rect.top,
+                     rect.left);
+}
+
+/* Both decoders must give the same pixels or the same failure. Keeps a new index. */
+static fl_seek assert_agreement(pair *p, fl_rect rect, fl_seek seek)
+{
+    fl_error expected_err, err;
+    fl_patch expected, pixels;
+    fl_status status = fl_decoder_read(p->plain, rect, &expected, &expected_err);
+    assert_int_equal(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err), status);
+    if (status == FL_OK)
+        assert_same_pixels(&expected, &pixels, rect);
+    else
+        assert_string_equal(err.message, expected_err.message);
+    if (seek.made) {
+        p->index.size = 0;
+        append(&p->index, seek.index.data, seek.index.size);
+    }
+    return seek;
+}
+
+static bool gets_an_index(pair *p, fl_bytes file)
+{
+    return probe(p, file) &&
+           assert_agreement(p, random_rect(p->size), (fl_seek){.room = SIZE_MAX}).made;
+}
+
+static void assert_indexed_crop(pair *p, const fl_patch *whole, fl_rect rect)
+{
+    fl_error err;
+    fl_patch pixels;
+    fl_seek seek = {fl_buffer_bytes(&p->index)};
+    assert_ok(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err));
+    assert_true(seek.used && !seek.made);
+    assert_memory_equal(&pixels.rect, &rect, sizeof rect);
+    assert_same_pixels(whole, &pixels, rect);
+}
+
+static fl_patch index_and_decode_whole(pair *p, jpeg_kind kind)
+{
+    fl_error err;
+    fl_patch whole;
+    assert_true(gets_an_index(p, make_jpeg(kind)));
+    assert_ok(fl_decoder_read(p->plain, fl_rect_whole(p->size), &whole, &err));
+    return whole;
+}
+
+static void assert_random_crops_match(pair *p, jpeg_kind kind, int count)
+{
+    fl_patch whole = index_and_decode_whole(p, kind);
+    assert_indexed_crop(p, &whole, whole.rect);
+    for (int i = 0; i < count; i++)
+        assert_indexed_crop(p, &whole, random_rect(p->size));
+}
+
+/* A single row or column has both of its sides at that place. */
+static void every_row_and_column_of_every_sampling_matches_the_whole(void **state)
+{
+    for (size_t i = 0; i < FL_COUNT(samplings); i++) {
+        fl_patch whole = index_and_decode_whole(*state, samplings[i]);
+        for (int x = 0; x < PICTURE_WIDTH; x++)
+            assert_indexed_crop(*state, &whole, (fl_rect){0, x, PICTURE_HEIGHT, 1});
+        for (int y = 0; y < PICTURE_HEIGHT; y++)
+            assert_indexed_crop(*state, &whole, (fl_rect){y, 0, 1, PICTURE_WIDTH});
+    }
+}
+
+static void crops_match_at_every_restart_interval_and_quality(void **state)
+{
+    static const int intervals[] = {0, 1, 2, 3, 4, 8, 11, 1000}, qualities[] = {1, 30, 90, 100};
+    for (size_t i = 0; i < FL_COUNT(samplings); i++) {
+        for (size_t j = 0; j < FL_COUNT(intervals); j++) {
+            jpeg_kind kind = samplings[i];
+            kind.size = (fl_size){40, 170};
+            kind.restart_interval = intervals[j];
+            kind.quality = qualities[(i + j) % FL_COUNT(qualities)];
+            kind.own_tables = below(2);
+            kind.orientation = below(9);
+            assert_random_crops_match(*state, kind, 5);
+        }
+    }
+}
+
+static void crops_match_at_every_size(void **state)
+{
+    static const int sides[] = {1, 2, 3, 4, 5, 8, 9, 16, 17, 18, 19, 20, 21, 64, 65, 68};
+    for (size_t i = 0; i < FL_COUNT(samplings); i++) {
+        for (size_t j = 0; j < FL_COUNT(sides); j++) {
+            jpeg_kind kind = samplings[i];
+            kind.size = (fl_size){sides[below(FL_COUNT(sides))], sides[j]};
+            fl_patch whole = index_and_decode_whole(*state, kind);
+            for (int x = FL_MAX(sides[j] - 6, 0); x < sides[j]; x++)
+                assert_indexed_crop(*state, &whole, (fl_rect){0, x, kind.size.height, 1});
+        }
+    }
+    /* These take many strips, and the second has room for only one row in each. */
+    assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {2, 2}, .size = {700, 600}}, 5);
+    assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {1, 4}, .size = {100, 4000}}, 5);
+}
+
+static void unusual_files_get_no_index(void **state)
+{
+    assert_false(gets_an_index(*state, make_jpeg((jpeg_kind){JCS_YCbCr, .progressive = true})));
+    assert_false(gets_an_index(*state, make_jpeg((jpeg_kind){JCS_YCbCr, .arithmetic = true})));
+    assert_false(
+        gets_an_index(*state, make_jpeg((jpeg_kind){JCS_YCbCr, .scan_per_component = true})));
+
+    fl_bytes file = make_jpeg(with_restarts);
+    size_t restart = find_marker(file, RESTART_1, 0), end = file.size - 2;
+    assert_true(gets_an_index(*state, file));
+    assert_true(gets_an_index(*state, splice(file, file.size, file.size, "trailing bytes")));
+    assert_false(gets_an_index(*state, splice(file, end, file.size, "")));
+    assert_false(gets_an_index(*state, splice(file, end - 1, end, "")));
+    assert_false(gets_an_index(*state, splice(file, restart, restart, "stray")));
+    assert_false(gets_an_index(*state, splice(file, restart, restart + 2, "")));
+    assert_false(gets_an_index(*state, splice(file, restart, restart + 2, "\xff\xd2")));
+}
+
+static void an_index_is_made_only_if_it_has_room(void **state)
+{
+    pair *p = *state;
+    assert_true(gets_an_index(p, make_jpeg(with_restarts)));
+    fl_rect rect = random_rect(p->size);
+    assert_true(assert_agreement(p, rect, (fl_seek){.room = p->index.size}).made);
+    fl_seek refused = assert_agreement(p, rect, (fl_seek){.room = p->index.size - 1});
+    assert_false(refused.made || refused.used);
+}
+
+static fl_bytes damage(fl_bytes original, size_t from, fl_buffer *copy)
+{
+    copy->size = 0;
+    append(copy, original.data, original.size);
+    copy->data[from + below(original.size - from)] ^= 1 + below(UINT8_MAX);
+    return fl_buffer_bytes(copy);
+}
+
+static void damaged_files_have_the_same_pixels_and_verdicts(void **state)
+{
+    enum { ROUNDS = 1500 };
+    pair *p = *state;
+    fl_buffer copy = {0};
+    int indexed = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        jpeg_kind kind = samplings[round % FL_COUNT(samplings)];
+        kind.size = (fl_size){20, 70};
+        kind.restart_interval = round % 3;
+        if (!gets_an_index(p, damage(make_jpeg(kind), 0, &copy)))
+            continue;
+        indexed++;
+        fl_seek known = {fl_buffer_bytes(&p->index)};
+        assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
+    }
+    assert_in_range(indexed, ROUNDS / 10, ROUNDS - ROUNDS / 10);
+    fl_buffer_free(&copy);
+}
+
+static void a_changed_file_is_read_without_its_old_index(void **state)
+{
+    pair *p = *state;
+    fl_buffer copy = {0};
+    fl_bytes file = make_jpeg(with_restarts);
+    assert_true(gets_an_index(p, file));
+    for (int round = 0; round < 100; round++) {
+        assert_true(probe(p, damage(file, find_marker(file, SCAN, 0) + 14, &copy)));
+        fl_seek stale = {fl_buffer_bytes(&p->index), SIZE_MAX};
+        stale = assert_agreement(p, random_rect(p->size), stale);
+        assert_false(stale.used || stale.made);
+    }
+    fl_buffer_free(&copy);
+}
+
+static void a_damaged_index_does_no_harm(void **state)
+{
+    pair *p = *state;
+    fl_error err;
+    assert_true(gets_an_index(p, make_jpeg(with_restarts)));
+    fl_seek cut = {{p->index.data, p->index.size - 1}};
+    assert_false(assert_agreement(p, fl_rect_whole(p->size), cut).used);
+    for (int round = 0; round < 500; round++) {
+        /* Its first eight bytes identify the file. Small numbers stay within the data. */
+        for (size_t i = 8; i < p->index.size; i++)
+            p->index.data[i] = i % 4 == 0 || below(4) <= round % 4 ? lrand48() >> i % 4 * 9 : 0;
+        fl_seek seek = {fl_buffer_bytes(&p->index)};
+        assert_ok(
+            fl_decoder_read_indexed(p->seeking, random_rect(p->size), &seek, &(fl_patch){0}, &err));
+        assert_true(seek.used);
+    }
+}
+
+#define seek_test(name) cmocka_unit_test_setup_teardown(name, make_pair, free_pair)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        seek_test(every_row_and_column_of_every_sampling_matches_the_whole),
+        seek_test(crops_match_at_every_restart_interval_and_quality),
+        seek_test(crops_match_at_every_size),
+        seek_test(unusual_files_get_no_index),
+        seek_test(an_index_is_made_only_if_it_has_room),
+        seek_test(damaged_files_have_the_same_pixels_and_verdicts),
+        seek_test(a_changed_file_is_read_without_its_old_index),
+        seek_test(a_damaged_index_does_no_harm),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
