@@ -5,7 +5,7 @@ typedef struct {
 } normalize_opts;
 
 static const fl_option options[] = {
-    FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1, .max = 1,
+    FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1000, .max = 1000,
            .help = "on the scale of 0 to 1: one value, or one for each channel"),
     FL_OPT(normalize_opts, std, REALS, .def = "1", .min = 0.000001, .max = 1000,
            .help = "on the same scale"),
@@ -18,6 +18,12 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const normalize_opts *o = opts;
     FL_TRY(fl_check_per_channel("mean", o->mean.count, format, err));
     FL_TRY(fl_check_per_channel("std", o->std.count, format, err));
+    for (int i = 0; i < o->mean.count; i++)
+        if (o->mean.at[i] > 1)
+            return fl_fail(
+                err, FL_ERR_VALUE,
+                "mean is %g, but values are scaled to 0..1 first; divide mean and std by 255",
+                o->mean.at[i]);
     format->pack.normalize = true;
     for (int channel = 0; channel < FL_MAX_CHANNELS; channel++) {
         format->pack.mean[channel] = (float)FL_FOR_CHANNEL(o->mean, channel);

@@ -59,7 +59,11 @@ static fl_rect paddleclas_box(const resized_crop_opts *o, fl_rng *rng, fl_size i
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)format, (void)arena;
-    return fl_resizing_check(&((resized_crop_opts *)opts)->resizing, err);
+    const resized_crop_opts *o = opts;
+    if (o->scale.low > 1)
+        return fl_fail(err, FL_ERR_VALUE, "scale is a share of the area, so it cannot start at %g",
+                       o->scale.low);
+    return fl_resizing_check(&o->resizing, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)

@@ -1,6 +1,6 @@
 # The command links this, and the tests reach its insides; the shared library exports feedline.h.
 add_library(fl_client OBJECT
-    api.c batch.c daemon.c fetcher.c link.c loader.c ops.c orders.c pass.c peers.c ranks.c settings.c
+    api.c batch.c daemon.c fetcher.c link.c loader.c ops.c orders.c pass.c peers.c ranks.c routing.c settings.c
     state.c steps.c)
 target_link_libraries(fl_client PUBLIC fl_wire)
 feedline_expose(fl_client)

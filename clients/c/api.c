@@ -15,6 +15,11 @@ const char *feedline_version(void)
     return FEEDLINE_VERSION;
 }
 
+const char *feedline_status_name(feedline_status status)
+{
+    return (unsigned)status < FL_STATUS_COUNT ? fl_status_names[status] : NULL;
+}
+
 const char *feedline_dtype_name(feedline_dtype dtype)
 {
     return (unsigned)dtype < FL_DTYPE_COUNT ? fl_dtype_names[dtype] : NULL;

@@ -15,9 +15,9 @@
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/message.h"
 
-enum { MAX_QUICK_DEATHS = 25, FIXED_ARGUMENTS = 16 };
+enum { MAX_DEATHS = 25, FIXED_ARGUMENTS = 16 };
 
-#define QUICK_DEATH (10 * FL_SECOND)
+#define RETRY_INTERVAL FL_SECOND
 #define TIME_TO_STOP FL_SECOND
 
 fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_error *err)
@@ -59,8 +59,8 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
     for (size_t i = 0; i < overrides; i++)
         next = add_flag(next, "--set", o->overrides[i]);
     add_flag(next, "--", o->recipe ? o->recipe : "-");
-    int code =
-        posix_spawnp(&daemon->pid, arguments[0], files, attributes, (char **)arguments, environ);
+    int code = posix_spawnp(&daemon->pid, arguments[0], files, attributes, (char **)arguments,
+                            (char **)daemon->settings->environment);
     free(arguments);
     return code;
 }
@@ -93,14 +93,15 @@ static int spawn(fl_daemon *daemon, int input, int report)
 static fl_status start(fl_daemon *daemon, fl_error *err)
 {
     const feedline_loader_options *o = &daemon->settings->options;
+    FL_TRY(fl_endpoint_make_folder(&daemon->endpoint, err)); /* a cleaner may have removed it */
+    fl_bytes recipe = daemon->settings->recipe_bytes;
     int ends[2] = {-1, -1}, input = memfd_create("feedline-recipe", MFD_CLOEXEC);
-    bool prepared = input >= 0 && dprintf(input, "%s", o->recipe_text ? o->recipe_text : "") >= 0 &&
+    bool prepared = input >= 0 && write(input, recipe.data, recipe.size) == (ssize_t)recipe.size &&
                     pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0;
     int code = prepared ? spawn(daemon, input, ends[1]) : errno;
     fl_close(&input);
     fl_close(&ends[1]);
     daemon->report = ends[0];
-    daemon->started_at = fl_now();
     if (code == 0)
         return FL_OK;
     daemon->pid = 0;
@@ -125,6 +126,7 @@ static fl_status read_report(fl_daemon *daemon, fl_error *err)
     if (status == FL_OK && message.type == FL_FAILURE)
         status = fl_fail(err, message.status, "%s", message.text);
     fl_arena_free(&arena);
+    daemon->has_served |= status == FL_OK;
     return status;
 }
 
@@ -139,25 +141,59 @@ static bool reap(fl_daemon *daemon, int *how)
     return daemon->pid == 0;
 }
 
-fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
+static fl_status describe_death(int how, fl_error *err)
+{
+    if (WIFSIGNALED(how))
+        return fl_fail(err, FL_ERR_IO, "it died of signal %d (%s)%s", WTERMSIG(how),
+                       strsignal(WTERMSIG(how)),
+                       WTERMSIG(how) == SIGKILL ? ", perhaps for lack of memory" : "");
+    return fl_fail(err, FL_ERR_IO, "it exited with status %d", WEXITSTATUS(how));
+}
+
+static fl_status keep_running(fl_daemon *daemon, fl_error *err)
 {
     int how;
-    bool dead = reap(daemon, &how);
+    bool was_running = daemon->pid > 0, dead = reap(daemon, &how);
     FL_TRY(read_report(daemon, err));
     if (!dead)
         return FL_OK;
     fl_close(&daemon->report);
+    if (was_running) {
+        daemon->deaths++;
+        describe_death(how, &daemon->trouble);
+    }
     if (WIFEXITED(how) && WEXITSTATUS(how) != 0)
-        return fl_fail(err, FL_ERR_IO, "the daemon exited with status %d; see its standard error",
-                       WEXITSTATUS(how));
-    daemon->deaths = fl_now() - daemon->started_at < QUICK_DEATH ? daemon->deaths + 1 : 0;
-    if (daemon->deaths < MAX_QUICK_DEATHS)
-        return start(daemon, err);
-    if (WIFSIGNALED(how))
-        return fl_fail(err, FL_ERR_IO, "the daemon keeps dying, of signal %d (%s)%s", WTERMSIG(how),
-                       strsignal(WTERMSIG(how)),
-                       WTERMSIG(how) == SIGKILL ? "; it may be out of memory" : "");
-    return fl_fail(err, FL_ERR_IO, "the daemon keeps ending");
+        return fl_fail(err, FL_ERR_IO, "the daemon cannot run: %s", daemon->trouble.message);
+    return daemon->deaths < MAX_DEATHS ? start(daemon, err) : FL_OK;
+}
+
+fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
+{
+    if (fl_now() >= daemon->retry_at && keep_running(daemon, err) != FL_OK) {
+        if (!daemon->has_served)
+            return err->status;
+        fl_daemon_stop(daemon);
+        daemon->trouble = *err;
+        daemon->retry_at = fl_now() + RETRY_INTERVAL;
+    }
+    if (daemon->deaths >= MAX_DEATHS)
+        return fl_fail(err, FL_ERR_IO, "the daemon keeps dying: %s", daemon->trouble.message);
+    return FL_OK;
+}
+
+void fl_daemon_kill(fl_daemon *daemon)
+{
+    int how;
+    if (!reap(daemon, &how))
+        kill(daemon->pid, SIGKILL);
+}
+
+void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)
+{
+    if (daemon->trouble.status != FL_OK)
+        fl_error_append(err, "; the daemon is being restarted: %s", daemon->trouble.message);
+    else
+        fl_error_append(err, "; the daemon is still listing the dataset, so raise the timeout");
 }
 
 void fl_daemon_stop(fl_daemon *daemon)

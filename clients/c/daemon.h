@@ -11,19 +11,28 @@ typedef struct {
     fl_endpoint endpoint;
     pid_t pid;  /* 0 if none is running */
     int report; /* readable once a starting daemon serves or has failed; -1 after that */
-    int deaths; /* in quick succession; the user resets it when a batch arrives */
-    int64_t started_at;
+    int deaths; /* the user resets it when a batch arrives */
+    bool has_served;
+    fl_error trouble; /* why the last restart failed, or else the last death */
+    int64_t retry_at;
 } fl_daemon;
 
 /* The first check starts it. */
 fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_error *err);
 
-/* Never blocks. Fails if the daemon refuses to start or keeps dying. */
+/* Never blocks. Fails if the daemon keeps dying or cannot start the first time. A restart that
+ * fails is tried again, as its storage may come back. */
 fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err);
 
 static inline bool fl_daemon_is_serving(const fl_daemon *daemon)
 {
     return daemon->pid > 0 && daemon->report < 0;
 }
+
+/* The next check restarts it. */
+void fl_daemon_kill(fl_daemon *daemon);
+
+/* Ends a timeout's message with why it is not serving. */
+void fl_daemon_explain(const fl_daemon *daemon, fl_error *err);
 
 void fl_daemon_stop(fl_daemon *daemon);

@@ -59,6 +59,9 @@ typedef struct {
 
 FEEDLINE_API const char *feedline_version(void);
 
+/* Of an error, as the protocol spells it: "timeout", "mismatch" and so on. */
+FEEDLINE_API const char *feedline_status_name(feedline_status status);
+
 /* As NumPy spells it, or NULL past the last dtype. */
 FEEDLINE_API const char *feedline_dtype_name(feedline_dtype dtype);
 

@@ -15,6 +15,9 @@ enum { TICK_MILLISECONDS = 250, RECONNECTING_TICK_MILLISECONDS = 20 };
 /* From one link before the others and the trainer's new orders get their turn. */
 enum { NEWS_PER_TURN = 16 };
 
+/* Half a minute in all. */
+enum { SILENCES_OF_A_FROZEN_DAEMON = 6 };
+
 struct fl_fetcher {
     void *context;
     fl_batch_pool *pool;
@@ -39,6 +42,10 @@ static void tend_daemon(fl_fetcher *f)
 {
     fl_peer *peer = f->peers.at;
     fl_error err;
+    if (peer->silences >= SILENCES_OF_A_FROZEN_DAEMON) {
+        fl_daemon_kill(&f->daemon);
+        peer->silences = 0;
+    }
     if (fl_daemon_check(&f->daemon, &err) != FL_OK)
         f->peers.fatal = err;
     /* Connecting too early would cost a whole retry interval of libzmq's. */
@@ -170,6 +177,7 @@ fl_status fl_fetcher_new(const fl_settings *settings, const fl_offer *expected,
     *f = (fl_fetcher){.wake = -1,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .changed = PTHREAD_COND_INITIALIZER,
+                      .peers.settings = settings,
                       .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
     if ((f->peers.settled = expected != NULL))
         f->peers.offer = *expected;
@@ -279,7 +287,7 @@ void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err)
 {
     pthread_mutex_lock(&fetcher->lock);
     if (fetcher->has_daemon && !fl_daemon_is_serving(&fetcher->daemon))
-        fl_error_append(err, "; the daemon is still listing the dataset, so raise the timeout");
+        fl_daemon_explain(&fetcher->daemon, err);
     else
         fl_peers_explain(&fetcher->peers, err);
     pthread_mutex_unlock(&fetcher->lock);

@@ -16,8 +16,10 @@
 #define PING_INTERVAL FL_SECOND
 #define SILENCE_LIMIT (5 * FL_SECOND)
 
-/* A daemon that dies during a handshake looks the same as one with another key, but only once. */
-enum { HANDSHAKES_BEFORE_BLAMING_KEYS = 5 };
+/* A daemon with another key, one that dies during the handshake, and a forwarder with nothing
+ * behind it all close the connection alike. Keys get the blame only if that lasts, and never
+ * worked. */
+#define FAILING_BEFORE_BLAMING_KEYS (2 * FL_SECOND)
 
 /* Few, so that libzmq's buffers are reused while they are in cache. */
 enum { QUEUED_CHUNKS = 8 };
@@ -151,7 +153,7 @@ static fl_news_kind on_message(fl_link *link, fl_frames *frames, fl_news *news)
 {
     fl_message *message = &news->message;
     link->last_heard = fl_now();
-    link->failed_handshakes = 0;
+    link->has_heard = true;
     fl_arena_reset(&link->arena);
     if (fl_message_decode(fl_frame(frames, 0), &link->arena, message, &news->error) != FL_OK)
         return FL_NEWS_REFUSED;
@@ -181,12 +183,15 @@ static fl_news_kind on_event(fl_link *link, fl_bytes frame, fl_news *news)
     memcpy(&event, frame.data, FL_MIN(frame.size, sizeof event));
     if (event == ZMQ_EVENT_DISCONNECTED)
         return lost(news, "the connection closed");
-    if (!(event & KEY_EVENTS) && ++link->failed_handshakes < HANDSHAKES_BEFORE_BLAMING_KEYS)
+    if (link->failing_since == 0)
+        link->failing_since = fl_now();
+    if (!(event & KEY_EVENTS) &&
+        (link->has_heard || fl_now() - link->failing_since < FAILING_BEFORE_BLAMING_KEYS))
         return lost(news, "the handshake failed");
-    const char *why = event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH
-                          ? "it does not allow this client's key"
-                      : link->keys ? "the handshake failed: it has another server key, or none"
-                                   : "the handshake failed: it needs keys, or is not a daemon";
+    const char *why =
+        event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"
+        : link->keys ? "the handshake failed: it has another server key, or none"
+                     : "the handshake failed: it needs keys, or no daemon is behind it";
     fl_fail(&news->error, FL_ERR_REFUSED, "%s", why);
     return FL_NEWS_REFUSED;
 }
@@ -194,8 +199,10 @@ static fl_news_kind on_event(fl_link *link, fl_bytes frame, fl_news *news)
 static fl_news_kind check_pulse(fl_link *link, fl_news *news)
 {
     int64_t now = fl_now();
-    if (now - link->last_heard >= SILENCE_LIMIT)
-        return lost(news, "it does not answer");
+    if (now - link->last_heard >= SILENCE_LIMIT) {
+        fl_fail(&news->error, FL_ERR_TIMEOUT, "it does not answer");
+        return FL_NEWS_LOST;
+    }
     if (now - link->last_ping >= PING_INTERVAL) {
         link->last_ping = now;
         fl_link_send(link, &(fl_message){.type = FL_PING});

@@ -19,7 +19,8 @@ typedef struct {
     void *socket, *monitor; /* NULL while closed */
     fl_lease_channel leases;
     int64_t last_heard, last_ping;
-    int failed_handshakes; /* in a row */
+    bool has_heard;        /* anything, ever */
+    int64_t failing_since; /* the first handshake that failed, or 0 */
     fl_arena arena;
     feedline_batch *arriving; /* a copy that awaits more chunks */
     uint64_t arriving_id;

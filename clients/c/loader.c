@@ -11,6 +11,9 @@
 /* Waiting is counted in turns, so that time spent suspended is not held against the daemon. */
 #define WAIT_TURN_SECONDS 0.25
 
+/* A caller that stays away for longer, as after Ctrl-C, begins a new wait. */
+#define WAIT_ABANDONED (10 * FL_SECOND)
+
 fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
 {
     if (loader->fetcher && loader->process == getpid())
@@ -49,27 +52,30 @@ void feedline_loader_close(feedline_loader **loader)
     *loader = NULL;
 }
 
-feedline_status fl_loader_wait(feedline_loader *loader, const char *what, fl_attempt_fn *attempt,
-                               void *context, feedline_error *error)
+feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const char *what,
+                               fl_attempt_fn *attempt, void *context, feedline_error *error)
 {
     const feedline_loader_options *o = &loader->settings.options;
     double patience = o->poll_interval > 0 ? o->poll_interval : INFINITY;
     fl_error err;
+    if (fl_now() - wait->paused_at > WAIT_ABANDONED)
+        wait->seconds = 0;
     fl_status status = fl_loader_own_fetcher(loader, &err);
     for (bool done = false; status == FL_OK && !done;) {
-        if (loader->waited >= o->timeout) {
+        if (wait->seconds >= o->timeout) {
             status = fl_fail(&err, FL_ERR_TIMEOUT, "no %s within %g s", what, o->timeout);
             fl_fetcher_explain(loader->fetcher, &err);
         } else if (patience <= 0) {
+            wait->paused_at = fl_now();
             return FEEDLINE_AGAIN;
         } else {
             double turn = fmin(fmin(patience, o->timeout), WAIT_TURN_SECONDS);
             status = attempt(loader, context, fl_now() + (int64_t)(turn * FL_SECOND), &done, &err);
-            loader->waited += turn;
+            wait->seconds += turn;
             patience -= turn;
         }
     }
-    loader->waited = 0;
+    wait->seconds = 0;
     return fl_api_result(status, &err, error);
 }
 
@@ -105,7 +111,8 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
 feedline_status fl_loader_greet(feedline_loader *loader, feedline_error *error)
 {
     return loader->greeted ? FEEDLINE_OK
-                           : fl_loader_wait(loader, "daemon answered", try_handshake, NULL, error);
+                           : fl_loader_wait(loader, &loader->greeting, "daemon answered",
+                                            try_handshake, NULL, error);
 }
 
 feedline_status feedline_loader_describe(feedline_loader *loader, const feedline_loader_info **info,
@@ -234,7 +241,7 @@ static fl_status try_report(feedline_loader *loader, void *unused, int64_t deadl
 feedline_status feedline_loader_stats(feedline_loader *loader, const char **stats,
                                       feedline_error *error)
 {
-    FL_API_TRY(fl_loader_wait(loader, "statistics", try_report, NULL, error));
+    FL_API_TRY(fl_loader_wait(loader, &loader->reporting, "statistics", try_report, NULL, error));
     *stats = loader->text;
     return FEEDLINE_OK;
 }

@@ -8,12 +8,18 @@
 #include "clients/c/ranks.h"
 #include "clients/c/state.h"
 
+/* One wait, which a poll interval may break into several calls. Starts zeroed. */
+typedef struct {
+    double seconds; /* so far */
+    int64_t paused_at;
+} fl_wait;
+
 struct feedline_loader {
     fl_settings settings;
     fl_fetcher *fetcher;
     pid_t process; /* that the fetcher belongs to */
-    double waited; /* seconds so far, in the wait that a poll interval has broken up */
 
+    fl_wait greeting, reporting;
     bool greeted;
     fl_offer offer;
     feedline_loader_info info;
@@ -21,7 +27,7 @@ struct feedline_loader {
 
     fl_state state;     /* what a checkpoint would hold */
     fl_cursor upcoming; /* where the next pass begins */
-    bool restored;      /* and no pass has begun since */
+    bool restored;      /* and that epoch is neither over nor left for another */
     fl_cursor resumed_at;
     char *text; /* last given to the caller */
 };
@@ -31,8 +37,8 @@ typedef fl_status fl_attempt_fn(feedline_loader *loader, void *context, int64_t 
                                 bool *done, fl_error *err);
 
 /* Repeats the attempt until the timeout or the poll interval. `what` is missing if it times out. */
-feedline_status fl_loader_wait(feedline_loader *loader, const char *what, fl_attempt_fn *attempt,
-                               void *context, feedline_error *error);
+feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const char *what,
+                               fl_attempt_fn *attempt, void *context, feedline_error *error);
 
 /* Waits for the first handshake. */
 feedline_status fl_loader_greet(feedline_loader *loader, feedline_error *error);

@@ -14,7 +14,8 @@ typedef struct fl_order {
     bool wanted;   /* false once the trainer has moved on */
     fl_peer *peer; /* the daemon that owes the answer, or NULL */
     uint64_t id;
-    int64_t asked_at;
+    int64_t asked_at, due_at;
+    int moves; /* from one daemon to another */
     bool answered;
     feedline_batch *batch; /* NULL in an answer that is an error */
     fl_error error;

@@ -11,6 +11,7 @@ struct feedline_pass {
     feedline_loader *loader;
     fl_cursor cursor;
     bool ended;
+    fl_wait wait;
 };
 
 static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
@@ -26,7 +27,7 @@ static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *
     if (!(*pass = malloc(sizeof **pass)))
         return fl_fail_memory(err);
     **pass = (feedline_pass){loader, loader->upcoming};
-    loader->restored = false;
+    loader->restored &= loader->upcoming.epoch == loader->resumed_at.epoch;
     loader->upcoming = fl_next_epoch(loader->upcoming);
     fl_loader_set_state(loader, (fl_state){(*pass)->cursor});
     return FL_OK;
@@ -87,6 +88,17 @@ static fl_status try_step(feedline_loader *loader, void *context, int64_t deadli
     return FL_OK;
 }
 
+static feedline_status wait_for_step(step *s, feedline_error *error)
+{
+    feedline_loader *loader = s->pass->loader;
+    feedline_status status = fl_loader_wait(loader, &s->pass->wait, "batch", try_step, s, error);
+    fl_error ignored;
+    /* Cancels every order, so that another try asks afresh. */
+    if (status == FEEDLINE_TIMEOUT && loader->fetcher)
+        fl_fetcher_want(loader->fetcher, NULL, 0, s->pace.rank, s->pace.world_size, &ignored);
+    return status;
+}
+
 feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
                                    feedline_error *error)
 {
@@ -98,7 +110,8 @@ feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
     if (fl_loader_pace(pass->loader, &s.pace, &err) != FL_OK)
         return fl_api_result(err.status, &err, error);
     if (fl_steps_left(&s.pace, pass->cursor.position) > 0)
-        return fl_loader_wait(pass->loader, "batch", try_step, &s, error);
+        return wait_for_step(&s, error);
+    pass->loader->restored = false;
     pass->ended = true;
     pass->cursor.position = s.pace.length;
     fl_loader_set_state(pass->loader, (fl_state){pass->cursor, .ended = true});

@@ -2,15 +2,13 @@
 
 #include <string.h>
 
+#include "clients/c/routing.h"
 #include "pipeline/support/clock.h"
 
 #define RETRY_AFTER_LOSS (20 * FL_MILLISECOND)
 #define RETRY_AFTER_REFUSAL (2 * FL_SECOND)
 /* How long the first daemon to answer waits for the rest, so that a stray one is caught early. */
 #define TIME_TO_COMPARE FL_SECOND
-
-/* Beyond those on order: the batch in use, the one before it, and two that the trainer queues. */
-enum { HELD_LEASES = 4 };
 
 const char *fl_offer_difference(const fl_offer *a, const fl_offer *b)
 {
@@ -39,6 +37,7 @@ static void drop(fl_peers *peers, fl_peer *peer, const fl_error *why, bool refus
     peer->owed = 0;
     peer->refused = refused;
     peer->trouble = *why;
+    peer->silences += why->status == FL_ERR_TIMEOUT;
     peer->reopen_at = fl_now() + (refused ? RETRY_AFTER_REFUSAL : RETRY_AFTER_LOSS);
     fl_order *order;
     TAILQ_FOREACH (order, &peers->orders, link)
@@ -49,6 +48,18 @@ static void drop(fl_peers *peers, fl_peer *peer, const fl_error *why, bool refus
         peers->fatal = *why;
         fl_error_context(&peers->fatal, "%s", peer->link.endpoint.url);
     }
+}
+
+/* The fingerprints leave these out, but ranks that took them from different daemons would repeat
+ * samples or take unequal steps. */
+static const char *default_difference(const fl_settings *settings, const fl_offer *a,
+                                      const fl_offer *b)
+{
+    if (settings->options.seed < 0 && a->seed != b->seed)
+        return "seed";
+    if (settings->options.batch_size == 0 && a->batch_size != b->batch_size)
+        return "batch_size";
+    return settings->last_batch < 0 && a->last_batch != b->last_batch ? "last_batch" : NULL;
 }
 
 static fl_status compare_offer(fl_peers *peers, const fl_peer *peer, const fl_offer *offer,
@@ -63,37 +74,16 @@ static fl_status compare_offer(fl_peers *peers, const fl_peer *peer, const fl_of
                        "it serves another %s than %s (its fingerprint differs)", difference,
                        peers->settled ? "this loader began with"
                                       : peers->offerer->link.endpoint.url);
-    if (peers->settled || (peers->offerer && peers->offerer <= peer))
+    if (peers->settled)
+        return FL_OK;
+    if (peers->offerer && (difference = default_difference(peers->settings, offer, &peers->offer)))
+        return fl_fail(err, FL_ERR_MISMATCH, "its %s differs from that of %s; give the loader one",
+                       difference, peers->offerer->link.endpoint.url);
+    if (peers->offerer)
         return FL_OK;
     peers->offerer = peer;
     peers->offered_at = fl_now();
     return fl_offer_copy(offer, &peers->arena, &peers->offer, err);
-}
-
-static void time_answer(fl_peer *peer, const fl_order *order)
-{
-    int64_t now = fl_now();
-    double taken = (double)(now - FL_MAX(order->asked_at, peer->last_answer));
-    peer->batch_time += (taken - peer->batch_time) / (peer->last_answer ? 4 : 1);
-    peer->last_answer = now;
-}
-
-static void take_answer(fl_peers *peers, fl_peer *peer, fl_news *news)
-{
-    fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        if (order->peer == peer && order->id == news->message.id)
-            break;
-    if (!order) {
-        feedline_batch_release(&news->batch); /* it crossed its cancellation */
-        return;
-    }
-    time_answer(peer, order);
-    peer->owed--;
-    order->peer = NULL;
-    order->answered = true;
-    if (!(order->batch = news->batch))
-        order->error = news->error;
 }
 
 void fl_peers_hear(fl_peers *peers, fl_peer *peer, fl_news *news)
@@ -104,67 +94,11 @@ void fl_peers_hear(fl_peers *peers, fl_peer *peer, fl_news *news)
     if (news->kind == FL_NEWS_WELCOME) {
         peer->ready = true;
         peer->refused = false;
+        peer->silences = 0;
     } else if (news->kind == FL_NEWS_ANSWER) {
-        take_answer(peers, peer, news);
+        fl_routing_answer(peers, peer, news);
     } else if (news->kind == FL_NEWS_LOST || news->kind == FL_NEWS_REFUSED) {
         drop(peers, peer, &news->error, news->kind == FL_NEWS_REFUSED);
-    }
-}
-
-/* The one that should answer soonest. Those passed over look a little faster each time, so that a
- * daemon that was slow once is tried again. */
-static fl_peer *choose(fl_peers *peers)
-{
-    fl_peer *best = NULL;
-    double soonest = 0;
-    for (fl_peer *peer = peers->at; peer < peers->at + peers->count; peer++) {
-        double wait = (peer->owed + 1) * FL_MAX(peer->batch_time, 1);
-        if (peer->ready && (!best || wait < soonest)) {
-            best = peer;
-            soonest = wait;
-        }
-        if (peer->owed == 0)
-            peer->batch_time *= 0.99;
-    }
-    return best;
-}
-
-/* A trainer that hoards batches gets copies, so that the daemon's slots keep going round. */
-static bool may_take_lease(const fl_peers *peers, const fl_peer *peer)
-{
-    int held = fl_batch_pool_leases(peer->link.pool);
-    const fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        held -= order->batch && order->batch->mapped;
-    return held <= HELD_LEASES;
-}
-
-static void ask(fl_peers *peers, fl_order *order)
-{
-    if (!(order->peer = choose(peers)))
-        return;
-    order->peer->owed++;
-    order->id = ++peers->last_id;
-    order->asked_at = fl_now();
-    fl_link_send(&order->peer->link, &(fl_message){.type = FL_GET,
-                                                   .id = order->id,
-                                                   .slice = order->slice,
-                                                   .rank = (uint64_t)peers->rank,
-                                                   .world_size = (uint64_t)peers->world_size,
-                                                   .slot = may_take_lease(peers, order->peer)});
-}
-
-static void cancel_unwanted(fl_peers *peers)
-{
-    for (fl_order *order = TAILQ_FIRST(&peers->orders), *next; order; order = next) {
-        next = TAILQ_NEXT(order, link);
-        if (order->wanted)
-            continue;
-        if (order->peer) {
-            order->peer->owed--;
-            fl_link_send(&order->peer->link, &(fl_message){.type = FL_CANCEL, .id = order->id});
-        }
-        fl_orders_remove(&peers->orders, order);
     }
 }
 
@@ -180,11 +114,7 @@ void fl_peers_dispatch(fl_peers *peers)
         all_ready &= peer->ready;
     }
     peers->settled |= peers->offerer && (all_ready || now - peers->offered_at >= TIME_TO_COMPARE);
-    cancel_unwanted(peers);
-    fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        if (!order->peer && !order->answered)
-            ask(peers, order);
+    fl_routing_assign(peers);
 }
 
 fl_status fl_peers_check(const fl_peers *peers, fl_error *err)
@@ -203,6 +133,8 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err)
 void fl_peers_explain(const fl_peers *peers, fl_error *err)
 {
     for (const fl_peer *peer = peers->at; peer < peers->at + peers->count; peer++) {
+        if (peer->ready && peer->owed == 0)
+            continue;
         const char *state = peer->ready ? "it is alive but slow; is its storage answering?"
                             : peer->trouble.status != FL_OK ? peer->trouble.message
                                                             : "it does not answer";

@@ -1,9 +1,10 @@
-/* The daemons of one loader: which agree on the data, which is asked for what, and what becomes
- * of its orders when one is lost. The fetcher's lock guards all of it but the links. */
+/* The daemons of one loader: which agree on the data, and what happens when one is lost.
+ * The fetcher's lock guards all of it but the links. */
 #pragma once
 
 #include "clients/c/link.h"
 #include "clients/c/orders.h"
+#include "clients/c/settings.h"
 
 struct fl_peer {
     fl_link link;
@@ -11,19 +12,22 @@ struct fl_peer {
     int owed;   /* answers */
     int64_t last_answer;
     double batch_time; /* a running mean, in nanoseconds */
+    int64_t distrusted_until;
     int64_t reopen_at;
+    int silences; /* connections in a row that ended for lack of an answer */
     bool refused;
     fl_error trouble; /* why it is not ready */
 };
 
 typedef struct {
+    const fl_settings *settings;
     fl_peer *at;
     int count;
     fl_orders orders;
     uint64_t last_id;
     int64_t rank, world_size;
 
-    /* Of the earliest listed daemon to answer, or inherited. Fixed once `settled`. */
+    /* Of the first daemon to answer, or inherited. Fixed once `settled`. */
     fl_offer offer;
     const fl_peer *offerer;
     int64_t offered_at;

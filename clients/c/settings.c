@@ -8,6 +8,7 @@
 
 #include "clients/c/api.h"
 #include "pipeline/support/cores.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 #include "pipeline/wire/message.h"
 
@@ -77,18 +78,33 @@ static size_t count_of(const char *const *list)
     return count;
 }
 
-static fl_status keep_overrides(fl_settings *s, fl_error *err)
+static fl_status keep_list(const char *const **list, fl_arena *arena, fl_error *err)
 {
-    size_t count = count_of(s->options.overrides);
-    const char **copy = fl_arena_alloc(&s->arena, (count + 1) * sizeof *copy);
+    size_t count = count_of(*list);
+    const char **copy = fl_arena_alloc(arena, (count + 1) * sizeof *copy);
     if (!copy)
         return fl_fail_memory(err);
     for (size_t i = 0; i < count; i++) {
-        copy[i] = s->options.overrides[i];
-        FL_TRY(keep_text(&copy[i], &s->arena, err));
+        copy[i] = (*list)[i];
+        FL_TRY(keep_text(&copy[i], arena, err));
     }
-    s->options.overrides = copy;
+    *list = copy;
     return FL_OK;
+}
+
+/* So that editing the file does not break a restart. If it cannot be read, the daemon says why. */
+static fl_status keep_recipe(fl_settings *s, fl_error *err)
+{
+    const char *text = s->options.recipe_text ? s->options.recipe_text : "";
+    s->recipe_bytes = (fl_bytes){(const uint8_t *)text, strlen(text)};
+    fl_buffer file = {0};
+    if (s->endpoint_count == 0 && s->options.recipe &&
+        fl_file_read(s->options.recipe, FL_MAX_RECIPE_BYTES, &file, err) == FL_OK) {
+        text = fl_arena_text(&s->arena, (const char *)file.data, file.size);
+        s->recipe_bytes = (fl_bytes){(const uint8_t *)text, file.size};
+    }
+    fl_buffer_free(&file);
+    return text ? FL_OK : fl_fail_memory(err);
 }
 
 static fl_status keep_endpoints(fl_settings *s, fl_error *err)
@@ -136,7 +152,10 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
                             &o->memory, &o->program,     &o->last_batch};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         FL_TRY(keep_text(texts[i], &settings->arena, err));
-    FL_TRY(keep_overrides(settings, err));
+    settings->environment = (const char *const *)environ;
+    FL_TRY(keep_list(&settings->environment, &settings->arena, err));
+    FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
+    FL_TRY(keep_recipe(settings, err));
     return keep_places(settings, err);
 }

@@ -4,6 +4,7 @@
 #include "clients/c/feedline.h"
 #include "pipeline/wire/endpoint.h"
 #include "stages/memory/arena.h"
+#include "stages/memory/buffer.h"
 
 enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
 
@@ -12,7 +13,12 @@ typedef struct {
     int last_batch;                  /* an fl_last_batch, or -1 for the recipe's */
     int endpoint_count;              /* 0 for a private daemon */
     fl_endpoint *endpoints;
-    const char *folder; /* the working folder at the start, where a private daemon runs */
+
+    /* What a private daemon starts with, every time: all as it was when the loader opened. */
+    const char *folder;
+    const char *const *environment;
+    fl_bytes recipe_bytes; /* the text, or the file's; empty for a preset */
+
     fl_arena arena;
 } fl_settings;
 

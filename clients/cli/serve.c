@@ -8,6 +8,7 @@
 #include "clients/cli/terminal.h"
 #include "pipeline/server/server.h"
 #include "pipeline/support/cores.h"
+#include "pipeline/support/file.h"
 
 enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 
@@ -39,6 +40,7 @@ typedef struct {
     fl_recipe *recipes[MAX_RECIPES];
     fl_feed *feeds[MAX_RECIPES];
     fl_allowance index_allowance;
+    fl_buffer own_recipe; /* what a loader gives its private daemon on standard input */
     fl_listener listener;
     fl_http *http;
     fl_server *server;
@@ -47,7 +49,9 @@ typedef struct {
 static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_error *err)
 {
     for (int i = 0; i < operands->count; i++) {
-        FL_TRY(fl_recipe_load(&operands->at[i], &d->recipes[i], err));
+        fl_recipe_spec spec = operands->at[i];
+        spec.text = fl_buffer_bytes(&d->own_recipe);
+        FL_TRY(fl_recipe_load(&spec, &d->recipes[i], err));
         for (int earlier = 0; earlier < i; earlier++)
             if (strcmp(d->recipes[earlier]->name, d->recipes[i]->name) == 0)
                 return fl_fail(err, FL_ERR_VALUE, "two recipes are named '%s'; write NAME=RECIPE",
@@ -73,6 +77,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     fl_tuning tuning;
     FL_TRY(fl_lifetime_begin((pid_t)f->parent, err));
     FL_TRY(fl_tuning_from_environment((int)f->threads, &tuning, err));
+    if (f->parent)
+        FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
     FL_TRY(fl_listener_open(&d->listener, &(fl_listen_opts){f->bind, f->keys, f->insecure}, err));
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
@@ -118,6 +124,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_server_destroy(&d.server);
     fl_http_destroy(&d.http);
     fl_listener_close(&d.listener);
+    fl_buffer_free(&d.own_recipe);
     for (int i = 0; i < operands->count; i++) {
         fl_recipe_destroy(&d.recipes[i]);
         fl_feed_destroy(&d.feeds[i]);

@@ -25,6 +25,7 @@ typedef struct {
     fl_engine *engine;
     int number; /* of its tally: the workers come first */
     pthread_t id;
+    const fl_feed *reading; /* under the lock; NULL unless it is a reader at work */
     fl_worker worker;
 } thread;
 
@@ -34,7 +35,6 @@ struct fl_engine {
     int ticket_count;
     ticket *tickets;
     int event;
-    int jobs, rows; /* submitted and not collected; only the caller uses these */
 
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
     pthread_cond_t can_read, can_work;
@@ -67,9 +67,26 @@ static ticket *pop(ticket_queue *queue)
     return first;
 }
 
+/* A quarter of the readers are kept from any one feed, in case its storage hangs. */
+static bool may_read_for(const fl_engine *e, const fl_job *job)
+{
+    int most = e->readers - e->readers / 4, busy = 0;
+    for (int i = 0; e->busy_readers >= most && i < e->readers; i++)
+        busy += e->threads[e->workers + i].reading == job->feed;
+    return busy < most || job->failed;
+}
+
+static fl_job *job_to_read(const fl_engine *e)
+{
+    fl_job *job = STAILQ_EMPTY(&e->free) ? NULL : STAILQ_FIRST(&e->unread);
+    while (job && !may_read_for(e, job))
+        job = STAILQ_NEXT(job, link);
+    return job;
+}
+
 static bool reading_waits(const fl_engine *e)
 {
-    return !STAILQ_EMPTY(&e->replaced) || (!STAILQ_EMPTY(&e->unread) && !STAILQ_EMPTY(&e->free));
+    return !STAILQ_EMPTY(&e->replaced) || job_to_read(e);
 }
 
 /* Waking a thread costs as much as reading a cached file. So one reader refills half the tickets
@@ -85,7 +102,7 @@ static ticket *next_to_read(fl_engine *e)
 {
     if (!STAILQ_EMPTY(&e->replaced))
         return pop(&e->replaced);
-    fl_job *job = STAILQ_FIRST(&e->unread);
+    fl_job *job = job_to_read(e);
     ticket *t = pop(&e->free);
     t->job = job;
     t->row = job->next_row++;
@@ -95,7 +112,7 @@ static ticket *next_to_read(fl_engine *e)
         job->next_row = tickets_needed(job);
     }
     if (job->next_row == tickets_needed(job))
-        STAILQ_REMOVE_HEAD(&e->unread, link);
+        STAILQ_REMOVE(&e->unread, job, fl_job, link);
     return t;
 }
 
@@ -111,12 +128,14 @@ static void *run_reader(void *argument)
         }
         ticket *t = next_to_read(e);
         e->busy_readers++;
+        self->reading = t->job->feed;
         recruit_reader(e);
         pthread_mutex_unlock(&e->lock);
         if (has_sample(t))
             fl_sample_read(t->job->feed, &t->sample, tally_of(self, t));
         pthread_mutex_lock(&e->lock);
         e->busy_readers--;
+        self->reading = NULL;
         e->ready_count++;
         STAILQ_INSERT_TAIL(&e->ready, t, link);
         pthread_cond_signal(&e->can_work);
@@ -180,7 +199,8 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
         STAILQ_INSERT_TAIL(&e->free, &e->tickets[i], link);
     for (; e->started < e->workers + e->readers; e->started++) {
         thread *t = &e->threads[e->started];
-        *t = (thread){.engine = e, .number = e->started};
+        t->engine = e;
+        t->number = e->started;
         bool works = t->number < e->workers;
         if (works)
             FL_TRY(fl_workbench_new(&t->worker.bench, err));
@@ -239,8 +259,6 @@ void fl_engine_destroy(fl_engine **engine)
 
 void fl_engine_submit(fl_engine *engine, fl_job *job)
 {
-    engine->jobs++;
-    engine->rows += tickets_needed(job);
     pthread_mutex_lock(&engine->lock);
     job->unfinished = tickets_needed(job);
     STAILQ_INSERT_TAIL(&engine->unread, job, link);
@@ -261,17 +279,13 @@ fl_job *fl_engine_collect(fl_engine *engine)
     if (job)
         STAILQ_REMOVE_HEAD(&engine->done, link);
     pthread_mutex_unlock(&engine->lock);
-    if (job) {
-        engine->jobs--;
-        engine->rows -= tickets_needed(job);
-    }
     return job;
 }
 
-bool fl_engine_wants_more(const fl_engine *engine)
+bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows)
 {
     /* A third job keeps the threads busy while one slow file holds back the first. */
-    return engine->jobs < 3 || engine->rows < 2 * engine->ticket_count;
+    return jobs < 3 || rows < 2 * engine->ticket_count;
 }
 
 void fl_engine_queues(fl_engine *engine, int *reading, int *ready)

@@ -22,8 +22,9 @@ void fl_engine_cancel(fl_job *job);
 /* A job that is done or has failed, or NULL. */
 fl_job *fl_engine_collect(fl_engine *engine);
 
-/* Whether the threads could run out of work before the caller hears that a job is done. */
-bool fl_engine_wants_more(const fl_engine *engine);
+/* Whether the threads could run out of work before the caller hears that a job is done, with that
+ * many jobs and rows under way. */
+bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows);
 
 /* How many samples are being read, and how many have been and wait for a worker. */
 void fl_engine_queues(fl_engine *engine, int *reading, int *ready);

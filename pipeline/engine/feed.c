@@ -46,9 +46,10 @@ static fl_status choose_device(const fl_feed *feed, fl_error *err)
 static fl_status open_feed(fl_feed *feed, fl_error *err)
 {
     if (!feed->recipe->source.path)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "%s names no dataset; give --data PATH (data= in Python), or source.path",
-                       feed->recipe->name);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "%s names no dataset; give --data PATH after it (data= in Python), or source.path",
+            feed->recipe->name);
     FL_TRY(choose_device(feed, err));
     FL_TRY(fl_dataset_open(&feed->recipe->source, &feed->log, &feed->dataset, err));
     feed->length = fl_dataset_size(feed->dataset);

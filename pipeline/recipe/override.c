@@ -44,7 +44,8 @@ static fl_status descend(const editing *e, fl_node **map, const char *key)
     if ((*map)->kind == FL_NODE_NULL)
         (*map)->kind = FL_NODE_MAP;
     if ((*map)->kind != FL_NODE_MAP)
-        return fl_fail_at(e->err, e->place, "%s has no keys of its own", (*map)->key);
+        return fl_fail_at(e->err, (*map)->place, "%s must be a map for %s to set its '%s'",
+                          (*map)->key, e->place.origin->name, key);
     fl_node *child = fl_node_find(*map, key);
     if (!child) {
         if (!(child = fl_node_new(e->arena, FL_NODE_NULL, e->place)))
@@ -160,6 +161,9 @@ static fl_status apply_data(editing *e, const char *data)
     fl_node *node = e->root;
     FL_TRY(descend(e, &node, "source"));
     FL_TRY(descend(e, &node, "path"));
+    if (node->kind != FL_NODE_NULL && !node->place.origin->has_lines)
+        return fl_fail_at(e->err, e->place, "%s names the dataset too; give one of them",
+                          node->place.origin->name);
     fl_node_assign(node, &path);
     return FL_OK;
 }

@@ -59,19 +59,21 @@ static const char *take_name(const char *given, fl_recipe *recipe)
     return given;
 }
 
-static fl_status parse_file(const char *path, fl_origin *origin, fl_arena *arena, fl_node **root,
-                            fl_error *err)
+static fl_status parse_file(const char *path, fl_bytes text, fl_origin *origin, fl_arena *arena,
+                            fl_node **root, fl_error *err)
 {
     const char *slash = strrchr(path, '/');
     if (strcmp(path, "-") == 0) {
         origin->name = "recipe";
         path = "/dev/stdin";
-    } else if (!is_file(path)) {
+    } else if (text.size == 0 && !is_file(path)) {
         fl_fail(err, FL_ERR_VALUE, "'%s' is neither a recipe file nor a preset", path);
         return fl_text_suggest(err, path, fl_preset_names);
     } else if (slash && !(origin->folder = fl_arena_text(arena, path, (size_t)(slash - path)))) {
         return fl_fail_memory(err);
     }
+    if (text.size > 0)
+        return fl_node_parse(text, origin, arena, root, err);
     fl_buffer yaml = {0};
     fl_status status = fl_file_read(path, FL_MAX_RECIPE_BYTES, &yaml, err);
     if (status == FL_OK)
@@ -80,12 +82,12 @@ static fl_status parse_file(const char *path, fl_origin *origin, fl_arena *arena
     return status;
 }
 
-static fl_status parse(const char *given, fl_origin *origin, fl_arena *arena, fl_node **root,
-                       fl_error *err)
+static fl_status parse(const char *given, fl_bytes contents, fl_origin *origin, fl_arena *arena,
+                       fl_node **root, fl_error *err)
 {
     int preset = fl_text_find(given, fl_preset_names);
     if (preset < 0)
-        return parse_file(given, origin, arena, root, err);
+        return parse_file(given, contents, origin, arena, root, err);
     const char *text = fl_preset_texts[preset];
     return fl_node_parse((fl_bytes){(const uint8_t *)text, strlen(text)}, origin, arena, root, err);
 }
@@ -146,7 +148,7 @@ static fl_status load(const fl_recipe_spec *spec, fl_recipe *recipe, fl_error *e
         return fl_fail_memory(err);
     fl_origin origin = {.name = given, .has_lines = true};
     fl_node *root = NULL;
-    FL_TRY(parse(given, &origin, &recipe->arena, &root, err));
+    FL_TRY(parse(given, spec->text, &origin, &recipe->arena, &root, err));
     if (!root || root->kind != FL_NODE_MAP)
         return fl_fail(err, FL_ERR_VALUE,
                        "%s: a recipe is a YAML map with 'source' and 'stages'; `feedline presets "

@@ -5,7 +5,7 @@
 #include "pipeline/source/sampler.h"
 #include "stages/stage.h"
 
-enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64, FL_MAX_RECIPE_BYTES = 16 << 20 };
+enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
 
 typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 
@@ -45,6 +45,7 @@ typedef struct {
     const char *recipe;
     const char *data;   /* or NULL */
     fl_texts overrides; /* each KEY=VALUE */
+    fl_bytes text;      /* stands in for the contents of the file, unless it is empty */
 } fl_recipe_spec;
 
 /* A part of the recipe outside its stages. */

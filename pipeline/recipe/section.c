@@ -28,6 +28,8 @@ static fl_status check_keys(const fl_section *section, const fl_node *map, fl_er
             fl_fail_at(err, child->key_place, "%s has no key '%s'", section->name, child->key);
             if (strchr(child->key, ':'))
                 return fl_error_append(err, "; put a space after the colon");
+            if (strchr(child->key, ')'))
+                return fl_error_append(err, "; a list is written in [ ]");
             return fl_text_suggest(err, child->key, names);
         }
         if (fl_node_find(map, child->key) != child)

@@ -84,6 +84,7 @@ fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error 
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
     session->request_count++;
     session->latest = get->slice;
+    session->last_asked = fl_now();
     fl_stream *stream = &session->stream;
     *stream = (fl_stream){stream->feed, get->slice.seed, get->rank, FL_MAX(get->world_size, 1),
                           FL_MAX(stream->batch_size, get->slice.count)};
@@ -107,6 +108,8 @@ static void deliver_finished(fl_scheduler *scheduler)
         fl_slots_end(&scheduler->slots, slot);
         for (fl_request *request = TAILQ_FIRST(&slot->waiters), *next; request; request = next) {
             next = TAILQ_NEXT(request, in_slot);
+            fl_session *session = request->session;
+            session->largest_batch = FL_MAX(session->largest_batch, job->manifest.bytes);
             fl_courier_deliver(&scheduler->courier, request, slot);
             end_request(request);
         }
@@ -123,7 +126,8 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     const fl_stream *stream = &request->session->stream;
     fl_job *job;
     FL_TRY(fl_job_new(stream->feed, request->slice, fl_slot_reserve, &job, err));
-    fl_status status = fl_slots_take(&scheduler->slots, job->manifest.bytes, slot, err);
+    size_t bytes = job->manifest.bytes ? job->manifest.bytes : request->session->largest_batch;
+    fl_status status = fl_slots_take(&scheduler->slots, bytes, slot, err);
     if (status != FL_OK || !*slot) {
         fl_job_destroy(&job);
         return status;
@@ -134,16 +138,51 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     return FL_OK;
 }
 
+/* Each recipe has its own place in the engine, and cancelled jobs take none, so that a read that
+ * hangs holds up nobody else. */
+static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
+{
+    const fl_slots *slots = &scheduler->slots;
+    if (session->unsent_bytes > 0 && slots->bytes > slots->budget)
+        return false;
+    int jobs = 0, rows = 0;
+    const fl_slot *slot;
+    TAILQ_FOREACH (slot, &slots->all, link) {
+        if (slot->running && !slot->job->failed && slot->job->feed == session->stream.feed) {
+            jobs++;
+            rows += (int)slot->job->slice.count;
+        }
+    }
+    return fl_engine_wants_more(scheduler->engine, jobs, rows);
+}
+
+/* Fairness is by rows, whatever the batch sizes. Time spent idle earns nothing. */
+static void charge(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
+{
+    scheduler->clock = FL_MAX(scheduler->clock, session->served);
+    session->served = scheduler->clock + rows;
+    TAILQ_REMOVE(&scheduler->sessions, session, link);
+    fl_session *later;
+    TAILQ_FOREACH (later, &scheduler->sessions, link)
+        if (later->served > session->served)
+            break;
+    if (later)
+        TAILQ_INSERT_BEFORE(later, session, link);
+    else
+        TAILQ_INSERT_TAIL(&scheduler->sessions, session, link);
+}
+
 typedef enum { NOT_YET, SETTLED, STARTED } progress;
 
 /* Sharing a batch costs the engine nothing, so it needs no turn. */
-static progress serve(fl_scheduler *scheduler, fl_request *request, bool may_start)
+static progress serve(fl_scheduler *scheduler, fl_request *request)
 {
     fl_session *session = request->session;
     fl_slot *slot = fl_slots_find(&scheduler->slots, session->stream.feed, request->slice);
     progress made = slot ? SETTLED : STARTED;
     fl_error err;
-    if (!slot && may_start && start_job(scheduler, request, &slot, &err) != FL_OK) {
+    if (!slot && may_start(scheduler, session) &&
+        start_job(scheduler, request, &slot, &err) != FL_OK) {
         fl_courier_refuse(&scheduler->courier, session, request->id, &err);
         end_request(request);
         return SETTLED;
@@ -167,9 +206,9 @@ static bool take_turn(fl_scheduler *scheduler, fl_session *session)
         next = TAILQ_NEXT(request, in_session);
         if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)
             break;
-        progress made = request->slot
-                            ? SETTLED
-                            : serve(scheduler, request, fl_engine_wants_more(scheduler->engine));
+        progress made = request->slot ? SETTLED : serve(scheduler, request);
+        if (made == STARTED)
+            charge(scheduler, session, request->slice.count);
         if (made != SETTLED)
             return made == STARTED;
     }
@@ -183,12 +222,9 @@ void fl_scheduler_advance(fl_scheduler *scheduler)
     fl_session_list *sessions = &scheduler->sessions;
     for (fl_session *session = TAILQ_FIRST(sessions), *next; session; session = next) {
         next = TAILQ_NEXT(session, link);
-        if (take_turn(scheduler, session)) {
-            TAILQ_REMOVE(sessions, session, link);
-            TAILQ_INSERT_TAIL(sessions, session, link);
-            next = next ? next : session;
-        } else if (session->gone) {
+        if (take_turn(scheduler, session))
+            next = TAILQ_FIRST(sessions);
+        else if (session->gone)
             fl_scheduler_leave(scheduler, session);
-        }
     }
 }

@@ -6,7 +6,8 @@
 
 typedef struct {
     fl_engine *engine;
-    fl_session_list sessions; /* the one whose turn is next comes first */
+    fl_session_list sessions; /* the least served first */
+    uint64_t clock;           /* what the last session to start a job had been served before */
     int session_count;
     fl_slots slots;
     fl_courier courier;

@@ -36,6 +36,9 @@ struct fl_session {
     size_t peer_size;
     fl_stream stream;
     fl_slice latest; /* that it asked for */
+    int64_t last_asked;
+    uint64_t served;      /* rows started for it, on the scheduler's clock */
+    size_t largest_batch; /* in bytes, of those made for it */
     fl_lease_channel leases;
     fl_request_list requests;
     int request_count;

@@ -84,9 +84,10 @@ static bool is_awaited(const fl_slots *slots, const fl_slot *slot)
     if (!slot->job)
         return false;
     double reach = FL_MIN((double)slots->budget / (double)slot->bytes, MAX_LAG_BATCHES);
+    int64_t active_since = fl_now() - KEPT_UNUSED;
     const fl_session *session;
     TAILQ_FOREACH (session, slots->sessions, link) {
-        if (!same_stream(&session->stream, &slot->stream))
+        if (!same_stream(&session->stream, &slot->stream) || session->last_asked < active_since)
             continue;
         double steps = steps_until(session, slot->job->slice);
         if ((steps > 0 && steps <= reach) || has_asked(session, slot->job->slice))
@@ -149,6 +150,9 @@ static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
 
 fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error *err)
 {
+    *slot = NULL;
+    if (bytes == 0 && count_returning(slots) >= MIN_RUNNING)
+        return FL_OK;
     *slot = find_spare(slots, bytes);
     if (!*slot || (*slot)->bytes < bytes) {
         if (*slot)

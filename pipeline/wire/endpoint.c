@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,13 +34,8 @@ static fl_status from_path(const char *path, fl_endpoint *endpoint, fl_error *er
     return FL_OK;
 }
 
-/* Not XDG_RUNTIME_DIR, which vanishes at logout and is often wrong inside a scheduler's job. */
-static fl_status in_runtime_folder(const char *name, fl_endpoint *endpoint, fl_error *err)
+static fl_status make_private_folder(const char *folder, fl_error *err)
 {
-    char usual[64], path[PATH_MAX];
-    snprintf(usual, sizeof usual, "/tmp/feedline-%u", (unsigned)geteuid());
-    const char *chosen = getenv("FEEDLINE_RUNTIME_DIR");
-    const char *folder = chosen && *chosen ? chosen : usual;
     struct stat info;
     if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || lstat(folder, &info) != 0)
         return fl_fail(err, FL_ERR_IO, "cannot make %s: %m; set FEEDLINE_RUNTIME_DIR", folder);
@@ -48,6 +44,23 @@ static fl_status in_runtime_folder(const char *name, fl_endpoint *endpoint, fl_e
                        "%s must be a folder of yours with mode 700; fix it, or set "
                        "FEEDLINE_RUNTIME_DIR",
                        folder);
+    return FL_OK;
+}
+
+fl_status fl_endpoint_make_folder(const fl_endpoint *endpoint, fl_error *err)
+{
+    fl_endpoint copy = *endpoint;
+    return make_private_folder(dirname(copy.url + SCHEME_LENGTH), err);
+}
+
+/* Not XDG_RUNTIME_DIR, which vanishes at logout and is often wrong inside a scheduler's job. */
+static fl_status in_runtime_folder(const char *name, fl_endpoint *endpoint, fl_error *err)
+{
+    char usual[64], path[PATH_MAX];
+    snprintf(usual, sizeof usual, "/tmp/feedline-%u", (unsigned)geteuid());
+    const char *chosen = getenv("FEEDLINE_RUNTIME_DIR");
+    const char *folder = chosen && *chosen ? chosen : usual;
+    FL_TRY(make_private_folder(folder, err));
     snprintf(path, sizeof path, "%s/%s", folder, name);
     return from_path(path, endpoint, err);
 }

@@ -18,6 +18,9 @@ fl_status fl_endpoint_parse(const char *text, fl_endpoint *endpoint, fl_error *e
 /* A new endpoint, beside `local`, for a trainer's own daemon. */
 fl_status fl_endpoint_private(fl_endpoint *endpoint, fl_error *err);
 
+/* Makes a private endpoint's folder again, if it has gone. */
+fl_status fl_endpoint_make_folder(const fl_endpoint *endpoint, fl_error *err);
+
 /* The socket's file, or NULL for TCP. */
 const char *fl_endpoint_path(const fl_endpoint *endpoint);
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import signal
@@ -5,7 +6,8 @@ import tempfile
 
 import pytest
 
-from support import SHARED, Daemon, write_tree
+import feedline
+from support import BUILD, SHARED, Daemon, stream, write_tree
 
 LAUNCHER_VARIABLES = ("RANK", "WORLD_SIZE", "PADDLE_TRAINER", "SLURM_", "FEEDLINE_")
 
@@ -53,3 +55,34 @@ def serve(tmp_path):
     yield start
     for daemon in daemons:
         daemon.stop(signal.SIGKILL)
+
+
+@pytest.fixture
+def start(serve, tree):
+    """Starts a daemon that serves imagenet-train on the tree as "r", in batches of 8."""
+    usual = ("r=imagenet-train", "--data", tree, "--set", "batch.size=8")
+    return lambda *more, **options: serve(*usual, *more, **options)
+
+
+@pytest.fixture(scope="session")
+def quiet(tree):
+    """The digests of that recipe's first 100 batches, when nothing goes wrong."""
+    with feedline.Loader("imagenet-train", data=tree, batch_size=8, rank=0, world_size=1) as loader:
+        return stream(loader, 100)
+
+
+@pytest.fixture
+def hang(tmp_path):
+    """For the daemons started within it, reads under a folder hang once it is left."""
+
+    @contextlib.contextmanager
+    def context(folder):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("LD_PRELOAD", str(BUILD / "tests/libslow_storage.so"))
+            patch.setenv("SLOW_STORAGE_MS", "600000")
+            patch.setenv("SLOW_STORAGE_UNDER", str(folder))
+            patch.setenv("SLOW_STORAGE_AFTER", str(tmp_path / "hanging"))
+            yield
+        (tmp_path / "hanging").touch()
+
+    return context

@@ -96,6 +96,10 @@ def stream(loader, count):
     return [digest(batch) for batch in itertools.islice(batches, count)]
 
 
+def computed(loader):
+    return loader.stats()["recipes"][0]["images_computed"]
+
+
 def wait_until(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

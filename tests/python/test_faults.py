@@ -6,8 +6,10 @@ import gc
 import itertools
 import os
 import random
+import shutil
 import signal
 import socket
+import socketserver
 import subprocess
 import threading
 import time
@@ -16,7 +18,7 @@ import psutil
 import pytest
 
 import feedline
-from support import digest, small_recipe, start_python, stream, wait_until
+from support import digest, save_recipe, small_recipe, start_python, stream, wait_until
 
 TRAINER = """
 import sys, feedline
@@ -53,12 +55,6 @@ def python(code, *arguments, **options):
             yield process
         finally:
             process.kill()
-
-
-@pytest.fixture(scope="module")
-def quiet(tree):
-    with feedline.Loader("imagenet-train", data=tree, batch_size=8, rank=0, world_size=1) as loader:
-        return stream(loader, 100)
 
 
 def endless(loader):
@@ -133,7 +129,7 @@ def test_the_loader_restarts_its_own_daemon(tree, quiet, runtime_dir, tmp_path, 
 
 @pytest.mark.parametrize(
     ("script", "words"),
-    [("exit 3", "exited with status 3"), ("kill -KILL $$", "keeps dying, of signal 9")],
+    [("exit 3", "exited with status 3"), ("kill -KILL $$", "keeps dying: it died of signal 9")],
 )
 def test_a_daemon_that_cannot_run_is_reported(tree, tmp_path, monkeypatch, script, words):
     program = tmp_path / "feedline"
@@ -142,6 +138,44 @@ def test_a_daemon_that_cannot_run_is_reported(tree, tmp_path, monkeypatch, scrip
     monkeypatch.setattr(feedline._library, "PROGRAM", program)
     with pytest.raises(feedline.Error, match=words):
         feedline.Loader("imagenet-eval", data=tree)
+
+
+def test_a_restart_survives_an_edited_recipe_a_cleaned_folder_and_an_outage(
+    tree, tmp_path, runtime_dir
+):
+    (tmp_path / "data").symlink_to(tree)
+    path = save_recipe(tmp_path / "r.yaml", small_recipe(source={"path": "data"}))
+    with feedline.Loader(path, timeout=3, prefetch=1) as loader:
+        expected = stream(loader, 5)
+        path.write_text("stages: [")
+        shutil.rmtree(runtime_dir)
+        (tmp_path / "data").unlink()
+        own_daemon().kill()
+        loader.set_epoch(0)
+        batches = iter(loader)
+        with pytest.raises(feedline.Error, match=r"being restarted: .*data: No such file"):
+            next(batches)
+        (tmp_path / "data").symlink_to(tree)
+        assert [digest(batch) for batch in batches] == expected
+
+
+def test_a_forwarder_with_nothing_behind_it_is_waited_out(start, quiet):
+    port = fixed_port()
+    daemon = start(bind=f"tcp://127.0.0.1:{port}")
+    with feedline.Loader("r", endpoint=daemon.endpoint, timeout=3) as loader:
+        daemon.stop()
+        batches = iter(loader)
+        with socketserver.TCPServer(("127.0.0.1", port), lambda *_: None, False) as closer:
+            closer.allow_reuse_address = True
+            closer.server_bind()
+            closer.server_activate()
+            threading.Thread(target=closer.serve_forever).start()
+            with pytest.raises(feedline.Error) as failure:
+                next(batches)
+            closer.shutdown()
+        assert failure.value.status == "timeout"
+        daemon.start()
+        assert digest(next(batches)) == quiet[0]
 
 
 def test_a_private_daemon_dies_with_a_killed_trainer_whose_child_lives(tree, runtime_dir):

@@ -61,6 +61,8 @@ def test_overrides_take_python_values(tree):
         ({"rank": 2, "world_size": 2}, "rank is 2"),
         ({"last_batch": "padd"}, "did you mean 'pad'"),
         ({"framework": "pytorch"}, "framework must be"),
+        ({"fields": ["label"]}, "no field 'label'; the choices are images, labels"),
+        ({"overrides": {"source.path": "x"}}, "names the dataset too"),
         ({"memory": "lots"}, "such as 512M"),
         ({"keys": "keys"}, "keys need an endpoint"),
         ({"overrides": {"batch.sise": 3}}, "did you mean 'size'"),
@@ -78,11 +80,6 @@ def test_a_bad_argument_is_named_at_once(tree, runtime_dir, capfd, options, word
         feedline.Loader("imagenet-eval", **{"data": tree, **options})
     assert os.listdir(runtime_dir) == []
     assert capfd.readouterr().err == ""
-
-
-def test_an_unknown_field_is_named(tree):
-    with pytest.raises(feedline.Error, match="no field 'label'; did you mean 'labels'"):
-        epoch(small_recipe(), tree, ["label"])
 
 
 def test_bfloat16_in_numpy_needs_ml_dtypes(tree):

@@ -57,6 +57,14 @@ def test_a_state_from_after_the_loop_resumes_with_the_next_epoch(tree, three_epo
         assert one_pass(loader) == three_epochs[1]
 
 
+def test_a_look_at_one_batch_does_not_lose_the_restored_position(tree, three_epochs):
+    with open_loader(tree) as loader:
+        loader.load_state_dict(state_after(tree, 2, seed=3))
+        next(iter(loader))
+        loader.set_epoch(0)
+        assert one_pass(loader) == three_epochs[0][2:]
+
+
 def test_another_epoch_than_the_restored_one_starts_at_its_beginning(tree, three_epochs):
     with open_loader(tree) as loader:
         loader.load_state_dict(state_after(tree, 2, seed=3))

@@ -13,6 +13,8 @@ from feedline import _library as c
 # Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
 Converter = Callable[[NDArray[Any], str], Any]
 
+FIELDS = ("images", "labels", "indices", "valid")
+
 # Copied, so that a trainer which collects them over an epoch does not keep every picture alive.
 _SMALL_FIELDS = ("labels", "indices", "valid")
 

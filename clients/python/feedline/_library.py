@@ -15,7 +15,14 @@ AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
 
 
 class Error(Exception):
-    """A recipe, a dataset, a daemon or a checkpoint is not as it should be."""
+    """A recipe, a dataset, a daemon or a checkpoint is not as it should be.
+
+    `status` names the kind, as docs/protocol.md lists them: "timeout", "mismatch" and so on.
+    """
+
+    def __init__(self, message: str, status: str = "invalid_value") -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class ErrorText(ctypes.Structure):
@@ -75,10 +82,11 @@ def call(function: Any, *arguments: Any) -> int:
     error = ErrorText()
     status: int = function(*arguments, byref(error))
     if status > OK:
-        raise Error(error.message.decode())
+        raise Error(error.message.decode(), _status_name(status).decode())
     return status
 
 
+_status_name = declare("status_name", c_char_p, c_int)
 Handle = POINTER(c_void_p)
 batch_tensor = declare_fallible("batch_tensor", c_void_p, c_char_p, POINTER(Tensor))
 batch_release = declare("batch_release", None, Handle)

@@ -12,7 +12,7 @@ from typing import Any
 
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
-from feedline._batch import Batch, converter
+from feedline._batch import FIELDS, Batch, converter
 from feedline._connection import Connection
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
@@ -49,6 +49,9 @@ class Loader:
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields)
+        for name in self._fields:
+            if name not in FIELDS:
+                raise c.Error(f"there is no field {name!r}; the choices are {', '.join(FIELDS)}")
         self._convert = converter(framework)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),

@@ -107,9 +107,7 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
         if (i % 3 == CANCELLED)
             fl_engine_cancel(jobs[i]);
     }
-    assert_false(fl_engine_wants_more(engine));
     run_to_the_end(engine, event, JOBS);
-    assert_true(fl_engine_wants_more(engine));
 
     for (int i = 0; i < JOBS; i++) {
         static const fl_status outcomes[] = {FL_OK, FL_ERR_REFUSED, FL_ERR_MEMORY};

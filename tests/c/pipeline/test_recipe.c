@@ -46,7 +46,10 @@ static const struct {
     {AROUND("random_resize"), NULL, "either range"},
     {AROUND("random_resized_crop: {size: 8, scale: [1, 0.5]}"), NULL, "smaller first"},
     {AROUND("normalize: {mean: [0.1, 0.2]}"), NULL, "mean has 2 values, but pictures have 3"},
-    {AROUND("normalize: {mean: 123.7}"), NULL, "from -1 to 1"},
+    {AROUND("normalize: {mean: 123.7}"), NULL, "divide mean and std by 255"},
+    {AROUND("random_resized_crop: {size: 8, scale: [8, 100]}"), NULL, "cannot start at 8"},
+    {AROUND("random_resized_crop: {size: 8, scale: (0.1, 1)}"), NULL, "a list is written in [ ]"},
+    {"source: /data\n" AROUND("flip"), "source.path=x", "r.yaml:1:9: source must be a map"},
     {AROUND("normalize\n- flip"), NULL, "r.yaml:4:3: 'flip' cannot follow 'normalize'"},
     {AROUND("batch"), NULL, "only one 'batch'"},
     {AROUND("flatten"), NULL, "needs 'batch' before it"},
@@ -61,7 +64,7 @@ static const struct {
     {TWO_FLIPS, "batch.size=x", "--set batch.size=x: size must be a whole number"},
     {TWO_FLIPS, "batch.size", "KEY=VALUE"},
     {TWO_FLIPS, "batch=3", "as in batch.size"},
-    {TWO_FLIPS, "stages.0.size=3", "no keys of its own"},
+    {TWO_FLIPS, "stages.0.size=3", "stages must be a map"},
     {TWO_FLIPS, "stages=[flop]", "no stage 'flop'"},
 };
 
