@@ -13,6 +13,7 @@ import urllib.parse
 
 import pytest
 
+import conftest
 import feedline
 from support import PROGRAM, save_recipe, small_recipe, wait_until
 from watching import (
@@ -25,7 +26,8 @@ from watching import (
     url_of,
 )
 
-pytest_plugins = ["conftest"]  # that of tests/python
+# The fixtures of tests/python.
+runtime_dir, serve, tree = conftest.runtime_dir, conftest.serve, conftest.tree
 
 
 @pytest.fixture
