@@ -47,7 +47,8 @@ static fl_status read_pixels(const fl_feed *feed, fl_sample *sample, fl_rect rec
 {
     if (!feed->indexes)
         return fl_decoder_read(bench->decoder, rect, &bench->pixels, &sample->error);
-    fl_seek seek = {fl_shelf_get(feed->indexes, sample->index), fl_shelf_room(feed->indexes)};
+    fl_seek seek = {fl_shelf_get(feed->indexes, sample->index), fl_shelf_room(feed->indexes),
+                    .plain_c = feed->tuning.kernels == fl_kernels_for(0)};
     FL_TRY(fl_decoder_read_indexed(bench->decoder, rect, &seek, &bench->pixels, &sample->error));
     if (seek.made)
         fl_shelf_put(feed->indexes, sample->index, seek.index);

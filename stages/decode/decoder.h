@@ -42,6 +42,7 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 typedef struct {
     fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
     size_t room;    /* without an index, a read makes one if it takes no more bytes than this */
+    bool plain_c;   /* use no vector code of ours; it changes no pixel */
     bool made;      /* `index` is new, and lasts as long as the pixels */
     bool used;      /* the pixels came by way of `index` */
 } fl_seek;

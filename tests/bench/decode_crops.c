@@ -1,5 +1,5 @@
 /* Prints what decoding random resized crops costs without a seek index, while making one, and with
- * one, as multiples of a whole decode. The four take turns on each file, so a busy machine slows
+ * one, as multiples of a whole decode. The ways take turns on each file, so a busy machine slows
  * them alike. Paths come on standard input. */
 #include <limits.h>
 #include <math.h>
@@ -11,7 +11,7 @@
 #include "pipeline/support/file.h"
 #include "stages/decode/decoder.h"
 
-enum { WHOLE, NARROWED, INDEXING, INDEXED, WAYS, CROPS_PER_FILE = 5 };
+enum { WHOLE, NARROWED, INDEXING, INDEXED, PLAIN_C, WAYS, CROPS_PER_FILE = 5 };
 
 typedef struct {
     fl_decoder *decoder;
@@ -57,6 +57,8 @@ static fl_status time_file(trial *t, fl_error *err)
         FL_TRY(time_read(t, NARROWED, crop, &(fl_seek){0}, err));
         FL_TRY(time_read(t, WHOLE, fl_rect_whole(size), &(fl_seek){0}, err));
         FL_TRY(time_read(t, INDEXED, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
+        fl_seek plain = {fl_buffer_bytes(&t->index), .plain_c = true};
+        FL_TRY(time_read(t, PLAIN_C, crop, &plain, err));
     }
     t->files++;
     t->indexed_files += t->index.size > 0;
@@ -67,10 +69,10 @@ static fl_status time_file(trial *t, fl_error *err)
 static void print_costs(const trial *t)
 {
     double whole = (double)t->spent[WHOLE];
-    printf("whole %.3f ms; narrowed %.3f, indexing %.3f, indexed %.3f of that\n",
+    printf("whole %.3f ms; narrowed %.3f, indexing %.3f, indexed %.3f, or %.3f in plain C\n",
            1000 * fl_seconds(t->spent[WHOLE]) / (double)(t->files * CROPS_PER_FILE),
            (double)t->spent[NARROWED] / whole, (double)t->spent[INDEXING] / whole,
-           (double)t->spent[INDEXED] / whole);
+           (double)t->spent[INDEXED] / whole, (double)t->spent[PLAIN_C] / whole);
     printf("%lld of %lld files have an index, of %lld bytes on average\n",
            (long long)t->indexed_files, (long long)t->files,
            (long long)(t->index_bytes / FL_MAX(t->indexed_files, 1)));

@@ -44,8 +44,12 @@ static void try_index(fl_decoder *plain, fl_decoder *seeking, fl_size size, fl_b
 {
     uint8_t *index = memcpy(malloc(made.size), made.data, made.size);
     fl_seek seek = {{index, made.size}};
-    compare(plain, seeking, fl_rect_whole(size), &seek);
-    require(seek.used);
+    for (int plain_c = 0; plain_c < 2; plain_c++) {
+        seek.plain_c = plain_c;
+        compare(plain, seeking, fl_rect_whole(size), &seek);
+        require(seek.used);
+    }
+    seek.plain_c = lrand48() % 2;
     for (size_t i = FILE_HASH_BYTES; i < made.size; i++)
         if (lrand48() % 8 == 0)
             index[i] = (uint8_t)lrand48();

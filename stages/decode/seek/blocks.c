@@ -1,211 +1,151 @@
-/* Each symbol's place depends on the one before, so one decoder mostly waits for its look-ups.
- * Here several lanes take turns, each on a run of MCUs from another point, and the processor
- * overlaps their waiting. */
 #include "stages/decode/seek/blocks.h"
 
-enum { LANES = 4, STRIP_BYTES = 256 << 10 };
+#include <assert.h>
 
-/* Where the kth coefficient of the stream stands in a block. */
-static const uint8_t zigzag[DCTSIZE2] = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+/* A larger strip has more runs to keep the lanes busy, but leaves the cache. */
+enum { STRIP_BYTES = 512 << 10, RUN_ARRAYS = 3 };
 
+/* MCUs of one row, from a point or a restart marker up to the next, or to the rectangle's side. */
 typedef struct {
-    int place; /* among the blocks of one row of MCUs */
-    int component;
-    const fl_huffman *dc, *ac;
-} stop;
+    fl_seek_point start;
+    int mcus;
+} run;
 
-typedef struct {
-    size_t bit, k; /* k is the last coefficient read */
-    const fl_huffman *ac;
-    JCOEF *block;
-    const stop *next, *pause; /* a pause is a restart or the end of the run */
-    JBLOCKROW row;
-    int pause_mcu, end_mcu; /* counted through the whole scan */
-    int16_t dc[FL_MAX_COMPONENTS];
-} lane;
-
-/* The runs of a strip that no lane has taken yet. */
-typedef struct {
-    const fl_blocks *blocks;
-    int row, column;
-} run_queue;
-
-static int row_length(const fl_blocks *blocks)
+static run run_at(const fl_blocks *blocks, int row, int column)
 {
-    return blocks->mcus.width * blocks->scan->mcu_blocks;
+    const fl_scan *scan = blocks->scan;
+    int y = blocks->mcus.top + row, x = blocks->mcus.left + column;
+    int number = y * scan->mcus.width + x, interval = scan->restart_interval;
+    int spacing = fl_point_spacing(scan), past_point = x % spacing;
+    int mcus = FL_MIN(spacing - past_point, interval - number % interval);
+    fl_seek_point start = past_point == 0
+                              ? blocks->points[y * fl_points_per_row(scan) + x / spacing]
+                              : (fl_seek_point){fl_scan_restart(scan, number / interval)};
+    return (run){start, FL_MIN(mcus, blocks->mcus.width - column)};
 }
 
-/* A row of MCUs is stored component by component, each as whole rows of blocks. */
+static void decode_strip(fl_blocks *blocks)
+{
+    fl_runs *runs = &blocks->runs;
+    blocks->strip_end = FL_MIN(blocks->rows_done + blocks->strip_rows, blocks->mcus.height);
+    blocks->runs_done = runs->count = 0;
+    uint32_t used = 0;
+    for (int row = blocks->rows_done; row < blocks->strip_end; row++) {
+        for (int column = 0; column < blocks->mcus.width; runs->count++) {
+            run next = run_at(blocks, row, column);
+            runs->bits[runs->count] = next.start.bit;
+            runs->starts[runs->count] = used;
+            runs->ends[runs->count] = used + next.mcus * blocks->scan->mcu_blocks * DCTSIZE2;
+            used = runs->ends[runs->count] + DCTSIZE2;
+            column += next.mcus;
+        }
+    }
+    for (int i = runs->count; i < runs->count + FL_MAX_LANES; i++)
+        runs->bits[i] = runs->starts[i] = runs->ends[i] = 0;
+    memset(runs->coefficients, 0, used * sizeof(JCOEF));
+    blocks->decoder->decode(blocks->scan, runs);
+}
+
+/* Moves the strip's next row to its places, and adds up its DC differences. */
+static void arrange_row(fl_blocks *blocks)
+{
+    const fl_scan *scan = blocks->scan;
+    const int *place = (const int *)blocks->places.data;
+    JBLOCKROW row = fl_blocks_scratch(blocks);
+    for (int column = 0; column < blocks->mcus.width;) {
+        run next = run_at(blocks, blocks->rows_done, column);
+        const JCOEF *from = blocks->runs.coefficients + blocks->runs.starts[blocks->runs_done++];
+        for (int end = column + next.mcus; column < end; column++) {
+            for (int i = 0; i < scan->mcu_blocks; i++, from += DCTSIZE2) {
+                JCOEF *to = row[*place++], *dc = &next.start.dc[scan->mcu[i].component];
+                blocks->decoder->take_block(to, from);
+                to[0] = *dc = (JCOEF)(*dc + from[0]);
+            }
+        }
+    }
+    blocks->rows_done++;
+}
+
+/* A row of MCUs is arranged component by component, each as whole rows of blocks. */
 static int place_of(const fl_blocks *blocks, int component, int y, int x)
 {
-    const fl_component *components = blocks->scan->components;
-    int before = y * components[component].blocks.width;
+    const fl_size *sampling = blocks->scan->sampling;
+    int before = y * sampling[component].width;
     for (int c = 0; c < component; c++)
-        before += components[c].blocks.height * components[c].blocks.width;
+        before += sampling[c].height * sampling[c].width;
     return before * blocks->mcus.width + x;
 }
 
-static void plan_route(const fl_blocks *blocks, stop *route)
+static void find_places(const fl_blocks *blocks, int *places)
 {
     for (int column = 0; column < blocks->mcus.width; column++) {
         for (int c = 0; c < blocks->scan->component_count; c++) {
-            const fl_component *component = &blocks->scan->components[c];
-            int width = component->blocks.width;
-            for (int y = 0; y < component->blocks.height; y++)
-                for (int x = column * width; x < (column + 1) * width; x++)
-                    *route++ = (stop){place_of(blocks, c, y, x), c, component->dc, component->ac};
+            fl_size sampling = blocks->scan->sampling[c];
+            for (int y = 0; y < sampling.height; y++)
+                for (int x = 0; x < sampling.width; x++)
+                    *places++ = place_of(blocks, c, y, column * sampling.width + x);
         }
     }
 }
 
-static void aim_at_next_pause(lane *l, const fl_scan *scan)
+/* Allows for the most runs that there can be: one for each MCU. */
+static fl_status allocate(fl_blocks *blocks, fl_error *err)
 {
-    int until_restart = scan->restart_interval - l->pause_mcu % scan->restart_interval;
-    int count = FL_MIN(l->end_mcu - l->pause_mcu, until_restart);
-    l->pause = l->next + count * scan->mcu_blocks;
-    l->pause_mcu += count;
-}
-
-static bool take_run(lane *l, run_queue *queue)
-{
-    const fl_blocks *blocks = queue->blocks;
-    const fl_scan *scan = blocks->scan;
-    if (queue->row == blocks->bottom)
-        return false;
-    int spacing = fl_point_spacing(scan);
-    int y = blocks->mcus.top + queue->row, x = blocks->mcus.left + queue->column;
-    const fl_seek_point *point = &blocks->points[y * fl_points_per_row(scan) + x / spacing];
-    l->bit = point->bit;
-    memcpy(l->dc, point->dc, sizeof l->dc);
-    l->next = (const stop *)blocks->route.data + queue->column * scan->mcu_blocks;
-    l->row = (JBLOCKROW)blocks->strip.data + (queue->row - blocks->top) * row_length(blocks);
-    l->pause_mcu = y * scan->mcus.width + x;
-    l->end_mcu = l->pause_mcu + FL_MIN(spacing, blocks->mcus.width - queue->column);
-    if ((queue->column += spacing) >= blocks->mcus.width)
-        *queue = (run_queue){blocks, queue->row + 1, 0};
-    return true;
-}
-
-/* False if no work is left for the lane. */
-static bool resume(lane *l, run_queue *queue)
-{
-    if (l->pause_mcu < l->end_mcu) {
-        l->bit = (l->bit + 7) & ~(size_t)7;
-        memset(l->dc, 0, sizeof l->dc);
-    } else if (!take_run(l, queue)) {
-        return false;
-    }
-    aim_at_next_pause(l, queue->blocks->scan);
-    return true;
-}
-
-static inline bool start_block(lane *l, run_queue *queue, const uint8_t *stream, size_t bits)
-{
-    if (l->next == l->pause && !resume(l, queue))
-        return false;
-    const stop *at = l->next++;
-    size_t bit = FL_MIN(l->bit, bits);
-    uint64_t window = fl_window_at(stream, bit);
-    fl_symbol symbol = fl_huffman_read(at->dc, window);
-    l->bit = bit + symbol.length;
-    l->k = 0;
-    l->ac = at->ac;
-    l->block = l->row[at->place];
-    l->dc[at->component] = (int16_t)(l->dc[at->component] + fl_symbol_value(symbol, window));
-    l->block[0] = l->dc[at->component];
-    return true;
-}
-
-/* For a symbol that is not quick, or leads to the last coefficient or past it. */
-static inline bool take_rare_symbol(lane *l, const uint8_t *stream, fl_symbol symbol,
-                                    uint64_t window)
-{
-    if (symbol.advance == FL_NOT_QUICK) {
-        window = fl_window_at(stream, l->bit);
-        symbol = fl_huffman_search(l->ac, window);
-        l->k += symbol.advance - FL_NOT_QUICK;
-        l->bit += symbol.length;
-    }
-    if (l->k <= FL_LAST_COEFFICIENT)
-        l->block[zigzag[l->k]] = fl_symbol_value(symbol, window);
-    return l->k < FL_LAST_COEFFICIENT;
-}
-
-/* Reads a window's worth of coefficients. False at the end of the block. */
-static inline bool take_turn(lane *l, const uint8_t *stream)
-{
-    uint64_t window = fl_window_at(stream, l->bit);
-#pragma GCC unroll 4
-    for (int i = 0; i < FL_QUICK_PER_WINDOW; i++) {
-        fl_symbol symbol = *fl_huffman_peek(l->ac, window);
-        l->k += symbol.advance;
-        l->bit += symbol.length;
-        if (l->k >= FL_LAST_COEFFICIENT)
-            return take_rare_symbol(l, stream, symbol, window);
-        l->block[zigzag[l->k]] = fl_symbol_value(symbol, window);
-        window <<= symbol.length;
-    }
-    return true;
-}
-
-static void decode_strip(const fl_blocks *blocks)
-{
-    const uint8_t *stream = blocks->scan->stream.data;
-    size_t bits = blocks->scan->bits;
-    run_queue queue = {blocks, blocks->top, 0};
-    lane lanes[LANES] = {0}, *end = lanes;
-    memset(blocks->strip.data, 0,
-           (blocks->bottom - blocks->top) * row_length(blocks) * sizeof(JBLOCK));
-    while (end < lanes + LANES && start_block(end, &queue, stream, bits))
-        end++;
-    while (end > lanes)
-        for (lane *l = lanes; l < end; l++)
-            if (!take_turn(l, stream) && !start_block(l, &queue, stream, bits))
-                *l = *--end;
+    size_t row_blocks = (size_t)blocks->mcus.width * blocks->scan->mcu_blocks;
+    int strips = 1 + (int)(blocks->mcus.height * row_blocks * sizeof(JBLOCK) / STRIP_BYTES);
+    blocks->strip_rows = (blocks->mcus.height + strips - 1) / strips;
+    size_t max_runs = (size_t)blocks->strip_rows * blocks->mcus.width;
+    size_t strip_blocks = blocks->strip_rows * row_blocks + max_runs;
+    size_t length = max_runs + FL_MAX_LANES;
+    FL_TRY(fl_buffer_resize(&blocks->places, row_blocks * sizeof(int), err));
+    FL_TRY(fl_buffer_resize(&blocks->row, row_blocks * sizeof(JBLOCK), err));
+    FL_TRY(fl_buffer_resize(&blocks->strip, strip_blocks * sizeof(JBLOCK), err));
+    FL_TRY(fl_buffer_resize(&blocks->run_arrays, RUN_ARRAYS * length * sizeof(uint32_t), err));
+    uint32_t *arrays = (uint32_t *)blocks->run_arrays.data;
+    blocks->runs =
+        (fl_runs){0, arrays, arrays + length, arrays + 2 * length, (JCOEF *)blocks->strip.data};
+    return FL_OK;
 }
 
 bool fl_blocks_start(fl_blocks *blocks, const fl_scan *scan, const fl_seek_point *points,
-                     fl_rect mcus)
+                     const fl_run_decoder *decoder, fl_rect mcus)
 {
     blocks->scan = scan;
     blocks->points = points;
+    blocks->decoder = decoder;
     blocks->unwanted = mcus.left % fl_point_spacing(scan);
     blocks->mcus = (fl_rect){mcus.top, mcus.left - blocks->unwanted, mcus.height,
                              mcus.width + blocks->unwanted};
-    size_t length = row_length(blocks), row_bytes = length * sizeof(JBLOCK);
-    blocks->strip_rows = FL_MAX((int)(STRIP_BYTES / row_bytes), 1);
-    blocks->top = blocks->bottom = 0;
-    fl_error ignored;
-    if (fl_buffer_resize(&blocks->route, length * sizeof(stop), &ignored) != FL_OK ||
-        fl_buffer_resize(&blocks->strip, blocks->strip_rows * row_bytes, &ignored) != FL_OK)
+    blocks->rows_done = blocks->strip_end = 0;
+    if (allocate(blocks, &(fl_error){0}) != FL_OK)
         return false;
-    plan_route(blocks, (stop *)blocks->route.data);
+    find_places(blocks, (int *)blocks->places.data);
     return true;
 }
 
 JBLOCKROW fl_blocks_row(fl_blocks *blocks, int component, int row)
 {
-    fl_size per_mcu = blocks->scan->components[component].blocks;
-    int mcu_row = row / per_mcu.height;
-    if (mcu_row < blocks->top || mcu_row >= blocks->bottom) {
-        blocks->top = mcu_row;
-        blocks->bottom = FL_MIN(mcu_row + blocks->strip_rows, blocks->mcus.height);
-        decode_strip(blocks);
+    fl_size sampling = blocks->scan->sampling[component];
+    int mcu_row = row / sampling.height;
+    assert(mcu_row >= blocks->rows_done - 1 && mcu_row < blocks->mcus.height);
+    while (blocks->rows_done <= mcu_row) {
+        if (blocks->rows_done == blocks->strip_end)
+            decode_strip(blocks);
+        arrange_row(blocks);
     }
-    return fl_blocks_scratch(blocks) + (mcu_row - blocks->top) * row_length(blocks) +
-           place_of(blocks, component, row % per_mcu.height, blocks->unwanted * per_mcu.width);
+    return fl_blocks_scratch(blocks) +
+           place_of(blocks, component, row % sampling.height, blocks->unwanted * sampling.width);
 }
 
 JBLOCKROW fl_blocks_scratch(const fl_blocks *blocks)
 {
-    return (JBLOCKROW)blocks->strip.data;
+    return (JBLOCKROW)blocks->row.data;
 }
 
 void fl_blocks_free(fl_blocks *blocks)
 {
-    fl_buffer_free(&blocks->route);
+    fl_buffer_free(&blocks->run_arrays);
     fl_buffer_free(&blocks->strip);
+    fl_buffer_free(&blocks->row);
+    fl_buffer_free(&blocks->places);
 }

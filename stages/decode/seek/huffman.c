@@ -1,5 +1,10 @@
 #include "stages/decode/seek/huffman.h"
 
+enum {
+    ALL = 1 << FL_FINE_BITS,
+    FINE_FROM = ALL - FL_FINE_SYMBOLS,
+    COARSE_STEP = ALL >> FL_COARSE_BITS
+};
 enum { MAX_DC_BITS = 11, MAX_AC_BITS = 10, SIXTEEN_ZEROS = 0xf0 };
 
 static const fl_symbol no_symbol = {.advance = FL_NO_SYMBOL};
@@ -20,58 +25,35 @@ static fl_symbol make_symbol(bool is_dc, uint32_t code, int code_bits, int meani
                        .bias = -(code << bits) - shortfall};
 }
 
-static fl_symbol *fill(fl_symbol *at, size_t count, fl_symbol symbol)
+static size_t index_of(size_t prefix)
 {
-    if (symbol.length == 0 || symbol.length > FL_MAX_QUICK_BITS)
-        symbol = (fl_symbol){.advance = FL_NOT_QUICK};
-    for (size_t i = 0; i < count; i++)
-        at[i] = symbol;
-    return at + count;
+    return prefix < FINE_FROM ? prefix / COARSE_STEP : prefix - FL_FINE_SHORTFALL;
 }
 
-/* The peek takes in a code and the bit after it, so the table also knows the value's sign. */
-static void fill_quick(fl_huffman *table, const uint8_t *counts)
+/* For the windows whose first FL_FINE_BITS are `from` or more, and less than `to`. */
+static void fill(fl_huffman *table, size_t from, size_t to, fl_symbol symbol)
 {
-    fl_symbol *at = table->quick;
-    const uint8_t *meaning = table->meanings;
-    uint32_t code = 0;
-    for (int bits = 1; bits < FL_PEEK_BITS; bits++, code *= 2) {
-        size_t half = (size_t)1 << (FL_PEEK_BITS - bits - 1);
-        for (int i = 0; i < counts[bits - 1]; i++, code++, meaning++) {
-            at = fill(at, half, make_symbol(table->is_dc, code, bits, *meaning, false));
-            at = fill(at, half, make_symbol(table->is_dc, code, bits, *meaning, true));
-        }
-    }
-    fill(at, table->quick + (1 << FL_PEEK_BITS) - at, no_symbol);
+    uint32_t word; /* compilers vectorise filling with a word, but not with a struct */
+    memcpy(&word, &symbol, sizeof word);
+    for (size_t i = index_of(from), end = index_of(to); i < end; i++)
+        memcpy(&table->symbols[i], &word, sizeof word);
 }
 
 bool fl_huffman_build(fl_huffman *table, const uint8_t counts[FL_MAX_CODE_BITS],
                       const uint8_t meanings[256], bool is_dc)
 {
-    uint32_t code = 0, total = 0;
-    for (int bits = 1; bits <= FL_MAX_CODE_BITS; bits++, code *= 2) {
-        table->offsets[bits - 1] = (int32_t)total - (int32_t)code;
-        code += counts[bits - 1];
-        total += counts[bits - 1];
-        if (code > 1U << bits || total > sizeof table->meanings)
-            return false;
-        table->ends[bits - 1] = code << (FL_MAX_CODE_BITS - bits);
+    size_t at = 0, number = 0;
+    for (int bits = 1; bits <= FL_MAX_CODE_BITS; bits++) {
+        size_t span = ALL >> bits;
+        for (int i = 0; i < counts[bits - 1]; i++, number++, at += span) {
+            if (at + span > ALL || number > UINT8_MAX || (bits >= FL_COARSE_BITS && at < FINE_FROM))
+                return false;
+            uint32_t code = at / span;
+            size_t middle = at + span / 2;
+            fill(table, at, middle, make_symbol(is_dc, code, bits, meanings[number], false));
+            fill(table, middle, at + span, make_symbol(is_dc, code, bits, meanings[number], true));
+        }
     }
-    memcpy(table->meanings, meanings, sizeof table->meanings);
-    table->is_dc = is_dc;
-    fill_quick(table, counts);
+    fill(table, at, ALL, no_symbol);
     return true;
-}
-
-fl_symbol fl_huffman_search(const fl_huffman *table, uint64_t window)
-{
-    uint32_t start = window >> (64 - FL_MAX_CODE_BITS);
-    int bits = 1;
-    for (int i = 0; i < FL_MAX_CODE_BITS; i++) /* counting mispredicts no branch */
-        bits += start >= table->ends[i];
-    if (bits > FL_MAX_CODE_BITS)
-        return no_symbol;
-    uint32_t code = start >> (FL_MAX_CODE_BITS - bits);
-    int meaning = table->meanings[(int32_t)code + table->offsets[bits - 1]];
-    return make_symbol(table->is_dc, code, bits, meaning, window << bits >> 63);
 }

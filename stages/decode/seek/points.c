@@ -1,91 +1,56 @@
 #include "stages/decode/seek/points.h"
 
-typedef struct {
-    const fl_scan *scan;
-    fl_seek_point at;
-    int until_restart;
-    size_t restarts_passed;
-} walker;
+#include "stages/decode/seek/leaps.h"
 
-/* Gives the bit after the block, or SIZE_MAX if the block is not sound. */
-static size_t skip_ac(const fl_huffman *table, const uint8_t *stream, size_t bit)
+/* Gives each block of an MCU its leaps, which those with the same table share. */
+static void build_leaps(const fl_scan *scan, fl_leaps *store, const fl_leaps **by_block)
 {
-    for (int k = 0;;) {
-        uint64_t window = fl_window_at(stream, bit);
-        fl_symbol symbol;
-        for (int i = 0; i < FL_QUICK_PER_WINDOW; i++) {
-            symbol = *fl_huffman_peek(table, window);
-            window <<= symbol.length;
-            bit += symbol.length;
-            k += symbol.advance;
-            if (k >= FL_LAST_COEFFICIENT)
-                break;
-        }
-        if (k < FL_LAST_COEFFICIENT)
-            continue;
-        if (symbol.advance == FL_NOT_QUICK) {
-            symbol = fl_huffman_search(table, fl_window_at(stream, bit));
-            bit += symbol.length;
-            k += symbol.advance - FL_NOT_QUICK;
-        }
-        if (k >= FL_LAST_COEFFICIENT)
-            return k == FL_LAST_COEFFICIENT || symbol.advance == FL_END_OF_BLOCK ? bit : SIZE_MAX;
+    for (int i = 0; i < scan->mcu_blocks; i++) {
+        if (i == 0 || scan->mcu[i].ac != scan->mcu[i - 1].ac)
+            fl_leaps_build(store++, scan->mcu[i].ac);
+        by_block[i] = store - 1;
     }
 }
 
-static bool pass_block(walker *w, int c)
+static bool pass_block(const fl_scan *scan, const fl_mcu_block *block, const fl_leaps *leaps,
+                       fl_seek_point *at)
 {
-    const fl_component *component = &w->scan->components[c];
-    const uint8_t *stream = w->scan->stream.data;
-    uint64_t window = fl_window_at(stream, w->at.bit);
-    fl_symbol symbol = fl_huffman_read(component->dc, window);
-    int dc = w->at.dc[c] + fl_symbol_value(symbol, window);
-    size_t end = skip_ac(component->ac, stream, (size_t)w->at.bit + symbol.length);
-    w->at.dc[c] = (int16_t)dc;
-    w->at.bit = (uint32_t)end;
-    return symbol.advance != FL_NO_SYMBOL && dc == (int16_t)dc && end <= w->scan->bits;
-}
-
-static bool pass_mcu(walker *w)
-{
-    for (int c = 0; c < w->scan->component_count; c++) {
-        fl_size blocks = w->scan->components[c].blocks;
-        for (int i = 0; i < blocks.height * blocks.width; i++)
-            if (!pass_block(w, c))
-                return false;
-    }
-    w->until_restart--;
-    return true;
-}
-
-static size_t restart_count(const fl_scan *scan)
-{
-    return scan->restarts.size / sizeof(uint32_t);
+    uint64_t window = fl_window_at(scan->stream.data, at->bit);
+    const fl_symbol *symbol = fl_huffman_find(block->dc, window);
+    int dc = at->dc[block->component] + fl_symbol_value(symbol, window);
+    size_t end = fl_leaps_pass_block(leaps, scan->stream.data, (size_t)at->bit + symbol->length);
+    at->dc[block->component] = (int16_t)dc;
+    at->bit = (uint32_t)end;
+    return symbol->advance != FL_NO_SYMBOL && dc == (int16_t)dc && end <= scan->bits;
 }
 
 /* The marker must have stood at the very next byte. */
-static bool pass_restart(walker *w)
+static bool pass_restart(const fl_scan *scan, int nth, fl_seek_point *at)
 {
-    const uint32_t *restarts = (const uint32_t *)w->scan->restarts.data;
-    w->at = (fl_seek_point){.bit = (w->at.bit + 7) & ~7U};
-    w->until_restart = w->scan->restart_interval;
-    return w->restarts_passed < restart_count(w->scan) &&
-           restarts[w->restarts_passed++] == w->at.bit;
+    *at = (fl_seek_point){.bit = (at->bit + 7) & ~7U};
+    return at->bit == fl_scan_restart(scan, nth);
 }
 
 bool fl_points_find(const fl_scan *scan, fl_seek_point *points)
 {
-    walker w = {scan, .until_restart = scan->restart_interval};
-    int spacing = fl_point_spacing(scan);
+    fl_leaps store[FL_MAX_COMPONENTS];
+    const fl_leaps *leaps[D_MAX_BLOCKS_IN_MCU];
+    build_leaps(scan, store, leaps);
+    fl_seek_point at = {0};
+    int spacing = fl_point_spacing(scan), restarts = 0, until_restart = scan->restart_interval;
     for (int row = 0; row < scan->mcus.height; row++) {
-        for (int column = 0; column < scan->mcus.width; column++) {
-            if (w.until_restart == 0 && !pass_restart(&w))
-                return false;
+        for (int column = 0; column < scan->mcus.width; column++, until_restart--) {
+            if (until_restart == 0) {
+                if (!pass_restart(scan, ++restarts, &at))
+                    return false;
+                until_restart = scan->restart_interval;
+            }
             if (column % spacing == 0)
-                *points++ = w.at;
-            if (!pass_mcu(&w))
-                return false;
+                *points++ = at;
+            for (int i = 0; i < scan->mcu_blocks; i++)
+                if (!pass_block(scan, &scan->mcu[i], leaps[i], &at))
+                    return false;
         }
     }
-    return w.restarts_passed == restart_count(scan);
+    return true;
 }

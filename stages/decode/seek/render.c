@@ -103,7 +103,7 @@ static size_t write_stand_in(uint8_t *file, const fl_scan *scan, fl_size size)
     at = PUT(at, 0xff, FRAME, 0, 8 + 3 * count, 8);
     at = PUT(at, size.height >> 8, size.height, size.width >> 8, size.width, count);
     for (int c = 0; c < count; c++) {
-        fl_size blocks = scan->components[c].blocks;
+        fl_size blocks = scan->sampling[c];
         at = PUT(at, c + 1, blocks.width << 4 | blocks.height, c);
     }
     at = PUT(at, 0xff, SCAN, 0, 6 + 2 * count, count);

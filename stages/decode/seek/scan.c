@@ -3,7 +3,7 @@
 #include <limits.h>
 
 enum {
-    MAX_SCAN_BYTES = 1 << 28, /* so that the position of any bit fits in 32 */
+    MAX_SCAN_BYTES = 1 << 27, /* so that the position of any bit fits in 31 */
     OVERRUN_BYTES = DCTSIZE2 * FL_MAX_SYMBOL_BITS / 8 + 2 * sizeof(uint64_t),
     MARKER = 0xff,
     RESTART_NUMBERS = 8,
@@ -36,9 +36,13 @@ bool fl_scan_describe(fl_scan *scan, j_decompress_ptr info)
     for (int c = 0; c < info->num_components; c++) {
         const jpeg_component_info *from = &info->comp_info[c];
         fl_size blocks = {alone ? 1 : from->v_samp_factor, alone ? 1 : from->h_samp_factor};
-        scan->components[c].blocks = blocks;
-        scan->mcu_blocks += blocks.height * blocks.width;
+        scan->sampling[c] = blocks;
+        for (int i = 0; i < blocks.height * blocks.width; i++, scan->mcu_blocks++)
+            scan->mcu[scan->mcu_blocks] =
+                (fl_mcu_block){c, scan->mcu_blocks + 1, &scan->tables[from->dc_tbl_no],
+                               &scan->tables[NUM_HUFF_TBLS + from->ac_tbl_no]};
     }
+    scan->mcu[scan->mcu_blocks - 1].next = 0;
     scan->mcu_pixels = (fl_size){DCTSIZE * (alone ? 1 : info->max_v_samp_factor),
                                  DCTSIZE * (alone ? 1 : info->max_h_samp_factor)};
     scan->mcus = (fl_size){divide_up(info->image_height, scan->mcu_pixels.height),
@@ -47,27 +51,22 @@ bool fl_scan_describe(fl_scan *scan, j_decompress_ptr info)
     return true;
 }
 
-/* `built` has a bit for each of `tables` that an earlier component has built. */
-static const fl_huffman *table_numbered(int number, JHUFF_TBL *const *from, fl_huffman *tables,
-                                        unsigned *built, bool is_dc)
+static bool uses_table(const fl_scan *scan, const fl_huffman *table)
 {
-    if (!(*built & 1U << number) &&
-        !fl_huffman_build(&tables[number], from[number]->bits + 1, from[number]->huffval, is_dc))
-        return NULL;
-    *built |= 1U << number;
-    return &tables[number];
+    for (int i = 0; i < scan->mcu_blocks; i++)
+        if (scan->mcu[i].dc == table || scan->mcu[i].ac == table)
+            return true;
+    return false;
 }
 
 static bool build_tables(fl_scan *scan, j_decompress_ptr info)
 {
-    unsigned dc_built = 0, ac_built = 0;
-    for (int c = 0; c < scan->component_count; c++) {
-        fl_component *component = &scan->components[c];
-        component->dc = table_numbered(info->comp_info[c].dc_tbl_no, info->dc_huff_tbl_ptrs,
-                                       scan->dc_tables, &dc_built, true);
-        component->ac = table_numbered(info->comp_info[c].ac_tbl_no, info->ac_huff_tbl_ptrs,
-                                       scan->ac_tables, &ac_built, false);
-        if (!component->dc || !component->ac)
+    for (size_t i = 0; i < FL_COUNT(scan->tables); i++) {
+        bool is_dc = i < NUM_HUFF_TBLS;
+        const JHUFF_TBL *from =
+            is_dc ? info->dc_huff_tbl_ptrs[i] : info->ac_huff_tbl_ptrs[i - NUM_HUFF_TBLS];
+        if (uses_table(scan, &scan->tables[i]) &&
+            !fl_huffman_build(&scan->tables[i], from->bits + 1, from->huffval, is_dc))
             return false;
     }
     return true;
@@ -105,9 +104,10 @@ bool fl_scan_load(fl_scan *scan, j_decompress_ptr info)
     const uint8_t *data = info->src->next_input_byte;
     size_t size = info->src->bytes_in_buffer;
     scan->restarts.size = 0;
+    size_t restarts = (scan->mcus.height * scan->mcus.width - 1) / scan->restart_interval;
     return build_tables(scan, info) &&
            fl_buffer_resize(&scan->stream, size + OVERRUN_BYTES, &(fl_error){0}) == FL_OK &&
-           unstuff(scan, data, data + size);
+           unstuff(scan, data, data + size) && scan->restarts.size == restarts * sizeof(uint32_t);
 }
 
 void fl_scan_free(fl_scan *scan)

@@ -102,7 +102,8 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
     fl_size stored = {FL_MIN(area.height * shrink, (int)info->image_height - area.top * shrink),
                       FL_MIN(area.width * shrink, (int)info->image_width - area.left * shrink)};
     const seek_index *index = (const seek_index *)file->seek->index.data;
-    return fl_blocks_start(&seeker->blocks, &seeker->scan, index->points, mcus) &&
+    return fl_blocks_start(&seeker->blocks, &seeker->scan, index->points,
+                           fl_run_decoder_for(!file->seek->plain_c), mcus) &&
            fl_buffer_patch(&file->pixels, area, info->output_components, pixels, &(fl_error){0}) ==
                FL_OK &&
            fl_render(seeker->renderer, info, &seeker->blocks, stored, pixels);

@@ -106,11 +106,13 @@ static void assert_indexed_crop(pair *p, const fl_patch *whole, fl_rect rect)
 {
     fl_error err;
     fl_patch pixels;
-    fl_seek seek = {fl_buffer_bytes(&p->index)};
-    assert_ok(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err));
-    assert_true(seek.used && !seek.made);
-    assert_memory_equal(&pixels.rect, &rect, sizeof rect);
-    assert_same_pixels(whole, &pixels, rect);
+    for (int plain_c = 0; plain_c < 2; plain_c++) {
+        fl_seek seek = {fl_buffer_bytes(&p->index), .plain_c = plain_c};
+        assert_ok(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err));
+        assert_true(seek.used && !seek.made);
+        assert_memory_equal(&pixels.rect, &rect, sizeof rect);
+        assert_same_pixels(whole, &pixels, rect);
+    }
 }
 
 static fl_patch index_and_decode_whole(pair *p, jpeg_kind kind)
@@ -170,7 +172,7 @@ static void crops_match_at_every_size(void **state)
                 assert_indexed_crop(*state, &whole, (fl_rect){0, x, kind.size.height, 1});
         }
     }
-    /* These take many strips, and the second has room for only one row in each. */
+    /* These take several strips. */
     assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {2, 2}, .size = {700, 600}}, 5);
     assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {1, 4}, .size = {100, 4000}}, 5);
 }
@@ -224,7 +226,7 @@ static void damaged_files_have_the_same_pixels_and_verdicts(void **state)
         if (!gets_an_index(p, damage(make_jpeg(kind), 0, &copy)))
             continue;
         indexed++;
-        fl_seek known = {fl_buffer_bytes(&p->index)};
+        fl_seek known = {fl_buffer_bytes(&p->index), .plain_c = round % 2};
         assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
     }
     assert_in_range(indexed, ROUNDS / 10, ROUNDS - ROUNDS / 10);
@@ -257,7 +259,7 @@ static void a_damaged_index_does_no_harm(void **state)
         /* Its first eight bytes identify the file. Small numbers stay within the data. */
         for (size_t i = 8; i < p->index.size; i++)
             p->index.data[i] = i % 4 == 0 || below(4) <= round % 4 ? lrand48() >> i % 4 * 9 : 0;
-        fl_seek seek = {fl_buffer_bytes(&p->index)};
+        fl_seek seek = {fl_buffer_bytes(&p->index), .plain_c = below(2)};
         assert_ok(
             fl_decoder_read_indexed(p->seeking, random_rect(p->size), &seek, &(fl_patch){0}, &err));
         assert_true(seek.used);

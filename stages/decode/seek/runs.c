@@ -1,0 +1,101 @@
+#include "stages/decode/seek/runs.h"
+
+enum { LANES = 4, SYMBOLS_PER_TURN = 4 };
+
+/* Where the kth coefficient of the stream stands in a block. */
+static const uint8_t zigzag[DCTSIZE2] = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
+    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
+    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+
+typedef struct {
+    size_t bit, k; /* k is the last coefficient read */
+    const fl_huffman *ac;
+    JCOEF *block, *end;
+    const fl_mcu_block *kind;
+} lane;
+
+static void start_block(lane *l, const fl_scan *scan)
+{
+    size_t bit = FL_MIN(l->bit, scan->bits);
+    uint64_t window = fl_window_at(scan->stream.data, bit);
+    const fl_symbol *symbol = fl_huffman_find(l->kind->dc, window);
+    l->bit = bit + symbol->length;
+    l->k = 0;
+    l->ac = l->kind->ac;
+    l->block[0] = fl_symbol_value(symbol, window);
+}
+
+static void start_run(lane *l, const fl_scan *scan, const fl_runs *runs, int number)
+{
+    *l = (lane){runs->bits[number], .block = runs->coefficients + runs->starts[number],
+                .end = runs->coefficients + runs->ends[number], .kind = scan->mcu};
+    start_block(l, scan);
+}
+
+/* False at the end of the run. */
+static bool next_block(lane *l, const fl_scan *scan)
+{
+    if ((l->block += DCTSIZE2) == l->end)
+        return false;
+    l->kind = scan->mcu + l->kind->next;
+    start_block(l, scan);
+    return true;
+}
+
+/* False at the end of the block. */
+static bool take_turn(lane *l, const uint8_t *stream)
+{
+    uint64_t window = fl_window_at(stream, l->bit);
+    const fl_huffman *table = l->ac;
+    size_t used = 0, k = l->k;
+    for (int i = 0; i < SYMBOLS_PER_TURN && used + FL_MAX_SYMBOL_BITS <= FL_WINDOW_BITS; i++) {
+        const fl_symbol *symbol = fl_huffman_find(table, window);
+        size_t length = symbol->length;
+        used += length;
+        if ((k += symbol->advance) > FL_LAST_COEFFICIENT)
+            break;
+        l->block[zigzag[k]] = fl_symbol_value(symbol, window);
+        if (k == FL_LAST_COEFFICIENT)
+            break;
+        window <<= length;
+    }
+    l->bit += used;
+    l->k = k;
+    return k < FL_LAST_COEFFICIENT;
+}
+
+static void decode(const fl_scan *scan, const fl_runs *runs)
+{
+    const uint8_t *stream = scan->stream.data;
+    lane lanes[LANES], *end = lanes;
+    int taken = 0;
+    while (taken < FL_MIN(runs->count, LANES))
+        start_run(end++, scan, runs, taken++);
+    while (end > lanes) {
+        for (lane *l = lanes; l < end; l++) {
+            if (take_turn(l, stream) || next_block(l, scan))
+                continue;
+            if (taken < runs->count)
+                start_run(l, scan, runs, taken++);
+            else
+                *l = *--end;
+        }
+    }
+}
+
+static void take_block(JCOEF *to, const JCOEF *from)
+{
+    memcpy(to, from, sizeof(JBLOCK));
+}
+
+const fl_run_decoder *fl_run_decoder_for(bool vectors)
+{
+    static const fl_run_decoder plain = {decode, take_block};
+#ifdef FL_HAVE_X86
+    if (vectors && __builtin_cpu_supports("avx512bw"))
+        return &fl_run_decoder_avx512;
+#endif
+    (void)vectors;
+    return &plain;
+}
