@@ -51,11 +51,13 @@ function(feedline_floor target)
     feedline_expose(${target})
 endfunction()
 
+include(kernels/cuda/toolkit.cmake)
 add_subdirectory(kernels)
 add_subdirectory(stages)
 add_subdirectory(pipeline)
 add_subdirectory(clients)
 if(FEEDLINE_TESTS)
+    enable_language(CXX) # for the stand-in for CUDA
     enable_testing()
     add_subdirectory(tests)
 endif()

@@ -16,3 +16,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     target_compile_definitions(fl_kernels PRIVATE FL_HAVE_X86)
     set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
 endif()
+
+if(FEEDLINE_HAS_CUDA)
+    add_subdirectory(cuda)
+endif()

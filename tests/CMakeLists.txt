@@ -23,3 +23,4 @@ add_executable(decode_crops bench/decode_crops.c)
 target_link_libraries(decode_crops PRIVATE fl_decode fl_support)
 
 add_subdirectory(fuzz)
+add_subdirectory(cuda)

@@ -1,7 +1,7 @@
 # The command links this, and the tests reach its insides; the shared library exports feedline.h.
 add_library(fl_client OBJECT
-    api.c batch.c daemon.c fetcher.c link.c loader.c ops.c orders.c pass.c peers.c ranks.c routing.c settings.c
-    state.c steps.c)
+    api.c batch.c daemon.c fetcher.c link.c loader.c op_calls.c ops.c orders.c pass.c peers.c
+    ranks.c routing.c settings.c state.c steps.c)
 target_link_libraries(fl_client PUBLIC fl_wire)
 feedline_expose(fl_client)
 
@@ -13,4 +13,16 @@ set_target_properties(libfeedline PROPERTIES
     OUTPUT_NAME feedline LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(NOT SKBUILD) # a wheel cannot hold the links that versioned names need
     set_target_properties(libfeedline PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
+
+# Apart, so that a trainer's process never loads a second CUDA runtime for the loader's sake.
+configure_file(feedline_cuda.h ${PROJECT_BINARY_DIR}/include/feedline_cuda.h COPYONLY)
+if(FEEDLINE_HAS_CUDA)
+    add_library(libfeedline_cuda SHARED api.c cuda_ops.c op_calls.c)
+    target_include_directories(libfeedline_cuda
+        PRIVATE $<TARGET_PROPERTY:fl_client,INTERFACE_INCLUDE_DIRECTORIES>)
+    target_link_libraries(libfeedline_cuda PRIVATE fl_cuda_kernels fl_support INTERFACE libfeedline)
+    set_target_properties(libfeedline_cuda PROPERTIES OUTPUT_NAME feedline_cuda
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} VERSION ${PROJECT_VERSION} SOVERSION 0
+        EXCLUDE_FROM_ALL "$<BOOL:${SKBUILD}>")
 endif()

@@ -32,7 +32,7 @@ static void write_shape(const fl_shape *shape, const char *const *unknown, char 
     }
 }
 
-static fl_status print_stage(const fl_recipe *recipe, int index, fl_error *err)
+static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_error *err)
 {
     static const char *const sides[] = {"H", "W"}, *const merged[] = {"?", "?"};
     const fl_stage *stage = &recipe->stages[index];
@@ -48,18 +48,23 @@ static fl_status print_stage(const fl_recipe *recipe, int index, fl_error *err)
 
     char text[SHAPE_TEXT];
     write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
-    fl_print("  %-22s %-22s %-9s cpu%s", fl_stage_label(stage), text, fl_dtype_names[dtype],
+    fl_print("  %-22s %-22s %-9s %s%s", fl_stage_label(stage), text, fl_dtype_names[dtype],
+             fl_device_name(role == FL_ROLE_DECODE ? FL_CPU : device).text,
              stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");
     return FL_OK;
 }
 
 static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
 {
+    /* A feed logs the choice itself. */
+    const fl_log *log = recipe->source.path ? &(fl_log){0} : &fl_terminal;
+    int device;
+    FL_TRY(fl_device_choose(recipe, log, &device, err));
     fl_print("%s: recipe %016" PRIx64 ", seed %" PRId64 ", %s, last batch %s", recipe->name,
              recipe->fingerprint, recipe->seed, recipe->sampler.shuffle ? "shuffled" : "in order",
              fl_last_batch_names[recipe->sampler.last_batch]);
     for (int i = 0; i < recipe->stage_count; i++)
-        FL_TRY(print_stage(recipe, i, err));
+        FL_TRY(print_stage(recipe, i, device, err));
     return FL_OK;
 }
 

@@ -7,6 +7,23 @@
 #include "clients/cli/terminal.h"
 #include "pipeline/support/text.h"
 
+static fl_status read_gpu_tuning(fl_tuning *tuning, fl_error *err)
+{
+    enum { LEAST_BYTES = 1 << 20, MOST_SECONDS = 86400 };
+    const char *memory = getenv("FEEDLINE_GPU_MEMORY"), *timeout = getenv("FEEDLINE_GPU_TIMEOUT");
+    int64_t bytes = (int64_t)tuning->gpu_memory, seconds = tuning->gpu_patience / FL_SECOND;
+    if (memory && (!fl_text_to_bytes(memory, &bytes) || bytes < LEAST_BYTES))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "FEEDLINE_GPU_MEMORY is '%s'; it must be a size of at least 1M", memory);
+    if (timeout && (!fl_text_to_count(timeout, &seconds) || seconds < 1 || seconds > MOST_SECONDS))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "FEEDLINE_GPU_TIMEOUT is '%s'; it must be from 1 to %d seconds", timeout,
+                       MOST_SECONDS);
+    tuning->gpu_memory = (size_t)bytes;
+    tuning->gpu_patience = seconds * FL_SECOND;
+    return FL_OK;
+}
+
 fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err)
 {
     enum { SIMD, NARROW, FUSE, INDEX };
@@ -27,7 +44,7 @@ fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *e
         tuning->fuse &= which != FUSE;
         tuning->index &= which != INDEX;
     }
-    return FL_OK;
+    return read_gpu_tuning(tuning, err);
 }
 
 fl_status fl_feed_load(const fl_recipe_spec *spec, int workers, fl_feed **feed, fl_error *err)

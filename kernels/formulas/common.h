@@ -13,6 +13,14 @@
 #define FL_FORMULA static inline __attribute__((always_inline))
 #endif
 
+/* For a loop over taps whose body is too long for nvcc to unroll unasked, which would move the taps
+ * from registers to memory. */
+#ifdef __CUDA_ARCH__
+#define FL_UNROLL _Pragma("unroll")
+#else
+#define FL_UNROLL
+#endif
+
 /* Keys' cubic kernel at a distance `x` of at most 1, and from 1 to 2. Macros, so that they serve
  * floats, doubles and vectors of either. */
 #define FL_CUBIC_NEAR(x, a) ((((a) + 2) * (x) - ((a) + 3)) * (x) * (x) + 1)

@@ -70,6 +70,7 @@ FL_FORMULA void FL_TYPED(fl_sample_taps)(const fl_sampling *sampling, int count,
         p = FL_TYPED(fl_pad)(sampling, p, length);
     FL_REAL whole = count == 1 ? FL_LIBM(rint)(p) : FL_LIBM(floor)(p);
     FL_TYPED(fl_tap_weights)(count, p - whole, taps->weight);
+    FL_UNROLL
     for (int k = 0; k < count; k++) {
         FL_REAL tap = count < 4 ? whole + (FL_REAL)k
                                 : FL_TYPED(fl_pad)(sampling, whole + (FL_REAL)(k - 1), length);

@@ -1,3 +1,11 @@
 feedline_floor(fl_engine
-    SOURCES cpu.c engine.c explain.c feed.c job.c sample.c shelf.c survey.c trial.c worker.c
+    SOURCES cpu.c device.c engine.c explain.c feed.c job.c sample.c shelf.c survey.c trial.c worker.c
     USES fl_monitor)
+
+if(FEEDLINE_HAS_CUDA)
+    file(GLOB gpu_sources CONFIGURE_DEPENDS cuda/*.c)
+    target_sources(fl_engine PRIVATE ${gpu_sources})
+    target_link_libraries(fl_engine PRIVATE fl_cuda_kernels)
+else()
+    target_sources(fl_engine PRIVATE no_gpu.c)
+endif()

@@ -2,17 +2,6 @@
 
 #include "kernels/crop.h"
 
-/* A crop without padding only gives the same pixels other coordinates. */
-static bool crop_in_place(const fl_op *op, fl_patch *pixels)
-{
-    fl_rect wanted = fl_crop_source(op), held = fl_rect_intersect(wanted, pixels->rect);
-    if (held.height != wanted.height || held.width != wanted.width)
-        return false;
-    *pixels = fl_patch_view(pixels, wanted);
-    pixels->rect = op->window;
-    return true;
-}
-
 static fl_status run_op(const fl_kernels *kernels, const fl_op *op, const fl_patch *src,
                         const fl_patch *dst, fl_buffer *scratch, fl_error *err)
 {
@@ -42,7 +31,7 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const f
 {
     int turn = 0;
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
-        if (tuning->fuse && op->kind == FL_OP_CROP && crop_in_place(op, pixels))
+        if (tuning->fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, pixels))
             continue;
         fl_patch result;
         turn ^= 1;

@@ -34,6 +34,7 @@ struct fl_engine {
     thread *threads;
     int ticket_count;
     ticket *tickets;
+    fl_gpu *gpu;
     int event;
 
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
@@ -144,15 +145,28 @@ static void *run_reader(void *argument)
     return NULL;
 }
 
-/* Called with the lock held, which it drops meanwhile. */
-static void finish_job(thread *self, fl_job *job)
+static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plan)
 {
-    fl_engine *e = self->engine;
-    pthread_mutex_unlock(&e->lock);
-    fl_job_finish(job, &self->worker.bench->plan);
+    fl_job_finish(job, spare_plan);
     pthread_mutex_lock(&e->lock);
     STAILQ_INSERT_TAIL(&e->done, job, link);
     fl_event_raise(e->event);
+    pthread_mutex_unlock(&e->lock);
+}
+
+static void finish_after_gpu(void *engine, fl_job *job)
+{
+    finish_job(engine, job, NULL);
+}
+
+/* Called with the lock held, which it drops meanwhile. */
+static void after_last_row(thread *self, fl_job *job)
+{
+    fl_engine *e = self->engine;
+    pthread_mutex_unlock(&e->lock);
+    if (job->feed->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
+        finish_job(e, job, &self->worker.bench->plan);
+    pthread_mutex_lock(&e->lock);
 }
 
 static bool work_on(thread *self, ticket *t)
@@ -183,7 +197,7 @@ static void *run_worker(void *argument)
         STAILQ_INSERT_HEAD(settled ? &e->free : &e->replaced, t, link);
         recruit_reader(e);
         if (settled && --job->unfinished == 0)
-            finish_job(self, job);
+            after_last_row(self, job);
     }
     pthread_mutex_unlock(&e->lock);
     return NULL;
@@ -201,6 +215,7 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
         thread *t = &e->threads[e->started];
         t->engine = e;
         t->number = e->started;
+        t->worker.gpu = e->gpu;
         bool works = t->number < e->workers;
         if (works)
             FL_TRY(fl_workbench_new(&t->worker.bench, err));
@@ -229,7 +244,9 @@ fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, 
         .replaced = STAILQ_HEAD_INITIALIZER(e->replaced),
         .ready = STAILQ_HEAD_INITIALIZER(e->ready),
     };
-    fl_status status = start_threads(e, err);
+    fl_status status = fl_gpu_new(tuning, finish_after_gpu, e, &e->gpu, err);
+    if (status == FL_OK)
+        status = start_threads(e, err);
     if (status != FL_OK)
         fl_engine_destroy(engine);
     return status;
@@ -247,6 +264,7 @@ void fl_engine_destroy(fl_engine **engine)
     pthread_mutex_unlock(&e->lock);
     for (int i = 0; i < e->started; i++)
         pthread_join(e->threads[i].id, NULL);
+    fl_gpu_destroy(&e->gpu);
     for (int i = 0; e->threads && i < e->workers; i++)
         fl_worker_free(&e->threads[i].worker);
     for (int i = 0; e->tickets && i < e->ticket_count; i++)

@@ -1,11 +1,13 @@
 #include "pipeline/engine/feed.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "pipeline/support/cores.h"
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
+
+#define GPU_MEMORY ((size_t)1 << 30)
+#define GPU_PATIENCE (60 * FL_SECOND)
 
 fl_tuning fl_tuning_default(int workers)
 {
@@ -13,7 +15,14 @@ fl_tuning fl_tuning_default(int workers)
         workers = fl_usable_cores();
     /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
     int readers = FL_MIN(FL_MAX(4 * workers, MIN_READERS), MAX_READERS);
-    return (fl_tuning){workers, readers, fl_kernels_for(fl_cpu_features()), true, true, true};
+    return (fl_tuning){workers,
+                       readers,
+                       fl_kernels_for(fl_cpu_features()),
+                       .narrow = true,
+                       .fuse = true,
+                       .index = true,
+                       .gpu_memory = GPU_MEMORY,
+                       .gpu_patience = GPU_PATIENCE};
 }
 
 static fl_size find_typical_size(const fl_feed *feed)
@@ -32,15 +41,12 @@ static fl_size find_typical_size(const fl_feed *feed)
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 
-static fl_status choose_device(const fl_feed *feed, fl_error *err)
+static int find_batch_stage(const fl_recipe *recipe)
 {
-    const fl_recipe *recipe = feed->recipe;
-    if (strcmp(recipe->device, "auto") == 0)
-        fl_log_line(&feed->log, "%s: device auto is cpu, as this build has no CUDA", recipe->name);
-    else if (strcmp(recipe->device, "cpu") != 0)
-        return fl_fail(err, FL_ERR_VALUE, "device is %s, but this build has no CUDA",
-                       recipe->device);
-    return FL_OK;
+    int stage = recipe->stage_count - 1;
+    while (recipe->stages[stage].def->role != FL_ROLE_BATCH)
+        stage--;
+    return stage;
 }
 
 static fl_status open_feed(fl_feed *feed, fl_error *err)
@@ -50,13 +56,14 @@ static fl_status open_feed(fl_feed *feed, fl_error *err)
             err, FL_ERR_VALUE,
             "%s names no dataset; give --data PATH after it (data= in Python), or source.path",
             feed->recipe->name);
-    FL_TRY(choose_device(feed, err));
+    FL_TRY(fl_device_choose(feed->recipe, &feed->log, &feed->device, err));
+    feed->batch_stage = find_batch_stage(feed->recipe);
     FL_TRY(fl_dataset_open(&feed->recipe->source, &feed->log, &feed->dataset, err));
     feed->length = fl_dataset_size(feed->dataset);
     feed->typical_size = find_typical_size(feed);
     if (!(feed->reported = calloc(feed->length / 64 + 1, sizeof *feed->reported)))
         return fl_fail_memory(err);
-    return fl_counters_init(&feed->counters, feed->tuning.workers + feed->tuning.readers, err);
+    return fl_counters_init(&feed->counters, feed->tuning.workers + feed->tuning.readers + 1, err);
 }
 
 fl_status fl_feed_open(fl_recipe **recipe, const fl_tuning *tuning, const fl_log *log,

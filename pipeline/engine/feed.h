@@ -1,6 +1,7 @@
 /* A recipe joined to its dataset: everything that a slice's bytes depend on. */
 #pragma once
 
+#include "pipeline/engine/device.h"
 #include "pipeline/engine/shelf.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/recipe.h"
@@ -12,6 +13,8 @@ typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
     bool narrow, fuse, index;
+    size_t gpu_memory;    /* bytes of each device that is used */
+    int64_t gpu_patience; /* how long a device may take to answer */
 } fl_tuning;
 
 /* The fastest settings for that many workers; 0 takes every usable core. */
@@ -23,12 +26,19 @@ typedef struct {
     fl_dataset *dataset;
     int64_t length; /* of an epoch; later positions are padding */
     fl_tuning tuning;
+    int device;
+    int batch_stage; /* the position of `batch` in the recipe */
     fl_log log;
     fl_size typical_size;       /* of a source picture, for a batch that has no picture at all */
     _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
-    fl_counters counters;       /* the workers' tallies, then the readers' */
+    fl_counters counters;       /* the workers' tallies, then the readers', then the GPU's */
     fl_shelf *indexes;          /* the JPEGs' seek indexes; NULL unless they are kept */
 } fl_feed;
+
+static inline fl_tally *fl_feed_gpu_tally(const fl_feed *feed)
+{
+    return &feed->counters.tallies[feed->tuning.workers + feed->tuning.readers];
+}
 
 /* Takes the recipe, also on failure, and lists its source. */
 fl_status fl_feed_open(fl_recipe **recipe, const fl_tuning *tuning, const fl_log *log,

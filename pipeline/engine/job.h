@@ -32,13 +32,15 @@ typedef struct fl_job {
     int64_t first_index; /* the sample that settled the size */
     int samples;         /* rows that are not padding */
     int next_row, unfinished;
+    bool flushed; /* the workers are done with it, but the GPU is not */
     STAILQ_ENTRY(fl_job) link;
     fl_row rows[];
 } fl_job;
 
 /* Refuses a slice that is too large. The manifest is ready if the recipe fixes the size of the
  * pictures; otherwise it has no fields until the job is done. */
-fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job, fl_error *err);
+fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job,
+                     fl_error *err);
 void fl_job_destroy(fl_job **job);
 
 /* These three are for the engine's threads. */
@@ -49,5 +51,6 @@ void fl_job_fail(fl_job *job, const fl_error *error);
 /* Where the row's picture goes. The first picture settles the batch's shape and memory. */
 fl_status fl_job_row_pixels(fl_job *job, int row, fl_size size, void **pixels, fl_error *err);
 
-/* After the last row: blanks the rows that have no picture, and writes the other tensors. */
+/* After the last row: blanks the rows that have no picture, and writes the other tensors. The
+ * plan is used only if no row has a picture. */
 void fl_job_finish(fl_job *job, fl_plan *spare_plan);

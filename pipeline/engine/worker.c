@@ -1,13 +1,5 @@
 #include "pipeline/engine/worker.h"
 
-static int batch_stage(const fl_recipe *recipe)
-{
-    int stage = recipe->stage_count - 1;
-    while (recipe->stages[stage].def->role != FL_ROLE_BATCH)
-        stage--;
-    return stage;
-}
-
 static fl_status render(fl_worker *worker, fl_job *job, int row, fl_stopwatch *watch, fl_error *err)
 {
     const fl_feed *feed = job->feed;
@@ -15,9 +7,11 @@ static fl_status render(fl_worker *worker, fl_job *job, int row, fl_stopwatch *w
     fl_patch pixels = worker->bench->pixels;
     void *destination;
     FL_TRY(fl_job_row_pixels(job, row, fl_plan_size(plan), &destination, err));
+    if (feed->device != FL_CPU && fl_gpu_take_row(worker->gpu, job, row, plan, &pixels, watch))
+        return FL_OK;
     FL_TRY(fl_cpu_run(&worker->executor, &feed->tuning, plan, &pixels, watch, err));
     fl_pack_run(feed->tuning.kernels, &feed->recipe->format.pack, &pixels, destination);
-    fl_stopwatch_lap(watch, batch_stage(feed->recipe));
+    fl_stopwatch_lap(watch, feed->batch_stage);
     return FL_OK;
 }
 

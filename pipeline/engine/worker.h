@@ -2,15 +2,17 @@
 #pragma once
 
 #include "pipeline/engine/cpu.h"
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/gpu.h"
 #include "pipeline/engine/sample.h"
 
 typedef struct {
     fl_workbench *bench;
     fl_cpu_executor executor;
+    fl_gpu *gpu; /* the engine's */
 } fl_worker;
 
-/* Settles the row, or fails the job. False if the sample was replaced and must be read again. */
+/* Settles the row, hands it to the GPU, or fails the job. False if the sample was replaced and must
+ * be read again. */
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
                         fl_tally *tally);
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "pipeline/engine/gpu.h"
+
 /* How far a trainer may lag another and still share its batches, if the budget allows. */
 enum { MAX_LAG_BATCHES = 256 };
 
@@ -16,13 +18,21 @@ void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessio
     TAILQ_INIT(&slots->all);
 }
 
+static void free_memory(fl_slot *slot)
+{
+    if (slot->pinned_by != FL_CPU)
+        fl_gpu_unpin(slot->pinned_by, slot->memory.data);
+    slot->pinned_by = FL_CPU;
+    fl_memfd_free(&slot->memory);
+}
+
 static void destroy(fl_slots *slots, fl_slot *slot)
 {
     TAILQ_REMOVE(&slots->all, slot, link);
     slots->bytes -= slot->bytes;
     slots->count--;
     fl_job_destroy(&slot->job);
-    fl_memfd_free(&slot->memory);
+    free_memory(slot);
     free(slot);
 }
 
@@ -142,6 +152,7 @@ static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
 {
     if (!(*slot = calloc(1, sizeof **slot)))
         return fl_fail_memory(err);
+    (*slot)->pinned_by = FL_CPU;
     TAILQ_INIT(&(*slot)->waiters);
     TAILQ_INSERT_TAIL(&slots->all, *slot, link);
     slots->count++;
@@ -190,10 +201,17 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     TAILQ_INSERT_TAIL(&slots->all, slot, link);
 }
 
-fl_status fl_slot_reserve(void *slot, size_t bytes, uint8_t **data, fl_error *err)
+fl_status fl_slot_reserve(void *owner, size_t bytes, uint8_t **data, fl_error *err)
 {
-    fl_memfd *memory = &((fl_slot *)slot)->memory;
+    fl_slot *slot = owner;
+    fl_memfd *memory = &slot->memory;
+    int device = slot->job->feed->device;
+    if (memory->size < bytes)
+        free_memory(slot);
     FL_TRY(fl_memfd_reserve(memory, bytes, err));
+    if (device != FL_CPU && slot->pinned_by == FL_CPU &&
+        fl_gpu_pin(device, memory->data, memory->size))
+        slot->pinned_by = device;
     *data = memory->data;
     return FL_OK;
 }

@@ -11,6 +11,7 @@ enum { FL_STUCK_MILLISECONDS = 100 };
 
 struct fl_slot {
     fl_memfd memory; /* the engine's while the job runs */
+    int pinned_by;   /* the GPU that has pinned the memory, or FL_CPU */
     size_t bytes;    /* what the budget counts for it */
     fl_job *job;     /* the batch that it holds or is getting, or NULL */
     fl_stream stream;
@@ -45,7 +46,7 @@ void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job);
 void fl_slots_end(fl_slots *slots, fl_slot *slot);
 
 /* The job's fl_reserve_fn. */
-fl_status fl_slot_reserve(void *slot, size_t bytes, uint8_t **data, fl_error *err);
+fl_status fl_slot_reserve(void *owner, size_t bytes, uint8_t **data, fl_error *err);
 
 /* Whether a client may keep the slot and still leave the engine room within the budget. */
 bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot);

@@ -44,3 +44,13 @@ fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
     }
     return FL_OK;
 }
+
+bool fl_crop_in_place(const fl_op *op, fl_patch *pixels)
+{
+    fl_rect wanted = fl_crop_source(op), held = fl_rect_intersect(wanted, pixels->rect);
+    if (held.height != wanted.height || held.width != wanted.width)
+        return false;
+    *pixels = fl_patch_view(pixels, wanted);
+    pixels->rect = op->window;
+    return true;
+}

@@ -65,3 +65,6 @@ static inline fl_rect fl_crop_source(const fl_op *op)
     return (fl_rect){op->window.top + op->crop.top, op->window.left + op->crop.left,
                      op->window.height, op->window.width};
 }
+
+/* A crop without padding only gives the same pixels other coordinates. False if it pads. */
+bool fl_crop_in_place(const fl_op *op, fl_patch *pixels);

@@ -58,9 +58,9 @@ def save_recipe(path, content):
     return path
 
 
-def run(*arguments, **options):
+def run(*arguments, program=PROGRAM, **options):
     """Runs the command to its end."""
-    command = [PROGRAM, *map(str, arguments)]
+    command = [program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
@@ -123,7 +123,8 @@ def start_python(code, *arguments, **options):
 class Daemon:
     """A `feedline serve` process that can be stopped and started again on the same endpoint."""
 
-    def __init__(self, arguments, log_path, bind=None):
+    def __init__(self, arguments, log_path, bind=None, program=PROGRAM):
+        self.program = program
         self.arguments = [str(argument) for argument in arguments]
         self.log_path = log_path
         self.endpoint = bind or f"ipc://{os.environ['FEEDLINE_RUNTIME_DIR']}/{log_path.stem}"
@@ -135,7 +136,7 @@ class Daemon:
 
     def start(self):
         with self.log_path.open("w") as log:
-            command = [PROGRAM, "serve", *self.arguments, "--bind", self.endpoint]
+            command = [self.program, "serve", *self.arguments, "--bind", self.endpoint]
             self.process = subprocess.Popen(command, stderr=log)
         wait_until(lambda: "threads\n" in self.log or self.process.poll() is not None)
         assert self.process.poll() is None, self.log

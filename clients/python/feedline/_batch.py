@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline import _library as c
+from feedline._upload import uploader
 
 # Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
 Converter = Callable[[NDArray[Any], str], Any]
@@ -61,7 +62,12 @@ def _to_numpy(array: NDArray[Any], dtype: str) -> Any:
         ) from None
 
 
-def converter(framework: str) -> Converter:
+def converter(framework: str, to_device: object = None) -> Converter:
+    if to_device is not None:
+        if framework != "torch":
+            raise c.Error(f"to_device needs framework='torch', not {framework!r}")
+        to_torch, upload = converter(framework), uploader(to_device)
+        return lambda array, dtype: upload(to_torch(array, dtype))
     if framework == "numpy":
         return _to_numpy
     if framework == "torch":

@@ -45,6 +45,7 @@ class Loader:
         timeout: float = 300.0,
         fields: Sequence[str] = ("images", "labels"),
         framework: str = "numpy",
+        to_device: object = None,
     ) -> None:
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
@@ -52,7 +53,7 @@ class Loader:
         for name in self._fields:
             if name not in FIELDS:
                 raise c.Error(f"there is no field {name!r}; the choices are {', '.join(FIELDS)}")
-        self._convert = converter(framework)
+        self._convert = converter(framework, to_device)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),

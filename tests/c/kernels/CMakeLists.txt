@@ -2,4 +2,4 @@ feedline_test(test_variants fl_kernels)
 target_sources(test_variants PRIVATE harness.c timing.c)
 
 feedline_test(test_operators fl_kernels)
-target_sources(test_operators PRIVATE harness.c)
+target_sources(test_operators PRIVATE harness.c runner.c)

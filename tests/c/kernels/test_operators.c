@@ -4,6 +4,7 @@
 #include "kernels/operators/grid_sample.h"
 #include "kernels/operators/operands.h"
 #include "kernels/operators/resize.h"
+#include "runner.h"
 #include "testing.h"
 
 #define SHAPE(...) ((fl_shape){FL_COUNT(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
@@ -42,8 +43,7 @@ static fl_tensor resize(fl_tensor x, fl_resize_attrs attrs)
     fl_shape shape;
     assert_ok(fl_resize_shape(&x, &attrs, &shape, &err));
     fl_tensor out = tensor(x.dtype, shape);
-    fl_resize_run(fl_kernels_for(fl_cpu_features()), &attrs.method, &x, &out,
-                  guarded(fl_resize_scratch(&attrs.method, &x, &out)));
+    run_resize(&attrs.method, &x, &out);
     return out;
 }
 
@@ -185,7 +185,7 @@ static fl_tensor grid_sample(fl_tensor x, fl_tensor grid, fl_sampling sampling)
     fl_shape shape;
     assert_ok(fl_grid_sample_shape(&x, &grid, &sampling, &shape, &err));
     fl_tensor out = tensor(x.dtype, shape);
-    fl_grid_sample_run(fl_kernels_for(fl_cpu_features()), &sampling, &x, &grid, &out);
+    run_grid_sample(&sampling, &x, &grid, &out);
     return out;
 }
 
@@ -366,5 +366,5 @@ int main(void)
         TEST(test_flatten),
         TEST(test_flatten_refuses),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_suite(tests, FL_COUNT(tests));
 }

@@ -1,0 +1,12 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
+add_library(fl_cuda_kernels STATIC ${sources})
+target_link_libraries(fl_cuda_kernels PUBLIC fl_kernels CUDA::cudart_static)
+
+# No fused multiply-add, as on the CPU. The host options keep libstdc++ out. Local memory means that
+# registers spilled or that an array left them, and either is slow.
+set(cuda_flags -fmad=false -lineinfo -Xcompiler=-ffp-contract=off,-fno-threadsafe-statics,-fno-exceptions
+    -Xptxas=-warn-spills,-warn-lmem-usage -Xfatbin=-compress-all)
+if(FEEDLINE_WERROR)
+    list(APPEND cuda_flags -Werror=all-warnings -Xptxas=--warning-as-error)
+endif()
+target_compile_options(fl_cuda_kernels PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")

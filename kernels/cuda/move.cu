@@ -1,0 +1,45 @@
+/* Crops and flips, which only move pixels. */
+#include "kernels/cuda/tiles.cuh"
+
+namespace
+{
+
+struct mover {
+    template <int CHANNELS>
+    FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out)
+    {
+        const fl_rect &held = task.src.rect;
+        y = task.move.top + y * task.move.down;
+        x = task.move.left + x * task.move.across;
+        bool inside = y >= held.top && y - held.top < held.height && x >= held.left &&
+                      x - held.left < held.width;
+        const uint8_t *in = inside ? fl_patch_at(&task.src, y, x) : task.move.fill;
+        for (int c = 0; c < CHANNELS; c++)
+            out[c] = in[c];
+    }
+};
+
+} // namespace
+
+fl_cuda_launcher *fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
+                                    const uint8_t fill[FL_MAX_CHANNELS])
+{
+    task->move = {top, left, 1, 1, {fill[0], fill[1], fill[2]}};
+    return fl_cuda_launch_tiles<fl_each_pixel<mover>>;
+}
+
+fl_cuda_launcher *fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size)
+{
+    if (axis == FL_HORIZONTAL)
+        task->move = {0, size.width - 1, 1, -1};
+    else
+        task->move = {size.height - 1, 0, -1, 1};
+    return fl_cuda_launch_tiles<fl_each_pixel<mover>>;
+}
+
+fl_status fl_cuda_probe_kernels(fl_error *err)
+{
+    cudaFuncAttributes attributes;
+    FL_CUDA_TRY(cudaFuncGetAttributes(&attributes, fl_run_tiles<fl_each_pixel<mover>, 3>));
+    return FL_OK;
+}

@@ -1,0 +1,148 @@
+/* Resizing bytes. Both passes run in one thread, so the picture between them never exists. */
+#include "kernels/cuda/resample.cuh"
+#include "kernels/cuda/tiles.cuh"
+
+namespace
+{
+
+/* Down and then across, rounding once. */
+template <int TAPS> struct interpolator {
+    template <int CHANNELS>
+    FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out)
+    {
+        const fl_resample &op = task.resample.op;
+        fl_taps_f32 down = fl_resize_taps(&op.method, op.in.height, op.out.height, y);
+        fl_taps_f32 across =
+            fl_resize_taps(&op.method, op.in.width, op.out.width, fl_resample_column(&op, x));
+        FL_UNROLL
+        for (int c = 0; c < CHANNELS; c++) {
+            float columns[TAPS], taps[TAPS];
+            FL_UNROLL
+            for (int k = 0; k < TAPS; k++) {
+                for (int j = 0; j < TAPS; j++)
+                    taps[j] = fl_patch_at(&task.src, down.index[j], across.index[k])[c];
+                columns[k] = fl_blend_f32(TAPS, down.weight, taps);
+            }
+            out[c] = fl_round_to_uint8(fl_blend_f32(TAPS, across.weight, columns));
+        }
+    }
+};
+
+/* Across and then down, rounding after each. The pixels of a strip share most of their source rows,
+ * so each row is filtered once and added to all the pixels that it counts for. */
+struct antialiaser {
+    template <int CHANNELS>
+    FL_DEVICE void filter_row(const uint8_t *in, const int32_t *weights, int64_t step, int taps,
+                              uint8_t *out)
+    {
+        int32_t sums[CHANNELS];
+        for (int c = 0; c < CHANNELS; c++)
+            sums[c] = FL_WEIGHT_HALF;
+        for (int k = 0; k < taps; k++, in += CHANNELS, weights += step)
+            for (int c = 0; c < CHANNELS; c++)
+                sums[c] += *weights * in[c];
+        for (int c = 0; c < CHANNELS; c++)
+            out[c] = fl_filter_round(sums[c]);
+    }
+
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_cuda_bank &across = task.resample.columns, &down = task.resample.rows;
+        const fl_rect &window = task.dst.window;
+        fl_span reach = across.spans[column], spans[FL_STRIP];
+        int32_t sums[FL_STRIP][CHANNELS];
+        FL_UNROLL
+        for (int i = 0; i < FL_STRIP; i++) {
+            spans[i] = down.spans[top + FL_MIN(i, rows - 1)];
+            for (int c = 0; c < CHANNELS; c++)
+                sums[i][c] = FL_WEIGHT_HALF;
+        }
+        uint8_t pixel[CHANNELS];
+        int end = spans[FL_STRIP - 1].first + spans[FL_STRIP - 1].count;
+        for (int y = spans[0].first; y < end; y++) {
+            filter_row<CHANNELS>(fl_patch_at(&task.src, y, reach.first), across.weights + column,
+                                 window.width, reach.count, pixel);
+            FL_UNROLL
+            for (int i = 0; i < FL_STRIP; i++) {
+                int k = y - spans[i].first;
+                bool counts = i < rows && k >= 0 && k < spans[i].count;
+                int32_t weight = counts ? down.weights[(int64_t)k * window.height + top + i] : 0;
+                for (int c = 0; c < CHANNELS; c++)
+                    sums[i][c] += weight * pixel[c];
+            }
+        }
+        FL_UNROLL
+        for (int i = 0; i < FL_STRIP; i++) {
+            for (int c = 0; c < CHANNELS; c++)
+                pixel[c] = fl_filter_round(sums[i][c]);
+            if (i < rows)
+                fl_store_pixel<CHANNELS>(task.dst, top + i, column, pixel);
+        }
+    }
+};
+
+} // namespace
+
+/* The weights need float64, which most GPUs are slow at, so each is computed only once. */
+FL_ROOMY_KERNEL weigh(const fl_cuda_task *__restrict__ tasks, int64_t count)
+{
+    FL_FOR_PICTURES (picture, count) {
+        const fl_cuda_resample &resample = tasks[picture].resample;
+        const fl_resample &op = resample.op;
+        fl_rect window = tasks[picture].dst.window;
+        fl_filter across = fl_filter_for(op.method.mode, op.in.width, op.out.width);
+        fl_filter down = fl_filter_for(op.method.mode, op.in.height, op.out.height);
+        FL_FOR_THREADS (i, window.width)
+            resample.columns.spans[i] =
+                fl_filter_fixed_weights(&across, fl_resample_column(&op, window.left + (int)i),
+                                        resample.columns.weights + i, window.width);
+        FL_FOR_THREADS (i, window.height)
+            resample.rows.spans[i] = fl_filter_fixed_weights(
+                &down, window.top + (int)i, resample.rows.weights + i, window.height);
+    }
+}
+
+fl_status fl_cuda_weigh(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    return fl_cuda_launch(weigh, fl_cuda_grid(1, batch->count), stream, err, batch->tasks,
+                          batch->count);
+}
+
+fl_status fl_cuda_filter(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    return fl_cuda_launch_tiles<antialiaser>(batch, stream, err);
+}
+
+static fl_status antialias(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    FL_TRY(fl_cuda_weigh(batch, stream, err));
+    return fl_cuda_filter(batch, stream, err);
+}
+
+static fl_cuda_bank take_bank(fl_scratch *scratch, fl_resize_mode mode, int in, int out, int length)
+{
+    fl_filter filter = fl_filter_for(mode, in, out);
+    size_t weights = (size_t)length * fl_filter_max_taps(&filter);
+    return {(fl_span *)fl_scratch_take(scratch, length, sizeof(fl_span)),
+            (int32_t *)fl_scratch_take(scratch, weights, sizeof(int32_t))};
+}
+
+fl_cuda_launcher *fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
+                                        fl_scratch *scratch)
+{
+    fl_resize_mode mode = resample->method.mode;
+    task->resample = {*resample};
+    if (resample->method.antialias) {
+        fl_size in = resample->in, out = resample->out;
+        fl_rect window = task->dst.window;
+        task->resample.columns = take_bank(scratch, mode, in.width, out.width, window.width);
+        task->resample.rows = take_bank(scratch, mode, in.height, out.height, window.height);
+        return antialias;
+    }
+    if (mode == FL_BICUBIC)
+        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<4>>>;
+    if (mode == FL_BILINEAR)
+        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<2>>>;
+    return fl_cuda_launch_tiles<fl_each_pixel<interpolator<1>>>;
+}

@@ -1,0 +1,94 @@
+/* The ops on pictures, for a whole batch at a time. A task describes one op on one picture, and a
+ * launch runs a list of tasks whose pictures may all differ in size. Every pointer in a task is a
+ * device's. Launchers allocate nothing and do not wait. */
+#pragma once
+
+#include "kernels/cuda/runtime.h"
+#include "kernels/flip.h"
+#include "kernels/pack.h"
+#include "kernels/resample.h"
+#include "kernels/scratch.h"
+#include "kernels/warp.h"
+
+/* Where a task stores `window` of its output, densely. Every kernel packs as it stores, so the last
+ * op of a picture writes the batch's row itself. */
+typedef struct {
+    void *data;
+    fl_rect window;
+    fl_pack pack;
+} fl_cuda_target;
+
+/* Pixel (y, x) becomes the source's (top + y * down, left + x * across), or `fill` where that lies
+ * outside its rectangle. */
+typedef struct {
+    int top, left, down, across;
+    uint8_t fill[FL_MAX_CHANNELS];
+} fl_cuda_move;
+
+/* The antialiasing filter along one axis of a window. Weight k of pixel i is at k * length + i, so
+ * that neighbouring threads read neighbouring words. */
+typedef struct {
+    fl_span *spans;
+    int32_t *weights;
+} fl_cuda_bank;
+
+typedef struct {
+    fl_resample op;
+    fl_cuda_bank columns, rows;
+} fl_cuda_resample;
+
+typedef struct {
+    fl_patch src; /* holds at least the source of the window, and needs no FL_ROW_SLACK */
+    fl_cuda_target dst;
+    union {
+        fl_cuda_move move;
+        fl_cuda_resample resample;
+        fl_warp warp;
+    };
+} fl_cuda_task;
+
+typedef struct {
+    const fl_cuda_task *tasks; /* on the device */
+    int64_t count;             /* at least 1 */
+    int channels;              /* of every source */
+    int64_t tiles;             /* fl_cuda_tiles, summed over the windows */
+} fl_cuda_batch;
+
+typedef fl_status fl_cuda_launcher(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err);
+
+/* Each of these completes a task whose `dst.window` is set, and gives its launcher. Tasks with the
+ * same launcher can share a launch. */
+
+fl_cuda_launcher *fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
+                                    const uint8_t fill[FL_MAX_CHANNELS]);
+fl_cuda_launcher *fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size);
+
+/* Takes device memory from `scratch`, which is the task's until it has run. */
+fl_cuda_launcher *fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
+                                        fl_scratch *scratch);
+
+/* The grid and the knots must be on the device. */
+fl_cuda_launcher *fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp);
+
+/* How a picture lies in memory between two ops. */
+static inline fl_pack fl_cuda_interleaved(void)
+{
+    fl_pack pack = {FL_NHWC, FL_UINT8};
+    return pack;
+}
+
+/* The side of the square that one block of threads computes at a time. */
+enum { FL_CUDA_TILE = 32 };
+
+FL_FORMULA int fl_cuda_tiles_along(int length)
+{
+    return (length - 1) / FL_CUDA_TILE + 1;
+}
+
+FL_FORMULA int64_t fl_cuda_tiles(fl_rect window)
+{
+    return (int64_t)fl_cuda_tiles_along(window.height) * fl_cuda_tiles_along(window.width);
+}
+
+/* Fails if this build has no code that the current device can run. */
+fl_status fl_cuda_probe_kernels(fl_error *err);

@@ -1,0 +1,79 @@
+/* Spreads a batch of tasks over threads, and packs what they compute. An op is a struct with
+ *
+ *     template <int CHANNELS>
+ *     FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out);
+ *
+ * and its launcher is fl_cuda_launch_tiles<fl_each_pixel<op>>. */
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+
+/* The threads of a warp lie along a row, which coalesces their loads and stores. Each takes a strip
+ * of pixels down its column, and so reads its task once for all of them. */
+constexpr int FL_STRIP = FL_CUDA_TILE * FL_CUDA_TILE / FL_CUDA_THREADS;
+
+/* `row` and `column` count from the window's corner. */
+template <int CHANNELS>
+FL_DEVICE void fl_store_pixel(const fl_cuda_target &dst, int row, int column, const uint8_t *pixel)
+{
+    const fl_pack &pack = dst.pack;
+    int64_t place = (int64_t)row * dst.window.width + column;
+    int64_t at = pack.layout == FL_NCHW ? place : place * CHANNELS;
+    int64_t step = pack.layout == FL_NCHW ? (int64_t)dst.window.height * dst.window.width : 1;
+    FL_UNROLL
+    for (int c = 0; c < CHANNELS; c++, at += step) {
+        if (pack.dtype == FL_UINT8) {
+            ((uint8_t *)dst.data)[at] = pixel[c];
+            continue;
+        }
+        float value = pack.normalize ? fl_normalize(pixel[c], pack.mean[c], pack.std[c]) : pixel[c];
+        if (pack.dtype == FL_FLOAT32)
+            ((float *)dst.data)[at] = value;
+        else
+            ((uint16_t *)dst.data)[at] =
+                pack.dtype == FL_FLOAT16 ? fl_to_float16(value) : fl_to_bfloat16(value);
+    }
+}
+
+/* For an op whose pixels share no work. */
+template <typename Op> struct fl_each_pixel {
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_rect &window = task.dst.window;
+        for (int row = top; row < top + rows; row++) {
+            uint8_t pixel[CHANNELS];
+            Op::template pixel<CHANNELS>(task, window.top + row, window.left + column, pixel);
+            fl_store_pixel<CHANNELS>(task.dst, row, column, pixel);
+        }
+    }
+};
+
+template <typename Op, int CHANNELS>
+FL_KERNEL fl_run_tiles(const fl_cuda_task *__restrict__ tasks, int64_t count)
+{
+    FL_FOR_PICTURES (picture, count) {
+        const fl_cuda_task &task = tasks[picture];
+        fl_rect window = task.dst.window;
+        unsigned across = fl_cuda_tiles_along(window.width), tiles = fl_cuda_tiles(window);
+        for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+            int top = tile / across * FL_CUDA_TILE + threadIdx.x / FL_CUDA_TILE * FL_STRIP;
+            int column = tile % across * FL_CUDA_TILE + threadIdx.x % FL_CUDA_TILE;
+            if (top < window.height && column < window.width)
+                Op::template strip<CHANNELS>(task, top, column,
+                                             FL_MIN(window.height - top, FL_STRIP));
+        }
+    }
+}
+
+/* Each picture gets blocks for the mean count of tiles. Blocks for the largest would mostly idle
+ * when one picture is huge. */
+template <typename Op>
+static fl_status fl_cuda_launch_tiles(const fl_cuda_batch *batch, cudaStream_t stream,
+                                      fl_error *err)
+{
+    dim3 grid = fl_cuda_grid((batch->tiles - 1) / batch->count + 1, batch->count);
+    if (batch->channels == 3)
+        return fl_cuda_launch(fl_run_tiles<Op, 3>, grid, stream, err, batch->tasks, batch->count);
+    return fl_cuda_launch(fl_run_tiles<Op, 1>, grid, stream, err, batch->tasks, batch->count);
+}

@@ -1,0 +1,37 @@
+/* A CUDA stream with the memory for one wave. One thread at a time. */
+#pragma once
+
+#include "pipeline/engine/cuda/wave.h"
+
+/* In nanoseconds, from events. A stage that was fused into another has none. */
+typedef struct {
+    int64_t upload, stages[FL_MAX_STAGES], download;
+} fl_gpu_times;
+
+/* The last is where a stage ends, plus its position in the recipe. */
+enum { FL_EVENT_START, FL_EVENT_UPLOADED, FL_EVENT_END, FL_EVENT_STAGE };
+
+typedef struct {
+    int device;
+    int64_t patience; /* how long a wait may last */
+    bool lost;        /* the device may be dead, or may still be using the memory */
+    cudaStream_t handle;
+    cudaEvent_t events[FL_EVENT_STAGE + FL_MAX_STAGES];
+    fl_wave wave;
+} fl_gpu_stream;
+
+/* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
+fl_status fl_gpu_stream_new(int device, size_t bytes, int64_t patience, fl_gpu_stream **stream,
+                            fl_error *err);
+void fl_gpu_stream_destroy(fl_gpu_stream **stream);
+
+/* These two block, and are called in this order by one thread. The download is apart so that a
+ * kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the stream
+ * is lost, the device has let go of all memory when they return, also after a failure. */
+
+/* Closes the wave, uploads it and runs its steps. */
+fl_status fl_gpu_stream_compute(fl_gpu_stream *stream, fl_gpu_times *times, fl_error *err);
+
+/* Copies the results to their rows of `images`. */
+fl_status fl_gpu_stream_download(fl_gpu_stream *stream, uint8_t *images, fl_gpu_times *times,
+                                 fl_error *err);

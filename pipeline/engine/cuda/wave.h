@@ -1,0 +1,69 @@
+/* Rows of one batch that cross the GPU together: their plans as tasks, and a place in memory for
+ * all that those read and write. A batch is one wave unless it overflows. Nothing here calls the
+ * device. One thread at a time. */
+#pragma once
+
+#include "kernels/cuda/tasks.h"
+#include "pipeline/recipe/recipe.h"
+
+enum { FL_WAVE_MAX_ROWS = 4096, FL_WAVE_MAX_STEPS = 4 * FL_WAVE_MAX_ROWS, FL_WAVE_MAX_TABLES = 16 };
+
+/* The device's memory begins with a mirror of the staging; the rest is for work and results. */
+typedef struct {
+    uint8_t *staging, *device;
+    size_t staging_size, device_size;
+} fl_wave_memory;
+
+/* What the rows of a wave have in common. */
+typedef struct {
+    fl_pack pack;
+    int pack_stage; /* charged for packing that no op does on its way */
+    bool fuse;
+} fl_wave_format;
+
+typedef struct {
+    fl_cuda_launcher *launch;
+    int stage, turn; /* the turn counts a picture's steps within the stage */
+    fl_cuda_task task;
+} fl_step;
+
+typedef struct {
+    int row; /* of the batch */
+    int last_step;
+} fl_wave_row;
+
+/* What the rows so far take up. */
+typedef struct {
+    fl_scratch upload, work; /* both give out the device's addresses */
+    int rows, steps, tables;
+} fl_wave_fill;
+
+typedef struct {
+    fl_wave_memory memory;
+    fl_wave_format format;
+    int channels;
+    size_t row_bytes;
+    fl_wave_fill fill;
+    fl_wave_row rows[FL_WAVE_MAX_ROWS];
+    fl_step steps[FL_WAVE_MAX_STEPS];
+    struct {
+        const void *host, *device;
+    } tables[FL_WAVE_MAX_TABLES]; /* the recipe's, which all the rows share */
+
+    /* Once closed, on the device. */
+    const fl_cuda_task *tasks; /* one for each step */
+    const uint8_t *results;    /* one for each row */
+} fl_wave;
+
+/* Empties the wave, whose memory is set. */
+void fl_wave_open(fl_wave *wave, const fl_wave_format *format);
+
+/* False, with the wave as it was, if the row does not fit. Otherwise the wave needs the plan no
+ * more, and the caller must copy the plan's source window to `staged` before the upload. */
+bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged);
+
+/* Sorts the rows, and the steps into launches, and stages the tasks. There is at least one row. */
+void fl_wave_close(fl_wave *wave);
+
+/* The steps from `first` on that share its launch. */
+fl_cuda_batch fl_wave_launch_at(const fl_wave *wave, int first);

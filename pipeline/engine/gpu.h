@@ -1,0 +1,35 @@
+/* The CUDA executor, as the engine sees it. Workers hand it decoded pictures and their plans, and
+ * it fills those rows of the batch. In a build without CUDA, no device ever passes the probe. */
+#pragma once
+
+#include "pipeline/engine/job.h"
+
+/* Whether CUDA device `device` can run this build's kernels. If not, the error says why. */
+fl_status fl_gpu_probe(int device, fl_error *err);
+
+/* Lets the device write straight into memory that will hold many batches. False if it cannot, which
+ * costs only speed. Unpin before freeing the memory, when no job has it. Any thread may call. */
+bool fl_gpu_pin(int device, void *data, size_t size);
+void fl_gpu_unpin(int device, void *data);
+
+/* Serves every device. It takes a device's memory and starts its threads when a row first needs
+ * them, and never takes more. */
+typedef struct fl_gpu fl_gpu;
+
+typedef void fl_gpu_done_fn(void *context, fl_job *job);
+
+fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
+                     fl_error *err);
+
+/* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
+void fl_gpu_destroy(fl_gpu **gpu);
+
+/* Takes over the row, whose shape is settled, copying all that it needs. Waits while the device is
+ * behind, and leaves that time off the watch. A failure fails the job. False if the picture alone
+ * would overflow the device's memory, which leaves the row to the caller. */
+bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, const fl_patch *pixels,
+                     fl_stopwatch *watch);
+
+/* After the job's last row. True if a device still has some, and so will pass the job to `done`,
+ * from a thread of its own. */
+bool fl_gpu_flush(fl_gpu *gpu, fl_job *job);

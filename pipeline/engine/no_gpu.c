@@ -1,0 +1,45 @@
+/* gpu.h in a build without CUDA. No feed passes the probe, so no row comes here. */
+#include "pipeline/engine/gpu.h"
+
+fl_status fl_gpu_probe(int device, fl_error *err)
+{
+    (void)device;
+    return fl_fail(err, FL_ERR_VALUE, "this build has no CUDA");
+}
+
+bool fl_gpu_pin(int device, void *data, size_t size)
+{
+    (void)device, (void)data, (void)size;
+    return false;
+}
+
+void fl_gpu_unpin(int device, void *data)
+{
+    (void)device, (void)data;
+}
+
+fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
+                     fl_error *err)
+{
+    (void)tuning, (void)done, (void)context, (void)err;
+    *gpu = NULL;
+    return FL_OK;
+}
+
+void fl_gpu_destroy(fl_gpu **gpu)
+{
+    (void)gpu;
+}
+
+bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, const fl_patch *pixels,
+                     fl_stopwatch *watch)
+{
+    (void)gpu, (void)job, (void)row, (void)plan, (void)pixels, (void)watch;
+    return false;
+}
+
+bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)
+{
+    (void)gpu, (void)job;
+    return false;
+}

@@ -1,0 +1,51 @@
+# The product's own CUDA sources, compiled for the host. A program that links these objects never
+# takes the definitions of the same names from the product's static libraries.
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+add_library(stand_in_cuda OBJECT
+    ${kernels} ${PROJECT_SOURCE_DIR}/kernels/cuda/runtime.c stand_in/runtime.cpp)
+target_include_directories(stand_in_cuda BEFORE PUBLIC stand_in)
+target_link_libraries(stand_in_cuda PUBLIC fl_kernels Threads::Threads)
+target_compile_features(stand_in_cuda PRIVATE cxx_std_17)
+list(FILTER c_flags EXCLUDE REGEX prototypes)
+target_compile_options(stand_in_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${c_flags};-O1;-g1>")
+
+file(GLOB executor CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda/*.c)
+add_library(stand_in_executor OBJECT ${executor})
+target_link_libraries(stand_in_executor PUBLIC stand_in_cuda fl_engine)
+
+add_executable(feedline-stand-in)
+target_link_libraries(feedline-stand-in PRIVATE
+    stand_in_cuda stand_in_executor fl_cli fl_client)
+
+# cuda_suites(PLACE target...): each suite and the benchmark as PLACE_NAME, on those targets' CUDA.
+function(cuda_suites place)
+    set(harness ${PROJECT_SOURCE_DIR}/tests/c/kernels)
+    add_library(${place}_harness STATIC device.c ${harness}/harness.c)
+    target_include_directories(${place}_harness PUBLIC . ${harness} ${PROJECT_SOURCE_DIR}/tests/c)
+    target_link_libraries(${place}_harness PUBLIC ${ARGN} fl_engine PkgConfig::cmocka)
+    foreach(source test_kernels.c test_waves.c ${harness}/test_operators.c)
+        cmake_path(GET source STEM name)
+        string(REPLACE test_ ${place}_ suite ${name})
+        add_executable(${suite} ${source})
+        target_link_libraries(${suite} PRIVATE ${ARGN} ${place}_harness)
+        add_test(NAME ${suite} COMMAND ${suite})
+        set_tests_properties(${suite} PROPERTIES TIMEOUT 300)
+        if(place STREQUAL gpu) # clang-tidy need not read a file twice
+            set_tests_properties(${suite} PROPERTIES SKIP_RETURN_CODE 77)
+            set_target_properties(${suite} ${place}_harness PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+        endif()
+    endforeach()
+    add_executable(${place}_times ${PROJECT_SOURCE_DIR}/tests/bench/gpu_times.c)
+    target_link_libraries(${place}_times PRIVATE ${ARGN} fl_engine)
+endfunction()
+
+add_library(stand_in_public OBJECT ${PROJECT_SOURCE_DIR}/clients/c/cuda_ops.c)
+target_include_directories(stand_in_public PUBLIC ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(stand_in_public PUBLIC stand_in_cuda fl_client)
+cuda_suites(stand_in stand_in_cuda stand_in_executor stand_in_public fl_client)
+if(FEEDLINE_HAS_CUDA)
+    cuda_suites(gpu libfeedline_cuda fl_cuda_kernels)
+    set_target_properties(stand_in_cuda stand_in_executor stand_in_public gpu_times
+        PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()

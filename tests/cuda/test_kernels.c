@@ -1,0 +1,283 @@
+/* Every CUDA kernel against the plain C that defines it, to the byte, on seeded random cases. */
+#include <feedline_cuda.h>
+
+#include "device.h"
+#include "harness.h"
+#include "kernels/crop.h"
+#include "kernels/cuda/tasks.h"
+#include "kernels/operators/operands.h"
+
+enum { PICTURES = 3, ROUNDS = 72 };
+
+static fl_error err;
+
+static fl_size random_size(void)
+{
+    return (fl_size){random_length(), random_length()};
+}
+
+static fl_resize_method nth_method(int n)
+{
+    static const fl_resize_method methods[] = {
+        {FL_BILINEAR, .antialias = true},
+        {FL_BICUBIC, .antialias = true},
+        {FL_NEAREST},
+        {FL_NEAREST, true},
+        {FL_NEAREST_EXACT},
+        {FL_BILINEAR},
+        {FL_BILINEAR, true},
+        {FL_BILINEAR, .align_mode = 1},
+        {FL_BICUBIC},
+        {FL_BICUBIC, true},
+    };
+    return methods[n % FL_COUNT(methods)];
+}
+
+static fl_sampling nth_sampling(int n)
+{
+    return (fl_sampling){n % 3, n / 3 % 3, n / 9 % 2};
+}
+
+static fl_pack random_pack(void)
+{
+    fl_pack pack = {random_int(FL_NCHW, FL_NHWC), random_int(FL_UINT8, FL_BFLOAT16)};
+    pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3) > 0;
+    for (int c = 0; c < FL_MAX_CHANNELS; c++) {
+        pack.mean[c] = random_real(0, 1);
+        pack.std[c] = random_real(0.01f, 1);
+    }
+    return pack;
+}
+
+/* One op on one picture. */
+typedef struct {
+    int round, channels;
+    fl_cuda_task task;
+    fl_cuda_launcher *launch;
+    fl_patch expected;
+} example;
+
+/* Sets the example's window, and gives the host's copy of its source. */
+static fl_patch make_pictures(example *e, fl_rect source, fl_rect window)
+{
+    fl_patch src = e->task.src = random_patch(source, e->channels, FL_ROW_SLACK);
+    e->task.src.data = upload(src.data, patch_bytes(&src));
+    e->task.dst.window = window;
+    e->expected = random_patch(window, e->channels, FL_ROW_SLACK);
+    return src;
+}
+
+static void make_crop(example *e)
+{
+    uint8_t fill[] = {random_int(0, 255), random_int(0, 255), random_int(0, 255)};
+    int top = random_int(-20, 20), left = random_int(-20, 20);
+    fl_patch src = make_pictures(e, random_window(random_size()), random_window(random_size()));
+    fl_crop_run(&src, top, left, fill, &e->expected);
+    e->launch = fl_cuda_task_crop(&e->task, top, left, fill);
+}
+
+static void make_flip(example *e)
+{
+    fl_size size = random_size();
+    fl_rect window = random_window(size);
+    fl_axis axis = random_int(FL_HORIZONTAL, FL_VERTICAL);
+    fl_patch src = make_pictures(e, fl_flip_source(axis, size, window), window);
+    fl_flip_run(fl_kernels_for(0), axis, size, &src, &e->expected);
+    e->launch = fl_cuda_task_flip(&e->task, axis, size);
+}
+
+static void make_resample(example *e)
+{
+    fl_resample op = {nth_method(e->round), random_size(), random_size(), random_int(0, 1)};
+    fl_rect window = random_window(op.out);
+    fl_patch src = make_pictures(e, fl_resample_source(&op, window), window);
+    fl_resample_run(fl_kernels_for(0), &op, &src, &e->expected,
+                    guarded(fl_resample_scratch(&op, window, e->channels)));
+    fl_scratch needed = {.measuring = true};
+    fl_cuda_task_resample(&e->task, &op, &needed);
+    e->launch = fl_cuda_task_resample(&e->task, &op, &(fl_scratch){on_device(needed.used)});
+}
+
+/* Points from -reach to reach, on the host and on the device. */
+static void make_points(size_t count, float reach, const fl_point **host, const fl_point **device)
+{
+    fl_point *points = guarded(count * sizeof *points);
+    for (size_t i = 0; i < count; i++)
+        points[i] = (fl_point){random_real(-reach, reach), random_real(-reach, reach)};
+    points[0].x = random_int(0, 1) ? NAN : points[0].x;
+    *host = points;
+    *device = upload(points, count * sizeof *points);
+}
+
+static fl_projection random_projection(void)
+{
+    float lean = random_int(0, 2) ? 0 : 0.01f;
+    return (fl_projection){{{random_real(0.5f, 2), random_real(-1, 1), random_real(-30, 30)},
+                            {random_real(-1, 1), random_real(0.5f, 2), random_real(-30, 30)},
+                            {random_real(-lean, lean), random_real(-lean, lean), 1}}};
+}
+
+static void make_warp(example *e)
+{
+    fl_warp op = {random_size(), random_size(), nth_sampling(e->round), {1, 130, 255}};
+    op.projection = random_projection();
+    op.elastic.cells = random_int(1, 6);
+    if (random_int(0, 2) == 0)
+        op.lens = (fl_lens){{20, 30}, random_real(-1e-4f, 1e-4f)};
+    fl_warp uploaded = op;
+    size_t side = op.elastic.cells + 3;
+    if (random_int(0, 2) == 0)
+        make_points((size_t)op.out.height * op.out.width, 1.5f, &op.grid, &uploaded.grid);
+    if (random_int(0, 2) == 0)
+        make_points(side * side, 9, &op.elastic.knots, &uploaded.elastic.knots);
+    fl_rect window = random_window(op.out);
+    fl_patch src = make_pictures(e, fl_warp_source(&op, window), window);
+    fl_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
+                guarded(fl_warp_scratch(&op, window, e->channels)));
+    e->launch = fl_cuda_task_warp(&e->task, &uploaded);
+}
+
+static size_t packed_bytes(const example *e)
+{
+    const fl_cuda_target *dst = &e->task.dst;
+    return fl_dtype_size(dst->pack.dtype) * dst->window.height * dst->window.width * e->channels;
+}
+
+/* One launch, over pictures of differing sizes. */
+static void check_launch(void (*make)(example *), int round)
+{
+    example examples[PICTURES];
+    fl_cuda_task tasks[PICTURES];
+    fl_cuda_batch batch = {.count = PICTURES, .channels = random_int(0, 2) ? 3 : 1};
+    for (int i = 0; i < PICTURES; i++) {
+        example *e = &examples[i];
+        *e = (example){round, batch.channels, .task.dst.pack = random_pack()};
+        make(e);
+        e->task.dst.data = on_device(packed_bytes(e));
+        tasks[i] = e->task;
+        batch.tiles += fl_cuda_tiles(e->task.dst.window);
+        assert_true(e->launch == examples[0].launch);
+    }
+    batch.tasks = upload(tasks, sizeof tasks);
+    assert_ok(examples[0].launch(&batch, test_stream, &err));
+    for (example *e = examples; e < examples + PICTURES; e++) {
+        void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
+        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
+        download(got, e->task.dst.data, packed_bytes(e));
+        assert_memory_equal(got, expected, packed_bytes(e));
+    }
+    free_device_memory();
+    free_guarded();
+}
+
+#define TEST_OF_LAUNCHES(op)                         \
+    static void test_##op(void **state)              \
+    {                                                \
+        (void)state;                                 \
+        for (int round = 0; round < ROUNDS; round++) \
+            check_launch(make_##op, round);          \
+    }
+
+TEST_OF_LAUNCHES(crop)
+TEST_OF_LAUNCHES(flip)
+TEST_OF_LAUNCHES(resample)
+TEST_OF_LAUNCHES(warp)
+
+/* Integers are random bits; reals are from -reach to reach. */
+static fl_tensor random_tensor(fl_dtype dtype, fl_shape shape, float reach)
+{
+    fl_tensor made = {NULL, dtype, shape};
+    size_t bytes = fl_operand_bytes(&made);
+    made.data = guarded(bytes);
+    for (size_t i = 0; i < bytes / fl_dtype_size(dtype); i++) {
+        if (dtype == FL_FLOAT32)
+            ((float *)made.data)[i] = random_real(-reach, reach);
+        if (dtype == FL_FLOAT64)
+            ((double *)made.data)[i] = random_real(-reach, reach) / 1.01;
+    }
+    return made;
+}
+
+static void check_resize(fl_resize_method method, fl_dtype dtype, int64_t images, fl_size in,
+                         fl_size out)
+{
+    fl_tensor x = random_tensor(dtype, (fl_shape){4, {images, 2, in.height, in.width}}, 100);
+    fl_shape shape = {4, {images, 2, out.height, out.width}};
+    fl_tensor expected = random_tensor(dtype, shape, 1), got = random_tensor(dtype, shape, 1);
+    fl_resize_run(fl_kernels_for(0), &method, &x, &expected,
+                  guarded(fl_resize_scratch(&method, &x, &expected)));
+    run_resize(&method, &x, &got);
+    assert_memory_equal(got.data, expected.data, fl_operand_bytes(&got));
+    free_guarded();
+}
+
+static void test_resize_operator(void **state)
+{
+    (void)state;
+    const fl_dtype dtypes[] = {FL_UINT8, FL_INT32, FL_FLOAT32};
+    for (int round = 0; round < 90; round++)
+        check_resize(nth_method(round), dtypes[round % 3], random_int(0, 2), random_size(),
+                     random_size());
+}
+
+static void check_grid_sample(fl_sampling sampling, fl_dtype dtype, int64_t images, fl_size in,
+                              fl_size out)
+{
+    fl_tensor x = random_tensor(dtype, (fl_shape){4, {images, 2, in.height, in.width}}, 100);
+    fl_tensor grid = random_tensor(dtype, (fl_shape){4, {images, out.height, out.width, 2}}, 3);
+    fl_shape shape = {4, {images, 2, out.height, out.width}};
+    fl_tensor expected = random_tensor(dtype, shape, 1), got = random_tensor(dtype, shape, 1);
+    fl_grid_sample_run(fl_kernels_for(0), &sampling, &x, &grid, &expected);
+    run_grid_sample(&sampling, &x, &grid, &got);
+    assert_memory_equal(got.data, expected.data, fl_operand_bytes(&got));
+    free_guarded();
+}
+
+static void test_grid_sample_operator(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++)
+        check_grid_sample(nth_sampling(round), round / 18 % 2 ? FL_FLOAT64 : FL_FLOAT32,
+                          random_int(0, 2), random_size(), random_size());
+}
+
+static void test_more_pictures_than_a_grid_has_rows(void **state)
+{
+    (void)state;
+    check_resize(nth_method(0), FL_UINT8, 32800, (fl_size){2, 3}, (fl_size){1, 2});
+}
+
+static void test_resize_refuses_bad_scratch(void **state)
+{
+    (void)state;
+    feedline_tensor x = {on_device(1), FEEDLINE_UINT8, 4, (int64_t[]){1, 1, 1, 1}};
+    feedline_tensor out = {on_device(4), FEEDLINE_UINT8, 4, (int64_t[]){1, 1, 2, 2}};
+    feedline_resize_options options = FEEDLINE_RESIZE_OPTIONS_INIT;
+    options.scale = 2;
+    char *scratch = on_device(4096);
+    feedline_error error;
+    assert_int_equal(feedline_cuda_resize(&x, &options, &out, scratch, 7, test_stream, &error),
+                     FEEDLINE_INVALID_VALUE);
+    assert_non_null(strstr(error.message, "scratch has 7 bytes"));
+    assert_int_equal(
+        feedline_cuda_resize(&x, &options, &out, scratch + 8, 4000, test_stream, &error),
+        FEEDLINE_INVALID_VALUE);
+    assert_non_null(strstr(error.message, "not aligned"));
+    free_device_memory();
+}
+
+int main(void)
+{
+    seed_random(0);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_crop),
+        cmocka_unit_test(test_flip),
+        cmocka_unit_test(test_resample),
+        cmocka_unit_test(test_warp),
+        cmocka_unit_test(test_resize_operator),
+        cmocka_unit_test(test_grid_sample_operator),
+        cmocka_unit_test(test_more_pictures_than_a_grid_has_rows),
+        cmocka_unit_test(test_resize_refuses_bad_scratch),
+    };
+    return run_suite(tests, FL_COUNT(tests));
+}

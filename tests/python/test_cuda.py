@@ -1,0 +1,277 @@
+"""The whole daemon with `device: cuda`, on the stand-in for CUDA and on a GPU if there is one.
+
+TESTED_BUILD names another build folder to take the daemons from, such as a sanitized one.
+"""
+
+import functools
+import itertools
+import os
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import feedline
+from support import ALL_FIELDS, BUILD, recipe, run, save_recipe, small_recipe, stream, write_tree
+
+TESTED = Path(os.environ.get("TESTED_BUILD", BUILD))
+PRODUCT, STAND_IN = TESTED / "feedline", TESTED / "tests/cuda/feedline-stand-in"
+FIRST_PRESET = "resize-warp-flatten"
+PRESETS = sorted(
+    (line.split()[0] for line in run("presets").stdout.splitlines()),
+    key=lambda name: name != FIRST_PRESET,
+)
+NORMALIZE = {"normalize": {"mean": [0.5, 0.4, 0.3], "std": [0.2, 0.3, 0.4]}}
+SMALL = {"resize": {"size": [40, 33]}}
+
+
+def check(program, device, *arguments):
+    return run("check", FIRST_PRESET, "--set", f"device={device}", *arguments, program=program)
+
+
+@functools.cache
+def why_no_gpu():
+    return check(PRODUCT, "cuda").stderr.strip()
+
+
+@pytest.fixture(params=["stand_in", "real_gpu"])
+def program(request):
+    if request.param == "real_gpu" and why_no_gpu():
+        pytest.skip(why_no_gpu())
+    return STAND_IN if request.param == "stand_in" else PRODUCT
+
+
+@pytest.fixture
+def pair(serve, tmp_path):
+    """Starts one daemon that serves a recipe as `cpu` and, on the GPU, as `gpu`."""
+
+    def start(program, content, data, device="cuda", threads=3):
+        if isinstance(content, dict):
+            content = save_recipe(tmp_path / "recipe.yaml", content)
+        on_gpu = (f"gpu={content}", "--data", data, "--set", f"device={device}")
+        arguments = (f"cpu={content}", "--data", data, *on_gpu, "--threads", threads)
+        return serve(*arguments, program=program)
+
+    return start
+
+
+def connect(daemon, name, **options):
+    return feedline.Loader(name, endpoint=daemon.endpoint, fields=ALL_FIELDS, timeout=60, **options)
+
+
+def gpu_stats(daemon):
+    with connect(daemon, "gpu") as loader:
+        return next(each for each in loader.stats()["recipes"] if each["name"] == "gpu")
+
+
+def assert_same_bytes(daemon, batches, **options):
+    """Ends the daemon, whose exit status holds a sanitizer's verdict, and returns its stats."""
+    with connect(daemon, "gpu", **options) as gpu, connect(daemon, "cpu", **options) as cpu:
+        assert stream(gpu, batches) == stream(cpu, batches)
+    stats = gpu_stats(daemon)
+    assert stats["gpu_seconds"] > 0
+    assert daemon.stop() == 0, daemon.log
+    return stats
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
+    size = 2 if program == STAND_IN else 32
+    assert_same_bytes(pair(program, preset, tree), 2, batch_size=size, prefetch=1)
+
+
+RECIPES = {
+    "sizes that follow the pictures": recipe(
+        {"resize": {"size": 30}}, "flip", batch={"size": 1, "dtype": "float16"}
+    ),
+    "no op at all": recipe(batch={"size": 1, "layout": "nhwc"}),
+    "padding crops and flips": recipe(
+        {"resize": {"size": 28, "mode": "bicubic"}},
+        {"flip": {"axis": "vertical"}},
+        {"center_crop": {"size": 36}},
+        "flip",
+        {"random_crop": {"size": 30}},
+        NORMALIZE,
+        batch={"size": 7, "layout": "nhwc"},
+    ),
+    "warps that only some rows take": recipe(
+        SMALL,
+        {"grid_sample": {"elastic": 3, "lens": 0.2, "mode": "bicubic", "p": 0.5}},
+        {"grid_sample": {"perspective": 0.4, "fill": [9, 90, 200], "p": 0.5}},
+        {"center_crop": {"size": 24}},
+    ),
+    "grey": {"stages": [{"decode": {"channels": 1}}, SMALL, {"batch": {"size": 8}}]},
+}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
+    assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+
+
+@pytest.mark.parametrize("disabled", ["fuse", "narrow"])
+def test_without_fusing_or_narrowing(program, pair, tree, monkeypatch, disabled):
+    monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
+    assert_same_bytes(pair(program, RECIPES["padding crops and flips"], tree), 2)
+
+
+def test_a_fixed_grid(program, pair, tree, tmp_path):
+    grid = tmp_path / "grid.npy"
+    np.save(grid, np.random.default_rng(0).uniform(-1.1, 1.1, (20, 25, 2)).astype(np.float32))
+    assert_same_bytes(pair(program, recipe(SMALL, {"grid_sample": {"grid": grid}}), tree), 2)
+
+
+@pytest.mark.parametrize("policy", ["blank", "replace"])
+def test_bad_samples_and_padding(program, pair, tree, tmp_path, policy):
+    data = shutil.copytree(tree, tmp_path / "damaged")
+    for path in sorted(data.glob("*/*"))[::5]:
+        path.write_bytes(b"not a picture")
+    daemon = pair(program, small_recipe(on_bad_sample=policy), data)
+    with connect(daemon, "gpu", last_batch="pad", batch_size=50, rank=1, world_size=2) as beyond:
+        assert not any(next(iter(beyond))[3])
+    assert assert_same_bytes(daemon, 8, last_batch="pad", batch_size=12)["bad_samples"] > 0
+
+
+@pytest.mark.parametrize("batch_size", [2, 40])
+def test_batches_and_pictures_that_overflow_the_memory(
+    program, pair, tree, monkeypatch, batch_size
+):
+    """A lane holds a few of these pictures, and the largest not at all."""
+    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "3M")
+    daemon = pair(program, recipe(SMALL, sampler={"shuffle": True}), tree, threads=12)
+    stats = assert_same_bytes(daemon, 80 // batch_size, batch_size=batch_size, prefetch=16)
+    assert stats["stages"][1]["seconds"] > 0
+
+
+def test_clients_that_leave_early_disturb_nobody(program, pair, tree):
+    daemon = pair(program, small_recipe(), tree)
+    for seed in range(1, 7):
+        with connect(daemon, "gpu", seed=seed, prefetch=8) as leaver:
+            next(iter(leaver))
+    assert_same_bytes(daemon, 5)
+
+
+def test_a_daemon_stops_cleanly_in_the_middle_of_its_work(program, pair, tree):
+    daemon = pair(program, small_recipe(), tree)
+    with connect(daemon, "gpu", prefetch=16) as loader:
+        batches = iter(loader)
+        next(batches)
+        assert daemon.stop() == 0, daemon.log
+
+
+def test_gpu_time_reaches_the_stats_by_stage(program, pair, tree):
+    content = recipe(SMALL, "flip", {"grid_sample": {"rotate": 9}}, NORMALIZE)
+    stages = assert_same_bytes(pair(program, content, tree), 2)["stages"]
+    on_gpu = [stage["name"] for stage in stages if stage["gpu_seconds"] > 0]
+    assert on_gpu == ["decode", "resize", "grid_sample", "batch"]
+    assert [stage["name"] for stage in stages if stage["seconds"] > 0] == ["decode"]
+
+
+def test_check_prints_where_each_stage_runs(program, tree):
+    done = check(program, "auto", "--data", tree, "--set", "batch.size=1")
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("device auto is cuda:0") == 1
+    assert re.findall(r"uint8 +(\S+)", done.stdout) == ["cpu"] + 5 * ["cuda:0"]
+
+
+def test_the_product_without_a_gpu_says_why(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    why = "(this build has no CUDA|there is no NVIDIA driver|no GPU is visible|the NVIDIA driver)"
+    refused, chosen = check(PRODUCT, "cuda"), check(PRODUCT, "auto")
+    assert refused.returncode == 2
+    assert re.search(f"device is cuda, but {why}", refused.stderr)
+    assert chosen.returncode == 0
+    assert re.search(f"device auto is cpu, as {why}", chosen.stderr)
+
+
+def test_stand_in_serves_two_gpus_at_once(serve, tree, tmp_path):
+    path = save_recipe(tmp_path / "recipe.yaml", small_recipe(source={"path": tree}))
+    devices = {"a": "cuda:1", "b": "cpu", "c": "cuda:0"}
+    words = [(f"{name}={path}", "--set", f"device={device}") for name, device in devices.items()]
+    daemon = serve(*itertools.chain(*words), program=STAND_IN)
+    with connect(daemon, "a") as a, connect(daemon, "b") as b, connect(daemon, "c") as c:
+        for batches in zip(a, b, c, strict=True):
+            assert len({batch[0].tobytes() for batch in batches}) == 1
+    assert daemon.stop() == 0, daemon.log
+
+
+def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, monkeypatch):
+    monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
+    daemon = pair(STAND_IN, small_recipe(), write_tree(tmp_path / "tiny", 40, sides=(20, 40)))
+    with connect(daemon, "gpu", prefetch=2) as loader:
+        stream(loader, 40)
+    assert daemon.stop() == 0, daemon.log
+    calls = Counter((tmp_path / "trace").read_text().split())
+    assert calls["cudaMalloc"] == calls["cudaFree"] == calls["cudaMallocHost"] == 4
+    assert 0 < calls["cudaHostRegister"] == calls["cudaHostUnregister"] < 20
+    assert calls["cudaStreamSynchronize"] == 0
+    # The weights and then everything else; an upload and a download.
+    assert 2 * 40 <= calls["cudaLaunchKernel"] <= 2 * 50
+    assert 2 * 40 <= calls["cudaMemcpyAsync"] <= 2 * 50
+
+
+@pytest.mark.parametrize(
+    ("device", "variable", "value", "words"),
+    [
+        ("cuda", "STAND_IN_DEVICES", "0", "no GPU is visible"),
+        ("cuda:2", "STAND_IN_DEVICES", "2", "device is cuda:2, but only 2 GPUs are visible"),
+        ("cuda", "STAND_IN_FAULT", "cudaGetDeviceCount:1:35", "driver is for CUDA 12.4"),
+        ("cuda", "STAND_IN_FAULT", "cudaFuncGetAttributes:1:209", "GPU 0 cannot be used"),
+        ("cuda", "FEEDLINE_GPU_MEMORY", "lots", "FEEDLINE_GPU_MEMORY is 'lots'"),
+    ],
+)
+def test_stand_in_that_cannot_be_used_stops_the_daemon(
+    tree, monkeypatch, device, variable, value, words
+):
+    monkeypatch.setenv(variable, value)
+    done = run("serve", FIRST_PRESET, "--data", tree, "--set", f"device={device}", program=STAND_IN)
+    assert done.returncode == 2
+    assert words in done.stderr
+
+
+def fail_once(pair, tree, monkeypatch, fault, words):
+    monkeypatch.setenv("STAND_IN_FAULT", fault)
+    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
+    with connect(daemon, "gpu", prefetch=1) as gpu, pytest.raises(feedline.Error, match=words):
+        stream(gpu, 3)
+    return daemon
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("cudaMalloc:3:2", "cuda:0: cannot set aside 1024 MiB .*cudaMalloc: out of memory"),
+        ("cudaMallocHost:1:2", "cudaMallocHost: out of memory"),
+        ("cudaEventCreate:70:2", "cudaEventCreate: out of memory"),
+        ("cudaLaunchKernel:2:2", "cuda:0: cudaLaunchKernel: out of memory"),
+        ("cudaMemcpyAsync:2:1", r"cudaMemcpyAsync: .* \(CUDA error 1\)"),
+    ],
+)
+def test_stand_in_fault_fails_one_batch(pair, tree, monkeypatch, fault, words):
+    assert_same_bytes(fail_once(pair, tree, monkeypatch, fault, words), 6)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("cudaLaunchKernel:1:700", "CUDA error 700"),
+        ("cudaEventQuery:2:700", "CUDA error 700"),
+        ("cudaEventQuery:1:600", "has not answered for 1 s"),
+    ],
+)
+def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatch, fault, words):
+    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "1")
+    daemon = fail_once(pair, tree, monkeypatch, fault, words)
+    with connect(daemon, "gpu", seed=1) as gpu, pytest.raises(feedline.Error, match="GPU is lost"):
+        stream(gpu, 1)
+    with connect(daemon, "cpu") as cpu:
+        assert len(set(stream(cpu, 3))) == 3
+    assert daemon.stop() == 0, daemon.log
+
+
+def test_stand_in_that_cannot_pin_a_slot_still_fills_it(pair, tree, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FAULT", "cudaHostRegister:1:2")
+    assert_same_bytes(pair(STAND_IN, small_recipe(), tree), 3)

@@ -1,0 +1,88 @@
+"""Loader(to_device=...): with real PyTorch, and with a GPU if there is one."""
+
+import contextlib
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import feedline
+from feedline._upload import uploader
+from support import ALL_FIELDS, small_recipe
+
+
+def loader(tree, **options):
+    options.setdefault("framework", "torch")
+    return feedline.Loader(small_recipe(), data=tree, fields=ALL_FIELDS, **options)
+
+
+def test_every_field_goes_to_the_device(tree):
+    with loader(tree, to_device="meta") as moved:
+        assert [tensor.device.type for tensor in next(iter(moved))] == 4 * ["meta"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"to_device": "cuda", "framework": "numpy"}, "needs framework='torch'"),
+        ({"to_device": "gpu"}, "'gpu', which names no device"),
+        ({"to_device": "cuda:99"}, "'cuda:99', but PyTorch sees"),
+    ],
+)
+def test_refusals(tree, options, words):
+    with pytest.raises(feedline.Error, match=words):
+        loader(tree, **options)
+
+
+class LateStream:
+    """Runs its copies only when another stream waits for it."""
+
+    def __init__(self, device):
+        self.device, self.copies = device, []
+
+    def wait_stream(self, other):
+        while other.copies:
+            other.copies.pop(0)()
+
+
+def test_an_upload_survives_the_refilling_of_its_batch(monkeypatch):
+    trainer, current, waits = LateStream("gpu"), [], []
+    monkeypatch.setattr(trainer, "wait_stream", waits.append)
+
+    @contextlib.contextmanager
+    def use(stream):
+        current.append(stream)
+        yield
+        current.pop()
+
+    class Tensor(list):
+        def pin_memory(self):
+            return Tensor(self)
+
+        def to(self, device, non_blocking):
+            uploaded = SimpleNamespace(values=[], users=[])
+            uploaded.record_stream = uploaded.users.append
+            current[-1].copies.append(lambda: uploaded.values.extend(self))
+            return uploaded
+
+    fake = {"device_count": lambda: 1, "current_stream": lambda device: trainer}
+    for name, value in {**fake, "Stream": LateStream, "stream": use}.items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    batch = Tensor([1, 2])
+    uploaded = uploader("cuda")(batch)
+    batch[:] = [8, 9]
+    for stream in waits:
+        LateStream.wait_stream(trainer, stream)
+    assert (uploaded.values, uploaded.users) == ([1, 2], [trainer])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
+def test_real_gpu_that_lags_the_loader_gets_every_batch_intact(tree):
+    with loader(tree) as plain, loader(tree, to_device="cuda") as moved:
+        expected, got = [], []
+        for _ in range(10):
+            expected += [batch[0].clone() for batch in plain]
+            for images, *_ in moved:
+                torch.cuda._sleep(20_000_000)
+                got.append(images.clone())
+    assert torch.equal(torch.cat(got).cpu(), torch.cat(expected))
