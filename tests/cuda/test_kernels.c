@@ -18,19 +18,13 @@ static fl_size random_size(void)
 
 static fl_resize_method nth_method(int n)
 {
-    static const fl_resize_method methods[] = {
-        {FL_BILINEAR, .antialias = true},
-        {FL_BICUBIC, .antialias = true},
-        {FL_NEAREST},
-        {FL_NEAREST, true},
-        {FL_NEAREST_EXACT},
-        {FL_BILINEAR},
-        {FL_BILINEAR, true},
-        {FL_BILINEAR, .align_mode = 1},
-        {FL_BICUBIC},
-        {FL_BICUBIC, true},
-    };
-    return methods[n % FL_COUNT(methods)];
+    /* With antialiasing, then with aligned corners, then plain, the last with align_mode 1. */
+    static const fl_resize_mode modes[] = {FL_BILINEAR, FL_BICUBIC, FL_NEAREST,       FL_BILINEAR,
+                                           FL_BICUBIC,  FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR,
+                                           FL_BICUBIC,  FL_BILINEAR};
+    n %= FL_COUNT(modes);
+    return (fl_resize_method){modes[n], .align_corners = n >= 2 && n < 5, .align_mode = n == 9,
+                              .antialias = n < 2};
 }
 
 static fl_sampling nth_sampling(int n)

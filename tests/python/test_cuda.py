@@ -264,6 +264,7 @@ def test_stand_in_fault_fails_one_batch(pair, tree, monkeypatch, fault, words):
 )
 def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatch, fault, words):
     monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "1")
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # freeing would wait for the lost device
     daemon = fail_once(pair, tree, monkeypatch, fault, words)
     with connect(daemon, "gpu", seed=1) as gpu, pytest.raises(feedline.Error, match="GPU is lost"):
         stream(gpu, 1)
