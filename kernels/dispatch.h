@@ -2,6 +2,8 @@
  * their tests include this. */
 #pragma once
 
+#include "kernels/blur.h"
+#include "kernels/color.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
 #include "kernels/warp.h"
@@ -69,6 +71,20 @@ typedef void fl_pack_fn(const fl_pack *pack, const fl_patch *src, void *dst);
 
 typedef void fl_mirror_row_fn(const uint8_t *src, uint8_t *dst, int width, int channels);
 
+typedef void fl_look_up_fn(const uint8_t *table, const uint8_t *src, uint8_t *dst, size_t length);
+
+typedef uint64_t fl_sum_luma_fn(const uint8_t *src, size_t width, int channels);
+
+typedef void fl_color_row_fn(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width);
+
+/* Each of the `length` bytes from `src` on has all its eight neighbours. */
+typedef void fl_sharpen_row_fn(const uint8_t *src, ptrdiff_t stride, int channels, float factor,
+                               uint8_t *dst, size_t length);
+
+/* Filters rows taps[-radius] to taps[radius] into one. */
+typedef void fl_blur_row_fn(const fl_blur *blur, const uint8_t *const *taps, uint8_t *dst,
+                            size_t length);
+
 struct fl_kernels {
     fl_filter_bank_fn *filter_bank;
     fl_filter_across_fn *filter_across;
@@ -80,6 +96,11 @@ struct fl_kernels {
     fl_grid_sample_fn *grid_sample_f32;
     fl_pack_fn *pack;
     fl_mirror_row_fn *mirror_row;
+    fl_look_up_fn *look_up;
+    fl_sum_luma_fn *sum_luma;
+    fl_color_row_fn *color_row;
+    fl_sharpen_row_fn *sharpen_row;
+    fl_blur_row_fn *blur_row;
 };
 
 fl_filter_bank_fn fl_filter_bank_c;
@@ -92,3 +113,8 @@ fl_warp_sample_fn fl_warp_sample_c;
 fl_grid_sample_fn fl_grid_sample_f32_c;
 fl_pack_fn fl_pack_c;
 fl_mirror_row_fn fl_mirror_row_c;
+fl_look_up_fn fl_look_up_c;
+fl_sum_luma_fn fl_sum_luma_c;
+fl_color_row_fn fl_color_row_c;
+fl_sharpen_row_fn fl_sharpen_row_c;
+fl_blur_row_fn fl_blur_row_c;

@@ -52,6 +52,19 @@ static inline fl_rect fl_rect_intersect(fl_rect a, fl_rect b)
     return (fl_rect){top, left, FL_MAX(bottom - top, 0), FL_MAX(right - left, 0)};
 }
 
+/* Adds `rows` above and below, and `columns` on the left and the right. */
+static inline fl_rect fl_rect_grow(fl_rect rect, int rows, int columns)
+{
+    return (fl_rect){rect.top - rows, rect.left - columns, rect.height + 2 * rows,
+                     rect.width + 2 * columns};
+}
+
+FL_FORMULA bool fl_rect_holds(fl_rect rect, int y, int x)
+{
+    return y >= rect.top && y - rect.top < rect.height && x >= rect.left &&
+           x - rect.left < rect.width;
+}
+
 /* `y` and `x` are the picture's coordinates, not the patch's. */
 FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
 {

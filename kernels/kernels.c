@@ -13,6 +13,11 @@ static const fl_kernels plain = {
     .grid_sample_f32 = fl_grid_sample_f32_c,
     .pack = fl_pack_c,
     .mirror_row = fl_mirror_row_c,
+    .look_up = fl_look_up_c,
+    .sum_luma = fl_sum_luma_c,
+    .color_row = fl_color_row_c,
+    .sharpen_row = fl_sharpen_row_c,
+    .blur_row = fl_blur_row_c,
 };
 
 #ifdef FL_HAVE_X86
@@ -32,6 +37,11 @@ static const fl_kernels avx2 = {
     .grid_sample_f32 = fl_grid_sample_f32_avx2,
     .pack = fl_pack_avx2,
     .mirror_row = fl_mirror_row_avx2,
+    .look_up = fl_look_up_avx2,
+    .sum_luma = fl_sum_luma_avx2,
+    .color_row = fl_color_row_avx2,
+    .sharpen_row = fl_sharpen_row_avx2,
+    .blur_row = fl_blur_row_avx2,
 };
 
 unsigned fl_cpu_features(void)

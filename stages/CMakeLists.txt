@@ -7,7 +7,7 @@ feedline_floor(fl_stages
 add_subdirectory(decode)
 
 # By pattern, so that adding a stage touches only its own file and registry.c.
-file(GLOB sources CONFIGURE_DEPENDS *.c plan/*.c warp/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c adjust/*.c plan/*.c warp/*.c)
 list(FILTER sources EXCLUDE REGEX "/(portable_math|rng)\\.c$")
 feedline_floor(fl_stage_defs
     SOURCES ${sources}

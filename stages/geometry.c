@@ -47,6 +47,13 @@ bool fl_box_of_area(fl_size in, double share, double ratio, fl_size *box)
     return true;
 }
 
+fl_rect fl_place_anywhere(fl_rng *rng, fl_size in, fl_size box)
+{
+    int top = (int)fl_rng_int(rng, 0, in.height - box.height);
+    int left = (int)fl_rng_int(rng, 0, in.width - box.width);
+    return (fl_rect){top, left, box.height, box.width};
+}
+
 fl_rect fl_fallback_box(fl_size in, double min_ratio, double max_ratio)
 {
     fl_size box = in;

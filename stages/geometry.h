@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/image.h"
+#include "stages/rng.h"
 
 /* Whose arithmetic settles a size or a box. */
 typedef enum { FL_RULE_TORCHVISION, FL_RULE_PADDLECLAS } fl_rule;
@@ -19,6 +20,12 @@ fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule);
 /* torchvision's box with this share of the area and this width over height; false if that does
  * not fit. */
 bool fl_box_of_area(fl_size in, double share, double ratio, fl_size *box);
+
+/* How many such boxes torchvision draws before it gives up. */
+enum { FL_BOX_ATTEMPTS = 10 };
+
+/* Draws where a box that fits lies. */
+fl_rect fl_place_anywhere(fl_rng *rng, fl_size in, fl_size box);
 
 /* What torchvision crops when no box fitted: the largest centred one within the ratios. */
 fl_rect fl_fallback_box(fl_size in, double min_ratio, double max_ratio);

@@ -185,8 +185,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         .sampling = {o->mode, o->padding_mode, o->align_corners},
         .grid = o->fixed.points,
     };
-    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
-        warp.fill[channel] = (uint8_t)FL_FOR_CHANNEL(o->fill, channel);
+    fl_fill_color(o->fill, warp.fill);
 
     fl_transform transform = draw_affine(o, d, in);
     if (o->perspective > 0)

@@ -3,8 +3,6 @@
 #include "stages/geometry.h"
 #include "stages/resizing.h"
 
-enum { TORCHVISION_ATTEMPTS = 10 };
-
 typedef struct {
     fl_resizing resizing;
     fl_size size;
@@ -26,21 +24,14 @@ static const fl_option options[] = {
     {0},
 };
 
-static fl_rect place_anywhere(fl_rng *rng, fl_size in, fl_size box)
-{
-    int top = (int)fl_rng_int(rng, 0, in.height - box.height);
-    int left = (int)fl_rng_int(rng, 0, in.width - box.width);
-    return (fl_rect){top, left, box.height, box.width};
-}
-
 static fl_rect torchvision_box(const resized_crop_opts *o, fl_rng *rng, fl_size in)
 {
-    for (int attempt = 0; attempt < TORCHVISION_ATTEMPTS; attempt++) {
+    for (int attempt = 0; attempt < FL_BOX_ATTEMPTS; attempt++) {
         double share = fl_rng_uniform(rng, o->scale);
         double ratio = fl_rng_log_uniform(rng, o->ratio);
         fl_size box;
         if (fl_box_of_area(in, share, ratio, &box))
-            return place_anywhere(rng, in, box);
+            return fl_place_anywhere(rng, in, box);
     }
     return fl_fallback_box(in, o->ratio.low, o->ratio.high);
 }
@@ -53,7 +44,7 @@ static fl_rect paddleclas_box(const resized_crop_opts *o, fl_rng *rng, fl_size i
     fl_range shares = {fmin(o->scale.low, largest), fmin(o->scale.high, largest)};
     double area = (double)in.height * in.width * fl_rng_uniform(rng, shares);
     int height = (int)sqrt(area / ratio), width = (int)sqrt(area * ratio);
-    return place_anywhere(rng, in, (fl_size){FL_MAX(height, 1), FL_MAX(width, 1)});
+    return fl_place_anywhere(rng, in, (fl_size){FL_MAX(height, 1), FL_MAX(width, 1)});
 }
 
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)

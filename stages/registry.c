@@ -11,9 +11,22 @@
     X(random_resized_crop) \
     X(center_crop)         \
     X(random_crop)         \
+    X(pad)                 \
     X(flip)                \
     X(grid_sample)         \
+    X(color_jitter)        \
+    X(grayscale)           \
+    X(gaussian_blur)       \
+    X(sharpness)           \
+    X(solarize)            \
+    X(posterize)           \
+    X(invert)              \
+    X(autocontrast)        \
+    X(equalize)            \
+    X(rand_augment)        \
+    X(trivial_augment)     \
     X(normalize)           \
+    X(erase)               \
     X(batch)               \
     X(flatten)
 /* clang-format on */

@@ -1,6 +1,7 @@
 #include "stages/rng.h"
 
 #include <Random123/philox.h>
+#include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -48,10 +49,22 @@ double fl_rng_log_uniform(fl_rng *rng, fl_range range)
     return range.low * fl_exp(unit(rng) * fl_log_e(range.high / range.low));
 }
 
+/* Box and Muller's method. */
+double fl_rng_normal(fl_rng *rng)
+{
+    double radius = sqrt(-2 * fl_log_e(1 - unit(rng)));
+    return radius * fl_cos_degrees(360 * unit(rng));
+}
+
 int64_t fl_rng_int(fl_rng *rng, int64_t low, int64_t high)
 {
     /* The bias, at most the span over 2^64, is too small for any run to show. */
     return low + (int64_t)(fl_rng_bits(rng) % (uint64_t)(high - low + 1));
+}
+
+int fl_rng_sign(fl_rng *rng)
+{
+    return fl_rng_bits(rng) & 1 ? -1 : 1;
 }
 
 int fl_rng_pick(fl_rng *rng, fl_ints choices)

@@ -31,8 +31,14 @@ double fl_rng_uniform(fl_rng *rng, fl_range range);
 /* The logarithm is uniform. Both ends are positive. */
 double fl_rng_log_uniform(fl_rng *rng, fl_range range);
 
+/* Standard normal. */
+double fl_rng_normal(fl_rng *rng);
+
 /* From `low` to `high` inclusive. */
 int64_t fl_rng_int(fl_rng *rng, int64_t low, int64_t high);
+
+/* -1 or 1. */
+int fl_rng_sign(fl_rng *rng);
 
 /* One of a list that is not empty. */
 int fl_rng_pick(fl_rng *rng, fl_ints choices);

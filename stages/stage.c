@@ -27,11 +27,9 @@ fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err)
 
 fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err)
 {
-    fl_note(draw, "{s:i, s:i, s:i, s:i}", "top", box.top, "left", box.left, "height", box.height,
-            "width", box.width);
+    fl_note_box(draw, box);
     fl_op op = {.kind = FL_OP_CROP, .out = {box.height, box.width}, .crop = {box.top, box.left}};
-    for (int channel = 0; channel < FL_MAX_CHANNELS && fill.count > 0; channel++)
-        op.crop.fill[channel] = (uint8_t)FL_FOR_CHANNEL(fill, channel);
+    fl_fill_color(fill, op.crop.fill);
     return fl_draw_op(draw, op, err);
 }
 
@@ -45,6 +43,12 @@ void fl_note(fl_draw *draw, const char *format, ...)
     va_end(args);
 }
 
+void fl_note_box(fl_draw *draw, fl_rect box)
+{
+    fl_note(draw, "{s:i, s:i, s:i, s:i}", "top", box.top, "left", box.left, "height", box.height,
+            "width", box.width);
+}
+
 fl_status fl_check_per_channel(const char *name, int count, const fl_format *format, fl_error *err)
 {
     int channels = format->decode->channels;
@@ -52,4 +56,10 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
         return fl_fail(err, FL_ERR_VALUE, "%s has %d values, but pictures have %d channel%s", name,
                        count, channels, channels == 1 ? "" : "s");
     return FL_OK;
+}
+
+void fl_fill_color(fl_ints fill, uint8_t color[FL_MAX_CHANNELS])
+{
+    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
+        color[channel] = fill.count > 0 ? (uint8_t)FL_FOR_CHANNEL(fill, channel) : 0;
 }

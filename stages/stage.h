@@ -17,6 +17,7 @@ typedef enum {
     FL_ROLE_DECODE,
     FL_ROLE_PIXELS,
     FL_ROLE_NORMALIZE,
+    FL_ROLE_ERASE,
     FL_ROLE_BATCH,
     FL_ROLE_RESHAPE,
 } fl_stage_role;
@@ -83,8 +84,13 @@ fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err);
  * fl_note(draw, "{s:b}", "applied", applied). */
 void fl_note(fl_draw *draw, const char *format, ...);
 
+void fl_note_box(fl_draw *draw, fl_rect box);
+
 /* Refuses a list option that has neither one value nor one for each channel. */
 fl_status fl_check_per_channel(const char *name, int count, const fl_format *format, fl_error *err);
 
 /* The value for a channel, of a list that passed that check. */
 #define FL_FOR_CHANNEL(list, channel) ((list).at[(channel) < (list).count ? (channel) : 0])
+
+/* The same for all the channels of a colour option. An empty list is black. */
+void fl_fill_color(fl_ints fill, uint8_t color[FL_MAX_CHANNELS]);

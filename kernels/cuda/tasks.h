@@ -3,11 +3,15 @@
  * device's. Launchers allocate nothing and do not wait. */
 #pragma once
 
+#include "kernels/blur.h"
+#include "kernels/color.h"
 #include "kernels/cuda/runtime.h"
+#include "kernels/erase.h"
 #include "kernels/flip.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
 #include "kernels/scratch.h"
+#include "kernels/tone.h"
 #include "kernels/warp.h"
 
 /* Where a task stores `window` of its output, densely. Every kernel packs as it stores, so the last
@@ -38,12 +42,38 @@ typedef struct {
 } fl_cuda_resample;
 
 typedef struct {
+    fl_census census;
+    uint8_t tables[FL_MAX_CHANNELS][FL_LEVELS];
+} fl_cuda_tone_work;
+
+typedef struct {
+    fl_tone op;
+    fl_rect picture;
+    fl_cuda_tone_work *work; /* NULL for a fixed table */
+} fl_cuda_tone;
+
+typedef struct {
+    float factor;
+    fl_rect interior;
+} fl_cuda_sharpen;
+
+typedef struct {
+    fl_blur op;
+    int length; /* of the picture along the blur's axis */
+} fl_cuda_blur;
+
+typedef struct {
     fl_patch src; /* holds at least the source of the window, and needs no FL_ROW_SLACK */
     fl_cuda_target dst;
     union {
         fl_cuda_move move;
         fl_cuda_resample resample;
         fl_warp warp;
+        fl_cuda_tone tone;
+        fl_color color;
+        fl_cuda_sharpen sharpen;
+        fl_cuda_blur blur;
+        fl_erase erase;
     };
 } fl_cuda_task;
 
@@ -69,6 +99,17 @@ fl_cuda_launcher *fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *r
 
 /* The grid and the knots must be on the device. */
 fl_cuda_launcher *fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp);
+
+/* Takes from `scratch` as a resample does. */
+fl_cuda_launcher *fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
+                                    fl_scratch *scratch);
+
+fl_cuda_launcher *fl_cuda_task_color(fl_cuda_task *task, const fl_color *color);
+fl_cuda_launcher *fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size);
+fl_cuda_launcher *fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size);
+
+/* Reads no source. Its target is that of an earlier task, and holds the whole picture. */
+fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
 
 /* How a picture lies in memory between two ops. */
 static inline fl_pack fl_cuda_interleaved(void)

@@ -27,11 +27,7 @@ FL_DEVICE void fl_store_pixel(const fl_cuda_target &dst, int row, int column, co
             continue;
         }
         float value = pack.normalize ? fl_normalize(pixel[c], pack.mean[c], pack.std[c]) : pixel[c];
-        if (pack.dtype == FL_FLOAT32)
-            ((float *)dst.data)[at] = value;
-        else
-            ((uint16_t *)dst.data)[at] =
-                pack.dtype == FL_FLOAT16 ? fl_to_float16(value) : fl_to_bfloat16(value);
+        fl_pack_store(dst.data, pack.dtype, at, value);
     }
 }
 

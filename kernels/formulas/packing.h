@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/formulas/common.h"
+#include "kernels/pack.h"
 
 /* Two divisions, because torchvision's ToTensor and Normalize round after each. */
 FL_FORMULA float fl_normalize(uint8_t pixel, float mean, float std)
@@ -40,4 +41,32 @@ FL_FORMULA uint16_t fl_to_float16(float value)
         return (uint16_t)(sign | (uint32_t)rintf(magnitude * 0x1p24f));
     uint32_t half = fl_shift_rounding(fl_float_bits(magnitude) - rebias, 13);
     return (uint16_t)(sign | (half < infinity ? half : infinity));
+}
+
+/* How many values apart the neighbours in a packed picture lie. */
+typedef struct {
+    int64_t row, column, channel;
+} fl_pack_steps;
+
+FL_FORMULA fl_pack_steps fl_pack_steps_for(fl_layout layout, int height, int width, int channels)
+{
+    fl_pack_steps planar = {width, 1, (int64_t)height * width};
+    fl_pack_steps interleaved = {(int64_t)width * channels, channels, 1};
+    return layout == FL_NCHW ? planar : interleaved;
+}
+
+FL_FORMULA int64_t fl_pack_place(fl_pack_steps steps, int row, int column, int channel)
+{
+    return row * steps.row + column * steps.column + channel * steps.channel;
+}
+
+FL_FORMULA void fl_pack_store(void *packed, fl_dtype dtype, int64_t at, float value)
+{
+    if (dtype == FL_UINT8)
+        ((uint8_t *)packed)[at] = (uint8_t)value;
+    else if (dtype == FL_FLOAT32)
+        ((float *)packed)[at] = value;
+    else
+        ((uint16_t *)packed)[at] =
+            dtype == FL_FLOAT16 ? fl_to_float16(value) : fl_to_bfloat16(value);
 }

@@ -14,6 +14,11 @@ fl_warp_sample_fn fl_warp_sample_avx2;
 fl_grid_sample_fn fl_grid_sample_f32_avx2;
 fl_pack_fn fl_pack_avx2;
 fl_mirror_row_fn fl_mirror_row_avx2;
+fl_look_up_fn fl_look_up_avx2;
+fl_sum_luma_fn fl_sum_luma_avx2;
+fl_color_row_fn fl_color_row_avx2;
+fl_sharpen_row_fn fl_sharpen_row_avx2;
+fl_blur_row_fn fl_blur_row_avx2;
 
 /* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
  * one before it instead of passing the end. */

@@ -22,6 +22,22 @@ static fl_status run_op(const fl_kernels *kernels, const fl_op *op, const fl_pat
             fl_buffer_resize(scratch, fl_warp_scratch(&op->warp, dst->rect, dst->channels), err));
         fl_warp_run(kernels, &op->warp, src, dst, scratch->data);
         break;
+    case FL_OP_TONE:
+        fl_tone_run(kernels, &op->tone, op->in, src, dst);
+        break;
+    case FL_OP_COLOR:
+        fl_color_run(kernels, &op->color, src, dst);
+        break;
+    case FL_OP_SHARPEN:
+        fl_sharpen_run(kernels, op->sharpness, op->in, src, dst);
+        break;
+    case FL_OP_BLUR:
+        FL_TRY(
+            fl_buffer_resize(scratch, fl_blur_scratch(&op->blur, dst->rect, dst->channels), err));
+        fl_blur_run(kernels, &op->blur, op->in, src, dst, scratch->data);
+        break;
+    case FL_OP_ERASE: /* left to fl_cpu_pack */
+        break;
     }
     return FL_OK;
 }
@@ -30,7 +46,7 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const f
                      fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
 {
     int turn = 0;
-    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+    for (const fl_op *op = plan->ops; op < plan->ops + fl_plan_count_before_pack(plan); op++) {
         if (tuning->fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, pixels))
             continue;
         fl_patch result;
@@ -42,6 +58,14 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const f
         fl_stopwatch_lap(watch, op->stage);
     }
     return FL_OK;
+}
+
+void fl_cpu_pack(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *pack,
+                 const fl_patch *pixels, void *row)
+{
+    fl_pack_run(tuning->kernels, pack, pixels, row);
+    for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++)
+        fl_erase_run(&plan->ops[i].erase, pack, plan->ops[i].out, plan->channels, row);
 }
 
 void fl_cpu_executor_free(fl_cpu_executor *executor)

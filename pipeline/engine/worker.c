@@ -10,7 +10,7 @@ static fl_status render(fl_worker *worker, fl_job *job, int row, fl_stopwatch *w
     if (feed->device != FL_CPU && fl_gpu_take_row(worker->gpu, job, row, plan, &pixels, watch))
         return FL_OK;
     FL_TRY(fl_cpu_run(&worker->executor, &feed->tuning, plan, &pixels, watch, err));
-    fl_pack_run(feed->tuning.kernels, &feed->recipe->format.pack, &pixels, destination);
+    fl_cpu_pack(&feed->tuning, plan, &feed->recipe->format.pack, &pixels, destination);
     fl_stopwatch_lap(watch, feed->batch_stage);
     return FL_OK;
 }

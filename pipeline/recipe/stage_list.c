@@ -27,6 +27,9 @@ static fl_status expand_options(const fl_stage_def *def, const fl_node *given, f
         fl_node_assign(options, given);
     if (given->kind == FL_NODE_MAP || given->kind == FL_NODE_NULL)
         return FL_OK;
+    if (!def->options->name)
+        return fl_fail_at(err, given->place, "'%s' takes no value; write '- %s'", def->name,
+                          def->name);
     fl_node *first = fl_node_new(arena, FL_NODE_NULL, given->place);
     if (!first)
         return fl_fail_memory(err);

@@ -19,6 +19,15 @@ static fl_rect op_source(const fl_op *op)
         return fl_resample_source(&op->resample, op->window);
     case FL_OP_WARP:
         return fl_warp_source(&op->warp, op->window);
+    case FL_OP_TONE:
+        return fl_tone_source(&op->tone, op->in, op->window);
+    case FL_OP_SHARPEN:
+        return fl_sharpen_source(op->in, op->window);
+    case FL_OP_BLUR:
+        return fl_blur_source(&op->blur, op->in, op->window);
+    case FL_OP_COLOR:
+    case FL_OP_ERASE:
+        return op->window;
     }
     return fl_rect_whole(op->in);
 }

@@ -21,6 +21,11 @@ fl_size fl_plan_size(const fl_plan *plan)
     return plan->count > 0 ? plan->ops[plan->count - 1].out : plan->source;
 }
 
+int fl_plan_count_before_pack(const fl_plan *plan)
+{
+    return plan->count - (plan->count > 0 && plan->ops[plan->count - 1].kind == FL_OP_ERASE);
+}
+
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
 {
     if (plan->count == FL_MAX_OPS)

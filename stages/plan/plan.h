@@ -2,12 +2,27 @@
  * write it; narrowing, fusing and the executors read nothing else. */
 #pragma once
 
+#include "kernels/blur.h"
+#include "kernels/color.h"
+#include "kernels/erase.h"
 #include "kernels/flip.h"
 #include "kernels/resample.h"
+#include "kernels/sharpen.h"
+#include "kernels/tone.h"
 #include "kernels/warp.h"
 #include "stages/memory/arena.h"
 
-typedef enum { FL_OP_CROP, FL_OP_FLIP, FL_OP_RESAMPLE, FL_OP_WARP } fl_op_kind;
+typedef enum {
+    FL_OP_CROP,
+    FL_OP_FLIP,
+    FL_OP_RESAMPLE,
+    FL_OP_WARP,
+    FL_OP_TONE,
+    FL_OP_COLOR,
+    FL_OP_SHARPEN,
+    FL_OP_BLUR,
+    FL_OP_ERASE, /* only ever the last, as it acts on the packed row */
+} fl_op_kind;
 
 /* The box may reach outside the picture, which pads it. */
 typedef struct {
@@ -25,6 +40,11 @@ typedef struct {
         fl_axis flip;
         fl_resample resample;
         fl_warp warp;
+        fl_tone tone;
+        fl_color color;
+        float sharpness;
+        fl_blur blur;
+        fl_erase erase;
     };
 } fl_op;
 
@@ -45,6 +65,9 @@ void fl_plan_free(fl_plan *plan);
 
 /* The picture's size after the ops so far. */
 fl_size fl_plan_size(const fl_plan *plan);
+
+/* How many of the ops run before the picture is packed: all but an erase. */
+int fl_plan_count_before_pack(const fl_plan *plan);
 
 /* Appends an op, filling in its `in`, and a `window` that is all of `out`. */
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err);

@@ -6,6 +6,7 @@
 #include "kernels/crop.h"
 #include "kernels/cuda/tasks.h"
 #include "kernels/operators/operands.h"
+#include "kernels/sharpen.h"
 
 enum { PICTURES = 3, ROUNDS = 72 };
 
@@ -131,6 +132,51 @@ static void make_warp(example *e)
     e->launch = fl_cuda_task_warp(&e->task, &uploaded);
 }
 
+static void make_tone(example *e)
+{
+    fl_tone op = random_tone(e->round % 4);
+    fl_size size = random_size();
+    fl_rect window = random_window(size);
+    fl_patch src = make_pictures(e, fl_tone_source(&op, size, window), window);
+    fl_tone_run(fl_kernels_for(0), &op, size, &src, &e->expected);
+    size_t bytes = sizeof(fl_cuda_tone_work);
+    e->launch =
+        fl_cuda_task_tone(&e->task, &op, size, &(fl_scratch){upload(guarded(bytes), bytes)});
+}
+
+static void make_color(example *e)
+{
+    fl_color op = random_color(e->round % 2);
+    fl_rect window = random_window(random_size());
+    fl_patch src = make_pictures(e, window, window);
+    if (e->channels == 3)
+        fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
+    else
+        e->expected = src;
+    e->launch = fl_cuda_task_color(&e->task, &op);
+}
+
+static void make_sharpen(example *e)
+{
+    float factor = random_real(0, 3);
+    fl_size size = random_size();
+    fl_rect window = random_window(size);
+    fl_patch src = make_pictures(e, fl_sharpen_source(size, window), window);
+    fl_sharpen_run(fl_kernels_for(0), factor, size, &src, &e->expected);
+    e->launch = fl_cuda_task_sharpen(&e->task, factor, size);
+}
+
+static void make_blur(example *e)
+{
+    fl_blur op = random_blur();
+    fl_size size = random_size();
+    fl_rect window = random_window(size);
+    fl_patch src = make_pictures(e, fl_blur_source(&op, size, window), window);
+    fl_blur_run(fl_kernels_for(0), &op, size, &src, &e->expected,
+                guarded(fl_blur_scratch(&op, window, e->channels)));
+    e->launch = fl_cuda_task_blur(&e->task, &op, size);
+}
+
 static size_t packed_bytes(const example *e)
 {
     const fl_cuda_target *dst = &e->task.dst;
@@ -176,6 +222,33 @@ TEST_OF_LAUNCHES(crop)
 TEST_OF_LAUNCHES(flip)
 TEST_OF_LAUNCHES(resample)
 TEST_OF_LAUNCHES(warp)
+TEST_OF_LAUNCHES(tone)
+TEST_OF_LAUNCHES(color)
+TEST_OF_LAUNCHES(sharpen)
+TEST_OF_LAUNCHES(blur)
+
+static void test_erase(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        fl_size size = random_size();
+        fl_pack pack = random_pack();
+        fl_erase op = {random_window(size), pack.normalize && round % 2, round, {3, 0, 255}};
+        example e = {round, round % 3 ? 3 : 1, .task.dst = {NULL, fl_rect_whole(size), pack}};
+        size_t bytes = packed_bytes(&e);
+        void *expected = guarded(bytes), *got = guarded(bytes);
+        e.task.dst.data = upload(expected, bytes);
+        fl_cuda_launcher *launch = fl_cuda_task_erase(&e.task, &op);
+        fl_cuda_batch batch = {upload(&e.task, sizeof e.task), 1, e.channels,
+                               fl_cuda_tiles(e.task.dst.window)};
+        assert_ok(launch(&batch, test_stream, &err));
+        download(got, e.task.dst.data, bytes);
+        fl_erase_run(&op, &pack, size, e.channels, expected);
+        assert_memory_equal(got, expected, bytes);
+        free_device_memory();
+        free_guarded();
+    }
+}
 
 /* Integers are random bits; reals are from -reach to reach. */
 static fl_tensor random_tensor(fl_dtype dtype, fl_shape shape, float reach)
@@ -268,6 +341,11 @@ int main(void)
         cmocka_unit_test(test_flip),
         cmocka_unit_test(test_resample),
         cmocka_unit_test(test_warp),
+        cmocka_unit_test(test_tone),
+        cmocka_unit_test(test_color),
+        cmocka_unit_test(test_sharpen),
+        cmocka_unit_test(test_blur),
+        cmocka_unit_test(test_erase),
         cmocka_unit_test(test_resize_operator),
         cmocka_unit_test(test_grid_sample_operator),
         cmocka_unit_test(test_more_pictures_than_a_grid_has_rows),

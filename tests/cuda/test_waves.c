@@ -13,7 +13,7 @@ static fl_plan plan;
 static int setup(void **state)
 {
     (void)state;
-    assert_ok(fl_gpu_stream_new(0, 4 << 20, 60 * FL_SECOND, &stream, &err));
+    assert_ok(fl_gpu_stream_new(0, 6 << 20, 60 * FL_SECOND, &stream, &err));
     wave = &stream->wave;
     fl_wave_open(wave, &(fl_wave_format){{FL_NCHW, FL_UINT8}, PACK_STAGE, true});
     return 0;

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import math
 import os
 import re
 import signal
@@ -53,6 +54,22 @@ def small_recipe(**top):
     return recipe({"random_resized_crop": {"size": 32}}, "flip", **top)
 
 
+# Has every op on colours, and a crop after them for narrowing to work on.
+COLOURFUL = recipe(
+    {"resize": {"size": [70, 90]}},
+    {"color_jitter": {"brightness": 0.5, "contrast": 0.5, "saturation": 0.5, "hue": 0.2}},
+    {"solarize": [100, 256]},
+    {"rand_augment": {"rule": "timm", "num_ops": 4, "mode": ["nearest", "bicubic"]}},
+    {"pad": {"padding": 5, "padding_mode": "reflect"}},
+    {"gaussian_blur": 9},
+    {"sharpness": [0, 2]},
+    {"gaussian_blur": {"rule": "pillow"}},
+    {"random_crop": {"size": [40, 50], "padding": 10}},
+    "normalize",
+    {"erase": {"noise": True}},
+)
+
+
 def save_recipe(path, content):
     path.write_text(json.dumps(content, default=str))
     return path
@@ -84,6 +101,13 @@ def epoch(content, data, fields=("images",), **options):
     with feedline.Loader(content, data=data, fields=fields, **options) as loader:
         joined = [np.concatenate(column) for column in zip(*loader, strict=True)]
     return joined[0] if len(fields) == 1 else joined
+
+
+def alike(ours, theirs):
+    """The two-sample Kolmogorov-Smirnov test, at a significance of 0.001."""
+    points = np.concatenate([ours, theirs])
+    below = [np.searchsorted(np.sort(s), points, "right") / len(s) for s in (ours, theirs)]
+    return np.abs(below[0] - below[1]).max() < 1.95 * math.sqrt(1 / len(ours) + 1 / len(theirs))
 
 
 def digest(batch):

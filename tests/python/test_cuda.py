@@ -15,11 +15,22 @@ import numpy as np
 import pytest
 
 import feedline
-from support import ALL_FIELDS, BUILD, recipe, run, save_recipe, small_recipe, stream, write_tree
+from support import (
+    ALL_FIELDS,
+    BUILD,
+    COLOURFUL,
+    recipe,
+    run,
+    save_recipe,
+    small_recipe,
+    stream,
+    write_tree,
+)
 
 TESTED = Path(os.environ.get("TESTED_BUILD", BUILD))
 PRODUCT, STAND_IN = TESTED / "feedline", TESTED / "tests/cuda/feedline-stand-in"
 FIRST_PRESET = "resize-warp-flatten"
+UNCROPPED_PRESETS = {"cifar10-eval", "segmentation-eval"}
 PRESETS = sorted(
     (line.split()[0] for line in run("presets").stdout.splitlines()),
     key=lambda name: name != FIRST_PRESET,
@@ -79,7 +90,7 @@ def assert_same_bytes(daemon, batches, **options):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
-    size = 2 if program == STAND_IN else 32
+    size = 1 if preset in UNCROPPED_PRESETS else 2 if program == STAND_IN else 32
     assert_same_bytes(pair(program, preset, tree), 2, batch_size=size, prefetch=1)
 
 
@@ -103,6 +114,8 @@ RECIPES = {
         {"grid_sample": {"perspective": 0.4, "fill": [9, 90, 200], "p": 0.5}},
         {"center_crop": {"size": 24}},
     ),
+    "colours, filters and erasing": COLOURFUL,
+    "erasing alone": recipe("erase", batch={"size": 1, "layout": "nhwc"}),
     "grey": {"stages": [{"decode": {"channels": 1}}, SMALL, {"batch": {"size": 8}}]},
 }
 
@@ -112,10 +125,11 @@ def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
     assert_same_bytes(pair(program, RECIPES[name], tree), 6)
 
 
+@pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
 @pytest.mark.parametrize("disabled", ["fuse", "narrow"])
-def test_without_fusing_or_narrowing(program, pair, tree, monkeypatch, disabled):
+def test_without_fusing_or_narrowing(program, pair, tree, monkeypatch, disabled, name):
     monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
-    assert_same_bytes(pair(program, RECIPES["padding crops and flips"], tree), 2)
+    assert_same_bytes(pair(program, RECIPES[name], tree), 2)
 
 
 def test_a_fixed_grid(program, pair, tree, tmp_path):

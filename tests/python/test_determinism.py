@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import feedline
-from support import drawn, epoch, explain, recipe, small_recipe
+from support import COLOURFUL, drawn, epoch, explain, recipe, small_recipe
 
 AWKWARD = recipe(
     "flip",
@@ -19,6 +19,7 @@ AWKWARD = recipe(
 )
 RECIPES = ["imagenet-train", "imagenet-eval", "imagenet-warp", "resize-warp-flatten"]
 RECIPES += ["paddleclas-train", pytest.param(AWKWARD, id="awkward")]
+RECIPES += [pytest.param(COLOURFUL, id="colourful")]
 
 
 @pytest.mark.parametrize("content", RECIPES)

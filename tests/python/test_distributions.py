@@ -1,5 +1,6 @@
 """Draws against their references' distributions. All are seeded, so none of this is flaky."""
 
+import itertools
 import math
 import os
 
@@ -8,8 +9,10 @@ import pytest
 import torch
 from PIL import Image
 from torchvision import transforms
+from torchvision.transforms import autoaugment
 
-from support import drawn, explain, recipe
+from replay import alike_ops, torchvision_call
+from support import alike, drawn, explain, recipe
 
 COUNT = 4000
 HEIGHT, WIDTH = 90, 140
@@ -29,13 +32,6 @@ def copies(tmp_path_factory):
 def draws(data, name, options, keys):
     lines = explain(recipe({name: options}), data, "--count", COUNT)
     return np.array([[drawn(line, name)[key] for key in keys] for line in lines])
-
-
-def alike(ours, theirs):
-    """The two-sample Kolmogorov-Smirnov test, at a significance of 0.001."""
-    points = np.concatenate([ours, theirs])
-    below = [np.searchsorted(np.sort(s), points, "right") / len(s) for s in (ours, theirs)]
-    return np.abs(below[0] - below[1]).max() < 1.95 * math.sqrt(1 / len(ours) + 1 / len(theirs))
 
 
 def alike_boxes(ours, theirs):
@@ -109,3 +105,76 @@ def test_a_list_of_modes_is_drawn_from_equally(copies):
 def test_flip_has_its_probability(copies, p):
     share = draws(copies, "flip", {"p": p}, ["applied"]).mean()
     assert abs(share - p) < 4 * math.sqrt(p * (1 - p) / COUNT)
+
+
+def drawn_ops(data, name, options):
+    return [
+        drawn(line, name)["ops"]
+        for line in explain(recipe({name: options}), data, "--count", COUNT)
+    ]
+
+
+def test_color_jitter_draws_as_torchvision(copies):
+    options = {"brightness": 0.4, "contrast": 1.5, "saturation": [0.5, 0.7], "hue": 0.1}
+    ours = drawn_ops(copies, "color_jitter", options)
+    orders = [" ".join(op["op"] for op in ops) for ops in ours]
+    assert_uniform(orders, map(" ".join, itertools.permutations(options)))
+
+    torch.manual_seed(0)
+    jitter = transforms.ColorJitter(**options)
+    ranges = [getattr(jitter, name) for name in options]
+    theirs = [zip(options, jitter.get_params(*ranges)[1:], strict=True) for _ in range(COUNT)]
+    calls = [(op["op"], op["value"]) for ops in ours for op in ops]
+    assert alike_ops(calls, list(itertools.chain(*theirs)))
+
+
+def test_color_jitter_leaves_out_what_is_not_asked_for(copies):
+    ours = drawn_ops(copies, "color_jitter", {"contrast": 0.2, "saturation": [1, 1]})
+    assert {op["op"] for ops in ours for op in ops} == {"contrast"}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "policy"),
+    [
+        ("trivial_augment", {}, transforms.TrivialAugmentWide),
+        ("trivial_augment", {"num_magnitude_bins": 5}, transforms.TrivialAugmentWide),
+        ("rand_augment", {}, transforms.RandAugment),
+        ("rand_augment", {"num_ops": 1, "magnitude": 25}, transforms.RandAugment),
+    ],
+)
+def test_a_policy_draws_as_torchvision(copies, monkeypatch, name, options, policy):
+    theirs = []
+
+    def record(image, op, magnitude, **_):
+        theirs.append((op, int(magnitude) if op.startswith("Translate") else magnitude))
+        return image
+
+    monkeypatch.setattr(autoaugment, "_apply_op", record)
+    torch.manual_seed(0)
+    transform, image = policy(**options), Image.new("L", (WIDTH, HEIGHT))
+    for _ in range(COUNT):
+        transform(image)
+    ours = [torchvision_call(op) for ops in drawn_ops(copies, name, options) for op in ops]
+    assert len(ours) == len(theirs)
+    assert alike_ops(ours, theirs)
+
+
+def test_gaussian_blur_draws_as_torchvision(copies):
+    torch.manual_seed(0)
+    blur = transforms.GaussianBlur(3)
+    theirs = [blur.get_params(*blur.sigma) for _ in range(COUNT)]
+    assert alike(draws(copies, "gaussian_blur", {"kernel_size": 3}, ["sigma"])[:, 0], theirs)
+
+
+@pytest.mark.parametrize("options", [{}, {"p": 0.9, "scale": [0.3, 0.6], "ratio": [0.2, 1]}])
+def test_erase_draws_as_torchvision(copies, options):
+    lines = explain(recipe({"erase": options}), copies, "--count", COUNT)
+    ours = [
+        [notes[key] for key in BOX] for line in lines if (notes := drawn(line, "erase"))["applied"]
+    ]
+    torch.manual_seed(0)
+    erase, image = transforms.RandomErasing(**options), torch.empty(1, HEIGHT, WIDTH)
+    tries = (erase.get_params(image, erase.scale, erase.ratio, [0]) for _ in range(COUNT))
+    theirs = [box for *box, value in tries if value is not image]
+    assert alike_boxes(ours, theirs)
+    assert abs(len(ours) - erase.p * len(theirs)) < 2 * math.sqrt(COUNT)

@@ -3,32 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torchvision import datasets, transforms
 from torchvision.transforms import functional
 
 import feedline
+from replay import MEAN, NORMALIZE, STD, box_of, load, replay
 from support import drawn, epoch, explain, picture, recipe
 
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-NORMALIZE = {"normalize": {"mean": MEAN, "std": STD}}
 to_normalized = transforms.Compose([transforms.ToTensor(), transforms.Normalize(MEAN, STD)])
-
-
-def load(line):
-    return Image.open(line["path"]).convert("RGB")
-
-
-def box_of(notes):
-    return [notes[key] for key in ("top", "left", "height", "width")]
-
-
-def replay(stages, data):
-    """Each picture that the stages give, beside its line of `explain`."""
-    content = recipe(*stages, batch={"size": 1, "layout": "nhwc"})
-    with feedline.Loader(content, data=data) as loader:
-        lines = explain(content, data, "--count", loader.num_samples)
-        return [(images[0], line) for (images, _), line in zip(loader, lines, strict=True)]
 
 
 def test_imagenet_eval_is_bit_exact(dataset):

@@ -70,6 +70,16 @@ static fl_cuda_launcher *describe(fl_wave *wave, const fl_op *op, fl_cuda_task *
         return fl_cuda_task_resample(task, &op->resample, &wave->fill.work);
     case FL_OP_WARP:
         return describe_warp(wave, op->warp, task);
+    case FL_OP_TONE:
+        return fl_cuda_task_tone(task, &op->tone, op->in, &wave->fill.work);
+    case FL_OP_COLOR:
+        return fl_cuda_task_color(task, &op->color);
+    case FL_OP_SHARPEN:
+        return fl_cuda_task_sharpen(task, op->sharpness, op->in);
+    case FL_OP_BLUR:
+        return fl_cuda_task_blur(task, &op->blur, op->in);
+    case FL_OP_ERASE:
+        return fl_cuda_task_erase(task, &op->erase);
     }
     return NULL;
 }
@@ -110,7 +120,7 @@ static void keep_result(fl_wave *wave, progress *p)
 /* Narrowing leaves a crop at the end nothing to do, as the op before it computes only its box. */
 static int count_working_ops(const fl_plan *plan)
 {
-    int count = plan->count;
+    int count = fl_plan_count_before_pack(plan);
     for (; count > 1 && plan->ops[count - 1].kind == FL_OP_CROP; count--) {
         fl_rect box = fl_crop_source(&plan->ops[count - 1]);
         if (memcmp(&box, &plan->ops[count - 2].window, sizeof box) != 0)
@@ -119,23 +129,36 @@ static int count_working_ops(const fl_plan *plan)
     return count;
 }
 
-static void add_steps(fl_wave *wave, const fl_plan *plan, fl_patch source)
+/* The last of these steps packs. */
+static void add_picture_steps(fl_wave *wave, const fl_plan *plan, progress *p)
 {
     bool fuse = wave->format.fuse;
-    int count = fuse ? count_working_ops(plan) : plan->count;
-    progress p = {source};
+    int count = fuse ? count_working_ops(plan) : fl_plan_count_before_pack(plan);
     for (const fl_op *op = plan->ops; op < plan->ops + count; op++) {
         if (fuse && op == &plan->ops[count - 1]) {
-            add_step(wave, op, &p);
+            add_step(wave, op, p);
             return;
         }
-        if (fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, &p.pixels))
+        if (fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, &p->pixels))
             continue;
-        add_step(wave, op, &p);
-        keep_result(wave, &p);
+        add_step(wave, op, p);
+        keep_result(wave, p);
     }
-    fl_op copy = {FL_OP_CROP, wave->format.pack_stage, .window = p.pixels.rect};
-    add_step(wave, &copy, &p);
+    fl_op copy = {FL_OP_CROP, wave->format.pack_stage, .window = p->pixels.rect};
+    add_step(wave, &copy, p);
+}
+
+static void add_steps(fl_wave *wave, int row, const fl_plan *plan, fl_patch source)
+{
+    progress p = {source};
+    add_picture_steps(wave, plan, &p);
+    int pack_step = wave->fill.steps - 1;
+    for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++) {
+        fl_op erase = plan->ops[i];
+        erase.stage = wave->format.pack_stage; /* which sorts it after the step that packs */
+        add_step(wave, &erase, &p);
+    }
+    wave->rows[wave->fill.rows++] = (fl_wave_row){row, pack_step, wave->fill.steps - 1};
 }
 
 bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged)
@@ -149,8 +172,7 @@ bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged)
         (size_t)size.height * size.width * plan->channels * fl_dtype_size(wave->format.pack.dtype);
 
     *staged = take_patch(&wave->fill.upload, plan->source_window, plan->channels);
-    add_steps(wave, plan, *staged);
-    wave->rows[wave->fill.rows++] = (fl_wave_row){row, wave->fill.steps - 1};
+    add_steps(wave, row, plan, *staged);
     if (!fits(wave)) {
         wave->fill = before;
         return false;
@@ -182,9 +204,11 @@ void fl_wave_close(fl_wave *wave)
     uint8_t *results = fl_scratch_take(&fill->work, fill->rows, wave->row_bytes);
     qsort(wave->rows, fill->rows, sizeof *wave->rows, compare_rows);
     for (int i = 0; i < fill->rows; i++) {
-        fl_cuda_target *target = &wave->steps[wave->rows[i].last_step].task.dst;
-        target->data = results + i * wave->row_bytes;
-        target->pack = wave->format.pack;
+        for (int step = wave->rows[i].pack_step; step <= wave->rows[i].last_step; step++) {
+            fl_cuda_target *target = &wave->steps[step].task.dst;
+            target->data = results + i * wave->row_bytes;
+            target->pack = wave->format.pack;
+        }
     }
     wave->results = results;
 

@@ -28,8 +28,8 @@ typedef struct {
 } fl_step;
 
 typedef struct {
-    int row; /* of the batch */
-    int last_step;
+    int row;                  /* of the batch */
+    int pack_step, last_step; /* these write the result; they differ if the last erases */
 } fl_wave_row;
 
 /* What the rows so far take up. */

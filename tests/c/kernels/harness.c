@@ -113,3 +113,29 @@ fl_patch copy_patch(const fl_patch *src, fl_rect rect, size_t slack)
                (size_t)rect.width * src->channels);
     return copy;
 }
+
+fl_tone random_tone(fl_tone_rule rule)
+{
+    fl_tone tone = {rule, random_real(0, 3)};
+    for (int level = 0; level < FL_LEVELS; level++)
+        tone.table[level] = (uint8_t)random_int(0, UINT8_MAX);
+    return tone;
+}
+
+fl_color random_color(bool turns_hue)
+{
+    int steps = random_int(-127, 127);
+    return (fl_color){turns_hue, steps, random_real(0, 3)};
+}
+
+fl_blur random_blur(void)
+{
+    fl_blur blur = {random_int(0, 1), .weights = {1 << FL_BLUR_BITS}};
+    blur.reflect = random_int(0, 1);
+    blur.radius = random_int(0, random_int(0, 7) ? 4 : FL_MAX_BLUR_RADIUS);
+    for (int k = 1; k <= blur.radius; k++) {
+        blur.weights[k] = random_int(0, (1 << FL_BLUR_BITS) / (2 * blur.radius));
+        blur.weights[0] -= 2 * blur.weights[k];
+    }
+    return blur;
+}

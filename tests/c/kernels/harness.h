@@ -1,6 +1,8 @@
 /* Seeded inputs and guarded memory for the tests of kernels. */
 #pragma once
 
+#include "kernels/formulas/filtering.h"
+#include "kernels/formulas/toning.h"
 #include "kernels/image.h"
 #include "kernels/kernels.h"
 
@@ -20,6 +22,12 @@ float random_real(float low, float high);
 int random_length(void);
 
 fl_rect random_window(fl_size size);
+
+fl_tone random_tone(fl_tone_rule rule);
+fl_color random_color(bool turns_hue);
+
+/* Now and then wider than a picture. */
+fl_blur random_blur(void);
 
 /* Random bytes between two pages that fault, touching the one or the other. */
 void *guarded(size_t size);

@@ -1,12 +1,16 @@
 /* Every variant of every kernel gives plain C's bytes, for any window, within its buffers.
  * With --time, prints how fast they are instead. */
 #include "harness.h"
+#include "kernels/blur.h"
+#include "kernels/color.h"
 #include "kernels/crop.h"
 #include "kernels/flip.h"
 #include "kernels/operators/grid_sample.h"
 #include "kernels/operators/operands.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
+#include "kernels/sharpen.h"
+#include "kernels/tone.h"
 #include "kernels/warp.h"
 #include "testing.h"
 #include "timing.h"
@@ -358,6 +362,116 @@ static void test_pack(void **state)
     repeat(600, check_pack);
 }
 
+/* An op that keeps the picture's size. */
+typedef struct {
+    fl_size size;
+    fl_tone tone;
+    float sharpness;
+    fl_blur blur;
+} filter;
+
+static fl_rect tone_source(const void *op, fl_rect window)
+{
+    const filter *f = op;
+    return fl_tone_source(&f->tone, f->size, window);
+}
+
+static void tone_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                     const fl_patch *dst)
+{
+    const filter *f = op;
+    fl_tone_run(kernels, &f->tone, f->size, src, dst);
+}
+
+static void check_tone(void)
+{
+    filter f = {random_size(), .tone = random_tone(seed % 4)};
+    check_against_plain((windowed){tone_source, tone_run}, &f, f.size, f.size);
+}
+
+static void test_tone(void **state)
+{
+    (void)state;
+    repeat(400, check_tone);
+}
+
+static fl_rect sharpen_source(const void *op, fl_rect window)
+{
+    return fl_sharpen_source(((const filter *)op)->size, window);
+}
+
+static void sharpen_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                        const fl_patch *dst)
+{
+    const filter *f = op;
+    fl_sharpen_run(kernels, f->sharpness, f->size, src, dst);
+}
+
+static void check_sharpen(void)
+{
+    filter f = {random_size(), .sharpness = random_real(0, 3)};
+    check_against_plain((windowed){sharpen_source, sharpen_run}, &f, f.size, f.size);
+}
+
+static void test_sharpen(void **state)
+{
+    (void)state;
+    repeat(300, check_sharpen);
+}
+
+static fl_rect blur_source(const void *op, fl_rect window)
+{
+    const filter *f = op;
+    return fl_blur_source(&f->blur, f->size, window);
+}
+
+static void blur_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                     const fl_patch *dst)
+{
+    const filter *f = op;
+    fl_blur_run(kernels, &f->blur, f->size, src, dst,
+                guarded(fl_blur_scratch(&f->blur, dst->rect, dst->channels)));
+}
+
+static void check_blur(void)
+{
+    filter f = {random_size(), .blur = random_blur()};
+    check_against_plain((windowed){blur_source, blur_run}, &f, f.size, f.size);
+}
+
+static void test_blur(void **state)
+{
+    (void)state;
+    repeat(400, check_blur);
+}
+
+static fl_rect color_source(const void *op, fl_rect window)
+{
+    (void)op;
+    return window;
+}
+
+static void color_run(const fl_kernels *kernels, const void *op, const fl_patch *src,
+                      const fl_patch *dst)
+{
+    fl_color_run(kernels, op, src, dst);
+}
+
+static void check_color(void)
+{
+    fl_color color = random_color(seed % 2);
+    fl_size size = random_size();
+    fl_patch src = random_patch(fl_rect_whole(size), 3, 0), whole = random_patch(src.rect, 3, 0);
+    color_run(fl_kernels_for(0), &color, &src, &whole);
+    check_windows((windowed){color_source, color_run}, &color, &src, &whole, random_window(size));
+}
+
+static void test_color(void **state)
+{
+    (void)state;
+    repeat(400, check_color);
+}
+
 static void test_each_variant_has_its_own_kernels(void **state)
 {
     (void)state;
@@ -387,6 +501,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_flip),
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_pack),
+        cmocka_unit_test(test_tone),
+        cmocka_unit_test(test_color),
+        cmocka_unit_test(test_sharpen),
+        cmocka_unit_test(test_blur),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,9 +4,13 @@
 #include <time.h>
 
 #include "harness.h"
+#include "kernels/blur.h"
+#include "kernels/color.h"
 #include "kernels/flip.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
+#include "kernels/sharpen.h"
+#include "kernels/tone.h"
 #include "kernels/warp.h"
 
 enum { SIDE = 224, CHANNELS = 3, BATCH = 64, ROUNDS = 15, CALLS = 8 };
@@ -42,6 +46,26 @@ static void run_pack(const fl_kernels *kernels, const void *pack)
 static void run_flip(const fl_kernels *kernels, const void *axis)
 {
     fl_flip_run(kernels, *(const fl_axis *)axis, square_size, &square, &result);
+}
+
+static void run_tone(const fl_kernels *kernels, const void *tone)
+{
+    fl_tone_run(kernels, tone, square_size, &square, &result);
+}
+
+static void run_color(const fl_kernels *kernels, const void *color)
+{
+    fl_color_run(kernels, color, &square, &result);
+}
+
+static void run_sharpen(const fl_kernels *kernels, const void *factor)
+{
+    fl_sharpen_run(kernels, *(const float *)factor, square_size, &square, &result);
+}
+
+static void run_blur(const fl_kernels *kernels, const void *blur)
+{
+    fl_blur_run(kernels, blur, square_size, &square, &result, scratch);
 }
 
 static double thread_microseconds(void)
@@ -102,6 +126,18 @@ static void time_warps(void)
     time_job((job){"the same with perspective, lens and elastic", run_warp, &warp});
 }
 
+static void time_adjustments(void)
+{
+    time_job((job){"table", run_tone, &(fl_tone){FL_TONE_FIXED}});
+    time_job((job){"contrast", run_tone, &(fl_tone){FL_TONE_CONTRAST, 1.3f}});
+    time_job((job){"equalize", run_tone, &(fl_tone){FL_TONE_EQUALIZE}});
+    time_job((job){"saturation", run_color, &(fl_color){.factor = 1.3f}});
+    time_job((job){"hue", run_color, &(fl_color){true, 20}});
+    time_job((job){"sharpen", run_sharpen, &(float){1.3f}});
+    time_job((job){"blur across, 5 taps", run_blur, &(fl_blur){.radius = 2}});
+    time_job((job){"blur down, 5 taps", run_blur, &(fl_blur){.vertical = true, .radius = 2}});
+}
+
 void time_variants(void)
 {
     photo = random_patch(fl_rect_whole(photo_size), CHANNELS, FL_ROW_SLACK);
@@ -118,6 +154,7 @@ void time_variants(void)
     time_resample("resize 375x500 bicubic", photo_size, FL_BICUBIC, false);
     time_resample("resize 375x500 nearest", photo_size, FL_NEAREST, false);
     time_warps();
+    time_adjustments();
     time_job((job){"flip horizontal", run_flip, &(fl_axis){FL_HORIZONTAL}});
     time_pack("pack float32 nchw", FL_NCHW, FL_FLOAT32);
     time_pack("pack float32 nhwc", FL_NHWC, FL_FLOAT32);

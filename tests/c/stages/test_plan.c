@@ -63,6 +63,43 @@ static void a_flip_joins_the_resample_before_it(void **state)
     assert_true(plan.ops[1].kind == FL_OP_FLIP && plan.ops[1].flip == FL_VERTICAL);
 }
 
+static void add_to_levels(fl_tone_rule rule, int amount)
+{
+    fl_op op = {.kind = FL_OP_TONE, .out = fl_plan_size(&plan), .tone = {rule}};
+    for (int level = 0; level < FL_LEVELS; level++)
+        op.tone.table[level] = (uint8_t)FL_MIN(level + amount, UINT8_MAX);
+    assert_ok(fl_plan_add(&plan, op, &err));
+}
+
+static void a_table_joins_the_tone_before_it(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){40, 60}, 3);
+    add_to_levels(FL_TONE_FIXED, 0);
+    add_to_levels(FL_TONE_EQUALIZE, 1);
+    add_to_levels(FL_TONE_FIXED, 2);
+    add_to_levels(FL_TONE_FIXED, 4);
+    add_to_levels(FL_TONE_CONTRAST, 0);
+    fl_plan_fuse(&plan);
+    assert_int_equal(plan.count, 2);
+    assert_int_equal(plan.ops[0].tone.rule, FL_TONE_EQUALIZE);
+    assert_int_equal(plan.ops[0].tone.table[10], 17);
+}
+
+static void only_statistics_need_the_whole_picture(void **state)
+{
+    (void)state;
+    fl_size size = {40, 60};
+    fl_plan_start(&plan, size, 3);
+    add_to_levels(FL_TONE_FIXED, 1);
+    assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_BLUR, .out = size, .blur = {.radius = 3}}, &err));
+    assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_SHARPEN, .out = size}, &err));
+    crop(10, 20, 5, 5);
+    assert_narrows_to((fl_rect){9, 16, 7, 13});
+    plan.ops[0].tone.rule = FL_TONE_CONTRAST;
+    assert_narrows_to(fl_rect_whole(size));
+}
+
 static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
 {
     (void)state;
@@ -80,6 +117,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_the_result_reads_is_decoded),
         cmocka_unit_test(a_flip_joins_the_resample_before_it),
+        cmocka_unit_test(a_table_joins_the_tone_before_it),
+        cmocka_unit_test(only_statistics_need_the_whole_picture),
         cmocka_unit_test(a_huge_picture_is_refused_unless_a_crop_follows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

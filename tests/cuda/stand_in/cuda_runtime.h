@@ -22,6 +22,11 @@ struct dim3 {
 /* One kernel runs at a time, a thread after another. */
 extern dim3 gridDim, blockDim, blockIdx, threadIdx;
 
+template <typename Number> void atomicAdd(Number *total, Number amount)
+{
+    *total += amount;
+}
+
 struct cudaFuncAttributes {
 };
 

@@ -1,0 +1,28 @@
+/* Overwrites a box of a target that an earlier launch has filled. */
+#include "kernels/cuda/tiles.cuh"
+
+namespace
+{
+
+struct eraser {
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_cuda_target &dst = task.dst;
+        const fl_rect &box = task.erase.box;
+        fl_pack_steps steps =
+            fl_pack_steps_for(dst.pack.layout, dst.window.height, dst.window.width, CHANNELS);
+        for (int row = top; row < top + rows; row++)
+            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++)
+                fl_pack_store(dst.data, dst.pack.dtype, fl_pack_place(steps, row, column, c),
+                              fl_erase_value(&task.erase, row - box.top, column - box.left, c));
+    }
+};
+
+} // namespace
+
+fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase)
+{
+    task->erase = *erase;
+    return fl_cuda_launch_tiles<eraser>;
+}
