@@ -23,12 +23,12 @@ static const fl_flag flags[] = {
 /* A side that depends on the picture is written as a letter. */
 static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
 {
-    for (int axis = 0, used = 0; axis < shape->rank; axis++) {
+    for (int axis = 0, used = 0, letters = 0; axis < shape->rank; axis++) {
         used += snprintf(text + used, SHAPE_TEXT - used, "%s", axis ? " x " : "");
         if (shape->dims[axis] > 0)
             used += snprintf(text + used, SHAPE_TEXT - used, "%" PRId64, shape->dims[axis]);
         else
-            used += snprintf(text + used, SHAPE_TEXT - used, "%s", *unknown++);
+            used += snprintf(text + used, SHAPE_TEXT - used, "%s", unknown[letters++ > 0]);
     }
 }
 
