@@ -89,13 +89,4 @@ static void take_block(JCOEF *to, const JCOEF *from)
     memcpy(to, from, sizeof(JBLOCK));
 }
 
-const fl_run_decoder *fl_run_decoder_for(bool vectors)
-{
-    static const fl_run_decoder plain = {decode, take_block};
-#ifdef FL_HAVE_X86
-    if (vectors && __builtin_cpu_supports("avx512bw"))
-        return &fl_run_decoder_avx512;
-#endif
-    (void)vectors;
-    return &plain;
-}
+const fl_run_decoder fl_run_decoder_c = {decode, take_block};

@@ -22,7 +22,4 @@ typedef struct {
     void (*take_block)(JCOEF *to, const JCOEF *from);
 } fl_run_decoder;
 
-/* The fastest that this processor can run, or else plain C. */
-const fl_run_decoder *fl_run_decoder_for(bool vectors);
-
-extern const fl_run_decoder fl_run_decoder_avx512;
+extern const fl_run_decoder fl_run_decoder_c, fl_run_decoder_avx512;

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "stages/decode/seek/paint_avx512.h"
 #include "stages/decode/seek/render.h"
 
-/* Smooth chroma upsampling looks one pixel beyond a rectangle, and libjpeg turns it off for
- * pictures that are narrower than this. */
-enum { UPSAMPLING_REACH = 1, MIN_SMOOTH_WIDTH = 5 };
+/* Smooth chroma upsampling looks this many pixels beyond a rectangle. */
+enum { UPSAMPLING_REACH = 1 };
 
 typedef struct {
     uint64_t file_hash;
@@ -18,7 +18,7 @@ struct fl_seeker {
     fl_scan scan;
     fl_blocks blocks;
     fl_renderer *renderer;
-    fl_buffer new_index;
+    fl_buffer new_index, planes;
 };
 
 fl_seeker *fl_seeker_new(void)
@@ -37,6 +37,7 @@ void fl_seeker_destroy(fl_seeker **seeker)
     fl_blocks_free(&(*seeker)->blocks);
     fl_renderer_destroy(&(*seeker)->renderer);
     fl_buffer_free(&(*seeker)->new_index);
+    fl_buffer_free(&(*seeker)->planes);
     free(*seeker);
     *seeker = NULL;
 }
@@ -81,13 +82,33 @@ static fl_rect surroundings(j_decompress_ptr info, fl_rect rect, fl_size mcu)
     int reach_x = info->max_h_samp_factor > 1 ? UPSAMPLING_REACH : 0;
     int reach_y = info->max_v_samp_factor > 1 ? UPSAMPLING_REACH : 0;
     int width = (int)info->output_width, height = (int)info->output_height;
-    int left = FL_MAX(FL_MIN(rect.left - reach_x, width - MIN_SMOOTH_WIDTH), 0);
+    int left = FL_MAX(FL_MIN(rect.left - reach_x, width - FL_MIN_SMOOTH_WIDTH), 0);
     int top = FL_MAX(rect.top - reach_y, 0);
     left -= left % mcu.width;
     top -= top % mcu.height;
-    int right = FL_MIN(FL_MAX(rect.left + rect.width + reach_x, left + MIN_SMOOTH_WIDTH), width);
+    int right = FL_MIN(FL_MAX(rect.left + rect.width + reach_x, left + FL_MIN_SMOOTH_WIDTH), width);
     int bottom = FL_MIN(rect.top + rect.height + reach_y, height);
     return (fl_rect){top, left, bottom - top, right - left};
+}
+
+/* `stored` is the size of `pixels` before any shrinking. */
+static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rect mcus,
+                        fl_size stored, const fl_patch *pixels)
+{
+    fl_seeker *seeker = file->seeker;
+    const fl_seek_point *points = ((const seek_index *)file->seek->index.data)->points;
+    const fl_run_decoder *decoder = &fl_run_decoder_c;
+#ifdef FL_HAVE_X86
+    /* Every processor with VBMI also has BW. */
+    if (!file->seek->plain_c && __builtin_cpu_supports("avx512vbmi")) {
+        decoder = &fl_run_decoder_avx512;
+        if (fl_blocks_start(&seeker->blocks, &seeker->scan, points, decoder, mcus) &&
+            fl_paint_avx512(info, &seeker->blocks, &seeker->planes, pixels))
+            return true;
+    }
+#endif
+    return fl_blocks_start(&seeker->blocks, &seeker->scan, points, decoder, mcus) &&
+           fl_render(seeker->renderer, info, &seeker->blocks, stored, pixels);
 }
 
 static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
@@ -101,12 +122,9 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
                     (area.height - 1) / mcu.height + 1, (area.width - 1) / mcu.width + 1};
     fl_size stored = {FL_MIN(area.height * shrink, (int)info->image_height - area.top * shrink),
                       FL_MIN(area.width * shrink, (int)info->image_width - area.left * shrink)};
-    const seek_index *index = (const seek_index *)file->seek->index.data;
-    return fl_blocks_start(&seeker->blocks, &seeker->scan, index->points,
-                           fl_run_decoder_for(!file->seek->plain_c), mcus) &&
-           fl_buffer_patch(&file->pixels, area, info->output_components, pixels, &(fl_error){0}) ==
+    return fl_buffer_patch(&file->pixels, area, info->output_components, pixels, &(fl_error){0}) ==
                FL_OK &&
-           fl_render(seeker->renderer, info, &seeker->blocks, stored, pixels);
+           fill_pixels(file, info, mcus, stored, pixels);
 }
 
 bool fl_seeker_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect, fl_patch *pixels)
