@@ -40,6 +40,12 @@ static inline bool fl_size_equal(fl_size a, fl_size b)
     return a.height == b.height && a.width == b.width;
 }
 
+/* Rounds up. */
+static inline fl_size fl_size_shrunk(fl_size size, int factor)
+{
+    return (fl_size){(size.height + factor - 1) / factor, (size.width + factor - 1) / factor};
+}
+
 static inline bool fl_rect_is_empty(fl_rect rect)
 {
     return rect.height <= 0 || rect.width <= 0;

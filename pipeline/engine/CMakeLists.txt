@@ -1,5 +1,5 @@
 feedline_floor(fl_engine
-    SOURCES cpu.c device.c engine.c explain.c feed.c job.c sample.c shelf.c survey.c trial.c worker.c
+    SOURCES cpu.c downscale.c device.c engine.c explain.c feed.c job.c sample.c shelf.c survey.c trial.c worker.c
     USES fl_monitor)
 
 if(FEEDLINE_HAS_CUDA)

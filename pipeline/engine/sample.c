@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "pipeline/engine/downscale.h"
+
 enum { READ_RETRIES = 3, MAX_BAD_IN_A_ROW = 8 };
 
 #define FIRST_RETRY_DELAY (50 * FL_MILLISECOND)
@@ -65,6 +67,8 @@ static fl_status decode(const fl_feed *feed, fl_slice slice, fl_sample *sample, 
     FL_TRY(fl_decoder_probe(bench->decoder, opts, fl_buffer_bytes(&sample->file), &size, err));
     fl_plan_start(&bench->plan, size, opts->channels);
     FL_TRY(fl_recipe_draw(feed->recipe, slice, sample->address, &bench->plan, notes, err));
+    if (opts->downscale)
+        fl_downscale(bench->decoder, &bench->plan, 1, notes);
     if (feed->tuning.fuse)
         fl_plan_fuse(&bench->plan);
     if (feed->tuning.narrow)

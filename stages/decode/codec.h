@@ -11,6 +11,8 @@ typedef struct {
     const fl_decode_opts *opts;
     fl_bytes bytes;
     fl_size size;      /* as stored, before any turning */
+    int max_shrink;    /* a power of two, or 0 for a format that cannot */
+    int shrink;        /* the factor by which `size` has been reduced */
     fl_bytes exif;     /* within `bytes`; empty if there is none */
     fl_buffer pixels;  /* reused from file to file */
     void *state;       /* what the format keeps from `probe` until `close` */
@@ -19,7 +21,7 @@ typedef struct {
 } fl_image_file;
 
 typedef struct {
-    /* Sets `size` and `exif`, allocating nothing that grows with the size. */
+    /* Sets `size`, `exif` and `max_shrink`, allocating nothing that grows with the size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
     /* Gives `rect` of the stored picture within `file->pixels`, as RGB or RGBA, or else as grey if
      * the options ask for grey. */

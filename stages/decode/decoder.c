@@ -18,6 +18,9 @@ const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
            .help = "a grey level or [r, g, b] to blend transparent pictures on; without it, alpha "
                    "is dropped"),
+    FL_OPT(fl_decode_opts, downscale, BOOL, .def = "false",
+           .help = "decode a JPEG at 1/2, 1/4 or 1/8 of its size if the first resize would shrink "
+                   "it that much anyway; it changes pixels"),
     FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
            .max = (double)MAX_SIDE * MAX_SIDE, .no_fingerprint = true,
            .help = "a picture with more pixels is a bad sample"),
@@ -86,6 +89,7 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
     close_file(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = file;
+    decoder->file.shrink = 1;
     FL_TRY(fl_codec_find(file, &decoder->codec, err));
     FL_TRY(decoder->codec->probe(&decoder->file, err));
     FL_TRY(check_size(decoder->file.size, opts->max_pixels, err));
@@ -95,6 +99,16 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
         FL_TRY(fl_orientation_read(decoder->file.exif, &decoder->orientation, err));
     *size = fl_orientation_size(decoder->orientation, decoder->file.size);
     return FL_OK;
+}
+
+int fl_decoder_shrink(fl_decoder *decoder, int limit)
+{
+    fl_image_file *file = &decoder->file;
+    while (2 * file->shrink <= FL_MIN(limit, file->max_shrink)) {
+        file->shrink *= 2;
+        file->size = fl_size_shrunk(file->size, 2);
+    }
+    return file->shrink;
 }
 
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)

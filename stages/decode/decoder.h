@@ -8,7 +8,7 @@
 /* The options of the `decode` stage. */
 typedef struct {
     int channels;
-    bool exif;
+    bool exif, downscale;
     fl_ints background;
     int64_t max_pixels;
     int max_scans;
@@ -30,6 +30,10 @@ void fl_decoder_destroy(fl_decoder **decoder);
  * the next probe. A file that cannot be used gives FL_ERR_BAD_SAMPLE, with the reason. */
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err);
+
+/* Between a probe and its reads, if the options have `downscale`: makes the picture up to `limit`
+ * times smaller, as fl_size_shrunk says, where the format can do that cheaply. Gives the factor. */
+int fl_decoder_shrink(fl_decoder *decoder, int limit);
 
 /* Decodes `rect` of the file just probed, with the pixels that a whole decode gives there. `rect`
  * is inside the picture and not empty. `pixels` holds exactly it and lasts until the next probe

@@ -147,6 +147,8 @@ static void start_decompressor(jpeg_reader *reader)
         read_header(reader);
     reader->at_first_scan = false;
     info->out_color_space = output_space(reader);
+    info->scale_num = 1;
+    info->scale_denom = reader->file->shrink;
     jpeg_start_decompress(info); /* reads all of a file with several scans */
 }
 
@@ -187,6 +189,17 @@ static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
     return FL_OK;
 }
 
+/* libjpeg-turbo cannot scale a lossless file, and before 3.0 skips rows wrongly in a scaled one
+ * that is sampled 4x2 or 2x4. */
+static int max_shrink(j_decompress_ptr info)
+{
+    info->scale_num = 1;
+    info->scale_denom = DCTSIZE;
+    jpeg_calc_output_dimensions(info);
+    bool scales = info->output_width < info->image_width;
+    return scales && info->max_h_samp_factor <= 2 && info->max_v_samp_factor <= 2 ? DCTSIZE : 1;
+}
+
 static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
 {
     jpeg_reader *reader = file->state = malloc(sizeof *reader);
@@ -203,6 +216,8 @@ static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
     if (reader->ran_out)
         give_up(reader, "the file is truncated");
     file->size = (fl_size){(int)reader->info.image_height, (int)reader->info.image_width};
+    if (file->opts->downscale)
+        file->max_shrink = max_shrink(&reader->info);
     return FL_OK;
 }
 

@@ -72,6 +72,14 @@ int fl_plan_count_before_pack(const fl_plan *plan);
 /* Appends an op, filling in its `in`, and a `window` that is all of `out`. */
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err);
 
+/* How many times smaller the source could be, and still have a pixel for each of the plan's first
+ * resample. It is 1 if anything but crops and flips comes before that. */
+int fl_plan_spare_factor(const fl_plan *plan);
+
+/* Fits the plan to a source that is `factor` times smaller, 2 to its spare factor. A crop's edges
+ * move to the nearest of the larger pixels. */
+void fl_plan_shrink(fl_plan *plan, int factor);
+
 /* Drops ops that change nothing and merges those that one kernel can do. Comes before narrowing,
  * and changes no byte of the result. */
 void fl_plan_fuse(fl_plan *plan);

@@ -8,7 +8,8 @@
 
 enum { FILE_HASH_BYTES = 8 };
 
-static const fl_decode_opts opts = {.channels = 3, .max_pixels = 1 << 16, .max_scans = 8};
+static const fl_decode_opts opts = {
+    .channels = 3, .downscale = true, .max_pixels = 1 << 16, .max_scans = 8};
 
 static void require(bool condition)
 {
@@ -72,6 +73,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     fl_error err;
     if (fl_decoder_probe(plain, &opts, file, &size, &err) == FL_OK) {
         require(fl_decoder_probe(seeking, &opts, file, &size, &err) == FL_OK);
+        int limit = lrand48() % 4 ? 1 : 2 << lrand48() % 3;
+        fl_decoder_shrink(plain, limit);
+        size = fl_size_shrunk(size, fl_decoder_shrink(seeking, limit));
         fl_seek seek = {.room = SIZE_MAX};
         compare(plain, seeking, random_rect(size), &seek);
         if (seek.made)

@@ -19,7 +19,14 @@ typedef struct {
 /* Lasts until the next call but one. */
 fl_bytes make_jpeg(jpeg_kind kind);
 
-enum { FRAME = 0xc0, HUFFMAN_TABLE = 0xc4, RESTART_1 = 0xd1, RESTART_2 = 0xd2, SCAN = 0xda };
+enum {
+    FRAME = 0xc0,
+    HUFFMAN_TABLE = 0xc4,
+    RESTART_1 = 0xd1,
+    RESTART_2 = 0xd2,
+    SCAN = 0xda,
+    QUANTISATION_TABLE = 0xdb
+};
 #define END_MARKER "\xff\xd9"
 
 /* The offset of the marker's nth occurrence, counted from 0. */

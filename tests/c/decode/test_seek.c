@@ -31,6 +31,7 @@ typedef struct {
     fl_decoder *plain, *seeking;
     fl_buffer index;
     fl_size size;
+    int shrink; /* to ask for at each probe */
 } pair;
 
 static int make_pair(void **state)
@@ -53,9 +54,16 @@ static int free_pair(void **state)
 
 static bool probe(pair *p, fl_bytes file)
 {
+    static fl_decode_opts opts;
+    opts = default_opts;
+    opts.downscale = true;
     fl_error err;
-    return fl_decoder_probe(p->plain, &default_opts, file, &p->size, &err) == FL_OK &&
-           fl_decoder_probe(p->seeking, &default_opts, file, &p->size, &err) == FL_OK;
+    if (fl_decoder_probe(p->plain, &opts, file, &p->size, &err) != FL_OK)
+        return false;
+    assert_ok(fl_decoder_probe(p->seeking, &opts, file, &p->size, &err));
+    fl_decoder_shrink(p->seeking, p->shrink);
+    p->size = fl_size_shrunk(p->size, fl_decoder_shrink(p->plain, p->shrink));
+    return true;
 }
 
 static int below(size_t limit)
@@ -177,6 +185,44 @@ static void crops_match_at_every_size(void **state)
     assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {1, 4}, .size = {100, 4000}}, 5);
 }
 
+static void shrunk_crops_match_with_and_without_an_index(void **state)
+{
+    pair *p = *state;
+    for (size_t i = 0; i < FL_COUNT(samplings); i++) {
+        for (p->shrink = 2; p->shrink <= 8; p->shrink *= 2) {
+            jpeg_kind kind = samplings[i];
+            kind.size = (fl_size){90 + below(32), 130 + below(32)};
+            assert_random_crops_match(p, kind, 30);
+            bool can_shrink = kind.luma[0] <= 2 && kind.luma[1] <= 2;
+            assert_true(
+                fl_size_equal(p->size, fl_size_shrunk(kind.size, can_shrink ? p->shrink : 1)));
+            fl_seek known = {fl_buffer_bytes(&p->index)};
+            for (int x = 0; x < p->size.width; x++) {
+                int y = x % p->size.height;
+                assert_agreement(p, (fl_rect){y, x, p->size.height - y, 1}, known);
+            }
+        }
+    }
+}
+
+/* Larger steps than the encoder used take the samples beyond what the arithmetic holds. */
+static void samples_that_overflow_do_so_as_in_libjpeg(void **state)
+{
+    pair *p = *state;
+    fl_buffer copy = {0};
+    for (int step = 1; step <= UINT8_MAX; step += 1 + step / 3) {
+        fl_bytes file = make_jpeg((jpeg_kind){JCS_YCbCr, {1 + step % 2, 1}, .quality = 100});
+        copy.size = 0;
+        append(&copy, file.data, file.size);
+        memset(copy.data + find_marker(file, QUANTISATION_TABLE, 0) + 5, step, DCTSIZE2);
+        assert_true(gets_an_index(p, fl_buffer_bytes(&copy)));
+        assert_true(
+            assert_agreement(p, fl_rect_whole(p->size), (fl_seek){fl_buffer_bytes(&p->index)})
+                .used);
+    }
+    fl_buffer_free(&copy);
+}
+
 static void unusual_files_get_no_index(void **state)
 {
     assert_false(gets_an_index(*state, make_jpeg((jpeg_kind){JCS_YCbCr, .progressive = true})));
@@ -274,6 +320,8 @@ int main(void)
         seek_test(every_row_and_column_of_every_sampling_matches_the_whole),
         seek_test(crops_match_at_every_restart_interval_and_quality),
         seek_test(crops_match_at_every_size),
+        seek_test(shrunk_crops_match_with_and_without_an_index),
+        seek_test(samples_that_overflow_do_so_as_in_libjpeg),
         seek_test(unusual_files_get_no_index),
         seek_test(an_index_is_made_only_if_it_has_room),
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
