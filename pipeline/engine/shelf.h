@@ -28,11 +28,6 @@ fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample);
  * making one in vain. */
 size_t fl_shelf_room(const fl_shelf *shelf);
 
-static inline bool fl_shelf_has_room(const fl_shelf *shelf, size_t size)
-{
-    return size <= fl_shelf_room(shelf);
-}
-
 /* A blob to fill and then place, or NULL if there is no room or no memory. It is aligned for any
  * type, and FL_ROW_SLACK more bytes can be read. */
 void *fl_shelf_reserve(fl_shelf *shelf, size_t size);

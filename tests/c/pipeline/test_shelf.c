@@ -47,16 +47,16 @@ static void shelves_stop_admitting_when_their_allowance_is_spent(void **state)
     static const uint8_t blob[10000];
     fl_allowance allowance = {5 * sizeof blob};
     fl_shelf *one = new_shelf(100, &allowance), *other = new_shelf(100, &allowance);
-    assert_true(fl_shelf_has_room(other, sizeof blob));
+    assert_true(fl_shelf_room(other) >= sizeof blob);
     for (int i = 0; i < 100; i++)
         fl_shelf_put(one, i, (fl_bytes){blob, sizeof blob});
 
     assert_int_equal(fl_shelf_usage_of(one).entries, 4);
     assert_non_null(fl_shelf_get(one, 0).data);
-    assert_false(fl_shelf_has_room(other, sizeof blob));
+    assert_false(fl_shelf_room(other) >= sizeof blob);
     assert_null(fl_shelf_reserve(other, sizeof blob));
     fl_shelf_destroy(&one);
-    assert_true(fl_shelf_has_room(other, sizeof blob));
+    assert_true(fl_shelf_room(other) >= sizeof blob);
     fl_shelf_destroy(&other);
 }
 
