@@ -4,6 +4,7 @@
 
 #include "kernels/blur.h"
 #include "kernels/color.h"
+#include "kernels/mix.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
 #include "kernels/warp.h"
@@ -67,6 +68,9 @@ typedef void fl_warp_sample_fn(const fl_warp *warp, const fl_patch *src, const f
 /* Samples `length` points of the grid, from `first` on. */
 typedef void fl_grid_sample_fn(const fl_grid_task *task, int64_t first, int64_t length);
 
+typedef void fl_mix_values_fn(fl_dtype dtype, fl_mix_weights weights, void *own,
+                              const void *partner, size_t count);
+
 typedef void fl_pack_fn(const fl_pack *pack, const fl_patch *src, void *dst);
 
 typedef void fl_mirror_row_fn(const uint8_t *src, uint8_t *dst, int width, int channels);
@@ -94,6 +98,7 @@ struct fl_kernels {
     fl_warp_positions_fn *warp_positions;
     fl_warp_sample_fn *warp_sample;
     fl_grid_sample_fn *grid_sample_f32;
+    fl_mix_values_fn *mix_values;
     fl_pack_fn *pack;
     fl_mirror_row_fn *mirror_row;
     fl_look_up_fn *look_up;
@@ -111,6 +116,7 @@ fl_blend_across_fn fl_blend_across_c;
 fl_warp_positions_fn fl_warp_positions_c;
 fl_warp_sample_fn fl_warp_sample_c;
 fl_grid_sample_fn fl_grid_sample_f32_c;
+fl_mix_values_fn fl_mix_values_c;
 fl_pack_fn fl_pack_c;
 fl_mirror_row_fn fl_mirror_row_c;
 fl_look_up_fn fl_look_up_c;

@@ -71,6 +71,14 @@ FL_FORMULA bool fl_rect_holds(fl_rect rect, int y, int x)
            x - rect.left < rect.width;
 }
 
+/* The smallest rectangle that holds both. */
+static inline fl_rect fl_rect_union(fl_rect a, fl_rect b)
+{
+    int top = FL_MIN(a.top, b.top), bottom = FL_MAX(a.top + a.height, b.top + b.height);
+    int left = FL_MIN(a.left, b.left), right = FL_MAX(a.left + a.width, b.left + b.width);
+    return (fl_rect){top, left, bottom - top, right - left};
+}
+
 /* `y` and `x` are the picture's coordinates, not the patch's. */
 FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
 {

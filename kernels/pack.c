@@ -58,3 +58,12 @@ void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch 
 {
     kernels->pack(pack, src, dst);
 }
+
+void fl_pack_mask(const fl_patch *src, int64_t *dst)
+{
+    for (int y = 0; y < src->rect.height; y++) {
+        const uint8_t *row = src->data + y * src->stride;
+        for (int x = 0; x < src->rect.width; x++)
+            *dst++ = row[x];
+    }
+}

@@ -17,3 +17,6 @@ typedef struct {
 
 /* Writes all of `src`, densely, to `dst`, which is aligned to its dtype. */
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst);
+
+/* The same for a mask, whose labels become int64. */
+void fl_pack_mask(const fl_patch *src, int64_t *dst);

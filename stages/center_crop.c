@@ -34,5 +34,6 @@ const fl_stage_def fl_stage_center_crop = {
     .options = options,
     .opts_size = sizeof(center_crop_opts),
     .shared_size = shared_size,
+    .is_fixed = fl_always_fixed,
     .draw = draw,
 };

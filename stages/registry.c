@@ -25,9 +25,12 @@
     X(equalize)            \
     X(rand_augment)        \
     X(trivial_augment)     \
+    X(one_of)              \
+    X(views)               \
     X(normalize)           \
     X(erase)               \
     X(batch)               \
+    X(mix)                 \
     X(flatten)
 /* clang-format on */
 

@@ -1,6 +1,26 @@
 #include "stages/stage.h"
 
+#include <string.h>
+
 #include "kernels/flatten.h"
+
+const fl_option fl_chance_options[] = {
+    {.name = "p",
+     .type = FL_OPTION_REAL,
+     .def = "1",
+     .max = 1,
+     .help = "the probability of applying the stage"},
+    {0},
+};
+
+bool fl_stage_takes_p(const fl_stage_def *def)
+{
+    for (const fl_option *option = def->options; option->name; option++)
+        if (strcmp(option->name, "p") == 0)
+            return false;
+    return def->draw != NULL ? def->role != FL_ROLE_DECODE && !def->shared_size
+                             : def->branching == FL_BRANCH_ONE;
+}
 
 fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size)
 {
@@ -17,6 +37,12 @@ fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size 
     if (!format->flatten)
         return FL_OK;
     return fl_flatten_shape(&stacked, format->start_axis, format->stop_axis, shape, err);
+}
+
+bool fl_always_fixed(const void *opts)
+{
+    (void)opts;
+    return true;
 }
 
 fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err)

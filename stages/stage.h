@@ -19,6 +19,7 @@ typedef enum {
     FL_ROLE_NORMALIZE,
     FL_ROLE_ERASE,
     FL_ROLE_BATCH,
+    FL_ROLE_MIX,
     FL_ROLE_RESHAPE,
 } fl_stage_role;
 
@@ -26,7 +27,9 @@ typedef enum {
 typedef struct {
     const fl_decode_opts *decode;
     fl_pack pack;
+    int views; /* 0 without a `views` stage */
     int batch_size;
+    const struct fl_mix_opts *mix; /* or NULL */
     bool flatten;
     int start_axis, stop_axis;
 } fl_format;
@@ -47,12 +50,25 @@ typedef struct {
     json_t *notes;    /* NULL unless someone asked what was drawn */
 } fl_draw;
 
+enum { FL_MAX_VIEWS = 24 };
+
+/* Whether a stage has branches, and if so, whether a picture takes one or all of them. */
+typedef enum { FL_NO_BRANCHES, FL_BRANCH_ONE, FL_BRANCH_ALL } fl_branching;
+
+typedef struct {
+    double weight;
+    int count;
+    int first, end; /* its stages, by their positions in the recipe */
+} fl_branch;
+
 typedef struct {
     const char *name;
     const char *help;
     fl_stage_role role;
     const fl_option *options;
     size_t opts_size;
+    fl_branching branching;
+    const fl_option *branch_options; /* fill an fl_branch */
 
     /* Each callback is optional. */
 
@@ -61,18 +77,30 @@ typedef struct {
     fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
 
     /* The size that every picture of a batch will have, or {0, 0} if they may differ, which is
-     * also what `in` may say. Without it the stage keeps the size. */
+     * also what `in` may say. Without it the stage keeps the size, and so can take a `p`. */
     fl_size (*shared_size)(const void *opts, fl_rng *slice_rng, fl_size in);
+
+    /* Whether it does the same to a picture every time, so that its result can be cached. */
+    bool (*is_fixed)(const void *opts);
 
     /* For each picture, from any thread. */
     fl_status (*draw)(const void *opts, fl_draw *draw, fl_error *err);
 } fl_stage_def;
+
+/* Whether recipes may give the stage the `p` of fl_chance_options, beside its own options. */
+bool fl_stage_takes_p(const fl_stage_def *def);
+
+/* Fills a double. */
+extern const fl_option fl_chance_options[];
 
 /* Every stage, in the order of the reference, ending in NULL. */
 extern const fl_stage_def *const fl_stage_defs[];
 
 /* NULL if there is none. */
 const fl_stage_def *fl_stage_find(const char *name);
+
+/* An `is_fixed` for a stage that draws nothing. */
+bool fl_always_fixed(const void *opts);
 
 /* Appends an op of this stage to the plan. */
 fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err);

@@ -110,6 +110,12 @@ void feedline_batch_release(feedline_batch **batch)
     fl_batch_pool_release(&pool);
 }
 
+const char *feedline_batch_name(const feedline_batch *batch, int number)
+{
+    return number >= 0 && number < batch->manifest.count ? batch->manifest.fields[number].name
+                                                         : NULL;
+}
+
 feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
                                       feedline_tensor *tensor, feedline_error *error)
 {

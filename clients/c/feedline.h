@@ -67,13 +67,17 @@ FEEDLINE_API const char *feedline_dtype_name(feedline_dtype dtype);
 
 /* ---- Batches ---- */
 
-/* Named tensors: "images", "labels", "indices" and "valid". A batch lasts until it is released,
- * whatever happens to its loader or daemon, and writing to it affects nobody else. Any thread may
- * use it. */
+/* Named tensors: "images", "labels", "indices", "valid" and perhaps "masks". A recipe with views
+ * has "images.0", "images.1" and so on instead, and likewise for masks. A batch lasts until it is
+ * released, whatever happens to its loader or daemon, and writing to it affects nobody else. Any
+ * thread may use it. */
 typedef struct feedline_batch feedline_batch;
 
 FEEDLINE_API feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
                                                    feedline_tensor *tensor, feedline_error *error);
+
+/* The name of the tensor with that number, or NULL past the last. */
+FEEDLINE_API const char *feedline_batch_name(const feedline_batch *batch, int number);
 
 /* Clears the pointer, and is safe twice. */
 FEEDLINE_API void feedline_batch_release(feedline_batch **batch);

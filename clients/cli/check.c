@@ -7,6 +7,7 @@
 #include "clients/cli/feeds.h"
 #include "clients/cli/terminal.h"
 #include "pipeline/engine/trial.h"
+#include "pipeline/recipe/draw.h"
 
 enum { SHAPE_TEXT = 128 };
 
@@ -32,15 +33,25 @@ static void write_shape(const fl_shape *shape, const char *const *unknown, char 
     }
 }
 
+/* How many branches the stage lies within. */
+static int depth_of(const fl_recipe *recipe, int index)
+{
+    int depth = 0;
+    for (int earlier = 0; earlier < index; earlier++)
+        depth += recipe->stages[earlier].end > index;
+    return depth;
+}
+
 static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_error *err)
 {
     static const char *const sides[] = {"H", "W"}, *const merged[] = {"?", "?"};
     const fl_stage *stage = &recipe->stages[index];
     const fl_format *format = &recipe->format;
     fl_stage_role role = stage->def->role;
-    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe), index + 1);
+    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe),
+                                         fl_recipe_view_at(recipe, index), index);
     fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
-    if (role == FL_ROLE_BATCH)
+    if (role >= FL_ROLE_BATCH)
         shape = fl_format_stacked_shape(format, format->batch_size, size);
     if (role == FL_ROLE_RESHAPE)
         FL_TRY(fl_format_image_shape(format, format->batch_size, size, &shape, err));
@@ -48,7 +59,9 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
 
     char text[SHAPE_TEXT];
     write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
-    fl_print("  %-22s %-22s %-9s %s%s", fl_stage_label(stage), text, fl_dtype_names[dtype],
+    int indent = 2 * depth_of(recipe, index);
+    fl_print("  %*s%-*s %-22s %-9s %s%s", indent, "", FL_MAX(22 - indent, 0), fl_stage_label(stage),
+             text, fl_dtype_names[dtype],
              fl_device_name(role == FL_ROLE_DECODE ? FL_CPU : device).text,
              stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");
     return FL_OK;

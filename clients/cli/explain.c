@@ -26,17 +26,21 @@ static fl_status print_positions(const fl_feed *feed, const explain_flags *f, fl
 {
     int64_t batch_size = feed->recipe->format.batch_size;
     int64_t count = f->count ? f->count : FL_MAX(FL_MIN(batch_size, feed->length - f->start), 1);
-    fl_slice slice = {(uint64_t)(f->seed < 0 ? feed->recipe->seed : f->seed), (uint64_t)f->epoch};
-    for (int64_t i = 0; i < count && !ferror(stdout); i++) {
-        /* What is drawn per batch depends on where batches begin. */
-        slice.start = (uint64_t)(f->start + i - i % batch_size);
-        json_t *account;
-        FL_TRY(fl_explain(feed, slice, (uint64_t)(f->start + i), bench, &account, err));
-        json_dumpf(account, stdout, 0);
-        putchar('\n');
-        json_decref(account);
+    fl_slice slice = {(uint64_t)(f->seed < 0 ? feed->recipe->seed : f->seed), (uint64_t)f->epoch,
+                      (uint64_t)f->start, (uint64_t)batch_size};
+    fl_status status = FL_OK;
+    for (; count > 0 && status == FL_OK && !ferror(stdout); count -= batch_size) {
+        json_t *accounts = json_array(), *account;
+        status = fl_explain(feed, slice, (int)FL_MIN(count, batch_size), bench, accounts, err);
+        size_t i;
+        json_array_foreach (accounts, i, account) {
+            json_dumpf(account, stdout, 0);
+            putchar('\n');
+        }
+        json_decref(accounts);
+        slice.start += slice.count;
     }
-    return FL_OK;
+    return status;
 }
 
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)

@@ -37,17 +37,26 @@ static void note_form(trainer *t, const feedline_tensor *images)
 }
 
 /* Reads every page, as any trainer must, so that mapping them is paid for. */
-static void consume(trainer *t, const feedline_tensor *images, const feedline_tensor *valid)
+static void consume_tensor(trainer *t, const char *name, const feedline_tensor *tensor)
 {
-    if (!*t->form)
-        note_form(t, images);
-    size_t bytes = fl_dtype_size((fl_dtype)images->dtype);
-    for (int axis = 0; axis < images->rank; axis++)
-        bytes *= (size_t)images->shape[axis];
+    if (!*t->form && strncmp(name, "images", strlen("images")) == 0)
+        note_form(t, tensor);
+    size_t bytes = fl_dtype_size((fl_dtype)tensor->dtype);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        bytes *= (size_t)tensor->shape[axis];
     for (size_t at = 0; at < bytes; at += PAGE_BYTES)
-        (void)((volatile const uint8_t *)images->data)[at];
-    for (int64_t row = 0; row < valid->shape[0]; row++)
-        t->images += ((const bool *)valid->data)[row];
+        (void)((volatile const uint8_t *)tensor->data)[at];
+    for (size_t row = 0; strcmp(name, "valid") == 0 && row < bytes; row++)
+        t->images += ((const bool *)tensor->data)[row];
+}
+
+static void consume(trainer *t, const feedline_batch *batch)
+{
+    const char *name;
+    feedline_tensor tensor;
+    for (int i = 0; (name = feedline_batch_name(batch, i)); i++)
+        if (feedline_batch_tensor(batch, name, &tensor, NULL) == FEEDLINE_OK)
+            consume_tensor(t, name, &tensor);
 }
 
 static feedline_status step(trainer *t)
@@ -60,13 +69,8 @@ static feedline_status step(trainer *t)
         status = feedline_pass_begin(t->loader, &t->pass, &t->error);
         return status == FEEDLINE_OK ? step(t) : status;
     }
-    feedline_tensor images, valid;
     if (status == FEEDLINE_OK)
-        status = feedline_batch_tensor(batch, "images", &images, &t->error);
-    if (status == FEEDLINE_OK)
-        status = feedline_batch_tensor(batch, "valid", &valid, &t->error);
-    if (status == FEEDLINE_OK)
-        consume(t, &images, &valid);
+        consume(t, batch);
     feedline_batch_release(&batch);
     return status;
 }

@@ -17,6 +17,7 @@ enum { USUAL_COUNT = 24, USUAL_COUNT_WITH_DRAWS = 4, MAX_COUNT = 4096, MAX_DRAWS
 typedef struct {
     const char *output;
     int64_t epoch, start, count, seed, draws, size;
+    int64_t view;
 } preview_flags;
 
 static const fl_flag flags[] = {
@@ -33,6 +34,8 @@ static const fl_flag flags[] = {
             .help = "the longest side that a picture shows at; 256 by default"),
     FL_FLAG(preview_flags, seed, COUNT, .value = "S", .max = INT64_MAX,
             .help = "if the trainer brought its own"),
+    FL_FLAG(preview_flags, view, COUNT, .value = "V", .max = FL_MAX_VIEWS - 1,
+            .help = "which of a recipe's views to show; 0 by default"),
     {0},
 };
 
@@ -44,9 +47,11 @@ typedef struct {
     fl_buffer batch, picture;
 } preview;
 
-static fl_size shared_size(const fl_recipe *recipe, fl_slice slice)
+/* Of the view that is shown; {0, 0} unless every tensor of the batch has a fixed size. */
+static fl_size shared_size(const preview *p, fl_slice slice)
 {
-    return fl_recipe_shared_size(recipe, slice, recipe->stage_count);
+    fl_size sizes[FL_MAX_OUTPUTS];
+    return fl_feed_shared_sizes(p->feed, slice, sizes) ? sizes[p->f.view] : (fl_size){0, 0};
 }
 
 /* The whole batch around the address, since some stages draw once for a batch. As in `explain`,
@@ -59,7 +64,7 @@ static fl_slice batch_around(const preview *p, fl_address address)
     uint64_t start = address.position - (address.position - origin) % size;
     fl_slice slice = {address.seed, address.epoch, start, size};
     /* Pictures of differing sizes reach a trainer one at a time. */
-    return shared_size(recipe, slice).width > 0
+    return shared_size(p, slice).width > 0
                ? slice
                : (fl_slice){address.seed, address.epoch, address.position, 1};
 }
@@ -67,11 +72,12 @@ static fl_slice batch_around(const preview *p, fl_address address)
 /* Where the picture that has `position` in the first epoch comes `draw` epochs later. */
 static fl_address address_of(const preview *p, int64_t position, int draw)
 {
-    const fl_sampler_opts *sampler = &p->feed->recipe->sampler;
+    const fl_sampler *sampler = &p->feed->sampler;
     fl_address address = {(uint64_t)p->f.seed, (uint64_t)p->f.epoch, (uint64_t)position};
-    int64_t index = fl_sampler_pick(sampler, p->feed->length, address);
+    int64_t index = fl_sampler_pick(sampler, address);
     address.epoch += draw;
-    address.position = fl_sampler_find(sampler, p->feed->length, address, index);
+    if (draw > 0)
+        address.position = fl_sampler_find(sampler, address, index);
     return address;
 }
 
@@ -96,7 +102,7 @@ static fl_status draw_cell(preview *p, int cell, fl_address address, fl_error *e
     }
     int row = (int)(address.position - slice.start);
     fl_patch picture;
-    FL_TRY(fl_unpack_row(p->job, row, &p->picture, &picture, err));
+    FL_TRY(fl_unpack_row(p->job, (int)p->f.view, row, &p->picture, &picture, err));
     FL_TRY(fl_sheet_place(&p->sheet, cell, p->feed->tuning.kernels, &picture, err));
     char path[PATH_MAX], note[64];
     snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
@@ -113,7 +119,7 @@ static fl_size cell_size(const preview *p, int cells)
     fl_size room = {(int)p->f.size, (int)p->f.size}, largest = {0, 0};
     for (int cell = 0; cell < cells; cell++) {
         fl_address address = address_of(p, p->f.start + cell / p->f.draws, cell % (int)p->f.draws);
-        fl_size size = shared_size(p->feed->recipe, batch_around(p, address));
+        fl_size size = shared_size(p, batch_around(p, address));
         if (size.width == 0)
             return room;
         largest = (fl_size){FL_MAX(largest.height, size.height), FL_MAX(largest.width, size.width)};
@@ -127,6 +133,12 @@ static fl_status settle_flags(preview_flags *f, const fl_feed *feed, fl_error *e
         return fl_fail(err, FL_ERR_VALUE,
                        "--start is %" PRId64 ", but an epoch has only %" PRId64 " positions",
                        f->start, feed->length);
+    if (f->view >= feed->views)
+        return fl_fail(err, FL_ERR_VALUE, "--view is %" PRId64 ", but the recipe's last view is %d",
+                       f->view, feed->views - 1);
+    if (f->draws > 1 && !fl_sampler_is_permutation(&feed->sampler))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "--draws needs every sample in every epoch; add --set 'sampler={}'");
     if (f->seed < 0)
         f->seed = feed->recipe->seed;
     if (f->count == 0)

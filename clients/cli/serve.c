@@ -84,8 +84,10 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
     if (f->http)
         FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
-    for (int i = 0; i < operands->count; i++)
+    for (int i = 0; i < operands->count; i++) {
         FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
+        FL_TRY(fl_feed_keep_pixels(d->feeds[i], err));
+    }
     int64_t memory = f->memory ? f->memory : fl_usable_memory() / MEMORY_SHARE;
     if (tuning.index)
         FL_TRY(keep_indexes(d, operands->count, &memory, err));

@@ -21,13 +21,25 @@ static const fl_flag flags[] = {
 typedef struct {
     const char *name, *help;
     const fl_option *options;
+    const fl_option *chance; /* the `p` that comes after them, or NULL */
 } topic;
+
+/* The option after `option`, or the first for NULL; NULL after the last. */
+static const fl_option *next_option(const topic *t, const fl_option *option)
+{
+    if (option && option == t->chance)
+        return NULL;
+    option = option ? option + 1 : t->options;
+    return option->name ? option : t->chance;
+}
 
 static int list_topics(topic topics[MAX_TOPICS])
 {
     int count = 0;
     for (const fl_stage_def *const *def = fl_stage_defs; *def; def++)
-        topics[count++] = (topic){(*def)->name, (*def)->help, (*def)->options};
+        topics[count++] = (topic){(*def)->name, (*def)->help,
+                                  (*def)->branching ? (*def)->branch_options : (*def)->options,
+                                  fl_stage_takes_p(*def) ? fl_chance_options : NULL};
     for (const fl_recipe_section *s = fl_recipe_sections; s->options; s++)
         topics[count++] = (topic){s->name ? s->name : "recipe", s->help, s->options};
     return count;
@@ -66,7 +78,7 @@ static void print_values(const fl_option *option)
 static void print_text(const topic *t)
 {
     printf("%s: %s\n", t->name, t->help);
-    for (const fl_option *option = t->options; option->name; option++) {
+    for (const fl_option *option = NULL; (option = next_option(t, option));) {
         printf("\n  %s: ", option->name);
         print_values(option);
         if (option->def)
@@ -79,7 +91,7 @@ static void print_markdown(const topic *t)
 {
     printf("\n## %s\n\n%s\n\n| Option | Values | Default | Meaning |\n|---|---|---|---|\n", t->name,
            t->help);
-    for (const fl_option *option = t->options; option->name; option++) {
+    for (const fl_option *option = NULL; (option = next_option(t, option));) {
         printf("| `%s` | ", option->name);
         print_values(option);
         if (option->def)

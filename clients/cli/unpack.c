@@ -40,14 +40,14 @@ static uint8_t to_level(const fl_pack *pack, int channel, float value)
     return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
 }
 
-fl_status fl_unpack_row(const fl_job *job, int row, fl_buffer *memory, fl_patch *picture,
+fl_status fl_unpack_row(const fl_job *job, int view, int row, fl_buffer *memory, fl_patch *picture,
                         fl_error *err)
 {
-    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->size), RGB, picture, err));
+    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, picture, err));
     const fl_format *format = &job->feed->recipe->format;
-    const void *values = job->data + job->manifest.fields[FL_FIELD_IMAGES].offset;
-    int channels = format->decode->channels, width = job->size.width;
-    size_t pixels = (size_t)job->size.height * width, first = row * pixels * channels;
+    const void *values = job->data + job->manifest.fields[FL_FIELD_IMAGES + view].offset;
+    int channels = format->decode->channels, width = job->sizes[view].width;
+    size_t pixels = (size_t)job->sizes[view].height * width, first = row * pixels * channels;
     bool planar = format->pack.layout == FL_NCHW;
     for (size_t pixel = 0; pixel < pixels; pixel++) {
         uint8_t *out = fl_patch_at(picture, (int)(pixel / width), (int)(pixel % width));

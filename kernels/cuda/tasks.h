@@ -8,6 +8,7 @@
 #include "kernels/cuda/runtime.h"
 #include "kernels/erase.h"
 #include "kernels/flip.h"
+#include "kernels/mix.h"
 #include "kernels/pack.h"
 #include "kernels/resample.h"
 #include "kernels/scratch.h"
@@ -110,6 +111,21 @@ fl_cuda_launcher *fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_
 
 /* Reads no source. Its target is that of an earlier task, and holds the whole picture. */
 fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
+
+/* `count` packed pictures, one after another. Each takes from the one before it, going round, or
+ * with `reverse` from the one as far from the end. */
+typedef struct {
+    const void *src;
+    void *dst;
+    int count, channels;
+    fl_size size;
+    fl_pack pack;
+    bool reverse, pastes;
+    fl_rect box;            /* if it pastes */
+    fl_mix_weights weights; /* if not, which needs a float dtype */
+} fl_cuda_mix;
+
+fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
 
 /* How a picture lies in memory between two ops. */
 static inline fl_pack fl_cuda_interleaved(void)

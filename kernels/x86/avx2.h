@@ -12,6 +12,7 @@ fl_blend_across_fn fl_blend_across_avx2;
 fl_warp_positions_fn fl_warp_positions_avx2;
 fl_warp_sample_fn fl_warp_sample_avx2;
 fl_grid_sample_fn fl_grid_sample_f32_avx2;
+fl_mix_values_fn fl_mix_values_avx2;
 fl_pack_fn fl_pack_avx2;
 fl_mirror_row_fn fl_mirror_row_avx2;
 fl_look_up_fn fl_look_up_avx2;

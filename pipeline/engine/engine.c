@@ -145,9 +145,9 @@ static void *run_reader(void *argument)
     return NULL;
 }
 
-static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plan)
+static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans, fl_tally *tally)
 {
-    fl_job_finish(job, spare_plan);
+    fl_job_finish(job, spare_plans, tally);
     pthread_mutex_lock(&e->lock);
     STAILQ_INSERT_TAIL(&e->done, job, link);
     fl_event_raise(e->event);
@@ -156,7 +156,8 @@ static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plan)
 
 static void finish_after_gpu(void *engine, fl_job *job)
 {
-    finish_job(engine, job, NULL);
+    fl_tally uncounted = {0}; /* a lane has no tally of its own */
+    finish_job(engine, job, NULL, &uncounted);
 }
 
 /* Called with the lock held, which it drops meanwhile. */
@@ -165,7 +166,7 @@ static void after_last_row(thread *self, fl_job *job)
     fl_engine *e = self->engine;
     pthread_mutex_unlock(&e->lock);
     if (job->feed->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
-        finish_job(e, job, &self->worker.bench->plan);
+        finish_job(e, job, self->worker.bench->plans, &job->feed->counters.tallies[self->number]);
     pthread_mutex_lock(&e->lock);
 }
 
@@ -173,8 +174,8 @@ static bool work_on(thread *self, ticket *t)
 {
     bool settled = !has_sample(t) ||
                    fl_worker_make_row(&self->worker, t->job, t->row, &t->sample, tally_of(self, t));
-    if (t->sample.file.capacity > KEPT_FILE_BYTES)
-        fl_buffer_free(&t->sample.file);
+    if (t->sample.file.capacity + t->sample.mask_file.capacity > KEPT_FILE_BYTES)
+        fl_sample_free(&t->sample);
     return settled;
 }
 
@@ -268,7 +269,7 @@ void fl_engine_destroy(fl_engine **engine)
     for (int i = 0; e->threads && i < e->workers; i++)
         fl_worker_free(&e->threads[i].worker);
     for (int i = 0; e->tickets && i < e->ticket_count; i++)
-        fl_buffer_free(&e->tickets[i].sample.file);
+        fl_sample_free(&e->tickets[i].sample);
     free(e->threads);
     free(e->tickets);
     free(e);

@@ -3,8 +3,8 @@
 
 #include "pipeline/engine/sample.h"
 
-/* A new JSON object for one position of the slice: the sample really used, after any
- * replacements, and what each stage drew. Reads and decodes on the calling thread, and leaves the
- * plan on the bench. Fails as the batch would. */
-fl_status fl_explain(const fl_feed *feed, fl_slice slice, uint64_t position, fl_workbench *bench,
-                     json_t **account, fl_error *err);
+/* Appends to the JSON array `accounts` an object for each of the slice's first `count` positions:
+ * the sample really used, after any replacements, and what each stage drew. Reads and decodes on
+ * the calling thread. Fails as the batch would, keeping the accounts before the failure. */
+fl_status fl_explain(const fl_feed *feed, fl_slice slice, int count, fl_workbench *bench,
+                     json_t *accounts, fl_error *err);

@@ -41,14 +41,6 @@ static fl_size find_typical_size(const fl_feed *feed)
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 
-static int find_batch_stage(const fl_recipe *recipe)
-{
-    int stage = recipe->stage_count - 1;
-    while (recipe->stages[stage].def->role != FL_ROLE_BATCH)
-        stage--;
-    return stage;
-}
-
 static fl_status open_feed(fl_feed *feed, fl_error *err)
 {
     if (!feed->recipe->source.path)
@@ -57,9 +49,11 @@ static fl_status open_feed(fl_feed *feed, fl_error *err)
             "%s names no dataset; give --data PATH after it (data= in Python), or source.path",
             feed->recipe->name);
     FL_TRY(fl_device_choose(feed->recipe, &feed->log, &feed->device, err));
-    feed->batch_stage = find_batch_stage(feed->recipe);
+    feed->batch_stage = fl_recipe_find(feed->recipe, FL_ROLE_BATCH);
     FL_TRY(fl_dataset_open(&feed->recipe->source, &feed->log, &feed->dataset, err));
     feed->length = fl_dataset_size(feed->dataset);
+    FL_TRY(fl_sampler_init(&feed->sampler, &feed->recipe->sampler, feed->dataset, err));
+    FL_TRY(fl_feed_settle_outputs(feed, err));
     feed->typical_size = find_typical_size(feed);
     if (!(feed->reported = calloc(feed->length / 64 + 1, sizeof *feed->reported)))
         return fl_fail_memory(err);
@@ -87,6 +81,8 @@ void fl_feed_destroy(fl_feed **feed)
         return;
     fl_counters_free(&(*feed)->counters);
     fl_shelf_destroy(&(*feed)->indexes);
+    fl_pixel_cache_close(&(*feed)->pixel_cache);
+    fl_sampler_free(&(*feed)->sampler);
     free((*feed)->reported);
     fl_dataset_destroy(&(*feed)->dataset);
     fl_recipe_destroy(&(*feed)->recipe);
@@ -99,57 +95,7 @@ fl_status fl_feed_keep_indexes(fl_feed *feed, fl_allowance *allowance, fl_error 
     return fl_shelf_new(fl_dataset_size(feed->dataset), allowance, &feed->indexes, err);
 }
 
-/* No sample has this view, so a slice's draws are independent of its first row's. */
-static fl_rng slice_rng(fl_slice slice, const fl_stage *stage)
+fl_status fl_feed_keep_pixels(fl_feed *feed, fl_error *err)
 {
-    fl_address address = {slice.seed, slice.epoch, slice.start, .view = UINT32_MAX};
-    return fl_rng_at(address, stage->stream);
-}
-
-fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int stages)
-{
-    fl_size size = {0, 0};
-    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + stages; stage++) {
-        fl_rng rng = slice_rng(slice, stage);
-        if (stage->def->shared_size)
-            size = stage->def->shared_size(fl_stage_opts(stage, slice.epoch), &rng, size);
-    }
-    return size;
-}
-
-static json_t *start_notes(json_t *notes, const fl_stage *stage)
-{
-    if (!notes)
-        return NULL;
-    json_t *object = json_pack("{s:s, s:s*}", "stage", stage->def->name, "id", stage->id);
-    return json_array_append_new(notes, object) == 0 ? object : NULL;
-}
-
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address address, fl_plan *plan,
-                         json_t *notes, fl_error *err)
-{
-    for (int i = 0; i < recipe->stage_count; i++) {
-        const fl_stage *stage = &recipe->stages[i];
-        fl_draw draw = {plan, i, fl_rng_at(address, stage->stream), slice_rng(slice, stage),
-                        start_notes(notes, stage)};
-        if (stage->def->draw &&
-            stage->def->draw(fl_stage_opts(stage, slice.epoch), &draw, err) != FL_OK)
-            return fl_error_context(err, "%s", fl_stage_label(stage));
-    }
-    return FL_OK;
-}
-
-fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, fl_size size, fl_manifest *manifest,
-                           fl_error *err)
-{
-    fl_label_format label = fl_dataset_label_format(feed->dataset);
-    fl_shape images, labels = {label.columns > 0 ? 2 : 1, {count, label.columns}};
-    fl_shape column = {1, {count}};
-    manifest->count = 0;
-    manifest->bytes = 0;
-    FL_TRY(fl_format_image_shape(&feed->recipe->format, count, size, &images, err));
-    FL_TRY(fl_manifest_append(manifest, "images", feed->recipe->format.pack.dtype, &images, err));
-    FL_TRY(fl_manifest_append(manifest, "labels", label.dtype, &labels, err));
-    FL_TRY(fl_manifest_append(manifest, "indices", FL_INT64, &column, err));
-    return fl_manifest_append(manifest, "valid", FL_BOOL, &column, err);
+    return fl_pixel_cache_open(&feed->pixel_cache, feed->recipe, feed->length, err);
 }

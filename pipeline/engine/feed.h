@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/engine/device.h"
-#include "pipeline/engine/shelf.h"
+#include "pipeline/engine/pixel_cache.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/recipe.h"
 #include "pipeline/support/manifest.h"
@@ -20,11 +20,17 @@ typedef struct {
 /* The fastest settings for that many workers; 0 takes every usable core. */
 fl_tuning fl_tuning_default(int workers);
 
+enum { FL_MAX_OUTPUTS = 2 * FL_MAX_VIEWS };
+
 /* Any thread may use it. */
 typedef struct {
     fl_recipe *recipe;
     fl_dataset *dataset;
     int64_t length; /* of an epoch; later positions are padding */
+    fl_sampler sampler;
+    int views;              /* pictures of each sample; at least 1 */
+    int outputs;            /* the views, and after them their masks if there are any */
+    fl_label_format labels; /* as delivered */
     fl_tuning tuning;
     int device;
     int batch_stage; /* the position of `batch` in the recipe */
@@ -33,6 +39,7 @@ typedef struct {
     _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
     fl_counters counters;       /* the workers' tallies, then the readers', then the GPU's */
     fl_shelf *indexes;          /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_pixel_cache pixel_cache;
 } fl_feed;
 
 static inline fl_tally *fl_feed_gpu_tally(const fl_feed *feed)
@@ -48,17 +55,22 @@ void fl_feed_destroy(fl_feed **feed);
 /* Before any thread uses the feed. Indexes pay off only from a file's second read. */
 fl_status fl_feed_keep_indexes(fl_feed *feed, fl_allowance *allowance, fl_error *err);
 
-/* The size of every picture of the slice after the first `stages` stages, or {0, 0} if that
- * depends on the pictures. */
-fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int stages);
+/* Likewise for the pixel cache, if the recipe asks for one. */
+fl_status fl_feed_keep_pixels(fl_feed *feed, fl_error *err);
 
-/* The tensors of a manifest, in order. */
-enum { FL_FIELD_IMAGES, FL_FIELD_LABELS, FL_FIELD_INDICES, FL_FIELD_VALID };
+/* The rest is in outputs.c. */
 
-fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, fl_size size, fl_manifest *manifest,
-                           fl_error *err);
+/* Part of opening: sets `views`, `outputs` and `labels`. */
+fl_status fl_feed_settle_outputs(fl_feed *feed, fl_error *err);
 
-/* Runs every stage's draw on a plan that was just started. If `notes` is a JSON array, it gains
- * an object for each stage. */
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address address, fl_plan *plan,
-                         json_t *notes, fl_error *err);
+/* Makes the masks' plans from the views', which come before them and are not yet fused. */
+void fl_feed_plan_masks(const fl_feed *feed, fl_plan *plans);
+
+/* Sets each output's size for the slice; false if some depend on the pictures. */
+bool fl_feed_shared_sizes(const fl_feed *feed, fl_slice slice, fl_size *sizes);
+
+/* The tensors of a manifest, in order. An output's is FL_FIELD_IMAGES plus its number. */
+enum { FL_FIELD_LABELS, FL_FIELD_INDICES, FL_FIELD_VALID, FL_FIELD_IMAGES };
+
+fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, const fl_size *sizes,
+                           fl_manifest *manifest, fl_error *err);

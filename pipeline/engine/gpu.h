@@ -24,11 +24,12 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
 /* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
 void fl_gpu_destroy(fl_gpu **gpu);
 
-/* Takes over the row, whose shape is settled, copying all that it needs. Waits while the device is
+/* Takes over the picture that belongs at `offset` in the job's data, copying all that it needs.
+ * Waits while the device is
  * behind, and leaves that time off the watch. A failure fails the job. False if the picture alone
  * would overflow the device's memory, which leaves the row to the caller. */
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, const fl_patch *pixels,
-                     fl_stopwatch *watch);
+bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
+                     const fl_patch *pixels, fl_stopwatch *watch);
 
 /* After the job's last row. True if a device still has some, and so will pass the job to `done`,
  * from a thread of its own. */

@@ -5,7 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job, fl_error *err)
+#include "pipeline/engine/mixing.h"
+#include "pipeline/recipe/draw.h"
+
+fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job,
+                     fl_error *err)
 {
     if (slice.count < 1 || slice.count > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_REFUSED, "a batch has 1 to %d rows, not %" PRIu64, FL_MAX_BATCH,
@@ -22,9 +26,8 @@ fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve
     for (uint64_t row = 0; row < slice.count; row++)
         j->rows[row].index = -1;
 
-    j->size = fl_recipe_shared_size(feed->recipe, slice, feed->recipe->stage_count);
-    if (j->size.width == 0 ||
-        fl_feed_manifest(feed, (int64_t)slice.count, j->size, &j->manifest, err) == FL_OK)
+    if (!fl_feed_shared_sizes(feed, slice, j->sizes) ||
+        fl_feed_manifest(feed, (int64_t)slice.count, j->sizes, &j->manifest, err) == FL_OK)
         return FL_OK;
     fl_job_destroy(job);
     return err->status;
@@ -46,74 +49,97 @@ void fl_job_fail(fl_job *job, const fl_error *error)
     pthread_mutex_unlock(&job->lock);
 }
 
-static fl_status fail_sizes_differ(const fl_job *job, fl_size size, fl_error *err)
+static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *err)
 {
-    char other[PATH_MAX];
-    fl_dataset_path(job->feed->dataset, job->first_index, other, sizeof other);
-    return fl_fail(err, FL_ERR_VALUE,
-                   "pictures of differing sizes need a crop, a resize to [height, width] or a "
-                   "batch size of 1: this one comes out %dx%d, but %s %dx%d",
-                   size.height, size.width, other, job->size.height, job->size.width);
+    for (int output = 0; output < job->feed->outputs; output++) {
+        fl_size size = fl_plan_size(&plans[output]), settled = job->sizes[output];
+        if (fl_size_equal(size, settled))
+            continue;
+        char other[PATH_MAX];
+        fl_dataset_path(job->feed->dataset, job->first_index, other, sizeof other);
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s of differing sizes need %sa batch size of 1: this one comes out %dx%d, "
+                       "but %s %dx%d",
+                       output < job->feed->views ? "pictures" : "masks",
+                       output < job->feed->views ? "a crop, a resize to [height, width] or " : "",
+                       size.height, size.width, other, settled.height, settled.width);
+    }
+    return FL_OK;
 }
 
-static fl_status settle_shape(fl_job *job, int64_t index, fl_size size, fl_error *err)
+static fl_status take_sizes(fl_job *job, const fl_plan *plans, fl_error *err)
+{
+    for (int output = 0; output < job->feed->outputs; output++)
+        job->sizes[output] = fl_plan_size(&plans[output]);
+    return fl_feed_manifest(job->feed, (int64_t)job->slice.count, job->sizes, &job->manifest, err);
+}
+
+static fl_status settle(fl_job *job, int row, const fl_plan *plans, fl_error *err)
 {
     if (job->data)
-        return fl_size_equal(size, job->size) ? FL_OK : fail_sizes_differ(job, size, err);
-    job->size = size;
-    job->first_index = index;
-    FL_TRY(fl_feed_manifest(job->feed, (int64_t)job->slice.count, size, &job->manifest, err));
+        return check_sizes(job, plans, err);
+    job->first_index = job->rows[row].index;
+    FL_TRY(take_sizes(job, plans, err));
     return job->reserve(job->owner, job->manifest.bytes, &job->data, err);
 }
 
-static size_t row_bytes(const fl_job *job, int field)
-{
-    return job->manifest.fields[field].bytes / job->slice.count;
-}
-
-static void *row_of(const fl_job *job, int field, int row)
-{
-    return job->data + job->manifest.fields[field].offset + row * row_bytes(job, field);
-}
-
-fl_status fl_job_row_pixels(fl_job *job, int row, fl_size size, void **pixels, fl_error *err)
+fl_status fl_job_settle(fl_job *job, int row, const fl_plan *plans, fl_error *err)
 {
     pthread_mutex_lock(&job->lock);
-    fl_status status = settle_shape(job, job->rows[row].index, size, err);
-    if (status == FL_OK)
-        *pixels = row_of(job, FL_FIELD_IMAGES, row);
+    fl_status status = settle(job, row, plans, err);
     pthread_mutex_unlock(&job->lock);
     return status;
 }
 
 /* A batch of padding alone still needs a shape that the model accepts. */
-static fl_size size_without_pictures(const fl_job *job, fl_plan *plan)
+static fl_status settle_without_pictures(fl_job *job, fl_plan *plans, fl_error *err)
 {
-    if (job->size.width > 0)
-        return job->size;
-    const fl_recipe *recipe = job->feed->recipe;
+    const fl_feed *feed = job->feed;
+    if (job->manifest.count > 0)
+        return job->reserve(job->owner, job->manifest.bytes, &job->data, err);
     fl_address address = {job->slice.seed, job->slice.epoch, job->slice.start};
-    fl_error ignored; /* the size before a stage that fails will do */
-    fl_plan_start(plan, job->feed->typical_size, recipe->format.decode->channels);
-    fl_recipe_draw(recipe, job->slice, address, plan, NULL, &ignored);
-    return fl_plan_size(plan);
+    for (; address.view < (uint32_t)feed->views; address.view++) {
+        fl_plan *plan = &plans[address.view];
+        fl_plan_start(plan, feed->typical_size, feed->recipe->format.decode->channels);
+        /* The size before a stage that fails will do. */
+        fl_recipe_draw(feed->recipe, job->slice, address, plan, NULL, err);
+    }
+    fl_feed_plan_masks(feed, plans);
+    return settle(job, 0, plans, err);
+}
+
+static void fill_int64(int64_t *values, size_t bytes, int64_t value)
+{
+    for (size_t i = 0; i < bytes / sizeof *values; i++)
+        values[i] = value;
+}
+
+static void blank_row(const fl_job *job, int row)
+{
+    const fl_feed *feed = job->feed;
+    for (int field = FL_FIELD_IMAGES; field < FL_FIELD_IMAGES + feed->outputs; field++) {
+        if (field < FL_FIELD_IMAGES + feed->views)
+            memset(fl_job_row(job, field, row), 0, fl_job_row_bytes(job, field));
+        else
+            fill_int64(fl_job_row(job, field, row), fl_job_row_bytes(job, field),
+                       feed->recipe->mask_fill);
+    }
+    void *label = fl_job_row(job, FL_FIELD_LABELS, row);
+    if (feed->labels.dtype == FL_INT64)
+        *(int64_t *)label = FL_NO_LABEL;
+    else
+        memset(label, 0, fl_job_row_bytes(job, FL_FIELD_LABELS));
 }
 
 static void finish_row(const fl_job *job, int row)
 {
     fl_row state = job->rows[row];
-    *(int64_t *)row_of(job, FL_FIELD_INDICES, row) = state.index;
-    *(bool *)row_of(job, FL_FIELD_VALID, row) = state.valid;
-    void *label = row_of(job, FL_FIELD_LABELS, row);
-    if (state.valid) {
-        fl_dataset_label(job->feed->dataset, state.index, label);
-        return;
-    }
-    memset(row_of(job, FL_FIELD_IMAGES, row), 0, row_bytes(job, FL_FIELD_IMAGES));
-    if (job->manifest.fields[FL_FIELD_LABELS].dtype == FL_INT64)
-        *(int64_t *)label = FL_NO_LABEL;
-    else
-        memset(label, 0, row_bytes(job, FL_FIELD_LABELS));
+    *(int64_t *)fl_job_row(job, FL_FIELD_INDICES, row) = state.index;
+    *(bool *)fl_job_row(job, FL_FIELD_VALID, row) = state.valid;
+    if (!state.valid)
+        blank_row(job, row);
+    else if (!job->feed->recipe->format.mix)
+        fl_dataset_label(job->feed->dataset, state.index, fl_job_row(job, FL_FIELD_LABELS, row));
 }
 
 /* The memory has held other batches, perhaps of another recipe. */
@@ -127,15 +153,25 @@ static void clear_gaps(const fl_job *job)
     }
 }
 
-void fl_job_finish(fl_job *job, fl_plan *spare_plan)
+static fl_status finish(fl_job *job, fl_plan *spare_plans, fl_tally *tally, fl_error *err)
 {
-    fl_error error;
-    if (!job->failed && !job->data &&
-        settle_shape(job, -1, size_without_pictures(job, spare_plan), &error) != FL_OK)
-        fl_job_fail(job, &error);
-    if (job->failed)
-        return;
+    const fl_recipe *recipe = job->feed->recipe;
+    if (!job->data)
+        FL_TRY(settle_without_pictures(job, spare_plans, err));
     for (int row = 0; row < (int)job->slice.count; row++)
         finish_row(job, row);
     clear_gaps(job);
+    if (!recipe->format.mix)
+        return FL_OK;
+    fl_stopwatch watch = {tally, fl_now()};
+    FL_TRY(fl_job_mix(job, err));
+    fl_stopwatch_lap(&watch, fl_recipe_find(recipe, FL_ROLE_MIX));
+    return FL_OK;
+}
+
+void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_tally *tally)
+{
+    fl_error error;
+    if (!job->failed && finish(job, spare_plans, tally, &error) != FL_OK)
+        fl_job_fail(job, &error);
 }

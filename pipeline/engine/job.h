@@ -12,6 +12,7 @@ typedef fl_status fl_reserve_fn(void *owner, size_t bytes, uint8_t **data, fl_er
 typedef struct {
     int64_t index; /* -1 for padding */
     bool valid;
+    int partner; /* the row that `mix` pairs a valid one with */
 } fl_row;
 
 typedef struct fl_job {
@@ -28,11 +29,12 @@ typedef struct fl_job {
     /* The rest is the engine's. */
     pthread_mutex_t lock; /* over the error, and the shape until it is settled */
     atomic_bool failed;
-    fl_size size;        /* of every picture; {0, 0} until the first, unless the recipe fixes it */
-    int64_t first_index; /* the sample that settled the size */
-    int samples;         /* rows that are not padding */
+    fl_size sizes[FL_MAX_OUTPUTS]; /* known from the start if the manifest has fields */
+    int64_t first_index;           /* the sample that settled the size */
+    int samples;                   /* rows that are not padding */
     int next_row, unfinished;
     bool flushed; /* the workers are done with it, but the GPU is not */
+    bool mixed;   /* the GPU has mixed its pictures */
     STAILQ_ENTRY(fl_job) link;
     fl_row rows[];
 } fl_job;
@@ -43,14 +45,25 @@ fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve
                      fl_error *err);
 void fl_job_destroy(fl_job **job);
 
-/* These three are for the engine's threads. */
+/* The rest is for the engine's threads. */
 
 /* The first failure is the job's. */
 void fl_job_fail(fl_job *job, const fl_error *error);
 
-/* Where the row's picture goes. The first picture settles the batch's shape and memory. */
-fl_status fl_job_row_pixels(fl_job *job, int row, fl_size size, void **pixels, fl_error *err);
+/* Before a row is written, with its outputs' plans. The first row settles the batch's shapes and
+ * memory, and the others must agree. */
+fl_status fl_job_settle(fl_job *job, int row, const fl_plan *plans, fl_error *err);
 
-/* After the last row: blanks the rows that have no picture, and writes the other tensors. The
- * plan is used only if no row has a picture. */
-void fl_job_finish(fl_job *job, fl_plan *spare_plan);
+static inline size_t fl_job_row_bytes(const fl_job *job, int field)
+{
+    return job->manifest.fields[field].bytes / job->slice.count;
+}
+
+static inline void *fl_job_row(const fl_job *job, int field, int row)
+{
+    return job->data + job->manifest.fields[field].offset + row * fl_job_row_bytes(job, field);
+}
+
+/* After the last row: blanks the rows that have no picture, mixes, and writes the other tensors.
+ * The plans, one for each output, are used only if no row has a picture. */
+void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_tally *tally);

@@ -31,10 +31,10 @@ void fl_gpu_destroy(fl_gpu **gpu)
     (void)gpu;
 }
 
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, const fl_patch *pixels,
-                     fl_stopwatch *watch)
+bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
+                     const fl_patch *pixels, fl_stopwatch *watch)
 {
-    (void)gpu, (void)job, (void)row, (void)plan, (void)pixels, (void)watch;
+    (void)gpu, (void)job, (void)offset, (void)plan, (void)pixels, (void)watch;
     return false;
 }
 

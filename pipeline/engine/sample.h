@@ -2,22 +2,7 @@
  * take it, so they agree on which samples are bad. */
 #pragma once
 
-#include "pipeline/engine/feed.h"
-
-/* Starts zeroed but for the address. `error.status` says whether it has got this far. */
-typedef struct {
-    fl_address address;
-    int64_t index;
-    fl_buffer file;
-    fl_error error;
-} fl_sample;
-
-/* One thread's tools, reused from sample to sample. */
-typedef struct {
-    fl_decoder *decoder;
-    fl_plan plan;
-    fl_patch pixels; /* the plan's source window */
-} fl_workbench;
+#include "pipeline/engine/workbench.h"
 
 typedef enum {
     FL_SAMPLE_GOOD,
@@ -26,10 +11,7 @@ typedef enum {
     FL_SAMPLE_FAILS_BATCH, /* the error says why */
 } fl_sample_verdict;
 
-fl_status fl_workbench_new(fl_workbench **bench, fl_error *err);
-void fl_workbench_destroy(fl_workbench **bench);
-
-/* Picks the sample for the address and reads its file, retrying an I/O error. Blocks. */
+/* Picks the sample for the address and reads its files, retrying an I/O error. Blocks. */
 void fl_sample_read(const fl_feed *feed, fl_sample *sample, fl_tally *tally);
 
 /* Probes, draws, narrows and decodes a sample that was read, and applies `on_bad_sample`. `notes`
@@ -39,3 +21,5 @@ fl_sample_verdict fl_sample_decode(const fl_feed *feed, fl_slice slice, fl_sampl
 
 /* Puts the sample's path before the message of `err`. */
 fl_status fl_sample_blame(const fl_feed *feed, int64_t index, fl_error *err);
+
+void fl_sample_free(fl_sample *sample);

@@ -32,6 +32,17 @@ static fl_status decode_whole(const fl_feed *feed, desk *at, fl_size *size, fl_e
     return fl_decoder_read(at->decoder, fl_rect_whole(*size), &(fl_patch){0}, err);
 }
 
+static fl_status examine_mask(const fl_feed *feed, int64_t index, desk *at, fl_size size,
+                              fl_error *err)
+{
+    fl_decode_opts opts = fl_decode_opts_for_masks(feed->recipe->format.decode);
+    FL_TRY(fl_dataset_read_mask(feed->dataset, index, &at->file, err));
+    if (fl_decoder_probe_mask(at->decoder, &opts, fl_buffer_bytes(&at->file), size, err) == FL_OK &&
+        fl_decoder_read(at->decoder, fl_rect_whole(size), &(fl_patch){0}, err) == FL_OK)
+        return FL_OK;
+    return fl_dataset_blame_mask(feed->dataset, index, err);
+}
+
 static void count_sound(surveyor *s, int64_t index, fl_size size)
 {
     s->heights[s->sound_count] = size.height;
@@ -60,6 +71,8 @@ static fl_status examine(void *context, size_t position, int thread, fl_error *e
     size_t bytes = status == FL_OK ? at->file.size : 0;
     if (status == FL_OK)
         status = decode_whole(s->feed, at, &size, err);
+    if (status == FL_OK && fl_dataset_has_masks(s->feed->dataset))
+        status = examine_mask(s->feed, index, at, size, err);
     if (status == FL_ERR_MEMORY)
         return status;
 

@@ -1,13 +1,11 @@
 /* What a worker thread does with one sample, from its file's bytes to its row of the batch. */
 #pragma once
 
-#include "pipeline/engine/cpu.h"
 #include "pipeline/engine/gpu.h"
 #include "pipeline/engine/sample.h"
 
 typedef struct {
     fl_workbench *bench;
-    fl_cpu_executor executor;
     fl_gpu *gpu; /* the engine's */
 } fl_worker;
 

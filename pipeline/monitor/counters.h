@@ -16,6 +16,7 @@ typedef enum {
     FL_COUNT_BYTES_READ,
     FL_COUNT_READ_TIME,
     FL_COUNT_INDEX_HITS,
+    FL_COUNT_PIXEL_HITS,
     FL_COUNT_GPU_BUSY_TIME, /* during which the GPU had work of this recipe, copies included */
     FL_COUNT_STAGE_TIME,    /* plus the stage's position in the recipe */
     FL_COUNT_GPU_STAGE_TIME = FL_COUNT_STAGE_TIME + FL_MAX_STAGES, /* likewise, on the GPU */

@@ -122,6 +122,7 @@ static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
     put_deliveries(object, s, &now.delivered, &then->delivered);
     put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
     put_count(object, "index_hits", now.counted[FL_COUNT_INDEX_HITS]);
+    put_count(object, "pixel_cache_hits", now.counted[FL_COUNT_PIXEL_HITS]);
     put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
     put_real(object, "bytes_read_per_second",
              fl_per_second(growth(&now, then, FL_COUNT_BYTES_READ), s->window));
@@ -219,6 +220,8 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
     put_count(stats, "slot_budget_bytes", g->slot_budget);
     put_count(stats, "index_entries", g->index_entries);
     put_count(stats, "index_bytes", g->index_bytes);
+    put_count(stats, "pixel_cache_entries", g->pixel_entries);
+    put_count(stats, "pixel_cache_bytes", g->pixel_bytes);
     put_count(stats, "batches_leased", g->leases);
     put_count(stats, "batches_copied", g->copies);
     json_object_set_new(stats, "queues",

@@ -12,7 +12,7 @@ typedef struct {
     int64_t leases, copies;
     int requests, batches; /* unanswered, and being made */
     int reading, ready;    /* samples being read, and waiting for a worker */
-    int64_t index_entries, index_bytes;
+    int64_t index_entries, index_bytes, pixel_entries, pixel_bytes;
 } fl_gauges;
 
 /* NULL when out of memory. Names and paths in it have been through fl_text_escape. */

@@ -100,6 +100,24 @@ static fl_status sum_changes(const fl_option *options, const void *opts, size_t 
     return FL_OK;
 }
 
+static fl_status hash_stage(const fl_stage *stage, fl_arena *scratch, uint64_t *hash, fl_error *err)
+{
+    const fl_stage_def *def = stage->def;
+    *hash = add_text(*hash, def->name);
+    for (const fl_phase *phase = stage->phases; phase; phase = phase->next) {
+        uint64_t sum = phase->p != 1 ? hash_option(fl_chance_options, &phase->p) : 0;
+        FL_TRY(sum_changes(def->options, phase->opts, def->opts_size, scratch, &sum, err));
+        *hash = add_word(add_word(*hash, phase->first_epoch), sum);
+    }
+    for (int i = 0; i < stage->branch_count; i++) {
+        const fl_branch *branch = &stage->branches[i];
+        uint64_t sum = 0;
+        FL_TRY(sum_changes(def->branch_options, branch, sizeof *branch, scratch, &sum, err));
+        *hash = add_word(add_word(*hash, (uint64_t)(branch->end - branch->first)), sum);
+    }
+    return FL_OK;
+}
+
 static fl_status hash_recipe(const fl_recipe *recipe, fl_arena *scratch, uint64_t *hash,
                              fl_error *err)
 {
@@ -109,16 +127,8 @@ static fl_status hash_recipe(const fl_recipe *recipe, fl_arena *scratch, uint64_
         FL_TRY(sum_changes(section->options, opts, section->size, scratch, &sum, err));
         *hash += sum ? add_text(sum, section->name) : 0;
     }
-    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
-         stage++) {
-        const fl_stage_def *def = stage->def;
-        *hash = add_text(*hash, def->name);
-        for (const fl_phase *phase = stage->phases; phase; phase = phase->next) {
-            uint64_t sum = 0;
-            FL_TRY(sum_changes(def->options, phase->opts, def->opts_size, scratch, &sum, err));
-            *hash = add_word(add_word(*hash, phase->first_epoch), sum);
-        }
-    }
+    for (int i = 0; i < recipe->stage_count; i++)
+        FL_TRY(hash_stage(&recipe->stages[i], scratch, hash, err));
     return FL_OK;
 }
 

@@ -8,6 +8,9 @@
  * key is the name of a known stage. Doing so twice is harmless. */
 fl_status fl_stages_expand(fl_node *root, fl_arena *arena, fl_error *err);
 
+/* Of an expanded stage, each a map; NULL if it has none. */
+fl_node *fl_first_branch(const fl_node *stage);
+
 /* Fills the recipe's stages and format from the expanded list. */
 fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err);
 

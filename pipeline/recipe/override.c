@@ -14,6 +14,7 @@ typedef struct {
     const char *id; /* or NULL */
     const fl_option *options;
     fl_node *map; /* NULL for a section, which the tree may lack */
+    bool takes_p;
 } owner;
 
 typedef struct {
@@ -23,19 +24,33 @@ typedef struct {
     fl_error *err;
 } editing;
 
-static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
+/* Returns the place after the last one added. */
+static owner *list_stages(const fl_node *parent, owner *next)
 {
-    int count = 0;
-    for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++)
-        if (section->name)
-            owners[count++] = (owner){.name = section->name, .options = section->options};
-    const fl_node *stages = fl_node_find(root, "stages");
+    const fl_node *stages = fl_node_find(parent, "stages");
     for (fl_node *item = stages ? stages->first : NULL; item; item = item->next) {
         const fl_node *id = fl_node_find(item, "id");
-        owners[count++] =
-            (owner){item->key, id ? id->text : NULL, fl_stage_find(item->key)->options, item};
+        const fl_stage_def *def = fl_stage_find(item->key);
+        *next++ =
+            (owner){def->name, id ? id->text : NULL, def->options, item, fl_stage_takes_p(def)};
+        for (const fl_node *branch = fl_first_branch(item); branch; branch = branch->next)
+            next = list_stages(branch, next);
     }
-    return count;
+    return next;
+}
+
+static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
+{
+    owner *next = owners;
+    for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++)
+        if (section->name)
+            *next++ = (owner){.name = section->name, .options = section->options};
+    return (int)(list_stages(root, next) - owners);
+}
+
+static bool has_option(const owner *o, const char *name)
+{
+    return fl_option_find(o->options, name) || (o->takes_p && strcmp(name, "p") == 0);
 }
 
 /* Finds or makes the child of `map` that has the key. */
@@ -102,8 +117,8 @@ static fl_status find_start(const editing *e, const char *name, const char *rest
     for (const owner *o = owners; o < owners + count; o++) {
         if (!rest && is_named(o, name))
             return fl_fail_at(e->err, e->place, "name one of the stage's options, as in %s.%s",
-                              name, o->options->name);
-        if (rest ? is_named(o, name) : fl_option_find(o->options, name) != NULL)
+                              name, o->options->name ? o->options->name : "p");
+        if (rest ? is_named(o, name) : has_option(o, name))
             matches[found++] = o;
     }
     if (found == 0)

@@ -22,22 +22,34 @@ static const fl_option top_options[] = {
     FL_OPT(fl_recipe, on_bad_sample, ENUM, .names = policy_names,
            .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
                    "unless given"),
+    FL_OPT(fl_recipe, mask_fill, INT, .def = "255", .max = 255,
+           .help = "a mask's value where there is no picture: in padding, and outside a warp"),
+    FL_OPT(fl_recipe, keep_mask_size, BOOL, .def = "false",
+           .help = "deliver masks as they are stored, untouched by the stages, for evaluation"),
     FL_OPT(fl_recipe, version, INT, .def = "1", .min = 1, .max = INT_MAX, .no_fingerprint = true,
            .help = "of the recipe format"),
     {0},
 };
 
+static const fl_option cache_options[] = {
+    FL_OPT(fl_cache_opts, pixels, BYTES, .def = "0", .max = 0x1p62, .no_fingerprint = true,
+           .help = "memory for decoded pictures, beyond the daemon's --memory; 0 keeps none"),
+    {0},
+};
+
 const fl_recipe_section fl_recipe_sections[] = {
     {NULL, top_options, 0, sizeof(fl_recipe),
-     "The keys at the top of a recipe, beside source, sampler and stages."},
+     "The keys at the top of a recipe, beside source, sampler, cache and stages."},
     {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts),
      "The section that names the dataset."},
     {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts),
      "The section that orders an epoch."},
+    {"cache", cache_options, offsetof(fl_recipe, cache), sizeof(fl_cache_opts),
+     "The section that trades memory for speed."},
     {0},
 };
 
-const char *const fl_recipe_parts[] = {"source", "sampler", "stages", NULL};
+const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "stages", NULL};
 
 static bool is_file(const char *path)
 {

@@ -13,6 +13,7 @@ typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 typedef struct fl_phase {
     uint64_t first_epoch;
     void *opts;
+    double p; /* of applying the stage at all */
     struct fl_phase *next;
 } fl_phase;
 
@@ -20,8 +21,16 @@ typedef struct {
     const fl_stage_def *def;
     const char *id; /* or NULL */
     uint64_t stream;
+    bool takes_p;
     fl_phase *phases;
+    int branch_count;
+    fl_branch *branches; /* or NULL */
+    int end;             /* the position after it and the stages of its branches */
 } fl_stage;
+
+typedef struct {
+    int64_t pixels;
+} fl_cache_opts;
 
 /* Immutable once loaded. */
 typedef struct {
@@ -30,10 +39,14 @@ typedef struct {
     int64_t seed;
     const char *device;
     fl_bad_sample_policy on_bad_sample;
+    int mask_fill;
+    bool keep_mask_size;
     fl_source_opts source; /* its path is NULL if the recipe names none */
     fl_sampler_opts sampler;
+    fl_cache_opts cache;
     int stage_count;
-    fl_stage stages[FL_MAX_STAGES];
+    fl_stage stages[FL_MAX_STAGES]; /* as written, those of a branch following their owner */
+    int views_stage;                /* the position of `views`, or 0 */
     fl_format format;
     uint64_t fingerprint;
     fl_arena arena;
@@ -63,7 +76,10 @@ extern const fl_recipe_section fl_recipe_sections[];
 fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err);
 void fl_recipe_destroy(fl_recipe **recipe);
 
-const void *fl_stage_opts(const fl_stage *stage, uint64_t epoch);
+/* The position of the first stage with that role, which the recipe must have. */
+int fl_recipe_find(const fl_recipe *recipe, fl_stage_role role);
+
+const fl_phase *fl_stage_phase(const fl_stage *stage, uint64_t epoch);
 
 /* Its id, or else its name. */
 const char *fl_stage_label(const fl_stage *stage);

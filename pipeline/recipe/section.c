@@ -73,8 +73,8 @@ static fl_status read_default(const fl_option *option, void *field, fl_arena *ar
     return fl_value_read(option, node, field, arena, err);
 }
 
-static fl_status read_option(const fl_section *section, const fl_option *option, const fl_node *map,
-                             void *field, fl_arena *arena, fl_error *err)
+fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
+                              const fl_node *map, void *field, fl_arena *arena, fl_error *err)
 {
     const fl_node *value = fl_node_find(map, option->name);
     if (value && value->kind == FL_NODE_MAP && section->schedule)
@@ -97,6 +97,7 @@ fl_status fl_section_read(const fl_section *section, const fl_node *map, void *o
     if (map)
         FL_TRY(check_keys(section, map, err));
     for (const fl_option *option = section->options; option->name; option++)
-        FL_TRY(read_option(section, option, map, (char *)opts + option->offset, arena, err));
+        FL_TRY(
+            fl_section_read_one(section, option, map, (char *)opts + option->offset, arena, err));
     return FL_OK;
 }

@@ -21,5 +21,9 @@ typedef struct {
 fl_status fl_section_read(const fl_section *section, const fl_node *map, void *opts,
                           fl_arena *arena, fl_error *err);
 
+/* Reads one option of the map into `field`, whatever other keys the map has. */
+fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
+                              const fl_node *map, void *field, fl_arena *arena, fl_error *err);
+
 /* NULL if the table has none. */
 const fl_option *fl_option_find(const fl_option *options, const char *name);

@@ -1,85 +1,8 @@
-/* The `stages` list: its spellings, its order, and each stage's options. */
+/* The expanded `stages` list: its order, its branches, and each stage's options. */
 #include <string.h>
 
 #include "pipeline/recipe/load.h"
 #include "pipeline/recipe/section.h"
-#include "pipeline/support/text.h"
-
-static fl_status fail_unknown(const char *name, fl_place place, fl_arena *arena, fl_error *err)
-{
-    size_t count = 0;
-    while (fl_stage_defs[count])
-        count++;
-    const char **names = fl_arena_alloc(arena, (count + 1) * sizeof *names);
-    if (!names)
-        return fl_fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        names[i] = fl_stage_defs[i]->name;
-    fl_fail_at(err, place, "there is no stage '%s'", name);
-    return fl_text_suggest(err, name, names);
-}
-
-/* `name: value` is short for the stage's first option. */
-static fl_status expand_options(const fl_stage_def *def, const fl_node *given, fl_node *options,
-                                fl_arena *arena, fl_error *err)
-{
-    if (given->kind == FL_NODE_MAP)
-        fl_node_assign(options, given);
-    if (given->kind == FL_NODE_MAP || given->kind == FL_NODE_NULL)
-        return FL_OK;
-    if (!def->options->name)
-        return fl_fail_at(err, given->place, "'%s' takes no value; write '- %s'", def->name,
-                          def->name);
-    fl_node *first = fl_node_new(arena, FL_NODE_NULL, given->place);
-    if (!first)
-        return fl_fail_memory(err);
-    fl_node_assign(first, given);
-    first->key = def->options->name;
-    fl_node_append(options, first);
-    return FL_OK;
-}
-
-static fl_status expand_item(fl_node *item, fl_arena *arena, fl_error *err)
-{
-    /* The id may stand beside the stage's name as well as among its options. */
-    fl_node *id = fl_node_find(item, "id");
-    const fl_node *entry = id && id == item->first ? id->next : item->first;
-    bool has_options = item->kind == FL_NODE_MAP && item->count == (id ? 2 : 1);
-    if (!has_options && item->kind != FL_NODE_SCALAR)
-        return fl_fail_at(err, item->place,
-                          "each item of stages is one stage, such as 'flip: {p: 0.5}'; options on "
-                          "lines of their own are indented further than its name");
-
-    const char *name = has_options ? entry->key : item->text;
-    fl_place place = has_options ? entry->key_place : item->place;
-    const fl_stage_def *def = fl_stage_find(name);
-    if (!def)
-        return fail_unknown(name, place, arena, err);
-    fl_node options = {.kind = FL_NODE_MAP, .place = place};
-    if (has_options)
-        FL_TRY(expand_options(def, entry, &options, arena, err));
-    if (id)
-        fl_node_append(&options, id);
-    fl_node_assign(item, &options);
-    item->key = def->name;
-    item->key_place = place;
-    return FL_OK;
-}
-
-fl_status fl_stages_expand(fl_node *root, fl_arena *arena, fl_error *err)
-{
-    fl_node *list = fl_node_find(root, "stages");
-    if (!list)
-        return FL_OK;
-    if (list->kind != FL_NODE_LIST)
-        return fl_fail_at(err, list->key_place, "stages must be a list, with '- ' before each");
-    if (list->count > FL_MAX_STAGES)
-        return fl_fail_at(err, list->key_place, "more than the limit of %d stages", FL_MAX_STAGES);
-    for (fl_node *item = list->first; item; item = item->next)
-        if (!item->key)
-            FL_TRY(expand_item(item, arena, err));
-    return FL_OK;
-}
 
 static fl_status check_order(const fl_node *list, fl_error *err)
 {
@@ -106,17 +29,30 @@ static fl_status check_order(const fl_node *list, fl_error *err)
     return FL_OK;
 }
 
-static fl_status read_phase(const fl_stage_def *def, const fl_node *item, fl_schedule *schedule,
+static fl_status read_phase(const fl_stage *stage, const fl_node *item, fl_schedule *schedule,
                             fl_recipe *recipe, fl_phase **phase, fl_error *err)
 {
-    static const char *const id_key[] = {"id", NULL};
+    const fl_stage_def *def = stage->def;
     void *opts = fl_arena_alloc(&recipe->arena, def->opts_size);
     if (!opts || !(*phase = fl_arena_alloc(&recipe->arena, sizeof **phase)))
         return fl_fail_memory(err);
-    **phase = (fl_phase){.first_epoch = schedule->epoch, .opts = opts};
-    fl_section section = {def->name, def->options, id_key,
+    **phase = (fl_phase){.first_epoch = schedule->epoch, .opts = opts, .p = 1};
+
+    const char *other_keys[4] = {"id"}, **next_key = other_keys + 1;
+    if (stage->takes_p)
+        *next_key++ = "p";
+    if (def->branching)
+        *next_key = "branches";
+    fl_section section = {def->name, def->options, other_keys,
                           def->role == FL_ROLE_PIXELS ? schedule : NULL};
+    const fl_node *p = fl_node_find(item, "p");
+    if (p && def->shared_size && !fl_option_find(def->options, "p"))
+        return fl_fail_at(err, p->key_place, "%s may change the size, so it takes no p; use one_of",
+                          def->name);
     FL_TRY(fl_section_read(&section, item, opts, &recipe->arena, err));
+    if (stage->takes_p)
+        FL_TRY(fl_section_read_one(&section, fl_chance_options, item, &(*phase)->p, &recipe->arena,
+                                   err));
     if (!def->prepare || def->prepare(opts, &recipe->format, &recipe->arena, err) == FL_OK)
         return FL_OK;
     fl_error_context(err, "%s", def->name);
@@ -138,6 +74,78 @@ static fl_status read_id(const fl_node *item, const fl_recipe *recipe, fl_stage 
     return FL_OK;
 }
 
+static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *err);
+
+static fl_status read_branch(const fl_stage_def *owner, const fl_node *node, fl_recipe *recipe,
+                             fl_branch *branch, fl_error *err)
+{
+    static const char *const stages_key[] = {"stages", NULL};
+    fl_section section = {"a branch", owner->branch_options, stages_key};
+    FL_TRY(fl_section_read(&section, node, branch, &recipe->arena, err));
+    const fl_node *list = fl_node_find(node, "stages");
+    if (!list)
+        return fl_fail_at(err, node->place, "a branch needs 'stages', which may be []");
+    branch->first = recipe->stage_count;
+    for (const fl_node *item = list->first; item; item = item->next) {
+        const fl_stage_def *def = fl_stage_find(item->key);
+        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL)
+            return fl_fail_at(err, item->key_place, "'%s' cannot stand inside '%s'; move it out",
+                              def->name, owner->name);
+        FL_TRY(read_stage(item, recipe, err));
+    }
+    branch->end = recipe->stage_count;
+    return FL_OK;
+}
+
+static fl_status check_one_of(const fl_node *item, const fl_recipe *recipe, const fl_stage *stage,
+                              fl_error *err)
+{
+    double total = 0;
+    for (int i = 0; i < stage->branch_count; i++)
+        total += stage->branches[i].weight;
+    if (total == 0)
+        return fl_fail_at(err, item->key_place, "one_of needs a weight above 0");
+    const fl_node *p = fl_node_find(item, "p");
+    for (const fl_stage *inner = stage; p && inner < recipe->stages + recipe->stage_count; inner++)
+        if (inner->def->shared_size)
+            return fl_fail_at(err, p->key_place,
+                              "%s may change the size, so its one_of takes no p; add a branch",
+                              inner->def->name);
+    return FL_OK;
+}
+
+static fl_status count_views(const fl_node *item, fl_recipe *recipe, const fl_stage *stage,
+                             fl_error *err)
+{
+    if (recipe->format.views > 0)
+        return fl_fail_at(err, item->key_place, "a recipe has only one 'views'");
+    recipe->views_stage = (int)(stage - recipe->stages);
+    for (int i = 0; i < stage->branch_count; i++)
+        recipe->format.views += stage->branches[i].count;
+    if (recipe->format.views > FL_MAX_VIEWS)
+        return fl_fail_at(err, item->key_place, "more than the limit of %d views", FL_MAX_VIEWS);
+    return FL_OK;
+}
+
+static fl_status read_branches(const fl_node *item, fl_recipe *recipe, fl_stage *stage,
+                               fl_error *err)
+{
+    const fl_node *node = fl_first_branch(item);
+    if (!node)
+        return fl_fail_at(err, item->key_place,
+                          "%s takes a list of branches, as in [{%s: 2, "
+                          "stages: [flip]}, ...]",
+                          stage->def->name, stage->def->branch_options->name);
+    stage->branch_count = fl_node_find(item, "branches")->count;
+    stage->branches = fl_arena_alloc(&recipe->arena, stage->branch_count * sizeof *stage->branches);
+    if (!stage->branches)
+        return fl_fail_memory(err);
+    for (fl_branch *branch = stage->branches; node; node = node->next)
+        FL_TRY(read_branch(stage->def, node, recipe, branch++, err));
+    return stage->def->branching == FL_BRANCH_ONE ? check_one_of(item, recipe, stage, err)
+                                                  : count_views(item, recipe, stage, err);
+}
+
 static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *err)
 {
     fl_stage *stage = &recipe->stages[recipe->stage_count++];
@@ -146,14 +154,18 @@ static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *er
     for (const fl_stage *earlier = recipe->stages; earlier < stage; earlier++)
         occurrence += earlier->def == stage->def;
     stage->stream = fl_rng_stream(stage->def->name, occurrence);
+    stage->takes_p = fl_stage_takes_p(stage->def);
     FL_TRY(read_id(item, recipe, stage, err));
 
     fl_phase **phase = &stage->phases;
     for (uint64_t epoch = 0; epoch != UINT64_MAX; phase = &(*phase)->next) {
         fl_schedule schedule = {epoch, UINT64_MAX};
-        FL_TRY(read_phase(stage->def, item, &schedule, recipe, phase, err));
+        FL_TRY(read_phase(stage, item, &schedule, recipe, phase, err));
         epoch = schedule.next_change;
     }
+    if (stage->def->branching)
+        FL_TRY(read_branches(item, recipe, stage, err));
+    stage->end = recipe->stage_count;
     return FL_OK;
 }
 
@@ -170,12 +182,20 @@ fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err)
     return FL_OK;
 }
 
-const void *fl_stage_opts(const fl_stage *stage, uint64_t epoch)
+int fl_recipe_find(const fl_recipe *recipe, fl_stage_role role)
+{
+    int stage = 0;
+    while (recipe->stages[stage].def->role != role)
+        stage++;
+    return stage;
+}
+
+const fl_phase *fl_stage_phase(const fl_stage *stage, uint64_t epoch)
 {
     const fl_phase *phase = stage->phases;
     while (phase->next && phase->next->first_epoch <= epoch)
         phase = phase->next;
-    return phase->opts;
+    return phase;
 }
 
 const char *fl_stage_label(const fl_stage *stage)

@@ -33,14 +33,18 @@ void fl_report_round(fl_service *service)
         fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
 }
 
-static void count_indexes(const fl_service *service, fl_gauges *gauges)
+static void count_shelf(const fl_shelf *shelf, int64_t *entries, int64_t *bytes)
+{
+    fl_shelf_usage usage = shelf ? fl_shelf_usage_of(shelf) : (fl_shelf_usage){0};
+    *entries += usage.entries;
+    *bytes += usage.bytes;
+}
+
+static void count_caches(const fl_service *service, fl_gauges *g)
 {
     for (int i = 0; i < service->feed_count; i++) {
-        if (!service->feeds[i]->indexes)
-            continue;
-        fl_shelf_usage usage = fl_shelf_usage_of(service->feeds[i]->indexes);
-        gauges->index_entries += usage.entries;
-        gauges->index_bytes += usage.bytes;
+        count_shelf(service->feeds[i]->indexes, &g->index_entries, &g->index_bytes);
+        count_shelf(service->feeds[i]->pixel_cache.shelf, &g->pixel_entries, &g->pixel_bytes);
     }
 }
 
@@ -59,7 +63,7 @@ json_t *fl_report_new(const fl_service *service)
         .copies = scheduler->courier.copies,
         .batches = scheduler->slots.running,
     };
-    count_indexes(service, &gauges);
+    count_caches(service, &gauges);
     fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
     const fl_session *session;
     TAILQ_FOREACH (session, &scheduler->sessions, link)

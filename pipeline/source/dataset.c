@@ -14,6 +14,7 @@
 
 #include "pipeline/source/classes.h"
 #include "pipeline/source/list.h"
+#include "pipeline/source/masks.h"
 #include "pipeline/source/names.h"
 #include "pipeline/source/shard_paths.h"
 #include "pipeline/source/shards.h"
@@ -46,6 +47,13 @@ const fl_option fl_source_options[] = {
                    "without it, the one that splits every row alike"),
     FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
            .help = "lines to pass over at the top of a list"),
+    FL_OPT(fl_source_opts, masks, PATH, .no_fingerprint = true,
+           .help = "the folder of segmentation masks, laid out as the images are"),
+    FL_OPT(fl_source_opts, mask_suffix, TEXT, .def = ".png",
+           .help = "what takes the place of an image's extension in its mask's name"),
+    FL_OPT(fl_source_opts, mask_column, TEXT,
+           .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
+                   "mask's extension, such as seg.png"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
            .help = "treat a missing file as a bad sample instead of failing its batch"),
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
@@ -71,6 +79,11 @@ static uint64_t add_word(uint64_t hash, uint64_t word)
     return XXH3_64bits_withSeed(&word, sizeof word, hash);
 }
 
+static bool has_masks(const fl_listing *listing)
+{
+    return listing->opts->masks || listing->names_masks;
+}
+
 /* Checkpoints hold it: the result must never change. */
 static uint64_t fingerprint(const fl_listing *listing)
 {
@@ -78,6 +91,9 @@ static uint64_t fingerprint(const fl_listing *listing)
     for (size_t i = 0; i < fl_listing_size(listing); i++) {
         const char *name = fl_listing_name(listing, i);
         hash = XXH3_64bits_withSeed(name, strlen(name), hash);
+        const char *mask = fl_listing_mask_name(listing, i);
+        if (has_masks(listing))
+            hash = XXH3_64bits_withSeed(mask, strlen(mask), hash);
         if (listing->columns == 0)
             hash = add_word(hash, fl_listing_entry(listing, i)->label);
         for (int column = 0; column < listing->columns; column++) {
@@ -177,7 +193,9 @@ static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
     if (listing->opts->classes.count == 0)
         FL_TRY(note_twin_classes(listing, err));
     fl_listing_report(listing, log);
-    return fl_listing_size(listing) > 0 ? FL_OK : refuse_empty(listing, err);
+    if (fl_listing_size(listing) == 0)
+        return refuse_empty(listing, err);
+    return fl_listing_check_masks(listing, err);
 }
 
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
@@ -222,6 +240,20 @@ uint64_t fl_dataset_fingerprint(const fl_dataset *dataset)
 fl_texts fl_dataset_classes(const fl_dataset *dataset)
 {
     return dataset->listing.classes;
+}
+
+fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err)
+{
+    enum { MAX_CLASSES = 1 << 24 };
+    const fl_listing *listing = &dataset->listing;
+    int64_t largest = listing->classes.count - 1;
+    for (size_t i = 0; listing->columns == 0 && i < fl_listing_size(listing); i++)
+        largest = FL_MAX(largest, fl_listing_entry(listing, i)->label);
+    if (largest >= MAX_CLASSES)
+        return fl_fail(err, FL_ERR_VALUE, "the label %lld is over the limit of %d classes",
+                       (long long)largest, MAX_CLASSES);
+    *count = largest + 1;
+    return FL_OK;
 }
 
 /* NULL if the sample is a file of its own. */
@@ -285,12 +317,9 @@ static fl_status read_whole(int file, int64_t max_size, fl_buffer *bytes, fl_err
 
 /* No descriptor outlives a read: shards can outnumber the limit, and one held across a remount of
  * the storage would fail for good. */
-fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
+static fl_status read_place(const fl_dataset *dataset, const char *path, const fl_extent *extent,
+                            fl_buffer *bytes, fl_error *err)
 {
-    const fl_extent *extent = extent_of(&dataset->listing, index);
-    char buffer[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
-    const char *path =
-        extent ? extent->shard : fl_dataset_path(dataset, index, buffer, sizeof buffer);
     /* Without O_NONBLOCK, a FIFO would wait for a writer. */
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (file < 0) {
@@ -302,4 +331,38 @@ fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *b
                               : read_whole(file, max_size, bytes, err);
     close(file);
     return status;
+}
+
+fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
+{
+    const fl_extent *extent = extent_of(&dataset->listing, index);
+    char buffer[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
+    const char *path =
+        extent ? extent->shard : fl_dataset_path(dataset, index, buffer, sizeof buffer);
+    return read_place(dataset, path, extent, bytes, err);
+}
+
+bool fl_dataset_has_masks(const fl_dataset *dataset)
+{
+    return has_masks(&dataset->listing);
+}
+
+fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err)
+{
+    char path[PATH_MAX];
+    return fl_error_context(err, "its mask %s",
+                            fl_listing_mask_path(&dataset->listing, index, path, sizeof path));
+}
+
+fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                               fl_error *err)
+{
+    const fl_listing *listing = &dataset->listing;
+    const fl_extent *extent = fl_listing_mask_extent(listing, index);
+    char buffer[PATH_MAX + 1];
+    const char *path =
+        extent ? extent->shard : fl_listing_mask_path(listing, index, buffer, sizeof buffer);
+    if (read_place(dataset, path, extent, bytes, err) == FL_OK)
+        return FL_OK;
+    return fl_dataset_blame_mask(dataset, index, err);
 }

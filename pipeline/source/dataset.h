@@ -19,6 +19,7 @@ typedef struct {
     fl_label_type label_type;
     const char *root, *pattern, *delimiter;
     int skip_rows;
+    const char *masks, *mask_suffix, *mask_column;
     const char *index_cache;
     bool allow_missing;
     int64_t max_file_size;
@@ -53,6 +54,10 @@ uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 
+/* The number of class names, or else one more than the largest integer label. Refuses labels too
+ * large to count classes by. */
+fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err);
+
 /* Writes the path by which a person would find the sample, cut to fit, and returns `out`. */
 char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size);
 
@@ -66,3 +71,12 @@ void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
  * The message gives the reason without the path. */
 fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
                           fl_error *err);
+
+bool fl_dataset_has_masks(const fl_dataset *dataset);
+
+/* The same for the sample's mask, in a dataset that has them. The message names the mask. */
+fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                               fl_error *err);
+
+/* Puts "its mask PATH: " before the message. */
+fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err);

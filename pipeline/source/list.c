@@ -4,6 +4,7 @@
 
 #include "pipeline/source/labels.h"
 #include "pipeline/source/list_layout.h"
+#include "pipeline/source/masks.h"
 #include "pipeline/support/text.h"
 
 /* Looking for every file would take minutes; a few show a wrong root or pattern. */
@@ -54,6 +55,16 @@ static fl_status read_path(const list_reader *reader, const char *cell, char nam
     return FL_OK;
 }
 
+static fl_status add_mask(fl_listing *listing, const char *cell, fl_error *err)
+{
+    char name[PATH_MAX];
+    if (!*cell)
+        return fl_fail(err, FL_ERR_VALUE, "the mask's path is empty");
+    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_list_sample_name(&(fl_source_opts){0}, cell, name, err)); /* without the pattern */
+    return fl_listing_add_mask(listing, name, NULL, err);
+}
+
 static fl_status add_row(void *context, const fl_row *row, fl_error *err)
 {
     list_reader *reader = context;
@@ -68,6 +79,8 @@ static fl_status add_row(void *context, const fl_row *row, fl_error *err)
         FL_TRY(fl_table_check_one_line(reader->label_cells[i], err));
     }
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
+    if (layout->mask_column >= 0)
+        FL_TRY(add_mask(reader->listing, row->cells.at[layout->mask_column], err));
     size_t done = fl_listing_size(reader->listing);
     if (done % ROWS_PER_REPORT == 0)
         fl_log_progress(reader->log, progress_name, done, 0);

@@ -305,25 +305,33 @@ static fl_status keep_heading(const head *h, fl_arena *arena, fl_list_layout *la
     return layout->path_heading ? FL_OK : fl_fail_memory(err);
 }
 
+/* Finds a column that `option` names, which every row must then have. */
+static fl_status take_column(const head *h, const char *option, const char *wanted,
+                             fl_list_layout *layout, int *column, fl_error *err)
+{
+    const fl_row *header = find_header(h);
+    *column = find_column(header, wanted);
+    if (*column >= 0 && (!header || *column < header->cells.count)) {
+        layout->min_cells = FL_MAX(layout->min_cells, *column + 1);
+        return FL_OK;
+    }
+    fl_error_set(err, FL_ERR_VALUE, "source.%s names '%s', which is %s", option, wanted,
+                 header ? "not among the headings" : "no number from 1, and there is no header");
+    for (int k = 0; header && k < header->cells.count; k++)
+        fl_error_append(err, "%s '%s'", k > 0 ? "," : ":", header->cells.at[k]);
+    return FL_ERR_VALUE;
+}
+
 static fl_status take_given_columns(const head *h, fl_list_layout *layout, int *columns,
                                     fl_error *err)
 {
     fl_texts given = h->listing->opts->columns;
     const fl_row *header = find_header(h);
-    layout->min_cells = h->path_column + 1;
+    layout->min_cells = FL_MAX(layout->min_cells, h->path_column + 1);
     layout->max_cells = header ? header->cells.count : INT_MAX;
-    for (int i = 1; i < given.count; i++) {
-        int column = columns[layout->label_columns.count++] = find_column(header, given.at[i]);
-        if (column < 0 || column >= layout->max_cells) {
-            fl_error_set(err, FL_ERR_VALUE, "source.columns names '%s', which is %s", given.at[i],
-                         header ? "not among the headings"
-                                : "no number from 1, and there is no header");
-            for (int k = 0; header && k < header->cells.count; k++)
-                fl_error_append(err, "%s '%s'", k > 0 ? "," : ":", header->cells.at[k]);
-            return FL_ERR_VALUE;
-        }
-        layout->min_cells = FL_MAX(layout->min_cells, column + 1);
-    }
+    for (int i = 1; i < given.count; i++)
+        FL_TRY(take_column(h, "columns", given.at[i], layout,
+                           &columns[layout->label_columns.count++], err));
     return FL_OK;
 }
 
@@ -356,7 +364,7 @@ static bool heads_row_numbers(const char *heading)
     return false;
 }
 
-/* Every column but the path holds labels, except for a margin or a row index without a heading. */
+/* Every column but the paths holds labels, except for a margin or a row index without a heading. */
 static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *columns,
                                     fl_error *err)
 {
@@ -367,9 +375,10 @@ static fl_status take_other_columns(const head *h, fl_list_layout *layout, int *
     FL_TRY(check_headings_suffice(h, err));
     FL_TRY(pass_row_index(h, start, layout, err));
     start = FL_MIN(start, layout->path_column);
-    layout->min_cells = layout->max_cells = usual_width(h);
+    layout->max_cells = usual_width(h);
+    layout->min_cells = FL_MAX(layout->min_cells, layout->max_cells);
     for (int i = start; i < width(h); i++)
-        if (i != layout->path_column)
+        if (i != layout->path_column && i != layout->mask_column)
             columns[layout->label_columns.count++] = i;
     if (layout->path_column > start && layout->label_columns.count > 1)
         return fl_fail(err, FL_ERR_VALUE,
@@ -394,7 +403,12 @@ static fl_status describe(const head *h, fl_arena *arena, fl_list_layout *layout
                                            .first_line = h->rows[h->first].line},
                                .path_column = h->path_column,
                                .label_columns = {0, columns},
+                               .mask_column = -1,
                                .names_images = h->names_images};
+    if (opts->mask_column)
+        FL_TRY(take_column(h, "mask_column", opts->mask_column, layout, &layout->mask_column, err));
+    if (layout->mask_column == layout->path_column)
+        return refuse_columns(h, "source.mask_column is the column taken for the path", err);
     if (opts->columns.count > 0)
         FL_TRY(take_given_columns(h, layout, columns, err));
     else

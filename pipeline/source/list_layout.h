@@ -10,6 +10,7 @@ typedef struct {
     fl_table_reading reading; /* of the data rows; without a visitor */
     int min_cells, max_cells; /* in each of them */
     int path_column;
+    int mask_column;          /* or -1 */
     const char *path_heading; /* empty without a header */
     fl_ints label_columns;
     bool names_images; /* the paths end in images' extensions, as opposed to being ids */

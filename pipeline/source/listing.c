@@ -18,7 +18,8 @@ static const struct {
     [FL_OMIT_TWIN_CLASS] = {"classes that differ from another only in case, width or spacing"},
     [FL_OMIT_UNREADABLE] = {"links and special files left out (tar -h follows links)", true},
     [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
-    [FL_OMIT_NO_IMAGE] = {"labels left out for lack of an image", true},
+    [FL_OMIT_NO_IMAGE] = {"labels or masks left out for lack of an image", true},
+    [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
 };
 
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err)
@@ -60,6 +61,7 @@ void fl_listing_free(fl_listing *listing)
     fl_buffer_free(&listing->names);
     fl_buffer_free(&listing->entries);
     fl_buffer_free(&listing->extents);
+    fl_buffer_free(&listing->mask_extents);
     fl_buffer_free(&listing->values);
     fl_arena_free(&listing->arena);
 }

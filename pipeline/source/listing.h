@@ -21,6 +21,7 @@ typedef enum {
     FL_OMIT_UNREADABLE,
     FL_OMIT_NO_LABEL,
     FL_OMIT_NO_IMAGE,
+    FL_OMIT_NO_MASK,
     FL_OMIT_KIND_COUNT
 } fl_omission_kind;
 
@@ -41,8 +42,10 @@ typedef struct {
     fl_buffer names;   /* each ending in a NUL */
     fl_buffer entries; /* of fl_entry */
     fl_buffer extents; /* of fl_extent, one for each sample; empty if samples are files */
-    fl_buffer values;  /* of float, `columns` for each sample */
-    int columns;       /* 0 if the labels are the samples' integers */
+    bool names_masks;  /* each sample's name is followed by its mask's */
+    fl_buffer mask_extents; /* as `extents`, for the masks */
+    fl_buffer values;       /* of float, `columns` for each sample */
+    int columns;            /* 0 if the labels are the samples' integers */
     fl_texts classes;
     fl_arena arena; /* holds the texts above */
     fl_omission omissions[FL_OMIT_KIND_COUNT];

@@ -1,5 +1,9 @@
 #include "pipeline/source/sampler.h"
 
+#include <stdlib.h>
+
+#include "pipeline/source/weights.h"
+
 /* A Feistel network over very few bits has visible patterns; below this it walks further. */
 enum { MIN_BITS = 8, ROUNDS = 8 };
 
@@ -10,8 +14,43 @@ const fl_option fl_sampler_options[] = {
            .no_fingerprint = true,
            .help = "for an incomplete last step: leave it out, make its batches smaller, or fill "
                    "them with rows that are not valid"),
+    FL_OPT(fl_sampler_opts, repeats, INT, .def = "1", .min = 1, .max = 1000,
+           .help = "use each sample this often, with other draws; an epoch keeps its length"),
+    FL_OPT(fl_sampler_opts, repeat_gap, INT, .def = "1", .min = 1, .max = 1 << 24,
+           .help = "positions from a sample to its repeat; the batch size puts each in another "
+                   "batch"),
+    FL_OPT(fl_sampler_opts, balance, BOOL, .def = "false",
+           .help = "draw samples with replacement, so that every class is equally likely"),
+    FL_OPT(fl_sampler_opts, weights, LINES,
+           .help = "draw samples with replacement, by these weights, one for each in the "
+                   "dataset's order"),
     {0},
 };
+
+fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
+                          const fl_dataset *dataset, fl_error *err)
+{
+    *sampler = (fl_sampler){opts, fl_dataset_size(dataset)};
+    if (!opts->balance && opts->weights.count == 0)
+        return FL_OK;
+    if (!opts->shuffle)
+        return fl_fail(err, FL_ERR_VALUE, "sampler.%s draws at random, so it needs shuffle: true",
+                       opts->balance ? "balance" : "weights");
+    if (!(sampler->sums = malloc(sampler->size * sizeof *sampler->sums)))
+        return fl_fail_memory(err);
+    FL_TRY(fl_weights_read(opts, dataset, sampler->sums, err));
+    for (int64_t i = 1; i < sampler->size; i++)
+        sampler->sums[i] += sampler->sums[i - 1];
+    if (sampler->sums[sampler->size - 1] == 0)
+        return fl_fail(err, FL_ERR_VALUE, "sampler.weights are all 0");
+    return FL_OK;
+}
+
+void fl_sampler_free(fl_sampler *sampler)
+{
+    free(sampler->sums);
+    sampler->sums = NULL;
+}
 
 /* SplitMix64's finaliser. */
 static uint64_t scramble(uint64_t x)
@@ -56,18 +95,39 @@ static int64_t permute(int64_t size, fl_address address, uint64_t x, bool backwa
     return (int64_t)x;
 }
 
-int64_t fl_sampler_pick(const fl_sampler_opts *opts, int64_t size, fl_address address)
+static int64_t draw_any(const fl_sampler *sampler, fl_address address, const char *stream)
 {
-    if (address.attempt > 0) {
-        fl_rng rng = fl_rng_at(address, fl_rng_stream("sampler.replace", 0));
-        return fl_rng_int(&rng, 0, size - 1);
+    fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
+    int64_t low = 0, high = sampler->size - 1;
+    if (!sampler->sums)
+        return fl_rng_int(&rng, low, high);
+    double point = fl_rng_uniform(&rng, (fl_range){0, sampler->sums[high]});
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (sampler->sums[middle] > point)
+            high = middle;
+        else
+            low = middle + 1;
     }
-    return opts->shuffle ? permute(size, address, address.position, false)
-                         : (int64_t)address.position;
+    return low;
 }
 
-uint64_t fl_sampler_find(const fl_sampler_opts *opts, int64_t size, fl_address address,
-                         int64_t index)
+int64_t fl_sampler_pick(const fl_sampler *sampler, fl_address address)
 {
-    return (uint64_t)(opts->shuffle ? permute(size, address, (uint64_t)index, true) : index);
+    if (address.attempt > 0)
+        return draw_any(sampler, address, "sampler.replace");
+    /* Runs of `gap` samples, each run repeated. */
+    uint64_t gap = (uint64_t)sampler->opts->repeat_gap, block = gap * sampler->opts->repeats;
+    address.position = address.position / block * gap + address.position % gap;
+    if (sampler->sums)
+        return draw_any(sampler, address, "sampler.weights");
+    return sampler->opts->shuffle ? permute(sampler->size, address, address.position, false)
+                                  : (int64_t)address.position;
+}
+
+uint64_t fl_sampler_find(const fl_sampler *sampler, fl_address address, int64_t index)
+{
+    return (uint64_t)(sampler->opts->shuffle
+                          ? permute(sampler->size, address, (uint64_t)index, true)
+                          : index);
 }

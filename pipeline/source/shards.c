@@ -120,11 +120,12 @@ static fl_status list_samples(shard_set *set, fl_listing *listing, fl_error *err
 {
     FL_TRY(index_shards(set, listing, err));
     fl_texts columns = listing->opts->columns;
-    if (columns.count == 0 && !has_label_member(set))
+    bool labelled = columns.count > 1 || (columns.count == 0 && has_label_member(set));
+    if (columns.count == 0 && !labelled && !listing->opts->mask_column)
         return fl_shards_list_by_folder(listing, set->shards, set->count, err);
     return fl_shards_list_by_key(listing, set->shards, set->count,
                                  columns.count > 0 ? columns.at[0] : NULL,
-                                 columns.count == 1 ? NULL : set->indexing.label_extension, err);
+                                 labelled ? set->indexing.label_extension : NULL, err);
 }
 
 static fl_status list_paths(fl_listing *listing, const char *const *paths, size_t count,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pipeline/source/labels.h"
+#include "pipeline/source/masks.h"
 #include "pipeline/source/names.h"
 #include "pipeline/source/shards.h"
 
@@ -13,7 +14,7 @@ typedef struct {
 } keyed_member;
 
 typedef struct {
-    const fl_member *first, *image, *label;
+    const fl_member *first, *image, *label, *mask;
 } sample_members;
 
 typedef struct {
@@ -58,15 +59,15 @@ static int fitness(const keyed_member *keyed, const char *wanted)
     return is_whole ? 2 : 1;
 }
 
-/* The fittest of one key's members, or NULL. */
+/* The fittest of one key's members other than `taken`, or NULL. */
 static fl_status pick(const keyed_member *group, size_t count, const char *wanted,
-                      const fl_member **picked, fl_error *err)
+                      const fl_member *taken, const fl_member **picked, fl_error *err)
 {
     const fl_member *rival = NULL;
     int best = 0;
     *picked = NULL;
     for (size_t i = 0; i < count; i++) {
-        int fit = fitness(&group[i], wanted);
+        int fit = group[i].member == taken ? 0 : fitness(&group[i], wanted);
         if (fit > best) {
             best = fit;
             *picked = group[i].member;
@@ -95,15 +96,20 @@ static fl_status take_group(grouping *g, const fl_shard *shard, const keyed_memb
                             size_t count, fl_error *err)
 {
     sample_members sample = {.first = group->member};
-    FL_TRY(pick(group, count, g->image_extension, &sample.image, err));
+    const char *mask_extension = g->listing->opts->mask_column;
+    if (mask_extension)
+        FL_TRY(pick(group, count, mask_extension, NULL, &sample.mask, err));
+    FL_TRY(pick(group, count, g->image_extension, sample.mask, &sample.image, err));
     if (g->label_extension)
-        FL_TRY(pick(group, count, g->label_extension, &sample.label, err));
-    if (sample.image && (sample.label || !g->label_extension))
-        return fl_buffer_append(&g->samples, &sample, sizeof sample, err);
-    if (sample.image)
+        FL_TRY(pick(group, count, g->label_extension, NULL, &sample.label, err));
+    if (!sample.image && (sample.label || sample.mask))
+        omit(g->listing, FL_OMIT_NO_IMAGE, shard, sample.label ? sample.label : sample.mask);
+    else if (sample.image && g->label_extension && !sample.label)
         omit(g->listing, FL_OMIT_NO_LABEL, shard, sample.image);
-    else if (sample.label)
-        omit(g->listing, FL_OMIT_NO_IMAGE, shard, sample.label);
+    else if (sample.image && mask_extension && !sample.mask)
+        omit(g->listing, FL_OMIT_NO_MASK, shard, sample.image);
+    else if (sample.image)
+        return fl_buffer_append(&g->samples, &sample, sizeof sample, err);
     return FL_OK;
 }
 
@@ -138,6 +144,10 @@ static fl_status add_sample(grouping *g, const fl_shard *shard, const sample_mem
     fl_texts cells = label ? (fl_texts){1, &label->text} : (fl_texts){0};
     if (fl_labels_add_sample(&g->labels, sample->image->name, cells, err) != FL_OK)
         return fl_error_context(err, "%s", (label ? label : sample->image)->name);
+    const fl_member *mask = sample->mask;
+    if (mask)
+        FL_TRY(fl_listing_add_mask(g->listing, mask->name,
+                                   &(fl_extent){shard->path, mask->offset, mask->size}, err));
     return fl_shard_add_extent(g->listing, shard, sample->image, err);
 }
 

@@ -11,3 +11,6 @@ void fl_colour_from_inks(fl_patch *patch);
 
 /* RGB to the luma of ITU-R BT.601. */
 void fl_colour_to_grey(fl_patch *patch);
+
+/* Of a grey or RGB patch. */
+bool fl_colour_is_grey(const fl_patch *patch);

@@ -45,6 +45,16 @@ fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
     return FL_OK;
 }
 
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *pictures)
+{
+    /* As RGB, so that colour can be told from grey. */
+    return (fl_decode_opts){.channels = FL_RGB,
+                            .exif = pictures->exif,
+                            .max_pixels = pictures->max_pixels,
+                            .max_scans = pictures->max_scans,
+                            .is_mask = true};
+}
+
 fl_decoder *fl_decoder_new(void)
 {
     fl_decoder *decoder = calloc(1, sizeof *decoder);
@@ -111,6 +121,17 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit)
     return file->shrink;
 }
 
+fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
+                                fl_size picture, fl_error *err)
+{
+    fl_size size = {0};
+    FL_TRY(fl_decoder_probe(decoder, mask_opts, file, &size, err));
+    if (!fl_size_equal(size, picture))
+        return fl_fail_sample(err, "it is %dx%d, but the picture is %dx%d", size.height, size.width,
+                              picture.height, picture.width);
+    return FL_OK;
+}
+
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
 {
     const fl_decode_opts *opts = decoder->file.opts;
@@ -119,7 +140,9 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));
     if (stored.channels == FL_RGBA)
         fl_colour_remove_alpha(&stored, opts->background);
-    if (stored.channels > opts->channels)
+    if (opts->is_mask && !fl_colour_is_grey(&stored))
+        return fl_fail_sample(err, "it has colours; a mask is grey, or a PNG with a palette");
+    if (stored.channels > (opts->is_mask ? FL_GREY : opts->channels))
         fl_colour_to_grey(&stored);
 
     if (fl_orientation_is_upright(decoder->orientation)) {

@@ -12,12 +12,17 @@ typedef struct {
     fl_ints background;
     int64_t max_pixels;
     int max_scans;
+    bool is_mask; /* no recipe sets it: see fl_decode_opts_for_masks */
 } fl_decode_opts;
 
 extern const fl_option fl_decode_options[];
 
 /* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
+
+/* The options that read the masks of those pictures, as one channel of labels: a PNG's palette
+ * indices or grey values as stored, and any other picture's grey levels. Colour is a bad sample. */
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *pictures);
 
 /* Keeps its buffers between files. One thread at a time. */
 typedef struct fl_decoder fl_decoder;
@@ -30,6 +35,10 @@ void fl_decoder_destroy(fl_decoder **decoder);
  * the next probe. A file that cannot be used gives FL_ERR_BAD_SAMPLE, with the reason. */
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err);
+
+/* The same for a mask, which is a bad sample unless it has its picture's size. */
+fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
+                                fl_size picture, fl_error *err);
 
 /* Between a probe and its reads, if the options have `downscale`: makes the picture up to `limit`
  * times smaller, as fl_size_shrunk says, where the format can do that cheaply. Gives the factor. */

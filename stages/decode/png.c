@@ -73,11 +73,31 @@ static void ask_for_8_bits(png_reader *reader)
         png_set_gray_to_rgb(reader->png);
 }
 
+/* libpng calls it on each row of a 16-bit mask, whose labels are in the low bytes. */
+static void keep_low_bytes(png_structp png, png_row_infop row, png_bytep bytes)
+{
+    for (size_t i = 0; i < row->rowbytes / 2; i++) {
+        if (bytes[2 * i] != 0)
+            png_error(png, "a label is above 255");
+        bytes[i] = bytes[2 * i + 1];
+    }
+}
+
+static void ask_for_labels(png_reader *reader)
+{
+    png_set_packing(reader->png);
+    png_set_strip_alpha(reader->png);
+    if (png_get_bit_depth(reader->png, reader->info) == 16) {
+        png_set_read_user_transform_fn(reader->png, keep_low_bytes);
+        png_set_user_transform_info(reader->png, NULL, 8, 0);
+    }
+}
+
 /* Goes through the rows outside `rect` too, since the checksums come after them. */
 static fl_status read_rows(png_reader *reader, fl_rect rect, fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
-    ask_for_8_bits(reader);
+    (file->opts->is_mask ? ask_for_labels : ask_for_8_bits)(reader);
     int passes = png_set_interlace_handling(reader->png);
     png_read_update_info(reader->png, reader->info);
     fl_patch band;

@@ -1,5 +1,7 @@
 #include "stages/plan/plan.h"
 
+#include <string.h>
+
 enum { MAX_WINDOW_PIXELS = 1 << 28 };
 
 void fl_plan_start(fl_plan *plan, fl_size source, int channels)
@@ -35,6 +37,31 @@ fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
     op.window = fl_rect_whole(op.out);
     plan->ops[plan->count++] = op;
     return FL_OK;
+}
+
+static int count_head(const fl_plan *plan, int stage)
+{
+    int count = 0;
+    while (count < plan->count && plan->ops[count].stage < stage)
+        count++;
+    return count;
+}
+
+void fl_plan_copy_head(fl_plan *head, const fl_plan *plan, int stage)
+{
+    fl_plan_start(head, plan->source, plan->channels);
+    head->count = count_head(plan, stage);
+    memcpy(head->ops, plan->ops, head->count * sizeof *head->ops);
+}
+
+void fl_plan_drop_head(fl_plan *plan, int stage)
+{
+    int dropped = count_head(plan, stage);
+    if (dropped > 0)
+        plan->source = plan->ops[dropped - 1].out;
+    plan->source_window = fl_rect_whole(plan->source);
+    plan->count -= dropped;
+    memmove(plan->ops, plan->ops + dropped, plan->count * sizeof *plan->ops);
 }
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)

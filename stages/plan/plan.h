@@ -80,6 +80,15 @@ int fl_plan_spare_factor(const fl_plan *plan);
  * move to the nearest of the larger pixels. */
 void fl_plan_shrink(fl_plan *plan, int factor);
 
+/* These two part a plan that is not yet fused at the first op of `stage`. The copy holds the ops
+ * before, and must not outlast the plan; dropping them makes their result the plan's source. */
+void fl_plan_copy_head(fl_plan *head, const fl_plan *plan, int stage);
+void fl_plan_drop_head(fl_plan *plan, int stage);
+
+/* Starts `mask` and gives it the geometric ops of `picture`, which is not yet fused and must
+ * outlast it. What lies outside the picture becomes `fill`. */
+void fl_plan_follow(fl_plan *mask, const fl_plan *picture, uint8_t fill);
+
 /* Drops ops that change nothing and merges those that one kernel can do. Comes before narrowing,
  * and changes no byte of the result. */
 void fl_plan_fuse(fl_plan *plan);

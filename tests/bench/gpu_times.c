@@ -100,10 +100,10 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
     size_t traffic = 0;
     for (int row = 0; row < b->pictures; row++) {
         fl_patch staged;
-        if (!fl_wave_add(wave, row, &plan, &staged))
+        if (!fl_wave_add(wave, wave->fill.results, &plan, &staged))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one wave", c->name);
         fill_noise(staged.data, staged.rect.height * staged.stride);
-        traffic += staged.rect.height * staged.stride + wave->row_bytes;
+        traffic += staged.rect.height * staged.stride + wave->rows[row].bytes;
     }
     fl_gpu_times times;
     FL_TRY(fl_gpu_stream_compute(b->stream, &times, err));

@@ -37,7 +37,8 @@ static bool add_row(int row)
 {
     fl_patch staged;
     fl_plan_narrow(&plan);
-    if (!fl_wave_add(wave, row, &plan, &staged))
+    fl_size size = fl_plan_size(&plan);
+    if (!fl_wave_add(wave, (size_t)row * size.height * size.width, &plan, &staged))
         return false;
     for (int i = 0; i < staged.rect.height * staged.rect.width; i++)
         staged.data[i] = (uint8_t)(row + i);

@@ -110,8 +110,16 @@ def alike(ours, theirs):
     return np.abs(below[0] - below[1]).max() < 1.95 * math.sqrt(1 / len(ours) + 1 / len(theirs))
 
 
+def bytes_of(array):
+    """Of NumPy's array or torch's tensor, which may be of a dtype that NumPy lacks."""
+    if not isinstance(array, np.ndarray):
+        array = array.flatten().view(sys.modules["torch"].uint8).numpy()
+    return array.tobytes()
+
+
 def digest(batch):
-    return hashlib.sha256(b"".join(array.tobytes() for array in batch)).hexdigest()
+    arrays = [view for field in batch for view in (field if isinstance(field, list) else [field])]
+    return hashlib.sha256(b"".join(map(bytes_of, arrays))).hexdigest()
 
 
 def stream(loader, count):

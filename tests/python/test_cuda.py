@@ -94,7 +94,30 @@ def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
     assert_same_bytes(pair(program, preset, tree), 2, batch_size=size, prefetch=1)
 
 
+@pytest.mark.parametrize(
+    ("mix", "batch"),
+    [
+        ({"mixup": 1}, {"dtype": "float32"}),
+        ({"mixup": 1, "partner": "reverse"}, {"dtype": "float16"}),
+        ({"mixup": 1, "cutmix": 1}, {"dtype": "bfloat16", "layout": "nhwc"}),
+        ({"cutmix": 1}, {"dtype": "uint8"}),
+    ],
+    ids=str,
+)
+def test_mixing_runs_on_the_device(program, pair, tree, tmp_path, mix, batch):
+    data = shutil.copytree(tree, tmp_path / "data")
+    (data / "class0/00004.jpg").write_bytes(b"")
+    content = recipe(SMALL, batch={"size": 7, **batch})
+    content["stages"].append({"mix": mix})
+    stats = assert_same_bytes(pair(program, content, data), 6, framework="torch")
+    assert stats["stages"][-1]["gpu_seconds"] > 0
+
+
 RECIPES = {
+    "views of differing sizes": recipe(
+        {"views": [{"count": 2, "stages": [{"random_resized_crop": 17}]}, SMALL]}, "flip", NORMALIZE
+    ),
+    "one of": recipe(SMALL, {"one_of": ["flip", {"grid_sample": {"rotate": 30}}, []]}),
     "sizes that follow the pictures": recipe(
         {"resize": {"size": 30}}, "flip", batch={"size": 1, "dtype": "float16"}
     ),

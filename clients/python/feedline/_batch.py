@@ -1,6 +1,8 @@
 """A batch's tensors as a framework's arrays, without copying the pixels."""
 
+import functools
 import importlib
+import itertools
 from collections.abc import Callable
 from ctypes import byref, c_void_p
 from typing import Any
@@ -14,7 +16,7 @@ from feedline._upload import uploader
 # Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
 Converter = Callable[[NDArray[Any], str], Any]
 
-FIELDS = ("images", "labels", "indices", "valid")
+FIELDS = ("images", "labels", "indices", "valid", "masks")
 
 # Copied, so that a trainer which collects them over an epoch does not keep every picture alive.
 _SMALL_FIELDS = ("labels", "indices", "valid")
@@ -30,7 +32,17 @@ class Batch:
     def __del__(self) -> None:
         self._release(self.handle)
 
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        names = (c.batch_name(self.handle, number) for number in itertools.count())
+        return [name.decode() for name in itertools.takewhile(bool, names)]
+
     def field(self, name: str, convert: Converter) -> Any:
+        """An array or, in a recipe with views, a list of one for each."""
+        views = [view for view in self._names if view.startswith(f"{name}.")]
+        return [self._array(view, convert) for view in views] or self._array(name, convert)
+
+    def _array(self, name: str, convert: Converter) -> Any:
         tensor = c.Tensor()
         c.call(c.batch_tensor, self.handle, name.encode(), byref(tensor))
         dtype = c.DTYPE_NAMES[tensor.dtype]

@@ -89,6 +89,7 @@ def call(function: Any, *arguments: Any) -> int:
 _status_name = declare("status_name", c_char_p, c_int)
 Handle = POINTER(c_void_p)
 batch_tensor = declare_fallible("batch_tensor", c_void_p, c_char_p, POINTER(Tensor))
+batch_name = declare("batch_name", c_char_p, c_void_p, c_int)
 batch_release = declare("batch_release", None, Handle)
 loader_open = declare_fallible("loader_open", POINTER(LoaderOptions), Handle)
 loader_close = declare("loader_close", None, Handle)

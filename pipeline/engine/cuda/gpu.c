@@ -7,6 +7,7 @@
 
 #include "kernels/crop.h"
 #include "pipeline/engine/cuda/stream.h"
+#include "pipeline/engine/mixing.h"
 #include "pipeline/support/thread.h"
 
 /* Two open, as one job ends and the next begins, and two on the device. */
@@ -74,12 +75,35 @@ static void count_time(pool *p, const fl_feed *feed, const fl_gpu_times *times)
     p->busy_until = now;
 }
 
+/* Only a wave that holds every picture of its batch can mix them; otherwise the host does. */
+static void plan_mix(fl_job *job, fl_wave *wave)
+{
+    const fl_recipe *recipe = job->feed->recipe;
+    if (!recipe->format.mix || !job->flushed)
+        return;
+    int pictures = 0;
+    for (int row = 0; row < job->samples; row++)
+        pictures += job->rows[row].valid;
+    fl_mix mix = fl_feed_draw_mix(job->feed, job->slice, job->sizes[0]);
+    if (pictures != wave->fill.rows || mix.kind == FL_MIX_NONE)
+        return;
+    wave->mix = (fl_cuda_mix){.count = pictures,
+                              .size = job->sizes[0],
+                              .channels = wave->channels,
+                              .pack = recipe->format.pack,
+                              .reverse = recipe->format.mix->partner == FL_PARTNER_REVERSE,
+                              .pastes = mix.kind == FL_MIX_PASTE,
+                              .box = mix.box,
+                              .weights = fl_mix_weights_of(&mix)};
+    wave->mix_stage = fl_recipe_find(recipe, FL_ROLE_MIX);
+    job->mixed = true;
+}
+
 static fl_status cross_device(const lane *l, fl_gpu_times *times, fl_error *err)
 {
     const fl_job *job = l->job;
     FL_TRY(fl_gpu_stream_compute(l->stream, times, err));
-    uint8_t *images = job->data + job->manifest.fields[FL_FIELD_IMAGES].offset;
-    return job->failed ? FL_OK : fl_gpu_stream_download(l->stream, images, times, err);
+    return job->failed ? FL_OK : fl_gpu_stream_download(l->stream, job->data, times, err);
 }
 
 /* Called with the lock held, which it drops meanwhile. */
@@ -88,6 +112,7 @@ static void run_wave(lane *l)
     pool *p = l->pool;
     fl_gpu_times times = {0};
     fl_error error;
+    plan_mix(l->job, &l->stream->wave);
     pthread_mutex_unlock(&p->gpu->lock);
     fl_status status = cross_device(l, &times, &error);
     pthread_mutex_lock(&p->gpu->lock);
@@ -219,19 +244,19 @@ static void wait_for_lane(pool *p)
 }
 
 /* The lane that has taken the row, or NULL if not even an empty one could. */
-static lane *add_row(pool *p, fl_job *job, int row, const fl_plan *plan, fl_patch *staged)
+static lane *add_row(pool *p, fl_job *job, size_t offset, const fl_plan *plan, fl_patch *staged)
 {
     const fl_feed *feed = job->feed;
     for (lane *l;;) {
         if ((l = find_open_lane(p, job))) {
-            if (fl_wave_add(&l->stream->wave, row, plan, staged))
+            if (fl_wave_add(&l->stream->wave, offset, plan, staged))
                 return l;
             seal(l);
         } else if ((l = find_open_lane(p, NULL))) {
             fl_wave_format format = {feed->recipe->format.pack, feed->batch_stage,
-                                     feed->tuning.fuse};
+                                     feed->tuning.fuse, feed->recipe->format.mix != NULL};
             fl_wave_open(&l->stream->wave, &format);
-            l->job = fl_wave_add(&l->stream->wave, row, plan, staged) ? job : NULL;
+            l->job = fl_wave_add(&l->stream->wave, offset, plan, staged) ? job : NULL;
             return l->job ? l : NULL;
         } else {
             wait_for_lane(p);
@@ -240,7 +265,8 @@ static lane *add_row(pool *p, fl_job *job, int row, const fl_plan *plan, fl_patc
 }
 
 /* NULL also if the job has failed. */
-static lane *reserve_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, fl_patch *staged)
+static lane *reserve_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
+                         fl_patch *staged)
 {
     pool *p;
     fl_error error;
@@ -254,15 +280,15 @@ static lane *reserve_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan,
         fail_job(job, p->loss);
         return NULL;
     }
-    return add_row(p, job, row, plan, staged);
+    return add_row(p, job, offset, plan, staged);
 }
 
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, int row, const fl_plan *plan, const fl_patch *pixels,
-                     fl_stopwatch *watch)
+bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
+                     const fl_patch *pixels, fl_stopwatch *watch)
 {
     fl_patch staged;
     pthread_mutex_lock(&gpu->lock);
-    lane *l = reserve_row(gpu, job, row, plan, &staged);
+    lane *l = reserve_row(gpu, job, offset, plan, &staged);
     if (l)
         l->writers++;
     pthread_mutex_unlock(&gpu->lock);

@@ -109,6 +109,10 @@ static fl_status queue_work(fl_gpu_stream *s, fl_error *err)
         if (next == wave->fill.steps || wave->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));
     }
+    if (wave->mix.count > 0) {
+        FL_TRY(fl_cuda_run_mix(&wave->mix, s->handle, err));
+        FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + wave->mix_stage], s->handle));
+    }
     return FL_OK;
 }
 
@@ -118,8 +122,9 @@ fl_status fl_gpu_stream_compute(fl_gpu_stream *s, fl_gpu_times *times, fl_error 
     FL_TRY(settle(s, queue_work(s, err), err));
     *times = (fl_gpu_times){0};
     FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_UPLOADED, &times->upload, err));
-    for (int i = 0, latest = FL_EVENT_UPLOADED; i < s->wave.fill.steps; i++) {
-        int stage = s->wave.steps[i].stage;
+    for (int i = 0, latest = FL_EVENT_UPLOADED; i < s->wave.fill.steps + (s->wave.mix.count > 0);
+         i++) {
+        int stage = i < s->wave.fill.steps ? s->wave.steps[i].stage : s->wave.mix_stage;
         if (latest != FL_EVENT_STAGE + stage)
             FL_TRY(read_time(s, latest, FL_EVENT_STAGE + stage, &times->stages[stage], err));
         latest = FL_EVENT_STAGE + stage;
@@ -128,24 +133,26 @@ fl_status fl_gpu_stream_compute(fl_gpu_stream *s, fl_gpu_times *times, fl_error 
 }
 
 /* One copy for each run of neighbouring rows: those between are blank, or another wave's. */
-static fl_status queue_download(fl_gpu_stream *s, uint8_t *images, fl_error *err)
+static fl_status queue_download(fl_gpu_stream *s, uint8_t *batch, fl_error *err)
 {
     const fl_wave *wave = &s->wave;
     const fl_wave_row *rows = wave->rows;
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
-    for (int first = 0, end = 1; first < wave->fill.rows; first = end++) {
-        while (end < wave->fill.rows && rows[end].row == rows[end - 1].row + 1)
-            end++;
-        FL_CUDA_TRY(cudaMemcpyAsync(
-            images + rows[first].row * wave->row_bytes, wave->results + first * wave->row_bytes,
-            (end - first) * wave->row_bytes, cudaMemcpyDeviceToHost, s->handle));
+    const uint8_t *results = wave->results;
+    for (int next = 0; next < wave->fill.rows;) {
+        size_t offset = rows[next].offset, bytes = 0;
+        while (next < wave->fill.rows && rows[next].offset == offset + bytes)
+            bytes += rows[next++].bytes;
+        FL_CUDA_TRY(
+            cudaMemcpyAsync(batch + offset, results, bytes, cudaMemcpyDeviceToHost, s->handle));
+        results += bytes;
     }
     return FL_OK;
 }
 
-fl_status fl_gpu_stream_download(fl_gpu_stream *s, uint8_t *images, fl_gpu_times *times,
+fl_status fl_gpu_stream_download(fl_gpu_stream *s, uint8_t *batch, fl_gpu_times *times,
                                  fl_error *err)
 {
-    FL_TRY(settle(s, queue_download(s, images, err), err));
+    FL_TRY(settle(s, queue_download(s, batch, err), err));
     return read_time(s, FL_EVENT_START, FL_EVENT_END, &times->download, err);
 }

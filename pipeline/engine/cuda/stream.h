@@ -32,6 +32,6 @@ void fl_gpu_stream_destroy(fl_gpu_stream **stream);
 /* Closes the wave, uploads it and runs its steps. */
 fl_status fl_gpu_stream_compute(fl_gpu_stream *stream, fl_gpu_times *times, fl_error *err);
 
-/* Copies the results to their rows of `images`. */
-fl_status fl_gpu_stream_download(fl_gpu_stream *stream, uint8_t *images, fl_gpu_times *times,
+/* Copies the results to their offsets in `batch`. */
+fl_status fl_gpu_stream_download(fl_gpu_stream *stream, uint8_t *batch, fl_gpu_times *times,
                                  fl_error *err);

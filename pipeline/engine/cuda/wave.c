@@ -7,6 +7,7 @@ void fl_wave_open(fl_wave *wave, const fl_wave_format *format)
 {
     char *device = (char *)wave->memory.device;
     wave->format = *format;
+    wave->mix.count = 0;
     wave->fill = (fl_wave_fill){{device}, {device + wave->memory.staging_size}};
 }
 
@@ -20,7 +21,7 @@ static bool fits(const fl_wave *wave)
 {
     const fl_wave_fill *fill = &wave->fill;
     size_t tasks = fl_scratch_round(fill->steps * sizeof(fl_cuda_task));
-    size_t results = fl_scratch_round(fill->rows * wave->row_bytes);
+    size_t results = fl_scratch_round(fill->results) * (wave->format.may_mix ? 2 : 1);
     return fill->upload.used + tasks <= wave->memory.staging_size &&
            fill->work.used + results <= wave->memory.device_size - wave->memory.staging_size;
 }
@@ -148,31 +149,33 @@ static void add_picture_steps(fl_wave *wave, const fl_plan *plan, progress *p)
     add_step(wave, &copy, p);
 }
 
-static void add_steps(fl_wave *wave, int row, const fl_plan *plan, fl_patch source)
+static void add_steps(fl_wave *wave, fl_wave_row row, const fl_plan *plan, fl_patch source)
 {
     progress p = {source};
     add_picture_steps(wave, plan, &p);
-    int pack_step = wave->fill.steps - 1;
+    row.pack_step = wave->fill.steps - 1;
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++) {
         fl_op erase = plan->ops[i];
         erase.stage = wave->format.pack_stage; /* which sorts it after the step that packs */
         add_step(wave, &erase, &p);
     }
-    wave->rows[wave->fill.rows++] = (fl_wave_row){row, pack_step, wave->fill.steps - 1};
+    row.last_step = wave->fill.steps - 1;
+    wave->rows[wave->fill.rows++] = row;
+    wave->fill.results += row.bytes;
 }
 
-bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged)
+bool fl_wave_add(fl_wave *wave, size_t offset, const fl_plan *plan, fl_patch *staged)
 {
     fl_wave_fill before = wave->fill;
     if (before.rows == FL_WAVE_MAX_ROWS || before.steps + plan->count >= FL_WAVE_MAX_STEPS)
         return false;
     fl_size size = fl_plan_size(plan);
     wave->channels = plan->channels;
-    wave->row_bytes =
+    size_t bytes =
         (size_t)size.height * size.width * plan->channels * fl_dtype_size(wave->format.pack.dtype);
 
     *staged = take_patch(&wave->fill.upload, plan->source_window, plan->channels);
-    add_steps(wave, row, plan, *staged);
+    add_steps(wave, (fl_wave_row){offset, bytes}, plan, *staged);
     if (!fits(wave)) {
         wave->fill = before;
         return false;
@@ -183,7 +186,7 @@ bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged)
 
 static int compare_rows(const void *a, const void *b)
 {
-    return ((const fl_wave_row *)a)->row - ((const fl_wave_row *)b)->row;
+    return ((const fl_wave_row *)a)->offset < ((const fl_wave_row *)b)->offset ? -1 : 1;
 }
 
 /* A plan's stages never go back, so this order keeps each picture's own. */
@@ -201,16 +204,18 @@ static int compare_steps(const void *left, const void *right)
 void fl_wave_close(fl_wave *wave)
 {
     fl_wave_fill *fill = &wave->fill;
-    uint8_t *results = fl_scratch_take(&fill->work, fill->rows, wave->row_bytes);
+    uint8_t *next = fl_scratch_take(&fill->work, 1, fill->results);
+    wave->mix.src = wave->results = next;
+    if (wave->mix.count > 0)
+        wave->results = wave->mix.dst = fl_scratch_take(&fill->work, 1, fill->results);
     qsort(wave->rows, fill->rows, sizeof *wave->rows, compare_rows);
-    for (int i = 0; i < fill->rows; i++) {
+    for (int i = 0; i < fill->rows; next += wave->rows[i++].bytes) {
         for (int step = wave->rows[i].pack_step; step <= wave->rows[i].last_step; step++) {
             fl_cuda_target *target = &wave->steps[step].task.dst;
-            target->data = results + i * wave->row_bytes;
+            target->data = next;
             target->pack = wave->format.pack;
         }
     }
-    wave->results = results;
 
     wave->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *wave->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(wave, wave->tasks);

@@ -19,6 +19,7 @@ typedef struct {
     fl_pack pack;
     int pack_stage; /* charged for packing that no op does on its way */
     bool fuse;
+    bool may_mix; /* which needs room for the results twice */
 } fl_wave_format;
 
 typedef struct {
@@ -28,7 +29,7 @@ typedef struct {
 } fl_step;
 
 typedef struct {
-    int row;                  /* of the batch */
+    size_t offset, bytes;     /* in the batch's memory; each view is a row of its own */
     int pack_step, last_step; /* these write the result; they differ if the last erases */
 } fl_wave_row;
 
@@ -36,13 +37,13 @@ typedef struct {
 typedef struct {
     fl_scratch upload, work; /* both give out the device's addresses */
     int rows, steps, tables;
+    size_t results; /* bytes */
 } fl_wave_fill;
 
 typedef struct {
     fl_wave_memory memory;
     fl_wave_format format;
     int channels;
-    size_t row_bytes;
     fl_wave_fill fill;
     fl_wave_row rows[FL_WAVE_MAX_ROWS];
     fl_step steps[FL_WAVE_MAX_STEPS];
@@ -50,9 +51,13 @@ typedef struct {
         const void *host, *device;
     } tables[FL_WAVE_MAX_TABLES]; /* the recipe's, which all the rows share */
 
+    /* Set before closing, all but its pointers, to mix the rows with each other. */
+    fl_cuda_mix mix; /* its count is 0 otherwise */
+    int mix_stage;
+
     /* Once closed, on the device. */
     const fl_cuda_task *tasks; /* one for each step */
-    const uint8_t *results;    /* one for each row */
+    const uint8_t *results;    /* the rows', one after another */
 } fl_wave;
 
 /* Empties the wave, whose memory is set. */
@@ -60,7 +65,7 @@ void fl_wave_open(fl_wave *wave, const fl_wave_format *format);
 
 /* False, with the wave as it was, if the row does not fit. Otherwise the wave needs the plan no
  * more, and the caller must copy the plan's source window to `staged` before the upload. */
-bool fl_wave_add(fl_wave *wave, int row, const fl_plan *plan, fl_patch *staged);
+bool fl_wave_add(fl_wave *wave, size_t offset, const fl_plan *plan, fl_patch *staged);
 
 /* Sorts the rows, and the steps into launches, and stages the tasks. There is at least one row. */
 void fl_wave_close(fl_wave *wave);

@@ -7,7 +7,7 @@
 #include "pipeline/source/sampler.h"
 #include "stages/portable_math.h"
 
-static const fl_sampler_opts shuffled = {.shuffle = true};
+static const fl_sampler_opts shuffled = {.shuffle = true, .repeats = 1, .repeat_gap = 1};
 
 static void assert_close(double value, long double expected)
 {
@@ -66,7 +66,8 @@ static void every_part_of_the_address_matters(void **state)
 
 static int64_t pick(int64_t size, uint64_t epoch, uint64_t position)
 {
-    return fl_sampler_pick(&shuffled, size, (fl_address){.epoch = epoch, .position = position});
+    return fl_sampler_pick(&(fl_sampler){&shuffled, size},
+                           (fl_address){.epoch = epoch, .position = position});
 }
 
 static void an_epoch_is_a_permutation(void **state)

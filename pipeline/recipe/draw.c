@@ -1,0 +1,160 @@
+#include "pipeline/recipe/draw.h"
+
+/* No sample has such an attempt, so a slice's draws are independent of its first row's. */
+fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view)
+{
+    fl_address address = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
+    return fl_rng_at(address, stage->stream);
+}
+
+/* The stages before `views` are drawn once, as view 0, for all the views. */
+static int view_for(const fl_recipe *recipe, int stage, int view)
+{
+    return stage < recipe->views_stage ? 0 : view;
+}
+
+static const fl_branch *branch_of_view(const fl_stage *stage, int view)
+{
+    const fl_branch *branch = stage->branches;
+    for (; view >= branch->count; branch++)
+        view -= branch->count;
+    return branch;
+}
+
+int fl_recipe_view_at(const fl_recipe *recipe, int stage)
+{
+    const fl_stage *views = &recipe->stages[recipe->views_stage];
+    int view = 0;
+    for (int i = 0; i < views->branch_count && stage < views->end && recipe->format.views; i++)
+        view += views->branches[i].end <= stage ? views->branches[i].count : 0;
+    return view;
+}
+
+static const fl_branch *draw_branch(const fl_stage *stage, fl_rng *rng)
+{
+    double total = 0;
+    for (int i = 0; i < stage->branch_count; i++)
+        total += stage->branches[i].weight;
+    double point = fl_rng_uniform(rng, (fl_range){0, total}), passed = 0;
+    const fl_branch *branch = stage->branches;
+    while ((passed += branch->weight) <= point && passed < total)
+        branch++;
+    return branch;
+}
+
+typedef struct {
+    const fl_recipe *recipe;
+    fl_slice slice;
+    fl_address address;
+    fl_plan *plan;
+    json_t *notes;
+    fl_error *err;
+} walk;
+
+static json_t *start_notes(const walk *w, int index)
+{
+    const fl_stage *stage = &w->recipe->stages[index];
+    bool per_view = w->recipe->format.views > 0 && index >= w->recipe->views_stage &&
+                    stage->def->role < FL_ROLE_BATCH;
+    if (!w->notes || (w->address.view > 0 && !per_view))
+        return NULL;
+    json_t *object = json_pack("{s:s, s:s*}", "stage", stage->def->name, "id", stage->id);
+    if (per_view)
+        json_object_set_new(object, "view", json_integer(w->address.view));
+    return json_array_append_new(w->notes, object) == 0 ? object : NULL;
+}
+
+/* From a stream of its own, so that `p` changes whether a stage applies but not what it draws. */
+static bool draw_whether(const fl_stage *stage, double p, fl_address address, fl_draw *draw)
+{
+    fl_rng rng = fl_rng_at(address, ~stage->stream);
+    bool applied = p >= 1 || fl_rng_chance(&rng, p);
+    if (stage->takes_p)
+        fl_note(draw, "{s:b}", "applied", applied);
+    return applied;
+}
+
+static fl_status draw_stages(const walk *w, int first, int end);
+
+static fl_status draw_stage(const walk *w, int index)
+{
+    const fl_stage *stage = &w->recipe->stages[index];
+    const fl_phase *phase = fl_stage_phase(stage, w->slice.epoch);
+    fl_address address = w->address;
+    address.view = (uint32_t)view_for(w->recipe, index, (int)address.view);
+    fl_draw draw = {w->plan, index, fl_rng_at(address, stage->stream),
+                    fl_stage_slice_rng(stage, w->slice, (int)address.view), start_notes(w, index)};
+    if (!draw_whether(stage, phase->p, address, &draw))
+        return FL_OK;
+    if (stage->branches) {
+        const fl_branch *branch = stage->def->branching == FL_BRANCH_ONE
+                                      ? draw_branch(stage, &draw.rng)
+                                      : branch_of_view(stage, (int)address.view);
+        fl_note(&draw, "{s:i}", "branch", (int)(branch - stage->branches));
+        return draw_stages(w, branch->first, branch->end);
+    }
+    if (stage->def->draw && stage->def->draw(phase->opts, &draw, w->err) != FL_OK)
+        return fl_error_context(w->err, "%s", fl_stage_label(stage));
+    return FL_OK;
+}
+
+static fl_status draw_stages(const walk *w, int first, int end)
+{
+    for (int i = first; i < end; i = w->recipe->stages[i].end)
+        FL_TRY(draw_stage(w, i));
+    return FL_OK;
+}
+
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address address, fl_plan *plan,
+                         json_t *notes, fl_error *err)
+{
+    return draw_stages(&(walk){recipe, slice, address, plan, notes, err}, 0, recipe->stage_count);
+}
+
+typedef struct {
+    const fl_recipe *recipe;
+    fl_slice slice;
+    int view, last;
+} sizing;
+
+static fl_size size_after(const sizing *s, int first, int end, fl_size size);
+
+/* Known only if all the branches that a picture may take agree. */
+static fl_size size_after_one_of(const sizing *s, int index, fl_size in)
+{
+    const fl_stage *stage = &s->recipe->stages[index];
+    sizing whole = *s;
+    whole.last = s->recipe->stage_count;
+    fl_size common = in;
+    bool agreed = true;
+    for (const fl_branch *b = stage->branches; b < stage->branches + stage->branch_count; b++) {
+        if (b->first <= s->last && s->last < b->end)
+            return size_after(s, b->first, b->end, in);
+        fl_size size = size_after(&whole, b->first, b->end, in);
+        agreed &= b == stage->branches || fl_size_equal(size, common);
+        common = size;
+    }
+    return agreed ? common : (fl_size){0, 0};
+}
+
+static fl_size size_after(const sizing *s, int first, int end, fl_size size)
+{
+    for (int i = first; i < end && i <= s->last; i = s->recipe->stages[i].end) {
+        const fl_stage *stage = &s->recipe->stages[i];
+        fl_rng rng = fl_stage_slice_rng(stage, s->slice, view_for(s->recipe, i, s->view));
+        if (stage->def->branching == FL_BRANCH_ONE) {
+            size = size_after_one_of(s, i, size);
+        } else if (stage->def->branching == FL_BRANCH_ALL) {
+            const fl_branch *branch = branch_of_view(stage, s->view);
+            size = size_after(s, branch->first, branch->end, size);
+        } else if (stage->def->shared_size) {
+            size = stage->def->shared_size(fl_stage_phase(stage, s->slice.epoch)->opts, &rng, size);
+        }
+    }
+    return size;
+}
+
+fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last)
+{
+    return size_after(&(sizing){recipe, slice, view, last}, 0, recipe->stage_count, (fl_size){0});
+}

@@ -1,0 +1,20 @@
+/* Walks a recipe's tree for one view of one sample, which flattens it into a plan. */
+#pragma once
+
+#include "pipeline/recipe/recipe.h"
+#include "pipeline/support/slice.h"
+
+/* Runs the stages' draws for the address's view, on a plan that was just started. If `notes` is a
+ * JSON array, it gains an object for each stage; a view after the first adds only its own. */
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address address, fl_plan *plan,
+                         json_t *notes, fl_error *err);
+
+/* The size that a view of every picture of the slice has after the stage at `last`, or {0, 0} if
+ * that depends on the pictures. A stage within a branch must be one that the view can reach. */
+fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last);
+
+/* The first view that the stage applies to. */
+int fl_recipe_view_at(const fl_recipe *recipe, int stage);
+
+/* For what a stage draws once for a whole slice. */
+fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view);

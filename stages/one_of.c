@@ -1,0 +1,17 @@
+#include "stages/stage.h"
+
+static const fl_option branch_options[] = {
+    FL_OPT(fl_branch, weight, REAL, .def = "1", .max = 1e9,
+           .help = "a branch's share of the pictures is its weight over the sum of them all"),
+    {0},
+};
+
+const fl_stage_def fl_stage_one_of = {
+    .name = "one_of",
+    .help = "Send each picture through one branch, drawn by weight. It takes a list of branches, "
+            "each with its own `stages`.",
+    .role = FL_ROLE_PIXELS,
+    .options = (const fl_option[]){{0}},
+    .branching = FL_BRANCH_ONE,
+    .branch_options = branch_options,
+};

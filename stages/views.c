@@ -1,0 +1,17 @@
+#include "stages/stage.h"
+
+static const fl_option branch_options[] = {
+    FL_OPT(fl_branch, count, INT, .def = "1", .min = 1, .max = FL_MAX_VIEWS,
+           .help = "how many views a branch makes, each with draws of its own"),
+    {0},
+};
+
+const fl_stage_def fl_stage_views = {
+    .name = "views",
+    .help = "Make several pictures from one decode. It takes a list of branches, each with its own "
+            "`stages`, and the stages after it apply to every view.",
+    .role = FL_ROLE_PIXELS,
+    .options = (const fl_option[]){{0}},
+    .branching = FL_BRANCH_ALL,
+    .branch_options = branch_options,
+};
