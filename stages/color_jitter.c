@@ -60,8 +60,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     for (int i = 0; i < o->count; i++) {
         int place = (int)fl_rng_int(&d->rng, 0, i);
         shuffled[i] = shuffled[place];
-        shuffled[place] =
-            (fl_adjustment){o->active[i].kind, fl_rng_uniform(&d->rng, o->active[i].range)};
+        shuffled[place] = (fl_adjustment){o->active[i].kind,
+                                          .value = fl_rng_uniform(&d->rng, o->active[i].range)};
     }
     return fl_adjust_in_turn(d, shuffled, o->count, err);
 }

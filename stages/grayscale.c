@@ -5,7 +5,7 @@ static const fl_option options[] = {{0}};
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     (void)opts;
-    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SATURATION, 0}, err);
+    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SATURATION, .value = 0}, err);
 }
 
 const fl_stage_def fl_stage_grayscale = {

@@ -13,7 +13,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const posterize_opts *o = opts;
     fl_note(d, "{s:i}", "bits", o->bits);
-    return fl_adjust(d, (fl_adjustment){FL_ADJUST_POSTERIZE, o->bits}, err);
+    return fl_adjust(d, (fl_adjustment){FL_ADJUST_POSTERIZE, .value = o->bits}, err);
 }
 
 const fl_stage_def fl_stage_posterize = {

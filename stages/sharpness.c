@@ -15,7 +15,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     const sharpness_opts *o = opts;
     double factor = fl_rng_uniform(&d->rng, o->factor);
     fl_note(d, "{s:f}", "factor", factor);
-    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SHARPNESS, factor}, err);
+    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SHARPNESS, .value = factor}, err);
 }
 
 const fl_stage_def fl_stage_sharpness = {

@@ -15,7 +15,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     const solarize_opts *o = opts;
     double threshold = fl_rng_uniform(&d->rng, o->threshold);
     fl_note(d, "{s:f}", "threshold", threshold);
-    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SOLARIZE, threshold}, err);
+    return fl_adjust(d, (fl_adjustment){FL_ADJUST_SOLARIZE, .value = threshold}, err);
 }
 
 const fl_stage_def fl_stage_solarize = {

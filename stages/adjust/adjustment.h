@@ -27,9 +27,8 @@ typedef enum {
 
 typedef struct {
     fl_adjustment_kind kind;
+    fl_sample_mode mode; /* this and `fill` are for those that move pixels */
     double value;
-    /* For those that move pixels. */
-    fl_sample_mode mode;
     fl_ints fill;
 } fl_adjustment;
 

@@ -45,5 +45,5 @@ fl_adjustment fl_policy_choose(const fl_policy *policy, const fl_policy_limits *
 fl_adjustment fl_policy_adjustment(const fl_policy *policy, fl_adjustment_kind kind, double value,
                                    fl_rng *rng)
 {
-    return (fl_adjustment){kind, value, fl_rng_pick(rng, policy->mode), policy->fill};
+    return (fl_adjustment){kind, fl_rng_pick(rng, policy->mode), value, policy->fill};
 }
