@@ -3,7 +3,8 @@
 The photos are copied to 5,000 files. Each round measures D, the CPU time of a whole decode by
 libjpeg-turbo, and then each loader on each workload in a process of its own. The table gives the
 medians over the rounds. Feedline's first epoch has a row of its own, and peers are compared with
-the later ones. peers.py describes the loaders and workloads.
+the later ones. peers.py describes the loaders and workloads. For `cifar`, give a folder of
+32x32 pictures as the photos.
 """
 
 import argparse

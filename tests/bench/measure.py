@@ -28,7 +28,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from peers import PEERS, SIZE, WORKLOADS, Batch, Job, UnsupportedWorkload, list_images
+from peers import PEERS, SIDES, WORKLOADS, Batch, Job, UnsupportedWorkload, list_images, open_peer
 
 WARMUP_BATCHES_PER_WORKER = 6
 MEMORY_SAMPLES = 8
@@ -58,11 +58,13 @@ def peak_rss_mb(process: psutil.Process) -> float:
 def consume(batches: Iterator[Batch], job: Job) -> None:
     """Take one batch, check its form, and read each page so that mapping it is paid for."""
     batch = next(batches)
-    expected = (job.batch, 3, SIZE, SIZE)
-    if batch.shape != expected or batch.dtype != np.float32 or not batch.flags.c_contiguous:
-        raise RuntimeError(f"want contiguous float32 {expected}, got {batch.dtype} {batch.shape}")
-    if not math.isfinite(batch.reshape(-1)[::FLOATS_PER_PAGE].sum()):
-        raise RuntimeError("the batch holds values that are not finite")
+    views = batch if isinstance(batch, list) else [batch]
+    for view, side in zip(views, SIDES[job.workload], strict=True):
+        expected = (job.batch, 3, side, side)
+        if view.shape != expected or view.dtype != np.float32 or not view.flags.c_contiguous:
+            raise RuntimeError(f"want contiguous float32 {expected}, got {view.dtype} {view.shape}")
+        if not math.isfinite(view.reshape(-1)[::FLOATS_PER_PAGE].sum()):
+            raise RuntimeError("the batch holds values that are not finite")
 
 
 def time_rounds(
@@ -133,7 +135,7 @@ def main() -> None:
 
     job = Job(args.workload, args.folder, files, labels, args.workers, args.batch)
     try:
-        version, batches = PEERS[args.peer](job)
+        version, batches = open_peer(args.peer, job)
     except (UnsupportedWorkload, ModuleNotFoundError) as error:
         sys.exit(f"cannot run {args.peer} {args.workload}: {error}")
     figures = measure(batches, job, args.seconds, epochs_apart=args.peer == "feedline")
