@@ -29,6 +29,11 @@ def normalized(image, mean=MEAN, std=STD):
     return functional.normalize(functional.to_tensor(image), mean, std).numpy()
 
 
+def to_picture(image, mean=MEAN, std=STD):
+    """Undoes `normalized`."""
+    return Image.fromarray(np.rint((image.transpose(1, 2, 0) * std + mean) * 255).astype(np.uint8))
+
+
 def replay(stages, data):
     """Each picture that the stages give, beside its line of `explain`."""
     content = recipe(*stages, batch={"size": 1, "layout": "nhwc"})
@@ -50,14 +55,21 @@ def adjust(image, op):
     return autoaugment._apply_op(image, *torchvision_call(op), None, None)
 
 
+def jittered(image, notes):
+    for op in notes["ops"]:
+        image = adjust(image, op)
+    return image
+
+
 def warp(image, op, fill, nudge=(0, 0)):
     """One that does, by the tensor path. That pads with zeros, so the fill is taken off first."""
 
     def sample(pixels, grid, **options):
+        options["mode"] = op["mode"]  # torchvision itself does not pass bicubic on
         return torch.nn.functional.grid_sample(pixels, grid + torch.tensor(nudge), **options)
 
     fill = torch.tensor(fill, dtype=torch.float32).reshape(-1, 1, 1)
-    pixels, mode = functional.pil_to_tensor(image) - fill, InterpolationMode(op["mode"])
+    pixels, mode = functional.pil_to_tensor(image) - fill, InterpolationMode.NEAREST
     with mock.patch("torchvision.transforms._functional_tensor.grid_sample", sample):
         if op["op"].startswith("translate"):  # timm's shifts are not whole, as torchvision's are
             shift = [op["value"] * op["op"].endswith(axis) for axis in "xy"]

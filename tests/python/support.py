@@ -43,6 +43,15 @@ def write_tree(folder, count, sides=(90, 400), classes=4, seed=0):
     return folder
 
 
+def link_copies(folder, count, height, width):
+    """A dataset of one black picture under many names, for looking at draws."""
+    (folder / "a").mkdir()
+    Image.new("L", (width, height)).save(folder / "a" / "0.jpg")
+    for index in range(1, count):
+        os.link(folder / "a" / "0.jpg", folder / "a" / f"{index}.jpg")
+    return folder
+
+
 def recipe(*stages, batch=None, **top):
     """A recipe that decodes, runs the stages and batches."""
     return {**top, "stages": ["decode", *stages, {"batch": batch or {"size": 8}}]}

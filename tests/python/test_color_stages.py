@@ -9,10 +9,10 @@ from torchvision.transforms import functional
 import feedline
 from replay import (
     NORMALIZE,
-    adjust,
     assert_adjusted,
     assert_within_one_level,
     box_of,
+    jittered,
     load,
     pillow_blur,
     replay,
@@ -35,12 +35,6 @@ def pictures(tmp_path_factory):
     for index, image in enumerate(images):
         image.save(folder / "a" / f"{index:02}.png")
     return folder
-
-
-def jittered(image, notes):
-    for op in notes["ops"]:
-        image = adjust(image, op)
-    return image
 
 
 EXACT = [
@@ -189,7 +183,7 @@ def test_erasing_noise_is_standard_normal_and_independent(many):
         (["gaussian_blur"], "give a kernel_size"),
         ([{"gaussian_blur": [3, 4]}], "kernel_size 3x4 must be odd"),
         ([{"gaussian_blur": {"kernel_size": 3, "rule": "pillow"}}], "has no kernel_size"),
-        ([{"invert": 3}], "invert"),
+        ([{"invert": 3}], "p must be from 0 to 1, not 3"),
         ([{"rand_augment": 31}], "magnitude 31 is above 30"),
         ([{"rand_augment": 2.5}], "magnitude 2.5 must be whole"),
         ([{"rand_augment": {"magnitude": 11, "rule": "timm"}}], "magnitude 11 is above 10"),

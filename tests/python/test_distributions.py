@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from torchvision import transforms
 from torchvision.transforms import autoaugment
 
 from replay import alike_ops, torchvision_call
-from support import alike, drawn, explain, recipe
+from support import alike, drawn, explain, link_copies, recipe
 
 COUNT = 4000
 HEIGHT, WIDTH = 90, 140
@@ -21,12 +20,7 @@ BOX = ("top", "left", "height", "width")
 
 @pytest.fixture(scope="module")
 def copies(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("copies")
-    (folder / "a").mkdir()
-    Image.new("L", (WIDTH, HEIGHT)).save(folder / "a" / "0.jpg")
-    for index in range(1, COUNT):
-        os.link(folder / "a" / "0.jpg", folder / "a" / f"{index}.jpg")
-    return folder
+    return link_copies(tmp_path_factory.mktemp("copies"), COUNT, HEIGHT, WIDTH)
 
 
 def draws(data, name, options, keys):
