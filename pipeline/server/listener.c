@@ -38,8 +38,9 @@ static fl_status bind_router(fl_listener *listener, fl_error *err)
     }
     fl_socket_set(listener->router, ZMQ_IPV6, fl_endpoint_is_ipv6(endpoint));
     if (zmq_bind(listener->router, endpoint->url) != 0) {
-        const char *reason = errno == ENODEV ? "give an address or interface of this host, not a name"
-                                             : zmq_strerror(errno);
+        const char *reason = errno == ENODEV
+                                 ? "give an address or interface of this host, not a name"
+                                 : zmq_strerror(errno);
         return fl_fail(err, FL_ERR_REFUSED, "cannot listen on %s: %s", endpoint->url, reason);
     }
     if (!path)

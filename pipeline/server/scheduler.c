@@ -206,9 +206,10 @@ static bool take_turn(fl_scheduler *scheduler, fl_session *session)
         next = TAILQ_NEXT(request, in_session);
         if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)
             break;
+        uint64_t rows = request->slice.count;
         progress made = request->slot ? SETTLED : serve(scheduler, request);
         if (made == STARTED)
-            charge(scheduler, session, request->slice.count);
+            charge(scheduler, session, rows);
         if (made != SETTLED)
             return made == STARTED;
     }

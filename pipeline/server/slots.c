@@ -120,6 +120,8 @@ static fl_slot *find_spare(fl_slots *slots, size_t bytes)
     return too_small;
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks a freed slot. */
+
 /* The newest, since a lagging trainer needs the oldest first. */
 static fl_slot *find_to_evict(fl_slots *slots)
 {
@@ -141,6 +143,8 @@ static int count_returning(const fl_slots *slots)
                                    now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
     return count;
 }
+
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void count_as(fl_slots *slots, fl_slot *slot, size_t bytes)
 {

@@ -35,7 +35,7 @@ static bool read_number(const msgpack_object *value, uint64_t max, uint64_t *num
 
 static bool read_text(const msgpack_object *value, fl_arena *arena, const char **text)
 {
-    if (!is(value, MSGPACK_OBJECT_STR) && !is(value, MSGPACK_OBJECT_BIN))
+    if (!value || (value->type != MSGPACK_OBJECT_STR && value->type != MSGPACK_OBJECT_BIN))
         return false;
     msgpack_object_str bytes = value->via.str; /* laid out as bin is */
     *text = fl_arena_text(arena, bytes.size > 0 ? bytes.ptr : "", bytes.size);
@@ -105,7 +105,8 @@ static bool read_manifest(const msgpack_object *value, fl_arena *arena, const fl
     return manifest->bytes > 0;
 }
 
-static bool read_value(const msgpack_object *value, const fl_key *key, fl_arena *arena, void *member)
+static bool read_value(const msgpack_object *value, const fl_key *key, fl_arena *arena,
+                       void *member)
 {
     switch (key->kind) {
     case FL_KEY_NUMBER:

@@ -63,7 +63,7 @@ def run_rounds(folder, options):
         for workload, loader in list(pairs):
             python = pythons.get(loader, sys.executable)
             if figures := measure(python, loader, workload, folder, options):
-                if first := figures.get("first_epoch"):
+                if loader == "feedline" and (first := figures.get("first_epoch")):
                     version = f"{figures['version']}, first epoch"
                     runs[workload, "first epoch"].append({**figures, **first, "version": version})
                 runs[workload, loader].append(figures)
@@ -82,7 +82,7 @@ def print_table(decodes, runs):
     print("|---|---|---|---|---|---|")
     for key, figures in runs.items():
         rate, ours = middle(key, "images_per_s"), (key[0], "feedline")
-        compared = ours in runs and key[1] not in ("feedline", "first epoch")
+        compared = ours in runs and key[1] not in ("feedline", "first epoch", "cached")
         ratio = f"{middle(ours, 'images_per_s') / rate:.2f}x" if compared else ""
         cost, memory = middle(key, "cpu_ms_per_image") / d, middle(key, "peak_pss_mb")
         row = [key[0], figures[0]["version"], f"{rate:.0f}", f"{cost:.2f} D", ratio]

@@ -138,7 +138,7 @@ def main() -> None:
         version, batches = open_peer(args.peer, job)
     except (UnsupportedWorkload, ModuleNotFoundError) as error:
         sys.exit(f"cannot run {args.peer} {args.workload}: {error}")
-    figures = measure(batches, job, args.seconds, epochs_apart=args.peer == "feedline")
+    figures = measure(batches, job, args.seconds, epochs_apart=args.peer in ("feedline", "cached"))
     print(json.dumps({"peer": args.peer, "version": version, "workload": args.workload, **figures}))
 
 
