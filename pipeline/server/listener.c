@@ -12,6 +12,9 @@
 /* Room for every chunk that a client can be owed, so a full queue means that it never reads. */
 enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };
 
+/* Encrypting a float32 image takes about half as long as making it. */
+enum { WORKERS_PER_SENDER = 2, MAX_SENDERS = 32 };
+
 /* The frames of a question at the gate (ZeroMQ RFC 27). */
 enum { ZAP_REQUEST_ID = 1, ZAP_ADDRESS = 3, ZAP_CLIENT_KEY = 6 };
 
@@ -49,6 +52,14 @@ static fl_status bind_router(fl_listener *listener, fl_error *err)
     return FL_OK;
 }
 
+/* libzmq gives each connection to one of its threads, of which it starts one unless told. */
+static void add_senders(fl_listener *listener, int workers)
+{
+    int senders = FL_MIN(workers / WORKERS_PER_SENDER, MAX_SENDERS);
+    if (senders > 1 && !fl_endpoint_path(&listener->endpoint))
+        zmq_ctx_set(listener->context, ZMQ_IO_THREADS, senders);
+}
+
 fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl_error *err)
 {
     FL_TRY(fl_endpoint_parse(opts->endpoint, &listener->endpoint, err));
@@ -58,6 +69,7 @@ fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl
                        "keygen`), or --insecure on a network that you trust",
                        opts->endpoint);
     FL_TRY(fl_context_new(&listener->context, err));
+    add_senders(listener, opts->workers);
     FL_TRY(
         fl_socket_new(listener->context, ZMQ_ROUTER, FL_MAX_REQUEST_BYTES, &listener->router, err));
     fl_socket_set(listener->router, ZMQ_ROUTER_MANDATORY, 1);

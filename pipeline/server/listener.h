@@ -10,6 +10,7 @@ typedef struct {
     const char *endpoint;
     const char *keys; /* a folder, or NULL; must outlast the listener */
     bool insecure;    /* allows other hosts without keys */
+    int workers;      /* whose batches it must keep up with */
 } fl_listen_opts;
 
 typedef struct {

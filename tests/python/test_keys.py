@@ -1,10 +1,13 @@
+import operator
 import os
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 import feedline
-from support import run, stream
+from support import digest, run, stream
 from wire_client import WireClient
 
 
@@ -38,6 +41,26 @@ def test_an_allowed_client_gets_the_same_batches(daemon, keys, tree):
     with WireClient(daemon.endpoint, keys) as client:
         client.hello()
         assert client.get(38, 2)["labels"].tolist() == [3, 3]
+
+
+def wakings_of_senders(daemon):
+    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
+    statuses = ((thread / "status").read_text() for thread in threads)
+    senders = (status for status in statuses if "ZMQbg/IO" in status)
+    return [re.search(r"\bvoluntary_ctxt_switches:\s+(\d+)", status)[1] for status in senders]
+
+
+def test_several_threads_encrypt_for_several_trainers(start, keys, quiet):
+    daemon = start("--keys", keys, "--threads", 8, bind="tcp://127.0.0.1:*")
+    loaders = [feedline.Loader("r", endpoint=daemon.endpoint, keys=keys) for _ in range(4)]
+    before = wakings_of_senders(daemon)
+    for loader in loaders:
+        kept = [batch for _ in range(3) for batch in loader]  # so that copies are sent
+        assert [digest(batch) for batch in kept] == quiet[:15]
+    assert loaders[0].stats()["batches_copied"] > 0
+    assert sum(map(operator.ne, before, wakings_of_senders(daemon))) >= 3
+    for loader in loaders:
+        loader.close()
 
 
 def test_clients_are_added_and_removed_without_a_restart(daemon, keys, tmp_path):
