@@ -13,6 +13,7 @@ struct fl_peer {
     int64_t last_answer;
     double batch_time; /* a running mean, in nanoseconds */
     int64_t distrusted_until;
+    int times_late; /* since its last batch */
     int64_t reopen_at;
     int silences; /* connections in a row that ended for lack of an answer */
     bool refused;

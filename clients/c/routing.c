@@ -2,14 +2,15 @@
 
 #include "pipeline/support/clock.h"
 
-/* How long a daemon that failed or sat on an order is asked only if no other can be. */
+/* How long a daemon that failed or sat on an order is asked only if no other can be. Each try of
+ * one that hangs stalls the trainer, so this doubles for as long as it stays late. */
 #define DISTRUST (10 * FL_SECOND)
 
 /* On top of the time that its daemon's pace explains. It doubles each time an order is moved. */
 #define OVERDUE (3 * FL_SECOND)
 
 /* Beyond those on order: the batch in use, the one before it, and two that the trainer queues. */
-enum { HELD_LEASES = 4, MAX_DOUBLINGS = 16 };
+enum { HELD_LEASES = 4, MAX_DOUBLINGS = 16, MAX_DISTRUST_DOUBLINGS = 5 };
 
 static bool is_trusted(const fl_peer *peer, int64_t now)
 {
@@ -78,6 +79,15 @@ static void withdraw(fl_order *order)
     order->peer = NULL;
 }
 
+/* Orders that fall due together count once. */
+static void distrust_for_lateness(fl_peer *peer, int64_t now)
+{
+    if (now < peer->distrusted_until)
+        return;
+    peer->distrusted_until = now + (DISTRUST << peer->times_late);
+    peer->times_late = FL_MIN(peer->times_late + 1, MAX_DISTRUST_DOUBLINGS);
+}
+
 void fl_routing_assign(fl_peers *peers)
 {
     int64_t now = fl_now();
@@ -86,7 +96,7 @@ void fl_routing_assign(fl_peers *peers)
         /* A daemon whose storage hangs still answers pings. */
         bool overdue = order->peer && now > order->due_at && has_other(peers, order->peer, now);
         if (overdue) {
-            order->peer->distrusted_until = now + DISTRUST;
+            distrust_for_lateness(order->peer, now);
             order->moves++;
         }
         if (order->peer && (overdue || !order->wanted))
@@ -105,6 +115,7 @@ static void time_answer(fl_peer *peer, const fl_order *order, int64_t now)
     double taken = (double)(now - FL_MAX(order->asked_at, peer->last_answer));
     peer->batch_time += (taken - peer->batch_time) / (peer->last_answer ? 4 : 1);
     peer->last_answer = now;
+    peer->times_late = 0;
 }
 
 /* As opposed to a fault of the recipe or the data, which every daemon would meet. */
