@@ -99,9 +99,13 @@ static fl_status copy_into(reader *r, const fl_node *original, int depth, fl_nod
 static fl_status read_alias(reader *r, int depth, fl_node *node)
 {
     const char *name = (const char *)r->event.data.alias.anchor;
-    for (int i = r->anchor_count - 1; i >= 0; i--)
-        if (strcmp(r->anchors[i].name, name) == 0)
-            return copy_into(r, r->anchors[i].node, depth, node);
+    for (int i = r->anchor_count - 1; i >= 0; i--) {
+        if (strcmp(r->anchors[i].name, name) != 0)
+            continue;
+        fl_node value = *r->anchors[i].node;
+        value.key = NULL; /* that the anchor stands under, which is no part of its value */
+        return copy_into(r, &value, depth, node);
+    }
     return fl_fail_at(r->err, node->place, "no anchor &%s ends before this alias", name);
 }
 

@@ -34,6 +34,8 @@ static const struct {
     {AROUND("flip: {axis: vertikal}"), NULL, "did you mean 'vertical'?"},
     {AROUND("flip: {p: 0.5"), NULL, "from line 3"},
     {AROUND("flip: {p: *nothing}"), NULL, "no anchor &nothing"},
+    {"seed: &a 1\n" AROUND("*a"), NULL, "there is no stage '1'"},
+    {AROUND("flip: &a {p: 1}\n- *a"), NULL, "there is no stage 'p'"},
     {AROUND("resize"), NULL, "r.yaml:3:3: resize needs 'size'"},
     {AROUND("resize:\n  size: 8"), NULL, "indented further"},
     {AROUND("resize: 8.5"), NULL, "whole number, not '8.5'"},
