@@ -17,8 +17,9 @@ const char *fl_name_base(const char *path)
 
 bool fl_name_has_extension(const char *name, const char *extension)
 {
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot + 1, extension) == 0;
+    size_t length = strlen(name), wanted = strlen(extension);
+    return length > wanted && name[length - wanted - 1] == '.' &&
+           strcasecmp(name + length - wanted, extension) == 0;
 }
 
 bool fl_name_is_image(const char *name)

@@ -101,6 +101,16 @@ static void columns_choose_the_members(void **state)
     assert_refused(SOURCE(.path = "bad.tar"), "shard bad.tar: b.cls: the label 'oops'");
 }
 
+static void an_extension_may_have_several_parts(void **state)
+{
+    (void)state;
+    make_tar("s.tar", "a.left.jpg", "a.right.jpg", "a.fine.cls=7", "a.coarse.cls=1", "a.seg.png",
+             "a.noseg.png");
+    assert_samples(SOURCE(.path = "s.tar", .columns = TEXTS("right.jpg", "fine.cls"),
+                          .mask_column = "seg.png"),
+                   "s.tar:a.right.jpg=7");
+}
+
 static void half_a_sample_is_left_out_and_reported(void **state)
 {
     (void)state;
@@ -286,6 +296,7 @@ int main(void)
         source_test(members_are_grouped_by_key_in_order_of_appearance),
         source_test(long_and_foreign_names_work_in_each_dialect),
         source_test(columns_choose_the_members),
+        source_test(an_extension_may_have_several_parts),
         source_test(half_a_sample_is_left_out_and_reported),
         source_test(a_tar_of_class_folders_equals_the_folder),
         source_test(a_shard_may_be_a_class),
