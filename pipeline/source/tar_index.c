@@ -193,8 +193,9 @@ static fl_status parse_records(fl_tar_index *index, int64_t file_size, fl_error 
         fl_member member = {(fl_member_kind)head.kind, head.offset, head.size};
         member.name = take_text(&at, end);
         member.text = take_text(&at, end);
-        if (!member.text || (uint64_t)head.kind >= FL_MEMBER_KIND_COUNT || head.offset < 0 ||
-            head.size < 0 || head.size > file_size - head.offset)
+        if (!member.text || strlen(member.name) >= PATH_MAX ||
+            (uint64_t)head.kind >= FL_MEMBER_KIND_COUNT || head.offset < 0 || head.size < 0 ||
+            head.size > file_size - head.offset)
             return fl_fail(err, FL_ERR_VALUE, "the index does not fit the shard");
         FL_TRY(fl_buffer_append(&index->members, &member, sizeof member, err));
         done = at - index->records.data;

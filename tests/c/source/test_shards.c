@@ -9,6 +9,8 @@
 #include <archive.h>
 #include <archive_entry.h>
 
+#include "pipeline/source/index_cache.h"
+
 enum { TAR_BLOCK = 512 };
 
 /* "NAME=CONTENTS" is a file, "NAME>TARGET" a hard link, "NAME@TARGET" a symbolic one, and "NAME/" a
@@ -267,6 +269,23 @@ static void the_index_is_reused_until_it_or_the_shard_changes(void **state)
     assert_true(scans_again("s.tar:a.jpg=2"));
 }
 
+static void a_cached_name_that_no_scan_could_give_is_not_believed(void **state)
+{
+    (void)state;
+    make_tar("s.tar", "a.jpg");
+    assert_samples(SOURCE(.path = "s.tar"), "s.tar:a.jpg=-100");
+    struct {
+        int64_t kind, offset, size;
+        char name_and_text[2 * PATH_MAX];
+    } record = {0};
+    snprintf(record.name_and_text, sizeof record.name_and_text, "%0*d.jpg", 2 * PATH_MAX - 6, 0);
+    fl_index_cache cache;
+    assert_int_equal(stat("s.tar", &cache.shard), 0);
+    assert_true(fl_index_cache_locate(&cache, "cache", "s.tar", "cls"));
+    assert_true(fl_index_cache_store(&cache, (fl_bytes){(uint8_t *)&record, sizeof record}));
+    assert_true(scans_again("s.tar:a.jpg=-100"));
+}
+
 static void a_cache_that_cannot_be_written_only_costs_time(void **state)
 {
     (void)state;
@@ -304,6 +323,7 @@ int main(void)
         source_test(a_cut_shard_keeps_its_whole_samples_and_is_reported_every_time),
         source_test(a_compressed_shard_is_refused_with_the_remedy),
         source_test(the_index_is_reused_until_it_or_the_shard_changes),
+        source_test(a_cached_name_that_no_scan_could_give_is_not_believed),
         source_test(a_cache_that_cannot_be_written_only_costs_time),
         source_test(a_shard_cut_while_in_use_is_an_io_error),
     };
