@@ -66,10 +66,10 @@ void fl_plan_drop_head(fl_plan *plan, int stage)
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
 {
+    bool grown = false; /* until then, the picture is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
-        /* A crop of the source's own pixels is as large as the decoder has allowed. */
-        bool grows = op->out.height > op->in.height || op->out.width > op->in.width;
-        if (grows && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
+        grown |= op->out.height > op->in.height || op->out.width > op->in.width;
+        if (grown && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
             return fl_fail(err, FL_ERR_VALUE,
                            "the picture would grow to %dx%d, over the limit of %d pixels",
                            op->window.height, op->window.width, MAX_WINDOW_PIXELS);

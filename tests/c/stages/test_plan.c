@@ -112,6 +112,22 @@ static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
     assert_in_range(plan.source_window.width, 3, 5);
 }
 
+static void a_huge_picture_is_refused_though_a_warp_needs_little_of_it(void **state)
+{
+    (void)state;
+    fl_size huge = {256, 3413333};
+    fl_plan_start(&plan, (fl_size){3, 40000}, 3);
+    resize(huge.height, huge.width);
+    fl_warp zoom = {huge, huge, .projection = {{{0.001f, 0, 0}, {0, 0.001f, 0}, {0, 0, 1}}}};
+    assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_WARP, .out = huge, .warp = zoom}, &err));
+    fl_plan_narrow(&plan);
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256x3413333");
+
+    fl_plan_start(&plan, huge, 3); /* as the decoder has allowed */
+    flip(FL_VERTICAL);
+    assert_ok(fl_plan_check(&plan, &err));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +136,7 @@ int main(void)
         cmocka_unit_test(a_table_joins_the_tone_before_it),
         cmocka_unit_test(only_statistics_need_the_whole_picture),
         cmocka_unit_test(a_huge_picture_is_refused_unless_a_crop_follows),
+        cmocka_unit_test(a_huge_picture_is_refused_though_a_warp_needs_little_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
