@@ -75,6 +75,18 @@ fl_mix fl_mix_draw(const fl_mix_opts *opts, fl_rng *slice_rng, fl_size size)
     return (fl_mix){FL_MIX_BLEND, draw_beta(slice_rng, opts->mixup)};
 }
 
+/* Blending infinities would give NaNs, whose bits differ between devices. */
+static fl_status check_finite(const fl_pack *pack, fl_error *err)
+{
+    const float largest_float16 = 65504;
+    for (int c = 0; pack->normalize && pack->dtype == FL_FLOAT16 && c < FL_MAX_CHANNELS; c++)
+        if (fmaxf(fabsf(pack->mean[c]), 1 - pack->mean[c]) / pack->std[c] > largest_float16)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "normalize's std %g overflows float16, which mixup cannot blend",
+                           pack->std[c]);
+    return FL_OK;
+}
+
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
@@ -84,7 +96,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     if (format->mix->mixup > 0 && format->pack.dtype == FL_UINT8)
         return fl_fail(err, FL_ERR_VALUE,
                        "mixup needs a float dtype; set batch.dtype, or normalize");
-    return FL_OK;
+    return format->mix->mixup > 0 ? check_finite(&format->pack, err) : FL_OK;
 }
 
 const fl_stage_def fl_stage_mix = {

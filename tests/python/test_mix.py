@@ -120,6 +120,17 @@ def test_several_label_columns_are_mixed_as_they_are(tree, tmp_path):
     [
         (mixing({"cutmix": 1, "classes": 3}), "mix.classes is 3, but the dataset has 4"),
         ({"stages": ["decode", "batch", {"mix": 1}]}, "mixup needs a float dtype"),
+        (
+            {
+                "stages": [
+                    "decode",
+                    {"normalize": {"std": [1, 1e-5, 1]}},
+                    {"batch": {"dtype": "float16"}},
+                    {"mix": 1},
+                ]
+            },
+            "std 1e-05 overflows float16",
+        ),
         ({"stages": ["decode", {"views": ["flip"]}, "batch", "mix"]}, "views cannot mix"),
         ({"stages": ["decode", "mix", "batch"]}, "needs 'batch' before it"),
     ],
