@@ -7,6 +7,10 @@
 /* Whether CUDA device `device` can run this build's kernels. If not, the error says why. */
 fl_status fl_gpu_probe(int device, fl_error *err);
 
+/* False while work on the device is overdue, and for good once it is lost. It may then still write
+ * to memory that it has pinned, and unpinning would wait for it. Any thread may call. */
+bool fl_gpu_answers(int device);
+
 /* Lets the device write straight into memory that will hold many batches. False if it cannot, which
  * costs only speed. Unpin before freeing the memory, when no job has it. Any thread may call. */
 bool fl_gpu_pin(int device, void *data, size_t size);
@@ -25,9 +29,9 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
 void fl_gpu_destroy(fl_gpu **gpu);
 
 /* Takes over the picture that belongs at `offset` in the job's data, copying all that it needs.
- * Waits while the device is
- * behind, and leaves that time off the watch. A failure fails the job. False if the picture alone
- * would overflow the device's memory, which leaves the row to the caller. */
+ * Waits while the device is behind, and leaves that time off the watch. A failure fails the job.
+ * False if the picture alone would overflow the device's memory, which leaves the row to the
+ * caller. */
 bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
                      const fl_patch *pixels, fl_stopwatch *watch);
 

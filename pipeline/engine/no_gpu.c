@@ -7,6 +7,12 @@ fl_status fl_gpu_probe(int device, fl_error *err)
     return fl_fail(err, FL_ERR_VALUE, "this build has no CUDA");
 }
 
+bool fl_gpu_answers(int device)
+{
+    (void)device;
+    return false;
+}
+
 bool fl_gpu_pin(int device, void *data, size_t size)
 {
     (void)device, (void)data, (void)size;

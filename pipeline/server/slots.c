@@ -61,7 +61,8 @@ static bool is_leased(fl_slot *slot)
 
 static bool is_busy(const fl_slot *slot)
 {
-    return slot->running || slot->sendings > 0;
+    return slot->running || slot->sendings > 0 ||
+           (slot->pinned_by != FL_CPU && !fl_gpu_answers(slot->pinned_by));
 }
 
 static bool same_stream(const fl_stream *a, const fl_stream *b)

@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -308,6 +309,20 @@ def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatc
     with connect(daemon, "cpu") as cpu:
         assert len(set(stream(cpu, 3))) == 3
     assert daemon.stop() == 0, daemon.log
+
+
+def test_stand_in_that_hangs_keeps_its_slots(pair, tree, monkeypatch):
+    monkeypatch.setenv("STAND_IN_FAULT", "cudaEventQuery:9:600")  # in the third batch
+    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
+    with (
+        feedline.Loader("gpu", endpoint=daemon.endpoint, timeout=3) as gpu,
+        pytest.raises(feedline.Error, match="alive but slow"),
+    ):
+        list(gpu)
+    time.sleep(2.5)  # a daemon without clients lets go of what it can
+    assert daemon.process.poll() is None, daemon.log
+    with connect(daemon, "cpu") as cpu:
+        assert len(set(stream(cpu, 3))) == 3
 
 
 def test_stand_in_that_cannot_pin_a_slot_still_fills_it(pair, tree, monkeypatch):

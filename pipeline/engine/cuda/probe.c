@@ -42,13 +42,13 @@ fl_status fl_gpu_probe(int device, fl_error *err)
 
 bool fl_gpu_pin(int device, void *data, size_t size)
 {
-    return cudaSetDevice(device) == cudaSuccess &&
+    return fl_gpu_answers(device) && cudaSetDevice(device) == cudaSuccess &&
            cudaHostRegister(data, size, cudaHostRegisterPortable) == cudaSuccess;
 }
 
 void fl_gpu_unpin(int device, void *data)
 {
     /* This fails only with the device, which then writes nothing more. */
-    if (cudaSetDevice(device) == cudaSuccess)
+    if (fl_gpu_answers(device) && cudaSetDevice(device) == cudaSuccess)
         (void)cudaHostUnregister(data);
 }

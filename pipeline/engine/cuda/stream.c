@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "pipeline/engine/gpu.h"
 #include "pipeline/support/clock.h"
 
 /* A photo's pixels are about half as large as what it becomes in float32. */
@@ -9,6 +10,26 @@ enum { STAGING_EIGHTHS = 3 };
 
 #define SHORTEST_NAP (FL_MILLISECOND / 20)
 #define LONGEST_NAP (10 * FL_MILLISECOND)
+#define OVERDUE FL_SECOND
+
+/* The device's streams that are overdue or lost. Like a context, the count is the process's. */
+static atomic_int *silent_streams(int device)
+{
+    static atomic_int counts[256];
+    return &counts[device % FL_COUNT(counts)];
+}
+
+bool fl_gpu_answers(int device)
+{
+    return *silent_streams(device) == 0;
+}
+
+static void set_silent(fl_gpu_stream *s, bool silent)
+{
+    if (silent != s->silent)
+        *silent_streams(s->device) += silent ? 1 : -1;
+    s->silent = silent;
+}
 
 static fl_status acquire(fl_gpu_stream *s, size_t bytes, fl_error *err)
 {
@@ -72,6 +93,7 @@ static fl_status wait_for_all(fl_gpu_stream *s, fl_error *err)
         if (waited > s->patience)
             return fl_fail(err, FL_ERR_IO, "the GPU has not answered for %g s",
                            fl_seconds(s->patience));
+        set_silent(s, waited > OVERDUE);
         fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_NAP), LONGEST_NAP));
     }
 }
@@ -82,6 +104,7 @@ static fl_status settle(fl_gpu_stream *s, fl_status queued, fl_error *err)
     fl_error second;
     fl_status waited = wait_for_all(s, queued == FL_OK ? err : &second);
     s->lost = waited != FL_OK;
+    set_silent(s, s->lost);
     return queued == FL_OK ? waited : queued;
 }
 

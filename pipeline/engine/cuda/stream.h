@@ -15,6 +15,7 @@ typedef struct {
     int device;
     int64_t patience; /* how long a wait may last */
     bool lost;        /* the device may be dead, or may still be using the memory */
+    bool silent;      /* lost, or in a wait that is overdue */
     cudaStream_t handle;
     cudaEvent_t events[FL_EVENT_STAGE + FL_MAX_STAGES];
     fl_wave wave;

@@ -4,6 +4,7 @@
  * - A stream does nothing until something waits for it, and then reads its inputs.
  * - Device memory starts as garbage, ends at a page that faults, and is closed to the host.
  * - Launch limits, the ranges of copies and each thread's current device are checked.
+ * - Freeing and unpinning wait for the device, so they end the program if it has hung.
  *
  * It shows nothing of speed, of races between a kernel's threads, or of nvcc's own arithmetic, and
  * has no shared memory, barriers or warp intrinsics. The environment steers it:

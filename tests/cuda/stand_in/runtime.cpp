@@ -40,6 +40,7 @@ struct allocation {
 std::mutex lock; /* over all below, and all work */
 std::map<char *, allocation> device_memory, pinned_memory;
 cudaError_t ruined;
+bool hung;
 thread_local int current_device;
 
 int device_count()
@@ -59,6 +60,7 @@ cudaError_t injected_fault(const char *call)
     calls++;
     if (calls == nth && code == cudaErrorIllegalAddress)
         ruined = cudaErrorIllegalAddress;
+    hung |= calls == nth && code == cudaErrorNotReady;
     return calls == nth || (calls > nth && code == cudaErrorNotReady) ? cudaError_t(code)
                                                                       : cudaSuccess;
 }
@@ -77,6 +79,14 @@ cudaError_t begin_call(const char *call)
     if (cudaError_t fault = begin_call(call)) \
     return fault
 #define ENTER() ENTER_AS(__func__)
+
+void wait_for_device(const char *call)
+{
+    if (hung) {
+        fprintf(stderr, "%s would wait for ever\n", call);
+        abort();
+    }
+}
 
 size_t whole_pages(size_t size)
 {
@@ -182,6 +192,7 @@ cudaError_t cudaMalloc(void **data, size_t size)
 cudaError_t cudaFree(void *data)
 {
     ENTER();
+    wait_for_device(__func__);
     auto found = device_memory.find((char *)data);
     if (found == device_memory.end())
         return data ? cudaErrorInvalidValue : cudaSuccess;
@@ -201,6 +212,7 @@ cudaError_t cudaMallocHost(void **data, size_t size)
 cudaError_t cudaFreeHost(void *data)
 {
     ENTER();
+    wait_for_device(__func__);
     free(data);
     return cudaSuccess;
 }
@@ -215,6 +227,7 @@ cudaError_t cudaHostRegister(void *data, size_t size, unsigned)
 cudaError_t cudaHostUnregister(void *data)
 {
     ENTER();
+    wait_for_device(__func__);
     return pinned_memory.erase((char *)data) ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
 }
 
