@@ -127,7 +127,8 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     fl_job *job;
     FL_TRY(fl_job_new(stream->feed, request->slice, fl_slot_reserve, &job, err));
     size_t bytes = job->manifest.bytes ? job->manifest.bytes : request->session->largest_batch;
-    fl_status status = fl_slots_take(&scheduler->slots, bytes, slot, err);
+    fl_status status = fl_slots_take(&scheduler->slots, stream->feed, bytes, slot, err);
+    request->session->lacks_room = status == FL_OK && !*slot;
     if (status != FL_OK || !*slot) {
         fl_job_destroy(&job);
         return status;
@@ -136,6 +137,16 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     fl_slots_begin(&scheduler->slots, *slot, job);
     fl_engine_submit(scheduler->engine, job);
     return FL_OK;
+}
+
+/* Those with smaller batches, or batches of a known size, would take each slot that comes back. */
+static bool is_behind_one_without_room(const fl_scheduler *scheduler, const fl_session *session)
+{
+    const fl_session *earlier = TAILQ_FIRST(&scheduler->sessions);
+    for (; earlier != session; earlier = TAILQ_NEXT(earlier, link))
+        if (earlier->lacks_room && earlier->stream.feed == session->stream.feed)
+            return true;
+    return false;
 }
 
 /* Each recipe has its own place in the engine, and cancelled jobs take none, so that a read that
@@ -153,7 +164,8 @@ static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
             rows += (int)slot->job->slice.count;
         }
     }
-    return fl_engine_wants_more(scheduler->engine, jobs, rows);
+    return fl_engine_wants_more(scheduler->engine, jobs, rows) &&
+           !is_behind_one_without_room(scheduler, session);
 }
 
 /* Fairness is by rows, whatever the batch sizes. Time spent idle earns nothing. */
@@ -202,6 +214,7 @@ static progress serve(fl_scheduler *scheduler, fl_request *request)
 /* True if the session has used its turn, by starting one job. */
 static bool take_turn(fl_scheduler *scheduler, fl_session *session)
 {
+    session->lacks_room = false;
     for (fl_request *request = TAILQ_FIRST(&session->requests), *next; request; request = next) {
         next = TAILQ_NEXT(request, in_session);
         if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)

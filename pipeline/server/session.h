@@ -39,6 +39,7 @@ struct fl_session {
     int64_t last_asked;
     uint64_t served;      /* rows started for it, on the scheduler's clock */
     size_t largest_batch; /* in bytes, of those made for it */
+    bool lacks_room;      /* for its next batch, at its latest turn */
     fl_lease_channel leases;
     fl_request_list requests;
     int request_count;

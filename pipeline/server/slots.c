@@ -133,16 +133,24 @@ static fl_slot *find_to_evict(fl_slots *slots)
     return slot;
 }
 
-/* Slots that will be free soon: being made, or being sent to a client that may still be reading. */
-static int count_returning(const fl_slots *slots)
+/* It will be free soon: it is being made, or being sent to a client that may still be reading. */
+static bool is_returning(const fl_slot *slot, int64_t now)
 {
-    int count = 0;
+    return slot->running ||
+           (slot->sendings > 0 && now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
+}
+
+/* A feed never waits for others' slots alone, since their storage may hang. */
+static bool can_wait(const fl_slots *slots, const fl_feed *feed)
+{
+    int returning = 0, own = 0;
     int64_t now = fl_now();
     const fl_slot *slot;
-    TAILQ_FOREACH (slot, &slots->all, link)
-        count += slot->running || (slot->sendings > 0 &&
-                                   now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
-    return count;
+    TAILQ_FOREACH (slot, &slots->all, link) {
+        returning += is_returning(slot, now);
+        own += is_returning(slot, now) && slot->stream.feed == feed;
+    }
+    return returning >= MIN_RUNNING && own > 0;
 }
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
@@ -164,10 +172,11 @@ static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error *err)
+fl_status fl_slots_take(fl_slots *slots, const fl_feed *feed, size_t bytes, fl_slot **slot,
+                        fl_error *err)
 {
     *slot = NULL;
-    if (bytes == 0 && count_returning(slots) >= MIN_RUNNING)
+    if (bytes == 0 && can_wait(slots, feed))
         return FL_OK;
     *slot = find_spare(slots, bytes);
     if (!*slot || (*slot)->bytes < bytes) {
@@ -178,7 +187,7 @@ fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error 
                (*slot)->bytes < bytes)
             destroy(slots, *slot);
     }
-    if (!*slot && (slots->bytes + bytes <= slots->budget || count_returning(slots) < MIN_RUNNING))
+    if (!*slot && (slots->bytes + bytes <= slots->budget || !can_wait(slots, feed)))
         FL_TRY(add(slots, slot, err));
     if (*slot) {
         fl_job_destroy(&(*slot)->job);

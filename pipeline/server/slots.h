@@ -38,8 +38,10 @@ void fl_slots_free(fl_slots *slots);
 fl_slot *fl_slots_find(const fl_slots *slots, const fl_feed *feed, fl_slice slice);
 
 /* An empty slot for a batch of about `bytes` (0 if unknown), or NULL in `slot` until one comes
- * back. Slots that stopped clients hold do not make it wait: it passes the budget instead. */
-fl_status fl_slots_take(fl_slots *slots, size_t bytes, fl_slot **slot, fl_error *err);
+ * back. Slots that stopped clients or only other feeds hold do not make it wait: it passes the
+ * budget instead. */
+fl_status fl_slots_take(fl_slots *slots, const fl_feed *feed, size_t bytes, fl_slot **slot,
+                        fl_error *err);
 
 /* Bracket the time in which the engine has the slot. The job's owner is the slot. */
 void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job);

@@ -5,6 +5,7 @@ import os
 import shutil
 import statistics
 
+import msgpack
 import pytest
 
 import feedline
@@ -107,6 +108,29 @@ def test_trainers_get_equal_rows_whatever_their_batch_sizes(start):
             assert computed(watcher) < 32 * 40  # taking turns by batch, all 64 would be done
 
 
+@pytest.mark.parametrize(
+    ("memory", "size", "rows"),
+    [("600K", [100, 100], 16), ("1G", 8, 1)],
+    ids=["a batch over the budget", "a size not yet known"],
+)
+def test_a_busy_trainer_leaves_a_new_one_room(serve, tree, tmp_path, memory, size, rows):
+    slow = recipe({"resize": 1000}, "equalize", {"resize": {"size": size}})
+    path = save_recipe(tmp_path / "r.yaml", slow)
+    endpoint = serve(path, "--data", tree, "--memory", memory, "--threads", 1).endpoint
+    with WireClient(endpoint) as busy, WireClient(endpoint) as new:
+        busy.hello()
+        new.hello()
+        for number in range(16):
+            busy.ask(0, 1, epoch=number)
+        for number in range(16, 200):
+            busy.get(0, 1, epoch=number)
+            if number == 20:
+                new.ask(0, rows, seed=1)
+            if new.socket.poll(0) and msgpack.unpackb(new.socket.recv())["type"] == "batch":
+                return
+    pytest.fail("the new trainer got nothing while the other got 180 batches")
+
+
 def test_the_budget_holds_when_the_pictures_settle_the_size(tree):
     content = recipe({"resize": 500}, "normalize", batch={"size": 1})
     with feedline.Loader(content, data=tree, memory="48M") as loader:
@@ -124,6 +148,21 @@ def test_storage_that_hangs_holds_up_no_other_recipe(start, tree, tmp_path, hang
     assert failure.value.status == "timeout"
     with feedline.Loader("r", endpoint=endpoint, timeout=20) as loader:
         assert stream(loader, 10) == quiet[:10]
+
+
+@pytest.mark.parametrize(("memory", "size"), [("1K", [8, 8]), ("1G", 8)])
+def test_nor_one_that_lacks_room_or_a_known_size(serve, tree, tmp_path, hang, memory, size):
+    doomed = shutil.copytree(tree, tmp_path / "doomed")
+    path = save_recipe(tmp_path / "r.yaml", recipe({"resize": {"size": size}}, batch={"size": 1}))
+    with hang(doomed):
+        daemon = serve(path, "--data", tree, "imagenet-eval", "--data", doomed, "--memory", memory)
+    with WireClient(daemon.endpoint) as stuck:
+        stuck.hello(recipe="imagenet-eval")
+        for start in range(3):
+            stuck.ask(start, 1)
+        with feedline.Loader("r", endpoint=daemon.endpoint, timeout=10) as loader:
+            wait_until(lambda: loader.stats()["queues"]["reading"] >= 2)
+            assert len(list(loader)) == 40
 
 
 def test_a_thread_that_polls_does_not_put_off_a_timeout(tree, hang):
