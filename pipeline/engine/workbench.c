@@ -5,6 +5,9 @@
 #include "pipeline/engine/downscale.h"
 #include "pipeline/recipe/draw.h"
 
+/* Below this, checking and following a seek index costs more than it saves. */
+enum { MIN_INDEXED_PIXELS = 64 * 64 };
+
 fl_status fl_workbench_new(fl_workbench **bench, fl_error *err)
 {
     if ((*bench = calloc(1, sizeof **bench)) && ((*bench)->decoder = fl_decoder_new()) &&
@@ -114,11 +117,11 @@ static fl_status fill_cache(const work *w, fl_size source)
 }
 
 /* Reads `rect` of the file just probed, by its seek index if it has or can get one. */
-static fl_status read_pixels(const work *w, fl_rect rect)
+static fl_status read_pixels(const work *w, fl_size size, fl_rect rect)
 {
     fl_shelf *indexes = w->feed->indexes;
     fl_workbench *b = w->bench;
-    if (!indexes)
+    if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
         return fl_decoder_read(b->decoder, rect, &b->pixels, w->err);
     fl_seek seek = {fl_shelf_get(indexes, w->sample->index), fl_shelf_room(indexes),
                     .plain_c = w->feed->tuning.kernels == fl_kernels_for(0)};
@@ -141,7 +144,7 @@ static fl_status prepare_pictures(const work *w, fl_size size)
     fl_rect needed = {0};
     FL_TRY(tighten(w, w->bench->plans, w->feed->views, &needed));
     if (!cached)
-        return read_pixels(w, needed);
+        return read_pixels(w, size, needed);
     w->bench->pixels = cached->pixels;
     return FL_OK;
 }
