@@ -110,6 +110,11 @@ void feedline_batch_release(feedline_batch **batch)
     fl_batch_pool_release(&pool);
 }
 
+const char *feedline_batch_address(const feedline_batch *batch)
+{
+    return batch->address;
+}
+
 const char *feedline_batch_name(const feedline_batch *batch, int number)
 {
     return number >= 0 && number < batch->manifest.count ? batch->manifest.fields[number].name

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "clients/c/feedline.h"
+#include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
 #include "stages/memory/buffer.h"
 
@@ -22,6 +23,7 @@ struct feedline_batch {
     fl_batch_pool *pool;
     bool mapped;
     fl_buffer copy;
+    char address[FL_ADDRESS_SIZE];
 };
 
 /* A batch whose bytes the caller is to fill. */

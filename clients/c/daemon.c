@@ -15,15 +15,22 @@
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/message.h"
 
-enum { MAX_DEATHS = 25, FIXED_ARGUMENTS = 16 };
+enum { MAX_DEATHS = 25, FIXED_ARGUMENTS = 17 };
 
 #define RETRY_INTERVAL FL_SECOND
 #define TIME_TO_STOP FL_SECOND
 
-fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_error *err)
+fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, uint64_t shared_key,
+                         fl_error *err)
 {
-    *daemon = (fl_daemon){.settings = settings, .report = -1};
-    return fl_endpoint_private(&daemon->endpoint, err);
+    *daemon = (fl_daemon){.settings = settings, .roster = -1, .report = -1};
+    FL_TRY(fl_endpoint_private(shared_key, &daemon->endpoint, err));
+    return shared_key ? fl_roster_join(&daemon->endpoint, &daemon->roster, err) : FL_OK;
+}
+
+static bool is_shared(const fl_daemon *daemon)
+{
+    return daemon->roster >= 0;
 }
 
 /* Without a value the flag is left out. */
@@ -52,6 +59,8 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
 
     const char **next = add_flag(arguments, o->program ? o->program : "feedline", "serve");
     next = add_flag(next, "--parent", parent);
+    if (is_shared(daemon))
+        *next++ = "--shared";
     next = add_flag(next, "--bind", daemon->endpoint.url);
     next = add_flag(next, "--threads", o->threads ? threads : NULL);
     next = add_flag(next, "--memory", o->memory);
@@ -71,7 +80,12 @@ static int spawn(fl_daemon *daemon, int input, int report)
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
+    /* By way of standard output, since each of the two may lie where the other is to go. */
+    if (is_shared(daemon))
+        posix_spawn_file_actions_adddup2(&files, daemon->roster, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&files, report, FL_REPORT_DESCRIPTOR);
+    if (is_shared(daemon))
+        posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     if (daemon->settings->folder)
         posix_spawn_file_actions_addchdir_np(&files, daemon->settings->folder);
@@ -136,13 +150,54 @@ static bool reap(fl_daemon *daemon, int *how)
     *how = 0;
     if (daemon->pid > 0 && waitpid(daemon->pid, how, WNOHANG) != 0) {
         daemon->pid = 0;
-        unlink(fl_endpoint_path(&daemon->endpoint));
+        if (!is_shared(daemon))
+            unlink(fl_endpoint_path(&daemon->endpoint));
     }
     return daemon->pid == 0;
 }
 
-static fl_status describe_death(int how, fl_error *err)
+/* By the last look. A shared daemon that has yet to take its post holds the report open. */
+static bool is_running(const fl_daemon *daemon)
 {
+    return daemon->pid > 0 ||
+           (is_shared(daemon) && (daemon->report >= 0 || daemon->post != FL_POST_VACANT));
+}
+
+static void look_at_post(fl_daemon *daemon)
+{
+    if (is_shared(daemon))
+        daemon->post = fl_roster_post(daemon->roster, NULL);
+    daemon->has_served |= daemon->post == FL_POST_SERVING;
+}
+
+/* The process to signal, or 0 if there is none. */
+static pid_t find_process(fl_daemon *daemon, bool any_starter)
+{
+    int how;
+    pid_t holder = 0;
+    if (reap(daemon, &how) && is_shared(daemon) && any_starter)
+        fl_roster_post(daemon->roster, &holder);
+    return daemon->pid > 0 ? daemon->pid : holder;
+}
+
+static void stop(fl_daemon *daemon, bool any_starter)
+{
+    static const int signals[] = {SIGTERM, SIGKILL};
+    for (size_t i = 0; i < FL_COUNT(signals); i++) {
+        pid_t process = find_process(daemon, any_starter);
+        if (process > 0)
+            kill(process, signals[i]);
+        int64_t end = fl_now() + TIME_TO_STOP;
+        while (find_process(daemon, any_starter) > 0 && fl_now() < end)
+            fl_sleep(FL_MILLISECOND);
+    }
+    fl_close(&daemon->report);
+}
+
+static fl_status describe_death(const fl_daemon *daemon, int how, fl_error *err)
+{
+    if (is_shared(daemon) && how == 0)
+        return fl_fail(err, FL_ERR_IO, "it ended; with shared=False the loader can tell how");
     if (WIFSIGNALED(how))
         return fl_fail(err, FL_ERR_IO, "it died of signal %d (%s)%s", WTERMSIG(how),
                        strsignal(WTERMSIG(how)),
@@ -153,14 +208,16 @@ static fl_status describe_death(int how, fl_error *err)
 static fl_status keep_running(fl_daemon *daemon, fl_error *err)
 {
     int how;
-    bool was_running = daemon->pid > 0, dead = reap(daemon, &how);
+    bool was_running = is_running(daemon);
+    reap(daemon, &how);
     FL_TRY(read_report(daemon, err));
-    if (!dead)
+    look_at_post(daemon);
+    if (is_running(daemon))
         return FL_OK;
     fl_close(&daemon->report);
     if (was_running) {
         daemon->deaths++;
-        describe_death(how, &daemon->trouble);
+        describe_death(daemon, how, &daemon->trouble);
     }
     if (WIFEXITED(how) && WEXITSTATUS(how) != 0)
         return fl_fail(err, FL_ERR_IO, "the daemon cannot run: %s", daemon->trouble.message);
@@ -172,7 +229,7 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
     if (fl_now() >= daemon->retry_at && keep_running(daemon, err) != FL_OK) {
         if (!daemon->has_served)
             return err->status;
-        fl_daemon_stop(daemon);
+        stop(daemon, false);
         daemon->trouble = *err;
         daemon->retry_at = fl_now() + RETRY_INTERVAL;
     }
@@ -183,9 +240,9 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
 
 void fl_daemon_kill(fl_daemon *daemon)
 {
-    int how;
-    if (!reap(daemon, &how))
-        kill(daemon->pid, SIGKILL);
+    pid_t process = find_process(daemon, true);
+    if (process > 0)
+        kill(process, SIGKILL);
 }
 
 void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)
@@ -196,14 +253,8 @@ void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)
         fl_error_append(err, "; the daemon is still listing the dataset, so raise the timeout");
 }
 
-void fl_daemon_stop(fl_daemon *daemon)
+void fl_daemon_leave(fl_daemon *daemon)
 {
-    static const int signals[] = {SIGTERM, SIGKILL};
-    int how;
-    for (size_t i = 0; i < FL_COUNT(signals) && !reap(daemon, &how); i++) {
-        kill(daemon->pid, signals[i]);
-        for (int64_t end = fl_now() + TIME_TO_STOP; !reap(daemon, &how) && fl_now() < end;)
-            fl_sleep(FL_MILLISECOND);
-    }
-    fl_close(&daemon->report);
+    stop(daemon, is_shared(daemon) && fl_roster_dissolve(daemon->roster, &daemon->endpoint));
+    fl_close(&daemon->roster);
 }

@@ -18,7 +18,7 @@ extern "C" {
 
 /* Later releases may add errors; treat one that you do not know as any other. */
 typedef enum {
-    FEEDLINE_AGAIN = -2, /* not yet: repeat the call (only with a poll_interval) */
+    FEEDLINE_AGAIN = -2, /* not yet: repeat the call (with a poll_interval, or peeking) */
     FEEDLINE_END = -1,   /* the pass is over */
     FEEDLINE_OK = 0,
     FEEDLINE_INVALID_VALUE, /* an argument, a shape or a recipe is wrong */
@@ -79,6 +79,10 @@ FEEDLINE_API feedline_status feedline_batch_tensor(const feedline_batch *batch, 
 /* The name of the tensor with that number, or NULL past the last. */
 FEEDLINE_API const char *feedline_batch_name(const feedline_batch *batch, int number);
 
+/* Short text, fit for a log or a file's name, that feedline_loader_batch and the command's --at
+ * take. It lasts as long as the batch. */
+FEEDLINE_API const char *feedline_batch_address(const feedline_batch *batch);
+
 /* Clears the pointer, and is safe twice. */
 FEEDLINE_API void feedline_batch_release(feedline_batch **batch);
 
@@ -117,16 +121,21 @@ typedef struct {
     /* If positive, a call that would block for longer returns FEEDLINE_AGAIN, so that the caller
      * can handle signals. The timeout runs on over the repeated calls. */
     double poll_interval;
+
+    /* Under a launcher, the ranks of a host share their own daemon unless this is 0. With
+     * endpoints it stays -1. */
+    int64_t shared;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
-    {.struct_size = sizeof(feedline_loader_options), .seed = -1, .rank = -1}
+    {.struct_size = sizeof(feedline_loader_options), .seed = -1, .rank = -1, .shared = -1}
 
 /* Copies the options and starts connecting; does not wait. */
 FEEDLINE_API feedline_status feedline_loader_open(const feedline_loader_options *options,
                                                   feedline_loader **loader, feedline_error *error);
 
-/* Stops the loader's own daemon. Clears the pointer, and is safe twice. */
+/* Stops the loader's own daemon, unless other ranks share it. Clears the pointer, and is safe
+ * twice. */
 FEEDLINE_API void feedline_loader_close(feedline_loader **loader);
 
 /* The loader owns it. Later releases may add members. */
@@ -174,6 +183,16 @@ FEEDLINE_API feedline_status feedline_loader_restore(feedline_loader *loader, co
 FEEDLINE_API feedline_status feedline_loader_stats(feedline_loader *loader, const char **stats,
                                                    feedline_error *error);
 
+/* The path of the sample that `indices` names, as its daemon sees it: bytes, not always UTF-8, that
+ * last until the loader's next call. Neighbouring indices come in one request. */
+FEEDLINE_API feedline_status feedline_loader_path(feedline_loader *loader, int64_t index,
+                                                  const char **path, feedline_error *error);
+
+/* Waits for the batch at an address, of any rank, which the caller releases. No pass moves. The
+ * address of another dataset or recipe gives FEEDLINE_MISMATCH. */
+FEEDLINE_API feedline_status feedline_loader_batch(feedline_loader *loader, const char *address,
+                                                   feedline_batch **batch, feedline_error *error);
+
 /* ---- Passes ---- */
 
 /* One run through an epoch: the one after the last begun, unless set_epoch or restore has said
@@ -187,6 +206,15 @@ FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedli
  * failure the pass has not moved, and calling again tries the same batch. */
 FEEDLINE_API feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
                                                 feedline_error *error);
+
+/* For a caller that works on batches ahead of their turn, while a saved state is to count only
+ * those that were used: gives the batch `ahead` steps after the next, or FEEDLINE_END, and does not
+ * move the pass. Unless `wait`, a batch that has not arrived gives FEEDLINE_AGAIN at once. */
+FEEDLINE_API feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait,
+                                                feedline_batch **batch, feedline_error *error);
+
+/* Moves the pass as feedline_pass_next does, but without a batch and without waiting. */
+FEEDLINE_API feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error);
 
 /* Clears the pointer, and is safe twice, also after the loader has closed. */
 FEEDLINE_API void feedline_pass_end(feedline_pass **pass);

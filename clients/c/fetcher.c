@@ -1,7 +1,6 @@
 #include "clients/c/fetcher.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "clients/c/daemon.h"
 #include "clients/c/peers.h"
@@ -33,9 +32,10 @@ struct fl_fetcher {
     bool has_daemon;
     fl_daemon daemon;
     fl_peers peers;
-    bool wants_report;
-    const fl_peer *reporter; /* who was asked for it */
-    char *report;
+    bool asking;
+    fl_message question;
+    const fl_peer *asked; /* who has it */
+    fl_buffer reply;
 };
 
 static void tend_daemon(fl_fetcher *f)
@@ -49,21 +49,43 @@ static void tend_daemon(fl_fetcher *f)
     if (fl_daemon_check(&f->daemon, &err) != FL_OK)
         f->peers.fatal = err;
     /* Connecting too early would cost a whole retry interval of libzmq's. */
-    if (!fl_daemon_is_serving(&f->daemon))
+    if (!fl_daemon_is_serving(&f->daemon)) {
         peer->reopen_at = INT64_MAX;
-    else if (peer->reopen_at == INT64_MAX)
+        peer->silences = 0;
+    } else if (peer->reopen_at == INT64_MAX) {
         peer->reopen_at = 0;
+    }
 }
 
-static void ask_for_report(fl_fetcher *f)
+static void put_question(fl_fetcher *f)
 {
-    if (!f->wants_report || (f->reporter && !f->reporter->ready))
-        f->reporter = NULL;
+    if (f->asked && !f->asked->ready)
+        f->asked = NULL;
     for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++)
-        if (f->wants_report && !f->reporter && peer->ready) {
-            f->reporter = peer;
-            fl_link_send(&peer->link, &(fl_message){.type = FL_STATS});
+        if (f->asking && !f->asked && f->reply.size == 0 && peer->ready) {
+            f->asked = peer;
+            fl_link_send(&peer->link, &f->question);
         }
+}
+
+/* The reply to an abandoned question may still come. */
+static void hear_reply(fl_fetcher *f, const fl_message *reply)
+{
+    fl_error ignored;
+    if (!f->asking || (reply->type == FL_PATHS) != (f->question.type == FL_LIST) ||
+        reply->slice.start != f->question.slice.start)
+        return;
+    f->asked = NULL;
+    if (fl_message_encode(reply, &f->reply, &ignored) != FL_OK)
+        fl_buffer_free(&f->reply);
+}
+
+static void set_question(fl_fetcher *f, const fl_message *question)
+{
+    f->asking = question != NULL;
+    f->question = question ? *question : (fl_message){0};
+    f->asked = NULL;
+    fl_buffer_free(&f->reply);
 }
 
 static void wait_for_news(fl_fetcher *f)
@@ -90,11 +112,8 @@ static void act_on(fl_fetcher *f, fl_peer *peer, fl_news *news)
     pthread_mutex_lock(&f->lock);
     if (news->batch)
         f->daemon.deaths = 0;
-    if (news->kind == FL_NEWS_REPORT && f->wants_report) {
-        f->report = strdup(news->message.text);
-        f->wants_report = false;
-        f->reporter = NULL;
-    }
+    if (news->kind == FL_NEWS_REPLY)
+        hear_reply(f, &news->message);
     fl_peers_hear(&f->peers, peer, news);
     pthread_mutex_unlock(&f->lock);
     pthread_cond_signal(&f->changed);
@@ -125,7 +144,7 @@ static bool make_requests(fl_fetcher *f)
     bool running = !f->stopping && f->peers.fatal.status == FL_OK;
     if (running) {
         fl_peers_dispatch(&f->peers);
-        ask_for_report(f);
+        put_question(f);
     }
     if (f->peers.settled != was_settled || f->peers.fatal.status != FL_OK)
         pthread_cond_signal(&f->changed);
@@ -145,7 +164,8 @@ static void *run(void *argument)
     return NULL;
 }
 
-static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_error *err)
+static fl_status start(fl_fetcher *f, const fl_settings *settings, uint64_t shared_key,
+                       fl_error *err)
 {
     int count = FL_MAX(settings->endpoint_count, 1);
     f->peers.at = calloc(count, sizeof *f->peers.at);
@@ -155,7 +175,7 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_error *err
     FL_TRY(fl_event_open(&f->wake, err));
     FL_TRY(fl_context_new(&f->context, err));
     if ((f->has_daemon = settings->endpoint_count == 0))
-        FL_TRY(fl_daemon_init(&f->daemon, settings, err));
+        FL_TRY(fl_daemon_init(&f->daemon, settings, shared_key, err));
     for (; f->peers.count < count; f->peers.count++) {
         fl_link *link = &f->peers.at[f->peers.count].link;
         *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
@@ -168,7 +188,7 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_error *err
     return FL_OK;
 }
 
-fl_status fl_fetcher_new(const fl_settings *settings, const fl_offer *expected,
+fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const fl_offer *expected,
                          fl_fetcher **fetcher, fl_error *err)
 {
     fl_fetcher *f = *fetcher = malloc(sizeof *f);
@@ -181,7 +201,7 @@ fl_status fl_fetcher_new(const fl_settings *settings, const fl_offer *expected,
                       .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
     if ((f->peers.settled = expected != NULL))
         f->peers.offer = *expected;
-    fl_status status = start(f, settings, err);
+    fl_status status = start(f, settings, shared_key, err);
     if (status != FL_OK)
         fl_fetcher_destroy(fetcher);
     return status;
@@ -200,13 +220,13 @@ void fl_fetcher_destroy(fl_fetcher **fetcher)
         pthread_join(f->thread, NULL);
     }
     if (f->has_daemon)
-        fl_daemon_stop(&f->daemon);
+        fl_daemon_leave(&f->daemon);
     fl_context_destroy(&f->context);
     fl_orders_clear(&f->peers.orders);
     fl_batch_pool_release(&f->pool);
     fl_arena_free(&f->peers.arena);
     fl_close(&f->wake);
-    free(f->report);
+    fl_buffer_free(&f->reply);
     free(f->peers.at);
     free(f->items);
     free(f);
@@ -254,11 +274,12 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
-    fl_timer_set(&fetcher->waiting, !order->answered);
+    fl_timer_set(&fetcher->waiting, !order->answered && deadline > 0);
     while (!order->answered && await_change(fetcher, deadline, &status, err))
         continue;
     fl_timer_set(&fetcher->waiting, false);
-    *batch = order->batch;
+    if ((*batch = order->batch))
+        fl_address_write(slice, fetcher->peers.offer.fingerprints, (*batch)->address);
     if (order->answered) {
         if (!order->batch)
             status = (*err = order->error).status;
@@ -269,18 +290,35 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     return status;
 }
 
-fl_status fl_fetcher_report(fl_fetcher *fetcher, int64_t deadline, char **json, fl_error *err)
+fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
+                         fl_buffer *reply, fl_error *err)
 {
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
-    fetcher->wants_report = !fetcher->report;
+    if (!fetcher->asking || fetcher->question.type != question->type ||
+        !fl_slice_equal(fetcher->question.slice, question->slice))
+        set_question(fetcher, question);
     fl_event_raise(fetcher->wake);
-    while (!fetcher->report && await_change(fetcher, deadline, &status, err))
+    while (fetcher->reply.size == 0 && await_change(fetcher, deadline, &status, err))
         continue;
-    *json = fetcher->report;
-    fetcher->report = NULL;
+    if (fetcher->reply.size > 0) {
+        *reply = fetcher->reply;
+        fetcher->reply = (fl_buffer){0};
+        set_question(fetcher, NULL);
+    }
     pthread_mutex_unlock(&fetcher->lock);
     return status;
+}
+
+void fl_fetcher_give_up(fl_fetcher *fetcher)
+{
+    bool changed;
+    fl_error ignored;
+    pthread_mutex_lock(&fetcher->lock);
+    fl_orders_want(&fetcher->peers.orders, NULL, 0, &changed, &ignored);
+    set_question(fetcher, NULL);
+    pthread_mutex_unlock(&fetcher->lock);
+    fl_event_raise(fetcher->wake);
 }
 
 void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err)

@@ -8,8 +8,9 @@
 
 typedef struct fl_fetcher fl_fetcher;
 
-/* `settings` must outlast it. With an `expected` offer it accepts no daemon that differs. */
-fl_status fl_fetcher_new(const fl_settings *settings, const fl_offer *expected,
+/* `settings` must outlast it. With an `expected` offer it accepts no daemon that differs.
+ * `shared_key` is as for fl_endpoint_private. */
+fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const fl_offer *expected,
                          fl_fetcher **fetcher, fl_error *err);
 void fl_fetcher_destroy(fl_fetcher **fetcher);
 
@@ -27,8 +28,12 @@ fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer
 fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
                           feedline_batch **batch, fl_error *err);
 
-/* A daemon's answer to `stats`, for the caller to free. */
-fl_status fl_fetcher_report(fl_fetcher *fetcher, int64_t deadline, char **json, fl_error *err);
+/* A daemon's reply to `stats` or `list`, encoded, in `reply`, which starts empty. */
+fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
+                         fl_buffer *reply, fl_error *err);
+
+/* Cancels every order and question, so that another try asks afresh. */
+void fl_fetcher_give_up(fl_fetcher *fetcher);
 
 /* Ends a timeout's message with what is known of the daemons. */
 void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err);

@@ -169,7 +169,8 @@ static fl_news_kind on_message(fl_link *link, fl_frames *frames, fl_news *news)
         fl_fail(&news->error, message->status, "%s", message->text);
         return message->id ? FL_NEWS_ANSWER : FL_NEWS_REFUSED;
     case FL_REPORT:
-        return FL_NEWS_REPORT;
+    case FL_PATHS:
+        return FL_NEWS_REPLY;
     case FL_STRANGER:
         return lost(news, "it has restarted, or forgotten this client");
     default:

@@ -31,8 +31,8 @@ typedef enum {
     FL_NEWS_NONE,
     FL_NEWS_PROGRESS, /* nothing to act on, but more may be waiting */
     FL_NEWS_WELCOME,
-    FL_NEWS_ANSWER, /* a batch, or the error of one request */
-    FL_NEWS_REPORT,
+    FL_NEWS_ANSWER,  /* a batch, or the error of one request */
+    FL_NEWS_REPLY,   /* to a question */
     FL_NEWS_LOST,    /* the connection broke, and every request with it */
     FL_NEWS_REFUSED, /* trying again is unlikely to help */
 } fl_news_kind;

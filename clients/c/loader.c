@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "clients/c/peers.h"
+#include "clients/c/sharing.h"
 #include "pipeline/support/clock.h"
 
 /* Waiting is counted in turns, so that time spent suspended is not held against the daemon. */
@@ -14,6 +15,11 @@
 /* A caller that stays away for longer, as after Ctrl-C, begins a new wait. */
 #define WAIT_ABANDONED (10 * FL_SECOND)
 
+static uint64_t shared_key_now(const feedline_loader *loader)
+{
+    return loader->kinship ? fl_sharing_key(loader->kinship, &loader->suggested) : 0;
+}
+
 fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
 {
     if (loader->fetcher && loader->process == getpid())
@@ -21,8 +27,24 @@ fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
     /* A parent's fetcher is abandoned: its thread does not exist here, and its locks may be held.
      */
     loader->process = getpid();
-    return fl_fetcher_new(&loader->settings, loader->greeted ? &loader->offer : NULL,
-                          &loader->fetcher, err);
+    loader->shared_key = shared_key_now(loader);
+    return fl_fetcher_new(&loader->settings, loader->shared_key,
+                          loader->greeted ? &loader->offer : NULL, &loader->fetcher, err);
+}
+
+static void drop_fetcher(feedline_loader *loader)
+{
+    if (loader->process == getpid())
+        fl_fetcher_destroy(&loader->fetcher);
+}
+
+static fl_status start(feedline_loader *loader, const feedline_loader_options *options,
+                       fl_error *err)
+{
+    FL_TRY(fl_settings_read(options, &loader->settings, err));
+    if (loader->settings.endpoint_count == 0 && loader->settings.options.shared)
+        loader->kinship = fl_sharing_kinship(&loader->settings);
+    return fl_loader_own_fetcher(loader, err);
 }
 
 feedline_status feedline_loader_open(const feedline_loader_options *options,
@@ -30,10 +52,7 @@ feedline_status feedline_loader_open(const feedline_loader_options *options,
 {
     fl_error err;
     *loader = calloc(1, sizeof **loader);
-    fl_status status =
-        *loader ? fl_settings_read(options, &(*loader)->settings, &err) : fl_fail_memory(&err);
-    if (status == FL_OK)
-        status = fl_loader_own_fetcher(*loader, &err);
+    fl_status status = *loader ? start(*loader, options, &err) : fl_fail_memory(&err);
     if (status != FL_OK)
         feedline_loader_close(loader);
     return fl_api_result(status, &err, error);
@@ -44,10 +63,10 @@ void feedline_loader_close(feedline_loader **loader)
     feedline_loader *l = *loader;
     if (!l)
         return;
-    if (l->process == getpid())
-        fl_fetcher_destroy(&l->fetcher);
+    drop_fetcher(l);
+    fl_arena_free(&l->answer_arena);
     fl_arena_free(&l->settings.arena);
-    free(l->text);
+    free(l->saved);
     free(l);
     *loader = NULL;
 }
@@ -65,6 +84,7 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
         if (wait->seconds >= o->timeout) {
             status = fl_fail(&err, FL_ERR_TIMEOUT, "no %s within %g s", what, o->timeout);
             fl_fetcher_explain(loader->fetcher, &err);
+            fl_fetcher_give_up(loader->fetcher);
         } else if (patience <= 0) {
             wait->paused_at = fl_now();
             return FEEDLINE_AGAIN;
@@ -136,6 +156,9 @@ static fl_status settle_rank(feedline_loader *loader, fl_error *err)
     if (now.world_size == 0)
         FL_TRY(fl_rank_from_environment(&now, err));
     FL_TRY(fl_rank_check(&now, err));
+    /* A loader may be older than its job, as that of Lightning's first process is. */
+    if (first.world_size == 0 && shared_key_now(loader) != loader->shared_key)
+        drop_fetcher(loader);
     if (first.world_size == 0)
         loader->settled = now;
     else if (first.rank != now.rank || first.world_size != now.world_size)
@@ -185,18 +208,12 @@ feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch
     return FEEDLINE_OK;
 }
 
-static void keep_text(feedline_loader *loader, char *text)
-{
-    free(loader->text);
-    loader->text = text;
-}
-
 feedline_status feedline_loader_save(feedline_loader *loader, const char **state,
                                      feedline_error *error)
 {
     FL_API_TRY(fl_loader_greet(loader, error));
-    keep_text(loader, fl_state_write(&loader->state, &loader->offer));
-    *state = loader->text;
+    free(loader->saved);
+    *state = loader->saved = fl_state_write(&loader->state, loader->offer.fingerprints);
     fl_error err;
     return fl_api_result(*state ? FL_OK : fl_fail_memory(&err), &err, error);
 }
@@ -204,9 +221,9 @@ feedline_status feedline_loader_save(feedline_loader *loader, const char **state
 static fl_status restore(feedline_loader *loader, const char *text, bool strict, fl_error *err)
 {
     fl_state state;
-    fl_offer saved;
+    fl_fingerprints saved;
     FL_TRY(fl_state_read(text, &state, &saved, err));
-    const char *difference = fl_offer_difference(&saved, &loader->offer);
+    const char *difference = fl_fingerprints_difference(saved, loader->offer.fingerprints);
     if (difference && strict)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "the state was saved with another %s, so the run would not continue as it "
@@ -225,23 +242,4 @@ feedline_status feedline_loader_restore(feedline_loader *loader, const char *sta
     FL_API_TRY(fl_loader_greet(loader, error));
     fl_error err;
     return fl_api_result(restore(loader, state, strict, &err), &err, error);
-}
-
-static fl_status try_report(feedline_loader *loader, void *unused, int64_t deadline, bool *done,
-                            fl_error *err)
-{
-    (void)unused;
-    char *json;
-    FL_TRY(fl_fetcher_report(loader->fetcher, deadline, &json, err));
-    keep_text(loader, json);
-    *done = json != NULL;
-    return FL_OK;
-}
-
-feedline_status feedline_loader_stats(feedline_loader *loader, const char **stats,
-                                      feedline_error *error)
-{
-    FL_API_TRY(fl_loader_wait(loader, &loader->reporting, "statistics", try_report, NULL, error));
-    *stats = loader->text;
-    return FEEDLINE_OK;
 }

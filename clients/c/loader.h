@@ -1,4 +1,4 @@
-/* The loader's insides, which loader.c and pass.c share. */
+/* The loader's insides, which loader.c, pass.c and queries.c share. */
 #pragma once
 
 #include <sys/types.h>
@@ -17,9 +17,10 @@ typedef struct {
 struct feedline_loader {
     fl_settings settings;
     fl_fetcher *fetcher;
-    pid_t process; /* that the fetcher belongs to */
+    pid_t process;                /* that the fetcher belongs to */
+    uint64_t kinship, shared_key; /* see sharing.h; 0 for a loader that does not share */
 
-    fl_wait greeting, reporting;
+    fl_wait greeting, asking;
     bool greeted;
     fl_offer offer;
     feedline_loader_info info;
@@ -29,7 +30,11 @@ struct feedline_loader {
     fl_cursor upcoming; /* where the next pass begins */
     bool restored;      /* and that epoch is neither over nor left for another */
     fl_cursor resumed_at;
-    char *text; /* last given to the caller */
+
+    /* What was last given to the caller. */
+    char *saved;
+    fl_message answer;
+    fl_arena answer_arena;
 };
 
 /* One try at something that takes time. It sets `done`, or gives up at the deadline. */

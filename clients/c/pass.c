@@ -67,55 +67,77 @@ static fl_status order_ahead(feedline_loader *loader, const fl_pace *pace, fl_cu
 }
 
 typedef struct {
-    feedline_pass *pass;
     fl_pace pace;
+    fl_cursor at;
     feedline_batch **batch;
 } step;
 
 static fl_status try_step(feedline_loader *loader, void *context, int64_t deadline, bool *done,
                           fl_error *err)
 {
-    step *s = context;
-    fl_cursor after = s->pass->cursor;
+    const step *s = context;
+    fl_cursor after = s->at;
     fl_slice slice = fl_step_take(&s->pace, &after);
-    FL_TRY(order_ahead(loader, &s->pace, s->pass->cursor, err));
+    FL_TRY(order_ahead(loader, &s->pace, s->at, err));
     FL_TRY(fl_fetcher_take(loader->fetcher, slice, deadline, s->batch, err));
-    if ((*done = *s->batch != NULL)) {
-        s->pass->cursor = after;
-        fl_loader_set_state(loader, (fl_state){after});
+    if ((*done = *s->batch != NULL))
         order_ahead(loader, &s->pace, after, err); /* if that fails, the next step says so */
-    }
     return FL_OK;
 }
 
-static feedline_status wait_for_step(step *s, feedline_error *error)
+static feedline_status try_step_once(feedline_loader *loader, step *s, feedline_error *error)
 {
-    feedline_loader *loader = s->pass->loader;
-    feedline_status status = fl_loader_wait(loader, &s->pass->wait, "batch", try_step, s, error);
-    fl_error ignored;
-    /* Cancels every order, so that another try asks afresh. */
-    if (status == FEEDLINE_TIMEOUT && loader->fetcher)
-        fl_fetcher_want(loader->fetcher, NULL, 0, s->pace.rank, s->pace.world_size, &ignored);
-    return status;
+    fl_error err;
+    bool done = false;
+    fl_status status = fl_loader_own_fetcher(loader, &err);
+    if (status == FL_OK)
+        status = try_step(loader, s, 0, &done, &err);
+    return status == FL_OK && !done ? FEEDLINE_AGAIN : fl_api_result(status, &err, error);
+}
+
+static feedline_status find_pace(feedline_pass *pass, fl_pace *pace, feedline_error *error)
+{
+    fl_error err;
+    return pass->ended ? FEEDLINE_END
+                       : fl_api_result(fl_loader_pace(pass->loader, pace, &err), &err, error);
+}
+
+feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait,
+                                   feedline_batch **batch, feedline_error *error)
+{
+    *batch = NULL;
+    step s = {.at = pass->cursor, .batch = batch};
+    fl_error err;
+    if (ahead < 0)
+        return fl_api_result(fl_fail(&err, FL_ERR_VALUE, "ahead cannot be negative"), &err, error);
+    FL_API_TRY(find_pace(pass, &s.pace, error));
+    if (ahead >= fl_steps_left(&s.pace, s.at.position))
+        return FEEDLINE_END;
+    s.at.position += ahead * s.pace.batch_size * s.pace.world_size;
+    return wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
+                : try_step_once(pass->loader, &s, error);
+}
+
+feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error)
+{
+    fl_pace pace;
+    FL_API_TRY(find_pace(pass, &pace, error));
+    if ((pass->ended = fl_steps_left(&pace, pass->cursor.position) == 0)) {
+        pass->loader->restored = false;
+        pass->cursor.position = pace.length;
+    } else {
+        fl_step_take(&pace, &pass->cursor);
+    }
+    fl_loader_set_state(pass->loader, (fl_state){pass->cursor, pass->ended});
+    return pass->ended ? FEEDLINE_END : FEEDLINE_OK;
 }
 
 feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
                                    feedline_error *error)
 {
-    *batch = NULL;
-    if (pass->ended)
-        return FEEDLINE_END;
-    step s = {.pass = pass, .batch = batch};
-    fl_error err;
-    if (fl_loader_pace(pass->loader, &s.pace, &err) != FL_OK)
-        return fl_api_result(err.status, &err, error);
-    if (fl_steps_left(&s.pace, pass->cursor.position) > 0)
-        return wait_for_step(&s, error);
-    pass->loader->restored = false;
-    pass->ended = true;
-    pass->cursor.position = s.pace.length;
-    fl_loader_set_state(pass->loader, (fl_state){pass->cursor, .ended = true});
-    return FEEDLINE_END;
+    feedline_status status = feedline_pass_peek(pass, 0, true, batch, error);
+    return status == FEEDLINE_OK || status == FEEDLINE_END ? feedline_pass_skip(pass, error)
+                                                           : status;
 }
 
 void feedline_pass_end(feedline_pass **pass)

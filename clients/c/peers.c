@@ -10,13 +10,6 @@
 /* How long the first daemon to answer waits for the rest, so that a stray one is caught early. */
 #define TIME_TO_COMPARE FL_SECOND
 
-const char *fl_offer_difference(const fl_offer *a, const fl_offer *b)
-{
-    bool dataset = a->dataset_fingerprint != b->dataset_fingerprint;
-    bool recipe = a->recipe_fingerprint != b->recipe_fingerprint;
-    return dataset ? (recipe ? "dataset and recipe" : "dataset") : (recipe ? "recipe" : NULL);
-}
-
 fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err)
 {
     const char **names = fl_arena_alloc(arena, offer->classes.count * sizeof *names);
@@ -68,7 +61,9 @@ static fl_status compare_offer(fl_peers *peers, const fl_peer *peer, const fl_of
     if (offer->length < 1 || offer->batch_size < 1 || offer->batch_size > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_PROTOCOL, "its epoch or batch size is not valid");
     const char *difference =
-        peers->offerer || peers->settled ? fl_offer_difference(offer, &peers->offer) : NULL;
+        peers->offerer || peers->settled
+            ? fl_fingerprints_difference(offer->fingerprints, peers->offer.fingerprints)
+            : NULL;
     if (difference)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it serves another %s than %s (its fingerprint differs)", difference,

@@ -52,6 +52,3 @@ void fl_peers_explain(const fl_peers *peers, fl_error *err);
 
 /* Copies the class names into `arena`. */
 fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err);
-
-/* "dataset", "recipe" or "dataset and recipe"; NULL if the fingerprints are equal. */
-const char *fl_offer_difference(const fl_offer *a, const fl_offer *b);

@@ -28,6 +28,7 @@ static fl_status check_numbers(const feedline_loader_options *o, fl_error *err)
     FL_TRY(check_range("threads", o->threads, 0, FL_MAX_THREADS, err));
     FL_TRY(check_range("batch_size", o->batch_size, 0, FL_MAX_BATCH, err));
     FL_TRY(check_range("seed", o->seed, -1, INT64_MAX, err));
+    FL_TRY(check_range("shared", o->shared, -1, 1, err));
     FL_TRY(check_range("prefetch", o->prefetch, 0, FL_MAX_IN_FLIGHT, err));
     FL_TRY(check_range("world_size", o->world_size, 0, FL_MAX_WORLD_SIZE, err));
     if ((o->rank == -1) != (o->world_size == 0))
@@ -48,15 +49,17 @@ static fl_status check_roles(const feedline_loader_options *o, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "give one recipe, by name or as text");
     if (!o->endpoints)
         return o->keys ? fl_fail(err, FL_ERR_VALUE, "keys need an endpoint") : FL_OK;
-    const char *own = o->recipe_text ? "a recipe of its own"
-                      : o->data      ? "data"
-                      : o->overrides ? "overrides"
-                      : o->memory    ? "memory"
-                      : o->threads   ? "threads"
-                                     : NULL;
+    const char *own = o->recipe_text   ? "a recipe of its own"
+                      : o->data        ? "data"
+                      : o->overrides   ? "overrides"
+                      : o->memory      ? "memory"
+                      : o->threads     ? "threads"
+                      : o->shared >= 0 ? "shared"
+                                       : NULL;
     if (own)
         return fl_fail(err, FL_ERR_VALUE,
-                       "a loader with an endpoint cannot have %s; give that to `feedline serve`",
+                       "a loader with an endpoint cannot have %s, which is for a daemon of its "
+                       "own; give such things to `feedline serve`",
                        own);
     if (strlen(o->recipe) > MAX_RECIPE_NAME)
         return fl_fail(err, FL_ERR_VALUE, "a recipe's name has at most %d bytes", MAX_RECIPE_NAME);

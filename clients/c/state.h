@@ -2,7 +2,7 @@
 #pragma once
 
 #include "clients/c/steps.h"
-#include "pipeline/wire/message.h"
+#include "pipeline/support/address.h"
 
 typedef struct {
     fl_cursor cursor;
@@ -10,7 +10,6 @@ typedef struct {
 } fl_state;
 
 /* Text for the caller to free, or NULL when out of memory. */
-char *fl_state_write(const fl_state *state, const fl_offer *offer);
+char *fl_state_write(const fl_state *state, fl_fingerprints of);
 
-/* Sets only the fingerprints of `offer`. */
-fl_status fl_state_read(const char *text, fl_state *state, fl_offer *offer, fl_error *err);
+fl_status fl_state_read(const char *text, fl_state *state, fl_fingerprints *of, fl_error *err);

@@ -2,32 +2,23 @@
 
 #include <stdio.h>
 
-#include "clients/c/steps.h"
-#include "clients/cli/command.h"
 #include "clients/cli/feeds.h"
-
-typedef struct {
-    int64_t epoch, start, count, seed;
-} explain_flags;
+#include "clients/cli/place.h"
 
 static const fl_flag flags[] = {
-    FL_FLAG(explain_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH, .help = "0 by default"),
-    FL_FLAG(explain_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,
-            .help = "the first position; 0 by default"),
-    FL_FLAG(explain_flags, count, COUNT, .value = "N", .min = 1, .max = FL_MAX_EPOCH,
+    FL_PLACE_FLAGS,
+    FL_FLAG(fl_place_flags, count, COUNT, .value = "N", .min = 1, .max = FL_MAX_EPOCH,
             .help = "how many positions; by default one batch, up to the epoch's end"),
-    FL_FLAG(explain_flags, seed, COUNT, .value = "S", .max = INT64_MAX,
-            .help = "if the trainer brought its own"),
     {0},
 };
 
-static fl_status print_positions(const fl_feed *feed, const explain_flags *f, fl_workbench *bench,
+static fl_status print_positions(const fl_feed *feed, fl_place_flags f, fl_workbench *bench,
                                  fl_error *err)
 {
-    int64_t batch_size = feed->recipe->format.batch_size;
-    int64_t count = f->count ? f->count : FL_MAX(FL_MIN(batch_size, feed->length - f->start), 1);
-    fl_slice slice = {(uint64_t)(f->seed < 0 ? feed->recipe->seed : f->seed), (uint64_t)f->epoch,
-                      (uint64_t)f->start, (uint64_t)batch_size};
+    FL_TRY(fl_place_settle(&f, feed, err));
+    int64_t batch_size = f.batch_size;
+    int64_t count = f.count ? f.count : FL_MAX(FL_MIN(batch_size, feed->length - f.start), 1);
+    fl_slice slice = {(uint64_t)f.seed, (uint64_t)f.epoch, (uint64_t)f.start, (uint64_t)batch_size};
     fl_status status = FL_OK;
     for (; count > 0 && status == FL_OK && !ferror(stdout); count -= batch_size) {
         json_t *accounts = json_array(), *account;
@@ -50,7 +41,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_workbench *bench;
     fl_status status = fl_workbench_new(&bench, err);
     if (status == FL_OK)
-        status = print_positions(feed, flag_values, bench, err);
+        status = print_positions(feed, *(const fl_place_flags *)flag_values, bench, err);
     fl_workbench_destroy(&bench);
     fl_feed_destroy(&feed);
     return status;
@@ -64,7 +55,7 @@ const fl_command fl_command_explain = {
     .max_operands = 1,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const explain_flags){.seed = -1},
-    .flags_size = sizeof(explain_flags),
+    .defaults = &(const fl_place_flags)FL_PLACE_DEFAULTS,
+    .flags_size = sizeof(fl_place_flags),
     .run = run,
 };

@@ -9,12 +9,17 @@
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/message.h"
+#include "pipeline/wire/roster.h"
 
 /* A reader can be stuck on dead storage, and must not keep the process alive. */
 enum { SECONDS_TO_STOP = 5 };
 
+#define WATCH_INTERVAL (200 * FL_MILLISECOND)
+#define POST_INTERVAL (10 * FL_MILLISECOND)
+
 static int stop_event = -1;
 static pid_t watched_parent;
+static fl_endpoint shared_endpoint; /* empty unless it is shared */
 static atomic_bool serving;
 static _Atomic(const char *) socket_path;
 
@@ -36,7 +41,24 @@ static void on_stop(int signal)
 static void *watch_parent(void *unused)
 {
     while (getppid() == watched_parent)
-        fl_sleep(200 * FL_MILLISECOND);
+        fl_sleep(WATCH_INTERVAL);
+    on_stop(SIGTERM);
+    return unused;
+}
+
+/* Whoever waits for the end of a trainer's output must not wait for the other trainers. */
+static void let_go_of_log(void)
+{
+    dup2(STDOUT_FILENO, STDERR_FILENO); /* the loader has sent that to /dev/null */
+}
+
+static void *watch_roster(void *unused)
+{
+    while (!fl_roster_dissolve(FL_ROSTER_DESCRIPTOR, &shared_endpoint)) {
+        if (!fl_roster_has(FL_ROSTER_DESCRIPTOR, watched_parent))
+            let_go_of_log();
+        fl_sleep(WATCH_INTERVAL);
+    }
     on_stop(SIGTERM);
     return unused;
 }
@@ -49,10 +71,8 @@ static void raise_descriptor_limit(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
-fl_status fl_lifetime_begin(pid_t parent, fl_error *err)
+static fl_status begin(void *(*watch)(void *), fl_error *err)
 {
-    if (parent)
-        closefrom(FL_REPORT_DESCRIPTOR + 1); /* the trainer's pipes and sockets */
     raise_descriptor_limit();
     FL_TRY(fl_event_open(&stop_event, err));
     struct sigaction stop = {.sa_handler = on_stop, .sa_flags = SA_RESTART};
@@ -62,12 +82,48 @@ fl_status fl_lifetime_begin(pid_t parent, fl_error *err)
         sigaction(SIGHUP, &stop, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGTTOU, SIG_IGN);
-    if (!(watched_parent = parent))
+    if (!watch)
         return FL_OK;
     pthread_t watcher;
-    FL_TRY(fl_thread_start(&watcher, "watcher", watch_parent, NULL, err));
+    FL_TRY(fl_thread_start(&watcher, "watcher", watch, NULL, err));
     pthread_detach(watcher);
     return FL_OK;
+}
+
+fl_status fl_lifetime_begin(pid_t parent, fl_error *err)
+{
+    if ((watched_parent = parent))
+        closefrom(FL_REPORT_DESCRIPTOR + 1); /* the trainer's pipes and sockets */
+    return begin(parent ? watch_parent : NULL, err);
+}
+
+/* Ranks start daemons at the same moment. Each waits its turn rather than give up, so that if they
+ * all fail, every rank learns why from its own. False if another serves. */
+static bool win_post(void)
+{
+    while (!fl_roster_take_post(FL_ROSTER_DESCRIPTOR, FL_POST_TAKEN)) {
+        if (fl_roster_post(FL_ROSTER_DESCRIPTOR, NULL) == FL_POST_SERVING ||
+            !fl_roster_has(FL_ROSTER_DESCRIPTOR, watched_parent))
+            return false;
+        fl_sleep(POST_INTERVAL);
+    }
+    return true;
+}
+
+fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err)
+{
+    watched_parent = starter;
+    closefrom(FL_ROSTER_DESCRIPTOR + 1);
+    FL_TRY(fl_endpoint_parse(endpoint, &shared_endpoint, err));
+    if (!fl_endpoint_path(&shared_endpoint))
+        return fl_fail(err, FL_ERR_VALUE, "a shared daemon needs an ipc endpoint");
+    fl_roster_sweep(&shared_endpoint);
+    pid_t child = fork();
+    if (child < 0)
+        return fl_fail(err, FL_ERR_IO, "cannot start the daemon: %m");
+    if (child > 0 || !win_post())
+        _exit(0);
+    return begin(watch_roster, err);
 }
 
 void fl_lifetime_own_socket(const char *path)
@@ -86,6 +142,8 @@ void fl_lifetime_report(fl_status status, const fl_error *err)
     fl_message message = {.type = FL_PONG};
     if (status != FL_OK)
         message = (fl_message){.type = FL_FAILURE, .status = status, .text = err->message};
+    else if (*shared_endpoint.url)
+        fl_roster_take_post(FL_ROSTER_DESCRIPTOR, FL_POST_SERVING);
     fl_buffer bytes = {0};
     fl_error ignored;
     if (fl_message_encode(&message, &bytes, &ignored) == FL_OK)

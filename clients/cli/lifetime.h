@@ -1,4 +1,4 @@
-/* When `feedline serve` ends: on a signal, or with the trainer whose private daemon it is. */
+/* When `feedline serve` ends: on a signal, or with the trainers whose private daemon it is. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,6 +8,10 @@
 /* From now on a request to stop ends the process at once. `parent` is 0, or the process to end
  * with. */
 fl_status fl_lifetime_begin(pid_t parent, fl_error *err);
+
+/* The same for a daemon that the members of a roster share, `starter` among them. It returns in
+ * another process, which is no trainer's child, and not at all if they have a daemon already. */
+fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err);
 
 /* Ending at once also removes this file, unless it is NULL. The text must last. */
 void fl_lifetime_own_socket(const char *path);

@@ -4,9 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "clients/c/steps.h"
-#include "clients/cli/command.h"
 #include "clients/cli/feeds.h"
+#include "clients/cli/place.h"
 #include "clients/cli/sheet.h"
 #include "clients/cli/terminal.h"
 #include "clients/cli/unpack.h"
@@ -15,25 +14,21 @@
 enum { USUAL_COUNT = 24, USUAL_COUNT_WITH_DRAWS = 4, MAX_COUNT = 4096, MAX_DRAWS = 64 };
 
 typedef struct {
+    fl_place_flags place;
     const char *output;
-    int64_t epoch, start, count, seed, draws, size;
-    int64_t view;
+    int64_t draws, size, view;
 } preview_flags;
 
 static const fl_flag flags[] = {
     FL_FLAG(preview_flags, output, TEXT, .letter = 'o', .value = "FILE",
             .help = "the PNG to write"),
-    FL_FLAG(preview_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH, .help = "0 by default"),
-    FL_FLAG(preview_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,
-            .help = "the first position; 0 by default"),
-    FL_FLAG(preview_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
-            .help = "how many positions; 24 by default, or 4 with --draws"),
+    FL_PLACE_FLAGS,
+    FL_FLAG(fl_place_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
+            .help = "how many positions; 24 by default, 4 with --draws, or the batch of --at"),
     FL_FLAG(preview_flags, draws, COUNT, .value = "N", .min = 1, .max = MAX_DRAWS,
             .help = "a row for each picture, as it comes in N epochs from E on"),
     FL_FLAG(preview_flags, size, COUNT, .value = "PIXELS", .min = 16, .max = FL_MAX_SIDE,
             .help = "the longest side that a picture shows at; 256 by default"),
-    FL_FLAG(preview_flags, seed, COUNT, .value = "S", .max = INT64_MAX,
-            .help = "if the trainer brought its own"),
     FL_FLAG(preview_flags, view, COUNT, .value = "V", .max = FL_MAX_VIEWS - 1,
             .help = "which of a recipe's views to show; 0 by default"),
     {0},
@@ -58,9 +53,8 @@ static fl_size shared_size(const preview *p, fl_slice slice)
  * the first epoch's batches begin at --start. */
 static fl_slice batch_around(const preview *p, fl_address address)
 {
-    const fl_recipe *recipe = p->feed->recipe;
-    uint64_t size = (uint64_t)recipe->format.batch_size;
-    uint64_t origin = address.epoch == (uint64_t)p->f.epoch ? (uint64_t)p->f.start : 0;
+    uint64_t size = (uint64_t)p->f.place.batch_size;
+    uint64_t origin = address.epoch == (uint64_t)p->f.place.epoch ? (uint64_t)p->f.place.start : 0;
     uint64_t start = address.position - (address.position - origin) % size;
     fl_slice slice = {address.seed, address.epoch, start, size};
     /* Pictures of differing sizes reach a trainer one at a time. */
@@ -73,7 +67,8 @@ static fl_slice batch_around(const preview *p, fl_address address)
 static fl_address address_of(const preview *p, int64_t position, int draw)
 {
     const fl_sampler *sampler = &p->feed->sampler;
-    fl_address address = {(uint64_t)p->f.seed, (uint64_t)p->f.epoch, (uint64_t)position};
+    fl_address address = {(uint64_t)p->f.place.seed, (uint64_t)p->f.place.epoch,
+                          (uint64_t)position};
     int64_t index = fl_sampler_pick(sampler, address);
     address.epoch += draw;
     if (draw > 0)
@@ -118,7 +113,8 @@ static fl_size cell_size(const preview *p, int cells)
 {
     fl_size room = {(int)p->f.size, (int)p->f.size}, largest = {0, 0};
     for (int cell = 0; cell < cells; cell++) {
-        fl_address address = address_of(p, p->f.start + cell / p->f.draws, cell % (int)p->f.draws);
+        fl_address address =
+            address_of(p, p->f.place.start + cell / p->f.draws, cell % (int)p->f.draws);
         fl_size size = shared_size(p, batch_around(p, address));
         if (size.width == 0)
             return room;
@@ -129,35 +125,34 @@ static fl_size cell_size(const preview *p, int cells)
 
 static fl_status settle_flags(preview_flags *f, const fl_feed *feed, fl_error *err)
 {
-    if (f->start >= feed->length)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "--start is %" PRId64 ", but an epoch has only %" PRId64 " positions",
-                       f->start, feed->length);
+    FL_TRY(fl_place_settle(&f->place, feed, err));
+    if (f->place.start >= feed->length)
+        return fl_fail(
+            err, FL_ERR_VALUE, "%s is %" PRId64 ", but an epoch has only %" PRId64 " positions",
+            f->place.at ? "the position of --at" : "--start", f->place.start, feed->length);
     if (f->view >= feed->views)
         return fl_fail(err, FL_ERR_VALUE, "--view is %" PRId64 ", but the recipe's last view is %d",
                        f->view, feed->views - 1);
     if (f->draws > 1 && !fl_sampler_is_permutation(&feed->sampler))
         return fl_fail(err, FL_ERR_VALUE,
                        "--draws needs every sample in every epoch; add --set 'sampler={}'");
-    if (f->seed < 0)
-        f->seed = feed->recipe->seed;
-    if (f->count == 0)
-        f->count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
-    f->count = FL_MIN(f->count, feed->length - f->start);
+    if (f->place.count == 0)
+        f->place.count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
+    f->place.count = FL_MIN(f->place.count, FL_MIN(feed->length - f->place.start, MAX_COUNT));
     return FL_OK;
 }
 
 static fl_status make_sheet(preview *p, fl_error *err)
 {
     FL_TRY(settle_flags(&p->f, p->feed, err));
-    int count = (int)p->f.count, draws = (int)p->f.draws, cells = count * draws;
+    int count = (int)p->f.place.count, draws = (int)p->f.draws, cells = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
     int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count));
     FL_TRY(fl_sheet_init(&p->sheet, cells, columns, cell_size(p, cells), err));
     for (int i = 0; i < cells; i++) {
         int draw = i / count, picture = i % count; /* epoch by epoch, to make each batch once */
-        FL_TRY(
-            draw_cell(p, picture * draws + draw, address_of(p, p->f.start + picture, draw), err));
+        FL_TRY(draw_cell(p, picture * draws + draw, address_of(p, p->f.place.start + picture, draw),
+                         err));
         fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
     }
     FL_TRY(fl_sheet_write(&p->sheet, p->f.output, err));
@@ -191,7 +186,7 @@ const fl_command fl_command_preview = {
     .max_operands = 1,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const preview_flags){.seed = -1, .draws = 1, .size = 256},
+    .defaults = &(const preview_flags){FL_PLACE_DEFAULTS, .draws = 1, .size = 256},
     .flags_size = sizeof(preview_flags),
     .run = run,
 };

@@ -15,7 +15,7 @@ enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 typedef struct {
     const char *bind, *keys, *http;
     int64_t threads, memory, log_every, parent;
-    bool insecure;
+    bool insecure, shared;
 } serve_flags;
 
 static const fl_flag flags[] = {
@@ -33,6 +33,7 @@ static const fl_flag flags[] = {
     {"log-every", FL_FLAG_COUNT, .offset = offsetof(serve_flags, log_every), .value = "S",
      .max = INT_MAX, .help = "seconds between lines with the verdict; 30 by default, 0 for none"},
     FL_FLAG(serve_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
+    FL_FLAG(serve_flags, shared, SWITCH, .help = NULL),
     {0},
 };
 
@@ -75,7 +76,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
                        fl_error *err)
 {
     fl_tuning tuning;
-    FL_TRY(fl_lifetime_begin((pid_t)f->parent, err));
+    FL_TRY(f->shared ? fl_lifetime_begin_shared((pid_t)f->parent, f->bind, err)
+                     : fl_lifetime_begin((pid_t)f->parent, err));
     FL_TRY(fl_tuning_from_environment((int)f->threads, &tuning, err));
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));

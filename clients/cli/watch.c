@@ -14,6 +14,7 @@
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/keys.h"
+#include "pipeline/wire/roster.h"
 #include "pipeline/wire/socket.h"
 
 /* A killed daemon leaves its socket's file behind, and ZeroMQ would keep trying it in silence. */
@@ -29,8 +30,17 @@ static bool is_listening(const char *path)
     return listening;
 }
 
-static void find_private(const char *folder, const char *prefix, fl_watched *found)
+static bool belongs_to(const fl_endpoint *endpoint, int64_t trainer)
 {
+    char mark[64];
+    snprintf(mark, sizeof mark, "/" FL_PRIVATE_SOCKET_PREFIX "%" PRId64 "-", trainer);
+    return strstr(endpoint->url, mark) || fl_roster_lists(endpoint, (pid_t)trainer);
+}
+
+/* Those of one trainer, or of all for -1. */
+static void find_private(const char *folder, int64_t trainer, fl_watched *found)
+{
+    static const char prefix[] = FL_PRIVATE_SOCKET_PREFIX;
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, versionsort);
     for (int i = 0; i < count; i++) {
@@ -39,7 +49,8 @@ static void find_private(const char *folder, const char *prefix, fl_watched *fou
         fl_endpoint *next = &found->at[found->count];
         if (found->count < FL_MAX_WATCHED &&
             strncmp(entries[i]->d_name, prefix, strlen(prefix)) == 0 &&
-            fl_endpoint_parse(text, next, &(fl_error){0}) == FL_OK)
+            fl_endpoint_parse(text, next, &(fl_error){0}) == FL_OK &&
+            (trainer < 0 || belongs_to(next, trainer)))
             found->count += is_listening(fl_endpoint_path(next));
         free(entries[i]);
     }
@@ -55,12 +66,10 @@ fl_status fl_watch_find(const char *wanted, fl_watched *found, fl_error *err)
     if (found->count > 0)
         return FL_OK;
 
-    char local[FL_ENDPOINT_SIZE], prefix[64] = FL_PRIVATE_SOCKET_PREFIX;
+    char local[FL_ENDPOINT_SIZE];
     snprintf(local, sizeof local, "%s", fl_endpoint_path(found->at));
     const char *folder = dirname(local);
-    if (by_pid)
-        snprintf(prefix, sizeof prefix, FL_PRIVATE_SOCKET_PREFIX "%" PRId64 "-", pid);
-    find_private(folder, prefix, found);
+    find_private(folder, by_pid ? pid : -1, found);
     if (found->count > 0)
         return FL_OK;
     if (by_pid)

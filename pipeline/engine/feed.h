@@ -5,8 +5,8 @@
 #include "pipeline/engine/pixel_cache.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/recipe.h"
+#include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
-#include "pipeline/support/slice.h"
 
 /* How the work is done. None of it changes a byte. */
 typedef struct {
@@ -45,6 +45,11 @@ typedef struct {
 static inline fl_tally *fl_feed_gpu_tally(const fl_feed *feed)
 {
     return &feed->counters.tallies[feed->tuning.workers + feed->tuning.readers];
+}
+
+static inline fl_fingerprints fl_feed_fingerprints(const fl_feed *feed)
+{
+    return (fl_fingerprints){fl_dataset_fingerprint(feed->dataset), feed->recipe->fingerprint};
 }
 
 /* Takes the recipe, also on failure, and lists its source. */

@@ -15,6 +15,7 @@ typedef struct {
     const fl_option *options;
     fl_node *map; /* NULL for a section, which the tree may lack */
     bool takes_p;
+    const char *parent; /* of a section within another */
 } owner;
 
 typedef struct {
@@ -44,7 +45,8 @@ static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
     owner *next = owners;
     for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++)
         if (section->name)
-            *next++ = (owner){.name = section->name, .options = section->options};
+            *next++ = (owner){
+                .name = section->name, .options = section->options, .parent = section->parent};
     return (int)(list_stages(root, next) - owners);
 }
 
@@ -116,8 +118,8 @@ static fl_status find_start(const editing *e, const char *name, const char *rest
     int count = list_owners(e->root, owners), found = 0;
     for (const owner *o = owners; o < owners + count; o++) {
         if (!rest && is_named(o, name))
-            return fl_fail_at(e->err, e->place, "name one of the stage's options, as in %s.%s",
-                              name, o->options->name ? o->options->name : "p");
+            return fl_fail_at(e->err, e->place, "name one of its options, as in %s.%s", name,
+                              o->options->name ? o->options->name : "p");
         if (rest ? is_named(o, name) : has_option(o, name))
             matches[found++] = o;
     }
@@ -125,6 +127,8 @@ static fl_status find_start(const editing *e, const char *name, const char *rest
         return fail_unknown(e, name, owners, count);
     if (found > 1)
         return fail_ambiguous(e, name, rest ? rest : name, matches, found);
+    if (matches[0]->parent)
+        FL_TRY(descend(e, node, matches[0]->parent));
     if (matches[0]->map)
         *node = matches[0]->map;
     else

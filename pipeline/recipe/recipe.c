@@ -37,19 +37,23 @@ static const fl_option cache_options[] = {
     {0},
 };
 
+const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "stages", NULL};
+static const char *const source_parts[] = {"split", NULL};
+
 const fl_recipe_section fl_recipe_sections[] = {
     {NULL, top_options, 0, sizeof(fl_recipe),
-     "The keys at the top of a recipe, beside source, sampler, cache and stages."},
+     "The keys at the top of a recipe, beside source, sampler, cache and stages.",
+     .others = fl_recipe_parts},
     {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts),
-     "The section that names the dataset."},
+     "The section that names the dataset.", .others = source_parts},
+    {"split", fl_split_options, offsetof(fl_recipe, source.split), sizeof(fl_split_opts),
+     "The section of source that holds out a stratified fold for validation.", .parent = "source"},
     {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts),
      "The section that orders an epoch."},
     {"cache", cache_options, offsetof(fl_recipe, cache), sizeof(fl_cache_opts),
      "The section that trades memory for speed."},
     {0},
 };
-
-const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "stages", NULL};
 
 static bool is_file(const char *path)
 {
@@ -127,15 +131,32 @@ static fl_status check_device(const fl_node *root, const char *device, fl_error 
                       "device must be cpu, cuda, cuda:N or auto, not '%s'", device);
 }
 
+static fl_status check_split(const fl_node *root, const fl_split_opts *split, fl_error *err)
+{
+    if (split->fold < split->folds)
+        return FL_OK;
+    const fl_node *map = fl_node_find(fl_node_find(root, "source"), "split");
+    return fl_fail_at(err, fl_node_find(map, "fold")->place,
+                      "fold is %d, but the %d folds are numbered from 0 to %d", split->fold,
+                      split->folds, split->folds - 1);
+}
+
+/* NULL if it is absent or null, so that --set can take a section away. */
+static const fl_node *find_section(const fl_node *root, const fl_recipe_section *part)
+{
+    const fl_node *holder = part->parent ? fl_node_find(root, part->parent) : root;
+    const fl_node *map = part->name ? fl_node_find(holder, part->name) : root;
+    return map && map->kind != FL_NODE_NULL ? map : NULL;
+}
+
 static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error *err)
 {
     for (const fl_recipe_section *part = fl_recipe_sections; part->options; part++) {
-        fl_section section = {part->name, part->options};
-        if (!part->name)
-            section = (fl_section){"a recipe", part->options, fl_recipe_parts};
-        const fl_node *map = part->name ? fl_node_find(root, part->name) : root;
-        FL_TRY(fl_section_read(&section, map, (char *)recipe + part->offset, &recipe->arena, err));
+        fl_section section = {part->name ? part->name : "a recipe", part->options, part->others};
+        FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
+                               &recipe->arena, err));
     }
+    FL_TRY(check_split(root, &recipe->source.split, err));
     return check_device(root, recipe->device, err);
 }
 

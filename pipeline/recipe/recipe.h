@@ -67,6 +67,8 @@ typedef struct {
     const fl_option *options;
     size_t offset, size; /* of its struct in fl_recipe */
     const char *help;
+    const char *parent;        /* the section that holds it, or NULL */
+    const char *const *others; /* its keys that are not options, ending in NULL; or NULL */
 } fl_recipe_section;
 
 /* Ends with one that has no options. */

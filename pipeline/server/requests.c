@@ -1,5 +1,6 @@
 #include "pipeline/server/requests.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +35,7 @@ static fl_offer offer_of(const fl_feed *feed)
 {
     const fl_recipe *recipe = feed->recipe;
     return (fl_offer){
-        .dataset_fingerprint = fl_dataset_fingerprint(feed->dataset),
-        .recipe_fingerprint = recipe->fingerprint,
+        .fingerprints = fl_feed_fingerprints(feed),
         .length = (uint64_t)feed->length,
         .samples = (uint64_t)fl_dataset_size(feed->dataset),
         .seed = (uint64_t)recipe->seed,
@@ -75,6 +75,26 @@ static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
     return FL_OK;
 }
 
+static fl_status list_paths(fl_service *service, fl_session *session, fl_slice asked, fl_error *err)
+{
+    if (asked.count > FL_MAX_LISTED_PATHS)
+        return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d paths at once",
+                       FL_MAX_LISTED_PATHS);
+    const fl_dataset *dataset = session->stream.feed->dataset;
+    int64_t start = (int64_t)asked.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
+    int count = (int)FL_MIN((int64_t)asked.count, left);
+    const char **paths = fl_arena_alloc(&service->arena, count * sizeof *paths);
+    for (int i = 0; i < count; i++) {
+        char path[2 * PATH_MAX]; /* a shard's and its member's */
+        fl_dataset_path(dataset, start + i, path, sizeof path);
+        if (!paths || !(paths[i] = fl_arena_text(&service->arena, path, strlen(path))))
+            return fl_fail_memory(err);
+    }
+    fl_message reply = {.type = FL_PATHS, .slice = asked, .paths = {count, paths}};
+    fl_courier_send(&service->scheduler.courier, session, &reply);
+    return FL_OK;
+}
+
 static fl_status act_in_session(fl_service *service, fl_session *session, const fl_message *message,
                                 fl_error *err)
 {
@@ -83,6 +103,8 @@ static fl_status act_in_session(fl_service *service, fl_session *session, const 
         fl_report_hear(service, session, message);
     if (message->type == FL_GET)
         return fl_scheduler_ask(session, message, err);
+    if (message->type == FL_LIST)
+        return list_paths(service, session, message->slice, err);
     if (message->type == FL_CANCEL)
         fl_scheduler_cancel(session, message->id);
     else if (message->type == FL_PING)

@@ -18,6 +18,7 @@
 #include "pipeline/source/names.h"
 #include "pipeline/source/shard_paths.h"
 #include "pipeline/source/shards.h"
+#include "pipeline/source/subset.h"
 #include "pipeline/source/tree.h"
 
 static const char *const label_type_names[] = {
@@ -54,6 +55,8 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, mask_column, TEXT,
            .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
                    "mask's extension, such as seg.png"),
+    FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
+           .help = "use only this many samples, spread over the classes, for a smoke test"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
            .help = "treat a missing file as a bad sample instead of failing its batch"),
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
@@ -66,12 +69,9 @@ const fl_option fl_source_options[] = {
 struct fl_dataset {
     fl_listing listing;
     uint64_t fingerprint;
+    int64_t listed_size, largest_label; /* of the whole source */
+    fl_buffer origins;
 };
-
-static const float *real_label(const fl_listing *listing, size_t index)
-{
-    return (const float *)listing->values.data + index * listing->columns;
-}
 
 static uint64_t add_word(uint64_t hash, uint64_t word)
 {
@@ -98,7 +98,7 @@ static uint64_t fingerprint(const fl_listing *listing)
             hash = add_word(hash, fl_listing_entry(listing, i)->label);
         for (int column = 0; column < listing->columns; column++) {
             uint32_t bits;
-            memcpy(&bits, real_label(listing, i) + column, sizeof bits);
+            memcpy(&bits, fl_listing_values(listing, i) + column, sizeof bits);
             hash = add_word(hash, bits);
         }
     }
@@ -198,26 +198,40 @@ static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
     return fl_listing_check_masks(listing, err);
 }
 
+/* What describes the classes is settled first, so that every part of a split agrees on it. */
+static fl_status fill(fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    fl_listing *listing = &dataset->listing;
+    FL_TRY(list(listing, log, err));
+    dataset->listed_size = fl_dataset_size(dataset);
+    dataset->largest_label = listing->classes.count - 1;
+    for (size_t i = 0; listing->columns == 0 && i < fl_listing_size(listing); i++)
+        dataset->largest_label =
+            FL_MAX(dataset->largest_label, fl_listing_entry(listing, i)->label);
+    FL_TRY(fl_listing_take_subset(listing, &dataset->origins, err));
+    dataset->fingerprint = fingerprint(listing);
+    return FL_OK;
+}
+
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
                           fl_error *err)
 {
     *dataset = calloc(1, sizeof **dataset);
     if (!*dataset)
         return fl_fail_memory(err);
-    fl_listing *listing = &(*dataset)->listing;
-    *listing = (fl_listing){.opts = opts, .classes = opts->classes};
-    if (list(listing, log, err) != FL_OK) {
-        fl_dataset_destroy(dataset);
-        return fl_error_context(err, "%s", opts->path);
-    }
-    (*dataset)->fingerprint = fingerprint(listing);
-    return FL_OK;
+    (*dataset)->listing = (fl_listing){.opts = opts, .classes = opts->classes};
+    if (fill(*dataset, log, err) == FL_OK)
+        return FL_OK;
+    fl_dataset_destroy(dataset);
+    return fl_error_context(err, "%s", opts->path);
 }
 
 void fl_dataset_destroy(fl_dataset **dataset)
 {
-    if (*dataset)
-        fl_listing_free(&(*dataset)->listing);
+    if (!*dataset)
+        return;
+    fl_listing_free(&(*dataset)->listing);
+    fl_buffer_free(&(*dataset)->origins);
     free(*dataset);
     *dataset = NULL;
 }
@@ -225,6 +239,16 @@ void fl_dataset_destroy(fl_dataset **dataset)
 int64_t fl_dataset_size(const fl_dataset *dataset)
 {
     return (int64_t)fl_listing_size(&dataset->listing);
+}
+
+int64_t fl_dataset_listed_size(const fl_dataset *dataset)
+{
+    return dataset->listed_size;
+}
+
+int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index)
+{
+    return dataset->origins.size > 0 ? ((const int64_t *)dataset->origins.data)[index] : index;
 }
 
 int64_t fl_dataset_faults(const fl_dataset *dataset)
@@ -245,10 +269,7 @@ fl_texts fl_dataset_classes(const fl_dataset *dataset)
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err)
 {
     enum { MAX_CLASSES = 1 << 24 };
-    const fl_listing *listing = &dataset->listing;
-    int64_t largest = listing->classes.count - 1;
-    for (size_t i = 0; listing->columns == 0 && i < fl_listing_size(listing); i++)
-        largest = FL_MAX(largest, fl_listing_entry(listing, i)->label);
+    int64_t largest = dataset->largest_label;
     if (largest >= MAX_CLASSES)
         return fl_fail(err, FL_ERR_VALUE, "the label %lld is over the limit of %d classes",
                        (long long)largest, MAX_CLASSES);
@@ -284,7 +305,7 @@ void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
 {
     const fl_listing *listing = &dataset->listing;
     if (listing->columns > 0)
-        memcpy(label, real_label(listing, index), listing->columns * sizeof(float));
+        memcpy(label, fl_listing_values(listing, index), listing->columns * sizeof(float));
     else
         memcpy(label, &fl_listing_entry(listing, index)->label, sizeof(int64_t));
 }

@@ -11,6 +11,22 @@ enum { FL_NO_LABEL = -100 };
 
 typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
 
+typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
+
+/* The recipe's `source.split` section. */
+typedef struct {
+    fl_part part; /* -1 without a split */
+    int folds, fold;
+    int64_t seed;
+} fl_split_opts;
+
+extern const fl_option fl_split_options[];
+
+static inline bool fl_split_is_given(const fl_split_opts *split)
+{
+    return split->folds > 0 && (int)split->part >= 0;
+}
+
 /* The recipe's `source` section. */
 typedef struct {
     const char *path;
@@ -22,7 +38,9 @@ typedef struct {
     const char *masks, *mask_suffix, *mask_column;
     const char *index_cache;
     bool allow_missing;
+    int limit;
     int64_t max_file_size;
+    fl_split_opts split;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];
@@ -44,6 +62,10 @@ void fl_dataset_destroy(fl_dataset **dataset);
 
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
+
+/* The source's size, and a sample's index in it, before `split` and `limit` left any out. */
+int64_t fl_dataset_listed_size(const fl_dataset *dataset);
+int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index);
 
 /* How many faults, each told to the log, cost the source samples: a cut shard, a missing label. */
 int64_t fl_dataset_faults(const fl_dataset *dataset);

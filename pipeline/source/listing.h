@@ -68,6 +68,11 @@ static inline const char *fl_listing_name(const fl_listing *listing, size_t inde
     return (const char *)listing->names.data + fl_listing_entry(listing, index)->name;
 }
 
+static inline const float *fl_listing_values(const fl_listing *listing, size_t index)
+{
+    return (const float *)listing->values.data + index * listing->columns;
+}
+
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err);
 void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name);
 

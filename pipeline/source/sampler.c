@@ -23,7 +23,7 @@ const fl_option fl_sampler_options[] = {
            .help = "draw samples with replacement, so that every class is equally likely"),
     FL_OPT(fl_sampler_opts, weights, LINES,
            .help = "draw samples with replacement, by these weights, one for each in the "
-                   "dataset's order"),
+                   "source's order, before any split"),
     {0},
 };
 

@@ -5,19 +5,25 @@
 
 #define MAX_WEIGHT 1e100
 
-static fl_status parse_weights(fl_texts texts, int64_t size, double *weights, fl_error *err)
+/* They are of the whole source, so that one file serves every fold. */
+static fl_status parse_weights(fl_texts texts, const fl_dataset *dataset, double *weights,
+                               fl_error *err)
 {
+    int64_t size = fl_dataset_listed_size(dataset);
     if (texts.count != size)
         return fl_fail(err, FL_ERR_VALUE,
                        "sampler.weights has %d values, but the dataset has %" PRId64 " samples",
                        texts.count, size);
-    for (int i = 0; i < texts.count; i++) {
+    for (int64_t i = 0; i < fl_dataset_size(dataset); i++) {
+        int64_t listed = fl_dataset_listed_index(dataset, i);
+        const char *text = texts.at[listed];
         char *rest;
-        weights[i] = strtod(texts.at[i], &rest);
-        if (rest == texts.at[i] || *rest || !(weights[i] >= 0 && weights[i] <= MAX_WEIGHT))
+        weights[i] = strtod(text, &rest);
+        if (rest == text || *rest || !(weights[i] >= 0 && weights[i] <= MAX_WEIGHT))
             return fl_fail(err, FL_ERR_VALUE,
-                           "value %d of sampler.weights, '%s', is not a number from 0 to %g", i + 1,
-                           texts.at[i], MAX_WEIGHT);
+                           "value %" PRId64
+                           " of sampler.weights, '%s', is not a number from 0 to %g",
+                           listed + 1, text, MAX_WEIGHT);
     }
     return FL_OK;
 }
@@ -56,6 +62,6 @@ fl_status fl_weights_read(const fl_sampler_opts *opts, const fl_dataset *dataset
     for (int64_t i = 0; i < size; i++)
         weights[i] = 1;
     if (opts->weights.count > 0)
-        FL_TRY(parse_weights(opts->weights, size, weights, err));
+        FL_TRY(parse_weights(opts->weights, dataset, weights, err));
     return opts->balance ? balance(dataset, weights, err) : FL_OK;
 }

@@ -9,7 +9,7 @@
 
 #include "pipeline/support/file.h"
 
-enum { MAX_FILE_BYTES = 64 << 10, MAX_CPUS = 8192 };
+enum { MAX_FILE_BYTES = 64 << 10 };
 
 /* Reads up to two numbers. "max", like a missing file, leaves zeros. */
 static void read_numbers(const char *folder, const char *name, long long numbers[2])
@@ -79,7 +79,7 @@ static fl_cgroup_limits own_limits(void)
 
 int fl_usable_cores(void)
 {
-    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t mask[FL_MAX_CPUS / CPU_SETSIZE];
     int cores = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
     int64_t quota = own_limits().cores;
     return (int)FL_MIN(cores, quota);

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* The most workers that may be asked for. */
-enum { FL_MAX_THREADS = 1024 };
+enum { FL_MAX_CPUS = 8192, FL_MAX_THREADS = 1024 };
 
 /* The cores in the affinity mask, or the cgroup's CPU quota, rounded up, if that is smaller. */
 int fl_usable_cores(void);

@@ -92,13 +92,16 @@ fl_status fl_endpoint_parse(const char *text, fl_endpoint *endpoint, fl_error *e
                    "the endpoint '%s' is not local, ipc://PATH or tcp://HOST:PORT", text);
 }
 
-fl_status fl_endpoint_private(fl_endpoint *endpoint, fl_error *err)
+fl_status fl_endpoint_private(uint64_t shared_key, fl_endpoint *endpoint, fl_error *err)
 {
     uint64_t unique;
     FL_TRY(fl_random_number(&unique, err));
     char name[64];
-    snprintf(name, sizeof name, FL_PRIVATE_SOCKET_PREFIX "%d-%08" PRIx32 ".sock", (int)getpid(),
-             (uint32_t)unique);
+    if (shared_key)
+        snprintf(name, sizeof name, FL_PRIVATE_SOCKET_PREFIX "job-%016" PRIx64 ".sock", shared_key);
+    else
+        snprintf(name, sizeof name, FL_PRIVATE_SOCKET_PREFIX "%d-%08" PRIx32 ".sock", (int)getpid(),
+                 (uint32_t)unique);
     return in_runtime_folder(name, endpoint, err);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "kernels/status.h"
 
@@ -15,8 +16,9 @@ typedef struct {
 
 fl_status fl_endpoint_parse(const char *text, fl_endpoint *endpoint, fl_error *err);
 
-/* A new endpoint, beside `local`, for a trainer's own daemon. */
-fl_status fl_endpoint_private(fl_endpoint *endpoint, fl_error *err);
+/* An endpoint, beside `local`, for a trainer's own daemon: a new one, or else that of the trainers
+ * who have the same `shared_key`, if that is not 0. */
+fl_status fl_endpoint_private(uint64_t shared_key, fl_endpoint *endpoint, fl_error *err);
 
 /* Makes a private endpoint's folder again, if it has gone. */
 fl_status fl_endpoint_make_folder(const fl_endpoint *endpoint, fl_error *err);

@@ -1,8 +1,8 @@
 /* The messages of docs/protocol.md, for both ends. */
 #pragma once
 
+#include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
-#include "pipeline/support/slice.h"
 #include "stages/memory/arena.h"
 #include "stages/option.h"
 
@@ -11,7 +11,8 @@ enum {
     FL_CHUNK_BYTES = 1 << 20,
     FL_MAX_REQUEST_BYTES = 4096,
     FL_MAX_REPLY_BYTES = 256 << 20,
-    FL_MAX_IN_FLIGHT = 64,    /* a client's unanswered requests to one daemon */
+    FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
+    FL_MAX_LISTED_PATHS = 1024,
     FL_REPORT_DESCRIPTOR = 3, /* where a private daemon writes a pong, or why it cannot start */
 };
 
@@ -23,6 +24,7 @@ typedef enum {
     FL_PING,
     FL_BYE,
     FL_STATS,
+    FL_LIST,
     /* From the daemon. */
     FL_WELCOME,
     FL_BATCH,
@@ -31,13 +33,14 @@ typedef enum {
     FL_PONG,
     FL_STRANGER,
     FL_REPORT,
+    FL_PATHS,
     /* From a later release. */
     FL_UNKNOWN_MESSAGE,
 } fl_message_type;
 
 /* What a client learns of a recipe in the handshake. */
 typedef struct {
-    uint64_t dataset_fingerprint, recipe_fingerprint;
+    fl_fingerprints fingerprints;
     uint64_t length, samples;
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
@@ -51,7 +54,8 @@ typedef struct {
     const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
     fl_offer offer;
-    fl_slice slice;
+    fl_slice slice; /* for a list and its paths, `start` and `count` are of indices */
+    fl_texts paths;
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     bool slot;

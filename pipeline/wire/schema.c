@@ -1,8 +1,8 @@
 #include "pipeline/wire/schema.h"
 
 const char *const fl_message_names[] = {
-    "hello", "get",   "cancel", "ping", "bye",      "stats",  "welcome",
-    "batch", "chunk", "error",  "pong", "stranger", "report", NULL,
+    "hello", "get",   "cancel", "ping", "bye",      "stats",  "list",  "welcome",
+    "batch", "chunk", "error",  "pong", "stranger", "report", "paths", NULL,
 };
 _Static_assert(FL_COUNT(fl_message_names) == FL_UNKNOWN_MESSAGE + 1, "a name for each type");
 
@@ -17,8 +17,8 @@ const fl_key fl_message_keys[] = {
     KEY("name", TEXT, name, .optional = IN(HELLO)),
     KEY("slot_socket", BITS, slot_socket, .optional = IN(HELLO)),
     KEY("slot_secret", BITS, slot_secret, .optional = IN(HELLO)),
-    KEY("dataset_fingerprint", BITS, offer.dataset_fingerprint, .required = IN(WELCOME)),
-    KEY("recipe_fingerprint", BITS, offer.recipe_fingerprint, .required = IN(WELCOME)),
+    KEY("dataset_fingerprint", BITS, offer.fingerprints.dataset, .required = IN(WELCOME)),
+    KEY("recipe_fingerprint", BITS, offer.fingerprints.recipe, .required = IN(WELCOME)),
     KEY("length", NUMBER, offer.length, .required = IN(WELCOME)),
     KEY("samples", NUMBER, offer.samples, .required = IN(WELCOME)),
     KEY("seed", NUMBER, offer.seed, .required = IN(WELCOME)),
@@ -28,8 +28,9 @@ const fl_key fl_message_keys[] = {
     KEY("classes", NAMES, offer.classes, .required = IN(WELCOME)),
     KEY("seed", NUMBER, slice.seed, .required = IN(GET)),
     KEY("epoch", NUMBER, slice.epoch, .required = IN(GET)),
-    KEY("start", NUMBER, slice.start, .required = IN(GET)),
-    KEY("count", NUMBER, slice.count, .required = IN(GET)),
+    KEY("start", NUMBER, slice.start, .required = IN(GET) | IN(LIST) | IN(PATHS)),
+    KEY("count", NUMBER, slice.count, .required = IN(GET) | IN(LIST)),
+    KEY("paths", NAMES, paths, .required = IN(PATHS)),
     KEY("rank", NUMBER, rank, .optional = IN(GET)),
     KEY("world_size", NUMBER, world_size, .optional = IN(GET)),
     KEY("waited_ns", NUMBER, waited, .optional = IN(GET) | IN(PING)),

@@ -9,7 +9,15 @@ import pytest
 import feedline
 from support import BUILD, SHARED, Daemon, stream, write_tree
 
-LAUNCHER_VARIABLES = ("RANK", "WORLD_SIZE", "PADDLE_TRAINER", "SLURM_", "FEEDLINE_")
+LAUNCHER_VARIABLES = (
+    "RANK",
+    "LOCAL_RANK",
+    "WORLD_SIZE",
+    "MASTER_",
+    "PADDLE_TRAINER",
+    "SLURM_",
+    "FEEDLINE_",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -137,6 +137,14 @@ def stream(loader, count):
     return [digest(batch) for batch in itertools.islice(batches, count)]
 
 
+def by_address(loader, describe):
+    """What `describe` says of each batch of one pass."""
+    log = {}
+    for batch in loader:
+        log[loader.address] = describe(batch)
+    return log
+
+
 def computed(loader):
     return loader.stats()["recipes"][0]["images_computed"]
 

@@ -44,6 +44,17 @@ def test_the_welcome_describes_the_recipe(client, daemon):
     assert [welcome[key] for key in keys] == [1, 40, 40, 0, 8, "drop"]
 
 
+def test_it_lists_paths_up_to_the_end(client, tree):
+    client.hello()
+    client.send("list", start=38, count=1024)
+    reply = client.receive()[0]
+    assert (reply["type"], reply["start"]) == ("paths", 38)
+    assert reply["paths"] == [os.fsencode(path) for path in sorted(tree.glob("*/*"))[38:]]
+    client.send("list", start=0, count=1025)
+    with pytest.raises(Refused, match="refused 0: .*1024 paths"):
+        client.receive()
+
+
 @pytest.mark.parametrize("shared_memory", [False, True])
 def test_it_gets_the_loaders_batches(client, tree, shared_memory):
     client.hello(shared_memory)

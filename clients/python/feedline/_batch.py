@@ -1,20 +1,14 @@
 """A batch's tensors as a framework's arrays, without copying the pixels."""
 
 import functools
-import importlib
 import itertools
-from collections.abc import Callable
 from ctypes import byref, c_void_p
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from feedline import _library as c
-from feedline._upload import uploader
-
-# Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
-Converter = Callable[[NDArray[Any], str], Any]
+from feedline._frameworks import Converter
 
 FIELDS = ("images", "labels", "indices", "valid", "masks")
 
@@ -31,6 +25,10 @@ class Batch:
 
     def __del__(self) -> None:
         self._release(self.handle)
+
+    @property
+    def address(self) -> str:
+        return str(c.batch_address(self.handle).decode())
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -61,28 +59,3 @@ class _Memory:
             "shape": tuple(tensor.shape[: tensor.rank]),
             "typestr": np.dtype(dtype).str,
         }
-
-
-def _to_numpy(array: NDArray[Any], dtype: str) -> Any:
-    if dtype != "bfloat16":
-        return array
-    try:
-        return array.view(importlib.import_module("ml_dtypes").bfloat16)
-    except ImportError:
-        raise c.Error(
-            "NumPy has no bfloat16; use framework='torch', or install ml_dtypes"
-        ) from None
-
-
-def converter(framework: str, to_device: object = None) -> Converter:
-    if to_device is not None:
-        if framework != "torch":
-            raise c.Error(f"to_device needs framework='torch', not {framework!r}")
-        to_torch, upload = converter(framework), uploader(to_device)
-        return lambda array, dtype: upload(to_torch(array, dtype))
-    if framework == "numpy":
-        return _to_numpy
-    if framework == "torch":
-        torch = importlib.import_module("torch")
-        return lambda array, dtype: torch.from_numpy(array).view(getattr(torch, dtype))
-    raise c.Error(f"framework must be 'numpy' or 'torch', not {framework!r}")

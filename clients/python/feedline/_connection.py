@@ -32,13 +32,15 @@ class Connection:
         c.call(c.loader_open, byref(options), byref(self.handle))
         self.all.add(self)
 
+    def call_once(self, function: Any, *arguments: Any) -> int:
+        with self.lock:
+            if self._closing:
+                raise c.Error("the loader is closed")
+            return c.call(function, *arguments)
+
     def call(self, function: Any, *arguments: Any) -> int:
-        status = c.AGAIN
-        while status == c.AGAIN:
-            with self.lock:
-                if self._closing:
-                    raise c.Error("the loader is closed")
-                status = c.call(function, *arguments)
+        while (status := self.call_once(function, *arguments)) == c.AGAIN:
+            pass
         return status
 
     def call_as_rank(self, function: Any, *arguments: Any) -> int:

@@ -53,6 +53,7 @@ class LoaderOptions(ctypes.Structure):
         ("prefetch", c_int64),
         ("timeout", c_double),
         ("poll_interval", c_double),
+        ("shared", c_int64),
     )
 
 
@@ -90,6 +91,7 @@ _status_name = declare("status_name", c_char_p, c_int)
 Handle = POINTER(c_void_p)
 batch_tensor = declare_fallible("batch_tensor", c_void_p, c_char_p, POINTER(Tensor))
 batch_name = declare("batch_name", c_char_p, c_void_p, c_int)
+batch_address = declare("batch_address", c_char_p, c_void_p)
 batch_release = declare("batch_release", None, Handle)
 loader_open = declare_fallible("loader_open", POINTER(LoaderOptions), Handle)
 loader_close = declare("loader_close", None, Handle)
@@ -100,8 +102,12 @@ loader_set_epoch = declare_fallible("loader_set_epoch", c_void_p, c_int64)
 loader_save = declare_fallible("loader_save", c_void_p, POINTER(c_char_p))
 loader_restore = declare_fallible("loader_restore", c_void_p, c_char_p, c_bool)
 loader_stats = declare_fallible("loader_stats", c_void_p, POINTER(c_char_p))
+loader_path = declare_fallible("loader_path", c_void_p, c_int64, POINTER(c_char_p))
+loader_batch = declare_fallible("loader_batch", c_void_p, c_char_p, Handle)
 pass_begin = declare_fallible("pass_begin", c_void_p, Handle)
 pass_next = declare_fallible("pass_next", c_void_p, Handle)
+pass_peek = declare_fallible("pass_peek", c_void_p, c_int64, c_bool, Handle)
+pass_skip = declare_fallible("pass_skip", c_void_p)
 pass_end = declare("pass_end", None, Handle)
 
 _dtype_names = map(declare("dtype_name", c_char_p, c_int), itertools.count())

@@ -7,13 +7,18 @@ import json
 import os
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import byref, c_char_p, c_int64, c_void_p
+from ctypes import byref, c_char_p, c_int64
+from types import SimpleNamespace
 from typing import Any
 
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
-from feedline._batch import FIELDS, Batch, converter
+from feedline._batch import FIELDS, Batch
 from feedline._connection import Connection
+from feedline._frameworks import converter, mover
+from feedline._pass import Pass, TransformedPass
+from feedline._paths import Paths
+from feedline._transform import Function, Transform
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
 _POLL_SECONDS = 0.1
@@ -34,6 +39,7 @@ class Loader:
         overrides: Mapping[str, Any] | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
+        shared: bool | None = None,
         endpoint: str | Sequence[str] | None = None,
         keys: PathLike | None = None,
         batch_size: int | None = None,
@@ -46,14 +52,19 @@ class Loader:
         fields: Sequence[str] = ("images", "labels"),
         framework: str = "numpy",
         to_device: object = None,
+        transform: Function | None = None,
     ) -> None:
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields)
         for name in self._fields:
             if name not in FIELDS:
                 raise c.Error(f"there is no field {name!r}; the choices are {', '.join(FIELDS)}")
-        self._convert = converter(framework, to_device)
+        self._convert = converter(framework)
+        self._move = mover(framework, to_device)
+        self._transform = None if transform is None else Transform(transform, timeout)
+        self._address: str | None = None
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),
@@ -73,6 +84,7 @@ class Loader:
             prefetch=number("prefetch", prefetch, least=1),
             timeout=timeout,
             poll_interval=_POLL_SECONDS,
+            shared=-1 if shared is None else bool(shared),
         )
         self._connection = Connection(options)
         weakref.finalize(self, self._connection.close)
@@ -82,8 +94,8 @@ class Loader:
             self.close()
             raise
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
-        return _Pass(self)
+    def __iter__(self) -> Iterator[Any]:
+        return TransformedPass(self, self._transform) if self._transform else Pass(self)
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which is the same number on every rank."""
@@ -93,6 +105,10 @@ class Loader:
 
     def __bool__(self) -> bool:
         return True  # without this, `if loader:` would take len() and so settle the rank
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a launcher that spawns: the copy connects afresh, and goes on from this state."""
+        return _reopen, (self._arguments, self.state_dict())
 
     def __enter__(self) -> Loader:
         return self
@@ -125,6 +141,33 @@ class Loader:
             info = self._info()
             return [os.fsdecode(name) for name in info.classes[: info.class_count]]
 
+    @property
+    def paths(self) -> Paths:
+        """The file of each index that the `indices` field delivers."""
+        return Paths(self)
+
+    @property
+    def address(self) -> str | None:
+        """Of the batch that a pass last gave, for batch() and the command's --at."""
+        return self._address
+
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """Frameworks look for set_epoch here, where a DataLoader has it."""
+        return SimpleNamespace(set_epoch=self.set_epoch)
+
+    def batch(self, address: str) -> Any:
+        """Make the batch at an address again, as any rank got it. No pass moves."""
+        if not isinstance(address, str):
+            raise c.Error(f"an address is text such as loader.address gives, not {address!r}")
+        batch, connection = Batch(), self._connection
+        connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
+        result = self._unpack(batch)
+        if self._transform:
+            started = self._transform.start(result, batch.address)
+            result = self._transform.finish(started, batch.address)
+        return self._move(result)
+
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. That of a loaded state keeps its position."""
         connection = self._connection
@@ -144,8 +187,11 @@ class Loader:
         return self._json(c.loader_stats)
 
     def close(self) -> None:
-        """Disconnect, and stop the loader's own daemon. Batches stay valid."""
+        """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
         self._connection.close()
+
+    def _unpack(self, batch: Batch) -> tuple[Any, ...]:
+        return tuple(batch.field(name, self._convert) for name in self._fields)
 
     def _info(self) -> c.LoaderInfo:
         info = ctypes.POINTER(c.LoaderInfo)()
@@ -160,26 +206,7 @@ class Loader:
             return dict(json.loads(result.value or b""))
 
 
-class _Pass:
-    """One epoch. Unlike a generator it survives an error, so next() can try the batch again."""
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
-        self._handle = c_void_p()
-        self._end = c.pass_end  # the module may be gone when the interpreter ends
-
-    def __del__(self) -> None:
-        self._end(self._handle)
-
-    def __iter__(self) -> _Pass:
-        return self
-
-    def __next__(self) -> tuple[Any, ...]:
-        loader, connection = self._loader, self._loader._connection
-        with connection.lock:
-            if not self._handle:
-                connection.call_as_rank(c.pass_begin, connection.handle, byref(self._handle))
-        batch = Batch()
-        if connection.call_as_rank(c.pass_next, self._handle, byref(batch.handle)) == c.END:
-            raise StopIteration
-        return tuple(batch.field(name, loader._convert) for name in loader._fields)
+def _reopen(arguments: dict[str, Any], state: dict[str, Any]) -> Loader:
+    loader = Loader(**arguments)
+    loader.load_state_dict(state)
+    return loader

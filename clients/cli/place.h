@@ -1,0 +1,28 @@
+/* The positions that `explain` and `preview` look at: a logged address, or its parts. */
+#pragma once
+
+#include "clients/c/steps.h"
+#include "clients/cli/command.h"
+
+/* The first member of a command's flags. */
+typedef struct {
+    const char *at;
+    int64_t epoch, start, seed; /* -1 until settled, unless given */
+    int64_t count;              /* 0 leaves it to the command */
+    int64_t batch_size;         /* set when settled */
+} fl_place_flags;
+
+#define FL_PLACE_DEFAULTS {.epoch = -1, .start = -1, .seed = -1}
+
+#define FL_PLACE_FLAGS                                                                  \
+    FL_FLAG(fl_place_flags, at, TEXT, .value = "ADDRESS",                               \
+            .help = "a batch, as loader.address names it; in place of the next three"), \
+        FL_FLAG(fl_place_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH,        \
+                .help = "0 by default"),                                                \
+        FL_FLAG(fl_place_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,        \
+                .help = "the first position; 0 by default"),                            \
+        FL_FLAG(fl_place_flags, seed, COUNT, .value = "S", .max = INT64_MAX,            \
+                .help = "if the trainer brought its own")
+
+/* Fills in what was not given, from the address or else from the recipe. */
+fl_status fl_place_settle(fl_place_flags *place, const fl_feed *feed, fl_error *err);
