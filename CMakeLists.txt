@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(feedline VERSION 0.1.0 LANGUAGES C)
+project(feedline VERSION 0.1.0 LANGUAGES C
+    DESCRIPTION "Fast, exact and reproducible batches of augmented images")
 
 option(FEEDLINE_TESTS "Build the tests and examples" ON)
 option(FEEDLINE_WERROR "Treat warnings as errors" OFF)
 set(FEEDLINE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(FEEDLINE_DEB_COPYRIGHT "" CACHE FILEPATH "With this as its copyright file, cpack makes a .deb")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
@@ -29,7 +31,8 @@ if(FEEDLINE_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 
-find_package(PkgConfig REQUIRED)
+include(GNUInstallDirs)
+include(clients/package/requirements.cmake)
 find_package(Threads REQUIRED)
 
 # Makes the current folder includable, by its path from the root, for TARGET and what links to
