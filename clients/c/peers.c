@@ -9,6 +9,8 @@
 #define RETRY_AFTER_REFUSAL (2 * FL_SECOND)
 /* How long the first daemon to answer waits for the rest, so that a stray one is caught early. */
 #define TIME_TO_COMPARE FL_SECOND
+/* Of an epoch; it leaves room to count the padding of a last step. */
+#define MAX_LENGTH (UINT64_C(1) << 62)
 
 fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err)
 {
@@ -58,7 +60,8 @@ static const char *default_difference(const fl_settings *settings, const fl_offe
 static fl_status compare_offer(fl_peers *peers, const fl_peer *peer, const fl_offer *offer,
                                fl_error *err)
 {
-    if (offer->length < 1 || offer->batch_size < 1 || offer->batch_size > FL_MAX_BATCH)
+    if (offer->length < 1 || offer->length > MAX_LENGTH || offer->batch_size < 1 ||
+        offer->batch_size > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_PROTOCOL, "its epoch or batch size is not valid");
     const char *difference =
         peers->offerer || peers->settled

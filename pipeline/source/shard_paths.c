@@ -1,5 +1,6 @@
 #include "pipeline/source/shard_paths.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -41,13 +42,22 @@ static fl_status add_path(const char *path, fl_arena *arena, fl_buffer *paths, f
     return copy ? fl_buffer_append(paths, &copy, sizeof copy, err) : fl_fail_memory(err);
 }
 
+/* Otherwise glob would take a folder that it has no means to open for one without matches. */
+static int stop_at_shortage(const char *folder, int cause)
+{
+    (void)folder;
+    return cause == ENOMEM || cause == EMFILE || cause == ENFILE;
+}
+
 static fl_status add_matches(const char *pattern, fl_arena *arena, fl_buffer *paths, fl_error *err)
 {
     glob_t matches = {0};
-    int result = glob(pattern, GLOB_BRACE, NULL, &matches);
+    int result = glob(pattern, GLOB_BRACE, stop_at_shortage, &matches);
     fl_status status = FL_OK;
     if (result == GLOB_NOSPACE)
         status = fl_fail_memory(err);
+    else if (result == GLOB_ABORTED)
+        status = fl_fail(err, FL_ERR_IO, "cannot look for shards: %m");
     else if (result != 0)
         status = fl_fail(err, FL_ERR_VALUE, "no file matches %s", pattern);
     for (size_t i = 0; i < matches.gl_pathc && status == FL_OK; i++)

@@ -1,5 +1,6 @@
 #include "pipeline/source/table.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -138,7 +139,7 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return fl_fail(err, FL_ERR_VALUE, "%m");
+        return errno == ENOMEM ? fl_fail_memory(err) : fl_fail(err, FL_ERR_VALUE, "%m");
     struct csv_parser parser;
     csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
     csv_set_delim(&parser, reading->delimiter);

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <inttypes.h>
 #include <msgpack.h>
 #include <string.h>
@@ -158,12 +159,15 @@ fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message
     *message = (fl_message){.type = FL_UNKNOWN_MESSAGE};
     msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
+    errno = 0; /* tells a reader that found no memory from one that found a wrong value */
     bool sound = fl_msgpack_is_sound(bytes) &&
                  msgpack_unpack_next(&unpacked, (const char *)bytes.data, bytes.size, NULL) ==
                      MSGPACK_UNPACK_SUCCESS;
     fl_status status =
         sound ? read_message(&unpacked.data, arena, message, err)
               : fl_fail(err, FL_ERR_PROTOCOL, "a message is not one well-formed msgpack value");
+    if (status != FL_OK && errno == ENOMEM)
+        status = fl_fail_memory(err);
     msgpack_unpacked_destroy(&unpacked);
     return status;
 }

@@ -1,6 +1,11 @@
 #include "pipeline/wire/socket.h"
 
 #include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* A context's threads, a socket, its monitor and its connection take these between them. */
+enum { DESCRIPTORS_FOR_A_SOCKET = 8 };
 
 static bool receive_frame(void *socket, zmq_msg_t *frame)
 {
@@ -40,9 +45,25 @@ fl_bytes fl_frame(fl_frames *frames, int index)
     return (fl_bytes){zmq_msg_data(&frames->at[index]), zmq_msg_size(&frames->at[index])};
 }
 
+/* Without them libzmq aborts the process, or else retries for ever and says nothing. */
+static fl_status check_spare_descriptors(fl_error *err)
+{
+    int spare[DESCRIPTORS_FOR_A_SOCKET], count = 0;
+    while (count < DESCRIPTORS_FOR_A_SOCKET && (spare[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    fl_status status = count < DESCRIPTORS_FOR_A_SOCKET
+                           ? fl_fail(err, FL_ERR_IO, "cannot open a socket: %m; see ulimit -n")
+                           : FL_OK;
+    while (count > 0)
+        close(spare[--count]);
+    return status;
+}
+
 fl_status fl_socket_new(void *context, int type, int64_t max_frame_bytes, void **socket,
                         fl_error *err)
 {
+    *socket = NULL;
+    FL_TRY(check_spare_descriptors(err));
     if (!(*socket = zmq_socket(context, type)))
         return fl_fail(err, FL_ERR_IO, "cannot open a socket: %s", zmq_strerror(errno));
     fl_socket_set(*socket, ZMQ_LINGER, 0);

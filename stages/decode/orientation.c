@@ -1,5 +1,6 @@
 #include "stages/decode/orientation.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include <libexif/exif-data.h>
@@ -38,11 +39,13 @@ static fl_status read_prefixed(fl_bytes exif, fl_orientation *orientation, fl_er
         return fl_fail_memory(err);
     /* Repairing the block would drop a tag of the wrong type, and costs more than reading it. */
     exif_data_unset_option(data, EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+    errno = 0; /* the only sign that libexif left out a tag for lack of memory */
     exif_data_load_data(data, exif.data, exif.size);
+    bool is_whole = errno != ENOMEM;
     size_t value = orientation_value(data);
     *orientation = by_exif_value[value < FL_COUNT(by_exif_value) ? value : 0];
     exif_data_unref(data);
-    return FL_OK;
+    return is_whole ? FL_OK : fl_fail_memory(err);
 }
 
 fl_status fl_orientation_read(fl_bytes exif, fl_orientation *orientation, fl_error *err)

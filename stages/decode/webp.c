@@ -1,4 +1,5 @@
 /* WebP, through libwebp. Always decoded whole: its cropping changes the pixels at the sides. */
+#include <errno.h>
 #include <string.h>
 
 #include <webp/decode.h>
@@ -18,8 +19,11 @@ static fl_status webp_probe(fl_image_file *file, fl_error *err)
 {
     /* Partial, since a file cut after its first frame has lost no pixel of ours. */
     WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
+    errno = 0; /* the demuxer reports a lack of memory like damage */
     WebPDemuxer *parts = WebPDemuxPartial(&(WebPData){file->bytes.data, file->bytes.size}, &state);
     file->state = parts;
+    if (!parts && errno == ENOMEM)
+        return fl_fail_memory(err);
     if (state == WEBP_DEMUX_PARSING_HEADER)
         return fail_webp(VP8_STATUS_NOT_ENOUGH_DATA, err);
     if (!parts)

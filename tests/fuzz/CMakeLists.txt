@@ -1,9 +1,35 @@
-# Every build compiles the target, so that it cannot rot; scripts/fuzz links it with libFuzzer.
-add_library(seek_index_target OBJECT seek_index.c)
-target_link_libraries(seek_index_target PUBLIC fl_decode)
+add_library(fuzzing STATIC fuzzing.c)
+target_link_libraries(fuzzing PUBLIC fl_stages)
+add_library(fuzzing_wire STATIC messages.c)
+target_link_libraries(fuzzing_wire PUBLIC fuzzing fl_wire)
+add_library(fuzzing_source STATIC datasets.c)
+target_link_libraries(fuzzing_source PUBLIC fuzzing fl_source)
+
+# fuzz_target(NAME library...): every build compiles NAME.c, so that it cannot rot, and that of
+# scripts/fuzz links it with libFuzzer.
+function(fuzz_target name)
+    add_library(${name}_target OBJECT targets/${name}.c)
+    target_include_directories(${name}_target PRIVATE .)
+    target_link_libraries(${name}_target PUBLIC fuzzing ${ARGN})
+    if(FEEDLINE_SANITIZE MATCHES "fuzzer-no-link")
+        add_executable(fuzz_${name})
+        target_link_libraries(fuzz_${name} PRIVATE ${name}_target ${ARGN} -fsanitize=fuzzer)
+    endif()
+endfunction()
+
+fuzz_target(grid fl_stage_defs)
+fuzz_target(label_list fuzzing_source)
+fuzz_target(pictures fl_decode)
+fuzz_target(recipe fl_engine -Wl,--wrap=fl_file_read,--wrap=fl_table_read_lines)
+fuzz_target(replies fuzzing_wire fl_client)
+fuzz_target(requests fuzzing_wire fl_server)
+fuzz_target(seek_index fl_decode)
+fuzz_target(shards fuzzing_source)
+fuzz_target(state fl_client)
+
+# Tracing the comparisons of every pixel would cost most of the time, and guide nothing.
 if(FEEDLINE_SANITIZE MATCHES "fuzzer-no-link")
-    add_executable(fuzz_seek_index)
-    target_link_libraries(fuzz_seek_index PRIVATE seek_index_target -fsanitize=fuzzer)
+    target_compile_options(fl_kernels PRIVATE -fno-sanitize-coverage=trace-cmp)
 endif()
 
 add_executable(seed_jpegs seed_jpegs.c)

@@ -1,35 +1,15 @@
-/* A libFuzzer target: whatever the bytes, reading by a seek index must agree with libjpeg-turbo's
- * own entropy decoder, and a scrambled index must do no harm. The input's hash picks the crops. */
+/* Reading by a seek index agrees with libjpeg-turbo's own entropy decoder, and a scrambled index
+ * does no harm. The input is a JPEG file, whose hash picks the crops. */
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
+#include "fuzzing.h"
 #include "stages/decode/decoder.h"
 
 enum { FILE_HASH_BYTES = 8 };
 
 static const fl_decode_opts opts = {
     .channels = 3, .downscale = true, .max_pixels = 1 << 16, .max_scans = 8};
-
-static void require(bool condition)
-{
-    if (!condition)
-        abort();
-}
-
-static fl_rect random_rect(fl_size size)
-{
-    int top = (int)(lrand48() % size.height), left = (int)(lrand48() % size.width);
-    return (fl_rect){top, left, 1 + (int)(lrand48() % (size.height - top)),
-                     1 + (int)(lrand48() % (size.width - left))};
-}
-
-static void require_same_pixels(const fl_patch *a, const fl_patch *b, fl_rect rect)
-{
-    for (int y = rect.top; y < rect.top + rect.height; y++)
-        require(memcmp(fl_patch_at(a, y, rect.left), fl_patch_at(b, y, rect.left),
-                       (size_t)rect.width * a->channels) == 0);
-}
 
 static void compare(fl_decoder *plain, fl_decoder *seeking, fl_rect rect, fl_seek *seek)
 {
@@ -59,16 +39,14 @@ static void try_index(fl_decoder *plain, fl_decoder *seeking, fl_size size, fl_b
     free(index);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length);
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     if (length == 0 || data[0] != 0xff)
         return 0;
-    srand48((long)XXH3_64bits(data, length));
+    fl_bytes file = {data, length};
+    seed_from(file);
     /* New decoders have the smallest buffers, which lets a sanitizer see the most. */
     fl_decoder *plain = fl_decoder_new(), *seeking = fl_decoder_new();
-    fl_bytes file = {data, length};
     fl_size size;
     fl_error err;
     if (fl_decoder_probe(plain, &opts, file, &size, &err) == FL_OK) {

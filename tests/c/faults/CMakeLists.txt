@@ -1,0 +1,8 @@
+feedline_test(test_allocations test_recipes test_pictures fl_server fl_client
+    -Wl,--wrap=fl_arena_alloc,--wrap=fl_arena_text,--wrap=fl_buffer_append)
+target_sources(test_allocations PRIVATE allocator.c inputs.c)
+target_compile_definitions(test_allocations PRIVATE FEEDLINE_PROGRAM="$<TARGET_FILE:feedline>")
+add_dependencies(test_allocations feedline)
+if(FEEDLINE_SANITIZE MATCHES "address|thread")
+    target_compile_definitions(test_allocations PRIVATE SANITIZER_ALLOCATES)
+endif()

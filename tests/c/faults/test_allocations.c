@@ -1,0 +1,257 @@
+/* Whichever allocation fails, the result is the usual one or an error that blames memory. */
+#include "pipeline/recipes.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "allocator.h"
+#include "clients/c/feedline.h"
+#include "inputs.h"
+#include "pipeline/engine/trial.h"
+#include "pipeline/server/server.h"
+#include "pipeline/support/thread.h"
+
+#define ENDPOINT "ipc://socket"
+
+enum { PLENTY = 1 << 30 };
+
+/* Does some work, and hashes what came of it. */
+typedef fl_status work_fn(const void *input, uint64_t *result, fl_error *err);
+
+typedef enum { ONE_FAILS, ALL_FAIL_FROM_THEN } shortage;
+
+static void sweep(work_fn *work, const void *input, shortage kind)
+{
+    uint64_t expected = 0;
+    fl_error err;
+    assert_ok(work(input, &expected, &err));
+    long after = 0, errors = 0;
+    for (bool has_failed = true; has_failed; after++) {
+        uint64_t result = 0;
+        fail_allocation(after, kind == ALL_FAIL_FROM_THEN);
+        fl_status status = work(input, &result, &err);
+        has_failed = stop_failing();
+        if (status == FL_OK && result != expected)
+            fail_msg("allocation %ld changed the result", after);
+        if (status != FL_OK && !(has_failed && strstr(err.message, "memory")))
+            fail_msg("allocation %ld gave \"%s\"", after, err.message);
+        errors += status != FL_OK;
+    }
+    print_message("%ld allocations, %ld errors\n", after - 1, errors);
+    assert_true(errors > 0);
+}
+
+static void sweep_both_ways(work_fn *work, const void *input)
+{
+    sweep(work, input, ONE_FAILS);
+    sweep(work, input, ALL_FAIL_FROM_THEN);
+}
+
+static fl_status fingerprint_recipe(const void *path, uint64_t *result, fl_error *err)
+{
+    fl_recipe *recipe;
+    fl_recipe_spec spec = {path, "images", TEXTS("sampler.repeats=2", "flip.p={0: 0, 3: 1}")};
+    FL_TRY(fl_recipe_load(&spec, &recipe, err));
+    *result = recipe->fingerprint;
+    fl_recipe_destroy(&recipe);
+    return FL_OK;
+}
+
+static void loading_a_recipe(void **state)
+{
+    (void)state;
+    write_inputs();
+    write_file("r.yaml", "source: {classes: classes.txt}\n"
+                         "stages:\n"
+                         "  - decode\n"
+                         "  - &warp {grid_sample: {grid: grid.npy}}\n"
+                         "  - views: [{count: 2, stages: [*warp, one_of: [invert, []]]}]\n"
+                         "  - flip\n"
+                         "  - batch: 2\n");
+    sweep_both_ways(fingerprint_recipe, "./r.yaml");
+}
+
+static fl_status fingerprint_dataset(const void *opts, uint64_t *result, fl_error *err)
+{
+    fl_dataset *dataset;
+    FL_TRY(fl_dataset_open(opts, &(fl_log){0}, &dataset, err));
+    *result = fl_dataset_fingerprint(dataset) + fl_dataset_classes(dataset).count;
+    fl_dataset_destroy(&dataset);
+    return FL_OK;
+}
+
+static void listing_a_dataset(void **state)
+{
+    (void)state;
+    write_inputs();
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "images"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "images", .classes = TEXTS("b", "a")));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "images.csv"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "reals.txt"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "tr*.tar"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "keys.tar"));
+    /* No index can be kept under a file, so this shard is scanned each time. */
+    sweep_both_ways(fingerprint_dataset, &(fl_source_opts){"keys.tar", .index_cache = "grid.npy"});
+}
+
+static fl_status hash_batch(const fl_feed *feed, uint64_t *result, fl_error *err)
+{
+    fl_buffer memory = {0};
+    fl_job *job;
+    fl_status status = fl_feed_make(feed, (fl_slice){.count = INPUT_PICTURES}, &memory, &job, err);
+    if (status == FL_OK)
+        *result = XXH3_64bits_withSeed(memory.data, job->manifest.bytes, *result);
+    fl_job_destroy(&job);
+    fl_buffer_free(&memory);
+    return status;
+}
+
+/* The second batch shows whether the first left anything wrong in a cache. */
+static fl_status use_feed(fl_feed *feed, fl_allowance *indexes, uint64_t *result, fl_error *err)
+{
+    FL_TRY(fl_feed_keep_indexes(feed, indexes, err));
+    FL_TRY(fl_feed_keep_pixels(feed, err));
+    FL_TRY(hash_batch(feed, result, err));
+    return hash_batch(feed, result, err);
+}
+
+static fl_status hash_batches(const void *yaml, uint64_t *result, fl_error *err)
+{
+    fl_tuning tuning = fl_tuning_default(1);
+    tuning.readers = 1;
+    fl_allowance indexes = {PLENTY};
+    fl_recipe *recipe;
+    fl_feed *feed;
+    FL_TRY(fl_recipe_load(&(fl_recipe_spec){"r", "images", .text = {yaml, strlen(yaml)}}, &recipe,
+                          err));
+    FL_TRY(fl_feed_open(&recipe, &tuning, &(fl_log){0}, &feed, err));
+    fl_status status = use_feed(feed, &indexes, result, err);
+    fl_feed_destroy(&feed);
+    return status;
+}
+
+static void making_batches(void **state)
+{
+    (void)state;
+    write_inputs();
+    sweep_both_ways(hash_batches,
+                    "source: {masks: masks, mask_suffix: .pgm}\n"
+                    "stages: [decode, views: [random_resized_crop: 9, grid_sample: {elastic: 2}],"
+                    "         gaussian_blur: 3, batch]");
+    sweep_both_ways(hash_batches,
+                    "cache: {pixels: 1M}\n"
+                    "sampler: {shuffle: true, balance: true}\n"
+                    "stages: [decode, resize: 12, normalize, batch, mix: {mixup: 1}]");
+}
+
+static feedline_status hash_pass(feedline_loader *loader, uint64_t *result, feedline_error *error)
+{
+    feedline_pass *pass;
+    feedline_batch *batch;
+    feedline_status status = feedline_pass_begin(loader, &pass, error);
+    while (status == FEEDLINE_OK &&
+           (status = feedline_pass_next(pass, &batch, error)) == FEEDLINE_OK) {
+        feedline_tensor images;
+        assert_int_equal(feedline_batch_tensor(batch, "images", &images, error), FEEDLINE_OK);
+        *result = XXH3_64bits_withSeed(images.data, images.shape[0], *result);
+        feedline_batch_release(&batch);
+    }
+    feedline_pass_end(&pass);
+    return status == FEEDLINE_END ? FEEDLINE_OK : status;
+}
+
+static fl_status train(const void *options, uint64_t *result, fl_error *err)
+{
+    feedline_loader *loader;
+    feedline_error error;
+    const char *saved;
+    feedline_status status = feedline_loader_open(options, &loader, &error);
+    if (status == FEEDLINE_OK)
+        status = feedline_loader_save(loader, &saved, &error);
+    if (status == FEEDLINE_OK)
+        status = feedline_loader_restore(loader, saved, true, &error);
+    if (status == FEEDLINE_OK)
+        status = hash_pass(loader, result, &error);
+    feedline_loader_close(&loader);
+    return status == FEEDLINE_OK ? FL_OK : fl_fail(err, (fl_status)status, "%s", error.message);
+}
+
+static const char served_recipe[] =
+    "stages: [decode, random_resized_crop: 2, batch: {size: 15}, flatten]";
+
+typedef struct {
+    fl_server *server;
+    int stop;
+} serving;
+
+static void *serve(void *argument)
+{
+    const serving *s = argument;
+    fl_server_run(s->server, s->stop, &(fl_error){0});
+    return NULL;
+}
+
+/* One daemon lives through all the failures, which hit it and the trainer alike. */
+static void sweep_with_daemon(size_t memory)
+{
+    fl_tuning tuning = fl_tuning_default(1);
+    fl_feed *feed = open_feed(served_recipe, &tuning);
+    fl_listener listener = {0};
+    serving s;
+    pthread_t thread;
+    fl_error err;
+    assert_ok(fl_listener_open(&listener, &(fl_listen_opts){ENDPOINT}, &err));
+    assert_ok(fl_server_new(&listener, &(fl_server_opts){&feed, 1, memory}, &s.server, &err));
+    assert_ok(fl_event_open(&s.stop, &err));
+    assert_ok(fl_thread_start(&thread, "server", serve, &s, &err));
+
+    feedline_loader_options options = FEEDLINE_LOADER_OPTIONS_INIT;
+    options.recipe = "r";
+    options.endpoints = (const char *[]){ENDPOINT, NULL};
+    options.prefetch = 1;
+    options.timeout = 30;
+    sweep(train, &options, ONE_FAILS);
+
+    fl_event_raise(s.stop);
+    pthread_join(thread, NULL);
+    fl_server_destroy(&s.server);
+    fl_feed_destroy(&feed);
+    fl_close(&s.stop);
+}
+
+static void serving_leases_and_copies(void **state)
+{
+    (void)state;
+    write_data();
+    sweep_with_daemon(PLENTY);
+    sweep_with_daemon(1);
+}
+
+static void starting_a_private_daemon(void **state)
+{
+    (void)state;
+    write_data();
+    setenv("FEEDLINE_RUNTIME_DIR", "run", 1);
+    feedline_loader_options options = FEEDLINE_LOADER_OPTIONS_INIT;
+    options.recipe_text = served_recipe;
+    options.data = "data";
+    options.overrides = (const char *[]){"seed=3", NULL};
+    options.program = FEEDLINE_PROGRAM;
+    options.threads = options.prefetch = 1;
+    options.timeout = 30;
+    sweep(train, &options, ONE_FAILS);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        source_test(loading_a_recipe),
+        source_test(listing_a_dataset),
+        source_test(making_batches),
+        source_test(serving_leases_and_copies),
+        source_test(starting_a_private_daemon),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,201 @@
+"""Writes what a fuzz target starts from into the working folder: seeds/, words.dict, and any file
+that its inputs name.
+
+    seeds.py TARGET
+"""
+
+import io
+import itertools
+import json
+import re
+import struct
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import msgpack
+import numpy as np
+from PIL import Image
+
+from random_recipes import random_recipe
+
+ROOT = Path(__file__).resolve().parents[2]
+RNG = np.random.default_rng(0)
+LARGEST = 2**63 - 1
+
+
+def saved(save, *arguments, **options):
+    file = io.BytesIO()
+    save(file, *arguments, **options)
+    return file.getvalue()
+
+
+def grid():
+    for dtype, shape in itertools.product(["<f4", "<f8"], [(1, 1, 2), (3, 2, 2), (1, 2, 5, 2)]):
+        for version in [(1, 0), (2, 0)]:
+            array = RNG.uniform(-1, 1, shape).astype(dtype)
+            yield saved(np.lib.format.write_array, array, version)
+
+
+def recipe():
+    np.save("grid.npy", RNG.uniform(-1.2, 1.2, (5, 7, 2)))
+    Path("lines.txt").write_text("1\n2.5\n")
+    for path in sorted(ROOT.glob("configs/*.yaml")):
+        yield path.read_bytes()
+        yield path.read_bytes() + b"\0batch.size=2\0dtype=float16\0sampler={repeats: 2}"
+    for seed in range(150):
+        yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
+    yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
+    yield b"stages: [decode, &f {flip: {p: 1/3}}, *f, resize: {id: r, size: 9}, batch]\0r.size.2=4"
+    yield b"stages: [decode, one_of: {p: 0.5, branches: [invert, []]}, batch]\0one_of.p=1"
+
+
+def label_list():
+    lists = [
+        (0x00, 0, "a/1.jpg 0\ntwo words/b 2.png 6\n"),
+        (
+            0x00,
+            0,
+            'A title\n\nfile,breed\n"dogs/a, b.jpg",pug\nc.jpg,caf\u00e9\nd.jpg,cafe\u0301\n',
+        ),
+        (0x00, 4, "id;age;weight\n000123;2,5;11\n000124;1e3;-7\n"),
+        (0x00, 0, ",image,label\n0,a.jpg,3.0\n1,b.jpg,1\n"),
+        (0x00, 0, "a.jpg\nb\\c.jpg\n"),
+        (0x00, 8, "a.jpg\ta.png\t1\nb.jpg\tb.png\t2\n"),
+        (0x28, 1, "# notes\nlabel,image\ncat,a.jpg\ndog,b.jpg\n"),
+        (0x8F, 0, "0.5|a.jpg|1\n2|b.jpg|0\n"),
+        (0xF0, 0, "a.jpg,1\nb.jpg,0\n"),
+    ]
+    for first, second, text in lists:
+        yield bytes([first, second]) + text.encode()
+
+
+def shard(flags, members, form=tarfile.USTAR_FORMAT):
+    """`members` gives the bytes of each file, the target of a hard link, or None for a folder."""
+    file, records = io.BytesIO(), b""
+    with tarfile.open(fileobj=file, mode="w", format=form) as tar:
+        for name, value in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(value, bytes):
+                info.size = len(value)
+                kind, text = 0, value if name.endswith(".cls") else b""
+            elif value:
+                info.type, info.linkname, kind, text = tarfile.LNKTYPE, value, 2, value.encode()
+            else:
+                info.type, kind, text = tarfile.DIRTYPE, 1, b""
+            records += struct.pack("=3q", kind, tar.offset + tarfile.BLOCKSIZE, info.size)
+            records += name.encode() + b"\0" + text + b"\0"
+            tar.addfile(info, io.BytesIO(value) if kind == 0 else None)
+        end = tar.offset + tarfile.BLOCKSIZE
+    return bytes([flags]) + file.getvalue()[:end] + b"<index>" + records
+
+
+def shards():
+    folders = {"top": None, "top/cat/a.jpg": b"a", "top/dog/b.png": "top/cat/a.jpg", "._c": b""}
+    keys = {"1.jpg": b"a", "1.cls": b"3", "2.cls": b"0", "2.jpg": b"b"}
+    for flags in (0, 1, 2, 4):
+        yield shard(flags, folders)
+        yield shard(flags, keys)
+        yield shard(flags, {"cat_1.jpg": b"a", "cat_\u00e9.jpg": b"b"}, tarfile.PAX_FORMAT)
+    yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
+
+
+def picture_files():
+    noise = Image.fromarray(RNG.integers(0, 256, (9, 13, 4), dtype=np.uint8))
+    few_colours = noise.convert("RGB").quantize(4)
+    modes = {"BMP": "1 L P RGB RGBA", "GIF": "L P", "PPM": "1 L I RGB", "WEBP": "RGB RGBA"}
+    modes |= {"PNG": "1 L LA P I;16 RGB RGBA", "JPEG": "L RGB CMYK"}
+    for form, names in modes.items():
+        for mode in names.split():
+            source = noise.convert("L") if mode == "I;16" else noise
+            yield saved((few_colours if mode == "P" else source.convert(mode)).save, form)
+    yield saved(few_colours.resize((20, 20)).save, "GIF", transparency=1, comment="c")
+    yield saved(noise.convert("RGB").resize((40, 36)).save, "JPEG", progressive=True, quality=20)
+    yield saved(noise.save, "WEBP", save_all=True, append_images=[noise.rotate(90)], lossless=True)
+    for orientation, form in zip(range(2, 9), itertools.cycle(["JPEG", "PNG", "WEBP"])):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        yield saved(noise.convert("RGB").save, form, exif=exif)
+    yield from [b"P1 3 2 010 110", b"P2 # c\n2 2 1000 0 5 999 1000\n", b"P3 1 2 7 1 2 3 4 5 6\n"]
+    yield b"BM" + struct.pack("<I4x2I4H", 0, 32, 12, 2, 2, 1, 1) + bytes(range(14))
+    fields = struct.pack("<I4x2I2i2HI20x3I", 0, 66, 40, 2, -2, 1, 16, 3, 0xF800, 0x7E0, 0x1F)
+    yield b"BM" + fields + bytes(range(8))
+
+
+def pictures():
+    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8]):
+        yield bytes([flags]) + file
+
+
+def seek_index():
+    subprocess.run(["../../tests/fuzz/seed_jpegs"], check=True)
+    for path in sorted(Path().glob("seed-*.jpg")):
+        yield path.read_bytes()
+        path.unlink()
+
+
+def message(kind, **keys):
+    return msgpack.packb({"v": 1, "type": kind, **keys})
+
+
+def conversation(*frames):
+    return b"\xc1\xc1".join(frames)
+
+
+def requests():
+    first = {"id": 1, "seed": 0, "epoch": 0, "start": 0, "count": 2}
+    get, stats = message("get", **first), message("stats")
+    yield conversation(get, stats, message("hello", recipe="s"), message("pong"))
+    yield conversation(message("hello"), get, get, message("cancel", id=1), message("bye"), get)
+    for number in (1, 300, 70000, 2**40, LARGEST):
+        hello = message("hello", recipe="r", name="n", slot_socket=1, slot_secret=2)
+        far = dict.fromkeys(["id", "seed", "epoch", "start", "rank", "world_size"], number)
+        far = message("get", **far, count=3, slot=True, waited_ns=number)
+        many = message("get", **first | {"count": number})
+        yield conversation(hello, message("list", start=number - 1, count=number))
+        yield conversation(hello, far, message("ping", waited_ns=number), stats, many, hello, get)
+
+
+def replies():
+    tensors = [
+        {"name": "images", "dtype": "float16", "offset": 0, "shape": [2, 1, 2]},
+        {"name": "valid", "dtype": "bool", "offset": 10, "shape": [2]},
+    ]
+    chunks = [message("chunk", id=1, offset=0), b"12345", message("chunk", id=1, offset=5)]
+    for length, last_batch in [(40, "drop"), (2**40, "partial"), (LARGEST, "pad")]:
+        offer = {"length": length, "samples": length, "seed": 0, "batch_size": 2}
+        offer |= {"dataset_fingerprint": 2**63, "recipe_fingerprint": 1, "classes": [b"a", b"b"]}
+        welcome = message("welcome", **offer, last_batch=last_batch)
+        batch = message("batch", id=1, slot=False, tensors=tensors)
+        yield conversation(welcome, batch, *chunks, b"6789012", message("pong"), welcome)
+    yield conversation(message("batch", id=1, slot=True, tensors=tensors), message("stranger"))
+    yield conversation(message("paths", start=0, paths=[b"a/1.jpg", b"\xff"]))
+    yield conversation(message("report", json="{}"), message("later", more=[1.5, None, {}]))
+    yield conversation(*(message("error", id=i, status="io", message="m") for i in (1, 0)))
+
+
+def state():
+    for number, ended in [(0, False), (999, False), (2**62, True)]:
+        cursor = dict.fromkeys(["seed", "epoch", "position"], number)
+        prints = {"dataset": "0123456789abcdef", "recipe": "f" * 16}
+        yield json.dumps({"version": 1, **prints, **cursor, "ended": ended}).encode()
+        yield f"s{number}-e{number}-p{number // 2}-n64{'-00000000' * ended}".encode()
+
+
+def words(target):
+    """The names of the target's format, from the page that describes it."""
+    page = {"recipe": "stages", "requests": "protocol", "replies": "protocol"}.get(target)
+    text = (ROOT / "docs" / f"{page}.md").read_text() if page else ""
+    return sorted({"\\x00", *re.findall(r"(?<=`)\w+(?=`)|(?<=## )\w+", text, re.ASCII)})
+
+
+def main(target):
+    Path("words.dict").write_text("".join(f'"{word}"\n' for word in words(target)))
+    Path("seeds").mkdir(exist_ok=True)
+    for number, seed in enumerate(globals()[target]()):
+        Path("seeds", str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,60 @@
+/* A label list is refused or has usable labels, and means the same when it is saved on Windows.
+ * The input's first two bytes pick the options. */
+#include <string.h>
+
+#include "datasets.h"
+#include "pipeline/source/tar_index.h"
+#include "pipeline/support/text.h"
+
+static fl_source_opts opts_for(int first, int second)
+{
+    static const char *const delimiters[] = {NULL, "comma", "space", "|"};
+    static const char *const headings[] = {"image", "label"}, *const numbers[] = {"2", "1", "3"};
+    static const char *const names[] = {"cat", "dog", "caf\xc3\xa9"}, *const digits[] = {"1", "0"};
+    static const fl_texts columns[] = {{0}, {1, headings}, {2, headings}, {3, numbers}};
+    static const fl_texts classes[] = {{0}, {0}, {3, names}, {2, digits}};
+    return (fl_source_opts){.path = "list.txt",
+                            .delimiter = delimiters[first & 3],
+                            .columns = columns[first >> 2 & 3],
+                            .classes = classes[first >> 4 & 3],
+                            .label_type = first >> 6,
+                            .skip_rows = second & 3,
+                            .pattern = second & 4 ? "{id}.jpg" : NULL,
+                            .mask_column = second & 8 ? "2" : NULL};
+}
+
+/* With a byte-order mark, and CR LF for each LF. */
+static void save_as_on_windows(const char *path, fl_bytes text)
+{
+    fl_buffer file = {0};
+    fl_error err;
+    require_ok(fl_buffer_append(&file, "\xef\xbb\xbf", 3, &err));
+    for (const uint8_t *at = text.data; at < text.data + text.size; at++) {
+        if (*at == '\n')
+            require_ok(fl_buffer_append(&file, "\r", 1, &err));
+        require_ok(fl_buffer_append(&file, at, 1, &err));
+    }
+    write_bytes(path, fl_buffer_bytes(&file));
+    fl_buffer_free(&file);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    fl_bytes text = {data, length};
+    int first = take_byte(&text);
+    fl_source_opts opts = opts_for(first, take_byte(&text));
+    write_bytes(opts.path, text);
+    bool is_tar;
+    if (fl_tar_recognise(opts.path, &is_tar, &(fl_error){0}) != FL_OK || is_tar)
+        return 0;
+    fl_dataset *dataset = open_checked(&opts);
+    if (dataset && !memchr(text.data, '\r', text.size) &&
+        fl_text_mark_length((const char *)text.data, text.size) == 0) {
+        save_as_on_windows(opts.path, text);
+        fl_dataset *twin = open_checked(&opts);
+        require_same_dataset(dataset, twin);
+        fl_dataset_destroy(&twin);
+    }
+    fl_dataset_destroy(&dataset);
+    return 0;
+}

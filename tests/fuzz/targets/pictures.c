@@ -1,0 +1,50 @@
+/* A picture of any format is a bad sample, or else a part of it has the pixels of the whole. The
+ * input's first byte picks the options, and its hash the part. */
+#include "fuzzing.h"
+#include "stages/decode/decoder.h"
+
+enum { GREY = 1, IGNORES_EXIF = 2, BLENDS = 4, MASK = 8 };
+
+static fl_decode_opts opts_for(int flags)
+{
+    static const int background[] = {10, 128, 250};
+    fl_decode_opts opts = {.channels = flags & GREY ? 1 : 3,
+                           .exif = !(flags & IGNORES_EXIF),
+                           .background = {flags & BLENDS ? 3 : 0, background},
+                           .max_pixels = 1 << 14,
+                           .max_scans = 12};
+    return flags & MASK ? fl_decode_opts_for_masks(&opts) : opts;
+}
+
+static void compare_part(const fl_decode_opts *opts, fl_bytes file, const fl_patch *whole)
+{
+    fl_decoder *decoder = fl_decoder_new();
+    fl_size size;
+    fl_patch part;
+    fl_error err;
+    require_ok(fl_decoder_probe(decoder, opts, file, &size, &err));
+    require(size.height == whole->rect.height && size.width == whole->rect.width);
+    require(whole->channels == (opts->is_mask ? 1 : opts->channels));
+    fl_rect rect = random_rect(size);
+    require_ok(fl_decoder_read(decoder, rect, &part, &err));
+    require_same_pixels(whole, &part, rect);
+    fl_decoder_destroy(&decoder);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    fl_bytes file = {data, length};
+    seed_from(file);
+    fl_decode_opts opts = opts_for(take_byte(&file));
+    fl_decoder *decoder = fl_decoder_new();
+    fl_size size;
+    fl_patch whole;
+    fl_error err;
+    if (fl_decoder_probe(decoder, &opts, file, &size, &err) == FL_OK &&
+        fl_decoder_read(decoder, fl_rect_whole(size), &whole, &err) == FL_OK)
+        compare_part(&opts, file, &whole);
+    else
+        require_refusal(err, FL_ERR_BAD_SAMPLE);
+    fl_decoder_destroy(&decoder);
+    return 0;
+}

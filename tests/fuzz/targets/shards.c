@@ -1,0 +1,81 @@
+/* A shard lists alike from a scan and from its cached index, a damaged index file is passed over,
+ * and no index, however well its header fits, places a sample outside the shard. The input is a
+ * byte that picks the options, a tar file, the separator, and an index's records. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "datasets.h"
+#include "pipeline/source/index_cache.h"
+
+static const char separator[] = "<index>";
+
+static fl_source_opts opts_for(int flags)
+{
+    static const char *const members[] = {"jpg", "cls"}, *const names[] = {"cat", "dog"};
+    return (fl_source_opts){.path = "cat.tar",
+                            .columns = {(flags & 3) % 3, members},
+                            .classes = {flags & 4 ? 2 : 0, names},
+                            .mask_column = flags & 8 ? "seg.png" : NULL,
+                            .label_type = flags >> 4 & 3,
+                            .index_cache = "cache",
+                            .max_file_size = INT_MAX};
+}
+
+static fl_dataset *open_and_read(const fl_source_opts *opts)
+{
+    fl_dataset *dataset = open_checked(opts);
+    fl_buffer bytes = {0};
+    fl_error err;
+    for (int64_t i = 0; dataset && i < fl_dataset_size(dataset); i++) {
+        require_ok(fl_dataset_read(dataset, i, &bytes, &err));
+        if (fl_dataset_has_masks(dataset))
+            require_ok(fl_dataset_read_mask(dataset, i, &bytes, &err));
+    }
+    fl_buffer_free(&bytes);
+    return dataset;
+}
+
+static void require_lists_as(const fl_source_opts *opts, const fl_dataset *expected)
+{
+    fl_dataset *dataset = open_and_read(opts);
+    require_same_dataset(dataset, expected);
+    fl_dataset_destroy(&dataset);
+}
+
+static void store_damaged(const fl_index_cache *cache, fl_bytes records)
+{
+    unlink(cache->path);
+    require(fl_index_cache_store(cache, records));
+    struct stat about;
+    FILE *file = fopen(cache->path, "r+be");
+    require(file && stat(cache->path, &about) == 0);
+    long place = lrand48() % about.st_size;
+    require(fseek(file, place, SEEK_SET) == 0);
+    int byte = fgetc(file) ^ 1 << lrand48() % 8;
+    require(fseek(file, place, SEEK_SET) == 0 && fputc(byte, file) == byte && fclose(file) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    fl_bytes input = {data, length};
+    seed_from(input);
+    fl_source_opts opts = opts_for(take_byte(&input));
+    write_bytes(opts.path, take_part(&input, separator, sizeof separator - 1));
+    fl_index_cache cache;
+    require(stat(opts.path, &cache.shard) == 0);
+    require(fl_index_cache_locate(&cache, opts.index_cache, opts.path, "cls"));
+
+    unlink(cache.path);
+    fl_dataset *scanned = open_and_read(&opts);
+    require_lists_as(&opts, scanned);
+    store_damaged(&cache, input);
+    require_lists_as(&opts, scanned);
+    fl_dataset_destroy(&scanned);
+
+    unlink(cache.path);
+    require(fl_index_cache_store(&cache, input));
+    fl_dataset *forged = open_and_read(&opts);
+    fl_dataset_destroy(&forged);
+    return 0;
+}

@@ -1,0 +1,157 @@
+"""Valid recipes of every stage, drawn from a seed, for pictures of a few dozen pixels."""
+
+import random
+
+RESIZINGS = [
+    {},
+    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic"]},
+    {"mode": "bicubic"},
+    {"mode": ["bilinear", "bicubic"], "antialias": False},
+    {"mode": ["nearest", "bilinear", "bicubic"], "align_corners": True},
+    {"align_mode": 1},
+]
+WARP_MODES = ["bilinear", "nearest", "bicubic"]
+RULES = ["torchvision", "paddleclas"]
+
+
+class RecipeMaker(random.Random):
+    """A method that is named after a stage gives that stage's options."""
+
+    KEEPING_SIZE = (
+        "flip", "flip", "grid_sample", "grid_sample", "color_jitter", "grayscale", "gaussian_blur",
+        "sharpness", "solarize", "posterize", "invert", "autocontrast", "equalize", "rand_augment",
+        "trivial_augment",
+    )  # fmt: skip
+    CHANGING_SIZE = (
+        "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
+    )  # fmt: skip
+
+    def __init__(self, seed, grid):
+        super().__init__(seed)
+        self.grid = str(grid)
+        self.channels = self.choice([3, 3, 3, 1])
+
+    def chance(self, p=0.5):
+        return self.random() < p
+
+    def some(self, **options):
+        return {name: value for name, value in options.items() if self.chance()}
+
+    def side(self):
+        return self.choice([self.randint(1, 4), self.randint(5, 40), self.randint(5, 70)])
+
+    def size(self):
+        return [self.side(), self.side()]
+
+    def colour(self):
+        return [self.randrange(256) for _ in range(self.channels)]
+
+    def resize(self):
+        shorter = self.randint(2, 30)
+        sizes = [{"size": self.size()}, {"size": shorter, "max_size": 2 * shorter}]
+        return self.choice(sizes) | self.choice(RESIZINGS) | self.some(rule="paddleclas")
+
+    def random_resize(self):
+        lengths = self.choice([{"range": sorted(self.size())}, {"sizes": self.size()}])
+        shape = self.choice([{"square": True}, {"max_size": 80}])
+        return lengths | shape | self.choice(RESIZINGS) | self.some(per="batch")
+
+    def random_resized_crop(self):
+        size = self.choice([self.size(), {0: self.size(), 1: self.size()}])
+        box = self.some(scale=[0.01, 0.3], ratio=[0.2, 5], rule="paddleclas")
+        return {"size": size} | box | self.choice(RESIZINGS)
+
+    def center_crop(self):
+        return {"size": self.size(), "rule": self.choice(RULES)}
+
+    def random_crop(self):
+        padding = self.some(padding=self.randrange(20), fill=self.colour())
+        return {"size": self.size(), "pad_if_needed": True} | padding
+
+    def pad(self):
+        mode = self.choice(["constant", "edge", "reflect", "symmetric"])
+        border = {"fill": self.colour()} if mode == "constant" else {"padding_mode": mode}
+        padding = [self.randrange(9) for _ in range(self.choice([1, 2, 4]))]
+        return {"padding": padding} | border | self.some(min_size=self.size())
+
+    def flip(self):
+        return self.some(axis="vertical")
+
+    def grid_sample(self):
+        moves = self.some(rotate=180, translate=0.6, scale=[0.3, 3], shear=30)
+        bends = {"perspective": 0.7, "lens": 0.5, "elastic": 6}
+        bends = {name: value for name, value in bends.items() if self.chance(0.25)}
+        outside = [{"fill": self.colour()}, {"padding_mode": "border"}]
+        outside = self.choice([*outside, {"padding_mode": "reflection"}])
+        reading = {"mode": self.choice(WARP_MODES), "align_corners": self.chance()}
+        return moves | bends | outside | reading
+
+    def color_jitter(self):
+        return self.some(brightness=0.9, contrast=0.9, saturation=0.9, hue=0.5)
+
+    def gaussian_blur(self):
+        kernel = {"kernel_size": [self.randrange(1, 16, 2) for _ in range(2)]}
+        return self.choice([kernel, {"rule": "pillow"}]) | self.some(sigma=[0.1, 5])
+
+    def sharpness(self):
+        return {"factor": [0, 3]}
+
+    def solarize(self):
+        return {"threshold": [0, 256]}
+
+    def posterize(self):
+        return {"bits": self.randint(3, 8)}
+
+    def trivial_augment(self):
+        return {"mode": WARP_MODES, "fill": self.colour()}
+
+    def rand_augment(self):
+        rule = self.choice(["torchvision", "timm", "timm_increasing"])
+        strength = {"num_ops": self.randint(1, 3), "magnitude": self.randint(0, 10)}
+        return self.trivial_augment() | strength | {"rule": rule}
+
+    def pixel_stage(self, depth):
+        if depth < 2 and self.chance(0.12):
+            branches = [self.pixel_stages(2, depth + 1) for _ in range(self.randint(1, 3))]
+            return {"one_of": [{"weight": self.randint(1, 3), "stages": b} for b in branches]}
+        if self.chance(0.03):
+            return {"grid_sample": self.grid_sample() | {"grid": self.grid}}
+        keeps_size = self.chance(0.55)
+        name = self.choice(self.KEEPING_SIZE if keeps_size else self.CHANGING_SIZE)
+        options = getattr(self, name, dict)()
+        return {name: options | ({"p": self.choice([0.6, 1])} if keeps_size else {})}
+
+    def pixel_stages(self, most, depth=0):
+        return [self.pixel_stage(depth) for _ in range(self.randint(0, most))]
+
+    def views(self):
+        branches = [self.pixel_stages(2, depth=2) for _ in range(self.randint(1, 2))]
+        return [{"count": self.randint(1, 2), "stages": branch} for branch in branches]
+
+    def packing(self, rows, may_mix):
+        stages, dtypes = [], ["uint8", "float32", "float16"]
+        if normalizes := self.chance():
+            stages.append({"normalize": {"mean": 0.4, "std": 0.3}})
+        if self.chance(0.3):
+            stages.append({"erase": {"noise": normalizes and self.chance(), "p": 0.8}})
+        dtype = self.choice(dtypes[1:] if normalizes else dtypes)
+        stages.append({"batch": {"size": rows, "dtype": dtype} | self.some(layout="nhwc")})
+        if may_mix and self.chance():
+            stages.append({"mix": {"cutmix": 1, "mixup": int(dtype != "uint8")}})
+        return stages + [{"flatten": {"start_axis": 1}}] * self.chance(0.1)
+
+
+def random_recipe(seed, grid, masks=None):
+    """`grid` is the path of a .npy file, and `masks` a folder that some recipes will use."""
+    maker = RecipeMaker(seed, grid)
+    has_masks, has_views, ends_in_crop = maker.chance(0.4), maker.chance(0.25), maker.chance(0.7)
+    decode = {"channels": maker.channels, "downscale": maker.chance(0.2)}
+    stages = [{"decode": decode}, *maker.pixel_stages(5)]
+    if has_views:
+        stages += [{"views": maker.views()}, *maker.pixel_stages(1, depth=2)]
+    if ends_in_crop:
+        stages.append({"random_crop": maker.random_crop()})
+    may_mix = ends_in_crop and not has_masks and not has_views
+    stages += maker.packing(4 if ends_in_crop else 1, may_mix)
+    top = {"source": {"masks": str(masks)}, "mask_fill": 200} if has_masks and masks else {}
+    return top | {"seed": seed, "sampler": {"shuffle": True}, "stages": stages}

@@ -1,0 +1,81 @@
+"""Whatever the recipe, narrowing, fusing, vector code, seek indexes and the cache change no byte.
+
+RANDOM_RECIPE_ROUNDS=100 runs more of them than CI has time for.
+"""
+
+import itertools
+import json
+import os
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from random_recipes import random_recipe
+from support import ROOT, digest, save_recipe, write_tree
+from wire_client import WireClient
+
+ROUNDS = int(os.environ.get("RANDOM_RECIPE_ROUNDS", "3"))
+RECIPES_PER_DAEMON = 64
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("random")
+    rng = np.random.default_rng(0)
+    np.save(folder / "grid.npy", rng.uniform(-1.2, 1.2, (9, 14, 2)))
+    write_tree(folder / "images", 6, sides=(17, 150), classes=2)
+    for index, size in enumerate([(1, 1), (3, 90)]):
+        noise = rng.integers(0, 256, (*size, 3), dtype=np.uint8)
+        Image.fromarray(noise).save(folder / "images" / "class0" / f"sliver{index}.png")
+    for path in (folder / "images").glob("*/*"):
+        mask = folder / "masks" / path.parent.name / f"{path.stem}.png"
+        mask.parent.mkdir(parents=True, exist_ok=True)
+        with Image.open(path) as image:
+            Image.fromarray(rng.integers(0, 20, image.size[::-1], dtype=np.uint8)).save(mask)
+    return folder
+
+
+def recipes_of(round_, data):
+    seeds = range(round_ * RECIPES_PER_DAEMON, (round_ + 1) * RECIPES_PER_DAEMON)
+    return {f"r{seed}": random_recipe(seed, data / "grid.npy", data / "masks") for seed in seeds}
+
+
+def two_epochs(client, name):
+    """The second finds the seek indexes and the cached pixels of the first."""
+    offer = client.hello(recipe=name)
+    rows = offer["batch_size"]
+    for epoch, start in itertools.product(range(2), range(0, offer["length"], rows)):
+        client.ask(start, rows, seed=offer["seed"], epoch=epoch)
+    batches = {}
+    while len(batches) < 2 * offer["length"] // rows:
+        tensors = client.receive_batch()
+        assert tensors["valid"].all()
+        batches[client.header["id"]] = (client.header["tensors"], digest(tensors.values()))
+    return batches
+
+
+@pytest.mark.parametrize("round_", range(ROUNDS))
+def test_the_fast_way_gives_the_plain_ways_bytes(round_, data, serve, tmp_path, monkeypatch):
+    recipes = recipes_of(round_, data)
+    plain_arguments, fast_arguments = [], []
+    for name, content in recipes.items():
+        arguments = [save_recipe(tmp_path / f"{name}.yaml", content), "--data", data / "images"]
+        caches = content["seed"] % 2 and not content["stages"][0]["decode"]["downscale"]
+        plain_arguments += arguments
+        fast_arguments += arguments + ["--set", "cache.pixels=1M"] * caches
+    fast = serve(*fast_arguments)
+    monkeypatch.setenv("FEEDLINE_DISABLE", "simd,narrow,fuse,index")
+    plain = serve(*plain_arguments, "--threads", 1)
+    with WireClient(fast.endpoint) as to_fast, WireClient(plain.endpoint) as to_plain:
+        for name, content in recipes.items():
+            assert two_epochs(to_fast, name) == two_epochs(to_plain, name), json.dumps(content)
+
+
+def test_the_first_round_has_every_stage(data):
+    reference = (ROOT / "docs" / "stages.md").read_text().partition("\n## recipe\n")[0]
+    stages = re.findall(r"^## (\w+)", reference, re.MULTILINE)
+    text = json.dumps(recipes_of(0, data))
+    assert len(stages) > 20
+    assert [stage for stage in [*stages, "masks", "grid"] if f'"{stage}":' not in text] == []
