@@ -51,7 +51,7 @@ def test_it_lists_paths_up_to_the_end(client, tree):
     assert (reply["type"], reply["start"]) == ("paths", 38)
     assert reply["paths"] == [os.fsencode(path) for path in sorted(tree.glob("*/*"))[38:]]
     client.send("list", start=0, count=1025)
-    with pytest.raises(Refused, match="refused 0: .*1024 paths"):
+    with pytest.raises(Refused, match=r"refused 0: .*1024 paths"):
         client.receive()
 
 
