@@ -74,22 +74,27 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
     return code;
 }
 
+/* Each step fails only for lack of memory or of descriptors. Returns 0 or an errno. */
+static int arrange_files(const fl_daemon *daemon, int input, int report,
+                         posix_spawn_file_actions_t *files)
+{
+    const char *folder = daemon->settings->folder;
+    int code = posix_spawn_file_actions_adddup2(files, input, STDIN_FILENO);
+    /* By way of standard output, since each of the two may lie where the other is to go. */
+    if (code == 0 && is_shared(daemon))
+        code = posix_spawn_file_actions_adddup2(files, daemon->roster, STDOUT_FILENO);
+    if (code == 0)
+        code = posix_spawn_file_actions_adddup2(files, report, FL_REPORT_DESCRIPTOR);
+    if (code == 0 && is_shared(daemon))
+        code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
+    if (code == 0)
+        code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    return code == 0 && folder ? posix_spawn_file_actions_addchdir_np(files, folder) : code;
+}
+
 /* Returns 0 or an errno. */
 static int spawn(fl_daemon *daemon, int input, int report)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO);
-    /* By way of standard output, since each of the two may lie where the other is to go. */
-    if (is_shared(daemon))
-        posix_spawn_file_actions_adddup2(&files, daemon->roster, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, report, FL_REPORT_DESCRIPTOR);
-    if (is_shared(daemon))
-        posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    if (daemon->settings->folder)
-        posix_spawn_file_actions_addchdir_np(&files, daemon->settings->folder);
-
     /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
     posix_spawnattr_t attributes;
     sigset_t none;
@@ -98,7 +103,11 @@ static int spawn(fl_daemon *daemon, int input, int report)
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
 
-    int code = spawn_program(daemon, &files, &attributes);
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    int code = arrange_files(daemon, input, report, &files);
+    if (code == 0)
+        code = spawn_program(daemon, &files, &attributes);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return code;

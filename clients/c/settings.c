@@ -100,14 +100,16 @@ static fl_status keep_recipe(fl_settings *s, fl_error *err)
 {
     const char *text = s->options.recipe_text ? s->options.recipe_text : "";
     s->recipe_bytes = (fl_bytes){(const uint8_t *)text, strlen(text)};
+    if (s->endpoint_count > 0 || !s->options.recipe)
+        return FL_OK;
     fl_buffer file = {0};
-    if (s->endpoint_count == 0 && s->options.recipe &&
-        fl_file_read(s->options.recipe, FL_MAX_RECIPE_BYTES, &file, err) == FL_OK) {
+    fl_status status = fl_file_read(s->options.recipe, FL_MAX_RECIPE_BYTES, &file, err);
+    if (status == FL_OK) {
         text = fl_arena_text(&s->arena, (const char *)file.data, file.size);
         s->recipe_bytes = (fl_bytes){(const uint8_t *)text, file.size};
     }
     fl_buffer_free(&file);
-    return text ? FL_OK : fl_fail_memory(err);
+    return text && status != FL_ERR_MEMORY ? FL_OK : fl_fail_memory(err);
 }
 
 static fl_status keep_endpoints(fl_settings *s, fl_error *err)

@@ -92,6 +92,7 @@ def main() -> None:
         train(model, loader, options)
     evaluate(model, options.data)
     if dist.is_initialized():
+        dist.barrier()  # or gloo may still be freeing a tensor as Python ends, which aborts
         dist.destroy_process_group()
 
 

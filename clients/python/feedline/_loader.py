@@ -31,6 +31,8 @@ class Loader:
     None is the recipe's, or is chosen. docs/python.md describes them all.
     """
 
+    batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
+
     def __init__(
         self,
         recipe: PathLike | Mapping[str, Any],

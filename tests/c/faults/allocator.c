@@ -29,6 +29,7 @@ static struct {
     uintptr_t start, end;
 } spared[FL_COUNT(spared_names)];
 
+atomic_bool appends_may_fail = true;
 static atomic_bool armed, lasting, has_failed;
 static atomic_long successes_left;
 
@@ -133,6 +134,6 @@ fl_status __wrap_fl_buffer_append(fl_buffer *to, const void *bytes, size_t size,
     static _Thread_local const void *last_caller;
     bool repeats = to->size > 0 && last_caller == __builtin_return_address(0);
     last_caller = __builtin_return_address(0);
-    return !repeats && FAILS() ? fl_fail_memory(err)
-                               : __real_fl_buffer_append(to, bytes, size, err);
+    return appends_may_fail && !repeats && FAILS() ? fl_fail_memory(err)
+                                                   : __real_fl_buffer_append(to, bytes, size, err);
 }

@@ -2,6 +2,7 @@
  * and each use of an arena or a growing buffer, which would seldom reach malloc. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* Lets that many succeed, and then fails one, or all if the shortage `lasts`. */
@@ -9,3 +10,6 @@ void fail_allocation(long after, bool lasts);
 
 /* Whether any has failed. */
 bool stop_failing(void);
+
+/* Whether an append to a buffer that has room counts as an allocation, as it does at first. */
+extern atomic_bool appends_may_fail;

@@ -176,6 +176,15 @@ static fl_status train(const void *options, uint64_t *result, fl_error *err)
     return status == FEEDLINE_OK ? FL_OK : fl_fail(err, (fl_status)status, "%s", error.message);
 }
 
+/* A reply that cannot be encoded costs a second until the next ping, and has a dozen appends. */
+static void sweep_training(feedline_loader_options *options)
+{
+    options->timeout = 30;
+    appends_may_fail = false;
+    sweep(train, options, ONE_FAILS);
+    appends_may_fail = true;
+}
+
 static const char served_recipe[] =
     "stages: [decode, random_resized_crop: 2, batch: {size: 15}, flatten]";
 
@@ -209,8 +218,7 @@ static void sweep_with_daemon(size_t memory)
     options.recipe = "r";
     options.endpoints = (const char *[]){ENDPOINT, NULL};
     options.prefetch = 1;
-    options.timeout = 30;
-    sweep(train, &options, ONE_FAILS);
+    sweep_training(&options);
 
     fl_event_raise(s.stop);
     pthread_join(thread, NULL);
@@ -238,8 +246,7 @@ static void starting_a_private_daemon(void **state)
     options.overrides = (const char *[]){"seed=3", NULL};
     options.program = FEEDLINE_PROGRAM;
     options.threads = options.prefetch = 1;
-    options.timeout = 30;
-    sweep(train, &options, ONE_FAILS);
+    sweep_training(&options);
 }
 
 int main(int argc, char **argv)
