@@ -82,7 +82,9 @@ static const void *member_to_send(const fl_message *message, const fl_key *key)
 
 fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_error *err)
 {
-    output out = {bytes, fl_buffer_resize(bytes, 0, err), err};
+    enum { USUAL_BYTES = 512 }; /* so that most messages take one allocation */
+    output out = {bytes, fl_buffer_resize(bytes, USUAL_BYTES, err), err};
+    bytes->size = 0;
     msgpack_packer packer;
     msgpack_packer_init(&packer, &out, write_bytes);
     size_t count = 2;

@@ -313,6 +313,7 @@ def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatc
 
 def test_stand_in_that_hangs_keeps_its_slots(pair, tree, monkeypatch):
     monkeypatch.setenv("STAND_IN_FAULT", "cudaEventQuery:9:600")  # in the third batch
+    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "8")
     daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
     with (
         feedline.Loader("gpu", endpoint=daemon.endpoint, timeout=3) as gpu,
