@@ -92,6 +92,7 @@ def measure(batches: Iterator[Batch], job: Job, seconds: float, epochs_apart: bo
     for _ in range(warmup - 1):
         consume(batches, job)
     tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    tree = [process for process in tree if process.status() != psutil.STATUS_ZOMBIE]
 
     figures: dict = {}
     if epochs_apart:
