@@ -72,21 +72,29 @@ fl_status fl_batch_allocate(fl_batch_pool *pool, const fl_manifest *manifest,
     return FL_OK;
 }
 
+/* Spares the trainer the page faults. Linux maps 64 KiB around each read, and this costs a third of
+ * what MAP_POPULATE does, which visits every page. */
+static void fault_in(const volatile uint8_t *data, size_t size)
+{
+    enum { FAULT_AROUND_BYTES = 64 << 10 };
+    for (size_t offset = 0; offset < size; offset += FAULT_AROUND_BYTES)
+        (void)data[offset];
+}
+
 fl_status fl_batch_map(fl_batch_pool *pool, const fl_manifest *manifest, int descriptor,
                        feedline_batch **batch, fl_error *err)
 {
     struct stat info;
     if (fstat(descriptor, &info) != 0 || (size_t)info.st_size < manifest->bytes)
         return fl_fail(err, FL_ERR_PROTOCOL, "a batch is larger than its shared memory");
-    /* Populating a writable private mapping would copy every page, so writing is allowed after. */
-    void *data = mmap(NULL, manifest->bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, descriptor, 0);
+    void *data = mmap(NULL, manifest->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return fl_fail(err, FL_ERR_MEMORY, "cannot map a batch of %zu bytes: %m", manifest->bytes);
-    if (mprotect(data, manifest->bytes, PROT_READ | PROT_WRITE) != 0 ||
-        !(*batch = calloc(1, sizeof **batch))) {
+    if (!(*batch = calloc(1, sizeof **batch))) {
         munmap(data, manifest->bytes);
         return fl_fail_memory(err);
     }
+    fault_in(data, manifest->bytes);
     (*batch)->mapped = true;
     hand_out(*batch, pool, manifest, data);
     return FL_OK;
