@@ -78,15 +78,15 @@ def print_table(decodes, runs):
 
     d = median(decodes)
     print(f"D = {d:.3f} ms ({min(decodes):.3f} to {max(decodes):.3f})\n")
-    print("| Workload | Loader | Images/s | CPU per image | Feedline's speed | Memory (PSS) |")
-    print("|---|---|---|---|---|---|")
+    print("| Workload | Loader | Images/s | CPU per image | Feedline's speed | Busy | PSS |")
+    print("|---|---|---|---|---|---|---|")
     for key, figures in runs.items():
         rate, ours = middle(key, "images_per_s"), (key[0], "feedline")
         compared = ours in runs and key[1] not in ("feedline", "first epoch", "cached")
         ratio = f"{middle(ours, 'images_per_s') / rate:.2f}x" if compared else ""
         cost, memory = middle(key, "cpu_ms_per_image") / d, middle(key, "peak_pss_mb")
         row = [key[0], figures[0]["version"], f"{rate:.0f}", f"{cost:.2f} D", ratio]
-        print(f"| {' | '.join(row)} | {memory:.0f} MB |")
+        print(f"| {' | '.join(row)} | {middle(key, 'busy'):.0%} | {memory:.0f} MB |")
     peaks = [run["largest_child_mb"] for key in runs if key[1] == "feedline" for run in runs[key]]
     if peaks:
         print(f"\nThe daemon's peak resident memory, slots included: {max(peaks)} MB")

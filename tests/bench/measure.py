@@ -5,13 +5,14 @@ FOLDER holds one subfolder of JPEG files per class. peers.py describes loaders a
 Figures:
     images_per_s      wall-clock rate after the warm-up
     cpu_ms_per_image  user + system time of the process tree over the same window
+    busy              that time as a share of one core for each worker
     peak_pss_mb       largest PSS of the tree, in 10^6 bytes, sampled after the timed
                       window because reading it is costly; shared memory that is in
                       transit and mapped by no process is not counted
     largest_child_mb  peak RSS, shared memory included, of the largest child process
     first_batch_s     from process start, imports included, to the first batch
     first_epoch       for Feedline, which indexes the files in its first epoch: the first
-                      two figures within that epoch; the others come from later ones
+                      three figures within that epoch; the others come from later ones
 """
 
 from __future__ import annotations
@@ -81,6 +82,7 @@ def time_rounds(
     return {
         "images_per_s": round(images / wall, 1),
         "cpu_ms_per_image": round(1000 * cpu / images, 3),
+        "busy": round(cpu / wall / job.workers, 3),
     }
 
 
