@@ -77,9 +77,12 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
     const feedline_loader_options *o = &loader->settings.options;
     double patience = o->poll_interval > 0 ? o->poll_interval : INFINITY;
     fl_error err;
-    if (fl_now() - wait->paused_at > WAIT_ABANDONED)
+    bool was_abandoned = wait->seconds > 0 && fl_now() - wait->paused_at > WAIT_ABANDONED;
+    if (was_abandoned)
         wait->seconds = 0;
     fl_status status = fl_loader_own_fetcher(loader, &err);
+    if (status == FL_OK && was_abandoned && wait == &loader->asking)
+        fl_fetcher_give_up(loader->fetcher); /* an answer that came since then is stale */
     for (bool done = false; status == FL_OK && !done;) {
         if (wait->seconds >= o->timeout) {
             status = fl_fail(&err, FL_ERR_TIMEOUT, "no %s within %g s", what, o->timeout);

@@ -26,11 +26,6 @@ typedef struct {
 /* The index of a tap that misses the picture. */
 enum { FL_OUTSIDE = -1 };
 
-FL_FORMULA int fl_sample_tap_count(fl_sample_mode mode)
-{
-    return mode == FL_SAMPLE_NEAREST ? 1 : mode == FL_SAMPLE_BILINEAR ? 2 : 4;
-}
-
 #define FL_REAL float
 #define FL_TYPED(name) name##_f32
 #define FL_LIBM(name) name##f

@@ -24,6 +24,7 @@ typedef struct {
     int64_t label;
     uint64_t lot; /* drawn from its name, so that reordering a list moves no sample */
     int64_t index;
+    int64_t lead; /* the sample whose label it is dealt by */
 } card;
 
 typedef struct {
@@ -38,29 +39,52 @@ static int by_index(const void *a, const void *b)
     return COMPARE(((const card *)a)->index, ((const card *)b)->index);
 }
 
-static int by_label_and_lot(const void *left, const void *right, void *context)
+static int compare_labels(const card *a, const card *b, const fl_listing *listing)
 {
-    const card *a = left, *b = right;
-    const fl_listing *listing = context;
     int order = COMPARE(a->label, b->label);
     for (int column = 0; order == 0 && column < listing->columns; column++)
-        order = COMPARE(fl_listing_values(listing, a->index)[column],
-                        fl_listing_values(listing, b->index)[column]);
+        order = COMPARE(fl_listing_values(listing, a->lead)[column],
+                        fl_listing_values(listing, b->lead)[column]);
+    return order;
+}
+
+static int by_lot_and_label(const void *left, const void *right, void *listing)
+{
+    const card *a = left, *b = right;
+    return a->lot != b->lot ? COMPARE(a->lot, b->lot) : compare_labels(a, b, listing);
+}
+
+static int by_label_and_lot(const void *left, const void *right, void *listing)
+{
+    const card *a = left, *b = right;
+    int order = compare_labels(a, b, listing);
     if (order == 0)
         order = COMPARE(a->lot, b->lot);
     return order ? order : by_index(a, b);
 }
 
-/* Equal labels lie together, each run of them in a random order. */
+/* Shards reuse names, so there an equal name is another picture. */
+static bool is_same_file(const fl_listing *listing, uint64_t lot, uint64_t other_lot)
+{
+    return lot == other_lot && listing->extents.size == 0;
+}
+
+/* Equal labels lie together, each run of them in a random order. A file that a list names twice
+ * must not leak into both parts, so all its rows go by the least of its labels. */
 static void shuffle_by_label(fl_listing *listing, deck *cards)
 {
     uint64_t seed = (uint64_t)listing->opts->split.seed;
+    card *at = cards->at;
     for (size_t i = 0; i < cards->count; i++) {
         const char *name = fl_listing_name(listing, i);
-        cards->at[i] = (card){listing->columns > 0 ? 0 : fl_listing_entry(listing, i)->label,
-                              XXH3_64bits_withSeed(name, strlen(name), seed), (int64_t)i};
+        at[i] = (card){listing->columns > 0 ? 0 : fl_listing_entry(listing, i)->label,
+                       XXH3_64bits_withSeed(name, strlen(name), seed), (int64_t)i, (int64_t)i};
     }
-    qsort_r(cards->at, cards->count, sizeof *cards->at, by_label_and_lot, listing);
+    qsort_r(at, cards->count, sizeof *at, by_lot_and_label, listing);
+    for (size_t i = 1; i < cards->count; i++)
+        if (is_same_file(listing, at[i].lot, at[i - 1].lot))
+            at[i] = (card){at[i - 1].label, at[i].lot, at[i].index, at[i - 1].lead};
+    qsort_r(at, cards->count, sizeof *at, by_label_and_lot, listing);
 }
 
 /* Deals round the folds, going on from one class to the next, so that the folds differ by at most
@@ -72,8 +96,7 @@ static void keep_part(const fl_listing *listing, deck *cards)
     size_t kept = 0;
     for (size_t i = 0; i < cards->count; i++) {
         card next = cards->at[i];
-        /* A file that a list names twice must not leak into both parts. Shards reuse names. */
-        bool is_repeat = i > 0 && next.lot == last_lot && listing->extents.size == 0;
+        bool is_repeat = i > 0 && is_same_file(listing, next.lot, last_lot);
         /* Real labels may all differ, which would leave the seed no say in their order. */
         if (!is_repeat && listing->columns > 0 && dealt % folds == 0)
             first_fold = next.lot % folds;

@@ -187,6 +187,14 @@ def test_keys_shut_others_out_and_are_in_no_file(service, home, tmp_path):
     assert key_folders() == set()
 
 
+def test_a_pickled_loader_brings_its_keys(service, quiet):
+    with service.handle.loader() as loader:
+        next(iter(loader))
+        pickled = pickle.dumps(loader)
+    with pickle.loads(pickled) as copy:
+        assert stream(copy, 6) == quiet[1:7]
+
+
 def test_a_forked_child_leaves_its_parents_keys(service):
     code = """if True:
         import os, pickle, sys

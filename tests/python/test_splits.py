@@ -69,8 +69,12 @@ def test_reordering_a_list_moves_no_sample(pets, tmp_path):
     assert part(ordered, "validation") == part(shuffled, "validation")
 
 
-def test_a_file_listed_twice_stays_in_one_part(pets, tmp_path):
-    twice = write_list(tmp_path / "a.csv", pets, lambda rows: 2 * rows)
+@pytest.mark.parametrize("suffix", ["", "let"], ids=["same label", "another label"])
+def test_a_file_listed_twice_stays_in_one_part(pets, tmp_path, suffix):
+    def repeat(rows):
+        return rows + [f"{row.strip()}{suffix}\n" for row in rows[::2]]
+
+    twice = write_list(tmp_path / "a.csv", pets, repeat)
     train, validation = (
         set(epoch(recipe(TINY, source={"split": {"part": name}}), twice)[:, 0, 0, 0])
         for name in ("train", "validation")

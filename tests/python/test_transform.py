@@ -2,7 +2,9 @@
 
 import collections
 import os
+import pickle
 import threading
+import time
 import traceback
 
 import numpy as np
@@ -10,7 +12,7 @@ import pytest
 import torch
 
 import feedline
-from support import by_address, digest, small_recipe, stream, wait_until
+from support import by_address, digest, small_recipe, start_python, stream, wait_until
 
 
 def add_noise(batch, rng):
@@ -101,6 +103,42 @@ def test_a_stuck_transform_times_out(tree):
         release.set()
 
 
+def test_a_stuck_transform_lets_python_end(tree):
+    code = """if True:
+        import sys, time, feedline
+        def stuck(batch, rng):
+            time.sleep(600)
+        next(iter(feedline.Loader("cifar10-train", data=sys.argv[1], batch_size=1, timeout=2,
+                                  transform=stuck)))
+    """
+    with start_python(code, tree) as trainer:
+        try:
+            assert trainer.wait(60) == 1
+        finally:
+            trainer.kill()
+
+
+@pytest.mark.parametrize("transform", [None, add_noise])
+def test_a_batch_that_fails_to_move_is_not_lost(tree, transform, monkeypatch):
+    with loader(tree, transform) as plain, loader(tree, transform) as failing:
+        batches = iter(failing)
+        got = [next(batches)]
+        with monkeypatch.context() as patch:
+            patch.setattr(failing, "_move", lambda batch: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                next(batches)
+        assert failing.state_dict()["position"] == 8
+        assert list(map(digest, [*got, *batches])) == stream(plain, 5)
+
+
+def test_a_pickled_copy_has_the_recipe_as_it_was_given(tree):
+    content = small_recipe()
+    with feedline.Loader(content, data=tree, transform=add_noise) as original:
+        content["stages"][-1]["batch"]["size"] = 3
+        with pickle.loads(pickle.dumps(original)) as copy:
+            assert stream(copy, 3) == stream(original, 3)
+
+
 def test_to_device_moves_whatever_it_returns(tree):
     pair = collections.namedtuple("pair", "views name")
 
@@ -122,11 +160,18 @@ def test_to_device_moves_whatever_it_returns(tree):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_it_runs_in_a_forked_child(tree):
-    with loader(tree) as parent:
-        first = digest(next(iter(parent)))
+    def slow(batch, rng):
+        time.sleep(0.2)  # so that the fork finds work unfinished
+        return add_noise(batch, rng)
+
+    with loader(tree) as plain:
+        expected = stream(plain, 5)
+    with loader(tree, slow, timeout=20) as parent:
+        batches = iter(parent)
+        got = [next(batches), next(batches)]
         if (child := os.fork()) == 0:
             try:
-                os._exit(digest(parent.batch(parent.address)) != first)
+                os._exit(list(map(digest, [*got, *batches])) != expected)
             finally:
                 os._exit(2)
         assert os.waitpid(child, 0)[1] == 0

@@ -57,6 +57,9 @@ class Loader:
         transform: Function | None = None,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        for name in ("recipe", "overrides"):  # the caller may change these before a pickling
+            if isinstance(self._arguments[name], Mapping):
+                self._arguments[name] = json.loads(as_json(self._arguments[name]))
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._fields = (fields,) if isinstance(fields, str) else tuple(fields)
@@ -110,7 +113,7 @@ class Loader:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a launcher that spawns: the copy connects afresh, and goes on from this state."""
-        return _reopen, (self._arguments, self.state_dict())
+        return reopen, (Loader, self._arguments, self.state_dict())
 
     def __enter__(self) -> Loader:
         return self
@@ -208,7 +211,7 @@ class Loader:
             return dict(json.loads(result.value or b""))
 
 
-def _reopen(arguments: dict[str, Any], state: dict[str, Any]) -> Loader:
-    loader = Loader(**arguments)
+def reopen(kind: type[Loader], arguments: dict[str, Any], state: dict[str, Any]) -> Loader:
+    loader = kind(**arguments)
     loader.load_state_dict(state)
     return loader

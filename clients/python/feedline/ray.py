@@ -16,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from feedline._arguments import PathLike, as_json, assignments, number
 from feedline._keys import KeyFolder, Keys, generate_keys
 from feedline._library import Error
-from feedline._loader import Loader
+from feedline._loader import Loader, reopen
 from feedline._supervisor import Supervisor, choose_endpoint
 
 __all__ = ["Handle", "Service", "serve"]
@@ -46,6 +46,10 @@ class _KeyedLoader(Loader):
     def __init__(self, keys: Keys, options: Mapping[str, Any]) -> None:
         self._key_folder = KeyFolder(keys)
         super().__init__(_RECIPE_NAME, keys=self._key_folder.path, **options)
+        self._keyed_arguments = {"keys": keys, "options": options}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reopen, (_KeyedLoader, self._keyed_arguments, self.state_dict())
 
     def close(self) -> None:
         super().close()

@@ -57,7 +57,7 @@ static void affine(fl_size in, const double *numbers)
     fl_sampling sampling = {(fl_sample_mode)numbers[0], FL_PAD_ZEROS};
     fl_affine drawn = {numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6]};
     fl_projection projection = fl_transform_projection(fl_transform_affine(in, &drawn));
-    int taps = fl_sample_tap_count(sampling.mode);
+    int taps = sampling.mode == FL_SAMPLE_NEAREST ? 1 : sampling.mode == FL_SAMPLE_BILINEAR ? 2 : 4;
     while (fread(src, sizeof *src * in.height * in.width, 1, stdin) == 1) {
         for (int y = 0; y < in.height; y++) {
             for (int x = 0; x < in.width; x++) {
