@@ -2,8 +2,9 @@
 
 Two daemons, one scraped and one not, differ by less than their noise. So this bounds the share
 from above. The server's thread does all the scraping, marking and accounting besides its other
-work, and all of its time is counted. Readers and workers only read the clock and add to counters;
-each such reading is charged what it costs from Python.
+work. All of its time outside the kernel is counted, and on top whatever scraping adds to its whole
+time. Readers and workers only read the clock and add to counters; each such reading is charged
+what it costs from Python.
 """
 
 import argparse
@@ -15,6 +16,8 @@ import time
 import timeit
 import urllib.request
 from pathlib import Path
+
+import psutil
 
 import feedline
 from loaders import BUILD, copy_photos
@@ -38,34 +41,37 @@ def train(loader, seconds):
 
 
 def totals(loader):
-    """The CPU seconds of the daemon and of its server's thread, and the readings of the clock."""
+    """CPU seconds of the daemon and of its server's thread, all and user; readings of the clock."""
     stats = loader.stats()
     (recipe,) = stats["recipes"]
     nanoseconds = Path(f"/proc/{stats['pid']}/schedstat").read_text().split()[0]
     readings = recipe["images_computed"] * (len(recipe["stages"]) + CLOCK_READINGS_BESIDE_STAGES)
-    return stats["cpu_seconds"], int(nanoseconds) / 1e9, readings
+    (server,) = (t for t in psutil.Process(stats["pid"]).threads() if t.id == stats["pid"])
+    return stats["cpu_seconds"], int(nanoseconds) / 1e9, server.user_time, readings
 
 
 def shares(loader, seconds):
-    """In percent: of the server's thread, and of counting in the other threads."""
+    """In percent: of the server's thread, of its user time, and of counting in the other threads."""
     before = totals(loader)
     train(loader, seconds)
-    daemon, server, readings = (b - a for a, b in zip(before, totals(loader), strict=True))
+    daemon, server, user, readings = (b - a for a, b in zip(before, totals(loader), strict=True))
     reading_seconds = min(timeit.repeat(time.monotonic_ns, number=10_000)) / 10_000
-    return 100 * server / daemon, 100 * readings * reading_seconds / daemon
+    return 100 * server / daemon, 100 * user / daemon, 100 * readings * reading_seconds / daemon
 
 
 def measure(endpoint, url, seconds):
     over = threading.Event()
     with feedline.Loader(RECIPE, endpoint=endpoint) as loader:
         train(loader, 2)
-        unscraped, _ = shares(loader, seconds)
+        unscraped, *_ = shares(loader, seconds)
         threading.Thread(target=scrape_each_second, args=(url, over), daemon=True).start()
-        server, counting = shares(loader, seconds)
+        server, user, counting = shares(loader, seconds)
         over.set()
     print(f"the server's whole thread: {unscraped:.2f}% unscraped, {server:.2f}% scraped")
+    print(f"of which outside the kernel: {user:.2f}%")
     print(f"counting in readers and workers: at most {counting:.2f}%")
-    print(f"monitoring takes at most {server + counting:.2f}% of the daemon's CPU time")
+    bound = user + max(server - unscraped, 0) + counting
+    print(f"monitoring takes at most {bound:.2f}% of the daemon's CPU time")
 
 
 def main():
