@@ -51,7 +51,7 @@ def totals(loader):
 
 
 def shares(loader, seconds):
-    """In percent: of the server's thread, of its user time, and of counting in the other threads."""
+    """In percent: of the server's thread, of its user time, and of counting in other threads."""
     before = totals(loader)
     train(loader, seconds)
     daemon, server, user, readings = (b - a for a, b in zip(before, totals(loader), strict=True))
