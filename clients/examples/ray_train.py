@@ -27,7 +27,9 @@ RECIPE = {
 }
 
 
-def make_model(classes: int) -> nn.Module:
+def make_model(loader: feedline.Loader) -> nn.Module:
+    # Here, since Ray cannot pickle a function that names both `torch` and `.classes`.
+    classes = len(loader.classes)
     layers: list[nn.Module] = []
     for inputs, outputs in [(3, 16), (16, 32)]:
         layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(4, outputs), nn.ReLU()]
@@ -39,7 +41,7 @@ def train(config: dict[str, Any]) -> None:
     torch.manual_seed(0)
     device = ray.train.torch.get_device()
     with config["batches"].loader(framework="torch", to_device=device) as loader:
-        model = ray.train.torch.prepare_model(make_model(len(loader.classes)))
+        model = ray.train.torch.prepare_model(make_model(loader))
         optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
         for epoch in range(config["epochs"]):
             total = 0.0
@@ -68,7 +70,9 @@ def main() -> None:
         ray.train.torch.TorchTrainer(
             train,
             train_loop_config={"batches": service.handle, "epochs": options.epochs},
-            scaling_config=ray.train.ScalingConfig(options.workers, use_gpu=options.gpu),
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=options.workers, use_gpu=options.gpu
+            ),
         ).fit()
 
 

@@ -1,5 +1,6 @@
 """feedline.ray on a Ray cluster of two nodes, each with a loopback address of its own."""
 
+import fcntl
 import os
 import pickle
 import re
@@ -42,7 +43,8 @@ PATIENCE = 90
 
 
 @pytest.fixture(scope="module")
-def home():
+def home(tmp_path_factory):
+    tmp_path_factory.getbasetemp()  # settled now, or it would lie in the folder that is removed
     with only_loopback(), private_home() as folder:
         yield folder
 
@@ -300,10 +302,13 @@ def test_cores_that_are_in_use_are_named_at_the_timeout(service, tree):
 
 
 def test_a_start_that_hangs_is_ended_at_the_timeout(tmp_path):
-    os.mkfifo(tmp_path / "classes")
     content = small_recipe(source={"classes": tmp_path / "classes"})
-    with pytest.raises(feedline.Error, match=r"after 15 s, its daemon is still listing"):
-        feedline.ray.serve(content, data=tmp_path, resource="feeder", timeout=15)
+    with (tmp_path / "classes").open("w") as file:
+        # A lease makes others wait in open(), for 45 s by default. SIGURG, its notice, is ignored.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        with pytest.raises(feedline.Error, match=r"after 15 s, its daemon is still listing"):
+            feedline.ray.serve(content, data=tmp_path, resource="feeder", timeout=15)
     assert key_folders() == set()
 
 
