@@ -159,7 +159,8 @@ static fl_status read_file(const reading *r, const fl_node *node, void *out)
         *(fl_bytes *)out = (fl_bytes){(const uint8_t *)copy, contents.size};
         status = copy ? FL_OK : fl_fail_memory(r->err);
     } else {
-        r->err->status = FL_ERR_VALUE;
+        if (status == FL_ERR_MISSING)
+            r->err->status = FL_ERR_VALUE;
         status = fl_error_at(r->err, node->place);
     }
     fl_buffer_free(&contents);

@@ -20,6 +20,7 @@
 #include "pipeline/source/shards.h"
 #include "pipeline/source/subset.h"
 #include "pipeline/source/tree.h"
+#include "pipeline/support/file.h"
 
 static const char *const label_type_names[] = {
     [FL_LABELS_AUTO] = "auto",
@@ -133,7 +134,7 @@ static fl_status list_by_kind(fl_listing *listing, const fl_log *log, fl_error *
     bool is_tar = true;
     if (stat(path, &about) != 0) {
         if (!fl_shard_paths_is_pattern(path))
-            return fl_fail(err, FL_ERR_VALUE, "%m");
+            return fl_fail_on_path(err, "%m");
     } else if (S_ISDIR(about.st_mode)) {
         FL_TRY(refuse_list_options(listing->opts, true, err));
         return fl_tree_list(listing, log, err);

@@ -206,8 +206,9 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, head *he
                                         .visit = keep_row,
                                         .context = h};
         /* Under a wrong delimiter quotes do not pair up. Under the right one the fault recurs. */
-        if (fl_table_read(opts->path, &h->reading, &h->fault) == FL_ERR_MEMORY)
-            return fl_fail_memory(err);
+        fl_status status = fl_table_read(opts->path, &h->reading, &h->fault);
+        if (status != FL_OK && status != FL_ERR_VALUE)
+            return fl_fail(err, status, "%s", h->fault.message);
         names_images |= has_image_name(h);
     }
     for (head *h = heads; h < heads + *count; h++) {

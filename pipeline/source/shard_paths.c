@@ -1,12 +1,13 @@
 #include "pipeline/source/shard_paths.h"
 
-#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "pipeline/support/file.h"
 
 typedef struct {
     const char *start, *end; /* of the braces and what they hold */
@@ -43,16 +44,16 @@ static fl_status add_path(const char *path, fl_arena *arena, fl_buffer *paths, f
 }
 
 /* Otherwise glob would take a folder that it has no means to open for one without matches. */
-static int stop_at_shortage(const char *folder, int cause)
+static int stop_at_failure(const char *folder, int cause)
 {
     (void)folder;
-    return cause == ENOMEM || cause == EMFILE || cause == ENFILE;
+    return !fl_is_wrong_path(cause);
 }
 
 static fl_status add_matches(const char *pattern, fl_arena *arena, fl_buffer *paths, fl_error *err)
 {
     glob_t matches = {0};
-    int result = glob(pattern, GLOB_BRACE, stop_at_shortage, &matches);
+    int result = glob(pattern, GLOB_BRACE, stop_at_failure, &matches);
     fl_status status = FL_OK;
     if (result == GLOB_NOSPACE)
         status = fl_fail_memory(err);

@@ -1,6 +1,5 @@
 #include "pipeline/source/table.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include <csv.h>
 
 #include "pipeline/source/names.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
 enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20 };
@@ -139,7 +139,7 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return errno == ENOMEM ? fl_fail_memory(err) : fl_fail(err, FL_ERR_VALUE, "%m");
+        return fl_fail_on_path(err, "%m");
     struct csv_parser parser;
     csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
     csv_set_delim(&parser, reading->delimiter);

@@ -11,6 +11,7 @@
 
 #include "pipeline/source/index_cache.h"
 #include "pipeline/source/names.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
 enum { TAR_BLOCK = 512, USTAR_MAGIC_AT = 257, READ_BYTES = 8 << 10 };
@@ -37,11 +38,10 @@ fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0)
-        return fl_fail(err, FL_ERR_VALUE, "%m");
+        return fl_fail_on_path(err, "%m");
     char start[TAR_BLOCK] = "";
     ssize_t got = pread(file, start, sizeof start, 0);
-    fl_status status =
-        got < 0 ? fl_fail(err, FL_ERR_VALUE, "not a file that can be read: %m") : FL_OK;
+    fl_status status = got < 0 ? fl_fail_on_path(err, "not a file that can be read: %m") : FL_OK;
     close(file);
     FL_TRY(status);
 
@@ -209,7 +209,7 @@ fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar
     /* Taken before the scan, so that a shard which changes during it is scanned again. */
     fl_index_cache cache;
     if (stat(path, &cache.shard) != 0)
-        return fl_fail(err, FL_ERR_VALUE, "%m");
+        return fl_fail_on_path(err, "%m");
     bool has_cache = how->cache_folder &&
                      fl_index_cache_locate(&cache, how->cache_folder, path, how->label_extension);
     if (has_cache && fl_index_cache_load(&cache, &index->records) &&

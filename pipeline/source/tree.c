@@ -12,6 +12,7 @@
 #include "pipeline/source/classes.h"
 #include "pipeline/source/names.h"
 #include "pipeline/source/parallel.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
 /* Folders that link to each other can be walked in factorially many ways without a loop. Real
@@ -121,7 +122,7 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
 
 static fl_status fail_to_list(const folder *here, fl_error *err)
 {
-    return fl_fail(err, FL_ERR_VALUE, "cannot list %s: %m", here->parent ? here->path : "it");
+    return fl_fail_on_path(err, "cannot list %s: %m", here->parent ? here->path : "it");
 }
 
 static fl_status read_folder(tree_walk *walk, folder *here, DIR *stream, fl_error *err)

@@ -1,7 +1,13 @@
 #include "pipeline/support/file.h"
 
-#include <errno.h>
 #include <stdio.h>
+
+bool fl_is_wrong_path(int cause)
+{
+    return cause == ENOENT || cause == ENOTDIR || cause == EISDIR || cause == ELOOP ||
+           cause == ENAMETOOLONG || cause == EACCES || cause == EPERM || cause == ESPIPE ||
+           cause == ENXIO;
+}
 
 static fl_status read_all(FILE *file, size_t max_bytes, fl_buffer *contents, fl_error *err)
 {
@@ -13,7 +19,7 @@ static fl_status read_all(FILE *file, size_t max_bytes, fl_buffer *contents, fl_
         FL_TRY(fl_buffer_append(contents, block, got, err));
     }
     if (ferror(file))
-        return fl_fail(err, FL_ERR_IO, "%m");
+        return fl_fail_on_path(err, "%m");
     contents->data[contents->size] = '\0'; /* in the slack */
     return FL_OK;
 }
@@ -21,10 +27,10 @@ static fl_status read_all(FILE *file, size_t max_bytes, fl_buffer *contents, fl_
 fl_status fl_file_read(const char *path, size_t max_bytes, fl_buffer *contents, fl_error *err)
 {
     FILE *file = fopen(path, "rbe");
-    if (!file) {
-        fl_status status = errno == ENOENT ? FL_ERR_MISSING : FL_ERR_IO;
-        return fl_fail(err, status, "%s: %m", path);
-    }
+    if (!file && errno == ENOENT)
+        return fl_fail(err, FL_ERR_MISSING, "%s: %m", path);
+    if (!file)
+        return fl_fail_on_path(err, "%s: %m", path);
     fl_status status = read_all(file, max_bytes, contents, err);
     fclose(file);
     return status == FL_OK ? FL_OK : fl_error_context(err, "%s", path);

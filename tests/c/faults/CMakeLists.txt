@@ -6,3 +6,6 @@ add_dependencies(test_allocations feedline)
 if(FEEDLINE_SANITIZE MATCHES "address|thread")
     target_compile_definitions(test_allocations PRIVATE SANITIZER_ALLOCATES)
 endif()
+
+feedline_test(test_descriptors test_recipes test_pictures)
+target_sources(test_descriptors PRIVATE inputs.c)
