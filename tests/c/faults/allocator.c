@@ -1,8 +1,10 @@
 #include "allocator.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +34,18 @@ static struct {
 atomic_bool appends_may_fail = true;
 static atomic_bool armed, lasting, has_failed;
 static atomic_long successes_left;
+static _Thread_local bool is_thread_starting;
+
+/* A sanitizer calls this in each new thread, and aborts if it cannot allocate. */
+REPLACEMENT int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes)
+{
+    is_thread_starting = true;
+    int (*real)(pthread_t, pthread_attr_t *);
+    *(void **)&real = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    int result = real(thread, attributes);
+    is_thread_starting = false;
+    return result;
+}
 
 static int note_if_spared(struct dl_phdr_info *library, size_t size, void *unused)
 {
@@ -66,7 +80,7 @@ bool stop_failing(void)
 
 EARLY static bool fails_for(const void *caller)
 {
-    if (!armed)
+    if (!armed || is_thread_starting)
         return false;
     for (size_t i = 0; i < FL_COUNT(spared); i++)
         if ((uintptr_t)caller >= spared[i].start && (uintptr_t)caller < spared[i].end)
