@@ -72,6 +72,8 @@ static void let_go_of_chunk(void *data, void *context)
 {
     (void)data;
     fl_sending *sending = context;
+    /* libzmq's queue orders this after the sender too, but ThreadSanitizer cannot see into it. */
+    (void)atomic_load(&sending->chunks_held);
     int event = sending->event; /* the last release lets another thread free `sending` */
     if (atomic_fetch_sub(&sending->chunks_held, 1) == 1)
         fl_event_raise(event);
