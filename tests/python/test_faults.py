@@ -80,7 +80,8 @@ def test_twenty_kills_change_no_byte_and_leave_nothing(serve, tree, quiet, runti
     bind = f"tcp://127.0.0.1:{fixed_port()}" if over_tcp else None
     daemon = serve("imagenet-train", "--data", tree, *["--memory", "10M"] * over_tcp, bind=bind)
     idle_descriptors = psutil.Process(daemon.process.pid).num_fds()
-    loader = feedline.Loader("imagenet-train", endpoint=daemon.endpoint, batch_size=8, timeout=60)
+    options = {"batch_size": 8, "prefetch": 16, "timeout": 60}
+    loader = feedline.Loader("imagenet-train", endpoint=daemon.endpoint, **options)
     batches, seen = endless(loader), []
 
     with contextlib.ExitStack() as others:
@@ -96,6 +97,8 @@ def test_twenty_kills_change_no_byte_and_leave_nothing(serve, tree, quiet, runti
             seen += itertools.islice(batches, 2)
         seen += itertools.islice(batches, 20)
     assert seen == quiet
+    for _ in range(options["prefetch"]):  # as many of the last 20 may be the previous daemon's
+        next(batches)
     stats = loader.stats()
     assert stats["batches_copied" if over_tcp else "batches_leased"] >= 20
     assert not over_tcp or stats["batches_leased"] == 0
