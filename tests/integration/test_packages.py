@@ -139,13 +139,18 @@ def test_the_wheel_holds_the_libraries_that_it_needs(wheel, name, tmp_path):
     assert [library for library in outside if not BASE_LIBRARY.fullmatch(library)] == []
 
 
+def package_of(copy):
+    """Auditwheel's own list is no help here: it misses what dpkg knows under /lib."""
+    original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", copy.name)
+    return output("dpkg-query", "--search", f"*/{original}").split(":")[0]
+
+
 def test_the_wheel_has_a_notice_for_all_that_it_holds(wheel):
     with zipfile.ZipFile(wheel) as archive:
         about = zipfile.Path(archive, f"feedline-{feedline.__version__}.dist-info/")
-        grafted = json.loads((about / "sboms/auditwheel.cdx.json").read_text())["components"]
+        held = set(map(package_of, zipfile.Path(archive, "feedline.libs/").iterdir()))
         notices = (about / "licenses/NOTICES").read_text("utf-8")
         assert (about / "licenses/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
-    held = {part["name"] for part in grafted if part["purl"].startswith("pkg:deb")}
     compiled_in = {"libarchive-dev", "librandom123-dev", "libstb-dev"}
     assert set(re.findall(r"^(\S+): apt-get source", notices, re.MULTILINE)) == held | compiled_in
     assert not any(name.startswith("libicu") for name in held)
