@@ -1,4 +1,4 @@
-/* The CUDA executor, as the engine sees it. Workers hand it decoded pictures and their plans, and
+/* The CUDA executor, as the engine sees it. Workers decode into its memory and give it plans, and
  * it fills those rows of the batch. In a build without CUDA, no device ever passes the probe. */
 #pragma once
 
@@ -28,12 +28,22 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
 /* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
 void fl_gpu_destroy(fl_gpu **gpu);
 
-/* Takes over the picture that belongs at `offset` in the job's data, copying all that it needs.
- * Waits while the device is behind, and leaves that time off the watch. A failure fails the job.
- * False if the picture alone would overflow the device's memory, which leaves the row to the
- * caller. */
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
-                     const fl_patch *pixels, fl_stopwatch *watch);
+/* Views of one picture that have room on the device, and wait for their pixels. */
+typedef struct {
+    struct fl_gpu_lane *lane; /* NULL for none */
+    int first_row, count;     /* in the lane's wave */
+} fl_gpu_booking;
+
+/* Makes room for `count` views, and gives `staged` pinned memory for its rectangle, which holds
+ * their source windows. Waits while the device is behind, so the caller must have no other booking.
+ * False if they alone would overflow the device's memory, or the job has failed, which this may
+ * cause. */
+bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                 fl_gpu_booking *booking);
+
+/* Ends a booking. The pixels are staged and the views belong at `offsets` in the job's data, or
+ * else that is NULL and they are dropped. */
+void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets);
 
 /* After the job's last row. True if a device still has some, and so will pass the job to `done`,
  * from a thread of its own. */

@@ -37,11 +37,16 @@ void fl_gpu_destroy(fl_gpu **gpu)
     (void)gpu;
 }
 
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
-                     const fl_patch *pixels, fl_stopwatch *watch)
+bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                 fl_gpu_booking *booking)
 {
-    (void)gpu, (void)job, (void)offset, (void)plan, (void)pixels, (void)watch;
+    (void)gpu, (void)job, (void)plans, (void)count, (void)staged, (void)booking;
     return false;
+}
+
+void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets)
+{
+    (void)booking, (void)offsets;
 }
 
 bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)

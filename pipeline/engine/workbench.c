@@ -121,6 +121,7 @@ static fl_status read_pixels(const work *w, fl_size size, fl_rect rect)
 {
     fl_shelf *indexes = w->feed->indexes;
     fl_workbench *b = w->bench;
+    fl_decoder_borrow_from(b->decoder, b->lender);
     if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
         return fl_decoder_read(b->decoder, rect, &b->pixels, w->err);
     fl_seek seek = {fl_shelf_get(indexes, w->sample->index), fl_shelf_room(indexes),

@@ -15,6 +15,7 @@ typedef struct {
 /* One thread's tools, reused from sample to sample. */
 typedef struct {
     fl_decoder *decoder, *mask_decoder;
+    fl_lender lender; /* for the pixels that all the views start from; it may be unset */
     fl_decode_opts mask_opts;
     fl_cpu_executor executor;
     fl_plan fixed_plan; /* the part that the pixel cache keeps the result of */

@@ -1,44 +1,105 @@
 #include "pipeline/engine/worker.h"
 
-static fl_status render_output(fl_worker *worker, fl_job *job, int row, int output,
-                               fl_stopwatch *watch, fl_error *err)
+#include "kernels/crop.h"
+
+/* A row in the making. */
+typedef struct {
+    fl_worker *worker;
+    fl_job *job;
+    int row;
+    fl_stopwatch watch;
+    fl_gpu_booking booking;
+} making;
+
+static void drop_booking(making *m)
 {
-    const fl_feed *feed = job->feed;
-    const fl_plan *plan = &worker->bench->plans[output];
-    fl_patch pixels = fl_workbench_source(worker->bench, feed, output);
-    void *destination = fl_job_row(job, FL_FIELD_IMAGES + output, row);
+    if (m->booking.lane)
+        fl_gpu_end_booking(&m->booking, NULL);
+}
+
+/* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
+static bool book(making *m, int first_view, int count, fl_patch *staged)
+{
+    drop_booking(m);
+    fl_stopwatch_lap(&m->watch, 0);
+    const fl_plan *plans = m->worker->bench->plans + first_view;
+    bool booked = fl_gpu_book(m->worker->gpu, m->job, plans, count, staged, &m->booking);
+    m->watch.since = fl_now();
+    return booked;
+}
+
+static bool lend_staging(void *context, fl_patch *patch)
+{
+    making *m = context;
+    return book(m, 0, m->job->feed->views, patch);
+}
+
+/* Leaves the booked views, whose pixels are staged, to the device. Gives their number. */
+static int hand_over(making *m, int first_view)
+{
+    size_t offsets[FL_MAX_OUTPUTS];
+    int count = m->booking.count;
+    for (int i = 0; i < count; i++)
+        offsets[i] =
+            (uint8_t *)fl_job_row(m->job, FL_FIELD_IMAGES + first_view + i, m->row) - m->job->data;
+    fl_gpu_end_booking(&m->booking, offsets);
+    return count;
+}
+
+/* For pixels that the decoder did not put in staging. False leaves the view to the CPU. */
+static bool copy_to_device(making *m, int view, const fl_patch *pixels)
+{
+    fl_patch staged = {.rect = pixels->rect};
+    if (!book(m, view, 1, &staged))
+        return m->job->failed;
+    fl_crop_run(pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &staged);
+    fl_stopwatch_lap(&m->watch, 0);
+    hand_over(m, view);
+    return true;
+}
+
+static fl_status render_output(making *m, int output, fl_error *err)
+{
+    const fl_feed *feed = m->job->feed;
+    fl_workbench *bench = m->worker->bench;
+    const fl_plan *plan = &bench->plans[output];
+    fl_patch pixels = fl_workbench_source(bench, feed, output);
     /* A mask is cheaper to make here than to fetch as int64. */
-    if (feed->device != FL_CPU && output < feed->views &&
-        fl_gpu_take_row(worker->gpu, job, (uint8_t *)destination - job->data, plan, &pixels, watch))
+    if (feed->device != FL_CPU && output < feed->views && copy_to_device(m, output, &pixels))
         return FL_OK;
-    FL_TRY(fl_cpu_run(&worker->bench->executor, &feed->tuning, plan, &pixels, watch, err));
+    FL_TRY(fl_cpu_run(&bench->executor, &feed->tuning, plan, &pixels, &m->watch, err));
+    void *destination = fl_job_row(m->job, FL_FIELD_IMAGES + output, m->row);
     if (output < feed->views)
         fl_cpu_pack(&feed->tuning, plan, &feed->recipe->format.pack, &pixels, destination);
     else
         fl_pack_mask(&pixels, destination);
-    fl_stopwatch_lap(watch, feed->batch_stage);
+    fl_stopwatch_lap(&m->watch, feed->batch_stage);
     return FL_OK;
 }
 
-static fl_status render(fl_worker *worker, fl_job *job, int row, fl_stopwatch *watch, fl_error *err)
+static fl_status render(making *m, fl_error *err)
 {
-    FL_TRY(fl_job_settle(job, row, worker->bench->plans, err));
-    for (int output = 0; output < job->feed->outputs; output++)
-        FL_TRY(render_output(worker, job, row, output, watch, err));
+    FL_TRY(fl_job_settle(m->job, m->row, m->worker->bench->plans, err));
+    int staged = m->booking.lane ? hand_over(m, 0) : 0;
+    for (int output = staged; output < m->job->feed->outputs; output++)
+        FL_TRY(render_output(m, output, err));
     return FL_OK;
 }
 
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample, fl_tally *tally)
 {
-    fl_stopwatch watch = {tally, fl_now()};
+    making m = {worker, job, row, {tally, fl_now()}};
+    worker->bench->lender = (fl_lender){job->feed->device == FL_CPU ? NULL : lend_staging, &m};
     fl_sample_verdict verdict =
         fl_sample_decode(job->feed, job->slice, sample, worker->bench, NULL, tally);
-    fl_stopwatch_lap(&watch, 0); /* decode is always the first stage */
+    worker->bench->lender = (fl_lender){0};
+    fl_stopwatch_lap(&m.watch, 0);
     job->rows[row].index = sample->index;
-    if (verdict == FL_SAMPLE_GOOD && render(worker, job, row, &watch, &sample->error) != FL_OK) {
+    if (verdict == FL_SAMPLE_GOOD && render(&m, &sample->error) != FL_OK) {
         fl_sample_blame(job->feed, sample->index, &sample->error);
         verdict = FL_SAMPLE_FAILS_BATCH;
     }
+    drop_booking(&m);
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;

@@ -15,6 +15,7 @@ typedef struct {
     int shrink;        /* the factor by which `size` has been reduced */
     fl_bytes exif;     /* within `bytes`; empty if there is none */
     fl_buffer pixels;  /* reused from file to file */
+    fl_lender lender;  /* may have memory to use in place of `pixels` */
     void *state;       /* what the format keeps from `probe` until `close` */
     fl_seek *seek;     /* during a read that may use or make an index */
     fl_seeker *seeker; /* reused from file to file */
@@ -23,8 +24,8 @@ typedef struct {
 typedef struct {
     /* Sets `size`, `exif` and `max_shrink`, allocating nothing that grows with the size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
-    /* Gives `rect` of the stored picture within `file->pixels`, as RGB or RGBA, or else as grey if
-     * the options ask for grey. */
+    /* Gives `rect` of the stored picture within `file->pixels` or lent memory, as RGB or RGBA, or
+     * else as grey if the options ask for grey. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);

@@ -132,6 +132,12 @@ fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_
     return FL_OK;
 }
 
+void fl_decoder_borrow_from(fl_decoder *decoder, fl_lender lender)
+{
+    if (fl_orientation_is_upright(decoder->orientation))
+        decoder->file.lender = lender;
+}
+
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
 {
     const fl_decode_opts *opts = decoder->file.opts;

@@ -49,6 +49,18 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit);
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
 
+/* Memory to decode into. `lend` is given a patch's rectangle and channels, and sets the rest or
+ * refuses. If it is called again, what it lent before is done with. */
+typedef struct {
+    bool (*lend)(void *context, fl_patch *patch);
+    void *context;
+} fl_lender;
+
+/* Until the next probe, reads of an upright JPEG in the channels wanted ask `lender` for a
+ * rectangle around theirs. If the last call lent it, a read that succeeds leaves its pixels there.
+ */
+void fl_decoder_borrow_from(fl_decoder *decoder, fl_lender lender);
+
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a wholly sound sequential JPEG gets one, and one that was
  * made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm. */

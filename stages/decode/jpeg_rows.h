@@ -5,7 +5,18 @@
 
 #include <jpeglib.h>
 
-#include "kernels/image.h"
+#include "stages/decode/codec.h"
+
+/* Finds memory for the rows of `area`. Those that have yet to be converted are never lent any. */
+static inline fl_status fl_jpeg_place_rows(fl_image_file *file, j_decompress_ptr info, fl_rect area,
+                                           fl_patch *patch, fl_error *err)
+{
+    *patch = (fl_patch){.channels = info->output_components, .rect = area};
+    if (file->lender.lend && patch->channels == file->opts->channels &&
+        file->lender.lend(file->lender.context, patch))
+        return FL_OK;
+    return fl_buffer_patch(&file->pixels, area, patch->channels, patch, err);
+}
 
 /* Fills `patch`, which is as wide as the decompressor's output, with its next rows. */
 static inline void fl_jpeg_read_rows(j_decompress_ptr info, const fl_patch *patch)

@@ -99,9 +99,10 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
     fl_wave_open(wave, &(fl_wave_format){pack, .fuse = true});
     size_t traffic = 0;
     for (int row = 0; row < b->pictures; row++) {
-        fl_patch staged;
-        if (!fl_wave_add(wave, wave->fill.results, &plan, &staged))
+        fl_patch staged = {.rect = plan.source_window};
+        if (!fl_wave_add(wave, &plan, 1, &staged))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one wave", c->name);
+        wave->rows[row].offset = row * wave->rows[row].bytes;
         fill_noise(staged.data, staged.rect.height * staged.stride);
         traffic += staged.rect.height * staged.stride + wave->rows[row].bytes;
     }

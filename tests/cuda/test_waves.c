@@ -35,11 +35,12 @@ static void plan_op(fl_op op)
 /* Pixel i of the row's source window is `row + i`. */
 static bool add_row(int row)
 {
-    fl_patch staged;
     fl_plan_narrow(&plan);
+    fl_patch staged = {.rect = plan.source_window};
     fl_size size = fl_plan_size(&plan);
-    if (!fl_wave_add(wave, (size_t)row * size.height * size.width, &plan, &staged))
+    if (!fl_wave_add(wave, &plan, 1, &staged))
         return false;
+    wave->rows[wave->fill.rows - 1].offset = (size_t)row * size.height * size.width;
     for (int i = 0; i < staged.rect.height * staged.rect.width; i++)
         staged.data[i] = (uint8_t)(row + i);
     return true;
@@ -120,6 +121,21 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
                         sizeof images);
 }
 
+static void test_dropped_rows_are_neither_made_nor_fetched(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){1, 2}, 1);
+    for (int row = 0; row < 4; row++)
+        assert_true(add_row(row));
+    fl_wave_drop(wave, 0);
+    fl_wave_drop(wave, 2);
+    uint8_t images[8];
+    memset(images, 99, sizeof images);
+    run_wave(images);
+    assert_int_equal(wave->fill.steps, 2);
+    assert_memory_equal(images, ((uint8_t[]){99, 99, 1, 2, 99, 99, 3, 4}), sizeof images);
+}
+
 static void test_a_wave_of_tiny_pictures_fills_up(void **state)
 {
     (void)state;
@@ -142,6 +158,7 @@ int main(void)
         TEST(test_resize_crop_and_pack_of_a_batch_are_one_launch),
         TEST(test_a_wave_keeps_its_own_tables),
         TEST(test_rows_in_any_order_leave_the_others_alone),
+        TEST(test_dropped_rows_are_neither_made_nor_fetched),
         TEST(test_a_wave_of_tiny_pictures_fills_up),
     };
     return run_suite(tests, FL_COUNT(tests));

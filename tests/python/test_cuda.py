@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import feedline
 from support import (
@@ -171,6 +172,38 @@ def test_bad_samples_and_padding(program, pair, tree, tmp_path, policy):
     with connect(daemon, "gpu", last_batch="pad", batch_size=50, rank=1, world_size=2) as beyond:
         assert not any(next(iter(beyond))[3])
     assert assert_same_bytes(daemon, 8, last_batch="pad", batch_size=12)["bad_samples"] > 0
+
+
+@pytest.mark.parametrize("batch_size", [1, 7])
+@pytest.mark.parametrize("policy", ["blank", "replace"])
+def test_bad_samples_that_fail_in_staging(program, pair, tree, tmp_path, policy, batch_size):
+    """Their headers are sound, so they have been given room by then."""
+    data = shutil.copytree(tree, tmp_path / "damaged")
+    for path in sorted(data.glob("*/*"))[::4]:
+        os.truncate(path, path.stat().st_size // 2)
+    content = recipe(SMALL, batch={"size": batch_size, "dtype": "float32"}, on_bad_sample=policy)
+    content["stages"].append({"mix": {"mixup": 1}})
+    assert assert_same_bytes(pair(program, content, data), 6)["bad_samples"] > 0
+
+
+def test_pictures_that_are_copied_into_staging(program, pair, tree, tmp_path):
+    data = shutil.copytree(tree, tmp_path / "mixed")
+    turned = Image.Exif()
+    turned[0x112] = 6
+    kinds = [("RGB", {"format": "PNG"}), ("CMYK", {}), ("RGB", {"exif": turned}), ("RGB", {})]
+    for path, (mode, options) in zip(sorted(data.glob("*/*")), itertools.cycle(kinds)):
+        Image.open(path).convert(mode).save(path, **options)
+    assert_same_bytes(pair(program, RECIPES["views of differing sizes"], data), 3)
+
+
+def test_stand_in_sees_one_decode_staged_for_all_views(pair, tmp_path, monkeypatch):
+    """A lane has room for two copies of the picture, so eight would cross in four waves."""
+    monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
+    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "8M")
+    content = recipe({"views": [{"count": 8, "stages": [SMALL]}]}, batch={"size": 1})
+    daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 20, sides=(300, 300)))
+    assert_same_bytes(daemon, 10, prefetch=1)
+    assert 2 * 10 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 2 * 15
 
 
 @pytest.mark.parametrize("batch_size", [2, 40])

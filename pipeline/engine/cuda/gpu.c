@@ -5,7 +5,6 @@
 
 #include <stdlib.h>
 
-#include "kernels/crop.h"
 #include "pipeline/engine/cuda/stream.h"
 #include "pipeline/engine/mixing.h"
 #include "pipeline/support/thread.h"
@@ -15,14 +14,14 @@ enum { LANES = 4 };
 
 typedef struct pool pool;
 
-typedef struct {
+typedef struct fl_gpu_lane {
     pool *pool;
     fl_gpu_stream *stream;
     pthread_t thread;
     pthread_cond_t can_run;
     fl_job *job; /* NULL while free */
     bool sealed;
-    int writers; /* workers that are still copying pixels into it */
+    int writers; /* workers that have a booking in it */
 } lane;
 
 struct pool {
@@ -85,7 +84,7 @@ static void plan_mix(fl_job *job, fl_wave *wave)
     for (int row = 0; row < job->samples; row++)
         pictures += job->rows[row].valid;
     fl_mix mix = fl_feed_draw_mix(job->feed, job->slice, job->sizes[0]);
-    if (pictures != wave->fill.rows || mix.kind == FL_MIX_NONE)
+    if (pictures != fl_wave_kept_rows(wave) || mix.kind == FL_MIX_NONE)
         return;
     wave->mix = (fl_cuda_mix){.count = pictures,
                               .size = job->sizes[0],
@@ -243,20 +242,20 @@ static void wait_for_lane(pool *p)
     pthread_cond_wait(&p->gpu->lanes_changed, &p->gpu->lock);
 }
 
-/* The lane that has taken the row, or NULL if not even an empty one could. */
-static lane *add_row(pool *p, fl_job *job, size_t offset, const fl_plan *plan, fl_patch *staged)
+/* The lane that has taken the rows, or NULL if not even an empty one could. */
+static lane *add_rows(pool *p, fl_job *job, const fl_plan *plans, int count, fl_patch *staged)
 {
     const fl_feed *feed = job->feed;
     for (lane *l;;) {
         if ((l = find_open_lane(p, job))) {
-            if (fl_wave_add(&l->stream->wave, offset, plan, staged))
+            if (fl_wave_add(&l->stream->wave, plans, count, staged))
                 return l;
             seal(l);
         } else if ((l = find_open_lane(p, NULL))) {
             fl_wave_format format = {feed->recipe->format.pack, feed->batch_stage,
                                      feed->tuning.fuse, feed->recipe->format.mix != NULL};
             fl_wave_open(&l->stream->wave, &format);
-            l->job = fl_wave_add(&l->stream->wave, offset, plan, staged) ? job : NULL;
+            l->job = fl_wave_add(&l->stream->wave, plans, count, staged) ? job : NULL;
             return l->job ? l : NULL;
         } else {
             wait_for_lane(p);
@@ -265,8 +264,8 @@ static lane *add_row(pool *p, fl_job *job, size_t offset, const fl_plan *plan, f
 }
 
 /* NULL also if the job has failed. */
-static lane *reserve_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
-                         fl_patch *staged)
+static lane *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count,
+                          fl_patch *staged)
 {
     pool *p;
     fl_error error;
@@ -280,29 +279,41 @@ static lane *reserve_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan 
         fail_job(job, p->loss);
         return NULL;
     }
-    return add_row(p, job, offset, plan, staged);
+    return add_rows(p, job, plans, count, staged);
 }
 
-bool fl_gpu_take_row(fl_gpu *gpu, fl_job *job, size_t offset, const fl_plan *plan,
-                     const fl_patch *pixels, fl_stopwatch *watch)
+bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                 fl_gpu_booking *booking)
 {
-    fl_patch staged;
     pthread_mutex_lock(&gpu->lock);
-    lane *l = reserve_row(gpu, job, offset, plan, &staged);
-    if (l)
+    lane *l = reserve_rows(gpu, job, plans, count, staged);
+    if (l) {
         l->writers++;
+        *booking = (fl_gpu_booking){l, l->stream->wave.fill.rows - count, count};
+    }
     pthread_mutex_unlock(&gpu->lock);
-    watch->since = fl_now();
-    if (!l)
-        return job->failed;
+    return l != NULL;
+}
 
-    fl_crop_run(pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &staged);
-    fl_stopwatch_lap(watch, 0);
+void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets)
+{
+    lane *l = booking->lane;
+    fl_gpu *gpu = l->pool->gpu;
+    fl_wave *wave = &l->stream->wave;
     pthread_mutex_lock(&gpu->lock);
-    if (--l->writers == 0 && l->sealed)
+    for (int i = 0; i < booking->count; i++) {
+        if (offsets)
+            wave->rows[booking->first_row + i].offset = offsets[i];
+        else
+            fl_wave_drop(wave, booking->first_row + i);
+    }
+    l->writers--;
+    if (fl_wave_kept_rows(wave) == 0)
+        free_lane(l);
+    else if (l->writers == 0 && l->sealed)
         pthread_cond_signal(&l->can_run);
     pthread_mutex_unlock(&gpu->lock);
-    return true;
+    *booking = (fl_gpu_booking){0};
 }
 
 bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)

@@ -149,9 +149,15 @@ static void add_picture_steps(fl_wave *wave, const fl_plan *plan, progress *p)
     add_step(wave, &copy, p);
 }
 
-static void add_steps(fl_wave *wave, fl_wave_row row, const fl_plan *plan, fl_patch source)
+static bool add_row(fl_wave *wave, const fl_plan *plan, const fl_patch *source)
 {
-    progress p = {source};
+    if (wave->fill.rows == FL_WAVE_MAX_ROWS || wave->fill.steps + plan->count >= FL_WAVE_MAX_STEPS)
+        return false;
+    fl_size size = fl_plan_size(plan);
+    size_t values = (size_t)size.height * size.width * plan->channels;
+    fl_wave_row row = {.bytes = values * fl_dtype_size(wave->format.pack.dtype),
+                       .first_step = wave->fill.steps};
+    progress p = {fl_patch_view(source, plan->source_window)};
     add_picture_steps(wave, plan, &p);
     row.pack_step = wave->fill.steps - 1;
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++) {
@@ -162,26 +168,53 @@ static void add_steps(fl_wave *wave, fl_wave_row row, const fl_plan *plan, fl_pa
     row.last_step = wave->fill.steps - 1;
     wave->rows[wave->fill.rows++] = row;
     wave->fill.results += row.bytes;
+    return fits(wave);
 }
 
-bool fl_wave_add(fl_wave *wave, size_t offset, const fl_plan *plan, fl_patch *staged)
+bool fl_wave_add(fl_wave *wave, const fl_plan *plans, int count, fl_patch *staged)
 {
     fl_wave_fill before = wave->fill;
-    if (before.rows == FL_WAVE_MAX_ROWS || before.steps + plan->count >= FL_WAVE_MAX_STEPS)
-        return false;
-    fl_size size = fl_plan_size(plan);
-    wave->channels = plan->channels;
-    size_t bytes =
-        (size_t)size.height * size.width * plan->channels * fl_dtype_size(wave->format.pack.dtype);
-
-    *staged = take_patch(&wave->fill.upload, plan->source_window, plan->channels);
-    add_steps(wave, (fl_wave_row){offset, bytes}, plan, *staged);
-    if (!fits(wave)) {
-        wave->fill = before;
-        return false;
+    wave->channels = plans->channels;
+    fl_patch source = take_patch(&wave->fill.upload, staged->rect, plans->channels);
+    for (const fl_plan *plan = plans; plan < plans + count; plan++) {
+        if (!add_row(wave, plan, &source)) {
+            wave->fill = before;
+            return false;
+        }
     }
-    staged->data = staging_of(wave, staged->data);
+    *staged = source;
+    staged->data = staging_of(wave, source.data);
     return true;
+}
+
+void fl_wave_drop(fl_wave *wave, int row)
+{
+    fl_wave_row *dropped = &wave->rows[row];
+    for (int step = dropped->first_step; step <= dropped->last_step; step++)
+        wave->steps[step].launch = NULL;
+    wave->fill.results -= dropped->bytes;
+    wave->fill.dropped++;
+    dropped->bytes = 0;
+}
+
+static void remove_dropped_rows(fl_wave *wave)
+{
+    int kept = 0;
+    for (int i = 0; i < wave->fill.rows; i++)
+        if (wave->rows[i].bytes > 0)
+            wave->rows[kept++] = wave->rows[i];
+    wave->fill.rows = kept;
+    wave->fill.dropped = 0;
+}
+
+/* The rows cannot find their steps afterwards. */
+static void remove_dropped_steps(fl_wave *wave)
+{
+    int kept = 0;
+    for (int i = 0; i < wave->fill.steps; i++)
+        if (wave->steps[i].launch)
+            wave->steps[kept++] = wave->steps[i];
+    wave->fill.steps = kept;
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -208,6 +241,7 @@ void fl_wave_close(fl_wave *wave)
     wave->mix.src = wave->results = next;
     if (wave->mix.count > 0)
         wave->results = wave->mix.dst = fl_scratch_take(&fill->work, 1, fill->results);
+    remove_dropped_rows(wave);
     qsort(wave->rows, fill->rows, sizeof *wave->rows, compare_rows);
     for (int i = 0; i < fill->rows; next += wave->rows[i++].bytes) {
         for (int step = wave->rows[i].pack_step; step <= wave->rows[i].last_step; step++) {
@@ -217,6 +251,7 @@ void fl_wave_close(fl_wave *wave)
         }
     }
 
+    remove_dropped_steps(wave);
     wave->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *wave->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(wave, wave->tasks);
     qsort(wave->steps, fill->steps, sizeof *wave->steps, compare_steps);

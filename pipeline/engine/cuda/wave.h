@@ -23,13 +23,14 @@ typedef struct {
 } fl_wave_format;
 
 typedef struct {
-    fl_cuda_launcher *launch;
-    int stage, turn; /* the turn counts a picture's steps within the stage */
+    fl_cuda_launcher *launch; /* NULL if its row was dropped */
+    int stage, turn;          /* the turn counts a picture's steps within the stage */
     fl_cuda_task task;
 } fl_step;
 
 typedef struct {
-    size_t offset, bytes;     /* in the batch's memory; each view is a row of its own */
+    size_t offset, bytes; /* in the batch's memory; each view is a row of its own */
+    int first_step;
     int pack_step, last_step; /* these write the result; they differ if the last erases */
 } fl_wave_row;
 
@@ -37,6 +38,7 @@ typedef struct {
 typedef struct {
     fl_scratch upload, work; /* both give out the device's addresses */
     int rows, steps, tables;
+    int dropped;    /* of the rows, which have no bytes and go when the wave closes */
     size_t results; /* bytes */
 } fl_wave_fill;
 
@@ -63,11 +65,19 @@ typedef struct {
 /* Empties the wave, whose memory is set. */
 void fl_wave_open(fl_wave *wave, const fl_wave_format *format);
 
-/* False, with the wave as it was, if the row does not fit. Otherwise the wave needs the plan no
- * more, and the caller must copy the plan's source window to `staged` before the upload. */
-bool fl_wave_add(fl_wave *wave, size_t offset, const fl_plan *plan, fl_patch *staged);
+/* Adds a row for each plan, and gives `staged` memory for its rectangle, which holds all their
+ * source windows. False, with the wave as it was, if they do not fit. The wave needs the plans no
+ * more, but before it closes the caller must fill `staged` and set the rows' offsets, or else drop
+ * them. */
+bool fl_wave_add(fl_wave *wave, const fl_plan *plans, int count, fl_patch *staged);
+void fl_wave_drop(fl_wave *wave, int row);
 
-/* Sorts the rows, and the steps into launches, and stages the tasks. There is at least one row. */
+static inline int fl_wave_kept_rows(const fl_wave *wave)
+{
+    return wave->fill.rows - wave->fill.dropped;
+}
+
+/* Sorts the rows, and the steps into launches, and stages the tasks. At least one row was kept. */
 void fl_wave_close(fl_wave *wave);
 
 /* The steps from `first` on that share its launch. */

@@ -12,6 +12,6 @@ fl_seeker *fl_seeker_new(void);
 void fl_seeker_destroy(fl_seeker **seeker);
 
 /* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
- * the index if need be, and gives pixels around `rect` in `file->pixels`. False for any file that
+ * the index if need be, and gives pixels around `rect`. False for any file that
  * the ordinary decode must judge, and when out of memory. */
 bool fl_seeker_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect, fl_patch *pixels);

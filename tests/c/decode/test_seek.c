@@ -312,6 +312,39 @@ static void a_damaged_index_does_no_harm(void **state)
     }
 }
 
+/* Exactly as much as is asked for, so that a sanitizer sees a write beyond it. */
+static bool lend_exactly(void *context, fl_patch *patch)
+{
+    fl_patch *lent = context;
+    free(lent->data);
+    patch->stride = (ptrdiff_t)patch->rect.width * patch->channels;
+    patch->data = malloc(patch->stride * patch->rect.height);
+    *lent = *patch;
+    return true;
+}
+
+static void crops_are_decoded_into_lent_memory(void **state)
+{
+    pair *p = *state;
+    for (const jpeg_kind *kind = samplings; kind < samplings + FL_COUNT(samplings); kind++) {
+        assert_true(gets_an_index(p, make_jpeg(*kind)));
+        fl_patch lent = {0}, expected;
+        fl_error err;
+        fl_decoder_borrow_from(p->seeking, (fl_lender){lend_exactly, &lent});
+        bool has_inks = kind->space == JCS_CMYK || kind->space == JCS_YCCK;
+        for (int i = 0; i < 30; i++) {
+            fl_rect rect = random_rect(p->size);
+            fl_seek by_index = {fl_buffer_bytes(&p->index), .plain_c = i % 2};
+            assert_agreement(p, rect, i % 3 ? by_index : (fl_seek){0});
+            assert_int_equal(lent.data == NULL, has_inks);
+            assert_ok(fl_decoder_read(p->plain, rect, &expected, &err));
+            if (lent.data)
+                assert_same_pixels(&expected, &lent, rect);
+        }
+        free(lent.data);
+    }
+}
+
 #define seek_test(name) cmocka_unit_test_setup_teardown(name, make_pair, free_pair)
 
 int main(void)
@@ -327,6 +360,7 @@ int main(void)
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
         seek_test(a_changed_file_is_read_without_its_old_index),
         seek_test(a_damaged_index_does_no_harm),
+        seek_test(crops_are_decoded_into_lent_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
