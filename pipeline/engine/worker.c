@@ -20,7 +20,6 @@ static void drop_booking(making *m)
 /* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
 static bool book(making *m, int first_view, int count, fl_patch *staged)
 {
-    drop_booking(m);
     fl_stopwatch_lap(&m->watch, 0);
     const fl_plan *plans = m->worker->bench->plans + first_view;
     bool booked = fl_gpu_book(m->worker->gpu, m->job, plans, count, staged, &m->booking);
@@ -28,10 +27,21 @@ static bool book(making *m, int first_view, int count, fl_patch *staged)
     return booked;
 }
 
+static int64_t area_of(fl_rect rect)
+{
+    return (int64_t)rect.height * rect.width;
+}
+
+/* All of the patch would be uploaded, so small views that lie far apart are better copied. */
 static bool lend_staging(void *context, fl_patch *patch)
 {
     making *m = context;
-    return book(m, 0, m->job->feed->views, patch);
+    int views = m->job->feed->views;
+    int64_t used = 0;
+    for (int view = 0; view < views; view++)
+        used += area_of(m->worker->bench->plans[view].source_window);
+    drop_booking(m); /* of a decode that gave up */
+    return area_of(patch->rect) <= 2 * used && book(m, 0, views, patch);
 }
 
 /* Leaves the booked views, whose pixels are staged, to the device. Gives their number. */

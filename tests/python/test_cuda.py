@@ -196,11 +196,13 @@ def test_pictures_that_are_copied_into_staging(program, pair, tree, tmp_path):
     assert_same_bytes(pair(program, RECIPES["views of differing sizes"], data), 3)
 
 
-def test_stand_in_sees_one_decode_staged_for_all_views(pair, tmp_path, monkeypatch):
-    """A lane has room for two copies of the picture, so eight would cross in four waves."""
+@pytest.mark.parametrize(("side", "batch_size"), [(300, 1), (16, 8)])
+def test_stand_in_sees_views_staged_the_smaller_way(pair, tmp_path, monkeypatch, side, batch_size):
+    """A lane has room for two whole pictures, so the other way would take four waves a batch."""
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
     monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "8M")
-    content = recipe({"views": [{"count": 8, "stages": [SMALL]}]}, batch={"size": 1})
+    views = [{"count": 8, "stages": [{"random_crop": side}]}]
+    content = recipe({"views": views}, SMALL, batch={"size": batch_size})
     daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 20, sides=(300, 300)))
     assert_same_bytes(daemon, 10, prefetch=1)
     assert 2 * 10 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 2 * 15
