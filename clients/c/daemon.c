@@ -13,6 +13,7 @@
 
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
+#include "pipeline/wire/launch.h"
 #include "pipeline/wire/message.h"
 
 enum { MAX_DEATHS = 25, FIXED_ARGUMENTS = 17 };
@@ -78,7 +79,6 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
 static int arrange_files(const fl_daemon *daemon, int input, int report,
                          posix_spawn_file_actions_t *files)
 {
-    const char *folder = daemon->settings->folder;
     int code = posix_spawn_file_actions_adddup2(files, input, STDIN_FILENO);
     /* By way of standard output, since each of the two may lie where the other is to go. */
     if (code == 0 && is_shared(daemon))
@@ -89,7 +89,7 @@ static int arrange_files(const fl_daemon *daemon, int input, int report,
         code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
     if (code == 0)
         code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    return code == 0 && folder ? posix_spawn_file_actions_addchdir_np(files, folder) : code;
+    return code;
 }
 
 /* Returns 0 or an errno. */

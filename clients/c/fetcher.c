@@ -196,9 +196,9 @@ fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const
         return fl_fail_memory(err);
     *f = (fl_fetcher){.wake = -1,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                      .changed = PTHREAD_COND_INITIALIZER,
                       .peers.settings = settings,
                       .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
+    fl_condition_init(&f->changed);
     if ((f->peers.settled = expected != NULL))
         f->peers.offer = *expected;
     fl_status status = start(f, settings, shared_key, err);
@@ -252,8 +252,7 @@ static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_
 {
     struct timespec until = fl_timespec(deadline);
     *status = fl_peers_check(&f->peers, err);
-    return *status == FL_OK &&
-           pthread_cond_clockwait(&f->changed, &f->lock, CLOCK_MONOTONIC, &until) == 0;
+    return *status == FL_OK && pthread_cond_timedwait(&f->changed, &f->lock, &until) == 0;
 }
 
 fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer **offer,

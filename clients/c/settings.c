@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
+#include "pipeline/wire/launch.h"
 #include "pipeline/wire/message.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 300, MAX_RECIPE_NAME = 1024 };
@@ -138,6 +140,20 @@ static fl_status keep_places(fl_settings *s, fl_error *err)
     return keep_text(&s->options.keys, &s->arena, err);
 }
 
+static fl_status keep_environment(fl_settings *s, fl_error *err)
+{
+    size_t count = count_of((const char *const *)environ);
+    const char **variables = fl_arena_alloc(&s->arena, (count + 2) * sizeof *variables);
+    if (!variables)
+        return fl_fail_memory(err);
+    memcpy(variables, environ, count * sizeof *variables);
+    char folder[sizeof FL_LAUNCH_FOLDER + PATH_MAX];
+    snprintf(folder, sizeof folder, FL_LAUNCH_FOLDER "=%s", s->folder ? s->folder : ".");
+    variables[count] = folder;
+    s->environment = variables;
+    return keep_list(&s->environment, &s->arena, err);
+}
+
 fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
                            fl_error *err)
 {
@@ -157,10 +173,9 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
                             &o->memory, &o->program,     &o->last_batch};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         FL_TRY(keep_text(texts[i], &settings->arena, err));
-    settings->environment = (const char *const *)environ;
-    FL_TRY(keep_list(&settings->environment, &settings->arena, err));
     FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
     FL_TRY(keep_recipe(settings, err));
-    return keep_places(settings, err);
+    FL_TRY(keep_places(settings, err));
+    return keep_environment(settings, err);
 }

@@ -1,13 +1,17 @@
 #include "clients/cli/lifetime.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
+#include "pipeline/wire/launch.h"
 #include "pipeline/wire/message.h"
 #include "pipeline/wire/roster.h"
 
@@ -90,10 +94,29 @@ static fl_status begin(void *(*watch)(void *), fl_error *err)
     return FL_OK;
 }
 
+/* Closes the pipes and sockets that the trainer did not mark close-on-exec, and goes to the folder
+ * in which the loader was opened. */
+static fl_status detach_from_trainer(int last_kept_descriptor, fl_error *err)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (!descriptors)
+        return fl_fail(err, FL_ERR_IO, "cannot read /proc/self/fd: %m");
+    int64_t number;
+    for (const struct dirent *entry; (entry = readdir(descriptors));)
+        if (fl_text_to_count(entry->d_name, &number) && number > last_kept_descriptor &&
+            number != dirfd(descriptors))
+            close((int)number);
+    closedir(descriptors);
+    const char *folder = getenv(FL_LAUNCH_FOLDER);
+    if (folder && chdir(folder) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot enter %s, where the loader was opened: %m", folder);
+    return FL_OK;
+}
+
 fl_status fl_lifetime_begin(pid_t parent, fl_error *err)
 {
     if ((watched_parent = parent))
-        closefrom(FL_REPORT_DESCRIPTOR + 1); /* the trainer's pipes and sockets */
+        FL_TRY(detach_from_trainer(FL_REPORT_DESCRIPTOR, err));
     return begin(parent ? watch_parent : NULL, err);
 }
 
@@ -113,7 +136,7 @@ static bool win_post(void)
 fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err)
 {
     watched_parent = starter;
-    closefrom(FL_ROSTER_DESCRIPTOR + 1);
+    FL_TRY(detach_from_trainer(FL_ROSTER_DESCRIPTOR, err));
     FL_TRY(fl_endpoint_parse(endpoint, &shared_endpoint, err));
     if (!fl_endpoint_path(&shared_endpoint))
         return fl_fail(err, FL_ERR_VALUE, "a shared daemon needs an ipc endpoint");

@@ -19,6 +19,15 @@ fl_status fl_thread_start(pthread_t *thread, const char *name, void *(*run)(void
     return FL_OK;
 }
 
+void fl_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+}
+
 fl_status fl_event_open(int *event, fl_error *err)
 {
     *event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -9,6 +9,9 @@
 fl_status fl_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                           fl_error *err);
 
+/* Makes a condition variable whose timed waits take their deadlines from fl_now(). */
+void fl_condition_init(pthread_cond_t *condition);
+
 /* A descriptor that is readable from a raise until the next clear. */
 fl_status fl_event_open(int *event, fl_error *err);
 

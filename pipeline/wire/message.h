@@ -13,7 +13,6 @@ enum {
     FL_MAX_REPLY_BYTES = 256 << 20,
     FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
     FL_MAX_LISTED_PATHS = 1024,
-    FL_REPORT_DESCRIPTOR = 3, /* where a private daemon writes a pong, or why it cannot start */
 };
 
 typedef enum {

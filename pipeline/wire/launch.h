@@ -1,0 +1,18 @@
+/* What a supervisor and the private daemon that it starts agree on, besides the command line.
+ *
+ * Standard input is a file that holds the recipe's text, if there is any. The settings below travel
+ * as environment variables, which an older daemon ignores, whereas it would refuse a flag. */
+#pragma once
+
+/* The daemon writes one message here: a pong once it serves, or else the error that stopped it. */
+enum { FL_REPORT_DESCRIPTOR = 3 };
+
+/* The folder to work in, which the trainer may have left by the time of a restart. */
+#define FL_LAUNCH_FOLDER "FEEDLINE_LAUNCH_FOLDER"
+
+/* If set, the supervisor holds a POSIX lock on the daemon's standard input, and the daemon ends when
+ * that lock is gone. The kernel drops it at exit and at exec, and a forked child does not have it. */
+#define FL_LAUNCH_LOCKED "FEEDLINE_LAUNCH_LOCKED"
+
+/* How many daemons of the job may run on this host. They divide the default memory budget. */
+#define FL_LAUNCH_DAEMONS "FEEDLINE_LAUNCH_DAEMONS"
