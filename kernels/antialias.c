@@ -1,5 +1,6 @@
-/* Pillow's resize of bytes: across, then down, rounding after each. The rows between the passes
- * live in a short band that slides down the picture and so stays in cache. */
+/* Pillow's resize of bytes: a pass across and a pass down, in either order, rounding after each.
+ * The rows between the passes live in a short band that slides down the picture and so stays in
+ * cache. */
 #include <string.h>
 
 #include "kernels/dispatch.h"
@@ -9,8 +10,7 @@
 typedef struct {
     fl_filter across, down;
     fl_filter_bank columns, rows;
-    fl_patch band; /* source rows, output columns */
-    int band_capacity;
+    fl_patch band; /* what the first pass has made and the second still needs */
     uint8_t *strip;
 } workspace;
 
@@ -33,10 +33,18 @@ static workspace take_workspace(fl_scratch *scratch, const fl_resample *resample
     work.columns = take_bank(scratch, &work.across, window.width);
     work.rows = take_bank(scratch, &work.down, window.height);
 
-    size_t stride = fl_scratch_round((size_t)window.width * channels);
-    work.band_capacity = (int)FL_MIN((int64_t)work.rows.max_taps + FL_STRIP_ROWS, source.height);
-    work.band = (fl_patch){fl_scratch_take(scratch, work.band_capacity, stride), (ptrdiff_t)stride,
-                           channels, (fl_rect){source.top, window.left, 0, window.width}};
+    fl_rect band;
+    int64_t capacity;
+    if (fl_resample_vertical_first(resample)) {
+        band = (fl_rect){window.top, source.left, 0, source.width};
+        capacity = FL_MIN(FL_STRIP_ROWS, window.height);
+    } else {
+        band = (fl_rect){source.top, window.left, 0, window.width};
+        capacity = FL_MIN((int64_t)work.rows.max_taps + FL_STRIP_ROWS, source.height);
+    }
+    size_t stride = fl_scratch_round((size_t)band.width * channels);
+    work.band =
+        (fl_patch){fl_scratch_take(scratch, capacity, stride), (ptrdiff_t)stride, channels, band};
     work.strip =
         fl_scratch_take(scratch, ((size_t)source.width + window.width) * channels, FL_STRIP_ROWS);
     return work;
@@ -78,6 +86,42 @@ static void fill_band(const fl_kernels *kernels, workspace *work, const fl_patch
     }
 }
 
+/* Filters the rows of `src` that row `i` of the window reads, over their whole width. */
+static void filter_row(const fl_kernels *kernels, const fl_filter_bank *rows, int i,
+                       const fl_patch *src, uint8_t *dst)
+{
+    fl_span span = rows->spans[i];
+    kernels->filter_down(fl_patch_at(src, span.first, src->rect.left), src->stride,
+                         rows->weights + (size_t)i * rows->max_taps, span.count, dst,
+                         (size_t)src->rect.width * src->channels);
+}
+
+static void run_horizontal_first(const fl_kernels *kernels, workspace *work, const fl_patch *src,
+                                 const fl_patch *dst)
+{
+    for (int i = 0; i < dst->rect.height; i++) {
+        fill_band(kernels, work, src, work->rows.spans[i]);
+        filter_row(kernels, &work->rows, i, &work->band, dst->data + i * dst->stride);
+    }
+}
+
+/* The band holds one strip of the output's rows at a time, still as wide as the source. */
+static void run_vertical_first(const fl_kernels *kernels, workspace *work, const fl_patch *src,
+                               const fl_patch *dst)
+{
+    fl_rect window = dst->rect;
+    fl_patch *band = &work->band;
+    for (int done = 0; done < window.height; done += band->rect.height) {
+        int top = window.top + done, height = FL_MIN(FL_STRIP_ROWS, window.height - done);
+        band->rect.top = top;
+        band->rect.height = height;
+        for (int i = 0; i < height; i++)
+            filter_row(kernels, &work->rows, done + i, src, band->data + i * band->stride);
+        fl_patch to = fl_patch_view(dst, (fl_rect){top, window.left, height, window.width});
+        kernels->filter_across(&work->columns, band, &to, work->strip);
+    }
+}
+
 void fl_antialias_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
                       const fl_patch *dst, void *scratch)
 {
@@ -88,13 +132,10 @@ void fl_antialias_run(const fl_kernels *kernels, const fl_resample *resample, co
                          resample->mirror ? -1 : 1, &work.columns);
     kernels->filter_bank(&work.down, window.top, 1, &work.rows);
 
-    for (int i = 0; i < window.height; i++) {
-        fl_span rows = work.rows.spans[i];
-        fill_band(kernels, &work, src, rows);
-        kernels->filter_down(fl_patch_at(&work.band, rows.first, window.left), work.band.stride,
-                             work.rows.weights + (size_t)i * work.rows.max_taps, rows.count,
-                             dst->data + i * dst->stride, (size_t)window.width * dst->channels);
-    }
+    if (fl_resample_vertical_first(resample))
+        run_vertical_first(kernels, &work, src, dst);
+    else
+        run_horizontal_first(kernels, &work, src, dst);
 }
 
 void fl_filter_bank_c(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)

@@ -14,6 +14,19 @@ typedef struct {
     bool mirror; /* flips the result left to right */
 } fl_resample;
 
+/* Whether the antialiasing filter runs its vertical pass before its horizontal one. Each pass
+ * rounds to bytes, so the order shows in the result. Like Pillow, this looks at the sizes of the
+ * whole input and output, whatever window is computed. */
+FL_FORMULA bool fl_resample_vertical_first(const fl_resample *resample)
+{
+    fl_size in = resample->in, out = resample->out;
+    if (!resample->method.antialias || out.height >= in.height)
+        return false;
+    if (resample->method.pillow == 13)
+        return in.height - out.height > 2 * ((int64_t)in.width - out.width);
+    return resample->method.pillow == 12 && in.height > 100 * (int64_t)in.width;
+}
+
 /* Refuses attributes that do not go together. */
 fl_status fl_resize_method_check(const fl_resize_method *method, fl_error *err);
 

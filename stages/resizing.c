@@ -34,17 +34,30 @@ static fl_status add_resample(fl_draw *draw, fl_resize_method method, fl_size ou
     return fl_draw_op(draw, (fl_op){.kind = FL_OP_RESAMPLE, .out = out, .resample = resample}, err);
 }
 
+/* `pillow: 12` promises the bytes of release 0.1.0, also under decode.downscale. That release chose
+ * the order of the passes from the size before downscaling, and decoded a picture that goes
+ * vertically first at full size. Fixing the order here, with an op for each pass, does both. */
+static fl_status add_pillow_12_resample(fl_draw *draw, fl_resize_method method, fl_size out,
+                                        fl_error *err)
+{
+    fl_size in = fl_plan_size(draw->plan);
+    bool vertical_first = fl_resample_vertical_first(&(fl_resample){method, in, out});
+    method.pillow = 0;
+    if (vertical_first)
+        FL_TRY(add_resample(draw, method, (fl_size){out.height, in.width}, err));
+    return add_resample(draw, method, out, err);
+}
+
 fl_status fl_resizing_draw(const fl_resizing *resizing, fl_draw *draw, fl_size out, fl_error *err)
 {
     fl_resize_mode mode = (fl_resize_mode)fl_rng_pick(&draw->rng, resizing->mode);
     fl_resize_method method = method_for(resizing, mode);
+    method.pillow = draw->pillow;
     fl_note(draw, "{s:s}", "mode", fl_resize_mode_names[mode]);
-
-    /* Pillow shrinks a very tall picture vertically first, which rounds differently. */
-    fl_size in = fl_plan_size(draw->plan);
-    if (method.antialias && in.height > 100 * (int64_t)in.width && out.height < in.height)
-        FL_TRY(add_resample(draw, method, (fl_size){out.height, in.width}, err));
-    return add_resample(draw, method, out, err);
+    if (method.antialias)
+        fl_note(draw, "{s:i}", "pillow", method.pillow);
+    return method.pillow == 12 ? add_pillow_12_resample(draw, method, out, err)
+                               : add_resample(draw, method, out, err);
 }
 
 void fl_note_size(fl_draw *draw, fl_size size)

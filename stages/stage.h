@@ -48,6 +48,7 @@ typedef struct {
     fl_rng rng;       /* this stage's own, for this position */
     fl_rng slice_rng; /* the same, but alike for every row of the batch */
     json_t *notes;    /* NULL unless someone asked what was drawn */
+    int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
 } fl_draw;
 
 enum { FL_MAX_VIEWS = 24 };

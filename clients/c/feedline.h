@@ -240,6 +240,10 @@ typedef struct {
     const float *scale_input; /* stands in for `scale` unless NULL */
     float scale;              /* present if positive */
     int64_t out_h, out_w;
+
+    /* With `antialias`, 12 or 13 orders the two passes as that version of Pillow does, which can
+     * change how uint8 rounds. 0 always filters horizontally first. */
+    int64_t pillow;
 } feedline_resize_options;
 
 #define FEEDLINE_RESIZE_OPTIONS_INIT {.struct_size = sizeof(feedline_resize_options)}

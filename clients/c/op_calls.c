@@ -1,5 +1,7 @@
 #include "clients/c/op_calls.h"
 
+#include <inttypes.h>
+
 #include "kernels/operators/operands.h"
 #include "pipeline/support/text.h"
 
@@ -53,8 +55,10 @@ fl_status fl_resize_call_read(const feedline_tensor *x, const feedline_resize_op
     FL_TRY(fl_api_tensor("x", x, &call->x, err));
     FL_TRY(fl_api_options(options, &o, sizeof o, err));
     FL_TRY(read_choice("mode", o.mode, fl_resize_mode_names, &mode, err));
+    if (o.pillow != 0 && o.pillow != 12 && o.pillow != 13)
+        return fl_fail(err, FL_ERR_VALUE, "pillow is %" PRId64 "; it must be 12 or 13", o.pillow);
     call->attrs = (fl_resize_attrs){
-        .method = {(fl_resize_mode)mode, o.align_corners, o.align_mode, o.antialias},
+        .method = {(fl_resize_mode)mode, o.align_corners, o.align_mode, o.antialias, (int)o.pillow},
         .size = {o.size, o.size_count},
         .out_size = {o.out_size, o.out_size_count},
         .scale_input = o.scale_input,

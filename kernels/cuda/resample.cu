@@ -28,25 +28,27 @@ template <int TAPS> struct interpolator {
     }
 };
 
-/* Across and then down, rounding after each. The pixels of a strip share most of their source rows,
- * so each row is filtered once and added to all the pixels that it counts for. */
+/* Pillow's two passes, rounding after each. */
 struct antialiaser {
+    /* One pass, over pixels that lie `in_step` bytes apart and weights that lie `step` apart. */
     template <int CHANNELS>
-    FL_DEVICE void filter_row(const uint8_t *in, const int32_t *weights, int64_t step, int taps,
-                              uint8_t *out)
+    FL_DEVICE void filter(const uint8_t *in, int64_t in_step, const int32_t *weights, int64_t step,
+                          int taps, uint8_t *out)
     {
         int32_t sums[CHANNELS];
         for (int c = 0; c < CHANNELS; c++)
             sums[c] = FL_WEIGHT_HALF;
-        for (int k = 0; k < taps; k++, in += CHANNELS, weights += step)
+        for (int k = 0; k < taps; k++, in += in_step, weights += step)
             for (int c = 0; c < CHANNELS; c++)
                 sums[c] += *weights * in[c];
         for (int c = 0; c < CHANNELS; c++)
             out[c] = fl_filter_round(sums[c]);
     }
 
+    /* The pixels of a strip share most of their source rows, so each row is filtered once and added
+     * to all the pixels that it counts for. */
     template <int CHANNELS>
-    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    FL_DEVICE void horizontal_first(const fl_cuda_task &task, int top, int column, int rows)
     {
         const fl_cuda_bank &across = task.resample.columns, &down = task.resample.rows;
         const fl_rect &window = task.dst.window;
@@ -61,8 +63,8 @@ struct antialiaser {
         uint8_t pixel[CHANNELS];
         int end = spans[FL_STRIP - 1].first + spans[FL_STRIP - 1].count;
         for (int y = spans[0].first; y < end; y++) {
-            filter_row<CHANNELS>(fl_patch_at(&task.src, y, reach.first), across.weights + column,
-                                 window.width, reach.count, pixel);
+            filter<CHANNELS>(fl_patch_at(&task.src, y, reach.first), CHANNELS,
+                             across.weights + column, window.width, reach.count, pixel);
             FL_UNROLL
             for (int i = 0; i < FL_STRIP; i++) {
                 int k = y - spans[i].first;
@@ -79,6 +81,42 @@ struct antialiaser {
             if (i < rows)
                 fl_store_pixel<CHANNELS>(task.dst, top + i, column, pixel);
         }
+    }
+
+    /* Here each row of the output has a first pass of its own, so a strip has nothing to share. */
+    template <int CHANNELS>
+    FL_DEVICE void vertical_first(const fl_cuda_task &task, int row, int column)
+    {
+        const fl_cuda_bank &across = task.resample.columns, &down = task.resample.rows;
+        const fl_rect &window = task.dst.window;
+        fl_span reach = across.spans[column], span = down.spans[row];
+        int32_t sums[CHANNELS];
+        for (int c = 0; c < CHANNELS; c++)
+            sums[c] = FL_WEIGHT_HALF;
+        uint8_t pixel[CHANNELS];
+        for (int k = 0; k < reach.count; k++) {
+            filter<CHANNELS>(fl_patch_at(&task.src, span.first, reach.first + k), task.src.stride,
+                             down.weights + row, window.height, span.count, pixel);
+            int32_t weight = across.weights[(int64_t)k * window.width + column];
+            for (int c = 0; c < CHANNELS; c++)
+                sums[c] += weight * pixel[c];
+        }
+        for (int c = 0; c < CHANNELS; c++)
+            pixel[c] = fl_filter_round(sums[c]);
+        fl_store_pixel<CHANNELS>(task.dst, row, column, pixel);
+    }
+
+    /* A block works on one picture at a time, so its threads all take the same branch, and pictures
+     * of both orders share one launch. */
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        if (!fl_resample_vertical_first(&task.resample.op)) {
+            horizontal_first<CHANNELS>(task, top, column, rows);
+            return;
+        }
+        for (int row = top; row < top + rows; row++)
+            vertical_first<CHANNELS>(task, row, column);
     }
 };
 

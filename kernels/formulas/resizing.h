@@ -10,6 +10,7 @@ typedef struct {
     bool align_corners;
     int align_mode;
     bool antialias;
+    int pillow; /* 12 or 13 for that version's order of passes, or 0 for horizontal first */
 } fl_resize_method;
 
 /* Without antialiasing: the conventions of Paddle, PyTorch and OpenCV, in float32. */

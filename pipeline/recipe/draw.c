@@ -82,8 +82,14 @@ static fl_status draw_stage(const walk *w, int index)
     const fl_phase *phase = fl_stage_phase(stage, w->slice.epoch);
     fl_address address = w->address;
     address.view = (uint32_t)view_for(w->recipe, index, (int)address.view);
-    fl_draw draw = {w->plan, index, fl_rng_at(address, stage->stream),
-                    fl_stage_slice_rng(stage, w->slice, (int)address.view), start_notes(w, index)};
+    fl_draw draw = {
+        .plan = w->plan,
+        .stage = index,
+        .rng = fl_rng_at(address, stage->stream),
+        .slice_rng = fl_stage_slice_rng(stage, w->slice, (int)address.view),
+        .notes = start_notes(w, index),
+        .pillow = w->recipe->pillow,
+    };
     if (!draw_whether(stage, phase->p, address, &draw))
         return FL_OK;
     if (stage->branches) {

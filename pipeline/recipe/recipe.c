@@ -26,6 +26,8 @@ static const fl_option top_options[] = {
            .help = "a mask's value where there is no picture: in padding, and outside a warp"),
     FL_OPT(fl_recipe, keep_mask_size, BOOL, .def = "false",
            .help = "deliver masks as they are stored, untouched by the stages, for evaluation"),
+    FL_OPT(fl_recipe, pillow, INT, .def = "13", .min = 12, .max = 13, .no_fingerprint = true,
+           .help = "the version of Pillow that resizes equal; 12 gives Feedline 0.1.0's bytes"),
     FL_OPT(fl_recipe, version, INT, .def = "1", .min = 1, .max = INT_MAX, .no_fingerprint = true,
            .help = "of the recipe format"),
     {0},

@@ -117,6 +117,14 @@ static fl_op resize(fl_resize_mode mode, bool antialias)
                    .resample = {{mode, .antialias = antialias}, photo, square}};
 }
 
+/* To a shape for which Pillow 13 filters vertically first. */
+static fl_op squash(void)
+{
+    fl_size flat = {square.height / 2, 2 * square.width};
+    return (fl_op){FL_OP_RESAMPLE, .out = flat,
+                   .resample = {{FL_BILINEAR, .antialias = true, .pillow = 13}, photo, flat}};
+}
+
 /* Turns by 15 degrees about the centre. */
 static fl_op warp(fl_sample_mode mode)
 {
@@ -136,6 +144,7 @@ static fl_status time_plans(const bench *b, fl_error *err)
         {"resize bicubic", photo, FL_UINT8, 1, {resize(FL_BICUBIC, false)}},
         {"resize bilinear antialias", photo, FL_UINT8, 1, {resize(FL_BILINEAR, true)}},
         {"resize bicubic antialias", photo, FL_UINT8, 1, {resize(FL_BICUBIC, true)}},
+        {"resize vertical first", photo, FL_UINT8, 1, {squash()}},
         {"warp nearest", square, FL_UINT8, 1, {warp(FL_SAMPLE_NEAREST)}},
         {"warp bilinear", square, FL_UINT8, 1, {warp(FL_SAMPLE_BILINEAR)}},
         {"warp bicubic", square, FL_UINT8, 1, {warp(FL_SAMPLE_BICUBIC)}},

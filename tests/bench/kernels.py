@@ -38,13 +38,13 @@ class Race:
 
 def resize_races(rng: np.random.Generator) -> Iterator[Race]:
     size = (SIDE, SIDE)
-    for height, width in (375, 500), (1080, 1920):
+    for height, width in (375, 500), (500, 333), (1080, 1920):
         pixels = rng.integers(0, 256, (height, width, 3), np.uint8)
         planes = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])
         for mode in "bilinear", "bicubic":
             yield Race(
                 f"resize uint8 {height}x{width} {mode} antialias",
-                partial(ops.resize, planes, size=size, mode=mode, antialias=True),
+                partial(ops.resize, planes, size=size, mode=mode, antialias=True, pillow=13),
                 "Pillow",
                 partial(Image.fromarray(pixels).resize, size, Image.Resampling[mode.upper()]),
                 target=3,

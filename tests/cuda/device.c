@@ -53,6 +53,7 @@ void run_resize(const fl_resize_method *method, const fl_tensor *x, const fl_ten
     options.align_corners = method->align_corners;
     options.align_mode = method->align_mode;
     options.antialias = method->antialias;
+    options.pillow = method->pillow;
     options.out_h = out->shape.dims[2];
     options.out_w = out->shape.dims[3];
     feedline_tensor from = upload_tensor(x), to = upload_tensor(out);

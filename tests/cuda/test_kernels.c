@@ -25,7 +25,7 @@ static fl_resize_method nth_method(int n)
                                            FL_BICUBIC,  FL_BILINEAR};
     n %= FL_COUNT(modes);
     return (fl_resize_method){modes[n], .align_corners = n >= 2 && n < 5, .align_mode = n == 9,
-                              .antialias = n < 2};
+                              .antialias = n < 2, .pillow = 13};
 }
 
 static fl_sampling nth_sampling(int n)
@@ -285,6 +285,13 @@ static void test_resize_operator(void **state)
     for (int round = 0; round < 90; round++)
         check_resize(nth_method(round), dtypes[round % 3], random_int(0, 2), random_size(),
                      random_size());
+    /* Version 13 filters both of these vertically first, and version 12 only the second. */
+    const fl_size sources[] = {{90, 40}, {701, 7}};
+    const int versions[] = {0, 12, 13};
+    for (size_t i = 0; i < FL_COUNT(sources); i++)
+        for (size_t v = 0; v < FL_COUNT(versions); v++)
+            check_resize((fl_resize_method){FL_BICUBIC, .antialias = true, .pillow = versions[v]},
+                         FL_UINT8, 1, sources[i], (fl_size){37, 33});
 }
 
 static void check_grid_sample(fl_sampling sampling, fl_dtype dtype, int64_t images, fl_size in,

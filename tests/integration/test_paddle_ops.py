@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from feedline import ops
+from support import resize_in_two_passes
 
 functional = paddle.nn.functional
 ALIGNMENTS = [
@@ -136,10 +137,13 @@ def test_paddle_truncates_bilinear_uint8():
 
 
 def test_paddle_misses_pillow_when_antialiasing_uint8():
+    """Paddle always filters horizontally first, so Pillow is made to do the same."""
     worst = 0
     for x, size in images("uint8", count=200):
         plane = x[:1, :1]
-        pillow = Image.fromarray(plane[0, 0]).resize(size[::-1], Image.Resampling.BICUBIC)
+        pillow = resize_in_two_passes(
+            Image.fromarray(plane[0, 0]), size, Image.Resampling.BICUBIC, vertical_first=False
+        )
         expected = np.array(pillow)[None, None]
         attrs = {"mode": "bicubic", "antialias": True}
         assert_within(ops.resize(plane, size=size, **attrs), expected, 0)

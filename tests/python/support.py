@@ -33,6 +33,13 @@ def picture(rng, height, width):
     return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
 
 
+def resize_in_two_passes(image, size, resample, vertical_first):
+    """To (height, width), one axis at a time, so that Pillow cannot choose the order."""
+    height, width = size
+    between = (image.width, height) if vertical_first else (width, image.height)
+    return image.resize(between, resample).resize((width, height), resample)
+
+
 def write_tree(folder, count, sides=(90, 400), classes=4, seed=0):
     rng = np.random.default_rng(seed)
     for index in range(count):

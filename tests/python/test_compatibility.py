@@ -49,9 +49,10 @@ def test_recipes_keep_their_fingerprints_order_and_draws(release):
         assert_kept(facts, observe_recipe(release / name if ".yaml" in name else name), name)
 
 
-def test_a_stored_state_resumes_with_the_same_batches(release):
+@pytest.mark.parametrize("overrides", [{}, {"pillow": 12}], ids=str)
+def test_a_stored_state_resumes_with_the_same_batches(release, overrides):
     facts = recorded(release, "state")
-    with feedline.Loader("served.yaml", data="data") as loader:
+    with feedline.Loader("served.yaml", data="data", overrides=overrides) as loader:
         loader.load_state_dict(facts["state"])
         assert rest_of_epoch(loader) == facts["rest"]
         assert [list(loader.batch(at)[1]) for at, *_ in facts["rest"]] == [

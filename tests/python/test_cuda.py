@@ -139,6 +139,10 @@ RECIPES = {
         {"grid_sample": {"perspective": 0.4, "fill": [9, 90, 200], "p": 0.5}},
         {"center_crop": {"size": 24}},
     ),
+    "vertical first, flipped and cropped": recipe(
+        {"resize": {"size": [45, 250], "mode": "bicubic"}}, "flip", {"random_crop": [37, 35]}
+    ),
+    "very tall under pillow 12": recipe({"resize": {"size": [310, 3]}}, SMALL, pillow=12),
     "colours, filters and erasing": COLOURFUL,
     "erasing alone": recipe("erase", batch={"size": 1, "layout": "nhwc"}),
     "grey": {"stages": [{"decode": {"channels": 1}}, SMALL, {"batch": {"size": 8}}]},

@@ -209,7 +209,7 @@ def test_a_recipe_equals_its_steps_with_ops_to_the_byte(folder, method):
     source = write_recipe(folder, resize, {"grid_sample": WARPS["grid"] | sampling})
     grid = np.load(folder / "grid.npy").astype(np.float32)[None]
     for line, images in first_epoch(folder, source):
-        resized = ops.resize(read(folder, line), size=[45, 38], **method)
+        resized = ops.resize(read(folder, line), size=[45, 38], pillow=13, **method)
         warped = ops.grid_sample(resized.astype(np.float32), grid, **sampling)
         np.testing.assert_array_equal(images, np.floor(warped + 0.5).clip(0, 255))
 
@@ -217,7 +217,8 @@ def test_a_recipe_equals_its_steps_with_ops_to_the_byte(folder, method):
 def test_resize_warp_flatten_equals_its_steps_with_ops(folder):
     for line, row in first_epoch(folder, "resize-warp-flatten"):
         size, box = drawn(line, "random_resize"), drawn(line, "random_crop")
-        x = ops.resize(read(folder, line), size=[size["height"], size["width"]], antialias=True)
+        sides = [size["height"], size["width"]]
+        x = ops.resize(read(folder, line), size=sides, antialias=True, pillow=13)
         x = x[..., box["top"] : box["top"] + 224, box["left"] : box["left"] + 224]
         grid = as_grid(positions(x.shape, drawn(line, "grid_sample")), x.shape)
         x = ops.grid_sample(x.astype(float), grid, padding_mode="reflection", align_corners=False)

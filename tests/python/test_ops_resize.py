@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 
 from feedline import ops
+from support import resize_in_two_passes
 
 PILLOW_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 OPENCV_FILTERS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
@@ -27,13 +28,7 @@ def by_plane(resize_plane, x):
 
 
 def pillow(x, size, mode):
-    def resize_plane(plane):
-        picture = Image.fromarray(plane)
-        if picture.height > 100 * picture.width:  # left to itself, Pillow would go down first
-            picture = picture.resize((size[1], picture.height), PILLOW_FILTERS[mode])
-        return picture.resize(size[::-1], PILLOW_FILTERS[mode])
-
-    return by_plane(resize_plane, x)
+    return by_plane(lambda p: Image.fromarray(p).resize(size[::-1], PILLOW_FILTERS[mode]), x)
 
 
 def opencv(x, size, mode):
@@ -53,8 +48,17 @@ def assert_within(got, expected, tolerance):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.uint8, 0), (np.float32, 1e-4)])
 def test_antialias_is_pillows(mode, dtype, tolerance):
     for x, size in [*cases(dtype), *cases(dtype, count=6, longest=700)]:
-        got = ops.resize(x, size=size, mode=mode, antialias=True)
+        got = ops.resize(x, size=size, mode=mode, antialias=True, pillow=13)
         assert_within(got, pillow(x, size, mode), tolerance)
+
+
+@pytest.mark.parametrize("mode", SMOOTH_MODES)
+def test_antialias_goes_horizontally_first_by_default(mode):
+    for x, size in [*cases(np.uint8), *cases(np.uint8, count=6, longest=700)]:
+        [got] = ops.resize(x[:1, :1], size=size, mode=mode, antialias=True)[0]
+        plane = Image.fromarray(x[0, 0])
+        expected = resize_in_two_passes(plane, size, PILLOW_FILTERS[mode], vertical_first=False)
+        np.testing.assert_array_equal(got, expected)
 
 
 @pytest.mark.parametrize("mode", SMOOTH_MODES)
@@ -162,6 +166,9 @@ def test_an_empty_batch_stays_empty(dtype):
         ({"scale": 2, "align_corners": "VALID"}, "VALID"),
         ({"scale": 2, "align_mode": 2**32}, "4294967296"),
         ({"scale": 2, "antialias": 2}, "antialias is 2"),
+        ({"scale": 2, "pillow": 11}, "pillow is 11; it must be 12 or 13"),
+        ({"scale": 2, "pillow": 2**32 + 13}, "4294967309"),
+        ({"scale": 2, "pillow": "13"}, "pillow is '13'"),
     ],
 )
 def test_bad_attributes_are_named(attrs, words):

@@ -31,6 +31,7 @@ class ResizeOptions(ctypes.Structure):
         ("scale", c_float),
         ("out_h", c_int64),
         ("out_w", c_int64),
+        ("pillow", c_int64),
     )
 
 

@@ -30,12 +30,14 @@ def resize(
     align_corners: bool = False,
     align_mode: int = 0,
     antialias: bool = False,
+    pillow: Literal[12, 13] | None = None,
 ) -> NDArray[Any]:
     """Resize [N, C, H, W] of uint8, int32 or float32.
 
     The first that is given sets the size: `size` or `out_size` as [height, width], a positive
     `scale_input` or else `scale`, or `out_h` and `out_w`. The defaults are OpenCV's INTER_LINEAR;
-    `antialias=True` is Pillow.
+    `antialias=True` is Pillow's filter. With it, `pillow` orders the two passes as that version
+    does, which can change how uint8 rounds; None always filters horizontally first.
     """
     images = c.dense("x", x)
     options = c.ResizeOptions(
@@ -48,6 +50,7 @@ def resize(
         scale=0 if scale is None else c.real("scale", scale),
         out_h=0 if out_h is None else c.integer("out_h", out_h, 64),
         out_w=0 if out_w is None else c.integer("out_w", out_w, 64),
+        pillow=0 if pillow is None else c.integer("pillow", pillow, 64),
     )
     if size is not None:
         options.size, options.size_count = c.integers("size", size), len(size)

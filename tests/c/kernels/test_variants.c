@@ -104,7 +104,8 @@ static const windowed resample_kernel = {resample_source, resample_run, 0};
 static fl_resize_method random_method(void)
 {
     if (random_int(0, 1))
-        return (fl_resize_method){random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true};
+        return (fl_resize_method){random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true,
+                                  .pillow = random_int(0, 3) ? 13 : 0};
     fl_resize_method method = {random_int(FL_NEAREST, FL_BICUBIC)};
     method.align_corners = method.mode != FL_NEAREST_EXACT && random_int(0, 1);
     method.align_mode = random_int(0, 1);
@@ -131,6 +132,30 @@ static void test_resample(void **state)
 {
     (void)state;
     repeat(1500, check_resample);
+}
+
+/* A resample of one axis alone leaves the other as it is, so two of them fix the order. */
+static void check_vertical_first(void)
+{
+    fl_resample both = {{random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true, .pillow = 13}};
+    do {
+        both.in = random_size();
+        both.out = random_size();
+    } while (!fl_resample_vertical_first(&both));
+    fl_resize_method method = {both.method.mode, .antialias = true};
+    fl_size between = {both.out.height, both.in.width};
+    fl_patch src = random_picture(both.in);
+    fl_patch half = random_patch(fl_rect_whole(between), src.channels, 0);
+    fl_patch whole = random_patch(fl_rect_whole(both.out), src.channels, 0);
+    resample_run(fl_kernels_for(0), &(fl_resample){method, both.in, between}, &src, &half);
+    resample_run(fl_kernels_for(0), &(fl_resample){method, between, both.out}, &half, &whole);
+    check_windows(resample_kernel, &both, &src, &whole, random_window(both.out));
+}
+
+static void test_vertical_first_is_a_pass_down_and_then_a_pass_across(void **state)
+{
+    (void)state;
+    repeat(400, check_vertical_first);
 }
 
 static void check_resample_of_a_sliver(void)
@@ -494,6 +519,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_variant_has_its_own_kernels),
         cmocka_unit_test(test_resample),
+        cmocka_unit_test(test_vertical_first_is_a_pass_down_and_then_a_pass_across),
         cmocka_unit_test(test_resample_costs_only_its_window),
         cmocka_unit_test(test_warp),
         cmocka_unit_test(test_affine_warp_reads_only_near_its_window),

@@ -99,6 +99,15 @@ static void time_resample(const char *name, fl_size in, fl_resize_mode mode, boo
     time_job((job){name, run_resample, &resample});
 }
 
+/* A crop that Pillow 13 filters vertically first, in both orders. */
+static void time_pass_orders(void)
+{
+    fl_resample resample = {{FL_BILINEAR, .antialias = true}, {340, 260}, square_size};
+    time_job((job){"resize 340x260 horizontal first", run_resample, &resample});
+    resample.method.pillow = 13;
+    time_job((job){"resize 340x260 vertical first", run_resample, &resample});
+}
+
 static void time_pack(const char *name, fl_layout layout, fl_dtype dtype)
 {
     fl_pack pack = {layout, dtype, dtype != FL_UINT8, {0.5f, 0.4f, 0.3f}, {0.2f, 0.3f, 0.4f}};
@@ -153,6 +162,7 @@ void time_variants(void)
     time_resample("resize 375x500 bilinear", photo_size, FL_BILINEAR, false);
     time_resample("resize 375x500 bicubic", photo_size, FL_BICUBIC, false);
     time_resample("resize 375x500 nearest", photo_size, FL_NEAREST, false);
+    time_pass_orders();
     time_warps();
     time_adjustments();
     time_job((job){"flip horizontal", run_flip, &(fl_axis){FL_HORIZONTAL}});

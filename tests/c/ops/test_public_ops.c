@@ -25,6 +25,27 @@ static void test_resize(void **state)
     assert_memory_equal(out, ((float[]){0, 1, 3, 4}), sizeof out);
 }
 
+/* Filtering down first leaves the row 1, 0, which rounds to 1. Filtering across first leaves the
+ * column 0, 1, 0, 0, which rounds to 0. */
+static void test_a_program_built_before_pillow_was_an_option_keeps_its_bytes(void **state)
+{
+    (void)state;
+    uint8_t in[] = {0, 0, 2, 0, 0, 0, 0, 0}, out;
+    const feedline_tensor *x = TENSOR(in, FEEDLINE_UINT8, 1, 1, 4, 2);
+    const feedline_tensor *result = TENSOR(&out, FEEDLINE_UINT8, 1, 1, 1, 1);
+    feedline_resize_options options = FEEDLINE_RESIZE_OPTIONS_INIT;
+    options.antialias = true;
+    options.out_h = options.out_w = 1;
+    assert_done(feedline_resize(x, &options, result, NULL));
+    assert_int_equal(out, 0);
+    options.pillow = 13;
+    assert_done(feedline_resize(x, &options, result, NULL));
+    assert_int_equal(out, 1);
+    options.struct_size = offsetof(feedline_resize_options, pillow);
+    assert_done(feedline_resize(x, &options, result, NULL));
+    assert_int_equal(out, 0);
+}
+
 static void test_a_failed_call_names_the_fault_and_writes_nothing(void **state)
 {
     (void)state;
@@ -110,6 +131,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_resize),
+        cmocka_unit_test(test_a_program_built_before_pillow_was_an_option_keeps_its_bytes),
         cmocka_unit_test(test_a_failed_call_names_the_fault_and_writes_nothing),
         cmocka_unit_test(test_grid_sample),
         cmocka_unit_test(test_flatten_copying_and_in_place),

@@ -64,6 +64,7 @@ static const struct {
     {TWO_FLIPS, "size=1", "matches resize.size (line 5), batch.size (line 6)"},
     {TWO_FLIPS, "bach.size=1", "--set bach.size=1: the recipe has no key or stage 'bach'; did"},
     {TWO_FLIPS, "batch.size=x", "--set batch.size=x: size must be a whole number"},
+    {TWO_FLIPS, "pillow=11", "pillow must be from 12 to 13, not 11"},
     {TWO_FLIPS, "batch.size", "KEY=VALUE"},
     {TWO_FLIPS, "batch=3", "as in batch.size"},
     {TWO_FLIPS, "stages.0.size=3", "stages must be a map"},
@@ -126,7 +127,7 @@ static void spelling_and_tuning_leave_the_fingerprint_alone(void **state)
         "seed=9",      "batch.size=3",    "last_batch=drop",
         "device=auto", "source.path=/x",  "on_bad_sample=replace",
         "dtype=uint8", "mode=[bilinear]", "ratio=[0.75, 1.3333333333333333]",
-        "version=1",
+        "version=1",   "pillow=12",
     };
     for (size_t i = 0; i < FL_COUNT(spellings); i++)
         assert_int_equal(fingerprint(spellings[i], NULL), fingerprint(plain, NULL));
