@@ -1,6 +1,6 @@
 feedline_floor(fl_kernels
-    SOURCES antialias.c blur.c color.c crop.c erase.c flatten.c flip.c interpolate.c kernels.c mix.c
-            pack.c resample.c sharpen.c status.c tensor.c tone.c warp.c operators/grid_sample.c
+    SOURCES antialias.c blur.c color.c crop.c erase.c flatten.c flip.c image.c interpolate.c kernels.c
+            mix.c pack.c resample.c sharpen.c status.c tensor.c tone.c warp.c operators/grid_sample.c
             operators/operands.c operators/resize.c operators/resize_wide.c
     USES m)
 

@@ -30,6 +30,14 @@ typedef struct {
     fl_rect rect;
 } fl_patch;
 
+typedef struct {
+    char text[sizeof "-2147483648 high x -2147483648 wide"];
+} fl_size_text;
+
+/* For messages, as in "375 high x 500 wide". Recipes put the height first and many image tools put
+ * the width first, so two bare numbers could be read either way. */
+fl_size_text fl_size_describe(fl_size size);
+
 static inline fl_rect fl_rect_whole(fl_size size)
 {
     return (fl_rect){0, 0, size.height, size.width};

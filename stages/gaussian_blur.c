@@ -33,12 +33,13 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const blur_opts *o = opts;
     fl_size size = o->kernel_size;
     if (o->rule == PILLOW && size.width > 0)
-        return fl_fail(err, FL_ERR_VALUE, "rule pillow has no kernel_size, but it is %dx%d",
-                       size.height, size.width);
+        return fl_fail(err, FL_ERR_VALUE, "rule pillow has no kernel_size, but it is %s",
+                       fl_size_describe(size).text);
     if (o->rule == TORCHVISION && size.width == 0)
         return fl_fail(err, FL_ERR_VALUE, "give a kernel_size, such as 23, or 'rule: pillow'");
     if (o->rule == TORCHVISION && (size.height % 2 == 0 || size.width % 2 == 0))
-        return fl_fail(err, FL_ERR_VALUE, "kernel_size %dx%d must be odd", size.height, size.width);
+        return fl_fail(err, FL_ERR_VALUE, "kernel_size is %s, but both sides must be odd",
+                       fl_size_describe(size).text);
     return FL_OK;
 }
 

@@ -46,8 +46,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         o->size.height <= in.height + 2 * o->padding && o->size.width <= in.width + 2 * o->padding;
     if (!fits && !o->pad_if_needed)
         return fl_fail(err, FL_ERR_VALUE,
-                       "size %dx%d exceeds the %dx%d picture; resize first, or set pad_if_needed",
-                       o->size.height, o->size.width, in.height, in.width);
+                       "size is %s, but the picture is only %s; resize first, or set pad_if_needed",
+                       fl_size_describe(o->size).text, fl_size_describe(in).text);
     int top = draw_offset(o, &d->rng, in.height, o->size.height);
     int left = draw_offset(o, &d->rng, in.width, o->size.width);
     return fl_draw_crop(d, (fl_rect){top, left, o->size.height, o->size.width}, o->fill, err);

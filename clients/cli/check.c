@@ -58,9 +58,13 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     fl_dtype dtype = role < FL_ROLE_NORMALIZE ? FL_UINT8 : format->pack.dtype;
 
     char text[SHAPE_TEXT];
-    write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
+    if (role < FL_ROLE_BATCH && size.width > 0)
+        snprintf(text, sizeof text, "%s x %d", fl_size_describe(size).text,
+                 format->decode->channels);
+    else
+        write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
     int indent = 2 * depth_of(recipe, index);
-    fl_print("  %*s%-*s %-22s %-9s %s%s", indent, "", FL_MAX(22 - indent, 0), fl_stage_label(stage),
+    fl_print("  %*s%-*s %-26s %-9s %s%s", indent, "", FL_MAX(22 - indent, 0), fl_stage_label(stage),
              text, fl_dtype_names[dtype],
              fl_device_name(role == FL_ROLE_DECODE ? FL_CPU : device).text,
              stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");

@@ -55,8 +55,8 @@ static void print_survey(const fl_dataset *dataset, const fl_survey *survey)
     fl_print("%" PRId64 " of %" PRId64 " files decode; %.1f MB read", sound, size,
              (double)survey->bytes / 1e6);
     if (sound > 0) {
-        print_spread("width", survey->width);
         print_spread("height", survey->height);
+        print_spread("width", survey->width);
     }
     print_faults(dataset, survey);
 }

@@ -36,9 +36,9 @@ fl_status fl_sheet_init(fl_sheet *sheet, int cells, int columns, fl_size cell, f
                     GAP + columns * (cell.width + GAP)};
     if ((int64_t)size.height * size.width > (int64_t)MAX_MEGAPIXELS << 20)
         return fl_fail(err, FL_ERR_VALUE,
-                       "a sheet of %d x %d passes the limit of %d megapixels; lower --count or "
+                       "a sheet of %s passes the limit of %d megapixels; lower --count or "
                        "--size",
-                       size.height, size.width, MAX_MEGAPIXELS);
+                       fl_size_describe(size).text, MAX_MEGAPIXELS);
     sheet->cell = cell;
     sheet->columns = columns;
     FL_TRY(fl_buffer_patch(&sheet->memory, fl_rect_whole(size), RGB, &sheet->pixels, err));

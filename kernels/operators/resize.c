@@ -29,9 +29,10 @@ static fl_status size_from_scale(const char *name, float scale, fl_size in, fl_s
 {
     float height = truncf((float)in.height * scale), width = truncf((float)in.width * scale);
     if (fminf(height, width) < 1 || (double)fmaxf(height, width) > INT32_MAX)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "%s %g turns [%d, %d] into [%g, %g]; each side must be from 1 to %d", name,
-                       scale, in.height, in.width, height, width, INT32_MAX);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "%s %g turns %s into a height of %g and a width of %g; each side must be from 1 to %d",
+            name, scale, fl_size_describe(in).text, height, width, INT32_MAX);
     *size = (fl_size){(int)height, (int)width};
     return FL_OK;
 }

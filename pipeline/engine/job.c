@@ -58,11 +58,11 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
         char other[PATH_MAX];
         fl_dataset_path(job->feed->dataset, job->first_index, other, sizeof other);
         return fl_fail(err, FL_ERR_VALUE,
-                       "%s of differing sizes need %sa batch size of 1: this one comes out %dx%d, "
-                       "but %s %dx%d",
+                       "%s of differing sizes need %sa batch size of 1: this one comes out %s, "
+                       "but %s is %s",
                        output < job->feed->views ? "pictures" : "masks",
                        output < job->feed->views ? "a crop, a resize to [height, width] or " : "",
-                       size.height, size.width, other, settled.height, settled.width);
+                       fl_size_describe(size).text, other, fl_size_describe(settled).text);
     }
     return FL_OK;
 }

@@ -85,11 +85,11 @@ void fl_decoder_destroy(fl_decoder **decoder)
 static fl_status check_size(fl_size size, int64_t max_pixels, fl_error *err)
 {
     if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > MAX_SIDE)
-        return fl_fail_sample(err, "the header says %dx%d pixels, but a side must be 1 to %d",
-                              size.width, size.height, MAX_SIDE);
+        return fl_fail_sample(err, "the header says %s, but a side must be 1 to %d pixels",
+                              fl_size_describe(size).text, MAX_SIDE);
     if ((int64_t)size.width * size.height > max_pixels)
-        return fl_fail_sample(err, "the header says %dx%d pixels, over decode.max_pixels (%lld)",
-                              size.width, size.height, (long long)max_pixels);
+        return fl_fail_sample(err, "the header says %s, over decode.max_pixels (%lld)",
+                              fl_size_describe(size).text, (long long)max_pixels);
     return FL_OK;
 }
 
@@ -127,8 +127,8 @@ fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_
     fl_size size = {0};
     FL_TRY(fl_decoder_probe(decoder, mask_opts, file, &size, err));
     if (!fl_size_equal(size, picture))
-        return fl_fail_sample(err, "it is %dx%d, but the picture is %dx%d", size.height, size.width,
-                              picture.height, picture.width);
+        return fl_fail_sample(err, "it is %s, but the picture is %s", fl_size_describe(size).text,
+                              fl_size_describe(picture).text);
     return FL_OK;
 }
 

@@ -71,8 +71,9 @@ fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
         grown |= op->out.height > op->in.height || op->out.width > op->in.width;
         if (grown && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
             return fl_fail(err, FL_ERR_VALUE,
-                           "the picture would grow to %dx%d, over the limit of %d pixels",
-                           op->window.height, op->window.width, MAX_WINDOW_PIXELS);
+                           "the picture would grow to %s, over the limit of %d pixels",
+                           fl_size_describe((fl_size){op->window.height, op->window.width}).text,
+                           MAX_WINDOW_PIXELS);
     }
     return FL_OK;
 }

@@ -101,7 +101,7 @@ def test_views_take_overrides_padding_and_one_read(tree):
 def test_check_and_preview_know_each_view(tree, tmp_path):
     path = save_recipe(tmp_path / "views.yaml", VIEWS)
     lines = run("check", path, "--data", tree).stdout.splitlines()
-    assert any(line.startswith("    small") and "16 x 16 x 3" in line for line in lines)
+    assert any(line.startswith("    small") and "16 high x 16 wide x 3" in line for line in lines)
     sheets = [tmp_path / f"{view}.png" for view in (0, 4)]
     for sheet in sheets:
         run("preview", path, "--data", tree, "--view", sheet.stem, "-o", sheet)

@@ -181,7 +181,7 @@ def test_erasing_noise_is_standard_normal_and_independent(many):
         ([{"pad": {"fill": 9, "padding_mode": "edge"}}], "fill needs padding_mode constant"),
         ([{"color_jitter": {"contrast": [2, 1]}}], "contrast runs from 2 down to 1"),
         (["gaussian_blur"], "give a kernel_size"),
-        ([{"gaussian_blur": [3, 4]}], "kernel_size 3x4 must be odd"),
+        ([{"gaussian_blur": [3, 4]}], "3 high x 4 wide, but both sides must be odd"),
         ([{"gaussian_blur": {"kernel_size": 3, "rule": "pillow"}}], "has no kernel_size"),
         ([{"invert": 3}], "p must be from 0 to 1, not 3"),
         ([{"rand_augment": 31}], "magnitude 31 is above 30"),

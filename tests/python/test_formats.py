@@ -173,7 +173,7 @@ def test_extreme_shapes_fit_in_a_gigabyte(tmp_path, rgb):
 
     done = run("check", "imagenet-eval", "--data", tmp_path, preexec_fn=cap_memory)
     assert done.returncode == 0, done.stderr
-    assert "huge.jpg: the header says 60000x60000 pixels" in done.stderr
+    assert "huge.jpg: the header says 60000 high x 60000 wide" in done.stderr
     assert "thin.jpg" not in done.stderr
 
 

@@ -155,7 +155,7 @@ def png(array):
 @pytest.mark.parametrize(
     ("contents", "words"),
     [
-        (png(labels_for(41, 64)), "it is 41x64, but the picture is 64x41"),
+        (png(labels_for(41, 64)), "it is 41 high x 64 wide, but the picture is 64 high x 41 wide"),
         (png(np.full((64, 41, 3), [128, 0, 0], np.uint8)), "it has colours"),
         (png(np.full((64, 41), 256, np.uint16)), "a label is above 255"),
         (png(labels_for(64, 41))[:90], "truncated"),

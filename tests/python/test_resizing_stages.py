@@ -94,5 +94,7 @@ def test_pictures_of_one_size_need_no_crop_even_for_padding(tmp_path):
 
 
 def test_a_crop_larger_than_the_picture_names_the_file_and_the_remedy(tree):
-    with pytest.raises(feedline.Error, match=r"\.jpg: random_crop: size 401x401 .* pad_if_needed"):
+    with pytest.raises(
+        feedline.Error, match=r"\.jpg: random_crop: size is 401 high .* pad_if_needed"
+    ):
         epoch(recipe({"random_crop": {"size": 401}}), tree)

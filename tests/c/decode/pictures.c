@@ -76,7 +76,8 @@ static void assert_crop_matches(fl_decoder *decoder, const fl_patch *whole, fl_r
     for (int y = rect.top; y < rect.top + rect.height; y++)
         if (memcmp(fl_patch_at(&crop, y, rect.left), fl_patch_at(whole, y, rect.left),
                    (size_t)rect.width * crop.channels) != 0)
-            fail_msg("row %d of %dx%d at top %d, left %d", y, rect.width, rect.height, rect.top,
+            fail_msg("row %d of %s at top %d, left %d", y,
+                     fl_size_describe((fl_size){rect.height, rect.width}).text, rect.top,
                      rect.left);
 }
 

@@ -236,7 +236,7 @@ static void huge_headers_are_refused(void **state)
 {
     (void)state;
     assert_bad_sample(TEXT("GIF89a\x60\xea\x60\xea\x80\0\0" RED_AND_BLUE TWO_BY_ONE), &default_opts,
-                      "60000x60000");
+                      "60000 high x 60000 wide");
     fl_buffer file = {0};
     append(&file, "P4 65536 1\n", 11);
     append(&file, picture_pixels(4), 65536 / 8);

@@ -183,7 +183,7 @@ static void limits_apply_exactly_and_name_their_option(void **state)
     opts.max_scans--;
     assert_bad_sample(file, &opts, "decode.max_scans (9)");
     opts.max_pixels--;
-    assert_bad_sample(file, &opts, "83x71 pixels, over decode.max_pixels");
+    assert_bad_sample(file, &opts, "71 high x 83 wide, over decode.max_pixels");
 }
 
 int main(void)

@@ -82,7 +82,8 @@ static void assert_same_pixels(const fl_patch *a, const fl_patch *b, fl_rect rec
     for (int y = rect.top; y < rect.top + rect.height; y++)
         if (memcmp(fl_patch_at(a, y, rect.left), fl_patch_at(b, y, rect.left),
                    (size_t)rect.width * a->channels) != 0)
-            fail_msg("row %d of %dx%d at top %d, left %d", y, rect.width, rect.height, rect.top,
+            fail_msg("row %d of %s at top %d, left %d", y,
+                     fl_size_describe((fl_size){rect.height, rect.width}).text, rect.top,
                      rect.left);
 }
 

@@ -153,7 +153,7 @@ static void test_resize_refuses(void **state)
         {{{FL_BILINEAR}, .out_size = LIST(3, -1)}, "out_size is [3, -1]"},
         {{{FL_BILINEAR}, LIST(1, 1LL << 31)}, "2147483648"},
         {{{FL_BILINEAR}, LIST(INT32_MAX, INT32_MAX)}, "impossible shape"},
-        {{{FL_BILINEAR}, .scale = 0.1f}, "scale 0.1 turns [5, 7] into [0, 0]"},
+        {{{FL_BILINEAR}, .scale = 0.1f}, "scale 0.1 turns 5 high x 7 wide into a height of 0"},
         {{{FL_BILINEAR}, .scale = INFINITY}, "scale inf"},
         {{{FL_BILINEAR}, .scale = -2}, "scale is -2"},
         {{{FL_BILINEAR}, .out_h = 3}, "[3, 0]"},

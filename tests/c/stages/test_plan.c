@@ -105,7 +105,7 @@ static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
     (void)state;
     fl_plan_start(&plan, (fl_size){3, 40000}, 3);
     resize(256, 3413333);
-    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256x3413333");
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256 high x 3413333 wide");
     crop(16, 1706554, 224, 224);
     fl_plan_narrow(&plan);
     assert_ok(fl_plan_check(&plan, &err));
@@ -121,7 +121,7 @@ static void a_huge_picture_is_refused_though_a_warp_needs_little_of_it(void **st
     fl_warp zoom = {huge, huge, .projection = {{{0.001f, 0, 0}, {0, 0.001f, 0}, {0, 0, 1}}}};
     assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_WARP, .out = huge, .warp = zoom}, &err));
     fl_plan_narrow(&plan);
-    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256x3413333");
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256 high x 3413333 wide");
 
     fl_plan_start(&plan, huge, 3); /* as the decoder has allowed */
     flip(FL_VERTICAL);
