@@ -69,7 +69,7 @@ const fl_option fl_source_options[] = {
 
 struct fl_dataset {
     fl_listing listing;
-    uint64_t fingerprint;
+    uint64_t fingerprint, former_fingerprint;
     int64_t listed_size, largest_label; /* of the whole source */
     fl_buffer origins;
 };
@@ -210,7 +210,7 @@ static fl_status fill(fl_dataset *dataset, const fl_log *log, fl_error *err)
         dataset->largest_label =
             FL_MAX(dataset->largest_label, fl_listing_entry(listing, i)->label);
     FL_TRY(fl_listing_take_subset(listing, &dataset->origins, err));
-    dataset->fingerprint = fingerprint(listing);
+    dataset->fingerprint = dataset->former_fingerprint = fingerprint(listing);
     return FL_OK;
 }
 
@@ -260,6 +260,16 @@ int64_t fl_dataset_faults(const fl_dataset *dataset)
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset)
 {
     return dataset->fingerprint;
+}
+
+uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset)
+{
+    return dataset->former_fingerprint;
+}
+
+const char *fl_dataset_correction(const fl_dataset *dataset)
+{
+    return dataset->listing.correction;
 }
 
 fl_texts fl_dataset_classes(const fl_dataset *dataset)

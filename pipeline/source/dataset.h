@@ -73,6 +73,16 @@ int64_t fl_dataset_faults(const fl_dataset *dataset);
 /* Covers the ordered relative names and the labels, not where the dataset lies. */
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
 
+/* The fingerprint that release 0.1.0 gave these same samples and labels, under the same split and
+ * limit. States and addresses that hold it are accepted too. It differs from the one above only for
+ * shards that reuse a member's name, whose order the release's formula could not see. */
+uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
+
+/* NULL, unless release 0.1.0 may have listed other samples from this source. Then it is a clause
+ * that says why, such as "release 0.1.0 took this list's first rows for a header", for the message
+ * that refuses a state. It lasts as long as the program. */
+const char *fl_dataset_correction(const fl_dataset *dataset);
+
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 

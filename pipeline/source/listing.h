@@ -51,6 +51,7 @@ typedef struct {
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     bool met_tar; /* among what it left out */
     int64_t damaged_shards;
+    const char *correction; /* see fl_dataset_correction */
 } fl_listing;
 
 static inline size_t fl_listing_size(const fl_listing *listing)
