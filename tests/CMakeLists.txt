@@ -22,5 +22,6 @@ target_link_libraries(decode_whole PRIVATE fl_decode fl_support)
 add_executable(decode_crops bench/decode_crops.c)
 target_link_libraries(decode_crops PRIVATE fl_decode fl_support)
 
+add_subdirectory(preload)
 add_subdirectory(fuzz)
 add_subdirectory(cuda)

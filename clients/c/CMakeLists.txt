@@ -1,7 +1,7 @@
 # The command links this, and the tests reach its insides; the shared library exports feedline.h.
 add_library(fl_client OBJECT
     api.c batch.c daemon.c fetcher.c link.c loader.c op_calls.c ops.c orders.c pass.c peers.c
-    queries.c ranks.c routing.c settings.c sharing.c state.c steps.c)
+    queries.c ranks.c routing.c settings.c sharing.c state.c steps.c supervisor.c)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 target_link_libraries(fl_client PUBLIC fl_wire PkgConfig::xxhash)
 feedline_expose(fl_client)

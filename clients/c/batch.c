@@ -1,44 +1,106 @@
 #include "clients/c/batch.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "clients/c/api.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
 
 enum { SPARE_BATCHES = 4 };
 
 struct fl_batch_pool {
     atomic_int users, leases;
     _Atomic(feedline_batch *) spares[SPARE_BATCHES];
+    _Atomic(feedline_batch *) released; /* a stack, or &closed */
+    pid_t process;                      /* that has the owner's thread */
+    int event;
+    atomic_int raising; /* threads that may be about to raise the event */
 };
+
+static feedline_batch closed;
 
 static void destroy_batch(feedline_batch *batch)
 {
+    if (batch && batch->mapped)
+        munmap(batch->data, batch->manifest.bytes);
     if (batch)
         fl_buffer_free(&batch->copy);
     free(batch);
 }
 
-fl_batch_pool *fl_batch_pool_new(void)
+static void destroy_stack(feedline_batch *batch)
 {
-    fl_batch_pool *pool = calloc(1, sizeof *pool);
-    if (pool)
-        pool->users = 1;
-    return pool;
+    for (feedline_batch *next; batch; batch = next) {
+        next = batch->next_released;
+        destroy_batch(batch);
+    }
 }
 
-void fl_batch_pool_release(fl_batch_pool **pool)
+fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err)
 {
-    if (*pool && atomic_fetch_sub(&(*pool)->users, 1) == 1) {
-        for (int i = 0; i < SPARE_BATCHES; i++)
-            destroy_batch((*pool)->spares[i]);
-        free(*pool);
+    int event;
+    FL_TRY(fl_event_open(&event, err));
+    if (!(*pool = malloc(sizeof **pool))) {
+        close(event);
+        return fl_fail_memory(err);
     }
+    **pool = (fl_batch_pool){.users = 1, .process = getpid(), .event = event};
+    return FL_OK;
+}
+
+static void leave_pool(fl_batch_pool *pool)
+{
+    if (atomic_fetch_sub(&pool->users, 1) == 1) {
+        for (int i = 0; i < SPARE_BATCHES; i++)
+            destroy_batch(pool->spares[i]);
+        free(pool);
+    }
+}
+
+void fl_batch_pool_close(fl_batch_pool **pool)
+{
+    fl_batch_pool *p = *pool;
+    if (!p)
+        return;
+    destroy_stack(atomic_exchange(&p->released, &closed));
+    while (p->raising > 0)
+        sched_yield();
+    fl_close(&p->event);
+    leave_pool(p);
     *pool = NULL;
+}
+
+int fl_batch_pool_event(const fl_batch_pool *pool)
+{
+    return pool->event;
+}
+
+void fl_batch_pool_unmap_released(fl_batch_pool *pool)
+{
+    fl_event_clear(pool->event);
+    destroy_stack(atomic_exchange(&pool->released, NULL));
+}
+
+/* False if the owner's thread has gone, or is in another process. */
+static bool queue_for_unmapping(fl_batch_pool *pool, feedline_batch *batch)
+{
+    if (pool->process != getpid())
+        return false;
+    pool->raising++;
+    feedline_batch *top = pool->released;
+    do
+        batch->next_released = top;
+    while (top != &closed && !atomic_compare_exchange_weak(&pool->released, &top, batch));
+    if (top != &closed)
+        fl_event_raise(pool->event);
+    pool->raising--;
+    return top != &closed;
 }
 
 int fl_batch_pool_leases(const fl_batch_pool *pool)
@@ -108,14 +170,15 @@ void feedline_batch_release(feedline_batch **batch)
         return;
     fl_batch_pool *pool = b->pool;
     if (b->mapped) {
-        munmap(b->data, b->manifest.bytes);
         pool->leases--;
+        if (queue_for_unmapping(pool, b))
+            b = NULL;
     } else {
         for (int i = 0; i < SPARE_BATCHES && b; i++)
             b = atomic_exchange(&pool->spares[i], b);
     }
     destroy_batch(b);
-    fl_batch_pool_release(&pool);
+    leave_pool(pool);
 }
 
 const char *feedline_batch_address(const feedline_batch *batch)

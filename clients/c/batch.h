@@ -6,13 +6,20 @@
 #include "pipeline/support/manifest.h"
 #include "stages/memory/buffer.h"
 
-/* Recycles the memory of copies and counts leases. It lasts until its owner and every batch from
- * it have let go, and takes no lock, so a forked child may release what it inherited. */
+/* Recycles the memory of copies, counts leases, and queues released mappings for its owner's thread
+ * to unmap, since that takes milliseconds which the trainer should not spend. It lasts until its
+ * owner and every batch from it have let go. It takes no lock, so a forked child may release what
+ * it inherited. */
 typedef struct fl_batch_pool fl_batch_pool;
 
-/* NULL when out of memory. */
-fl_batch_pool *fl_batch_pool_new(void);
-void fl_batch_pool_release(fl_batch_pool **pool);
+fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err);
+
+/* The owner lets go. From then on a batch is unmapped by whoever releases it. */
+void fl_batch_pool_close(fl_batch_pool **pool);
+
+/* Readable when there is something for fl_batch_pool_unmap_released to do. */
+int fl_batch_pool_event(const fl_batch_pool *pool);
+void fl_batch_pool_unmap_released(fl_batch_pool *pool);
 
 /* The mapped batches that are not yet released. */
 int fl_batch_pool_leases(const fl_batch_pool *pool);
@@ -23,6 +30,7 @@ struct feedline_batch {
     fl_batch_pool *pool;
     bool mapped;
     fl_buffer copy;
+    feedline_batch *next_released;
     char address[FL_ADDRESS_SIZE];
 };
 

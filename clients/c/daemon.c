@@ -2,31 +2,44 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/launch.h"
 #include "pipeline/wire/message.h"
 
-enum { MAX_DEATHS = 25, FIXED_ARGUMENTS = 17 };
+enum { MAX_DEATHS = 25 };
 
+/* A daemon that served for this long did not die of the same cause as the one before it. */
+#define HEALTHY_LIFE (60 * FL_SECOND)
 #define RETRY_INTERVAL FL_SECOND
 #define TIME_TO_STOP FL_SECOND
 
-fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, uint64_t shared_key,
+fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_sharing sharing,
                          fl_error *err)
 {
-    *daemon = (fl_daemon){.settings = settings, .roster = -1, .report = -1};
-    FL_TRY(fl_endpoint_private(shared_key, &daemon->endpoint, err));
-    return shared_key ? fl_roster_join(&daemon->endpoint, &daemon->roster, err) : FL_OK;
+    *daemon = (fl_daemon){.settings = settings,
+                          .endpoint = settings->bind,
+                          .daemons_on_host = FL_MAX(sharing.daemons_on_host, 1),
+                          .input = -1,
+                          .roster = -1,
+                          .report = -1};
+    fl_bytes recipe = settings->recipe_bytes;
+    if ((daemon->input = memfd_create("feedline-recipe", MFD_CLOEXEC)) < 0 ||
+        write(daemon->input, recipe.data, recipe.size) != (ssize_t)recipe.size ||
+        fcntl(daemon->input, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot start %s: %m", settings->options.program);
+    if (!*settings->bind.url)
+        FL_TRY(fl_endpoint_private(sharing.key, &daemon->endpoint, err));
+    return sharing.key ? fl_roster_join(&daemon->endpoint, &daemon->roster, err) : FL_OK;
 }
 
 static bool is_shared(const fl_daemon *daemon)
@@ -34,52 +47,62 @@ static bool is_shared(const fl_daemon *daemon)
     return daemon->roster >= 0;
 }
 
-/* Without a value the flag is left out. */
-static const char **add_flag(const char **next, const char *flag, const char *value)
+static bool has_private_socket(const fl_daemon *daemon)
 {
-    if (value) {
-        *next++ = flag;
-        *next++ = value;
+    return !*daemon->settings->bind.url;
+}
+
+/* `first` and then `rest`, which ends in NULL. The result is NULL if it, or any of `first`, found
+ * no memory. */
+static char **join_lists(fl_arena *arena, const char *const *first, size_t first_count,
+                         const char *const *rest)
+{
+    size_t rest_count = 0;
+    while (rest[rest_count])
+        rest_count++;
+    char **list = fl_arena_alloc(arena, (first_count + rest_count + 1) * sizeof *list);
+    for (size_t i = 0; i < first_count; i++)
+        if (!first[i])
+            return NULL;
+    if (list) {
+        memcpy(list, first, first_count * sizeof *list);
+        memcpy(list + first_count, rest, rest_count * sizeof *list);
     }
-    return next;
+    return list;
 }
 
 static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *files,
                          const posix_spawnattr_t *attributes)
 {
-    const feedline_loader_options *o = &daemon->settings->options;
-    size_t overrides = 0;
-    while (o->overrides[overrides])
-        overrides++;
-    const char **arguments = calloc(FIXED_ARGUMENTS + 2 * overrides, sizeof *arguments);
-    if (!arguments)
-        return ENOMEM;
-    char parent[24], threads[24];
-    snprintf(parent, sizeof parent, "%d", (int)getpid());
-    snprintf(threads, sizeof threads, "%d", (int)o->threads);
-
-    const char **next = add_flag(arguments, o->program ? o->program : "feedline", "serve");
-    next = add_flag(next, "--parent", parent);
+    const fl_settings *settings = daemon->settings;
+    const char *program = settings->options.program, *keys = settings->options.keys;
+    fl_arena arena = {0};
+    const char *words[8] = {program,    "serve",
+                            "--parent", fl_text_format(&arena, "%d", getpid()),
+                            "--bind",   daemon->endpoint.url};
+    size_t count = 6;
     if (is_shared(daemon))
-        *next++ = "--shared";
-    next = add_flag(next, "--bind", daemon->endpoint.url);
-    next = add_flag(next, "--threads", o->threads ? threads : NULL);
-    next = add_flag(next, "--memory", o->memory);
-    next = add_flag(next, "--data", o->data);
-    for (size_t i = 0; i < overrides; i++)
-        next = add_flag(next, "--set", o->overrides[i]);
-    add_flag(next, "--", o->recipe ? o->recipe : "-");
-    int code = posix_spawnp(&daemon->pid, arguments[0], files, attributes, (char **)arguments,
-                            (char **)daemon->settings->environment);
-    free(arguments);
+        words[count++] = "--shared";
+    else if (!has_private_socket(daemon))
+        words[count++] = keys ? fl_text_format(&arena, "--keys=%s", keys) : "--insecure";
+    const char *variables[] = {
+        fl_text_format(&arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
+        fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
+        FL_LAUNCH_LOCKED "=1",
+    };
+    char **arguments = join_lists(&arena, words, count, settings->arguments);
+    char **environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment);
+    int code = arguments && environment
+                   ? posix_spawnp(&daemon->pid, program, files, attributes, arguments, environment)
+                   : ENOMEM;
+    fl_arena_free(&arena);
     return code;
 }
 
 /* Each step fails only for lack of memory or of descriptors. Returns 0 or an errno. */
-static int arrange_files(const fl_daemon *daemon, int input, int report,
-                         posix_spawn_file_actions_t *files)
+static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_actions_t *files)
 {
-    int code = posix_spawn_file_actions_adddup2(files, input, STDIN_FILENO);
+    int code = posix_spawn_file_actions_adddup2(files, daemon->input, STDIN_FILENO);
     /* By way of standard output, since each of the two may lie where the other is to go. */
     if (code == 0 && is_shared(daemon))
         code = posix_spawn_file_actions_adddup2(files, daemon->roster, STDOUT_FILENO);
@@ -93,7 +116,7 @@ static int arrange_files(const fl_daemon *daemon, int input, int report,
 }
 
 /* Returns 0 or an errno. */
-static int spawn(fl_daemon *daemon, int input, int report)
+static int spawn(fl_daemon *daemon, int report)
 {
     /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
     posix_spawnattr_t attributes;
@@ -105,7 +128,7 @@ static int spawn(fl_daemon *daemon, int input, int report)
 
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
-    int code = arrange_files(daemon, input, report, &files);
+    int code = arrange_files(daemon, report, &files);
     if (code == 0)
         code = spawn_program(daemon, &files, &attributes);
     posix_spawnattr_destroy(&attributes);
@@ -115,21 +138,18 @@ static int spawn(fl_daemon *daemon, int input, int report)
 
 static fl_status start(fl_daemon *daemon, fl_error *err)
 {
-    const feedline_loader_options *o = &daemon->settings->options;
-    FL_TRY(fl_endpoint_make_folder(&daemon->endpoint, err)); /* a cleaner may have removed it */
-    fl_bytes recipe = daemon->settings->recipe_bytes;
-    int ends[2] = {-1, -1}, input = memfd_create("feedline-recipe", MFD_CLOEXEC);
-    bool prepared = input >= 0 && write(input, recipe.data, recipe.size) == (ssize_t)recipe.size &&
-                    pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0;
-    int code = prepared ? spawn(daemon, input, ends[1]) : errno;
-    fl_close(&input);
+    if (has_private_socket(daemon))
+        FL_TRY(fl_endpoint_make_folder(&daemon->endpoint, err)); /* a cleaner may have removed it */
+    int ends[2] = {-1, -1};
+    int code = pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0 ? spawn(daemon, ends[1]) : errno;
     fl_close(&ends[1]);
     daemon->report = ends[0];
+    daemon->has_reported = false;
     if (code == 0)
         return FL_OK;
     daemon->pid = 0;
     fl_close(&daemon->report);
-    return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", o->program ? o->program : "feedline",
+    return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", daemon->settings->options.program,
                    strerror(code));
 }
 
@@ -149,6 +169,7 @@ static fl_status read_report(fl_daemon *daemon, fl_error *err)
     if (status == FL_OK && message.type == FL_FAILURE)
         status = fl_fail(err, message.status, "%s", message.text);
     fl_arena_free(&arena);
+    daemon->has_reported = status == FL_OK;
     daemon->has_served |= status == FL_OK;
     return status;
 }
@@ -159,7 +180,7 @@ static bool reap(fl_daemon *daemon, int *how)
     *how = 0;
     if (daemon->pid > 0 && waitpid(daemon->pid, how, WNOHANG) != 0) {
         daemon->pid = 0;
-        if (!is_shared(daemon))
+        if (!is_shared(daemon) && has_private_socket(daemon))
             unlink(fl_endpoint_path(&daemon->endpoint));
     }
     return daemon->pid == 0;
@@ -221,6 +242,10 @@ static fl_status keep_running(fl_daemon *daemon, fl_error *err)
     reap(daemon, &how);
     FL_TRY(read_report(daemon, err));
     look_at_post(daemon);
+    if (!fl_daemon_is_serving(daemon))
+        daemon->serving_since = fl_now();
+    else if (fl_now() - daemon->serving_since > HEALTHY_LIFE)
+        daemon->deaths = 0;
     if (is_running(daemon))
         return FL_OK;
     fl_close(&daemon->report);
@@ -266,4 +291,5 @@ void fl_daemon_leave(fl_daemon *daemon)
 {
     stop(daemon, is_shared(daemon) && fl_roster_dissolve(daemon->roster, &daemon->endpoint));
     fl_close(&daemon->roster);
+    fl_close(&daemon->input);
 }

@@ -5,24 +5,28 @@
 
 #include <sys/types.h>
 
-#include "clients/c/settings.h"
+#include "clients/c/sharing.h"
 #include "pipeline/wire/roster.h"
 
 typedef struct {
     const fl_settings *settings;
     fl_endpoint endpoint;
+    int64_t daemons_on_host;
+    int input;    /* the daemon's standard input, which we keep locked; see launch.h */
     pid_t pid;    /* of the child, or 0; a shared daemon is that child's orphan */
     int roster;   /* -1 unless it is shared */
     fl_post post; /* of a shared daemon, at the last check */
     int report;   /* readable once a starting daemon serves or has failed; -1 after that */
-    int deaths;   /* the user resets it when a batch arrives */
-    bool has_served;
-    fl_error trouble; /* why the last restart failed, or else the last death */
+    int deaths;   /* in a row; the caller resets it when a batch arrives */
+    int64_t serving_since;
+    bool has_reported; /* the child has said that it serves */
+    bool has_served;   /* any daemon has, ever */
+    fl_error trouble;  /* why the last restart failed, or else the last death */
     int64_t retry_at;
 } fl_daemon;
 
-/* The first check starts it. `shared_key` is as for fl_endpoint_private. */
-fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, uint64_t shared_key,
+/* The first check starts it. */
+fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_sharing sharing,
                          fl_error *err);
 
 /* Never blocks. Fails if the daemon keeps dying or cannot start the first time. A restart that
@@ -32,7 +36,7 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err);
 static inline bool fl_daemon_is_serving(const fl_daemon *daemon)
 {
     return daemon->roster >= 0 ? daemon->post == FL_POST_SERVING
-                               : daemon->pid > 0 && daemon->report < 0;
+                               : daemon->pid > 0 && daemon->has_reported;
 }
 
 /* The next check restarts it. */

@@ -83,7 +83,7 @@ FEEDLINE_API const char *feedline_batch_name(const feedline_batch *batch, int nu
  * take. It lasts as long as the batch. */
 FEEDLINE_API const char *feedline_batch_address(const feedline_batch *batch);
 
-/* Clears the pointer, and is safe twice. */
+/* Clears the pointer, and is safe twice. It is quick, since the loader's own thread unmaps. */
 FEEDLINE_API void feedline_batch_release(feedline_batch **batch);
 
 /* ---- Loaders ---- */
@@ -146,6 +146,13 @@ typedef struct {
     int64_t epoch; /* of the pass in progress, or else of the next */
     int64_t class_count;
     const char *const *classes; /* by label; file names, so not always UTF-8 */
+    int64_t length;             /* the positions in an epoch, over all ranks */
+    const char *last_batch;     /* "drop", "partial" or "pad" */
+
+    /* These are settled by the first feedline_loader_steps or feedline_pass_begin. */
+    int64_t rank, world_size; /* the world size is 0 until then */
+    const char
+        *rank_notice; /* under a launcher, a line for the log that says where they are from */
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
@@ -158,6 +165,13 @@ FEEDLINE_API feedline_status feedline_loader_describe(feedline_loader *loader,
  * a change fails the next call that uses them. */
 FEEDLINE_API void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank,
                                                int64_t world_size);
+
+/* What the training loop may wait for in its own process, between a batch's arrival and its use. */
+typedef enum { FEEDLINE_WAIT_NONE, FEEDLINE_WAIT_TRANSFORM, FEEDLINE_WAIT_UPLOAD } feedline_wait;
+
+/* Says what the loop waits for from now on, so that the daemon's verdict can name it. The loader
+ * times its waits for the daemon itself. */
+FEEDLINE_API void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait);
 
 /* The batches of a whole epoch, which is the same number on every rank. */
 FEEDLINE_API feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
@@ -203,7 +217,8 @@ FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedli
                                                  feedline_error *error);
 
 /* Waits for this rank's next batch, which the caller releases, or gives FEEDLINE_END. After a
- * failure the pass has not moved, and calling again tries the same batch. */
+ * failure the pass has not moved, and calling again tries the same batch. If every row of the pass
+ * is blank, its last batch fails with FEEDLINE_BAD_SAMPLE. */
 FEEDLINE_API feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
                                                 feedline_error *error);
 
@@ -216,8 +231,48 @@ FEEDLINE_API feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahe
 /* Moves the pass as feedline_pass_next does, but without a batch and without waiting. */
 FEEDLINE_API feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error);
 
+/* What all ranks have consumed of the pass's epoch. */
+FEEDLINE_API int64_t feedline_pass_position(const feedline_pass *pass);
+
+/* Moves the pass back to an earlier feedline_pass_position, for a caller that was interrupted
+ * before it could use the batch. Any other position is ignored. */
+FEEDLINE_API void feedline_pass_rewind(feedline_pass *pass, int64_t position);
+
 /* Clears the pointer, and is safe twice, also after the loader has closed. */
 FEEDLINE_API void feedline_pass_end(feedline_pass **pass);
+
+/* ---- Supervisors ---- */
+
+/* Keeps a daemon running for other processes, as a loader keeps its own: it restarts one that dies
+ * or freezes, and gives up on one that keeps dying. The daemon ends with this process at the
+ * latest. One thread at a time may use a supervisor. */
+typedef struct feedline_supervisor feedline_supervisor;
+
+typedef struct {
+    size_t struct_size;
+    const char *endpoint; /* as --bind, with a fixed port */
+    const char *keys;     /* as --keys; it must hold a client's key too. NULL is --insecure. */
+    const char *const
+        *arguments;          /* the others of `feedline serve`, for one recipe, ending in NULL */
+    const char *recipe_text; /* YAML in place of the recipe's file, or NULL */
+    const char *program;     /* the feedline command; NULL finds it on PATH */
+} feedline_supervisor_options;
+
+#define FEEDLINE_SUPERVISOR_OPTIONS_INIT {.struct_size = sizeof(feedline_supervisor_options)}
+
+/* Copies the options and starts the daemon; does not wait. */
+FEEDLINE_API feedline_status feedline_supervisor_start(const feedline_supervisor_options *options,
+                                                       feedline_supervisor **supervisor,
+                                                       feedline_error *error);
+
+/* Does not wait. Gives FEEDLINE_OK while the daemon serves, and FEEDLINE_AGAIN while it starts.
+ * Either way `error` says why it last died or could not restart, or is empty. Any other status
+ * means that the supervisor has given up. */
+FEEDLINE_API feedline_status feedline_supervisor_check(feedline_supervisor *supervisor,
+                                                       feedline_error *error);
+
+/* Stops the daemon. Clears the pointer, and is safe twice. */
+FEEDLINE_API void feedline_supervisor_stop(feedline_supervisor **supervisor);
 
 /* ---- Operators ---- */
 

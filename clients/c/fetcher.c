@@ -24,7 +24,7 @@ struct fl_fetcher {
     pthread_t thread;
     bool started;
     zmq_pollitem_t *items;
-    fl_timer waiting;
+    fl_timer waits[FL_WAIT_KINDS];
 
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t changed;
@@ -92,6 +92,7 @@ static void wait_for_news(fl_fetcher *f)
 {
     int count = 0, tick = TICK_MILLISECONDS;
     f->items[count++] = (zmq_pollitem_t){.fd = f->wake, .events = ZMQ_POLLIN};
+    f->items[count++] = (zmq_pollitem_t){.fd = fl_batch_pool_event(f->pool), .events = ZMQ_POLLIN};
     if (f->has_daemon && f->daemon.report >= 0)
         f->items[count++] = (zmq_pollitem_t){.fd = f->daemon.report, .events = ZMQ_POLLIN};
     for (const fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
@@ -105,6 +106,8 @@ static void wait_for_news(fl_fetcher *f)
     zmq_poll(f->items, count, tick);
     if (f->items[0].revents)
         fl_event_clear(f->wake);
+    if (f->items[1].revents)
+        fl_batch_pool_unmap_released(f->pool);
 }
 
 static void act_on(fl_fetcher *f, fl_peer *peer, fl_news *news)
@@ -160,26 +163,27 @@ static void *run(void *argument)
         gather_news(f);
     }
     for (int i = 0; i < f->peers.count; i++)
-        fl_link_close(&f->peers.at[i].link);
+        fl_link_destroy(&f->peers.at[i].link);
     return NULL;
 }
 
-static fl_status start(fl_fetcher *f, const fl_settings *settings, uint64_t shared_key,
+static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_sharing sharing,
                        fl_error *err)
 {
     int count = FL_MAX(settings->endpoint_count, 1);
     f->peers.at = calloc(count, sizeof *f->peers.at);
-    f->items = calloc(2 + 2 * count, sizeof *f->items);
-    if (!f->peers.at || !f->items || !(f->pool = fl_batch_pool_new()))
+    f->items = calloc(3 + 2 * count, sizeof *f->items);
+    if (!f->peers.at || !f->items)
         return fl_fail_memory(err);
+    FL_TRY(fl_batch_pool_new(&f->pool, err));
     FL_TRY(fl_event_open(&f->wake, err));
     FL_TRY(fl_context_new(&f->context, err));
     if ((f->has_daemon = settings->endpoint_count == 0))
-        FL_TRY(fl_daemon_init(&f->daemon, settings, shared_key, err));
+        FL_TRY(fl_daemon_init(&f->daemon, settings, sharing, err));
     for (; f->peers.count < count; f->peers.count++) {
         fl_link *link = &f->peers.at[f->peers.count].link;
         *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
-        link->waiting = &f->waiting;
+        link->waits = f->waits;
         link->endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count];
         link->recipe = f->has_daemon ? NULL : settings->options.recipe;
     }
@@ -188,7 +192,7 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, uint64_t shar
     return FL_OK;
 }
 
-fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const fl_offer *expected,
+fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const fl_offer *expected,
                          fl_fetcher **fetcher, fl_error *err)
 {
     fl_fetcher *f = *fetcher = malloc(sizeof *f);
@@ -201,7 +205,7 @@ fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const
     fl_condition_init(&f->changed);
     if ((f->peers.settled = expected != NULL))
         f->peers.offer = *expected;
-    fl_status status = start(f, settings, shared_key, err);
+    fl_status status = start(f, settings, sharing, err);
     if (status != FL_OK)
         fl_fetcher_destroy(fetcher);
     return status;
@@ -223,7 +227,7 @@ void fl_fetcher_destroy(fl_fetcher **fetcher)
         fl_daemon_leave(&f->daemon);
     fl_context_destroy(&f->context);
     fl_orders_clear(&f->peers.orders);
-    fl_batch_pool_release(&f->pool);
+    fl_batch_pool_close(&f->pool);
     fl_arena_free(&f->peers.arena);
     fl_close(&f->wake);
     fl_buffer_free(&f->reply);
@@ -273,10 +277,10 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
-    fl_timer_set(&fetcher->waiting, !order->answered && deadline > 0);
+    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !order->answered && deadline > 0);
     while (!order->answered && await_change(fetcher, deadline, &status, err))
         continue;
-    fl_timer_set(&fetcher->waiting, false);
+    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], false);
     if ((*batch = order->batch))
         fl_address_write(slice, fetcher->peers.offer.fingerprints, (*batch)->address);
     if (order->answered) {
@@ -305,6 +309,22 @@ fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_
         fetcher->reply = (fl_buffer){0};
         set_question(fetcher, NULL);
     }
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait)
+{
+    for (int kind = FEEDLINE_WAIT_TRANSFORM; kind < FL_WAIT_KINDS; kind++)
+        fl_timer_set(&fetcher->waits[kind], kind == (int)wait);
+}
+
+fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fl_status status = fetcher->peers.fatal.status;
+    *err = status == FL_OK ? fetcher->daemon.trouble : fetcher->peers.fatal;
+    *serving = status == FL_OK && fl_daemon_is_serving(&fetcher->daemon);
     pthread_mutex_unlock(&fetcher->lock);
     return status;
 }

@@ -3,14 +3,13 @@
 #pragma once
 
 #include "clients/c/batch.h"
-#include "clients/c/settings.h"
+#include "clients/c/sharing.h"
 #include "pipeline/wire/message.h"
 
 typedef struct fl_fetcher fl_fetcher;
 
-/* `settings` must outlast it. With an `expected` offer it accepts no daemon that differs.
- * `shared_key` is as for fl_endpoint_private. */
-fl_status fl_fetcher_new(const fl_settings *settings, uint64_t shared_key, const fl_offer *expected,
+/* `settings` must outlast it. With an `expected` offer it accepts no daemon that differs. */
+fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const fl_offer *expected,
                          fl_fetcher **fetcher, fl_error *err);
 void fl_fetcher_destroy(fl_fetcher **fetcher);
 
@@ -31,6 +30,13 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
 /* A daemon's reply to `stats` or `list`, encoded, in `reply`, which starts empty. */
 fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
                          fl_buffer *reply, fl_error *err);
+
+/* Starts timing a wait in the trainer's own process, and stops timing the one before it. */
+void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait);
+
+/* Fails if its own daemon has been given up. Otherwise `err` says why that last died or could not
+ * restart, or has FL_OK. */
+fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err);
 
 /* Cancels every order and question, so that another try asks afresh. */
 void fl_fetcher_give_up(fl_fetcher *fetcher);

@@ -37,21 +37,24 @@ static fl_status fail_zmq(const fl_link *link, fl_error *err)
                    zmq_strerror(errno));
 }
 
-static fl_status connect_socket(fl_link *link, fl_error *err)
+/* With `has_others`, an address that refuses the connection is given up at once, for the next. */
+static fl_status connect_socket(fl_link *link, const fl_endpoint *address, bool has_others,
+                                fl_error *err)
 {
     link->leases.socket = -1;
+    FL_TRY(fl_endpoint_check_access(address, err));
     FL_TRY(fl_socket_new(link->context, ZMQ_DEALER, FL_MAX_REPLY_BYTES, &link->socket, err));
     FL_TRY(fl_socket_new(link->context, ZMQ_PAIR, -1, &link->monitor, err));
     FL_TRY(fl_lease_listen(&link->leases, err));
     if (link->keys)
         FL_TRY(fl_keys_secure_client(link->keys, link->socket, err));
     fl_socket_set(link->socket, ZMQ_RCVHWM, QUEUED_CHUNKS);
-    fl_socket_set(link->socket, ZMQ_IPV6, fl_endpoint_is_ipv6(&link->endpoint));
+    fl_socket_set(link->socket, ZMQ_IPV6, fl_endpoint_is_ipv6(address));
     char events[64];
     snprintf(events, sizeof events, "inproc://events-%" PRIx64, link->leases.name);
-    if (zmq_socket_monitor(link->socket, events, WATCHED_EVENTS) != 0 ||
-        zmq_connect(link->monitor, events) != 0 ||
-        zmq_connect(link->socket, link->endpoint.url) != 0)
+    int watched = WATCHED_EVENTS | (has_others ? ZMQ_EVENT_CONNECT_RETRIED : 0);
+    if (zmq_socket_monitor(link->socket, events, watched) != 0 ||
+        zmq_connect(link->monitor, events) != 0 || zmq_connect(link->socket, address->url) != 0)
         return fail_zmq(link, err);
     return FL_OK;
 }
@@ -69,9 +72,27 @@ static const char *trainer_name(char name[NAME_SIZE])
     return name;
 }
 
+fl_status fl_link_find_address(fl_link *link, bool *found, fl_error *err)
+{
+    *found = false;
+    if (!link->lookup) {
+        link->tried_addresses = 0;
+        FL_TRY(fl_lookup_start(&link->endpoint, &link->lookup, err));
+    }
+    if (!fl_lookup_is_done(link->lookup))
+        return FL_OK;
+    const fl_endpoint *addresses;
+    fl_status status = fl_lookup_addresses(link->lookup, &addresses, &link->address_count, err);
+    if ((*found = status == FL_OK))
+        link->address = addresses[link->tried_addresses++];
+    if (link->tried_addresses == link->address_count)
+        fl_lookup_release(&link->lookup);
+    return status;
+}
+
 fl_status fl_link_open(fl_link *link, fl_error *err)
 {
-    if (connect_socket(link, err) != FL_OK) {
+    if (connect_socket(link, &link->address, link->address_count > 1, err) != FL_OK) {
         fl_link_close(link);
         return err->status;
     }
@@ -99,10 +120,19 @@ void fl_link_close(fl_link *link)
     fl_arena_free(&link->arena);
 }
 
+void fl_link_destroy(fl_link *link)
+{
+    fl_link_close(link);
+    fl_lookup_release(&link->lookup);
+}
+
 void fl_link_send(fl_link *link, const fl_message *message)
 {
     fl_message stamped = *message;
-    stamped.waited = (uint64_t)fl_timer_read(link->waiting);
+    stamped.waited_for_transform = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_TRANSFORM]);
+    stamped.waited_for_upload = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_UPLOAD]);
+    stamped.waited = (uint64_t)fl_timer_read(&link->waits[FL_WAIT_DAEMON]) +
+                     stamped.waited_for_transform + stamped.waited_for_upload;
     if (!fl_socket_send(link->socket, (fl_bytes){0}, &stamped, NULL))
         link->last_heard = fl_now() - SILENCE_LIMIT;
 }
@@ -184,6 +214,10 @@ static fl_news_kind on_event(fl_link *link, fl_bytes frame, fl_news *news)
     memcpy(&event, frame.data, FL_MIN(frame.size, sizeof event));
     if (event == ZMQ_EVENT_DISCONNECTED)
         return lost(news, "the connection closed");
+    if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+        fl_fail(&news->error, FL_ERR_TIMEOUT, "none of its addresses accepts a connection");
+        return FL_NEWS_LOST;
+    }
     if (link->failing_since == 0)
         link->failing_since = fl_now();
     if (!(event & KEY_EVENTS) &&

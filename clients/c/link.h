@@ -4,9 +4,12 @@
 
 #include "clients/c/batch.h"
 #include "pipeline/support/timer.h"
-#include "pipeline/wire/endpoint.h"
 #include "pipeline/wire/lease.h"
+#include "pipeline/wire/lookup.h"
 #include "pipeline/wire/message.h"
+
+/* A trainer's waits are timed by their feedline_wait. The loader times that for a daemon itself. */
+enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_UPLOAD + 1 };
 
 /* Starts zeroed but for its first six members, which must outlast it. */
 typedef struct {
@@ -14,7 +17,11 @@ typedef struct {
     fl_endpoint endpoint;
     const char *keys, *recipe;
     fl_batch_pool *pool;
-    const fl_timer *waiting; /* runs while the trainer waits for a batch */
+    const fl_timer *waits; /* FL_WAIT_KINDS of them */
+
+    fl_lookup *lookup; /* while it runs, or has addresses that are yet to be tried */
+    int address_count, tried_addresses;
+    fl_endpoint address;
 
     void *socket, *monitor; /* NULL while closed */
     fl_lease_channel leases;
@@ -44,10 +51,16 @@ typedef struct {
     fl_error error;
 } fl_news;
 
-/* Starts connecting, and queues the hello. */
+/* Chooses the next of the endpoint's addresses, and looks its name up again once all have been
+ * tried. Never blocks: while a lookup runs, `found` stays false. */
+fl_status fl_link_find_address(fl_link *link, bool *found, fl_error *err);
+
+/* Starts connecting to the address that was found, and queues the hello. */
 fl_status fl_link_open(fl_link *link, fl_error *err);
 
+/* It may be opened again after a close, but not after it is destroyed. */
 void fl_link_close(fl_link *link);
+void fl_link_destroy(fl_link *link);
 
 /* A message that cannot be queued shows up later, as a lost connection. */
 void fl_link_send(fl_link *link, const fl_message *message);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,9 +16,11 @@
 /* A caller that stays away for longer, as after Ctrl-C, begins a new wait. */
 #define WAIT_ABANDONED (10 * FL_SECOND)
 
-static uint64_t shared_key_now(const feedline_loader *loader)
+static fl_sharing sharing_now(const feedline_loader *loader)
 {
-    return loader->kinship ? fl_sharing_key(loader->kinship, &loader->suggested) : 0;
+    return loader->settings.endpoint_count > 0
+               ? (fl_sharing){0}
+               : fl_sharing_find(loader->kinship, &loader->suggested);
 }
 
 fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
@@ -27,9 +30,10 @@ fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
     /* A parent's fetcher is abandoned: its thread does not exist here, and its locks may be held.
      */
     loader->process = getpid();
-    loader->shared_key = shared_key_now(loader);
-    return fl_fetcher_new(&loader->settings, loader->shared_key,
-                          loader->greeted ? &loader->offer : NULL, &loader->fetcher, err);
+    fl_sharing sharing = sharing_now(loader);
+    loader->shared_key = sharing.key;
+    return fl_fetcher_new(&loader->settings, sharing, loader->greeted ? &loader->offer : NULL,
+                          &loader->fetcher, err);
 }
 
 static void drop_fetcher(feedline_loader *loader)
@@ -119,11 +123,17 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         return FL_OK;
     FL_TRY(fl_offer_copy(offer, &loader->settings.arena, &loader->offer, err));
     const feedline_loader_options *o = &loader->settings.options;
+    if (loader->settings.last_batch < 0)
+        loader->last_batch = offer->last_batch;
+    else
+        loader->last_batch = (fl_last_batch)loader->settings.last_batch;
     loader->info = (feedline_loader_info){
         .samples = (int64_t)offer->samples,
         .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)offer->batch_size,
         .class_count = offer->classes.count,
         .classes = loader->offer.classes.at,
+        .length = (int64_t)offer->length,
+        .last_batch = fl_last_batch_names[loader->last_batch],
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)offer->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});
@@ -147,7 +157,33 @@ feedline_status feedline_loader_describe(feedline_loader *loader, const feedline
 
 void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank, int64_t world_size)
 {
-    loader->suggested = (fl_rank){rank, world_size, "the framework"};
+    loader->suggested = (fl_rank){rank, world_size, "the framework's process group"};
+}
+
+void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
+{
+    if (loader->fetcher && loader->process == getpid())
+        fl_fetcher_time_wait(loader->fetcher, wait);
+}
+
+static void adopt_rank(feedline_loader *loader, fl_rank rank)
+{
+    loader->settled = rank;
+    loader->info.rank = rank.rank;
+    loader->info.world_size = rank.world_size;
+    const char *launcher = fl_rank_launcher_variable();
+    if (!launcher && (rank.world_size == 1 || loader->settings.options.world_size > 0))
+        return;
+    if (rank.source == fl_rank_no_launcher)
+        snprintf(loader->rank_notice, sizeof loader->rank_notice,
+                 "this process is taken to be alone, as rank 0 of 1, although %s is set; if it is "
+                 "one of several, give the loader rank and world_size",
+                 launcher);
+    else
+        snprintf(loader->rank_notice, sizeof loader->rank_notice,
+                 "this process is rank %" PRId64 " of %" PRId64 ", from %s", rank.rank,
+                 rank.world_size, rank.source);
+    loader->info.rank_notice = loader->rank_notice;
 }
 
 static fl_status settle_rank(feedline_loader *loader, fl_error *err)
@@ -160,10 +196,10 @@ static fl_status settle_rank(feedline_loader *loader, fl_error *err)
         FL_TRY(fl_rank_from_environment(&now, err));
     FL_TRY(fl_rank_check(&now, err));
     /* A loader may be older than its job, as that of Lightning's first process is. */
-    if (first.world_size == 0 && shared_key_now(loader) != loader->shared_key)
+    if (first.world_size == 0 && sharing_now(loader).key != loader->shared_key)
         drop_fetcher(loader);
     if (first.world_size == 0)
-        loader->settled = now;
+        adopt_rank(loader, now);
     else if (first.rank != now.rank || first.world_size != now.world_size)
         return fl_fail(err, FL_ERR_VALUE,
                        "this loader was first used as rank %" PRId64 " of %" PRId64
@@ -178,10 +214,12 @@ static fl_status settle_rank(feedline_loader *loader, fl_error *err)
 fl_status fl_loader_pace(feedline_loader *loader, fl_pace *pace, fl_error *err)
 {
     FL_TRY(settle_rank(loader, err));
-    int chosen = loader->settings.last_batch;
-    *pace = (fl_pace){(int64_t)loader->offer.length, loader->info.batch_size, loader->settled.rank,
-                      loader->settled.world_size,
-                      chosen < 0 ? loader->offer.last_batch : (fl_last_batch)chosen};
+    const feedline_loader_info *info = &loader->info;
+    *pace = (fl_pace){.length = info->length,
+                      .batch_size = info->batch_size,
+                      .rank = info->rank,
+                      .world_size = info->world_size,
+                      .last_batch = loader->last_batch};
     return FL_OK;
 }
 
@@ -226,12 +264,18 @@ static fl_status restore(feedline_loader *loader, const char *text, bool strict,
     fl_state state;
     fl_fingerprints saved;
     FL_TRY(fl_state_read(text, &state, &saved, err));
-    const char *difference = fl_fingerprints_difference(saved, loader->offer.fingerprints);
-    if (difference && strict)
-        return fl_fail(err, FL_ERR_MISMATCH,
-                       "the state was saved with another %s, so the run would not continue as it "
-                       "was; to resume anyway, pass strict=False",
-                       difference);
+    const fl_offer *offer = &loader->offer;
+    if (saved.dataset == offer->former_dataset)
+        saved.dataset = offer->fingerprints.dataset;
+    const char *difference = fl_fingerprints_difference(saved, offer->fingerprints);
+    if (difference && strict) {
+        fl_fail(err, FL_ERR_MISMATCH,
+                "the state was saved with another %s, so the run would not continue as it was",
+                difference);
+        if (offer->correction && saved.dataset != offer->fingerprints.dataset)
+            fl_error_append(err, " (%s)", offer->correction);
+        return fl_error_append(err, "; to resume anyway, pass strict=False");
+    }
     loader->restored = true;
     loader->resumed_at = state.cursor;
     loader->upcoming = state.ended ? fl_next_epoch(state.cursor) : state.cursor;

@@ -24,7 +24,9 @@ struct feedline_loader {
     bool greeted;
     fl_offer offer;
     feedline_loader_info info;
+    fl_last_batch last_batch;
     fl_rank suggested, settled;
+    char rank_notice[256];
 
     fl_state state;     /* what a checkpoint would hold */
     fl_cursor upcoming; /* where the next pass begins */

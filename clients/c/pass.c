@@ -12,6 +12,11 @@ struct feedline_pass {
     fl_cursor cursor;
     bool ended;
     fl_wait wait;
+
+    /* For noticing a pass that has nothing but blank rows. */
+    int64_t first_position;
+    int64_t all_blank_until; /* no row from the first position up to this one is valid */
+    int64_t blank_rows;
 };
 
 static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
@@ -26,7 +31,10 @@ static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *
                        pace.length, pace.batch_size, pace.world_size);
     if (!(*pass = malloc(sizeof **pass)))
         return fl_fail_memory(err);
-    **pass = (feedline_pass){loader, loader->upcoming};
+    **pass = (feedline_pass){.loader = loader,
+                             .cursor = loader->upcoming,
+                             .first_position = loader->upcoming.position,
+                             .all_blank_until = loader->upcoming.position};
     loader->restored &= loader->upcoming.epoch == loader->resumed_at.epoch;
     loader->upcoming = fl_next_epoch(loader->upcoming);
     fl_loader_set_state(loader, (fl_state){(*pass)->cursor});
@@ -102,6 +110,46 @@ static feedline_status find_pace(feedline_pass *pass, fl_pace *pace, feedline_er
                        : fl_api_result(fl_loader_pace(pass->loader, pace, &err), &err, error);
 }
 
+/* Returns -1 if any row is valid. Padding is neither valid nor blank. */
+static int64_t count_blank_rows(const feedline_batch *batch)
+{
+    feedline_tensor valid, indices;
+    if (feedline_batch_tensor(batch, "valid", &valid, NULL) != FEEDLINE_OK ||
+        feedline_batch_tensor(batch, "indices", &indices, NULL) != FEEDLINE_OK || valid.rank != 1 ||
+        indices.rank != 1 || indices.dtype != FEEDLINE_INT64 || valid.shape[0] != indices.shape[0])
+        return -1;
+    int64_t count = 0;
+    for (int64_t row = 0; row < valid.shape[0]; row++) {
+        if (((const uint8_t *)valid.data)[row])
+            return -1;
+        count += ((const int64_t *)indices.data)[row] >= 0;
+    }
+    return count;
+}
+
+/* A loop that ignores `valid` would take a pass of blank rows for a result. The last batch fails,
+ * and not the end of the pass, since some frameworks count steps and never ask for that. */
+static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error *err)
+{
+    int64_t blank = s->at.position == pass->all_blank_until ? count_blank_rows(*s->batch) : -1;
+    if (blank < 0)
+        return FL_OK;
+    if (fl_steps_left(&s->pace, s->at.position) > 1) {
+        pass->all_blank_until += s->pace.batch_size * s->pace.world_size;
+        pass->blank_rows += blank;
+        return FL_OK;
+    }
+    /* A run that resumes at an epoch's last step has too few rows left to judge by. */
+    bool only_the_tail = pass->first_position > 0 && pass->first_position == s->at.position;
+    if (pass->blank_rows + blank == 0 || only_the_tail)
+        return FL_OK;
+    feedline_batch_release(s->batch);
+    return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                   "every row of this pass is blank, as none of its %" PRId64
+                   " samples could be used; the daemon's log and `feedline check --files` say why",
+                   pass->blank_rows + blank);
+}
+
 feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait,
                                    feedline_batch **batch, feedline_error *error)
 {
@@ -114,8 +162,9 @@ feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait
     if (ahead >= fl_steps_left(&s.pace, s.at.position))
         return FEEDLINE_END;
     s.at.position += ahead * s.pace.batch_size * s.pace.world_size;
-    return wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
-                : try_step_once(pass->loader, &s, error);
+    FL_API_TRY(wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
+                    : try_step_once(pass->loader, &s, error));
+    return fl_api_result(refuse_blank_pass(pass, &s, &err), &err, error);
 }
 
 feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error)
@@ -138,6 +187,20 @@ feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
     feedline_status status = feedline_pass_peek(pass, 0, true, batch, error);
     return status == FEEDLINE_OK || status == FEEDLINE_END ? feedline_pass_skip(pass, error)
                                                            : status;
+}
+
+int64_t feedline_pass_position(const feedline_pass *pass)
+{
+    return pass->cursor.position;
+}
+
+void feedline_pass_rewind(feedline_pass *pass, int64_t position)
+{
+    if (position < pass->first_position || position >= pass->cursor.position)
+        return;
+    pass->cursor.position = position;
+    pass->ended = false;
+    fl_loader_set_state(pass->loader, (fl_state){pass->cursor});
 }
 
 void feedline_pass_end(feedline_pass **pass)

@@ -17,7 +17,8 @@ struct fl_peer {
     int64_t reopen_at;
     int silences; /* connections in a row that ended for lack of an answer */
     bool refused;
-    fl_error trouble; /* why it is not ready */
+    fl_error trouble;      /* why its last connection ended */
+    fl_error lookup_error; /* why its name has no address */
 };
 
 typedef struct {

@@ -28,7 +28,9 @@ feedline_status feedline_loader_batch(feedline_loader *loader, const char *addre
     FL_API_TRY(fl_loader_greet(loader, error));
     replay r = {.batch = batch};
     fl_error err;
-    if (fl_address_read(address, loader->offer.fingerprints, &r.slice, &err) != FL_OK)
+    const fl_offer *offer = &loader->offer;
+    if (fl_address_read(address, offer->fingerprints, offer->former_dataset, &r.slice, &err) !=
+        FL_OK)
         return fl_api_result(err.status, &err, error);
     return fl_loader_wait(loader, &loader->asking, "batch", try_replay, &r, error);
 }

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,7 +10,6 @@
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
-#include "pipeline/wire/launch.h"
 #include "pipeline/wire/message.h"
 
 enum { DEFAULT_TIMEOUT_SECONDS = 300, MAX_RECIPE_NAME = 1024 };
@@ -129,29 +127,51 @@ static fl_status keep_endpoints(fl_settings *s, fl_error *err)
     return FL_OK;
 }
 
-/* Reconnecting and restarting come later, when the program may have changed its folder. */
-static fl_status keep_places(fl_settings *s, fl_error *err)
+/* Reconnecting and restarting come later, when the program may have changed its folder or its
+ * environment. */
+static fl_status keep_surroundings(fl_settings *s, fl_error *err)
 {
+    feedline_loader_options *o = &s->options;
     char path[PATH_MAX];
-    s->folder = getcwd(path, sizeof path);
+    s->folder = getcwd(path, sizeof path) ? path : ".";
     FL_TRY(keep_text(&s->folder, &s->arena, err));
-    if (s->options.keys && realpath(s->options.keys, path))
-        s->options.keys = path;
-    return keep_text(&s->options.keys, &s->arena, err);
+    if (o->keys && realpath(o->keys, path))
+        o->keys = path;
+    FL_TRY(keep_text(&o->keys, &s->arena, err));
+    const char *program = o->program ? o->program : "feedline";
+    o->program = *program != '/' && strchr(program, '/')
+                     ? fl_text_format(&s->arena, "%s/%s", s->folder, program)
+                     : fl_text_format(&s->arena, "%s", program);
+    s->environment = (const char *const *)environ;
+    return o->program ? keep_list(&s->environment, &s->arena, err) : fl_fail_memory(err);
 }
 
-static fl_status keep_environment(fl_settings *s, fl_error *err)
+/* Without a value the flag is left out. */
+static const char **add_flag(const char **next, const char *flag, const char *value)
 {
-    size_t count = count_of((const char *const *)environ);
-    const char **variables = fl_arena_alloc(&s->arena, (count + 2) * sizeof *variables);
-    if (!variables)
+    if (value) {
+        *next++ = flag;
+        *next++ = value;
+    }
+    return next;
+}
+
+static fl_status list_arguments(fl_settings *s, fl_error *err)
+{
+    enum { OTHER_FLAGS = 4 };
+    const feedline_loader_options *o = &s->options;
+    size_t count = 2 * (OTHER_FLAGS + count_of(o->overrides));
+    const char **next = fl_arena_alloc(&s->arena, (count + 1) * sizeof *next);
+    const char *threads = fl_text_format(&s->arena, "%" PRId64, o->threads);
+    if (!(s->arguments = next) || !threads)
         return fl_fail_memory(err);
-    memcpy(variables, environ, count * sizeof *variables);
-    char folder[sizeof FL_LAUNCH_FOLDER + PATH_MAX];
-    snprintf(folder, sizeof folder, FL_LAUNCH_FOLDER "=%s", s->folder ? s->folder : ".");
-    variables[count] = folder;
-    s->environment = variables;
-    return keep_list(&s->environment, &s->arena, err);
+    next = add_flag(next, "--threads", o->threads ? threads : NULL);
+    next = add_flag(next, "--memory", o->memory);
+    next = add_flag(next, "--data", o->data);
+    for (const char *const *override = o->overrides; *override; override++)
+        next = add_flag(next, "--set", *override);
+    add_flag(next, "--", o->recipe ? o->recipe : "-");
+    return FL_OK;
 }
 
 fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
@@ -169,13 +189,33 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
     }
     if (o->timeout == 0)
         o->timeout = DEFAULT_TIMEOUT_SECONDS;
-    const char **texts[] = {&o->recipe, &o->recipe_text, &o->data,
-                            &o->memory, &o->program,     &o->last_batch};
+    const char **texts[] = {&o->recipe, &o->recipe_text, &o->data, &o->memory, &o->last_batch};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         FL_TRY(keep_text(texts[i], &settings->arena, err));
     FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
     FL_TRY(keep_recipe(settings, err));
-    FL_TRY(keep_places(settings, err));
-    return keep_environment(settings, err);
+    FL_TRY(list_arguments(settings, err));
+    return keep_surroundings(settings, err);
+}
+
+fl_status fl_settings_read_supervisor(const feedline_supervisor_options *given,
+                                      fl_settings *settings, fl_error *err)
+{
+    feedline_supervisor_options o = FEEDLINE_SUPERVISOR_OPTIONS_INIT;
+    FL_TRY(fl_api_options(given, &o, sizeof o, err));
+    if (!o.endpoint || !o.arguments)
+        return fl_fail(err, FL_ERR_VALUE, "a supervisor needs an endpoint and arguments");
+    FL_TRY(fl_endpoint_parse(o.endpoint, &settings->bind, err));
+    if (strchr(settings->bind.url, '*'))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a supervisor connects to its daemon, so %s must name one address and port",
+                       o.endpoint);
+    settings->options = (feedline_loader_options){
+        .recipe_text = o.recipe_text, .keys = o.keys, .program = o.program};
+    settings->arguments = o.arguments;
+    FL_TRY(keep_text(&settings->options.recipe_text, &settings->arena, err));
+    FL_TRY(keep_list(&settings->arguments, &settings->arena, err));
+    FL_TRY(keep_recipe(settings, err));
+    return keep_surroundings(settings, err);
 }

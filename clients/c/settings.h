@@ -1,4 +1,4 @@
-/* A loader's options, checked and copied. */
+/* A loader's or a supervisor's options, checked and copied. */
 #pragma once
 
 #include "clients/c/feedline.h"
@@ -17,7 +17,9 @@ typedef struct {
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;
     const char *const *environment;
-    fl_bytes recipe_bytes; /* the text, or the file's; empty for a preset */
+    const char *const *arguments; /* of `feedline serve`, but for those that tie it to the loader */
+    fl_bytes recipe_bytes;        /* the text, or the file's; empty for a preset */
+    fl_endpoint bind;             /* a supervisor's; a loader leaves it empty */
 
     fl_arena arena;
 } fl_settings;
@@ -25,3 +27,5 @@ typedef struct {
 /* `settings` starts zeroed; the caller frees its arena, also after a failure. */
 fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
                            fl_error *err);
+fl_status fl_settings_read_supervisor(const feedline_supervisor_options *given,
+                                      fl_settings *settings, fl_error *err);

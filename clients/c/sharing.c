@@ -9,7 +9,7 @@
 
 #include "pipeline/support/cores.h"
 
-/* Two loaders that meet in one counter can only fail to share. */
+/* A hash collision here is harmless: the two loaders just start separate daemons. */
 enum { COUNTERS = 4096 };
 
 static uint64_t add_bytes(uint64_t hash, const void *bytes, size_t size)
@@ -45,15 +45,6 @@ uint64_t fl_sharing_kinship(const fl_settings *settings)
     return add_bytes(hash, &earlier, sizeof earlier);
 }
 
-/* Lightning's own launcher gives its processes no RANK. */
-static bool is_launched(const fl_rank *suggested)
-{
-    fl_rank rank;
-    fl_error ignored;
-    return suggested->world_size > 1 || (getenv("LOCAL_RANK") && getenv("MASTER_PORT")) ||
-           (fl_rank_from_environment(&rank, &ignored) == FL_OK && rank.world_size > 1);
-}
-
 /* What tells a job from the others on its host; without any such variable, its launcher does. */
 static uint64_t add_job(uint64_t hash)
 {
@@ -61,6 +52,7 @@ static uint64_t add_job(uint64_t hash)
         {"SLURM_JOB_ID", "SLURM_STEP_ID"},
         {"PADDLE_TRAINER_ENDPOINTS", "PADDLE_JOB_ID"},
         {"MASTER_PORT", "MASTER_ADDR"},
+        {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},
     };
     bool marked = false;
     for (size_t i = 0; i < FL_COUNT(marks); i++) {
@@ -71,7 +63,26 @@ static uint64_t add_job(uint64_t hash)
     return add_bytes(hash, &launcher, sizeof launcher);
 }
 
-uint64_t fl_sharing_key(uint64_t kinship, const fl_rank *suggested)
+/* Ranks that are pinned apart start a daemon each. No rank knows how the others are pinned, so one
+ * that has fewer cores than it could have assumes that it is alone on them. */
+static int64_t count_daemons_on_host(bool shares, int64_t world_size)
 {
-    return is_launched(suggested) ? add_job(kinship) | 1 : 0;
+    int own = fl_affinity_cores(), allowed = fl_cpuset_cores();
+    if (shares && own >= allowed)
+        return 1;
+    int64_t ranks = fl_ranks_on_host();
+    return ranks > 0 ? ranks : FL_MIN(FL_MAX(world_size, 1), (allowed + own - 1) / own);
+}
+
+fl_sharing fl_sharing_find(uint64_t kinship, const fl_rank *suggested)
+{
+    fl_rank rank = *suggested;
+    if (rank.world_size <= 1 && fl_rank_from_environment(&rank, &(fl_error){0}) != FL_OK)
+        rank.world_size = 1;
+    /* Lightning's own launcher gives its processes no RANK. */
+    bool launched = rank.world_size > 1 || (getenv("LOCAL_RANK") && getenv("MASTER_PORT"));
+    if (!launched)
+        return (fl_sharing){.daemons_on_host = 1};
+    return (fl_sharing){.key = kinship ? add_job(kinship) | 1 : 0,
+                        .daemons_on_host = count_daemons_on_host(kinship != 0, rank.world_size)};
 }

@@ -8,5 +8,10 @@
  * a rank which opens a recipe again gets the dataset as it is by then, not an earlier listing. */
 uint64_t fl_sharing_kinship(const fl_settings *settings);
 
-/* The key of the daemon to share, by the environment as it is now; 0 outside a launcher's job. */
-uint64_t fl_sharing_key(uint64_t kinship, const fl_rank *suggested);
+typedef struct {
+    uint64_t key;            /* of the daemon to share, as for fl_endpoint_private; 0 for none */
+    int64_t daemons_on_host; /* that the job's ranks may start in place of one */
+} fl_sharing;
+
+/* By the environment as it is now. `kinship` is 0 for a loader that is not to share. */
+fl_sharing fl_sharing_find(uint64_t kinship, const fl_rank *suggested);

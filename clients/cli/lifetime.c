@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -40,11 +41,20 @@ static void on_stop(int signal)
     fl_event_raise(stop_event);
 }
 
+/* After an exec the parent has the same id but no loader, which only the loss of its lock shows. */
+static bool parent_has_loader(void)
+{
+    struct flock lock = {.l_type = F_WRLCK};
+    return getppid() == watched_parent &&
+           (!getenv(FL_LAUNCH_LOCKED) || fcntl(STDIN_FILENO, F_GETLK, &lock) != 0 ||
+            lock.l_type != F_UNLCK);
+}
+
 /* Not PR_SET_PDEATHSIG, which fires when the starting thread ends, nor a pipe, which a forked
  * child of the trainer would hold open. */
 static void *watch_parent(void *unused)
 {
-    while (getppid() == watched_parent)
+    while (parent_has_loader())
         fl_sleep(WATCH_INTERVAL);
     on_stop(SIGTERM);
     return unused;

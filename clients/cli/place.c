@@ -9,7 +9,9 @@ fl_status fl_place_settle(fl_place_flags *place, const fl_feed *feed, fl_error *
     if (place->at && (place->seed >= 0 || place->epoch >= 0 || place->start >= 0))
         return fl_fail(err, FL_ERR_VALUE,
                        "--at names the seed, epoch and start; give it without their flags");
-    if (place->at && fl_address_read(place->at, fl_feed_fingerprints(feed), &slice, err) != FL_OK)
+    if (place->at &&
+        fl_address_read(place->at, fl_feed_fingerprints(feed),
+                        fl_dataset_former_fingerprint(feed->dataset), &slice, err) != FL_OK)
         return err->status = FL_ERR_VALUE; /* a fault of the command line */
     if (place->at && place->count == 0)
         place->count = (int64_t)slice.count;

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "clients/cli/command.h"
@@ -9,6 +10,8 @@
 #include "pipeline/server/server.h"
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+#include "pipeline/wire/launch.h"
 
 enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 
@@ -71,6 +74,16 @@ static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_er
     return FL_OK;
 }
 
+/* The daemons of one job on one host divide a quarter of its memory between them. */
+static int64_t default_memory(void)
+{
+    const char *text = getenv(FL_LAUNCH_DAEMONS);
+    int64_t daemons;
+    if (!text || !fl_text_to_count(text, &daemons) || daemons == 0)
+        daemons = 1;
+    return fl_usable_memory() / MEMORY_SHARE / daemons;
+}
+
 /* The quick checks come first, since listing a dataset may take minutes. */
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
@@ -91,7 +104,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
         FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
         FL_TRY(fl_feed_keep_pixels(d->feeds[i], err));
     }
-    int64_t memory = f->memory ? f->memory : fl_usable_memory() / MEMORY_SHARE;
+    int64_t memory = f->memory ? f->memory : default_memory();
     if (tuning.index)
         FL_TRY(keep_indexes(d, operands->count, &memory, err));
     fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal, .http = d->http};

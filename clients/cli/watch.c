@@ -5,15 +5,18 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/wire/keys.h"
+#include "pipeline/wire/lookup.h"
 #include "pipeline/wire/roster.h"
 #include "pipeline/wire/socket.h"
 
@@ -107,19 +110,55 @@ static fl_status await_reply(void *socket, const fl_watch_opts *opts, json_t **s
     return status;
 }
 
+/* Asks at every address, since any of them may be the one where the daemon listens. A DEALER takes
+ * its connections in turn, so each gets one question. */
+static fl_status ask_addresses(void *socket, const fl_lookup *lookup, fl_error *err)
+{
+    const fl_endpoint *addresses;
+    int count;
+    FL_TRY(fl_lookup_addresses(lookup, &addresses, &count, err));
+    for (int i = 0; i < count; i++) {
+        fl_socket_set(socket, ZMQ_IPV6, fl_endpoint_is_ipv6(&addresses[i]));
+        if (zmq_connect(socket, addresses[i].url) != 0)
+            return fl_fail(err, FL_ERR_IO, "cannot connect: %s", zmq_strerror(errno));
+    }
+    for (int i = 0; i < count; i++)
+        if (!fl_socket_send(socket, (fl_bytes){0}, &(fl_message){.type = FL_STATS}, NULL))
+            return fl_fail(err, FL_ERR_IO, "cannot connect: %s", zmq_strerror(errno));
+    return FL_OK;
+}
+
+/* False if the user has interrupted the wait. */
+static bool await_lookup(const fl_lookup *lookup, const fl_watch_opts *opts)
+{
+    int64_t deadline = fl_now() + (int64_t)(opts->timeout * FL_SECOND);
+    struct pollfd interrupt = {.fd = opts->interrupt, .events = POLLIN};
+    while (!fl_lookup_is_done(lookup) && fl_now() < deadline)
+        if (poll(&interrupt, 1, 1) != 0)
+            return false;
+    return true;
+}
+
 static fl_status ask(void *socket, const fl_endpoint *endpoint, const fl_watch_opts *opts,
                      json_t **stats, fl_error *err)
 {
     if (opts->keys)
         FL_TRY(fl_keys_secure_client(opts->keys, socket, err));
+    FL_TRY(fl_endpoint_check_access(endpoint, err));
     const char *path = fl_endpoint_path(endpoint);
     if (path && !is_listening(path))
         return fl_fail(err, FL_ERR_IO, "no daemon is listening");
-    fl_socket_set(socket, ZMQ_IPV6, fl_endpoint_is_ipv6(endpoint));
-    if (zmq_connect(socket, endpoint->url) != 0 ||
-        !fl_socket_send(socket, (fl_bytes){0}, &(fl_message){.type = FL_STATS}, NULL))
-        return fl_fail(err, FL_ERR_IO, "cannot connect: %s", zmq_strerror(errno));
-    return await_reply(socket, opts, stats, err);
+    fl_lookup *lookup;
+    FL_TRY(fl_lookup_start(endpoint, &lookup, err));
+    bool interrupted = !await_lookup(lookup, opts);
+    fl_status status =
+        interrupted ? FL_OK
+        : fl_lookup_is_done(lookup)
+            ? ask_addresses(socket, lookup, err)
+            : fl_fail(err, FL_ERR_TIMEOUT, "the lookup of its name has not ended within %g s",
+                      opts->timeout);
+    fl_lookup_release(&lookup);
+    return status == FL_OK && !interrupted ? await_reply(socket, opts, stats, err) : status;
 }
 
 fl_status fl_watch_ask(const fl_endpoint *endpoint, const fl_watch_opts *opts, json_t **stats,

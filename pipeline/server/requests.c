@@ -36,6 +36,9 @@ static fl_offer offer_of(const fl_feed *feed)
     const fl_recipe *recipe = feed->recipe;
     return (fl_offer){
         .fingerprints = fl_feed_fingerprints(feed),
+        .former_dataset = fl_dataset_former_fingerprint(feed->dataset),
+        .correction = fl_dataset_correction(feed->dataset),
+        .pillow = (uint64_t)recipe->pillow,
         .length = (uint64_t)feed->length,
         .samples = (uint64_t)fl_dataset_size(feed->dataset),
         .seed = (uint64_t)recipe->seed,

@@ -45,7 +45,8 @@ static bool is_check(const char *text)
     return strspn(text, "0123456789abcdef") == CHECK_DIGITS && !text[CHECK_DIGITS];
 }
 
-fl_status fl_address_read(const char *text, fl_fingerprints of, fl_slice *slice, fl_error *err)
+fl_status fl_address_read(const char *text, fl_fingerprints of, uint64_t former_dataset,
+                          fl_slice *slice, fl_error *err)
 {
     char copy[2 * FL_ADDRESS_SIZE];
     bool fits = snprintf(copy, sizeof copy, "%s", text) < (int)sizeof copy;
@@ -60,6 +61,8 @@ fl_status fl_address_read(const char *text, fl_fingerprints of, fl_slice *slice,
     if (!rest)
         return FL_OK;
     uint64_t check = strtoull(rest, NULL, 16);
+    if (check >> CHECK_BITS_EACH == shorten((fl_fingerprints){.dataset = former_dataset}).dataset)
+        of.dataset = former_dataset;
     const char *difference = fl_fingerprints_difference(
         (fl_fingerprints){check >> CHECK_BITS_EACH, (uint16_t)check}, shorten(of));
     if (difference)

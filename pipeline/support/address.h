@@ -16,5 +16,7 @@ const char *fl_fingerprints_difference(fl_fingerprints a, fl_fingerprints b);
 
 void fl_address_write(fl_slice slice, fl_fingerprints of, char text[FL_ADDRESS_SIZE]);
 
-/* An address with other fingerprints than `of` gives FL_ERR_MISMATCH. */
-fl_status fl_address_read(const char *text, fl_fingerprints of, fl_slice *slice, fl_error *err);
+/* An address with other fingerprints than `of` gives FL_ERR_MISMATCH. It may also have the one that
+ * release 0.1.0 gave the same dataset. */
+fl_status fl_address_read(const char *text, fl_fingerprints of, uint64_t former_dataset,
+                          fl_slice *slice, fl_error *err);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "pipeline/support/file.h"
+#include "pipeline/support/thread.h"
 
 enum { MAX_FILE_BYTES = 64 << 10 };
 
@@ -77,10 +78,34 @@ static fl_cgroup_limits own_limits(void)
     return limits;
 }
 
-int fl_usable_cores(void)
+int fl_affinity_cores(void)
 {
     cpu_set_t mask[FL_MAX_CPUS / CPU_SETSIZE];
-    int cores = sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+    return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+}
+
+/* The kernel cuts a mask down to the cpuset, so asking for every core tells its size. */
+static void *count_cpuset(void *count)
+{
+    cpu_set_t all[FL_MAX_CPUS / CPU_SETSIZE];
+    memset(all, 0xff, sizeof all);
+    sched_setaffinity(0, sizeof all, all);
+    *(int *)count = fl_affinity_cores();
+    return NULL;
+}
+
+int fl_cpuset_cores(void)
+{
+    int count = fl_affinity_cores();
+    pthread_t thread; /* of its own, so that the caller stays on its cores */
+    if (fl_thread_start(&thread, "feedline", count_cpuset, &count, &(fl_error){0}) == FL_OK)
+        pthread_join(thread, NULL);
+    return count;
+}
+
+int fl_usable_cores(void)
+{
+    int cores = fl_affinity_cores();
     int64_t quota = own_limits().cores;
     return (int)FL_MIN(cores, quota);
 }

@@ -6,6 +6,11 @@
 /* The most workers that may be asked for. */
 enum { FL_MAX_CPUS = 8192, FL_MAX_THREADS = 1024 };
 
+/* The cores in the calling thread's affinity mask, and those that it could have if it were not
+ * pinned. */
+int fl_affinity_cores(void);
+int fl_cpuset_cores(void);
+
 /* The cores in the affinity mask, or the cgroup's CPU quota, rounded up, if that is smaller. */
 int fl_usable_cores(void);
 

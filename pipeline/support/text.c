@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <locale.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,4 +187,19 @@ fl_status fl_text_suggest(fl_error *err, const char *wrong, const char *const *n
     for (int i = 0; names[i]; i++)
         fl_error_append(err, "%s%s", i == 0 ? "; the choices are " : ", ", names[i]);
     return err->status;
+}
+
+char *fl_text_format(fl_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    char *text = length < 0 ? NULL : fl_arena_alloc(arena, (size_t)length + 1);
+    if (text) {
+        va_start(args, format);
+        vsnprintf(text, (size_t)length + 1, format, args);
+        va_end(args);
+    }
+    return text;
 }

@@ -6,10 +6,14 @@
 #include <stdint.h>
 
 #include "kernels/status.h"
+#include "stages/memory/arena.h"
 
 /* Copies `text` as valid UTF-8 that no terminal acts on: control characters, direction overrides
  * and stray bytes become \xNN. Cuts it to fit, and returns `out`. */
 char *fl_text_escape(const char *text, char *out, size_t out_size);
+
+/* Like sprintf, into the arena; NULL when out of memory. */
+char *fl_text_format(fl_arena *arena, const char *format, ...) FL_PRINTF(2);
 
 /* Like strcmp, but in the order in which Python sorts file names: by code point, a byte that is
  * not UTF-8 counting as a surrogate. */

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
@@ -30,7 +31,14 @@ static fl_status from_path(const char *path, fl_endpoint *endpoint, fl_error *er
     if (strlen(path) > limit)
         return fl_fail(err, FL_ERR_VALUE, "the socket's path, %s, is longer than %zu bytes", path,
                        limit);
-    snprintf(endpoint->url, sizeof endpoint->url, "ipc://%.*s", (int)limit, path);
+    /* An absolute path still holds after a chdir, but a socket's address may have no room for it.
+     */
+    char folder[PATH_MAX];
+    if (*path != '/' && getcwd(folder, sizeof folder) && strlen(folder) + 1 + strlen(path) <= limit)
+        snprintf(endpoint->url, sizeof endpoint->url, "ipc://%.*s/%.*s", (int)limit, folder,
+                 (int)limit, path);
+    else
+        snprintf(endpoint->url, sizeof endpoint->url, "ipc://%.*s", (int)limit, path);
     return FL_OK;
 }
 
@@ -110,6 +118,16 @@ const char *fl_endpoint_path(const fl_endpoint *endpoint)
     return starts_with(endpoint->url, "ipc://") ? endpoint->url + SCHEME_LENGTH : NULL;
 }
 
+fl_status fl_endpoint_check_access(const fl_endpoint *endpoint, fl_error *err)
+{
+    const char *path = fl_endpoint_path(endpoint);
+    if (path && faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) != 0 && errno == EACCES)
+        return fl_fail(err, FL_ERR_REFUSED,
+                       "permission denied: this user needs write access to the socket, and access "
+                       "to its folders; start the daemon with a umask that allows that");
+    return FL_OK;
+}
+
 bool fl_endpoint_is_local(const fl_endpoint *endpoint)
 {
     if (fl_endpoint_path(endpoint))
@@ -125,5 +143,5 @@ bool fl_endpoint_is_local(const fl_endpoint *endpoint)
 
 bool fl_endpoint_is_ipv6(const fl_endpoint *endpoint)
 {
-    return starts_with(endpoint->url, "tcp://[");
+    return !fl_endpoint_path(endpoint) && strchr(endpoint->url, '[');
 }

@@ -10,8 +10,9 @@ enum { FL_REPORT_DESCRIPTOR = 3 };
 /* The folder to work in, which the trainer may have left by the time of a restart. */
 #define FL_LAUNCH_FOLDER "FEEDLINE_LAUNCH_FOLDER"
 
-/* If set, the supervisor holds a POSIX lock on the daemon's standard input, and the daemon ends when
- * that lock is gone. The kernel drops it at exit and at exec, and a forked child does not have it. */
+/* If set, the supervisor holds a POSIX lock on the daemon's standard input, and the daemon ends
+ * when that lock is gone. The kernel drops it at exit and at exec, and a forked child does not have
+ * it. */
 #define FL_LAUNCH_LOCKED "FEEDLINE_LAUNCH_LOCKED"
 
 /* How many daemons of the job may run on this host. They divide the default memory budget. */

@@ -40,13 +40,17 @@ typedef enum {
 /* What a client learns of a recipe in the handshake. */
 typedef struct {
     fl_fingerprints fingerprints;
+    uint64_t former_dataset; /* the dataset's fingerprint by the formula of release 0.1.0 */
+    const char *correction;  /* NULL, or why that release listed other samples */
+    uint64_t pillow;         /* the version of Pillow whose resizing the daemon follows */
     uint64_t length, samples;
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     fl_texts classes;
 } fl_offer;
 
-/* A message uses the members that its type has; an optional one that is absent is zero. */
+/* A message uses the members that its type has. An optional one that is absent is zero, except that
+ * an offer gets what a daemon of release 0.1.0 means by leaving it out. */
 typedef struct {
     fl_message_type type;
     uint64_t id;
@@ -57,6 +61,7 @@ typedef struct {
     fl_texts paths;
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
+    uint64_t waited_for_transform, waited_for_upload; /* the parts of that in its own process */
     bool slot;
     const fl_manifest *manifest;
     uint64_t offset;

@@ -16,6 +16,9 @@ LAUNCHER_VARIABLES = (
     "MASTER_",
     "PADDLE_TRAINER",
     "SLURM_",
+    "LOCAL_WORLD_SIZE",
+    "OMPI_",
+    "PMI",
     "FEEDLINE_",
 )
 

@@ -76,6 +76,30 @@ def test_replacing_gives_up_after_eight_in_a_row(damaged):
         epoch(whole(on_bad_sample="replace"), damaged)
 
 
+@pytest.mark.parametrize("transform", [None, lambda batch, rng: batch])
+@pytest.mark.parametrize(("batch_size", "steps"), [(16, 2), (64, 0)])
+def test_a_pass_of_blank_rows_fails_at_its_last_batch(tree, damaged, transform, batch_size, steps):
+    for path in damaged.glob("*/*"):
+        path.write_bytes(b"rubbish")
+    options = {"batch_size": batch_size, "last_batch": "pad", "transform": transform}
+    with feedline.Loader(whole(), data=damaged, **options) as loader:
+        batches = iter(loader)
+        for _ in range(steps):
+            next(batches)
+        for _ in range(2):
+            with pytest.raises(feedline.Error, match=r"is blank, as none of its 40") as raised:
+                next(batches)
+        assert raised.value.status == "bad_sample"
+    shutil.copy(tree / BAD[11], damaged / BAD[11])
+    assert epoch(whole(), damaged, ["valid"], **options).sum() == 1
+
+
+def test_resuming_at_a_blank_last_step_is_no_failure(damaged):
+    with feedline.Loader(whole(), data=damaged, batch_size=1, fields="valid") as loader:
+        loader.load_state_dict(loader.state_dict() | {"position": 39})
+        assert [valid.tolist() for (valid,) in loader] == [[False]]
+
+
 @pytest.mark.parametrize("allowed", [False, True])
 def test_a_file_that_vanishes(damaged, allowed):
     content = whole(source={"allow_missing": allowed})

@@ -1,11 +1,22 @@
 import itertools
+import os
+import subprocess
 
 import numpy as np
 import pytest
 import torch.distributed
 
 import feedline
-from support import ALL_FIELDS, epoch, recipe, save_recipe, small_recipe, write_tree
+from support import (
+    ALL_FIELDS,
+    child_environment,
+    epoch,
+    recipe,
+    save_recipe,
+    small_recipe,
+    start_python,
+    write_tree,
+)
 
 
 @pytest.fixture
@@ -67,6 +78,9 @@ TORCHRUN = {"RANK": "1", "WORLD_SIZE": "2"}
 PADDLE = {"PADDLE_TRAINER_ID": "2", "PADDLE_TRAINERS_NUM": "4"}
 SBATCH = {"SLURM_PROCID": "3", "SLURM_NTASKS": "8"}
 SRUN = SBATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "5"}
+OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "4", "OMPI_COMM_WORLD_SIZE": "10"}
+PMI = {"PMI_RANK": "2", "PMI_SIZE": "20"}
+FROM_A_SHELL = {"SLURM_PTY_PORT": "4000"}
 
 
 @pytest.mark.parametrize(
@@ -78,7 +92,11 @@ SRUN = SBATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "5"}
         (SRUN, 3, 5),
         (SBATCH, 0, 1),
         (SRUN | {"SLURM_STEP_ID": "4294967290"}, 0, 1),
-        (SRUN | {"SLURM_PTY_PORT": "4000"}, 0, 1),
+        (OPEN_MPI | SRUN, 4, 10),
+        (PMI | SRUN, 2, 20),
+        (TORCHRUN | OPEN_MPI, 1, 2),
+        ({"MV2_COMM_WORLD_RANK": "1", "MV2_COMM_WORLD_SIZE": "4"}, 1, 4),
+        ({"HOROVOD_RANK": "1", "HOROVOD_SIZE": "5"}, 1, 5),
         ({"WORLD_SIZE": "8"}, 0, 1),
     ],
 )
@@ -87,6 +105,42 @@ def test_the_launcher_is_read_at_first_use(connect, monkeypatch, variables, rank
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         assert [batch[0][0] for batch in loader] == list(range(rank, 20, world_size))
+
+
+ALONE = "feedline: this process is taken to be alone, as rank 0 of 1, although {} is set; "
+
+
+@pytest.mark.parametrize(
+    ("variables", "terminal", "first", "line"),
+    [
+        ({}, False, 0, ""),
+        (TORCHRUN, False, 1, "feedline: this process is rank 1 of 2, from RANK and WORLD_SIZE"),
+        (SRUN | FROM_A_SHELL, False, 3, "feedline: this process is rank 3 of 5, from SLURM_PROCID"),
+        (SRUN, True, 3, "feedline: this process is rank 3 of 5, from SLURM_PROCID"),
+        (SRUN | FROM_A_SHELL, True, 0, ALONE.format("SLURM_PROCID")),
+        (SRUN | PMI | FROM_A_SHELL, True, 0, ALONE.format("PMI_RANK")),
+        ({"PMIX_RANK": "3"}, False, 0, ALONE.format("PMIX_RANK")),
+    ],
+)
+def test_the_rank_is_logged_once_and_only_a_terminal_makes_a_shell(
+    tree, variables, terminal, first, line
+):
+    code = """if True:
+        import sys, feedline
+        for _ in range(2):
+            options = {"data": sys.argv[1], "batch_size": 1, "fields": "indices"}
+            with feedline.Loader("imagenet-eval", **options) as loader:
+                print(next(iter(loader))[0][0], len(loader))
+    """
+    ends = os.openpty()
+    options = {"stdin": ends[1] if terminal else subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with start_python(code, tree, env=child_environment(**variables), **options) as trainer:
+        output, log = trainer.communicate(timeout=60)
+    for end in ends:
+        os.close(end)
+    assert output.split()[::2] == [str(first)] * 2
+    assert log.startswith(line)
+    assert log.count("\n") == bool(line)
 
 
 @pytest.mark.parametrize(("rank", "words"), [("two", "must be numbers"), ("2", "rank 2 of 2")])

@@ -101,3 +101,15 @@ def test_daemons_must_agree_on_what_the_loader_leaves_to_them(start):
     with pytest.raises(feedline.Error, match="its seed differs"):
         feedline.Loader("r", endpoint=endpoints)
     assert feedline.Loader("r", endpoint=endpoints, seed=5).seed == 5
+
+
+def test_daemons_that_follow_different_pillows_are_not_mixed(start):
+    current, former = start(), start("--set", "pillow=12")
+    with pytest.raises(feedline.Error, match=r"resizes as Pillow 1[23] does, unlike ipc") as raised:
+        feedline.Loader("r", endpoint=[current.endpoint, former.endpoint])
+    assert raised.value.status == "mismatch"
+    with feedline.Loader("r", endpoint=current.endpoint) as loader:
+        current.stop()
+        start("--set", "pillow=12", bind=current.endpoint)
+        with pytest.raises(feedline.Error, match="Pillow 12 does, unlike the daemon that this"):
+            next(iter(loader))

@@ -123,6 +123,33 @@ def test_other_jobs_and_recipes_and_opting_out_get_their_own(job):
     assert trainers == [2, 2, 2, 2, 2, 2, 1, 1]
 
 
+@pytest.mark.parametrize(
+    ("variables", "pinned", "options", "daemons"),
+    [
+        ({"LOCAL_WORLD_SIZE": "8"}, False, "", 1),
+        ({"LOCAL_WORLD_SIZE": "8"}, True, "", 8),
+        ({"SLURM_STEP_TASKS_PER_NODE": "4(x3),2"}, True, "", 4),
+        ({"LOCAL_WORLD_SIZE": "8"}, False, "shared=False", 8),
+        ({"WORLD_SIZE": "2"}, True, "", 2),
+    ],
+)
+def test_a_hosts_daemons_divide_the_default_budget(tree, variables, pinned, options, daemons):
+    cores = os.sched_getaffinity(0)
+    if len(cores) < 2:
+        pytest.skip("pinning needs two cores")
+    with feedline.Loader("imagenet-train", data=tree) as alone:
+        whole = alone.stats()["slot_budget_bytes"]
+    rank = Rank(tree, {"RANK": "0", "WORLD_SIZE": "64", **variables})
+    try:
+        rank(f"__import__('os').sched_setaffinity(0, {[min(cores)] if pinned else range(1024)})")
+        rank(f"load({options})")
+        assert rank("loader.stats()['slot_budget_bytes']") == pytest.approx(whole / daemons, abs=2)
+        rank("load(memory='64M')")
+        assert rank("loader.stats()['slot_budget_bytes']") == 32 << 20
+    finally:
+        rank.kill()
+
+
 def test_every_rank_learns_why_it_cannot_start(job, runtime_dir):
     job("load(data='/nowhere')", size=3, expect="/nowhere")
     wait_until(lambda: not daemons() and not os.listdir(runtime_dir))

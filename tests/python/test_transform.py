@@ -124,7 +124,7 @@ def test_a_batch_that_fails_to_move_is_not_lost(tree, transform, monkeypatch):
         batches = iter(failing)
         got = [next(batches)]
         with monkeypatch.context() as patch:
-            patch.setattr(failing, "_move", lambda batch: 1 / 0)
+            patch.setattr(failing._output, "_move", lambda batch: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 next(batches)
         assert failing.state_dict()["position"] == 8

@@ -1,8 +1,6 @@
 """A batch's tensors as a framework's arrays, without copying the pixels."""
 
-import functools
-import itertools
-from ctypes import byref, c_void_p
+from ctypes import byref
 from typing import Any
 
 import numpy as np
@@ -16,28 +14,25 @@ FIELDS = ("images", "labels", "indices", "valid", "masks")
 _SMALL_FIELDS = ("labels", "indices", "valid")
 
 
-class Batch:
+class Batch(c.Owner):
     """Owns a feedline_batch until the last array over it is gone."""
 
     def __init__(self) -> None:
-        self.handle = c_void_p()
-        self._release = c.batch_release  # the module may be gone when the interpreter ends
-
-    def __del__(self) -> None:
-        self._release(self.handle)
+        super().__init__(c.batch_release)
 
     @property
     def address(self) -> str:
         return str(c.batch_address(self.handle).decode())
 
-    @functools.cached_property
-    def _names(self) -> list[str]:
-        names = (c.batch_name(self.handle, number) for number in itertools.count())
-        return [name.decode() for name in itertools.takewhile(bool, names)]
+    def unpack(self, fields: tuple[str, ...], convert: Converter) -> tuple[Any, ...]:
+        """For each field an array or, in a recipe with views, a list of one for each view."""
+        names: list[str] = []
+        while name := c.batch_name(self.handle, len(names)):
+            names.append(name.decode())
+        return tuple([self._field(field, names, convert) for field in fields])
 
-    def field(self, name: str, convert: Converter) -> Any:
-        """An array or, in a recipe with views, a list of one for each."""
-        views = [view for view in self._names if view.startswith(f"{name}.")]
+    def _field(self, name: str, names: list[str], convert: Converter) -> Any:
+        views = [view for view in names if view.startswith(f"{name}.")]
         return [self._array(view, convert) for view in views] or self._array(name, convert)
 
     def _array(self, name: str, convert: Converter) -> Any:

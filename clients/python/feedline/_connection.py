@@ -2,35 +2,65 @@
 
 from __future__ import annotations
 
+import atexit
+import logging
 import os
 import sys
 import threading
 import weakref
-from ctypes import byref, c_void_p
-from typing import Any, ClassVar
+from collections.abc import Callable
+from ctypes import POINTER, byref
+from typing import Any, TypeVar
 
 from feedline import _library as c
 
+_T = TypeVar("_T")
 
-def _torch_rank() -> tuple[int, int] | None:
-    """The rank and world size, if the program has a torch process group."""
+_log = logging.getLogger("feedline")
+_logged_notices: set[bytes] = set()
+
+# Not a WeakSet, whose callback is Python code; see Finalized.
+_connections: set[weakref.ref[Connection]] = set()
+
+
+def _framework_rank() -> tuple[int, int] | None:
+    """The rank and world size, if the program has a process group of PyTorch's or JAX's."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
+    if _jax_has_started() and (jax := sys.modules["jax"]).process_count() > 1:
+        return jax.process_index(), jax.process_count()
     return None
 
 
-class Connection:
+def _jax_has_started() -> bool:
+    """Asking JAX for its processes any sooner would make jax.distributed.initialize() fail."""
+    # On a TPU pod the backend finds the other processes without jax.distributed.
+    checks = (
+        ("jax.distributed", "is_initialized"),
+        ("jax._src.xla_bridge", "backends_are_initialized"),
+    )
+    return True in [getattr(sys.modules.get(module), name, bool)() for module, name in checks]
+
+
+class Connection(c.Owner):
     """Owns a feedline_loader, and lets one thread at a time use it."""
 
-    all: ClassVar[weakref.WeakSet[Connection]] = weakref.WeakSet()
-
-    def __init__(self, options: c.LoaderOptions) -> None:
-        self.handle = c_void_p()
+    def __init__(self) -> None:
+        super().__init__(c.loader_close)
         self.lock = threading.RLock()
         self._closing = False
-        c.call(c.loader_open, byref(options), byref(self.handle))
-        self.all.add(self)
+        self._has_rank = False
+        _connections.add(weakref.ref(self, _connections.discard))
+
+    def open(self, options: c.LoaderOptions) -> None:
+        """Returns once a daemon has answered."""
+        try:
+            c.call(c.loader_open, byref(options), byref(self.handle))
+            self.info()
+        except BaseException:
+            self.close()  # at once, since a traceback may keep this object for long
+            raise
 
     def call_once(self, function: Any, *arguments: Any) -> int:
         with self.lock:
@@ -43,22 +73,64 @@ class Connection:
             pass
         return status
 
-    def call_as_rank(self, function: Any, *arguments: Any) -> int:
+    def call_if_open(self, function: Any, *arguments: Any) -> None:
+        """For a function that cannot fail."""
         with self.lock:
-            if self.handle and (rank := _torch_rank()):
-                c.loader_suggest_rank(self.handle, *rank)
-        return self.call(function, *arguments)
+            if self.handle:
+                function(*arguments)
+
+    def call_as_rank(self, function: Any, *arguments: Any) -> int:
+        if rank := _framework_rank():
+            self.call_if_open(c.loader_suggest_rank, self.handle, *rank)
+        status = self.call(function, *arguments)
+        if not self._has_rank:
+            self._log_rank()
+        return status
+
+    def timed(self, wait: int, function: Callable[..., _T], *arguments: Any) -> _T:
+        """Call the function, and count its time as a wait of that kind in the daemon's verdict."""
+        try:
+            self.call_if_open(c.loader_report_wait, self.handle, wait)
+            return function(*arguments)
+        finally:
+            self.call_if_open(c.loader_report_wait, self.handle, c.WAIT_NONE)
+
+    def info(self) -> c.LoaderInfo:
+        """Its text lasts until the loader closes, so read that while holding the lock."""
+        info = POINTER(c.LoaderInfo)()
+        with self.lock:
+            self.call(c.loader_describe, self.handle, byref(info))
+            return c.LoaderInfo.from_buffer_copy(info.contents)
 
     def close(self) -> None:
         self._closing = True  # ends another thread's wait, which holds the lock
         with self.lock:
             c.loader_close(self.handle)
 
-    @classmethod
-    def renew_locks(cls) -> None:
-        """After a fork, a lock may belong to a thread that the child does not have."""
-        for connection in cls.all:
-            connection.lock = threading.RLock()
+    def _log_rank(self) -> None:
+        with self.lock:
+            notice = self.info().rank_notice
+        self._has_rank = True
+        if notice and notice not in _logged_notices:
+            _logged_notices.add(notice)
+            # As a warning, since Python shows nothing less unless logging has been configured.
+            _log.warning("feedline: %s", notice.decode())
 
 
-os.register_at_fork(after_in_child=Connection.renew_locks)
+def _living_connections() -> list[Connection]:
+    return [connection for ref in _connections.copy() if (connection := ref())]
+
+
+def _renew_locks() -> None:
+    """After a fork, a lock may belong to a thread that the child does not have."""
+    for connection in _living_connections():
+        connection.lock = threading.RLock()
+
+
+def _close_all() -> None:
+    for connection in _living_connections():
+        connection.close()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
+atexit.register(_close_all)

@@ -1,5 +1,6 @@
 """What differs between NumPy, PyTorch, JAX and Paddle: their arrays, and their devices."""
 
+import functools
 import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from feedline._connection import Connection
 from feedline._library import Error
 from feedline._upload import uploader
 
@@ -15,26 +17,27 @@ Converter = Callable[[NDArray[Any], str], Any]
 Mover = Callable[[Any], Any]
 
 
-def _to_numpy(array: NDArray[Any], dtype: str) -> Any:
-    if dtype != "bfloat16":
-        return array
+@functools.cache
+def _bfloat16() -> Any:
     try:
-        return array.view(importlib.import_module("ml_dtypes").bfloat16)
+        return importlib.import_module("ml_dtypes").bfloat16
     except ImportError:
         raise Error("NumPy has no bfloat16; use framework='torch', or install ml_dtypes") from None
 
 
-def _to_torch(array: NDArray[Any], dtype: str) -> Any:
-    torch = importlib.import_module("torch")
+def _to_numpy(_: Any, array: NDArray[Any], dtype: str) -> Any:
+    return array.view(_bfloat16()) if dtype == "bfloat16" else array
+
+
+def _to_torch(torch: Any, array: NDArray[Any], dtype: str) -> Any:
     return torch.from_numpy(array).view(getattr(torch, dtype))
 
 
-def _to_jax(array: NDArray[Any], dtype: str) -> Any:
-    return importlib.import_module("jax").device_put(_to_numpy(array, dtype))
+def _to_jax(jax: Any, array: NDArray[Any], dtype: str) -> Any:
+    return jax.device_put(_to_numpy(np, array, dtype))
 
 
-def _to_paddle(array: NDArray[Any], dtype: str) -> Any:
-    paddle = importlib.import_module("paddle")
+def _to_paddle(paddle: Any, array: NDArray[Any], dtype: str) -> Any:
     tensor = paddle.from_dlpack(array)
     return tensor.view(paddle.bfloat16) if dtype == "bfloat16" else tensor
 
@@ -45,8 +48,7 @@ _CONVERTERS = {"numpy": _to_numpy, "torch": _to_torch, "jax": _to_jax, "paddle":
 def converter(framework: str) -> Converter:
     if framework not in _CONVERTERS:
         raise Error(f"framework must be one of {', '.join(_CONVERTERS)}, not {framework!r}")
-    importlib.import_module(framework)  # so that a missing one fails before the daemon starts
-    return _CONVERTERS[framework]
+    return functools.partial(_CONVERTERS[framework], importlib.import_module(framework))
 
 
 def _each_tensor(value: Any, kind: type, move: Mover) -> Any:
@@ -61,18 +63,46 @@ def _each_tensor(value: Any, kind: type, move: Mover) -> Any:
     return move(value) if isinstance(value, kind) else value
 
 
-def mover(framework: str, device: object) -> Mover:
+def _to_global_array(jax: Any, sharding: Any, connection: Connection, rows: Any) -> Any:
+    """Join this process's rows with the other processes' into one array."""
+    with connection.lock:
+        info = connection.info()
+        uneven = info.last_batch == b"partial" and info.length % (
+            info.batch_size * info.world_size or 1
+        )
+    if uneven and info.world_size > 1:
+        raise Error(
+            "a sharding over several processes needs as many rows from each, but last_batch is "
+            "'partial'; use 'drop' or 'pad'"
+        )
+    joined = jax.make_array_from_process_local_data(sharding, np.asarray(rows))
+    # JAX trusts processes to give equal values for a part that the sharding replicates.
+    if info.world_size and rows.ndim and joined.shape[0] != rows.shape[0] * info.world_size:
+        raise Error(
+            f"the sharding divides the batch among {joined.shape[0] // rows.shape[0]} of the "
+            f"processes, but the loader among {info.world_size} ranks; shard the first axis, or "
+            "give the processes that must get the same rows the same rank"
+        )
+    return joined
+
+
+def _jax_mover(jax: Any, device: object, connection: Connection) -> Mover:
+    if isinstance(device, str):
+        raise Error(f"to_device is {device!r}, but JAX needs a jax.Device or a sharding")
+    if isinstance(device, jax.sharding.Sharding) and not device.is_fully_addressable:
+        return functools.partial(_to_global_array, jax, device, connection)
+    return lambda array: jax.device_put(array, device)
+
+
+def mover(framework: str, device: object, connection: Connection) -> Mover:
     """Return what puts a whole batch on the device."""
-    if device is None:
-        return lambda batch: batch
     if framework == "numpy":
         raise Error("to_device needs framework='torch', 'jax' or 'paddle', not 'numpy'")
     module = importlib.import_module(framework)
     if framework == "jax":
-        if isinstance(device, str):
-            raise Error(f"to_device is {device!r}, but JAX needs a jax.Device or a sharding")
-        return lambda batch: _each_tensor(
-            batch, module.Array, lambda x: module.device_put(x, device)
-        )
-    move = uploader(device) if framework == "torch" else lambda tensor: tensor.to(device)
-    return lambda batch: _each_tensor(batch, module.Tensor, move)
+        kind, move = module.Array, _jax_mover(module, device, connection)
+    elif framework == "torch":
+        kind, move = module.Tensor, uploader(device)
+    else:
+        kind, move = module.Tensor, lambda tensor: tensor.to(device)
+    return lambda batch: _each_tensor(batch, kind, move)

@@ -1,6 +1,7 @@
 """CURVE keys that are carried in memory, and shown to libfeedline as the folder that it expects."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import shutil
@@ -14,6 +15,7 @@ from feedline._library import PROGRAM, Error
 
 _PREFIX = "feedline-keys-"
 _KEYGEN_SECONDS = 30
+_MFD_CLOEXEC = 1
 
 
 class Keys:
@@ -24,7 +26,7 @@ class Keys:
 
 
 def generate_keys() -> tuple[Keys, Keys]:
-    """A daemon's keys and its client's."""
+    """The keys of a daemon and its supervisor, and those of its clients."""
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with tempfile.TemporaryDirectory(dir=in_memory) as folder:
         done = subprocess.run(
@@ -32,12 +34,16 @@ def generate_keys() -> tuple[Keys, Keys]:
         )
         if done.returncode != 0:
             raise Error(f"cannot make keys: {done.stderr.strip()}", "io")
-        return Keys(folder, "server.key", "allowed"), Keys(folder, "server.pub", "client.key")
+        client = ("server.pub", "client.key")
+        return Keys(folder, "server.key", "allowed", *client), Keys(folder, *client)
 
 
-def memory_file(content: bytes) -> int:
+def _memory_file(content: bytes) -> int:
     """The descriptor of a file that has no name, and so vanishes with this process."""
-    descriptor = os.memfd_create("feedline")
+    # Python has os.memfd_create only if it was built on a recent system, and conda's is not.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"feedline", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise Error(f"cannot keep a key in memory: {os.strerror(ctypes.get_errno())}", "io")
     os.fchmod(descriptor, 0o600)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
@@ -58,7 +64,7 @@ class KeyFolder:
         self.close = weakref.finalize(self, _release, self.path, descriptors, os.getpid())
         fcntl.flock(descriptors[0], fcntl.LOCK_SH)
         for name, content in keys.files.items():
-            descriptors.append(memory_file(content))
+            descriptors.append(_memory_file(content))
             Path(self.path, name).symlink_to(f"/proc/{os.getpid()}/fd/{descriptors[-1]}")
 
 

@@ -1,7 +1,9 @@
 """libfeedline through ctypes: the declarations of feedline.h, and its statuses as exceptions."""
 
 import ctypes
+import functools
 import itertools
+from collections.abc import Callable
 from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ PROGRAM = _FOLDER / "feedline"
 library = ctypes.CDLL(str(_FOLDER / "libfeedline.so"))
 
 AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
+WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD = range(3)
 
 
 class Error(Exception):
@@ -23,6 +26,28 @@ class Error(Exception):
     def __init__(self, message: str, status: str = "invalid_value") -> None:
         super().__init__(message)
         self.status = status
+
+
+class Finalized:
+    """An object whose destructor runs no Python code.
+
+    Python runs signal handlers between its own instructions, and discards an exception that is
+    raised in a destructor. A `__del__` or `weakref.finalize` written in Python can therefore
+    swallow a Ctrl-C. Here `__del__` is a slot, and holds a function that is written in C.
+    """
+
+    __slots__ = ("__del__", "__dict__", "__weakref__")
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self.__del__ = functools.partial(function, *arguments)
+
+
+class Owner(Finalized):
+    """Owns the object of libfeedline's that a call stores in `handle`, even an interrupted call."""
+
+    def __init__(self, release: Callable[[c_void_p], None]) -> None:
+        self.handle = c_void_p()
+        super().__init__(release, self.handle)
 
 
 class ErrorText(ctypes.Structure):
@@ -65,6 +90,22 @@ class LoaderInfo(ctypes.Structure):
         ("epoch", c_int64),
         ("class_count", c_int64),
         ("classes", POINTER(c_char_p)),
+        ("length", c_int64),
+        ("last_batch", c_char_p),
+        ("rank", c_int64),
+        ("world_size", c_int64),
+        ("rank_notice", c_char_p),
+    )
+
+
+class SupervisorOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", ctypes.c_size_t),
+        ("endpoint", c_char_p),
+        ("keys", c_char_p),
+        ("arguments", POINTER(c_char_p)),
+        ("recipe_text", c_char_p),
+        ("program", c_char_p),
     )
 
 
@@ -78,9 +119,9 @@ def declare_fallible(name: str, *arguments: Any) -> Any:
     return declare(name, c_int, *arguments, POINTER(ErrorText))
 
 
-def call(function: Any, *arguments: Any) -> int:
+def call(function: Any, *arguments: Any, error: ErrorText | None = None) -> int:
     """Call a fallible function; return OK, END or AGAIN, and raise Error for a failure."""
-    error = ErrorText()
+    error = error or ErrorText()
     status: int = function(*arguments, byref(error))
     if status > OK:
         raise Error(error.message.decode(), _status_name(status).decode())
@@ -97,6 +138,7 @@ loader_open = declare_fallible("loader_open", POINTER(LoaderOptions), Handle)
 loader_close = declare("loader_close", None, Handle)
 loader_describe = declare_fallible("loader_describe", c_void_p, POINTER(POINTER(LoaderInfo)))
 loader_suggest_rank = declare("loader_suggest_rank", None, c_void_p, c_int64, c_int64)
+loader_report_wait = declare("loader_report_wait", None, c_void_p, c_int)
 loader_steps = declare_fallible("loader_steps", c_void_p, POINTER(c_int64))
 loader_set_epoch = declare_fallible("loader_set_epoch", c_void_p, c_int64)
 loader_save = declare_fallible("loader_save", c_void_p, POINTER(c_char_p))
@@ -107,7 +149,12 @@ loader_batch = declare_fallible("loader_batch", c_void_p, c_char_p, Handle)
 pass_begin = declare_fallible("pass_begin", c_void_p, Handle)
 pass_peek = declare_fallible("pass_peek", c_void_p, c_int64, c_bool, Handle)
 pass_skip = declare_fallible("pass_skip", c_void_p)
+pass_position = declare("pass_position", c_int64, c_void_p)
+pass_rewind = declare("pass_rewind", None, c_void_p, c_int64)
 pass_end = declare("pass_end", None, Handle)
+supervisor_start = declare_fallible("supervisor_start", POINTER(SupervisorOptions), Handle)
+supervisor_check = declare_fallible("supervisor_check", c_void_p)
+supervisor_stop = declare("supervisor_stop", None, Handle)
 
 _dtype_names = map(declare("dtype_name", c_char_p, c_int), itertools.count())
 DTYPE_NAMES: list[str] = [name.decode() for name in itertools.takewhile(bool, _dtype_names)]

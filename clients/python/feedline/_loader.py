@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import json
 import os
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int64
 from types import SimpleNamespace
@@ -13,12 +12,12 @@ from typing import Any
 
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
-from feedline._batch import FIELDS, Batch
+from feedline._batch import Batch
 from feedline._connection import Connection
-from feedline._frameworks import converter, mover
-from feedline._pass import Pass, TransformedPass
+from feedline._output import Output
+from feedline._pass import Pass
 from feedline._paths import Paths
-from feedline._transform import Function, Transform
+from feedline._transform import Function
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
 _POLL_SECONDS = 0.1
@@ -62,14 +61,8 @@ class Loader:
                 self._arguments[name] = json.loads(as_json(self._arguments[name]))
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
-        self._fields = (fields,) if isinstance(fields, str) else tuple(fields)
-        for name in self._fields:
-            if name not in FIELDS:
-                raise c.Error(f"there is no field {name!r}; the choices are {', '.join(FIELDS)}")
-        self._convert = converter(framework)
-        self._move = mover(framework, to_device)
-        self._transform = None if transform is None else Transform(transform, timeout)
-        self._address: str | None = None
+        self._connection = Connection()
+        self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),
@@ -91,16 +84,10 @@ class Loader:
             poll_interval=_POLL_SECONDS,
             shared=-1 if shared is None else bool(shared),
         )
-        self._connection = Connection(options)
-        weakref.finalize(self, self._connection.close)
-        try:
-            self._info()
-        except BaseException:
-            self.close()
-            raise
+        self._connection.open(options)
 
     def __iter__(self) -> Iterator[Any]:
-        return TransformedPass(self, self._transform) if self._transform else Pass(self)
+        return Pass(self, self._connection, self._output)
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which is the same number on every rank."""
@@ -124,37 +111,37 @@ class Loader:
     @property
     def num_samples(self) -> int:
         """The samples in the dataset, over all ranks."""
-        return int(self._info().samples)
+        return int(self._connection.info().samples)
 
     @property
     def batch_size(self) -> int:
-        return int(self._info().batch_size)
+        return int(self._connection.info().batch_size)
 
     @property
     def seed(self) -> int:
-        return int(self._info().seed)
+        return int(self._connection.info().seed)
 
     @property
     def epoch(self) -> int:
         """The epoch of the pass in progress, or else of the next one."""
-        return int(self._info().epoch)
+        return int(self._connection.info().epoch)
 
     @property
     def classes(self) -> list[str]:
         """The class names, by label."""
         with self._connection.lock:
-            info = self._info()
+            info = self._connection.info()
             return [os.fsdecode(name) for name in info.classes[: info.class_count]]
 
     @property
     def paths(self) -> Paths:
         """The file of each index that the `indices` field delivers."""
-        return Paths(self)
+        return Paths(self, self._connection)
 
     @property
     def address(self) -> str | None:
         """Of the batch that a pass last gave, for batch() and the command's --at."""
-        return self._address
+        return self._output.address
 
     @property
     def sampler(self) -> SimpleNamespace:
@@ -167,11 +154,7 @@ class Loader:
             raise c.Error(f"an address is text such as loader.address gives, not {address!r}")
         batch, connection = Batch(), self._connection
         connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
-        result = self._unpack(batch)
-        if self._transform:
-            started = self._transform.start(result, batch.address)
-            result = self._transform.finish(started, batch.address)
-        return self._move(result)
+        return self._output.finish(self._output.start(batch))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. That of a loaded state keeps its position."""
@@ -194,15 +177,6 @@ class Loader:
     def close(self) -> None:
         """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
         self._connection.close()
-
-    def _unpack(self, batch: Batch) -> tuple[Any, ...]:
-        return tuple(batch.field(name, self._convert) for name in self._fields)
-
-    def _info(self) -> c.LoaderInfo:
-        info = ctypes.POINTER(c.LoaderInfo)()
-        with self._connection.lock:
-            self._connection.call(c.loader_describe, self._connection.handle, byref(info))
-            return c.LoaderInfo.from_buffer_copy(info.contents)
 
     def _json(self, function: Any) -> dict[str, Any]:
         result = c_char_p()

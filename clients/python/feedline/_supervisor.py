@@ -1,29 +1,25 @@
-"""What feedline.ray runs on a node: the choice of an endpoint, and the keeper of its daemon."""
+"""What feedline.ray runs on a node: the choice of an endpoint, and libfeedline's supervisor."""
 
 import contextlib
+import ctypes
 import logging
-import os
 import random
 import socket
 import subprocess
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
 
-import msgpack  # type: ignore[import-untyped]
-
-from feedline._keys import KeyFolder, Keys, memory_file
+from feedline import _library as c
+from feedline._arguments import text, texts
+from feedline._keys import KeyFolder, Keys
 from feedline._library import PROGRAM, Error
 
 # Above the ports of Ray's workers and below those of Linux's outgoing connections, so that neither
 # takes a daemon's port while it restarts.
 _PORTS = range(20000, 32768)
 _PORTS_TO_TRY = 100
-_RETRY_SECONDS = 1
+_POLL_SECONDS = 0.1
 _CHECK_SECONDS = 30
-
-# `serve --parent` reports on descriptor 3, which subprocess cannot assign.
-_REPORT_ON_STDOUT = ("/bin/sh", "-c", 'exec "$@" 3>&1 >/dev/null', "sh")
 
 _log = logging.getLogger("feedline.ray")
 
@@ -49,81 +45,57 @@ def choose_endpoint(host: str, port: int | None) -> str:
     raise Error(f"cannot listen on {address} at a port from {_PORTS[0]} to {_PORTS[-1]}", "refused")
 
 
-class Supervisor:
-    """Keeps `feedline serve ARGUMENTS` running, for no longer than this process lives.
+class Supervisor(c.Owner):
+    """Keeps `feedline serve` running, for no longer than this process lives, and logs its restarts.
 
-    It restarts a dead daemon itself: were Ray to restart the actor instead, waiting tasks could
-    take its cores in between.
+    Were Ray to restart the actor instead, waiting tasks could take its cores in between.
     """
 
-    def __init__(self, arguments: Sequence[str], recipe_text: bytes, keys: Keys | None) -> None:
+    def __init__(
+        self, endpoint: str, arguments: Sequence[str], recipe_text: bytes, keys: Keys | None
+    ) -> None:
+        super().__init__(c.supervisor_stop)
         self._keys = KeyFolder(keys) if keys else None
-        security = ["--keys", self._keys.path] if self._keys else ["--insecure"]
-        self._command = [str(PROGRAM), "serve", "--parent", str(os.getpid()), *security, *arguments]
-        self._recipe = memory_file(recipe_text)
-        self._first_start: Future[None] = Future()
+        self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._lock = threading.Lock()  # so that no daemon starts after stop()
-        self._daemon: subprocess.Popen[bytes] | None = None
-        threading.Thread(target=self._keep_running, daemon=True).start()
+        options = c.SupervisorOptions(
+            struct_size=ctypes.sizeof(c.SupervisorOptions),
+            endpoint=text(endpoint),
+            keys=text(self._keys.path if self._keys else None),
+            arguments=texts(arguments),
+            recipe_text=recipe_text,
+            program=text(PROGRAM),
+        )
+        c.call(c.supervisor_start, ctypes.byref(options), ctypes.byref(self.handle))
+        threading.Thread(target=self._log_restarts, daemon=True).start()
 
     def wait_until_serving(self) -> None:
         """Raises what kept the first daemon from starting."""
-        self._first_start.result()
+        while not self._check()[0]:
+            self._stopping.wait(_POLL_SECONDS)
 
     def stop(self) -> None:
+        self._stopping.set()
         with self._lock:
-            self._stopping.set()
-        if self._daemon:
-            self._daemon.kill()  # it holds nothing that needs an orderly end
-            self._daemon.wait()
+            c.supervisor_stop(self.handle)
         if self._keys:
             self._keys.close()
 
-    def _keep_running(self) -> None:
-        logged = None
-        while not self._stopping.is_set():
-            try:
-                status = self._start().wait()
-                trouble, logged = _describe_end(status), None
-            except Error as error:
-                trouble = str(error)
-                if not self._first_start.done():
-                    self._first_start.set_exception(error)
-            if not self._stopping.wait(_RETRY_SECONDS) and trouble != logged:
-                _log.warning("restarting the Feedline daemon: %s", trouble)
-                logged = trouble
-
-    def _start(self) -> "subprocess.Popen[bytes]":
-        """Returns once the daemon serves."""
-        daemon = self._spawn()
-        assert daemon.stdout
-        with daemon.stdout:
-            report = daemon.stdout.read()
-        if not report:
-            raise Error(_describe_end(daemon.wait()), "io")
-        message = msgpack.unpackb(report, unicode_errors="replace")
-        if message["type"] == "error":
-            daemon.wait()
-            raise Error(message["message"], message["status"])
-        if not self._first_start.done():
-            self._first_start.set_result(None)
-        return daemon
-
-    def _spawn(self) -> "subprocess.Popen[bytes]":
+    def _check(self) -> tuple[bool, str]:
+        """Whether the daemon serves, and why it last died or could not restart."""
+        trouble = c.ErrorText()
         with self._lock:
-            if self._stopping.is_set():
+            if not self.handle:
                 raise Error("the daemon was stopped", "io")
-            try:
-                self._daemon = subprocess.Popen(
-                    [*_REPORT_ON_STDOUT, *self._command], stdin=self._recipe, stdout=subprocess.PIPE
-                )
-            except (OSError, ValueError) as error:
-                raise Error(f"cannot start {PROGRAM}: {error}", "io") from None
-            return self._daemon
+            status = c.call(c.supervisor_check, self.handle, error=trouble)
+        return status == c.OK, trouble.message.decode()
 
-
-def _describe_end(status: int) -> str:
-    if status < 0:
-        return f"the daemon died of signal {-status}"
-    return f"the daemon exited with status {status}"
+    def _log_restarts(self) -> None:
+        logged = ""
+        try:
+            while not self._stopping.wait(_POLL_SECONDS):
+                if (trouble := self._check()[1]) != logged:
+                    _log.warning("restarting the Feedline daemon: %s", logged := trouble)
+        except Error as error:
+            if not self._stopping.is_set():
+                _log.error("the Feedline daemon is not restarted: %s", error)

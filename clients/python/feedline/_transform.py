@@ -1,21 +1,36 @@
 """A user's function on whole batches, run on a thread beside the trainer."""
 
+import atexit
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from feedline._library import Error
+from feedline._library import Error, Finalized
 
 Function = Callable[[Any, np.random.Generator], Any]
-_Jobs = SimpleQueue[tuple[Future[Any], tuple[Any, ...], str] | None]
 
 _STOP_SECONDS = 5
+
+
+class Task:
+    """One batch on its way to the loop. Dropping the task cancels its transform.
+
+    It is not a Future, whose lock is taken in Python code, so that Ctrl-C can leave it held.
+    """
+
+    def __init__(self, fields: Any, address: str) -> None:
+        self.fields = fields
+        self.address = address
+        self.outcome: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
+
+
+_Tasks = SimpleQueue[weakref.ref[Task] | None]
 
 
 def _generator(address: str) -> np.random.Generator:
@@ -34,25 +49,39 @@ def _apply(function: Function, fields: tuple[Any, ...], address: str) -> Any:
     return result
 
 
-def _run(function: Function, future: Future[Any], fields: tuple[Any, ...], address: str) -> None:
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(_apply(function, fields, address))
-        except BaseException as error:
-            future.set_exception(error)
+def _run(function: Function, task: Task | None) -> None:
+    if not task:
+        return
+    fields, task.fields = task.fields, None  # so that the batch is released as soon as it can be
+    try:
+        task.outcome.put((_apply(function, fields, task.address), None))
+    except BaseException as error:
+        task.outcome.put((None, error))
 
 
-def _work(function: Function, jobs: _Jobs) -> None:
-    while job := jobs.get():
-        _run(function, *job)
-        del job  # or its batch would stay leased while this waits
+class _Worker(threading.Thread):
+    """Unlike a ThreadPoolExecutor's, it does not let a stuck function keep Python from ending."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(name="feedline-transform", daemon=True)
+        self._function = function
+        self.tasks: _Tasks = SimpleQueue()
+
+    def run(self) -> None:
+        while task := self.tasks.get():
+            _run(self._function, task())
 
 
-def _stop(worker: threading.Thread, jobs: _Jobs) -> None:
-    """Unlike a ThreadPoolExecutor, which would let a stuck function keep Python from ending."""
-    jobs.put(None)
-    if worker is not threading.current_thread():
-        worker.join(_STOP_SECONDS)
+@atexit.register
+def _stop_workers() -> None:
+    """A thread that is inside a framework's C++ while Python ends would abort the process."""
+    workers = [thread for thread in threading.enumerate() if isinstance(thread, _Worker)]
+    for worker in workers:
+        worker.tasks.put(None)
+    deadline = time.monotonic() + _STOP_SECONDS
+    for worker in workers:
+        if worker.is_alive():
+            worker.join(max(deadline - time.monotonic(), 0))
 
 
 class Transform:
@@ -63,20 +92,24 @@ class Transform:
             raise Error(f"transform must be a function of (batch, rng), not {function!r}")
         self._function = function
         self._timeout = min(timeout, threading.TIMEOUT_MAX)
-        self._jobs: dict[int, _Jobs] = {}  # by process: a fork copies no thread
+        # By process, since a fork copies no thread. The second member stops the worker.
+        self._workers: dict[int, tuple[_Tasks, Finalized]] = {}
 
-    def start(self, fields: tuple[Any, ...], address: str) -> Future[Any]:
-        if os.getpid() not in self._jobs:
-            jobs = self._jobs[os.getpid()] = SimpleQueue()
-            worker = threading.Thread(target=_work, args=(self._function, jobs), daemon=True)
+    def submit(self, task: Task) -> None:
+        if os.getpid() not in self._workers:
+            worker = _Worker(self._function)
+            stopper = Finalized(worker.tasks.put, None)
             worker.start()
-            weakref.finalize(self, _stop, worker, jobs)
-        future: Future[Any] = Future()
-        self._jobs[os.getpid()].put((future, fields, address))
-        return future
+            self._workers[os.getpid()] = worker.tasks, stopper
+        self._workers[os.getpid()][0].put(weakref.ref(task))
 
-    def finish(self, started: Future[Any], address: str) -> Any:
+    def result(self, task: Task) -> Any:
         """Return the function's result, or raise the very exception that it raised."""
-        if not wait([started], self._timeout).done:
-            raise Error(f"the transform took over {self._timeout:g} s at {address}", "timeout")
-        return started.result()
+        try:
+            result, error = task.outcome.get(timeout=self._timeout)
+        except Empty:
+            message = f"the transform took over {self._timeout:g} s at {task.address}"
+            raise Error(message, "timeout") from None
+        if error is not None:
+            raise error
+        return result

@@ -122,8 +122,8 @@ def serve(
     try:
         for node, endpoint in zip(nodes, endpoints, strict=True):
             cpus = node.cpus if num_cpus is None else num_cpus
-            flags = ["--bind", endpoint, "--threads", str(threads or cpus or node.cpus or 1)]
-            service.actors.append(node.place(cpus, [*flags, *arguments], recipe_text, daemon_keys))
+            words = [*arguments, f"--threads={threads or cpus or node.cpus or 1}"]
+            service.actors.append(node.place(cpus, endpoint, words, recipe_text, daemon_keys))
         _wait_until_serving(service, nodes, wait)
     except BaseException:
         service.close()
@@ -154,6 +154,8 @@ def _daemon_arguments(
     else:
         name = os.fspath(recipe)
         text = Path(name).read_bytes() if os.path.isfile(name) else b""
+    if b"\0" in text:
+        raise Error(f"{name} holds a NUL character; save it as UTF-8")
     arguments = [f"{_RECIPE_NAME}={name}"]
     arguments += [f"--set={assignment}" for assignment in assignments(overrides) or []]
     if data is not None:

@@ -31,10 +31,11 @@ static int64_t sit_on_an_order(void)
 static void a_daemon_that_stays_late_is_avoided_ever_longer(void **state)
 {
     (void)state;
-    fl_timer waiting = {0};
-    fl_batch_pool *pool = fl_batch_pool_new();
+    static const fl_timer waits[FL_WAIT_KINDS];
+    fl_batch_pool *pool;
+    assert_int_equal(fl_batch_pool_new(&pool, &(fl_error){0}), FL_OK);
     TAILQ_INIT(&peers.orders);
-    daemons[0] = daemons[1] = (fl_peer){{.pool = pool, .waiting = &waiting}, .ready = true};
+    daemons[0] = daemons[1] = (fl_peer){{.pool = pool, .waits = waits}, .ready = true};
     static const int64_t expected[] = {10, 20, 40, 80, 160, 320, 320};
     for (size_t i = 0; i < FL_COUNT(expected); i++)
         assert_int_equal(sit_on_an_order(), expected[i]);
@@ -46,7 +47,7 @@ static void a_daemon_that_stays_late_is_avoided_ever_longer(void **state)
     hanging->batch_time = 0;
     assert_int_equal(sit_on_an_order(), 10);
     fl_orders_clear(&peers.orders);
-    fl_batch_pool_release(&pool);
+    fl_batch_pool_close(&pool);
 }
 
 int main(void)

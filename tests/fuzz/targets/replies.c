@@ -95,8 +95,10 @@ static bool hear(fl_peers *peers, const fl_buffer *sent)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
-    fl_peer peer = {.link = {.pool = fl_batch_pool_new(),
-                             .waiting = &(fl_timer){0},
+    fl_batch_pool *pool;
+    require(fl_batch_pool_new(&pool, &(fl_error){0}) == FL_OK);
+    fl_peer peer = {.link = {.pool = pool,
+                             .waits = (fl_timer[FL_WAIT_KINDS]){{0}},
                              .socket = client_end,
                              .monitor = monitor,
                              .leases.socket = -1}};
@@ -111,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         continue;
     fl_buffer_free(&sent);
     feedline_batch_release(&peer.link.arriving);
-    fl_batch_pool_release(&peer.link.pool);
+    fl_batch_pool_close(&peer.link.pool);
     fl_arena_free(&peer.link.arena);
     fl_arena_free(&peers.arena);
     return 0;

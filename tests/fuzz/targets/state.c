@@ -35,11 +35,11 @@ static void read_as_address(const char *text)
     const fl_fingerprints of = {0};
     fl_slice slice, again;
     fl_error err;
-    if (fl_address_read(text, of, &slice, &err) != FL_OK)
+    if (fl_address_read(text, of, of.dataset, &slice, &err) != FL_OK)
         return;
     char written[FL_ADDRESS_SIZE];
     fl_address_write(slice, of, written);
-    require_ok(fl_address_read(written, of, &again, &err));
+    require_ok(fl_address_read(written, of, of.dataset, &again, &err));
     require(memcmp(&slice, &again, sizeof slice) == 0);
 }
 
