@@ -1,11 +1,14 @@
 #include "pipeline/monitor/web/http.h"
 
+#include <arpa/inet.h>
 #include <microhttpd.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+#include <unistd.h>
 
 #include "pipeline/monitor/web/metrics.h"
 #include "pipeline/monitor/web/page.h"
@@ -22,6 +25,8 @@ enum { MAX_CONNECTIONS = 64, IDLE_SECONDS = 10, HOST_SIZE = 256, PORT_SIZE = 8 }
 struct fl_http {
     struct MHD_Daemon *daemon;
     char url[HOST_SIZE + 32];
+    bool insecure;
+    char listen_name[HOST_SIZE], machine_name[HOST_SIZE];
     int64_t deadline;
     const fl_http_source *source; /* during a run */
 };
@@ -63,6 +68,40 @@ static enum MHD_Result route(const fl_http_source *source, struct MHD_Connection
     return reply(connection, MHD_HTTP_OK, type, body);
 }
 
+/* The host of HOST or HOST:PORT, without the brackets of an IPv6 address or a name's final dot. */
+static void copy_host(const char *authority, char host[HOST_SIZE])
+{
+    bool brackets = authority[0] == '[';
+    const char *start = authority + brackets;
+    size_t length = strcspn(start, brackets ? "]" : ":");
+    length -= length > 0 && start[length - 1] == '.';
+    /* No name is too long for this, and a part of one could pass for another. */
+    snprintf(host, HOST_SIZE, "%.*s", length < HOST_SIZE ? (int)length : 0, start);
+}
+
+static bool is_localhost(const char *host)
+{
+    const char *dot = strrchr(host, '.');
+    return strcasecmp(dot ? dot + 1 : host, "localhost") == 0;
+}
+
+/* A web page can point its own name at 127.0.0.1 and then read from us (DNS rebinding), but the
+ * browser still sends that name as the Host. An address cannot be rebound. The port is not checked,
+ * since a tunnel changes it. */
+static bool is_addressed_to_us(const fl_http *http, struct MHD_Connection *connection)
+{
+    const char *header = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    if (http->insecure || !header) /* every browser sends one */
+        return true;
+    char host[HOST_SIZE];
+    struct in6_addr address;
+    copy_host(header, host);
+    return inet_pton(AF_INET, host, &address) == 1 || inet_pton(AF_INET6, host, &address) == 1 ||
+           is_localhost(host) ||
+           (*host && (strcasecmp(host, http->listen_name) == 0 ||
+                      strcasecmp(host, http->machine_name) == 0));
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **seen)
@@ -77,7 +116,12 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *upload_size = 0;
         return MHD_YES;
     }
-    return route(((const fl_http *)context)->source, connection, path);
+    const fl_http *http = context;
+    if (!is_addressed_to_us(http, connection))
+        return reply(connection, MHD_HTTP_FORBIDDEN, PLAIN_TEXT,
+                     strdup("The request names another host. Use localhost or an IP address, or "
+                            "start the daemon with --insecure.\n"));
+    return route(http->source, connection, path);
 }
 
 static fl_status resolve(const char *address, struct addrinfo **found, fl_error *err)
@@ -134,6 +178,9 @@ static fl_status start(fl_http *http, const char *address, struct addrinfo *plac
         fl_close(&listener);
         return err->status;
     }
+    http->insecure = insecure;
+    copy_host(address, http->listen_name);
+    gethostname(http->machine_name, sizeof http->machine_name - 1);
     char port[PORT_SIZE] = "";
     getnameinfo(place->ai_addr, place->ai_addrlen, NULL, 0, port, sizeof port, NI_NUMERICSERV);
     snprintf(http->url, sizeof http->url, "http://%.*s:%s/", (int)(strrchr(address, ':') - address),

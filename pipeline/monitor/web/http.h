@@ -13,7 +13,8 @@ typedef struct {
     const void *context;
 } fl_http_source;
 
-/* Listens on HOST:PORT; port 0 takes a free one. Other hosts may connect only if `insecure`. */
+/* Listens on HOST:PORT; port 0 takes a free one. Only if `insecure` may other hosts connect, or
+ * a request name a host that could be another's. */
 fl_status fl_http_new(const char *address, bool insecure, fl_http **http, fl_error *err);
 void fl_http_destroy(fl_http **http);
 
