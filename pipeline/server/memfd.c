@@ -1,5 +1,6 @@
 #include "pipeline/server/memfd.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -7,6 +8,19 @@
 #include <unistd.h>
 
 #include "pipeline/support/thread.h"
+
+/* A stop, a debugger or a cgroup's freezer interrupts fallocate although signals are blocked. The
+ * kernel then undoes that call's work, so going in steps is what makes sure of progress. */
+static bool allocate(int fd, size_t size)
+{
+    enum { STEP_BYTES = 4 << 20 };
+    for (size_t done = 0; done < size; done += STEP_BYTES) {
+        off_t step = (off_t)FL_MIN(size - done, STEP_BYTES);
+        if (TEMP_FAILURE_RETRY(fallocate(fd, 0, (off_t)done, step)) != 0)
+            return false;
+    }
+    return true;
+}
 
 fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
 {
@@ -16,7 +30,7 @@ fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
     int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
     /* Allocating now turns a shortage into an error here, not a SIGBUS in a kernel. */
-    if (fd >= 0 && fallocate(fd, 0, 0, (off_t)size) == 0)
+    if (fd >= 0 && allocate(fd, size))
         data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (data == MAP_FAILED) {
         fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
