@@ -1,6 +1,6 @@
 feedline_floor(fl_engine
-    SOURCES cpu.c device.c downscale.c engine.c explain.c feed.c job.c mixing.c outputs.c
-            pixel_cache.c sample.c shelf.c survey.c trial.c workbench.c worker.c
+    SOURCES cpu.c device.c downscale.c engine.c explain.c feed.c job.c memory_budget.c mixing.c
+            outputs.c pixel_cache.c sample.c shelf.c survey.c trial.c workbench.c worker.c
     USES fl_monitor)
 
 if(FEEDLINE_HAS_CUDA)

@@ -68,6 +68,12 @@ void fl_cpu_pack(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *pa
         fl_erase_run(&plan->ops[i].erase, pack, plan->ops[i].out, plan->channels, row);
 }
 
+void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator)
+{
+    executor->pictures[0].allocator = executor->pictures[1].allocator = allocator;
+    executor->scratch.allocator = allocator;
+}
+
 void fl_cpu_executor_free(fl_cpu_executor *executor)
 {
     fl_buffer_free(&executor->pictures[0]);

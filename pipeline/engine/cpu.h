@@ -17,4 +17,7 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const f
 void fl_cpu_pack(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *pack,
                  const fl_patch *pixels, void *row);
 
+/* Before the first run. */
+void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator);
+
 void fl_cpu_executor_free(fl_cpu_executor *executor);

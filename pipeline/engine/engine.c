@@ -1,6 +1,10 @@
 /* A sample travels on a ticket: free -> a reader -> ready -> a worker -> free. The tickets are
  * the only bound that the queues need, and a replaced sample keeps its ticket, so nothing blocks
- * on a full queue. */
+ * on a full queue.
+ *
+ * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
+ * could leave no room to decode them. A worker never waits for the files' budget, so the files that
+ * are ready always drain. */
 #include "pipeline/engine/engine.h"
 
 #include <stdlib.h>
@@ -8,13 +12,22 @@
 #include "pipeline/engine/worker.h"
 #include "pipeline/support/thread.h"
 
-/* A rare huge file must not stay in memory for the rest of the run. */
-enum { KEPT_FILE_BYTES = 8 << 20 };
+enum {
+    /* The buffers of an ordinary photo, of about 500 x 400 pixels, are no larger than this. */
+    SMALL_BUFFER_BYTES = 1 << 20,
+    MIN_SMALL_FILE_BYTES = 64 << 10,
+    /* A file is several times smaller than its pixels. */
+    FILES_SHARE = 4,
+    /* So that ordinary photos are made in parallel whatever the limit. */
+    MIN_FILE_ROOM = 8 << 20,
+    MIN_PIXEL_ROOM = 24 << 20,
+};
 
 typedef struct ticket {
     fl_job *job;
     int row;
     fl_sample sample;
+    fl_reservation memory; /* of the sample's files */
     STAILQ_ENTRY(ticket) link;
 } ticket;
 
@@ -36,6 +49,7 @@ struct fl_engine {
     ticket *tickets;
     fl_gpu *gpu;
     int event;
+    fl_memory_budget file_budget, pixel_budget;
 
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
     pthread_cond_t can_read, can_work;
@@ -117,6 +131,19 @@ static ticket *next_to_read(fl_engine *e)
     return t;
 }
 
+static void read_sample(const thread *self, ticket *t)
+{
+    fl_tally *tally = tally_of(self, t);
+    int64_t began = fl_now();
+    /* A read that hangs keeps its memory, so a feed never waits for other feeds' reads alone. */
+    t->memory.group = t->job->feed;
+    t->memory.cancelled = &t->job->failed;
+    t->memory.waited = 0;
+    fl_sample_read(t->job->feed, &t->sample, tally);
+    fl_tally_add(tally, FL_COUNT_READ_TIME, fl_now() - began - t->memory.waited);
+    fl_tally_add(tally, FL_COUNT_READER_MEMORY_WAIT, t->memory.waited);
+}
+
 static void *run_reader(void *argument)
 {
     thread *self = argument;
@@ -133,7 +160,7 @@ static void *run_reader(void *argument)
         recruit_reader(e);
         pthread_mutex_unlock(&e->lock);
         if (has_sample(t))
-            fl_sample_read(t->job->feed, &t->sample, tally_of(self, t));
+            read_sample(self, t);
         pthread_mutex_lock(&e->lock);
         e->busy_readers--;
         self->reading = NULL;
@@ -174,8 +201,7 @@ static bool work_on(thread *self, ticket *t)
 {
     bool settled = !has_sample(t) ||
                    fl_worker_make_row(&self->worker, t->job, t->row, &t->sample, tally_of(self, t));
-    if (t->sample.file.capacity + t->sample.mask_file.capacity > KEPT_FILE_BYTES)
-        fl_sample_free(&t->sample);
+    fl_reservation_release(&t->memory);
     return settled;
 }
 
@@ -210,16 +236,18 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
     e->threads = calloc(e->workers + e->readers, sizeof *e->threads);
     if (!e->tickets || !e->threads)
         return fl_fail_memory(err);
-    for (int i = 0; i < e->ticket_count; i++)
-        STAILQ_INSERT_TAIL(&e->free, &e->tickets[i], link);
+    for (ticket *t = e->tickets; t < e->tickets + e->ticket_count; t++) {
+        fl_reservation_init(&t->memory, &e->file_budget);
+        fl_sample_set_allocator(&t->sample, &t->memory.allocator);
+        STAILQ_INSERT_TAIL(&e->free, t, link);
+    }
     for (; e->started < e->workers + e->readers; e->started++) {
         thread *t = &e->threads[e->started];
         t->engine = e;
         t->number = e->started;
-        t->worker.gpu = e->gpu;
         bool works = t->number < e->workers;
         if (works)
-            FL_TRY(fl_workbench_new(&t->worker.bench, err));
+            FL_TRY(fl_worker_init(&t->worker, e->gpu, &e->pixel_budget, err));
         FL_TRY(fl_thread_start(&t->id, works ? "worker" : "reader", works ? run_worker : run_reader,
                                t, err));
     }
@@ -245,6 +273,8 @@ fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, 
         .replaced = STAILQ_HEAD_INITIALIZER(e->replaced),
         .ready = STAILQ_HEAD_INITIALIZER(e->ready),
     };
+    fl_memory_budget_init(&e->file_budget, SMALL_BUFFER_BYTES, MIN_FILE_ROOM);
+    fl_memory_budget_init(&e->pixel_budget, SMALL_BUFFER_BYTES, MIN_PIXEL_ROOM);
     fl_status status = fl_gpu_new(tuning, finish_after_gpu, e, &e->gpu, err);
     if (status == FL_OK)
         status = start_threads(e, err);
@@ -263,13 +293,19 @@ void fl_engine_destroy(fl_engine **engine)
     pthread_cond_broadcast(&e->can_read);
     pthread_cond_broadcast(&e->can_work);
     pthread_mutex_unlock(&e->lock);
+    fl_memory_budget_close(&e->file_budget);
+    fl_memory_budget_close(&e->pixel_budget);
     for (int i = 0; i < e->started; i++)
         pthread_join(e->threads[i].id, NULL);
     fl_gpu_destroy(&e->gpu);
     for (int i = 0; e->threads && i < e->workers; i++)
         fl_worker_free(&e->threads[i].worker);
-    for (int i = 0; e->tickets && i < e->ticket_count; i++)
+    for (int i = 0; e->tickets && i < e->ticket_count; i++) {
+        fl_reservation_release(&e->tickets[i].memory);
         fl_sample_free(&e->tickets[i].sample);
+    }
+    fl_memory_budget_free(&e->file_budget);
+    fl_memory_budget_free(&e->pixel_budget);
     free(e->threads);
     free(e->tickets);
     free(e);
@@ -279,6 +315,7 @@ void fl_engine_destroy(fl_engine **engine)
 void fl_engine_submit(fl_engine *engine, fl_job *job)
 {
     pthread_mutex_lock(&engine->lock);
+    job->engine = engine;
     job->unfinished = tickets_needed(job);
     STAILQ_INSERT_TAIL(&engine->unread, job, link);
     recruit_reader(engine);
@@ -289,6 +326,8 @@ void fl_engine_cancel(fl_job *job)
 {
     static const fl_error cancelled = {FL_ERR_REFUSED, "cancelled"};
     fl_job_fail(job, &cancelled);
+    fl_memory_budget_wake(&job->engine->file_budget);
+    fl_memory_budget_wake(&job->engine->pixel_budget);
 }
 
 fl_job *fl_engine_collect(fl_engine *engine)
@@ -307,10 +346,40 @@ bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows)
     return jobs < 3 || rows < 2 * engine->ticket_count;
 }
 
+void fl_engine_limit_buffers(fl_engine *engine, size_t bytes)
+{
+    size_t staging = fl_gpu_staging_bytes(engine->gpu);
+    bytes -= FL_MIN(staging, bytes);
+    size_t for_files = bytes / FILES_SHARE;
+    /* Each ticket keeps its small buffers, and together they should leave half to the large. */
+    size_t small_file = for_files / 2 / (size_t)engine->ticket_count;
+    engine->file_budget.small_size =
+        FL_MIN(FL_MAX(small_file, MIN_SMALL_FILE_BYTES), SMALL_BUFFER_BYTES);
+    fl_memory_budget_set_limit(&engine->file_budget, for_files);
+    fl_memory_budget_set_limit(&engine->pixel_budget, bytes - for_files);
+}
+
+fl_memory_usage fl_engine_buffer_usage(fl_engine *engine)
+{
+    fl_memory_usage files = fl_memory_budget_usage(&engine->file_budget);
+    fl_memory_usage pixels = fl_memory_budget_usage(&engine->pixel_budget);
+    size_t staging = fl_gpu_staging_bytes(engine->gpu);
+    return (fl_memory_usage){.bytes = files.bytes + pixels.bytes + staging,
+                             .peak_bytes = files.peak_bytes + pixels.peak_bytes + staging,
+                             .waiting = files.waiting + pixels.waiting};
+}
+
+void fl_engine_trim_buffers(fl_engine *engine, int64_t used_before)
+{
+    fl_memory_budget_trim(&engine->file_budget, used_before);
+    fl_memory_budget_trim(&engine->pixel_budget, used_before);
+}
+
 void fl_engine_queues(fl_engine *engine, int *reading, int *ready)
 {
+    int waiting = fl_memory_budget_usage(&engine->file_budget).waiting;
     pthread_mutex_lock(&engine->lock);
-    *reading = engine->busy_readers;
+    *reading = FL_MAX(engine->busy_readers - waiting, 0);
     *ready = engine->ready_count;
     pthread_mutex_unlock(&engine->lock);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pipeline/engine/job.h"
+#include "pipeline/engine/memory_budget.h"
 
 typedef struct fl_engine fl_engine;
 
@@ -16,7 +17,7 @@ void fl_engine_destroy(fl_engine **engine);
 /* Never blocks. The caller leaves the job alone until it has collected it. */
 void fl_engine_submit(fl_engine *engine, fl_job *job);
 
-/* Fails a submitted job early; it must still be collected. */
+/* Fails a submitted job early; it must still be collected. Never blocks. */
 void fl_engine_cancel(fl_job *job);
 
 /* A job that is done or has failed, or NULL. */
@@ -25,6 +26,18 @@ fl_job *fl_engine_collect(fl_engine *engine);
 /* Whether the threads could run out of work before the caller hears that a job is done, with that
  * many jobs and rows under way. */
 bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows);
+
+/* Sets what the buffers of the samples being read and decoded may take, which is at first
+ * unlimited. Samples with large buffers then wait for room, though one may always go on. Never
+ * blocks. */
+void fl_engine_limit_buffers(fl_engine *engine, size_t bytes);
+
+/* The peak is the files' plus the pixels', which need not have coincided. */
+fl_memory_usage fl_engine_buffer_usage(fl_engine *engine);
+
+/* Gives the large buffers that were last used before that time back to the system. It may be slow,
+ * and any thread may call it. */
+void fl_engine_trim_buffers(fl_engine *engine, int64_t used_before);
 
 /* How many samples are being read, and how many have been and wait for a worker. */
 void fl_engine_queues(fl_engine *engine, int *reading, int *ready);

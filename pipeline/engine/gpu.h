@@ -14,7 +14,10 @@ bool fl_gpu_answers(int device);
 /* Lets the device write straight into memory that will hold many batches. False if it cannot, which
  * costs only speed. Unpin before freeing the memory, when no job has it. Any thread may call. */
 bool fl_gpu_pin(int device, void *data, size_t size);
-void fl_gpu_unpin(int device, void *data);
+
+/* False if the device does not answer. The memory must then stay mapped, or CUDA would take other
+ * memory at that address for it. */
+bool fl_gpu_unpin(int device, void *data);
 
 /* Serves every device. It takes a device's memory and starts its threads when a row first needs
  * them, and never takes more. */
@@ -27,6 +30,9 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
 
 /* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
 void fl_gpu_destroy(fl_gpu **gpu);
+
+/* The host memory that it has pinned for staging. Never blocks, and any thread may call. */
+size_t fl_gpu_staging_bytes(const fl_gpu *gpu);
 
 /* Views of one picture that have room on the device, and wait for their pixels. */
 typedef struct {

@@ -43,10 +43,9 @@ void fl_job_destroy(fl_job **job)
 
 void fl_job_fail(fl_job *job, const fl_error *error)
 {
-    pthread_mutex_lock(&job->lock);
+    /* One thread wins the exchange, and nobody reads the error before the job is collected. */
     if (!atomic_exchange(&job->failed, true))
         job->error = *error;
-    pthread_mutex_unlock(&job->lock);
 }
 
 static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *err)

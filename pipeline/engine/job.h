@@ -27,7 +27,8 @@ typedef struct fl_job {
     uint8_t *data;
 
     /* The rest is the engine's. */
-    pthread_mutex_t lock; /* over the error, and the shape until it is settled */
+    struct fl_engine *engine;
+    pthread_mutex_t lock; /* over the shape, and held while the memory is being reserved */
     atomic_bool failed;
     fl_size sizes[FL_MAX_OUTPUTS]; /* known from the start if the manifest has fields */
     int64_t first_index;           /* the sample that settled the size */
@@ -47,7 +48,7 @@ void fl_job_destroy(fl_job **job);
 
 /* The rest is for the engine's threads. */
 
-/* The first failure is the job's. */
+/* The first failure is the job's. Never blocks. */
 void fl_job_fail(fl_job *job, const fl_error *error);
 
 /* Before a row is written, with its outputs' plans. The first row settles the batch's shapes and

@@ -19,9 +19,10 @@ bool fl_gpu_pin(int device, void *data, size_t size)
     return false;
 }
 
-void fl_gpu_unpin(int device, void *data)
+bool fl_gpu_unpin(int device, void *data)
 {
     (void)device, (void)data;
+    return true;
 }
 
 fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
@@ -35,6 +36,12 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
 void fl_gpu_destroy(fl_gpu **gpu)
 {
     (void)gpu;
+}
+
+size_t fl_gpu_staging_bytes(const fl_gpu *gpu)
+{
+    (void)gpu;
+    return 0;
 }
 
 bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,

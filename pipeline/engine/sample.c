@@ -22,7 +22,6 @@ static fl_status read_files(const fl_feed *feed, fl_sample *sample, fl_tally *ta
 
 void fl_sample_read(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
 {
-    int64_t began = fl_now();
     sample->index = fl_sampler_pick(&feed->sampler, sample->address);
     sample->cached = fl_pixel_cache_get(&feed->pixel_cache, sample->index);
     for (int retry = 0;; retry++) {
@@ -31,7 +30,6 @@ void fl_sample_read(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
             break;
         fl_sleep(FIRST_RETRY_DELAY << 2 * retry);
     }
-    fl_tally_add(tally, FL_COUNT_READ_TIME, fl_now() - began);
 }
 
 fl_status fl_sample_blame(const fl_feed *feed, int64_t index, fl_error *err)
@@ -79,6 +77,11 @@ fl_sample_verdict fl_sample_decode(const fl_feed *feed, fl_slice slice, fl_sampl
     if (sample->error.status == FL_OK)
         sample->error.status = fl_workbench_prepare(bench, feed, slice, sample, notes, tally);
     return sample->error.status == FL_OK ? FL_SAMPLE_GOOD : judge_failure(feed, sample, tally);
+}
+
+void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator)
+{
+    sample->file.allocator = sample->mask_file.allocator = allocator;
 }
 
 void fl_sample_free(fl_sample *sample)

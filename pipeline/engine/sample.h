@@ -22,4 +22,7 @@ fl_sample_verdict fl_sample_decode(const fl_feed *feed, fl_slice slice, fl_sampl
 /* Puts the sample's path before the message of `err`. */
 fl_status fl_sample_blame(const fl_feed *feed, int64_t index, fl_error *err);
 
+/* Before the first read. The sample's files then go to memory from `allocator`. */
+void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator);
+
 void fl_sample_free(fl_sample *sample);

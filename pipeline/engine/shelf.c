@@ -78,6 +78,11 @@ void fl_shelf_destroy(fl_shelf **shelf)
     *shelf = NULL;
 }
 
+fl_allowance *fl_shelf_allowance(const fl_shelf *shelf)
+{
+    return shelf->allowance;
+}
+
 fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample)
 {
     assert(sample >= 0 && sample < shelf->length);

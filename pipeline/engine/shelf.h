@@ -7,7 +7,8 @@
 
 #include "stages/memory/buffer.h"
 
-/* The bytes that some shelves may still take between them, bookkeeping included. */
+/* The bytes that some shelves may still take between them, bookkeeping included. Its owner may
+ * add to it or take from it at any time, even below zero. */
 typedef struct {
     _Atomic int64_t left;
 } fl_allowance;
@@ -20,6 +21,8 @@ fl_status fl_shelf_new(int64_t length, fl_allowance *allowance, fl_shelf **shelf
 
 /* Gives the bytes back to the allowance. No other thread may be using the shelf. */
 void fl_shelf_destroy(fl_shelf **shelf);
+
+fl_allowance *fl_shelf_allowance(const fl_shelf *shelf);
 
 /* The sample's blob, which never changes or moves; `data` is NULL if it has none. */
 fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample);

@@ -32,6 +32,19 @@ void fl_workbench_destroy(fl_workbench **bench)
     *bench = NULL;
 }
 
+void fl_workbench_set_allocator(fl_workbench *bench, fl_allocator *allocator)
+{
+    fl_decoder_set_allocator(bench->decoder, allocator);
+    fl_decoder_set_allocator(bench->mask_decoder, allocator);
+    fl_cpu_executor_set_allocator(&bench->executor, allocator);
+}
+
+void fl_workbench_close_files(fl_workbench *bench)
+{
+    fl_decoder_close(bench->decoder);
+    fl_decoder_close(bench->mask_decoder);
+}
+
 typedef struct {
     fl_workbench *bench;
     const fl_feed *feed;

@@ -27,6 +27,11 @@ typedef struct {
 fl_status fl_workbench_new(fl_workbench **bench, fl_error *err);
 void fl_workbench_destroy(fl_workbench **bench);
 
+/* Before its first sample. Every buffer that grows with a picture then comes from `allocator`,
+ * which may empty them after fl_workbench_close_files. */
+void fl_workbench_set_allocator(fl_workbench *bench, fl_allocator *allocator);
+void fl_workbench_close_files(fl_workbench *bench);
+
 /* Probes, draws, narrows and decodes; a failure goes to the sample's error. `notes` is NULL, or a
  * JSON array for what each stage drew. */
 fl_status fl_workbench_prepare(fl_workbench *bench, const fl_feed *feed, fl_slice slice,

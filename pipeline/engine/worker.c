@@ -11,10 +11,16 @@ typedef struct {
     fl_gpu_booking booking;
 } making;
 
+static void end_booking(making *m, const size_t *offsets)
+{
+    fl_gpu_end_booking(&m->booking, offsets);
+    m->worker->memory.never_waits = false;
+}
+
 static void drop_booking(making *m)
 {
     if (m->booking.lane)
-        fl_gpu_end_booking(&m->booking, NULL);
+        end_booking(m, NULL);
 }
 
 /* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
@@ -24,6 +30,8 @@ static bool book(making *m, int first_view, int count, fl_patch *staged)
     const fl_plan *plans = m->worker->bench->plans + first_view;
     bool booked = fl_gpu_book(m->worker->gpu, m->job, plans, count, staged, &m->booking);
     m->watch.since = fl_now();
+    /* A booking holds up its lane, for which the workers that have the memory may be waiting. */
+    m->worker->memory.never_waits = booked;
     return booked;
 }
 
@@ -52,7 +60,7 @@ static int hand_over(making *m, int first_view)
     for (int i = 0; i < count; i++)
         offsets[i] =
             (uint8_t *)fl_job_row(m->job, FL_FIELD_IMAGES + first_view + i, m->row) - m->job->data;
-    fl_gpu_end_booking(&m->booking, offsets);
+    end_booking(m, offsets);
     return count;
 }
 
@@ -98,7 +106,8 @@ static fl_status render(making *m, fl_error *err)
 
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample, fl_tally *tally)
 {
-    making m = {worker, job, row, {tally, fl_now()}};
+    making m = {worker, job, row, {tally, fl_now(), &worker->memory.waited}};
+    worker->memory.cancelled = &job->failed;
     worker->bench->lender = (fl_lender){job->feed->device == FL_CPU ? NULL : lend_staging, &m};
     fl_sample_verdict verdict =
         fl_sample_decode(job->feed, job->slice, sample, worker->bench, NULL, tally);
@@ -110,11 +119,24 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
         verdict = FL_SAMPLE_FAILS_BATCH;
     }
     drop_booking(&m);
+    fl_workbench_close_files(worker->bench);
+    fl_reservation_release(&worker->memory);
+    if (worker->memory.waited > 0) /* for a stage that then failed */
+        fl_stopwatch_lap(&m.watch, 0);
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
     fl_tally_add(tally, FL_COUNT_IMAGES, verdict == FL_SAMPLE_GOOD);
     return verdict != FL_SAMPLE_REPLACED;
+}
+
+fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budget, fl_error *err)
+{
+    worker->gpu = gpu;
+    fl_reservation_init(&worker->memory, budget);
+    FL_TRY(fl_workbench_new(&worker->bench, err));
+    fl_workbench_set_allocator(worker->bench, &worker->memory.allocator);
+    return FL_OK;
 }
 
 void fl_worker_free(fl_worker *worker)

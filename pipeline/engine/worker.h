@@ -2,12 +2,17 @@
 #pragma once
 
 #include "pipeline/engine/gpu.h"
+#include "pipeline/engine/memory_budget.h"
 #include "pipeline/engine/sample.h"
 
 typedef struct {
     fl_workbench *bench;
-    fl_gpu *gpu; /* the engine's */
+    fl_gpu *gpu;           /* the engine's */
+    fl_reservation memory; /* of the bench's buffers */
 } fl_worker;
+
+/* Free it also after a failure. It must not move. */
+fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budget, fl_error *err);
 
 /* Settles the row, hands it to the GPU, or fails the job. False if the sample was replaced and must
  * be read again. */

@@ -15,6 +15,8 @@ typedef enum {
     FL_COUNT_BAD_SAMPLES,
     FL_COUNT_BYTES_READ,
     FL_COUNT_READ_TIME,
+    FL_COUNT_READER_MEMORY_WAIT, /* time spent waiting for room, which is no part of reading */
+    FL_COUNT_WORKER_MEMORY_WAIT, /* likewise, and no part of a stage */
     FL_COUNT_INDEX_HITS,
     FL_COUNT_PIXEL_HITS,
     FL_COUNT_GPU_BUSY_TIME, /* during which the GPU had work of this recipe, copies included */
@@ -53,11 +55,17 @@ static inline void fl_tally_add(fl_tally *tally, fl_counter counter, int64_t amo
 typedef struct {
     fl_tally *tally;
     int64_t since;
+    int64_t *memory_wait; /* NULL, or the part of the present stretch that was spent waiting */
 } fl_stopwatch;
 
 static inline void fl_stopwatch_lap(fl_stopwatch *watch, int stage)
 {
     int64_t now = fl_now();
+    if (watch->memory_wait && *watch->memory_wait > 0) {
+        fl_tally_add(watch->tally, FL_COUNT_WORKER_MEMORY_WAIT, *watch->memory_wait);
+        watch->since += *watch->memory_wait;
+        *watch->memory_wait = 0;
+    }
     fl_tally_add(watch->tally, FL_COUNT_STAGE_TIME + stage, now - watch->since);
     watch->since = now;
 }

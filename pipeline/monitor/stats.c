@@ -17,6 +17,7 @@ typedef struct {
     int64_t window;
     int64_t bytes_total;
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
+    int64_t reader_memory_wait, worker_memory_wait;                      /* likewise */
     fl_evidence evidence;
 } survey;
 
@@ -127,12 +128,15 @@ static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
     put_real(object, "bytes_read_per_second",
              fl_per_second(growth(&now, then, FL_COUNT_BYTES_READ), s->window));
     put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
+    put_real(object, "memory_wait_seconds", fl_seconds(now.counted[FL_COUNT_WORKER_MEMORY_WAIT]));
     put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
     s->files += growth(&now, then, FL_COUNT_IMAGES) + growth(&now, then, FL_COUNT_BAD_SAMPLES);
     s->read_time += growth(&now, then, FL_COUNT_READ_TIME);
+    s->reader_memory_wait += growth(&now, then, FL_COUNT_READER_MEMORY_WAIT);
+    s->worker_memory_wait += growth(&now, then, FL_COUNT_WORKER_MEMORY_WAIT);
     s->gpu_time += growth(&now, then, FL_COUNT_GPU_BUSY_TIME);
     return object;
 }
@@ -183,6 +187,8 @@ static void weigh_daemon(survey *s, const fl_daemon_mark *now, const fl_daemon_m
     /* Work is counted when it ends, so some of it may have begun before the window. */
     e->busy_workers = fmin(fl_ratio(s->work_time, s->window), e->workers);
     e->gpu_busy = fmin(fl_ratio(s->gpu_time, s->window), 1);
+    e->workers_without_memory = fl_ratio(s->worker_memory_wait, s->window);
+    e->readers_without_memory = fl_ratio(s->reader_memory_wait, s->window);
     /* For the same reason, only the gauge shows reads that hang. */
     e->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
                                    : s->gauges->reading;
@@ -218,6 +224,10 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
     put_count(stats, "slots", g->slots);
     put_count(stats, "slot_bytes", g->slot_bytes);
     put_count(stats, "slot_budget_bytes", g->slot_budget);
+    put_count(stats, "buffer_bytes", g->buffer_bytes);
+    put_count(stats, "buffer_peak_bytes", g->buffer_peak);
+    put_count(stats, "buffer_budget_bytes", g->buffer_budget);
+    put_count(stats, "samples_waiting_for_memory", g->waiting_for_memory);
     put_count(stats, "index_entries", g->index_entries);
     put_count(stats, "index_bytes", g->index_bytes);
     put_count(stats, "pixel_cache_entries", g->pixel_entries);

@@ -9,6 +9,8 @@ typedef struct {
     const char *transport; /* of copies: ipc or tcp */
     int slots;
     int64_t slot_bytes, slot_budget;
+    int64_t buffer_bytes, buffer_peak, buffer_budget;
+    int waiting_for_memory; /* samples */
     int64_t leases, copies;
     int requests, batches; /* unanswered, and being made */
     int reading, ready;    /* samples being read, and waiting for a worker */

@@ -39,9 +39,23 @@ static bool gpu_limits(const fl_evidence *e)
     return e->gpu_busy > SATURATED * e->active && e->gpu_busy > worker_share(e);
 }
 
+static bool workers_have_time(const fl_evidence *e)
+{
+    return worker_share(e) < SATURATED * e->active;
+}
+
+/* Readers also wait for room whenever they are ahead of busy workers, which costs nothing. */
+static bool memory_limits(const fl_evidence *e)
+{
+    double free_workers = e->active * e->workers - e->busy_workers;
+    return workers_have_time(e) &&
+           (e->workers_without_memory > free_workers / 2 ||
+            e->readers_without_memory > fmax(e->active / 2, e->busy_readers));
+}
+
 static bool reading_limits(const fl_evidence *e)
 {
-    return worker_share(e) < SATURATED * e->active && e->busy_readers > e->busy_workers;
+    return workers_have_time(e) && e->busy_readers > e->busy_workers;
 }
 
 static void blame_trainer(fl_verdict *v, const fl_evidence *e)
@@ -101,6 +115,12 @@ static void blame_daemon(fl_verdict *v, const fl_evidence *e)
     } else if (gpu_limits(e)) {
         v->bottleneck = "gpu";
         say(v, "the daemon's GPU is the limit; give it a GPU of its own, or try device: cpu");
+    } else if (memory_limits(e)) {
+        v->bottleneck = "memory";
+        say(v,
+            "memory is the limit, as large pictures wait for room and leave the workers only "
+            "%.0f%% busy; raise --memory (memory= in Python)",
+            100 * worker_share(e));
     } else if (reading_limits(e)) {
         blame_reading(v, e);
     } else {

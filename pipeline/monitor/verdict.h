@@ -20,15 +20,16 @@ typedef struct {
 
     double active; /* the share in which some batch was being made */
     int workers;
-    double busy_workers, busy_readers; /* how many, on average */
-    double cpu_cores;                  /* that the daemon got */
-    double read_seconds_per_file;      /* 0 if no read has ended */
+    double busy_workers, busy_readers;                     /* how many, on average */
+    double workers_without_memory, readers_without_memory; /* likewise, waiting for room */
+    double cpu_cores;                                      /* that the daemon got */
+    double read_seconds_per_file;                          /* 0 if no read has ended */
     double gpu_busy;
     const char *stage; /* that takes most of the workers' time */
 } fl_evidence;
 
 typedef struct {
-    const char *bottleneck; /* trainer, read, gpu, network, idle, or the evidence's stage */
+    const char *bottleneck; /* trainer, memory, read, gpu, network, idle, or the evidence's stage */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 

@@ -51,6 +51,7 @@ static void count_caches(const fl_service *service, fl_gauges *g)
 json_t *fl_report_new(const fl_service *service)
 {
     const fl_scheduler *scheduler = &service->scheduler;
+    fl_memory_usage buffers = fl_engine_buffer_usage(scheduler->engine);
     fl_gauges gauges = {
         .workers = service->feeds[0]->tuning.workers,
         .readers = service->feeds[0]->tuning.readers,
@@ -58,7 +59,11 @@ json_t *fl_report_new(const fl_service *service)
         .transport = service->transport,
         .slots = scheduler->slots.count,
         .slot_bytes = (int64_t)scheduler->slots.bytes,
-        .slot_budget = (int64_t)scheduler->slots.budget,
+        .slot_budget = (int64_t)scheduler->memory_ceilings.slots,
+        .buffer_bytes = (int64_t)buffers.bytes,
+        .buffer_peak = (int64_t)buffers.peak_bytes,
+        .buffer_budget = (int64_t)scheduler->memory_limits.buffers,
+        .waiting_for_memory = buffers.waiting,
         .leases = scheduler->courier.leases,
         .copies = scheduler->courier.copies,
         .batches = scheduler->slots.running,

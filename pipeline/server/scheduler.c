@@ -11,7 +11,9 @@ enum { MAX_UNSENT_BYTES = 64 << 20 };
 void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
                        size_t budget)
 {
-    *scheduler = (fl_scheduler){.engine = engine, .courier = {router, &scheduler->slots, event}};
+    *scheduler = (fl_scheduler){.engine = engine,
+                                .memory_ceilings.slots = budget,
+                                .courier = {router, &scheduler->slots, event}};
     TAILQ_INIT(&scheduler->sessions);
     fl_slots_init(&scheduler->slots, budget, &scheduler->sessions);
 }

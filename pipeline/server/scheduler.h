@@ -3,12 +3,14 @@
 
 #include "pipeline/engine/engine.h"
 #include "pipeline/server/courier.h"
+#include "pipeline/server/memory_shares.h"
 
 typedef struct {
     fl_engine *engine;
     fl_session_list sessions; /* the least served first */
     uint64_t clock;           /* what the last session to start a job had been served before */
     int session_count;
+    fl_memory_shares memory_ceilings, memory_limits; /* see fl_memory_divide */
     fl_slots slots;
     fl_courier courier;
     fl_monitor monitor;

@@ -1,6 +1,8 @@
 #include "pipeline/server/server.h"
 
 #include <errno.h>
+#include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <zmq.h>
 
@@ -10,9 +12,16 @@
 /* Between looks at the engine, so that a flood of requests delays no delivery. */
 enum { MESSAGES_PER_ROUND = 256 };
 
+/* With more pending, log lines are dropped, and the socket thread frees a slot itself. */
+enum { MAX_PENDING_LINES = 64, MAX_PENDING_RECLAIMS = 1024 };
+
+#define BUFFERS_KEPT_UNUSED (2 * FL_SECOND)
+
 struct fl_server {
     fl_listener *listener;
-    fl_log log;
+    fl_log log, queued_log; /* the second passes its lines to the first, by way of `logger` */
+    fl_background *logger, *reclaimer;
+    fl_allowance *index_allowance; /* or NULL */
     int64_t log_interval;
     fl_http *http;
     int64_t ticks, next_tick; /* of the work that is done once a second */
@@ -21,16 +30,80 @@ struct fl_server {
     fl_service service;
 };
 
+typedef struct {
+    const fl_log *log;
+    char text[2 * FL_MESSAGE_SIZE];
+} log_line;
+
+static void write_line(void *argument)
+{
+    const log_line *line = argument;
+    fl_log_line(line->log, "%s", line->text);
+}
+
+static void queue_line(void *context, const char *text)
+{
+    fl_server *server = context;
+    log_line line = {&server->log};
+    snprintf(line.text, sizeof line.text, "%s", text);
+    fl_background_post(server->logger, write_line, &line, sizeof line);
+}
+
+/* The decoding libraries get their whole-picture buffers from malloc. Left alone, glibc raises its
+ * threshold for mmap to 32 MiB as such blocks are freed, and each thread's arena then keeps up to
+ * twice that. Setting the thresholds fixes them. */
+static void make_malloc_return_large_blocks(void)
+{
+    enum { LARGE_BLOCK_BYTES = 2 << 20 };
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES);
+}
+
+static void divide_memory(fl_server *server)
+{
+    fl_scheduler *scheduler = &server->service.scheduler;
+    fl_allowance *allowance = server->index_allowance;
+    int64_t old_index_limit = (int64_t)scheduler->memory_limits.indexes;
+    fl_memory_shares used = {
+        .slots = scheduler->slots.bytes,
+        .indexes = allowance ? (size_t)(old_index_limit - allowance->left) : 0,
+        .buffers = fl_engine_buffer_usage(server->engine).peak_bytes,
+    };
+    fl_memory_shares limits = fl_memory_divide(scheduler->memory_ceilings, used);
+    scheduler->memory_limits = limits;
+    scheduler->slots.budget = limits.slots;
+    if (allowance)
+        allowance->left += (int64_t)limits.indexes - old_index_limit;
+    fl_engine_limit_buffers(server->engine, limits.buffers);
+}
+
+static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)
+{
+    fl_scheduler *scheduler = &s->service.scheduler;
+    FL_TRY(fl_background_new("logger", MAX_PENDING_LINES, &s->logger, err));
+    FL_TRY(fl_background_new("reclaimer", MAX_PENDING_RECLAIMS, &s->reclaimer, err));
+    scheduler->slots.reclaimer = s->reclaimer;
+    if (opts->feeds[0]->indexes) {
+        s->index_allowance = fl_shelf_allowance(opts->feeds[0]->indexes);
+        scheduler->memory_ceilings.indexes = (size_t)s->index_allowance->left;
+    }
+    scheduler->memory_limits = scheduler->memory_ceilings;
+    make_malloc_return_large_blocks();
+    divide_memory(s);
+    return fl_report_start(&s->service, err);
+}
+
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
                         fl_error *err)
 {
     fl_server *s = *server = malloc(sizeof *s);
     if (!s)
         return fl_fail_memory(err);
-    *s = (fl_server){listener,
-                     opts->log,
-                     opts->log_interval,
-                     opts->http,
+    *s = (fl_server){.listener = listener,
+                     .log = opts->log,
+                     .queued_log = {.line = queue_line, .context = s},
+                     .log_interval = opts->log_interval,
+                     .http = opts->http,
                      .next_tick = fl_now() + FL_SECOND,
                      .service = {.feeds = opts->feeds, .feed_count = opts->feed_count}};
     s->service.transport = fl_endpoint_path(&listener->endpoint) ? "ipc" : "tcp";
@@ -39,18 +112,24 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
         status = fl_engine_new(&opts->feeds[0]->tuning, s->event, &s->engine, err);
     fl_scheduler_init(&s->service.scheduler, s->engine, listener->router, s->event, opts->memory);
     if (status == FL_OK)
-        status = fl_report_start(&s->service, err);
+        status = start(s, opts, err);
     if (status != FL_OK)
         fl_server_destroy(server);
     return status;
 }
 
+static void trim_buffers(void *engine)
+{
+    fl_engine_trim_buffers(*(fl_engine **)engine, fl_now() - BUFFERS_KEPT_UNUSED);
+}
+
 static void tick(fl_server *server)
 {
+    fl_background_post(server->reclaimer, trim_buffers, &server->engine, sizeof(fl_engine *));
     fl_service_tidy(&server->service);
     fl_monitor_tick(&server->service.scheduler.monitor);
     if (server->log_interval > 0 && ++server->ticks % server->log_interval == 0)
-        fl_report_log(&server->service, &server->log);
+        fl_report_log(&server->service, &server->queued_log);
     server->next_tick = fl_now() + FL_SECOND;
 }
 
@@ -92,12 +171,13 @@ fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
             return fl_fail(err, FL_ERR_IO, "cannot wait for clients: %s", zmq_strerror(errno));
         if (items[EVENT].revents)
             fl_event_clear(server->event);
-        fl_listener_admit(server->listener, &server->log);
+        fl_listener_admit(server->listener, &server->queued_log);
         for (int i = 0; i < MESSAGES_PER_ROUND && fl_service_receive(&server->service); i++)
             continue;
         if (fl_now() >= server->next_tick)
             tick(server);
         fl_scheduler_advance(&server->service.scheduler);
+        divide_memory(server);
         fl_report_round(&server->service);
         answer_http(server, items[HTTP].revents);
     }
@@ -113,12 +193,15 @@ void fl_server_destroy(fl_server **server)
     while (!TAILQ_EMPTY(&scheduler->sessions))
         fl_scheduler_leave(scheduler, TAILQ_FIRST(&scheduler->sessions));
     fl_listener_close(s->listener);
+    fl_background_destroy(&s->reclaimer);
+    scheduler->slots.reclaimer = NULL;
     fl_engine_destroy(&s->engine);
     fl_courier_reap(&scheduler->courier);
     fl_slots_free(&scheduler->slots);
     fl_monitor_free(&scheduler->monitor);
     fl_arena_free(&s->service.arena);
     fl_close(&s->event);
+    fl_background_destroy(&s->logger);
     free(s);
     *server = NULL;
 }

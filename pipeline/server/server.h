@@ -8,7 +8,9 @@
 typedef struct {
     fl_feed *const *feeds; /* at least one, with distinct names and the same tuning */
     int feed_count;
-    size_t memory; /* the budget for batches */
+    /* The slots' share of --memory. The rest is the allowance of the feeds' seek indexes, if they
+     * keep any. The buffers of samples take what those two leave: see memory_shares.h. */
+    size_t memory;
     fl_log log;
     int64_t log_interval; /* seconds between lines with the verdict; 0 for none */
     fl_http *http;        /* or NULL */
@@ -16,7 +18,7 @@ typedef struct {
 
 typedef struct fl_server fl_server;
 
-/* The listener, the feeds and `http` must outlast the server. */
+/* The listener, the feeds and `http` must outlast the server. It tunes the process's malloc. */
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
                         fl_error *err);
 

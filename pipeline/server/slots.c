@@ -18,12 +18,14 @@ void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessio
     TAILQ_INIT(&slots->all);
 }
 
-static void free_memory(fl_slot *slot)
+/* Unmapping a batch takes milliseconds, and unpinning waits for the GPU. */
+static void free_memory(void *argument)
 {
-    if (slot->pinned_by != FL_CPU)
-        fl_gpu_unpin(slot->pinned_by, slot->memory.data);
+    fl_slot *slot = argument;
+    if (slot->pinned_by == FL_CPU || fl_gpu_unpin(slot->pinned_by, slot->memory.data))
+        fl_memfd_free(&slot->memory);
+    slot->memory = (fl_memfd){0};
     slot->pinned_by = FL_CPU;
-    fl_memfd_free(&slot->memory);
 }
 
 static void destroy(fl_slots *slots, fl_slot *slot)
@@ -32,7 +34,8 @@ static void destroy(fl_slots *slots, fl_slot *slot)
     slots->bytes -= slot->bytes;
     slots->count--;
     fl_job_destroy(&slot->job);
-    free_memory(slot);
+    if (!slots->reclaimer || !fl_background_post(slots->reclaimer, free_memory, slot, sizeof *slot))
+        free_memory(slot);
     free(slot);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "pipeline/engine/job.h"
+#include "pipeline/server/background.h"
 #include "pipeline/server/memfd.h"
 #include "pipeline/server/session.h"
 
@@ -27,7 +28,8 @@ struct fl_slot {
 typedef struct {
     TAILQ_HEAD(fl_slot_list, fl_slot) all; /* the least recently used first */
     const fl_session_list *sessions;
-    size_t budget, bytes;
+    fl_background *reclaimer; /* NULL, or the thread that frees the memory of slots */
+    size_t budget, bytes;     /* the budget may be changed at any time */
     int count, running;
 } fl_slots;
 

@@ -76,6 +76,11 @@ static fl_status read_header(fl_bytes file, bmp_header *header, fl_error *err)
     return FL_OK;
 }
 
+static int channels_wanted(const fl_image_file *file)
+{
+    return file->opts->background.count > 0 ? FL_RGBA : FL_RGB;
+}
+
 static fl_status bmp_probe(fl_image_file *file, fl_error *err)
 {
     bmp_header header;
@@ -85,6 +90,7 @@ static fl_status bmp_probe(fl_image_file *file, fl_error *err)
     if ((double)file->size.width * file->size.height * header.bits / 8 >
         (double)(file->bytes.size - header.offset))
         return fl_fail_sample(err, "BMP: the file is truncated");
+    file->library_bytes = fl_pixel_count(file->size) * channels_wanted(file);
     return FL_OK;
 }
 
@@ -135,7 +141,7 @@ static fl_status bmp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
                         write_head(file->bytes.data, &header, head),
                         {file->bytes.data + header.offset, file->bytes.size - header.offset}};
     fl_patch whole;
-    FL_TRY(fl_stb_decode(tidy, file->opts->background.count > 0 ? FL_RGBA : FL_RGB, &whole, err));
+    FL_TRY(fl_stb_decode(tidy, channels_wanted(file), &whole, err));
     fl_status status = copy_rect(file, &whole, rect, pixels, err);
     fl_stb_free(&whole);
     return status;

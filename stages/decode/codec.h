@@ -10,19 +10,21 @@ typedef struct fl_seeker fl_seeker;
 typedef struct {
     const fl_decode_opts *opts;
     fl_bytes bytes;
-    fl_size size;      /* as stored, before any turning */
-    int max_shrink;    /* a power of two, or 0 for a format that cannot */
-    int shrink;        /* the factor by which `size` has been reduced */
-    fl_bytes exif;     /* within `bytes`; empty if there is none */
-    fl_buffer pixels;  /* reused from file to file */
-    fl_lender lender;  /* may have memory to use in place of `pixels` */
-    void *state;       /* what the format keeps from `probe` until `close` */
-    fl_seek *seek;     /* during a read that may use or make an index */
-    fl_seeker *seeker; /* reused from file to file */
+    fl_size size;         /* as stored, before any turning */
+    int max_shrink;       /* a power of two, or 0 for a format that cannot */
+    int shrink;           /* the factor by which `size` has been reduced */
+    fl_bytes exif;        /* within `bytes`; empty if there is none */
+    size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
+    fl_buffer pixels;     /* reused from file to file */
+    fl_lender lender;     /* may have memory to use in place of `pixels` */
+    void *state;          /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;        /* during a read that may use or make an index */
+    fl_seeker *seeker;    /* reused from file to file */
 } fl_image_file;
 
 typedef struct {
-    /* Sets `size`, `exif` and `max_shrink`, allocating nothing that grows with the size. */
+    /* Sets `size`, `exif`, `max_shrink` and `library_bytes`, allocating nothing that grows with the
+     * size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
     /* Gives `rect` of the stored picture within `file->pixels` or lent memory, as RGB or RGBA, or
      * else as grey if the options ask for grey. */
@@ -33,6 +35,11 @@ typedef struct {
 
 extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, fl_codec_gif,
     fl_codec_pnm;
+
+static inline size_t fl_pixel_count(fl_size size)
+{
+    return (size_t)size.height * (size_t)size.width;
+}
 
 /* Goes by the first bytes. The message for a file that cannot be read says what it is instead. */
 fl_status fl_codec_find(fl_bytes bytes, const fl_codec **codec, fl_error *err);

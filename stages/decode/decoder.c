@@ -1,5 +1,6 @@
 #include "stages/decode/decoder.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "stages/decode/codec.h"
@@ -63,7 +64,14 @@ fl_decoder *fl_decoder_new(void)
     return decoder;
 }
 
-static void close_file(fl_decoder *decoder)
+void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator)
+{
+    assert(!decoder->file.pixels.data && !decoder->upright.data);
+    decoder->file.pixels.allocator = decoder->upright.allocator = allocator;
+    fl_seeker_set_allocator(decoder->file.seeker, allocator);
+}
+
+void fl_decoder_close(fl_decoder *decoder)
 {
     if (decoder->file.state)
         decoder->codec->close(&decoder->file);
@@ -74,7 +82,7 @@ void fl_decoder_destroy(fl_decoder **decoder)
 {
     if (!*decoder)
         return;
-    close_file(*decoder);
+    fl_decoder_close(*decoder);
     fl_buffer_free(&(*decoder)->file.pixels);
     fl_seeker_destroy(&(*decoder)->file.seeker);
     fl_buffer_free(&(*decoder)->upright);
@@ -96,7 +104,7 @@ static fl_status check_size(fl_size size, int64_t max_pixels, fl_error *err)
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err)
 {
-    close_file(decoder);
+    fl_decoder_close(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = file;
     decoder->file.shrink = 1;
@@ -138,11 +146,22 @@ void fl_decoder_borrow_from(fl_decoder *decoder, fl_lender lender)
         decoder->file.lender = lender;
 }
 
+/* Once for a file, since a further read frees what the one before took. */
+static fl_status count_library_bytes(fl_image_file *file, fl_error *err)
+{
+    fl_allocator *allocator = file->pixels.allocator;
+    if (allocator && file->library_bytes > 0)
+        FL_TRY(allocator->count(allocator, file->library_bytes, err));
+    file->library_bytes = 0;
+    return FL_OK;
+}
+
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
 {
     const fl_decode_opts *opts = decoder->file.opts;
     fl_rect stored_rect = fl_orientation_source(decoder->orientation, decoder->file.size, rect);
     fl_patch stored;
+    FL_TRY(count_library_bytes(&decoder->file, err));
     FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));
     if (stored.channels == FL_RGBA)
         fl_colour_remove_alpha(&stored, opts->background);

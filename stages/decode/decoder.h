@@ -31,6 +31,13 @@ typedef struct fl_decoder fl_decoder;
 fl_decoder *fl_decoder_new(void);
 void fl_decoder_destroy(fl_decoder **decoder);
 
+/* Before the first probe. The decoder's buffers then come from `allocator`, which also counts what
+ * the formats' libraries take. It may empty them whenever no file is open. */
+void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator);
+
+/* Frees what a library holds for the file last probed, which the next probe would do too. */
+void fl_decoder_close(fl_decoder *decoder);
+
 /* Reads the header and gives the size of the upright picture. `opts` and `file` must last until
  * the next probe. A file that cannot be used gives FL_ERR_BAD_SAMPLE, with the reason. */
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,

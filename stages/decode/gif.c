@@ -73,6 +73,9 @@ static fl_status gif_probe(fl_image_file *file, fl_error *err)
     const uint8_t *screen = file->bytes.data + SCREEN_SIZE_AT;
     file->size = (fl_size){FL_MAX(number_at(screen + 2), frame.rect.top + frame.rect.height),
                            FL_MAX(number_at(screen), frame.rect.left + frame.rect.width)};
+    /* stb_image keeps the frame, its background, and a byte that says if a pixel was drawn. */
+    file->library_bytes =
+        fl_pixel_count((fl_size){frame.rect.height, frame.rect.width}) * (2 * FL_RGBA + 1);
     return FL_OK;
 }
 

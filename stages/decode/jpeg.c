@@ -200,6 +200,18 @@ static int max_shrink(j_decompress_ptr info)
     return scales && info->max_h_samp_factor <= 2 && info->max_v_samp_factor <= 2 ? DCTSIZE : 1;
 }
 
+/* For a file with several scans, libjpeg keeps every coefficient of the whole picture. */
+static size_t coefficient_bytes(j_decompress_ptr info)
+{
+    if (!jpeg_has_multiple_scans(info))
+        return 0;
+    size_t samples = 0;
+    for (int c = 0; c < info->num_components; c++)
+        samples +=
+            (size_t)info->comp_info[c].downsampled_height * info->comp_info[c].downsampled_width;
+    return samples * sizeof(JCOEF);
+}
+
 static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
 {
     jpeg_reader *reader = file->state = malloc(sizeof *reader);
@@ -216,6 +228,7 @@ static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
     if (reader->ran_out)
         give_up(reader, "the file is truncated");
     file->size = (fl_size){(int)reader->info.image_height, (int)reader->info.image_width};
+    file->library_bytes = coefficient_bytes(&reader->info);
     if (file->opts->downscale)
         file->max_shrink = max_shrink(&reader->info);
     return FL_OK;

@@ -15,6 +15,17 @@ static fl_status fail_webp(VP8StatusCode code, fl_error *err)
     return fl_fail_sample(err, "WebP: the file is %s", truncated ? "truncated" : "damaged");
 }
 
+/* libwebp works on a few rows of an opaque lossy picture. It holds all of a lossless one as ARGB,
+ * and a lossy one's alpha both so and as a plane. */
+static size_t library_bytes_per_pixel(fl_bytes bytes)
+{
+    enum { LOSSY = 1 };
+    WebPBitstreamFeatures features;
+    bool by_rows = WebPGetFeatures(bytes.data, bytes.size, &features) == VP8_STATUS_OK &&
+                   features.format == LOSSY && !features.has_alpha;
+    return by_rows ? 0 : FL_RGBA + 1;
+}
+
 static fl_status webp_probe(fl_image_file *file, fl_error *err)
 {
     /* Partial, since a file cut after its first frame has lost no pixel of ours. */
@@ -30,6 +41,7 @@ static fl_status webp_probe(fl_image_file *file, fl_error *err)
         return fail_webp(VP8_STATUS_BITSTREAM_ERROR, err);
     file->size = (fl_size){(int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_HEIGHT),
                            (int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_WIDTH)};
+    file->library_bytes = fl_pixel_count(file->size) * library_bytes_per_pixel(file->bytes);
     WebPChunkIterator exif;
     if (WebPDemuxGetChunk(parts, "EXIF", 1, &exif))
         file->exif = (fl_bytes){exif.chunk.bytes, exif.chunk.size};

@@ -3,16 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 64 };
-
 /* Makes room for `size` bytes, of which the first `kept` survive. */
 static fl_status reserve(fl_buffer *buffer, size_t size, size_t kept, fl_error *err)
 {
     if (buffer->data && size <= buffer->capacity)
         return FL_OK;
-    size_t capacity = FL_MAX(size, buffer->capacity + buffer->capacity / 2);
+    size_t capacity = fl_buffer_next_capacity(buffer, size);
+    if (buffer->allocator && capacity <= PTRDIFF_MAX)
+        return buffer->allocator->grow(buffer, size, kept, err);
     void *data = NULL;
-    if (capacity > PTRDIFF_MAX || posix_memalign(&data, ALIGNMENT, capacity + FL_ROW_SLACK) != 0)
+    if (capacity > PTRDIFF_MAX ||
+        posix_memalign(&data, FL_BUFFER_ALIGNMENT, capacity + FL_ROW_SLACK) != 0)
         return fl_fail(err, FL_ERR_MEMORY, "out of memory for %zu bytes", size);
     if (buffer->data)
         memcpy(data, buffer->data, kept);
@@ -49,6 +50,9 @@ fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int channels, fl_patc
 
 void fl_buffer_free(fl_buffer *buffer)
 {
-    free(buffer->data);
-    *buffer = (fl_buffer){0};
+    if (buffer->allocator && buffer->data)
+        buffer->allocator->free(buffer);
+    else
+        free(buffer->data);
+    *buffer = (fl_buffer){.allocator = buffer->allocator};
 }

@@ -1,6 +1,7 @@
 """The counters, and the ways to read them: `stats`, HTTP and progress on a terminal."""
 
 import contextlib
+import fcntl
 import http.client
 import json
 import os
@@ -155,6 +156,43 @@ def test_http_only_reads_and_keeps_connections(serve, small, tree):
             connection.request("GET", "/healthz")
             response = connection.getresponse()
             assert (response.read(), response.will_close) == (b"ok\n", False)
+
+
+def test_http_answers_only_names_that_cannot_be_rebound(serve, small, tree):
+    url = url_of(serve(small, "--data", tree, *HTTP))
+    ours = ["localhost", "LocalHost.:8000", "a.localhost:1", "127.0.0.1:9", "[::1]", "[::1]:9100"]
+    for host in [*ours, "192.0.2.7:9100", f"{socket.gethostname()}:9100"]:
+        assert "feedline_workers" in fetch(url + "metrics", headers={"Host": host}), host
+    others = ["site.example:9100", "localhost.example", "127.0.0.1.example", "notlocalhost", ""]
+    for host in [*others, "a" * 245 + ".localhost.example"]:
+        for path in ["", "stats", "metrics"]:
+            with pytest.raises(urllib.error.HTTPError, match="403") as refusal:
+                fetch(url + path, headers={"Host": host})
+            assert b"--insecure" in refusal.value.read()
+    with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(url).port), 20) as plain:
+        plain.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert b" 200 " in plain.recv(100)
+
+    trusting = url_of(serve(small, "--data", tree, *HTTP, "--insecure"))
+    assert fetch(trusting + "healthz", headers={"Host": "proxy.example"}) == "ok\n"
+
+
+def test_a_log_that_nobody_reads_delays_no_batch(small, tree, runtime_dir):
+    endpoint = f"ipc://{runtime_dir}/socket"
+    reader, writer = os.pipe()
+    command = [PROGRAM, "serve", small, "--data", tree, "--bind", endpoint, "--log-every", "1"]
+    with open(reader) as log, subprocess.Popen(command, stderr=writer) as daemon:
+        try:
+            assert any("serving on" in line for line in log)
+            os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+            with feedline.Loader("small", endpoint=endpoint, timeout=10) as loader:
+                list(loader)
+                full_since = loader.stats()["uptime_seconds"]
+                while loader.stats()["uptime_seconds"] < full_since + 2.5:
+                    assert len(list(loader)) == 5
+        finally:
+            daemon.kill()
+            os.close(writer)
 
 
 def test_idle_http_connections_delay_no_batch(serve, small, tree):

@@ -43,6 +43,7 @@ struct fl_gpu {
     pthread_mutex_t lock;
     pthread_cond_t lanes_changed;
     pool *pools;
+    atomic_size_t staging_bytes;
 };
 
 static void fail_job(fl_job *job, fl_error error)
@@ -210,11 +211,13 @@ static fl_status need_pool(fl_gpu *gpu, int device, pool **found, fl_error *err)
         return fl_fail_memory(err);
     *p = (pool){gpu, device, .next = gpu->pools};
     fl_status status = start_lanes(p, err);
-    if (status == FL_OK)
-        *found = gpu->pools = p;
-    else
+    if (status != FL_OK) {
         destroy_pool(p);
-    return status;
+        return status;
+    }
+    *found = gpu->pools = p;
+    gpu->staging_bytes += LANES * p->lanes->stream->wave.memory.staging_size;
+    return FL_OK;
 }
 
 static void seal(lane *l)
@@ -335,6 +338,11 @@ fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *contex
         return fl_fail_memory(err);
     **gpu = (fl_gpu){*tuning, done, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     return FL_OK;
+}
+
+size_t fl_gpu_staging_bytes(const fl_gpu *gpu)
+{
+    return gpu->staging_bytes;
 }
 
 void fl_gpu_destroy(fl_gpu **gpu)

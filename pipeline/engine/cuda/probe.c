@@ -46,9 +46,12 @@ bool fl_gpu_pin(int device, void *data, size_t size)
            cudaHostRegister(data, size, cudaHostRegisterPortable) == cudaSuccess;
 }
 
-void fl_gpu_unpin(int device, void *data)
+bool fl_gpu_unpin(int device, void *data)
 {
+    if (!fl_gpu_answers(device))
+        return false;
     /* This fails only with the device, which then writes nothing more. */
-    if (fl_gpu_answers(device) && cudaSetDevice(device) == cudaSuccess)
+    if (cudaSetDevice(device) == cudaSuccess)
         (void)cudaHostUnregister(data);
+    return true;
 }

@@ -43,6 +43,16 @@ void fl_seeker_destroy(fl_seeker **seeker)
     *seeker = NULL;
 }
 
+void fl_seeker_set_allocator(fl_seeker *seeker, fl_allocator *allocator)
+{
+    fl_buffer *buffers[] = {&seeker->scan.stream,       &seeker->scan.restarts,
+                            &seeker->blocks.run_arrays, &seeker->blocks.strip,
+                            &seeker->blocks.row,        &seeker->blocks.places,
+                            &seeker->new_index,         &seeker->planes};
+    for (size_t i = 0; i < FL_COUNT(buffers); i++)
+        buffers[i]->allocator = allocator;
+}
+
 static size_t index_size(const fl_scan *scan)
 {
     return sizeof(seek_index) + sizeof(fl_seek_point) * scan->mcus.height * fl_points_per_row(scan);

@@ -11,6 +11,9 @@
 fl_seeker *fl_seeker_new(void);
 void fl_seeker_destroy(fl_seeker **seeker);
 
+/* As fl_decoder_set_allocator. */
+void fl_seeker_set_allocator(fl_seeker *seeker, fl_allocator *allocator);
+
 /* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
  * the index if need be, and gives pixels around `rect`. False for any file that
  * the ordinary decode must judge, and when out of memory. */

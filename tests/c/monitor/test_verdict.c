@@ -41,6 +41,24 @@ static void names_the_stage_and_the_cores_that_are_missing(void **state)
     expect(&e, "warp", "would grow with every core");
 }
 
+static void names_memory_only_if_it_leaves_workers_idle(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.readers_without_memory = 40; /* ahead of busy workers */
+    expect(&e, "decode", "more cores");
+    e.busy_workers = 5;
+    expect(&e, "memory", "only 31% busy; raise --memory");
+    e.readers_without_memory = 0;
+    e.workers_without_memory = 11;
+    expect(&e, "memory", "raise --memory");
+
+    e.workers_without_memory = 1;
+    e.readers_without_memory = 4;
+    e.busy_readers = 60;
+    expect(&e, "read", "faster storage");
+}
+
 static void tells_stolen_cores_from_too_little_prefetch(void **state)
 {
     (void)state;
@@ -122,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_the_stage_and_the_cores_that_are_missing),
+        cmocka_unit_test(names_memory_only_if_it_leaves_workers_idle),
         cmocka_unit_test(tells_stolen_cores_from_too_little_prefetch),
         cmocka_unit_test(blames_the_trainer_when_nobody_waits),
         cmocka_unit_test(blames_reading_only_while_workers_starve),

@@ -1,7 +1,9 @@
 #include "recipes.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "pipeline/engine/engine.h"
 #include "pipeline/engine/trial.h"
@@ -123,11 +125,116 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
     fl_feed_destroy(&feed);
 }
 
+/* An engine with one job, whose memory does not come until `gate` is posted. */
+typedef struct {
+    fl_feed *feed;
+    fl_engine *engine;
+    int event;
+    fl_job *job;
+    fl_buffer memory;
+    sem_t reached, gate;
+} gated;
+
+static fl_status reserve_at_gate(void *owner, size_t bytes, uint8_t **data, fl_error *error)
+{
+    gated *g = owner;
+    sem_post(&g->reached);
+    sem_wait(&g->gate);
+    return reserve(&g->memory, bytes, data, error);
+}
+
+static void start_gated(gated *g, const char *yaml, size_t buffer_limit)
+{
+    fl_tuning tuning = fl_tuning_default(4);
+    *g = (gated){.feed = open_feed(yaml, &tuning)};
+    sem_init(&g->reached, 0, 0);
+    sem_init(&g->gate, 0, 0);
+    assert_ok(fl_event_open(&g->event, &err));
+    assert_ok(fl_engine_new(&tuning, g->event, &g->engine, &err));
+    fl_engine_limit_buffers(g->engine, buffer_limit);
+    assert_ok(fl_job_new(g->feed, (fl_slice){.count = 6}, reserve_at_gate, &g->job, &err));
+    g->job->owner = g;
+    fl_engine_submit(g->engine, g->job);
+    sem_wait(&g->reached);
+}
+
+static void end_gated(gated *g)
+{
+    fl_engine_destroy(&g->engine);
+    fl_job_destroy(&g->job);
+    fl_buffer_free(&g->memory);
+    fl_close(&g->event);
+    fl_feed_destroy(&g->feed);
+}
+
+static void a_cancel_does_not_wait_for_the_batchs_memory(void **state)
+{
+    (void)state;
+    write_data();
+    gated g;
+    start_gated(&g, recipe, SIZE_MAX);
+    fl_engine_cancel(g.job);
+    sem_post(&g.gate);
+    run_to_the_end(g.engine, g.event, 1);
+    assert_int_equal(g.job->error.status, FL_ERR_REFUSED);
+    end_gated(&g);
+}
+
+static const char whole_picture[] = "stages: [decode, resize: [8, 8], batch]";
+
+/* Each file takes 5 MB and its pixels 15 MB, so only one sample fits the smallest limit. */
+static void write_large_data(void)
+{
+    for (int i = 0; i < 6; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "data/a/%d.pgm", i);
+        write_file(path, "P5 2500 2000 255\n");
+        assert_int_equal(truncate(path, 2500 * 2000 + 32), 0);
+    }
+}
+
+static void await_waiting(const gated *g, bool any)
+{
+    while ((fl_engine_buffer_usage(g->engine).waiting > 0) != any)
+        fl_sleep(FL_MILLISECOND);
+}
+
+static void a_cancel_ends_the_waits_for_room(void **state)
+{
+    (void)state;
+    write_large_data();
+    gated g;
+    start_gated(&g, whole_picture, 0);
+    await_waiting(&g, true);
+    fl_engine_cancel(g.job);
+    await_waiting(&g, false); /* although the sample at the gate still has all the room */
+    sem_post(&g.gate);
+    run_to_the_end(g.engine, g.event, 1);
+    assert_int_equal(g.job->error.status, FL_ERR_REFUSED);
+    end_gated(&g);
+}
+
+static void the_engine_stops_while_samples_wait_for_room(void **state)
+{
+    (void)state;
+    write_large_data();
+    gated g;
+    start_gated(&g, whole_picture, 0);
+    await_waiting(&g, true);
+    sem_post(&g.gate);
+    fl_engine_destroy(&g.engine);
+    assert_null(g.engine);
+    end_gated(&g);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         source_test(random_recipes_give_the_plain_paths_bytes),
         source_test(cancelled_and_failed_jobs_do_not_disturb_the_others),
+        source_test(a_cancel_does_not_wait_for_the_batchs_memory),
+        source_test(a_cancel_ends_the_waits_for_room),
+        source_test(the_engine_stops_while_samples_wait_for_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,23 @@
+/* A thread for the slow errands of the socket thread, which must keep answering clients: giving
+ * memory back to the system, and writing to a log that may be a full pipe. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "kernels/status.h"
+
+typedef struct fl_background fl_background;
+typedef void fl_task_fn(void *argument);
+
+/* At most `max_pending` tasks wait or run at a time. */
+fl_status fl_background_new(const char *thread_name, int max_pending, fl_background **background,
+                            fl_error *err);
+
+/* Runs the tasks that are left first. */
+void fl_background_destroy(fl_background **background);
+
+/* Has `run` called, after earlier tasks, with a copy of the `size` bytes at `argument`. Never
+ * blocks. False if too many tasks are pending, or memory has run out. */
+bool fl_background_post(fl_background *background, fl_task_fn *run, const void *argument,
+                        size_t size);

@@ -1,0 +1,118 @@
+/* How the server divides --memory, gets the memory of slots, and gives it back. */
+#include "testing.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <semaphore.h>
+#include <sys/stat.h>
+
+#include "pipeline/server/memory_shares.h"
+#include "pipeline/server/slots.h"
+
+static fl_error err;
+
+static void expect_shares(fl_memory_shares ceilings, fl_memory_shares used, fl_memory_shares limits)
+{
+    fl_memory_shares got = fl_memory_divide(ceilings, used);
+    assert_int_equal(got.slots, limits.slots);
+    assert_int_equal(got.indexes, limits.indexes);
+    assert_int_equal(got.buffers, limits.buffers);
+}
+
+#define SHARES(slots, indexes, buffers) ((fl_memory_shares){slots, indexes, buffers})
+
+static void buffers_get_what_is_left_and_are_assured_of_a_quarter(void **state)
+{
+    (void)state;
+    fl_memory_shares halves = {.slots = 50, .indexes = 50};
+    expect_shares(halves, SHARES(10, 5, 80), SHARES(50, 50, 85));
+    expect_shares(halves, SHARES(10, 50, 2), SHARES(48, 50, 40));
+    expect_shares(halves, SHARES(10, 50, 80), SHARES(25, 50, 40));
+    expect_shares(halves, SHARES(50, 5, 80), SHARES(50, 25, 45));
+    expect_shares(halves, SHARES(300, 5, 80), SHARES(50, 25, 45));
+    expect_shares(SHARES(100, 0, 0), SHARES(75, 0, 80), SHARES(75, 0, 25));
+}
+
+/* Every other call of fallocate fails with this, unless it is 0. */
+static int fallocate_error;
+
+int __real_fallocate(int fd, int mode, off_t offset, off_t length);
+int __wrap_fallocate(int fd, int mode, off_t offset, off_t length);
+
+int __wrap_fallocate(int fd, int mode, off_t offset, off_t length)
+{
+    static int calls;
+    if (fallocate_error == 0 || calls++ % 2 == 1)
+        return __real_fallocate(fd, mode, offset, length);
+    errno = fallocate_error;
+    return -1;
+}
+
+static void an_interrupted_fallocate_goes_on_but_a_shortage_fails(void **state)
+{
+    (void)state;
+    enum { SIZE = (9 << 20) + 5 };
+    fl_memfd memory = {0};
+    struct stat about;
+    fallocate_error = EINTR;
+    assert_ok(fl_memfd_reserve(&memory, SIZE, &err));
+    assert_int_equal(fstat(memory.descriptor, &about), 0);
+    assert_int_equal(about.st_size, SIZE);
+    fl_memfd_free(&memory);
+
+    fallocate_error = ENOSPC;
+    assert_int_equal(fl_memfd_reserve(&memory, SIZE, &err), FL_ERR_MEMORY);
+    fallocate_error = 0;
+}
+
+static void wait_at(void *gate)
+{
+    sem_wait(*(sem_t **)gate);
+}
+
+/* Frees a slot as the socket thread does, and gives the descriptor of its memory. */
+static int trim_a_slot(fl_background *reclaimer)
+{
+    fl_session_list sessions = TAILQ_HEAD_INITIALIZER(sessions);
+    fl_slots slots;
+    fl_slot *slot;
+    fl_slots_init(&slots, 1 << 20, &sessions);
+    slots.reclaimer = reclaimer;
+    assert_ok(fl_slots_take(&slots, NULL, 4096, &slot, &err));
+    assert_ok(fl_memfd_reserve(&slot->memory, 4096, &err));
+    int descriptor = slot->memory.descriptor;
+    fl_slots_trim(&slots);
+    assert_int_equal(slots.count, 0);
+    return descriptor;
+}
+
+static bool is_open(int descriptor)
+{
+    return fcntl(descriptor, F_GETFD) >= 0;
+}
+
+static void slots_are_freed_in_the_background_unless_it_is_far_behind(void **state)
+{
+    (void)state;
+    sem_t gate, *gate_address = &gate;
+    fl_background *reclaimer;
+    sem_init(&gate, 0, 0);
+    assert_ok(fl_background_new("reclaimer", 2, &reclaimer, &err));
+    assert_true(fl_background_post(reclaimer, wait_at, &gate_address, sizeof(sem_t *)));
+    int queued = trim_a_slot(reclaimer);
+    assert_true(is_open(queued));
+    assert_false(is_open(trim_a_slot(reclaimer)));
+    sem_post(&gate);
+    fl_background_destroy(&reclaimer);
+    assert_false(is_open(queued));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(buffers_get_what_is_left_and_are_assured_of_a_quarter),
+        cmocka_unit_test(an_interrupted_fallocate_goes_on_but_a_shortage_fails),
+        cmocka_unit_test(slots_are_freed_in_the_background_unless_it_is_far_behind),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
