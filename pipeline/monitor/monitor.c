@@ -113,10 +113,11 @@ void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer)
     trainer->id = 0;
 }
 
-void fl_trainer_hear(fl_trainer *trainer, int64_t waited)
+void fl_trainer_hear(fl_trainer *trainer, fl_waits waited)
 {
     trainer->heard_at = fl_now();
-    trainer->waited = FL_MAX(trainer->waited, waited);
+    if (waited.total >= trainer->waited.total)
+        trainer->waited = waited;
     /* Every trainer waits for its first batch, which says nothing of the rest. */
     if (!trainer->under_way && trainer->images > 0) {
         trainer->under_way = true;

@@ -30,9 +30,16 @@ typedef struct {
     fl_recipe_mark marks[FL_MARKS];
 } fl_watched_recipe;
 
+/* The nanoseconds that a trainer's loop has waited, as the trainer reports them. */
+typedef struct {
+    int64_t total;
+    int64_t transform, upload; /* the parts of that which were spent in its own process */
+} fl_waits;
+
 typedef struct {
     int64_t at, images, sending;
-    int64_t heard_at, waited; /* its latest word on its waiting, and when that came */
+    int64_t heard_at; /* when `waited` was reported */
+    fl_waits waited;
 } fl_trainer_mark;
 
 /* Lives in its session, and starts zeroed. */
@@ -45,7 +52,8 @@ typedef struct fl_trainer {
     bool gets_copies;
     bool under_way; /* it has been heard from since its first batch */
     fl_timer sending;
-    int64_t images, heard_at, waited;
+    int64_t images, heard_at;
+    fl_waits waited;
     fl_trainer_mark marks[FL_MARKS];
     TAILQ_ENTRY(fl_trainer) link;
 } fl_trainer;
@@ -79,8 +87,7 @@ void fl_monitor_tick(fl_monitor *monitor);
 void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe);
 void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer);
 
-/* `waited` is the total that the trainer has measured, in nanoseconds. */
-void fl_trainer_hear(fl_trainer *trainer, int64_t waited);
+void fl_trainer_hear(fl_trainer *trainer, fl_waits waited);
 
 typedef struct {
     fl_slice slice;

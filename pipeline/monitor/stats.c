@@ -141,23 +141,29 @@ static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
     return object;
 }
 
-static void weigh_trainer(fl_evidence *e, const fl_trainer *trainer, double waiting, double sending)
+/* The verdict is about the trainer that waits most. */
+static void weigh_trainer(fl_evidence *e, const fl_trainer *trainer, const fl_trainer_mark *now,
+                          const fl_trainer_mark *then, double waiting)
 {
     if (e->trainers++ > 0 && waiting <= e->waiting)
         return;
+    int64_t reported = now->heard_at - then->heard_at;
     e->name = trainer->name;
     e->rank = trainer->rank;
     e->world_size = trainer->world_size;
     e->waiting = waiting;
+    e->waiting_for_transform = fl_ratio(now->waited.transform - then->waited.transform, reported);
+    e->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
     e->gets_copies = trainer->gets_copies;
-    e->sending = sending;
+    e->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
 
 static json_t *describe_trainer(survey *s, const fl_trainer *trainer)
 {
     const fl_trainer_mark now = fl_trainer_mark_now(trainer);
     const fl_trainer_mark *then = &trainer->marks[s->monitor->oldest];
-    double waiting = fmin(fl_ratio(now.waited - then->waited, now.heard_at - then->heard_at), 1);
+    double waiting =
+        fmin(fl_ratio(now.waited.total - then->waited.total, now.heard_at - then->heard_at), 1);
     json_t *object = json_object();
     put_count(object, "id", trainer->id);
     put_text(object, "name", trainer->name);
@@ -170,10 +176,9 @@ static json_t *describe_trainer(survey *s, const fl_trainer *trainer)
     put_count(object, "images_total", now.images);
     put_real(object, "images_per_second",
              fl_per_second(now.images - then->images, now.at - then->at));
-    put_real(object, "waited_seconds", fl_seconds(now.waited));
+    put_real(object, "waited_seconds", fl_seconds(now.waited.total));
     put_real(object, "waiting", waiting);
-    weigh_trainer(&s->evidence, trainer, waiting,
-                  fl_ratio(now.sending - then->sending, now.at - then->at));
+    weigh_trainer(&s->evidence, trainer, &now, then, waiting);
     return object;
 }
 

@@ -108,7 +108,18 @@ static void blame_daemon(fl_verdict *v, const fl_evidence *e)
     else
         say(v, "%s", e->trainers > 1 ? e->name : "the trainer");
     say(v, " waits %.0f%% of the time; ", 100 * e->waiting);
-    if (network_limits(e)) {
+    double in_process = fmax(e->waiting_for_transform, e->waiting_for_upload);
+    bool daemon_is_ahead =
+        in_process > e->waiting - e->waiting_for_transform - e->waiting_for_upload;
+    if (daemon_is_ahead && e->waiting_for_transform >= e->waiting_for_upload) {
+        v->bottleneck = "transform";
+        say(v, "the loader's transform is the limit; make it faster, or move its work to the "
+               "recipe's stages or to the GPU");
+    } else if (daemon_is_ahead) {
+        v->bottleneck = "upload";
+        say(v, "moving batches to the device is the limit; send uint8 or float16, and normalize "
+               "there");
+    } else if (network_limits(e)) {
         v->bottleneck = "network";
         say(v, "the network is the limit; send uint8 or float16, raise the loader's prefetch, or "
                "serve from the trainer's host");

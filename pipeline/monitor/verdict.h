@@ -15,6 +15,7 @@ typedef struct {
     const char *name;
     uint64_t rank, world_size;
     double waiting;
+    double waiting_for_transform, waiting_for_upload; /* which are part of that */
     bool gets_copies;
     double sending; /* the share in which a batch for it was on its way out */
 
@@ -29,7 +30,7 @@ typedef struct {
 } fl_evidence;
 
 typedef struct {
-    const char *bottleneck; /* trainer, memory, read, gpu, network, idle, or the evidence's stage */
+    const char *bottleneck; /* as docs/monitoring.md lists them, or the evidence's stage */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 

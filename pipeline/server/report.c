@@ -16,7 +16,9 @@ fl_status fl_report_start(fl_service *service, fl_error *err)
 void fl_report_hear(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
-    fl_trainer_hear(trainer, (int64_t)message->waited);
+    fl_trainer_hear(trainer, (fl_waits){.total = (int64_t)message->waited,
+                                        .transform = (int64_t)message->waited_for_transform,
+                                        .upload = (int64_t)message->waited_for_upload});
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;

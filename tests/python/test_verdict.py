@@ -42,6 +42,18 @@ def test_a_sleeping_trainer_and_then_none(serve, small, tree):
     stats_once(daemon, lambda s: s["verdict"]["bottleneck"] == "idle")
 
 
+def test_a_slow_transform(serve, small, tree):
+    def slow(batch, rng):
+        time.sleep(0.2)
+        return batch
+
+    daemon = serve(small, "--data", tree)
+    with training("small", endpoint=daemon.endpoint, transform=slow):
+        report = settled(daemon)
+    assert report["verdict"]["bottleneck"] == "transform", report
+    assert report["trainers"][0]["waiting"] > 0.5
+
+
 def test_slow_storage(serve, small, tree, monkeypatch):
     slow_storage(monkeypatch, 100)
     daemon = serve(small, "--data", tree, "--threads", 2)

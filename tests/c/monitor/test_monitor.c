@@ -81,11 +81,11 @@ static void the_gpus_counters_reach_the_verdict_and_the_metrics(void **state)
     fl_monitor monitor;
     fl_feed *feed = watch_feed(&monitor);
     fl_trainer trainer = {.name = "a\"b\\c\n\xff"};
-    fl_trainer_hear(&trainer, 0);
+    fl_trainer_hear(&trainer, (fl_waits){0});
     fl_monitor_join(&monitor, &trainer, feed->recipe);
     fl_timer_set(&monitor.active, true);
     fl_sleep(FL_MILLISECOND);
-    fl_trainer_hear(&trainer, 1000 * FL_SECOND);
+    fl_trainer_hear(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
     fl_tally_add(feed->counters.tallies, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
     fl_tally_add(feed->counters.tallies, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
 

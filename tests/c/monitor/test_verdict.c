@@ -41,6 +41,21 @@ static void names_the_stage_and_the_cores_that_are_missing(void **state)
     expect(&e, "warp", "would grow with every core");
 }
 
+static void names_the_largest_part_of_the_wait(void **state)
+{
+    (void)state;
+    fl_evidence e = decode_bound;
+    e.waiting = 0.6;
+    e.waiting_for_transform = 0.1;
+    e.waiting_for_upload = 0.2;
+    expect(&e, "decode", "more cores");
+    e.waiting_for_transform = 0.3;
+    expect(&e, "transform", "waits 60% of the time; the loader's transform is the limit");
+    e.waiting_for_transform = 0;
+    e.waiting_for_upload = 0.5;
+    expect(&e, "upload", "send uint8");
+}
+
 static void names_memory_only_if_it_leaves_workers_idle(void **state)
 {
     (void)state;
@@ -140,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_the_stage_and_the_cores_that_are_missing),
+        cmocka_unit_test(names_the_largest_part_of_the_wait),
         cmocka_unit_test(names_memory_only_if_it_leaves_workers_idle),
         cmocka_unit_test(tells_stolen_cores_from_too_little_prefetch),
         cmocka_unit_test(blames_the_trainer_when_nobody_waits),
