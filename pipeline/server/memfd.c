@@ -4,9 +4,27 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "pipeline/support/thread.h"
+
+#ifndef F_SEAL_FUTURE_WRITE /* The headers of glibc 2.28 lack it. */
+#define F_SEAL_FUTURE_WRITE 0x0010
+#endif
+
+/* Keeps clients from writing. A lease is read-only, but its holder could open it again through
+ * /proc, since a memfd starts with mode 0777. The mode stops other users from doing that. The
+ * seal on writing also stops root and the daemon's own user, but Linux before 5.1 refuses it. */
+static bool protect(int fd)
+{
+    if (fchmod(fd, S_IRUSR | S_IWUSR) != 0)
+        return false;
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
+    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
+    fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL);
+    return true;
+}
 
 fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
 {
@@ -23,10 +41,12 @@ fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
         fl_close(&fd);
         return FL_ERR_MEMORY;
     }
-    /* Linux before 5.1 lacks the last seal; a lease is read-only there too. */
-    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
-    fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SEAL);
     *memory = (fl_memfd){data, size, fd};
+    if (!protect(fd)) {
+        fl_fail(err, FL_ERR_IO, "cannot make a batch read-only for clients: %m");
+        fl_memfd_free(memory);
+        return FL_ERR_IO;
+    }
     return FL_OK;
 }
 
