@@ -1,4 +1,4 @@
-pkg_check_modules(draws REQUIRED IMPORTED_TARGET jansson libxxhash)
+feedline_import(draws jansson libxxhash)
 
 # What the whole floor and those above it share. It is apart so that a client links no decoder.
 feedline_floor(fl_stages

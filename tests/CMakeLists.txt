@@ -1,4 +1,4 @@
-pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+feedline_import(cmocka cmocka)
 
 # feedline_test(NAME target...): the cmocka suite in NAME.c, linked with the floors that it tests.
 function(feedline_test name)

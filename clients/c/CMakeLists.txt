@@ -2,7 +2,7 @@
 add_library(fl_client OBJECT
     api.c batch.c daemon.c fetcher.c link.c loader.c op_calls.c ops.c orders.c pass.c peers.c
     queries.c ranks.c routing.c settings.c sharing.c state.c steps.c)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+feedline_import(xxhash libxxhash)
 target_link_libraries(fl_client PUBLIC fl_wire PkgConfig::xxhash)
 feedline_expose(fl_client)
 

@@ -1,5 +1,26 @@
-# Stops with one message that names every missing package. The folders' own searches would each stop
-# at their first, by a name that no package manager knows.
+# Finds the libraries that Feedline uses. It stops with one message that names every missing package,
+# since the folders' own searches would each stop at their first, by a name that no package manager knows.
+
+# feedline_import(NAME MODULE...): the target PkgConfig::NAME, for some pkg-config modules. A module
+# with two names is written `new|old`. List every module whose functions the code calls, because what
+# one module brings along differs between its versions.
+function(feedline_import name)
+    add_library(PkgConfig::${name} INTERFACE IMPORTED)
+    foreach(module ${ARGN})
+        string(MAKE_C_IDENTIFIER "module_${module}" found)
+        string(REPLACE "|" ";" names ${module})
+        pkg_search_module(${found} REQUIRED IMPORTED_TARGET ${names})
+
+        # Debian 13's msgpack-c.pc gives its folders relative to its prefix, which CMake refuses.
+        set(folders "")
+        foreach(folder ${${found}_INCLUDE_DIRS})
+            cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY "${${found}_PREFIX}")
+            list(APPEND folders ${folder})
+        endforeach()
+        set_target_properties(PkgConfig::${found} PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folders}")
+        target_link_libraries(PkgConfig::${name} INTERFACE PkgConfig::${found})
+    endforeach()
+endfunction()
 
 # feedline_require(PACKAGE CLUE...): the clue is a header, or else any of some pkg-config modules.
 function(feedline_require package clue)

@@ -1,4 +1,4 @@
-pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-0.1)
+feedline_import(yaml yaml-0.1)
 
 file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})

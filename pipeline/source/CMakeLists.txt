@@ -1,4 +1,4 @@
-pkg_check_modules(listing REQUIRED IMPORTED_TARGET libarchive libutf8proc libxxhash)
+feedline_import(listing libarchive libutf8proc libxxhash)
 find_library(csv_library csv REQUIRED) # it has no pkg-config file
 
 feedline_floor(fl_source

@@ -1,6 +1,6 @@
-pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
+feedline_import(zmq libzmq)
 # msgpack-c renamed its package in version 6.
-pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+feedline_import(msgpack msgpack-c|msgpack)
 
 feedline_floor(fl_wire
     SOURCES decode.c encode.c endpoint.c keys.c lease.c precheck.c roster.c schema.c socket.c

@@ -1,4 +1,4 @@
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libjpeg libpng libwebpdemux stb)
+feedline_import(codecs libexif libjpeg libpng libwebp libwebpdemux stb)
 
 feedline_floor(fl_decode
     SOURCES bmp.c codec.c colour.c decoder.c gif.c jpeg.c orientation.c png.c pnm.c stb.c webp.c

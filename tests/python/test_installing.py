@@ -64,3 +64,17 @@ def test_a_build_names_all_the_packages_that_it_lacks(tmp_path):
     ]
     assert done.returncode != 0
     assert sorted(re.search(r"apt-get install (.*)", done.stderr)[1].split()) == needed
+
+
+def test_a_build_takes_a_relative_include_folder_from_the_prefix(tmp_path):
+    """Debian 13's msgpack-c.pc has one."""
+    (tmp_path / "headers").mkdir()
+    (tmp_path / "msgpack-c.pc").write_text(
+        f"prefix={tmp_path}\nName: msgpack\nDescription: test\nVersion: 6.0.1\nCflags: -Iheaders\n"
+    )
+    options = ("-DFEEDLINE_CUDA=OFF", "-DFEEDLINE_TESTS=OFF")
+    command = ["cmake", "-S", ROOT, "-B", tmp_path / "build", *options]
+    variables = {**os.environ, "PKG_CONFIG_PATH": str(tmp_path)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    assert f" {tmp_path}/headers " in (tmp_path / "build/compile_commands.json").read_text()

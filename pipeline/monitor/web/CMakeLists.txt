@@ -1,4 +1,4 @@
-pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
+feedline_import(microhttpd libmicrohttpd>=0.9.71)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
 file(READ page.html hex HEX)

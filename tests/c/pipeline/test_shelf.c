@@ -30,7 +30,7 @@ static void the_first_blob_of_a_sample_stays(void **state)
     fl_shelf_usage usage = fl_shelf_usage_of(shelf);
     fl_shelf_put(shelf, LAST, text("second"));
 
-    assert_string_equal(fl_shelf_get(shelf, LAST).data, "first");
+    assert_string_equal((const char *)fl_shelf_get(shelf, LAST).data, "first");
     assert_int_equal(fl_shelf_get(shelf, LAST).size, sizeof "first");
     assert_null(fl_shelf_get(shelf, LAST - 1).data);
     assert_int_equal(fl_shelf_usage_of(shelf).entries, 1);
