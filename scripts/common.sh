@@ -23,6 +23,16 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# configure FOLDER [CMAKE-OPTION...]: installs what a build needs, and sets one up in the folder.
+configure() {
+    local packages generator=()
+    mapfile -t packages <"$root/scripts/packages.txt"
+    need_packages "${packages[@]}"
+    [[ -e $1/CMakeCache.txt ]] || generator=(-G Ninja)
+    cmake -S "$root" -B "$1" "${generator[@]}" --log-level=WARNING \
+        -DFEEDLINE_WERROR="${FEEDLINE_WERROR:-OFF}" "${@:2}" >/dev/null
+}
+
 # use_environment NAME REQUIREMENTS: puts a virtual environment that satisfies the file on PATH.
 use_environment() {
     local folder=$environments/$1 requirements=$2
