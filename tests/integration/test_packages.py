@@ -1,11 +1,10 @@
-"""The wheel, the .deb and pip's own build, made from a copy of the checkout and used outside it."""
+"""The wheel, the .deb, pip's build and the demo, each made from a copy of the checkout."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +23,8 @@ COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
 PER_CLASS = 32
 # The manylinux standard takes these for granted.
 BASE_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z))\.so.*")
+# The versions of the C and C++ runtimes that glibc 2.28 and GCC 5 provide.
+RUNTIMES = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 21), "CXXABI": (1, 3, 9), "GCC": (4, 8, 0)}
 
 # Softmax regression on the mean of each channel.
 TRAINER = """
@@ -40,7 +41,7 @@ for epoch in range(4):
         odds /= odds.sum(1, keepdims=True)
         losses.append(-np.log(odds[wanted == 1]).mean())
         weights -= features.T @ (odds - wanted) / len(labels)
-print(json.dumps({"package": feedline.__file__, "losses": losses, "first": digests[0]}))
+print(json.dumps({"package": feedline.__file__, "losses": losses, "digests": digests}))
 """
 
 CMAKE_USER = f"""
@@ -85,20 +86,31 @@ def clone(tmp_path_factory):
     return folder
 
 
-def package(clone, kind, pattern):
-    output(clone / "scripts/package", kind, WITHOUT_CUDA)
+def package(clone, kind, pattern, *options):
+    output(clone / "scripts/package", kind, *options)
     [path] = clone.glob(f"dist/{pattern}")
     return path
 
 
 @pytest.fixture(scope="module")
 def wheel(clone):
-    return package(clone, "wheel", f"feedline-{feedline.__version__}-py3-none-manylinux_*.whl")
+    """As it is released, but for one kind of GPU, which is quicker to build."""
+    if not shutil.which("micromamba"):
+        pytest.skip("the wheel is built with micromamba, which is not on PATH")
+    name = f"feedline-{feedline.__version__}-py3-none-manylinux_2_28_x86_64.whl"
+    return package(clone, "wheel", name, "-DCMAKE_CUDA_ARCHITECTURES=90-real")
+
+
+@pytest.fixture(scope="module")
+def unpacked(wheel, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unpacked")
+    shutil.unpack_archive(wheel, folder, "zip")
+    return folder
 
 
 @pytest.fixture(scope="module")
 def deb(clone):
-    return package(clone, "deb", f"feedline_{feedline.__version__}_*.deb")
+    return package(clone, "deb", f"feedline_{feedline.__version__}_*.deb", WITHOUT_CUDA)
 
 
 @pytest.fixture(scope="module")
@@ -109,8 +121,8 @@ def system(deb, tmp_path_factory):
     return folder
 
 
-def check_training(requirement, pictures, folder):
-    output("python3", "-m", "venv", folder / "venv")
+def check_training(requirement, pictures, folder, python="python3"):
+    output(python, "-m", "venv", folder / "venv")
     programs = folder / "venv/bin"
     output(programs / "pip", "install", requirement, CMAKE_ARGS=WITHOUT_CUDA)
     bare = {"cwd": folder, "PATH": str(programs)}
@@ -119,11 +131,30 @@ def check_training(requirement, pictures, folder):
     assert Path(result["package"]).is_relative_to(folder)
     assert result["losses"][-1] < result["losses"][0] / 5
     with feedline.Loader("imagenet-train", data=pictures, batch_size=16) as loader:
-        assert result["first"] == digest(next(iter(loader)))
+        assert result["digests"] == [digest(batch) for _ in range(4) for batch in loader]
 
 
 def test_the_wheel_trains(wheel, pictures, tmp_path):
     check_training(wheel, pictures, tmp_path)
+
+
+def test_the_wheel_trains_under_the_oldest_python_of_conda_forge(wheel, pictures, tmp_path):
+    channel = ("--override-channels", "--channel", "conda-forge")
+    output("micromamba", "create", "--yes", "--prefix", tmp_path / "conda", *channel, "python=3.10")
+    check_training(wheel, pictures, tmp_path, tmp_path / "conda/bin/python")
+
+
+def test_the_demo_runs_on_a_new_debian_13(clone, pictures):
+    command = [clone / "tests/integration/demo-on-debian", "trixie", pictures]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip(done.stderr.strip())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Debian GNU/Linux 13" in done.stdout
+    assert re.search(r"^[1-9][\d,]* images/s", done.stdout, re.MULTILINE)
+    assert re.findall(r"Linking \w+ (?:executable|shared library) (\S+)", done.stdout) == [
+        "feedline"
+    ]
 
 
 def test_pip_builds_from_git_and_that_trains(clone, pictures, tmp_path):
@@ -131,30 +162,39 @@ def test_pip_builds_from_git_and_that_trains(clone, pictures, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["feedline", "libfeedline.so"])
-def test_the_wheel_holds_the_libraries_that_it_needs(wheel, name, tmp_path):
-    shutil.unpack_archive(wheel, tmp_path, "zip")
-    found = dict(re.findall(r"(\S+) => (.*)", output("ldd", tmp_path / "feedline" / name)))
-    outside = [library for library, path in found.items() if not path.startswith(str(tmp_path))]
+def test_the_wheel_holds_the_libraries_that_it_needs(unpacked, name):
+    found = dict(re.findall(r"(\S+) => (.*)", output("ldd", unpacked / "feedline" / name)))
+    outside = [library for library, path in found.items() if not path.startswith(str(unpacked))]
     assert any(library.startswith("libzmq") for library in found)
     assert [library for library in outside if not BASE_LIBRARY.fullmatch(library)] == []
 
 
-def package_of(copy):
-    """Auditwheel's own list is no help here: it misses what dpkg knows under /lib."""
-    original = re.sub(r"-[0-9a-f]{8}(?=\.)", "", copy.name)
-    return output("dpkg-query", "--search", f"*/{original}").split(":")[0]
+def test_the_wheel_needs_no_recent_runtime(unpacked):
+    files = [unpacked / "feedline/feedline", *unpacked.rglob("*.so*")]
+    needs = re.findall(r"Name: ([A-Z]+)_([\d.]+) +Flags", output("readelf", "-VW", *files))
+    for runtime, newest in RUNTIMES.items():
+        versions = [tuple(map(int, number.split("."))) for name, number in needs if name == runtime]
+        assert max(versions) <= newest, runtime
 
 
-def test_the_wheel_has_a_notice_for_all_that_it_holds(wheel):
-    with zipfile.ZipFile(wheel) as archive:
-        about = zipfile.Path(archive, f"feedline-{feedline.__version__}.dist-info/")
-        held = set(map(package_of, zipfile.Path(archive, "feedline.libs/").iterdir()))
-        notices = (about / "licenses/NOTICES").read_text("utf-8")
-        assert (about / "licenses/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
-    compiled_in = {"libarchive-dev", "librandom123-dev", "libstb-dev"}
-    assert set(re.findall(r"^(\S+): apt-get source", notices, re.MULTILINE)) == held | compiled_in
-    assert not any(name.startswith("libicu") for name in held)
+def test_the_wheel_has_a_notice_for_all_that_it_holds(unpacked, clone):
+    [licences] = unpacked.glob("*.dist-info/licenses")
+    assert (licences / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    notices = (licences / "NOTICES").read_text("utf-8")
+    from_debian = set(re.findall(r"^(\S+): apt-get source", notices, re.MULTILINE))
+    assert from_debian == {"libcsv3", "librandom123-dev", "libstb-dev"}
+
+    held = {re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in unpacked.glob("feedline.libs/*")}
+    held = {name for name in held if not name.startswith("libcsv")}
+    held |= {"libarchive.a", "libcudart_static.a"}
+    assert not any(name.startswith(("libicu", "liblzo")) for name in held)  # huge, and GPL
+    for path in clone.glob("build-package/toolchain/conda-meta/*.json"):
+        record = json.loads(path.read_text())
+        if f"\n{record['name']}: conda-forge::" in notices:
+            held -= {Path(file).name for file in record["files"]}
+    assert held == set()
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
+    assert "NVIDIA Corporation" in notices
 
 
 def check_counting(program, system, pictures):
