@@ -23,8 +23,8 @@ typedef struct {
 
     /* For growing a field on another thread. */
     pthread_t thread;
-    int field;
     size_t size;
+    int field;
     fl_status status;
 } sample;
 
