@@ -27,7 +27,7 @@ static const fl_flag flags[] = {
     FL_FLAG(serve_flags, threads, COUNT, .value = "N", .min = 1, .max = FL_MAX_THREADS,
             .help = "workers; by default one for each usable core"),
     FL_FLAG(serve_flags, memory, BYTES, .value = "SIZE",
-            .help = "the budget for batches and seek indexes; by default a quarter of the memory"),
+            .help = "for batches, seek indexes and decoding; by default a quarter of the memory"),
     FL_FLAG(serve_flags, keys, TEXT, .value = "DIR",
             .help = "encrypt, and admit only allowed clients; see `feedline keygen`"),
     FL_FLAG(serve_flags, insecure, SWITCH, .help = "let other hosts connect without keys"),
