@@ -1,8 +1,5 @@
 #include "pipeline/source/dataset.h"
 
-#include <endian.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,14 +7,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <xxhash.h>
-
 #include "pipeline/source/classes.h"
+#include "pipeline/source/fingerprint.h"
 #include "pipeline/source/list.h"
 #include "pipeline/source/masks.h"
 #include "pipeline/source/names.h"
 #include "pipeline/source/shard_paths.h"
 #include "pipeline/source/shards.h"
+#include "pipeline/source/storage.h"
 #include "pipeline/source/subset.h"
 #include "pipeline/source/tree.h"
 #include "pipeline/support/file.h"
@@ -74,38 +71,6 @@ struct fl_dataset {
     fl_buffer origins;
 };
 
-static uint64_t add_word(uint64_t hash, uint64_t word)
-{
-    word = htole64(word);
-    return XXH3_64bits_withSeed(&word, sizeof word, hash);
-}
-
-static bool has_masks(const fl_listing *listing)
-{
-    return listing->opts->masks || listing->names_masks;
-}
-
-/* Checkpoints hold it: the result must never change. */
-static uint64_t fingerprint(const fl_listing *listing)
-{
-    uint64_t hash = 0;
-    for (size_t i = 0; i < fl_listing_size(listing); i++) {
-        const char *name = fl_listing_name(listing, i);
-        hash = XXH3_64bits_withSeed(name, strlen(name), hash);
-        const char *mask = fl_listing_mask_name(listing, i);
-        if (has_masks(listing))
-            hash = XXH3_64bits_withSeed(mask, strlen(mask), hash);
-        if (listing->columns == 0)
-            hash = add_word(hash, fl_listing_entry(listing, i)->label);
-        for (int column = 0; column < listing->columns; column++) {
-            uint32_t bits;
-            memcpy(&bits, fl_listing_values(listing, i) + column, sizeof bits);
-            hash = add_word(hash, bits);
-        }
-    }
-    return hash;
-}
-
 /* An option that the source would ignore is more likely a misunderstanding. */
 static fl_status refuse_list_options(const fl_source_opts *opts, bool is_folder, fl_error *err)
 {
@@ -142,7 +107,7 @@ static fl_status list_by_kind(fl_listing *listing, const fl_log *log, fl_error *
         FL_TRY(fl_tar_recognise(path, &is_tar, err));
     }
     if (!is_tar)
-        return fl_list_read(listing, about.st_size, log, err);
+        return fl_list_read(listing, &about, log, err);
     FL_TRY(refuse_list_options(listing->opts, false, err));
     return fl_shards_list(listing, log, err);
 }
@@ -194,6 +159,11 @@ static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
     if (listing->opts->classes.count == 0)
         FL_TRY(note_twin_classes(listing, err));
     fl_listing_report(listing, log);
+    if (listing->damaged_shards > 0 && listing->classes.count > listing->opts->classes.count)
+        fl_log_line(log,
+                    "%s: if a damaged shard held all of a class, the later classes' labels have "
+                    "shifted; source.classes keeps them in place",
+                    listing->opts->path);
     if (fl_listing_size(listing) == 0)
         return refuse_empty(listing, err);
     return fl_listing_check_masks(listing, err);
@@ -210,7 +180,9 @@ static fl_status fill(fl_dataset *dataset, const fl_log *log, fl_error *err)
         dataset->largest_label =
             FL_MAX(dataset->largest_label, fl_listing_entry(listing, i)->label);
     FL_TRY(fl_listing_take_subset(listing, &dataset->origins, err));
-    dataset->fingerprint = dataset->former_fingerprint = fingerprint(listing);
+    dataset->fingerprint = dataset->former_fingerprint = fl_fingerprint_names(listing);
+    if (listing->has_twin_shards)
+        return fl_fingerprint_add_contents(listing, &dataset->fingerprint, err);
     return FL_OK;
 }
 
@@ -300,7 +272,7 @@ char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_
     const fl_extent *extent = extent_of(listing, index);
     const char *name = fl_listing_name(listing, index);
     if (extent)
-        snprintf(out, out_size, "%s:%s%s", extent->shard, listing->root, name);
+        snprintf(out, out_size, "%s:%s%s", extent->shard->path, listing->root, name);
     else
         fl_name_join(listing->root, name, out, out_size);
     return out;
@@ -321,46 +293,39 @@ void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
         memcpy(label, &fl_listing_entry(listing, index)->label, sizeof(int64_t));
 }
 
-static fl_status read_extent(int file, const fl_extent *extent, int64_t max_size, fl_buffer *bytes,
-                             fl_error *err)
+static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
 {
-    if (extent->size > max_size)
+    int64_t max_size = dataset->listing.opts->max_file_size;
+    if (size > max_size)
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "%lld bytes, over source.max_file_size (%lld)",
-                       (long long)extent->size, (long long)max_size);
-    FL_TRY(fl_buffer_resize(bytes, extent->size, err));
-    for (int64_t done = 0, got; done < extent->size; done += got) {
-        got = TEMP_FAILURE_RETRY(
-            pread(file, bytes->data + done, extent->size - done, extent->offset + done));
-        if (got <= 0)
-            return fl_fail(err, FL_ERR_IO, got < 0 ? "%m" : "the file has become shorter");
-    }
+                       (long long)size, (long long)max_size);
     return FL_OK;
 }
 
-static fl_status read_whole(int file, int64_t max_size, fl_buffer *bytes, fl_error *err)
+static fl_status read_member(const fl_dataset *dataset, const fl_extent *extent, fl_buffer *bytes,
+                             fl_error *err)
+{
+    FL_TRY(check_size(dataset, extent->size, err));
+    return fl_shard_file_read(extent->shard, extent->offset, extent->size, bytes, err);
+}
+
+static fl_status read_whole(const fl_dataset *dataset, int file, fl_buffer *bytes, fl_error *err)
 {
     struct stat about;
     if (fstat(file, &about) != 0)
         return fl_fail(err, FL_ERR_IO, "%m");
     if (!S_ISREG(about.st_mode))
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
-    return read_extent(file, &(fl_extent){.size = about.st_size}, max_size, bytes, err);
+    FL_TRY(check_size(dataset, about.st_size, err));
+    return fl_storage_read(file, 0, about.st_size, bytes, err);
 }
 
-/* No descriptor outlives a read: shards can outnumber the limit, and one held across a remount of
- * the storage would fail for good. */
-static fl_status read_place(const fl_dataset *dataset, const char *path, const fl_extent *extent,
-                            fl_buffer *bytes, fl_error *err)
+static fl_status read_file(const fl_dataset *dataset, const char *path, fl_buffer *bytes,
+                           fl_error *err)
 {
-    /* Without O_NONBLOCK, a FIFO would wait for a writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (file < 0) {
-        fl_status status = errno == ENOENT || errno == ENOTDIR ? FL_ERR_MISSING : FL_ERR_IO;
-        return fl_fail(err, status, "%m");
-    }
-    int64_t max_size = dataset->listing.opts->max_file_size;
-    fl_status status = extent ? read_extent(file, extent, max_size, bytes, err)
-                              : read_whole(file, max_size, bytes, err);
+    int file;
+    FL_TRY(fl_storage_open(path, &file, err));
+    fl_status status = read_whole(dataset, file, bytes, err);
     close(file);
     return status;
 }
@@ -368,15 +333,15 @@ static fl_status read_place(const fl_dataset *dataset, const char *path, const f
 fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
 {
     const fl_extent *extent = extent_of(&dataset->listing, index);
-    char buffer[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
-    const char *path =
-        extent ? extent->shard : fl_dataset_path(dataset, index, buffer, sizeof buffer);
-    return read_place(dataset, path, extent, bytes, err);
+    if (extent)
+        return read_member(dataset, extent, bytes, err);
+    char path[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
+    return read_file(dataset, fl_dataset_path(dataset, index, path, sizeof path), bytes, err);
 }
 
 bool fl_dataset_has_masks(const fl_dataset *dataset)
 {
-    return has_masks(&dataset->listing);
+    return fl_listing_has_masks(&dataset->listing);
 }
 
 fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err)
@@ -391,10 +356,10 @@ fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buff
 {
     const fl_listing *listing = &dataset->listing;
     const fl_extent *extent = fl_listing_mask_extent(listing, index);
-    char buffer[PATH_MAX + 1];
-    const char *path =
-        extent ? extent->shard : fl_listing_mask_path(listing, index, buffer, sizeof buffer);
-    if (read_place(dataset, path, extent, bytes, err) == FL_OK)
-        return FL_OK;
-    return fl_dataset_blame_mask(dataset, index, err);
+    char path[PATH_MAX + 1];
+    fl_status status =
+        extent ? read_member(dataset, extent, bytes, err)
+               : read_file(dataset, fl_listing_mask_path(listing, index, path, sizeof path), bytes,
+                           err);
+    return status == FL_OK ? FL_OK : fl_dataset_blame_mask(dataset, index, err);
 }

@@ -51,7 +51,7 @@ typedef struct {
     int columns;
 } fl_label_format;
 
-/* Immutable once open, so any thread may use it. */
+/* Its samples are fixed once it is open, and any thread may use it. */
 typedef struct fl_dataset fl_dataset;
 
 /* Lists the source, telling `log` what it left out. `opts` must outlast the dataset. A source
@@ -75,7 +75,8 @@ uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
 
 /* The fingerprint that release 0.1.0 gave these same samples and labels, under the same split and
  * limit. States and addresses that hold it are accepted too. It differs from the one above only for
- * shards that reuse a member's name, whose order the release's formula could not see. */
+ * shards that repeat each other's names and labels, whose order the release's formula could not
+ * see. */
 uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
 
 /* NULL, unless release 0.1.0 may have listed other samples from this source. Then it is a clause
@@ -99,8 +100,9 @@ fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
 
 /* Reads the sample's bytes; blocks. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a file
- * that is over the size limit or not a regular one, or with FL_ERR_IO, which is worth retrying.
- * The message gives the reason without the path. */
+ * that is over the size limit or not a regular one, with FL_ERR_MISMATCH if its shard now holds
+ * other members or labels, or with FL_ERR_IO, which is worth retrying. The message gives the reason
+ * without the path. */
 fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
                           fl_error *err);
 

@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "pipeline/source/names.h"
+#include "pipeline/source/storage.h"
 #include "pipeline/support/clock.h"
 
 /* In the host's byte order: to another kind of machine the version just looks wrong. */
@@ -64,6 +65,9 @@ static bool read_records(const fl_index_cache *cache, FILE *file, fl_buffer *rec
         found.records_size != about.st_size - sizeof found ||
         fl_buffer_resize(records, found.records_size, &(fl_error){0}) != FL_OK ||
         fread(records->data, 1, records->size, file) != records->size)
+        return false;
+    /* Release 0.1.0 did not wait before a scan, so the shard may have been written again unseen. */
+    if (fl_storage_was_written_at(&cache->shard, about.st_mtim))
         return false;
     file_header expected = header_for(cache, fl_buffer_bytes(records));
     return memcmp(&found, &expected, sizeof found) == 0;

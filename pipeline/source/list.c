@@ -5,6 +5,8 @@
 #include "pipeline/source/labels.h"
 #include "pipeline/source/list_layout.h"
 #include "pipeline/source/masks.h"
+#include "pipeline/source/storage.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
 /* Looking for every file would take minutes; a few show a wrong root or pattern. */
@@ -47,7 +49,10 @@ static fl_status read_path(const list_reader *reader, const char *cell, char nam
     FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
     bool is_doubtful = strcmp(cell, layout->path_heading) == 0 ||
                        (layout->names_images && !fl_name_is_image(name));
-    if (is_doubtful && !fl_list_has_file(reader->listing, name))
+    bool exists = true;
+    if (is_doubtful)
+        FL_TRY(fl_list_look_for(reader->listing, name, &exists, err));
+    if (!exists)
         return fl_fail(err, FL_ERR_VALUE,
                        "'%.200s' is neither an image's name nor a file; remove the row if it is a "
                        "header, a note or a total, or see source.delimiter",
@@ -90,9 +95,12 @@ static fl_status add_row(void *context, const fl_row *row, fl_error *err)
 static void warn_if_files_are_elsewhere(const fl_listing *listing, const fl_log *log)
 {
     size_t size = fl_listing_size(listing), count = FL_MIN(size, FILES_LOOKED_FOR);
-    for (size_t i = 0; i < count; i++)
-        if (fl_list_has_file(listing, fl_listing_name(listing, i * size / count)))
-            return;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = fl_listing_name(listing, i * size / count);
+        bool exists;
+        if (fl_list_look_for(listing, name, &exists, &(fl_error){0}) != FL_OK || exists)
+            return; /* failing storage is reported when the file is read */
+    }
     char path[PATH_MAX];
     fl_name_join(listing->root, fl_listing_name(listing, 0), path, sizeof path);
     fl_log_line(log,
@@ -125,7 +133,19 @@ static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
     return status == FL_OK ? fl_labels_settle(&reader->labels, err) : status;
 }
 
-fl_status fl_list_read(fl_listing *listing, size_t file_size, const fl_log *log, fl_error *err)
+/* A list that is still being written may end in the middle of a label, such as 1 for 17. */
+static fl_status check_unchanged(const char *path, const struct stat *before, fl_error *err)
+{
+    struct stat after;
+    if (stat(path, &after) != 0)
+        return fl_fail_on_path(err, "%m");
+    if (fl_storage_version(&after) != fl_storage_version(before))
+        return fl_fail(err, FL_ERR_IO, "the list changed while it was being read");
+    return FL_OK;
+}
+
+fl_status fl_list_read(fl_listing *listing, const struct stat *about, const fl_log *log,
+                       fl_error *err)
 {
     const fl_source_opts *opts = listing->opts;
     if (opts->pattern && !strstr(opts->pattern, "{id}"))
@@ -139,8 +159,9 @@ fl_status fl_list_read(fl_listing *listing, size_t file_size, const fl_log *log,
         return fl_fail_memory(err);
 
     list_reader reader = {.listing = listing, .log = log};
-    fl_status status = read_rows(&reader, file_size, err);
+    fl_status status = read_rows(&reader, about->st_size, err);
     fl_labels_free(&reader.labels);
+    FL_TRY(check_unchanged(opts->path, about, err));
     if (status == FL_OK && fl_listing_size(listing) > 0)
         warn_if_files_are_elsewhere(listing, log);
     return status;

@@ -24,5 +24,7 @@ fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_la
 fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
                               fl_error *err);
 
-/* Whether there is a regular file of that name under the listing's root. */
-bool fl_list_has_file(const fl_listing *listing, const char *name);
+/* Finds whether there is a regular file of that name under the listing's root. Failing storage is
+ * an error, and not a missing file. */
+fl_status fl_list_look_for(const fl_listing *listing, const char *name, bool *exists,
+                           fl_error *err);

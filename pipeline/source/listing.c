@@ -12,10 +12,14 @@ static const struct {
     [FL_OMIT_HIDDEN] = {"hidden names left out"},
     [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
     [FL_OMIT_LOOP] = {"links left out as loops"},
-    [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders"},
-    [FL_OMIT_REPLACED] = {"members left out for a later one of the same name"},
+    [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders", true},
+    [FL_OMIT_REPLACED] = {"members left out for a later one of the same name", true},
     [FL_OMIT_EMPTY_CLASS] = {"empty classes, which keep their labels"},
     [FL_OMIT_TWIN_CLASS] = {"classes that differ from another only in case, width or spacing"},
+    [FL_OMIT_BROKEN_LINK] = {"links and entries left out because they cannot be followed", true},
+    [FL_OMIT_DOT_FOLDER] =
+        {"images left out for lying under a dot folder (source.columns, such as [jpg], reads them)",
+         true},
     [FL_OMIT_UNREADABLE] = {"links and special files left out (tar -h follows links)", true},
     [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
     [FL_OMIT_NO_IMAGE] = {"labels or masks left out for lack of an image", true},
@@ -35,6 +39,18 @@ void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *nam
     listing->met_tar |= fl_name_has_extension(name, "tar");
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
+}
+
+fl_status fl_listing_check_lost_class(const fl_listing *listing, const char *name, const char *why,
+                                      fl_error *err)
+{
+    if (listing->opts->classes.count > 0)
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "'%s' may be a class folder, but it cannot be followed (%s), and without it the "
+                   "later classes would get other labels; mend or remove it, or list the classes "
+                   "in source.classes",
+                   name, why);
 }
 
 void fl_listing_report(const fl_listing *listing, const fl_log *log)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/source/dataset.h"
+#include "pipeline/source/shard_file.h"
 #include "stages/memory/arena.h"
 
 typedef struct {
@@ -18,6 +19,8 @@ typedef enum {
     FL_OMIT_REPLACED,
     FL_OMIT_EMPTY_CLASS,
     FL_OMIT_TWIN_CLASS,
+    FL_OMIT_BROKEN_LINK,
+    FL_OMIT_DOT_FOLDER,
     FL_OMIT_UNREADABLE,
     FL_OMIT_NO_LABEL,
     FL_OMIT_NO_IMAGE,
@@ -32,7 +35,7 @@ typedef struct {
 
 /* Where a sample lies within a shard. */
 typedef struct {
-    const char *shard;
+    fl_shard_file *shard;
     int64_t offset, size;
 } fl_extent;
 
@@ -47,7 +50,10 @@ typedef struct {
     fl_buffer values;       /* of float, `columns` for each sample */
     int columns;            /* 0 if the labels are the samples' integers */
     fl_texts classes;
-    fl_arena arena; /* holds the texts above */
+    fl_shard_file *shards; /* in the order in which `source.path` names them */
+    size_t shard_count;
+    bool has_twin_shards; /* two shards could swap places without changing any name or label */
+    fl_arena arena;       /* holds the texts and the shards above */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     bool met_tar; /* among what it left out */
     int64_t damaged_shards;
@@ -76,6 +82,12 @@ static inline const float *fl_listing_values(const fl_listing *listing, size_t i
 
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err);
 void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name);
+
+/* For an entry among the class folders that cannot be looked into, such as a broken link. If it is
+ * a class, leaving it out would shift the later labels, so this refuses it unless source.classes
+ * fixes them. `why` says what is wrong with it. */
+fl_status fl_listing_check_lost_class(const fl_listing *listing, const char *name, const char *why,
+                                      fl_error *err);
 
 /* Logs a line for each kind of omission. */
 void fl_listing_report(const fl_listing *listing, const fl_log *log);

@@ -10,6 +10,11 @@
 fl_status fl_listing_add_mask(fl_listing *listing, const char *name, const fl_extent *extent,
                               fl_error *err);
 
+static inline bool fl_listing_has_masks(const fl_listing *listing)
+{
+    return listing->opts->masks || listing->names_masks;
+}
+
 /* The name that was added for it, or "" if the folder's rule names it. */
 const char *fl_listing_mask_name(const fl_listing *listing, size_t index);
 

@@ -35,15 +35,52 @@ static bool part_is(const char *part, size_t length, const char *name)
     return length == strlen(name) && memcmp(part, name, length) == 0;
 }
 
+static bool is_hidden_part(const char *part, size_t length)
+{
+    bool navigates = part_is(part, length, ".") || part_is(part, length, "..");
+    return (*part == '.' && !navigates) || part_is(part, length, "__MACOSX");
+}
+
 bool fl_name_is_hidden(const char *path)
 {
     for (size_t length; *path; path += length + (path[length] == '/')) {
         length = strcspn(path, "/");
-        bool navigates = part_is(path, length, ".") || part_is(path, length, "..");
-        if ((*path == '.' && !navigates) || part_is(path, length, "__MACOSX"))
+        if (is_hidden_part(path, length))
             return true;
     }
     return false;
+}
+
+bool fl_name_is_clutter(const char *path)
+{
+    static const char *const folders[] = {
+        "__MACOSX", ".AppleDouble", ".ipynb_checkpoints", ".git",      ".svn",
+        ".hg",      ".dvc",         ".thumbnails",        ".@__thumb", ".Trashes",
+    };
+    if (fl_name_is_hidden(fl_name_base(path)))
+        return true;
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (strncmp(path, ".Trash-", strlen(".Trash-")) == 0)
+            return true;
+        for (size_t i = 0; *path && strchr("._", *path) && i < FL_COUNT(folders); i++)
+            if (part_is(path, length, folders[i]))
+                return true;
+    }
+    return false;
+}
+
+bool fl_name_may_be_folder(const char *name)
+{
+    static const char *const extensions[] = {
+        "txt", "md",   "csv", "tsv", "json", "jsonl", "xml", "yaml", "yml",
+        "pdf", "html", "log", "py",  "sh",   "mat",   "npy", "npz",  "pkl",
+        "pt",  "bin",  "db",  "tar", "tgz",  "gz",    "zip",
+    };
+    for (size_t i = 0; i < FL_COUNT(extensions); i++)
+        if (fl_name_has_extension(name, extensions[i]))
+            return false;
+    return !fl_name_is_image(name);
 }
 
 bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size)

@@ -19,6 +19,13 @@ bool fl_name_is_image(const char *name);
 /* Whether some part of the path starts with a dot or is macOS's __MACOSX. */
 bool fl_name_is_hidden(const char *path);
 
+/* Whether the file's own name starts with a dot, or it lies in a folder that some tool keeps for
+ * itself, such as .git. Unlike a hidden path, it is never a sample. */
+bool fl_name_is_clutter(const char *path);
+
+/* False for an image and for the files that usually lie beside a dataset, such as labels.csv. */
+bool fl_name_may_be_folder(const char *name);
+
 /* Writes `folder`/`name`, or just `name` if that is absolute or `folder` is empty. False if it
  * had to be cut. */
 bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size);

@@ -11,6 +11,7 @@
 
 #include "pipeline/source/index_cache.h"
 #include "pipeline/source/names.h"
+#include "pipeline/source/storage.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
@@ -34,16 +35,18 @@ static const struct {
     {"PK\3\4", "ZIP", "unzip (or, if it is a workbook, save it as CSV)"},
 };
 
-fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
+static fl_status open_file(const char *path, int *file, fl_error *err)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return fl_fail_on_path(err, "%m");
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return *file < 0 ? fl_fail_on_path(err, "%m") : FL_OK;
+}
+
+static fl_status recognise(int file, const char *path, bool *is_tar, fl_error *err)
+{
     char start[TAR_BLOCK] = "";
     ssize_t got = pread(file, start, sizeof start, 0);
-    fl_status status = got < 0 ? fl_fail_on_path(err, "not a file that can be read: %m") : FL_OK;
-    close(file);
-    FL_TRY(status);
+    if (got < 0)
+        return fl_fail_on_path(err, "not a file that can be read: %m");
 
     /* The NUL tells a header from a list in which "mustard" happens to stand there. */
     *is_tar = memcmp(start + USTAR_MAGIC_AT, "ustar", 5) == 0 && memchr(start, '\0', got);
@@ -56,7 +59,17 @@ fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
     return FL_OK;
 }
 
+fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
+{
+    int file;
+    FL_TRY(open_file(path, &file, err));
+    fl_status status = recognise(file, path, is_tar, err);
+    close(file);
+    return status;
+}
+
 typedef struct {
+    int file;
     const char *path;
     const fl_tar_indexing *how;
     struct archive *archive;
@@ -153,7 +166,7 @@ static fl_status scan_members(tar_scan *scan, fl_error *err)
 static fl_status scan_shard(tar_scan *scan, fl_error *err)
 {
     bool is_tar;
-    FL_TRY(fl_tar_recognise(scan->path, &is_tar, err));
+    FL_TRY(recognise(scan->file, scan->path, &is_tar, err));
     if (!is_tar || scan->file_size == 0)
         return fl_fail(err, FL_ERR_VALUE,
                        is_tar ? "the shard is empty; download or write it again"
@@ -164,12 +177,36 @@ static fl_status scan_shard(tar_scan *scan, fl_error *err)
     /* Otherwise `cat a.tar b.tar` would lose b without a word. */
     archive_read_set_format_option(scan->archive, "tar", "read_concatenated_archives", "1");
     archive_read_set_format_option(scan->archive, "tar", "mac-ext", NULL);
-    fl_status status =
-        archive_read_open_filename(scan->archive, scan->path, READ_BYTES) == ARCHIVE_OK
-            ? scan_members(scan, err)
-            : fail_to_read(scan, err);
+    fl_status status = archive_read_open_fd(scan->archive, scan->file, READ_BYTES) == ARCHIVE_OK
+                           ? scan_members(scan, err)
+                           : fail_to_read(scan, err);
     archive_read_free(scan->archive);
     return status;
+}
+
+/* Gives the state of the file that the index describes in `about`. */
+static fl_status scan_version(int file, const char *path, const fl_tar_indexing *how,
+                              fl_tar_index *index, struct stat *about, fl_error *err)
+{
+    if (fstat(file, about) != 0)
+        return fl_fail(err, FL_ERR_IO, "%m");
+    index->version = fl_storage_version(about);
+    index->records.size = 0;
+    fl_storage_await_next_tick(about);
+    tar_scan scan = {
+        .file = file, .path = path, .how = how, .file_size = about->st_size, .index = index};
+    fl_status status = scan_shard(&scan, err);
+    if (fstat(file, about) != 0)
+        return fl_fail(err, FL_ERR_IO, "%m");
+    if (fl_storage_version(about) != index->version)
+        return fl_fail(err, FL_ERR_IO, "the shard changed while it was being indexed");
+    return status;
+}
+
+fl_status fl_tar_index_scan(int file, const char *path, const fl_tar_indexing *how,
+                            fl_tar_index *index, fl_error *err)
+{
+    return scan_version(file, path, how, index, &(struct stat){0}, err);
 }
 
 /* The text at `*at`, which then moves past it; NULL if it does not end in time. */
@@ -206,19 +243,21 @@ static fl_status parse_records(fl_tar_index *index, int64_t file_size, fl_error 
 fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar_index *index,
                             fl_error *err)
 {
-    /* Taken before the scan, so that a shard which changes during it is scanned again. */
     fl_index_cache cache;
     if (stat(path, &cache.shard) != 0)
         return fl_fail_on_path(err, "%m");
+    index->version = fl_storage_version(&cache.shard);
     bool has_cache = how->cache_folder &&
                      fl_index_cache_locate(&cache, how->cache_folder, path, how->label_extension);
     if (has_cache && fl_index_cache_load(&cache, &index->records) &&
         parse_records(index, cache.shard.st_size, err) == FL_OK)
         return FL_OK;
 
-    index->records.size = 0;
-    FL_TRY(
-        scan_shard(&(tar_scan){path, how, .file_size = cache.shard.st_size, .index = index}, err));
+    int file;
+    FL_TRY(open_file(path, &file, err));
+    fl_status status = scan_version(file, path, how, index, &cache.shard, err);
+    close(file);
+    FL_TRY(status);
     /* A damaged shard stays out of the cache, so that every run reports it. */
     if (has_cache && !index->is_damaged &&
         !fl_index_cache_store(&cache, fl_buffer_bytes(&index->records)))

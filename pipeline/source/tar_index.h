@@ -17,6 +17,7 @@ typedef struct {
     int64_t offset, size; /* of a file's bytes */
     const char *name;
     const char *text; /* a hard link's target, a label's contents, or else empty */
+    bool recurs;      /* a later member has the same name; the index itself leaves this false */
 } fl_member;
 
 /* A label member that is longer has no `text`. */
@@ -26,6 +27,7 @@ enum { FL_MAX_LABEL_BYTES = 1024 };
 typedef struct {
     fl_buffer records; /* the members in the form that the cache stores */
     fl_buffer members; /* of fl_member, in the tar's order, pointing into `records` */
+    uint64_t version;  /* of the file that it describes; see fl_storage_version */
     bool is_damaged;   /* members are lost after the last one, and the log has been told */
     int cache_errno;   /* why the cache could not take the index, or 0 */
 } fl_tar_index;
@@ -40,6 +42,12 @@ typedef struct {
  * to cache the result. Call fl_tar_index_free even if this fails. */
 fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar_index *index,
                             fl_error *err);
+
+/* Fills all but `members` from the open `file`, whose position must be 0, and leaves the cache
+ * alone. Fails with FL_ERR_IO if the file changes meanwhile. Call fl_tar_index_free even then. */
+fl_status fl_tar_index_scan(int file, const char *path, const fl_tar_indexing *how,
+                            fl_tar_index *index, fl_error *err);
+
 void fl_tar_index_free(fl_tar_index *index);
 
 static inline size_t fl_tar_index_size(const fl_tar_index *index)

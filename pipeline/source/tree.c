@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,8 +35,10 @@ struct folder {
 
 typedef struct {
     fl_listing *listing;
-    fl_buffer folders;    /* of folder *: the levels that have been scanned, or are being */
-    size_t level_start;   /* the first of `folders` that is being scanned */
+    fl_buffer folders;  /* of folder *: the levels that have been scanned, or are being */
+    size_t level_start; /* the first of `folders` that is being scanned */
+    char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
+    int lost_class_errno;
     pthread_mutex_t lock; /* guards the rest, and the listing's omissions */
     fl_buffer next_level; /* of folder * */
     size_t deep_in_links;
@@ -81,7 +84,7 @@ static fl_status queue_folder(tree_walk *walk, const folder *parent, const char 
     return fl_buffer_append(&walk->next_level, &child, sizeof(folder *), err);
 }
 
-/* What the entry leads to. A broken link counts as a file, to be reported when it is read. */
+/* What the entry leads to, or DT_UNKNOWN with errno if that cannot be found out. */
 static int entry_type(DIR *stream, const struct dirent *entry, bool *is_link)
 {
     struct stat about;
@@ -89,9 +92,18 @@ static int entry_type(DIR *stream, const struct dirent *entry, bool *is_link)
     if (type == DT_UNKNOWN && !fstatat(dirfd(stream), entry->d_name, &about, AT_SYMLINK_NOFOLLOW))
         type = IFTODT(about.st_mode);
     *is_link = type == DT_LNK;
-    if (*is_link && !fstatat(dirfd(stream), entry->d_name, &about, 0))
-        type = IFTODT(about.st_mode);
-    return type == DT_LNK || type == DT_UNKNOWN ? DT_REG : type;
+    if (!*is_link)
+        return type;
+    return fstatat(dirfd(stream), entry->d_name, &about, 0) ? DT_UNKNOWN : IFTODT(about.st_mode);
+}
+
+/* Whether it matters is known only once the whole tree has been seen. */
+static void note_lost_class(tree_walk *walk, const char *name, int cause)
+{
+    if (!*walk->lost_class || strcmp(name, walk->lost_class) < 0) {
+        snprintf(walk->lost_class, sizeof walk->lost_class, "%s", name);
+        walk->lost_class_errno = cause;
+    }
 }
 
 static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const struct dirent *entry,
@@ -106,13 +118,23 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
     }
     bool is_link;
     int type = entry_type(stream, entry, &is_link);
+    if (type == DT_UNKNOWN && !fl_is_wrong_path(errno))
+        return fl_fail(err, FL_ERR_IO, "cannot look at %s%s%s: %m", here->path,
+                       here->parent ? "/" : "", name);
+    if (type == DT_UNKNOWN && fl_name_may_be_folder(name)) {
+        if (!here->parent)
+            note_lost_class(walk, name, errno);
+        omit(walk, FL_OMIT_BROKEN_LINK, here->path, name);
+        return FL_OK;
+    }
     if (type == DT_DIR) {
         pthread_mutex_lock(&walk->lock);
         fl_status status = queue_folder(walk, here, name, is_link, err);
         pthread_mutex_unlock(&walk->lock);
         return status;
     }
-    if (type != DT_REG || !fl_name_is_image(name)) {
+    /* A broken link to an image stays a sample, to be reported when it is read. */
+    if ((type != DT_REG && type != DT_UNKNOWN) || !fl_name_is_image(name)) {
         omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
         return FL_OK;
     }
@@ -238,6 +260,9 @@ static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err
     folder *root = folder_at(walk, 0);
     if (in_classes == 0)
         return add_images(walk->listing, root, FL_NO_LABEL, err);
+    if (*walk->lost_class)
+        FL_TRY(fl_listing_check_lost_class(walk->listing, walk->lost_class,
+                                           strerror(walk->lost_class_errno), err));
     const char *name = (const char *)root->images.data;
     for (size_t i = 0; i < root->image_count; i++, name += strlen(name) + 1)
         omit(walk, FL_OMIT_LOOSE, "", name);

@@ -154,3 +154,35 @@ uint64_t fingerprint_of(const fl_source_opts *opts)
     fl_dataset_destroy(&dataset);
     return fingerprint;
 }
+
+void assert_sample_holds(const fl_source_opts *opts, int64_t index, const char *expected)
+{
+    fl_dataset *dataset = open_source(opts);
+    assert_contents(dataset, index, expected);
+    fl_dataset_destroy(&dataset);
+}
+
+void assert_faults(const fl_source_opts *opts, int64_t expected)
+{
+    fl_dataset *dataset = open_source(opts);
+    assert_int_equal(fl_dataset_faults(dataset), expected);
+    fl_dataset_destroy(&dataset);
+}
+
+void assert_correction(const fl_source_opts *opts, const char *words)
+{
+    fl_dataset *dataset = open_source(opts);
+    const char *correction = fl_dataset_correction(dataset);
+    fl_dataset_destroy(&dataset);
+    if (words ? !correction || !strstr(correction, words) : correction != NULL)
+        fail_msg("the correction is \"%s\"", correction ? correction : "none");
+}
+
+void assert_as_released(const fl_source_opts *opts, uint64_t fingerprint)
+{
+    fl_dataset *dataset = open_source(opts);
+    assert_int_equal(fl_dataset_fingerprint(dataset), fingerprint);
+    assert_int_equal(fl_dataset_former_fingerprint(dataset), fingerprint);
+    assert_null(fl_dataset_correction(dataset));
+    fl_dataset_destroy(&dataset);
+}

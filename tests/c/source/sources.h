@@ -39,3 +39,11 @@ void assert_refused(const fl_source_opts *opts, const char *words);
 void assert_logged(const char *words);
 void assert_contents(const fl_dataset *dataset, int64_t index, const char *expected);
 uint64_t fingerprint_of(const fl_source_opts *opts);
+void assert_sample_holds(const fl_source_opts *opts, int64_t index, const char *expected);
+void assert_faults(const fl_source_opts *opts, int64_t expected);
+
+/* `words` is NULL for no correction. */
+void assert_correction(const fl_source_opts *opts, const char *words);
+
+/* `fingerprint` is what release 0.1.0 printed for this source. */
+void assert_as_released(const fl_source_opts *opts, uint64_t fingerprint);

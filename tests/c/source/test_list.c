@@ -1,6 +1,7 @@
 #include "sources.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "pipeline/source/table.h"
 
@@ -174,7 +175,8 @@ static void what_is_ambiguous_is_refused_with_its_line_and_remedy(void **state)
         {"a.jpg,cat\nb.jpg,\"dog\nc.jpg,cat\n", "line 2", "a quote is not closed"},
         {"a.jpg,\"cat\nb.jpg,dog\"\n", "line 1", "a quote may be stray"},
         {"a.jpg,1;b.jpg\n", "line 1: both ',' and ';'", "source.delimiter"},
-        {"just\nwords\n", "names an image or a file", "source.pattern"},
+        {"just\nwords\n", "line 1: 'just' may be a heading", "source.pattern"},
+        {"file,label\n", "names an image or a file", "source.pattern"},
         {"\n\n", "list", "no rows"},
     };
     for (size_t i = 0; i < FL_COUNT(cases); i++) {
@@ -226,6 +228,102 @@ static void a_class_file_has_a_name_on_each_line(void **state)
     fl_arena_free(&arena);
 }
 
+#define IDS(contents, ...) LIST(contents, .pattern = "{id}.jpg", __VA_ARGS__)
+
+static void ids_that_are_words_read_alike_whichever_files_exist(void **state)
+{
+    (void)state;
+    static const char *const lists[] = {
+        "alice,cat\nbob,dog\ncarol,cat\n",
+        "alice cat\nbob dog\ncarol cat\n",
+        "\357\273\277alice;cat\r\nbob;dog\r\ncarol;cat\r\n",
+        "alice\t0\nbob\t1\ncarol\t0\n",
+        ",alice,cat\n,bob,dog\n,carol,cat\n",
+        "name,breed\nalice,cat\nbob,dog\ncarol,cat\n",
+        "ImageID Species\nalice cat\nbob dog\ncarol cat\n",
+        "person,class\nalice,cat\nbob,dog\ncarol,cat\n",
+        "Kennung;Alter\nalice;0\nbob;1\ncarol;0\n",
+        ",breed\nalice,cat\nbob,dog\ncarol,cat\n",
+        ",name,breed\n0,alice,cat\n1,bob,dog\n2,carol,cat\n",
+        "Our pets\nalice,cat\nbob,dog\ncarol,cat\n",
+        "Training set, May 2024\n\nid,breed\nalice,cat\nbob,dog\ncarol,cat\n",
+    };
+    const char *files[] = {"carol.jpg", "bob.jpg", "alice.jpg"};
+    for (int present = 0; present <= 3; present++) {
+        make_each_file((fl_texts){present, files});
+        for (size_t i = 0; i < FL_COUNT(lists); i++)
+            assert_samples(IDS(lists[i]), "alice.jpg=0 | bob.jpg=1 | carol.jpg=0");
+    }
+    assert_as_released(IDS(lists[0]), 0xbdbb452049a2c451);
+    assert_int_equal(unlink("alice.jpg"), 0);
+    assert_correction(IDS(lists[0]), "took this list's first rows for a header");
+    assert_correction(IDS("id,breed\n1,cat\n"), NULL);
+}
+
+static void a_leading_row_without_its_file_stays_a_sample(void **state)
+{
+    (void)state;
+    assert_samples(IDS("name,breed\nalice,ant\nbob,bee\n"), "alice.jpg=0 | bob.jpg=1");
+    assert_samples(IDS("name\nalice\nbob\n"), "alice.jpg=-100 | bob.jpg=-100");
+    assert_samples(IDS("alice,cat\nr2d2,cat\n"), "alice.jpg=0 | r2d2.jpg=0");
+    assert_samples(IDS("name,breed\n\"a,b\",ant\nbob,bee\n"), "a,b.jpg=0 | bob.jpg=1");
+    assert_samples(IDS("a;b,cat\nbob,cat\ncy,cat\n"), "a;b.jpg=0 | bob.jpg=0 | cy.jpg=0");
+    assert_samples(IDS("al b,cat\ncy d,cat\n"), "al b.jpg=0 | cy d.jpg=0");
+    assert_samples(IDS("x,alice,cat,a note\ny,bob,cat\n", .columns = TEXTS("2", "3")),
+                   "alice.jpg=0 | bob.jpg=0");
+    fl_texts classes = TEXTS("ant", "bee");
+    assert_samples(IDS("alice,bee\nbob,ant\n", .classes = classes), "alice.jpg=1 | bob.jpg=0");
+    assert_samples(IDS("Bild,Art\nbob,ant\n", .classes = classes), "bob.jpg=0");
+}
+
+static void a_row_that_may_be_a_header_or_a_sample_is_refused(void **state)
+{
+    (void)state;
+    make_files("bob.jpg", "b.jpg", "002.jpg");
+    static const char *const lists[] = {
+        "alice,ant\nbob,bee\n",
+        "Bild,Art\nbob,bee\n",
+        "alice\nbob\n",
+        "alice,ant\nr2d2,bee\nbob,cow\n",
+        "alice,ant\ncarol,bee\n002,cow\n003,cow\n004,cow\n",
+    };
+    for (size_t i = 0; i < FL_COUNT(lists); i++) {
+        assert_refused(IDS(lists[i]), "line 1: '");
+        assert_refused(IDS(lists[i]), "may be a heading, or a sample whose file is missing");
+    }
+    assert_samples(IDS(lists[1], .skip_rows = 1), "bob.jpg=0");
+    assert_refused(IDS("id,breed\nalice,ant\n002,bee\n003,bee\n"), "line 2: 'alice' may be");
+    assert_refused(LIST("file,label\nphoto,ant\nb.jpg,bee\n"), "line 2: 'photo' may be");
+    assert_refused(LIST("scan,bee\nb.jpg,bee\n"), "line 1: 'scan' is neither an image's name");
+
+    make_files("alice.jpg", "my photo.jpg");
+    assert_samples(IDS(lists[0]), "alice.jpg=0 | bob.jpg=1");
+    assert_refused(IDS("alice,ant\n002,bee\n003,bee\n"),
+                   "looks like a heading or a title, but names a file");
+    assert_refused(IDS("my photo\nher photo\n"), "'my photo' names a file; set source.delimiter");
+    assert_samples(IDS("my photo\nher photo\n", .delimiter = "tab"),
+                   "my photo.jpg=-100 | her photo.jpg=-100");
+}
+
+static void a_row_index_is_told_from_ids_by_the_text(void **state)
+{
+    (void)state;
+    assert_samples(IDS(",y\n17,4\n3,5\n"), "17.jpg=4 | 3.jpg=5");
+    assert_samples(IDS(",label\n0,4\n1,5\n"), "0.jpg=4 | 1.jpg=5");
+    assert_samples(IDS(",Kennung,y\n7,ab,4\n2,cd,5\n"), "ab.jpg=4 | cd.jpg=5");
+    make_files("7.jpg");
+    assert_refused(IDS(",Kennung,y\n7,ab,4\n2,cd,5\n"), "may hold ids or number the rows");
+}
+
+static void two_images_never_share_a_mask_by_accident(void **state)
+{
+    (void)state;
+    make_files("masks/");
+    assert_refused(LIST("/x/1.jpg\n/y/1.jpg\n", .masks = "masks"), "would get the same mask");
+    assert_samples(LIST("/x/1.jpg\n/x/1.jpg\nx/2.jpg\ny/2.jpg\n", .masks = "masks"),
+                   "/x/1.jpg=-100 | /x/1.jpg=-100 | x/2.jpg=-100 | y/2.jpg=-100");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +338,11 @@ int main(void)
         source_test(files_that_are_not_text_are_named),
         source_test(a_fault_far_down_a_long_list_has_its_line),
         source_test(a_class_file_has_a_name_on_each_line),
+        source_test(ids_that_are_words_read_alike_whichever_files_exist),
+        source_test(a_leading_row_without_its_file_stays_a_sample),
+        source_test(a_row_that_may_be_a_header_or_a_sample_is_refused),
+        source_test(a_row_index_is_told_from_ids_by_the_text),
+        source_test(two_images_never_share_a_mask_by_accident),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

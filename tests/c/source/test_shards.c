@@ -1,66 +1,15 @@
-#include "sources.h"
+#include "tars.h"
 
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <archive.h>
-#include <archive_entry.h>
+#include <xxhash.h>
 
 #include "pipeline/source/index_cache.h"
-
-enum { TAR_BLOCK = 512 };
-
-/* "NAME=CONTENTS" is a file, "NAME>TARGET" a hard link, "NAME@TARGET" a symbolic one, and "NAME/" a
- * folder. A bare name is a file that holds it. */
-static void add_member(struct archive *tar, const char *member)
-{
-    size_t length = strcspn(member, "=>@");
-    const char *rest = member[length] ? member + length + 1 : member;
-    struct archive_entry *entry = archive_entry_new();
-    archive_entry_set_pathname(entry, strndupa(member, length));
-    mode_t type = *basename(member) == '\0' ? AE_IFDIR
-                  : member[length] == '@'   ? AE_IFLNK
-                                            : AE_IFREG;
-    archive_entry_set_mode(entry, type | 0644);
-    if (member[length] == '>')
-        archive_entry_set_hardlink(entry, rest);
-    else if (member[length] == '@')
-        archive_entry_set_symlink(entry, rest);
-    else
-        archive_entry_set_size(entry, (int64_t)strlen(rest));
-    assert_true(archive_write_header(tar, entry) >= ARCHIVE_WARN);
-    archive_write_data(tar, rest, strlen(rest));
-    archive_entry_free(entry);
-}
-
-static void write_tar(const char *path, int format, fl_texts members)
-{
-    struct archive *tar = archive_write_new();
-    archive_write_set_format(tar, format);
-    assert_int_equal(archive_write_open_filename(tar, path), ARCHIVE_OK);
-    for (int i = 0; i < members.count; i++)
-        add_member(tar, members.at[i]);
-    assert_int_equal(archive_write_free(tar), ARCHIVE_OK);
-}
-
-#define make_tar(path, ...) write_tar(path, ARCHIVE_FORMAT_TAR_USTAR, (fl_texts)TEXTS(__VA_ARGS__))
-
-static void assert_sample_holds(const fl_source_opts *opts, int64_t index, const char *expected)
-{
-    fl_dataset *dataset = open_source(opts);
-    assert_contents(dataset, index, expected);
-    fl_dataset_destroy(&dataset);
-}
-
-static void assert_faults(const fl_source_opts *opts, int64_t expected)
-{
-    fl_dataset *dataset = open_source(opts);
-    assert_int_equal(fl_dataset_faults(dataset), expected);
-    fl_dataset_destroy(&dataset);
-}
 
 static void members_are_grouped_by_key_in_order_of_appearance(void **state)
 {
@@ -295,18 +244,265 @@ static void a_cache_that_cannot_be_written_only_costs_time(void **state)
     assert_logged("source.index_cache");
 }
 
-static void a_shard_cut_while_in_use_is_an_io_error(void **state)
+/* The file as release 0.1.0 wrote it for s.tar, whose members here are all a block long. */
+static void write_released_index(fl_texts names, fl_texts labels)
+{
+    fl_error err;
+    fl_buffer records = {0};
+    for (int i = 0; i < names.count; i++) {
+        int64_t size = (int64_t)strlen(*labels.at[i] ? labels.at[i] : names.at[i]);
+        int64_t head[] = {0, (2 * (int64_t)i + 1) * TAR_BLOCK, size};
+        assert_ok(fl_buffer_append(&records, head, sizeof head, &err));
+        assert_ok(fl_buffer_append(&records, names.at[i], strlen(names.at[i]) + 1, &err));
+        assert_ok(fl_buffer_append(&records, labels.at[i], strlen(labels.at[i]) + 1, &err));
+    }
+    struct stat shard;
+    char real[PATH_MAX], path[64];
+    assert_int_equal(stat("s.tar", &shard), 0);
+    assert_non_null(realpath("s.tar", real));
+    snprintf(path, sizeof path, "cache/%016llx.index",
+             (unsigned long long)XXH3_64bits_withSeed(real, strlen(real), XXH3_64bits("cls", 3)));
+    uint64_t header[] = {1,
+                         shard.st_size,
+                         shard.st_mtim.tv_sec * UINT64_C(1000000000) + shard.st_mtim.tv_nsec,
+                         shard.st_ctim.tv_sec * UINT64_C(1000000000) + shard.st_ctim.tv_nsec,
+                         records.size,
+                         XXH3_64bits(records.data, records.size)};
+    make_files("cache/");
+    FILE *file = fopen(path, "wb");
+    fwrite("FLINDEX", 8, 1, file);
+    fwrite(header, sizeof header, 1, file);
+    fwrite(records.data, records.size, 1, file);
+    assert_int_equal(fclose(file), 0);
+    fl_buffer_free(&records);
+}
+
+static void set_time(const char *path, struct timespec time)
+{
+    assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, 0), 0);
+}
+
+static void an_index_of_the_release_opens_without_its_faults(void **state)
 {
     (void)state;
-    make_tar("s.tar", "a.jpg");
+    make_tar("s.tar", ".c/a.jpg", ".c/a.cls=1", ".c/a.jpg", ".c/a.cls=2");
+    set_time("s.tar", (struct timespec){1000, 5});
+    write_released_index((fl_texts)TEXTS(".c/a.jpg", ".c/a.cls", ".c/a.jpg", ".c/a.cls"),
+                         (fl_texts)TEXTS("", "1", "", "2"));
+    assert_false(scans_again("s.tar:.c/a.jpg=1 | s.tar:.c/a.jpg=2"));
+    assert_sample_holds(SOURCE(.path = "s.tar"), 1, ".c/a.jpg");
+}
+
+static void an_index_from_the_tick_of_the_shard_s_last_write_is_not_believed(void **state)
+{
+    (void)state;
+    const struct timespec times[][2] = {{{1000, 5}, {1000, 5}}, {{1000, 0}, {1001, 500}}};
+    for (size_t i = 0; i < FL_COUNT(times); i++) {
+        make_tar("s.tar", "a.jpg", "a.cls=2");
+        set_time("s.tar", times[i][0]);
+        write_released_index((fl_texts)TEXTS("a.jpg", "a.cls"), (fl_texts)TEXTS("", "1"));
+        set_time(cache_file(), times[i][1]);
+        assert_true(scans_again("s.tar:a.jpg=2"));
+        assert_false(scans_again("s.tar:a.jpg=2"));
+    }
+}
+
+static void a_key_that_recurs_is_another_sample(void **state)
+{
+    (void)state;
     const fl_source_opts *opts = SOURCE(.path = "s.tar");
+    make_tar("s.tar", "a.jpg=first", "a.cls=1", "b.jpg", "b.cls=2", "a.cls=3", "a.json",
+             "a.jpg=third", "b.png", "b.cls=4");
+    assert_samples(opts, "s.tar:a.jpg=1 | s.tar:b.jpg=2 | s.tar:a.jpg=3 | s.tar:b.png=4");
+    assert_sample_holds(opts, 0, "first");
+    assert_sample_holds(opts, 2, "third");
+    assert_faults(opts, 0);
+    assert_correction(opts, "only the last of the members");
+
+    make_tar("s.tar", "a.cls=1", "a.jpg", "a.cls=2", "a.jpg=second", "a.cls=3", "a.jpg");
+    assert_samples(opts, "s.tar:a.jpg=1 | s.tar:a.jpg=2 | s.tar:a.jpg=3");
+    assert_sample_holds(opts, 1, "second");
+
+    make_tar("s.tar", "a.jpg", "b.jpg", "a.cls=1", "b.cls=2", "a.jpg", "b.jpg", "a.cls=3",
+             "b.cls=4");
+    assert_samples(opts, "s.tar:a.jpg=1 | s.tar:b.jpg=2 | s.tar:a.jpg=3 | s.tar:b.jpg=4");
+
+    make_tar("s.tar", "a.jpg", "a.txt", "b.jpg", "b.txt", "a.jpg=third", "a.txt");
+    assert_samples(opts, "s.tar:a.jpg=-100 | s.tar:a.jpg=-100 | s.tar:b.jpg=-100");
+    assert_correction(opts, "only the last of the members");
+    assert_sample_holds(SOURCE(.path = "s.tar", .columns = TEXTS("jpg")), 2, "third");
+}
+
+static void each_use_of_a_key_has_its_own_mask(void **state)
+{
+    (void)state;
+    make_tar("s.tar", "a.jpg", "a.seg.png=one", "b.jpg", "b.seg.png", "a.jpg", "a.seg.png=two");
+    const fl_source_opts *opts = SOURCE(.path = "s.tar", .mask_column = "seg.png");
     fl_dataset *dataset = open_source(opts);
-    assert_int_equal(truncate("s.tar", TAR_BLOCK + 2), 0);
     fl_error err;
-    fl_buffer bytes = {0};
-    assert_fails(fl_dataset_read(dataset, 0, &bytes, &err), FL_ERR_IO, "shorter");
-    fl_buffer_free(&bytes);
+    fl_buffer mask = {0};
+    assert_int_equal(fl_dataset_size(dataset), 3);
+    assert_ok(fl_dataset_read_mask(dataset, 0, &mask, &err));
+    assert_memory_equal(mask.data, "one", 3);
+    assert_ok(fl_dataset_read_mask(dataset, 2, &mask, &err));
+    assert_memory_equal(mask.data, "two", 3);
+    fl_buffer_free(&mask);
     fl_dataset_destroy(&dataset);
+
+    make_files("masks/");
+    make_tar("0.tar", "a.jpg");
+    make_tar("1.tar", "a.jpg");
+    assert_refused(SOURCE(.path = "[01].tar", .masks = "masks"), "would get the same mask");
+}
+
+static void half_a_sample_never_pairs_with_another_use_of_its_key(void **state)
+{
+    (void)state;
+    const fl_source_opts *opts = SOURCE(.path = "s.tar");
+    make_tar("s.tar", "a.jpg=first", "a.cls=1", "b.jpg", "b.cls=2", "a.jpg=unlabelled");
+    assert_samples(opts, "s.tar:a.jpg=1 | s.tar:b.jpg=2");
+    assert_logged("lack of a label: 1, namely a.jpg");
+    assert_sample_holds(opts, 0, "first");
+
+    make_tar("s.tar", "a.jpg", "a.cls=1", "b.jpg", "b.cls=2", "a.cls=3", "b.jpg", "b.cls=4");
+    assert_samples(opts, "s.tar:a.jpg=1 | s.tar:b.jpg=2 | s.tar:b.jpg=4");
+    assert_logged("lack of an image: 1, namely a.cls");
+
+    make_tar("s.tar", "a.cls=1", "a.jpg", "a.cls=2", "a.jpg");
+    assert_int_equal(truncate("s.tar", 7 * TAR_BLOCK + 2), 0);
+    assert_samples(opts, "s.tar:a.jpg=1");
+
+    make_tar("s.tar", "a.jpg", "a.cls=1", "a.jpg", "a.cls=2", "a.jpg");
+    assert_refused(opts, "the key 'a' recurs, but its members do not pair up");
+    make_tar("s.tar", "a.jpg", "a.jpg", "a.cls=1", "a.cls=2");
+    assert_refused(opts, "do not pair up");
+    make_tar("s.tar", "a.cls=1", "a.jpg", "a.jpg", "a.cls=3", "a.jpg", "a.cls=4");
+    assert_refused(opts, "do not pair up");
+}
+
+static void what_tar_appends_replaces_and_is_reported(void **state)
+{
+    (void)state;
+    const fl_source_opts *opts = SOURCE(.path = "s.tar");
+    make_tar("s.tar", "a.jpg", "a.cls=1", "b.jpg", "b.cls=2", "a.cls=3");
+    assert_samples(opts, "s.tar:a.jpg=3 | s.tar:b.jpg=2");
+    assert_as_released(opts, 0xf10059142dfa5915);
+    assert_faults(opts, 1);
+
+    make_tar("s.tar", "t/", "t/a.jpg=old", "t/a.jpg=new");
+    assert_samples(opts, "s.tar:t/a.jpg=-100");
+    assert_sample_holds(opts, 0, "new");
+    assert_faults(opts, 1);
+}
+
+static void a_hard_link_means_the_last_member_of_that_name_before_it(void **state)
+{
+    (void)state;
+    make_tar("s.tar", "a.jpg", "a.cls=1", "b.jpg", "b.cls>a.cls", "a.jpg", "a.cls=2", "c.jpg",
+             "c.cls>a.cls", "a.jpg", "a.cls=3", "c.jpg>c.jpg", "c.cls>c.cls");
+    assert_samples(SOURCE(.path = "s.tar"),
+                   "s.tar:a.jpg=1 | s.tar:b.jpg=1 | s.tar:a.jpg=2 | s.tar:c.jpg=2 | s.tar:a.jpg=3");
+}
+
+static void keys_may_lie_under_a_dot_folder(void **state)
+{
+    (void)state;
+    const fl_source_opts *opts = SOURCE(.path = "s.tar");
+    make_tar("s.tar", "u/.cache/a.jpg", "u/.cache/._a.jpg", "u/.cache/a.cls=1", "b.jpg", "b.cls=2",
+             ".AppleDouble/b.jpg", ".AppleDouble/b.cls", ".ipynb_checkpoints/b-checkpoint.jpg");
+    assert_samples(opts, "s.tar:u/.cache/a.jpg=1 | s.tar:b.jpg=2");
+    assert_faults(opts, 0);
+    assert_correction(opts, "under dot folders");
+
+    make_tar("s.tar", "u/.cache/a.jpg", "u/.cache/a.txt");
+    assert_samples(opts, "s.tar:u/.cache/a.jpg=-100");
+    make_tar("s.tar", "u/.cache/a.jpg", "b.jpg");
+    assert_faults(opts, 1);
+    assert_logged("under a dot folder (source.columns");
+
+    make_tar("s.tar", ".c/", ".c/.old/", ".c/.old/1.jpg", ".c/a/", ".c/b/1.jpg", ".c/c/1.jpg");
+    assert_samples(opts, "s.tar:.c/b/1.jpg=1 | s.tar:.c/c/1.jpg=2");
+    make_tar("s.tar", ".old/", ".old/1.jpg", ".tex/a.cls", "a/1.jpg", "b/1.jpg");
+    assert_samples(opts, "s.tar:a/1.jpg=0 | s.tar:b/1.jpg=1");
+    assert_faults(opts, 0);
+    assert_correction(opts, NULL);
+}
+
+static void a_label_that_is_not_text_is_refused(void **state)
+{
+    (void)state;
+    make_tar("s.tar", "a.jpg", "a.cls=\377\3761");
+    assert_refused(SOURCE(.path = "s.tar"), "a.cls: the label is binary or UTF-16");
+    make_tar("s.tar", "a.jpg", "a.npy=\x93NUMPY\x01");
+    assert_refused(SOURCE(.path = "s.tar", .columns = TEXTS("jpg", "npy")), "is binary");
+}
+
+static void a_class_that_is_lost_does_not_shift_labels(void **state)
+{
+    (void)state;
+    make_tar("n01.tar", "n01_1.JPEG");
+    make_tar("n02.tar", "n02_1.JPEG");
+    make_tar("n03.tar", "n03_1.JPEG");
+    make_tar("meta.tar", "names.txt");
+    assert_correction(SOURCE(.path = "*.tar"), NULL);
+    assert_int_equal(truncate("n02.tar", TAR_BLOCK + 2), 0);
+    assert_samples(SOURCE(.path = "*.tar"), "n01.tar:n01_1.JPEG=0 | n03.tar:n03_1.JPEG=2");
+    assert_logged("source.classes keeps them in place");
+    assert_correction(SOURCE(.path = "*.tar"), "a class whose shard has no images");
+
+    assert_int_equal(unlink("n02.tar"), 0);
+    assert_refused(SOURCE(.path = "n{01,{02,03}}.tar"), "no file matches n02.tar");
+    assert_samples(SOURCE(.path = "n*.{tar,TAR}"), "n01.tar:n01_1.JPEG=0 | n03.tar:n03_1.JPEG=1");
+
+    make_tar("s.tar", "t/a/1.jpg", "t/b@../elsewhere", "t/c/1.jpg");
+    assert_refused(SOURCE(.path = "s.tar"), "'t/b' may be a class folder");
+    assert_samples(SOURCE(.path = "s.tar", .classes = TEXTS("a", "b", "c")),
+                   "s.tar:t/a/1.jpg=0 | s.tar:t/c/1.jpg=2");
+}
+
+/* `former` is what release 0.1.0 printed for both orders. */
+static void assert_order_counts(fl_source_opts *opts, uint64_t former)
+{
+    const char *orders[] = {"{a,b}.tar", "{b,a}.tar"};
+    uint64_t found[2];
+    for (size_t i = 0; i < FL_COUNT(orders); i++) {
+        opts->path = orders[i];
+        fl_dataset *dataset = open_source(opts);
+        assert_int_equal(fl_dataset_former_fingerprint(dataset), former);
+        assert_null(fl_dataset_correction(dataset));
+        found[i] = fl_dataset_fingerprint(dataset);
+        fl_dataset_destroy(&dataset);
+    }
+    assert_int_not_equal(found[0], found[1]);
+}
+
+static void the_fingerprint_tells_apart_shards_with_the_same_names(void **state)
+{
+    (void)state;
+    make_tar("a.tar", "0.jpg=a0", "1.jpg=a1", "2.jpg=a2");
+    make_tar("b.tar", "0.jpg=b0", "1.jpg=b1", "2.jpg=b2");
+    fl_split_opts split = {.part = FL_PART_TRAIN, .folds = 3, .fold = 1};
+    fl_texts by_key = TEXTS("jpg");
+    assert_order_counts(SOURCE(), 0xb80fd5bdc03f400d);
+    assert_order_counts(SOURCE(.limit = 4), 0xb41ec28d4b08225d);
+    assert_order_counts(SOURCE(.split = split), 0xb41ec28d4b08225d);
+    assert_order_counts(SOURCE(.columns = by_key), 0xcd0daf4a1dacc47b);
+    assert_order_counts(SOURCE(.columns = by_key, .limit = 4), 0xfee1fd15cbb71a6c);
+    assert_order_counts(SOURCE(.columns = by_key, .split = split), 0xfee1fd15cbb71a6c);
+
+    uint64_t original = fingerprint_of(SOURCE(.path = "{a,b}.tar"));
+    assert_int_equal(original, 0xfc5ea04cb0a3a232); /* checkpoints hold it */
+    assert_int_equal(rename("a.tar", "y.tar") || rename("b.tar", "x.tar"), 0);
+    assert_int_equal(original, fingerprint_of(SOURCE(.path = "{y,x}.tar")));
+
+    make_tar("a.tar", "0.jpg=a0", "0.cls=1");
+    make_tar("b.tar", "0.jpg=b0", "0.cls=1");
+    assert_order_counts(SOURCE(), 0x735f18b7c7a207be);
+    make_tar("b.tar", "0.jpg=b0", "0.cls=2");
+    assert_as_released(SOURCE(.path = "{a,b}.tar"), 0x67f32f52af002ae6);
+    make_tar("a.tar", "0.jpg");
+    make_tar("b.tar", "1.jpg");
+    assert_as_released(SOURCE(.path = "{a,b}.tar"), 0x8c57e4cac529a4c1);
 }
 
 int main(void)
@@ -325,7 +521,17 @@ int main(void)
         source_test(the_index_is_reused_until_it_or_the_shard_changes),
         source_test(a_cached_name_that_no_scan_could_give_is_not_believed),
         source_test(a_cache_that_cannot_be_written_only_costs_time),
-        source_test(a_shard_cut_while_in_use_is_an_io_error),
+        source_test(an_index_of_the_release_opens_without_its_faults),
+        source_test(an_index_from_the_tick_of_the_shard_s_last_write_is_not_believed),
+        source_test(a_key_that_recurs_is_another_sample),
+        source_test(each_use_of_a_key_has_its_own_mask),
+        source_test(half_a_sample_never_pairs_with_another_use_of_its_key),
+        source_test(what_tar_appends_replaces_and_is_reported),
+        source_test(a_hard_link_means_the_last_member_of_that_name_before_it),
+        source_test(keys_may_lie_under_a_dot_folder),
+        source_test(a_label_that_is_not_text_is_refused),
+        source_test(a_class_that_is_lost_does_not_shift_labels),
+        source_test(the_fingerprint_tells_apart_shards_with_the_same_names),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -147,6 +147,31 @@ static void reading_tells_failures_apart_and_never_waits(void **state)
     fl_dataset_destroy(&dataset);
 }
 
+static void a_broken_link_that_may_be_a_class_is_refused(void **state)
+{
+    (void)state;
+    make_files("t/a/1.jpg", "t/c/1.jpg");
+    make_link("../unmounted/labels.csv", "t/labels.csv");
+    assert_faults(SOURCE(.path = "t"), 0);
+    make_link("../unmounted/deep", "t/a/deep");
+    assert_faults(SOURCE(.path = "t"), 1);
+    assert_logged("cannot be followed: 1, namely a/deep");
+
+    make_link("../unmounted/b", "t/b");
+    assert_refused(SOURCE(.path = "t"),
+                   "'b' may be a class folder, but it cannot be followed (No such");
+    assert_samples(SOURCE(.path = "t", .classes = TEXTS("a", "b", "c")),
+                   "t/a/1.jpg=0 | t/c/1.jpg=2");
+    assert_logged("cannot be followed: 2");
+}
+
+static void images_beside_the_class_folders_count_as_lost(void **state)
+{
+    (void)state;
+    make_files("t/1.jpg", "t/2.jpg", "t/thumbs/1.jpg", "t/notes.txt", "t/.hidden.jpg");
+    assert_faults(SOURCE(.path = "t"), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -161,6 +186,8 @@ int main(void)
         source_test(sources_without_samples_are_refused),
         source_test(the_fingerprint_covers_names_and_labels_but_not_the_place),
         source_test(reading_tells_failures_apart_and_never_waits),
+        source_test(a_broken_link_that_may_be_a_class_is_refused),
+        source_test(images_beside_the_class_folders_count_as_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

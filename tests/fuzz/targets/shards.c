@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+#include <utime.h>
 
 #include "datasets.h"
 #include "pipeline/source/index_cache.h"
@@ -62,6 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     seed_from(input);
     fl_source_opts opts = opts_for(take_byte(&input));
     write_bytes(opts.path, take_part(&input, separator, sizeof separator - 1));
+    /* A shard that has only just been written would be waited for. */
+    require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_index_cache cache;
     require(stat(opts.path, &cache.shard) == 0);
     require(fl_index_cache_locate(&cache, opts.index_cache, opts.path, "cls"));
