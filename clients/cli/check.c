@@ -81,6 +81,29 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
     return FL_OK;
 }
 
+/* One bad file among good ones is the recipe's business, but a batch without any picture means that
+ * the dataset cannot be read. */
+static fl_status check_rows(const fl_job *job, fl_error *err)
+{
+    for (int row = 0; row < job->samples; row++)
+        if (job->rows[row].valid)
+            return FL_OK;
+    return fl_fail(err, FL_ERR_BAD_SAMPLE, "every sample of the first batch is bad (%d of %d)",
+                   job->samples, job->samples);
+}
+
+static fl_status check_first_batch(const fl_feed *feed, fl_error *err)
+{
+    fl_buffer memory = {0};
+    fl_job *job;
+    fl_status status = fl_feed_make(feed, fl_recipe_first_slice(feed->recipe), &memory, &job, err);
+    if (status == FL_OK)
+        status = check_rows(job, err);
+    fl_job_destroy(&job);
+    fl_buffer_free(&memory);
+    return status;
+}
+
 static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *err)
 {
     fl_tuning tuning;
@@ -92,7 +115,12 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
              fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
     fl_status status = every_file ? fl_check_files(feed, err) : FL_OK;
     if (status == FL_OK)
-        status = fl_feed_try(feed, err);
+        status = check_first_batch(feed, err);
+    if (status == FL_OK && fl_dataset_faults(feed->dataset) > 0)
+        status =
+            fl_fail(err, FL_ERR_BAD_SAMPLE,
+                    "samples were left out, as logged above; faults met while listing: %" PRId64,
+                    fl_dataset_faults(feed->dataset));
     fl_feed_destroy(&feed);
     return status;
 }

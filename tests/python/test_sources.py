@@ -199,6 +199,57 @@ def test_check_files_sees_damage_below_the_crop(tmp_path, tree):
     assert "cut.jpg: JPEG: the file is truncated" in done.stdout
 
 
+def write_shades(path, shades):
+    """A shard in which each picture's grey level is its label."""
+    with tarfile.open(path, "w") as tar:
+        for shade in shades:
+            picture = io.BytesIO()
+            Image.new("L", (8, 8), shade).save(picture, "BMP")
+            add_member(tar, f"{shade}.bmp", picture.getvalue())
+            add_member(tar, f"{shade}.cls", b"%d" % shade)
+
+
+def test_a_shard_replaced_during_a_run_stops_it_unless_its_index_is_the_same(tmp_path):
+    def read_epochs(count):
+        for _ in range(count):
+            for images, labels in loader:
+                np.testing.assert_array_equal(images[:, 0, 0, 0], labels)
+
+    shard, new = tmp_path / "s.tar", tmp_path / "new"
+    write_shades(shard, range(100))
+    with feedline.Loader(recipe(), data=shard) as loader:
+        write_shades(new, range(100))
+        new.replace(shard)
+        read_epochs(2)
+        write_shades(new, reversed(range(100)))
+        new.replace(shard)
+        with pytest.raises(feedline.Error, match=r"s\.tar:.*the shard has changed") as caught:
+            read_epochs(2)
+    assert caught.value.status == "mismatch"
+
+
+def test_check_fails_if_the_first_batch_has_no_picture(tmp_path):
+    (tmp_path / "a.jpg").write_text("<html>404</html>")
+    done = run("check", "imagenet-eval", "--data", tmp_path)
+    assert done.returncode == 1
+    assert "every sample of the first batch is bad" in done.stderr
+
+    Image.new("RGB", (8, 8)).save(tmp_path / "b.jpg")
+    assert run("check", "imagenet-eval", "--data", tmp_path).returncode == 0
+
+
+def test_check_fails_if_samples_were_left_out(tmp_path):
+    shard = tmp_path / "s.tar"
+    write_shades(shard, range(3))
+    assert run("check", "imagenet-eval", "--data", shard).returncode == 0
+    with tarfile.open(shard, "a") as tar:
+        add_member(tar, "unlabelled.bmp", b"")
+    done = run("check", "imagenet-eval", "--data", shard)
+    assert done.returncode == 1
+    assert "lack of a label: 1, namely unlabelled.bmp" in done.stderr
+    assert "samples were left out" in done.stderr
+
+
 def stated(name):
     with (SETS / f"{name}.expected.tsv").open() as table:
         return [(row["sample"], int(row["label"])) for row in csv.DictReader(table, delimiter="\t")]
