@@ -41,13 +41,3 @@ fl_status fl_feed_make(const fl_feed *feed, fl_slice slice, fl_buffer *memory, f
     fl_close(&event);
     return status;
 }
-
-fl_status fl_feed_try(const fl_feed *feed, fl_error *err)
-{
-    fl_buffer memory = {0};
-    fl_job *job;
-    fl_status status = fl_feed_make(feed, fl_recipe_first_slice(feed->recipe), &memory, &job, err);
-    fl_job_destroy(&job);
-    fl_buffer_free(&memory);
-    return status;
-}

@@ -10,6 +10,3 @@ fl_slice fl_recipe_first_slice(const fl_recipe *recipe);
  * holds the manifest and the data, also after a failure. */
 fl_status fl_feed_make(const fl_feed *feed, fl_slice slice, fl_buffer *memory, fl_job **job,
                        fl_error *err);
-
-/* Makes the first batch and discards it, to find the faults that only real pictures show. */
-fl_status fl_feed_try(const fl_feed *feed, fl_error *err);

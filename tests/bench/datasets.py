@@ -117,7 +117,7 @@ def measure_extremes(scratch):
         (scratch / name / "picture.jpg").write_bytes(content)
         command = [PROGRAM, "check", "imagenet-eval", "--data", scratch / name]
         began = time.perf_counter()
-        done = subprocess.run(command, capture_output=True, preexec_fn=cap_memory, check=True)
+        done = subprocess.run(command, capture_output=True, preexec_fn=cap_memory)
         verdict = "a bad sample" if b"bad sample" in done.stderr else "decoded"
         print(f"{name} under a 1 GiB cap: {verdict} in {time.perf_counter() - began:.3f} s")
 

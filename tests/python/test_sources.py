@@ -314,3 +314,42 @@ def test_the_odd_list_with_bad_lines(odd_tree):
 
 def test_the_reference_says_that_classes_may_be_a_file():
     assert "classes: list, or path of a file of lines" in run("stages", "source").stdout
+
+
+def write_shard(path, members):
+    with tarfile.open(path, "w") as tar:
+        for name, level in members:
+            add_member(tar, name, b"P5 8 8 255\n" + bytes([level] * 64))
+
+
+def test_the_release_s_state_and_address_open_where_the_fingerprint_had_to_change(tmp_path):
+    for shard, level in ("a", 1), ("b", 2):
+        write_shard(tmp_path / f"{shard}.tar", [("0.pgm", level), ("1.pgm", level + 2)])
+    content = plain_recipe(columns=["pgm"])
+    # As release 0.1.0 wrote them, for either order of the shards.
+    state = {
+        "version": 1,
+        "dataset": "0ce34229b9a408ea",
+        "recipe": "540bde6371103717",
+        "seed": 0,
+        "epoch": 0,
+        "position": 0,
+        "ended": False,
+    }
+    address = "s0-e0-p0-n4-0ce3540b"
+    with (
+        feedline.Loader(content, data=tmp_path / "{a,b}.tar") as loader,
+        feedline.Loader(content, data=tmp_path / "{b,a}.tar") as swapped,
+    ):
+        loader.load_state_dict(state)
+        assert loader.batch(address)[0][:, 0, 0, 0].tolist() == [1, 3, 2, 4]
+        with pytest.raises(feedline.Error, match="saved with another dataset"):
+            swapped.load_state_dict(loader.state_dict())
+
+
+def test_a_state_that_a_correction_outdates_is_refused_with_the_reason(tmp_path):
+    write_shard(tmp_path / "s.tar", [("0.pgm", 1), ("1.pgm", 2), ("0.pgm", 3)])
+    with feedline.Loader(plain_recipe(columns=["pgm"]), data=tmp_path / "s.tar") as loader:
+        state = loader.state_dict() | {"dataset": 16 * "0"}
+        with pytest.raises(feedline.Error, match=r"0\.1\.0 kept only the last .* strict=False"):
+            loader.load_state_dict(state)
