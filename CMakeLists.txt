@@ -35,23 +35,42 @@ include(GNUInstallDirs)
 include(clients/package/requirements.cmake)
 find_package(Threads REQUIRED)
 
-# Makes the current folder includable, by its path from the root, for TARGET and what links to
-# it. The root itself is on no include path, so an include that runs up the floors cannot compile.
-function(feedline_expose target)
-    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-    set(view ${PROJECT_BINARY_DIR}/floors/${target})
-    cmake_path(GET folder PARENT_PATH parent)
-    file(MAKE_DIRECTORY ${view}/${parent})
-    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${folder} SYMBOLIC)
-    target_include_directories(${target} PUBLIC ${view})
-endfunction()
+# feedline_library(TARGET [OBJECT] FOLDERS folder... FILES file... EXCLUDE file... USES target...)
+#
+# A library of the sources that lie directly in those folders, and of those files. Its headers are
+# included by their paths from the project's root, but the root is on no include path. Instead each
+# target gets a tree of links to its own headers, so including a header of a library that a target
+# does not use cannot compile.
+function(feedline_library target)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "OBJECT" "" "FOLDERS;FILES;EXCLUDE;USES")
+    set(files "")
+    foreach(folder ${arg_FOLDERS})
+        cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+        string(REGEX REPLACE "/$" "" folder ${folder})
+        file(GLOB found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+             ${folder}/*.c ${folder}/*.h ${folder}/*.cu ${folder}/*.cuh)
+        list(APPEND files ${found})
+    endforeach()
+    list(REMOVE_ITEM files "" ${arg_EXCLUDE})
+    list(APPEND files ${arg_FILES})
+    if(arg_OBJECT)
+        add_library(${target} OBJECT ${files})
+    else()
+        add_library(${target} STATIC ${files})
+    endif()
+    target_link_libraries(${target} PUBLIC ${arg_USES})
 
-# feedline_floor(TARGET SOURCES file... USES target...): the current folder as a static library.
-function(feedline_floor target)
-    cmake_parse_arguments(PARSE_ARGV 1 floor "" "" "SOURCES;USES")
-    add_library(${target} STATIC ${floor_SOURCES})
-    target_link_libraries(${target} PUBLIC ${floor_USES})
-    feedline_expose(${target})
+    set(links ${PROJECT_BINARY_DIR}/headers/${target})
+    file(REMOVE_RECURSE ${links})
+    list(FILTER files INCLUDE REGEX "\\.(h|cuh)$")
+    foreach(header ${files})
+        cmake_path(ABSOLUTE_PATH header NORMALIZE)
+        file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${header})
+        cmake_path(GET name PARENT_PATH folder)
+        file(MAKE_DIRECTORY ${links}/${folder})
+        file(CREATE_LINK ${header} ${links}/${name} SYMBOLIC)
+    endforeach()
+    target_include_directories(${target} PUBLIC ${links})
 endfunction()
 
 include(kernels/cuda/toolkit.cmake)

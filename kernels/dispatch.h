@@ -2,12 +2,12 @@
  * their tests include this. */
 #pragma once
 
-#include "kernels/blur.h"
-#include "kernels/color.h"
-#include "kernels/mix.h"
-#include "kernels/pack.h"
-#include "kernels/resample.h"
-#include "kernels/warp.h"
+#include "kernels/image/blur.h"
+#include "kernels/image/color.h"
+#include "kernels/image/mix.h"
+#include "kernels/image/pack.h"
+#include "kernels/image/resample.h"
+#include "kernels/image/warp.h"
 
 /* For a body that is compiled once for each constant that its callers pass. Instrumenting every
  * copy would take a sanitized build minutes. */

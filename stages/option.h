@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "kernels/image.h"
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/image.h"
 
 typedef struct {
     double low, high;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/flatten.h"
+#include "kernels/operators/flatten.h"
 
 const fl_option fl_chance_options[] = {
     {.name = "p",

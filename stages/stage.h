@@ -3,11 +3,11 @@
 
 #include <jansson.h>
 
-#include "kernels/pack.h"
+#include "kernels/image/pack.h"
 #include "stages/decode/decoder.h"
 #include "stages/option.h"
 #include "stages/plan/plan.h"
-#include "stages/rng.h"
+#include "stages/random/rng.h"
 
 /* The largest side that an option may name. */
 enum { FL_MAX_SIDE = 16384 };

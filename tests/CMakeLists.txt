@@ -1,6 +1,6 @@
 feedline_import(cmocka cmocka)
 
-# feedline_test(NAME target...): the cmocka suite in NAME.c, linked with the floors that it tests.
+# feedline_test(NAME target...): the cmocka suite in NAME.c, linked with the libraries that it tests.
 function(feedline_test name)
     add_executable(${name} ${name}.c)
     target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)

@@ -1,14 +1,11 @@
 # The command links this, and the tests reach its insides; the shared library exports feedline.h.
-add_library(fl_client OBJECT
-    api.c batch.c daemon.c fetcher.c link.c loader.c op_calls.c ops.c orders.c pass.c peers.c
-    queries.c ranks.c routing.c settings.c sharing.c state.c steps.c supervisor.c)
 feedline_import(xxhash libxxhash)
-target_link_libraries(fl_client PUBLIC fl_wire PkgConfig::xxhash)
-feedline_expose(fl_client)
+feedline_library(fl_client OBJECT FOLDERS . include launcher loader ops transport
+    EXCLUDE ops/cuda_ops.c USES fl_protocol PkgConfig::xxhash)
 
 add_library(libfeedline SHARED)
 target_link_libraries(libfeedline PRIVATE fl_client)
-configure_file(feedline.h ${PROJECT_BINARY_DIR}/include/feedline.h COPYONLY)
+configure_file(include/feedline.h ${PROJECT_BINARY_DIR}/include/feedline.h COPYONLY)
 target_include_directories(libfeedline INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 set_target_properties(libfeedline PROPERTIES
     OUTPUT_NAME feedline EXPORT_NAME feedline LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -17,9 +14,9 @@ if(NOT SKBUILD) # a wheel cannot hold the links that versioned names need
 endif()
 
 # Apart, so that a trainer's process never loads a second CUDA runtime for the loader's sake.
-configure_file(feedline_cuda.h ${PROJECT_BINARY_DIR}/include/feedline_cuda.h COPYONLY)
+configure_file(include/feedline_cuda.h ${PROJECT_BINARY_DIR}/include/feedline_cuda.h COPYONLY)
 if(FEEDLINE_HAS_CUDA)
-    add_library(libfeedline_cuda SHARED api.c cuda_ops.c op_calls.c)
+    add_library(libfeedline_cuda SHARED api.c ops/cuda_ops.c ops/op_calls.c)
     target_include_directories(libfeedline_cuda
         PRIVATE $<TARGET_PROPERTY:fl_client,INTERFACE_INCLUDE_DIRECTORIES>)
     target_link_libraries(libfeedline_cuda PRIVATE fl_cuda_kernels fl_support INTERFACE libfeedline)

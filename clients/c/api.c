@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "kernels/tensor.h"
+#include "kernels/base/tensor.h"
 #include "pipeline/support/text.h"
 
 enum { MAX_STRUCT_SIZE = 4096 };

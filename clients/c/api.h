@@ -1,8 +1,8 @@
 /* Between the public types of feedline.h and the library's own. */
 #pragma once
 
-#include "clients/c/feedline.h"
-#include "kernels/status.h"
+#include "clients/c/include/feedline.h"
+#include "kernels/base/status.h"
 
 /* Returns `status` as a public one, copying the message of a failure to `out` unless it is NULL. */
 feedline_status fl_api_result(fl_status status, const fl_error *err, feedline_error *out);

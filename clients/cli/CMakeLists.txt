@@ -1,8 +1,5 @@
 # Objects, so that the tests can link the same command with a stand-in for CUDA.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(fl_cli OBJECT ${sources})
-target_link_libraries(fl_cli PUBLIC fl_client fl_server)
-feedline_expose(fl_cli)
+feedline_library(fl_cli OBJECT FOLDERS . commands terminal USES fl_client fl_inspect fl_server)
 
 add_executable(feedline)
 target_link_libraries(feedline PRIVATE fl_cli fl_client)

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 
-#include "clients/cli/terminal.h"
+#include "clients/cli/terminal/terminal.h"
 #include "pipeline/support/clock.h"
 
 #define LOG_INTERVAL (10 * FL_SECOND)

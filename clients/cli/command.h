@@ -1,7 +1,7 @@
 /* A subcommand of `feedline`, and its command line. */
 #pragma once
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 
 typedef enum {
     FL_FLAG_SWITCH, /* bool */

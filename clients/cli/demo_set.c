@@ -8,7 +8,7 @@
 
 #include <jpeglib.h>
 
-#include "stages/rng.h"
+#include "stages/random/rng.h"
 
 enum { MIN_SIDE = 320, MAX_SIDE = 480, QUALITY = 90, GRAIN_BITS = 4 };
 

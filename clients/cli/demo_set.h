@@ -2,7 +2,7 @@
  * files of about the size of ImageNet's. */
 #pragma once
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 enum { FL_DEMO_CLASSES = 4, FL_DEMO_PER_CLASS = 64 };
 

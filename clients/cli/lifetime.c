@@ -9,12 +9,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "pipeline/protocol/daemon_lockfile.h"
+#include "pipeline/protocol/launch.h"
+#include "pipeline/protocol/message.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
-#include "pipeline/wire/launch.h"
-#include "pipeline/wire/message.h"
-#include "pipeline/wire/roster.h"
 
 /* A reader can be stuck on dead storage, and must not keep the process alive. */
 enum { SECONDS_TO_STOP = 5 };

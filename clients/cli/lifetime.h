@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* From now on a request to stop ends the process at once. `parent` is 0, or the process to end
  * with. */

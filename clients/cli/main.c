@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "clients/cli/command.h"
-#include "clients/cli/terminal.h"
+#include "clients/cli/terminal/terminal.h"
 #include "pipeline/support/text.h"
 
 enum { EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };

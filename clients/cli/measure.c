@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clients/c/feedline.h"
-#include "clients/cli/terminal.h"
+#include "clients/c/include/feedline.h"
+#include "clients/cli/terminal/terminal.h"
 #include "pipeline/monitor/stats.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/file.h"

@@ -1,7 +1,7 @@
 /* The positions that `explain` and `preview` look at: a logged address, or its parts. */
 #pragma once
 
-#include "clients/c/steps.h"
+#include "clients/c/loader/steps.h"
 #include "clients/cli/command.h"
 
 /* The first member of a command's flags. */

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/resample.h"
+#include "kernels/image/resample.h"
 
 enum { RGB = 3, GAP = 8, CAPTION_HEIGHT = 16, TEXT_TOP = 5, MAX_MEGAPIXELS = 256 };
 

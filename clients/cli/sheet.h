@@ -1,8 +1,8 @@
 /* A contact sheet: pictures with captions, in a grid of equal cells. */
 #pragma once
 
+#include "kernels/base/buffer.h"
 #include "kernels/kernels.h"
-#include "stages/memory/buffer.h"
 
 typedef struct {
     fl_buffer memory;

@@ -12,13 +12,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "pipeline/protocol/daemon_lockfile.h"
+#include "pipeline/protocol/keys.h"
+#include "pipeline/protocol/lookup.h"
+#include "pipeline/protocol/socket.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
-#include "pipeline/wire/keys.h"
-#include "pipeline/wire/lookup.h"
-#include "pipeline/wire/roster.h"
-#include "pipeline/wire/socket.h"
 
 /* A killed daemon leaves its socket's file behind, and ZeroMQ would keep trying it in silence. */
 static bool is_listening(const char *path)

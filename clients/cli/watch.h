@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/monitor/stats.h"
-#include "pipeline/wire/endpoint.h"
+#include "pipeline/protocol/endpoint.h"
 
 enum { FL_MAX_WATCHED = 64 };
 

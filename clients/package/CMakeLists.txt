@@ -2,10 +2,10 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries libfeedline)
-set(headers ../c/feedline.h)
+set(headers ../c/include/feedline.h)
 if(FEEDLINE_HAS_CUDA)
     list(APPEND libraries libfeedline_cuda)
-    list(APPEND headers ../c/feedline_cuda.h)
+    list(APPEND headers ../c/include/feedline_cuda.h)
 endif()
 install(TARGETS feedline)
 install(TARGETS ${libraries} EXPORT feedline INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

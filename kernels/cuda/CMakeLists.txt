@@ -1,6 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
-add_library(fl_cuda_kernels STATIC ${sources})
-target_link_libraries(fl_cuda_kernels PUBLIC fl_kernels CUDA::cudart_static)
+feedline_library(fl_cuda_kernels FOLDERS . USES fl_kernels CUDA::cudart_static)
 
 # No fused multiply-add, as on the CPU. The host options keep libstdc++ out. Local memory means that
 # registers spilled or that an array left them, and either is slow.

@@ -10,8 +10,8 @@ extern "C" {
 #include "kernels/cuda/operators.h"
 #include "kernels/cuda/tasks.h"
 #include "kernels/formulas/packing.h"
+#include "kernels/image/resample_passes.h"
 #include "kernels/operators/operands.h"
-#include "kernels/resample_passes.h"
 }
 
 #define FL_DEVICE static __device__ __forceinline__

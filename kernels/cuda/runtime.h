@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* FL_ERR_MEMORY if memory ran out, and FL_ERR_IO for any other failure. The message names `call`
  * up to its first parenthesis. */

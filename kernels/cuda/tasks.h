@@ -3,17 +3,17 @@
  * device's. Launchers allocate nothing and do not wait. */
 #pragma once
 
-#include "kernels/blur.h"
-#include "kernels/color.h"
+#include "kernels/base/scratch.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/erase.h"
-#include "kernels/flip.h"
-#include "kernels/mix.h"
-#include "kernels/pack.h"
-#include "kernels/resample.h"
-#include "kernels/scratch.h"
-#include "kernels/tone.h"
-#include "kernels/warp.h"
+#include "kernels/image/blur.h"
+#include "kernels/image/color.h"
+#include "kernels/image/erase.h"
+#include "kernels/image/flip.h"
+#include "kernels/image/mix.h"
+#include "kernels/image/pack.h"
+#include "kernels/image/resample.h"
+#include "kernels/image/tone.h"
+#include "kernels/image/warp.h"
 
 /* Where a task stores `window` of its output, densely. Every kernel packs as it stores, so the last
  * op of a picture writes the batch's row itself. */

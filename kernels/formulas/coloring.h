@@ -2,8 +2,8 @@
  * over these vectorise. */
 #pragma once
 
+#include "kernels/base/status.h"
 #include "kernels/formulas/common.h"
-#include "kernels/status.h"
 
 typedef struct {
     int r, g, b;

@@ -1,8 +1,8 @@
 /* The values that overwrite a box of a packed picture. */
 #pragma once
 
+#include "kernels/base/image.h"
 #include "kernels/formulas/common.h"
-#include "kernels/image.h"
 
 typedef struct {
     fl_rect box;

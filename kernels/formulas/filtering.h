@@ -1,8 +1,8 @@
 /* Values that depend on their neighbours: one pass of a blur, and sharpening. */
 #pragma once
 
+#include "kernels/base/image.h"
 #include "kernels/formulas/coloring.h"
-#include "kernels/image.h"
 
 /* Pillow's precision. With it, a weighted sum of bytes just fits 32 bits. */
 enum { FL_BLUR_BITS = 24 };

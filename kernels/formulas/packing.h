@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernels/formulas/common.h"
-#include "kernels/pack.h"
+#include "kernels/image/pack.h"
 
 /* Two divisions, because torchvision's ToTensor and Normalize round after each. */
 FL_FORMULA float fl_normalize(uint8_t pixel, float mean, float std)

@@ -1,8 +1,8 @@
 /* Tables that replace each level of a picture, some of them made from its own statistics. */
 #pragma once
 
+#include "kernels/base/image.h"
 #include "kernels/formulas/coloring.h"
-#include "kernels/image.h"
 
 enum { FL_LEVELS = 256 };
 

@@ -1,8 +1,8 @@
 /* Where one output pixel of a warp looks, and what it finds there. */
 #pragma once
 
+#include "kernels/base/image.h"
 #include "kernels/formulas/sampling.h"
-#include "kernels/image.h"
 
 typedef struct {
     float x, y;

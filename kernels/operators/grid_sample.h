@@ -2,8 +2,8 @@
  * float32 or all of float64. */
 #pragma once
 
-#include "kernels/tensor.h"
-#include "kernels/warp.h"
+#include "kernels/base/tensor.h"
+#include "kernels/image/warp.h"
 
 /* Checks the operands and the attributes, and gives the shape of the result. */
 fl_status fl_grid_sample_shape(const fl_tensor *x, const fl_tensor *grid,

@@ -1,8 +1,8 @@
 /* Checks that the operators share. `name` is what the message calls the tensor. */
 #pragma once
 
-#include "kernels/image.h"
-#include "kernels/tensor.h"
+#include "kernels/base/image.h"
+#include "kernels/base/tensor.h"
 
 /* A set of dtypes is the sum of these. */
 #define FL_DTYPE_BIT(dtype) (1u << (dtype))

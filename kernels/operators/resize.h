@@ -1,8 +1,8 @@
 /* The resize operator, on [N, C, H, W] of uint8, int32 or float32. */
 #pragma once
 
-#include "kernels/resample.h"
-#include "kernels/tensor.h"
+#include "kernels/base/tensor.h"
+#include "kernels/image/resample.h"
 
 /* Absent when `at` is NULL. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "kernels/operators/resize_wide.h"
 
+#include "kernels/base/scratch.h"
 #include "kernels/dispatch.h"
-#include "kernels/scratch.h"
 
 /* The taps of every output pixel along one axis. */
 typedef struct {

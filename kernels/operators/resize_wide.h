@@ -2,8 +2,8 @@
  * are rounded once. */
 #pragma once
 
-#include "kernels/resample.h"
-#include "kernels/tensor.h"
+#include "kernels/base/tensor.h"
+#include "kernels/image/resample.h"
 
 size_t fl_resize_wide_scratch(const fl_resample *resample);
 

@@ -1,4 +1,4 @@
-#include "kernels/warp_positions.h"
+#include "kernels/image/warp_positions.h"
 #include "kernels/x86/sampling_avx2.h"
 
 void fl_warp_positions_avx2(const fl_warp *warp, int y, int left, const fl_positions *at)

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 
 /* Gives the batch's memory, aligned to 64 bytes. Called once at most, from any thread. */
 typedef fl_status fl_reserve_fn(void *owner, size_t bytes, uint8_t **data, fl_error *err);

@@ -16,7 +16,7 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
 
 typedef struct fl_mapping fl_mapping;
 typedef LIST_HEAD(, fl_mapping) fl_mapping_list;

@@ -1,9 +1,9 @@
 /* The `mix` stage at work on a batch whose rows have all landed. */
 #pragma once
 
-#include "kernels/mix.h"
+#include "kernels/image/mix.h"
 #include "pipeline/engine/job.h"
-#include "stages/mix.h"
+#include "stages/batch/mix.h"
 
 /* What is drawn for the slice, whose pictures have that size. */
 fl_mix fl_feed_draw_mix(const fl_feed *feed, fl_slice slice, fl_size size);

@@ -1,9 +1,9 @@
 /* The tensors that a feed's batches have, and their shapes. */
 #include <stdio.h>
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 #include "pipeline/recipe/draw.h"
-#include "stages/mix.h"
+#include "stages/batch/mix.h"
 
 static fl_status settle_soft_labels(fl_feed *feed, fl_error *err)
 {

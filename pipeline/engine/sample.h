@@ -2,7 +2,7 @@
  * take it, so they agree on which samples are bad. */
 #pragma once
 
-#include "pipeline/engine/workbench.h"
+#include "pipeline/engine/worker_context.h"
 
 typedef enum {
     FL_SAMPLE_GOOD,

@@ -1,6 +1,6 @@
 #include "pipeline/engine/worker.h"
 
-#include "kernels/crop.h"
+#include "kernels/image/crop.h"
 
 /* A row in the making. */
 typedef struct {

@@ -1,5 +1,3 @@
-feedline_floor(fl_monitor
-    SOURCES bad_samples.c counters.c latency.c monitor.c stats.c verdict.c
-    USES fl_recipe)
+feedline_library(fl_monitor FOLDERS . USES fl_recipe)
 
 add_subdirectory(web)

@@ -1,4 +1,5 @@
-/* The statistics of docs/monitoring.md, as the one JSON object that every view is made from. */
+/* The statistics of docs/guide/monitoring.md, as the one JSON object that every view is made from.
+ */
 #pragma once
 
 #include "pipeline/monitor/monitor.h"

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* A share is of the time, from 0 to 1. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
 } fl_evidence;
 
 typedef struct {
-    const char *bottleneck; /* as docs/monitoring.md lists them, or the evidence's stage */
+    const char *bottleneck; /* as docs/guide/monitoring.md lists them, or the evidence's stage */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 

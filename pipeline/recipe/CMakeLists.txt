@@ -11,8 +11,5 @@ foreach(preset ${presets})
 endforeach()
 configure_file(presets.c.in presets.c @ONLY)
 
-feedline_floor(fl_recipe
-    SOURCES draw.c expand.c fingerprint.c node.c override.c recipe.c section.c stage_list.c
-            value.c yaml.c
-            ${CMAKE_CURRENT_BINARY_DIR}/presets.c
-    USES fl_source fl_stage_defs PkgConfig::yaml)
+feedline_library(fl_recipe FOLDERS . FILES ${CMAKE_CURRENT_BINARY_DIR}/presets.c
+    USES fl_dataset fl_stages PkgConfig::yaml)

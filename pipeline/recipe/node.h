@@ -1,8 +1,8 @@
 /* A YAML document as a tree that remembers where each part was written. */
 #pragma once
 
-#include "stages/memory/arena.h"
-#include "stages/memory/buffer.h"
+#include "kernels/base/arena.h"
+#include "kernels/base/buffer.h"
 
 /* A file, a preset or one override. */
 typedef struct {

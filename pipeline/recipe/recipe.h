@@ -1,8 +1,8 @@
 /* A recipe, read and checked. */
 #pragma once
 
-#include "pipeline/source/dataset.h"
-#include "pipeline/source/sampler.h"
+#include "pipeline/dataset/dataset.h"
+#include "pipeline/dataset/sampler/sampler.h"
 #include "stages/stage.h"
 
 enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };

@@ -1,4 +1,1 @@
-feedline_floor(fl_server
-    SOURCES background.c courier.c listener.c memfd.c memory_shares.c report.c requests.c
-            scheduler.c server.c slots.c socket_file.c
-    USES fl_engine fl_web fl_wire)
+feedline_library(fl_server FOLDERS . USES fl_engine fl_web fl_protocol)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 typedef struct fl_background fl_background;
 typedef void fl_task_fn(void *argument);

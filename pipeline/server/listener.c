@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pipeline/protocol/keys.h"
+#include "pipeline/protocol/socket.h"
 #include "pipeline/server/socket_file.h"
-#include "pipeline/wire/keys.h"
-#include "pipeline/wire/socket.h"
 
 /* Room for every chunk that a client can be owed, so a full queue means that it never reads. */
 enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };

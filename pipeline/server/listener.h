@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
+#include "pipeline/protocol/endpoint.h"
 #include "pipeline/support/log.h"
-#include "pipeline/wire/endpoint.h"
 
 typedef struct {
     const char *endpoint;

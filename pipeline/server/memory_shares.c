@@ -1,6 +1,6 @@
 #include "pipeline/server/memory_shares.h"
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 enum { BUFFERS_ASSURED_SHARE = 4 };
 

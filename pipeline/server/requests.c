@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "pipeline/monitor/stats.h"
+#include "pipeline/protocol/socket.h"
 #include "pipeline/server/report.h"
 #include "pipeline/support/text.h"
-#include "pipeline/wire/socket.h"
 
 #define PROBED_AFTER (2 * FL_SECOND)
 #define FORGOTTEN_AFTER (60 * FL_SECOND)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pipeline/engine/engine.h"
-#include "pipeline/server/courier.h"
+#include "pipeline/server/delivery.h"
 #include "pipeline/server/memory_shares.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* The daemon: one thread that owns the sockets and the slots, in front of the engine. */
 #pragma once
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 #include "pipeline/monitor/web/http.h"
 #include "pipeline/server/listener.h"
 

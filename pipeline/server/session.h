@@ -4,9 +4,9 @@
 
 #include <sys/queue.h>
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 #include "pipeline/monitor/monitor.h"
-#include "pipeline/wire/lease.h"
+#include "pipeline/protocol/lease.h"
 
 enum { FL_MAX_SESSIONS = 1024, FL_MAX_PEER_BYTES = 255 };
 

@@ -11,9 +11,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "pipeline/protocol/endpoint.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
-#include "pipeline/wire/endpoint.h"
 
 enum { LOCK_TRIES = 200 };
 

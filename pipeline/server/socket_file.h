@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* Replaces only a socket that nobody listens on, and removes those that killed private daemons
  * left in the same folder. `path` fits a socket address. */

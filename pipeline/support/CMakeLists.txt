@@ -1,3 +1,1 @@
-feedline_floor(fl_support
-    SOURCES address.c cores.c file.c log.c manifest.c slice.c text.c thread.c
-    USES fl_stages Threads::Threads)
+feedline_library(fl_support FOLDERS . USES fl_stage_base Threads::Threads)

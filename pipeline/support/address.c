@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/tensor.h"
+#include "kernels/base/tensor.h"
 #include "pipeline/support/text.h"
 
 enum { CHECK_DIGITS = 8, CHECK_BITS_EACH = 16 };

@@ -2,7 +2,7 @@
  * position and count, and then the first four digits of each fingerprint, which may be left out. */
 #pragma once
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 #include "pipeline/support/slice.h"
 
 enum { FL_ADDRESS_SIZE = 96 };

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdbool.h>
 
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
 
 enum { FL_MAX_RECIPE_BYTES = 16 << 20 };
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* Either callback may be NULL, and any thread may call them. A line holds users' bytes as they
  * are, so whoever shows it escapes it. */

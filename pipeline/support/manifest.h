@@ -1,8 +1,8 @@
 /* A batch is an ordered list of named tensors in one buffer. Its manifest says where each lies. */
 #pragma once
 
-#include "kernels/status.h"
-#include "kernels/tensor.h"
+#include "kernels/base/status.h"
+#include "kernels/base/tensor.h"
 
 enum { FL_MAX_FIELDS = 64, FL_MAX_FIELD_NAME = 32, FL_MAX_FIELD_RANK = 8 };
 

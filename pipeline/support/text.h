@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "kernels/status.h"
-#include "stages/memory/arena.h"
+#include "kernels/base/arena.h"
+#include "kernels/base/status.h"
 
 /* Copies `text` as valid UTF-8 that no terminal acts on: control characters, direction overrides
  * and stray bytes become \xNN. Cuts it to fit, and returns `out`. */

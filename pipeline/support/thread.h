@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* `name`, of at most 15 characters, shows in top and perf. */
 fl_status fl_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,

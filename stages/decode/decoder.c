@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "stages/decode/codec.h"
-#include "stages/decode/colour.h"
+#include "stages/decode/color.h"
 #include "stages/decode/orientation.h"
-#include "stages/decode/seek/seeker.h"
+#include "stages/decode/seek/indexed_decoder.h"
 
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { MAX_SIDE = 65535 };

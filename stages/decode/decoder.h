@@ -1,8 +1,8 @@
 /* Turns the bytes of an image file into the pixels of one rectangle of it. */
 #pragma once
 
-#include "kernels/image.h"
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
+#include "kernels/base/image.h"
 #include "stages/option.h"
 
 /* The options of the `decode` stage. */

@@ -9,9 +9,9 @@
 #include <jerror.h> /* after jpeglib.h, whose configuration decides its codes */
 
 #include "stages/decode/codec.h"
-#include "stages/decode/colour.h"
+#include "stages/decode/color.h"
 #include "stages/decode/jpeg_rows.h"
-#include "stages/decode/seek/seeker.h"
+#include "stages/decode/seek/indexed_decoder.h"
 
 /* Smooth chroma upsampling takes the side of a crop for the side of the picture, which changes
  * this many columns. */

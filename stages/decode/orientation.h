@@ -1,7 +1,7 @@
 /* The eight ways in which a camera may store a picture, and the way back to upright. */
 #pragma once
 
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
 
 /* What makes the stored picture upright: first the mirrorings, then the transposition. */
 typedef struct {

@@ -2,15 +2,15 @@
  * write it; narrowing, fusing and the executors read nothing else. */
 #pragma once
 
-#include "kernels/blur.h"
-#include "kernels/color.h"
-#include "kernels/erase.h"
-#include "kernels/flip.h"
-#include "kernels/resample.h"
-#include "kernels/sharpen.h"
-#include "kernels/tone.h"
-#include "kernels/warp.h"
-#include "stages/memory/arena.h"
+#include "kernels/base/arena.h"
+#include "kernels/image/blur.h"
+#include "kernels/image/color.h"
+#include "kernels/image/erase.h"
+#include "kernels/image/flip.h"
+#include "kernels/image/resample.h"
+#include "kernels/image/sharpen.h"
+#include "kernels/image/tone.h"
+#include "kernels/image/warp.h"
 
 typedef enum {
     FL_OP_CROP,

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "kernels/status.h"
+#include "kernels/base/status.h"
 
 /* Each of these expects an `fl_error err` in scope, which `call` fills. */
 #define assert_ok(call)                  \

@@ -2,17 +2,15 @@
 # takes the definitions of the same names from the product's static libraries.
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
-add_library(stand_in_cuda OBJECT
-    ${kernels} ${PROJECT_SOURCE_DIR}/kernels/cuda/runtime.c stand_in/runtime.cpp)
+feedline_library(stand_in_cuda OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/kernels/cuda
+    FILES stand_in/runtime.cpp USES fl_kernels Threads::Threads)
 target_include_directories(stand_in_cuda BEFORE PUBLIC stand_in)
-target_link_libraries(stand_in_cuda PUBLIC fl_kernels Threads::Threads)
 target_compile_features(stand_in_cuda PRIVATE cxx_std_17)
 list(FILTER c_flags EXCLUDE REGEX prototypes)
 target_compile_options(stand_in_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${c_flags};-O1;-g1>")
 
-file(GLOB executor CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda/*.c)
-add_library(stand_in_executor OBJECT ${executor})
-target_link_libraries(stand_in_executor PUBLIC stand_in_cuda fl_engine)
+feedline_library(stand_in_executor OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda
+    USES stand_in_cuda fl_engine)
 
 add_executable(feedline-stand-in)
 target_link_libraries(feedline-stand-in PRIVATE
@@ -24,7 +22,7 @@ function(cuda_suites place)
     add_library(${place}_harness STATIC device.c ${harness}/harness.c)
     target_include_directories(${place}_harness PUBLIC . ${harness} ${PROJECT_SOURCE_DIR}/tests/c)
     target_link_libraries(${place}_harness PUBLIC ${ARGN} fl_engine PkgConfig::cmocka)
-    foreach(source test_kernels.c test_waves.c ${harness}/test_operators.c)
+    foreach(source test_kernels.c test_batches.c ${harness}/test_operators.c)
         cmake_path(GET source STEM name)
         string(REPLACE test_ ${place}_ suite ${name})
         add_executable(${suite} ${source})
@@ -40,7 +38,7 @@ function(cuda_suites place)
     target_link_libraries(${place}_times PRIVATE ${ARGN} fl_engine)
 endfunction()
 
-add_library(stand_in_public OBJECT ${PROJECT_SOURCE_DIR}/clients/c/cuda_ops.c)
+add_library(stand_in_public OBJECT ${PROJECT_SOURCE_DIR}/clients/c/ops/cuda_ops.c)
 target_include_directories(stand_in_public PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(stand_in_public PUBLIC stand_in_cuda fl_client)
 cuda_suites(stand_in stand_in_cuda stand_in_executor stand_in_public fl_client)

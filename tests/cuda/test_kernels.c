@@ -3,10 +3,10 @@
 
 #include "device.h"
 #include "harness.h"
-#include "kernels/crop.h"
 #include "kernels/cuda/tasks.h"
+#include "kernels/image/crop.h"
+#include "kernels/image/sharpen.h"
 #include "kernels/operators/operands.h"
-#include "kernels/sharpen.h"
 
 enum { PICTURES = 3, ROUNDS = 72 };
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzzing.h"
-#include "pipeline/source/dataset.h"
+#include "pipeline/dataset/dataset.h"
 
 /* NULL if the source is refused. Otherwise every sample has a path and a usable label. */
 fl_dataset *open_checked(const fl_source_opts *opts);

@@ -2,7 +2,7 @@
  * write. */
 #pragma once
 
-#include "stages/memory/buffer.h"
+#include "kernels/base/buffer.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzzing.h"
-#include "pipeline/wire/socket.h"
+#include "pipeline/protocol/socket.h"
 
 fl_bytes take_frame(fl_bytes *input);
 

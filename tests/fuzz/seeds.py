@@ -123,7 +123,7 @@ def picture_files():
     yield b"BM" + fields + bytes(range(8))
 
 
-def pictures():
+def images():
     for file, flags in itertools.product(picture_files(), [0, 1, 4, 8]):
         yield bytes([flags]) + file
 

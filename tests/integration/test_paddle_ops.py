@@ -1,7 +1,7 @@
 """The three operators against PaddlePaddle.
 
-Each `test_paddle_...` pins a difference that docs/operators.md explains, so that the page cannot
-outlive the behaviour that it describes.
+Each `test_paddle_...` pins a difference that docs/reference/operators.md explains, so that the
+page cannot outlive the behaviour that it describes.
 """
 
 import numpy as np

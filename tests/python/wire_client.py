@@ -1,4 +1,4 @@
-"""A client written from docs/protocol.md alone. It uses nothing of Feedline's."""
+"""A client written from docs/reference/protocol.md alone. It uses nothing of Feedline's."""
 
 import math
 import mmap

@@ -20,7 +20,7 @@ WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD = range(3)
 class Error(Exception):
     """A recipe, a dataset, a daemon or a checkpoint is not as it should be.
 
-    `status` names the kind, as docs/protocol.md lists them: "timeout", "mismatch" and so on.
+    `status` names the kind, as docs/reference/protocol.md lists them, such as "timeout".
     """
 
     def __init__(self, message: str, status: str = "invalid_value") -> None:

@@ -27,7 +27,7 @@ class Loader:
     """Batches of a recipe, from a daemon of the loader's own or from running ones.
 
     Each pass over the loader is one epoch, and yields tuples of `fields`. An argument left as
-    None is the recipe's, or is chosen. docs/python.md describes them all.
+    None is the recipe's, or is chosen. docs/reference/python.md describes them all.
     """
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`

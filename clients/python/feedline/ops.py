@@ -1,4 +1,4 @@
-"""The operators, on arrays. docs/operators.md has the formulas.
+"""The operators, on arrays. docs/reference/operators.md has the formulas.
 
 They take anything that `numpy.asarray` takes, in any memory layout, and return NumPy arrays. A bad
 attribute or shape raises ValueError, and a bad dtype TypeError. They run on the calling thread,

@@ -1,7 +1,7 @@
 /* A CUDA stream with the memory for one wave. One thread at a time. */
 #pragma once
 
-#include "pipeline/engine/cuda/wave.h"
+#include "pipeline/engine/cuda/gpu_batch.h"
 
 /* In nanoseconds, from events. A stage that was fused into another has none. */
 typedef struct {

@@ -6,6 +6,5 @@ string(REGEX REPLACE ".." "\\\\x\\0" page ${hex})
 configure_file(page.c.in page.c @ONLY)
 
 # Apart from fl_monitor, which the engine uses, because this has a socket.
-feedline_floor(fl_web
-    SOURCES http.c metrics.c ${CMAKE_CURRENT_BINARY_DIR}/page.c
+feedline_library(fl_web FOLDERS . FILES ${CMAKE_CURRENT_BINARY_DIR}/page.c
     USES fl_monitor PkgConfig::microhttpd)

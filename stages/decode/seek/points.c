@@ -1,6 +1,6 @@
 #include "stages/decode/seek/points.h"
 
-#include "stages/decode/seek/leaps.h"
+#include "stages/decode/seek/ac_skip_table.h"
 
 /* Gives each block of an MCU its leaps, which those with the same table share. */
 static void build_leaps(const fl_scan *scan, fl_leaps *store, const fl_leaps **by_block)

@@ -5,8 +5,8 @@
 
 #include <jpeglib.h>
 
+#include "kernels/base/buffer.h"
 #include "stages/decode/seek/huffman.h"
-#include "stages/memory/buffer.h"
 
 enum { FL_MAX_COMPONENTS = 4 };
 

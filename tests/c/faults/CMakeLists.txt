@@ -1,4 +1,4 @@
-feedline_test(test_allocations test_recipes test_pictures fl_server fl_client
+feedline_test(test_allocations test_recipes test_images fl_server fl_client
     -Wl,--wrap=fl_arena_alloc,--wrap=fl_arena_text,--wrap=fl_buffer_append)
 target_sources(test_allocations PRIVATE allocator.c inputs.c)
 target_compile_definitions(test_allocations PRIVATE FEEDLINE_PROGRAM="$<TARGET_FILE:feedline>")
@@ -7,5 +7,5 @@ if(FEEDLINE_SANITIZE MATCHES "address|thread")
     target_compile_definitions(test_allocations PRIVATE SANITIZER_ALLOCATES)
 endif()
 
-feedline_test(test_descriptors test_recipes test_pictures)
+feedline_test(test_descriptors test_recipes test_images)
 target_sources(test_descriptors PRIVATE inputs.c)

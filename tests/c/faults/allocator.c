@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stages/memory/arena.h"
-#include "stages/memory/buffer.h"
+#include "kernels/base/arena.h"
+#include "kernels/base/buffer.h"
 
 #ifdef SANITIZER_ALLOCATES
 #define REAL(name) __interceptor_##name

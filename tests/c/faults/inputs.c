@@ -1,7 +1,7 @@
 #include "inputs.h"
 
-#include "decode/jpegs.h"
-#include "source/sources.h"
+#include "pipeline/dataset/sources.h"
+#include "stages/decode/jpegs.h"
 
 #include <archive.h>
 #include <archive_entry.h>

@@ -5,9 +5,9 @@
 #include <xxhash.h>
 
 #include "allocator.h"
-#include "clients/c/feedline.h"
+#include "clients/c/include/feedline.h"
 #include "inputs.h"
-#include "pipeline/engine/trial.h"
+#include "pipeline/inspect/dry_run.h"
 #include "pipeline/server/server.h"
 #include "pipeline/support/thread.h"
 

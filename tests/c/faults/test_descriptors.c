@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "inputs.h"
-#include "pipeline/source/dataset.h"
+#include "pipeline/dataset/dataset.h"
 
 typedef fl_status open_fn(const char *path, fl_error *err);
 

@@ -1,9 +1,9 @@
 /* Seeded inputs and guarded memory for the tests of kernels. */
 #pragma once
 
+#include "kernels/base/image.h"
 #include "kernels/formulas/filtering.h"
 #include "kernels/formulas/toning.h"
-#include "kernels/image.h"
 #include "kernels/kernels.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 /* The conformance table of the operators, against expectations that share no code with them. */
 #include "harness.h"
-#include "kernels/flatten.h"
+#include "kernels/operators/flatten.h"
 #include "kernels/operators/grid_sample.h"
 #include "kernels/operators/operands.h"
 #include "kernels/operators/resize.h"

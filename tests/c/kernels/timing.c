@@ -4,14 +4,14 @@
 #include <time.h>
 
 #include "harness.h"
-#include "kernels/blur.h"
-#include "kernels/color.h"
-#include "kernels/flip.h"
-#include "kernels/pack.h"
-#include "kernels/resample.h"
-#include "kernels/sharpen.h"
-#include "kernels/tone.h"
-#include "kernels/warp.h"
+#include "kernels/image/blur.h"
+#include "kernels/image/color.h"
+#include "kernels/image/flip.h"
+#include "kernels/image/pack.h"
+#include "kernels/image/resample.h"
+#include "kernels/image/sharpen.h"
+#include "kernels/image/tone.h"
+#include "kernels/image/warp.h"
 
 enum { SIDE = 224, CHANNELS = 3, BATCH = 64, ROUNDS = 15, CALLS = 8 };
 enum { ROW_BYTES = SIDE * SIDE * CHANNELS * sizeof(float) };

@@ -1,9 +1,9 @@
 /* Recipes and a small dataset, in the scratch folder of a source_test. */
 #pragma once
 
-#include "source/sources.h"
+#include "pipeline/dataset/sources.h"
 
-#include "pipeline/engine/feed.h"
+#include "pipeline/engine/pipeline.h"
 
 enum { DATA_SAMPLES = 30, DATA_BAD_SAMPLE = 7 };
 

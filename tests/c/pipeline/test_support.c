@@ -1,4 +1,4 @@
-#include "source/sources.h"
+#include "pipeline/dataset/sources.h"
 
 #include "pipeline/support/cores.h"
 #include "pipeline/support/text.h"

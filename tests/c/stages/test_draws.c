@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pipeline/source/sampler.h"
-#include "stages/portable_math.h"
+#include "pipeline/dataset/sampler/sampler.h"
+#include "stages/random/portable_math.h"
 
 static const fl_sampler_opts shuffled = {.shuffle = true, .repeats = 1, .repeat_gap = 1};
 

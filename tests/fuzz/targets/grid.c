@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fuzzing.h"
-#include "stages/warp/grid_file.h"
+#include "stages/geometry/grid_file.h"
 
 enum { MAX_SIDE = 64 };
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "datasets.h"
-#include "pipeline/source/tar_index.h"
+#include "pipeline/dataset/containers/tar_index.h"
 #include "pipeline/support/text.h"
 
 static fl_source_opts opts_for(int first, int second)

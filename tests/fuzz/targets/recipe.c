@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fuzzing.h"
-#include "pipeline/engine/cpu.h"
+#include "pipeline/engine/cpu/cpu.h"
 #include "pipeline/recipe/draw.h"
 
 enum { MAX_OVERRIDES = 4, MAX_SOURCE_SIDE = 40, MAX_PIXELS_RUN = 1 << 14 };

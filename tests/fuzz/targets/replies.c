@@ -3,8 +3,8 @@
  * after a chunk is its payload. */
 #include <string.h>
 
-#include "clients/c/peers.h"
-#include "clients/c/steps.h"
+#include "clients/c/loader/steps.h"
+#include "clients/c/transport/peers.h"
 #include "messages.h"
 #include "pipeline/support/clock.h"
 

@@ -7,7 +7,7 @@
 #include <utime.h>
 
 #include "datasets.h"
-#include "pipeline/source/index_cache.h"
+#include "pipeline/dataset/containers/index_cache.h"
 
 static const char separator[] = "<index>";
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "clients/c/state.h"
+#include "clients/c/loader/state.h"
 #include "fuzzing.h"
 
 static void save_and_restore(const fl_state *state, fl_fingerprints of)

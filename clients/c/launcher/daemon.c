@@ -1,0 +1,295 @@
+#include "clients/c/launcher/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pipeline/protocol/launch.h"
+#include "pipeline/protocol/message.h"
+#include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
+
+enum { MAX_DEATHS = 25 };
+
+/* A daemon that served for this long did not die of the same cause as the one before it. */
+#define HEALTHY_LIFE (60 * FL_SECOND)
+#define RETRY_INTERVAL FL_SECOND
+#define TIME_TO_STOP FL_SECOND
+
+fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_sharing sharing,
+                         fl_error *err)
+{
+    *daemon = (fl_daemon){.settings = settings,
+                          .endpoint = settings->bind,
+                          .daemons_on_host = FL_MAX(sharing.daemons_on_host, 1),
+                          .input = -1,
+                          .roster = -1,
+                          .report = -1};
+    fl_bytes recipe = settings->recipe_bytes;
+    if ((daemon->input = memfd_create("feedline-recipe", MFD_CLOEXEC)) < 0 ||
+        write(daemon->input, recipe.data, recipe.size) != (ssize_t)recipe.size ||
+        fcntl(daemon->input, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot start %s: %m", settings->options.program);
+    if (!*settings->bind.url)
+        FL_TRY(fl_endpoint_private(sharing.key, &daemon->endpoint, err));
+    return sharing.key ? fl_roster_join(&daemon->endpoint, &daemon->roster, err) : FL_OK;
+}
+
+static bool is_shared(const fl_daemon *daemon)
+{
+    return daemon->roster >= 0;
+}
+
+static bool has_private_socket(const fl_daemon *daemon)
+{
+    return !*daemon->settings->bind.url;
+}
+
+/* `first` and then `rest`, which ends in NULL. The result is NULL if it, or any of `first`, found
+ * no memory. */
+static char **join_lists(fl_arena *arena, const char *const *first, size_t first_count,
+                         const char *const *rest)
+{
+    size_t rest_count = 0;
+    while (rest[rest_count])
+        rest_count++;
+    char **list = fl_arena_alloc(arena, (first_count + rest_count + 1) * sizeof *list);
+    for (size_t i = 0; i < first_count; i++)
+        if (!first[i])
+            return NULL;
+    if (list) {
+        memcpy(list, first, first_count * sizeof *list);
+        memcpy(list + first_count, rest, rest_count * sizeof *list);
+    }
+    return list;
+}
+
+static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *files,
+                         const posix_spawnattr_t *attributes)
+{
+    const fl_settings *settings = daemon->settings;
+    const char *program = settings->options.program, *keys = settings->options.keys;
+    fl_arena arena = {0};
+    const char *words[8] = {program,    "serve",
+                            "--parent", fl_text_format(&arena, "%d", getpid()),
+                            "--bind",   daemon->endpoint.url};
+    size_t count = 6;
+    if (is_shared(daemon))
+        words[count++] = "--shared";
+    else if (!has_private_socket(daemon))
+        words[count++] = keys ? fl_text_format(&arena, "--keys=%s", keys) : "--insecure";
+    const char *variables[] = {
+        fl_text_format(&arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
+        fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
+        FL_LAUNCH_LOCKED "=1",
+    };
+    char **arguments = join_lists(&arena, words, count, settings->arguments);
+    char **environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment);
+    int code = arguments && environment
+                   ? posix_spawnp(&daemon->pid, program, files, attributes, arguments, environment)
+                   : ENOMEM;
+    fl_arena_free(&arena);
+    return code;
+}
+
+/* Each step fails only for lack of memory or of descriptors. Returns 0 or an errno. */
+static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_actions_t *files)
+{
+    int code = posix_spawn_file_actions_adddup2(files, daemon->input, STDIN_FILENO);
+    /* By way of standard output, since each of the two may lie where the other is to go. */
+    if (code == 0 && is_shared(daemon))
+        code = posix_spawn_file_actions_adddup2(files, daemon->roster, STDOUT_FILENO);
+    if (code == 0)
+        code = posix_spawn_file_actions_adddup2(files, report, FL_REPORT_DESCRIPTOR);
+    if (code == 0 && is_shared(daemon))
+        code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
+    if (code == 0)
+        code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    return code;
+}
+
+/* Returns 0 or an errno. */
+static int spawn(fl_daemon *daemon, int report)
+{
+    /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    int code = arrange_files(daemon, report, &files);
+    if (code == 0)
+        code = spawn_program(daemon, &files, &attributes);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return code;
+}
+
+static fl_status start(fl_daemon *daemon, fl_error *err)
+{
+    if (has_private_socket(daemon))
+        FL_TRY(fl_endpoint_make_folder(&daemon->endpoint, err)); /* a cleaner may have removed it */
+    int ends[2] = {-1, -1};
+    int code = pipe2(ends, O_CLOEXEC | O_NONBLOCK) == 0 ? spawn(daemon, ends[1]) : errno;
+    fl_close(&ends[1]);
+    daemon->report = ends[0];
+    daemon->has_reported = false;
+    if (code == 0)
+        return FL_OK;
+    daemon->pid = 0;
+    fl_close(&daemon->report);
+    return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", daemon->settings->options.program,
+                   strerror(code));
+}
+
+/* The report is one wire message: a pong once it serves, or else an error. */
+static fl_status read_report(fl_daemon *daemon, fl_error *err)
+{
+    uint8_t bytes[FL_MAX_REQUEST_BYTES];
+    ssize_t size = daemon->report >= 0 ? read(daemon->report, bytes, sizeof bytes) : -1;
+    if (size < 0)
+        return FL_OK;
+    fl_close(&daemon->report);
+    if (size == 0)
+        return FL_OK; /* it died, as waitpid is about to tell */
+    fl_arena arena = {0};
+    fl_message message;
+    fl_status status = fl_message_decode((fl_bytes){bytes, (size_t)size}, &arena, &message, err);
+    if (status == FL_OK && message.type == FL_FAILURE)
+        status = fl_fail(err, message.status, "%s", message.text);
+    fl_arena_free(&arena);
+    daemon->has_reported = status == FL_OK;
+    daemon->has_served |= status == FL_OK;
+    return status;
+}
+
+/* The program may reap children itself, in which case `how` stays 0. */
+static bool reap(fl_daemon *daemon, int *how)
+{
+    *how = 0;
+    if (daemon->pid > 0 && waitpid(daemon->pid, how, WNOHANG) != 0) {
+        daemon->pid = 0;
+        if (!is_shared(daemon) && has_private_socket(daemon))
+            unlink(fl_endpoint_path(&daemon->endpoint));
+    }
+    return daemon->pid == 0;
+}
+
+/* By the last look. A shared daemon that has yet to take its post holds the report open. */
+static bool is_running(const fl_daemon *daemon)
+{
+    return daemon->pid > 0 ||
+           (is_shared(daemon) && (daemon->report >= 0 || daemon->post != FL_POST_VACANT));
+}
+
+static void look_at_post(fl_daemon *daemon)
+{
+    if (is_shared(daemon))
+        daemon->post = fl_roster_post(daemon->roster, NULL);
+    daemon->has_served |= daemon->post == FL_POST_SERVING;
+}
+
+/* The process to signal, or 0 if there is none. */
+static pid_t find_process(fl_daemon *daemon, bool any_starter)
+{
+    int how;
+    pid_t holder = 0;
+    if (reap(daemon, &how) && is_shared(daemon) && any_starter)
+        fl_roster_post(daemon->roster, &holder);
+    return daemon->pid > 0 ? daemon->pid : holder;
+}
+
+static void stop(fl_daemon *daemon, bool any_starter)
+{
+    static const int signals[] = {SIGTERM, SIGKILL};
+    for (size_t i = 0; i < FL_COUNT(signals); i++) {
+        pid_t process = find_process(daemon, any_starter);
+        if (process > 0)
+            kill(process, signals[i]);
+        int64_t end = fl_now() + TIME_TO_STOP;
+        while (find_process(daemon, any_starter) > 0 && fl_now() < end)
+            fl_sleep(FL_MILLISECOND);
+    }
+    fl_close(&daemon->report);
+}
+
+static fl_status describe_death(const fl_daemon *daemon, int how, fl_error *err)
+{
+    if (is_shared(daemon) && how == 0)
+        return fl_fail(err, FL_ERR_IO, "it ended; with shared=False the loader can tell how");
+    if (WIFSIGNALED(how))
+        return fl_fail(err, FL_ERR_IO, "it died of signal %d (%s)%s", WTERMSIG(how),
+                       strsignal(WTERMSIG(how)),
+                       WTERMSIG(how) == SIGKILL ? ", perhaps for lack of memory" : "");
+    return fl_fail(err, FL_ERR_IO, "it exited with status %d", WEXITSTATUS(how));
+}
+
+static fl_status keep_running(fl_daemon *daemon, fl_error *err)
+{
+    int how;
+    bool was_running = is_running(daemon);
+    reap(daemon, &how);
+    FL_TRY(read_report(daemon, err));
+    look_at_post(daemon);
+    if (!fl_daemon_is_serving(daemon))
+        daemon->serving_since = fl_now();
+    else if (fl_now() - daemon->serving_since > HEALTHY_LIFE)
+        daemon->deaths = 0;
+    if (is_running(daemon))
+        return FL_OK;
+    fl_close(&daemon->report);
+    if (was_running) {
+        daemon->deaths++;
+        describe_death(daemon, how, &daemon->trouble);
+    }
+    if (WIFEXITED(how) && WEXITSTATUS(how) != 0)
+        return fl_fail(err, FL_ERR_IO, "the daemon cannot run: %s", daemon->trouble.message);
+    return daemon->deaths < MAX_DEATHS ? start(daemon, err) : FL_OK;
+}
+
+fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err)
+{
+    if (fl_now() >= daemon->retry_at && keep_running(daemon, err) != FL_OK) {
+        if (!daemon->has_served)
+            return err->status;
+        stop(daemon, false);
+        daemon->trouble = *err;
+        daemon->retry_at = fl_now() + RETRY_INTERVAL;
+    }
+    if (daemon->deaths >= MAX_DEATHS)
+        return fl_fail(err, FL_ERR_IO, "the daemon keeps dying: %s", daemon->trouble.message);
+    return FL_OK;
+}
+
+void fl_daemon_kill(fl_daemon *daemon)
+{
+    pid_t process = find_process(daemon, true);
+    if (process > 0)
+        kill(process, SIGKILL);
+}
+
+void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)
+{
+    if (daemon->trouble.status != FL_OK)
+        fl_error_append(err, "; the daemon is being restarted: %s", daemon->trouble.message);
+    else
+        fl_error_append(err, "; the daemon is still listing the dataset, so raise the timeout");
+}
+
+void fl_daemon_leave(fl_daemon *daemon)
+{
+    stop(daemon, is_shared(daemon) && fl_roster_dissolve(daemon->roster, &daemon->endpoint));
+    fl_close(&daemon->roster);
+    fl_close(&daemon->input);
+}

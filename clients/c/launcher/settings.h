@@ -1,0 +1,31 @@
+/* A loader's or a supervisor's options, checked and copied. */
+#pragma once
+
+#include "clients/c/include/feedline.h"
+#include "kernels/base/arena.h"
+#include "kernels/base/buffer.h"
+#include "pipeline/protocol/endpoint.h"
+
+enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
+
+typedef struct {
+    feedline_loader_options options; /* its text lives in the arena */
+    int last_batch;                  /* an fl_last_batch, or -1 for the recipe's */
+    int endpoint_count;              /* 0 for a private daemon */
+    fl_endpoint *endpoints;
+
+    /* What a private daemon starts with, every time: all as it was when the loader opened. */
+    const char *folder;
+    const char *const *environment;
+    const char *const *arguments; /* of `feedline serve`, but for those that tie it to the loader */
+    fl_bytes recipe_bytes;        /* the text, or the file's; empty for a preset */
+    fl_endpoint bind;             /* a supervisor's; a loader leaves it empty */
+
+    fl_arena arena;
+} fl_settings;
+
+/* `settings` starts zeroed; the caller frees its arena, also after a failure. */
+fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
+                           fl_error *err);
+fl_status fl_settings_read_supervisor(const feedline_supervisor_options *given,
+                                      fl_settings *settings, fl_error *err);

@@ -1,0 +1,292 @@
+#include "clients/c/loader/loader.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "clients/c/launcher/sharing.h"
+#include "clients/c/transport/peers.h"
+#include "pipeline/support/clock.h"
+
+/* Waiting is counted in turns, so that time spent suspended is not held against the daemon. */
+#define WAIT_TURN_SECONDS 0.25
+
+/* A caller that stays away for longer, as after Ctrl-C, begins a new wait. */
+#define WAIT_ABANDONED (10 * FL_SECOND)
+
+static fl_sharing sharing_now(const feedline_loader *loader)
+{
+    return loader->settings.endpoint_count > 0
+               ? (fl_sharing){0}
+               : fl_sharing_find(loader->kinship, &loader->suggested);
+}
+
+fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
+{
+    if (loader->fetcher && loader->process == getpid())
+        return FL_OK;
+    /* A parent's fetcher is abandoned: its thread does not exist here, and its locks may be held.
+     */
+    loader->process = getpid();
+    fl_sharing sharing = sharing_now(loader);
+    loader->shared_key = sharing.key;
+    return fl_fetcher_new(&loader->settings, sharing, loader->greeted ? &loader->offer : NULL,
+                          &loader->fetcher, err);
+}
+
+static void drop_fetcher(feedline_loader *loader)
+{
+    if (loader->process == getpid())
+        fl_fetcher_destroy(&loader->fetcher);
+}
+
+static fl_status start(feedline_loader *loader, const feedline_loader_options *options,
+                       fl_error *err)
+{
+    FL_TRY(fl_settings_read(options, &loader->settings, err));
+    if (loader->settings.endpoint_count == 0 && loader->settings.options.shared)
+        loader->kinship = fl_sharing_kinship(&loader->settings);
+    return fl_loader_own_fetcher(loader, err);
+}
+
+feedline_status feedline_loader_open(const feedline_loader_options *options,
+                                     feedline_loader **loader, feedline_error *error)
+{
+    fl_error err;
+    *loader = calloc(1, sizeof **loader);
+    fl_status status = *loader ? start(*loader, options, &err) : fl_fail_memory(&err);
+    if (status != FL_OK)
+        feedline_loader_close(loader);
+    return fl_api_result(status, &err, error);
+}
+
+void feedline_loader_close(feedline_loader **loader)
+{
+    feedline_loader *l = *loader;
+    if (!l)
+        return;
+    drop_fetcher(l);
+    fl_arena_free(&l->answer_arena);
+    fl_arena_free(&l->settings.arena);
+    free(l->saved);
+    free(l);
+    *loader = NULL;
+}
+
+feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const char *what,
+                               fl_attempt_fn *attempt, void *context, feedline_error *error)
+{
+    const feedline_loader_options *o = &loader->settings.options;
+    double patience = o->poll_interval > 0 ? o->poll_interval : INFINITY;
+    fl_error err;
+    bool was_abandoned = wait->seconds > 0 && fl_now() - wait->paused_at > WAIT_ABANDONED;
+    if (was_abandoned)
+        wait->seconds = 0;
+    fl_status status = fl_loader_own_fetcher(loader, &err);
+    if (status == FL_OK && was_abandoned && wait == &loader->asking)
+        fl_fetcher_give_up(loader->fetcher); /* an answer that came since then is stale */
+    for (bool done = false; status == FL_OK && !done;) {
+        if (wait->seconds >= o->timeout) {
+            status = fl_fail(&err, FL_ERR_TIMEOUT, "no %s within %g s", what, o->timeout);
+            fl_fetcher_explain(loader->fetcher, &err);
+            fl_fetcher_give_up(loader->fetcher);
+        } else if (patience <= 0) {
+            wait->paused_at = fl_now();
+            return FEEDLINE_AGAIN;
+        } else {
+            double turn = fmin(fmin(patience, o->timeout), WAIT_TURN_SECONDS);
+            status = attempt(loader, context, fl_now() + (int64_t)(turn * FL_SECOND), &done, &err);
+            wait->seconds += turn;
+            patience -= turn;
+        }
+    }
+    wait->seconds = 0;
+    return fl_api_result(status, &err, error);
+}
+
+void fl_loader_set_state(feedline_loader *loader, fl_state state)
+{
+    loader->state = state;
+    loader->info.seed = state.cursor.seed;
+    loader->info.epoch = state.ended ? loader->upcoming.epoch : state.cursor.epoch;
+}
+
+static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t deadline, bool *done,
+                               fl_error *err)
+{
+    (void)unused;
+    const fl_offer *offer;
+    FL_TRY(fl_fetcher_offer(loader->fetcher, deadline, &offer, err));
+    if (!offer)
+        return FL_OK;
+    FL_TRY(fl_offer_copy(offer, &loader->settings.arena, &loader->offer, err));
+    const feedline_loader_options *o = &loader->settings.options;
+    if (loader->settings.last_batch < 0)
+        loader->last_batch = offer->last_batch;
+    else
+        loader->last_batch = (fl_last_batch)loader->settings.last_batch;
+    loader->info = (feedline_loader_info){
+        .samples = (int64_t)offer->samples,
+        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)offer->batch_size,
+        .class_count = offer->classes.count,
+        .classes = loader->offer.classes.at,
+        .length = (int64_t)offer->length,
+        .last_batch = fl_last_batch_names[loader->last_batch],
+    };
+    loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)offer->seed;
+    fl_loader_set_state(loader, (fl_state){loader->upcoming});
+    *done = loader->greeted = true;
+    return FL_OK;
+}
+
+feedline_status fl_loader_greet(feedline_loader *loader, feedline_error *error)
+{
+    return loader->greeted ? FEEDLINE_OK
+                           : fl_loader_wait(loader, &loader->greeting, "daemon answered",
+                                            try_handshake, NULL, error);
+}
+
+feedline_status feedline_loader_describe(feedline_loader *loader, const feedline_loader_info **info,
+                                         feedline_error *error)
+{
+    *info = &loader->info;
+    return fl_loader_greet(loader, error);
+}
+
+void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank, int64_t world_size)
+{
+    loader->suggested = (fl_rank){rank, world_size, "the framework's process group"};
+}
+
+void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
+{
+    if (loader->fetcher && loader->process == getpid())
+        fl_fetcher_time_wait(loader->fetcher, wait);
+}
+
+static void adopt_rank(feedline_loader *loader, fl_rank rank)
+{
+    loader->settled = rank;
+    loader->info.rank = rank.rank;
+    loader->info.world_size = rank.world_size;
+    const char *launcher = fl_rank_launcher_variable();
+    if (!launcher && (rank.world_size == 1 || loader->settings.options.world_size > 0))
+        return;
+    if (rank.source == fl_rank_no_launcher)
+        snprintf(loader->rank_notice, sizeof loader->rank_notice,
+                 "this process is taken to be alone, as rank 0 of 1, although %s is set; if it is "
+                 "one of several, give the loader rank and world_size",
+                 launcher);
+    else
+        snprintf(loader->rank_notice, sizeof loader->rank_notice,
+                 "this process is rank %" PRId64 " of %" PRId64 ", from %s", rank.rank,
+                 rank.world_size, rank.source);
+    loader->info.rank_notice = loader->rank_notice;
+}
+
+static fl_status settle_rank(feedline_loader *loader, fl_error *err)
+{
+    const feedline_loader_options *o = &loader->settings.options;
+    fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->settled;
+    if (now.world_size == 0)
+        now = loader->suggested;
+    if (now.world_size == 0)
+        FL_TRY(fl_rank_from_environment(&now, err));
+    FL_TRY(fl_rank_check(&now, err));
+    /* A loader may be older than its job, as that of Lightning's first process is. */
+    if (first.world_size == 0 && sharing_now(loader).key != loader->shared_key)
+        drop_fetcher(loader);
+    if (first.world_size == 0)
+        adopt_rank(loader, now);
+    else if (first.rank != now.rank || first.world_size != now.world_size)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "this loader was first used as rank %" PRId64 " of %" PRId64
+                       " (from %s), but is now rank %" PRId64 " of %" PRId64
+                       " (from %s); use it only once the process group exists, or give rank and "
+                       "world_size",
+                       first.rank, first.world_size, first.source, now.rank, now.world_size,
+                       now.source);
+    return FL_OK;
+}
+
+fl_status fl_loader_pace(feedline_loader *loader, fl_pace *pace, fl_error *err)
+{
+    FL_TRY(settle_rank(loader, err));
+    const feedline_loader_info *info = &loader->info;
+    *pace = (fl_pace){.length = info->length,
+                      .batch_size = info->batch_size,
+                      .rank = info->rank,
+                      .world_size = info->world_size,
+                      .last_batch = loader->last_batch};
+    return FL_OK;
+}
+
+feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
+                                      feedline_error *error)
+{
+    FL_API_TRY(fl_loader_greet(loader, error));
+    fl_error err;
+    fl_pace pace;
+    fl_status status = fl_loader_pace(loader, &pace, &err);
+    if (status == FL_OK)
+        *steps = fl_steps_left(&pace, 0);
+    return fl_api_result(status, &err, error);
+}
+
+feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch,
+                                          feedline_error *error)
+{
+    fl_error err;
+    if (epoch < 0 || epoch > FL_MAX_EPOCH)
+        return fl_api_result(
+            fl_fail(&err, FL_ERR_VALUE, "epoch %" PRId64 " is outside 0 to 2^62", epoch), &err,
+            error);
+    bool resumes = loader->restored && epoch == loader->resumed_at.epoch;
+    loader->upcoming = resumes ? loader->resumed_at : (fl_cursor){loader->upcoming.seed, epoch};
+    fl_loader_set_state(loader, (fl_state){loader->upcoming});
+    return FEEDLINE_OK;
+}
+
+feedline_status feedline_loader_save(feedline_loader *loader, const char **state,
+                                     feedline_error *error)
+{
+    FL_API_TRY(fl_loader_greet(loader, error));
+    free(loader->saved);
+    *state = loader->saved = fl_state_write(&loader->state, loader->offer.fingerprints);
+    fl_error err;
+    return fl_api_result(*state ? FL_OK : fl_fail_memory(&err), &err, error);
+}
+
+static fl_status restore(feedline_loader *loader, const char *text, bool strict, fl_error *err)
+{
+    fl_state state;
+    fl_fingerprints saved;
+    FL_TRY(fl_state_read(text, &state, &saved, err));
+    const fl_offer *offer = &loader->offer;
+    if (saved.dataset == offer->former_dataset)
+        saved.dataset = offer->fingerprints.dataset;
+    const char *difference = fl_fingerprints_difference(saved, offer->fingerprints);
+    if (difference && strict) {
+        fl_fail(err, FL_ERR_MISMATCH,
+                "the state was saved with another %s, so the run would not continue as it was",
+                difference);
+        if (offer->correction && saved.dataset != offer->fingerprints.dataset)
+            fl_error_append(err, " (%s)", offer->correction);
+        return fl_error_append(err, "; to resume anyway, pass strict=False");
+    }
+    loader->restored = true;
+    loader->resumed_at = state.cursor;
+    loader->upcoming = state.ended ? fl_next_epoch(state.cursor) : state.cursor;
+    fl_loader_set_state(loader, state);
+    return FL_OK;
+}
+
+feedline_status feedline_loader_restore(feedline_loader *loader, const char *state, bool strict,
+                                        feedline_error *error)
+{
+    FL_API_TRY(fl_loader_greet(loader, error));
+    fl_error err;
+    return fl_api_result(restore(loader, state, strict, &err), &err, error);
+}

@@ -1,0 +1,210 @@
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "clients/c/loader/loader.h"
+
+/* Per daemon: one batch in the making, one behind it and one to absorb jitter; or, if batches are
+ * small, enough rows to keep its threads busy. */
+enum { PREFETCH_BATCHES = 3, PREFETCH_ROWS = 128 };
+
+struct feedline_pass {
+    feedline_loader *loader;
+    fl_cursor cursor;
+    bool ended;
+    fl_wait wait;
+
+    /* For noticing a pass that has nothing but blank rows. */
+    int64_t first_position;
+    int64_t all_blank_until; /* no row from the first position up to this one is valid */
+    int64_t blank_rows;
+};
+
+static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
+{
+    fl_pace pace;
+    FL_TRY(fl_loader_pace(loader, &pace, err));
+    if (fl_steps_left(&pace, 0) == 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "last_batch is drop, and %" PRId64
+                       " samples do not fill one step of %" PRId64 " rows on %" PRId64
+                       " rank(s); use a smaller batch size, or partial",
+                       pace.length, pace.batch_size, pace.world_size);
+    if (!(*pass = malloc(sizeof **pass)))
+        return fl_fail_memory(err);
+    **pass = (feedline_pass){.loader = loader,
+                             .cursor = loader->upcoming,
+                             .first_position = loader->upcoming.position,
+                             .all_blank_until = loader->upcoming.position};
+    loader->restored &= loader->upcoming.epoch == loader->resumed_at.epoch;
+    loader->upcoming = fl_next_epoch(loader->upcoming);
+    fl_loader_set_state(loader, (fl_state){(*pass)->cursor});
+    return FL_OK;
+}
+
+feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pass,
+                                    feedline_error *error)
+{
+    *pass = NULL;
+    FL_API_TRY(fl_loader_greet(loader, error));
+    fl_error err;
+    return fl_api_result(begin(loader, pass, &err), &err, error);
+}
+
+static int prefetch_depth(const feedline_loader *loader)
+{
+    const fl_settings *settings = &loader->settings;
+    if (settings->options.prefetch > 0)
+        return (int)settings->options.prefetch;
+    int64_t each = FL_MAX(PREFETCH_ROWS / loader->info.batch_size, PREFETCH_BATCHES);
+    return (int)FL_MIN(each * FL_MAX(settings->endpoint_count, 1), FL_MAX_IN_FLIGHT);
+}
+
+/* Orders the steps from `cursor` on, running into the pass that is likely to follow. */
+static fl_status order_ahead(feedline_loader *loader, const fl_pace *pace, fl_cursor cursor,
+                             fl_error *err)
+{
+    fl_slice slices[FL_MAX_IN_FLIGHT];
+    fl_cursor following = loader->upcoming;
+    int depth = prefetch_depth(loader);
+    for (int i = 0; i < depth; i++) {
+        for (; fl_steps_left(pace, cursor.position) == 0; following = fl_next_epoch(following))
+            cursor = following;
+        slices[i] = fl_step_take(pace, &cursor);
+    }
+    return fl_fetcher_want(loader->fetcher, slices, depth, pace->rank, pace->world_size, err);
+}
+
+typedef struct {
+    fl_pace pace;
+    fl_cursor at;
+    feedline_batch **batch;
+} step;
+
+static fl_status try_step(feedline_loader *loader, void *context, int64_t deadline, bool *done,
+                          fl_error *err)
+{
+    const step *s = context;
+    fl_cursor after = s->at;
+    fl_slice slice = fl_step_take(&s->pace, &after);
+    FL_TRY(order_ahead(loader, &s->pace, s->at, err));
+    FL_TRY(fl_fetcher_take(loader->fetcher, slice, deadline, s->batch, err));
+    if ((*done = *s->batch != NULL))
+        order_ahead(loader, &s->pace, after, err); /* if that fails, the next step says so */
+    return FL_OK;
+}
+
+static feedline_status try_step_once(feedline_loader *loader, step *s, feedline_error *error)
+{
+    fl_error err;
+    bool done = false;
+    fl_status status = fl_loader_own_fetcher(loader, &err);
+    if (status == FL_OK)
+        status = try_step(loader, s, 0, &done, &err);
+    return status == FL_OK && !done ? FEEDLINE_AGAIN : fl_api_result(status, &err, error);
+}
+
+static feedline_status find_pace(feedline_pass *pass, fl_pace *pace, feedline_error *error)
+{
+    fl_error err;
+    return pass->ended ? FEEDLINE_END
+                       : fl_api_result(fl_loader_pace(pass->loader, pace, &err), &err, error);
+}
+
+/* Returns -1 if any row is valid. Padding is neither valid nor blank. */
+static int64_t count_blank_rows(const feedline_batch *batch)
+{
+    feedline_tensor valid, indices;
+    if (feedline_batch_tensor(batch, "valid", &valid, NULL) != FEEDLINE_OK ||
+        feedline_batch_tensor(batch, "indices", &indices, NULL) != FEEDLINE_OK || valid.rank != 1 ||
+        indices.rank != 1 || indices.dtype != FEEDLINE_INT64 || valid.shape[0] != indices.shape[0])
+        return -1;
+    int64_t count = 0;
+    for (int64_t row = 0; row < valid.shape[0]; row++) {
+        if (((const uint8_t *)valid.data)[row])
+            return -1;
+        count += ((const int64_t *)indices.data)[row] >= 0;
+    }
+    return count;
+}
+
+/* A loop that ignores `valid` would take a pass of blank rows for a result. The last batch fails,
+ * and not the end of the pass, since some frameworks count steps and never ask for that. */
+static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error *err)
+{
+    int64_t blank = s->at.position == pass->all_blank_until ? count_blank_rows(*s->batch) : -1;
+    if (blank < 0)
+        return FL_OK;
+    if (fl_steps_left(&s->pace, s->at.position) > 1) {
+        pass->all_blank_until += s->pace.batch_size * s->pace.world_size;
+        pass->blank_rows += blank;
+        return FL_OK;
+    }
+    /* A run that resumes at an epoch's last step has too few rows left to judge by. */
+    bool only_the_tail = pass->first_position > 0 && pass->first_position == s->at.position;
+    if (pass->blank_rows + blank == 0 || only_the_tail)
+        return FL_OK;
+    feedline_batch_release(s->batch);
+    return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                   "every row of this pass is blank, as none of its %" PRId64
+                   " samples could be used; the daemon's log and `feedline check --files` say why",
+                   pass->blank_rows + blank);
+}
+
+feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait,
+                                   feedline_batch **batch, feedline_error *error)
+{
+    *batch = NULL;
+    step s = {.at = pass->cursor, .batch = batch};
+    fl_error err;
+    if (ahead < 0)
+        return fl_api_result(fl_fail(&err, FL_ERR_VALUE, "ahead cannot be negative"), &err, error);
+    FL_API_TRY(find_pace(pass, &s.pace, error));
+    if (ahead >= fl_steps_left(&s.pace, s.at.position))
+        return FEEDLINE_END;
+    s.at.position += ahead * s.pace.batch_size * s.pace.world_size;
+    FL_API_TRY(wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
+                    : try_step_once(pass->loader, &s, error));
+    return fl_api_result(refuse_blank_pass(pass, &s, &err), &err, error);
+}
+
+feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error)
+{
+    fl_pace pace;
+    FL_API_TRY(find_pace(pass, &pace, error));
+    if ((pass->ended = fl_steps_left(&pace, pass->cursor.position) == 0)) {
+        pass->loader->restored = false;
+        pass->cursor.position = pace.length;
+    } else {
+        fl_step_take(&pace, &pass->cursor);
+    }
+    fl_loader_set_state(pass->loader, (fl_state){pass->cursor, pass->ended});
+    return pass->ended ? FEEDLINE_END : FEEDLINE_OK;
+}
+
+feedline_status feedline_pass_next(feedline_pass *pass, feedline_batch **batch,
+                                   feedline_error *error)
+{
+    feedline_status status = feedline_pass_peek(pass, 0, true, batch, error);
+    return status == FEEDLINE_OK || status == FEEDLINE_END ? feedline_pass_skip(pass, error)
+                                                           : status;
+}
+
+int64_t feedline_pass_position(const feedline_pass *pass)
+{
+    return pass->cursor.position;
+}
+
+void feedline_pass_rewind(feedline_pass *pass, int64_t position)
+{
+    if (position < pass->first_position || position >= pass->cursor.position)
+        return;
+    pass->cursor.position = position;
+    pass->ended = false;
+    fl_loader_set_state(pass->loader, (fl_state){pass->cursor});
+}
+
+void feedline_pass_end(feedline_pass **pass)
+{
+    free(*pass);
+    *pass = NULL;
+}

@@ -1,0 +1,15 @@
+/* A loader's checkpoint, as JSON. docs/guide/distributed.md describes the format. */
+#pragma once
+
+#include "clients/c/loader/steps.h"
+#include "pipeline/support/address.h"
+
+typedef struct {
+    fl_cursor cursor;
+    bool ended; /* the trainer has seen the pass end, so the next is of the following epoch */
+} fl_state;
+
+/* Text for the caller to free, or NULL when out of memory. */
+char *fl_state_write(const fl_state *state, fl_fingerprints of);
+
+fl_status fl_state_read(const char *text, fl_state *state, fl_fingerprints *of, fl_error *err);

@@ -1,0 +1,211 @@
+#include "clients/c/transport/batch.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "clients/c/api.h"
+#include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
+
+enum { SPARE_BATCHES = 4 };
+
+struct fl_batch_pool {
+    atomic_int users, leases;
+    _Atomic(feedline_batch *) spares[SPARE_BATCHES];
+    _Atomic(feedline_batch *) released; /* a stack, or &closed */
+    pid_t process;                      /* that has the owner's thread */
+    int event;
+    atomic_int raising; /* threads that may be about to raise the event */
+};
+
+static feedline_batch closed;
+
+static void destroy_batch(feedline_batch *batch)
+{
+    if (batch && batch->mapped)
+        munmap(batch->data, batch->manifest.bytes);
+    if (batch)
+        fl_buffer_free(&batch->copy);
+    free(batch);
+}
+
+static void destroy_stack(feedline_batch *batch)
+{
+    for (feedline_batch *next; batch; batch = next) {
+        next = batch->next_released;
+        destroy_batch(batch);
+    }
+}
+
+fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err)
+{
+    int event;
+    FL_TRY(fl_event_open(&event, err));
+    if (!(*pool = malloc(sizeof **pool))) {
+        close(event);
+        return fl_fail_memory(err);
+    }
+    **pool = (fl_batch_pool){.users = 1, .process = getpid(), .event = event};
+    return FL_OK;
+}
+
+static void leave_pool(fl_batch_pool *pool)
+{
+    if (atomic_fetch_sub(&pool->users, 1) == 1) {
+        for (int i = 0; i < SPARE_BATCHES; i++)
+            destroy_batch(pool->spares[i]);
+        free(pool);
+    }
+}
+
+void fl_batch_pool_close(fl_batch_pool **pool)
+{
+    fl_batch_pool *p = *pool;
+    if (!p)
+        return;
+    destroy_stack(atomic_exchange(&p->released, &closed));
+    while (p->raising > 0)
+        sched_yield();
+    fl_close(&p->event);
+    leave_pool(p);
+    *pool = NULL;
+}
+
+int fl_batch_pool_event(const fl_batch_pool *pool)
+{
+    return pool->event;
+}
+
+void fl_batch_pool_unmap_released(fl_batch_pool *pool)
+{
+    fl_event_clear(pool->event);
+    destroy_stack(atomic_exchange(&pool->released, NULL));
+}
+
+/* False if the owner's thread has gone, or is in another process. */
+static bool queue_for_unmapping(fl_batch_pool *pool, feedline_batch *batch)
+{
+    if (pool->process != getpid())
+        return false;
+    pool->raising++;
+    feedline_batch *top = pool->released;
+    do
+        batch->next_released = top;
+    while (top != &closed && !atomic_compare_exchange_weak(&pool->released, &top, batch));
+    if (top != &closed)
+        fl_event_raise(pool->event);
+    pool->raising--;
+    return top != &closed;
+}
+
+int fl_batch_pool_leases(const fl_batch_pool *pool)
+{
+    return pool->leases;
+}
+
+static void hand_out(feedline_batch *batch, fl_batch_pool *pool, const fl_manifest *manifest,
+                     uint8_t *data)
+{
+    batch->data = data;
+    batch->manifest = *manifest;
+    batch->pool = pool;
+    pool->users++;
+    pool->leases += batch->mapped;
+}
+
+fl_status fl_batch_allocate(fl_batch_pool *pool, const fl_manifest *manifest,
+                            feedline_batch **batch, fl_error *err)
+{
+    feedline_batch *b = NULL;
+    for (int i = 0; i < SPARE_BATCHES && !b; i++)
+        b = atomic_exchange(&pool->spares[i], NULL);
+    if (!b && !(b = calloc(1, sizeof *b)))
+        return fl_fail_memory(err);
+    if (fl_buffer_resize(&b->copy, manifest->bytes, err) != FL_OK) {
+        destroy_batch(b);
+        return FL_ERR_MEMORY;
+    }
+    hand_out(*batch = b, pool, manifest, b->copy.data);
+    return FL_OK;
+}
+
+/* Spares the trainer the page faults. Linux maps 64 KiB around each read, and this costs a third of
+ * what MAP_POPULATE does, which visits every page. */
+static void fault_in(const volatile uint8_t *data, size_t size)
+{
+    enum { FAULT_AROUND_BYTES = 64 << 10 };
+    for (size_t offset = 0; offset < size; offset += FAULT_AROUND_BYTES)
+        (void)data[offset];
+}
+
+fl_status fl_batch_map(fl_batch_pool *pool, const fl_manifest *manifest, int descriptor,
+                       feedline_batch **batch, fl_error *err)
+{
+    struct stat info;
+    if (fstat(descriptor, &info) != 0 || (size_t)info.st_size < manifest->bytes)
+        return fl_fail(err, FL_ERR_PROTOCOL, "a batch is larger than its shared memory");
+    void *data = mmap(NULL, manifest->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fl_fail(err, FL_ERR_MEMORY, "cannot map a batch of %zu bytes: %m", manifest->bytes);
+    if (!(*batch = calloc(1, sizeof **batch))) {
+        munmap(data, manifest->bytes);
+        return fl_fail_memory(err);
+    }
+    fault_in(data, manifest->bytes);
+    (*batch)->mapped = true;
+    hand_out(*batch, pool, manifest, data);
+    return FL_OK;
+}
+
+void feedline_batch_release(feedline_batch **batch)
+{
+    feedline_batch *b = *batch;
+    *batch = NULL;
+    if (!b)
+        return;
+    fl_batch_pool *pool = b->pool;
+    if (b->mapped) {
+        pool->leases--;
+        if (queue_for_unmapping(pool, b))
+            b = NULL;
+    } else {
+        for (int i = 0; i < SPARE_BATCHES && b; i++)
+            b = atomic_exchange(&pool->spares[i], b);
+    }
+    destroy_batch(b);
+    leave_pool(pool);
+}
+
+const char *feedline_batch_address(const feedline_batch *batch)
+{
+    return batch->address;
+}
+
+const char *feedline_batch_name(const feedline_batch *batch, int number)
+{
+    return number >= 0 && number < batch->manifest.count ? batch->manifest.fields[number].name
+                                                         : NULL;
+}
+
+feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
+                                      feedline_tensor *tensor, feedline_error *error)
+{
+    const char *names[FL_MAX_FIELDS + 1] = {0};
+    for (int i = 0; i < batch->manifest.count; i++)
+        names[i] = batch->manifest.fields[i].name;
+    int index = fl_text_find(name, names);
+    if (index < 0) {
+        fl_error err;
+        fl_fail(&err, FL_ERR_VALUE, "a batch has no field '%s'", name);
+        return fl_api_result(fl_text_suggest(&err, name, names), &err, error);
+    }
+    const fl_field *field = &batch->manifest.fields[index];
+    *tensor = (feedline_tensor){batch->data + field->offset, (feedline_dtype)field->dtype,
+                                field->rank, field->dims};
+    return FEEDLINE_OK;
+}

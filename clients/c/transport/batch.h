@@ -1,0 +1,43 @@
+/* A received batch: a private mapping of the daemon's slot, or a copy. */
+#pragma once
+
+#include "clients/c/include/feedline.h"
+#include "kernels/base/buffer.h"
+#include "pipeline/support/address.h"
+#include "pipeline/support/manifest.h"
+
+/* Recycles the memory of copies, counts leases, and queues released mappings for its owner's thread
+ * to unmap, since that takes milliseconds which the trainer should not spend. It lasts until its
+ * owner and every batch from it have let go. It takes no lock, so a forked child may release what
+ * it inherited. */
+typedef struct fl_batch_pool fl_batch_pool;
+
+fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err);
+
+/* The owner lets go. From then on a batch is unmapped by whoever releases it. */
+void fl_batch_pool_close(fl_batch_pool **pool);
+
+/* Readable when there is something for fl_batch_pool_unmap_released to do. */
+int fl_batch_pool_event(const fl_batch_pool *pool);
+void fl_batch_pool_unmap_released(fl_batch_pool *pool);
+
+/* The mapped batches that are not yet released. */
+int fl_batch_pool_leases(const fl_batch_pool *pool);
+
+struct feedline_batch {
+    uint8_t *data;
+    fl_manifest manifest;
+    fl_batch_pool *pool;
+    bool mapped;
+    fl_buffer copy;
+    feedline_batch *next_released;
+    char address[FL_ADDRESS_SIZE];
+};
+
+/* A batch whose bytes the caller is to fill. */
+fl_status fl_batch_allocate(fl_batch_pool *pool, const fl_manifest *manifest,
+                            feedline_batch **batch, fl_error *err);
+
+/* The mapping keeps the lease, so the caller closes the descriptor. */
+fl_status fl_batch_map(fl_batch_pool *pool, const fl_manifest *manifest, int descriptor,
+                       feedline_batch **batch, fl_error *err);

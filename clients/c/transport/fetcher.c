@@ -1,0 +1,351 @@
+#include "clients/c/transport/fetcher.h"
+
+#include <stdlib.h>
+
+#include "clients/c/launcher/daemon.h"
+#include "clients/c/transport/peers.h"
+#include "pipeline/protocol/socket.h"
+#include "pipeline/support/clock.h"
+#include "pipeline/support/thread.h"
+
+/* Timers are coarse; only reconnecting is in a hurry. */
+enum { TICK_MILLISECONDS = 250, RECONNECTING_TICK_MILLISECONDS = 20 };
+
+/* From one link before the others and the trainer's new orders get their turn. */
+enum { NEWS_PER_TURN = 16 };
+
+/* Half a minute in all. */
+enum { SILENCES_OF_A_FROZEN_DAEMON = 6 };
+
+struct fl_fetcher {
+    void *context;
+    fl_batch_pool *pool;
+    int wake;
+    pthread_t thread;
+    bool started;
+    zmq_pollitem_t *items;
+    fl_timer waits[FL_WAIT_KINDS];
+
+    pthread_mutex_t lock; /* over the rest */
+    pthread_cond_t changed;
+    bool stopping;
+    bool has_daemon;
+    fl_daemon daemon;
+    fl_peers peers;
+    bool asking;
+    fl_message question;
+    const fl_peer *asked; /* who has it */
+    fl_buffer reply;
+};
+
+static void tend_daemon(fl_fetcher *f)
+{
+    fl_peer *peer = f->peers.at;
+    fl_error err;
+    if (peer->silences >= SILENCES_OF_A_FROZEN_DAEMON) {
+        fl_daemon_kill(&f->daemon);
+        peer->silences = 0;
+    }
+    if (fl_daemon_check(&f->daemon, &err) != FL_OK)
+        f->peers.fatal = err;
+    /* Connecting too early would cost a whole retry interval of libzmq's. */
+    if (!fl_daemon_is_serving(&f->daemon)) {
+        peer->reopen_at = INT64_MAX;
+        peer->silences = 0;
+    } else if (peer->reopen_at == INT64_MAX) {
+        peer->reopen_at = 0;
+    }
+}
+
+static void put_question(fl_fetcher *f)
+{
+    if (f->asked && !f->asked->ready)
+        f->asked = NULL;
+    for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++)
+        if (f->asking && !f->asked && f->reply.size == 0 && peer->ready) {
+            f->asked = peer;
+            fl_link_send(&peer->link, &f->question);
+        }
+}
+
+/* The reply to an abandoned question may still come. */
+static void hear_reply(fl_fetcher *f, const fl_message *reply)
+{
+    fl_error ignored;
+    if (!f->asking || (reply->type == FL_PATHS) != (f->question.type == FL_LIST) ||
+        reply->slice.start != f->question.slice.start)
+        return;
+    f->asked = NULL;
+    if (fl_message_encode(reply, &f->reply, &ignored) != FL_OK)
+        fl_buffer_free(&f->reply);
+}
+
+static void set_question(fl_fetcher *f, const fl_message *question)
+{
+    f->asking = question != NULL;
+    f->question = question ? *question : (fl_message){0};
+    f->asked = NULL;
+    fl_buffer_free(&f->reply);
+}
+
+static void wait_for_news(fl_fetcher *f)
+{
+    int count = 0, tick = TICK_MILLISECONDS;
+    f->items[count++] = (zmq_pollitem_t){.fd = f->wake, .events = ZMQ_POLLIN};
+    f->items[count++] = (zmq_pollitem_t){.fd = fl_batch_pool_event(f->pool), .events = ZMQ_POLLIN};
+    if (f->has_daemon && f->daemon.report >= 0)
+        f->items[count++] = (zmq_pollitem_t){.fd = f->daemon.report, .events = ZMQ_POLLIN};
+    for (const fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
+        if (!peer->link.socket) {
+            tick = RECONNECTING_TICK_MILLISECONDS;
+            continue;
+        }
+        f->items[count++] = (zmq_pollitem_t){.socket = peer->link.socket, .events = ZMQ_POLLIN};
+        f->items[count++] = (zmq_pollitem_t){.socket = peer->link.monitor, .events = ZMQ_POLLIN};
+    }
+    zmq_poll(f->items, count, tick);
+    if (f->items[0].revents)
+        fl_event_clear(f->wake);
+    if (f->items[1].revents)
+        fl_batch_pool_unmap_released(f->pool);
+}
+
+static void act_on(fl_fetcher *f, fl_peer *peer, fl_news *news)
+{
+    pthread_mutex_lock(&f->lock);
+    if (news->batch)
+        f->daemon.deaths = 0;
+    if (news->kind == FL_NEWS_REPLY)
+        hear_reply(f, &news->message);
+    fl_peers_hear(&f->peers, peer, news);
+    pthread_mutex_unlock(&f->lock);
+    pthread_cond_signal(&f->changed);
+}
+
+/* Copying and mapping happen here, outside the lock. */
+static void gather_news(fl_fetcher *f)
+{
+    for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
+        for (int i = 0; i < NEWS_PER_TURN && peer->link.socket; i++) {
+            fl_news news;
+            fl_link_poll(&peer->link, &news);
+            if (news.kind == FL_NEWS_NONE)
+                break;
+            if (news.kind != FL_NEWS_PROGRESS)
+                act_on(f, peer, &news);
+        }
+    }
+}
+
+/* False when the thread is to end. */
+static bool make_requests(fl_fetcher *f)
+{
+    pthread_mutex_lock(&f->lock);
+    bool was_settled = f->peers.settled;
+    if (f->has_daemon && !f->stopping)
+        tend_daemon(f);
+    bool running = !f->stopping && f->peers.fatal.status == FL_OK;
+    if (running) {
+        fl_peers_dispatch(&f->peers);
+        put_question(f);
+    }
+    if (f->peers.settled != was_settled || f->peers.fatal.status != FL_OK)
+        pthread_cond_signal(&f->changed);
+    pthread_mutex_unlock(&f->lock);
+    return running;
+}
+
+static void *run(void *argument)
+{
+    fl_fetcher *f = argument;
+    while (make_requests(f)) {
+        wait_for_news(f);
+        gather_news(f);
+    }
+    for (int i = 0; i < f->peers.count; i++)
+        fl_link_destroy(&f->peers.at[i].link);
+    return NULL;
+}
+
+static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_sharing sharing,
+                       fl_error *err)
+{
+    int count = FL_MAX(settings->endpoint_count, 1);
+    f->peers.at = calloc(count, sizeof *f->peers.at);
+    f->items = calloc(3 + 2 * count, sizeof *f->items);
+    if (!f->peers.at || !f->items)
+        return fl_fail_memory(err);
+    FL_TRY(fl_batch_pool_new(&f->pool, err));
+    FL_TRY(fl_event_open(&f->wake, err));
+    FL_TRY(fl_context_new(&f->context, err));
+    if ((f->has_daemon = settings->endpoint_count == 0))
+        FL_TRY(fl_daemon_init(&f->daemon, settings, sharing, err));
+    for (; f->peers.count < count; f->peers.count++) {
+        fl_link *link = &f->peers.at[f->peers.count].link;
+        *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
+        link->waits = f->waits;
+        link->endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count];
+        link->recipe = f->has_daemon ? NULL : settings->options.recipe;
+    }
+    FL_TRY(fl_thread_start(&f->thread, "feedline", run, f, err));
+    f->started = true;
+    return FL_OK;
+}
+
+fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const fl_offer *expected,
+                         fl_fetcher **fetcher, fl_error *err)
+{
+    fl_fetcher *f = *fetcher = malloc(sizeof *f);
+    if (!f)
+        return fl_fail_memory(err);
+    *f = (fl_fetcher){.wake = -1,
+                      .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .peers.settings = settings,
+                      .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
+    fl_condition_init(&f->changed);
+    if ((f->peers.settled = expected != NULL))
+        f->peers.offer = *expected;
+    fl_status status = start(f, settings, sharing, err);
+    if (status != FL_OK)
+        fl_fetcher_destroy(fetcher);
+    return status;
+}
+
+void fl_fetcher_destroy(fl_fetcher **fetcher)
+{
+    fl_fetcher *f = *fetcher;
+    if (!f)
+        return;
+    if (f->started) {
+        pthread_mutex_lock(&f->lock);
+        f->stopping = true;
+        pthread_mutex_unlock(&f->lock);
+        fl_event_raise(f->wake);
+        pthread_join(f->thread, NULL);
+    }
+    if (f->has_daemon)
+        fl_daemon_leave(&f->daemon);
+    fl_context_destroy(&f->context);
+    fl_orders_clear(&f->peers.orders);
+    fl_batch_pool_close(&f->pool);
+    fl_arena_free(&f->peers.arena);
+    fl_close(&f->wake);
+    fl_buffer_free(&f->reply);
+    free(f->peers.at);
+    free(f->items);
+    free(f);
+    *fetcher = NULL;
+}
+
+fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
+                          int64_t world_size, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fetcher->peers.rank = rank;
+    fetcher->peers.world_size = world_size;
+    bool changed;
+    fl_status status = fl_orders_want(&fetcher->peers.orders, slices, count, &changed, err);
+    pthread_mutex_unlock(&fetcher->lock);
+    if (changed)
+        fl_event_raise(fetcher->wake);
+    return status;
+}
+
+/* With the lock held. False if there is no point in waiting on; `status` then says why. */
+static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_error *err)
+{
+    struct timespec until = fl_timespec(deadline);
+    *status = fl_peers_check(&f->peers, err);
+    return *status == FL_OK && pthread_cond_timedwait(&f->changed, &f->lock, &until) == 0;
+}
+
+fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer **offer,
+                           fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    while (!fetcher->peers.settled && await_change(fetcher, deadline, &status, err))
+        continue;
+    *offer = fetcher->peers.settled ? &fetcher->peers.offer : NULL;
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
+                          feedline_batch **batch, fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
+    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !order->answered && deadline > 0);
+    while (!order->answered && await_change(fetcher, deadline, &status, err))
+        continue;
+    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], false);
+    if ((*batch = order->batch))
+        fl_address_write(slice, fetcher->peers.offer.fingerprints, (*batch)->address);
+    if (order->answered) {
+        if (!order->batch)
+            status = (*err = order->error).status;
+        order->batch = NULL;
+        fl_orders_remove(&fetcher->peers.orders, order);
+    }
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
+                         fl_buffer *reply, fl_error *err)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&fetcher->lock);
+    if (!fetcher->asking || fetcher->question.type != question->type ||
+        !fl_slice_equal(fetcher->question.slice, question->slice))
+        set_question(fetcher, question);
+    fl_event_raise(fetcher->wake);
+    while (fetcher->reply.size == 0 && await_change(fetcher, deadline, &status, err))
+        continue;
+    if (fetcher->reply.size > 0) {
+        *reply = fetcher->reply;
+        fetcher->reply = (fl_buffer){0};
+        set_question(fetcher, NULL);
+    }
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait)
+{
+    for (int kind = FEEDLINE_WAIT_TRANSFORM; kind < FL_WAIT_KINDS; kind++)
+        fl_timer_set(&fetcher->waits[kind], kind == (int)wait);
+}
+
+fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fl_status status = fetcher->peers.fatal.status;
+    *err = status == FL_OK ? fetcher->daemon.trouble : fetcher->peers.fatal;
+    *serving = status == FL_OK && fl_daemon_is_serving(&fetcher->daemon);
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+void fl_fetcher_give_up(fl_fetcher *fetcher)
+{
+    bool changed;
+    fl_error ignored;
+    pthread_mutex_lock(&fetcher->lock);
+    fl_orders_want(&fetcher->peers.orders, NULL, 0, &changed, &ignored);
+    set_question(fetcher, NULL);
+    pthread_mutex_unlock(&fetcher->lock);
+    fl_event_raise(fetcher->wake);
+}
+
+void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    if (fetcher->has_daemon && !fl_daemon_is_serving(&fetcher->daemon))
+        fl_daemon_explain(&fetcher->daemon, err);
+    else
+        fl_peers_explain(&fetcher->peers, err);
+    pthread_mutex_unlock(&fetcher->lock);
+}

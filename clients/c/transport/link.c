@@ -1,0 +1,262 @@
+#include "clients/c/transport/link.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "pipeline/protocol/keys.h"
+#include "pipeline/protocol/socket.h"
+#include "pipeline/support/clock.h"
+#include "pipeline/support/thread.h"
+
+#define PING_INTERVAL FL_SECOND
+#define SILENCE_LIMIT (5 * FL_SECOND)
+
+/* A daemon with another key, one that dies during the handshake, and a forwarder with nothing
+ * behind it all close the connection alike. Keys get the blame only if that lasts, and never
+ * worked. */
+#define FAILING_BEFORE_BLAMING_KEYS (2 * FL_SECOND)
+
+/* Few, so that libzmq's buffers are reused while they are in cache. */
+enum { QUEUED_CHUNKS = 8 };
+
+enum { NAME_SIZE = 128 };
+
+enum {
+    KEY_EVENTS = ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL,
+    WATCHED_EVENTS = KEY_EVENTS | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_DISCONNECTED,
+};
+
+static fl_status fail_zmq(const fl_link *link, fl_error *err)
+{
+    return fl_fail(err, FL_ERR_IO, "cannot connect to %s: %s", link->endpoint.url,
+                   zmq_strerror(errno));
+}
+
+/* With `has_others`, an address that refuses the connection is given up at once, for the next. */
+static fl_status connect_socket(fl_link *link, const fl_endpoint *address, bool has_others,
+                                fl_error *err)
+{
+    link->leases.socket = -1;
+    FL_TRY(fl_endpoint_check_access(address, err));
+    FL_TRY(fl_socket_new(link->context, ZMQ_DEALER, FL_MAX_REPLY_BYTES, &link->socket, err));
+    FL_TRY(fl_socket_new(link->context, ZMQ_PAIR, -1, &link->monitor, err));
+    FL_TRY(fl_lease_listen(&link->leases, err));
+    if (link->keys)
+        FL_TRY(fl_keys_secure_client(link->keys, link->socket, err));
+    fl_socket_set(link->socket, ZMQ_RCVHWM, QUEUED_CHUNKS);
+    fl_socket_set(link->socket, ZMQ_IPV6, fl_endpoint_is_ipv6(address));
+    char events[64];
+    snprintf(events, sizeof events, "inproc://events-%" PRIx64, link->leases.name);
+    int watched = WATCHED_EVENTS | (has_others ? ZMQ_EVENT_CONNECT_RETRIED : 0);
+    if (zmq_socket_monitor(link->socket, events, watched) != 0 ||
+        zmq_connect(link->monitor, events) != 0 || zmq_connect(link->socket, address->url) != 0)
+        return fail_zmq(link, err);
+    return FL_OK;
+}
+
+/* By which the daemon's statistics list this trainer. */
+static const char *trainer_name(char name[NAME_SIZE])
+{
+    const char *chosen = getenv("FEEDLINE_TRAINER_NAME");
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host);
+    if (chosen && *chosen)
+        snprintf(name, NAME_SIZE, "%s", chosen);
+    else
+        snprintf(name, NAME_SIZE, "%s:%d", host, (int)getpid());
+    return name;
+}
+
+fl_status fl_link_find_address(fl_link *link, bool *found, fl_error *err)
+{
+    *found = false;
+    if (!link->lookup) {
+        link->tried_addresses = 0;
+        FL_TRY(fl_lookup_start(&link->endpoint, &link->lookup, err));
+    }
+    if (!fl_lookup_is_done(link->lookup))
+        return FL_OK;
+    const fl_endpoint *addresses;
+    fl_status status = fl_lookup_addresses(link->lookup, &addresses, &link->address_count, err);
+    if ((*found = status == FL_OK))
+        link->address = addresses[link->tried_addresses++];
+    if (link->tried_addresses == link->address_count)
+        fl_lookup_release(&link->lookup);
+    return status;
+}
+
+fl_status fl_link_open(fl_link *link, fl_error *err)
+{
+    if (connect_socket(link, &link->address, link->address_count > 1, err) != FL_OK) {
+        fl_link_close(link);
+        return err->status;
+    }
+    link->last_heard = link->last_ping = fl_now();
+    char name[NAME_SIZE];
+    fl_link_send(link, &(fl_message){.type = FL_HELLO,
+                                     .name = trainer_name(name),
+                                     .recipe = link->recipe,
+                                     .slot_socket = link->leases.name,
+                                     .slot_secret = link->leases.secret});
+    return FL_OK;
+}
+
+void fl_link_close(fl_link *link)
+{
+    if (!link->socket)
+        return;
+    fl_link_send(link, &(fl_message){.type = FL_BYE});
+    /* libzmq's thread would block on an event that nobody reads. */
+    zmq_socket_monitor(link->socket, NULL, 0);
+    fl_socket_destroy(&link->monitor);
+    fl_socket_destroy(&link->socket);
+    fl_close(&link->leases.socket);
+    feedline_batch_release(&link->arriving);
+    fl_arena_free(&link->arena);
+}
+
+void fl_link_destroy(fl_link *link)
+{
+    fl_link_close(link);
+    fl_lookup_release(&link->lookup);
+}
+
+void fl_link_send(fl_link *link, const fl_message *message)
+{
+    fl_message stamped = *message;
+    stamped.waited_for_transform = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_TRANSFORM]);
+    stamped.waited_for_upload = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_UPLOAD]);
+    stamped.waited = (uint64_t)fl_timer_read(&link->waits[FL_WAIT_DAEMON]) +
+                     stamped.waited_for_transform + stamped.waited_for_upload;
+    if (!fl_socket_send(link->socket, (fl_bytes){0}, &stamped, NULL))
+        link->last_heard = fl_now() - SILENCE_LIMIT;
+}
+
+static fl_news_kind lost(fl_news *news, const char *why)
+{
+    fl_fail(&news->error, FL_ERR_IO, "%s", why);
+    return FL_NEWS_LOST;
+}
+
+static fl_news_kind on_batch(fl_link *link, fl_news *news)
+{
+    const fl_message *message = &news->message;
+    if (link->arriving)
+        return lost(news, "it began a batch inside another");
+    if (!message->slot) {
+        link->arriving_id = message->id;
+        link->arrived_bytes = 0;
+        fl_status status =
+            fl_batch_allocate(link->pool, message->manifest, &link->arriving, &news->error);
+        return status == FL_OK ? FL_NEWS_PROGRESS : FL_NEWS_ANSWER;
+    }
+    int descriptor = -1;
+    if (fl_lease_receive(&link->leases, message->id, &descriptor, &news->error) == FL_OK)
+        fl_batch_map(link->pool, message->manifest, descriptor, &news->batch, &news->error);
+    fl_close(&descriptor);
+    return FL_NEWS_ANSWER;
+}
+
+static fl_news_kind on_chunk(fl_link *link, fl_bytes payload, fl_news *news)
+{
+    feedline_batch *batch = link->arriving;
+    if (!batch)
+        return FL_NEWS_PROGRESS; /* of a batch that there was no memory for */
+    if (news->message.id != link->arriving_id || news->message.offset != link->arrived_bytes ||
+        payload.size > batch->manifest.bytes - link->arrived_bytes)
+        return lost(news, "it sent a chunk out of place");
+    memcpy(batch->data + link->arrived_bytes, payload.data, payload.size);
+    link->arrived_bytes += payload.size;
+    if (link->arrived_bytes < batch->manifest.bytes)
+        return FL_NEWS_PROGRESS;
+    news->batch = batch;
+    link->arriving = NULL;
+    return FL_NEWS_ANSWER;
+}
+
+static fl_news_kind on_message(fl_link *link, fl_frames *frames, fl_news *news)
+{
+    fl_message *message = &news->message;
+    link->last_heard = fl_now();
+    link->has_heard = true;
+    fl_arena_reset(&link->arena);
+    if (fl_message_decode(fl_frame(frames, 0), &link->arena, message, &news->error) != FL_OK)
+        return FL_NEWS_REFUSED;
+    switch (message->type) {
+    case FL_WELCOME:
+        fl_lease_connect_back(&link->leases);
+        return FL_NEWS_WELCOME;
+    case FL_BATCH:
+        return on_batch(link, news);
+    case FL_CHUNK:
+        return on_chunk(link, fl_frame(frames, 1), news);
+    case FL_FAILURE:
+        fl_fail(&news->error, message->status, "%s", message->text);
+        return message->id ? FL_NEWS_ANSWER : FL_NEWS_REFUSED;
+    case FL_REPORT:
+    case FL_PATHS:
+        return FL_NEWS_REPLY;
+    case FL_STRANGER:
+        return lost(news, "it has restarted, or forgotten this client");
+    default:
+        return FL_NEWS_PROGRESS;
+    }
+}
+
+static fl_news_kind on_event(fl_link *link, fl_bytes frame, fl_news *news)
+{
+    uint16_t event = 0;
+    memcpy(&event, frame.data, FL_MIN(frame.size, sizeof event));
+    if (event == ZMQ_EVENT_DISCONNECTED)
+        return lost(news, "the connection closed");
+    if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+        fl_fail(&news->error, FL_ERR_TIMEOUT, "none of its addresses accepts a connection");
+        return FL_NEWS_LOST;
+    }
+    if (link->failing_since == 0)
+        link->failing_since = fl_now();
+    if (!(event & KEY_EVENTS) &&
+        (link->has_heard || fl_now() - link->failing_since < FAILING_BEFORE_BLAMING_KEYS))
+        return lost(news, "the handshake failed");
+    const char *why =
+        event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"
+        : link->keys ? "the handshake failed: it has another server key, or none"
+                     : "the handshake failed: it needs keys, or no daemon is behind it";
+    fl_fail(&news->error, FL_ERR_REFUSED, "%s", why);
+    return FL_NEWS_REFUSED;
+}
+
+static fl_news_kind check_pulse(fl_link *link, fl_news *news)
+{
+    int64_t now = fl_now();
+    if (now - link->last_heard >= SILENCE_LIMIT) {
+        fl_fail(&news->error, FL_ERR_TIMEOUT, "it does not answer");
+        return FL_NEWS_LOST;
+    }
+    if (now - link->last_ping >= PING_INTERVAL) {
+        link->last_ping = now;
+        fl_link_send(link, &(fl_message){.type = FL_PING});
+    }
+    return FL_NEWS_NONE;
+}
+
+void fl_link_poll(fl_link *link, fl_news *news)
+{
+    news->batch = NULL;
+    fl_frames frames;
+    /* Messages first: what arrived before a daemon died is still good. */
+    if (fl_frames_receive(link->socket, &frames))
+        news->kind = on_message(link, &frames, news);
+    else if (fl_frames_receive(link->monitor, &frames))
+        news->kind = on_event(link, fl_frame(&frames, 0), news);
+    else
+        news->kind = FL_NEWS_NONE;
+    fl_frames_close(&frames);
+    if (news->kind <= FL_NEWS_PROGRESS && check_pulse(link, news) == FL_NEWS_LOST)
+        news->kind = FL_NEWS_LOST;
+}

@@ -1,0 +1,158 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "clients/cli/command.h"
+#include "clients/cli/commands/check_files.h"
+#include "clients/cli/pipelines.h"
+#include "clients/cli/terminal/terminal.h"
+#include "pipeline/inspect/dry_run.h"
+#include "pipeline/recipe/draw.h"
+
+enum { SHAPE_TEXT = 128 };
+
+typedef struct {
+    bool files;
+} check_flags;
+
+static const fl_flag flags[] = {
+    FL_FLAG(check_flags, files, SWITCH,
+            .help = "decode every file; list the bad ones, the classes and the sizes"),
+    {0},
+};
+
+/* A side that depends on the picture is written as a letter. */
+static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
+{
+    for (int axis = 0, used = 0, letters = 0; axis < shape->rank; axis++) {
+        used += snprintf(text + used, SHAPE_TEXT - used, "%s", axis ? " x " : "");
+        if (shape->dims[axis] > 0)
+            used += snprintf(text + used, SHAPE_TEXT - used, "%" PRId64, shape->dims[axis]);
+        else
+            used += snprintf(text + used, SHAPE_TEXT - used, "%s", unknown[letters++ > 0]);
+    }
+}
+
+/* How many branches the stage lies within. */
+static int depth_of(const fl_recipe *recipe, int index)
+{
+    int depth = 0;
+    for (int earlier = 0; earlier < index; earlier++)
+        depth += recipe->stages[earlier].end > index;
+    return depth;
+}
+
+static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_error *err)
+{
+    static const char *const sides[] = {"H", "W"}, *const merged[] = {"?", "?"};
+    const fl_stage *stage = &recipe->stages[index];
+    const fl_format *format = &recipe->format;
+    fl_stage_role role = stage->def->role;
+    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe),
+                                         fl_recipe_view_at(recipe, index), index);
+    fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
+    if (role >= FL_ROLE_BATCH)
+        shape = fl_format_stacked_shape(format, format->batch_size, size);
+    if (role == FL_ROLE_RESHAPE)
+        FL_TRY(fl_format_image_shape(format, format->batch_size, size, &shape, err));
+    fl_dtype dtype = role < FL_ROLE_NORMALIZE ? FL_UINT8 : format->pack.dtype;
+
+    char text[SHAPE_TEXT];
+    if (role < FL_ROLE_BATCH && size.width > 0)
+        snprintf(text, sizeof text, "%s x %d", fl_size_describe(size).text,
+                 format->decode->channels);
+    else
+        write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
+    int indent = 2 * depth_of(recipe, index);
+    fl_print("  %*s%-*s %-26s %-9s %s%s", indent, "", FL_MAX(22 - indent, 0), fl_stage_label(stage),
+             text, fl_dtype_names[dtype],
+             fl_device_name(role == FL_ROLE_DECODE ? FL_CPU : device).text,
+             stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");
+    return FL_OK;
+}
+
+static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
+{
+    /* A feed logs the choice itself. */
+    const fl_log *log = recipe->source.path ? &(fl_log){0} : &fl_terminal;
+    int device;
+    FL_TRY(fl_device_choose(recipe, log, &device, err));
+    fl_print("%s: recipe %016" PRIx64 ", seed %" PRId64 ", %s, last batch %s", recipe->name,
+             recipe->fingerprint, recipe->seed, recipe->sampler.shuffle ? "shuffled" : "in order",
+             fl_last_batch_names[recipe->sampler.last_batch]);
+    for (int i = 0; i < recipe->stage_count; i++)
+        FL_TRY(print_stage(recipe, i, device, err));
+    return FL_OK;
+}
+
+/* One bad file among good ones is the recipe's business, but a batch without any picture means that
+ * the dataset cannot be read. */
+static fl_status check_rows(const fl_job *job, fl_error *err)
+{
+    for (int row = 0; row < job->samples; row++)
+        if (job->rows[row].valid)
+            return FL_OK;
+    return fl_fail(err, FL_ERR_BAD_SAMPLE, "every sample of the first batch is bad (%d of %d)",
+                   job->samples, job->samples);
+}
+
+static fl_status check_first_batch(const fl_feed *feed, fl_error *err)
+{
+    fl_buffer memory = {0};
+    fl_job *job;
+    fl_status status = fl_feed_make(feed, fl_recipe_first_slice(feed->recipe), &memory, &job, err);
+    if (status == FL_OK)
+        status = check_rows(job, err);
+    fl_job_destroy(&job);
+    fl_buffer_free(&memory);
+    return status;
+}
+
+static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *err)
+{
+    fl_tuning tuning;
+    fl_feed *feed;
+    FL_TRY(fl_tuning_from_environment(0, &tuning, err));
+    FL_TRY(fl_feed_open(recipe, &tuning, &fl_terminal, &feed, err));
+    fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
+             feed->recipe->source.path, fl_dataset_fingerprint(feed->dataset),
+             fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
+    fl_status status = every_file ? fl_check_files(feed, err) : FL_OK;
+    if (status == FL_OK)
+        status = check_first_batch(feed, err);
+    if (status == FL_OK && fl_dataset_faults(feed->dataset) > 0)
+        status =
+            fl_fail(err, FL_ERR_BAD_SAMPLE,
+                    "samples were left out, as logged above; faults met while listing: %" PRId64,
+                    fl_dataset_faults(feed->dataset));
+    fl_feed_destroy(&feed);
+    return status;
+}
+
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
+{
+    const check_flags *f = flag_values;
+    fl_recipe *recipe;
+    FL_TRY(fl_recipe_load(operands->at, &recipe, err));
+    fl_status status = print_recipe(recipe, err);
+    if (status == FL_OK && (recipe->source.path || f->files))
+        status = check_dataset(&recipe, f->files, err);
+    else if (status == FL_OK)
+        fl_print("The recipe names no dataset; give --data to check one too.");
+    fl_recipe_destroy(&recipe);
+    return status;
+}
+
+const fl_command fl_command_check = {
+    .name = "check",
+    .operands = "RECIPE",
+    .summary = "Validate a recipe, and print its stages with their shapes and devices.\n"
+               "If it has a dataset, list that too and make the first batch.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const check_flags){0},
+    .flags_size = sizeof(check_flags),
+    .run = run,
+};

@@ -1,0 +1,61 @@
+#include "pipeline/inspect/explain.h"
+
+#include <stdio.h>
+
+#include "clients/cli/pipelines.h"
+#include "clients/cli/place.h"
+
+static const fl_flag flags[] = {
+    FL_PLACE_FLAGS,
+    FL_FLAG(fl_place_flags, count, COUNT, .value = "N", .min = 1, .max = FL_MAX_EPOCH,
+            .help = "how many positions; by default one batch, up to the epoch's end"),
+    {0},
+};
+
+static fl_status print_positions(const fl_feed *feed, fl_place_flags f, fl_workbench *bench,
+                                 fl_error *err)
+{
+    FL_TRY(fl_place_settle(&f, feed, err));
+    int64_t batch_size = f.batch_size;
+    int64_t count = f.count ? f.count : FL_MAX(FL_MIN(batch_size, feed->length - f.start), 1);
+    fl_slice slice = {(uint64_t)f.seed, (uint64_t)f.epoch, (uint64_t)f.start, (uint64_t)batch_size};
+    fl_status status = FL_OK;
+    for (; count > 0 && status == FL_OK && !ferror(stdout); count -= batch_size) {
+        json_t *accounts = json_array(), *account;
+        status = fl_explain(feed, slice, (int)FL_MIN(count, batch_size), bench, accounts, err);
+        size_t i;
+        json_array_foreach (accounts, i, account) {
+            json_dumpf(account, stdout, 0);
+            putchar('\n');
+        }
+        json_decref(accounts);
+        slice.start += slice.count;
+    }
+    return status;
+}
+
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
+{
+    fl_feed *feed;
+    FL_TRY(fl_feed_load(operands->at, 1, &feed, err));
+    fl_workbench *bench;
+    fl_status status = fl_workbench_new(&bench, err);
+    if (status == FL_OK)
+        status = print_positions(feed, *(const fl_place_flags *)flag_values, bench, err);
+    fl_workbench_destroy(&bench);
+    fl_feed_destroy(&feed);
+    return status;
+}
+
+const fl_command fl_command_explain = {
+    .name = "explain",
+    .operands = "RECIPE",
+    .summary = "Print the file at each position and what every stage drew, as JSON lines.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const fl_place_flags)FL_PLACE_DEFAULTS,
+    .flags_size = sizeof(fl_place_flags),
+    .run = run,
+};

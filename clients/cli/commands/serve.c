@@ -1,0 +1,164 @@
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/cli/command.h"
+#include "clients/cli/lifetime.h"
+#include "clients/cli/pipelines.h"
+#include "clients/cli/terminal/terminal.h"
+#include "pipeline/protocol/launch.h"
+#include "pipeline/server/server.h"
+#include "pipeline/support/cores.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
+
+typedef struct {
+    const char *bind, *keys, *http;
+    int64_t threads, memory, log_every, parent;
+    bool insecure, shared;
+} serve_flags;
+
+static const fl_flag flags[] = {
+    FL_FLAG(serve_flags, bind, TEXT, .value = "ENDPOINT",
+            .help = "local (the default), ipc://PATH or tcp://ADDRESS:PORT"),
+    FL_FLAG(serve_flags, threads, COUNT, .value = "N", .min = 1, .max = FL_MAX_THREADS,
+            .help = "workers; by default one for each usable core"),
+    FL_FLAG(serve_flags, memory, BYTES, .value = "SIZE",
+            .help = "for batches, seek indexes and decoding; by default a quarter of the memory"),
+    FL_FLAG(serve_flags, keys, TEXT, .value = "DIR",
+            .help = "encrypt, and admit only allowed clients; see `feedline keygen`"),
+    FL_FLAG(serve_flags, insecure, SWITCH, .help = "let other hosts connect without keys"),
+    FL_FLAG(serve_flags, http, TEXT, .value = "HOST:PORT",
+            .help = "also serve a live page, /metrics and /healthz"),
+    {"log-every", FL_FLAG_COUNT, .offset = offsetof(serve_flags, log_every), .value = "S",
+     .max = INT_MAX, .help = "seconds between lines with the verdict; 30 by default, 0 for none"},
+    FL_FLAG(serve_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
+    FL_FLAG(serve_flags, shared, SWITCH, .help = NULL),
+    {0},
+};
+
+typedef struct {
+    fl_recipe *recipes[MAX_RECIPES];
+    fl_feed *feeds[MAX_RECIPES];
+    fl_allowance index_allowance;
+    fl_buffer own_recipe; /* what a loader gives its private daemon on standard input */
+    fl_listener listener;
+    fl_http *http;
+    fl_server *server;
+} daemon_parts;
+
+static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_error *err)
+{
+    for (int i = 0; i < operands->count; i++) {
+        fl_recipe_spec spec = operands->at[i];
+        spec.text = fl_buffer_bytes(&d->own_recipe);
+        FL_TRY(fl_recipe_load(&spec, &d->recipes[i], err));
+        for (int earlier = 0; earlier < i; earlier++)
+            if (strcmp(d->recipes[earlier]->name, d->recipes[i]->name) == 0)
+                return fl_fail(err, FL_ERR_VALUE, "two recipes are named '%s'; write NAME=RECIPE",
+                               d->recipes[i]->name);
+    }
+    return FL_OK;
+}
+
+/* Takes the indexes' share out of `memory`. */
+static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_error *err)
+{
+    d->index_allowance.left = *memory / INDEX_SHARE;
+    *memory -= d->index_allowance.left;
+    for (int i = 0; i < count; i++)
+        FL_TRY(fl_feed_keep_indexes(d->feeds[i], &d->index_allowance, err));
+    return FL_OK;
+}
+
+/* The daemons of one job on one host divide a quarter of its memory between them. */
+static int64_t default_memory(void)
+{
+    const char *text = getenv(FL_LAUNCH_DAEMONS);
+    int64_t daemons;
+    if (!text || !fl_text_to_count(text, &daemons) || daemons == 0)
+        daemons = 1;
+    return fl_usable_memory() / MEMORY_SHARE / daemons;
+}
+
+/* The quick checks come first, since listing a dataset may take minutes. */
+static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
+                       fl_error *err)
+{
+    fl_tuning tuning;
+    FL_TRY(f->shared ? fl_lifetime_begin_shared((pid_t)f->parent, f->bind, err)
+                     : fl_lifetime_begin((pid_t)f->parent, err));
+    FL_TRY(fl_tuning_from_environment((int)f->threads, &tuning, err));
+    if (f->parent)
+        FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
+    FL_TRY(load_recipes(d, operands, err));
+    fl_listen_opts listening = {f->bind, f->keys, f->insecure, tuning.workers};
+    FL_TRY(fl_listener_open(&d->listener, &listening, err));
+    fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
+    if (f->http)
+        FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
+    for (int i = 0; i < operands->count; i++) {
+        FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
+        FL_TRY(fl_feed_keep_pixels(d->feeds[i], err));
+    }
+    int64_t memory = f->memory ? f->memory : default_memory();
+    if (tuning.index)
+        FL_TRY(keep_indexes(d, operands->count, &memory, err));
+    fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal, .http = d->http};
+    opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
+    return fl_server_new(&d->listener, &opts, &d->server, err);
+}
+
+static void announce(const daemon_parts *d, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const fl_feed *feed = d->feeds[i];
+        fl_log_line(&fl_terminal, "%s: %" PRId64 " samples in %d classes", feed->recipe->name,
+                    fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
+    }
+    if (d->http)
+        fl_log_line(&fl_terminal, "monitoring at %s", fl_http_url(d->http));
+    fl_log_line(&fl_terminal, "serving on %s with %d threads", d->listener.endpoint.url,
+                d->feeds[0]->tuning.workers);
+}
+
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
+{
+    const serve_flags *f = flag_values;
+    daemon_parts d = {0};
+    fl_status status = start(&d, f, operands, err);
+    int stop = fl_lifetime_serve();
+    if (f->parent) {
+        fl_lifetime_report(status, err);
+        *err->message = '\0'; /* the trainer shows it */
+    } else if (status == FL_OK) {
+        announce(&d, operands->count);
+    }
+    if (status == FL_OK)
+        status = fl_server_run(d.server, stop, err);
+    fl_server_destroy(&d.server);
+    fl_http_destroy(&d.http);
+    fl_listener_close(&d.listener);
+    fl_buffer_free(&d.own_recipe);
+    for (int i = 0; i < operands->count; i++) {
+        fl_recipe_destroy(&d.recipes[i]);
+        fl_feed_destroy(&d.feeds[i]);
+    }
+    return status;
+}
+
+const fl_command fl_command_serve = {
+    .name = "serve",
+    .operands = "[NAME=]RECIPE...",
+    .summary = "Serve batches to trainers until SIGTERM.",
+    .min_operands = 1,
+    .max_operands = MAX_RECIPES,
+    .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const serve_flags){.bind = "local", .log_every = 30},
+    .flags_size = sizeof(serve_flags),
+    .run = run,
+};

@@ -1,0 +1,11 @@
+/* Opening a recipe and its dataset in the command's own process. */
+#pragma once
+
+#include "pipeline/engine/pipeline.h"
+
+/* The fastest tuning for that many workers (0 for every core), less what FEEDLINE_DISABLE names:
+ * any of simd, narrow, fuse and index, with commas between. */
+fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err);
+
+/* Logs to the terminal. */
+fl_status fl_feed_load(const fl_recipe_spec *spec, int workers, fl_feed **feed, fl_error *err);

@@ -1,0 +1,58 @@
+#include "kernels/base/buffer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Makes room for `size` bytes, of which the first `kept` survive. */
+static fl_status reserve(fl_buffer *buffer, size_t size, size_t kept, fl_error *err)
+{
+    if (buffer->data && size <= buffer->capacity)
+        return FL_OK;
+    size_t capacity = fl_buffer_next_capacity(buffer, size);
+    if (buffer->allocator && capacity <= PTRDIFF_MAX)
+        return buffer->allocator->grow(buffer, size, kept, err);
+    void *data = NULL;
+    if (capacity > PTRDIFF_MAX ||
+        posix_memalign(&data, FL_BUFFER_ALIGNMENT, capacity + FL_ROW_SLACK) != 0)
+        return fl_fail(err, FL_ERR_MEMORY, "out of memory for %zu bytes", size);
+    if (buffer->data)
+        memcpy(data, buffer->data, kept);
+    free(buffer->data);
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return FL_OK;
+}
+
+fl_status fl_buffer_resize(fl_buffer *buffer, size_t size, fl_error *err)
+{
+    FL_TRY(reserve(buffer, size, 0, err));
+    buffer->size = size;
+    return FL_OK;
+}
+
+fl_status fl_buffer_append(fl_buffer *buffer, const void *bytes, size_t size, fl_error *err)
+{
+    FL_TRY(reserve(buffer, buffer->size + size, buffer->size, err));
+    if (size > 0)
+        memcpy(buffer->data + buffer->size, bytes, size);
+    buffer->size += size;
+    return FL_OK;
+}
+
+fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int channels, fl_patch *patch,
+                          fl_error *err)
+{
+    size_t stride = (size_t)rect.width * channels;
+    FL_TRY(fl_buffer_resize(buffer, stride * rect.height, err));
+    *patch = (fl_patch){buffer->data, (ptrdiff_t)stride, channels, rect};
+    return FL_OK;
+}
+
+void fl_buffer_free(fl_buffer *buffer)
+{
+    if (buffer->allocator && buffer->data)
+        buffer->allocator->free(buffer);
+    else
+        free(buffer->data);
+    *buffer = (fl_buffer){.allocator = buffer->allocator};
+}

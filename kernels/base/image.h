@@ -1,0 +1,102 @@
+/* Pictures of interleaved 8-bit pixels, and the parts of them that are in memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/base/status.h"
+#include "kernels/formulas/common.h"
+
+/* Pictures are grey or RGB. */
+enum { FL_MAX_CHANNELS = 3 };
+
+/* Kernels may read, but never write, this many bytes past the end of any row of their input. */
+enum { FL_ROW_SLACK = 64 };
+
+typedef struct {
+    int height, width;
+} fl_size;
+
+typedef struct {
+    int top, left, height, width;
+} fl_rect;
+
+/* The pixels of `rect` within a picture that may be far larger and never exist as a whole. */
+typedef struct {
+    uint8_t *data; /* the pixel at (rect.top, rect.left) */
+    ptrdiff_t stride;
+    int channels;
+    fl_rect rect;
+} fl_patch;
+
+typedef struct {
+    char text[sizeof "-2147483648 high x -2147483648 wide"];
+} fl_size_text;
+
+/* For messages, as in "375 high x 500 wide". Recipes put the height first and many image tools put
+ * the width first, so two bare numbers could be read either way. */
+fl_size_text fl_size_describe(fl_size size);
+
+static inline fl_rect fl_rect_whole(fl_size size)
+{
+    return (fl_rect){0, 0, size.height, size.width};
+}
+
+static inline bool fl_size_equal(fl_size a, fl_size b)
+{
+    return a.height == b.height && a.width == b.width;
+}
+
+/* Rounds up. */
+static inline fl_size fl_size_shrunk(fl_size size, int factor)
+{
+    return (fl_size){(size.height + factor - 1) / factor, (size.width + factor - 1) / factor};
+}
+
+static inline bool fl_rect_is_empty(fl_rect rect)
+{
+    return rect.height <= 0 || rect.width <= 0;
+}
+
+static inline fl_rect fl_rect_intersect(fl_rect a, fl_rect b)
+{
+    int top = FL_MAX(a.top, b.top), bottom = FL_MIN(a.top + a.height, b.top + b.height);
+    int left = FL_MAX(a.left, b.left), right = FL_MIN(a.left + a.width, b.left + b.width);
+    return (fl_rect){top, left, FL_MAX(bottom - top, 0), FL_MAX(right - left, 0)};
+}
+
+/* Adds `rows` above and below, and `columns` on the left and the right. */
+static inline fl_rect fl_rect_grow(fl_rect rect, int rows, int columns)
+{
+    return (fl_rect){rect.top - rows, rect.left - columns, rect.height + 2 * rows,
+                     rect.width + 2 * columns};
+}
+
+FL_FORMULA bool fl_rect_holds(fl_rect rect, int y, int x)
+{
+    return y >= rect.top && y - rect.top < rect.height && x >= rect.left &&
+           x - rect.left < rect.width;
+}
+
+/* The smallest rectangle that holds both. */
+static inline fl_rect fl_rect_union(fl_rect a, fl_rect b)
+{
+    int top = FL_MIN(a.top, b.top), bottom = FL_MAX(a.top + a.height, b.top + b.height);
+    int left = FL_MIN(a.left, b.left), right = FL_MAX(a.left + a.width, b.left + b.width);
+    return (fl_rect){top, left, bottom - top, right - left};
+}
+
+/* `y` and `x` are the picture's coordinates, not the patch's. */
+FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
+{
+    return patch->data + (y - patch->rect.top) * patch->stride +
+           (ptrdiff_t)(x - patch->rect.left) * patch->channels;
+}
+
+/* The part of `patch` that holds `rect`, which must lie inside it. */
+static inline fl_patch fl_patch_view(const fl_patch *patch, fl_rect rect)
+{
+    return (fl_patch){fl_patch_at(patch, rect.top, rect.left), patch->stride, patch->channels,
+                      rect};
+}

@@ -1,9 +1,0 @@
-/* Cuts a rectangle out of a picture, padding where it overhangs. */
-#pragma once
-
-#include "kernels/image.h"
-
-/* Pixel (y, x) of `dst` becomes pixel (y + top, x + left) of `src`, or `fill` where that lies
- * outside `src->rect`. An empty `src` needs no data. */
-void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t fill[FL_MAX_CHANNELS],
-                 const fl_patch *dst);

@@ -1,0 +1,22 @@
+/* Normalises a picture and stores it as one row of a batch. */
+#pragma once
+
+#include "kernels/base/image.h"
+#include "kernels/base/tensor.h"
+#include "kernels/kernels.h"
+
+typedef enum { FL_NCHW, FL_NHWC } fl_layout;
+
+typedef struct {
+    fl_layout layout;
+    fl_dtype dtype; /* uint8, float32, float16 or bfloat16 */
+    /* Whether a pixel p becomes ((float)p / 255 - mean) / std, or stays p. Never with uint8. */
+    bool normalize;
+    float mean[FL_MAX_CHANNELS], std[FL_MAX_CHANNELS];
+} fl_pack;
+
+/* Writes all of `src`, densely, to `dst`, which is aligned to its dtype. */
+void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst);
+
+/* The same for a mask, whose labels become int64. */
+void fl_pack_mask(const fl_patch *src, int64_t *dst);

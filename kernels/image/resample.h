@@ -1,0 +1,41 @@
+/* Resizes a picture, computing only a window of the result. */
+#pragma once
+
+#include "kernels/base/image.h"
+#include "kernels/formulas/resizing.h"
+#include "kernels/kernels.h"
+
+/* Indexed by mode, ending in NULL. */
+extern const char *const fl_resize_mode_names[];
+
+typedef struct {
+    fl_resize_method method;
+    fl_size in, out;
+    bool mirror; /* flips the result left to right */
+} fl_resample;
+
+/* Whether the antialiasing filter runs its vertical pass before its horizontal one. Each pass
+ * rounds to bytes, so the order shows in the result. Like Pillow, this looks at the sizes of the
+ * whole input and output, whatever window is computed. */
+FL_FORMULA bool fl_resample_vertical_first(const fl_resample *resample)
+{
+    fl_size in = resample->in, out = resample->out;
+    if (!resample->method.antialias || out.height >= in.height)
+        return false;
+    if (resample->method.pillow == 13)
+        return in.height - out.height > 2 * ((int64_t)in.width - out.width);
+    return resample->method.pillow == 12 && in.height > 100 * (int64_t)in.width;
+}
+
+/* Refuses attributes that do not go together. */
+fl_status fl_resize_method_check(const fl_resize_method *method, fl_error *err);
+
+/* The part of the input that `window` of the output reads. */
+fl_rect fl_resample_source(const fl_resample *resample, fl_rect window);
+
+size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int channels);
+
+/* Fills `dst`. `src` holds at least the source of its rectangle, and needs no FL_ROW_SLACK;
+ * `scratch` is aligned to 64. */
+void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                     const fl_patch *dst, void *scratch);

@@ -1,0 +1,272 @@
+#include "pipeline/dataset/containers/tar_index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "pipeline/dataset/containers/index_cache.h"
+#include "pipeline/dataset/names.h"
+#include "pipeline/storage/storage.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+enum { TAR_BLOCK = 512, USTAR_MAGIC_AT = 257, READ_BYTES = 8 << 10 };
+
+/* A record is this, then the member's name and its text, each ending in a NUL. */
+typedef struct {
+    int64_t kind, offset, size;
+} record_head;
+
+static const struct {
+    const char *start, *format, *remedy;
+} compressions[] = {
+    {"\x1f\x8b", "gzip", "gunzip"},
+    {"BZh", "bzip2", "bunzip2"},
+    {"\xfd"
+     "7zXZ",
+     "xz", "unxz"},
+    {"\x28\xb5\x2f\xfd", "Zstandard", "unzstd"},
+    {"\x04\x22\x4d\x18", "LZ4", "unlz4"},
+    {"PK\3\4", "ZIP", "unzip (or, if it is a workbook, save it as CSV)"},
+};
+
+static fl_status open_file(const char *path, int *file, fl_error *err)
+{
+    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return *file < 0 ? fl_fail_on_path(err, "%m") : FL_OK;
+}
+
+static fl_status recognise(int file, const char *path, bool *is_tar, fl_error *err)
+{
+    char start[TAR_BLOCK] = "";
+    ssize_t got = pread(file, start, sizeof start, 0);
+    if (got < 0)
+        return fl_fail_on_path(err, "not a file that can be read: %m");
+
+    /* The NUL tells a header from a list in which "mustard" happens to stand there. */
+    *is_tar = memcmp(start + USTAR_MAGIC_AT, "ustar", 5) == 0 && memchr(start, '\0', got);
+    for (size_t i = 0; i < FL_COUNT(compressions) && !*is_tar; i++)
+        if (memcmp(start, compressions[i].start, strlen(compressions[i].start)) == 0)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "compressed with %s, so it cannot be read at random; unpack it with %s",
+                           compressions[i].format, compressions[i].remedy);
+    *is_tar |= fl_name_has_extension(path, "tar");
+    return FL_OK;
+}
+
+fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
+{
+    int file;
+    FL_TRY(open_file(path, &file, err));
+    fl_status status = recognise(file, path, is_tar, err);
+    close(file);
+    return status;
+}
+
+typedef struct {
+    int file;
+    const char *path;
+    const fl_tar_indexing *how;
+    struct archive *archive;
+    int64_t file_size;
+    fl_tar_index *index;
+} tar_scan;
+
+static fl_status add_record(fl_buffer *records, record_head head, const char *name,
+                            const char *text, fl_error *err)
+{
+    FL_TRY(fl_buffer_append(records, &head, sizeof head, err));
+    FL_TRY(fl_buffer_append(records, name, strlen(name) + 1, err));
+    return fl_buffer_append(records, text, strlen(text) + 1, err);
+}
+
+static fl_member_kind kind_of(struct archive_entry *entry)
+{
+    if (archive_entry_hardlink(entry))
+        return FL_MEMBER_HARD_LINK;
+    if (archive_entry_filetype(entry) == AE_IFDIR)
+        return FL_MEMBER_FOLDER;
+    bool is_plain = archive_entry_filetype(entry) == AE_IFREG && !archive_entry_sparse_count(entry);
+    return is_plain ? FL_MEMBER_FILE : FL_MEMBER_OTHER;
+}
+
+static void report_damage(tar_scan *scan, const char *how, const char *member)
+{
+    scan->index->is_damaged = true;
+    fl_log_line(
+        scan->how->log,
+        "%s: the shard is %s %s, and the rest of it is left out; download or write it again",
+        scan->path, how, member);
+}
+
+/* libarchive gives these three numbers for faults of the archive, and the system's otherwise. */
+static bool is_system_error(struct archive *archive)
+{
+    int number = archive_errno(archive);
+    return number > 0 && number != EILSEQ && number != EINVAL;
+}
+
+static fl_status fail_to_read(const tar_scan *scan, fl_error *err)
+{
+    const char *reason = archive_error_string(scan->archive);
+    if (is_system_error(scan->archive))
+        return fl_fail(err, FL_ERR_IO, "%s", strerror(archive_errno(scan->archive)));
+    return fl_fail(err, FL_ERR_VALUE, "not a tar file, or truncated at its start (%s)",
+                   reason ? reason : "no header");
+}
+
+static fl_status add_member(tar_scan *scan, struct archive_entry *entry, const char *name,
+                            record_head head, fl_error *err)
+{
+    char label[FL_MAX_LABEL_BYTES + 1] = "";
+    const char *text = "";
+    if (head.kind == FL_MEMBER_HARD_LINK) {
+        text = archive_entry_hardlink(entry);
+    } else if (head.kind == FL_MEMBER_FILE && head.size <= FL_MAX_LABEL_BYTES &&
+               fl_name_has_extension(name, scan->how->label_extension)) {
+        if (archive_read_data(scan->archive, label, head.size) != head.size)
+            return fail_to_read(scan, err);
+        text = fl_text_trim(label + fl_text_mark_length(label, head.size));
+    }
+    return add_record(&scan->index->records, head, name, text, err);
+}
+
+static fl_status scan_members(tar_scan *scan, fl_error *err)
+{
+    char last[PATH_MAX] = "";
+    int64_t end = 0; /* of the last member's bytes */
+    struct archive_entry *entry;
+    int result;
+    /* A warning only says that a name is not in the locale's encoding. We want its bytes. */
+    while ((result = archive_read_next_header(scan->archive, &entry)) == ARCHIVE_OK ||
+           result == ARCHIVE_WARN) {
+        const char *name = archive_entry_pathname(entry);
+        snprintf(last, sizeof last, "%s", name ? name : "");
+        record_head head = {kind_of(entry), archive_filter_bytes(scan->archive, 0), 0};
+        head.size = head.kind == FL_MEMBER_FILE ? archive_entry_size(entry) : 0;
+        if (head.size < 0 || head.size > scan->file_size - head.offset) {
+            report_damage(scan, "truncated inside", last);
+            return FL_OK;
+        }
+        FL_TRY(add_member(scan, entry, last, head, err));
+        end = head.offset + head.size;
+    }
+    if (result != ARCHIVE_EOF && (end == 0 || is_system_error(scan->archive)))
+        return fail_to_read(scan, err);
+    if (result != ARCHIVE_EOF || (end > 0 && scan->file_size - end < TAR_BLOCK))
+        report_damage(scan, "truncated or damaged after", last);
+    return FL_OK;
+}
+
+static fl_status scan_shard(tar_scan *scan, fl_error *err)
+{
+    bool is_tar;
+    FL_TRY(recognise(scan->file, scan->path, &is_tar, err));
+    if (!is_tar || scan->file_size == 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       is_tar ? "the shard is empty; download or write it again"
+                              : "not a tar file");
+    if (!(scan->archive = archive_read_new()))
+        return fl_fail_memory(err);
+    archive_read_support_format_tar(scan->archive);
+    /* Otherwise `cat a.tar b.tar` would lose b without a word. */
+    archive_read_set_format_option(scan->archive, "tar", "read_concatenated_archives", "1");
+    archive_read_set_format_option(scan->archive, "tar", "mac-ext", NULL);
+    fl_status status = archive_read_open_fd(scan->archive, scan->file, READ_BYTES) == ARCHIVE_OK
+                           ? scan_members(scan, err)
+                           : fail_to_read(scan, err);
+    archive_read_free(scan->archive);
+    return status;
+}
+
+/* Gives the state of the file that the index describes in `about`. */
+static fl_status scan_version(int file, const char *path, const fl_tar_indexing *how,
+                              fl_tar_index *index, struct stat *about, fl_error *err)
+{
+    if (fstat(file, about) != 0)
+        return fl_fail(err, FL_ERR_IO, "%m");
+    index->version = fl_storage_version(about);
+    index->records.size = 0;
+    fl_storage_await_next_tick(about);
+    tar_scan scan = {
+        .file = file, .path = path, .how = how, .file_size = about->st_size, .index = index};
+    fl_status status = scan_shard(&scan, err);
+    if (fstat(file, about) != 0)
+        return fl_fail(err, FL_ERR_IO, "%m");
+    if (fl_storage_version(about) != index->version)
+        return fl_fail(err, FL_ERR_IO, "the shard changed while it was being indexed");
+    return status;
+}
+
+fl_status fl_tar_index_scan(int file, const char *path, const fl_tar_indexing *how,
+                            fl_tar_index *index, fl_error *err)
+{
+    return scan_version(file, path, how, index, &(struct stat){0}, err);
+}
+
+/* The text at `*at`, which then moves past it; NULL if it does not end in time. */
+static const char *take_text(const uint8_t **at, const uint8_t *end)
+{
+    const uint8_t *text = *at, *nul = memchr(text, '\0', end - text);
+    *at = nul ? nul + 1 : end;
+    return nul ? (const char *)text : NULL;
+}
+
+static fl_status parse_records(fl_tar_index *index, int64_t file_size, fl_error *err)
+{
+    index->members.size = 0;
+    for (size_t done = 0; done < index->records.size;) {
+        const uint8_t *at = index->records.data + done;
+        const uint8_t *end = index->records.data + index->records.size;
+        record_head head = {0};
+        size_t head_size = FL_MIN(sizeof head, (size_t)(end - at));
+        memcpy(&head, at, head_size);
+        at += head_size;
+        fl_member member = {(fl_member_kind)head.kind, head.offset, head.size};
+        member.name = take_text(&at, end);
+        member.text = take_text(&at, end);
+        if (!member.text || strlen(member.name) >= PATH_MAX ||
+            (uint64_t)head.kind >= FL_MEMBER_KIND_COUNT || head.offset < 0 || head.size < 0 ||
+            head.size > file_size - head.offset)
+            return fl_fail(err, FL_ERR_VALUE, "the index does not fit the shard");
+        FL_TRY(fl_buffer_append(&index->members, &member, sizeof member, err));
+        done = at - index->records.data;
+    }
+    return FL_OK;
+}
+
+fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar_index *index,
+                            fl_error *err)
+{
+    fl_index_cache cache;
+    if (stat(path, &cache.shard) != 0)
+        return fl_fail_on_path(err, "%m");
+    index->version = fl_storage_version(&cache.shard);
+    bool has_cache = how->cache_folder &&
+                     fl_index_cache_locate(&cache, how->cache_folder, path, how->label_extension);
+    if (has_cache && fl_index_cache_load(&cache, &index->records) &&
+        parse_records(index, cache.shard.st_size, err) == FL_OK)
+        return FL_OK;
+
+    int file;
+    FL_TRY(open_file(path, &file, err));
+    fl_status status = scan_version(file, path, how, index, &cache.shard, err);
+    close(file);
+    FL_TRY(status);
+    /* A damaged shard stays out of the cache, so that every run reports it. */
+    if (has_cache && !index->is_damaged &&
+        !fl_index_cache_store(&cache, fl_buffer_bytes(&index->records)))
+        index->cache_errno = errno;
+    return parse_records(index, cache.shard.st_size, err);
+}
+
+void fl_tar_index_free(fl_tar_index *index)
+{
+    fl_buffer_free(&index->records);
+    fl_buffer_free(&index->members);
+}

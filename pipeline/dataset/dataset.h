@@ -1,0 +1,116 @@
+/* An ordered list of samples: for each, a name, a label and the way to its bytes. */
+#pragma once
+
+#include "kernels/base/buffer.h"
+#include "kernels/base/tensor.h"
+#include "pipeline/support/log.h"
+#include "stages/option.h"
+
+/* The label that PyTorch's losses ignore. */
+enum { FL_NO_LABEL = -100 };
+
+typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
+
+typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
+
+/* The recipe's `source.split` section. */
+typedef struct {
+    fl_part part; /* -1 without a split */
+    int folds, fold;
+    int64_t seed;
+} fl_split_opts;
+
+extern const fl_option fl_split_options[];
+
+static inline bool fl_split_is_given(const fl_split_opts *split)
+{
+    return split->folds > 0 && (int)split->part >= 0;
+}
+
+/* The recipe's `source` section. */
+typedef struct {
+    const char *path;
+    fl_texts classes;
+    fl_texts columns;
+    fl_label_type label_type;
+    const char *root, *pattern, *delimiter;
+    int skip_rows;
+    const char *masks, *mask_suffix, *mask_column;
+    const char *index_cache;
+    bool allow_missing;
+    int limit;
+    int64_t max_file_size;
+    fl_split_opts split;
+} fl_source_opts;
+
+extern const fl_option fl_source_options[];
+
+/* One sample's label: an int64 with 0 columns, or a float32 row of that many. */
+typedef struct {
+    fl_dtype dtype;
+    int columns;
+} fl_label_format;
+
+/* Its samples are fixed once it is open, and any thread may use it. */
+typedef struct fl_dataset fl_dataset;
+
+/* Lists the source, telling `log` what it left out. `opts` must outlast the dataset. A source
+ * that is absent, malformed or empty gives FL_ERR_VALUE. */
+fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
+                          fl_error *err);
+void fl_dataset_destroy(fl_dataset **dataset);
+
+/* At least 1. */
+int64_t fl_dataset_size(const fl_dataset *dataset);
+
+/* The source's size, and a sample's index in it, before `split` and `limit` left any out. */
+int64_t fl_dataset_listed_size(const fl_dataset *dataset);
+int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index);
+
+/* How many faults, each told to the log, cost the source samples: a cut shard, a missing label. */
+int64_t fl_dataset_faults(const fl_dataset *dataset);
+
+/* Covers the ordered relative names and the labels, not where the dataset lies. */
+uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
+
+/* The fingerprint that release 0.1.0 gave these same samples and labels, under the same split and
+ * limit. States and addresses that hold it are accepted too. It differs from the one above only for
+ * shards that repeat each other's names and labels, whose order the release's formula could not
+ * see. */
+uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
+
+/* NULL, unless release 0.1.0 may have listed other samples from this source. Then it is a clause
+ * that says why, such as "release 0.1.0 took this list's first rows for a header", for the message
+ * that refuses a state. It lasts as long as the program. */
+const char *fl_dataset_correction(const fl_dataset *dataset);
+
+/* Class names by label; empty if the labels have none. */
+fl_texts fl_dataset_classes(const fl_dataset *dataset);
+
+/* The number of class names, or else one more than the largest integer label. Refuses labels too
+ * large to count classes by. */
+fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err);
+
+/* Writes the path by which a person would find the sample, cut to fit, and returns `out`. */
+char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size);
+
+fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
+
+/* Writes the sample's label, in that format. */
+void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
+
+/* Reads the sample's bytes; blocks. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a file
+ * that is over the size limit or not a regular one, with FL_ERR_MISMATCH if its shard now holds
+ * other members or labels, or with FL_ERR_IO, which is worth retrying. The message gives the reason
+ * without the path. */
+fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                          fl_error *err);
+
+bool fl_dataset_has_masks(const fl_dataset *dataset);
+
+/* The same for the sample's mask, in a dataset that has them. The message names the mask. */
+fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                               fl_error *err);
+
+/* Puts "its mask PATH: " before the message. */
+fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err);

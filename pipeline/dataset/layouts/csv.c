@@ -1,0 +1,199 @@
+#include "pipeline/dataset/layouts/csv.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include <csv.h>
+
+#include "pipeline/dataset/names.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20 };
+
+typedef struct {
+    const fl_table_reading *reading;
+    fl_buffer text;  /* the row's cells so far, each ending in a NUL */
+    fl_buffer cells; /* of char *, into `text` */
+    int64_t row_line, line;
+    bool after_return; /* so that CR LF ends one line, and CR alone does too */
+    size_t row_bytes;  /* roughly: the blocks read since a row ended */
+    int64_t rows;
+    fl_status status;
+    fl_error *err;
+} table;
+
+static bool is_over(const table *t)
+{
+    return t->status != FL_OK || (t->reading->max_rows > 0 && t->rows >= t->reading->max_rows);
+}
+
+static void on_cell(void *cell, size_t length, void *context)
+{
+    table *t = context;
+    if (is_over(t))
+        return;
+    t->after_return = false;
+    for (const char *at = cell; (at = strchr(at, '\n')); at++)
+        t->line++;
+    t->status = fl_buffer_append(&t->text, cell, length + 1, t->err);
+}
+
+static char *cell_after(char *cell)
+{
+    return cell + strlen(cell) + 1;
+}
+
+/* Puts back the spaces at which the leading path was split. */
+static void rejoin_path(fl_buffer *text)
+{
+    char *start = (char *)text->data, *end = start + text->size, *last = start;
+    while (last < end && !fl_name_is_image(last))
+        last = cell_after(last);
+    for (char *at = start; last < end && at < last; at++)
+        if (*at == '\0')
+            *at = ' ';
+}
+
+static fl_status visit_row(table *t)
+{
+    bool by_spaces = t->reading->delimiter == ' ';
+    if (by_spaces && t->reading->path_leads)
+        rejoin_path(&t->text);
+    int count = 0, filled = 0;
+    t->cells.size = 0;
+    for (char *cell = (char *)t->text.data, *end = cell + t->text.size, *next; cell < end;
+         cell = next) {
+        next = cell_after(cell);
+        cell = fl_text_trim(cell);
+        if (by_spaces && !*cell)
+            continue;
+        FL_TRY(fl_buffer_append(&t->cells, &cell, sizeof cell, t->err));
+        count++;
+        filled = *cell ? count : filled;
+    }
+    if (filled == 0)
+        return FL_OK;
+    t->rows++;
+    fl_row row = {t->row_line, {filled, (const char *const *)t->cells.data}};
+    if (t->reading->visit(t->reading->context, &row, t->err) != FL_OK)
+        return fl_error_context(t->err, "line %lld", (long long)row.line);
+    return FL_OK;
+}
+
+static void on_row_end(int terminator, void *context)
+{
+    table *t = context;
+    if (!is_over(t) && t->text.size > 0 && t->row_line >= t->reading->first_line)
+        t->status = visit_row(t);
+    t->line += !(terminator == '\n' && t->after_return);
+    t->after_return = terminator == '\r';
+    t->row_line = t->line;
+    t->text.size = t->row_bytes = 0;
+}
+
+static fl_status refuse_open_quote(const table *t)
+{
+    return fl_fail(t->err, FL_ERR_VALUE,
+                   "line %lld: a quote is not closed, or the row is longer than %d bytes",
+                   (long long)t->row_line, MAX_ROW_BYTES);
+}
+
+static fl_status parse_block(table *t, struct csv_parser *parser, char *block, size_t size)
+{
+    if (memchr(block, '\0', size))
+        return fl_fail(t->err, FL_ERR_VALUE,
+                       "not a plain text file; if it is a list in UTF-16 or a workbook, save it as "
+                       "CSV in UTF-8");
+    if (t->reading->delimiter == ' ')
+        for (char *tab = block; (tab = memchr(tab, '\t', block + size - tab));)
+            *tab = ' ';
+    t->row_bytes += size;
+    if (csv_parse(parser, block, size, on_cell, on_row_end, t) != size)
+        return fl_fail_memory(t->err);
+    return t->row_bytes > MAX_ROW_BYTES ? refuse_open_quote(t) : t->status;
+}
+
+static fl_status parse_file(table *t, struct csv_parser *parser, FILE *file)
+{
+    char block[BLOCK_BYTES];
+    size_t size = fread(block, 1, sizeof block, file);
+    for (size_t start = fl_text_mark_length(block, size); size > 0 && !is_over(t); start = 0) {
+        FL_TRY(parse_block(t, parser, block + start, size - start));
+        size = fread(block, 1, sizeof block, file);
+    }
+    if (ferror(file))
+        return fl_fail(t->err, FL_ERR_IO, "%m");
+    /* Strict only now: a quote inside a cell is harmless, but one left open has swallowed rows. */
+    csv_set_opts(parser, csv_get_opts(parser) | CSV_STRICT | CSV_STRICT_FINI);
+    if (!is_over(t) && csv_fini(parser, on_cell, on_row_end, t) != 0)
+        return refuse_open_quote(t);
+    return t->status;
+}
+
+fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err)
+{
+    struct stat about;
+    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+        return fl_fail(err, FL_ERR_VALUE, "not a regular file");
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return fl_fail_on_path(err, "%m");
+    struct csv_parser parser;
+    csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
+    csv_set_delim(&parser, reading->delimiter);
+    table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
+    fl_status status = parse_file(&t, &parser, file);
+    csv_free(&parser);
+    fclose(file);
+    fl_buffer_free(&t.text);
+    fl_buffer_free(&t.cells);
+    return status;
+}
+
+fl_status fl_table_check_one_line(const char *cell, fl_error *err)
+{
+    if (strpbrk(cell, "\r\n"))
+        return fl_fail(err, FL_ERR_VALUE, "a cell runs over several lines; a quote may be stray");
+    return FL_OK;
+}
+
+typedef struct {
+    fl_arena *arena;
+    fl_buffer texts; /* of const char * */
+} line_list;
+
+static fl_status keep_line(void *context, const fl_row *row, fl_error *err)
+{
+    line_list *list = context;
+    if (row->cells.count > 1)
+        return fl_fail(err, FL_ERR_VALUE, "a tab separates several cells, but a line is one name");
+    FL_TRY(fl_table_check_one_line(row->cells.at[0], err));
+    const char *text = fl_arena_text(list->arena, row->cells.at[0], strlen(row->cells.at[0]));
+    return text ? fl_buffer_append(&list->texts, &text, sizeof text, err) : fl_fail_memory(err);
+}
+
+static fl_status copy_lines(const line_list *list, fl_texts *lines, fl_error *err)
+{
+    if (list->texts.size == 0)
+        return fl_fail(err, FL_ERR_VALUE, "the file is empty");
+    void *texts = fl_arena_alloc(list->arena, list->texts.size);
+    if (!texts)
+        return fl_fail_memory(err);
+    *lines = (fl_texts){(int)(list->texts.size / sizeof(char *)),
+                        memcpy(texts, list->texts.data, list->texts.size)};
+    return FL_OK;
+}
+
+fl_status fl_table_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err)
+{
+    line_list list = {arena};
+    /* Not a comma, which names such as "tench, Tinca tinca" hold. */
+    fl_table_reading reading = {.delimiter = '\t', .visit = keep_line, .context = &list};
+    fl_status status = fl_table_read(path, &reading, err);
+    if (status == FL_OK)
+        status = copy_lines(&list, lines, err);
+    fl_buffer_free(&list.texts);
+    return status;
+}

@@ -1,0 +1,31 @@
+/* The rows of a text file of separated cells, read through libcsv without holding the file. */
+#pragma once
+
+#include "kernels/base/arena.h"
+#include "stages/option.h"
+
+typedef struct {
+    int64_t line;   /* where the row starts, counted from 1 */
+    fl_texts cells; /* trimmed; at least one, and the last is not empty */
+} fl_row;
+
+typedef struct {
+    /* A space stands for any run of spaces and tabs. */
+    char delimiter;
+    /* With a space as delimiter: all up to an image's extension is one cell, spaces included. */
+    bool path_leads;
+    int64_t first_line; /* rows that start above it are passed over */
+    int64_t max_rows;   /* 0 for all */
+    /* The row lasts for the call. A failure ends the reading and gains the line's number. */
+    fl_status (*visit)(void *context, const fl_row *row, fl_error *err);
+    void *context;
+} fl_table_reading;
+
+/* Visits the rows that are not blank. */
+fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err);
+
+/* For cells that are used: a line break in a path or a name means that rows were swallowed. */
+fl_status fl_table_check_one_line(const char *cell, fl_error *err);
+
+/* Reads a file of one column, such as class names, into `arena`. It must have a row. */
+fl_status fl_table_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err);

@@ -1,0 +1,168 @@
+#include "pipeline/dataset/layouts/list.h"
+
+#include <string.h>
+
+#include "pipeline/dataset/labels.h"
+#include "pipeline/dataset/layouts/list_layout.h"
+#include "pipeline/dataset/masks.h"
+#include "pipeline/storage/storage.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+/* Looking for every file would take minutes; a few show a wrong root or pattern. */
+enum { FILES_LOOKED_FOR = 8 };
+
+enum { ROWS_PER_REPORT = 1 << 16 };
+
+typedef struct {
+    fl_listing *listing;
+    const fl_log *log;
+    fl_list_layout layout;
+    fl_labels labels;
+    const char **label_cells;
+} list_reader;
+
+static const char progress_name[] = "reading the list";
+
+static fl_status check_width(const fl_list_layout *layout, const fl_row *row, fl_error *err)
+{
+    int count = row->cells.count;
+    if (count >= layout->min_cells && count <= layout->max_cells)
+        return FL_OK;
+    bool too_few = count < layout->min_cells;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "the row of '%.200s' has %d cell%s instead of %d: %s; see also "
+                   "source.delimiter, source.skip_rows and source.columns",
+                   row->cells.at[0], count, count == 1 ? "" : "s",
+                   too_few ? layout->min_cells : layout->max_cells,
+                   too_few ? "a label may be missing" : "a cell may need quotes");
+}
+
+static fl_status read_path(const list_reader *reader, const char *cell, char name[PATH_MAX],
+                           fl_error *err)
+{
+    const fl_list_layout *layout = &reader->layout;
+    cell += fl_text_mark_length(cell, strlen(cell)); /* where two lists were joined */
+    if (!*cell)
+        return fl_fail(err, FL_ERR_VALUE, "the path is empty");
+    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_list_sample_name(reader->listing->opts, cell, name, err));
+    bool is_doubtful = strcmp(cell, layout->path_heading) == 0 ||
+                       (layout->names_images && !fl_name_is_image(name));
+    bool exists = true;
+    if (is_doubtful)
+        FL_TRY(fl_list_look_for(reader->listing, name, &exists, err));
+    if (!exists)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "'%.200s' is neither an image's name nor a file; remove the row if it is a "
+                       "header, a note or a total, or see source.delimiter",
+                       cell);
+    return FL_OK;
+}
+
+static fl_status add_mask(fl_listing *listing, const char *cell, fl_error *err)
+{
+    char name[PATH_MAX];
+    if (!*cell)
+        return fl_fail(err, FL_ERR_VALUE, "the mask's path is empty");
+    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_list_sample_name(&(fl_source_opts){0}, cell, name, err)); /* without the pattern */
+    return fl_listing_add_mask(listing, name, NULL, err);
+}
+
+static fl_status add_row(void *context, const fl_row *row, fl_error *err)
+{
+    list_reader *reader = context;
+    const fl_list_layout *layout = &reader->layout;
+    char name[PATH_MAX];
+    FL_TRY(check_width(layout, row, err));
+    FL_TRY(read_path(reader, row->cells.at[layout->path_column], name, err));
+
+    fl_texts label = {layout->label_columns.count, reader->label_cells};
+    for (int i = 0; i < label.count; i++) {
+        reader->label_cells[i] = row->cells.at[layout->label_columns.at[i]];
+        FL_TRY(fl_table_check_one_line(reader->label_cells[i], err));
+    }
+    FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
+    if (layout->mask_column >= 0)
+        FL_TRY(add_mask(reader->listing, row->cells.at[layout->mask_column], err));
+    size_t done = fl_listing_size(reader->listing);
+    if (done % ROWS_PER_REPORT == 0)
+        fl_log_progress(reader->log, progress_name, done, 0);
+    return FL_OK;
+}
+
+static void warn_if_files_are_elsewhere(const fl_listing *listing, const fl_log *log)
+{
+    size_t size = fl_listing_size(listing), count = FL_MIN(size, FILES_LOOKED_FOR);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = fl_listing_name(listing, i * size / count);
+        bool exists;
+        if (fl_list_look_for(listing, name, &exists, &(fl_error){0}) != FL_OK || exists)
+            return; /* failing storage is reported when the file is read */
+    }
+    char path[PATH_MAX];
+    fl_name_join(listing->root, fl_listing_name(listing, 0), path, sizeof path);
+    fl_log_line(log,
+                "%s: none of the files looked for exists, such as %s; see source.root, "
+                "source.pattern and source.columns",
+                listing->opts->path, path);
+}
+
+static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
+{
+    fl_listing *listing = reader->listing;
+    FL_TRY(fl_labels_start(&reader->labels, listing, err));
+    FL_TRY(fl_list_layout_find(listing, reader->log, &reader->layout, err));
+    reader->labels.allows_comma = reader->layout.reading.delimiter == ';';
+    reader->label_cells =
+        fl_arena_alloc(&listing->arena, reader->layout.label_columns.count * sizeof(char *));
+    if (!reader->label_cells)
+        return fl_fail_memory(err);
+    /* Pages that stay untouched cost nothing, while growing would hold the names twice. */
+    FL_TRY(fl_buffer_resize(&listing->names, file_size + 1, err));
+    listing->names.size = 0;
+
+    fl_table_reading reading = reader->layout.reading;
+    reading.visit = add_row;
+    reading.context = reader;
+    fl_status status = fl_table_read(listing->opts->path, &reading, err);
+    size_t size = fl_listing_size(listing);
+    if (size >= ROWS_PER_REPORT)
+        fl_log_progress(reader->log, progress_name, size, size);
+    return status == FL_OK ? fl_labels_settle(&reader->labels, err) : status;
+}
+
+/* A list that is still being written may end in the middle of a label, such as 1 for 17. */
+static fl_status check_unchanged(const char *path, const struct stat *before, fl_error *err)
+{
+    struct stat after;
+    if (stat(path, &after) != 0)
+        return fl_fail_on_path(err, "%m");
+    if (fl_storage_version(&after) != fl_storage_version(before))
+        return fl_fail(err, FL_ERR_IO, "the list changed while it was being read");
+    return FL_OK;
+}
+
+fl_status fl_list_read(fl_listing *listing, const struct stat *about, const fl_log *log,
+                       fl_error *err)
+{
+    const fl_source_opts *opts = listing->opts;
+    if (opts->pattern && !strstr(opts->pattern, "{id}"))
+        return fl_fail(err, FL_ERR_VALUE, "source.pattern is '%s', which lacks {id}",
+                       opts->pattern);
+    listing->root = opts->root;
+    if (!listing->root)
+        listing->root =
+            fl_arena_text(&listing->arena, opts->path, fl_name_base(opts->path) - opts->path);
+    if (!listing->root)
+        return fl_fail_memory(err);
+
+    list_reader reader = {.listing = listing, .log = log};
+    fl_status status = read_rows(&reader, about->st_size, err);
+    fl_labels_free(&reader.labels);
+    FL_TRY(check_unchanged(opts->path, about, err));
+    if (status == FL_OK && fl_listing_size(listing) > 0)
+        warn_if_files_are_elsewhere(listing, log);
+    return status;
+}

@@ -1,0 +1,45 @@
+/* Finds where a label list's samples start, below any title and header.
+ *
+ * Only the text decides, so that a list means the same whichever of its files exist. A row that
+ * names an image or has an id with a digit is plainly a sample. A row of words, such as alice,cat,
+ * looks just like a header, and is judged by how it compares with the rows below it. Where that
+ * settles nothing, the start is marked as a guess, which the caller may refuse. */
+#pragma once
+
+#include "pipeline/dataset/dataset.h"
+#include "pipeline/dataset/layouts/csv.h"
+
+enum { FL_HEAD_ROWS = 100 };
+
+/* A space comes last because the others' cells may hold spaces. */
+#define FL_LIST_DELIMITERS "\t,; "
+
+/* The list's first rows, as one delimiter splits them. */
+typedef struct {
+    const fl_source_opts *opts;
+    fl_row rows[FL_HEAD_ROWS];
+    int count;
+    fl_error fault; /* that ended the reading, if any */
+    char delimiter;
+
+    /* What fl_list_heads_find_start sets. */
+    bool names_images;     /* the paths end in images' extensions, as opposed to being ids */
+    bool starts_with_word; /* the first sample has neither an image's name nor an id with a digit */
+    bool is_guess;         /* that row may as well be a header */
+    int first;             /* the first row of data, or `count` */
+    int path_column;
+} fl_list_head;
+
+/* `heads` has one for each delimiter in question, in the order of FL_LIST_DELIMITERS. */
+void fl_list_heads_find_start(fl_list_head *heads, int count);
+
+/* The column that has this heading, or else this number counted from 1, or -1. `header` may be
+ * NULL. */
+int fl_list_find_column(const fl_row *header, const char *wanted);
+
+/* Whether source.columns gives the path's column by its heading. */
+bool fl_list_is_path_column_named(const fl_source_opts *opts);
+
+/* Whether the data's first column, which has no heading, only numbers the rows, as pandas writes
+ * it. The ids are then in `headed`, the first column that has one. */
+bool fl_list_head_has_row_index(const fl_list_head *head, int headed);

@@ -1,0 +1,439 @@
+#include "pipeline/dataset/layouts/list_layout.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "pipeline/dataset/labels.h"
+#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
+
+static const char delimiters[] = FL_LIST_DELIMITERS;
+
+fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
+                              fl_error *err)
+{
+    static const char slot[] = "{id}";
+    size_t used = 0;
+    for (const char *rest = opts->pattern ? opts->pattern : slot; *rest;) {
+        bool is_slot = strncmp(rest, slot, strlen(slot)) == 0;
+        size_t length = is_slot ? strlen(cell) : 1;
+        if (used + length >= PATH_MAX)
+            return fl_fail(err, FL_ERR_VALUE, "the path is over %d bytes long", PATH_MAX - 1);
+        memcpy(name + used, is_slot ? cell : rest, length);
+        used += length;
+        rest += is_slot ? strlen(slot) : 1;
+    }
+    name[used] = '\0';
+    for (char *at = name; (at = strchr(at, '\\'));)
+        *at = '/';
+    return FL_OK;
+}
+
+fl_status fl_list_look_for(const fl_listing *listing, const char *name, bool *exists, fl_error *err)
+{
+    char path[PATH_MAX];
+    struct stat about;
+    *exists = false;
+    if (!fl_name_join(listing->root, name, path, sizeof path))
+        return FL_OK;
+    if (stat(path, &about) == 0)
+        *exists = S_ISREG(about.st_mode);
+    else if (!fl_is_wrong_path(errno) && errno != EINVAL && errno != EILSEQ)
+        return fl_fail(err, FL_ERR_IO, "cannot look at %s: %m", path);
+    return FL_OK;
+}
+
+/* The same for the file that a cell would name. */
+static fl_status look_for_cell(const fl_listing *listing, const fl_row *row, int column,
+                               bool *exists, fl_error *err)
+{
+    char name[PATH_MAX];
+    *exists = false;
+    if (column >= row->cells.count || !*row->cells.at[column] ||
+        fl_list_sample_name(listing->opts, row->cells.at[column], name, &(fl_error){0}) != FL_OK)
+        return FL_OK;
+    return fl_list_look_for(listing, name, exists, err);
+}
+
+typedef struct {
+    fl_list_head *head;
+    fl_arena *arena;
+} head_reader;
+
+static fl_status keep_row(void *context, const fl_row *row, fl_error *err)
+{
+    head_reader *reader = context;
+    const char **cells = fl_arena_alloc(reader->arena, row->cells.count * sizeof *cells);
+    if (!cells)
+        return fl_fail_memory(err);
+    for (int i = 0; i < row->cells.count; i++)
+        if (!(cells[i] = fl_arena_text(reader->arena, row->cells.at[i], strlen(row->cells.at[i]))))
+            return fl_fail_memory(err);
+    reader->head->rows[reader->head->count++] = (fl_row){row->line, {row->cells.count, cells}};
+    return FL_OK;
+}
+
+static fl_table_reading reading_from(const fl_list_head *h, int64_t first_line)
+{
+    return (fl_table_reading){.delimiter = h->delimiter,
+                              .path_leads = h->opts->columns.count == 0,
+                              .first_line = first_line};
+}
+
+static int width(const fl_list_head *h)
+{
+    return h->rows[h->first].cells.count;
+}
+
+/* So that a first row which lacks its label is blamed, and not all the others. */
+static int usual_width(const fl_list_head *h)
+{
+    int longer = 0, longest = width(h);
+    for (int row = h->first; row < h->count; row++) {
+        longer += h->rows[row].cells.count > width(h);
+        longest = FL_MAX(longest, h->rows[row].cells.count);
+    }
+    return 2 * longer > h->count - h->first ? longest : width(h);
+}
+
+static bool splits_alike(const fl_list_head *h)
+{
+    for (int row = h->first; row < h->count; row++)
+        if (h->rows[row].cells.count != width(h))
+            return false;
+    return true;
+}
+
+/* Higher is better. Each of these outweighs the rest: finding data early, so that no row is passed
+ * over; splitting the rows alike; splitting them at all; and as a tie-break, being a space only
+ * where there is nothing to split, since it leaves a lone path whole. */
+static int64_t merit(const fl_list_head *h)
+{
+    if (h->first == h->count)
+        return INT64_MIN;
+    bool alike = splits_alike(h), splits = width(h) > 1, by_spaces = h->delimiter == ' ';
+    return -8 * h->rows[h->first].line + 4 * alike + 2 * splits + (splits != by_spaces);
+}
+
+static fl_status given_delimiter(const char *text, char *delimiter, fl_error *err)
+{
+    static const char *const names[] = {"tab", "comma", "semicolon", "space", NULL};
+    int named = strcmp(text, "\\t") == 0 ? 0 : fl_text_find(text, names);
+    if (named < 0 && (strlen(text) != 1 || strchr("\"\r\n", *text)))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.delimiter is '%s', not one character or tab, comma, semicolon or "
+                       "space",
+                       text);
+    *delimiter = *(named < 0 ? text : delimiters + named);
+    return FL_OK;
+}
+
+/* Reads the head once for each candidate delimiter; `heads` has room for them all. */
+static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_head *heads,
+                            int *count, fl_error *err)
+{
+    const fl_source_opts *opts = listing->opts;
+    char given[2] = "";
+    if (opts->delimiter)
+        FL_TRY(given_delimiter(opts->delimiter, given, err));
+    *count = 0;
+    for (const char *delimiter = *given ? given : delimiters; *delimiter; delimiter++) {
+        fl_list_head *h = &heads[(*count)++];
+        *h = (fl_list_head){.opts = opts, .delimiter = *delimiter};
+        fl_table_reading reading = reading_from(h, (int64_t)opts->skip_rows + 1);
+        reading.max_rows = FL_HEAD_ROWS;
+        reading.visit = keep_row;
+        reading.context = &(head_reader){h, arena};
+        /* Under a wrong delimiter quotes do not pair up. Under the right one the fault recurs. */
+        fl_status status = fl_table_read(opts->path, &reading, &h->fault);
+        if (status != FL_OK && status != FL_ERR_VALUE)
+            return fl_fail(err, status, "%s", h->fault.message);
+    }
+    fl_list_heads_find_start(heads, *count);
+    return FL_OK;
+}
+
+static fl_status refuse_no_data(const fl_list_head *h, fl_error *err)
+{
+    const fl_source_opts *opts = h->opts;
+    if (h->fault.status != FL_OK) {
+        *err = h->fault;
+        return err->status;
+    }
+    if (h->count == 0)
+        return fl_fail(err, FL_ERR_VALUE, "the list has no rows");
+    if (fl_list_is_path_column_named(opts))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.columns names '%s', but no header with that heading has rows below "
+                       "it; the first row is '%.200s'",
+                       opts->columns.at[0], h->rows[0].cells.at[0]);
+    return fl_fail(err, FL_ERR_VALUE,
+                   "no row from line %lld to %lld names an image or a file; see source.root, "
+                   "source.pattern, source.columns, source.delimiter and source.skip_rows",
+                   (long long)h->rows[0].line, (long long)h->rows[h->count - 1].line);
+}
+
+static fl_status choose_head(const fl_list_head *heads, int count, const fl_list_head **chosen,
+                             fl_error *err)
+{
+    const fl_list_head *best = heads;
+    for (const fl_list_head *h = heads + 1; h < heads + count; h++)
+        if (merit(h) > merit(best))
+            best = h;
+    if (best->first == best->count)
+        return refuse_no_data(best, err);
+    for (const fl_list_head *h = best + 1; h < heads + count; h++)
+        if (merit(h) == merit(best) && width(h) > 1 && splits_alike(h))
+            return fl_fail(err, FL_ERR_VALUE,
+                           "line %lld: both '%c' and '%c' split every row alike; set "
+                           "source.delimiter",
+                           (long long)h->rows[h->first].line, best->delimiter, h->delimiter);
+    *chosen = best;
+    return FL_OK;
+}
+
+/* The row above the data, if it can head their columns. */
+static const fl_row *find_header(const fl_list_head *h)
+{
+    if (h->first == 0)
+        return NULL;
+    const fl_row *above = &h->rows[h->first - 1];
+    return above->cells.count == width(h) || fl_list_is_path_column_named(h->opts) ? above : NULL;
+}
+
+static fl_status refuse_row(const fl_list_head *h, const fl_row *row, const char *doubt,
+                            fl_error *err)
+{
+    return fl_fail(err, FL_ERR_VALUE,
+                   "line %lld: '%.200s' %s; if it is no sample, set source.skip_rows to %lld, and "
+                   "if it is one, put a header such as id,label above it",
+                   (long long)row->line, row->cells.at[h->path_column], doubt,
+                   (long long)row->line);
+}
+
+#define MAY_BE_MISSING "may be a heading, or a sample whose file is missing"
+
+/* A row that is passed over must not be a sample, as it may be if it has numbers where the data
+ * have labels, or names a file. */
+static fl_status check_rows_above(const fl_listing *listing, const fl_list_head *h, fl_error *err)
+{
+    for (const fl_row *row = h->rows; row < h->rows + h->first; row++) {
+        bool like_data =
+            row->cells.count == width(h) && width(h) > 1 && *row->cells.at[h->path_column];
+        for (int i = 0; like_data && i < width(h); i++)
+            like_data = i == h->path_column || fl_label_looks_numeric(row->cells.at[i]);
+        if (like_data)
+            return refuse_row(h, row, MAY_BE_MISSING, err);
+        bool exists;
+        FL_TRY(look_for_cell(listing, row, h->path_column, &exists, err));
+        if (exists)
+            return refuse_row(h, row, "looks like a heading or a title, but names a file", err);
+    }
+    return FL_OK;
+}
+
+/* For a first sample whose file is missing. */
+static fl_status check_other_delimiters(const fl_listing *listing, const fl_list_head *heads,
+                                        int count, const fl_list_head *chosen, fl_error *err)
+{
+    const fl_row *first = &chosen->rows[chosen->first];
+    for (const fl_list_head *h = heads; h < heads + count; h++) {
+        bool exists = false;
+        if (chosen->first < h->count)
+            FL_TRY(
+                look_for_cell(listing, &h->rows[chosen->first], chosen->path_column, &exists, err));
+        if (exists)
+            return fl_fail(err, FL_ERR_VALUE,
+                           "line %lld: the id seems to be '%.200s', but '%.200s' names a file; set "
+                           "source.delimiter",
+                           (long long)first->line, first->cells.at[chosen->path_column],
+                           h->rows[chosen->first].cells.at[chosen->path_column]);
+    }
+    return FL_OK;
+}
+
+/* Files never change where the data start. They can only speak against what the text suggests, and
+ * then the list is refused. */
+static fl_status check_start(fl_listing *listing, const fl_list_head *heads, int count,
+                             const fl_list_head *h, fl_error *err)
+{
+    if (fl_list_is_path_column_named(h->opts))
+        return FL_OK;
+    FL_TRY(check_rows_above(listing, h, err));
+    bool exists = true;
+    if (h->starts_with_word)
+        FL_TRY(look_for_cell(listing, &h->rows[h->first], h->path_column, &exists, err));
+    if (exists)
+        return FL_OK;
+    FL_TRY(check_other_delimiters(listing, heads, count, h, err));
+    if (h->is_guess) {
+        refuse_row(h, &h->rows[h->first], MAY_BE_MISSING, err);
+        return fl_error_append(err, "; see also source.root and source.pattern");
+    }
+    listing->correction = "release 0.1.0 took this list's first rows for a header";
+    return FL_OK;
+}
+
+/* Under two headings, a.jpg,2,5 is more likely 2.5 than two labels. */
+static fl_status check_headings_suffice(const fl_list_head *h, fl_error *err)
+{
+    if (h->first == 0 || h->delimiter != ',')
+        return FL_OK;
+    const fl_row *above = &h->rows[h->first - 1];
+    if (above->cells.count < 2 || above->cells.count >= width(h))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "line %lld has %d headings, but the next row has %d cells: a number or a name "
+                   "may hold a comma; if the line is no header, set source.skip_rows to %lld",
+                   (long long)above->line, above->cells.count, width(h), (long long)above->line);
+}
+
+static fl_status keep_heading(const fl_list_head *h, fl_arena *arena, fl_list_layout *layout,
+                              fl_error *err)
+{
+    const fl_row *header = find_header(h);
+    const char *heading = header ? header->cells.at[layout->path_column] : "";
+    layout->path_heading = fl_arena_text(arena, heading, strlen(heading));
+    return layout->path_heading ? FL_OK : fl_fail_memory(err);
+}
+
+/* Finds a column that `option` names, which every row must then have. */
+static fl_status take_column(const fl_list_head *h, const char *option, const char *wanted,
+                             fl_list_layout *layout, int *column, fl_error *err)
+{
+    const fl_row *header = find_header(h);
+    *column = fl_list_find_column(header, wanted);
+    if (*column >= 0 && (!header || *column < header->cells.count)) {
+        layout->min_cells = FL_MAX(layout->min_cells, *column + 1);
+        return FL_OK;
+    }
+    fl_error_set(err, FL_ERR_VALUE, "source.%s names '%s', which is %s", option, wanted,
+                 header ? "not among the headings" : "no number from 1, and there is no header");
+    for (int k = 0; header && k < header->cells.count; k++)
+        fl_error_append(err, "%s '%s'", k > 0 ? "," : ":", header->cells.at[k]);
+    return FL_ERR_VALUE;
+}
+
+static fl_status take_given_columns(const fl_list_head *h, fl_list_layout *layout, int *columns,
+                                    fl_error *err)
+{
+    fl_texts given = h->opts->columns;
+    const fl_row *header = find_header(h);
+    layout->min_cells = FL_MAX(layout->min_cells, h->path_column + 1);
+    layout->max_cells = header ? header->cells.count : INT_MAX;
+    for (int i = 1; i < given.count; i++)
+        FL_TRY(take_column(h, "columns", given.at[i], layout,
+                           &columns[layout->label_columns.count++], err));
+    return FL_OK;
+}
+
+static fl_status refuse_columns(const fl_list_head *h, const char *doubt, fl_error *err)
+{
+    return fl_fail(err, FL_ERR_VALUE,
+                   "line %lld: %s; name the path's column, and then any labels', in source.columns",
+                   (long long)h->rows[h->first].line, doubt);
+}
+
+/* What looked like ids in a column without a heading may be the row index, as pandas writes it. The
+ * text decides, and the list is refused if the column that it rules out names a file. */
+static fl_status pass_row_index(const fl_listing *listing, const fl_list_head *h, int headed,
+                                fl_list_layout *layout, fl_error *err)
+{
+    if (headed <= h->path_column || h->names_images)
+        return FL_OK;
+    bool is_index = fl_list_head_has_row_index(h, headed), first_exists, next_exists;
+    FL_TRY(look_for_cell(listing, &h->rows[h->first], h->path_column, &first_exists, err));
+    FL_TRY(look_for_cell(listing, &h->rows[h->first], headed, &next_exists, err));
+    if (first_exists && next_exists)
+        return refuse_columns(h, "both the column without a heading and the next name a file", err);
+    if (is_index ? first_exists : next_exists)
+        return refuse_columns(h, "the column without a heading may hold ids or number the rows",
+                              err);
+    if (is_index)
+        layout->path_column = headed;
+    return FL_OK;
+}
+
+static bool heads_row_numbers(const char *heading)
+{
+    static const char *const headings[] = {"id", "idx", "index", "#", "no", "no.", "Unnamed: 0"};
+    for (size_t i = 0; i < FL_COUNT(headings); i++)
+        if (strcasecmp(heading, headings[i]) == 0)
+            return true;
+    return false;
+}
+
+/* Every column but the paths holds labels, except for a margin or a row index without a heading. */
+static fl_status take_other_columns(const fl_listing *listing, const fl_list_head *h,
+                                    fl_list_layout *layout, int *columns, fl_error *err)
+{
+    const fl_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
+    int start = 0;
+    while (!*top->cells.at[start])
+        start++;
+    FL_TRY(check_headings_suffice(h, err));
+    FL_TRY(pass_row_index(listing, h, start, layout, err));
+    start = FL_MIN(start, layout->path_column);
+    layout->max_cells = usual_width(h);
+    layout->min_cells = FL_MAX(layout->min_cells, layout->max_cells);
+    for (int i = start; i < width(h); i++)
+        if (i != layout->path_column && i != layout->mask_column)
+            columns[layout->label_columns.count++] = i;
+    if (layout->path_column > start && layout->label_columns.count > 1)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "line %lld: the path is in column %d of %d, so the label could be in any "
+                       "other; name the path's and the label's in source.columns",
+                       (long long)h->rows[h->first].line, layout->path_column + 1, width(h));
+    if (layout->path_column > start && header && heads_row_numbers(header->cells.at[start]))
+        return refuse_columns(h, "the column before the path may number the rows", err);
+    return FL_OK;
+}
+
+static fl_status describe(fl_listing *listing, const fl_list_head *h, fl_list_layout *layout,
+                          fl_error *err)
+{
+    fl_arena *arena = &listing->arena;
+    const fl_source_opts *opts = h->opts;
+    int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count) * sizeof *columns);
+    if (!columns)
+        return fl_fail_memory(err);
+    *layout = (fl_list_layout){.reading = reading_from(h, h->rows[h->first].line),
+                               .path_column = h->path_column,
+                               .label_columns = {0, columns},
+                               .mask_column = -1,
+                               .names_images = h->names_images};
+    if (opts->mask_column)
+        FL_TRY(take_column(h, "mask_column", opts->mask_column, layout, &layout->mask_column, err));
+    if (layout->mask_column == layout->path_column)
+        return refuse_columns(h, "source.mask_column is the column taken for the path", err);
+    if (opts->columns.count > 0)
+        FL_TRY(take_given_columns(h, layout, columns, err));
+    else
+        FL_TRY(take_other_columns(listing, h, layout, columns, err));
+    return keep_heading(h, arena, layout, err);
+}
+
+fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_layout *layout,
+                              fl_error *err)
+{
+    fl_arena arena = {0};
+    fl_list_head heads[sizeof delimiters - 1];
+    const fl_list_head *chosen = heads;
+    int count;
+    fl_status status = read_heads(listing, &arena, heads, &count, err);
+    if (status == FL_OK)
+        status = choose_head(heads, count, &chosen, err);
+    if (status == FL_OK)
+        status = check_start(listing, heads, count, chosen, err);
+    if (status == FL_OK)
+        status = describe(listing, chosen, layout, err);
+    if (status == FL_OK)
+        fl_log_line(
+            log, "%s: samples from line %lld on, with the path in column %d and %d label column%s",
+            listing->opts->path, (long long)layout->reading.first_line, layout->path_column + 1,
+            layout->label_columns.count, layout->label_columns.count == 1 ? "" : "s");
+    fl_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,304 @@
+/* Tars made from a class tree or a flat folder, with any folders above it in the members' names, or
+ * a tar for each class. Unlabelled WebDataset shards end up here too. They differ from a tar of a
+ * folder in having no members that are folders. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/names.h"
+#include "pipeline/support/text.h"
+
+typedef struct {
+    const char *name; /* without a leading ./ */
+    const fl_shard *shard;
+    const fl_member *member;
+    bool is_from_folder; /* its shard has members that are folders */
+} image_member;
+
+typedef struct {
+    fl_listing *listing;
+    const fl_shard *shards;
+    size_t shard_count;
+    fl_buffer images;  /* of image_member */
+    fl_buffer folders; /* of const char *, their names */
+    fl_buffer links;   /* of const char *, the names of those that may lead to folders */
+    bool has_visible_image;
+    size_t root_length; /* of the start of the names that lies above the classes */
+    enum { NO_CLASSES, CLASS_FOLDERS, CLASS_SHARDS } class_source;
+    fl_classes classes;
+} tar_tree;
+
+static bool has_member(const fl_shard *shard, fl_member_kind kind)
+{
+    for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++)
+        if (fl_tar_index_member(&shard->index, i)->kind == kind)
+            return true;
+    return false;
+}
+
+static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error *err)
+{
+    bool is_from_folder = has_member(shard, FL_MEMBER_FOLDER);
+    for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+        const fl_member *member = fl_tar_index_member(&shard->index, i);
+        const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
+        image_member image = {name, shard, member, is_from_folder};
+        if (member->kind == FL_MEMBER_FOLDER) {
+            FL_TRY(fl_buffer_append(&tree->folders, &name, sizeof name, err));
+        } else if (member->kind != FL_MEMBER_FILE) {
+            fl_shard_omit_link(tree->listing, member);
+            if (fl_name_may_be_folder(name))
+                FL_TRY(fl_buffer_append(&tree->links, &name, sizeof name, err));
+        } else if (fl_name_is_image(name)) {
+            tree->has_visible_image |= !fl_name_is_hidden(name);
+            FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
+        } else {
+            fl_listing_omit(tree->listing, FL_OMIT_NOT_IMAGE, name);
+        }
+    }
+    return FL_OK;
+}
+
+/* Leaves out the images whose names are hidden after their first `skip` bytes, as a tree's listing
+ * would, and gives the number that remain. */
+static size_t drop_hidden(tar_tree *tree, image_member *images, size_t count, size_t skip)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!fl_name_is_hidden(images[i].name + skip))
+            images[kept++] = images[i];
+        else
+            fl_listing_omit(tree->listing,
+                            images[i].is_from_folder ? FL_OMIT_HIDDEN : FL_OMIT_DOT_FOLDER,
+                            images[i].name);
+    }
+    return kept;
+}
+
+/* Writes the name up to its first slash. */
+static char *first_part(const char *name, char part[PATH_MAX])
+{
+    size_t length = strcspn(name, "/");
+    part[length] = '\0';
+    return memcpy(part, name, length);
+}
+
+/* The folders that hold every image are not classes, unless source.classes says so. */
+static fl_status find_root_length(tar_tree *tree, const image_member *images, size_t count,
+                                  fl_error *err)
+{
+    const char *first = images[0].name;
+    size_t shared = strlen(first);
+    for (size_t i = 1; i < count; i++)
+        while (strncmp(first, images[i].name, shared) != 0)
+            shared--;
+    char folder[PATH_MAX];
+    while (tree->root_length + strlen(first_part(first + tree->root_length, folder)) < shared) {
+        int64_t number;
+        FL_TRY(fl_classes_find(&tree->classes, folder, &number, err));
+        if (number >= 0)
+            break;
+        tree->root_length += strlen(folder) + 1;
+    }
+    return FL_OK;
+}
+
+/* Writes the shard's file name without its extension. */
+static char *stem_of(const fl_shard *shard, char stem[PATH_MAX])
+{
+    char *dot = strrchr(first_part(fl_name_base(shard->file->path), stem), '.');
+    if (dot)
+        *dot = '\0';
+    return stem;
+}
+
+static bool has_class_folders(const tar_tree *tree, const image_member *images, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strchr(images[i].name + tree->root_length, '/'))
+            return true;
+    return false;
+}
+
+/* As in ImageNet, whose n01440764.tar holds n01440764_18.JPEG. One shard, such as a test.tar around
+ * test_1.jpg, tells nothing. `images` is in the order of the shards. */
+static bool are_named_after_shards(const image_member *images, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        char stem[PATH_MAX];
+        size_t length = strlen(stem_of(images[i].shard, stem));
+        const char *name = fl_name_base(images[i].name);
+        if (strncmp(name, stem, length) != 0 || name[length] != '_')
+            return false;
+    }
+    return images[0].shard != images[count - 1].shard;
+}
+
+static fl_status find_class_source(tar_tree *tree, const image_member *images, size_t count,
+                                   fl_error *err)
+{
+    char stem[PATH_MAX];
+    int64_t listed;
+    FL_TRY(fl_classes_find(&tree->classes, stem_of(images[0].shard, stem), &listed, err));
+    if (has_class_folders(tree, images, count))
+        tree->class_source = CLASS_FOLDERS;
+    else if (listed >= 0 || are_named_after_shards(images, count))
+        tree->class_source = CLASS_SHARDS;
+    return FL_OK;
+}
+
+static int compare_parts(const char *a, size_t a_length, const char *b, size_t b_length)
+{
+    if (a_length == b_length && memcmp(a, b, a_length) == 0)
+        return 0;
+    char a_part[PATH_MAX], b_part[PATH_MAX];
+    a_part[a_length] = b_part[b_length] = '\0';
+    return fl_text_compare(memcpy(a_part, a, a_length), memcpy(b_part, b, b_length));
+}
+
+static size_t folder_length(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    return slash ? (size_t)(slash - name) : 0;
+}
+
+/* ImageFolder's order: by class, by folder, by name. A name may recur. */
+static int compare_images(const void *left, const void *right, void *root_length)
+{
+    const image_member *x = left, *y = right;
+    const char *a = x->name + *(size_t *)root_length, *b = y->name + *(size_t *)root_length;
+    int order = compare_parts(a, strcspn(a, "/"), b, strcspn(b, "/"));
+    order = order ? order : compare_parts(a, folder_length(a), b, folder_length(b));
+    order = order ? order : fl_text_compare(a, b);
+    order = order ? order : (x->shard > y->shard) - (x->shard < y->shard);
+    return order ? order : (x->member > y->member) - (x->member < y->member);
+}
+
+static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *err)
+{
+    const char *name = image->name + tree->root_length;
+    if (tree->class_source == CLASS_FOLDERS && !strchr(name, '/')) {
+        fl_listing_omit(tree->listing, FL_OMIT_LOOSE, name);
+        return FL_OK;
+    }
+    /* Unpacking a folder's tar keeps the last of a name, while WebDataset's readers keep all. */
+    if (image->member->recurs && (image->is_from_folder || tree->class_source != NO_CLASSES)) {
+        fl_listing_omit(tree->listing, FL_OMIT_REPLACED, name);
+        return FL_OK;
+    }
+    if (image->member->recurs)
+        tree->listing->correction = FL_CORRECTED_REPEATS;
+    int64_t number = FL_NO_LABEL;
+    char class_name[PATH_MAX];
+    if (tree->class_source == CLASS_FOLDERS)
+        FL_TRY(fl_classes_meet(&tree->classes, first_part(name, class_name), &number, err));
+    else if (tree->class_source == CLASS_SHARDS)
+        FL_TRY(fl_classes_meet(&tree->classes, stem_of(image->shard, class_name), &number, err));
+    FL_TRY(fl_listing_add(tree->listing, name, number, err));
+    return fl_shard_add_extent(tree->listing, image->shard, image->member, err);
+}
+
+/* Writes the name of the class folder that the member is or lies in. False if there is none. */
+static bool find_class_folder(const tar_tree *tree, const char *member, char name[PATH_MAX])
+{
+    return strncmp(member, tree->listing->root, tree->root_length) == 0 &&
+           *first_part(member + tree->root_length, name) && strcmp(name, ".") != 0 &&
+           !fl_name_is_hidden(member + tree->root_length);
+}
+
+static fl_status add_empty_classes(tar_tree *tree, fl_error *err)
+{
+    const char **folders = (const char **)tree->folders.data;
+    char name[PATH_MAX];
+    for (size_t i = 0; i < tree->folders.size / sizeof *folders; i++)
+        if (find_class_folder(tree, folders[i], name))
+            FL_TRY(fl_classes_meet_folder(&tree->classes, name, err));
+    return FL_OK;
+}
+
+static fl_status check_linked_classes(const tar_tree *tree, fl_error *err)
+{
+    const char **links = (const char **)tree->links.data;
+    char name[PATH_MAX];
+    for (size_t i = 0; i < tree->links.size / sizeof *links; i++)
+        if (find_class_folder(tree, links[i], name) && !strchr(links[i] + tree->root_length, '/'))
+            FL_TRY(fl_listing_check_lost_class(
+                tree->listing, links[i], "the tar holds only a link; tar -h follows links", err));
+    return FL_OK;
+}
+
+/* A class's shard that has lost all its images keeps its label, as an empty folder does. A whole
+ * shard of other files is no class. */
+static fl_status add_empty_shards(tar_tree *tree, fl_error *err)
+{
+    int known = fl_classes_met(&tree->classes).count;
+    for (const fl_shard *shard = tree->shards; shard < tree->shards + tree->shard_count; shard++) {
+        char stem[PATH_MAX];
+        if (shard->index.is_damaged || !has_member(shard, FL_MEMBER_FILE))
+            FL_TRY(fl_classes_meet_folder(&tree->classes, stem_of(shard, stem), err));
+    }
+    if (fl_classes_met(&tree->classes).count > known)
+        tree->listing->correction =
+            "release 0.1.0 gave no label to a class whose shard has no images";
+    return FL_OK;
+}
+
+/* The order sets samples of one name side by side, and only their shards' order tells them apart.
+ */
+static bool has_twin_shards(const fl_listing *listing)
+{
+    const fl_extent *extents = (const fl_extent *)listing->extents.data;
+    for (size_t i = 1; i < fl_listing_size(listing); i++)
+        if (extents[i].shard != extents[i - 1].shard &&
+            fl_listing_entry(listing, i)->label == fl_listing_entry(listing, i - 1)->label &&
+            strcmp(fl_listing_name(listing, i), fl_listing_name(listing, i - 1)) == 0)
+            return true;
+    return false;
+}
+
+static fl_status add_images(tar_tree *tree, image_member *images, size_t count, fl_error *err)
+{
+    fl_listing *listing = tree->listing;
+    /* A dot folder that holds every image is only where the dataset lay, as in home/u/.cache/. */
+    if (tree->has_visible_image)
+        count = drop_hidden(tree, images, count, 0);
+    FL_TRY(find_root_length(tree, images, count, err));
+    if (!tree->has_visible_image)
+        count = drop_hidden(tree, images, count, tree->root_length);
+    if (count == 0)
+        return FL_OK;
+    FL_TRY(find_class_source(tree, images, count, err));
+    if (!(listing->root = fl_arena_text(&listing->arena, images[0].name, tree->root_length)))
+        return fl_fail_memory(err);
+    qsort_r(images, count, sizeof *images, compare_images, &tree->root_length);
+
+    for (size_t i = 0; i < count; i++)
+        FL_TRY(add_image(tree, &images[i], err));
+    if (tree->class_source == CLASS_FOLDERS) {
+        FL_TRY(check_linked_classes(tree, err));
+        FL_TRY(add_empty_classes(tree, err));
+    } else if (tree->class_source == CLASS_SHARDS) {
+        FL_TRY(add_empty_shards(tree, err));
+    }
+    listing->has_twin_shards = has_twin_shards(listing);
+    return fl_classes_settle(&tree->classes, listing, err);
+}
+
+fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,
+                                   fl_error *err)
+{
+    tar_tree tree = {.listing = listing, .shards = shards, .shard_count = count};
+    fl_status status = fl_classes_start(&tree.classes, listing->opts->classes, err);
+    for (size_t i = 0; i < count && status == FL_OK; i++)
+        status = collect_members(&tree, &shards[i], err);
+    size_t image_count = tree.images.size / sizeof(image_member);
+    if (status == FL_OK && image_count > 0)
+        status = add_images(&tree, (image_member *)tree.images.data, image_count, err);
+
+    fl_classes_free(&tree.classes);
+    fl_buffer_free(&tree.images);
+    fl_buffer_free(&tree.folders);
+    fl_buffer_free(&tree.links);
+    return status;
+}

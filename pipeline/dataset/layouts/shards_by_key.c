@@ -1,0 +1,356 @@
+/* WebDataset's layout: a.jpg and a.cls are the image and the label of the sample a.
+ *
+ * While each name occurs once in a shard, a key's members are one sample wherever they lie. A name
+ * can recur for two reasons, and pairing by the wrong one would give wrong labels:
+ *
+ * - The writer used a key again. Then members that lie side by side are a sample, as they are to
+ *   WebDataset's readers. This is assumed if any image's name recurs in the shard, or if the shard
+ *   is truncated, since the image after its last label may be lost.
+ * - `tar -r` appended a corrected label or mask. Then the last one counts, as when unpacking. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/dataset/fingerprint.h"
+#include "pipeline/dataset/labels.h"
+#include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/masks.h"
+#include "pipeline/dataset/names.h"
+
+typedef struct {
+    const fl_member *member;
+    size_t key_length;
+    size_t run; /* the same for members of one key that lie side by side */
+} keyed_member;
+
+typedef struct {
+    const fl_member *first, *image, *label, *mask;
+} sample_members;
+
+typedef struct {
+    fl_listing *listing;
+    const char *image_extension, *label_extension;
+    fl_labels labels;
+    fl_buffer keyed;   /* of keyed_member, for one shard */
+    fl_buffer samples; /* of sample_members, for one shard */
+    bool reuses_keys;  /* that shard does */
+} grouping;
+
+static size_t key_length(const char *name)
+{
+    const char *base = fl_name_base(name);
+    return base - name + strcspn(base, ".");
+}
+
+static int compare_keys(const keyed_member *a, const keyed_member *b)
+{
+    int order = memcmp(a->member->name, b->member->name, FL_MIN(a->key_length, b->key_length));
+    return order ? order : (a->key_length > b->key_length) - (a->key_length < b->key_length);
+}
+
+static int compare_keys_then_places(const void *left, const void *right)
+{
+    const keyed_member *a = left, *b = right;
+    int order = compare_keys(a, b);
+    return order ? order : a->member < b->member ? -1 : 1;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    return ((const sample_members *)a)->first < ((const sample_members *)b)->first ? -1 : 1;
+}
+
+/* 2 if the member's whole extension is the one wanted, 1 if its end is, as in a.seg.png, or 0. */
+static int fitness(const keyed_member *keyed, const char *wanted)
+{
+    const char *extension = keyed->member->name + keyed->key_length;
+    if (!(wanted ? fl_name_has_extension(extension, wanted) : fl_name_is_image(extension)))
+        return 0;
+    bool is_whole = wanted ? strcasecmp(extension + 1, wanted) == 0 : !strchr(extension + 1, '.');
+    return is_whole ? 2 : 1;
+}
+
+/* The fittest of one key's members other than `taken`, or NULL. */
+static fl_status pick(const keyed_member *group, size_t count, const char *wanted,
+                      const fl_member *taken, const fl_member **picked, fl_error *err)
+{
+    const fl_member *rival = NULL;
+    int best = 0;
+    *picked = NULL;
+    for (size_t i = 0; i < count; i++) {
+        int fit = group[i].member == taken ? 0 : fitness(&group[i], wanted);
+        if (fit > best) {
+            best = fit;
+            *picked = group[i].member;
+            rival = NULL;
+        } else if (fit == best && fit > 0) {
+            rival = group[i].member;
+        }
+    }
+    if (rival)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s and %s belong to one sample, whose key ends at the first dot; choose by "
+                       "extension with source.columns, such as [jpg, cls], or rename them",
+                       (*picked)->name, rival->name);
+    return FL_OK;
+}
+
+static void omit(fl_listing *listing, fl_omission_kind kind, const fl_shard *shard,
+                 const fl_member *member)
+{
+    char place[PATH_MAX];
+    snprintf(place, sizeof place, "%s in %s", member->name, fl_name_base(shard->file->path));
+    fl_listing_omit(listing, kind, place);
+}
+
+static fl_status pick_members(const grouping *g, const keyed_member *group, size_t count,
+                              sample_members *sample, fl_error *err)
+{
+    *sample = (sample_members){.first = group->member};
+    const char *mask_extension = g->listing->opts->mask_column;
+    if (mask_extension)
+        FL_TRY(pick(group, count, mask_extension, NULL, &sample->mask, err));
+    FL_TRY(pick(group, count, g->image_extension, sample->mask, &sample->image, err));
+    if (g->label_extension)
+        FL_TRY(pick(group, count, g->label_extension, NULL, &sample->label, err));
+    return FL_OK;
+}
+
+static bool is_complete(const grouping *g, const sample_members *sample)
+{
+    return sample->image && (sample->label || !g->label_extension) &&
+           (sample->mask || !g->listing->opts->mask_column);
+}
+
+static fl_status take_sample(grouping *g, const fl_shard *shard, const sample_members *sample,
+                             fl_error *err)
+{
+    if (is_complete(g, sample))
+        return fl_buffer_append(&g->samples, sample, sizeof *sample, err);
+    if (sample->image)
+        omit(g->listing, g->label_extension && !sample->label ? FL_OMIT_NO_LABEL : FL_OMIT_NO_MASK,
+             shard, sample->image);
+    else if (sample->label || sample->mask)
+        omit(g->listing, FL_OMIT_NO_IMAGE, shard, sample->label ? sample->label : sample->mask);
+    return FL_OK;
+}
+
+static bool have_one_name(const keyed_member *a, const keyed_member *b)
+{
+    return strcmp(a->member->name, b->member->name) == 0;
+}
+
+/* How many members there are before a name recurs, which starts the next sample. */
+static size_t sample_length(const keyed_member *run, size_t count)
+{
+    for (size_t end = 1; end < count; end++)
+        for (size_t i = 0; i < end; i++)
+            if (run[i].member->recurs && have_one_name(&run[i], &run[end]))
+                return end;
+    return count;
+}
+
+static bool is_cut_off_after(const fl_shard *shard, const fl_member *member)
+{
+    return shard->index.is_damaged &&
+           member == fl_tar_index_member(&shard->index, fl_tar_index_size(&shard->index) - 1);
+}
+
+/* Takes the samples of one key that follow each other with nothing between them. One missing member
+ * would pair every later image with its neighbour's label, so each sample must be complete and
+ * start with the same name. */
+static fl_status take_run(grouping *g, const fl_shard *shard, const keyed_member *run, size_t count,
+                          fl_error *err)
+{
+    bool has_complete = false, is_regular = true;
+    for (size_t start = 0, length; start < count; start += length) {
+        length = sample_length(run + start, count - start);
+        sample_members sample;
+        FL_TRY(pick_members(g, run + start, length, &sample, err));
+        has_complete |= is_complete(g, &sample);
+        is_regular &=
+            have_one_name(run, run + start) &&
+            (is_complete(g, &sample) || is_cut_off_after(shard, run[start + length - 1].member));
+        FL_TRY(take_sample(g, shard, &sample, err));
+    }
+    if (has_complete && !is_regular)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the key '%.*s' recurs, but its members do not pair up, so an image could "
+                       "get another's label; write the shard again with a key for each sample",
+                       (int)run->key_length, run->member->name);
+    return FL_OK;
+}
+
+/* Members that lie apart from all others of their key can only be paired by their order. */
+static fl_status take_reused_key(grouping *g, const fl_shard *shard, const keyed_member *group,
+                                 size_t count, fl_error *err)
+{
+    bool is_scattered = true;
+    for (size_t i = 1; i < count; i++)
+        is_scattered &= group[i].run != group[i - 1].run;
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        while (end < count && (is_scattered || group[end].run == group[start].run))
+            end++;
+        FL_TRY(take_run(g, shard, group + start, end - start, err));
+    }
+    g->listing->correction = FL_CORRECTED_REPEATS;
+    return FL_OK;
+}
+
+static bool is_wanted(const grouping *g, const keyed_member *keyed)
+{
+    const char *mask_extension = g->listing->opts->mask_column;
+    return fitness(keyed, g->image_extension) ||
+           (g->label_extension && fitness(keyed, g->label_extension)) ||
+           (mask_extension && fitness(keyed, mask_extension));
+}
+
+/* Takes all the members of one key, and may drop some from `group`. */
+static fl_status take_group(grouping *g, const fl_shard *shard, keyed_member *group, size_t count,
+                            fl_error *err)
+{
+    bool is_reused = false;
+    for (size_t i = 0; g->reuses_keys && i < count; i++)
+        is_reused |= group[i].member->recurs && is_wanted(g, &group[i]);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (is_reused ? is_wanted(g, &group[i]) : !group[i].member->recurs)
+            group[kept++] = group[i];
+        else if (is_wanted(g, &group[i]))
+            omit(g->listing, FL_OMIT_REPLACED, shard, group[i].member);
+    }
+    if (is_reused)
+        return take_reused_key(g, shard, group, kept, err);
+    sample_members sample;
+    FL_TRY(pick_members(g, group, kept, &sample, err));
+    return take_sample(g, shard, &sample, err);
+}
+
+/* Fills `keyed` with the shard's files, and gives their number. */
+static size_t find_keys(grouping *g, const fl_shard *shard, keyed_member *keyed)
+{
+    const char *mask_extension = g->listing->opts->mask_column;
+    g->reuses_keys = shard->index.is_damaged;
+    size_t count = 0;
+    for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+        const fl_member *member = fl_tar_index_member(&shard->index, i);
+        if (member->kind != FL_MEMBER_FILE) {
+            if (member->kind != FL_MEMBER_FOLDER)
+                fl_shard_omit_link(g->listing, member);
+            continue;
+        }
+        keyed_member *next = &keyed[count++];
+        *next = (keyed_member){.member = member, .key_length = key_length(member->name)};
+        if (count > 1)
+            next->run = next[-1].run + (compare_keys(next - 1, next) != 0);
+        g->reuses_keys |= member->recurs && fitness(next, g->image_extension) &&
+                          !(mask_extension && fitness(next, mask_extension));
+    }
+    return count;
+}
+
+static fl_status group_members(grouping *g, const fl_shard *shard, fl_error *err)
+{
+    FL_TRY(
+        fl_buffer_resize(&g->keyed, fl_tar_index_size(&shard->index) * sizeof(keyed_member), err));
+    FL_TRY(fl_buffer_resize(&g->samples, 0, err));
+    keyed_member *keyed = (keyed_member *)g->keyed.data;
+    size_t count = find_keys(g, shard, keyed);
+    qsort(keyed, count, sizeof *keyed, compare_keys_then_places);
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        while (end < count && compare_keys(&keyed[start], &keyed[end]) == 0)
+            end++;
+        FL_TRY(take_group(g, shard, keyed + start, end - start, err));
+    }
+    return FL_OK;
+}
+
+/* The index keeps a label only up to its first NUL, so labels that are not text could all come out
+ * the same. This knows UTF-16 by its mark, and binary files by their control characters. */
+static bool is_text(const char *label)
+{
+    for (const unsigned char *at = (const unsigned char *)label; *at; at++)
+        if (*at < ' ' && !strchr("\t\r\n", *at))
+            return false;
+    return strncmp(label, "\xff\xfe", 2) != 0 && strncmp(label, "\xfe\xff", 2) != 0;
+}
+
+static fl_status add_sample(grouping *g, const fl_shard *shard, const sample_members *sample,
+                            fl_error *err)
+{
+    const fl_member *label = sample->label;
+    if (label && label->size > FL_MAX_LABEL_BYTES)
+        return fl_fail(err, FL_ERR_VALUE, "%s: a label is over %d bytes long", label->name,
+                       FL_MAX_LABEL_BYTES);
+    if (label && !is_text(label->text))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s: the label is binary or UTF-16; write it as text in UTF-8", label->name);
+    if (fl_name_is_hidden(sample->image->name))
+        g->listing->correction = "release 0.1.0 left out a shard's keys under dot folders";
+    fl_texts cells = label ? (fl_texts){1, &label->text} : (fl_texts){0};
+    if (fl_labels_add_sample(&g->labels, sample->image->name, cells, err) != FL_OK)
+        return fl_error_context(err, "%s", (label ? label : sample->image)->name);
+    if (sample->mask) {
+        fl_extent extent = fl_shard_extent(shard, sample->mask);
+        FL_TRY(fl_listing_add_mask(g->listing, sample->mask->name, &extent, err));
+    }
+    return fl_shard_add_extent(g->listing, shard, sample->image, err);
+}
+
+/* In the order in which the keys first appear, as reading the shard through would give them. */
+static fl_status add_shard(grouping *g, const fl_shard *shard, fl_error *err)
+{
+    FL_TRY(group_members(g, shard, err));
+    sample_members *samples = (sample_members *)g->samples.data;
+    size_t count = g->samples.size / sizeof *samples;
+    qsort(samples, count, sizeof *samples, compare_places);
+    for (size_t i = 0; i < count; i++)
+        FL_TRY(add_sample(g, shard, &samples[i], err));
+    return FL_OK;
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Twins here are shards with the same names and labels in the same order. */
+static fl_status find_twin_shards(fl_listing *listing, fl_error *err)
+{
+    uint64_t *hashes = malloc(listing->shard_count * sizeof *hashes);
+    if (!hashes)
+        return fl_fail_memory(err);
+    const fl_extent *extents = (const fl_extent *)listing->extents.data;
+    size_t count = 0, size = fl_listing_size(listing);
+    for (size_t start = 0, end = 0; start < size; start = end) {
+        while (end < size && extents[end].shard == extents[start].shard)
+            end++;
+        hashes[count++] = fl_fingerprint_range(listing, start, end - start);
+    }
+    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    for (size_t i = 1; i < count; i++)
+        listing->has_twin_shards |= hashes[i] == hashes[i - 1];
+    free(hashes);
+    return FL_OK;
+}
+
+fl_status fl_shards_list_by_key(fl_listing *listing, const fl_shard *shards, size_t count,
+                                const char *image_extension, const char *label_extension,
+                                fl_error *err)
+{
+    listing->root = "";
+    grouping g = {listing, image_extension, label_extension};
+    fl_status status = fl_labels_start(&g.labels, listing, err);
+    for (size_t i = 0; i < count && status == FL_OK; i++)
+        if (add_shard(&g, &shards[i], err) != FL_OK)
+            status = fl_error_context(err, "shard %s", shards[i].file->path);
+    if (status == FL_OK)
+        status = fl_labels_settle(&g.labels, err);
+    if (status == FL_OK)
+        status = find_twin_shards(listing, err);
+
+    fl_labels_free(&g.labels);
+    fl_buffer_free(&g.keyed);
+    fl_buffer_free(&g.samples);
+    return status;
+}

@@ -1,0 +1,298 @@
+#include "pipeline/dataset/layouts/tree.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/names.h"
+#include "pipeline/support/file.h"
+#include "pipeline/support/parallel.h"
+#include "pipeline/support/text.h"
+
+/* Folders that link to each other can be walked in factorially many ways without a loop. Real
+ * trees nest a link or two, so those that lie deeper in links are counted and limited. */
+enum { ORDINARY_LINKS = 2, MAX_FOLDERS_DEEP_IN_LINKS = 100000 };
+
+typedef struct folder folder;
+struct folder {
+    const char *path; /* from the root, whose own is empty */
+    const folder *parent;
+    const folder *class_folder; /* the ancestor just below the root; NULL for the root */
+    int links;                  /* followed on the way here */
+    dev_t device;
+    ino_t inode;
+    bool is_loop;
+    fl_buffer images; /* names, each ending in a NUL */
+    size_t image_count;
+};
+
+typedef struct {
+    fl_listing *listing;
+    fl_buffer folders;  /* of folder *: the levels that have been scanned, or are being */
+    size_t level_start; /* the first of `folders` that is being scanned */
+    char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
+    int lost_class_errno;
+    pthread_mutex_t lock; /* guards the rest, and the listing's omissions */
+    fl_buffer next_level; /* of folder * */
+    size_t deep_in_links;
+    fl_arena arena;
+} tree_walk;
+
+static size_t folder_count(const tree_walk *walk)
+{
+    return walk->folders.size / sizeof(folder *);
+}
+
+static folder *folder_at(const tree_walk *walk, size_t index)
+{
+    return ((folder **)walk->folders.data)[index];
+}
+
+static void omit(tree_walk *walk, fl_omission_kind kind, const char *parent, const char *name)
+{
+    char path[PATH_MAX];
+    fl_name_join(parent, name, path, sizeof path);
+    pthread_mutex_lock(&walk->lock);
+    fl_listing_omit(walk->listing, kind, path);
+    pthread_mutex_unlock(&walk->lock);
+}
+
+/* The caller holds the lock. */
+static fl_status queue_folder(tree_walk *walk, const folder *parent, const char *name, bool is_link,
+                              fl_error *err)
+{
+    char path[PATH_MAX];
+    FL_TRY(fl_name_path(parent->path, name, path, err));
+    folder *child = fl_arena_alloc(&walk->arena, sizeof *child);
+    if (!child || !(child->path = fl_arena_text(&walk->arena, path, strlen(path))))
+        return fl_fail_memory(err);
+    child->parent = parent;
+    child->class_folder = parent->class_folder ? parent->class_folder : child;
+    child->links = parent->links + is_link;
+    if (child->links > ORDINARY_LINKS && ++walk->deep_in_links > MAX_FOLDERS_DEEP_IN_LINKS)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "over %d folders, such as %s, lie behind more than %d links; remove the "
+                       "links by which folders lead to each other",
+                       MAX_FOLDERS_DEEP_IN_LINKS, path, ORDINARY_LINKS);
+    return fl_buffer_append(&walk->next_level, &child, sizeof(folder *), err);
+}
+
+/* What the entry leads to, or DT_UNKNOWN with errno if that cannot be found out. */
+static int entry_type(DIR *stream, const struct dirent *entry, bool *is_link)
+{
+    struct stat about;
+    int type = entry->d_type;
+    if (type == DT_UNKNOWN && !fstatat(dirfd(stream), entry->d_name, &about, AT_SYMLINK_NOFOLLOW))
+        type = IFTODT(about.st_mode);
+    *is_link = type == DT_LNK;
+    if (!*is_link)
+        return type;
+    return fstatat(dirfd(stream), entry->d_name, &about, 0) ? DT_UNKNOWN : IFTODT(about.st_mode);
+}
+
+/* Whether it matters is known only once the whole tree has been seen. */
+static void note_lost_class(tree_walk *walk, const char *name, int cause)
+{
+    if (!*walk->lost_class || strcmp(name, walk->lost_class) < 0) {
+        snprintf(walk->lost_class, sizeof walk->lost_class, "%s", name);
+        walk->lost_class_errno = cause;
+    }
+}
+
+static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const struct dirent *entry,
+                            fl_error *err)
+{
+    const char *name = entry->d_name;
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return FL_OK;
+    if (fl_name_is_hidden(name)) {
+        omit(walk, FL_OMIT_HIDDEN, here->path, name);
+        return FL_OK;
+    }
+    bool is_link;
+    int type = entry_type(stream, entry, &is_link);
+    if (type == DT_UNKNOWN && !fl_is_wrong_path(errno))
+        return fl_fail(err, FL_ERR_IO, "cannot look at %s%s%s: %m", here->path,
+                       here->parent ? "/" : "", name);
+    if (type == DT_UNKNOWN && fl_name_may_be_folder(name)) {
+        if (!here->parent)
+            note_lost_class(walk, name, errno);
+        omit(walk, FL_OMIT_BROKEN_LINK, here->path, name);
+        return FL_OK;
+    }
+    if (type == DT_DIR) {
+        pthread_mutex_lock(&walk->lock);
+        fl_status status = queue_folder(walk, here, name, is_link, err);
+        pthread_mutex_unlock(&walk->lock);
+        return status;
+    }
+    /* A broken link to an image stays a sample, to be reported when it is read. */
+    if ((type != DT_REG && type != DT_UNKNOWN) || !fl_name_is_image(name)) {
+        omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
+        return FL_OK;
+    }
+    here->image_count++;
+    return fl_buffer_append(&here->images, name, strlen(name) + 1, err);
+}
+
+static fl_status fail_to_list(const folder *here, fl_error *err)
+{
+    return fl_fail_on_path(err, "cannot list %s: %m", here->parent ? here->path : "it");
+}
+
+static fl_status read_folder(tree_walk *walk, folder *here, DIR *stream, fl_error *err)
+{
+    struct stat about;
+    if (fstat(dirfd(stream), &about) != 0)
+        return fail_to_list(here, err);
+    here->device = about.st_dev;
+    here->inode = about.st_ino;
+    for (const folder *above = here->parent; above; above = above->parent)
+        here->is_loop |= above->device == here->device && above->inode == here->inode;
+    if (here->is_loop) {
+        omit(walk, FL_OMIT_LOOP, "", here->path);
+        return FL_OK;
+    }
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(stream);
+        if (!entry)
+            return errno ? fail_to_list(here, err) : FL_OK;
+        FL_TRY(take_entry(walk, here, stream, entry, err));
+    }
+}
+
+static fl_status scan_folder(void *context, size_t index, int thread, fl_error *err)
+{
+    (void)thread;
+    tree_walk *walk = context;
+    folder *here = folder_at(walk, walk->level_start + index);
+    char path[PATH_MAX];
+    FL_TRY(fl_name_path(walk->listing->root, here->path, path, err));
+    DIR *stream = opendir(path);
+    if (!stream)
+        return fail_to_list(here, err);
+    fl_status status = read_folder(walk, here, stream, err);
+    closedir(stream);
+    return status;
+}
+
+/* Level by level, so that the threads share the folders however they are nested. */
+static fl_status scan_levels(tree_walk *walk, const fl_log *log, fl_error *err)
+{
+    while (walk->level_start < folder_count(walk)) {
+        fl_parallel_work level = {.count = folder_count(walk) - walk->level_start,
+                                  .run = scan_folder,
+                                  .context = walk,
+                                  .threads = FL_LISTING_THREADS,
+                                  .log = log,
+                                  .what = walk->level_start > 0 ? "listing folders" : NULL};
+        FL_TRY(fl_parallel_run(&level, err));
+        walk->level_start += level.count;
+        FL_TRY(fl_buffer_append(&walk->folders, walk->next_level.data, walk->next_level.size, err));
+        walk->next_level.size = 0;
+    }
+    return FL_OK;
+}
+
+/* By class and then by path, as ImageFolder sorts them: a/b comes before a-b, but after it within
+ * a class. */
+static int compare_folders(const void *left, const void *right)
+{
+    const folder *a = *(folder *const *)left, *b = *(folder *const *)right;
+    if (a->class_folder != b->class_folder)
+        return fl_text_compare(a->class_folder->path, b->class_folder->path);
+    return fl_text_compare(a->path, b->path);
+}
+
+static int compare_samples(const void *a, const void *b, void *names)
+{
+    return fl_text_compare((char *)names + ((const fl_entry *)a)->name,
+                           (char *)names + ((const fl_entry *)b)->name);
+}
+
+static fl_status add_images(fl_listing *listing, folder *from, int64_t label, fl_error *err)
+{
+    if (from->image_count == 0)
+        return FL_OK;
+    size_t first = fl_listing_size(listing);
+    const char *name = (const char *)from->images.data;
+    for (size_t i = 0; i < from->image_count; i++, name += strlen(name) + 1) {
+        char path[PATH_MAX];
+        FL_TRY(fl_name_path(from->path, name, path, err));
+        FL_TRY(fl_listing_add(listing, path, label, err));
+    }
+    fl_buffer_free(&from->images);
+    qsort_r(fl_listing_entry(listing, first), from->image_count, sizeof(fl_entry), compare_samples,
+            listing->names.data);
+    return FL_OK;
+}
+
+static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_error *err)
+{
+    qsort((folder **)walk->folders.data + 1, folder_count(walk) - 1, sizeof(folder *),
+          compare_folders);
+    for (size_t i = 1; i < folder_count(walk); i++) {
+        folder *here = folder_at(walk, i);
+        if (here == here->class_folder && !here->is_loop)
+            FL_TRY(fl_classes_meet_folder(classes, here->path, err));
+        if (here->image_count == 0)
+            continue;
+        int64_t number;
+        FL_TRY(fl_classes_meet(classes, here->class_folder->path, &number, err));
+        FL_TRY(add_images(walk->listing, here, number, err));
+    }
+    return FL_OK;
+}
+
+static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err)
+{
+    size_t in_classes = 0;
+    for (size_t i = 1; i < folder_count(walk); i++)
+        in_classes += folder_at(walk, i)->image_count;
+    folder *root = folder_at(walk, 0);
+    if (in_classes == 0)
+        return add_images(walk->listing, root, FL_NO_LABEL, err);
+    if (*walk->lost_class)
+        FL_TRY(fl_listing_check_lost_class(walk->listing, walk->lost_class,
+                                           strerror(walk->lost_class_errno), err));
+    const char *name = (const char *)root->images.data;
+    for (size_t i = 0; i < root->image_count; i++, name += strlen(name) + 1)
+        omit(walk, FL_OMIT_LOOSE, "", name);
+    return add_class_folders(walk, classes, err);
+}
+
+static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const fl_log *log,
+                      fl_error *err)
+{
+    FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
+    FL_TRY(fl_classes_start(classes, walk->listing->opts->classes, err));
+    FL_TRY(scan_levels(walk, log, err));
+    FL_TRY(add_samples(walk, classes, err));
+    return fl_classes_settle(classes, walk->listing, err);
+}
+
+fl_status fl_tree_list(fl_listing *listing, const fl_log *log, fl_error *err)
+{
+    listing->root = listing->opts->path;
+    tree_walk walk = {.listing = listing, .lock = PTHREAD_MUTEX_INITIALIZER};
+    folder root = {.path = ""};
+    fl_classes classes = {0};
+    fl_status status = list(&walk, &root, &classes, log, err);
+
+    fl_classes_free(&classes);
+    for (size_t i = 0; i < folder_count(&walk); i++)
+        fl_buffer_free(&folder_at(&walk, i)->images);
+    fl_buffer_free(&walk.folders);
+    fl_buffer_free(&walk.next_level);
+    fl_arena_free(&walk.arena);
+    pthread_mutex_destroy(&walk.lock);
+    return status;
+}

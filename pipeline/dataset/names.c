@@ -1,0 +1,99 @@
+#include "pipeline/dataset/names.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* ImageFolder's, then the other spellings of formats that the decoder reads. */
+static const char *const image_extensions[] = {
+    "jpg",  "jpeg", "png", "ppm",  "bmp", "pgm", "tif",
+    "tiff", "webp", "gif", "jfif", "jpe", "pbm", "pnm",
+};
+
+const char *fl_name_base(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool fl_name_has_extension(const char *name, const char *extension)
+{
+    size_t length = strlen(name), wanted = strlen(extension);
+    return length > wanted && name[length - wanted - 1] == '.' &&
+           strcasecmp(name + length - wanted, extension) == 0;
+}
+
+bool fl_name_is_image(const char *name)
+{
+    for (size_t i = 0; i < FL_COUNT(image_extensions); i++)
+        if (fl_name_has_extension(name, image_extensions[i]))
+            return true;
+    return false;
+}
+
+static bool part_is(const char *part, size_t length, const char *name)
+{
+    return length == strlen(name) && memcmp(part, name, length) == 0;
+}
+
+static bool is_hidden_part(const char *part, size_t length)
+{
+    bool navigates = part_is(part, length, ".") || part_is(part, length, "..");
+    return (*part == '.' && !navigates) || part_is(part, length, "__MACOSX");
+}
+
+bool fl_name_is_hidden(const char *path)
+{
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (is_hidden_part(path, length))
+            return true;
+    }
+    return false;
+}
+
+bool fl_name_is_clutter(const char *path)
+{
+    static const char *const folders[] = {
+        "__MACOSX", ".AppleDouble", ".ipynb_checkpoints", ".git",      ".svn",
+        ".hg",      ".dvc",         ".thumbnails",        ".@__thumb", ".Trashes",
+    };
+    if (fl_name_is_hidden(fl_name_base(path)))
+        return true;
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (strncmp(path, ".Trash-", strlen(".Trash-")) == 0)
+            return true;
+        for (size_t i = 0; *path && strchr("._", *path) && i < FL_COUNT(folders); i++)
+            if (part_is(path, length, folders[i]))
+                return true;
+    }
+    return false;
+}
+
+bool fl_name_may_be_folder(const char *name)
+{
+    static const char *const extensions[] = {
+        "txt", "md",   "csv", "tsv", "json", "jsonl", "xml", "yaml", "yml",
+        "pdf", "html", "log", "py",  "sh",   "mat",   "npy", "npz",  "pkl",
+        "pt",  "bin",  "db",  "tar", "tgz",  "gz",    "zip",
+    };
+    for (size_t i = 0; i < FL_COUNT(extensions); i++)
+        if (fl_name_has_extension(name, extensions[i]))
+            return false;
+    return !fl_name_is_image(name);
+}
+
+bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size)
+{
+    size_t length = *name == '/' ? 0 : strlen(folder);
+    const char *slash = length > 0 && folder[length - 1] != '/' ? "/" : "";
+    return (size_t)snprintf(out, out_size, "%.*s%s%s", (int)length, folder, slash, name) < out_size;
+}
+
+fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err)
+{
+    if (!fl_name_join(folder, name, path, PATH_MAX))
+        return fl_fail(err, FL_ERR_VALUE, "a path is over %d bytes long: %.200s...", PATH_MAX - 1,
+                       path);
+    return FL_OK;
+}

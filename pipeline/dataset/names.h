@@ -1,0 +1,34 @@
+/* What a file's name says about it, and joining names into paths. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "kernels/base/status.h"
+
+/* The part of `path` after its last slash. */
+const char *fl_name_base(const char *path);
+
+/* Whether `name` ends in a dot and `extension`, in any letter case. */
+bool fl_name_has_extension(const char *name, const char *extension);
+
+/* Whether the extension is one that images have. It picks the samples, never their decoder. */
+bool fl_name_is_image(const char *name);
+
+/* Whether some part of the path starts with a dot or is macOS's __MACOSX. */
+bool fl_name_is_hidden(const char *path);
+
+/* Whether the file's own name starts with a dot, or it lies in a folder that some tool keeps for
+ * itself, such as .git. Unlike a hidden path, it is never a sample. */
+bool fl_name_is_clutter(const char *path);
+
+/* False for an image and for the files that usually lie beside a dataset, such as labels.csv. */
+bool fl_name_may_be_folder(const char *name);
+
+/* Writes `folder`/`name`, or just `name` if that is absolute or `folder` is empty. False if it
+ * had to be cut. */
+bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size);
+
+/* The same for a path that has to be whole. */
+fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err);

@@ -1,0 +1,67 @@
+#include "pipeline/dataset/sampler/weights.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_WEIGHT 1e100
+
+/* They are of the whole source, so that one file serves every fold. */
+static fl_status parse_weights(fl_texts texts, const fl_dataset *dataset, double *weights,
+                               fl_error *err)
+{
+    int64_t size = fl_dataset_listed_size(dataset);
+    if (texts.count != size)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "sampler.weights has %d values, but the dataset has %" PRId64 " samples",
+                       texts.count, size);
+    for (int64_t i = 0; i < fl_dataset_size(dataset); i++) {
+        int64_t listed = fl_dataset_listed_index(dataset, i);
+        const char *text = texts.at[listed];
+        char *rest;
+        weights[i] = strtod(text, &rest);
+        if (rest == text || *rest || !(weights[i] >= 0 && weights[i] <= MAX_WEIGHT))
+            return fl_fail(err, FL_ERR_VALUE,
+                           "value %" PRId64
+                           " of sampler.weights, '%s', is not a number from 0 to %g",
+                           listed + 1, text, MAX_WEIGHT);
+    }
+    return FL_OK;
+}
+
+/* Unlabelled samples count as one more class, the last. */
+static int64_t class_of(const fl_dataset *dataset, int64_t index, int64_t classes)
+{
+    int64_t label;
+    fl_dataset_label(dataset, index, &label);
+    return label < 0 ? classes : label;
+}
+
+/* Gives every class the same total weight. */
+static fl_status balance(const fl_dataset *dataset, double *weights, fl_error *err)
+{
+    int64_t size = fl_dataset_size(dataset), classes = 0;
+    if (fl_dataset_label_format(dataset).columns > 0)
+        return fl_fail(err, FL_ERR_VALUE, "sampler.balance needs one class for each sample");
+    FL_TRY(fl_dataset_class_count(dataset, &classes, err));
+    double *totals = calloc(classes + 1, sizeof *totals);
+    if (!totals)
+        return fl_fail_memory(err);
+    for (int64_t i = 0; i < size; i++)
+        totals[class_of(dataset, i, classes)] += weights[i];
+    for (int64_t i = 0; i < size; i++)
+        if (weights[i] > 0)
+            weights[i] /= totals[class_of(dataset, i, classes)];
+    free(totals);
+    return FL_OK;
+}
+
+fl_status fl_weights_read(const fl_sampler_opts *opts, const fl_dataset *dataset, double *weights,
+                          fl_error *err)
+{
+    int64_t size = fl_dataset_size(dataset);
+    for (int64_t i = 0; i < size; i++)
+        weights[i] = 1;
+    if (opts->weights.count > 0)
+        FL_TRY(parse_weights(opts->weights, dataset, weights, err));
+    return opts->balance ? balance(dataset, weights, err) : FL_OK;
+}

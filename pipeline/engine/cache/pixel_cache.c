@@ -1,0 +1,65 @@
+#include "pipeline/engine/cache/pixel_cache.h"
+
+#include "kernels/image/crop.h"
+
+/* A sliver that is resized by its shorter side would take the room of thousands of photos. */
+enum { MAX_ENTRY_BYTES = 256 << 20 };
+
+static bool is_fixed(const fl_stage *stage)
+{
+    return stage->def->is_fixed && stage->def->is_fixed(stage->phases->opts) &&
+           !stage->phases->next && stage->phases->p == 1;
+}
+
+fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, int64_t samples,
+                              fl_error *err)
+{
+    if (recipe->cache.pixels == 0)
+        return FL_OK;
+    cache->allowance.left = recipe->cache.pixels;
+    cache->stages = 1;
+    bool resizes = false;
+    for (; is_fixed(&recipe->stages[cache->stages]); cache->stages++)
+        resizes |= recipe->stages[cache->stages].def == fl_stage_find("resize");
+    if (recipe->format.decode->downscale && !resizes)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "with decode.downscale the decoded pixels depend on the draws, so "
+                       "cache.pixels needs a fixed resize after decode");
+    return fl_shelf_new(samples, &cache->allowance, &cache->shelf, err);
+}
+
+void fl_pixel_cache_close(fl_pixel_cache *cache)
+{
+    fl_shelf_destroy(&cache->shelf);
+}
+
+const fl_cached_picture *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample)
+{
+    return cache->shelf ? (const void *)fl_shelf_get(cache->shelf, sample).data : NULL;
+}
+
+static size_t entry_bytes(fl_size size, int channels)
+{
+    return sizeof(fl_cached_picture) + (size_t)size.height * size.width * channels;
+}
+
+bool fl_pixel_cache_has_room(const fl_pixel_cache *cache, fl_size size, int channels)
+{
+    size_t bytes = entry_bytes(size, channels);
+    return cache->shelf && bytes <= MAX_ENTRY_BYTES && bytes <= fl_shelf_room(cache->shelf);
+}
+
+void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_picture picture)
+{
+    fl_rect rect = picture.pixels.rect;
+    int channels = picture.pixels.channels;
+    void *blob =
+        fl_shelf_reserve(cache->shelf, entry_bytes((fl_size){rect.height, rect.width}, channels));
+    if (!blob)
+        return;
+    fl_cached_picture *entry = blob;
+    fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * channels, channels, rect};
+    fl_crop_run(&picture.pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &copy);
+    *entry = (fl_cached_picture){picture.source, copy};
+    fl_shelf_place(cache->shelf, sample, &blob);
+}

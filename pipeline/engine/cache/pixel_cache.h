@@ -1,0 +1,30 @@
+/* Keeps each sample as it is after decoding and the stages that follow it without drawing anything,
+ * so that neither its file nor those stages are needed again. Any thread may use it. */
+#pragma once
+
+#include "pipeline/engine/cache/sample_cache.h"
+#include "pipeline/recipe/recipe.h"
+
+typedef struct {
+    fl_shelf *shelf; /* NULL while the cache is off */
+    fl_allowance allowance;
+    int stages; /* whose work an entry holds: decode and the fixed ones after it */
+} fl_pixel_cache;
+
+typedef struct {
+    fl_size source; /* of the picture as it was decoded, which the stages draw from */
+    fl_patch pixels;
+} fl_cached_picture;
+
+/* Leaves the cache off unless the recipe asks for it. */
+fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, int64_t samples,
+                              fl_error *err);
+void fl_pixel_cache_close(fl_pixel_cache *cache);
+
+/* NULL if the sample is not there. Nobody may write to the pixels. */
+const fl_cached_picture *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample);
+
+bool fl_pixel_cache_has_room(const fl_pixel_cache *cache, fl_size size, int channels);
+
+/* Copies the pixels, if there is still room. */
+void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_picture picture);

@@ -1,0 +1,1 @@
+feedline_library(fl_inspect FOLDERS . USES fl_engine)

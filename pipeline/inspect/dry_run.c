@@ -1,0 +1,43 @@
+#include "pipeline/inspect/dry_run.h"
+
+#include <poll.h>
+
+#include "pipeline/engine/engine.h"
+#include "pipeline/support/thread.h"
+
+fl_slice fl_recipe_first_slice(const fl_recipe *recipe)
+{
+    return (fl_slice){.seed = (uint64_t)recipe->seed, .count = (uint64_t)recipe->format.batch_size};
+}
+
+static fl_status reserve(void *memory, size_t bytes, uint8_t **data, fl_error *err)
+{
+    FL_TRY(fl_buffer_resize(memory, bytes, err));
+    *data = ((fl_buffer *)memory)->data;
+    return FL_OK;
+}
+
+static fl_status run_alone(fl_job *job, int event, fl_error *err)
+{
+    fl_engine *engine;
+    FL_TRY(fl_engine_new(&job->feed->tuning, event, &engine, err));
+    fl_engine_submit(engine, job);
+    while (!fl_engine_collect(engine))
+        poll(&(struct pollfd){.fd = event, .events = POLLIN}, 1, -1);
+    fl_engine_destroy(&engine);
+    *err = job->error;
+    return err->status;
+}
+
+fl_status fl_feed_make(const fl_feed *feed, fl_slice slice, fl_buffer *memory, fl_job **job,
+                       fl_error *err)
+{
+    *job = NULL;
+    FL_TRY(fl_job_new(feed, slice, reserve, job, err));
+    (*job)->owner = memory;
+    int event;
+    FL_TRY(fl_event_open(&event, err));
+    fl_status status = run_alone(*job, event, err);
+    fl_close(&event);
+    return status;
+}

@@ -1,0 +1,143 @@
+#include "pipeline/inspect/explain.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/engine/mixing.h"
+#include "pipeline/support/text.h"
+
+/* JSON holds only UTF-8, and a path may hold any bytes. */
+static json_t *escaped(const char *text)
+{
+    char safe[4 * PATH_MAX];
+    return json_string(fl_text_escape(text, safe, sizeof safe));
+}
+
+static json_t *label_of(const fl_dataset *dataset, int64_t index)
+{
+    int columns = fl_dataset_label_format(dataset).columns;
+    if (columns == 0) {
+        int64_t label;
+        fl_dataset_label(dataset, index, &label);
+        return json_integer(label);
+    }
+    float *values = calloc(columns, sizeof *values);
+    if (!values)
+        return NULL;
+    fl_dataset_label(dataset, index, values);
+    json_t *row = json_array();
+    for (int i = 0; i < columns; i++)
+        json_array_append_new(row, json_real(values[i]));
+    free(values);
+    return row;
+}
+
+static json_t *describe(const fl_feed *feed, const fl_sample *sample, bool valid)
+{
+    char path[PATH_MAX];
+    fl_dataset_path(feed->dataset, sample->index, path, sizeof path);
+    return json_pack(
+        "{s:I, s:o, s:o, s:b}", "index", (json_int_t)sample->index, "path", escaped(path), "label",
+        valid ? label_of(feed->dataset, sample->index) : json_integer(FL_NO_LABEL), "valid", valid);
+}
+
+static fl_status follow(const fl_feed *feed, fl_slice slice, fl_sample *sample, fl_workbench *bench,
+                        json_t *account)
+{
+    json_t *stages = json_array(), *bad = json_array();
+    fl_tally uncounted = {0};
+    fl_sample_verdict verdict;
+    do {
+        fl_sample_read(feed, sample, &uncounted);
+        verdict = fl_sample_decode(feed, slice, sample, bench, stages, &uncounted);
+        if (verdict != FL_SAMPLE_GOOD) {
+            json_array_clear(stages);
+            json_array_append_new(bad, escaped(sample->error.message));
+        }
+    } while (verdict == FL_SAMPLE_REPLACED);
+
+    json_object_update_new(account, describe(feed, sample, verdict == FL_SAMPLE_GOOD));
+    if (json_array_size(bad) > 0)
+        json_object_set(account, "bad_samples", bad);
+    json_decref(bad);
+    json_object_set_new(account, "stages", stages);
+    return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
+}
+
+/* Appends the row's account, and says whether it holds a picture. */
+static fl_status explain_row(const fl_feed *feed, fl_slice slice, int row, fl_workbench *bench,
+                             json_t *accounts, bool *valid, fl_error *err)
+{
+    uint64_t position = slice.start + row;
+    json_t *account =
+        json_pack("{s:I, s:I}", "epoch", (json_int_t)slice.epoch, "position", (json_int_t)position);
+    if (!account)
+        return fl_fail_memory(err);
+    fl_sample sample = {.address = {slice.seed, slice.epoch, position}};
+    fl_status status = FL_OK;
+    if (position < (uint64_t)feed->length)
+        status = follow(feed, slice, &sample, bench, account);
+    else
+        json_object_update_new(account, json_pack("{s:i, s:n, s:i, s:b, s:[]}", "index", -1, "path",
+                                                  "label", FL_NO_LABEL, "valid", false, "stages"));
+    fl_sample_free(&sample);
+    *valid = json_is_true(json_object_get(account, "valid"));
+    if (status == FL_OK)
+        json_array_append(accounts, account);
+    else
+        *err = sample.error;
+    json_decref(account);
+    return status;
+}
+
+static void note_mix(json_t *account, const fl_mix *mix, uint64_t partner)
+{
+    json_t *notes = json_pack("{s:s, s:I, s:f}", "kind", fl_mix_kind_names[mix->kind], "partner",
+                              (json_int_t)partner, "weight", mix->weight);
+    if (mix->kind == FL_MIX_PASTE)
+        json_object_update_new(notes, json_pack("{s:i, s:i, s:i, s:i}", "top", mix->box.top, "left",
+                                                mix->box.left, "height", mix->box.height, "width",
+                                                mix->box.width));
+    size_t i;
+    json_t *stage;
+    json_array_foreach (json_object_get(account, "stages"), i, stage)
+        if (strcmp(json_string_value(json_object_get(stage, "stage")), "mix") == 0)
+            json_object_update(stage, notes);
+    json_decref(notes);
+}
+
+/* Who mixes with whom depends on which rows of the whole batch are valid. */
+static fl_status explain_mixed(const fl_feed *feed, fl_slice slice, fl_workbench *bench,
+                               json_t *accounts, fl_row *rows, fl_error *err)
+{
+    size_t first = json_array_size(accounts);
+    fl_size size = {1, 1};
+    for (int row = 0; row < (int)slice.count; row++) {
+        FL_TRY(explain_row(feed, slice, row, bench, accounts, &rows[row].valid, err));
+        size = rows[row].valid ? fl_plan_size(bench->plans) : size;
+    }
+    fl_mix mix = fl_feed_draw_mix(feed, slice, size);
+    fl_rows_pair(feed->recipe->format.mix, rows, (int)slice.count);
+    for (int row = 0; row < (int)slice.count; row++)
+        note_mix(json_array_get(accounts, first + row), &mix, slice.start + rows[row].partner);
+    return FL_OK;
+}
+
+fl_status fl_explain(const fl_feed *feed, fl_slice slice, int count, fl_workbench *bench,
+                     json_t *accounts, fl_error *err)
+{
+    if (!feed->recipe->format.mix) {
+        for (int row = 0; row < count; row++)
+            FL_TRY(explain_row(feed, slice, row, bench, accounts, &(bool){false}, err));
+        return FL_OK;
+    }
+    size_t wanted = json_array_size(accounts) + count;
+    fl_row *rows = calloc(slice.count, sizeof *rows);
+    fl_status status =
+        rows ? explain_mixed(feed, slice, bench, accounts, rows, err) : fl_fail_memory(err);
+    free(rows);
+    while (json_array_size(accounts) > wanted)
+        json_array_remove(accounts, json_array_size(accounts) - 1);
+    return status;
+}

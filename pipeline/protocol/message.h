@@ -1,0 +1,77 @@
+/* The messages of docs/reference/protocol.md, for both ends. */
+#pragma once
+
+#include "kernels/base/arena.h"
+#include "pipeline/support/address.h"
+#include "pipeline/support/manifest.h"
+#include "stages/option.h"
+
+enum {
+    FL_WIRE_VERSION = 1,
+    FL_CHUNK_BYTES = 1 << 20,
+    FL_MAX_REQUEST_BYTES = 4096,
+    FL_MAX_REPLY_BYTES = 256 << 20,
+    FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
+    FL_MAX_LISTED_PATHS = 1024,
+};
+
+typedef enum {
+    /* From a client. */
+    FL_HELLO,
+    FL_GET,
+    FL_CANCEL,
+    FL_PING,
+    FL_BYE,
+    FL_STATS,
+    FL_LIST,
+    /* From the daemon. */
+    FL_WELCOME,
+    FL_BATCH,
+    FL_CHUNK,
+    FL_FAILURE,
+    FL_PONG,
+    FL_STRANGER,
+    FL_REPORT,
+    FL_PATHS,
+    /* From a later release. */
+    FL_UNKNOWN_MESSAGE,
+} fl_message_type;
+
+/* What a client learns of a recipe in the handshake. */
+typedef struct {
+    fl_fingerprints fingerprints;
+    uint64_t former_dataset; /* the dataset's fingerprint by the formula of release 0.1.0 */
+    const char *correction;  /* NULL, or why that release listed other samples */
+    uint64_t pillow;         /* the version of Pillow whose resizing the daemon follows */
+    uint64_t length, samples;
+    uint64_t seed, batch_size;
+    fl_last_batch last_batch;
+    fl_texts classes;
+} fl_offer;
+
+/* A message uses the members that its type has. An optional one that is absent is zero, except that
+ * an offer gets what a daemon of release 0.1.0 means by leaving it out. */
+typedef struct {
+    fl_message_type type;
+    uint64_t id;
+    const char *recipe, *name;
+    uint64_t slot_socket, slot_secret;
+    fl_offer offer;
+    fl_slice slice; /* for a list and its paths, `start` and `count` are of indices */
+    fl_texts paths;
+    uint64_t rank, world_size;
+    uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
+    uint64_t waited_for_transform, waited_for_upload; /* the parts of that in its own process */
+    bool slot;
+    const fl_manifest *manifest;
+    uint64_t offset;
+    fl_status status;
+    const char *text; /* a failure's message or a report's JSON */
+} fl_message;
+
+/* Replaces the contents of `bytes`. */
+fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_error *err);
+
+/* Safe on any bytes. What the message points to lives in `arena`. On failure `id` is still set if
+ * it could be read, so that the refusal can name the request. */
+fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message, fl_error *err);

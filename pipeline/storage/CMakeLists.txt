@@ -1,0 +1,1 @@
+feedline_library(fl_storage FOLDERS . USES fl_support)

@@ -1,0 +1,148 @@
+/* libjpeg takes no coefficients from outside, except through the virtual arrays of buffered-image
+ * mode. So it is given a stand-in, a file with headers but no data, and a memory manager whose
+ * virtual arrays are our blocks. */
+#include "stages/decode/seek/reconstruct.h"
+
+#include <setjmp.h>
+#include <stdlib.h>
+
+#include "stages/decode/jpeg_rows.h"
+
+enum { START = 0xd8, FRAME = 0xc1, TABLES = 0xc4, SCAN = 0xda, MAX_STAND_IN_BYTES = 128 };
+
+/* libjpeg leaves this type for its memory manager to define. */
+struct jvirt_barray_control {
+    int component;
+    JBLOCKROW rows[MAX_SAMP_FACTOR];
+};
+
+struct fl_renderer {
+    struct jpeg_decompress_struct info;
+    struct jpeg_error_mgr errors;
+    jmp_buf on_failure;
+    fl_blocks *blocks;
+    struct jvirt_barray_control arrays[FL_MAX_COMPONENTS];
+    unsigned requests;
+    uint8_t stand_in[MAX_STAND_IN_BYTES];
+};
+
+static _Noreturn void on_error(j_common_ptr info)
+{
+    fl_renderer *renderer = info->client_data;
+    longjmp(renderer->on_failure, 1);
+}
+
+/* The stand-in's lack of data draws a warning. */
+static void ignore_message(j_common_ptr info, int level)
+{
+    (void)info, (void)level;
+}
+
+static jvirt_barray_ptr request_array(j_common_ptr info, int pool, boolean zeroed, JDIMENSION width,
+                                      JDIMENSION height, JDIMENSION rows_at_once)
+{
+    (void)pool, (void)zeroed, (void)width, (void)height, (void)rows_at_once;
+    fl_renderer *renderer = info->client_data;
+    return &renderer->arrays[renderer->requests++ % FL_MAX_COMPONENTS];
+}
+
+/* libjpeg writes while it reads the stand-in, which is over before it makes any pixels. */
+static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first,
+                                JDIMENSION count, boolean to_write)
+{
+    fl_blocks *blocks = ((fl_renderer *)info->client_data)->blocks;
+    for (JDIMENSION i = 0; i < count; i++)
+        array->rows[i] = to_write ? fl_blocks_scratch(blocks)
+                                  : fl_blocks_row(blocks, array->component, (int)(first + i));
+    return array->rows;
+}
+
+static bool create_decompressor(fl_renderer *renderer)
+{
+    j_decompress_ptr info = &renderer->info;
+    info->client_data = renderer;
+    info->err = jpeg_std_error(&renderer->errors);
+    renderer->errors.error_exit = on_error;
+    renderer->errors.emit_message = ignore_message;
+    if (setjmp(renderer->on_failure))
+        return false;
+    jpeg_create_decompress(info);
+    info->mem->request_virt_barray = request_array;
+    info->mem->access_virt_barray = access_array;
+    for (int c = 0; c < FL_MAX_COMPONENTS; c++)
+        info->quant_tbl_ptrs[c] = jpeg_alloc_quant_table((j_common_ptr)info);
+    return true;
+}
+
+fl_renderer *fl_renderer_new(void)
+{
+    fl_renderer *renderer = calloc(1, sizeof *renderer);
+    if (renderer && !create_decompressor(renderer))
+        fl_renderer_destroy(&renderer);
+    return renderer;
+}
+
+void fl_renderer_destroy(fl_renderer **renderer)
+{
+    if (!*renderer)
+        return;
+    jpeg_destroy_decompress(&(*renderer)->info);
+    free(*renderer);
+    *renderer = NULL;
+}
+
+#define PUT(at, ...) mempcpy(at, (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
+
+/* Gives the length. Component c has quantisation table c, and each Huffman table a single code. */
+static size_t write_stand_in(uint8_t *file, const fl_scan *scan, fl_size size)
+{
+    int count = scan->component_count;
+    uint8_t *at = PUT(file, 0xff, START);
+    for (int kind = 0; kind < 2; kind++)
+        at = PUT(at, 0xff, TABLES, 0, 20, kind << 4, 1, [21] = 0);
+    at = PUT(at, 0xff, FRAME, 0, 8 + 3 * count, 8);
+    at = PUT(at, size.height >> 8, size.height, size.width >> 8, size.width, count);
+    for (int c = 0; c < count; c++) {
+        fl_size blocks = scan->sampling[c];
+        at = PUT(at, c + 1, blocks.width << 4 | blocks.height, c);
+    }
+    at = PUT(at, 0xff, SCAN, 0, 6 + 2 * count, count);
+    for (int c = 0; c < count; c++)
+        at = PUT(at, c + 1, 0);
+    at = PUT(at, 0, FL_LAST_COEFFICIENT, 0, 0xff, JPEG_EOI);
+    return at - file;
+}
+
+static void read_stand_in(fl_renderer *renderer, j_decompress_ptr model, fl_size size)
+{
+    j_decompress_ptr info = &renderer->info;
+    jpeg_abort_decompress(info);
+    jpeg_mem_src(info, renderer->stand_in,
+                 write_stand_in(renderer->stand_in, renderer->blocks->scan, size));
+    jpeg_read_header(info, TRUE);
+    for (int c = 0; c < info->num_components; c++)
+        *info->quant_tbl_ptrs[c] = *model->comp_info[c].quant_table;
+    info->jpeg_color_space = model->jpeg_color_space;
+    info->out_color_space = model->out_color_space;
+    info->scale_num = model->scale_num;
+    info->scale_denom = model->scale_denom;
+    info->buffered_image = TRUE;
+    jpeg_start_decompress(info);
+    while (!jpeg_input_complete(info))
+        jpeg_consume_input(info);
+    jvirt_barray_ptr *arrays = jpeg_read_coefficients(info);
+    for (int c = 0; c < info->num_components; c++)
+        arrays[c]->component = c;
+}
+
+bool fl_render(fl_renderer *renderer, j_decompress_ptr model, fl_blocks *blocks, fl_size size,
+               const fl_patch *pixels)
+{
+    renderer->blocks = blocks;
+    if (setjmp(renderer->on_failure))
+        return false;
+    read_stand_in(renderer, model, size);
+    jpeg_start_output(&renderer->info, 1);
+    fl_jpeg_read_rows(&renderer->info, pixels);
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Sizes and boxes, by torchvision's rules and by PaddleClas's. */
+#pragma once
+
+#include "kernels/base/image.h"
+#include "stages/random/rng.h"
+
+/* Whose arithmetic settles a size or a box. */
+typedef enum { FL_RULE_TORCHVISION, FL_RULE_PADDLECLAS } fl_rule;
+
+/* Indexed by rule, ending in NULL. */
+extern const char *const fl_rule_names[];
+
+/* Scales so that the shorter side is `side`, or less if the longer would pass a `max_side` that
+ * is not 0. */
+fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);
+
+/* The box reaches outside a picture that is smaller than `size`. */
+fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule);
+
+/* torchvision's box with this share of the area and this width over height; false if that does
+ * not fit. */
+bool fl_box_of_area(fl_size in, double share, double ratio, fl_size *box);
+
+/* How many such boxes torchvision draws before it gives up. */
+enum { FL_BOX_ATTEMPTS = 10 };
+
+/* Draws where a box that fits lies. */
+fl_rect fl_place_anywhere(fl_rng *rng, fl_size in, fl_size box);
+
+/* What torchvision crops when no box fitted: the largest centred one within the ratios. */
+fl_rect fl_fallback_box(fl_size in, double min_ratio, double max_ratio);

@@ -1,0 +1,64 @@
+#include "stages/geometry/geometry.h"
+#include "stages/geometry/resizing.h"
+
+typedef struct {
+    fl_resizing resizing;
+    fl_ints size;
+    int max_size;
+    fl_rule rule;
+} resize_opts;
+
+static const fl_option options[] = {
+    FL_OPT(resize_opts, size, INTS, .required = true, .min = 1, .max = FL_MAX_SIDE, .max_count = 2,
+           .help = "the shorter side, or [height, width]"),
+    FL_OPT(resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
+           .help = "a limit on the longer side, when size is the shorter side"),
+    FL_OPT(resize_opts, rule, ENUM, .def = "torchvision", .names = fl_rule_names,
+           .help = "torchvision truncates the longer side; paddleclas rounds it"),
+    FL_RESIZING_OPTIONS,
+    {0},
+};
+
+static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
+{
+    (void)format, (void)arena;
+    const resize_opts *o = opts;
+    if (o->max_size > 0 && o->size.count == 2)
+        return fl_fail(err, FL_ERR_VALUE, "max_size needs a size that is the shorter side alone");
+    FL_TRY(fl_resizing_check_max(o->size.at[0], o->max_size, err));
+    return fl_resizing_check(&o->resizing, err);
+}
+
+static fl_size output_size(const void *opts, fl_rng *slice_rng, fl_size in)
+{
+    (void)slice_rng;
+    const resize_opts *o = opts;
+    if (o->size.count == 2)
+        return (fl_size){o->size.at[0], o->size.at[1]};
+    return in.width > 0 ? fl_shorter_side(in, o->size.at[0], o->max_size, o->rule) : in;
+}
+
+static bool is_fixed(const void *opts)
+{
+    return ((const resize_opts *)opts)->resizing.mode.count == 1;
+}
+
+static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
+{
+    const resize_opts *o = opts;
+    fl_size out = output_size(o, NULL, fl_plan_size(d->plan));
+    fl_note_size(d, out);
+    return fl_resizing_draw(&o->resizing, d, out, err);
+}
+
+const fl_stage_def fl_stage_resize = {
+    .name = "resize",
+    .help = "Resize to a fixed size, or so that the shorter side has a fixed length.",
+    .role = FL_ROLE_PIXELS,
+    .options = options,
+    .opts_size = sizeof(resize_opts),
+    .prepare = prepare,
+    .shared_size = output_size,
+    .is_fixed = is_fixed,
+    .draw = draw,
+};

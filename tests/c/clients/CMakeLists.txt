@@ -1,0 +1,2 @@
+feedline_test(test_public_ops libfeedline fl_kernels)
+feedline_test(test_routing fl_client)

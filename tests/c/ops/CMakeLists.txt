@@ -1,1 +1,0 @@
-feedline_test(test_public_ops libfeedline fl_kernels)

@@ -1,0 +1,3 @@
+feedline_test(test_engine test_recipes)
+feedline_test(test_sample_cache fl_engine)
+feedline_test(test_memory_budget fl_engine)
