@@ -34,7 +34,7 @@ typedef struct {
     float *weights[FL_MAX_TAPS];
 } fl_column_taps;
 
-/* `count` positions in a picture. */
+/* `count` positions in an image. */
 typedef struct {
     int count;
     float *x, *y;

@@ -23,7 +23,7 @@ typedef enum {
     FL_ROLE_RESHAPE,
 } fl_stage_role;
 
-/* What is the same for every picture of a recipe. */
+/* What is the same for every image of a recipe. */
 typedef struct {
     const fl_decode_opts *decode;
     fl_pack pack;
@@ -34,14 +34,14 @@ typedef struct {
     int start_axis, stop_axis;
 } fl_format;
 
-/* The shape of `count` pictures after `batch`. */
+/* The shape of `count` images after `batch`. */
 fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size);
 
 /* The shape in which they are delivered. */
 fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size size,
                                 fl_shape *shape, fl_error *err);
 
-/* What a stage works with while it draws for one picture. */
+/* What a stage works with while it draws for one image. */
 typedef struct {
     fl_plan *plan;
     int stage;
@@ -53,7 +53,7 @@ typedef struct {
 
 enum { FL_MAX_VIEWS = 24 };
 
-/* Whether a stage has branches, and if so, whether a picture takes one or all of them. */
+/* Whether a stage has branches, and if so, whether an image takes one or all of them. */
 typedef enum { FL_NO_BRANCHES, FL_BRANCH_ONE, FL_BRANCH_ALL } fl_branching;
 
 typedef struct {
@@ -69,7 +69,7 @@ typedef struct {
     const fl_option *options;
     size_t opts_size;
     fl_branching branching;
-    const fl_option *branch_options; /* fill an fl_branch */
+    const fl_option *branch_options; /* fill a fl_branch */
 
     /* Each callback is optional. */
 
@@ -77,14 +77,14 @@ typedef struct {
      * so far, derives what it needs into `opts` and `arena`, and adds to the format. */
     fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
 
-    /* The size that every picture of a batch will have, or {0, 0} if they may differ, which is
+    /* The size that every image of a batch will have, or {0, 0} if they may differ, which is
      * also what `in` may say. Without it the stage keeps the size, and so can take a `p`. */
     fl_size (*shared_size)(const void *opts, fl_rng *slice_rng, fl_size in);
 
-    /* Whether it does the same to a picture every time, so that its result can be cached. */
+    /* Whether it does the same to an image every time, so that its result can be cached. */
     bool (*is_fixed)(const void *opts);
 
-    /* For each picture, from any thread. */
+    /* For each image, from any thread. */
     fl_status (*draw)(const void *opts, fl_draw *draw, fl_error *err);
 } fl_stage_def;
 
@@ -106,7 +106,7 @@ bool fl_always_fixed(const void *opts);
 /* Appends an op of this stage to the plan. */
 fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err);
 
-/* Notes the box, and appends a crop to it. `fill` is a colour option, or empty for black. */
+/* Notes the box, and appends a crop to it. `fill` is a color option, or empty for black. */
 fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err);
 
 /* Records what was drawn, for `feedline explain`. The format is json_pack's, for one object:
@@ -121,5 +121,5 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
 /* The value for a channel, of a list that passed that check. */
 #define FL_FOR_CHANNEL(list, channel) ((list).at[(channel) < (list).count ? (channel) : 0])
 
-/* The same for all the channels of a colour option. An empty list is black. */
+/* The same for all the channels of a color option. An empty list is black. */
 void fl_fill_color(fl_ints fill, uint8_t color[FL_MAX_CHANNELS]);

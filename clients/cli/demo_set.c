@@ -57,7 +57,7 @@ static bool covers(shape kind, double x, double y)
     return false;
 }
 
-static void paint_row(const scene *s, int y, fl_rng *rng, uint8_t *row)
+static void reconstruct_row(const scene *s, int y, fl_rng *rng, uint8_t *row)
 {
     int ground[3];
     for (int c = 0; c < 3; c++)
@@ -88,7 +88,7 @@ static void write_jpeg(const scene *s, fl_rng *rng, FILE *file)
     jpeg_start_compress(&jpeg, TRUE);
     for (int y = 0; y < s->size.height; y++) {
         uint8_t row[3 * MAX_SIDE];
-        paint_row(s, y, rng, row);
+        reconstruct_row(s, y, rng, row);
         jpeg_write_scanlines(&jpeg, &(JSAMPROW){row}, 1);
     }
     jpeg_finish_compress(&jpeg);
@@ -106,7 +106,7 @@ static fl_status write_class(const char *folder, shape kind, fl_error *err)
         FILE *file = fopen(path, "wbe");
         if (!file)
             return fl_fail(err, FL_ERR_IO, "cannot write %s: %m", path);
-        fl_rng rng = fl_rng_at((fl_address){0}, fl_rng_stream(shape_names[kind], i));
+        fl_rng rng = fl_rng_at((fl_draw_key){0}, fl_rng_stream(shape_names[kind], i));
         scene s = draw_scene(kind, &rng);
         write_jpeg(&s, &rng, file);
         if (fclose(file) != 0)

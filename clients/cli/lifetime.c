@@ -20,7 +20,7 @@
 enum { SECONDS_TO_STOP = 5 };
 
 #define WATCH_INTERVAL (200 * FL_MILLISECOND)
-#define POST_INTERVAL (10 * FL_MILLISECOND)
+#define ELECTION_INTERVAL (10 * FL_MILLISECOND)
 
 static int stop_event = -1;
 static pid_t watched_parent;
@@ -66,10 +66,10 @@ static void let_go_of_log(void)
     dup2(STDOUT_FILENO, STDERR_FILENO); /* the loader has sent that to /dev/null */
 }
 
-static void *watch_roster(void *unused)
+static void *watch_lockfile(void *unused)
 {
-    while (!fl_roster_dissolve(FL_ROSTER_DESCRIPTOR, &shared_endpoint)) {
-        if (!fl_roster_has(FL_ROSTER_DESCRIPTOR, watched_parent))
+    while (!fl_daemon_lockfile_leave(FL_LOCKFILE_DESCRIPTOR, &shared_endpoint)) {
+        if (!fl_daemon_lockfile_has(FL_LOCKFILE_DESCRIPTOR, watched_parent))
             let_go_of_log();
         fl_sleep(WATCH_INTERVAL);
     }
@@ -132,13 +132,13 @@ fl_status fl_lifetime_begin(pid_t parent, fl_error *err)
 
 /* Ranks start daemons at the same moment. Each waits its turn rather than give up, so that if they
  * all fail, every rank learns why from its own. False if another serves. */
-static bool win_post(void)
+static bool become_the_daemon(void)
 {
-    while (!fl_roster_take_post(FL_ROSTER_DESCRIPTOR, FL_POST_TAKEN)) {
-        if (fl_roster_post(FL_ROSTER_DESCRIPTOR, NULL) == FL_POST_SERVING ||
-            !fl_roster_has(FL_ROSTER_DESCRIPTOR, watched_parent))
+    while (!fl_daemon_lockfile_set_state(FL_LOCKFILE_DESCRIPTOR, FL_DAEMON_STARTING)) {
+        if (fl_daemon_lockfile_state(FL_LOCKFILE_DESCRIPTOR, NULL) == FL_DAEMON_SERVING ||
+            !fl_daemon_lockfile_has(FL_LOCKFILE_DESCRIPTOR, watched_parent))
             return false;
-        fl_sleep(POST_INTERVAL);
+        fl_sleep(ELECTION_INTERVAL);
     }
     return true;
 }
@@ -146,17 +146,17 @@ static bool win_post(void)
 fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err)
 {
     watched_parent = starter;
-    FL_TRY(detach_from_trainer(FL_ROSTER_DESCRIPTOR, err));
+    FL_TRY(detach_from_trainer(FL_LOCKFILE_DESCRIPTOR, err));
     FL_TRY(fl_endpoint_parse(endpoint, &shared_endpoint, err));
     if (!fl_endpoint_path(&shared_endpoint))
         return fl_fail(err, FL_ERR_VALUE, "a shared daemon needs an ipc endpoint");
-    fl_roster_sweep(&shared_endpoint);
+    fl_daemon_lockfile_remove_stale(&shared_endpoint);
     pid_t child = fork();
     if (child < 0)
         return fl_fail(err, FL_ERR_IO, "cannot start the daemon: %m");
-    if (child > 0 || !win_post())
+    if (child > 0 || !become_the_daemon())
         _exit(0);
-    return begin(watch_roster, err);
+    return begin(watch_lockfile, err);
 }
 
 void fl_lifetime_own_socket(const char *path)
@@ -176,7 +176,7 @@ void fl_lifetime_report(fl_status status, const fl_error *err)
     if (status != FL_OK)
         message = (fl_message){.type = FL_FAILURE, .status = status, .text = err->message};
     else if (*shared_endpoint.url)
-        fl_roster_take_post(FL_ROSTER_DESCRIPTOR, FL_POST_SERVING);
+        fl_daemon_lockfile_set_state(FL_LOCKFILE_DESCRIPTOR, FL_DAEMON_SERVING);
     fl_buffer bytes = {0};
     fl_error ignored;
     if (fl_message_encode(&message, &bytes, &ignored) == FL_OK)

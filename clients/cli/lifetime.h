@@ -9,7 +9,7 @@
  * with. */
 fl_status fl_lifetime_begin(pid_t parent, fl_error *err);
 
-/* The same for a daemon that the members of a roster share, `starter` among them. It returns in
+/* The same for a daemon that the members of a lock file share, `starter` among them. It returns in
  * another process, which is no trainer's child, and not at all if they have a daemon already. */
 fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err);
 

@@ -7,11 +7,11 @@
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/support/text.h"
 
-static fl_status read_gpu_tuning(fl_tuning *tuning, fl_error *err)
+static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
 {
     enum { LEAST_BYTES = 1 << 20, MOST_SECONDS = 86400 };
     const char *memory = getenv("FEEDLINE_GPU_MEMORY"), *timeout = getenv("FEEDLINE_GPU_TIMEOUT");
-    int64_t bytes = (int64_t)tuning->gpu_memory, seconds = tuning->gpu_patience / FL_SECOND;
+    int64_t bytes = (int64_t)config->gpu_memory, seconds = config->gpu_patience / FL_SECOND;
     if (memory && (!fl_text_to_bytes(memory, &bytes) || bytes < LEAST_BYTES))
         return fl_fail(err, FL_ERR_VALUE,
                        "FEEDLINE_GPU_MEMORY is '%s'; it must be a size of at least 1M", memory);
@@ -19,19 +19,19 @@ static fl_status read_gpu_tuning(fl_tuning *tuning, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE,
                        "FEEDLINE_GPU_TIMEOUT is '%s'; it must be from 1 to %d seconds", timeout,
                        MOST_SECONDS);
-    tuning->gpu_memory = (size_t)bytes;
-    tuning->gpu_patience = seconds * FL_SECOND;
+    config->gpu_memory = (size_t)bytes;
+    config->gpu_patience = seconds * FL_SECOND;
     return FL_OK;
 }
 
-fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err)
+fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
     enum { SIMD, NARROW, FUSE, INDEX };
     static const char *const names[] = {"simd", "narrow", "fuse", "index", NULL};
     const char *disabled = getenv("FEEDLINE_DISABLE");
     char words[256];
     snprintf(words, sizeof words, "%s", disabled ? disabled : "");
-    *tuning = fl_tuning_default(workers);
+    *config = fl_engine_config_default(workers);
     for (char *rest = words, *word; (word = strtok_r(rest, ", ", &rest));) {
         int which = fl_text_find(word, names);
         if (which < 0) {
@@ -39,19 +39,20 @@ fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *e
             return fl_text_suggest(err, word, names);
         }
         if (which == SIMD)
-            tuning->kernels = fl_kernels_for(0);
-        tuning->narrow &= which != NARROW;
-        tuning->fuse &= which != FUSE;
-        tuning->index &= which != INDEX;
+            config->kernels = fl_kernels_for(0);
+        config->narrow &= which != NARROW;
+        config->fuse &= which != FUSE;
+        config->index &= which != INDEX;
     }
-    return read_gpu_tuning(tuning, err);
+    return read_gpu_config(config, err);
 }
 
-fl_status fl_feed_load(const fl_recipe_spec *spec, int workers, fl_feed **feed, fl_error *err)
+fl_status fl_pipeline_load(const fl_recipe_spec *spec, int workers, fl_pipeline **pipeline,
+                           fl_error *err)
 {
-    fl_tuning tuning;
+    fl_engine_config config;
     fl_recipe *recipe;
-    FL_TRY(fl_tuning_from_environment(workers, &tuning, err));
+    FL_TRY(fl_engine_config_from_environment(workers, &config, err));
     FL_TRY(fl_recipe_load(spec, &recipe, err));
-    return fl_feed_open(&recipe, &tuning, &fl_terminal, feed, err);
+    return fl_pipeline_open(&recipe, &config, &fl_terminal, pipeline, err);
 }

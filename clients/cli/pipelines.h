@@ -3,9 +3,10 @@
 
 #include "pipeline/engine/pipeline.h"
 
-/* The fastest tuning for that many workers (0 for every core), less what FEEDLINE_DISABLE names:
+/* The fastest config for that many workers (0 for every core), less what FEEDLINE_DISABLE names:
  * any of simd, narrow, fuse and index, with commas between. */
-fl_status fl_tuning_from_environment(int workers, fl_tuning *tuning, fl_error *err);
+fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err);
 
 /* Logs to the terminal. */
-fl_status fl_feed_load(const fl_recipe_spec *spec, int workers, fl_feed **feed, fl_error *err);
+fl_status fl_pipeline_load(const fl_recipe_spec *spec, int workers, fl_pipeline **pipeline,
+                           fl_error *err);

@@ -25,4 +25,4 @@ typedef struct {
                 .help = "if the trainer brought its own")
 
 /* Fills in what was not given, from the address or else from the recipe. */
-fl_status fl_place_settle(fl_place_flags *place, const fl_feed *feed, fl_error *err);
+fl_status fl_place_resolve(fl_place_flags *place, const fl_pipeline *pipeline, fl_error *err);

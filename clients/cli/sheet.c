@@ -15,18 +15,18 @@ enum { CAPTION_SIZE = 64, MAX_RECTANGLES = 16 * CAPTION_SIZE };
 
 typedef struct {
     float x, y, z;
-    uint8_t colour[4];
+    uint8_t color[4];
 } corner;
 
-/* Light enough that a picture's black padding stands out. */
+/* Light enough that an image's black padding stands out. */
 static const uint8_t paper[RGB] = {52, 58, 70}, ink[RGB] = {231, 234, 240},
                      faint_ink[RGB] = {170, 178, 192};
 
-static void fill(const fl_sheet *sheet, fl_rect rect, const uint8_t colour[RGB])
+static void fill(const fl_sheet *sheet, fl_rect rect, const uint8_t color[RGB])
 {
     for (int y = rect.top; y < rect.top + rect.height; y++)
         for (int x = rect.left; x < rect.left + rect.width; x++)
-            memcpy(fl_patch_at(&sheet->pixels, y, x), colour, RGB);
+            memcpy(fl_patch_at(&sheet->pixels, y, x), color, RGB);
 }
 
 fl_status fl_sheet_init(fl_sheet *sheet, int cells, int columns, fl_size cell, fl_error *err)
@@ -53,18 +53,18 @@ static fl_rect room_of(const fl_sheet *sheet, int cell)
                      sheet->cell.width};
 }
 
-fl_size fl_sheet_fit(fl_size picture, fl_size room)
+fl_size fl_sheet_fit(fl_size image, fl_size room)
 {
-    double scale = fmin((double)room.height / picture.height, (double)room.width / picture.width);
+    double scale = fmin((double)room.height / image.height, (double)room.width / image.width);
     scale = scale > 1 ? floor(scale) : scale;
-    return (fl_size){(int)fmax(round(picture.height * scale), 1),
-                     (int)fmax(round(picture.width * scale), 1)};
+    return (fl_size){(int)fmax(round(image.height * scale), 1),
+                     (int)fmax(round(image.width * scale), 1)};
 }
 
 fl_status fl_sheet_place(const fl_sheet *sheet, int cell, const fl_kernels *kernels,
-                         const fl_patch *picture, fl_error *err)
+                         const fl_patch *image, fl_error *err)
 {
-    fl_size in = {picture->rect.height, picture->rect.width}, out = fl_sheet_fit(in, sheet->cell);
+    fl_size in = {image->rect.height, image->rect.width}, out = fl_sheet_fit(in, sheet->cell);
     bool reduces = out.height < in.height || out.width < in.width;
     fl_resample resample = {
         {.mode = reduces ? FL_BILINEAR : FL_NEAREST_EXACT, .antialias = reduces}, in, out};
@@ -74,14 +74,14 @@ fl_status fl_sheet_place(const fl_sheet *sheet, int cell, const fl_kernels *kern
                       sheet->pixels.stride, RGB, fl_rect_whole(out)};
     fl_buffer scratch = {0};
     FL_TRY(fl_buffer_resize(&scratch, fl_resample_scratch(&resample, place.rect, RGB), err));
-    fl_resample_run(kernels, &resample, picture, &place, scratch.data);
+    fl_resample_run(kernels, &resample, image, &place, scratch.data);
     fl_buffer_free(&scratch);
     return FL_OK;
 }
 
 /* Returns the text's width. */
 static int write_text(const fl_sheet *sheet, fl_rect box, bool on_right, const char *text,
-                      const uint8_t colour[RGB])
+                      const uint8_t color[RGB])
 {
     char ascii[CAPTION_SIZE];
     snprintf(ascii, sizeof ascii, "%s", text);
@@ -94,7 +94,7 @@ static int write_text(const fl_sheet *sheet, fl_rect box, bool on_right, const c
     for (int i = 0; i < count; i++) {
         corner from = quads[i][0], to = quads[i][2];
         fl_rect stroke = {(int)from.y, (int)from.x, (int)(to.y - from.y), (int)(to.x - from.x)};
-        fill(sheet, fl_rect_intersect(stroke, box), colour);
+        fill(sheet, fl_rect_intersect(stroke, box), color);
     }
     return width;
 }

@@ -40,22 +40,21 @@ static uint8_t to_level(const fl_pack *pack, int channel, float value)
     return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
 }
 
-fl_status fl_unpack_row(const fl_job *job, int view, int row, fl_buffer *memory, fl_patch *picture,
+fl_status fl_unpack_row(const fl_job *job, int view, int row, fl_buffer *memory, fl_patch *image,
                         fl_error *err)
 {
-    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, picture, err));
-    const fl_format *format = &job->feed->recipe->format;
+    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, image, err));
+    const fl_format *format = &job->pipeline->recipe->format;
     const void *values = job->data + job->manifest.fields[FL_FIELD_IMAGES + view].offset;
     int channels = format->decode->channels, width = job->sizes[view].width;
     size_t pixels = (size_t)job->sizes[view].height * width, first = row * pixels * channels;
     bool planar = format->pack.layout == FL_NCHW;
     for (size_t pixel = 0; pixel < pixels; pixel++) {
-        uint8_t *out = fl_patch_at(picture, (int)(pixel / width), (int)(pixel % width));
-        for (int colour = 0; colour < RGB; colour++) {
-            int channel = FL_MIN(colour, channels - 1);
+        uint8_t *out = fl_patch_at(image, (int)(pixel / width), (int)(pixel % width));
+        for (int color = 0; color < RGB; color++) {
+            int channel = FL_MIN(color, channels - 1);
             size_t at = first + (planar ? channel * pixels + pixel : pixel * channels + channel);
-            out[colour] =
-                to_level(&format->pack, channel, value_at(values, format->pack.dtype, at));
+            out[color] = to_level(&format->pack, channel, value_at(values, format->pack.dtype, at));
         }
     }
     return FL_OK;

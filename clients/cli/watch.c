@@ -37,7 +37,7 @@ static bool belongs_to(const fl_endpoint *endpoint, int64_t trainer)
 {
     char mark[64];
     snprintf(mark, sizeof mark, "/" FL_PRIVATE_SOCKET_PREFIX "%" PRId64 "-", trainer);
-    return strstr(endpoint->url, mark) || fl_roster_lists(endpoint, (pid_t)trainer);
+    return strstr(endpoint->url, mark) || fl_daemon_lockfile_lists(endpoint, (pid_t)trainer);
 }
 
 /* Those of one trainer, or of all for -1. */

@@ -1,4 +1,4 @@
-/* Takes one epoch of a recipe through libfeedline, and counts the pictures of each class.
+/* Takes one epoch of a recipe through libfeedline, and counts the images of each class.
  *
  *     count_labels RECIPE FOLDER      with the feedline command on PATH
  */

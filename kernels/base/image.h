@@ -1,4 +1,4 @@
-/* Pictures of interleaved 8-bit pixels, and the parts of them that are in memory. */
+/* Images of interleaved 8-bit pixels, and the parts of them that are in memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include "kernels/base/status.h"
 #include "kernels/formulas/common.h"
 
-/* Pictures are grey or RGB. */
+/* Images are grey or RGB. */
 enum { FL_MAX_CHANNELS = 3 };
 
 /* Kernels may read, but never write, this many bytes past the end of any row of their input. */
@@ -22,7 +22,7 @@ typedef struct {
     int top, left, height, width;
 } fl_rect;
 
-/* The pixels of `rect` within a picture that may be far larger and never exist as a whole. */
+/* The pixels of `rect` within an image that may be far larger and never exist as a whole. */
 typedef struct {
     uint8_t *data; /* the pixel at (rect.top, rect.left) */
     ptrdiff_t stride;
@@ -87,7 +87,7 @@ static inline fl_rect fl_rect_union(fl_rect a, fl_rect b)
     return (fl_rect){top, left, bottom - top, right - left};
 }
 
-/* `y` and `x` are the picture's coordinates, not the patch's. */
+/* `y` and `x` are the image's coordinates, not the patch's. */
 FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
 {
     return patch->data + (y - patch->rect.top) * patch->stride +

@@ -1,4 +1,4 @@
-/* How every floor reports failure: a status to branch on and a message for people. */
+/* How every layer reports failure: a status to branch on and a message for people. */
 #pragma once
 
 /* The values are public (feedline.h) and the names travel on the wire: only ever append. */
@@ -6,7 +6,7 @@ typedef enum {
     FL_OK = 0,
     FL_ERR_VALUE,      /* an argument, a shape or a recipe is wrong */
     FL_ERR_TYPE,       /* an unsupported dtype */
-    FL_ERR_BAD_SAMPLE, /* a file was read but holds no usable picture */
+    FL_ERR_BAD_SAMPLE, /* a file was read but holds no usable image */
     FL_ERR_MISSING,    /* a file of the dataset does not exist */
     FL_ERR_IO,
     FL_ERR_MEMORY,

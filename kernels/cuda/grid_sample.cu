@@ -3,7 +3,8 @@
 
 template <typename Real, int TAPS> FL_ROOMY_KERNEL sample_points(fl_grid_task first, int64_t images)
 {
-    FL_FOR_PICTURES (image, images) {
+    FL_FOR_IMAGES(image, images)
+    {
         fl_grid_task task = first;
         task.src = (const Real *)first.src + image * first.channels * first.height * first.width;
         task.grid = (const Real *)first.grid + image * first.points * 2;

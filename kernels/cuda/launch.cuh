@@ -37,7 +37,7 @@ static inline int64_t fl_cuda_blocks_for(int64_t threads)
 #define FL_FOR_THREADS(i, count)                                                       \
     for (int64_t i = (int64_t)blockIdx.x * FL_CUDA_THREADS + threadIdx.x; i < (count); \
          i += (int64_t)gridDim.x * FL_CUDA_THREADS)
-#define FL_FOR_PICTURES(i, count) for (int64_t i = blockIdx.y; i < (count); i += gridDim.y)
+#define FL_FOR_IMAGES(i, count) for (int64_t i = blockIdx.y; i < (count); i += gridDim.y)
 
 template <typename... Parameters>
 static fl_status fl_cuda_launch(void (*kernel)(Parameters...), dim3 grid, cudaStream_t stream,

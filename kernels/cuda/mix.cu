@@ -1,4 +1,4 @@
-/* Mixup and CutMix of pictures that are already packed. */
+/* Mixup and CutMix of images that are already packed. */
 #include "kernels/cuda/launch.cuh"
 
 namespace
@@ -23,10 +23,11 @@ FL_DEVICE uint16_t blend(const fl_cuda_mix &mix, uint16_t own, uint16_t partner)
                                         : fl_mix_bfloat16(own, partner, mix.weights);
 }
 
-template <typename Value, bool PASTES> FL_KERNEL mix_pictures(fl_cuda_mix mix)
+template <typename Value, bool PASTES> FL_KERNEL mix_images(fl_cuda_mix mix)
 {
     int64_t values = (int64_t)mix.size.height * mix.size.width * mix.channels;
-    FL_FOR_PICTURES (i, mix.count) {
+    FL_FOR_IMAGES(i, mix.count)
+    {
         int64_t partner = mix.reverse ? mix.count - 1 - i : (i + mix.count - 1) % mix.count;
         const Value *own = (const Value *)mix.src + i * values;
         const Value *other = (const Value *)mix.src + partner * values;
@@ -45,10 +46,10 @@ template <typename Value, bool PASTES> FL_KERNEL mix_pictures(fl_cuda_mix mix)
 fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err)
 {
     size_t bytes = fl_dtype_size(mix->pack.dtype);
-    auto *blends = bytes == 4 ? mix_pictures<float, false> : mix_pictures<uint16_t, false>;
-    auto *pastes = bytes == 4   ? mix_pictures<float, true>
-                   : bytes == 2 ? mix_pictures<uint16_t, true>
-                                : mix_pictures<uint8_t, true>;
+    auto *blends = bytes == 4 ? mix_images<float, false> : mix_images<uint16_t, false>;
+    auto *pastes = bytes == 4   ? mix_images<float, true>
+                   : bytes == 2 ? mix_images<uint16_t, true>
+                                : mix_images<uint8_t, true>;
     int64_t values = (int64_t)mix->size.height * mix->size.width * mix->channels;
     return fl_cuda_launch(mix->pastes ? pastes : blends,
                           fl_cuda_grid(fl_cuda_blocks_for(values), mix->count), stream, err, *mix);

@@ -1,4 +1,4 @@
-/* Resizing bytes. Both passes run in one thread, so the picture between them never exists. */
+/* Resizing bytes. Both passes run in one thread, so the image between them never exists. */
 #include "kernels/cuda/resample.cuh"
 #include "kernels/cuda/tiles.cuh"
 
@@ -106,7 +106,7 @@ struct antialiaser {
         fl_store_pixel<CHANNELS>(task.dst, row, column, pixel);
     }
 
-    /* A block works on one picture at a time, so its threads all take the same branch, and pictures
+    /* A block works on one image at a time, so its threads all take the same branch, and images
      * of both orders share one launch. */
     template <int CHANNELS>
     FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
@@ -125,10 +125,11 @@ struct antialiaser {
 /* The weights need float64, which most GPUs are slow at, so each is computed only once. */
 FL_ROOMY_KERNEL weigh(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
-    FL_FOR_PICTURES (picture, count) {
-        const fl_cuda_resample &resample = tasks[picture].resample;
+    FL_FOR_IMAGES(image, count)
+    {
+        const fl_cuda_resample &resample = tasks[image].resample;
         const fl_resample &op = resample.op;
-        fl_rect window = tasks[picture].dst.window;
+        fl_rect window = tasks[image].dst.window;
         fl_filter across = fl_filter_for(op.method.mode, op.in.width, op.out.width);
         fl_filter down = fl_filter_for(op.method.mode, op.in.height, op.out.height);
         FL_FOR_THREADS (i, window.width)

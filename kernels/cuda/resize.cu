@@ -1,4 +1,4 @@
-/* The resize operator. Planes of bytes become tasks for the kernels of pictures; int32 and float32
+/* The resize operator. Planes of bytes become tasks for the kernels of images; int32 and float32
  * are summed in float64, in the order of kernels/operators/resize_wide.c. */
 #include "kernels/cuda/resample.cuh"
 
@@ -130,8 +130,8 @@ FL_KERNEL resize_planes(wide_work work, const Pixel *__restrict__ src, Pixel *__
     int64_t out = (int64_t)work.rows.out * work.columns.out;
     FL_FOR_THREADS (at, out) {
         int y = (int)(at / work.columns.out), x = (int)(at % work.columns.out);
-        FL_FOR_PICTURES (plane, planes)
-            store(sum_taps(work, src + plane * in, y, x), dst + plane * out + at);
+        FL_FOR_IMAGES(plane, planes)
+        store(sum_taps(work, src + plane * in, y, x), dst + plane * out + at);
     }
 }
 

@@ -1,5 +1,5 @@
-/* The ops on pictures, for a whole batch at a time. A task describes one op on one picture, and a
- * launch runs a list of tasks whose pictures may all differ in size. Every pointer in a task is a
+/* The ops on images, for a whole batch at a time. A task describes one op on one image, and a
+ * launch runs a list of tasks whose images may all differ in size. Every pointer in a task is a
  * device's. Launchers allocate nothing and do not wait. */
 #pragma once
 
@@ -16,7 +16,7 @@
 #include "kernels/image/warp.h"
 
 /* Where a task stores `window` of its output, densely. Every kernel packs as it stores, so the last
- * op of a picture writes the batch's row itself. */
+ * op of an image writes the batch's row itself. */
 typedef struct {
     void *data;
     fl_rect window;
@@ -43,13 +43,13 @@ typedef struct {
 } fl_cuda_resample;
 
 typedef struct {
-    fl_census census;
+    fl_histogram histogram;
     uint8_t tables[FL_MAX_CHANNELS][FL_LEVELS];
 } fl_cuda_tone_work;
 
 typedef struct {
     fl_tone op;
-    fl_rect picture;
+    fl_rect image;
     fl_cuda_tone_work *work; /* NULL for a fixed table */
 } fl_cuda_tone;
 
@@ -60,7 +60,7 @@ typedef struct {
 
 typedef struct {
     fl_blur op;
-    int length; /* of the picture along the blur's axis */
+    int length; /* of the image along the blur's axis */
 } fl_cuda_blur;
 
 typedef struct {
@@ -109,10 +109,10 @@ fl_cuda_launcher *fl_cuda_task_color(fl_cuda_task *task, const fl_color *color);
 fl_cuda_launcher *fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size);
 fl_cuda_launcher *fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size);
 
-/* Reads no source. Its target is that of an earlier task, and holds the whole picture. */
+/* Reads no source. Its target is that of an earlier task, and holds the whole image. */
 fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
 
-/* `count` packed pictures, one after another. Each takes from the one before it, going round, or
+/* `count` packed images, one after another. Each takes from the one before it, going round, or
  * with `reverse` from the one as far from the end. */
 typedef struct {
     const void *src;
@@ -127,7 +127,7 @@ typedef struct {
 
 fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
 
-/* How a picture lies in memory between two ops. */
+/* How an image lies in memory between two ops. */
 static inline fl_pack fl_cuda_interleaved(void)
 {
     fl_pack pack = {FL_NHWC, FL_UINT8};

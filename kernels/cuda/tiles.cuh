@@ -48,8 +48,9 @@ template <typename Op> struct fl_each_pixel {
 template <typename Op, int CHANNELS>
 FL_KERNEL fl_run_tiles(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
-    FL_FOR_PICTURES (picture, count) {
-        const fl_cuda_task &task = tasks[picture];
+    FL_FOR_IMAGES(image, count)
+    {
+        const fl_cuda_task &task = tasks[image];
         fl_rect window = task.dst.window;
         unsigned across = fl_cuda_tiles_along(window.width), tiles = fl_cuda_tiles(window);
         for (unsigned tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
@@ -62,8 +63,8 @@ FL_KERNEL fl_run_tiles(const fl_cuda_task *__restrict__ tasks, int64_t count)
     }
 }
 
-/* Each picture gets blocks for the mean count of tiles. Blocks for the largest would mostly idle
- * when one picture is huge. */
+/* Each image gets blocks for the mean count of tiles. Blocks for the largest would mostly idle
+ * when one image is huge. */
 template <typename Op>
 static fl_status fl_cuda_launch_tiles(const fl_cuda_batch *batch, cudaStream_t stream,
                                       fl_error *err)

@@ -1,48 +1,52 @@
-/* Tables. One that depends on its picture takes three launches more: clear, count and tabulate. */
+/* Tables. One that depends on its image takes three launches more: clear, count and tabulate. */
 #include "kernels/cuda/tiles.cuh"
 
-/* For each picture. Few, so that a thread sums many lumas before it adds to the picture's total. */
+/* For each image. Few, so that a thread sums many lumas before it adds to the image's total. */
 enum { COUNTING_BLOCKS = 8 };
 
 FL_KERNEL clear(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
-    FL_FOR_PICTURES (picture, count) {
-        fl_census &census = tasks[picture].tone.work->census;
+    FL_FOR_IMAGES(image, count)
+    {
+        fl_histogram &histogram = tasks[image].tone.work->histogram;
         FL_FOR_THREADS (level, FL_LEVELS) {
             for (int c = 0; c < FL_MAX_CHANNELS; c++)
-                census.counts[c][level] = 0;
+                histogram.counts[c][level] = 0;
             if (level == 0)
-                census.luma = 0;
+                histogram.luma = 0;
         }
     }
 }
 
-FL_KERNEL take_census(const fl_cuda_task *__restrict__ tasks, int64_t count)
+FL_KERNEL take_histogram(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
-    FL_FOR_PICTURES (picture, count) {
-        const fl_cuda_tone &tone = tasks[picture].tone;
-        const fl_patch &src = tasks[picture].src;
-        unsigned width = tone.picture.width;
+    FL_FOR_IMAGES(image, count)
+    {
+        const fl_cuda_tone &tone = tasks[image].tone;
+        const fl_patch &src = tasks[image].src;
+        unsigned width = tone.image.width;
         unsigned long long luma = 0;
-        FL_FOR_THREADS (i, (int64_t)tone.picture.height * width) {
+        FL_FOR_THREADS (i, (int64_t)tone.image.height * width) {
             const uint8_t *pixel = fl_patch_at(&src, (unsigned)i / width, (unsigned)i % width);
             if (tone.op.rule == FL_TONE_CONTRAST)
                 luma += fl_luma_at(pixel, src.channels);
             else
                 for (int c = 0; c < src.channels; c++)
-                    atomicAdd(&tone.work->census.counts[c][pixel[c]], 1u);
+                    atomicAdd(&tone.work->histogram.counts[c][pixel[c]], 1u);
         }
         if (luma > 0)
-            atomicAdd(&tone.work->census.luma, luma);
+            atomicAdd(&tone.work->histogram.luma, luma);
     }
 }
 
 FL_KERNEL tabulate(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
-    FL_FOR_PICTURES (picture, count) {
-        const fl_cuda_tone &tone = tasks[picture].tone;
-        FL_FOR_THREADS (c, tasks[picture].src.channels)
-            fl_tone_table(&tone.op, &tone.work->census, tone.picture, (int)c, tone.work->tables[c]);
+    FL_FOR_IMAGES(image, count)
+    {
+        const fl_cuda_tone &tone = tasks[image].tone;
+        FL_FOR_THREADS (c, tasks[image].src.channels)
+            fl_tone_table(&tone.op, &tone.work->histogram, tone.image, (int)c,
+                          tone.work->tables[c]);
     }
 }
 
@@ -67,7 +71,7 @@ static fl_status adapt(const fl_cuda_batch *batch, cudaStream_t stream, fl_error
     dim3 once = fl_cuda_grid(1, batch->count),
          counting = fl_cuda_grid(COUNTING_BLOCKS, batch->count);
     FL_TRY(fl_cuda_launch(clear, once, stream, err, batch->tasks, batch->count));
-    FL_TRY(fl_cuda_launch(take_census, counting, stream, err, batch->tasks, batch->count));
+    FL_TRY(fl_cuda_launch(take_histogram, counting, stream, err, batch->tasks, batch->count));
     FL_TRY(fl_cuda_launch(tabulate, once, stream, err, batch->tasks, batch->count));
     return fl_cuda_launch_tiles<fl_each_pixel<toner>>(batch, stream, err);
 }

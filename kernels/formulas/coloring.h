@@ -1,4 +1,4 @@
-/* What becomes of one pixel's colour, to the byte as in Pillow. Nothing branches, so that loops
+/* What becomes of one pixel's color, to the byte as in Pillow. Nothing branches, so that loops
  * over these vectorise. */
 #pragma once
 
@@ -61,7 +61,7 @@ FL_FORMULA int fl_choose(int condition, int yes, int no)
 }
 
 /* Both results are truncated, so where one is a whole number the rounding of each float on the way
- * decides it. One step of hue moves a colour by up to six levels, so every rounding must stay. */
+ * decides it. One step of hue moves a color by up to six levels, so every rounding must stay. */
 FL_FORMULA fl_hsv fl_to_hsv(fl_rgb color)
 {
     int r = color.r, g = color.g, b = color.b;

@@ -1,4 +1,4 @@
-/* The values that overwrite a box of a packed picture. */
+/* The values that overwrite a box of a packed image. */
 #pragma once
 
 #include "kernels/base/image.h"

@@ -43,7 +43,7 @@ FL_FORMULA uint16_t fl_to_float16(float value)
     return (uint16_t)(sign | (half < infinity ? half : infinity));
 }
 
-/* How many values apart the neighbours in a packed picture lie. */
+/* How many values apart the neighbours in a packed image lie. */
 typedef struct {
     int64_t row, column, channel;
 } fl_pack_steps;

@@ -1,4 +1,4 @@
-/* Reading a picture between its pixels, in float32 (names ending in _f32) and float64 (_f64).
+/* Reading an image between its pixels, in float32 (names ending in _f32) and float64 (_f64).
  * A position is in pixels, with the centre of the first pixel at 0. */
 #pragma once
 
@@ -23,7 +23,7 @@ typedef struct {
     void *dst;        /* [channels, points] */
 } fl_grid_task;
 
-/* The index of a tap that misses the picture. */
+/* The index of a tap that misses the image. */
 enum { FL_OUTSIDE = -1 };
 
 #define FL_REAL float

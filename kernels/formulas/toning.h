@@ -1,4 +1,4 @@
-/* Tables that replace each level of a picture, some of them made from its own statistics. */
+/* Tables that replace each level of an image, some of them made from its own statistics. */
 #pragma once
 
 #include "kernels/base/image.h"
@@ -20,11 +20,11 @@ typedef struct {
     uint8_t table[FL_LEVELS];
 } fl_tone;
 
-/* What a rule knows of the picture: contrast the sum of lumas, and the others the histograms. */
+/* What a rule knows of the image: contrast the sum of lumas, and the others the histograms. */
 typedef struct {
     unsigned long long luma; /* the types are those that CUDA can add to atomically */
     unsigned counts[FL_MAX_CHANNELS][FL_LEVELS];
-} fl_census;
+} fl_histogram;
 
 FL_FORMULA void fl_identity_table(uint8_t *table)
 {
@@ -67,18 +67,18 @@ FL_FORMULA void fl_equalize_table(const unsigned *counts, int64_t pixels, uint8_
         table[level] = (uint8_t)fl_clamp(below / step, 0, UINT8_MAX);
 }
 
-/* All that `tone` does to one channel of the picture that `census` counted. */
-FL_FORMULA void fl_tone_table(const fl_tone *tone, const fl_census *census, fl_rect picture,
+/* All that `tone` does to one channel of the image that `histogram` counted. */
+FL_FORMULA void fl_tone_table(const fl_tone *tone, const fl_histogram *histogram, fl_rect image,
                               int channel, uint8_t *table)
 {
-    int64_t pixels = (int64_t)picture.height * picture.width;
+    int64_t pixels = (int64_t)image.height * image.width;
     fl_identity_table(table);
     if (tone->rule == FL_TONE_CONTRAST)
-        fl_enhance_table((int)((2 * census->luma + pixels) / (2 * pixels)), tone->factor, table);
+        fl_enhance_table((int)((2 * histogram->luma + pixels) / (2 * pixels)), tone->factor, table);
     else if (tone->rule == FL_TONE_AUTOCONTRAST)
-        fl_autocontrast_table(census->counts[channel], table);
+        fl_autocontrast_table(histogram->counts[channel], table);
     else if (tone->rule == FL_TONE_EQUALIZE)
-        fl_equalize_table(census->counts[channel], pixels, table);
+        fl_equalize_table(histogram->counts[channel], pixels, table);
     for (int level = 0; level < FL_LEVELS; level++)
         table[level] = tone->table[table[level]];
 }

@@ -1,5 +1,5 @@
 /* Pillow's resize of bytes: a pass across and a pass down, in either order, rounding after each.
- * The rows between the passes live in a short band that slides down the picture and so stays in
+ * The rows between the passes live in a short band that slides down the image and so stays in
  * cache. */
 #include <string.h>
 

@@ -20,7 +20,7 @@ size_t fl_blur_scratch(const fl_blur *blur, fl_rect window, int channels)
     return (size_t)reach(blur, window).width * channels;
 }
 
-/* Fills `line`, which may overhang the picture at both ends, from row `y`. */
+/* Fills `line`, which may overhang the image at both ends, from row `y`. */
 static void extend_row(const fl_blur *blur, const fl_patch *src, int y, int width,
                        const fl_patch *line)
 {

@@ -1,4 +1,4 @@
-/* Filters a picture of `size` along one axis. A blur is two or more such passes. */
+/* Filters an image of `size` along one axis. A blur is two or more such passes. */
 #pragma once
 
 #include "kernels/formulas/filtering.h"

@@ -1,4 +1,4 @@
-/* Changes the saturation or the hue of an RGB picture. */
+/* Changes the saturation or the hue of an RGB image. */
 #pragma once
 
 #include "kernels/base/image.h"

@@ -1,4 +1,4 @@
-/* Cuts a rectangle out of a picture, padding where it overhangs. */
+/* Cuts a rectangle out of an image, padding where it overhangs. */
 #pragma once
 
 #include "kernels/base/image.h"

@@ -1,4 +1,4 @@
-/* Mirrors a picture of `size`. */
+/* Mirrors an image of `size`. */
 #pragma once
 
 #include "kernels/base/image.h"

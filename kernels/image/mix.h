@@ -1,4 +1,4 @@
-/* Mixes one packed picture of a batch into another, in place. The two do not overlap. */
+/* Mixes one packed image of a batch into another, in place. The two do not overlap. */
 #pragma once
 
 #include "kernels/formulas/mixing.h"

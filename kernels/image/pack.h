@@ -1,4 +1,4 @@
-/* Normalises a picture and stores it as one row of a batch. */
+/* Normalises an image and stores it as one row of a batch. */
 #pragma once
 
 #include "kernels/base/image.h"

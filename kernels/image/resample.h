@@ -1,4 +1,4 @@
-/* Resizes a picture, computing only a window of the result. */
+/* Resizes an image, computing only a window of the result. */
 #pragma once
 
 #include "kernels/base/image.h"

@@ -1,4 +1,4 @@
-/* Sharpens or softens a picture of `size`, as Pillow's ImageEnhance.Sharpness does. */
+/* Sharpens or softens an image of `size`, as Pillow's ImageEnhance.Sharpness does. */
 #pragma once
 
 #include "kernels/formulas/filtering.h"

@@ -8,24 +8,24 @@ fl_rect fl_tone_source(const fl_tone *tone, fl_size size, fl_rect window)
 }
 
 FL_SPECIALIZED void count_levels(const uint8_t *row, size_t width, size_t channels,
-                                 fl_census *restrict census)
+                                 fl_histogram *restrict histogram)
 {
     for (size_t x = 0; x < width; x++)
         for (size_t c = 0; c < channels; c++)
-            census->counts[c][row[x * channels + c]]++;
+            histogram->counts[c][row[x * channels + c]]++;
 }
 
-static void take_census(const fl_kernels *kernels, fl_tone_rule rule, const fl_patch *src,
-                        fl_size size, fl_census *census)
+static void take_histogram(const fl_kernels *kernels, fl_tone_rule rule, const fl_patch *src,
+                           fl_size size, fl_histogram *histogram)
 {
     for (int y = 0; y < size.height; y++) {
         const uint8_t *row = fl_patch_at(src, y, 0);
         if (rule == FL_TONE_CONTRAST)
-            census->luma += kernels->sum_luma(row, size.width, src->channels);
+            histogram->luma += kernels->sum_luma(row, size.width, src->channels);
         else if (src->channels == 3)
-            count_levels(row, size.width, 3, census);
+            count_levels(row, size.width, 3, histogram);
         else
-            count_levels(row, size.width, 1, census);
+            count_levels(row, size.width, 1, histogram);
     }
 }
 
@@ -40,15 +40,15 @@ static void look_up_rgb(uint8_t tables[3][FL_LEVELS], const uint8_t *src, uint8_
 void fl_tone_run(const fl_kernels *kernels, const fl_tone *tone, fl_size size, const fl_patch *src,
                  const fl_patch *dst)
 {
-    fl_census census = {0};
+    fl_histogram histogram = {0};
     if (tone->rule != FL_TONE_FIXED)
-        take_census(kernels, tone->rule, src, size, &census);
+        take_histogram(kernels, tone->rule, src, size, &histogram);
 
     bool shared = tone->rule == FL_TONE_FIXED || tone->rule == FL_TONE_CONTRAST;
     int count = shared ? 1 : src->channels;
     uint8_t tables[FL_MAX_CHANNELS][FL_LEVELS];
     for (int c = 0; c < count; c++)
-        fl_tone_table(tone, &census, fl_rect_whole(size), c, tables[c]);
+        fl_tone_table(tone, &histogram, fl_rect_whole(size), c, tables[c]);
 
     fl_rect window = dst->rect;
     for (int y = window.top; y < window.top + window.height; y++) {

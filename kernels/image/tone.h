@@ -1,10 +1,10 @@
-/* Replaces each level of a picture through a table. */
+/* Replaces each level of an image through a table. */
 #pragma once
 
 #include "kernels/formulas/toning.h"
 #include "kernels/kernels.h"
 
-/* The part of a picture of `size` that `window` of the output depends on. */
+/* The part of an image of `size` that `window` of the output depends on. */
 fl_rect fl_tone_source(const fl_tone *tone, fl_size size, fl_rect window);
 
 /* Fills `dst`. `src` holds at least the source of its rectangle, and does not overlap it. */

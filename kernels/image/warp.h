@@ -1,4 +1,4 @@
-/* Resamples a picture, once, through a composition of geometric maps. */
+/* Resamples an image, once, through a composition of geometric maps. */
 #pragma once
 
 #include "kernels/base/image.h"

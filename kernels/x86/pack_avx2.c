@@ -1,4 +1,4 @@
-/* Each row of the picture is one run of values, or one for each channel when they are parted into
+/* Each row of the image is one run of values, or one for each channel when they are parted into
  * planes. A run goes 16 values at a time. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
@@ -95,8 +95,7 @@ FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, bool part
     }
 }
 
-FL_SPECIALIZED void pack_picture(const fl_pack *pack, fl_dtype dtype, const fl_patch *src,
-                                 char *dst)
+FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_patch *src, char *dst)
 {
     int planes = pack->layout == FL_NCHW ? src->channels : 1;
     size_t length = (size_t)src->rect.width * (src->channels / planes);
@@ -122,11 +121,11 @@ void fl_pack_avx2(const fl_pack *pack, const fl_patch *src, void *dst)
     if (src->rect.width < BLOCK)
         fl_pack_c(pack, src, dst);
     else if (pack->dtype == FL_UINT8)
-        pack_picture(pack, FL_UINT8, src, dst);
+        pack_image(pack, FL_UINT8, src, dst);
     else if (pack->dtype == FL_FLOAT32)
-        pack_picture(pack, FL_FLOAT32, src, dst);
+        pack_image(pack, FL_FLOAT32, src, dst);
     else if (pack->dtype == FL_FLOAT16)
-        pack_picture(pack, FL_FLOAT16, src, dst);
+        pack_image(pack, FL_FLOAT16, src, dst);
     else
-        pack_picture(pack, FL_BFLOAT16, src, dst);
+        pack_image(pack, FL_BFLOAT16, src, dst);
 }

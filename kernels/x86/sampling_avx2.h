@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
     fl_padding_mode padding_mode;
-    __m256 last, period, margin;   /* of the picture and its reflections */
+    __m256 last, period, margin;   /* of the image and its reflections */
     __m256i first_held, last_held; /* `last_held` counts from `first_held` */
     __m256i step;                  /* in bytes */
 } fl_axis8;
@@ -43,11 +43,11 @@ typedef struct {
     int32_t offsets[FL_MAX_TAPS][FL_MAX_TAPS][8];
 } fl_block8;
 
-/* Whether these functions can serve a picture of which `held` is in memory. */
-static inline bool fl_sampler8_fits(fl_size picture, fl_rect held, ptrdiff_t stride)
+/* Whether these functions can serve an image of which `held` is in memory. */
+static inline bool fl_sampler8_fits(fl_size image, fl_rect held, ptrdiff_t stride)
 {
-    return held.width >= 2 && FL_MAX(picture.height, picture.width) <= FL_TAME_LIMIT &&
-           stride > 0 && stride <= INT32_MAX / held.height;
+    return held.width >= 2 && FL_MAX(image.height, image.width) <= FL_TAME_LIMIT && stride > 0 &&
+           stride <= INT32_MAX / held.height;
 }
 
 static inline fl_axis8 fl_axis8_for(fl_sampling sampling, int length, fl_span held, int step)
@@ -64,13 +64,13 @@ static inline fl_axis8 fl_axis8_for(fl_sampling sampling, int length, fl_span he
     };
 }
 
-/* Any tap that falls within the picture must be held. `stride` and `pixel` are in bytes. */
-static inline fl_sampler8 fl_sampler8_for(fl_sampling sampling, fl_size picture, fl_rect held,
+/* Any tap that falls within the image must be held. `stride` and `pixel` are in bytes. */
+static inline fl_sampler8 fl_sampler8_for(fl_sampling sampling, fl_size image, fl_rect held,
                                           ptrdiff_t stride, int pixel)
 {
     return (fl_sampler8){
-        fl_axis8_for(sampling, picture.width, (fl_span){held.left, held.width}, pixel),
-        fl_axis8_for(sampling, picture.height, (fl_span){held.top, held.height}, (int)stride),
+        fl_axis8_for(sampling, image.width, (fl_span){held.left, held.width}, pixel),
+        fl_axis8_for(sampling, image.height, (fl_span){held.top, held.height}, (int)stride),
     };
 }
 

@@ -131,7 +131,7 @@ static const char **sorted_copy(fl_texts names, fl_arena *arena)
     return sorted;
 }
 
-fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *err)
+fl_status fl_classes_assign_labels(fl_classes *classes, fl_listing *listing, fl_error *err)
 {
     fl_texts met = fl_classes_met(classes);
     if (classes->is_closed || met.count == 0)

@@ -34,6 +34,6 @@ fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error
 
 /* Unless classes were listed, makes the names met, sorted, the listing's classes, and replaces the
  * numbers that its samples carry by labels. */
-fl_status fl_classes_settle(fl_classes *classes, fl_listing *listing, fl_error *err);
+fl_status fl_classes_assign_labels(fl_classes *classes, fl_listing *listing, fl_error *err);
 
 void fl_classes_free(fl_classes *classes);

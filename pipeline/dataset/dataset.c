@@ -344,7 +344,7 @@ bool fl_dataset_has_masks(const fl_dataset *dataset)
     return fl_listing_has_masks(&dataset->listing);
 }
 
-fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err)
+fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err)
 {
     char path[PATH_MAX];
     return fl_error_context(err, "its mask %s",
@@ -361,5 +361,5 @@ fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buff
         extent ? read_member(dataset, extent, bytes, err)
                : read_file(dataset, fl_listing_mask_path(listing, index, path, sizeof path), bytes,
                            err);
-    return status == FL_OK ? FL_OK : fl_dataset_blame_mask(dataset, index, err);
+    return status == FL_OK ? FL_OK : fl_dataset_add_mask_path(dataset, index, err);
 }

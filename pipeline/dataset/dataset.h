@@ -113,4 +113,4 @@ fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buff
                                fl_error *err);
 
 /* Puts "its mask PATH: " before the message. */
-fl_status fl_dataset_blame_mask(const fl_dataset *dataset, int64_t index, fl_error *err);
+fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err);

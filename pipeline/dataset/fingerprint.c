@@ -43,7 +43,7 @@ uint64_t fl_fingerprint_names(const fl_listing *listing)
     return fl_fingerprint_range(listing, 0, fl_listing_size(listing));
 }
 
-/* Lengths alone would not do, since uncompressed pictures of one size all have the same. */
+/* Lengths alone would not do, since uncompressed images of one size all have the same. */
 typedef struct {
     const fl_extent *first, *last; /* of the shard's samples in the listing; NULL if it has none */
     uint64_t hash;

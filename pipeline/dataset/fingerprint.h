@@ -2,7 +2,7 @@
  * change. It covers the samples' names and labels in their order, and not where they lie.
  *
  * Shards that each number their members from zero can have the same names and labels throughout.
- * Reordering such shards changes the pictures but none of the names, so for them alone the
+ * Reordering such shards changes the images but none of the names, so for them alone the
  * fingerprint also covers each image's length and a few images' first bytes. */
 #pragma once
 

@@ -251,7 +251,7 @@ fl_status fl_labels_add_sample(fl_labels *labels, const char *name, fl_texts cel
     return fl_listing_add(labels->listing, name, label, err);
 }
 
-fl_status fl_labels_settle(fl_labels *labels, fl_error *err)
+fl_status fl_labels_finish(fl_labels *labels, fl_error *err)
 {
     fl_listing *listing = labels->listing;
     if (labels->decimal_mark && !labels->is_mark_certain &&
@@ -264,7 +264,7 @@ fl_status fl_labels_settle(fl_labels *labels, fl_error *err)
         listing->columns = 0;
         fl_buffer_free(&listing->values);
     }
-    return fl_classes_settle(&labels->classes, listing, err);
+    return fl_classes_assign_labels(&labels->classes, listing, err);
 }
 
 void fl_labels_free(fl_labels *labels)

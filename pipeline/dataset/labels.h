@@ -25,7 +25,7 @@ fl_status fl_labels_start(fl_labels *labels, fl_listing *listing, fl_error *err)
 fl_status fl_labels_add_sample(fl_labels *labels, const char *name, fl_texts cells, fl_error *err);
 
 /* Gives the listing its final labels and classes. */
-fl_status fl_labels_settle(fl_labels *labels, fl_error *err);
+fl_status fl_labels_finish(fl_labels *labels, fl_error *err);
 
 void fl_labels_free(fl_labels *labels);
 

@@ -63,8 +63,8 @@ static int compare_places(const void *a, const void *b)
                   place_in_folder(*(const char *const *)b));
 }
 
-/* The folder's rule goes by name, so it cannot serve two pictures that have the same. A list that
- * names one file twice has only one picture. */
+/* The folder's rule goes by name, so it cannot serve two images that have the same. A list that
+ * names one file twice has only one image. */
 static fl_status check_names_differ(const fl_listing *listing, fl_error *err)
 {
     size_t count = fl_listing_size(listing);

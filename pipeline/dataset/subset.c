@@ -22,24 +22,24 @@ const fl_option fl_split_options[] = {
 
 typedef struct {
     int64_t label;
-    uint64_t lot; /* drawn from its name, so that reordering a list moves no sample */
+    uint64_t hash; /* drawn from its name, so that reordering a list moves no sample */
     int64_t index;
     int64_t lead; /* the sample whose label it is dealt by */
-} card;
+} split_entry;
 
 typedef struct {
-    card *at;
+    split_entry *at;
     size_t count;
-} deck;
+} split_entries;
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int by_index(const void *a, const void *b)
 {
-    return COMPARE(((const card *)a)->index, ((const card *)b)->index);
+    return COMPARE(((const split_entry *)a)->index, ((const split_entry *)b)->index);
 }
 
-static int compare_labels(const card *a, const card *b, const fl_listing *listing)
+static int compare_labels(const split_entry *a, const split_entry *b, const fl_listing *listing)
 {
     int order = COMPARE(a->label, b->label);
     for (int column = 0; order == 0 && column < listing->columns; column++)
@@ -48,104 +48,107 @@ static int compare_labels(const card *a, const card *b, const fl_listing *listin
     return order;
 }
 
-static int by_lot_and_label(const void *left, const void *right, void *listing)
+static int by_hash_and_label(const void *left, const void *right, void *listing)
 {
-    const card *a = left, *b = right;
-    return a->lot != b->lot ? COMPARE(a->lot, b->lot) : compare_labels(a, b, listing);
+    const split_entry *a = left, *b = right;
+    return a->hash != b->hash ? COMPARE(a->hash, b->hash) : compare_labels(a, b, listing);
 }
 
-static int by_label_and_lot(const void *left, const void *right, void *listing)
+static int by_label_and_hash(const void *left, const void *right, void *listing)
 {
-    const card *a = left, *b = right;
+    const split_entry *a = left, *b = right;
     int order = compare_labels(a, b, listing);
     if (order == 0)
-        order = COMPARE(a->lot, b->lot);
+        order = COMPARE(a->hash, b->hash);
     return order ? order : by_index(a, b);
 }
 
-/* Shards reuse names, so there an equal name is another picture. */
-static bool is_same_file(const fl_listing *listing, uint64_t lot, uint64_t other_lot)
+/* Shards reuse names, so there an equal name is another image. */
+static bool is_same_file(const fl_listing *listing, uint64_t hash, uint64_t other_hash)
 {
-    return lot == other_lot && listing->extents.size == 0;
+    return hash == other_hash && listing->extents.size == 0;
 }
 
 /* Equal labels lie together, each run of them in a random order. A file that a list names twice
  * must not leak into both parts, so all its rows go by the least of its labels. */
-static void shuffle_by_label(fl_listing *listing, deck *cards)
+static void shuffle_by_label(fl_listing *listing, split_entries *entries)
 {
     uint64_t seed = (uint64_t)listing->opts->split.seed;
-    card *at = cards->at;
-    for (size_t i = 0; i < cards->count; i++) {
+    split_entry *at = entries->at;
+    for (size_t i = 0; i < entries->count; i++) {
         const char *name = fl_listing_name(listing, i);
-        at[i] = (card){listing->columns > 0 ? 0 : fl_listing_entry(listing, i)->label,
-                       XXH3_64bits_withSeed(name, strlen(name), seed), (int64_t)i, (int64_t)i};
+        at[i] =
+            (split_entry){listing->columns > 0 ? 0 : fl_listing_entry(listing, i)->label,
+                          XXH3_64bits_withSeed(name, strlen(name), seed), (int64_t)i, (int64_t)i};
     }
-    qsort_r(at, cards->count, sizeof *at, by_lot_and_label, listing);
-    for (size_t i = 1; i < cards->count; i++)
-        if (is_same_file(listing, at[i].lot, at[i - 1].lot))
-            at[i] = (card){at[i - 1].label, at[i].lot, at[i].index, at[i - 1].lead};
-    qsort_r(at, cards->count, sizeof *at, by_label_and_lot, listing);
+    qsort_r(at, entries->count, sizeof *at, by_hash_and_label, listing);
+    for (size_t i = 1; i < entries->count; i++)
+        if (is_same_file(listing, at[i].hash, at[i - 1].hash))
+            at[i] = (split_entry){at[i - 1].label, at[i].hash, at[i].index, at[i - 1].lead};
+    qsort_r(at, entries->count, sizeof *at, by_label_and_hash, listing);
 }
 
 /* Deals round the folds, going on from one class to the next, so that the folds differ by at most
  * one sample in each class and in all. */
-static void keep_part(const fl_listing *listing, deck *cards)
+static void keep_part(const fl_listing *listing, split_entries *entries)
 {
     const fl_split_opts *split = &listing->opts->split;
     uint64_t folds = (uint64_t)split->folds, dealt = 0, first_fold = 0, fold = 0, last_lot = 0;
     size_t kept = 0;
-    for (size_t i = 0; i < cards->count; i++) {
-        card next = cards->at[i];
-        bool is_repeat = i > 0 && is_same_file(listing, next.lot, last_lot);
+    for (size_t i = 0; i < entries->count; i++) {
+        split_entry next = entries->at[i];
+        bool is_repeat = i > 0 && is_same_file(listing, next.hash, last_lot);
         /* Real labels may all differ, which would leave the seed no say in their order. */
         if (!is_repeat && listing->columns > 0 && dealt % folds == 0)
-            first_fold = next.lot % folds;
+            first_fold = next.hash % folds;
         if (!is_repeat)
             fold = (first_fold + dealt++) % folds;
-        last_lot = next.lot;
+        last_lot = next.hash;
         if ((fold == (uint64_t)split->fold) == (split->part == FL_PART_VALIDATION))
-            cards->at[kept++] = next;
+            entries->at[kept++] = next;
     }
-    cards->count = kept;
+    entries->count = kept;
 }
 
 /* Evenly spaced, since the first few of a class tree would all be of one class. */
-static void keep_few(deck *cards, size_t limit)
+static void keep_few(split_entries *entries, size_t limit)
 {
     for (size_t i = 0; i < limit; i++)
-        cards->at[i] = cards->at[(2 * i + 1) * cards->count / (2 * limit)];
-    cards->count = limit;
+        entries->at[i] = entries->at[(2 * i + 1) * entries->count / (2 * limit)];
+    entries->count = limit;
 }
 
-static void compact(fl_buffer *table, size_t rows, const deck *cards)
+static void compact(fl_buffer *table, size_t rows, const split_entries *entries)
 {
     size_t row_size = table->size / rows;
-    for (size_t i = 0; row_size > 0 && i < cards->count; i++)
-        memmove(table->data + i * row_size, table->data + cards->at[i].index * row_size, row_size);
-    table->size = cards->count * row_size;
+    for (size_t i = 0; row_size > 0 && i < entries->count; i++)
+        memmove(table->data + i * row_size, table->data + entries->at[i].index * row_size,
+                row_size);
+    table->size = entries->count * row_size;
 }
 
-static fl_status take(fl_listing *listing, deck *cards, fl_buffer *origins, fl_error *err)
+static fl_status take(fl_listing *listing, split_entries *entries, fl_buffer *origins,
+                      fl_error *err)
 {
     const fl_source_opts *opts = listing->opts;
-    size_t size = cards->count;
-    shuffle_by_label(listing, cards);
+    size_t size = entries->count;
+    shuffle_by_label(listing, entries);
     if (fl_split_is_given(&opts->split))
-        keep_part(listing, cards);
-    if (cards->count == 0)
+        keep_part(listing, entries);
+    if (entries->count == 0)
         return fl_fail(err, FL_ERR_VALUE,
                        "the %s part of fold %d is empty: %zu samples are too few for %d folds",
                        part_names[opts->split.part], opts->split.fold, size, opts->split.folds);
-    if (opts->limit > 0 && (size_t)opts->limit < cards->count)
-        keep_few(cards, (size_t)opts->limit);
-    qsort(cards->at, cards->count, sizeof *cards->at, by_index);
+    if (opts->limit > 0 && (size_t)opts->limit < entries->count)
+        keep_few(entries, (size_t)opts->limit);
+    qsort(entries->at, entries->count, sizeof *entries->at, by_index);
 
     fl_buffer *tables[] = {&listing->entries, &listing->extents, &listing->mask_extents,
                            &listing->values};
     for (size_t i = 0; i < FL_COUNT(tables); i++)
-        compact(tables[i], size, cards);
-    for (size_t i = 0; i < cards->count; i++)
-        FL_TRY(fl_buffer_append(origins, &cards->at[i].index, sizeof cards->at[i].index, err));
+        compact(tables[i], size, entries);
+    for (size_t i = 0; i < entries->count; i++)
+        FL_TRY(fl_buffer_append(origins, &entries->at[i].index, sizeof entries->at[i].index, err));
     return FL_OK;
 }
 
@@ -153,10 +156,10 @@ fl_status fl_listing_take_subset(fl_listing *listing, fl_buffer *origins, fl_err
 {
     if (!fl_split_is_given(&listing->opts->split) && listing->opts->limit == 0)
         return FL_OK;
-    deck cards = {.count = fl_listing_size(listing)};
-    if (!(cards.at = calloc(cards.count, sizeof *cards.at)))
+    split_entries entries = {.count = fl_listing_size(listing)};
+    if (!(entries.at = calloc(entries.count, sizeof *entries.at)))
         return fl_fail_memory(err);
-    fl_status status = take(listing, &cards, origins, err);
-    free(cards.at);
+    fl_status status = take(listing, &entries, origins, err);
+    free(entries.at);
     return status;
 }

@@ -1,5 +1,5 @@
-/* A sample travels on a ticket: free -> a reader -> ready -> a worker -> free. The tickets are
- * the only bound that the queues need, and a replaced sample keeps its ticket, so nothing blocks
+/* A sample travels on a task: free -> a reader -> ready -> a worker -> free. The tasks are
+ * the only bound that the queues need, and a replaced sample keeps its task, so nothing blocks
  * on a full queue.
  *
  * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
@@ -23,30 +23,30 @@ enum {
     MIN_PIXEL_ROOM = 24 << 20,
 };
 
-typedef struct ticket {
+typedef struct sample_task {
     fl_job *job;
     int row;
     fl_sample sample;
     fl_reservation memory; /* of the sample's files */
-    STAILQ_ENTRY(ticket) link;
-} ticket;
+    STAILQ_ENTRY(sample_task) link;
+} sample_task;
 
-typedef STAILQ_HEAD(, ticket) ticket_queue;
+typedef STAILQ_HEAD(, sample_task) task_queue;
 typedef STAILQ_HEAD(, fl_job) job_queue;
 
 typedef struct {
     fl_engine *engine;
-    int number; /* of its tally: the workers come first */
+    int number; /* of its counters: the workers come first */
     pthread_t id;
-    const fl_feed *reading; /* under the lock; NULL unless it is a reader at work */
+    const fl_pipeline *reading; /* under the lock; NULL unless it is a reader at work */
     fl_worker worker;
 } thread;
 
 struct fl_engine {
     int workers, readers, started;
     thread *threads;
-    int ticket_count;
-    ticket *tickets;
+    int task_count;
+    sample_task *tasks;
     fl_gpu *gpu;
     int event;
     fl_memory_budget file_budget, pixel_budget;
@@ -54,40 +54,40 @@ struct fl_engine {
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
     pthread_cond_t can_read, can_work;
     job_queue unread, done;
-    ticket_queue free, replaced, ready;
+    task_queue free, replaced, ready;
     int ready_count, busy_readers;
     bool stopping;
 };
 
-/* A job without samples still takes one ticket, so that a worker finishes it. */
-static int tickets_needed(const fl_job *job)
+/* A job without samples still takes one task, so that a worker finishes it. */
+static int tasks_needed(const fl_job *job)
 {
     return FL_MAX(job->samples, 1);
 }
 
-static bool has_sample(const ticket *t)
+static bool has_sample(const sample_task *t)
 {
     return t->row < t->job->samples && !t->job->failed;
 }
 
-static fl_tally *tally_of(const thread *self, const ticket *t)
+static fl_thread_counters *counters_of(const thread *self, const sample_task *t)
 {
-    return &t->job->feed->counters.tallies[self->number];
+    return &t->job->pipeline->counters.per_thread[self->number];
 }
 
-static ticket *pop(ticket_queue *queue)
+static sample_task *pop(task_queue *queue)
 {
-    ticket *first = STAILQ_FIRST(queue);
+    sample_task *first = STAILQ_FIRST(queue);
     STAILQ_REMOVE_HEAD(queue, link);
     return first;
 }
 
-/* A quarter of the readers are kept from any one feed, in case its storage hangs. */
+/* A quarter of the readers are kept from any one pipeline, in case its storage hangs. */
 static bool may_read_for(const fl_engine *e, const fl_job *job)
 {
     int most = e->readers - e->readers / 4, busy = 0;
     for (int i = 0; e->busy_readers >= most && i < e->readers; i++)
-        busy += e->threads[e->workers + i].reading == job->feed;
+        busy += e->threads[e->workers + i].reading == job->pipeline;
     return busy < most || job->failed;
 }
 
@@ -104,44 +104,45 @@ static bool reading_waits(const fl_engine *e)
     return !STAILQ_EMPTY(&e->replaced) || job_to_read(e);
 }
 
-/* Waking a thread costs as much as reading a cached file. So one reader refills half the tickets
+/* Waking a thread costs as much as reading a cached file. So one reader refills half the tasks
  * at a time, and more join in only while the workers are about to starve. */
 static void recruit_reader(fl_engine *e)
 {
-    int low_water = e->busy_readers == 0 ? e->ticket_count / 2 : e->workers;
+    int low_water = e->busy_readers == 0 ? e->task_count / 2 : e->workers;
     if (e->ready_count < low_water && reading_waits(e))
         pthread_cond_signal(&e->can_read);
 }
 
-static ticket *next_to_read(fl_engine *e)
+static sample_task *next_to_read(fl_engine *e)
 {
     if (!STAILQ_EMPTY(&e->replaced))
         return pop(&e->replaced);
     fl_job *job = job_to_read(e);
-    ticket *t = pop(&e->free);
+    sample_task *t = pop(&e->free);
     t->job = job;
     t->row = job->next_row++;
-    t->sample.address = (fl_address){job->slice.seed, job->slice.epoch, job->slice.start + t->row};
+    t->sample.address = (fl_draw_key){job->slice.seed, job->slice.epoch, job->slice.start + t->row};
     if (job->failed) {
-        job->unfinished -= tickets_needed(job) - job->next_row;
-        job->next_row = tickets_needed(job);
+        job->unfinished -= tasks_needed(job) - job->next_row;
+        job->next_row = tasks_needed(job);
     }
-    if (job->next_row == tickets_needed(job))
+    if (job->next_row == tasks_needed(job))
         STAILQ_REMOVE(&e->unread, job, fl_job, link);
     return t;
 }
 
-static void read_sample(const thread *self, ticket *t)
+static void read_sample(const thread *self, sample_task *t)
 {
-    fl_tally *tally = tally_of(self, t);
+    fl_thread_counters *counters = counters_of(self, t);
     int64_t began = fl_now();
-    /* A read that hangs keeps its memory, so a feed never waits for other feeds' reads alone. */
-    t->memory.group = t->job->feed;
+    /* A read that hangs keeps its memory, so a pipeline never waits for other pipelines' reads
+     * alone. */
+    t->memory.group = t->job->pipeline;
     t->memory.cancelled = &t->job->failed;
     t->memory.waited = 0;
-    fl_sample_read(t->job->feed, &t->sample, tally);
-    fl_tally_add(tally, FL_COUNT_READ_TIME, fl_now() - began - t->memory.waited);
-    fl_tally_add(tally, FL_COUNT_READER_MEMORY_WAIT, t->memory.waited);
+    fl_sample_read(t->job->pipeline, &t->sample, counters);
+    fl_count(counters, FL_COUNT_READ_TIME, fl_now() - began - t->memory.waited);
+    fl_count(counters, FL_COUNT_READER_MEMORY_WAIT, t->memory.waited);
 }
 
 static void *run_reader(void *argument)
@@ -154,9 +155,9 @@ static void *run_reader(void *argument)
             pthread_cond_wait(&e->can_read, &e->lock);
             continue;
         }
-        ticket *t = next_to_read(e);
+        sample_task *t = next_to_read(e);
         e->busy_readers++;
-        self->reading = t->job->feed;
+        self->reading = t->job->pipeline;
         recruit_reader(e);
         pthread_mutex_unlock(&e->lock);
         if (has_sample(t))
@@ -172,9 +173,10 @@ static void *run_reader(void *argument)
     return NULL;
 }
 
-static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans, fl_tally *tally)
+static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans,
+                       fl_thread_counters *counters)
 {
-    fl_job_finish(job, spare_plans, tally);
+    fl_job_finish(job, spare_plans, counters);
     pthread_mutex_lock(&e->lock);
     STAILQ_INSERT_TAIL(&e->done, job, link);
     fl_event_raise(e->event);
@@ -183,7 +185,7 @@ static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans, fl_tally
 
 static void finish_after_gpu(void *engine, fl_job *job)
 {
-    fl_tally uncounted = {0}; /* a lane has no tally of its own */
+    fl_thread_counters uncounted = {0}; /* a stream has no counters of its own */
     finish_job(engine, job, NULL, &uncounted);
 }
 
@@ -192,15 +194,16 @@ static void after_last_row(thread *self, fl_job *job)
 {
     fl_engine *e = self->engine;
     pthread_mutex_unlock(&e->lock);
-    if (job->feed->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
-        finish_job(e, job, self->worker.bench->plans, &job->feed->counters.tallies[self->number]);
+    if (job->pipeline->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
+        finish_job(e, job, self->worker.context->plans,
+                   &job->pipeline->counters.per_thread[self->number]);
     pthread_mutex_lock(&e->lock);
 }
 
-static bool work_on(thread *self, ticket *t)
+static bool work_on(thread *self, sample_task *t)
 {
-    bool settled = !has_sample(t) ||
-                   fl_worker_make_row(&self->worker, t->job, t->row, &t->sample, tally_of(self, t));
+    bool settled = !has_sample(t) || fl_worker_make_row(&self->worker, t->job, t->row, &t->sample,
+                                                        counters_of(self, t));
     fl_reservation_release(&t->memory);
     return settled;
 }
@@ -215,7 +218,7 @@ static void *run_worker(void *argument)
             pthread_cond_wait(&e->can_work, &e->lock);
             continue;
         }
-        ticket *t = pop(&e->ready);
+        sample_task *t = pop(&e->ready);
         fl_job *job = t->job;
         e->ready_count--;
         pthread_mutex_unlock(&e->lock);
@@ -232,11 +235,11 @@ static void *run_worker(void *argument)
 
 static fl_status start_threads(fl_engine *e, fl_error *err)
 {
-    e->tickets = calloc(e->ticket_count, sizeof *e->tickets);
+    e->tasks = calloc(e->task_count, sizeof *e->tasks);
     e->threads = calloc(e->workers + e->readers, sizeof *e->threads);
-    if (!e->tickets || !e->threads)
+    if (!e->tasks || !e->threads)
         return fl_fail_memory(err);
-    for (ticket *t = e->tickets; t < e->tickets + e->ticket_count; t++) {
+    for (sample_task *t = e->tasks; t < e->tasks + e->task_count; t++) {
         fl_reservation_init(&t->memory, &e->file_budget);
         fl_sample_set_allocator(&t->sample, &t->memory.allocator);
         STAILQ_INSERT_TAIL(&e->free, t, link);
@@ -254,15 +257,16 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, fl_error *err)
+fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **engine,
+                        fl_error *err)
 {
     fl_engine *e = *engine = calloc(1, sizeof *e);
     if (!e)
         return fl_fail_memory(err);
     *e = (fl_engine){
-        .workers = tuning->workers,
-        .readers = tuning->readers,
-        .ticket_count = 2 * tuning->readers + 4 * tuning->workers,
+        .workers = config->workers,
+        .readers = config->readers,
+        .task_count = 2 * config->readers + 4 * config->workers,
         .event = event,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .can_read = PTHREAD_COND_INITIALIZER,
@@ -275,7 +279,7 @@ fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, 
     };
     fl_memory_budget_init(&e->file_budget, SMALL_BUFFER_BYTES, MIN_FILE_ROOM);
     fl_memory_budget_init(&e->pixel_budget, SMALL_BUFFER_BYTES, MIN_PIXEL_ROOM);
-    fl_status status = fl_gpu_new(tuning, finish_after_gpu, e, &e->gpu, err);
+    fl_status status = fl_gpu_new(config, finish_after_gpu, e, &e->gpu, err);
     if (status == FL_OK)
         status = start_threads(e, err);
     if (status != FL_OK)
@@ -300,14 +304,14 @@ void fl_engine_destroy(fl_engine **engine)
     fl_gpu_destroy(&e->gpu);
     for (int i = 0; e->threads && i < e->workers; i++)
         fl_worker_free(&e->threads[i].worker);
-    for (int i = 0; e->tickets && i < e->ticket_count; i++) {
-        fl_reservation_release(&e->tickets[i].memory);
-        fl_sample_free(&e->tickets[i].sample);
+    for (int i = 0; e->tasks && i < e->task_count; i++) {
+        fl_reservation_release(&e->tasks[i].memory);
+        fl_sample_free(&e->tasks[i].sample);
     }
     fl_memory_budget_free(&e->file_budget);
     fl_memory_budget_free(&e->pixel_budget);
     free(e->threads);
-    free(e->tickets);
+    free(e->tasks);
     free(e);
     *engine = NULL;
 }
@@ -316,7 +320,7 @@ void fl_engine_submit(fl_engine *engine, fl_job *job)
 {
     pthread_mutex_lock(&engine->lock);
     job->engine = engine;
-    job->unfinished = tickets_needed(job);
+    job->unfinished = tasks_needed(job);
     STAILQ_INSERT_TAIL(&engine->unread, job, link);
     recruit_reader(engine);
     pthread_mutex_unlock(&engine->lock);
@@ -343,7 +347,7 @@ fl_job *fl_engine_collect(fl_engine *engine)
 bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows)
 {
     /* A third job keeps the threads busy while one slow file holds back the first. */
-    return jobs < 3 || rows < 2 * engine->ticket_count;
+    return jobs < 3 || rows < 2 * engine->task_count;
 }
 
 void fl_engine_limit_buffers(fl_engine *engine, size_t bytes)
@@ -351,8 +355,8 @@ void fl_engine_limit_buffers(fl_engine *engine, size_t bytes)
     size_t staging = fl_gpu_staging_bytes(engine->gpu);
     bytes -= FL_MIN(staging, bytes);
     size_t for_files = bytes / FILES_SHARE;
-    /* Each ticket keeps its small buffers, and together they should leave half to the large. */
-    size_t small_file = for_files / 2 / (size_t)engine->ticket_count;
+    /* Each task keeps its small buffers, and together they should leave half to the large. */
+    size_t small_file = for_files / 2 / (size_t)engine->task_count;
     engine->file_budget.small_size =
         FL_MIN(FL_MAX(small_file, MIN_SMALL_FILE_BYTES), SMALL_BUFFER_BYTES);
     fl_memory_budget_set_limit(&engine->file_budget, for_files);

@@ -7,9 +7,10 @@
 
 typedef struct fl_engine fl_engine;
 
-/* Every job's feed must have been opened with the same tuning. The engine raises `event` (see
+/* Every job's pipeline must have been opened with the same config. The engine raises `event` (see
  * thread.h) whenever there is a job to collect. */
-fl_status fl_engine_new(const fl_tuning *tuning, int event, fl_engine **engine, fl_error *err);
+fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **engine,
+                        fl_error *err);
 
 /* Waits for the samples in progress. Jobs that were not collected stay the caller's. */
 void fl_engine_destroy(fl_engine **engine);

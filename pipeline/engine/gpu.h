@@ -25,8 +25,8 @@ typedef struct fl_gpu fl_gpu;
 
 typedef void fl_gpu_done_fn(void *context, fl_job *job);
 
-fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
-                     fl_error *err);
+fl_status fl_gpu_new(const fl_engine_config *config, fl_gpu_done_fn *done, void *context,
+                     fl_gpu **gpu, fl_error *err);
 
 /* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
 void fl_gpu_destroy(fl_gpu **gpu);
@@ -34,22 +34,22 @@ void fl_gpu_destroy(fl_gpu **gpu);
 /* The host memory that it has pinned for staging. Never blocks, and any thread may call. */
 size_t fl_gpu_staging_bytes(const fl_gpu *gpu);
 
-/* Views of one picture that have room on the device, and wait for their pixels. */
+/* Views of one image that have room on the device, and wait for their pixels. */
 typedef struct {
-    struct fl_gpu_lane *lane; /* NULL for none */
-    int first_row, count;     /* in the lane's wave */
-} fl_gpu_booking;
+    struct fl_gpu_stream *gpu_stream; /* NULL for none */
+    int first_row, count;             /* in the stream's GPU batch */
+} fl_gpu_reservation;
 
 /* Makes room for `count` views, and gives `staged` pinned memory for its rectangle, which holds
- * their source windows. Waits while the device is behind, so the caller must have no other booking.
- * False if they alone would overflow the device's memory, or the job has failed, which this may
- * cause. */
-bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                 fl_gpu_booking *booking);
+ * their source windows. Waits while the device is behind, so the caller must have no other
+ * reservation. False if they alone would overflow the device's memory, or the job has failed, which
+ * this may cause. */
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                    fl_gpu_reservation *reservation);
 
-/* Ends a booking. The pixels are staged and the views belong at `offsets` in the job's data, or
+/* Ends a reservation. The pixels are staged and the views belong at `offsets` in the job's data, or
  * else that is NULL and they are dropped. */
-void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets);
+void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offsets);
 
 /* After the job's last row. True if a device still has some, and so will pass the job to `done`,
  * from a thread of its own. */

@@ -13,10 +13,10 @@ typedef struct {
     int64_t index; /* -1 for padding */
     bool valid;
     int partner; /* the row that `mix` pairs a valid one with */
-} fl_row;
+} fl_batch_row;
 
 typedef struct fl_job {
-    const fl_feed *feed;
+    const fl_pipeline *pipeline;
     fl_slice slice;
     fl_reserve_fn *reserve;
     void *owner; /* for the caller to set before it submits the job */
@@ -35,15 +35,15 @@ typedef struct fl_job {
     int samples;                   /* rows that are not padding */
     int next_row, unfinished;
     bool flushed; /* the workers are done with it, but the GPU is not */
-    bool mixed;   /* the GPU has mixed its pictures */
+    bool mixed;   /* the GPU has mixed its images */
     STAILQ_ENTRY(fl_job) link;
-    fl_row rows[];
+    fl_batch_row rows[];
 } fl_job;
 
 /* Refuses a slice that is too large. The manifest is ready if the recipe fixes the size of the
- * pictures; otherwise it has no fields until the job is done. */
-fl_status fl_job_new(const fl_feed *feed, fl_slice slice, fl_reserve_fn *reserve, fl_job **job,
-                     fl_error *err);
+ * images; otherwise it has no fields until the job is done. */
+fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_reserve_fn *reserve,
+                     fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
 
 /* The rest is for the engine's threads. */
@@ -53,7 +53,7 @@ void fl_job_fail(fl_job *job, const fl_error *error);
 
 /* Before a row is written, with its outputs' plans. The first row settles the batch's shapes and
  * memory, and the others must agree. */
-fl_status fl_job_settle(fl_job *job, int row, const fl_plan *plans, fl_error *err);
+fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err);
 
 static inline size_t fl_job_row_bytes(const fl_job *job, int field)
 {
@@ -65,6 +65,6 @@ static inline void *fl_job_row(const fl_job *job, int field, int row)
     return job->data + job->manifest.fields[field].offset + row * fl_job_row_bytes(job, field);
 }
 
-/* After the last row: blanks the rows that have no picture, mixes, and writes the other tensors.
- * The plans, one for each output, are used only if no row has a picture. */
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_tally *tally);
+/* After the last row: blanks the rows that have no image, mixes, and writes the other tensors.
+ * The plans, one for each output, are used only if no row has an image. */
+void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters);

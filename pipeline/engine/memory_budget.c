@@ -125,7 +125,7 @@ static void evict_excess(fl_memory_budget *budget, fl_mapping_list *unwanted)
 }
 
 /* The smallest spare that suits, or NULL. In that case a new mapping will replace the spare that
- * came closest, so that pictures of many sizes do not pile up spares. */
+ * came closest, so that images of many sizes do not pile up spares. */
 static fl_mapping *take_spare(fl_memory_budget *budget, size_t size, fl_mapping_list *unwanted)
 {
     fl_mapping *spare, *best = NULL, *too_small = NULL;

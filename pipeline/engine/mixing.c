@@ -5,14 +5,14 @@
 
 #include "pipeline/recipe/draw.h"
 
-fl_mix fl_feed_draw_mix(const fl_feed *feed, fl_slice slice, fl_size size)
+fl_mix fl_pipeline_draw_mix(const fl_pipeline *pipeline, fl_slice slice, fl_size size)
 {
-    const fl_recipe *recipe = feed->recipe;
+    const fl_recipe *recipe = pipeline->recipe;
     fl_rng rng = fl_stage_slice_rng(&recipe->stages[fl_recipe_find(recipe, FL_ROLE_MIX)], slice, 0);
     return fl_mix_draw(recipe->format.mix, &rng, size);
 }
 
-static int previous_valid(const fl_row *rows, int count, int row)
+static int previous_valid(const fl_batch_row *rows, int count, int row)
 {
     do
         row = (row + count - 1) % count;
@@ -20,7 +20,7 @@ static int previous_valid(const fl_row *rows, int count, int row)
     return row;
 }
 
-void fl_rows_pair(const fl_mix_opts *opts, fl_row *rows, int count)
+void fl_rows_pair(const fl_mix_opts *opts, fl_batch_row *rows, int count)
 {
     for (int row = 0, opposite = 0; row < count; row++) {
         if (!rows[row].valid)
@@ -31,15 +31,15 @@ void fl_rows_pair(const fl_mix_opts *opts, fl_row *rows, int count)
     }
 }
 
-static void mix_picture(const fl_job *job, const fl_mix *mix, void *own, const void *partner)
+static void mix_image(const fl_job *job, const fl_mix *mix, void *own, const void *partner)
 {
-    const fl_format *format = &job->feed->recipe->format;
+    const fl_format *format = &job->pipeline->recipe->format;
     fl_size size = job->sizes[0];
     int channels = format->decode->channels;
     if (mix->kind == FL_MIX_PASTE)
         fl_mix_paste(&format->pack, size, channels, mix->box, own, partner);
     else
-        fl_mix_blend(job->feed->tuning.kernels, format->pack.dtype, fl_mix_weights_of(mix), own,
+        fl_mix_blend(job->pipeline->config.kernels, format->pack.dtype, fl_mix_weights_of(mix), own,
                      partner, (size_t)size.height * size.width * channels);
 }
 
@@ -50,8 +50,8 @@ static void mix_cycle(const fl_job *job, const fl_mix *mix, int first, bool *don
     memcpy(spare, fl_job_row(job, FL_FIELD_IMAGES, first), fl_job_row_bytes(job, FL_FIELD_IMAGES));
     for (int row = first; !done[row]; row = job->rows[row].partner) {
         int partner = job->rows[row].partner;
-        mix_picture(job, mix, fl_job_row(job, FL_FIELD_IMAGES, row),
-                    partner == first ? spare : fl_job_row(job, FL_FIELD_IMAGES, partner));
+        mix_image(job, mix, fl_job_row(job, FL_FIELD_IMAGES, row),
+                  partner == first ? spare : fl_job_row(job, FL_FIELD_IMAGES, partner));
         done[row] = true;
     }
 }
@@ -59,9 +59,9 @@ static void mix_cycle(const fl_job *job, const fl_mix *mix, int first, bool *don
 /* `spare` has room for one label. */
 static void add_label(const fl_job *job, int row, float weight, float *soft, float *spare)
 {
-    const fl_dataset *dataset = job->feed->dataset;
-    int columns = fl_dataset_label_format(dataset).columns, width = job->feed->labels.columns;
-    double smoothing = job->feed->recipe->format.mix->smoothing;
+    const fl_dataset *dataset = job->pipeline->dataset;
+    int columns = fl_dataset_label_format(dataset).columns, width = job->pipeline->labels.columns;
+    double smoothing = job->pipeline->recipe->format.mix->smoothing;
     if (columns > 0) {
         fl_dataset_label(dataset, job->rows[row].index, spare);
     } else {
@@ -78,9 +78,9 @@ static void add_label(const fl_job *job, int row, float weight, float *soft, flo
 
 static void mix_rows(fl_job *job, bool *done, void *spare)
 {
-    fl_mix mix = fl_feed_draw_mix(job->feed, job->slice, job->sizes[0]);
+    fl_mix mix = fl_pipeline_draw_mix(job->pipeline, job->slice, job->sizes[0]);
     fl_mix_weights weights = fl_mix_weights_of(&mix);
-    fl_rows_pair(job->feed->recipe->format.mix, job->rows, job->samples);
+    fl_rows_pair(job->pipeline->recipe->format.mix, job->rows, job->samples);
     for (int row = 0; row < job->samples; row++) {
         if (!job->rows[row].valid)
             continue;
@@ -95,9 +95,9 @@ static void mix_rows(fl_job *job, bool *done, void *spare)
 
 fl_status fl_job_mix(fl_job *job, fl_error *err)
 {
-    size_t picture = fl_job_row_bytes(job, FL_FIELD_IMAGES);
+    size_t image = fl_job_row_bytes(job, FL_FIELD_IMAGES);
     size_t label = fl_job_row_bytes(job, FL_FIELD_LABELS);
-    void *spare = malloc(FL_MAX(picture, label));
+    void *spare = malloc(FL_MAX(image, label));
     bool *done = calloc(job->slice.count, sizeof *done), allocated = spare && done;
     if (allocated)
         mix_rows(job, done, spare);

@@ -5,8 +5,8 @@
 #include "pipeline/engine/job.h"
 #include "stages/batch/mix.h"
 
-/* What is drawn for the slice, whose pictures have that size. */
-fl_mix fl_feed_draw_mix(const fl_feed *feed, fl_slice slice, fl_size size);
+/* What is drawn for the slice, whose images have that size. */
+fl_mix fl_pipeline_draw_mix(const fl_pipeline *pipeline, fl_slice slice, fl_size size);
 
 static inline fl_mix_weights fl_mix_weights_of(const fl_mix *mix)
 {
@@ -14,7 +14,7 @@ static inline fl_mix_weights fl_mix_weights_of(const fl_mix *mix)
 }
 
 /* Gives each valid row its partner. A row that is not valid is nobody's. */
-void fl_rows_pair(const fl_mix_opts *opts, fl_row *rows, int count);
+void fl_rows_pair(const fl_mix_opts *opts, fl_batch_row *rows, int count);
 
-/* Writes the soft labels of the valid rows, and mixes their pictures unless a GPU has. */
+/* Writes the soft labels of the valid rows, and mixes their images unless a GPU has. */
 fl_status fl_job_mix(fl_job *job, fl_error *err);

@@ -1,4 +1,4 @@
-/* gpu.h in a build without CUDA. No feed passes the probe, so no row comes here. */
+/* gpu.h in a build without CUDA. No pipeline passes the probe, so no row comes here. */
 #include "pipeline/engine/gpu.h"
 
 fl_status fl_gpu_probe(int device, fl_error *err)
@@ -25,10 +25,10 @@ bool fl_gpu_unpin(int device, void *data)
     return true;
 }
 
-fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
-                     fl_error *err)
+fl_status fl_gpu_new(const fl_engine_config *config, fl_gpu_done_fn *done, void *context,
+                     fl_gpu **gpu, fl_error *err)
 {
-    (void)tuning, (void)done, (void)context, (void)err;
+    (void)config, (void)done, (void)context, (void)err;
     *gpu = NULL;
     return FL_OK;
 }
@@ -44,16 +44,16 @@ size_t fl_gpu_staging_bytes(const fl_gpu *gpu)
     return 0;
 }
 
-bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                 fl_gpu_booking *booking)
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                    fl_gpu_reservation *reservation)
 {
-    (void)gpu, (void)job, (void)plans, (void)count, (void)staged, (void)booking;
+    (void)gpu, (void)job, (void)plans, (void)count, (void)staged, (void)reservation;
     return false;
 }
 
-void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets)
+void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offsets)
 {
-    (void)booking, (void)offsets;
+    (void)reservation, (void)offsets;
 }
 
 bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)

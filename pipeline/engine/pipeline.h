@@ -15,10 +15,10 @@ typedef struct {
     bool narrow, fuse, index;
     size_t gpu_memory;    /* bytes of each device that is used */
     int64_t gpu_patience; /* how long a device may take to answer */
-} fl_tuning;
+} fl_engine_config;
 
 /* The fastest settings for that many workers; 0 takes every usable core. */
-fl_tuning fl_tuning_default(int workers);
+fl_engine_config fl_engine_config_default(int workers);
 
 enum { FL_MAX_OUTPUTS = 2 * FL_MAX_VIEWS };
 
@@ -28,54 +28,55 @@ typedef struct {
     fl_dataset *dataset;
     int64_t length; /* of an epoch; later positions are padding */
     fl_sampler sampler;
-    int views;              /* pictures of each sample; at least 1 */
+    int views;              /* images of each sample; at least 1 */
     int outputs;            /* the views, and after them their masks if there are any */
     fl_label_format labels; /* as delivered */
-    fl_tuning tuning;
+    fl_engine_config config;
     int device;
     int batch_stage; /* the position of `batch` in the recipe */
     fl_log log;
-    fl_size typical_size;       /* of a source picture, for a batch that has no picture at all */
+    fl_size typical_size;       /* of a source image, for a batch that has no image at all */
     _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
-    fl_counters counters;       /* the workers' tallies, then the readers', then the GPU's */
-    fl_shelf *indexes;          /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_counters counters;       /* the workers' counters, then the readers', then the GPU's */
+    fl_sample_cache *indexes;   /* the JPEGs' seek indexes; NULL unless they are kept */
     fl_pixel_cache pixel_cache;
-} fl_feed;
+} fl_pipeline;
 
-static inline fl_tally *fl_feed_gpu_tally(const fl_feed *feed)
+static inline fl_thread_counters *fl_pipeline_gpu_counters(const fl_pipeline *pipeline)
 {
-    return &feed->counters.tallies[feed->tuning.workers + feed->tuning.readers];
+    return &pipeline->counters.per_thread[pipeline->config.workers + pipeline->config.readers];
 }
 
-static inline fl_fingerprints fl_feed_fingerprints(const fl_feed *feed)
+static inline fl_fingerprints fl_pipeline_fingerprints(const fl_pipeline *pipeline)
 {
-    return (fl_fingerprints){fl_dataset_fingerprint(feed->dataset), feed->recipe->fingerprint};
+    return (fl_fingerprints){fl_dataset_fingerprint(pipeline->dataset),
+                             pipeline->recipe->fingerprint};
 }
 
 /* Takes the recipe, also on failure, and lists its source. */
-fl_status fl_feed_open(fl_recipe **recipe, const fl_tuning *tuning, const fl_log *log,
-                       fl_feed **feed, fl_error *err);
-void fl_feed_destroy(fl_feed **feed);
+fl_status fl_pipeline_open(fl_recipe **recipe, const fl_engine_config *config, const fl_log *log,
+                           fl_pipeline **pipeline, fl_error *err);
+void fl_pipeline_destroy(fl_pipeline **pipeline);
 
-/* Before any thread uses the feed. Indexes pay off only from a file's second read. */
-fl_status fl_feed_keep_indexes(fl_feed *feed, fl_allowance *allowance, fl_error *err);
+/* Before any thread uses the pipeline. Indexes pay off only from a file's second read. */
+fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err);
 
 /* Likewise for the pixel cache, if the recipe asks for one. */
-fl_status fl_feed_keep_pixels(fl_feed *feed, fl_error *err);
+fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);
 
 /* The rest is in outputs.c. */
 
 /* Part of opening: sets `views`, `outputs` and `labels`. */
-fl_status fl_feed_settle_outputs(fl_feed *feed, fl_error *err);
+fl_status fl_pipeline_find_outputs(fl_pipeline *pipeline, fl_error *err);
 
 /* Makes the masks' plans from the views', which come before them and are not yet fused. */
-void fl_feed_plan_masks(const fl_feed *feed, fl_plan *plans);
+void fl_pipeline_plan_masks(const fl_pipeline *pipeline, fl_plan *plans);
 
-/* Sets each output's size for the slice; false if some depend on the pictures. */
-bool fl_feed_shared_sizes(const fl_feed *feed, fl_slice slice, fl_size *sizes);
+/* Sets each output's size for the slice; false if some depend on the images. */
+bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes);
 
 /* The tensors of a manifest, in order. An output's is FL_FIELD_IMAGES plus its number. */
 enum { FL_FIELD_LABELS, FL_FIELD_INDICES, FL_FIELD_VALID, FL_FIELD_IMAGES };
 
-fl_status fl_feed_manifest(const fl_feed *feed, int64_t count, const fl_size *sizes,
-                           fl_manifest *manifest, fl_error *err);
+fl_status fl_pipeline_manifest(const fl_pipeline *pipeline, int64_t count, const fl_size *sizes,
+                               fl_manifest *manifest, fl_error *err);

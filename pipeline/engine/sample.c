@@ -6,61 +6,64 @@ enum { READ_RETRIES = 3, MAX_BAD_IN_A_ROW = 8 };
 
 #define FIRST_RETRY_DELAY (50 * FL_MILLISECOND)
 
-static fl_status read_files(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
+static fl_status read_files(const fl_pipeline *pipeline, fl_sample *sample,
+                            fl_thread_counters *counters)
 {
     if (!sample->cached) {
-        FL_TRY(fl_dataset_read(feed->dataset, sample->index, &sample->file, &sample->error));
-        fl_tally_add(tally, FL_COUNT_BYTES_READ, (int64_t)sample->file.size);
+        FL_TRY(fl_dataset_read(pipeline->dataset, sample->index, &sample->file, &sample->error));
+        fl_count(counters, FL_COUNT_BYTES_READ, (int64_t)sample->file.size);
     }
-    if (feed->outputs > feed->views) {
-        FL_TRY(
-            fl_dataset_read_mask(feed->dataset, sample->index, &sample->mask_file, &sample->error));
-        fl_tally_add(tally, FL_COUNT_BYTES_READ, (int64_t)sample->mask_file.size);
+    if (pipeline->outputs > pipeline->views) {
+        FL_TRY(fl_dataset_read_mask(pipeline->dataset, sample->index, &sample->mask_file,
+                                    &sample->error));
+        fl_count(counters, FL_COUNT_BYTES_READ, (int64_t)sample->mask_file.size);
     }
     return FL_OK;
 }
 
-void fl_sample_read(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
+void fl_sample_read(const fl_pipeline *pipeline, fl_sample *sample, fl_thread_counters *counters)
 {
-    sample->index = fl_sampler_pick(&feed->sampler, sample->address);
-    sample->cached = fl_pixel_cache_get(&feed->pixel_cache, sample->index);
+    sample->index = fl_sampler_pick(&pipeline->sampler, sample->address);
+    sample->cached = fl_pixel_cache_get(&pipeline->pixel_cache, sample->index);
     for (int retry = 0;; retry++) {
-        sample->error.status = read_files(feed, sample, tally);
+        sample->error.status = read_files(pipeline, sample, counters);
         if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES)
             break;
         fl_sleep(FIRST_RETRY_DELAY << 2 * retry);
     }
 }
 
-fl_status fl_sample_blame(const fl_feed *feed, int64_t index, fl_error *err)
+fl_status fl_sample_add_path(const fl_pipeline *pipeline, int64_t index, fl_error *err)
 {
     char path[PATH_MAX];
-    return fl_error_context(err, "%s", fl_dataset_path(feed->dataset, index, path, sizeof path));
+    return fl_error_context(err, "%s",
+                            fl_dataset_path(pipeline->dataset, index, path, sizeof path));
 }
 
-static void log_once(const fl_feed *feed, const fl_sample *sample)
+static void log_once(const fl_pipeline *pipeline, const fl_sample *sample)
 {
     uint64_t bit = (uint64_t)1 << sample->index % 64;
-    if (!(atomic_fetch_or(&feed->reported[sample->index / 64], bit) & bit))
-        fl_log_line(&feed->log, "bad sample: %s", sample->error.message);
+    if (!(atomic_fetch_or(&pipeline->reported[sample->index / 64], bit) & bit))
+        fl_log_line(&pipeline->log, "bad sample: %s", sample->error.message);
 }
 
-static fl_sample_verdict judge_failure(const fl_feed *feed, fl_sample *sample, fl_tally *tally)
+static fl_sample_verdict judge_failure(const fl_pipeline *pipeline, fl_sample *sample,
+                                       fl_thread_counters *counters)
 {
-    const fl_recipe *recipe = feed->recipe;
+    const fl_recipe *recipe = pipeline->recipe;
     fl_error *err = &sample->error;
     bool is_bad = err->status == FL_ERR_BAD_SAMPLE ||
                   (err->status == FL_ERR_MISSING && recipe->source.allow_missing);
     if (is_bad)
-        fl_bad_samples_add(feed->counters.bad_samples, sample->index, err->message);
-    fl_sample_blame(feed, sample->index, err);
+        fl_bad_samples_add(pipeline->counters.bad_samples, sample->index, err->message);
+    fl_sample_add_path(pipeline, sample->index, err);
     if (err->status == FL_ERR_MISSING && !is_bad)
         fl_error_append(err, "; set source.allow_missing to treat it as a bad sample");
     if (!is_bad)
         return FL_SAMPLE_FAILS_BATCH;
 
-    fl_tally_add(tally, FL_COUNT_BAD_SAMPLES, 1);
-    log_once(feed, sample);
+    fl_count(counters, FL_COUNT_BAD_SAMPLES, 1);
+    log_once(pipeline, sample);
     if (recipe->on_bad_sample == FL_BAD_BLANK)
         return FL_SAMPLE_BLANK;
     if (recipe->on_bad_sample == FL_BAD_FAIL)
@@ -71,12 +74,15 @@ static fl_sample_verdict judge_failure(const fl_feed *feed, fl_sample *sample, f
     return FL_SAMPLE_FAILS_BATCH;
 }
 
-fl_sample_verdict fl_sample_decode(const fl_feed *feed, fl_slice slice, fl_sample *sample,
-                                   fl_workbench *bench, json_t *notes, fl_tally *tally)
+fl_sample_verdict fl_sample_decode(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
+                                   fl_worker_context *context, json_t *notes,
+                                   fl_thread_counters *counters)
 {
     if (sample->error.status == FL_OK)
-        sample->error.status = fl_workbench_prepare(bench, feed, slice, sample, notes, tally);
-    return sample->error.status == FL_OK ? FL_SAMPLE_GOOD : judge_failure(feed, sample, tally);
+        sample->error.status =
+            fl_worker_context_prepare(context, pipeline, slice, sample, notes, counters);
+    return sample->error.status == FL_OK ? FL_SAMPLE_GOOD
+                                         : judge_failure(pipeline, sample, counters);
 }
 
 void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator)

@@ -6,7 +6,7 @@
 #include "pipeline/engine/sample.h"
 
 typedef struct {
-    fl_workbench *bench;
+    fl_worker_context *context;
     fl_gpu *gpu;           /* the engine's */
     fl_reservation memory; /* of the bench's buffers */
 } fl_worker;
@@ -17,6 +17,6 @@ fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budge
 /* Settles the row, hands it to the GPU, or fails the job. False if the sample was replaced and must
  * be read again. */
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
-                        fl_tally *tally);
+                        fl_thread_counters *counters);
 
 void fl_worker_free(fl_worker *worker);

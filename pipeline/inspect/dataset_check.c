@@ -12,35 +12,36 @@ enum { THREADS_PER_WORKER = 2 };
 typedef struct {
     fl_decoder *decoder;
     fl_buffer file;
-} desk;
+} thread_state;
 
 typedef struct {
-    const fl_feed *feed;
-    desk desks[FL_MAX_PARALLEL_THREADS];
+    const fl_pipeline *pipeline;
+    thread_state thread_states[FL_MAX_PARALLEL_THREADS];
     pthread_mutex_t lock; /* guards the rest */
-    fl_survey *survey;
-    int *heights, *widths; /* of the sound pictures, in no order */
+    fl_dataset_check *dataset_check;
+    int *heights, *widths; /* of the sound images, in no order */
     int64_t sound_count;
 } surveyor;
 
-static fl_status decode_whole(const fl_feed *feed, desk *at, fl_size *size, fl_error *err)
+static fl_status decode_whole(const fl_pipeline *pipeline, thread_state *at, fl_size *size,
+                              fl_error *err)
 {
     if (!at->decoder && !(at->decoder = fl_decoder_new()))
         return fl_fail_memory(err);
-    FL_TRY(fl_decoder_probe(at->decoder, feed->recipe->format.decode, fl_buffer_bytes(&at->file),
-                            size, err));
+    FL_TRY(fl_decoder_probe(at->decoder, pipeline->recipe->format.decode,
+                            fl_buffer_bytes(&at->file), size, err));
     return fl_decoder_read(at->decoder, fl_rect_whole(*size), &(fl_patch){0}, err);
 }
 
-static fl_status examine_mask(const fl_feed *feed, int64_t index, desk *at, fl_size size,
-                              fl_error *err)
+static fl_status examine_mask(const fl_pipeline *pipeline, int64_t index, thread_state *at,
+                              fl_size size, fl_error *err)
 {
-    fl_decode_opts opts = fl_decode_opts_for_masks(feed->recipe->format.decode);
-    FL_TRY(fl_dataset_read_mask(feed->dataset, index, &at->file, err));
+    fl_decode_opts opts = fl_decode_opts_for_masks(pipeline->recipe->format.decode);
+    FL_TRY(fl_dataset_read_mask(pipeline->dataset, index, &at->file, err));
     if (fl_decoder_probe_mask(at->decoder, &opts, fl_buffer_bytes(&at->file), size, err) == FL_OK &&
         fl_decoder_read(at->decoder, fl_rect_whole(size), &(fl_patch){0}, err) == FL_OK)
         return FL_OK;
-    return fl_dataset_blame_mask(feed->dataset, index, err);
+    return fl_dataset_add_mask_path(pipeline->dataset, index, err);
 }
 
 static void count_sound(surveyor *s, int64_t index, fl_size size)
@@ -48,40 +49,41 @@ static void count_sound(surveyor *s, int64_t index, fl_size size)
     s->heights[s->sound_count] = size.height;
     s->widths[s->sound_count++] = size.width;
     int64_t label = FL_NO_LABEL;
-    if (s->survey->class_sizes)
-        fl_dataset_label(s->feed->dataset, index, &label);
+    if (s->dataset_check->class_sizes)
+        fl_dataset_label(s->pipeline->dataset, index, &label);
     if (label != FL_NO_LABEL)
-        s->survey->class_sizes[label]++;
+        s->dataset_check->class_sizes[label]++;
 }
 
-static fl_status count_fault(fl_survey *survey, int64_t index, fl_error *err)
+static fl_status count_fault(fl_dataset_check *dataset_check, int64_t index, fl_error *err)
 {
-    survey->fault_count++;
-    survey->faults[index] = fl_arena_text(&survey->arena, err->message, strlen(err->message));
-    return survey->faults[index] ? FL_OK : fl_fail_memory(err);
+    dataset_check->fault_count++;
+    dataset_check->faults[index] =
+        fl_arena_text(&dataset_check->arena, err->message, strlen(err->message));
+    return dataset_check->faults[index] ? FL_OK : fl_fail_memory(err);
 }
 
 static fl_status examine(void *context, size_t position, int thread, fl_error *err)
 {
     surveyor *s = context;
-    desk *at = &s->desks[thread];
+    thread_state *at = &s->thread_states[thread];
     int64_t index = (int64_t)position;
     fl_size size = {0};
-    fl_status status = fl_dataset_read(s->feed->dataset, index, &at->file, err);
+    fl_status status = fl_dataset_read(s->pipeline->dataset, index, &at->file, err);
     size_t bytes = status == FL_OK ? at->file.size : 0;
     if (status == FL_OK)
-        status = decode_whole(s->feed, at, &size, err);
-    if (status == FL_OK && fl_dataset_has_masks(s->feed->dataset))
-        status = examine_mask(s->feed, index, at, size, err);
+        status = decode_whole(s->pipeline, at, &size, err);
+    if (status == FL_OK && fl_dataset_has_masks(s->pipeline->dataset))
+        status = examine_mask(s->pipeline, index, at, size, err);
     if (status == FL_ERR_MEMORY)
         return status;
 
     pthread_mutex_lock(&s->lock);
-    s->survey->bytes += (int64_t)bytes;
+    s->dataset_check->bytes += (int64_t)bytes;
     if (status == FL_OK)
         count_sound(s, index, size);
     else
-        status = count_fault(s->survey, index, err);
+        status = count_fault(s->dataset_check, index, err);
     pthread_mutex_unlock(&s->lock);
     return status;
 }
@@ -101,34 +103,39 @@ static fl_spread spread_of(int *values, int64_t count)
 
 static fl_status allocate(surveyor *s, size_t count, fl_error *err)
 {
-    fl_survey *survey = s->survey;
-    survey->faults = fl_arena_alloc(&survey->arena, count * sizeof *survey->faults);
-    s->heights = fl_arena_alloc(&survey->arena, count * sizeof *s->heights);
-    s->widths = fl_arena_alloc(&survey->arena, count * sizeof *s->widths);
-    if (!survey->faults || !s->heights || !s->widths)
+    fl_dataset_check *dataset_check = s->dataset_check;
+    dataset_check->faults =
+        fl_arena_alloc(&dataset_check->arena, count * sizeof *dataset_check->faults);
+    s->heights = fl_arena_alloc(&dataset_check->arena, count * sizeof *s->heights);
+    s->widths = fl_arena_alloc(&dataset_check->arena, count * sizeof *s->widths);
+    if (!dataset_check->faults || !s->heights || !s->widths)
         return fl_fail_memory(err);
-    int classes = fl_dataset_classes(s->feed->dataset).count;
-    if (classes == 0 || fl_dataset_label_format(s->feed->dataset).columns > 0)
+    int classes = fl_dataset_classes(s->pipeline->dataset).count;
+    if (classes == 0 || fl_dataset_label_format(s->pipeline->dataset).columns > 0)
         return FL_OK;
-    survey->class_sizes = fl_arena_alloc(&survey->arena, classes * sizeof *survey->class_sizes);
-    return survey->class_sizes ? FL_OK : fl_fail_memory(err);
+    dataset_check->class_sizes =
+        fl_arena_alloc(&dataset_check->arena, classes * sizeof *dataset_check->class_sizes);
+    return dataset_check->class_sizes ? FL_OK : fl_fail_memory(err);
 }
 
-fl_status fl_survey_take(const fl_feed *feed, fl_survey *survey, fl_error *err)
+fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *dataset_check,
+                               fl_error *err)
 {
-    *survey = (fl_survey){0};
-    surveyor s = {.feed = feed, .lock = PTHREAD_MUTEX_INITIALIZER, .survey = survey};
-    fl_parallel_work work = {.count = fl_dataset_size(feed->dataset),
+    *dataset_check = (fl_dataset_check){0};
+    surveyor s = {
+        .pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER, .dataset_check = dataset_check};
+    fl_parallel_work work = {.count = fl_dataset_size(pipeline->dataset),
                              .run = examine,
                              .context = &s,
-                             .threads = THREADS_PER_WORKER * feed->tuning.workers,
-                             .log = &feed->log,
+                             .threads = THREADS_PER_WORKER * pipeline->config.workers,
+                             .log = &pipeline->log,
                              .what = "decoding files"};
     FL_TRY(allocate(&s, work.count, err));
     fl_status status = fl_parallel_run(&work, err);
-    survey->height = spread_of(s.heights, s.sound_count);
-    survey->width = spread_of(s.widths, s.sound_count);
-    for (desk *at = s.desks; at < s.desks + FL_COUNT(s.desks); at++) {
+    dataset_check->height = spread_of(s.heights, s.sound_count);
+    dataset_check->width = spread_of(s.widths, s.sound_count);
+    for (thread_state *at = s.thread_states; at < s.thread_states + FL_COUNT(s.thread_states);
+         at++) {
         fl_decoder_destroy(&at->decoder);
         fl_buffer_free(&at->file);
     }
@@ -136,8 +143,8 @@ fl_status fl_survey_take(const fl_feed *feed, fl_survey *survey, fl_error *err)
     return status;
 }
 
-void fl_survey_free(fl_survey *survey)
+void fl_dataset_check_free(fl_dataset_check *dataset_check)
 {
-    fl_arena_free(&survey->arena);
-    *survey = (fl_survey){0};
+    fl_arena_free(&dataset_check->arena);
+    *dataset_check = (fl_dataset_check){0};
 }

@@ -20,7 +20,7 @@ static fl_status reserve(void *memory, size_t bytes, uint8_t **data, fl_error *e
 static fl_status run_alone(fl_job *job, int event, fl_error *err)
 {
     fl_engine *engine;
-    FL_TRY(fl_engine_new(&job->feed->tuning, event, &engine, err));
+    FL_TRY(fl_engine_new(&job->pipeline->config, event, &engine, err));
     fl_engine_submit(engine, job);
     while (!fl_engine_collect(engine))
         poll(&(struct pollfd){.fd = event, .events = POLLIN}, 1, -1);
@@ -29,11 +29,11 @@ static fl_status run_alone(fl_job *job, int event, fl_error *err)
     return err->status;
 }
 
-fl_status fl_feed_make(const fl_feed *feed, fl_slice slice, fl_buffer *memory, fl_job **job,
-                       fl_error *err)
+fl_status fl_dry_run_slice(const fl_pipeline *pipeline, fl_slice slice, fl_buffer *memory,
+                           fl_job **job, fl_error *err)
 {
     *job = NULL;
-    FL_TRY(fl_job_new(feed, slice, reserve, job, err));
+    FL_TRY(fl_job_new(pipeline, slice, reserve, job, err));
     (*job)->owner = memory;
     int event;
     FL_TRY(fl_event_open(&event, err));

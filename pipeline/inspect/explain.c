@@ -33,31 +33,32 @@ static json_t *label_of(const fl_dataset *dataset, int64_t index)
     return row;
 }
 
-static json_t *describe(const fl_feed *feed, const fl_sample *sample, bool valid)
+static json_t *describe(const fl_pipeline *pipeline, const fl_sample *sample, bool valid)
 {
     char path[PATH_MAX];
-    fl_dataset_path(feed->dataset, sample->index, path, sizeof path);
-    return json_pack(
-        "{s:I, s:o, s:o, s:b}", "index", (json_int_t)sample->index, "path", escaped(path), "label",
-        valid ? label_of(feed->dataset, sample->index) : json_integer(FL_NO_LABEL), "valid", valid);
+    fl_dataset_path(pipeline->dataset, sample->index, path, sizeof path);
+    return json_pack("{s:I, s:o, s:o, s:b}", "index", (json_int_t)sample->index, "path",
+                     escaped(path), "label",
+                     valid ? label_of(pipeline->dataset, sample->index) : json_integer(FL_NO_LABEL),
+                     "valid", valid);
 }
 
-static fl_status follow(const fl_feed *feed, fl_slice slice, fl_sample *sample, fl_workbench *bench,
-                        json_t *account)
+static fl_status follow(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
+                        fl_worker_context *context, json_t *account)
 {
     json_t *stages = json_array(), *bad = json_array();
-    fl_tally uncounted = {0};
+    fl_thread_counters uncounted = {0};
     fl_sample_verdict verdict;
     do {
-        fl_sample_read(feed, sample, &uncounted);
-        verdict = fl_sample_decode(feed, slice, sample, bench, stages, &uncounted);
+        fl_sample_read(pipeline, sample, &uncounted);
+        verdict = fl_sample_decode(pipeline, slice, sample, context, stages, &uncounted);
         if (verdict != FL_SAMPLE_GOOD) {
             json_array_clear(stages);
             json_array_append_new(bad, escaped(sample->error.message));
         }
     } while (verdict == FL_SAMPLE_REPLACED);
 
-    json_object_update_new(account, describe(feed, sample, verdict == FL_SAMPLE_GOOD));
+    json_object_update_new(account, describe(pipeline, sample, verdict == FL_SAMPLE_GOOD));
     if (json_array_size(bad) > 0)
         json_object_set(account, "bad_samples", bad);
     json_decref(bad);
@@ -65,9 +66,10 @@ static fl_status follow(const fl_feed *feed, fl_slice slice, fl_sample *sample, 
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }
 
-/* Appends the row's account, and says whether it holds a picture. */
-static fl_status explain_row(const fl_feed *feed, fl_slice slice, int row, fl_workbench *bench,
-                             json_t *accounts, bool *valid, fl_error *err)
+/* Appends the row's account, and says whether it holds an image. */
+static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int row,
+                             fl_worker_context *context, json_t *accounts, bool *valid,
+                             fl_error *err)
 {
     uint64_t position = slice.start + row;
     json_t *account =
@@ -76,8 +78,8 @@ static fl_status explain_row(const fl_feed *feed, fl_slice slice, int row, fl_wo
         return fl_fail_memory(err);
     fl_sample sample = {.address = {slice.seed, slice.epoch, position}};
     fl_status status = FL_OK;
-    if (position < (uint64_t)feed->length)
-        status = follow(feed, slice, &sample, bench, account);
+    if (position < (uint64_t)pipeline->length)
+        status = follow(pipeline, slice, &sample, context, account);
     else
         json_object_update_new(account, json_pack("{s:i, s:n, s:i, s:b, s:[]}", "index", -1, "path",
                                                   "label", FL_NO_LABEL, "valid", false, "stages"));
@@ -108,34 +110,35 @@ static void note_mix(json_t *account, const fl_mix *mix, uint64_t partner)
 }
 
 /* Who mixes with whom depends on which rows of the whole batch are valid. */
-static fl_status explain_mixed(const fl_feed *feed, fl_slice slice, fl_workbench *bench,
-                               json_t *accounts, fl_row *rows, fl_error *err)
+static fl_status explain_mixed(const fl_pipeline *pipeline, fl_slice slice,
+                               fl_worker_context *context, json_t *accounts, fl_batch_row *rows,
+                               fl_error *err)
 {
     size_t first = json_array_size(accounts);
     fl_size size = {1, 1};
     for (int row = 0; row < (int)slice.count; row++) {
-        FL_TRY(explain_row(feed, slice, row, bench, accounts, &rows[row].valid, err));
-        size = rows[row].valid ? fl_plan_size(bench->plans) : size;
+        FL_TRY(explain_row(pipeline, slice, row, context, accounts, &rows[row].valid, err));
+        size = rows[row].valid ? fl_plan_size(context->plans) : size;
     }
-    fl_mix mix = fl_feed_draw_mix(feed, slice, size);
-    fl_rows_pair(feed->recipe->format.mix, rows, (int)slice.count);
+    fl_mix mix = fl_pipeline_draw_mix(pipeline, slice, size);
+    fl_rows_pair(pipeline->recipe->format.mix, rows, (int)slice.count);
     for (int row = 0; row < (int)slice.count; row++)
         note_mix(json_array_get(accounts, first + row), &mix, slice.start + rows[row].partner);
     return FL_OK;
 }
 
-fl_status fl_explain(const fl_feed *feed, fl_slice slice, int count, fl_workbench *bench,
-                     json_t *accounts, fl_error *err)
+fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
+                     fl_worker_context *context, json_t *accounts, fl_error *err)
 {
-    if (!feed->recipe->format.mix) {
+    if (!pipeline->recipe->format.mix) {
         for (int row = 0; row < count; row++)
-            FL_TRY(explain_row(feed, slice, row, bench, accounts, &(bool){false}, err));
+            FL_TRY(explain_row(pipeline, slice, row, context, accounts, &(bool){false}, err));
         return FL_OK;
     }
     size_t wanted = json_array_size(accounts) + count;
-    fl_row *rows = calloc(slice.count, sizeof *rows);
+    fl_batch_row *rows = calloc(slice.count, sizeof *rows);
     fl_status status =
-        rows ? explain_mixed(feed, slice, bench, accounts, rows, err) : fl_fail_memory(err);
+        rows ? explain_mixed(pipeline, slice, context, accounts, rows, err) : fl_fail_memory(err);
     free(rows);
     while (json_array_size(accounts) > wanted)
         json_array_remove(accounts, json_array_size(accounts) - 1);

@@ -6,5 +6,5 @@
 /* Appends to the JSON array `accounts` an object for each of the slice's first `count` positions:
  * the sample really used, after any replacements, and what each stage drew. Reads and decodes on
  * the calling thread. Fails as the batch would, keeping the accounts before the failure. */
-fl_status fl_explain(const fl_feed *feed, fl_slice slice, int count, fl_workbench *bench,
-                     json_t *accounts, fl_error *err);
+fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
+                     fl_worker_context *context, json_t *accounts, fl_error *err);

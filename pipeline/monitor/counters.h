@@ -28,11 +28,11 @@ typedef enum {
 /* One thread's. */
 typedef struct {
     alignas(64) _Atomic int64_t values[FL_COUNTERS];
-} fl_tally;
+} fl_thread_counters;
 
 typedef struct {
     int threads;
-    fl_tally *tallies;
+    fl_thread_counters *per_thread;
     fl_bad_samples *bad_samples;
 } fl_counters;
 
@@ -43,17 +43,17 @@ void fl_counters_free(fl_counters *counters);
 /* Over all threads; any thread may ask. */
 int64_t fl_counters_sum(const fl_counters *counters, fl_counter counter);
 
-/* Only the tally's own thread may add. */
-static inline void fl_tally_add(fl_tally *tally, fl_counter counter, int64_t amount)
+/* Only the counters's own thread may add. */
+static inline void fl_count(fl_thread_counters *counters, fl_counter counter, int64_t amount)
 {
-    _Atomic int64_t *value = &tally->values[counter];
+    _Atomic int64_t *value = &counters->values[counter];
     atomic_store_explicit(value, atomic_load_explicit(value, memory_order_relaxed) + amount,
                           memory_order_relaxed);
 }
 
 /* Charges stretches of one thread's time to stages. */
 typedef struct {
-    fl_tally *tally;
+    fl_thread_counters *counters;
     int64_t since;
     int64_t *memory_wait; /* NULL, or the part of the present stretch that was spent waiting */
 } fl_stopwatch;
@@ -62,10 +62,10 @@ static inline void fl_stopwatch_lap(fl_stopwatch *watch, int stage)
 {
     int64_t now = fl_now();
     if (watch->memory_wait && *watch->memory_wait > 0) {
-        fl_tally_add(watch->tally, FL_COUNT_WORKER_MEMORY_WAIT, *watch->memory_wait);
+        fl_count(watch->counters, FL_COUNT_WORKER_MEMORY_WAIT, *watch->memory_wait);
         watch->since += *watch->memory_wait;
         *watch->memory_wait = 0;
     }
-    fl_tally_add(watch->tally, FL_COUNT_STAGE_TIME + stage, now - watch->since);
+    fl_count(watch->counters, FL_COUNT_STAGE_TIME + stage, now - watch->since);
     watch->since = now;
 }

@@ -113,7 +113,7 @@ void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer)
     trainer->id = 0;
 }
 
-void fl_trainer_hear(fl_trainer *trainer, fl_waits waited)
+void fl_trainer_note_waits(fl_trainer *trainer, fl_waits waited)
 {
     trainer->heard_at = fl_now();
     if (waited.total >= trainer->waited.total)
@@ -128,7 +128,7 @@ void fl_trainer_hear(fl_trainer *trainer, fl_waits waited)
     }
 }
 
-void fl_trainer_receive(fl_trainer *trainer, const fl_delivery *delivery)
+void fl_trainer_receive(fl_trainer *trainer, const fl_delivery_record *delivery)
 {
     trainer->latest = delivery->slice;
     trainer->gets_copies = delivery->copied;

@@ -87,7 +87,7 @@ void fl_monitor_tick(fl_monitor *monitor);
 void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe);
 void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer);
 
-void fl_trainer_hear(fl_trainer *trainer, fl_waits waited);
+void fl_trainer_note_waits(fl_trainer *trainer, fl_waits waited);
 
 typedef struct {
     fl_slice slice;
@@ -95,9 +95,9 @@ typedef struct {
     int64_t asked_at;
     bool copied;
     bool shared; /* another request has had the same batch */
-} fl_delivery;
+} fl_delivery_record;
 
-void fl_trainer_receive(fl_trainer *trainer, const fl_delivery *delivery);
+void fl_trainer_receive(fl_trainer *trainer, const fl_delivery_record *delivery);
 
 /* The totals as they stand, to compare with a mark. */
 fl_daemon_mark fl_daemon_mark_now(const fl_monitor *monitor);

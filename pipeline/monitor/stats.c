@@ -19,7 +19,7 @@ typedef struct {
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
     int64_t reader_memory_wait, worker_memory_wait;                      /* likewise */
     fl_evidence evidence;
-} survey;
+} dataset_check;
 
 /* Jansson takes a NULL object or value, so running out of memory only leaves members out. */
 
@@ -52,7 +52,7 @@ static void put_time(json_t *object, const char *total_key, const char *recent_k
              fl_ratio(growth(now, then, counter), growth(now, then, FL_COUNT_IMAGES)) / FL_SECOND);
 }
 
-static json_t *describe_stages(survey *s, const fl_recipe *recipe, const fl_recipe_mark *now,
+static json_t *describe_stages(dataset_check *s, const fl_recipe *recipe, const fl_recipe_mark *now,
                                const fl_recipe_mark *then)
 {
     json_t *stages = json_array();
@@ -98,7 +98,7 @@ static json_t *describe_bad_samples(const fl_watched_recipe *recipe)
     return list;
 }
 
-static void put_deliveries(json_t *object, survey *s, const fl_deliveries *now,
+static void put_deliveries(json_t *object, dataset_check *s, const fl_deliveries *now,
                            const fl_deliveries *then)
 {
     put_count(object, "images_total", now->images);
@@ -113,7 +113,7 @@ static void put_deliveries(json_t *object, survey *s, const fl_deliveries *now,
     s->bytes += now->bytes - then->bytes;
 }
 
-static json_t *describe_recipe(survey *s, const fl_watched_recipe *recipe)
+static json_t *describe_recipe(dataset_check *s, const fl_watched_recipe *recipe)
 {
     const fl_recipe_mark now = fl_recipe_mark_now(recipe);
     const fl_recipe_mark *then = &recipe->marks[s->monitor->oldest];
@@ -158,7 +158,7 @@ static void weigh_trainer(fl_evidence *e, const fl_trainer *trainer, const fl_tr
     e->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
 
-static json_t *describe_trainer(survey *s, const fl_trainer *trainer)
+static json_t *describe_trainer(dataset_check *s, const fl_trainer *trainer)
 {
     const fl_trainer_mark now = fl_trainer_mark_now(trainer);
     const fl_trainer_mark *then = &trainer->marks[s->monitor->oldest];
@@ -182,7 +182,7 @@ static json_t *describe_trainer(survey *s, const fl_trainer *trainer)
     return object;
 }
 
-static void weigh_daemon(survey *s, const fl_daemon_mark *now, const fl_daemon_mark *then)
+static void weigh_daemon(dataset_check *s, const fl_daemon_mark *now, const fl_daemon_mark *then)
 {
     fl_evidence *e = &s->evidence;
     e->images_per_second = fl_per_second(now->images - then->images, s->window);
@@ -244,7 +244,7 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
                                   g->batches, "reading", g->reading, "ready", g->ready));
 }
 
-static json_t *describe_daemon(const survey *s, const fl_daemon_mark *now)
+static json_t *describe_daemon(const dataset_check *s, const fl_daemon_mark *now)
 {
     const fl_evidence *e = &s->evidence;
     json_t *stats = json_object();
@@ -271,7 +271,7 @@ json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges)
 {
     const fl_daemon_mark now = fl_daemon_mark_now(monitor);
     const fl_daemon_mark *then = &monitor->marks[monitor->oldest];
-    survey s = {monitor, gauges, now.at - then->at};
+    dataset_check s = {monitor, gauges, now.at - then->at};
     json_t *recipes = json_array(), *trainers = json_array(), *history = json_array();
     for (int i = 0; i < monitor->recipe_count; i++)
         json_array_append_new(recipes, describe_recipe(&s, &monitor->recipes[i]));

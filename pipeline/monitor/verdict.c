@@ -58,7 +58,7 @@ static bool reading_limits(const fl_evidence *e)
     return workers_have_time(e) && e->busy_readers > e->busy_workers;
 }
 
-static void blame_trainer(fl_verdict *v, const fl_evidence *e)
+static void name_trainer(fl_verdict *v, const fl_evidence *e)
 {
     v->bottleneck = "trainer";
     if (e->images_per_second > 0)
@@ -71,7 +71,7 @@ static void blame_trainer(fl_verdict *v, const fl_evidence *e)
                "doing");
 }
 
-static void blame_reading(fl_verdict *v, const fl_evidence *e)
+static void name_reading(fl_verdict *v, const fl_evidence *e)
 {
     v->bottleneck = "read";
     if (e->read_seconds_per_file > 0)
@@ -83,7 +83,7 @@ static void blame_reading(fl_verdict *v, const fl_evidence *e)
         say(v, "reading is the limit, as no read has ended lately; check that the storage answers");
 }
 
-static void blame_stage(fl_verdict *v, const fl_evidence *e)
+static void name_stage(fl_verdict *v, const fl_evidence *e)
 {
     v->bottleneck = e->stage;
     say(v, "%s is the limit; ", e->stage);
@@ -101,7 +101,7 @@ static void blame_stage(fl_verdict *v, const fl_evidence *e)
     }
 }
 
-static void blame_daemon(fl_verdict *v, const fl_evidence *e)
+static void name_cause_of_wait(fl_verdict *v, const fl_evidence *e)
 {
     if (e->world_size > 1)
         say(v, "rank %" PRIu64, e->rank);
@@ -133,9 +133,9 @@ static void blame_daemon(fl_verdict *v, const fl_evidence *e)
             "%.0f%% busy; raise --memory (memory= in Python)",
             100 * worker_share(e));
     } else if (reading_limits(e)) {
-        blame_reading(v, e);
+        name_reading(v, e);
     } else {
-        blame_stage(v, e);
+        name_stage(v, e);
     }
 }
 
@@ -145,8 +145,8 @@ fl_verdict fl_verdict_of(const fl_evidence *evidence)
     if (evidence->trainers == 0)
         say(&verdict, "no trainer is asking for batches");
     else if (evidence->waiting < NOTABLE_WAIT)
-        blame_trainer(&verdict, evidence);
+        name_trainer(&verdict, evidence);
     else
-        blame_daemon(&verdict, evidence);
+        name_cause_of_wait(&verdict, evidence);
     return verdict;
 }

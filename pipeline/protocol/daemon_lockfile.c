@@ -15,7 +15,7 @@
 #define SUFFIX ".roster"
 
 /* The daemon locks the bytes up to its post's; a member locks MEMBERS plus its process id. */
-enum { MEMBERS = FL_POST_SERVING + 1, TO_THE_END = 0 };
+enum { MEMBERS = FL_DAEMON_SERVING + 1, TO_THE_END = 0 };
 
 enum { JOIN_TRIES = 1000, PATH_SIZE = FL_ENDPOINT_SIZE + sizeof SUFFIX };
 
@@ -25,78 +25,78 @@ static const char *path_of(const fl_endpoint *endpoint, char path[PATH_SIZE])
     return path;
 }
 
-static int open_roster(const fl_endpoint *endpoint, int flags)
+static int open_lockfile(const fl_endpoint *endpoint, int flags)
 {
     char path[PATH_SIZE];
     return open(path_of(endpoint, path), O_RDWR | O_CLOEXEC | flags, 0600);
 }
 
-static bool lock(int roster, short type, off_t start, off_t length)
+static bool lock(int lockfile, short type, off_t start, off_t length)
 {
     struct flock range = {.l_type = type, .l_start = start, .l_len = length};
-    return fcntl(roster, F_SETLK, &range) == 0;
+    return fcntl(lockfile, F_SETLK, &range) == 0;
 }
 
-static bool is_locked(int roster, off_t byte, pid_t *holder)
+static bool is_locked(int lockfile, off_t byte, pid_t *holder)
 {
     struct flock range = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
-    bool locked = fcntl(roster, F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+    bool locked = fcntl(lockfile, F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
     if (holder)
         *holder = locked ? range.l_pid : 0;
     return locked;
 }
 
-static bool is_linked(int roster)
+static bool is_linked(int lockfile)
 {
     struct stat info;
-    return fstat(roster, &info) == 0 && info.st_nlink > 0;
+    return fstat(lockfile, &info) == 0 && info.st_nlink > 0;
 }
 
-fl_status fl_roster_join(const fl_endpoint *endpoint, int *roster, fl_error *err)
+fl_status fl_daemon_lockfile_join(const fl_endpoint *endpoint, int *lockfile, fl_error *err)
 {
     /* A try fails when the file is being dissolved, and then the next makes a new one. */
     for (int tries = 0; tries < JOIN_TRIES; tries++, fl_sleep(FL_MILLISECOND)) {
-        *roster = open_roster(endpoint, O_CREAT);
-        bool joined = *roster >= 0 && lock(*roster, F_RDLCK, MEMBERS + getpid(), 1);
-        if (joined && is_linked(*roster))
+        *lockfile = open_lockfile(endpoint, O_CREAT);
+        bool joined = *lockfile >= 0 && lock(*lockfile, F_RDLCK, MEMBERS + getpid(), 1);
+        if (joined && is_linked(*lockfile))
             return FL_OK;
-        bool passes = *roster >= 0 && (joined || errno == EAGAIN);
+        bool passes = *lockfile >= 0 && (joined || errno == EAGAIN);
         fl_fail(err, FL_ERR_IO, "cannot lock %s" SUFFIX " to share a daemon: %m",
                 fl_endpoint_path(endpoint));
-        fl_close(roster);
+        fl_close(lockfile);
         if (!passes)
             break;
     }
     return FL_ERR_IO;
 }
 
-bool fl_roster_has(int roster, pid_t member)
+bool fl_daemon_lockfile_has(int lockfile, pid_t member)
 {
-    return is_locked(roster, MEMBERS + member, NULL);
+    return is_locked(lockfile, MEMBERS + member, NULL);
 }
 
-bool fl_roster_lists(const fl_endpoint *endpoint, pid_t member)
+bool fl_daemon_lockfile_lists(const fl_endpoint *endpoint, pid_t member)
 {
-    int roster = open_roster(endpoint, 0);
-    bool listed = fl_roster_has(roster, member);
-    fl_close(&roster);
+    int lockfile = open_lockfile(endpoint, 0);
+    bool listed = fl_daemon_lockfile_has(lockfile, member);
+    fl_close(&lockfile);
     return listed;
 }
 
-bool fl_roster_dissolve(int roster, const fl_endpoint *endpoint)
+bool fl_daemon_lockfile_leave(int lockfile, const fl_endpoint *endpoint)
 {
-    lock(roster, F_UNLCK, MEMBERS, TO_THE_END);
-    if (!lock(roster, F_WRLCK, MEMBERS, TO_THE_END))
+    lock(lockfile, F_UNLCK, MEMBERS, TO_THE_END);
+    if (!lock(lockfile, F_WRLCK, MEMBERS, TO_THE_END))
         return false;
     char path[PATH_SIZE];
-    if (is_linked(roster)) {
+    if (is_linked(lockfile)) {
         unlink(fl_endpoint_path(endpoint));
         unlink(path_of(endpoint, path));
     }
     return true;
 }
 
-void fl_roster_sweep(const fl_endpoint *endpoint)
+void fl_daemon_lockfile_remove_stale(const fl_endpoint *endpoint)
 {
     char own[PATH_SIZE], pattern[PATH_SIZE + 2];
     path_of(endpoint, own);
@@ -107,21 +107,21 @@ void fl_roster_sweep(const fl_endpoint *endpoint)
         fl_endpoint other;
         int length = (int)(strlen(found.gl_pathv[i]) - strlen(SUFFIX));
         snprintf(other.url, sizeof other.url, "ipc://%.*s", length, found.gl_pathv[i]);
-        int roster = open_roster(&other, 0);
-        fl_roster_dissolve(roster, &other);
-        fl_close(&roster);
+        int lockfile = open_lockfile(&other, 0);
+        fl_daemon_lockfile_leave(lockfile, &other);
+        fl_close(&lockfile);
     }
     globfree(&found);
 }
 
-bool fl_roster_take_post(int roster, fl_post post)
+bool fl_daemon_lockfile_set_state(int lockfile, fl_daemon_state state)
 {
-    return lock(roster, F_WRLCK, 0, (off_t)post + 1);
+    return lock(lockfile, F_WRLCK, 0, (off_t)state + 1);
 }
 
-fl_post fl_roster_post(int roster, pid_t *holder)
+fl_daemon_state fl_daemon_lockfile_state(int lockfile, pid_t *holder)
 {
-    if (is_locked(roster, FL_POST_SERVING, holder))
-        return FL_POST_SERVING;
-    return is_locked(roster, FL_POST_TAKEN, holder) ? FL_POST_TAKEN : FL_POST_VACANT;
+    if (is_locked(lockfile, FL_DAEMON_SERVING, holder))
+        return FL_DAEMON_SERVING;
+    return is_locked(lockfile, FL_DAEMON_STARTING, holder) ? FL_DAEMON_STARTING : FL_DAEMON_ABSENT;
 }

@@ -7,28 +7,28 @@
 
 #include "pipeline/protocol/endpoint.h"
 
-enum { FL_ROSTER_DESCRIPTOR = 4 }; /* where the daemon finds it */
+enum { FL_LOCKFILE_DESCRIPTOR = 4 }; /* where the daemon finds it */
 
-typedef enum { FL_POST_VACANT, FL_POST_TAKEN, FL_POST_SERVING } fl_post;
+typedef enum { FL_DAEMON_ABSENT, FL_DAEMON_STARTING, FL_DAEMON_SERVING } fl_daemon_state;
 
-/* Makes this process a member until it closes `roster`. */
-fl_status fl_roster_join(const fl_endpoint *endpoint, int *roster, fl_error *err);
+/* Makes this process a member until it closes `lockfile`. */
+fl_status fl_daemon_lockfile_join(const fl_endpoint *endpoint, int *lockfile, fl_error *err);
 
 /* Whether another process is a member. */
-bool fl_roster_has(int roster, pid_t member);
+bool fl_daemon_lockfile_has(int lockfile, pid_t member);
 
 /* The same by the endpoint, for a process that is no member. */
-bool fl_roster_lists(const fl_endpoint *endpoint, pid_t member);
+bool fl_daemon_lockfile_lists(const fl_endpoint *endpoint, pid_t member);
 
-/* Ends this process's membership. If no member is left, removes the socket and the roster, so that
- * whoever comes next begins anew, and returns true. */
-bool fl_roster_dissolve(int roster, const fl_endpoint *endpoint);
+/* Ends this process's membership. If no member is left, removes the socket and the lock file, so
+ * that whoever comes next begins anew, and returns true. */
+bool fl_daemon_lockfile_leave(int lockfile, const fl_endpoint *endpoint);
 
 /* Dissolves those beside `endpoint` whose processes were all killed. Not for a member. */
-void fl_roster_sweep(const fl_endpoint *endpoint);
+void fl_daemon_lockfile_remove_stale(const fl_endpoint *endpoint);
 
 /* For a daemon: false if another has the post. */
-bool fl_roster_take_post(int roster, fl_post post);
+bool fl_daemon_lockfile_set_state(int lockfile, fl_daemon_state state);
 
 /* How far another process has got, and its id unless `holder` is NULL; that is 0 if unknown. */
-fl_post fl_roster_post(int roster, pid_t *holder);
+fl_daemon_state fl_daemon_lockfile_state(int lockfile, pid_t *holder);

@@ -151,11 +151,11 @@ static fl_status read_message(const msgpack_object *map, fl_arena *arena, fl_mes
             return fl_fail(err, FL_ERR_PROTOCOL, "'%s' of a %s message is %s", key->name, name,
                            value ? "not valid" : "missing");
     }
-    fl_offer *offer = &message->offer;
-    if (message->type == FL_WELCOME && offer->pillow == 0)
-        offer->pillow = 12;
-    if (message->type == FL_WELCOME && offer->former_dataset == 0)
-        offer->former_dataset = offer->fingerprints.dataset;
+    fl_recipe_info *recipe_info = &message->recipe_info;
+    if (message->type == FL_WELCOME && recipe_info->pillow == 0)
+        recipe_info->pillow = 12;
+    if (message->type == FL_WELCOME && recipe_info->former_dataset == 0)
+        recipe_info->former_dataset = recipe_info->fingerprints.dataset;
     return FL_OK;
 }
 

@@ -47,7 +47,7 @@ typedef struct {
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     fl_texts classes;
-} fl_offer;
+} fl_recipe_info;
 
 /* A message uses the members that its type has. An optional one that is absent is zero, except that
  * an offer gets what a daemon of release 0.1.0 means by leaving it out. */
@@ -56,7 +56,7 @@ typedef struct {
     uint64_t id;
     const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
-    fl_offer offer;
+    fl_recipe_info recipe_info;
     fl_slice slice; /* for a list and its paths, `start` and `count` are of indices */
     fl_texts paths;
     uint64_t rank, world_size;

@@ -3,7 +3,7 @@
 /* No sample has such an attempt, so a slice's draws are independent of its first row's. */
 fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view)
 {
-    fl_address address = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
+    fl_draw_key address = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
     return fl_rng_at(address, stage->stream);
 }
 
@@ -45,7 +45,7 @@ static const fl_branch *draw_branch(const fl_stage *stage, fl_rng *rng)
 typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
-    fl_address address;
+    fl_draw_key address;
     fl_plan *plan;
     json_t *notes;
     fl_error *err;
@@ -65,7 +65,7 @@ static json_t *start_notes(const walk *w, int index)
 }
 
 /* From a stream of its own, so that `p` changes whether a stage applies but not what it draws. */
-static bool draw_whether(const fl_stage *stage, double p, fl_address address, fl_draw *draw)
+static bool draw_whether(const fl_stage *stage, double p, fl_draw_key address, fl_draw *draw)
 {
     fl_rng rng = fl_rng_at(address, ~stage->stream);
     bool applied = p >= 1 || fl_rng_chance(&rng, p);
@@ -80,7 +80,7 @@ static fl_status draw_stage(const walk *w, int index)
 {
     const fl_stage *stage = &w->recipe->stages[index];
     const fl_phase *phase = fl_stage_phase(stage, w->slice.epoch);
-    fl_address address = w->address;
+    fl_draw_key address = w->address;
     address.view = (uint32_t)view_for(w->recipe, index, (int)address.view);
     fl_draw draw = {
         .plan = w->plan,
@@ -111,8 +111,8 @@ static fl_status draw_stages(const walk *w, int first, int end)
     return FL_OK;
 }
 
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_address address, fl_plan *plan,
-                         json_t *notes, fl_error *err)
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key address,
+                         fl_plan *plan, json_t *notes, fl_error *err)
 {
     return draw_stages(&(walk){recipe, slice, address, plan, notes, err}, 0, recipe->stage_count);
 }
@@ -125,7 +125,7 @@ typedef struct {
 
 static fl_size size_after(const sizing *s, int first, int end, fl_size size);
 
-/* Known only if all the branches that a picture may take agree. */
+/* Known only if all the branches that an image may take agree. */
 static fl_size size_after_one_of(const sizing *s, int index, fl_size in)
 {
     const fl_stage *stage = &s->recipe->stages[index];

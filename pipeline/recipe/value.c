@@ -218,7 +218,7 @@ static fl_status read_list(const reading *r, const fl_node *node, read_fn *read,
     return FL_OK;
 }
 
-/* `list` is an fl_ints, fl_reals or fl_texts. */
+/* `list` is a fl_ints, fl_reals or fl_texts. */
 #define READ_LIST(r, node, read, list) \
     read_list(r, node, read, sizeof *(list)->at, &(list)->count, (const void **)&(list)->at)
 

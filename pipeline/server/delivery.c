@@ -16,16 +16,16 @@ struct fl_sending {
     LIST_ENTRY(fl_sending) link;
 };
 
-static void send_to(const fl_courier *courier, fl_session *session, const fl_message *message,
+static void send_to(const fl_delivery *delivery, fl_session *session, const fl_message *message,
                     zmq_msg_t *payload)
 {
     session->gone = session->gone ||
-                    !fl_socket_send(courier->router, fl_session_peer(session), message, payload);
+                    !fl_socket_send(delivery->router, fl_session_peer(session), message, payload);
 }
 
-void fl_courier_send(const fl_courier *courier, fl_session *session, const fl_message *message)
+void fl_deliver_message(const fl_delivery *delivery, fl_session *session, const fl_message *message)
 {
-    send_to(courier, session, message, NULL);
+    send_to(delivery, session, message, NULL);
 }
 
 bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *error)
@@ -38,32 +38,32 @@ bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *err
     return fl_socket_send(router, peer, &message, NULL);
 }
 
-void fl_courier_refuse(const fl_courier *courier, fl_session *session, uint64_t id,
-                       const fl_error *error)
+void fl_deliver_error(const fl_delivery *delivery, fl_session *session, uint64_t id,
+                      const fl_error *error)
 {
-    session->gone |= !fl_send_error(courier->router, fl_session_peer(session), id, error);
+    session->gone |= !fl_send_error(delivery->router, fl_session_peer(session), id, error);
 }
 
-static void announce(const fl_courier *courier, const fl_request *request, const fl_slot *slot,
+static void announce(const fl_delivery *delivery, const fl_request *request, const fl_slot *slot,
                      bool leased)
 {
     fl_message batch = {
         .type = FL_BATCH, .id = request->id, .slot = leased, .manifest = &slot->job->manifest};
-    fl_courier_send(courier, request->session, &batch);
+    fl_deliver_message(delivery, request->session, &batch);
 }
 
-static bool lend(fl_courier *courier, const fl_request *request, fl_slot *slot)
+static bool lend(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     const fl_lease_channel *channel = &request->session->leases;
-    if (!request->takes_lease || channel->socket < 0 || !fl_slots_can_lease(courier->slots, slot))
+    if (!request->takes_lease || channel->socket < 0 || !fl_slots_can_lease(delivery->slots, slot))
         return false;
     int lease = fl_memfd_lease(&slot->memory);
     bool lent = lease >= 0 && fl_lease_send(channel, request->id, lease);
     fl_close(&lease);
     if (lent) {
         slot->leased = true;
-        courier->leases++;
-        announce(courier, request, slot, true);
+        delivery->leases++;
+        announce(delivery, request, slot, true);
     }
     return lent;
 }
@@ -79,7 +79,7 @@ static void let_go_of_chunk(void *data, void *context)
         fl_event_raise(event);
 }
 
-static void send_chunk(const fl_courier *courier, fl_sending *sending, uint64_t id, size_t offset)
+static void send_chunk(const fl_delivery *delivery, fl_sending *sending, uint64_t id, size_t offset)
 {
     zmq_msg_t payload;
     size_t size = FL_MIN(sending->bytes - offset, FL_CHUNK_BYTES);
@@ -90,62 +90,62 @@ static void send_chunk(const fl_courier *courier, fl_sending *sending, uint64_t 
     }
     atomic_fetch_add(&sending->chunks_held, 1);
     fl_message chunk = {.type = FL_CHUNK, .id = id, .offset = offset};
-    send_to(courier, sending->session, &chunk, &payload);
+    send_to(delivery, sending->session, &chunk, &payload);
     zmq_msg_close(&payload);
 }
 
-static void send_copy(fl_courier *courier, const fl_request *request, fl_slot *slot)
+static void send_copy(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     fl_session *session = request->session;
     fl_sending *sending = malloc(sizeof *sending);
     if (!sending) {
-        fl_courier_refuse(courier, session, request->id,
-                          &(fl_error){FL_ERR_MEMORY, "out of memory"});
+        fl_deliver_error(delivery, session, request->id,
+                         &(fl_error){FL_ERR_MEMORY, "out of memory"});
         return;
     }
     /* The one hold that it starts with is this function's own. */
-    *sending = (fl_sending){1, courier->event, slot, session, slot->job->manifest.bytes};
-    LIST_INSERT_HEAD(&courier->sendings, sending, link);
+    *sending = (fl_sending){1, delivery->event, slot, session, slot->job->manifest.bytes};
+    LIST_INSERT_HEAD(&delivery->sendings, sending, link);
     slot->sendings++;
     session->unsent_bytes += sending->bytes;
-    courier->copies++;
-    announce(courier, request, slot, false);
+    delivery->copies++;
+    announce(delivery, request, slot, false);
     for (size_t offset = 0; offset < sending->bytes && !session->gone; offset += FL_CHUNK_BYTES)
-        send_chunk(courier, sending, request->id, offset);
+        send_chunk(delivery, sending, request->id, offset);
     let_go_of_chunk(NULL, sending);
 }
 
 static void count_delivery(const fl_request *request, fl_slot *slot, bool copied)
 {
     const fl_job *job = slot->job;
-    fl_delivery delivery = {.slice = job->slice,
-                            .bytes = (int64_t)job->manifest.bytes,
-                            .asked_at = request->asked_at,
-                            .copied = copied,
-                            .shared = slot->delivered};
+    fl_delivery_record delivery = {.slice = job->slice,
+                                   .bytes = (int64_t)job->manifest.bytes,
+                                   .asked_at = request->asked_at,
+                                   .copied = copied,
+                                   .shared = slot->delivered};
     for (uint64_t row = 0; row < job->slice.count; row++)
         delivery.images += job->rows[row].valid;
     fl_trainer_receive(&request->session->trainer, &delivery);
     slot->delivered = true;
 }
 
-void fl_courier_deliver(fl_courier *courier, const fl_request *request, fl_slot *slot)
+void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     slot->last_used = fl_now();
     if (slot->job->failed) {
-        fl_courier_refuse(courier, request->session, request->id, &slot->job->error);
+        fl_deliver_error(delivery, request->session, request->id, &slot->job->error);
         return;
     }
-    bool lent = lend(courier, request, slot);
+    bool lent = lend(delivery, request, slot);
     if (!lent)
-        send_copy(courier, request, slot);
+        send_copy(delivery, request, slot);
     if (!request->session->gone)
         count_delivery(request, slot, !lent);
 }
 
-void fl_courier_reap(fl_courier *courier)
+void fl_delivery_reap(fl_delivery *delivery)
 {
-    for (fl_sending *sending = LIST_FIRST(&courier->sendings), *next; sending; sending = next) {
+    for (fl_sending *sending = LIST_FIRST(&delivery->sendings), *next; sending; sending = next) {
         next = LIST_NEXT(sending, link);
         if (sending->chunks_held > 0)
             continue;
@@ -157,10 +157,10 @@ void fl_courier_reap(fl_courier *courier)
     }
 }
 
-void fl_courier_forget(fl_courier *courier, const fl_session *session)
+void fl_delivery_forget(fl_delivery *delivery, const fl_session *session)
 {
     fl_sending *sending;
-    LIST_FOREACH (sending, &courier->sendings, link)
+    LIST_FOREACH (sending, &delivery->sendings, link)
         if (sending->session == session)
             sending->session = NULL;
 }

@@ -13,24 +13,25 @@ typedef struct {
     int event; /* raised, from libzmq's thread, when there is something to reap */
     LIST_HEAD(, fl_sending) sendings;
     int64_t leases, copies; /* batches delivered each way */
-} fl_courier;
+} fl_delivery;
 
 /* Each of these marks a session as gone if it cannot be reached. */
 
-void fl_courier_send(const fl_courier *courier, fl_session *session, const fl_message *message);
+void fl_deliver_message(const fl_delivery *delivery, fl_session *session,
+                        const fl_message *message);
 
 /* `id` is the request's, or 0. */
-void fl_courier_refuse(const fl_courier *courier, fl_session *session, uint64_t id,
-                       const fl_error *error);
+void fl_deliver_error(const fl_delivery *delivery, fl_session *session, uint64_t id,
+                      const fl_error *error);
 
 /* The slot's job is done; if it failed, its error is the reply. */
-void fl_courier_deliver(fl_courier *courier, const fl_request *request, fl_slot *slot);
+void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot *slot);
 
 /* Gives back the slots whose chunks have all left. */
-void fl_courier_reap(fl_courier *courier);
+void fl_delivery_reap(fl_delivery *delivery);
 
 /* Before a session is freed. */
-void fl_courier_forget(fl_courier *courier, const fl_session *session);
+void fl_delivery_forget(fl_delivery *delivery, const fl_session *session);
 
 /* For a peer without a session. */
 bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *error);

@@ -5,25 +5,26 @@
 fl_status fl_report_start(fl_service *service, fl_error *err)
 {
     fl_monitor *monitor = &service->scheduler.monitor;
-    FL_TRY(fl_monitor_init(monitor, service->feed_count, err));
-    for (int i = 0; i < service->feed_count; i++) {
-        const fl_feed *feed = service->feeds[i];
-        monitor->recipes[i] = (fl_watched_recipe){feed->recipe, feed->dataset, &feed->counters};
+    FL_TRY(fl_monitor_init(monitor, service->pipeline_count, err));
+    for (int i = 0; i < service->pipeline_count; i++) {
+        const fl_pipeline *pipeline = service->pipelines[i];
+        monitor->recipes[i] =
+            (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->counters};
     }
     return FL_OK;
 }
 
-void fl_report_hear(fl_service *service, fl_session *session, const fl_message *message)
+void fl_report_request(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
-    fl_trainer_hear(trainer, (fl_waits){.total = (int64_t)message->waited,
-                                        .transform = (int64_t)message->waited_for_transform,
-                                        .upload = (int64_t)message->waited_for_upload});
+    fl_trainer_note_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
+                                              .transform = (int64_t)message->waited_for_transform,
+                                              .upload = (int64_t)message->waited_for_upload});
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;
     trainer->world_size = FL_MAX(message->world_size, 1);
-    fl_monitor_join(&service->scheduler.monitor, trainer, session->stream.feed->recipe);
+    fl_monitor_join(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
 }
 
 void fl_report_round(fl_service *service)
@@ -35,18 +36,19 @@ void fl_report_round(fl_service *service)
         fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
 }
 
-static void count_shelf(const fl_shelf *shelf, int64_t *entries, int64_t *bytes)
+static void count_cache(const fl_sample_cache *cache, int64_t *entries, int64_t *bytes)
 {
-    fl_shelf_usage usage = shelf ? fl_shelf_usage_of(shelf) : (fl_shelf_usage){0};
+    fl_sample_cache_usage usage =
+        cache ? fl_sample_cache_usage_of(cache) : (fl_sample_cache_usage){0};
     *entries += usage.entries;
     *bytes += usage.bytes;
 }
 
 static void count_caches(const fl_service *service, fl_gauges *g)
 {
-    for (int i = 0; i < service->feed_count; i++) {
-        count_shelf(service->feeds[i]->indexes, &g->index_entries, &g->index_bytes);
-        count_shelf(service->feeds[i]->pixel_cache.shelf, &g->pixel_entries, &g->pixel_bytes);
+    for (int i = 0; i < service->pipeline_count; i++) {
+        count_cache(service->pipelines[i]->indexes, &g->index_entries, &g->index_bytes);
+        count_cache(service->pipelines[i]->pixel_cache.cache, &g->pixel_entries, &g->pixel_bytes);
     }
 }
 
@@ -55,8 +57,8 @@ json_t *fl_report_new(const fl_service *service)
     const fl_scheduler *scheduler = &service->scheduler;
     fl_memory_usage buffers = fl_engine_buffer_usage(scheduler->engine);
     fl_gauges gauges = {
-        .workers = service->feeds[0]->tuning.workers,
-        .readers = service->feeds[0]->tuning.readers,
+        .workers = service->pipelines[0]->config.workers,
+        .readers = service->pipelines[0]->config.readers,
         .clients = scheduler->session_count,
         .transport = service->transport,
         .slots = scheduler->slots.count,
@@ -66,8 +68,8 @@ json_t *fl_report_new(const fl_service *service)
         .buffer_peak = (int64_t)buffers.peak_bytes,
         .buffer_budget = (int64_t)scheduler->memory_limits.buffers,
         .waiting_for_memory = buffers.waiting,
-        .leases = scheduler->courier.leases,
-        .copies = scheduler->courier.copies,
+        .leases = scheduler->delivery.leases,
+        .copies = scheduler->delivery.copies,
         .batches = scheduler->slots.running,
     };
     count_caches(service, &gauges);

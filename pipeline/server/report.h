@@ -7,7 +7,7 @@
 fl_status fl_report_start(fl_service *service, fl_error *err);
 
 /* A `get` or a `ping`, before it is acted on. */
-void fl_report_hear(fl_service *service, fl_session *session, const fl_message *message);
+void fl_report_request(fl_service *service, fl_session *session, const fl_message *message);
 
 /* Before the server waits: notes what goes on meanwhile. */
 void fl_report_round(fl_service *service);

@@ -13,17 +13,18 @@
 #define PROBED_AFTER (2 * FL_SECOND)
 #define FORGOTTEN_AFTER (60 * FL_SECOND)
 
-static fl_status find_feed(fl_service *service, const char *name, const fl_feed **feed,
-                           fl_error *err)
+static fl_status find_pipeline(fl_service *service, const char *name, const fl_pipeline **pipeline,
+                               fl_error *err)
 {
-    const char **names = fl_arena_alloc(&service->arena, (service->feed_count + 1) * sizeof *names);
+    const char **names =
+        fl_arena_alloc(&service->arena, (service->pipeline_count + 1) * sizeof *names);
     if (!names)
         return fl_fail_memory(err);
-    for (int i = 0; i < service->feed_count; i++)
-        names[i] = service->feeds[i]->recipe->name;
-    int index = name ? fl_text_find(name, names) : service->feed_count == 1 ? 0 : -1;
+    for (int i = 0; i < service->pipeline_count; i++)
+        names[i] = service->pipelines[i]->recipe->name;
+    int index = name ? fl_text_find(name, names) : service->pipeline_count == 1 ? 0 : -1;
     if (index >= 0) {
-        *feed = service->feeds[index];
+        *pipeline = service->pipelines[index];
         return FL_OK;
     }
     fl_fail(err, FL_ERR_VALUE, "the daemon serves no recipe named '%s'", name ? name : "");
@@ -31,20 +32,20 @@ static fl_status find_feed(fl_service *service, const char *name, const fl_feed 
     return FL_ERR_VALUE;
 }
 
-static fl_offer offer_of(const fl_feed *feed)
+static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
 {
-    const fl_recipe *recipe = feed->recipe;
-    return (fl_offer){
-        .fingerprints = fl_feed_fingerprints(feed),
-        .former_dataset = fl_dataset_former_fingerprint(feed->dataset),
-        .correction = fl_dataset_correction(feed->dataset),
+    const fl_recipe *recipe = pipeline->recipe;
+    return (fl_recipe_info){
+        .fingerprints = fl_pipeline_fingerprints(pipeline),
+        .former_dataset = fl_dataset_former_fingerprint(pipeline->dataset),
+        .correction = fl_dataset_correction(pipeline->dataset),
         .pillow = (uint64_t)recipe->pillow,
-        .length = (uint64_t)feed->length,
-        .samples = (uint64_t)fl_dataset_size(feed->dataset),
+        .length = (uint64_t)pipeline->length,
+        .samples = (uint64_t)fl_dataset_size(pipeline->dataset),
         .seed = (uint64_t)recipe->seed,
         .batch_size = (uint64_t)recipe->format.batch_size,
         .last_batch = recipe->sampler.last_batch,
-        .classes = fl_dataset_classes(feed->dataset),
+        .classes = fl_dataset_classes(pipeline->dataset),
     };
 }
 
@@ -54,14 +55,14 @@ static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hel
     fl_session *session = fl_scheduler_find(scheduler, peer);
     if (session)
         fl_scheduler_leave(scheduler, session);
-    const fl_feed *feed = NULL;
-    FL_TRY(find_feed(service, hello->recipe, &feed, err));
-    FL_TRY(fl_scheduler_join(scheduler, peer, feed, &session, err));
+    const fl_pipeline *pipeline = NULL;
+    FL_TRY(find_pipeline(service, hello->recipe, &pipeline, err));
+    FL_TRY(fl_scheduler_join(scheduler, peer, pipeline, &session, err));
     session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
     snprintf(session->trainer.name, sizeof session->trainer.name, "%s",
              hello->name ? hello->name : "unnamed");
-    fl_message welcome = {.type = FL_WELCOME, .offer = offer_of(feed)};
-    fl_courier_send(&scheduler->courier, session, &welcome);
+    fl_message welcome = {.type = FL_WELCOME, .recipe_info = recipe_info_of(pipeline)};
+    fl_deliver_message(&scheduler->delivery, session, &welcome);
     return FL_OK;
 }
 
@@ -73,7 +74,7 @@ static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
     if (!json)
         return fl_fail_memory(err);
     fl_message reply = {.type = FL_REPORT, .text = json};
-    fl_socket_send(service->scheduler.courier.router, peer, &reply, NULL);
+    fl_socket_send(service->scheduler.delivery.router, peer, &reply, NULL);
     free(json);
     return FL_OK;
 }
@@ -83,7 +84,7 @@ static fl_status list_paths(fl_service *service, fl_session *session, fl_slice a
     if (asked.count > FL_MAX_LISTED_PATHS)
         return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d paths at once",
                        FL_MAX_LISTED_PATHS);
-    const fl_dataset *dataset = session->stream.feed->dataset;
+    const fl_dataset *dataset = session->stream.pipeline->dataset;
     int64_t start = (int64_t)asked.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
     int count = (int)FL_MIN((int64_t)asked.count, left);
     const char **paths = fl_arena_alloc(&service->arena, count * sizeof *paths);
@@ -94,7 +95,7 @@ static fl_status list_paths(fl_service *service, fl_session *session, fl_slice a
             return fl_fail_memory(err);
     }
     fl_message reply = {.type = FL_PATHS, .slice = asked, .paths = {count, paths}};
-    fl_courier_send(&service->scheduler.courier, session, &reply);
+    fl_deliver_message(&service->scheduler.delivery, session, &reply);
     return FL_OK;
 }
 
@@ -103,7 +104,7 @@ static fl_status act_in_session(fl_service *service, fl_session *session, const 
 {
     session->last_heard = fl_now();
     if (message->type == FL_GET || message->type == FL_PING)
-        fl_report_hear(service, session, message);
+        fl_report_request(service, session, message);
     if (message->type == FL_GET)
         return fl_scheduler_ask(session, message, err);
     if (message->type == FL_LIST)
@@ -111,7 +112,7 @@ static fl_status act_in_session(fl_service *service, fl_session *session, const 
     if (message->type == FL_CANCEL)
         fl_scheduler_cancel(session, message->id);
     else if (message->type == FL_PING)
-        fl_courier_send(&service->scheduler.courier, session, &(fl_message){.type = FL_PONG});
+        fl_deliver_message(&service->scheduler.delivery, session, &(fl_message){.type = FL_PONG});
     else
         session->gone = true;
     return FL_OK;
@@ -129,13 +130,13 @@ static fl_status act(fl_service *service, fl_bytes peer, const fl_message *messa
     if (session)
         return act_in_session(service, session, message, err);
     fl_message stranger = {.type = FL_STRANGER};
-    fl_socket_send(service->scheduler.courier.router, peer, &stranger, NULL);
+    fl_socket_send(service->scheduler.delivery.router, peer, &stranger, NULL);
     return FL_OK;
 }
 
 bool fl_service_receive(fl_service *service)
 {
-    void *router = service->scheduler.courier.router;
+    void *router = service->scheduler.delivery.router;
     fl_frames frames;
     if (!fl_frames_receive(router, &frames))
         return false;
@@ -153,7 +154,7 @@ bool fl_service_receive(fl_service *service)
     return true;
 }
 
-void fl_service_tidy(fl_service *service)
+void fl_service_expire(fl_service *service)
 {
     fl_scheduler *scheduler = &service->scheduler;
     int64_t now = fl_now();
@@ -161,7 +162,7 @@ void fl_service_tidy(fl_service *service)
     TAILQ_FOREACH (session, &scheduler->sessions, link) {
         /* A ROUTER reveals that a peer has died only when something is sent to it. */
         if (now - session->last_heard > PROBED_AFTER)
-            fl_courier_send(&scheduler->courier, session, &(fl_message){.type = FL_PONG});
+            fl_deliver_message(&scheduler->delivery, session, &(fl_message){.type = FL_PONG});
         session->gone |= now - session->last_heard > FORGOTTEN_AFTER;
     }
     fl_slots_trim(&scheduler->slots);

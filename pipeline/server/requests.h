@@ -5,8 +5,8 @@
 
 typedef struct {
     fl_scheduler scheduler;
-    fl_feed *const *feeds;
-    int feed_count;
+    fl_pipeline *const *pipelines;
+    int pipeline_count;
     const char *transport; /* ipc or tcp */
     fl_arena arena;        /* for the message being read */
 } fl_service;
@@ -15,4 +15,4 @@ typedef struct {
 bool fl_service_receive(fl_service *service);
 
 /* About once a second: finds the clients that have died or gone silent, and frees unused memory. */
-void fl_service_tidy(fl_service *service);
+void fl_service_expire(fl_service *service);

@@ -13,7 +13,7 @@ void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router,
 {
     *scheduler = (fl_scheduler){.engine = engine,
                                 .memory_ceilings.slots = budget,
-                                .courier = {router, &scheduler->slots, event}};
+                                .delivery = {router, &scheduler->slots, event}};
     TAILQ_INIT(&scheduler->sessions);
     fl_slots_init(&scheduler->slots, budget, &scheduler->sessions);
 }
@@ -27,7 +27,7 @@ fl_session *fl_scheduler_find(const fl_scheduler *scheduler, fl_bytes peer)
     return session;
 }
 
-fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_feed *feed,
+fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_pipeline *pipeline,
                             fl_session **session, fl_error *err)
 {
     if (scheduler->session_count == FL_MAX_SESSIONS)
@@ -37,7 +37,7 @@ fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_fee
     if (!s)
         return fl_fail_memory(err);
     *s = (fl_session){.peer_size = FL_MIN(peer.size, sizeof s->peer),
-                      .stream.feed = feed,
+                      .stream.pipeline = pipeline,
                       .leases.socket = -1,
                       .last_heard = fl_now()};
     memcpy(s->peer, peer.data, s->peer_size);
@@ -66,7 +66,7 @@ void fl_scheduler_leave(fl_scheduler *scheduler, fl_session *session)
         next = TAILQ_NEXT(request, in_session);
         end_request(request);
     }
-    fl_courier_forget(&scheduler->courier, session);
+    fl_delivery_forget(&scheduler->delivery, session);
     fl_monitor_leave(&scheduler->monitor, &session->trainer);
     fl_close(&session->leases.socket);
     TAILQ_REMOVE(&scheduler->sessions, session, link);
@@ -88,7 +88,7 @@ fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error 
     session->latest = get->slice;
     session->last_asked = fl_now();
     fl_stream *stream = &session->stream;
-    *stream = (fl_stream){stream->feed, get->slice.seed, get->rank, FL_MAX(get->world_size, 1),
+    *stream = (fl_stream){stream->pipeline, get->slice.seed, get->rank, FL_MAX(get->world_size, 1),
                           FL_MAX(stream->batch_size, get->slice.count)};
     return FL_OK;
 }
@@ -112,7 +112,7 @@ static void deliver_finished(fl_scheduler *scheduler)
             next = TAILQ_NEXT(request, in_slot);
             fl_session *session = request->session;
             session->largest_batch = FL_MAX(session->largest_batch, job->manifest.bytes);
-            fl_courier_deliver(&scheduler->courier, request, slot);
+            fl_deliver_batch(&scheduler->delivery, request, slot);
             end_request(request);
         }
         /* A failure may pass, so it is not kept for the next who asks. */
@@ -127,9 +127,9 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
 {
     const fl_stream *stream = &request->session->stream;
     fl_job *job;
-    FL_TRY(fl_job_new(stream->feed, request->slice, fl_slot_reserve, &job, err));
+    FL_TRY(fl_job_new(stream->pipeline, request->slice, fl_slot_reserve, &job, err));
     size_t bytes = job->manifest.bytes ? job->manifest.bytes : request->session->largest_batch;
-    fl_status status = fl_slots_take(&scheduler->slots, stream->feed, bytes, slot, err);
+    fl_status status = fl_slots_take(&scheduler->slots, stream->pipeline, bytes, slot, err);
     request->session->lacks_room = status == FL_OK && !*slot;
     if (status != FL_OK || !*slot) {
         fl_job_destroy(&job);
@@ -146,7 +146,7 @@ static bool is_behind_one_without_room(const fl_scheduler *scheduler, const fl_s
 {
     const fl_session *earlier = TAILQ_FIRST(&scheduler->sessions);
     for (; earlier != session; earlier = TAILQ_NEXT(earlier, link))
-        if (earlier->lacks_room && earlier->stream.feed == session->stream.feed)
+        if (earlier->lacks_room && earlier->stream.pipeline == session->stream.pipeline)
             return true;
     return false;
 }
@@ -161,7 +161,8 @@ static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
     int jobs = 0, rows = 0;
     const fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link) {
-        if (slot->running && !slot->job->failed && slot->job->feed == session->stream.feed) {
+        if (slot->running && !slot->job->failed &&
+            slot->job->pipeline == session->stream.pipeline) {
             jobs++;
             rows += (int)slot->job->slice.count;
         }
@@ -192,12 +193,12 @@ typedef enum { NOT_YET, SETTLED, STARTED } progress;
 static progress serve(fl_scheduler *scheduler, fl_request *request)
 {
     fl_session *session = request->session;
-    fl_slot *slot = fl_slots_find(&scheduler->slots, session->stream.feed, request->slice);
+    fl_slot *slot = fl_slots_find(&scheduler->slots, session->stream.pipeline, request->slice);
     progress made = slot ? SETTLED : STARTED;
     fl_error err;
     if (!slot && may_start(scheduler, session) &&
         start_job(scheduler, request, &slot, &err) != FL_OK) {
-        fl_courier_refuse(&scheduler->courier, session, request->id, &err);
+        fl_deliver_error(&scheduler->delivery, session, request->id, &err);
         end_request(request);
         return SETTLED;
     }
@@ -207,7 +208,7 @@ static progress serve(fl_scheduler *scheduler, fl_request *request)
         request->slot = slot;
         TAILQ_INSERT_TAIL(&slot->waiters, request, in_slot);
     } else {
-        fl_courier_deliver(&scheduler->courier, request, slot);
+        fl_deliver_batch(&scheduler->delivery, request, slot);
         end_request(request);
     }
     return made;
@@ -233,7 +234,7 @@ static bool take_turn(fl_scheduler *scheduler, fl_session *session)
 
 void fl_scheduler_advance(fl_scheduler *scheduler)
 {
-    fl_courier_reap(&scheduler->courier);
+    fl_delivery_reap(&scheduler->delivery);
     deliver_finished(scheduler);
     fl_session_list *sessions = &scheduler->sessions;
     for (fl_session *session = TAILQ_FIRST(sessions), *next; session; session = next) {

@@ -12,7 +12,7 @@ typedef struct {
     int session_count;
     fl_memory_shares memory_ceilings, memory_limits; /* see fl_memory_divide */
     fl_slots slots;
-    fl_courier courier;
+    fl_delivery delivery;
     fl_monitor monitor;
 } fl_scheduler;
 
@@ -23,7 +23,7 @@ void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router,
 /* NULL if the peer has not said hello. */
 fl_session *fl_scheduler_find(const fl_scheduler *scheduler, fl_bytes peer);
 
-fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_feed *feed,
+fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_pipeline *pipeline,
                             fl_session **session, fl_error *err);
 
 /* Frees the session, and cancels the jobs that nobody else waits for. */

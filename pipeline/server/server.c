@@ -21,7 +21,7 @@ struct fl_server {
     fl_listener *listener;
     fl_log log, queued_log; /* the second passes its lines to the first, by way of `logger` */
     fl_background *logger, *reclaimer;
-    fl_allowance *index_allowance; /* or NULL */
+    fl_cache_budget *index_budget; /* or NULL */
     int64_t log_interval;
     fl_http *http;
     int64_t ticks, next_tick; /* of the work that is done once a second */
@@ -49,7 +49,7 @@ static void queue_line(void *context, const char *text)
     fl_background_post(server->logger, write_line, &line, sizeof line);
 }
 
-/* The decoding libraries get their whole-picture buffers from malloc. Left alone, glibc raises its
+/* The decoding libraries get their whole-image buffers from malloc. Left alone, glibc raises its
  * threshold for mmap to 32 MiB as such blocks are freed, and each thread's arena then keeps up to
  * twice that. Setting the thresholds fixes them. */
 static void make_malloc_return_large_blocks(void)
@@ -62,18 +62,18 @@ static void make_malloc_return_large_blocks(void)
 static void divide_memory(fl_server *server)
 {
     fl_scheduler *scheduler = &server->service.scheduler;
-    fl_allowance *allowance = server->index_allowance;
+    fl_cache_budget *budget = server->index_budget;
     int64_t old_index_limit = (int64_t)scheduler->memory_limits.indexes;
     fl_memory_shares used = {
         .slots = scheduler->slots.bytes,
-        .indexes = allowance ? (size_t)(old_index_limit - allowance->left) : 0,
+        .indexes = budget ? (size_t)(old_index_limit - budget->left) : 0,
         .buffers = fl_engine_buffer_usage(server->engine).peak_bytes,
     };
     fl_memory_shares limits = fl_memory_divide(scheduler->memory_ceilings, used);
     scheduler->memory_limits = limits;
     scheduler->slots.budget = limits.slots;
-    if (allowance)
-        allowance->left += (int64_t)limits.indexes - old_index_limit;
+    if (budget)
+        budget->left += (int64_t)limits.indexes - old_index_limit;
     fl_engine_limit_buffers(server->engine, limits.buffers);
 }
 
@@ -83,9 +83,9 @@ static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)
     FL_TRY(fl_background_new("logger", MAX_PENDING_LINES, &s->logger, err));
     FL_TRY(fl_background_new("reclaimer", MAX_PENDING_RECLAIMS, &s->reclaimer, err));
     scheduler->slots.reclaimer = s->reclaimer;
-    if (opts->feeds[0]->indexes) {
-        s->index_allowance = fl_shelf_allowance(opts->feeds[0]->indexes);
-        scheduler->memory_ceilings.indexes = (size_t)s->index_allowance->left;
+    if (opts->pipelines[0]->indexes) {
+        s->index_budget = fl_sample_cache_budget(opts->pipelines[0]->indexes);
+        scheduler->memory_ceilings.indexes = (size_t)s->index_budget->left;
     }
     scheduler->memory_limits = scheduler->memory_ceilings;
     make_malloc_return_large_blocks();
@@ -99,17 +99,18 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
     fl_server *s = *server = malloc(sizeof *s);
     if (!s)
         return fl_fail_memory(err);
-    *s = (fl_server){.listener = listener,
-                     .log = opts->log,
-                     .queued_log = {.line = queue_line, .context = s},
-                     .log_interval = opts->log_interval,
-                     .http = opts->http,
-                     .next_tick = fl_now() + FL_SECOND,
-                     .service = {.feeds = opts->feeds, .feed_count = opts->feed_count}};
+    *s = (fl_server){
+        .listener = listener,
+        .log = opts->log,
+        .queued_log = {.line = queue_line, .context = s},
+        .log_interval = opts->log_interval,
+        .http = opts->http,
+        .next_tick = fl_now() + FL_SECOND,
+        .service = {.pipelines = opts->pipelines, .pipeline_count = opts->pipeline_count}};
     s->service.transport = fl_endpoint_path(&listener->endpoint) ? "ipc" : "tcp";
     fl_status status = fl_event_open(&s->event, err);
     if (status == FL_OK)
-        status = fl_engine_new(&opts->feeds[0]->tuning, s->event, &s->engine, err);
+        status = fl_engine_new(&opts->pipelines[0]->config, s->event, &s->engine, err);
     fl_scheduler_init(&s->service.scheduler, s->engine, listener->router, s->event, opts->memory);
     if (status == FL_OK)
         status = start(s, opts, err);
@@ -126,7 +127,7 @@ static void trim_buffers(void *engine)
 static void tick(fl_server *server)
 {
     fl_background_post(server->reclaimer, trim_buffers, &server->engine, sizeof(fl_engine *));
-    fl_service_tidy(&server->service);
+    fl_service_expire(&server->service);
     fl_monitor_tick(&server->service.scheduler.monitor);
     if (server->log_interval > 0 && ++server->ticks % server->log_interval == 0)
         fl_report_log(&server->service, &server->queued_log);
@@ -138,7 +139,7 @@ static long milliseconds_to_wait(const fl_server *server)
     int64_t due = server->http ? fl_http_deadline(server->http) : INT64_MAX;
     int64_t left = FL_MIN(due, server->next_tick) - fl_now();
     /* Nothing else would wake the scheduler when a sending comes to count as stuck. */
-    if (!LIST_EMPTY(&server->service.scheduler.courier.sendings))
+    if (!LIST_EMPTY(&server->service.scheduler.delivery.sendings))
         left = FL_MIN(left, FL_STUCK_MILLISECONDS / 2 * FL_MILLISECOND);
     return left > 0 ? left / FL_MILLISECOND + 1 : 0;
 }
@@ -196,7 +197,7 @@ void fl_server_destroy(fl_server **server)
     fl_background_destroy(&s->reclaimer);
     scheduler->slots.reclaimer = NULL;
     fl_engine_destroy(&s->engine);
-    fl_courier_reap(&scheduler->courier);
+    fl_delivery_reap(&scheduler->delivery);
     fl_slots_free(&scheduler->slots);
     fl_monitor_free(&scheduler->monitor);
     fl_arena_free(&s->service.arena);

@@ -6,9 +6,9 @@
 #include "pipeline/server/listener.h"
 
 typedef struct {
-    fl_feed *const *feeds; /* at least one, with distinct names and the same tuning */
-    int feed_count;
-    /* The slots' share of --memory. The rest is the allowance of the feeds' seek indexes, if they
+    fl_pipeline *const *pipelines; /* at least one, with distinct names and the same config */
+    int pipeline_count;
+    /* The slots' share of --memory. The rest is the budget of the pipelines' seek indexes, if they
      * keep any. The buffers of samples take what those two leave: see memory_shares.h. */
     size_t memory;
     fl_log log;
@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct fl_server fl_server;
 
-/* The listener, the feeds and `http` must outlast the server. It tunes the process's malloc. */
+/* The listener, the pipelines and `http` must outlast the server. It tunes the process's malloc. */
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
                         fl_error *err);
 

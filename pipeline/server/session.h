@@ -15,7 +15,7 @@ typedef struct fl_slot fl_slot;
 
 /* Clients with equal streams will ask for the same slices, each in its own time. */
 typedef struct {
-    const fl_feed *feed;
+    const fl_pipeline *pipeline;
     uint64_t seed, rank, world_size, batch_size;
 } fl_stream;
 

@@ -47,12 +47,12 @@ void fl_slots_free(fl_slots *slots)
     }
 }
 
-fl_slot *fl_slots_find(const fl_slots *slots, const fl_feed *feed, fl_slice slice)
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_pipeline *pipeline, fl_slice slice)
 {
     fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link)
-        if (slot->job && slot->job->feed == feed && fl_slice_equal(slot->job->slice, slice) &&
-            !slot->job->failed)
+        if (slot->job && slot->job->pipeline == pipeline &&
+            fl_slice_equal(slot->job->slice, slice) && !slot->job->failed)
             break;
     return slot;
 }
@@ -70,7 +70,7 @@ static bool is_busy(const fl_slot *slot)
 
 static bool same_stream(const fl_stream *a, const fl_stream *b)
 {
-    return a->feed == b->feed && a->seed == b->seed && a->rank == b->rank &&
+    return a->pipeline == b->pipeline && a->seed == b->seed && a->rank == b->rank &&
            a->world_size == b->world_size && a->batch_size == b->batch_size;
 }
 
@@ -79,8 +79,8 @@ static double steps_until(const fl_session *session, fl_slice slice)
 {
     const fl_stream *stream = &session->stream;
     double epochs = (double)slice.epoch - (double)session->latest.epoch;
-    double positions =
-        epochs * (double)stream->feed->length + (double)slice.start - (double)session->latest.start;
+    double positions = epochs * (double)stream->pipeline->length + (double)slice.start -
+                       (double)session->latest.start;
     return positions / ((double)stream->batch_size * (double)stream->world_size);
 }
 
@@ -143,15 +143,15 @@ static bool is_returning(const fl_slot *slot, int64_t now)
            (slot->sendings > 0 && now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
 }
 
-/* A feed never waits for others' slots alone, since their storage may hang. */
-static bool can_wait(const fl_slots *slots, const fl_feed *feed)
+/* A pipeline never waits for others' slots alone, since their storage may hang. */
+static bool can_wait(const fl_slots *slots, const fl_pipeline *pipeline)
 {
     int returning = 0, own = 0;
     int64_t now = fl_now();
     const fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link) {
         returning += is_returning(slot, now);
-        own += is_returning(slot, now) && slot->stream.feed == feed;
+        own += is_returning(slot, now) && slot->stream.pipeline == pipeline;
     }
     return returning >= MIN_RUNNING && own > 0;
 }
@@ -175,11 +175,11 @@ static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_slots_take(fl_slots *slots, const fl_feed *feed, size_t bytes, fl_slot **slot,
+fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t bytes, fl_slot **slot,
                         fl_error *err)
 {
     *slot = NULL;
-    if (bytes == 0 && can_wait(slots, feed))
+    if (bytes == 0 && can_wait(slots, pipeline))
         return FL_OK;
     *slot = find_spare(slots, bytes);
     if (!*slot || (*slot)->bytes < bytes) {
@@ -190,7 +190,7 @@ fl_status fl_slots_take(fl_slots *slots, const fl_feed *feed, size_t bytes, fl_s
                (*slot)->bytes < bytes)
             destroy(slots, *slot);
     }
-    if (!*slot && (slots->bytes + bytes <= slots->budget || !can_wait(slots, feed)))
+    if (!*slot && (slots->bytes + bytes <= slots->budget || !can_wait(slots, pipeline)))
         FL_TRY(add(slots, slot, err));
     if (*slot) {
         fl_job_destroy(&(*slot)->job);
@@ -222,7 +222,7 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, uint8_t **data, fl_error *e
 {
     fl_slot *slot = owner;
     fl_memfd *memory = &slot->memory;
-    int device = slot->job->feed->device;
+    int device = slot->job->pipeline->device;
     if (memory->size < bytes)
         free_memory(slot);
     FL_TRY(fl_memfd_reserve(memory, bytes, err));

@@ -37,12 +37,12 @@ void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessio
 void fl_slots_free(fl_slots *slots);
 
 /* The slot that holds or is getting this batch, or NULL. */
-fl_slot *fl_slots_find(const fl_slots *slots, const fl_feed *feed, fl_slice slice);
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_pipeline *pipeline, fl_slice slice);
 
 /* An empty slot for a batch of about `bytes` (0 if unknown), or NULL in `slot` until one comes
- * back. Slots that stopped clients or only other feeds hold do not make it wait: it passes the
+ * back. Slots that stopped clients or only other pipelines hold do not make it wait: it passes the
  * budget instead. */
-fl_status fl_slots_take(fl_slots *slots, const fl_feed *feed, size_t bytes, fl_slot **slot,
+fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t bytes, fl_slot **slot,
                         fl_error *err);
 
 /* Bracket the time in which the engine has the slot. The job's owner is the slot. */

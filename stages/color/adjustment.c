@@ -56,7 +56,7 @@ static fl_op warp(fl_adjustment a, fl_size size, fl_transform transform)
     return op;
 }
 
-/* The references shear about the picture's corner, which is half a pixel from the first centre. */
+/* The references shear about the image's corner, which is half a pixel from the first centre. */
 static fl_op shear(fl_adjustment a, fl_size size, double x, double y)
 {
     return warp(a, size, (fl_transform){{{1, x, x / 2}, {y, 1, y / 2}, {0, 0, 1}}});

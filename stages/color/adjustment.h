@@ -1,5 +1,5 @@
 /* The changes that stages and policies choose among, each set by one number, and the ops that make
- * them. None changes the picture's size. */
+ * them. None changes the image's size. */
 #pragma once
 
 #include "stages/stage.h"

@@ -39,7 +39,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     return fl_check_per_channel("value", o->value.count, format, err);
 }
 
-/* False if no box came out smaller than the picture along both sides. */
+/* False if no box came out smaller than the image along both sides. */
 static bool draw_box(const erase_opts *o, fl_rng *rng, fl_size in, fl_rect *box)
 {
     for (int attempt = 0; attempt < FL_BOX_ATTEMPTS; attempt++) {

@@ -1,5 +1,5 @@
 /* BMP. stb_image gets every kind of header as version 4 with a full palette: by itself it reads
- * uninitialised memory for a colour past the palette, or for the last four of an OS/2 file, and
+ * uninitialised memory for a color past the palette, or for the last four of an OS/2 file, and
  * refuses a gap before the pixels. */
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +19,11 @@ enum {
 };
 enum { CORE_HEADER = 12, INFO_HEADER = 40, HEADER_WITH_ALPHA = 56, V4_HEADER = 108 };
 enum { UNCOMPRESSED, RUNS_OF_8_BITS, RUNS_OF_4_BITS, BIT_FIELDS };
-enum { MAX_COLOURS = 256, COLOUR_BYTES = 4, MASK_BYTES = 4, PALETTE_AT = HEADER_AT + V4_HEADER };
+enum { MAX_COLORS = 256, COLOR_BYTES = 4, MASK_BYTES = 4, PALETTE_AT = HEADER_AT + V4_HEADER };
 
 typedef struct {
     uint32_t size, offset, bits, compression;
-    int32_t width, height; /* negative in a picture stored from the top */
+    int32_t width, height; /* negative in an image stored from the top */
     size_t mask_bytes;
 } bmp_header;
 
@@ -86,7 +86,7 @@ static fl_status bmp_probe(fl_image_file *file, fl_error *err)
     bmp_header header;
     FL_TRY(read_header(file->bytes, &header, err));
     file->size = (fl_size){abs(header.height), header.width};
-    /* stb_image would fill the whole picture before we learnt of it. */
+    /* stb_image would fill the whole image before we learnt of it. */
     if ((double)file->size.width * file->size.height * header.bits / 8 >
         (double)(file->bytes.size - header.offset))
         return fl_fail_sample(err, "BMP: the file is truncated");
@@ -100,10 +100,10 @@ static void put(uint8_t *at, uint32_t value)
         at[i] = (uint8_t)(value >> 8 * i);
 }
 
-/* `head` starts zeroed, so colours that the palette lacks are black, as in Pillow. */
+/* `head` starts zeroed, so colors that the palette lacks are black, as in Pillow. */
 static fl_bytes write_head(const uint8_t *file, const bmp_header *header, uint8_t *head)
 {
-    size_t size = PALETTE_AT + (header->bits <= 8 ? MAX_COLOURS * COLOUR_BYTES : 0);
+    size_t size = PALETTE_AT + (header->bits <= 8 ? MAX_COLORS * COLOR_BYTES : 0);
     memcpy(head, file, OFFSET_AT);
     put(head + OFFSET_AT, size);
     put(head + HEADER_AT, V4_HEADER);
@@ -115,9 +115,9 @@ static fl_bytes write_head(const uint8_t *file, const bmp_header *header, uint8_
     if (header->mask_bytes > 0)
         memcpy(head + MASKS_AT, file + MASKS_AT, header->mask_bytes);
 
-    size_t step = header->size == CORE_HEADER ? FL_RGB : COLOUR_BYTES;
+    size_t step = header->size == CORE_HEADER ? FL_RGB : COLOR_BYTES;
     for (size_t from = HEADER_AT + header->size, to = PALETTE_AT;
-         to < size && from + step <= header->offset; from += step, to += COLOUR_BYTES)
+         to < size && from + step <= header->offset; from += step, to += COLOR_BYTES)
         memcpy(head + to, file + from, FL_RGB);
     return (fl_bytes){head, size};
 }
@@ -136,7 +136,7 @@ static fl_status bmp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
 {
     bmp_header header;
     FL_TRY(read_header(file->bytes, &header, err));
-    uint8_t head[PALETTE_AT + MAX_COLOURS * COLOUR_BYTES] = {0};
+    uint8_t head[PALETTE_AT + MAX_COLORS * COLOR_BYTES] = {0};
     fl_stb_file tidy = {"BMP",
                         write_head(file->bytes.data, &header, head),
                         {file->bytes.data + header.offset, file->bytes.size - header.offset}};

@@ -5,7 +5,7 @@
 
 enum { FL_GREY = 1, FL_RGB = 3, FL_RGBA = 4 };
 
-typedef struct fl_seeker fl_seeker;
+typedef struct fl_indexed_decoder fl_indexed_decoder;
 
 typedef struct {
     const fl_decode_opts *opts;
@@ -16,17 +16,17 @@ typedef struct {
     fl_bytes exif;        /* within `bytes`; empty if there is none */
     size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
     fl_buffer pixels;     /* reused from file to file */
-    fl_lender lender;     /* may have memory to use in place of `pixels` */
-    void *state;          /* what the format keeps from `probe` until `close` */
-    fl_seek *seek;        /* during a read that may use or make an index */
-    fl_seeker *seeker;    /* reused from file to file */
+    fl_pixel_allocator pixel_allocator; /* may have memory to use in place of `pixels` */
+    void *state;                        /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;                      /* during a read that may use or make an index */
+    fl_indexed_decoder *indexed;        /* reused from file to file */
 } fl_image_file;
 
 typedef struct {
     /* Sets `size`, `exif`, `max_shrink` and `library_bytes`, allocating nothing that grows with the
      * size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
-    /* Gives `rect` of the stored picture within `file->pixels` or lent memory, as RGB or RGBA, or
+    /* Gives `rect` of the stored image within `file->pixels` or lent memory, as RGB or RGBA, or
      * else as grey if the options ask for grey. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */

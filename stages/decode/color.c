@@ -7,7 +7,7 @@ static uint8_t divide_by_255(int value)
     return (value + 127) / 255;
 }
 
-void fl_colour_remove_alpha(fl_patch *patch, fl_ints background)
+void fl_color_remove_alpha(fl_patch *patch, fl_ints background)
 {
     int behind[FL_RGB] = {0};
     for (int c = 0; c < FL_RGB && background.count > 0; c++)
@@ -23,14 +23,14 @@ void fl_colour_remove_alpha(fl_patch *patch, fl_ints background)
     patch->channels = FL_RGB;
 }
 
-/* Black ink darkens a colour exactly as transparency over black does. */
-void fl_colour_from_inks(fl_patch *patch)
+/* Black ink darkens a color exactly as transparency over black does. */
+void fl_color_from_inks(fl_patch *patch)
 {
     static const int black = 0;
-    fl_colour_remove_alpha(patch, (fl_ints){1, &black});
+    fl_color_remove_alpha(patch, (fl_ints){1, &black});
 }
 
-void fl_colour_to_grey(fl_patch *patch)
+void fl_color_to_grey(fl_patch *patch)
 {
     for (int y = 0; y < patch->rect.height; y++) {
         uint8_t *in = patch->data + y * patch->stride, *out = in;
@@ -40,7 +40,7 @@ void fl_colour_to_grey(fl_patch *patch)
     patch->channels = FL_GREY;
 }
 
-bool fl_colour_is_grey(const fl_patch *patch)
+bool fl_color_is_grey(const fl_patch *patch)
 {
     int differences = 0;
     for (int y = 0; y < patch->rect.height && patch->channels == FL_RGB; y++) {

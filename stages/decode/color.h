@@ -4,13 +4,13 @@
 #include "stages/option.h"
 
 /* RGBA to RGB: blends on a background of one or three levels, or drops alpha if there are none. */
-void fl_colour_remove_alpha(fl_patch *patch, fl_ints background);
+void fl_color_remove_alpha(fl_patch *patch, fl_ints background);
 
 /* CMYK as JPEG files hold it, where 255 means no ink, to RGB. */
-void fl_colour_from_inks(fl_patch *patch);
+void fl_color_from_inks(fl_patch *patch);
 
 /* RGB to the luma of ITU-R BT.601. */
-void fl_colour_to_grey(fl_patch *patch);
+void fl_color_to_grey(fl_patch *patch);
 
 /* Of a grey or RGB patch. */
-bool fl_colour_is_grey(const fl_patch *patch);
+bool fl_color_is_grey(const fl_patch *patch);

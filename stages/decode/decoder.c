@@ -46,20 +46,20 @@ fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
     return FL_OK;
 }
 
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *pictures)
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images)
 {
-    /* As RGB, so that colour can be told from grey. */
+    /* As RGB, so that color can be told from grey. */
     return (fl_decode_opts){.channels = FL_RGB,
-                            .exif = pictures->exif,
-                            .max_pixels = pictures->max_pixels,
-                            .max_scans = pictures->max_scans,
+                            .exif = images->exif,
+                            .max_pixels = images->max_pixels,
+                            .max_scans = images->max_scans,
                             .is_mask = true};
 }
 
 fl_decoder *fl_decoder_new(void)
 {
     fl_decoder *decoder = calloc(1, sizeof *decoder);
-    if (decoder && !(decoder->file.seeker = fl_seeker_new()))
+    if (decoder && !(decoder->file.indexed = fl_indexed_decoder_new()))
         fl_decoder_destroy(&decoder);
     return decoder;
 }
@@ -68,14 +68,15 @@ void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator)
 {
     assert(!decoder->file.pixels.data && !decoder->upright.data);
     decoder->file.pixels.allocator = decoder->upright.allocator = allocator;
-    fl_seeker_set_allocator(decoder->file.seeker, allocator);
+    fl_indexed_decoder_set_allocator(decoder->file.indexed, allocator);
 }
 
 void fl_decoder_close(fl_decoder *decoder)
 {
     if (decoder->file.state)
         decoder->codec->close(&decoder->file);
-    decoder->file = (fl_image_file){.pixels = decoder->file.pixels, .seeker = decoder->file.seeker};
+    decoder->file =
+        (fl_image_file){.pixels = decoder->file.pixels, .indexed = decoder->file.indexed};
 }
 
 void fl_decoder_destroy(fl_decoder **decoder)
@@ -84,7 +85,7 @@ void fl_decoder_destroy(fl_decoder **decoder)
         return;
     fl_decoder_close(*decoder);
     fl_buffer_free(&(*decoder)->file.pixels);
-    fl_seeker_destroy(&(*decoder)->file.seeker);
+    fl_indexed_decoder_destroy(&(*decoder)->file.indexed);
     fl_buffer_free(&(*decoder)->upright);
     free(*decoder);
     *decoder = NULL;
@@ -130,20 +131,20 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit)
 }
 
 fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                                fl_size picture, fl_error *err)
+                                fl_size image, fl_error *err)
 {
     fl_size size = {0};
     FL_TRY(fl_decoder_probe(decoder, mask_opts, file, &size, err));
-    if (!fl_size_equal(size, picture))
+    if (!fl_size_equal(size, image))
         return fl_fail_sample(err, "it is %s, but the picture is %s", fl_size_describe(size).text,
-                              fl_size_describe(picture).text);
+                              fl_size_describe(image).text);
     return FL_OK;
 }
 
-void fl_decoder_borrow_from(fl_decoder *decoder, fl_lender lender)
+void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator)
 {
     if (fl_orientation_is_upright(decoder->orientation))
-        decoder->file.lender = lender;
+        decoder->file.pixel_allocator = pixel_allocator;
 }
 
 /* Once for a file, since a further read frees what the one before took. */
@@ -164,11 +165,11 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     FL_TRY(count_library_bytes(&decoder->file, err));
     FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));
     if (stored.channels == FL_RGBA)
-        fl_colour_remove_alpha(&stored, opts->background);
-    if (opts->is_mask && !fl_colour_is_grey(&stored))
+        fl_color_remove_alpha(&stored, opts->background);
+    if (opts->is_mask && !fl_color_is_grey(&stored))
         return fl_fail_sample(err, "it has colours; a mask is grey, or a PNG with a palette");
     if (stored.channels > (opts->is_mask ? FL_GREY : opts->channels))
-        fl_colour_to_grey(&stored);
+        fl_color_to_grey(&stored);
 
     if (fl_orientation_is_upright(decoder->orientation)) {
         *pixels = stored;

@@ -20,9 +20,9 @@ extern const fl_option fl_decode_options[];
 /* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
 
-/* The options that read the masks of those pictures, as one channel of labels: a PNG's palette
- * indices or grey values as stored, and any other picture's grey levels. Colour is a bad sample. */
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *pictures);
+/* The options that read the masks of those images, as one channel of labels: a PNG's palette
+ * indices or grey values as stored, and any other image's grey levels. Color is a bad sample. */
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images);
 
 /* Keeps its buffers between files. One thread at a time. */
 typedef struct fl_decoder fl_decoder;
@@ -38,21 +38,21 @@ void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator);
 /* Frees what a library holds for the file last probed, which the next probe would do too. */
 void fl_decoder_close(fl_decoder *decoder);
 
-/* Reads the header and gives the size of the upright picture. `opts` and `file` must last until
+/* Reads the header and gives the size of the upright image. `opts` and `file` must last until
  * the next probe. A file that cannot be used gives FL_ERR_BAD_SAMPLE, with the reason. */
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err);
 
-/* The same for a mask, which is a bad sample unless it has its picture's size. */
+/* The same for a mask, which is a bad sample unless it has its image's size. */
 fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                                fl_size picture, fl_error *err);
+                                fl_size image, fl_error *err);
 
-/* Between a probe and its reads, if the options have `downscale`: makes the picture up to `limit`
+/* Between a probe and its reads, if the options have `downscale`: makes the image up to `limit`
  * times smaller, as fl_size_shrunk says, where the format can do that cheaply. Gives the factor. */
 int fl_decoder_shrink(fl_decoder *decoder, int limit);
 
 /* Decodes `rect` of the file just probed, with the pixels that a whole decode gives there. `rect`
- * is inside the picture and not empty. `pixels` holds exactly it and lasts until the next probe
+ * is inside the image and not empty. `pixels` holds exactly it and lasts until the next probe
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
 
@@ -61,12 +61,12 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 typedef struct {
     bool (*lend)(void *context, fl_patch *patch);
     void *context;
-} fl_lender;
+} fl_pixel_allocator;
 
-/* Until the next probe, reads of an upright JPEG in the channels wanted ask `lender` for a
+/* Until the next probe, reads of an upright JPEG in the channels wanted ask `pixel_allocator` for a
  * rectangle around theirs. If the last call lent it, a read that succeeds leaves its pixels there.
  */
-void fl_decoder_borrow_from(fl_decoder *decoder, fl_lender lender);
+void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator);
 
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a wholly sound sequential JPEG gets one, and one that was

@@ -1,6 +1,6 @@
 /* GIF. stb_image gets the first frame alone, under a palette that leaves the indexes as they are:
  * by itself it makes up missing pixels, blackens transparent ones, and swaps red and blue around a
- * frame that is smaller than the picture. */
+ * frame that is smaller than the image. */
 #include <string.h>
 
 #include "stages/decode/stb.h"
@@ -10,7 +10,7 @@ enum { FRAME_PLACE_AT = 1, FRAME_SIZE_AT = 5, FRAME_FLAGS_AT = 9, FRAME_BYTES = 
 enum { CONTROL_FLAGS_AT = 3, CONTROL_INDEX_AT = 6 };
 enum { EXTENSION = 0x21, CONTROL = 0xf9, FRAME = 0x2c };
 enum { HAS_PALETTE = 0x80, INTERLACED = 0x40, PALETTE_DEPTH = 7, HAS_TRANSPARENCY = 1 };
-enum { MAX_COLOURS = 256, HEAD_BYTES = SCREEN_BYTES + MAX_COLOURS * FL_RGB + FRAME_BYTES };
+enum { MAX_COLORS = 256, HEAD_BYTES = SCREEN_BYTES + MAX_COLORS * FL_RGB + FRAME_BYTES };
 
 typedef struct {
     const uint8_t *descriptor;
@@ -65,7 +65,7 @@ static fl_status find_frame(fl_bytes gif, gif_frame *frame, fl_error *err)
     return FL_OK;
 }
 
-/* As in Pillow, the picture grows to hold a frame that reaches past it. */
+/* As in Pillow, the image grows to hold a frame that reaches past it. */
 static fl_status gif_probe(fl_image_file *file, fl_error *err)
 {
     gif_frame frame;
@@ -85,7 +85,7 @@ static fl_status decode_indexes(const gif_frame *frame, fl_patch *indexes, fl_er
     uint8_t head[HEAD_BYTES] = "GIF89a", *descriptor = head + HEAD_BYTES - FRAME_BYTES;
     memcpy(head + SCREEN_SIZE_AT, frame->descriptor + FRAME_SIZE_AT, 4);
     head[SCREEN_FLAGS_AT] = HAS_PALETTE | PALETTE_DEPTH;
-    for (int index = 0; index < MAX_COLOURS; index++)
+    for (int index = 0; index < MAX_COLORS; index++)
         head[SCREEN_BYTES + index * FL_RGB] = index;
     *descriptor = FRAME;
     memcpy(descriptor + FRAME_SIZE_AT, frame->descriptor + FRAME_SIZE_AT, 4);
@@ -102,7 +102,7 @@ static fl_status check_complete(const fl_patch *indexes, fl_error *err)
     return FL_OK;
 }
 
-/* Around the frame lies the transparent colour, or else the first. */
+/* Around the frame lies the transparent color, or else the first. */
 static size_t index_at(const gif_frame *frame, const fl_patch *indexes, int y, int x)
 {
     y -= frame->rect.top;
@@ -111,19 +111,19 @@ static size_t index_at(const gif_frame *frame, const fl_patch *indexes, int y, i
     return inside ? *fl_patch_at(indexes, y, x) : FL_MAX(frame->transparent, 0);
 }
 
-/* Colours that the palette lacks are black. */
-static void paint(const gif_frame *frame, const fl_patch *indexes, const fl_patch *pixels)
+/* Colors that the palette lacks are black. */
+static void reconstruct(const gif_frame *frame, const fl_patch *indexes, const fl_patch *pixels)
 {
-    uint8_t colours[MAX_COLOURS][FL_RGBA] = {0};
-    for (int index = 0; index < MAX_COLOURS; index++) {
+    uint8_t colors[MAX_COLORS][FL_RGBA] = {0};
+    for (int index = 0; index < MAX_COLORS; index++) {
         if ((size_t)index < frame->palette.size / FL_RGB)
-            memcpy(colours[index], frame->palette.data + index * FL_RGB, FL_RGB);
-        colours[index][FL_RGB] = index == frame->transparent ? 0 : 255;
+            memcpy(colors[index], frame->palette.data + index * FL_RGB, FL_RGB);
+        colors[index][FL_RGB] = index == frame->transparent ? 0 : 255;
     }
     fl_rect rect = pixels->rect;
     for (int y = rect.top; y < rect.top + rect.height; y++)
         for (int x = rect.left; x < rect.left + rect.width; x++)
-            memcpy(fl_patch_at(pixels, y, x), colours[index_at(frame, indexes, y, x)], FL_RGBA);
+            memcpy(fl_patch_at(pixels, y, x), colors[index_at(frame, indexes, y, x)], FL_RGBA);
 }
 
 static fl_status gif_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err)
@@ -136,7 +136,7 @@ static fl_status gif_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     if (status == FL_OK)
         status = fl_buffer_patch(&file->pixels, rect, FL_RGBA, pixels, err);
     if (status == FL_OK)
-        paint(&frame, &indexes, pixels);
+        reconstruct(&frame, &indexes, pixels);
     fl_stb_free(&indexes);
     return status;
 }

@@ -13,7 +13,7 @@
 #include "stages/decode/jpeg_rows.h"
 #include "stages/decode/seek/indexed_decoder.h"
 
-/* Smooth chroma upsampling takes the side of a crop for the side of the picture, which changes
+/* Smooth chroma upsampling takes the side of a crop for the side of the image, which changes
  * this many columns. */
 enum { UPSAMPLING_REACH = 2 };
 
@@ -69,7 +69,7 @@ static void on_message(j_common_ptr info, int level)
     }
 }
 
-/* A scan of a few bytes can cost a pass over the whole picture. */
+/* A scan of a few bytes can cost a pass over the whole image. */
 static void on_progress(j_common_ptr info)
 {
     jpeg_reader *reader = info->client_data;
@@ -161,7 +161,7 @@ static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
         give_up(reader, "the file is truncated between two scans");
 
     JDIMENSION left = 0, width = info->output_width;
-    /* An unrefined picture is smoothed across blocks, which a crop's sides would disturb. */
+    /* An unrefined image is smoothed across blocks, which a crop's sides would disturb. */
     if (refined) {
         int margin = info->max_h_samp_factor > 1 ? UPSAMPLING_REACH : 0;
         left = FL_MAX(rect.left - margin, 0);
@@ -178,14 +178,14 @@ static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
     fl_image_file *file = reader->file;
     fl_patch wide;
     start_decompressor(reader);
-    if (!file->seek || !fl_seeker_read(file, &reader->info, rect, &wide)) {
+    if (!file->seek || !fl_indexed_decoder_read(file, &reader->info, rect, &wide)) {
         FL_TRY(
             fl_jpeg_place_rows(file, &reader->info, start_rows(reader, rect), &wide, reader->err));
         fl_jpeg_read_rows(&reader->info, &wide);
     }
     *pixels = fl_patch_view(&wide, rect);
     if (reader->info.out_color_space == JCS_CMYK)
-        fl_colour_from_inks(pixels);
+        fl_color_from_inks(pixels);
     return FL_OK;
 }
 
@@ -200,7 +200,7 @@ static int max_shrink(j_decompress_ptr info)
     return scales && info->max_h_samp_factor <= 2 && info->max_v_samp_factor <= 2 ? DCTSIZE : 1;
 }
 
-/* For a file with several scans, libjpeg keeps every coefficient of the whole picture. */
+/* For a file with several scans, libjpeg keeps every coefficient of the whole image. */
 static size_t coefficient_bytes(j_decompress_ptr info)
 {
     if (!jpeg_has_multiple_scans(info))

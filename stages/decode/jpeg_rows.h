@@ -12,8 +12,8 @@ static inline fl_status fl_jpeg_place_rows(fl_image_file *file, j_decompress_ptr
                                            fl_patch *patch, fl_error *err)
 {
     *patch = (fl_patch){.channels = info->output_components, .rect = area};
-    if (file->lender.lend && patch->channels == file->opts->channels &&
-        file->lender.lend(file->lender.context, patch))
+    if (file->pixel_allocator.lend && patch->channels == file->opts->channels &&
+        file->pixel_allocator.lend(file->pixel_allocator.context, patch))
         return FL_OK;
     return fl_buffer_patch(&file->pixels, area, patch->channels, patch, err);
 }

@@ -1,9 +1,9 @@
-/* The eight ways in which a camera may store a picture, and the way back to upright. */
+/* The eight ways in which a camera may store an image, and the way back to upright. */
 #pragma once
 
 #include "kernels/base/buffer.h"
 
-/* What makes the stored picture upright: first the mirrorings, then the transposition. */
+/* What makes the stored image upright: first the mirrorings, then the transposition. */
 typedef struct {
     bool mirror_x, mirror_y, transpose;
 } fl_orientation;
@@ -19,7 +19,7 @@ static inline bool fl_orientation_is_upright(fl_orientation orientation)
 
 fl_size fl_orientation_size(fl_orientation orientation, fl_size stored);
 
-/* Where a rectangle of the upright picture lies in the stored one. */
+/* Where a rectangle of the upright image lies in the stored one. */
 fl_rect fl_orientation_source(fl_orientation orientation, fl_size stored, fl_rect upright);
 
 /* Fills `upright` from `stored`, which holds exactly its source. */

@@ -1,4 +1,4 @@
-/* PNG, through libpng. Values come back as stored: gamma and colour profiles are ignored. */
+/* PNG, through libpng. Values come back as stored: gamma and color profiles are ignored. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -15,7 +15,7 @@ static fl_status fail_webp(VP8StatusCode code, fl_error *err)
     return fl_fail_sample(err, "WebP: the file is %s", truncated ? "truncated" : "damaged");
 }
 
-/* libwebp works on a few rows of an opaque lossy picture. It holds all of a lossless one as ARGB,
+/* libwebp works on a few rows of an opaque lossy image. It holds all of a lossless one as ARGB,
  * and a lossy one's alpha both so and as a plane. */
 static size_t library_bytes_per_pixel(fl_bytes bytes)
 {

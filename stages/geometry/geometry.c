@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Leaves room to add offsets to a side. Only a window of a picture so long is ever computed. */
+/* Leaves room to add offsets to a side. Only a window of an image so long is ever computed. */
 enum { LONGEST_SIDE = 1 << 30 };
 
 const char *const fl_rule_names[] = {"torchvision", "paddleclas", NULL};

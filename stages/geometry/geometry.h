@@ -14,7 +14,7 @@ extern const char *const fl_rule_names[];
  * is not 0. */
 fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);
 
-/* The box reaches outside a picture that is smaller than `size`. */
+/* The box reaches outside an image that is smaller than `size`. */
 fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule);
 
 /* torchvision's box with this share of the area and this width over height; false if that does

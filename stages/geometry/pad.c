@@ -38,7 +38,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     return fl_check_per_channel("fill", o->fill.count, format, err);
 }
 
-/* The result, in the coordinates of the picture. */
+/* The result, in the coordinates of the image. */
 static fl_rect padded_box(const pad_opts *o, fl_size in)
 {
     const int *at = o->padding.at, count = o->padding.count;

@@ -31,7 +31,7 @@ static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
     return ((const random_crop_opts *)opts)->size;
 }
 
-/* Counted from the unpadded picture's edge, so an offset within the padding is negative. */
+/* Counted from the unpadded image's edge, so an offset within the padding is negative. */
 static int draw_offset(const random_crop_opts *o, fl_rng *rng, int length, int kept)
 {
     int padding = o->padding + FL_MAX(kept - length - 2 * o->padding, 0);

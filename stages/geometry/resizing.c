@@ -35,7 +35,7 @@ static fl_status add_resample(fl_draw *draw, fl_resize_method method, fl_size ou
 }
 
 /* `pillow: 12` promises the bytes of release 0.1.0, also under decode.downscale. That release chose
- * the order of the passes from the size before downscaling, and decoded a picture that goes
+ * the order of the passes from the size before downscaling, and decoded an image that goes
  * vertically first at full size. Fixing the order here, with an op for each pass, does both. */
 static fl_status add_pillow_12_resample(fl_draw *draw, fl_resize_method method, fl_size out,
                                         fl_error *err)

@@ -32,7 +32,7 @@ fl_status fl_resizing_check(const fl_resizing *resizing, fl_error *err);
 /* Refuses a `max_size` that would always override `size`. */
 fl_status fl_resizing_check_max(int size, int max_size, fl_error *err);
 
-/* Draws the mode, notes it, and appends the ops that resize the picture to `out`. */
+/* Draws the mode, notes it, and appends the ops that resize the image to `out`. */
 fl_status fl_resizing_draw(const fl_resizing *resizing, fl_draw *draw, fl_size out, fl_error *err);
 
 void fl_note_size(fl_draw *draw, fl_size size);

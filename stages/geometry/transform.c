@@ -69,7 +69,7 @@ fl_transform fl_transform_perspective(fl_size size, const fl_corners *corners)
 {
     if (size.width == 1 || size.height == 1) /* a line has no corners to move */
         return shift(0, 0);
-    /* torchvision counts from the picture's edge here, so pixel centres lie at halves. */
+    /* torchvision counts from the image's edge here, so pixel centres lie at halves. */
     fl_transform to_square = fl_transform_then(invert(from_square(corners)), shift(0.5, 0.5));
     fl_transform to_input = {{{size.width - 1, 0, -0.5}, {0, size.height - 1, -0.5}, {0, 0, 1}}};
     return fl_transform_then(to_input, to_square);

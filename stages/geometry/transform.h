@@ -17,13 +17,13 @@ typedef struct {
     int at[4][2];
 } fl_corners;
 
-/* About the picture's centre. */
+/* About the image's centre. */
 fl_transform fl_transform_affine(fl_size size, const fl_affine *affine);
 
-/* torchvision's `perspective`, moving the picture's corners to `corners`. */
+/* torchvision's `perspective`, moving the image's corners to `corners`. */
 fl_transform fl_transform_perspective(fl_size size, const fl_corners *corners);
 
-/* The picture is transformed by `first`, and the result by `second`. */
+/* The image is transformed by `first`, and the result by `second`. */
 fl_transform fl_transform_then(fl_transform first, fl_transform second);
 
 /* In the precision of the kernels. */

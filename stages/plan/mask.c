@@ -1,10 +1,10 @@
-/* A mask takes its picture's geometric ops, and samples the nearest pixel so that no new label
+/* A mask takes its image's geometric ops, and samples the nearest pixel so that no new label
  * appears. */
 #include <string.h>
 
 #include "stages/plan/plan.h"
 
-/* The nearest-neighbour rule with the same alignment as the picture's own method. */
+/* The nearest-neighbour rule with the same alignment as the image's own method. */
 static fl_resize_method nearest_for(fl_resize_method method)
 {
     bool from_corner = method.align_corners || method.mode == FL_NEAREST ||
@@ -27,11 +27,11 @@ static bool adapt(fl_op *op, uint8_t fill)
     return true;
 }
 
-void fl_plan_follow(fl_plan *mask, const fl_plan *picture, uint8_t fill)
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill)
 {
-    fl_plan_start(mask, picture->source, 1);
-    for (int i = 0; i < picture->count; i++) {
-        mask->ops[mask->count] = picture->ops[i];
+    fl_plan_start(mask, image->source, 1);
+    for (int i = 0; i < image->count; i++) {
+        mask->ops[mask->count] = image->ops[i];
         mask->count += adapt(&mask->ops[mask->count], fill);
     }
 }

@@ -66,7 +66,7 @@ void fl_plan_drop_head(fl_plan *plan, int stage)
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
 {
-    bool grown = false; /* until then, the picture is no larger than the decoder has allowed */
+    bool grown = false; /* until then, the image is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
         grown |= op->out.height > op->in.height || op->out.width > op->in.width;
         if (grown && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)

@@ -1,4 +1,4 @@
-/* What to do to one picture: a list of primitive ops, as plain data and without pixels. Stages
+/* What to do to one image: a list of primitive ops, as plain data and without pixels. Stages
  * write it; narrowing, fusing and the executors read nothing else. */
 #pragma once
 
@@ -24,7 +24,7 @@ typedef enum {
     FL_OP_ERASE, /* only ever the last, as it acts on the packed row */
 } fl_op_kind;
 
-/* The box may reach outside the picture, which pads it. */
+/* The box may reach outside the image, which pads it. */
 typedef struct {
     int top, left;
     uint8_t fill[FL_MAX_CHANNELS];
@@ -50,7 +50,7 @@ typedef struct {
 
 enum { FL_MAX_OPS = 128 };
 
-/* Starts zeroed, and is reused from picture to picture. */
+/* Starts zeroed, and is reused from image to image. */
 typedef struct {
     fl_size source;
     int channels;
@@ -63,10 +63,10 @@ typedef struct {
 void fl_plan_start(fl_plan *plan, fl_size source, int channels);
 void fl_plan_free(fl_plan *plan);
 
-/* The picture's size after the ops so far. */
+/* The image's size after the ops so far. */
 fl_size fl_plan_size(const fl_plan *plan);
 
-/* How many of the ops run before the picture is packed: all but an erase. */
+/* How many of the ops run before the image is packed: all but an erase. */
 int fl_plan_count_before_pack(const fl_plan *plan);
 
 /* Appends an op, filling in its `in`, and a `window` that is all of `out`. */
@@ -85,9 +85,9 @@ void fl_plan_shrink(fl_plan *plan, int factor);
 void fl_plan_copy_head(fl_plan *head, const fl_plan *plan, int stage);
 void fl_plan_drop_head(fl_plan *plan, int stage);
 
-/* Starts `mask` and gives it the geometric ops of `picture`, which is not yet fused and must
- * outlast it. What lies outside the picture becomes `fill`. */
-void fl_plan_follow(fl_plan *mask, const fl_plan *picture, uint8_t fill);
+/* Starts `mask` and gives it the geometric ops of `image`, which is not yet fused and must
+ * outlast it. What lies outside the image becomes `fill`. */
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill);
 
 /* Drops ops that change nothing and merges those that one kernel can do. Comes before narrowing,
  * and changes no byte of the result. */

@@ -19,7 +19,7 @@ int fl_plan_spare_factor(const fl_plan *plan)
     return FL_MAX(FL_MIN(op->in.height / op->out.height, op->in.width / op->out.width), 1);
 }
 
-/* An edge that was inside the picture stays inside, and one at its end stays there. */
+/* An edge that was inside the image stays inside, and one at its end stays there. */
 static int shrink_edge(int edge, int side, int new_side, int factor)
 {
     int nearest = (int)floor((double)edge / factor + 0.5);

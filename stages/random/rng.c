@@ -12,7 +12,7 @@ uint64_t fl_rng_stream(const char *name, int occurrence)
     return XXH3_64bits_withSeed(name, strlen(name), (uint64_t)occurrence);
 }
 
-fl_rng fl_rng_at(fl_address address, uint64_t stream)
+fl_rng fl_rng_at(fl_draw_key address, uint64_t stream)
 {
     uint64_t variant = (uint64_t)address.attempt << 32 | address.view;
     return (fl_rng){.key = {address.seed, stream},

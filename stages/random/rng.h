@@ -11,7 +11,7 @@
 typedef struct {
     uint64_t seed, epoch, position;
     uint32_t attempt, view;
-} fl_address;
+} fl_draw_key;
 
 typedef struct {
     uint64_t key[2], counter[4], block[4];
@@ -21,7 +21,7 @@ typedef struct {
 /* Names a stream, such as a recipe's second `flip`. Other streams do not affect it. */
 uint64_t fl_rng_stream(const char *name, int occurrence);
 
-fl_rng fl_rng_at(fl_address address, uint64_t stream);
+fl_rng fl_rng_at(fl_draw_key address, uint64_t stream);
 
 uint64_t fl_rng_bits(fl_rng *rng);
 

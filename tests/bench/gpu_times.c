@@ -1,7 +1,7 @@
 /* Times the kernels with events, each beside a device-to-device copy that reads and writes as many
  * bytes in all. Prints a JSON line for each; gpu.py makes the report.
  *
- *     gpu_times PICTURES ROUNDS */
+ *     gpu_times IMAGES ROUNDS */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -11,19 +11,19 @@
 #include "pipeline/engine/gpu.h"
 #include "pipeline/support/clock.h"
 
-enum { HEIGHT = 375, WIDTH = 500, SIDE = 224, CHANNELS = 3, BYTES_PER_PICTURE = 8 << 20 };
+enum { HEIGHT = 375, WIDTH = 500, SIDE = 224, CHANNELS = 3, BYTES_PER_IMAGE = 8 << 20 };
 
 static const fl_size photo = {HEIGHT, WIDTH}, square = {SIDE, SIDE};
 
 typedef struct {
-    int pictures, rounds;
-    fl_gpu_stream *stream;
-} bench;
+    int images, rounds;
+    fl_cuda_stream *stream;
+} context;
 
 /* Queues the work on a bench's stream. */
-typedef fl_status work_fn(const bench *b, const void *argument, fl_error *err);
+typedef fl_status work_fn(const context *b, const void *argument, fl_error *err);
 
-static fl_status best_time(const bench *b, work_fn *work, const void *argument, double *best,
+static fl_status best_time(const context *b, work_fn *work, const void *argument, double *best,
                            fl_error *err)
 {
     cudaEvent_t start = b->stream->events[FL_EVENT_START], end = b->stream->events[FL_EVENT_END];
@@ -41,16 +41,16 @@ static fl_status best_time(const bench *b, work_fn *work, const void *argument, 
     return FL_OK;
 }
 
-static fl_status copy(const bench *b, const void *traffic, fl_error *err)
+static fl_status copy(const context *b, const void *traffic, fl_error *err)
 {
     size_t half = *(const size_t *)traffic / 2;
-    uint8_t *memory = b->stream->wave.memory.device;
+    uint8_t *memory = b->stream->gpu_batch.memory.device;
     FL_CUDA_TRY(cudaMemcpyAsync(memory + fl_scratch_round(half), memory, half,
                                 cudaMemcpyDeviceToDevice, b->stream->handle));
     return FL_OK;
 }
 
-static fl_status report(const bench *b, const char *name, work_fn *work, const void *argument,
+static fl_status report(const context *b, const char *name, work_fn *work, const void *argument,
                         size_t traffic, fl_error *err)
 {
     double kernel, copying;
@@ -66,13 +66,13 @@ static void fill_noise(uint8_t *bytes, size_t count)
         bytes[i] = (uint8_t)(i * 2654435761u >> 24);
 }
 
-static fl_status relaunch(const bench *b, const void *unused, fl_error *err)
+static fl_status relaunch(const context *b, const void *unused, fl_error *err)
 {
     (void)unused;
-    const fl_wave *wave = &b->stream->wave;
-    for (int next = 0; next < wave->fill.steps;) {
-        fl_cuda_batch batch = fl_wave_launch_at(wave, next);
-        FL_TRY(wave->steps[next].launch(&batch, b->stream->handle, err));
+    const fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
+    for (int next = 0; next < gpu_batch->fill.steps;) {
+        fl_cuda_batch batch = fl_gpu_batch_launch_at(gpu_batch, next);
+        FL_TRY(gpu_batch->steps[next].launch(&batch, b->stream->handle, err));
         next += (int)batch.count;
     }
     return FL_OK;
@@ -86,28 +86,28 @@ typedef struct {
     fl_op ops[2];
 } plan_case;
 
-static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
+static fl_status time_plan(const context *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
     fl_plan_start(&plan, c->source, CHANNELS);
     for (int i = 0; i < c->count; i++)
         FL_TRY(fl_plan_add(&plan, c->ops[i], err));
     fl_plan_narrow(&plan);
-    fl_wave *wave = &b->stream->wave;
+    fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
     fl_pack pack = {
         FL_NCHW, c->dtype, c->dtype != FL_UINT8, {0.4f, 0.5f, 0.6f}, {0.2f, 0.3f, 0.4f}};
-    fl_wave_open(wave, &(fl_wave_format){pack, .fuse = true});
+    fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){pack, .fuse = true});
     size_t traffic = 0;
-    for (int row = 0; row < b->pictures; row++) {
+    for (int row = 0; row < b->images; row++) {
         fl_patch staged = {.rect = plan.source_window};
-        if (!fl_wave_add(wave, &plan, 1, &staged))
+        if (!fl_gpu_batch_add(gpu_batch, &plan, 1, &staged))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one wave", c->name);
-        wave->rows[row].offset = row * wave->rows[row].bytes;
+        gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
         fill_noise(staged.data, staged.rect.height * staged.stride);
-        traffic += staged.rect.height * staged.stride + wave->rows[row].bytes;
+        traffic += staged.rect.height * staged.stride + gpu_batch->rows[row].bytes;
     }
     fl_gpu_times times;
-    FL_TRY(fl_gpu_stream_compute(b->stream, &times, err));
+    FL_TRY(fl_cuda_stream_compute(b->stream, &times, err));
     return report(b, c->name, relaunch, NULL, traffic, err);
 }
 
@@ -132,7 +132,7 @@ static fl_op warp(fl_sample_mode mode)
     return (fl_op){FL_OP_WARP, .out = square, .warp = {square, square, {mode}, .projection = turn}};
 }
 
-static fl_status time_plans(const bench *b, fl_error *err)
+static fl_status time_plans(const context *b, fl_error *err)
 {
     const plan_case cases[] = {
         {"crop", photo, FL_UINT8, 1, {{FL_OP_CROP, .out = square, .crop = {70, 130}}}},
@@ -164,14 +164,14 @@ typedef struct {
     void *scratch;
 } operands;
 
-static fl_status resize_operator(const bench *b, const void *argument, fl_error *err)
+static fl_status resize_operator(const context *b, const void *argument, fl_error *err)
 {
     const operands *o = argument;
     return fl_cuda_resize(&(fl_resize_method){FL_BILINEAR}, &o->x, &o->out, o->scratch,
                           b->stream->handle, err);
 }
 
-static fl_status grid_sample_operator(const bench *b, const void *argument, fl_error *err)
+static fl_status grid_sample_operator(const context *b, const void *argument, fl_error *err)
 {
     const operands *o = argument;
     return fl_cuda_grid_sample(&(fl_sampling){FL_SAMPLE_BILINEAR}, &o->x, &o->grid, &o->out,
@@ -185,9 +185,9 @@ static fl_tensor take_floats(fl_scratch *memory, fl_shape shape)
     return tensor;
 }
 
-static fl_status upload_grid(const bench *b, const fl_tensor *grid, fl_error *err)
+static fl_status upload_grid(const context *b, const fl_tensor *grid, fl_error *err)
 {
-    fl_point *points = (fl_point *)b->stream->wave.memory.staging;
+    fl_point *points = (fl_point *)b->stream->gpu_batch.memory.staging;
     for (size_t i = 0; i < fl_operand_bytes(grid) / sizeof *points; i++) {
         float x = (float)(i % SIDE) / SIDE * 2 - 1, y = (float)(i / SIDE % SIDE) / SIDE * 2 - 1;
         points[i] = (fl_point){0.966f * x + 0.259f * y, 0.966f * y - 0.259f * x};
@@ -198,13 +198,13 @@ static fl_status upload_grid(const bench *b, const fl_tensor *grid, fl_error *er
 }
 
 /* The pixels are whatever the memory holds, which changes no operator's time. */
-static fl_status time_operators(const bench *b, fl_error *err)
+static fl_status time_operators(const context *b, fl_error *err)
 {
-    fl_scratch memory = {(char *)b->stream->wave.memory.device};
+    fl_scratch memory = {(char *)b->stream->gpu_batch.memory.device};
     operands o;
-    o.x = take_floats(&memory, (fl_shape){4, {b->pictures, CHANNELS, HEIGHT, WIDTH}});
-    o.grid = take_floats(&memory, (fl_shape){4, {b->pictures, SIDE, SIDE, 2}});
-    o.out = take_floats(&memory, (fl_shape){4, {b->pictures, CHANNELS, SIDE, SIDE}});
+    o.x = take_floats(&memory, (fl_shape){4, {b->images, CHANNELS, HEIGHT, WIDTH}});
+    o.grid = take_floats(&memory, (fl_shape){4, {b->images, SIDE, SIDE, 2}});
+    o.out = take_floats(&memory, (fl_shape){4, {b->images, CHANNELS, SIDE, SIDE}});
     o.scratch = memory.base + memory.used;
     size_t result = fl_operand_bytes(&o.out);
     FL_TRY(report(b, "operator resize bilinear", resize_operator, &o,
@@ -215,26 +215,26 @@ static fl_status time_operators(const bench *b, fl_error *err)
                   2 * result + fl_operand_bytes(&o.grid), err);
 }
 
-static fl_status run(bench *b, fl_error *err)
+static fl_status run(context *b, fl_error *err)
 {
-    if (b->pictures < 1 || b->rounds < 1)
+    if (b->images < 1 || b->rounds < 1)
         return fl_fail(err, FL_ERR_VALUE, "usage: gpu_times PICTURES ROUNDS");
     FL_TRY(fl_gpu_probe(0, err));
-    FL_TRY(fl_gpu_stream_new(0, (size_t)b->pictures * BYTES_PER_PICTURE, 60 * FL_SECOND, &b->stream,
-                             err));
+    FL_TRY(fl_cuda_stream_new(0, (size_t)b->images * BYTES_PER_IMAGE, 60 * FL_SECOND, &b->stream,
+                              err));
     FL_TRY(time_plans(b, err));
     return time_operators(b, err);
 }
 
 int main(int argc, char **argv)
 {
-    bench b = {0};
+    context b = {0};
     if (argc == 3)
-        b = (bench){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
+        b = (context){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
     fl_error err;
     fl_status status = run(&b, &err);
     if (status != FL_OK)
         fprintf(stderr, "gpu_times: %s\n", err.message);
-    fl_gpu_stream_destroy(&b.stream);
+    fl_cuda_stream_destroy(&b.stream);
     return status != FL_OK;
 }

@@ -1,4 +1,5 @@
-/* What a daemon's bytes cannot show about a wave: its launches, its limits and what it holds. */
+/* What a daemon's bytes cannot show about a GPU batch: its launches, its limits and what it holds.
+ */
 #include "device.h"
 #include "pipeline/engine/cuda/stream.h"
 #include "pipeline/support/clock.h"
@@ -6,23 +7,23 @@
 enum { SIDE = 8, PIXELS = SIDE * SIDE, PACK_STAGE = 9 };
 
 static fl_error err;
-static fl_gpu_stream *stream;
-static fl_wave *wave;
+static fl_cuda_stream *stream;
+static fl_gpu_batch *gpu_batch;
 static fl_plan plan;
 
 static int setup(void **state)
 {
     (void)state;
-    assert_ok(fl_gpu_stream_new(0, 6 << 20, 60 * FL_SECOND, &stream, &err));
-    wave = &stream->wave;
-    fl_wave_open(wave, &(fl_wave_format){{FL_NCHW, FL_UINT8}, PACK_STAGE, true});
+    assert_ok(fl_cuda_stream_new(0, 6 << 20, 60 * FL_SECOND, &stream, &err));
+    gpu_batch = &stream->gpu_batch;
+    fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){{FL_NCHW, FL_UINT8}, PACK_STAGE, true});
     return 0;
 }
 
 static int teardown(void **state)
 {
     (void)state;
-    fl_gpu_stream_destroy(&stream);
+    fl_cuda_stream_destroy(&stream);
     return 0;
 }
 
@@ -38,19 +39,19 @@ static bool add_row(int row)
     fl_plan_narrow(&plan);
     fl_patch staged = {.rect = plan.source_window};
     fl_size size = fl_plan_size(&plan);
-    if (!fl_wave_add(wave, &plan, 1, &staged))
+    if (!fl_gpu_batch_add(gpu_batch, &plan, 1, &staged))
         return false;
-    wave->rows[wave->fill.rows - 1].offset = (size_t)row * size.height * size.width;
+    gpu_batch->rows[gpu_batch->fill.rows - 1].offset = (size_t)row * size.height * size.width;
     for (int i = 0; i < staged.rect.height * staged.rect.width; i++)
         staged.data[i] = (uint8_t)(row + i);
     return true;
 }
 
-static fl_gpu_times run_wave(uint8_t *images)
+static fl_gpu_times run_gpu_batch(uint8_t *images)
 {
     fl_gpu_times times;
-    assert_ok(fl_gpu_stream_compute(stream, &times, &err));
-    assert_ok(fl_gpu_stream_download(stream, images, &times, &err));
+    assert_ok(fl_cuda_stream_compute(stream, &times, &err));
+    assert_ok(fl_cuda_stream_download(stream, images, &times, &err));
     return times;
 }
 
@@ -66,14 +67,14 @@ static void test_resize_crop_and_pack_of_a_batch_are_one_launch(void **state)
         assert_true(add_row(row));
     }
     uint8_t images[5 * PIXELS];
-    fl_gpu_times times = run_wave(images);
-    assert_int_equal(wave->fill.steps, 5);
-    assert_int_equal(fl_wave_launch_at(wave, 0).count, 5);
+    fl_gpu_times times = run_gpu_batch(images);
+    assert_int_equal(gpu_batch->fill.steps, 5);
+    assert_int_equal(fl_gpu_batch_launch_at(gpu_batch, 0).count, 5);
     assert_true(times.stages[1] > 0 && times.stages[2] == 0 && times.stages[PACK_STAGE] == 0);
 }
 
 /* The stand-in would let a kernel follow a pointer to the host, so the tables are wiped there. */
-static void test_a_wave_keeps_its_own_tables(void **state)
+static void test_a_gpu_batch_keeps_its_own_tables(void **state)
 {
     (void)state;
     fl_size size = {SIDE, SIDE};
@@ -93,11 +94,11 @@ static void test_a_wave_keeps_its_own_tables(void **state)
         plan_op((fl_op){FL_OP_WARP, .out = size, .warp = warp});
         assert_true(add_row(row));
     }
-    assert_ptr_equal(wave->steps[0].task.warp.grid, wave->steps[1].task.warp.grid);
+    assert_ptr_equal(gpu_batch->steps[0].task.warp.grid, gpu_batch->steps[1].task.warp.grid);
     memset(grid, 0, sizeof grid);
     memset(knots, 0, sizeof knots);
     uint8_t images[2 * PIXELS];
-    run_wave(images);
+    run_gpu_batch(images);
     for (int i = 0; i < 2 * PIXELS; i++)
         assert_int_equal(images[i], i / PIXELS + SIDE + 2 + i / PIXELS);
 }
@@ -116,7 +117,7 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
     }
     uint8_t images[14];
     memset(images, 99, sizeof images);
-    run_wave(images);
+    run_gpu_batch(images);
     assert_memory_equal(images, ((uint8_t[]){0, 1, 1, 2, 99, 99, 99, 99, 4, 5, 5, 6, 99, 99}),
                         sizeof images);
 }
@@ -127,25 +128,25 @@ static void test_dropped_rows_are_neither_made_nor_fetched(void **state)
     fl_plan_start(&plan, (fl_size){1, 2}, 1);
     for (int row = 0; row < 4; row++)
         assert_true(add_row(row));
-    fl_wave_drop(wave, 0);
-    fl_wave_drop(wave, 2);
+    fl_gpu_batch_drop(gpu_batch, 0);
+    fl_gpu_batch_drop(gpu_batch, 2);
     uint8_t images[8];
     memset(images, 99, sizeof images);
-    run_wave(images);
-    assert_int_equal(wave->fill.steps, 2);
+    run_gpu_batch(images);
+    assert_int_equal(gpu_batch->fill.steps, 2);
     assert_memory_equal(images, ((uint8_t[]){99, 99, 1, 2, 99, 99, 3, 4}), sizeof images);
 }
 
-static void test_a_wave_of_tiny_pictures_fills_up(void **state)
+static void test_a_gpu_batch_of_tiny_images_fills_up(void **state)
 {
     (void)state;
     fl_plan_start(&plan, (fl_size){1, 1}, 1);
     int rows = 0;
     while (add_row(rows))
         rows++;
-    assert_int_equal(rows, FL_WAVE_MAX_ROWS);
-    uint8_t images[FL_WAVE_MAX_ROWS];
-    run_wave(images);
+    assert_int_equal(rows, FL_GPU_BATCH_MAX_ROWS);
+    uint8_t images[FL_GPU_BATCH_MAX_ROWS];
+    run_gpu_batch(images);
     for (int row = 0; row < rows; row++)
         assert_int_equal(images[row], row % 256);
 }
@@ -156,10 +157,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_resize_crop_and_pack_of_a_batch_are_one_launch),
-        TEST(test_a_wave_keeps_its_own_tables),
+        TEST(test_a_gpu_batch_keeps_its_own_tables),
         TEST(test_rows_in_any_order_leave_the_others_alone),
         TEST(test_dropped_rows_are_neither_made_nor_fetched),
-        TEST(test_a_wave_of_tiny_pictures_fills_up),
+        TEST(test_a_gpu_batch_of_tiny_images_fills_up),
     };
     return run_suite(tests, FL_COUNT(tests));
 }

@@ -8,7 +8,7 @@
 #include "kernels/image/sharpen.h"
 #include "kernels/operators/operands.h"
 
-enum { PICTURES = 3, ROUNDS = 72 };
+enum { IMAGES = 3, ROUNDS = 72 };
 
 static fl_error err;
 
@@ -44,7 +44,7 @@ static fl_pack random_pack(void)
     return pack;
 }
 
-/* One op on one picture. */
+/* One op on one image. */
 typedef struct {
     int round, channels;
     fl_cuda_task task;
@@ -53,7 +53,7 @@ typedef struct {
 } example;
 
 /* Sets the example's window, and gives the host's copy of its source. */
-static fl_patch make_pictures(example *e, fl_rect source, fl_rect window)
+static fl_patch make_images(example *e, fl_rect source, fl_rect window)
 {
     fl_patch src = e->task.src = random_patch(source, e->channels, FL_ROW_SLACK);
     e->task.src.data = upload(src.data, patch_bytes(&src));
@@ -66,7 +66,7 @@ static void make_crop(example *e)
 {
     uint8_t fill[] = {random_int(0, 255), random_int(0, 255), random_int(0, 255)};
     int top = random_int(-20, 20), left = random_int(-20, 20);
-    fl_patch src = make_pictures(e, random_window(random_size()), random_window(random_size()));
+    fl_patch src = make_images(e, random_window(random_size()), random_window(random_size()));
     fl_crop_run(&src, top, left, fill, &e->expected);
     e->launch = fl_cuda_task_crop(&e->task, top, left, fill);
 }
@@ -76,7 +76,7 @@ static void make_flip(example *e)
     fl_size size = random_size();
     fl_rect window = random_window(size);
     fl_axis axis = random_int(FL_HORIZONTAL, FL_VERTICAL);
-    fl_patch src = make_pictures(e, fl_flip_source(axis, size, window), window);
+    fl_patch src = make_images(e, fl_flip_source(axis, size, window), window);
     fl_flip_run(fl_kernels_for(0), axis, size, &src, &e->expected);
     e->launch = fl_cuda_task_flip(&e->task, axis, size);
 }
@@ -85,7 +85,7 @@ static void make_resample(example *e)
 {
     fl_resample op = {nth_method(e->round), random_size(), random_size(), random_int(0, 1)};
     fl_rect window = random_window(op.out);
-    fl_patch src = make_pictures(e, fl_resample_source(&op, window), window);
+    fl_patch src = make_images(e, fl_resample_source(&op, window), window);
     fl_resample_run(fl_kernels_for(0), &op, &src, &e->expected,
                     guarded(fl_resample_scratch(&op, window, e->channels)));
     fl_scratch needed = {.measuring = true};
@@ -126,7 +126,7 @@ static void make_warp(example *e)
     if (random_int(0, 2) == 0)
         make_points(side * side, 9, &op.elastic.knots, &uploaded.elastic.knots);
     fl_rect window = random_window(op.out);
-    fl_patch src = make_pictures(e, fl_warp_source(&op, window), window);
+    fl_patch src = make_images(e, fl_warp_source(&op, window), window);
     fl_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
                 guarded(fl_warp_scratch(&op, window, e->channels)));
     e->launch = fl_cuda_task_warp(&e->task, &uploaded);
@@ -137,7 +137,7 @@ static void make_tone(example *e)
     fl_tone op = random_tone(e->round % 4);
     fl_size size = random_size();
     fl_rect window = random_window(size);
-    fl_patch src = make_pictures(e, fl_tone_source(&op, size, window), window);
+    fl_patch src = make_images(e, fl_tone_source(&op, size, window), window);
     fl_tone_run(fl_kernels_for(0), &op, size, &src, &e->expected);
     size_t bytes = sizeof(fl_cuda_tone_work);
     e->launch =
@@ -148,7 +148,7 @@ static void make_color(example *e)
 {
     fl_color op = random_color(e->round % 2);
     fl_rect window = random_window(random_size());
-    fl_patch src = make_pictures(e, window, window);
+    fl_patch src = make_images(e, window, window);
     if (e->channels == 3)
         fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
     else
@@ -161,7 +161,7 @@ static void make_sharpen(example *e)
     float factor = random_real(0, 3);
     fl_size size = random_size();
     fl_rect window = random_window(size);
-    fl_patch src = make_pictures(e, fl_sharpen_source(size, window), window);
+    fl_patch src = make_images(e, fl_sharpen_source(size, window), window);
     fl_sharpen_run(fl_kernels_for(0), factor, size, &src, &e->expected);
     e->launch = fl_cuda_task_sharpen(&e->task, factor, size);
 }
@@ -171,7 +171,7 @@ static void make_blur(example *e)
     fl_blur op = random_blur();
     fl_size size = random_size();
     fl_rect window = random_window(size);
-    fl_patch src = make_pictures(e, fl_blur_source(&op, size, window), window);
+    fl_patch src = make_images(e, fl_blur_source(&op, size, window), window);
     fl_blur_run(fl_kernels_for(0), &op, size, &src, &e->expected,
                 guarded(fl_blur_scratch(&op, window, e->channels)));
     e->launch = fl_cuda_task_blur(&e->task, &op, size);
@@ -183,13 +183,13 @@ static size_t packed_bytes(const example *e)
     return fl_dtype_size(dst->pack.dtype) * dst->window.height * dst->window.width * e->channels;
 }
 
-/* One launch, over pictures of differing sizes. */
+/* One launch, over images of differing sizes. */
 static void check_launch(void (*make)(example *), int round)
 {
-    example examples[PICTURES];
-    fl_cuda_task tasks[PICTURES];
-    fl_cuda_batch batch = {.count = PICTURES, .channels = random_int(0, 2) ? 3 : 1};
-    for (int i = 0; i < PICTURES; i++) {
+    example examples[IMAGES];
+    fl_cuda_task tasks[IMAGES];
+    fl_cuda_batch batch = {.count = IMAGES, .channels = random_int(0, 2) ? 3 : 1};
+    for (int i = 0; i < IMAGES; i++) {
         example *e = &examples[i];
         *e = (example){round, batch.channels, .task.dst.pack = random_pack()};
         make(e);
@@ -200,7 +200,7 @@ static void check_launch(void (*make)(example *), int round)
     }
     batch.tasks = upload(tasks, sizeof tasks);
     assert_ok(examples[0].launch(&batch, test_stream, &err));
-    for (example *e = examples; e < examples + PICTURES; e++) {
+    for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
         fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
         download(got, e->task.dst.data, packed_bytes(e));
@@ -315,7 +315,7 @@ static void test_grid_sample_operator(void **state)
                           random_int(0, 2), random_size(), random_size());
 }
 
-static void test_more_pictures_than_a_grid_has_rows(void **state)
+static void test_more_images_than_a_grid_has_rows(void **state)
 {
     (void)state;
     check_resize(nth_method(0), FL_UINT8, 32800, (fl_size){2, 3}, (fl_size){1, 2});
@@ -355,7 +355,7 @@ int main(void)
         cmocka_unit_test(test_erase),
         cmocka_unit_test(test_resize_operator),
         cmocka_unit_test(test_grid_sample_operator),
-        cmocka_unit_test(test_more_pictures_than_a_grid_has_rows),
+        cmocka_unit_test(test_more_images_than_a_grid_has_rows),
         cmocka_unit_test(test_resize_refuses_bad_scratch),
     };
     return run_suite(tests, FL_COUNT(tests));

@@ -23,7 +23,7 @@ typedef enum {
     FEEDLINE_OK = 0,
     FEEDLINE_INVALID_VALUE, /* an argument, a shape or a recipe is wrong */
     FEEDLINE_INVALID_TYPE,  /* an unsupported dtype */
-    FEEDLINE_BAD_SAMPLE,    /* a file holds no usable picture */
+    FEEDLINE_BAD_SAMPLE,    /* a file holds no usable image */
     FEEDLINE_MISSING,       /* a file does not exist */
     FEEDLINE_IO,
     FEEDLINE_OUT_OF_MEMORY,

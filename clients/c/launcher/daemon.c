@@ -30,7 +30,7 @@ fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_shar
                           .endpoint = settings->bind,
                           .daemons_on_host = FL_MAX(sharing.daemons_on_host, 1),
                           .input = -1,
-                          .roster = -1,
+                          .lockfile = -1,
                           .report = -1};
     fl_bytes recipe = settings->recipe_bytes;
     if ((daemon->input = memfd_create("feedline-recipe", MFD_CLOEXEC)) < 0 ||
@@ -39,12 +39,12 @@ fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_shar
         return fl_fail(err, FL_ERR_IO, "cannot start %s: %m", settings->options.program);
     if (!*settings->bind.url)
         FL_TRY(fl_endpoint_private(sharing.key, &daemon->endpoint, err));
-    return sharing.key ? fl_roster_join(&daemon->endpoint, &daemon->roster, err) : FL_OK;
+    return sharing.key ? fl_daemon_lockfile_join(&daemon->endpoint, &daemon->lockfile, err) : FL_OK;
 }
 
 static bool is_shared(const fl_daemon *daemon)
 {
-    return daemon->roster >= 0;
+    return daemon->lockfile >= 0;
 }
 
 static bool has_private_socket(const fl_daemon *daemon)
@@ -105,11 +105,11 @@ static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_a
     int code = posix_spawn_file_actions_adddup2(files, daemon->input, STDIN_FILENO);
     /* By way of standard output, since each of the two may lie where the other is to go. */
     if (code == 0 && is_shared(daemon))
-        code = posix_spawn_file_actions_adddup2(files, daemon->roster, STDOUT_FILENO);
+        code = posix_spawn_file_actions_adddup2(files, daemon->lockfile, STDOUT_FILENO);
     if (code == 0)
         code = posix_spawn_file_actions_adddup2(files, report, FL_REPORT_DESCRIPTOR);
     if (code == 0 && is_shared(daemon))
-        code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_ROSTER_DESCRIPTOR);
+        code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR);
     if (code == 0)
         code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     return code;
@@ -190,14 +190,14 @@ static bool reap(fl_daemon *daemon, int *how)
 static bool is_running(const fl_daemon *daemon)
 {
     return daemon->pid > 0 ||
-           (is_shared(daemon) && (daemon->report >= 0 || daemon->post != FL_POST_VACANT));
+           (is_shared(daemon) && (daemon->report >= 0 || daemon->shared_state != FL_DAEMON_ABSENT));
 }
 
-static void look_at_post(fl_daemon *daemon)
+static void read_shared_state(fl_daemon *daemon)
 {
     if (is_shared(daemon))
-        daemon->post = fl_roster_post(daemon->roster, NULL);
-    daemon->has_served |= daemon->post == FL_POST_SERVING;
+        daemon->shared_state = fl_daemon_lockfile_state(daemon->lockfile, NULL);
+    daemon->has_served |= daemon->shared_state == FL_DAEMON_SERVING;
 }
 
 /* The process to signal, or 0 if there is none. */
@@ -206,7 +206,7 @@ static pid_t find_process(fl_daemon *daemon, bool any_starter)
     int how;
     pid_t holder = 0;
     if (reap(daemon, &how) && is_shared(daemon) && any_starter)
-        fl_roster_post(daemon->roster, &holder);
+        fl_daemon_lockfile_state(daemon->lockfile, &holder);
     return daemon->pid > 0 ? daemon->pid : holder;
 }
 
@@ -241,7 +241,7 @@ static fl_status keep_running(fl_daemon *daemon, fl_error *err)
     bool was_running = is_running(daemon);
     reap(daemon, &how);
     FL_TRY(read_report(daemon, err));
-    look_at_post(daemon);
+    read_shared_state(daemon);
     if (!fl_daemon_is_serving(daemon))
         daemon->serving_since = fl_now();
     else if (fl_now() - daemon->serving_since > HEALTHY_LIFE)
@@ -289,7 +289,8 @@ void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)
 
 void fl_daemon_leave(fl_daemon *daemon)
 {
-    stop(daemon, is_shared(daemon) && fl_roster_dissolve(daemon->roster, &daemon->endpoint));
-    fl_close(&daemon->roster);
+    stop(daemon,
+         is_shared(daemon) && fl_daemon_lockfile_leave(daemon->lockfile, &daemon->endpoint));
+    fl_close(&daemon->lockfile);
     fl_close(&daemon->input);
 }

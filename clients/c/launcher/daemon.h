@@ -14,10 +14,10 @@ typedef struct {
     int64_t daemons_on_host;
     int input;    /* the daemon's standard input, which we keep locked; see launch.h */
     pid_t pid;    /* of the child, or 0; a shared daemon is that child's orphan */
-    int roster;   /* -1 unless it is shared */
-    fl_post post; /* of a shared daemon, at the last check */
-    int report;   /* readable once a starting daemon serves or has failed; -1 after that */
-    int deaths;   /* in a row; the caller resets it when a batch arrives */
+    int lockfile; /* -1 unless it is shared */
+    fl_daemon_state shared_state; /* of a shared daemon, at the last check */
+    int report; /* readable once a starting daemon serves or has failed; -1 after that */
+    int deaths; /* in a row; the caller resets it when a batch arrives */
     int64_t serving_since;
     bool has_reported; /* the child has said that it serves */
     bool has_served;   /* any daemon has, ever */
@@ -35,8 +35,8 @@ fl_status fl_daemon_check(fl_daemon *daemon, fl_error *err);
 
 static inline bool fl_daemon_is_serving(const fl_daemon *daemon)
 {
-    return daemon->roster >= 0 ? daemon->post == FL_POST_SERVING
-                               : daemon->pid > 0 && daemon->has_reported;
+    return daemon->lockfile >= 0 ? daemon->shared_state == FL_DAEMON_SERVING
+                                 : daemon->pid > 0 && daemon->has_reported;
 }
 
 /* The next check restarts it. */

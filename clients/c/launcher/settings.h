@@ -10,7 +10,7 @@ enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
 
 typedef struct {
     feedline_loader_options options; /* its text lives in the arena */
-    int last_batch;                  /* an fl_last_batch, or -1 for the recipe's */
+    int last_batch;                  /* a fl_last_batch, or -1 for the recipe's */
     int endpoint_count;              /* 0 for a private daemon */
     fl_endpoint *endpoints;
 

@@ -30,7 +30,7 @@ static uint64_t add_cores(uint64_t hash)
     return add_bytes(hash, mask, sizeof mask);
 }
 
-uint64_t fl_sharing_kinship(const fl_settings *settings)
+uint64_t fl_sharing_config_hash(const fl_settings *settings)
 {
     static atomic_uint opened[COUNTERS];
     const feedline_loader_options *o = &settings->options;
@@ -74,7 +74,7 @@ static int64_t count_daemons_on_host(bool shares, int64_t world_size)
     return ranks > 0 ? ranks : FL_MIN(FL_MAX(world_size, 1), (allowed + own - 1) / own);
 }
 
-fl_sharing fl_sharing_find(uint64_t kinship, const fl_rank *suggested)
+fl_sharing fl_sharing_find(uint64_t config_hash, const fl_rank *suggested)
 {
     fl_rank rank = *suggested;
     if (rank.world_size <= 1 && fl_rank_from_environment(&rank, &(fl_error){0}) != FL_OK)
@@ -83,6 +83,7 @@ fl_sharing fl_sharing_find(uint64_t kinship, const fl_rank *suggested)
     bool launched = rank.world_size > 1 || (getenv("LOCAL_RANK") && getenv("MASTER_PORT"));
     if (!launched)
         return (fl_sharing){.daemons_on_host = 1};
-    return (fl_sharing){.key = kinship ? add_job(kinship) | 1 : 0,
-                        .daemons_on_host = count_daemons_on_host(kinship != 0, rank.world_size)};
+    return (fl_sharing){.key = config_hash ? add_job(config_hash) | 1 : 0,
+                        .daemons_on_host =
+                            count_daemons_on_host(config_hash != 0, rank.world_size)};
 }

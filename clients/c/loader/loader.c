@@ -20,7 +20,7 @@ static fl_sharing sharing_now(const feedline_loader *loader)
 {
     return loader->settings.endpoint_count > 0
                ? (fl_sharing){0}
-               : fl_sharing_find(loader->kinship, &loader->suggested);
+               : fl_sharing_find(loader->config_hash, &loader->suggested);
 }
 
 fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
@@ -32,8 +32,9 @@ fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
     loader->process = getpid();
     fl_sharing sharing = sharing_now(loader);
     loader->shared_key = sharing.key;
-    return fl_fetcher_new(&loader->settings, sharing, loader->greeted ? &loader->offer : NULL,
-                          &loader->fetcher, err);
+    return fl_fetcher_new(&loader->settings, sharing,
+                          loader->has_handshake ? &loader->recipe_info : NULL, &loader->fetcher,
+                          err);
 }
 
 static void drop_fetcher(feedline_loader *loader)
@@ -47,7 +48,7 @@ static fl_status start(feedline_loader *loader, const feedline_loader_options *o
 {
     FL_TRY(fl_settings_read(options, &loader->settings, err));
     if (loader->settings.endpoint_count == 0 && loader->settings.options.shared)
-        loader->kinship = fl_sharing_kinship(&loader->settings);
+        loader->config_hash = fl_sharing_config_hash(&loader->settings);
     return fl_loader_own_fetcher(loader, err);
 }
 
@@ -117,42 +118,42 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
                                fl_error *err)
 {
     (void)unused;
-    const fl_offer *offer;
-    FL_TRY(fl_fetcher_offer(loader->fetcher, deadline, &offer, err));
-    if (!offer)
+    const fl_recipe_info *recipe_info;
+    FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe_info, err));
+    if (!recipe_info)
         return FL_OK;
-    FL_TRY(fl_offer_copy(offer, &loader->settings.arena, &loader->offer, err));
+    FL_TRY(fl_recipe_info_copy(recipe_info, &loader->settings.arena, &loader->recipe_info, err));
     const feedline_loader_options *o = &loader->settings.options;
     if (loader->settings.last_batch < 0)
-        loader->last_batch = offer->last_batch;
+        loader->last_batch = recipe_info->last_batch;
     else
         loader->last_batch = (fl_last_batch)loader->settings.last_batch;
     loader->info = (feedline_loader_info){
-        .samples = (int64_t)offer->samples,
-        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)offer->batch_size,
-        .class_count = offer->classes.count,
-        .classes = loader->offer.classes.at,
-        .length = (int64_t)offer->length,
+        .samples = (int64_t)recipe_info->samples,
+        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe_info->batch_size,
+        .class_count = recipe_info->classes.count,
+        .classes = loader->recipe_info.classes.at,
+        .length = (int64_t)recipe_info->length,
         .last_batch = fl_last_batch_names[loader->last_batch],
     };
-    loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)offer->seed;
+    loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe_info->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});
-    *done = loader->greeted = true;
+    *done = loader->has_handshake = true;
     return FL_OK;
 }
 
-feedline_status fl_loader_greet(feedline_loader *loader, feedline_error *error)
+feedline_status fl_loader_handshake(feedline_loader *loader, feedline_error *error)
 {
-    return loader->greeted ? FEEDLINE_OK
-                           : fl_loader_wait(loader, &loader->greeting, "daemon answered",
-                                            try_handshake, NULL, error);
+    return loader->has_handshake ? FEEDLINE_OK
+                                 : fl_loader_wait(loader, &loader->handshake_wait,
+                                                  "daemon answered", try_handshake, NULL, error);
 }
 
 feedline_status feedline_loader_describe(feedline_loader *loader, const feedline_loader_info **info,
                                          feedline_error *error)
 {
     *info = &loader->info;
-    return fl_loader_greet(loader, error);
+    return fl_loader_handshake(loader, error);
 }
 
 void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank, int64_t world_size)
@@ -186,7 +187,7 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->info.rank_notice = loader->rank_notice;
 }
 
-static fl_status settle_rank(feedline_loader *loader, fl_error *err)
+static fl_status determine_rank(feedline_loader *loader, fl_error *err)
 {
     const feedline_loader_options *o = &loader->settings.options;
     fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->settled;
@@ -211,27 +212,27 @@ static fl_status settle_rank(feedline_loader *loader, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_loader_pace(feedline_loader *loader, fl_pace *pace, fl_error *err)
+fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout, fl_error *err)
 {
-    FL_TRY(settle_rank(loader, err));
+    FL_TRY(determine_rank(loader, err));
     const feedline_loader_info *info = &loader->info;
-    *pace = (fl_pace){.length = info->length,
-                      .batch_size = info->batch_size,
-                      .rank = info->rank,
-                      .world_size = info->world_size,
-                      .last_batch = loader->last_batch};
+    *layout = (fl_step_layout){.length = info->length,
+                               .batch_size = info->batch_size,
+                               .rank = info->rank,
+                               .world_size = info->world_size,
+                               .last_batch = loader->last_batch};
     return FL_OK;
 }
 
 feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
                                       feedline_error *error)
 {
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
-    fl_pace pace;
-    fl_status status = fl_loader_pace(loader, &pace, &err);
+    fl_step_layout layout;
+    fl_status status = fl_loader_step_layout(loader, &layout, &err);
     if (status == FL_OK)
-        *steps = fl_steps_left(&pace, 0);
+        *steps = fl_steps_left(&layout, 0);
     return fl_api_result(status, &err, error);
 }
 
@@ -252,9 +253,9 @@ feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch
 feedline_status feedline_loader_save(feedline_loader *loader, const char **state,
                                      feedline_error *error)
 {
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     free(loader->saved);
-    *state = loader->saved = fl_state_write(&loader->state, loader->offer.fingerprints);
+    *state = loader->saved = fl_state_write(&loader->state, loader->recipe_info.fingerprints);
     fl_error err;
     return fl_api_result(*state ? FL_OK : fl_fail_memory(&err), &err, error);
 }
@@ -264,16 +265,16 @@ static fl_status restore(feedline_loader *loader, const char *text, bool strict,
     fl_state state;
     fl_fingerprints saved;
     FL_TRY(fl_state_read(text, &state, &saved, err));
-    const fl_offer *offer = &loader->offer;
-    if (saved.dataset == offer->former_dataset)
-        saved.dataset = offer->fingerprints.dataset;
-    const char *difference = fl_fingerprints_difference(saved, offer->fingerprints);
+    const fl_recipe_info *recipe_info = &loader->recipe_info;
+    if (saved.dataset == recipe_info->former_dataset)
+        saved.dataset = recipe_info->fingerprints.dataset;
+    const char *difference = fl_fingerprints_difference(saved, recipe_info->fingerprints);
     if (difference && strict) {
         fl_fail(err, FL_ERR_MISMATCH,
                 "the state was saved with another %s, so the run would not continue as it was",
                 difference);
-        if (offer->correction && saved.dataset != offer->fingerprints.dataset)
-            fl_error_append(err, " (%s)", offer->correction);
+        if (recipe_info->correction && saved.dataset != recipe_info->fingerprints.dataset)
+            fl_error_append(err, " (%s)", recipe_info->correction);
         return fl_error_append(err, "; to resume anyway, pass strict=False");
     }
     loader->restored = true;
@@ -286,7 +287,7 @@ static fl_status restore(feedline_loader *loader, const char *text, bool strict,
 feedline_status feedline_loader_restore(feedline_loader *loader, const char *state, bool strict,
                                         feedline_error *error)
 {
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     return fl_api_result(restore(loader, state, strict, &err), &err, error);
 }

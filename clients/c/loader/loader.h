@@ -17,12 +17,12 @@ typedef struct {
 struct feedline_loader {
     fl_settings settings;
     fl_fetcher *fetcher;
-    pid_t process;                /* that the fetcher belongs to */
-    uint64_t kinship, shared_key; /* see sharing.h; 0 for a loader that does not share */
+    pid_t process;                    /* that the fetcher belongs to */
+    uint64_t config_hash, shared_key; /* see sharing.h; 0 for a loader that does not share */
 
-    fl_wait greeting, asking;
-    bool greeted;
-    fl_offer offer;
+    fl_wait handshake_wait, asking;
+    bool has_handshake;
+    fl_recipe_info recipe_info;
     feedline_loader_info info;
     fl_last_batch last_batch;
     fl_rank suggested, settled;
@@ -48,13 +48,13 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
                                fl_attempt_fn *attempt, void *context, feedline_error *error);
 
 /* Waits for the first handshake. */
-feedline_status fl_loader_greet(feedline_loader *loader, feedline_error *error);
+feedline_status fl_loader_handshake(feedline_loader *loader, feedline_error *error);
 
 /* Gives a forked child a fetcher of its own. */
 fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err);
 
 /* Settles the rank, or checks that it has not changed. After the handshake. */
-fl_status fl_loader_pace(feedline_loader *loader, fl_pace *pace, fl_error *err);
+fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout, fl_error *err);
 
 void fl_loader_set_state(feedline_loader *loader, fl_state state);
 

@@ -21,14 +21,14 @@ struct feedline_pass {
 
 static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
 {
-    fl_pace pace;
-    FL_TRY(fl_loader_pace(loader, &pace, err));
-    if (fl_steps_left(&pace, 0) == 0)
+    fl_step_layout layout;
+    FL_TRY(fl_loader_step_layout(loader, &layout, err));
+    if (fl_steps_left(&layout, 0) == 0)
         return fl_fail(err, FL_ERR_VALUE,
                        "last_batch is drop, and %" PRId64
                        " samples do not fill one step of %" PRId64 " rows on %" PRId64
                        " rank(s); use a smaller batch size, or partial",
-                       pace.length, pace.batch_size, pace.world_size);
+                       layout.length, layout.batch_size, layout.world_size);
     if (!(*pass = malloc(sizeof **pass)))
         return fl_fail_memory(err);
     **pass = (feedline_pass){.loader = loader,
@@ -45,7 +45,7 @@ feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pas
                                     feedline_error *error)
 {
     *pass = NULL;
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     return fl_api_result(begin(loader, pass, &err), &err, error);
 }
@@ -59,23 +59,23 @@ static int prefetch_depth(const feedline_loader *loader)
     return (int)FL_MIN(each * FL_MAX(settings->endpoint_count, 1), FL_MAX_IN_FLIGHT);
 }
 
-/* Orders the steps from `cursor` on, running into the pass that is likely to follow. */
-static fl_status order_ahead(feedline_loader *loader, const fl_pace *pace, fl_cursor cursor,
-                             fl_error *err)
+/* Requests the steps from `cursor` on, running into the pass that is likely to follow. */
+static fl_status request_ahead(feedline_loader *loader, const fl_step_layout *layout,
+                               fl_cursor cursor, fl_error *err)
 {
     fl_slice slices[FL_MAX_IN_FLIGHT];
     fl_cursor following = loader->upcoming;
     int depth = prefetch_depth(loader);
     for (int i = 0; i < depth; i++) {
-        for (; fl_steps_left(pace, cursor.position) == 0; following = fl_next_epoch(following))
+        for (; fl_steps_left(layout, cursor.position) == 0; following = fl_next_epoch(following))
             cursor = following;
-        slices[i] = fl_step_take(pace, &cursor);
+        slices[i] = fl_step_take(layout, &cursor);
     }
-    return fl_fetcher_want(loader->fetcher, slices, depth, pace->rank, pace->world_size, err);
+    return fl_fetcher_want(loader->fetcher, slices, depth, layout->rank, layout->world_size, err);
 }
 
 typedef struct {
-    fl_pace pace;
+    fl_step_layout layout;
     fl_cursor at;
     feedline_batch **batch;
 } step;
@@ -85,11 +85,11 @@ static fl_status try_step(feedline_loader *loader, void *context, int64_t deadli
 {
     const step *s = context;
     fl_cursor after = s->at;
-    fl_slice slice = fl_step_take(&s->pace, &after);
-    FL_TRY(order_ahead(loader, &s->pace, s->at, err));
+    fl_slice slice = fl_step_take(&s->layout, &after);
+    FL_TRY(request_ahead(loader, &s->layout, s->at, err));
     FL_TRY(fl_fetcher_take(loader->fetcher, slice, deadline, s->batch, err));
     if ((*done = *s->batch != NULL))
-        order_ahead(loader, &s->pace, after, err); /* if that fails, the next step says so */
+        request_ahead(loader, &s->layout, after, err); /* if that fails, the next step says so */
     return FL_OK;
 }
 
@@ -103,11 +103,13 @@ static feedline_status try_step_once(feedline_loader *loader, step *s, feedline_
     return status == FL_OK && !done ? FEEDLINE_AGAIN : fl_api_result(status, &err, error);
 }
 
-static feedline_status find_pace(feedline_pass *pass, fl_pace *pace, feedline_error *error)
+static feedline_status find_layout(feedline_pass *pass, fl_step_layout *layout,
+                                   feedline_error *error)
 {
     fl_error err;
-    return pass->ended ? FEEDLINE_END
-                       : fl_api_result(fl_loader_pace(pass->loader, pace, &err), &err, error);
+    return pass->ended
+               ? FEEDLINE_END
+               : fl_api_result(fl_loader_step_layout(pass->loader, layout, &err), &err, error);
 }
 
 /* Returns -1 if any row is valid. Padding is neither valid nor blank. */
@@ -134,8 +136,8 @@ static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error 
     int64_t blank = s->at.position == pass->all_blank_until ? count_blank_rows(*s->batch) : -1;
     if (blank < 0)
         return FL_OK;
-    if (fl_steps_left(&s->pace, s->at.position) > 1) {
-        pass->all_blank_until += s->pace.batch_size * s->pace.world_size;
+    if (fl_steps_left(&s->layout, s->at.position) > 1) {
+        pass->all_blank_until += s->layout.batch_size * s->layout.world_size;
         pass->blank_rows += blank;
         return FL_OK;
     }
@@ -158,10 +160,10 @@ feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait
     fl_error err;
     if (ahead < 0)
         return fl_api_result(fl_fail(&err, FL_ERR_VALUE, "ahead cannot be negative"), &err, error);
-    FL_API_TRY(find_pace(pass, &s.pace, error));
-    if (ahead >= fl_steps_left(&s.pace, s.at.position))
+    FL_API_TRY(find_layout(pass, &s.layout, error));
+    if (ahead >= fl_steps_left(&s.layout, s.at.position))
         return FEEDLINE_END;
-    s.at.position += ahead * s.pace.batch_size * s.pace.world_size;
+    s.at.position += ahead * s.layout.batch_size * s.layout.world_size;
     FL_API_TRY(wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
                     : try_step_once(pass->loader, &s, error));
     return fl_api_result(refuse_blank_pass(pass, &s, &err), &err, error);
@@ -169,13 +171,13 @@ feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait
 
 feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error)
 {
-    fl_pace pace;
-    FL_API_TRY(find_pace(pass, &pace, error));
-    if ((pass->ended = fl_steps_left(&pace, pass->cursor.position) == 0)) {
+    fl_step_layout layout;
+    FL_API_TRY(find_layout(pass, &layout, error));
+    if ((pass->ended = fl_steps_left(&layout, pass->cursor.position) == 0)) {
         pass->loader->restored = false;
-        pass->cursor.position = pace.length;
+        pass->cursor.position = layout.length;
     } else {
-        fl_step_take(&pace, &pass->cursor);
+        fl_step_take(&layout, &pass->cursor);
     }
     fl_loader_set_state(pass->loader, (fl_state){pass->cursor, pass->ended});
     return pass->ended ? FEEDLINE_END : FEEDLINE_OK;

@@ -25,12 +25,12 @@ feedline_status feedline_loader_batch(feedline_loader *loader, const char *addre
                                       feedline_batch **batch, feedline_error *error)
 {
     *batch = NULL;
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     replay r = {.batch = batch};
     fl_error err;
-    const fl_offer *offer = &loader->offer;
-    if (fl_address_read(address, offer->fingerprints, offer->former_dataset, &r.slice, &err) !=
-        FL_OK)
+    const fl_recipe_info *recipe_info = &loader->recipe_info;
+    if (fl_address_read(address, recipe_info->fingerprints, recipe_info->former_dataset, &r.slice,
+                        &err) != FL_OK)
         return fl_api_result(err.status, &err, error);
     return fl_loader_wait(loader, &loader->asking, "batch", try_replay, &r, error);
 }
@@ -72,7 +72,7 @@ static const char *known_path(const fl_message *answer, int64_t index)
 feedline_status feedline_loader_path(feedline_loader *loader, int64_t index, const char **path,
                                      feedline_error *error)
 {
-    FL_API_TRY(fl_loader_greet(loader, error));
+    FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     if (index < 0 || index >= loader->info.samples)
         return fl_api_result(fl_fail(&err, FL_ERR_VALUE,

@@ -10,17 +10,17 @@
 typedef struct {
     int64_t length, batch_size, rank, world_size;
     fl_last_batch last_batch;
-} fl_pace;
+} fl_step_layout;
 
 typedef struct {
     int64_t seed, epoch, position;
 } fl_cursor;
 
 /* From `position` to the end; the same on every rank. */
-int64_t fl_steps_left(const fl_pace *pace, int64_t position);
+int64_t fl_steps_left(const fl_step_layout *layout, int64_t position);
 
 /* This rank's slice of a step that is left, moving the cursor past the step. */
-fl_slice fl_step_take(const fl_pace *pace, fl_cursor *cursor);
+fl_slice fl_step_take(const fl_step_layout *layout, fl_cursor *cursor);
 
 static inline fl_cursor fl_next_epoch(fl_cursor cursor)
 {

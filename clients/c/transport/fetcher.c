@@ -11,8 +11,8 @@
 /* Timers are coarse; only reconnecting is in a hurry. */
 enum { TICK_MILLISECONDS = 250, RECONNECTING_TICK_MILLISECONDS = 20 };
 
-/* From one link before the others and the trainer's new orders get their turn. */
-enum { NEWS_PER_TURN = 16 };
+/* From one link before the others and the trainer's new requests get their turn. */
+enum { EVENT_PER_TURN = 16 };
 
 /* Half a minute in all. */
 enum { SILENCES_OF_A_FROZEN_DAEMON = 6 };
@@ -38,7 +38,7 @@ struct fl_fetcher {
     fl_buffer reply;
 };
 
-static void tend_daemon(fl_fetcher *f)
+static void supervise_daemon(fl_fetcher *f)
 {
     fl_peer *peer = f->peers.at;
     fl_error err;
@@ -69,7 +69,7 @@ static void put_question(fl_fetcher *f)
 }
 
 /* The reply to an abandoned question may still come. */
-static void hear_reply(fl_fetcher *f, const fl_message *reply)
+static void take_reply(fl_fetcher *f, const fl_message *reply)
 {
     fl_error ignored;
     if (!f->asking || (reply->type == FL_PATHS) != (f->question.type == FL_LIST) ||
@@ -88,7 +88,7 @@ static void set_question(fl_fetcher *f, const fl_message *question)
     fl_buffer_free(&f->reply);
 }
 
-static void wait_for_news(fl_fetcher *f)
+static void wait_for_event(fl_fetcher *f)
 {
     int count = 0, tick = TICK_MILLISECONDS;
     f->items[count++] = (zmq_pollitem_t){.fd = f->wake, .events = ZMQ_POLLIN};
@@ -110,29 +110,29 @@ static void wait_for_news(fl_fetcher *f)
         fl_batch_pool_unmap_released(f->pool);
 }
 
-static void act_on(fl_fetcher *f, fl_peer *peer, fl_news *news)
+static void act_on(fl_fetcher *f, fl_peer *peer, fl_link_event *event)
 {
     pthread_mutex_lock(&f->lock);
-    if (news->batch)
+    if (event->batch)
         f->daemon.deaths = 0;
-    if (news->kind == FL_NEWS_REPLY)
-        hear_reply(f, &news->message);
-    fl_peers_hear(&f->peers, peer, news);
+    if (event->kind == FL_LINK_REPLY)
+        take_reply(f, &event->message);
+    fl_peers_handle_event(&f->peers, peer, event);
     pthread_mutex_unlock(&f->lock);
     pthread_cond_signal(&f->changed);
 }
 
 /* Copying and mapping happen here, outside the lock. */
-static void gather_news(fl_fetcher *f)
+static void gather_event(fl_fetcher *f)
 {
     for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
-        for (int i = 0; i < NEWS_PER_TURN && peer->link.socket; i++) {
-            fl_news news;
-            fl_link_poll(&peer->link, &news);
-            if (news.kind == FL_NEWS_NONE)
+        for (int i = 0; i < EVENT_PER_TURN && peer->link.socket; i++) {
+            fl_link_event event;
+            fl_link_poll(&peer->link, &event);
+            if (event.kind == FL_LINK_NONE)
                 break;
-            if (news.kind != FL_NEWS_PROGRESS)
-                act_on(f, peer, &news);
+            if (event.kind != FL_LINK_PROGRESS)
+                act_on(f, peer, &event);
         }
     }
 }
@@ -143,7 +143,7 @@ static bool make_requests(fl_fetcher *f)
     pthread_mutex_lock(&f->lock);
     bool was_settled = f->peers.settled;
     if (f->has_daemon && !f->stopping)
-        tend_daemon(f);
+        supervise_daemon(f);
     bool running = !f->stopping && f->peers.fatal.status == FL_OK;
     if (running) {
         fl_peers_dispatch(&f->peers);
@@ -159,8 +159,8 @@ static void *run(void *argument)
 {
     fl_fetcher *f = argument;
     while (make_requests(f)) {
-        wait_for_news(f);
-        gather_news(f);
+        wait_for_event(f);
+        gather_event(f);
     }
     for (int i = 0; i < f->peers.count; i++)
         fl_link_destroy(&f->peers.at[i].link);
@@ -192,8 +192,8 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_sharing sh
     return FL_OK;
 }
 
-fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const fl_offer *expected,
-                         fl_fetcher **fetcher, fl_error *err)
+fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing,
+                         const fl_recipe_info *expected, fl_fetcher **fetcher, fl_error *err)
 {
     fl_fetcher *f = *fetcher = malloc(sizeof *f);
     if (!f)
@@ -201,10 +201,10 @@ fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const 
     *f = (fl_fetcher){.wake = -1,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .peers.settings = settings,
-                      .peers.orders = TAILQ_HEAD_INITIALIZER(f->peers.orders)};
+                      .peers.requests = TAILQ_HEAD_INITIALIZER(f->peers.requests)};
     fl_condition_init(&f->changed);
     if ((f->peers.settled = expected != NULL))
-        f->peers.offer = *expected;
+        f->peers.recipe_info = *expected;
     fl_status status = start(f, settings, sharing, err);
     if (status != FL_OK)
         fl_fetcher_destroy(fetcher);
@@ -226,7 +226,7 @@ void fl_fetcher_destroy(fl_fetcher **fetcher)
     if (f->has_daemon)
         fl_daemon_leave(&f->daemon);
     fl_context_destroy(&f->context);
-    fl_orders_clear(&f->peers.orders);
+    fl_batch_requests_clear(&f->peers.requests);
     fl_batch_pool_close(&f->pool);
     fl_arena_free(&f->peers.arena);
     fl_close(&f->wake);
@@ -244,7 +244,8 @@ fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count
     fetcher->peers.rank = rank;
     fetcher->peers.world_size = world_size;
     bool changed;
-    fl_status status = fl_orders_want(&fetcher->peers.orders, slices, count, &changed, err);
+    fl_status status =
+        fl_batch_requests_want(&fetcher->peers.requests, slices, count, &changed, err);
     pthread_mutex_unlock(&fetcher->lock);
     if (changed)
         fl_event_raise(fetcher->wake);
@@ -259,14 +260,14 @@ static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_
     return *status == FL_OK && pthread_cond_timedwait(&f->changed, &f->lock, &until) == 0;
 }
 
-fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer **offer,
-                           fl_error *err)
+fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline,
+                                 const fl_recipe_info **recipe_info, fl_error *err)
 {
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     while (!fetcher->peers.settled && await_change(fetcher, deadline, &status, err))
         continue;
-    *offer = fetcher->peers.settled ? &fetcher->peers.offer : NULL;
+    *recipe_info = fetcher->peers.settled ? &fetcher->peers.recipe_info : NULL;
     pthread_mutex_unlock(&fetcher->lock);
     return status;
 }
@@ -276,18 +277,18 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
 {
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
-    fl_order *order = fl_orders_find(&fetcher->peers.orders, slice);
-    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !order->answered && deadline > 0);
-    while (!order->answered && await_change(fetcher, deadline, &status, err))
+    fl_batch_request *request = fl_batch_requests_find(&fetcher->peers.requests, slice);
+    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !request->answered && deadline > 0);
+    while (!request->answered && await_change(fetcher, deadline, &status, err))
         continue;
     fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], false);
-    if ((*batch = order->batch))
-        fl_address_write(slice, fetcher->peers.offer.fingerprints, (*batch)->address);
-    if (order->answered) {
-        if (!order->batch)
-            status = (*err = order->error).status;
-        order->batch = NULL;
-        fl_orders_remove(&fetcher->peers.orders, order);
+    if ((*batch = request->batch))
+        fl_address_write(slice, fetcher->peers.recipe_info.fingerprints, (*batch)->address);
+    if (request->answered) {
+        if (!request->batch)
+            status = (*err = request->error).status;
+        request->batch = NULL;
+        fl_batch_requests_remove(&fetcher->peers.requests, request);
     }
     pthread_mutex_unlock(&fetcher->lock);
     return status;
@@ -334,7 +335,7 @@ void fl_fetcher_give_up(fl_fetcher *fetcher)
     bool changed;
     fl_error ignored;
     pthread_mutex_lock(&fetcher->lock);
-    fl_orders_want(&fetcher->peers.orders, NULL, 0, &changed, &ignored);
+    fl_batch_requests_want(&fetcher->peers.requests, NULL, 0, &changed, &ignored);
     set_question(fetcher, NULL);
     pthread_mutex_unlock(&fetcher->lock);
     fl_event_raise(fetcher->wake);

@@ -8,22 +8,22 @@
 
 typedef struct fl_fetcher fl_fetcher;
 
-/* `settings` must outlast it. With an `expected` offer it accepts no daemon that differs. */
-fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing, const fl_offer *expected,
-                         fl_fetcher **fetcher, fl_error *err);
+/* `settings` must outlast it. With an `expected` recipe info it accepts no daemon that differs. */
+fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing,
+                         const fl_recipe_info *expected, fl_fetcher **fetcher, fl_error *err);
 void fl_fetcher_destroy(fl_fetcher **fetcher);
 
-/* Says which batches to get, the most urgent first. Others that were on order are cancelled. */
+/* Says which batches to get, the most urgent first. Others that were on request are cancelled. */
 fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
                           int64_t world_size, fl_error *err);
 
 /* Each of these waits until `deadline`, by fl_now(), and leaves its result NULL if that passes. */
 
-/* The offer lasts as long as the fetcher. */
-fl_status fl_fetcher_offer(fl_fetcher *fetcher, int64_t deadline, const fl_offer **offer,
-                           fl_error *err);
+/* The recipe info lasts as long as the fetcher. */
+fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline,
+                                 const fl_recipe_info **recipe_info, fl_error *err);
 
-/* Hands over a batch that is wanted, or its error, and forgets the order. */
+/* Hands over a batch that is wanted, or its error, and forgets the request. */
 fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
                           feedline_batch **batch, fl_error *err);
 
@@ -38,7 +38,7 @@ void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait);
  * restart, or has FL_OK. */
 fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err);
 
-/* Cancels every order and question, so that another try asks afresh. */
+/* Cancels every request and question, so that another try asks afresh. */
 void fl_fetcher_give_up(fl_fetcher *fetcher);
 
 /* Ends a timeout's message with what is known of the daemons. */

@@ -137,126 +137,126 @@ void fl_link_send(fl_link *link, const fl_message *message)
         link->last_heard = fl_now() - SILENCE_LIMIT;
 }
 
-static fl_news_kind lost(fl_news *news, const char *why)
+static fl_link_event_kind lost(fl_link_event *event, const char *why)
 {
-    fl_fail(&news->error, FL_ERR_IO, "%s", why);
-    return FL_NEWS_LOST;
+    fl_fail(&event->error, FL_ERR_IO, "%s", why);
+    return FL_LINK_LOST;
 }
 
-static fl_news_kind on_batch(fl_link *link, fl_news *news)
+static fl_link_event_kind on_batch(fl_link *link, fl_link_event *event)
 {
-    const fl_message *message = &news->message;
+    const fl_message *message = &event->message;
     if (link->arriving)
-        return lost(news, "it began a batch inside another");
+        return lost(event, "it began a batch inside another");
     if (!message->slot) {
         link->arriving_id = message->id;
         link->arrived_bytes = 0;
         fl_status status =
-            fl_batch_allocate(link->pool, message->manifest, &link->arriving, &news->error);
-        return status == FL_OK ? FL_NEWS_PROGRESS : FL_NEWS_ANSWER;
+            fl_batch_allocate(link->pool, message->manifest, &link->arriving, &event->error);
+        return status == FL_OK ? FL_LINK_PROGRESS : FL_LINK_ANSWER;
     }
     int descriptor = -1;
-    if (fl_lease_receive(&link->leases, message->id, &descriptor, &news->error) == FL_OK)
-        fl_batch_map(link->pool, message->manifest, descriptor, &news->batch, &news->error);
+    if (fl_lease_receive(&link->leases, message->id, &descriptor, &event->error) == FL_OK)
+        fl_batch_map(link->pool, message->manifest, descriptor, &event->batch, &event->error);
     fl_close(&descriptor);
-    return FL_NEWS_ANSWER;
+    return FL_LINK_ANSWER;
 }
 
-static fl_news_kind on_chunk(fl_link *link, fl_bytes payload, fl_news *news)
+static fl_link_event_kind on_chunk(fl_link *link, fl_bytes payload, fl_link_event *event)
 {
     feedline_batch *batch = link->arriving;
     if (!batch)
-        return FL_NEWS_PROGRESS; /* of a batch that there was no memory for */
-    if (news->message.id != link->arriving_id || news->message.offset != link->arrived_bytes ||
+        return FL_LINK_PROGRESS; /* of a batch that there was no memory for */
+    if (event->message.id != link->arriving_id || event->message.offset != link->arrived_bytes ||
         payload.size > batch->manifest.bytes - link->arrived_bytes)
-        return lost(news, "it sent a chunk out of place");
+        return lost(event, "it sent a chunk out of place");
     memcpy(batch->data + link->arrived_bytes, payload.data, payload.size);
     link->arrived_bytes += payload.size;
     if (link->arrived_bytes < batch->manifest.bytes)
-        return FL_NEWS_PROGRESS;
-    news->batch = batch;
+        return FL_LINK_PROGRESS;
+    event->batch = batch;
     link->arriving = NULL;
-    return FL_NEWS_ANSWER;
+    return FL_LINK_ANSWER;
 }
 
-static fl_news_kind on_message(fl_link *link, fl_frames *frames, fl_news *news)
+static fl_link_event_kind on_message(fl_link *link, fl_frames *frames, fl_link_event *event)
 {
-    fl_message *message = &news->message;
+    fl_message *message = &event->message;
     link->last_heard = fl_now();
     link->has_heard = true;
     fl_arena_reset(&link->arena);
-    if (fl_message_decode(fl_frame(frames, 0), &link->arena, message, &news->error) != FL_OK)
-        return FL_NEWS_REFUSED;
+    if (fl_message_decode(fl_frame(frames, 0), &link->arena, message, &event->error) != FL_OK)
+        return FL_LINK_REFUSED;
     switch (message->type) {
     case FL_WELCOME:
         fl_lease_connect_back(&link->leases);
-        return FL_NEWS_WELCOME;
+        return FL_LINK_WELCOME;
     case FL_BATCH:
-        return on_batch(link, news);
+        return on_batch(link, event);
     case FL_CHUNK:
-        return on_chunk(link, fl_frame(frames, 1), news);
+        return on_chunk(link, fl_frame(frames, 1), event);
     case FL_FAILURE:
-        fl_fail(&news->error, message->status, "%s", message->text);
-        return message->id ? FL_NEWS_ANSWER : FL_NEWS_REFUSED;
+        fl_fail(&event->error, message->status, "%s", message->text);
+        return message->id ? FL_LINK_ANSWER : FL_LINK_REFUSED;
     case FL_REPORT:
     case FL_PATHS:
-        return FL_NEWS_REPLY;
+        return FL_LINK_REPLY;
     case FL_STRANGER:
-        return lost(news, "it has restarted, or forgotten this client");
+        return lost(event, "it has restarted, or forgotten this client");
     default:
-        return FL_NEWS_PROGRESS;
+        return FL_LINK_PROGRESS;
     }
 }
 
-static fl_news_kind on_event(fl_link *link, fl_bytes frame, fl_news *news)
+static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_link_event *event)
 {
-    uint16_t event = 0;
-    memcpy(&event, frame.data, FL_MIN(frame.size, sizeof event));
-    if (event == ZMQ_EVENT_DISCONNECTED)
-        return lost(news, "the connection closed");
-    if (event == ZMQ_EVENT_CONNECT_RETRIED) {
-        fl_fail(&news->error, FL_ERR_TIMEOUT, "none of its addresses accepts a connection");
-        return FL_NEWS_LOST;
+    uint16_t happened = 0;
+    memcpy(&happened, frame.data, FL_MIN(frame.size, sizeof happened));
+    if (happened == ZMQ_EVENT_DISCONNECTED)
+        return lost(event, "the connection closed");
+    if (happened == ZMQ_EVENT_CONNECT_RETRIED) {
+        fl_fail(&event->error, FL_ERR_TIMEOUT, "none of its addresses accepts a connection");
+        return FL_LINK_LOST;
     }
     if (link->failing_since == 0)
         link->failing_since = fl_now();
-    if (!(event & KEY_EVENTS) &&
+    if (!(happened & KEY_EVENTS) &&
         (link->has_heard || fl_now() - link->failing_since < FAILING_BEFORE_BLAMING_KEYS))
-        return lost(news, "the handshake failed");
+        return lost(event, "the handshake failed");
     const char *why =
-        event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"
+        happened == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"
         : link->keys ? "the handshake failed: it has another server key, or none"
                      : "the handshake failed: it needs keys, or no daemon is behind it";
-    fl_fail(&news->error, FL_ERR_REFUSED, "%s", why);
-    return FL_NEWS_REFUSED;
+    fl_fail(&event->error, FL_ERR_REFUSED, "%s", why);
+    return FL_LINK_REFUSED;
 }
 
-static fl_news_kind check_pulse(fl_link *link, fl_news *news)
+static fl_link_event_kind check_pulse(fl_link *link, fl_link_event *event)
 {
     int64_t now = fl_now();
     if (now - link->last_heard >= SILENCE_LIMIT) {
-        fl_fail(&news->error, FL_ERR_TIMEOUT, "it does not answer");
-        return FL_NEWS_LOST;
+        fl_fail(&event->error, FL_ERR_TIMEOUT, "it does not answer");
+        return FL_LINK_LOST;
     }
     if (now - link->last_ping >= PING_INTERVAL) {
         link->last_ping = now;
         fl_link_send(link, &(fl_message){.type = FL_PING});
     }
-    return FL_NEWS_NONE;
+    return FL_LINK_NONE;
 }
 
-void fl_link_poll(fl_link *link, fl_news *news)
+void fl_link_poll(fl_link *link, fl_link_event *event)
 {
-    news->batch = NULL;
+    event->batch = NULL;
     fl_frames frames;
     /* Messages first: what arrived before a daemon died is still good. */
     if (fl_frames_receive(link->socket, &frames))
-        news->kind = on_message(link, &frames, news);
+        event->kind = on_message(link, &frames, event);
     else if (fl_frames_receive(link->monitor, &frames))
-        news->kind = on_event(link, fl_frame(&frames, 0), news);
+        event->kind = on_monitor_event(link, fl_frame(&frames, 0), event);
     else
-        news->kind = FL_NEWS_NONE;
+        event->kind = FL_LINK_NONE;
     fl_frames_close(&frames);
-    if (news->kind <= FL_NEWS_PROGRESS && check_pulse(link, news) == FL_NEWS_LOST)
-        news->kind = FL_NEWS_LOST;
+    if (event->kind <= FL_LINK_PROGRESS && check_pulse(link, event) == FL_LINK_LOST)
+        event->kind = FL_LINK_LOST;
 }

@@ -35,21 +35,21 @@ typedef struct {
 } fl_link;
 
 typedef enum {
-    FL_NEWS_NONE,
-    FL_NEWS_PROGRESS, /* nothing to act on, but more may be waiting */
-    FL_NEWS_WELCOME,
-    FL_NEWS_ANSWER,  /* a batch, or the error of one request */
-    FL_NEWS_REPLY,   /* to a question */
-    FL_NEWS_LOST,    /* the connection broke, and every request with it */
-    FL_NEWS_REFUSED, /* trying again is unlikely to help */
-} fl_news_kind;
+    FL_LINK_NONE,
+    FL_LINK_PROGRESS, /* nothing to act on, but more may be waiting */
+    FL_LINK_WELCOME,
+    FL_LINK_ANSWER,  /* a batch, or the error of one request */
+    FL_LINK_REPLY,   /* to a question */
+    FL_LINK_LOST,    /* the connection broke, and every request with it */
+    FL_LINK_REFUSED, /* trying again is unlikely to help */
+} fl_link_event_kind;
 
 typedef struct {
-    fl_news_kind kind;
+    fl_link_event_kind kind;
     fl_message message;    /* lasts until the link's next call */
     feedline_batch *batch; /* the receiver's to release */
     fl_error error;
-} fl_news;
+} fl_link_event;
 
 /* Chooses the next of the endpoint's addresses, and looks its name up again once all have been
  * tried. Never blocks: while a lookup runs, `found` stays false. */
@@ -67,4 +67,4 @@ void fl_link_send(fl_link *link, const fl_message *message);
 
 /* Never blocks. Also pings when that is due, so call it several times a second. After LOST or
  * REFUSED the link must be closed. */
-void fl_link_poll(fl_link *link, fl_news *news);
+void fl_link_poll(fl_link *link, fl_link_event *event);

@@ -16,17 +16,19 @@
 /* Of an epoch; it leaves room to count the padding of a last step. */
 #define MAX_LENGTH (UINT64_C(1) << 62)
 
-fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err)
+fl_status fl_recipe_info_copy(const fl_recipe_info *recipe_info, fl_arena *arena,
+                              fl_recipe_info *copy, fl_error *err)
 {
-    const char **names = fl_arena_alloc(arena, offer->classes.count * sizeof *names);
-    for (int i = 0; i < offer->classes.count; i++) {
-        const char *name = offer->classes.at[i];
+    const char **names = fl_arena_alloc(arena, recipe_info->classes.count * sizeof *names);
+    for (int i = 0; i < recipe_info->classes.count; i++) {
+        const char *name = recipe_info->classes.at[i];
         if (!names || !(names[i] = fl_arena_text(arena, name, strlen(name))))
             return fl_fail_memory(err);
     }
-    *copy = *offer;
+    *copy = *recipe_info;
     copy->classes.at = names;
-    if (offer->correction && !(copy->correction = fl_text_format(arena, "%s", offer->correction)))
+    if (recipe_info->correction &&
+        !(copy->correction = fl_text_format(arena, "%s", recipe_info->correction)))
         return fl_fail_memory(err);
     return FL_OK;
 }
@@ -43,10 +45,10 @@ static void drop(fl_peers *peers, fl_peer *peer, const fl_error *why, bool refus
     peer->reopen_at = fl_now() + (refused     ? RETRY_AFTER_REFUSAL
                                   : tried_all ? RETRY_AFTER_NO_ADDRESS
                                               : RETRY_AFTER_LOSS);
-    fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        if (order->peer == peer)
-            order->peer = NULL;
+    fl_batch_request *request;
+    TAILQ_FOREACH (request, &peers->requests, link)
+        if (request->peer == peer)
+            request->peer = NULL;
     /* At the start a refusal is a mistake to report; later the run goes on if others can serve. */
     if (refused && !peers->settled) {
         peers->fatal = *why;
@@ -56,8 +58,8 @@ static void drop(fl_peers *peers, fl_peer *peer, const fl_error *why, bool refus
 
 /* The fingerprints leave these out, but ranks that took them from different daemons would repeat
  * samples or take unequal steps. */
-static const char *default_difference(const fl_settings *settings, const fl_offer *a,
-                                      const fl_offer *b)
+static const char *default_difference(const fl_settings *settings, const fl_recipe_info *a,
+                                      const fl_recipe_info *b)
 {
     if (settings->options.seed < 0 && a->seed != b->seed)
         return "seed";
@@ -66,58 +68,59 @@ static const char *default_difference(const fl_settings *settings, const fl_offe
     return settings->last_batch < 0 && a->last_batch != b->last_batch ? "last_batch" : NULL;
 }
 
-static fl_status compare_with_first(const fl_peers *peers, const fl_offer *offer, fl_error *err)
+static fl_status compare_with_first(const fl_peers *peers, const fl_recipe_info *recipe_info,
+                                    fl_error *err)
 {
-    const fl_offer *first = &peers->offer;
+    const fl_recipe_info *first = &peers->recipe_info;
     const char *other =
-        peers->settled ? "this loader began with" : peers->offerer->link.endpoint.url;
+        peers->settled ? "this loader began with" : peers->first_peer->link.endpoint.url;
     /* A daemon of release 0.1.0 knows only the former fingerprint of the dataset. */
-    fl_fingerprints expected = first->fingerprints, got = offer->fingerprints;
-    if (got.dataset == first->former_dataset || offer->former_dataset == expected.dataset)
+    fl_fingerprints expected = first->fingerprints, got = recipe_info->fingerprints;
+    if (got.dataset == first->former_dataset || recipe_info->former_dataset == expected.dataset)
         got.dataset = expected.dataset;
     const char *difference = fl_fingerprints_difference(got, expected);
     if (difference)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it serves another %s than %s (its fingerprint differs)", difference, other);
-    if (offer->pillow != first->pillow)
+    if (recipe_info->pillow != first->pillow)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it resizes as Pillow %" PRIu64 " does, unlike %s (Pillow %" PRIu64
                        "); give every daemon the same `pillow`, which is 12 in release 0.1.0",
-                       offer->pillow,
+                       recipe_info->pillow,
                        peers->settled ? "the daemon that this loader began with" : other,
                        first->pillow);
-    if (!peers->settled && (difference = default_difference(peers->settings, offer, first)))
+    if (!peers->settled && (difference = default_difference(peers->settings, recipe_info, first)))
         return fl_fail(err, FL_ERR_MISMATCH, "its %s differs from that of %s; give the loader one",
                        difference, other);
     return FL_OK;
 }
 
-static fl_status compare_offer(fl_peers *peers, const fl_peer *peer, const fl_offer *offer,
-                               fl_error *err)
+static fl_status compare_recipe_info(fl_peers *peers, const fl_peer *peer,
+                                     const fl_recipe_info *recipe_info, fl_error *err)
 {
-    if (offer->length < 1 || offer->length > MAX_LENGTH || offer->batch_size < 1 ||
-        offer->batch_size > FL_MAX_BATCH)
+    if (recipe_info->length < 1 || recipe_info->length > MAX_LENGTH ||
+        recipe_info->batch_size < 1 || recipe_info->batch_size > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_PROTOCOL, "its epoch or batch size is not valid");
-    if (peers->offerer || peers->settled)
-        return compare_with_first(peers, offer, err);
-    peers->offerer = peer;
-    peers->offered_at = fl_now();
-    return fl_offer_copy(offer, &peers->arena, &peers->offer, err);
+    if (peers->first_peer || peers->settled)
+        return compare_with_first(peers, recipe_info, err);
+    peers->first_peer = peer;
+    peers->first_answer_at = fl_now();
+    return fl_recipe_info_copy(recipe_info, &peers->arena, &peers->recipe_info, err);
 }
 
-void fl_peers_hear(fl_peers *peers, fl_peer *peer, fl_news *news)
+void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
 {
-    if (news->kind == FL_NEWS_WELCOME &&
-        compare_offer(peers, peer, &news->message.offer, &news->error) != FL_OK)
-        news->kind = FL_NEWS_REFUSED;
-    if (news->kind == FL_NEWS_WELCOME) {
+    if (event->kind == FL_LINK_WELCOME &&
+        compare_recipe_info(peers, peer, &event->message.recipe_info, &event->error) != FL_OK)
+        event->kind = FL_LINK_REFUSED;
+    if (event->kind == FL_LINK_WELCOME) {
         peer->ready = true;
         peer->refused = false;
         peer->silences = 0;
-    } else if (news->kind == FL_NEWS_ANSWER) {
-        fl_routing_answer(peers, peer, news);
-    } else if (news->kind == FL_NEWS_LOST || news->kind == FL_NEWS_REFUSED) {
-        drop(peers, peer, &news->error, news->kind == FL_NEWS_REFUSED);
+    } else if (event->kind == FL_LINK_ANSWER) {
+        fl_routing_answer(peers, peer, event);
+    } else if (event->kind == FL_LINK_LOST || event->kind == FL_LINK_REFUSED) {
+        drop(peers, peer, &event->error, event->kind == FL_LINK_REFUSED);
     }
 }
 
@@ -143,7 +146,8 @@ void fl_peers_dispatch(fl_peers *peers)
             reconnect(peers, peer, now);
         all_ready &= peer->ready;
     }
-    peers->settled |= peers->offerer && (all_ready || now - peers->offered_at >= TIME_TO_COMPARE);
+    peers->settled |=
+        peers->first_peer && (all_ready || now - peers->first_answer_at >= TIME_TO_COMPARE);
     fl_routing_assign(peers);
 }
 

@@ -25,14 +25,14 @@ typedef struct {
     const fl_settings *settings;
     fl_peer *at;
     int count;
-    fl_orders orders;
+    fl_batch_requests requests;
     uint64_t last_id;
     int64_t rank, world_size;
 
     /* Of the first daemon to answer, or inherited. Fixed once `settled`. */
-    fl_offer offer;
-    const fl_peer *offerer;
-    int64_t offered_at;
+    fl_recipe_info recipe_info;
+    const fl_peer *first_peer;
+    int64_t first_answer_at;
     bool settled;
     fl_arena arena;
 
@@ -40,9 +40,9 @@ typedef struct {
 } fl_peers;
 
 /* Acts on what a link has brought, taking its batch. */
-void fl_peers_hear(fl_peers *peers, fl_peer *peer, fl_news *news);
+void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event);
 
-/* Opens the links that are due, cancels unwanted orders and hands out new ones. */
+/* Opens the links that are due, cancels unwanted requests and hands out new ones. */
 void fl_peers_dispatch(fl_peers *peers);
 
 /* Fails if no daemon can be expected to serve. */
@@ -52,4 +52,5 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err);
 void fl_peers_explain(const fl_peers *peers, fl_error *err);
 
 /* Copies the class names into `arena`. */
-fl_status fl_offer_copy(const fl_offer *offer, fl_arena *arena, fl_offer *copy, fl_error *err);
+fl_status fl_recipe_info_copy(const fl_recipe_info *recipe_info, fl_arena *arena,
+                              fl_recipe_info *copy, fl_error *err);

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-fl_order *fl_orders_find(const fl_orders *orders, fl_slice slice)
+fl_batch_request *fl_batch_requests_find(const fl_batch_requests *requests, fl_slice slice)
 {
-    fl_order *order;
-    TAILQ_FOREACH (order, orders, link)
-        if (order->wanted && fl_slice_equal(order->slice, slice))
+    fl_batch_request *request;
+    TAILQ_FOREACH (request, requests, link)
+        if (request->wanted && fl_slice_equal(request->slice, slice))
             break;
-    return order;
+    return request;
 }
 
 static bool is_among(fl_slice slice, const fl_slice *slices, int count)
@@ -19,38 +19,38 @@ static bool is_among(fl_slice slice, const fl_slice *slices, int count)
     return false;
 }
 
-fl_status fl_orders_want(fl_orders *orders, const fl_slice *slices, int count, bool *changed,
-                         fl_error *err)
+fl_status fl_batch_requests_want(fl_batch_requests *requests, const fl_slice *slices, int count,
+                                 bool *changed, fl_error *err)
 {
-    fl_order *order;
+    fl_batch_request *request;
     *changed = false;
-    TAILQ_FOREACH (order, orders, link) {
-        order->wanted = order->wanted && is_among(order->slice, slices, count);
-        *changed |= !order->wanted;
+    TAILQ_FOREACH (request, requests, link) {
+        request->wanted = request->wanted && is_among(request->slice, slices, count);
+        *changed |= !request->wanted;
     }
     for (int i = 0; i < count; i++) {
-        if (fl_orders_find(orders, slices[i]))
+        if (fl_batch_requests_find(requests, slices[i]))
             continue;
-        if (!(order = calloc(1, sizeof *order)))
+        if (!(request = calloc(1, sizeof *request)))
             return fl_fail_memory(err);
-        order->slice = slices[i];
-        order->wanted = *changed = true;
-        TAILQ_INSERT_TAIL(orders, order, link);
+        request->slice = slices[i];
+        request->wanted = *changed = true;
+        TAILQ_INSERT_TAIL(requests, request, link);
     }
     return FL_OK;
 }
 
-void fl_orders_remove(fl_orders *orders, fl_order *order)
+void fl_batch_requests_remove(fl_batch_requests *requests, fl_batch_request *request)
 {
-    TAILQ_REMOVE(orders, order, link);
-    feedline_batch_release(&order->batch);
-    free(order);
+    TAILQ_REMOVE(requests, request, link);
+    feedline_batch_release(&request->batch);
+    free(request);
 }
 
-void fl_orders_clear(fl_orders *orders)
+void fl_batch_requests_clear(fl_batch_requests *requests)
 {
-    for (fl_order *order = TAILQ_FIRST(orders), *next; order; order = next) {
-        next = TAILQ_NEXT(order, link);
-        fl_orders_remove(orders, order);
+    for (fl_batch_request *request = TAILQ_FIRST(requests), *next; request; request = next) {
+        next = TAILQ_NEXT(request, link);
+        fl_batch_requests_remove(requests, request);
     }
 }

@@ -9,7 +9,7 @@
 
 typedef struct fl_peer fl_peer;
 
-typedef struct fl_order {
+typedef struct fl_batch_request {
     fl_slice slice;
     bool wanted;   /* false once the trainer has moved on */
     fl_peer *peer; /* the daemon that owes the answer, or NULL */
@@ -19,19 +19,19 @@ typedef struct fl_order {
     bool answered;
     feedline_batch *batch; /* NULL in an answer that is an error */
     fl_error error;
-    TAILQ_ENTRY(fl_order) link;
-} fl_order;
+    TAILQ_ENTRY(fl_batch_request) link;
+} fl_batch_request;
 
-typedef TAILQ_HEAD(, fl_order) fl_orders;
+typedef TAILQ_HEAD(, fl_batch_request) fl_batch_requests;
 
 /* Makes these the wanted slices. The others are marked, for the fetcher to cancel. */
-fl_status fl_orders_want(fl_orders *orders, const fl_slice *slices, int count, bool *changed,
-                         fl_error *err);
+fl_status fl_batch_requests_want(fl_batch_requests *requests, const fl_slice *slices, int count,
+                                 bool *changed, fl_error *err);
 
 /* Among those that are wanted; NULL if there is none. */
-fl_order *fl_orders_find(const fl_orders *orders, fl_slice slice);
+fl_batch_request *fl_batch_requests_find(const fl_batch_requests *requests, fl_slice slice);
 
 /* Releases its batch too. */
-void fl_orders_remove(fl_orders *orders, fl_order *order);
+void fl_batch_requests_remove(fl_batch_requests *requests, fl_batch_request *request);
 
-void fl_orders_clear(fl_orders *orders);
+void fl_batch_requests_clear(fl_batch_requests *requests);

@@ -2,14 +2,14 @@
 
 #include "pipeline/support/clock.h"
 
-/* How long a daemon that failed or sat on an order is asked only if no other can be. Each try of
+/* How long a daemon that failed or sat on a request is asked only if no other can be. Each try of
  * one that hangs stalls the trainer, so this doubles for as long as it stays late. */
 #define DISTRUST (10 * FL_SECOND)
 
-/* On top of the time that its daemon's pace explains. It doubles each time an order is moved. */
+/* On top of the time that its daemon's pace explains. It doubles each time a request is moved. */
 #define OVERDUE (3 * FL_SECOND)
 
-/* Beyond those on order: the batch in use, the one before it, and two that the trainer queues. */
+/* Beyond those on request: the batch in use, the one before it, and two that the trainer queues. */
 enum { HELD_LEASES = 4, MAX_DOUBLINGS = 16, MAX_DISTRUST_DOUBLINGS = 5 };
 
 static bool is_trusted(const fl_peer *peer, int64_t now)
@@ -48,38 +48,38 @@ static fl_peer *choose(fl_peers *peers, int64_t now)
 static bool may_take_lease(const fl_peers *peers, const fl_peer *peer)
 {
     int held = fl_batch_pool_leases(peer->link.pool);
-    const fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        held -= order->batch && order->batch->mapped;
+    const fl_batch_request *request;
+    TAILQ_FOREACH (request, &peers->requests, link)
+        held -= request->batch && request->batch->mapped;
     return held <= HELD_LEASES;
 }
 
-static void ask(fl_peers *peers, fl_order *order, int64_t now)
+static void ask(fl_peers *peers, fl_batch_request *request, int64_t now)
 {
-    fl_peer *peer = order->peer = choose(peers, now);
+    fl_peer *peer = request->peer = choose(peers, now);
     if (!peer)
         return;
     peer->owed++;
-    order->id = ++peers->last_id;
-    order->asked_at = now;
+    request->id = ++peers->last_id;
+    request->asked_at = now;
     double expected = 2 * peer->owed * peer->batch_time;
-    order->due_at = now + (int64_t)expected + (OVERDUE << FL_MIN(order->moves, MAX_DOUBLINGS));
+    request->due_at = now + (int64_t)expected + (OVERDUE << FL_MIN(request->moves, MAX_DOUBLINGS));
     fl_link_send(&peer->link, &(fl_message){.type = FL_GET,
-                                            .id = order->id,
-                                            .slice = order->slice,
+                                            .id = request->id,
+                                            .slice = request->slice,
                                             .rank = (uint64_t)peers->rank,
                                             .world_size = (uint64_t)peers->world_size,
                                             .slot = may_take_lease(peers, peer)});
 }
 
-static void withdraw(fl_order *order)
+static void withdraw(fl_batch_request *request)
 {
-    order->peer->owed--;
-    fl_link_send(&order->peer->link, &(fl_message){.type = FL_CANCEL, .id = order->id});
-    order->peer = NULL;
+    request->peer->owed--;
+    fl_link_send(&request->peer->link, &(fl_message){.type = FL_CANCEL, .id = request->id});
+    request->peer = NULL;
 }
 
-/* Orders that fall due together count once. */
+/* Requests that fall due together count once. */
 static void distrust_for_lateness(fl_peer *peer, int64_t now)
 {
     if (now < peer->distrusted_until)
@@ -91,28 +91,30 @@ static void distrust_for_lateness(fl_peer *peer, int64_t now)
 void fl_routing_assign(fl_peers *peers)
 {
     int64_t now = fl_now();
-    for (fl_order *order = TAILQ_FIRST(&peers->orders), *next; order; order = next) {
-        next = TAILQ_NEXT(order, link);
+    for (fl_batch_request *request = TAILQ_FIRST(&peers->requests), *next; request;
+         request = next) {
+        next = TAILQ_NEXT(request, link);
         /* A daemon whose storage hangs still answers pings. */
-        bool overdue = order->peer && now > order->due_at && has_other(peers, order->peer, now);
+        bool overdue =
+            request->peer && now > request->due_at && has_other(peers, request->peer, now);
         if (overdue) {
-            distrust_for_lateness(order->peer, now);
-            order->moves++;
+            distrust_for_lateness(request->peer, now);
+            request->moves++;
         }
-        if (order->peer && (overdue || !order->wanted))
-            withdraw(order);
-        if (!order->wanted)
-            fl_orders_remove(&peers->orders, order);
+        if (request->peer && (overdue || !request->wanted))
+            withdraw(request);
+        if (!request->wanted)
+            fl_batch_requests_remove(&peers->requests, request);
     }
-    fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        if (!order->peer && !order->answered)
-            ask(peers, order, now);
+    fl_batch_request *request;
+    TAILQ_FOREACH (request, &peers->requests, link)
+        if (!request->peer && !request->answered)
+            ask(peers, request, now);
 }
 
-static void time_answer(fl_peer *peer, const fl_order *order, int64_t now)
+static void time_answer(fl_peer *peer, const fl_batch_request *request, int64_t now)
 {
-    double taken = (double)(now - FL_MAX(order->asked_at, peer->last_answer));
+    double taken = (double)(now - FL_MAX(request->asked_at, peer->last_answer));
     peer->batch_time += (taken - peer->batch_time) / (peer->last_answer ? 4 : 1);
     peer->last_answer = now;
     peer->times_late = 0;
@@ -124,27 +126,27 @@ static bool is_hosts_fault(fl_status status)
     return status == FL_ERR_IO || status == FL_ERR_MISSING || status == FL_ERR_MEMORY;
 }
 
-void fl_routing_answer(fl_peers *peers, fl_peer *peer, fl_news *news)
+void fl_routing_answer(fl_peers *peers, fl_peer *peer, fl_link_event *event)
 {
-    fl_order *order;
-    TAILQ_FOREACH (order, &peers->orders, link)
-        if (order->peer == peer && order->id == news->message.id)
+    fl_batch_request *request;
+    TAILQ_FOREACH (request, &peers->requests, link)
+        if (request->peer == peer && request->id == event->message.id)
             break;
-    if (!order) {
-        feedline_batch_release(&news->batch); /* it crossed its cancellation */
+    if (!request) {
+        feedline_batch_release(&event->batch); /* it crossed its cancellation */
         return;
     }
     int64_t now = fl_now();
     peer->owed--;
-    order->peer = NULL;
-    order->answered = true;
-    if ((order->batch = news->batch)) {
-        time_answer(peer, order, now);
+    request->peer = NULL;
+    request->answered = true;
+    if ((request->batch = event->batch)) {
+        time_answer(peer, request, now);
         return;
     }
-    order->error = news->error;
-    if (is_hosts_fault(news->error.status)) {
+    request->error = event->error;
+    if (is_hosts_fault(event->error.status)) {
         peer->distrusted_until = now + DISTRUST;
-        order->answered = ++order->moves > peers->count || !has_other(peers, peer, now);
+        request->answered = ++request->moves > peers->count || !has_other(peers, peer, now);
     }
 }

@@ -1,10 +1,10 @@
-/* Which daemon is asked for which order, and when an order is taken from one to another. */
+/* Which daemon is asked for which request, and when a request is taken from one to another. */
 #pragma once
 
 #include "clients/c/transport/peers.h"
 
-/* Cancels the unwanted orders, moves the overdue ones, and hands out those that no daemon has. */
+/* Cancels the unwanted requests, moves the overdue ones, and hands out those that no daemon has. */
 void fl_routing_assign(fl_peers *peers);
 
-/* Settles the order that the news answers, taking its batch, or sends it to another daemon. */
-void fl_routing_answer(fl_peers *peers, fl_peer *peer, fl_news *news);
+/* Settles the request that the event answers, taking its batch, or sends it to another daemon. */
+void fl_routing_answer(fl_peers *peers, fl_peer *peer, fl_link_event *event);

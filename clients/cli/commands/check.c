@@ -21,7 +21,7 @@ static const fl_flag flags[] = {
     {0},
 };
 
-/* A side that depends on the picture is written as a letter. */
+/* A side that depends on the image is written as a letter. */
 static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
 {
     for (int axis = 0, used = 0, letters = 0; axis < shape->rank; axis++) {
@@ -73,7 +73,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
 
 static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
 {
-    /* A feed logs the choice itself. */
+    /* A pipeline logs the choice itself. */
     const fl_log *log = recipe->source.path ? &(fl_log){0} : &fl_terminal;
     int device;
     FL_TRY(fl_device_choose(recipe, log, &device, err));
@@ -85,7 +85,7 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
     return FL_OK;
 }
 
-/* One bad file among good ones is the recipe's business, but a batch without any picture means that
+/* One bad file among good ones is the recipe's business, but a batch without any image means that
  * the dataset cannot be read. */
 static fl_status check_rows(const fl_job *job, fl_error *err)
 {
@@ -96,11 +96,12 @@ static fl_status check_rows(const fl_job *job, fl_error *err)
                    job->samples, job->samples);
 }
 
-static fl_status check_first_batch(const fl_feed *feed, fl_error *err)
+static fl_status check_first_batch(const fl_pipeline *pipeline, fl_error *err)
 {
     fl_buffer memory = {0};
     fl_job *job;
-    fl_status status = fl_feed_make(feed, fl_recipe_first_slice(feed->recipe), &memory, &job, err);
+    fl_status status =
+        fl_dry_run_slice(pipeline, fl_recipe_first_slice(pipeline->recipe), &memory, &job, err);
     if (status == FL_OK)
         status = check_rows(job, err);
     fl_job_destroy(&job);
@@ -110,22 +111,22 @@ static fl_status check_first_batch(const fl_feed *feed, fl_error *err)
 
 static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *err)
 {
-    fl_tuning tuning;
-    fl_feed *feed;
-    FL_TRY(fl_tuning_from_environment(0, &tuning, err));
-    FL_TRY(fl_feed_open(recipe, &tuning, &fl_terminal, &feed, err));
+    fl_engine_config config;
+    fl_pipeline *pipeline;
+    FL_TRY(fl_engine_config_from_environment(0, &config, err));
+    FL_TRY(fl_pipeline_open(recipe, &config, &fl_terminal, &pipeline, err));
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
-             feed->recipe->source.path, fl_dataset_fingerprint(feed->dataset),
-             fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
-    fl_status status = every_file ? fl_check_files(feed, err) : FL_OK;
+             pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),
+             fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
+    fl_status status = every_file ? fl_check_files(pipeline, err) : FL_OK;
     if (status == FL_OK)
-        status = check_first_batch(feed, err);
-    if (status == FL_OK && fl_dataset_faults(feed->dataset) > 0)
+        status = check_first_batch(pipeline, err);
+    if (status == FL_OK && fl_dataset_faults(pipeline->dataset) > 0)
         status =
             fl_fail(err, FL_ERR_BAD_SAMPLE,
                     "samples were left out, as logged above; faults met while listing: %" PRId64,
-                    fl_dataset_faults(feed->dataset));
-    fl_feed_destroy(&feed);
+                    fl_dataset_faults(pipeline->dataset));
+    fl_pipeline_destroy(&pipeline);
     return status;
 }
 

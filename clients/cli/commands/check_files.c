@@ -6,12 +6,13 @@
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/inspect/dataset_check.h"
 
-static void print_classes(const fl_dataset *dataset, const fl_survey *survey)
+static void print_classes(const fl_dataset *dataset, const fl_dataset_check *dataset_check)
 {
     fl_texts classes = fl_dataset_classes(dataset);
     fl_print("  %6s %9s  class", "label", "samples");
     for (int label = 0; label < classes.count; label++)
-        fl_print("  %6d %9" PRId64 "  %s", label, survey->class_sizes[label], classes.at[label]);
+        fl_print("  %6d %9" PRId64 "  %s", label, dataset_check->class_sizes[label],
+                 classes.at[label]);
 }
 
 /* Shows labels that count from 1, and a set that was taken for unlabelled. */
@@ -36,39 +37,39 @@ static void print_spread(const char *side, fl_spread spread)
     fl_print("  %-6s from %d to %d, median %d", side, spread.least, spread.most, spread.median);
 }
 
-static void print_faults(const fl_dataset *dataset, const fl_survey *survey)
+static void print_faults(const fl_dataset *dataset, const fl_dataset_check *dataset_check)
 {
     char path[PATH_MAX];
     for (int64_t i = 0; i < fl_dataset_size(dataset); i++)
-        if (survey->faults[i])
+        if (dataset_check->faults[i])
             fl_print("bad: %s: %s", fl_dataset_path(dataset, i, path, sizeof path),
-                     survey->faults[i]);
+                     dataset_check->faults[i]);
 }
 
-static void print_survey(const fl_dataset *dataset, const fl_survey *survey)
+static void print_dataset_check(const fl_dataset *dataset, const fl_dataset_check *dataset_check)
 {
-    int64_t size = fl_dataset_size(dataset), sound = size - survey->fault_count;
-    if (survey->class_sizes)
-        print_classes(dataset, survey);
+    int64_t size = fl_dataset_size(dataset), sound = size - dataset_check->fault_count;
+    if (dataset_check->class_sizes)
+        print_classes(dataset, dataset_check);
     else if (fl_dataset_label_format(dataset).columns == 0)
         print_label_range(dataset);
     fl_print("%" PRId64 " of %" PRId64 " files decode; %.1f MB read", sound, size,
-             (double)survey->bytes / 1e6);
+             (double)dataset_check->bytes / 1e6);
     if (sound > 0) {
-        print_spread("height", survey->height);
-        print_spread("width", survey->width);
+        print_spread("height", dataset_check->height);
+        print_spread("width", dataset_check->width);
     }
-    print_faults(dataset, survey);
+    print_faults(dataset, dataset_check);
 }
 
-fl_status fl_check_files(const fl_feed *feed, fl_error *err)
+fl_status fl_check_files(const fl_pipeline *pipeline, fl_error *err)
 {
-    fl_survey survey;
-    fl_status status = fl_survey_take(feed, &survey, err);
+    fl_dataset_check dataset_check;
+    fl_status status = fl_dataset_check_run(pipeline, &dataset_check, err);
     if (status == FL_OK)
-        print_survey(feed->dataset, &survey);
-    int64_t bad = survey.fault_count, lost = fl_dataset_faults(feed->dataset);
-    fl_survey_free(&survey);
+        print_dataset_check(pipeline->dataset, &dataset_check);
+    int64_t bad = dataset_check.fault_count, lost = fl_dataset_faults(pipeline->dataset);
+    fl_dataset_check_free(&dataset_check);
     if (status != FL_OK || bad + lost == 0)
         return status;
     return fl_fail(err, FL_ERR_BAD_SAMPLE,

@@ -12,17 +12,18 @@ static const fl_flag flags[] = {
     {0},
 };
 
-static fl_status print_positions(const fl_feed *feed, fl_place_flags f, fl_workbench *bench,
-                                 fl_error *err)
+static fl_status print_positions(const fl_pipeline *pipeline, fl_place_flags f,
+                                 fl_worker_context *context, fl_error *err)
 {
-    FL_TRY(fl_place_settle(&f, feed, err));
+    FL_TRY(fl_place_resolve(&f, pipeline, err));
     int64_t batch_size = f.batch_size;
-    int64_t count = f.count ? f.count : FL_MAX(FL_MIN(batch_size, feed->length - f.start), 1);
+    int64_t count = f.count ? f.count : FL_MAX(FL_MIN(batch_size, pipeline->length - f.start), 1);
     fl_slice slice = {(uint64_t)f.seed, (uint64_t)f.epoch, (uint64_t)f.start, (uint64_t)batch_size};
     fl_status status = FL_OK;
     for (; count > 0 && status == FL_OK && !ferror(stdout); count -= batch_size) {
         json_t *accounts = json_array(), *account;
-        status = fl_explain(feed, slice, (int)FL_MIN(count, batch_size), bench, accounts, err);
+        status =
+            fl_explain(pipeline, slice, (int)FL_MIN(count, batch_size), context, accounts, err);
         size_t i;
         json_array_foreach (accounts, i, account) {
             json_dumpf(account, stdout, 0);
@@ -36,14 +37,14 @@ static fl_status print_positions(const fl_feed *feed, fl_place_flags f, fl_workb
 
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
 {
-    fl_feed *feed;
-    FL_TRY(fl_feed_load(operands->at, 1, &feed, err));
-    fl_workbench *bench;
-    fl_status status = fl_workbench_new(&bench, err);
+    fl_pipeline *pipeline;
+    FL_TRY(fl_pipeline_load(operands->at, 1, &pipeline, err));
+    fl_worker_context *context;
+    fl_status status = fl_worker_context_new(&context, err);
     if (status == FL_OK)
-        status = print_positions(feed, *(const fl_place_flags *)flag_values, bench, err);
-    fl_workbench_destroy(&bench);
-    fl_feed_destroy(&feed);
+        status = print_positions(pipeline, *(const fl_place_flags *)flag_values, context, err);
+    fl_worker_context_destroy(&context);
+    fl_pipeline_destroy(&pipeline);
     return status;
 }
 

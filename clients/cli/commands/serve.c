@@ -42,8 +42,8 @@ static const fl_flag flags[] = {
 
 typedef struct {
     fl_recipe *recipes[MAX_RECIPES];
-    fl_feed *feeds[MAX_RECIPES];
-    fl_allowance index_allowance;
+    fl_pipeline *pipelines[MAX_RECIPES];
+    fl_cache_budget index_budget;
     fl_buffer own_recipe; /* what a loader gives its private daemon on standard input */
     fl_listener listener;
     fl_http *http;
@@ -67,10 +67,10 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
 /* Takes the indexes' share out of `memory`. */
 static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_error *err)
 {
-    d->index_allowance.left = *memory / INDEX_SHARE;
-    *memory -= d->index_allowance.left;
+    d->index_budget.left = *memory / INDEX_SHARE;
+    *memory -= d->index_budget.left;
     for (int i = 0; i < count; i++)
-        FL_TRY(fl_feed_keep_indexes(d->feeds[i], &d->index_allowance, err));
+        FL_TRY(fl_pipeline_keep_indexes(d->pipelines[i], &d->index_budget, err));
     return FL_OK;
 }
 
@@ -88,26 +88,27 @@ static int64_t default_memory(void)
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
 {
-    fl_tuning tuning;
+    fl_engine_config config;
     FL_TRY(f->shared ? fl_lifetime_begin_shared((pid_t)f->parent, f->bind, err)
                      : fl_lifetime_begin((pid_t)f->parent, err));
-    FL_TRY(fl_tuning_from_environment((int)f->threads, &tuning, err));
+    FL_TRY(fl_engine_config_from_environment((int)f->threads, &config, err));
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
-    fl_listen_opts listening = {f->bind, f->keys, f->insecure, tuning.workers};
+    fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};
     FL_TRY(fl_listener_open(&d->listener, &listening, err));
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
     if (f->http)
         FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
     for (int i = 0; i < operands->count; i++) {
-        FL_TRY(fl_feed_open(&d->recipes[i], &tuning, &fl_terminal, &d->feeds[i], err));
-        FL_TRY(fl_feed_keep_pixels(d->feeds[i], err));
+        FL_TRY(fl_pipeline_open(&d->recipes[i], &config, &fl_terminal, &d->pipelines[i], err));
+        FL_TRY(fl_pipeline_keep_pixels(d->pipelines[i], err));
     }
     int64_t memory = f->memory ? f->memory : default_memory();
-    if (tuning.index)
+    if (config.index)
         FL_TRY(keep_indexes(d, operands->count, &memory, err));
-    fl_server_opts opts = {d->feeds, operands->count, (size_t)memory, fl_terminal, .http = d->http};
+    fl_server_opts opts = {d->pipelines, operands->count, (size_t)memory, fl_terminal,
+                           .http = d->http};
     opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
     return fl_server_new(&d->listener, &opts, &d->server, err);
 }
@@ -115,14 +116,15 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
 static void announce(const daemon_parts *d, int count)
 {
     for (int i = 0; i < count; i++) {
-        const fl_feed *feed = d->feeds[i];
-        fl_log_line(&fl_terminal, "%s: %" PRId64 " samples in %d classes", feed->recipe->name,
-                    fl_dataset_size(feed->dataset), fl_dataset_classes(feed->dataset).count);
+        const fl_pipeline *pipeline = d->pipelines[i];
+        fl_log_line(&fl_terminal, "%s: %" PRId64 " samples in %d classes", pipeline->recipe->name,
+                    fl_dataset_size(pipeline->dataset),
+                    fl_dataset_classes(pipeline->dataset).count);
     }
     if (d->http)
         fl_log_line(&fl_terminal, "monitoring at %s", fl_http_url(d->http));
     fl_log_line(&fl_terminal, "serving on %s with %d threads", d->listener.endpoint.url,
-                d->feeds[0]->tuning.workers);
+                d->pipelines[0]->config.workers);
 }
 
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
@@ -145,7 +147,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_buffer_free(&d.own_recipe);
     for (int i = 0; i < operands->count; i++) {
         fl_recipe_destroy(&d.recipes[i]);
-        fl_feed_destroy(&d.feeds[i]);
+        fl_pipeline_destroy(&d.pipelines[i]);
     }
     return status;
 }

@@ -21,7 +21,7 @@ static const char *const style_codes[] = {
 };
 
 /* Whether the user's locale is UTF-8. Ours becomes that in any case, to measure names. */
-static bool settle_locale(void)
+static bool set_up_locale(void)
 {
     bool unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     setlocale(LC_CTYPE, "C.UTF-8");
@@ -32,13 +32,13 @@ fl_screen fl_screen_of(FILE *out)
 {
     struct winsize size = {0};
     bool terminal = ioctl(fileno(out), TIOCGWINSZ, &size) == 0;
-    const char *no_colour = getenv("NO_COLOR"), *kind = getenv("TERM");
+    const char *no_color = getenv("NO_COLOR"), *kind = getenv("TERM");
     return (fl_screen){
         .out = out,
         .width = size.ws_col > 0 ? size.ws_col : USUAL_WIDTH,
         .height = size.ws_row > 0 ? size.ws_row : INT_MAX,
-        .colour = terminal && !(no_colour && *no_colour) && kind && strcmp(kind, "dumb") != 0,
-        .unicode = settle_locale(),
+        .color = terminal && !(no_color && *no_color) && kind && strcmp(kind, "dumb") != 0,
+        .unicode = set_up_locale(),
     };
 }
 
@@ -88,7 +88,7 @@ static void write_text(fl_screen *screen, fl_style style, const char *text, int 
         return;
     fprintf(screen->out, "%*s", screen->blanks, "");
     screen->blanks = 0;
-    if (screen->colour && style != FL_PLAIN)
+    if (screen->color && style != FL_PLAIN)
         fprintf(screen->out, "\033[%sm%.*s\033[m", style_codes[style], bytes, safe);
     else
         fprintf(screen->out, "%.*s", bytes, safe);

@@ -11,7 +11,7 @@ typedef enum { FL_PLAIN, FL_BOLD, FL_FAINT, FL_ACCENT, FL_GOOD, FL_WARN, FL_BAD 
 typedef struct {
     FILE *out; /* NULL only counts rows */
     int width, height;
-    bool colour, unicode;
+    bool color, unicode;
     bool overwrites; /* what an earlier frame left there */
     int row, column;
     int blanks; /* owed, and written only if text follows them */

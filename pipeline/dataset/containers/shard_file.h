@@ -1,7 +1,7 @@
 /* Reading members from a shard that may be replaced or rewritten during a run.
  *
  * The listing holds each member's offset and label as they were when the shard was indexed. In any
- * other shard those offsets lead to other pictures, which would then get wrong labels. So every
+ * other shard those offsets lead to other images, which would then get wrong labels. So every
  * read is checked against the version of the file that was indexed. When the version has changed,
  * the shard is indexed again, and reading goes on only if the index is identical: the same members
  * at the same offsets, with the same labels. */

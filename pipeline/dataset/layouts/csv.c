@@ -76,7 +76,7 @@ static fl_status visit_row(table *t)
     if (filled == 0)
         return FL_OK;
     t->rows++;
-    fl_row row = {t->row_line, {filled, (const char *const *)t->cells.data}};
+    fl_csv_row row = {t->row_line, {filled, (const char *const *)t->cells.data}};
     if (t->reading->visit(t->reading->context, &row, t->err) != FL_OK)
         return fl_error_context(t->err, "line %lld", (long long)row.line);
     return FL_OK;
@@ -164,7 +164,7 @@ typedef struct {
     fl_buffer texts; /* of const char * */
 } line_list;
 
-static fl_status keep_line(void *context, const fl_row *row, fl_error *err)
+static fl_status keep_line(void *context, const fl_csv_row *row, fl_error *err)
 {
     line_list *list = context;
     if (row->cells.count > 1)

@@ -7,7 +7,7 @@
 typedef struct {
     int64_t line;   /* where the row starts, counted from 1 */
     fl_texts cells; /* trimmed; at least one, and the last is not empty */
-} fl_row;
+} fl_csv_row;
 
 typedef struct {
     /* A space stands for any run of spaces and tabs. */
@@ -17,7 +17,7 @@ typedef struct {
     int64_t first_line; /* rows that start above it are passed over */
     int64_t max_rows;   /* 0 for all */
     /* The row lasts for the call. A failure ends the reading and gains the line's number. */
-    fl_status (*visit)(void *context, const fl_row *row, fl_error *err);
+    fl_status (*visit)(void *context, const fl_csv_row *row, fl_error *err);
     void *context;
 } fl_table_reading;
 

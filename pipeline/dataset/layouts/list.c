@@ -24,7 +24,7 @@ typedef struct {
 
 static const char progress_name[] = "reading the list";
 
-static fl_status check_width(const fl_list_layout *layout, const fl_row *row, fl_error *err)
+static fl_status check_width(const fl_list_layout *layout, const fl_csv_row *row, fl_error *err)
 {
     int count = row->cells.count;
     if (count >= layout->min_cells && count <= layout->max_cells)
@@ -70,7 +70,7 @@ static fl_status add_mask(fl_listing *listing, const char *cell, fl_error *err)
     return fl_listing_add_mask(listing, name, NULL, err);
 }
 
-static fl_status add_row(void *context, const fl_row *row, fl_error *err)
+static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
 {
     list_reader *reader = context;
     const fl_list_layout *layout = &reader->layout;
@@ -130,7 +130,7 @@ static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
     size_t size = fl_listing_size(listing);
     if (size >= ROWS_PER_REPORT)
         fl_log_progress(reader->log, progress_name, size, size);
-    return status == FL_OK ? fl_labels_settle(&reader->labels, err) : status;
+    return status == FL_OK ? fl_labels_finish(&reader->labels, err) : status;
 }
 
 /* A list that is still being written may end in the middle of a label, such as 1 for 17. */

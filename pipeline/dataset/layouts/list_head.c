@@ -34,12 +34,12 @@ static bool is_heading(const char *cell, const char *const *words)
     return false;
 }
 
-static const char *cell_at(const fl_row *row, int column)
+static const char *cell_at(const fl_csv_row *row, int column)
 {
     return column < row->cells.count ? row->cells.at[column] : "";
 }
 
-int fl_list_find_column(const fl_row *header, const char *wanted)
+int fl_list_find_column(const fl_csv_row *header, const char *wanted)
 {
     for (int i = 0; header && i < header->cells.count; i++)
         if (strcasecmp(header->cells.at[i], wanted) == 0)
@@ -62,7 +62,7 @@ bool fl_list_is_path_column_named(const fl_source_opts *opts)
 /* Rows that are plainly samples */
 
 /* Unless source.columns says otherwise, an id has to be the first cell that is filled. */
-static int id_column(const fl_list_head *h, const fl_row *row)
+static int id_column(const fl_list_head *h, const fl_csv_row *row)
 {
     int column = given_column(h->opts);
     if (column < 0)
@@ -71,7 +71,7 @@ static int id_column(const fl_list_head *h, const fl_row *row)
     return column;
 }
 
-static bool is_plain_sample(const fl_list_head *h, const fl_row *row, int column)
+static bool is_plain_sample(const fl_list_head *h, const fl_csv_row *row, int column)
 {
     const char *cell = cell_at(row, column);
     if (h->names_images)
@@ -81,7 +81,7 @@ static bool is_plain_sample(const fl_list_head *h, const fl_row *row, int column
 }
 
 /* The column in which the row plainly names a sample, or -1. */
-static int find_path(const fl_list_head *h, const fl_row *row)
+static int find_path(const fl_list_head *h, const fl_csv_row *row)
 {
     int given = given_column(h->opts);
     for (int i = 0; i < row->cells.count; i++)
@@ -121,14 +121,14 @@ typedef struct {
     int path_column, width;
 } row_shape;
 
-static bool has_id(row_shape shape, const fl_row *row)
+static bool has_id(row_shape shape, const fl_csv_row *row)
 {
     return *cell_at(row, shape.path_column) && id_column(shape.head, row) == shape.path_column;
 }
 
 /* An id that holds another delimiter suggests that this one is wrong, or that the row is a title.
  */
-static bool has_clean_id(row_shape shape, const fl_row *row)
+static bool has_clean_id(row_shape shape, const fl_csv_row *row)
 {
     return has_id(shape, row) &&
            (shape.head->opts->delimiter || !strpbrk(row->cells.at[shape.path_column], "\t,;"));
@@ -144,7 +144,7 @@ static bool is_label_column(row_shape shape, int column)
 }
 
 /* Where source.columns picks the cells, rows may differ in the others. */
-static bool fits(row_shape shape, const fl_row *row)
+static bool fits(row_shape shape, const fl_csv_row *row)
 {
     bool may_differ = shape.head->opts->columns.count > 0 && row->cells.count > 1;
     return has_id(shape, row) && (row->cells.count == shape.width || may_differ);
@@ -163,10 +163,10 @@ static row_shape usual_shape(fl_list_head *h, int *most)
 {
     row_shape usual = {.head = h};
     *most = 0;
-    for (const fl_row *row = h->rows; row < h->rows + h->count; row++) {
+    for (const fl_csv_row *row = h->rows; row < h->rows + h->count; row++) {
         row_shape shape = {h, id_column(h, row), row->cells.count};
         int alike = 0;
-        for (const fl_row *other = h->rows; other < h->rows + h->count; other++)
+        for (const fl_csv_row *other = h->rows; other < h->rows + h->count; other++)
             alike += has_clean_id(shape, other) && other->cells.count == shape.width;
         if (alike > 0 && alike >= *most) {
             usual = shape;
@@ -211,12 +211,12 @@ static bool is_ascii(const char *text)
     return !*text;
 }
 
-static void compare_word(row_shape shape, const fl_row *row, int column, label_clues *clues)
+static void compare_word(row_shape shape, const fl_csv_row *row, int column, label_clues *clues)
 {
     const fl_list_head *h = shape.head;
     const char *word = row->cells.at[column], *id = cell_at(row, shape.path_column);
     int numbers = 0, words = 0;
-    for (const fl_row *below = row + 1; below < h->rows + h->count; below++) {
+    for (const fl_csv_row *below = row + 1; below < h->rows + h->count; below++) {
         const char *label = cell_at(below, column);
         numbers += fl_label_looks_numeric(label);
         words += *label && !fl_label_looks_numeric(label);
@@ -236,7 +236,7 @@ static void compare_word(row_shape shape, const fl_row *row, int column, label_c
     clues->are_unlike |= is_unlisted && shape.width == 2 && !h->opts->mask_column;
 }
 
-static label_clues compare_labels(row_shape shape, const fl_row *row)
+static label_clues compare_labels(row_shape shape, const fl_csv_row *row)
 {
     label_clues clues = {0};
     int labels = 0, numbers = 0, headings = 0;
@@ -272,7 +272,7 @@ static bool are_words_out_of_place(row_shape shape)
 }
 
 /* A title tends to have spaces, or a blank line below it. */
-static bool looks_like_title(const fl_list_head *h, const fl_row *row)
+static bool looks_like_title(const fl_list_head *h, const fl_csv_row *row)
 {
     for (int i = 0; i < row->cells.count; i++)
         if (strchr(row->cells.at[i], ' '))
@@ -283,7 +283,7 @@ static bool looks_like_title(const fl_list_head *h, const fl_row *row)
 typedef enum { TITLE, LIKELY_HEADER, CERTAIN_HEADER, LIKELY_SAMPLE, CERTAIN_SAMPLE } row_kind;
 
 /* For a row above the first plain sample. The clues come in the order of their weight. */
-static row_kind judge(row_shape shape, const fl_row *row, bool is_below_header)
+static row_kind judge(row_shape shape, const fl_csv_row *row, bool is_below_header)
 {
     const char *id = cell_at(row, shape.path_column);
     label_clues labels = compare_labels(shape, row);

@@ -17,7 +17,7 @@ enum { FL_HEAD_ROWS = 100 };
 /* The list's first rows, as one delimiter splits them. */
 typedef struct {
     const fl_source_opts *opts;
-    fl_row rows[FL_HEAD_ROWS];
+    fl_csv_row rows[FL_HEAD_ROWS];
     int count;
     fl_error fault; /* that ended the reading, if any */
     char delimiter;
@@ -35,7 +35,7 @@ void fl_list_heads_find_start(fl_list_head *heads, int count);
 
 /* The column that has this heading, or else this number counted from 1, or -1. `header` may be
  * NULL. */
-int fl_list_find_column(const fl_row *header, const char *wanted);
+int fl_list_find_column(const fl_csv_row *header, const char *wanted);
 
 /* Whether source.columns gives the path's column by its heading. */
 bool fl_list_is_path_column_named(const fl_source_opts *opts);

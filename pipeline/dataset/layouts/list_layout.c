@@ -46,7 +46,7 @@ fl_status fl_list_look_for(const fl_listing *listing, const char *name, bool *ex
 }
 
 /* The same for the file that a cell would name. */
-static fl_status look_for_cell(const fl_listing *listing, const fl_row *row, int column,
+static fl_status look_for_cell(const fl_listing *listing, const fl_csv_row *row, int column,
                                bool *exists, fl_error *err)
 {
     char name[PATH_MAX];
@@ -62,7 +62,7 @@ typedef struct {
     fl_arena *arena;
 } head_reader;
 
-static fl_status keep_row(void *context, const fl_row *row, fl_error *err)
+static fl_status keep_row(void *context, const fl_csv_row *row, fl_error *err)
 {
     head_reader *reader = context;
     const char **cells = fl_arena_alloc(reader->arena, row->cells.count * sizeof *cells);
@@ -71,7 +71,7 @@ static fl_status keep_row(void *context, const fl_row *row, fl_error *err)
     for (int i = 0; i < row->cells.count; i++)
         if (!(cells[i] = fl_arena_text(reader->arena, row->cells.at[i], strlen(row->cells.at[i]))))
             return fl_fail_memory(err);
-    reader->head->rows[reader->head->count++] = (fl_row){row->line, {row->cells.count, cells}};
+    reader->head->rows[reader->head->count++] = (fl_csv_row){row->line, {row->cells.count, cells}};
     return FL_OK;
 }
 
@@ -195,15 +195,15 @@ static fl_status choose_head(const fl_list_head *heads, int count, const fl_list
 }
 
 /* The row above the data, if it can head their columns. */
-static const fl_row *find_header(const fl_list_head *h)
+static const fl_csv_row *find_header(const fl_list_head *h)
 {
     if (h->first == 0)
         return NULL;
-    const fl_row *above = &h->rows[h->first - 1];
+    const fl_csv_row *above = &h->rows[h->first - 1];
     return above->cells.count == width(h) || fl_list_is_path_column_named(h->opts) ? above : NULL;
 }
 
-static fl_status refuse_row(const fl_list_head *h, const fl_row *row, const char *doubt,
+static fl_status refuse_row(const fl_list_head *h, const fl_csv_row *row, const char *doubt,
                             fl_error *err)
 {
     return fl_fail(err, FL_ERR_VALUE,
@@ -219,7 +219,7 @@ static fl_status refuse_row(const fl_list_head *h, const fl_row *row, const char
  * have labels, or names a file. */
 static fl_status check_rows_above(const fl_listing *listing, const fl_list_head *h, fl_error *err)
 {
-    for (const fl_row *row = h->rows; row < h->rows + h->first; row++) {
+    for (const fl_csv_row *row = h->rows; row < h->rows + h->first; row++) {
         bool like_data =
             row->cells.count == width(h) && width(h) > 1 && *row->cells.at[h->path_column];
         for (int i = 0; like_data && i < width(h); i++)
@@ -238,7 +238,7 @@ static fl_status check_rows_above(const fl_listing *listing, const fl_list_head 
 static fl_status check_other_delimiters(const fl_listing *listing, const fl_list_head *heads,
                                         int count, const fl_list_head *chosen, fl_error *err)
 {
-    const fl_row *first = &chosen->rows[chosen->first];
+    const fl_csv_row *first = &chosen->rows[chosen->first];
     for (const fl_list_head *h = heads; h < heads + count; h++) {
         bool exists = false;
         if (chosen->first < h->count)
@@ -281,7 +281,7 @@ static fl_status check_headings_suffice(const fl_list_head *h, fl_error *err)
 {
     if (h->first == 0 || h->delimiter != ',')
         return FL_OK;
-    const fl_row *above = &h->rows[h->first - 1];
+    const fl_csv_row *above = &h->rows[h->first - 1];
     if (above->cells.count < 2 || above->cells.count >= width(h))
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,
@@ -293,7 +293,7 @@ static fl_status check_headings_suffice(const fl_list_head *h, fl_error *err)
 static fl_status keep_heading(const fl_list_head *h, fl_arena *arena, fl_list_layout *layout,
                               fl_error *err)
 {
-    const fl_row *header = find_header(h);
+    const fl_csv_row *header = find_header(h);
     const char *heading = header ? header->cells.at[layout->path_column] : "";
     layout->path_heading = fl_arena_text(arena, heading, strlen(heading));
     return layout->path_heading ? FL_OK : fl_fail_memory(err);
@@ -303,7 +303,7 @@ static fl_status keep_heading(const fl_list_head *h, fl_arena *arena, fl_list_la
 static fl_status take_column(const fl_list_head *h, const char *option, const char *wanted,
                              fl_list_layout *layout, int *column, fl_error *err)
 {
-    const fl_row *header = find_header(h);
+    const fl_csv_row *header = find_header(h);
     *column = fl_list_find_column(header, wanted);
     if (*column >= 0 && (!header || *column < header->cells.count)) {
         layout->min_cells = FL_MAX(layout->min_cells, *column + 1);
@@ -320,7 +320,7 @@ static fl_status take_given_columns(const fl_list_head *h, fl_list_layout *layou
                                     fl_error *err)
 {
     fl_texts given = h->opts->columns;
-    const fl_row *header = find_header(h);
+    const fl_csv_row *header = find_header(h);
     layout->min_cells = FL_MAX(layout->min_cells, h->path_column + 1);
     layout->max_cells = header ? header->cells.count : INT_MAX;
     for (int i = 1; i < given.count; i++)
@@ -369,7 +369,7 @@ static bool heads_row_numbers(const char *heading)
 static fl_status take_other_columns(const fl_listing *listing, const fl_list_head *h,
                                     fl_list_layout *layout, int *columns, fl_error *err)
 {
-    const fl_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
+    const fl_csv_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
     int start = 0;
     while (!*top->cells.at[start])
         start++;

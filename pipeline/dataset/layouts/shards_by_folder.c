@@ -282,7 +282,7 @@ static fl_status add_images(tar_tree *tree, image_member *images, size_t count, 
         FL_TRY(add_empty_shards(tree, err));
     }
     listing->has_twin_shards = has_twin_shards(listing);
-    return fl_classes_settle(&tree->classes, listing, err);
+    return fl_classes_assign_labels(&tree->classes, listing, err);
 }
 
 fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,

@@ -345,7 +345,7 @@ fl_status fl_shards_list_by_key(fl_listing *listing, const fl_shard *shards, siz
         if (add_shard(&g, &shards[i], err) != FL_OK)
             status = fl_error_context(err, "shard %s", shards[i].file->path);
     if (status == FL_OK)
-        status = fl_labels_settle(&g.labels, err);
+        status = fl_labels_finish(&g.labels, err);
     if (status == FL_OK)
         status = find_twin_shards(listing, err);
 

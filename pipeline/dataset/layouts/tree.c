@@ -276,7 +276,7 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
     FL_TRY(fl_classes_start(classes, walk->listing->opts->classes, err));
     FL_TRY(scan_levels(walk, log, err));
     FL_TRY(add_samples(walk, classes, err));
-    return fl_classes_settle(classes, walk->listing, err);
+    return fl_classes_assign_labels(classes, walk->listing, err);
 }
 
 fl_status fl_tree_list(fl_listing *listing, const fl_log *log, fl_error *err)

@@ -78,9 +78,9 @@ static uint64_t feistel(uint64_t x, int bits, const uint64_t keys[ROUNDS], bool 
     return x;
 }
 
-static int64_t permute(int64_t size, fl_address address, uint64_t x, bool backwards)
+static int64_t permute(int64_t size, fl_draw_key address, uint64_t x, bool backwards)
 {
-    fl_address whole_epoch = {.seed = address.seed, .epoch = address.epoch};
+    fl_draw_key whole_epoch = {.seed = address.seed, .epoch = address.epoch};
     fl_rng rng = fl_rng_at(whole_epoch, fl_rng_stream("sampler.shuffle", 0));
     uint64_t keys[ROUNDS];
     for (int round = 0; round < ROUNDS; round++)
@@ -95,7 +95,7 @@ static int64_t permute(int64_t size, fl_address address, uint64_t x, bool backwa
     return (int64_t)x;
 }
 
-static int64_t draw_any(const fl_sampler *sampler, fl_address address, const char *stream)
+static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const char *stream)
 {
     fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
     int64_t low = 0, high = sampler->size - 1;
@@ -112,7 +112,7 @@ static int64_t draw_any(const fl_sampler *sampler, fl_address address, const cha
     return low;
 }
 
-int64_t fl_sampler_pick(const fl_sampler *sampler, fl_address address)
+int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
 {
     if (address.attempt > 0)
         return draw_any(sampler, address, "sampler.replace");
@@ -125,7 +125,7 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_address address)
                                   : (int64_t)address.position;
 }
 
-uint64_t fl_sampler_find(const fl_sampler *sampler, fl_address address, int64_t index)
+uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index)
 {
     return (uint64_t)(sampler->opts->shuffle
                           ? permute(sampler->size, address, (uint64_t)index, true)

@@ -31,7 +31,7 @@ void fl_sampler_free(fl_sampler *sampler);
 
 /* The sample for a position below the size. An attempt after the first replaces a bad sample with
  * one at random. */
-int64_t fl_sampler_pick(const fl_sampler *sampler, fl_address address);
+int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address);
 
 static inline bool fl_sampler_is_permutation(const fl_sampler *sampler)
 {
@@ -39,4 +39,4 @@ static inline bool fl_sampler_is_permutation(const fl_sampler *sampler)
 }
 
 /* The position of a sample in the epoch of `address`, if the sampler is a permutation. */
-uint64_t fl_sampler_find(const fl_sampler *sampler, fl_address address, int64_t index);
+uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index);

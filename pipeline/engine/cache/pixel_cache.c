@@ -16,7 +16,7 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, in
 {
     if (recipe->cache.pixels == 0)
         return FL_OK;
-    cache->allowance.left = recipe->cache.pixels;
+    cache->budget.left = recipe->cache.pixels;
     cache->stages = 1;
     bool resizes = false;
     for (; is_fixed(&recipe->stages[cache->stages]); cache->stages++)
@@ -25,41 +25,41 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, in
         return fl_fail(err, FL_ERR_VALUE,
                        "with decode.downscale the decoded pixels depend on the draws, so "
                        "cache.pixels needs a fixed resize after decode");
-    return fl_shelf_new(samples, &cache->allowance, &cache->shelf, err);
+    return fl_sample_cache_new(samples, &cache->budget, &cache->cache, err);
 }
 
 void fl_pixel_cache_close(fl_pixel_cache *cache)
 {
-    fl_shelf_destroy(&cache->shelf);
+    fl_sample_cache_destroy(&cache->cache);
 }
 
-const fl_cached_picture *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample)
+const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample)
 {
-    return cache->shelf ? (const void *)fl_shelf_get(cache->shelf, sample).data : NULL;
+    return cache->cache ? (const void *)fl_sample_cache_get(cache->cache, sample).data : NULL;
 }
 
 static size_t entry_bytes(fl_size size, int channels)
 {
-    return sizeof(fl_cached_picture) + (size_t)size.height * size.width * channels;
+    return sizeof(fl_cached_image) + (size_t)size.height * size.width * channels;
 }
 
 bool fl_pixel_cache_has_room(const fl_pixel_cache *cache, fl_size size, int channels)
 {
     size_t bytes = entry_bytes(size, channels);
-    return cache->shelf && bytes <= MAX_ENTRY_BYTES && bytes <= fl_shelf_room(cache->shelf);
+    return cache->cache && bytes <= MAX_ENTRY_BYTES && bytes <= fl_sample_cache_room(cache->cache);
 }
 
-void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_picture picture)
+void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_image image)
 {
-    fl_rect rect = picture.pixels.rect;
-    int channels = picture.pixels.channels;
-    void *blob =
-        fl_shelf_reserve(cache->shelf, entry_bytes((fl_size){rect.height, rect.width}, channels));
+    fl_rect rect = image.pixels.rect;
+    int channels = image.pixels.channels;
+    void *blob = fl_sample_cache_reserve(cache->cache,
+                                         entry_bytes((fl_size){rect.height, rect.width}, channels));
     if (!blob)
         return;
-    fl_cached_picture *entry = blob;
+    fl_cached_image *entry = blob;
     fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * channels, channels, rect};
-    fl_crop_run(&picture.pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &copy);
-    *entry = (fl_cached_picture){picture.source, copy};
-    fl_shelf_place(cache->shelf, sample, &blob);
+    fl_crop_run(&image.pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &copy);
+    *entry = (fl_cached_image){image.source, copy};
+    fl_sample_cache_insert(cache->cache, sample, &blob);
 }

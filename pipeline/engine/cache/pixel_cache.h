@@ -6,15 +6,15 @@
 #include "pipeline/recipe/recipe.h"
 
 typedef struct {
-    fl_shelf *shelf; /* NULL while the cache is off */
-    fl_allowance allowance;
+    fl_sample_cache *cache; /* NULL while the cache is off */
+    fl_cache_budget budget;
     int stages; /* whose work an entry holds: decode and the fixed ones after it */
 } fl_pixel_cache;
 
 typedef struct {
-    fl_size source; /* of the picture as it was decoded, which the stages draw from */
+    fl_size source; /* of the image as it was decoded, which the stages draw from */
     fl_patch pixels;
-} fl_cached_picture;
+} fl_cached_image;
 
 /* Leaves the cache off unless the recipe asks for it. */
 fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, int64_t samples,
@@ -22,9 +22,9 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, in
 void fl_pixel_cache_close(fl_pixel_cache *cache);
 
 /* NULL if the sample is not there. Nobody may write to the pixels. */
-const fl_cached_picture *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample);
+const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample);
 
 bool fl_pixel_cache_has_room(const fl_pixel_cache *cache, fl_size size, int channels);
 
 /* Copies the pixels, if there is still room. */
-void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_picture picture);
+void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_image image);

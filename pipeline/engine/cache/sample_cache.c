@@ -17,8 +17,8 @@ typedef struct {
     entry *_Atomic entries[PAGE_SAMPLES];
 } page;
 
-struct fl_shelf {
-    fl_allowance *allowance;
+struct fl_sample_cache {
+    fl_cache_budget *budget;
     int64_t length;
     _Atomic int64_t entries, bytes;
     page *_Atomic pages[];
@@ -34,72 +34,73 @@ static int64_t entry_cost(size_t size)
     return (int64_t)(sizeof(entry) + size + FL_ROW_SLACK);
 }
 
-static void refund(fl_shelf *shelf, int64_t cost)
+static void refund(fl_sample_cache *cache, int64_t cost)
 {
-    shelf->bytes -= cost;
-    shelf->allowance->left += cost;
+    cache->bytes -= cost;
+    cache->budget->left += cost;
 }
 
-static void *buy(fl_shelf *shelf, int64_t cost)
+static void *buy(fl_sample_cache *cache, int64_t cost)
 {
-    int64_t left = shelf->allowance->left;
+    int64_t left = cache->budget->left;
     do {
         if (left < cost)
             return NULL;
-    } while (!atomic_compare_exchange_weak(&shelf->allowance->left, &left, left - cost));
-    shelf->bytes += cost;
+    } while (!atomic_compare_exchange_weak(&cache->budget->left, &left, left - cost));
+    cache->bytes += cost;
     void *memory = malloc((size_t)cost);
     if (!memory)
-        refund(shelf, cost);
+        refund(cache, cost);
     return memory;
 }
 
-fl_status fl_shelf_new(int64_t length, fl_allowance *allowance, fl_shelf **shelf, fl_error *err)
+fl_status fl_sample_cache_new(int64_t length, fl_cache_budget *budget, fl_sample_cache **cache,
+                              fl_error *err)
 {
-    if (!(*shelf = calloc(1, sizeof **shelf + page_count(length) * sizeof(page *))))
+    if (!(*cache = calloc(1, sizeof **cache + page_count(length) * sizeof(page *))))
         return fl_fail_memory(err);
-    (*shelf)->allowance = allowance;
-    (*shelf)->length = length;
+    (*cache)->budget = budget;
+    (*cache)->length = length;
     return FL_OK;
 }
 
-void fl_shelf_destroy(fl_shelf **shelf)
+void fl_sample_cache_destroy(fl_sample_cache **cache)
 {
-    if (!*shelf)
+    if (!*cache)
         return;
-    for (size_t p = 0; p < page_count((*shelf)->length); p++) {
-        page *used = (*shelf)->pages[p];
+    for (size_t p = 0; p < page_count((*cache)->length); p++) {
+        page *used = (*cache)->pages[p];
         for (int i = 0; used && i < PAGE_SAMPLES; i++)
             free(used->entries[i]);
         free(used);
     }
-    refund(*shelf, (*shelf)->bytes);
-    free(*shelf);
-    *shelf = NULL;
+    refund(*cache, (*cache)->bytes);
+    free(*cache);
+    *cache = NULL;
 }
 
-fl_allowance *fl_shelf_allowance(const fl_shelf *shelf)
+fl_cache_budget *fl_sample_cache_budget(const fl_sample_cache *cache)
 {
-    return shelf->allowance;
+    return cache->budget;
 }
 
-fl_bytes fl_shelf_get(const fl_shelf *shelf, int64_t sample)
+fl_bytes fl_sample_cache_get(const fl_sample_cache *cache, int64_t sample)
 {
-    assert(sample >= 0 && sample < shelf->length);
-    const page *holder = shelf->pages[sample / PAGE_SAMPLES];
+    assert(sample >= 0 && sample < cache->length);
+    const page *holder = cache->pages[sample / PAGE_SAMPLES];
     const entry *found = holder ? holder->entries[sample % PAGE_SAMPLES] : NULL;
     return found ? (fl_bytes){found->data, found->size} : (fl_bytes){0};
 }
 
-size_t fl_shelf_room(const fl_shelf *shelf)
+size_t fl_sample_cache_room(const fl_sample_cache *cache)
 {
-    int64_t room = shelf->allowance->left - entry_cost(0) - (int64_t)sizeof(page);
+    int64_t room = cache->budget->left - entry_cost(0) - (int64_t)sizeof(page);
     return (size_t)FL_MAX(room, 0);
 }
 
-void *fl_shelf_reserve(fl_shelf *shelf, size_t size)
+void *fl_sample_cache_reserve(fl_sample_cache *cache, size_t size)
 {
-    entry *made = buy(shelf, entry_cost(size));
+    entry *made = buy(cache, entry_cost(size));
     if (!made)
         return NULL;
     made->size = size;
@@ -107,45 +108,45 @@ void *fl_shelf_reserve(fl_shelf *shelf, size_t size)
     return made->data;
 }
 
-static page *page_for(fl_shelf *shelf, int64_t sample)
+static page *page_for(fl_sample_cache *cache, int64_t sample)
 {
-    page *_Atomic *place = &shelf->pages[sample / PAGE_SAMPLES];
+    page *_Atomic *place = &cache->pages[sample / PAGE_SAMPLES];
     page *existing = *place, *made;
-    if (existing || !(made = buy(shelf, sizeof *made)))
+    if (existing || !(made = buy(cache, sizeof *made)))
         return existing;
     memset(made, 0, sizeof *made);
     if (atomic_compare_exchange_strong(place, &existing, made))
         return made;
     free(made);
-    refund(shelf, sizeof(page));
+    refund(cache, sizeof(page));
     return existing;
 }
 
-void fl_shelf_place(fl_shelf *shelf, int64_t sample, void **blob)
+void fl_sample_cache_insert(fl_sample_cache *cache, int64_t sample, void **blob)
 {
-    assert(sample >= 0 && sample < shelf->length);
+    assert(sample >= 0 && sample < cache->length);
     entry *made = (entry *)((uint8_t *)*blob - offsetof(entry, data)), *none = NULL;
     *blob = NULL;
-    page *holder = page_for(shelf, sample);
+    page *holder = page_for(cache, sample);
     if (holder &&
         atomic_compare_exchange_strong(&holder->entries[sample % PAGE_SAMPLES], &none, made)) {
-        shelf->entries++;
+        cache->entries++;
         return;
     }
-    refund(shelf, entry_cost(made->size));
+    refund(cache, entry_cost(made->size));
     free(made);
 }
 
-void fl_shelf_put(fl_shelf *shelf, int64_t sample, fl_bytes bytes)
+void fl_sample_cache_put(fl_sample_cache *cache, int64_t sample, fl_bytes bytes)
 {
-    void *blob = fl_shelf_reserve(shelf, bytes.size);
+    void *blob = fl_sample_cache_reserve(cache, bytes.size);
     if (!blob)
         return;
     memcpy(blob, bytes.data, bytes.size);
-    fl_shelf_place(shelf, sample, &blob);
+    fl_sample_cache_insert(cache, sample, &blob);
 }
 
-fl_shelf_usage fl_shelf_usage_of(const fl_shelf *shelf)
+fl_sample_cache_usage fl_sample_cache_usage_of(const fl_sample_cache *cache)
 {
-    return (fl_shelf_usage){shelf->entries, shelf->bytes};
+    return (fl_sample_cache_usage){cache->entries, cache->bytes};
 }

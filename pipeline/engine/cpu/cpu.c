@@ -42,41 +42,40 @@ static fl_status run_op(const fl_kernels *kernels, const fl_op *op, const fl_pat
     return FL_OK;
 }
 
-fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_tuning *tuning, const fl_plan *plan,
+fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
                      fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
 {
     int turn = 0;
     for (const fl_op *op = plan->ops; op < plan->ops + fl_plan_count_before_pack(plan); op++) {
-        if (tuning->fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, pixels))
+        if (config->fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, pixels))
             continue;
         fl_patch result;
         turn ^= 1;
-        FL_TRY(
-            fl_buffer_patch(&executor->pictures[turn], op->window, plan->channels, &result, err));
-        FL_TRY(run_op(tuning->kernels, op, pixels, &result, &executor->scratch, err));
+        FL_TRY(fl_buffer_patch(&executor->images[turn], op->window, plan->channels, &result, err));
+        FL_TRY(run_op(config->kernels, op, pixels, &result, &executor->scratch, err));
         *pixels = result;
         fl_stopwatch_lap(watch, op->stage);
     }
     return FL_OK;
 }
 
-void fl_cpu_pack(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *pack,
+void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
                  const fl_patch *pixels, void *row)
 {
-    fl_pack_run(tuning->kernels, pack, pixels, row);
+    fl_pack_run(config->kernels, pack, pixels, row);
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++)
         fl_erase_run(&plan->ops[i].erase, pack, plan->ops[i].out, plan->channels, row);
 }
 
 void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator)
 {
-    executor->pictures[0].allocator = executor->pictures[1].allocator = allocator;
+    executor->images[0].allocator = executor->images[1].allocator = allocator;
     executor->scratch.allocator = allocator;
 }
 
 void fl_cpu_executor_free(fl_cpu_executor *executor)
 {
-    fl_buffer_free(&executor->pictures[0]);
-    fl_buffer_free(&executor->pictures[1]);
+    fl_buffer_free(&executor->images[0]);
+    fl_buffer_free(&executor->images[1]);
     fl_buffer_free(&executor->scratch);
 }

@@ -1,6 +1,7 @@
-/* Each device has a few lanes, and a lane has a stream and a thread. A lane goes round: free ->
- * open, while workers stage one job's rows in it -> sealed, while its thread takes them through the
- * device -> free. So one lane's copies overlap another's kernels, and the workers fill a third. */
+/* Each device has a few streams, and a stream has a stream and a thread. A stream goes round: free
+ * -> open, while workers stage one job's rows in it -> sealed, while its thread takes them through
+ * the device -> free. So one stream's copies overlap another's kernels, and the workers fill a
+ * third. */
 #include "pipeline/engine/gpu.h"
 
 #include <stdlib.h>
@@ -10,24 +11,24 @@
 #include "pipeline/support/thread.h"
 
 /* Two open, as one job ends and the next begins, and two on the device. */
-enum { LANES = 4 };
+enum { STREAMS = 4 };
 
 typedef struct pool pool;
 
-typedef struct fl_gpu_lane {
+typedef struct fl_gpu_stream {
     pool *pool;
-    fl_gpu_stream *stream;
+    fl_cuda_stream *stream;
     pthread_t thread;
     pthread_cond_t can_run;
     fl_job *job; /* NULL while free */
     bool sealed;
-    int writers; /* workers that have a booking in it */
-} lane;
+    int writers; /* workers that have a reservation in it */
+} gpu_stream;
 
 struct pool {
     fl_gpu *gpu;
     int device, started;
-    lane lanes[LANES];
+    gpu_stream streams[STREAMS];
     bool stopping;
     fl_error loss;      /* why the device can be used no more, unless its status is FL_OK */
     int64_t busy_until; /* how far its busy time has been counted */
@@ -35,88 +36,89 @@ struct pool {
 };
 
 struct fl_gpu {
-    fl_tuning tuning;
+    fl_engine_config config;
     fl_gpu_done_fn *done;
     void *context;
 
-    /* Over the pools, the waves of open lanes, each job's `flushed` and each feed's GPU tally. */
+    /* Over the pools, the GPU batches of open streams, each job's `flushed` and each pipeline's GPU
+     * counters. */
     pthread_mutex_t lock;
-    pthread_cond_t lanes_changed;
+    pthread_cond_t streams_changed;
     pool *pools;
     atomic_size_t staging_bytes;
 };
 
 static void fail_job(fl_job *job, fl_error error)
 {
-    fl_error_context(&error, "%s", fl_device_name(job->feed->device).text);
+    fl_error_context(&error, "%s", fl_device_name(job->pipeline->device).text);
     fl_job_fail(job, &error);
 }
 
 static bool holds(const pool *p, const fl_job *job)
 {
-    for (const lane *l = p->lanes; l < p->lanes + LANES; l++)
+    for (const gpu_stream *l = p->streams; l < p->streams + STREAMS; l++)
         if (l->job == job)
             return true;
     return false;
 }
 
-static void count_time(pool *p, const fl_feed *feed, const fl_gpu_times *times)
+static void count_time(pool *p, const fl_pipeline *pipeline, const fl_gpu_times *times)
 {
-    fl_tally *tally = fl_feed_gpu_tally(feed);
+    fl_thread_counters *counters = fl_pipeline_gpu_counters(pipeline);
     int64_t total = times->upload + times->download, now = fl_now();
-    fl_tally_add(tally, FL_COUNT_GPU_STAGE_TIME, times->upload); /* decode is the first stage */
-    fl_tally_add(tally, FL_COUNT_GPU_STAGE_TIME + feed->batch_stage, times->download);
-    for (int stage = 0; stage < feed->recipe->stage_count; stage++) {
-        fl_tally_add(tally, FL_COUNT_GPU_STAGE_TIME + stage, times->stages[stage]);
+    fl_count(counters, FL_COUNT_GPU_STAGE_TIME, times->upload); /* decode is the first stage */
+    fl_count(counters, FL_COUNT_GPU_STAGE_TIME + pipeline->batch_stage, times->download);
+    for (int stage = 0; stage < pipeline->recipe->stage_count; stage++) {
+        fl_count(counters, FL_COUNT_GPU_STAGE_TIME + stage, times->stages[stage]);
         total += times->stages[stage];
     }
-    /* Lanes overlap, and a moment is busy only once. */
-    fl_tally_add(tally, FL_COUNT_GPU_BUSY_TIME, FL_MIN(total, now - p->busy_until));
+    /* Streams overlap, and a moment is busy only once. */
+    fl_count(counters, FL_COUNT_GPU_BUSY_TIME, FL_MIN(total, now - p->busy_until));
     p->busy_until = now;
 }
 
-/* Only a wave that holds every picture of its batch can mix them; otherwise the host does. */
-static void plan_mix(fl_job *job, fl_wave *wave)
+/* Only a GPU batch that holds every image of its batch can mix them; otherwise the host does. */
+static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
 {
-    const fl_recipe *recipe = job->feed->recipe;
+    const fl_recipe *recipe = job->pipeline->recipe;
     if (!recipe->format.mix || !job->flushed)
         return;
-    int pictures = 0;
+    int images = 0;
     for (int row = 0; row < job->samples; row++)
-        pictures += job->rows[row].valid;
-    fl_mix mix = fl_feed_draw_mix(job->feed, job->slice, job->sizes[0]);
-    if (pictures != fl_wave_kept_rows(wave) || mix.kind == FL_MIX_NONE)
+        images += job->rows[row].valid;
+    fl_mix mix = fl_pipeline_draw_mix(job->pipeline, job->slice, job->sizes[0]);
+    if (images != fl_gpu_batch_kept_rows(gpu_batch) || mix.kind == FL_MIX_NONE)
         return;
-    wave->mix = (fl_cuda_mix){.count = pictures,
-                              .size = job->sizes[0],
-                              .channels = wave->channels,
-                              .pack = recipe->format.pack,
-                              .reverse = recipe->format.mix->partner == FL_PARTNER_REVERSE,
-                              .pastes = mix.kind == FL_MIX_PASTE,
-                              .box = mix.box,
-                              .weights = fl_mix_weights_of(&mix)};
-    wave->mix_stage = fl_recipe_find(recipe, FL_ROLE_MIX);
+    gpu_batch->mix = (fl_cuda_mix){.count = images,
+                                   .size = job->sizes[0],
+                                   .channels = gpu_batch->channels,
+                                   .pack = recipe->format.pack,
+                                   .reverse = recipe->format.mix->partner == FL_PARTNER_REVERSE,
+                                   .pastes = mix.kind == FL_MIX_PASTE,
+                                   .box = mix.box,
+                                   .weights = fl_mix_weights_of(&mix)};
+    gpu_batch->mix_stage = fl_recipe_find(recipe, FL_ROLE_MIX);
     job->mixed = true;
 }
 
-static fl_status cross_device(const lane *l, fl_gpu_times *times, fl_error *err)
+static fl_status cross_device(const gpu_stream *l, fl_gpu_times *times, fl_error *err)
 {
     const fl_job *job = l->job;
-    FL_TRY(fl_gpu_stream_compute(l->stream, times, err));
-    return job->failed ? FL_OK : fl_gpu_stream_download(l->stream, job->data, times, err);
+    FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
+    return job->failed ? FL_OK : fl_cuda_stream_download(l->stream, job->data, times, err);
 }
 
 /* Called with the lock held, which it drops meanwhile. */
-static void run_wave(lane *l)
+static void run_gpu_batch(gpu_stream *l)
 {
     pool *p = l->pool;
     fl_gpu_times times = {0};
     fl_error error;
-    plan_mix(l->job, &l->stream->wave);
+    plan_mix(l->job, &l->stream->gpu_batch);
     pthread_mutex_unlock(&p->gpu->lock);
     fl_status status = cross_device(l, &times, &error);
     pthread_mutex_lock(&p->gpu->lock);
-    count_time(p, l->job->feed, &times);
+    count_time(p, l->job->pipeline, &times);
     if (l->stream->lost) {
         fl_error_append(&error, "; the GPU is lost until the daemon restarts");
         p->loss = error;
@@ -126,13 +128,13 @@ static void run_wave(lane *l)
 }
 
 /* Called with the lock held, which it may drop meanwhile. */
-static void free_lane(lane *l)
+static void free_stream(gpu_stream *l)
 {
     fl_gpu *gpu = l->pool->gpu;
     fl_job *job = l->job;
     l->job = NULL;
     l->sealed = false;
-    pthread_cond_broadcast(&gpu->lanes_changed);
+    pthread_cond_broadcast(&gpu->streams_changed);
     if (job->flushed && !holds(l->pool, job)) {
         pthread_mutex_unlock(&gpu->lock);
         gpu->done(gpu->context, job);
@@ -140,9 +142,9 @@ static void free_lane(lane *l)
     }
 }
 
-static void *run_lane(void *argument)
+static void *run_stream(void *argument)
 {
-    lane *l = argument;
+    gpu_stream *l = argument;
     pool *p = l->pool;
     pthread_mutex_lock(&p->gpu->lock);
     while (!p->stopping) {
@@ -153,8 +155,8 @@ static void *run_lane(void *argument)
         if (p->loss.status != FL_OK)
             fail_job(l->job, p->loss);
         if (!l->job->failed)
-            run_wave(l);
-        free_lane(l);
+            run_gpu_batch(l);
+        free_stream(l);
     }
     pthread_mutex_unlock(&p->gpu->lock);
     return NULL;
@@ -165,31 +167,31 @@ static void destroy_pool(pool *p)
 {
     p->stopping = true;
     for (int i = 0; i < p->started; i++)
-        pthread_cond_signal(&p->lanes[i].can_run);
+        pthread_cond_signal(&p->streams[i].can_run);
     pthread_mutex_unlock(&p->gpu->lock);
     for (int i = 0; i < p->started; i++)
-        pthread_join(p->lanes[i].thread, NULL);
+        pthread_join(p->streams[i].thread, NULL);
     pthread_mutex_lock(&p->gpu->lock);
-    for (lane *l = p->lanes; l < p->lanes + LANES && l->stream; l++) {
+    for (gpu_stream *l = p->streams; l < p->streams + STREAMS && l->stream; l++) {
         l->stream->lost |= p->loss.status != FL_OK;
-        fl_gpu_stream_destroy(&l->stream);
+        fl_cuda_stream_destroy(&l->stream);
     }
     free(p);
 }
 
-static fl_status start_lanes(pool *p, fl_error *err)
+static fl_status start_streams(pool *p, fl_error *err)
 {
-    const fl_tuning *tuning = &p->gpu->tuning;
-    for (lane *l = p->lanes; l < p->lanes + LANES; l++) {
-        *l = (lane){p, .can_run = PTHREAD_COND_INITIALIZER};
-        if (fl_gpu_stream_new(p->device, tuning->gpu_memory / LANES, tuning->gpu_patience,
-                              &l->stream, err) != FL_OK)
+    const fl_engine_config *config = &p->gpu->config;
+    for (gpu_stream *l = p->streams; l < p->streams + STREAMS; l++) {
+        *l = (gpu_stream){p, .can_run = PTHREAD_COND_INITIALIZER};
+        if (fl_cuda_stream_new(p->device, config->gpu_memory / STREAMS, config->gpu_patience,
+                               &l->stream, err) != FL_OK)
             return fl_error_context(err, "cannot set aside %zu MiB (FEEDLINE_GPU_MEMORY)",
-                                    tuning->gpu_memory >> 20);
+                                    config->gpu_memory >> 20);
     }
-    for (; p->started < LANES; p->started++)
-        FL_TRY(fl_thread_start(&p->lanes[p->started].thread, "gpu lane", run_lane,
-                               &p->lanes[p->started], err));
+    for (; p->started < STREAMS; p->started++)
+        FL_TRY(fl_thread_start(&p->streams[p->started].thread, "gpu lane", run_stream,
+                               &p->streams[p->started], err));
     return FL_OK;
 }
 
@@ -210,71 +212,73 @@ static fl_status need_pool(fl_gpu *gpu, int device, pool **found, fl_error *err)
     if (!p)
         return fl_fail_memory(err);
     *p = (pool){gpu, device, .next = gpu->pools};
-    fl_status status = start_lanes(p, err);
+    fl_status status = start_streams(p, err);
     if (status != FL_OK) {
         destroy_pool(p);
         return status;
     }
     *found = gpu->pools = p;
-    gpu->staging_bytes += LANES * p->lanes->stream->wave.memory.staging_size;
+    gpu->staging_bytes += STREAMS * p->streams->stream->gpu_batch.memory.staging_size;
     return FL_OK;
 }
 
-static void seal(lane *l)
+static void seal(gpu_stream *l)
 {
     l->sealed = true;
     pthread_cond_signal(&l->can_run);
 }
 
-static lane *find_open_lane(pool *p, const fl_job *job)
+static gpu_stream *find_open_stream(pool *p, const fl_job *job)
 {
-    for (lane *l = p->lanes; l < p->lanes + LANES; l++)
+    for (gpu_stream *l = p->streams; l < p->streams + STREAMS; l++)
         if (l->job == job && !l->sealed)
             return l;
     return NULL;
 }
 
-/* Open lanes may all be waiting for rows that this very worker must make, so one is sent early. */
-static void wait_for_lane(pool *p)
+/* Open streams may all be waiting for rows that this very worker must make, so one is sent early.
+ */
+static void wait_for_stream(pool *p)
 {
-    lane *fullest = p->lanes;
-    for (lane *l = p->lanes; l < p->lanes + LANES && !fullest->sealed; l++)
-        if (l->sealed || l->stream->wave.fill.rows > fullest->stream->wave.fill.rows)
+    gpu_stream *fullest = p->streams;
+    for (gpu_stream *l = p->streams; l < p->streams + STREAMS && !fullest->sealed; l++)
+        if (l->sealed || l->stream->gpu_batch.fill.rows > fullest->stream->gpu_batch.fill.rows)
             fullest = l;
     seal(fullest);
-    pthread_cond_wait(&p->gpu->lanes_changed, &p->gpu->lock);
+    pthread_cond_wait(&p->gpu->streams_changed, &p->gpu->lock);
 }
 
-/* The lane that has taken the rows, or NULL if not even an empty one could. */
-static lane *add_rows(pool *p, fl_job *job, const fl_plan *plans, int count, fl_patch *staged)
+/* The stream that has taken the rows, or NULL if not even an empty one could. */
+static gpu_stream *add_rows(pool *p, fl_job *job, const fl_plan *plans, int count, fl_patch *staged)
 {
-    const fl_feed *feed = job->feed;
-    for (lane *l;;) {
-        if ((l = find_open_lane(p, job))) {
-            if (fl_wave_add(&l->stream->wave, plans, count, staged))
+    const fl_pipeline *pipeline = job->pipeline;
+    for (gpu_stream *l;;) {
+        if ((l = find_open_stream(p, job))) {
+            if (fl_gpu_batch_add(&l->stream->gpu_batch, plans, count, staged))
                 return l;
             seal(l);
-        } else if ((l = find_open_lane(p, NULL))) {
-            fl_wave_format format = {feed->recipe->format.pack, feed->batch_stage,
-                                     feed->tuning.fuse, feed->recipe->format.mix != NULL};
-            fl_wave_open(&l->stream->wave, &format);
-            l->job = fl_wave_add(&l->stream->wave, plans, count, staged) ? job : NULL;
+        } else if ((l = find_open_stream(p, NULL))) {
+            fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
+                                          pipeline->config.fuse,
+                                          pipeline->recipe->format.mix != NULL};
+            fl_gpu_batch_open(&l->stream->gpu_batch, &format);
+            l->job = fl_gpu_batch_add(&l->stream->gpu_batch, plans, count, staged) ? job : NULL;
             return l->job ? l : NULL;
         } else {
-            wait_for_lane(p);
+            wait_for_stream(p);
         }
     }
 }
 
 /* NULL also if the job has failed. */
-static lane *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count,
-                          fl_patch *staged)
+static gpu_stream *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count,
+                                fl_patch *staged)
 {
     pool *p;
     fl_error error;
     if (job->failed)
         return NULL;
-    if (need_pool(gpu, job->feed->device, &p, &error) != FL_OK) {
+    if (need_pool(gpu, job->pipeline->device, &p, &error) != FL_OK) {
         fail_job(job, error);
         return NULL;
     }
@@ -285,58 +289,58 @@ static lane *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int co
     return add_rows(p, job, plans, count, staged);
 }
 
-bool fl_gpu_book(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                 fl_gpu_booking *booking)
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
+                    fl_gpu_reservation *reservation)
 {
     pthread_mutex_lock(&gpu->lock);
-    lane *l = reserve_rows(gpu, job, plans, count, staged);
+    gpu_stream *l = reserve_rows(gpu, job, plans, count, staged);
     if (l) {
         l->writers++;
-        *booking = (fl_gpu_booking){l, l->stream->wave.fill.rows - count, count};
+        *reservation = (fl_gpu_reservation){l, l->stream->gpu_batch.fill.rows - count, count};
     }
     pthread_mutex_unlock(&gpu->lock);
     return l != NULL;
 }
 
-void fl_gpu_end_booking(fl_gpu_booking *booking, const size_t *offsets)
+void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offsets)
 {
-    lane *l = booking->lane;
+    gpu_stream *l = reservation->gpu_stream;
     fl_gpu *gpu = l->pool->gpu;
-    fl_wave *wave = &l->stream->wave;
+    fl_gpu_batch *gpu_batch = &l->stream->gpu_batch;
     pthread_mutex_lock(&gpu->lock);
-    for (int i = 0; i < booking->count; i++) {
+    for (int i = 0; i < reservation->count; i++) {
         if (offsets)
-            wave->rows[booking->first_row + i].offset = offsets[i];
+            gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
         else
-            fl_wave_drop(wave, booking->first_row + i);
+            fl_gpu_batch_drop(gpu_batch, reservation->first_row + i);
     }
     l->writers--;
-    if (fl_wave_kept_rows(wave) == 0)
-        free_lane(l);
+    if (fl_gpu_batch_kept_rows(gpu_batch) == 0)
+        free_stream(l);
     else if (l->writers == 0 && l->sealed)
         pthread_cond_signal(&l->can_run);
     pthread_mutex_unlock(&gpu->lock);
-    *booking = (fl_gpu_booking){0};
+    *reservation = (fl_gpu_reservation){0};
 }
 
 bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)
 {
     pthread_mutex_lock(&gpu->lock);
-    pool *p = find_pool(gpu, job->feed->device);
+    pool *p = find_pool(gpu, job->pipeline->device);
     bool held = job->flushed = p && holds(p, job);
-    lane *open = held ? find_open_lane(p, job) : NULL;
+    gpu_stream *open = held ? find_open_stream(p, job) : NULL;
     if (open)
         seal(open);
     pthread_mutex_unlock(&gpu->lock);
     return held;
 }
 
-fl_status fl_gpu_new(const fl_tuning *tuning, fl_gpu_done_fn *done, void *context, fl_gpu **gpu,
-                     fl_error *err)
+fl_status fl_gpu_new(const fl_engine_config *config, fl_gpu_done_fn *done, void *context,
+                     fl_gpu **gpu, fl_error *err)
 {
     if (!(*gpu = malloc(sizeof **gpu)))
         return fl_fail_memory(err);
-    **gpu = (fl_gpu){*tuning, done, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    **gpu = (fl_gpu){*config, done, context, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
     return FL_OK;
 }
 

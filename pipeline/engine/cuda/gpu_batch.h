@@ -1,30 +1,34 @@
 /* Rows of one batch that cross the GPU together: their plans as tasks, and a place in memory for
- * all that those read and write. A batch is one wave unless it overflows. Nothing here calls the
- * device. One thread at a time. */
+ * all that those read and write. A batch is one GPU batch unless it overflows. Nothing here calls
+ * the device. One thread at a time. */
 #pragma once
 
 #include "kernels/cuda/tasks.h"
 #include "pipeline/recipe/recipe.h"
 
-enum { FL_WAVE_MAX_ROWS = 4096, FL_WAVE_MAX_STEPS = 4 * FL_WAVE_MAX_ROWS, FL_WAVE_MAX_TABLES = 16 };
+enum {
+    FL_GPU_BATCH_MAX_ROWS = 4096,
+    FL_GPU_BATCH_MAX_STEPS = 4 * FL_GPU_BATCH_MAX_ROWS,
+    FL_GPU_BATCH_MAX_TABLES = 16
+};
 
 /* The device's memory begins with a mirror of the staging; the rest is for work and results. */
 typedef struct {
     uint8_t *staging, *device;
     size_t staging_size, device_size;
-} fl_wave_memory;
+} fl_gpu_batch_memory;
 
-/* What the rows of a wave have in common. */
+/* What the rows of a GPU batch have in common. */
 typedef struct {
     fl_pack pack;
     int pack_stage; /* charged for packing that no op does on its way */
     bool fuse;
     bool may_mix; /* which needs room for the results twice */
-} fl_wave_format;
+} fl_gpu_batch_format;
 
 typedef struct {
     fl_cuda_launcher *launch; /* NULL if its row was dropped */
-    int stage, turn;          /* the turn counts a picture's steps within the stage */
+    int stage, turn;          /* the turn counts an image's steps within the stage */
     fl_cuda_task task;
 } fl_step;
 
@@ -32,26 +36,26 @@ typedef struct {
     size_t offset, bytes; /* in the batch's memory; each view is a row of its own */
     int first_step;
     int pack_step, last_step; /* these write the result; they differ if the last erases */
-} fl_wave_row;
+} fl_gpu_batch_row;
 
 /* What the rows so far take up. */
 typedef struct {
     fl_scratch upload, work; /* both give out the device's addresses */
     int rows, steps, tables;
-    int dropped;    /* of the rows, which have no bytes and go when the wave closes */
+    int dropped;    /* of the rows, which have no bytes and go when the GPU batch closes */
     size_t results; /* bytes */
-} fl_wave_fill;
+} fl_gpu_batch_fill;
 
 typedef struct {
-    fl_wave_memory memory;
-    fl_wave_format format;
+    fl_gpu_batch_memory memory;
+    fl_gpu_batch_format format;
     int channels;
-    fl_wave_fill fill;
-    fl_wave_row rows[FL_WAVE_MAX_ROWS];
-    fl_step steps[FL_WAVE_MAX_STEPS];
+    fl_gpu_batch_fill fill;
+    fl_gpu_batch_row rows[FL_GPU_BATCH_MAX_ROWS];
+    fl_step steps[FL_GPU_BATCH_MAX_STEPS];
     struct {
         const void *host, *device;
-    } tables[FL_WAVE_MAX_TABLES]; /* the recipe's, which all the rows share */
+    } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
 
     /* Set before closing, all but its pointers, to mix the rows with each other. */
     fl_cuda_mix mix; /* its count is 0 otherwise */
@@ -60,25 +64,25 @@ typedef struct {
     /* Once closed, on the device. */
     const fl_cuda_task *tasks; /* one for each step */
     const uint8_t *results;    /* the rows', one after another */
-} fl_wave;
+} fl_gpu_batch;
 
-/* Empties the wave, whose memory is set. */
-void fl_wave_open(fl_wave *wave, const fl_wave_format *format);
+/* Empties the GPU batch, whose memory is set. */
+void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *format);
 
 /* Adds a row for each plan, and gives `staged` memory for its rectangle, which holds all their
- * source windows. False, with the wave as it was, if they do not fit. The wave needs the plans no
- * more, but before it closes the caller must fill `staged` and set the rows' offsets, or else drop
- * them. */
-bool fl_wave_add(fl_wave *wave, const fl_plan *plans, int count, fl_patch *staged);
-void fl_wave_drop(fl_wave *wave, int row);
+ * source windows. False, with the GPU batch as it was, if they do not fit. The GPU batch needs the
+ * plans no more, but before it closes the caller must fill `staged` and set the rows' offsets, or
+ * else drop them. */
+bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, const fl_plan *plans, int count, fl_patch *staged);
+void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row);
 
-static inline int fl_wave_kept_rows(const fl_wave *wave)
+static inline int fl_gpu_batch_kept_rows(const fl_gpu_batch *gpu_batch)
 {
-    return wave->fill.rows - wave->fill.dropped;
+    return gpu_batch->fill.rows - gpu_batch->fill.dropped;
 }
 
 /* Sorts the rows, and the steps into launches, and stages the tasks. At least one row was kept. */
-void fl_wave_close(fl_wave *wave);
+void fl_gpu_batch_close(fl_gpu_batch *gpu_batch);
 
 /* The steps from `first` on that share its launch. */
-fl_cuda_batch fl_wave_launch_at(const fl_wave *wave, int first);
+fl_cuda_batch fl_gpu_batch_launch_at(const fl_gpu_batch *gpu_batch, int first);

@@ -24,16 +24,16 @@ bool fl_gpu_answers(int device)
     return *silent_streams(device) == 0;
 }
 
-static void set_silent(fl_gpu_stream *s, bool silent)
+static void set_silent(fl_cuda_stream *s, bool silent)
 {
     if (silent != s->silent)
         *silent_streams(s->device) += silent ? 1 : -1;
     s->silent = silent;
 }
 
-static fl_status acquire(fl_gpu_stream *s, size_t bytes, fl_error *err)
+static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
 {
-    fl_wave_memory *memory = &s->wave.memory;
+    fl_gpu_batch_memory *memory = &s->gpu_batch.memory;
     memory->device_size = bytes;
     memory->staging_size = fl_scratch_round(bytes / 8 * STAGING_EIGHTHS);
     FL_CUDA_TRY(cudaSetDevice(s->device));
@@ -45,8 +45,8 @@ static fl_status acquire(fl_gpu_stream *s, size_t bytes, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_gpu_stream_new(int device, size_t bytes, int64_t patience, fl_gpu_stream **stream,
-                            fl_error *err)
+fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
+                             fl_error *err)
 {
     if (!(*stream = calloc(1, sizeof **stream)))
         return fl_fail_memory(err);
@@ -54,24 +54,24 @@ fl_status fl_gpu_stream_new(int device, size_t bytes, int64_t patience, fl_gpu_s
     (*stream)->patience = patience;
     fl_status status = acquire(*stream, bytes, err);
     if (status != FL_OK)
-        fl_gpu_stream_destroy(stream);
+        fl_cuda_stream_destroy(stream);
     return status;
 }
 
-static fl_status release(fl_gpu_stream *s, fl_error *err)
+static fl_status release(fl_cuda_stream *s, fl_error *err)
 {
     FL_CUDA_TRY(cudaSetDevice(s->device));
     for (size_t i = 0; i < FL_COUNT(s->events) && s->events[i]; i++)
         FL_CUDA_TRY(cudaEventDestroy(s->events[i]));
     if (s->handle)
         FL_CUDA_TRY(cudaStreamDestroy(s->handle));
-    if (s->wave.memory.staging)
-        FL_CUDA_TRY(cudaFreeHost(s->wave.memory.staging));
-    FL_CUDA_TRY(cudaFree(s->wave.memory.device));
+    if (s->gpu_batch.memory.staging)
+        FL_CUDA_TRY(cudaFreeHost(s->gpu_batch.memory.staging));
+    FL_CUDA_TRY(cudaFree(s->gpu_batch.memory.device));
     return FL_OK;
 }
 
-void fl_gpu_stream_destroy(fl_gpu_stream **stream)
+void fl_cuda_stream_destroy(fl_cuda_stream **stream)
 {
     fl_error ignored; /* what cannot be freed goes with the process */
     /* Freeing waits for the device, which a lost one may never answer. */
@@ -82,7 +82,7 @@ void fl_gpu_stream_destroy(fl_gpu_stream **stream)
 }
 
 /* Polls, because cudaEventSynchronize has no timeout. Naps are an eighth of the wait so far. */
-static fl_status wait_for_all(fl_gpu_stream *s, fl_error *err)
+static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
 {
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_END], s->handle));
     for (int64_t began = fl_now();;) {
@@ -99,7 +99,7 @@ static fl_status wait_for_all(fl_gpu_stream *s, fl_error *err)
 }
 
 /* Waits even if not everything could be `queued`, since what was may be using the memory. */
-static fl_status settle(fl_gpu_stream *s, fl_status queued, fl_error *err)
+static fl_status wait_for_stream(fl_cuda_stream *s, fl_status queued, fl_error *err)
 {
     fl_error second;
     fl_status waited = wait_for_all(s, queued == FL_OK ? err : &second);
@@ -108,7 +108,7 @@ static fl_status settle(fl_gpu_stream *s, fl_status queued, fl_error *err)
     return queued == FL_OK ? waited : queued;
 }
 
-static fl_status read_time(const fl_gpu_stream *s, int from, int to, int64_t *time, fl_error *err)
+static fl_status read_time(const fl_cuda_stream *s, int from, int to, int64_t *time, fl_error *err)
 {
     float milliseconds;
     FL_CUDA_TRY(cudaEventElapsedTime(&milliseconds, s->events[from], s->events[to]));
@@ -116,38 +116,39 @@ static fl_status read_time(const fl_gpu_stream *s, int from, int to, int64_t *ti
     return FL_OK;
 }
 
-static fl_status queue_work(fl_gpu_stream *s, fl_error *err)
+static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
 {
-    const fl_wave *wave = &s->wave;
+    const fl_gpu_batch *gpu_batch = &s->gpu_batch;
     FL_CUDA_TRY(cudaSetDevice(s->device));
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
-    FL_CUDA_TRY(cudaMemcpyAsync(wave->memory.device, wave->memory.staging, wave->fill.upload.used,
-                                cudaMemcpyHostToDevice, s->handle));
+    FL_CUDA_TRY(cudaMemcpyAsync(gpu_batch->memory.device, gpu_batch->memory.staging,
+                                gpu_batch->fill.upload.used, cudaMemcpyHostToDevice, s->handle));
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_UPLOADED], s->handle));
-    for (int next = 0; next < wave->fill.steps;) {
-        const fl_step *step = &wave->steps[next];
-        fl_cuda_batch batch = fl_wave_launch_at(wave, next);
+    for (int next = 0; next < gpu_batch->fill.steps;) {
+        const fl_step *step = &gpu_batch->steps[next];
+        fl_cuda_batch batch = fl_gpu_batch_launch_at(gpu_batch, next);
         FL_TRY(step->launch(&batch, s->handle, err));
         next += (int)batch.count;
-        if (next == wave->fill.steps || wave->steps[next].stage != step->stage)
+        if (next == gpu_batch->fill.steps || gpu_batch->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));
     }
-    if (wave->mix.count > 0) {
-        FL_TRY(fl_cuda_run_mix(&wave->mix, s->handle, err));
-        FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + wave->mix_stage], s->handle));
+    if (gpu_batch->mix.count > 0) {
+        FL_TRY(fl_cuda_run_mix(&gpu_batch->mix, s->handle, err));
+        FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + gpu_batch->mix_stage], s->handle));
     }
     return FL_OK;
 }
 
-fl_status fl_gpu_stream_compute(fl_gpu_stream *s, fl_gpu_times *times, fl_error *err)
+fl_status fl_cuda_stream_compute(fl_cuda_stream *s, fl_gpu_times *times, fl_error *err)
 {
-    fl_wave_close(&s->wave);
-    FL_TRY(settle(s, queue_work(s, err), err));
+    fl_gpu_batch_close(&s->gpu_batch);
+    FL_TRY(wait_for_stream(s, queue_work(s, err), err));
     *times = (fl_gpu_times){0};
     FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_UPLOADED, &times->upload, err));
-    for (int i = 0, latest = FL_EVENT_UPLOADED; i < s->wave.fill.steps + (s->wave.mix.count > 0);
-         i++) {
-        int stage = i < s->wave.fill.steps ? s->wave.steps[i].stage : s->wave.mix_stage;
+    for (int i = 0, latest = FL_EVENT_UPLOADED;
+         i < s->gpu_batch.fill.steps + (s->gpu_batch.mix.count > 0); i++) {
+        int stage =
+            i < s->gpu_batch.fill.steps ? s->gpu_batch.steps[i].stage : s->gpu_batch.mix_stage;
         if (latest != FL_EVENT_STAGE + stage)
             FL_TRY(read_time(s, latest, FL_EVENT_STAGE + stage, &times->stages[stage], err));
         latest = FL_EVENT_STAGE + stage;
@@ -155,16 +156,16 @@ fl_status fl_gpu_stream_compute(fl_gpu_stream *s, fl_gpu_times *times, fl_error 
     return FL_OK;
 }
 
-/* One copy for each run of neighbouring rows: those between are blank, or another wave's. */
-static fl_status queue_download(fl_gpu_stream *s, uint8_t *batch, fl_error *err)
+/* One copy for each run of neighbouring rows: those between are blank, or another GPU batch's. */
+static fl_status queue_download(fl_cuda_stream *s, uint8_t *batch, fl_error *err)
 {
-    const fl_wave *wave = &s->wave;
-    const fl_wave_row *rows = wave->rows;
+    const fl_gpu_batch *gpu_batch = &s->gpu_batch;
+    const fl_gpu_batch_row *rows = gpu_batch->rows;
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
-    const uint8_t *results = wave->results;
-    for (int next = 0; next < wave->fill.rows;) {
+    const uint8_t *results = gpu_batch->results;
+    for (int next = 0; next < gpu_batch->fill.rows;) {
         size_t offset = rows[next].offset, bytes = 0;
-        while (next < wave->fill.rows && rows[next].offset == offset + bytes)
+        while (next < gpu_batch->fill.rows && rows[next].offset == offset + bytes)
             bytes += rows[next++].bytes;
         FL_CUDA_TRY(
             cudaMemcpyAsync(batch + offset, results, bytes, cudaMemcpyDeviceToHost, s->handle));
@@ -173,9 +174,9 @@ static fl_status queue_download(fl_gpu_stream *s, uint8_t *batch, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_gpu_stream_download(fl_gpu_stream *s, uint8_t *batch, fl_gpu_times *times,
-                                 fl_error *err)
+fl_status fl_cuda_stream_download(fl_cuda_stream *s, uint8_t *batch, fl_gpu_times *times,
+                                  fl_error *err)
 {
-    FL_TRY(settle(s, queue_download(s, batch, err), err));
+    FL_TRY(wait_for_stream(s, queue_download(s, batch, err), err));
     return read_time(s, FL_EVENT_START, FL_EVENT_END, &times->download, err);
 }

@@ -1,4 +1,4 @@
-/* A CUDA stream with the memory for one wave. One thread at a time. */
+/* A CUDA stream with the memory for one GPU batch. One thread at a time. */
 #pragma once
 
 #include "pipeline/engine/cuda/gpu_batch.h"
@@ -18,21 +18,21 @@ typedef struct {
     bool silent;      /* lost, or in a wait that is overdue */
     cudaStream_t handle;
     cudaEvent_t events[FL_EVENT_STAGE + FL_MAX_STAGES];
-    fl_wave wave;
-} fl_gpu_stream;
+    fl_gpu_batch gpu_batch;
+} fl_cuda_stream;
 
 /* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
-fl_status fl_gpu_stream_new(int device, size_t bytes, int64_t patience, fl_gpu_stream **stream,
-                            fl_error *err);
-void fl_gpu_stream_destroy(fl_gpu_stream **stream);
+fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
+                             fl_error *err);
+void fl_cuda_stream_destroy(fl_cuda_stream **stream);
 
 /* These two block, and are called in this order by one thread. The download is apart so that a
  * kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the stream
  * is lost, the device has let go of all memory when they return, also after a failure. */
 
-/* Closes the wave, uploads it and runs its steps. */
-fl_status fl_gpu_stream_compute(fl_gpu_stream *stream, fl_gpu_times *times, fl_error *err);
+/* Closes the GPU batch, uploads it and runs its steps. */
+fl_status fl_cuda_stream_compute(fl_cuda_stream *stream, fl_gpu_times *times, fl_error *err);
 
 /* Copies the results to their offsets in `batch`. */
-fl_status fl_gpu_stream_download(fl_gpu_stream *stream, uint8_t *batch, fl_gpu_times *times,
-                                 fl_error *err);
+fl_status fl_cuda_stream_download(fl_cuda_stream *stream, uint8_t *batch, fl_gpu_times *times,
+                                  fl_error *err);

@@ -22,6 +22,6 @@ void fl_idct_init(fl_idct *idct);
 void fl_quantiser_init(fl_quantiser *quantiser, const JQUANT_TBL *table);
 
 /* Writes eight rows of `count` blocks. False if some sample lies far outside 0 to 255, as none of
- * a real picture does: libjpeg's own variants overflow there, each in its way. */
+ * a real image does: libjpeg's own variants overflow there, each in its way. */
 bool fl_idct_row(const fl_idct *idct, const fl_quantiser *quantiser, JBLOCKROW blocks, int count,
                  uint8_t *rows, ptrdiff_t stride);

@@ -15,40 +15,40 @@ typedef struct {
     fl_seek_point points[];
 } seek_index;
 
-struct fl_seeker {
+struct fl_indexed_decoder {
     fl_scan scan;
     fl_blocks blocks;
-    fl_renderer *renderer;
+    fl_reconstructor *reconstructor;
     fl_buffer new_index, planes;
 };
 
-fl_seeker *fl_seeker_new(void)
+fl_indexed_decoder *fl_indexed_decoder_new(void)
 {
-    fl_seeker *seeker = calloc(1, sizeof *seeker);
-    if (seeker && !(seeker->renderer = fl_renderer_new()))
-        fl_seeker_destroy(&seeker);
-    return seeker;
+    fl_indexed_decoder *indexed = calloc(1, sizeof *indexed);
+    if (indexed && !(indexed->reconstructor = fl_reconstructor_new()))
+        fl_indexed_decoder_destroy(&indexed);
+    return indexed;
 }
 
-void fl_seeker_destroy(fl_seeker **seeker)
+void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed)
 {
-    if (!*seeker)
+    if (!*indexed)
         return;
-    fl_scan_free(&(*seeker)->scan);
-    fl_blocks_free(&(*seeker)->blocks);
-    fl_renderer_destroy(&(*seeker)->renderer);
-    fl_buffer_free(&(*seeker)->new_index);
-    fl_buffer_free(&(*seeker)->planes);
-    free(*seeker);
-    *seeker = NULL;
+    fl_scan_free(&(*indexed)->scan);
+    fl_blocks_free(&(*indexed)->blocks);
+    fl_reconstructor_destroy(&(*indexed)->reconstructor);
+    fl_buffer_free(&(*indexed)->new_index);
+    fl_buffer_free(&(*indexed)->planes);
+    free(*indexed);
+    *indexed = NULL;
 }
 
-void fl_seeker_set_allocator(fl_seeker *seeker, fl_allocator *allocator)
+void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator)
 {
-    fl_buffer *buffers[] = {&seeker->scan.stream,       &seeker->scan.restarts,
-                            &seeker->blocks.run_arrays, &seeker->blocks.strip,
-                            &seeker->blocks.row,        &seeker->blocks.places,
-                            &seeker->new_index,         &seeker->planes};
+    fl_buffer *buffers[] = {&indexed->scan.stream,       &indexed->scan.restarts,
+                            &indexed->blocks.run_arrays, &indexed->blocks.strip,
+                            &indexed->blocks.row,        &indexed->blocks.places,
+                            &indexed->new_index,         &indexed->planes};
     for (size_t i = 0; i < FL_COUNT(buffers); i++)
         buffers[i]->allocator = allocator;
 }
@@ -65,8 +65,8 @@ static uint64_t hash_of(fl_bytes file)
 
 static bool make_index(const fl_image_file *file, j_decompress_ptr info)
 {
-    fl_scan *scan = &file->seeker->scan;
-    fl_buffer *made = &file->seeker->new_index;
+    fl_scan *scan = &file->indexed->scan;
+    fl_buffer *made = &file->indexed->new_index;
     if (index_size(scan) > file->seek->room || !fl_scan_load(scan, info) ||
         fl_buffer_resize(made, index_size(scan), &(fl_error){0}) != FL_OK)
         return false;
@@ -81,7 +81,7 @@ static bool make_index(const fl_image_file *file, j_decompress_ptr info)
 
 static bool adopt_index(const fl_image_file *file, j_decompress_ptr info)
 {
-    fl_scan *scan = &file->seeker->scan;
+    fl_scan *scan = &file->indexed->scan;
     const seek_index *index = (const seek_index *)file->seek->index.data;
     return file->seek->index.size == index_size(scan) && index->file_hash == hash_of(file->bytes) &&
            fl_scan_load(scan, info);
@@ -106,28 +106,29 @@ static fl_rect surroundings(j_decompress_ptr info, fl_rect rect, fl_size mcu)
 static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rect mcus,
                         fl_size stored, const fl_patch *pixels)
 {
-    fl_seeker *seeker = file->seeker;
+    fl_indexed_decoder *indexed = file->indexed;
     const fl_seek_point *points = ((const seek_index *)file->seek->index.data)->points;
     const fl_run_decoder *decoder = &fl_run_decoder_c;
 #ifdef FL_HAVE_X86
     /* Every processor with VBMI also has BW. */
     if (!file->seek->plain_c && __builtin_cpu_supports("avx512vbmi")) {
         decoder = &fl_run_decoder_avx512;
-        if (fl_blocks_start(&seeker->blocks, &seeker->scan, points, decoder, mcus) &&
-            fl_paint_avx512(info, &seeker->blocks, &seeker->planes, pixels))
+        if (fl_blocks_start(&indexed->blocks, &indexed->scan, points, decoder, mcus) &&
+            fl_reconstruct_avx512(info, &indexed->blocks, &indexed->planes, pixels))
             return true;
     }
 #endif
-    return fl_blocks_start(&seeker->blocks, &seeker->scan, points, decoder, mcus) &&
-           fl_render(seeker->renderer, info, &seeker->blocks, stored, pixels);
+    return fl_blocks_start(&indexed->blocks, &indexed->scan, points, decoder, mcus) &&
+           fl_reconstruct(indexed->reconstructor, info, &indexed->blocks, stored, pixels);
 }
 
 static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
                            fl_patch *pixels)
 {
-    fl_seeker *seeker = file->seeker;
+    fl_indexed_decoder *indexed = file->indexed;
     int shrink = (int)(info->scale_denom / info->scale_num);
-    fl_size mcu = {seeker->scan.mcu_pixels.height / shrink, seeker->scan.mcu_pixels.width / shrink};
+    fl_size mcu = {indexed->scan.mcu_pixels.height / shrink,
+                   indexed->scan.mcu_pixels.width / shrink};
     fl_rect area = surroundings(info, rect, mcu);
     fl_rect mcus = {area.top / mcu.height, area.left / mcu.width,
                     (area.height - 1) / mcu.height + 1, (area.width - 1) / mcu.width + 1};
@@ -137,10 +138,11 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
            fill_pixels(file, info, mcus, stored, pixels);
 }
 
-bool fl_seeker_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect, fl_patch *pixels)
+bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
+                             fl_patch *pixels)
 {
     fl_seek *seek = file->seek;
-    seek->used = fl_scan_describe(&file->seeker->scan, info) &&
+    seek->used = fl_scan_describe(&file->indexed->scan, info) &&
                  (seek->index.data ? adopt_index(file, info) : make_index(file, info)) &&
                  decode_indexed(file, info, rect, pixels);
     return seek->used;

@@ -8,13 +8,14 @@
 #include "stages/decode/codec.h"
 
 /* Keeps its buffers between files. NULL when out of memory. */
-fl_seeker *fl_seeker_new(void);
-void fl_seeker_destroy(fl_seeker **seeker);
+fl_indexed_decoder *fl_indexed_decoder_new(void);
+void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed);
 
 /* As fl_decoder_set_allocator. */
-void fl_seeker_set_allocator(fl_seeker *seeker, fl_allocator *allocator);
+void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator);
 
 /* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
  * the index if need be, and gives pixels around `rect`. False for any file that
  * the ordinary decode must judge, and when out of memory. */
-bool fl_seeker_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect, fl_patch *pixels);
+bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
+                             fl_patch *pixels);

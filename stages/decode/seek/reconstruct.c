@@ -16,7 +16,7 @@ struct jvirt_barray_control {
     JBLOCKROW rows[MAX_SAMP_FACTOR];
 };
 
-struct fl_renderer {
+struct fl_reconstructor {
     struct jpeg_decompress_struct info;
     struct jpeg_error_mgr errors;
     jmp_buf on_failure;
@@ -28,8 +28,8 @@ struct fl_renderer {
 
 static _Noreturn void on_error(j_common_ptr info)
 {
-    fl_renderer *renderer = info->client_data;
-    longjmp(renderer->on_failure, 1);
+    fl_reconstructor *reconstructor = info->client_data;
+    longjmp(reconstructor->on_failure, 1);
 }
 
 /* The stand-in's lack of data draws a warning. */
@@ -42,29 +42,29 @@ static jvirt_barray_ptr request_array(j_common_ptr info, int pool, boolean zeroe
                                       JDIMENSION height, JDIMENSION rows_at_once)
 {
     (void)pool, (void)zeroed, (void)width, (void)height, (void)rows_at_once;
-    fl_renderer *renderer = info->client_data;
-    return &renderer->arrays[renderer->requests++ % FL_MAX_COMPONENTS];
+    fl_reconstructor *reconstructor = info->client_data;
+    return &reconstructor->arrays[reconstructor->requests++ % FL_MAX_COMPONENTS];
 }
 
 /* libjpeg writes while it reads the stand-in, which is over before it makes any pixels. */
 static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first,
                                 JDIMENSION count, boolean to_write)
 {
-    fl_blocks *blocks = ((fl_renderer *)info->client_data)->blocks;
+    fl_blocks *blocks = ((fl_reconstructor *)info->client_data)->blocks;
     for (JDIMENSION i = 0; i < count; i++)
         array->rows[i] = to_write ? fl_blocks_scratch(blocks)
                                   : fl_blocks_row(blocks, array->component, (int)(first + i));
     return array->rows;
 }
 
-static bool create_decompressor(fl_renderer *renderer)
+static bool create_decompressor(fl_reconstructor *reconstructor)
 {
-    j_decompress_ptr info = &renderer->info;
-    info->client_data = renderer;
-    info->err = jpeg_std_error(&renderer->errors);
-    renderer->errors.error_exit = on_error;
-    renderer->errors.emit_message = ignore_message;
-    if (setjmp(renderer->on_failure))
+    j_decompress_ptr info = &reconstructor->info;
+    info->client_data = reconstructor;
+    info->err = jpeg_std_error(&reconstructor->errors);
+    reconstructor->errors.error_exit = on_error;
+    reconstructor->errors.emit_message = ignore_message;
+    if (setjmp(reconstructor->on_failure))
         return false;
     jpeg_create_decompress(info);
     info->mem->request_virt_barray = request_array;
@@ -74,21 +74,21 @@ static bool create_decompressor(fl_renderer *renderer)
     return true;
 }
 
-fl_renderer *fl_renderer_new(void)
+fl_reconstructor *fl_reconstructor_new(void)
 {
-    fl_renderer *renderer = calloc(1, sizeof *renderer);
-    if (renderer && !create_decompressor(renderer))
-        fl_renderer_destroy(&renderer);
-    return renderer;
+    fl_reconstructor *reconstructor = calloc(1, sizeof *reconstructor);
+    if (reconstructor && !create_decompressor(reconstructor))
+        fl_reconstructor_destroy(&reconstructor);
+    return reconstructor;
 }
 
-void fl_renderer_destroy(fl_renderer **renderer)
+void fl_reconstructor_destroy(fl_reconstructor **reconstructor)
 {
-    if (!*renderer)
+    if (!*reconstructor)
         return;
-    jpeg_destroy_decompress(&(*renderer)->info);
-    free(*renderer);
-    *renderer = NULL;
+    jpeg_destroy_decompress(&(*reconstructor)->info);
+    free(*reconstructor);
+    *reconstructor = NULL;
 }
 
 #define PUT(at, ...) mempcpy(at, (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
@@ -113,12 +113,12 @@ static size_t write_stand_in(uint8_t *file, const fl_scan *scan, fl_size size)
     return at - file;
 }
 
-static void read_stand_in(fl_renderer *renderer, j_decompress_ptr model, fl_size size)
+static void read_stand_in(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_size size)
 {
-    j_decompress_ptr info = &renderer->info;
+    j_decompress_ptr info = &reconstructor->info;
     jpeg_abort_decompress(info);
-    jpeg_mem_src(info, renderer->stand_in,
-                 write_stand_in(renderer->stand_in, renderer->blocks->scan, size));
+    jpeg_mem_src(info, reconstructor->stand_in,
+                 write_stand_in(reconstructor->stand_in, reconstructor->blocks->scan, size));
     jpeg_read_header(info, TRUE);
     for (int c = 0; c < info->num_components; c++)
         *info->quant_tbl_ptrs[c] = *model->comp_info[c].quant_table;
@@ -135,14 +135,14 @@ static void read_stand_in(fl_renderer *renderer, j_decompress_ptr model, fl_size
         arrays[c]->component = c;
 }
 
-bool fl_render(fl_renderer *renderer, j_decompress_ptr model, fl_blocks *blocks, fl_size size,
-               const fl_patch *pixels)
+bool fl_reconstruct(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_blocks *blocks,
+                    fl_size size, const fl_patch *pixels)
 {
-    renderer->blocks = blocks;
-    if (setjmp(renderer->on_failure))
+    reconstructor->blocks = blocks;
+    if (setjmp(reconstructor->on_failure))
         return false;
-    read_stand_in(renderer, model, size);
-    jpeg_start_output(&renderer->info, 1);
-    fl_jpeg_read_rows(&renderer->info, pixels);
+    read_stand_in(reconstructor, model, size);
+    jpeg_start_output(&reconstructor->info, 1);
+    fl_jpeg_read_rows(&reconstructor->info, pixels);
     return true;
 }

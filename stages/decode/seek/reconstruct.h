@@ -3,14 +3,14 @@
 
 #include "stages/decode/seek/blocks.h"
 
-typedef struct fl_renderer fl_renderer;
+typedef struct fl_reconstructor fl_reconstructor;
 
 /* NULL when out of memory. */
-fl_renderer *fl_renderer_new(void);
-void fl_renderer_destroy(fl_renderer **renderer);
+fl_reconstructor *fl_reconstructor_new(void);
+void fl_reconstructor_destroy(fl_reconstructor **reconstructor);
 
-/* Treats `blocks` as a picture of `size` pixels with the tables and settings of `model`, a started
+/* Treats `blocks` as an image of `size` pixels with the tables and settings of `model`, a started
  * decompressor, and fills `pixels` with its first rows, which are as wide as the model's scale
  * makes them. False when out of memory. */
-bool fl_render(fl_renderer *renderer, j_decompress_ptr model, fl_blocks *blocks, fl_size size,
-               const fl_patch *pixels);
+bool fl_reconstruct(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_blocks *blocks,
+                    fl_size size, const fl_patch *pixels);

@@ -26,7 +26,7 @@ typedef struct {
 
 #define ALL(value) _mm512_set1_epi16(value)
 
-static bool can_paint(j_decompress_ptr model, const fl_size *sampling, int width)
+static bool can_reconstruct(j_decompress_ptr model, const fl_size *sampling, int width)
 {
     const fl_size single = {1, 1};
     return model->jpeg_color_space == JCS_YCbCr && model->out_color_space == JCS_RGB &&
@@ -145,7 +145,7 @@ static inline void store_rgb(const painter *p, __m512i y, __m512i cb, __m512i cr
     _mm256_storeu_si256((__m256i *)(rgb + sizeof(__m512i)), _mm512_castsi512_si256(rest));
 }
 
-static void paint_row(const painter *restrict p, int y, uint8_t *rgb)
+static void reconstruct_row(const painter *restrict p, int y, uint8_t *rgb)
 {
     int near = y / p->luma_sampling.height, width = p->planes[LUMA].size.width;
     int far = p->luma_sampling.height == 1 ? near : y % 2 ? near + 1 : near - 1;
@@ -163,12 +163,12 @@ static void paint_row(const painter *restrict p, int y, uint8_t *rgb)
     memcpy(rgb + 3 * (width - width % STEP), last, 3 * (size_t)(width % STEP));
 }
 
-bool fl_paint_avx512(j_decompress_ptr model, fl_blocks *blocks, fl_buffer *scratch,
-                     const fl_patch *pixels)
+bool fl_reconstruct_avx512(j_decompress_ptr model, fl_blocks *blocks, fl_buffer *scratch,
+                           const fl_patch *pixels)
 {
     fl_rect area = pixels->rect;
     painter p = {.luma_sampling = blocks->scan->sampling[LUMA]};
-    if (!can_paint(model, blocks->scan->sampling, area.width) ||
+    if (!can_reconstruct(model, blocks->scan->sampling, area.width) ||
         !init_planes(&p, model, area, scratch))
         return false;
     fl_idct_init(&p.idct);
@@ -179,7 +179,7 @@ bool fl_paint_avx512(j_decompress_ptr model, fl_blocks *blocks, fl_buffer *scrat
         /* The last row waits for the chroma below it. */
         int ready = (mcu_row + 1) * blocks->scan->mcu_pixels.height;
         for (int end = ready >= area.height ? area.height : ready - 1; y < end; y++)
-            paint_row(&p, y, fl_patch_at(pixels, area.top + y, area.left));
+            reconstruct_row(&p, y, fl_patch_at(pixels, area.top + y, area.left));
     }
     return true;
 }

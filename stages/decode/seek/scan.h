@@ -19,7 +19,7 @@ typedef struct {
 
 /* Starts zeroed, and is reused from file to file. */
 typedef struct {
-    fl_size mcus;       /* in the picture */
+    fl_size mcus;       /* in the image */
     fl_size mcu_pixels; /* in one MCU */
     int component_count, mcu_blocks;
     fl_size sampling[FL_MAX_COMPONENTS]; /* each component's blocks in one MCU */
@@ -30,7 +30,7 @@ typedef struct {
      * past the buffer, whatever it holds. */
     fl_buffer stream;
     size_t bits;
-    fl_buffer restarts;                   /* a uint32_t for each marker: the bit that follows it */
+    fl_buffer restarts;                   /* an uint32_t for each marker: the bit that follows it */
     fl_huffman tables[2 * NUM_HUFF_TBLS]; /* for DC, then for AC */
 } fl_scan;
 

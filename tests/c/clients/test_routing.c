@@ -7,25 +7,26 @@
 static fl_peer daemons[2], *const hanging = daemons;
 static fl_peers peers = {.at = daemons, .count = 2};
 
-static fl_order *order_from_the_hanging_daemon(void)
+static fl_batch_request *request_from_the_hanging_daemon(void)
 {
     fl_error err;
-    fl_orders_clear(&peers.orders);
-    assert_ok(fl_orders_want(&peers.orders, &(fl_slice){.count = 1}, 1, &(bool){false}, &err));
+    fl_batch_requests_clear(&peers.requests);
+    assert_ok(
+        fl_batch_requests_want(&peers.requests, &(fl_slice){.count = 1}, 1, &(bool){false}, &err));
     hanging->distrusted_until = 0;
     fl_routing_assign(&peers);
-    assert_ptr_equal(TAILQ_FIRST(&peers.orders)->peer, hanging);
-    return TAILQ_FIRST(&peers.orders);
+    assert_ptr_equal(TAILQ_FIRST(&peers.requests)->peer, hanging);
+    return TAILQ_FIRST(&peers.requests);
 }
 
 /* The seconds for which the daemon is then avoided. */
-static int64_t sit_on_an_order(void)
+static int64_t sit_on_an_request(void)
 {
-    fl_order *order = order_from_the_hanging_daemon();
-    order->due_at = 0;
+    fl_batch_request *request = request_from_the_hanging_daemon();
+    request->due_at = 0;
     fl_routing_assign(&peers);
-    assert_ptr_equal(order->peer, &daemons[1]);
-    return (hanging->distrusted_until - order->asked_at) / FL_SECOND;
+    assert_ptr_equal(request->peer, &daemons[1]);
+    return (hanging->distrusted_until - request->asked_at) / FL_SECOND;
 }
 
 static void a_daemon_that_stays_late_is_avoided_ever_longer(void **state)
@@ -34,19 +35,19 @@ static void a_daemon_that_stays_late_is_avoided_ever_longer(void **state)
     static const fl_timer waits[FL_WAIT_KINDS];
     fl_batch_pool *pool;
     assert_int_equal(fl_batch_pool_new(&pool, &(fl_error){0}), FL_OK);
-    TAILQ_INIT(&peers.orders);
+    TAILQ_INIT(&peers.requests);
     daemons[0] = daemons[1] = (fl_peer){{.pool = pool, .waits = waits}, .ready = true};
     static const int64_t expected[] = {10, 20, 40, 80, 160, 320, 320};
     for (size_t i = 0; i < FL_COUNT(expected); i++)
-        assert_int_equal(sit_on_an_order(), expected[i]);
+        assert_int_equal(sit_on_an_request(), expected[i]);
 
-    fl_order *order = order_from_the_hanging_daemon();
-    fl_news news = {.message.id = order->id, .batch = &(feedline_batch){0}};
-    fl_routing_answer(&peers, hanging, &news);
-    order->batch = NULL;
+    fl_batch_request *request = request_from_the_hanging_daemon();
+    fl_link_event event = {.message.id = request->id, .batch = &(feedline_batch){0}};
+    fl_routing_answer(&peers, hanging, &event);
+    request->batch = NULL;
     hanging->batch_time = 0;
-    assert_int_equal(sit_on_an_order(), 10);
-    fl_orders_clear(&peers.orders);
+    assert_int_equal(sit_on_an_request(), 10);
+    fl_batch_requests_clear(&peers.requests);
     fl_batch_pool_close(&pool);
 }
 

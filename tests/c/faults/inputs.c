@@ -29,7 +29,7 @@ static void write_jpeg(const char *path, jpeg_kind kind)
 static void write_webp(const char *path)
 {
     uint8_t *bytes;
-    size_t size = WebPEncodeLosslessRGB(picture_pixels(3), SIDE, SIDE, SIDE * 3, &bytes);
+    size_t size = WebPEncodeLosslessRGB(image_pixels(3), SIDE, SIDE, SIDE * 3, &bytes);
     write_bytes(path, bytes, size);
     WebPFree(bytes);
 }
@@ -38,11 +38,11 @@ static void write_pgm(const char *path)
 {
     char file[32 + SIDE * SIDE];
     size_t header = sprintf(file, "P5 %d %d 255\n", SIDE, SIDE);
-    memcpy(file + header, picture_pixels(1), SIDE * SIDE);
+    memcpy(file + header, image_pixels(1), SIDE * SIDE);
     write_bytes(path, file, header + SIDE * SIDE);
 }
 
-static void write_pictures(void)
+static void write_images(void)
 {
     /* One red pixel on a screen of SIDE by SIDE. */
     static const char gif[] = "GIF89a\x10\0\x10\0\x80\0\0\0\0\xff\xff\0\0"
@@ -51,12 +51,12 @@ static void write_pictures(void)
     write_jpeg("images/a/0.jpg", (jpeg_kind){.luma = {2, 2}});
     write_jpeg("images/a/1.jpg", (jpeg_kind){.progressive = true});
     write_jpeg("images/a/2.jpg", (jpeg_kind){.orientation = UPSIDE_DOWN});
-    assert_true(stbi_write_png("images/a/3.png", SIDE, SIDE, 3, picture_pixels(3), 0));
-    assert_true(stbi_write_bmp("images/b/4.bmp", SIDE, SIDE, 3, picture_pixels(3)));
+    assert_true(stbi_write_png("images/a/3.png", SIDE, SIDE, 3, image_pixels(3), 0));
+    assert_true(stbi_write_bmp("images/b/4.bmp", SIDE, SIDE, 3, image_pixels(3)));
     write_bytes("images/b/5.gif", gif, sizeof gif - 1);
     write_webp("images/b/6.webp");
     write_pgm("images/b/7.pgm");
-    for (int i = 0; i < INPUT_PICTURES; i++) {
+    for (int i = 0; i < INPUT_IMAGES; i++) {
         char path[32];
         snprintf(path, sizeof path, "masks/%c/%d.pgm", 'a' + i / 4, i);
         write_pgm(path);
@@ -86,7 +86,7 @@ void write_inputs(void)
     static const char grid[] = "\x93NUMPY\1\0\x3c\0"
                                "{'descr': '<f4', 'fortran_order': False, 'shape': (1, 1, 2)}"
                                "\0\0\0\0\0\0\0\0";
-    write_pictures();
+    write_images();
     write_bytes("grid.npy", grid, sizeof grid - 1);
     write_file("classes.txt", "b\na\n");
     write_file("images.csv", "file,class\nimages/a/0.jpg,caf\xc3\xa9\nimages/b/4.bmp,b\n");

@@ -94,11 +94,12 @@ static void listing_a_dataset(void **state)
     sweep_both_ways(fingerprint_dataset, &(fl_source_opts){"keys.tar", .index_cache = "grid.npy"});
 }
 
-static fl_status hash_batch(const fl_feed *feed, uint64_t *result, fl_error *err)
+static fl_status hash_batch(const fl_pipeline *pipeline, uint64_t *result, fl_error *err)
 {
     fl_buffer memory = {0};
     fl_job *job;
-    fl_status status = fl_feed_make(feed, (fl_slice){.count = INPUT_PICTURES}, &memory, &job, err);
+    fl_status status =
+        fl_dry_run_slice(pipeline, (fl_slice){.count = INPUT_IMAGES}, &memory, &job, err);
     if (status == FL_OK)
         *result = XXH3_64bits_withSeed(memory.data, job->manifest.bytes, *result);
     fl_job_destroy(&job);
@@ -107,26 +108,27 @@ static fl_status hash_batch(const fl_feed *feed, uint64_t *result, fl_error *err
 }
 
 /* The second batch shows whether the first left anything wrong in a cache. */
-static fl_status use_feed(fl_feed *feed, fl_allowance *indexes, uint64_t *result, fl_error *err)
+static fl_status use_pipeline(fl_pipeline *pipeline, fl_cache_budget *indexes, uint64_t *result,
+                              fl_error *err)
 {
-    FL_TRY(fl_feed_keep_indexes(feed, indexes, err));
-    FL_TRY(fl_feed_keep_pixels(feed, err));
-    FL_TRY(hash_batch(feed, result, err));
-    return hash_batch(feed, result, err);
+    FL_TRY(fl_pipeline_keep_indexes(pipeline, indexes, err));
+    FL_TRY(fl_pipeline_keep_pixels(pipeline, err));
+    FL_TRY(hash_batch(pipeline, result, err));
+    return hash_batch(pipeline, result, err);
 }
 
 static fl_status hash_batches(const void *yaml, uint64_t *result, fl_error *err)
 {
-    fl_tuning tuning = fl_tuning_default(1);
-    tuning.readers = 1;
-    fl_allowance indexes = {PLENTY};
+    fl_engine_config config = fl_engine_config_default(1);
+    config.readers = 1;
+    fl_cache_budget indexes = {PLENTY};
     fl_recipe *recipe;
-    fl_feed *feed;
+    fl_pipeline *pipeline;
     FL_TRY(fl_recipe_load(&(fl_recipe_spec){"r", "images", .text = {yaml, strlen(yaml)}}, &recipe,
                           err));
-    FL_TRY(fl_feed_open(&recipe, &tuning, &(fl_log){0}, &feed, err));
-    fl_status status = use_feed(feed, &indexes, result, err);
-    fl_feed_destroy(&feed);
+    FL_TRY(fl_pipeline_open(&recipe, &config, &(fl_log){0}, &pipeline, err));
+    fl_status status = use_pipeline(pipeline, &indexes, result, err);
+    fl_pipeline_destroy(&pipeline);
     return status;
 }
 
@@ -203,14 +205,14 @@ static void *serve(void *argument)
 /* One daemon lives through all the failures, which hit it and the trainer alike. */
 static void sweep_with_daemon(size_t memory)
 {
-    fl_tuning tuning = fl_tuning_default(1);
-    fl_feed *feed = open_feed(served_recipe, &tuning);
+    fl_engine_config config = fl_engine_config_default(1);
+    fl_pipeline *pipeline = open_pipeline(served_recipe, &config);
     fl_listener listener = {0};
     serving s;
     pthread_t thread;
     fl_error err;
     assert_ok(fl_listener_open(&listener, &(fl_listen_opts){ENDPOINT}, &err));
-    assert_ok(fl_server_new(&listener, &(fl_server_opts){&feed, 1, memory}, &s.server, &err));
+    assert_ok(fl_server_new(&listener, &(fl_server_opts){&pipeline, 1, memory}, &s.server, &err));
     assert_ok(fl_event_open(&s.stop, &err));
     assert_ok(fl_thread_start(&thread, "server", serve, &s, &err));
 
@@ -223,7 +225,7 @@ static void sweep_with_daemon(size_t memory)
     fl_event_raise(s.stop);
     pthread_join(thread, NULL);
     fl_server_destroy(&s.server);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
     fl_close(&s.stop);
 }
 

@@ -26,7 +26,7 @@ fl_rect random_window(fl_size size);
 fl_tone random_tone(fl_tone_rule rule);
 fl_color random_color(bool turns_hue);
 
-/* Now and then wider than a picture. */
+/* Now and then wider than an image. */
 fl_blur random_blur(void);
 
 /* Random bytes between two pages that fault, touching the one or the other. */

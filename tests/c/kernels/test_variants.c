@@ -48,13 +48,13 @@ static int random_channels(void)
 }
 
 /* Black and white pixels drive the cubic filters past both ends of a byte. */
-static fl_patch random_picture(fl_size size)
+static fl_patch random_image(fl_size size)
 {
-    fl_patch picture = random_patch(fl_rect_whole(size), random_channels(), FL_ROW_SLACK);
+    fl_patch image = random_patch(fl_rect_whole(size), random_channels(), FL_ROW_SLACK);
     if (random_int(0, 3) == 0)
-        for (size_t i = 0; i < patch_bytes(&picture); i++)
-            picture.data[i] = picture.data[i] & 1 ? 255 : 0;
-    return picture;
+        for (size_t i = 0; i < patch_bytes(&image); i++)
+            image.data[i] = image.data[i] & 1 ? 255 : 0;
+    return image;
 }
 
 /* A kernel that fills a window of its output. */
@@ -82,7 +82,7 @@ static void check_windows(windowed kernel, const void *op, const fl_patch *src,
 
 static void check_against_plain(windowed kernel, const void *op, fl_size in, fl_size out)
 {
-    fl_patch src = random_picture(in), whole = random_patch(fl_rect_whole(out), src.channels, 0);
+    fl_patch src = random_image(in), whole = random_patch(fl_rect_whole(out), src.channels, 0);
     kernel.run(fl_kernels_for(0), op, &src, &whole);
     check_windows(kernel, op, &src, &whole, random_window(out));
 }
@@ -117,7 +117,7 @@ static void check_resample(void)
     fl_resample resample = {random_method()};
     resample.in = random_size();
     resample.out = random_size();
-    fl_patch src = random_picture(resample.in);
+    fl_patch src = random_image(resample.in);
     fl_patch whole = random_patch(fl_rect_whole(resample.out), src.channels, 0);
     resample_run(fl_kernels_for(0), &resample, &src, &whole);
     resample.mirror = random_int(0, 1);
@@ -144,7 +144,7 @@ static void check_vertical_first(void)
     } while (!fl_resample_vertical_first(&both));
     fl_resize_method method = {both.method.mode, .antialias = true};
     fl_size between = {both.out.height, both.in.width};
-    fl_patch src = random_picture(both.in);
+    fl_patch src = random_image(both.in);
     fl_patch half = random_patch(fl_rect_whole(between), src.channels, 0);
     fl_patch whole = random_patch(fl_rect_whole(both.out), src.channels, 0);
     resample_run(fl_kernels_for(0), &(fl_resample){method, both.in, between}, &src, &half);
@@ -165,7 +165,7 @@ static void check_resample_of_a_sliver(void)
     assert_in_range(fl_resample_source(&resample, window).width, 1, 8);
     assert_in_range(fl_resample_scratch(&resample, window, 3), 1, 64 * 1024);
 
-    fl_patch src = random_picture(resample.in), around = random_patch(window, src.channels, 0);
+    fl_patch src = random_image(resample.in), around = random_patch(window, src.channels, 0);
     resample_run(fl_kernels_for(0), &resample, &src, &around);
     check_windows(resample_kernel, &resample, &src, &around,
                   (fl_rect){window.top + 3, window.left + 5, 100, 200});
@@ -316,7 +316,7 @@ static void check_flip(void)
 {
     flip_op flip = {random_int(FL_HORIZONTAL, FL_VERTICAL)};
     fl_size size = flip.size = random_size();
-    fl_patch src = random_picture(size), whole = random_patch(src.rect, src.channels, 0);
+    fl_patch src = random_image(size), whole = random_patch(src.rect, src.channels, 0);
     for (int y = 0; y < size.height; y++)
         for (int x = 0; x < size.width; x++)
             memcpy(fl_patch_at(&whole, y, x),
@@ -336,7 +336,7 @@ static void test_flip(void **state)
 static void check_crop(void)
 {
     const uint8_t fill[] = {9, random_int(9, 10), 9};
-    fl_patch src = random_picture(random_size());
+    fl_patch src = random_image(random_size());
     fl_patch got = random_patch(random_window(random_size()), src.channels, 0);
     int top = random_int(-20, 20), left = random_int(-20, 20);
     if (random_int(0, 9) == 0)
@@ -368,8 +368,8 @@ static void check_pack(void)
         pack.std[c] = ldexpf(random_real(0.1f, 1), random_int(0, 1) ? 0 : random_int(-20, 24));
         pack.mean[c] = random_real(0, 1);
     }
-    /* Only a large picture with whole vectors in a row is streamed. */
-    fl_patch src = random_picture(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
+    /* Only a large image with whole vectors in a row is streamed. */
+    fl_patch src = random_image(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
     size_t size = fl_dtype_size(pack.dtype) * src.rect.height * src.rect.width * src.channels;
     void *expected = guarded(size);
     fl_pack_run(fl_kernels_for(0), &pack, &src, expected);
@@ -387,7 +387,7 @@ static void test_pack(void **state)
     repeat(600, check_pack);
 }
 
-/* An op that keeps the picture's size. */
+/* An op that keeps the image's size. */
 typedef struct {
     fl_size size;
     fl_tone tone;

@@ -5,7 +5,7 @@
 void write_data(void)
 {
     for (int i = 0; i < DATA_SAMPLES; i++) {
-        fl_rng rng = fl_rng_at((fl_address){.position = i}, 0);
+        fl_rng rng = fl_rng_at((fl_draw_key){.position = i}, 0);
         int height = (int)fl_rng_int(&rng, 1, 70), width = (int)fl_rng_int(&rng, 1, 70);
         char path[64], ppm[3 * 70 * 70 + 64] = {0};
         int header = snprintf(ppm, sizeof ppm, "P6 %d %d 255\n", width, height);
@@ -23,12 +23,12 @@ fl_status load_recipe(const char *yaml, const char *override, fl_recipe **recipe
                           err);
 }
 
-fl_feed *open_feed(const char *yaml, const fl_tuning *tuning)
+fl_pipeline *open_pipeline(const char *yaml, const fl_engine_config *config)
 {
     fl_recipe *recipe;
-    fl_feed *feed;
+    fl_pipeline *pipeline;
     fl_error err;
     assert_ok(load_recipe(yaml, "source.path=data", &recipe, &err));
-    assert_ok(fl_feed_open(&recipe, tuning, &(fl_log){0}, &feed, &err));
-    return feed;
+    assert_ok(fl_pipeline_open(&recipe, config, &(fl_log){0}, &pipeline, &err));
+    return pipeline;
 }

@@ -7,11 +7,11 @@
 
 enum { DATA_SAMPLES = 30, DATA_BAD_SAMPLE = 7 };
 
-/* Writes data/: pictures of noise in differing sizes, one of them damaged. */
+/* Writes data/: images of noise in differing sizes, one of them damaged. */
 void write_data(void);
 
 /* Saves the text as r.yaml and loads it. `override` is one KEY=VALUE, or NULL. */
 fl_status load_recipe(const char *yaml, const char *override, fl_recipe **recipe, fl_error *err);
 
 /* The recipe on data/. */
-fl_feed *open_feed(const char *yaml, const fl_tuning *tuning);
+fl_pipeline *open_pipeline(const char *yaml, const fl_engine_config *config);

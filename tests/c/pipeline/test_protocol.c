@@ -65,7 +65,7 @@ static void a_damaged_reply_never_points_outside_its_buffer(void **state)
 static void the_precheck_agrees_with_msgpack(void **state)
 {
     (void)state;
-    fl_rng rng = fl_rng_at((fl_address){0}, 0);
+    fl_rng rng = fl_rng_at((fl_draw_key){0}, 0);
     for (int type = 0; type < 256; type++) {
         int sound = 0;
         for (int trial = 0; trial < 400; trial++) {

@@ -112,7 +112,7 @@ static uint64_t fingerprint(const char *yaml, const char *override)
 
 static const char plain[] = "sampler: {shuffle: true}\n" AROUND("random_resized_crop: {size: 8}");
 
-static void spelling_and_tuning_leave_the_fingerprint_alone(void **state)
+static void spelling_and_config_leave_the_fingerprint_alone(void **state)
 {
     (void)state;
     static const char *const spellings[] = {
@@ -177,7 +177,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         source_test(each_fault_is_named_and_placed),
         source_test(nesting_and_aliases_are_limited),
-        source_test(spelling_and_tuning_leave_the_fingerprint_alone),
+        source_test(spelling_and_config_leave_the_fingerprint_alone),
         source_test(whatever_changes_bytes_changes_the_fingerprint),
         source_test(an_id_names_one_of_two_stages),
     };

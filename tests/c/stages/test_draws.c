@@ -33,7 +33,7 @@ static void maths_agrees_with_the_c_library(void **state)
 static void the_generator_is_philox(void **state)
 {
     (void)state;
-    fl_rng rng = fl_rng_at((fl_address){0}, 0);
+    fl_rng rng = fl_rng_at((fl_draw_key){0}, 0);
     assert_int_equal(fl_rng_bits(&rng), 0x16554d9eca36314c);
     assert_int_equal(fl_rng_bits(&rng), 0xdb20fe9d672d0fdc);
     assert_int_equal(fl_rng_bits(&rng), 0xd7e772cee186176b);
@@ -46,14 +46,14 @@ static void every_part_of_the_address_matters(void **state)
     (void)state;
     uint64_t flip = fl_rng_stream("flip", 0);
     fl_rng rngs[] = {
-        fl_rng_at((fl_address){0}, flip),
-        fl_rng_at((fl_address){.seed = 1}, flip),
-        fl_rng_at((fl_address){.epoch = 1}, flip),
-        fl_rng_at((fl_address){.position = 1}, flip),
-        fl_rng_at((fl_address){.attempt = 1}, flip),
-        fl_rng_at((fl_address){.view = 1}, flip),
-        fl_rng_at((fl_address){0}, fl_rng_stream("flip", 1)),
-        fl_rng_at((fl_address){0}, fl_rng_stream("resize", 0)),
+        fl_rng_at((fl_draw_key){0}, flip),
+        fl_rng_at((fl_draw_key){.seed = 1}, flip),
+        fl_rng_at((fl_draw_key){.epoch = 1}, flip),
+        fl_rng_at((fl_draw_key){.position = 1}, flip),
+        fl_rng_at((fl_draw_key){.attempt = 1}, flip),
+        fl_rng_at((fl_draw_key){.view = 1}, flip),
+        fl_rng_at((fl_draw_key){0}, fl_rng_stream("flip", 1)),
+        fl_rng_at((fl_draw_key){0}, fl_rng_stream("resize", 0)),
     };
     enum { EACH = 12 };
     uint64_t seen[EACH * FL_COUNT(rngs)];
@@ -67,7 +67,7 @@ static void every_part_of_the_address_matters(void **state)
 static int64_t pick(int64_t size, uint64_t epoch, uint64_t position)
 {
     return fl_sampler_pick(&(fl_sampler){&shuffled, size},
-                           (fl_address){.epoch = epoch, .position = position});
+                           (fl_draw_key){.epoch = epoch, .position = position});
 }
 
 static void an_epoch_is_a_permutation(void **state)

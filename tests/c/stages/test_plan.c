@@ -86,7 +86,7 @@ static void a_table_joins_the_tone_before_it(void **state)
     assert_int_equal(plan.ops[0].tone.table[10], 17);
 }
 
-static void only_statistics_need_the_whole_picture(void **state)
+static void only_statistics_need_the_whole_image(void **state)
 {
     (void)state;
     fl_size size = {40, 60};
@@ -100,7 +100,7 @@ static void only_statistics_need_the_whole_picture(void **state)
     assert_narrows_to(fl_rect_whole(size));
 }
 
-static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
+static void a_huge_image_is_refused_unless_a_crop_follows(void **state)
 {
     (void)state;
     fl_plan_start(&plan, (fl_size){3, 40000}, 3);
@@ -112,7 +112,7 @@ static void a_huge_picture_is_refused_unless_a_crop_follows(void **state)
     assert_in_range(plan.source_window.width, 3, 5);
 }
 
-static void a_huge_picture_is_refused_though_a_warp_needs_little_of_it(void **state)
+static void a_huge_image_is_refused_though_a_warp_needs_little_of_it(void **state)
 {
     (void)state;
     fl_size huge = {256, 3413333};
@@ -134,9 +134,9 @@ int main(void)
         cmocka_unit_test(only_what_the_result_reads_is_decoded),
         cmocka_unit_test(a_flip_joins_the_resample_before_it),
         cmocka_unit_test(a_table_joins_the_tone_before_it),
-        cmocka_unit_test(only_statistics_need_the_whole_picture),
-        cmocka_unit_test(a_huge_picture_is_refused_unless_a_crop_follows),
-        cmocka_unit_test(a_huge_picture_is_refused_though_a_warp_needs_little_of_it),
+        cmocka_unit_test(only_statistics_need_the_whole_image),
+        cmocka_unit_test(a_huge_image_is_refused_unless_a_crop_follows),
+        cmocka_unit_test(a_huge_image_is_refused_though_a_warp_needs_little_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

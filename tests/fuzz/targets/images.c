@@ -1,4 +1,4 @@
-/* A picture of any format is a bad sample, or else a part of it has the pixels of the whole. The
+/* An image of any format is a bad sample, or else a part of it has the pixels of the whole. The
  * input's first byte picks the options, and its hash the part. */
 #include "fuzzing.h"
 #include "stages/decode/decoder.h"

@@ -1,4 +1,4 @@
-/* A recipe is refused, or else its fingerprint ignores the seed, and a picture comes out at the
+/* A recipe is refused, or else its fingerprint ignores the seed, and an image comes out at the
  * size that the recipe announces, with the same bytes however it is narrowed, fused and vectorised.
  * The input is the recipe and then its overrides, with a NUL between each two. */
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static bool is_cheap(const fl_plan *plan)
 }
 
 /* Runs the plan on a copy of just the source's pixels that it asks for. */
-static void render(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *pack,
+static void render(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
                    fl_buffer *row)
 {
     fl_buffer source = {0};
@@ -55,12 +55,12 @@ static void render(const fl_tuning *tuning, const fl_plan *plan, const fl_pack *
             for (int c = 0; c < plan->channels; c++)
                 fl_patch_at(&pixels, y, x)[c] = (uint8_t)((y * 37 + c) * (x * 11 + 5) + x * x);
     fl_cpu_executor executor = {0};
-    fl_tally uncounted = {0};
-    require_ok(fl_cpu_run(&executor, tuning, plan, &pixels, &(fl_stopwatch){&uncounted}, &err));
+    fl_thread_counters uncounted = {0};
+    require_ok(fl_cpu_run(&executor, config, plan, &pixels, &(fl_stopwatch){&uncounted}, &err));
     fl_size size = fl_plan_size(plan);
     size_t values = (size_t)size.height * size.width * plan->channels;
     require_ok(fl_buffer_resize(row, values * fl_dtype_size(pack->dtype), &err));
-    fl_cpu_pack(tuning, plan, pack, &pixels, row->data);
+    fl_cpu_pack(config, plan, pack, &pixels, row->data);
     fl_cpu_executor_free(&executor);
     fl_buffer_free(&source);
 }
@@ -89,21 +89,21 @@ static void compare_with_plain(fl_plan *plan, const fl_pack *pack)
         return;
     }
     fl_buffer plain = {0}, fast = {0};
-    render(&(fl_tuning){.kernels = fl_kernels_for(0)}, plan, pack, &plain);
+    render(&(fl_engine_config){.kernels = fl_kernels_for(0)}, plan, pack, &plain);
     tighten(plan);
-    render(&(fl_tuning){.kernels = fl_kernels_for(fl_cpu_features()), .fuse = true}, plan, pack,
-           &fast);
+    render(&(fl_engine_config){.kernels = fl_kernels_for(fl_cpu_features()), .fuse = true}, plan,
+           pack, &fast);
     require(plain.size == fast.size && memcmp(plain.data, fast.data, plain.size) == 0);
     fl_buffer_free(&plain);
     fl_buffer_free(&fast);
 }
 
-static void try_picture(const fl_recipe *recipe)
+static void try_image(const fl_recipe *recipe)
 {
     static fl_plan plan, mask;
     int view = (int)(lrand48() % FL_MAX(recipe->format.views, 1));
     fl_slice slice = {lrand48(), lrand48() % 4, 0, 1};
-    fl_address address = {slice.seed, slice.epoch, .view = view};
+    fl_draw_key address = {slice.seed, slice.epoch, .view = view};
     fl_size source = {1 + lrand48() % MAX_SOURCE_SIDE, 1 + lrand48() % MAX_SOURCE_SIDE};
     fl_plan_start(&plan, source, recipe->format.decode->channels);
     fl_error err;
@@ -141,7 +141,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     fl_error err;
     if (fl_recipe_load(&spec, &recipe, &err) == FL_OK) {
         try_another_seed(spec, overrides, recipe);
-        try_picture(recipe);
+        try_image(recipe);
     } else {
         require_refusal(err, FL_ERR_VALUE);
     }

@@ -40,13 +40,13 @@ static void check_batch(const feedline_batch *batch, const fl_buffer *sent)
     }
 }
 
-static void take_last_step(const fl_offer *offer)
+static void take_last_step(const fl_recipe_info *recipe_info)
 {
-    fl_pace pace = {(int64_t)offer->length, (int64_t)offer->batch_size, FL_MAX_WORLD_SIZE - 1,
-                    FL_MAX_WORLD_SIZE, offer->last_batch};
-    fl_cursor cursor = {.position = pace.length - 1};
-    if (fl_steps_left(&pace, cursor.position) > 0)
-        require(fl_step_take(&pace, &cursor).start <= INT64_MAX);
+    fl_step_layout layout = {(int64_t)recipe_info->length, (int64_t)recipe_info->batch_size,
+                             FL_MAX_WORLD_SIZE - 1, FL_MAX_WORLD_SIZE, recipe_info->last_batch};
+    fl_cursor cursor = {.position = layout.length - 1};
+    if (fl_steps_left(&layout, cursor.position) > 0)
+        require(fl_step_take(&layout, &cursor).start <= INT64_MAX);
 }
 
 /* Sends the input's next message, and keeps the payloads since the last batch began. */
@@ -77,20 +77,20 @@ static bool send_next(fl_bytes *input, fl_buffer *sent)
 static bool hear(fl_peers *peers, const fl_buffer *sent)
 {
     fl_link *link = &peers->at->link;
-    fl_news news;
+    fl_link_event event;
     link->last_heard = link->last_ping = fl_now();
-    fl_link_poll(link, &news);
-    require(news.kind != FL_NEWS_NONE);
-    if (news.batch)
-        check_batch(news.batch, sent);
-    else if (news.kind == FL_NEWS_ANSWER || news.kind >= FL_NEWS_LOST)
-        require(news.error.status > FL_OK && news.error.status < FL_STATUS_COUNT);
+    fl_link_poll(link, &event);
+    require(event.kind != FL_LINK_NONE);
+    if (event.batch)
+        check_batch(event.batch, sent);
+    else if (event.kind == FL_LINK_ANSWER || event.kind >= FL_LINK_LOST)
+        require(event.error.status > FL_OK && event.error.status < FL_STATUS_COUNT);
     link->socket = NULL; /* or a refusal would close it, and the next input needs it */
-    fl_peers_hear(peers, peers->at, &news);
+    fl_peers_handle_event(peers, peers->at, &event);
     link->socket = client_end;
-    if (news.kind == FL_NEWS_WELCOME)
-        take_last_step(&peers->offer);
-    return news.kind < FL_NEWS_LOST;
+    if (event.kind == FL_LINK_WELCOME)
+        take_last_step(&peers->recipe_info);
+    return event.kind < FL_LINK_LOST;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
@@ -106,7 +106,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     fl_peers peers = {.settings = &settings,
                       .at = &peer,
                       .count = 1,
-                      .orders = TAILQ_HEAD_INITIALIZER(peers.orders)};
+                      .requests = TAILQ_HEAD_INITIALIZER(peers.requests)};
     fl_bytes input = {data, length};
     fl_buffer sent = {0};
     while (input.size > 0 && send_next(&input, &sent) && hear(&peers, &sent))

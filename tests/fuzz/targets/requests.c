@@ -12,11 +12,11 @@ enum { BUDGET = 16 << 10, PATIENCE_MILLISECONDS = 20000 };
 
 static void *router, *client;
 static int event;
-static fl_feed *feed;
+static fl_pipeline *pipeline;
 static fl_engine *engine;
 static fl_lease_channel leases;
 
-static void open_feed(const fl_tuning *tuning)
+static void open_pipeline(const fl_engine_config *config)
 {
     write_bytes("a.pgm", TEXT("P5 2 2 255 abcd"));
     write_bytes("b.pgm", TEXT("damaged"));
@@ -27,18 +27,18 @@ static void open_feed(const fl_tuning *tuning)
     fl_recipe *recipe;
     fl_error err;
     require_ok(fl_recipe_load(&spec, &recipe, &err));
-    require_ok(fl_feed_open(&recipe, tuning, &(fl_log){0}, &feed, &err));
+    require_ok(fl_pipeline_open(&recipe, config, &(fl_log){0}, &pipeline, &err));
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
     static void *context;
-    fl_tuning tuning = fl_tuning_default(1);
+    fl_engine_config config = fl_engine_config_default(1);
     fl_error err;
-    open_feed(&tuning);
+    open_pipeline(&config);
     require_ok(fl_event_open(&event, &err));
-    require_ok(fl_engine_new(&tuning, event, &engine, &err));
+    require_ok(fl_engine_new(&config, event, &engine, &err));
     require_ok(fl_context_new(&context, &err));
     join_sockets(context, "inproc://daemon", ZMQ_ROUTER, &router, ZMQ_DEALER, &client);
     require_ok(fl_lease_listen(&leases, &err));
@@ -109,8 +109,8 @@ static void end_service(fl_service *service)
     fl_scheduler *scheduler = &service->scheduler;
     if (scheduler->session_count > 0)
         fl_scheduler_leave(scheduler, TAILQ_FIRST(&scheduler->sessions));
-    fl_courier_reap(&scheduler->courier);
-    fl_service_tidy(service);
+    fl_delivery_reap(&scheduler->delivery);
+    fl_service_expire(service);
     require(scheduler->session_count == 0);
     require(scheduler->slots.count == 0 && scheduler->slots.bytes == 0);
     fl_monitor_free(&scheduler->monitor);
@@ -119,7 +119,7 @@ static void end_service(fl_service *service)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
-    fl_service service = {.feeds = &feed, .feed_count = 1, .transport = "ipc"};
+    fl_service service = {.pipelines = &pipeline, .pipeline_count = 1, .transport = "ipc"};
     fl_scheduler_init(&service.scheduler, engine, router, event, BUDGET);
     fl_error err;
     require_ok(fl_report_start(&service, &err));

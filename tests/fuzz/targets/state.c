@@ -21,7 +21,7 @@ static void save_and_restore(const fl_state *state, fl_fingerprints of)
 
 static void resume(const fl_state *state)
 {
-    fl_pace pace = {1000, .batch_size = 64, .rank = 2, .world_size = 3, FL_LAST_PARTIAL};
+    fl_step_layout pace = {1000, .batch_size = 64, .rank = 2, .world_size = 3, FL_LAST_PARTIAL};
     fl_cursor cursor = state->ended ? fl_next_epoch(state->cursor) : state->cursor;
     while (fl_steps_left(&pace, cursor.position) > 0) {
         fl_slice slice = fl_step_take(&pace, &cursor);

@@ -14,14 +14,14 @@ static const char recipe[] = "sampler: {shuffle: true}\n"
 
 static fl_error err;
 
-static fl_buffer make(const char *yaml, const fl_tuning *tuning, fl_slice slice)
+static fl_buffer make(const char *yaml, const fl_engine_config *config, fl_slice slice)
 {
-    fl_feed *feed = open_feed(yaml, tuning);
+    fl_pipeline *pipeline = open_pipeline(yaml, config);
     fl_buffer memory = {0};
     fl_job *job;
-    assert_ok(fl_feed_make(feed, slice, &memory, &job, &err));
+    assert_ok(fl_dry_run_slice(pipeline, slice, &memory, &job, &err));
     fl_job_destroy(&job);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
     return memory;
 }
 
@@ -54,10 +54,10 @@ static void random_recipes_give_the_plain_paths_bytes(void **state)
 {
     (void)state;
     write_data();
-    fl_tuning fast = fl_tuning_default(3), plain = {1, 1, fl_kernels_for(0)};
+    fl_engine_config fast = fl_engine_config_default(3), plain = {1, 1, fl_kernels_for(0)};
     for (uint64_t seed = 0; seed < 60; seed++) {
         char yaml[1024];
-        fl_rng rng = fl_rng_at((fl_address){seed}, 0);
+        fl_rng rng = fl_rng_at((fl_draw_key){seed}, 0);
         draw_recipe(&rng, yaml, sizeof yaml);
         fl_slice slice = {.seed = seed, .count = DATA_SAMPLES + 2};
         fl_buffer expected = make(yaml, &plain, slice), got = make(yaml, &fast, slice);
@@ -93,17 +93,17 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
     (void)state;
     write_data();
     enum { JOBS = 60, CANCELLED = 1, STARVED = 2 };
-    fl_tuning tuning = fl_tuning_default(8);
-    fl_feed *feed = open_feed(recipe, &tuning);
+    fl_engine_config config = fl_engine_config_default(8);
+    fl_pipeline *pipeline = open_pipeline(recipe, &config);
     fl_slice slice = {.epoch = 3, .count = DATA_SAMPLES};
-    fl_buffer expected = make(recipe, &tuning, slice), memory[JOBS] = {0};
+    fl_buffer expected = make(recipe, &config, slice), memory[JOBS] = {0};
     int event;
     fl_engine *engine;
     fl_job *jobs[JOBS];
     assert_ok(fl_event_open(&event, &err));
-    assert_ok(fl_engine_new(&tuning, event, &engine, &err));
+    assert_ok(fl_engine_new(&config, event, &engine, &err));
     for (int i = 0; i < JOBS; i++) {
-        assert_ok(fl_job_new(feed, slice, reserve, &jobs[i], &err));
+        assert_ok(fl_job_new(pipeline, slice, reserve, &jobs[i], &err));
         jobs[i]->owner = i % 3 == STARVED ? NULL : &memory[i];
         fl_engine_submit(engine, jobs[i]);
         if (i % 3 == CANCELLED)
@@ -122,12 +122,12 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
     fl_engine_destroy(&engine);
     fl_close(&event);
     fl_buffer_free(&expected);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
 }
 
 /* An engine with one job, whose memory does not come until `gate` is posted. */
 typedef struct {
-    fl_feed *feed;
+    fl_pipeline *pipeline;
     fl_engine *engine;
     int event;
     fl_job *job;
@@ -145,14 +145,14 @@ static fl_status reserve_at_gate(void *owner, size_t bytes, uint8_t **data, fl_e
 
 static void start_gated(gated *g, const char *yaml, size_t buffer_limit)
 {
-    fl_tuning tuning = fl_tuning_default(4);
-    *g = (gated){.feed = open_feed(yaml, &tuning)};
+    fl_engine_config config = fl_engine_config_default(4);
+    *g = (gated){.pipeline = open_pipeline(yaml, &config)};
     sem_init(&g->reached, 0, 0);
     sem_init(&g->gate, 0, 0);
     assert_ok(fl_event_open(&g->event, &err));
-    assert_ok(fl_engine_new(&tuning, g->event, &g->engine, &err));
+    assert_ok(fl_engine_new(&config, g->event, &g->engine, &err));
     fl_engine_limit_buffers(g->engine, buffer_limit);
-    assert_ok(fl_job_new(g->feed, (fl_slice){.count = 6}, reserve_at_gate, &g->job, &err));
+    assert_ok(fl_job_new(g->pipeline, (fl_slice){.count = 6}, reserve_at_gate, &g->job, &err));
     g->job->owner = g;
     fl_engine_submit(g->engine, g->job);
     sem_wait(&g->reached);
@@ -164,7 +164,7 @@ static void end_gated(gated *g)
     fl_job_destroy(&g->job);
     fl_buffer_free(&g->memory);
     fl_close(&g->event);
-    fl_feed_destroy(&g->feed);
+    fl_pipeline_destroy(&g->pipeline);
 }
 
 static void a_cancel_does_not_wait_for_the_batchs_memory(void **state)
@@ -180,7 +180,7 @@ static void a_cancel_does_not_wait_for_the_batchs_memory(void **state)
     end_gated(&g);
 }
 
-static const char whole_picture[] = "stages: [decode, resize: [8, 8], batch]";
+static const char whole_image[] = "stages: [decode, resize: [8, 8], batch]";
 
 /* Each file takes 5 MB and its pixels 15 MB, so only one sample fits the smallest limit. */
 static void write_large_data(void)
@@ -204,7 +204,7 @@ static void a_cancel_ends_the_waits_for_room(void **state)
     (void)state;
     write_large_data();
     gated g;
-    start_gated(&g, whole_picture, 0);
+    start_gated(&g, whole_image, 0);
     await_waiting(&g, true);
     fl_engine_cancel(g.job);
     await_waiting(&g, false); /* although the sample at the gate still has all the room */
@@ -219,7 +219,7 @@ static void the_engine_stops_while_samples_wait_for_room(void **state)
     (void)state;
     write_large_data();
     gated g;
-    start_gated(&g, whole_picture, 0);
+    start_gated(&g, whole_image, 0);
     await_waiting(&g, true);
     sem_post(&g.gate);
     fl_engine_destroy(&g.engine);

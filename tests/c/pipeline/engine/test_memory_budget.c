@@ -261,7 +261,7 @@ static void a_mapping_that_fails_is_refunded(void **state)
 static void *make_samples(void *argument)
 {
     sample *s = argument;
-    fl_rng rng = fl_rng_at((fl_address){.seed = s->field}, 0);
+    fl_rng rng = fl_rng_at((fl_draw_key){.seed = s->field}, 0);
     for (int round = 0; round < 30 && s->status == FL_OK; round++) {
         for (fl_buffer *f = s->fields; f < s->fields + FIELDS && s->status == FL_OK; f++) {
             s->status = fl_buffer_resize(f, fl_rng_int(&rng, 1, (int64_t)s->size), &(fl_error){0});

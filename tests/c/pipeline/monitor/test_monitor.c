@@ -43,25 +43,26 @@ static void keeps_the_latest_bad_samples_once_each(void **state)
 
 static const fl_gauges gauges = {.workers = 1, .readers = 8, .transport = "tcp"};
 
-static fl_feed *watch_feed(fl_monitor *monitor)
+static fl_pipeline *watch_pipeline(fl_monitor *monitor)
 {
     fl_error err;
     write_data();
-    fl_tuning tuning = fl_tuning_default(1);
-    fl_feed *feed = open_feed("stages: [decode, flip, flip, batch]", &tuning);
+    fl_engine_config config = fl_engine_config_default(1);
+    fl_pipeline *pipeline = open_pipeline("stages: [decode, flip, flip, batch]", &config);
     assert_ok(fl_monitor_init(monitor, 1, &err));
-    monitor->recipes[0] = (fl_watched_recipe){feed->recipe, feed->dataset, &feed->counters};
-    return feed;
+    monitor->recipes[0] =
+        (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->counters};
+    return pipeline;
 }
 
 static void rates_forget_and_totals_do_not(void **state)
 {
     (void)state;
     fl_monitor monitor;
-    fl_feed *feed = watch_feed(&monitor);
+    fl_pipeline *pipeline = watch_pipeline(&monitor);
     fl_trainer trainer = {0};
-    fl_monitor_join(&monitor, &trainer, feed->recipe);
-    fl_trainer_receive(&trainer, &(fl_delivery){.images = 64, .asked_at = fl_now()});
+    fl_monitor_join(&monitor, &trainer, pipeline->recipe);
+    fl_trainer_receive(&trainer, &(fl_delivery_record){.images = 64, .asked_at = fl_now()});
     for (int ticks = 0; ticks < FL_HISTORY_SECONDS + 10; ticks++) {
         json_t *stats = fl_stats_new(&monitor, &gauges);
         assert_true(fl_stat(stats, "images_total") == 64);
@@ -72,22 +73,22 @@ static void rates_forget_and_totals_do_not(void **state)
         fl_monitor_tick(&monitor);
     }
     fl_monitor_free(&monitor);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
 }
 
 static void the_gpus_counters_reach_the_verdict_and_the_metrics(void **state)
 {
     (void)state;
     fl_monitor monitor;
-    fl_feed *feed = watch_feed(&monitor);
+    fl_pipeline *pipeline = watch_pipeline(&monitor);
     fl_trainer trainer = {.name = "a\"b\\c\n\xff"};
-    fl_trainer_hear(&trainer, (fl_waits){0});
-    fl_monitor_join(&monitor, &trainer, feed->recipe);
+    fl_trainer_note_waits(&trainer, (fl_waits){0});
+    fl_monitor_join(&monitor, &trainer, pipeline->recipe);
     fl_timer_set(&monitor.active, true);
     fl_sleep(FL_MILLISECOND);
-    fl_trainer_hear(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
-    fl_tally_add(feed->counters.tallies, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
-    fl_tally_add(feed->counters.tallies, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
+    fl_trainer_note_waits(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
+    fl_count(pipeline->counters.per_thread, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
+    fl_count(pipeline->counters.per_thread, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
 
     json_t *stats = fl_stats_new(&monitor, &gauges);
     assert_string_equal(fl_stat_text(json_object_get(stats, "verdict"), "bottleneck"), "gpu");
@@ -99,7 +100,7 @@ static void the_gpus_counters_reach_the_verdict_and_the_metrics(void **state)
     free(text);
     json_decref(stats);
     fl_monitor_free(&monitor);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
 }
 
 int main(void)

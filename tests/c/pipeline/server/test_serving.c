@@ -25,7 +25,7 @@ static fl_error err;
 static feedline_error error;
 
 typedef struct {
-    fl_feed *feed;
+    fl_pipeline *pipeline;
     fl_listener listener;
     fl_server *server;
     int stop;
@@ -42,10 +42,10 @@ static void *serve(void *argument)
 
 static void start_daemon(daemon_thread *d, size_t memory)
 {
-    fl_tuning tuning = fl_tuning_default(3);
-    *d = (daemon_thread){open_feed(recipe, &tuning)};
+    fl_engine_config config = fl_engine_config_default(3);
+    *d = (daemon_thread){open_pipeline(recipe, &config)};
     assert_ok(fl_listener_open(&d->listener, &(fl_listen_opts){ENDPOINT}, &err));
-    fl_server_opts opts = {.feeds = &d->feed, .feed_count = 1, .memory = memory};
+    fl_server_opts opts = {.pipelines = &d->pipeline, .pipeline_count = 1, .memory = memory};
     assert_ok(fl_server_new(&d->listener, &opts, &d->server, &err));
     assert_ok(fl_event_open(&d->stop, &err));
     assert_ok(fl_thread_start(&d->thread, "server", serve, d, &err));
@@ -56,7 +56,7 @@ static void stop_daemon(daemon_thread *d)
     fl_event_raise(d->stop);
     pthread_join(d->thread, NULL);
     fl_server_destroy(&d->server);
-    fl_feed_destroy(&d->feed);
+    fl_pipeline_destroy(&d->pipeline);
     fl_close(&d->stop);
 }
 
@@ -73,11 +73,12 @@ static feedline_loader *connect_loader(double poll_interval)
 
 static void assert_batch_is(const feedline_batch *batch, int epoch, int step)
 {
-    fl_tuning tuning = fl_tuning_default(1);
-    fl_feed *feed = open_feed(recipe, &tuning);
+    fl_engine_config config = fl_engine_config_default(1);
+    fl_pipeline *pipeline = open_pipeline(recipe, &config);
     fl_buffer expected = {0};
     fl_job *job;
-    assert_ok(fl_feed_make(feed, (fl_slice){0, epoch, step * BATCH, BATCH}, &expected, &job, &err));
+    assert_ok(fl_dry_run_slice(pipeline, (fl_slice){0, epoch, step * BATCH, BATCH}, &expected, &job,
+                               &err));
     for (int i = 0; i < job->manifest.count; i++) {
         const fl_field *field = &job->manifest.fields[i];
         feedline_tensor tensor;
@@ -87,7 +88,7 @@ static void assert_batch_is(const feedline_batch *batch, int epoch, int step)
     }
     fl_job_destroy(&job);
     fl_buffer_free(&expected);
-    fl_feed_destroy(&feed);
+    fl_pipeline_destroy(&pipeline);
 }
 
 static void assert_epoch(feedline_loader *loader, int epoch, int steps)

@@ -12,10 +12,10 @@ static uint32_t scramble(uint32_t x)
     return x ^ x >> 16;
 }
 
-const uint8_t *picture_pixels(int channels)
+const uint8_t *image_pixels(int channels)
 {
-    static uint8_t pixels[PICTURE_HEIGHT * PICTURE_WIDTH * 4];
-    for (int i = 0; i < PICTURE_HEIGHT * PICTURE_WIDTH * channels; i++)
+    static uint8_t pixels[IMAGE_HEIGHT * IMAGE_WIDTH * 4];
+    for (int i = 0; i < IMAGE_HEIGHT * IMAGE_WIDTH * channels; i++)
         pixels[i] = scramble(1 + i / channels * 4 + i % channels);
     return pixels;
 }
@@ -45,7 +45,7 @@ fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pix
     return status;
 }
 
-void assert_same_picture(fl_bytes a, fl_bytes b)
+void assert_same_image(fl_bytes a, fl_bytes b)
 {
     fl_error err;
     fl_buffer in_a = {0}, in_b = {0};
@@ -117,7 +117,7 @@ void assert_cuts_lose_nothing_silently(fl_bytes file)
         fl_bytes cut = {file.data, size};
         fl_status status = decode_whole(cut, &default_opts, &pixels, &(fl_size){0}, &(fl_error){0});
         if (status == FL_OK)
-            assert_same_picture(cut, file);
+            assert_same_image(cut, file);
         else
             assert_int_equal(status, FL_ERR_BAD_SAMPLE);
     }

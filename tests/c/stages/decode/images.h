@@ -6,20 +6,20 @@
 #include "stages/decode/decoder.h"
 
 /* No multiple of any block size, and more than two of the largest. */
-enum { PICTURE_WIDTH = 83, PICTURE_HEIGHT = 71 };
+enum { IMAGE_WIDTH = 83, IMAGE_HEIGHT = 71 };
 
 extern const fl_decode_opts default_opts;
 
 /* Noise, with that many channels interleaved. Lasts until the next call. */
-const uint8_t *picture_pixels(int channels);
+const uint8_t *image_pixels(int channels);
 
 void append(fl_buffer *file, const void *bytes, size_t size);
 
-/* Decodes the whole picture into a buffer of its own, without padding. */
+/* Decodes the whole image into a buffer of its own, without padding. */
 fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pixels, fl_size *size,
                        fl_error *err);
 
-void assert_same_picture(fl_bytes a, fl_bytes b);
+void assert_same_image(fl_bytes a, fl_bytes b);
 void assert_bad_sample(fl_bytes file, const fl_decode_opts *opts, const char *words);
 
 /* Tries every pair of left and right edges near the blocks' sides, and every top. */
@@ -28,5 +28,5 @@ void assert_crops_match_whole(fl_bytes file, const fl_decode_opts *opts);
 /* Every shorter start of the file is a bad sample, or else gives all of the right pixels. */
 void assert_cuts_lose_nothing_silently(fl_bytes file);
 
-/* Changed bytes may give any picture or a bad sample, but no other outcome. */
+/* Changed bytes may give any image or a bad sample, but no other outcome. */
 void assert_survives_damage(fl_bytes file);

@@ -7,8 +7,8 @@ static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
     static const jpeg_scan_info scans[] = {{1, {0}, 0, 63}, {1, {1}, 0, 63}, {1, {2}, 0, 63}};
     bool inks = kind.space == JCS_CMYK || kind.space == JCS_YCCK,
          grey = kind.space == JCS_GRAYSCALE;
-    info->image_width = kind.size.width ? kind.size.width : PICTURE_WIDTH;
-    info->image_height = kind.size.height ? kind.size.height : PICTURE_HEIGHT;
+    info->image_width = kind.size.width ? kind.size.width : IMAGE_WIDTH;
+    info->image_height = kind.size.height ? kind.size.height : IMAGE_HEIGHT;
     info->input_components = inks ? 4 : grey ? 1 : 3;
     info->in_color_space = inks ? JCS_CMYK : grey ? JCS_GRAYSCALE : JCS_RGB;
     jpeg_set_defaults(info);
@@ -33,12 +33,12 @@ static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
 
 static void write_rows(struct jpeg_compress_struct *info)
 {
-    const uint8_t *pixels = picture_pixels(info->input_components);
-    size_t period = PICTURE_WIDTH * info->input_components;
+    const uint8_t *pixels = image_pixels(info->input_components);
+    size_t period = IMAGE_WIDTH * info->input_components;
     uint8_t row[4 * MAX_WIDTH];
     for (size_t y = 0; y < info->image_height; y++) {
         for (size_t i = 0; i < info->image_width * info->input_components; i++)
-            row[i] = pixels[y % PICTURE_HEIGHT * period + i % period];
+            row[i] = pixels[y % IMAGE_HEIGHT * period + i % period];
         jpeg_write_scanlines(info, &(JSAMPROW){row}, 1);
     }
 }

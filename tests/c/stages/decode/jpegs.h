@@ -12,7 +12,7 @@ typedef struct {
     int luma[2], chroma[2]; /* horizontal and vertical sampling factors; 0 for 1 */
     bool progressive, arithmetic, scan_per_component, own_tables;
     int restart_interval, orientation;
-    fl_size size; /* 0 for that of picture_pixels, which repeats to fill any other */
+    fl_size size; /* 0 for that of image_pixels, which repeats to fill any other */
     int quality;  /* 0 for the default */
 } jpeg_kind;
 

@@ -21,10 +21,10 @@ static void write_png(fl_buffer *file, int interlace)
     png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
     png_infop info = png_create_info_struct(png);
     png_set_write_fn(png, file, append_for_png, NULL);
-    png_set_IHDR(png, info, PICTURE_WIDTH, PICTURE_HEIGHT, 8, PNG_COLOR_TYPE_RGBA, interlace, 0, 0);
-    png_bytep rows[PICTURE_HEIGHT], pixels = (png_bytep)picture_pixels(4);
-    for (int y = 0; y < PICTURE_HEIGHT; y++)
-        rows[y] = pixels + y * PICTURE_WIDTH * 4;
+    png_set_IHDR(png, info, IMAGE_WIDTH, IMAGE_HEIGHT, 8, PNG_COLOR_TYPE_RGBA, interlace, 0, 0);
+    png_bytep rows[IMAGE_HEIGHT], pixels = (png_bytep)image_pixels(4);
+    for (int y = 0; y < IMAGE_HEIGHT; y++)
+        rows[y] = pixels + y * IMAGE_WIDTH * 4;
     png_set_rows(png, info, rows);
     png_write_png(png, info, PNG_TRANSFORM_IDENTITY, NULL);
     png_destroy_write_struct(&png, &info);
@@ -43,8 +43,8 @@ static void make_interlaced_png(fl_buffer *file)
 static void make_webp(fl_buffer *file)
 {
     uint8_t *bytes;
-    size_t size = WebPEncodeLosslessRGB(picture_pixels(3), PICTURE_WIDTH, PICTURE_HEIGHT,
-                                        PICTURE_WIDTH * 3, &bytes);
+    size_t size =
+        WebPEncodeLosslessRGB(image_pixels(3), IMAGE_WIDTH, IMAGE_HEIGHT, IMAGE_WIDTH * 3, &bytes);
     append(file, bytes, size);
     WebPFree(bytes);
 }
@@ -56,16 +56,15 @@ static void append_for_stb(void *file, void *bytes, int size)
 
 static void make_bmp(fl_buffer *file)
 {
-    stbi_write_bmp_to_func(append_for_stb, file, PICTURE_WIDTH, PICTURE_HEIGHT, 3,
-                           picture_pixels(3));
+    stbi_write_bmp_to_func(append_for_stb, file, IMAGE_WIDTH, IMAGE_HEIGHT, 3, image_pixels(3));
 }
 
 static void make_ppm(fl_buffer *file)
 {
     char header[64];
     append(file, header,
-           sprintf(header, "P6\n# a comment\n%d %d\n255\n", PICTURE_WIDTH, PICTURE_HEIGHT));
-    append(file, picture_pixels(3), PICTURE_WIDTH * PICTURE_HEIGHT * 3);
+           sprintf(header, "P6\n# a comment\n%d %d\n255\n", IMAGE_WIDTH, IMAGE_HEIGHT));
+    append(file, image_pixels(3), IMAGE_WIDTH * IMAGE_HEIGHT * 3);
 }
 
 static void (*const makers[])(fl_buffer *) = {make_png, make_interlaced_png, make_webp, make_bmp,
@@ -88,7 +87,7 @@ static void lossless_formats_give_their_pixels_whole_and_in_part(void **state)
         fl_buffer file = {0};
         makers[i](&file);
         assert_pixels(fl_buffer_bytes(&file), &default_opts,
-                      (fl_bytes){picture_pixels(3), PICTURE_WIDTH * PICTURE_HEIGHT * 3});
+                      (fl_bytes){image_pixels(3), IMAGE_WIDTH * IMAGE_HEIGHT * 3});
         assert_crops_match_whole(fl_buffer_bytes(&file), &default_opts);
         fl_buffer_free(&file);
     }
@@ -158,10 +157,10 @@ static void a_gif_whose_codes_end_early_is_a_bad_sample(void **state)
         &default_opts, "the pixels end early");
 }
 
-/* A picture of four by one, with a background of blue, around a frame of two by one. */
+/* An image of four by one, with a background of blue, around a frame of two by one. */
 #define SMALL_FRAME_GIF "GIF89a\4\0\1\0\x80\1\0" RED_AND_BLUE "\x2c\1\0\0\0\2\0\1\0\0" CODES_FOR_TWO
 
-static void a_gif_s_frame_may_differ_from_its_picture(void **state)
+static void a_gif_s_frame_may_differ_from_its_image(void **state)
 {
     (void)state;
     assert_pixels(TEXT(SMALL_FRAME_GIF), &default_opts, TEXT("\xff\0\0" RED_AND_BLUE "\xff\0\0"));
@@ -195,10 +194,10 @@ static void every_kind_of_bmp_header_is_read(void **state)
                       &default_opts, "run-length");
 }
 
-static void a_colour_past_a_bmp_s_palette_is_black(void **state)
+static void a_color_past_a_bmp_s_palette_is_black(void **state)
 {
     (void)state;
-    /* The first file's second colour must not show in the second file. */
+    /* The first file's second color must not show in the second file. */
     assert_pixels(TEXT(BMP_HEAD("\x3e", "\x28", "\x08", "\0") "\0\0\xff\0\xff\0\0\0\0\1\0\0"),
                   &default_opts, TEXT(RED_AND_BLUE));
     assert_pixels(TEXT(BMP_HEAD("\x3a", "\x28", "\x08", "\0") "\0\0\xff\0\0\1\0\0"), &default_opts,
@@ -240,7 +239,7 @@ static void huge_headers_are_refused(void **state)
                       "60000 high x 60000 wide");
     fl_buffer file = {0};
     append(&file, "P4 65536 1\n", 11);
-    append(&file, picture_pixels(4), 65536 / 8);
+    append(&file, image_pixels(4), 65536 / 8);
     assert_bad_sample(fl_buffer_bytes(&file), &default_opts, "a side must be 1 to 65535");
     fl_buffer_free(&file);
 }
@@ -264,9 +263,9 @@ int main(void)
         cmocka_unit_test(a_changed_byte_below_the_crop_fails_a_png),
         cmocka_unit_test(alpha_is_dropped_or_blended),
         cmocka_unit_test(a_gif_whose_codes_end_early_is_a_bad_sample),
-        cmocka_unit_test(a_gif_s_frame_may_differ_from_its_picture),
+        cmocka_unit_test(a_gif_s_frame_may_differ_from_its_image),
         cmocka_unit_test(every_kind_of_bmp_header_is_read),
-        cmocka_unit_test(a_colour_past_a_bmp_s_palette_is_black),
+        cmocka_unit_test(a_color_past_a_bmp_s_palette_is_black),
         cmocka_unit_test(every_kind_of_pnm_scales_to_8_bits),
         cmocka_unit_test(what_cannot_be_read_is_named),
         cmocka_unit_test(huge_headers_are_refused),

@@ -37,7 +37,7 @@ static void crops_of_every_kind_match_the_whole(void **state)
     assert_crops_match_whole(make_jpeg((jpeg_kind){JCS_YCCK, {2, 2}}), &grey);
 }
 
-static void crops_of_a_picture_that_was_never_refined_match_the_whole(void **state)
+static void crops_of_a_image_that_was_never_refined_match_the_whole(void **state)
 {
     (void)state;
     fl_bytes file = make_jpeg((jpeg_kind){JCS_YCbCr, {2, 2}, .progressive = true});
@@ -45,7 +45,7 @@ static void crops_of_a_picture_that_was_never_refined_match_the_whole(void **sta
                              &default_opts);
 }
 
-static void each_orientation_turns_the_picture_and_its_crops(void **state)
+static void each_orientation_turns_the_image_and_its_crops(void **state)
 {
     (void)state;
     /* Which stored corner, as a fraction (y, x), becomes the upright top left and top right. */
@@ -61,14 +61,14 @@ static void each_orientation_turns_the_picture_and_its_crops(void **state)
         fl_bytes file = make_jpeg((jpeg_kind){JCS_YCbCr, {2, 2}, .orientation = value});
         fl_size size;
         assert_ok(decode_whole(file, &as_stored, &stored, &size, &err));
-        assert_int_equal(size.width, PICTURE_WIDTH);
+        assert_int_equal(size.width, IMAGE_WIDTH);
         assert_ok(decode_whole(file, &default_opts, &upright, &size, &err));
-        assert_int_equal(size.width, value <= 4 ? PICTURE_WIDTH : PICTURE_HEIGHT);
+        assert_int_equal(size.width, value <= 4 ? IMAGE_WIDTH : IMAGE_HEIGHT);
         for (int right = 0; right < 2; right++) {
-            int y = corners[value][right][0] * (PICTURE_HEIGHT - 1);
-            int x = corners[value][right][1] * (PICTURE_WIDTH - 1);
+            int y = corners[value][right][0] * (IMAGE_HEIGHT - 1);
+            int x = corners[value][right][1] * (IMAGE_WIDTH - 1);
             assert_memory_equal(upright.data + right * (size.width - 1) * 3,
-                                stored.data + (y * PICTURE_WIDTH + x) * 3, 3);
+                                stored.data + (y * IMAGE_WIDTH + x) * 3, 3);
         }
         assert_crops_match_whole(file, &default_opts);
     }
@@ -80,15 +80,15 @@ static void harmless_oddities_change_no_pixel(void **state)
 {
     (void)state;
     fl_bytes file = make_jpeg((jpeg_kind){JCS_YCbCr, {2, 2}});
-    assert_same_picture(file, make_jpeg((jpeg_kind){JCS_YCbCr, {2, 2}, .orientation = 9}));
-    assert_same_picture(file, (fl_bytes){file.data, file.size - 2});
-    assert_same_picture(file, splice(file, file.size, file.size, "trailing bytes"));
-    assert_same_picture(file, splice(file, file.size - 2, file.size - 2, "stray bytes"));
+    assert_same_image(file, make_jpeg((jpeg_kind){JCS_YCbCr, {2, 2}, .orientation = 9}));
+    assert_same_image(file, (fl_bytes){file.data, file.size - 2});
+    assert_same_image(file, splice(file, file.size, file.size, "trailing bytes"));
+    assert_same_image(file, splice(file, file.size - 2, file.size - 2, "stray bytes"));
     size_t frame = find_marker(file, FRAME, 0);
-    assert_same_picture(file, splice(file, frame, frame, "stray bytes"));
+    assert_same_image(file, splice(file, frame, frame, "stray bytes"));
 
     file = make_jpeg((jpeg_kind){JCS_YCbCr, .progressive = true});
-    assert_same_picture(file, (fl_bytes){file.data, file.size - 2});
+    assert_same_image(file, (fl_bytes){file.data, file.size - 2});
 }
 
 static void missing_pixels_make_a_bad_sample(void **state)
@@ -176,7 +176,7 @@ static void limits_apply_exactly_and_name_their_option(void **state)
     fl_error err;
     fl_bytes file = make_jpeg((jpeg_kind){JCS_YCbCr, .progressive = true});
     fl_decode_opts opts = {
-        .channels = 3, .max_pixels = PICTURE_WIDTH * PICTURE_HEIGHT, .max_scans = 10};
+        .channels = 3, .max_pixels = IMAGE_WIDTH * IMAGE_HEIGHT, .max_scans = 10};
     fl_buffer pixels = {0};
     assert_ok(decode_whole(file, &opts, &pixels, &(fl_size){0}, &err));
     fl_buffer_free(&pixels);
@@ -190,8 +190,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(crops_of_every_kind_match_the_whole),
-        cmocka_unit_test(crops_of_a_picture_that_was_never_refined_match_the_whole),
-        cmocka_unit_test(each_orientation_turns_the_picture_and_its_crops),
+        cmocka_unit_test(crops_of_a_image_that_was_never_refined_match_the_whole),
+        cmocka_unit_test(each_orientation_turns_the_image_and_its_crops),
         cmocka_unit_test(harmless_oddities_change_no_pixel),
         cmocka_unit_test(missing_pixels_make_a_bad_sample),
         cmocka_unit_test(no_cut_or_damage_goes_wrong_silently),

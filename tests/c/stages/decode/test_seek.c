@@ -146,10 +146,10 @@ static void every_row_and_column_of_every_sampling_matches_the_whole(void **stat
 {
     for (size_t i = 0; i < FL_COUNT(samplings); i++) {
         fl_patch whole = index_and_decode_whole(*state, samplings[i]);
-        for (int x = 0; x < PICTURE_WIDTH; x++)
-            assert_indexed_crop(*state, &whole, (fl_rect){0, x, PICTURE_HEIGHT, 1});
-        for (int y = 0; y < PICTURE_HEIGHT; y++)
-            assert_indexed_crop(*state, &whole, (fl_rect){y, 0, 1, PICTURE_WIDTH});
+        for (int x = 0; x < IMAGE_WIDTH; x++)
+            assert_indexed_crop(*state, &whole, (fl_rect){0, x, IMAGE_HEIGHT, 1});
+        for (int y = 0; y < IMAGE_HEIGHT; y++)
+            assert_indexed_crop(*state, &whole, (fl_rect){y, 0, 1, IMAGE_WIDTH});
     }
 }
 
@@ -331,7 +331,7 @@ static void crops_are_decoded_into_lent_memory(void **state)
         assert_true(gets_an_index(p, make_jpeg(*kind)));
         fl_patch lent = {0}, expected;
         fl_error err;
-        fl_decoder_borrow_from(p->seeking, (fl_lender){lend_exactly, &lent});
+        fl_decoder_set_pixel_allocator(p->seeking, (fl_pixel_allocator){lend_exactly, &lent});
         bool has_inks = kind->space == JCS_CMYK || kind->space == JCS_YCCK;
         for (int i = 0; i < 30; i++) {
             fl_rect rect = random_rect(p->size);
