@@ -363,3 +363,53 @@ fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buff
                            err);
     return status == FL_OK ? FL_OK : fl_dataset_add_mask_path(dataset, index, err);
 }
+
+int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
+{
+    return role != FL_COLUMN_MASK || fl_dataset_has_masks(dataset) ? (int)role : FL_NO_COLUMN;
+}
+
+fl_column fl_dataset_column(const fl_dataset *dataset, int column)
+{
+    if (column == FL_COLUMN_LABEL)
+        return (fl_column){"label", .is_numeric = true, .format = fl_dataset_label_format(dataset)};
+    return (fl_column){column == FL_COLUMN_MASK ? "mask" : "image", .is_reference = true};
+}
+
+fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field)
+{
+    (void)dataset;
+    (void)field;
+    return (fl_field_source){FL_NO_COLUMN};
+}
+
+fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index)
+{
+    const fl_listing *listing = &dataset->listing;
+    if (column != FL_COLUMN_LABEL)
+        return (fl_bytes){0};
+    if (listing->columns > 0)
+        return (fl_bytes){(const uint8_t *)fl_listing_values(listing, index),
+                          listing->columns * sizeof(float)};
+    return (fl_bytes){(const uint8_t *)&fl_listing_entry(listing, index)->label, sizeof(int64_t)};
+}
+
+fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
+                                fl_buffer *bytes, bool *is_present, fl_error *err)
+{
+    *is_present = true;
+    if (column == FL_COLUMN_IMAGE)
+        return fl_dataset_read(dataset, index, bytes, err);
+    const fl_extent *extent = fl_listing_mask_extent(&dataset->listing, index);
+    char path[PATH_MAX + 1];
+    return extent ? read_member(dataset, extent, bytes, err)
+                  : read_file(dataset, fl_dataset_locate(dataset, column, index, path, sizeof path),
+                              bytes, err);
+}
+
+char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
+                        size_t out_size)
+{
+    return column == FL_COLUMN_MASK ? fl_listing_mask_path(&dataset->listing, index, out, out_size)
+                                    : fl_dataset_path(dataset, index, out, out_size);
+}

@@ -27,6 +27,16 @@ static inline bool fl_split_is_given(const fl_split_opts *split)
     return split->folds > 0 && (int)split->part >= 0;
 }
 
+enum { FL_MAX_DECLARED_FIELDS = 32 };
+
+/* An entry of `source.fields`. A dataset finds the values that `from` names; it does not know their
+ * types. */
+typedef struct {
+    const char *name, *from;
+    int type;         /* its position in fl_declarable_field_types */
+    fl_texts missing; /* empty unless it is given */
+} fl_field_opts;
+
 /* The recipe's `source` section. */
 typedef struct {
     const char *path;
@@ -41,6 +51,8 @@ typedef struct {
     int limit;
     int64_t max_file_size;
     fl_split_opts split;
+    int field_count;
+    const fl_field_opts *fields;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];
@@ -114,3 +126,42 @@ fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buff
 
 /* Puts "its mask PATH: " before the message. */
 fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err);
+
+/* A column has one value for each sample. The value is either inline in the listing, or a reference
+ * to bytes in storage. */
+typedef struct {
+    const char *name; /* for messages: "image", "label", "mask", a heading or an extension */
+    bool is_reference;
+    bool is_numeric; /* its values are arrays as `format` says, and not bytes as they were stored */
+    fl_label_format format;
+} fl_column;
+
+typedef enum { FL_COLUMN_IMAGE, FL_COLUMN_LABEL, FL_COLUMN_MASK } fl_column_role;
+
+enum { FL_NO_COLUMN = -1, FL_MAX_COLUMNS = 3 + FL_MAX_DECLARED_FIELDS };
+
+/* Every dataset has an image column, which is a reference, and a numeric label column. */
+int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role);
+fl_column fl_dataset_column(const fl_dataset *dataset, int column);
+
+/* Where the values of one of `source.fields` lie. Fields may share a column. */
+typedef struct {
+    int column;
+    const char *key; /* NULL for the whole value, or else a dotted path within it as JSON */
+} fl_field_source;
+
+fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
+
+/* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */
+fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
+
+/* Reads the value of a reference column; blocks. Only a declared field's can be absent, which is no
+ * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
+ * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed, or with
+ * FL_ERR_IO, which is worth retrying. The message gives the reason without the location. */
+fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
+                                fl_buffer *bytes, bool *is_present, fl_error *err);
+
+/* Writes where a person would find a reference's value, cut to fit, and returns `out`. */
+char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
+                        size_t out_size);
