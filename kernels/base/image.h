@@ -1,6 +1,7 @@
 /* Images of interleaved 8-bit pixels, and the parts of them that are in memory. */
 #pragma once
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -8,8 +9,23 @@
 #include "kernels/base/status.h"
 #include "kernels/formulas/common.h"
 
-/* Images are grey or RGB. */
 enum { FL_MAX_CHANNELS = 3 };
+
+/* What the kernels can work on. Each is a bit, so that a set of formats is their union. */
+typedef enum { FL_GREY8 = 1 << 0, FL_RGB8 = 1 << 1 } fl_pixel_format;
+
+/* The format of pixels with that many channels, or 0 if there is none. */
+static inline unsigned fl_pixel_format_of(int channels)
+{
+    return channels == 1 ? FL_GREY8 : channels == 3 ? FL_RGB8 : 0;
+}
+
+/* For a kernel that is compiled once for grey and once for RGB, to choose between the two. */
+static inline bool fl_is_rgb(int channels)
+{
+    assert(channels == 1 || channels == 3);
+    return channels == 3;
+}
 
 /* Kernels may read, but never write, this many bytes past the end of any row of their input. */
 enum { FL_ROW_SLACK = 64 };
@@ -48,6 +64,11 @@ static inline bool fl_size_equal(fl_size a, fl_size b)
     return a.height == b.height && a.width == b.width;
 }
 
+static inline bool fl_rect_equal(fl_rect a, fl_rect b)
+{
+    return a.top == b.top && a.left == b.left && a.height == b.height && a.width == b.width;
+}
+
 /* Rounds up. */
 static inline fl_size fl_size_shrunk(fl_size size, int factor)
 {
@@ -77,6 +98,12 @@ FL_FORMULA bool fl_rect_holds(fl_rect rect, int y, int x)
 {
     return y >= rect.top && y - rect.top < rect.height && x >= rect.left &&
            x - rect.left < rect.width;
+}
+
+static inline bool fl_rect_contains(fl_rect outer, fl_rect inner)
+{
+    return inner.top >= outer.top && inner.top + inner.height <= outer.top + outer.height &&
+           inner.left >= outer.left && inner.left + inner.width <= outer.left + outer.width;
 }
 
 /* The smallest rectangle that holds both. */

@@ -1,4 +1,4 @@
-feedline_library(fl_cuda_kernels FOLDERS . USES fl_kernels CUDA::cudart_static)
+feedline_library(fl_cuda_kernels FOLDERS . EXCLUDE tasks.c tasks.h USES fl_kernels CUDA::cudart_static)
 
 # No fused multiply-add, as on the CPU. The host options keep libstdc++ out. Local memory means that
 # registers spilled or that an array left them, and either is slow.

@@ -8,18 +8,15 @@ struct colorer {
     template <int CHANNELS>
     FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out)
     {
+        static_assert(CHANNELS == 3);
         const uint8_t *in = fl_patch_at(&task.src, y, x);
-        if constexpr (CHANNELS == 3)
-            fl_rgb_store(fl_color_apply(&task.color, task.color.turns_hue, fl_rgb_at(in)), out);
-        else
-            *out = *in;
+        fl_rgb_store(fl_color_apply(&task.color, task.color.turns_hue, fl_rgb_at(in)), out);
     }
 };
 
 } // namespace
 
-fl_cuda_launcher *fl_cuda_task_color(fl_cuda_task *task, const fl_color *color)
+fl_status fl_cuda_run_color(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->color = *color;
-    return fl_cuda_launch_tiles<fl_each_pixel<colorer>>;
+    return fl_cuda_launch_tiles_of<fl_each_pixel<colorer>, 3>(batch, stream, err);
 }

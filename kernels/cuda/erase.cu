@@ -21,8 +21,7 @@ struct eraser {
 
 } // namespace
 
-fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase)
+fl_status fl_cuda_run_erase(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->erase = *erase;
-    return fl_cuda_launch_tiles<eraser>;
+    return fl_cuda_launch_tiles<eraser>(batch, stream, err);
 }

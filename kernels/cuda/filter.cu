@@ -37,14 +37,12 @@ struct blurrer {
 
 } // namespace
 
-fl_cuda_launcher *fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size)
+fl_status fl_cuda_run_sharpen(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->sharpen = {factor, fl_sharpen_interior(size)};
-    return fl_cuda_launch_tiles<fl_each_pixel<sharpener>>;
+    return fl_cuda_launch_tiles<fl_each_pixel<sharpener>>(batch, stream, err);
 }
 
-fl_cuda_launcher *fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size)
+fl_status fl_cuda_run_blur(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->blur = {*blur, blur->vertical ? size.height : size.width};
-    return fl_cuda_launch_tiles<fl_each_pixel<blurrer>>;
+    return fl_cuda_launch_tiles<fl_each_pixel<blurrer>>(batch, stream, err);
 }

@@ -2,13 +2,14 @@
  * tests can run the same text on a host. */
 #pragma once
 
+#include <assert.h>
 #include <cuda_runtime.h>
 #include <math.h>
 #include <string.h>
 
 extern "C" {
+#include "kernels/cuda/launchers.h"
 #include "kernels/cuda/operators.h"
-#include "kernels/cuda/tasks.h"
 #include "kernels/formulas/packing.h"
 #include "kernels/image/resample_passes.h"
 #include "kernels/operators/operands.h"

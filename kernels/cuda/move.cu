@@ -21,20 +21,9 @@ struct mover {
 
 } // namespace
 
-fl_cuda_launcher *fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                    const uint8_t fill[FL_MAX_CHANNELS])
+fl_status fl_cuda_run_move(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->move = {top, left, 1, 1, {fill[0], fill[1], fill[2]}};
-    return fl_cuda_launch_tiles<fl_each_pixel<mover>>;
-}
-
-fl_cuda_launcher *fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size)
-{
-    if (axis == FL_HORIZONTAL)
-        task->move = {0, size.width - 1, 1, -1};
-    else
-        task->move = {size.height - 1, 0, -1, 1};
-    return fl_cuda_launch_tiles<fl_each_pixel<mover>>;
+    return fl_cuda_launch_tiles<fl_each_pixel<mover>>(batch, stream, err);
 }
 
 fl_status fl_cuda_probe_kernels(fl_error *err)

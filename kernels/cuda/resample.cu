@@ -1,5 +1,4 @@
 /* Resizing bytes. Both passes run in one thread, so the image between them never exists. */
-#include "kernels/cuda/resample.cuh"
 #include "kernels/cuda/tiles.cuh"
 
 namespace
@@ -142,46 +141,22 @@ FL_ROOMY_KERNEL weigh(const fl_cuda_task *__restrict__ tasks, int64_t count)
     }
 }
 
-fl_status fl_cuda_weigh(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+fl_status fl_cuda_run_weigh(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
     return fl_cuda_launch(weigh, fl_cuda_grid(1, batch->count), stream, err, batch->tasks,
                           batch->count);
 }
 
-fl_status fl_cuda_filter(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+fl_status fl_cuda_run_filter(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
     return fl_cuda_launch_tiles<antialiaser>(batch, stream, err);
 }
 
-static fl_status antialias(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+fl_status fl_cuda_run_interpolate(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    FL_TRY(fl_cuda_weigh(batch, stream, err));
-    return fl_cuda_filter(batch, stream, err);
-}
-
-static fl_cuda_bank take_bank(fl_scratch *scratch, fl_resize_mode mode, int in, int out, int length)
-{
-    fl_filter filter = fl_filter_for(mode, in, out);
-    size_t weights = (size_t)length * fl_filter_max_taps(&filter);
-    return {(fl_span *)fl_scratch_take(scratch, length, sizeof(fl_span)),
-            (int32_t *)fl_scratch_take(scratch, weights, sizeof(int32_t))};
-}
-
-fl_cuda_launcher *fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
-                                        fl_scratch *scratch)
-{
-    fl_resize_mode mode = resample->method.mode;
-    task->resample = {*resample};
-    if (resample->method.antialias) {
-        fl_size in = resample->in, out = resample->out;
-        fl_rect window = task->dst.window;
-        task->resample.columns = take_bank(scratch, mode, in.width, out.width, window.width);
-        task->resample.rows = take_bank(scratch, mode, in.height, out.height, window.height);
-        return antialias;
-    }
-    if (mode == FL_BICUBIC)
-        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<4>>>;
-    if (mode == FL_BILINEAR)
-        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<2>>>;
-    return fl_cuda_launch_tiles<fl_each_pixel<interpolator<1>>>;
+    if (batch->kernel == FL_CUDA_RESAMPLE_BICUBIC)
+        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<4>>>(batch, stream, err);
+    if (batch->kernel == FL_CUDA_RESAMPLE_BILINEAR)
+        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<2>>>(batch, stream, err);
+    return fl_cuda_launch_tiles<fl_each_pixel<interpolator<1>>>(batch, stream, err);
 }

@@ -1,13 +1,13 @@
 /* The resize operator. Planes of bytes become tasks for the kernels of images; int32 and float32
  * are summed in float64, in the order of kernels/operators/resize_wide.c. */
-#include "kernels/cuda/resample.cuh"
+#include "kernels/cuda/launch.cuh"
 
 namespace
 {
 
 struct byte_work {
     fl_cuda_task first, *tasks;
-    fl_cuda_launcher *launch;
+    fl_cuda_kernel kernel;
 };
 
 /* Tap k of pixel i is at k * out + i. */
@@ -36,7 +36,7 @@ static byte_work take_byte_work(fl_scratch *scratch, const fl_resize_method *met
     byte_work work = {};
     work.first.src = {(uint8_t *)x->data, resample.in.width, 1, fl_rect_whole(resample.in)};
     work.first.dst = {out->data, fl_rect_whole(resample.out), fl_cuda_interleaved()};
-    work.launch = fl_cuda_task_resample(&work.first, &resample, scratch);
+    work.kernel = fl_cuda_task_resample(&work.first, &resample, scratch);
     work.tasks = (fl_cuda_task *)fl_scratch_take(scratch, count_planes(x), sizeof *work.tasks);
     return work;
 }
@@ -60,11 +60,12 @@ static fl_status resize_bytes(const byte_work &work, int64_t planes, cudaStream_
     FL_TRY(fl_cuda_launch(describe_planes, fl_cuda_grid(fl_cuda_blocks_for(planes), 1), stream, err,
                           work.first, work.tasks, planes));
     int64_t tiles = fl_cuda_tiles(work.first.dst.window);
-    fl_cuda_batch one = {work.tasks, 1, 1, tiles}, all = {work.tasks, planes, 1, planes * tiles};
+    fl_cuda_batch one = {work.kernel, work.tasks, 1, 1, tiles};
+    fl_cuda_batch all = {work.kernel, work.tasks, planes, 1, planes * tiles};
     if (!work.first.resample.op.method.antialias)
-        return work.launch(&all, stream, err);
-    FL_TRY(fl_cuda_weigh(&one, stream, err));
-    return fl_cuda_filter(&all, stream, err);
+        return fl_cuda_run(&all, stream, err);
+    FL_TRY(fl_cuda_run_weigh(&one, stream, err));
+    return fl_cuda_run_filter(&all, stream, err);
 }
 
 static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, int in, int out)

@@ -1,10 +1,10 @@
-/* The ops on images, for a whole batch at a time. A task describes one op on one image, and a
+/* The ops on images, as the CUDA kernels take them. A task describes one op on one image, and a
  * launch runs a list of tasks whose images may all differ in size. Every pointer in a task is a
- * device's. Launchers allocate nothing and do not wait. */
+ * device's. Tasks are plain data, so this file and tasks.c are part of every build, with or without
+ * CUDA; launchers.h runs them. */
 #pragma once
 
 #include "kernels/base/scratch.h"
-#include "kernels/cuda/runtime.h"
 #include "kernels/image/blur.h"
 #include "kernels/image/color.h"
 #include "kernels/image/erase.h"
@@ -78,39 +78,58 @@ typedef struct {
     };
 } fl_cuda_task;
 
+/* The device code that runs a task. Tasks with the same kernel can share a launch. */
+typedef enum {
+    FL_CUDA_MOVE,
+    FL_CUDA_RESAMPLE_NEAREST,
+    FL_CUDA_RESAMPLE_BILINEAR,
+    FL_CUDA_RESAMPLE_BICUBIC,
+    FL_CUDA_RESAMPLE_ANTIALIAS,
+    FL_CUDA_WARP_NEAREST,
+    FL_CUDA_WARP_BILINEAR,
+    FL_CUDA_WARP_BICUBIC,
+    FL_CUDA_TONE_FIXED,
+    FL_CUDA_TONE_ADAPTIVE,
+    FL_CUDA_COLOR,
+    FL_CUDA_SHARPEN,
+    FL_CUDA_BLUR,
+    FL_CUDA_ERASE,
+} fl_cuda_kernel;
+
+/* The tasks of one launch. */
 typedef struct {
+    fl_cuda_kernel kernel;
     const fl_cuda_task *tasks; /* on the device */
     int64_t count;             /* at least 1 */
     int channels;              /* of every source */
     int64_t tiles;             /* fl_cuda_tiles, summed over the windows */
 } fl_cuda_batch;
 
-typedef fl_status fl_cuda_launcher(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err);
+/* Each of these completes a task whose `dst.window` is set, and names its kernel. */
 
-/* Each of these completes a task whose `dst.window` is set, and gives its launcher. Tasks with the
- * same launcher can share a launch. */
-
-fl_cuda_launcher *fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                    const uint8_t fill[FL_MAX_CHANNELS]);
-fl_cuda_launcher *fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size);
+fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
+                                 const uint8_t fill[FL_MAX_CHANNELS]);
+fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size);
 
 /* Takes device memory from `scratch`, which is the task's until it has run. */
-fl_cuda_launcher *fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
-                                        fl_scratch *scratch);
+fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
+                                     fl_scratch *scratch);
 
 /* The grid and the knots must be on the device. */
-fl_cuda_launcher *fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp);
+fl_cuda_kernel fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp);
 
 /* Takes from `scratch` as a resample does. */
-fl_cuda_launcher *fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
-                                    fl_scratch *scratch);
+fl_cuda_kernel fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
+                                 fl_scratch *scratch);
 
-fl_cuda_launcher *fl_cuda_task_color(fl_cuda_task *task, const fl_color *color);
-fl_cuda_launcher *fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size);
-fl_cuda_launcher *fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size);
+/* For RGB only. */
+fl_cuda_kernel fl_cuda_task_color(fl_cuda_task *task, const fl_color *color);
+
+fl_cuda_kernel fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size);
+fl_cuda_kernel fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size);
 
 /* Reads no source. Its target is that of an earlier task, and holds the whole image. */
-fl_cuda_launcher *fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
+fl_cuda_kernel fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
 
 /* `count` packed images, one after another. Each takes from the one before it, going round, or
  * with `reverse` from the one as far from the end. */
@@ -124,8 +143,6 @@ typedef struct {
     fl_rect box;            /* if it pastes */
     fl_mix_weights weights; /* if not, which needs a float dtype */
 } fl_cuda_mix;
-
-fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
 
 /* How an image lies in memory between two ops. */
 static inline fl_pack fl_cuda_interleaved(void)
@@ -146,6 +163,3 @@ FL_FORMULA int64_t fl_cuda_tiles(fl_rect window)
 {
     return (int64_t)fl_cuda_tiles_along(window.height) * fl_cuda_tiles_along(window.width);
 }
-
-/* Fails if this build has no code that the current device can run. */
-fl_status fl_cuda_probe_kernels(fl_error *err);

@@ -65,12 +65,22 @@ FL_KERNEL fl_run_tiles(const fl_cuda_task *__restrict__ tasks, int64_t count)
 
 /* Each image gets blocks for the mean count of tiles. Blocks for the largest would mostly idle
  * when one image is huge. */
+template <typename Op, int CHANNELS>
+static fl_status fl_cuda_launch_tiles_of(const fl_cuda_batch *batch, cudaStream_t stream,
+                                         fl_error *err)
+{
+    assert(batch->channels == CHANNELS);
+    dim3 grid = fl_cuda_grid((batch->tiles - 1) / batch->count + 1, batch->count);
+    return fl_cuda_launch(fl_run_tiles<Op, CHANNELS>, grid, stream, err, batch->tasks,
+                          batch->count);
+}
+
+/* For an op that takes both grey and RGB. */
 template <typename Op>
 static fl_status fl_cuda_launch_tiles(const fl_cuda_batch *batch, cudaStream_t stream,
                                       fl_error *err)
 {
-    dim3 grid = fl_cuda_grid((batch->tiles - 1) / batch->count + 1, batch->count);
-    if (batch->channels == 3)
-        return fl_cuda_launch(fl_run_tiles<Op, 3>, grid, stream, err, batch->tasks, batch->count);
-    return fl_cuda_launch(fl_run_tiles<Op, 1>, grid, stream, err, batch->tasks, batch->count);
+    if (fl_is_rgb(batch->channels))
+        return fl_cuda_launch_tiles_of<Op, 3>(batch, stream, err);
+    return fl_cuda_launch_tiles_of<Op, 1>(batch, stream, err);
 }

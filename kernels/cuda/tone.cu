@@ -66,22 +66,14 @@ struct toner {
 
 } // namespace
 
-static fl_status adapt(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+fl_status fl_cuda_run_tone(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    dim3 once = fl_cuda_grid(1, batch->count),
-         counting = fl_cuda_grid(COUNTING_BLOCKS, batch->count);
-    FL_TRY(fl_cuda_launch(clear, once, stream, err, batch->tasks, batch->count));
-    FL_TRY(fl_cuda_launch(take_histogram, counting, stream, err, batch->tasks, batch->count));
-    FL_TRY(fl_cuda_launch(tabulate, once, stream, err, batch->tasks, batch->count));
+    if (batch->kernel == FL_CUDA_TONE_ADAPTIVE) {
+        dim3 once = fl_cuda_grid(1, batch->count);
+        dim3 counting = fl_cuda_grid(COUNTING_BLOCKS, batch->count);
+        FL_TRY(fl_cuda_launch(clear, once, stream, err, batch->tasks, batch->count));
+        FL_TRY(fl_cuda_launch(take_histogram, counting, stream, err, batch->tasks, batch->count));
+        FL_TRY(fl_cuda_launch(tabulate, once, stream, err, batch->tasks, batch->count));
+    }
     return fl_cuda_launch_tiles<fl_each_pixel<toner>>(batch, stream, err);
-}
-
-fl_cuda_launcher *fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
-                                    fl_scratch *scratch)
-{
-    task->tone = {*tone, fl_rect_whole(size)};
-    if (tone->rule == FL_TONE_FIXED)
-        return fl_cuda_launch_tiles<fl_each_pixel<toner>>;
-    task->tone.work = (fl_cuda_tone_work *)fl_scratch_take(scratch, 1, sizeof(fl_cuda_tone_work));
-    return adapt;
 }

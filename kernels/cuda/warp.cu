@@ -60,12 +60,11 @@ template <int TAPS> struct warper {
 
 } // namespace
 
-fl_cuda_launcher *fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp)
+fl_status fl_cuda_run_warp(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    task->warp = *warp;
-    if (warp->sampling.mode == FL_SAMPLE_BICUBIC)
-        return fl_cuda_launch_tiles<fl_each_pixel<warper<4>>>;
-    if (warp->sampling.mode == FL_SAMPLE_BILINEAR)
-        return fl_cuda_launch_tiles<fl_each_pixel<warper<2>>>;
-    return fl_cuda_launch_tiles<fl_each_pixel<warper<1>>>;
+    if (batch->kernel == FL_CUDA_WARP_BICUBIC)
+        return fl_cuda_launch_tiles<fl_each_pixel<warper<4>>>(batch, stream, err);
+    if (batch->kernel == FL_CUDA_WARP_BILINEAR)
+        return fl_cuda_launch_tiles<fl_each_pixel<warper<2>>>(batch, stream, err);
+    return fl_cuda_launch_tiles<fl_each_pixel<warper<1>>>(batch, stream, err);
 }

@@ -20,6 +20,13 @@ FL_FORMULA int fl_resize_tap_count(fl_resize_mode mode)
     return mode == FL_BICUBIC ? 4 : mode == FL_BILINEAR ? 2 : 1;
 }
 
+/* Without `align_corners`: whether output pixel 0 samples input pixel 0 whatever the sizes are. The
+ * other methods line up the edges of the two images. */
+FL_FORMULA bool fl_resize_starts_at_corner(const fl_resize_method *method)
+{
+    return method->mode == FL_NEAREST || (method->mode == FL_BILINEAR && method->align_mode == 1);
+}
+
 FL_FORMULA float fl_resize_position(const fl_resize_method *method, int in, int out, int index)
 {
     float d = (float)index;
@@ -28,7 +35,7 @@ FL_FORMULA float fl_resize_position(const fl_resize_method *method, int in, int 
         return method->mode == FL_NEAREST ? roundf(position) : position;
     }
     float ratio = (float)in / (float)out;
-    if (method->mode == FL_NEAREST || (method->mode == FL_BILINEAR && method->align_mode == 1))
+    if (fl_resize_starts_at_corner(method))
         return ratio * d;
     float centre = ratio * (d + 0.5f);
     if (method->mode == FL_NEAREST_EXACT)

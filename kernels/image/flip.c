@@ -36,7 +36,7 @@ FL_SPECIALIZED void mirror_row(const uint8_t *src, uint8_t *restrict dst, int wi
 
 void fl_mirror_row_c(const uint8_t *src, uint8_t *dst, int width, int channels)
 {
-    if (channels == 3)
+    if (fl_is_rgb(channels))
         mirror_row(src, dst, width, 3);
     else
         mirror_row(src, dst, width, 1);

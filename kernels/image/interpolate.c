@@ -70,7 +70,7 @@ void fl_interpolate_run(const fl_kernels *kernels, const fl_resample *resample, 
         if (taps > 1) {
             kernels->blend_down(rows, down.weight, taps, work.row, length);
             kernels->blend_across(work.row, &work.columns, out);
-        } else if (channels == 3) {
+        } else if (fl_is_rgb(channels)) {
             pick_across(rows[0], work.columns.offsets[0], 3, out, window.width);
         } else {
             pick_across(rows[0], work.columns.offsets[0], 1, out, window.width);

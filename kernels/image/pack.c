@@ -56,11 +56,13 @@ void fl_pack_c(const fl_pack *pack, const fl_patch *src, void *dst)
 
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst)
 {
+    assert(fl_pixel_format_of(src->channels));
     kernels->pack(pack, src, dst);
 }
 
 void fl_pack_mask(const fl_patch *src, int64_t *dst)
 {
+    assert(fl_pixel_format_of(src->channels) == FL_GREY8);
     for (int y = 0; y < src->rect.height; y++) {
         const uint8_t *row = src->data + y * src->stride;
         for (int x = 0; x < src->rect.width; x++)

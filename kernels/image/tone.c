@@ -22,7 +22,7 @@ static void take_histogram(const fl_kernels *kernels, fl_tone_rule rule, const f
         const uint8_t *row = fl_patch_at(src, y, 0);
         if (rule == FL_TONE_CONTRAST)
             histogram->luma += kernels->sum_luma(row, size.width, src->channels);
-        else if (src->channels == 3)
+        else if (fl_is_rgb(src->channels))
             count_levels(row, size.width, 3, histogram);
         else
             count_levels(row, size.width, 1, histogram);
@@ -40,6 +40,7 @@ static void look_up_rgb(uint8_t tables[3][FL_LEVELS], const uint8_t *src, uint8_
 void fl_tone_run(const fl_kernels *kernels, const fl_tone *tone, fl_size size, const fl_patch *src,
                  const fl_patch *dst)
 {
+    assert(fl_pixel_format_of(src->channels));
     fl_histogram histogram = {0};
     if (tone->rule != FL_TONE_FIXED)
         take_histogram(kernels, tone->rule, src, size, &histogram);

@@ -36,8 +36,7 @@ static fl_span affine_reach(const fl_warp *warp, const float row[3], fl_rect win
 
 fl_rect fl_warp_source(const fl_warp *warp, fl_rect window)
 {
-    if (warp->grid || warp->elastic.knots || warp->lens.k != 0 ||
-        !fl_projection_is_affine(&warp->projection))
+    if (!fl_warp_is_projective(warp) || !fl_projection_is_affine(&warp->projection))
         return fl_rect_whole(warp->in);
     fl_span columns = affine_reach(warp, warp->projection.m[0], window, warp->in.width);
     fl_span rows = affine_reach(warp, warp->projection.m[1], window, warp->in.height);

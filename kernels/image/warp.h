@@ -21,6 +21,12 @@ typedef struct {
     fl_projection projection;
 } fl_warp;
 
+/* Whether its projection is all that it has. */
+static inline bool fl_warp_is_projective(const fl_warp *warp)
+{
+    return !warp->grid && !warp->elastic.knots && warp->lens.k == 0;
+}
+
 /* A part of the input, never empty, that holds all that `window` of the output reads. */
 fl_rect fl_warp_source(const fl_warp *warp, fl_rect window);
 

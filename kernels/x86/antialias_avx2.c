@@ -192,7 +192,7 @@ void fl_filter_across_avx2(const fl_filter_bank *bank, const fl_patch *src, cons
     }
     uint8_t *filtered = scratch + in * FL_STRIP_ROWS;
     rows_to_columns(src, in, scratch);
-    if (src->channels == 3)
+    if (fl_is_rgb(src->channels))
         filter_columns(*bank, scratch, src->rect.left, 3, filtered);
     else
         filter_columns(*bank, scratch, src->rect.left, 1, filtered);

@@ -68,7 +68,7 @@ FL_SPECIALIZED void blend_rgb(const float *src, fl_column_taps columns, int taps
 FL_SPECIALIZED void blend_across(const float *src, const fl_column_taps *columns, int taps,
                                  uint8_t *dst)
 {
-    if (columns->channels == 3)
+    if (fl_is_rgb(columns->channels))
         blend_rgb(src, *columns, taps, dst);
     else
         blend_grey(src, *columns, taps, dst);

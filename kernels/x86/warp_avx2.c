@@ -91,7 +91,7 @@ void fl_warp_sample_avx2(const fl_warp *warp, const fl_patch *src, const fl_posi
 {
     if (at->count < 8 || !fl_sampler8_fits(warp->in, src->rect, src->stride))
         fl_warp_sample_c(warp, src, at, dst);
-    else if (src->channels == 3)
+    else if (fl_is_rgb(src->channels))
         sample_by_mode(warp, src, 3, at, dst);
     else
         sample_by_mode(warp, src, 1, at, dst);

@@ -1,6 +1,6 @@
 #include "stages/color/adjustment.h"
 
-#include "stages/geometry/transform.h"
+#include "stages/geometry/projection.h"
 
 static const char *const names[] = {
     [FL_ADJUST_IDENTITY] = "identity",
@@ -107,8 +107,9 @@ fl_status fl_adjust(fl_draw *draw, fl_adjustment adjustment, fl_error *err)
     fl_size size = fl_plan_size(draw->plan);
     fl_op op = op_for(adjustment, size);
     op.out = size;
-    bool needs_color = op.kind == FL_OP_COLOR;
-    return needs_color && draw->plan->channels == 1 ? FL_OK : fl_draw_op(draw, op, err);
+    /* A grey image has no saturation or hue to change. */
+    bool needs_color = draw->plan->channels == 1 && !fl_op_accepts(&op, 1);
+    return needs_color ? FL_OK : fl_draw_op(draw, op, err);
 }
 
 static json_t *describe(const fl_adjustment *list, int count)

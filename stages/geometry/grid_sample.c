@@ -1,5 +1,5 @@
 #include "stages/geometry/grid_file.h"
-#include "stages/geometry/transform.h"
+#include "stages/geometry/projection.h"
 #include "stages/stage.h"
 
 typedef struct {
@@ -189,7 +189,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
     fl_transform transform = draw_affine(o, d, in);
     if (o->perspective > 0)
-        transform = fl_transform_then(transform, draw_perspective(o, d, in));
+        transform = fl_transform_product(transform, draw_perspective(o, d, in));
     warp.projection = fl_transform_projection(transform);
     if (o->lens.low != 0 || o->lens.high != 0)
         warp.lens = draw_lens(o, d, in);

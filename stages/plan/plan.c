@@ -25,7 +25,10 @@ fl_size fl_plan_size(const fl_plan *plan)
 
 int fl_plan_count_before_pack(const fl_plan *plan)
 {
-    return plan->count - (plan->count > 0 && plan->ops[plan->count - 1].kind == FL_OP_ERASE);
+    int count = plan->count;
+    while (count > 0 && fl_op_class_of(&plan->ops[count - 1])->run_packed)
+        count--;
+    return count;
 }
 
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
@@ -33,10 +36,39 @@ fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
     if (plan->count == FL_MAX_OPS)
         return fl_fail(err, FL_ERR_VALUE, "the recipe takes more than %d steps for one picture",
                        FL_MAX_OPS);
+    assert(fl_op_class_of(&op)->run_packed || fl_plan_count_before_pack(plan) == plan->count);
     op.in = fl_plan_size(plan);
     op.window = fl_rect_whole(op.out);
     plan->ops[plan->count++] = op;
     return FL_OK;
+}
+
+int fl_plan_spare_factor(const fl_plan *plan)
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+        const fl_op_class *class = fl_op_class_of(op);
+        if (!class->shrink)
+            break;
+        if (class->spare_factor)
+            return class->spare_factor(op);
+    }
+    return 1;
+}
+
+void fl_plan_shrink(fl_plan *plan, int factor)
+{
+    assert(factor >= 2 && factor <= fl_plan_spare_factor(plan));
+    fl_size size = plan->source = fl_size_shrunk(plan->source, factor);
+    plan->source_window = fl_rect_whole(size);
+    for (fl_op *op = plan->ops;; op++) {
+        const fl_op_class *class = fl_op_class_of(op);
+        class->shrink(op, size, factor);
+        op->in = size;
+        size = op->out;
+        op->window = fl_rect_whole(size);
+        if (class->spare_factor) /* it has kept its size, so the later ops stay as they are */
+            return;
+    }
 }
 
 static int count_head(const fl_plan *plan, int stage)
@@ -64,10 +96,77 @@ void fl_plan_drop_head(fl_plan *plan, int stage)
     memmove(plan->ops, plan->ops + dropped, plan->count * sizeof *plan->ops);
 }
 
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill)
+{
+    fl_plan_start(mask, image->source, 1);
+    for (int i = 0; i < image->count; i++) {
+        fl_op *op = &mask->ops[mask->count];
+        *op = image->ops[i];
+        mask->count += fl_op_class_of(op)->adapt_to_mask(op, fill);
+    }
+}
+
+bool fl_plan_matrix(const fl_plan *plan, double matrix[9])
+{
+    fl_transform total = fl_transform_shift(0, 0), step;
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+        if (!fl_op_class_of(op)->map_points(op, &step))
+            return false;
+        total = fl_transform_product(step, total);
+    }
+    for (int i = 0; i < 9; i++) {
+        matrix[i] = total.m[i / 3][i % 3] / total.m[2][2] + 0.0; /* adding turns -0 into 0 */
+        if (!isfinite(matrix[i])) /* a perspective has sent the source's corner to infinity */
+            return false;
+    }
+    return true;
+}
+
+static bool changes_nothing(const fl_op *op)
+{
+    const fl_op_class *class = fl_op_class_of(op);
+    return class->changes_nothing && fl_size_equal(op->in, op->out) && class->changes_nothing(op);
+}
+
+static bool absorb(fl_op *op, const fl_op *next)
+{
+    const fl_op_class *class = fl_op_class_of(op);
+    return class->absorb && class->absorb(op, next);
+}
+
+void fl_plan_fuse(fl_plan *plan)
+{
+    int kept = 0;
+    for (int i = 0; i < plan->count; i++) {
+        const fl_op *op = &plan->ops[i];
+        if (!changes_nothing(op) && !(kept > 0 && absorb(&plan->ops[kept - 1], op)))
+            plan->ops[kept++] = *op;
+    }
+    plan->count = kept;
+}
+
+void fl_plan_narrow(fl_plan *plan)
+{
+    fl_rect needed = fl_rect_whole(fl_plan_size(plan));
+    for (int i = plan->count - 1; i >= 0; i--) {
+        fl_op *op = &plan->ops[i];
+        op->window = needed;
+        needed = fl_op_class_of(op)->source(op);
+    }
+    plan->source_window = needed;
+}
+
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
 {
+    if (!fl_pixel_format_of(plan->channels))
+        return fl_fail(err, FL_ERR_TYPE, "pictures of %d channels are not supported",
+                       plan->channels);
     bool grown = false; /* until then, the image is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+        if (!fl_op_accepts(op, plan->channels))
+            return fl_fail(err, FL_ERR_TYPE, "the %s step cannot take pictures of %d channel%s",
+                           fl_op_class_of(op)->name, plan->channels,
+                           plan->channels == 1 ? "" : "s");
         grown |= op->out.height > op->in.height || op->out.width > op->in.width;
         if (grown && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
             return fl_fail(err, FL_ERR_VALUE,
@@ -76,14 +175,4 @@ fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
                            MAX_WINDOW_PIXELS);
     }
     return FL_OK;
-}
-
-bool fl_crop_in_place(const fl_op *op, fl_patch *pixels)
-{
-    fl_rect wanted = fl_crop_source(op), held = fl_rect_intersect(wanted, pixels->rect);
-    if (held.height != wanted.height || held.width != wanted.width)
-        return false;
-    *pixels = fl_patch_view(pixels, wanted);
-    pixels->rect = op->window;
-    return true;
 }

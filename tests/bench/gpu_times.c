@@ -72,7 +72,7 @@ static fl_status relaunch(const context *b, const void *unused, fl_error *err)
     const fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
     for (int next = 0; next < gpu_batch->fill.steps;) {
         fl_cuda_batch batch = fl_gpu_batch_launch_at(gpu_batch, next);
-        FL_TRY(gpu_batch->steps[next].launch(&batch, b->stream->handle, err));
+        FL_TRY(fl_cuda_run(&batch, b->stream->handle, err));
         next += (int)batch.count;
     }
     return FL_OK;

@@ -3,6 +3,7 @@
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 feedline_library(stand_in_cuda OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/kernels/cuda
+    EXCLUDE ../../kernels/cuda/tasks.c ../../kernels/cuda/tasks.h
     FILES stand_in/runtime.cpp USES fl_kernels Threads::Threads)
 target_include_directories(stand_in_cuda BEFORE PUBLIC stand_in)
 target_compile_features(stand_in_cuda PRIVATE cxx_std_17)

@@ -3,7 +3,7 @@
 
 #include "device.h"
 #include "harness.h"
-#include "kernels/cuda/tasks.h"
+#include "kernels/cuda/launchers.h"
 #include "kernels/image/crop.h"
 #include "kernels/image/sharpen.h"
 #include "kernels/operators/operands.h"
@@ -48,7 +48,7 @@ static fl_pack random_pack(void)
 typedef struct {
     int round, channels;
     fl_cuda_task task;
-    fl_cuda_launcher *launch;
+    fl_cuda_kernel kernel;
     fl_patch expected;
 } example;
 
@@ -68,7 +68,7 @@ static void make_crop(example *e)
     int top = random_int(-20, 20), left = random_int(-20, 20);
     fl_patch src = make_images(e, random_window(random_size()), random_window(random_size()));
     fl_crop_run(&src, top, left, fill, &e->expected);
-    e->launch = fl_cuda_task_crop(&e->task, top, left, fill);
+    e->kernel = fl_cuda_task_crop(&e->task, top, left, fill);
 }
 
 static void make_flip(example *e)
@@ -78,7 +78,7 @@ static void make_flip(example *e)
     fl_axis axis = random_int(FL_HORIZONTAL, FL_VERTICAL);
     fl_patch src = make_images(e, fl_flip_source(axis, size, window), window);
     fl_flip_run(fl_kernels_for(0), axis, size, &src, &e->expected);
-    e->launch = fl_cuda_task_flip(&e->task, axis, size);
+    e->kernel = fl_cuda_task_flip(&e->task, axis, size);
 }
 
 static void make_resample(example *e)
@@ -90,7 +90,7 @@ static void make_resample(example *e)
                     guarded(fl_resample_scratch(&op, window, e->channels)));
     fl_scratch needed = {.measuring = true};
     fl_cuda_task_resample(&e->task, &op, &needed);
-    e->launch = fl_cuda_task_resample(&e->task, &op, &(fl_scratch){on_device(needed.used)});
+    e->kernel = fl_cuda_task_resample(&e->task, &op, &(fl_scratch){on_device(needed.used)});
 }
 
 /* Points from -reach to reach, on the host and on the device. */
@@ -129,7 +129,7 @@ static void make_warp(example *e)
     fl_patch src = make_images(e, fl_warp_source(&op, window), window);
     fl_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
                 guarded(fl_warp_scratch(&op, window, e->channels)));
-    e->launch = fl_cuda_task_warp(&e->task, &uploaded);
+    e->kernel = fl_cuda_task_warp(&e->task, &uploaded);
 }
 
 static void make_tone(example *e)
@@ -140,7 +140,7 @@ static void make_tone(example *e)
     fl_patch src = make_images(e, fl_tone_source(&op, size, window), window);
     fl_tone_run(fl_kernels_for(0), &op, size, &src, &e->expected);
     size_t bytes = sizeof(fl_cuda_tone_work);
-    e->launch =
+    e->kernel =
         fl_cuda_task_tone(&e->task, &op, size, &(fl_scratch){upload(guarded(bytes), bytes)});
 }
 
@@ -149,11 +149,8 @@ static void make_color(example *e)
     fl_color op = random_color(e->round % 2);
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
-    if (e->channels == 3)
-        fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
-    else
-        e->expected = src;
-    e->launch = fl_cuda_task_color(&e->task, &op);
+    fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
+    e->kernel = fl_cuda_task_color(&e->task, &op);
 }
 
 static void make_sharpen(example *e)
@@ -163,7 +160,7 @@ static void make_sharpen(example *e)
     fl_rect window = random_window(size);
     fl_patch src = make_images(e, fl_sharpen_source(size, window), window);
     fl_sharpen_run(fl_kernels_for(0), factor, size, &src, &e->expected);
-    e->launch = fl_cuda_task_sharpen(&e->task, factor, size);
+    e->kernel = fl_cuda_task_sharpen(&e->task, factor, size);
 }
 
 static void make_blur(example *e)
@@ -174,7 +171,7 @@ static void make_blur(example *e)
     fl_patch src = make_images(e, fl_blur_source(&op, size, window), window);
     fl_blur_run(fl_kernels_for(0), &op, size, &src, &e->expected,
                 guarded(fl_blur_scratch(&op, window, e->channels)));
-    e->launch = fl_cuda_task_blur(&e->task, &op, size);
+    e->kernel = fl_cuda_task_blur(&e->task, &op, size);
 }
 
 static size_t packed_bytes(const example *e)
@@ -188,7 +185,8 @@ static void check_launch(void (*make)(example *), int round)
 {
     example examples[IMAGES];
     fl_cuda_task tasks[IMAGES];
-    fl_cuda_batch batch = {.count = IMAGES, .channels = random_int(0, 2) ? 3 : 1};
+    bool grey = random_int(0, 2) == 0 && make != make_color;
+    fl_cuda_batch batch = {.count = IMAGES, .channels = grey ? 1 : 3};
     for (int i = 0; i < IMAGES; i++) {
         example *e = &examples[i];
         *e = (example){round, batch.channels, .task.dst.pack = random_pack()};
@@ -196,10 +194,11 @@ static void check_launch(void (*make)(example *), int round)
         e->task.dst.data = on_device(packed_bytes(e));
         tasks[i] = e->task;
         batch.tiles += fl_cuda_tiles(e->task.dst.window);
-        assert_true(e->launch == examples[0].launch);
+        assert_true(e->kernel == examples[0].kernel);
     }
     batch.tasks = upload(tasks, sizeof tasks);
-    assert_ok(examples[0].launch(&batch, test_stream, &err));
+    batch.kernel = examples[0].kernel;
+    assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
         fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
@@ -238,10 +237,10 @@ static void test_erase(void **state)
         size_t bytes = packed_bytes(&e);
         void *expected = guarded(bytes), *got = guarded(bytes);
         e.task.dst.data = upload(expected, bytes);
-        fl_cuda_launcher *launch = fl_cuda_task_erase(&e.task, &op);
-        fl_cuda_batch batch = {upload(&e.task, sizeof e.task), 1, e.channels,
+        fl_cuda_kernel kernel = fl_cuda_task_erase(&e.task, &op);
+        fl_cuda_batch batch = {kernel, upload(&e.task, sizeof e.task), 1, e.channels,
                                fl_cuda_tiles(e.task.dst.window)};
-        assert_ok(launch(&batch, test_stream, &err));
+        assert_ok(fl_cuda_run(&batch, test_stream, &err));
         download(got, e.task.dst.data, bytes);
         fl_erase_run(&op, &pack, size, e.channels, expected);
         assert_memory_equal(got, expected, bytes);

@@ -13,7 +13,7 @@ typedef struct {
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
                      fl_patch *pixels, fl_stopwatch *watch, fl_error *err);
 
-/* Writes that result to its row of the batch, and erases there what the plan says. */
+/* Writes that result to its row of the batch, and runs the ops that work on the packed row. */
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
                  const fl_patch *pixels, void *row);
 

@@ -27,64 +27,21 @@ static bool fits(const fl_gpu_batch *gpu_batch)
                gpu_batch->memory.device_size - gpu_batch->memory.staging_size;
 }
 
-/* Gives the device's address for a copy of an image's own table. */
-static const void *stage_table(fl_gpu_batch *gpu_batch, const void *table, size_t bytes)
+/* The `upload` of fl_cuda_memory. If the table does not fit, the row that wants it is refused. */
+static const void *upload_table(void *context, const void *table, size_t bytes, bool shared)
 {
+    fl_gpu_batch *gpu_batch = context;
+    for (int i = 0; shared && i < gpu_batch->fill.tables; i++)
+        if (gpu_batch->tables[i].host == table)
+            return gpu_batch->tables[i].device;
     void *on_device = fl_scratch_take(&gpu_batch->fill.upload, 1, bytes);
     if (fits(gpu_batch))
         memcpy(staging_of(gpu_batch, on_device), table, bytes);
-    return on_device;
-}
-
-/* The same for a table of the recipe, which is staged only once. */
-static const void *share_table(fl_gpu_batch *gpu_batch, const void *table, size_t bytes)
-{
-    for (int i = 0; i < gpu_batch->fill.tables; i++)
-        if (gpu_batch->tables[i].host == table)
-            return gpu_batch->tables[i].device;
-    const void *on_device = stage_table(gpu_batch, table, bytes);
-    if (gpu_batch->fill.tables < FL_GPU_BATCH_MAX_TABLES) {
+    if (shared && gpu_batch->fill.tables < FL_GPU_BATCH_MAX_TABLES) {
         gpu_batch->tables[gpu_batch->fill.tables].host = table;
         gpu_batch->tables[gpu_batch->fill.tables++].device = on_device;
     }
     return on_device;
-}
-
-static fl_cuda_launcher *describe_warp(fl_gpu_batch *gpu_batch, fl_warp warp, fl_cuda_task *task)
-{
-    size_t side = warp.elastic.cells + 3, points = (size_t)warp.out.height * warp.out.width;
-    if (warp.grid)
-        warp.grid = share_table(gpu_batch, warp.grid, points * sizeof(fl_point));
-    if (warp.elastic.knots)
-        warp.elastic.knots =
-            stage_table(gpu_batch, warp.elastic.knots, side * side * sizeof(fl_point));
-    return fl_cuda_task_warp(task, &warp);
-}
-
-/* The one place that knows every kind of op. */
-static fl_cuda_launcher *describe(fl_gpu_batch *gpu_batch, const fl_op *op, fl_cuda_task *task)
-{
-    switch (op->kind) {
-    case FL_OP_CROP:
-        return fl_cuda_task_crop(task, op->crop.top, op->crop.left, op->crop.fill);
-    case FL_OP_FLIP:
-        return fl_cuda_task_flip(task, op->flip, op->in);
-    case FL_OP_RESAMPLE:
-        return fl_cuda_task_resample(task, &op->resample, &gpu_batch->fill.work);
-    case FL_OP_WARP:
-        return describe_warp(gpu_batch, op->warp, task);
-    case FL_OP_TONE:
-        return fl_cuda_task_tone(task, &op->tone, op->in, &gpu_batch->fill.work);
-    case FL_OP_COLOR:
-        return fl_cuda_task_color(task, &op->color);
-    case FL_OP_SHARPEN:
-        return fl_cuda_task_sharpen(task, op->sharpness, op->in);
-    case FL_OP_BLUR:
-        return fl_cuda_task_blur(task, &op->blur, op->in);
-    case FL_OP_ERASE:
-        return fl_cuda_task_erase(task, &op->erase);
-    }
-    return NULL;
 }
 
 static fl_patch take_patch(fl_scratch *scratch, fl_rect rect, int channels)
@@ -108,7 +65,8 @@ static void add_step(fl_gpu_batch *gpu_batch, const fl_op *op, progress *p)
     *step = (fl_step){.stage = op->stage,
                       .turn = same_stage ? p->latest->turn + 1 : 0,
                       .task = {p->pixels, {.window = op->window}}};
-    step->launch = describe(gpu_batch, op, &step->task);
+    fl_cuda_memory memory = {&gpu_batch->fill.work, upload_table, gpu_batch};
+    step->kernel = fl_op_class_of(op)->describe_for_cuda(op, &memory, &step->task);
     p->latest = step;
 }
 
@@ -124,9 +82,10 @@ static void keep_result(fl_gpu_batch *gpu_batch, progress *p)
 static int count_working_ops(const fl_plan *plan)
 {
     int count = fl_plan_count_before_pack(plan);
-    for (; count > 1 && plan->ops[count - 1].kind == FL_OP_CROP; count--) {
-        fl_rect box = fl_crop_source(&plan->ops[count - 1]);
-        if (memcmp(&box, &plan->ops[count - 2].window, sizeof box) != 0)
+    for (; count > 1; count--) {
+        const fl_op *last = &plan->ops[count - 1];
+        const fl_op_class *class = fl_op_class_of(last);
+        if (!class->copied_box || !fl_rect_equal(class->copied_box(last), last[-1].window))
             break;
     }
     return count;
@@ -142,12 +101,13 @@ static void add_image_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, progre
             add_step(gpu_batch, op, p);
             return;
         }
-        if (fuse && op->kind == FL_OP_CROP && fl_crop_in_place(op, &p->pixels))
+        if (fuse && fl_op_run_in_place(op, &p->pixels))
             continue;
         add_step(gpu_batch, op, p);
         keep_result(gpu_batch, p);
     }
-    fl_op copy = {FL_OP_CROP, gpu_batch->format.pack_stage, .window = p->pixels.rect};
+    fl_op copy = {
+        .kind = FL_OP_CROP, .stage = gpu_batch->format.pack_stage, .window = p->pixels.rect};
     add_step(gpu_batch, &copy, p);
 }
 
@@ -164,9 +124,9 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_plan *plan, const fl_patch
     add_image_steps(gpu_batch, plan, &p);
     row.pack_step = gpu_batch->fill.steps - 1;
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++) {
-        fl_op erase = plan->ops[i];
-        erase.stage = gpu_batch->format.pack_stage; /* which sorts it after the step that packs */
-        add_step(gpu_batch, &erase, &p);
+        fl_op op = plan->ops[i];
+        op.stage = gpu_batch->format.pack_stage; /* which sorts it after the step that packs */
+        add_step(gpu_batch, &op, &p);
     }
     row.last_step = gpu_batch->fill.steps - 1;
     gpu_batch->rows[gpu_batch->fill.rows++] = row;
@@ -194,7 +154,7 @@ void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row)
 {
     fl_gpu_batch_row *dropped = &gpu_batch->rows[row];
     for (int step = dropped->first_step; step <= dropped->last_step; step++)
-        gpu_batch->steps[step].launch = NULL;
+        gpu_batch->steps[step].dropped = true;
     gpu_batch->fill.results -= dropped->bytes;
     gpu_batch->fill.dropped++;
     dropped->bytes = 0;
@@ -215,7 +175,7 @@ static void remove_dropped_steps(fl_gpu_batch *gpu_batch)
 {
     int kept = 0;
     for (int i = 0; i < gpu_batch->fill.steps; i++)
-        if (gpu_batch->steps[i].launch)
+        if (!gpu_batch->steps[i].dropped)
             gpu_batch->steps[kept++] = gpu_batch->steps[i];
     gpu_batch->fill.steps = kept;
 }
@@ -233,8 +193,7 @@ static int compare_steps(const void *left, const void *right)
         return a->stage - b->stage;
     if (a->turn != b->turn)
         return a->turn - b->turn;
-    uintptr_t first = (uintptr_t)a->launch, second = (uintptr_t)b->launch;
-    return (first > second) - (first < second);
+    return (int)a->kernel - (int)b->kernel;
 }
 
 void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
@@ -265,7 +224,9 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
 
 fl_cuda_batch fl_gpu_batch_launch_at(const fl_gpu_batch *gpu_batch, int first)
 {
-    fl_cuda_batch batch = {gpu_batch->tasks + first, .channels = gpu_batch->channels};
+    fl_cuda_batch batch = {.kernel = gpu_batch->steps[first].kernel,
+                           .tasks = gpu_batch->tasks + first,
+                           .channels = gpu_batch->channels};
     const fl_step *start = &gpu_batch->steps[first],
                   *end = &gpu_batch->steps[gpu_batch->fill.steps];
     for (const fl_step *step = start; step < end && compare_steps(start, step) == 0; step++) {

@@ -27,8 +27,9 @@ typedef struct {
 } fl_gpu_batch_format;
 
 typedef struct {
-    fl_cuda_launcher *launch; /* NULL if its row was dropped */
-    int stage, turn;          /* the turn counts an image's steps within the stage */
+    fl_cuda_kernel kernel;
+    bool dropped;    /* with its row */
+    int stage, turn; /* the turn counts an image's steps within the stage */
     fl_cuda_task task;
 } fl_step;
 

@@ -1,5 +1,5 @@
 /* The parts of gpu.h that need no executor. */
-#include "kernels/cuda/tasks.h"
+#include "kernels/cuda/launchers.h"
 #include "pipeline/engine/gpu.h"
 
 static fl_status explain_driver(fl_error *err)

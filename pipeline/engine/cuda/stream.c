@@ -127,7 +127,7 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
     for (int next = 0; next < gpu_batch->fill.steps;) {
         const fl_step *step = &gpu_batch->steps[next];
         fl_cuda_batch batch = fl_gpu_batch_launch_at(gpu_batch, next);
-        FL_TRY(step->launch(&batch, s->handle, err));
+        FL_TRY(fl_cuda_run(&batch, s->handle, err));
         next += (int)batch.count;
         if (next == gpu_batch->fill.steps || gpu_batch->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));

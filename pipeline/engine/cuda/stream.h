@@ -1,6 +1,7 @@
 /* A CUDA stream with the memory for one GPU batch. One thread at a time. */
 #pragma once
 
+#include "kernels/cuda/launchers.h"
 #include "pipeline/engine/cuda/gpu_batch.h"
 
 /* In nanoseconds, from events. A stage that was fused into another has none. */

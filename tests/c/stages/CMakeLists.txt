@@ -1,4 +1,5 @@
 feedline_test(test_draws fl_dataset)
+feedline_test(test_ops fl_stages)
 feedline_test(test_plan fl_stages)
 feedline_test(test_grid_file fl_stages)
 

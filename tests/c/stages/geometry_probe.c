@@ -11,7 +11,7 @@
 
 #include "kernels/image/crop.h"
 #include "stages/geometry/geometry.h"
-#include "stages/geometry/transform.h"
+#include "stages/geometry/projection.h"
 
 enum { MAX_NUMBERS = 32, MAX_PIXELS = 4096 };
 

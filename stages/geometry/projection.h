@@ -1,11 +1,9 @@
-/* Plane transforms in float64. Each takes an output pixel to its position in the input. */
+/* torchvision's affine and perspective transforms, as the projection of a warp. Each takes an
+ * output pixel to its position in the input, with pixel centres at integers. Because they run
+ * backwards, fl_transform_product(a, b) transforms the image by `a` and then the result by `b`. */
 #pragma once
 
-#include "kernels/image/warp.h"
-
-typedef struct {
-    double m[3][3];
-} fl_transform;
+#include "stages/plan/transform.h"
 
 /* The arguments of torchvision's `affine`. Angles are in degrees, and positive is clockwise. */
 typedef struct {
@@ -22,9 +20,3 @@ fl_transform fl_transform_affine(fl_size size, const fl_affine *affine);
 
 /* torchvision's `perspective`, moving the image's corners to `corners`. */
 fl_transform fl_transform_perspective(fl_size size, const fl_corners *corners);
-
-/* The image is transformed by `first`, and the result by `second`. */
-fl_transform fl_transform_then(fl_transform first, fl_transform second);
-
-/* In the precision of the kernels. */
-fl_projection fl_transform_projection(fl_transform transform);

@@ -1,21 +1,6 @@
-#include "stages/geometry/transform.h"
+#include "stages/geometry/projection.h"
 
 #include "stages/random/portable_math.h"
-
-static fl_transform shift(double x, double y)
-{
-    return (fl_transform){{{1, 0, x}, {0, 1, y}, {0, 0, 1}}};
-}
-
-fl_transform fl_transform_then(fl_transform first, fl_transform second)
-{
-    fl_transform product = {0};
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++)
-            for (int k = 0; k < 3; k++)
-                product.m[i][j] += first.m[i][k] * second.m[k][j];
-    return product;
-}
 
 fl_transform fl_transform_affine(fl_size size, const fl_affine *affine)
 {
@@ -27,7 +12,8 @@ fl_transform fl_transform_affine(fl_size size, const fl_affine *affine)
 
     double cx = (size.width - 1) / 2.0, cy = (size.height - 1) / 2.0;
     fl_transform inverse = {{{d / scale, -b / scale, cx}, {-c / scale, a / scale, cy}, {0, 0, 1}}};
-    return fl_transform_then(inverse, shift(-cx - affine->translate_x, -cy - affine->translate_y));
+    return fl_transform_product(
+        inverse, fl_transform_shift(-cx - affine->translate_x, -cy - affine->translate_y));
 }
 
 /* Takes the corners of the unit square to `corners`. */
@@ -47,19 +33,13 @@ static fl_transform from_square(const fl_corners *corners)
                            {g, h, w}}};
 }
 
-/* The adjugate, scaled so that its largest entry is 1: a projection has no scale of its own. */
+/* Scaled so that its largest entry is 1, which keeps it within the range of float32. */
 static fl_transform invert(fl_transform t)
 {
-    fl_transform inverse;
+    fl_transform inverse = fl_transform_adjugate(t);
     double largest = 0;
-    for (int i = 0; i < 3; i++) {
-        for (int j = 0; j < 3; j++) {
-            const double *upper = t.m[(j + 1) % 3], *lower = t.m[(j + 2) % 3];
-            int left = (i + 1) % 3, right = (i + 2) % 3;
-            inverse.m[i][j] = upper[left] * lower[right] - upper[right] * lower[left];
-            largest = fmax(largest, fabs(inverse.m[i][j]));
-        }
-    }
+    for (int i = 0; i < 9; i++)
+        largest = fmax(largest, fabs(inverse.m[i / 3][i % 3]));
     for (int i = 0; i < 9 && largest > 0; i++)
         inverse.m[i / 3][i % 3] /= largest;
     return inverse;
@@ -68,18 +48,10 @@ static fl_transform invert(fl_transform t)
 fl_transform fl_transform_perspective(fl_size size, const fl_corners *corners)
 {
     if (size.width == 1 || size.height == 1) /* a line has no corners to move */
-        return shift(0, 0);
+        return fl_transform_shift(0, 0);
     /* torchvision counts from the image's edge here, so pixel centres lie at halves. */
-    fl_transform to_square = fl_transform_then(invert(from_square(corners)), shift(0.5, 0.5));
+    fl_transform to_square =
+        fl_transform_product(invert(from_square(corners)), fl_transform_shift(0.5, 0.5));
     fl_transform to_input = {{{size.width - 1, 0, -0.5}, {0, size.height - 1, -0.5}, {0, 0, 1}}};
-    return fl_transform_then(to_input, to_square);
-}
-
-fl_projection fl_transform_projection(fl_transform transform)
-{
-    fl_projection projection;
-    for (int i = 0; i < 3; i++)
-        for (int j = 0; j < 3; j++)
-            projection.m[i][j] = (float)transform.m[i][j];
-    return projection;
+    return fl_transform_product(to_input, to_square);
 }

@@ -1,0 +1,34 @@
+#include "kernels/cuda/launchers.h"
+
+/* There is no default, so the compiler reports a kernel that has no launcher. */
+fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    assert(batch->count >= 1 && fl_pixel_format_of(batch->channels));
+    switch (batch->kernel) {
+    case FL_CUDA_MOVE:
+        return fl_cuda_run_move(batch, stream, err);
+    case FL_CUDA_RESAMPLE_NEAREST:
+    case FL_CUDA_RESAMPLE_BILINEAR:
+    case FL_CUDA_RESAMPLE_BICUBIC:
+        return fl_cuda_run_interpolate(batch, stream, err);
+    case FL_CUDA_RESAMPLE_ANTIALIAS:
+        FL_TRY(fl_cuda_run_weigh(batch, stream, err));
+        return fl_cuda_run_filter(batch, stream, err);
+    case FL_CUDA_WARP_NEAREST:
+    case FL_CUDA_WARP_BILINEAR:
+    case FL_CUDA_WARP_BICUBIC:
+        return fl_cuda_run_warp(batch, stream, err);
+    case FL_CUDA_TONE_FIXED:
+    case FL_CUDA_TONE_ADAPTIVE:
+        return fl_cuda_run_tone(batch, stream, err);
+    case FL_CUDA_COLOR:
+        return fl_cuda_run_color(batch, stream, err);
+    case FL_CUDA_SHARPEN:
+        return fl_cuda_run_sharpen(batch, stream, err);
+    case FL_CUDA_BLUR:
+        return fl_cuda_run_blur(batch, stream, err);
+    case FL_CUDA_ERASE:
+        return fl_cuda_run_erase(batch, stream, err);
+    }
+    return fl_fail(err, FL_ERR_VALUE, "%d is not a CUDA kernel", (int)batch->kernel);
+}

@@ -1,0 +1,24 @@
+/* Runs tasks on the device. A launcher queues its kernels on the caller's stream; it allocates
+ * nothing and does not wait. */
+#pragma once
+
+#include "kernels/cuda/runtime.h"
+#include "kernels/cuda/tasks.h"
+
+typedef fl_status fl_cuda_launcher(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err);
+
+/* Runs any batch, by the launcher of its kernel. */
+fl_cuda_launcher fl_cuda_run;
+
+fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
+
+/* Fails if this build has no code that the current device can run. */
+fl_status fl_cuda_probe_kernels(fl_error *err);
+
+/* The launchers between which fl_cuda_run chooses. Each lies beside its device code. */
+fl_cuda_launcher fl_cuda_run_move, fl_cuda_run_interpolate, fl_cuda_run_warp, fl_cuda_run_tone,
+    fl_cuda_run_color, fl_cuda_run_sharpen, fl_cuda_run_blur, fl_cuda_run_erase;
+
+/* The two steps of an antialiased resample: filling the tasks' banks, and applying them. They are
+ * apart for the resize operator, whose planes all share one bank. */
+fl_cuda_launcher fl_cuda_run_weigh, fl_cuda_run_filter;

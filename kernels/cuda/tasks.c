@@ -1,0 +1,87 @@
+#include "kernels/cuda/tasks.h"
+
+fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
+                                 const uint8_t fill[FL_MAX_CHANNELS])
+{
+    task->move = (fl_cuda_move){
+        .top = top, .left = left, .down = 1, .across = 1, .fill = {fill[0], fill[1], fill[2]}};
+    return FL_CUDA_MOVE;
+}
+
+fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size)
+{
+    if (axis == FL_HORIZONTAL)
+        task->move = (fl_cuda_move){.left = size.width - 1, .down = 1, .across = -1};
+    else
+        task->move = (fl_cuda_move){.top = size.height - 1, .down = -1, .across = 1};
+    return FL_CUDA_MOVE;
+}
+
+static fl_cuda_bank take_bank(fl_scratch *scratch, fl_resize_mode mode, int in, int out, int length)
+{
+    fl_filter filter = fl_filter_for(mode, in, out);
+    size_t weights = (size_t)length * fl_filter_max_taps(&filter);
+    fl_cuda_bank bank;
+    bank.spans = fl_scratch_take(scratch, length, sizeof *bank.spans);
+    bank.weights = fl_scratch_take(scratch, weights, sizeof *bank.weights);
+    return bank;
+}
+
+fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
+                                     fl_scratch *scratch)
+{
+    fl_resize_mode mode = resample->method.mode;
+    task->resample = (fl_cuda_resample){.op = *resample};
+    if (resample->method.antialias) {
+        fl_size in = resample->in, out = resample->out;
+        fl_rect window = task->dst.window;
+        task->resample.columns = take_bank(scratch, mode, in.width, out.width, window.width);
+        task->resample.rows = take_bank(scratch, mode, in.height, out.height, window.height);
+        return FL_CUDA_RESAMPLE_ANTIALIAS;
+    }
+    if (mode == FL_BICUBIC)
+        return FL_CUDA_RESAMPLE_BICUBIC;
+    return mode == FL_BILINEAR ? FL_CUDA_RESAMPLE_BILINEAR : FL_CUDA_RESAMPLE_NEAREST;
+}
+
+fl_cuda_kernel fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp)
+{
+    task->warp = *warp;
+    if (warp->sampling.mode == FL_SAMPLE_BICUBIC)
+        return FL_CUDA_WARP_BICUBIC;
+    return warp->sampling.mode == FL_SAMPLE_BILINEAR ? FL_CUDA_WARP_BILINEAR : FL_CUDA_WARP_NEAREST;
+}
+
+fl_cuda_kernel fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
+                                 fl_scratch *scratch)
+{
+    task->tone = (fl_cuda_tone){.op = *tone, .image = fl_rect_whole(size)};
+    if (tone->rule == FL_TONE_FIXED)
+        return FL_CUDA_TONE_FIXED;
+    task->tone.work = fl_scratch_take(scratch, 1, sizeof *task->tone.work);
+    return FL_CUDA_TONE_ADAPTIVE;
+}
+
+fl_cuda_kernel fl_cuda_task_color(fl_cuda_task *task, const fl_color *color)
+{
+    task->color = *color;
+    return FL_CUDA_COLOR;
+}
+
+fl_cuda_kernel fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size)
+{
+    task->sharpen = (fl_cuda_sharpen){factor, fl_sharpen_interior(size)};
+    return FL_CUDA_SHARPEN;
+}
+
+fl_cuda_kernel fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size)
+{
+    task->blur = (fl_cuda_blur){*blur, blur->vertical ? size.height : size.width};
+    return FL_CUDA_BLUR;
+}
+
+fl_cuda_kernel fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase)
+{
+    task->erase = *erase;
+    return FL_CUDA_ERASE;
+}

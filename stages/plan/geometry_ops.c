@@ -1,0 +1,307 @@
+/* The ops that move pixels: crop, flip, resample and warp. Masks and annotations follow each. */
+#include <string.h>
+
+#include "kernels/image/crop.h"
+#include "stages/plan/op.h"
+
+/* Crop: cuts out a box, and pads where the box overhangs the image. */
+
+static fl_rect crop_box(const fl_op *op)
+{
+    return (fl_rect){op->window.top + op->crop.top, op->window.left + op->crop.left,
+                     op->window.height, op->window.width};
+}
+
+static fl_rect crop_source(const fl_op *op)
+{
+    fl_rect inside = fl_rect_intersect(crop_box(op), fl_rect_whole(op->in));
+    /* A window that is all padding still asks for a pixel, so that no op has an empty case. */
+    return fl_rect_is_empty(inside) ? (fl_rect){0, 0, 1, 1} : inside;
+}
+
+static bool crop_map_points(const fl_op *op, fl_transform *map)
+{
+    *map = fl_transform_shift(-op->crop.left, -op->crop.top);
+    return true;
+}
+
+static bool crop_adapt_to_mask(fl_op *op, uint8_t fill)
+{
+    memset(op->crop.fill, fill, sizeof op->crop.fill);
+    return true;
+}
+
+static fl_cuda_kernel crop_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                    fl_cuda_task *task)
+{
+    (void)memory;
+    return fl_cuda_task_crop(task, op->crop.top, op->crop.left, op->crop.fill);
+}
+
+static fl_status crop_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    (void)err;
+    fl_crop_run(&call->src, op->crop.top, op->crop.left, op->crop.fill, &call->dst);
+    return FL_OK;
+}
+
+static bool crop_changes_nothing(const fl_op *op)
+{
+    return op->crop.top == 0 && op->crop.left == 0;
+}
+
+/* An edge that was inside the image stays inside, and one at its end stays there. */
+static int shrink_edge(int edge, int side, int new_side, int factor)
+{
+    int nearest = (int)floor((double)edge / factor + 0.5);
+    return edge < side ? FL_MIN(nearest, new_side) : new_side + (edge - side) / factor;
+}
+
+static void shrink_span(int *start, int *length, int side, int new_side, int factor)
+{
+    int end = shrink_edge(*start + *length, side, new_side, factor);
+    *start = FL_MIN(shrink_edge(*start, side, new_side, factor), end - 1);
+    *length = end - *start;
+}
+
+static void crop_shrink(fl_op *op, fl_size in, int factor)
+{
+    shrink_span(&op->crop.top, &op->out.height, op->in.height, in.height, factor);
+    shrink_span(&op->crop.left, &op->out.width, op->in.width, in.width, factor);
+}
+
+const fl_op_class fl_op_crop = {
+    .name = "crop",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = crop_source,
+    .map_points = crop_map_points,
+    .adapt_to_mask = crop_adapt_to_mask,
+    .describe_for_cuda = crop_describe,
+    .run = crop_run,
+    .changes_nothing = crop_changes_nothing,
+    .copied_box = crop_box,
+    .shrink = crop_shrink,
+};
+
+/* Flip: mirrors the image along one axis. */
+
+static fl_transform mirror(fl_axis axis, fl_size size)
+{
+    return axis == FL_HORIZONTAL ? (fl_transform){{{-1, 0, size.width}, {0, 1, 0}, {0, 0, 1}}}
+                                 : (fl_transform){{{1, 0, 0}, {0, -1, size.height}, {0, 0, 1}}};
+}
+
+static fl_rect flip_source(const fl_op *op)
+{
+    return fl_flip_source(op->flip, op->in, op->window);
+}
+
+static bool flip_map_points(const fl_op *op, fl_transform *map)
+{
+    *map = mirror(op->flip, op->in);
+    return true;
+}
+
+static bool flip_adapt_to_mask(fl_op *op, uint8_t fill)
+{
+    (void)op, (void)fill;
+    return true;
+}
+
+static fl_cuda_kernel flip_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                    fl_cuda_task *task)
+{
+    (void)memory;
+    return fl_cuda_task_flip(task, op->flip, op->in);
+}
+
+static fl_status flip_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    (void)err;
+    fl_flip_run(call->kernels, op->flip, op->in, &call->src, &call->dst);
+    return FL_OK;
+}
+
+static void flip_shrink(fl_op *op, fl_size in, int factor)
+{
+    (void)factor;
+    op->out = in;
+}
+
+const fl_op_class fl_op_flip = {
+    .name = "flip",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = flip_source,
+    .map_points = flip_map_points,
+    .adapt_to_mask = flip_adapt_to_mask,
+    .describe_for_cuda = flip_describe,
+    .run = flip_run,
+    .shrink = flip_shrink,
+};
+
+/* Resample: resizes the image. */
+
+static fl_rect resample_source(const fl_op *op)
+{
+    return fl_resample_source(&op->resample, op->window);
+}
+
+static int greatest_common_divisor(int a, int b)
+{
+    return b == 0 ? a : greatest_common_divisor(b, a % b);
+}
+
+/* Along one axis, x goes to scale * x + shift. */
+typedef struct {
+    double scale, shift;
+} axis_map;
+
+/* The inverse of fl_resize_position. Most methods line up the edges of the two images. The others
+ * line up a point near the corner of the input with the centre of the first output pixel. */
+static axis_map resize_axis(const fl_resize_method *method, int in, int out)
+{
+    double scale = (double)out / in;
+    if (in == 1 || (!method->align_corners && !fl_resize_starts_at_corner(method)))
+        return (axis_map){scale, 0};
+    double anchor = 0.5;
+    if (method->align_corners && out > 1) {
+        scale = (double)(out - 1) / (in - 1);
+    } else if (method->mode == FL_NEAREST) {
+        /* Rounding down moves each sample by a different amount, and this allows for their mean. It
+         * is exact when either size is a multiple of the other. */
+        anchor = 0.5 * greatest_common_divisor(in, out) / out;
+    }
+    return (axis_map){scale, 0.5 - scale * anchor};
+}
+
+static bool resample_map_points(const fl_op *op, fl_transform *map)
+{
+    axis_map x = resize_axis(&op->resample.method, op->in.width, op->out.width);
+    axis_map y = resize_axis(&op->resample.method, op->in.height, op->out.height);
+    *map = (fl_transform){{{x.scale, 0, x.shift}, {0, y.scale, y.shift}, {0, 0, 1}}};
+    if (op->resample.mirror)
+        *map = fl_transform_product(mirror(FL_HORIZONTAL, op->out), *map);
+    return true;
+}
+
+/* A mask takes the nearest-neighbour rule that has the alignment of the image's own method. */
+static bool resample_adapt_to_mask(fl_op *op, uint8_t fill)
+{
+    (void)fill;
+    fl_resize_method *method = &op->resample.method;
+    bool from_corner = method->align_corners || fl_resize_starts_at_corner(method);
+    *method = (fl_resize_method){.mode = from_corner ? FL_NEAREST : FL_NEAREST_EXACT,
+                                 .align_corners = method->align_corners};
+    return true;
+}
+
+static fl_cuda_kernel resample_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                        fl_cuda_task *task)
+{
+    return fl_cuda_task_resample(task, &op->resample, memory->work);
+}
+
+static fl_status resample_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    size_t bytes = fl_resample_scratch(&op->resample, op->window, call->dst.channels);
+    FL_TRY(fl_buffer_resize(call->scratch, bytes, err));
+    fl_resample_run(call->kernels, &op->resample, &call->src, &call->dst, call->scratch->data);
+    return FL_OK;
+}
+
+static bool resample_changes_nothing(const fl_op *op)
+{
+    return !op->resample.mirror;
+}
+
+/* A resample flips for free, by writing its columns in the other order. */
+static bool resample_absorb(fl_op *op, const fl_op *next)
+{
+    if (next->kind != FL_OP_FLIP || next->flip != FL_HORIZONTAL)
+        return false;
+    op->resample.mirror = !op->resample.mirror;
+    return true;
+}
+
+static void resample_shrink(fl_op *op, fl_size in, int factor)
+{
+    (void)factor;
+    op->resample.in = in;
+}
+
+static int resample_spare_factor(const fl_op *op)
+{
+    return FL_MAX(FL_MIN(op->in.height / op->out.height, op->in.width / op->out.width), 1);
+}
+
+const fl_op_class fl_op_resample = {
+    .name = "resample",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = resample_source,
+    .map_points = resample_map_points,
+    .adapt_to_mask = resample_adapt_to_mask,
+    .describe_for_cuda = resample_describe,
+    .run = resample_run,
+    .changes_nothing = resample_changes_nothing,
+    .absorb = resample_absorb,
+    .shrink = resample_shrink,
+    .spare_factor = resample_spare_factor,
+};
+
+/* Warp: samples the image once, through a composition of maps. */
+
+static fl_rect warp_source(const fl_op *op)
+{
+    return fl_warp_source(&op->warp, op->window);
+}
+
+/* A warp's projection runs backwards, from output to input, and has pixel centres at integers. */
+static bool warp_map_points(const fl_op *op, fl_transform *map)
+{
+    if (!fl_warp_is_projective(&op->warp))
+        return false;
+    fl_transform backwards = fl_transform_of_projection(&op->warp.projection);
+    if (fl_transform_determinant(backwards) == 0)
+        return false;
+    *map = fl_transform_product(fl_transform_adjugate(backwards), fl_transform_shift(-0.5, -0.5));
+    *map = fl_transform_product(fl_transform_shift(0.5, 0.5), *map);
+    return true;
+}
+
+static bool warp_adapt_to_mask(fl_op *op, uint8_t fill)
+{
+    op->warp.sampling.mode = FL_SAMPLE_NEAREST;
+    memset(op->warp.fill, fill, sizeof op->warp.fill);
+    return true;
+}
+
+static fl_cuda_kernel warp_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                    fl_cuda_task *task)
+{
+    fl_warp warp = op->warp;
+    size_t side = warp.elastic.cells + 3, points = (size_t)warp.out.height * warp.out.width;
+    if (warp.grid)
+        warp.grid = memory->upload(memory->context, warp.grid, points * sizeof(fl_point), true);
+    if (warp.elastic.knots)
+        warp.elastic.knots = memory->upload(memory->context, warp.elastic.knots,
+                                            side * side * sizeof(fl_point), false);
+    return fl_cuda_task_warp(task, &warp);
+}
+
+static fl_status warp_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    size_t bytes = fl_warp_scratch(&op->warp, op->window, call->dst.channels);
+    FL_TRY(fl_buffer_resize(call->scratch, bytes, err));
+    fl_warp_run(call->kernels, &op->warp, &call->src, &call->dst, call->scratch->data);
+    return FL_OK;
+}
+
+const fl_op_class fl_op_warp = {
+    .name = "warp",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = warp_source,
+    .map_points = warp_map_points,
+    .adapt_to_mask = warp_adapt_to_mask,
+    .describe_for_cuda = warp_describe,
+    .run = warp_run,
+};

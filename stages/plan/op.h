@@ -1,0 +1,137 @@
+/* An op is one primitive step on one image, as plain data. Its class is a table of all that is
+ * known about ops of that kind. Narrowing, fusing, masks, annotations and the executors read only
+ * that table, and never ask which kind an op is.
+ *
+ * To add an op, give it a kind and a member of fl_op, write its class, and list the class in op.c.
+ * tests/c/stages/test_ops.c then fails until the class is complete and agrees with its kernel. */
+#pragma once
+
+#include "kernels/base/buffer.h"
+#include "kernels/cuda/tasks.h"
+#include "stages/plan/transform.h"
+
+typedef enum {
+    FL_OP_CROP,
+    FL_OP_FLIP,
+    FL_OP_RESAMPLE,
+    FL_OP_WARP,
+    FL_OP_TONE,
+    FL_OP_COLOR,
+    FL_OP_SHARPEN,
+    FL_OP_BLUR,
+    FL_OP_ERASE,
+    FL_OP_KINDS /* how many there are */
+} fl_op_kind;
+
+/* The box may reach outside the image, which pads it. */
+typedef struct {
+    int top, left;
+    uint8_t fill[FL_MAX_CHANNELS];
+} fl_crop;
+
+typedef struct {
+    fl_op_kind kind;
+    int stage; /* the position in the recipe of the stage that asked for it */
+    fl_size in, out;
+    fl_rect window; /* the part of the output to compute */
+    union {
+        fl_crop crop;
+        fl_axis flip;
+        fl_resample resample;
+        fl_warp warp;
+        fl_tone tone;
+        fl_color color;
+        float sharpness;
+        fl_blur blur;
+        fl_erase erase;
+    };
+} fl_op;
+
+/* What an op works with on the CPU. */
+typedef struct {
+    const fl_kernels *kernels;
+    fl_patch src;       /* holds at least the op's source */
+    fl_patch dst;       /* the op's window, which it fills */
+    fl_buffer *scratch; /* the op may resize it */
+} fl_cpu_call;
+
+/* Where an op finds device memory for its CUDA task. All of it lasts until the task has run. */
+typedef struct {
+    fl_scratch *work;
+    /* Gives the device's address for a copy of a table. A `shared` table belongs to the recipe, so
+     * one copy can serve every image. */
+    const void *(*upload)(void *context, const void *table, size_t bytes, bool shared);
+    void *context;
+} fl_cuda_memory;
+
+typedef struct {
+    /* Every class sets all of these. */
+
+    const char *name;
+    unsigned formats; /* the fl_pixel_formats that it accepts, as a set of bits */
+
+    /* A part of the input, never empty, that holds all that the op's window depends on. */
+    fl_rect (*source)(const fl_op *op);
+
+    /* Sets `map` to take a point of the input to its place in the output. Pixel edges lie at
+     * integers, so pixel i covers i to i + 1. False if no projective map can say that. */
+    bool (*map_points)(const fl_op *op, fl_transform *map);
+
+    /* Turns a copy of the op into what the image's mask takes, with `fill` for what lies outside
+     * the image. That must never blend labels. False if masks skip the op. */
+    bool (*adapt_to_mask)(fl_op *op, uint8_t fill);
+
+    /* Completes a task whose source and window are set, and names the kernel that runs it. A task
+     * is plain data, so this needs no CUDA toolkit. */
+    fl_cuda_kernel (*describe_for_cuda)(const fl_op *op, const fl_cuda_memory *memory,
+                                        fl_cuda_task *task);
+
+    /* A class sets exactly one of these two. Ops of the second sort change the packed row of the
+     * batch in place, so they come last in a plan. */
+
+    fl_status (*run)(const fl_op *op, const fl_cpu_call *call, fl_error *err);
+    void (*run_packed)(const fl_op *op, const fl_pack *pack, int channels, void *row);
+
+    /* The rest only save work, so any of them may be NULL. */
+
+    /* Whether the op, whose input and output have the same size, can be left out. */
+    bool (*changes_nothing)(const fl_op *op);
+
+    /* Makes `op` do the work of the op after it too, with the same bytes. False if it cannot. */
+    bool (*absorb)(fl_op *op, const fl_op *next);
+
+    /* For an op whose window is a plain copy of a box of its input: that box. Where the input holds
+     * all of it, an executor points at those pixels and runs nothing. */
+    fl_rect (*copied_box)(const fl_op *op);
+
+    /* For an op that means the same at any scale: fits it to an input of size `in`, which is
+     * `factor` times smaller than `op->in`. It sets `out`; the caller then sets `in`. */
+    void (*shrink)(fl_op *op, fl_size in, int factor);
+
+    /* For an op that can shrink, and keeps its `out` when it does: how many times smaller its input
+     * could be, and still have a pixel for each one of the output. */
+    int (*spare_factor)(const fl_op *op);
+} fl_op_class;
+
+/* In geometry_ops.c. */
+extern const fl_op_class fl_op_crop, fl_op_flip, fl_op_resample, fl_op_warp;
+
+/* In color_ops.c. */
+extern const fl_op_class fl_op_tone, fl_op_color, fl_op_sharpen, fl_op_blur, fl_op_erase;
+
+/* Indexed by kind. */
+extern const fl_op_class *const fl_op_classes[FL_OP_KINDS];
+
+static inline const fl_op_class *fl_op_class_of(const fl_op *op)
+{
+    return fl_op_classes[op->kind];
+}
+
+static inline bool fl_op_accepts(const fl_op *op, int channels)
+{
+    return fl_op_class_of(op)->formats & fl_pixel_format_of(channels);
+}
+
+/* If the op only copies pixels that `pixels` holds, makes `pixels` its result without touching any.
+ * False if the op must run. */
+bool fl_op_run_in_place(const fl_op *op, fl_patch *pixels);
