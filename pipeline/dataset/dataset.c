@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <xxhash.h>
+
 #include "pipeline/dataset/classes.h"
 #include "pipeline/dataset/fingerprint.h"
 #include "pipeline/dataset/layouts/list.h"
@@ -18,6 +20,7 @@
 #include "pipeline/dataset/subset.h"
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
 
 static const char *const label_type_names[] = {
     [FL_LABELS_AUTO] = "auto",
@@ -63,6 +66,8 @@ const fl_option fl_source_options[] = {
            .help = "the folder that keeps shards' indexes; without it, ~/.cache/feedline/index"),
     {0},
 };
+
+enum { FIRST_FIELD_COLUMN = FL_COLUMN_MASK + 1 };
 
 struct fl_dataset {
     fl_listing listing;
@@ -181,6 +186,12 @@ static fl_status fill(fl_dataset *dataset, const fl_log *log, fl_error *err)
             FL_MAX(dataset->largest_label, fl_listing_entry(listing, i)->label);
     FL_TRY(fl_listing_take_subset(listing, &dataset->origins, err));
     dataset->fingerprint = dataset->former_fingerprint = fl_fingerprint_names(listing);
+    for (int k = 0; k < listing->field_count; k++)
+        for (size_t i = 0; listing->fields[k].number > 0 && i < fl_listing_size(listing); i++) {
+            fl_bytes value = fl_dataset_value(dataset, FIRST_FIELD_COLUMN + k, (int64_t)i);
+            dataset->fingerprint = dataset->former_fingerprint =
+                XXH3_64bits_withSeed(value.data, value.size, dataset->fingerprint);
+        }
     if (listing->has_twin_shards)
         return fl_fingerprint_add_contents(listing, &dataset->fingerprint, err);
     return FL_OK;
@@ -371,6 +382,10 @@ int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
 
 fl_column fl_dataset_column(const fl_dataset *dataset, int column)
 {
+    if (column >= FIRST_FIELD_COLUMN) {
+        const fl_field_column *field = &dataset->listing.fields[column - FIRST_FIELD_COLUMN];
+        return (fl_column){field->name, .is_reference = field->number == 0};
+    }
     if (column == FL_COLUMN_LABEL)
         return (fl_column){"label", .is_numeric = true, .format = fl_dataset_label_format(dataset)};
     return (fl_column){column == FL_COLUMN_MASK ? "mask" : "image", .is_reference = true};
@@ -378,16 +393,34 @@ fl_column fl_dataset_column(const fl_dataset *dataset, int column)
 
 fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field)
 {
-    (void)dataset;
-    (void)field;
-    return (fl_field_source){FL_NO_COLUMN};
+    const fl_listing *listing = &dataset->listing;
+    const char *from = listing->opts->fields[field].from;
+    fl_field_source source = {FL_NO_COLUMN};
+    size_t longest = 0;
+    int64_t number = 0;
+    fl_text_to_count(from, &number);
+    for (int i = 0; i < listing->field_count; i++) {
+        const fl_field_column *column = &listing->fields[i];
+        size_t length = strlen(column->name);
+        if (strcasecmp(column->name, from) == 0)
+            return (fl_field_source){FIRST_FIELD_COLUMN + i};
+        if (column->number > 0 && column->number == number)
+            source.column = FIRST_FIELD_COLUMN + i;
+        if (column->number == 0 && length > longest && strncmp(column->name, from, length) == 0 &&
+            from[length] == '.') {
+            source = (fl_field_source){FIRST_FIELD_COLUMN + i, from + length + 1};
+            longest = length;
+        }
+    }
+    return source;
 }
 
 fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index)
 {
     const fl_listing *listing = &dataset->listing;
-    if (column != FL_COLUMN_LABEL)
-        return (fl_bytes){0};
+    if (column >= FIRST_FIELD_COLUMN)
+        return fl_field_column_text(&listing->fields[column - FIRST_FIELD_COLUMN],
+                                    fl_dataset_listed_index(dataset, index));
     if (listing->columns > 0)
         return (fl_bytes){(const uint8_t *)fl_listing_values(listing, index),
                           listing->columns * sizeof(float)};
@@ -401,6 +434,14 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
     if (column == FL_COLUMN_IMAGE)
         return fl_dataset_read(dataset, index, bytes, err);
     const fl_extent *extent = fl_listing_mask_extent(&dataset->listing, index);
+    if (column >= FIRST_FIELD_COLUMN) {
+        const fl_buffer *extents = &dataset->listing.fields[column - FIRST_FIELD_COLUMN].extents;
+        extent = extents->size > 0
+                     ? (const fl_extent *)extents->data + fl_dataset_listed_index(dataset, index)
+                     : NULL;
+        if (!(*is_present = fl_dataset_value(dataset, column, index).size > 0))
+            return fl_buffer_resize(bytes, 0, err);
+    }
     char path[PATH_MAX + 1];
     return extent ? read_member(dataset, extent, bytes, err)
                   : read_file(dataset, fl_dataset_locate(dataset, column, index, path, sizeof path),
@@ -410,6 +451,18 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size)
 {
+    fl_bytes name =
+        column >= FIRST_FIELD_COLUMN ? fl_dataset_value(dataset, column, index) : (fl_bytes){0};
+    if (name.size > 0) {
+        char text[PATH_MAX];
+        snprintf(text, sizeof text, "%.*s", (int)name.size, name.data);
+        const fl_extent *image = extent_of(&dataset->listing, index);
+        if (image)
+            snprintf(out, out_size, "%s:%s", image->shard->path, text);
+        else
+            fl_name_join(dataset->listing.root, text, out, out_size);
+        return out;
+    }
     return column == FL_COLUMN_MASK ? fl_listing_mask_path(&dataset->listing, index, out, out_size)
                                     : fl_dataset_path(dataset, index, out, out_size);
 }

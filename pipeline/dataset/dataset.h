@@ -106,27 +106,6 @@ fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_e
 /* Writes the path by which a person would find the sample, cut to fit, and returns `out`. */
 char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size);
 
-fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
-
-/* Writes the sample's label, in that format. */
-void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
-
-/* Reads the sample's bytes; blocks. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a file
- * that is over the size limit or not a regular one, with FL_ERR_MISMATCH if its shard now holds
- * other members or labels, or with FL_ERR_IO, which is worth retrying. The message gives the reason
- * without the path. */
-fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
-                          fl_error *err);
-
-bool fl_dataset_has_masks(const fl_dataset *dataset);
-
-/* The same for the sample's mask, in a dataset that has them. The message names the mask. */
-fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
-                               fl_error *err);
-
-/* Puts "its mask PATH: " before the message. */
-fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err);
-
 /* A column has one value for each sample. The value is either inline in the listing, or a reference
  * to bytes in storage. */
 typedef struct {
@@ -165,3 +144,13 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
 /* Writes where a person would find a reference's value, cut to fit, and returns `out`. */
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
+
+/* The same by role. */
+fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
+void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
+fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                          fl_error *err);
+bool fl_dataset_has_masks(const fl_dataset *dataset);
+fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
+                               fl_error *err);
+fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err);

@@ -1,5 +1,6 @@
 #include "pipeline/dataset/listing.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -31,6 +32,27 @@ fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, f
     fl_entry sample = {listing->names.size, label};
     FL_TRY(fl_buffer_append(&listing->names, name, strlen(name) + 1, err));
     return fl_buffer_append(&listing->entries, &sample, sizeof sample, err);
+}
+
+fl_status fl_listing_add_column(fl_listing *listing, const char *name, size_t length, int number,
+                                fl_error *err)
+{
+    if (!(name = fl_arena_text(&listing->arena, name, length)))
+        return fl_fail_memory(err);
+    for (int i = 0; i < listing->field_count; i++)
+        if (listing->fields[i].number == number && strcmp(listing->fields[i].name, name) == 0)
+            return FL_OK;
+    assert(listing->field_count < FL_MAX_DECLARED_FIELDS);
+    listing->fields[listing->field_count++] = (fl_field_column){.name = name, .number = number};
+    return FL_OK;
+}
+
+fl_status fl_field_column_add(fl_field_column *column, const void *text, size_t size,
+                              const fl_extent *extent, fl_error *err)
+{
+    FL_TRY(fl_buffer_append(&column->texts, text, size, err));
+    FL_TRY(fl_buffer_append(&column->ends, &(uint64_t){column->texts.size}, sizeof(uint64_t), err));
+    return extent ? fl_buffer_append(&column->extents, extent, sizeof *extent, err) : FL_OK;
 }
 
 void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name)
@@ -79,5 +101,10 @@ void fl_listing_free(fl_listing *listing)
     fl_buffer_free(&listing->extents);
     fl_buffer_free(&listing->mask_extents);
     fl_buffer_free(&listing->values);
+    for (int i = 0; i < listing->field_count; i++) {
+        fl_buffer_free(&listing->fields[i].texts);
+        fl_buffer_free(&listing->fields[i].ends);
+        fl_buffer_free(&listing->fields[i].extents);
+    }
     fl_arena_free(&listing->arena);
 }

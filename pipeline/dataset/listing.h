@@ -39,6 +39,15 @@ typedef struct {
     int64_t offset, size;
 } fl_extent;
 
+/* A column that `source.fields` names. */
+typedef struct {
+    const char *name;  /* a heading or a number, a member's extension, or a file's suffix */
+    int number;        /* of a list's column, from 1; 0 for a reference */
+    fl_buffer texts;   /* the values or, for a reference, the names of their files or members */
+    fl_buffer ends;    /* of uint64_t: where each sample's text ends */
+    fl_buffer extents; /* of fl_extent, one for each sample; empty unless the values are members */
+} fl_field_column;
+
 typedef struct {
     const fl_source_opts *opts;
     const char *root;  /* the folder that names are relative to, on disk or within the shards */
@@ -50,6 +59,8 @@ typedef struct {
     fl_buffer values;       /* of float, `columns` for each sample */
     int columns;            /* 0 if the labels are the samples' integers */
     fl_texts classes;
+    fl_field_column fields[FL_MAX_DECLARED_FIELDS];
+    int field_count;
     fl_shard_file *shards; /* in the order in which `source.path` names them */
     size_t shard_count;
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
@@ -81,6 +92,23 @@ static inline const float *fl_listing_values(const fl_listing *listing, size_t i
 }
 
 fl_status fl_listing_add(fl_listing *listing, const char *name, int64_t label, fl_error *err);
+
+/* Adds a column for declared fields, unless it is there already. */
+fl_status fl_listing_add_column(fl_listing *listing, const char *name, size_t length, int number,
+                                fl_error *err);
+
+/* Gives the next sample its value, or the name of its file or member, which is empty if it has
+ * none. `extent` is NULL unless the column's values are members. */
+fl_status fl_field_column_add(fl_field_column *column, const void *text, size_t size,
+                              const fl_extent *extent, fl_error *err);
+
+static inline fl_bytes fl_field_column_text(const fl_field_column *column, size_t index)
+{
+    const uint64_t *ends = (const uint64_t *)column->ends.data;
+    uint64_t start = index > 0 ? ends[index - 1] : 0;
+    return (fl_bytes){column->texts.data + start, ends[index] - start};
+}
+
 void fl_listing_omit(fl_listing *listing, fl_omission_kind kind, const char *name);
 
 /* For an entry among the class folders that cannot be looked into, such as a broken link. If it is

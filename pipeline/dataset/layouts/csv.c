@@ -10,12 +10,13 @@
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
-enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20 };
+enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20, MAX_FREE_TEXT_ROW_BYTES = 16 << 20 };
 
 typedef struct {
     const fl_table_reading *reading;
-    fl_buffer text;  /* the row's cells so far, each ending in a NUL */
-    fl_buffer cells; /* of char *, into `text` */
+    fl_buffer text;                          /* the row's cells so far, each ending in a NUL */
+    fl_buffer cells;                         /* of char *, into `text` */
+    fl_buffer verbatim_text, verbatim_cells; /* the same, never trimmed */
     int64_t row_line, line;
     bool after_return; /* so that CR LF ends one line, and CR alone does too */
     size_t row_bytes;  /* roughly: the blocks read since a row ended */
@@ -56,18 +57,35 @@ static void rejoin_path(fl_buffer *text)
             *at = ' ';
 }
 
+static fl_status keep_verbatim(table *t, fl_texts *cells, fl_error *err)
+{
+    t->verbatim_text.size = t->verbatim_cells.size = 0;
+    FL_TRY(fl_buffer_append(&t->verbatim_text, t->text.data, t->text.size, err));
+    char *start = (char *)t->verbatim_text.data;
+    for (char *cell = start; cell < start + t->text.size; cell = cell_after(cell))
+        if (*cell || t->reading->delimiter != ' ')
+            FL_TRY(fl_buffer_append(&t->verbatim_cells, &cell, sizeof cell, err));
+    *cells = (fl_texts){(int)(t->verbatim_cells.size / sizeof(char *)),
+                        (const char *const *)t->verbatim_cells.data};
+    return FL_OK;
+}
+
 static fl_status visit_row(table *t)
 {
     bool by_spaces = t->reading->delimiter == ' ';
     if (by_spaces && t->reading->path_leads)
         rejoin_path(&t->text);
+    fl_csv_row row = {.line = t->row_line};
+    if (t->reading->has_free_text)
+        FL_TRY(keep_verbatim(t, &row.verbatim, t->err));
     int count = 0, filled = 0;
     t->cells.size = 0;
     for (char *cell = (char *)t->text.data, *end = cell + t->text.size, *next; cell < end;
          cell = next) {
         next = cell_after(cell);
+        bool is_gap = !*cell;
         cell = fl_text_trim(cell);
-        if (by_spaces && !*cell)
+        if (by_spaces && (t->reading->has_free_text ? is_gap : !*cell))
             continue;
         FL_TRY(fl_buffer_append(&t->cells, &cell, sizeof cell, t->err));
         count++;
@@ -76,7 +94,7 @@ static fl_status visit_row(table *t)
     if (filled == 0)
         return FL_OK;
     t->rows++;
-    fl_csv_row row = {t->row_line, {filled, (const char *const *)t->cells.data}};
+    row.cells = (fl_texts){filled, (const char *const *)t->cells.data};
     if (t->reading->visit(t->reading->context, &row, t->err) != FL_OK)
         return fl_error_context(t->err, "line %lld", (long long)row.line);
     return FL_OK;
@@ -93,11 +111,40 @@ static void on_row_end(int terminator, void *context)
     t->text.size = t->row_bytes = 0;
 }
 
+static size_t max_row_bytes(const table *t)
+{
+    return t->reading->has_free_text ? MAX_FREE_TEXT_ROW_BYTES : MAX_ROW_BYTES;
+}
+
+/* libcsv's strict mode also refuses a quote inside an unquoted cell, as in 5" nail. That one is
+ * harmless, so it is passed to the parser with the mode off. */
+static fl_status parse_strictly(table *t, struct csv_parser *parser, const char *at, size_t size)
+{
+    int lenient = csv_get_opts(parser) & ~CSV_STRICT;
+    for (const char *end = at + size; !is_over(t); at++) {
+        csv_set_opts(parser, lenient | CSV_STRICT);
+        at += csv_parse(parser, at, end - at, on_cell, on_row_end, t);
+        if (at == end || is_over(t))
+            break;
+        if (csv_error(parser) != CSV_EPARSE)
+            return fl_fail_memory(t->err);
+        if (parser->quoted && t->row_line >= t->reading->first_line)
+            return fl_fail(t->err, FL_ERR_VALUE,
+                           "line %lld: text follows a cell's closing quote; put the whole cell in "
+                           "quotes, and double the quotes inside it",
+                           (long long)t->row_line);
+        csv_set_opts(parser, lenient);
+        if (csv_parse(parser, at, 1, on_cell, on_row_end, t) != 1)
+            return fl_fail_memory(t->err);
+    }
+    return FL_OK;
+}
+
 static fl_status refuse_open_quote(const table *t)
 {
     return fl_fail(t->err, FL_ERR_VALUE,
-                   "line %lld: a quote is not closed, or the row is longer than %d bytes",
-                   (long long)t->row_line, MAX_ROW_BYTES);
+                   "line %lld: a quote is not closed, or the row is longer than %zu bytes",
+                   (long long)t->row_line, max_row_bytes(t));
 }
 
 static fl_status parse_block(table *t, struct csv_parser *parser, char *block, size_t size)
@@ -110,9 +157,11 @@ static fl_status parse_block(table *t, struct csv_parser *parser, char *block, s
         for (char *tab = block; (tab = memchr(tab, '\t', block + size - tab));)
             *tab = ' ';
     t->row_bytes += size;
-    if (csv_parse(parser, block, size, on_cell, on_row_end, t) != size)
+    if (t->reading->has_free_text)
+        FL_TRY(parse_strictly(t, parser, block, size));
+    else if (csv_parse(parser, block, size, on_cell, on_row_end, t) != size)
         return fl_fail_memory(t->err);
-    return t->row_bytes > MAX_ROW_BYTES ? refuse_open_quote(t) : t->status;
+    return t->row_bytes > max_row_bytes(t) ? refuse_open_quote(t) : t->status;
 }
 
 static fl_status parse_file(table *t, struct csv_parser *parser, FILE *file)
@@ -149,6 +198,8 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     fclose(file);
     fl_buffer_free(&t.text);
     fl_buffer_free(&t.cells);
+    fl_buffer_free(&t.verbatim_text);
+    fl_buffer_free(&t.verbatim_cells);
     return status;
 }
 

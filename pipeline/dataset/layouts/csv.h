@@ -7,6 +7,8 @@
 typedef struct {
     int64_t line;   /* where the row starts, counted from 1 */
     fl_texts cells; /* trimmed; at least one, and the last is not empty */
+    /* Only with `has_free_text`: the cells as they were written, empty ones at the end included. */
+    fl_texts verbatim;
 } fl_csv_row;
 
 typedef struct {
@@ -14,6 +16,9 @@ typedef struct {
     char delimiter;
     /* With a space as delimiter: all up to an image's extension is one cell, spaces included. */
     bool path_leads;
+    /* Cells may be long and run over several lines. A stray quote could then swallow rows unseen,
+     * so a quoted cell has to end at its closing quote. */
+    bool has_free_text;
     int64_t first_line; /* rows that start above it are passed over */
     int64_t max_rows;   /* 0 for all */
     /* The row lasts for the call. A failure ends the reading and gains the line's number. */

@@ -86,6 +86,12 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
     if (layout->mask_column >= 0)
         FL_TRY(add_mask(reader->listing, row->cells.at[layout->mask_column], err));
+    for (int i = 0; i < reader->listing->field_count; i++) {
+        fl_field_column *column = &reader->listing->fields[i];
+        const char *cell =
+            column->number <= row->verbatim.count ? row->verbatim.at[column->number - 1] : "";
+        FL_TRY(fl_field_column_add(column, cell, strlen(cell), NULL, err));
+    }
     size_t done = fl_listing_size(reader->listing);
     if (done % ROWS_PER_REPORT == 0)
         fl_log_progress(reader->log, progress_name, done, 0);

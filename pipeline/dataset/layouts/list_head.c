@@ -34,6 +34,11 @@ static bool is_heading(const char *cell, const char *const *words)
     return false;
 }
 
+bool fl_list_is_path_heading(const char *cell)
+{
+    return is_heading(cell, path_words);
+}
+
 static const char *cell_at(const fl_csv_row *row, int column)
 {
     return column < row->cells.count ? row->cells.at[column] : "";
@@ -66,7 +71,7 @@ static int id_column(const fl_list_head *h, const fl_csv_row *row)
 {
     int column = given_column(h->opts);
     if (column < 0)
-        for (column = 0; !*row->cells.at[column];)
+        for (column = 0; column + 1 < row->cells.count && !*row->cells.at[column];)
             column++;
     return column;
 }
@@ -102,6 +107,17 @@ static void find_plain_start(fl_list_head *h)
         if (h->path_column >= 0)
             return;
     }
+}
+
+/* Below a header that source.fields has found, only the path's column is in question. */
+static void start_below_header(fl_list_head *h)
+{
+    h->first = h->header + 1;
+    h->path_column = -1;
+    for (int row = h->first; row < h->count && h->path_column < 0 && h->names_images; row++)
+        h->path_column = find_path(h, &h->rows[row]);
+    if (h->path_column < 0 && h->first < h->count)
+        h->path_column = id_column(h, &h->rows[h->first]);
 }
 
 static bool has_image_name(const fl_list_head *h)
@@ -356,6 +372,11 @@ void fl_list_heads_find_start(fl_list_head *heads, int count)
     }
     if (fl_list_is_path_column_named(heads->opts))
         return;
+    if (heads->header >= 0) {
+        for (fl_list_head *h = heads; h < heads + count; h++)
+            start_below_header(h);
+        return;
+    }
     for (fl_list_head *h = heads; names_images && h < heads + count; h++)
         if (h->first < h->count)
             include_word_rows((row_shape){h, h->path_column, h->rows[h->first].cells.count});

@@ -22,6 +22,11 @@ typedef struct {
     fl_error fault; /* that ended the reading, if any */
     char delimiter;
 
+    /* The columns that source.fields names may hold any text, so the rows' `cells` have them blank,
+     * unless they also hold the paths or source.columns names them. */
+    int field_columns[FL_MAX_DECLARED_FIELDS];
+    int header; /* the row that has the headings that source.fields names, or -1 */
+
     /* What fl_list_heads_find_start sets. */
     bool names_images;     /* the paths end in images' extensions, as opposed to being ids */
     bool starts_with_word; /* the first sample has neither an image's name nor an id with a digit */
@@ -32,6 +37,9 @@ typedef struct {
 
 /* `heads` has one for each delimiter in question, in the order of FL_LIST_DELIMITERS. */
 void fl_list_heads_find_start(fl_list_head *heads, int count);
+
+/* Whether the cell is a usual heading for paths or ids, such as file_name. */
+bool fl_list_is_path_heading(const char *cell);
 
 /* The column that has this heading, or else this number counted from 1, or -1. `header` may be
  * NULL. */

@@ -62,16 +62,25 @@ typedef struct {
     fl_arena *arena;
 } head_reader;
 
+static fl_status copy_cells(fl_texts *cells, fl_arena *arena, fl_error *err)
+{
+    const char **copies = fl_arena_alloc(arena, cells->count * sizeof *copies);
+    if (!copies)
+        return fl_fail_memory(err);
+    for (int i = 0; i < cells->count; i++)
+        if (!(copies[i] = fl_arena_text(arena, cells->at[i], strlen(cells->at[i]))))
+            return fl_fail_memory(err);
+    cells->at = copies;
+    return FL_OK;
+}
+
 static fl_status keep_row(void *context, const fl_csv_row *row, fl_error *err)
 {
     head_reader *reader = context;
-    const char **cells = fl_arena_alloc(reader->arena, row->cells.count * sizeof *cells);
-    if (!cells)
-        return fl_fail_memory(err);
-    for (int i = 0; i < row->cells.count; i++)
-        if (!(cells[i] = fl_arena_text(reader->arena, row->cells.at[i], strlen(row->cells.at[i]))))
-            return fl_fail_memory(err);
-    reader->head->rows[reader->head->count++] = (fl_csv_row){row->line, {row->cells.count, cells}};
+    fl_csv_row copy = *row;
+    FL_TRY(copy_cells(&copy.cells, reader->arena, err));
+    FL_TRY(copy_cells(&copy.verbatim, reader->arena, err));
+    reader->head->rows[reader->head->count++] = copy;
     return FL_OK;
 }
 
@@ -79,17 +88,21 @@ static fl_table_reading reading_from(const fl_list_head *h, int64_t first_line)
 {
     return (fl_table_reading){.delimiter = h->delimiter,
                               .path_leads = h->opts->columns.count == 0,
+                              .has_free_text = h->opts->field_count > 0,
                               .first_line = first_line};
 }
 
 static int width(const fl_list_head *h)
 {
-    return h->rows[h->first].cells.count;
+    int cells = h->rows[h->header >= 0 ? h->header : h->first].cells.count;
+    return h->header >= 0 ? FL_MAX(cells, h->path_column + 1) : cells;
 }
 
 /* So that a first row which lacks its label is blamed, and not all the others. */
 static int usual_width(const fl_list_head *h)
 {
+    if (h->header >= 0)
+        return width(h);
     int longer = 0, longest = width(h);
     for (int row = h->first; row < h->count; row++) {
         longer += h->rows[row].cells.count > width(h);
@@ -113,7 +126,8 @@ static int64_t merit(const fl_list_head *h)
 {
     if (h->first == h->count)
         return INT64_MIN;
-    bool alike = splits_alike(h), splits = width(h) > 1, by_spaces = h->delimiter == ' ';
+    bool alike = splits_alike(h), by_spaces = h->delimiter == ' ';
+    bool splits = width(h) > 1 || h->rows[h->first].verbatim.count > 1;
     return -8 * h->rows[h->first].line + 4 * alike + 2 * splits + (splits != by_spaces);
 }
 
@@ -130,6 +144,178 @@ static fl_status given_delimiter(const char *text, char *delimiter, fl_error *er
     return FL_OK;
 }
 
+/* Declared fields */
+
+/* A number beyond the last column is a heading, such as 2024. */
+static bool is_column_number(const fl_list_head *h, const char *from)
+{
+    int column = fl_list_find_column(NULL, from);
+    for (int row = 0; column >= 0 && row < h->count; row++)
+        if (column < h->rows[row].verbatim.count)
+            return true;
+    return false;
+}
+
+static bool has_heading(const fl_csv_row *row, const char *heading)
+{
+    for (int i = 0; i < row->cells.count; i++)
+        if (strcasecmp(row->cells.at[i], heading) == 0)
+            return true;
+    return false;
+}
+
+/* Sets `header` and `field_columns`. Gives the first field that has no column, or NULL. */
+static const fl_field_opts *find_field_columns(fl_list_head *h)
+{
+    for (int i = 0; i < h->opts->field_count; i++) {
+        const fl_field_opts *field = &h->opts->fields[i];
+        if (is_column_number(h, field->from))
+            continue;
+        for (int row = 0; row < h->count && h->header < 0; row++)
+            h->header = has_heading(&h->rows[row], field->from) ? row : -1;
+        if (h->header < 0 || !has_heading(&h->rows[h->header], field->from))
+            return field;
+    }
+    for (int i = 0; i < h->opts->field_count; i++)
+        h->field_columns[i] = fl_list_find_column(h->header >= 0 ? &h->rows[h->header] : NULL,
+                                                  h->opts->fields[i].from);
+    return NULL;
+}
+
+static bool is_field_column(const fl_list_head *h, int column)
+{
+    for (int i = 0; i < h->opts->field_count; i++)
+        if (h->field_columns[i] == column)
+            return true;
+    return false;
+}
+
+static int last_field_column(const fl_list_head *h)
+{
+    int last = -1;
+    for (int i = 0; i < h->opts->field_count; i++)
+        last = FL_MAX(last, h->field_columns[i]);
+    return last;
+}
+
+/* Higher is better. Free text is full of spaces, so any other delimiter that fits comes first. */
+static int field_merit(fl_list_head *h)
+{
+    if (find_field_columns(h))
+        return -1;
+    int whole_rows = 0;
+    for (int row = 0; row < h->count; row++)
+        whole_rows += h->rows[row].verbatim.count > last_field_column(h);
+    if (h->header >= 0)
+        return h->delimiter == ' ' ? 0 : 1 + (h->rows[h->header].cells.count > 1);
+    return h->delimiter == ' ' ? 0 : 2 * whole_rows + (h->delimiter == '\t');
+}
+
+static fl_status refuse_field(fl_list_head *heads, int count, fl_error *err)
+{
+    fl_list_head *h = heads;
+    for (fl_list_head *other = heads + 1; other < heads + count; other++)
+        if (other->count > 0 && (h->count == 0 || h->rows[0].cells.count == 1))
+            h = other;
+    for (const fl_list_head *other = heads; other < heads + count; other++)
+        if (other->count == 0 && other->fault.status != FL_OK)
+            return fl_fail(err, FL_ERR_VALUE, "%s", other->fault.message);
+    if (h->count == 0)
+        return fl_fail(err, FL_ERR_VALUE, "the list has no rows");
+    const fl_field_opts *field = find_field_columns(h);
+    const fl_csv_row *top = &h->rows[FL_MAX(h->header, 0)];
+    fl_error_set(err, FL_ERR_VALUE,
+                 "source.fields.%s is from '%s', which is neither a heading nor a column's number "
+                 "from 1; line %lld has",
+                 field->name, field->from, (long long)top->line);
+    for (int i = 0; i < top->cells.count; i++)
+        fl_error_append(err, "%s '%.40s'", i > 0 ? "," : "", top->cells.at[i]);
+    return FL_ERR_VALUE;
+}
+
+static int count_image_names(const fl_list_head *h, int column)
+{
+    int count = 0;
+    for (const fl_csv_row *row = h->rows + h->header + 1; row < h->rows + h->count; row++)
+        count += column < row->cells.count && fl_name_is_image(row->cells.at[column]);
+    return count;
+}
+
+/* Sets `column` to the declared column that also holds the paths, or to -1. That needs evidence,
+ * and no other column that names images. */
+static fl_status find_declared_path(const fl_listing *listing, const fl_list_head *h, int *column,
+                                    fl_error *err)
+{
+    const fl_csv_row *last = &h->rows[h->count - 1];
+    *column = -1;
+    for (int i = 0; i < last->cells.count; i++)
+        if (!is_field_column(h, i) && count_image_names(h, i) > 0)
+            return FL_OK;
+    for (int i = 0; i < last->cells.count && !h->opts->pattern && *column < 0; i++)
+        if (count_image_names(h, i) >= FL_MAX(h->count - FL_MAX(h->header, 0) - 1, 1))
+            *column = i;
+    if (*column >= 0 || !is_field_column(h, 0))
+        return FL_OK;
+    bool holds_ids = h->header >= 0 && fl_list_is_path_heading(h->rows[h->header].cells.at[0]);
+    if (!holds_ids)
+        FL_TRY(look_for_cell(listing, last, 0, &holds_ids, err));
+    *column = holds_ids ? 0 : -1;
+    return FL_OK;
+}
+
+static bool is_named_by_other_option(const fl_list_head *h, int column)
+{
+    const fl_source_opts *opts = h->opts;
+    const fl_csv_row *top = &h->rows[FL_MAX(h->header, 0)];
+    for (int i = 0; i <= opts->columns.count; i++) {
+        const char *wanted = i < opts->columns.count ? opts->columns.at[i] : opts->mask_column;
+        if (wanted && (fl_list_find_column(top, wanted) == column ||
+                       fl_list_find_column(NULL, wanted) == column))
+            return true;
+    }
+    return false;
+}
+
+static fl_status blank_field_columns(const fl_listing *listing, fl_list_head *h, fl_error *err)
+{
+    int path_column = -1;
+    if (h->opts->columns.count == 0)
+        FL_TRY(find_declared_path(listing, h, &path_column, err));
+    for (int i = 0; i < h->opts->field_count; i++) {
+        int column = h->field_columns[i];
+        if (column == path_column || is_named_by_other_option(h, column))
+            continue;
+        for (fl_csv_row *row = h->rows; row < h->rows + h->count; row++) {
+            const char **cells = (const char **)row->cells.at; /* the head's own copy */
+            if (column < row->cells.count)
+                cells[column] = "";
+            while (row->cells.count > 1 && !*cells[row->cells.count - 1])
+                row->cells.count--;
+        }
+    }
+    return FL_OK;
+}
+
+/* Keeps only the heads whose delimiters suit the declared fields best. */
+static fl_status set_fields_aside(const fl_listing *listing, fl_list_head *heads, int *count,
+                                  fl_error *err)
+{
+    int merits[sizeof delimiters], best = -1, kept = 0;
+    for (int i = 0; i < *count; i++) {
+        merits[i] = field_merit(&heads[i]);
+        best = FL_MAX(best, merits[i]);
+    }
+    if (best < 0)
+        return refuse_field(heads, *count, err);
+    for (int i = 0; i < *count; i++)
+        if (merits[i] == best) {
+            FL_TRY(blank_field_columns(listing, &heads[i], err));
+            heads[kept++] = heads[i];
+        }
+    *count = kept;
+    return FL_OK;
+}
+
 /* Reads the head once for each candidate delimiter; `heads` has room for them all. */
 static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_head *heads,
                             int *count, fl_error *err)
@@ -141,7 +327,7 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_
     *count = 0;
     for (const char *delimiter = *given ? given : delimiters; *delimiter; delimiter++) {
         fl_list_head *h = &heads[(*count)++];
-        *h = (fl_list_head){.opts = opts, .delimiter = *delimiter};
+        *h = (fl_list_head){.opts = opts, .delimiter = *delimiter, .header = -1};
         fl_table_reading reading = reading_from(h, (int64_t)opts->skip_rows + 1);
         reading.max_rows = FL_HEAD_ROWS;
         reading.visit = keep_row;
@@ -151,6 +337,8 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_
         if (status != FL_OK && status != FL_ERR_VALUE)
             return fl_fail(err, status, "%s", h->fault.message);
     }
+    if (opts->field_count > 0)
+        FL_TRY(set_fields_aside(listing, heads, count, err));
     fl_list_heads_find_start(heads, *count);
     return FL_OK;
 }
@@ -197,6 +385,8 @@ static fl_status choose_head(const fl_list_head *heads, int count, const fl_list
 /* The row above the data, if it can head their columns. */
 static const fl_csv_row *find_header(const fl_list_head *h)
 {
+    if (h->header >= 0)
+        return &h->rows[h->header];
     if (h->first == 0)
         return NULL;
     const fl_csv_row *above = &h->rows[h->first - 1];
@@ -219,11 +409,13 @@ static fl_status refuse_row(const fl_list_head *h, const fl_csv_row *row, const 
  * have labels, or names a file. */
 static fl_status check_rows_above(const fl_listing *listing, const fl_list_head *h, fl_error *err)
 {
-    for (const fl_csv_row *row = h->rows; row < h->rows + h->first; row++) {
+    int end = h->header >= 0 ? h->header : h->first;
+    for (const fl_csv_row *row = h->rows; row < h->rows + end; row++) {
         bool like_data =
             row->cells.count == width(h) && width(h) > 1 && *row->cells.at[h->path_column];
         for (int i = 0; like_data && i < width(h); i++)
-            like_data = i == h->path_column || fl_label_looks_numeric(row->cells.at[i]);
+            like_data = i == h->path_column || is_field_column(h, i) ||
+                        fl_label_looks_numeric(row->cells.at[i]);
         if (like_data)
             return refuse_row(h, row, MAY_BE_MISSING, err);
         bool exists;
@@ -294,7 +486,8 @@ static fl_status keep_heading(const fl_list_head *h, fl_arena *arena, fl_list_la
                               fl_error *err)
 {
     const fl_csv_row *header = find_header(h);
-    const char *heading = header ? header->cells.at[layout->path_column] : "";
+    bool is_headed = header && layout->path_column < header->cells.count;
+    const char *heading = is_headed ? header->cells.at[layout->path_column] : "";
     layout->path_heading = fl_arena_text(arena, heading, strlen(heading));
     return layout->path_heading ? FL_OK : fl_fail_memory(err);
 }
@@ -371,7 +564,7 @@ static fl_status take_other_columns(const fl_listing *listing, const fl_list_hea
 {
     const fl_csv_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
     int start = 0;
-    while (!*top->cells.at[start])
+    while (start + 1 < top->cells.count && !*top->cells.at[start])
         start++;
     FL_TRY(check_headings_suffice(h, err));
     FL_TRY(pass_row_index(listing, h, start, layout, err));
@@ -379,8 +572,10 @@ static fl_status take_other_columns(const fl_listing *listing, const fl_list_hea
     layout->max_cells = usual_width(h);
     layout->min_cells = FL_MAX(layout->min_cells, layout->max_cells);
     for (int i = start; i < width(h); i++)
-        if (i != layout->path_column && i != layout->mask_column)
+        if (i != layout->path_column && i != layout->mask_column && !is_field_column(h, i))
             columns[layout->label_columns.count++] = i;
+    while (start < layout->path_column && is_field_column(h, start))
+        start++;
     if (layout->path_column > start && layout->label_columns.count > 1)
         return fl_fail(err, FL_ERR_VALUE,
                        "line %lld: the path is in column %d of %d, so the label could be in any "
@@ -388,6 +583,32 @@ static fl_status take_other_columns(const fl_listing *listing, const fl_list_hea
                        (long long)h->rows[h->first].line, layout->path_column + 1, width(h));
     if (layout->path_column > start && header && heads_row_numbers(header->cells.at[start]))
         return refuse_columns(h, "the column before the path may number the rows", err);
+    return FL_OK;
+}
+
+/* In the order of the list's columns, so that the order of the fields does not matter. */
+static fl_status add_field_columns(fl_listing *listing, const fl_list_head *h,
+                                   fl_list_layout *layout, fl_error *err)
+{
+    const fl_csv_row *header = find_header(h);
+    for (int i = 0; header && h->header < 0 && i < h->opts->field_count; i++)
+        if (has_heading(&(fl_csv_row){.cells = header->verbatim}, h->opts->fields[i].from))
+            return fl_fail(err, FL_ERR_VALUE,
+                           "source.fields.%s is from '%s', which is both a heading and a column's "
+                           "number; rename the heading",
+                           h->opts->fields[i].name, h->opts->fields[i].from);
+    for (int column = 0; column <= last_field_column(h); column++) {
+        if (!is_field_column(h, column))
+            continue;
+        char name[256];
+        if (header && column < header->verbatim.count && *header->verbatim.at[column])
+            snprintf(name, sizeof name, "%s", header->verbatim.at[column]);
+        else
+            snprintf(name, sizeof name, "%d", column + 1);
+        const char *trimmed = fl_text_trim(name);
+        FL_TRY(fl_listing_add_column(listing, trimmed, strlen(trimmed), column + 1, err));
+    }
+    layout->max_cells = FL_MAX(layout->max_cells, last_field_column(h) + 1);
     return FL_OK;
 }
 
@@ -412,6 +633,7 @@ static fl_status describe(fl_listing *listing, const fl_list_head *h, fl_list_la
         FL_TRY(take_given_columns(h, layout, columns, err));
     else
         FL_TRY(take_other_columns(listing, h, layout, columns, err));
+    FL_TRY(add_field_columns(listing, h, layout, err));
     return keep_heading(h, arena, layout, err);
 }
 

@@ -5,6 +5,7 @@
 
 #include "pipeline/dataset/containers/index_cache.h"
 #include "pipeline/dataset/layouts/shard_paths.h"
+#include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/names.h"
 #include "pipeline/support/parallel.h"
 
@@ -153,16 +154,33 @@ static fl_status index_shards(shard_set *set, fl_listing *listing, fl_error *err
     return FL_OK;
 }
 
-static fl_status list_samples(shard_set *set, fl_listing *listing, fl_error *err)
+static fl_status list_by_layout(shard_set *set, fl_listing *listing, fl_error *err)
 {
-    FL_TRY(index_shards(set, listing, err));
     fl_texts columns = listing->opts->columns;
     bool labelled = columns.count > 1 || (columns.count == 0 && has_label_member(set));
-    if (columns.count == 0 && !labelled && !listing->opts->mask_column)
+    bool by_folder = columns.count == 0 && !labelled && !listing->opts->mask_column;
+    if (by_folder && listing->field_count > 0)
+        FL_TRY(fl_shards_have_classes(listing->opts, set->shards, set->count, &by_folder, err));
+    if (by_folder)
         return fl_shards_list_by_folder(listing, set->shards, set->count, err);
     return fl_shards_list_by_key(listing, set->shards, set->count,
                                  columns.count > 0 ? columns.at[0] : NULL,
                                  labelled ? set->indexing.label_extension : NULL, err);
+}
+
+static fl_status list_samples(shard_set *set, fl_listing *listing, fl_error *err)
+{
+    FL_TRY(index_shards(set, listing, err));
+    fl_suffixes suffixes = {0};
+    for (const fl_shard *shard = set->shards; shard < set->shards + set->count; shard++)
+        for (size_t i = 0; listing->opts->field_count > 0 && i < fl_tar_index_size(&shard->index);
+             i++)
+            if (fl_tar_index_member(&shard->index, i)->kind == FL_MEMBER_FILE)
+                fl_suffixes_note(&suffixes, listing->opts,
+                                 fl_tar_index_member(&shard->index, i)->name);
+    FL_TRY(fl_suffixes_add_columns(&suffixes, listing, err));
+    FL_TRY(list_by_layout(set, listing, err));
+    return fl_suffixes_check_columns(&suffixes, listing, err);
 }
 
 static fl_status list_paths(fl_listing *listing, const char *const *paths, size_t count,

@@ -1,6 +1,8 @@
 /* Tar files, read in place: in WebDataset's layout, or holding class folders. */
 #pragma once
 
+#include <string.h>
+
 #include "pipeline/dataset/containers/tar_index.h"
 #include "pipeline/dataset/listing.h"
 #include "pipeline/dataset/names.h"
@@ -29,6 +31,15 @@ static inline fl_status fl_shard_add_extent(fl_listing *listing, const fl_shard 
     return fl_buffer_append(&listing->extents, &extent, sizeof extent, err);
 }
 
+/* Gives the sample just added its value in a declared column. `member` is NULL if it has none. */
+static inline fl_status fl_shard_add_value(fl_field_column *column, const fl_shard *shard,
+                                           const fl_member *member, fl_error *err)
+{
+    fl_extent extent = member ? fl_shard_extent(shard, member) : (fl_extent){shard->file};
+    const char *name = member ? member->name : "";
+    return fl_field_column_add(column, name, strlen(name), &extent, err);
+}
+
 /* Reports a member that is neither a file nor a folder. */
 static inline void fl_shard_omit_link(fl_listing *listing, const fl_member *link)
 {
@@ -49,3 +60,7 @@ fl_status fl_shards_list_by_key(fl_listing *listing, const fl_shard *shards, siz
 /* Gives what the folder that the shards were made from would give. */
 fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,
                                    fl_error *err);
+
+/* Finds whether that would give the images classes. */
+fl_status fl_shards_have_classes(const fl_source_opts *opts, const fl_shard *shards, size_t count,
+                                 bool *have_classes, fl_error *err);

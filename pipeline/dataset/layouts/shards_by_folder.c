@@ -6,6 +6,7 @@
 
 #include "pipeline/dataset/classes.h"
 #include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/names.h"
 #include "pipeline/support/text.h"
 
@@ -20,9 +21,11 @@ typedef struct {
     fl_listing *listing;
     const fl_shard *shards;
     size_t shard_count;
-    fl_buffer images;  /* of image_member */
-    fl_buffer folders; /* of const char *, their names */
-    fl_buffer links;   /* of const char *, the names of those that may lead to folders */
+    fl_buffer images;        /* of image_member */
+    fl_buffer folders;       /* of const char *, their names */
+    fl_buffer links;         /* of const char *, the names of those that may lead to folders */
+    fl_buffer sidecars;      /* of image_member, sorted by name without regard to letter case */
+    fl_buffer sidecar_names; /* of const char *, in that order */
     bool has_visible_image;
     size_t root_length; /* of the start of the names that lies above the classes */
     enum { NO_CLASSES, CLASS_FOLDERS, CLASS_SHARDS } class_source;
@@ -44,6 +47,9 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         const fl_member *member = fl_tar_index_member(&shard->index, i);
         const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
         image_member image = {name, shard, member, is_from_folder};
+        bool is_sidecar = member->kind == FL_MEMBER_FILE && fl_is_sidecar(tree->listing, name);
+        if (is_sidecar)
+            FL_TRY(fl_buffer_append(&tree->sidecars, &image, sizeof image, err));
         if (member->kind == FL_MEMBER_FOLDER) {
             FL_TRY(fl_buffer_append(&tree->folders, &name, sizeof name, err));
         } else if (member->kind != FL_MEMBER_FILE) {
@@ -53,7 +59,7 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         } else if (fl_name_is_image(name)) {
             tree->has_visible_image |= !fl_name_is_hidden(name);
             FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
-        } else {
+        } else if (!is_sidecar) {
             fl_listing_omit(tree->listing, FL_OMIT_NOT_IMAGE, name);
         }
     }
@@ -175,6 +181,38 @@ static int compare_images(const void *left, const void *right, void *root_length
     return order ? order : (x->member > y->member) - (x->member < y->member);
 }
 
+static int compare_sidecars(const void *left, const void *right)
+{
+    const image_member *x = left, *y = right;
+    int order = strcasecmp(x->name, y->name);
+    order = order ? order : (x->shard > y->shard) - (x->shard < y->shard);
+    return order ? order : (x->member > y->member) - (x->member < y->member);
+}
+
+static fl_status sort_sidecars(tar_tree *tree, fl_error *err)
+{
+    image_member *sidecars = (image_member *)tree->sidecars.data;
+    size_t count = tree->sidecars.size / sizeof *sidecars;
+    if (count > 0)
+        qsort(sidecars, count, sizeof *sidecars, compare_sidecars);
+    for (size_t i = 0; i < count; i++)
+        FL_TRY(fl_buffer_append(&tree->sidecar_names, &sidecars[i].name, sizeof(char *), err));
+    return FL_OK;
+}
+
+/* Shards may repeat each other's names, so a sidecar counts only in its image's shard. */
+static const fl_member *find_sidecar(const tar_tree *tree, const image_member *image,
+                                     const char *suffix)
+{
+    const image_member *sidecars = (const image_member *)tree->sidecars.data;
+    const char *const *names = (const char *const *)tree->sidecar_names.data;
+    ptrdiff_t found = (ptrdiff_t)(tree->sidecars.size / sizeof *sidecars);
+    do
+        found = fl_sidecar_find(names, found, image->name, suffix);
+    while (found >= 0 && sidecars[found].shard != image->shard);
+    return found >= 0 ? sidecars[found].member : NULL;
+}
+
 static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *err)
 {
     const char *name = image->name + tree->root_length;
@@ -196,6 +234,11 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
     else if (tree->class_source == CLASS_SHARDS)
         FL_TRY(fl_classes_meet(&tree->classes, stem_of(image->shard, class_name), &number, err));
     FL_TRY(fl_listing_add(tree->listing, name, number, err));
+    for (int i = 0; i < tree->listing->field_count; i++) {
+        fl_field_column *column = &tree->listing->fields[i];
+        FL_TRY(
+            fl_shard_add_value(column, image->shard, find_sidecar(tree, image, column->name), err));
+    }
     return fl_shard_add_extent(tree->listing, image->shard, image->member, err);
 }
 
@@ -257,18 +300,32 @@ static bool has_twin_shards(const fl_listing *listing)
     return false;
 }
 
-static fl_status add_images(tar_tree *tree, image_member *images, size_t count, fl_error *err)
+/* Collects the members, and works out where the classes come from. */
+static fl_status survey_members(tar_tree *tree, fl_error *err)
 {
-    fl_listing *listing = tree->listing;
+    FL_TRY(fl_classes_start(&tree->classes, tree->listing->opts->classes, err));
+    for (size_t i = 0; i < tree->shard_count; i++)
+        FL_TRY(collect_members(tree, &tree->shards[i], err));
+    image_member *images = (image_member *)tree->images.data;
+    size_t count = tree->images.size / sizeof *images;
+    if (count == 0)
+        return FL_OK;
     /* A dot folder that holds every image is only where the dataset lay, as in home/u/.cache/. */
     if (tree->has_visible_image)
         count = drop_hidden(tree, images, count, 0);
     FL_TRY(find_root_length(tree, images, count, err));
     if (!tree->has_visible_image)
         count = drop_hidden(tree, images, count, tree->root_length);
-    if (count == 0)
-        return FL_OK;
-    FL_TRY(find_class_source(tree, images, count, err));
+    tree->images.size = count * sizeof *images;
+    return count > 0 ? find_class_source(tree, images, count, err) : FL_OK;
+}
+
+static fl_status add_images(tar_tree *tree, fl_error *err)
+{
+    fl_listing *listing = tree->listing;
+    image_member *images = (image_member *)tree->images.data;
+    size_t count = tree->images.size / sizeof *images;
+    FL_TRY(sort_sidecars(tree, err));
     if (!(listing->root = fl_arena_text(&listing->arena, images[0].name, tree->root_length)))
         return fl_fail_memory(err);
     qsort_r(images, count, sizeof *images, compare_images, &tree->root_length);
@@ -285,20 +342,34 @@ static fl_status add_images(tar_tree *tree, image_member *images, size_t count, 
     return fl_classes_assign_labels(&tree->classes, listing, err);
 }
 
+static void free_tree(tar_tree *tree)
+{
+    fl_classes_free(&tree->classes);
+    fl_buffer_free(&tree->images);
+    fl_buffer_free(&tree->folders);
+    fl_buffer_free(&tree->links);
+    fl_buffer_free(&tree->sidecars);
+    fl_buffer_free(&tree->sidecar_names);
+}
+
 fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,
                                    fl_error *err)
 {
     tar_tree tree = {.listing = listing, .shards = shards, .shard_count = count};
-    fl_status status = fl_classes_start(&tree.classes, listing->opts->classes, err);
-    for (size_t i = 0; i < count && status == FL_OK; i++)
-        status = collect_members(&tree, &shards[i], err);
-    size_t image_count = tree.images.size / sizeof(image_member);
-    if (status == FL_OK && image_count > 0)
-        status = add_images(&tree, (image_member *)tree.images.data, image_count, err);
+    fl_status status = survey_members(&tree, err);
+    if (status == FL_OK && tree.images.size > 0)
+        status = add_images(&tree, err);
+    free_tree(&tree);
+    return status;
+}
 
-    fl_classes_free(&tree.classes);
-    fl_buffer_free(&tree.images);
-    fl_buffer_free(&tree.folders);
-    fl_buffer_free(&tree.links);
+fl_status fl_shards_have_classes(const fl_source_opts *opts, const fl_shard *shards, size_t count,
+                                 bool *have_classes, fl_error *err)
+{
+    fl_listing unused = {.opts = opts}; /* takes the omissions */
+    tar_tree tree = {.listing = &unused, .shards = shards, .shard_count = count};
+    fl_status status = survey_members(&tree, err);
+    *have_classes = tree.class_source != NO_CLASSES;
+    free_tree(&tree);
     return status;
 }

@@ -14,6 +14,7 @@
 #include "pipeline/dataset/fingerprint.h"
 #include "pipeline/dataset/labels.h"
 #include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/masks.h"
 #include "pipeline/dataset/names.h"
 
@@ -25,6 +26,8 @@ typedef struct {
 
 typedef struct {
     const fl_member *first, *image, *label, *mask;
+    const keyed_member *group; /* all its members */
+    size_t count;
 } sample_members;
 
 typedef struct {
@@ -106,7 +109,7 @@ static void omit(fl_listing *listing, fl_omission_kind kind, const fl_shard *sha
 static fl_status pick_members(const grouping *g, const keyed_member *group, size_t count,
                               sample_members *sample, fl_error *err)
 {
-    *sample = (sample_members){.first = group->member};
+    *sample = (sample_members){.first = group->member, .group = group, .count = count};
     const char *mask_extension = g->listing->opts->mask_column;
     if (mask_extension)
         FL_TRY(pick(group, count, mask_extension, NULL, &sample->mask, err));
@@ -114,6 +117,19 @@ static fl_status pick_members(const grouping *g, const keyed_member *group, size
     if (g->label_extension)
         FL_TRY(pick(group, count, g->label_extension, NULL, &sample->label, err));
     return FL_OK;
+}
+
+/* The member that holds the sample's value in a declared column, or NULL. */
+static const fl_member *find_value(const sample_members *sample, const char *suffix)
+{
+    const fl_member *found = NULL;
+    for (const keyed_member *at = sample->group; at < sample->group + sample->count; at++) {
+        if (fl_is_sidecar_of(at->member->name, sample->image->name, suffix))
+            return at->member;
+        if (fitness(at, suffix + (*suffix == '.')) == 2)
+            found = at->member;
+    }
+    return found;
 }
 
 static bool is_complete(const grouping *g, const sample_members *sample)
@@ -165,12 +181,13 @@ static fl_status take_run(grouping *g, const fl_shard *shard, const keyed_member
     bool has_complete = false, is_regular = true;
     for (size_t start = 0, length; start < count; start += length) {
         length = sample_length(run + start, count - start);
+        bool is_cut_off = is_cut_off_after(shard, run[start + length - 1].member);
         sample_members sample;
         FL_TRY(pick_members(g, run + start, length, &sample, err));
         has_complete |= is_complete(g, &sample);
-        is_regular &=
-            have_one_name(run, run + start) &&
-            (is_complete(g, &sample) || is_cut_off_after(shard, run[start + length - 1].member));
+        is_regular &= have_one_name(run, run + start) && (is_complete(g, &sample) || is_cut_off);
+        if (g->listing->field_count > 0)
+            is_regular &= length == sample_length(run, count) || is_cut_off;
         FL_TRY(take_sample(g, shard, &sample, err));
     }
     if (has_complete && !is_regular)
@@ -202,7 +219,8 @@ static bool is_wanted(const grouping *g, const keyed_member *keyed)
     const char *mask_extension = g->listing->opts->mask_column;
     return fitness(keyed, g->image_extension) ||
            (g->label_extension && fitness(keyed, g->label_extension)) ||
-           (mask_extension && fitness(keyed, mask_extension));
+           (mask_extension && fitness(keyed, mask_extension)) ||
+           fl_is_sidecar(g->listing, keyed->member->name);
 }
 
 /* Takes all the members of one key, and may drop some from `group`. */
@@ -293,6 +311,10 @@ static fl_status add_sample(grouping *g, const fl_shard *shard, const sample_mem
     if (sample->mask) {
         fl_extent extent = fl_shard_extent(shard, sample->mask);
         FL_TRY(fl_listing_add_mask(g->listing, sample->mask->name, &extent, err));
+    }
+    for (int i = 0; i < g->listing->field_count; i++) {
+        fl_field_column *column = &g->listing->fields[i];
+        FL_TRY(fl_shard_add_value(column, shard, find_value(sample, column->name), err));
     }
     return fl_shard_add_extent(g->listing, shard, sample->image, err);
 }

@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/names.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/parallel.h"
@@ -31,6 +32,7 @@ struct folder {
     bool is_loop;
     fl_buffer images; /* names, each ending in a NUL */
     size_t image_count;
+    fl_buffer others; /* the same for its other files, if fields are declared */
 };
 
 typedef struct {
@@ -39,6 +41,8 @@ typedef struct {
     size_t level_start; /* the first of `folders` that is being scanned */
     char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
     int lost_class_errno;
+    fl_suffixes suffixes;
+    fl_buffer files; /* of const char *: the names in the folder whose images are being added */
     pthread_mutex_t lock; /* guards the rest, and the listing's omissions */
     fl_buffer next_level; /* of folder * */
     size_t deep_in_links;
@@ -133,8 +137,11 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
         pthread_mutex_unlock(&walk->lock);
         return status;
     }
-    /* A broken link to an image stays a sample, to be reported when it is read. */
-    if ((type != DT_REG && type != DT_UNKNOWN) || !fl_name_is_image(name)) {
+    /* A broken link stays a sample or a sidecar, to be reported when it is read. */
+    bool is_file = type == DT_REG || type == DT_UNKNOWN, is_image = fl_name_is_image(name);
+    if (is_file && !is_image && walk->listing->opts->field_count > 0)
+        return fl_buffer_append(&here->others, name, strlen(name) + 1, err);
+    if (!is_file || !is_image) {
         omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
         return FL_OK;
     }
@@ -218,20 +225,83 @@ static int compare_samples(const void *a, const void *b, void *names)
                            (char *)names + ((const fl_entry *)b)->name);
 }
 
-static fl_status add_images(fl_listing *listing, folder *from, int64_t label, fl_error *err)
+/* The name after `name` in a buffer of them, or the first after NULL. NULL at the end. */
+static const char *next_name(const fl_buffer *names, const char *name)
 {
+    const char *start = (const char *)names->data;
+    size_t offset = name ? (size_t)(name - start) + strlen(name) + 1 : 0;
+    return offset < names->size ? start + offset : NULL;
+}
+
+static fl_status find_suffixes(tree_walk *walk, fl_error *err)
+{
+    fl_listing *listing = walk->listing;
+    for (size_t i = 0; i < folder_count(walk); i++) {
+        const folder *here = folder_at(walk, i);
+        for (const char *name = NULL; (name = next_name(&here->others, name));)
+            fl_suffixes_note(&walk->suffixes, listing->opts, name);
+        for (const char *name = NULL; (name = next_name(&here->images, name));)
+            fl_suffixes_note(&walk->suffixes, listing->opts, name);
+    }
+    FL_TRY(fl_suffixes_add_columns(&walk->suffixes, listing, err));
+    for (size_t i = 0; i < folder_count(walk); i++) {
+        const folder *here = folder_at(walk, i);
+        for (const char *name = NULL; (name = next_name(&here->others, name));)
+            if (!fl_is_sidecar(listing, name))
+                omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
+    }
+    return FL_OK;
+}
+
+static int compare_without_case(const void *a, const void *b)
+{
+    const char *left = *(const char *const *)a, *right = *(const char *const *)b;
+    int order = strcasecmp(left, right);
+    return order ? order : strcmp(left, right);
+}
+
+/* For the samples from `first` on, which are the folder's. */
+static fl_status add_sidecars(tree_walk *walk, const folder *from, size_t first, fl_error *err)
+{
+    fl_listing *listing = walk->listing;
+    walk->files.size = 0;
+    for (const char *name = NULL; (name = next_name(&from->others, name));)
+        FL_TRY(fl_buffer_append(&walk->files, &name, sizeof name, err));
+    for (const char *name = NULL; (name = next_name(&from->images, name));)
+        FL_TRY(fl_buffer_append(&walk->files, &name, sizeof name, err));
+    const char **files = (const char **)walk->files.data;
+    size_t count = walk->files.size / sizeof *files;
+    qsort(files, count, sizeof *files, compare_without_case);
+    for (size_t i = first; i < fl_listing_size(listing); i++) {
+        const char *image = fl_name_base(fl_listing_name(listing, i));
+        for (int k = 0; k < listing->field_count; k++) {
+            char path[PATH_MAX] = "";
+            ptrdiff_t found = fl_sidecar_find(files, count, image, listing->fields[k].name);
+            if (found >= 0)
+                FL_TRY(fl_name_path(from->path, files[found], path, err));
+            FL_TRY(fl_field_column_add(&listing->fields[k], path, strlen(path), NULL, err));
+        }
+    }
+    return FL_OK;
+}
+
+static fl_status add_images(tree_walk *walk, folder *from, int64_t label, fl_error *err)
+{
+    fl_listing *listing = walk->listing;
     if (from->image_count == 0)
         return FL_OK;
     size_t first = fl_listing_size(listing);
-    const char *name = (const char *)from->images.data;
-    for (size_t i = 0; i < from->image_count; i++, name += strlen(name) + 1) {
+    for (const char *name = NULL; (name = next_name(&from->images, name));) {
         char path[PATH_MAX];
         FL_TRY(fl_name_path(from->path, name, path, err));
         FL_TRY(fl_listing_add(listing, path, label, err));
     }
-    fl_buffer_free(&from->images);
     qsort_r(fl_listing_entry(listing, first), from->image_count, sizeof(fl_entry), compare_samples,
             listing->names.data);
+    if (listing->field_count > 0)
+        FL_TRY(add_sidecars(walk, from, first, err));
+    else
+        fl_buffer_free(&from->images);
     return FL_OK;
 }
 
@@ -247,7 +317,7 @@ static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_erro
             continue;
         int64_t number;
         FL_TRY(fl_classes_meet(classes, here->class_folder->path, &number, err));
-        FL_TRY(add_images(walk->listing, here, number, err));
+        FL_TRY(add_images(walk, here, number, err));
     }
     return FL_OK;
 }
@@ -259,12 +329,11 @@ static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err
         in_classes += folder_at(walk, i)->image_count;
     folder *root = folder_at(walk, 0);
     if (in_classes == 0)
-        return add_images(walk->listing, root, FL_NO_LABEL, err);
+        return add_images(walk, root, FL_NO_LABEL, err);
     if (*walk->lost_class)
         FL_TRY(fl_listing_check_lost_class(walk->listing, walk->lost_class,
                                            strerror(walk->lost_class_errno), err));
-    const char *name = (const char *)root->images.data;
-    for (size_t i = 0; i < root->image_count; i++, name += strlen(name) + 1)
+    for (const char *name = NULL; (name = next_name(&root->images, name));)
         omit(walk, FL_OMIT_LOOSE, "", name);
     return add_class_folders(walk, classes, err);
 }
@@ -275,7 +344,10 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
     FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
     FL_TRY(fl_classes_start(classes, walk->listing->opts->classes, err));
     FL_TRY(scan_levels(walk, log, err));
+    if (walk->listing->opts->field_count > 0)
+        FL_TRY(find_suffixes(walk, err));
     FL_TRY(add_samples(walk, classes, err));
+    FL_TRY(fl_suffixes_check_columns(&walk->suffixes, walk->listing, err));
     return fl_classes_assign_labels(classes, walk->listing, err);
 }
 
@@ -288,8 +360,11 @@ fl_status fl_tree_list(fl_listing *listing, const fl_log *log, fl_error *err)
     fl_status status = list(&walk, &root, &classes, log, err);
 
     fl_classes_free(&classes);
-    for (size_t i = 0; i < folder_count(&walk); i++)
+    for (size_t i = 0; i < folder_count(&walk); i++) {
         fl_buffer_free(&folder_at(&walk, i)->images);
+        fl_buffer_free(&folder_at(&walk, i)->others);
+    }
+    fl_buffer_free(&walk.files);
     fl_buffer_free(&walk.folders);
     fl_buffer_free(&walk.next_level);
     fl_arena_free(&walk.arena);

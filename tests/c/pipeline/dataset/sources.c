@@ -121,6 +121,34 @@ void assert_classes(const fl_source_opts *opts, const char *expected)
     assert_string_equal(found, expected);
 }
 
+const fl_field_opts *fields_from(fl_texts froms, fl_field_opts *fields)
+{
+    for (int i = 0; i < froms.count; i++)
+        fields[i] = (fl_field_opts){.name = "field", .from = froms.at[i]};
+    return fields;
+}
+
+void assert_values(const fl_source_opts *opts, int field, const char *expected)
+{
+    fl_error err;
+    fl_dataset *dataset = open_source(opts);
+    int column = fl_dataset_field_source(dataset, field).column;
+    char found[TEXT_BYTES] = "";
+    fl_buffer bytes = {0};
+    for (int64_t i = 0; i < fl_dataset_size(dataset); i++) {
+        bool is_present = true, is_reference = fl_dataset_column(dataset, column).is_reference;
+        if (is_reference)
+            assert_ok(fl_dataset_read_value(dataset, column, i, &bytes, &is_present, &err));
+        fl_bytes value =
+            is_reference ? fl_buffer_bytes(&bytes) : fl_dataset_value(dataset, column, i);
+        add(found, "%s%s%.*s", i > 0 ? " | " : "", is_present ? "" : "(absent)", (int)value.size,
+            value.size > 0 ? (const char *)value.data : "");
+    }
+    fl_buffer_free(&bytes);
+    fl_dataset_destroy(&dataset);
+    assert_string_equal(found, expected);
+}
+
 void assert_refused(const fl_source_opts *opts, const char *words)
 {
     fl_error err;

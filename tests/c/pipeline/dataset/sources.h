@@ -19,6 +19,13 @@ int leave_scratch(void **state);
     }
 #define SOURCE(...) (&(fl_source_opts){.max_file_size = 1000, .index_cache = "cache", __VA_ARGS__})
 
+/* Within SOURCE: declares a field for each `from`. */
+#define FIELDS(...)                                           \
+    .field_count = FL_COUNT(((const char *[]){__VA_ARGS__})), \
+    .fields =                                                 \
+        fields_from((fl_texts)TEXTS(__VA_ARGS__), (fl_field_opts[FL_MAX_DECLARED_FIELDS]){{0}})
+const fl_field_opts *fields_from(fl_texts froms, fl_field_opts *fields);
+
 /* Makes the folders on the way too. */
 void write_file(const char *path, const char *contents);
 
@@ -34,6 +41,9 @@ void assert_samples(const fl_source_opts *opts, const char *expected);
 
 /* `expected` is the names, separated by " | ". */
 void assert_classes(const fl_source_opts *opts, const char *expected);
+
+/* `expected` is the field's value or "(absent)" for each sample, separated by " | ". */
+void assert_values(const fl_source_opts *opts, int field, const char *expected);
 
 void assert_refused(const fl_source_opts *opts, const char *words);
 void assert_logged(const char *words);

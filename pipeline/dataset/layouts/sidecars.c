@@ -1,0 +1,123 @@
+#include "pipeline/dataset/layouts/sidecars.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pipeline/dataset/names.h"
+
+/* A suffix may leave out its first dot, as WebDataset's extensions do. */
+static bool implies_dot(const char *suffix)
+{
+    return isalnum((unsigned char)*suffix);
+}
+
+static bool has_suffix(const char *name, const char *suffix, size_t length)
+{
+    size_t name_length = strlen(name);
+    return name_length > length && strncasecmp(name + name_length - length, suffix, length) == 0 &&
+           (!implies_dot(suffix) || name[name_length - length - 1] == '.');
+}
+
+static void note_extension(fl_suffixes *suffixes, const char *name)
+{
+    const char *extension = strchr(fl_name_base(name), '.');
+    if (!extension || suffixes->seen_count == FL_COUNT(suffixes->seen))
+        return;
+    if (fl_name_is_image(name))
+        extension = strrchr(name, '.');
+    for (int i = 0; i < suffixes->seen_count; i++)
+        if (strcmp(suffixes->seen[i], extension) == 0)
+            return;
+    suffixes->seen[suffixes->seen_count++] = extension;
+}
+
+void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const char *name)
+{
+    note_extension(suffixes, name);
+    for (int i = 0; i < opts->field_count; i++) {
+        const char *from = opts->fields[i].from;
+        for (size_t length = strlen(from); length > suffixes->lengths[i]; length--)
+            if ((from[length] == '.' || !from[length]) && has_suffix(name, from, length))
+                suffixes->lengths[i] = length;
+    }
+}
+
+static fl_status refuse_field(const fl_suffixes *suffixes, const fl_listing *listing,
+                              const fl_field_opts *field, fl_error *err)
+{
+    bool in_shards = listing->shard_count > 0;
+    fl_error_set(err, FL_ERR_VALUE,
+                 "source.fields.%s is from '%s', but no image has such a %s beside it", field->name,
+                 field->from, in_shards ? "member" : "file");
+    for (int i = 0; i < suffixes->seen_count; i++)
+        fl_error_append(err, "%s '%s'", i > 0 ? "," : "; the names end in",
+                        suffixes->seen[i] + in_shards);
+    return FL_ERR_VALUE;
+}
+
+fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_listing *listing, fl_error *err)
+{
+    for (int i = 0; i < listing->opts->field_count; i++) {
+        const fl_field_opts *field = &listing->opts->fields[i];
+        if (suffixes->lengths[i] == 0)
+            return refuse_field(suffixes, listing, field, err);
+        FL_TRY(fl_listing_add_column(listing, field->from, suffixes->lengths[i], 0, err));
+    }
+    return FL_OK;
+}
+
+fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_listing *listing,
+                                    fl_error *err)
+{
+    for (int i = 0; i < listing->opts->field_count && fl_listing_size(listing) > 0; i++) {
+        const fl_field_opts *field = &listing->opts->fields[i];
+        for (const fl_field_column *column = listing->fields;
+             column < listing->fields + listing->field_count; column++)
+            if (column->texts.size == 0 && strlen(column->name) == suffixes->lengths[i] &&
+                strncmp(column->name, field->from, suffixes->lengths[i]) == 0)
+                return refuse_field(suffixes, listing, field, err);
+    }
+    return FL_OK;
+}
+
+bool fl_is_sidecar(const fl_listing *listing, const char *name)
+{
+    for (int i = 0; i < listing->field_count; i++)
+        if (has_suffix(name, listing->fields[i].name, strlen(listing->fields[i].name)))
+            return true;
+    return false;
+}
+
+static size_t stem_length(const char *image)
+{
+    const char *dot = strrchr(fl_name_base(image), '.');
+    return dot ? (size_t)(dot - image) : strlen(image);
+}
+
+bool fl_is_sidecar_of(const char *name, const char *image, const char *suffix)
+{
+    size_t stem = stem_length(image);
+    return strncmp(name, image, stem) == 0 && (!implies_dot(suffix) || name[stem++] == '.') &&
+           strcasecmp(name + stem, suffix) == 0;
+}
+
+ptrdiff_t fl_sidecar_find(const char *const *names, size_t count, const char *image,
+                          const char *suffix)
+{
+    char wanted[PATH_MAX];
+    snprintf(wanted, sizeof wanted, "%.*s%s%s", (int)stem_length(image), image,
+             implies_dot(suffix) ? "." : "", suffix);
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcasecmp(names[middle], wanted) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low > 0 && strcasecmp(names[low - 1], wanted) == 0; low--)
+        if (fl_is_sidecar_of(names[low - 1], image, suffix))
+            return (ptrdiff_t)low - 1;
+    return -1;
+}

@@ -1,0 +1,39 @@
+/* A sidecar is a file or a member that lies beside an image, and has its name but for the suffix:
+ * a.txt and a.json beside a.jpg. In folders and shards, declared fields come from sidecars.
+ *
+ * A field's `from` is a suffix, perhaps followed by a key, and nothing marks where the suffix ends:
+ * seg.txt is a suffix, while json.score is a suffix and a key. So the suffix is taken to be the
+ * longest start of `from` that some image has a sidecar for. */
+#pragma once
+
+#include "pipeline/dataset/listing.h"
+
+/* The sidecars' suffixes that a source has. Starts zeroed. */
+typedef struct {
+    const char *seen[16]; /* the first few extensions, for a message */
+    int seen_count;
+    size_t lengths[FL_MAX_DECLARED_FIELDS]; /* of the longest suffix found for each field */
+} fl_suffixes;
+
+/* Takes note of a file's or a member's name, which must outlast `suffixes`. */
+void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const char *name);
+
+/* Gives the listing a column for each suffix that a field names, or refuses a field that has none.
+ */
+fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_listing *listing, fl_error *err);
+
+/* After listing: refuses a column in which no sample has a value. */
+fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_listing *listing,
+                                    fl_error *err);
+
+/* Whether the name ends in the suffix of one of the listing's columns. */
+bool fl_is_sidecar(const fl_listing *listing, const char *name);
+
+/* Whether `name` is the image's with that suffix for its extension, whatever the letter case of its
+ * suffix. */
+bool fl_is_sidecar_of(const char *name, const char *image, const char *suffix);
+
+/* The position of that name among `count` that strcasecmp has sorted, or -1. Among several, it is
+ * the last. */
+ptrdiff_t fl_sidecar_find(const char *const *names, size_t count, const char *image,
+                          const char *suffix);
