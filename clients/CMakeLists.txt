@@ -3,8 +3,10 @@ add_subdirectory(cli)
 add_subdirectory(python)
 
 if(FEEDLINE_TESTS)
-    add_executable(count_labels examples/count_labels.c)
-    target_link_libraries(count_labels PRIVATE libfeedline)
+    foreach(example count_labels print_captions)
+        add_executable(${example} examples/${example}.c)
+        target_link_libraries(${example} PRIVATE libfeedline)
+    endforeach()
 endif()
 
 if(NOT SKBUILD)

@@ -9,6 +9,9 @@
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
 
+/* The label that PyTorch's losses ignore. */
+enum { FL_NO_LABEL = -100 };
+
 typedef struct {
     double low, high;
 } fl_range;

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "kernels/operators/flatten.h"
-
 const fl_option fl_chance_options[] = {
     {.name = "p",
      .type = FL_OPTION_REAL,
@@ -20,23 +18,6 @@ bool fl_stage_takes_p(const fl_stage_def *def)
             return false;
     return def->draw != NULL ? def->role != FL_ROLE_DECODE && !def->shared_size
                              : def->branching == FL_BRANCH_ONE;
-}
-
-fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size)
-{
-    int channels = format->decode->channels;
-    return format->pack.layout == FL_NCHW
-               ? (fl_shape){4, {count, channels, size.height, size.width}}
-               : (fl_shape){4, {count, size.height, size.width, channels}};
-}
-
-fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size size,
-                                fl_shape *shape, fl_error *err)
-{
-    fl_shape stacked = *shape = fl_format_stacked_shape(format, count, size);
-    if (!format->flatten)
-        return FL_OK;
-    return fl_flatten_shape(&stacked, format->start_axis, format->stop_axis, shape, err);
 }
 
 bool fl_always_fixed(const void *opts)

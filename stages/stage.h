@@ -3,8 +3,7 @@
 
 #include <jansson.h>
 
-#include "kernels/image/pack.h"
-#include "stages/decode/decoder.h"
+#include "stages/batch/batch_stage.h"
 #include "stages/option.h"
 #include "stages/plan/plan.h"
 #include "stages/random/rng.h"
@@ -23,24 +22,6 @@ typedef enum {
     FL_ROLE_RESHAPE,
 } fl_stage_role;
 
-/* What is the same for every image of a recipe. */
-typedef struct {
-    const fl_decode_opts *decode;
-    fl_pack pack;
-    int views; /* 0 without a `views` stage */
-    int batch_size;
-    const struct fl_mix_opts *mix; /* or NULL */
-    bool flatten;
-    int start_axis, stop_axis;
-} fl_format;
-
-/* The shape of `count` images after `batch`. */
-fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size);
-
-/* The shape in which they are delivered. */
-fl_status fl_format_image_shape(const fl_format *format, int64_t count, fl_size size,
-                                fl_shape *shape, fl_error *err);
-
 /* What a stage works with while it draws for one image. */
 typedef struct {
     fl_plan *plan;
@@ -50,8 +31,6 @@ typedef struct {
     json_t *notes;    /* NULL unless someone asked what was drawn */
     int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
 } fl_draw;
-
-enum { FL_MAX_VIEWS = 24 };
 
 /* Whether a stage has branches, and if so, whether an image takes one or all of them. */
 typedef enum { FL_NO_BRANCHES, FL_BRANCH_ONE, FL_BRANCH_ALL } fl_branching;
@@ -86,6 +65,9 @@ typedef struct {
 
     /* For each image, from any thread. */
     fl_status (*draw)(const void *opts, fl_draw *draw, fl_error *err);
+
+    /* For a stage that stands after `batch`, and so acts on a whole batch. */
+    fl_batch_stage batch;
 } fl_stage_def;
 
 /* Whether recipes may give the stage the `p` of fl_chance_options, beside its own options. */

@@ -45,7 +45,7 @@ fl_status fl_unpack_row(const fl_job *job, int view, int row, fl_buffer *memory,
 {
     FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, image, err));
     const fl_format *format = &job->pipeline->recipe->format;
-    const void *values = job->data + job->manifest.fields[FL_FIELD_IMAGES + view].offset;
+    const void *values = fl_job_row(job, FL_MAIN_IMAGE, view, 0);
     int channels = format->decode->channels, width = job->sizes[view].width;
     size_t pixels = (size_t)job->sizes[view].height * width, first = row * pixels * channels;
     bool planar = format->pack.layout == FL_NCHW;

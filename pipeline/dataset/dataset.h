@@ -6,9 +6,6 @@
 #include "pipeline/support/log.h"
 #include "stages/option.h"
 
-/* The label that PyTorch's losses ignore. */
-enum { FL_NO_LABEL = -100 };
-
 typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
 
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;

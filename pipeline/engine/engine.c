@@ -38,7 +38,6 @@ typedef struct {
     fl_engine *engine;
     int number; /* of its counters: the workers come first */
     pthread_t id;
-    const fl_pipeline *reading; /* under the lock; NULL unless it is a reader at work */
     fl_worker worker;
 } thread;
 
@@ -72,7 +71,7 @@ static bool has_sample(const sample_task *t)
 
 static fl_thread_counters *counters_of(const thread *self, const sample_task *t)
 {
-    return &t->job->pipeline->counters.per_thread[self->number];
+    return &t->job->pipeline->state->counters.per_thread[self->number];
 }
 
 static sample_task *pop(task_queue *queue)
@@ -82,26 +81,31 @@ static sample_task *pop(task_queue *queue)
     return first;
 }
 
-/* A quarter of the readers are kept from any one pipeline, in case its storage hangs. */
-static bool may_read_for(const fl_engine *e, const fl_job *job)
+/* A failed job reads nothing, and must be able to end even if its pipeline's storage hangs. */
+static bool may_read_for(const fl_job *job)
 {
-    int most = e->readers - e->readers / 4, busy = 0;
-    for (int i = 0; e->busy_readers >= most && i < e->readers; i++)
-        busy += e->threads[e->workers + i].reading == job->pipeline;
-    return busy < most || job->failed;
+    return job->pipeline->state->reads_in_flight < job->pipeline->max_reads || job->failed;
 }
 
 static fl_job *job_to_read(const fl_engine *e)
 {
     fl_job *job = STAILQ_EMPTY(&e->free) ? NULL : STAILQ_FIRST(&e->unread);
-    while (job && !may_read_for(e, job))
+    while (job && !may_read_for(job))
         job = STAILQ_NEXT(job, link);
     return job;
 }
 
+static sample_task *replacement_to_read(const fl_engine *e)
+{
+    sample_task *t = STAILQ_FIRST(&e->replaced);
+    while (t && !may_read_for(t->job))
+        t = STAILQ_NEXT(t, link);
+    return t;
+}
+
 static bool reading_waits(const fl_engine *e)
 {
-    return !STAILQ_EMPTY(&e->replaced) || job_to_read(e);
+    return replacement_to_read(e) || job_to_read(e);
 }
 
 /* Waking a thread costs as much as reading a cached file. So one reader refills half the tasks
@@ -115,10 +119,13 @@ static void recruit_reader(fl_engine *e)
 
 static sample_task *next_to_read(fl_engine *e)
 {
-    if (!STAILQ_EMPTY(&e->replaced))
-        return pop(&e->replaced);
+    sample_task *t = replacement_to_read(e);
+    if (t) {
+        STAILQ_REMOVE(&e->replaced, t, sample_task, link);
+        return t;
+    }
     fl_job *job = job_to_read(e);
-    sample_task *t = pop(&e->free);
+    t = pop(&e->free);
     t->job = job;
     t->row = job->next_row++;
     t->sample.address = (fl_draw_key){job->slice.seed, job->slice.epoch, job->slice.start + t->row};
@@ -157,14 +164,14 @@ static void *run_reader(void *argument)
         }
         sample_task *t = next_to_read(e);
         e->busy_readers++;
-        self->reading = t->job->pipeline;
+        t->job->pipeline->state->reads_in_flight++;
         recruit_reader(e);
         pthread_mutex_unlock(&e->lock);
         if (has_sample(t))
             read_sample(self, t);
         pthread_mutex_lock(&e->lock);
         e->busy_readers--;
-        self->reading = NULL;
+        t->job->pipeline->state->reads_in_flight--;
         e->ready_count++;
         STAILQ_INSERT_TAIL(&e->ready, t, link);
         pthread_cond_signal(&e->can_work);
@@ -196,7 +203,7 @@ static void after_last_row(thread *self, fl_job *job)
     pthread_mutex_unlock(&e->lock);
     if (job->pipeline->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
         finish_job(e, job, self->worker.context->plans,
-                   &job->pipeline->counters.per_thread[self->number]);
+                   &job->pipeline->state->counters.per_thread[self->number]);
     pthread_mutex_lock(&e->lock);
 }
 

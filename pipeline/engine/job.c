@@ -1,16 +1,109 @@
 #include "pipeline/engine/job.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/engine/mixing.h"
 #include "pipeline/recipe/draw.h"
 
-fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_reserve_fn *reserve,
-                     fl_job **job, fl_error *err)
+/* Reserved for each row of a ragged field, so that a batch of captions seldom has to move. */
+enum { USUAL_RAGGED_BYTES = 256 };
+
+_Static_assert(FL_MAX_FIELD_NAME + sizeof ".offsets" <= FL_MAX_TENSOR_NAME, "a tensor's name fits");
+
+/* A field's values in the order in which workers brought them. */
+struct fl_ragged_rows {
+    fl_buffer bytes;
+    struct {
+        size_t start, size;
+    } rows[];
+};
+
+static bool wants(const fl_job *job, int field)
 {
+    return fl_field_set_has(job->fields, field);
+}
+
+static const fl_field *field_at(const fl_job *job, int field)
+{
+    return &job->pipeline->schema.fields[field];
+}
+
+static int views_of(const fl_job *job, int field)
+{
+    return fl_field_views(field_at(job, field), &job->pipeline->recipe->format);
+}
+
+/* The layout */
+
+/* `sizes` has one for each view, or is NULL for a value. */
+static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl_error *err)
+{
+    const fl_recipe *recipe = job->pipeline->recipe;
+    const fl_field *field = field_at(job, position);
+    int64_t count = (int64_t)job->slice.count;
+    job->first_tensor[position] = job->manifest.count;
+    for (int view = 0; view < views_of(job, position); view++) {
+        char name[FL_MAX_TENSOR_NAME];
+        if (field->type->per_view && recipe->format.views > 0)
+            snprintf(name, sizeof name, "%s.%d", field->name, view);
+        else
+            snprintf(name, sizeof name, "%s", field->name);
+        fl_size size = sizes ? sizes[view] : (fl_size){0};
+        fl_dtype dtype;
+        fl_shape shape = fl_field_shape(field, &recipe->format, count, size, &dtype);
+        if (position == FL_MAIN_IMAGE)
+            FL_TRY(fl_recipe_batch_shape(recipe, count, size, recipe->stage_count, &shape, err));
+        FL_TRY(fl_manifest_append(&job->manifest, name, dtype, &shape, err));
+    }
+    return FL_OK;
+}
+
+/* Of all but the ragged fields, once the sizes are known. */
+static fl_status lay_out(fl_job *job, fl_error *err)
+{
+    const fl_pipeline *pipeline = job->pipeline;
+    job->manifest.count = 0;
+    job->manifest.bytes = 0;
+    size_t ragged_bytes = 0;
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        if (job->ragged[i])
+            ragged_bytes += job->slice.count * USUAL_RAGGED_BYTES;
+        else if (wants(job, i) && !fl_field_is_raster(field_at(job, i)))
+            FL_TRY(add_tensors(job, i, NULL, err));
+    }
+    for (int raster = 0; raster < pipeline->raster_count; raster++)
+        if (wants(job, pipeline->rasters[raster]))
+            FL_TRY(add_tensors(job, pipeline->rasters[raster],
+                               job->sizes + raster * pipeline->views, err));
+    job->expected_bytes = job->manifest.bytes + ragged_bytes;
+    return FL_OK;
+}
+
+static fl_status start(fl_job *job, fl_error *err)
+{
+    const fl_pipeline *pipeline = job->pipeline;
+    uint64_t length = (uint64_t)pipeline->length, count = job->slice.count;
+    job->samples = job->slice.start < length ? (int)FL_MIN(count, length - job->slice.start) : 0;
+    for (uint64_t row = 0; row < count; row++)
+        job->rows[row].index = -1;
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        if (!wants(job, i) || !field_at(job, i)->type->is_ragged)
+            continue;
+        job->ragged[i] = calloc(1, sizeof *job->ragged[i] + count * sizeof *job->ragged[i]->rows);
+        if (!job->ragged[i])
+            return fl_fail_memory(err);
+    }
+    return fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes) ? lay_out(job, err) : FL_OK;
+}
+
+fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
+                     fl_reserve_fn *reserve, fl_job **job, fl_error *err)
+{
+    assert(fields != 0);
     if (slice.count < 1 || slice.count > FL_MAX_BATCH)
         return fl_fail(err, FL_ERR_REFUSED, "a batch has 1 to %d rows, not %" PRIu64, FL_MAX_BATCH,
                        slice.count);
@@ -19,24 +112,31 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_reserve_fn 
         return fl_fail_memory(err);
     j->pipeline = pipeline;
     j->slice = slice;
+    j->fields = fields;
     j->reserve = reserve;
     pthread_mutex_init(&j->lock, NULL);
-    uint64_t length = (uint64_t)pipeline->length;
-    j->samples = slice.start < length ? (int)FL_MIN(slice.count, length - slice.start) : 0;
-    for (uint64_t row = 0; row < slice.count; row++)
-        j->rows[row].index = -1;
+    fl_status status = start(j, err);
+    if (status != FL_OK)
+        fl_job_destroy(job);
+    return status;
+}
 
-    if (!fl_pipeline_shared_sizes(pipeline, slice, j->sizes) ||
-        fl_pipeline_manifest(pipeline, (int64_t)slice.count, j->sizes, &j->manifest, err) == FL_OK)
-        return FL_OK;
-    fl_job_destroy(job);
-    return err->status;
+static void free_ragged_rows(fl_job *job)
+{
+    for (int i = 0; i < FL_MAX_FIELDS; i++) {
+        if (job->ragged[i])
+            fl_buffer_free(&job->ragged[i]->bytes);
+        free(job->ragged[i]);
+        job->ragged[i] = NULL;
+    }
 }
 
 void fl_job_destroy(fl_job **job)
 {
-    if (*job)
-        pthread_mutex_destroy(&(*job)->lock);
+    if (!*job)
+        return;
+    free_ragged_rows(*job);
+    pthread_mutex_destroy(&(*job)->lock);
     free(*job);
     *job = NULL;
 }
@@ -48,31 +148,25 @@ void fl_job_fail(fl_job *job, const fl_error *error)
         job->error = *error;
 }
 
+/* Writing rows */
+
 static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *err)
 {
     for (int output = 0; output < job->pipeline->outputs; output++) {
-        fl_size size = fl_plan_size(&plans[output]), settled = job->sizes[output];
-        if (fl_size_equal(size, settled))
+        fl_size size = fl_plan_size(&plans[output]), fixed = job->sizes[output];
+        if (fl_size_equal(size, fixed))
             continue;
         char other[PATH_MAX];
         fl_dataset_path(job->pipeline->dataset, job->first_index, other, sizeof other);
+        int field = fl_output_field(job->pipeline, output);
         return fl_fail(err, FL_ERR_VALUE,
                        "%s of differing sizes need %sa batch size of 1: this one comes out %s, "
                        "but %s is %s",
-                       output < job->pipeline->views ? "pictures" : "masks",
-                       output < job->pipeline->views ? "a crop, a resize to [height, width] or "
-                                                     : "",
-                       fl_size_describe(size).text, other, fl_size_describe(settled).text);
+                       field == FL_MAIN_IMAGE ? "pictures" : field_at(job, field)->name,
+                       field == FL_MAIN_IMAGE ? "a crop, a resize to [height, width] or " : "",
+                       fl_size_describe(size).text, other, fl_size_describe(fixed).text);
     }
     return FL_OK;
-}
-
-static fl_status take_sizes(fl_job *job, const fl_plan *plans, fl_error *err)
-{
-    for (int output = 0; output < job->pipeline->outputs; output++)
-        job->sizes[output] = fl_plan_size(&plans[output]);
-    return fl_pipeline_manifest(job->pipeline, (int64_t)job->slice.count, job->sizes,
-                                &job->manifest, err);
 }
 
 static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
@@ -80,8 +174,10 @@ static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error 
     if (job->data)
         return check_sizes(job, plans, err);
     job->first_index = job->rows[row].index;
-    FL_TRY(take_sizes(job, plans, err));
-    return job->reserve(job->owner, job->manifest.bytes, &job->data, err);
+    for (int output = 0; output < job->pipeline->outputs; output++)
+        job->sizes[output] = fl_plan_size(&plans[output]);
+    FL_TRY(lay_out(job, err));
+    return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
 }
 
 fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
@@ -92,12 +188,51 @@ fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error 
     return status;
 }
 
+static size_t row_bytes(const fl_job *job, int field, int view)
+{
+    return job->manifest.tensors[job->first_tensor[field] + view].bytes / job->slice.count;
+}
+
+void *fl_job_row(const fl_job *job, int field, int view, int row)
+{
+    assert(job->data && wants(job, field) && !field_at(job, field)->type->is_ragged);
+    size_t offset = job->manifest.tensors[job->first_tensor[field] + view].offset;
+    return job->data + offset + row * row_bytes(job, field, view);
+}
+
+static fl_status keep_ragged_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err)
+{
+    fl_ragged_rows *ragged = job->ragged[field];
+    FL_TRY(fl_manifest_check_size(job->manifest.bytes + job->ragged_bytes + value.size, err));
+    ragged->rows[row].start = ragged->bytes.size;
+    ragged->rows[row].size = value.size;
+    job->ragged_bytes += value.size;
+    return fl_buffer_append(&ragged->bytes, value.data, value.size, err);
+}
+
+fl_status fl_job_write_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err)
+{
+    if (job->ragged[field]) {
+        pthread_mutex_lock(&job->lock);
+        fl_status status = value.size > 0 ? keep_ragged_value(job, field, row, value, err) : FL_OK;
+        pthread_mutex_unlock(&job->lock);
+        return status;
+    }
+    size_t bytes = row_bytes(job, field, 0);
+    assert(value.size == bytes * views_of(job, field));
+    for (int view = 0; view < views_of(job, field); view++)
+        memcpy(fl_job_row(job, field, view, row), value.data + view * bytes, bytes);
+    return FL_OK;
+}
+
+/* Finishing */
+
 /* A batch of padding alone still needs a shape that the model accepts. */
 static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
-    if (job->manifest.count > 0)
-        return job->reserve(job->owner, job->manifest.bytes, &job->data, err);
+    if (job->expected_bytes > 0)
+        return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
     fl_draw_key address = {job->slice.seed, job->slice.epoch, job->slice.start};
     for (; address.view < (uint32_t)pipeline->views; address.view++) {
         fl_plan *plan = &plans[address.view];
@@ -105,43 +240,131 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
         /* The size before a stage that fails will do. */
         fl_recipe_draw(pipeline->recipe, job->slice, address, plan, NULL, err);
     }
-    fl_pipeline_plan_masks(pipeline, plans);
+    fl_pipeline_follow_plans(pipeline, plans);
     return fix_shape(job, 0, plans, err);
 }
 
-static void fill_int64(int64_t *values, size_t bytes, int64_t value)
+static void blank_rows(const fl_job *job, int position)
 {
-    for (size_t i = 0; i < bytes / sizeof *values; i++)
-        values[i] = value;
+    const fl_field *field = field_at(job, position);
+    for (int row = 0; row < (int)job->slice.count; row++) {
+        for (int view = 0; !job->rows[row].valid && view < views_of(job, position); view++) {
+            void *data = fl_job_row(job, position, view, row);
+            if (field->type->blank)
+                field->type->blank(field, data, row_bytes(job, position, view));
+            else
+                memset(data, 0, row_bytes(job, position, view));
+        }
+    }
 }
 
-static void blank_row(const fl_job *job, int row)
+static fl_status describe_positions(fl_job *job, int position, fl_buffer *value, fl_error *err)
+{
+    const fl_field *field = field_at(job, position);
+    for (int row = 0; row < (int)job->slice.count; row++) {
+        char path[2 * PATH_MAX]; /* a shard's and its member's */
+        fl_field_input input = {
+            .index = job->rows[row].index, .valid = job->rows[row].valid, .path = ""};
+        if (field->type->needs_path && input.index >= 0)
+            input.path = fl_dataset_path(job->pipeline->dataset, input.index, path, sizeof path);
+        value->size = 0;
+        FL_TRY(field->type->read(field, &input, value, err));
+        FL_TRY(fl_job_write_value(job, position, row, fl_buffer_bytes(value), err));
+    }
+    return FL_OK;
+}
+
+static fl_status complete_rows(fl_job *job, fl_error *err)
+{
+    fl_buffer value = {0};
+    fl_status status = FL_OK;
+    for (int i = 0; i < job->pipeline->schema.count && status == FL_OK; i++) {
+        if (wants(job, i) && field_at(job, i)->type->describes_position)
+            status = describe_positions(job, i, &value, err);
+        else if (wants(job, i) && !job->ragged[i])
+            blank_rows(job, i);
+    }
+    fl_buffer_free(&value);
+    return status;
+}
+
+int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
+{
+    const fl_recipe *recipe = job->pipeline->recipe;
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
+        const fl_stage *stage = &recipe->stages[i];
+        if (!stage->def->batch.run)
+            continue;
+        if (!stage->def->batch.draw_image_mix)
+            return -1; /* a GPU would get ahead of it */
+        fl_rng rng = fl_stage_slice_rng(stage, job->slice, 0);
+        if (mix)
+            *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts,
+                                                    &rng, job->sizes[0]);
+        return i;
+    }
+    return -1;
+}
+
+static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
-    for (int field = FL_FIELD_IMAGES; field < FL_FIELD_IMAGES + pipeline->outputs; field++) {
-        if (field < FL_FIELD_IMAGES + pipeline->views)
-            memset(fl_job_row(job, field, row), 0, fl_job_row_bytes(job, field));
-        else
-            fill_int64(fl_job_row(job, field, row), fl_job_row_bytes(job, field),
-                       pipeline->recipe->mask_fill);
+    const fl_stage *stage = &pipeline->recipe->stages[position];
+    fl_batch batch = {.format = &pipeline->recipe->format,
+                      .schema = &pipeline->schema,
+                      .kernels = pipeline->config.kernels,
+                      .start = job->slice.start,
+                      .count = (int)job->slice.count,
+                      .rows = job->rows,
+                      .size = job->sizes[0]};
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        if (wants(job, i) && !job->ragged[i]) {
+            batch.fields[i].data = fl_job_row(job, i, 0, 0);
+            batch.fields[i].row_bytes = row_bytes(job, i, 0);
+        }
     }
-    void *label = fl_job_row(job, FL_FIELD_LABELS, row);
-    if (pipeline->labels.dtype == FL_INT64)
-        *(int64_t *)label = FL_NO_LABEL;
-    else
-        memset(label, 0, fl_job_row_bytes(job, FL_FIELD_LABELS));
+    if (job->mixed && position == fl_job_image_mix(job, NULL))
+        batch.fields[FL_MAIN_IMAGE].data = NULL;
+    fl_rng rng = fl_stage_slice_rng(stage, job->slice, 0);
+    return stage->def->batch.run(fl_stage_phase(stage, job->slice.epoch)->opts, &rng, &batch, err);
 }
 
-static void finish_row(const fl_job *job, int row)
+static fl_status add_ragged_tensor(fl_job *job, int field, const char *part, fl_dtype dtype,
+                                   size_t count, fl_error *err)
 {
-    fl_batch_row state = job->rows[row];
-    *(int64_t *)fl_job_row(job, FL_FIELD_INDICES, row) = state.index;
-    *(bool *)fl_job_row(job, FL_FIELD_VALID, row) = state.valid;
-    if (!state.valid)
-        blank_row(job, row);
-    else if (!job->pipeline->recipe->format.mix)
-        fl_dataset_label(job->pipeline->dataset, state.index,
-                         fl_job_row(job, FL_FIELD_LABELS, row));
+    char name[FL_MAX_TENSOR_NAME];
+    snprintf(name, sizeof name, "%s.%s", field_at(job, field)->name, part);
+    return fl_manifest_append(&job->manifest, name, dtype, &(fl_shape){1, {(int64_t)count}}, err);
+}
+
+/* Row r of a ragged field is its values from offsets[r] up to offsets[r + 1], as in Arrow. */
+static fl_status add_ragged_fields(fl_job *job, fl_error *err)
+{
+    size_t fixed_bytes = job->manifest.bytes, count = job->slice.count;
+    const fl_manifest_entry *tensor = job->manifest.tensors + job->manifest.count;
+    for (int i = 0; i < FL_MAX_FIELDS; i++) {
+        if (job->ragged[i]) {
+            FL_TRY(add_ragged_tensor(job, i, "offsets", FL_INT64, count + 1, err));
+            FL_TRY(add_ragged_tensor(job, i, "values", FL_UINT8, job->ragged[i]->bytes.size, err));
+        }
+    }
+    if (job->manifest.bytes > fixed_bytes)
+        FL_TRY(job->reserve(job->owner, job->manifest.bytes, fixed_bytes, &job->data, err));
+    for (int i = 0; i < FL_MAX_FIELDS; i++) {
+        const fl_ragged_rows *ragged = job->ragged[i];
+        if (!ragged)
+            continue;
+        int64_t *offsets = (int64_t *)(job->data + tensor++->offset);
+        uint8_t *values = job->data + tensor++->offset;
+        offsets[0] = 0;
+        for (size_t row = 0; row < count; row++) {
+            size_t size = ragged->rows[row].size;
+            if (size > 0)
+                memcpy(values + offsets[row], ragged->bytes.data + ragged->rows[row].start, size);
+            offsets[row + 1] = offsets[row] + (int64_t)size;
+        }
+    }
+    return FL_OK;
 }
 
 /* The memory has held other batches, perhaps of another recipe. */
@@ -149,9 +372,9 @@ static void clear_gaps(const fl_job *job)
 {
     size_t end = 0;
     for (int i = 0; i < job->manifest.count; i++) {
-        const fl_field *field = &job->manifest.fields[i];
-        memset(job->data + end, 0, field->offset - end);
-        end = field->offset + field->bytes;
+        const fl_manifest_entry *tensor = &job->manifest.tensors[i];
+        memset(job->data + end, 0, tensor->offset - end);
+        end = tensor->offset + tensor->bytes;
     }
 }
 
@@ -161,14 +384,16 @@ static fl_status finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *c
     const fl_recipe *recipe = job->pipeline->recipe;
     if (!job->data)
         FL_TRY(fix_shape_without_images(job, spare_plans, err));
-    for (int row = 0; row < (int)job->slice.count; row++)
-        finish_row(job, row);
+    FL_TRY(complete_rows(job, err));
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
+        if (!recipe->stages[i].def->batch.run)
+            continue;
+        fl_stopwatch watch = {.counters = counters, .since = fl_now()};
+        FL_TRY(run_batch_stage(job, i, err));
+        fl_stopwatch_lap(&watch, i);
+    }
+    FL_TRY(add_ragged_fields(job, err));
     clear_gaps(job);
-    if (!recipe->format.mix)
-        return FL_OK;
-    fl_stopwatch watch = {counters, fl_now()};
-    FL_TRY(fl_job_mix(job, err));
-    fl_stopwatch_lap(&watch, fl_recipe_find(recipe, FL_ROLE_MIX));
     return FL_OK;
 }
 
@@ -177,4 +402,5 @@ void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counte
     fl_error error;
     if (!job->failed && finish(job, spare_plans, counters, &error) != FL_OK)
         fl_job_fail(job, &error);
+    free_ragged_rows(job);
 }

@@ -1,25 +1,35 @@
-/* The making of one slice: its shape, its memory and its rows. */
+/* A job makes one batch: it owns the batch's shape, its memory and its rows.
+ *
+ *     | labels | indices | valid | other values | images | other rasters || offsets | values | ...
+ *     <--------- laid out by the first good row, then written in place ---><--- added at the end
+ * --->
+ *
+ * Only the fields that were asked for are there. Workers write different rows at the same time,
+ * without a lock. A ragged field's size is known only after the last row, so until then its values
+ * wait in a buffer of the job's. A batch's bytes never depend on the order in which its rows were
+ * made. */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
 #include "pipeline/engine/pipeline.h"
+#include "pipeline/support/manifest.h"
 
-/* Gives the batch's memory, aligned to 64 bytes. Called once at most, from any thread. */
-typedef fl_status fl_reserve_fn(void *owner, size_t bytes, uint8_t **data, fl_error *err);
+/* Gives at least `bytes` of memory for the batch, aligned to 64 bytes. It is called from any
+ * thread, and for ragged fields a second time, when the first `kept` bytes must survive. */
+typedef fl_status fl_reserve_fn(void *owner, size_t bytes, size_t kept, uint8_t **data,
+                                fl_error *err);
 
-typedef struct {
-    int64_t index; /* -1 for padding */
-    bool valid;
-    int partner; /* the row that `mix` pairs a valid one with */
-} fl_batch_row;
+typedef struct fl_ragged_rows fl_ragged_rows;
 
 typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
+    fl_field_set fields;
     fl_reserve_fn *reserve;
-    void *owner; /* for the caller to set before it submits the job */
+    void *owner;           /* for the caller to set before it submits the job */
+    size_t expected_bytes; /* 0 if that depends on the images' sizes */
 
     /* The result, once the engine has handed the job back. */
     fl_error error;
@@ -28,11 +38,14 @@ typedef struct fl_job {
 
     /* The rest is the engine's. */
     struct fl_engine *engine;
-    pthread_mutex_t lock; /* over the shape, and held while the memory is being reserved */
+    pthread_mutex_t lock; /* over the shape and the ragged values; held while memory is reserved */
     atomic_bool failed;
-    fl_size sizes[FL_MAX_OUTPUTS]; /* known from the start if the manifest has fields */
-    int64_t first_index;           /* the sample that settled the size */
-    int samples;                   /* rows that are not padding */
+    fl_size sizes[FL_MAX_OUTPUTS];
+    int64_t first_index;                   /* the sample that fixed the sizes */
+    int first_tensor[FL_MAX_FIELDS];       /* in the manifest, of a field that is not ragged */
+    fl_ragged_rows *ragged[FL_MAX_FIELDS]; /* NULL unless the field is ragged and wanted */
+    size_t ragged_bytes;
+    int samples; /* rows that are not padding */
     int next_row, unfinished;
     bool flushed; /* the workers are done with it, but the GPU is not */
     bool mixed;   /* the GPU has mixed its images */
@@ -40,31 +53,32 @@ typedef struct fl_job {
     fl_batch_row rows[];
 } fl_job;
 
-/* Refuses a slice that is too large. The manifest is ready if the recipe fixes the size of the
- * images; otherwise it has no fields until the job is done. */
-fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_reserve_fn *reserve,
-                     fl_job **job, fl_error *err);
+/* Refuses a slice that is too large. */
+fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
+                     fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
+
+/* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
+ * fixed. */
+void *fl_job_row(const fl_job *job, int field, int view, int row);
 
 /* The rest is for the engine's threads. */
 
 /* The first failure is the job's. Never blocks. */
 void fl_job_fail(fl_job *job, const fl_error *error);
 
-/* Before a row is written, with its outputs' plans. The first row settles the batch's shapes and
+/* Before a row is written, with its outputs' plans. The first row fixes the batch's shapes and
  * memory, and the others must agree. */
 fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err);
 
-static inline size_t fl_job_row_bytes(const fl_job *job, int field)
-{
-    return job->manifest.fields[field].bytes / job->slice.count;
-}
+/* Stores what a value type has read for a row: each of its views in turn. */
+fl_status fl_job_write_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err);
 
-static inline void *fl_job_row(const fl_job *job, int field, int row)
-{
-    return job->data + job->manifest.fields[field].offset + row * fl_job_row_bytes(job, field);
-}
+/* The position in the recipe of the stage whose work on the main image a GPU may do, or -1. Unless
+ * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */
+int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
 
-/* After the last row: blanks the rows that have no image, mixes, and writes the other tensors.
- * The plans, one for each output, are used only if no row has an image. */
+/* After the last row: blanks the rows that have no sample, runs the stages that act on the whole
+ * batch, and adds the ragged fields. The plans, one for each output, are used only if no row is
+ * valid. */
 void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters);

@@ -1,7 +1,9 @@
 #include "pipeline/engine/pipeline.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
+#include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
@@ -9,15 +11,19 @@ enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE
 #define GPU_MEMORY ((size_t)1 << 30)
 #define GPU_PATIENCE (60 * FL_SECOND)
 
+/* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
+static int default_readers(int workers)
+{
+    return FL_MIN(FL_MAX(4 * workers, MIN_READERS), MAX_READERS);
+}
+
 fl_engine_config fl_engine_config_default(int workers)
 {
     if (workers == 0)
         workers = fl_usable_cores();
-    /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
-    int readers = FL_MIN(FL_MAX(4 * workers, MIN_READERS), MAX_READERS);
-    return (fl_engine_config){workers,
-                              readers,
-                              fl_kernels_for(fl_cpu_features()),
+    return (fl_engine_config){.workers = workers,
+                              .readers = default_readers(workers),
+                              .kernels = fl_kernels_for(fl_cpu_features()),
                               .narrow = true,
                               .fuse = true,
                               .index = true,
@@ -25,15 +31,24 @@ fl_engine_config fl_engine_config_default(int workers)
                               .gpu_patience = GPU_PATIENCE};
 }
 
+/* A pipeline leaves a quarter of the readers to the others, in case its storage hangs. */
+void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe)
+{
+    int reads = recipe->storage.reads;
+    config->readers = FL_MAX(config->readers, reads + reads / 3);
+}
+
 static fl_size find_typical_size(const fl_pipeline *pipeline)
 {
     fl_decoder *decoder = fl_decoder_new();
+    int column = pipeline->schema.fields[FL_MAIN_IMAGE].column;
     fl_buffer file = {0};
     fl_size size;
     fl_error ignored;
-    bool found = false;
+    bool found = false, is_present;
     for (int i = 0; decoder && !found && i < FL_MIN(pipeline->length, TYPICAL_SIZE_TRIES); i++)
-        found = fl_dataset_read(pipeline->dataset, i, &file, &ignored) == FL_OK &&
+        found = fl_dataset_read_value(pipeline->dataset, column, i, &file, &is_present, &ignored) ==
+                    FL_OK &&
                 fl_decoder_probe(decoder, pipeline->recipe->format.decode, fl_buffer_bytes(&file),
                                  &size, &ignored) == FL_OK;
     fl_decoder_destroy(&decoder);
@@ -41,24 +56,48 @@ static fl_size find_typical_size(const fl_pipeline *pipeline)
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 
+static void list_outputs(fl_pipeline *pipeline)
+{
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        if (!fl_field_is_raster(&pipeline->schema.fields[i]))
+            continue;
+        assert(pipeline->raster_count < FL_MAX_RASTER_FIELDS);
+        pipeline->rasters[pipeline->raster_count++] = i;
+    }
+    pipeline->views = FL_MAX(pipeline->recipe->format.views, 1);
+    pipeline->outputs = pipeline->raster_count * pipeline->views;
+}
+
+static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
+{
+    fl_pipeline_state *state = pipeline->state = calloc(1, sizeof *state);
+    if (!state || !(state->reported = calloc(pipeline->length / 64 + 1, sizeof *state->reported)))
+        return fl_fail_memory(err);
+    const fl_engine_config *config = &pipeline->config;
+    return fl_counters_init(&state->counters, config->workers + config->readers + 1, err);
+}
+
 static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
 {
-    if (!pipeline->recipe->source.path)
+    const fl_recipe *recipe = pipeline->recipe;
+    if (!recipe->source.path)
         return fl_fail(
             err, FL_ERR_VALUE,
             "%s names no dataset; give --data PATH after it (data= in Python), or source.path",
-            pipeline->recipe->name);
-    FL_TRY(fl_device_choose(pipeline->recipe, &pipeline->log, &pipeline->device, err));
-    pipeline->batch_stage = fl_recipe_find(pipeline->recipe, FL_ROLE_BATCH);
-    FL_TRY(fl_dataset_open(&pipeline->recipe->source, &pipeline->log, &pipeline->dataset, err));
+            recipe->name);
+    fl_engine_config_fit(&pipeline->config, recipe);
+    int readers = default_readers(pipeline->config.workers);
+    pipeline->max_reads = recipe->storage.reads ? recipe->storage.reads : readers - readers / 4;
+    FL_TRY(fl_device_choose(recipe, &pipeline->log, &pipeline->device, err));
+    pipeline->batch_stage = fl_recipe_find(recipe, FL_ROLE_BATCH);
+
+    FL_TRY(fl_dataset_open(&recipe->source, &pipeline->log, &pipeline->dataset, err));
     pipeline->length = fl_dataset_size(pipeline->dataset);
-    FL_TRY(fl_sampler_init(&pipeline->sampler, &pipeline->recipe->sampler, pipeline->dataset, err));
-    FL_TRY(fl_pipeline_find_outputs(pipeline, err));
+    FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
+    FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->schema, err));
+    list_outputs(pipeline);
     pipeline->typical_size = find_typical_size(pipeline);
-    if (!(pipeline->reported = calloc(pipeline->length / 64 + 1, sizeof *pipeline->reported)))
-        return fl_fail_memory(err);
-    return fl_counters_init(&pipeline->counters,
-                            pipeline->config.workers + pipeline->config.readers + 1, err);
+    return start_state(pipeline, err);
 }
 
 fl_status fl_pipeline_open(fl_recipe **recipe, const fl_engine_config *config, const fl_log *log,
@@ -78,25 +117,51 @@ fl_status fl_pipeline_open(fl_recipe **recipe, const fl_engine_config *config, c
 
 void fl_pipeline_destroy(fl_pipeline **pipeline)
 {
-    if (!*pipeline)
+    fl_pipeline *p = *pipeline;
+    if (!p)
         return;
-    fl_counters_free(&(*pipeline)->counters);
-    fl_sample_cache_destroy(&(*pipeline)->indexes);
-    fl_pixel_cache_close(&(*pipeline)->pixel_cache);
-    fl_sampler_free(&(*pipeline)->sampler);
-    free((*pipeline)->reported);
-    fl_dataset_destroy(&(*pipeline)->dataset);
-    fl_recipe_destroy(&(*pipeline)->recipe);
-    free(*pipeline);
+    if (p->state) {
+        fl_counters_free(&p->state->counters);
+        fl_sample_cache_destroy(&p->state->indexes);
+        fl_pixel_cache_close(&p->state->pixel_cache);
+        free(p->state->reported);
+        free(p->state);
+    }
+    fl_sampler_free(&p->sampler);
+    fl_dataset_destroy(&p->dataset);
+    fl_recipe_destroy(&p->recipe);
+    free(p);
     *pipeline = NULL;
 }
 
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err)
 {
-    return fl_sample_cache_new(fl_dataset_size(pipeline->dataset), budget, &pipeline->indexes, err);
+    return fl_sample_cache_new(pipeline->length, budget, &pipeline->state->indexes, err);
 }
 
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)
 {
-    return fl_pixel_cache_open(&pipeline->pixel_cache, pipeline->recipe, pipeline->length, err);
+    return fl_pixel_cache_open(&pipeline->state->pixel_cache, pipeline->recipe, pipeline->length,
+                               err);
+}
+
+void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans)
+{
+    for (int output = pipeline->views; output < pipeline->outputs; output++) {
+        const fl_field *field = &pipeline->schema.fields[fl_output_field(pipeline, output)];
+        field->type->follow(field, &plans[output % pipeline->views], &plans[output]);
+    }
+}
+
+bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
+{
+    const fl_recipe *recipe = pipeline->recipe;
+    bool known = true;
+    for (int output = 0; output < pipeline->outputs; output++) {
+        sizes[output] =
+            fl_recipe_shared_size(recipe, slice, output % pipeline->views, recipe->stage_count);
+        known &= sizes[output].width > 0 &&
+                 !pipeline->schema.fields[fl_output_field(pipeline, output)].keeps_size;
+    }
+    return known;
 }

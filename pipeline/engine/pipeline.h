@@ -1,12 +1,14 @@
-/* A recipe joined to its dataset: everything that a slice's bytes depend on. */
+/* A pipeline is a recipe joined to its dataset: everything that a slice's bytes depend on.
+ *
+ * It is immutable once it is open, so any thread may read it. What changes while it runs, such as
+ * counters and caches, is apart in its state, and none of that changes a byte of any batch. */
 #pragma once
 
 #include "pipeline/engine/cache/pixel_cache.h"
 #include "pipeline/engine/device.h"
 #include "pipeline/monitor/counters.h"
-#include "pipeline/recipe/recipe.h"
+#include "pipeline/recipe/schema.h"
 #include "pipeline/support/address.h"
-#include "pipeline/support/manifest.h"
 
 /* How the work is done. None of it changes a byte. */
 typedef struct {
@@ -20,31 +22,53 @@ typedef struct {
 /* The fastest settings for that many workers; 0 takes every usable core. */
 fl_engine_config fl_engine_config_default(int workers);
 
-enum { FL_MAX_OUTPUTS = 2 * FL_MAX_VIEWS };
+/* Raises the number of readers to what the recipe's `storage.reads` needs. Pipelines that share an
+ * engine must be opened with one config, so do this for all their recipes first. */
+void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe);
 
-/* Any thread may use it. */
+/* An output is one view of one raster field: number `raster * views + view`. Each has a plan. */
+enum { FL_MAX_OUTPUTS = FL_MAX_RASTER_FIELDS * FL_MAX_VIEWS };
+
+/* Any thread may use it, each member by its own rules. */
+typedef struct {
+    fl_counters counters;       /* the workers', then the readers', then the GPU's */
+    _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
+    fl_sample_cache *indexes;   /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_pixel_cache pixel_cache;
+    int reads_in_flight; /* under the engine's lock */
+} fl_pipeline_state;
+
 typedef struct {
     fl_recipe *recipe;
     fl_dataset *dataset;
     int64_t length; /* of an epoch; later positions are padding */
     fl_sampler sampler;
-    int views;              /* images of each sample; at least 1 */
-    int outputs;            /* the views, and after them their masks if there are any */
-    fl_label_format labels; /* as delivered */
+    fl_size typical_size; /* of a source image, for a batch that has no image at all */
+
+    fl_schema schema;
+    int views; /* at least 1 */
+    int raster_count, outputs;
+    int rasters[FL_MAX_RASTER_FIELDS]; /* their positions in the schema, the main image's first */
+
     fl_engine_config config;
+    int max_reads; /* in flight at a time */
     int device;
     int batch_stage; /* the position of `batch` in the recipe */
     fl_log log;
-    fl_size typical_size;       /* of a source image, for a batch that has no image at all */
-    _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
-    fl_counters counters;       /* the workers' counters, then the readers', then the GPU's */
-    fl_sample_cache *indexes;   /* the JPEGs' seek indexes; NULL unless they are kept */
-    fl_pixel_cache pixel_cache;
+
+    fl_pipeline_state *state;
 } fl_pipeline;
+
+/* The position in the schema of the field that an output belongs to. */
+static inline int fl_output_field(const fl_pipeline *pipeline, int output)
+{
+    return pipeline->rasters[output / pipeline->views];
+}
 
 static inline fl_thread_counters *fl_pipeline_gpu_counters(const fl_pipeline *pipeline)
 {
-    return &pipeline->counters.per_thread[pipeline->config.workers + pipeline->config.readers];
+    int threads = pipeline->config.workers + pipeline->config.readers;
+    return &pipeline->state->counters.per_thread[threads];
 }
 
 static inline fl_fingerprints fl_pipeline_fingerprints(const fl_pipeline *pipeline)
@@ -64,19 +88,9 @@ fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budge
 /* Likewise for the pixel cache, if the recipe asks for one. */
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);
 
-/* The rest is in outputs.c. */
-
-/* Part of opening: sets `views`, `outputs` and `labels`. */
-fl_status fl_pipeline_find_outputs(fl_pipeline *pipeline, fl_error *err);
-
-/* Makes the masks' plans from the views', which come before them and are not yet fused. */
-void fl_pipeline_plan_masks(const fl_pipeline *pipeline, fl_plan *plans);
+/* Starts the plans of the other raster fields from the main image's, which come first in `plans`
+ * and are not yet fused. */
+void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans);
 
 /* Sets each output's size for the slice; false if some depend on the images. */
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes);
-
-/* The tensors of a manifest, in order. An output's is FL_FIELD_IMAGES plus its number. */
-enum { FL_FIELD_LABELS, FL_FIELD_INDICES, FL_FIELD_VALID, FL_FIELD_IMAGES };
-
-fl_status fl_pipeline_manifest(const fl_pipeline *pipeline, int64_t count, const fl_size *sizes,
-                               fl_manifest *manifest, fl_error *err);

@@ -1,8 +1,65 @@
-/* One position's way from its file to decoded pixels and a plan. The engine and `explain` both
- * take it, so they agree on which samples are bad. */
+/* One position's way from storage to decoded fields. The engine, `explain` and `check --files` all
+ * take it, so they agree on which samples are bad.
+ *
+ *     fl_sample_read      a reader    picks the sample, and reads the columns that are references
+ *     fl_sample_decode    a worker    probes the main image, lets the stages draw its plans, reads
+ * the other fields, and decodes just the pixels that the plans need
+ *
+ * What then runs the plans and writes the row is in worker.c. */
 #pragma once
 
-#include "pipeline/engine/worker_context.h"
+#include "pipeline/engine/cpu/cpu.h"
+#include "pipeline/engine/pipeline.h"
+
+/* Starts zeroed but for the address. `error.status` says whether it has got this far. */
+typedef struct {
+    fl_draw_key address;
+    int64_t index;
+    fl_buffer files[FL_MAX_COLUMNS]; /* by column */
+    bool is_present[FL_MAX_COLUMNS];
+    const fl_cached_image *cached; /* in place of the main image's file, or NULL */
+    fl_error error;
+} fl_sample;
+
+/* Before the first read. The sample's files then go to memory from `allocator`. */
+void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator);
+void fl_sample_free(fl_sample *sample);
+
+/* One thread's tools and results, reused from sample to sample. */
+typedef struct {
+    struct {
+        fl_decoder *decoder;
+        fl_decode_opts opts;
+        fl_patch pixels; /* holds the source windows of all its views */
+    } rasters[FL_MAX_RASTER_FIELDS];
+    fl_plan plans[FL_MAX_OUTPUTS];
+    fl_buffer values[FL_MAX_FIELDS]; /* the rows that value types have read, by field */
+
+    fl_pixel_allocator pixel_allocator; /* for the main image's pixels; it may be unset */
+    fl_cpu_executor executor;
+    fl_plan fixed_plan; /* the part that the pixel cache keeps the result of */
+    fl_buffer scratch;
+} fl_worker_context;
+
+fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err);
+void fl_worker_context_destroy(fl_worker_context **context);
+
+/* Before its first sample. Every buffer that grows with a sample then comes from `allocator`, which
+ * may empty them after fl_worker_context_close_files. */
+void fl_worker_context_set_allocator(fl_worker_context *context, fl_allocator *allocator);
+void fl_worker_context_close_files(fl_worker_context *context);
+
+/* Picks the sample for the address and reads its files, retrying an I/O error. Blocks. */
+void fl_sample_read(const fl_pipeline *pipeline, fl_sample *sample, fl_thread_counters *counters);
+
+/* What a sample is decoded for. */
+typedef struct {
+    const fl_pipeline *pipeline;
+    fl_slice slice;
+    fl_field_set fields; /* others are read only if they can make the sample bad */
+    json_t *notes;       /* NULL, or a JSON array for what each stage drew */
+    fl_thread_counters *counters;
+} fl_decode_request;
 
 typedef enum {
     FL_SAMPLE_GOOD,
@@ -11,19 +68,14 @@ typedef enum {
     FL_SAMPLE_FAILS_BATCH, /* the error says why */
 } fl_sample_verdict;
 
-/* Picks the sample for the address and reads its files, retrying an I/O error. Blocks. */
-void fl_sample_read(const fl_pipeline *pipeline, fl_sample *sample, fl_thread_counters *counters);
+/* Decodes a sample that was read into `context`, and applies `on_bad_sample`. */
+fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *sample,
+                                   fl_worker_context *context);
 
-/* Probes, draws, narrows and decodes a sample that was read, and applies `on_bad_sample`. `notes`
- * is NULL, or a JSON array for what each stage drew. */
-fl_sample_verdict fl_sample_decode(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
-                                   fl_worker_context *context, json_t *notes,
-                                   fl_thread_counters *counters);
+/* Reads the sample with that index and decodes all of it, without any stage. The main image's size
+ * is then that of the context's first plan. The error does not name the sample. */
+fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
+                          fl_worker_context *context);
 
 /* Puts the sample's path before the message of `err`. */
 fl_status fl_sample_add_path(const fl_pipeline *pipeline, int64_t index, fl_error *err);
-
-/* Before the first read. The sample's files then go to memory from `allocator`. */
-void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator);
-
-void fl_sample_free(fl_sample *sample);

@@ -2,7 +2,6 @@
 
 #include "kernels/image/crop.h"
 
-/* A row in the making. */
 typedef struct {
     fl_worker *worker;
     fl_job *job;
@@ -53,14 +52,14 @@ static bool allocate_in_staging(void *context, fl_patch *patch)
     return area_of(patch->rect) <= 2 * used && reserve(m, 0, views, patch);
 }
 
-/* Leaves the booked views, whose pixels are staged, to the device. Gives their number. */
+/* Leaves the reserved views, whose pixels are staged, to the device. Gives their number. */
 static int hand_over(row_context *m, int first_view)
 {
     size_t offsets[FL_MAX_OUTPUTS];
     int count = m->reservation.count;
     for (int i = 0; i < count; i++)
         offsets[i] =
-            (uint8_t *)fl_job_row(m->job, FL_FIELD_IMAGES + first_view + i, m->row) - m->job->data;
+            (uint8_t *)fl_job_row(m->job, FL_MAIN_IMAGE, first_view + i, m->row) - m->job->data;
     end_reservation(m, offsets);
     return count;
 }
@@ -77,48 +76,64 @@ static bool copy_to_device(row_context *m, int view, const fl_patch *pixels)
     return true;
 }
 
-static fl_status render_output(row_context *m, int output, fl_error *err)
+static fl_status write_output(row_context *m, int output, fl_error *err)
 {
     const fl_pipeline *pipeline = m->job->pipeline;
     fl_worker_context *context = m->worker->context;
+    int field = fl_output_field(pipeline, output), view = output % pipeline->views;
     const fl_plan *plan = &context->plans[output];
-    fl_patch pixels = fl_worker_context_source(context, pipeline, output);
-    /* A mask is cheaper to make here than to fetch as int64. */
-    if (pipeline->device != FL_CPU && output < pipeline->views &&
-        copy_to_device(m, output, &pixels))
+    fl_patch pixels =
+        fl_patch_view(&context->rasters[output / pipeline->views].pixels, plan->source_window);
+    /* The other raster fields are cheaper to make here than to fetch from the device. */
+    if (field == FL_MAIN_IMAGE && pipeline->device != FL_CPU && copy_to_device(m, view, &pixels))
         return FL_OK;
     FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, &pixels, &m->watch, err));
-    void *destination = fl_job_row(m->job, FL_FIELD_IMAGES + output, m->row);
-    if (output < pipeline->views)
+    void *destination = fl_job_row(m->job, field, view, m->row);
+    if (field == FL_MAIN_IMAGE)
         fl_cpu_pack(&pipeline->config, plan, &pipeline->recipe->format.pack, &pixels, destination);
     else
-        fl_pack_mask(&pixels, destination);
+        pipeline->schema.fields[field].type->write(&pixels, destination);
     fl_stopwatch_lap(&m->watch, pipeline->batch_stage);
     return FL_OK;
 }
 
-static fl_status render(row_context *m, fl_error *err)
+static fl_status write_row(row_context *m, fl_error *err)
 {
-    FL_TRY(fl_job_fix_shape(m->job, m->row, m->worker->context->plans, err));
+    fl_job *job = m->job;
+    const fl_pipeline *pipeline = job->pipeline;
+    const fl_worker_context *context = m->worker->context;
+    FL_TRY(fl_job_fix_shape(job, m->row, context->plans, err));
     int staged = m->reservation.gpu_stream ? hand_over(m, 0) : 0;
-    for (int output = staged; output < m->job->pipeline->outputs; output++)
-        FL_TRY(render_output(m, output, err));
+    for (int output = staged; output < pipeline->outputs; output++)
+        if (fl_field_set_has(job->fields, fl_output_field(pipeline, output)))
+            FL_TRY(write_output(m, output, err));
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        const fl_field_type *type = pipeline->schema.fields[i].type;
+        if (fl_field_set_has(job->fields, i) && type->read && !type->describes_position)
+            FL_TRY(fl_job_write_value(job, i, m->row, fl_buffer_bytes(&context->values[i]), err));
+    }
     return FL_OK;
 }
 
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
                         fl_thread_counters *counters)
 {
-    row_context m = {worker, job, row, {counters, fl_now(), &worker->memory.waited}};
+    row_context m = {.worker = worker,
+                     .job = job,
+                     .row = row,
+                     .watch = {counters, fl_now(), &worker->memory.waited}};
     worker->memory.cancelled = &job->failed;
-    worker->context->pixel_allocator =
-        (fl_pixel_allocator){job->pipeline->device == FL_CPU ? NULL : allocate_in_staging, &m};
-    fl_sample_verdict verdict =
-        fl_sample_decode(job->pipeline, job->slice, sample, worker->context, NULL, counters);
+    if (job->pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE))
+        worker->context->pixel_allocator = (fl_pixel_allocator){allocate_in_staging, &m};
+    fl_decode_request request = {.pipeline = job->pipeline,
+                                 .slice = job->slice,
+                                 .fields = job->fields,
+                                 .counters = counters};
+    fl_sample_verdict verdict = fl_sample_decode(&request, sample, worker->context);
     worker->context->pixel_allocator = (fl_pixel_allocator){0};
     fl_stopwatch_lap(&m.watch, 0);
     job->rows[row].index = sample->index;
-    if (verdict == FL_SAMPLE_GOOD && render(&m, &sample->error) != FL_OK) {
+    if (verdict == FL_SAMPLE_GOOD && write_row(&m, &sample->error) != FL_OK) {
         fl_sample_add_path(job->pipeline, sample->index, &sample->error);
         verdict = FL_SAMPLE_FAILS_BATCH;
     }

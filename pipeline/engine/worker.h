@@ -8,13 +8,13 @@
 typedef struct {
     fl_worker_context *context;
     fl_gpu *gpu;           /* the engine's */
-    fl_reservation memory; /* of the bench's buffers */
+    fl_reservation memory; /* of the context's buffers */
 } fl_worker;
 
 /* Free it also after a failure. It must not move. */
 fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budget, fl_error *err);
 
-/* Settles the row, hands it to the GPU, or fails the job. False if the sample was replaced and must
+/* Writes the row, hands it to the GPU, or fails the job. False if the sample was replaced and must
  * be read again. */
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
                         fl_thread_counters *counters);

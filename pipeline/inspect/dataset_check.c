@@ -4,14 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/engine/sample.h"
 #include "pipeline/support/parallel.h"
 
 /* Each thread reads as well as decodes, so a second one keeps a core busy while the first waits. */
 enum { THREADS_PER_WORKER = 2 };
 
 typedef struct {
-    fl_decoder *decoder;
-    fl_buffer file;
+    fl_worker_context *context;
+    fl_sample sample;
 } thread_state;
 
 typedef struct {
@@ -21,30 +22,9 @@ typedef struct {
     fl_dataset_check *dataset_check;
     int *heights, *widths; /* of the sound images, in no order */
     int64_t sound_count;
-} surveyor;
+} checker;
 
-static fl_status decode_whole(const fl_pipeline *pipeline, thread_state *at, fl_size *size,
-                              fl_error *err)
-{
-    if (!at->decoder && !(at->decoder = fl_decoder_new()))
-        return fl_fail_memory(err);
-    FL_TRY(fl_decoder_probe(at->decoder, pipeline->recipe->format.decode,
-                            fl_buffer_bytes(&at->file), size, err));
-    return fl_decoder_read(at->decoder, fl_rect_whole(*size), &(fl_patch){0}, err);
-}
-
-static fl_status examine_mask(const fl_pipeline *pipeline, int64_t index, thread_state *at,
-                              fl_size size, fl_error *err)
-{
-    fl_decode_opts opts = fl_decode_opts_for_masks(pipeline->recipe->format.decode);
-    FL_TRY(fl_dataset_read_mask(pipeline->dataset, index, &at->file, err));
-    if (fl_decoder_probe_mask(at->decoder, &opts, fl_buffer_bytes(&at->file), size, err) == FL_OK &&
-        fl_decoder_read(at->decoder, fl_rect_whole(size), &(fl_patch){0}, err) == FL_OK)
-        return FL_OK;
-    return fl_dataset_add_mask_path(pipeline->dataset, index, err);
-}
-
-static void count_sound(surveyor *s, int64_t index, fl_size size)
+static void count_sound(checker *s, int64_t index, fl_size size)
 {
     s->heights[s->sound_count] = size.height;
     s->widths[s->sound_count++] = size.width;
@@ -65,16 +45,17 @@ static fl_status count_fault(fl_dataset_check *dataset_check, int64_t index, fl_
 
 static fl_status examine(void *context, size_t position, int thread, fl_error *err)
 {
-    surveyor *s = context;
+    checker *s = context;
     thread_state *at = &s->thread_states[thread];
     int64_t index = (int64_t)position;
-    fl_size size = {0};
-    fl_status status = fl_dataset_read(s->pipeline->dataset, index, &at->file, err);
-    size_t bytes = status == FL_OK ? at->file.size : 0;
-    if (status == FL_OK)
-        status = decode_whole(s->pipeline, at, &size, err);
-    if (status == FL_OK && fl_dataset_has_masks(s->pipeline->dataset))
-        status = examine_mask(s->pipeline, index, at, size, err);
+    if (!at->context)
+        FL_TRY(fl_worker_context_new(&at->context, err));
+    int column = s->pipeline->schema.fields[FL_MAIN_IMAGE].column;
+    at->sample.files[column].size = 0;
+    fl_status status = fl_sample_check(s->pipeline, index, &at->sample, at->context);
+    size_t bytes = at->sample.files[column].size;
+    fl_size size = at->context->plans->source;
+    *err = at->sample.error;
     if (status == FL_ERR_MEMORY)
         return status;
 
@@ -101,7 +82,7 @@ static fl_spread spread_of(int *values, int64_t count)
     return (fl_spread){values[0], values[count / 2], values[count - 1]};
 }
 
-static fl_status allocate(surveyor *s, size_t count, fl_error *err)
+static fl_status allocate(checker *s, size_t count, fl_error *err)
 {
     fl_dataset_check *dataset_check = s->dataset_check;
     dataset_check->faults =
@@ -122,7 +103,7 @@ fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *da
                                fl_error *err)
 {
     *dataset_check = (fl_dataset_check){0};
-    surveyor s = {
+    checker s = {
         .pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER, .dataset_check = dataset_check};
     fl_parallel_work work = {.count = fl_dataset_size(pipeline->dataset),
                              .run = examine,
@@ -136,8 +117,8 @@ fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *da
     dataset_check->width = spread_of(s.widths, s.sound_count);
     for (thread_state *at = s.thread_states; at < s.thread_states + FL_COUNT(s.thread_states);
          at++) {
-        fl_decoder_destroy(&at->decoder);
-        fl_buffer_free(&at->file);
+        fl_worker_context_destroy(&at->context);
+        fl_sample_free(&at->sample);
     }
     pthread_mutex_destroy(&s.lock);
     return status;

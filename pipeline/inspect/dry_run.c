@@ -1,6 +1,7 @@
 #include "pipeline/inspect/dry_run.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "pipeline/engine/engine.h"
 #include "pipeline/support/thread.h"
@@ -10,10 +11,18 @@ fl_slice fl_recipe_first_slice(const fl_recipe *recipe)
     return (fl_slice){.seed = (uint64_t)recipe->seed, .count = (uint64_t)recipe->format.batch_size};
 }
 
-static fl_status reserve(void *memory, size_t bytes, uint8_t **data, fl_error *err)
+static fl_status reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *err)
 {
-    FL_TRY(fl_buffer_resize(memory, bytes, err));
-    *data = ((fl_buffer *)memory)->data;
+    fl_buffer *memory = owner, larger = {0};
+    if (bytes > memory->capacity) {
+        FL_TRY(fl_buffer_resize(&larger, bytes, err));
+        if (kept > 0)
+            memcpy(larger.data, memory->data, kept);
+        fl_buffer_free(memory);
+        *memory = larger;
+    }
+    memory->size = bytes;
+    *data = memory->data;
     return FL_OK;
 }
 
@@ -33,7 +42,8 @@ fl_status fl_dry_run_slice(const fl_pipeline *pipeline, fl_slice slice, fl_buffe
                            fl_job **job, fl_error *err)
 {
     *job = NULL;
-    FL_TRY(fl_job_new(pipeline, slice, reserve, job, err));
+    FL_TRY(fl_job_new(pipeline, slice, fl_schema_default_fields(&pipeline->schema), reserve, job,
+                      err));
     (*job)->owner = memory;
     int event;
     FL_TRY(fl_event_open(&event, err));

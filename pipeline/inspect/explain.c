@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/engine/mixing.h"
+#include "pipeline/recipe/draw.h"
 #include "pipeline/support/text.h"
 
 /* JSON holds only UTF-8, and a path may hold any bytes. */
@@ -48,10 +48,12 @@ static fl_status follow(const fl_pipeline *pipeline, fl_slice slice, fl_sample *
 {
     json_t *stages = json_array(), *bad = json_array();
     fl_thread_counters uncounted = {0};
+    fl_decode_request request = {
+        .pipeline = pipeline, .slice = slice, .notes = stages, .counters = &uncounted};
     fl_sample_verdict verdict;
     do {
         fl_sample_read(pipeline, sample, &uncounted);
-        verdict = fl_sample_decode(pipeline, slice, sample, context, stages, &uncounted);
+        verdict = fl_sample_decode(&request, sample, context);
         if (verdict != FL_SAMPLE_GOOD) {
             json_array_clear(stages);
             json_array_append_new(bad, escaped(sample->error.message));
@@ -93,53 +95,66 @@ static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int ro
     return status;
 }
 
-static void note_mix(json_t *account, const fl_mix *mix, uint64_t partner)
+/* The object that a stage began in a valid row's account, or NULL. */
+static json_t *notes_of(json_t *account, const fl_stage *stage)
 {
-    json_t *notes = json_pack("{s:s, s:I, s:f}", "kind", fl_mix_kind_names[mix->kind], "partner",
-                              (json_int_t)partner, "weight", mix->weight);
-    if (mix->kind == FL_MIX_PASTE)
-        json_object_update_new(notes, json_pack("{s:i, s:i, s:i, s:i}", "top", mix->box.top, "left",
-                                                mix->box.left, "height", mix->box.height, "width",
-                                                mix->box.width));
     size_t i;
-    json_t *stage;
-    json_array_foreach (json_object_get(account, "stages"), i, stage)
-        if (strcmp(json_string_value(json_object_get(stage, "stage")), "mix") == 0)
-            json_object_update(stage, notes);
-    json_decref(notes);
+    json_t *notes;
+    json_array_foreach (json_object_get(account, "stages"), i, notes)
+        if (strcmp(json_string_value(json_object_get(notes, "stage")), stage->def->name) == 0)
+            return notes;
+    return NULL;
 }
 
-/* Who mixes with whom depends on which rows of the whole batch are valid. */
-static fl_status explain_mixed(const fl_pipeline *pipeline, fl_slice slice,
+/* What a whole-batch stage does to a row depends on which of all the rows are valid. */
+static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
                                fl_worker_context *context, json_t *accounts, fl_batch_row *rows,
-                               fl_error *err)
+                               json_t **notes, fl_error *err)
 {
+    const fl_recipe *recipe = pipeline->recipe;
     size_t first = json_array_size(accounts);
-    fl_size size = {1, 1};
-    for (int row = 0; row < (int)slice.count; row++) {
+    fl_batch batch = {.format = &recipe->format,
+                      .schema = &pipeline->schema,
+                      .start = slice.start,
+                      .count = (int)slice.count,
+                      .rows = rows,
+                      .size = {1, 1}};
+    for (int row = 0; row < batch.count; row++) {
         FL_TRY(explain_row(pipeline, slice, row, context, accounts, &rows[row].valid, err));
-        size = rows[row].valid ? fl_plan_size(context->plans) : size;
+        batch.size = rows[row].valid ? fl_plan_size(context->plans) : batch.size;
     }
-    fl_mix mix = fl_pipeline_draw_mix(pipeline, slice, size);
-    fl_rows_pair(pipeline->recipe->format.mix, rows, (int)slice.count);
-    for (int row = 0; row < (int)slice.count; row++)
-        note_mix(json_array_get(accounts, first + row), &mix, slice.start + rows[row].partner);
+    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
+         stage++) {
+        if (!stage->def->batch.note)
+            continue;
+        for (int row = 0; row < batch.count; row++)
+            notes[row] = notes_of(json_array_get(accounts, first + row), stage);
+        fl_rng rng = fl_stage_slice_rng(stage, slice, 0);
+        FL_TRY(stage->def->batch.note(fl_stage_phase(stage, slice.epoch)->opts, &rng, &batch, notes,
+                                      err));
+    }
     return FL_OK;
 }
 
 fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
                      fl_worker_context *context, json_t *accounts, fl_error *err)
 {
-    if (!pipeline->recipe->format.mix) {
+    bool needs_whole_batch = false;
+    for (int i = 0; i < pipeline->recipe->stage_count; i++)
+        needs_whole_batch |= pipeline->recipe->stages[i].def->batch.note != NULL;
+    if (!needs_whole_batch) {
         for (int row = 0; row < count; row++)
             FL_TRY(explain_row(pipeline, slice, row, context, accounts, &(bool){false}, err));
         return FL_OK;
     }
     size_t wanted = json_array_size(accounts) + count;
     fl_batch_row *rows = calloc(slice.count, sizeof *rows);
-    fl_status status =
-        rows ? explain_mixed(pipeline, slice, context, accounts, rows, err) : fl_fail_memory(err);
+    json_t **notes = calloc(slice.count, sizeof(json_t *));
+    fl_status status = rows && notes
+                           ? explain_batch(pipeline, slice, context, accounts, rows, notes, err)
+                           : fl_fail_memory(err);
     free(rows);
+    free(notes);
     while (json_array_size(accounts) > wanted)
         json_array_remove(accounts, json_array_size(accounts) - 1);
     return status;

@@ -77,7 +77,7 @@ static void name_reading(fl_verdict *v, const fl_evidence *e)
     if (e->read_seconds_per_file > 0)
         say(v,
             "reading is the limit, at %.1f ms a file; move the data to faster storage, or raise "
-            "--threads, which adds readers",
+            "storage.reads",
             1000 * e->read_seconds_per_file);
     else
         say(v, "reading is the limit, as no read has ended lately; check that the storage answers");

@@ -69,9 +69,24 @@ static bool read_names(const msgpack_object *value, fl_arena *arena, fl_texts *n
     return true;
 }
 
+static bool read_schema(const msgpack_object *value, fl_arena *arena, fl_wire_schema *schema)
+{
+    if (!is(value, MSGPACK_OBJECT_ARRAY))
+        return false;
+    msgpack_object_array list = value->via.array;
+    const char **names = fl_arena_alloc(arena, list.size * sizeof *names);
+    const char **types = fl_arena_alloc(arena, list.size * sizeof *types);
+    for (uint32_t i = 0; i < list.size; i++)
+        if (!names || !types || !read_text(find(&list.ptr[i], "name"), arena, &names[i]) ||
+            !read_text(find(&list.ptr[i], "type"), arena, &types[i]))
+            return false;
+    *schema = (fl_wire_schema){(int)list.size, names, types};
+    return true;
+}
+
 static bool read_shape(const msgpack_object *value, fl_shape *shape)
 {
-    if (!is(value, MSGPACK_OBJECT_ARRAY) || value->via.array.size > FL_MAX_FIELD_RANK)
+    if (!is(value, MSGPACK_OBJECT_ARRAY) || value->via.array.size > FL_MAX_TENSOR_RANK)
         return false;
     shape->rank = (int)value->via.array.size;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -80,7 +95,7 @@ static bool read_shape(const msgpack_object *value, fl_shape *shape)
     return true;
 }
 
-static bool read_field(const msgpack_object *map, fl_arena *arena, fl_manifest *manifest)
+static bool read_tensor(const msgpack_object *map, fl_arena *arena, fl_manifest *manifest)
 {
     const char *name;
     int dtype;
@@ -100,7 +115,7 @@ static bool read_manifest(const msgpack_object *value, fl_arena *arena, const fl
     if (!manifest || !is(value, MSGPACK_OBJECT_ARRAY))
         return false;
     for (uint32_t i = 0; i < value->via.array.size; i++)
-        if (!read_field(&value->via.array.ptr[i], arena, manifest))
+        if (!read_tensor(&value->via.array.ptr[i], arena, manifest))
             return false;
     *out = manifest;
     return manifest->bytes > 0;
@@ -122,11 +137,29 @@ static bool read_value(const msgpack_object *value, const fl_key *key, fl_arena 
     case FL_KEY_CHOICE:
         return read_choice(value, key->choices, arena, member);
     case FL_KEY_NAMES:
+    case FL_KEY_TEXTS:
         return read_names(value, arena, member);
+    case FL_KEY_SCHEMA:
+        return read_schema(value, arena, member);
     case FL_KEY_MANIFEST:
         return read_manifest(value, arena, member);
     }
     return false;
+}
+
+/* Fills in the keys that a daemon of that release does not send. It does not say whether it has
+ * masks.
+ */
+static void assume_release_0_1_0(fl_recipe_info *info)
+{
+    static const char *const names[] = {"images", "labels", "indices", "valid", "masks"};
+    static const char *const types[] = {"image", "label", "int64", "bool", "mask"};
+    if (info->pillow == 0)
+        info->pillow = 12;
+    if (info->former_dataset == 0)
+        info->former_dataset = info->fingerprints.dataset;
+    if (info->schema.count == 0)
+        info->schema = (fl_wire_schema){FL_COUNT(names), names, types};
 }
 
 static fl_status read_message(const msgpack_object *map, fl_arena *arena, fl_message *message,
@@ -151,11 +184,8 @@ static fl_status read_message(const msgpack_object *map, fl_arena *arena, fl_mes
             return fl_fail(err, FL_ERR_PROTOCOL, "'%s' of a %s message is %s", key->name, name,
                            value ? "not valid" : "missing");
     }
-    fl_recipe_info *recipe_info = &message->recipe_info;
-    if (message->type == FL_WELCOME && recipe_info->pillow == 0)
-        recipe_info->pillow = 12;
-    if (message->type == FL_WELCOME && recipe_info->former_dataset == 0)
-        recipe_info->former_dataset = recipe_info->fingerprints.dataset;
+    if (message->type == FL_WELCOME)
+        assume_release_0_1_0(&message->recipe_info);
     return FL_OK;
 }
 

@@ -30,10 +30,30 @@ static void pack_names(msgpack_packer *packer, const fl_texts *names)
         msgpack_pack_bin_with_body(packer, names->at[i], strlen(names->at[i]));
 }
 
+static void pack_texts(msgpack_packer *packer, const fl_texts *texts)
+{
+    msgpack_pack_array(packer, texts->count);
+    for (int i = 0; i < texts->count; i++)
+        pack_text(packer, texts->at[i]);
+}
+
+static void pack_schema(msgpack_packer *packer, const fl_wire_schema *schema)
+{
+    msgpack_pack_array(packer, schema->count);
+    for (int i = 0; i < schema->count; i++) {
+        msgpack_pack_map(packer, 2);
+        pack_text(packer, "name");
+        pack_text(packer, schema->names[i]);
+        pack_text(packer, "type");
+        pack_text(packer, schema->types[i]);
+    }
+}
+
 static void pack_manifest(msgpack_packer *packer, const fl_manifest *manifest)
 {
     msgpack_pack_array(packer, manifest->count);
-    for (const fl_field *f = manifest->fields; f < manifest->fields + manifest->count; f++) {
+    for (const fl_manifest_entry *f = manifest->tensors; f < manifest->tensors + manifest->count;
+         f++) {
         msgpack_pack_map(packer, 4);
         pack_text(packer, "name");
         pack_text(packer, f->name);
@@ -67,6 +87,12 @@ static void pack_value(msgpack_packer *packer, const fl_key *key, const void *me
     case FL_KEY_NAMES:
         pack_names(packer, member);
         break;
+    case FL_KEY_TEXTS:
+        pack_texts(packer, member);
+        break;
+    case FL_KEY_SCHEMA:
+        pack_schema(packer, member);
+        break;
     case FL_KEY_MANIFEST:
         pack_manifest(packer, *(const fl_manifest *const *)member);
         break;
@@ -76,7 +102,8 @@ static void pack_value(msgpack_packer *packer, const fl_key *key, const void *me
 static const void *member_to_send(const fl_message *message, const fl_key *key)
 {
     const void *member = (const char *)message + key->offset;
-    bool absent = key->kind == FL_KEY_TEXT && !*(const char *const *)member;
+    bool absent = (key->kind == FL_KEY_TEXT && !*(const char *const *)member) ||
+                  (key->kind == FL_KEY_TEXTS && ((const fl_texts *)member)->count == 0);
     return fl_key_belongs(key, message->type) && !absent ? member : NULL;
 }
 

@@ -37,6 +37,12 @@ typedef enum {
     FL_UNKNOWN_MESSAGE,
 } fl_message_type;
 
+/* The fields that a recipe offers, each with the name of its type. */
+typedef struct {
+    int count;
+    const char *const *names, *const *types;
+} fl_wire_schema;
+
 /* What a client learns of a recipe in the handshake. */
 typedef struct {
     fl_fingerprints fingerprints;
@@ -47,6 +53,7 @@ typedef struct {
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     fl_texts classes;
+    fl_wire_schema schema;
 } fl_recipe_info;
 
 /* A message uses the members that its type has. An optional one that is absent is zero, except that
@@ -57,7 +64,8 @@ typedef struct {
     const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
     fl_recipe_info recipe_info;
-    fl_slice slice; /* for a list and its paths, `start` and `count` are of indices */
+    fl_slice slice;  /* for a list and its paths, `start` and `count` are of indices */
+    fl_texts fields; /* that a get asks for; none means the default ones */
     fl_texts paths;
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */

@@ -10,6 +10,8 @@ typedef enum {
     FL_KEY_TEXT,     /* const char * */
     FL_KEY_CHOICE,   /* an enum, by name */
     FL_KEY_NAMES,    /* fl_texts, as binary: a file's name need not be UTF-8 */
+    FL_KEY_TEXTS,    /* fl_texts, left out if there are none */
+    FL_KEY_SCHEMA,   /* fl_wire_schema */
     FL_KEY_MANIFEST, /* const fl_manifest * */
 } fl_key_kind;
 

@@ -164,3 +164,14 @@ fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view,
 {
     return size_after(&(sizing){recipe, slice, view, last}, 0, recipe->stage_count, (fl_size){0});
 }
+
+fl_status fl_recipe_batch_shape(const fl_recipe *recipe, int64_t count, fl_size size, int last,
+                                fl_shape *shape, fl_error *err)
+{
+    *shape = fl_format_stacked_shape(&recipe->format, count, size);
+    for (int i = 0; i <= last && i < recipe->stage_count; i++)
+        if (recipe->stages[i].def->batch.reshape)
+            FL_TRY(
+                recipe->stages[i].def->batch.reshape(recipe->stages[i].phases->opts, shape, err));
+    return FL_OK;
+}

@@ -18,3 +18,8 @@ int fl_recipe_view_at(const fl_recipe *recipe, int stage);
 
 /* For what a stage draws once for a whole slice. */
 fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view);
+
+/* The shape of `count` images of that size after the stage at `last`, which is `batch` or a later
+ * one. */
+fl_status fl_recipe_batch_shape(const fl_recipe *recipe, int64_t count, fl_size size, int last,
+                                fl_shape *shape, fl_error *err);

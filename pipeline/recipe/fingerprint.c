@@ -122,10 +122,18 @@ static fl_status hash_recipe(const fl_recipe *recipe, fl_arena *scratch, uint64_
                              fl_error *err)
 {
     for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++) {
+        if (section->is_map_of_names)
+            continue;
         uint64_t sum = 0;
         const void *opts = (const char *)recipe + section->offset;
         FL_TRY(sum_changes(section->options, opts, section->size, scratch, &sum, err));
         *hash += sum ? add_text(sum, section->name) : 0;
+    }
+    for (int i = 0; i < recipe->source.field_count; i++) {
+        const fl_field_opts *field = &recipe->source.fields[i];
+        uint64_t sum = 0;
+        FL_TRY(sum_changes(fl_field_options, field, sizeof *field, scratch, &sum, err));
+        *hash += add_text(sum, field->name);
     }
     for (int i = 0; i < recipe->stage_count; i++)
         FL_TRY(hash_stage(&recipe->stages[i], scratch, hash, err));

@@ -22,3 +22,9 @@ fl_status fl_recipe_fingerprint(fl_recipe *recipe, fl_error *err);
 
 /* The keys of the top level that are not options, ending in NULL. */
 extern const char *const fl_recipe_parts[];
+
+/* Of each entry of `source.fields`. They fill an fl_field_opts. */
+extern const fl_option fl_field_options[];
+
+/* Fills the fields of the recipe's source from that section, which may be NULL. */
+fl_status fl_declared_fields_read(const fl_node *map, fl_recipe *recipe, fl_error *err);

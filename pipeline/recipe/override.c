@@ -44,7 +44,7 @@ static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
 {
     owner *next = owners;
     for (const fl_recipe_section *section = fl_recipe_sections; section->options; section++)
-        if (section->name)
+        if (section->name && !section->is_map_of_names)
             *next++ = (owner){
                 .name = section->name, .options = section->options, .parent = section->parent};
     return (int)(list_stages(root, next) - owners);

@@ -39,21 +39,32 @@ static const fl_option cache_options[] = {
     {0},
 };
 
-const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "stages", NULL};
-static const char *const source_parts[] = {"split", NULL};
+static const fl_option storage_options[] = {
+    FL_OPT(fl_storage_opts, reads, INT, .min = 1, .max = FL_MAX_READS, .no_fingerprint = true,
+           .help = "the most reads in flight; without it, three for each worker, from 6 to 96"),
+    {0},
+};
+
+const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "storage", "stages", NULL};
+static const char *const source_parts[] = {"split", "fields", NULL};
 
 const fl_recipe_section fl_recipe_sections[] = {
     {NULL, top_options, 0, sizeof(fl_recipe),
-     "The keys at the top of a recipe, beside source, sampler, cache and stages.",
+     "The keys at the top of a recipe, beside source, sampler, cache, storage and stages.",
      .others = fl_recipe_parts},
     {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts),
      "The section that names the dataset.", .others = source_parts},
     {"split", fl_split_options, offsetof(fl_recipe, source.split), sizeof(fl_split_opts),
      "The section of source that holds out a stratified fold for validation.", .parent = "source"},
+    {"fields", fl_field_options, .parent = "source", .is_map_of_names = true,
+     .help = "The section of source that names further values to deliver. Each of its keys is a "
+             "field's name, with these options."},
     {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts),
      "The section that orders an epoch."},
     {"cache", cache_options, offsetof(fl_recipe, cache), sizeof(fl_cache_opts),
      "The section that trades memory for speed."},
+    {"storage", storage_options, offsetof(fl_recipe, storage), sizeof(fl_storage_opts),
+     "The section that says how the dataset is read."},
     {0},
 };
 
@@ -154,6 +165,10 @@ static const fl_node *find_section(const fl_node *root, const fl_recipe_section 
 static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error *err)
 {
     for (const fl_recipe_section *part = fl_recipe_sections; part->options; part++) {
+        if (part->is_map_of_names) {
+            FL_TRY(fl_declared_fields_read(find_section(root, part), recipe, err));
+            continue;
+        }
         fl_section section = {part->name ? part->name : "a recipe", part->options, part->others};
         FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
                                &recipe->arena, err));

@@ -32,6 +32,12 @@ typedef struct {
     int64_t pixels;
 } fl_cache_opts;
 
+enum { FL_MAX_READS = 1024 };
+
+typedef struct {
+    int reads; /* 0 leaves it to the number of workers */
+} fl_storage_opts;
+
 /* Immutable once loaded. */
 typedef struct {
     const char *name;
@@ -45,6 +51,7 @@ typedef struct {
     fl_source_opts source; /* its path is NULL if the recipe names none */
     fl_sampler_opts sampler;
     fl_cache_opts cache;
+    fl_storage_opts storage;
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* as written, those of a branch following their owner */
     int views_stage;                /* the position of `views`, or 0 */
@@ -70,6 +77,7 @@ typedef struct {
     const char *help;
     const char *parent;        /* the section that holds it, or NULL */
     const char *const *others; /* its keys that are not options, ending in NULL; or NULL */
+    bool is_map_of_names;      /* its keys are the user's own names, and each has these options */
 } fl_recipe_section;
 
 /* Ends with one that has no options. */

@@ -9,7 +9,7 @@ fl_status fl_report_start(fl_service *service, fl_error *err)
     for (int i = 0; i < service->pipeline_count; i++) {
         const fl_pipeline *pipeline = service->pipelines[i];
         monitor->recipes[i] =
-            (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->counters};
+            (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->state->counters};
     }
     return FL_OK;
 }
@@ -47,8 +47,9 @@ static void count_cache(const fl_sample_cache *cache, int64_t *entries, int64_t 
 static void count_caches(const fl_service *service, fl_gauges *g)
 {
     for (int i = 0; i < service->pipeline_count; i++) {
-        count_cache(service->pipelines[i]->indexes, &g->index_entries, &g->index_bytes);
-        count_cache(service->pipelines[i]->pixel_cache.cache, &g->pixel_entries, &g->pixel_bytes);
+        count_cache(service->pipelines[i]->state->indexes, &g->index_entries, &g->index_bytes);
+        count_cache(service->pipelines[i]->state->pixel_cache.cache, &g->pixel_entries,
+                    &g->pixel_bytes);
     }
 }
 

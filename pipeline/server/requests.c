@@ -61,7 +61,14 @@ static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hel
     session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
     snprintf(session->trainer.name, sizeof session->trainer.name, "%s",
              hello->name ? hello->name : "unnamed");
+    const char *names[FL_MAX_FIELDS], *types[FL_MAX_FIELDS];
+    int count = pipeline->schema.count;
+    for (int i = 0; i < count; i++) {
+        names[i] = pipeline->schema.fields[i].name;
+        types[i] = pipeline->schema.fields[i].type->name;
+    }
     fl_message welcome = {.type = FL_WELCOME, .recipe_info = recipe_info_of(pipeline)};
+    welcome.recipe_info.schema = (fl_wire_schema){count, names, types};
     fl_deliver_message(&scheduler->delivery, session, &welcome);
     return FL_OK;
 }

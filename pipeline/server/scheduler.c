@@ -79,10 +79,17 @@ fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error 
     if (session->request_count == FL_MAX_IN_FLIGHT)
         return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d requests in flight",
                        FL_MAX_IN_FLIGHT);
+    fl_field_set fields;
+    FL_TRY(fl_schema_select(&session->stream.pipeline->schema, get->fields, &fields, err));
     fl_request *request = malloc(sizeof *request);
     if (!request)
         return fl_fail_memory(err);
-    *request = (fl_request){session, get->id, get->slice, get->slot, fl_now()};
+    *request = (fl_request){.session = session,
+                            .id = get->id,
+                            .slice = get->slice,
+                            .fields = fields,
+                            .takes_lease = get->slot,
+                            .asked_at = fl_now()};
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
     session->request_count++;
     session->latest = get->slice;
@@ -127,8 +134,9 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
 {
     const fl_stream *stream = &request->session->stream;
     fl_job *job;
-    FL_TRY(fl_job_new(stream->pipeline, request->slice, fl_slot_reserve, &job, err));
-    size_t bytes = job->manifest.bytes ? job->manifest.bytes : request->session->largest_batch;
+    FL_TRY(
+        fl_job_new(stream->pipeline, request->slice, request->fields, fl_slot_reserve, &job, err));
+    size_t bytes = job->expected_bytes ? job->expected_bytes : request->session->largest_batch;
     fl_status status = fl_slots_take(&scheduler->slots, stream->pipeline, bytes, slot, err);
     request->session->lacks_room = status == FL_OK && !*slot;
     if (status != FL_OK || !*slot) {
@@ -193,7 +201,7 @@ typedef enum { NOT_YET, SETTLED, STARTED } progress;
 static progress serve(fl_scheduler *scheduler, fl_request *request)
 {
     fl_session *session = request->session;
-    fl_slot *slot = fl_slots_find(&scheduler->slots, session->stream.pipeline, request->slice);
+    fl_slot *slot = fl_slots_find(&scheduler->slots, request);
     progress made = slot ? SETTLED : STARTED;
     fl_error err;
     if (!slot && may_start(scheduler, session) &&

@@ -83,8 +83,8 @@ static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)
     FL_TRY(fl_background_new("logger", MAX_PENDING_LINES, &s->logger, err));
     FL_TRY(fl_background_new("reclaimer", MAX_PENDING_RECLAIMS, &s->reclaimer, err));
     scheduler->slots.reclaimer = s->reclaimer;
-    if (opts->pipelines[0]->indexes) {
-        s->index_budget = fl_sample_cache_budget(opts->pipelines[0]->indexes);
+    if (opts->pipelines[0]->state->indexes) {
+        s->index_budget = fl_sample_cache_budget(opts->pipelines[0]->state->indexes);
         scheduler->memory_ceilings.indexes = (size_t)s->index_budget->left;
     }
     scheduler->memory_limits = scheduler->memory_ceilings;

@@ -23,6 +23,7 @@ typedef struct fl_request {
     fl_session *session;
     uint64_t id;
     fl_slice slice;
+    fl_field_set fields;
     bool takes_lease;
     int64_t asked_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */

@@ -1,6 +1,7 @@
 #include "pipeline/server/slots.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "pipeline/engine/gpu.h"
 
@@ -47,12 +48,17 @@ void fl_slots_free(fl_slots *slots)
     }
 }
 
-fl_slot *fl_slots_find(const fl_slots *slots, const fl_pipeline *pipeline, fl_slice slice)
+static bool serves(const fl_job *job, const fl_request *request)
+{
+    return job->pipeline == request->session->stream.pipeline && job->fields == request->fields &&
+           fl_slice_equal(job->slice, request->slice) && !job->failed;
+}
+
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request)
 {
     fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link)
-        if (slot->job && slot->job->pipeline == pipeline &&
-            fl_slice_equal(slot->job->slice, slice) && !slot->job->failed)
+        if (slot->job && serves(slot->job, request))
             break;
     return slot;
 }
@@ -218,12 +224,26 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     TAILQ_INSERT_TAIL(&slots->all, slot, link);
 }
 
-fl_status fl_slot_reserve(void *owner, size_t bytes, uint8_t **data, fl_error *err)
+/* Sealed memory cannot grow, so the batch moves. The headroom spares the slot's later batches that.
+ */
+static fl_status enlarge(fl_slot *slot, size_t bytes, size_t kept, fl_error *err)
+{
+    fl_memfd larger = {0};
+    FL_TRY(fl_memfd_reserve(&larger, bytes + (bytes - kept) / 2, err));
+    memcpy(larger.data, slot->memory.data, kept);
+    free_memory(slot);
+    slot->memory = larger;
+    return FL_OK;
+}
+
+fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *err)
 {
     fl_slot *slot = owner;
     fl_memfd *memory = &slot->memory;
     int device = slot->job->pipeline->device;
-    if (memory->size < bytes)
+    if (memory->size < bytes && slot->job->data)
+        FL_TRY(enlarge(slot, bytes, kept, err));
+    else if (memory->size < bytes)
         free_memory(slot);
     FL_TRY(fl_memfd_reserve(memory, bytes, err));
     if (device != FL_CPU && slot->pinned_by == FL_CPU &&

@@ -36,8 +36,8 @@ typedef struct {
 void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions);
 void fl_slots_free(fl_slots *slots);
 
-/* The slot that holds or is getting this batch, or NULL. */
-fl_slot *fl_slots_find(const fl_slots *slots, const fl_pipeline *pipeline, fl_slice slice);
+/* The slot that holds or is getting the batch that is asked for, or NULL. */
+fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request);
 
 /* An empty slot for a batch of about `bytes` (0 if unknown), or NULL in `slot` until one comes
  * back. Slots that stopped clients or only other pipelines hold do not make it wait: it passes the
@@ -50,7 +50,7 @@ void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job);
 void fl_slots_end(fl_slots *slots, fl_slot *slot);
 
 /* The job's fl_reserve_fn. */
-fl_status fl_slot_reserve(void *owner, size_t bytes, uint8_t **data, fl_error *err);
+fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *err);
 
 /* Whether a client may keep the slot and still leave the engine room within the budget. */
 bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot);

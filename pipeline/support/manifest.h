@@ -4,23 +4,26 @@
 #include "kernels/base/status.h"
 #include "kernels/base/tensor.h"
 
-enum { FL_MAX_FIELDS = 64, FL_MAX_FIELD_NAME = 32, FL_MAX_FIELD_RANK = 8 };
+enum { FL_MAX_TENSORS = 160, FL_MAX_TENSOR_NAME = 80, FL_MAX_TENSOR_RANK = 8 };
 
 #define FL_MAX_BATCH_BYTES (INT64_C(4) << 30)
 
 typedef struct {
-    char name[FL_MAX_FIELD_NAME];
+    char name[FL_MAX_TENSOR_NAME];
     fl_dtype dtype;
     int rank;
-    int64_t dims[FL_MAX_FIELD_RANK];
+    int64_t dims[FL_MAX_TENSOR_RANK];
     size_t offset, bytes;
-} fl_field;
+} fl_manifest_entry;
 
 typedef struct {
     int count;
-    fl_field fields[FL_MAX_FIELDS];
+    fl_manifest_entry tensors[FL_MAX_TENSORS];
     size_t bytes;
 } fl_manifest;
+
+/* Refuses a batch of more than FL_MAX_BATCH_BYTES. */
+fl_status fl_manifest_check_size(size_t bytes, fl_error *err);
 
 /* Adds a tensor at `offset`, refusing one that is misaligned or passes a limit. */
 fl_status fl_manifest_place(fl_manifest *manifest, const char *name, fl_dtype dtype,

@@ -14,15 +14,18 @@ static const fl_option options[] = {
     {0},
 };
 
+static fl_status reshape(const void *opts, fl_shape *shape, fl_error *err)
+{
+    const flatten_opts *o = opts;
+    fl_shape stacked = *shape;
+    return fl_flatten_shape(&stacked, o->start_axis, o->stop_axis, shape, err);
+}
+
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
+    (void)format;
     (void)arena;
-    const flatten_opts *o = opts;
-    format->flatten = true;
-    format->start_axis = o->start_axis;
-    format->stop_axis = o->stop_axis;
-    fl_shape any_batch = {4, {1, 1, 1, 1}}, flat;
-    return fl_flatten_shape(&any_batch, o->start_axis, o->stop_axis, &flat, err);
+    return reshape(opts, &(fl_shape){4, {1, 1, 1, 1}}, err);
 }
 
 const fl_stage_def fl_stage_flatten = {
@@ -32,4 +35,5 @@ const fl_stage_def fl_stage_flatten = {
     .options = options,
     .opts_size = sizeof(flatten_opts),
     .prepare = prepare,
+    .batch = {.reshape = reshape},
 };

@@ -1,29 +1,34 @@
-#include "stages/batch/mix.h"
-
+/* Mixup and CutMix: the options, the draw, and the work on the finished batch. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "stages/random/portable_math.h"
 #include "stages/stage.h"
 
-const char *const fl_mix_kind_names[] = {"none", "mixup", "cutmix"};
+typedef struct {
+    double mixup, cutmix, cutmix_share, p, smoothing;
+    enum { PARTNER_ROLL, PARTNER_REVERSE } partner;
+    int classes;
+} mix_opts;
 
 static const char *const partner_names[] = {"roll", "reverse", NULL};
 
 static const fl_option options[] = {
-    FL_OPT(fl_mix_opts, mixup, REAL, .def = "0", .max = 1000,
+    FL_OPT(mix_opts, mixup, REAL, .def = "0", .max = 1000,
            .help = "mixup's alpha; 0 leaves mixup out"),
-    FL_OPT(fl_mix_opts, cutmix, REAL, .def = "0", .max = 1000,
+    FL_OPT(mix_opts, cutmix, REAL, .def = "0", .max = 1000,
            .help = "CutMix's alpha; 0 leaves CutMix out"),
-    FL_OPT(fl_mix_opts, cutmix_share, REAL, .def = "0.5", .max = 1,
+    FL_OPT(mix_opts, cutmix_share, REAL, .def = "0.5", .max = 1,
            .help = "the share of mixed batches that get CutMix, when both are on"),
-    FL_OPT(fl_mix_opts, p, REAL, .def = "1", .max = 1,
+    FL_OPT(mix_opts, p, REAL, .def = "1", .max = 1,
            .help = "the probability of mixing a batch; its labels are soft either way"),
-    FL_OPT(fl_mix_opts, smoothing, REAL, .def = "0", .max = 1,
+    FL_OPT(mix_opts, smoothing, REAL, .def = "0", .max = 1,
            .help = "the share of each label that is spread over all the classes"),
-    FL_OPT(fl_mix_opts, partner, ENUM, .def = "roll", .names = partner_names,
+    FL_OPT(mix_opts, partner, ENUM, .def = "roll", .names = partner_names,
            .help = "roll takes the row before, as torchvision does; reverse takes the batch "
                    "backwards, as timm does"),
-    FL_OPT(fl_mix_opts, classes, INT, .min = 1, .max = 1 << 24,
+    FL_OPT(mix_opts, classes, INT, .min = 1, .max = 1 << 24,
            .help = "the width of a soft label; without it, the dataset's classes"),
     {0},
 };
@@ -54,7 +59,7 @@ static double draw_beta(fl_rng *rng, double alpha)
     return 1 / (1 + fl_exp(fmin(fmax(other - own, -80), 80)));
 }
 
-static fl_mix draw_paste(fl_rng *rng, double alpha, fl_size size)
+static fl_image_mix draw_paste(fl_rng *rng, double alpha, fl_size size)
 {
     double half = sqrt(1 - draw_beta(rng, alpha)) / 2;
     int up = (int)(half * size.height), across = (int)(half * size.width);
@@ -62,17 +67,178 @@ static fl_mix draw_paste(fl_rng *rng, double alpha, fl_size size)
     fl_rect box =
         fl_rect_intersect((fl_rect){y - up, x - across, 2 * up, 2 * across}, fl_rect_whole(size));
     double taken = (double)box.height * box.width / ((double)size.height * size.width);
-    return (fl_mix){FL_MIX_PASTE, 1 - taken, box};
+    return (fl_image_mix){.kind = FL_MIX_PASTE, .weight = 1 - taken, .box = box};
 }
 
-fl_mix fl_mix_draw(const fl_mix_opts *opts, fl_rng *slice_rng, fl_size size)
+static fl_image_mix draw_mix(const void *untyped_opts, fl_rng *rng, fl_size size)
 {
-    if (!fl_rng_chance(slice_rng, opts->p) || (opts->mixup == 0 && opts->cutmix == 0))
-        return (fl_mix){FL_MIX_NONE, 1};
-    bool pastes = fl_rng_chance(slice_rng, opts->cutmix_share);
-    if (opts->cutmix > 0 && (pastes || opts->mixup == 0))
-        return draw_paste(slice_rng, opts->cutmix, size);
-    return (fl_mix){FL_MIX_BLEND, draw_beta(slice_rng, opts->mixup)};
+    const mix_opts *opts = untyped_opts;
+    fl_image_mix mix = {.kind = FL_MIX_NONE, .weight = 1};
+    if (fl_rng_chance(rng, opts->p) && (opts->mixup > 0 || opts->cutmix > 0)) {
+        bool pastes = fl_rng_chance(rng, opts->cutmix_share);
+        if (opts->cutmix > 0 && (pastes || opts->mixup == 0))
+            mix = draw_paste(rng, opts->cutmix, size);
+        else
+            mix = (fl_image_mix){.kind = FL_MIX_BLEND, .weight = draw_beta(rng, opts->mixup)};
+    }
+    mix.reverse = opts->partner == PARTNER_REVERSE;
+    return mix;
+}
+
+/* Working on a batch */
+
+static int previous_valid(const fl_batch *batch, int row)
+{
+    do
+        row = (row + batch->count - 1) % batch->count;
+    while (!batch->rows[row].valid);
+    return row;
+}
+
+/* The partner of each valid row, for the caller to free, or NULL when out of memory. A row that is
+ * not valid is nobody's partner. */
+static int *find_partners(const fl_batch *batch, bool reverse)
+{
+    int *partners = calloc(batch->count, sizeof *partners);
+    for (int row = 0, opposite = 0; partners && row < batch->count; row++) {
+        if (!batch->rows[row].valid)
+            continue;
+        opposite = previous_valid(batch, opposite);
+        partners[row] = reverse ? opposite : previous_valid(batch, row);
+    }
+    return partners;
+}
+
+typedef struct {
+    const mix_opts *opts;
+    const fl_batch *batch;
+    fl_image_mix mix;
+    const int *partners;
+} mixing;
+
+typedef void mix_row_fn(const mixing *m, const fl_field *field, void *own, const void *partner);
+
+static void mix_images(const mixing *m, const fl_field *field, void *own, const void *partner)
+{
+    (void)field;
+    const fl_format *format = m->batch->format;
+    fl_size size = m->batch->size;
+    int channels = format->decode->channels;
+    if (m->mix.kind == FL_MIX_PASTE)
+        fl_mix_paste(&format->pack, size, channels, m->mix.box, own, partner);
+    else
+        fl_mix_blend(m->batch->kernels, format->pack.dtype, fl_image_mix_weights(&m->mix), own,
+                     partner, (size_t)size.height * size.width * channels);
+}
+
+/* A sample without a label has a one-hot row of zeros, and adds nothing, not even smoothing. */
+static bool has_label(const fl_field *field, const float *row)
+{
+    bool found = !field->one_hot;
+    for (int i = 0; i < field->width; i++)
+        found |= row[i] != 0;
+    return found;
+}
+
+static void mix_labels(const mixing *m, const fl_field *field, void *own, const void *partner)
+{
+    const float *terms[] = {partner, own};
+    const bool counts[] = {has_label(field, partner), has_label(field, own)};
+    fl_mix_weights both = fl_image_mix_weights(&m->mix);
+    const float weights[] = {both.partner, both.own};
+    double smoothing = m->opts->smoothing, floor = smoothing / field->width;
+    for (int i = 0; i < field->width; i++) {
+        float sum = 0;
+        for (size_t t = 0; t < FL_COUNT(terms); t++)
+            if (counts[t])
+                sum += (float)(terms[t][i] * (1 - smoothing) + floor) * weights[t];
+        ((float *)own)[i] = sum;
+    }
+}
+
+/* Partners form cycles. Going round one, each row is changed only after it has been used, except
+ * the first, of which a copy is kept. */
+static fl_status mix_field(const mixing *m, int field, mix_row_fn *mix_row, fl_error *err)
+{
+    const fl_batch *batch = m->batch;
+    uint8_t *data = batch->fields[field].data;
+    size_t bytes = batch->fields[field].row_bytes;
+    if (!data)
+        return FL_OK;
+    uint8_t *copy = malloc(bytes);
+    bool *done = calloc(batch->count, sizeof *done), allocated = copy && done;
+    for (int first = 0; allocated && first < batch->count; first++) {
+        if (!batch->rows[first].valid || done[first])
+            continue;
+        memcpy(copy, data + first * bytes, bytes);
+        for (int row = first; !done[row]; row = m->partners[row]) {
+            int partner = m->partners[row];
+            mix_row(m, &batch->schema->fields[field], data + row * bytes,
+                    partner == first ? copy : data + partner * bytes);
+            done[row] = true;
+        }
+    }
+    free(copy);
+    free(done);
+    return allocated ? FL_OK : fl_fail_memory(err);
+}
+
+static fl_status run(const void *opts, fl_rng *rng, const fl_batch *batch, fl_error *err)
+{
+    fl_image_mix mix = draw_mix(opts, rng, batch->size);
+    int *partners = find_partners(batch, mix.reverse);
+    if (!partners)
+        return fl_fail_memory(err);
+    const mixing m = {.opts = opts, .batch = batch, .mix = mix, .partners = partners};
+    fl_status status =
+        mix_field(&m, fl_schema_find(batch->schema, &fl_field_label), mix_labels, err);
+    if (status == FL_OK && mix.kind != FL_MIX_NONE)
+        status = mix_field(&m, FL_MAIN_IMAGE, mix_images, err);
+    free(partners);
+    return status;
+}
+
+static fl_status note(const void *opts, fl_rng *rng, const fl_batch *batch, json_t *const *notes,
+                      fl_error *err)
+{
+    static const char *const kind_names[] = {"none", "mixup", "cutmix"};
+    fl_image_mix mix = draw_mix(opts, rng, batch->size);
+    int *partners = find_partners(batch, mix.reverse);
+    if (!partners)
+        return fl_fail_memory(err);
+    for (int row = 0; row < batch->count; row++) {
+        fl_draw draw = {.notes = notes[row]};
+        fl_note(&draw, "{s:s, s:I, s:f}", "kind", kind_names[mix.kind], "partner",
+                (json_int_t)(batch->start + partners[row]), "weight", mix.weight);
+        if (mix.kind == FL_MIX_PASTE)
+            fl_note_box(&draw, mix.box);
+    }
+    free(partners);
+    return FL_OK;
+}
+
+/* Checking the recipe and the dataset */
+
+/* Labels become rows of probabilities. */
+static fl_status adapt_schema(const void *opts, fl_schema *schema, fl_error *err)
+{
+    if (fl_schema_find(schema, &fl_field_mask) >= 0)
+        return fl_fail(err, FL_ERR_VALUE, "a recipe with masks cannot mix");
+    fl_field *labels = &schema->fields[fl_schema_find(schema, &fl_field_label)];
+    int wanted = ((const mix_opts *)opts)->classes;
+    labels->one_hot = labels->width == 0;
+    int64_t classes = labels->one_hot ? labels->classes : labels->width;
+    if (classes > FL_MAX_FIELD_WIDTH)
+        return fl_fail(err, FL_ERR_VALUE, "a label is over the limit of %d classes",
+                       FL_MAX_FIELD_WIDTH);
+    if (wanted > 0 && (labels->one_hot ? wanted < classes : wanted != classes))
+        return fl_fail(err, FL_ERR_VALUE, "mix.classes is %d, but the dataset has %d", wanted,
+                       (int)classes);
+    labels->dtype = FL_FLOAT32;
+    labels->width = FL_MAX(wanted, (int)classes);
+    if (labels->width == 0)
+        return fl_fail(err, FL_ERR_VALUE, "mix needs labels, and the dataset has none");
+    return FL_OK;
 }
 
 /* Blending infinities would give NaNs, whose bits differ between devices. */
@@ -90,13 +256,13 @@ static fl_status check_finite(const fl_pack *pack, fl_error *err)
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    format->mix = opts;
+    const mix_opts *o = opts;
     if (format->views > 0)
         return fl_fail(err, FL_ERR_VALUE, "a recipe with views cannot mix");
-    if (format->mix->mixup > 0 && format->pack.dtype == FL_UINT8)
+    if (o->mixup > 0 && format->pack.dtype == FL_UINT8)
         return fl_fail(err, FL_ERR_VALUE,
                        "mixup needs a float dtype; set batch.dtype, or normalize");
-    return format->mix->mixup > 0 ? check_finite(&format->pack, err) : FL_OK;
+    return o->mixup > 0 ? check_finite(&format->pack, err) : FL_OK;
 }
 
 const fl_stage_def fl_stage_mix = {
@@ -105,6 +271,7 @@ const fl_stage_def fl_stage_mix = {
             "rows of probabilities.",
     .role = FL_ROLE_MIX,
     .options = options,
-    .opts_size = sizeof(fl_mix_opts),
+    .opts_size = sizeof(mix_opts),
     .prepare = prepare,
+    .batch = {.adapt_schema = adapt_schema, .run = run, .draw_image_mix = draw_mix, .note = note},
 };

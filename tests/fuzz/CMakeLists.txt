@@ -17,6 +17,7 @@ function(fuzz_target name)
     endif()
 endfunction()
 
+fuzz_target(field_values fl_stages)
 fuzz_target(grid fl_stages)
 fuzz_target(label_list fuzzing_source)
 fuzz_target(images fl_decode)

@@ -47,8 +47,17 @@ def recipe():
     for seed in range(150):
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
+    yield b"source: {fields: {a: {type: int64, missing: [1, 2]}}}\nstages: [decode, batch]"
     yield b"stages: [decode, &f {flip: {p: 1/3}}, *f, resize: {id: r, size: 9}, batch]\0r.size.2=4"
     yield b"stages: [decode, one_of: {p: 0.5, branches: [invert, []]}, batch]\0one_of.p=1"
+
+
+def field_values():
+    yield b'a.b\0{"a": {"b": [1, 2.5, true]}, "n": NaN, "s": "\\u00e9\\""}'
+    yield b's\0\xef\xbb\xbf{"s": "\\ud83d\\ude00", "s.t": null}\r\n'
+    yield from (
+        b"\0" + value for value in [b"9223372036854775807", b"(1e-3, -inf)", b"1 2", b"\xc3\xa9"]
+    )
 
 
 def label_list():
@@ -148,6 +157,8 @@ def requests():
     get, stats = message("get", **first), message("stats")
     yield conversation(get, stats, message("hello", recipe="s"), message("pong"))
     yield conversation(message("hello"), get, get, message("cancel", id=1), message("bye"), get)
+    fields = ["paths", "matrices", "source_sizes", "labels"]
+    yield conversation(message("hello"), message("get", **first, fields=fields), get)
     for number in (1, 300, 70000, 2**40, LARGEST):
         hello = message("hello", recipe="r", name="n", slot_socket=1, slot_secret=2)
         far = dict.fromkeys(["id", "seed", "epoch", "start", "rank", "world_size"], number)

@@ -37,6 +37,19 @@ def test_arrays_equal_torchs_and_outlive_their_loader(tree, framework, dtype):
             assert np.array_equal(np.asarray(array.astype("float32")), tensor.float().numpy())
 
 
+def test_jax_cuts_no_id_down_to_32_bits(tree, tmp_path):
+    (tmp_path / "list.csv").write_text(f"path,id\n{next(tree.glob('*/*'))},{2**40}\n")
+    content = recipe({"center_crop": 8}, source={"fields": {"id": {"type": "int64"}}})
+    with feedline.Loader(
+        content, data=tmp_path / "list.csv", fields="id", framework="jax"
+    ) as loader:
+        batches = iter(loader)
+        with pytest.raises(feedline.Error, match="enable jax_enable_x64"):
+            next(batches)
+        with jax.enable_x64():
+            assert next(batches)[0].tolist() == [2**40]
+
+
 class Recorder(lightning.LightningModule):
     def __init__(self, log):
         super().__init__()

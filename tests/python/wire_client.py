@@ -61,10 +61,10 @@ class WireClient:
         self.send("hello", **keys)
         return self.receive()[0]
 
-    def ask(self, start, count, seed=0, epoch=0):
+    def ask(self, start, count, seed=0, epoch=0, **keys):
         self.last_id += 1
         address = {"seed": seed, "epoch": epoch, "start": start, "count": count}
-        self.send("get", id=self.last_id, slot=self.slots is not None, **address)
+        self.send("get", id=self.last_id, slot=self.slots is not None, **address, **keys)
 
     def get(self, start, count, **address):
         self.ask(start, count, **address)

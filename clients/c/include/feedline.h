@@ -67,10 +67,13 @@ FEEDLINE_API const char *feedline_dtype_name(feedline_dtype dtype);
 
 /* ---- Batches ---- */
 
-/* Named tensors: "images", "labels", "indices", "valid" and perhaps "masks". A recipe with views
- * has "images.0", "images.1" and so on instead, and likewise for masks. A batch lasts until it is
- * released, whatever happens to its loader or daemon, and writing to it affects nobody else. Any
- * thread may use it. */
+/* Named tensors, for the loader's `fields`. A recipe with views has "images.0", "images.1" and so
+ * on in place of "images", and likewise for masks and matrices. A field of text or bytes, such as
+ * "paths", is two tensors: row r is the uint8 "paths.values" from "paths.offsets"[r] up to
+ * "paths.offsets"[r + 1], which are int64. Text is UTF-8 without a terminator.
+ *
+ * A batch lasts until it is released, whatever happens to its loader or daemon, and writing to it
+ * affects nobody else. Any thread may use it. */
 typedef struct feedline_batch feedline_batch;
 
 FEEDLINE_API feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
@@ -125,6 +128,10 @@ typedef struct {
     /* Under a launcher, the ranks of a host share their own daemon unless this is 0. With
      * endpoints it stays -1. */
     int64_t shared;
+
+    /* The fields to deliver, ending in NULL; "indices" and "valid" always come with them. NULL
+     * gives "images", "labels", "indices", "valid" and, if the source has them, "masks". */
+    const char *const *fields;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -148,6 +155,11 @@ typedef struct {
     const char *const *classes; /* by label; file names, so not always UTF-8 */
     int64_t length;             /* the positions in an epoch, over all ranks */
     const char *last_batch;     /* "drop", "partial" or "pad" */
+
+    /* All the fields that the recipe offers. A type is "image", "mask", "label", "int64",
+     * "float32", "bool", "text" or "bytes", and later releases may add others. */
+    int64_t field_count;
+    const char *const *field_names, *const *field_types;
 
     /* These are settled by the first feedline_loader_steps or feedline_pass_begin. */
     int64_t rank, world_size; /* the world size is 0 until then */

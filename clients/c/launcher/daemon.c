@@ -252,6 +252,8 @@ static fl_status keep_running(fl_daemon *daemon, fl_error *err)
     if (was_running) {
         daemon->deaths++;
         describe_death(daemon, how, &daemon->trouble);
+        if (++daemon->total_deaths > 1)
+            fl_error_append(&daemon->trouble, " (death %d)", daemon->total_deaths);
     }
     if (WIFEXITED(how) && WEXITSTATUS(how) != 0)
         return fl_fail(err, FL_ERR_IO, "the daemon cannot run: %s", daemon->trouble.message);

@@ -18,6 +18,7 @@ typedef struct {
     fl_daemon_state shared_state; /* of a shared daemon, at the last check */
     int report; /* readable once a starting daemon serves or has failed; -1 after that */
     int deaths; /* in a row; the caller resets it when a batch arrives */
+    int total_deaths;
     int64_t serving_since;
     bool has_reported; /* the child has said that it serves */
     bool has_served;   /* any daemon has, ever */

@@ -5,6 +5,7 @@
 #include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 #include "pipeline/protocol/endpoint.h"
+#include "stages/option.h"
 
 enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
 
@@ -13,6 +14,7 @@ typedef struct {
     int last_batch;                  /* a fl_last_batch, or -1 for the recipe's */
     int endpoint_count;              /* 0 for a private daemon */
     fl_endpoint *endpoints;
+    fl_texts fields; /* to ask for; none asks for the default ones */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;

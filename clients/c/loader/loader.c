@@ -122,6 +122,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
     FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe_info, err));
     if (!recipe_info)
         return FL_OK;
+    FL_TRY(fl_recipe_info_check_fields(recipe_info, loader->settings.fields, err));
     FL_TRY(fl_recipe_info_copy(recipe_info, &loader->settings.arena, &loader->recipe_info, err));
     const feedline_loader_options *o = &loader->settings.options;
     if (loader->settings.last_batch < 0)
@@ -135,6 +136,9 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .classes = loader->recipe_info.classes.at,
         .length = (int64_t)recipe_info->length,
         .last_batch = fl_last_batch_names[loader->last_batch],
+        .field_count = recipe_info->schema.count,
+        .field_names = loader->recipe_info.schema.names,
+        .field_types = loader->recipe_info.schema.types,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe_info->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});

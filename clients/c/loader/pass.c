@@ -7,6 +7,9 @@
  * small, enough rows to keep its threads busy. */
 enum { PREFETCH_BATCHES = 3, PREFETCH_ROWS = 128 };
 
+/* A rank sees only its own share, and a tiny one may be all bad by chance. */
+enum { MIN_BLANK_ROWS_OF_A_RANK = 8 };
+
 struct feedline_pass {
     feedline_loader *loader;
     fl_cursor cursor;
@@ -143,7 +146,8 @@ static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error 
     }
     /* A run that resumes at an epoch's last step has too few rows left to judge by. */
     bool only_the_tail = pass->first_position > 0 && pass->first_position == s->at.position;
-    if (pass->blank_rows + blank == 0 || only_the_tail)
+    bool too_few = s->layout.world_size > 1 && pass->blank_rows + blank < MIN_BLANK_ROWS_OF_A_RANK;
+    if (pass->blank_rows + blank == 0 || only_the_tail || too_few)
         return FL_OK;
     feedline_batch_release(s->batch);
     return fl_fail(err, FL_ERR_BAD_SAMPLE,

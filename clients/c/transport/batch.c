@@ -188,24 +188,24 @@ const char *feedline_batch_address(const feedline_batch *batch)
 
 const char *feedline_batch_name(const feedline_batch *batch, int number)
 {
-    return number >= 0 && number < batch->manifest.count ? batch->manifest.fields[number].name
+    return number >= 0 && number < batch->manifest.count ? batch->manifest.tensors[number].name
                                                          : NULL;
 }
 
 feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *name,
                                       feedline_tensor *tensor, feedline_error *error)
 {
-    const char *names[FL_MAX_FIELDS + 1] = {0};
+    const char *names[FL_MAX_TENSORS + 1] = {0};
     for (int i = 0; i < batch->manifest.count; i++)
-        names[i] = batch->manifest.fields[i].name;
+        names[i] = batch->manifest.tensors[i].name;
     int index = fl_text_find(name, names);
     if (index < 0) {
         fl_error err;
         fl_fail(&err, FL_ERR_VALUE, "a batch has no field '%s'", name);
         return fl_api_result(fl_text_suggest(&err, name, names), &err, error);
     }
-    const fl_field *field = &batch->manifest.fields[index];
-    *tensor = (feedline_tensor){batch->data + field->offset, (feedline_dtype)field->dtype,
-                                field->rank, field->dims};
+    const fl_manifest_entry *entry = &batch->manifest.tensors[index];
+    *tensor = (feedline_tensor){batch->data + entry->offset, (feedline_dtype)entry->dtype,
+                                entry->rank, entry->dims};
     return FEEDLINE_OK;
 }

@@ -16,20 +16,42 @@
 /* Of an epoch; it leaves room to count the padding of a last step. */
 #define MAX_LENGTH (UINT64_C(1) << 62)
 
-fl_status fl_recipe_info_copy(const fl_recipe_info *recipe_info, fl_arena *arena,
-                              fl_recipe_info *copy, fl_error *err)
+static fl_status copy_texts(const char *const **texts, int count, fl_arena *arena, fl_error *err)
 {
-    const char **names = fl_arena_alloc(arena, recipe_info->classes.count * sizeof *names);
-    for (int i = 0; i < recipe_info->classes.count; i++) {
-        const char *name = recipe_info->classes.at[i];
-        if (!names || !(names[i] = fl_arena_text(arena, name, strlen(name))))
+    const char **copy = fl_arena_alloc(arena, count * sizeof *copy);
+    for (int i = 0; i < count; i++)
+        if (!copy || !(copy[i] = fl_arena_text(arena, (*texts)[i], strlen((*texts)[i]))))
             return fl_fail_memory(err);
-    }
-    *copy = *recipe_info;
-    copy->classes.at = names;
-    if (recipe_info->correction &&
-        !(copy->correction = fl_text_format(arena, "%s", recipe_info->correction)))
+    *texts = copy;
+    return FL_OK;
+}
+
+fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_recipe_info *copy,
+                              fl_error *err)
+{
+    *copy = *info;
+    FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
+    FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
+    FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
+    if (info->correction && !(copy->correction = fl_text_format(arena, "%s", info->correction)))
         return fl_fail_memory(err);
+    return FL_OK;
+}
+
+fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, fl_texts fields, fl_error *err)
+{
+    const fl_wire_schema *schema = &info->schema;
+    for (int i = 0; i < fields.count; i++) {
+        bool found = false;
+        for (int known = 0; known < schema->count; known++)
+            found |= strcmp(fields.at[i], schema->names[known]) == 0;
+        if (found)
+            continue;
+        fl_fail(err, FL_ERR_VALUE, "there is no field '%s'; the choices are", fields.at[i]);
+        for (int known = 0; known < schema->count; known++)
+            fl_error_append(err, "%s %s", known ? "," : "", schema->names[known]);
+        return FL_ERR_VALUE;
+    }
     return FL_OK;
 }
 
@@ -82,6 +104,9 @@ static fl_status compare_with_first(const fl_peers *peers, const fl_recipe_info 
     if (difference)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it serves another %s than %s (its fingerprint differs)", difference, other);
+    /* The loader checks the first daemon's fields itself. */
+    if (fl_recipe_info_check_fields(first, peers->settings->fields, err) == FL_OK)
+        FL_TRY(fl_recipe_info_check_fields(recipe_info, peers->settings->fields, err));
     if (recipe_info->pillow != first->pillow)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it resizes as Pillow %" PRIu64 " does, unlike %s (Pillow %" PRIu64

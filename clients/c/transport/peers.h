@@ -51,6 +51,9 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err);
 /* Ends a timeout's message with what is known of each daemon. */
 void fl_peers_explain(const fl_peers *peers, fl_error *err);
 
-/* Copies the class names into `arena`. */
+/* Refuses a name that is not in the schema. */
+fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, fl_texts fields, fl_error *err);
+
+/* Copies all its text into `arena`. */
 fl_status fl_recipe_info_copy(const fl_recipe_info *recipe_info, fl_arena *arena,
                               fl_recipe_info *copy, fl_error *err);

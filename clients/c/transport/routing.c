@@ -67,6 +67,7 @@ static void ask(fl_peers *peers, fl_batch_request *request, int64_t now)
     fl_link_send(&peer->link, &(fl_message){.type = FL_GET,
                                             .id = request->id,
                                             .slice = request->slice,
+                                            .fields = peers->settings->fields,
                                             .rank = (uint64_t)peers->rank,
                                             .world_size = (uint64_t)peers->world_size,
                                             .slot = may_take_lease(peers, peer)});

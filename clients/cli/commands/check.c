@@ -52,9 +52,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
                                          fl_recipe_view_at(recipe, index), index);
     fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
     if (role >= FL_ROLE_BATCH)
-        shape = fl_format_stacked_shape(format, format->batch_size, size);
-    if (role == FL_ROLE_RESHAPE)
-        FL_TRY(fl_format_image_shape(format, format->batch_size, size, &shape, err));
+        FL_TRY(fl_recipe_batch_shape(recipe, format->batch_size, size, index, &shape, err));
     fl_dtype dtype = role < FL_ROLE_NORMALIZE ? FL_UINT8 : format->pack.dtype;
 
     char text[SHAPE_TEXT];
@@ -83,6 +81,16 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
     for (int i = 0; i < recipe->stage_count; i++)
         FL_TRY(print_stage(recipe, i, device, err));
     return FL_OK;
+}
+
+static void print_declared_fields(const fl_schema *schema)
+{
+    for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++) {
+        if (field->is_declared && field->width > 0)
+            fl_print("  field %s: %d x %s", field->name, field->width, field->type->name);
+        else if (field->is_declared)
+            fl_print("  field %s: %s", field->name, field->type->name);
+    }
 }
 
 /* One bad file among good ones is the recipe's business, but a batch without any image means that
@@ -118,6 +126,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
              pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),
              fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
+    print_declared_fields(&pipeline->schema);
     fl_status status = every_file ? fl_check_files(pipeline, err) : FL_OK;
     if (status == FL_OK)
         status = check_first_batch(pipeline, err);

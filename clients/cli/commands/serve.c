@@ -95,6 +95,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
+    for (int i = 0; i < operands->count; i++)
+        fl_engine_config_fit(&config, d->recipes[i]);
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};
     FL_TRY(fl_listener_open(&d->listener, &listening, err));
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));

@@ -1,17 +1,18 @@
 """A batch's tensors as a framework's arrays, without copying the pixels."""
 
+import itertools
+from collections.abc import Sequence
 from ctypes import byref
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feedline import _library as c
 from feedline._frameworks import Converter
 
-FIELDS = ("images", "labels", "indices", "valid", "masks")
-
-# Copied, so that a trainer which collects them over an epoch does not keep every picture alive.
-_SMALL_FIELDS = ("labels", "indices", "valid")
+# The others are copied, so that a trainer which collects them does not keep every image alive.
+_RASTER_TYPES = ("image", "mask")
 
 
 class Batch(c.Owner):
@@ -24,23 +25,34 @@ class Batch(c.Owner):
     def address(self) -> str:
         return str(c.batch_address(self.handle).decode())
 
-    def unpack(self, fields: tuple[str, ...], convert: Converter) -> tuple[Any, ...]:
-        """For each field an array or, in a recipe with views, a list of one for each view."""
-        names: list[str] = []
-        while name := c.batch_name(self.handle, len(names)):
-            names.append(name.decode())
-        return tuple([self._field(field, names, convert) for field in fields])
+    def unpack(self, fields: Sequence[tuple[str, str]], convert: Converter) -> list[Any]:
+        """The value of each field, given as its name and its type."""
+        tensors: list[str] = []
+        while name := c.batch_name(self.handle, len(tensors)):
+            tensors.append(name.decode())
+        return [self._field(name, kind, tensors, convert) for name, kind in fields]
 
-    def _field(self, name: str, names: list[str], convert: Converter) -> Any:
-        views = [view for view in names if view.startswith(f"{name}.")]
-        return [self._array(view, convert) for view in views] or self._array(name, convert)
+    def _field(self, name: str, kind: str, tensors: list[str], convert: Converter) -> Any:
+        if f"{name}.offsets" in tensors:
+            return self._ragged(name, is_text=kind == "text")
 
-    def _array(self, name: str, convert: Converter) -> Any:
+        def array(tensor: str) -> Any:
+            view, dtype = self._view(tensor)
+            return convert(view if kind in _RASTER_TYPES else view.copy(), dtype)
+
+        return [array(view) for view in tensors if view.startswith(f"{name}.")] or array(name)
+
+    def _ragged(self, name: str, *, is_text: bool) -> list[bytes] | list[str]:
+        values, offsets = self._view(f"{name}.values")[0], self._view(f"{name}.offsets")[0]
+        rows = [values[start:end].tobytes() for start, end in itertools.pairwise(offsets.tolist())]
+        # Declared text is valid UTF-8, but a path need not be.
+        return [row.decode(errors="surrogateescape") for row in rows] if is_text else rows
+
+    def _view(self, name: str) -> tuple[NDArray[Any], str]:
         tensor = c.Tensor()
         c.call(c.batch_tensor, self.handle, name.encode(), byref(tensor))
         dtype = c.DTYPE_NAMES[tensor.dtype]
-        array = np.asarray(_Memory(self, tensor, "int16" if dtype == "bfloat16" else dtype))
-        return convert(array.copy() if name in _SMALL_FIELDS else array, dtype)
+        return np.asarray(_Memory(self, tensor, "int16" if dtype == "bfloat16" else dtype)), dtype
 
 
 class _Memory:

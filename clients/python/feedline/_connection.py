@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import logging
 import os
 import sys
@@ -64,7 +63,8 @@ class Connection(c.Owner):
 
     def call_once(self, function: Any, *arguments: Any) -> int:
         with self.lock:
-            if self._closing:
+            # The garbage collector may have closed it before another member of its cycle.
+            if self._closing or not self.handle:
                 raise c.Error("the loader is closed")
             return c.call(function, *arguments)
 
@@ -102,6 +102,17 @@ class Connection(c.Owner):
             self.call(c.loader_describe, self.handle, byref(info))
             return c.LoaderInfo.from_buffer_copy(info.contents)
 
+    def schema(self) -> dict[str, str]:
+        """The type of each field that the recipe offers, by its name."""
+        with self.lock:
+            info = self.info()
+            pairs = zip(
+                info.field_names[: info.field_count],
+                info.field_types[: info.field_count],
+                strict=True,
+            )
+            return {name.decode(): kind.decode() for name, kind in pairs}
+
     def close(self) -> None:
         self._closing = True  # ends another thread's wait, which holds the lock
         with self.lock:
@@ -133,4 +144,5 @@ def _close_all() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_locks)
-atexit.register(_close_all)
+# This runs at exit, with the program's other finalizers, and so after its later exit handlers.
+weakref.finalize(Connection, _close_all)

@@ -34,6 +34,10 @@ def _to_torch(torch: Any, array: NDArray[Any], dtype: str) -> Any:
 
 
 def _to_jax(jax: Any, array: NDArray[Any], dtype: str) -> Any:
+    # Only a mask has more axes, and its values are small.
+    is_narrowed = dtype == "int64" and array.ndim < 3 and not jax.config.jax_enable_x64
+    if is_narrowed and (wrong := array[array != array.astype(np.int32)]).size:
+        raise Error(f"JAX would cut {wrong[0]} down to 32 bits; enable jax_enable_x64")
     return jax.device_put(_to_numpy(np, array, dtype))
 
 

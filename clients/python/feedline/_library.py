@@ -79,6 +79,7 @@ class LoaderOptions(ctypes.Structure):
         ("timeout", c_double),
         ("poll_interval", c_double),
         ("shared", c_int64),
+        ("fields", POINTER(c_char_p)),
     )
 
 
@@ -92,6 +93,9 @@ class LoaderInfo(ctypes.Structure):
         ("classes", POINTER(c_char_p)),
         ("length", c_int64),
         ("last_batch", c_char_p),
+        ("field_count", c_int64),
+        ("field_names", POINTER(c_char_p)),
+        ("field_types", POINTER(c_char_p)),
         ("rank", c_int64),
         ("world_size", c_int64),
         ("rank_notice", c_char_p),

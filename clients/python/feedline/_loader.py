@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import json
 import os
@@ -26,8 +27,9 @@ _POLL_SECONDS = 0.1
 class Loader:
     """Batches of a recipe, from a daemon of the loader's own or from running ones.
 
-    Each pass over the loader is one epoch, and yields tuples of `fields`. An argument left as
-    None is the recipe's, or is chosen. docs/reference/python.md describes them all.
+    Each pass over the loader is one epoch, and yields tuples of `fields`, or dicts if that is one.
+    An argument left as None is the recipe's, or is chosen.
+    docs/reference/python.md describes them all.
     """
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
@@ -50,12 +52,13 @@ class Loader:
         world_size: int | None = None,
         prefetch: int | None = None,
         timeout: float = 300.0,
-        fields: Sequence[str] = ("images", "labels"),
+        fields: Sequence[str] | Mapping[str, str] = ("images", "labels"),
         framework: str = "numpy",
         to_device: object = None,
         transform: Function | None = None,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        self._arguments["fields"] = copy.copy(fields)
         for name in ("recipe", "overrides"):  # the caller may change these before a pickling
             if isinstance(self._arguments[name], Mapping):
                 self._arguments[name] = json.loads(as_json(self._arguments[name]))
@@ -83,8 +86,10 @@ class Loader:
             timeout=timeout,
             poll_interval=_POLL_SECONDS,
             shared=-1 if shared is None else bool(shared),
+            fields=texts(self._output.field_names),
         )
         self._connection.open(options)
+        self._output.read_schema()
 
     def __iter__(self) -> Iterator[Any]:
         return Pass(self, self._connection, self._output)
@@ -132,6 +137,11 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             return [os.fsdecode(name) for name in info.classes[: info.class_count]]
+
+    @property
+    def schema(self) -> dict[str, str]:
+        """The type of each field that `fields` may name."""
+        return self._connection.schema()
 
     @property
     def paths(self) -> Paths:

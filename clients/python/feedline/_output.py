@@ -1,10 +1,10 @@
 """From a batch of libfeedline's to what the loop gets: fields, the transform and the device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from feedline import _library as c
-from feedline._batch import FIELDS, Batch
+from feedline._batch import Batch
 from feedline._connection import Connection
 from feedline._frameworks import converter, mover
 from feedline._transform import Function, Task, Transform
@@ -16,25 +16,32 @@ class Output:
     def __init__(
         self,
         connection: Connection,
-        fields: Sequence[str],
+        fields: Sequence[str] | Mapping[str, str],
         framework: str,
         to_device: object,
         transform: Function | None,
         timeout: float,
     ) -> None:
         self._connection = connection
-        self._fields = (fields,) if isinstance(fields, str) else tuple(fields)
-        for name in self._fields:
-            if name not in FIELDS:
-                raise c.Error(f"there is no field {name!r}; the choices are {', '.join(FIELDS)}")
+        self._keys = list(fields) if isinstance(fields, Mapping) else None
+        names = fields.values() if isinstance(fields, Mapping) else fields
+        self.field_names = [fields] if isinstance(fields, str) else list(names)
+        self._fields: list[tuple[str, str]] = []
         self._convert = converter(framework)
         self._move = None if to_device is None else mover(framework, to_device, connection)
         self.transform = None if transform is None else Transform(transform, timeout)
         self.address: str | None = None
 
+    def read_schema(self) -> None:
+        """Once the connection is open."""
+        schema = self._connection.schema()
+        self._fields = [(name, schema[name]) for name in self.field_names]
+
     def start(self, batch: Batch) -> Task:
         """The transform, if there is one, begins its work."""
-        task = Task(batch.unpack(self._fields, self._convert), batch.address)
+        values = batch.unpack(self._fields, self._convert)
+        fields = tuple(values) if self._keys is None else dict(zip(self._keys, values, strict=True))
+        task = Task(fields, batch.address)
         if self.transform:
             self.transform.submit(task)
         return task

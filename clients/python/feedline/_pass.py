@@ -15,6 +15,7 @@ from feedline._output import Output
 from feedline._transform import Task
 
 _TRANSFORMED_AHEAD = 2
+_END = object()
 
 
 class Pass(c.Owner):
@@ -43,17 +44,19 @@ class Pass(c.Owner):
                     connection = self._connection
                     connection.call_as_rank(c.pass_begin, connection.handle, byref(self.handle))
                 before = self._latest_call = (c.pass_position(self.handle), self._output.address)
-                return self._take()
-        except StopIteration:
-            raise
+                result = self._take()
+            if result is not _END:
+                return result
         except BaseException:
             if before is not None and before is self._latest_call:
                 self._undo(before)
             raise
+        raise StopIteration
 
     def _adopt(self) -> None:
         """Makes anew what depends on threads, since a fork copies none."""
-        self._lock = threading.Lock()
+        # Reentrant, since in Python 3.10 a signal can keep `with` from releasing it.
+        self._lock = threading.RLock()
         self._started: deque[Task] = deque()
         self._process = os.getpid()
 
@@ -61,7 +64,7 @@ class Pass(c.Owner):
         started, self._started = self._started, deque()  # a failure drops them all
         if not started and not self._start_next(started, wait=True):
             self._connection.call_as_rank(c.pass_skip, self.handle)
-            raise StopIteration
+            return _END
         task = started.popleft()
         result = self._output.finish(task)
         self._connection.call_as_rank(c.pass_skip, self.handle)

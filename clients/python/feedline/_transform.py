@@ -1,6 +1,5 @@
 """A user's function on whole batches, run on a thread beside the trainer."""
 
-import atexit
 import os
 import threading
 import time
@@ -39,7 +38,7 @@ def _generator(address: str) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(list(place.encode())))
 
 
-def _apply(function: Function, fields: tuple[Any, ...], address: str) -> Any:
+def _apply(function: Function, fields: Any, address: str) -> Any:
     try:
         result = function(fields, _generator(address))
     except StopIteration as error:  # which would pass for the epoch's end
@@ -72,7 +71,6 @@ class _Worker(threading.Thread):
             _run(self._function, task())
 
 
-@atexit.register
 def _stop_workers() -> None:
     """A thread that is inside a framework's C++ while Python ends would abort the process."""
     workers = [thread for thread in threading.enumerate() if isinstance(thread, _Worker)]
@@ -82,6 +80,9 @@ def _stop_workers() -> None:
     for worker in workers:
         if worker.is_alive():
             worker.join(max(deadline - time.monotonic(), 0))
+
+
+weakref.finalize(_Worker, _stop_workers)  # at exit
 
 
 class Transform:

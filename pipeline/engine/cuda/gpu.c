@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 #include "pipeline/engine/cuda/stream.h"
-#include "pipeline/engine/mixing.h"
 #include "pipeline/support/thread.h"
 
 /* Two open, as one job ends and the next begins, and two on the device. */
@@ -81,23 +80,24 @@ static void count_time(pool *p, const fl_pipeline *pipeline, const fl_gpu_times 
 static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
 {
     const fl_recipe *recipe = job->pipeline->recipe;
-    if (!recipe->format.mix || !job->flushed)
+    fl_image_mix mix;
+    int stage = job->flushed && job->data ? fl_job_image_mix(job, &mix) : -1;
+    if (stage < 0)
         return;
     int images = 0;
     for (int row = 0; row < job->samples; row++)
         images += job->rows[row].valid;
-    fl_mix mix = fl_pipeline_draw_mix(job->pipeline, job->slice, job->sizes[0]);
     if (images != fl_gpu_batch_kept_rows(gpu_batch) || mix.kind == FL_MIX_NONE)
         return;
     gpu_batch->mix = (fl_cuda_mix){.count = images,
                                    .size = job->sizes[0],
                                    .channels = gpu_batch->channels,
                                    .pack = recipe->format.pack,
-                                   .reverse = recipe->format.mix->partner == FL_PARTNER_REVERSE,
+                                   .reverse = mix.reverse,
                                    .pastes = mix.kind == FL_MIX_PASTE,
                                    .box = mix.box,
-                                   .weights = fl_mix_weights_of(&mix)};
-    gpu_batch->mix_stage = fl_recipe_find(recipe, FL_ROLE_MIX);
+                                   .weights = fl_image_mix_weights(&mix)};
+    gpu_batch->mix_stage = stage;
     job->mixed = true;
 }
 
@@ -259,8 +259,7 @@ static gpu_stream *add_rows(pool *p, fl_job *job, const fl_plan *plans, int coun
             seal(l);
         } else if ((l = find_open_stream(p, NULL))) {
             fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
-                                          pipeline->config.fuse,
-                                          pipeline->recipe->format.mix != NULL};
+                                          pipeline->config.fuse, fl_job_image_mix(job, NULL) >= 0};
             fl_gpu_batch_open(&l->stream->gpu_batch, &format);
             l->job = fl_gpu_batch_add(&l->stream->gpu_batch, plans, count, staged) ? job : NULL;
             return l->job ? l : NULL;

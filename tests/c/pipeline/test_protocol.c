@@ -29,7 +29,7 @@ static void a_message_survives_the_round_trip(void **state)
     fl_message message;
     assert_ok(fl_message_decode(fl_buffer_bytes(&bytes), &arena, &message, &err));
     assert_true(message.type == FL_BATCH && message.id == 300 && message.slot);
-    const fl_field *labels = &message.manifest->fields[1];
+    const fl_manifest_entry *labels = &message.manifest->tensors[1];
     assert_string_equal(labels->name, "labels");
     assert_true(labels->offset == 64 && labels->bytes == 24 && message.manifest->bytes == 88);
     fl_arena_free(&arena);
@@ -52,8 +52,8 @@ static void a_damaged_reply_never_points_outside_its_buffer(void **state)
                 message.type != FL_BATCH)
                 continue;
             for (int i = 0; i < message.manifest->count; i++) {
-                const fl_field *field = &message.manifest->fields[i];
-                assert_true(field->offset + field->bytes <= message.manifest->bytes);
+                const fl_manifest_entry *entry = &message.manifest->tensors[i];
+                assert_true(entry->offset + entry->bytes <= message.manifest->bytes);
             }
         }
     }

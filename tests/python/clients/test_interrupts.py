@@ -91,6 +91,30 @@ def test_dropping_a_batch_a_pass_or_a_loader_runs_no_python(tree, runtime_dir, f
     wait_until(lambda: set(threading.enumerate()) <= threads)
 
 
+def test_a_loader_that_was_collected_with_its_user_says_that_it_is_closed(tree):
+    code = """if True:
+        import gc, sys, feedline
+        class Trainer:
+            def __init__(self):
+                self.loader = feedline.Loader("imagenet-eval", data=sys.argv[1])
+                self.steps = self.train()
+                next(self.steps)
+            def train(self):
+                try:
+                    yield
+                finally:
+                    try:
+                        self.loader.state_dict()
+                    except feedline.Error as error:
+                        print(error)
+        Trainer()
+        gc.collect()
+    """
+    with start_python(code, tree) as trainer:
+        assert trainer.stdout.read() in ("", "the loader is closed\n")
+    assert trainer.returncode == 0
+
+
 def test_the_training_thread_unmaps_no_batch(tree):
     code = """if True:
         import sys, feedline

@@ -158,7 +158,10 @@ def test_damaged_metadata_means_upright(tmp_path, rgb):
 
 def test_half_a_file_of_any_kind_is_a_bad_sample(tmp_path, opaque):
     halves = {name: data[: len(data) // 2] for name, data in opaque.items() if "frames" not in name}
-    assert [name for name, got in decode_each(tmp_path, halves).items() if got is not None] == []
+    files = halves | {"whole": opaque["JPEG L"]}  # a pass without any picture would fail
+    assert [name for name, got in decode_each(tmp_path, files).items() if got is not None] == [
+        "whole"
+    ]
 
 
 def test_extreme_shapes_fit_in_a_gigabyte(tmp_path, rgb):

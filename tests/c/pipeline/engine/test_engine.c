@@ -69,8 +69,9 @@ static void random_recipes_give_the_plain_paths_bytes(void **state)
 }
 
 /* An owner of NULL stands for memory that has run out. */
-static fl_status reserve(void *owner, size_t bytes, uint8_t **data, fl_error *error)
+static fl_status reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *error)
 {
+    (void)kept; /* these batches have no ragged field */
     if (!owner)
         return fl_fail_memory(error);
     FL_TRY(fl_buffer_resize(owner, bytes, error));
@@ -103,7 +104,8 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
     assert_ok(fl_event_open(&event, &err));
     assert_ok(fl_engine_new(&config, event, &engine, &err));
     for (int i = 0; i < JOBS; i++) {
-        assert_ok(fl_job_new(pipeline, slice, reserve, &jobs[i], &err));
+        assert_ok(fl_job_new(pipeline, slice, fl_schema_default_fields(&pipeline->schema), reserve,
+                             &jobs[i], &err));
         jobs[i]->owner = i % 3 == STARVED ? NULL : &memory[i];
         fl_engine_submit(engine, jobs[i]);
         if (i % 3 == CANCELLED)
@@ -135,12 +137,13 @@ typedef struct {
     sem_t reached, gate;
 } gated;
 
-static fl_status reserve_at_gate(void *owner, size_t bytes, uint8_t **data, fl_error *error)
+static fl_status reserve_at_gate(void *owner, size_t bytes, size_t kept, uint8_t **data,
+                                 fl_error *error)
 {
     gated *g = owner;
     sem_post(&g->reached);
     sem_wait(&g->gate);
-    return reserve(&g->memory, bytes, data, error);
+    return reserve(&g->memory, bytes, kept, data, error);
 }
 
 static void start_gated(gated *g, const char *yaml, size_t buffer_limit)
@@ -152,7 +155,9 @@ static void start_gated(gated *g, const char *yaml, size_t buffer_limit)
     assert_ok(fl_event_open(&g->event, &err));
     assert_ok(fl_engine_new(&config, g->event, &g->engine, &err));
     fl_engine_limit_buffers(g->engine, buffer_limit);
-    assert_ok(fl_job_new(g->pipeline, (fl_slice){.count = 6}, reserve_at_gate, &g->job, &err));
+    assert_ok(fl_job_new(g->pipeline, (fl_slice){.count = 6},
+                         fl_schema_default_fields(&g->pipeline->schema), reserve_at_gate, &g->job,
+                         &err));
     g->job->owner = g;
     fl_engine_submit(g->engine, g->job);
     sem_wait(&g->reached);

@@ -51,7 +51,7 @@ static fl_pipeline *watch_pipeline(fl_monitor *monitor)
     fl_pipeline *pipeline = open_pipeline("stages: [decode, flip, flip, batch]", &config);
     assert_ok(fl_monitor_init(monitor, 1, &err));
     monitor->recipes[0] =
-        (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->counters};
+        (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->state->counters};
     return pipeline;
 }
 
@@ -87,8 +87,8 @@ static void the_gpus_counters_reach_the_verdict_and_the_metrics(void **state)
     fl_timer_set(&monitor.active, true);
     fl_sleep(FL_MILLISECOND);
     fl_trainer_note_waits(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
-    fl_count(pipeline->counters.per_thread, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
-    fl_count(pipeline->counters.per_thread, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
+    fl_count(pipeline->state->counters.per_thread, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
+    fl_count(pipeline->state->counters.per_thread, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
 
     json_t *stats = fl_stats_new(&monitor, &gauges);
     assert_string_equal(fl_stat_text(json_object_get(stats, "verdict"), "bottleneck"), "gpu");

@@ -80,11 +80,11 @@ static void assert_batch_is(const feedline_batch *batch, int epoch, int step)
     assert_ok(fl_dry_run_slice(pipeline, (fl_slice){0, epoch, step * BATCH, BATCH}, &expected, &job,
                                &err));
     for (int i = 0; i < job->manifest.count; i++) {
-        const fl_field *field = &job->manifest.fields[i];
+        const fl_manifest_entry *entry = &job->manifest.tensors[i];
         feedline_tensor tensor;
-        assert_api(feedline_batch_tensor(batch, field->name, &tensor, &error));
-        assert_memory_equal(tensor.shape, field->dims, field->rank * sizeof *field->dims);
-        assert_int_equal(memcmp(tensor.data, expected.data + field->offset, field->bytes), 0);
+        assert_api(feedline_batch_tensor(batch, entry->name, &tensor, &error));
+        assert_memory_equal(tensor.shape, entry->dims, entry->rank * sizeof *entry->dims);
+        assert_int_equal(memcmp(tensor.data, expected.data + entry->offset, entry->bytes), 0);
     }
     fl_job_destroy(&job);
     fl_buffer_free(&expected);

@@ -94,6 +94,12 @@ def test_a_pass_of_blank_rows_fails_at_its_last_batch(tree, damaged, transform, 
     assert epoch(whole(), damaged, ["valid"], **options).sum() == 1
 
 
+def test_a_rank_whose_only_sample_is_bad_goes_on(damaged):
+    options = {"fields": "valid", "batch_size": 1, "rank": 11, "world_size": 40}
+    with feedline.Loader(whole(), data=damaged, **options) as loader:
+        assert [valid.tolist() for (valid,) in loader] == [[False]]
+
+
 def test_resuming_at_a_blank_last_step_is_no_failure(damaged):
     with feedline.Loader(whole(), data=damaged, batch_size=1, fields="valid") as loader:
         loader.load_state_dict(loader.state_dict() | {"position": 39})

@@ -10,6 +10,7 @@ import pytest
 import feedline
 from support import BUILD, recipe, save_recipe, small_recipe, write_tree
 from watching import stats, stats_once, training
+from wire_client import WireClient
 
 
 @pytest.fixture
@@ -52,6 +53,22 @@ def test_a_slow_transform(serve, small, tree):
         report = settled(daemon)
     assert report["verdict"]["bottleneck"] == "transform", report
     assert report["trainers"][0]["waiting"] > 0.5
+
+
+@pytest.mark.parametrize("reads", [2, 150])
+def test_storage_reads_and_not_the_workers_set_the_reads_in_flight(
+    serve, small, tree, monkeypatch, tmp_path, reads
+):
+    slow_storage(monkeypatch, 600_000, after=tmp_path / "hanging")
+    daemon = serve(small, "--data", tree, "--threads", 1, "--set", f"storage.reads={reads}")
+    (tmp_path / "hanging").touch()
+    with WireClient(daemon.endpoint) as client:
+        client.hello()
+        for epoch in range(8):
+            client.ask(0, 40, epoch=epoch)
+        stats_once(daemon, lambda s: s["queues"]["reading"] >= reads)
+        time.sleep(0.3)
+        assert stats(daemon.endpoint)["queues"]["reading"] == reads
 
 
 def test_slow_storage(serve, small, tree, monkeypatch):

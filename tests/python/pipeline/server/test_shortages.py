@@ -39,7 +39,7 @@ def cut_short(path):
         ("tree", "tree/class3", moved_away, r"class3/\d+\.jpg: No such file"),
         ("tree", "tree", moved_away, r"tree/class\d/\d+\.jpg: No such file"),
         ("tree.tar", "tree.tar", moved_away, r"tree\.tar:.*jpg: No such file"),
-        ("tree.tar", "tree.tar", cut_short, r"tree\.tar:.*jpg: the file has become shorter"),
+        ("tree.tar", "tree.tar", cut_short, r"tree\.tar:.*jpg: the shard .* is now truncated"),
     ],
 )
 def test_the_epoch_goes_on_when_what_vanished_is_back(tree, tmp_path, source, victim, harm, words):

@@ -1,0 +1,279 @@
+#include "pipeline/recipe/schema.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "pipeline/recipe/load.h"
+#include "pipeline/recipe/section.h"
+#include "pipeline/support/text.h"
+
+/* How many samples are tried for a value that shows a field's width. */
+enum { MAX_INLINE_TRIES = 100000, MAX_READ_TRIES = 256 };
+
+/* Those from `sizes` on are kept for fields that are to come. */
+static const char *const built_in_names[] = {
+    "images",       "labels",         "indices",   "valid",      "masks", "paths",
+    "source_sizes", "matrices",       "sizes",     "pixel_mask", "boxes", "box_labels",
+    "keypoints",    "instance_masks", "image_ids", NULL,
+};
+_Static_assert(FL_MAX_DECLARED_FIELDS + FL_COUNT(built_in_names) - 1 <= FL_MAX_FIELDS,
+               "a schema has room for every field");
+
+/* Reading `source.fields` */
+
+const fl_option fl_field_options[] = {
+    FL_OPT(fl_field_opts, from, TEXT,
+           .help = "a list's column, a shard member's extension or the suffix of a file beside the "
+                   "image, perhaps followed by a key of its JSON; without it, the field's name"),
+    FL_OPT(fl_field_opts, type, ENUM, .required = true, .names = fl_declarable_field_type_names,
+           .help = "what the value is delivered as"),
+    FL_OPT(fl_field_opts, missing, TEXTS,
+           .help = "stands in for an absent or empty value, which otherwise makes a bad sample"),
+    {0},
+};
+
+static fl_status check_name(const fl_node *map, const fl_node *entry, fl_error *err)
+{
+    const char *name = entry->key;
+    if (fl_text_find(name, built_in_names) >= 0)
+        return fl_fail_at(
+            err, entry->key_place,
+            "'%s' is the name of a built-in field; choose another, and say `from: %s`", name, name);
+    if (!*name || strlen(name) >= FL_MAX_FIELD_NAME || strchr(name, '.'))
+        return fl_fail_at(err, entry->key_place,
+                          "a field's name has 1 to %d bytes and no dot, unlike '%s'; `from` says "
+                          "where its values lie",
+                          FL_MAX_FIELD_NAME - 1, name);
+    if (fl_node_find(map, name) != entry)
+        return fl_fail_at(err, entry->key_place, "'%s' is given twice", name);
+    return FL_OK;
+}
+
+/* A list becomes one text in brackets, as a cell would hold it. */
+static fl_status join_missing(fl_field_opts *opts, fl_arena *arena, fl_error *err)
+{
+    fl_texts items = opts->missing;
+    size_t size = sizeof "[]";
+    for (int i = 0; i < items.count; i++)
+        size += strlen(items.at[i]) + 1;
+    char *text = fl_arena_alloc(arena, size), *end = text;
+    const char **joined = fl_arena_alloc(arena, sizeof *joined);
+    if (!text || !joined)
+        return fl_fail_memory(err);
+    for (int i = 0; i < items.count; i++)
+        end = stpcpy(stpcpy(end, i == 0 ? "[" : ","), items.at[i]);
+    *end = ']';
+    *joined = text;
+    opts->missing = (fl_texts){1, joined};
+    return FL_OK;
+}
+
+static fl_field declared_field(const fl_field_opts *opts)
+{
+    const fl_field_type *type = fl_declarable_field_types[opts->type];
+    const char *missing = opts->missing.count > 0 ? opts->missing.at[0] : NULL;
+    return (fl_field){.name = opts->name,
+                      .type = type,
+                      .is_declared = true,
+                      .missing = {(const uint8_t *)missing, missing ? strlen(missing) : 0},
+                      .dtype = type->dtype};
+}
+
+static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena *arena,
+                              fl_error *err)
+{
+    if (opts->missing.count == 0)
+        return FL_OK;
+    bool is_list = node->kind == FL_NODE_LIST;
+    if (is_list)
+        FL_TRY(join_missing(opts, arena, err));
+    fl_field field = declared_field(opts);
+    if (is_list && !field.type->infer)
+        return fl_fail_at(err, node->place, "missing must be one value for a field of type %s",
+                          field.type->name);
+    if (field.type->infer && field.type->infer(&field, field.missing, err) != FL_OK) {
+        err->status = FL_ERR_VALUE;
+        fl_error_context(err, "missing");
+        return fl_error_at(err, node->place);
+    }
+    return FL_OK;
+}
+
+fl_status fl_declared_fields_read(const fl_node *map, fl_recipe *recipe, fl_error *err)
+{
+    if (!map)
+        return FL_OK;
+    if (map->kind != FL_NODE_MAP)
+        return fl_fail_at(err, map->place,
+                          "fields must be a map, such as {caption: {from: txt, type: text}}");
+    if (map->count > FL_MAX_DECLARED_FIELDS)
+        return fl_fail_at(err, map->place, "%d fields are over the limit of %d", map->count,
+                          FL_MAX_DECLARED_FIELDS);
+    fl_field_opts *opts = fl_arena_alloc(&recipe->arena, map->count * sizeof *opts);
+    if (!(recipe->source.fields = opts))
+        return fl_fail_memory(err);
+    for (const fl_node *entry = map->first; entry; entry = entry->next, opts++) {
+        FL_TRY(check_name(map, entry, err));
+        if (entry->kind != FL_NODE_MAP)
+            return fl_fail_at(err, entry->place, "%s must be a map, such as {type: text}",
+                              entry->key);
+        fl_section section = {.name = entry->key, .options = fl_field_options};
+        FL_TRY(fl_section_read(&section, entry, opts, &recipe->arena, err));
+        opts->name = entry->key;
+        opts->from = opts->from ? opts->from : entry->key;
+        FL_TRY(read_missing(fl_node_find(entry, "missing"), opts, &recipe->arena, err));
+        recipe->source.field_count++;
+    }
+    return FL_OK;
+}
+
+/* Building the schema */
+
+fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset, int64_t index,
+                                fl_error *err)
+{
+    if (field->column == FL_NO_COLUMN)
+        return err->status;
+    fl_column column = fl_dataset_column(dataset, field->column);
+    char location[PATH_MAX] = "";
+    if (column.is_reference)
+        fl_dataset_locate(dataset, field->column, index, location, sizeof location);
+    if (!field->is_declared)
+        return fl_error_context(err, "its %s%s%s", column.name, *location ? " " : "", location);
+    return fl_error_context(err, "its field '%s'%s%s", field->name, *location ? " from " : "",
+                            location);
+}
+
+/* `buffers` are for the stored value and for fl_field_find_value. `is_found` stays false for a
+ * sample that has no value. */
+static fl_status try_to_infer(fl_field *field, const fl_dataset *dataset, int64_t index,
+                              fl_buffer buffers[2], bool *is_found, fl_error *err)
+{
+    bool is_file = fl_dataset_column(dataset, field->column).is_reference, is_present = false;
+    fl_bytes stored = {0}, value;
+    if (is_file)
+        FL_TRY(fl_dataset_read_value(dataset, field->column, index, buffers, &is_present, err));
+    if (!is_file || is_present)
+        stored =
+            is_file ? fl_buffer_value(buffers) : fl_dataset_value(dataset, field->column, index);
+    fl_status status = fl_field_find_value(field, stored, is_file, &buffers[1], &value, err);
+    if (status == FL_ERR_MEMORY)
+        return status;
+    *is_found = status == FL_OK && value.data != field->missing.data;
+    return *is_found ? field->type->infer(field, value, err) : FL_OK;
+}
+
+/* The first sound value decides, unless `missing` is a list. If there are values and none is sound,
+ * the type is wrong. A failure of the storage is never passed over, or the width would depend on
+ * it. */
+static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_error *err)
+{
+    if (field->missing.data)
+        FL_TRY(field->type->infer(field, field->missing, err));
+    bool is_file = fl_dataset_column(dataset, field->column).is_reference;
+    int64_t tries = FL_MIN(fl_dataset_size(dataset), is_file ? MAX_READ_TRIES : MAX_INLINE_TRIES);
+    fl_buffer buffers[2] = {{0}};
+    fl_error first_fault = {FL_OK};
+    fl_status status = FL_OK;
+    bool is_settled = field->width > 0;
+    for (int64_t index = 0; index < tries && !is_settled && status == FL_OK; index++) {
+        bool is_found = false;
+        status = try_to_infer(field, dataset, index, buffers, &is_found, err);
+        is_settled = is_found && status == FL_OK;
+        if (status == FL_OK)
+            continue;
+        char path[PATH_MAX];
+        fl_field_add_location(field, dataset, index, err);
+        fl_error_context(err, "%s", fl_dataset_path(dataset, index, path, sizeof path));
+        if (is_found && first_fault.status == FL_OK)
+            first_fault = *err;
+        if (status == FL_ERR_BAD_SAMPLE || status == FL_ERR_MISSING)
+            status = FL_OK;
+    }
+    fl_buffer_free(&buffers[0]);
+    fl_buffer_free(&buffers[1]);
+    if (status != FL_OK || is_settled || first_fault.status == FL_OK)
+        return status;
+    return fl_fail(err, FL_ERR_VALUE, "%s", first_fault.message);
+}
+
+static fl_field *add_built_in(fl_schema *schema, const char *name, const fl_field_type *type,
+                              int column)
+{
+    fl_field *field = &schema->fields[schema->count++];
+    *field = (fl_field){.name = name, .type = type, .column = column, .dtype = type->dtype};
+    return field;
+}
+
+/* The default fields are those of release 0.1.0, in its order. */
+static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *dataset,
+                                fl_schema *schema)
+{
+    add_built_in(schema, "images", &fl_field_image,
+                 fl_dataset_find_column(dataset, FL_COLUMN_IMAGE));
+    int column = fl_dataset_find_column(dataset, FL_COLUMN_LABEL);
+    fl_field *labels = add_built_in(schema, "labels", &fl_field_label, column);
+    labels->dtype = fl_dataset_column(dataset, column).format.dtype;
+    labels->width = fl_dataset_column(dataset, column).format.columns;
+    if (fl_dataset_class_count(dataset, &labels->classes, &(fl_error){0}) != FL_OK)
+        labels->classes = INT64_MAX; /* which only a stage that needs classes refuses */
+    add_built_in(schema, "indices", &fl_field_index, FL_NO_COLUMN);
+    add_built_in(schema, "valid", &fl_field_valid, FL_NO_COLUMN);
+    if ((column = fl_dataset_find_column(dataset, FL_COLUMN_MASK)) != FL_NO_COLUMN) {
+        fl_field *masks = add_built_in(schema, "masks", &fl_field_mask, column);
+        masks->fill = (uint8_t)recipe->mask_fill;
+        masks->keeps_size = recipe->keep_mask_size;
+    }
+    for (int i = 0; i < schema->count; i++)
+        schema->fields[i].is_default = true;
+    add_built_in(schema, "paths", &fl_field_path, FL_NO_COLUMN);
+    add_built_in(schema, "source_sizes", &fl_field_source_size, FL_NO_COLUMN);
+    add_built_in(schema, "matrices", &fl_field_matrix, FL_NO_COLUMN);
+}
+
+fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, fl_schema *schema,
+                          fl_error *err)
+{
+    schema->count = 0;
+    add_built_in_fields(recipe, dataset, schema);
+    for (int i = 0; i < recipe->source.field_count; i++) {
+        fl_field *field = &schema->fields[schema->count++];
+        fl_field_source source = fl_dataset_field_source(dataset, i);
+        *field = declared_field(&recipe->source.fields[i]);
+        field->column = source.column;
+        field->key = source.key;
+        if (field->type->infer)
+            FL_TRY(infer_width(field, dataset, err));
+    }
+    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
+         stage++)
+        if (stage->def->batch.adapt_schema)
+            FL_TRY(stage->def->batch.adapt_schema(stage->phases->opts, schema, err));
+    return FL_OK;
+}
+
+fl_field_set fl_schema_default_fields(const fl_schema *schema)
+{
+    fl_field_set set = 0;
+    for (int i = 0; i < schema->count; i++)
+        set |= (fl_field_set)schema->fields[i].is_default << i;
+    return set;
+}
+
+fl_status fl_schema_select(const fl_schema *schema, fl_texts names, fl_field_set *set,
+                           fl_error *err)
+{
+    const char *known[FL_MAX_FIELDS + 1] = {0};
+    for (int i = 0; i < schema->count; i++)
+        known[i] = schema->fields[i].name;
+    *set = names.count == 0 ? fl_schema_default_fields(schema) : 0;
+    for (int i = 0; i < names.count; i++) {
+        int field = fl_text_find(names.at[i], known);
+        if (field < 0) {
+            fl_fail(err, FL_ERR_VALUE, "there is no field '%s'", names.at[i]);
+            return fl_text_suggest(err, names.at[i], known);
+        }
+        *set |= (fl_field_set)1 << field;
+    }
+    return FL_OK;
+}

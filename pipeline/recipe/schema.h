@@ -1,0 +1,19 @@
+/* The fields that a recipe and its dataset give together: the built-in ones, and those that
+ * `source.fields` declares. This is the one place that knows them by name. */
+#pragma once
+
+#include "pipeline/recipe/recipe.h"
+
+/* Reads a few samples if a field's width depends on its values, and so may block. The recipe and
+ * the dataset must outlast the schema. */
+fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, fl_schema *schema,
+                          fl_error *err);
+
+/* The fields with those names, or the default ones if there is no name. */
+fl_status fl_schema_select(const fl_schema *schema, fl_texts names, fl_field_set *set,
+                           fl_error *err);
+fl_field_set fl_schema_default_fields(const fl_schema *schema);
+
+/* Says before the message which of a sample's fields it is about, and where that is stored. */
+fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset, int64_t index,
+                                fl_error *err);

@@ -1,0 +1,66 @@
+/* The interface of the stages that act on a whole batch, once all its rows have been written.
+ *
+ * Such a stage draws once for the slice. A request may leave any field out, so what the stage does
+ * to one field must not depend on another's bytes. */
+#pragma once
+
+#include <jansson.h>
+
+#include "kernels/image/mix.h"
+#include "stages/fields/field.h"
+#include "stages/random/rng.h"
+
+typedef struct {
+    int64_t index; /* of the sample, or -1 for padding */
+    bool valid;
+} fl_batch_row;
+
+typedef struct {
+    const fl_format *format;
+    const fl_schema *schema;
+    const fl_kernels *kernels;
+    uint64_t start; /* the position of the first row */
+    int count;
+    const fl_batch_row *rows;
+    fl_size size; /* of the main image's first view */
+
+    /* By field, the rows of its first view. The data is NULL for a field that the stage must leave
+     * alone, because it is ragged, was not asked for, or has been done by a GPU. */
+    struct {
+        uint8_t *data;
+        size_t row_bytes;
+    } fields[FL_MAX_FIELDS];
+} fl_batch;
+
+/* Each valid image takes in the valid one before it, or else its opposite in the batch. */
+typedef struct {
+    enum { FL_MIX_NONE, FL_MIX_BLEND, FL_MIX_PASTE } kind;
+    bool reverse;
+    double weight; /* of a row's own label, and in a blend of its own pixels */
+    fl_rect box;   /* that a paste takes from the partner */
+} fl_image_mix;
+
+static inline fl_mix_weights fl_image_mix_weights(const fl_image_mix *mix)
+{
+    return (fl_mix_weights){(float)mix->weight, (float)(1 - mix->weight)};
+}
+
+/* Each member is optional. Those that take `rng` get the same one for a slice. */
+typedef struct {
+    /* Once, when the pipeline opens: changes the fields that it writes, or refuses the schema. */
+    fl_status (*adapt_schema)(const void *opts, fl_schema *schema, fl_error *err);
+
+    /* Changes the shape in which the main image is delivered. */
+    fl_status (*reshape)(const void *opts, fl_shape *shape, fl_error *err);
+
+    /* Changes the rows in place. */
+    fl_status (*run)(const void *opts, fl_rng *rng, const fl_batch *batch, fl_error *err);
+
+    /* What `run` does to the main image, as plain data, so that a GPU can do that part. */
+    fl_image_mix (*draw_image_mix)(const void *opts, fl_rng *rng, fl_size size);
+
+    /* Adds what it draws to each row's JSON object, for `feedline explain`. That is NULL for a row
+     * that is not valid, and the batch has no data. */
+    fl_status (*note)(const void *opts, fl_rng *rng, const fl_batch *batch, json_t *const *notes,
+                      fl_error *err);
+} fl_batch_stage;

@@ -1,0 +1,79 @@
+#include "stages/fields/field.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <string.h>
+
+#include "stages/fields/json_key.h"
+
+/* One line for each type that a recipe may declare. A type named NAME defines fl_field_NAME. */
+#define DECLARABLE_TYPES(X) \
+    X(int64)                \
+    X(float32)              \
+    X(text)                 \
+    X(bytes)
+
+#define DECLARE(name) extern const fl_field_type fl_field_##name;
+#define POINT_TO(name) &fl_field_##name,
+#define NAME(name) #name,
+
+DECLARABLE_TYPES(DECLARE)
+const fl_field_type *const fl_declarable_field_types[] = {DECLARABLE_TYPES(POINT_TO) NULL};
+const char *const fl_declarable_field_type_names[] = {DECLARABLE_TYPES(NAME) NULL};
+
+fl_shape fl_field_shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
+                        fl_dtype *dtype)
+{
+    assert(!field->type->is_ragged);
+    if (field->type->shape)
+        return field->type->shape(format, count, size, dtype);
+    *dtype = field->dtype;
+    return (fl_shape){field->width > 0 ? 2 : 1, {count, field->width}};
+}
+
+/* Editors add a byte-order mark and a last line end, which are no part of what was typed. */
+static fl_bytes as_typed(fl_bytes file)
+{
+    static const uint8_t mark[] = {0xef, 0xbb, 0xbf};
+    if (file.size >= sizeof mark && memcmp(file.data, mark, sizeof mark) == 0)
+        file = (fl_bytes){file.data + sizeof mark, file.size - sizeof mark};
+    file.size -= file.size > 0 && file.data[file.size - 1] == '\n';
+    file.size -= file.size > 0 && file.data[file.size - 1] == '\r';
+    return file;
+}
+
+static bool is_blank(fl_bytes value)
+{
+    for (size_t i = 0; i < value.size; i++)
+        if (!isspace(value.data[i]))
+            return false;
+    return true;
+}
+
+fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
+                              fl_buffer *scratch, fl_bytes *value, fl_error *err)
+{
+    const fl_field_type *type = field->type;
+    *value = stored.data && is_file && (field->key || !type->is_binary) ? as_typed(stored) : stored;
+    if (field->key && is_blank(*value))
+        *value = (fl_bytes){0};
+    else if (field->key)
+        FL_TRY(fl_json_find_key(*value, field->key, scratch, value, err));
+
+    bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
+    if (is_empty && field->missing.data)
+        *value = field->missing;
+    else if (!value->data || (is_empty && !type->may_be_empty))
+        return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                       "the value is %s; give the field a `missing` value to use in its place",
+                       value->data ? "empty" : "absent");
+    return FL_OK;
+}
+
+int fl_schema_find(const fl_schema *schema, const fl_field_type *type)
+{
+    for (int i = 0; i < schema->count; i++)
+        if (schema->fields[i].type == type)
+            return i;
+    return -1;
+}

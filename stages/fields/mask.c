@@ -1,0 +1,46 @@
+/* A segmentation mask. It takes the main image's geometry and none of its changes of color. */
+#include "stages/fields/field.h"
+
+static fl_shape shape(const fl_format *format, int64_t count, fl_size size, fl_dtype *dtype)
+{
+    (void)format;
+    *dtype = FL_INT64;
+    return (fl_shape){3, {count, size.height, size.width}};
+}
+
+static void follow(const fl_field *field, const fl_plan *image, fl_plan *own)
+{
+    if (field->keeps_size)
+        fl_plan_start(own, image->source, 1);
+    else
+        fl_plan_follow(own, image, field->fill);
+}
+
+static fl_status probe(const fl_field_input *input, fl_decoder *decoder, fl_decode_opts *opts,
+                       fl_error *err)
+{
+    *opts = fl_decode_opts_for_masks(input->format->decode);
+    return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
+}
+
+static void write_row(const fl_patch *pixels, void *row)
+{
+    fl_pack_mask(pixels, row);
+}
+
+static void blank(const fl_field *field, void *row, size_t bytes)
+{
+    int64_t *labels = row;
+    for (size_t i = 0; i < bytes / sizeof *labels; i++)
+        labels[i] = field->fill;
+}
+
+const fl_field_type fl_field_mask = {
+    .name = "mask",
+    .per_view = true,
+    .shape = shape,
+    .follow = follow,
+    .probe = probe,
+    .write = write_row,
+    .blank = blank,
+};

@@ -1,0 +1,35 @@
+/* The input is a JSON key, which may be empty, a NUL and a stored value. Each declarable type reads
+ * it. */
+#include <string.h>
+
+#include "fuzzing.h"
+#include "stages/fields/field.h"
+
+static void read_as(const fl_field_type *type, const char *key, fl_bytes stored)
+{
+    fl_field field = {.name = "f", .type = type, .key = *key ? key : NULL, .dtype = type->dtype};
+    fl_buffer scratch = {0}, row = {0};
+    fl_field_input input = {0};
+    fl_error err;
+    fl_status status = fl_field_find_value(&field, stored, true, &scratch, &input.value, &err);
+    if (status == FL_OK && type->infer)
+        status = type->infer(&field, input.value, &err);
+    if (status == FL_OK)
+        status = type->read(&field, &input, &row, &err);
+    require(status == FL_OK || status == FL_ERR_BAD_SAMPLE);
+    if (status == FL_OK && type->is_ragged)
+        require(row.size == input.value.size);
+    else if (status == FL_OK)
+        require(row.size == FL_MAX(field.width, 1) * fl_dtype_size(field.dtype));
+    fl_buffer_free(&scratch);
+    fl_buffer_free(&row);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    const uint8_t *end = memchr(data, 0, length);
+    for (int i = 0; end && fl_declarable_field_types[i]; i++)
+        read_as(fl_declarable_field_types[i], (const char *)data,
+                (fl_bytes){end + 1, length - (size_t)(end + 1 - data)});
+    return 0;
+}
