@@ -1,7 +1,7 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(vector_folder x86)
 endif()
-feedline_library(fl_kernels FOLDERS . base formulas image operators ${vector_folder}
+feedline_library(fl_kernels FOLDERS . base formulas image jpeg operators ${vector_folder}
     FILES cuda/tasks.c cuda/tasks.h USES m)
 
 # The kernels count on unrolling and vectorising, which change no result.
@@ -11,8 +11,10 @@ endif()
 
 if(vector_folder STREQUAL x86)
     file(GLOB avx2_sources CONFIGURE_DEPENDS x86/*_avx2.c)
+    file(GLOB avx512_sources CONFIGURE_DEPENDS x86/*_avx512.c)
     target_compile_definitions(fl_kernels PRIVATE FL_HAVE_X86)
     set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+    set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS -mavx512vbmi)
 endif()
 
 if(FEEDLINE_HAS_CUDA)

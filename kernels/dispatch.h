@@ -8,6 +8,7 @@
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/warp.h"
+#include "kernels/jpeg/reconstruct.h"
 
 /* For a body that is compiled once for each constant that its callers pass. Instrumenting every
  * copy would take a sanitized build minutes. */
@@ -89,6 +90,15 @@ typedef void fl_sharpen_row_fn(const uint8_t *src, ptrdiff_t stride, int channel
 typedef void fl_blur_row_fn(const fl_blur *blur, const uint8_t *const *taps, uint8_t *dst,
                             size_t length);
 
+/* Fills the runs' blocks, leaving DC as a difference. It stays within its memory whatever their
+ * `bits` are. A block has DC first, and the rest in an order that is the variant's own. */
+typedef void fl_jpeg_decode_runs_fn(const fl_scan *scan, const fl_runs *runs);
+
+/* Copies one of those blocks, and puts it in order. Both are aligned to 64. */
+typedef void fl_jpeg_take_block_fn(int16_t *to, const int16_t *from);
+
+typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
+
 struct fl_kernels {
     fl_filter_bank_fn *filter_bank;
     fl_filter_across_fn *filter_across;
@@ -106,6 +116,10 @@ struct fl_kernels {
     fl_color_row_fn *color_row;
     fl_sharpen_row_fn *sharpen_row;
     fl_blur_row_fn *blur_row;
+    fl_jpeg_decode_runs_fn *jpeg_decode_runs; /* these two must be of the same variant */
+    fl_jpeg_take_block_fn *jpeg_take_block;
+    fl_jpeg_reconstruct_fn *jpeg_reconstruct;
+    bool jpeg_reconstruct_is_fast; /* see fl_reconstruct_is_fast */
 };
 
 fl_filter_bank_fn fl_filter_bank_c;
@@ -124,3 +138,6 @@ fl_sum_luma_fn fl_sum_luma_c;
 fl_color_row_fn fl_color_row_c;
 fl_sharpen_row_fn fl_sharpen_row_c;
 fl_blur_row_fn fl_blur_row_c;
+fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_c;
+fl_jpeg_take_block_fn fl_jpeg_take_block_c;
+fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

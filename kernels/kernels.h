@@ -1,13 +1,21 @@
-/* The kernels that have more than one implementation. Plain C defines each answer; the others
- * give the same bytes faster. */
+/* Kernels do all the work on pixels. A kernel gets pointers, sizes and scratch memory from its
+ * caller; it allocates nothing, keeps no state and starts no thread.
+ *
+ *     base/        statuses, buffers, images, tensors and the processor's flags
+ *     formulas/    the arithmetic of one pixel, shared by C and CUDA
+ *     image/       the ops on interleaved bytes, each of which computes a window of its output
+ *     jpeg/        decoding a parsed JPEG from its seek points
+ *     operators/   resize, grid_sample and flatten on whole tensors, for the public API
+ *     x86/, cuda/  the same work with vectors, and on a GPU
+ *
+ * Plain C defines every answer, and every other variant gives the same bytes. An inner loop with
+ * several variants is called through a table, fl_kernels, which the caller chooses once and passes
+ * down. That is the only place where a variant is chosen, so a test can force any of them. */
 #pragma once
 
-enum { FL_CPU_AVX2 = 1 << 0 };
+#include "kernels/base/cpu.h"
 
 typedef struct fl_kernels fl_kernels;
 
-/* The FL_CPU_ features of this processor. */
-unsigned fl_cpu_features(void);
-
-/* The fastest kernels that need no more than `features`; 0 gives plain C. */
+/* The fastest kernels that need no more than the FL_CPU_ flags in `features`; 0 gives plain C. */
 const fl_kernels *fl_kernels_for(unsigned features);

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { FL_SCRATCH_ALIGN = 64 };
 
@@ -12,6 +13,11 @@ typedef struct {
     bool measuring; /* has no base, and gives out NULL */
     size_t used;
 } fl_scratch;
+
+static inline bool fl_scratch_is_aligned(const void *memory)
+{
+    return (uintptr_t)memory % FL_SCRATCH_ALIGN == 0;
+}
 
 static inline size_t fl_scratch_round(size_t bytes)
 {

@@ -138,7 +138,7 @@ static fl_status read_pixels(const work *w, fl_size size, fl_rect rect)
     if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
         return fl_decoder_read(b->decoder, rect, &b->pixels, w->err);
     fl_seek seek = {fl_sample_cache_get(indexes, w->sample->index), fl_sample_cache_room(indexes),
-                    .plain_c = w->pipeline->config.kernels == fl_kernels_for(0)};
+                    .kernels = w->pipeline->config.kernels};
     FL_TRY(fl_decoder_read_indexed(b->decoder, rect, &seek, &b->pixels, w->err));
     if (seek.made)
         fl_sample_cache_put(indexes, w->sample->index, seek.index);

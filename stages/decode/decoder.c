@@ -5,8 +5,8 @@
 
 #include "stages/decode/codec.h"
 #include "stages/decode/color.h"
+#include "stages/decode/jpeg/indexed_decoder.h"
 #include "stages/decode/orientation.h"
-#include "stages/decode/seek/indexed_decoder.h"
 
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { MAX_SIDE = 65535 };
@@ -183,6 +183,7 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
                                   fl_patch *pixels, fl_error *err)
 {
+    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0);
     seek->made = seek->used = false;
     decoder->file.seek = seek;
     fl_status status = fl_decoder_read(decoder, rect, pixels, err);

@@ -3,6 +3,7 @@
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
+#include "kernels/kernels.h"
 #include "stages/option.h"
 
 /* The options of the `decode` stage. */
@@ -74,9 +75,9 @@ void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixe
 typedef struct {
     fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
     size_t room;    /* without an index, a read makes one if it takes no more bytes than this */
-    bool plain_c;   /* use no vector code of ours; it changes no pixel */
-    bool made;      /* `index` is new, and lasts as long as the pixels */
-    bool used;      /* the pixels came by way of `index` */
+    const fl_kernels *kernels; /* must be set; they change no pixel */
+    bool made;                 /* `index` is new, and lasts as long as the pixels */
+    bool used;                 /* the pixels came by way of `index` */
 } fl_seek;
 
 /* Like fl_decoder_read, and updates `seek`. */

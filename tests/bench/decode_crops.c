@@ -36,6 +36,7 @@ static fl_rect random_crop(fl_size size)
 
 static fl_status time_read(trial *t, int way, fl_rect rect, fl_seek *seek, fl_error *err)
 {
+    seek->kernels = fl_kernels_for(way == PLAIN_C ? 0 : fl_cpu_features());
     int64_t began = fl_clock_read(CLOCK_THREAD_CPUTIME_ID);
     FL_TRY(fl_decoder_probe(t->decoder, &opts, fl_buffer_bytes(&t->file), &(fl_size){0}, err));
     FL_TRY(fl_decoder_read_indexed(t->decoder, rect, seek, &(fl_patch){0}, err));
@@ -57,8 +58,7 @@ static fl_status time_file(trial *t, fl_error *err)
         FL_TRY(time_read(t, NARROWED, crop, &(fl_seek){0}, err));
         FL_TRY(time_read(t, WHOLE, fl_rect_whole(size), &(fl_seek){0}, err));
         FL_TRY(time_read(t, INDEXED, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
-        fl_seek plain = {fl_buffer_bytes(&t->index), .plain_c = true};
-        FL_TRY(time_read(t, PLAIN_C, crop, &plain, err));
+        FL_TRY(time_read(t, PLAIN_C, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
     }
     t->files++;
     t->indexed_files += t->index.size > 0;

@@ -7,7 +7,8 @@
 
 int list_variants(const variant **variants)
 {
-    static const variant all[] = {{"c", 0}, {"avx2", FL_CPU_AVX2}};
+    static const variant all[] = {
+        {"c", 0}, {"avx2", FL_CPU_AVX2}, {"avx512", FL_CPU_AVX2 | FL_CPU_AVX512}};
     int count = 0;
     while (count < (int)FL_COUNT(all) && !(all[count].features & ~fl_cpu_features()))
         count++;

@@ -25,12 +25,12 @@ static void try_index(fl_decoder *plain, fl_decoder *seeking, fl_size size, fl_b
 {
     uint8_t *index = memcpy(malloc(made.size), made.data, made.size);
     fl_seek seek = {{index, made.size}};
-    for (int plain_c = 0; plain_c < 2; plain_c++) {
-        seek.plain_c = plain_c;
+    for (int fast = 0; fast < 2; fast++) {
+        seek.kernels = fl_kernels_for(fast ? fl_cpu_features() : 0);
         compare(plain, seeking, fl_rect_whole(size), &seek);
         require(seek.used);
     }
-    seek.plain_c = lrand48() % 2;
+    seek.kernels = fl_kernels_for(lrand48() % 2 ? 0 : fl_cpu_features());
     for (size_t i = FILE_HASH_BYTES; i < made.size; i++)
         if (lrand48() % 8 == 0)
             index[i] = (uint8_t)lrand48();
@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         int limit = lrand48() % 4 ? 1 : 2 << lrand48() % 3;
         fl_decoder_shrink(plain, limit);
         size = fl_size_shrunk(size, fl_decoder_shrink(seeking, limit));
-        fl_seek seek = {.room = SIZE_MAX};
+        fl_seek seek = {.room = SIZE_MAX, .kernels = fl_kernels_for(fl_cpu_features())};
         compare(plain, seeking, random_rect(size), &seek);
         if (seek.made)
             try_index(plain, seeking, size, seek.index);

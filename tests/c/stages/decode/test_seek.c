@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "kernels/dispatch.h"
+
 static const jpeg_kind samplings[] = {
     {JCS_YCbCr},
     {JCS_YCbCr, {2, 2}},
@@ -25,6 +27,19 @@ static const jpeg_kind samplings[] = {
 };
 
 static const jpeg_kind with_restarts = {JCS_YCbCr, {2, 2}, .restart_interval = 5};
+
+enum { VARIANTS = 3 };
+
+/* This processor's best kernels, plain C with libjpeg's reconstruction, and plain C with its own.
+ */
+static const fl_kernels *variant(int n)
+{
+    static fl_kernels all_plain;
+    all_plain = *fl_kernels_for(0);
+    all_plain.jpeg_reconstruct_is_fast = true;
+    n %= VARIANTS;
+    return n == 2 ? &all_plain : fl_kernels_for(n == 0 ? fl_cpu_features() : 0);
+}
 
 /* One decoder reads the ordinary way and the other by the index. */
 typedef struct {
@@ -92,6 +107,8 @@ static fl_seek assert_agreement(pair *p, fl_rect rect, fl_seek seek)
 {
     fl_error expected_err, err;
     fl_patch expected, pixels;
+    if (!seek.kernels)
+        seek.kernels = variant(0);
     fl_status status = fl_decoder_read(p->plain, rect, &expected, &expected_err);
     assert_int_equal(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err), status);
     if (status == FL_OK)
@@ -115,8 +132,8 @@ static void assert_indexed_crop(pair *p, const fl_patch *whole, fl_rect rect)
 {
     fl_error err;
     fl_patch pixels;
-    for (int plain_c = 0; plain_c < 2; plain_c++) {
-        fl_seek seek = {fl_buffer_bytes(&p->index), .plain_c = plain_c};
+    for (int n = 0; n < VARIANTS; n++) {
+        fl_seek seek = {fl_buffer_bytes(&p->index), .kernels = variant(n)};
         assert_ok(fl_decoder_read_indexed(p->seeking, rect, &seek, &pixels, &err));
         assert_true(seek.used && !seek.made);
         assert_memory_equal(&pixels.rect, &rect, sizeof rect);
@@ -217,9 +234,10 @@ static void samples_that_overflow_do_so_as_in_libjpeg(void **state)
         append(&copy, file.data, file.size);
         memset(copy.data + find_marker(file, QUANTISATION_TABLE, 0) + 5, step, DCTSIZE2);
         assert_true(gets_an_index(p, fl_buffer_bytes(&copy)));
-        assert_true(
-            assert_agreement(p, fl_rect_whole(p->size), (fl_seek){fl_buffer_bytes(&p->index)})
-                .used);
+        for (int n = 0; n < VARIANTS; n++) {
+            fl_seek known = {fl_buffer_bytes(&p->index), .kernels = variant(n)};
+            assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
+        }
     }
     fl_buffer_free(&copy);
 }
@@ -273,7 +291,7 @@ static void damaged_files_have_the_same_pixels_and_verdicts(void **state)
         if (!gets_an_index(p, damage(make_jpeg(kind), 0, &copy)))
             continue;
         indexed++;
-        fl_seek known = {fl_buffer_bytes(&p->index), .plain_c = round % 2};
+        fl_seek known = {fl_buffer_bytes(&p->index), .kernels = variant(round / 3)};
         assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
     }
     assert_in_range(indexed, ROUNDS / 10, ROUNDS - ROUNDS / 10);
@@ -306,7 +324,7 @@ static void a_damaged_index_does_no_harm(void **state)
         /* Its first eight bytes identify the file. Small numbers stay within the data. */
         for (size_t i = 8; i < p->index.size; i++)
             p->index.data[i] = i % 4 == 0 || below(4) <= round % 4 ? lrand48() >> i % 4 * 9 : 0;
-        fl_seek seek = {fl_buffer_bytes(&p->index), .plain_c = below(2)};
+        fl_seek seek = {fl_buffer_bytes(&p->index), .kernels = variant(below(VARIANTS))};
         assert_ok(
             fl_decoder_read_indexed(p->seeking, random_rect(p->size), &seek, &(fl_patch){0}, &err));
         assert_true(seek.used);
@@ -335,7 +353,7 @@ static void crops_are_decoded_into_lent_memory(void **state)
         bool has_inks = kind->space == JCS_CMYK || kind->space == JCS_YCCK;
         for (int i = 0; i < 30; i++) {
             fl_rect rect = random_rect(p->size);
-            fl_seek by_index = {fl_buffer_bytes(&p->index), .plain_c = i % 2};
+            fl_seek by_index = {fl_buffer_bytes(&p->index), .kernels = variant(i / 3)};
             assert_agreement(p, rect, i % 3 ? by_index : (fl_seek){0});
             assert_int_equal(lent.data == NULL, has_inks);
             assert_ok(fl_decoder_read(p->plain, rect, &expected, &err));

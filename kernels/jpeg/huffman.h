@@ -2,20 +2,18 @@
 #pragma once
 
 #include <endian.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <string.h>
 
+#include "kernels/jpeg/jpeg.h"
+
 enum {
-    FL_MAX_CODE_BITS = 16,
-    FL_MAX_SYMBOL_BITS = FL_MAX_CODE_BITS + 11,
-    FL_WINDOW_BITS = 57,
-    FL_LAST_COEFFICIENT = 63,
+    FL_MAX_SYMBOL_BITS = FL_MAX_CODE_BITS + 11, /* a code and its value */
+    FL_WINDOW_BITS = 57, /* what eight bytes hold from any bit of the first */
 };
 
-/* A table is indexed by a code and the bit after it, which is the value's sign. Long codes always
- * come last, so only the last 32nd of the table goes by that many bits, and the rest by fewer. */
+/* A table is indexed by a code and the bit after it, which is the value's sign. That takes up to 17
+ * bits. But long codes always start with many ones, so a table has two parts: the first 31/32 of
+ * all bit patterns are indexed by 11 bits (coarse), and only the last 1/32 by all 17 (fine). */
 enum {
     FL_COARSE_BITS = 11,
     FL_FINE_BITS = FL_MAX_CODE_BITS + 1,
@@ -34,15 +32,15 @@ typedef struct {
     uint16_t bias;   /* turns all `length` bits, read as a number, into the value */
 } fl_symbol;
 
-/* What no 8-bit sequential JPEG may hold is FL_NO_SYMBOL, with no length. */
+/* Bits that are no code, or a code that an 8-bit sequential JPEG may not use, give FL_NO_SYMBOL
+ * with a length of 0. */
 typedef struct {
     fl_symbol symbols[FL_COARSE_SYMBOLS + FL_FINE_SYMBOLS];
 } fl_huffman;
 
-/* `counts` says how many codes have 1 to 16 bits. False if that many cannot exist, or if the long
- * ones do not fit in the fine part, which takes a far more wasteful table than encoders make. */
-bool fl_huffman_build(fl_huffman *table, const uint8_t counts[FL_MAX_CODE_BITS],
-                      const uint8_t meanings[256], bool is_dc);
+/* False if the spec has more codes than can exist, or if the long ones do not fit in the fine part,
+ * which takes a far more wasteful table than encoders make. */
+bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc);
 
 /* At least FL_WINDOW_BITS of the stream from `bit` on, the first highest. Reads 8 bytes. */
 static inline uint64_t fl_window_at(const uint8_t *stream, size_t bit)

@@ -1,14 +1,12 @@
 /* libjpeg takes no coefficients from outside, except through the virtual arrays of buffered-image
- * mode. So it is given a stand-in, a file with headers but no data, and a memory manager whose
+ * mode. So it is given an empty file, which has headers but no data, and a memory manager whose
  * virtual arrays are our blocks. */
-#include "stages/decode/seek/reconstruct.h"
+#include "stages/decode/jpeg/reconstructor.h"
 
 #include <setjmp.h>
 #include <stdlib.h>
 
-#include "stages/decode/jpeg_rows.h"
-
-enum { START = 0xd8, FRAME = 0xc1, TABLES = 0xc4, SCAN = 0xda, MAX_STAND_IN_BYTES = 128 };
+enum { START = 0xd8, FRAME = 0xc1, TABLES = 0xc4, SCAN = 0xda, MAX_EMPTY_FILE_BYTES = 128 };
 
 /* libjpeg leaves this type for its memory manager to define. */
 struct jvirt_barray_control {
@@ -23,7 +21,7 @@ struct fl_reconstructor {
     fl_blocks *blocks;
     struct jvirt_barray_control arrays[FL_MAX_COMPONENTS];
     unsigned requests;
-    uint8_t stand_in[MAX_STAND_IN_BYTES];
+    uint8_t empty_file[MAX_EMPTY_FILE_BYTES];
 };
 
 static _Noreturn void on_error(j_common_ptr info)
@@ -32,7 +30,7 @@ static _Noreturn void on_error(j_common_ptr info)
     longjmp(reconstructor->on_failure, 1);
 }
 
-/* The stand-in's lack of data draws a warning. */
+/* libjpeg warns that the empty file has no data. */
 static void ignore_message(j_common_ptr info, int level)
 {
     (void)info, (void)level;
@@ -46,14 +44,14 @@ static jvirt_barray_ptr request_array(j_common_ptr info, int pool, boolean zeroe
     return &reconstructor->arrays[reconstructor->requests++ % FL_MAX_COMPONENTS];
 }
 
-/* libjpeg writes while it reads the stand-in, which is over before it makes any pixels. */
+/* libjpeg writes blocks only while it reads the empty file, before it asks for any of ours. */
 static JBLOCKARRAY access_array(j_common_ptr info, jvirt_barray_ptr array, JDIMENSION first,
                                 JDIMENSION count, boolean to_write)
 {
     fl_blocks *blocks = ((fl_reconstructor *)info->client_data)->blocks;
     for (JDIMENSION i = 0; i < count; i++)
-        array->rows[i] = to_write ? fl_blocks_scratch(blocks)
-                                  : fl_blocks_row(blocks, array->component, (int)(first + i));
+        array->rows[i] =
+            to_write ? blocks->row : fl_blocks_row(blocks, array->component, (int)(first + i));
     return array->rows;
 }
 
@@ -94,16 +92,16 @@ void fl_reconstructor_destroy(fl_reconstructor **reconstructor)
 #define PUT(at, ...) mempcpy(at, (uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__}))
 
 /* Gives the length. Component c has quantisation table c, and each Huffman table a single code. */
-static size_t write_stand_in(uint8_t *file, const fl_scan *scan, fl_size size)
+static size_t write_empty_file(uint8_t *file, const fl_jpeg *jpeg, fl_size size)
 {
-    int count = scan->component_count;
+    int count = jpeg->component_count;
     uint8_t *at = PUT(file, 0xff, START);
     for (int kind = 0; kind < 2; kind++)
         at = PUT(at, 0xff, TABLES, 0, 20, kind << 4, 1, [21] = 0);
     at = PUT(at, 0xff, FRAME, 0, 8 + 3 * count, 8);
     at = PUT(at, size.height >> 8, size.height, size.width >> 8, size.width, count);
     for (int c = 0; c < count; c++) {
-        fl_size blocks = scan->sampling[c];
+        fl_size blocks = jpeg->components[c].sampling;
         at = PUT(at, c + 1, blocks.width << 4 | blocks.height, c);
     }
     at = PUT(at, 0xff, SCAN, 0, 6 + 2 * count, count);
@@ -113,15 +111,17 @@ static size_t write_stand_in(uint8_t *file, const fl_scan *scan, fl_size size)
     return at - file;
 }
 
-static void read_stand_in(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_size size)
+static void read_empty_file(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_size size)
 {
+    const fl_jpeg *jpeg = reconstructor->blocks->scan->jpeg;
     j_decompress_ptr info = &reconstructor->info;
     jpeg_abort_decompress(info);
-    jpeg_mem_src(info, reconstructor->stand_in,
-                 write_stand_in(reconstructor->stand_in, reconstructor->blocks->scan, size));
+    jpeg_mem_src(info, reconstructor->empty_file,
+                 write_empty_file(reconstructor->empty_file, jpeg, size));
     jpeg_read_header(info, TRUE);
     for (int c = 0; c < info->num_components; c++)
-        *info->quant_tbl_ptrs[c] = *model->comp_info[c].quant_table;
+        memcpy(info->quant_tbl_ptrs[c]->quantval, jpeg->components[c].steps,
+               sizeof jpeg->components[c].steps);
     info->jpeg_color_space = model->jpeg_color_space;
     info->out_color_space = model->out_color_space;
     info->scale_num = model->scale_num;
@@ -135,13 +135,13 @@ static void read_stand_in(fl_reconstructor *reconstructor, j_decompress_ptr mode
         arrays[c]->component = c;
 }
 
-bool fl_reconstruct(fl_reconstructor *reconstructor, j_decompress_ptr model, fl_blocks *blocks,
-                    fl_size size, const fl_patch *pixels)
+bool fl_reconstructor_run(fl_reconstructor *reconstructor, j_decompress_ptr model,
+                          fl_blocks *blocks, fl_size size, const fl_patch *pixels)
 {
     reconstructor->blocks = blocks;
     if (setjmp(reconstructor->on_failure))
         return false;
-    read_stand_in(reconstructor, model, size);
+    read_empty_file(reconstructor, model, size);
     jpeg_start_output(&reconstructor->info, 1);
     fl_jpeg_read_rows(&reconstructor->info, pixels);
     return true;

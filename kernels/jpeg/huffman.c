@@ -1,4 +1,4 @@
-#include "stages/decode/seek/huffman.h"
+#include "kernels/jpeg/huffman.h"
 
 enum {
     ALL = 1 << FL_FINE_BITS,
@@ -9,8 +9,9 @@ enum { MAX_DC_BITS = 11, MAX_AC_BITS = 10, SIXTEEN_ZEROS = 0xf0 };
 
 static const fl_symbol no_symbol = {.advance = FL_NO_SYMBOL};
 
-/* A meaning is a run of zeros in its high half, and the number of value bits in its low. A value
- * whose first bit is 0 is negative. */
+/* `meaning` is the byte that the code stands for: a count of zero coefficients in its high four
+ * bits, and the length of the following value in its low four. A value whose first bit is 0 is
+ * negative. */
 static fl_symbol make_symbol(bool is_dc, uint32_t code, int code_bits, int meaning, bool positive)
 {
     int zeros = meaning >> 4, bits = meaning & 15;
@@ -39,19 +40,19 @@ static void fill(fl_huffman *table, size_t from, size_t to, fl_symbol symbol)
         memcpy(&table->symbols[i], &word, sizeof word);
 }
 
-bool fl_huffman_build(fl_huffman *table, const uint8_t counts[FL_MAX_CODE_BITS],
-                      const uint8_t meanings[256], bool is_dc)
+bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc)
 {
     size_t at = 0, number = 0;
     for (int bits = 1; bits <= FL_MAX_CODE_BITS; bits++) {
         size_t span = ALL >> bits;
-        for (int i = 0; i < counts[bits - 1]; i++, number++, at += span) {
+        for (int i = 0; i < spec->counts[bits - 1]; i++, number++, at += span) {
             if (at + span > ALL || number > UINT8_MAX || (bits >= FL_COARSE_BITS && at < FINE_FROM))
                 return false;
             uint32_t code = at / span;
             size_t middle = at + span / 2;
-            fill(table, at, middle, make_symbol(is_dc, code, bits, meanings[number], false));
-            fill(table, middle, at + span, make_symbol(is_dc, code, bits, meanings[number], true));
+            fill(table, at, middle, make_symbol(is_dc, code, bits, spec->values[number], false));
+            fill(table, middle, at + span,
+                 make_symbol(is_dc, code, bits, spec->values[number], true));
         }
     }
     fill(table, at, ALL, no_symbol);

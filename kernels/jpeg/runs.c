@@ -1,9 +1,11 @@
-#include "stages/decode/seek/runs.h"
+#include "kernels/jpeg/runs.h"
+
+#include "kernels/dispatch.h"
 
 enum { LANES = 4, SYMBOLS_PER_TURN = 4 };
 
 /* Where the kth coefficient of the stream stands in a block. */
-static const uint8_t zigzag[DCTSIZE2] = {
+static const uint8_t zigzag[FL_BLOCK_SIZE] = {
     0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
     41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
     30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
@@ -11,14 +13,14 @@ static const uint8_t zigzag[DCTSIZE2] = {
 typedef struct {
     size_t bit, k; /* k is the last coefficient read */
     const fl_huffman *ac;
-    JCOEF *block, *end;
+    int16_t *block, *end;
     const fl_mcu_block *kind;
 } lane;
 
 static void start_block(lane *l, const fl_scan *scan)
 {
     size_t bit = FL_MIN(l->bit, scan->bits);
-    uint64_t window = fl_window_at(scan->stream.data, bit);
+    uint64_t window = fl_window_at(scan->stream, bit);
     const fl_symbol *symbol = fl_huffman_find(l->kind->dc, window);
     l->bit = bit + symbol->length;
     l->k = 0;
@@ -28,22 +30,24 @@ static void start_block(lane *l, const fl_scan *scan)
 
 static void start_run(lane *l, const fl_scan *scan, const fl_runs *runs, int number)
 {
-    *l = (lane){runs->bits[number], .block = runs->coefficients + runs->starts[number],
-                .end = runs->coefficients + runs->ends[number], .kind = scan->mcu};
+    *l = (lane){.bit = runs->bits[number],
+                .block = runs->coefficients + runs->starts[number],
+                .end = runs->coefficients + runs->ends[number],
+                .kind = scan->mcu};
     start_block(l, scan);
 }
 
 /* False at the end of the run. */
 static bool next_block(lane *l, const fl_scan *scan)
 {
-    if ((l->block += DCTSIZE2) == l->end)
+    if ((l->block += FL_BLOCK_SIZE) == l->end)
         return false;
     l->kind = scan->mcu + l->kind->next;
     start_block(l, scan);
     return true;
 }
 
-/* False at the end of the block. */
+/* Reads a few AC coefficients from one window. False at the end of the block. */
 static bool take_turn(lane *l, const uint8_t *stream)
 {
     uint64_t window = fl_window_at(stream, l->bit);
@@ -65,9 +69,9 @@ static bool take_turn(lane *l, const uint8_t *stream)
     return k < FL_LAST_COEFFICIENT;
 }
 
-static void decode(const fl_scan *scan, const fl_runs *runs)
+void fl_jpeg_decode_runs_c(const fl_scan *scan, const fl_runs *runs)
 {
-    const uint8_t *stream = scan->stream.data;
+    const uint8_t *stream = scan->stream;
     lane lanes[LANES], *end = lanes;
     int taken = 0;
     while (taken < FL_MIN(runs->count, LANES))
@@ -84,9 +88,7 @@ static void decode(const fl_scan *scan, const fl_runs *runs)
     }
 }
 
-static void take_block(JCOEF *to, const JCOEF *from)
+void fl_jpeg_take_block_c(int16_t *to, const int16_t *from)
 {
-    memcpy(to, from, sizeof(JBLOCK));
+    memcpy(to, from, sizeof(fl_block));
 }
-
-const fl_run_decoder fl_run_decoder_c = {decode, take_block};

@@ -10,8 +10,8 @@
 
 #include "stages/decode/codec.h"
 #include "stages/decode/color.h"
-#include "stages/decode/jpeg_rows.h"
-#include "stages/decode/seek/indexed_decoder.h"
+#include "stages/decode/jpeg/indexed_decoder.h"
+#include "stages/decode/jpeg/rows.h"
 
 /* Smooth chroma upsampling takes the side of a crop for the side of the image, which changes
  * this many columns. */

@@ -1,7 +1,10 @@
-/* Sixteen lanes in step, with no branch: each step reads one symbol in each. */
-#include "stages/decode/seek/runs.h"
-
+/* Huffman decoding of sixteen runs at once, one in each lane of a vector and without a branch. A
+ * turn loads 64 bits for each lane, and each of its steps then reads one symbol in every lane.
+ * Between turns, a lane that has finished its run takes the next one. The coefficients are stored
+ * in the stream's zigzag order, which fl_jpeg_take_block_avx512 undoes. */
 #include <immintrin.h>
+
+#include "kernels/x86/avx512.h"
 
 /* About as many symbols as a window of a detailed photo holds. */
 enum { STEPS_PER_TURN = 8 };
@@ -10,7 +13,8 @@ typedef __m512i vector;
 
 #define ALL(value) _mm512_set1_epi32(value)
 
-/* By a block's number within its MCU. Tables are counted in symbols from the scan's first. */
+/* Element i is for block i of an MCU: where its two tables start, in symbols from the start of
+ * `tables`, and which block follows it. */
 typedef struct {
     vector dc, ac, next;
     const fl_huffman *tables;
@@ -30,7 +34,7 @@ typedef struct {
 static mcu_map map_mcu(const fl_scan *scan)
 {
     int32_t dc[FL_MAX_LANES] = {0}, ac[FL_MAX_LANES] = {0}, next[FL_MAX_LANES] = {0};
-    for (int i = 0; i < scan->mcu_blocks; i++) {
+    for (int i = 0; i < scan->jpeg->mcu_blocks; i++) {
         dc[i] = (scan->mcu[i].dc - scan->tables) * FL_COUNT(scan->tables->symbols);
         ac[i] = (scan->mcu[i].ac - scan->tables) * FL_COUNT(scan->tables->symbols);
         next[i] = scan->mcu[i].next;
@@ -77,9 +81,9 @@ static inline vector values_of(vector symbol, vector length, vector window)
     return _mm512_maskz_add_epi16(0x55555555, bits, _mm512_srli_epi32(symbol, 16));
 }
 
-/* A lane drops out of the turn at the end of its run or its window. From then on it looks up
- * nonsense, which is harmless, and keeps that test out of the chain from look-up to look-up. */
-static inline void take_turn(lanes *l, const mcu_map *map, const uint8_t *stream, JCOEF *out)
+/* A lane drops out of the turn at the end of its run or its window. It goes on looking up symbols,
+ * which are ignored, so that the next look-up never has to wait for that test. */
+static inline void take_turn(lanes *l, const mcu_map *map, const uint8_t *stream, int16_t *out)
 {
     windows w = windows_at(stream, l->bit);
     vector limit = _mm512_add_epi32(_mm512_andnot_si512(ALL(7), l->bit), ALL(64));
@@ -103,15 +107,15 @@ static inline void take_turn(lanes *l, const mcu_map *map, const uint8_t *stream
         l->bit = _mm512_mask_mov_epi32(l->bit, live, bit);
         l->at = _mm512_mask_min_epi32(l->at, live, _mm512_add_epi32(l->at, advance), block_end);
         l->kind = _mm512_mask_mov_epi32(l->kind, live & ends_block, next_kind);
-        /* No scatter is narrower than two coefficients. In the stream's order, the second is one
-         * that has yet to be read. */
+        /* A scatter writes 32 bits, so it also zeroes the next coefficient. In the stream's order
+         * that one has yet to be read, so nothing is lost. */
         _mm512_mask_i32scatter_epi32(out, live, _mm512_sub_epi32(l->at, ALL(1)),
                                      values_of(symbol, length, w.high), sizeof *out);
         w = shift(w, length);
     }
 }
 
-static void decode(const fl_scan *scan, const fl_runs *runs)
+void fl_jpeg_decode_runs_avx512(const fl_scan *scan, const fl_runs *runs)
 {
     const mcu_map map = map_mcu(scan);
     lanes l = {0};
@@ -125,21 +129,19 @@ static void decode(const fl_scan *scan, const fl_runs *runs)
         l.kind = _mm512_maskz_mov_epi32(~idle, l.kind);
         taken = FL_MIN(taken + __builtin_popcount(idle), runs->count);
         l.bit = _mm512_min_epu32(l.bit, ALL((int)scan->bits));
-        take_turn(&l, &map, scan->stream.data, runs->coefficients);
+        take_turn(&l, &map, scan->stream, runs->coefficients);
     }
 }
 
-static void take_block(JCOEF *to, const JCOEF *from)
+void fl_jpeg_take_block_avx512(int16_t *to, const int16_t *from)
 {
     /* Where each coefficient of a block stands in the stream. */
-    static const uint16_t order[DCTSIZE2] = {
+    static const uint16_t order[FL_BLOCK_SIZE] = {
         0,  1,  5,  6,  14, 15, 27, 28, 2,  4,  7,  13, 16, 26, 29, 42, 3,  8,  12, 17, 25, 30,
         41, 43, 9,  11, 18, 24, 31, 40, 44, 53, 10, 19, 23, 32, 39, 45, 52, 54, 20, 22, 33, 38,
         46, 51, 55, 60, 21, 34, 37, 47, 50, 56, 59, 61, 35, 36, 48, 49, 57, 58, 62, 63};
-    vector first = _mm512_load_si512(from), second = _mm512_load_si512(from + DCTSIZE2 / 2);
-    for (int i = 0; i < DCTSIZE2; i += DCTSIZE2 / 2)
+    vector first = _mm512_load_si512(from), second = _mm512_load_si512(from + FL_BLOCK_SIZE / 2);
+    for (int i = 0; i < FL_BLOCK_SIZE; i += FL_BLOCK_SIZE / 2)
         _mm512_store_si512(to + i,
                            _mm512_permutex2var_epi16(first, _mm512_loadu_si512(order + i), second));
 }
-
-const fl_run_decoder fl_run_decoder_avx512 = {decode, take_block};

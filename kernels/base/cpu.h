@@ -1,0 +1,10 @@
+/* What this processor can do. Nothing else in Feedline asks the processor. */
+#pragma once
+
+enum {
+    FL_CPU_AVX2 = 1 << 0,   /* with F16C */
+    FL_CPU_AVX512 = 1 << 1, /* with BW and VBMI */
+};
+
+/* The FL_CPU_ flags of this processor. Cheap, and any thread may call. */
+unsigned fl_cpu_features(void);

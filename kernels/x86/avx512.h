@@ -1,0 +1,8 @@
+/* The variants that need AVX-512 with BW and VBMI. */
+#pragma once
+
+#include "kernels/dispatch.h"
+
+fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx512;
+fl_jpeg_take_block_fn fl_jpeg_take_block_avx512;
+fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx512;

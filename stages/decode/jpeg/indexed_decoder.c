@@ -1,0 +1,219 @@
+/* Joins libjpeg, which reads and checks a file's headers, to the decoder in kernels/jpeg, whose
+ * jpeg.h explains seek points.
+ *
+ *     headers --> fl_jpeg --> scan --> blocks --+--> fl_reconstruct, if it can and is faster
+ *                              |         ^      +--> libjpeg, by way of reconstructor.h
+ *                              v         |
+ *                       index: a hash of the file, and its seek points
+ *
+ * Nothing here judges a file. Whenever a step says no, the ordinary decode takes over, so an index
+ * changes neither a pixel nor an error. */
+#include "stages/decode/jpeg/indexed_decoder.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+#include "kernels/jpeg/points.h"
+#include "kernels/jpeg/reconstruct.h"
+#include "stages/decode/jpeg/reconstructor.h"
+
+_Static_assert(D_MAX_BLOCKS_IN_MCU <= FL_MAX_MCU_BLOCKS && NUM_HUFF_TBLS <= FL_HUFFMAN_SLOTS,
+               "fl_jpeg must hold whatever libjpeg accepts");
+
+/* Smooth chroma upsampling looks this many pixels beyond a rectangle. */
+enum { UPSAMPLING_REACH = 1 };
+
+typedef struct {
+    uint64_t file_hash;
+    fl_seek_point points[];
+} seek_index;
+
+struct fl_indexed_decoder {
+    fl_jpeg jpeg;
+    fl_scan scan;
+    fl_reconstructor *reconstructor;
+    fl_buffer new_index, scan_scratch, block_scratch, sample_scratch;
+};
+
+fl_indexed_decoder *fl_indexed_decoder_new(void)
+{
+    fl_indexed_decoder *indexed = calloc(1, sizeof *indexed);
+    if (indexed && !(indexed->reconstructor = fl_reconstructor_new()))
+        fl_indexed_decoder_destroy(&indexed);
+    return indexed;
+}
+
+void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed)
+{
+    if (!*indexed)
+        return;
+    fl_reconstructor_destroy(&(*indexed)->reconstructor);
+    fl_buffer_free(&(*indexed)->new_index);
+    fl_buffer_free(&(*indexed)->scan_scratch);
+    fl_buffer_free(&(*indexed)->block_scratch);
+    fl_buffer_free(&(*indexed)->sample_scratch);
+    free(*indexed);
+    *indexed = NULL;
+}
+
+void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator)
+{
+    indexed->new_index.allocator = indexed->scan_scratch.allocator = allocator;
+    indexed->block_scratch.allocator = indexed->sample_scratch.allocator = allocator;
+}
+
+/* A failure only sends the file to the ordinary decode, so its reason is not kept. */
+static bool reserve(fl_buffer *buffer, size_t size)
+{
+    fl_error ignored;
+    return fl_buffer_resize(buffer, size, &ignored) == FL_OK;
+}
+
+/* Whether the file has a single, sequential, Huffman-coded scan of 8-bit samples. */
+static bool can_have_index(j_decompress_ptr info)
+{
+    if (jpeg_has_multiple_scans(info) || info->arith_code || info->data_precision != 8 ||
+        info->num_components > FL_MAX_COMPONENTS || info->src->bytes_in_buffer > FL_MAX_SCAN_BYTES)
+        return false;
+    for (int c = 0; c < info->num_components; c++)
+        if (info->cur_comp_info[c] != &info->comp_info[c])
+            return false;
+    return info->Ss == 0 && info->Se == FL_LAST_COEFFICIENT && info->Ah == 0 && info->Al == 0;
+}
+
+static void copy_huffman_table(fl_huffman_spec *to, const JHUFF_TBL *from)
+{
+    memcpy(to->counts, from->bits + 1, sizeof to->counts); /* libjpeg indexes them by length */
+    memcpy(to->values, from->huffval, sizeof to->values);
+}
+
+/* Starting the decompressor has checked that every table that is named exists. */
+static void copy_headers(fl_jpeg *jpeg, j_decompress_ptr info)
+{
+    jpeg->size = (fl_size){(int)info->image_height, (int)info->image_width};
+    jpeg->is_ycbcr = info->jpeg_color_space == JCS_YCbCr;
+    jpeg->restart_interval = info->restart_interval > 0 ? (int)info->restart_interval : INT_MAX;
+    jpeg->component_count = info->num_components;
+    for (int c = 0; c < info->num_components; c++) {
+        const jpeg_component_info *from = &info->comp_info[c];
+        fl_jpeg_component *to = &jpeg->components[c];
+        /* A lone component's MCU is one block, whatever its sampling factors say. */
+        to->sampling = info->num_components == 1
+                           ? (fl_size){1, 1}
+                           : (fl_size){from->v_samp_factor, from->h_samp_factor};
+        to->dc_slot = from->dc_tbl_no;
+        to->ac_slot = from->ac_tbl_no;
+        memcpy(to->steps, from->quant_table->quantval, sizeof to->steps);
+        copy_huffman_table(&jpeg->dc[to->dc_slot], info->dc_huff_tbl_ptrs[to->dc_slot]);
+        copy_huffman_table(&jpeg->ac[to->ac_slot], info->ac_huff_tbl_ptrs[to->ac_slot]);
+    }
+    fl_jpeg_find_layout(jpeg);
+}
+
+static bool load_scan(fl_indexed_decoder *indexed, j_decompress_ptr info)
+{
+    size_t size = info->src->bytes_in_buffer;
+    return reserve(&indexed->scan_scratch, fl_scan_scratch(&indexed->jpeg, size)) &&
+           fl_scan_load(&indexed->scan, &indexed->jpeg, info->src->next_input_byte, size,
+                        indexed->scan_scratch.data);
+}
+
+static size_t index_size(const fl_jpeg *jpeg)
+{
+    return sizeof(seek_index) + sizeof(fl_seek_point) * fl_jpeg_point_count(jpeg);
+}
+
+static uint64_t hash_of(fl_bytes file)
+{
+    return XXH3_64bits(file.data, file.size);
+}
+
+static bool make_index(const fl_image_file *file, j_decompress_ptr info)
+{
+    fl_indexed_decoder *indexed = file->indexed;
+    size_t size = index_size(&indexed->jpeg);
+    if (size > file->seek->room || !load_scan(indexed, info) || !reserve(&indexed->new_index, size))
+        return false;
+    seek_index *index = (seek_index *)indexed->new_index.data;
+    if (!fl_points_find(&indexed->scan, index->points))
+        return false;
+    index->file_hash = hash_of(file->bytes);
+    file->seek->index = fl_buffer_bytes(&indexed->new_index);
+    file->seek->made = true;
+    return true;
+}
+
+static bool adopt_index(const fl_image_file *file, j_decompress_ptr info)
+{
+    const seek_index *index = (const seek_index *)file->seek->index.data;
+    return file->seek->index.size == index_size(&file->indexed->jpeg) &&
+           index->file_hash == hash_of(file->bytes) && load_scan(file->indexed, info);
+}
+
+/* Grows `rect` by the pixels that upsampling reads, and back to the corner of an MCU. Both `rect`
+ * and `mcu`, the size of an MCU, are in output pixels. */
+static fl_rect surroundings(j_decompress_ptr info, fl_rect rect, fl_size mcu)
+{
+    int reach_x = info->max_h_samp_factor > 1 ? UPSAMPLING_REACH : 0;
+    int reach_y = info->max_v_samp_factor > 1 ? UPSAMPLING_REACH : 0;
+    int width = (int)info->output_width, height = (int)info->output_height;
+    int left = FL_MAX(FL_MIN(rect.left - reach_x, width - FL_MIN_SMOOTH_WIDTH), 0);
+    int top = FL_MAX(rect.top - reach_y, 0);
+    left -= left % mcu.width;
+    top -= top % mcu.height;
+    int right = FL_MIN(FL_MAX(rect.left + rect.width + reach_x, left + FL_MIN_SMOOTH_WIDTH), width);
+    int bottom = FL_MIN(rect.top + rect.height + reach_y, height);
+    return (fl_rect){top, left, bottom - top, right - left};
+}
+
+/* `stored` is the size of `pixels` before any shrinking. */
+static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rect mcus,
+                        fl_size stored, const fl_patch *pixels)
+{
+    fl_indexed_decoder *indexed = file->indexed;
+    const fl_seek_point *points = ((const seek_index *)file->seek->index.data)->points;
+    const fl_kernels *kernels = file->seek->kernels;
+    const fl_jpeg *jpeg = &indexed->jpeg;
+    fl_blocks blocks;
+    if (!reserve(&indexed->block_scratch, fl_blocks_scratch(jpeg, mcus)))
+        return false;
+    if (fl_reconstruct_is_fast(kernels) && info->out_color_space == JCS_RGB &&
+        info->scale_num == info->scale_denom && fl_reconstruct_covers(jpeg, pixels->rect.width) &&
+        reserve(&indexed->sample_scratch, fl_reconstruct_scratch(jpeg, pixels->rect.width))) {
+        fl_blocks_start(&blocks, kernels, &indexed->scan, points, mcus,
+                        indexed->block_scratch.data);
+        if (fl_reconstruct(&blocks, pixels, indexed->sample_scratch.data))
+            return true;
+    }
+    fl_blocks_start(&blocks, kernels, &indexed->scan, points, mcus, indexed->block_scratch.data);
+    return fl_reconstructor_run(indexed->reconstructor, info, &blocks, stored, pixels);
+}
+
+static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
+                           fl_patch *pixels)
+{
+    fl_indexed_decoder *indexed = file->indexed;
+    int shrink = (int)(info->scale_denom / info->scale_num);
+    fl_size mcu = {indexed->jpeg.mcu_pixels.height / shrink,
+                   indexed->jpeg.mcu_pixels.width / shrink};
+    fl_rect area = surroundings(info, rect, mcu);
+    fl_rect mcus = {area.top / mcu.height, area.left / mcu.width,
+                    (area.height - 1) / mcu.height + 1, (area.width - 1) / mcu.width + 1};
+    fl_size stored = {FL_MIN(area.height * shrink, (int)info->image_height - area.top * shrink),
+                      FL_MIN(area.width * shrink, (int)info->image_width - area.left * shrink)};
+    return fl_jpeg_place_rows(file, info, area, pixels, &(fl_error){0}) == FL_OK &&
+           fill_pixels(file, info, mcus, stored, pixels);
+}
+
+bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
+                             fl_patch *pixels)
+{
+    fl_seek *seek = file->seek;
+    if (!can_have_index(info))
+        return false;
+    copy_headers(&file->indexed->jpeg, info);
+    seek->used = (seek->index.data ? adopt_index(file, info) : make_index(file, info)) &&
+                 decode_indexed(file, info, rect, pixels);
+    return seek->used;
+}
