@@ -2,8 +2,8 @@
  * their tests include this. */
 #pragma once
 
-#include "kernels/image/blur.h"
 #include "kernels/image/color.h"
+#include "kernels/image/filter.h"
 #include "kernels/image/mix.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"

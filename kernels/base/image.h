@@ -1,4 +1,7 @@
-/* Images of interleaved 8-bit pixels, and the parts of them that are in memory. */
+/* Images of interleaved 8-bit pixels, and the parts of them that are in memory. A kernel computes
+ * only a window of its output, from only the part of its input that the window depends on. So a
+ * patch keeps the coordinates of the whole image, and a pixel's value never depends on which patch
+ * it is computed in. */
 #pragma once
 
 #include <assert.h>
@@ -124,6 +127,15 @@ FL_FORMULA uint8_t *fl_patch_at(const fl_patch *patch, int y, int x)
 /* The part of `patch` that holds `rect`, which must lie inside it. */
 static inline fl_patch fl_patch_view(const fl_patch *patch, fl_rect rect)
 {
+    assert(fl_rect_contains(patch->rect, rect));
     return (fl_patch){fl_patch_at(patch, rect.top, rect.left), patch->stride, patch->channels,
                       rect};
+}
+
+/* What every kernel from patch to patch asserts: that both have the same, known format, and that
+ * `src` holds the rectangle that it needs. */
+static inline bool fl_patch_can_fill(const fl_patch *src, fl_rect needed, const fl_patch *dst)
+{
+    return fl_pixel_format_of(src->channels) && src->channels == dst->channels &&
+           fl_rect_contains(src->rect, needed);
 }

@@ -11,7 +11,6 @@ extern "C" {
 #include "kernels/cuda/launchers.h"
 #include "kernels/cuda/operators.h"
 #include "kernels/formulas/packing.h"
-#include "kernels/image/resample_passes.h"
 #include "kernels/operators/operands.h"
 }
 

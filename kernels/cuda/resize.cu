@@ -1,5 +1,5 @@
 /* The resize operator. Planes of bytes become tasks for the kernels of images; int32 and float32
- * are summed in float64, in the order of kernels/operators/resize_wide.c. */
+ * are summed in float64, in the order of kernels/operators/resize.c. */
 #include "kernels/cuda/launch.cuh"
 
 namespace

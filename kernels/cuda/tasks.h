@@ -5,9 +5,9 @@
 #pragma once
 
 #include "kernels/base/scratch.h"
-#include "kernels/image/blur.h"
 #include "kernels/image/color.h"
 #include "kernels/image/erase.h"
+#include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
 #include "kernels/image/mix.h"
 #include "kernels/image/pack.h"

@@ -1,7 +1,9 @@
-/* Tables. One that depends on its image takes three launches more: clear, count and tabulate. */
+/* Look-up tables. One that depends on its image needs three launches first, which clear a
+ * histogram, count the levels and make the table. */
 #include "kernels/cuda/tiles.cuh"
 
-/* For each image. Few, so that a thread sums many lumas before it adds to the image's total. */
+/* The blocks that count one image. They are few, so that a thread sums many lumas before it adds
+ * to the image's total. */
 enum { COUNTING_BLOCKS = 8 };
 
 FL_KERNEL clear(const fl_cuda_task *__restrict__ tasks, int64_t count)

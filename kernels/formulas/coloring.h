@@ -60,8 +60,8 @@ FL_FORMULA int fl_choose(int condition, int yes, int no)
     return no ^ ((yes ^ no) & -condition);
 }
 
-/* Both results are truncated, so where one is a whole number the rounding of each float on the way
- * decides it. One step of hue moves a color by up to six levels, so every rounding must stay. */
+/* Keep every float operation here as it is. Hue and saturation are truncated, so one last bit can
+ * change them by a step, and a step of hue moves a color by up to six levels. */
 FL_FORMULA fl_hsv fl_to_hsv(fl_rgb color)
 {
     int r = color.r, g = color.g, b = color.b;

@@ -3,7 +3,8 @@
 
 #include "kernels/formulas/packing.h"
 
-/* Both are kept, since the references round 1 - weight from float64. */
+/* The second is not derived from the first, because timm and torchvision compute 1 - weight in
+ * float64 and round it afterwards. */
 typedef struct {
     float own, partner;
 } fl_mix_weights;

@@ -1,4 +1,4 @@
-/* Tables that replace each level of an image, some of them made from its own statistics. */
+/* Look-up tables that replace each level of an image, some of them made from its own statistics. */
 #pragma once
 
 #include "kernels/base/image.h"

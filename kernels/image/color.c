@@ -5,7 +5,7 @@
 void fl_color_run(const fl_kernels *kernels, const fl_color *color, const fl_patch *src,
                   const fl_patch *dst)
 {
-    assert(fl_pixel_format_of(src->channels) == FL_RGB8);
+    assert(fl_patch_can_fill(src, dst->rect, dst) && fl_is_rgb(src->channels));
     fl_rect window = dst->rect;
     for (int y = window.top; y < window.top + window.height; y++)
         kernels->color_row(color, fl_patch_at(src, y, window.left),

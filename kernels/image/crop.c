@@ -15,6 +15,7 @@ static void fill_pixels(uint8_t *dst, size_t count, const uint8_t *fill, bool rg
 void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t fill[FL_MAX_CHANNELS],
                  const fl_patch *dst)
 {
+    assert(fl_rect_is_empty(src->rect) || src->channels == dst->channels);
     size_t channels = dst->channels;
     bool rgb = fl_is_rgb(dst->channels);
     fl_rect wanted = {dst->rect.top + top, dst->rect.left + left, dst->rect.height,

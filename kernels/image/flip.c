@@ -17,6 +17,7 @@ void fl_flip_run(const fl_kernels *kernels, fl_axis axis, fl_size size, const fl
                  const fl_patch *dst)
 {
     fl_rect source = fl_flip_source(axis, size, dst->rect);
+    assert(fl_patch_can_fill(src, source, dst));
     for (int i = 0; i < source.height; i++) {
         const uint8_t *in = fl_patch_at(src, source.top + i, source.left);
         if (axis == FL_HORIZONTAL)

@@ -22,12 +22,14 @@ void fl_mix_values_c(fl_dtype dtype, fl_mix_weights weights, void *own, const vo
 void fl_mix_blend(const fl_kernels *kernels, fl_dtype dtype, fl_mix_weights weights, void *own,
                   const void *partner, size_t count)
 {
+    assert(dtype == FL_FLOAT32 || dtype == FL_FLOAT16 || dtype == FL_BFLOAT16);
     kernels->mix_values(dtype, weights, own, partner, count);
 }
 
 void fl_mix_paste(const fl_pack *pack, fl_size size, int channels, fl_rect box, void *own,
                   const void *partner)
 {
+    assert(fl_rect_is_empty(box) || fl_rect_contains(fl_rect_whole(size), box));
     int planes = pack->layout == FL_NCHW ? channels : 1;
     size_t pixel = fl_dtype_size(pack->dtype) * (channels / planes);
     for (size_t plane = 0; plane < (size_t)planes; plane++) {

@@ -57,6 +57,8 @@ void fl_pack_c(const fl_pack *pack, const fl_patch *src, void *dst)
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst)
 {
     assert(fl_pixel_format_of(src->channels));
+    assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
+    assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
     kernels->pack(pack, src, dst);
 }
 

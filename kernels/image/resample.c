@@ -1,6 +1,13 @@
+/* There are two ways to resize bytes. With antialiasing it is Pillow's filter, in fixed point;
+ * without, it is the interpolation of PyTorch, PaddlePaddle and OpenCV, in float32. Both take their
+ * taps from formulas/resizing.h, by the pixel's place in the whole output, so a window has the
+ * bytes that a whole resize has there. */
 #include "kernels/image/resample.h"
 
-#include "kernels/image/resample_passes.h"
+#include <string.h>
+
+#include "kernels/base/scratch.h"
+#include "kernels/dispatch.h"
 
 const char *const fl_resize_mode_names[] = {"nearest", "nearest_exact", "bilinear", "bicubic",
                                             NULL};
@@ -50,11 +57,286 @@ fl_rect fl_resample_source(const fl_resample *resample, fl_rect window)
     return (fl_rect){rows.first, columns.first, rows.count, columns.count};
 }
 
+/* With antialiasing: a pass across and a pass down, in either order, rounding after each. The rows
+ * between the passes live in a short band that slides down the image and so stays in the cache. */
+
+typedef struct {
+    fl_filter across, down;
+    fl_filter_bank columns, rows;
+    fl_patch band; /* what the first pass has made and the second still needs */
+    uint8_t *strip;
+} filter_work;
+
+static fl_filter_bank take_bank(fl_scratch *scratch, const fl_filter *filter, int length)
+{
+    fl_filter_bank bank = {length, fl_filter_max_taps(filter)};
+    bank.spans = fl_scratch_take(scratch, length, sizeof *bank.spans);
+    bank.weights = fl_scratch_take(scratch, (size_t)length * bank.max_taps, sizeof *bank.weights);
+    return bank;
+}
+
+static filter_work take_filter_work(fl_scratch *scratch, const fl_resample *resample,
+                                    fl_rect source, fl_rect window, int channels)
+{
+    fl_resize_mode mode = resample->method.mode;
+    filter_work work = {
+        .across = fl_filter_for(mode, resample->in.width, resample->out.width),
+        .down = fl_filter_for(mode, resample->in.height, resample->out.height),
+    };
+    work.columns = take_bank(scratch, &work.across, window.width);
+    work.rows = take_bank(scratch, &work.down, window.height);
+
+    fl_rect band;
+    int64_t capacity;
+    if (fl_resample_vertical_first(resample)) {
+        band = (fl_rect){window.top, source.left, 0, source.width};
+        capacity = FL_MIN(FL_STRIP_ROWS, window.height);
+    } else {
+        band = (fl_rect){source.top, window.left, 0, window.width};
+        capacity = FL_MIN((int64_t)work.rows.max_taps + FL_STRIP_ROWS, source.height);
+    }
+    size_t stride = fl_scratch_round((size_t)band.width * channels);
+    work.band =
+        (fl_patch){fl_scratch_take(scratch, capacity, stride), (ptrdiff_t)stride, channels, band};
+    work.strip =
+        fl_scratch_take(scratch, ((size_t)source.width + window.width) * channels, FL_STRIP_ROWS);
+    return work;
+}
+
+/* Forgets the rows above `top`. Spans leave no gaps, so `top` is never below the band's end. */
+static void slide_band(fl_patch *band, int top)
+{
+    int kept = band->rect.top + band->rect.height - top;
+    memmove(band->data, fl_patch_at(band, top, band->rect.left), kept * band->stride);
+    band->rect.top = top;
+    band->rect.height = kept;
+}
+
+/* Filters further strips of `src` until the band holds `rows`. */
+static void fill_band(const fl_kernels *kernels, filter_work *work, const fl_patch *src,
+                      fl_span rows)
+{
+    fl_patch *band = &work->band;
+    int next = band->rect.top + band->rect.height, end = rows.first + rows.count;
+    if (next < end)
+        slide_band(band, rows.first);
+    while (next < end) {
+        int height = FL_MIN(FL_STRIP_ROWS, src->rect.top + src->rect.height - next);
+        band->rect.height += height;
+        fl_patch from =
+            fl_patch_view(src, (fl_rect){next, src->rect.left, height, src->rect.width});
+        fl_patch to =
+            fl_patch_view(band, (fl_rect){next, band->rect.left, height, band->rect.width});
+        kernels->filter_across(&work->columns, &from, &to, work->strip);
+        next += height;
+    }
+}
+
+/* Filters the rows of `src` that row `i` of the window reads, over their whole width. */
+static void filter_row(const fl_kernels *kernels, const fl_filter_bank *rows, int i,
+                       const fl_patch *src, uint8_t *dst)
+{
+    fl_span span = rows->spans[i];
+    kernels->filter_down(fl_patch_at(src, span.first, src->rect.left), src->stride,
+                         rows->weights + (size_t)i * rows->max_taps, span.count, dst,
+                         (size_t)src->rect.width * src->channels);
+}
+
+static void run_horizontal_first(const fl_kernels *kernels, filter_work *work, const fl_patch *src,
+                                 const fl_patch *dst)
+{
+    for (int i = 0; i < dst->rect.height; i++) {
+        fill_band(kernels, work, src, work->rows.spans[i]);
+        filter_row(kernels, &work->rows, i, &work->band, dst->data + i * dst->stride);
+    }
+}
+
+/* The band holds one strip of the output's rows at a time, still as wide as the source. */
+static void run_vertical_first(const fl_kernels *kernels, filter_work *work, const fl_patch *src,
+                               const fl_patch *dst)
+{
+    fl_rect window = dst->rect;
+    fl_patch *band = &work->band;
+    for (int done = 0; done < window.height; done += band->rect.height) {
+        int top = window.top + done, height = FL_MIN(FL_STRIP_ROWS, window.height - done);
+        band->rect.top = top;
+        band->rect.height = height;
+        for (int i = 0; i < height; i++)
+            filter_row(kernels, &work->rows, done + i, src, band->data + i * band->stride);
+        fl_patch to = fl_patch_view(dst, (fl_rect){top, window.left, height, window.width});
+        kernels->filter_across(&work->columns, band, &to, work->strip);
+    }
+}
+
+static void antialias(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                      const fl_patch *dst, void *scratch)
+{
+    fl_rect window = dst->rect;
+    filter_work work =
+        take_filter_work(&(fl_scratch){scratch}, resample, src->rect, window, dst->channels);
+    kernels->filter_bank(&work.across, fl_resample_column(resample, window.left),
+                         resample->mirror ? -1 : 1, &work.columns);
+    kernels->filter_bank(&work.down, window.top, 1, &work.rows);
+
+    if (fl_resample_vertical_first(resample))
+        run_vertical_first(kernels, &work, src, dst);
+    else
+        run_horizontal_first(kernels, &work, src, dst);
+}
+
+void fl_filter_bank_c(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
+{
+    for (int i = 0; i < bank->length; i++)
+        bank->spans[i] = fl_filter_fixed_weights(filter, first + i * step,
+                                                 bank->weights + (size_t)i * bank->max_taps, 1);
+}
+
+void fl_filter_across_c(const fl_filter_bank *bank, const fl_patch *src, const fl_patch *dst,
+                        uint8_t *scratch)
+{
+    (void)scratch;
+    int channels = src->channels;
+    for (int y = src->rect.top; y < src->rect.top + src->rect.height; y++) {
+        uint8_t *out = fl_patch_at(dst, y, dst->rect.left);
+        for (int i = 0; i < bank->length; i++) {
+            fl_span span = bank->spans[i];
+            const uint8_t *in = fl_patch_at(src, y, span.first);
+            const int32_t *weights = bank->weights + (size_t)i * bank->max_taps;
+            for (int c = 0; c < channels; c++)
+                *out++ = fl_filter_bytes(in + c, channels, weights, span.count);
+        }
+    }
+}
+
+void fl_filter_down_c(const uint8_t *src, ptrdiff_t stride, const int32_t *weights, int taps,
+                      uint8_t *dst, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        dst[i] = fl_filter_bytes(src + i, stride, weights, taps);
+}
+
+/* Without antialiasing: down into one row of floats, then across, rounding once. */
+
+typedef struct {
+    fl_column_taps columns; /* from the source's left edge */
+    float *row;
+} blend_work;
+
+static blend_work take_blend_work(fl_scratch *scratch, fl_rect source, fl_rect window, int channels)
+{
+    blend_work work = {{.width = window.width, .channels = channels}};
+    for (int k = 0; k < FL_MAX_TAPS; k++) {
+        work.columns.offsets[k] = fl_scratch_take(scratch, window.width, sizeof(int32_t));
+        work.columns.weights[k] = fl_scratch_take(scratch, window.width, sizeof(float));
+    }
+    work.row = fl_scratch_take(scratch, (size_t)source.width * channels + 1, sizeof *work.row);
+    return work;
+}
+
+static void find_columns(const fl_resample *resample, fl_rect source, fl_rect window,
+                         fl_column_taps *columns)
+{
+    columns->taps = fl_resize_tap_count(resample->method.mode);
+    for (int i = 0; i < window.width; i++) {
+        fl_taps_f32 taps =
+            fl_resize_taps(&resample->method, resample->in.width, resample->out.width,
+                           fl_resample_column(resample, window.left + i));
+        for (int k = 0; k < columns->taps; k++) {
+            columns->offsets[k][i] = (taps.index[k] - source.left) * columns->channels;
+            columns->weights[k][i] = taps.weight[k];
+        }
+    }
+}
+
+FL_SPECIALIZED void pick_across(const uint8_t *src, const int32_t *offsets, size_t channels,
+                                uint8_t *dst, int width)
+{
+    for (int i = 0; i < width; i++)
+        memcpy(dst + i * channels, src + offsets[i], channels);
+}
+
+static void interpolate(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                        const fl_patch *dst, void *scratch)
+{
+    fl_rect window = dst->rect;
+    int channels = dst->channels, taps = fl_resize_tap_count(resample->method.mode);
+    size_t length = (size_t)src->rect.width * channels;
+    blend_work work = take_blend_work(&(fl_scratch){scratch}, src->rect, window, channels);
+    find_columns(resample, src->rect, window, &work.columns);
+    work.row[length] = 0;
+
+    for (int y = window.top; y < window.top + window.height; y++) {
+        fl_taps_f32 down =
+            fl_resize_taps(&resample->method, resample->in.height, resample->out.height, y);
+        const uint8_t *rows[FL_MAX_TAPS];
+        for (int k = 0; k < taps; k++)
+            rows[k] = fl_patch_at(src, down.index[k], src->rect.left);
+        uint8_t *out = fl_patch_at(dst, y, window.left);
+        if (taps > 1) {
+            kernels->blend_down(rows, down.weight, taps, work.row, length);
+            kernels->blend_across(work.row, &work.columns, out);
+        } else if (fl_is_rgb(channels)) {
+            pick_across(rows[0], work.columns.offsets[0], 3, out, window.width);
+        } else {
+            pick_across(rows[0], work.columns.offsets[0], 1, out, window.width);
+        }
+    }
+}
+
+FL_SPECIALIZED void blend_down(const uint8_t *const *rows, const float *weights, int taps,
+                               float *restrict dst, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        float values[FL_MAX_TAPS];
+        for (int k = 0; k < taps; k++)
+            values[k] = rows[k][i];
+        dst[i] = fl_blend_f32(taps, weights, values);
+    }
+}
+
+void fl_blend_down_c(const uint8_t *const *rows, const float *weights, int taps, float *dst,
+                     size_t length)
+{
+    if (taps == 2)
+        blend_down(rows, weights, 2, dst, length);
+    else
+        blend_down(rows, weights, 4, dst, length);
+}
+
+FL_SPECIALIZED void blend_across(const float *src, fl_column_taps columns, int taps,
+                                 uint8_t *restrict dst)
+{
+    for (int i = 0; i < columns.width; i++) {
+        for (int c = 0; c < columns.channels; c++) {
+            float weights[FL_MAX_TAPS], values[FL_MAX_TAPS];
+            for (int k = 0; k < taps; k++) {
+                weights[k] = columns.weights[k][i];
+                values[k] = src[columns.offsets[k][i] + c];
+            }
+            *dst++ = fl_round_to_uint8(fl_blend_f32(taps, weights, values));
+        }
+    }
+}
+
+void fl_blend_across_c(const float *src, const fl_column_taps *columns, uint8_t *dst)
+{
+    if (columns->taps == 2)
+        blend_across(src, *columns, 2, dst);
+    else
+        blend_across(src, *columns, 4, dst);
+}
+
+/* Either way. */
+
 size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int channels)
 {
     fl_rect source = fl_resample_source(resample, window);
-    return resample->method.antialias ? fl_antialias_scratch(resample, source, window, channels)
-                                      : fl_interpolate_scratch(source, window, channels);
+    fl_scratch scratch = {.measuring = true};
+    if (resample->method.antialias)
+        take_filter_work(&scratch, resample, source, window, channels);
+    else
+        take_blend_work(&scratch, source, window, channels);
+    return scratch.used;
 }
 
 void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
@@ -62,9 +344,11 @@ void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, con
 {
     if (fl_rect_is_empty(dst->rect))
         return;
-    fl_patch source = fl_patch_view(src, fl_resample_source(resample, dst->rect));
+    fl_rect needed = fl_resample_source(resample, dst->rect);
+    assert(fl_patch_can_fill(src, needed, dst) && fl_scratch_is_aligned(scratch));
+    fl_patch source = fl_patch_view(src, needed);
     if (resample->method.antialias)
-        fl_antialias_run(kernels, resample, &source, dst, scratch);
+        antialias(kernels, resample, &source, dst, scratch);
     else
-        fl_interpolate_run(kernels, resample, &source, dst, scratch);
+        interpolate(kernels, resample, &source, dst, scratch);
 }

@@ -14,6 +14,12 @@ typedef struct {
     bool mirror; /* flips the result left to right */
 } fl_resample;
 
+/* The output column, before mirroring, that lands in column `x`. */
+FL_FORMULA int fl_resample_column(const fl_resample *resample, int x)
+{
+    return resample->mirror ? resample->out.width - 1 - x : x;
+}
+
 /* Whether the antialiasing filter runs its vertical pass before its horizontal one. Each pass
  * rounds to bytes, so the order shows in the result. Like Pillow, this looks at the sizes of the
  * whole input and output, whatever window is computed. */

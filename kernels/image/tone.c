@@ -40,7 +40,7 @@ static void look_up_rgb(uint8_t tables[3][FL_LEVELS], const uint8_t *src, uint8_
 void fl_tone_run(const fl_kernels *kernels, const fl_tone *tone, fl_size size, const fl_patch *src,
                  const fl_patch *dst)
 {
-    assert(fl_pixel_format_of(src->channels));
+    assert(fl_patch_can_fill(src, fl_tone_source(tone, size, dst->rect), dst));
     fl_histogram histogram = {0};
     if (tone->rule != FL_TONE_FIXED)
         take_histogram(kernels, tone->rule, src, size, &histogram);

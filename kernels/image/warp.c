@@ -64,6 +64,8 @@ void fl_warp_run(const fl_kernels *kernels, const fl_warp *warp, const fl_patch 
                  const fl_patch *dst, void *scratch)
 {
     fl_rect window = dst->rect;
+    assert(fl_patch_can_fill(src, fl_warp_source(warp, window), dst));
+    assert(fl_scratch_is_aligned(scratch));
     fl_positions at = take_positions(&(fl_scratch){scratch}, window.width);
     for (int y = window.top; y < window.top + window.height; y++) {
         kernels->warp_positions(warp, y, window.left, &at);

@@ -3,7 +3,7 @@
 #include "kernels/base/scratch.h"
 #include "kernels/dispatch.h"
 
-/* A larger strip has more runs to keep the lanes busy, but leaves the cache. */
+/* A larger strip has more runs to keep the decoder's lanes busy, but does not fit in the cache. */
 enum { STRIP_BYTES = 512 << 10 };
 
 /* MCUs of one row, from a point or a restart marker up to the next, or to the rectangle's side. */

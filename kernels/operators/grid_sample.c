@@ -59,6 +59,7 @@ static void *image_of(const fl_tensor *batch, int64_t image)
 void fl_grid_sample_run(const fl_kernels *kernels, const fl_sampling *sampling, const fl_tensor *x,
                         const fl_tensor *grid, const fl_tensor *out)
 {
+    assert(x->dtype == grid->dtype && x->dtype == out->dtype);
     if (fl_operand_bytes(out) == 0)
         return;
     fl_size in = fl_operand_size(x);

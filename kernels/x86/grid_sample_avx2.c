@@ -45,14 +45,14 @@ FL_SPECIALIZED void sample_points(fl_grid_task task, fl_sampler8 sampler, int co
         for (int b = 0; b < run; b++) {
             int64_t point = first + fl_block_start(done, b, length);
             locate_block(&task, &sampler, count, point, &blocks[b]);
-            if (!blocks[b].tame)
+            if (!blocks[b].exact)
                 fl_grid_sample_f32_c(&task, point, 8);
         }
         for (int64_t c = 0; c < task.channels; c++) {
             const float *plane = (const float *)task.src + c * task.height * task.width;
             float *dst = (float *)task.dst + c * task.points + first;
             for (int b = 0; b < run; b++)
-                if (blocks[b].tame)
+                if (blocks[b].exact)
                     _mm256_storeu_ps(dst + fl_block_start(done, b, length),
                                      read_block(&blocks[b], count, plane));
         }

@@ -1,4 +1,5 @@
-/* Only float16 needs code of its own: the others wait for memory, and their plain loops vectorise.
+/* Only float16 needs vector code. For the other dtypes the compiler vectorises the plain loop, and
+ * the speed of memory is the limit.
  */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"

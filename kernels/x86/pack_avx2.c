@@ -1,12 +1,12 @@
-/* Each row of the image is one run of values, or one for each channel when they are parted into
+/* Each row of the image is one run of values, or one for each channel when they are split into
  * planes. A run goes 16 values at a time. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
 enum {
     BLOCK = 16,
-    /* This much would push the worker's own data out of its cache, and only the trainer reads it.
-     */
+    /* An image of this many bytes or more is written past the cache. It would push the worker's own
+     * data out, and only the trainer reads it. */
     STREAM_BYTES = 128 * 1024,
 };
 
@@ -47,8 +47,8 @@ static inline __m256 to_floats(const run *plan, __m128i bytes, ptrdiff_t phase)
     __m256 pixels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
     if (!plan->normalize)
         return pixels;
-    /* In binary, p / 255 is p repeated for ever. Two repeats are exact in a float, and adding the
-     * next three rounds as the division would. */
+    /* This divides by 255 without a division. In binary, p / 255 is the eight bits of p repeated
+     * for ever. Two repeats are exact in a float, and adding the next three rounds correctly. */
     __m256 head = pixels * 0x1.01p-8f, unit = head + pixels * 0x1.0101p-24f;
     return (unit - _mm256_loadu_ps(plan->mean + phase)) / _mm256_loadu_ps(plan->std + phase);
 }

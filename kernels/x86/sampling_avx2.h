@@ -8,8 +8,8 @@
 
 enum {
     /* Below this, floats hold every whole number that folding meets, so it is exact without fmod.
-     * Plain C takes the longer sides and the wilder positions. */
-    FL_TAME_LIMIT = 1 << 22,
+     * Longer sides and larger positions are left to plain C. */
+    FL_EXACT_LIMIT = 1 << 22,
     FL_RUN_BLOCKS = 16,
     FL_RUN_LENGTH = 8 * FL_RUN_BLOCKS,
 };
@@ -35,7 +35,7 @@ typedef struct {
  * row's two taps with one load, from offsets[j][0]. At an edge that load moves inwards, and the two
  * come out `swapped`. */
 typedef struct {
-    bool tame; /* if not, nothing else is set */
+    bool exact; /* all are within FL_EXACT_LIMIT; if not, nothing else is set */
     bool all_inside;
     bool adjacent; /* bicubic: each row of taps is four neighbours, which one load reads */
     __m256i swapped;
@@ -46,7 +46,7 @@ typedef struct {
 /* Whether these functions can serve an image of which `held` is in memory. */
 static inline bool fl_sampler8_fits(fl_size image, fl_rect held, ptrdiff_t stride)
 {
-    return held.width >= 2 && FL_MAX(image.height, image.width) <= FL_TAME_LIMIT && stride > 0 &&
+    return held.width >= 2 && FL_MAX(image.height, image.width) <= FL_EXACT_LIMIT && stride > 0 &&
            stride <= INT32_MAX / held.height;
 }
 
@@ -152,8 +152,8 @@ FL_SPECIALIZED void fl_sample_taps8(const fl_axis8 *axis, int count, __m256 p, f
 FL_SPECIALIZED void fl_locate8(const fl_sampler8 *sampler, int count, __m256 x, __m256 y,
                                fl_block8 *block)
 {
-    block->tame = fl_all_below8(fl_abs8(x) + fl_abs8(y), _mm256_set1_ps(FL_TAME_LIMIT));
-    if (!block->tame)
+    block->exact = fl_all_below8(fl_abs8(x) + fl_abs8(y), _mm256_set1_ps(FL_EXACT_LIMIT));
+    if (!block->exact)
         return;
     __m256i columns[FL_MAX_TAPS], rows[FL_MAX_TAPS], inside = _mm256_set1_epi32(-1);
     fl_sample_taps8(&sampler->across, count, x, &block->across, columns);

@@ -4,8 +4,9 @@
 
 enum { BLOCK = 32, SLICE = 16 };
 
-/* A shuffle looks up in one slice of the table, and gives 0 for an index from 128 on. The
- * saturating add takes every level of another slice there. */
+/* A shuffle can look up in only 16 entries, so the table is taken a slice at a time. A shuffle
+ * gives 0 for an index from 128 on, and the saturating add moves the levels of all other slices
+ * there. */
 void fl_look_up_avx2(const uint8_t *table, const uint8_t *src, uint8_t *dst, size_t length)
 {
     if (length < BLOCK) {

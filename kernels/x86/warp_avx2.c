@@ -66,7 +66,7 @@ FL_SPECIALIZED void sample_row(const fl_warp *warp, int count, const fl_patch *s
         }
         for (int b = 0; b < run; b++) {
             int64_t i = fl_block_start(done, b, at.count);
-            if (__builtin_expect(blocks[b].tame, true))
+            if (__builtin_expect(blocks[b].exact, true))
                 read_block(&blocks[b], count, src->data, channels, fill, dst + i * channels);
             else
                 fl_warp_sample_c(warp, src, &(fl_positions){8, at.x + i, at.y + i},

@@ -51,12 +51,16 @@ static fl_op tone(fl_adjustment a, fl_tone_rule rule)
 static fl_op warp(fl_adjustment a, fl_size size, fl_transform transform)
 {
     fl_op op = {.kind = FL_OP_WARP,
-                .warp = {size, size, {a.mode}, .projection = fl_transform_projection(transform)}};
+                .warp = {.in = size,
+                         .out = size,
+                         .sampling = {a.mode},
+                         .projection = fl_transform_projection(transform)}};
     fl_fill_color(a.fill, op.warp.fill);
     return op;
 }
 
-/* The references shear about the image's corner, which is half a pixel from the first centre. */
+/* torchvision and timm shear about the image's corner, which is half a pixel from the first centre.
+ */
 static fl_op shear(fl_adjustment a, fl_size size, double x, double y)
 {
     return warp(a, size, (fl_transform){{{1, x, x / 2}, {y, 1, y / 2}, {0, 0, 1}}});
@@ -84,7 +88,8 @@ static fl_op op_for(fl_adjustment a, fl_size size)
     case FL_ADJUST_SATURATION:
         return (fl_op){.kind = FL_OP_COLOR, .color = {.factor = (float)a.value}};
     case FL_ADJUST_HUE:
-        return (fl_op){.kind = FL_OP_COLOR, .color = {true, (int)(a.value * 255)}};
+        return (fl_op){.kind = FL_OP_COLOR,
+                       .color = {.turns_hue = true, .steps = (int)(a.value * 255)}};
     case FL_ADJUST_SHARPNESS:
         return (fl_op){.kind = FL_OP_SHARPEN, .sharpness = (float)a.value};
     case FL_ADJUST_ROTATE:

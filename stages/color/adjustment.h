@@ -1,5 +1,6 @@
-/* The changes that stages and policies choose among, each set by one number, and the ops that make
- * them. None changes the image's size. */
+/* An adjustment is a change to an image that one number describes, such as a brightness factor or
+ * an angle. Most stages in this folder only draw such numbers, and adjustment.c turns each into an
+ * op. No adjustment changes the image's size. */
 #pragma once
 
 #include "stages/stage.h"
@@ -13,7 +14,7 @@ typedef enum {
     FL_ADJUST_SHARPNESS,
     FL_ADJUST_HUE,          /* turns, from -0.5 to 0.5 */
     FL_ADJUST_POSTERIZE,    /* the bits to keep */
-    FL_ADJUST_SOLARIZE,     /* the level from which on to invert */
+    FL_ADJUST_SOLARIZE,     /* the lowest level to invert */
     FL_ADJUST_SOLARIZE_ADD, /* what to add to the levels below 128 */
     FL_ADJUST_INVERT,
     FL_ADJUST_AUTOCONTRAST,

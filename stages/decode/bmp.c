@@ -86,7 +86,7 @@ static fl_status bmp_probe(fl_image_file *file, fl_error *err)
     bmp_header header;
     FL_TRY(read_header(file->bytes, &header, err));
     file->size = (fl_size){abs(header.height), header.width};
-    /* stb_image would fill the whole image before we learnt of it. */
+    /* stb_image would allocate and fill the whole image before it ran out of bytes. */
     if ((double)file->size.width * file->size.height * header.bits / 8 >
         (double)(file->bytes.size - header.offset))
         return fl_fail_sample(err, "BMP: the file is truncated");
@@ -147,4 +147,4 @@ static fl_status bmp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     return status;
 }
 
-const fl_codec fl_codec_bmp = {bmp_probe, bmp_read};
+const fl_codec fl_codec_bmp = {.probe = bmp_probe, .read = bmp_read};

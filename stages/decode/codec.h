@@ -1,4 +1,5 @@
-/* What the decoder asks of an image format, and which format a file is in. */
+/* What the decoder asks of an image format. To add one, write a fl_codec and list its first bytes
+ * in decoder.c. Turning the image upright and converting its channels are the decoder's work. */
 #pragma once
 
 #include "stages/decode/decoder.h"
@@ -26,8 +27,8 @@ typedef struct {
     /* Sets `size`, `exif`, `max_shrink` and `library_bytes`, allocating nothing that grows with the
      * size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
-    /* Gives `rect` of the stored image within `file->pixels` or lent memory, as RGB or RGBA, or
-     * else as grey if the options ask for grey. */
+    /* Gives `rect` of the stored image in `file->pixels` or the pixel allocator's memory, as RGB or
+     * RGBA, or else as grey if the options ask for grey. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
@@ -40,8 +41,5 @@ static inline size_t fl_pixel_count(fl_size size)
 {
     return (size_t)size.height * (size_t)size.width;
 }
-
-/* Goes by the first bytes. The message for a file that cannot be read says what it is instead. */
-fl_status fl_codec_find(fl_bytes bytes, const fl_codec **codec, fl_error *err);
 
 #define fl_fail_sample(err, ...) fl_fail(err, FL_ERR_BAD_SAMPLE, __VA_ARGS__)

@@ -9,6 +9,7 @@ static uint8_t divide_by_255(int value)
 
 void fl_color_remove_alpha(fl_patch *patch, fl_ints background)
 {
+    assert(patch->channels == FL_RGBA);
     int behind[FL_RGB] = {0};
     for (int c = 0; c < FL_RGB && background.count > 0; c++)
         behind[c] = background.at[c % background.count];
@@ -32,6 +33,7 @@ void fl_color_from_inks(fl_patch *patch)
 
 void fl_color_to_grey(fl_patch *patch)
 {
+    assert(patch->channels == FL_RGB);
     for (int y = 0; y < patch->rect.height; y++) {
         uint8_t *in = patch->data + y * patch->stride, *out = in;
         for (int x = 0; x < patch->rect.width; x++, in += FL_RGB)
@@ -42,8 +44,10 @@ void fl_color_to_grey(fl_patch *patch)
 
 bool fl_color_is_grey(const fl_patch *patch)
 {
+    if (!fl_is_rgb(patch->channels))
+        return true;
     int differences = 0;
-    for (int y = 0; y < patch->rect.height && patch->channels == FL_RGB; y++) {
+    for (int y = 0; y < patch->rect.height; y++) {
         const uint8_t *in = patch->data + y * patch->stride;
         for (int x = 0; x < patch->rect.width; x++, in += FL_RGB)
             differences |= (in[0] ^ in[1]) | (in[0] ^ in[2]);

@@ -30,6 +30,84 @@ const fl_option fl_decode_options[] = {
     {0},
 };
 
+/* A format is known by a file's first bytes, never by its name. */
+typedef struct {
+    const char *start; /* '?' stands for any byte */
+    size_t length;
+    const fl_codec *codec;
+    const char *name; /* of what is recognised only to be reported */
+} signature;
+
+#define STARTS(text) text, sizeof(text) - 1
+
+static const signature signatures[] = {
+    {STARTS("\xff\xd8\xff"), &fl_codec_jpeg},
+    {STARTS("\x89PNG"), &fl_codec_png},
+    {STARTS("RIFF????WEBP"), &fl_codec_webp},
+    {STARTS("BM"), &fl_codec_bmp},
+    {STARTS("GIF8"), &fl_codec_gif},
+    {STARTS("P1"), &fl_codec_pnm},
+    {STARTS("P2"), &fl_codec_pnm},
+    {STARTS("P3"), &fl_codec_pnm},
+    {STARTS("P4"), &fl_codec_pnm},
+    {STARTS("P5"), &fl_codec_pnm},
+    {STARTS("P6"), &fl_codec_pnm},
+    {STARTS("P7"), .name = "PAM"},
+    {STARTS("II*\0"), .name = "TIFF"},
+    {STARTS("MM\0*"), .name = "TIFF"},
+    {STARTS("II+\0"), .name = "BigTIFF"},
+    {STARTS("MM\0+"), .name = "BigTIFF"},
+    {STARTS("????ftypavi"), .name = "AVIF"},
+    {STARTS("????ftyphe"), .name = "HEIC"},
+    {STARTS("????ftypmif1"), .name = "HEIF"},
+    {STARTS("????ftyp"), .name = "MP4 or QuickTime video"},
+    {STARTS("\0\0\0\fjP  "), .name = "JPEG 2000"},
+    {STARTS("\xff\x4f\xff\x51"), .name = "JPEG 2000"},
+    {STARTS("\0\0\0\fJXL "), .name = "JPEG XL"},
+    {STARTS("\xff\n"), .name = "JPEG XL"},
+    {STARTS("v/1\1"), .name = "OpenEXR"},
+    {STARTS("8BPS"), .name = "Photoshop PSD"},
+    {STARTS("qoif"), .name = "QOI"},
+    {STARTS("\0\0\1\0"), .name = "a Windows icon"},
+    {STARTS("\x93NUMPY"), .name = "a NumPy array"},
+    {STARTS("%PDF"), .name = "PDF"},
+    {STARTS("PK\3\4"), .name = "a ZIP archive"},
+    {STARTS("\x1f\x8b"), .name = "gzip data"},
+    {STARTS("<svg"), .name = "SVG"},
+    {STARTS("<"), .name = "HTML or XML"},
+    {STARTS("version https://git-lfs"), .name = "a Git LFS pointer"},
+};
+
+static bool matches(const signature *known, fl_bytes bytes)
+{
+    if (bytes.size < known->length)
+        return false;
+    for (size_t i = 0; i < known->length; i++)
+        if (known->start[i] != '?' && (uint8_t)known->start[i] != bytes.data[i])
+            return false;
+    return true;
+}
+
+/* The message for a file that cannot be read says what it is instead. */
+static fl_status find_codec(fl_bytes bytes, const fl_codec **codec, fl_error *err)
+{
+    if (bytes.size == 0)
+        return fl_fail_sample(err, "the file is empty");
+    for (const signature *known = signatures; known < signatures + FL_COUNT(signatures); known++) {
+        if (!matches(known, bytes))
+            continue;
+        if (!known->codec)
+            return fl_fail_sample(err, "the file is %s, not JPEG, PNG, WebP, BMP, GIF or PNM",
+                                  known->name);
+        *codec = known->codec;
+        return FL_OK;
+    }
+    fl_error_set(err, FL_ERR_BAD_SAMPLE, "not an image in a known format; it starts with");
+    for (size_t i = 0; i < FL_MIN(bytes.size, 8); i++)
+        fl_error_append(err, " %02x", bytes.data[i]);
+    return FL_ERR_BAD_SAMPLE;
+}
+
 struct fl_decoder {
     fl_image_file file;
     const fl_codec *codec;
@@ -48,7 +126,7 @@ fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
 
 fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images)
 {
-    /* As RGB, so that color can be told from grey. */
+    /* A mask is read as RGB, so that one with colors can be refused. */
     return (fl_decode_opts){.channels = FL_RGB,
                             .exif = images->exif,
                             .max_pixels = images->max_pixels,
@@ -105,11 +183,12 @@ static fl_status check_size(fl_size size, int64_t max_pixels, fl_error *err)
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err)
 {
+    assert(fl_pixel_format_of(opts->channels));
     fl_decoder_close(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = file;
     decoder->file.shrink = 1;
-    FL_TRY(fl_codec_find(file, &decoder->codec, err));
+    FL_TRY(find_codec(file, &decoder->codec, err));
     FL_TRY(decoder->codec->probe(&decoder->file, err));
     FL_TRY(check_size(decoder->file.size, opts->max_pixels, err));
 
@@ -147,7 +226,8 @@ void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixe
         decoder->file.pixel_allocator = pixel_allocator;
 }
 
-/* Once for a file, since a further read frees what the one before took. */
+/* Tells the allocator what the format's library is about to take. That is counted once for a file,
+ * because each further read frees what the one before took. */
 static fl_status count_library_bytes(fl_image_file *file, fl_error *err)
 {
     fl_allocator *allocator = file->pixels.allocator;
@@ -161,6 +241,8 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 {
     const fl_decode_opts *opts = decoder->file.opts;
     fl_rect stored_rect = fl_orientation_source(decoder->orientation, decoder->file.size, rect);
+    assert(opts && !fl_rect_is_empty(rect));
+    assert(fl_rect_contains(fl_rect_whole(decoder->file.size), stored_rect));
     fl_patch stored;
     FL_TRY(count_library_bytes(&decoder->file, err));
     FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));

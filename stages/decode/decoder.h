@@ -1,4 +1,11 @@
-/* Turns the bytes of an image file into the pixels of one rectangle of it. */
+/* Turns the bytes of an image file into the pixels of one rectangle of it, in two steps. A probe
+ * reads the header and gives the size, from which the stages draw a plan. A read then decodes the
+ * rectangle that the plan needs.
+ *
+ *     upright rectangle -> stored rectangle -> codec -> channels -> turned upright -> pixels
+ *
+ * A rectangle always has the pixels that a whole decode has there. A file may hold anything at all:
+ * damage gives FL_ERR_BAD_SAMPLE with the reason, and a lack of memory never does. */
 #pragma once
 
 #include "kernels/base/buffer.h"
@@ -22,7 +29,8 @@ extern const fl_option fl_decode_options[];
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
 
 /* The options that read the masks of those images, as one channel of labels: a PNG's palette
- * indices or grey values as stored, and any other image's grey levels. Color is a bad sample. */
+ * indices or grey values as stored, and any other image's grey levels. A mask with colors is a bad
+ * sample. */
 fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images);
 
 /* Keeps its buffers between files. One thread at a time. */
@@ -57,21 +65,23 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit);
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
 
-/* Memory to decode into. `lend` is given a patch's rectangle and channels, and sets the rest or
- * refuses. If it is called again, what it lent before is done with. */
+/* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
+ * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call
+ * ends the decoder's use of the memory from the call before. */
 typedef struct {
-    bool (*lend)(void *context, fl_patch *patch);
+    bool (*allocate)(void *context, fl_patch *patch);
     void *context;
 } fl_pixel_allocator;
 
-/* Until the next probe, reads of an upright JPEG in the channels wanted ask `pixel_allocator` for a
- * rectangle around theirs. If the last call lent it, a read that succeeds leaves its pixels there.
- */
+/* Until the next probe, a read of a JPEG that needs no turning or converting asks `pixel_allocator`
+ * for a rectangle that holds its own. If the last request was granted, a read that succeeds leaves
+ * its pixels in that memory. */
 void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator);
 
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
- * changes no pixel and no failure: only a wholly sound sequential JPEG gets one, and one that was
- * made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm. */
+ * changes no pixel and no failure: only a sequential JPEG without any flaw gets one, and one that
+ * was made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm.
+ */
 typedef struct {
     fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
     size_t room;    /* without an index, a read makes one if it takes no more bytes than this */

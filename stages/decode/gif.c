@@ -112,7 +112,7 @@ static size_t index_at(const gif_frame *frame, const fl_patch *indexes, int y, i
 }
 
 /* Colors that the palette lacks are black. */
-static void reconstruct(const gif_frame *frame, const fl_patch *indexes, const fl_patch *pixels)
+static void apply_palette(const gif_frame *frame, const fl_patch *indexes, const fl_patch *pixels)
 {
     uint8_t colors[MAX_COLORS][FL_RGBA] = {0};
     for (int index = 0; index < MAX_COLORS; index++) {
@@ -136,9 +136,9 @@ static fl_status gif_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     if (status == FL_OK)
         status = fl_buffer_patch(&file->pixels, rect, FL_RGBA, pixels, err);
     if (status == FL_OK)
-        reconstruct(&frame, &indexes, pixels);
+        apply_palette(&frame, &indexes, pixels);
     fl_stb_free(&indexes);
     return status;
 }
 
-const fl_codec fl_codec_gif = {gif_probe, gif_read};
+const fl_codec fl_codec_gif = {.probe = gif_probe, .read = gif_read};

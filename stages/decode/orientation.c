@@ -79,13 +79,13 @@ fl_rect fl_orientation_source(fl_orientation orientation, fl_size stored, fl_rec
     return rect;
 }
 
-static void gather_pixels(const uint8_t *in, ptrdiff_t step, int channels, int count, uint8_t *out)
+static void gather_pixels(const uint8_t *in, ptrdiff_t step, bool rgb, int count, uint8_t *out)
 {
     for (int x = 0; x < count; x++) {
-        if (channels == 1)
-            out[x] = in[x * step];
-        else
+        if (rgb)
             memcpy(out + x * 3, in + x * step, 3);
+        else
+            out[x] = in[x * step];
     }
 }
 
@@ -94,6 +94,8 @@ void fl_orientation_apply(fl_orientation orientation, const fl_patch *stored,
 {
     fl_rect from = stored->rect, to = upright->rect;
     int channels = stored->channels;
+    bool rgb = fl_is_rgb(channels);
+    assert(upright->channels == channels);
     const uint8_t *corner =
         fl_patch_at(stored, from.top + (orientation.mirror_y ? from.height - 1 : 0),
                     from.left + (orientation.mirror_x ? from.width - 1 : 0));
@@ -105,7 +107,6 @@ void fl_orientation_apply(fl_orientation orientation, const fl_patch *stored,
 
     for (int x = 0; x < to.width; x += strip)
         for (int y = 0; y < to.height; y++)
-            gather_pixels(corner + y * down + x * right, right, channels,
-                          FL_MIN(strip, to.width - x),
+            gather_pixels(corner + y * down + x * right, right, rgb, FL_MIN(strip, to.width - x),
                           fl_patch_at(upright, to.top + y, to.left + x));
 }

@@ -53,7 +53,7 @@ static void supply_bytes(png_structp png, png_bytep out, size_t size)
 static void read_header(png_reader *reader)
 {
     png_set_read_fn(reader->png, reader, supply_bytes);
-    png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* the decoder has ours */
+    png_set_user_limits(reader->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* checked in decoder.c */
     /* Skips all but the chunks that make pixels; compressed text could be of any size. */
     png_set_keep_unknown_chunks(reader->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_read_info(reader->png, reader->info);
@@ -154,4 +154,4 @@ static fl_status probe_png(fl_image_file *file, fl_error *err)
     return read_png(file, (fl_rect){0}, &(fl_patch){0}, err);
 }
 
-const fl_codec fl_codec_png = {probe_png, read_png};
+const fl_codec fl_codec_png = {.probe = probe_png, .read = read_png};

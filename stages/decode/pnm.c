@@ -123,4 +123,4 @@ static fl_status pnm_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     return FL_OK;
 }
 
-const fl_codec fl_codec_pnm = {pnm_probe, pnm_read};
+const fl_codec fl_codec_pnm = {.probe = pnm_probe, .read = pnm_read};

@@ -4,11 +4,12 @@
 
 #include <stb_image.h>
 
-/* stb_image takes missing bytes for zeros. Feeding it through callbacks shows when it does. */
+/* stb_image reads zeros past the end of a file, without a sign. Giving it the bytes through
+ * callbacks shows when that happens. */
 typedef struct {
     fl_bytes head, body; /* what is left of each */
     bool ran_out;
-} byte_feed;
+} byte_source;
 
 /* Only passes over the bytes if `out` is NULL. */
 static size_t take(fl_bytes *from, char *out, size_t wanted)
@@ -20,43 +21,43 @@ static size_t take(fl_bytes *from, char *out, size_t wanted)
     return size;
 }
 
-static int feed_bytes(void *context, char *out, int wanted)
+static int read_bytes(void *context, char *out, int wanted)
 {
-    byte_feed *feed = context;
-    size_t size = take(&feed->head, out, wanted);
-    size += take(&feed->body, out + size, wanted - size);
-    feed->ran_out |= size == 0;
+    byte_source *source = context;
+    size_t size = take(&source->head, out, wanted);
+    size += take(&source->body, out + size, wanted - size);
+    source->ran_out |= size == 0;
     return (int)size;
 }
 
 static void skip_bytes(void *context, int count)
 {
-    byte_feed *feed = context;
-    take(&feed->body, NULL, count - take(&feed->head, NULL, count));
+    byte_source *source = context;
+    take(&source->body, NULL, count - take(&source->head, NULL, count));
 }
 
 static int is_at_end(void *context)
 {
-    const byte_feed *feed = context;
-    return feed->head.size + feed->body.size == 0;
+    const byte_source *source = context;
+    return source->head.size + source->body.size == 0;
 }
 
 fl_status fl_stb_decode(fl_stb_file file, int channels, fl_patch *whole, fl_error *err)
 {
-    static const stbi_io_callbacks callbacks = {feed_bytes, skip_bytes, is_at_end};
-    byte_feed feed = {file.head, file.body};
+    static const stbi_io_callbacks callbacks = {read_bytes, skip_bytes, is_at_end};
+    byte_source source = {file.head, file.body};
     *whole = (fl_patch){.channels = channels};
-    whole->data = stbi_load_from_callbacks(&callbacks, &feed, &whole->rect.width,
+    whole->data = stbi_load_from_callbacks(&callbacks, &source, &whole->rect.width,
                                            &whole->rect.height, NULL, channels);
     whole->stride = (ptrdiff_t)whole->rect.width * channels;
-    if (whole->data && !feed.ran_out)
+    if (whole->data && !source.ran_out)
         return FL_OK;
     fl_stb_free(whole);
     const char *reason = stbi_failure_reason();
-    if (!feed.ran_out && reason && strcmp(reason, "outofmem") == 0)
+    if (!source.ran_out && reason && strcmp(reason, "outofmem") == 0)
         return fl_fail_memory(err);
     return fl_fail_sample(err, "%s: the file is %s", file.format,
-                          feed.ran_out ? "truncated" : "damaged");
+                          source.ran_out ? "truncated" : "damaged");
 }
 
 void fl_stb_free(fl_patch *whole)

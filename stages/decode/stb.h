@@ -1,5 +1,5 @@
-/* Decodes through stb_image, which trusts a file's header too far: it is given one of our making.
- */
+/* Decodes through stb_image. It does not check a header well enough, so the caller checks the
+ * file's own and writes a plain one in its place. */
 #pragma once
 
 #include "stages/decode/codec.h"

@@ -16,7 +16,7 @@ static fl_status fail_webp(VP8StatusCode code, fl_error *err)
 }
 
 /* libwebp works on a few rows of an opaque lossy image. It holds all of a lossless one as ARGB,
- * and a lossy one's alpha both so and as a plane. */
+ * and a lossy one's alpha both as ARGB and as a plane. */
 static size_t library_bytes_per_pixel(fl_bytes bytes)
 {
     enum { LOSSY = 1 };
@@ -28,7 +28,7 @@ static size_t library_bytes_per_pixel(fl_bytes bytes)
 
 static fl_status webp_probe(fl_image_file *file, fl_error *err)
 {
-    /* Partial, since a file cut after its first frame has lost no pixel of ours. */
+    /* Only the first frame is used, so a file that is cut short after it is accepted. */
     WebPDemuxState state = WEBP_DEMUX_PARSE_ERROR;
     errno = 0; /* the demuxer reports a lack of memory like damage */
     WebPDemuxer *parts = WebPDemuxPartial(&(WebPData){file->bytes.data, file->bytes.size}, &state);
@@ -88,4 +88,4 @@ static void webp_close(fl_image_file *file)
     WebPDemuxDelete(file->state);
 }
 
-const fl_codec fl_codec_webp = {webp_probe, webp_read, webp_close};
+const fl_codec fl_codec_webp = {.probe = webp_probe, .read = webp_read, .close = webp_close};

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-/* Leaves room to add offsets to a side. Only a window of an image so long is ever computed. */
+/* This leaves room to add offsets to a side without overflow. An image can be planned this long,
+ * because only a window of it is ever computed. */
 enum { LONGEST_SIDE = 1 << 30 };
 
 const char *const fl_rule_names[] = {"torchvision", "paddleclas", NULL};
@@ -49,6 +50,7 @@ bool fl_box_of_area(fl_size in, double share, double ratio, fl_size *box)
 
 fl_rect fl_place_anywhere(fl_rng *rng, fl_size in, fl_size box)
 {
+    assert(box.height <= in.height && box.width <= in.width);
     int top = (int)fl_rng_int(rng, 0, in.height - box.height);
     int left = (int)fl_rng_int(rng, 0, in.width - box.width);
     return (fl_rect){top, left, box.height, box.width};

@@ -1,10 +1,12 @@
-/* Sizes and boxes, by torchvision's rules and by PaddleClas's. */
+/* The arithmetic by which the stages of this folder choose sizes and boxes. It follows torchvision,
+ * or PaddleClas where a recipe asks for that, down to the rounding, so that the same draws give the
+ * same box. The stages then append crops, flips, resamples and warps to the plan. */
 #pragma once
 
 #include "kernels/base/image.h"
 #include "stages/random/rng.h"
 
-/* Whose arithmetic settles a size or a box. */
+/* Which library's rounding decides a size or a box. */
 typedef enum { FL_RULE_TORCHVISION, FL_RULE_PADDLECLAS } fl_rule;
 
 /* Indexed by rule, ending in NULL. */

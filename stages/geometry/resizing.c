@@ -7,9 +7,13 @@ static fl_resize_method method_for(const fl_resizing *o, fl_resize_mode mode)
     bool smooth = mode == FL_BICUBIC || (mode == FL_BILINEAR && o->align_mode == 0);
     bool antialias = o->antialias == FL_ANTIALIAS_AUTO ? smooth && !o->align_corners
                                                        : o->antialias == FL_ANTIALIAS_ON;
-    /* align_mode affects only bilinear, so it must not get another mode of a list refused. */
+    /* align_mode affects only bilinear. Passing it on for the other modes of a list would get them
+     * refused. */
     int align_mode = mode == FL_BILINEAR ? o->align_mode : 0;
-    return (fl_resize_method){mode, o->align_corners, align_mode, antialias};
+    return (fl_resize_method){.mode = mode,
+                              .align_corners = o->align_corners,
+                              .align_mode = align_mode,
+                              .antialias = antialias};
 }
 
 fl_status fl_resizing_check(const fl_resizing *resizing, fl_error *err)

@@ -1,6 +1,5 @@
 /* The ops that change the values of pixels and move none: tone, color, sharpen, blur and erase.
  * Masks skip them, and points stay where they are. */
-#include "kernels/image/sharpen.h"
 #include "stages/plan/op.h"
 
 static fl_rect own_window(const fl_op *op)

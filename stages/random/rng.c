@@ -46,6 +46,7 @@ double fl_rng_uniform(fl_rng *rng, fl_range range)
 
 double fl_rng_log_uniform(fl_rng *rng, fl_range range)
 {
+    assert(range.low > 0 && range.high > 0);
     return range.low * fl_exp(unit(rng) * fl_log_e(range.high / range.low));
 }
 
@@ -58,6 +59,7 @@ double fl_rng_normal(fl_rng *rng)
 
 int64_t fl_rng_int(fl_rng *rng, int64_t low, int64_t high)
 {
+    assert(low <= high);
     /* The bias, at most the span over 2^64, is too small for any run to show. */
     return low + (int64_t)(fl_rng_bits(rng) % (uint64_t)(high - low + 1));
 }

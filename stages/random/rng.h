@@ -1,5 +1,7 @@
-/* Random draws as a pure function of where they are used: Philox4x64-10. What a key draws is the
- * same in every release. */
+/* Random draws as a pure function of where they are used. The generator, Philox4x64-10, encrypts a
+ * counter, so any draw can be made without those before it. Its key is the seed and the stream, and
+ * its counter holds the position, epoch, attempt and view. No state passes from sample to sample,
+ * and what a key draws is the same in every release. */
 #pragma once
 
 #include <stdbool.h>

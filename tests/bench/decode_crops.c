@@ -17,7 +17,7 @@ typedef struct {
     fl_decoder *decoder;
     fl_buffer file, index;
     int64_t spent[WAYS], files, indexed_files, index_bytes;
-} trial;
+} benchmark;
 
 static const fl_decode_opts opts = {.channels = 3, .max_pixels = INT_MAX, .max_scans = INT_MAX};
 
@@ -34,7 +34,7 @@ static fl_rect random_crop(fl_size size)
     return fl_rect_whole(size);
 }
 
-static fl_status time_read(trial *t, int way, fl_rect rect, fl_seek *seek, fl_error *err)
+static fl_status time_read(benchmark *t, int way, fl_rect rect, fl_seek *seek, fl_error *err)
 {
     seek->kernels = fl_kernels_for(way == PLAIN_C ? 0 : fl_cpu_features());
     int64_t began = fl_clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -44,7 +44,7 @@ static fl_status time_read(trial *t, int way, fl_rect rect, fl_seek *seek, fl_er
     return FL_OK;
 }
 
-static fl_status time_file(trial *t, fl_error *err)
+static fl_status time_file(benchmark *t, fl_error *err)
 {
     fl_size size;
     FL_TRY(fl_decoder_probe(t->decoder, &opts, fl_buffer_bytes(&t->file), &size, err));
@@ -66,7 +66,7 @@ static fl_status time_file(trial *t, fl_error *err)
     return FL_OK;
 }
 
-static void print_costs(const trial *t)
+static void print_costs(const benchmark *t)
 {
     double whole = (double)t->spent[WHOLE];
     printf("whole %.3f ms; narrowed %.3f, indexing %.3f, indexed %.3f, or %.3f in plain C\n",
@@ -80,7 +80,7 @@ static void print_costs(const trial *t)
 
 int main(void)
 {
-    trial t = {fl_decoder_new()};
+    benchmark t = {fl_decoder_new()};
     fl_error err;
     fl_status status = t.decoder ? FL_OK : fl_fail_memory(&err);
     for (char path[PATH_MAX]; status == FL_OK && fgets(path, sizeof path, stdin);) {

@@ -18,12 +18,12 @@ static const fl_size photo = {HEIGHT, WIDTH}, square = {SIDE, SIDE};
 typedef struct {
     int images, rounds;
     fl_cuda_stream *stream;
-} context;
+} bench;
 
 /* Queues the work on a bench's stream. */
-typedef fl_status work_fn(const context *b, const void *argument, fl_error *err);
+typedef fl_status work_fn(const bench *b, const void *argument, fl_error *err);
 
-static fl_status best_time(const context *b, work_fn *work, const void *argument, double *best,
+static fl_status best_time(const bench *b, work_fn *work, const void *argument, double *best,
                            fl_error *err)
 {
     cudaEvent_t start = b->stream->events[FL_EVENT_START], end = b->stream->events[FL_EVENT_END];
@@ -41,7 +41,7 @@ static fl_status best_time(const context *b, work_fn *work, const void *argument
     return FL_OK;
 }
 
-static fl_status copy(const context *b, const void *traffic, fl_error *err)
+static fl_status copy(const bench *b, const void *traffic, fl_error *err)
 {
     size_t half = *(const size_t *)traffic / 2;
     uint8_t *memory = b->stream->gpu_batch.memory.device;
@@ -50,7 +50,7 @@ static fl_status copy(const context *b, const void *traffic, fl_error *err)
     return FL_OK;
 }
 
-static fl_status report(const context *b, const char *name, work_fn *work, const void *argument,
+static fl_status report(const bench *b, const char *name, work_fn *work, const void *argument,
                         size_t traffic, fl_error *err)
 {
     double kernel, copying;
@@ -66,7 +66,7 @@ static void fill_noise(uint8_t *bytes, size_t count)
         bytes[i] = (uint8_t)(i * 2654435761u >> 24);
 }
 
-static fl_status relaunch(const context *b, const void *unused, fl_error *err)
+static fl_status relaunch(const bench *b, const void *unused, fl_error *err)
 {
     (void)unused;
     const fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
@@ -86,7 +86,7 @@ typedef struct {
     fl_op ops[2];
 } plan_case;
 
-static fl_status time_plan(const context *b, const plan_case *c, fl_error *err)
+static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
     fl_plan_start(&plan, c->source, CHANNELS);
@@ -101,7 +101,7 @@ static fl_status time_plan(const context *b, const plan_case *c, fl_error *err)
     for (int row = 0; row < b->images; row++) {
         fl_patch staged = {.rect = plan.source_window};
         if (!fl_gpu_batch_add(gpu_batch, &plan, 1, &staged))
-            return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one wave", c->name);
+            return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
         fill_noise(staged.data, staged.rect.height * staged.stride);
         traffic += staged.rect.height * staged.stride + gpu_batch->rows[row].bytes;
@@ -132,7 +132,7 @@ static fl_op warp(fl_sample_mode mode)
     return (fl_op){FL_OP_WARP, .out = square, .warp = {square, square, {mode}, .projection = turn}};
 }
 
-static fl_status time_plans(const context *b, fl_error *err)
+static fl_status time_plans(const bench *b, fl_error *err)
 {
     const plan_case cases[] = {
         {"crop", photo, FL_UINT8, 1, {{FL_OP_CROP, .out = square, .crop = {70, 130}}}},
@@ -164,14 +164,14 @@ typedef struct {
     void *scratch;
 } operands;
 
-static fl_status resize_operator(const context *b, const void *argument, fl_error *err)
+static fl_status resize_operator(const bench *b, const void *argument, fl_error *err)
 {
     const operands *o = argument;
     return fl_cuda_resize(&(fl_resize_method){FL_BILINEAR}, &o->x, &o->out, o->scratch,
                           b->stream->handle, err);
 }
 
-static fl_status grid_sample_operator(const context *b, const void *argument, fl_error *err)
+static fl_status grid_sample_operator(const bench *b, const void *argument, fl_error *err)
 {
     const operands *o = argument;
     return fl_cuda_grid_sample(&(fl_sampling){FL_SAMPLE_BILINEAR}, &o->x, &o->grid, &o->out,
@@ -185,7 +185,7 @@ static fl_tensor take_floats(fl_scratch *memory, fl_shape shape)
     return tensor;
 }
 
-static fl_status upload_grid(const context *b, const fl_tensor *grid, fl_error *err)
+static fl_status upload_grid(const bench *b, const fl_tensor *grid, fl_error *err)
 {
     fl_point *points = (fl_point *)b->stream->gpu_batch.memory.staging;
     for (size_t i = 0; i < fl_operand_bytes(grid) / sizeof *points; i++) {
@@ -198,7 +198,7 @@ static fl_status upload_grid(const context *b, const fl_tensor *grid, fl_error *
 }
 
 /* The pixels are whatever the memory holds, which changes no operator's time. */
-static fl_status time_operators(const context *b, fl_error *err)
+static fl_status time_operators(const bench *b, fl_error *err)
 {
     fl_scratch memory = {(char *)b->stream->gpu_batch.memory.device};
     operands o;
@@ -215,7 +215,7 @@ static fl_status time_operators(const context *b, fl_error *err)
                   2 * result + fl_operand_bytes(&o.grid), err);
 }
 
-static fl_status run(context *b, fl_error *err)
+static fl_status run(bench *b, fl_error *err)
 {
     if (b->images < 1 || b->rounds < 1)
         return fl_fail(err, FL_ERR_VALUE, "usage: gpu_times PICTURES ROUNDS");
@@ -228,9 +228,9 @@ static fl_status run(context *b, fl_error *err)
 
 int main(int argc, char **argv)
 {
-    context b = {0};
+    bench b = {0};
     if (argc == 3)
-        b = (context){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
+        b = (bench){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
     fl_error err;
     fl_status status = run(&b, &err);
     if (status != FL_OK)

@@ -5,7 +5,6 @@
 #include "harness.h"
 #include "kernels/cuda/launchers.h"
 #include "kernels/image/crop.h"
-#include "kernels/image/sharpen.h"
 #include "kernels/operators/operands.h"
 
 enum { IMAGES = 3, ROUNDS = 72 };

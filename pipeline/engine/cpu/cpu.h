@@ -1,11 +1,14 @@
-/* Runs a plan's ops on the calling thread, while the image is in its cache. */
+/* The CPU executor runs a plan's ops on the calling thread, one image at a time, so that the image
+ * stays in that core's cache from decoding to packing. Each op reads one of two buffers and writes
+ * the other, and a crop without padding writes nothing. The source is never changed, so the views
+ * of an image can share it. */
 #pragma once
 
 #include "pipeline/engine/pipeline.h"
 
 /* Starts zeroed. One thread at a time. */
 typedef struct {
-    fl_buffer images[2]; /* each op reads one and writes the other */
+    fl_buffer images[2];
     fl_buffer scratch;
 } fl_cpu_executor;
 

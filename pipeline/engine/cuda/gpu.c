@@ -1,7 +1,17 @@
-/* Each device has a few streams, and a stream has a stream and a thread. A stream goes round: free
- * -> open, while workers stage one job's rows in it -> sealed, while its thread takes them through
- * the device -> free. So one stream's copies overlap another's kernels, and the workers fill a
- * third. */
+/* Each device has a pool of a few GPU streams. Each of those is a CUDA stream, a thread that drives
+ * it, and the memory for one GPU batch. A stream goes round three states:
+ *
+ *     free ----------------> open ---------------------> sealed ---------------------> free
+ *          a worker reserves      it is full, its job's         when no worker is left
+ *          rows for a job         rows are all reserved, or     writing, its thread uploads,
+ *                                 no stream is free             computes and downloads
+ *
+ * So one stream's copies overlap another's kernels, while the workers fill a third.
+ *
+ * A stream holds the rows of one job, and a job has at most one open stream. A worker holds at most
+ * one reservation, and never waits for a stream while it does, so a sealed stream always gets to
+ * run. A flushed job is done when the last stream that holds it becomes free. One lock guards all
+ * of this, and is dropped while a GPU batch is on the device. */
 #include "pipeline/engine/gpu.h"
 
 #include <stdlib.h>
@@ -10,7 +20,7 @@
 #include "pipeline/engine/mixing.h"
 #include "pipeline/support/thread.h"
 
-/* Two open, as one job ends and the next begins, and two on the device. */
+/* Enough for two to be open, as one job ends and the next begins, while two are on the device. */
 enum { STREAMS = 4 };
 
 typedef struct pool pool;
@@ -40,8 +50,8 @@ struct fl_gpu {
     fl_gpu_done_fn *done;
     void *context;
 
-    /* Over the pools, the GPU batches of open streams, each job's `flushed` and each pipeline's GPU
-     * counters. */
+    /* Guards the pools, the GPU batches of open streams, each job's `flushed` and each pipeline's
+     * GPU counters. */
     pthread_mutex_t lock;
     pthread_cond_t streams_changed;
     pool *pools;
@@ -72,7 +82,7 @@ static void count_time(pool *p, const fl_pipeline *pipeline, const fl_gpu_times 
         fl_count(counters, FL_COUNT_GPU_STAGE_TIME + stage, times->stages[stage]);
         total += times->stages[stage];
     }
-    /* Streams overlap, and a moment is busy only once. */
+    /* Streams overlap, so time that another has counted as busy is not counted again. */
     fl_count(counters, FL_COUNT_GPU_BUSY_TIME, FL_MIN(total, now - p->busy_until));
     p->busy_until = now;
 }
@@ -236,8 +246,8 @@ static gpu_stream *find_open_stream(pool *p, const fl_job *job)
     return NULL;
 }
 
-/* Open streams may all be waiting for rows that this very worker must make, so one is sent early.
- */
+/* The open streams may all be waiting for rows that this very worker has yet to make. So unless one
+ * is sealed already, the fullest is sealed early. */
 static void wait_for_stream(pool *p)
 {
     gpu_stream *fullest = p->streams;

@@ -8,7 +8,8 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
     char *device = (char *)gpu_batch->memory.device;
     gpu_batch->format = *format;
     gpu_batch->mix.count = 0;
-    gpu_batch->fill = (fl_gpu_batch_fill){{device}, {device + gpu_batch->memory.staging_size}};
+    gpu_batch->fill =
+        (fl_gpu_batch_fill){.upload = {device}, .work = {device + gpu_batch->memory.staging_size}};
 }
 
 static uint8_t *staging_of(const fl_gpu_batch *gpu_batch, const void *on_device)
@@ -57,14 +58,15 @@ typedef struct {
     fl_step *latest; /* NULL before the first */
 } progress;
 
-/* Leaves the step without a target, since only what follows tells which it needs. */
+/* The step gets its target later: keep_result gives it work memory, and closing gives the last one
+ * its row of the results. */
 static void add_step(fl_gpu_batch *gpu_batch, const fl_op *op, progress *p)
 {
     fl_step *step = &gpu_batch->steps[gpu_batch->fill.steps++];
     bool same_stage = p->latest && p->latest->stage == op->stage;
     *step = (fl_step){.stage = op->stage,
                       .turn = same_stage ? p->latest->turn + 1 : 0,
-                      .task = {p->pixels, {.window = op->window}}};
+                      .task = {.src = p->pixels, .dst = {.window = op->window}}};
     fl_cuda_memory memory = {&gpu_batch->fill.work, upload_table, gpu_batch};
     step->kernel = fl_op_class_of(op)->describe_for_cuda(op, &memory, &step->task);
     p->latest = step;
@@ -91,7 +93,8 @@ static int count_working_ops(const fl_plan *plan)
     return count;
 }
 
-/* The last of these steps packs. */
+/* The last of these steps also packs. If no op is left to do that, a crop of the whole image does.
+ */
 static void add_image_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, progress *p)
 {
     bool fuse = gpu_batch->format.fuse;
@@ -152,6 +155,7 @@ bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, const fl_plan *plans, int count, 
 
 void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row)
 {
+    assert(row >= 0 && row < gpu_batch->fill.rows);
     fl_gpu_batch_row *dropped = &gpu_batch->rows[row];
     for (int step = dropped->first_step; step <= dropped->last_step; step++)
         gpu_batch->steps[step].dropped = true;
@@ -170,7 +174,7 @@ static void remove_dropped_rows(fl_gpu_batch *gpu_batch)
     gpu_batch->fill.dropped = 0;
 }
 
-/* The rows cannot find their steps afterwards. */
+/* This moves steps, so the rows' step numbers mean nothing afterwards. */
 static void remove_dropped_steps(fl_gpu_batch *gpu_batch)
 {
     int kept = 0;
@@ -185,7 +189,7 @@ static int compare_rows(const void *a, const void *b)
     return ((const fl_gpu_batch_row *)a)->offset < ((const fl_gpu_batch_row *)b)->offset ? -1 : 1;
 }
 
-/* A plan's stages never go back, so this order keeps each image's own. */
+/* Along a plan the stage never decreases, so this order keeps each image's steps in sequence. */
 static int compare_steps(const void *left, const void *right)
 {
     const fl_step *a = left, *b = right;
@@ -198,6 +202,7 @@ static int compare_steps(const void *left, const void *right)
 
 void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
 {
+    assert(fl_gpu_batch_kept_rows(gpu_batch) > 0);
     fl_gpu_batch_fill *fill = &gpu_batch->fill;
     uint8_t *next = fl_scratch_take(&fill->work, 1, fill->results);
     gpu_batch->mix.src = gpu_batch->results = next;

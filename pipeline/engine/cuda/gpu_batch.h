@@ -1,6 +1,15 @@
-/* Rows of one batch that cross the GPU together: their plans as tasks, and a place in memory for
- * all that those read and write. A batch is one GPU batch unless it overflows. Nothing here calls
- * the device. One thread at a time. */
+/* A GPU batch is the rows of one batch that go through the GPU together, which is all of them
+ * unless they overflow its memory. It turns their plans into steps, one for each op on each image,
+ * and gives every step its memory. Closing sorts the steps so that one launch does the same step
+ * for many images. Nothing here calls the device. One thread at a time.
+ *
+ *     staging (pinned)   | source pixels and tables | tasks |
+ *                                     | one upload
+ *                                     v
+ *     device             | source pixels and tables | tasks | ... | work | results | mixed |
+ *                                                                 ^ staging_size
+ *
+ * Every pointer in a task is already the device's, so the upload is a plain copy. */
 #pragma once
 
 #include "kernels/cuda/tasks.h"
@@ -21,7 +30,7 @@ typedef struct {
 /* What the rows of a GPU batch have in common. */
 typedef struct {
     fl_pack pack;
-    int pack_stage; /* charged for packing that no op does on its way */
+    int pack_stage; /* the stage whose time includes a step that only packs */
     bool fuse;
     bool may_mix; /* which needs room for the results twice */
 } fl_gpu_batch_format;
@@ -43,7 +52,7 @@ typedef struct {
 typedef struct {
     fl_scratch upload, work; /* both give out the device's addresses */
     int rows, steps, tables;
-    int dropped;    /* of the rows, which have no bytes and go when the GPU batch closes */
+    int dropped;    /* rows that have no bytes, and that closing removes */
     size_t results; /* bytes */
 } fl_gpu_batch_fill;
 
@@ -64,16 +73,15 @@ typedef struct {
 
     /* Once closed, on the device. */
     const fl_cuda_task *tasks; /* one for each step */
-    const uint8_t *results;    /* the rows', one after another */
+    const uint8_t *results;    /* of the rows, one after another */
 } fl_gpu_batch;
 
 /* Empties the GPU batch, whose memory is set. */
 void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *format);
 
 /* Adds a row for each plan, and gives `staged` memory for its rectangle, which holds all their
- * source windows. False, with the GPU batch as it was, if they do not fit. The GPU batch needs the
- * plans no more, but before it closes the caller must fill `staged` and set the rows' offsets, or
- * else drop them. */
+ * source windows. False, with nothing changed, if they do not fit. The plans are not kept. Before
+ * closing, the caller must fill `staged` and set the rows' offsets, or else drop the rows. */
 bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, const fl_plan *plans, int count, fl_patch *staged);
 void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row);
 

@@ -5,14 +5,16 @@
 #include "pipeline/engine/gpu.h"
 #include "pipeline/support/clock.h"
 
-/* A photo's pixels are about half as large as what it becomes in float32. */
+/* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
+ * result in float32. */
 enum { STAGING_EIGHTHS = 3 };
 
-#define SHORTEST_NAP (FL_MILLISECOND / 20)
-#define LONGEST_NAP (10 * FL_MILLISECOND)
+#define SHORTEST_SLEEP (FL_MILLISECOND / 20)
+#define LONGEST_SLEEP (10 * FL_MILLISECOND)
 #define OVERDUE FL_SECOND
 
-/* The device's streams that are overdue or lost. Like a context, the count is the process's. */
+/* Counts the device's streams that are overdue or lost. A CUDA context belongs to the whole
+ * process, so this count does too. */
 static atomic_int *silent_streams(int device)
 {
     static atomic_int counts[256];
@@ -81,7 +83,8 @@ void fl_cuda_stream_destroy(fl_cuda_stream **stream)
     *stream = NULL;
 }
 
-/* Polls, because cudaEventSynchronize has no timeout. Naps are an eighth of the wait so far. */
+/* Polls, because cudaEventSynchronize has no timeout. Each sleep is an eighth of the wait so far.
+ */
 static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
 {
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_END], s->handle));
@@ -94,11 +97,12 @@ static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
             return fl_fail(err, FL_ERR_IO, "the GPU has not answered for %g s",
                            fl_seconds(s->patience));
         set_silent(s, waited > OVERDUE);
-        fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_NAP), LONGEST_NAP));
+        fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_SLEEP), LONGEST_SLEEP));
     }
 }
 
-/* Waits even if not everything could be `queued`, since what was may be using the memory. */
+/* Waits even if queueing failed half way, because the work queued before may be using the memory.
+ */
 static fl_status wait_for_stream(fl_cuda_stream *s, fl_status queued, fl_error *err)
 {
     fl_error second;

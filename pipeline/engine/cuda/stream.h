@@ -27,9 +27,9 @@ fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda
                              fl_error *err);
 void fl_cuda_stream_destroy(fl_cuda_stream **stream);
 
-/* These two block, and are called in this order by one thread. The download is apart so that a
- * kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the stream
- * is lost, the device has let go of all memory when they return, also after a failure. */
+/* These two block, and are called in this order by one thread. The download is a call of its own so
+ * that a kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the
+ * stream is lost, the device has let go of all memory when they return, also after a failure. */
 
 /* Closes the GPU batch, uploads it and runs its steps. */
 fl_status fl_cuda_stream_compute(fl_cuda_stream *stream, fl_gpu_times *times, fl_error *err);

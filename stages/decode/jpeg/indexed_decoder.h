@@ -15,7 +15,7 @@ void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed);
 void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator);
 
 /* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
- * the index if need be, and gives pixels around `rect`. False for any file that
- * the ordinary decode must judge, and when out of memory. */
+ * the index if need be, and gives a patch that holds `rect`. False if the file must be decoded the
+ * ordinary way, and when out of memory. */
 bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
                              fl_patch *pixels);

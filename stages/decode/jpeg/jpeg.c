@@ -13,8 +13,8 @@
 #include "stages/decode/jpeg/indexed_decoder.h"
 #include "stages/decode/jpeg/rows.h"
 
-/* Smooth chroma upsampling takes the side of a crop for the side of the image, which changes
- * this many columns. */
+/* libjpeg's chroma upsampling treats the side of a crop as the side of the image. That changes this
+ * many columns, so a crop is widened by as many. */
 enum { UPSAMPLING_REACH = 2 };
 
 typedef struct {
@@ -46,7 +46,8 @@ static _Noreturn void on_error(j_common_ptr info)
     give_up(reader, reader->ran_out ? "the file is truncated" : reason);
 }
 
-/* libjpeg only warns when it makes up pixels. The warnings not listed here lose none. */
+/* When libjpeg makes up pixels for damaged data it only warns, so those warnings become errors. The
+ * warnings that are not listed here leave every pixel right. */
 static void on_message(j_common_ptr info, int level)
 {
     jpeg_reader *reader = info->client_data;
@@ -69,7 +70,8 @@ static void on_message(j_common_ptr info, int level)
     }
 }
 
-/* A scan of a few bytes can cost a pass over the whole image. */
+/* Limits the number of scans, because a scan of a few bytes can cost a pass over the whole image.
+ */
 static void on_progress(j_common_ptr info)
 {
     jpeg_reader *reader = info->client_data;
@@ -95,7 +97,7 @@ static boolean on_app1(j_decompress_ptr info)
 }
 
 /* Starts from a new decompressor: a used one keeps its Huffman and quantisation tables, and would
- * lend them to a file that has none, such as a webcam's frame. */
+ * apply them to a file that has none, such as a webcam's frame. */
 static void read_header(jpeg_reader *reader)
 {
     j_decompress_ptr info = &reader->info;
@@ -250,4 +252,4 @@ static void jpeg_close(fl_image_file *file)
     free(reader);
 }
 
-const fl_codec fl_codec_jpeg = {jpeg_probe, jpeg_read, jpeg_close};
+const fl_codec fl_codec_jpeg = {.probe = jpeg_probe, .read = jpeg_read, .close = jpeg_close};

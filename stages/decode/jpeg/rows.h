@@ -7,13 +7,14 @@
 
 #include "stages/decode/codec.h"
 
-/* Finds memory for the rows of `area`. Those that have yet to be converted are never lent any. */
+/* Finds memory for the rows of `area`. The pixel allocator is asked only if they will have the
+ * channels that the caller wants. */
 static inline fl_status fl_jpeg_place_rows(fl_image_file *file, j_decompress_ptr info, fl_rect area,
                                            fl_patch *patch, fl_error *err)
 {
     *patch = (fl_patch){.channels = info->output_components, .rect = area};
-    if (file->pixel_allocator.lend && patch->channels == file->opts->channels &&
-        file->pixel_allocator.lend(file->pixel_allocator.context, patch))
+    if (file->pixel_allocator.allocate && patch->channels == file->opts->channels &&
+        file->pixel_allocator.allocate(file->pixel_allocator.context, patch))
         return FL_OK;
     return fl_buffer_patch(&file->pixels, area, patch->channels, patch, err);
 }

@@ -1,13 +1,12 @@
 /* Every variant of every kernel gives plain C's bytes, for any window, within its buffers.
  * With --time, prints how fast they are instead. */
 #include "harness.h"
-#include "kernels/image/blur.h"
 #include "kernels/image/color.h"
 #include "kernels/image/crop.h"
+#include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
-#include "kernels/image/sharpen.h"
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
 #include "kernels/operators/grid_sample.h"

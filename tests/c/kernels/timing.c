@@ -4,12 +4,11 @@
 #include <time.h>
 
 #include "harness.h"
-#include "kernels/image/blur.h"
 #include "kernels/image/color.h"
+#include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
-#include "kernels/image/sharpen.h"
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
 

@@ -223,6 +223,35 @@ static void shrunk_crops_match_with_and_without_an_index(void **state)
     }
 }
 
+static fl_jpeg_reconstruct_fn *watched_reconstruct;
+static int reconstructed;
+
+static bool count_reconstruct(fl_blocks *blocks, const fl_patch *pixels, void *scratch)
+{
+    bool done = watched_reconstruct(blocks, pixels, scratch);
+    reconstructed += done;
+    return done;
+}
+
+/* Falling back on libjpeg gives the same pixels, so comparing them alone would not show it. */
+static void the_common_samplings_are_reconstructed_without_libjpeg(void **state)
+{
+    enum { COMMON = 3 }; /* the first of `samplings` */
+    pair *p = *state;
+    for (size_t i = 0; i < FL_COUNT(samplings); i++) {
+        assert_true(gets_an_index(p, make_jpeg(samplings[i])));
+        for (int n = 0; n < VARIANTS; n++) {
+            fl_kernels watched = *variant(n);
+            watched_reconstruct = watched.jpeg_reconstruct;
+            watched.jpeg_reconstruct = count_reconstruct;
+            reconstructed = 0;
+            fl_seek known = {fl_buffer_bytes(&p->index), .kernels = &watched};
+            assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
+            assert_int_equal(reconstructed, i < COMMON && watched.jpeg_reconstruct_is_fast);
+        }
+    }
+}
+
 /* Larger steps than the encoder used take the samples beyond what the arithmetic holds. */
 static void samples_that_overflow_do_so_as_in_libjpeg(void **state)
 {
@@ -332,35 +361,35 @@ static void a_damaged_index_does_no_harm(void **state)
 }
 
 /* Exactly as much as is asked for, so that a sanitizer sees a write beyond it. */
-static bool lend_exactly(void *context, fl_patch *patch)
+static bool allocate_exactly(void *context, fl_patch *patch)
 {
-    fl_patch *lent = context;
-    free(lent->data);
+    fl_patch *given = context;
+    free(given->data);
     patch->stride = (ptrdiff_t)patch->rect.width * patch->channels;
     patch->data = malloc(patch->stride * patch->rect.height);
-    *lent = *patch;
+    *given = *patch;
     return true;
 }
 
-static void crops_are_decoded_into_lent_memory(void **state)
+static void crops_are_decoded_into_the_callers_memory(void **state)
 {
     pair *p = *state;
     for (const jpeg_kind *kind = samplings; kind < samplings + FL_COUNT(samplings); kind++) {
         assert_true(gets_an_index(p, make_jpeg(*kind)));
-        fl_patch lent = {0}, expected;
+        fl_patch given = {0}, expected;
         fl_error err;
-        fl_decoder_set_pixel_allocator(p->seeking, (fl_pixel_allocator){lend_exactly, &lent});
+        fl_decoder_set_pixel_allocator(p->seeking, (fl_pixel_allocator){allocate_exactly, &given});
         bool has_inks = kind->space == JCS_CMYK || kind->space == JCS_YCCK;
         for (int i = 0; i < 30; i++) {
             fl_rect rect = random_rect(p->size);
             fl_seek by_index = {fl_buffer_bytes(&p->index), .kernels = variant(i / 3)};
             assert_agreement(p, rect, i % 3 ? by_index : (fl_seek){0});
-            assert_int_equal(lent.data == NULL, has_inks);
+            assert_int_equal(given.data == NULL, has_inks);
             assert_ok(fl_decoder_read(p->plain, rect, &expected, &err));
-            if (lent.data)
-                assert_same_pixels(&expected, &lent, rect);
+            if (given.data)
+                assert_same_pixels(&expected, &given, rect);
         }
-        free(lent.data);
+        free(given.data);
     }
 }
 
@@ -373,13 +402,14 @@ int main(void)
         seek_test(crops_match_at_every_restart_interval_and_quality),
         seek_test(crops_match_at_every_size),
         seek_test(shrunk_crops_match_with_and_without_an_index),
+        seek_test(the_common_samplings_are_reconstructed_without_libjpeg),
         seek_test(samples_that_overflow_do_so_as_in_libjpeg),
         seek_test(unusual_files_get_no_index),
         seek_test(an_index_is_made_only_if_it_has_room),
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
         seek_test(a_changed_file_is_read_without_its_old_index),
         seek_test(a_damaged_index_does_no_harm),
-        seek_test(crops_are_decoded_into_lent_memory),
+        seek_test(crops_are_decoded_into_the_callers_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "kernels/image/blur.h"
+#include "kernels/image/filter.h"
 
 #include <string.h>
 
@@ -36,6 +36,8 @@ static void extend_row(const fl_blur *blur, const fl_patch *src, int y, int widt
 void fl_blur_run(const fl_kernels *kernels, const fl_blur *blur, fl_size size, const fl_patch *src,
                  const fl_patch *dst, void *scratch)
 {
+    assert(blur->radius <= FL_MAX_BLUR_RADIUS);
+    assert(fl_patch_can_fill(src, fl_blur_source(blur, size, dst->rect), dst));
     fl_rect window = dst->rect;
     fl_patch line = {scratch, 0, src->channels, reach(blur, window)};
     const uint8_t *room[2 * FL_MAX_BLUR_RADIUS + 1], **taps = room + FL_MAX_BLUR_RADIUS;
@@ -59,4 +61,31 @@ void fl_blur_row_c(const fl_blur *blur, const uint8_t *const *taps, uint8_t *dst
             sum += blur->weights[k] * (taps[-k][i] + taps[k][i]);
         dst[i] = fl_blur_round(sum);
     }
+}
+
+fl_rect fl_sharpen_source(fl_size size, fl_rect window)
+{
+    return fl_rect_intersect(fl_rect_grow(window, 1, 1), fl_rect_whole(size));
+}
+
+void fl_sharpen_run(const fl_kernels *kernels, float factor, fl_size size, const fl_patch *src,
+                    const fl_patch *dst)
+{
+    assert(fl_patch_can_fill(src, fl_sharpen_source(size, dst->rect), dst));
+    fl_rect window = dst->rect, inner = fl_rect_intersect(window, fl_sharpen_interior(size));
+    for (int y = window.top; y < window.top + window.height; y++) {
+        memcpy(fl_patch_at(dst, y, window.left), fl_patch_at(src, y, window.left),
+               (size_t)window.width * src->channels);
+        if (fl_rect_holds(inner, y, inner.left))
+            kernels->sharpen_row(fl_patch_at(src, y, inner.left), src->stride, src->channels,
+                                 factor, fl_patch_at(dst, y, inner.left),
+                                 (size_t)inner.width * src->channels);
+    }
+}
+
+void fl_sharpen_row_c(const uint8_t *src, ptrdiff_t stride, int channels, float factor,
+                      uint8_t *dst, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        dst[i] = fl_sharpen(src + i, stride, channels, factor);
 }
