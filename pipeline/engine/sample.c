@@ -172,7 +172,7 @@ static fl_status read_pixels(const work *w, fl_size size, fl_rect rect)
     if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
         return fl_decoder_read(b->rasters[0].decoder, rect, &b->rasters[0].pixels, w->err);
     fl_seek seek = {fl_sample_cache_get(indexes, w->sample->index), fl_sample_cache_room(indexes),
-                    .plain_c = w->pipeline->config.kernels == fl_kernels_for(0)};
+                    .kernels = w->pipeline->config.kernels};
     FL_TRY(
         fl_decoder_read_indexed(b->rasters[0].decoder, rect, &seek, &b->rasters[0].pixels, w->err));
     if (seek.made)
