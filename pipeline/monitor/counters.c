@@ -1,5 +1,7 @@
 #include "pipeline/monitor/counters.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,4 +29,53 @@ int64_t fl_counters_sum(const fl_counters *counters, fl_counter counter)
     for (int i = 0; i < counters->threads; i++)
         sum += atomic_load_explicit(&counters->per_thread[i].values[counter], memory_order_relaxed);
     return sum;
+}
+
+struct fl_bad_samples {
+    pthread_mutex_t lock;
+    fl_bad_sample_list list;
+};
+
+fl_bad_samples *fl_bad_samples_new(void)
+{
+    fl_bad_samples *bad = calloc(1, sizeof *bad);
+    if (bad)
+        pthread_mutex_init(&bad->lock, NULL);
+    return bad;
+}
+
+void fl_bad_samples_destroy(fl_bad_samples **bad)
+{
+    if (*bad)
+        pthread_mutex_destroy(&(*bad)->lock);
+    free(*bad);
+    *bad = NULL;
+}
+
+/* The sample's own entry, or else a new one, or else the oldest. */
+static int entry_to_replace(fl_bad_sample_list *list, int64_t index)
+{
+    for (int i = 0; i < list->count; i++)
+        if (list->at[i].index == index)
+            return i;
+    list->count += list->count < FL_KEPT_BAD_SAMPLES;
+    return list->count - 1;
+}
+
+void fl_bad_samples_add(fl_bad_samples *bad, int64_t index, const char *reason)
+{
+    pthread_mutex_lock(&bad->lock);
+    fl_bad_sample *newest = bad->list.at;
+    memmove(newest + 1, newest, entry_to_replace(&bad->list, index) * sizeof *newest);
+    newest->index = index;
+    snprintf(newest->reason, sizeof newest->reason, "%s", reason);
+    pthread_mutex_unlock(&bad->lock);
+}
+
+fl_bad_sample_list fl_bad_samples_latest(fl_bad_samples *bad)
+{
+    pthread_mutex_lock(&bad->lock);
+    fl_bad_sample_list list = bad->list;
+    pthread_mutex_unlock(&bad->lock);
+    return list;
 }

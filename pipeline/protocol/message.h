@@ -83,3 +83,8 @@ fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_erro
 /* Safe on any bytes. What the message points to lives in `arena`. On failure `id` is still set if
  * it could be read, so that the refusal can name the request. */
 fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message, fl_error *err);
+
+/* Whether the bytes are exactly one msgpack value whose declared counts and lengths all fit.
+ * msgpack-c allocates from a count before it reads the elements, so five bytes could otherwise
+ * reserve gigabytes. */
+bool fl_msgpack_is_sound(fl_bytes bytes);

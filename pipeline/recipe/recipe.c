@@ -227,3 +227,24 @@ void fl_recipe_destroy(fl_recipe **recipe)
     free(*recipe);
     *recipe = NULL;
 }
+
+int fl_recipe_find(const fl_recipe *recipe, fl_stage_role role)
+{
+    int stage = 0;
+    while (recipe->stages[stage].def->role != role)
+        stage++;
+    return stage;
+}
+
+const fl_phase *fl_stage_phase(const fl_stage *stage, uint64_t epoch)
+{
+    const fl_phase *phase = stage->phases;
+    while (phase->next && phase->next->first_epoch <= epoch)
+        phase = phase->next;
+    return phase;
+}
+
+const char *fl_stage_label(const fl_stage *stage)
+{
+    return stage->id ? stage->id : stage->def->name;
+}

@@ -1,9 +1,280 @@
 #include "pipeline/recipe/section.h"
 
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/recipe/value.h"
+#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
+
+/* One option's value */
+
+enum { MAX_FILE_BYTES = 1 << 30 };
+
+typedef struct {
+    const fl_option *option;
+    fl_arena *arena;
+    fl_error *err;
+} reading;
+
+/* Reads a scalar into one field or list item. */
+typedef fl_status read_fn(const reading *r, const fl_node *node, void *out);
+
+static fl_status refuse(const reading *r, const fl_node *node, const char *wanted)
+{
+    const char *quote = node->kind == FL_NODE_SCALAR ? "'" : "";
+    return fl_fail_at(r->err, node->place, "%s must be %s, not %s%s%s", r->option->name, wanted,
+                      quote, fl_node_describe(node), quote);
+}
+
+static const char *text_of(const fl_node *node)
+{
+    return node->kind == FL_NODE_SCALAR ? node->text : "";
+}
+
+static fl_status check_range(const reading *r, const fl_node *node, double value)
+{
+    const fl_option *o = r->option;
+    if (value >= o->min && value <= o->max)
+        return FL_OK;
+    return fl_fail_at(r->err, node->place, "%s must be from %.15g to %.15g, not %s", o->name,
+                      o->min, o->max, node->text);
+}
+
+/* YAML 1.1's spellings, which people bring from other tools. Gives -1 for anything else. */
+static int truth_of(const char *text)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < FL_COUNT(words); i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return (int)i % 2;
+    return -1;
+}
+
+static fl_status read_bool(const reading *r, const fl_node *node, void *out)
+{
+    int truth = truth_of(text_of(node));
+    *(bool *)out = truth == 1;
+    return truth < 0 ? refuse(r, node, "true or false") : FL_OK;
+}
+
+static bool parse_real(const char *text, double *value)
+{
+    char *rest;
+    *value = strtod(text, &rest);
+    if (rest == text)
+        return false;
+    rest += strspn(rest, " ");
+    if (*rest == '/')
+        *value /= strtod(rest + 1, &rest);
+    *value += 0.0; /* -0 is 0 */
+    return *rest == '\0' && isfinite(*value);
+}
+
+static fl_status read_real(const reading *r, const fl_node *node, void *out)
+{
+    if (!parse_real(text_of(node), out))
+        return refuse(r, node, "a number");
+    return check_range(r, node, *(double *)out);
+}
+
+/* 224.0 and 1e6 are whole too, but only digits can be exact beyond 2^53. */
+static fl_status read_int64(const reading *r, const fl_node *node, void *out)
+{
+    double real;
+    if (!parse_real(text_of(node), &real) || real != trunc(real))
+        return refuse(r, node, "a whole number");
+    FL_TRY(check_range(r, node, real));
+    if (fl_text_to_count(node->text, out))
+        return FL_OK;
+    if (fabs(real) > 0x1p53)
+        return refuse(r, node, "written in digits, and below 2^63");
+    *(int64_t *)out = (int64_t)real;
+    return FL_OK;
+}
+
+static fl_status read_int(const reading *r, const fl_node *node, void *out)
+{
+    int64_t value = 0;
+    FL_TRY(read_int64(r, node, &value));
+    *(int *)out = (int)value;
+    return FL_OK;
+}
+
+static fl_status read_bytes(const reading *r, const fl_node *node, void *out)
+{
+    if (!fl_text_to_bytes(text_of(node), out))
+        return refuse(r, node, "a size such as 512M or 8G");
+    return check_range(r, node, (double)*(int64_t *)out);
+}
+
+static fl_status read_enum(const reading *r, const fl_node *node, void *out)
+{
+    const char *const *names = r->option->names;
+    int index = fl_text_find(text_of(node), names), truth = truth_of(text_of(node));
+    if (index < 0 && truth >= 0)
+        index = fl_text_find(truth ? "true" : "false", names);
+    *(int *)out = index;
+    if (index >= 0)
+        return FL_OK;
+    refuse(r, node, "one of its choices");
+    return fl_text_suggest(r->err, text_of(node), names);
+}
+
+static fl_status read_text(const reading *r, const fl_node *node, void *out)
+{
+    *(const char **)out = node->text;
+    return node->kind == FL_NODE_SCALAR ? FL_OK : refuse(r, node, "text");
+}
+
+static fl_status read_path(const reading *r, const fl_node *node, void *out)
+{
+    const char *path = text_of(node), *folder = node->place.origin->folder;
+    if (!*path)
+        return refuse(r, node, "a path");
+    if (strncmp(path, "~/", 2) == 0 && getenv("HOME")) {
+        folder = getenv("HOME");
+        path += 2;
+    }
+    *(const char **)out = path;
+    if (!folder || *path == '/')
+        return FL_OK;
+    size_t size = strlen(folder) + strlen(path) + 2;
+    char *joined = fl_arena_alloc(r->arena, size);
+    if (!joined)
+        return fl_fail_memory(r->err);
+    snprintf(joined, size, "%s/%s", folder, path);
+    *(const char **)out = joined;
+    return FL_OK;
+}
+
+static fl_status read_file(const reading *r, const fl_node *node, void *out)
+{
+    const char *path = NULL;
+    FL_TRY(read_path(r, node, &path));
+    fl_buffer contents = {0};
+    fl_status status = fl_file_read(path, MAX_FILE_BYTES, &contents, r->err);
+    if (status == FL_OK) {
+        const char *copy = fl_arena_text(r->arena, (const char *)contents.data, contents.size);
+        *(fl_bytes *)out = (fl_bytes){(const uint8_t *)copy, contents.size};
+        status = copy ? FL_OK : fl_fail_memory(r->err);
+    } else {
+        if (status == FL_ERR_MISSING)
+            r->err->status = FL_ERR_VALUE;
+        status = fl_error_at(r->err, node->place);
+    }
+    fl_buffer_free(&contents);
+    return status;
+}
+
+/* Reads [a, b], or one value for both. */
+static fl_status read_pair(const reading *r, const fl_node *node, read_fn *read, void *a, void *b)
+{
+    bool is_list = node->kind == FL_NODE_LIST;
+    if (is_list && node->count != 2)
+        return fl_fail_at(r->err, node->place, "%s must be one number or a list of two, not of %d",
+                          r->option->name, node->count);
+    FL_TRY(read(r, is_list ? node->first : node, a));
+    return read(r, is_list ? node->last : node, b);
+}
+
+static fl_status read_size(const reading *r, const fl_node *node, void *out)
+{
+    fl_size *size = out;
+    return read_pair(r, node, read_int, &size->height, &size->width);
+}
+
+static fl_status read_range(const reading *r, const fl_node *node, void *out)
+{
+    fl_range *range = out;
+    FL_TRY(read_pair(r, node, read_real, &range->low, &range->high));
+    if (r->option->type == FL_OPTION_SWING && node->kind != FL_NODE_LIST) {
+        if (range->high < 0)
+            return refuse(r, node, "a list [low, high] or a number that is not negative");
+        range->low = 0.0 - range->high;
+    }
+    if (range->low > range->high)
+        return fl_fail_at(r->err, node->place, "%s must be [low, high], with the smaller first",
+                          r->option->name);
+    return FL_OK;
+}
+
+static fl_status read_list(const reading *r, const fl_node *node, read_fn *read, size_t item_size,
+                           int *count, const void **items)
+{
+    bool is_list = node->kind == FL_NODE_LIST;
+    *count = is_list ? node->count : 1;
+    if (*count == 0)
+        return fl_fail_at(r->err, node->place, "%s is an empty list", r->option->name);
+    if (r->option->max_count > 0 && *count > r->option->max_count)
+        return fl_fail_at(r->err, node->place, "%s has %d values, but takes at most %d",
+                          r->option->name, *count, r->option->max_count);
+    char *out = fl_arena_alloc(r->arena, *count * item_size);
+    if (!(*items = out))
+        return fl_fail_memory(r->err);
+    const fl_node *item = is_list ? node->first : node;
+    for (int i = 0; i < *count; i++, item = item->next)
+        FL_TRY(read(r, item, out + i * item_size));
+    return FL_OK;
+}
+
+/* `list` is a fl_ints, fl_reals or fl_texts. */
+#define READ_LIST(r, node, read, list) \
+    read_list(r, node, read, sizeof *(list)->at, &(list)->count, (const void **)&(list)->at)
+
+static fl_status read_ints(const reading *r, const fl_node *node, void *out)
+{
+    return READ_LIST(r, node, read_int, (fl_ints *)out);
+}
+
+static fl_status read_reals(const reading *r, const fl_node *node, void *out)
+{
+    return READ_LIST(r, node, read_real, (fl_reals *)out);
+}
+
+static fl_status read_enums(const reading *r, const fl_node *node, void *out)
+{
+    return READ_LIST(r, node, read_enum, (fl_ints *)out);
+}
+
+static fl_status read_texts(const reading *r, const fl_node *node, void *out)
+{
+    return READ_LIST(r, node, read_text, (fl_texts *)out);
+}
+
+static fl_status read_lines(const reading *r, const fl_node *node, void *out)
+{
+    if (node->kind == FL_NODE_LIST)
+        return read_texts(r, node, out);
+    const char *path = NULL;
+    FL_TRY(read_path(r, node, &path));
+    if (fl_table_read_lines(path, r->arena, out, r->err) == FL_OK)
+        return FL_OK;
+    fl_error_context(r->err, "%s, the file that %s names", path, r->option->name);
+    return fl_error_at(r->err, node->place);
+}
+
+/* Checks `node` against the option and fills `field`; what that points to lives in `arena`. */
+static fl_status read_value(const fl_option *option, const fl_node *node, void *field,
+                            fl_arena *arena, fl_error *err)
+{
+    static read_fn *const readers[] = {
+        [FL_OPTION_BOOL] = read_bool,   [FL_OPTION_INT] = read_int,
+        [FL_OPTION_INT64] = read_int64, [FL_OPTION_BYTES] = read_bytes,
+        [FL_OPTION_REAL] = read_real,   [FL_OPTION_ENUM] = read_enum,
+        [FL_OPTION_TEXT] = read_text,   [FL_OPTION_PATH] = read_path,
+        [FL_OPTION_FILE] = read_file,   [FL_OPTION_SIZE] = read_size,
+        [FL_OPTION_RANGE] = read_range, [FL_OPTION_SWING] = read_range,
+        [FL_OPTION_INTS] = read_ints,   [FL_OPTION_REALS] = read_reals,
+        [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
+        [FL_OPTION_LINES] = read_lines,
+    };
+    return readers[option->type](&(reading){option, arena, err}, node, field);
+}
+
+/* A whole section */
 
 enum { MAX_KEYS = 64, MAX_SCHEDULE = 1000 };
 
@@ -70,7 +341,7 @@ static fl_status read_default(const fl_option *option, void *field, fl_arena *ar
     fl_node *node;
     fl_bytes yaml = {(const uint8_t *)option->def, strlen(option->def)};
     FL_TRY(fl_node_parse(yaml, &table, arena, &node, err));
-    return fl_value_read(option, node, field, arena, err);
+    return read_value(option, node, field, arena, err);
 }
 
 fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
@@ -81,7 +352,7 @@ fl_status fl_section_read_one(const fl_section *section, const fl_option *option
         FL_TRY(follow_schedule(section->schedule, &value, err));
     /* null unsets an option that has no default; for the others it is more likely a slip. */
     if (value && (value->kind != FL_NODE_NULL || option->def))
-        return fl_value_read(option, value, field, arena, err);
+        return read_value(option, value, field, arena, err);
     if (option->required && map)
         return fl_fail_at(err, map->key_place, "%s needs '%s': %s", section->name, option->name,
                           option->help);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <zmq.h>
 
-#include "pipeline/server/report.h"
+#include "pipeline/server/service.h"
 #include "pipeline/support/thread.h"
 
 /* Between looks at the engine, so that a flood of requests delays no delivery. */

@@ -4,7 +4,6 @@
 
 #include "pipeline/protocol/endpoint.h"
 #include "pipeline/protocol/message.h"
-#include "pipeline/protocol/precheck.h"
 #include "stages/random/rng.h"
 
 static fl_error err;

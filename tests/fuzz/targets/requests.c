@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "messages.h"
-#include "pipeline/server/report.h"
+#include "pipeline/server/service.h"
 #include "pipeline/support/thread.h"
 
 enum { BUDGET = 16 << 10, PATIENCE_MILLISECONDS = 20000 };
