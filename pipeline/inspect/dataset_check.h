@@ -19,6 +19,6 @@ typedef struct {
 
 /* Works on the pipeline's number of workers, and tells its log the progress. Only a lack of memory
  * fails. Call fl_dataset_check_free even then. */
-fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *dataset_check,
+fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *result,
                                fl_error *err);
-void fl_dataset_check_free(fl_dataset_check *dataset_check);
+void fl_dataset_check_free(fl_dataset_check *result);

@@ -26,7 +26,7 @@ static fl_status reserve(void *owner, size_t bytes, size_t kept, uint8_t **data,
     return FL_OK;
 }
 
-static fl_status run_alone(fl_job *job, int event, fl_error *err)
+static fl_status run_on_new_engine(fl_job *job, int event, fl_error *err)
 {
     fl_engine *engine;
     FL_TRY(fl_engine_new(&job->pipeline->config, event, &engine, err));
@@ -47,7 +47,7 @@ fl_status fl_dry_run_slice(const fl_pipeline *pipeline, fl_slice slice, fl_buffe
     (*job)->owner = memory;
     int event;
     FL_TRY(fl_event_open(&event, err));
-    fl_status status = run_alone(*job, event, err);
+    fl_status status = run_on_new_engine(*job, event, err);
     fl_close(&event);
     return status;
 }

@@ -43,8 +43,8 @@ static json_t *describe(const fl_pipeline *pipeline, const fl_sample *sample, bo
                      "valid", valid);
 }
 
-static fl_status follow(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
-                        fl_worker_context *context, json_t *account)
+static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
+                                fl_worker_context *context, json_t *explanation)
 {
     json_t *stages = json_array(), *bad = json_array();
     fl_thread_counters uncounted = {0};
@@ -60,47 +60,48 @@ static fl_status follow(const fl_pipeline *pipeline, fl_slice slice, fl_sample *
         }
     } while (verdict == FL_SAMPLE_REPLACED);
 
-    json_object_update_new(account, describe(pipeline, sample, verdict == FL_SAMPLE_GOOD));
+    json_object_update_new(explanation, describe(pipeline, sample, verdict == FL_SAMPLE_GOOD));
     if (json_array_size(bad) > 0)
-        json_object_set(account, "bad_samples", bad);
+        json_object_set(explanation, "bad_samples", bad);
     json_decref(bad);
-    json_object_set_new(account, "stages", stages);
+    json_object_set_new(explanation, "stages", stages);
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }
 
 /* Appends the row's account, and says whether it holds an image. */
 static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int row,
-                             fl_worker_context *context, json_t *accounts, bool *valid,
+                             fl_worker_context *context, json_t *explanations, bool *valid,
                              fl_error *err)
 {
     uint64_t position = slice.start + row;
-    json_t *account =
+    json_t *explanation =
         json_pack("{s:I, s:I}", "epoch", (json_int_t)slice.epoch, "position", (json_int_t)position);
-    if (!account)
+    if (!explanation)
         return fl_fail_memory(err);
     fl_sample sample = {.address = {slice.seed, slice.epoch, position}};
     fl_status status = FL_OK;
     if (position < (uint64_t)pipeline->length)
-        status = follow(pipeline, slice, &sample, context, account);
+        status = explain_sample(pipeline, slice, &sample, context, explanation);
     else
-        json_object_update_new(account, json_pack("{s:i, s:n, s:i, s:b, s:[]}", "index", -1, "path",
-                                                  "label", FL_NO_LABEL, "valid", false, "stages"));
+        json_object_update_new(explanation,
+                               json_pack("{s:i, s:n, s:i, s:b, s:[]}", "index", -1, "path", "label",
+                                         FL_NO_LABEL, "valid", false, "stages"));
     fl_sample_free(&sample);
-    *valid = json_is_true(json_object_get(account, "valid"));
+    *valid = json_is_true(json_object_get(explanation, "valid"));
     if (status == FL_OK)
-        json_array_append(accounts, account);
+        json_array_append(explanations, explanation);
     else
         *err = sample.error;
-    json_decref(account);
+    json_decref(explanation);
     return status;
 }
 
 /* The object that a stage began in a valid row's account, or NULL. */
-static json_t *notes_of(json_t *account, const fl_stage *stage)
+static json_t *notes_of(json_t *explanation, const fl_stage *stage)
 {
     size_t i;
     json_t *notes;
-    json_array_foreach (json_object_get(account, "stages"), i, notes)
+    json_array_foreach (json_object_get(explanation, "stages"), i, notes)
         if (strcmp(json_string_value(json_object_get(notes, "stage")), stage->def->name) == 0)
             return notes;
     return NULL;
@@ -108,11 +109,11 @@ static json_t *notes_of(json_t *account, const fl_stage *stage)
 
 /* What a whole-batch stage does to a row depends on which of all the rows are valid. */
 static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
-                               fl_worker_context *context, json_t *accounts, fl_batch_row *rows,
+                               fl_worker_context *context, json_t *explanations, fl_batch_row *rows,
                                json_t **notes, fl_error *err)
 {
     const fl_recipe *recipe = pipeline->recipe;
-    size_t first = json_array_size(accounts);
+    size_t first = json_array_size(explanations);
     fl_batch batch = {.format = &recipe->format,
                       .schema = &pipeline->schema,
                       .start = slice.start,
@@ -120,7 +121,7 @@ static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
                       .rows = rows,
                       .size = {1, 1}};
     for (int row = 0; row < batch.count; row++) {
-        FL_TRY(explain_row(pipeline, slice, row, context, accounts, &rows[row].valid, err));
+        FL_TRY(explain_row(pipeline, slice, row, context, explanations, &rows[row].valid, err));
         batch.size = rows[row].valid ? fl_plan_size(context->plans) : batch.size;
     }
     for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
@@ -128,7 +129,7 @@ static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
         if (!stage->def->batch.note)
             continue;
         for (int row = 0; row < batch.count; row++)
-            notes[row] = notes_of(json_array_get(accounts, first + row), stage);
+            notes[row] = notes_of(json_array_get(explanations, first + row), stage);
         fl_rng rng = fl_stage_slice_rng(stage, slice, 0);
         FL_TRY(stage->def->batch.note(fl_stage_phase(stage, slice.epoch)->opts, &rng, &batch, notes,
                                       err));
@@ -137,25 +138,25 @@ static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
 }
 
 fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
-                     fl_worker_context *context, json_t *accounts, fl_error *err)
+                     fl_worker_context *context, json_t *explanations, fl_error *err)
 {
     bool needs_whole_batch = false;
     for (int i = 0; i < pipeline->recipe->stage_count; i++)
         needs_whole_batch |= pipeline->recipe->stages[i].def->batch.note != NULL;
     if (!needs_whole_batch) {
         for (int row = 0; row < count; row++)
-            FL_TRY(explain_row(pipeline, slice, row, context, accounts, &(bool){false}, err));
+            FL_TRY(explain_row(pipeline, slice, row, context, explanations, &(bool){false}, err));
         return FL_OK;
     }
-    size_t wanted = json_array_size(accounts) + count;
+    size_t wanted = json_array_size(explanations) + count;
     fl_batch_row *rows = calloc(slice.count, sizeof *rows);
     json_t **notes = calloc(slice.count, sizeof(json_t *));
     fl_status status = rows && notes
-                           ? explain_batch(pipeline, slice, context, accounts, rows, notes, err)
+                           ? explain_batch(pipeline, slice, context, explanations, rows, notes, err)
                            : fl_fail_memory(err);
     free(rows);
     free(notes);
-    while (json_array_size(accounts) > wanted)
-        json_array_remove(accounts, json_array_size(accounts) - 1);
+    while (json_array_size(explanations) > wanted)
+        json_array_remove(explanations, json_array_size(explanations) - 1);
     return status;
 }

@@ -7,4 +7,4 @@
  * the sample really used, after any replacements, and what each stage drew. Reads and decodes on
  * the calling thread. Fails as the batch would, keeping the accounts before the failure. */
 fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
-                     fl_worker_context *context, json_t *accounts, fl_error *err);
+                     fl_worker_context *context, json_t *explanations, fl_error *err);

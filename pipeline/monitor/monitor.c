@@ -11,8 +11,8 @@ fl_status fl_monitor_init(fl_monitor *monitor, int recipe_count, fl_error *err)
     if (!monitor->recipes)
         return fl_fail_memory(err);
     monitor->recipe_count = recipe_count;
-    for (int i = 0; i < FL_MARKS; i++)
-        monitor->marks[i] = fl_daemon_mark_now(monitor);
+    for (int i = 0; i < FL_SNAPSHOTS; i++)
+        monitor->snapshots[i] = fl_daemon_snapshot_now(monitor);
     return FL_OK;
 }
 
@@ -22,39 +22,39 @@ void fl_monitor_free(fl_monitor *monitor)
     monitor->recipes = NULL;
 }
 
-fl_daemon_mark fl_daemon_mark_now(const fl_monitor *monitor)
+fl_daemon_snapshot fl_daemon_snapshot_now(const fl_monitor *monitor)
 {
-    fl_daemon_mark mark = {fl_now(), fl_clock_read(CLOCK_PROCESS_CPUTIME_ID),
-                           fl_timer_read(&monitor->active)};
+    fl_daemon_snapshot snapshot = {fl_now(), fl_clock_read(CLOCK_PROCESS_CPUTIME_ID),
+                                   fl_timer_read(&monitor->active)};
     for (int i = 0; i < monitor->recipe_count; i++)
-        mark.images += monitor->recipes[i].delivered.images;
-    return mark;
+        snapshot.images += monitor->recipes[i].delivered.images;
+    return snapshot;
 }
 
-fl_recipe_mark fl_recipe_mark_now(const fl_watched_recipe *recipe)
+fl_recipe_snapshot fl_recipe_snapshot_now(const fl_watched_recipe *recipe)
 {
-    fl_recipe_mark mark = {.delivered = recipe->delivered};
+    fl_recipe_snapshot snapshot = {.delivered = recipe->delivered};
     for (int counter = 0; counter < FL_COUNTERS; counter++)
-        mark.counted[counter] = fl_counters_sum(recipe->counters, (fl_counter)counter);
-    return mark;
+        snapshot.counted[counter] = fl_counters_sum(recipe->counters, (fl_counter)counter);
+    return snapshot;
 }
 
-fl_trainer_mark fl_trainer_mark_now(const fl_trainer *trainer)
+fl_trainer_snapshot fl_trainer_snapshot_now(const fl_trainer *trainer)
 {
-    return (fl_trainer_mark){fl_now(), trainer->images, fl_timer_read(&trainer->sending),
-                             trainer->heard_at, trainer->waited};
+    return (fl_trainer_snapshot){fl_now(), trainer->images, fl_timer_read(&trainer->sending),
+                                 trainer->reported_at, trainer->waited};
 }
 
-static void replace_oldest_marks(fl_monitor *monitor)
+static void replace_oldest_snapshots(fl_monitor *monitor)
 {
     int place = monitor->oldest;
-    monitor->marks[place] = fl_daemon_mark_now(monitor);
+    monitor->snapshots[place] = fl_daemon_snapshot_now(monitor);
     for (int i = 0; i < monitor->recipe_count; i++)
-        monitor->recipes[i].marks[place] = fl_recipe_mark_now(&monitor->recipes[i]);
+        monitor->recipes[i].snapshots[place] = fl_recipe_snapshot_now(&monitor->recipes[i]);
     fl_trainer *trainer;
     TAILQ_FOREACH (trainer, &monitor->trainers, link)
-        trainer->marks[place] = fl_trainer_mark_now(trainer);
-    monitor->oldest = (place + 1) % FL_MARKS;
+        trainer->snapshots[place] = fl_trainer_snapshot_now(trainer);
+    monitor->oldest = (place + 1) % FL_SNAPSHOTS;
 }
 
 static void extend_history(fl_monitor *monitor, double images_per_second)
@@ -67,9 +67,10 @@ static void extend_history(fl_monitor *monitor, double images_per_second)
 
 void fl_monitor_tick(fl_monitor *monitor)
 {
-    const fl_daemon_mark *last = &monitor->marks[(monitor->oldest + FL_MARKS - 1) % FL_MARKS];
-    const fl_daemon_mark *now = &monitor->marks[monitor->oldest];
-    replace_oldest_marks(monitor);
+    const fl_daemon_snapshot *last =
+        &monitor->snapshots[(monitor->oldest + FL_SNAPSHOTS - 1) % FL_SNAPSHOTS];
+    const fl_daemon_snapshot *now = &monitor->snapshots[monitor->oldest];
+    replace_oldest_snapshots(monitor);
     /* A window that has only just restarted would make a spike of one batch. */
     int64_t elapsed = FL_MAX(now->at - last->at, FL_SECOND);
     extend_history(monitor, fl_per_second(now->images - last->images, elapsed));
@@ -91,52 +92,53 @@ static void insert_in_order(fl_monitor *monitor, fl_trainer *trainer)
         TAILQ_INSERT_TAIL(&monitor->trainers, trainer, link);
 }
 
-void fl_monitor_join(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe)
+void fl_monitor_add_trainer(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe)
 {
     if (trainer->id)
         return;
     /* The idle seconds before the first trainer say nothing of what limits it. */
-    for (int i = 0; i < FL_MARKS && TAILQ_EMPTY(&monitor->trainers); i++)
-        replace_oldest_marks(monitor);
+    for (int i = 0; i < FL_SNAPSHOTS && TAILQ_EMPTY(&monitor->trainers); i++)
+        replace_oldest_snapshots(monitor);
     trainer->id = ++monitor->last_id;
     for (trainer->recipe = monitor->recipes; trainer->recipe->recipe != recipe;)
         trainer->recipe++;
-    for (int i = 0; i < FL_MARKS; i++)
-        trainer->marks[i] = fl_trainer_mark_now(trainer);
+    for (int i = 0; i < FL_SNAPSHOTS; i++)
+        trainer->snapshots[i] = fl_trainer_snapshot_now(trainer);
     insert_in_order(monitor, trainer);
 }
 
-void fl_monitor_leave(fl_monitor *monitor, fl_trainer *trainer)
+void fl_monitor_remove_trainer(fl_monitor *monitor, fl_trainer *trainer)
 {
     if (trainer->id)
         TAILQ_REMOVE(&monitor->trainers, trainer, link);
     trainer->id = 0;
 }
 
-void fl_trainer_note_waits(fl_trainer *trainer, fl_waits waited)
+void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited)
 {
-    trainer->heard_at = fl_now();
+    trainer->reported_at = fl_now();
     if (waited.total >= trainer->waited.total)
         trainer->waited = waited;
     /* Every trainer waits for its first batch, which says nothing of the rest. */
-    if (!trainer->under_way && trainer->images > 0) {
-        trainer->under_way = true;
-        for (fl_trainer_mark *mark = trainer->marks; mark < trainer->marks + FL_MARKS; mark++) {
-            mark->heard_at = trainer->heard_at;
-            mark->waited = trainer->waited;
+    if (!trainer->warmed_up && trainer->images > 0) {
+        trainer->warmed_up = true;
+        for (fl_trainer_snapshot *snapshot = trainer->snapshots;
+             snapshot < trainer->snapshots + FL_SNAPSHOTS; snapshot++) {
+            snapshot->reported_at = trainer->reported_at;
+            snapshot->waited = trainer->waited;
         }
     }
 }
 
-void fl_trainer_receive(fl_trainer *trainer, const fl_delivery_record *delivery)
+void fl_trainer_count_batch(fl_trainer *trainer, const fl_delivered_batch *batch)
 {
-    trainer->latest = delivery->slice;
-    trainer->gets_copies = delivery->copied;
-    trainer->images += delivery->images;
-    fl_deliveries *all = &trainer->recipe->delivered;
-    all->images += delivery->images;
-    all->bytes += delivery->bytes;
+    trainer->latest = batch->slice;
+    trainer->gets_copies = batch->copied;
+    trainer->images += batch->images;
+    fl_delivered_totals *all = &trainer->recipe->delivered;
+    all->images += batch->images;
+    all->bytes += batch->bytes;
     all->batches++;
-    all->shared_batches += delivery->shared;
-    fl_latencies_add(&all->latencies, fl_now() - delivery->asked_at);
+    all->shared_batches += batch->shared;
+    fl_latencies_add(&all->latencies, fl_now() - batch->requested_at);
 }

@@ -18,8 +18,8 @@ typedef struct {
     int64_t bytes_total;
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
     int64_t reader_memory_wait, worker_memory_wait;                      /* likewise */
-    fl_evidence evidence;
-} dataset_check;
+    fl_verdict_input verdict_input;
+} summary;
 
 /* Jansson takes a NULL object or value, so running out of memory only leaves members out. */
 
@@ -39,21 +39,22 @@ static void put_text(json_t *object, const char *key, const char *text)
     json_object_set_new(object, key, json_string(fl_text_escape(text, safe, sizeof safe)));
 }
 
-static int64_t growth(const fl_recipe_mark *now, const fl_recipe_mark *then, int counter)
+static int64_t increase(const fl_recipe_snapshot *now, const fl_recipe_snapshot *then, int counter)
 {
     return now->counted[counter] - then->counted[counter];
 }
 
 static void put_time(json_t *object, const char *total_key, const char *recent_key,
-                     const fl_recipe_mark *now, const fl_recipe_mark *then, int counter)
+                     const fl_recipe_snapshot *now, const fl_recipe_snapshot *then, int counter)
 {
     put_real(object, total_key, fl_seconds(now->counted[counter]));
     put_real(object, recent_key,
-             fl_ratio(growth(now, then, counter), growth(now, then, FL_COUNT_IMAGES)) / FL_SECOND);
+             fl_ratio(increase(now, then, counter), increase(now, then, FL_COUNT_IMAGES)) /
+                 FL_SECOND);
 }
 
-static json_t *describe_stages(dataset_check *s, const fl_recipe *recipe, const fl_recipe_mark *now,
-                               const fl_recipe_mark *then)
+static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_recipe_snapshot *now,
+                               const fl_recipe_snapshot *then)
 {
     json_t *stages = json_array();
     for (int i = 0; i < recipe->stage_count; i++) {
@@ -65,11 +66,11 @@ static json_t *describe_stages(dataset_check *s, const fl_recipe *recipe, const 
                  FL_COUNT_GPU_STAGE_TIME + i);
         json_array_append_new(stages, stage);
 
-        int64_t time = growth(now, then, FL_COUNT_STAGE_TIME + i);
+        int64_t time = increase(now, then, FL_COUNT_STAGE_TIME + i);
         s->work_time += time;
-        if (!s->evidence.stage || time > s->longest_stage) {
+        if (!s->verdict_input.stage || time > s->longest_stage) {
             s->longest_stage = time;
-            s->evidence.stage = name;
+            s->verdict_input.stage = name;
         }
     }
     return stages;
@@ -98,8 +99,8 @@ static json_t *describe_bad_samples(const fl_watched_recipe *recipe)
     return list;
 }
 
-static void put_deliveries(json_t *object, dataset_check *s, const fl_deliveries *now,
-                           const fl_deliveries *then)
+static void put_deliveries(json_t *object, summary *s, const fl_delivered_totals *now,
+                           const fl_delivered_totals *then)
 {
     put_count(object, "images_total", now->images);
     put_count(object, "bytes_total", now->bytes);
@@ -113,10 +114,10 @@ static void put_deliveries(json_t *object, dataset_check *s, const fl_deliveries
     s->bytes += now->bytes - then->bytes;
 }
 
-static json_t *describe_recipe(dataset_check *s, const fl_watched_recipe *recipe)
+static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
 {
-    const fl_recipe_mark now = fl_recipe_mark_now(recipe);
-    const fl_recipe_mark *then = &recipe->marks[s->monitor->oldest];
+    const fl_recipe_snapshot now = fl_recipe_snapshot_now(recipe);
+    const fl_recipe_snapshot *then = &recipe->snapshots[s->monitor->oldest];
     json_t *object = json_object();
     put_text(object, "name", recipe->recipe->name);
     put_count(object, "samples", fl_dataset_size(recipe->dataset));
@@ -126,44 +127,45 @@ static json_t *describe_recipe(dataset_check *s, const fl_watched_recipe *recipe
     put_count(object, "pixel_cache_hits", now.counted[FL_COUNT_PIXEL_HITS]);
     put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
     put_real(object, "bytes_read_per_second",
-             fl_per_second(growth(&now, then, FL_COUNT_BYTES_READ), s->window));
+             fl_per_second(increase(&now, then, FL_COUNT_BYTES_READ), s->window));
     put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
     put_real(object, "memory_wait_seconds", fl_seconds(now.counted[FL_COUNT_WORKER_MEMORY_WAIT]));
     put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
-    s->files += growth(&now, then, FL_COUNT_IMAGES) + growth(&now, then, FL_COUNT_BAD_SAMPLES);
-    s->read_time += growth(&now, then, FL_COUNT_READ_TIME);
-    s->reader_memory_wait += growth(&now, then, FL_COUNT_READER_MEMORY_WAIT);
-    s->worker_memory_wait += growth(&now, then, FL_COUNT_WORKER_MEMORY_WAIT);
-    s->gpu_time += growth(&now, then, FL_COUNT_GPU_BUSY_TIME);
+    s->files += increase(&now, then, FL_COUNT_IMAGES) + increase(&now, then, FL_COUNT_BAD_SAMPLES);
+    s->read_time += increase(&now, then, FL_COUNT_READ_TIME);
+    s->reader_memory_wait += increase(&now, then, FL_COUNT_READER_MEMORY_WAIT);
+    s->worker_memory_wait += increase(&now, then, FL_COUNT_WORKER_MEMORY_WAIT);
+    s->gpu_time += increase(&now, then, FL_COUNT_GPU_BUSY_TIME);
     return object;
 }
 
 /* The verdict is about the trainer that waits most. */
-static void weigh_trainer(fl_evidence *e, const fl_trainer *trainer, const fl_trainer_mark *now,
-                          const fl_trainer_mark *then, double waiting)
+static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
+                               const fl_trainer_snapshot *now, const fl_trainer_snapshot *then,
+                               double waiting)
 {
-    if (e->trainers++ > 0 && waiting <= e->waiting)
+    if (in->trainers++ > 0 && waiting <= in->waiting)
         return;
-    int64_t reported = now->heard_at - then->heard_at;
-    e->name = trainer->name;
-    e->rank = trainer->rank;
-    e->world_size = trainer->world_size;
-    e->waiting = waiting;
-    e->waiting_for_transform = fl_ratio(now->waited.transform - then->waited.transform, reported);
-    e->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
-    e->gets_copies = trainer->gets_copies;
-    e->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
+    int64_t reported = now->reported_at - then->reported_at;
+    in->name = trainer->name;
+    in->rank = trainer->rank;
+    in->world_size = trainer->world_size;
+    in->waiting = waiting;
+    in->waiting_for_transform = fl_ratio(now->waited.transform - then->waited.transform, reported);
+    in->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
+    in->gets_copies = trainer->gets_copies;
+    in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
 
-static json_t *describe_trainer(dataset_check *s, const fl_trainer *trainer)
+static json_t *describe_trainer(summary *s, const fl_trainer *trainer)
 {
-    const fl_trainer_mark now = fl_trainer_mark_now(trainer);
-    const fl_trainer_mark *then = &trainer->marks[s->monitor->oldest];
-    double waiting =
-        fmin(fl_ratio(now.waited.total - then->waited.total, now.heard_at - then->heard_at), 1);
+    const fl_trainer_snapshot now = fl_trainer_snapshot_now(trainer);
+    const fl_trainer_snapshot *then = &trainer->snapshots[s->monitor->oldest];
+    double waiting = fmin(
+        fl_ratio(now.waited.total - then->waited.total, now.reported_at - then->reported_at), 1);
     json_t *object = json_object();
     put_count(object, "id", trainer->id);
     put_text(object, "name", trainer->name);
@@ -178,31 +180,32 @@ static json_t *describe_trainer(dataset_check *s, const fl_trainer *trainer)
              fl_per_second(now.images - then->images, now.at - then->at));
     put_real(object, "waited_seconds", fl_seconds(now.waited.total));
     put_real(object, "waiting", waiting);
-    weigh_trainer(&s->evidence, trainer, &now, then, waiting);
+    track_longest_wait(&s->verdict_input, trainer, &now, then, waiting);
     return object;
 }
 
-static void weigh_daemon(dataset_check *s, const fl_daemon_mark *now, const fl_daemon_mark *then)
+static void compute_utilization(summary *s, const fl_daemon_snapshot *now,
+                                const fl_daemon_snapshot *then)
 {
-    fl_evidence *e = &s->evidence;
-    e->images_per_second = fl_per_second(now->images - then->images, s->window);
-    e->active = fl_ratio(now->active - then->active, s->window);
-    e->cpu_cores = fl_ratio(now->cpu - then->cpu, s->window);
-    e->workers = s->gauges->workers;
+    fl_verdict_input *in = &s->verdict_input;
+    in->images_per_second = fl_per_second(now->images - then->images, s->window);
+    in->active = fl_ratio(now->active - then->active, s->window);
+    in->cpu_cores = fl_ratio(now->cpu - then->cpu, s->window);
+    in->workers = s->gauges->workers;
     /* Work is counted when it ends, so some of it may have begun before the window. */
-    e->busy_workers = fmin(fl_ratio(s->work_time, s->window), e->workers);
-    e->gpu_busy = fmin(fl_ratio(s->gpu_time, s->window), 1);
-    e->workers_without_memory = fl_ratio(s->worker_memory_wait, s->window);
-    e->readers_without_memory = fl_ratio(s->reader_memory_wait, s->window);
+    in->busy_workers = fmin(fl_ratio(s->work_time, s->window), in->workers);
+    in->gpu_busy = fmin(fl_ratio(s->gpu_time, s->window), 1);
+    in->workers_without_memory = fl_ratio(s->worker_memory_wait, s->window);
+    in->readers_without_memory = fl_ratio(s->reader_memory_wait, s->window);
     /* For the same reason, only the gauge shows reads that hang. */
-    e->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
-                                   : s->gauges->reading;
-    e->read_seconds_per_file = fl_ratio(s->read_time, s->files) / FL_SECOND;
+    in->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
+                                    : s->gauges->reading;
+    in->read_seconds_per_file = fl_ratio(s->read_time, s->files) / FL_SECOND;
 }
 
-static json_t *describe_verdict(const fl_evidence *evidence)
+static json_t *describe_verdict(const fl_verdict_input *verdict_input)
 {
-    fl_verdict verdict = fl_verdict_of(evidence);
+    fl_verdict verdict = fl_verdict_of(verdict_input);
     json_t *object = json_object();
     put_text(object, "bottleneck", verdict.bottleneck);
     put_text(object, "sentence", verdict.sentence);
@@ -244,34 +247,34 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
                                   g->batches, "reading", g->reading, "ready", g->ready));
 }
 
-static json_t *describe_daemon(const dataset_check *s, const fl_daemon_mark *now)
+static json_t *describe_daemon(const summary *s, const fl_daemon_snapshot *now)
 {
-    const fl_evidence *e = &s->evidence;
+    const fl_verdict_input *in = &s->verdict_input;
     json_t *stats = json_object();
-    json_object_set_new(stats, "verdict", describe_verdict(e));
+    json_object_set_new(stats, "verdict", describe_verdict(in));
     put_text(stats, "version", FEEDLINE_VERSION);
     put_count(stats, "pid", getpid());
     put_real(stats, "uptime_seconds", fl_seconds(now->at - s->monitor->started_at));
     put_real(stats, "window_seconds", fl_seconds(s->window));
     put_count(stats, "images_total", now->images);
     put_count(stats, "bytes_total", s->bytes_total);
-    put_real(stats, "images_per_second", e->images_per_second);
+    put_real(stats, "images_per_second", in->images_per_second);
     put_real(stats, "bytes_per_second", fl_per_second(s->bytes, s->window));
     put_real(stats, "cpu_seconds", fl_seconds(now->cpu));
-    put_real(stats, "cpu_cores", e->cpu_cores);
+    put_real(stats, "cpu_cores", in->cpu_cores);
     json_object_set_new(stats, "busy",
-                        json_pack("{s:f, s:f, s:f}", "workers", e->busy_workers / e->workers,
-                                  "readers", e->busy_readers / s->gauges->readers, "gpu",
-                                  e->gpu_busy));
+                        json_pack("{s:f, s:f, s:f}", "workers", in->busy_workers / in->workers,
+                                  "readers", in->busy_readers / s->gauges->readers, "gpu",
+                                  in->gpu_busy));
     put_gauges(stats, s->gauges);
     return stats;
 }
 
 json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges)
 {
-    const fl_daemon_mark now = fl_daemon_mark_now(monitor);
-    const fl_daemon_mark *then = &monitor->marks[monitor->oldest];
-    dataset_check s = {monitor, gauges, now.at - then->at};
+    const fl_daemon_snapshot now = fl_daemon_snapshot_now(monitor);
+    const fl_daemon_snapshot *then = &monitor->snapshots[monitor->oldest];
+    summary s = {monitor, gauges, now.at - then->at};
     json_t *recipes = json_array(), *trainers = json_array(), *history = json_array();
     for (int i = 0; i < monitor->recipe_count; i++)
         json_array_append_new(recipes, describe_recipe(&s, &monitor->recipes[i]));
@@ -280,7 +283,7 @@ json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges)
         json_array_append_new(trainers, describe_trainer(&s, trainer));
     for (int i = 0; i < monitor->history_count; i++)
         json_array_append_new(history, json_integer(llround(monitor->history[i])));
-    weigh_daemon(&s, &now, then);
+    compute_utilization(&s, &now, then);
 
     json_t *stats = describe_daemon(&s, &now);
     json_object_set_new(stats, "recipes", recipes);

@@ -27,11 +27,11 @@ typedef struct {
     double read_seconds_per_file;                          /* 0 if no read has ended */
     double gpu_busy;
     const char *stage; /* that takes most of the workers' time */
-} fl_evidence;
+} fl_verdict_input;
 
 typedef struct {
     const char *bottleneck; /* as docs/guide/monitoring.md lists them, or the evidence's stage */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 
-fl_verdict fl_verdict_of(const fl_evidence *evidence);
+fl_verdict fl_verdict_of(const fl_verdict_input *input);

@@ -13,7 +13,7 @@
 #include "pipeline/support/thread.h"
 
 /* Datagrams that are not the daemon's, skipped before giving up. */
-enum { MAX_STRAYS = 1024 };
+enum { MAX_SKIPPED = 1024 };
 
 typedef struct {
     uint64_t words[2]; /* the secret and the request, little-endian */
@@ -22,7 +22,7 @@ typedef struct {
     struct msghdr header;
 } datagram;
 
-static void prepare(datagram *d)
+static void init_datagram(datagram *d)
 {
     memset(d, 0, sizeof *d);
     d->body = (struct iovec){d->words, sizeof d->words};
@@ -86,7 +86,7 @@ void fl_lease_connect_back(const fl_lease_channel *channel)
 bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descriptor)
 {
     datagram d;
-    prepare(&d);
+    init_datagram(&d);
     d.words[0] = htole64(channel->secret);
     d.words[1] = htole64(request);
     struct cmsghdr *rights = CMSG_FIRSTHDR(&d.header);
@@ -99,9 +99,9 @@ bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descri
 fl_status fl_lease_receive(const fl_lease_channel *channel, uint64_t request, int *descriptor,
                            fl_error *err)
 {
-    for (int strays = 0; strays < MAX_STRAYS; strays++) {
+    for (int skipped = 0; skipped < MAX_SKIPPED; skipped++) {
         datagram d;
-        prepare(&d);
+        init_datagram(&d);
         if (recvmsg(channel->socket, &d.header, MSG_CMSG_CLOEXEC) < 0)
             break;
         *descriptor = -1;

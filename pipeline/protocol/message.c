@@ -250,11 +250,11 @@ static value_format format_of(uint8_t type)
     return type < 0xc0 ? (value_format){.count = type & 0x1f} : from_0xc0[type - 0xc0];
 }
 
-bool fl_msgpack_is_sound(fl_bytes bytes)
+bool fl_msgpack_is_well_formed(fl_bytes bytes)
 {
-    uint64_t at = 0, awaited = 1;
+    uint64_t at = 0, values_left = 1;
     /* Each awaited value takes a byte at least. */
-    while (awaited > 0 && at + awaited <= bytes.size && bytes.data[at] != NEVER_USED) {
+    while (values_left > 0 && at + values_left <= bytes.size && bytes.data[at] != NEVER_USED) {
         value_format next = format_of(bytes.data[at++]);
         if (at + next.count_bytes > bytes.size)
             return false;
@@ -262,16 +262,16 @@ bool fl_msgpack_is_sound(fl_bytes bytes)
         for (int i = 0; i < next.count_bytes; i++)
             count = count << 8 | bytes.data[at++];
         at += next.fixed_bytes + (next.values_each == 0 ? count : 0);
-        awaited += count * next.values_each - 1;
+        values_left += count * next.values_each - 1;
     }
-    return awaited == 0 && at == bytes.size;
+    return values_left == 0 && at == bytes.size;
 }
 
 /* Decoding */
 
 /* Each reader takes NULL for a missing value, and returns false for a wrong one. */
 
-static const msgpack_object *find(const msgpack_object *map, const char *name)
+static const msgpack_object *find_key(const msgpack_object *map, const char *name)
 {
     size_t length = strlen(name);
     for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++) {
@@ -283,14 +283,14 @@ static const msgpack_object *find(const msgpack_object *map, const char *name)
     return NULL;
 }
 
-static bool is(const msgpack_object *value, msgpack_object_type type)
+static bool has_type(const msgpack_object *value, msgpack_object_type type)
 {
     return value && value->type == type;
 }
 
 static bool read_number(const msgpack_object *value, uint64_t max, uint64_t *number)
 {
-    if (!is(value, MSGPACK_OBJECT_POSITIVE_INTEGER) || value->via.u64 > max)
+    if (!has_type(value, MSGPACK_OBJECT_POSITIVE_INTEGER) || value->via.u64 > max)
         return false;
     *number = value->via.u64;
     return true;
@@ -320,7 +320,7 @@ static bool read_choice(const msgpack_object *value, const char *const *choices,
 
 static bool read_names(const msgpack_object *value, fl_arena *arena, fl_texts *names)
 {
-    if (!is(value, MSGPACK_OBJECT_ARRAY))
+    if (!has_type(value, MSGPACK_OBJECT_ARRAY))
         return false;
     msgpack_object_array list = value->via.array;
     const char **texts = fl_arena_alloc(arena, list.size * sizeof *texts);
@@ -333,14 +333,14 @@ static bool read_names(const msgpack_object *value, fl_arena *arena, fl_texts *n
 
 static bool read_schema(const msgpack_object *value, fl_arena *arena, fl_wire_schema *schema)
 {
-    if (!is(value, MSGPACK_OBJECT_ARRAY))
+    if (!has_type(value, MSGPACK_OBJECT_ARRAY))
         return false;
     msgpack_object_array list = value->via.array;
     const char **names = fl_arena_alloc(arena, list.size * sizeof *names);
     const char **types = fl_arena_alloc(arena, list.size * sizeof *types);
     for (uint32_t i = 0; i < list.size; i++)
-        if (!names || !types || !read_text(find(&list.ptr[i], "name"), arena, &names[i]) ||
-            !read_text(find(&list.ptr[i], "type"), arena, &types[i]))
+        if (!names || !types || !read_text(find_key(&list.ptr[i], "name"), arena, &names[i]) ||
+            !read_text(find_key(&list.ptr[i], "type"), arena, &types[i]))
             return false;
     *schema = (fl_wire_schema){(int)list.size, names, types};
     return true;
@@ -348,7 +348,7 @@ static bool read_schema(const msgpack_object *value, fl_arena *arena, fl_wire_sc
 
 static bool read_shape(const msgpack_object *value, fl_shape *shape)
 {
-    if (!is(value, MSGPACK_OBJECT_ARRAY) || value->via.array.size > FL_MAX_TENSOR_RANK)
+    if (!has_type(value, MSGPACK_OBJECT_ARRAY) || value->via.array.size > FL_MAX_TENSOR_RANK)
         return false;
     shape->rank = (int)value->via.array.size;
     for (int axis = 0; axis < shape->rank; axis++)
@@ -364,17 +364,17 @@ static bool read_tensor(const msgpack_object *map, fl_arena *arena, fl_manifest 
     uint64_t offset;
     fl_shape shape;
     fl_error ignored;
-    return read_text(find(map, "name"), arena, &name) &&
-           read_choice(find(map, "dtype"), fl_dtype_names, arena, &dtype) &&
-           read_number(find(map, "offset"), INT64_MAX, &offset) &&
-           read_shape(find(map, "shape"), &shape) &&
+    return read_text(find_key(map, "name"), arena, &name) &&
+           read_choice(find_key(map, "dtype"), fl_dtype_names, arena, &dtype) &&
+           read_number(find_key(map, "offset"), INT64_MAX, &offset) &&
+           read_shape(find_key(map, "shape"), &shape) &&
            fl_manifest_place(manifest, name, (fl_dtype)dtype, &shape, offset, &ignored) == FL_OK;
 }
 
 static bool read_manifest(const msgpack_object *value, fl_arena *arena, const fl_manifest **out)
 {
     fl_manifest *manifest = fl_arena_alloc(arena, sizeof *manifest);
-    if (!manifest || !is(value, MSGPACK_OBJECT_ARRAY))
+    if (!manifest || !has_type(value, MSGPACK_OBJECT_ARRAY))
         return false;
     for (uint32_t i = 0; i < value->via.array.size; i++)
         if (!read_tensor(&value->via.array.ptr[i], arena, manifest))
@@ -392,8 +392,8 @@ static bool read_value(const msgpack_object *value, const message_key *key, fl_a
     case KEY_BITS:
         return read_number(value, UINT64_MAX, member);
     case KEY_BOOL:
-        *(bool *)member = is(value, MSGPACK_OBJECT_BOOLEAN) && value->via.boolean;
-        return is(value, MSGPACK_OBJECT_BOOLEAN);
+        *(bool *)member = has_type(value, MSGPACK_OBJECT_BOOLEAN) && value->via.boolean;
+        return has_type(value, MSGPACK_OBJECT_BOOLEAN);
     case KEY_TEXT:
         return read_text(value, arena, member);
     case KEY_CHOICE:
@@ -429,8 +429,8 @@ static fl_status read_message(const msgpack_object *map, fl_arena *arena, fl_mes
 {
     uint64_t version;
     const char *name;
-    if (!read_number(find(map, "v"), UINT64_MAX, &version) ||
-        !read_text(find(map, "type"), arena, &name))
+    if (!read_number(find_key(map, "v"), UINT64_MAX, &version) ||
+        !read_text(find_key(map, "type"), arena, &name))
         return fl_fail(err, FL_ERR_PROTOCOL, "a message is a map with 'v' and 'type'");
     if (version != FL_WIRE_VERSION)
         return fl_fail(err, FL_ERR_PROTOCOL,
@@ -439,7 +439,8 @@ static fl_status read_message(const msgpack_object *map, fl_arena *arena, fl_mes
     int type = fl_text_find(name, message_names);
     message->type = type < 0 ? FL_UNKNOWN_MESSAGE : (fl_message_type)type;
     for (const message_key *key = message_keys; key->name; key++) {
-        const msgpack_object *value = key_belongs(key, message->type) ? find(map, key->name) : NULL;
+        const msgpack_object *value =
+            key_belongs(key, message->type) ? find_key(map, key->name) : NULL;
         bool required = key->required >> message->type & 1;
         if ((value || required) && !read_value(value, key, arena, (char *)message + key->offset))
             return fl_fail(err, FL_ERR_PROTOCOL, "'%s' of a %s message is %s", key->name, name,
@@ -456,12 +457,12 @@ fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message
     msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
     errno = 0; /* tells a reader that found no memory from one that found a wrong value */
-    bool sound = fl_msgpack_is_sound(bytes) &&
-                 msgpack_unpack_next(&unpacked, (const char *)bytes.data, bytes.size, NULL) ==
-                     MSGPACK_UNPACK_SUCCESS;
-    fl_status status =
-        sound ? read_message(&unpacked.data, arena, message, err)
-              : fl_fail(err, FL_ERR_PROTOCOL, "a message is not one well-formed msgpack value");
+    bool well_formed = fl_msgpack_is_well_formed(bytes) &&
+                       msgpack_unpack_next(&unpacked, (const char *)bytes.data, bytes.size, NULL) ==
+                           MSGPACK_UNPACK_SUCCESS;
+    fl_status status = well_formed ? read_message(&unpacked.data, arena, message, err)
+                                   : fl_fail(err, FL_ERR_PROTOCOL,
+                                             "a message is not one well-formed msgpack value");
     if (status != FL_OK && errno == ENOMEM)
         status = fl_fail_memory(err);
     msgpack_unpacked_destroy(&unpacked);

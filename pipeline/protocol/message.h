@@ -87,4 +87,4 @@ fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message
 /* Whether the bytes are exactly one msgpack value whose declared counts and lengths all fit.
  * msgpack-c allocates from a count before it reads the elements, so five bytes could otherwise
  * reserve gigabytes. */
-bool fl_msgpack_is_sound(fl_bytes bytes);
+bool fl_msgpack_is_well_formed(fl_bytes bytes);

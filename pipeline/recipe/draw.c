@@ -3,8 +3,8 @@
 /* No sample has such an attempt, so a slice's draws are independent of its first row's. */
 fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view)
 {
-    fl_draw_key address = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
-    return fl_rng_at(address, stage->stream);
+    fl_draw_key key = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
+    return fl_rng_at(key, stage->stream);
 }
 
 /* The stages before `views` are drawn once, as view 0, for all the views. */
@@ -45,7 +45,7 @@ static const fl_branch *draw_branch(const fl_stage *stage, fl_rng *rng)
 typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
-    fl_draw_key address;
+    fl_draw_key key;
     fl_plan *plan;
     json_t *notes;
     fl_error *err;
@@ -56,18 +56,18 @@ static json_t *start_notes(const walk *w, int index)
     const fl_stage *stage = &w->recipe->stages[index];
     bool per_view = w->recipe->format.views > 0 && index >= w->recipe->views_stage &&
                     stage->def->role < FL_ROLE_BATCH;
-    if (!w->notes || (w->address.view > 0 && !per_view))
+    if (!w->notes || (w->key.view > 0 && !per_view))
         return NULL;
     json_t *object = json_pack("{s:s, s:s*}", "stage", stage->def->name, "id", stage->id);
     if (per_view)
-        json_object_set_new(object, "view", json_integer(w->address.view));
+        json_object_set_new(object, "view", json_integer(w->key.view));
     return json_array_append_new(w->notes, object) == 0 ? object : NULL;
 }
 
 /* From a stream of its own, so that `p` changes whether a stage applies but not what it draws. */
-static bool draw_whether(const fl_stage *stage, double p, fl_draw_key address, fl_draw *draw)
+static bool draw_applied(const fl_stage *stage, double p, fl_draw_key key, fl_draw *draw)
 {
-    fl_rng rng = fl_rng_at(address, ~stage->stream);
+    fl_rng rng = fl_rng_at(key, ~stage->stream);
     bool applied = p >= 1 || fl_rng_chance(&rng, p);
     if (stage->takes_p)
         fl_note(draw, "{s:b}", "applied", applied);
@@ -80,22 +80,22 @@ static fl_status draw_stage(const walk *w, int index)
 {
     const fl_stage *stage = &w->recipe->stages[index];
     const fl_phase *phase = fl_stage_phase(stage, w->slice.epoch);
-    fl_draw_key address = w->address;
-    address.view = (uint32_t)view_for(w->recipe, index, (int)address.view);
+    fl_draw_key key = w->key;
+    key.view = (uint32_t)view_for(w->recipe, index, (int)key.view);
     fl_draw draw = {
         .plan = w->plan,
         .stage = index,
-        .rng = fl_rng_at(address, stage->stream),
-        .slice_rng = fl_stage_slice_rng(stage, w->slice, (int)address.view),
+        .rng = fl_rng_at(key, stage->stream),
+        .slice_rng = fl_stage_slice_rng(stage, w->slice, (int)key.view),
         .notes = start_notes(w, index),
         .pillow = w->recipe->pillow,
     };
-    if (!draw_whether(stage, phase->p, address, &draw))
+    if (!draw_applied(stage, phase->p, key, &draw))
         return FL_OK;
     if (stage->branches) {
         const fl_branch *branch = stage->def->branching == FL_BRANCH_ONE
                                       ? draw_branch(stage, &draw.rng)
-                                      : branch_of_view(stage, (int)address.view);
+                                      : branch_of_view(stage, (int)key.view);
         fl_note(&draw, "{s:i}", "branch", (int)(branch - stage->branches));
         return draw_stages(w, branch->first, branch->end);
     }
@@ -111,25 +111,25 @@ static fl_status draw_stages(const walk *w, int first, int end)
     return FL_OK;
 }
 
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key address,
-                         fl_plan *plan, json_t *notes, fl_error *err)
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
+                         json_t *notes, fl_error *err)
 {
-    return draw_stages(&(walk){recipe, slice, address, plan, notes, err}, 0, recipe->stage_count);
+    return draw_stages(&(walk){recipe, slice, key, plan, notes, err}, 0, recipe->stage_count);
 }
 
 typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
     int view, last;
-} sizing;
+} size_query;
 
-static fl_size size_after(const sizing *s, int first, int end, fl_size size);
+static fl_size size_after(const size_query *s, int first, int end, fl_size size);
 
 /* Known only if all the branches that an image may take agree. */
-static fl_size size_after_one_of(const sizing *s, int index, fl_size in)
+static fl_size size_after_one_of(const size_query *s, int index, fl_size in)
 {
     const fl_stage *stage = &s->recipe->stages[index];
-    sizing whole = *s;
+    size_query whole = *s;
     whole.last = s->recipe->stage_count;
     fl_size common = in;
     bool agreed = true;
@@ -143,7 +143,7 @@ static fl_size size_after_one_of(const sizing *s, int index, fl_size in)
     return agreed ? common : (fl_size){0, 0};
 }
 
-static fl_size size_after(const sizing *s, int first, int end, fl_size size)
+static fl_size size_after(const size_query *s, int first, int end, fl_size size)
 {
     for (int i = first; i < end && i <= s->last; i = s->recipe->stages[i].end) {
         const fl_stage *stage = &s->recipe->stages[i];
@@ -162,7 +162,8 @@ static fl_size size_after(const sizing *s, int first, int end, fl_size size)
 
 fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last)
 {
-    return size_after(&(sizing){recipe, slice, view, last}, 0, recipe->stage_count, (fl_size){0});
+    return size_after(&(size_query){recipe, slice, view, last}, 0, recipe->stage_count,
+                      (fl_size){0});
 }
 
 fl_status fl_recipe_batch_shape(const fl_recipe *recipe, int64_t count, fl_size size, int last,

@@ -6,8 +6,8 @@
 
 /* Runs the stages' draws for the address's view, on a plan that was just started. If `notes` is a
  * JSON array, it gains an object for each stage; a view after the first adds only its own. */
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key address,
-                         fl_plan *plan, json_t *notes, fl_error *err);
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
+                         json_t *notes, fl_error *err);
 
 /* The size that a view of every image of the slice has after the stage at `last`, or {0, 0} if
  * that depends on the images. A stage within a branch must be one that the view can reach. */

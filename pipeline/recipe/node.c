@@ -138,10 +138,10 @@ static fl_status copy_into(reader *r, const fl_node *original, int depth, fl_nod
     copy->count = 0;
     copy->first = copy->last = copy->next = NULL;
     for (const fl_node *child = original->first; child; child = child->next) {
-        fl_node *twin;
-        FL_TRY(new_node(r, depth + 1, &twin));
-        FL_TRY(copy_into(r, child, depth + 1, twin));
-        fl_node_append(copy, twin);
+        fl_node *child_copy;
+        FL_TRY(new_node(r, depth + 1, &child_copy));
+        FL_TRY(copy_into(r, child, depth + 1, child_copy));
+        fl_node_append(copy, child_copy);
     }
     return FL_OK;
 }

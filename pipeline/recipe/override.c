@@ -23,7 +23,7 @@ typedef struct {
     fl_arena *arena;
     fl_place place;
     fl_error *err;
-} editing;
+} editor;
 
 /* Returns the place after the last one added. */
 static owner *list_stages(const fl_node *parent, owner *next)
@@ -56,7 +56,7 @@ static bool has_option(const owner *o, const char *name)
 }
 
 /* Finds or makes the child of `map` that has the key. */
-static fl_status descend(const editing *e, fl_node **map, const char *key)
+static fl_status find_or_add_child(const editor *e, fl_node **map, const char *key)
 {
     if ((*map)->kind == FL_NODE_NULL)
         (*map)->kind = FL_NODE_MAP;
@@ -74,7 +74,7 @@ static fl_status descend(const editing *e, fl_node **map, const char *key)
     return FL_OK;
 }
 
-static fl_status fail_unknown(const editing *e, const char *name, const owner *owners, int count)
+static fl_status fail_unknown(const editor *e, const char *name, const owner *owners, int count)
 {
     const char *names[MAX_NAMES] = {0};
     int used = 0;
@@ -86,7 +86,7 @@ static fl_status fail_unknown(const editing *e, const char *name, const owner *o
     return fl_text_suggest(e->err, name, names);
 }
 
-static fl_status fail_ambiguous(const editing *e, const char *name, const char *option,
+static fl_status fail_ambiguous(const editor *e, const char *name, const char *option,
                                 const owner *const *matches, int count)
 {
     fl_fail_at(e->err, e->place, "'%s' is ambiguous; it matches", name);
@@ -106,12 +106,12 @@ static bool is_named(const owner *o, const char *name)
 }
 
 /* The node that a key's first part names. Alone, that part may also be any owner's option. */
-static fl_status find_start(const editing *e, const char *name, const char *rest, fl_node **node)
+static fl_status find_start(const editor *e, const char *name, const char *rest, fl_node **node)
 {
     *node = e->root;
     if (fl_option_find(fl_recipe_sections->options, name) ||
         fl_text_find(name, fl_recipe_parts) >= 0)
-        return descend(e, node, name);
+        return find_or_add_child(e, node, name);
 
     owner owners[MAX_OWNERS];
     const owner *matches[MAX_OWNERS];
@@ -128,26 +128,26 @@ static fl_status find_start(const editing *e, const char *name, const char *rest
     if (found > 1)
         return fail_ambiguous(e, name, rest ? rest : name, matches, found);
     if (matches[0]->parent)
-        FL_TRY(descend(e, node, matches[0]->parent));
+        FL_TRY(find_or_add_child(e, node, matches[0]->parent));
     if (matches[0]->map)
         *node = matches[0]->map;
     else
-        FL_TRY(descend(e, node, matches[0]->name));
-    return rest ? FL_OK : descend(e, node, name);
+        FL_TRY(find_or_add_child(e, node, matches[0]->name));
+    return rest ? FL_OK : find_or_add_child(e, node, name);
 }
 
-static fl_status assign(const editing *e, char *key, const fl_node *value)
+static fl_status assign(const editor *e, char *key, const fl_node *value)
 {
     fl_node *node;
     const char *first = strsep(&key, ".");
     FL_TRY(find_start(e, first, key, &node));
     while (key)
-        FL_TRY(descend(e, &node, strsep(&key, ".")));
+        FL_TRY(find_or_add_child(e, &node, strsep(&key, ".")));
     fl_node_assign(node, value);
     return fl_stages_expand(e->root, e->arena, e->err);
 }
 
-static fl_status apply_set(editing *e, const char *assignment)
+static fl_status apply_set(editor *e, const char *assignment)
 {
     static const char flag[] = "--set ";
     size_t length = strlen(assignment);
@@ -170,7 +170,7 @@ static fl_status apply_set(editing *e, const char *assignment)
 }
 
 /* A path is taken as it is, not as YAML, whatever it holds. */
-static fl_status apply_data(editing *e, const char *data)
+static fl_status apply_data(editor *e, const char *data)
 {
     static const fl_origin origin = {.name = "--data"};
     e->place = (fl_place){.origin = &origin};
@@ -178,8 +178,8 @@ static fl_status apply_data(editing *e, const char *data)
     if (!(path.text = fl_arena_text(e->arena, data, strlen(data))))
         return fl_fail_memory(e->err);
     fl_node *node = e->root;
-    FL_TRY(descend(e, &node, "source"));
-    FL_TRY(descend(e, &node, "path"));
+    FL_TRY(find_or_add_child(e, &node, "source"));
+    FL_TRY(find_or_add_child(e, &node, "path"));
     if (node->kind != FL_NODE_NULL && !node->place.origin->has_lines)
         return fl_fail_at(e->err, e->place, "%s names the dataset too; give one of them",
                           node->place.origin->name);
@@ -190,7 +190,7 @@ static fl_status apply_data(editing *e, const char *data)
 fl_status fl_overrides_apply(const fl_recipe_spec *spec, fl_node *root, fl_arena *arena,
                              fl_error *err)
 {
-    editing e = {.root = root, .arena = arena, .err = err};
+    editor e = {.root = root, .arena = arena, .err = err};
     for (int i = 0; i < spec->overrides.count; i++)
         FL_TRY(apply_set(&e, spec->overrides.at[i]));
     return spec->data ? apply_data(&e, spec->data) : FL_OK;

@@ -183,9 +183,9 @@ static fl_status read_tree(const fl_node *root, fl_recipe *recipe, fl_error *err
     FL_TRY(fl_stages_read(root, recipe, err));
 
     /* Spelling out the default policy must not change the fingerprint. */
-    int natural = recipe->sampler.shuffle ? FL_BAD_REPLACE : FL_BAD_BLANK;
-    int policy = (int)recipe->on_bad_sample < 0 ? natural : (int)recipe->on_bad_sample;
-    recipe->on_bad_sample = (fl_bad_sample_policy)(policy == natural ? -1 : policy);
+    int default_policy = recipe->sampler.shuffle ? FL_BAD_REPLACE : FL_BAD_BLANK;
+    int policy = (int)recipe->on_bad_sample < 0 ? default_policy : (int)recipe->on_bad_sample;
+    recipe->on_bad_sample = (fl_bad_sample_policy)(policy == default_policy ? -1 : policy);
     FL_TRY(fl_recipe_fingerprint(recipe, err));
     recipe->on_bad_sample = (fl_bad_sample_policy)policy;
     return FL_OK;

@@ -175,11 +175,11 @@ static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_erro
     fl_buffer buffers[2] = {{0}};
     fl_error first_fault = {FL_OK};
     fl_status status = FL_OK;
-    bool is_settled = field->width > 0;
-    for (int64_t index = 0; index < tries && !is_settled && status == FL_OK; index++) {
+    bool is_known = field->width > 0;
+    for (int64_t index = 0; index < tries && !is_known && status == FL_OK; index++) {
         bool is_found = false;
         status = try_to_infer(field, dataset, index, buffers, &is_found, err);
-        is_settled = is_found && status == FL_OK;
+        is_known = is_found && status == FL_OK;
         if (status == FL_OK)
             continue;
         char path[PATH_MAX];
@@ -192,7 +192,7 @@ static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_erro
     }
     fl_buffer_free(&buffers[0]);
     fl_buffer_free(&buffers[1]);
-    if (status != FL_OK || is_settled || first_fault.status == FL_OK)
+    if (status != FL_OK || is_known || first_fault.status == FL_OK)
         return status;
     return fl_fail(err, FL_ERR_VALUE, "%s", first_fault.message);
 }

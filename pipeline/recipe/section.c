@@ -17,12 +17,12 @@ typedef struct {
     const fl_option *option;
     fl_arena *arena;
     fl_error *err;
-} reading;
+} value_reader;
 
 /* Reads a scalar into one field or list item. */
-typedef fl_status read_fn(const reading *r, const fl_node *node, void *out);
+typedef fl_status read_fn(const value_reader *r, const fl_node *node, void *out);
 
-static fl_status refuse(const reading *r, const fl_node *node, const char *wanted)
+static fl_status fail_expected(const value_reader *r, const fl_node *node, const char *wanted)
 {
     const char *quote = node->kind == FL_NODE_SCALAR ? "'" : "";
     return fl_fail_at(r->err, node->place, "%s must be %s, not %s%s%s", r->option->name, wanted,
@@ -34,7 +34,7 @@ static const char *text_of(const fl_node *node)
     return node->kind == FL_NODE_SCALAR ? node->text : "";
 }
 
-static fl_status check_range(const reading *r, const fl_node *node, double value)
+static fl_status check_range(const value_reader *r, const fl_node *node, double value)
 {
     const fl_option *o = r->option;
     if (value >= o->min && value <= o->max)
@@ -44,7 +44,7 @@ static fl_status check_range(const reading *r, const fl_node *node, double value
 }
 
 /* YAML 1.1's spellings, which people bring from other tools. Gives -1 for anything else. */
-static int truth_of(const char *text)
+static int parse_bool(const char *text)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
     for (size_t i = 0; i < FL_COUNT(words); i++)
@@ -53,11 +53,11 @@ static int truth_of(const char *text)
     return -1;
 }
 
-static fl_status read_bool(const reading *r, const fl_node *node, void *out)
+static fl_status read_bool(const value_reader *r, const fl_node *node, void *out)
 {
-    int truth = truth_of(text_of(node));
+    int truth = parse_bool(text_of(node));
     *(bool *)out = truth == 1;
-    return truth < 0 ? refuse(r, node, "true or false") : FL_OK;
+    return truth < 0 ? fail_expected(r, node, "true or false") : FL_OK;
 }
 
 static bool parse_real(const char *text, double *value)
@@ -73,29 +73,29 @@ static bool parse_real(const char *text, double *value)
     return *rest == '\0' && isfinite(*value);
 }
 
-static fl_status read_real(const reading *r, const fl_node *node, void *out)
+static fl_status read_real(const value_reader *r, const fl_node *node, void *out)
 {
     if (!parse_real(text_of(node), out))
-        return refuse(r, node, "a number");
+        return fail_expected(r, node, "a number");
     return check_range(r, node, *(double *)out);
 }
 
 /* 224.0 and 1e6 are whole too, but only digits can be exact beyond 2^53. */
-static fl_status read_int64(const reading *r, const fl_node *node, void *out)
+static fl_status read_int64(const value_reader *r, const fl_node *node, void *out)
 {
     double real;
     if (!parse_real(text_of(node), &real) || real != trunc(real))
-        return refuse(r, node, "a whole number");
+        return fail_expected(r, node, "a whole number");
     FL_TRY(check_range(r, node, real));
     if (fl_text_to_count(node->text, out))
         return FL_OK;
     if (fabs(real) > 0x1p53)
-        return refuse(r, node, "written in digits, and below 2^63");
+        return fail_expected(r, node, "written in digits, and below 2^63");
     *(int64_t *)out = (int64_t)real;
     return FL_OK;
 }
 
-static fl_status read_int(const reading *r, const fl_node *node, void *out)
+static fl_status read_int(const value_reader *r, const fl_node *node, void *out)
 {
     int64_t value = 0;
     FL_TRY(read_int64(r, node, &value));
@@ -103,37 +103,37 @@ static fl_status read_int(const reading *r, const fl_node *node, void *out)
     return FL_OK;
 }
 
-static fl_status read_bytes(const reading *r, const fl_node *node, void *out)
+static fl_status read_bytes(const value_reader *r, const fl_node *node, void *out)
 {
     if (!fl_text_to_bytes(text_of(node), out))
-        return refuse(r, node, "a size such as 512M or 8G");
+        return fail_expected(r, node, "a size such as 512M or 8G");
     return check_range(r, node, (double)*(int64_t *)out);
 }
 
-static fl_status read_enum(const reading *r, const fl_node *node, void *out)
+static fl_status read_enum(const value_reader *r, const fl_node *node, void *out)
 {
     const char *const *names = r->option->names;
-    int index = fl_text_find(text_of(node), names), truth = truth_of(text_of(node));
+    int index = fl_text_find(text_of(node), names), truth = parse_bool(text_of(node));
     if (index < 0 && truth >= 0)
         index = fl_text_find(truth ? "true" : "false", names);
     *(int *)out = index;
     if (index >= 0)
         return FL_OK;
-    refuse(r, node, "one of its choices");
+    fail_expected(r, node, "one of its choices");
     return fl_text_suggest(r->err, text_of(node), names);
 }
 
-static fl_status read_text(const reading *r, const fl_node *node, void *out)
+static fl_status read_text(const value_reader *r, const fl_node *node, void *out)
 {
     *(const char **)out = node->text;
-    return node->kind == FL_NODE_SCALAR ? FL_OK : refuse(r, node, "text");
+    return node->kind == FL_NODE_SCALAR ? FL_OK : fail_expected(r, node, "text");
 }
 
-static fl_status read_path(const reading *r, const fl_node *node, void *out)
+static fl_status read_path(const value_reader *r, const fl_node *node, void *out)
 {
     const char *path = text_of(node), *folder = node->place.origin->folder;
     if (!*path)
-        return refuse(r, node, "a path");
+        return fail_expected(r, node, "a path");
     if (strncmp(path, "~/", 2) == 0 && getenv("HOME")) {
         folder = getenv("HOME");
         path += 2;
@@ -150,7 +150,7 @@ static fl_status read_path(const reading *r, const fl_node *node, void *out)
     return FL_OK;
 }
 
-static fl_status read_file(const reading *r, const fl_node *node, void *out)
+static fl_status read_file(const value_reader *r, const fl_node *node, void *out)
 {
     const char *path = NULL;
     FL_TRY(read_path(r, node, &path));
@@ -170,7 +170,8 @@ static fl_status read_file(const reading *r, const fl_node *node, void *out)
 }
 
 /* Reads [a, b], or one value for both. */
-static fl_status read_pair(const reading *r, const fl_node *node, read_fn *read, void *a, void *b)
+static fl_status read_pair(const value_reader *r, const fl_node *node, read_fn *read, void *a,
+                           void *b)
 {
     bool is_list = node->kind == FL_NODE_LIST;
     if (is_list && node->count != 2)
@@ -180,19 +181,19 @@ static fl_status read_pair(const reading *r, const fl_node *node, read_fn *read,
     return read(r, is_list ? node->last : node, b);
 }
 
-static fl_status read_size(const reading *r, const fl_node *node, void *out)
+static fl_status read_size(const value_reader *r, const fl_node *node, void *out)
 {
     fl_size *size = out;
     return read_pair(r, node, read_int, &size->height, &size->width);
 }
 
-static fl_status read_range(const reading *r, const fl_node *node, void *out)
+static fl_status read_range(const value_reader *r, const fl_node *node, void *out)
 {
     fl_range *range = out;
     FL_TRY(read_pair(r, node, read_real, &range->low, &range->high));
     if (r->option->type == FL_OPTION_SWING && node->kind != FL_NODE_LIST) {
         if (range->high < 0)
-            return refuse(r, node, "a list [low, high] or a number that is not negative");
+            return fail_expected(r, node, "a list [low, high] or a number that is not negative");
         range->low = 0.0 - range->high;
     }
     if (range->low > range->high)
@@ -201,8 +202,8 @@ static fl_status read_range(const reading *r, const fl_node *node, void *out)
     return FL_OK;
 }
 
-static fl_status read_list(const reading *r, const fl_node *node, read_fn *read, size_t item_size,
-                           int *count, const void **items)
+static fl_status read_list(const value_reader *r, const fl_node *node, read_fn *read,
+                           size_t item_size, int *count, const void **items)
 {
     bool is_list = node->kind == FL_NODE_LIST;
     *count = is_list ? node->count : 1;
@@ -224,27 +225,27 @@ static fl_status read_list(const reading *r, const fl_node *node, read_fn *read,
 #define READ_LIST(r, node, read, list) \
     read_list(r, node, read, sizeof *(list)->at, &(list)->count, (const void **)&(list)->at)
 
-static fl_status read_ints(const reading *r, const fl_node *node, void *out)
+static fl_status read_ints(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_int, (fl_ints *)out);
 }
 
-static fl_status read_reals(const reading *r, const fl_node *node, void *out)
+static fl_status read_reals(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_real, (fl_reals *)out);
 }
 
-static fl_status read_enums(const reading *r, const fl_node *node, void *out)
+static fl_status read_enums(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_enum, (fl_ints *)out);
 }
 
-static fl_status read_texts(const reading *r, const fl_node *node, void *out)
+static fl_status read_texts(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_text, (fl_texts *)out);
 }
 
-static fl_status read_lines(const reading *r, const fl_node *node, void *out)
+static fl_status read_lines(const value_reader *r, const fl_node *node, void *out)
 {
     if (node->kind == FL_NODE_LIST)
         return read_texts(r, node, out);
@@ -271,7 +272,7 @@ static fl_status read_value(const fl_option *option, const fl_node *node, void *
         [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
         [FL_OPTION_LINES] = read_lines,
     };
-    return readers[option->type](&(reading){option, arena, err}, node, field);
+    return readers[option->type](&(value_reader){option, arena, err}, node, field);
 }
 
 /* A whole section */

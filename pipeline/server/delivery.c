@@ -7,13 +7,13 @@
 #include "pipeline/support/thread.h"
 
 /* A batch whose chunks libzmq reads straight from the slot. */
-struct fl_sending {
-    atomic_int chunks_held;
+struct fl_transfer {
+    atomic_int references;
     int event;
     fl_slot *slot;
     fl_session *session; /* NULL once it has ended */
     size_t bytes;
-    LIST_ENTRY(fl_sending) link;
+    LIST_ENTRY(fl_transfer) link;
 };
 
 static void send_to(const fl_delivery *delivery, fl_session *session, const fl_message *message,
@@ -44,88 +44,89 @@ void fl_deliver_error(const fl_delivery *delivery, fl_session *session, uint64_t
     session->gone |= !fl_send_error(delivery->router, fl_session_peer(session), id, error);
 }
 
-static void announce(const fl_delivery *delivery, const fl_request *request, const fl_slot *slot,
-                     bool leased)
+static void send_batch_header(const fl_delivery *delivery, const fl_request *request,
+                              const fl_slot *slot, bool leased)
 {
     fl_message batch = {
         .type = FL_BATCH, .id = request->id, .slot = leased, .manifest = &slot->job->manifest};
     fl_deliver_message(delivery, request->session, &batch);
 }
 
-static bool lend(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
+static bool send_lease(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     const fl_lease_channel *channel = &request->session->leases;
     if (!request->takes_lease || channel->socket < 0 || !fl_slots_can_lease(delivery->slots, slot))
         return false;
     int lease = fl_memfd_lease(&slot->memory);
-    bool lent = lease >= 0 && fl_lease_send(channel, request->id, lease);
+    bool leased = lease >= 0 && fl_lease_send(channel, request->id, lease);
     fl_close(&lease);
-    if (lent) {
+    if (leased) {
         slot->leased = true;
         delivery->leases++;
-        announce(delivery, request, slot, true);
+        send_batch_header(delivery, request, slot, true);
     }
-    return lent;
+    return leased;
 }
 
-static void let_go_of_chunk(void *data, void *context)
+static void release_chunk(void *data, void *context)
 {
     (void)data;
-    fl_sending *sending = context;
+    fl_transfer *transfer = context;
     /* libzmq's queue orders this after the sender too, but ThreadSanitizer cannot see into it. */
-    (void)atomic_load(&sending->chunks_held);
-    int event = sending->event; /* the last release lets another thread free `sending` */
-    if (atomic_fetch_sub(&sending->chunks_held, 1) == 1)
+    (void)atomic_load(&transfer->references);
+    int event = transfer->event; /* the last release lets another thread free `sending` */
+    if (atomic_fetch_sub(&transfer->references, 1) == 1)
         fl_event_raise(event);
 }
 
-static void send_chunk(const fl_delivery *delivery, fl_sending *sending, uint64_t id, size_t offset)
+static void send_chunk(const fl_delivery *delivery, fl_transfer *transfer, uint64_t id,
+                       size_t offset)
 {
     zmq_msg_t payload;
-    size_t size = FL_MIN(sending->bytes - offset, FL_CHUNK_BYTES);
-    uint8_t *data = sending->slot->memory.data + offset;
-    if (zmq_msg_init_data(&payload, data, size, let_go_of_chunk, sending) != 0) {
-        sending->session->gone = true;
+    size_t size = FL_MIN(transfer->bytes - offset, FL_CHUNK_BYTES);
+    uint8_t *data = transfer->slot->memory.data + offset;
+    if (zmq_msg_init_data(&payload, data, size, release_chunk, transfer) != 0) {
+        transfer->session->gone = true;
         return;
     }
-    atomic_fetch_add(&sending->chunks_held, 1);
+    atomic_fetch_add(&transfer->references, 1);
     fl_message chunk = {.type = FL_CHUNK, .id = id, .offset = offset};
-    send_to(delivery, sending->session, &chunk, &payload);
+    send_to(delivery, transfer->session, &chunk, &payload);
     zmq_msg_close(&payload);
 }
 
 static void send_copy(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     fl_session *session = request->session;
-    fl_sending *sending = malloc(sizeof *sending);
-    if (!sending) {
+    fl_transfer *transfer = malloc(sizeof *transfer);
+    if (!transfer) {
         fl_deliver_error(delivery, session, request->id,
                          &(fl_error){FL_ERR_MEMORY, "out of memory"});
         return;
     }
     /* The one hold that it starts with is this function's own. */
-    *sending = (fl_sending){1, delivery->event, slot, session, slot->job->manifest.bytes};
-    LIST_INSERT_HEAD(&delivery->sendings, sending, link);
-    slot->sendings++;
-    session->unsent_bytes += sending->bytes;
+    *transfer = (fl_transfer){1, delivery->event, slot, session, slot->job->manifest.bytes};
+    LIST_INSERT_HEAD(&delivery->transfers, transfer, link);
+    slot->transfers++;
+    session->unsent_bytes += transfer->bytes;
     delivery->copies++;
-    announce(delivery, request, slot, false);
-    for (size_t offset = 0; offset < sending->bytes && !session->gone; offset += FL_CHUNK_BYTES)
-        send_chunk(delivery, sending, request->id, offset);
-    let_go_of_chunk(NULL, sending);
+    send_batch_header(delivery, request, slot, false);
+    for (size_t offset = 0; offset < transfer->bytes && !session->gone; offset += FL_CHUNK_BYTES)
+        send_chunk(delivery, transfer, request->id, offset);
+    release_chunk(NULL, transfer);
 }
 
 static void count_delivery(const fl_request *request, fl_slot *slot, bool copied)
 {
     const fl_job *job = slot->job;
-    fl_delivery_record delivery = {.slice = job->slice,
-                                   .bytes = (int64_t)job->manifest.bytes,
-                                   .asked_at = request->asked_at,
-                                   .copied = copied,
-                                   .shared = slot->delivered};
+    fl_delivered_batch batch = {.slice = job->slice,
+                                .bytes = (int64_t)job->manifest.bytes,
+                                .requested_at = request->requested_at,
+                                .copied = copied,
+                                .shared = slot->delivered};
     for (uint64_t row = 0; row < job->slice.count; row++)
-        delivery.images += job->rows[row].valid;
-    fl_trainer_receive(&request->session->trainer, &delivery);
+        batch.images += job->rows[row].valid;
+    fl_trainer_count_batch(&request->session->trainer, &batch);
     slot->delivered = true;
 }
 
@@ -136,31 +137,32 @@ void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot 
         fl_deliver_error(delivery, request->session, request->id, &slot->job->error);
         return;
     }
-    bool lent = lend(delivery, request, slot);
-    if (!lent)
+    bool leased = send_lease(delivery, request, slot);
+    if (!leased)
         send_copy(delivery, request, slot);
     if (!request->session->gone)
-        count_delivery(request, slot, !lent);
+        count_delivery(request, slot, !leased);
 }
 
 void fl_delivery_reap(fl_delivery *delivery)
 {
-    for (fl_sending *sending = LIST_FIRST(&delivery->sendings), *next; sending; sending = next) {
-        next = LIST_NEXT(sending, link);
-        if (sending->chunks_held > 0)
+    for (fl_transfer *transfer = LIST_FIRST(&delivery->transfers), *next; transfer;
+         transfer = next) {
+        next = LIST_NEXT(transfer, link);
+        if (transfer->references > 0)
             continue;
-        sending->slot->sendings--;
-        if (sending->session)
-            sending->session->unsent_bytes -= sending->bytes;
-        LIST_REMOVE(sending, link);
-        free(sending);
+        transfer->slot->transfers--;
+        if (transfer->session)
+            transfer->session->unsent_bytes -= transfer->bytes;
+        LIST_REMOVE(transfer, link);
+        free(transfer);
     }
 }
 
-void fl_delivery_forget(fl_delivery *delivery, const fl_session *session)
+void fl_delivery_detach_session(fl_delivery *delivery, const fl_session *session)
 {
-    fl_sending *sending;
-    LIST_FOREACH (sending, &delivery->sendings, link)
-        if (sending->session == session)
-            sending->session = NULL;
+    fl_transfer *transfer;
+    LIST_FOREACH (transfer, &delivery->transfers, link)
+        if (transfer->session == session)
+            transfer->session = NULL;
 }

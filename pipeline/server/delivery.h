@@ -4,14 +4,14 @@
 #include "pipeline/protocol/message.h"
 #include "pipeline/server/slots.h"
 
-typedef struct fl_sending fl_sending;
+typedef struct fl_transfer fl_transfer;
 
 /* Starts zeroed but for its first three members. */
 typedef struct {
     void *router;
     fl_slots *slots;
     int event; /* raised, from libzmq's thread, when there is something to reap */
-    LIST_HEAD(, fl_sending) sendings;
+    LIST_HEAD(, fl_transfer) transfers;
     int64_t leases, copies; /* batches delivered each way */
 } fl_delivery;
 
@@ -31,7 +31,7 @@ void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot 
 void fl_delivery_reap(fl_delivery *delivery);
 
 /* Before a session is freed. */
-void fl_delivery_forget(fl_delivery *delivery, const fl_session *session);
+void fl_delivery_detach_session(fl_delivery *delivery, const fl_session *session);
 
 /* For a peer without a session. */
 bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *error);

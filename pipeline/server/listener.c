@@ -65,8 +65,8 @@ static bool lock_folder(DIR *folder)
     return true;
 }
 
-static fl_status claim(const struct sockaddr_un *address, int fd, int backlog, ino_t *inode,
-                       fl_error *err)
+static fl_status bind_and_listen(const struct sockaddr_un *address, int fd, int backlog,
+                                 ino_t *inode, fl_error *err)
 {
     const char *path = address->sun_path;
     struct stat info;
@@ -95,7 +95,7 @@ static fl_status listen_on_file(const char *path, int backlog, int *descriptor, 
     DIR *folder = opendir(folder_path);
     if (folder && lock_folder(folder))
         remove_dead_private_sockets(folder, folder_path);
-    fl_status status = claim(&address, *descriptor, backlog, inode, err);
+    fl_status status = bind_and_listen(&address, *descriptor, backlog, inode, err);
     if (folder)
         closedir(folder);
     if (status != FL_OK)
@@ -114,14 +114,14 @@ enum { WORKERS_PER_SENDER = 2, MAX_SENDERS = 32 };
 /* The frames of a question at the gate (ZeroMQ RFC 27). */
 enum { ZAP_REQUEST_ID = 1, ZAP_ADDRESS = 3, ZAP_CLIENT_KEY = 6 };
 
-static fl_status open_gate(fl_listener *listener, fl_error *err)
+static fl_status open_zap_handler(fl_listener *listener, fl_error *err)
 {
     fl_buffer allowed = {0};
     fl_status status = fl_keys_read_allowed(listener->keys, &allowed, err);
     fl_buffer_free(&allowed);
     FL_TRY(status);
-    FL_TRY(fl_socket_new(listener->context, ZMQ_REP, -1, &listener->gate, err));
-    if (zmq_bind(listener->gate, "inproc://zeromq.zap.01") != 0)
+    FL_TRY(fl_socket_new(listener->context, ZMQ_REP, -1, &listener->zap_handler, err));
+    if (zmq_bind(listener->zap_handler, "inproc://zeromq.zap.01") != 0)
         return fl_fail(err, FL_ERR_IO, "cannot check keys: %s", zmq_strerror(errno));
     return fl_keys_secure_server(listener->keys, listener->router, err);
 }
@@ -175,7 +175,7 @@ fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl
     /* Frees what is queued for a host that vanished. */
     fl_socket_set(listener->router, ZMQ_TCP_KEEPALIVE, 1);
     if ((listener->keys = opts->keys))
-        FL_TRY(open_gate(listener, err));
+        FL_TRY(open_zap_handler(listener, err));
     return bind_router(listener, err);
 }
 
@@ -194,23 +194,23 @@ static bool is_allowed(const fl_listener *listener, fl_bytes key, const fl_log *
     return found;
 }
 
-void fl_listener_admit(fl_listener *listener, const fl_log *log)
+void fl_listener_authenticate(fl_listener *listener, const fl_log *log)
 {
-    fl_frames question;
-    if (!listener->gate || !fl_frames_receive(listener->gate, &question))
+    fl_frames request;
+    if (!listener->zap_handler || !fl_frames_receive(listener->zap_handler, &request))
         return;
-    bool allowed = is_allowed(listener, fl_frame(&question, ZAP_CLIENT_KEY), log);
-    fl_bytes id = fl_frame(&question, ZAP_REQUEST_ID), from = fl_frame(&question, ZAP_ADDRESS);
+    bool allowed = is_allowed(listener, fl_frame(&request, ZAP_CLIENT_KEY), log);
+    fl_bytes id = fl_frame(&request, ZAP_REQUEST_ID), from = fl_frame(&request, ZAP_ADDRESS);
     if (!allowed)
         fl_log_line(log, "refused a client at '%.*s': its key is not in %s/allowed", (int)from.size,
                     (const char *)from.data, listener->keys);
-    zmq_send(listener->gate, "1.0", 3, ZMQ_SNDMORE);
-    zmq_send(listener->gate, id.data, id.size, ZMQ_SNDMORE);
-    zmq_send(listener->gate, allowed ? "200" : "400", 3, ZMQ_SNDMORE);
-    zmq_send(listener->gate, "", 0, ZMQ_SNDMORE); /* no status text, */
-    zmq_send(listener->gate, "", 0, ZMQ_SNDMORE); /* user */
-    zmq_send(listener->gate, "", 0, 0);           /* or metadata */
-    fl_frames_close(&question);
+    zmq_send(listener->zap_handler, "1.0", 3, ZMQ_SNDMORE);
+    zmq_send(listener->zap_handler, id.data, id.size, ZMQ_SNDMORE);
+    zmq_send(listener->zap_handler, allowed ? "200" : "400", 3, ZMQ_SNDMORE);
+    zmq_send(listener->zap_handler, "", 0, ZMQ_SNDMORE); /* no status text, */
+    zmq_send(listener->zap_handler, "", 0, ZMQ_SNDMORE); /* user */
+    zmq_send(listener->zap_handler, "", 0, 0);           /* or metadata */
+    fl_frames_close(&request);
 }
 
 void fl_listener_close(fl_listener *listener)
@@ -221,6 +221,6 @@ void fl_listener_close(fl_listener *listener)
         unlink(path);
     listener->socket_file = 0;
     fl_socket_destroy(&listener->router);
-    fl_socket_destroy(&listener->gate);
+    fl_socket_destroy(&listener->zap_handler);
     fl_context_destroy(&listener->context);
 }

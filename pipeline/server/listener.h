@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     void *context;
     void *router;
-    void *gate; /* where libzmq asks whether a client's key is allowed; NULL without keys */
+    void *zap_handler; /* where libzmq asks whether a client's key is allowed; NULL without keys */
     const char *keys;
     fl_endpoint endpoint; /* with the real port */
     ino_t socket_file;    /* the file to remove, unless it has been replaced; or 0 */
@@ -26,7 +26,7 @@ typedef struct {
 fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl_error *err);
 
 /* Answers what is waiting at the gate. */
-void fl_listener_admit(fl_listener *listener, const fl_log *log);
+void fl_listener_authenticate(fl_listener *listener, const fl_log *log);
 
 /* Returns once libzmq has let go of every frame that was sent without a copy. */
 void fl_listener_close(fl_listener *listener);

@@ -18,7 +18,7 @@ void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router,
     fl_slots_init(&scheduler->slots, budget, &scheduler->sessions);
 }
 
-fl_session *fl_scheduler_find(const fl_scheduler *scheduler, fl_bytes peer)
+fl_session *fl_scheduler_find_session(const fl_scheduler *scheduler, fl_bytes peer)
 {
     fl_session *session;
     TAILQ_FOREACH (session, &scheduler->sessions, link)
@@ -27,8 +27,8 @@ fl_session *fl_scheduler_find(const fl_scheduler *scheduler, fl_bytes peer)
     return session;
 }
 
-fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_pipeline *pipeline,
-                            fl_session **session, fl_error *err)
+fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
+                                   const fl_pipeline *pipeline, fl_session **session, fl_error *err)
 {
     if (scheduler->session_count == FL_MAX_SESSIONS)
         return fl_fail(err, FL_ERR_REFUSED, "the daemon already has its limit of %d clients",
@@ -39,7 +39,7 @@ fl_status fl_scheduler_join(fl_scheduler *scheduler, fl_bytes peer, const fl_pip
     *s = (fl_session){.peer_size = FL_MIN(peer.size, sizeof s->peer),
                       .stream.pipeline = pipeline,
                       .leases.socket = -1,
-                      .last_heard = fl_now()};
+                      .last_message_at = fl_now()};
     memcpy(s->peer, peer.data, s->peer_size);
     TAILQ_INIT(&s->requests);
     TAILQ_INSERT_HEAD(&scheduler->sessions, s, link);
@@ -60,21 +60,21 @@ static void end_request(fl_request *request)
     free(request);
 }
 
-void fl_scheduler_leave(fl_scheduler *scheduler, fl_session *session)
+void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session)
 {
     for (fl_request *request = TAILQ_FIRST(&session->requests), *next; request; request = next) {
         next = TAILQ_NEXT(request, in_session);
         end_request(request);
     }
-    fl_delivery_forget(&scheduler->delivery, session);
-    fl_monitor_leave(&scheduler->monitor, &session->trainer);
+    fl_delivery_detach_session(&scheduler->delivery, session);
+    fl_monitor_remove_trainer(&scheduler->monitor, &session->trainer);
     fl_close(&session->leases.socket);
     TAILQ_REMOVE(&scheduler->sessions, session, link);
     scheduler->session_count--;
     free(session);
 }
 
-fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error *err)
+fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, fl_error *err)
 {
     if (session->request_count == FL_MAX_IN_FLIGHT)
         return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d requests in flight",
@@ -89,11 +89,11 @@ fl_status fl_scheduler_ask(fl_session *session, const fl_message *get, fl_error 
                             .slice = get->slice,
                             .fields = fields,
                             .takes_lease = get->slot,
-                            .asked_at = fl_now()};
+                            .requested_at = fl_now()};
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
     session->request_count++;
     session->latest = get->slice;
-    session->last_asked = fl_now();
+    session->last_request_at = fl_now();
     fl_stream *stream = &session->stream;
     *stream = (fl_stream){stream->pipeline, get->slice.seed, get->rank, FL_MAX(get->world_size, 1),
                           FL_MAX(stream->batch_size, get->slice.count)};
@@ -150,7 +150,7 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
 }
 
 /* Those with smaller batches, or batches of a known size, would take each slot that comes back. */
-static bool is_behind_one_without_room(const fl_scheduler *scheduler, const fl_session *session)
+static bool earlier_session_lacks_room(const fl_scheduler *scheduler, const fl_session *session)
 {
     const fl_session *earlier = TAILQ_FIRST(&scheduler->sessions);
     for (; earlier != session; earlier = TAILQ_NEXT(earlier, link))
@@ -176,18 +176,18 @@ static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
         }
     }
     return fl_engine_wants_more(scheduler->engine, jobs, rows) &&
-           !is_behind_one_without_room(scheduler, session);
+           !earlier_session_lacks_room(scheduler, session);
 }
 
 /* Fairness is by rows, whatever the batch sizes. Time spent idle earns nothing. */
-static void charge(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
+static void charge_rows(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
 {
-    scheduler->clock = FL_MAX(scheduler->clock, session->served);
-    session->served = scheduler->clock + rows;
+    scheduler->virtual_time = FL_MAX(scheduler->virtual_time, session->virtual_finish);
+    session->virtual_finish = scheduler->virtual_time + rows;
     TAILQ_REMOVE(&scheduler->sessions, session, link);
     fl_session *later;
     TAILQ_FOREACH (later, &scheduler->sessions, link)
-        if (later->served > session->served)
+        if (later->virtual_finish > session->virtual_finish)
             break;
     if (later)
         TAILQ_INSERT_BEFORE(later, session, link);
@@ -195,23 +195,23 @@ static void charge(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
         TAILQ_INSERT_TAIL(&scheduler->sessions, session, link);
 }
 
-typedef enum { NOT_YET, SETTLED, STARTED } progress;
+typedef enum { MUST_WAIT, NEEDS_NO_JOB, STARTED_JOB } outcome;
 
 /* Sharing a batch costs the engine nothing, so it needs no turn. */
-static progress serve(fl_scheduler *scheduler, fl_request *request)
+static outcome schedule_request(fl_scheduler *scheduler, fl_request *request)
 {
     fl_session *session = request->session;
     fl_slot *slot = fl_slots_find(&scheduler->slots, request);
-    progress made = slot ? SETTLED : STARTED;
+    outcome result = slot ? NEEDS_NO_JOB : STARTED_JOB;
     fl_error err;
     if (!slot && may_start(scheduler, session) &&
         start_job(scheduler, request, &slot, &err) != FL_OK) {
         fl_deliver_error(&scheduler->delivery, session, request->id, &err);
         end_request(request);
-        return SETTLED;
+        return NEEDS_NO_JOB;
     }
     if (!slot)
-        return NOT_YET;
+        return MUST_WAIT;
     if (slot->running) {
         request->slot = slot;
         TAILQ_INSERT_TAIL(&slot->waiters, request, in_slot);
@@ -219,7 +219,7 @@ static progress serve(fl_scheduler *scheduler, fl_request *request)
         fl_deliver_batch(&scheduler->delivery, request, slot);
         end_request(request);
     }
-    return made;
+    return result;
 }
 
 /* True if the session has used its turn, by starting one job. */
@@ -231,11 +231,11 @@ static bool take_turn(fl_scheduler *scheduler, fl_session *session)
         if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)
             break;
         uint64_t rows = request->slice.count;
-        progress made = request->slot ? SETTLED : serve(scheduler, request);
-        if (made == STARTED)
-            charge(scheduler, session, rows);
-        if (made != SETTLED)
-            return made == STARTED;
+        outcome result = request->slot ? NEEDS_NO_JOB : schedule_request(scheduler, request);
+        if (result == STARTED_JOB)
+            charge_rows(scheduler, session, rows);
+        if (result != NEEDS_NO_JOB)
+            return result == STARTED_JOB;
     }
     return false;
 }
@@ -250,6 +250,6 @@ void fl_scheduler_advance(fl_scheduler *scheduler)
         if (take_turn(scheduler, session))
             next = TAILQ_FIRST(sessions);
         else if (session->gone)
-            fl_scheduler_leave(scheduler, session);
+            fl_scheduler_remove_session(scheduler, session);
     }
 }

@@ -10,7 +10,7 @@
 #include "pipeline/support/thread.h"
 
 /* Between looks at the engine, so that a flood of requests delays no delivery. */
-enum { MESSAGES_PER_ROUND = 256 };
+enum { MESSAGES_PER_POLL = 256 };
 
 /* With more pending, log lines are dropped, and the socket thread frees a slot itself. */
 enum { MAX_PENDING_LINES = 64, MAX_PENDING_RECLAIMS = 1024 };
@@ -90,7 +90,7 @@ static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)
     scheduler->memory_limits = scheduler->memory_ceilings;
     make_malloc_return_large_blocks();
     divide_memory(s);
-    return fl_report_start(&s->service, err);
+    return fl_service_init_monitor(&s->service, err);
 }
 
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
@@ -130,7 +130,7 @@ static void tick(fl_server *server)
     fl_service_expire(&server->service);
     fl_monitor_tick(&server->service.scheduler.monitor);
     if (server->log_interval > 0 && ++server->ticks % server->log_interval == 0)
-        fl_report_log(&server->service, &server->queued_log);
+        fl_service_log_verdict(&server->service, &server->queued_log);
     server->next_tick = fl_now() + FL_SECOND;
 }
 
@@ -139,14 +139,14 @@ static long milliseconds_to_wait(const fl_server *server)
     int64_t due = server->http ? fl_http_deadline(server->http) : INT64_MAX;
     int64_t left = FL_MIN(due, server->next_tick) - fl_now();
     /* Nothing else would wake the scheduler when a sending comes to count as stuck. */
-    if (!LIST_EMPTY(&server->service.scheduler.delivery.sendings))
+    if (!LIST_EMPTY(&server->service.scheduler.delivery.transfers))
         left = FL_MIN(left, FL_STUCK_MILLISECONDS / 2 * FL_MILLISECOND);
     return left > 0 ? left / FL_MILLISECOND + 1 : 0;
 }
 
 static json_t *stats_of(const void *service)
 {
-    return fl_report_new(service);
+    return fl_service_stats(service);
 }
 
 static void answer_http(fl_server *server, bool readable)
@@ -158,28 +158,28 @@ static void answer_http(fl_server *server, bool readable)
 
 fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
 {
-    enum { STOP, EVENT, HTTP, ROUTER, GATE };
+    enum { STOP, EVENT, HTTP, ROUTER, ZAP };
     zmq_pollitem_t items[] = {
         [STOP] = {.fd = stop, .events = ZMQ_POLLIN},
         [EVENT] = {.fd = server->event, .events = ZMQ_POLLIN},
         [HTTP] = {.fd = server->http ? fl_http_descriptor(server->http) : -1, .events = ZMQ_POLLIN},
         [ROUTER] = {.socket = server->listener->router, .events = ZMQ_POLLIN},
-        [GATE] = {.socket = server->listener->gate, .events = ZMQ_POLLIN},
+        [ZAP] = {.socket = server->listener->zap_handler, .events = ZMQ_POLLIN},
     };
-    int item_count = server->listener->gate ? GATE + 1 : GATE;
+    int item_count = server->listener->zap_handler ? ZAP + 1 : ZAP;
     while (!items[STOP].revents) {
         if (zmq_poll(items, item_count, milliseconds_to_wait(server)) < 0 && errno != EINTR)
             return fl_fail(err, FL_ERR_IO, "cannot wait for clients: %s", zmq_strerror(errno));
         if (items[EVENT].revents)
             fl_event_clear(server->event);
-        fl_listener_admit(server->listener, &server->queued_log);
-        for (int i = 0; i < MESSAGES_PER_ROUND && fl_service_receive(&server->service); i++)
+        fl_listener_authenticate(server->listener, &server->queued_log);
+        for (int i = 0; i < MESSAGES_PER_POLL && fl_service_receive(&server->service); i++)
             continue;
         if (fl_now() >= server->next_tick)
             tick(server);
         fl_scheduler_advance(&server->service.scheduler);
         divide_memory(server);
-        fl_report_round(&server->service);
+        fl_service_update_timers(&server->service);
         answer_http(server, items[HTTP].revents);
     }
     return FL_OK;
@@ -192,7 +192,7 @@ void fl_server_destroy(fl_server **server)
         return;
     fl_scheduler *scheduler = &s->service.scheduler;
     while (!TAILQ_EMPTY(&scheduler->sessions))
-        fl_scheduler_leave(scheduler, TAILQ_FIRST(&scheduler->sessions));
+        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions));
     fl_listener_close(s->listener);
     fl_background_destroy(&s->reclaimer);
     scheduler->slots.reclaimer = NULL;

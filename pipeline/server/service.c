@@ -11,7 +11,7 @@
 
 /* Statistics */
 
-fl_status fl_report_start(fl_service *service, fl_error *err)
+fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
 {
     fl_monitor *monitor = &service->scheduler.monitor;
     FL_TRY(fl_monitor_init(monitor, service->pipeline_count, err));
@@ -23,20 +23,20 @@ fl_status fl_report_start(fl_service *service, fl_error *err)
     return FL_OK;
 }
 
-static void fl_report_request(fl_service *service, fl_session *session, const fl_message *message)
+static void update_trainer(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
-    fl_trainer_note_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
-                                              .transform = (int64_t)message->waited_for_transform,
-                                              .upload = (int64_t)message->waited_for_upload});
+    fl_trainer_update_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
+                                                .transform = (int64_t)message->waited_for_transform,
+                                                .upload = (int64_t)message->waited_for_upload});
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;
     trainer->world_size = FL_MAX(message->world_size, 1);
-    fl_monitor_join(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
+    fl_monitor_add_trainer(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
 }
 
-void fl_report_round(fl_service *service)
+void fl_service_update_timers(fl_service *service)
 {
     fl_scheduler *scheduler = &service->scheduler;
     fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
@@ -62,7 +62,7 @@ static void count_caches(const fl_service *service, fl_gauges *g)
     }
 }
 
-json_t *fl_report_new(const fl_service *service)
+json_t *fl_service_stats(const fl_service *service)
 {
     const fl_scheduler *scheduler = &service->scheduler;
     fl_memory_usage buffers = fl_engine_buffer_usage(scheduler->engine);
@@ -90,9 +90,9 @@ json_t *fl_report_new(const fl_service *service)
     return fl_stats_new(&scheduler->monitor, &gauges);
 }
 
-void fl_report_log(const fl_service *service, const fl_log *log)
+void fl_service_log_verdict(const fl_service *service, const fl_log *log)
 {
-    json_t *stats = fl_report_new(service);
+    json_t *stats = fl_service_stats(service);
     size_t trainers = json_array_size(json_object_get(stats, "trainers"));
     if (trainers > 0)
         fl_log_line(log, "%.0f images/s to %zu trainer%s: %s", fl_stat(stats, "images_per_second"),
@@ -103,8 +103,8 @@ void fl_report_log(const fl_service *service, const fl_log *log)
 
 /* Answering messages */
 
-#define PROBED_AFTER (2 * FL_SECOND)
-#define FORGOTTEN_AFTER (60 * FL_SECOND)
+#define PROBE_AFTER_SILENCE (2 * FL_SECOND)
+#define SESSION_TIMEOUT (60 * FL_SECOND)
 
 static fl_status find_pipeline(fl_service *service, const char *name, const fl_pipeline **pipeline,
                                fl_error *err)
@@ -142,15 +142,16 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
     };
 }
 
-static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hello, fl_error *err)
+static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_message *hello,
+                              fl_error *err)
 {
     fl_scheduler *scheduler = &service->scheduler;
-    fl_session *session = fl_scheduler_find(scheduler, peer);
+    fl_session *session = fl_scheduler_find_session(scheduler, peer);
     if (session)
-        fl_scheduler_leave(scheduler, session);
+        fl_scheduler_remove_session(scheduler, session);
     const fl_pipeline *pipeline = NULL;
     FL_TRY(find_pipeline(service, hello->recipe, &pipeline, err));
-    FL_TRY(fl_scheduler_join(scheduler, peer, pipeline, &session, err));
+    FL_TRY(fl_scheduler_add_session(scheduler, peer, pipeline, &session, err));
     session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
     snprintf(session->trainer.name, sizeof session->trainer.name, "%s",
              hello->name ? hello->name : "unnamed");
@@ -166,9 +167,9 @@ static fl_status greet(fl_service *service, fl_bytes peer, const fl_message *hel
     return FL_OK;
 }
 
-static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
+static fl_status handle_stats(const fl_service *service, fl_bytes peer, fl_error *err)
 {
-    json_t *stats = fl_report_new(service);
+    json_t *stats = fl_service_stats(service);
     char *json = fl_stats_dump(stats);
     json_decref(stats);
     if (!json)
@@ -179,14 +180,15 @@ static fl_status report(const fl_service *service, fl_bytes peer, fl_error *err)
     return FL_OK;
 }
 
-static fl_status list_paths(fl_service *service, fl_session *session, fl_slice asked, fl_error *err)
+static fl_status handle_list(fl_service *service, fl_session *session, fl_slice range,
+                             fl_error *err)
 {
-    if (asked.count > FL_MAX_LISTED_PATHS)
+    if (range.count > FL_MAX_LISTED_PATHS)
         return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d paths at once",
                        FL_MAX_LISTED_PATHS);
     const fl_dataset *dataset = session->stream.pipeline->dataset;
-    int64_t start = (int64_t)asked.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
-    int count = (int)FL_MIN((int64_t)asked.count, left);
+    int64_t start = (int64_t)range.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
+    int count = (int)FL_MIN((int64_t)range.count, left);
     const char **paths = fl_arena_alloc(&service->arena, count * sizeof *paths);
     for (int i = 0; i < count; i++) {
         char path[2 * PATH_MAX]; /* a shard's and its member's */
@@ -194,21 +196,21 @@ static fl_status list_paths(fl_service *service, fl_session *session, fl_slice a
         if (!paths || !(paths[i] = fl_arena_text(&service->arena, path, strlen(path))))
             return fl_fail_memory(err);
     }
-    fl_message reply = {.type = FL_PATHS, .slice = asked, .paths = {count, paths}};
+    fl_message reply = {.type = FL_PATHS, .slice = range, .paths = {count, paths}};
     fl_deliver_message(&service->scheduler.delivery, session, &reply);
     return FL_OK;
 }
 
-static fl_status act_in_session(fl_service *service, fl_session *session, const fl_message *message,
-                                fl_error *err)
+static fl_status handle_in_session(fl_service *service, fl_session *session,
+                                   const fl_message *message, fl_error *err)
 {
-    session->last_heard = fl_now();
+    session->last_message_at = fl_now();
     if (message->type == FL_GET || message->type == FL_PING)
-        fl_report_request(service, session, message);
+        update_trainer(service, session, message);
     if (message->type == FL_GET)
-        return fl_scheduler_ask(session, message, err);
+        return fl_scheduler_add_request(session, message, err);
     if (message->type == FL_LIST)
-        return list_paths(service, session, message->slice, err);
+        return handle_list(service, session, message->slice, err);
     if (message->type == FL_CANCEL)
         fl_scheduler_cancel(session, message->id);
     else if (message->type == FL_PING)
@@ -218,17 +220,18 @@ static fl_status act_in_session(fl_service *service, fl_session *session, const 
     return FL_OK;
 }
 
-static fl_status act(fl_service *service, fl_bytes peer, const fl_message *message, fl_error *err)
+static fl_status handle_message(fl_service *service, fl_bytes peer, const fl_message *message,
+                                fl_error *err)
 {
     if (message->type >= FL_WELCOME)
         return fl_fail(err, FL_ERR_PROTOCOL, "the daemon knows no request of this type");
     if (message->type == FL_HELLO)
-        return greet(service, peer, message, err);
+        return handle_hello(service, peer, message, err);
     if (message->type == FL_STATS)
-        return report(service, peer, err);
-    fl_session *session = fl_scheduler_find(&service->scheduler, peer);
+        return handle_stats(service, peer, err);
+    fl_session *session = fl_scheduler_find_session(&service->scheduler, peer);
     if (session)
-        return act_in_session(service, session, message, err);
+        return handle_in_session(service, session, message, err);
     fl_message stranger = {.type = FL_STRANGER};
     fl_socket_send(service->scheduler.delivery.router, peer, &stranger, NULL);
     return FL_OK;
@@ -248,7 +251,7 @@ bool fl_service_receive(fl_service *service)
         frames.count == 2
             ? fl_message_decode(fl_frame(&frames, 1), &service->arena, &message, &err)
             : fl_fail(&err, FL_ERR_PROTOCOL, "a request is one frame, from a DEALER socket");
-    if (status != FL_OK || act(service, peer, &message, &err) != FL_OK)
+    if (status != FL_OK || handle_message(service, peer, &message, &err) != FL_OK)
         fl_send_error(router, peer, message.id, &err);
     fl_frames_close(&frames);
     return true;
@@ -261,9 +264,9 @@ void fl_service_expire(fl_service *service)
     fl_session *session;
     TAILQ_FOREACH (session, &scheduler->sessions, link) {
         /* A ROUTER reveals that a peer has died only when something is sent to it. */
-        if (now - session->last_heard > PROBED_AFTER)
+        if (now - session->last_message_at > PROBE_AFTER_SILENCE)
             fl_deliver_message(&scheduler->delivery, session, &(fl_message){.type = FL_PONG});
-        session->gone |= now - session->last_heard > FORGOTTEN_AFTER;
+        session->gone |= now - session->last_message_at > SESSION_TIMEOUT;
     }
     fl_slots_trim(&scheduler->slots);
 }

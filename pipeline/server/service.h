@@ -18,13 +18,13 @@ bool fl_service_receive(fl_service *service);
 void fl_service_expire(fl_service *service);
 
 /* After the scheduler has been set up; the server frees its monitor. */
-fl_status fl_report_start(fl_service *service, fl_error *err);
+fl_status fl_service_init_monitor(fl_service *service, fl_error *err);
 
 /* Before the server waits: notes what goes on meanwhile. */
-void fl_report_round(fl_service *service);
+void fl_service_update_timers(fl_service *service);
 
 /* The caller owns the result, which is NULL when out of memory. */
-json_t *fl_report_new(const fl_service *service);
+json_t *fl_service_stats(const fl_service *service);
 
 /* One line with the rate and the verdict, unless there is no trainer. */
-void fl_report_log(const fl_service *service, const fl_log *log);
+void fl_service_log_verdict(const fl_service *service, const fl_log *log);

@@ -25,7 +25,7 @@ typedef struct fl_request {
     fl_slice slice;
     fl_field_set fields;
     bool takes_lease;
-    int64_t asked_at;
+    int64_t requested_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */
     TAILQ_ENTRY(fl_request) in_session, in_slot;
 } fl_request;
@@ -37,15 +37,15 @@ struct fl_session {
     size_t peer_size;
     fl_stream stream;
     fl_slice latest; /* that it asked for */
-    int64_t last_asked;
-    uint64_t served;      /* rows started for it, on the scheduler's clock */
-    size_t largest_batch; /* in bytes, of those made for it */
-    bool lacks_room;      /* for its next batch, at its latest turn */
+    int64_t last_request_at;
+    uint64_t virtual_finish; /* rows started for it, on the scheduler's clock */
+    size_t largest_batch;    /* in bytes, of those made for it */
+    bool lacks_room;         /* for its next batch, at its latest turn */
     fl_lease_channel leases;
     fl_request_list requests;
     int request_count;
     size_t unsent_bytes; /* of batches that libzmq still holds for it */
-    int64_t last_heard;
+    int64_t last_message_at;
     fl_trainer trainer;
     bool gone; /* it is ended before the next wait */
     TAILQ_ENTRY(fl_session) link;

@@ -11,7 +11,7 @@ enum { MAX_LAG_BATCHES = 256 };
 /* The engine needs one batch in the making and the next behind it. */
 enum { MIN_RUNNING = 2 };
 
-#define KEPT_UNUSED (10 * FL_SECOND)
+#define IDLE_TIMEOUT (10 * FL_SECOND)
 
 void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions)
 {
@@ -29,7 +29,7 @@ static void free_memory(void *argument)
     slot->pinned_by = FL_CPU;
 }
 
-static void destroy(fl_slots *slots, fl_slot *slot)
+static void destroy_slot(fl_slots *slots, fl_slot *slot)
 {
     TAILQ_REMOVE(&slots->all, slot, link);
     slots->bytes -= slot->bytes;
@@ -44,11 +44,11 @@ void fl_slots_free(fl_slots *slots)
 {
     for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
         next = TAILQ_NEXT(slot, link);
-        destroy(slots, slot);
+        destroy_slot(slots, slot);
     }
 }
 
-static bool serves(const fl_job *job, const fl_request *request)
+static bool matches(const fl_job *job, const fl_request *request)
 {
     return job->pipeline == request->session->stream.pipeline && job->fields == request->fields &&
            fl_slice_equal(job->slice, request->slice) && !job->failed;
@@ -58,7 +58,7 @@ fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request)
 {
     fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link)
-        if (slot->job && serves(slot->job, request))
+        if (slot->job && matches(slot->job, request))
             break;
     return slot;
 }
@@ -70,7 +70,7 @@ static bool is_leased(fl_slot *slot)
 
 static bool is_busy(const fl_slot *slot)
 {
-    return slot->running || slot->sendings > 0 ||
+    return slot->running || slot->transfers > 0 ||
            (slot->pinned_by != FL_CPU && !fl_gpu_answers(slot->pinned_by));
 }
 
@@ -90,7 +90,7 @@ static double steps_until(const fl_session *session, fl_slice slice)
     return positions / ((double)stream->batch_size * (double)stream->world_size);
 }
 
-static bool has_asked(const fl_session *session, fl_slice slice)
+static bool has_requested(const fl_session *session, fl_slice slice)
 {
     const fl_request *request;
     TAILQ_FOREACH (request, &session->requests, in_session)
@@ -99,18 +99,19 @@ static bool has_asked(const fl_session *session, fl_slice slice)
     return false;
 }
 
-static bool is_awaited(const fl_slots *slots, const fl_slot *slot)
+static bool is_needed_soon(const fl_slots *slots, const fl_slot *slot)
 {
     if (!slot->job)
         return false;
-    double reach = FL_MIN((double)slots->budget / (double)slot->bytes, MAX_LAG_BATCHES);
-    int64_t active_since = fl_now() - KEPT_UNUSED;
+    double max_lag = FL_MIN((double)slots->budget / (double)slot->bytes, MAX_LAG_BATCHES);
+    int64_t active_since = fl_now() - IDLE_TIMEOUT;
     const fl_session *session;
     TAILQ_FOREACH (session, slots->sessions, link) {
-        if (!same_stream(&session->stream, &slot->stream) || session->last_asked < active_since)
+        if (!same_stream(&session->stream, &slot->stream) ||
+            session->last_request_at < active_since)
             continue;
         double steps = steps_until(session, slot->job->slice);
-        if ((steps > 0 && steps <= reach) || has_asked(session, slot->job->slice))
+        if ((steps > 0 && steps <= max_lag) || has_requested(session, slot->job->slice))
             return true;
     }
     return false;
@@ -121,7 +122,7 @@ static fl_slot *find_spare(fl_slots *slots, size_t bytes)
 {
     fl_slot *slot, *too_small = NULL;
     TAILQ_FOREACH (slot, &slots->all, link) {
-        if (is_busy(slot) || is_awaited(slots, slot) || is_leased(slot))
+        if (is_busy(slot) || is_needed_soon(slots, slot) || is_leased(slot))
             continue;
         if (slot->bytes >= bytes)
             return slot;
@@ -143,34 +144,34 @@ static fl_slot *find_to_evict(fl_slots *slots)
 }
 
 /* It will be free soon: it is being made, or being sent to a client that may still be reading. */
-static bool is_returning(const fl_slot *slot, int64_t now)
+static bool is_free_soon(const fl_slot *slot, int64_t now)
 {
     return slot->running ||
-           (slot->sendings > 0 && now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
+           (slot->transfers > 0 && now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
 }
 
 /* A pipeline never waits for others' slots alone, since their storage may hang. */
-static bool can_wait(const fl_slots *slots, const fl_pipeline *pipeline)
+static bool should_wait(const fl_slots *slots, const fl_pipeline *pipeline)
 {
-    int returning = 0, own = 0;
+    int free_soon = 0, own = 0;
     int64_t now = fl_now();
     const fl_slot *slot;
     TAILQ_FOREACH (slot, &slots->all, link) {
-        returning += is_returning(slot, now);
-        own += is_returning(slot, now) && slot->stream.pipeline == pipeline;
+        free_soon += is_free_soon(slot, now);
+        own += is_free_soon(slot, now) && slot->stream.pipeline == pipeline;
     }
-    return returning >= MIN_RUNNING && own > 0;
+    return free_soon >= MIN_RUNNING && own > 0;
 }
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
-static void count_as(fl_slots *slots, fl_slot *slot, size_t bytes)
+static void set_counted_bytes(fl_slots *slots, fl_slot *slot, size_t bytes)
 {
     slots->bytes += bytes - slot->bytes;
     slot->bytes = bytes;
 }
 
-static fl_status add(fl_slots *slots, fl_slot **slot, fl_error *err)
+static fl_status add_slot(fl_slots *slots, fl_slot **slot, fl_error *err)
 {
     if (!(*slot = calloc(1, sizeof **slot)))
         return fl_fail_memory(err);
@@ -185,22 +186,22 @@ fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t byt
                         fl_error *err)
 {
     *slot = NULL;
-    if (bytes == 0 && can_wait(slots, pipeline))
+    if (bytes == 0 && should_wait(slots, pipeline))
         return FL_OK;
     *slot = find_spare(slots, bytes);
     if (!*slot || (*slot)->bytes < bytes) {
         if (*slot)
-            destroy(slots, *slot);
+            destroy_slot(slots, *slot);
         /* A slot of a smaller recipe frees too little, so several may have to go. */
         while ((*slot = slots->bytes + bytes > slots->budget ? find_to_evict(slots) : NULL) &&
                (*slot)->bytes < bytes)
-            destroy(slots, *slot);
+            destroy_slot(slots, *slot);
     }
-    if (!*slot && (slots->bytes + bytes <= slots->budget || !can_wait(slots, pipeline)))
-        FL_TRY(add(slots, slot, err));
+    if (!*slot && (slots->bytes + bytes <= slots->budget || !should_wait(slots, pipeline)))
+        FL_TRY(add_slot(slots, slot, err));
     if (*slot) {
         fl_job_destroy(&(*slot)->job);
-        count_as(slots, *slot, FL_MAX((*slot)->bytes, bytes));
+        set_counted_bytes(slots, *slot, FL_MAX((*slot)->bytes, bytes));
     }
     return FL_OK;
 }
@@ -218,7 +219,7 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
 {
     slot->running = false;
     slots->running--;
-    count_as(slots, slot, slot->memory.size);
+    set_counted_bytes(slots, slot, slot->memory.size);
     slot->last_used = fl_now();
     TAILQ_REMOVE(&slots->all, slot, link);
     TAILQ_INSERT_TAIL(&slots->all, slot, link);
@@ -267,15 +268,16 @@ bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot)
 
 void fl_slots_trim(fl_slots *slots)
 {
-    bool deserted = TAILQ_EMPTY(slots->sessions);
+    bool no_sessions = TAILQ_EMPTY(slots->sessions);
     int64_t now = fl_now();
     for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
         next = TAILQ_NEXT(slot, link);
         if (is_busy(slot))
             continue;
         /* A leased slot may go too: it becomes its holder's own memory. */
-        bool stale = deserted || (now - slot->last_used > KEPT_UNUSED && !is_awaited(slots, slot));
+        bool stale =
+            no_sessions || (now - slot->last_used > IDLE_TIMEOUT && !is_needed_soon(slots, slot));
         if (stale || (slots->bytes > slots->budget && !is_leased(slot)))
-            destroy(slots, slot);
+            destroy_slot(slots, slot);
     }
 }

@@ -19,7 +19,7 @@ struct fl_slot {
     bool running;
     bool leased;    /* when last looked at */
     bool delivered; /* its batch, to anyone */
-    int sendings;
+    int transfers;
     int64_t last_used;
     fl_request_list waiters;
     TAILQ_ENTRY(fl_slot) link;

@@ -27,7 +27,7 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     fl_buffer_free(&text);
 }
 
-static void tighten(const char *folder, fl_cgroup_limits *limits)
+static void apply_group_limits(const char *folder, fl_cgroup_limits *limits)
 {
     long long cpu[3] = {0}, memory[2] = {0}; /* cpu holds the quota, then the period */
     read_numbers(folder, "cpu.max", cpu);
@@ -42,14 +42,14 @@ static void tighten(const char *folder, fl_cgroup_limits *limits)
 }
 
 /* A container often mounts its own group as the root, so folders on the way may not exist. */
-static void climb(const char *mount, const char *controllers, const char *group,
-                  fl_cgroup_limits *limits)
+static void apply_ancestor_limits(const char *mount, const char *controllers, const char *group,
+                                  fl_cgroup_limits *limits)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, group);
     for (char *end = strchr(folder, '\0'); end && end >= folder + strlen(mount);) {
         *end = '\0';
-        tighten(folder, limits);
+        apply_group_limits(folder, limits);
         end = strrchr(folder, '/');
     }
 }
@@ -62,7 +62,7 @@ fl_cgroup_limits fl_cgroup_read(const char *mount, const char *membership)
         strsep(&group, ":");
         const char *controllers = strsep(&group, ":");
         if (group)
-            climb(mount, controllers, group, &limits);
+            apply_ancestor_limits(mount, controllers, group, &limits);
     }
     free(lines);
     return limits;

@@ -9,11 +9,11 @@ typedef struct {
     size_t next, done;
     size_t end; /* the count, or the lowest index that has failed */
     fl_error *err;
-} team;
+} shared_state;
 
-static void *work_through(void *argument)
+static void *run_indices(void *argument)
 {
-    team *shared = argument;
+    shared_state *shared = argument;
     const fl_parallel_work *work = shared->work;
     pthread_mutex_lock(&shared->lock);
     int thread = shared->threads_started++;
@@ -36,15 +36,16 @@ static void *work_through(void *argument)
 
 fl_status fl_parallel_run(const fl_parallel_work *work, fl_error *err)
 {
-    team shared = {.work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .end = work->count, .err = err};
+    shared_state shared = {
+        .work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .end = work->count, .err = err};
     size_t wanted = FL_MIN(work->count, (size_t)FL_MIN(work->threads, FL_MAX_PARALLEL_THREADS));
     pthread_t others[FL_MAX_PARALLEL_THREADS];
     size_t started = 0;
     /* The caller works too, so threads that cannot start only cost time. */
-    while (started + 1 < wanted && fl_thread_start(&others[started], "feedline-scan", work_through,
+    while (started + 1 < wanted && fl_thread_start(&others[started], "feedline-scan", run_indices,
                                                    &shared, &(fl_error){0}) == FL_OK)
         started++;
-    work_through(&shared);
+    run_indices(&shared);
     while (started > 0)
         pthread_join(others[--started], NULL);
     pthread_mutex_destroy(&shared.lock);

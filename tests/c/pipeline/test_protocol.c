@@ -76,12 +76,12 @@ static void the_precheck_agrees_with_msgpack(void **state)
             bool whole =
                 msgpack_unpack_next(&value, (char *)bytes, size, &used) > 0 && used == size;
             msgpack_unpacked_destroy(&value);
-            assert_int_equal(fl_msgpack_is_sound((fl_bytes){bytes, size}), whole);
+            assert_int_equal(fl_msgpack_is_well_formed((fl_bytes){bytes, size}), whole);
             sound += whole;
         }
         assert_int_equal(sound == 0, type == 0xc1);
     }
-    assert_false(fl_msgpack_is_sound((fl_bytes){(const uint8_t *)"\xdd\xff\xff\xff\xff", 5}));
+    assert_false(fl_msgpack_is_well_formed((fl_bytes){(const uint8_t *)"\xdd\xff\xff\xff\xff", 5}));
 }
 
 static bool is_local(const char *text)

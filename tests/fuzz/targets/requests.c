@@ -96,19 +96,19 @@ static void run_until_idle(fl_service *service)
 {
     for (fl_scheduler_advance(&service->scheduler); service->scheduler.slots.running > 0;
          fl_scheduler_advance(&service->scheduler)) {
-        fl_report_round(service);
+        fl_service_update_timers(service);
         /* libFuzzer's alarm may interrupt the wait. */
         require(poll(&(struct pollfd){event, POLLIN}, 1, PATIENCE_MILLISECONDS) != 0);
         fl_event_clear(event);
     }
-    fl_report_round(service);
+    fl_service_update_timers(service);
 }
 
 static void end_service(fl_service *service)
 {
     fl_scheduler *scheduler = &service->scheduler;
     if (scheduler->session_count > 0)
-        fl_scheduler_leave(scheduler, TAILQ_FIRST(&scheduler->sessions));
+        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions));
     fl_delivery_reap(&scheduler->delivery);
     fl_service_expire(service);
     require(scheduler->session_count == 0);
@@ -122,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     fl_service service = {.pipelines = &pipeline, .pipeline_count = 1, .transport = "ipc"};
     fl_scheduler_init(&service.scheduler, engine, router, event, BUDGET);
     fl_error err;
-    require_ok(fl_report_start(&service, &err));
+    require_ok(fl_service_init_monitor(&service, &err));
     fl_arena arena = {0};
     for (fl_bytes input = {data, length}; input.size > 0; fl_arena_reset(&arena)) {
         int due = send_request(take_frame(&input), &arena, service.scheduler.session_count > 0);

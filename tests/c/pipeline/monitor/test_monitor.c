@@ -61,12 +61,12 @@ static void rates_forget_and_totals_do_not(void **state)
     fl_monitor monitor;
     fl_pipeline *pipeline = watch_pipeline(&monitor);
     fl_trainer trainer = {0};
-    fl_monitor_join(&monitor, &trainer, pipeline->recipe);
-    fl_trainer_receive(&trainer, &(fl_delivery_record){.images = 64, .asked_at = fl_now()});
+    fl_monitor_add_trainer(&monitor, &trainer, pipeline->recipe);
+    fl_trainer_count_batch(&trainer, &(fl_delivered_batch){.images = 64, .requested_at = fl_now()});
     for (int ticks = 0; ticks < FL_HISTORY_SECONDS + 10; ticks++) {
         json_t *stats = fl_stats_new(&monitor, &gauges);
         assert_true(fl_stat(stats, "images_total") == 64);
-        assert_int_equal(fl_stat(stats, "images_per_second") > 0, ticks < FL_MARKS);
+        assert_int_equal(fl_stat(stats, "images_per_second") > 0, ticks < FL_SNAPSHOTS);
         assert_int_equal(json_array_size(json_object_get(stats, "history")),
                          FL_MIN(ticks, FL_HISTORY_SECONDS));
         json_decref(stats);
@@ -82,11 +82,11 @@ static void the_gpus_counters_reach_the_verdict_and_the_metrics(void **state)
     fl_monitor monitor;
     fl_pipeline *pipeline = watch_pipeline(&monitor);
     fl_trainer trainer = {.name = "a\"b\\c\n\xff"};
-    fl_trainer_note_waits(&trainer, (fl_waits){0});
-    fl_monitor_join(&monitor, &trainer, pipeline->recipe);
+    fl_trainer_update_waits(&trainer, (fl_waits){0});
+    fl_monitor_add_trainer(&monitor, &trainer, pipeline->recipe);
     fl_timer_set(&monitor.active, true);
     fl_sleep(FL_MILLISECOND);
-    fl_trainer_note_waits(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
+    fl_trainer_update_waits(&trainer, (fl_waits){.total = 1000 * FL_SECOND});
     fl_count(pipeline->state->counters.per_thread, FL_COUNT_GPU_BUSY_TIME, 1000 * FL_SECOND);
     fl_count(pipeline->state->counters.per_thread, FL_COUNT_GPU_STAGE_TIME + 2, 3 * FL_SECOND);
 

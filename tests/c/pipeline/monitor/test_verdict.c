@@ -3,7 +3,7 @@
 #include "pipeline/monitor/verdict.h"
 
 /* Eight ranks on sixteen busy workers; each test changes what its case is about. */
-static const fl_evidence decode_bound = {
+static const fl_verdict_input decode_bound = {
     .trainers = 8,
     .images_per_second = 9000,
     .name = "node1:77",
@@ -19,7 +19,7 @@ static const fl_evidence decode_bound = {
     .stage = "decode",
 };
 
-static void expect(const fl_evidence *evidence, const char *bottleneck, const char *words)
+static void expect(const fl_verdict_input *evidence, const char *bottleneck, const char *words)
 {
     fl_verdict verdict = fl_verdict_of(evidence);
     assert_string_equal(verdict.bottleneck, bottleneck);
@@ -30,7 +30,7 @@ static void expect(const fl_evidence *evidence, const char *bottleneck, const ch
 static void names_the_stage_and_the_cores_that_are_missing(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     expect(&e, "decode",
            "rank 3 waits 18% of the time; decode is the limit; about 4 more cores would remove the "
            "wait");
@@ -44,7 +44,7 @@ static void names_the_stage_and_the_cores_that_are_missing(void **state)
 static void names_the_largest_part_of_the_wait(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.waiting = 0.6;
     e.waiting_for_transform = 0.1;
     e.waiting_for_upload = 0.2;
@@ -59,7 +59,7 @@ static void names_the_largest_part_of_the_wait(void **state)
 static void names_memory_only_if_it_leaves_workers_idle(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.readers_without_memory = 40; /* ahead of busy workers */
     expect(&e, "decode", "more cores");
     e.busy_workers = 5;
@@ -77,7 +77,7 @@ static void names_memory_only_if_it_leaves_workers_idle(void **state)
 static void tells_stolen_cores_from_too_little_prefetch(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.cpu_cores = 4;
     expect(&e, "decode", "get only 4.0 of their 16 cores");
     e.busy_workers = 4;
@@ -88,7 +88,7 @@ static void tells_stolen_cores_from_too_little_prefetch(void **state)
 static void blames_the_trainer_when_nobody_waits(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.waiting = 0.01;
     expect(&e, "trainer", "the trainer is the limit");
     e.images_per_second = 0;
@@ -100,7 +100,7 @@ static void blames_the_trainer_when_nobody_waits(void **state)
 static void blames_reading_only_while_workers_starve(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.busy_readers = 60;
     e.read_seconds_per_file = 0.02;
     expect(&e, "decode", "more cores");
@@ -113,7 +113,7 @@ static void blames_reading_only_while_workers_starve(void **state)
 static void blames_the_gpu_only_if_it_is_the_busiest(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.gpu_busy = 0.9;
     expect(&e, "decode", "more cores");
     e.busy_workers = 6;
@@ -126,7 +126,7 @@ static void blames_the_gpu_only_if_it_is_the_busiest(void **state)
 static void blames_the_network_only_for_copies_that_are_held_up(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.gets_copies = true;
     e.sending = 1;
     expect(&e, "decode", "more cores");
@@ -144,7 +144,7 @@ static void blames_the_network_only_for_copies_that_are_held_up(void **state)
 static void names_who_waits(void **state)
 {
     (void)state;
-    fl_evidence e = decode_bound;
+    fl_verdict_input e = decode_bound;
     e.world_size = 1;
     expect(&e, "decode", "node1:77 waits");
     e.trainers = 1;

@@ -65,9 +65,9 @@ static void an_interrupted_fallocate_goes_on_but_a_shortage_fails(void **state)
     fallocate_error = 0;
 }
 
-static void wait_at(void *gate)
+static void wait_for(void *semaphore)
 {
-    sem_wait(*(sem_t **)gate);
+    sem_wait(*(sem_t **)semaphore);
 }
 
 /* Frees a slot as the socket thread does, and gives the descriptor of its memory. */
@@ -94,15 +94,15 @@ static bool is_open(int descriptor)
 static void slots_are_freed_in_the_background_unless_it_is_far_behind(void **state)
 {
     (void)state;
-    sem_t gate, *gate_address = &gate;
+    sem_t semaphore, *semaphore_address = &semaphore;
     fl_background *reclaimer;
-    sem_init(&gate, 0, 0);
+    sem_init(&semaphore, 0, 0);
     assert_ok(fl_background_new("reclaimer", 2, &reclaimer, &err));
-    assert_true(fl_background_post(reclaimer, wait_at, &gate_address, sizeof(sem_t *)));
+    assert_true(fl_background_post(reclaimer, wait_for, &semaphore_address, sizeof(sem_t *)));
     int queued = trim_a_slot(reclaimer);
     assert_true(is_open(queued));
     assert_false(is_open(trim_a_slot(reclaimer)));
-    sem_post(&gate);
+    sem_post(&semaphore);
     fl_background_destroy(&reclaimer);
     assert_false(is_open(queued));
 }
