@@ -17,8 +17,9 @@ typedef struct {
     fl_arena arena;
 } fl_dataset_check;
 
-/* Works on the pipeline's number of workers, and tells its log the progress. Only a lack of memory
- * fails. Call fl_dataset_check_free even then. */
+/* Runs two threads for each of the pipeline's workers, and reports progress to its log. A bad
+ * sample goes into the result, so only a lack of memory is a failure. Call fl_dataset_check_free
+ * even then. */
 fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *result,
                                fl_error *err);
 void fl_dataset_check_free(fl_dataset_check *result);

@@ -1,4 +1,4 @@
-/* Making single batches without a daemon. */
+/* Makes a single batch without a daemon, for `feedline check` and `feedline preview`. */
 #pragma once
 
 #include "pipeline/engine/job.h"

@@ -1,5 +1,6 @@
 #include "pipeline/inspect/explain.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +69,7 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }
 
-/* Appends the row's account, and says whether it holds an image. */
+/* Appends the row's explanation, and sets `valid` if the row holds an image. */
 static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int row,
                              fl_worker_context *context, json_t *explanations, bool *valid,
                              fl_error *err)
@@ -96,7 +97,7 @@ static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int ro
     return status;
 }
 
-/* The object that a stage began in a valid row's account, or NULL. */
+/* The stage's object in a valid row's explanation, or NULL. */
 static json_t *notes_of(json_t *explanation, const fl_stage *stage)
 {
     size_t i;
@@ -140,6 +141,7 @@ static fl_status explain_batch(const fl_pipeline *pipeline, fl_slice slice,
 fl_status fl_explain(const fl_pipeline *pipeline, fl_slice slice, int count,
                      fl_worker_context *context, json_t *explanations, fl_error *err)
 {
+    assert(count >= 0 && (uint64_t)count <= slice.count);
     bool needs_whole_batch = false;
     for (int i = 0; i < pipeline->recipe->stage_count; i++)
         needs_whole_batch |= pipeline->recipe->stages[i].def->batch.note != NULL;

@@ -1,5 +1,6 @@
-/* What the engine has done for one recipe. Each thread adds to its own cache lines, so counting
- * costs no lock and no contended write. */
+/* What the engine has done for one recipe: counts, times, and the latest bad samples. Each thread
+ * adds to counters in cache lines of its own, so counting needs no lock and no contended write. Bad
+ * samples are rare, and share one list under a lock. */
 #pragma once
 
 #include <stdalign.h>
@@ -22,13 +23,14 @@ typedef struct {
     fl_bad_sample at[FL_KEPT_BAD_SAMPLES];
 } fl_bad_sample_list;
 
+/* Any thread may use it. */
 typedef struct fl_bad_samples fl_bad_samples;
 
 /* NULL when out of memory. */
 fl_bad_samples *fl_bad_samples_new(void);
 void fl_bad_samples_destroy(fl_bad_samples **bad);
 
-/* A sample that comes up again moves to the front. */
+/* If the sample is already in the list, it moves to the front. */
 void fl_bad_samples_add(fl_bad_samples *bad, int64_t index, const char *reason);
 
 fl_bad_sample_list fl_bad_samples_latest(fl_bad_samples *bad);
@@ -38,8 +40,8 @@ typedef enum {
     FL_COUNT_BAD_SAMPLES,
     FL_COUNT_BYTES_READ,
     FL_COUNT_READ_TIME,
-    FL_COUNT_READER_MEMORY_WAIT, /* time spent waiting for room, which is no part of reading */
-    FL_COUNT_WORKER_MEMORY_WAIT, /* likewise, and no part of a stage */
+    FL_COUNT_READER_MEMORY_WAIT, /* time spent waiting for memory, which is not in READ_TIME */
+    FL_COUNT_WORKER_MEMORY_WAIT, /* the same for workers, which is not in STAGE_TIME */
     FL_COUNT_INDEX_HITS,
     FL_COUNT_PIXEL_HITS,
     FL_COUNT_GPU_BUSY_TIME, /* during which the GPU had work of this recipe, copies included */
@@ -48,7 +50,7 @@ typedef enum {
     FL_COUNTERS = FL_COUNT_GPU_STAGE_TIME + FL_MAX_STAGES
 } fl_counter;
 
-/* One thread's. */
+/* The counters of one thread. Times are in nanoseconds. */
 typedef struct {
     alignas(64) _Atomic int64_t values[FL_COUNTERS];
 } fl_thread_counters;
@@ -59,14 +61,14 @@ typedef struct {
     fl_bad_samples *bad_samples;
 } fl_counters;
 
-/* Free them also after a failure. */
+/* Free the counters even after a failure. */
 fl_status fl_counters_init(fl_counters *counters, int threads, fl_error *err);
 void fl_counters_free(fl_counters *counters);
 
 /* Over all threads; any thread may ask. */
 int64_t fl_counters_sum(const fl_counters *counters, fl_counter counter);
 
-/* Only the counters's own thread may add. */
+/* Only the thread that owns the counters may call this. */
 static inline void fl_count(fl_thread_counters *counters, fl_counter counter, int64_t amount)
 {
     _Atomic int64_t *value = &counters->values[counter];
@@ -74,11 +76,11 @@ static inline void fl_count(fl_thread_counters *counters, fl_counter counter, in
                           memory_order_relaxed);
 }
 
-/* Charges stretches of one thread's time to stages. */
+/* Attributes a thread's time to stages: each lap adds the time since the last one to a stage. */
 typedef struct {
     fl_thread_counters *counters;
     int64_t since;
-    int64_t *memory_wait; /* NULL, or the part of the present stretch that was spent waiting */
+    int64_t *memory_wait; /* NULL, or how much of this lap was spent waiting for memory */
 } fl_stopwatch;
 
 static inline void fl_stopwatch_lap(fl_stopwatch *watch, int stage)

@@ -1,5 +1,6 @@
 #include "pipeline/monitor/latency.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "pipeline/support/clock.h"
@@ -20,6 +21,7 @@ double fl_latency_bound(int bucket)
 
 double fl_latencies_quantile(const fl_latencies *now, const fl_latencies *earlier, double share)
 {
+    assert(share >= 0 && share <= 1);
     int64_t total = 0, within = 0;
     for (int i = 0; i < FL_LATENCY_BUCKETS; i++)
         total += now->counts[i] - earlier->counts[i];

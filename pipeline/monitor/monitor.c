@@ -1,5 +1,6 @@
 #include "pipeline/monitor/monitor.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,8 +25,9 @@ void fl_monitor_free(fl_monitor *monitor)
 
 fl_daemon_snapshot fl_daemon_snapshot_now(const fl_monitor *monitor)
 {
-    fl_daemon_snapshot snapshot = {fl_now(), fl_clock_read(CLOCK_PROCESS_CPUTIME_ID),
-                                   fl_timer_read(&monitor->active)};
+    fl_daemon_snapshot snapshot = {.at = fl_now(),
+                                   .cpu = fl_clock_read(CLOCK_PROCESS_CPUTIME_ID),
+                                   .active = fl_timer_read(&monitor->active)};
     for (int i = 0; i < monitor->recipe_count; i++)
         snapshot.images += monitor->recipes[i].delivered.images;
     return snapshot;
@@ -41,8 +43,11 @@ fl_recipe_snapshot fl_recipe_snapshot_now(const fl_watched_recipe *recipe)
 
 fl_trainer_snapshot fl_trainer_snapshot_now(const fl_trainer *trainer)
 {
-    return (fl_trainer_snapshot){fl_now(), trainer->images, fl_timer_read(&trainer->sending),
-                                 trainer->reported_at, trainer->waited};
+    return (fl_trainer_snapshot){.at = fl_now(),
+                                 .images = trainer->images,
+                                 .sending = fl_timer_read(&trainer->sending),
+                                 .reported_at = trainer->reported_at,
+                                 .waited = trainer->waited};
 }
 
 static void replace_oldest_snapshots(fl_monitor *monitor)
@@ -71,7 +76,7 @@ void fl_monitor_tick(fl_monitor *monitor)
         &monitor->snapshots[(monitor->oldest + FL_SNAPSHOTS - 1) % FL_SNAPSHOTS];
     const fl_daemon_snapshot *now = &monitor->snapshots[monitor->oldest];
     replace_oldest_snapshots(monitor);
-    /* A window that has only just restarted would make a spike of one batch. */
+    /* Just after the window has restarted, dividing by a short time would show a false spike. */
     int64_t elapsed = FL_MAX(now->at - last->at, FL_SECOND);
     extend_history(monitor, fl_per_second(now->images - last->images, elapsed));
 }
@@ -96,12 +101,16 @@ void fl_monitor_add_trainer(fl_monitor *monitor, fl_trainer *trainer, const fl_r
 {
     if (trainer->id)
         return;
-    /* The idle seconds before the first trainer say nothing of what limits it. */
+    /* Restart the window for the first trainer, so that the idle time before it does not distort
+     * the verdict. */
     for (int i = 0; i < FL_SNAPSHOTS && TAILQ_EMPTY(&monitor->trainers); i++)
         replace_oldest_snapshots(monitor);
     trainer->id = ++monitor->last_id;
-    for (trainer->recipe = monitor->recipes; trainer->recipe->recipe != recipe;)
-        trainer->recipe++;
+    int index = 0;
+    while (index < monitor->recipe_count && monitor->recipes[index].recipe != recipe)
+        index++;
+    assert(index < monitor->recipe_count);
+    trainer->recipe = &monitor->recipes[index];
     for (int i = 0; i < FL_SNAPSHOTS; i++)
         trainer->snapshots[i] = fl_trainer_snapshot_now(trainer);
     insert_in_order(monitor, trainer);
@@ -119,7 +128,7 @@ void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited)
     trainer->reported_at = fl_now();
     if (waited.total >= trainer->waited.total)
         trainer->waited = waited;
-    /* Every trainer waits for its first batch, which says nothing of the rest. */
+    /* Every trainer has to wait for its first batch, so leave that wait out of the window. */
     if (!trainer->warmed_up && trainer->images > 0) {
         trainer->warmed_up = true;
         for (fl_trainer_snapshot *snapshot = trainer->snapshots;
@@ -132,6 +141,7 @@ void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited)
 
 void fl_trainer_count_batch(fl_trainer *trainer, const fl_delivered_batch *batch)
 {
+    assert(trainer->id != 0);
     trainer->latest = batch->slice;
     trainer->gets_copies = batch->copied;
     trainer->images += batch->images;

@@ -1,5 +1,15 @@
-/* What a daemon has done: in all, and in a window of the last few seconds. Only the server's
- * thread uses it. */
+/* What a daemon has done, in total and over the last few seconds.
+ *
+ *     engine threads -> counters.h --+                       +-> verdict.h
+ *                                    +-> monitor -> stats.h -+-> the `report` message
+ *     socket thread (deliveries) ----+              (JSON)   +-> web/ (page, Prometheus)
+ *
+ * Everything is kept as a total that only grows. Once a second the totals of the daemon, of each
+ * recipe and of each trainer are copied into a ring of snapshots. A recent rate is the difference
+ * between the present total and the oldest snapshot, and that span of time is called the window.
+ *
+ * Only the socket thread uses the monitor. The engine's threads write nothing but their
+ * counters. */
 #pragma once
 
 #include <sys/queue.h>
@@ -9,7 +19,6 @@
 #include "pipeline/support/slice.h"
 #include "pipeline/support/timer.h"
 
-/* The totals are marked each second, and the window reaches back to the oldest mark. */
 enum { FL_SNAPSHOTS = 5, FL_HISTORY_SECONDS = 120, FL_TRAINER_NAME_SIZE = 128 };
 
 typedef struct {
@@ -33,7 +42,7 @@ typedef struct {
 /* The nanoseconds that a trainer's loop has waited, as the trainer reports them. */
 typedef struct {
     int64_t total;
-    int64_t transform, upload; /* the parts of that which were spent in its own process */
+    int64_t transform, upload; /* the parts of `total` spent in its own process */
 } fl_waits;
 
 typedef struct {
@@ -42,16 +51,16 @@ typedef struct {
     fl_waits waited;
 } fl_trainer_snapshot;
 
-/* Lives in its session, and starts zeroed. */
+/* A client that requests batches. It is a member of its session, and starts zeroed. */
 typedef struct fl_trainer {
     char name[FL_TRAINER_NAME_SIZE];
-    int64_t id; /* 0 until it has joined */
+    int64_t id; /* 0 unless it has been added to the monitor */
     fl_watched_recipe *recipe;
     uint64_t rank, world_size;
-    fl_slice latest; /* that was delivered */
+    fl_slice latest; /* the slice of its latest batch */
     bool gets_copies;
-    bool warmed_up; /* it has been heard from since its first batch */
-    fl_timer sending;
+    bool warmed_up;   /* it has reported its waits since its first batch */
+    fl_timer sending; /* runs while a batch for it is being sent */
     int64_t images, reported_at;
     fl_waits waited;
     fl_trainer_snapshot snapshots[FL_SNAPSHOTS];
@@ -69,21 +78,22 @@ typedef struct {
     TAILQ_HEAD(, fl_trainer) trainers; /* by recipe and rank */
     int64_t last_id;
     fl_timer active; /* runs while some batch is being made */
-    int oldest;      /* the place of the oldest mark, in every array of marks */
+    int oldest;      /* the index of the oldest snapshot, in every ring */
     fl_daemon_snapshot snapshots[FL_SNAPSHOTS];
     double history[FL_HISTORY_SECONDS]; /* images per second, the newest last */
     int history_count;
 } fl_monitor;
 
-/* The caller then gives each of the recipes its first three members. Free it also on failure. */
+/* The caller then sets `recipe`, `dataset` and `counters` in each of the monitor's recipes. Free
+ * the monitor even after a failure. */
 fl_status fl_monitor_init(fl_monitor *monitor, int recipe_count, fl_error *err);
 void fl_monitor_free(fl_monitor *monitor);
 
-/* Once a second. */
+/* Call once a second, to take the snapshots. */
 void fl_monitor_tick(fl_monitor *monitor);
 
-/* A client becomes a trainer with its first request for a batch, once that has been heard. Both
- * are safe twice. */
+/* Add a client at its first request for a batch, after setting its rank. The recipe must be one of
+ * the monitor's. Adding or removing a trainer twice does nothing. */
 void fl_monitor_add_trainer(fl_monitor *monitor, fl_trainer *trainer, const fl_recipe *recipe);
 void fl_monitor_remove_trainer(fl_monitor *monitor, fl_trainer *trainer);
 
@@ -97,9 +107,10 @@ typedef struct {
     bool shared; /* another request has had the same batch */
 } fl_delivered_batch;
 
+/* The trainer must have been added to the monitor. */
 void fl_trainer_count_batch(fl_trainer *trainer, const fl_delivered_batch *batch);
 
-/* The totals as they stand, to compare with a mark. */
+/* The present totals, to compare with an earlier snapshot. */
 fl_daemon_snapshot fl_daemon_snapshot_now(const fl_monitor *monitor);
 fl_recipe_snapshot fl_recipe_snapshot_now(const fl_watched_recipe *recipe);
 fl_trainer_snapshot fl_trainer_snapshot_now(const fl_trainer *trainer);

@@ -10,7 +10,7 @@
 #include "pipeline/monitor/verdict.h"
 #include "pipeline/support/text.h"
 
-/* What the recipes and trainers add up to, while each is described. */
+/* Sums over the recipes and trainers, gathered while each one is written out. */
 typedef struct {
     const fl_monitor *monitor;
     const fl_gauges *gauges;
@@ -21,7 +21,7 @@ typedef struct {
     fl_verdict_input verdict_input;
 } summary;
 
-/* Jansson takes a NULL object or value, so running out of memory only leaves members out. */
+/* Jansson accepts a NULL object or value, so running out of memory only leaves members out. */
 
 static void put_count(json_t *object, const char *key, int64_t count)
 {
@@ -197,7 +197,7 @@ static void compute_utilization(summary *s, const fl_daemon_snapshot *now,
     in->gpu_busy = fmin(fl_ratio(s->gpu_time, s->window), 1);
     in->workers_without_memory = fl_ratio(s->worker_memory_wait, s->window);
     in->readers_without_memory = fl_ratio(s->reader_memory_wait, s->window);
-    /* For the same reason, only the gauge shows reads that hang. */
+    /* A read that hangs never ends, so it shows only in the gauge. */
     in->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
                                     : s->gauges->reading;
     in->read_seconds_per_file = fl_ratio(s->read_time, s->files) / FL_SECOND;
@@ -274,7 +274,7 @@ json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges)
 {
     const fl_daemon_snapshot now = fl_daemon_snapshot_now(monitor);
     const fl_daemon_snapshot *then = &monitor->snapshots[monitor->oldest];
-    summary s = {monitor, gauges, now.at - then->at};
+    summary s = {.monitor = monitor, .gauges = gauges, .window = now.at - then->at};
     json_t *recipes = json_array(), *trainers = json_array(), *history = json_array();
     for (int i = 0; i < monitor->recipe_count; i++)
         json_array_append_new(recipes, describe_recipe(&s, &monitor->recipes[i]));

@@ -1,10 +1,10 @@
-/* The statistics of docs/guide/monitoring.md, as the one JSON object that every view is made from.
- */
+/* The statistics of docs/guide/monitoring.md as one JSON object. The terminal, the web page and the
+ * Prometheus metrics are all made from it. */
 #pragma once
 
 #include "pipeline/monitor/monitor.h"
 
-/* What the server knows of the present moment. */
+/* Present values that the server supplies, as opposed to the totals that the monitor keeps. */
 typedef struct {
     int workers, readers, clients;
     const char *transport; /* of copies: ipc or tcp */
@@ -24,7 +24,7 @@ json_t *fl_stats_new(const fl_monitor *monitor, const fl_gauges *gauges);
 /* On one line, for the caller to free; NULL when out of memory or if `stats` is. */
 char *fl_stats_dump(const json_t *stats);
 
-/* For readers: 0, or "", if the object has no such member. */
+/* These read a member of the statistics, and give 0 or "" if it is absent. */
 
 static inline double fl_stat(const json_t *object, const char *key)
 {

@@ -8,9 +8,9 @@
 
 /* Less waiting than this is jitter. */
 #define NOTABLE_WAIT 0.05
-/* Beyond this the trainer's own pace is too small a remainder to estimate from. */
+/* A trainer that waits more than this works too little for its own speed to be estimated. */
 #define MAX_WAIT_FOR_ESTIMATE 0.9
-/* What is in use for this share of the time counts as fully used. */
+/* A resource that is busy for this share of the time counts as fully used. */
 #define SATURATED 0.8
 
 FL_PRINTF(2) static void append(fl_verdict *verdict, const char *format, ...)
@@ -27,8 +27,9 @@ static double worker_share(const fl_verdict_input *in)
     return in->busy_workers / in->workers;
 }
 
-/* While a trainer waits for the daemon, its requests keep the daemon active. So if the daemon
- * rests, and the batches spend longer leaving or being waited for, they are held up on the way. */
+/* If the daemon were the limit, the waiting trainer's requests would keep it active. So when it is
+ * partly idle, and sending or waiting takes longer than making batches, the delay is in the
+ * network. */
 static bool network_limits(const fl_verdict_input *in)
 {
     return in->gets_copies && in->active < SATURATED && fmax(in->sending, in->waiting) > in->active;
@@ -44,7 +45,8 @@ static bool workers_are_underused(const fl_verdict_input *in)
     return worker_share(in) < SATURATED * in->active;
 }
 
-/* Readers also wait for room whenever they are ahead of busy workers, which costs nothing. */
+/* Readers also wait for memory whenever they are ahead of busy workers, which does no harm. So such
+ * waits count only while the workers are underused. */
 static bool memory_limits(const fl_verdict_input *in)
 {
     double free_workers = in->active * in->workers - in->busy_workers;

@@ -1,4 +1,5 @@
-/* From the figures of the last few seconds to one sentence: what is the limit, and what helps. */
+/* Turns the figures of the last few seconds into one sentence that names the bottleneck and says
+ * what would help. It is a pure function of its input. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +7,7 @@
 
 #include "kernels/base/status.h"
 
-/* A share is of the time, from 0 to 1. */
+/* Waits and other shares are fractions of the time, from 0 to 1. */
 typedef struct {
     int trainers;
     double images_per_second;
@@ -30,7 +31,7 @@ typedef struct {
 } fl_verdict_input;
 
 typedef struct {
-    const char *bottleneck; /* as docs/guide/monitoring.md lists them, or the evidence's stage */
+    const char *bottleneck; /* a name from docs/guide/monitoring.md, or the input's `stage` */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 

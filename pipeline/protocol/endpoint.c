@@ -1,6 +1,7 @@
 #include "pipeline/protocol/endpoint.h"
 
 #include <arpa/inet.h>
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,8 +32,7 @@ static fl_status from_path(const char *path, fl_endpoint *endpoint, fl_error *er
     if (strlen(path) > limit)
         return fl_fail(err, FL_ERR_VALUE, "the socket's path, %s, is longer than %zu bytes", path,
                        limit);
-    /* An absolute path still holds after a chdir, but a socket's address may have no room for it.
-     */
+    /* Prefer an absolute path, which stays valid after a chdir, if it fits a socket's address. */
     char folder[PATH_MAX];
     if (*path != '/' && getcwd(folder, sizeof folder) && strlen(folder) + 1 + strlen(path) <= limit)
         snprintf(endpoint->url, sizeof endpoint->url, "ipc://%.*s/%.*s", (int)limit, folder,
@@ -57,6 +57,7 @@ static fl_status make_private_folder(const char *folder, fl_error *err)
 
 fl_status fl_endpoint_make_folder(const fl_endpoint *endpoint, fl_error *err)
 {
+    assert(fl_endpoint_path(endpoint));
     fl_endpoint copy = *endpoint;
     return make_private_folder(dirname(copy.url + SCHEME_LENGTH), err);
 }

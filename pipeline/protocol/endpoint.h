@@ -17,8 +17,8 @@ typedef struct {
 /* Makes a socket's path absolute, if that fits in the 107 bytes of an address. */
 fl_status fl_endpoint_parse(const char *text, fl_endpoint *endpoint, fl_error *err);
 
-/* An endpoint, beside `local`, for a trainer's own daemon: a new one, or else that of the trainers
- * who have the same `shared_key`, if that is not 0. */
+/* An endpoint for a daemon that a trainer starts itself, in the same folder as `local`. With a
+ * `shared_key` of 0 it is unique. Otherwise all who give that key get the same endpoint. */
 fl_status fl_endpoint_private(uint64_t shared_key, fl_endpoint *endpoint, fl_error *err);
 
 /* Makes a private endpoint's folder again, if it has gone. */
@@ -33,5 +33,5 @@ fl_status fl_endpoint_check_access(const fl_endpoint *endpoint, fl_error *err);
 /* Whether only this host can reach it. */
 bool fl_endpoint_is_local(const fl_endpoint *endpoint);
 
-/* Such an address needs ZMQ_IPV6. */
+/* An IPv6 endpoint needs the socket option ZMQ_IPV6. */
 bool fl_endpoint_is_ipv6(const fl_endpoint *endpoint);

@@ -11,6 +11,7 @@
 
 #include "pipeline/protocol/socket.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/text.h"
 
 enum { KEY_LETTERS = 40, MAX_FILE_BYTES = 1 << 20 };
 
@@ -18,13 +19,11 @@ typedef struct {
     char z85[KEY_LETTERS + 1];
 } key;
 
-static const char byte_order_mark[] = "\xef\xbb\xbf";
-
-/* A key may contain #, so a comment is told by the space after it. Words after a key name it. */
+/* A key may start with #, so a line is a comment only if its first word is not as long as a key.
+ * Whatever follows a key on its line is ignored. */
 static fl_status parse_keys(char *text, const char *path, fl_buffer *keys, fl_error *err)
 {
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
+    text += fl_text_mark_length(text, strlen(text));
     for (int number = 1; text; number++) {
         char *line = strsep(&text, "\n");
         line += strspn(line, " \t");

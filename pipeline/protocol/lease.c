@@ -1,5 +1,6 @@
 #include "pipeline/protocol/lease.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <inttypes.h>
 #include <stdalign.h>
@@ -12,7 +13,7 @@
 
 #include "pipeline/support/thread.h"
 
-/* Datagrams that are not the daemon's, skipped before giving up. */
+/* How many datagrams with a wrong secret or request are skipped before giving up. */
 enum { MAX_SKIPPED = 1024 };
 
 typedef struct {
@@ -85,6 +86,7 @@ void fl_lease_connect_back(const fl_lease_channel *channel)
 
 bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descriptor)
 {
+    assert(channel->socket >= 0 && descriptor >= 0);
     datagram d;
     init_datagram(&d);
     d.words[0] = htole64(channel->secret);

@@ -1,6 +1,16 @@
-/* The Unix datagram socket over which a daemon passes a slot's descriptor to a client on its host.
- * The client owns the socket and names it in its hello. The name is abstract, so no file is left
- * behind; anyone on the host can see it, so each datagram carries a secret from the hello. */
+/* The Unix datagram socket over which a daemon passes a lease, the descriptor of a batch's shared
+ * memory, to a client on the same host. ZeroMQ cannot carry descriptors. server/memfd.h explains
+ * how a lease ends.
+ *
+ *     client                                             daemon
+ *     fl_lease_listen        -- hello: name, secret -->  fl_lease_connect
+ *     fl_lease_connect_back  <-- welcome --------------
+ *                            <== secret, id, lease ====  fl_lease_send (on this socket)
+ *     fl_lease_receive       <-- batch: id ------------
+ *
+ * The datagram is sent before its `batch` message, so receiving never has to wait. The socket's
+ * name is abstract, so no file is left behind. Anyone on the host can see the name, so each
+ * datagram carries the secret from the hello. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,16 +29,16 @@ fl_status fl_lease_listen(fl_lease_channel *channel, fl_error *err);
 /* The daemon's end. Its socket is -1 if the client is on another host. */
 fl_lease_channel fl_lease_connect(uint64_t name, uint64_t secret);
 
-/* For the client, once welcomed. It shuts out other senders, and lifts the kernel's limit on
- * queued datagrams, which is often 10. It does nothing if the daemon is on another host. */
+/* The client calls this after the welcome. It shuts out other senders, and lifts the kernel's limit
+ * on queued datagrams, which is often 10. It does nothing if the daemon is on another host. */
 void fl_lease_connect_back(const fl_lease_channel *channel);
 
 /* Never blocks; false if the descriptor could not be passed. */
 bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descriptor);
 
-/* Takes the descriptor that was sent for the request, which precedes the batch's message. */
+/* Takes the descriptor that was sent for the request, and closes any that precede it. */
 fl_status fl_lease_receive(const fl_lease_channel *channel, uint64_t request, int *descriptor,
                            fl_error *err);
 
-/* From the kernel, and not 0. */
+/* A random number from the kernel. It is never 0. */
 fl_status fl_random_number(uint64_t *number, fl_error *err);

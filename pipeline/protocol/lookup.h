@@ -18,7 +18,7 @@ void fl_lookup_release(fl_lookup **lookup);
 
 bool fl_lookup_is_done(const fl_lookup *lookup);
 
-/* Of a lookup that is done: its addresses, IPv4 first, which last as long as it does. There is at
- * least one, or else the error says why the name does not resolve. */
+/* The lookup must be done. Gives its addresses, IPv4 first, which last as long as the lookup. If
+ * there is none, the error says why the name does not resolve. */
 fl_status fl_lookup_addresses(const fl_lookup *lookup, const fl_endpoint **addresses, int *count,
                               fl_error *err);

@@ -1,5 +1,6 @@
 #include "pipeline/protocol/message.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <msgpack.h>
@@ -193,6 +194,7 @@ static const void *member_to_send(const fl_message *message, const message_key *
 
 fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_error *err)
 {
+    assert(message->type < FL_UNKNOWN_MESSAGE);
     enum { USUAL_BYTES = 512 }; /* so that most messages take one allocation */
     output out = {bytes, fl_buffer_resize(bytes, USUAL_BYTES, err), err};
     bytes->size = 0;
@@ -253,7 +255,7 @@ static value_format format_of(uint8_t type)
 bool fl_msgpack_is_well_formed(fl_bytes bytes)
 {
     uint64_t at = 0, values_left = 1;
-    /* Each awaited value takes a byte at least. */
+    /* Each value that is still to come takes at least one byte. */
     while (values_left > 0 && at + values_left <= bytes.size && bytes.data[at] != NEVER_USED) {
         value_format next = format_of(bytes.data[at++]);
         if (at + next.count_bytes > bytes.size)
@@ -269,7 +271,8 @@ bool fl_msgpack_is_well_formed(fl_bytes bytes)
 
 /* Decoding */
 
-/* Each reader takes NULL for a missing value, and returns false for a wrong one. */
+/* Each read function accepts NULL for a missing value, and returns false if the value is missing or
+ * invalid. */
 
 static const msgpack_object *find_key(const msgpack_object *map, const char *name)
 {
@@ -409,9 +412,8 @@ static bool read_value(const msgpack_object *value, const message_key *key, fl_a
     return false;
 }
 
-/* Fills in the keys that a daemon of that release does not send. It does not say whether it has
- * masks.
- */
+/* Fills in the keys that a daemon of release 0.1.0 does not send. Such a daemon does not say
+ * whether it has masks, so the schema always lists them. */
 static void assume_release_0_1_0(fl_recipe_info *info)
 {
     static const char *const names[] = {"images", "labels", "indices", "valid", "masks"};
@@ -456,7 +458,7 @@ fl_status fl_message_decode(fl_bytes bytes, fl_arena *arena, fl_message *message
     *message = (fl_message){.type = FL_UNKNOWN_MESSAGE};
     msgpack_unpacked unpacked;
     msgpack_unpacked_init(&unpacked);
-    errno = 0; /* tells a reader that found no memory from one that found a wrong value */
+    errno = 0; /* ENOMEM afterwards tells a lack of memory from an invalid value */
     bool well_formed = fl_msgpack_is_well_formed(bytes) &&
                        msgpack_unpack_next(&unpacked, (const char *)bytes.data, bytes.size, NULL) ==
                            MSGPACK_UNPACK_SUCCESS;

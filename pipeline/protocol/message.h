@@ -1,4 +1,17 @@
-/* The messages of docs/reference/protocol.md, for both ends. */
+/* The messages of docs/reference/protocol.md, for both ends. Each is a msgpack map.
+ *
+ *     client                     daemon
+ *     hello                 -->  welcome
+ *     get                   -->  batch, followed by chunks unless it is in shared memory
+ *     list, stats, ping     -->  paths, report, pong
+ *     cancel, bye                no reply
+ *
+ * A request that fails gets `error`, and one that needs a session but has none gets `stranger`.
+ *
+ * One table in message.c says which keys each type has, and drives both encoding and decoding. The
+ * decoder ignores unknown keys and reports unknown types as FL_UNKNOWN_MESSAGE, so that different
+ * releases can talk to each other. A new key must therefore be optional, and the meaning of a
+ * released key never changes. The codec keeps no state, so any thread may use it. */
 #pragma once
 
 #include "kernels/base/arena.h"
@@ -37,7 +50,7 @@ typedef enum {
     FL_UNKNOWN_MESSAGE,
 } fl_message_type;
 
-/* The fields that a recipe offers, each with the name of its type. */
+/* The fields that a recipe can deliver, each with the name of its type. */
 typedef struct {
     int count;
     const char *const *names, *const *types;
@@ -56,8 +69,8 @@ typedef struct {
     fl_wire_schema schema;
 } fl_recipe_info;
 
-/* A message uses the members that its type has. An optional one that is absent is zero, except that
- * an offer gets what a daemon of release 0.1.0 means by leaving it out. */
+/* A message uses only the members that its type has. An optional member that is absent is zero,
+ * except in `recipe_info`, where it gets the value that applies to a daemon of release 0.1.0. */
 typedef struct {
     fl_message_type type;
     uint64_t id;
@@ -70,14 +83,14 @@ typedef struct {
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     uint64_t waited_for_transform, waited_for_upload; /* the parts of that in its own process */
-    bool slot;
+    bool slot; /* a get accepts shared memory, or a batch is in it */
     const fl_manifest *manifest;
     uint64_t offset;
     fl_status status;
     const char *text; /* a failure's message or a report's JSON */
 } fl_message;
 
-/* Replaces the contents of `bytes`. */
+/* Replaces the contents of `bytes`. The type must not be FL_UNKNOWN_MESSAGE. */
 fl_status fl_message_encode(const fl_message *message, fl_buffer *bytes, fl_error *err);
 
 /* Safe on any bytes. What the message points to lives in `arena`. On failure `id` is still set if

@@ -1,10 +1,11 @@
 #include "pipeline/protocol/socket.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* A context's threads, a socket, its monitor and its connection take these between them. */
+/* Enough for a context's threads, a socket, its monitor and its connection. */
 enum { DESCRIPTORS_FOR_A_SOCKET = 8 };
 
 static bool receive_frame(void *socket, zmq_msg_t *frame)
@@ -40,12 +41,13 @@ void fl_frames_close(fl_frames *frames)
 
 fl_bytes fl_frame(fl_frames *frames, int index)
 {
+    assert(index >= 0);
     if (index >= frames->count)
         return (fl_bytes){(const uint8_t *)"", 0};
     return (fl_bytes){zmq_msg_data(&frames->at[index]), zmq_msg_size(&frames->at[index])};
 }
 
-/* Without them libzmq aborts the process, or else retries for ever and says nothing. */
+/* When libzmq runs out of descriptors, it aborts the process or silently retries for ever. */
 static fl_status check_spare_descriptors(fl_error *err)
 {
     int spare[DESCRIPTORS_FOR_A_SOCKET], count = 0;

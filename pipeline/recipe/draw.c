@@ -1,9 +1,15 @@
 #include "pipeline/recipe/draw.h"
 
-/* No sample has such an attempt, so a slice's draws are independent of its first row's. */
+#include <assert.h>
+
+/* No sample reaches attempt UINT32_MAX, so a slice's draws are independent of its first row's. */
 fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view)
 {
-    fl_draw_key key = {slice.seed, slice.epoch, slice.start, UINT32_MAX, (uint32_t)view};
+    fl_draw_key key = {.seed = slice.seed,
+                       .epoch = slice.epoch,
+                       .position = slice.start,
+                       .attempt = UINT32_MAX,
+                       .view = (uint32_t)view};
     return fl_rng_at(key, stage->stream);
 }
 
@@ -64,7 +70,8 @@ static json_t *start_notes(const walk *w, int index)
     return json_array_append_new(w->notes, object) == 0 ? object : NULL;
 }
 
-/* From a stream of its own, so that `p` changes whether a stage applies but not what it draws. */
+/* Uses a separate random stream, so that `p` changes whether a stage applies but not what it
+ * draws. */
 static bool draw_applied(const fl_stage *stage, double p, fl_draw_key key, fl_draw *draw)
 {
     fl_rng rng = fl_rng_at(key, ~stage->stream);
@@ -114,7 +121,10 @@ static fl_status draw_stages(const walk *w, int first, int end)
 fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
                          json_t *notes, fl_error *err)
 {
-    return draw_stages(&(walk){recipe, slice, key, plan, notes, err}, 0, recipe->stage_count);
+    assert(key.view < (uint32_t)FL_MAX(recipe->format.views, 1));
+    walk w = {
+        .recipe = recipe, .slice = slice, .key = key, .plan = plan, .notes = notes, .err = err};
+    return draw_stages(&w, 0, recipe->stage_count);
 }
 
 typedef struct {
@@ -125,7 +135,7 @@ typedef struct {
 
 static fl_size size_after(const size_query *s, int first, int end, fl_size size);
 
-/* Known only if all the branches that an image may take agree. */
+/* The size is known only if every branch gives the same one. */
 static fl_size size_after_one_of(const size_query *s, int index, fl_size in)
 {
     const fl_stage *stage = &s->recipe->stages[index];
@@ -162,13 +172,15 @@ static fl_size size_after(const size_query *s, int first, int end, fl_size size)
 
 fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last)
 {
-    return size_after(&(size_query){recipe, slice, view, last}, 0, recipe->stage_count,
-                      (fl_size){0});
+    assert(view >= 0 && view < FL_MAX(recipe->format.views, 1));
+    size_query query = {.recipe = recipe, .slice = slice, .view = view, .last = last};
+    return size_after(&query, 0, recipe->stage_count, (fl_size){0});
 }
 
 fl_status fl_recipe_batch_shape(const fl_recipe *recipe, int64_t count, fl_size size, int last,
                                 fl_shape *shape, fl_error *err)
 {
+    assert(last >= fl_recipe_find(recipe, FL_ROLE_BATCH));
     *shape = fl_format_stacked_shape(&recipe->format, count, size);
     for (int i = 0; i <= last && i < recipe->stage_count; i++)
         if (recipe->stages[i].def->batch.reshape)

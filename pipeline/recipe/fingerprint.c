@@ -1,5 +1,6 @@
-/* Covers the options that differ from their defaults, so that a release which adds an option
- * leaves every fingerprint as it was. Checkpoints hold it: the result must never change. */
+/* A recipe's fingerprint: a hash of the options that differ from their defaults, so that adding an
+ * option in a later release changes no fingerprint. Checkpoints store it, so the result must never
+ * change. */
 #include <endian.h>
 #include <string.h>
 #include <xxhash.h>
@@ -25,7 +26,7 @@ static uint64_t add_text(uint64_t hash, const char *text)
     return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
 }
 
-/* By name, so that an enum may gain a value anywhere. */
+/* Hashes the choice's name, so that an enum may gain a value at any position. */
 static uint64_t add_choice(uint64_t hash, const fl_option *option, int index)
 {
     return add_text(hash, index < 0 ? NULL : option->names[index]);
@@ -83,7 +84,7 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
     }
 }
 
-/* Adds to `sum`, so that the order of a table does not matter. */
+/* The hashes are summed, so that the order of a table's options does not matter. */
 static fl_status sum_changes(const fl_option *options, const void *opts, size_t size,
                              fl_arena *scratch, uint64_t *sum, fl_error *err)
 {

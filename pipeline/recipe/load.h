@@ -8,13 +8,13 @@
  * key is the name of a known stage. Doing so twice is harmless. */
 fl_status fl_stages_expand(fl_node *root, fl_arena *arena, fl_error *err);
 
-/* Of an expanded stage, each a map; NULL if it has none. */
+/* The first branch of an expanded stage, or NULL if it has none. Each branch is a map. */
 fl_node *fl_first_branch(const fl_node *stage);
 
 /* Fills the recipe's stages and format from the expanded list. */
 fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err);
 
-/* Applies --data and each --set to a tree whose stages are expanded, and leaves them so. */
+/* Applies each --set and then --data. The stages must be expanded, and stay expanded. */
 fl_status fl_overrides_apply(const fl_recipe_spec *spec, fl_node *root, fl_arena *arena,
                              fl_error *err);
 
@@ -23,7 +23,7 @@ fl_status fl_recipe_fingerprint(fl_recipe *recipe, fl_error *err);
 /* The keys of the top level that are not options, ending in NULL. */
 extern const char *const fl_recipe_parts[];
 
-/* Of each entry of `source.fields`. They fill an fl_field_opts. */
+/* The options of each entry of `source.fields`. They fill an fl_field_opts. */
 extern const fl_option fl_field_options[];
 
 /* Fills the fields of the recipe's source from that section, which may be NULL. */

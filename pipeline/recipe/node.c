@@ -1,5 +1,6 @@
 #include "pipeline/recipe/node.h"
 
+#include <assert.h>
 #include <string.h>
 #include <yaml.h>
 
@@ -15,6 +16,7 @@ fl_node *fl_node_new(fl_arena *arena, fl_node_kind kind, fl_place place)
 
 void fl_node_append(fl_node *parent, fl_node *child)
 {
+    assert(parent->kind == FL_NODE_LIST || parent->kind == FL_NODE_MAP);
     *(parent->last ? &parent->last->next : &parent->first) = child;
     parent->last = child;
     parent->count++;
@@ -106,7 +108,8 @@ static fl_status fail_syntax(const reader *r)
         fl_error_append(r->err, " %s from line %zu", p->context, p->context_mark.line + 1);
     if (p->buffer.pointer && *p->buffer.pointer == '\t')
         fl_error_append(r->err, "; indent with spaces, not tabs");
-    /* Text copied from a web page has them, and the fault shows only on a later line. */
+    /* Text copied from a web page often has no-break spaces, and libyaml reports the resulting
+     * error on a later line. */
     const uint8_t *odd_space = memmem(r->yaml.data, r->yaml.size, FL_NO_BREAK_SPACE, 2);
     if (odd_space)
         fl_error_append(r->err, "; line %d has a no-break space, which is no space to YAML",
@@ -153,7 +156,7 @@ static fl_status read_alias(reader *r, int depth, fl_node *node)
         if (strcmp(r->anchors[i].name, name) != 0)
             continue;
         fl_node value = *r->anchors[i].node;
-        value.key = NULL; /* that the anchor stands under, which is no part of its value */
+        value.key = NULL; /* the anchor's key is not part of its value */
         return copy_into(r, &value, depth, node);
     }
     return fl_fail_at(r->err, node->place, "no anchor &%s ends before this alias", name);
@@ -209,7 +212,7 @@ static fl_status read_node(reader *r, int depth, fl_node **node)
     if (r->event.type == YAML_ALIAS_EVENT)
         return read_alias(r, depth, *node);
 
-    /* Every event that starts a node holds its anchor first. */
+    /* `anchor` is the first member of scalar, sequence and mapping events alike. */
     const char *name = (const char *)r->event.data.scalar.anchor;
     if (name && !(name = fl_arena_text(r->arena, name, strlen(name))))
         return fl_fail_memory(r->err);
@@ -222,7 +225,7 @@ static fl_status read_node(reader *r, int depth, fl_node **node)
     return FL_OK;
 }
 
-/* Editors leave empty documents around the real one, as a stray --- does. */
+/* A stray --- makes an empty document before or after the real one. Those are skipped. */
 static fl_status read_stream(reader *r, fl_node **root)
 {
     FL_TRY(advance(r));

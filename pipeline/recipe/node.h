@@ -37,6 +37,7 @@ fl_status fl_node_parse(fl_bytes yaml, const fl_origin *origin, fl_arena *arena,
 /* NULL when out of memory. */
 fl_node *fl_node_new(fl_arena *arena, fl_node_kind kind, fl_place place);
 
+/* `parent` must be a list or a map. */
 void fl_node_append(fl_node *parent, fl_node *child);
 
 /* Gives `node` the contents of `value`; it keeps its key and siblings. */

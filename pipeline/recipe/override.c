@@ -25,15 +25,18 @@ typedef struct {
     fl_error *err;
 } editor;
 
-/* Returns the place after the last one added. */
+/* Adds the stages under `parent`, at any depth, from `next` on. Returns the end of those added. */
 static owner *list_stages(const fl_node *parent, owner *next)
 {
     const fl_node *stages = fl_node_find(parent, "stages");
     for (fl_node *item = stages ? stages->first : NULL; item; item = item->next) {
         const fl_node *id = fl_node_find(item, "id");
         const fl_stage_def *def = fl_stage_find(item->key);
-        *next++ =
-            (owner){def->name, id ? id->text : NULL, def->options, item, fl_stage_takes_p(def)};
+        *next++ = (owner){.name = def->name,
+                          .id = id ? id->text : NULL,
+                          .options = def->options,
+                          .map = item,
+                          .takes_p = fl_stage_takes_p(def)};
         for (const fl_node *branch = fl_first_branch(item); branch; branch = branch->next)
             next = list_stages(branch, next);
     }
@@ -105,7 +108,8 @@ static bool is_named(const owner *o, const char *name)
     return strcmp(o->name, name) == 0 || (o->id && strcmp(o->id, name) == 0);
 }
 
-/* The node that a key's first part names. Alone, that part may also be any owner's option. */
+/* Finds the node that the first part of a dotted key names. A key without a dot may also name an
+ * option of any section or stage, if only one has it. */
 static fl_status find_start(const editor *e, const char *name, const char *rest, fl_node **node)
 {
     *node = e->root;

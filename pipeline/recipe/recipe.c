@@ -1,5 +1,6 @@
 #include "pipeline/recipe/recipe.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,22 +50,43 @@ const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "storage", 
 static const char *const source_parts[] = {"split", "fields", NULL};
 
 const fl_recipe_section fl_recipe_sections[] = {
-    {NULL, top_options, 0, sizeof(fl_recipe),
-     "The keys at the top of a recipe, beside source, sampler, cache, storage and stages.",
+    {.options = top_options,
+     .size = sizeof(fl_recipe),
+     .help = "The keys at the top of a recipe, beside source, sampler, cache, storage and stages.",
      .others = fl_recipe_parts},
-    {"source", fl_source_options, offsetof(fl_recipe, source), sizeof(fl_source_opts),
-     "The section that names the dataset.", .others = source_parts},
-    {"split", fl_split_options, offsetof(fl_recipe, source.split), sizeof(fl_split_opts),
-     "The section of source that holds out a stratified fold for validation.", .parent = "source"},
-    {"fields", fl_field_options, .parent = "source", .is_map_of_names = true,
+    {.name = "source",
+     .options = fl_source_options,
+     .offset = offsetof(fl_recipe, source),
+     .size = sizeof(fl_source_opts),
+     .help = "The section that names the dataset.",
+     .others = source_parts},
+    {.name = "split",
+     .options = fl_split_options,
+     .offset = offsetof(fl_recipe, source.split),
+     .size = sizeof(fl_split_opts),
+     .help = "The section of source that holds out a stratified fold for validation.",
+     .parent = "source"},
+    {.name = "fields",
+     .options = fl_field_options,
+     .parent = "source",
+     .is_map_of_names = true,
      .help = "The section of source that names further values to deliver. Each of its keys is a "
              "field's name, with these options."},
-    {"sampler", fl_sampler_options, offsetof(fl_recipe, sampler), sizeof(fl_sampler_opts),
-     "The section that orders an epoch."},
-    {"cache", cache_options, offsetof(fl_recipe, cache), sizeof(fl_cache_opts),
-     "The section that trades memory for speed."},
-    {"storage", storage_options, offsetof(fl_recipe, storage), sizeof(fl_storage_opts),
-     "The section that says how the dataset is read."},
+    {.name = "sampler",
+     .options = fl_sampler_options,
+     .offset = offsetof(fl_recipe, sampler),
+     .size = sizeof(fl_sampler_opts),
+     .help = "The section that orders an epoch."},
+    {.name = "cache",
+     .options = cache_options,
+     .offset = offsetof(fl_recipe, cache),
+     .size = sizeof(fl_cache_opts),
+     .help = "The section that trades memory for speed."},
+    {.name = "storage",
+     .options = storage_options,
+     .offset = offsetof(fl_recipe, storage),
+     .size = sizeof(fl_storage_opts),
+     .help = "The section that says how the dataset is read."},
     {0},
 };
 
@@ -121,7 +143,7 @@ static fl_status parse(const char *given, fl_bytes contents, fl_origin *origin, 
     return fl_node_parse((fl_bytes){(const uint8_t *)text, strlen(text)}, origin, arena, root, err);
 }
 
-/* First, since a later format's keys would otherwise be reported as typos. */
+/* This runs before the other checks, which would report a later format's keys as typos. */
 static fl_status check_version(const fl_node *root, fl_error *err)
 {
     const fl_node *node = fl_node_find(root, "version");
@@ -169,7 +191,9 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
             FL_TRY(fl_declared_fields_read(find_section(root, part), recipe, err));
             continue;
         }
-        fl_section section = {part->name ? part->name : "a recipe", part->options, part->others};
+        fl_section section = {.name = part->name ? part->name : "a recipe",
+                              .options = part->options,
+                              .other_keys = part->others};
         FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
                                &recipe->arena, err));
     }
@@ -231,8 +255,9 @@ void fl_recipe_destroy(fl_recipe **recipe)
 int fl_recipe_find(const fl_recipe *recipe, fl_stage_role role)
 {
     int stage = 0;
-    while (recipe->stages[stage].def->role != role)
+    while (stage < recipe->stage_count && recipe->stages[stage].def->role != role)
         stage++;
+    assert(stage < recipe->stage_count);
     return stage;
 }
 

@@ -1,4 +1,15 @@
-/* A recipe, read and checked. */
+/* A recipe, read and checked. Loading goes through these steps:
+ *
+ *     parse the YAML into a tree           node.c
+ *     expand abbreviated stages            stage_list.c
+ *     apply --set and --data to the tree   override.c
+ *     fill structs from option tables      section.c, stage_list.c, schema.c
+ *     hash the options                     fingerprint.c
+ *
+ * Every node of the tree knows where it was written, so an error at any step names the file, line
+ * and column, or the override. A loaded recipe never changes, so any thread may read it, and all
+ * that it points to lives in its arena. draw.h turns it into a plan for one sample, and schema.h
+ * into the list of fields. */
 #pragma once
 
 #include "pipeline/dataset/dataset.h"
@@ -13,14 +24,14 @@ typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 typedef struct fl_phase {
     uint64_t first_epoch;
     void *opts;
-    double p; /* of applying the stage at all */
+    double p; /* the probability that the stage is applied */
     struct fl_phase *next;
 } fl_phase;
 
 typedef struct {
     const fl_stage_def *def;
-    const char *id; /* or NULL */
-    uint64_t stream;
+    const char *id;  /* or NULL */
+    uint64_t stream; /* of its random numbers */
     bool takes_p;
     fl_phase *phases;
     int branch_count;
@@ -38,7 +49,7 @@ typedef struct {
     int reads; /* 0 leaves it to the number of workers */
 } fl_storage_opts;
 
-/* Immutable once loaded. */
+/* The stages form a tree, which is stored in preorder: `end` skips over a stage's branches. */
 typedef struct {
     const char *name;
     int version;
@@ -53,7 +64,7 @@ typedef struct {
     fl_cache_opts cache;
     fl_storage_opts storage;
     int stage_count;
-    fl_stage stages[FL_MAX_STAGES]; /* as written, those of a branch following their owner */
+    fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
     int views_stage;                /* the position of `views`, or 0 */
     fl_format format;
     uint64_t fingerprint;
@@ -66,7 +77,7 @@ typedef struct {
     const char *recipe;
     const char *data;   /* or NULL */
     fl_texts overrides; /* each KEY=VALUE */
-    fl_bytes text;      /* stands in for the contents of the file, unless it is empty */
+    fl_bytes text;      /* unless empty, used instead of reading the file */
 } fl_recipe_spec;
 
 /* A part of the recipe outside its stages. */

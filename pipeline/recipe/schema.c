@@ -10,7 +10,7 @@
 /* How many samples are tried for a value that shows a field's width. */
 enum { MAX_INLINE_TRIES = 100000, MAX_READ_TRIES = 256 };
 
-/* Those from `sizes` on are kept for fields that are to come. */
+/* The names from `sizes` on are reserved for future fields. */
 static const char *const built_in_names[] = {
     "images",       "labels",         "indices",   "valid",      "masks", "paths",
     "source_sizes", "matrices",       "sizes",     "pixel_mask", "boxes", "box_labels",
@@ -163,9 +163,9 @@ static fl_status try_to_infer(fl_field *field, const fl_dataset *dataset, int64_
     return *is_found ? field->type->infer(field, value, err) : FL_OK;
 }
 
-/* The first sound value decides, unless `missing` is a list. If there are values and none is sound,
- * the type is wrong. A failure of the storage is never passed over, or the width would depend on
- * it. */
+/* Takes the width from `missing` if that is a list, and otherwise from the first value that parses.
+ * If there are values but none parses, the declared type is wrong. A storage error is never
+ * skipped, because the width would then depend on which reads happened to fail. */
 static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_error *err)
 {
     if (field->missing.data)

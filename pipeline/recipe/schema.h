@@ -14,6 +14,6 @@ fl_status fl_schema_select(const fl_schema *schema, fl_texts names, fl_field_set
                            fl_error *err);
 fl_field_set fl_schema_default_fields(const fl_schema *schema);
 
-/* Says before the message which of a sample's fields it is about, and where that is stored. */
+/* Prefixes the error's message with the field's name and with where its value is stored. */
 fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset, int64_t index,
                                 fl_error *err);

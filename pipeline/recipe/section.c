@@ -80,7 +80,7 @@ static fl_status read_real(const value_reader *r, const fl_node *node, void *out
     return check_range(r, node, *(double *)out);
 }
 
-/* 224.0 and 1e6 are whole too, but only digits can be exact beyond 2^53. */
+/* 224.0 and 1e6 count as whole numbers too, but above 2^53 only plain digits are exact. */
 static fl_status read_int64(const value_reader *r, const fl_node *node, void *out)
 {
     double real;
@@ -351,7 +351,8 @@ fl_status fl_section_read_one(const fl_section *section, const fl_option *option
     const fl_node *value = fl_node_find(map, option->name);
     if (value && value->kind == FL_NODE_MAP && section->schedule)
         FL_TRY(follow_schedule(section->schedule, &value, err));
-    /* null unsets an option that has no default; for the others it is more likely a slip. */
+    /* null unsets an option that has no default. For one with a default it is probably a mistake,
+     * so it is read as a value and refused. */
     if (value && (value->kind != FL_NODE_NULL || option->def))
         return read_value(option, value, field, arena, err);
     if (option->required && map)

@@ -1,4 +1,5 @@
-/* Fills a struct from a map, as its option table directs. */
+/* Fills a struct from a YAML map, as its option table directs: checks the keys, parses each value,
+ * checks its range, and applies the defaults. What the struct points to lives in the arena. */
 #pragma once
 
 #include "pipeline/recipe/node.h"

@@ -1,5 +1,9 @@
+/* The `stages` list, in two passes. The first rewrites the abbreviated forms of a stage or a branch
+ * in the tree, so that overrides need to know only one form. The second, after the overrides,
+ * checks the order of the stages and reads their options and branches into the recipe. */
 #include "pipeline/recipe/load.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "pipeline/recipe/section.h"
@@ -160,8 +164,10 @@ static fl_status read_phase(const fl_stage *stage, const fl_node *item, fl_sched
         *next_key++ = "p";
     if (def->branching)
         *next_key = "branches";
-    fl_section section = {def->name, def->options, other_keys,
-                          def->role == FL_ROLE_PIXELS ? schedule : NULL};
+    fl_section section = {.name = def->name,
+                          .options = def->options,
+                          .other_keys = other_keys,
+                          .schedule = def->role == FL_ROLE_PIXELS ? schedule : NULL};
     const fl_node *p = fl_node_find(item, "p");
     if (p && def->shared_size && !fl_option_find(def->options, "p"))
         return fl_fail_at(err, p->key_place, "%s may change the size, so it takes no p; use one_of",
@@ -197,7 +203,8 @@ static fl_status read_branch(const fl_stage_def *owner, const fl_node *node, fl_
                              fl_branch *branch, fl_error *err)
 {
     static const char *const stages_key[] = {"stages", NULL};
-    fl_section section = {"a branch", owner->branch_options, stages_key};
+    fl_section section = {
+        .name = "a branch", .options = owner->branch_options, .other_keys = stages_key};
     FL_TRY(fl_section_read(&section, node, branch, &recipe->arena, err));
     const fl_node *list = fl_node_find(node, "stages");
     if (!list)
@@ -265,6 +272,7 @@ static fl_status read_branches(const fl_node *item, fl_recipe *recipe, fl_stage 
 
 static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *err)
 {
+    assert(recipe->stage_count < FL_MAX_STAGES); /* expanding has enforced the limit */
     fl_stage *stage = &recipe->stages[recipe->stage_count++];
     stage->def = fl_stage_find(item->key);
     int occurrence = 0;

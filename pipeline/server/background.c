@@ -1,5 +1,6 @@
 #include "pipeline/server/background.h"
 
+#include <assert.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,7 @@ typedef struct task {
 struct fl_background {
     pthread_t thread;
     int max_pending;
-    pthread_mutex_t lock; /* over the rest */
+    pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t changed;
     STAILQ_HEAD(, task) tasks;
     int pending;
@@ -47,6 +48,7 @@ static void *run_tasks(void *argument)
 fl_status fl_background_new(const char *thread_name, int max_pending, fl_background **background,
                             fl_error *err)
 {
+    assert(max_pending > 0);
     *background = NULL;
     fl_background *b = malloc(sizeof *b);
     if (!b)

@@ -1,5 +1,6 @@
-/* A thread for the slow errands of the socket thread, which must keep answering clients: giving
- * memory back to the system, and writing to a log that may be a full pipe. */
+/* A thread that runs tasks in order. The socket thread must keep answering clients, so it hands
+ * over whatever could block: returning memory to the system, and writing to a log that may be a
+ * full pipe. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,10 +15,10 @@ typedef void fl_task_fn(void *argument);
 fl_status fl_background_new(const char *thread_name, int max_pending, fl_background **background,
                             fl_error *err);
 
-/* Runs the tasks that are left first. */
+/* Runs the pending tasks, and then stops the thread. */
 void fl_background_destroy(fl_background **background);
 
-/* Has `run` called, after earlier tasks, with a copy of the `size` bytes at `argument`. Never
- * blocks. False if too many tasks are pending, or memory has run out. */
+/* Queues a call of `run` with a copy of the `size` bytes at `argument`. Never blocks. Returns false
+ * if too many tasks are pending, or memory has run out. */
 bool fl_background_post(fl_background *background, fl_task_fn *run, const void *argument,
                         size_t size);

@@ -1,5 +1,6 @@
 #include "pipeline/server/delivery.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "pipeline/protocol/socket.h"
@@ -8,7 +9,7 @@
 
 /* A batch whose chunks libzmq reads straight from the slot. */
 struct fl_transfer {
-    atomic_int references;
+    atomic_int references; /* one for each chunk that libzmq holds */
     int event;
     fl_slot *slot;
     fl_session *session; /* NULL once it has ended */
@@ -52,6 +53,7 @@ static void send_batch_header(const fl_delivery *delivery, const fl_request *req
     fl_deliver_message(delivery, request->session, &batch);
 }
 
+/* Returns false, having sent nothing, if the batch must be copied instead. */
 static bool send_lease(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
     const fl_lease_channel *channel = &request->session->leases;
@@ -68,13 +70,15 @@ static bool send_lease(fl_delivery *delivery, const fl_request *request, fl_slot
     return leased;
 }
 
+/* libzmq calls this, on any of its threads, when it has finished with a chunk. */
 static void release_chunk(void *data, void *context)
 {
     (void)data;
     fl_transfer *transfer = context;
-    /* libzmq's queue orders this after the sender too, but ThreadSanitizer cannot see into it. */
+    /* This load is for ThreadSanitizer, which cannot see that libzmq's queue already orders this
+     * call after the send. */
     (void)atomic_load(&transfer->references);
-    int event = transfer->event; /* the last release lets another thread free `sending` */
+    int event = transfer->event; /* after the last release, `transfer` may be freed */
     if (atomic_fetch_sub(&transfer->references, 1) == 1)
         fl_event_raise(event);
 }
@@ -104,8 +108,12 @@ static void send_copy(fl_delivery *delivery, const fl_request *request, fl_slot 
                          &(fl_error){FL_ERR_MEMORY, "out of memory"});
         return;
     }
-    /* The one hold that it starts with is this function's own. */
-    *transfer = (fl_transfer){1, delivery->event, slot, session, slot->job->manifest.bytes};
+    /* This function holds one reference, so that the count cannot reach 0 between two chunks. */
+    *transfer = (fl_transfer){.references = 1,
+                              .event = delivery->event,
+                              .slot = slot,
+                              .session = session,
+                              .bytes = slot->job->manifest.bytes};
     LIST_INSERT_HEAD(&delivery->transfers, transfer, link);
     slot->transfers++;
     session->unsent_bytes += transfer->bytes;
@@ -132,6 +140,7 @@ static void count_delivery(const fl_request *request, fl_slot *slot, bool copied
 
 void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot *slot)
 {
+    assert(slot->job && !slot->running);
     slot->last_used = fl_now();
     if (slot->job->failed) {
         fl_deliver_error(delivery, request->session, request->id, &slot->job->error);

@@ -1,5 +1,6 @@
 #include "pipeline/server/listener.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <libgen.h>
@@ -53,8 +54,8 @@ static void remove_dead_private_sockets(DIR *folder, const char *folder_path)
     }
 }
 
-/* Between bind and listen a socket looks dead, so daemons that start together take turns. A folder
- * that cannot be locked only loses that protection. */
+/* A socket looks dead between bind and listen, so daemons that start together lock the folder and
+ * take turns. If the folder cannot be locked, the daemon starts anyway. */
 static bool lock_folder(DIR *folder)
 {
     for (int tries = 0; flock(dirfd(folder), LOCK_EX | LOCK_NB) != 0; tries++) {
@@ -82,10 +83,14 @@ static fl_status bind_and_listen(const struct sockaddr_un *address, int fd, int 
                    path, is_socket(path) ? "another daemon" : "a file that is not a socket");
 }
 
+/* libzmq's own bind would delete whatever has the path, even a regular file or the socket of a live
+ * daemon, so we give it a socket that already listens. This replaces only a socket that nobody
+ * listens on. It also removes the sockets that killed private daemons left in the same folder. */
 static fl_status listen_on_file(const char *path, int backlog, int *descriptor, ino_t *inode,
                                 fl_error *err)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
+    assert(strlen(path) < sizeof address.sun_path); /* fl_endpoint_parse checks this */
     snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     struct sockaddr_un copy = address;
     const char *folder_path = dirname(copy.sun_path);
@@ -105,13 +110,15 @@ static fl_status listen_on_file(const char *path, int backlog, int *descriptor, 
 
 /* The ROUTER socket and its authentication */
 
-/* Room for every chunk that a client can be owed, so a full queue means that it never reads. */
+/* The reply queue has room for all the chunks that a client can have requested, so a full queue
+ * means that the client has stopped reading. */
 enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };
 
-/* Encrypting a float32 image takes about half as long as making it. */
+/* Encrypting a float32 image takes about half as long as making it, so TCP gets one sender thread
+ * for every two workers. */
 enum { WORKERS_PER_SENDER = 2, MAX_SENDERS = 32 };
 
-/* The frames of a question at the gate (ZeroMQ RFC 27). */
+/* The positions of the frames in a ZAP request. */
 enum { ZAP_REQUEST_ID = 1, ZAP_ADDRESS = 3, ZAP_CLIENT_KEY = 6 };
 
 static fl_status open_zap_handler(fl_listener *listener, fl_error *err)
@@ -148,7 +155,7 @@ static fl_status bind_router(fl_listener *listener, fl_error *err)
     return FL_OK;
 }
 
-/* libzmq gives each connection to one of its threads, of which it starts one unless told. */
+/* libzmq serves each connection on one of its I/O threads, and by default has only one. */
 static void add_senders(fl_listener *listener, int workers)
 {
     int senders = FL_MIN(workers / WORKERS_PER_SENDER, MAX_SENDERS);
@@ -158,6 +165,7 @@ static void add_senders(fl_listener *listener, int workers)
 
 fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl_error *err)
 {
+    assert(!listener->context);
     FL_TRY(fl_endpoint_parse(opts->endpoint, &listener->endpoint, err));
     if (!fl_endpoint_is_local(&listener->endpoint) && !opts->keys && !opts->insecure)
         return fl_fail(err, FL_ERR_VALUE,
@@ -179,7 +187,8 @@ fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl
     return bind_router(listener, err);
 }
 
-/* Read for each connection, so that a client can be added or removed without a restart. */
+/* The file is read for each connection, so that a client can be added or removed without a
+ * restart. */
 static bool is_allowed(const fl_listener *listener, fl_bytes key, const fl_log *log)
 {
     fl_buffer allowed = {0};

@@ -1,5 +1,6 @@
 #include "pipeline/server/memfd.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,8 +11,9 @@
 
 #include "pipeline/support/thread.h"
 
-/* A stop, a debugger or a cgroup's freezer interrupts fallocate although signals are blocked. The
- * kernel then undoes that call's work, so going in steps is what makes sure of progress. */
+/* SIGSTOP, a debugger or a cgroup's freezer interrupts fallocate even though signals are blocked,
+ * and the kernel then undoes that call's work. Allocating in steps keeps what was done before the
+ * interruption. */
 static bool allocate(int fd, size_t size)
 {
     enum { STEP_BYTES = 4 << 20 };
@@ -47,7 +49,7 @@ fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
     fl_memfd_free(memory);
     int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
-    /* Allocating now turns a shortage into an error here, not a SIGBUS in a kernel. */
+    /* Allocating the pages now reports a shortage as an error. Later it would be a SIGBUS. */
     if (fd >= 0 && allocate(fd, size))
         data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
     if (data == MAP_FAILED) {
@@ -75,7 +77,8 @@ void fl_memfd_free(fl_memfd *memory)
 
 int fl_memfd_lease(const fl_memfd *memory)
 {
-    /* A lock belongs to an open file, so each lease opens its own rather than duplicating. */
+    assert(memory->data);
+    /* A flock belongs to an open file, which dup would share, so each lease opens the file anew. */
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", memory->descriptor);
     int lease = open(path, O_RDONLY | O_CLOEXEC);
@@ -86,6 +89,7 @@ int fl_memfd_lease(const fl_memfd *memory)
 
 bool fl_memfd_is_leased(const fl_memfd *memory)
 {
+    assert(memory->data);
     if (flock(memory->descriptor, LOCK_EX | LOCK_NB) != 0)
         return true;
     flock(memory->descriptor, LOCK_UN);

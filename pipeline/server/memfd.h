@@ -1,5 +1,16 @@
-/* Shared memory that only the daemon can write, and that the kernel keeps track of: it has no
- * name, does not count against /dev/shm, and lasts until its last user ends. */
+/* The shared memory of a slot, and leases on it. A memfd has no name, does not count against
+ * /dev/shm, and lasts until its last user closes it. Only the daemon can write to it.
+ *
+ * A lease is a read-only descriptor that holds a shared flock:
+ *
+ *     daemon                                 client
+ *     open, flock(LOCK_SH), send, close ---> receive, mmap
+ *     flock(LOCK_EX) fails: still leased     use the batch
+ *     flock(LOCK_EX) succeeds: reusable <--- munmap and close, or die
+ *
+ * The kernel drops the lock with the last descriptor or mapping, in whichever process that is. So
+ * no message returns a lease, and a client that crashes cannot leak one. The daemon never writes to
+ * memory that is leased. protocol/lease.h carries the descriptor to the client. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,14 +26,14 @@ typedef struct {
     int descriptor;
 } fl_memfd;
 
-/* Replaces the memory unless it has at least `size` bytes. */
+/* Does nothing if the memory has at least `size` bytes. Otherwise replaces it, and loses its
+ * contents. */
 fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err);
 
-/* Those who hold a lease keep their bytes. */
+/* Clients that hold a lease can still read their batch afterwards. */
 void fl_memfd_free(fl_memfd *memory);
 
-/* A new read-only descriptor, or -1. The memory is leased for as long as that descriptor or a
- * mapping of it exists in any process. */
+/* Returns a new lease, or -1. The memory must have been reserved. */
 int fl_memfd_lease(const fl_memfd *memory);
 
 bool fl_memfd_is_leased(const fl_memfd *memory);

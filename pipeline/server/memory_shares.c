@@ -13,7 +13,8 @@ fl_memory_shares fl_memory_divide(fl_memory_shares ceilings, fl_memory_shares us
 {
     size_t whole = ceilings.slots + ceilings.indexes;
     size_t reserved = FL_MIN(used.buffers, whole / BUFFERS_RESERVE_DIVISOR);
-    /* Slots pass their ceiling only for a while, or because the daemon cannot work with less. */
+    /* What the slots hold above their ceiling is not taken from the others. That excess is either
+     * brief, or the minimum that the daemon needs to work. */
     size_t slots_within_ceiling = FL_MIN(used.slots, ceilings.slots);
     return (fl_memory_shares){
         .slots = FL_MIN(ceilings.slots, remaining(whole, used.indexes + reserved)),

@@ -1,10 +1,10 @@
 /* Divides --memory between the slots, the seek indexes, and the buffers of the samples that are
  * being read and decoded.
  *
- * Slots and indexes each have a fixed share as their ceiling, and the buffers may use whatever
- * those two do not hold. Indexes are never evicted, so they could leave the buffers nothing. Both
- * therefore also stop short of the most that the buffers have needed, up to a quarter of the whole.
- */
+ * The slots and the indexes each have a fixed ceiling, and the buffers may use whatever those two
+ * do not hold. Indexes are never evicted, so in time that could be nothing. The buffers therefore
+ * have a reserve that slots and indexes may not grow into. It is the buffers' peak use so far, up
+ * to a quarter of --memory. */
 #pragma once
 
 #include <stddef.h>
@@ -13,6 +13,6 @@ typedef struct {
     size_t slots, indexes, buffers;
 } fl_memory_shares;
 
-/* What each may hold at present. The slots' and the indexes' `ceilings` add up to --memory. `used`
- * is what those two hold, and the most that the buffers have held. */
+/* Returns the present limits. The `ceilings` of the slots and the indexes add up to --memory.
+ * `used` has what the slots and the indexes hold, and the buffers' peak. */
 fl_memory_shares fl_memory_divide(fl_memory_shares ceilings, fl_memory_shares used);

@@ -1,19 +1,21 @@
 #include "pipeline/server/scheduler.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/support/thread.h"
 
-/* A client that has not taken this much is given no more until it has. */
+/* A client with this many bytes still waiting to be sent gets no more batches until it reads. */
 enum { MAX_UNSENT_BYTES = 64 << 20 };
 
 void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
                        size_t budget)
 {
-    *scheduler = (fl_scheduler){.engine = engine,
-                                .memory_ceilings.slots = budget,
-                                .delivery = {router, &scheduler->slots, event}};
+    *scheduler =
+        (fl_scheduler){.engine = engine,
+                       .memory_ceilings.slots = budget,
+                       .delivery = {.router = router, .slots = &scheduler->slots, .event = event}};
     TAILQ_INIT(&scheduler->sessions);
     fl_slots_init(&scheduler->slots, budget, &scheduler->sessions);
 }
@@ -30,6 +32,7 @@ fl_session *fl_scheduler_find_session(const fl_scheduler *scheduler, fl_bytes pe
 fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
                                    const fl_pipeline *pipeline, fl_session **session, fl_error *err)
 {
+    assert(!fl_scheduler_find_session(scheduler, peer));
     if (scheduler->session_count == FL_MAX_SESSIONS)
         return fl_fail(err, FL_ERR_REFUSED, "the daemon already has its limit of %d clients",
                        FL_MAX_SESSIONS);
@@ -76,6 +79,7 @@ void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session)
 
 fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, fl_error *err)
 {
+    assert(get->type == FL_GET);
     if (session->request_count == FL_MAX_IN_FLIGHT)
         return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d requests in flight",
                        FL_MAX_IN_FLIGHT);
@@ -95,8 +99,11 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
     session->latest = get->slice;
     session->last_request_at = fl_now();
     fl_stream *stream = &session->stream;
-    *stream = (fl_stream){stream->pipeline, get->slice.seed, get->rank, FL_MAX(get->world_size, 1),
-                          FL_MAX(stream->batch_size, get->slice.count)};
+    *stream = (fl_stream){.pipeline = stream->pipeline,
+                          .seed = get->slice.seed,
+                          .rank = get->rank,
+                          .world_size = FL_MAX(get->world_size, 1),
+                          .batch_size = FL_MAX(stream->batch_size, get->slice.count)};
     return FL_OK;
 }
 
@@ -122,7 +129,7 @@ static void deliver_finished(fl_scheduler *scheduler)
             fl_deliver_batch(&scheduler->delivery, request, slot);
             end_request(request);
         }
-        /* A failure may pass, so it is not kept for the next who asks. */
+        /* The cause of a failure may be temporary, so the next request tries again. */
         if (job->failed)
             fl_job_destroy(&slot->job);
     }
@@ -149,7 +156,8 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     return FL_OK;
 }
 
-/* Those with smaller batches, or batches of a known size, would take each slot that comes back. */
+/* A session must not overtake one that is waiting for memory. Otherwise sessions with smaller
+ * batches, or batches of a known size, would take every slot that becomes free. */
 static bool earlier_session_lacks_room(const fl_scheduler *scheduler, const fl_session *session)
 {
     const fl_session *earlier = TAILQ_FIRST(&scheduler->sessions);
@@ -159,8 +167,8 @@ static bool earlier_session_lacks_room(const fl_scheduler *scheduler, const fl_s
     return false;
 }
 
-/* Each recipe has its own place in the engine, and cancelled jobs take none, so that a read that
- * hangs holds up nobody else. */
+/* The limit on jobs in flight applies to each recipe separately, and leaves out cancelled jobs. A
+ * read that hangs therefore blocks neither other recipes nor later requests. */
 static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
 {
     const fl_slots *slots = &scheduler->slots;
@@ -179,7 +187,7 @@ static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
            !earlier_session_lacks_room(scheduler, session);
 }
 
-/* Fairness is by rows, whatever the batch sizes. Time spent idle earns nothing. */
+/* Advances the session's virtual finish time, and moves it to its new place in the list. */
 static void charge_rows(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
 {
     scheduler->virtual_time = FL_MAX(scheduler->virtual_time, session->virtual_finish);
@@ -195,9 +203,13 @@ static void charge_rows(fl_scheduler *scheduler, fl_session *session, uint64_t r
         TAILQ_INSERT_TAIL(&scheduler->sessions, session, link);
 }
 
-typedef enum { MUST_WAIT, NEEDS_NO_JOB, STARTED_JOB } outcome;
+typedef enum {
+    MUST_WAIT,    /* there is no room for its job yet */
+    NEEDS_NO_JOB, /* it has been answered, or waits for a job that runs already */
+    STARTED_JOB,
+} outcome;
 
-/* Sharing a batch costs the engine nothing, so it needs no turn. */
+/* Sharing an existing batch costs the engine nothing, so it does not use up the session's turn. */
 static outcome schedule_request(fl_scheduler *scheduler, fl_request *request)
 {
     fl_session *session = request->session;
@@ -222,7 +234,8 @@ static outcome schedule_request(fl_scheduler *scheduler, fl_request *request)
     return result;
 }
 
-/* True if the session has used its turn, by starting one job. */
+/* Goes through the session's requests until one starts a job or must wait. Returns true if a job
+ * was started, which may have changed the order of the sessions. */
 static bool take_turn(fl_scheduler *scheduler, fl_session *session)
 {
     session->lacks_room = false;

@@ -1,4 +1,18 @@
-/* Turns clients' requests into jobs: fairly, once for all who ask alike, and within the budget. */
+/* Turns the clients' requests into jobs for the engine. Only the socket thread uses it.
+ *
+ *     request --> a slot has the batch ---------> deliver it
+ *             --> a slot is getting the batch --> wait for that job
+ *             --> otherwise, when the engine and the budget have room, take a slot,
+ *                 start a job and wait for it
+ *
+ * Requests for the same recipe, slice and fields share one job, which is cancelled when no request
+ * waits for it any more. A session's requests start in the order in which they arrived.
+ *
+ * Sessions share the engine by start-time fair queueing, counted in rows. Each session has a
+ * virtual finish time. A job starts at the later of that and the scheduler's virtual time, and
+ * moves the session's finish time on by its number of rows. The session with the earliest finish
+ * time goes first. So batch sizes do not affect a session's share, and an idle session saves up no
+ * credit. */
 #pragma once
 
 #include "pipeline/engine/engine.h"
@@ -7,8 +21,8 @@
 
 typedef struct {
     fl_engine *engine;
-    fl_session_list sessions; /* the least served first */
-    uint64_t virtual_time;    /* what the last session to start a job had been served before */
+    fl_session_list sessions; /* sorted by `virtual_finish` */
+    uint64_t virtual_time;    /* the virtual start time of the latest job */
     int session_count;
     fl_memory_shares memory_ceilings, memory_limits; /* see fl_memory_divide */
     fl_slots slots;
@@ -16,13 +30,14 @@ typedef struct {
     fl_monitor monitor;
 } fl_scheduler;
 
-/* `event` is the one that the engine raises. */
+/* `event` is the eventfd that the engine raises when a job ends. `budget` is for the slots. */
 void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
                        size_t budget);
 
 /* NULL if the peer has not said hello. */
 fl_session *fl_scheduler_find_session(const fl_scheduler *scheduler, fl_bytes peer);
 
+/* The peer must not have a session yet. */
 fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
                                    const fl_pipeline *pipeline, fl_session **session,
                                    fl_error *err);
@@ -30,8 +45,12 @@ fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
 /* Frees the session, and cancels the jobs that nobody else waits for. */
 void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session);
 
+/* Queues a `get` message for fl_scheduler_advance to answer. */
 fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, fl_error *err);
+
+/* Drops the request without a reply. An unknown id is ignored. */
 void fl_scheduler_cancel(fl_session *session, uint64_t id);
 
-/* Delivers what is done, ends the sessions that are gone, and starts what can start. */
+/* Delivers the finished batches, removes the sessions that are gone, and starts as many jobs as
+ * there is room for. */
 void fl_scheduler_advance(fl_scheduler *scheduler);

@@ -1,5 +1,6 @@
 #include "pipeline/server/server.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -9,7 +10,8 @@
 #include "pipeline/server/service.h"
 #include "pipeline/support/thread.h"
 
-/* Between looks at the engine, so that a flood of requests delays no delivery. */
+/* The loop collects finished jobs after this many messages, so that a flood of requests cannot
+ * delay deliveries. */
 enum { MESSAGES_PER_POLL = 256 };
 
 /* With more pending, log lines are dropped, and the socket thread frees a slot itself. */
@@ -19,7 +21,8 @@ enum { MAX_PENDING_LINES = 64, MAX_PENDING_RECLAIMS = 1024 };
 
 struct fl_server {
     fl_listener *listener;
-    fl_log log, queued_log; /* the second passes its lines to the first, by way of `logger` */
+    fl_log log;        /* the caller's, which may block */
+    fl_log queued_log; /* never blocks: `logger` passes its lines on to `log` */
     fl_background *logger, *reclaimer;
     fl_cache_budget *index_budget; /* or NULL */
     int64_t log_interval;
@@ -49,9 +52,9 @@ static void queue_line(void *context, const char *text)
     fl_background_post(server->logger, write_line, &line, sizeof line);
 }
 
-/* The decoding libraries get their whole-image buffers from malloc. Left alone, glibc raises its
- * threshold for mmap to 32 MiB as such blocks are freed, and each thread's arena then keeps up to
- * twice that. Setting the thresholds fixes them. */
+/* The decoding libraries allocate whole images with malloc. By default glibc raises its mmap
+ * threshold up to 32 MiB as such blocks are freed, and each thread's arena then keeps up to twice
+ * that much. Setting the thresholds turns that adjustment off. */
 static void make_malloc_return_large_blocks(void)
 {
     enum { LARGE_BLOCK_BYTES = 2 << 20 };
@@ -96,6 +99,8 @@ static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)
 fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_server **server,
                         fl_error *err)
 {
+    assert(opts->pipeline_count > 0);
+    assert(listener->router);
     fl_server *s = *server = malloc(sizeof *s);
     if (!s)
         return fl_fail_memory(err);
@@ -138,7 +143,7 @@ static long milliseconds_to_wait(const fl_server *server)
 {
     int64_t due = server->http ? fl_http_deadline(server->http) : INT64_MAX;
     int64_t left = FL_MIN(due, server->next_tick) - fl_now();
-    /* Nothing else would wake the scheduler when a sending comes to count as stuck. */
+    /* No event marks the moment when a transfer becomes stuck, so poll for it. */
     if (!LIST_EMPTY(&server->service.scheduler.delivery.transfers))
         left = FL_MIN(left, FL_STUCK_MILLISECONDS / 2 * FL_MILLISECOND);
     return left > 0 ? left / FL_MILLISECOND + 1 : 0;

@@ -1,5 +1,6 @@
 #include "pipeline/server/service.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,9 @@
 #include "pipeline/protocol/socket.h"
 #include "pipeline/support/text.h"
 
+#define PROBE_AFTER_SILENCE (2 * FL_SECOND)
+#define SESSION_TIMEOUT (60 * FL_SECOND)
+
 /* Statistics */
 
 fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
@@ -17,12 +21,14 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
     FL_TRY(fl_monitor_init(monitor, service->pipeline_count, err));
     for (int i = 0; i < service->pipeline_count; i++) {
         const fl_pipeline *pipeline = service->pipelines[i];
-        monitor->recipes[i] =
-            (fl_watched_recipe){pipeline->recipe, pipeline->dataset, &pipeline->state->counters};
+        monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
+                                                  .dataset = pipeline->dataset,
+                                                  .counters = &pipeline->state->counters};
     }
     return FL_OK;
 }
 
+/* Passes on to the monitor what a `get` or a `ping` says about its sender. */
 static void update_trainer(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
@@ -103,9 +109,6 @@ void fl_service_log_verdict(const fl_service *service, const fl_log *log)
 
 /* Answering messages */
 
-#define PROBE_AFTER_SILENCE (2 * FL_SECOND)
-#define SESSION_TIMEOUT (60 * FL_SECOND)
-
 static fl_status find_pipeline(fl_service *service, const char *name, const fl_pipeline **pipeline,
                                fl_error *err)
 {
@@ -142,6 +145,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
     };
 }
 
+/* A second hello from the same peer replaces its session. */
 static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_message *hello,
                               fl_error *err)
 {
@@ -191,7 +195,7 @@ static fl_status handle_list(fl_service *service, fl_session *session, fl_slice 
     int count = (int)FL_MIN((int64_t)range.count, left);
     const char **paths = fl_arena_alloc(&service->arena, count * sizeof *paths);
     for (int i = 0; i < count; i++) {
-        char path[2 * PATH_MAX]; /* a shard's and its member's */
+        char path[2 * PATH_MAX]; /* room for a shard's path and a member's name */
         fl_dataset_path(dataset, start + i, path, sizeof path);
         if (!paths || !(paths[i] = fl_arena_text(&service->arena, path, strlen(path))))
             return fl_fail_memory(err);
@@ -205,19 +209,24 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
                                    const fl_message *message, fl_error *err)
 {
     session->last_message_at = fl_now();
-    if (message->type == FL_GET || message->type == FL_PING)
+    switch (message->type) {
+    case FL_GET:
         update_trainer(service, session, message);
-    if (message->type == FL_GET)
         return fl_scheduler_add_request(session, message, err);
-    if (message->type == FL_LIST)
+    case FL_LIST:
         return handle_list(service, session, message->slice, err);
-    if (message->type == FL_CANCEL)
+    case FL_CANCEL:
         fl_scheduler_cancel(session, message->id);
-    else if (message->type == FL_PING)
+        return FL_OK;
+    case FL_PING:
+        update_trainer(service, session, message);
         fl_deliver_message(&service->scheduler.delivery, session, &(fl_message){.type = FL_PONG});
-    else
+        return FL_OK;
+    default:
+        assert(message->type == FL_BYE); /* handle_message has dealt with every other type */
         session->gone = true;
-    return FL_OK;
+        return FL_OK;
+    }
 }
 
 static fl_status handle_message(fl_service *service, fl_bytes peer, const fl_message *message,

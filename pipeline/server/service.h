@@ -1,4 +1,6 @@
-/* What the daemon does about each message from a client. */
+/* Answers the clients' messages, and reports to the monitor what the server does. A `get` is only
+ * queued here; the scheduler answers it later. A malformed message gets an error reply and harms no
+ * session. Only the socket thread calls these functions. */
 #pragma once
 
 #include "pipeline/server/scheduler.h"
@@ -14,17 +16,18 @@ typedef struct {
 /* Reads and answers one message; false if none was waiting. */
 bool fl_service_receive(fl_service *service);
 
-/* About once a second: finds the clients that have died or gone silent, and frees unused memory. */
+/* Call about once a second. Finds the clients that have died or gone silent, and frees unused
+ * slots. */
 void fl_service_expire(fl_service *service);
 
-/* After the scheduler has been set up; the server frees its monitor. */
+/* Call after fl_scheduler_init. The caller frees the scheduler's monitor, even after a failure. */
 fl_status fl_service_init_monitor(fl_service *service, fl_error *err);
 
-/* Before the server waits: notes what goes on meanwhile. */
+/* Call before each wait, so that the monitor can time how long batches are being made and sent. */
 void fl_service_update_timers(fl_service *service);
 
-/* The caller owns the result, which is NULL when out of memory. */
+/* The statistics as JSON, which the caller owns; NULL when out of memory. */
 json_t *fl_service_stats(const fl_service *service);
 
-/* One line with the rate and the verdict, unless there is no trainer. */
+/* Logs one line with the rate and the verdict, if there is a trainer. */
 void fl_service_log_verdict(const fl_service *service, const fl_log *log);

@@ -13,7 +13,8 @@ enum { FL_MAX_SESSIONS = 1024, FL_MAX_PEER_BYTES = 255 };
 typedef struct fl_session fl_session;
 typedef struct fl_slot fl_slot;
 
-/* Clients with equal streams will ask for the same slices, each in its own time. */
+/* What determines the sequence of slices that a client requests. Clients with equal streams request
+ * the same slices, each at its own pace. */
 typedef struct {
     const fl_pipeline *pipeline;
     uint64_t seed, rank, world_size, batch_size;
@@ -24,7 +25,7 @@ typedef struct fl_request {
     uint64_t id;
     fl_slice slice;
     fl_field_set fields;
-    bool takes_lease;
+    bool takes_lease; /* the client accepts shared memory for this batch */
     int64_t requested_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */
     TAILQ_ENTRY(fl_request) in_session, in_slot;
@@ -36,18 +37,18 @@ struct fl_session {
     uint8_t peer[FL_MAX_PEER_BYTES];
     size_t peer_size;
     fl_stream stream;
-    fl_slice latest; /* that it asked for */
+    fl_slice latest; /* the slice of its latest request */
     int64_t last_request_at;
-    uint64_t virtual_finish; /* rows started for it, on the scheduler's clock */
+    uint64_t virtual_finish; /* in rows; see scheduler.h */
     size_t largest_batch;    /* in bytes, of those made for it */
-    bool lacks_room;         /* for its next batch, at its latest turn */
+    bool lacks_room;         /* at its latest turn, there was no slot for its next batch */
     fl_lease_channel leases;
     fl_request_list requests;
     int request_count;
     size_t unsent_bytes; /* of batches that libzmq still holds for it */
     int64_t last_message_at;
     fl_trainer trainer;
-    bool gone; /* it is ended before the next wait */
+    bool gone; /* the next fl_scheduler_advance removes it */
     TAILQ_ENTRY(fl_session) link;
 };
 

@@ -1,5 +1,6 @@
 #include "pipeline/server/slots.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +9,7 @@
 /* How far a trainer may lag another and still share its batches, if the budget allows. */
 enum { MAX_LAG_BATCHES = 256 };
 
-/* The engine needs one batch in the making and the next behind it. */
+/* To stay busy, the engine needs the batch that it is making and the next one. */
 enum { MIN_RUNNING = 2 };
 
 #define IDLE_TIMEOUT (10 * FL_SECOND)
@@ -19,7 +20,8 @@ void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessio
     TAILQ_INIT(&slots->all);
 }
 
-/* Unmapping a batch takes milliseconds, and unpinning waits for the GPU. */
+/* Usually runs on the reclaimer's thread, because unmapping a batch takes milliseconds and
+ * unpinning waits for the GPU. Memory that cannot be unpinned has to stay mapped. */
 static void free_memory(void *argument)
 {
     fl_slot *slot = argument;
@@ -32,6 +34,7 @@ static void free_memory(void *argument)
 static void destroy_slot(fl_slots *slots, fl_slot *slot)
 {
     TAILQ_REMOVE(&slots->all, slot, link);
+    assert(TAILQ_EMPTY(&slot->waiters));
     slots->bytes -= slot->bytes;
     slots->count--;
     fl_job_destroy(&slot->job);
@@ -80,7 +83,7 @@ static bool same_stream(const fl_stream *a, const fl_stream *b)
            a->world_size == b->world_size && a->batch_size == b->batch_size;
 }
 
-/* The steps that the session has to take before it asks for the slice; negative once past it. */
+/* How many batches the session will request until it reaches the slice; negative once past it. */
 static double steps_until(const fl_session *session, fl_slice slice)
 {
     const fl_stream *stream = &session->stream;
@@ -117,7 +120,7 @@ static bool is_needed_soon(const fl_slots *slots, const fl_slot *slot)
     return false;
 }
 
-/* The oldest spare slot that is large enough, or else any spare one. */
+/* The oldest spare slot that is large enough, or else a smaller spare one, or NULL. */
 static fl_slot *find_spare(fl_slots *slots, size_t bytes)
 {
     fl_slot *slot, *too_small = NULL;
@@ -133,7 +136,7 @@ static fl_slot *find_spare(fl_slots *slots, size_t bytes)
 
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks a freed slot. */
 
-/* The newest, since a lagging trainer needs the oldest first. */
+/* Takes the newest, since a lagging trainer needs the oldest first. */
 static fl_slot *find_to_evict(fl_slots *slots)
 {
     fl_slot *slot;
@@ -143,14 +146,14 @@ static fl_slot *find_to_evict(fl_slots *slots)
     return slot;
 }
 
-/* It will be free soon: it is being made, or being sent to a client that may still be reading. */
+/* Its batch is being made, or is being sent by a transfer that is not stuck. */
 static bool is_free_soon(const fl_slot *slot, int64_t now)
 {
     return slot->running ||
            (slot->transfers > 0 && now - slot->last_used < FL_STUCK_MILLISECONDS * FL_MILLISECOND);
 }
 
-/* A pipeline never waits for others' slots alone, since their storage may hang. */
+/* A pipeline never waits only for other pipelines' slots, since their storage may hang. */
 static bool should_wait(const fl_slots *slots, const fl_pipeline *pipeline)
 {
     int free_soon = 0, own = 0;
@@ -208,6 +211,7 @@ fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t byt
 
 void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job)
 {
+    assert(!slot->running && !slot->job);
     job->owner = slot;
     slot->job = job;
     slot->delivered = false;
@@ -217,6 +221,7 @@ void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job)
 
 void fl_slots_end(fl_slots *slots, fl_slot *slot)
 {
+    assert(slot->running);
     slot->running = false;
     slots->running--;
     set_counted_bytes(slots, slot, slot->memory.size);
@@ -225,8 +230,8 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     TAILQ_INSERT_TAIL(&slots->all, slot, link);
 }
 
-/* Sealed memory cannot grow, so the batch moves. The headroom spares the slot's later batches that.
- */
+/* A sealed memfd cannot grow, so the batch moves to a new one. That gets some headroom, so that the
+ * slot's later batches are less likely to move too. */
 static fl_status enlarge(fl_slot *slot, size_t bytes, size_t kept, fl_error *err)
 {
     fl_memfd larger = {0};
@@ -239,6 +244,7 @@ static fl_status enlarge(fl_slot *slot, size_t bytes, size_t kept, fl_error *err
 
 fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *err)
 {
+    assert(kept <= bytes);
     fl_slot *slot = owner;
     fl_memfd *memory = &slot->memory;
     int device = slot->job->pipeline->device;
@@ -274,7 +280,7 @@ void fl_slots_trim(fl_slots *slots)
         next = TAILQ_NEXT(slot, link);
         if (is_busy(slot))
             continue;
-        /* A leased slot may go too: it becomes its holder's own memory. */
+        /* A leased slot may be freed too, as its client keeps the memory alive. */
         bool stale =
             no_sessions || (now - slot->last_used > IDLE_TIMEOUT && !is_needed_soon(slots, slot));
         if (stale || (slots->bytes > slots->budget && !is_leased(slot)))

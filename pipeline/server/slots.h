@@ -1,5 +1,27 @@
-/* The memory of batches, within a budget. A finished batch stays in its slot until the slot is
- * needed again, so the pool is also what lets trainers share work. */
+/* The memory of batches, within a budget. A slot holds one batch. The batch stays there until the
+ * slot is needed again, so the slots are also the cache through which trainers share work.
+ *
+ * A slot is in the first of these states that applies:
+ *
+ *     busy         its job is running, it is being sent, or its GPU does not respond
+ *     leased       a client has its memory mapped (see memfd.h)
+ *     needed soon  a client of the same stream is about to request its batch
+ *     spare        none of these
+ *
+ * Busy and leased slots are never overwritten. For a new batch, fl_slots_take tries in order:
+ *
+ *     1. the oldest spare slot that is large enough;
+ *     2. a new slot, if that fits the budget;
+ *     3. the newest slot that is needed soon, since a lagging client needs the oldest first;
+ *     4. waiting, if two slots will be free soon and one of them is the same pipeline's;
+ *     5. a new slot beyond the budget.
+ *
+ * Slots that are too small are freed on the way, to make room. Because of step 5, neither a client
+ * that keeps its leases nor another pipeline's hanging read can stop the daemon. fl_slots_trim
+ * frees the excess later.
+ *
+ * The socket thread owns the slots. While a job runs, its slot's `memory` and `pinned_by` belong to
+ * the engine, which sets them through fl_slot_reserve. */
 #pragma once
 
 #include "pipeline/engine/job.h"
@@ -7,7 +29,7 @@
 #include "pipeline/server/memfd.h"
 #include "pipeline/server/session.h"
 
-/* A batch that is still being sent after this long no longer holds up new ones. */
+/* A transfer that takes longer than this is stuck, and new batches stop waiting for its slot. */
 enum { FL_STUCK_MILLISECONDS = 100 };
 
 struct fl_slot {
@@ -17,9 +39,9 @@ struct fl_slot {
     fl_job *job;     /* the batch that it holds or is getting, or NULL */
     fl_stream stream;
     bool running;
-    bool leased;    /* when last looked at */
-    bool delivered; /* its batch, to anyone */
-    int transfers;
+    bool leased;    /* when last checked; the lease may have ended since */
+    bool delivered; /* some client has received this batch */
+    int transfers;  /* of this batch, still in progress */
     int64_t last_used;
     fl_request_list waiters;
     TAILQ_ENTRY(fl_slot) link;
@@ -36,24 +58,24 @@ typedef struct {
 void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions);
 void fl_slots_free(fl_slots *slots);
 
-/* The slot that holds or is getting the batch that is asked for, or NULL. */
+/* The slot that holds or is getting the requested batch, or NULL. */
 fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request);
 
-/* An empty slot for a batch of about `bytes` (0 if unknown), or NULL in `slot` until one comes
- * back. Slots that stopped clients or only other pipelines hold do not make it wait: it passes the
- * budget instead. */
+/* Finds an empty slot for a batch of about `bytes`, or sets `slot` to NULL if the batch should
+ * wait. `bytes` is 0 if the size is unknown, and then step 4 comes first. */
 fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t bytes, fl_slot **slot,
                         fl_error *err);
 
-/* Bracket the time in which the engine has the slot. The job's owner is the slot. */
+/* Call these when a job starts in a slot from fl_slots_take, and when it has ended. The slot takes
+ * over the job, and becomes its `owner`. */
 void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job);
 void fl_slots_end(fl_slots *slots, fl_slot *slot);
 
 /* The job's fl_reserve_fn. */
 fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *err);
 
-/* Whether a client may keep the slot and still leave the engine room within the budget. */
+/* Whether the budget would still have room for two running jobs if this slot were leased. */
 bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot);
 
-/* Lets go of the slots that have been out of use for a while. */
+/* Frees the slots that have not been used for a while, and those beyond the budget. */
 void fl_slots_trim(fl_slots *slots);

@@ -16,7 +16,7 @@ const char *fl_fingerprints_difference(fl_fingerprints a, fl_fingerprints b);
 
 void fl_address_write(fl_slice slice, fl_fingerprints of, char text[FL_ADDRESS_SIZE]);
 
-/* An address with other fingerprints than `of` gives FL_ERR_MISMATCH. It may also have the one that
- * release 0.1.0 gave the same dataset. */
+/* Fails with FL_ERR_MISMATCH if the address has fingerprints that differ from `of`.
+ * `former_dataset`, the dataset's fingerprint in release 0.1.0, is accepted too. */
 fl_status fl_address_read(const char *text, fl_fingerprints of, uint64_t former_dataset,
                           fl_slice *slice, fl_error *err);

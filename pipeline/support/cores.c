@@ -97,7 +97,7 @@ static void *count_cpuset(void *count)
 int fl_cpuset_cores(void)
 {
     int count = fl_affinity_cores();
-    pthread_t thread; /* of its own, so that the caller stays on its cores */
+    pthread_t thread; /* a separate one, so that the caller's affinity does not change */
     if (fl_thread_start(&thread, "feedline", count_cpuset, &count, &(fl_error){0}) == FL_OK)
         pthread_join(thread, NULL);
     return count;

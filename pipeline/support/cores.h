@@ -3,8 +3,10 @@
 
 #include <stdint.h>
 
-/* The most workers that may be asked for. */
-enum { FL_MAX_CPUS = 8192, FL_MAX_THREADS = 1024 };
+enum {
+    FL_MAX_CPUS = 8192,    /* in an affinity mask */
+    FL_MAX_THREADS = 1024, /* the most workers that may be asked for */
+};
 
 /* The cores in the calling thread's affinity mask, and those that it could have if it were not
  * pinned. */

@@ -20,7 +20,7 @@ static fl_status read_all(FILE *file, size_t max_bytes, fl_buffer *contents, fl_
     }
     if (ferror(file))
         return fl_fail_on_path(err, "%m");
-    contents->data[contents->size] = '\0'; /* in the slack */
+    contents->data[contents->size] = '\0'; /* a buffer has spare bytes after its end */
     return FL_OK;
 }
 

@@ -1,4 +1,4 @@
-/* Files that a user names: whose fault a failure is, and reading a small one whole. */
+/* Reads a small file that a user has named, and tells a wrong path from failing storage. */
 #pragma once
 
 #include <errno.h>
@@ -8,10 +8,12 @@
 
 enum { FL_MAX_RECIPE_BYTES = 16 << 20 };
 
-/* Whether that errno means a wrong path, and not a shortage or failing storage, which may pass. */
+/* Whether an errno means that the path is wrong. The other causes, such as a shortage or failing
+ * storage, may be temporary. */
 bool fl_is_wrong_path(int cause);
 
-/* Like fl_fail, with the status that errno calls for. A supervisor gives up on FL_ERR_VALUE. */
+/* Like fl_fail, with FL_ERR_VALUE if errno means a wrong path and otherwise FL_ERR_IO. This matters
+ * because a daemon that fails with FL_ERR_VALUE is not restarted. */
 #define fl_fail_on_path(err, ...)                                      \
     (fl_is_wrong_path(errno) ? fl_fail(err, FL_ERR_VALUE, __VA_ARGS__) \
                              : fl_fail(err, FL_ERR_IO, __VA_ARGS__))

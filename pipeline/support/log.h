@@ -1,15 +1,15 @@
-/* Library code never prints: it hands lines, and news of long work, to its caller. */
+/* Library code never prints. It passes log lines and progress reports to these callbacks. */
 #pragma once
 
 #include <stdint.h>
 
 #include "kernels/base/status.h"
 
-/* Either callback may be NULL, and any thread may call them. A line holds users' bytes as they
- * are, so whoever shows it escapes it. */
+/* Either callback may be NULL, and any thread may call them. A line may hold raw bytes from the
+ * user, so the code that displays it must escape it. */
 typedef struct {
     void (*line)(void *context, const char *text);
-    /* `total` is 0 while unknown. The work is over when `done` equals a `total` that is not. */
+    /* `total` is 0 while unknown. The work is over when `total` is known and `done` equals it. */
     void (*progress)(void *context, const char *what, uint64_t done, uint64_t total);
     void *context;
 } fl_log;

@@ -1,5 +1,7 @@
 #include "pipeline/support/parallel.h"
 
+#include <assert.h>
+
 #include "pipeline/support/thread.h"
 
 typedef struct {
@@ -36,6 +38,8 @@ static void *run_indices(void *argument)
 
 fl_status fl_parallel_run(const fl_parallel_work *work, fl_error *err)
 {
+    assert(work->threads > 0 || work->count == 0);
+    assert(work->log || !work->what);
     shared_state shared = {
         .work = work, .lock = PTHREAD_MUTEX_INITIALIZER, .end = work->count, .err = err};
     size_t wanted = FL_MIN(work->count, (size_t)FL_MIN(work->threads, FL_MAX_PARALLEL_THREADS));

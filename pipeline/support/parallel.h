@@ -1,4 +1,5 @@
-/* Independent pieces of work that mostly wait for storage, spread over short-lived threads. */
+/* A parallel for loop on short-lived threads, for independent pieces of work that mostly wait for
+ * storage. The calling thread is one of them. */
 #pragma once
 
 #include <stddef.h>
@@ -20,5 +21,6 @@ enum { FL_MAX_PARALLEL_THREADS = 256 };
 /* Enough to hide the latency of a network file system while listing. */
 enum { FL_LISTING_THREADS = 16 };
 
-/* Runs every index, or stops early and gives the failure with the lowest index. */
+/* Runs every index, or stops early and gives the failure with the lowest index, so that the error
+ * does not depend on the threads' timing. */
 fl_status fl_parallel_run(const fl_parallel_work *work, fl_error *err);

@@ -1,4 +1,4 @@
-/* The address of a batch within a recipe, which clients, the wire and the engine all speak of. */
+/* The address of a batch within a recipe. Clients, the protocol and the engine all use it. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,5 +1,6 @@
 #include "pipeline/support/text.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <locale.h>
@@ -36,6 +37,7 @@ static bool is_harmless(wchar_t c)
 
 char *fl_text_escape(const char *text, char *out, size_t out_size)
 {
+    assert(out_size > 0);
     locale_t callers = use_utf8();
     size_t used = 0;
     for (size_t left = strlen(text); left > 0 && used + ESCAPE_BYTES < out_size;) {
@@ -82,7 +84,7 @@ int fl_text_compare(const char *a, const char *b)
     return (int)in_a - (int)in_b;
 }
 
-/* Of the blank that `at` starts with, or 0. */
+/* The length in bytes of the blank that `at` starts with, or 0. */
 static size_t blank_length(const char *at)
 {
     if (at[0] == FL_NO_BREAK_SPACE[0] && at[1] == FL_NO_BREAK_SPACE[1])
@@ -162,7 +164,8 @@ static size_t edit_distance(const char *a, const char *b)
     return row[b_length];
 }
 
-/* A typo of a name, or else a name with more around it, such as RandomHorizontalFlip. */
+/* The name that `wrong` is a typo of, or else one that it contains, as RandomHorizontalFlip
+ * contains flip. NULL if there is none. */
 static const char *nearest_name(const char *wrong, const char *const *names)
 {
     const char *typo = NULL, *part = NULL;

@@ -1,5 +1,6 @@
 #include "pipeline/support/thread.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -8,6 +9,7 @@
 fl_status fl_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument,
                           fl_error *err)
 {
+    assert(strlen(name) <= 15);
     sigset_t all, callers;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &callers);

@@ -1,4 +1,5 @@
-/* Threads that leave signals to the program, and the events that wake a poll. */
+/* Threads that block all signals, so that signals go to the host program, and eventfds that wake a
+ * poll. */
 #pragma once
 
 #include <pthread.h>

@@ -6,8 +6,9 @@
 
 #include "pipeline/support/clock.h"
 
-/* Starts zeroed, and stopped. While it runs it holds its total less the clock, which is negative;
- * so one word holds both the state and the total. */
+/* Starts zeroed, which means stopped. A stopped timer holds its total. A running one holds its
+ * earlier total minus the time at which it started, which is negative. So one atomic word holds
+ * both the state and the total. */
 typedef struct {
     _Atomic int64_t value;
 } fl_timer;
@@ -18,7 +19,7 @@ static inline void fl_timer_set(fl_timer *timer, bool running)
         timer->value += running ? -fl_now() : fl_now();
 }
 
-/* In nanoseconds, with the stretch in progress. */
+/* The total in nanoseconds, including the present interval if the timer is running. */
 static inline int64_t fl_timer_read(const fl_timer *timer)
 {
     int64_t value = timer->value;

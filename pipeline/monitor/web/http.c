@@ -75,7 +75,7 @@ static void copy_host(const char *authority, char host[HOST_SIZE])
     const char *start = authority + brackets;
     size_t length = strcspn(start, brackets ? "]" : ":");
     length -= length > 0 && start[length - 1] == '.';
-    /* No name is too long for this, and a part of one could pass for another. */
+    /* A name that does not fit becomes empty, since a truncated one could match an allowed name. */
     snprintf(host, HOST_SIZE, "%.*s", length < HOST_SIZE ? (int)length : 0, start);
 }
 
@@ -110,7 +110,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return reply(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT,
                      strdup("This server is read-only.\n"));
-    /* An answer before the request's end would cost the client its connection. */
+    /* libmicrohttpd closes the connection if we reply before the whole request has been read. */
     if (!*seen || *upload_size > 0) {
         *seen = context;
         *upload_size = 0;
@@ -134,7 +134,7 @@ static fl_status resolve(const char *address, struct addrinfo **found, fl_error 
     int brackets = address[0] == '[' && colon[-1] == ']';
     char host[HOST_SIZE];
     snprintf(host, sizeof host, "%.*s", (int)(colon - address) - 2 * brackets, address + brackets);
-    /* The name may stand for ::1 first, where few clients look. */
+    /* localhost may resolve to ::1 first, but most clients try 127.0.0.1. */
     struct addrinfo hints = {.ai_family = strcmp(host, "localhost") == 0 ? AF_INET : AF_UNSPEC,
                              .ai_socktype = SOCK_STREAM};
     int code = getaddrinfo(host, colon + 1, &hints, found);
@@ -151,7 +151,7 @@ static bool is_loopback(const struct sockaddr *address)
     return ipv4 >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-/* On our own socket, because libmicrohttpd would not say why it cannot bind. */
+/* We open the socket ourselves, because libmicrohttpd would not say why it cannot bind. */
 static fl_status listen_at(const char *address, struct addrinfo *place, int *listener,
                            fl_error *err)
 {
@@ -233,7 +233,8 @@ void fl_http_run(fl_http *http, const fl_http_source *source)
     http->source = source;
     MHD_run(http->daemon);
     http->source = NULL;
-    /* Even without a timeout: after its limit of connections, it listens again only in a run. */
+    /* Run at least once a second. After reaching its limit of connections, libmicrohttpd resumes
+     * listening only during a run. */
     MHD_UNSIGNED_LONG_LONG milliseconds = 1000;
     MHD_get_timeout(http->daemon, &milliseconds);
     http->deadline = fl_now() + (int64_t)FL_MIN(milliseconds, 1000) * FL_MILLISECOND;

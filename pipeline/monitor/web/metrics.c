@@ -57,7 +57,8 @@ static void write_header(FILE *out, const char *name, const char *type, const ch
     fprintf(out, "# HELP feedline_%s %s\n# TYPE feedline_%s %s\n", name, help, name, type);
 }
 
-/* `start` runs up to the label's name. The statistics hold no line breaks or stray bytes. */
+/* `start` is the label's name, with a comma before it if one is needed. Texts in the statistics
+ * hold no line breaks or invalid UTF-8, so only quotes and backslashes need escaping. */
 static void write_label(FILE *out, const char *start, const char *text)
 {
     fprintf(out, "%s=\"", start);

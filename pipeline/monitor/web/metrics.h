@@ -3,5 +3,6 @@
 
 #include "pipeline/monitor/stats.h"
 
-/* `stats` is the monitor's own, just made. The caller frees the text; NULL when out of memory. */
+/* `stats` must have just been made from `monitor`. The caller frees the text, which is NULL when
+ * out of memory. */
 char *fl_metrics_new(const fl_monitor *monitor, const json_t *stats);
