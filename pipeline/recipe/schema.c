@@ -10,7 +10,7 @@
 /* How many samples are tried for a value that shows a field's width. */
 enum { MAX_INLINE_TRIES = 100000, MAX_READ_TRIES = 256 };
 
-/* Those from `sizes` on are kept for fields that are to come. */
+/* The names from `sizes` on are reserved for future fields. */
 static const char *const built_in_names[] = {
     "images",       "labels",         "indices",   "valid",      "masks", "paths",
     "source_sizes", "matrices",       "sizes",     "pixel_mask", "boxes", "box_labels",
@@ -163,9 +163,9 @@ static fl_status try_to_infer(fl_field *field, const fl_dataset *dataset, int64_
     return *is_found ? field->type->infer(field, value, err) : FL_OK;
 }
 
-/* The first sound value decides, unless `missing` is a list. If there are values and none is sound,
- * the type is wrong. A failure of the storage is never passed over, or the width would depend on
- * it. */
+/* Takes the width from `missing` if that is a list, and otherwise from the first value that parses.
+ * If there are values but none parses, the declared type is wrong. A storage error is never
+ * skipped, because the width would then depend on which reads happened to fail. */
 static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_error *err)
 {
     if (field->missing.data)
@@ -175,11 +175,11 @@ static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_erro
     fl_buffer buffers[2] = {{0}};
     fl_error first_fault = {FL_OK};
     fl_status status = FL_OK;
-    bool is_settled = field->width > 0;
-    for (int64_t index = 0; index < tries && !is_settled && status == FL_OK; index++) {
+    bool is_known = field->width > 0;
+    for (int64_t index = 0; index < tries && !is_known && status == FL_OK; index++) {
         bool is_found = false;
         status = try_to_infer(field, dataset, index, buffers, &is_found, err);
-        is_settled = is_found && status == FL_OK;
+        is_known = is_found && status == FL_OK;
         if (status == FL_OK)
             continue;
         char path[PATH_MAX];
@@ -192,7 +192,7 @@ static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_erro
     }
     fl_buffer_free(&buffers[0]);
     fl_buffer_free(&buffers[1]);
-    if (status != FL_OK || is_settled || first_fault.status == FL_OK)
+    if (status != FL_OK || is_known || first_fault.status == FL_OK)
         return status;
     return fl_fail(err, FL_ERR_VALUE, "%s", first_fault.message);
 }
