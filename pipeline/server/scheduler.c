@@ -103,7 +103,8 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
                           .seed = get->slice.seed,
                           .rank = get->rank,
                           .world_size = FL_MAX(get->world_size, 1),
-                          .batch_size = FL_MAX(stream->batch_size, get->slice.count)};
+                          .batch_size = FL_MAX(stream->batch_size, get->slice.count),
+                          .fields = fields};
     return FL_OK;
 }
 

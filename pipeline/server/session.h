@@ -18,6 +18,7 @@ typedef struct fl_slot fl_slot;
 typedef struct {
     const fl_pipeline *pipeline;
     uint64_t seed, rank, world_size, batch_size;
+    fl_field_set fields;
 } fl_stream;
 
 typedef struct fl_request {

@@ -80,7 +80,8 @@ static bool is_busy(const fl_slot *slot)
 static bool same_stream(const fl_stream *a, const fl_stream *b)
 {
     return a->pipeline == b->pipeline && a->seed == b->seed && a->rank == b->rank &&
-           a->world_size == b->world_size && a->batch_size == b->batch_size;
+           a->world_size == b->world_size && a->batch_size == b->batch_size &&
+           a->fields == b->fields;
 }
 
 /* How many batches the session will request until it reaches the slice; negative once past it. */
