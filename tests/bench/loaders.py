@@ -4,7 +4,7 @@ The photos are copied to 5,000 files. Each round measures D, the CPU time of a w
 libjpeg-turbo, and then each loader on each workload in a process of its own. The table gives the
 medians over the rounds. Feedline's first epoch has a row of its own, and peers are compared with
 the later ones. peers.py describes the loaders and workloads. For `cifar`, give a folder of
-32x32 pictures as the photos.
+32x32 pictures as the photos. With --baseline, another build of Feedline runs as one more peer.
 """
 
 import argparse
@@ -43,9 +43,10 @@ def whole_decode_ms(folder):
 
 def measure(python, loader, workload, folder, options):
     """One run's figures, or None after saying why there are none."""
+    build, loader = (options.baseline, "feedline") if loader == "baseline" else (BUILD, loader)
     command = [python, HERE / "measure.py", loader, workload, folder]
     command += ["--seconds", str(options.seconds), "--workers", str(options.workers)]
-    environment = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
+    environment = {**os.environ, "PYTHONPATH": str(build / "python")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
@@ -55,7 +56,8 @@ def measure(python, loader, workload, folder, options):
 
 def run_rounds(folder, options):
     pythons = dict(entry.split("=", 1) for entry in options.python)
-    pairs = list(itertools.product(options.workloads, options.loaders))
+    loaders = options.loaders + ["baseline"] * bool(options.baseline)
+    pairs = list(itertools.product(options.workloads, loaders))
     decodes, runs = [], defaultdict(list)
     for number in range(options.rounds):
         print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
@@ -63,9 +65,11 @@ def run_rounds(folder, options):
         for workload, loader in list(pairs):
             python = pythons.get(loader, sys.executable)
             if figures := measure(python, loader, workload, folder, options):
-                if loader == "feedline" and (first := figures.get("first_epoch")):
-                    version = f"{figures['version']}, first epoch"
-                    runs[workload, "first epoch"].append({**figures, **first, "version": version})
+                if loader == "baseline":
+                    figures["version"] += " (baseline)"
+                if loader in ("feedline", "baseline") and (first := figures.get("first_epoch")):
+                    first["version"] = f"{figures['version']}, first epoch"
+                    runs[workload, f"{loader}, first epoch"].append(figures | first)
                 runs[workload, loader].append(figures)
             else:
                 pairs.remove((workload, loader))
@@ -82,7 +86,7 @@ def print_table(decodes, runs):
     print("|---|---|---|---|---|---|---|")
     for key, figures in runs.items():
         rate, ours = middle(key, "images_per_s"), (key[0], "feedline")
-        compared = ours in runs and key[1] not in ("feedline", "first epoch", "cached")
+        compared = ours in runs and key[1] not in ("feedline", "cached") and "first" not in key[1]
         ratio = f"{middle(ours, 'images_per_s') / rate:.2f}x" if compared else ""
         cost, memory = middle(key, "cpu_ms_per_image") / d, middle(key, "peak_pss_mb")
         row = [key[0], figures[0]["version"], f"{rate:.0f}", f"{cost:.2f} D", ratio]
@@ -99,6 +103,7 @@ def main():
     parser.add_argument("photos", type=Path, help="a folder with JPEG files in class folders")
     parser.add_argument("--loaders", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS[:3])
+    parser.add_argument("--baseline", type=Path, metavar="BUILD", help="another build folder")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="timed in each run")
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
