@@ -50,6 +50,13 @@ static bool is_blank(fl_bytes value)
     return true;
 }
 
+/* Python's csv module and NumPy write an absent number as nan. */
+static bool is_nan(fl_bytes value)
+{
+    return value.size == strlen("nan") &&
+           strncasecmp((const char *)value.data, "nan", value.size) == 0;
+}
+
 fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
                               fl_buffer *scratch, fl_bytes *value, fl_error *err)
 {
@@ -61,7 +68,7 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
         FL_TRY(fl_json_find_key(*value, field->key, scratch, value, err));
 
     bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
-    if (is_empty && field->missing.data)
+    if (field->missing.data && (is_empty || (!type->is_ragged && is_nan(*value))))
         *value = field->missing;
     else if (!value->data || (is_empty && !type->may_be_empty))
         return fl_fail(err, FL_ERR_BAD_SAMPLE,

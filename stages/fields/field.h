@@ -102,15 +102,13 @@ struct fl_field_type {
 
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
     void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
-    /* Reads the header of its file, filling `opts`, which last as long as the decoder needs them.
-     */
+    /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
     fl_status (*probe)(const fl_field_input *input, fl_decoder *decoder, fl_decode_opts *opts,
                        fl_error *err);
     /* Writes the pixels that its plan ends with. */
     void (*write)(const fl_patch *pixels, void *row);
 
-    /* Writes the row of padding or of a bad sample. Without it that is zeros, or empty if ragged.
-     */
+    /* Optional: writes the row of padding or of a bad sample, which is otherwise zeros or empty. */
     void (*blank)(const fl_field *field, void *row, size_t bytes);
 };
 

@@ -29,8 +29,11 @@ static number_list open_list(fl_bytes value)
 {
     number_list list = {(const char *)value.data, (const char *)value.data + value.size};
     trim(&list);
-    list.is_bracketed = list.end - list.at >= 2 && ((*list.at == '[' && list.end[-1] == ']') ||
-                                                    (*list.at == '(' && list.end[-1] == ')'));
+    size_t length = (size_t)(list.end - list.at);
+    /* A tuple has a comma. Without one, (5.00) may be how a spreadsheet shows a negative number. */
+    list.is_bracketed =
+        length >= 2 && ((*list.at == '[' && list.end[-1] == ']') ||
+                        (*list.at == '(' && list.end[-1] == ')' && memchr(list.at, ',', length)));
     list.at += list.is_bracketed;
     list.end -= list.is_bracketed;
     trim(&list);
@@ -42,8 +45,7 @@ static bool is_decimal(const char *text)
     return text[strspn(text, "0123456789+-.eE")] == '\0';
 }
 
-/* A float holds every integer only up to 2^53, so beyond that an id written as one has lost digits.
- */
+/* A double holds every integer only up to 2^53, so a larger id that was saved as one is refused. */
 static const char *parse_int64(const char *text, int64_t *number)
 {
     char *rest;
@@ -51,13 +53,15 @@ static const char *parse_int64(const char *text, int64_t *number)
     *number = strtoll(text, &rest, 10);
     if (rest > text && !*rest)
         return errno == 0 ? NULL : "is too large for int64; declare the field as text";
+    const char *fraction = strchr(text, '.');
     double real = strtod(text, &rest);
     if (rest == text || *rest || !is_decimal(text) || real != floor(real))
         return "is not a whole number";
     if (fabs(real) >= 0x1p53 || strpbrk(text, "eE"))
         return "was saved as a floating-point number, which may have lost digits";
     *number = (int64_t)real;
-    return NULL;
+    /* strtod may have rounded a fraction away. */
+    return fraction && strpbrk(fraction, "123456789") ? "is not a whole number" : NULL;
 }
 
 static const char *parse_float32(const char *text, float *number)

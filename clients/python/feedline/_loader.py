@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
 import json
 import os
@@ -57,8 +56,9 @@ class Loader:
         to_device: object = None,
         transform: Function | None = None,
     ) -> None:
+        if not isinstance(fields, str):  # any iterable will do, and the caller may change it later
+            fields = dict(fields) if isinstance(fields, Mapping) else tuple(fields)
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
-        self._arguments["fields"] = copy.copy(fields)
         for name in ("recipe", "overrides"):  # the caller may change these before a pickling
             if isinstance(self._arguments[name], Mapping):
                 self._arguments[name] = json.loads(as_json(self._arguments[name]))

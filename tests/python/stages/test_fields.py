@@ -180,6 +180,11 @@ INT, REAL, TEXT, BYTES = ({"type": name} for name in ("int64", "float32", "text"
         (REAL | {"missing": 9}, {None: [9, 9], b"[1, 2]": [1, 2]}),
         (INT | {"missing": [4, 5]}, {b"": [4, 5], b"1": None, b"[1,2]": [1, 2]}),
         (INT, {b"[7]": [7]}),
+        (INT, {b"1": 1, b"4503599627370497.5": None, b"2.00000000000000000001": None}),
+        (REAL, {b"1": 1, b"(5.00)": None, b"(5,)": 5}),
+        (REAL | {"missing": 0}, {b"1": 1, b"nan": 0, b"NaN\n": 0}),
+        (INT | {"missing": -1}, {b"nan": -1, b"2.0": 2}),
+        (TEXT | {"missing": "?"}, {b"nan": "nan"}),
         (TEXT, {b"\xef\xbb\xbfcat\r\n": "cat", b"a\n\n": "a\n", b"": "", None: None}),
         (TEXT, {b"a\0b": "a\0b", b"caf\xe9": None}),
         (TEXT | {"missing": "none"}, {b"": "none", None: "none", b" ": " "}),
@@ -320,3 +325,13 @@ def test_a_field_is_the_same_whichever_others_are_asked_for(tree):
     names = ["images", "labels", "matrices", "source_sizes", "paths"]
     for name, together in zip(names, epoch(content, tree, names), strict=True):
         assert np.array_equal(epoch(content, tree, [name]), together), name
+
+
+@pytest.mark.parametrize("kind", [iter, lambda names: dict.fromkeys(names).keys()])
+def test_any_iterable_may_name_the_fields(tree, kind):
+    with (
+        feedline.Loader(small_recipe(), data=tree, fields=kind(["valid", "images"])) as loader,
+        pickle.loads(pickle.dumps(loader)) as copy,
+    ):
+        for each in (loader, copy):
+            assert [array.shape for array in next(iter(each))] == [(8,), (8, 3, 32, 32)]
