@@ -1,5 +1,6 @@
 #include "clients/cli/command.h"
 
+#include <assert.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,7 +11,7 @@
 
 enum { MAX_FLAGS = 24, OPERAND = 1, FIRST_FLAG = 256, HELP_COLUMN = 22 };
 
-/* What every command has, and then what those with recipes have. */
+/* Every command has --help. Those that take recipes also have --data and --set. */
 enum { HELP, DATA, SET };
 static const fl_flag common_flags[] = {
     [HELP] = {"help", FL_FLAG_SWITCH, .letter = 'h', .help = "show this text"},
@@ -35,8 +36,10 @@ static void list_flags(parser *p)
         p->flags[p->flag_count++] = &common_flags[DATA];
         p->flags[p->flag_count++] = &common_flags[SET];
     }
-    for (const fl_flag *flag = p->command->flags; flag && flag->name; flag++)
+    for (const fl_flag *flag = p->command->flags; flag && flag->name; flag++) {
+        assert(p->flag_count < MAX_FLAGS - 1);
         p->flags[p->flag_count++] = flag;
+    }
     p->flags[p->flag_count++] = &common_flags[HELP];
 }
 

@@ -1,4 +1,7 @@
-/* A subcommand of `feedline`, and its command line. */
+/* A subcommand of `feedline`, and its command line.
+ *
+ * Each subcommand is a file in commands/ that ends in one fl_command. Its table of flags drives the
+ * parsing, the range checks and the help, so `run` gets a struct of checked values. */
 #pragma once
 
 #include "pipeline/engine/pipeline.h"

@@ -18,7 +18,7 @@ typedef struct {
     feedline_loader *loader;
     feedline_pass *pass;
     int64_t images;
-    char form[128]; /* of the first batch */
+    char shape_text[128]; /* the dtype and shape of the first batch's images */
     feedline_error error;
 } trainer;
 
@@ -28,19 +28,20 @@ typedef struct {
     json_t *stats;
 } snapshot;
 
-static void note_form(trainer *t, const feedline_tensor *images)
+static void describe_images(trainer *t, const feedline_tensor *images)
 {
-    int used = snprintf(t->form, sizeof t->form, "%s", feedline_dtype_name(images->dtype));
+    int used =
+        snprintf(t->shape_text, sizeof t->shape_text, "%s", feedline_dtype_name(images->dtype));
     for (int axis = 0; axis < images->rank; axis++)
-        used += snprintf(t->form + used, sizeof t->form - used, " %s%" PRId64, axis ? "x " : "",
-                         images->shape[axis]);
+        used += snprintf(t->shape_text + used, sizeof t->shape_text - used, " %s%" PRId64,
+                         axis ? "x " : "", images->shape[axis]);
 }
 
-/* Reads every page, as any trainer must, so that mapping them is paid for. */
+/* Reads every page, as any trainer must, so that the page faults are measured too. */
 static void consume_tensor(trainer *t, const char *name, const feedline_tensor *tensor)
 {
-    if (!*t->form && strncmp(name, "images", strlen("images")) == 0)
-        note_form(t, tensor);
+    if (!*t->shape_text && strncmp(name, "images", strlen("images")) == 0)
+        describe_images(t, tensor);
     size_t bytes = fl_dtype_size((fl_dtype)tensor->dtype);
     for (int axis = 0; axis < tensor->rank; axis++)
         bytes *= (size_t)tensor->shape[axis];
@@ -91,8 +92,10 @@ static feedline_status take_snapshot(trainer *t, snapshot *s)
 {
     const char *stats = "";
     feedline_status status = feedline_loader_stats(t->loader, &stats, &t->error);
-    *s = (snapshot){fl_seconds(fl_now()), fl_seconds(fl_clock_read(CLOCK_PROCESS_CPUTIME_ID)),
-                    t->images, json_loads(stats, 0, NULL)};
+    *s = (snapshot){.wall = fl_seconds(fl_now()),
+                    .own_cpu = fl_seconds(fl_clock_read(CLOCK_PROCESS_CPUTIME_ID)),
+                    .images = t->images,
+                    .stats = json_loads(stats, 0, NULL)};
     return status;
 }
 
@@ -126,7 +129,7 @@ static void print_results(const trainer *t, const snapshot *start, const snapsho
     double daemon = to_ms * growth(start->stats, end->stats, "cpu_seconds");
     double client = to_ms * (end->own_cpu - start->own_cpu);
     fl_print("%.0f images/s on %d threads, in batches of %s", images / (end->wall - start->wall),
-             (int)fl_stat(end->stats, "threads"), t->form);
+             (int)fl_stat(end->stats, "threads"), t->shape_text);
     fl_print("%.3f ms of CPU per image: %.3f in the daemon, %.3f in the client", daemon + client,
              daemon, client);
     print_stages(recipe_of(start), recipe_of(end));

@@ -1,4 +1,4 @@
-/* Times a recipe as a trainer would meet it: through libfeedline and a daemon. */
+/* Times a recipe as a trainer would use it: through libfeedline and a daemon. */
 #pragma once
 
 #include "pipeline/recipe/recipe.h"

@@ -3,8 +3,8 @@
 
 #include "pipeline/engine/pipeline.h"
 
-/* The fastest config for that many workers (0 for every core), less what FEEDLINE_DISABLE names:
- * any of simd, narrow, fuse and index, with commas between. */
+/* The fastest config for that many workers (0 for every core), without the optimizations that
+ * FEEDLINE_DISABLE lists: any of simd, narrow, fuse and index, separated by commas. */
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err);
 
 /* Logs to the terminal. */

@@ -1,5 +1,6 @@
 #include "clients/cli/sheet.h"
 
+#include <assert.h>
 #include <math.h>
 #include <png.h>
 #include <stb_easy_font.h>
@@ -18,9 +19,9 @@ typedef struct {
     uint8_t color[4];
 } corner;
 
-/* Light enough that an image's black padding stands out. */
-static const uint8_t paper[RGB] = {52, 58, 70}, ink[RGB] = {231, 234, 240},
-                     faint_ink[RGB] = {170, 178, 192};
+/* The background is light enough that an image's black padding stands out. */
+static const uint8_t background[RGB] = {52, 58, 70}, text_color[RGB] = {231, 234, 240},
+                     faint_text_color[RGB] = {170, 178, 192};
 
 static void fill(const fl_sheet *sheet, fl_rect rect, const uint8_t color[RGB])
 {
@@ -31,6 +32,7 @@ static void fill(const fl_sheet *sheet, fl_rect rect, const uint8_t color[RGB])
 
 fl_status fl_sheet_init(fl_sheet *sheet, int cells, int columns, fl_size cell, fl_error *err)
 {
+    assert(!sheet->memory.data && cells > 0 && columns > 0);
     int rows = (cells + columns - 1) / columns;
     fl_size size = {GAP + rows * (cell.height + CAPTION_HEIGHT + GAP),
                     GAP + columns * (cell.width + GAP)};
@@ -42,7 +44,7 @@ fl_status fl_sheet_init(fl_sheet *sheet, int cells, int columns, fl_size cell, f
     sheet->cell = cell;
     sheet->columns = columns;
     FL_TRY(fl_buffer_patch(&sheet->memory, fl_rect_whole(size), RGB, &sheet->pixels, err));
-    fill(sheet, sheet->pixels.rect, paper);
+    fill(sheet, sheet->pixels.rect, background);
     return FL_OK;
 }
 
@@ -64,6 +66,7 @@ fl_size fl_sheet_fit(fl_size image, fl_size room)
 fl_status fl_sheet_place(const fl_sheet *sheet, int cell, const fl_kernels *kernels,
                          const fl_patch *image, fl_error *err)
 {
+    assert(image->channels == RGB);
     fl_size in = {image->rect.height, image->rect.width}, out = fl_sheet_fit(in, sheet->cell);
     bool reduces = out.height < in.height || out.width < in.width;
     fl_resample resample = {
@@ -103,8 +106,8 @@ void fl_sheet_caption(const fl_sheet *sheet, int cell, const char *name, const c
 {
     fl_rect room = room_of(sheet, cell);
     fl_rect box = {room.top + room.height, room.left, CAPTION_HEIGHT, room.width};
-    box.width -= write_text(sheet, box, true, note, faint_ink) + GAP;
-    write_text(sheet, box, false, name, ink);
+    box.width -= write_text(sheet, box, true, note, faint_text_color) + GAP;
+    write_text(sheet, box, false, name, text_color);
 }
 
 fl_status fl_sheet_write(const fl_sheet *sheet, const char *path, fl_error *err)

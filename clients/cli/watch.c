@@ -40,7 +40,7 @@ static bool belongs_to(const fl_endpoint *endpoint, int64_t trainer)
     return strstr(endpoint->url, mark) || fl_daemon_lockfile_lists(endpoint, (pid_t)trainer);
 }
 
-/* Those of one trainer, or of all for -1. */
+/* Finds the private daemons of the trainer with that PID, or of all trainers for -1. */
 static void find_private(const char *folder, int64_t trainer, fl_watched *found)
 {
     static const char prefix[] = FL_PRIVATE_SOCKET_PREFIX;

@@ -1,12 +1,6 @@
-/* A sample travels on a task: free -> a reader -> ready -> a worker -> free. The tasks are
- * the only bound that the queues need, and a replaced sample keeps its task, so nothing blocks
- * on a full queue.
- *
- * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
- * could leave no room to decode them. A worker never waits for the files' budget, so the files that
- * are ready always drain. */
 #include "pipeline/engine/engine.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "pipeline/engine/worker.h"
@@ -16,9 +10,9 @@ enum {
     /* The buffers of an ordinary photo, of about 500 x 400 pixels, are no larger than this. */
     SMALL_BUFFER_BYTES = 1 << 20,
     MIN_SMALL_FILE_BYTES = 64 << 10,
-    /* A file is several times smaller than its pixels. */
+    /* Files get a quarter of the memory, since a file is several times smaller than its pixels. */
     FILES_SHARE = 4,
-    /* So that ordinary photos are made in parallel whatever the limit. */
+    /* Always allowed, so that ordinary photos are processed in parallel under any limit. */
     MIN_FILE_ROOM = 8 << 20,
     MIN_PIXEL_ROOM = 24 << 20,
 };
@@ -36,7 +30,7 @@ typedef STAILQ_HEAD(, fl_job) job_queue;
 
 typedef struct {
     fl_engine *engine;
-    int number; /* of its counters: the workers come first */
+    int number; /* its index among a pipeline's counters, where the workers come first */
     pthread_t id;
     fl_worker worker;
 } thread;
@@ -64,14 +58,14 @@ static int tasks_needed(const fl_job *job)
     return FL_MAX(job->samples, 1);
 }
 
-static bool has_sample(const sample_task *t)
+static bool has_sample(const sample_task *task)
 {
-    return t->row < t->job->samples && !t->job->failed;
+    return task->row < task->job->samples && !task->job->failed;
 }
 
-static fl_thread_counters *counters_of(const thread *self, const sample_task *t)
+static fl_thread_counters *counters_of(const thread *self, const sample_task *task)
 {
-    return &t->job->pipeline->state->counters.per_thread[self->number];
+    return &task->job->pipeline->state->counters.per_thread[self->number];
 }
 
 static sample_task *pop(task_queue *queue)
@@ -97,59 +91,61 @@ static fl_job *job_to_read(const fl_engine *e)
 
 static sample_task *replacement_to_read(const fl_engine *e)
 {
-    sample_task *t = STAILQ_FIRST(&e->replaced);
-    while (t && !may_read_for(t->job))
-        t = STAILQ_NEXT(t, link);
-    return t;
+    sample_task *task = STAILQ_FIRST(&e->replaced);
+    while (task && !may_read_for(task->job))
+        task = STAILQ_NEXT(task, link);
+    return task;
 }
 
-static bool reading_waits(const fl_engine *e)
+static bool has_work_for_reader(const fl_engine *e)
 {
     return replacement_to_read(e) || job_to_read(e);
 }
 
 /* Waking a thread costs as much as reading a cached file. So one reader refills half the tasks
  * at a time, and more join in only while the workers are about to starve. */
-static void recruit_reader(fl_engine *e)
+static void wake_reader_if_needed(fl_engine *e)
 {
     int low_water = e->busy_readers == 0 ? e->task_count / 2 : e->workers;
-    if (e->ready_count < low_water && reading_waits(e))
+    if (e->ready_count < low_water && has_work_for_reader(e))
         pthread_cond_signal(&e->can_read);
 }
 
 static sample_task *next_to_read(fl_engine *e)
 {
-    sample_task *t = replacement_to_read(e);
-    if (t) {
-        STAILQ_REMOVE(&e->replaced, t, sample_task, link);
-        return t;
+    sample_task *task = replacement_to_read(e);
+    if (task) {
+        STAILQ_REMOVE(&e->replaced, task, sample_task, link);
+        return task;
     }
     fl_job *job = job_to_read(e);
-    t = pop(&e->free);
-    t->job = job;
-    t->row = job->next_row++;
-    t->sample.address = (fl_draw_key){job->slice.seed, job->slice.epoch, job->slice.start + t->row};
-    if (job->failed) {
+    task = pop(&e->free);
+    task->job = job;
+    task->row = job->next_row++;
+    task->sample.address = (fl_draw_key){.seed = job->slice.seed,
+                                         .epoch = job->slice.epoch,
+                                         .position = job->slice.start + task->row};
+    if (job->failed) { /* skip the rows that have not been started */
         job->unfinished -= tasks_needed(job) - job->next_row;
         job->next_row = tasks_needed(job);
     }
     if (job->next_row == tasks_needed(job))
         STAILQ_REMOVE(&e->unread, job, fl_job, link);
-    return t;
+    return task;
 }
 
-static void read_sample(const thread *self, sample_task *t)
+static void read_sample(const thread *self, sample_task *task)
 {
-    fl_thread_counters *counters = counters_of(self, t);
+    fl_thread_counters *counters = counters_of(self, task);
     int64_t began = fl_now();
-    /* A read that hangs keeps its memory, so a pipeline never waits for other pipelines' reads
-     * alone. */
-    t->memory.group = t->job->pipeline;
-    t->memory.cancelled = &t->job->failed;
-    t->memory.waited = 0;
-    fl_sample_read(t->job->pipeline, &t->sample, counters);
-    fl_count(counters, FL_COUNT_READ_TIME, fl_now() - began - t->memory.waited);
-    fl_count(counters, FL_COUNT_READER_MEMORY_WAIT, t->memory.waited);
+    /* A read that hangs keeps its memory. With a group for each pipeline, that cannot stop the
+     * other pipelines. */
+    task->memory.group = task->job->pipeline;
+    task->memory.cancelled = &task->job->failed;
+    task->memory.waited = 0;
+    fl_sample_read(task->job->pipeline, &task->sample, counters);
+    fl_count(counters, FL_COUNT_READ_TIME, fl_now() - began - task->memory.waited);
+    fl_count(counters, FL_COUNT_READER_MEMORY_WAIT, task->memory.waited);
 }
 
 static void *run_reader(void *argument)
@@ -158,22 +154,22 @@ static void *run_reader(void *argument)
     fl_engine *e = self->engine;
     pthread_mutex_lock(&e->lock);
     while (!e->stopping) {
-        if (!reading_waits(e)) {
+        if (!has_work_for_reader(e)) {
             pthread_cond_wait(&e->can_read, &e->lock);
             continue;
         }
-        sample_task *t = next_to_read(e);
+        sample_task *task = next_to_read(e);
         e->busy_readers++;
-        t->job->pipeline->state->reads_in_flight++;
-        recruit_reader(e);
+        task->job->pipeline->state->reads_in_flight++;
+        wake_reader_if_needed(e);
         pthread_mutex_unlock(&e->lock);
-        if (has_sample(t))
-            read_sample(self, t);
+        if (has_sample(task))
+            read_sample(self, task);
         pthread_mutex_lock(&e->lock);
         e->busy_readers--;
-        t->job->pipeline->state->reads_in_flight--;
+        task->job->pipeline->state->reads_in_flight--;
         e->ready_count++;
-        STAILQ_INSERT_TAIL(&e->ready, t, link);
+        STAILQ_INSERT_TAIL(&e->ready, task, link);
         pthread_cond_signal(&e->can_work);
     }
     pthread_mutex_unlock(&e->lock);
@@ -207,12 +203,13 @@ static void after_last_row(thread *self, fl_job *job)
     pthread_mutex_lock(&e->lock);
 }
 
-static bool work_on(thread *self, sample_task *t)
+/* False if the sample was replaced, and the task must go back to a reader. */
+static bool work_on(thread *self, sample_task *task)
 {
-    bool settled = !has_sample(t) || fl_worker_make_row(&self->worker, t->job, t->row, &t->sample,
-                                                        counters_of(self, t));
-    fl_reservation_release(&t->memory);
-    return settled;
+    bool is_done = !has_sample(task) || fl_worker_make_row(&self->worker, task->job, task->row,
+                                                           &task->sample, counters_of(self, task));
+    fl_reservation_release(&task->memory);
+    return is_done;
 }
 
 static void *run_worker(void *argument)
@@ -225,15 +222,15 @@ static void *run_worker(void *argument)
             pthread_cond_wait(&e->can_work, &e->lock);
             continue;
         }
-        sample_task *t = pop(&e->ready);
-        fl_job *job = t->job;
+        sample_task *task = pop(&e->ready);
+        fl_job *job = task->job;
         e->ready_count--;
         pthread_mutex_unlock(&e->lock);
-        bool settled = work_on(self, t);
+        bool is_done = work_on(self, task);
         pthread_mutex_lock(&e->lock);
-        STAILQ_INSERT_HEAD(settled ? &e->free : &e->replaced, t, link);
-        recruit_reader(e);
-        if (settled && --job->unfinished == 0)
+        STAILQ_INSERT_HEAD(is_done ? &e->free : &e->replaced, task, link);
+        wake_reader_if_needed(e);
+        if (is_done && --job->unfinished == 0)
             after_last_row(self, job);
     }
     pthread_mutex_unlock(&e->lock);
@@ -246,20 +243,20 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
     e->threads = calloc(e->workers + e->readers, sizeof *e->threads);
     if (!e->tasks || !e->threads)
         return fl_fail_memory(err);
-    for (sample_task *t = e->tasks; t < e->tasks + e->task_count; t++) {
-        fl_reservation_init(&t->memory, &e->file_budget);
-        fl_sample_set_allocator(&t->sample, &t->memory.allocator);
-        STAILQ_INSERT_TAIL(&e->free, t, link);
+    for (sample_task *task = e->tasks; task < e->tasks + e->task_count; task++) {
+        fl_reservation_init(&task->memory, &e->file_budget);
+        fl_sample_set_allocator(&task->sample, &task->memory.allocator);
+        STAILQ_INSERT_TAIL(&e->free, task, link);
     }
     for (; e->started < e->workers + e->readers; e->started++) {
-        thread *t = &e->threads[e->started];
-        t->engine = e;
-        t->number = e->started;
-        bool works = t->number < e->workers;
+        thread *self = &e->threads[e->started];
+        self->engine = e;
+        self->number = e->started;
+        bool works = self->number < e->workers;
         if (works)
-            FL_TRY(fl_worker_init(&t->worker, e->gpu, &e->pixel_budget, err));
-        FL_TRY(fl_thread_start(&t->id, works ? "worker" : "reader", works ? run_worker : run_reader,
-                               t, err));
+            FL_TRY(fl_worker_init(&self->worker, e->gpu, &e->pixel_budget, err));
+        FL_TRY(fl_thread_start(&self->id, works ? "worker" : "reader",
+                               works ? run_worker : run_reader, self, err));
     }
     return FL_OK;
 }
@@ -325,16 +322,20 @@ void fl_engine_destroy(fl_engine **engine)
 
 void fl_engine_submit(fl_engine *engine, fl_job *job)
 {
+    assert(!job->engine);
+    assert(job->pipeline->config.workers == engine->workers);
+    assert(job->pipeline->config.readers == engine->readers);
     pthread_mutex_lock(&engine->lock);
     job->engine = engine;
     job->unfinished = tasks_needed(job);
     STAILQ_INSERT_TAIL(&engine->unread, job, link);
-    recruit_reader(engine);
+    wake_reader_if_needed(engine);
     pthread_mutex_unlock(&engine->lock);
 }
 
 void fl_engine_cancel(fl_job *job)
 {
+    assert(job->engine);
     static const fl_error cancelled = {FL_ERR_REFUSED, "cancelled"};
     fl_job_fail(job, &cancelled);
     fl_memory_budget_wake(&job->engine->file_budget);
@@ -362,7 +363,7 @@ void fl_engine_limit_buffers(fl_engine *engine, size_t bytes)
     size_t staging = fl_gpu_staging_bytes(engine->gpu);
     bytes -= FL_MIN(staging, bytes);
     size_t for_files = bytes / FILES_SHARE;
-    /* Each task keeps its small buffers, and together they should leave half to the large. */
+    /* Each task keeps its small buffers, which together should take at most half the budget. */
     size_t small_file = for_files / 2 / (size_t)engine->task_count;
     engine->file_budget.small_size =
         FL_MIN(FL_MAX(small_file, MIN_SMALL_FILE_BYTES), SMALL_BUFFER_BYTES);

@@ -1,5 +1,24 @@
-/* The reader and worker threads, which turn jobs into batches in the order submitted. One thread,
- * the engine's caller, uses these functions. */
+/* The engine: the reader and worker threads, which turn jobs into batches.
+ *
+ * A job is one batch (job.h). Each of its rows travels through the engine on a task:
+ *
+ *     free --> a reader --> ready --> a worker --> free
+ *                 ^                      |
+ *                 +------ replaced <-----+  the sample was bad, and another takes its place
+ *
+ * Readers wait for storage, and workers decode and run the stages. Jobs are started in the order in
+ * which they were submitted, but may end in any. The worker that ends a job's last row finishes the
+ * job, unless a GPU still has some of its rows, in which case the GPU's thread does.
+ *
+ * The number of tasks is fixed, which bounds every queue, and a replaced sample keeps its task. So
+ * no thread ever blocks on a full queue. One lock guards the queues, and is not held during any
+ * work.
+ *
+ * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
+ * could leave no room to decode them. A worker never waits for the files' budget, so the files that
+ * are ready always drain.
+ *
+ * One thread, the engine's caller, uses these functions. */
 #pragma once
 
 #include "pipeline/engine/job.h"
@@ -24,8 +43,8 @@ void fl_engine_cancel(fl_job *job);
 /* A job that is done or has failed, or NULL. */
 fl_job *fl_engine_collect(fl_engine *engine);
 
-/* Whether the threads could run out of work before the caller hears that a job is done, with that
- * many jobs and rows under way. */
+/* Whether to submit another job: with only that many jobs and rows under way, the threads could
+ * run out of work before the caller learns that one is done. */
 bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows);
 
 /* Sets what the buffers of the samples being read and decoded may take, which is at first
@@ -33,7 +52,7 @@ bool fl_engine_wants_more(const fl_engine *engine, int jobs, int rows);
  * blocks. */
 void fl_engine_limit_buffers(fl_engine *engine, size_t bytes);
 
-/* The peak is the files' plus the pixels', which need not have coincided. */
+/* The peak is the sum of the two budgets' peaks, which may have come at different times. */
 fl_memory_usage fl_engine_buffer_usage(fl_engine *engine);
 
 /* Gives the large buffers that were last used before that time back to the system. It may be slow,

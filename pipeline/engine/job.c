@@ -62,7 +62,7 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
     return FL_OK;
 }
 
-/* Of all but the ragged fields, once the sizes are known. */
+/* Lays out every field but the ragged ones. The sizes must be known. */
 static fl_status lay_out(fl_job *job, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
@@ -212,6 +212,7 @@ static fl_status keep_ragged_value(fl_job *job, int field, int row, fl_bytes val
 
 fl_status fl_job_write_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err)
 {
+    assert(job->data && wants(job, field) && row >= 0 && row < (int)job->slice.count);
     if (job->ragged[field]) {
         pthread_mutex_lock(&job->lock);
         fl_status status = value.size > 0 ? keep_ragged_value(job, field, row, value, err) : FL_OK;
@@ -233,11 +234,12 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
     const fl_pipeline *pipeline = job->pipeline;
     if (job->expected_bytes > 0)
         return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
-    fl_draw_key address = {job->slice.seed, job->slice.epoch, job->slice.start};
+    fl_draw_key address = {
+        .seed = job->slice.seed, .epoch = job->slice.epoch, .position = job->slice.start};
     for (; address.view < (uint32_t)pipeline->views; address.view++) {
         fl_plan *plan = &plans[address.view];
         fl_plan_start(plan, pipeline->typical_size, pipeline->recipe->format.decode->channels);
-        /* The size before a stage that fails will do. */
+        /* If a stage fails, the size that the plan had before it is used. */
         fl_recipe_draw(pipeline->recipe, job->slice, address, plan, NULL, err);
     }
     fl_pipeline_follow_plans(pipeline, plans);
@@ -262,7 +264,7 @@ static fl_status describe_positions(fl_job *job, int position, fl_buffer *value,
 {
     const fl_field *field = field_at(job, position);
     for (int row = 0; row < (int)job->slice.count; row++) {
-        char path[2 * PATH_MAX]; /* a shard's and its member's */
+        char path[2 * PATH_MAX]; /* room for a shard's path and a member's name */
         fl_field_input input = {
             .index = job->rows[row].index, .valid = job->rows[row].valid, .path = ""};
         if (field->type->needs_path && input.index >= 0)
@@ -290,13 +292,14 @@ static fl_status complete_rows(fl_job *job, fl_error *err)
 
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
 {
+    assert(!mix || job->data);
     const fl_recipe *recipe = job->pipeline->recipe;
     for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
         const fl_stage *stage = &recipe->stages[i];
         if (!stage->def->batch.run)
             continue;
         if (!stage->def->batch.draw_image_mix)
-            return -1; /* a GPU would get ahead of it */
+            return -1; /* this stage must run first, and only the CPU can run it */
         fl_rng rng = fl_stage_slice_rng(stage, job->slice, 0);
         if (mix)
             *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts,

@@ -1,13 +1,12 @@
 /* A job makes one batch: it owns the batch's shape, its memory and its rows.
  *
- *     | labels | indices | valid | other values | images | other rasters || offsets | values | ...
- *     <--------- laid out by the first good row, then written in place ---><--- added at the end
- * --->
+ *     | labels | indices | valid | other values | images | masks || offsets | values | ...
+ *     |<---- laid out by the first good row, written in place --->|<- added at the end
  *
  * Only the fields that were asked for are there. Workers write different rows at the same time,
  * without a lock. A ragged field's size is known only after the last row, so until then its values
  * wait in a buffer of the job's. A batch's bytes never depend on the order in which its rows were
- * made. */
+ * made, or on what its memory held before. */
 #pragma once
 
 #include <pthread.h>
@@ -45,10 +44,10 @@ typedef struct fl_job {
     int first_tensor[FL_MAX_FIELDS];       /* in the manifest, of a field that is not ragged */
     fl_ragged_rows *ragged[FL_MAX_FIELDS]; /* NULL unless the field is ragged and wanted */
     size_t ragged_bytes;
-    int samples; /* rows that are not padding */
-    int next_row, unfinished;
-    bool flushed; /* the workers are done with it, but the GPU is not */
-    bool mixed;   /* the GPU has mixed its images */
+    int samples;              /* rows that are not padding */
+    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
+    bool flushed;             /* the workers are done with it, but the GPU is not */
+    bool mixed;               /* the GPU has mixed its images */
     STAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
@@ -64,10 +63,10 @@ void *fl_job_row(const fl_job *job, int field, int view, int row);
 
 /* The rest is for the engine's threads. */
 
-/* The first failure is the job's. Never blocks. */
+/* Fails the job with this error, unless it has failed already. Never blocks. */
 void fl_job_fail(fl_job *job, const fl_error *error);
 
-/* Before a row is written, with its outputs' plans. The first row fixes the batch's shapes and
+/* Call it with a row's plans before writing the row. The first row fixes the batch's shapes and
  * memory, and the others must agree. */
 fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err);
 

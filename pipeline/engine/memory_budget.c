@@ -124,8 +124,8 @@ static void evict_excess(fl_memory_budget *budget, fl_mapping_list *unwanted)
         evict_spares(budget, INT64_MIN, unwanted);
 }
 
-/* The smallest spare that suits, or NULL. In that case a new mapping will replace the spare that
- * came closest, so that images of many sizes do not pile up spares. */
+/* The smallest spare that is large enough, or NULL. In that case the largest one that is too small
+ * is discarded, so that images of many sizes do not pile up spares. */
 static fl_mapping *take_spare(fl_memory_budget *budget, size_t size, fl_mapping_list *unwanted)
 {
     fl_mapping *spare, *best = NULL, *too_small = NULL;
@@ -222,7 +222,7 @@ static fl_status take_mapping(fl_reservation *r, size_t capacity, fl_mapping **t
     fl_mapping_list unwanted = {0};
     FL_TRY(lock_with_room(r, size, err));
     fl_mapping *mapping = take_spare(budget, size, &unwanted);
-    /* A spare stays whole for a larger buffer later, unless the room is wanted. */
+    /* An oversized spare is kept whole for a larger buffer later, unless memory is short. */
     if (mapping && budget->waiting == 0 && fits(budget, mapping->size))
         size = mapping->size;
     charge(r, size, &unwanted);

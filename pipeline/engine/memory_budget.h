@@ -7,8 +7,8 @@
  * needed or it has lain unused for a while.
  *
  * Waiting cannot deadlock or starve. Within a group, samples get memory in the order in which they
- * first asked for it, and the first in line passes the limit if all the others are waiting too. So
- * the limit is passed by one sample of each group at most, and no group depends on another. */
+ * first asked for it, and the first in line may exceed the limit if all the others are waiting too.
+ * So the limit is exceeded by one sample of each group at most, and no group depends on another. */
 #pragma once
 
 #include <pthread.h>
@@ -41,7 +41,7 @@ typedef struct fl_reservation {
     fl_allocator allocator; /* for those buffers, which must not move while they hold memory */
 
     /* For the owner to set, the first two only between samples. */
-    const void *group;
+    const void *group;            /* samples wait in line only behind those of the same group */
     const atomic_bool *cancelled; /* or NULL; once true, a wait fails with FL_ERR_REFUSED */
     bool never_waits;             /* set while other samples may be waiting for this one */
     int64_t waited;               /* nanoseconds, for the owner to read and clear */
@@ -73,7 +73,7 @@ void fl_memory_budget_close(fl_memory_budget *budget);
 /* Unmaps the spares that were last used before that time, or are over the limit. It may be slow. */
 void fl_memory_budget_trim(fl_memory_budget *budget, int64_t used_before);
 
-/* With the spares and the libraries' own buffers. */
+/* The bytes include the spares, and the buffers that decoding libraries allocate themselves. */
 typedef struct {
     size_t bytes, peak_bytes;
     int waiting; /* samples */

@@ -31,7 +31,7 @@ fl_engine_config fl_engine_config_default(int workers)
                               .gpu_patience = GPU_PATIENCE};
 }
 
-/* A pipeline leaves a quarter of the readers to the others, in case its storage hangs. */
+/* A quarter of the readers stay free for other pipelines, in case this one's storage hangs. */
 void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe)
 {
     int reads = recipe->storage.reads;
@@ -136,6 +136,7 @@ void fl_pipeline_destroy(fl_pipeline **pipeline)
 
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err)
 {
+    assert(!pipeline->state->indexes);
     return fl_sample_cache_new(pipeline->length, budget, &pipeline->state->indexes, err);
 }
 

@@ -29,7 +29,7 @@ void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe);
 /* An output is one view of one raster field: number `raster * views + view`. Each has a plan. */
 enum { FL_MAX_OUTPUTS = FL_MAX_RASTER_FIELDS * FL_MAX_VIEWS };
 
-/* Any thread may use it, each member by its own rules. */
+/* What changes while a pipeline runs. Every member is thread-safe unless it names a lock. */
 typedef struct {
     fl_counters counters;       /* the workers', then the readers', then the GPU's */
     _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
@@ -82,7 +82,8 @@ fl_status fl_pipeline_open(fl_recipe **recipe, const fl_engine_config *config, c
                            fl_pipeline **pipeline, fl_error *err);
 void fl_pipeline_destroy(fl_pipeline **pipeline);
 
-/* Before any thread uses the pipeline. Indexes pay off only from a file's second read. */
+/* Turns on the cache of seek indexes, which pays off only from a file's second read. Call it once,
+ * before any thread uses the pipeline. */
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err);
 
 /* Likewise for the pixel cache, if the recipe asks for one. */

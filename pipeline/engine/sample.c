@@ -1,5 +1,6 @@
 #include "pipeline/engine/sample.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -121,185 +122,196 @@ void fl_sample_read(const fl_pipeline *pipeline, fl_sample *sample, fl_thread_co
 
 /* Decoding */
 
+/* The arguments that every step of decoding one sample needs. */
 typedef struct {
     const fl_pipeline *pipeline;
     fl_sample *sample;
     fl_worker_context *context;
     fl_thread_counters *counters;
     fl_error *err;
-} work;
+} decoding;
 
 /* Fuses and narrows the plans of one source, and gives the rectangle that they need of it. */
-static fl_status tighten(const work *w, fl_plan *plans, int count, fl_rect *needed)
+static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl_rect *needed)
 {
     for (fl_plan *plan = plans; plan < plans + count; plan++) {
-        if (w->pipeline->config.fuse)
+        if (d->pipeline->config.fuse)
             fl_plan_fuse(plan);
-        if (w->pipeline->config.narrow)
+        if (d->pipeline->config.narrow)
             fl_plan_narrow(plan);
-        FL_TRY(fl_plan_check(plan, w->err));
+        FL_TRY(fl_plan_check(plan, d->err));
         *needed = plan == plans ? plan->source_window : fl_rect_union(*needed, plan->source_window);
     }
     return FL_OK;
 }
 
-/* This decodes more than the sample needs, so a failure is no verdict: the sample goes uncached. */
-static fl_status fill_cache(const work *w, fl_size source)
+/* This decodes more than the plans need, so a failure does not make the sample bad. The caller
+ * ignores it, and the sample stays uncached. */
+static fl_status fill_cache(const decoding *d, fl_size source)
 {
-    fl_worker_context *b = w->context;
-    const fl_pixel_cache *cache = &w->pipeline->state->pixel_cache;
-    fl_plan_copy_head(&b->fixed_plan, b->plans, cache->stages);
-    if (!fl_pixel_cache_has_room(cache, fl_plan_size(&b->fixed_plan), b->fixed_plan.channels))
+    fl_worker_context *context = d->context;
+    const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
+    fl_plan_copy_head(&context->fixed_plan, context->plans, pixels->stages);
+    if (!fl_pixel_cache_has_room(pixels, fl_plan_size(&context->fixed_plan),
+                                 context->fixed_plan.channels))
         return FL_OK;
     fl_cached_image image = {source};
     fl_rect needed = {0};
     fl_thread_counters uncounted = {0}; /* the time is decode's */
-    FL_TRY(tighten(w, &b->fixed_plan, 1, &needed));
-    FL_TRY(fl_decoder_read(b->rasters[0].decoder, needed, &image.pixels, w->err));
-    FL_TRY(fl_cpu_run(&b->executor, &w->pipeline->config, &b->fixed_plan, &image.pixels,
-                      &(fl_stopwatch){&uncounted}, w->err));
-    fl_pixel_cache_put(cache, w->sample->index, image);
-    w->sample->cached = fl_pixel_cache_get(cache, w->sample->index);
+    FL_TRY(optimize_plans(d, &context->fixed_plan, 1, &needed));
+    FL_TRY(fl_decoder_read(context->rasters[0].decoder, needed, &image.pixels, d->err));
+    FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, &image.pixels,
+                      &(fl_stopwatch){&uncounted}, d->err));
+    fl_pixel_cache_put(pixels, d->sample->index, image);
+    d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);
     return FL_OK;
 }
 
 /* Reads `rect` of the file just probed, by its seek index if it has or can get one. */
-static fl_status read_pixels(const work *w, fl_size size, fl_rect rect)
+static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
 {
-    fl_sample_cache *indexes = w->pipeline->state->indexes;
-    fl_worker_context *b = w->context;
-    fl_decoder_set_pixel_allocator(b->rasters[0].decoder, b->pixel_allocator);
+    fl_sample_cache *indexes = d->pipeline->state->indexes;
+    fl_worker_context *context = d->context;
+    fl_decoder_set_pixel_allocator(context->rasters[0].decoder, context->pixel_allocator);
     if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
-        return fl_decoder_read(b->rasters[0].decoder, rect, &b->rasters[0].pixels, w->err);
-    fl_seek seek = {fl_sample_cache_get(indexes, w->sample->index), fl_sample_cache_room(indexes),
-                    .plain_c = w->pipeline->config.kernels == fl_kernels_for(0)};
-    FL_TRY(
-        fl_decoder_read_indexed(b->rasters[0].decoder, rect, &seek, &b->rasters[0].pixels, w->err));
+        return fl_decoder_read(context->rasters[0].decoder, rect, &context->rasters[0].pixels,
+                               d->err);
+    fl_seek seek = {fl_sample_cache_get(indexes, d->sample->index), fl_sample_cache_room(indexes),
+                    .plain_c = d->pipeline->config.kernels == fl_kernels_for(0)};
+    FL_TRY(fl_decoder_read_indexed(context->rasters[0].decoder, rect, &seek,
+                                   &context->rasters[0].pixels, d->err));
     if (seek.made)
-        fl_sample_cache_put(indexes, w->sample->index, seek.index);
-    fl_count(w->counters, FL_COUNT_INDEX_HITS, seek.used && !seek.made);
+        fl_sample_cache_put(indexes, d->sample->index, seek.index);
+    fl_count(d->counters, FL_COUNT_INDEX_HITS, seek.used && !seek.made);
     return FL_OK;
 }
 
-static fl_status prepare_images(const work *w, fl_size size)
+static fl_status prepare_images(const decoding *d, fl_size size)
 {
-    const fl_pixel_cache *cache = &w->pipeline->state->pixel_cache;
-    fl_count(w->counters, FL_COUNT_PIXEL_HITS, w->sample->cached != NULL);
-    if (cache->cache && !w->sample->cached)
-        fill_cache(w, size);
-    const fl_cached_image *cached = w->sample->cached;
-    for (int view = 0; cached && view < w->pipeline->views; view++)
-        fl_plan_drop_head(&w->context->plans[view], cache->stages);
+    const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
+    fl_count(d->counters, FL_COUNT_PIXEL_HITS, d->sample->cached != NULL);
+    if (pixels->cache && !d->sample->cached)
+        fill_cache(d, size);
+    const fl_cached_image *cached = d->sample->cached;
+    for (int view = 0; cached && view < d->pipeline->views; view++)
+        fl_plan_drop_head(&d->context->plans[view], pixels->stages);
     fl_rect needed = {0};
-    FL_TRY(tighten(w, w->context->plans, w->pipeline->views, &needed));
+    FL_TRY(optimize_plans(d, d->context->plans, d->pipeline->views, &needed));
     if (!cached)
-        return read_pixels(w, size, needed);
-    w->context->rasters[0].pixels = cached->pixels;
+        return read_pixels(d, size, needed);
+    d->context->rasters[0].pixels = cached->pixels;
     return FL_OK;
 }
 
 /* Reads the main image's header, and starts a plan for each view. */
-static fl_status start_plans(const work *w)
+static fl_status start_plans(const decoding *d)
 {
-    const fl_decode_opts *opts = w->pipeline->recipe->format.decode;
-    const fl_buffer *file = &w->sample->files[w->pipeline->schema.fields[FL_MAIN_IMAGE].column];
-    fl_size size = w->sample->cached ? w->sample->cached->source : (fl_size){0};
-    if (!w->sample->cached)
-        FL_TRY(fl_decoder_probe(w->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
-                                w->err));
-    for (int view = 0; view < w->pipeline->views; view++)
-        fl_plan_start(&w->context->plans[view], size, opts->channels);
+    const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
+    const fl_buffer *file = &d->sample->files[d->pipeline->schema.fields[FL_MAIN_IMAGE].column];
+    fl_size size = d->sample->cached ? d->sample->cached->source : (fl_size){0};
+    if (!d->sample->cached)
+        FL_TRY(fl_decoder_probe(d->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
+                                d->err));
+    for (int view = 0; view < d->pipeline->views; view++)
+        fl_plan_start(&d->context->plans[view], size, opts->channels);
     return FL_OK;
 }
 
-static fl_status find_input(const work *w, const fl_field *field, fl_field_input *input)
+static fl_status find_input(const decoding *d, const fl_field *field, fl_field_input *input)
 {
-    const fl_sample *sample = w->sample;
+    const fl_sample *sample = d->sample;
     *input = (fl_field_input){
-        .index = sample->index, .format = &w->pipeline->recipe->format, .plan = w->context->plans};
+        .index = sample->index, .format = &d->pipeline->recipe->format, .plan = d->context->plans};
     if (field->column == FL_NO_COLUMN)
         return FL_OK;
-    bool is_file = is_in_storage(w->pipeline, field);
+    bool is_file = is_in_storage(d->pipeline, field);
     if (!is_file)
-        input->value = fl_dataset_value(w->pipeline->dataset, field->column, sample->index);
+        input->value = fl_dataset_value(d->pipeline->dataset, field->column, sample->index);
     else if (sample->is_present[field->column])
         input->value = fl_buffer_value(&sample->files[field->column]);
     if (!field->is_declared)
         return FL_OK;
-    return fl_field_find_value(field, input->value, is_file, &w->context->scratch, &input->value,
-                               w->err);
+    return fl_field_find_value(field, input->value, is_file, &d->context->scratch, &input->value,
+                               d->err);
 }
 
-static fl_status decode_raster(const work *w, const fl_field *field, int raster)
+static fl_status decode_raster(const decoding *d, const fl_field *field, int raster)
 {
     fl_field_input input;
-    FL_TRY(find_input(w, field, &input));
-    fl_decoder *decoder = w->context->rasters[raster].decoder;
-    FL_TRY(field->type->probe(&input, decoder, &w->context->rasters[raster].opts, w->err));
+    FL_TRY(find_input(d, field, &input));
+    fl_decoder *decoder = d->context->rasters[raster].decoder;
+    FL_TRY(field->type->probe(&input, decoder, &d->context->rasters[raster].opts, d->err));
     fl_rect needed = {0};
-    FL_TRY(
-        tighten(w, w->context->plans + raster * w->pipeline->views, w->pipeline->views, &needed));
-    return fl_decoder_read(decoder, needed, &w->context->rasters[raster].pixels, w->err);
+    FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
+                          &needed));
+    return fl_decoder_read(decoder, needed, &d->context->rasters[raster].pixels, d->err);
 }
 
-static fl_status read_value(const work *w, const fl_field *field, fl_buffer *row)
+static fl_status read_value(const decoding *d, const fl_field *field, fl_buffer *row)
 {
     fl_field_input input;
-    FL_TRY(find_input(w, field, &input));
+    FL_TRY(find_input(d, field, &input));
     row->size = 0;
     for (int view = 0; view < fl_field_views(field, input.format); view++) {
-        input.plan = &w->context->plans[view];
-        FL_TRY(field->type->read(field, &input, row, w->err));
+        input.plan = &d->context->plans[view];
+        FL_TRY(field->type->read(field, &input, row, d->err));
     }
     return FL_OK;
 }
 
-/* While the main image's plans are still as the stages drew them. */
-static fl_status read_other_fields(const work *w, fl_field_set wanted)
+/* Masks and matrices follow the main image's plans as the stages drew them, so this must come
+ * before those plans are optimized. */
+static fl_status read_other_fields(const decoding *d, fl_field_set wanted)
 {
-    const fl_schema *schema = &w->pipeline->schema;
-    fl_pipeline_follow_plans(w->pipeline, w->context->plans);
+    const fl_schema *schema = &d->pipeline->schema;
+    fl_pipeline_follow_plans(d->pipeline, d->context->plans);
     for (int i = FL_MAIN_IMAGE + 1, raster = 1; i < schema->count; i++) {
         const fl_field *field = &schema->fields[i];
         fl_status status = FL_OK;
         if (fl_field_is_raster(field))
-            status = decode_raster(w, field, raster++);
+            status = decode_raster(d, field, raster++);
         else if (field->is_declared ||
                  (fl_field_set_has(wanted, i) && !field->type->describes_position))
-            status = read_value(w, field, &w->context->values[i]);
+            status = read_value(d, field, &d->context->values[i]);
         if (status != FL_OK)
-            return fl_field_add_location(field, w->pipeline->dataset, w->sample->index, w->err);
+            return fl_field_add_location(field, d->pipeline->dataset, d->sample->index, d->err);
     }
     return FL_OK;
 }
 
-static fl_status decode(const work *w, const fl_decode_request *request)
+static fl_status decode(const decoding *d, const fl_decode_request *request)
 {
-    const fl_pipeline *pipeline = w->pipeline;
-    fl_plan *plans = w->context->plans;
-    FL_TRY(start_plans(w));
+    const fl_pipeline *pipeline = d->pipeline;
+    fl_plan *plans = d->context->plans;
+    FL_TRY(start_plans(d));
     fl_size size = plans->source;
-    for (fl_draw_key key = w->sample->address; key.view < (uint32_t)pipeline->views; key.view++)
+    for (fl_draw_key key = d->sample->address; key.view < (uint32_t)pipeline->views; key.view++)
         FL_TRY(fl_recipe_draw(pipeline->recipe, request->slice, key, &plans[key.view],
-                              request->notes, w->err));
-    FL_TRY(read_other_fields(w, request->fields));
-    if (pipeline->recipe->format.decode->downscale && !w->sample->cached)
-        fl_downscale(w->context->rasters[0].decoder, plans, pipeline->views, request->notes);
-    return prepare_images(w, size);
+                              request->notes, d->err));
+    FL_TRY(read_other_fields(d, request->fields));
+    if (pipeline->recipe->format.decode->downscale && !d->sample->cached)
+        fl_downscale(d->context->rasters[0].decoder, plans, pipeline->views, request->notes);
+    return prepare_images(d, size);
 }
 
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
                           fl_worker_context *context)
 {
+    assert(index >= 0 && index < fl_dataset_size(pipeline->dataset));
+    assert(!sample->cached);
     fl_thread_counters uncounted = {0};
-    const work w = {pipeline, sample, context, &uncounted, &sample->error};
+    const decoding d = {.pipeline = pipeline,
+                        .sample = sample,
+                        .context = context,
+                        .counters = &uncounted,
+                        .err = &sample->error};
     sample->index = index;
     read_with_retries(pipeline, sample, &uncounted);
     FL_TRY(sample->error.status);
-    FL_TRY(start_plans(&w));
+    FL_TRY(start_plans(&d));
     FL_TRY(fl_decoder_read(context->rasters[0].decoder, fl_rect_whole(context->plans->source),
-                           &context->rasters[0].pixels, w.err));
-    return read_other_fields(&w, 0);
+                           &context->rasters[0].pixels, d.err));
+    return read_other_fields(&d, 0);
 }
 
 /* Bad samples */
@@ -318,8 +330,8 @@ static void log_once(const fl_pipeline *pipeline, const fl_sample *sample)
         fl_log_line(&pipeline->log, "bad sample: %s", sample->error.message);
 }
 
-static fl_sample_verdict judge_failure(const fl_pipeline *pipeline, fl_sample *sample,
-                                       fl_thread_counters *counters)
+static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl_sample *sample,
+                                                 fl_thread_counters *counters)
 {
     const fl_recipe *recipe = pipeline->recipe;
     fl_error *err = &sample->error;
@@ -348,10 +360,14 @@ static fl_sample_verdict judge_failure(const fl_pipeline *pipeline, fl_sample *s
 fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *sample,
                                    fl_worker_context *context)
 {
-    const work w = {request->pipeline, sample, context, request->counters, &sample->error};
+    const decoding d = {.pipeline = request->pipeline,
+                        .sample = sample,
+                        .context = context,
+                        .counters = request->counters,
+                        .err = &sample->error};
     if (sample->error.status == FL_OK)
-        sample->error.status = decode(&w, request);
+        sample->error.status = decode(&d, request);
     return sample->error.status == FL_OK
                ? FL_SAMPLE_GOOD
-               : judge_failure(request->pipeline, sample, request->counters);
+               : apply_bad_sample_policy(request->pipeline, sample, request->counters);
 }

@@ -1,17 +1,18 @@
 /* One position's way from storage to decoded fields. The engine, `explain` and `check --files` all
- * take it, so they agree on which samples are bad.
+ * use it, so they agree on which samples are bad.
  *
- *     fl_sample_read      a reader    picks the sample, and reads the columns that are references
- *     fl_sample_decode    a worker    probes the main image, lets the stages draw its plans, reads
- * the other fields, and decodes just the pixels that the plans need
+ *     fl_sample_read     on a reader   picks the sample, and reads its files
+ *     fl_sample_decode   on a worker   probes the main image, lets the stages draw its plans,
+ *                                      reads the other fields, and decodes the pixels needed
  *
- * What then runs the plans and writes the row is in worker.c. */
+ * worker.c then runs the plans and writes the row. A sample and a context each belong to one thread
+ * at a time. */
 #pragma once
 
 #include "pipeline/engine/cpu/cpu.h"
 #include "pipeline/engine/pipeline.h"
 
-/* Starts zeroed but for the address. `error.status` says whether it has got this far. */
+/* Starts zeroed but for the address. `error` has the outcome of the last step, read or decode. */
 typedef struct {
     fl_draw_key address;
     int64_t index;
@@ -37,7 +38,7 @@ typedef struct {
 
     fl_pixel_allocator pixel_allocator; /* for the main image's pixels; it may be unset */
     fl_cpu_executor executor;
-    fl_plan fixed_plan; /* the part that the pixel cache keeps the result of */
+    fl_plan fixed_plan; /* the first stages, whose result the pixel cache keeps */
     fl_buffer scratch;
 } fl_worker_context;
 

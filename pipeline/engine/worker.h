@@ -1,4 +1,9 @@
-/* What a worker thread does with one sample, from its file's bytes to its row of the batch. */
+/* What a worker thread does with one sample, from its files' bytes to its row of the batch.
+ *
+ * The worker decodes the sample (sample.h), and then runs each output's plan and writes the result
+ * into the job's memory. With a GPU it leaves the main image's plans to the device: it reserves
+ * room in a stream's staging memory, decodes or copies the pixels there, and tells the stream where
+ * the row belongs. A reservation holds up its stream, so it always ends before the row does. */
 #pragma once
 
 #include "pipeline/engine/gpu.h"

@@ -1,5 +1,6 @@
 #include "clients/c/loader/loader.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -16,21 +17,20 @@
 /* A caller that stays away for longer, as after Ctrl-C, begins a new wait. */
 #define WAIT_ABANDONED (10 * FL_SECOND)
 
-static fl_sharing sharing_now(const feedline_loader *loader)
+static fl_sharing find_sharing(const feedline_loader *loader)
 {
     return loader->settings.endpoint_count > 0
                ? (fl_sharing){0}
-               : fl_sharing_find(loader->config_hash, &loader->suggested);
+               : fl_sharing_find(loader->config_hash, &loader->suggested_rank);
 }
 
-fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err)
+fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err)
 {
     if (loader->fetcher && loader->process == getpid())
         return FL_OK;
-    /* A parent's fetcher is abandoned: its thread does not exist here, and its locks may be held.
-     */
+    /* The parent's fetcher is leaked: its thread is not in this process, and may hold its locks. */
     loader->process = getpid();
-    fl_sharing sharing = sharing_now(loader);
+    fl_sharing sharing = find_sharing(loader);
     loader->shared_key = sharing.key;
     return fl_fetcher_new(&loader->settings, sharing,
                           loader->has_handshake ? &loader->recipe_info : NULL, &loader->fetcher,
@@ -49,7 +49,7 @@ static fl_status start(feedline_loader *loader, const feedline_loader_options *o
     FL_TRY(fl_settings_read(options, &loader->settings, err));
     if (loader->settings.endpoint_count == 0 && loader->settings.options.shared)
         loader->config_hash = fl_sharing_config_hash(&loader->settings);
-    return fl_loader_own_fetcher(loader, err);
+    return fl_loader_ensure_fetcher(loader, err);
 }
 
 feedline_status feedline_loader_open(const feedline_loader_options *options,
@@ -71,7 +71,7 @@ void feedline_loader_close(feedline_loader **loader)
     drop_fetcher(l);
     fl_arena_free(&l->answer_arena);
     fl_arena_free(&l->settings.arena);
-    free(l->saved);
+    free(l->saved_state);
     free(l);
     *loader = NULL;
 }
@@ -80,27 +80,27 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
                                fl_attempt_fn *attempt, void *context, feedline_error *error)
 {
     const feedline_loader_options *o = &loader->settings.options;
-    double patience = o->poll_interval > 0 ? o->poll_interval : INFINITY;
+    double until_return = o->poll_interval > 0 ? o->poll_interval : INFINITY;
     fl_error err;
     bool was_abandoned = wait->seconds > 0 && fl_now() - wait->paused_at > WAIT_ABANDONED;
     if (was_abandoned)
         wait->seconds = 0;
-    fl_status status = fl_loader_own_fetcher(loader, &err);
-    if (status == FL_OK && was_abandoned && wait == &loader->asking)
+    fl_status status = fl_loader_ensure_fetcher(loader, &err);
+    if (status == FL_OK && was_abandoned && wait == &loader->query_wait)
         fl_fetcher_give_up(loader->fetcher); /* an answer that came since then is stale */
     for (bool done = false; status == FL_OK && !done;) {
         if (wait->seconds >= o->timeout) {
             status = fl_fail(&err, FL_ERR_TIMEOUT, "no %s within %g s", what, o->timeout);
             fl_fetcher_explain(loader->fetcher, &err);
             fl_fetcher_give_up(loader->fetcher);
-        } else if (patience <= 0) {
+        } else if (until_return <= 0) {
             wait->paused_at = fl_now();
             return FEEDLINE_AGAIN;
         } else {
-            double turn = fmin(fmin(patience, o->timeout), WAIT_TURN_SECONDS);
+            double turn = fmin(fmin(until_return, o->timeout), WAIT_TURN_SECONDS);
             status = attempt(loader, context, fl_now() + (int64_t)(turn * FL_SECOND), &done, &err);
             wait->seconds += turn;
-            patience -= turn;
+            until_return -= turn;
         }
     }
     wait->seconds = 0;
@@ -118,29 +118,29 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
                                fl_error *err)
 {
     (void)unused;
-    const fl_recipe_info *recipe_info;
-    FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe_info, err));
-    if (!recipe_info)
+    const fl_recipe_info *recipe;
+    FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe, err));
+    if (!recipe)
         return FL_OK;
-    FL_TRY(fl_recipe_info_check_fields(recipe_info, loader->settings.fields, err));
-    FL_TRY(fl_recipe_info_copy(recipe_info, &loader->settings.arena, &loader->recipe_info, err));
+    FL_TRY(fl_recipe_info_check_fields(recipe, loader->settings.fields, err));
+    FL_TRY(fl_recipe_info_copy(recipe, &loader->settings.arena, &loader->recipe_info, err));
     const feedline_loader_options *o = &loader->settings.options;
     if (loader->settings.last_batch < 0)
-        loader->last_batch = recipe_info->last_batch;
+        loader->last_batch = recipe->last_batch;
     else
         loader->last_batch = (fl_last_batch)loader->settings.last_batch;
     loader->info = (feedline_loader_info){
-        .samples = (int64_t)recipe_info->samples,
-        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe_info->batch_size,
-        .class_count = recipe_info->classes.count,
+        .samples = (int64_t)recipe->samples,
+        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe->batch_size,
+        .class_count = recipe->classes.count,
         .classes = loader->recipe_info.classes.at,
-        .length = (int64_t)recipe_info->length,
+        .length = (int64_t)recipe->length,
         .last_batch = fl_last_batch_names[loader->last_batch],
-        .field_count = recipe_info->schema.count,
+        .field_count = recipe->schema.count,
         .field_names = loader->recipe_info.schema.names,
         .field_types = loader->recipe_info.schema.types,
     };
-    loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe_info->seed;
+    loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});
     *done = loader->has_handshake = true;
     return FL_OK;
@@ -162,7 +162,7 @@ feedline_status feedline_loader_describe(feedline_loader *loader, const feedline
 
 void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank, int64_t world_size)
 {
-    loader->suggested = (fl_rank){rank, world_size, "the framework's process group"};
+    loader->suggested_rank = (fl_rank){rank, world_size, "the framework's process group"};
 }
 
 void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
@@ -173,7 +173,7 @@ void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
 
 static void adopt_rank(feedline_loader *loader, fl_rank rank)
 {
-    loader->settled = rank;
+    loader->rank = rank;
     loader->info.rank = rank.rank;
     loader->info.world_size = rank.world_size;
     const char *launcher = fl_rank_launcher_variable();
@@ -194,14 +194,15 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
 static fl_status determine_rank(feedline_loader *loader, fl_error *err)
 {
     const feedline_loader_options *o = &loader->settings.options;
-    fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->settled;
+    fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->rank;
     if (now.world_size == 0)
-        now = loader->suggested;
+        now = loader->suggested_rank;
     if (now.world_size == 0)
         FL_TRY(fl_rank_from_environment(&now, err));
     FL_TRY(fl_rank_check(&now, err));
-    /* A loader may be older than its job, as that of Lightning's first process is. */
-    if (first.world_size == 0 && sharing_now(loader).key != loader->shared_key)
+    /* Lightning's first process opens its loaders before it launches the other ranks. Such a loader
+     * must leave its private daemon for the one that the ranks share. */
+    if (first.world_size == 0 && find_sharing(loader).key != loader->shared_key)
         drop_fetcher(loader);
     if (first.world_size == 0)
         adopt_rank(loader, now);
@@ -218,6 +219,7 @@ static fl_status determine_rank(feedline_loader *loader, fl_error *err)
 
 fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout, fl_error *err)
 {
+    assert(loader->has_handshake);
     FL_TRY(determine_rank(loader, err));
     const feedline_loader_info *info = &loader->info;
     *layout = (fl_step_layout){.length = info->length,
@@ -258,8 +260,8 @@ feedline_status feedline_loader_save(feedline_loader *loader, const char **state
                                      feedline_error *error)
 {
     FL_API_TRY(fl_loader_handshake(loader, error));
-    free(loader->saved);
-    *state = loader->saved = fl_state_write(&loader->state, loader->recipe_info.fingerprints);
+    free(loader->saved_state);
+    *state = loader->saved_state = fl_state_write(&loader->state, loader->recipe_info.fingerprints);
     fl_error err;
     return fl_api_result(*state ? FL_OK : fl_fail_memory(&err), &err, error);
 }
@@ -269,16 +271,16 @@ static fl_status restore(feedline_loader *loader, const char *text, bool strict,
     fl_state state;
     fl_fingerprints saved;
     FL_TRY(fl_state_read(text, &state, &saved, err));
-    const fl_recipe_info *recipe_info = &loader->recipe_info;
-    if (saved.dataset == recipe_info->former_dataset)
-        saved.dataset = recipe_info->fingerprints.dataset;
-    const char *difference = fl_fingerprints_difference(saved, recipe_info->fingerprints);
+    const fl_recipe_info *recipe = &loader->recipe_info;
+    if (saved.dataset == recipe->former_dataset)
+        saved.dataset = recipe->fingerprints.dataset;
+    const char *difference = fl_fingerprints_difference(saved, recipe->fingerprints);
     if (difference && strict) {
         fl_fail(err, FL_ERR_MISMATCH,
                 "the state was saved with another %s, so the run would not continue as it was",
                 difference);
-        if (recipe_info->correction && saved.dataset != recipe_info->fingerprints.dataset)
-            fl_error_append(err, " (%s)", recipe_info->correction);
+        if (recipe->correction && saved.dataset != recipe->fingerprints.dataset)
+            fl_error_append(err, " (%s)", recipe->correction);
         return fl_error_append(err, "; to resume anyway, pass strict=False");
     }
     loader->restored = true;

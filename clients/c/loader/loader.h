@@ -1,4 +1,13 @@
-/* The loader's insides, which loader.c, pass.c and queries.c share. */
+/* A loader decides which batches this rank wants and in what order, and its fetcher gets them.
+ *
+ *     loader.c    opening, the handshake, the rank, epochs and checkpoints
+ *     pass.c      one epoch: a cursor that moves step by step, and prefetching
+ *     queries.c   a batch by its address, paths and statistics
+ *
+ * One thread at a time uses a loader and its passes. A pass moves only when the caller gets or
+ * skips a batch, so a checkpoint never counts a prefetched batch and a failed call can be repeated.
+ * Every wait goes through fl_loader_wait, which applies the timeout and the poll interval. A forked
+ * child keeps the loader's state, and starts a fetcher of its own. */
 #pragma once
 
 #include <sys/types.h>
@@ -20,21 +29,22 @@ struct feedline_loader {
     pid_t process;                    /* that the fetcher belongs to */
     uint64_t config_hash, shared_key; /* see sharing.h; 0 for a loader that does not share */
 
-    fl_wait handshake_wait, asking;
+    fl_wait handshake_wait, query_wait;
     bool has_handshake;
     fl_recipe_info recipe_info;
     feedline_loader_info info;
     fl_last_batch last_batch;
-    fl_rank suggested, settled;
+    fl_rank suggested_rank; /* by the framework */
+    fl_rank rank;           /* fixed at first use; its world size is 0 until then */
     char rank_notice[256];
 
-    fl_state state;     /* what a checkpoint would hold */
-    fl_cursor upcoming; /* where the next pass begins */
-    bool restored;      /* and that epoch is neither over nor left for another */
-    fl_cursor resumed_at;
+    fl_state state;       /* what a checkpoint would hold */
+    fl_cursor upcoming;   /* where the next pass begins */
+    bool restored;        /* a state was loaded, and its epoch has neither ended nor been left */
+    fl_cursor resumed_at; /* the cursor of that state */
 
     /* What was last given to the caller. */
-    char *saved;
+    char *saved_state;
     fl_message answer;
     fl_arena answer_arena;
 };
@@ -43,17 +53,19 @@ struct feedline_loader {
 typedef fl_status fl_attempt_fn(feedline_loader *loader, void *context, int64_t deadline,
                                 bool *done, fl_error *err);
 
-/* Repeats the attempt until the timeout or the poll interval. `what` is missing if it times out. */
+/* Repeats the attempt until it is done. Returns FEEDLINE_AGAIN after the poll interval, and fails
+ * after the timeout with the message "no WHAT within N s". */
 feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const char *what,
                                fl_attempt_fn *attempt, void *context, feedline_error *error);
 
 /* Waits for the first handshake. */
 feedline_status fl_loader_handshake(feedline_loader *loader, feedline_error *error);
 
-/* Gives a forked child a fetcher of its own. */
-fl_status fl_loader_own_fetcher(feedline_loader *loader, fl_error *err);
+/* Starts a fetcher unless this process has its own. One inherited through a fork does not count. */
+fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err);
 
-/* Settles the rank, or checks that it has not changed. After the handshake. */
+/* Fixes the rank at the first call, and later checks that it has not changed. The handshake must
+ * be done. */
 fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout, fl_error *err);
 
 void fl_loader_set_state(feedline_loader *loader, fl_state state);

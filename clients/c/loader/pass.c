@@ -1,10 +1,11 @@
+/* A pass: one rank's way through one epoch. loader.h has the invariants. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "clients/c/loader/loader.h"
 
-/* Per daemon: one batch in the making, one behind it and one to absorb jitter; or, if batches are
- * small, enough rows to keep its threads busy. */
+/* Each daemon is asked for three batches ahead: one being made, one queued and one to absorb
+ * jitter. If batches are small, it is asked for enough rows to keep its threads busy. */
 enum { PREFETCH_BATCHES = 3, PREFETCH_ROWS = 128 };
 
 /* A rank sees only its own share, and a tiny one may be all bad by chance. */
@@ -62,7 +63,7 @@ static int prefetch_depth(const feedline_loader *loader)
     return (int)FL_MIN(each * FL_MAX(settings->endpoint_count, 1), FL_MAX_IN_FLIGHT);
 }
 
-/* Requests the steps from `cursor` on, running into the pass that is likely to follow. */
+/* Requests the steps from `cursor` on. Near the epoch's end these include the next pass's first. */
 static fl_status request_ahead(feedline_loader *loader, const fl_step_layout *layout,
                                fl_cursor cursor, fl_error *err)
 {
@@ -100,7 +101,7 @@ static feedline_status try_step_once(feedline_loader *loader, step *s, feedline_
 {
     fl_error err;
     bool done = false;
-    fl_status status = fl_loader_own_fetcher(loader, &err);
+    fl_status status = fl_loader_ensure_fetcher(loader, &err);
     if (status == FL_OK)
         status = try_step(loader, s, 0, &done, &err);
     return status == FL_OK && !done ? FEEDLINE_AGAIN : fl_api_result(status, &err, error);
@@ -132,8 +133,8 @@ static int64_t count_blank_rows(const feedline_batch *batch)
     return count;
 }
 
-/* A loop that ignores `valid` would take a pass of blank rows for a result. The last batch fails,
- * and not the end of the pass, since some frameworks count steps and never ask for that. */
+/* A loop that ignores `valid` would not notice that every row of a pass was blank, so that is an
+ * error. It comes with the last batch, as some frameworks count steps and never reach the end. */
 static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error *err)
 {
     int64_t blank = s->at.position == pass->all_blank_until ? count_blank_rows(*s->batch) : -1;

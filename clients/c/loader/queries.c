@@ -14,8 +14,8 @@ static fl_status try_replay(feedline_loader *loader, void *context, int64_t dead
                             fl_error *err)
 {
     const replay *r = context;
-    fl_rank as = loader->settled;
-    FL_TRY(fl_fetcher_want(loader->fetcher, &r->slice, 1, as.rank, as.world_size, err));
+    fl_rank rank = loader->rank;
+    FL_TRY(fl_fetcher_want(loader->fetcher, &r->slice, 1, rank.rank, rank.world_size, err));
     FL_TRY(fl_fetcher_take(loader->fetcher, r->slice, deadline, r->batch, err));
     *done = *r->batch != NULL;
     return FL_OK;
@@ -28,11 +28,11 @@ feedline_status feedline_loader_batch(feedline_loader *loader, const char *addre
     FL_API_TRY(fl_loader_handshake(loader, error));
     replay r = {.batch = batch};
     fl_error err;
-    const fl_recipe_info *recipe_info = &loader->recipe_info;
-    if (fl_address_read(address, recipe_info->fingerprints, recipe_info->former_dataset, &r.slice,
-                        &err) != FL_OK)
+    const fl_recipe_info *recipe = &loader->recipe_info;
+    if (fl_address_read(address, recipe->fingerprints, recipe->former_dataset, &r.slice, &err) !=
+        FL_OK)
         return fl_api_result(err.status, &err, error);
-    return fl_loader_wait(loader, &loader->asking, "batch", try_replay, &r, error);
+    return fl_loader_wait(loader, &loader->query_wait, "batch", try_replay, &r, error);
 }
 
 static fl_status try_question(feedline_loader *loader, void *question, int64_t deadline, bool *done,
@@ -56,12 +56,12 @@ feedline_status feedline_loader_stats(feedline_loader *loader, const char **stat
 {
     fl_message question = {.type = FL_STATS};
     FL_API_TRY(
-        fl_loader_wait(loader, &loader->asking, "statistics", try_question, &question, error));
+        fl_loader_wait(loader, &loader->query_wait, "statistics", try_question, &question, error));
     *stats = loader->answer.text;
     return FEEDLINE_OK;
 }
 
-/* NULL unless the last answer holds it. */
+/* Paths are fetched in blocks. NULL unless the last block has this one. */
 static const char *known_path(const fl_message *answer, int64_t index)
 {
     uint64_t at = (uint64_t)index - answer->slice.start;
@@ -84,7 +84,8 @@ feedline_status feedline_loader_path(feedline_loader *loader, int64_t index, con
         return FEEDLINE_OK;
     fl_message question = {.type = FL_LIST,
                            .slice = {.start = index - index % PATHS_AT_ONCE, PATHS_AT_ONCE}};
-    FL_API_TRY(fl_loader_wait(loader, &loader->asking, "paths", try_question, &question, error));
+    FL_API_TRY(
+        fl_loader_wait(loader, &loader->query_wait, "paths", try_question, &question, error));
     if (!(*path = known_path(&loader->answer, index)))
         return fl_api_result(fl_fail(&err, FL_ERR_PROTOCOL, "the daemon sent too few paths"), &err,
                              error);

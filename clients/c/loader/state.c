@@ -20,20 +20,21 @@ static bool read_fingerprint(const char *text, uint64_t *fingerprint)
     return strspn(text, "0123456789abcdef") == FINGERPRINT_DIGITS && !text[FINGERPRINT_DIGITS];
 }
 
-char *fl_state_write(const fl_state *state, fl_fingerprints of)
+char *fl_state_write(const fl_state *state, fl_fingerprints fingerprints)
 {
     const fl_cursor *at = &state->cursor;
-    json_t *object =
-        json_pack("{s:i, s:o, s:o, s:I, s:I, s:I, s:b}", "version", STATE_VERSION, "dataset",
-                  write_fingerprint(of.dataset), "recipe", write_fingerprint(of.recipe), "seed",
-                  (json_int_t)at->seed, "epoch", (json_int_t)at->epoch, "position",
-                  (json_int_t)at->position, "ended", state->ended);
+    json_t *object = json_pack("{s:i, s:o, s:o, s:I, s:I, s:I, s:b}", "version", STATE_VERSION,
+                               "dataset", write_fingerprint(fingerprints.dataset), "recipe",
+                               write_fingerprint(fingerprints.recipe), "seed", (json_int_t)at->seed,
+                               "epoch", (json_int_t)at->epoch, "position", (json_int_t)at->position,
+                               "ended", state->ended);
     char *text = json_dumps(object, JSON_COMPACT);
     json_decref(object);
     return text;
 }
 
-static fl_status read_object(json_t *object, fl_state *state, fl_fingerprints *of, fl_error *err)
+static fl_status read_object(json_t *object, fl_state *state, fl_fingerprints *fingerprints,
+                             fl_error *err)
 {
     json_int_t version = json_integer_value(json_object_get(object, "version"));
     if (version > STATE_VERSION)
@@ -49,19 +50,21 @@ static fl_status read_object(json_t *object, fl_state *state, fl_fingerprints *o
                        &epoch, "position", &position, "ended", &ended) != 0)
         return fl_fail(err, FL_ERR_VALUE, "this is not a loader's state: %s", problem.text);
     if (version < 1 || seed < 0 || epoch < 0 || epoch > FL_MAX_EPOCH || position < 0 ||
-        !read_fingerprint(dataset, &of->dataset) || !read_fingerprint(recipe, &of->recipe))
+        !read_fingerprint(dataset, &fingerprints->dataset) ||
+        !read_fingerprint(recipe, &fingerprints->recipe))
         return fl_fail(err, FL_ERR_VALUE, "the state has a number or fingerprint out of range");
     *state = (fl_state){{seed, epoch, position}, ended};
     return FL_OK;
 }
 
-fl_status fl_state_read(const char *text, fl_state *state, fl_fingerprints *of, fl_error *err)
+fl_status fl_state_read(const char *text, fl_state *state, fl_fingerprints *fingerprints,
+                        fl_error *err)
 {
     json_error_t problem;
     json_t *object = json_loads(text, 0, &problem);
     if (!object)
         return fl_fail(err, FL_ERR_VALUE, "this is not a loader's state: %s", problem.text);
-    fl_status status = read_object(object, state, of, err);
+    fl_status status = read_object(object, state, fingerprints, err);
     json_decref(object);
     return status;
 }

@@ -1,5 +1,7 @@
 #include "clients/c/loader/steps.h"
 
+#include <assert.h>
+
 #include "kernels/base/status.h"
 
 int64_t fl_steps_left(const fl_step_layout *layout, int64_t position)
@@ -11,6 +13,7 @@ int64_t fl_steps_left(const fl_step_layout *layout, int64_t position)
 
 fl_slice fl_step_take(const fl_step_layout *layout, fl_cursor *cursor)
 {
+    assert(fl_steps_left(layout, cursor->position) > 0);
     int64_t left = layout->length - cursor->position,
             step = layout->batch_size * layout->world_size;
     int64_t start = cursor->position + layout->rank * layout->batch_size,

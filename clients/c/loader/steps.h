@@ -4,7 +4,7 @@
 
 #include "pipeline/support/slice.h"
 
-/* Leaves room to count on from any epoch. */
+/* Low enough that adding to an epoch cannot overflow. */
 #define FL_MAX_EPOCH (INT64_C(1) << 62)
 
 typedef struct {
@@ -16,10 +16,10 @@ typedef struct {
     int64_t seed, epoch, position;
 } fl_cursor;
 
-/* From `position` to the end; the same on every rank. */
+/* The steps from `position` to the epoch's end, which are as many on every rank. */
 int64_t fl_steps_left(const fl_step_layout *layout, int64_t position);
 
-/* This rank's slice of a step that is left, moving the cursor past the step. */
+/* Gives this rank's slice of the next step, and moves the cursor past it. A step must be left. */
 fl_slice fl_step_take(const fl_step_layout *layout, fl_cursor *cursor);
 
 static inline fl_cursor fl_next_epoch(fl_cursor cursor)

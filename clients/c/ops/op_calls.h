@@ -1,5 +1,6 @@
-/* An operator's arguments, from the public types to those of kernels/, which check them. No element
- * is read, so the tensors may lie on any device. `name` is what a message calls the argument. */
+/* Converts and checks an operator's public arguments, for both the CPU's and CUDA's entry points.
+ * No element is read, so the tensors may lie on any device. `name` is the argument's name in
+ * messages. */
 #pragma once
 
 #include "clients/c/api.h"

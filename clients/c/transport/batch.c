@@ -15,14 +15,16 @@
 enum { SPARE_BATCHES = 4 };
 
 struct fl_batch_pool {
-    atomic_int users, leases;
+    atomic_int references; /* one for the owner, and one for each batch that is not released */
+    atomic_int leases;
     _Atomic(feedline_batch *) spares[SPARE_BATCHES];
-    _Atomic(feedline_batch *) released; /* a stack, or &closed */
-    pid_t process;                      /* that has the owner's thread */
+    _Atomic(feedline_batch *) released; /* a stack of mappings to unmap, or &closed */
+    pid_t process;                      /* in which the owner's thread runs */
     int event;
     atomic_int raising; /* threads that may be about to raise the event */
 };
 
+/* Its address marks a pool that its owner has closed. */
 static feedline_batch closed;
 
 static void destroy_batch(feedline_batch *batch)
@@ -50,13 +52,13 @@ fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err)
         close(event);
         return fl_fail_memory(err);
     }
-    **pool = (fl_batch_pool){.users = 1, .process = getpid(), .event = event};
+    **pool = (fl_batch_pool){.references = 1, .process = getpid(), .event = event};
     return FL_OK;
 }
 
-static void leave_pool(fl_batch_pool *pool)
+static void unreference(fl_batch_pool *pool)
 {
-    if (atomic_fetch_sub(&pool->users, 1) == 1) {
+    if (atomic_fetch_sub(&pool->references, 1) == 1) {
         for (int i = 0; i < SPARE_BATCHES; i++)
             destroy_batch(pool->spares[i]);
         free(pool);
@@ -72,7 +74,7 @@ void fl_batch_pool_close(fl_batch_pool **pool)
     while (p->raising > 0)
         sched_yield();
     fl_close(&p->event);
-    leave_pool(p);
+    unreference(p);
     *pool = NULL;
 }
 
@@ -114,7 +116,7 @@ static void hand_out(feedline_batch *batch, fl_batch_pool *pool, const fl_manife
     batch->data = data;
     batch->manifest = *manifest;
     batch->pool = pool;
-    pool->users++;
+    pool->references++;
     pool->leases += batch->mapped;
 }
 
@@ -178,7 +180,7 @@ void feedline_batch_release(feedline_batch **batch)
             b = atomic_exchange(&pool->spares[i], b);
     }
     destroy_batch(b);
-    leave_pool(pool);
+    unreference(pool);
 }
 
 const char *feedline_batch_address(const feedline_batch *batch)
@@ -205,7 +207,9 @@ feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *n
         return fl_api_result(fl_text_suggest(&err, name, names), &err, error);
     }
     const fl_manifest_entry *entry = &batch->manifest.tensors[index];
-    *tensor = (feedline_tensor){batch->data + entry->offset, (feedline_dtype)entry->dtype,
-                                entry->rank, entry->dims};
+    *tensor = (feedline_tensor){.data = batch->data + entry->offset,
+                                .dtype = (feedline_dtype)entry->dtype,
+                                .rank = entry->rank,
+                                .shape = entry->dims};
     return FEEDLINE_OK;
 }

@@ -1,4 +1,7 @@
-/* A received batch: a private mapping of the daemon's slot, or a copy. */
+/* A received batch, which is either a private mapping of the daemon's slot or a copy.
+ *
+ * A mapping holds a lease: the daemon does not reuse the slot until it is unmapped. A batch may
+ * outlive its loader, and any thread may release it. */
 #pragma once
 
 #include "clients/c/include/feedline.h"
@@ -6,15 +9,16 @@
 #include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
 
-/* Recycles the memory of copies, counts leases, and queues released mappings for its owner's thread
- * to unmap, since that takes milliseconds which the trainer should not spend. It lasts until its
- * owner and every batch from it have let go. It takes no lock, so a forked child may release what
- * it inherited. */
+/* A pool recycles the memory of copies and counts leases. Unmapping takes milliseconds, so the pool
+ * also queues released mappings for its owner's thread to unmap in place of the trainer's.
+ *
+ * It is freed once its owner has closed it and all its batches are released. It takes no lock, so
+ * a forked child may release what it inherited. */
 typedef struct fl_batch_pool fl_batch_pool;
 
 fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err);
 
-/* The owner lets go. From then on a batch is unmapped by whoever releases it. */
+/* After this, a batch is unmapped by whoever releases it. */
 void fl_batch_pool_close(fl_batch_pool **pool);
 
 /* Readable when there is something for fl_batch_pool_unmap_released to do. */

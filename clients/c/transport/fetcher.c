@@ -1,5 +1,6 @@
 #include "clients/c/transport/fetcher.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "clients/c/launcher/daemon.h"
@@ -8,13 +9,13 @@
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
 
-/* Timers are coarse; only reconnecting is in a hurry. */
+/* How often the thread wakes to check its timers. Only reconnecting needs a short tick. */
 enum { TICK_MILLISECONDS = 250, RECONNECTING_TICK_MILLISECONDS = 20 };
 
-/* From one link before the others and the trainer's new requests get their turn. */
-enum { EVENT_PER_TURN = 16 };
+/* After this many events from one link, the other links and new requests get their turn. */
+enum { EVENTS_PER_TURN = 16 };
 
-/* Half a minute in all. */
+/* The loader kills its own daemon after this many silent connections in a row: half a minute. */
 enum { SILENCES_OF_A_FROZEN_DAEMON = 6 };
 
 struct fl_fetcher {
@@ -29,12 +30,14 @@ struct fl_fetcher {
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t changed;
     bool stopping;
-    bool has_daemon;
+    bool has_daemon; /* the loader runs its own, and has no endpoints */
     fl_daemon daemon;
     fl_peers peers;
+
+    /* A question is a request for statistics or paths. There is one at a time. */
     bool asking;
     fl_message question;
-    const fl_peer *asked; /* who has it */
+    const fl_peer *asked; /* the daemon that it was sent to, or NULL */
     fl_buffer reply;
 };
 
@@ -57,7 +60,7 @@ static void supervise_daemon(fl_fetcher *f)
     }
 }
 
-static void put_question(fl_fetcher *f)
+static void send_question(fl_fetcher *f)
 {
     if (f->asked && !f->asked->ready)
         f->asked = NULL;
@@ -88,7 +91,7 @@ static void set_question(fl_fetcher *f, const fl_message *question)
     fl_buffer_free(&f->reply);
 }
 
-static void wait_for_event(fl_fetcher *f)
+static void wait_for_events(fl_fetcher *f)
 {
     int count = 0, tick = TICK_MILLISECONDS;
     f->items[count++] = (zmq_pollitem_t){.fd = f->wake, .events = ZMQ_POLLIN};
@@ -110,7 +113,7 @@ static void wait_for_event(fl_fetcher *f)
         fl_batch_pool_unmap_released(f->pool);
 }
 
-static void act_on(fl_fetcher *f, fl_peer *peer, fl_link_event *event)
+static void handle_event(fl_fetcher *f, fl_peer *peer, fl_link_event *event)
 {
     pthread_mutex_lock(&f->lock);
     if (event->batch)
@@ -123,16 +126,16 @@ static void act_on(fl_fetcher *f, fl_peer *peer, fl_link_event *event)
 }
 
 /* Copying and mapping happen here, outside the lock. */
-static void gather_event(fl_fetcher *f)
+static void handle_events(fl_fetcher *f)
 {
     for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++) {
-        for (int i = 0; i < EVENT_PER_TURN && peer->link.socket; i++) {
+        for (int i = 0; i < EVENTS_PER_TURN && peer->link.socket; i++) {
             fl_link_event event;
             fl_link_poll(&peer->link, &event);
             if (event.kind == FL_LINK_NONE)
                 break;
             if (event.kind != FL_LINK_PROGRESS)
-                act_on(f, peer, &event);
+                handle_event(f, peer, &event);
         }
     }
 }
@@ -141,15 +144,15 @@ static void gather_event(fl_fetcher *f)
 static bool make_requests(fl_fetcher *f)
 {
     pthread_mutex_lock(&f->lock);
-    bool was_settled = f->peers.settled;
+    bool was_agreed = f->peers.is_agreed;
     if (f->has_daemon && !f->stopping)
         supervise_daemon(f);
     bool running = !f->stopping && f->peers.fatal.status == FL_OK;
     if (running) {
         fl_peers_dispatch(&f->peers);
-        put_question(f);
+        send_question(f);
     }
-    if (f->peers.settled != was_settled || f->peers.fatal.status != FL_OK)
+    if (f->peers.is_agreed != was_agreed || f->peers.fatal.status != FL_OK)
         pthread_cond_signal(&f->changed);
     pthread_mutex_unlock(&f->lock);
     return running;
@@ -159,8 +162,8 @@ static void *run(void *argument)
 {
     fl_fetcher *f = argument;
     while (make_requests(f)) {
-        wait_for_event(f);
-        gather_event(f);
+        wait_for_events(f);
+        handle_events(f);
     }
     for (int i = 0; i < f->peers.count; i++)
         fl_link_destroy(&f->peers.at[i].link);
@@ -182,10 +185,14 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_sharing sh
         FL_TRY(fl_daemon_init(&f->daemon, settings, sharing, err));
     for (; f->peers.count < count; f->peers.count++) {
         fl_link *link = &f->peers.at[f->peers.count].link;
-        *link = (fl_link){.context = f->context, .keys = settings->options.keys, .pool = f->pool};
-        link->waits = f->waits;
-        link->endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count];
-        link->recipe = f->has_daemon ? NULL : settings->options.recipe;
+        *link = (fl_link){
+            .context = f->context,
+            .endpoint = f->has_daemon ? f->daemon.endpoint : settings->endpoints[f->peers.count],
+            .keys = settings->options.keys,
+            .recipe = f->has_daemon ? NULL : settings->options.recipe,
+            .pool = f->pool,
+            .waits = f->waits,
+        };
     }
     FL_TRY(fl_thread_start(&f->thread, "feedline", run, f, err));
     f->started = true;
@@ -203,7 +210,7 @@ fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing,
                       .peers.settings = settings,
                       .peers.requests = TAILQ_HEAD_INITIALIZER(f->peers.requests)};
     fl_condition_init(&f->changed);
-    if ((f->peers.settled = expected != NULL))
+    if ((f->peers.is_agreed = expected != NULL))
         f->peers.recipe_info = *expected;
     fl_status status = start(f, settings, sharing, err);
     if (status != FL_OK)
@@ -240,6 +247,7 @@ void fl_fetcher_destroy(fl_fetcher **fetcher)
 fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
                           int64_t world_size, fl_error *err)
 {
+    assert(count <= FL_MAX_IN_FLIGHT);
     pthread_mutex_lock(&fetcher->lock);
     fetcher->peers.rank = rank;
     fetcher->peers.world_size = world_size;
@@ -252,7 +260,8 @@ fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count
     return status;
 }
 
-/* With the lock held. False if there is no point in waiting on; `status` then says why. */
+/* Called with the lock held. False once the deadline has passed, or if no daemon can serve, which
+ * sets `status`. */
 static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_error *err)
 {
     struct timespec until = fl_timespec(deadline);
@@ -260,14 +269,14 @@ static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_
     return *status == FL_OK && pthread_cond_timedwait(&f->changed, &f->lock, &until) == 0;
 }
 
-fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline,
-                                 const fl_recipe_info **recipe_info, fl_error *err)
+fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline, const fl_recipe_info **info,
+                                 fl_error *err)
 {
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
-    while (!fetcher->peers.settled && await_change(fetcher, deadline, &status, err))
+    while (!fetcher->peers.is_agreed && await_change(fetcher, deadline, &status, err))
         continue;
-    *recipe_info = fetcher->peers.settled ? &fetcher->peers.recipe_info : NULL;
+    *info = fetcher->peers.is_agreed ? &fetcher->peers.recipe_info : NULL;
     pthread_mutex_unlock(&fetcher->lock);
     return status;
 }
@@ -278,6 +287,7 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     fl_batch_request *request = fl_batch_requests_find(&fetcher->peers.requests, slice);
+    assert(request);
     fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !request->answered && deadline > 0);
     while (!request->answered && await_change(fetcher, deadline, &status, err))
         continue;
@@ -297,6 +307,8 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
 fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
                          fl_buffer *reply, fl_error *err)
 {
+    assert(question->type == FL_STATS || question->type == FL_LIST);
+    assert(!reply->data);
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
     if (!fetcher->asking || fetcher->question.type != question->type ||

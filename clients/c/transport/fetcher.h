@@ -1,5 +1,13 @@
-/* The thread that talks to a loader's daemons, so that batches arrive, pings are answered and
- * faults are mended while the trainer computes. One other thread calls these functions. */
+/* The thread that talks to a loader's daemons. While the trainer computes, it receives batches,
+ * sends pings, reconnects, and restarts the loader's own daemon.
+ *
+ *     the trainer's thread             the fetcher's thread
+ *     fl_fetcher_want --> requests --> peers --> a link to each daemon
+ *     fl_fetcher_take <-- requests <-- peers <-- batches and errors
+ *
+ * One thread at a time calls these functions. It shares the peers and their requests with the
+ * fetcher's thread under one lock, which is never held while a batch is copied or mapped. Only the
+ * fetcher's thread touches a socket. */
 #pragma once
 
 #include "clients/c/launcher/sharing.h"
@@ -13,17 +21,18 @@ fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing,
                          const fl_recipe_info *expected, fl_fetcher **fetcher, fl_error *err);
 void fl_fetcher_destroy(fl_fetcher **fetcher);
 
-/* Says which batches to get, the most urgent first. Others that were on request are cancelled. */
+/* Says which batches to get, the most urgent first. Requests for any others are cancelled. */
 fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
                           int64_t world_size, fl_error *err);
 
 /* Each of these waits until `deadline`, by fl_now(), and leaves its result NULL if that passes. */
 
 /* The recipe info lasts as long as the fetcher. */
-fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline,
-                                 const fl_recipe_info **recipe_info, fl_error *err);
+fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline, const fl_recipe_info **info,
+                                 fl_error *err);
 
-/* Hands over a batch that is wanted, or its error, and forgets the request. */
+/* Hands over the batch or its error, and forgets the request. The slice must be among those of the
+ * last fl_fetcher_want. */
 fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
                           feedline_batch **batch, fl_error *err);
 
@@ -34,8 +43,8 @@ fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_
 /* Starts timing a wait in the trainer's own process, and stops timing the one before it. */
 void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait);
 
-/* Fails if its own daemon has been given up. Otherwise `err` says why that last died or could not
- * restart, or has FL_OK. */
+/* Fails if the fetcher has stopped restarting its own daemon. Otherwise `err` says why the daemon
+ * last died or could not restart, or has the status FL_OK. */
 fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err);
 
 /* Cancels every request and question, so that another try asks afresh. */

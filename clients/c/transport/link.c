@@ -1,5 +1,6 @@
 #include "clients/c/transport/link.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -17,9 +18,9 @@
 #define SILENCE_LIMIT (5 * FL_SECOND)
 
 /* A daemon with another key, one that dies during the handshake, and a forwarder with nothing
- * behind it all close the connection alike. Keys get the blame only if that lasts, and never
- * worked. */
-#define FAILING_BEFORE_BLAMING_KEYS (2 * FL_SECOND)
+ * behind it all close the connection alike. So a mismatch of keys is reported only once handshakes
+ * have failed for this long, and none has ever succeeded. */
+#define KEY_MISMATCH_AFTER (2 * FL_SECOND)
 
 /* Few, so that libzmq's buffers are reused while they are in cache. */
 enum { QUEUED_CHUNKS = 8 };
@@ -59,7 +60,7 @@ static fl_status connect_socket(fl_link *link, const fl_endpoint *address, bool 
     return FL_OK;
 }
 
-/* By which the daemon's statistics list this trainer. */
+/* The name of this trainer in the daemon's statistics. */
 static const char *trainer_name(char name[NAME_SIZE])
 {
     const char *chosen = getenv("FEEDLINE_TRAINER_NAME");
@@ -92,6 +93,7 @@ fl_status fl_link_find_address(fl_link *link, bool *found, fl_error *err)
 
 fl_status fl_link_open(fl_link *link, fl_error *err)
 {
+    assert(!link->socket);
     if (connect_socket(link, &link->address, link->address_count > 1, err) != FL_OK) {
         fl_link_close(link);
         return err->status;
@@ -166,7 +168,7 @@ static fl_link_event_kind on_chunk(fl_link *link, fl_bytes payload, fl_link_even
 {
     feedline_batch *batch = link->arriving;
     if (!batch)
-        return FL_LINK_PROGRESS; /* of a batch that there was no memory for */
+        return FL_LINK_PROGRESS; /* there was no memory for this batch, so skip its chunks */
     if (event->message.id != link->arriving_id || event->message.offset != link->arrived_bytes ||
         payload.size > batch->manifest.bytes - link->arrived_bytes)
         return lost(event, "it sent a chunk out of place");
@@ -221,7 +223,7 @@ static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_lin
     if (link->failing_since == 0)
         link->failing_since = fl_now();
     if (!(happened & KEY_EVENTS) &&
-        (link->has_heard || fl_now() - link->failing_since < FAILING_BEFORE_BLAMING_KEYS))
+        (link->has_heard || fl_now() - link->failing_since < KEY_MISMATCH_AFTER))
         return lost(event, "the handshake failed");
     const char *why =
         happened == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"
@@ -231,7 +233,7 @@ static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_lin
     return FL_LINK_REFUSED;
 }
 
-static fl_link_event_kind check_pulse(fl_link *link, fl_link_event *event)
+static fl_link_event_kind check_liveness(fl_link *link, fl_link_event *event)
 {
     int64_t now = fl_now();
     if (now - link->last_heard >= SILENCE_LIMIT) {
@@ -247,6 +249,7 @@ static fl_link_event_kind check_pulse(fl_link *link, fl_link_event *event)
 
 void fl_link_poll(fl_link *link, fl_link_event *event)
 {
+    assert(link->socket);
     event->batch = NULL;
     fl_frames frames;
     /* Messages first: what arrived before a daemon died is still good. */
@@ -257,6 +260,6 @@ void fl_link_poll(fl_link *link, fl_link_event *event)
     else
         event->kind = FL_LINK_NONE;
     fl_frames_close(&frames);
-    if (event->kind <= FL_LINK_PROGRESS && check_pulse(link, event) == FL_LINK_LOST)
+    if (event->kind <= FL_LINK_PROGRESS && check_liveness(link, event) == FL_LINK_LOST)
         event->kind = FL_LINK_LOST;
 }

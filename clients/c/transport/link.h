@@ -1,5 +1,8 @@
-/* One connection to one daemon. It has a single way to recover from anything: close, open again,
- * and say hello. So no reply can ever arrive twice. One thread uses it. */
+/* One connection to one daemon, which turns the daemon's messages into events.
+ *
+ * A link recovers from every fault in the same way: it closes its socket, opens a new one and sends
+ * a new hello. Replies to the old socket are lost with it, so none can arrive twice. A daemon that
+ * is silent for five seconds counts as lost. One thread uses a link, and no call blocks. */
 #pragma once
 
 #include "clients/c/transport/batch.h"
@@ -8,7 +11,8 @@
 #include "pipeline/protocol/message.h"
 #include "pipeline/support/timer.h"
 
-/* A trainer's waits are timed by their feedline_wait. The loader times that for a daemon itself. */
+/* A trainer has a timer for each feedline_wait. The place of FEEDLINE_WAIT_NONE holds the time that
+ * it has waited for the daemon. */
 enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_UPLOAD + 1 };
 
 /* Starts zeroed but for its first six members, which must outlast it. */
@@ -26,8 +30,8 @@ typedef struct {
     void *socket, *monitor; /* NULL while closed */
     fl_lease_channel leases;
     int64_t last_heard, last_ping;
-    bool has_heard;        /* anything, ever */
-    int64_t failing_since; /* the first handshake that failed, or 0 */
+    bool has_heard;        /* a message has arrived on this connection or an earlier one */
+    int64_t failing_since; /* when a handshake first failed, or 0 */
     fl_arena arena;
     feedline_batch *arriving; /* a copy that awaits more chunks */
     uint64_t arriving_id;
@@ -39,7 +43,7 @@ typedef enum {
     FL_LINK_PROGRESS, /* nothing to act on, but more may be waiting */
     FL_LINK_WELCOME,
     FL_LINK_ANSWER,  /* a batch, or the error of one request */
-    FL_LINK_REPLY,   /* to a question */
+    FL_LINK_REPLY,   /* statistics or paths */
     FL_LINK_LOST,    /* the connection broke, and every request with it */
     FL_LINK_REFUSED, /* trying again is unlikely to help */
 } fl_link_event_kind;

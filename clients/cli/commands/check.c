@@ -1,11 +1,13 @@
+/* `feedline check`: prints a recipe, then opens its dataset and makes the first batch. */
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "clients/cli/command.h"
-#include "clients/cli/commands/check_files.h"
 #include "clients/cli/pipelines.h"
 #include "clients/cli/terminal/terminal.h"
+#include "pipeline/inspect/dataset_check.h"
 #include "pipeline/inspect/dry_run.h"
 #include "pipeline/recipe/draw.h"
 
@@ -20,6 +22,8 @@ static const fl_flag flags[] = {
             .help = "decode every file; list the bad ones, the classes and the sizes"),
     {0},
 };
+
+/* Printing the recipe */
 
 /* A side that depends on the image is written as a letter. */
 static void write_shape(const fl_shape *shape, const char *const *unknown, char text[SHAPE_TEXT])
@@ -71,7 +75,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
 
 static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
 {
-    /* A pipeline logs the choice itself. */
+    /* With a dataset, opening the pipeline will log the choice of device. */
     const fl_log *log = recipe->source.path ? &(fl_log){0} : &fl_terminal;
     int device;
     FL_TRY(fl_device_choose(recipe, log, &device, err));
@@ -93,7 +97,81 @@ static void print_declared_fields(const fl_schema *schema)
     }
 }
 
-/* One bad file among good ones is the recipe's business, but a batch without any image means that
+/* Checking every file, for --files */
+
+static void print_classes(const fl_dataset *dataset, const fl_dataset_check *result)
+{
+    fl_texts classes = fl_dataset_classes(dataset);
+    fl_print("  %6s %9s  class", "label", "samples");
+    for (int label = 0; label < classes.count; label++)
+        fl_print("  %6d %9" PRId64 "  %s", label, result->class_sizes[label], classes.at[label]);
+}
+
+/* Lets the user notice labels that count from 1, or that were not found at all. */
+static void print_label_range(const fl_dataset *dataset)
+{
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int64_t i = 0, label; i < fl_dataset_size(dataset); i++) {
+        fl_dataset_label(dataset, i, &label);
+        if (label == FL_NO_LABEL)
+            continue;
+        least = FL_MIN(least, label);
+        most = FL_MAX(most, label);
+    }
+    if (least > most)
+        fl_print("  no sample has a label");
+    else
+        fl_print("  labels from %" PRId64 " to %" PRId64, least, most);
+}
+
+static void print_spread(const char *side, fl_spread spread)
+{
+    fl_print("  %-6s from %d to %d, median %d", side, spread.least, spread.most, spread.median);
+}
+
+static void print_faults(const fl_dataset *dataset, const fl_dataset_check *result)
+{
+    char path[PATH_MAX];
+    for (int64_t i = 0; i < fl_dataset_size(dataset); i++)
+        if (result->faults[i])
+            fl_print("bad: %s: %s", fl_dataset_path(dataset, i, path, sizeof path),
+                     result->faults[i]);
+}
+
+static void print_result(const fl_dataset *dataset, const fl_dataset_check *result)
+{
+    int64_t size = fl_dataset_size(dataset), sound = size - result->fault_count;
+    if (result->class_sizes)
+        print_classes(dataset, result);
+    else if (fl_dataset_label_format(dataset).columns == 0)
+        print_label_range(dataset);
+    fl_print("%" PRId64 " of %" PRId64 " files decode; %.1f MB read", sound, size,
+             (double)result->bytes / 1e6);
+    if (sound > 0) {
+        print_spread("height", result->height);
+        print_spread("width", result->width);
+    }
+    print_faults(dataset, result);
+}
+
+/* Fails with FL_ERR_BAD_SAMPLE if a sample is bad, or if a fault kept one out of the listing. */
+static fl_status check_files(const fl_pipeline *pipeline, fl_error *err)
+{
+    fl_dataset_check result;
+    fl_status status = fl_dataset_check_run(pipeline, &result, err);
+    if (status == FL_OK)
+        print_result(pipeline->dataset, &result);
+    int64_t bad = result.fault_count, lost = fl_dataset_faults(pipeline->dataset);
+    fl_dataset_check_free(&result);
+    if (status != FL_OK || bad + lost == 0)
+        return status;
+    return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                   "bad files: %" PRId64 "; faults met while listing: %" PRId64, bad, lost);
+}
+
+/* Checking the dataset */
+
+/* `on_bad_sample` deals with a bad file among good ones, but a batch without any image means that
  * the dataset cannot be read. */
 static fl_status check_rows(const fl_job *job, fl_error *err)
 {
@@ -127,7 +205,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
              pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),
              fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
     print_declared_fields(&pipeline->schema);
-    fl_status status = every_file ? fl_check_files(pipeline, err) : FL_OK;
+    fl_status status = every_file ? check_files(pipeline, err) : FL_OK;
     if (status == FL_OK)
         status = check_first_batch(pipeline, err);
     if (status == FL_OK && fl_dataset_faults(pipeline->dataset) > 0)

@@ -2,20 +2,20 @@
 
 #include <stdio.h>
 
+#include "clients/cli/address_flags.h"
 #include "clients/cli/pipelines.h"
-#include "clients/cli/place.h"
 
 static const fl_flag flags[] = {
-    FL_PLACE_FLAGS,
-    FL_FLAG(fl_place_flags, count, COUNT, .value = "N", .min = 1, .max = FL_MAX_EPOCH,
+    FL_ADDRESS_FLAGS,
+    FL_FLAG(fl_address_flags, count, COUNT, .value = "N", .min = 1, .max = FL_MAX_EPOCH,
             .help = "how many positions; by default one batch, up to the epoch's end"),
     {0},
 };
 
-static fl_status print_positions(const fl_pipeline *pipeline, fl_place_flags f,
+static fl_status print_positions(const fl_pipeline *pipeline, fl_address_flags f,
                                  fl_worker_context *context, fl_error *err)
 {
-    FL_TRY(fl_place_resolve(&f, pipeline, err));
+    FL_TRY(fl_address_flags_resolve(&f, pipeline, err));
     int64_t batch_size = f.batch_size;
     int64_t count = f.count ? f.count : FL_MAX(FL_MIN(batch_size, pipeline->length - f.start), 1);
     fl_slice slice = {(uint64_t)f.seed, (uint64_t)f.epoch, (uint64_t)f.start, (uint64_t)batch_size};
@@ -42,7 +42,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_worker_context *context;
     fl_status status = fl_worker_context_new(&context, err);
     if (status == FL_OK)
-        status = print_positions(pipeline, *(const fl_place_flags *)flag_values, context, err);
+        status = print_positions(pipeline, *(const fl_address_flags *)flag_values, context, err);
     fl_worker_context_destroy(&context);
     fl_pipeline_destroy(&pipeline);
     return status;
@@ -56,7 +56,7 @@ const fl_command fl_command_explain = {
     .max_operands = 1,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const fl_place_flags)FL_PLACE_DEFAULTS,
-    .flags_size = sizeof(fl_place_flags),
+    .defaults = &(const fl_address_flags)FL_ADDRESS_DEFAULTS,
+    .flags_size = sizeof(fl_address_flags),
     .run = run,
 };

@@ -1,20 +1,20 @@
+/* `feedline preview`: makes batches in this process, and draws their images on a contact sheet. */
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "clients/cli/address_flags.h"
 #include "clients/cli/pipelines.h"
-#include "clients/cli/place.h"
 #include "clients/cli/sheet.h"
 #include "clients/cli/terminal/terminal.h"
-#include "clients/cli/unpack.h"
 #include "pipeline/inspect/dry_run.h"
 
 enum { USUAL_COUNT = 24, USUAL_COUNT_WITH_DRAWS = 4, MAX_COUNT = 4096, MAX_DRAWS = 64 };
 
 typedef struct {
-    fl_place_flags place;
+    fl_address_flags address;
     const char *output;
     int64_t draws, size, view;
 } preview_flags;
@@ -22,8 +22,8 @@ typedef struct {
 static const fl_flag flags[] = {
     FL_FLAG(preview_flags, output, TEXT, .letter = 'o', .value = "FILE",
             .help = "the PNG to write"),
-    FL_PLACE_FLAGS,
-    FL_FLAG(fl_place_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
+    FL_ADDRESS_FLAGS,
+    FL_FLAG(fl_address_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
             .help = "how many positions; 24 by default, 4 with --draws, or the batch of --at"),
     FL_FLAG(preview_flags, draws, COUNT, .value = "N", .min = 1, .max = MAX_DRAWS,
             .help = "a row for each picture, as it comes in N epochs from E on"),
@@ -36,25 +36,89 @@ static const fl_flag flags[] = {
 
 typedef struct {
     const fl_pipeline *pipeline;
-    preview_flags f; /* with the defaults filled in */
+    preview_flags flags; /* with the defaults filled in */
     fl_sheet sheet;
     fl_job *job; /* the latest batch */
     fl_buffer batch, image;
 } preview;
 
-/* Of the view that is shown; {0, 0} unless every tensor of the batch has a fixed size. */
+/* From a row of a batch back to an image */
+
+enum { RGB = 3 };
+
+static float from_float16(uint16_t bits)
+{
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float magnitude = ldexpf((float)(exponent > 0 ? 1024 + fraction : 2 * fraction), exponent - 25);
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+static float from_bfloat16(uint16_t bits)
+{
+    float value;
+    memcpy(&value, &(uint32_t){(uint32_t)bits << 16}, sizeof value);
+    return value;
+}
+
+static float value_at(const void *values, fl_dtype dtype, size_t index)
+{
+    switch (dtype) {
+    case FL_FLOAT32:
+        return ((const float *)values)[index];
+    case FL_FLOAT16:
+        return from_float16(((const uint16_t *)values)[index]);
+    case FL_BFLOAT16:
+        return from_bfloat16(((const uint16_t *)values)[index]);
+    default:
+        return ((const uint8_t *)values)[index];
+    }
+}
+
+static uint8_t to_level(const fl_pack *pack, int channel, float value)
+{
+    if (pack->normalize)
+        value = 255 * (value * pack->std[channel] + pack->mean[channel]);
+    return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
+}
+
+/* Undoes the layout, the dtype and `normalize`. `image` is RGB, and lies in `memory`. */
+static fl_status unpack_row(const fl_job *job, int view, int row, fl_buffer *memory,
+                            fl_patch *image, fl_error *err)
+{
+    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, image, err));
+    const fl_format *format = &job->pipeline->recipe->format;
+    const void *values = fl_job_row(job, FL_MAIN_IMAGE, view, 0);
+    int channels = format->decode->channels, width = job->sizes[view].width;
+    size_t pixels = (size_t)job->sizes[view].height * width, first = row * pixels * channels;
+    bool planar = format->pack.layout == FL_NCHW;
+    for (size_t pixel = 0; pixel < pixels; pixel++) {
+        uint8_t *out = fl_patch_at(image, (int)(pixel / width), (int)(pixel % width));
+        for (int color = 0; color < RGB; color++) {
+            int channel = FL_MIN(color, channels - 1);
+            size_t at = first + (planar ? channel * pixels + pixel : pixel * channels + channel);
+            out[color] = to_level(&format->pack, channel, value_at(values, format->pack.dtype, at));
+        }
+    }
+    return FL_OK;
+}
+
+/* Filling the sheet */
+
+/* The size of the view that is shown, or {0, 0} if some size in the batch depends on the image. */
 static fl_size shared_size(const preview *p, fl_slice slice)
 {
     fl_size sizes[FL_MAX_OUTPUTS];
-    return fl_pipeline_shared_sizes(p->pipeline, slice, sizes) ? sizes[p->f.view] : (fl_size){0, 0};
+    return fl_pipeline_shared_sizes(p->pipeline, slice, sizes) ? sizes[p->flags.view]
+                                                               : (fl_size){0, 0};
 }
 
 /* The whole batch around the address, since some stages draw once for a batch. As in `explain`,
  * the first epoch's batches begin at --start. */
 static fl_slice batch_around(const preview *p, fl_draw_key address)
 {
-    uint64_t size = (uint64_t)p->f.place.batch_size;
-    uint64_t origin = address.epoch == (uint64_t)p->f.place.epoch ? (uint64_t)p->f.place.start : 0;
+    uint64_t size = (uint64_t)p->flags.address.batch_size;
+    uint64_t origin =
+        address.epoch == (uint64_t)p->flags.address.epoch ? (uint64_t)p->flags.address.start : 0;
     uint64_t start = address.position - (address.position - origin) % size;
     fl_slice slice = {address.seed, address.epoch, start, size};
     /* Images of differing sizes reach a trainer one at a time. */
@@ -67,7 +131,7 @@ static fl_slice batch_around(const preview *p, fl_draw_key address)
 static fl_draw_key address_of(const preview *p, int64_t position, int draw)
 {
     const fl_sampler *sampler = &p->pipeline->sampler;
-    fl_draw_key address = {(uint64_t)p->f.place.seed, (uint64_t)p->f.place.epoch,
+    fl_draw_key address = {(uint64_t)p->flags.address.seed, (uint64_t)p->flags.address.epoch,
                            (uint64_t)position};
     int64_t index = fl_sampler_pick(sampler, address);
     address.epoch += draw;
@@ -76,7 +140,7 @@ static fl_draw_key address_of(const preview *p, int64_t position, int draw)
     return address;
 }
 
-/* The class, or else the file. */
+/* The name of the sample's class, or else of its file. */
 static const char *name_of(const fl_dataset *dataset, int64_t index, char path[PATH_MAX])
 {
     fl_texts classes = fl_dataset_classes(dataset);
@@ -97,7 +161,7 @@ static fl_status draw_cell(preview *p, int cell, fl_draw_key address, fl_error *
     }
     int row = (int)(address.position - slice.start);
     fl_patch image;
-    FL_TRY(fl_unpack_row(p->job, (int)p->f.view, row, &p->image, &image, err));
+    FL_TRY(unpack_row(p->job, (int)p->flags.view, row, &p->image, &image, err));
     FL_TRY(fl_sheet_place(&p->sheet, cell, p->pipeline->config.kernels, &image, err));
     char path[PATH_MAX], note[64];
     snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
@@ -111,10 +175,10 @@ static fl_status draw_cell(preview *p, int cell, fl_draw_key address, fl_error *
 /* Room for the largest image, if the recipe fixes their sizes. */
 static fl_size cell_size(const preview *p, int cells)
 {
-    fl_size room = {(int)p->f.size, (int)p->f.size}, largest = {0, 0};
+    fl_size room = {(int)p->flags.size, (int)p->flags.size}, largest = {0, 0};
     for (int cell = 0; cell < cells; cell++) {
-        fl_draw_key address =
-            address_of(p, p->f.place.start + cell / p->f.draws, cell % (int)p->f.draws);
+        fl_draw_key address = address_of(p, p->flags.address.start + cell / p->flags.draws,
+                                         cell % (int)p->flags.draws);
         fl_size size = shared_size(p, batch_around(p, address));
         if (size.width == 0)
             return room;
@@ -125,45 +189,47 @@ static fl_size cell_size(const preview *p, int cells)
 
 static fl_status complete_flags(preview_flags *f, const fl_pipeline *pipeline, fl_error *err)
 {
-    FL_TRY(fl_place_resolve(&f->place, pipeline, err));
-    if (f->place.start >= pipeline->length)
+    FL_TRY(fl_address_flags_resolve(&f->address, pipeline, err));
+    if (f->address.start >= pipeline->length)
         return fl_fail(
             err, FL_ERR_VALUE, "%s is %" PRId64 ", but an epoch has only %" PRId64 " positions",
-            f->place.at ? "the position of --at" : "--start", f->place.start, pipeline->length);
+            f->address.at ? "the position of --at" : "--start", f->address.start, pipeline->length);
     if (f->view >= pipeline->views)
         return fl_fail(err, FL_ERR_VALUE, "--view is %" PRId64 ", but the recipe's last view is %d",
                        f->view, pipeline->views - 1);
     if (f->draws > 1 && !fl_sampler_is_permutation(&pipeline->sampler))
         return fl_fail(err, FL_ERR_VALUE,
                        "--draws needs every sample in every epoch; add --set 'sampler={}'");
-    if (f->place.count == 0)
-        f->place.count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
-    f->place.count = FL_MIN(f->place.count, FL_MIN(pipeline->length - f->place.start, MAX_COUNT));
+    if (f->address.count == 0)
+        f->address.count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
+    f->address.count =
+        FL_MIN(f->address.count, FL_MIN(pipeline->length - f->address.start, MAX_COUNT));
     return FL_OK;
 }
 
 static fl_status make_sheet(preview *p, fl_error *err)
 {
-    FL_TRY(complete_flags(&p->f, p->pipeline, err));
-    int count = (int)p->f.place.count, draws = (int)p->f.draws, cells = count * draws;
+    FL_TRY(complete_flags(&p->flags, p->pipeline, err));
+    int count = (int)p->flags.address.count, draws = (int)p->flags.draws, cells = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
     int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count));
     FL_TRY(fl_sheet_init(&p->sheet, cells, columns, cell_size(p, cells), err));
     for (int i = 0; i < cells; i++) {
         int draw = i / count, image = i % count; /* epoch by epoch, to make each batch once */
-        FL_TRY(
-            draw_cell(p, image * draws + draw, address_of(p, p->f.place.start + image, draw), err));
+        FL_TRY(draw_cell(p, image * draws + draw,
+                         address_of(p, p->flags.address.start + image, draw), err));
         fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
     }
-    FL_TRY(fl_sheet_write(&p->sheet, p->f.output, err));
-    fl_log_line(&fl_terminal, "drew %d picture%s in %s", cells, cells == 1 ? "" : "s", p->f.output);
+    FL_TRY(fl_sheet_write(&p->sheet, p->flags.output, err));
+    fl_log_line(&fl_terminal, "drew %d picture%s in %s", cells, cells == 1 ? "" : "s",
+                p->flags.output);
     return FL_OK;
 }
 
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
 {
-    preview p = {.f = *(const preview_flags *)flag_values};
-    if (!p.f.output)
+    preview p = {.flags = *(const preview_flags *)flag_values};
+    if (!p.flags.output)
         return fl_fail(err, FL_ERR_VALUE, "say where the sheet goes, as in -o sheet.png");
     fl_pipeline *pipeline;
     FL_TRY(fl_pipeline_load(operands->at, 0, &pipeline, err));
@@ -186,7 +252,7 @@ const fl_command fl_command_preview = {
     .max_operands = 1,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const preview_flags){FL_PLACE_DEFAULTS, .draws = 1, .size = 256},
+    .defaults = &(const preview_flags){FL_ADDRESS_DEFAULTS, .draws = 1, .size = 256},
     .flags_size = sizeof(preview_flags),
     .run = run,
 };

@@ -20,7 +20,7 @@ static const char *const style_codes[] = {
     [FL_GOOD] = "32", [FL_WARN] = "33", [FL_BAD] = "31",
 };
 
-/* Whether the user's locale is UTF-8. Ours becomes that in any case, to measure names. */
+/* Says whether the user's locale is UTF-8, and switches to UTF-8 either way to measure text. */
 static bool set_up_locale(void)
 {
     bool unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;

@@ -12,9 +12,9 @@ typedef struct {
     FILE *out; /* NULL only counts rows */
     int width, height;
     bool color, unicode;
-    bool overwrites; /* what an earlier frame left there */
+    bool overwrites; /* each line erases what an earlier frame left there */
     int row, column;
-    int blanks; /* owed, and written only if text follows them */
+    int blanks; /* skipped columns, which are written only if text follows them */
 } fl_screen;
 
 /* For that stream: its size if it is a terminal, and what NO_COLOR and the locale allow. */

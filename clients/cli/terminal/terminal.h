@@ -1,5 +1,6 @@
-/* What the command shows people. Users' text is escaped, so a file's name cannot steer a terminal.
- */
+/* The command's messages and progress line. Any thread may write. The progress line is erased
+ * before other output, and users' text is escaped, so that a file's name cannot control the
+ * terminal. */
 #pragma once
 
 #include "pipeline/support/log.h"

@@ -22,7 +22,7 @@ static const char *bottleneck_of(const json_t *stats)
     return fl_stat_text(json_object_get(stats, "verdict"), "bottleneck");
 }
 
-static fl_style tone_of(const json_t *stats)
+static fl_style verdict_style(const json_t *stats)
 {
     const char *bottleneck = bottleneck_of(stats);
     if (strcmp(bottleneck, "idle") == 0)
@@ -48,7 +48,7 @@ static void draw_heading(fl_screen *s, const char *endpoint, const json_t *stats
     fl_screen_put(s, FL_FAINT, "   up %s   %s",
                   fl_figure_duration(fl_stat(stats, "uptime_seconds")).text, endpoint);
     fl_screen_newline(s);
-    fl_screen_paragraph(s, tone_of(stats),
+    fl_screen_paragraph(s, verdict_style(stats),
                         fl_stat_text(json_object_get(stats, "verdict"), "sentence"));
     fl_screen_newline(s);
 }
@@ -218,7 +218,7 @@ static void draw_trainers(fl_screen *s, const json_t *stats)
     fl_screen_newline(s);
     size_t i;
     json_array_foreach (trainers, i, trainer)
-        draw_trainer(s, &layout, trainer, tone_of(stats));
+        draw_trainer(s, &layout, trainer, verdict_style(stats));
 }
 
 static void draw_bad_samples(fl_screen *s, const json_t *recipe)

@@ -27,7 +27,7 @@ def texts(values: Sequence[str] | None) -> "Array[c_char_p] | None":
 
 
 def number(name: str, value: int | None, *, least: int) -> int:
-    """None becomes the number below the least, which libfeedline takes as not given."""
+    """None becomes `least - 1`, which libfeedline takes as not given."""
     if value is None:
         return least - 1
     if not least <= operator.index(value) < 2**63:

@@ -74,7 +74,7 @@ class Connection(c.Owner):
         return status
 
     def call_if_open(self, function: Any, *arguments: Any) -> None:
-        """For a function that cannot fail."""
+        """Call a function that returns no status, unless the loader is closed."""
         with self.lock:
             if self.handle:
                 function(*arguments)
@@ -144,5 +144,5 @@ def _close_all() -> None:
 
 
 os.register_at_fork(after_in_child=_renew_locks)
-# This runs at exit, with the program's other finalizers, and so after its later exit handlers.
+# A finalizer runs after the exit handlers that the program registers later, which may use a loader.
 weakref.finalize(Connection, _close_all)

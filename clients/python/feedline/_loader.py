@@ -1,22 +1,30 @@
-"""The Loader: libfeedline's loader as a Python iterable."""
+"""The Loader: libfeedline's loader as a Python iterable. The logic is in C.
+
+    Loader       the arguments, the properties and checkpoints
+    Pass         one epoch, as an iterator
+    Output       a batch's arrays, the transform, and the move to a device
+    Connection   the lock around every call that uses libfeedline's loader
+
+Each imports only those below it. Ctrl-C may be raised after any call, so every C object has a
+Python owner before it is created, and no destructor runs Python code (see Finalized).
+"""
 
 from __future__ import annotations
 
 import ctypes
 import json
+import operator
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int64
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, SupportsIndex, overload
 
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
-from feedline._batch import Batch
 from feedline._connection import Connection
-from feedline._output import Output
+from feedline._output import Batch, Output
 from feedline._pass import Pass
-from feedline._paths import Paths
 from feedline._transform import Function
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
@@ -101,7 +109,7 @@ class Loader:
         return steps.value
 
     def __bool__(self) -> bool:
-        return True  # without this, `if loader:` would take len() and so settle the rank
+        return True  # without this, `if loader:` would take len() and so fix the rank too early
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a launcher that spawns: the copy connects afresh, and goes on from this state."""
@@ -150,7 +158,7 @@ class Loader:
 
     @property
     def address(self) -> str | None:
-        """Of the batch that a pass last gave, for batch() and the command's --at."""
+        """The address of the batch that a pass last gave, for batch() and the command's --at."""
         return self._output.address
 
     @property
@@ -167,7 +175,7 @@ class Loader:
         return self._output.finish(self._output.start(batch))
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch of the next pass. That of a loaded state keeps its position."""
+        """Choose the epoch of the next pass. A loaded state's epoch keeps its position."""
         connection = self._connection
         connection.call(c.loader_set_epoch, connection.handle, number("epoch", epoch, least=0))
 
@@ -193,6 +201,37 @@ class Loader:
         with self._connection.lock:
             self._connection.call(function, self._connection.handle, byref(result))
             return dict(json.loads(result.value or b""))
+
+
+class Paths(Sequence[str]):
+    """The file of each index that a batch delivers, fetched from the daemon as it is looked up.
+
+    A negative index is refused, as -1 marks padding.
+    """
+
+    def __init__(self, loader: Loader, connection: Connection) -> None:
+        self._loader = loader  # kept alive, for the same reason as in Pass
+        self._connection = connection
+
+    def __len__(self) -> int:
+        return int(self._connection.info().samples)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
+        number = operator.index(index)
+        if not 0 <= number < len(self):
+            remark = "; it marks padding, which has no file" if number == -1 else ""
+            raise IndexError(f"index {number} is outside 0 to {len(self) - 1}{remark}")
+        path, connection = c_char_p(), self._connection
+        with connection.lock:
+            connection.call(c.loader_path, connection.handle, number, byref(path))
+            return os.fsdecode(path.value or b"")
 
 
 def reopen(kind: type[Loader], arguments: dict[str, Any], state: dict[str, Any]) -> Loader:

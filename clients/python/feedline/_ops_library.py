@@ -66,7 +66,7 @@ def call(function: Any, *arguments: Any) -> None:
         raise _EXCEPTIONS.get(status, _library.Error)(error.message.decode())
 
 
-@functools.cache  # dtype.name takes as long as resizing a small picture
+@functools.cache  # dtype.name takes as long as resizing a small image
 def _dtype_code(dtype: np.dtype[Any]) -> int | None:
     return _library.DTYPE_NAMES.index(dtype.name) if dtype.name in _library.DTYPE_NAMES else None
 

@@ -9,9 +9,8 @@ from ctypes import byref
 from typing import Any
 
 from feedline import _library as c
-from feedline._batch import Batch
 from feedline._connection import Connection
-from feedline._output import Output
+from feedline._output import Batch, Output
 from feedline._transform import Task
 
 _TRANSFORMED_AHEAD = 2
@@ -19,7 +18,7 @@ _END = object()
 
 
 class Pass(c.Owner):
-    """It moves on only as the trainer gets a batch, so whatever fails can be tried again."""
+    """The position advances only when the trainer gets a batch, so a failure can be retried."""
 
     def __init__(self, loader: object, connection: Connection, output: Output) -> None:
         super().__init__(c.pass_end)
@@ -27,7 +26,7 @@ class Pass(c.Owner):
         self._connection = connection
         self._output = output
         self._latest_call: object = None
-        self._adopt()
+        self._reset_for_process()
 
     def __iter__(self) -> Pass:
         return self
@@ -38,7 +37,7 @@ class Pass(c.Owner):
         before = None
         try:
             if self._process != os.getpid():
-                self._adopt()
+                self._reset_for_process()
             with self._lock:
                 if not self.handle:
                     connection = self._connection
@@ -53,8 +52,8 @@ class Pass(c.Owner):
             raise
         raise StopIteration
 
-    def _adopt(self) -> None:
-        """Makes anew what depends on threads, since a fork copies none."""
+    def _reset_for_process(self) -> None:
+        """Create the lock and the queue afresh, since a fork copies no thread."""
         # Reentrant, since in Python 3.10 a signal can keep `with` from releasing it.
         self._lock = threading.RLock()
         self._started: deque[Task] = deque()

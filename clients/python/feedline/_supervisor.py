@@ -48,7 +48,7 @@ def choose_endpoint(host: str, port: int | None) -> str:
 class Supervisor(c.Owner):
     """Keeps `feedline serve` running, for no longer than this process lives, and logs its restarts.
 
-    Were Ray to restart the actor instead, waiting tasks could take its cores in between.
+    If Ray restarted the actor instead, waiting tasks could take its cores in between.
     """
 
     def __init__(

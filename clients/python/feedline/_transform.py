@@ -33,7 +33,7 @@ _Tasks = SimpleQueue[weakref.ref[Task] | None]
 
 
 def _generator(address: str) -> np.random.Generator:
-    """Without the fingerprints, so that a change to the recipe leaves these draws alone."""
+    """Seeded by the address less its fingerprints, so that editing the recipe keeps the draws."""
     place = address.rpartition("-")[0]
     return np.random.Generator(np.random.PCG64(list(place.encode())))
 
@@ -41,7 +41,7 @@ def _generator(address: str) -> np.random.Generator:
 def _apply(function: Function, fields: Any, address: str) -> Any:
     try:
         result = function(fields, _generator(address))
-    except StopIteration as error:  # which would pass for the epoch's end
+    except StopIteration as error:  # which the loop would take for the epoch's end
         raise RuntimeError(f"the transform raised StopIteration at {address}") from error
     if result is None:
         raise Error("the transform returned None; it must return the batch")

@@ -2,7 +2,7 @@
 
 #include "kernels/image/crop.h"
 
-/* A sliver that is resized by its shorter side would take the room of thousands of photos. */
+/* A very thin image that is resized by its shorter side could take the room of thousands. */
 enum { MAX_ENTRY_BYTES = 256 << 20 };
 
 static bool is_fixed(const fl_stage *stage)
@@ -11,31 +11,31 @@ static bool is_fixed(const fl_stage *stage)
            !stage->phases->next && stage->phases->p == 1;
 }
 
-fl_status fl_pixel_cache_open(fl_pixel_cache *cache, const fl_recipe *recipe, int64_t samples,
+fl_status fl_pixel_cache_open(fl_pixel_cache *pixels, const fl_recipe *recipe, int64_t samples,
                               fl_error *err)
 {
     if (recipe->cache.pixels == 0)
         return FL_OK;
-    cache->budget.left = recipe->cache.pixels;
-    cache->stages = 1;
+    pixels->budget.left = recipe->cache.pixels;
+    pixels->stages = 1;
     bool resizes = false;
-    for (; is_fixed(&recipe->stages[cache->stages]); cache->stages++)
-        resizes |= recipe->stages[cache->stages].def == fl_stage_find("resize");
+    for (; is_fixed(&recipe->stages[pixels->stages]); pixels->stages++)
+        resizes |= recipe->stages[pixels->stages].def == fl_stage_find("resize");
     if (recipe->format.decode->downscale && !resizes)
         return fl_fail(err, FL_ERR_VALUE,
                        "with decode.downscale the decoded pixels depend on the draws, so "
                        "cache.pixels needs a fixed resize after decode");
-    return fl_sample_cache_new(samples, &cache->budget, &cache->cache, err);
+    return fl_sample_cache_new(samples, &pixels->budget, &pixels->cache, err);
 }
 
-void fl_pixel_cache_close(fl_pixel_cache *cache)
+void fl_pixel_cache_close(fl_pixel_cache *pixels)
 {
-    fl_sample_cache_destroy(&cache->cache);
+    fl_sample_cache_destroy(&pixels->cache);
 }
 
-const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *cache, int64_t sample)
+const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *pixels, int64_t sample)
 {
-    return cache->cache ? (const void *)fl_sample_cache_get(cache->cache, sample).data : NULL;
+    return pixels->cache ? (const void *)fl_sample_cache_get(pixels->cache, sample).data : NULL;
 }
 
 static size_t entry_bytes(fl_size size, int channels)
@@ -43,17 +43,18 @@ static size_t entry_bytes(fl_size size, int channels)
     return sizeof(fl_cached_image) + (size_t)size.height * size.width * channels;
 }
 
-bool fl_pixel_cache_has_room(const fl_pixel_cache *cache, fl_size size, int channels)
+bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int channels)
 {
     size_t bytes = entry_bytes(size, channels);
-    return cache->cache && bytes <= MAX_ENTRY_BYTES && bytes <= fl_sample_cache_room(cache->cache);
+    return pixels->cache && bytes <= MAX_ENTRY_BYTES &&
+           bytes <= fl_sample_cache_room(pixels->cache);
 }
 
-void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_image image)
+void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_image image)
 {
     fl_rect rect = image.pixels.rect;
     int channels = image.pixels.channels;
-    void *blob = fl_sample_cache_reserve(cache->cache,
+    void *blob = fl_sample_cache_reserve(pixels->cache,
                                          entry_bytes((fl_size){rect.height, rect.width}, channels));
     if (!blob)
         return;
@@ -61,5 +62,5 @@ void fl_pixel_cache_put(const fl_pixel_cache *cache, int64_t sample, fl_cached_i
     fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * channels, channels, rect};
     fl_crop_run(&image.pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &copy);
     *entry = (fl_cached_image){image.source, copy};
-    fl_sample_cache_insert(cache->cache, sample, &blob);
+    fl_sample_cache_insert(pixels->cache, sample, &blob);
 }

@@ -12,7 +12,7 @@ typedef struct {
     alignas(max_align_t) uint8_t data[];
 } entry;
 
-/* Made when its first sample is placed, so a huge dataset pays only for what it uses. */
+/* A page is allocated with its first entry, so a huge dataset takes memory only as it is used. */
 typedef struct {
     entry *_Atomic entries[PAGE_SAMPLES];
 } page;
@@ -40,7 +40,8 @@ static void refund(fl_sample_cache *cache, int64_t cost)
     cache->budget->left += cost;
 }
 
-static void *buy(fl_sample_cache *cache, int64_t cost)
+/* Takes `cost` bytes from the budget and allocates them, or gives NULL. */
+static void *allocate(fl_sample_cache *cache, int64_t cost)
 {
     int64_t left = cache->budget->left;
     do {
@@ -87,8 +88,8 @@ fl_cache_budget *fl_sample_cache_budget(const fl_sample_cache *cache)
 fl_bytes fl_sample_cache_get(const fl_sample_cache *cache, int64_t sample)
 {
     assert(sample >= 0 && sample < cache->length);
-    const page *holder = cache->pages[sample / PAGE_SAMPLES];
-    const entry *found = holder ? holder->entries[sample % PAGE_SAMPLES] : NULL;
+    const page *its_page = cache->pages[sample / PAGE_SAMPLES];
+    const entry *found = its_page ? its_page->entries[sample % PAGE_SAMPLES] : NULL;
     return found ? (fl_bytes){found->data, found->size} : (fl_bytes){0};
 }
 
@@ -100,24 +101,24 @@ size_t fl_sample_cache_room(const fl_sample_cache *cache)
 
 void *fl_sample_cache_reserve(fl_sample_cache *cache, size_t size)
 {
-    entry *made = buy(cache, entry_cost(size));
-    if (!made)
+    entry *fresh = allocate(cache, entry_cost(size));
+    if (!fresh)
         return NULL;
-    made->size = size;
-    memset(made->data + size, 0, FL_ROW_SLACK);
-    return made->data;
+    fresh->size = size;
+    memset(fresh->data + size, 0, FL_ROW_SLACK);
+    return fresh->data;
 }
 
 static page *page_for(fl_sample_cache *cache, int64_t sample)
 {
     page *_Atomic *place = &cache->pages[sample / PAGE_SAMPLES];
-    page *existing = *place, *made;
-    if (existing || !(made = buy(cache, sizeof *made)))
+    page *existing = *place, *fresh;
+    if (existing || !(fresh = allocate(cache, sizeof *fresh)))
         return existing;
-    memset(made, 0, sizeof *made);
-    if (atomic_compare_exchange_strong(place, &existing, made))
-        return made;
-    free(made);
+    memset(fresh, 0, sizeof *fresh);
+    if (atomic_compare_exchange_strong(place, &existing, fresh))
+        return fresh;
+    free(fresh);
     refund(cache, sizeof(page));
     return existing;
 }
@@ -125,16 +126,16 @@ static page *page_for(fl_sample_cache *cache, int64_t sample)
 void fl_sample_cache_insert(fl_sample_cache *cache, int64_t sample, void **blob)
 {
     assert(sample >= 0 && sample < cache->length);
-    entry *made = (entry *)((uint8_t *)*blob - offsetof(entry, data)), *none = NULL;
+    entry *fresh = (entry *)((uint8_t *)*blob - offsetof(entry, data)), *none = NULL;
     *blob = NULL;
-    page *holder = page_for(cache, sample);
-    if (holder &&
-        atomic_compare_exchange_strong(&holder->entries[sample % PAGE_SAMPLES], &none, made)) {
+    page *its_page = page_for(cache, sample);
+    if (its_page &&
+        atomic_compare_exchange_strong(&its_page->entries[sample % PAGE_SAMPLES], &none, fresh)) {
         cache->entries++;
         return;
     }
-    refund(cache, entry_cost(made->size));
-    free(made);
+    refund(cache, entry_cost(fresh->size));
+    free(fresh);
 }
 
 void fl_sample_cache_put(fl_sample_cache *cache, int64_t sample, fl_bytes bytes)

@@ -1,6 +1,8 @@
-/* Keeps one blob for each sample of a pipeline, for as long as the pipeline lives. It takes no
- * lock, and any thread may use it. A full cache stops admitting: every epoch touches every sample
- * once, so evicting would gain nothing. */
+/* Keeps one blob for each sample of a pipeline, for as long as the pipeline lives.
+ *
+ * It is a two-level table of atomic pointers, each of which is set once. So it takes no lock, any
+ * thread may use it, and a blob never changes or moves. A full cache stops admitting: every epoch
+ * touches every sample once, so evicting would gain nothing. */
 #pragma once
 
 #include <stdatomic.h>
@@ -32,15 +34,15 @@ fl_bytes fl_sample_cache_get(const fl_sample_cache *cache, int64_t sample);
  * making one in vain. */
 size_t fl_sample_cache_room(const fl_sample_cache *cache);
 
-/* A blob to fill and then place, or NULL if there is no room or no memory. It is aligned for any
+/* A blob to fill and then insert, or NULL if there is no room or no memory. It is aligned for any
  * type, and FL_ROW_SLACK more bytes can be read. */
 void *fl_sample_cache_reserve(fl_sample_cache *cache, size_t size);
 
-/* Takes a reserved blob and shows it to every thread. If the sample has one already, or its place
- * cannot be paid for, the blob is freed instead. */
+/* Takes a reserved blob and publishes it to every thread. If the sample has one already, or the
+ * budget has no room for its page of the table, the blob is freed instead. */
 void fl_sample_cache_insert(fl_sample_cache *cache, int64_t sample, void **blob);
 
-/* Reserves, copies and places. */
+/* Reserves a blob, copies the bytes into it, and inserts it. */
 void fl_sample_cache_put(fl_sample_cache *cache, int64_t sample, fl_bytes bytes);
 
 typedef struct {

@@ -335,3 +335,22 @@ def test_any_iterable_may_name_the_fields(tree, kind):
     ):
         for each in (loader, copy):
             assert [array.shape for array in next(iter(each))] == [(8,), (8, 3, 32, 32)]
+
+
+@pytest.mark.parametrize("images", [["images"], []])
+def test_the_stand_in_gpu_gives_the_same_fields(serve, captioned, images):
+    """The long caption makes a batch move to larger memory after the device has written to it."""
+    path, data = captioned
+    content = json.loads(path.read_text())
+    content["stages"] += [{"mix": {"cutmix": 1, "classes": 3}}]
+    save_recipe(path, content)
+    words = [(f"{d}={path}", "--data", data, "--set", f"device={d}") for d in ("cpu", "cuda")]
+    daemon = serve(*words[0], *words[1], program=BUILD / "tests/cuda/feedline-stand-in")
+    fields = {name: name for name in [*images, "labels", "matrices", "caption", "id"]}
+    with (
+        feedline.Loader("cpu", endpoint=daemon.endpoint, fields=fields) as cpu,
+        feedline.Loader("cuda", endpoint=daemon.endpoint, fields=fields) as gpu,
+    ):
+        for _ in range(3):
+            np.testing.assert_equal(joined(gpu), joined(cpu))
+    assert daemon.stop() == 0, daemon.log
