@@ -94,7 +94,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
     FL_TRY(fl_dataset_open(&recipe->source, &pipeline->log, &pipeline->dataset, err));
     pipeline->length = fl_dataset_size(pipeline->dataset);
     FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
-    FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->schema, err));
+    FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
     list_outputs(pipeline);
     pipeline->typical_size = find_typical_size(pipeline);
     return start_state(pipeline, err);

@@ -160,22 +160,24 @@ static fl_status try_to_infer(fl_field *field, const fl_dataset *dataset, int64_
     if (status == FL_ERR_MEMORY)
         return status;
     *is_found = status == FL_OK && value.data != field->missing.data;
-    return *is_found ? field->type->infer(field, value, err) : FL_OK;
+    return *is_found && field->type->infer ? field->type->infer(field, value, err) : FL_OK;
 }
 
-/* Takes the width from `missing` if that is a list, and otherwise from the first value that parses.
+/* Looks for the field's first value that parses, which gives the width unless `missing` is a list.
  * If there are values but none parses, the declared type is wrong. A storage error is never
  * skipped, because the width would then depend on which reads happened to fail. */
-static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_error *err)
+static fl_status find_first_value(fl_field *field, const fl_dataset *dataset, const fl_log *log,
+                                  fl_error *err)
 {
-    if (field->missing.data)
+    if (field->missing.data && field->type->infer)
         FL_TRY(field->type->infer(field, field->missing, err));
+    int given_width = field->width;
     bool is_file = fl_dataset_column(dataset, field->column).is_reference;
     int64_t tries = FL_MIN(fl_dataset_size(dataset), is_file ? MAX_READ_TRIES : MAX_INLINE_TRIES);
     fl_buffer buffers[2] = {{0}};
     fl_error first_fault = {FL_OK};
     fl_status status = FL_OK;
-    bool is_known = field->width > 0;
+    bool is_known = false;
     for (int64_t index = 0; index < tries && !is_known && status == FL_OK; index++) {
         bool is_found = false;
         status = try_to_infer(field, dataset, index, buffers, &is_found, err);
@@ -192,9 +194,18 @@ static fl_status infer_width(fl_field *field, const fl_dataset *dataset, fl_erro
     }
     fl_buffer_free(&buffers[0]);
     fl_buffer_free(&buffers[1]);
-    if (status != FL_OK || is_known || first_fault.status == FL_OK)
+    if (given_width > 0)
+        field->width = given_width;
+    if (status != FL_OK || is_known)
         return status;
-    return fl_fail(err, FL_ERR_VALUE, "%s", first_fault.message);
+    if (first_fault.status != FL_OK)
+        return fl_fail(err, FL_ERR_VALUE, "%s", first_fault.message);
+    /* A rare key is possible, but with a misspelt one every row would quietly get `missing`. */
+    if (field->key)
+        fl_log_line(log,
+                    "field '%s': none of the first %lld samples has a value under the key '%s'",
+                    field->name, (long long)tries, field->key);
+    return FL_OK;
 }
 
 static fl_field *add_built_in(fl_schema *schema, const char *name, const fl_field_type *type,
@@ -231,8 +242,8 @@ static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *datas
     add_built_in(schema, "matrices", &fl_field_matrix, FL_NO_COLUMN);
 }
 
-fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, fl_schema *schema,
-                          fl_error *err)
+fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, const fl_log *log,
+                          fl_schema *schema, fl_error *err)
 {
     schema->count = 0;
     add_built_in_fields(recipe, dataset, schema);
@@ -242,8 +253,8 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, fl
         *field = declared_field(&recipe->source.fields[i]);
         field->column = source.column;
         field->key = source.key;
-        if (field->type->infer)
-            FL_TRY(infer_width(field, dataset, err));
+        if (field->type->infer || field->key)
+            FL_TRY(find_first_value(field, dataset, log, err));
     }
     for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
          stage++)

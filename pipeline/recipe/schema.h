@@ -6,8 +6,8 @@
 
 /* Reads a few samples if a field's width depends on its values, and so may block. The recipe and
  * the dataset must outlast the schema. */
-fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, fl_schema *schema,
-                          fl_error *err);
+fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, const fl_log *log,
+                          fl_schema *schema, fl_error *err);
 
 /* The fields with those names, or the default ones if there is no name. */
 fl_status fl_schema_select(const fl_schema *schema, fl_texts names, fl_field_set *set,

@@ -221,6 +221,14 @@ def test_a_wrong_value_is_a_bad_sample_whatever_is_asked_for(tmp_path):
     assert "2.jpg: its field 'age': the value is empty; give the field a `missing`" in done.stdout
 
 
+@pytest.mark.parametrize("field", [REAL, TEXT])
+@pytest.mark.parametrize("key", ["similarity", "simlarity"])
+def test_a_key_that_no_sample_has_is_logged(tmp_path, capfd, field, key):
+    values(tmp_path, [b"{}", b'{"similarity": 1}'], field | {"from": f"v.{key}", "missing": 0})
+    line = f"none of the first 2 samples has a value under the key '{key}'"
+    assert (line in capfd.readouterr().err) == (key == "simlarity")
+
+
 def test_a_type_that_fits_no_value_is_refused_at_the_start(tmp_path):
     data = write_list(tmp_path, ["score"], [["0,5"], ["1,25"]])
     with pytest.raises(feedline.Error, match=r"0\.jpg: its field 'score': '0,5' has a comma"):
