@@ -64,8 +64,10 @@ static const ac_skip *take_skips(const ac_skip_table *skips, const uint8_t *stre
     return NULL;
 }
 
-/* From the bit after a block's DC to the bit after the block; SIZE_MAX if the block has a flaw. */
-static size_t skip_block(const ac_skip_table *skips, const uint8_t *stream, size_t bit)
+/* From the bit after a block's DC to the bit after the block; SIZE_MAX if the block has a flaw.
+ * Inlined, it runs short of registers and takes a tenth more instructions. */
+__attribute__((noinline)) static size_t skip_block(const ac_skip_table *skips,
+                                                   const uint8_t *stream, size_t bit)
 {
     for (size_t k = 0;;) {
         const ac_skip *last = take_skips(skips, stream, &bit, &k);

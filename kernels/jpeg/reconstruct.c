@@ -2,18 +2,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/dispatch.h"
-
-/* Smoothing looks into the previous row of MCUs, so two are kept. */
-enum { RING_MCU_ROWS = 2 };
-
-/* One component's latest rows of samples, in a ring. */
-typedef struct {
-    uint8_t *ring;
-    int ring_rows; /* a power of two */
-    ptrdiff_t stride;
-    fl_size size; /* of the whole component */
-} plane;
+#include "kernels/jpeg/reconstruct_rows.h"
 
 bool fl_reconstruct_covers(const fl_jpeg *jpeg, int width)
 {
@@ -28,20 +17,9 @@ bool fl_reconstruct_is_fast(const fl_kernels *kernels)
     return kernels->jpeg_reconstruct_is_fast;
 }
 
-/* A whole number of margins that holds the row and its repeated edge, and one more on each side. */
-static ptrdiff_t plane_stride(int width)
-{
-    return (width / FL_SAMPLE_MARGIN + 3) * FL_SAMPLE_MARGIN;
-}
-
-static size_t plane_bytes(const fl_jpeg *jpeg, int width)
-{
-    return (size_t)RING_MCU_ROWS * jpeg->mcu_pixels.height * plane_stride(width);
-}
-
 size_t fl_reconstruct_scratch(const fl_jpeg *jpeg, int width)
 {
-    return FL_YCBCR * plane_bytes(jpeg, width);
+    return FL_YCBCR * fl_plane_bytes(jpeg, width);
 }
 
 bool fl_reconstruct(fl_blocks *blocks, const fl_patch *pixels, void *scratch)
@@ -49,71 +27,6 @@ bool fl_reconstruct(fl_blocks *blocks, const fl_patch *pixels, void *scratch)
     assert(fl_reconstruct_covers(blocks->scan->jpeg, pixels->rect.width));
     assert(pixels->channels == 3 && blocks->rows_done == 0);
     return blocks->kernels->jpeg_reconstruct(blocks, pixels, scratch);
-}
-
-/* Beyond the top and the bottom, the edge repeats. */
-static uint8_t *row_of(const plane *from, int y)
-{
-    y = FL_MIN(FL_MAX(y, 0), from->size.height - 1);
-    return from->ring + (y & (from->ring_rows - 1)) * from->stride;
-}
-
-static bool transform_blocks(const fl_reconstruct_loops *loops, fl_blocks *blocks, const plane *to,
-                             int component, int block_row)
-{
-    int width = to->size.width;
-    if (block_row * FL_BLOCK_SIDE >= to->size.height)
-        return true;
-    uint8_t *row = row_of(to, block_row * FL_BLOCK_SIDE);
-    if (!loops->idct_row(loops->constants, component, fl_blocks_row(blocks, component, block_row),
-                         (width - 1) / FL_BLOCK_SIDE + 1, row, to->stride))
-        return false;
-    for (int y = 0; y < FL_BLOCK_SIDE; y++, row += to->stride) {
-        row[-1] = row[0];
-        row[width] = row[width - 1];
-    }
-    return true;
-}
-
-bool fl_reconstruct_with(const fl_reconstruct_loops *loops, fl_blocks *blocks,
-                         const fl_patch *pixels, void *scratch)
-{
-    const fl_jpeg *jpeg = blocks->scan->jpeg;
-    fl_rect area = pixels->rect;
-    fl_size luma = jpeg->components[FL_LUMA].sampling;
-    fl_size chroma = {(area.height - 1) / luma.height + 1, (area.width - 1) / luma.width + 1};
-    plane planes[FL_YCBCR];
-    for (int c = 0; c < FL_YCBCR; c++)
-        planes[c] = (plane){
-            .ring = (uint8_t *)scratch + c * plane_bytes(jpeg, area.width) + FL_SAMPLE_MARGIN,
-            .ring_rows = RING_MCU_ROWS * FL_BLOCK_SIDE * jpeg->components[c].sampling.height,
-            .stride = plane_stride(area.width),
-            .size = c == FL_LUMA ? (fl_size){area.height, area.width} : chroma,
-        };
-
-    for (int y = 0, mcu_row = 0; y < area.height; mcu_row++) {
-        for (int c = 0; c < FL_YCBCR; c++) {
-            int rows = jpeg->components[c].sampling.height;
-            for (int row = mcu_row * rows; row < (mcu_row + 1) * rows; row++)
-                if (!transform_blocks(loops, blocks, &planes[c], c, row))
-                    return false;
-        }
-        /* The last row of pixels waits for the chroma below it. */
-        int ready = (mcu_row + 1) * jpeg->mcu_pixels.height;
-        for (int end = ready >= area.height ? area.height : ready - 1; y < end; y++) {
-            int near = luma.height == 1 ? y : y / 2;
-            int far = luma.height == 1 ? near : y % 2 ? near + 1 : near - 1;
-            fl_sample_rows rows = {.luma = row_of(&planes[FL_LUMA], y),
-                                   .cb = row_of(&planes[FL_CB], near),
-                                   .cr = row_of(&planes[FL_CR], near),
-                                   .far_cb = row_of(&planes[FL_CB], far),
-                                   .far_cr = row_of(&planes[FL_CR], far),
-                                   .subsampling = luma,
-                                   .width = area.width};
-            loops->color_row(loops->constants, &rows, fl_patch_at(pixels, area.top + y, area.left));
-        }
-    }
-    return true;
 }
 
 /* Plain C, which defines the answer. */

@@ -1,6 +1,7 @@
 /* The inverse DCT and the color conversion of kernels/jpeg/reconstruct.c. */
 #include <immintrin.h>
 
+#include "kernels/jpeg/reconstruct_rows.h"
 #include "kernels/x86/avx512.h"
 
 enum { PAIRS = FL_BLOCK_SIDE / 2, HALF_BLOCK = FL_BLOCK_SIZE / 2 };
@@ -213,7 +214,8 @@ static inline void store_rgb(const color_tables *color, __m512i y, __m512i cb, _
     _mm256_storeu_si256((__m256i *)(rgb + sizeof(__m512i)), _mm512_castsi512_si256(rest));
 }
 
-static void color_row(const void *restrict constants, const fl_sample_rows *samples, uint8_t *rgb)
+static inline void color_row(const void *restrict constants, const fl_sample_rows *samples,
+                             uint8_t *rgb)
 {
     const color_tables *color = &((const tables *)constants)->color;
     const fl_sample_rows rows = *samples;
