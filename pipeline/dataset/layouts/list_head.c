@@ -1,5 +1,6 @@
 #include "pipeline/dataset/layouts/list_head.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
@@ -67,7 +68,7 @@ bool fl_list_is_path_column_named(const fl_source_opts *opts)
 /* Rows that are plainly samples */
 
 /* Unless source.columns says otherwise, an id has to be the first cell that is filled. */
-static int id_column(const fl_list_head *h, const fl_csv_row *row)
+int fl_list_id_column(const fl_list_head *h, const fl_csv_row *row)
 {
     int column = given_column(h->opts);
     if (column < 0)
@@ -81,7 +82,7 @@ static bool is_plain_sample(const fl_list_head *h, const fl_csv_row *row, int co
     const char *cell = cell_at(row, column);
     if (h->names_images)
         return fl_name_is_image(cell);
-    return column == id_column(h, row) && strpbrk(cell, "0123456789") &&
+    return column == fl_list_id_column(h, row) && strpbrk(cell, "0123456789") &&
            !strpbrk(cell, FL_LIST_DELIMITERS);
 }
 
@@ -117,7 +118,7 @@ static void start_below_header(fl_list_head *h)
     for (int row = h->first; row < h->count && h->path_column < 0 && h->names_images; row++)
         h->path_column = find_path(h, &h->rows[row]);
     if (h->path_column < 0 && h->first < h->count)
-        h->path_column = id_column(h, &h->rows[h->first]);
+        h->path_column = fl_list_id_column(h, &h->rows[h->first]);
 }
 
 static bool has_image_name(const fl_list_head *h)
@@ -139,7 +140,8 @@ typedef struct {
 
 static bool has_id(row_shape shape, const fl_csv_row *row)
 {
-    return *cell_at(row, shape.path_column) && id_column(shape.head, row) == shape.path_column;
+    return *cell_at(row, shape.path_column) &&
+           fl_list_id_column(shape.head, row) == shape.path_column;
 }
 
 /* An id that holds another delimiter suggests that this one is wrong, or that the row is a title.
@@ -180,7 +182,7 @@ static row_shape usual_shape(fl_list_head *h, int *most)
     row_shape usual = {.head = h};
     *most = 0;
     for (const fl_csv_row *row = h->rows; row < h->rows + h->count; row++) {
-        row_shape shape = {h, id_column(h, row), row->cells.count};
+        row_shape shape = {h, fl_list_id_column(h, row), row->cells.count};
         int alike = 0;
         for (const fl_csv_row *other = h->rows; other < h->rows + h->count; other++)
             alike += has_clean_id(shape, other) && other->cells.count == shape.width;
@@ -287,8 +289,7 @@ static bool are_words_out_of_place(row_shape shape)
            isdigit((unsigned char)*cell_at(&h->rows[h->first], shape.path_column));
 }
 
-/* A title tends to have spaces, or a blank line below it. */
-static bool looks_like_title(const fl_list_head *h, const fl_csv_row *row)
+bool fl_list_looks_like_title(const fl_list_head *h, const fl_csv_row *row)
 {
     for (int i = 0; i < row->cells.count; i++)
         if (strchr(row->cells.at[i], ' '))
@@ -311,7 +312,7 @@ static row_kind judge(row_shape shape, const fl_csv_row *row, bool is_below_head
         return TITLE;
     if (is_below_header && !labels.are_unlike)
         return is_out_of_place && !labels.are_known ? LIKELY_SAMPLE : CERTAIN_SAMPLE;
-    if (shape.width == 1 && !has_clean_id(shape, row))
+    if (shape.width == 1 && (!has_clean_id(shape, row) || strncmp(id, "# ", 2) == 0))
         return TITLE;
     if (labels.are_numbers && fits(shape, row)) /* id,0,1 heads a column for each class */
         return is_path_heading || is_out_of_place ? LIKELY_SAMPLE : CERTAIN_SAMPLE;
@@ -327,7 +328,7 @@ static row_kind judge(row_shape shape, const fl_csv_row *row, bool is_below_head
         return LIKELY_SAMPLE;
     const fl_list_head *h = shape.head;
     bool is_last = row + 1 == h->rows + h->first;
-    return is_last || h->names_images || looks_like_title(h, row) ? TITLE : LIKELY_SAMPLE;
+    return is_last || h->names_images || fl_list_looks_like_title(h, row) ? TITLE : LIKELY_SAMPLE;
 }
 
 /* Moves the start up to the first row of words that is a sample. A title may be split like one, so
@@ -345,9 +346,10 @@ static void include_word_rows(row_shape shape)
             if (kind == CERTAIN_SAMPLE)
                 break;
         } else if (kind != TITLE) {
-            bool heads_plain_rows = row + 1 == h->first && are_words_out_of_place(shape);
+            bool heads_plain_rows =
+                row + 1 == h->first && (h->has_files || are_words_out_of_place(shape));
             if (start >= 0 && kind == LIKELY_HEADER && !heads_plain_rows &&
-                !looks_like_title(h, &h->rows[start]))
+                !fl_list_looks_like_title(h, &h->rows[start]))
                 break;
             start = -1;
             is_below_header = h->rows[row].cells.count >= shape.width;
@@ -357,29 +359,45 @@ static void include_word_rows(row_shape shape)
         return;
     h->first = start;
     h->path_column = shape.path_column;
-    h->starts_with_word = true;
     h->is_guess = is_guess;
+    h->is_below_header = is_below_header;
 }
 
-void fl_list_heads_find_start(fl_list_head *heads, int count)
+bool fl_list_head_has_named_header(const fl_list_head *h)
+{
+    return h->header >= 0 || fl_list_is_path_column_named(h->opts);
+}
+
+void fl_list_heads_find_plain_start(fl_list_head *heads, int count)
 {
     bool names_images = false;
     for (const fl_list_head *h = heads; h < heads + count; h++)
         names_images |= has_image_name(h);
     for (fl_list_head *h = heads; h < heads + count; h++) {
         h->names_images = names_images;
-        find_plain_start(h);
-    }
-    if (fl_list_is_path_column_named(heads->opts))
-        return;
-    if (heads->header >= 0) {
-        for (fl_list_head *h = heads; h < heads + count; h++)
+        if (h->header >= 0 && !fl_list_is_path_column_named(h->opts))
             start_below_header(h);
-        return;
+        else
+            find_plain_start(h);
+        h->first_plain = h->first;
     }
+}
+
+void fl_list_head_include_word_rows(fl_list_head *h)
+{
+    assert(h->first < h->count);
+    include_word_rows((row_shape){h, h->path_column, h->rows[h->first].cells.count});
+}
+
+void fl_list_heads_find_start(fl_list_head *heads, int count)
+{
+    fl_list_heads_find_plain_start(heads, count);
+    if (fl_list_head_has_named_header(heads))
+        return;
+    bool names_images = heads->names_images;
     for (fl_list_head *h = heads; names_images && h < heads + count; h++)
         if (h->first < h->count)
-            include_word_rows((row_shape){h, h->path_column, h->rows[h->first].cells.count});
+            fl_list_head_include_word_rows(h);
     row_shape ids = names_images ? (row_shape){0} : find_id_shape(heads, count);
     if (ids.head)
         include_word_rows(ids);

@@ -1,9 +1,10 @@
-/* Finds where a label list's samples start, below any title and header.
+/* What the text of a label list's first rows says about where its samples start, below any title
+ * and header.
  *
- * Only the text decides, so that a list means the same whichever of its files exist. A row that
- * names an image or has an id with a digit is plainly a sample. A row of words, such as alice,cat,
- * looks just like a header, and is judged by how it compares with the rows below it. Where that
- * settles nothing, the start is marked as a guess, which the caller may refuse. */
+ * A row that names an image or has an id with a digit is plainly a sample. A row of words, such as
+ * alice,cat, looks just like a header, and is judged by how it compares with the rows below it.
+ * Where that settles nothing, the start is marked as a guess. Nothing here looks at files: the
+ * caller does, to find further plain samples and to settle a guess. */
 #pragma once
 
 #include "pipeline/dataset/dataset.h"
@@ -27,16 +28,34 @@ typedef struct {
     int field_columns[FL_MAX_DECLARED_FIELDS];
     int header; /* the row that has the headings that source.fields names, or -1 */
 
-    /* What fl_list_heads_find_start sets. */
-    bool names_images;     /* the paths end in images' extensions, as opposed to being ids */
-    bool starts_with_word; /* the first sample has neither an image's name nor an id with a digit */
-    bool is_guess;         /* that row may as well be a header */
-    int first;             /* the first row of data, or `count` */
+    /* What the functions below set. */
+    bool names_images;    /* the paths end in images' extensions, as opposed to being ids */
+    bool is_guess;        /* the first row of data may as well be a header */
+    bool is_below_header; /* but another header lies above it */
+    int first;            /* the first row of data, or `count` */
+    int first_plain;      /* the first row that is plainly a sample, or `count` */
+    bool has_files;       /* the caller has found that row's file */
     int path_column;
 } fl_list_head;
 
-/* `heads` has one for each delimiter in question, in the order of FL_LIST_DELIMITERS. */
+/* Starts the data at the first plain sample. `heads` has one for each delimiter in question, in the
+ * order of FL_LIST_DELIMITERS. */
+void fl_list_heads_find_plain_start(fl_list_head *heads, int count);
+
+/* The same, but then moves the start up to the first row of words that is a sample. */
 void fl_list_heads_find_start(fl_list_head *heads, int count);
+
+/* That second step for one head, whose delimiter is known to be right. */
+void fl_list_head_include_word_rows(fl_list_head *head);
+
+/* Whether the recipe names headings, which leaves no doubt about where the data start. */
+bool fl_list_head_has_named_header(const fl_list_head *head);
+
+/* The column in which the row would have its id. */
+int fl_list_id_column(const fl_list_head *head, const fl_csv_row *row);
+
+/* Whether the row has spaces or a blank line below it, as titles tend to. */
+bool fl_list_looks_like_title(const fl_list_head *head, const fl_csv_row *row);
 
 /* Whether the cell is a usual heading for paths or ids, such as file_name. */
 bool fl_list_is_path_heading(const char *cell);

@@ -1,8 +1,11 @@
 #include "pipeline/dataset/layouts/list_layout.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include <xxhash.h>
 
 #include "pipeline/dataset/labels.h"
 #include "pipeline/dataset/layouts/list_head.h"
@@ -339,7 +342,6 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_
     }
     if (opts->field_count > 0)
         FL_TRY(set_fields_aside(listing, heads, count, err));
-    fl_list_heads_find_start(heads, *count);
     return FL_OK;
 }
 
@@ -363,11 +365,10 @@ static fl_status refuse_no_data(const fl_list_head *h, fl_error *err)
                    (long long)h->rows[0].line, (long long)h->rows[h->count - 1].line);
 }
 
-static fl_status choose_head(const fl_list_head *heads, int count, const fl_list_head **chosen,
-                             fl_error *err)
+static fl_status choose_head(fl_list_head *heads, int count, fl_list_head **chosen, fl_error *err)
 {
-    const fl_list_head *best = heads;
-    for (const fl_list_head *h = heads + 1; h < heads + count; h++)
+    fl_list_head *best = heads;
+    for (fl_list_head *h = heads + 1; h < heads + count; h++)
         if (merit(h) > merit(best))
             best = h;
     if (best->first == best->count)
@@ -446,25 +447,161 @@ static fl_status check_other_delimiters(const fl_listing *listing, const fl_list
     return FL_OK;
 }
 
-/* Files never change where the data start. They can only speak against what the text suggests, and
- * then the list is refused. */
-static fl_status check_start(fl_listing *listing, const fl_list_head *heads, int count,
-                             const fl_list_head *h, fl_error *err)
+/* How the doubtful row's cell compares with that column of all the rows below it. */
+typedef struct {
+    int column;
+    const char *label;
+    bool recurs;
+    fl_buffer hashes; /* of uint64_t, one for each of those rows */
+} label_count;
+
+static fl_status count_label(void *context, const fl_csv_row *row, fl_error *err)
 {
+    label_count *count = context;
+    if (count->column >= row->cells.count)
+        return FL_OK;
+    const char *label = row->cells.at[count->column];
+    count->recurs |= strcmp(label, count->label) == 0;
+    uint64_t hash = XXH3_64bits(label, strlen(label));
+    return fl_buffer_append(&count->hashes, &hash, sizeof hash, err);
+}
+
+static int compare_hashes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Whether at least two rows in three share their label with another. */
+static bool do_labels_recur(fl_buffer *hashes)
+{
+    uint64_t *at = (uint64_t *)hashes->data;
+    size_t count = hashes->size / sizeof *at, lone = 0;
+    if (count == 0)
+        return false;
+    qsort(at, count, sizeof *at, compare_hashes);
+    for (size_t i = 0; i < count; i++)
+        lone += (i == 0 || at[i] != at[i - 1]) && (i + 1 == count || at[i] != at[i + 1]);
+    return 3 * lone <= count;
+}
+
+typedef enum { UNDECIDED, SAMPLE, NO_SAMPLE } verdict;
+
+/* Reads the whole list, once for each of the first row's labels until one decides. */
+static fl_status judge_by_labels(const fl_list_head *h, verdict *found, fl_error *err)
+{
+    enum { MAX_READINGS = 4 };
+    const fl_csv_row *row = &h->rows[h->first];
+    *found = UNDECIDED;
+    for (int column = 0, readings = 0;
+         column < row->cells.count && readings < MAX_READINGS && *found == UNDECIDED; column++) {
+        if (column == h->path_column || !*row->cells.at[column])
+            continue;
+        label_count count = {.column = column, .label = row->cells.at[column]};
+        fl_table_reading reading = reading_from(h, row->line + 1);
+        reading.visit = count_label;
+        reading.context = &count;
+        fl_status status = fl_table_read(h->opts->path, &reading, err);
+        readings++;
+        if (count.recurs || do_labels_recur(&count.hashes))
+            *found = count.recurs ? SAMPLE : NO_SAMPLE;
+        fl_buffer_free(&count.hashes);
+        FL_TRY(status);
+    }
+    return FL_OK;
+}
+
+static bool is_only_title_like_row(const fl_list_head *h)
+{
+    for (int row = h->first_plain; row < h->count; row++)
+        if (fl_list_looks_like_title(h, &h->rows[row]))
+            return false;
+    return h->first_plain < h->count && fl_list_looks_like_title(h, &h->rows[h->first]);
+}
+
+/* For a first row that has no file, and that the text can only guess to be a sample. At most a
+ * title and a header are passed over. */
+static fl_status settle_guess(const fl_log *log, fl_list_head *h, fl_error *err)
+{
+    const fl_csv_row *top = &h->rows[h->first];
+    bool may_be_title = h->delimiter == ' ' || fl_list_looks_like_title(h, top);
+    int end = h->is_below_header ? h->first : FL_MIN(h->first + 1 + may_be_title, h->count - 1);
+    for (; h->first < h->first_plain; h->first++) {
+        verdict found;
+        FL_TRY(judge_by_labels(h, &found, err));
+        if (found == SAMPLE)
+            break;
+        if (h->first >= end || (found == UNDECIDED && !is_only_title_like_row(h))) {
+            refuse_row(h, top, MAY_BE_MISSING, err);
+            return fl_error_append(err, "; see also source.root and source.pattern");
+        }
+    }
+    for (const fl_csv_row *row = top; row < h->rows + h->first; row++)
+        fl_log_line(log,
+                    "%s: line %lld is taken for a header or a title, since '%.200s' names no file "
+                    "and the row is unlike the others; if it is a sample, put a header such as "
+                    "id,label above it",
+                    h->opts->path, (long long)row->line,
+                    h->path_column < row->cells.count ? row->cells.at[h->path_column] : "");
+    return FL_OK;
+}
+
+/* A row whose file exists is plainly a sample. If the first plain sample has a file, that settles
+ * the delimiter too; otherwise `chosen` is NULL. Lists whose files are all present depend on this
+ * to keep the samples that release 0.1.0 gave them. */
+static fl_status choose_by_files(const fl_listing *listing, fl_list_head *heads, int count,
+                                 fl_list_head **chosen, fl_error *err)
+{
+    *chosen = NULL;
+    fl_list_heads_find_plain_start(heads, count);
+    if (fl_list_head_has_named_header(heads))
+        return FL_OK;
+    for (fl_list_head *h = heads; h < heads + count; h++) {
+        for (int row = 0; row < h->first; row++) {
+            int column = fl_list_id_column(h, &h->rows[row]);
+            bool exists;
+            FL_TRY(look_for_cell(listing, &h->rows[row], column, &exists, err));
+            if (exists) {
+                h->first = h->first_plain = row;
+                h->path_column = column;
+            }
+        }
+    }
+    fl_list_head *best;
+    bool exists = false;
+    if (choose_head(heads, count, &best, &(fl_error){0}) == FL_OK)
+        FL_TRY(look_for_cell(listing, &best->rows[best->first], best->path_column, &exists, err));
+    *chosen = exists ? best : NULL;
+    return FL_OK;
+}
+
+/* Chooses the delimiter and the first row of data. A row of words without a file is judged by the
+ * text, so that a sample does not turn into a header when its file goes missing. */
+static fl_status find_start(fl_listing *listing, const fl_log *log, fl_list_head *heads, int count,
+                            fl_list_head **chosen, fl_error *err)
+{
+    FL_TRY(choose_by_files(listing, heads, count, chosen, err));
+    if (*chosen) {
+        (*chosen)->has_files = true;
+        fl_list_head_include_word_rows(*chosen);
+    } else {
+        fl_list_heads_find_start(heads, count);
+        FL_TRY(choose_head(heads, count, chosen, err));
+    }
+    fl_list_head *h = *chosen;
     if (fl_list_is_path_column_named(h->opts))
         return FL_OK;
     FL_TRY(check_rows_above(listing, h, err));
     bool exists = true;
-    if (h->starts_with_word)
+    if (h->first < h->first_plain)
         FL_TRY(look_for_cell(listing, &h->rows[h->first], h->path_column, &exists, err));
     if (exists)
         return FL_OK;
-    FL_TRY(check_other_delimiters(listing, heads, count, h, err));
-    if (h->is_guess) {
-        refuse_row(h, &h->rows[h->first], MAY_BE_MISSING, err);
-        return fl_error_append(err, "; see also source.root and source.pattern");
-    }
-    listing->correction = "release 0.1.0 took this list's first rows for a header";
+    if (!h->has_files)
+        FL_TRY(check_other_delimiters(listing, heads, count, h, err));
+    if (h->is_guess)
+        FL_TRY(settle_guess(log, h, err));
+    if (h->first < h->first_plain)
+        listing->correction = "release 0.1.0 took this list's first rows for a header";
     return FL_OK;
 }
 
@@ -530,7 +667,8 @@ static fl_status refuse_columns(const fl_list_head *h, const char *doubt, fl_err
 }
 
 /* What looked like ids in a column without a heading may be the row index, as pandas writes it. The
- * text decides, and the list is refused if the column that it rules out names a file. */
+ * text decides, unless the column that it rules out names a file. That one is then taken if it
+ * names files throughout the head. */
 static fl_status pass_row_index(const fl_listing *listing, const fl_list_head *h, int headed,
                                 fl_list_layout *layout, fl_error *err)
 {
@@ -541,10 +679,14 @@ static fl_status pass_row_index(const fl_listing *listing, const fl_list_head *h
     FL_TRY(look_for_cell(listing, &h->rows[h->first], headed, &next_exists, err));
     if (first_exists && next_exists)
         return refuse_columns(h, "both the column without a heading and the next name a file", err);
-    if (is_index ? first_exists : next_exists)
+    bool is_overruled = is_index ? first_exists : next_exists, all_exist = true;
+    for (int row = h->first; is_overruled && all_exist && row < h->count; row++)
+        FL_TRY(look_for_cell(listing, &h->rows[row], is_index ? h->path_column : headed, &all_exist,
+                             err));
+    if (!all_exist)
         return refuse_columns(h, "the column without a heading may hold ids or number the rows",
                               err);
-    if (is_index)
+    if (is_index != is_overruled)
         layout->path_column = headed;
     return FL_OK;
 }
@@ -642,13 +784,11 @@ fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_la
 {
     fl_arena arena = {0};
     fl_list_head heads[sizeof delimiters - 1];
-    const fl_list_head *chosen = heads;
+    fl_list_head *chosen = heads;
     int count;
     fl_status status = read_heads(listing, &arena, heads, &count, err);
     if (status == FL_OK)
-        status = choose_head(heads, count, &chosen, err);
-    if (status == FL_OK)
-        status = check_start(listing, heads, count, chosen, err);
+        status = find_start(listing, log, heads, count, &chosen, err);
     if (status == FL_OK)
         status = describe(listing, chosen, layout, err);
     if (status == FL_OK)

@@ -298,11 +298,48 @@ static void a_row_that_may_be_a_header_or_a_sample_is_refused(void **state)
 
     make_files("alice.jpg", "my photo.jpg");
     assert_samples(IDS(lists[0]), "alice.jpg=0 | bob.jpg=1");
-    assert_refused(IDS("alice,ant\n002,bee\n003,bee\n"),
-                   "looks like a heading or a title, but names a file");
-    assert_refused(IDS("my photo\nher photo\n"), "'my photo' names a file; set source.delimiter");
     assert_samples(IDS("my photo\nher photo\n", .delimiter = "tab"),
                    "my photo.jpg=-100 | her photo.jpg=-100");
+}
+
+static void a_row_whose_file_exists_is_a_sample(void **state)
+{
+    (void)state;
+    make_files("alice.jpg", "my photo.jpg", "name.jpg");
+    assert_samples(IDS("alice,ant\n002,bee\n003,bee\n"), "alice.jpg=0 | 002.jpg=1 | 003.jpg=1");
+    assert_samples(IDS("my photo\nher photo\n"), "my photo.jpg=-100 | her photo.jpg=-100");
+    assert_samples(IDS("name,class\nalice,ant\n"), "name.jpg=1 | alice.jpg=0");
+    assert_samples(IDS("Our pets\nalice\nname\n"), "alice.jpg=-100 | name.jpg=-100");
+}
+
+static void an_unusual_header_is_known_by_its_lone_label(void **state)
+{
+    (void)state;
+    const char *files[] = {"carol.jpg", "bob.jpg", "alice.jpg"};
+    for (int present = 0; present <= 3; present++) {
+        make_each_file((fl_texts){present, files});
+        const char *expected = "alice.jpg=0 | bob.jpg=1 | carol.jpg=0";
+        assert_samples(IDS("Bild,Art\nalice,cat\nbob,dog\ncarol,cat\n"), expected);
+        assert_logged("line 1 is taken for a header");
+    }
+    assert_as_released(IDS("Tiere, alle Arten\nBild,Art\nalice,cat\nbob,dog\ncarol,cat\n"),
+                       0xbdbb452049a2c451);
+}
+
+static void a_label_that_recurs_far_down_makes_a_sample(void **state)
+{
+    (void)state;
+    make_files("bob.jpg");
+    FILE *file = fopen("long", "wb");
+    fputs("alice,cat\n", file);
+    for (int line = 2; line < 500; line++)
+        fputs("bob,dog\n", file);
+    fputs("bob,cat\n", file);
+    fclose(file);
+    const fl_source_opts *opts = SOURCE(.path = "long", .pattern = "{id}.jpg");
+    fl_dataset *dataset = open_source(opts);
+    assert_int_equal(fl_dataset_size(dataset), 500);
+    fl_dataset_destroy(&dataset);
 }
 
 static void a_row_index_is_told_from_ids_by_the_text(void **state)
@@ -313,6 +350,8 @@ static void a_row_index_is_told_from_ids_by_the_text(void **state)
     assert_samples(IDS(",Kennung,y\n7,ab,4\n2,cd,5\n"), "ab.jpg=4 | cd.jpg=5");
     make_files("7.jpg");
     assert_refused(IDS(",Kennung,y\n7,ab,4\n2,cd,5\n"), "may hold ids or number the rows");
+    make_files("2.jpg");
+    assert_samples(IDS(",x,y\n7,8,4\n2,9,5\n"), "7.jpg=[8,4] | 2.jpg=[9,5]");
 }
 
 static void two_images_never_share_a_mask_by_accident(void **state)
@@ -341,6 +380,9 @@ int main(void)
         source_test(ids_that_are_words_read_alike_whichever_files_exist),
         source_test(a_leading_row_without_its_file_stays_a_sample),
         source_test(a_row_that_may_be_a_header_or_a_sample_is_refused),
+        source_test(a_row_whose_file_exists_is_a_sample),
+        source_test(an_unusual_header_is_known_by_its_lone_label),
+        source_test(a_label_that_recurs_far_down_makes_a_sample),
         source_test(a_row_index_is_told_from_ids_by_the_text),
         source_test(two_images_never_share_a_mask_by_accident),
     };
