@@ -12,6 +12,7 @@ enum { EXIT_FAILED = 1, EXIT_BAD_INPUT = 2 };
     X(demo)         \
     X(serve)        \
     X(check)        \
+    X(index)        \
     X(preview)      \
     X(explain)      \
     X(bench)        \

@@ -1,243 +1,338 @@
 #include "pipeline/dataset/dataset.h"
 
-#include <limits.h>
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include <xxhash.h>
-
-#include "pipeline/dataset/classes.h"
-#include "pipeline/dataset/fingerprint.h"
-#include "pipeline/dataset/layouts/list.h"
-#include "pipeline/dataset/layouts/shard_paths.h"
-#include "pipeline/dataset/layouts/shards.h"
-#include "pipeline/dataset/layouts/tree.h"
-#include "pipeline/dataset/masks.h"
-#include "pipeline/dataset/names.h"
+#include "pipeline/dataset/layouts/layouts.h"
+#include "pipeline/dataset/listing/fingerprint.h"
 #include "pipeline/dataset/subset.h"
-#include "pipeline/storage/storage.h"
-#include "pipeline/support/file.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
-
-static const char *const label_type_names[] = {
-    [FL_LABELS_AUTO] = "auto",
-    [FL_LABELS_INTEGER] = "integer",
-    [FL_LABELS_REAL] = "real",
-    [FL_LABELS_NAME] = "name",
-    NULL,
-};
-
-const fl_option fl_source_options[] = {
-    FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help = "a folder, a label list, or tar shards by path, glob or {000..146} range"),
-    FL_OPT(fl_source_opts, classes, LINES,
-           .help = "the class names in the order of their labels; without it, those found, sorted"),
-    FL_OPT(fl_source_opts, columns, TEXTS,
-           .help = "a list's path column and then its label columns, by heading or by number from "
-                   "1; for shards, the image's extension and then the label's"),
-    FL_OPT(fl_source_opts, label_type, ENUM, .def = "auto", .names = label_type_names,
-           .help = "what the labels of a list or of shards are; auto goes by their values"),
-    FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
-           .help = "the folder that a list's paths start from; without it, the list's own"),
-    FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,
-           .help = "turns a list's ids into paths, such as \"{id}.jpg\""),
-    FL_OPT(fl_source_opts, delimiter, TEXT,
-           .help = "between a list's cells: one character, or tab, comma, semicolon or space; "
-                   "without it, the one that splits every row alike"),
-    FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
-           .help = "lines to pass over at the top of a list"),
-    FL_OPT(fl_source_opts, masks, PATH, .no_fingerprint = true,
-           .help = "the folder of segmentation masks, laid out as the images are"),
-    FL_OPT(fl_source_opts, mask_suffix, TEXT, .def = ".png",
-           .help = "what takes the place of an image's extension in its mask's name"),
-    FL_OPT(fl_source_opts, mask_column, TEXT,
-           .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
-                   "mask's extension, such as seg.png"),
-    FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
-           .help = "use only this many samples, spread over the classes, for a smoke test"),
-    FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
-           .help = "treat a missing file as a bad sample instead of failing its batch"),
-    FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
-           .no_fingerprint = true, .help = "a larger file is a bad sample"),
-    FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
-           .help = "the folder that keeps shards' indexes; without it, ~/.cache/feedline/index"),
-    {0},
-};
-
-enum { FIRST_FIELD_COLUMN = FL_COLUMN_MASK + 1 };
+#include "pipeline/support/thread.h"
 
 struct fl_dataset {
+    const fl_source_opts *opts;
     fl_listing listing;
+    bool is_saved;
+    fl_selection selection;
+    fl_buffer selected_rows; /* what `selection` points to */
     uint64_t fingerprint, former_fingerprint;
-    int64_t listed_size, largest_label; /* of the whole source */
-    fl_buffer origins;
+    fl_field_source field_sources[FL_MAX_DECLARED_FIELDS];
 };
 
-/* An option that the source would ignore is more likely a misunderstanding. */
-static fl_status refuse_list_options(const fl_source_opts *opts, bool is_folder, fl_error *err)
+/* Making a listing */
+
+enum { MAX_NOTES = 100 };
+
+typedef struct {
+    const fl_source_opts *opts;
+    const fl_log *log;
+    bool is_for_saving; /* its paths must then hold in any working folder */
+    fl_builder builder;
+    fl_listing view;
+    pthread_mutex_t lock; /* guards the rest, since any thread may log */
+    const char *notes[MAX_NOTES];
+    int note_count;
+    fl_arena note_arena;
+} listing_job;
+
+static void keep_and_log_line(void *context, const char *text)
 {
-    const struct {
-        bool given;
-        const char *name;
-    } options[] = {
-        {opts->root, "root"},
-        {opts->pattern, "pattern"},
-        {opts->delimiter, "delimiter"},
-        {opts->skip_rows > 0, "skip_rows"},
-        {is_folder && opts->columns.count > 0, "columns"},
-        {is_folder && opts->label_type != FL_LABELS_AUTO, "label_type"},
-    };
-    for (size_t i = 0; i < FL_COUNT(options); i++)
-        if (options[i].given)
-            return fl_fail(err, FL_ERR_VALUE, "source.%s is for label lists, but source.path is %s",
-                           options[i].name, is_folder ? "a folder" : "tar shards");
+    listing_job *job = context;
+    fl_log_line(job->log, "%s", text);
+    pthread_mutex_lock(&job->lock);
+    if (job->note_count < MAX_NOTES)
+        job->notes[job->note_count++] = fl_arena_text(&job->note_arena, text, strlen(text));
+    pthread_mutex_unlock(&job->lock);
+}
+
+static void pass_progress_on(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    fl_log_progress(((listing_job *)context)->log, what, done, total);
+}
+
+static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error *err)
+{
+    for (int64_t i = 0; i < view->shard_count; i++)
+        FL_TRY(fl_local_make_absolute(&view->shards[i].path, arena, err));
+    for (fl_listing_column *c = view->columns; c < view->columns + view->column_count; c++)
+        if (c->encoding == FL_ENCODING_FILE || c->encoding == FL_ENCODING_DERIVED)
+            FL_TRY(fl_local_make_absolute(&c->root, arena, err));
     return FL_OK;
 }
 
-static fl_status list_by_kind(fl_listing *listing, const fl_log *log, fl_error *err)
+/* Lists the source, and describes it in `job->view`. */
+static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
 {
-    const char *path = listing->opts->path;
-    struct stat about;
-    bool is_tar = true;
-    if (stat(path, &about) != 0) {
-        if (!fl_shard_paths_is_pattern(path))
-            return fl_fail_on_path(err, "%m");
-    } else if (S_ISDIR(about.st_mode)) {
-        FL_TRY(refuse_list_options(listing->opts, true, err));
-        return fl_tree_list(listing, log, err);
-    } else {
-        FL_TRY(fl_tar_recognise(path, &is_tar, err));
+    fl_builder *builder = &job->builder;
+    fl_listing *view = &job->view;
+    fl_log log = {.line = keep_and_log_line, .progress = pass_progress_on, .context = job};
+    builder->opts = job->opts;
+    FL_TRY(fl_layouts_list(builder, kind, &log, err));
+    fl_builder_view(builder, view);
+    view->notes = (fl_texts){job->note_count, job->notes};
+    FL_TRY(fl_fingerprint_find(view, (fl_selection){.count = view->size}, &view->fingerprint,
+                               &view->former_fingerprint, err));
+    fl_source_opts recorded = *job->opts;
+    if (job->is_for_saving) {
+        recorded.format = builder->format;
+        FL_TRY(make_paths_absolute(view, &builder->arena, err));
     }
-    if (!is_tar)
-        return fl_list_read(listing, &about, log, err);
-    FL_TRY(refuse_list_options(listing->opts, false, err));
-    return fl_shards_list(listing, log, err);
+    return fl_source_record(&recorded, job->is_for_saving, &builder->arena, &view->options, err);
 }
 
-static fl_status note_empty_classes(fl_listing *listing, fl_error *err)
+static void end_job(listing_job *job)
 {
-    if (listing->classes.count == 0 || listing->columns > 0)
-        return FL_OK;
-    bool *is_used = calloc(listing->classes.count, sizeof *is_used), is_labelled = false;
-    if (!is_used)
-        return fl_fail_memory(err);
-    for (size_t i = 0; i < fl_listing_size(listing); i++)
-        if (fl_listing_entry(listing, i)->label != FL_NO_LABEL)
-            is_used[fl_listing_entry(listing, i)->label] = is_labelled = true;
-    for (int label = 0; is_labelled && label < listing->classes.count; label++)
-        if (!is_used[label])
-            fl_listing_omit(listing, FL_OMIT_EMPTY_CLASS, listing->classes.at[label]);
-    free(is_used);
-    return FL_OK;
+    fl_builder_free(&job->builder);
+    fl_arena_free(&job->note_arena);
+    pthread_mutex_destroy(&job->lock);
 }
 
-static fl_status note_twin_classes(fl_listing *listing, fl_error *err)
+/* To whoever opens a dataset, a path that leads nowhere or a damaged listing is a wrong value. */
+static fl_status fail_on(const char *path, fl_error *err)
 {
-    fl_classes plain_names = {0};
+    if (err->status == FL_ERR_MISSING || err->status == FL_ERR_MISMATCH)
+        err->status = FL_ERR_VALUE;
+    return fl_error_context(err, "%s", path);
+}
+
+static fl_status write_view(void *view, int descriptor, fl_error *err)
+{
+    return fl_listing_write(view, descriptor, err);
+}
+
+/* Before the source is listed, which may take minutes. */
+static fl_status check_destination(const char *file, fl_error *err)
+{
+    fl_object_info info;
+    fl_path_kind kind;
+    if (fl_storage_describe(file, &info, err) == FL_OK &&
+        (info.kind != FL_OBJECT_FILE || info.size > 0) &&
+        (fl_layouts_recognise(&(fl_source_opts){.path = file}, &kind, err) != FL_OK ||
+         kind != FL_PATH_LISTING))
+        return fl_fail(err, FL_ERR_VALUE, "it exists and is not a listing, so it is left alone");
+    return fl_local_check_folder(file, err);
+}
+
+fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log, const char *file,
+                                  fl_error *err)
+{
+    if (check_destination(file, err) != FL_OK)
+        return fail_on(file, err);
+    fl_path_kind kind;
+    if (fl_layouts_recognise(opts, &kind, err) != FL_OK)
+        return fail_on(opts->path, err);
+    if (kind == FL_PATH_LISTING)
+        return fl_fail(err, FL_ERR_VALUE, "%s is a listing already; name the dataset itself",
+                       opts->path);
+    listing_job job = {
+        .opts = opts, .log = log, .is_for_saving = true, .lock = PTHREAD_MUTEX_INITIALIZER};
     fl_status status = FL_OK;
-    for (int label = 0; label < listing->classes.count && status == FL_OK; label++) {
-        int64_t twin = -1;
-        status = fl_classes_meet_twin(&plain_names, listing->classes.at[label], &twin, err);
-        if (twin >= 0)
-            fl_listing_omit(listing, FL_OMIT_TWIN_CLASS, listing->classes.at[label]);
-    }
-    fl_classes_free(&plain_names);
+    if (list_source(&job, kind, err) != FL_OK)
+        status = fail_on(opts->path, err);
+    else if (fl_local_replace(file, FL_LOCAL_DOCUMENT, write_view, &job.view, err) != FL_OK)
+        status = fail_on(file, err);
+    end_job(&job);
     return status;
 }
 
-static fl_status refuse_empty(const fl_listing *listing, fl_error *err)
+/* Opening */
+
+typedef struct {
+    const fl_source_opts *opts;
+    const fl_log *log;
+    fl_path_kind kind;
+} source_to_list;
+
+static fl_status list_and_write(void *context, int descriptor, fl_error *err)
 {
-    fl_error_set(err, FL_ERR_VALUE, "no images found");
-    if (!listing->met_tar)
-        return FL_ERR_VALUE;
-    return fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar, and "
-                                "unpack a tar of tars into a folder first");
+    const source_to_list *source = context;
+    listing_job job = {.opts = source->opts, .log = source->log, .lock = PTHREAD_MUTEX_INITIALIZER};
+    fl_status status = list_source(&job, source->kind, err);
+    if (status == FL_OK)
+        status = fl_listing_write(&job.view, descriptor, err);
+    end_job(&job);
+    return status;
 }
 
-static fl_status list(fl_listing *listing, const fl_log *log, fl_error *err)
+static fl_status open_in_memory(fl_dataset *dataset, source_to_list *source, int descriptor,
+                                fl_error *err)
 {
-    FL_TRY(list_by_kind(listing, log, err));
-    FL_TRY(note_empty_classes(listing, err));
-    if (listing->opts->classes.count == 0)
-        FL_TRY(note_twin_classes(listing, err));
-    fl_listing_report(listing, log);
-    if (listing->damaged_shards > 0 && listing->classes.count > listing->opts->classes.count)
-        fl_log_line(log,
-                    "%s: if a damaged shard held all of a class, the later classes' labels have "
-                    "shifted; source.classes keeps them in place",
-                    listing->opts->path);
-    if (fl_listing_size(listing) == 0)
-        return refuse_empty(listing, err);
-    return fl_listing_check_masks(listing, err);
+    fl_mapped_file mapping;
+    FL_TRY(fl_local_fill_once(descriptor, list_and_write, source, err));
+    FL_TRY(fl_local_map_sealed(descriptor, &mapping, err));
+    return fl_listing_open(&mapping, "in memory", &dataset->listing, err);
 }
 
-/* What describes the classes is settled first, so that every part of a split agrees on it. */
-static fl_status fill(fl_dataset *dataset, const fl_log *log, fl_error *err)
+static fl_status open_unshared(fl_dataset *dataset, source_to_list *source, fl_error *err)
 {
+    int descriptor;
+    FL_TRY(fl_local_create_in_memory(&descriptor, err));
+    fl_status status = open_in_memory(dataset, source, descriptor, err);
+    fl_close(&descriptor);
+    return status;
+}
+
+/* A run's daemons have one recipe, but a file that it names, such as the classes', may have been
+ * edited between their starts. */
+static fl_status compare_options(const fl_dataset *dataset, bool *are_equal, fl_error *err)
+{
+    fl_arena arena = {0};
+    fl_texts own = {0}, listed = dataset->listing.options;
+    fl_status status = fl_source_record(dataset->opts, false, &arena, &own, err);
+    *are_equal = own.count == listed.count;
+    for (int i = 0; *are_equal && i < own.count; i++)
+        *are_equal = strcmp(own.at[i], listed.at[i]) == 0;
+    fl_arena_free(&arena);
+    return status;
+}
+
+static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = dataset->opts;
     fl_listing *listing = &dataset->listing;
-    FL_TRY(list(listing, log, err));
-    dataset->listed_size = fl_dataset_size(dataset);
-    dataset->largest_label = listing->classes.count - 1;
-    for (size_t i = 0; listing->columns == 0 && i < fl_listing_size(listing); i++)
-        dataset->largest_label =
-            FL_MAX(dataset->largest_label, fl_listing_entry(listing, i)->label);
-    FL_TRY(fl_listing_take_subset(listing, &dataset->origins, err));
-    dataset->fingerprint = dataset->former_fingerprint = fl_fingerprint_names(listing);
-    for (int k = 0; k < listing->field_count; k++)
-        for (size_t i = 0; listing->fields[k].number > 0 && i < fl_listing_size(listing); i++) {
-            fl_bytes value = fl_dataset_value(dataset, FIRST_FIELD_COLUMN + k, (int64_t)i);
-            dataset->fingerprint = dataset->former_fingerprint =
-                XXH3_64bits_withSeed(value.data, value.size, dataset->fingerprint);
-        }
-    if (listing->has_twin_shards)
-        return fl_fingerprint_add_contents(listing, &dataset->fingerprint, err);
+    fl_mapped_file mapping;
+    dataset->is_saved = true;
+    FL_TRY(fl_local_map(opts->path, &mapping, err));
+    FL_TRY(fl_listing_open(&mapping, opts->path, listing, err));
+    FL_TRY(fl_source_check_record(opts, listing->options, listing->classes, err));
+    for (int i = 0; i < listing->notes.count; i++)
+        fl_log_line(log, "%s: when it was made: %s", opts->path, listing->notes.at[i]);
     return FL_OK;
+}
+
+static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = dataset->opts;
+    source_to_list source = {.opts = opts, .log = log};
+    /* The run's listing outlasts a label list that has been moved away since. */
+    bool is_listed = opts->run_listing && fl_local_is_sealed(opts->run_listing);
+    if (!is_listed)
+        FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
+    if (source.kind == FL_PATH_LISTING)
+        return open_saved(dataset, log, err);
+    if (opts->run_listing) {
+        bool are_equal;
+        FL_TRY(open_in_memory(dataset, &source, opts->run_listing, err));
+        FL_TRY(compare_options(dataset, &are_equal, err));
+        if (are_equal)
+            return FL_OK;
+        fl_listing_close(&dataset->listing);
+        FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
+    }
+    return source.kind == FL_PATH_LISTING ? open_saved(dataset, log, err)
+                                          : open_unshared(dataset, &source, err);
+}
+
+/* A heading or a whole suffix comes first, and else a list column's number or the longest suffix
+ * that a key follows. */
+static fl_field_source find_field_source(const fl_listing *listing, const char *from)
+{
+    fl_field_source source = {.column = FL_NO_COLUMN};
+    size_t longest = 0;
+    int64_t number;
+    bool is_number = fl_text_to_count(from, &number);
+    for (int i = 0; i < listing->column_count; i++) {
+        const fl_listing_column *column = &listing->columns[i];
+        size_t length = strlen(column->name);
+        if (column->role != FL_COLUMN_FIELD)
+            continue;
+        if (strcasecmp(column->name, from) == 0)
+            return (fl_field_source){.column = i};
+        if (column->encoding == FL_ENCODING_TEXT) {
+            if (is_number && column->number == number)
+                source.column = i;
+        } else if (length > longest && strncmp(column->name, from, length) == 0 &&
+                   from[length] == '.') {
+            source = (fl_field_source){.column = i, .key = from + length + 1};
+            longest = length;
+        }
+    }
+    return source;
+}
+
+static fl_status refuse_field(const fl_listing *listing, const fl_field_opts *field, fl_error *err)
+{
+    fl_error_set(err, FL_ERR_VALUE, "source.fields.%s is from '%s', but the listing was made with",
+                 field->name, field->from);
+    int count = 0;
+    for (int i = 0; i < listing->column_count; i++)
+        if (listing->columns[i].role == FL_COLUMN_FIELD)
+            fl_error_append(err, "%s '%.40s'", count++ > 0 ? "," : " only",
+                            listing->columns[i].name);
+    return fl_error_append(err, "%s; make it again with `feedline index`",
+                           count ? "" : "out fields");
+}
+
+static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = dataset->opts;
+    const fl_listing *listing = &dataset->listing;
+    FL_TRY(open_listing(dataset, log, err));
+    for (int i = 0; i < opts->field_count; i++) {
+        dataset->field_sources[i] = find_field_source(listing, opts->fields[i].from);
+        if (dataset->field_sources[i].column == FL_NO_COLUMN)
+            return refuse_field(listing, &opts->fields[i], err);
+    }
+    dataset->selection = (fl_selection){.count = listing->size};
+    dataset->fingerprint = listing->fingerprint;
+    dataset->former_fingerprint = listing->former_fingerprint;
+    if (!fl_subset_is_given(opts))
+        return FL_OK;
+    FL_TRY(fl_subset_choose(listing, opts, &dataset->selected_rows, err));
+    dataset->selection.rows = (const int64_t *)dataset->selected_rows.data;
+    dataset->selection.count = (int64_t)(dataset->selected_rows.size / sizeof(int64_t));
+    FL_TRY(fl_fingerprint_find(listing, dataset->selection, &dataset->fingerprint,
+                               &dataset->former_fingerprint, err));
+    return fl_listing_check_damage(listing, err);
 }
 
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
                           fl_error *err)
 {
-    *dataset = calloc(1, sizeof **dataset);
-    if (!*dataset)
+    assert(opts->path && opts->field_count <= FL_MAX_DECLARED_FIELDS);
+    if (!(*dataset = calloc(1, sizeof **dataset)))
         return fl_fail_memory(err);
-    (*dataset)->listing = (fl_listing){.opts = opts, .classes = opts->classes};
-    if (fill(*dataset, log, err) == FL_OK)
+    (*dataset)->opts = opts;
+    if (open_dataset(*dataset, log, err) == FL_OK)
         return FL_OK;
     fl_dataset_destroy(dataset);
-    return fl_error_context(err, "%s", opts->path);
+    return fail_on(opts->path, err);
 }
 
 void fl_dataset_destroy(fl_dataset **dataset)
 {
     if (!*dataset)
         return;
-    fl_listing_free(&(*dataset)->listing);
-    fl_buffer_free(&(*dataset)->origins);
+    fl_listing_close(&(*dataset)->listing);
+    fl_buffer_free(&(*dataset)->selected_rows);
     free(*dataset);
     *dataset = NULL;
 }
 
+/* The whole */
+
 int64_t fl_dataset_size(const fl_dataset *dataset)
 {
-    return (int64_t)fl_listing_size(&dataset->listing);
+    return dataset->selection.count;
 }
 
 int64_t fl_dataset_listed_size(const fl_dataset *dataset)
 {
-    return dataset->listed_size;
+    return dataset->listing.size;
 }
 
 int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index)
 {
-    return dataset->origins.size > 0 ? ((const int64_t *)dataset->origins.data)[index] : index;
+    assert(index >= 0 && index < dataset->selection.count);
+    return fl_selection_row(dataset->selection, index);
 }
 
 int64_t fl_dataset_faults(const fl_dataset *dataset)
 {
-    return fl_listing_faults(&dataset->listing);
+    return dataset->listing.faults;
 }
 
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset)
@@ -252,7 +347,7 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset)
 
 const char *fl_dataset_correction(const fl_dataset *dataset)
 {
-    return dataset->listing.correction;
+    return *dataset->listing.correction ? dataset->listing.correction : NULL;
 }
 
 fl_texts fl_dataset_classes(const fl_dataset *dataset)
@@ -263,7 +358,7 @@ fl_texts fl_dataset_classes(const fl_dataset *dataset)
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err)
 {
     enum { MAX_CLASSES = 1 << 24 };
-    int64_t largest = dataset->largest_label;
+    int64_t largest = dataset->listing.largest_label;
     if (largest >= MAX_CLASSES)
         return fl_fail(err, FL_ERR_VALUE, "the label %lld is over the limit of %d classes",
                        (long long)largest, MAX_CLASSES);
@@ -271,198 +366,157 @@ fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_e
     return FL_OK;
 }
 
-/* NULL if the sample is a file of its own. */
-static const fl_extent *extent_of(const fl_listing *listing, int64_t index)
+/* Columns */
+
+static const fl_listing_column *column_at(const fl_dataset *dataset, int column)
 {
-    return listing->extents.size > 0 ? (const fl_extent *)listing->extents.data + index : NULL;
+    assert(column >= 0 && column < dataset->listing.column_count);
+    return &dataset->listing.columns[column];
+}
+
+int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
+{
+    assert(role != FL_COLUMN_FIELD);
+    for (int i = 0; i < dataset->listing.column_count; i++)
+        if (dataset->listing.columns[i].role == role)
+            return i;
+    return FL_NO_COLUMN;
+}
+
+fl_column fl_dataset_column(const fl_dataset *dataset, int column)
+{
+    const fl_listing_column *c = column_at(dataset, column);
+    if (c->role != FL_COLUMN_LABEL)
+        return (fl_column){.name = c->name, .is_reference = c->encoding != FL_ENCODING_TEXT};
+    return (fl_column){.name = c->name,
+                       .is_numeric = true,
+                       .format = {c->width > 0 ? FL_FLOAT32 : FL_INT64, c->width}};
+}
+
+fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field)
+{
+    assert(field >= 0 && field < dataset->opts->field_count);
+    return dataset->field_sources[field];
+}
+
+/* Values */
+
+fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *err)
+{
+    return fl_listing_check_row(&dataset->listing, fl_dataset_listed_index(dataset, index), err);
+}
+
+fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index)
+{
+    const fl_listing_column *c = column_at(dataset, column);
+    int64_t row = fl_dataset_listed_index(dataset, index);
+    if (c->role == FL_COLUMN_LABEL)
+        return (fl_bytes){fl_listing_label(&dataset->listing, row), fl_listing_row_size(c)};
+    assert(c->encoding == FL_ENCODING_TEXT);
+    return fl_listing_text(&dataset->listing, column, row);
+}
+
+char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
+                        size_t out_size)
+{
+    const fl_listing *listing = &dataset->listing;
+    const fl_listing_column *c = column_at(dataset, column);
+    int64_t row = fl_dataset_listed_index(dataset, index);
+    assert(fl_dataset_column(dataset, column).is_reference);
+    if (!fl_listing_is_readable(listing)) {
+        snprintf(out, out_size, "sample %lld", (long long)row);
+        return out;
+    }
+    bool is_derived = c->encoding == FL_ENCODING_DERIVED;
+    fl_bytes text = fl_listing_text(listing, is_derived ? FL_COLUMN_IMAGE : column, row);
+    if (!text.data)
+        return fl_dataset_path(dataset, index, out, out_size);
+    char name[PATH_MAX + 1]; /* a path cut to fit is still one that storage refuses */
+    size_t length = FL_MIN(text.size, sizeof name - 1);
+    *(char *)mempcpy(name, text.data, length) = '\0';
+    if (is_derived) {
+        const char *place = fl_name_within_folder(name);
+        snprintf(out, out_size, "%s/%.*s%s", c->root, (int)fl_name_stem_length(place), place,
+                 c->suffix);
+    } else if (c->encoding == FL_ENCODING_MEMBER) {
+        const fl_shard_file *shard =
+            &listing->shards[fl_listing_extent(listing, column, row).shard];
+        snprintf(out, out_size, "%s:%s%s", shard->path, c->root, name);
+    } else {
+        fl_name_join(c->root, name, out, out_size);
+    }
+    return out;
 }
 
 char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size)
 {
-    const fl_listing *listing = &dataset->listing;
-    const fl_extent *extent = extent_of(listing, index);
-    const char *name = fl_listing_name(listing, index);
-    if (extent)
-        snprintf(out, out_size, "%s:%s%s", extent->shard->path, listing->root, name);
-    else
-        fl_name_join(listing->root, name, out, out_size);
-    return out;
-}
-
-fl_label_format fl_dataset_label_format(const fl_dataset *dataset)
-{
-    int columns = dataset->listing.columns;
-    return (fl_label_format){columns > 0 ? FL_FLOAT32 : FL_INT64, columns};
-}
-
-void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
-{
-    const fl_listing *listing = &dataset->listing;
-    if (listing->columns > 0)
-        memcpy(label, fl_listing_values(listing, index), listing->columns * sizeof(float));
-    else
-        memcpy(label, &fl_listing_entry(listing, index)->label, sizeof(int64_t));
+    return fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, out, out_size);
 }
 
 static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
 {
-    int64_t max_size = dataset->listing.opts->max_file_size;
+    int64_t max_size = dataset->opts->max_file_size;
     if (size > max_size)
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "%lld bytes, over source.max_file_size (%lld)",
                        (long long)size, (long long)max_size);
     return FL_OK;
 }
 
-static fl_status read_member(const fl_dataset *dataset, const fl_extent *extent, fl_buffer *bytes,
-                             fl_error *err)
+static fl_status read_whole(const fl_dataset *dataset, fl_object file, fl_buffer *bytes,
+                            fl_error *err)
 {
-    FL_TRY(check_size(dataset, extent->size, err));
-    return fl_shard_file_read(extent->shard, extent->offset, extent->size, bytes, err);
-}
-
-static fl_status read_whole(const fl_dataset *dataset, int file, fl_buffer *bytes, fl_error *err)
-{
-    struct stat about;
-    if (fstat(file, &about) != 0)
-        return fl_fail(err, FL_ERR_IO, "%m");
-    if (!S_ISREG(about.st_mode))
+    fl_object_info info;
+    FL_TRY(fl_object_describe(file, &info, err));
+    if (info.kind != FL_OBJECT_FILE)
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
-    FL_TRY(check_size(dataset, about.st_size, err));
-    return fl_storage_read(file, 0, about.st_size, bytes, err);
+    FL_TRY(check_size(dataset, info.size, err));
+    return fl_object_read_range(file, 0, info.size, bytes, err);
 }
 
-static fl_status read_file(const fl_dataset *dataset, const char *path, fl_buffer *bytes,
-                           fl_error *err)
-{
-    int file;
-    FL_TRY(fl_storage_open(path, &file, err));
-    fl_status status = read_whole(dataset, file, bytes, err);
-    close(file);
-    return status;
-}
-
-fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
-{
-    const fl_extent *extent = extent_of(&dataset->listing, index);
-    if (extent)
-        return read_member(dataset, extent, bytes, err);
-    char path[PATH_MAX + 1]; /* a path cut to fit is still one that open refuses */
-    return read_file(dataset, fl_dataset_path(dataset, index, path, sizeof path), bytes, err);
-}
-
-bool fl_dataset_has_masks(const fl_dataset *dataset)
-{
-    return fl_listing_has_masks(&dataset->listing);
-}
-
-fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err)
-{
-    char path[PATH_MAX];
-    return fl_error_context(err, "its mask %s",
-                            fl_listing_mask_path(&dataset->listing, index, path, sizeof path));
-}
-
-fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
-                               fl_error *err)
+static fl_status read_reference(const fl_dataset *dataset, int column, int64_t index,
+                                fl_buffer *bytes, fl_error *err)
 {
     const fl_listing *listing = &dataset->listing;
-    const fl_extent *extent = fl_listing_mask_extent(listing, index);
+    if (listing->columns[column].encoding == FL_ENCODING_MEMBER) {
+        fl_extent extent =
+            fl_listing_extent(listing, column, fl_dataset_listed_index(dataset, index));
+        FL_TRY(check_size(dataset, extent.size, err));
+        return fl_shard_file_read(&listing->shards[extent.shard], extent.offset, extent.size, bytes,
+                                  err);
+    }
     char path[PATH_MAX + 1];
-    fl_status status =
-        extent ? read_member(dataset, extent, bytes, err)
-               : read_file(dataset, fl_listing_mask_path(listing, index, path, sizeof path), bytes,
-                           err);
-    return status == FL_OK ? FL_OK : fl_dataset_add_mask_path(dataset, index, err);
-}
-
-int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
-{
-    return role != FL_COLUMN_MASK || fl_dataset_has_masks(dataset) ? (int)role : FL_NO_COLUMN;
-}
-
-fl_column fl_dataset_column(const fl_dataset *dataset, int column)
-{
-    if (column >= FIRST_FIELD_COLUMN) {
-        const fl_field_column *field = &dataset->listing.fields[column - FIRST_FIELD_COLUMN];
-        return (fl_column){field->name, .is_reference = field->number == 0};
-    }
-    if (column == FL_COLUMN_LABEL)
-        return (fl_column){"label", .is_numeric = true, .format = fl_dataset_label_format(dataset)};
-    return (fl_column){column == FL_COLUMN_MASK ? "mask" : "image", .is_reference = true};
-}
-
-fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field)
-{
-    const fl_listing *listing = &dataset->listing;
-    const char *from = listing->opts->fields[field].from;
-    fl_field_source source = {FL_NO_COLUMN};
-    size_t longest = 0;
-    int64_t number = 0;
-    fl_text_to_count(from, &number);
-    for (int i = 0; i < listing->field_count; i++) {
-        const fl_field_column *column = &listing->fields[i];
-        size_t length = strlen(column->name);
-        if (strcasecmp(column->name, from) == 0)
-            return (fl_field_source){FIRST_FIELD_COLUMN + i};
-        if (column->number > 0 && column->number == number)
-            source.column = FIRST_FIELD_COLUMN + i;
-        if (column->number == 0 && length > longest && strncmp(column->name, from, length) == 0 &&
-            from[length] == '.') {
-            source = (fl_field_source){FIRST_FIELD_COLUMN + i, from + length + 1};
-            longest = length;
-        }
-    }
-    return source;
-}
-
-fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index)
-{
-    const fl_listing *listing = &dataset->listing;
-    if (column >= FIRST_FIELD_COLUMN)
-        return fl_field_column_text(&listing->fields[column - FIRST_FIELD_COLUMN],
-                                    fl_dataset_listed_index(dataset, index));
-    if (listing->columns > 0)
-        return (fl_bytes){(const uint8_t *)fl_listing_values(listing, index),
-                          listing->columns * sizeof(float)};
-    return (fl_bytes){(const uint8_t *)&fl_listing_entry(listing, index)->label, sizeof(int64_t)};
+    fl_object file;
+    FL_TRY(
+        fl_storage_open(fl_dataset_locate(dataset, column, index, path, sizeof path), &file, err));
+    fl_status status = read_whole(dataset, file, bytes, err);
+    fl_object_close(file);
+    return status;
 }
 
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err)
 {
-    *is_present = true;
-    if (column == FL_COLUMN_IMAGE)
-        return fl_dataset_read(dataset, index, bytes, err);
-    const fl_extent *extent = fl_listing_mask_extent(&dataset->listing, index);
-    if (column >= FIRST_FIELD_COLUMN) {
-        const fl_buffer *extents = &dataset->listing.fields[column - FIRST_FIELD_COLUMN].extents;
-        extent = extents->size > 0
-                     ? (const fl_extent *)extents->data + fl_dataset_listed_index(dataset, index)
-                     : NULL;
-        if (!(*is_present = fl_dataset_value(dataset, column, index).size > 0))
-            return fl_buffer_resize(bytes, 0, err);
-    }
-    char path[PATH_MAX + 1];
-    return extent ? read_member(dataset, extent, bytes, err)
-                  : read_file(dataset, fl_dataset_locate(dataset, column, index, path, sizeof path),
-                              bytes, err);
+    assert(fl_dataset_column(dataset, column).is_reference);
+    FL_TRY(fl_dataset_verify(dataset, index, err));
+    *is_present =
+        column_at(dataset, column)->role != FL_COLUMN_FIELD ||
+        fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+    if (!*is_present)
+        return fl_buffer_resize(bytes, 0, err);
+    fl_status status = read_reference(dataset, column, index, bytes, err);
+    if (status == FL_ERR_MISMATCH && dataset->is_saved)
+        fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
+    /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */
+    return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
 }
 
-char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
-                        size_t out_size)
+fl_label_format fl_dataset_label_format(const fl_dataset *dataset)
 {
-    fl_bytes name =
-        column >= FIRST_FIELD_COLUMN ? fl_dataset_value(dataset, column, index) : (fl_bytes){0};
-    if (name.size > 0) {
-        char text[PATH_MAX];
-        snprintf(text, sizeof text, "%.*s", (int)name.size, name.data);
-        const fl_extent *image = extent_of(&dataset->listing, index);
-        if (image)
-            snprintf(out, out_size, "%s:%s", image->shard->path, text);
-        else
-            fl_name_join(dataset->listing.root, text, out, out_size);
-        return out;
-    }
-    return column == FL_COLUMN_MASK ? fl_listing_mask_path(&dataset->listing, index, out, out_size)
-                                    : fl_dataset_path(dataset, index, out, out_size);
+    return fl_dataset_column(dataset, FL_COLUMN_LABEL).format;
+}
+
+void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
+{
+    fl_bytes value = fl_dataset_value(dataset, FL_COLUMN_LABEL, index);
+    memcpy(label, value.data, value.size);
 }

@@ -1,58 +1,16 @@
-/* An ordered list of samples: for each, a name, a label and the way to its bytes. */
+/* A dataset is an ordered list of samples, each with a value in every column.
+ *
+ *     layouts/      which samples there are           fill a builder, which is written as a
+ *     containers/   where members lie in an object    listing/ file. A dataset maps that file,
+ *     ../storage/   objects and ranges of bytes       and a split or a limit selects rows of it.
+ *
+ * The file is one that `feedline index` saved, or else it lies in memory. There the daemons of a
+ * run share it, so the first of them lists the source and the others, also after a restart, do not.
+ */
 #pragma once
 
-#include "kernels/base/buffer.h"
 #include "kernels/base/tensor.h"
-#include "pipeline/support/log.h"
-#include "stages/option.h"
-
-typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
-
-typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
-
-/* The recipe's `source.split` section. */
-typedef struct {
-    fl_part part; /* -1 without a split */
-    int folds, fold;
-    int64_t seed;
-} fl_split_opts;
-
-extern const fl_option fl_split_options[];
-
-static inline bool fl_split_is_given(const fl_split_opts *split)
-{
-    return split->folds > 0 && (int)split->part >= 0;
-}
-
-enum { FL_MAX_DECLARED_FIELDS = 32 };
-
-/* An entry of `source.fields`. A dataset finds the values that `from` names; it does not know their
- * types. */
-typedef struct {
-    const char *name, *from;
-    int type;         /* its position in fl_declarable_field_types */
-    fl_texts missing; /* empty unless it is given */
-} fl_field_opts;
-
-/* The recipe's `source` section. */
-typedef struct {
-    const char *path;
-    fl_texts classes;
-    fl_texts columns;
-    fl_label_type label_type;
-    const char *root, *pattern, *delimiter;
-    int skip_rows;
-    const char *masks, *mask_suffix, *mask_column;
-    const char *index_cache;
-    bool allow_missing;
-    int limit;
-    int64_t max_file_size;
-    fl_split_opts split;
-    int field_count;
-    const fl_field_opts *fields;
-} fl_source_opts;
-
-extern const fl_option fl_source_options[];
+#include "pipeline/dataset/listing/listing.h"
 
 /* One sample's label: an int64 with 0 columns, or a float32 row of that many. */
 typedef struct {
@@ -63,11 +21,16 @@ typedef struct {
 /* Its samples are fixed once it is open, and any thread may use it. */
 typedef struct fl_dataset fl_dataset;
 
-/* Lists the source, telling `log` what it left out. `opts` must outlast the dataset. A source
- * that is absent, malformed or empty gives FL_ERR_VALUE. */
+/* Lists the source or opens its listing, telling `log` what was left out. `opts` must outlast the
+ * dataset. A source that is absent, malformed or empty gives FL_ERR_VALUE. */
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
                           fl_error *err);
 void fl_dataset_destroy(fl_dataset **dataset);
+
+/* Lists the whole source, whatever its split and limit, and saves the listing as `file`, in one
+ * step. Refuses to replace a file that is not a listing. */
+fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log, const char *file,
+                                  fl_error *err);
 
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
@@ -79,7 +42,8 @@ int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index);
 /* How many faults, each told to the log, cost the source samples: a cut shard, a missing label. */
 int64_t fl_dataset_faults(const fl_dataset *dataset);
 
-/* Covers the ordered relative names and the labels, not where the dataset lies. */
+/* Covers the ordered relative names, the labels and the declared inline values, not where the
+ * dataset lies. */
 uint64_t fl_dataset_fingerprint(const fl_dataset *dataset);
 
 /* The fingerprint that release 0.1.0 gave these same samples and labels, under the same split and
@@ -90,7 +54,7 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
 
 /* NULL, unless release 0.1.0 may have listed other samples from this source. Then it is a clause
  * that says why, such as "release 0.1.0 took this list's first rows for a header", for the message
- * that refuses a state. It lasts as long as the program. */
+ * that refuses a state. It lasts as long as the dataset. */
 const char *fl_dataset_correction(const fl_dataset *dataset);
 
 /* Class names by label; empty if the labels have none. */
@@ -112,9 +76,7 @@ typedef struct {
     fl_label_format format;
 } fl_column;
 
-typedef enum { FL_COLUMN_IMAGE, FL_COLUMN_LABEL, FL_COLUMN_MASK } fl_column_role;
-
-enum { FL_NO_COLUMN = -1, FL_MAX_COLUMNS = 3 + FL_MAX_DECLARED_FIELDS };
+enum { FL_NO_COLUMN = -1 };
 
 /* Every dataset has an image column, which is a reference, and a numeric label column. */
 int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role);
@@ -128,13 +90,20 @@ typedef struct {
 
 fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
 
+/* Checks the sample's part of the listing, and fails with FL_ERR_MISMATCH if that is damaged, or if
+ * any value that was looked at before was. A
+ * damaged value reads as a blank, so call this or fl_dataset_read_value, which does the same,
+ * before you deliver any of the sample's values. */
+fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *err);
+
 /* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */
 fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
 
 /* Reads the value of a reference column; blocks. Only a declared field's can be absent, which is no
  * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
- * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed, or with
- * FL_ERR_IO, which is worth retrying. The message gives the reason without the location. */
+ * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed or a damaged
+ * listing, or with FL_ERR_IO, which is worth retrying. The message gives the reason without the
+ * location. */
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
 
@@ -142,12 +111,6 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
 
-/* The same by role. */
+/* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);
-fl_status fl_dataset_read(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
-                          fl_error *err);
-bool fl_dataset_has_masks(const fl_dataset *dataset);
-fl_status fl_dataset_read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes,
-                               fl_error *err);
-fl_status fl_dataset_add_mask_path(const fl_dataset *dataset, int64_t index, fl_error *err);

@@ -1,30 +1,17 @@
 #include "pipeline/dataset/subset.h"
 
+#include <assert.h>
 #include <stdlib.h>
-#include <string.h>
+
 #include <xxhash.h>
 
-static const char *const part_names[] = {
-    [FL_PART_TRAIN] = "train", [FL_PART_VALIDATION] = "validation", NULL};
-
-/* The dataset's fingerprint covers the samples that these choose. */
-const fl_option fl_split_options[] = {
-    FL_OPT(fl_split_opts, part, ENUM, .required = true, .names = part_names, .no_fingerprint = true,
-           .help = "validation is the samples of the fold, and train is all the others"),
-    FL_OPT(fl_split_opts, folds, INT, .def = "5", .min = 2, .max = 1000000, .no_fingerprint = true,
-           .help = "how many folds each class is dealt into"),
-    FL_OPT(fl_split_opts, fold, INT, .def = "0", .max = 999999, .no_fingerprint = true,
-           .help = "the fold that is held out, from 0"),
-    FL_OPT(fl_split_opts, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
-           .help = "keys the dealing; the recipe's seed does not"),
-    {0},
-};
-
 typedef struct {
-    int64_t label;
+    union {
+        int64_t integer;
+        const float *reals;
+    } label;
     uint64_t hash; /* drawn from its name, so that reordering a list moves no sample */
     int64_t index;
-    int64_t lead; /* the sample whose label it is dealt by */
 } split_entry;
 
 typedef struct {
@@ -39,25 +26,24 @@ static int by_index(const void *a, const void *b)
     return COMPARE(((const split_entry *)a)->index, ((const split_entry *)b)->index);
 }
 
-static int compare_labels(const split_entry *a, const split_entry *b, const fl_listing *listing)
+static int compare_labels(const split_entry *a, const split_entry *b, const int *width)
 {
-    int order = COMPARE(a->label, b->label);
-    for (int column = 0; order == 0 && column < listing->columns; column++)
-        order = COMPARE(fl_listing_values(listing, a->lead)[column],
-                        fl_listing_values(listing, b->lead)[column]);
+    int order = *width > 0 ? 0 : COMPARE(a->label.integer, b->label.integer);
+    for (int i = 0; order == 0 && i < *width; i++)
+        order = COMPARE(a->label.reals[i], b->label.reals[i]);
     return order;
 }
 
-static int by_hash_and_label(const void *left, const void *right, void *listing)
+static int by_hash_and_label(const void *left, const void *right, void *width)
 {
     const split_entry *a = left, *b = right;
-    return a->hash != b->hash ? COMPARE(a->hash, b->hash) : compare_labels(a, b, listing);
+    return a->hash != b->hash ? COMPARE(a->hash, b->hash) : compare_labels(a, b, width);
 }
 
-static int by_label_and_hash(const void *left, const void *right, void *listing)
+static int by_label_and_hash(const void *left, const void *right, void *width)
 {
     const split_entry *a = left, *b = right;
-    int order = compare_labels(a, b, listing);
+    int order = compare_labels(a, b, width);
     if (order == 0)
         order = COMPARE(a->hash, b->hash);
     return order ? order : by_index(a, b);
@@ -66,44 +52,48 @@ static int by_label_and_hash(const void *left, const void *right, void *listing)
 /* Shards reuse names, so there an equal name is another image. */
 static bool is_same_file(const fl_listing *listing, uint64_t hash, uint64_t other_hash)
 {
-    return hash == other_hash && listing->extents.size == 0;
+    return hash == other_hash && listing->shard_count == 0;
 }
 
 /* Equal labels lie together, each run of them in a random order. A file that a list names twice
  * must not leak into both parts, so all its rows go by the least of its labels. */
-static void shuffle_by_label(fl_listing *listing, split_entries *entries)
+static void shuffle_by_label(const fl_listing *listing, uint64_t seed, split_entries *entries)
 {
-    uint64_t seed = (uint64_t)listing->opts->split.seed;
+    int width = listing->columns[FL_COLUMN_LABEL].width;
     split_entry *at = entries->at;
-    for (size_t i = 0; i < entries->count; i++) {
-        const char *name = fl_listing_name(listing, i);
-        at[i] =
-            (split_entry){listing->columns > 0 ? 0 : fl_listing_entry(listing, i)->label,
-                          XXH3_64bits_withSeed(name, strlen(name), seed), (int64_t)i, (int64_t)i};
+    for (int64_t row = 0; row < listing->size; row++) {
+        fl_bytes name = fl_listing_text(listing, FL_COLUMN_IMAGE, row);
+        const void *label = fl_listing_label(listing, row);
+        at[row] =
+            (split_entry){.hash = XXH3_64bits_withSeed(name.data, name.size, seed), .index = row};
+        if (width > 0)
+            at[row].label.reals = label;
+        else
+            at[row].label.integer = *(const int64_t *)label;
     }
-    qsort_r(at, entries->count, sizeof *at, by_hash_and_label, listing);
+    qsort_r(at, entries->count, sizeof *at, by_hash_and_label, &width);
     for (size_t i = 1; i < entries->count; i++)
         if (is_same_file(listing, at[i].hash, at[i - 1].hash))
-            at[i] = (split_entry){at[i - 1].label, at[i].hash, at[i].index, at[i - 1].lead};
-    qsort_r(at, entries->count, sizeof *at, by_label_and_hash, listing);
+            at[i].label = at[i - 1].label;
+    qsort_r(at, entries->count, sizeof *at, by_label_and_hash, &width);
 }
 
 /* Deals round the folds, going on from one class to the next, so that the folds differ by at most
  * one sample in each class and in all. */
-static void keep_part(const fl_listing *listing, split_entries *entries)
+static void keep_part(const fl_listing *listing, const fl_split_opts *split, split_entries *entries)
 {
-    const fl_split_opts *split = &listing->opts->split;
-    uint64_t folds = (uint64_t)split->folds, dealt = 0, first_fold = 0, fold = 0, last_lot = 0;
+    bool has_reals = listing->columns[FL_COLUMN_LABEL].width > 0;
+    uint64_t folds = (uint64_t)split->folds, dealt = 0, first_fold = 0, fold = 0, last_hash = 0;
     size_t kept = 0;
     for (size_t i = 0; i < entries->count; i++) {
         split_entry next = entries->at[i];
-        bool is_repeat = i > 0 && is_same_file(listing, next.hash, last_lot);
+        bool is_repeat = i > 0 && is_same_file(listing, next.hash, last_hash);
         /* Real labels may all differ, which would leave the seed no say in their order. */
-        if (!is_repeat && listing->columns > 0 && dealt % folds == 0)
+        if (!is_repeat && has_reals && dealt % folds == 0)
             first_fold = next.hash % folds;
         if (!is_repeat)
             fold = (first_fold + dealt++) % folds;
-        last_lot = next.hash;
+        last_hash = next.hash;
         if ((fold == (uint64_t)split->fold) == (split->part == FL_PART_VALIDATION))
             entries->at[kept++] = next;
     }
@@ -118,48 +108,35 @@ static void keep_few(split_entries *entries, size_t limit)
     entries->count = limit;
 }
 
-static void compact(fl_buffer *table, size_t rows, const split_entries *entries)
+static fl_status choose(const fl_listing *listing, const fl_source_opts *opts,
+                        split_entries *entries, fl_buffer *rows, fl_error *err)
 {
-    size_t row_size = table->size / rows;
-    for (size_t i = 0; row_size > 0 && i < entries->count; i++)
-        memmove(table->data + i * row_size, table->data + entries->at[i].index * row_size,
-                row_size);
-    table->size = entries->count * row_size;
-}
-
-static fl_status take(fl_listing *listing, split_entries *entries, fl_buffer *origins,
-                      fl_error *err)
-{
-    const fl_source_opts *opts = listing->opts;
-    size_t size = entries->count;
-    shuffle_by_label(listing, entries);
+    shuffle_by_label(listing, (uint64_t)opts->split.seed, entries);
+    FL_TRY(fl_listing_check_damage(listing, err));
     if (fl_split_is_given(&opts->split))
-        keep_part(listing, entries);
+        keep_part(listing, &opts->split, entries);
     if (entries->count == 0)
         return fl_fail(err, FL_ERR_VALUE,
-                       "the %s part of fold %d is empty: %zu samples are too few for %d folds",
-                       part_names[opts->split.part], opts->split.fold, size, opts->split.folds);
+                       "the %s part of fold %d is empty: %lld samples are too few for %d folds",
+                       fl_part_names[opts->split.part], opts->split.fold, (long long)listing->size,
+                       opts->split.folds);
     if (opts->limit > 0 && (size_t)opts->limit < entries->count)
         keep_few(entries, (size_t)opts->limit);
     qsort(entries->at, entries->count, sizeof *entries->at, by_index);
-
-    fl_buffer *tables[] = {&listing->entries, &listing->extents, &listing->mask_extents,
-                           &listing->values};
-    for (size_t i = 0; i < FL_COUNT(tables); i++)
-        compact(tables[i], size, entries);
+    FL_TRY(fl_buffer_resize(rows, entries->count * sizeof(int64_t), err));
     for (size_t i = 0; i < entries->count; i++)
-        FL_TRY(fl_buffer_append(origins, &entries->at[i].index, sizeof entries->at[i].index, err));
+        ((int64_t *)rows->data)[i] = entries->at[i].index;
     return FL_OK;
 }
 
-fl_status fl_listing_take_subset(fl_listing *listing, fl_buffer *origins, fl_error *err)
+fl_status fl_subset_choose(const fl_listing *listing, const fl_source_opts *opts, fl_buffer *rows,
+                           fl_error *err)
 {
-    if (!fl_split_is_given(&listing->opts->split) && listing->opts->limit == 0)
-        return FL_OK;
-    split_entries entries = {.count = fl_listing_size(listing)};
+    assert(fl_subset_is_given(opts));
+    split_entries entries = {.count = (size_t)listing->size};
     if (!(entries.at = calloc(entries.count, sizeof *entries.at)))
         return fl_fail_memory(err);
-    fl_status status = take(listing, &entries, origins, err);
+    fl_status status = choose(listing, opts, &entries, rows, err);
     free(entries.at);
     return status;
 }

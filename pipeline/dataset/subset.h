@@ -1,9 +1,14 @@
-/* Cuts a listing down to one part of a split, and then to `source.limit`. Which samples remain is
- * the same in every release. */
+/* Chooses the rows of a listing that one part of a split, and then `source.limit`, keep. Which they
+ * are is the same in every release. */
 #pragma once
 
-#include "pipeline/dataset/listing.h"
+#include "pipeline/dataset/listing/listing.h"
 
-/* Keeps the order. If it leaves samples out, `origins` gets the former index of each that remains,
- * as an int64_t. */
-fl_status fl_listing_take_subset(fl_listing *listing, fl_buffer *origins, fl_error *err);
+static inline bool fl_subset_is_given(const fl_source_opts *opts)
+{
+    return fl_split_is_given(&opts->split) || opts->limit > 0;
+}
+
+/* Fills `rows` with an int64_t for each, in ascending order. A subset must be given. */
+fl_status fl_subset_choose(const fl_listing *listing, const fl_source_opts *opts, fl_buffer *rows,
+                           fl_error *err);

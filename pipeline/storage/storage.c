@@ -1,11 +1,8 @@
 #include "pipeline/storage/storage.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
+#include <assert.h>
 
-#include <xxhash.h>
-
+#include "pipeline/storage/files.h"
 #include "pipeline/support/clock.h"
 
 /* Linux stamps files from a clock that ticks at least 100 times a second. Lustre and most object
@@ -13,46 +10,78 @@
 #define FINE_TICK (10 * FL_MILLISECOND)
 #define COARSE_TICK (2 * FL_SECOND)
 
-fl_status fl_storage_open(const char *path, int *file, fl_error *err)
+/* The one place that chooses the kind of storage for a path. */
+static const fl_storage *storage_of(const char *path)
 {
-    /* Without O_NONBLOCK, a FIFO would wait for a writer. */
-    if ((*file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)) >= 0)
-        return FL_OK;
-    fl_status status = errno == ENOENT || errno == ENOTDIR ? FL_ERR_MISSING : FL_ERR_IO;
-    return fl_fail(err, status, "%m");
+    assert(path);
+    return &fl_file_storage;
 }
 
-fl_status fl_storage_read(int file, int64_t offset, int64_t size, fl_buffer *bytes, fl_error *err)
+fl_status fl_storage_describe(const char *path, fl_object_info *info, fl_error *err)
 {
+    return storage_of(path)->describe(path, info, err);
+}
+
+fl_status fl_storage_list(const char *folder, const fl_folder_visitor *visitor, fl_error *err)
+{
+    return storage_of(folder)->list(folder, visitor, err);
+}
+
+fl_status fl_storage_match(const char *pattern, fl_path_visitor *visit, void *context,
+                           fl_error *err)
+{
+    return storage_of(pattern)->match(pattern, visit, context, err);
+}
+
+fl_status fl_storage_resolve(const char *path, char resolved[PATH_MAX], fl_error *err)
+{
+    return storage_of(path)->resolve(path, resolved, err);
+}
+
+fl_status fl_storage_open(const char *path, fl_object *object, fl_error *err)
+{
+    *object = (fl_object){.storage = storage_of(path)};
+    return object->storage->open(path, object, err);
+}
+
+fl_status fl_object_describe(fl_object object, fl_object_info *info, fl_error *err)
+{
+    return object.storage->describe_open(object, info, err);
+}
+
+fl_status fl_object_read(fl_object object, int64_t offset, void *out, size_t size, size_t *got,
+                         fl_error *err)
+{
+    assert(offset >= 0);
+    return object.storage->read(object, offset, out, size, got, err);
+}
+
+fl_status fl_object_read_range(fl_object object, int64_t offset, int64_t size, fl_buffer *bytes,
+                               fl_error *err)
+{
+    assert(size >= 0);
+    size_t got;
     FL_TRY(fl_buffer_resize(bytes, size, err));
-    for (int64_t done = 0, got; done < size; done += got) {
-        got = TEMP_FAILURE_RETRY(pread(file, bytes->data + done, size - done, offset + done));
-        if (got <= 0)
-            return fl_fail(err, FL_ERR_IO, got < 0 ? "%m" : "the file has become shorter");
-    }
-    return FL_OK;
+    FL_TRY(fl_object_read(object, offset, bytes->data, size, &got, err));
+    return got == (size_t)size ? FL_OK : fl_fail(err, FL_ERR_IO, "the file has become shorter");
 }
 
-uint64_t fl_storage_version(const struct stat *about)
+void fl_object_close(fl_object object)
 {
-    int64_t facts[] = {(int64_t)about->st_ino, about->st_size,        about->st_mtim.tv_sec,
-                       about->st_mtim.tv_nsec, about->st_ctim.tv_sec, about->st_ctim.tv_nsec};
-    return XXH3_64bits(facts, sizeof facts);
+    object.storage->close(object);
 }
 
-bool fl_storage_was_written_at(const struct stat *about, struct timespec time)
+bool fl_object_was_written_at(const fl_object_info *info, int64_t time)
 {
-    struct timespec written = about->st_mtim;
-    double apart = (double)time.tv_sec - (double)written.tv_sec;
-    apart += fl_seconds(time.tv_nsec - written.tv_nsec);
-    double tick = fl_seconds(written.tv_nsec == 0 ? COARSE_TICK : FINE_TICK);
-    return apart > -tick && apart < tick;
+    uint64_t apart =
+        (uint64_t)FL_MAX(time, info->modified) - (uint64_t)FL_MIN(time, info->modified);
+    return apart < (uint64_t)(info->modified % FL_SECOND == 0 ? COARSE_TICK : FINE_TICK);
 }
 
-void fl_storage_await_next_tick(const struct stat *about)
+void fl_object_await_next_tick(const fl_object_info *info)
 {
     int64_t deadline = fl_now() + 2 * COARSE_TICK; /* in case the wall clock stands still */
-    while (fl_storage_was_written_at(about, fl_timespec(fl_clock_read(CLOCK_REALTIME_COARSE))) &&
+    while (fl_object_was_written_at(info, fl_clock_read(CLOCK_REALTIME_COARSE)) &&
            fl_now() < deadline)
         fl_sleep(FL_MILLISECOND);
 }

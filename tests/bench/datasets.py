@@ -1,4 +1,4 @@
-"""Measures how sources scale: the start of long lists, shards against a folder, extreme pictures.
+"""Measures how sources scale: long lists and their saved listings, shards, extreme pictures.
 
     PYTHONPATH=build/python python tests/bench/datasets.py FOLDER
 
@@ -41,6 +41,53 @@ def start(data):
         seconds = time.perf_counter() - began
         status = Path(f"/proc/{daemon().pid}/status").read_text()
     return seconds, 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+
+
+def private_bytes(process):
+    """Its anonymous memory. The pages of a listing are the file's, and all daemons share them."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1])
+
+
+def measure_listing(listing, size, rounds):
+    """Whole shuffled batches, so that the first touches every part of the listing."""
+
+    def first_batch():
+        began = time.perf_counter()
+        loader = feedline.Loader("imagenet-train", data=listing, batch_size=64, prefetch=1)
+        next(iter(loader))
+        return loader, time.perf_counter() - began
+
+    times = []
+    for _ in range(rounds):
+        loader, seconds = first_batch()
+        loader.close()
+        times.append(seconds)
+    with first_batch()[0], first_batch()[0] as second:
+        private = private_bytes(psutil.Process(second.stats()["pid"]))
+    print(
+        f"saved listing of {size:,} ({listing.stat().st_size / 1e6:.0f} MB): "
+        f"first batch in {statistics.median(times):.2f} s (target 1 s), "
+        f"a second daemon has {private / 1e6:.0f} MB of private memory (target 50 MB)"
+    )
+
+
+def measure_listings(scratch, photo, sizes, rounds):
+    """Every row has a name of its own, and links lead them all to the same thousand files."""
+    (scratch / "images").mkdir()
+    shutil.copy(photo, scratch / "photo.jpg")
+    for number in range(1000):
+        (scratch / f"images/{number:013}.JPEG").hardlink_to(scratch / "photo.jpg")
+    for folder in range(max(sizes) // 1000 + 1):
+        (scratch / f"f{folder:08}").symlink_to("images")
+    listing = scratch / "saved.listing"
+    for size in sizes:
+        with (scratch / "list.txt").open("w") as file:
+            rows = (divmod(row, 1000) for row in range(size))
+            file.writelines(f"f{folder:08}/{number:013}.JPEG {number}\n" for folder, number in rows)
+        command = [PROGRAM, "index", "imagenet-train", "--data", scratch / "list.txt"]
+        subprocess.run([*command, "-o", listing], check=True, capture_output=True)
+        measure_listing(listing, size, rounds)
 
 
 def measure_lists(scratch, photo, sizes, rounds):
@@ -135,6 +182,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
         measure_lists(Path(folder), photos[0], arguments.rows, arguments.rounds)
+        measure_listings(Path(folder), photos[0], arguments.rows, arguments.rounds)
         measure_shards(Path(folder), photos, arguments.photos, arguments.rounds)
         measure_extremes(Path(folder))
 

@@ -75,9 +75,17 @@ def label_list():
         (0x28, 1, "# notes\nlabel,image\ncat,a.jpg\ndog,b.jpg\n"),
         (0x8F, 0, "0.5|a.jpg|1\n2|b.jpg|0\n"),
         (0xF0, 0, "a.jpg,1\nb.jpg,0\n"),
+        (0x00, 16, 'file,text,label\na.jpg,"see ""cat.jpg"",\nhere",1\nb.jpg,,0\n'),
+        (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),
     ]
     for first, second, text in lists:
         yield bytes([first, second]) + text.encode()
+
+
+def listing():
+    for path in sorted((ROOT / "tests/c/pipeline/dataset/stored").glob("*.listing")):
+        for flags in (0, 1, 3, 5):
+            yield bytes([flags]) + path.read_bytes()
 
 
 def shard(flags, members, form=tarfile.USTAR_FORMAT):
@@ -107,6 +115,8 @@ def shards():
         yield shard(flags, folders)
         yield shard(flags, keys)
         yield shard(flags, {"cat_1.jpg": b"a", "cat_\u00e9.jpg": b"b"}, tarfile.PAX_FORMAT)
+    yield shard(64, {**keys, "1.json": b"{}"})
+    yield shard(64, {**folders, "top/cat/a.json": b"{}"})
     yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
 
 
@@ -197,7 +207,7 @@ def state():
 def words(target):
     """The names of the target's format, from the page that describes it."""
     page = {"recipe": "stages", "requests": "protocol", "replies": "protocol"}.get(target)
-    text = (ROOT / "docs" / f"{page}.md").read_text() if page else ""
+    text = (ROOT / "docs/reference" / f"{page}.md").read_text() if page else ""
     return sorted({"\\x00", *re.findall(r"(?<=`)\w+(?=`)|(?<=## )\w+", text, re.ASCII)})
 
 

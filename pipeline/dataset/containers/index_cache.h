@@ -1,10 +1,7 @@
 /* Files that keep a shard's index between runs. They can be deleted at any time. */
 #pragma once
 
-#include <limits.h>
-#include <sys/stat.h>
-
-#include "kernels/base/buffer.h"
+#include "pipeline/storage/storage.h"
 
 /* Rises whenever the file's layout or the meaning of its records changes. */
 enum { FL_INDEX_VERSION = 1 };
@@ -12,7 +9,7 @@ enum { FL_INDEX_VERSION = 1 };
 /* The file for one shard, and the state of the shard that it has to describe. */
 typedef struct {
     char path[PATH_MAX];
-    struct stat shard;
+    fl_object_info shard;
 } fl_index_cache;
 
 /* Writes $XDG_CACHE_HOME/feedline/index or its equivalent under $HOME; false if neither is set. */
@@ -26,5 +23,5 @@ bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const char
 /* False if the file is absent, damaged, of another version or for another state of the shard. */
 bool fl_index_cache_load(const fl_index_cache *cache, fl_buffer *records);
 
-/* Replaces the file in one step, so readers never see half of it. False, with errno, if not. */
-bool fl_index_cache_store(const fl_index_cache *cache, fl_bytes records);
+/* Replaces the file in one step, so readers never see half of it. */
+fl_status fl_index_cache_store(const fl_index_cache *cache, fl_bytes records, fl_error *err);

@@ -1,13 +1,11 @@
 #include "pipeline/dataset/layouts/csv.h"
 
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include <csv.h>
 
-#include "pipeline/dataset/names.h"
-#include "pipeline/support/file.h"
+#include "pipeline/storage/names.h"
+#include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
 
 enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20, MAX_FREE_TEXT_ROW_BYTES = 16 << 20 };
@@ -164,16 +162,15 @@ static fl_status parse_block(table *t, struct csv_parser *parser, char *block, s
     return t->row_bytes > max_row_bytes(t) ? refuse_open_quote(t) : t->status;
 }
 
-static fl_status parse_file(table *t, struct csv_parser *parser, FILE *file)
+static fl_status parse_file(table *t, struct csv_parser *parser, fl_object file)
 {
     char block[BLOCK_BYTES];
-    size_t size = fread(block, 1, sizeof block, file);
-    for (size_t start = fl_text_mark_length(block, size); size > 0 && !is_over(t); start = 0) {
+    size_t size = sizeof block;
+    for (int64_t offset = 0; size == sizeof block && !is_over(t); offset += (int64_t)size) {
+        FL_TRY(fl_object_read(file, offset, block, sizeof block, &size, t->err));
+        size_t start = offset == 0 ? fl_text_mark_length(block, size) : 0;
         FL_TRY(parse_block(t, parser, block + start, size - start));
-        size = fread(block, 1, sizeof block, file);
     }
-    if (ferror(file))
-        return fl_fail(t->err, FL_ERR_IO, "%m");
     /* Strict only now: a quote inside a cell is harmless, but one left open has swallowed rows. */
     csv_set_opts(parser, csv_get_opts(parser) | CSV_STRICT | CSV_STRICT_FINI);
     if (!is_over(t) && csv_fini(parser, on_cell, on_row_end, t) != 0)
@@ -183,19 +180,19 @@ static fl_status parse_file(table *t, struct csv_parser *parser, FILE *file)
 
 fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err)
 {
-    struct stat about;
-    if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
+    fl_object_info info;
+    fl_object file;
+    if (fl_storage_describe(path, &info, err) == FL_OK && info.kind != FL_OBJECT_FILE)
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return fl_fail_on_path(err, "%m");
+    if (fl_storage_open(path, &file, err) != FL_OK)
+        return err->status = err->status == FL_ERR_MISSING ? FL_ERR_VALUE : err->status;
     struct csv_parser parser;
     csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
     csv_set_delim(&parser, reading->delimiter);
     table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
     fl_status status = parse_file(&t, &parser, file);
     csv_free(&parser);
-    fclose(file);
+    fl_object_close(file);
     fl_buffer_free(&t.text);
     fl_buffer_free(&t.cells);
     fl_buffer_free(&t.verbatim_text);

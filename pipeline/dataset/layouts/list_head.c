@@ -5,9 +5,52 @@
 #include <limits.h>
 #include <string.h>
 
-#include "pipeline/dataset/labels.h"
-#include "pipeline/dataset/names.h"
+#include "pipeline/dataset/layouts/labels.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
+
+fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
+                              fl_error *err)
+{
+    static const char slot[] = "{id}";
+    size_t used = 0;
+    for (const char *rest = opts->pattern ? opts->pattern : slot; *rest;) {
+        bool is_slot = strncmp(rest, slot, strlen(slot)) == 0;
+        size_t length = is_slot ? strlen(cell) : 1;
+        if (used + length >= PATH_MAX)
+            return fl_fail(err, FL_ERR_VALUE, "the path is over %d bytes long", PATH_MAX - 1);
+        memcpy(name + used, is_slot ? cell : rest, length);
+        used += length;
+        rest += is_slot ? strlen(slot) : 1;
+    }
+    name[used] = '\0';
+    for (char *at = name; (at = strchr(at, '\\'));)
+        *at = '/';
+    return FL_OK;
+}
+
+fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *exists, fl_error *err)
+{
+    char path[PATH_MAX];
+    fl_object_info info;
+    *exists = false;
+    if (!fl_name_join(builder->root, name, path, sizeof path))
+        return FL_OK;
+    fl_status status = fl_storage_describe(path, &info, err);
+    *exists = status == FL_OK && info.kind == FL_OBJECT_FILE;
+    return status == FL_ERR_IO ? fl_error_context(err, "cannot look at %s", path) : FL_OK;
+}
+
+fl_status fl_list_look_for_cell(const fl_builder *builder, const fl_csv_row *row, int column,
+                                bool *exists, fl_error *err)
+{
+    char name[PATH_MAX];
+    *exists = false;
+    if (column >= row->cells.count || !*row->cells.at[column] ||
+        fl_list_sample_name(builder->opts, row->cells.at[column], name, &(fl_error){0}) != FL_OK)
+        return FL_OK;
+    return fl_list_look_for(builder, name, exists, err);
+}
 
 /* What the usual headings are made of. */
 static const char *const path_words[] = {

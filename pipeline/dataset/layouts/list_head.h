@@ -3,12 +3,12 @@
  *
  * A row that names an image or has an id with a digit is plainly a sample. A row of words, such as
  * alice,cat, looks just like a header, and is judged by how it compares with the rows below it.
- * Where that settles nothing, the start is marked as a guess. Nothing here looks at files: the
+ * Where that settles nothing, the start is marked as a guess. These rules never look at files. The
  * caller does, to find further plain samples and to settle a guess. */
 #pragma once
 
-#include "pipeline/dataset/dataset.h"
 #include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/listing/builder.h"
 
 enum { FL_HEAD_ROWS = 100 };
 
@@ -70,3 +70,35 @@ bool fl_list_is_path_column_named(const fl_source_opts *opts);
 /* Whether the data's first column, which has no heading, only numbers the rows, as pandas writes
  * it. The ids are then in `headed`, the first column that has one. */
 bool fl_list_head_has_row_index(const fl_list_head *head, int headed);
+
+/* The files that cells name */
+
+/* The sample's name for a path cell: `source.pattern` applied, and Windows' backslashes turned. */
+fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
+                              fl_error *err);
+
+/* Finds whether there is a regular file of that name under the listing's root. Failing storage is
+ * an error, and not a missing file. */
+fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *exists,
+                           fl_error *err);
+
+/* The same for the file that a cell would name. */
+fl_status fl_list_look_for_cell(const fl_builder *builder, const fl_csv_row *row, int column,
+                                bool *exists, fl_error *err);
+
+/* Declared fields, in list_fields.c */
+
+/* Keeps only the heads whose delimiters suit the fields best, and blanks the fields' cells in them.
+ * Refuses a field that has no column. */
+fl_status fl_list_fields_set_aside(const fl_builder *builder, fl_list_head *heads, int *count,
+                                   fl_error *err);
+
+bool fl_list_is_field_column(const fl_list_head *head, int column);
+
+/* -1 without fields. */
+int fl_list_last_field_column(const fl_list_head *head);
+
+/* In the order of the list's columns, so that the order of the fields does not matter. `header` may
+ * be NULL. */
+fl_status fl_list_fields_add_columns(fl_builder *builder, const fl_list_head *head,
+                                     const fl_csv_row *header, fl_error *err);

@@ -3,62 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include <xxhash.h>
 
-#include "pipeline/dataset/labels.h"
-#include "pipeline/dataset/layouts/list_head.h"
-#include "pipeline/support/file.h"
+#include "pipeline/dataset/layouts/labels.h"
 #include "pipeline/support/text.h"
 
 static const char delimiters[] = FL_LIST_DELIMITERS;
 
-fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
-                              fl_error *err)
-{
-    static const char slot[] = "{id}";
-    size_t used = 0;
-    for (const char *rest = opts->pattern ? opts->pattern : slot; *rest;) {
-        bool is_slot = strncmp(rest, slot, strlen(slot)) == 0;
-        size_t length = is_slot ? strlen(cell) : 1;
-        if (used + length >= PATH_MAX)
-            return fl_fail(err, FL_ERR_VALUE, "the path is over %d bytes long", PATH_MAX - 1);
-        memcpy(name + used, is_slot ? cell : rest, length);
-        used += length;
-        rest += is_slot ? strlen(slot) : 1;
-    }
-    name[used] = '\0';
-    for (char *at = name; (at = strchr(at, '\\'));)
-        *at = '/';
-    return FL_OK;
-}
-
-fl_status fl_list_look_for(const fl_listing *listing, const char *name, bool *exists, fl_error *err)
-{
-    char path[PATH_MAX];
-    struct stat about;
-    *exists = false;
-    if (!fl_name_join(listing->root, name, path, sizeof path))
-        return FL_OK;
-    if (stat(path, &about) == 0)
-        *exists = S_ISREG(about.st_mode);
-    else if (!fl_is_wrong_path(errno) && errno != EINVAL && errno != EILSEQ)
-        return fl_fail(err, FL_ERR_IO, "cannot look at %s: %m", path);
-    return FL_OK;
-}
-
-/* The same for the file that a cell would name. */
-static fl_status look_for_cell(const fl_listing *listing, const fl_csv_row *row, int column,
-                               bool *exists, fl_error *err)
-{
-    char name[PATH_MAX];
-    *exists = false;
-    if (column >= row->cells.count || !*row->cells.at[column] ||
-        fl_list_sample_name(listing->opts, row->cells.at[column], name, &(fl_error){0}) != FL_OK)
-        return FL_OK;
-    return fl_list_look_for(listing, name, exists, err);
-}
+/* The delimiter */
 
 typedef struct {
     fl_list_head *head;
@@ -101,7 +54,7 @@ static int width(const fl_list_head *h)
     return h->header >= 0 ? FL_MAX(cells, h->path_column + 1) : cells;
 }
 
-/* So that a first row which lacks its label is blamed, and not all the others. */
+/* The width of most rows. If only the first lacks its label, the error then names that row. */
 static int usual_width(const fl_list_head *h)
 {
     if (h->header >= 0)
@@ -147,183 +100,11 @@ static fl_status given_delimiter(const char *text, char *delimiter, fl_error *er
     return FL_OK;
 }
 
-/* Declared fields */
-
-/* A number beyond the last column is a heading, such as 2024. */
-static bool is_column_number(const fl_list_head *h, const char *from)
-{
-    int column = fl_list_find_column(NULL, from);
-    for (int row = 0; column >= 0 && row < h->count; row++)
-        if (column < h->rows[row].verbatim.count)
-            return true;
-    return false;
-}
-
-static bool has_heading(const fl_csv_row *row, const char *heading)
-{
-    for (int i = 0; i < row->cells.count; i++)
-        if (strcasecmp(row->cells.at[i], heading) == 0)
-            return true;
-    return false;
-}
-
-/* Sets `header` and `field_columns`. Gives the first field that has no column, or NULL. */
-static const fl_field_opts *find_field_columns(fl_list_head *h)
-{
-    for (int i = 0; i < h->opts->field_count; i++) {
-        const fl_field_opts *field = &h->opts->fields[i];
-        if (is_column_number(h, field->from))
-            continue;
-        for (int row = 0; row < h->count && h->header < 0; row++)
-            h->header = has_heading(&h->rows[row], field->from) ? row : -1;
-        if (h->header < 0 || !has_heading(&h->rows[h->header], field->from))
-            return field;
-    }
-    for (int i = 0; i < h->opts->field_count; i++)
-        h->field_columns[i] = fl_list_find_column(h->header >= 0 ? &h->rows[h->header] : NULL,
-                                                  h->opts->fields[i].from);
-    return NULL;
-}
-
-static bool is_field_column(const fl_list_head *h, int column)
-{
-    for (int i = 0; i < h->opts->field_count; i++)
-        if (h->field_columns[i] == column)
-            return true;
-    return false;
-}
-
-static int last_field_column(const fl_list_head *h)
-{
-    int last = -1;
-    for (int i = 0; i < h->opts->field_count; i++)
-        last = FL_MAX(last, h->field_columns[i]);
-    return last;
-}
-
-/* Higher is better. Free text is full of spaces, so any other delimiter that fits comes first. */
-static int field_merit(fl_list_head *h)
-{
-    if (find_field_columns(h))
-        return -1;
-    int whole_rows = 0;
-    for (int row = 0; row < h->count; row++)
-        whole_rows += h->rows[row].verbatim.count > last_field_column(h);
-    if (h->header >= 0)
-        return h->delimiter == ' ' ? 0 : 1 + (h->rows[h->header].cells.count > 1);
-    return h->delimiter == ' ' ? 0 : 2 * whole_rows + (h->delimiter == '\t');
-}
-
-static fl_status refuse_field(fl_list_head *heads, int count, fl_error *err)
-{
-    fl_list_head *h = heads;
-    for (fl_list_head *other = heads + 1; other < heads + count; other++)
-        if (other->count > 0 && (h->count == 0 || h->rows[0].cells.count == 1))
-            h = other;
-    for (const fl_list_head *other = heads; other < heads + count; other++)
-        if (other->count == 0 && other->fault.status != FL_OK)
-            return fl_fail(err, FL_ERR_VALUE, "%s", other->fault.message);
-    if (h->count == 0)
-        return fl_fail(err, FL_ERR_VALUE, "the list has no rows");
-    const fl_field_opts *field = find_field_columns(h);
-    const fl_csv_row *top = &h->rows[FL_MAX(h->header, 0)];
-    fl_error_set(err, FL_ERR_VALUE,
-                 "source.fields.%s is from '%s', which is neither a heading nor a column's number "
-                 "from 1; line %lld has",
-                 field->name, field->from, (long long)top->line);
-    for (int i = 0; i < top->cells.count; i++)
-        fl_error_append(err, "%s '%.40s'", i > 0 ? "," : "", top->cells.at[i]);
-    return FL_ERR_VALUE;
-}
-
-static int count_image_names(const fl_list_head *h, int column)
-{
-    int count = 0;
-    for (const fl_csv_row *row = h->rows + h->header + 1; row < h->rows + h->count; row++)
-        count += column < row->cells.count && fl_name_is_image(row->cells.at[column]);
-    return count;
-}
-
-/* Sets `column` to the declared column that also holds the paths, or to -1. That needs evidence,
- * and no other column that names images. */
-static fl_status find_declared_path(const fl_listing *listing, const fl_list_head *h, int *column,
-                                    fl_error *err)
-{
-    const fl_csv_row *last = &h->rows[h->count - 1];
-    *column = -1;
-    for (int i = 0; i < last->cells.count; i++)
-        if (!is_field_column(h, i) && count_image_names(h, i) > 0)
-            return FL_OK;
-    for (int i = 0; i < last->cells.count && !h->opts->pattern && *column < 0; i++)
-        if (count_image_names(h, i) >= FL_MAX(h->count - FL_MAX(h->header, 0) - 1, 1))
-            *column = i;
-    if (*column >= 0 || !is_field_column(h, 0))
-        return FL_OK;
-    bool holds_ids = h->header >= 0 && fl_list_is_path_heading(h->rows[h->header].cells.at[0]);
-    if (!holds_ids)
-        FL_TRY(look_for_cell(listing, last, 0, &holds_ids, err));
-    *column = holds_ids ? 0 : -1;
-    return FL_OK;
-}
-
-static bool is_named_by_other_option(const fl_list_head *h, int column)
-{
-    const fl_source_opts *opts = h->opts;
-    const fl_csv_row *top = &h->rows[FL_MAX(h->header, 0)];
-    for (int i = 0; i <= opts->columns.count; i++) {
-        const char *wanted = i < opts->columns.count ? opts->columns.at[i] : opts->mask_column;
-        if (wanted && (fl_list_find_column(top, wanted) == column ||
-                       fl_list_find_column(NULL, wanted) == column))
-            return true;
-    }
-    return false;
-}
-
-static fl_status blank_field_columns(const fl_listing *listing, fl_list_head *h, fl_error *err)
-{
-    int path_column = -1;
-    if (h->opts->columns.count == 0)
-        FL_TRY(find_declared_path(listing, h, &path_column, err));
-    for (int i = 0; i < h->opts->field_count; i++) {
-        int column = h->field_columns[i];
-        if (column == path_column || is_named_by_other_option(h, column))
-            continue;
-        for (fl_csv_row *row = h->rows; row < h->rows + h->count; row++) {
-            const char **cells = (const char **)row->cells.at; /* the head's own copy */
-            if (column < row->cells.count)
-                cells[column] = "";
-            while (row->cells.count > 1 && !*cells[row->cells.count - 1])
-                row->cells.count--;
-        }
-    }
-    return FL_OK;
-}
-
-/* Keeps only the heads whose delimiters suit the declared fields best. */
-static fl_status set_fields_aside(const fl_listing *listing, fl_list_head *heads, int *count,
-                                  fl_error *err)
-{
-    int merits[sizeof delimiters], best = -1, kept = 0;
-    for (int i = 0; i < *count; i++) {
-        merits[i] = field_merit(&heads[i]);
-        best = FL_MAX(best, merits[i]);
-    }
-    if (best < 0)
-        return refuse_field(heads, *count, err);
-    for (int i = 0; i < *count; i++)
-        if (merits[i] == best) {
-            FL_TRY(blank_field_columns(listing, &heads[i], err));
-            heads[kept++] = heads[i];
-        }
-    *count = kept;
-    return FL_OK;
-}
-
 /* Reads the head once for each candidate delimiter; `heads` has room for them all. */
-static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_head *heads,
+static fl_status read_heads(const fl_builder *builder, fl_arena *arena, fl_list_head *heads,
                             int *count, fl_error *err)
 {
-    const fl_source_opts *opts = listing->opts;
+    const fl_source_opts *opts = builder->opts;
     char given[2] = "";
     if (opts->delimiter)
         FL_TRY(given_delimiter(opts->delimiter, given, err));
@@ -341,7 +122,7 @@ static fl_status read_heads(const fl_listing *listing, fl_arena *arena, fl_list_
             return fl_fail(err, status, "%s", h->fault.message);
     }
     if (opts->field_count > 0)
-        FL_TRY(set_fields_aside(listing, heads, count, err));
+        FL_TRY(fl_list_fields_set_aside(builder, heads, count, err));
     return FL_OK;
 }
 
@@ -383,6 +164,8 @@ static fl_status choose_head(fl_list_head *heads, int count, fl_list_head **chos
     return FL_OK;
 }
 
+/* The first row of data */
+
 /* The row above the data, if it can head their columns. */
 static const fl_csv_row *find_header(const fl_list_head *h)
 {
@@ -408,19 +191,19 @@ static fl_status refuse_row(const fl_list_head *h, const fl_csv_row *row, const 
 
 /* A row that is passed over must not be a sample, as it may be if it has numbers where the data
  * have labels, or names a file. */
-static fl_status check_rows_above(const fl_listing *listing, const fl_list_head *h, fl_error *err)
+static fl_status check_rows_above(const fl_builder *builder, const fl_list_head *h, fl_error *err)
 {
     int end = h->header >= 0 ? h->header : h->first;
     for (const fl_csv_row *row = h->rows; row < h->rows + end; row++) {
         bool like_data =
             row->cells.count == width(h) && width(h) > 1 && *row->cells.at[h->path_column];
         for (int i = 0; like_data && i < width(h); i++)
-            like_data = i == h->path_column || is_field_column(h, i) ||
+            like_data = i == h->path_column || fl_list_is_field_column(h, i) ||
                         fl_label_looks_numeric(row->cells.at[i]);
         if (like_data)
             return refuse_row(h, row, MAY_BE_MISSING, err);
         bool exists;
-        FL_TRY(look_for_cell(listing, row, h->path_column, &exists, err));
+        FL_TRY(fl_list_look_for_cell(builder, row, h->path_column, &exists, err));
         if (exists)
             return refuse_row(h, row, "looks like a heading or a title, but names a file", err);
     }
@@ -428,15 +211,15 @@ static fl_status check_rows_above(const fl_listing *listing, const fl_list_head 
 }
 
 /* For a first sample whose file is missing. */
-static fl_status check_other_delimiters(const fl_listing *listing, const fl_list_head *heads,
+static fl_status check_other_delimiters(const fl_builder *builder, const fl_list_head *heads,
                                         int count, const fl_list_head *chosen, fl_error *err)
 {
     const fl_csv_row *first = &chosen->rows[chosen->first];
     for (const fl_list_head *h = heads; h < heads + count; h++) {
         bool exists = false;
         if (chosen->first < h->count)
-            FL_TRY(
-                look_for_cell(listing, &h->rows[chosen->first], chosen->path_column, &exists, err));
+            FL_TRY(fl_list_look_for_cell(builder, &h->rows[chosen->first], chosen->path_column,
+                                         &exists, err));
         if (exists)
             return fl_fail(err, FL_ERR_VALUE,
                            "line %lld: the id seems to be '%.200s', but '%.200s' names a file; set "
@@ -548,7 +331,7 @@ static fl_status settle_guess(const fl_log *log, fl_list_head *h, fl_error *err)
 /* A row whose file exists is plainly a sample. If the first plain sample has a file, that settles
  * the delimiter too; otherwise `chosen` is NULL. Lists whose files are all present depend on this
  * to keep the samples that release 0.1.0 gave them. */
-static fl_status choose_by_files(const fl_listing *listing, fl_list_head *heads, int count,
+static fl_status choose_by_files(const fl_builder *builder, fl_list_head *heads, int count,
                                  fl_list_head **chosen, fl_error *err)
 {
     *chosen = NULL;
@@ -559,7 +342,7 @@ static fl_status choose_by_files(const fl_listing *listing, fl_list_head *heads,
         for (int row = 0; row < h->first; row++) {
             int column = fl_list_id_column(h, &h->rows[row]);
             bool exists;
-            FL_TRY(look_for_cell(listing, &h->rows[row], column, &exists, err));
+            FL_TRY(fl_list_look_for_cell(builder, &h->rows[row], column, &exists, err));
             if (exists) {
                 h->first = h->first_plain = row;
                 h->path_column = column;
@@ -569,17 +352,18 @@ static fl_status choose_by_files(const fl_listing *listing, fl_list_head *heads,
     fl_list_head *best;
     bool exists = false;
     if (choose_head(heads, count, &best, &(fl_error){0}) == FL_OK)
-        FL_TRY(look_for_cell(listing, &best->rows[best->first], best->path_column, &exists, err));
+        FL_TRY(fl_list_look_for_cell(builder, &best->rows[best->first], best->path_column, &exists,
+                                     err));
     *chosen = exists ? best : NULL;
     return FL_OK;
 }
 
 /* Chooses the delimiter and the first row of data. A row of words without a file is judged by the
  * text, so that a sample does not turn into a header when its file goes missing. */
-static fl_status find_start(fl_listing *listing, const fl_log *log, fl_list_head *heads, int count,
+static fl_status find_start(fl_builder *builder, const fl_log *log, fl_list_head *heads, int count,
                             fl_list_head **chosen, fl_error *err)
 {
-    FL_TRY(choose_by_files(listing, heads, count, chosen, err));
+    FL_TRY(choose_by_files(builder, heads, count, chosen, err));
     if (*chosen) {
         (*chosen)->has_files = true;
         fl_list_head_include_word_rows(*chosen);
@@ -590,20 +374,22 @@ static fl_status find_start(fl_listing *listing, const fl_log *log, fl_list_head
     fl_list_head *h = *chosen;
     if (fl_list_is_path_column_named(h->opts))
         return FL_OK;
-    FL_TRY(check_rows_above(listing, h, err));
+    FL_TRY(check_rows_above(builder, h, err));
     bool exists = true;
     if (h->first < h->first_plain)
-        FL_TRY(look_for_cell(listing, &h->rows[h->first], h->path_column, &exists, err));
+        FL_TRY(fl_list_look_for_cell(builder, &h->rows[h->first], h->path_column, &exists, err));
     if (exists)
         return FL_OK;
     if (!h->has_files)
-        FL_TRY(check_other_delimiters(listing, heads, count, h, err));
+        FL_TRY(check_other_delimiters(builder, heads, count, h, err));
     if (h->is_guess)
         FL_TRY(settle_guess(log, h, err));
     if (h->first < h->first_plain)
-        listing->correction = "release 0.1.0 took this list's first rows for a header";
+        builder->correction = "release 0.1.0 took this list's first rows for a header";
     return FL_OK;
 }
+
+/* The columns */
 
 /* Under two headings, a.jpg,2,5 is more likely 2.5 than two labels. */
 static fl_status check_headings_suffice(const fl_list_head *h, fl_error *err)
@@ -669,20 +455,20 @@ static fl_status refuse_columns(const fl_list_head *h, const char *doubt, fl_err
 /* What looked like ids in a column without a heading may be the row index, as pandas writes it. The
  * text decides, unless the column that it rules out names a file. That one is then taken if it
  * names files throughout the head. */
-static fl_status pass_row_index(const fl_listing *listing, const fl_list_head *h, int headed,
+static fl_status pass_row_index(const fl_builder *builder, const fl_list_head *h, int headed,
                                 fl_list_layout *layout, fl_error *err)
 {
     if (headed <= h->path_column || h->names_images)
         return FL_OK;
     bool is_index = fl_list_head_has_row_index(h, headed), first_exists, next_exists;
-    FL_TRY(look_for_cell(listing, &h->rows[h->first], h->path_column, &first_exists, err));
-    FL_TRY(look_for_cell(listing, &h->rows[h->first], headed, &next_exists, err));
+    FL_TRY(fl_list_look_for_cell(builder, &h->rows[h->first], h->path_column, &first_exists, err));
+    FL_TRY(fl_list_look_for_cell(builder, &h->rows[h->first], headed, &next_exists, err));
     if (first_exists && next_exists)
         return refuse_columns(h, "both the column without a heading and the next name a file", err);
     bool is_overruled = is_index ? first_exists : next_exists, all_exist = true;
     for (int row = h->first; is_overruled && all_exist && row < h->count; row++)
-        FL_TRY(look_for_cell(listing, &h->rows[row], is_index ? h->path_column : headed, &all_exist,
-                             err));
+        FL_TRY(fl_list_look_for_cell(builder, &h->rows[row], is_index ? h->path_column : headed,
+                                     &all_exist, err));
     if (!all_exist)
         return refuse_columns(h, "the column without a heading may hold ids or number the rows",
                               err);
@@ -701,7 +487,7 @@ static bool heads_row_numbers(const char *heading)
 }
 
 /* Every column but the paths holds labels, except for a margin or a row index without a heading. */
-static fl_status take_other_columns(const fl_listing *listing, const fl_list_head *h,
+static fl_status take_other_columns(const fl_builder *builder, const fl_list_head *h,
                                     fl_list_layout *layout, int *columns, fl_error *err)
 {
     const fl_csv_row *header = find_header(h), *top = header ? header : &h->rows[h->first];
@@ -709,14 +495,14 @@ static fl_status take_other_columns(const fl_listing *listing, const fl_list_hea
     while (start + 1 < top->cells.count && !*top->cells.at[start])
         start++;
     FL_TRY(check_headings_suffice(h, err));
-    FL_TRY(pass_row_index(listing, h, start, layout, err));
+    FL_TRY(pass_row_index(builder, h, start, layout, err));
     start = FL_MIN(start, layout->path_column);
     layout->max_cells = usual_width(h);
     layout->min_cells = FL_MAX(layout->min_cells, layout->max_cells);
     for (int i = start; i < width(h); i++)
-        if (i != layout->path_column && i != layout->mask_column && !is_field_column(h, i))
+        if (i != layout->path_column && i != layout->mask_column && !fl_list_is_field_column(h, i))
             columns[layout->label_columns.count++] = i;
-    while (start < layout->path_column && is_field_column(h, start))
+    while (start < layout->path_column && fl_list_is_field_column(h, start))
         start++;
     if (layout->path_column > start && layout->label_columns.count > 1)
         return fl_fail(err, FL_ERR_VALUE,
@@ -728,36 +514,10 @@ static fl_status take_other_columns(const fl_listing *listing, const fl_list_hea
     return FL_OK;
 }
 
-/* In the order of the list's columns, so that the order of the fields does not matter. */
-static fl_status add_field_columns(fl_listing *listing, const fl_list_head *h,
-                                   fl_list_layout *layout, fl_error *err)
-{
-    const fl_csv_row *header = find_header(h);
-    for (int i = 0; header && h->header < 0 && i < h->opts->field_count; i++)
-        if (has_heading(&(fl_csv_row){.cells = header->verbatim}, h->opts->fields[i].from))
-            return fl_fail(err, FL_ERR_VALUE,
-                           "source.fields.%s is from '%s', which is both a heading and a column's "
-                           "number; rename the heading",
-                           h->opts->fields[i].name, h->opts->fields[i].from);
-    for (int column = 0; column <= last_field_column(h); column++) {
-        if (!is_field_column(h, column))
-            continue;
-        char name[256];
-        if (header && column < header->verbatim.count && *header->verbatim.at[column])
-            snprintf(name, sizeof name, "%s", header->verbatim.at[column]);
-        else
-            snprintf(name, sizeof name, "%d", column + 1);
-        const char *trimmed = fl_text_trim(name);
-        FL_TRY(fl_listing_add_column(listing, trimmed, strlen(trimmed), column + 1, err));
-    }
-    layout->max_cells = FL_MAX(layout->max_cells, last_field_column(h) + 1);
-    return FL_OK;
-}
-
-static fl_status describe(fl_listing *listing, const fl_list_head *h, fl_list_layout *layout,
+static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_layout *layout,
                           fl_error *err)
 {
-    fl_arena *arena = &listing->arena;
+    fl_arena *arena = &builder->arena;
     const fl_source_opts *opts = h->opts;
     int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count) * sizeof *columns);
     if (!columns)
@@ -774,27 +534,28 @@ static fl_status describe(fl_listing *listing, const fl_list_head *h, fl_list_la
     if (opts->columns.count > 0)
         FL_TRY(take_given_columns(h, layout, columns, err));
     else
-        FL_TRY(take_other_columns(listing, h, layout, columns, err));
-    FL_TRY(add_field_columns(listing, h, layout, err));
+        FL_TRY(take_other_columns(builder, h, layout, columns, err));
+    FL_TRY(fl_list_fields_add_columns(builder, h, find_header(h), err));
+    layout->max_cells = FL_MAX(layout->max_cells, fl_list_last_field_column(h) + 1);
     return keep_heading(h, arena, layout, err);
 }
 
-fl_status fl_list_layout_find(fl_listing *listing, const fl_log *log, fl_list_layout *layout,
+fl_status fl_list_layout_find(fl_builder *builder, const fl_log *log, fl_list_layout *layout,
                               fl_error *err)
 {
     fl_arena arena = {0};
     fl_list_head heads[sizeof delimiters - 1];
     fl_list_head *chosen = heads;
     int count;
-    fl_status status = read_heads(listing, &arena, heads, &count, err);
+    fl_status status = read_heads(builder, &arena, heads, &count, err);
     if (status == FL_OK)
-        status = find_start(listing, log, heads, count, &chosen, err);
+        status = find_start(builder, log, heads, count, &chosen, err);
     if (status == FL_OK)
-        status = describe(listing, chosen, layout, err);
+        status = describe(builder, chosen, layout, err);
     if (status == FL_OK)
         fl_log_line(
             log, "%s: samples from line %lld on, with the path in column %d and %d label column%s",
-            listing->opts->path, (long long)layout->reading.first_line, layout->path_column + 1,
+            builder->opts->path, (long long)layout->reading.first_line, layout->path_column + 1,
             layout->label_columns.count, layout->label_columns.count == 1 ? "" : "s");
     fl_arena_free(&arena);
     return status;

@@ -1,13 +1,140 @@
 #include "pipeline/dataset/layouts/shards.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/dataset/containers/index_cache.h"
-#include "pipeline/dataset/layouts/shard_paths.h"
+#include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/layouts/sidecars.h"
-#include "pipeline/dataset/names.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
+
+enum { MAX_SHARDS = 1000000 };
+
+/* The shards that a path, a glob or a {000..146} range stands for */
+
+typedef struct {
+    fl_buffer paths; /* of const char * */
+    fl_arena *arena; /* holds their texts */
+} path_list;
+
+typedef struct {
+    const char *start, *end; /* of the braces and what they hold */
+    long first, last;
+    int digits; /* of the first number, which zeros may pad */
+} range;
+
+static bool find_range(const char *pattern, range *found)
+{
+    for (const char *brace = pattern; (brace = strchr(brace, '{')); brace++) {
+        char first[10], last[10];
+        int length = 0;
+        sscanf(brace, "{%9[0-9]..%9[0-9]}%n", first, last, &length);
+        if (length > 0) {
+            *found = (range){brace, brace + length, strtol(first, NULL, 10), strtol(last, NULL, 10),
+                             (int)strlen(first)};
+            return true;
+        }
+    }
+    return false;
+}
+
+static fl_status add_path(void *context, const char *path, fl_error *err)
+{
+    path_list *list = context;
+    if (list->paths.size / sizeof path >= MAX_SHARDS)
+        return fl_fail(err, FL_ERR_VALUE, "more than %d shards", MAX_SHARDS);
+    const char *copy = fl_arena_text(list->arena, path, strlen(path));
+    return copy ? fl_buffer_append(&list->paths, &copy, sizeof copy, err) : fl_fail_memory(err);
+}
+
+/* The end of the alternative that starts at `at`: its comma, its closing brace, or the NUL. */
+static const char *alternative_end(const char *at)
+{
+    for (int depth = 0; *at && (depth > 0 || (*at != ',' && *at != '}')); at++)
+        depth += (*at == '{') - (*at == '}');
+    return at;
+}
+
+/* Finds braces such as those of {cat,dog}.tar, whose every alternative must match; glob would pass
+ * over one that does not. After a wildcard, as in *.{tar,TAR}, that is what is meant. */
+static bool find_alternatives(const char *pattern, const char **open, const char **close)
+{
+    *open = *close = strpbrk(pattern, "*?[{");
+    if (!*open || **open != '{' || strchr(pattern, '\\'))
+        return false;
+    do
+        *close = alternative_end(*close + 1);
+    while (**close == ',');
+    return **close == '}';
+}
+
+static fl_status add_alternatives(const char *pattern, path_list *list, fl_error *err)
+{
+    const char *open, *close;
+    if (!find_alternatives(pattern, &open, &close))
+        return fl_storage_match(pattern, add_path, list, err);
+    for (const char *start = open + 1, *end; start <= close; start = end + 1) {
+        end = alternative_end(start);
+        char *one;
+        if (asprintf(&one, "%.*s%.*s%s", (int)(open - pattern), pattern, (int)(end - start), start,
+                     close + 1) < 0)
+            return fl_fail_memory(err);
+        fl_status status = add_alternatives(one, list, err);
+        free(one);
+        FL_TRY(status);
+    }
+    return FL_OK;
+}
+
+/* Adds ranges in their order, and a glob's matches sorted. The name of an existing file is taken as
+ * it is. Refuses a part of a range that matches nothing, since that is how a lost shard shows. */
+static fl_status expand(const char *pattern, path_list *list, fl_error *err)
+{
+    range numbers;
+    if (fl_storage_describe(pattern, &(fl_object_info){0}, err) == FL_OK)
+        return add_path(list, pattern, err);
+    if (!find_range(pattern, &numbers))
+        return add_alternatives(pattern, list, err);
+    if (numbers.first > numbers.last)
+        return fl_fail(err, FL_ERR_VALUE, "the range runs backwards");
+    for (long number = numbers.first; number <= numbers.last; number++) {
+        char one[PATH_MAX];
+        snprintf(one, sizeof one, "%.*s%0*ld%s", (int)(numbers.start - pattern), pattern,
+                 numbers.digits, number, numbers.end);
+        FL_TRY(expand(one, list, err));
+    }
+    return FL_OK;
+}
+
+/* Their members */
+
+static fl_status add_extent(fl_column_builder *column, const fl_shard *shard,
+                            const fl_member *member, fl_error *err)
+{
+    fl_extent extent = {shard->number, member ? member->offset : 0, member ? member->size : 0};
+    return fl_buffer_append(&column->extents, &extent, sizeof extent, err);
+}
+
+fl_status fl_shard_add_image(fl_builder *builder, const fl_shard *shard, const fl_member *image,
+                             fl_error *err)
+{
+    return add_extent(&builder->images, shard, image, err);
+}
+
+fl_status fl_shard_add_member(fl_column_builder *column, const fl_shard *shard,
+                              const fl_member *member, fl_error *err)
+{
+    FL_TRY(fl_column_builder_add(column, member ? member->name : NULL, err));
+    return add_extent(column, shard, member, err);
+}
+
+void fl_shard_omit_link(fl_builder *builder, const fl_member *link)
+{
+    bool is_aside = fl_name_is_hidden(link->name) && !fl_name_is_image(link->name);
+    fl_builder_omit(builder, is_aside ? FL_OMIT_HIDDEN : FL_OMIT_UNREADABLE, link->name);
+}
 
 typedef struct {
     const char *const *paths;
@@ -24,7 +151,8 @@ static fl_status index_shard(void *context, size_t position, int thread, fl_erro
     const char *path = set->paths[position];
     if (fl_tar_index_open(path, &set->indexing, &shard->index, err) != FL_OK)
         return fl_error_context(err, "shard %s", path);
-    fl_shard_file_init(shard->file, path, set->indexing.label_extension, &shard->index);
+    fl_shard_file_init(shard->file, path, set->indexing.label_extension, shard->index.version,
+                       fl_tar_index_hash(&shard->index));
     return FL_OK;
 }
 
@@ -64,13 +192,13 @@ static void follow_hard_link(fl_member *link, fl_member **by_name, size_t count)
                             .text = (*target)->text};
 }
 
-static void drop_clutter(fl_listing *listing, fl_tar_index *index)
+static void drop_clutter(fl_builder *builder, fl_tar_index *index)
 {
     size_t kept = 0;
     for (size_t i = 0; i < fl_tar_index_size(index); i++) {
         const fl_member *member = fl_tar_index_member(index, i);
         if (fl_name_is_clutter(member->name))
-            fl_listing_omit(listing, FL_OMIT_HIDDEN, member->name);
+            fl_builder_omit(builder, FL_OMIT_HIDDEN, member->name);
         else
             *fl_tar_index_member(index, kept++) = *member;
     }
@@ -89,7 +217,7 @@ static void drop_links_to_self(fl_tar_index *index)
     index->members.size = kept * sizeof(fl_member);
 }
 
-static fl_status tidy_members(fl_listing *listing, fl_tar_index *index, fl_error *err)
+static fl_status tidy_members(fl_builder *builder, fl_tar_index *index, fl_error *err)
 {
     drop_links_to_self(index);
     size_t count = fl_tar_index_size(index);
@@ -105,7 +233,7 @@ static fl_status tidy_members(fl_listing *listing, fl_tar_index *index, fl_error
     for (size_t i = 0; i + 1 < count; i++)
         by_name[i]->recurs = compare_names(by_name + i, by_name + i + 1) == 0;
     free(by_name);
-    drop_clutter(listing, index);
+    drop_clutter(builder, index);
     return FL_OK;
 }
 
@@ -130,7 +258,7 @@ static bool has_label_member(const shard_set *set)
     return has_hidden_label && !has_visible_image;
 }
 
-static fl_status index_shards(shard_set *set, fl_listing *listing, fl_error *err)
+static fl_status index_shards(shard_set *set, fl_builder *builder, fl_error *err)
 {
     const fl_log *log = set->indexing.log;
     fl_parallel_work work = {.count = set->count,
@@ -140,61 +268,65 @@ static fl_status index_shards(shard_set *set, fl_listing *listing, fl_error *err
                              .log = log,
                              .what = "indexing shards"};
     FL_TRY(fl_parallel_run(&work, err));
-    int cache_errno = 0;
+    const char *cache_fault = NULL;
     for (fl_shard *shard = set->shards; shard < set->shards + set->count; shard++) {
-        FL_TRY(tidy_members(listing, &shard->index, err));
-        listing->damaged_shards += shard->index.is_damaged;
-        cache_errno = FL_MAX(cache_errno, shard->index.cache_errno);
+        FL_TRY(tidy_members(builder, &shard->index, err));
+        builder->damaged_shards += shard->index.is_damaged;
+        if (*shard->index.cache_fault)
+            cache_fault = shard->index.cache_fault;
     }
-    if (cache_errno != 0)
+    if (cache_fault)
         fl_log_line(log,
                     "cannot keep the shards' index in %s (%s), so every start scans them; "
                     "set source.index_cache to a folder that can be written",
-                    set->indexing.cache_folder, strerror(cache_errno));
+                    set->indexing.cache_folder, cache_fault);
     return FL_OK;
 }
 
-static fl_status list_by_layout(shard_set *set, fl_listing *listing, fl_error *err)
+static fl_status list_by_layout(shard_set *set, fl_builder *builder, fl_error *err)
 {
-    fl_texts columns = listing->opts->columns;
+    fl_texts columns = builder->opts->columns;
     bool labelled = columns.count > 1 || (columns.count == 0 && has_label_member(set));
-    bool by_folder = columns.count == 0 && !labelled && !listing->opts->mask_column;
-    if (by_folder && listing->field_count > 0)
-        FL_TRY(fl_shards_have_classes(listing->opts, set->shards, set->count, &by_folder, err));
+    bool by_folder = columns.count == 0 && !labelled && !builder->opts->mask_column;
+    if (by_folder && builder->field_count > 0)
+        FL_TRY(fl_shards_have_classes(builder->opts, set->shards, set->count, &by_folder, err));
+    if (builder->opts->format != FL_SOURCE_AUTO)
+        by_folder = builder->opts->format == FL_SOURCE_TREE;
+    builder->format = by_folder ? FL_SOURCE_TREE : FL_SOURCE_WEBDATASET;
     if (by_folder)
-        return fl_shards_list_by_folder(listing, set->shards, set->count, err);
-    return fl_shards_list_by_key(listing, set->shards, set->count,
+        return fl_shards_list_by_folder(builder, set->shards, set->count, err);
+    return fl_shards_list_by_key(builder, set->shards, set->count,
                                  columns.count > 0 ? columns.at[0] : NULL,
                                  labelled ? set->indexing.label_extension : NULL, err);
 }
 
-static fl_status list_samples(shard_set *set, fl_listing *listing, fl_error *err)
+static fl_status list_samples(shard_set *set, fl_builder *builder, fl_error *err)
 {
-    FL_TRY(index_shards(set, listing, err));
+    FL_TRY(index_shards(set, builder, err));
     fl_suffixes suffixes = {0};
     for (const fl_shard *shard = set->shards; shard < set->shards + set->count; shard++)
-        for (size_t i = 0; listing->opts->field_count > 0 && i < fl_tar_index_size(&shard->index);
+        for (size_t i = 0; builder->opts->field_count > 0 && i < fl_tar_index_size(&shard->index);
              i++)
             if (fl_tar_index_member(&shard->index, i)->kind == FL_MEMBER_FILE)
-                fl_suffixes_note(&suffixes, listing->opts,
+                fl_suffixes_note(&suffixes, builder->opts,
                                  fl_tar_index_member(&shard->index, i)->name);
-    FL_TRY(fl_suffixes_add_columns(&suffixes, listing, err));
-    FL_TRY(list_by_layout(set, listing, err));
-    return fl_suffixes_check_columns(&suffixes, listing, err);
+    FL_TRY(fl_suffixes_add_columns(&suffixes, builder, err));
+    FL_TRY(list_by_layout(set, builder, err));
+    return fl_suffixes_check_columns(&suffixes, builder, err);
 }
 
-static fl_status list_paths(fl_listing *listing, const char *const *paths, size_t count,
+static fl_status list_paths(fl_builder *builder, const char *const *paths, size_t count,
                             const fl_log *log, fl_error *err)
 {
-    const fl_source_opts *opts = listing->opts;
-    listing->shard_count = count;
-    if (!(listing->shards = fl_arena_alloc(&listing->arena, count * sizeof *listing->shards)))
+    const fl_source_opts *opts = builder->opts;
+    builder->shard_count = count;
+    if (!(builder->shards = fl_arena_alloc(&builder->arena, count * sizeof *builder->shards)))
         return fl_fail_memory(err);
     shard_set set = {.paths = paths, .shards = calloc(count, sizeof(fl_shard)), .count = count};
     if (!set.shards)
         return fl_fail_memory(err);
     for (size_t i = 0; i < count; i++)
-        set.shards[i].file = &listing->shards[i];
+        set.shards[i] = (fl_shard){.file = &builder->shards[i], .number = (int64_t)i};
     char default_cache[PATH_MAX];
     set.indexing =
         (fl_tar_indexing){.label_extension = opts->columns.count > 1 ? opts->columns.at[1] : "cls",
@@ -203,24 +335,24 @@ static fl_status list_paths(fl_listing *listing, const char *const *paths, size_
     if (!opts->index_cache && fl_index_cache_default_folder(default_cache))
         set.indexing.cache_folder = default_cache;
 
-    fl_status status = list_samples(&set, listing, err);
+    fl_status status = list_samples(&set, builder, err);
     for (size_t i = 0; i < count; i++)
         fl_tar_index_free(&set.shards[i].index);
     free(set.shards);
     return status;
 }
 
-fl_status fl_shards_list(fl_listing *listing, const fl_log *log, fl_error *err)
+fl_status fl_shards_list(fl_builder *builder, const fl_log *log, fl_error *err)
 {
-    if (listing->opts->columns.count > 2)
+    if (builder->opts->columns.count > 2)
         return fl_fail(err, FL_ERR_VALUE,
                        "for shards, source.columns is the image's extension and at most the "
                        "label's, such as [jpg, cls]");
-    fl_buffer paths = {0};
-    fl_status status = fl_shard_paths_expand(listing->opts->path, &listing->arena, &paths, err);
+    path_list list = {.arena = &builder->arena};
+    fl_status status = expand(builder->opts->path, &list, err);
     if (status == FL_OK)
-        status = list_paths(listing, (const char *const *)paths.data, paths.size / sizeof(char *),
-                            log, err);
-    fl_buffer_free(&paths);
+        status = list_paths(builder, (const char *const *)list.paths.data,
+                            list.paths.size / sizeof(char *), log, err);
+    fl_buffer_free(&list.paths);
     return status;
 }

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
-#include "pipeline/dataset/names.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
 } image_member;
 
 typedef struct {
-    fl_listing *listing;
+    fl_builder *builder;
     const fl_shard *shards;
     size_t shard_count;
     fl_buffer images;        /* of image_member */
@@ -47,20 +47,20 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         const fl_member *member = fl_tar_index_member(&shard->index, i);
         const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
         image_member image = {name, shard, member, is_from_folder};
-        bool is_sidecar = member->kind == FL_MEMBER_FILE && fl_is_sidecar(tree->listing, name);
+        bool is_sidecar = member->kind == FL_MEMBER_FILE && fl_is_sidecar(tree->builder, name);
         if (is_sidecar)
             FL_TRY(fl_buffer_append(&tree->sidecars, &image, sizeof image, err));
         if (member->kind == FL_MEMBER_FOLDER) {
             FL_TRY(fl_buffer_append(&tree->folders, &name, sizeof name, err));
         } else if (member->kind != FL_MEMBER_FILE) {
-            fl_shard_omit_link(tree->listing, member);
+            fl_shard_omit_link(tree->builder, member);
             if (fl_name_may_be_folder(name))
                 FL_TRY(fl_buffer_append(&tree->links, &name, sizeof name, err));
         } else if (fl_name_is_image(name)) {
             tree->has_visible_image |= !fl_name_is_hidden(name);
             FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
         } else if (!is_sidecar) {
-            fl_listing_omit(tree->listing, FL_OMIT_NOT_IMAGE, name);
+            fl_builder_omit(tree->builder, FL_OMIT_NOT_IMAGE, name);
         }
     }
     return FL_OK;
@@ -75,7 +75,7 @@ static size_t drop_hidden(tar_tree *tree, image_member *images, size_t count, si
         if (!fl_name_is_hidden(images[i].name + skip))
             images[kept++] = images[i];
         else
-            fl_listing_omit(tree->listing,
+            fl_builder_omit(tree->builder,
                             images[i].is_from_folder ? FL_OMIT_HIDDEN : FL_OMIT_DOT_FOLDER,
                             images[i].name);
     }
@@ -217,35 +217,35 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
 {
     const char *name = image->name + tree->root_length;
     if (tree->class_source == CLASS_FOLDERS && !strchr(name, '/')) {
-        fl_listing_omit(tree->listing, FL_OMIT_LOOSE, name);
+        fl_builder_omit(tree->builder, FL_OMIT_LOOSE, name);
         return FL_OK;
     }
     /* Unpacking a folder's tar keeps the last of a name, while WebDataset's readers keep all. */
     if (image->member->recurs && (image->is_from_folder || tree->class_source != NO_CLASSES)) {
-        fl_listing_omit(tree->listing, FL_OMIT_REPLACED, name);
+        fl_builder_omit(tree->builder, FL_OMIT_REPLACED, name);
         return FL_OK;
     }
     if (image->member->recurs)
-        tree->listing->correction = FL_CORRECTED_REPEATS;
+        tree->builder->correction = FL_CORRECTED_REPEATS;
     int64_t number = FL_NO_LABEL;
     char class_name[PATH_MAX];
     if (tree->class_source == CLASS_FOLDERS)
         FL_TRY(fl_classes_meet(&tree->classes, first_part(name, class_name), &number, err));
     else if (tree->class_source == CLASS_SHARDS)
         FL_TRY(fl_classes_meet(&tree->classes, stem_of(image->shard, class_name), &number, err));
-    FL_TRY(fl_listing_add(tree->listing, name, number, err));
-    for (int i = 0; i < tree->listing->field_count; i++) {
-        fl_field_column *column = &tree->listing->fields[i];
-        FL_TRY(
-            fl_shard_add_value(column, image->shard, find_sidecar(tree, image, column->name), err));
+    FL_TRY(fl_builder_add(tree->builder, name, number, err));
+    for (int i = 0; i < tree->builder->field_count; i++) {
+        fl_column_builder *column = &tree->builder->fields[i];
+        FL_TRY(fl_shard_add_member(column, image->shard, find_sidecar(tree, image, column->name),
+                                   err));
     }
-    return fl_shard_add_extent(tree->listing, image->shard, image->member, err);
+    return fl_shard_add_image(tree->builder, image->shard, image->member, err);
 }
 
 /* Writes the name of the class folder that the member is or lies in. False if there is none. */
 static bool find_class_folder(const tar_tree *tree, const char *member, char name[PATH_MAX])
 {
-    return strncmp(member, tree->listing->root, tree->root_length) == 0 &&
+    return strncmp(member, tree->builder->root, tree->root_length) == 0 &&
            *first_part(member + tree->root_length, name) && strcmp(name, ".") != 0 &&
            !fl_name_is_hidden(member + tree->root_length);
 }
@@ -266,8 +266,8 @@ static fl_status check_linked_classes(const tar_tree *tree, fl_error *err)
     char name[PATH_MAX];
     for (size_t i = 0; i < tree->links.size / sizeof *links; i++)
         if (find_class_folder(tree, links[i], name) && !strchr(links[i] + tree->root_length, '/'))
-            FL_TRY(fl_listing_check_lost_class(
-                tree->listing, links[i], "the tar holds only a link; tar -h follows links", err));
+            FL_TRY(fl_builder_check_lost_class(
+                tree->builder, links[i], "the tar holds only a link; tar -h follows links", err));
     return FL_OK;
 }
 
@@ -282,20 +282,20 @@ static fl_status add_empty_shards(tar_tree *tree, fl_error *err)
             FL_TRY(fl_classes_meet_folder(&tree->classes, stem_of(shard, stem), err));
     }
     if (fl_classes_met(&tree->classes).count > known)
-        tree->listing->correction =
+        tree->builder->correction =
             "release 0.1.0 gave no label to a class whose shard has no images";
     return FL_OK;
 }
 
 /* The order sets samples of one name side by side, and only their shards' order tells them apart.
  */
-static bool has_twin_shards(const fl_listing *listing)
+static bool has_twin_shards(const fl_builder *builder)
 {
-    const fl_extent *extents = (const fl_extent *)listing->extents.data;
-    for (size_t i = 1; i < fl_listing_size(listing); i++)
+    const fl_extent *extents = (const fl_extent *)builder->images.extents.data;
+    for (size_t i = 1; i < fl_builder_size(builder); i++)
         if (extents[i].shard != extents[i - 1].shard &&
-            fl_listing_entry(listing, i)->label == fl_listing_entry(listing, i - 1)->label &&
-            strcmp(fl_listing_name(listing, i), fl_listing_name(listing, i - 1)) == 0)
+            fl_builder_labels(builder)[i] == fl_builder_labels(builder)[i - 1] &&
+            strcmp(fl_builder_name(builder, i), fl_builder_name(builder, i - 1)) == 0)
             return true;
     return false;
 }
@@ -303,7 +303,7 @@ static bool has_twin_shards(const fl_listing *listing)
 /* Collects the members, and works out where the classes come from. */
 static fl_status survey_members(tar_tree *tree, fl_error *err)
 {
-    FL_TRY(fl_classes_start(&tree->classes, tree->listing->opts->classes, err));
+    FL_TRY(fl_classes_start(&tree->classes, tree->builder->opts->classes, err));
     for (size_t i = 0; i < tree->shard_count; i++)
         FL_TRY(collect_members(tree, &tree->shards[i], err));
     image_member *images = (image_member *)tree->images.data;
@@ -322,11 +322,11 @@ static fl_status survey_members(tar_tree *tree, fl_error *err)
 
 static fl_status add_images(tar_tree *tree, fl_error *err)
 {
-    fl_listing *listing = tree->listing;
+    fl_builder *builder = tree->builder;
     image_member *images = (image_member *)tree->images.data;
     size_t count = tree->images.size / sizeof *images;
     FL_TRY(sort_sidecars(tree, err));
-    if (!(listing->root = fl_arena_text(&listing->arena, images[0].name, tree->root_length)))
+    if (!(builder->root = fl_arena_text(&builder->arena, images[0].name, tree->root_length)))
         return fl_fail_memory(err);
     qsort_r(images, count, sizeof *images, compare_images, &tree->root_length);
 
@@ -338,8 +338,8 @@ static fl_status add_images(tar_tree *tree, fl_error *err)
     } else if (tree->class_source == CLASS_SHARDS) {
         FL_TRY(add_empty_shards(tree, err));
     }
-    listing->has_twin_shards = has_twin_shards(listing);
-    return fl_classes_assign_labels(&tree->classes, listing, err);
+    builder->has_twin_shards = has_twin_shards(builder);
+    return fl_classes_assign_labels(&tree->classes, builder, err);
 }
 
 static void free_tree(tar_tree *tree)
@@ -352,10 +352,10 @@ static void free_tree(tar_tree *tree)
     fl_buffer_free(&tree->sidecar_names);
 }
 
-fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, size_t count,
+fl_status fl_shards_list_by_folder(fl_builder *builder, const fl_shard *shards, size_t count,
                                    fl_error *err)
 {
-    tar_tree tree = {.listing = listing, .shards = shards, .shard_count = count};
+    tar_tree tree = {.builder = builder, .shards = shards, .shard_count = count};
     fl_status status = survey_members(&tree, err);
     if (status == FL_OK && tree.images.size > 0)
         status = add_images(&tree, err);
@@ -366,8 +366,8 @@ fl_status fl_shards_list_by_folder(fl_listing *listing, const fl_shard *shards, 
 fl_status fl_shards_have_classes(const fl_source_opts *opts, const fl_shard *shards, size_t count,
                                  bool *have_classes, fl_error *err)
 {
-    fl_listing unused = {.opts = opts}; /* takes the omissions */
-    tar_tree tree = {.listing = &unused, .shards = shards, .shard_count = count};
+    fl_builder unused = {.opts = opts}; /* takes the omissions */
+    tar_tree tree = {.builder = &unused, .shards = shards, .shard_count = count};
     fl_status status = survey_members(&tree, err);
     *have_classes = tree.class_source != NO_CLASSES;
     free_tree(&tree);

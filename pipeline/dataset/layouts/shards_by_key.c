@@ -11,12 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/fingerprint.h"
-#include "pipeline/dataset/labels.h"
+#include "pipeline/dataset/layouts/labels.h"
 #include "pipeline/dataset/layouts/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
-#include "pipeline/dataset/masks.h"
-#include "pipeline/dataset/names.h"
+#include "pipeline/dataset/listing/fingerprint.h"
+#include "pipeline/storage/names.h"
 
 typedef struct {
     const fl_member *member;
@@ -31,7 +30,7 @@ typedef struct {
 } sample_members;
 
 typedef struct {
-    fl_listing *listing;
+    fl_builder *builder;
     const char *image_extension, *label_extension;
     fl_labels labels;
     fl_buffer keyed;   /* of keyed_member, for one shard */
@@ -98,19 +97,19 @@ static fl_status pick(const keyed_member *group, size_t count, const char *wante
     return FL_OK;
 }
 
-static void omit(fl_listing *listing, fl_omission_kind kind, const fl_shard *shard,
+static void omit(fl_builder *builder, fl_omission_kind kind, const fl_shard *shard,
                  const fl_member *member)
 {
     char place[PATH_MAX];
     snprintf(place, sizeof place, "%s in %s", member->name, fl_name_base(shard->file->path));
-    fl_listing_omit(listing, kind, place);
+    fl_builder_omit(builder, kind, place);
 }
 
 static fl_status pick_members(const grouping *g, const keyed_member *group, size_t count,
                               sample_members *sample, fl_error *err)
 {
     *sample = (sample_members){.first = group->member, .group = group, .count = count};
-    const char *mask_extension = g->listing->opts->mask_column;
+    const char *mask_extension = g->builder->opts->mask_column;
     if (mask_extension)
         FL_TRY(pick(group, count, mask_extension, NULL, &sample->mask, err));
     FL_TRY(pick(group, count, g->image_extension, sample->mask, &sample->image, err));
@@ -135,7 +134,7 @@ static const fl_member *find_value(const sample_members *sample, const char *suf
 static bool is_complete(const grouping *g, const sample_members *sample)
 {
     return sample->image && (sample->label || !g->label_extension) &&
-           (sample->mask || !g->listing->opts->mask_column);
+           (sample->mask || !g->builder->opts->mask_column);
 }
 
 static fl_status take_sample(grouping *g, const fl_shard *shard, const sample_members *sample,
@@ -144,10 +143,10 @@ static fl_status take_sample(grouping *g, const fl_shard *shard, const sample_me
     if (is_complete(g, sample))
         return fl_buffer_append(&g->samples, sample, sizeof *sample, err);
     if (sample->image)
-        omit(g->listing, g->label_extension && !sample->label ? FL_OMIT_NO_LABEL : FL_OMIT_NO_MASK,
+        omit(g->builder, g->label_extension && !sample->label ? FL_OMIT_NO_LABEL : FL_OMIT_NO_MASK,
              shard, sample->image);
     else if (sample->label || sample->mask)
-        omit(g->listing, FL_OMIT_NO_IMAGE, shard, sample->label ? sample->label : sample->mask);
+        omit(g->builder, FL_OMIT_NO_IMAGE, shard, sample->label ? sample->label : sample->mask);
     return FL_OK;
 }
 
@@ -186,7 +185,7 @@ static fl_status take_run(grouping *g, const fl_shard *shard, const keyed_member
         FL_TRY(pick_members(g, run + start, length, &sample, err));
         has_complete |= is_complete(g, &sample);
         is_regular &= have_one_name(run, run + start) && (is_complete(g, &sample) || is_cut_off);
-        if (g->listing->field_count > 0)
+        if (g->builder->field_count > 0)
             is_regular &= length == sample_length(run, count) || is_cut_off;
         FL_TRY(take_sample(g, shard, &sample, err));
     }
@@ -210,17 +209,17 @@ static fl_status take_reused_key(grouping *g, const fl_shard *shard, const keyed
             end++;
         FL_TRY(take_run(g, shard, group + start, end - start, err));
     }
-    g->listing->correction = FL_CORRECTED_REPEATS;
+    g->builder->correction = FL_CORRECTED_REPEATS;
     return FL_OK;
 }
 
 static bool is_wanted(const grouping *g, const keyed_member *keyed)
 {
-    const char *mask_extension = g->listing->opts->mask_column;
+    const char *mask_extension = g->builder->opts->mask_column;
     return fitness(keyed, g->image_extension) ||
            (g->label_extension && fitness(keyed, g->label_extension)) ||
            (mask_extension && fitness(keyed, mask_extension)) ||
-           fl_is_sidecar(g->listing, keyed->member->name);
+           fl_is_sidecar(g->builder, keyed->member->name);
 }
 
 /* Takes all the members of one key, and may drop some from `group`. */
@@ -235,7 +234,7 @@ static fl_status take_group(grouping *g, const fl_shard *shard, keyed_member *gr
         if (is_reused ? is_wanted(g, &group[i]) : !group[i].member->recurs)
             group[kept++] = group[i];
         else if (is_wanted(g, &group[i]))
-            omit(g->listing, FL_OMIT_REPLACED, shard, group[i].member);
+            omit(g->builder, FL_OMIT_REPLACED, shard, group[i].member);
     }
     if (is_reused)
         return take_reused_key(g, shard, group, kept, err);
@@ -247,14 +246,14 @@ static fl_status take_group(grouping *g, const fl_shard *shard, keyed_member *gr
 /* Fills `keyed` with the shard's files, and gives their number. */
 static size_t find_keys(grouping *g, const fl_shard *shard, keyed_member *keyed)
 {
-    const char *mask_extension = g->listing->opts->mask_column;
+    const char *mask_extension = g->builder->opts->mask_column;
     g->reuses_keys = shard->index.is_damaged;
     size_t count = 0;
     for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
         const fl_member *member = fl_tar_index_member(&shard->index, i);
         if (member->kind != FL_MEMBER_FILE) {
             if (member->kind != FL_MEMBER_FOLDER)
-                fl_shard_omit_link(g->listing, member);
+                fl_shard_omit_link(g->builder, member);
             continue;
         }
         keyed_member *next = &keyed[count++];
@@ -304,19 +303,17 @@ static fl_status add_sample(grouping *g, const fl_shard *shard, const sample_mem
         return fl_fail(err, FL_ERR_VALUE,
                        "%s: the label is binary or UTF-16; write it as text in UTF-8", label->name);
     if (fl_name_is_hidden(sample->image->name))
-        g->listing->correction = "release 0.1.0 left out a shard's keys under dot folders";
+        g->builder->correction = "release 0.1.0 left out a shard's keys under dot folders";
     fl_texts cells = label ? (fl_texts){1, &label->text} : (fl_texts){0};
     if (fl_labels_add_sample(&g->labels, sample->image->name, cells, err) != FL_OK)
         return fl_error_context(err, "%s", (label ? label : sample->image)->name);
-    if (sample->mask) {
-        fl_extent extent = fl_shard_extent(shard, sample->mask);
-        FL_TRY(fl_listing_add_mask(g->listing, sample->mask->name, &extent, err));
+    if (sample->mask)
+        FL_TRY(fl_shard_add_member(&g->builder->masks, shard, sample->mask, err));
+    for (int i = 0; i < g->builder->field_count; i++) {
+        fl_column_builder *column = &g->builder->fields[i];
+        FL_TRY(fl_shard_add_member(column, shard, find_value(sample, column->name), err));
     }
-    for (int i = 0; i < g->listing->field_count; i++) {
-        fl_field_column *column = &g->listing->fields[i];
-        FL_TRY(fl_shard_add_value(column, shard, find_value(sample, column->name), err));
-    }
-    return fl_shard_add_extent(g->listing, shard, sample->image, err);
+    return fl_shard_add_image(g->builder, shard, sample->image, err);
 }
 
 /* In the order in which the keys first appear, as reading the shard through would give them. */
@@ -337,39 +334,43 @@ static int compare_hashes(const void *a, const void *b)
 }
 
 /* Twins here are shards with the same names and labels in the same order. */
-static fl_status find_twin_shards(fl_listing *listing, fl_error *err)
+static fl_status find_twin_shards(fl_builder *builder, fl_error *err)
 {
-    uint64_t *hashes = malloc(listing->shard_count * sizeof *hashes);
+    uint64_t *hashes = malloc(builder->shard_count * sizeof *hashes);
     if (!hashes)
         return fl_fail_memory(err);
-    const fl_extent *extents = (const fl_extent *)listing->extents.data;
-    size_t count = 0, size = fl_listing_size(listing);
+    const fl_extent *extents = (const fl_extent *)builder->images.extents.data;
+    fl_listing view;
+    fl_builder_view(builder, &view);
+    size_t count = 0, size = fl_builder_size(builder);
     for (size_t start = 0, end = 0; start < size; start = end) {
         while (end < size && extents[end].shard == extents[start].shard)
             end++;
-        hashes[count++] = fl_fingerprint_range(listing, start, end - start);
+        hashes[count++] =
+            fl_fingerprint_names(&view, (fl_selection){(int64_t)start, (int64_t)(end - start)});
     }
     qsort(hashes, count, sizeof *hashes, compare_hashes);
     for (size_t i = 1; i < count; i++)
-        listing->has_twin_shards |= hashes[i] == hashes[i - 1];
+        builder->has_twin_shards |= hashes[i] == hashes[i - 1];
     free(hashes);
     return FL_OK;
 }
 
-fl_status fl_shards_list_by_key(fl_listing *listing, const fl_shard *shards, size_t count,
+fl_status fl_shards_list_by_key(fl_builder *builder, const fl_shard *shards, size_t count,
                                 const char *image_extension, const char *label_extension,
                                 fl_error *err)
 {
-    listing->root = "";
-    grouping g = {listing, image_extension, label_extension};
-    fl_status status = fl_labels_start(&g.labels, listing, err);
+    builder->root = "";
+    grouping g = {
+        .builder = builder, .image_extension = image_extension, .label_extension = label_extension};
+    fl_status status = fl_labels_start(&g.labels, builder, err);
     for (size_t i = 0; i < count && status == FL_OK; i++)
         if (add_shard(&g, &shards[i], err) != FL_OK)
             status = fl_error_context(err, "shard %s", shards[i].file->path);
     if (status == FL_OK)
         status = fl_labels_finish(&g.labels, err);
     if (status == FL_OK)
-        status = find_twin_shards(listing, err);
+        status = find_twin_shards(builder, err);
 
     fl_labels_free(&g.labels);
     fl_buffer_free(&g.keyed);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "pipeline/dataset/names.h"
+#include "pipeline/storage/names.h"
 
 /* A suffix may leave out its first dot, as WebDataset's extensions do. */
 static bool implies_dot(const char *suffix)
@@ -43,10 +43,10 @@ void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const c
     }
 }
 
-static fl_status refuse_field(const fl_suffixes *suffixes, const fl_listing *listing,
+static fl_status refuse_field(const fl_suffixes *suffixes, const fl_builder *builder,
                               const fl_field_opts *field, fl_error *err)
 {
-    bool in_shards = listing->shard_count > 0;
+    bool in_shards = builder->shard_count > 0;
     fl_error_set(err, FL_ERR_VALUE,
                  "source.fields.%s is from '%s', but no image has such a %s beside it", field->name,
                  field->from, in_shards ? "member" : "file");
@@ -56,48 +56,42 @@ static fl_status refuse_field(const fl_suffixes *suffixes, const fl_listing *lis
     return FL_ERR_VALUE;
 }
 
-fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_listing *listing, fl_error *err)
+fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_builder *builder, fl_error *err)
 {
-    for (int i = 0; i < listing->opts->field_count; i++) {
-        const fl_field_opts *field = &listing->opts->fields[i];
+    for (int i = 0; i < builder->opts->field_count; i++) {
+        const fl_field_opts *field = &builder->opts->fields[i];
         if (suffixes->lengths[i] == 0)
-            return refuse_field(suffixes, listing, field, err);
-        FL_TRY(fl_listing_add_column(listing, field->from, suffixes->lengths[i], 0, err));
+            return refuse_field(suffixes, builder, field, err);
+        FL_TRY(fl_builder_add_column(builder, field->from, suffixes->lengths[i], 0, err));
     }
     return FL_OK;
 }
 
-fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_listing *listing,
+fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_builder *builder,
                                     fl_error *err)
 {
-    for (int i = 0; i < listing->opts->field_count && fl_listing_size(listing) > 0; i++) {
-        const fl_field_opts *field = &listing->opts->fields[i];
-        for (const fl_field_column *column = listing->fields;
-             column < listing->fields + listing->field_count; column++)
+    for (int i = 0; i < builder->opts->field_count && fl_builder_size(builder) > 0; i++) {
+        const fl_field_opts *field = &builder->opts->fields[i];
+        for (const fl_column_builder *column = builder->fields;
+             column < builder->fields + builder->field_count; column++)
             if (column->texts.size == 0 && strlen(column->name) == suffixes->lengths[i] &&
                 strncmp(column->name, field->from, suffixes->lengths[i]) == 0)
-                return refuse_field(suffixes, listing, field, err);
+                return refuse_field(suffixes, builder, field, err);
     }
     return FL_OK;
 }
 
-bool fl_is_sidecar(const fl_listing *listing, const char *name)
+bool fl_is_sidecar(const fl_builder *builder, const char *name)
 {
-    for (int i = 0; i < listing->field_count; i++)
-        if (has_suffix(name, listing->fields[i].name, strlen(listing->fields[i].name)))
+    for (int i = 0; i < builder->field_count; i++)
+        if (has_suffix(name, builder->fields[i].name, strlen(builder->fields[i].name)))
             return true;
     return false;
 }
 
-static size_t stem_length(const char *image)
-{
-    const char *dot = strrchr(fl_name_base(image), '.');
-    return dot ? (size_t)(dot - image) : strlen(image);
-}
-
 bool fl_is_sidecar_of(const char *name, const char *image, const char *suffix)
 {
-    size_t stem = stem_length(image);
+    size_t stem = fl_name_stem_length(image);
     return strncmp(name, image, stem) == 0 && (!implies_dot(suffix) || name[stem++] == '.') &&
            strcasecmp(name + stem, suffix) == 0;
 }
@@ -106,7 +100,7 @@ ptrdiff_t fl_sidecar_find(const char *const *names, size_t count, const char *im
                           const char *suffix)
 {
     char wanted[PATH_MAX];
-    snprintf(wanted, sizeof wanted, "%.*s%s%s", (int)stem_length(image), image,
+    snprintf(wanted, sizeof wanted, "%.*s%s%s", (int)fl_name_stem_length(image), image,
              implies_dot(suffix) ? "." : "", suffix);
     size_t low = 0, high = count;
     while (low < high) {

@@ -6,7 +6,7 @@
  * longest start of `from` that some image has a sidecar for. */
 #pragma once
 
-#include "pipeline/dataset/listing.h"
+#include "pipeline/dataset/listing/builder.h"
 
 /* The sidecars' suffixes that a source has. Starts zeroed. */
 typedef struct {
@@ -20,14 +20,14 @@ void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const c
 
 /* Gives the listing a column for each suffix that a field names, or refuses a field that has none.
  */
-fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_listing *listing, fl_error *err);
+fl_status fl_suffixes_add_columns(const fl_suffixes *suffixes, fl_builder *builder, fl_error *err);
 
 /* After listing: refuses a column in which no sample has a value. */
-fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_listing *listing,
+fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_builder *builder,
                                     fl_error *err);
 
 /* Whether the name ends in the suffix of one of the listing's columns. */
-bool fl_is_sidecar(const fl_listing *listing, const char *name);
+bool fl_is_sidecar(const fl_builder *builder, const char *name);
 
 /* Whether `name` is the image's with that suffix for its extension, whatever the letter case of its
  * suffix. */

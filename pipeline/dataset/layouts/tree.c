@@ -1,19 +1,14 @@
-#include "pipeline/dataset/layouts/tree.h"
-
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
+/* A folder with a folder for each class, or a flat folder of unlabelled images. */
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/layouts/sidecars.h"
-#include "pipeline/dataset/names.h"
-#include "pipeline/support/file.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
 
@@ -27,8 +22,7 @@ struct folder {
     const folder *parent;
     const folder *class_folder; /* the ancestor just below the root; NULL for the root */
     int links;                  /* followed on the way here */
-    dev_t device;
-    ino_t inode;
+    uint64_t identity;
     bool is_loop;
     fl_buffer images; /* names, each ending in a NUL */
     size_t image_count;
@@ -36,11 +30,11 @@ struct folder {
 };
 
 typedef struct {
-    fl_listing *listing;
+    fl_builder *builder;
     fl_buffer folders;  /* of folder *: the levels that have been scanned, or are being */
     size_t level_start; /* the first of `folders` that is being scanned */
     char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
-    int lost_class_errno;
+    fl_error lost_class_failure;
     fl_suffixes suffixes;
     fl_buffer files; /* of const char *: the names in the folder whose images are being added */
     pthread_mutex_t lock; /* guards the rest, and the listing's omissions */
@@ -64,7 +58,7 @@ static void omit(tree_walk *walk, fl_omission_kind kind, const char *parent, con
     char path[PATH_MAX];
     fl_name_join(parent, name, path, sizeof path);
     pthread_mutex_lock(&walk->lock);
-    fl_listing_omit(walk->listing, kind, path);
+    fl_builder_omit(walk->builder, kind, path);
     pthread_mutex_unlock(&walk->lock);
 }
 
@@ -88,58 +82,47 @@ static fl_status queue_folder(tree_walk *walk, const folder *parent, const char 
     return fl_buffer_append(&walk->next_level, &child, sizeof(folder *), err);
 }
 
-/* What the entry leads to, or DT_UNKNOWN with errno if that cannot be found out. */
-static int entry_type(DIR *stream, const struct dirent *entry, bool *is_link)
-{
-    struct stat about;
-    int type = entry->d_type;
-    if (type == DT_UNKNOWN && !fstatat(dirfd(stream), entry->d_name, &about, AT_SYMLINK_NOFOLLOW))
-        type = IFTODT(about.st_mode);
-    *is_link = type == DT_LNK;
-    if (!*is_link)
-        return type;
-    return fstatat(dirfd(stream), entry->d_name, &about, 0) ? DT_UNKNOWN : IFTODT(about.st_mode);
-}
-
 /* Whether it matters is known only once the whole tree has been seen. */
-static void note_lost_class(tree_walk *walk, const char *name, int cause)
+static void note_lost_class(tree_walk *walk, const fl_folder_entry *entry)
 {
-    if (!*walk->lost_class || strcmp(name, walk->lost_class) < 0) {
-        snprintf(walk->lost_class, sizeof walk->lost_class, "%s", name);
-        walk->lost_class_errno = cause;
+    if (!*walk->lost_class || strcmp(entry->name, walk->lost_class) < 0) {
+        snprintf(walk->lost_class, sizeof walk->lost_class, "%s", entry->name);
+        walk->lost_class_failure = *entry->failure;
     }
 }
 
-static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const struct dirent *entry,
-                            fl_error *err)
+typedef struct {
+    tree_walk *walk;
+    folder *here;
+} folder_scan;
+
+static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_error *err)
 {
-    const char *name = entry->d_name;
-    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
-        return FL_OK;
+    tree_walk *walk = ((folder_scan *)context)->walk;
+    folder *here = ((folder_scan *)context)->here;
+    const char *name = entry->name;
     if (fl_name_is_hidden(name)) {
         omit(walk, FL_OMIT_HIDDEN, here->path, name);
         return FL_OK;
     }
-    bool is_link;
-    int type = entry_type(stream, entry, &is_link);
-    if (type == DT_UNKNOWN && !fl_is_wrong_path(errno))
-        return fl_fail(err, FL_ERR_IO, "cannot look at %s%s%s: %m", here->path,
-                       here->parent ? "/" : "", name);
-    if (type == DT_UNKNOWN && fl_name_may_be_folder(name)) {
+    if (entry->failure && entry->failure->status == FL_ERR_IO)
+        return fl_fail(err, FL_ERR_IO, "%s: %s", name, entry->failure->message);
+    if (entry->failure && fl_name_may_be_folder(name)) {
         if (!here->parent)
-            note_lost_class(walk, name, errno);
+            note_lost_class(walk, entry);
         omit(walk, FL_OMIT_BROKEN_LINK, here->path, name);
         return FL_OK;
     }
-    if (type == DT_DIR) {
+    if (entry->kind == FL_OBJECT_FOLDER) {
         pthread_mutex_lock(&walk->lock);
-        fl_status status = queue_folder(walk, here, name, is_link, err);
+        fl_status status = queue_folder(walk, here, name, entry->is_link, err);
         pthread_mutex_unlock(&walk->lock);
         return status;
     }
     /* A broken link stays a sample or a sidecar, to be reported when it is read. */
-    bool is_file = type == DT_REG || type == DT_UNKNOWN, is_image = fl_name_is_image(name);
-    if (is_file && !is_image && walk->listing->opts->field_count > 0)
+    bool is_file = entry->kind == FL_OBJECT_FILE || entry->failure,
+         is_image = fl_name_is_image(name);
+    if (is_file && !is_image && walk->builder->opts->field_count > 0)
         return fl_buffer_append(&here->others, name, strlen(name) + 1, err);
     if (!is_file || !is_image) {
         omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
@@ -149,31 +132,21 @@ static fl_status take_entry(tree_walk *walk, folder *here, DIR *stream, const st
     return fl_buffer_append(&here->images, name, strlen(name) + 1, err);
 }
 
-static fl_status fail_to_list(const folder *here, fl_error *err)
+static fl_status read_folder(tree_walk *walk, folder *here, const char *path, fl_error *err)
 {
-    return fl_fail_on_path(err, "cannot list %s: %m", here->parent ? here->path : "it");
-}
-
-static fl_status read_folder(tree_walk *walk, folder *here, DIR *stream, fl_error *err)
-{
-    struct stat about;
-    if (fstat(dirfd(stream), &about) != 0)
-        return fail_to_list(here, err);
-    here->device = about.st_dev;
-    here->inode = about.st_ino;
+    fl_object_info info;
+    FL_TRY(fl_storage_describe(path, &info, err));
+    here->identity = info.identity;
     for (const folder *above = here->parent; above; above = above->parent)
-        here->is_loop |= above->device == here->device && above->inode == here->inode;
+        here->is_loop |= above->identity == here->identity;
     if (here->is_loop) {
         omit(walk, FL_OMIT_LOOP, "", here->path);
         return FL_OK;
     }
-    for (;;) {
-        errno = 0;
-        const struct dirent *entry = readdir(stream);
-        if (!entry)
-            return errno ? fail_to_list(here, err) : FL_OK;
-        FL_TRY(take_entry(walk, here, stream, entry, err));
-    }
+    fl_folder_visitor visitor = {.is_ignored = fl_name_is_hidden,
+                                 .visit = take_entry,
+                                 .context = &(folder_scan){walk, here}};
+    return fl_storage_list(path, &visitor, err);
 }
 
 static fl_status scan_folder(void *context, size_t index, int thread, fl_error *err)
@@ -182,13 +155,10 @@ static fl_status scan_folder(void *context, size_t index, int thread, fl_error *
     tree_walk *walk = context;
     folder *here = folder_at(walk, walk->level_start + index);
     char path[PATH_MAX];
-    FL_TRY(fl_name_path(walk->listing->root, here->path, path, err));
-    DIR *stream = opendir(path);
-    if (!stream)
-        return fail_to_list(here, err);
-    fl_status status = read_folder(walk, here, stream, err);
-    closedir(stream);
-    return status;
+    FL_TRY(fl_name_path(walk->builder->root, here->path, path, err));
+    if (read_folder(walk, here, path, err) != FL_OK)
+        return fl_error_context(err, "cannot list %.300s", here->parent ? here->path : "it");
+    return FL_OK;
 }
 
 /* Level by level, so that the threads share the folders however they are nested. */
@@ -219,10 +189,9 @@ static int compare_folders(const void *left, const void *right)
     return fl_text_compare(a->path, b->path);
 }
 
-static int compare_samples(const void *a, const void *b, void *names)
+static int compare_names(const void *a, const void *b)
 {
-    return fl_text_compare((char *)names + ((const fl_entry *)a)->name,
-                           (char *)names + ((const fl_entry *)b)->name);
+    return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* The name after `name` in a buffer of them, or the first after NULL. NULL at the end. */
@@ -233,21 +202,28 @@ static const char *next_name(const fl_buffer *names, const char *name)
     return offset < names->size ? start + offset : NULL;
 }
 
+static fl_status collect_names(const fl_buffer *names, fl_buffer *pointers, fl_error *err)
+{
+    for (const char *name = NULL; (name = next_name(names, name));)
+        FL_TRY(fl_buffer_append(pointers, &name, sizeof name, err));
+    return FL_OK;
+}
+
 static fl_status find_suffixes(tree_walk *walk, fl_error *err)
 {
-    fl_listing *listing = walk->listing;
+    fl_builder *builder = walk->builder;
     for (size_t i = 0; i < folder_count(walk); i++) {
         const folder *here = folder_at(walk, i);
         for (const char *name = NULL; (name = next_name(&here->others, name));)
-            fl_suffixes_note(&walk->suffixes, listing->opts, name);
+            fl_suffixes_note(&walk->suffixes, builder->opts, name);
         for (const char *name = NULL; (name = next_name(&here->images, name));)
-            fl_suffixes_note(&walk->suffixes, listing->opts, name);
+            fl_suffixes_note(&walk->suffixes, builder->opts, name);
     }
-    FL_TRY(fl_suffixes_add_columns(&walk->suffixes, listing, err));
+    FL_TRY(fl_suffixes_add_columns(&walk->suffixes, builder, err));
     for (size_t i = 0; i < folder_count(walk); i++) {
         const folder *here = folder_at(walk, i);
         for (const char *name = NULL; (name = next_name(&here->others, name));)
-            if (!fl_is_sidecar(listing, name))
+            if (!fl_is_sidecar(builder, name))
                 omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
     }
     return FL_OK;
@@ -260,26 +236,22 @@ static int compare_without_case(const void *a, const void *b)
     return order ? order : strcmp(left, right);
 }
 
-/* For the samples from `first` on, which are the folder's. */
+/* For the samples from `first` on, which are the folder's. `walk->files` has their names. */
 static fl_status add_sidecars(tree_walk *walk, const folder *from, size_t first, fl_error *err)
 {
-    fl_listing *listing = walk->listing;
-    walk->files.size = 0;
-    for (const char *name = NULL; (name = next_name(&from->others, name));)
-        FL_TRY(fl_buffer_append(&walk->files, &name, sizeof name, err));
-    for (const char *name = NULL; (name = next_name(&from->images, name));)
-        FL_TRY(fl_buffer_append(&walk->files, &name, sizeof name, err));
+    fl_builder *builder = walk->builder;
+    FL_TRY(collect_names(&from->others, &walk->files, err));
     const char **files = (const char **)walk->files.data;
     size_t count = walk->files.size / sizeof *files;
     qsort(files, count, sizeof *files, compare_without_case);
-    for (size_t i = first; i < fl_listing_size(listing); i++) {
-        const char *image = fl_name_base(fl_listing_name(listing, i));
-        for (int k = 0; k < listing->field_count; k++) {
-            char path[PATH_MAX] = "";
-            ptrdiff_t found = fl_sidecar_find(files, count, image, listing->fields[k].name);
+    for (size_t i = first; i < fl_builder_size(builder); i++) {
+        const char *image = fl_name_base(fl_builder_name(builder, i));
+        for (int k = 0; k < builder->field_count; k++) {
+            char path[PATH_MAX];
+            ptrdiff_t found = fl_sidecar_find(files, count, image, builder->fields[k].name);
             if (found >= 0)
                 FL_TRY(fl_name_path(from->path, files[found], path, err));
-            FL_TRY(fl_field_column_add(&listing->fields[k], path, strlen(path), NULL, err));
+            FL_TRY(fl_column_builder_add(&builder->fields[k], found >= 0 ? path : NULL, err));
         }
     }
     return FL_OK;
@@ -287,18 +259,20 @@ static fl_status add_sidecars(tree_walk *walk, const folder *from, size_t first,
 
 static fl_status add_images(tree_walk *walk, folder *from, int64_t label, fl_error *err)
 {
-    fl_listing *listing = walk->listing;
+    fl_builder *builder = walk->builder;
     if (from->image_count == 0)
         return FL_OK;
-    size_t first = fl_listing_size(listing);
-    for (const char *name = NULL; (name = next_name(&from->images, name));) {
+    size_t first = fl_builder_size(builder);
+    walk->files.size = 0;
+    FL_TRY(collect_names(&from->images, &walk->files, err));
+    const char **names = (const char **)walk->files.data;
+    qsort(names, from->image_count, sizeof *names, compare_names);
+    for (size_t i = 0; i < from->image_count; i++) {
         char path[PATH_MAX];
-        FL_TRY(fl_name_path(from->path, name, path, err));
-        FL_TRY(fl_listing_add(listing, path, label, err));
+        FL_TRY(fl_name_path(from->path, names[i], path, err));
+        FL_TRY(fl_builder_add(builder, path, label, err));
     }
-    qsort_r(fl_listing_entry(listing, first), from->image_count, sizeof(fl_entry), compare_samples,
-            listing->names.data);
-    if (listing->field_count > 0)
+    if (builder->field_count > 0)
         FL_TRY(add_sidecars(walk, from, first, err));
     else
         fl_buffer_free(&from->images);
@@ -331,8 +305,8 @@ static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err
     if (in_classes == 0)
         return add_images(walk, root, FL_NO_LABEL, err);
     if (*walk->lost_class)
-        FL_TRY(fl_listing_check_lost_class(walk->listing, walk->lost_class,
-                                           strerror(walk->lost_class_errno), err));
+        FL_TRY(fl_builder_check_lost_class(walk->builder, walk->lost_class,
+                                           walk->lost_class_failure.message, err));
     for (const char *name = NULL; (name = next_name(&root->images, name));)
         omit(walk, FL_OMIT_LOOSE, "", name);
     return add_class_folders(walk, classes, err);
@@ -342,19 +316,20 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
                       fl_error *err)
 {
     FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
-    FL_TRY(fl_classes_start(classes, walk->listing->opts->classes, err));
+    FL_TRY(fl_classes_start(classes, walk->builder->opts->classes, err));
     FL_TRY(scan_levels(walk, log, err));
-    if (walk->listing->opts->field_count > 0)
+    if (walk->builder->opts->field_count > 0)
         FL_TRY(find_suffixes(walk, err));
     FL_TRY(add_samples(walk, classes, err));
-    FL_TRY(fl_suffixes_check_columns(&walk->suffixes, walk->listing, err));
-    return fl_classes_assign_labels(classes, walk->listing, err);
+    FL_TRY(fl_suffixes_check_columns(&walk->suffixes, walk->builder, err));
+    return fl_classes_assign_labels(classes, walk->builder, err);
 }
 
-fl_status fl_tree_list(fl_listing *listing, const fl_log *log, fl_error *err)
+fl_status fl_tree_list(fl_builder *builder, const fl_log *log, fl_error *err)
 {
-    listing->root = listing->opts->path;
-    tree_walk walk = {.listing = listing, .lock = PTHREAD_MUTEX_INITIALIZER};
+    builder->format = FL_SOURCE_TREE;
+    builder->root = builder->opts->path;
+    tree_walk walk = {.builder = builder, .lock = PTHREAD_MUTEX_INITIALIZER};
     folder root = {.path = ""};
     fl_classes classes = {0};
     fl_status status = list(&walk, &root, &classes, log, err);

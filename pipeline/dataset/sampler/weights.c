@@ -52,7 +52,8 @@ static fl_status balance(const fl_dataset *dataset, double *weights, fl_error *e
         if (weights[i] > 0)
             weights[i] /= totals[class_of(dataset, i, classes)];
     free(totals);
-    return FL_OK;
+    /* This fails for a damaged label of any sample that was looked at. */
+    return fl_dataset_verify(dataset, 0, err);
 }
 
 fl_status fl_weights_read(const fl_sampler_opts *opts, const fl_dataset *dataset, double *weights,

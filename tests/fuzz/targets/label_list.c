@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "datasets.h"
-#include "pipeline/dataset/containers/tar_index.h"
+#include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/support/text.h"
 
 static fl_source_opts opts_for(int first, int second)
@@ -13,6 +13,7 @@ static fl_source_opts opts_for(int first, int second)
     static const char *const names[] = {"cat", "dog", "caf\xc3\xa9"}, *const digits[] = {"1", "0"};
     static const fl_texts columns[] = {{0}, {1, headings}, {2, headings}, {3, numbers}};
     static const fl_texts classes[] = {{0}, {0}, {3, names}, {2, digits}};
+    static const fl_field_opts fields[] = {{"a", "text"}, {"b", "3"}, {"c", "1"}};
     return (fl_source_opts){.path = "list.txt",
                             .delimiter = delimiters[first & 3],
                             .columns = columns[first >> 2 & 3],
@@ -20,6 +21,8 @@ static fl_source_opts opts_for(int first, int second)
                             .label_type = first >> 6,
                             .skip_rows = second & 3,
                             .pattern = second & 4 ? "{id}.jpg" : NULL,
+                            .field_count = second >> 4 & 1 ? 1 + (second >> 7) : 0,
+                            .fields = fields + (second >> 5 & 1),
                             .mask_column = second & 8 ? "2" : NULL};
 }
 
@@ -44,11 +47,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     int first = take_byte(&text);
     fl_source_opts opts = opts_for(first, take_byte(&text));
     write_bytes(opts.path, text);
-    bool is_tar;
-    if (fl_tar_recognise(opts.path, &is_tar, &(fl_error){0}) != FL_OK || is_tar)
+    fl_path_kind kind;
+    if (fl_layouts_recognise(&opts, &kind, &(fl_error){0}) != FL_OK || kind != FL_PATH_TEXT)
         return 0;
     fl_dataset *dataset = open_checked(&opts);
-    if (dataset && !memchr(text.data, '\r', text.size) &&
+    /* A declared cell keeps its line breaks as they are. */
+    bool may_differ = opts.field_count > 0 && memchr(text.data, '"', text.size);
+    if (dataset && !may_differ && !memchr(text.data, '\r', text.size) &&
         fl_text_mark_length((const char *)text.data, text.size) == 0) {
         save_as_on_windows(opts.path, text);
         fl_dataset *twin = open_checked(&opts);

@@ -3,6 +3,7 @@
  * byte that picks the options, a tar file, the separator, and an index's records. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <utime.h>
 
@@ -14,11 +15,14 @@ static const char separator[] = "<index>";
 static fl_source_opts opts_for(int flags)
 {
     static const char *const members[] = {"jpg", "cls"}, *const names[] = {"cat", "dog"};
+    static const fl_field_opts field = {.name = "score", .from = "json.score"};
     return (fl_source_opts){.path = "cat.tar",
                             .columns = {(flags & 3) % 3, members},
                             .classes = {flags & 4 ? 2 : 0, names},
                             .mask_column = flags & 8 ? "seg.png" : NULL,
                             .label_type = flags >> 4 & 3,
+                            .field_count = flags >> 6 & 1,
+                            .fields = &field,
                             .index_cache = "cache",
                             .max_file_size = INT_MAX};
 }
@@ -29,9 +33,13 @@ static fl_dataset *open_and_read(const fl_source_opts *opts)
     fl_buffer bytes = {0};
     fl_error err;
     for (int64_t i = 0; dataset && i < fl_dataset_size(dataset); i++) {
-        require_ok(fl_dataset_read(dataset, i, &bytes, &err));
-        if (fl_dataset_has_masks(dataset))
-            require_ok(fl_dataset_read_mask(dataset, i, &bytes, &err));
+        int columns[] = {fl_dataset_find_column(dataset, FL_COLUMN_IMAGE),
+                         fl_dataset_find_column(dataset, FL_COLUMN_MASK),
+                         opts->field_count ? fl_dataset_field_source(dataset, 0).column
+                                           : FL_NO_COLUMN};
+        for (size_t k = 0; k < FL_COUNT(columns); k++)
+            if (columns[k] != FL_NO_COLUMN)
+                require_ok(fl_dataset_read_value(dataset, columns[k], i, &bytes, &(bool){0}, &err));
     }
     fl_buffer_free(&bytes);
     return dataset;
@@ -47,7 +55,7 @@ static void require_lists_as(const fl_source_opts *opts, const fl_dataset *expec
 static void store_damaged(const fl_index_cache *cache, fl_bytes records)
 {
     unlink(cache->path);
-    require(fl_index_cache_store(cache, records));
+    require(fl_index_cache_store(cache, records, &(fl_error){0}) == FL_OK);
     struct stat about;
     FILE *file = fopen(cache->path, "r+be");
     require(file && stat(cache->path, &about) == 0);
@@ -66,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     /* A shard that has only just been written would be waited for. */
     require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_index_cache cache;
-    require(stat(opts.path, &cache.shard) == 0);
+    require(fl_storage_describe(opts.path, &cache.shard, &(fl_error){0}) == FL_OK);
     require(fl_index_cache_locate(&cache, opts.index_cache, opts.path, "cls"));
 
     unlink(cache.path);
@@ -77,7 +85,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     fl_dataset_destroy(&scanned);
 
     unlink(cache.path);
-    require(fl_index_cache_store(&cache, input));
+    require(fl_index_cache_store(&cache, input, &(fl_error){0}) == FL_OK);
     fl_dataset *forged = open_and_read(&opts);
     fl_dataset_destroy(&forged);
     return 0;

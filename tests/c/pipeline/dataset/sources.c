@@ -165,11 +165,23 @@ void assert_logged(const char *words)
         fail_msg("the log does not say \"%s\":\n%s", words, logged);
 }
 
+fl_status read_image(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
+{
+    int column = fl_dataset_find_column(dataset, FL_COLUMN_IMAGE);
+    return fl_dataset_read_value(dataset, column, index, bytes, &(bool){0}, err);
+}
+
+fl_status read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err)
+{
+    int column = fl_dataset_find_column(dataset, FL_COLUMN_MASK);
+    return fl_dataset_read_value(dataset, column, index, bytes, &(bool){0}, err);
+}
+
 void assert_contents(const fl_dataset *dataset, int64_t index, const char *expected)
 {
     fl_error err;
     fl_buffer bytes = {0};
-    assert_ok(fl_dataset_read(dataset, index, &bytes, &err));
+    assert_ok(read_image(dataset, index, &bytes, &err));
     assert_int_equal(bytes.size, strlen(expected));
     assert_memory_equal(bytes.data, expected, bytes.size);
     fl_buffer_free(&bytes);
@@ -201,9 +213,9 @@ void assert_correction(const fl_source_opts *opts, const char *words)
 {
     fl_dataset *dataset = open_source(opts);
     const char *correction = fl_dataset_correction(dataset);
-    fl_dataset_destroy(&dataset);
     if (words ? !correction || !strstr(correction, words) : correction != NULL)
         fail_msg("the correction is \"%s\"", correction ? correction : "none");
+    fl_dataset_destroy(&dataset);
 }
 
 void assert_as_released(const fl_source_opts *opts, uint64_t fingerprint)

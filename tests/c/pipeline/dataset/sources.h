@@ -45,6 +45,9 @@ void assert_classes(const fl_source_opts *opts, const char *expected);
 /* `expected` is the field's value or "(absent)" for each sample, separated by " | ". */
 void assert_values(const fl_source_opts *opts, int field, const char *expected);
 
+fl_status read_mask(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err);
+fl_status read_image(const fl_dataset *dataset, int64_t index, fl_buffer *bytes, fl_error *err);
+
 void assert_refused(const fl_source_opts *opts, const char *words);
 void assert_logged(const char *words);
 void assert_contents(const fl_dataset *dataset, int64_t index, const char *expected);

@@ -18,8 +18,8 @@ static void assert_reads_fail(const fl_dataset *dataset, fl_status status, const
     fl_error err;
     fl_buffer bytes = {0};
     for (int64_t i = 0; i < fl_dataset_size(dataset); i++) {
-        assert_fails(fl_dataset_read(dataset, i, &bytes, &err), status, words);
-        assert_fails(fl_dataset_read_mask(dataset, i, &bytes, &err), status, words);
+        assert_fails(read_image(dataset, i, &bytes, &err), status, words);
+        assert_fails(read_mask(dataset, i, &bytes, &err), status, words);
     }
     fl_buffer_free(&bytes);
 }
@@ -99,7 +99,7 @@ static void *read_until_stopped(void *context)
     readers *r = context;
     fl_buffer bytes = {0};
     while (!r->stop)
-        if (fl_dataset_read(r->dataset, 0, &bytes, &(fl_error){0}) == FL_OK)
+        if (read_image(r->dataset, 0, &bytes, &(fl_error){0}) == FL_OK)
             atomic_fetch_add(memcmp(bytes.data, "a.jpg", 5) == 0 ? &r->right : &r->wrong, 1);
     fl_buffer_free(&bytes);
     return NULL;

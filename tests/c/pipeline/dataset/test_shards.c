@@ -229,9 +229,11 @@ static void a_cached_name_that_no_scan_could_give_is_not_believed(void **state)
     } record = {0};
     snprintf(record.name_and_text, sizeof record.name_and_text, "%0*d.jpg", 2 * PATH_MAX - 6, 0);
     fl_index_cache cache;
-    assert_int_equal(stat("s.tar", &cache.shard), 0);
+    assert_int_equal(fl_storage_describe("s.tar", &cache.shard, &(fl_error){0}), 0);
     assert_true(fl_index_cache_locate(&cache, "cache", "s.tar", "cls"));
-    assert_true(fl_index_cache_store(&cache, (fl_bytes){(uint8_t *)&record, sizeof record}));
+    assert_int_equal(
+        fl_index_cache_store(&cache, (fl_bytes){(uint8_t *)&record, sizeof record}, &(fl_error){0}),
+        FL_OK);
     assert_true(scans_again("s.tar:a.jpg=-100"));
 }
 
@@ -342,9 +344,9 @@ static void each_use_of_a_key_has_its_own_mask(void **state)
     fl_error err;
     fl_buffer mask = {0};
     assert_int_equal(fl_dataset_size(dataset), 3);
-    assert_ok(fl_dataset_read_mask(dataset, 0, &mask, &err));
+    assert_ok(read_mask(dataset, 0, &mask, &err));
     assert_memory_equal(mask.data, "one", 3);
-    assert_ok(fl_dataset_read_mask(dataset, 2, &mask, &err));
+    assert_ok(read_mask(dataset, 2, &mask, &err));
     assert_memory_equal(mask.data, "two", 3);
     fl_buffer_free(&mask);
     fl_dataset_destroy(&dataset);

@@ -139,10 +139,10 @@ static void reading_tells_failures_apart_and_never_waits(void **state)
     fl_error err;
     fl_buffer bytes = {0};
     assert_contents(dataset, 0, "t/1.jpg");
-    assert_fails(fl_dataset_read(dataset, 1, &bytes, &err), FL_ERR_MISSING, "No such file");
-    assert_fails(fl_dataset_read(dataset, 2, &bytes, &err), FL_ERR_BAD_SAMPLE, "not a regular");
-    assert_fails(fl_dataset_read(dataset, 3, &bytes, &err), FL_ERR_BAD_SAMPLE, "max_file_size");
-    assert_fails(fl_dataset_read(dataset, 4, &bytes, &err), FL_ERR_IO, "symbolic links");
+    assert_fails(read_image(dataset, 1, &bytes, &err), FL_ERR_MISSING, "No such file");
+    assert_fails(read_image(dataset, 2, &bytes, &err), FL_ERR_BAD_SAMPLE, "not a regular");
+    assert_fails(read_image(dataset, 3, &bytes, &err), FL_ERR_BAD_SAMPLE, "max_file_size");
+    assert_fails(read_image(dataset, 4, &bytes, &err), FL_ERR_IO, "symbolic links");
     assert_null(bytes.data);
     fl_dataset_destroy(&dataset);
 }

@@ -1,4 +1,4 @@
-#include "pipeline/dataset/labels.h"
+#include "pipeline/dataset/layouts/labels.h"
 
 #include <float.h>
 #include <math.h>
@@ -6,8 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/names.h"
-#include "pipeline/dataset/spelling.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 
 enum { LONGEST_NUMBER = 64 };
@@ -34,10 +33,10 @@ bool fl_label_looks_numeric(const char *text)
            to_number(text, &(double){0});
 }
 
-fl_status fl_labels_start(fl_labels *labels, fl_listing *listing, fl_error *err)
+fl_status fl_labels_start(fl_labels *labels, fl_builder *builder, fl_error *err)
 {
-    const fl_source_opts *opts = listing->opts;
-    *labels = (fl_labels){.listing = listing, .type = opts->label_type, .all_whole = true};
+    const fl_source_opts *opts = builder->opts;
+    *labels = (fl_labels){.builder = builder, .type = opts->label_type, .all_whole = true};
     return fl_classes_start(&labels->classes, opts->classes, err);
 }
 
@@ -52,7 +51,7 @@ static bool has_numeric_name(fl_texts classes)
 
 static fl_status choose_type(fl_labels *labels, fl_texts cells, fl_error *err)
 {
-    fl_texts classes = labels->listing->opts->classes;
+    fl_texts classes = labels->builder->opts->classes;
     snprintf(labels->first_text, sizeof labels->first_text, "%s", cells.at[0]);
     if (labels->type == FL_LABELS_AUTO) {
         labels->is_guessed = cells.count == 1 && classes.count == 0;
@@ -68,7 +67,7 @@ static fl_status choose_type(fl_labels *labels, fl_texts cells, fl_error *err)
                        "there are %d label columns, but source.label_type takes one; choose it "
                        "with source.columns",
                        cells.count);
-    labels->listing->columns = labels->type == FL_LABELS_REAL ? cells.count : 0;
+    labels->builder->label_width = labels->type == FL_LABELS_REAL ? cells.count : 0;
     return FL_OK;
 }
 
@@ -90,7 +89,7 @@ static fl_status refuse_number(const fl_labels *labels, const char *text, fl_err
     if (labels->is_guessed)
         return refuse_mixture(labels, text, err);
     fl_error_set(err, FL_ERR_VALUE, "the label '%s' is not a number", text);
-    if (labels->listing->columns > 1)
+    if (labels->builder->label_width > 1)
         fl_error_append(err, "; choose the label columns with source.columns");
     return FL_ERR_VALUE;
 }
@@ -113,7 +112,7 @@ static fl_status note_mark(fl_labels *labels, const char *text, const char *mark
         fl_error_set(&labels->doubt, FL_ERR_VALUE,
                      "the label '%s', of sample %zu, may have a thousands separator; remove it, or "
                      "set source.label_type to real if it is a decimal mark",
-                     text, fl_listing_size(labels->listing) + 1);
+                     text, fl_builder_size(labels->builder) + 1);
     labels->decimal_mark = *mark;
     labels->is_mark_certain |= !may_group_thousands(text, mark);
     return FL_OK;
@@ -146,7 +145,7 @@ static fl_status read_integer(fl_labels *labels, const char *text, int64_t *labe
     if (!is_whole(value))
         return fl_fail(err, FL_ERR_VALUE, "the label '%s' is not an integer", text);
     *label = (int64_t)value;
-    int count = labels->listing->opts->classes.count;
+    int count = labels->builder->opts->classes.count;
     if (count > 0 && *label != FL_NO_LABEL && (*label < 0 || *label >= count))
         return fl_fail(err, FL_ERR_VALUE,
                        "the label '%s' is outside source.classes, which has 0 to %d", text,
@@ -161,7 +160,7 @@ static fl_status read_reals(fl_labels *labels, fl_texts cells, int64_t *label, f
         double value;
         FL_TRY(read_number(labels, cells.at[i], &value, err));
         FL_TRY(
-            fl_buffer_append(&labels->listing->values, &(float){(float)value}, sizeof(float), err));
+            fl_buffer_append(&labels->builder->values, &(float){(float)value}, sizeof(float), err));
         labels->all_whole &= is_whole(value);
         if (labels->all_whole)
             *label = (int64_t)value;
@@ -205,7 +204,7 @@ static const char *other_meaning(const char *text, const char *plain)
 
 static fl_status check_class_name(fl_labels *labels, const char *text, fl_error *err)
 {
-    const char *plain = fl_spelling_plain(text, &labels->plain_names.arena);
+    const char *plain = fl_plain_name(text, &labels->plain_names.arena);
     if (!plain)
         return fl_fail_memory(err);
     const char *meaning = other_meaning(text, plain);
@@ -234,7 +233,7 @@ static fl_status read_label(fl_labels *labels, fl_texts cells, int64_t *label, f
     for (int i = 0; i < cells.count; i++)
         if (!*cells.at[i])
             return fl_fail(err, FL_ERR_VALUE, "a label is empty");
-    if (fl_listing_size(labels->listing) == 0)
+    if (fl_builder_size(labels->builder) == 0)
         FL_TRY(choose_type(labels, cells, err));
     if (labels->type == FL_LABELS_REAL)
         return read_reals(labels, cells, label, err);
@@ -248,23 +247,23 @@ fl_status fl_labels_add_sample(fl_labels *labels, const char *name, fl_texts cel
     int64_t label = FL_NO_LABEL;
     if (cells.count > 0)
         FL_TRY(read_label(labels, cells, &label, err));
-    return fl_listing_add(labels->listing, name, label, err);
+    return fl_builder_add(labels->builder, name, label, err);
 }
 
 fl_status fl_labels_finish(fl_labels *labels, fl_error *err)
 {
-    fl_listing *listing = labels->listing;
+    fl_builder *builder = labels->builder;
     if (labels->decimal_mark && !labels->is_mark_certain &&
-        listing->opts->label_type != FL_LABELS_REAL) {
+        builder->opts->label_type != FL_LABELS_REAL) {
         *err = labels->doubt;
         return FL_ERR_VALUE;
     }
     /* By value and not by spelling, since spreadsheets turn 3 into 3.0 and back. */
     if (labels->type == FL_LABELS_REAL && labels->is_guessed && labels->all_whole) {
-        listing->columns = 0;
-        fl_buffer_free(&listing->values);
+        builder->label_width = 0;
+        fl_buffer_free(&builder->values);
     }
-    return fl_classes_assign_labels(&labels->classes, listing, err);
+    return fl_classes_assign_labels(&labels->classes, builder, err);
 }
 
 void fl_labels_free(fl_labels *labels)

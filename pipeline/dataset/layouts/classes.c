@@ -1,11 +1,46 @@
-#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/classes.h"
 
+#include <ctype.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/spelling.h"
+#include <utf8proc.h>
+
 #include "pipeline/support/text.h"
+
+/* A name that is not UTF-8 is treated as bytes. */
+static char *map(const char *name, utf8proc_option_t options, fl_arena *arena)
+{
+    utf8proc_uint8_t *mapped;
+    options |= UTF8PROC_NULLTERM | UTF8PROC_STABLE | UTF8PROC_COMPOSE;
+    if (utf8proc_map((const utf8proc_uint8_t *)name, 0, &mapped, options) == UTF8PROC_ERROR_NOMEM)
+        return NULL;
+    const char *text = mapped ? (const char *)mapped : name;
+    char *copy = fl_arena_text(arena, text, strlen(text));
+    free(mapped);
+    return copy;
+}
+
+/* The name in Unicode's composed form, NFC. macOS writes an accent as a character of its own, which
+ * looks the same. NULL when out of memory. */
+static const char *composed_name(const char *name, fl_arena *arena)
+{
+    return map(name, 0, arena);
+}
+
+const char *fl_plain_name(const char *name, fl_arena *arena)
+{
+    char *plain = map(name, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE, arena);
+    if (!plain)
+        return NULL;
+    char *end = plain;
+    for (const char *at = plain; *at; at++)
+        if (*at != ' ' && *at != '.')
+            *end++ = (char)tolower((unsigned char)*at);
+    *end = '\0';
+    return plain;
+}
 
 typedef struct {
     const char *name;
@@ -56,7 +91,7 @@ fl_status fl_classes_find(fl_classes *classes, const char *name, int64_t *number
 {
     if ((*number = find_spelling(classes, name)) >= 0)
         return FL_OK;
-    const char *composed = fl_spelling_composed(name, &classes->arena);
+    const char *composed = composed_name(name, &classes->arena);
     if (!composed)
         return fl_fail_memory(err);
     *number = find_spelling(classes, composed);
@@ -75,7 +110,7 @@ fl_status fl_classes_start(fl_classes *classes, fl_texts listed, fl_error *err)
     }
     /* Last, so that listing both the ohm sign and omega keeps them apart. */
     for (int i = 0; i < listed.count; i++) {
-        const char *composed = fl_spelling_composed(listed.at[i], &classes->arena);
+        const char *composed = composed_name(listed.at[i], &classes->arena);
         FL_TRY(composed ? add_spelling(classes, composed, i, err) : fl_fail_memory(err));
     }
     return FL_OK;
@@ -100,14 +135,14 @@ fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number
     if (classes->is_closed)
         return refuse_unlisted(classes, name, err);
     *number = fl_classes_met(classes).count;
-    const char *composed = fl_spelling_composed(name, &classes->arena);
+    const char *composed = composed_name(name, &classes->arena);
     return composed ? add_class(classes, composed, err) : fl_fail_memory(err);
 }
 
 fl_status fl_classes_meet_twin(fl_classes *plain_names, const char *name, int64_t *twin,
                                fl_error *err)
 {
-    const char *plain = fl_spelling_plain(name, &plain_names->arena);
+    const char *plain = fl_plain_name(name, &plain_names->arena);
     if (!plain)
         return fl_fail_memory(err);
     *twin = find_spelling(plain_names, plain);
@@ -131,23 +166,22 @@ static const char **sorted_copy(fl_texts names, fl_arena *arena)
     return sorted;
 }
 
-fl_status fl_classes_assign_labels(fl_classes *classes, fl_listing *listing, fl_error *err)
+fl_status fl_classes_assign_labels(fl_classes *classes, fl_builder *builder, fl_error *err)
 {
     fl_texts met = fl_classes_met(classes);
     if (classes->is_closed || met.count == 0)
         return FL_OK;
-    const char **sorted = sorted_copy(met, &listing->arena);
+    const char **sorted = sorted_copy(met, &builder->arena);
     int64_t *labels = fl_arena_alloc(&classes->arena, met.count * sizeof *labels);
     if (!sorted || !labels)
         return fl_fail_memory(err);
-    listing->classes = (fl_texts){met.count, sorted};
+    builder->classes = (fl_texts){met.count, sorted};
     for (int label = 0; label < met.count; label++)
         labels[find_spelling(classes, sorted[label])] = label;
-    for (size_t i = 0; i < fl_listing_size(listing); i++) {
-        fl_entry *sample = fl_listing_entry(listing, i);
-        if (sample->label != FL_NO_LABEL)
-            sample->label = labels[sample->label];
-    }
+    int64_t *numbers = fl_builder_labels(builder);
+    for (size_t i = 0; i < fl_builder_size(builder); i++)
+        if (numbers[i] != FL_NO_LABEL)
+            numbers[i] = labels[numbers[i]];
     return FL_OK;
 }
 

@@ -1,10 +1,10 @@
 /* Reads labels that are written as text: integers, class names, or rows of real numbers. */
 #pragma once
 
-#include "pipeline/dataset/classes.h"
+#include "pipeline/dataset/layouts/classes.h"
 
 typedef struct {
-    fl_listing *listing;
+    fl_builder *builder;
     fl_label_type type;   /* FL_LABELS_AUTO only until the first label */
     bool is_guessed;      /* nothing in the recipe settles `type`, so a mixture is ambiguous */
     char first_text[64];  /* of the first label, for messages */
@@ -18,7 +18,7 @@ typedef struct {
 } fl_labels;
 
 /* Call fl_labels_free even if this fails. */
-fl_status fl_labels_start(fl_labels *labels, fl_listing *listing, fl_error *err);
+fl_status fl_labels_start(fl_labels *labels, fl_builder *builder, fl_error *err);
 
 /* Adds a sample to the listing, with the label in `cells`. Every call gives the same number of
  * cells, which is 0 for an unlabelled set. */

@@ -1,21 +1,19 @@
-#include "pipeline/dataset/containers/tar_index.h"
+#include "pipeline/dataset/containers/tar.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <xxhash.h>
 
 #include "pipeline/dataset/containers/index_cache.h"
-#include "pipeline/dataset/names.h"
-#include "pipeline/storage/storage.h"
-#include "pipeline/support/file.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 
-enum { TAR_BLOCK = 512, USTAR_MAGIC_AT = 257, READ_BYTES = 8 << 10 };
+enum { USTAR_MAGIC_AT = 257, READ_BYTES = 8 << 10 };
 
 /* A record is this, then the member's name and its text, each ending in a NUL. */
 typedef struct {
@@ -35,23 +33,15 @@ static const struct {
     {"PK\3\4", "ZIP", "unzip (or, if it is a workbook, save it as CSV)"},
 };
 
-static fl_status open_file(const char *path, int *file, fl_error *err)
+fl_status fl_tar_recognise(const char *path, fl_bytes start, bool *is_tar, fl_error *err)
 {
-    *file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return *file < 0 ? fl_fail_on_path(err, "%m") : FL_OK;
-}
-
-static fl_status recognise(int file, const char *path, bool *is_tar, fl_error *err)
-{
-    char start[TAR_BLOCK] = "";
-    ssize_t got = pread(file, start, sizeof start, 0);
-    if (got < 0)
-        return fl_fail_on_path(err, "not a file that can be read: %m");
-
+    assert(start.size <= FL_TAR_BLOCK);
+    char block[FL_TAR_BLOCK] = "";
+    memcpy(block, start.data, start.size);
     /* The NUL tells a header from a list in which "mustard" happens to stand there. */
-    *is_tar = memcmp(start + USTAR_MAGIC_AT, "ustar", 5) == 0 && memchr(start, '\0', got);
+    *is_tar = memcmp(block + USTAR_MAGIC_AT, "ustar", 5) == 0 && memchr(block, '\0', start.size);
     for (size_t i = 0; i < FL_COUNT(compressions) && !*is_tar; i++)
-        if (memcmp(start, compressions[i].start, strlen(compressions[i].start)) == 0)
+        if (memcmp(block, compressions[i].start, strlen(compressions[i].start)) == 0)
             return fl_fail(err, FL_ERR_VALUE,
                            "compressed with %s, so it cannot be read at random; unpack it with %s",
                            compressions[i].format, compressions[i].remedy);
@@ -59,22 +49,17 @@ static fl_status recognise(int file, const char *path, bool *is_tar, fl_error *e
     return FL_OK;
 }
 
-fl_status fl_tar_recognise(const char *path, bool *is_tar, fl_error *err)
-{
-    int file;
-    FL_TRY(open_file(path, &file, err));
-    fl_status status = recognise(file, path, is_tar, err);
-    close(file);
-    return status;
-}
+/* Scanning */
 
 typedef struct {
-    int file;
+    fl_object object;
     const char *path;
     const fl_tar_indexing *how;
     struct archive *archive;
-    int64_t file_size;
+    int64_t file_size, position;
     fl_tar_index *index;
+    fl_error storage_failure; /* which libarchive cannot pass on */
+    uint8_t block[READ_BYTES];
 } tar_scan;
 
 static fl_status add_record(fl_buffer *records, record_head head, const char *name,
@@ -104,18 +89,41 @@ static void report_damage(tar_scan *scan, const char *how, const char *member)
         scan->path, how, member);
 }
 
-/* libarchive gives these three numbers for faults of the archive, and the system's otherwise. */
-static bool is_system_error(struct archive *archive)
+static la_ssize_t read_block(struct archive *archive, void *context, const void **block)
 {
-    int number = archive_errno(archive);
-    return number > 0 && number != EILSEQ && number != EINVAL;
+    (void)archive;
+    tar_scan *scan = context;
+    size_t got;
+    if (fl_object_read(scan->object, scan->position, scan->block, sizeof scan->block, &got,
+                       &scan->storage_failure) != FL_OK)
+        return ARCHIVE_FATAL;
+    scan->position += (int64_t)got;
+    *block = scan->block;
+    return (la_ssize_t)got;
+}
+
+static la_int64_t skip_bytes(struct archive *archive, void *context, la_int64_t count)
+{
+    (void)archive;
+    tar_scan *scan = context;
+    count = FL_MIN(count, FL_MAX(scan->file_size - scan->position, 0));
+    scan->position += count;
+    return count;
+}
+
+/* As opposed to a fault of the archive. */
+static bool is_system_error(const tar_scan *scan)
+{
+    return scan->storage_failure.status != FL_OK || archive_errno(scan->archive) == ENOMEM;
 }
 
 static fl_status fail_to_read(const tar_scan *scan, fl_error *err)
 {
     const char *reason = archive_error_string(scan->archive);
-    if (is_system_error(scan->archive))
-        return fl_fail(err, FL_ERR_IO, "%s", strerror(archive_errno(scan->archive)));
+    if (scan->storage_failure.status != FL_OK)
+        return fl_fail(err, FL_ERR_IO, "%s", scan->storage_failure.message);
+    if (is_system_error(scan))
+        return fl_fail_memory(err);
     return fl_fail(err, FL_ERR_VALUE, "not a tar file, or truncated at its start (%s)",
                    reason ? reason : "no header");
 }
@@ -156,9 +164,9 @@ static fl_status scan_members(tar_scan *scan, fl_error *err)
         FL_TRY(add_member(scan, entry, last, head, err));
         end = head.offset + head.size;
     }
-    if (result != ARCHIVE_EOF && (end == 0 || is_system_error(scan->archive)))
+    if (result != ARCHIVE_EOF && (end == 0 || is_system_error(scan)))
         return fail_to_read(scan, err);
-    if (result != ARCHIVE_EOF || (end > 0 && scan->file_size - end < TAR_BLOCK))
+    if (result != ARCHIVE_EOF || (end > 0 && scan->file_size - end < FL_TAR_BLOCK))
         report_damage(scan, "truncated or damaged after", last);
     return FL_OK;
 }
@@ -166,7 +174,9 @@ static fl_status scan_members(tar_scan *scan, fl_error *err)
 static fl_status scan_shard(tar_scan *scan, fl_error *err)
 {
     bool is_tar;
-    FL_TRY(recognise(scan->file, scan->path, &is_tar, err));
+    fl_bytes start = {scan->block};
+    FL_TRY(fl_object_read(scan->object, 0, scan->block, FL_TAR_BLOCK, &start.size, err));
+    FL_TRY(fl_tar_recognise(scan->path, start, &is_tar, err));
     if (!is_tar || scan->file_size == 0)
         return fl_fail(err, FL_ERR_VALUE,
                        is_tar ? "the shard is empty; download or write it again"
@@ -177,37 +187,33 @@ static fl_status scan_shard(tar_scan *scan, fl_error *err)
     /* Otherwise `cat a.tar b.tar` would lose b without a word. */
     archive_read_set_format_option(scan->archive, "tar", "read_concatenated_archives", "1");
     archive_read_set_format_option(scan->archive, "tar", "mac-ext", NULL);
-    fl_status status = archive_read_open_fd(scan->archive, scan->file, READ_BYTES) == ARCHIVE_OK
-                           ? scan_members(scan, err)
-                           : fail_to_read(scan, err);
+    fl_status status =
+        archive_read_open2(scan->archive, scan, NULL, read_block, skip_bytes, NULL) == ARCHIVE_OK
+            ? scan_members(scan, err)
+            : fail_to_read(scan, err);
     archive_read_free(scan->archive);
     return status;
 }
 
-/* Gives the state of the file that the index describes in `about`. */
-static fl_status scan_version(int file, const char *path, const fl_tar_indexing *how,
-                              fl_tar_index *index, struct stat *about, fl_error *err)
+/* Fills all of the index but `members`, and gives the state of the file that it describes in
+ * `info`. Fails with FL_ERR_IO if the file changes meanwhile. */
+static fl_status scan_version(fl_object object, const char *path, const fl_tar_indexing *how,
+                              fl_tar_index *index, fl_object_info *info, fl_error *err)
 {
-    if (fstat(file, about) != 0)
-        return fl_fail(err, FL_ERR_IO, "%m");
-    index->version = fl_storage_version(about);
+    FL_TRY(fl_object_describe(object, info, err));
+    index->version = info->version;
     index->records.size = 0;
-    fl_storage_await_next_tick(about);
+    fl_object_await_next_tick(info);
     tar_scan scan = {
-        .file = file, .path = path, .how = how, .file_size = about->st_size, .index = index};
+        .object = object, .path = path, .how = how, .file_size = info->size, .index = index};
     fl_status status = scan_shard(&scan, err);
-    if (fstat(file, about) != 0)
-        return fl_fail(err, FL_ERR_IO, "%m");
-    if (fl_storage_version(about) != index->version)
+    FL_TRY(fl_object_describe(object, info, err));
+    if (info->version != index->version)
         return fl_fail(err, FL_ERR_IO, "the shard changed while it was being indexed");
     return status;
 }
 
-fl_status fl_tar_index_scan(int file, const char *path, const fl_tar_indexing *how,
-                            fl_tar_index *index, fl_error *err)
-{
-    return scan_version(file, path, how, index, &(struct stat){0}, err);
-}
+/* Indexes */
 
 /* The text at `*at`, which then moves past it; NULL if it does not end in time. */
 static const char *take_text(const uint8_t **at, const uint8_t *end)
@@ -244,29 +250,110 @@ fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar
                             fl_error *err)
 {
     fl_index_cache cache;
-    if (stat(path, &cache.shard) != 0)
-        return fl_fail_on_path(err, "%m");
-    index->version = fl_storage_version(&cache.shard);
+    FL_TRY(fl_storage_describe(path, &cache.shard, err));
+    index->version = cache.shard.version;
     bool has_cache = how->cache_folder &&
                      fl_index_cache_locate(&cache, how->cache_folder, path, how->label_extension);
     if (has_cache && fl_index_cache_load(&cache, &index->records) &&
-        parse_records(index, cache.shard.st_size, err) == FL_OK)
+        parse_records(index, cache.shard.size, err) == FL_OK)
         return FL_OK;
 
-    int file;
-    FL_TRY(open_file(path, &file, err));
-    fl_status status = scan_version(file, path, how, index, &cache.shard, err);
-    close(file);
+    fl_object object;
+    FL_TRY(fl_storage_open(path, &object, err));
+    fl_status status = scan_version(object, path, how, index, &cache.shard, err);
+    fl_object_close(object);
     FL_TRY(status);
     /* A damaged shard stays out of the cache, so that every run reports it. */
     if (has_cache && !index->is_damaged &&
-        !fl_index_cache_store(&cache, fl_buffer_bytes(&index->records)))
-        index->cache_errno = errno;
-    return parse_records(index, cache.shard.st_size, err);
+        fl_index_cache_store(&cache, fl_buffer_bytes(&index->records), err) != FL_OK)
+        snprintf(index->cache_fault, sizeof index->cache_fault, "%.63s", err->message);
+    return parse_records(index, cache.shard.size, err);
 }
 
 void fl_tar_index_free(fl_tar_index *index)
 {
     fl_buffer_free(&index->records);
     fl_buffer_free(&index->members);
+}
+
+uint64_t fl_tar_index_hash(const fl_tar_index *index)
+{
+    return XXH3_64bits(index->records.data, index->records.size);
+}
+
+/* Reading members */
+
+void fl_shard_file_init(fl_shard_file *shard, const char *path, const char *label_extension,
+                        uint64_t version, uint64_t index_hash)
+{
+    *shard = (fl_shard_file){.path = path,
+                             .label_extension = label_extension,
+                             .index_hash = index_hash,
+                             .version = version,
+                             .lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+/* A truncated shard gives FL_ERR_IO, which is retried, since a copy of the same data may be on its
+ * way. */
+static fl_status refuse_change(const fl_shard_file *shard, fl_error *err)
+{
+    if (shard->was_damaged)
+        return fl_fail(err, FL_ERR_IO,
+                       "the shard has changed since it was listed, and is now truncated or no tar "
+                       "file; put the old one back");
+    return fl_fail(err, FL_ERR_MISMATCH,
+                   "the shard has changed since it was listed, and its members or labels differ; "
+                   "put the old one back, or start the run again");
+}
+
+/* With the lock held. The cache is passed over, because it could miss a change that the version
+ * shows. */
+static fl_status check_index(fl_shard_file *shard, fl_object object, uint64_t version,
+                             fl_error *err)
+{
+    if (version == shard->version)
+        return FL_OK; /* another reader has checked it meanwhile */
+    if (version == shard->refused_version)
+        return refuse_change(shard, err);
+    fl_tar_index index = {0};
+    fl_tar_indexing how = {.label_extension = shard->label_extension, .log = &(fl_log){0}};
+    fl_status status = scan_version(object, shard->path, &how, &index, &(fl_object_info){0}, err);
+    if (status == FL_OK && fl_tar_index_hash(&index) == shard->index_hash) {
+        shard->version = index.version;
+    } else if (status == FL_OK || status == FL_ERR_VALUE) {
+        shard->refused_version = version;
+        shard->was_damaged = status != FL_OK || index.is_damaged;
+        status = refuse_change(shard, err);
+    }
+    fl_tar_index_free(&index);
+    return status;
+}
+
+/* The version is known before the read and found after it, so no write can fall in between. */
+static fl_status read_checked(fl_shard_file *shard, fl_object object, int64_t offset, int64_t size,
+                              fl_buffer *bytes, fl_error *err)
+{
+    for (int attempt = 0; attempt < 2; attempt++) {
+        uint64_t known = shard->version;
+        fl_status status = fl_object_read_range(object, offset, size, bytes, err);
+        fl_object_info found;
+        FL_TRY(fl_object_describe(object, &found, err));
+        if (found.version == known)
+            return status;
+        pthread_mutex_lock(&shard->lock);
+        status = check_index(shard, object, found.version, err);
+        pthread_mutex_unlock(&shard->lock);
+        FL_TRY(status);
+    }
+    return fl_fail(err, FL_ERR_IO, "the shard keeps changing while it is read");
+}
+
+fl_status fl_shard_file_read(fl_shard_file *shard, int64_t offset, int64_t size, fl_buffer *bytes,
+                             fl_error *err)
+{
+    fl_object object;
+    FL_TRY(fl_storage_open(shard->path, &object, err));
+    fl_status status = read_checked(shard, object, offset, size, bytes, err);
+    fl_object_close(object);
+    return status;
 }

@@ -1,7 +1,11 @@
 /* Turns the class names that a source meets into labels. */
 #pragma once
 
-#include "pipeline/dataset/listing.h"
+#include "pipeline/dataset/listing/builder.h"
+
+/* The name without letter case, character width, spaces, full stops and invisible characters: the
+ * same for names that differ only by a typing slip. NULL when out of memory. */
+const char *fl_plain_name(const char *name, fl_arena *arena);
 
 /* Numbers names as they come, since their order is known only at the end. Names that differ only
  * in how their accents are composed are one class. Starts zeroed. */
@@ -24,8 +28,8 @@ fl_status fl_classes_find(fl_classes *classes, const char *name, int64_t *number
 /* Gives the name's number. A new name gets the next one, or is refused if classes were listed. */
 fl_status fl_classes_meet(fl_classes *classes, const char *name, int64_t *number, fl_error *err);
 
-/* Meets each class's name once, in a set kept for this alone. Gives the number of an earlier one
- * that only a slip of typing may set apart from it, or -1. */
+/* Adds a class's plain name to a set that holds only such names. Gives the number of an earlier
+ * class with the same plain name, or -1. */
 fl_status fl_classes_meet_twin(fl_classes *plain_names, const char *name, int64_t *twin,
                                fl_error *err);
 
@@ -34,6 +38,6 @@ fl_status fl_classes_meet_folder(fl_classes *classes, const char *name, fl_error
 
 /* Unless classes were listed, makes the names met, sorted, the listing's classes, and replaces the
  * numbers that its samples carry by labels. */
-fl_status fl_classes_assign_labels(fl_classes *classes, fl_listing *listing, fl_error *err);
+fl_status fl_classes_assign_labels(fl_classes *classes, fl_builder *builder, fl_error *err);
 
 void fl_classes_free(fl_classes *classes);

@@ -1,4 +1,4 @@
-#include "pipeline/dataset/names.h"
+#include "pipeline/storage/names.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -96,4 +96,15 @@ fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX]
         return fl_fail(err, FL_ERR_VALUE, "a path is over %d bytes long: %.200s...", PATH_MAX - 1,
                        path);
     return FL_OK;
+}
+
+const char *fl_name_within_folder(const char *name)
+{
+    return *name == '/' || strstr(name, "../") ? fl_name_base(name) : name;
+}
+
+size_t fl_name_stem_length(const char *path)
+{
+    const char *dot = strrchr(fl_name_base(path), '.');
+    return dot ? (size_t)(dot - path) : strlen(path);
 }

@@ -32,3 +32,10 @@ bool fl_name_join(const char *folder, const char *name, char *out, size_t out_si
 
 /* The same for a path that has to be whole. */
 fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err);
+
+/* The part of an image's name that places a file of the same name in another folder. Only the
+ * file's own name does if the path would lead out of that folder. */
+const char *fl_name_within_folder(const char *name);
+
+/* The length of the path without the last extension of its file. */
+size_t fl_name_stem_length(const char *path);

@@ -1,0 +1,67 @@
+#include <inttypes.h>
+
+#include "clients/cli/command.h"
+#include "clients/cli/terminal/terminal.h"
+
+typedef struct {
+    const char *output;
+} index_flags;
+
+static const fl_flag flags[] = {
+    FL_FLAG(index_flags, output, TEXT, .letter = 'o', .value = "FILE",
+            .help = "where to save the listing"),
+    {0},
+};
+
+/* Opening the file shows that it serves the recipe, and gives the fingerprint that runs will have.
+ */
+static fl_status describe_listing(fl_source_opts source, const char *file, fl_error *err)
+{
+    fl_dataset *dataset;
+    source.path = file;
+    FL_TRY(fl_dataset_open(&source, &(fl_log){0}, &dataset, err));
+    int64_t size = fl_dataset_size(dataset), listed = fl_dataset_listed_size(dataset);
+    fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes", file,
+             fl_dataset_fingerprint(dataset), size, fl_dataset_classes(dataset).count);
+    if (size < listed)
+        fl_print("The listing holds all %" PRId64
+                 " samples; a split or limit applies when it is opened.",
+                 listed);
+    fl_dataset_destroy(&dataset);
+    return FL_OK;
+}
+
+static fl_status save_listing(const fl_recipe *recipe, const char *file, fl_error *err)
+{
+    if (!recipe->source.path)
+        return fl_fail(err, FL_ERR_VALUE, "%s names no dataset; give --data PATH after it",
+                       recipe->name);
+    FL_TRY(fl_dataset_save_listing(&recipe->source, &fl_terminal, file, err));
+    return describe_listing(recipe->source, file, err);
+}
+
+static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
+{
+    const char *file = ((const index_flags *)flag_values)->output;
+    if (!file || !*file)
+        return fl_fail(err, FL_ERR_VALUE, "say where to save the listing, with -o FILE");
+    fl_recipe *recipe;
+    FL_TRY(fl_recipe_load(operands->at, &recipe, err));
+    fl_status status = save_listing(recipe, file, err);
+    fl_recipe_destroy(&recipe);
+    return status;
+}
+
+const fl_command fl_command_index = {
+    .name = "index",
+    .operands = "RECIPE",
+    .summary = "List a dataset, and save the listing so that later runs start at once.\n"
+               "Give the file to --data, or to data= in Python.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .takes_recipes = true,
+    .flags = flags,
+    .defaults = &(const index_flags){0},
+    .flags_size = sizeof(index_flags),
+    .run = run,
+};

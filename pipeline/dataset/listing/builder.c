@@ -1,0 +1,173 @@
+#include "pipeline/dataset/listing/builder.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "pipeline/storage/names.h"
+
+static const struct {
+    const char *text;
+    bool is_fault;
+} omission_kinds[FL_OMIT_KIND_COUNT] = {
+    [FL_OMIT_HIDDEN] = {"hidden names left out"},
+    [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
+    [FL_OMIT_LOOP] = {"links left out as loops"},
+    [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders", true},
+    [FL_OMIT_REPLACED] = {"members left out for a later one of the same name", true},
+    [FL_OMIT_EMPTY_CLASS] = {"empty classes, which keep their labels"},
+    [FL_OMIT_TWIN_CLASS] = {"classes that differ from another only in case, width or spacing"},
+    [FL_OMIT_BROKEN_LINK] = {"links and entries left out because they cannot be followed", true},
+    [FL_OMIT_DOT_FOLDER] =
+        {"images left out for lying under a dot folder (source.columns, such as [jpg], reads them)",
+         true},
+    [FL_OMIT_UNREADABLE] = {"links and special files left out (tar -h follows links)", true},
+    [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
+    [FL_OMIT_NO_IMAGE] = {"labels or masks left out for lack of an image", true},
+    [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
+};
+
+const char *fl_builder_name(const fl_builder *builder, size_t index)
+{
+    assert(index < fl_builder_size(builder));
+    const uint64_t *ends = (const uint64_t *)builder->images.ends.data;
+    return (const char *)builder->images.texts.data + (index > 0 ? ends[index - 1] : 0);
+}
+
+fl_status fl_builder_add(fl_builder *builder, const char *name, int64_t label, fl_error *err)
+{
+    FL_TRY(fl_column_builder_add(&builder->images, name, err));
+    return fl_buffer_append(&builder->labels, &label, sizeof label, err);
+}
+
+fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t length, int number,
+                                fl_error *err)
+{
+    if (!(name = fl_arena_text(&builder->arena, name, length)))
+        return fl_fail_memory(err);
+    for (int i = 0; i < builder->field_count; i++)
+        if (builder->fields[i].number == number && strcmp(builder->fields[i].name, name) == 0)
+            return FL_OK;
+    assert(builder->field_count < FL_MAX_DECLARED_FIELDS);
+    builder->fields[builder->field_count++] = (fl_column_builder){.name = name, .number = number};
+    return FL_OK;
+}
+
+fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err)
+{
+    FL_TRY(fl_buffer_append(&column->texts, text, text ? strlen(text) + 1 : 0, err));
+    return fl_buffer_append(&column->ends, &(uint64_t){column->texts.size}, sizeof(uint64_t), err);
+}
+
+void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name)
+{
+    fl_omission *omission = &builder->omissions[kind];
+    builder->met_tar |= fl_name_has_extension(name, "tar");
+    if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
+        snprintf(omission->example, sizeof omission->example, "%s", name);
+}
+
+fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *name, const char *why,
+                                      fl_error *err)
+{
+    if (builder->opts->classes.count > 0)
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "'%s' may be a class folder, but it cannot be followed (%s), and without it the "
+                   "later classes would get other labels; mend or remove it, or list the classes "
+                   "in source.classes",
+                   name, why);
+}
+
+void fl_builder_report(const fl_builder *builder, const fl_log *log)
+{
+    for (int kind = 0; kind < FL_OMIT_KIND_COUNT; kind++) {
+        const fl_omission *omission = &builder->omissions[kind];
+        if (omission->count > 0)
+            fl_log_line(log, "%s: %s: %lld, %s %s", builder->opts->path, omission_kinds[kind].text,
+                        (long long)omission->count, omission->count > 1 ? "such as" : "namely",
+                        omission->example);
+    }
+}
+
+/* The damaged shards, and the omissions that cost a sample. */
+static int64_t count_faults(const fl_builder *builder)
+{
+    int64_t faults = builder->damaged_shards;
+    for (int kind = 0; kind < FL_OMIT_KIND_COUNT; kind++)
+        faults += omission_kinds[kind].is_fault ? builder->omissions[kind].count : 0;
+    return faults;
+}
+
+/* Files start from `root`, while members have their whole names. */
+static fl_listing_column view_column(const fl_column_builder *column, const char *name,
+                                     fl_column_role role, const char *root)
+{
+    bool has_members = column->extents.size > 0;
+    fl_encoding reference = has_members ? FL_ENCODING_MEMBER : FL_ENCODING_FILE;
+    return (fl_listing_column){.name = name,
+                               .role = role,
+                               .encoding = column->number > 0 ? FL_ENCODING_TEXT : reference,
+                               .number = column->number,
+                               .root = has_members || column->number > 0 ? "" : root,
+                               .texts = fl_buffer_bytes(&column->texts),
+                               .ends = fl_buffer_bytes(&column->ends),
+                               .rows = fl_buffer_bytes(&column->extents)};
+}
+
+void fl_builder_view(const fl_builder *builder, fl_listing *view)
+{
+    const fl_source_opts *opts = builder->opts;
+    bool has_reals = builder->label_width > 0;
+    *view = (fl_listing){.size = (int64_t)fl_builder_size(builder),
+                         .shard_count = (int64_t)builder->shard_count,
+                         .shards = builder->shards,
+                         .has_twin_shards = builder->has_twin_shards,
+                         .classes = builder->classes,
+                         .largest_label = builder->classes.count - 1,
+                         .faults = count_faults(builder),
+                         .correction = builder->correction};
+    for (int64_t i = 0; !has_reals && i < view->size; i++)
+        view->largest_label = FL_MAX(view->largest_label, fl_builder_labels(builder)[i]);
+
+    fl_listing_column *next = view->columns;
+    *next++ = view_column(&builder->images, "image", FL_COLUMN_IMAGE, builder->root);
+    view->columns[FL_COLUMN_IMAGE].root = builder->root; /* within shards too */
+    *next++ = (fl_listing_column){
+        .name = "label",
+        .role = FL_COLUMN_LABEL,
+        .encoding = has_reals ? FL_ENCODING_FLOAT32 : FL_ENCODING_INT64,
+        .width = builder->label_width,
+        .rows = fl_buffer_bytes(has_reals ? &builder->values : &builder->labels)};
+    if (builder->masks.ends.size > 0)
+        *next++ = view_column(&builder->masks, "mask", FL_COLUMN_MASK,
+                              opts->masks ? opts->masks : builder->root);
+    else if (opts->masks)
+        *next++ = (fl_listing_column){.name = "mask",
+                                      .role = FL_COLUMN_MASK,
+                                      .encoding = FL_ENCODING_DERIVED,
+                                      .root = opts->masks,
+                                      .suffix = opts->mask_suffix};
+    for (int i = 0; i < builder->field_count; i++)
+        *next++ = view_column(&builder->fields[i], builder->fields[i].name, FL_COLUMN_FIELD,
+                              builder->root);
+    view->column_count = (int)(next - view->columns);
+}
+
+static void free_column(fl_column_builder *column)
+{
+    fl_buffer_free(&column->texts);
+    fl_buffer_free(&column->ends);
+    fl_buffer_free(&column->extents);
+}
+
+void fl_builder_free(fl_builder *builder)
+{
+    free_column(&builder->images);
+    free_column(&builder->masks);
+    for (int i = 0; i < builder->field_count; i++)
+        free_column(&builder->fields[i]);
+    fl_buffer_free(&builder->labels);
+    fl_buffer_free(&builder->values);
+    fl_arena_free(&builder->arena);
+}

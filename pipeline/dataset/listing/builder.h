@@ -1,0 +1,98 @@
+/* What a layout fills with the samples that it finds, and that then becomes a listing. */
+#pragma once
+
+#include "pipeline/dataset/listing/listing.h"
+
+/* What a listing passes over or doubts, and the log is told of. */
+typedef enum {
+    FL_OMIT_HIDDEN,
+    FL_OMIT_NOT_IMAGE,
+    FL_OMIT_LOOP,
+    FL_OMIT_LOOSE,
+    FL_OMIT_REPLACED,
+    FL_OMIT_EMPTY_CLASS,
+    FL_OMIT_TWIN_CLASS,
+    FL_OMIT_BROKEN_LINK,
+    FL_OMIT_DOT_FOLDER,
+    FL_OMIT_UNREADABLE,
+    FL_OMIT_NO_LABEL,
+    FL_OMIT_NO_IMAGE,
+    FL_OMIT_NO_MASK,
+    FL_OMIT_KIND_COUNT
+} fl_omission_kind;
+
+typedef struct {
+    int64_t count;
+    char example[256]; /* the first by name */
+} fl_omission;
+
+/* The arrays of an fl_listing_column, while they grow. */
+typedef struct {
+    const char *name; /* of a declared column: a heading or a number, or a sidecar's suffix */
+    int number;       /* of a list's declared column, from 1; 0 for a reference */
+    fl_buffer texts, ends;
+    fl_buffer extents; /* empty unless the values are members of shards */
+} fl_column_builder;
+
+/* A layout gives each column a value for each sample, in the same order. One thread at a time. */
+typedef struct {
+    const fl_source_opts *opts;
+    fl_source_format format; /* as it was found or given */
+    const char *root;        /* the folder that names start from, on disk or within the shards */
+    fl_column_builder images;
+    fl_column_builder masks; /* empty unless a list's column or a shard's members name them */
+    fl_column_builder fields[FL_MAX_DECLARED_FIELDS];
+    int field_count;
+    fl_buffer labels; /* of int64_t */
+    fl_buffer values; /* of float, `label_width` for each sample */
+    int label_width;  /* 0 if `labels` has the labels, and not `values` */
+    fl_texts classes;
+    fl_shard_file *shards; /* in the order in which `source.path` names them */
+    size_t shard_count;
+    bool has_twin_shards; /* two shards could swap places without changing any name or label */
+    fl_arena arena;       /* holds the texts and the shards above */
+    fl_omission omissions[FL_OMIT_KIND_COUNT];
+    bool met_tar; /* among what it left out */
+    int64_t damaged_shards;
+    const char *correction; /* see fl_dataset_correction */
+} fl_builder;
+
+static inline size_t fl_builder_size(const fl_builder *builder)
+{
+    return builder->labels.size / sizeof(int64_t);
+}
+
+static inline int64_t *fl_builder_labels(const fl_builder *builder)
+{
+    return (int64_t *)builder->labels.data;
+}
+
+/* The name of the sample's image. */
+const char *fl_builder_name(const fl_builder *builder, size_t index);
+
+/* Starts a sample. */
+fl_status fl_builder_add(fl_builder *builder, const char *name, int64_t label, fl_error *err);
+
+/* Adds a column for declared fields, unless it is there already. */
+fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t length, int number,
+                                fl_error *err);
+
+/* Gives the next sample its value, or the name of its file or member; NULL if it has none. */
+fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err);
+
+/* Describes the samples so far, without their fingerprints, notes and options. The view lasts until
+ * the builder changes. */
+void fl_builder_view(const fl_builder *builder, fl_listing *view);
+
+void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name);
+
+/* For an entry among the class folders that cannot be looked into, such as a broken link. If it is
+ * a class, leaving it out would shift the later labels, so this refuses it unless source.classes
+ * fixes them. `why` says what is wrong with it. */
+fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *name, const char *why,
+                                      fl_error *err);
+
+/* Logs a line for each kind of omission. */
+void fl_builder_report(const fl_builder *builder, const fl_log *log);
+
+void fl_builder_free(fl_builder *builder);

@@ -1,0 +1,117 @@
+#include "pipeline/dataset/listing/fingerprint.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <xxhash.h>
+
+#include "pipeline/support/parallel.h"
+
+/* Past any usual header and thumbnail. */
+enum { HASHED_BYTES = 256 << 10 };
+
+static uint64_t add_word(uint64_t hash, uint64_t word)
+{
+    word = htole64(word);
+    return XXH3_64bits_withSeed(&word, sizeof word, hash);
+}
+
+static uint64_t add_text(uint64_t hash, const fl_listing *listing, int column, int64_t row)
+{
+    bool has_texts = fl_listing_has_texts(&listing->columns[column]);
+    fl_bytes text = has_texts ? fl_listing_text(listing, column, row) : (fl_bytes){0};
+    return XXH3_64bits_withSeed(text.data, text.size, hash);
+}
+
+uint64_t fl_fingerprint_names(const fl_listing *listing, fl_selection selection)
+{
+    int width = listing->columns[FL_COLUMN_LABEL].width;
+    bool has_masks = listing->columns[FL_COLUMN_MASK].role == FL_COLUMN_MASK;
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < selection.count; i++) {
+        int64_t row = fl_selection_row(selection, i);
+        hash = add_text(hash, listing, FL_COLUMN_IMAGE, row);
+        if (has_masks)
+            hash = add_text(hash, listing, FL_COLUMN_MASK, row);
+        const void *label = fl_listing_label(listing, row);
+        if (width == 0)
+            hash = add_word(hash, *(const int64_t *)label);
+        for (int k = 0; k < width; k++) {
+            uint32_t bits;
+            memcpy(&bits, (const float *)label + k, sizeof bits);
+            hash = add_word(hash, bits);
+        }
+    }
+    return hash;
+}
+
+/* Lengths alone would not do, since uncompressed images of one size all have the same. */
+typedef struct {
+    fl_shard_file *shard; /* NULL if none of its samples is selected */
+    fl_extent first, last;
+    uint64_t hash;
+} shard_digest;
+
+static fl_status add_image(shard_digest *digest, fl_extent image, fl_buffer *bytes, fl_error *err)
+{
+    if (fl_shard_file_read(digest->shard, image.offset, FL_MIN(image.size, HASHED_BYTES), bytes,
+                           err) != FL_OK)
+        return fl_error_context(err, "shard %s", digest->shard->path);
+    digest->hash = XXH3_64bits_withSeed(bytes->data, bytes->size, digest->hash);
+    return FL_OK;
+}
+
+static fl_status digest_shard(void *digests, size_t position, int thread, fl_error *err)
+{
+    (void)thread;
+    shard_digest *digest = (shard_digest *)digests + position;
+    if (!digest->shard)
+        return FL_OK;
+    fl_buffer bytes = {0};
+    fl_status status = add_image(digest, digest->first, &bytes, err);
+    if (status == FL_OK)
+        status = add_image(digest, digest->last, &bytes, err);
+    fl_buffer_free(&bytes);
+    return status;
+}
+
+static fl_status add_contents(const fl_listing *listing, fl_selection selection, uint64_t *hash,
+                              fl_error *err)
+{
+    shard_digest *digests = calloc(listing->shard_count, sizeof *digests);
+    if (!digests)
+        return fl_fail_memory(err);
+    for (int64_t i = 0; i < selection.count; i++) {
+        fl_extent image =
+            fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i));
+        shard_digest *digest = &digests[image.shard];
+        if (!digest->shard)
+            *digest = (shard_digest){.shard = &listing->shards[image.shard], .first = image};
+        digest->last = image;
+    }
+    fl_parallel_work work = {.count = listing->shard_count,
+                             .run = digest_shard,
+                             .context = digests,
+                             .threads = FL_LISTING_THREADS};
+    fl_status status = fl_parallel_run(&work, err);
+    for (int64_t i = 0; status == FL_OK && i < selection.count; i++) {
+        fl_extent image =
+            fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i));
+        *hash = add_word(add_word(*hash, image.size), digests[image.shard].hash);
+    }
+    free(digests);
+    return status;
+}
+
+fl_status fl_fingerprint_find(const fl_listing *listing, fl_selection selection,
+                              uint64_t *fingerprint, uint64_t *former_fingerprint, fl_error *err)
+{
+    uint64_t hash = fl_fingerprint_names(listing, selection);
+    for (int column = 0; column < listing->column_count; column++)
+        for (int64_t i = 0;
+             listing->columns[column].encoding == FL_ENCODING_TEXT && i < selection.count; i++)
+            hash = add_text(hash, listing, column, fl_selection_row(selection, i));
+    *fingerprint = *former_fingerprint = hash;
+    return listing->has_twin_shards ? add_contents(listing, selection, fingerprint, err) : FL_OK;
+}

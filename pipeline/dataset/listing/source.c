@@ -1,0 +1,201 @@
+#include "pipeline/dataset/listing/source.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "pipeline/storage/local.h"
+#include "pipeline/support/text.h"
+
+static const char *const format_names[] = {
+    [FL_SOURCE_AUTO] = "auto",       [FL_SOURCE_TREE] = "tree",
+    [FL_SOURCE_LIST] = "list",       [FL_SOURCE_WEBDATASET] = "webdataset",
+    [FL_SOURCE_LISTING] = "listing", NULL,
+};
+
+static const char *const label_type_names[] = {
+    [FL_LABELS_AUTO] = "auto",
+    [FL_LABELS_INTEGER] = "integer",
+    [FL_LABELS_REAL] = "real",
+    [FL_LABELS_NAME] = "name",
+    NULL,
+};
+
+const fl_option fl_source_options[] = {
+    FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
+           .help = "a folder, a label list, a saved listing, or tar shards by path, glob or "
+                   "{000..146} range"),
+    FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
+           .no_fingerprint = true,
+           .help = "the kind of source; a tree of class folders may lie in tar files too, and auto "
+                   "goes by what the path holds"),
+    FL_OPT(fl_source_opts, classes, LINES,
+           .help = "the class names in the order of their labels; without it, those found, sorted"),
+    FL_OPT(fl_source_opts, columns, TEXTS,
+           .help = "a list's path column and then its label columns, by heading or by number from "
+                   "1; for shards, the image's extension and then the label's"),
+    FL_OPT(fl_source_opts, label_type, ENUM, .def = "auto", .names = label_type_names,
+           .help = "what the labels of a list or of shards are; auto goes by their values"),
+    FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
+           .help = "the folder that a list's paths start from; without it, the list's own"),
+    FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,
+           .help = "turns a list's ids into paths, such as \"{id}.jpg\""),
+    FL_OPT(fl_source_opts, delimiter, TEXT,
+           .help = "between a list's cells: one character, or tab, comma, semicolon or space; "
+                   "without it, the one that splits every row alike"),
+    FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
+           .help = "lines to pass over at the top of a list"),
+    FL_OPT(fl_source_opts, masks, PATH, .no_fingerprint = true,
+           .help = "the folder of segmentation masks, laid out as the images are"),
+    FL_OPT(fl_source_opts, mask_suffix, TEXT, .def = ".png",
+           .help = "what takes the place of an image's extension in its mask's name"),
+    FL_OPT(fl_source_opts, mask_column, TEXT,
+           .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
+                   "mask's extension, such as seg.png"),
+    FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
+           .help = "use only this many samples, spread over the classes, for a smoke test"),
+    FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
+           .help = "treat a missing file as a bad sample instead of failing its batch"),
+    FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
+           .no_fingerprint = true, .help = "a larger file is a bad sample"),
+    FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
+           .help = "the folder that keeps shards' indexes; without it, ~/.cache/feedline/index"),
+    {0},
+};
+
+const char *const fl_part_names[] = {
+    [FL_PART_TRAIN] = "train", [FL_PART_VALIDATION] = "validation", NULL};
+
+/* The dataset's fingerprint covers the samples that these choose. */
+const fl_option fl_split_options[] = {
+    FL_OPT(fl_split_opts, part, ENUM, .required = true, .names = fl_part_names,
+           .no_fingerprint = true,
+           .help = "validation is the samples of the fold, and train is all the others"),
+    FL_OPT(fl_split_opts, folds, INT, .def = "5", .min = 2, .max = 1000000, .no_fingerprint = true,
+           .help = "how many folds each class is dealt into"),
+    FL_OPT(fl_split_opts, fold, INT, .def = "0", .max = 999999, .no_fingerprint = true,
+           .help = "the fold that is held out, from 0"),
+    FL_OPT(fl_split_opts, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
+           .help = "keys the dealing; the recipe's seed does not"),
+    {0},
+};
+
+/* Every other option shapes the listing, so a new one is recorded unless it is added here. */
+static const char *const applied_later[] = {"limit", "allow_missing", "max_file_size",
+                                            "index_cache", NULL};
+
+/* NULL when out of memory. */
+static const char *join_lines(fl_texts texts, fl_arena *arena)
+{
+    size_t size = 1;
+    for (int i = 0; i < texts.count; i++)
+        size += strlen(texts.at[i]) + 1;
+    char *joined = fl_arena_alloc(arena, size), *end = joined;
+    for (int i = 0; joined && i < texts.count; i++)
+        end = stpcpy(stpcpy(end, i > 0 ? "\n" : ""), texts.at[i]);
+    return joined;
+}
+
+/* Gives the option's value as text, or NULL if it is not set or has its default. */
+static fl_status spell(const fl_source_opts *opts, const fl_option *option, fl_arena *arena,
+                       const char **text, fl_error *err)
+{
+    const void *value = (const char *)opts + option->offset;
+    if (option->type == FL_OPTION_TEXT || option->type == FL_OPTION_PATH) {
+        *text = *(const char *const *)value;
+    } else if (option->type == FL_OPTION_ENUM) {
+        *text = option->names[*(const int *)value];
+    } else if (option->type == FL_OPTION_INT) {
+        if (!(*text = fl_text_format(arena, "%d", *(const int *)value)))
+            return fl_fail_memory(err);
+    } else {
+        assert(option->type == FL_OPTION_TEXTS || option->type == FL_OPTION_LINES);
+        const fl_texts *texts = value;
+        *text = NULL;
+        if (texts->count > 0 && !(*text = join_lines(*texts, arena)))
+            return fl_fail_memory(err);
+    }
+    if (*text && option->def && strcmp(*text, option->def) == 0)
+        *text = NULL;
+    return FL_OK;
+}
+
+fl_status fl_source_record(const fl_source_opts *opts, bool makes_paths_absolute, fl_arena *arena,
+                           fl_texts *record, fl_error *err)
+{
+    const char **texts = fl_arena_alloc(arena, 2 * FL_COUNT(fl_source_options) * sizeof *texts);
+    if (!texts)
+        return fl_fail_memory(err);
+    *record = (fl_texts){0, texts};
+    for (const fl_option *option = fl_source_options; option->name; option++) {
+        const char *text = NULL;
+        if (fl_text_find(option->name, applied_later) < 0)
+            FL_TRY(spell(opts, option, arena, &text, err));
+        if (!text)
+            continue;
+        if (option->type == FL_OPTION_PATH && makes_paths_absolute)
+            FL_TRY(fl_local_make_absolute(&text, arena, err));
+        texts[record->count++] = option->name;
+        texts[record->count++] = text;
+    }
+    return FL_OK;
+}
+
+const char *fl_source_recorded(fl_texts record, const char *name)
+{
+    for (int i = 0; i + 1 < record.count; i += 2)
+        if (strcmp(record.at[i], name) == 0)
+            return record.at[i + 1];
+    return NULL;
+}
+
+static bool is_same_object(const char *path, const char *other_path)
+{
+    fl_object_info one, other;
+    fl_error ignored;
+    return fl_storage_describe(path, &one, &ignored) == FL_OK &&
+           fl_storage_describe(other_path, &other, &ignored) == FL_OK &&
+           one.identity == other.identity;
+}
+
+static fl_status refuse_option(const char *name, const char *made_with, fl_error *err)
+{
+    fl_error_set(err, FL_ERR_VALUE, "the recipe sets source.%s, but the listing was made %s", name,
+                 made_with ? "with another value, '" : "without it");
+    for (int i = 0; made_with && made_with[i] && i < 200; i++)
+        fl_error_append(err, "%c", made_with[i] == '\n' ? ',' : made_with[i]);
+    return fl_error_append(
+        err, "%s; leave the option out, or make the listing again with `feedline index`",
+        made_with ? "'" : "");
+}
+
+static fl_status compare_records(const fl_source_opts *opts, fl_texts record, fl_texts classes,
+                                 fl_arena *arena, fl_error *err)
+{
+    fl_texts given;
+    FL_TRY(fl_source_record(opts, true, arena, &given, err));
+    /* Naming the classes that were found anyway changes nothing. */
+    const char *found_classes = join_lines(classes, arena);
+    if (!found_classes)
+        return fl_fail_memory(err);
+    for (const fl_option *option = fl_source_options; option->name; option++) {
+        const char *name = option->name, *value = fl_source_recorded(given, name);
+        const char *made_with = fl_source_recorded(record, name);
+        if (!value || strcmp(name, "path") == 0 ||
+            (strcmp(name, "format") == 0 && opts->format == FL_SOURCE_LISTING) ||
+            (strcmp(name, "classes") == 0 && strcmp(value, found_classes) == 0))
+            continue;
+        if (!made_with || !(strcmp(value, made_with) == 0 ||
+                            (option->type == FL_OPTION_PATH && is_same_object(value, made_with))))
+            return refuse_option(name, made_with, err);
+    }
+    return FL_OK;
+}
+
+fl_status fl_source_check_record(const fl_source_opts *opts, fl_texts record, fl_texts classes,
+                                 fl_error *err)
+{
+    fl_arena arena = {0};
+    fl_status status = compare_records(opts, record, classes, &arena, err);
+    fl_arena_free(&arena);
+    return status;
+}

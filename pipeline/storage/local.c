@@ -1,0 +1,169 @@
+#include "pipeline/storage/local.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "pipeline/storage/files.h"
+#include "pipeline/storage/names.h"
+#include "pipeline/support/clock.h"
+
+fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_error *err)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(
+            pwrite(descriptor, bytes.data + done, bytes.size - done, offset + (int64_t)done));
+        if (written < 0)
+            return fl_fail_with_errno(err);
+        done += written;
+    }
+    return FL_OK;
+}
+
+/* What goes wrong here shows when the file is created. */
+static void make_folders_of(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+}
+
+fl_status fl_local_replace(const char *path, fl_local_purpose purpose, fl_local_writer *writer,
+                           void *context, fl_error *err)
+{
+    /* Not mkstemp, whose files the umask cannot open to a team. */
+    char temporary[PATH_MAX + 64];
+    snprintf(temporary, sizeof temporary, "%s.%x-%llx.part", path, getpid(), (long long)fl_now());
+    if (purpose == FL_LOCAL_CACHE)
+        make_folders_of(temporary);
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                          purpose == FL_LOCAL_CACHE ? 0600 : 0666);
+    if (descriptor < 0)
+        return fl_fail_with_errno(err);
+    fl_status status = writer(context, descriptor, err);
+    if (status == FL_OK && purpose == FL_LOCAL_DOCUMENT && fsync(descriptor) != 0)
+        status = fl_fail_with_errno(err);
+    if (close(descriptor) != 0 && status == FL_OK)
+        status = fl_fail_with_errno(err);
+    if (status == FL_OK && rename(temporary, path) != 0)
+        status = fl_fail_with_errno(err);
+    if (status != FL_OK)
+        unlink(temporary);
+    return status;
+}
+
+fl_status fl_local_check_folder(const char *path, fl_error *err)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(fl_name_base(path) - path), path);
+    return access(folder, W_OK | X_OK) == 0 ? FL_OK : fl_fail_with_errno(err);
+}
+
+fl_status fl_local_create_in_memory(int *descriptor, fl_error *err)
+{
+    *descriptor = memfd_create("feedline-listing", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    return *descriptor >= 0 ? FL_OK : fl_fail(err, FL_ERR_IO, "%m");
+}
+
+bool fl_local_is_sealed(int descriptor)
+{
+    int seals = fcntl(descriptor, F_GET_SEALS);
+    return seals >= 0 && seals & F_SEAL_WRITE;
+}
+
+static fl_status fill_unless_sealed(int descriptor, fl_local_writer *writer, void *context,
+                                    fl_error *err)
+{
+    if (fl_local_is_sealed(descriptor))
+        return FL_OK;
+    /* A file that takes no seals is not ours, and must not be truncated. */
+    if (fcntl(descriptor, F_GET_SEALS) < 0 || ftruncate(descriptor, 0) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot keep the listing in memory: %m");
+    FL_TRY(writer(context, descriptor, err));
+    if (fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot seal the listing: %m");
+    return FL_OK;
+}
+
+fl_status fl_local_fill_once(int descriptor, fl_local_writer *writer, void *context, fl_error *err)
+{
+    /* A POSIX lock belongs to its process, so it excludes even those that inherited the same open
+     * file, and the kernel drops it however the process ends. */
+    if (TEMP_FAILURE_RETRY(fcntl(descriptor, F_SETLKW, &(struct flock){.l_type = F_WRLCK})) != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot lock the listing: %m");
+    fl_status status = fill_unless_sealed(descriptor, writer, context, err);
+    fcntl(descriptor, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+    return status;
+}
+
+fl_status fl_local_map_sealed(int descriptor, fl_mapped_file *mapping, fl_error *err)
+{
+    *mapping = (fl_mapped_file){0};
+    struct stat about;
+    if (fstat(descriptor, &about) != 0)
+        return fl_fail_with_errno(err);
+    if (!S_ISREG(about.st_mode))
+        return fl_fail(err, FL_ERR_VALUE, "not a regular file");
+    if (about.st_size == 0)
+        return FL_OK;
+    /* Linux before 6.7 refuses a shared mapping of a sealed file. Pages that are never written are
+     * shared all the same. */
+    void *data = mmap(NULL, about.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fl_fail(err, errno == ENOMEM ? FL_ERR_MEMORY : FL_ERR_IO, "cannot map it: %m");
+    mapping->bytes = (fl_bytes){data, about.st_size};
+    return FL_OK;
+}
+
+fl_status fl_local_map(const char *path, fl_mapped_file *mapping, fl_error *err)
+{
+    fl_object file;
+    FL_TRY(fl_file_storage.open(path, &file, err));
+    fl_status status = fl_local_map_sealed((int)file.handle, mapping, err);
+    mapping->can_change = true;
+    mapping->descriptor = (int)file.handle;
+    if (status != FL_OK)
+        fl_mapped_file_close(mapping);
+    return status;
+}
+
+bool fl_mapped_file_has_its_size(const fl_mapped_file *mapping)
+{
+    struct stat about;
+    return !mapping->can_change || (fstat(mapping->descriptor, &about) == 0 &&
+                                    (size_t)about.st_size == mapping->bytes.size);
+}
+
+void fl_mapped_file_close(fl_mapped_file *mapping)
+{
+    if (mapping->bytes.data)
+        munmap((void *)mapping->bytes.data, mapping->bytes.size);
+    if (mapping->can_change)
+        close(mapping->descriptor);
+    *mapping = (fl_mapped_file){0};
+}
+
+fl_status fl_local_make_absolute(const char **path, fl_arena *arena, fl_error *err)
+{
+    char folder[PATH_MAX], joined[PATH_MAX];
+    if (**path == '/')
+        return FL_OK;
+    if (!getcwd(folder, sizeof folder))
+        return fl_fail(err, FL_ERR_IO, "cannot find the working folder: %m");
+    /* The result must not lead through the working folder, which may be removed later. */
+    const char *rest = *path;
+    for (size_t dots; (dots = strspn(rest, ".")) <= 2 && *rest && strchr("/", rest[dots]);) {
+        char *slash = strrchr(folder, '/');
+        if (dots == 2 && slash)
+            slash[slash == folder] = '\0';
+        rest += dots + (rest[dots] == '/');
+    }
+    FL_TRY(fl_name_path(folder, rest, joined, err));
+    *path = fl_arena_text(arena, joined, strlen(joined));
+    return *path ? FL_OK : fl_fail_memory(err);
+}

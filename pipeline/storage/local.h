@@ -1,0 +1,52 @@
+/* Feedline's own files, such as indexes and listings. They lie on this host, wherever the dataset
+ * does. Failures are as in storage.h. */
+#pragma once
+
+#include "kernels/base/arena.h"
+#include "pipeline/storage/storage.h"
+
+/* Fills the empty file that `descriptor` is open on. */
+typedef fl_status fl_local_writer(void *context, int descriptor, fl_error *err);
+
+fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_error *err);
+
+typedef enum {
+    FL_LOCAL_CACHE,    /* for this user alone; its folders are made as needed */
+    FL_LOCAL_DOCUMENT, /* with the usual permissions, and on the disk before it gets its name */
+} fl_local_purpose;
+
+/* Replaces the file in one step, so that readers never see half of it. */
+fl_status fl_local_replace(const char *path, fl_local_purpose purpose, fl_local_writer *writer,
+                           void *context, fl_error *err);
+
+/* Fails unless a file could be made at that path. */
+fl_status fl_local_check_folder(const char *path, fl_error *err);
+
+/* A file in memory, which has no name and ends with its last descriptor or mapping. */
+fl_status fl_local_create_in_memory(int *descriptor, fl_error *err);
+
+/* Has `writer` fill a file in memory, and seals it, unless it is sealed already. Processes that
+ * share the file take turns, so if one fails or dies the next starts again. */
+fl_status fl_local_fill_once(int descriptor, fl_local_writer *writer, void *context, fl_error *err);
+
+bool fl_local_is_sealed(int descriptor);
+
+/* A whole file, mapped read-only. Starts zeroed. */
+typedef struct {
+    fl_bytes bytes;
+    bool can_change; /* it has a name, so another program could write to it */
+    int descriptor;  /* open if it can change */
+} fl_mapped_file;
+
+fl_status fl_local_map(const char *path, fl_mapped_file *mapping, fl_error *err);
+
+/* For a file that fl_local_fill_once has sealed. */
+fl_status fl_local_map_sealed(int descriptor, fl_mapped_file *mapping, fl_error *err);
+
+/* False once the file has been cut or extended. Touching a page past its end raises SIGBUS. */
+bool fl_mapped_file_has_its_size(const fl_mapped_file *mapping);
+
+void fl_mapped_file_close(fl_mapped_file *mapping);
+
+/* Makes `*path` absolute without following links, keeping the new text in `arena`. */
+fl_status fl_local_make_absolute(const char **path, fl_arena *arena, fl_error *err);
