@@ -104,6 +104,11 @@ static fl_status begin(void *(*watch)(void *), fl_error *err)
     return FL_OK;
 }
 
+int fl_lifetime_run_listing(void)
+{
+    return watched_parent && getenv(FL_LAUNCH_LISTING) ? FL_LISTING_DESCRIPTOR : 0;
+}
+
 /* Closes the pipes and sockets that the trainer did not mark close-on-exec, and goes to the folder
  * in which the loader was opened. */
 static fl_status detach_from_trainer(int last_kept_descriptor, fl_error *err)
@@ -114,7 +119,7 @@ static fl_status detach_from_trainer(int last_kept_descriptor, fl_error *err)
     int64_t number;
     for (const struct dirent *entry; (entry = readdir(descriptors));)
         if (fl_text_to_count(entry->d_name, &number) && number > last_kept_descriptor &&
-            number != dirfd(descriptors))
+            number != dirfd(descriptors) && number != fl_lifetime_run_listing())
             close((int)number);
     closedir(descriptors);
     const char *folder = getenv(FL_LAUNCH_FOLDER);

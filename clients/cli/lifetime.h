@@ -13,6 +13,9 @@ fl_status fl_lifetime_begin(pid_t parent, fl_error *err);
  * another process, which is no trainer's child, and not at all if they have a daemon already. */
 fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error *err);
 
+/* After either: the descriptor that keeps the run's listing, or 0 if the starter gave none. */
+int fl_lifetime_run_listing(void);
+
 /* Ending at once also removes this file, unless it is NULL. The text must last. */
 void fl_lifetime_own_socket(const char *path);
 

@@ -17,3 +17,9 @@ enum { FL_REPORT_DESCRIPTOR = 3 };
 
 /* How many daemons of the job may run on this host. They divide the default memory budget. */
 #define FL_LAUNCH_DAEMONS "FEEDLINE_LAUNCH_DAEMONS"
+
+/* If set, this descriptor is a file in memory that keeps the dataset's listing for all the daemons
+ * of the run. It is sealed once it holds the listing, and until then a daemon may lock it and fill
+ * it. */
+#define FL_LAUNCH_LISTING "FEEDLINE_LAUNCH_LISTING"
+enum { FL_LISTING_DESCRIPTOR = 5 };

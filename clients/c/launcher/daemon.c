@@ -29,6 +29,7 @@ fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_shar
     *daemon = (fl_daemon){.settings = settings,
                           .endpoint = settings->bind,
                           .daemons_on_host = FL_MAX(sharing.daemons_on_host, 1),
+                          .listing = {.file = -1, .socket = -1},
                           .input = -1,
                           .lockfile = -1,
                           .report = -1};
@@ -37,6 +38,7 @@ fl_status fl_daemon_init(fl_daemon *daemon, const fl_settings *settings, fl_shar
         write(daemon->input, recipe.data, recipe.size) != (ssize_t)recipe.size ||
         fcntl(daemon->input, F_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0)
         return fl_fail(err, FL_ERR_IO, "cannot start %s: %m", settings->options.program);
+    FL_TRY(fl_run_listing_join(sharing.listing_key, &daemon->listing, err));
     if (!*settings->bind.url)
         FL_TRY(fl_endpoint_private(sharing.key, &daemon->endpoint, err));
     return sharing.key ? fl_daemon_lockfile_join(&daemon->endpoint, &daemon->lockfile, err) : FL_OK;
@@ -89,6 +91,7 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
         fl_text_format(&arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
         fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
         FL_LAUNCH_LOCKED "=1",
+        FL_LAUNCH_LISTING "=1",
     };
     char **arguments = join_lists(&arena, words, count, settings->arguments);
     char **environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment);
@@ -110,6 +113,8 @@ static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_a
         code = posix_spawn_file_actions_adddup2(files, report, FL_REPORT_DESCRIPTOR);
     if (code == 0 && is_shared(daemon))
         code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR);
+    if (code == 0)
+        code = posix_spawn_file_actions_adddup2(files, daemon->listing.file, FL_LISTING_DESCRIPTOR);
     if (code == 0)
         code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     return code;
@@ -295,4 +300,5 @@ void fl_daemon_leave(fl_daemon *daemon)
          is_shared(daemon) && fl_daemon_lockfile_leave(daemon->lockfile, &daemon->endpoint));
     fl_close(&daemon->lockfile);
     fl_close(&daemon->input);
+    fl_run_listing_leave(&daemon->listing);
 }

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "clients/c/launcher/run_listing.h"
 #include "clients/c/launcher/sharing.h"
 #include "pipeline/protocol/daemon_lockfile.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     const fl_settings *settings;
     fl_endpoint endpoint;
     int64_t daemons_on_host;
+    fl_run_listing listing;
     int input;    /* the daemon's standard input, which we keep locked; see launch.h */
     pid_t pid;    /* of the child, or 0; a shared daemon is that child's orphan */
     int lockfile; /* -1 unless it is shared */

@@ -30,19 +30,29 @@ static uint64_t add_cores(uint64_t hash)
     return add_bytes(hash, mask, sizeof mask);
 }
 
-uint64_t fl_sharing_config_hash(const fl_settings *settings)
+/* Loaders are matched across ranks by the order in which they are opened. */
+static uint64_t add_count(uint64_t hash, atomic_uint opened[COUNTERS])
 {
-    static atomic_uint opened[COUNTERS];
+    unsigned earlier = opened[hash % COUNTERS]++;
+    return add_bytes(hash, &earlier, sizeof earlier);
+}
+
+fl_config_hash fl_sharing_config_hash(const fl_settings *settings)
+{
+    static atomic_uint daemons[COUNTERS], listings[COUNTERS];
     const feedline_loader_options *o = &settings->options;
-    const char *texts[] = {o->recipe, o->data, o->memory, o->program, settings->folder};
+    const char *texts[] = {o->recipe, o->data, o->program, settings->folder};
     uint64_t hash = add_bytes(0, settings->recipe_bytes.data, settings->recipe_bytes.size);
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         hash = add_text(hash, texts[i]);
     for (const char *const *override = o->overrides; *override; override++)
         hash = add_text(hash, *override);
-    hash = add_cores(add_bytes(hash, &o->threads, sizeof o->threads));
-    unsigned earlier = opened[hash % COUNTERS]++;
-    return add_bytes(hash, &earlier, sizeof earlier);
+    uint64_t daemon =
+        add_cores(add_bytes(add_text(hash, o->memory), &o->threads, sizeof o->threads));
+    /* Jobs that keep their sockets in different folders must not meet through their listings. */
+    uint64_t listing = add_text(hash, getenv("FEEDLINE_RUNTIME_DIR"));
+    return (fl_config_hash){.daemon = o->shared ? add_count(daemon, daemons) : 0,
+                            .listing = add_count(listing, listings)};
 }
 
 /* What tells a job from the others on its host; without any such variable, its launcher does. */
@@ -74,7 +84,7 @@ static int64_t count_daemons_on_host(bool shares, int64_t world_size)
     return ranks > 0 ? ranks : FL_MIN(FL_MAX(world_size, 1), (allowed + own - 1) / own);
 }
 
-fl_sharing fl_sharing_find(uint64_t config_hash, const fl_rank *suggested)
+fl_sharing fl_sharing_find(fl_config_hash config_hash, const fl_rank *suggested)
 {
     fl_rank rank = *suggested;
     if (rank.world_size <= 1 && fl_rank_from_environment(&rank, &(fl_error){0}) != FL_OK)
@@ -83,7 +93,8 @@ fl_sharing fl_sharing_find(uint64_t config_hash, const fl_rank *suggested)
     bool launched = rank.world_size > 1 || (getenv("LOCAL_RANK") && getenv("MASTER_PORT"));
     if (!launched)
         return (fl_sharing){.daemons_on_host = 1};
-    return (fl_sharing){.key = config_hash ? add_job(config_hash) | 1 : 0,
+    return (fl_sharing){.key = config_hash.daemon ? add_job(config_hash.daemon) | 1 : 0,
+                        .listing_key = add_job(config_hash.listing) | 1,
                         .daemons_on_host =
-                            count_daemons_on_host(config_hash != 0, rank.world_size)};
+                            count_daemons_on_host(config_hash.daemon != 0, rank.world_size)};
 }

@@ -47,7 +47,7 @@ static fl_status start(feedline_loader *loader, const feedline_loader_options *o
                        fl_error *err)
 {
     FL_TRY(fl_settings_read(options, &loader->settings, err));
-    if (loader->settings.endpoint_count == 0 && loader->settings.options.shared)
+    if (loader->settings.endpoint_count == 0)
         loader->config_hash = fl_sharing_config_hash(&loader->settings);
     return fl_loader_own_fetcher(loader, err);
 }

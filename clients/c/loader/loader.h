@@ -17,8 +17,9 @@ typedef struct {
 struct feedline_loader {
     fl_settings settings;
     fl_fetcher *fetcher;
-    pid_t process;                    /* that the fetcher belongs to */
-    uint64_t config_hash, shared_key; /* see sharing.h; 0 for a loader that does not share */
+    pid_t process; /* that the fetcher belongs to */
+    fl_config_hash config_hash;
+    uint64_t shared_key; /* see sharing.h; 0 for a loader that does not share */
 
     fl_wait handshake_wait, asking;
     bool has_handshake;

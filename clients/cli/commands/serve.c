@@ -95,6 +95,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
+    d->recipes[0]->source.run_listing = fl_lifetime_run_listing(); /* a loader has one recipe */
     for (int i = 0; i < operands->count; i++)
         fl_engine_config_fit(&config, d->recipes[i]);
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 
 import psutil
@@ -148,6 +149,42 @@ def test_a_hosts_daemons_divide_the_default_budget(tree, variables, pinned, opti
         assert rank("loader.stats()['slot_budget_bytes']") == 32 << 20
     finally:
         rank.kill()
+
+
+def listings(process):
+    """The inodes of the listings that a process holds open."""
+    links = [f"/proc/{process.pid}/fd/{name}" for name in os.listdir(f"/proc/{process.pid}/fd")]
+    return {os.stat(link).st_ino for link in links if "feedline-listing" in os.path.realpath(link)}
+
+
+@pytest.mark.parametrize("options", ["", "shared=False"])
+def test_ranks_that_start_together_hold_one_listing(job, options):
+    ranks, other_job = job(f"load({options})", size=4), job(f"load({options})", port=2)
+    (listing,) = set.union(*(listings(rank.process) for rank in ranks))
+    assert listing not in listings(other_job[0].process)
+    ranks[0]("loader.close()")
+    assert listings(ranks[0].process) == set()
+
+
+@pytest.mark.parametrize("apart", ["shared=False", "threads={}"])
+def test_a_late_rank_gets_the_listing_of_its_run(job, tree, tmp_path, runtime_dir, apart):
+    data = shutil.copytree(tree, tmp_path / "data")
+    image = next(data.glob("*/*"))
+    ranks = job("None", size=3)
+
+    def load(number):
+        ranks[number](f"load(data={str(data)!r}, {apart.format(number + 1)})")
+        return ranks[number]("len(loader) and loader.state_dict()['dataset']")
+
+    fingerprint = load(0)
+    shutil.copy(image, image.with_stem("added"))
+    assert load(1) == fingerprint
+    ranks[0].kill()
+    assert load(2) == fingerprint
+    assert load(2) != fingerprint
+    ranks[1].kill()
+    ranks[2].kill()
+    wait_until(lambda: not daemons() and not os.listdir(runtime_dir))
 
 
 def test_every_rank_learns_why_it_cannot_start(job, runtime_dir):

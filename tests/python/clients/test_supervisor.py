@@ -1,6 +1,7 @@
 """The supervisor that feedline.ray runs on each node, here without Ray."""
 
 import os
+import shutil
 
 import psutil
 import pytest
@@ -38,6 +39,22 @@ def test_a_dead_or_frozen_daemon_is_replaced(supervise, quiet, monkeypatch, capl
         fault(psutil.Process(loader.stats()["pid"]))
         assert stream(loader, 10) == quiet[:10]
     wait_until(lambda: "restarting the Feedline daemon: it died of signal 9" in caplog.text)
+
+
+def test_a_restart_keeps_the_listing(tree, tmp_path, quiet):
+    data = shutil.copytree(tree, tmp_path / "data")
+    endpoint = _supervisor.choose_endpoint("127.0.0.1", None)
+    words = ["r=imagenet-train", f"--data={data}", "--set=batch.size=8"]
+    supervisor = _supervisor.Supervisor(endpoint, words, b"", None)
+    try:
+        supervisor.wait_until_serving()
+        with feedline.Loader("r", endpoint=endpoint, timeout=90) as loader:
+            image = next(data.glob("*/*"))
+            shutil.copy(image, image.with_stem("added"))
+            psutil.Process(loader.stats()["pid"]).kill()
+            assert stream(loader, 10) == quiet[:10]
+    finally:
+        supervisor.stop()
 
 
 def test_a_daemon_that_keeps_dying_is_given_up(supervise, tmp_path, monkeypatch):
