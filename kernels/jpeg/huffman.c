@@ -1,0 +1,60 @@
+#include "kernels/jpeg/huffman.h"
+
+enum {
+    ALL = 1 << FL_FINE_BITS,
+    FINE_FROM = ALL - FL_FINE_SYMBOLS,
+    COARSE_STEP = ALL >> FL_COARSE_BITS
+};
+enum { MAX_DC_BITS = 11, MAX_AC_BITS = 10, SIXTEEN_ZEROS = 0xf0 };
+
+static const fl_symbol no_symbol = {.advance = FL_NO_SYMBOL};
+
+/* `meaning` is the byte that the code stands for: a count of zero coefficients in its high four
+ * bits, and the length of the following value in its low four. A value whose first bit is 0 is
+ * negative. */
+static fl_symbol make_symbol(bool is_dc, uint32_t code, int code_bits, int meaning, bool positive)
+{
+    int zeros = meaning >> 4, bits = meaning & 15;
+    bool is_allowed = is_dc       ? meaning <= MAX_DC_BITS
+                      : bits == 0 ? meaning == 0 || meaning == SIXTEEN_ZEROS
+                                  : bits <= MAX_AC_BITS;
+    if (!is_allowed)
+        return no_symbol;
+    uint32_t shortfall = positive ? 0 : (1U << bits) - 1;
+    return (fl_symbol){.length = code_bits + bits,
+                       .advance = meaning == 0 && !is_dc ? FL_END_OF_BLOCK : zeros + 1,
+                       .bias = -(code << bits) - shortfall};
+}
+
+static size_t index_of(size_t prefix)
+{
+    return prefix < FINE_FROM ? prefix / COARSE_STEP : prefix - FL_FINE_SHORTFALL;
+}
+
+/* For the windows whose first FL_FINE_BITS are `from` or more, and less than `to`. */
+static void fill(fl_huffman *table, size_t from, size_t to, fl_symbol symbol)
+{
+    uint32_t word; /* compilers vectorise filling with a word, but not with a struct */
+    memcpy(&word, &symbol, sizeof word);
+    for (size_t i = index_of(from), end = index_of(to); i < end; i++)
+        memcpy(&table->symbols[i], &word, sizeof word);
+}
+
+bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc)
+{
+    size_t at = 0, number = 0;
+    for (int bits = 1; bits <= FL_MAX_CODE_BITS; bits++) {
+        size_t span = ALL >> bits;
+        for (int i = 0; i < spec->counts[bits - 1]; i++, number++, at += span) {
+            if (at + span > ALL || number > UINT8_MAX || (bits >= FL_COARSE_BITS && at < FINE_FROM))
+                return false;
+            uint32_t code = at / span;
+            size_t middle = at + span / 2;
+            fill(table, at, middle, make_symbol(is_dc, code, bits, spec->values[number], false));
+            fill(table, middle, at + span,
+                 make_symbol(is_dc, code, bits, spec->values[number], true));
+        }
+    }
+    fill(table, at, ALL, no_symbol);
+    return true;
+}

@@ -1,0 +1,281 @@
+#include "pipeline/server/service.h"
+
+#include <assert.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/monitor/stats.h"
+#include "pipeline/protocol/socket.h"
+#include "pipeline/support/text.h"
+
+#define PROBE_AFTER_SILENCE (2 * FL_SECOND)
+#define SESSION_TIMEOUT (60 * FL_SECOND)
+
+/* Statistics */
+
+fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
+{
+    fl_monitor *monitor = &service->scheduler.monitor;
+    FL_TRY(fl_monitor_init(monitor, service->pipeline_count, err));
+    for (int i = 0; i < service->pipeline_count; i++) {
+        const fl_pipeline *pipeline = service->pipelines[i];
+        monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
+                                                  .dataset = pipeline->dataset,
+                                                  .counters = &pipeline->state->counters};
+    }
+    return FL_OK;
+}
+
+/* Passes on to the monitor what a `get` or a `ping` says about its sender. */
+static void update_trainer(fl_service *service, fl_session *session, const fl_message *message)
+{
+    fl_trainer *trainer = &session->trainer;
+    fl_trainer_update_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
+                                                .transform = (int64_t)message->waited_for_transform,
+                                                .upload = (int64_t)message->waited_for_upload});
+    if (message->type != FL_GET)
+        return;
+    trainer->rank = message->rank;
+    trainer->world_size = FL_MAX(message->world_size, 1);
+    fl_monitor_add_trainer(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
+}
+
+void fl_service_update_timers(fl_service *service)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
+    fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link)
+        fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
+}
+
+static void count_cache(const fl_sample_cache *cache, int64_t *entries, int64_t *bytes)
+{
+    fl_sample_cache_usage usage =
+        cache ? fl_sample_cache_usage_of(cache) : (fl_sample_cache_usage){0};
+    *entries += usage.entries;
+    *bytes += usage.bytes;
+}
+
+static void count_caches(const fl_service *service, fl_gauges *g)
+{
+    for (int i = 0; i < service->pipeline_count; i++) {
+        count_cache(service->pipelines[i]->state->indexes, &g->index_entries, &g->index_bytes);
+        count_cache(service->pipelines[i]->state->pixel_cache.cache, &g->pixel_entries,
+                    &g->pixel_bytes);
+    }
+}
+
+json_t *fl_service_stats(const fl_service *service)
+{
+    const fl_scheduler *scheduler = &service->scheduler;
+    fl_memory_usage buffers = fl_engine_buffer_usage(scheduler->engine);
+    fl_gauges gauges = {
+        .workers = service->pipelines[0]->config.workers,
+        .readers = service->pipelines[0]->config.readers,
+        .clients = scheduler->session_count,
+        .transport = service->transport,
+        .slots = scheduler->slots.count,
+        .slot_bytes = (int64_t)scheduler->slots.bytes,
+        .slot_budget = (int64_t)scheduler->memory_ceilings.slots,
+        .buffer_bytes = (int64_t)buffers.bytes,
+        .buffer_peak = (int64_t)buffers.peak_bytes,
+        .buffer_budget = (int64_t)scheduler->memory_limits.buffers,
+        .waiting_for_memory = buffers.waiting,
+        .leases = scheduler->delivery.leases,
+        .copies = scheduler->delivery.copies,
+        .batches = scheduler->slots.running,
+    };
+    count_caches(service, &gauges);
+    fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
+    const fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link)
+        gauges.requests += session->request_count;
+    return fl_stats_new(&scheduler->monitor, &gauges);
+}
+
+void fl_service_log_verdict(const fl_service *service, const fl_log *log)
+{
+    json_t *stats = fl_service_stats(service);
+    size_t trainers = json_array_size(json_object_get(stats, "trainers"));
+    if (trainers > 0)
+        fl_log_line(log, "%.0f images/s to %zu trainer%s: %s", fl_stat(stats, "images_per_second"),
+                    trainers, trainers == 1 ? "" : "s",
+                    fl_stat_text(json_object_get(stats, "verdict"), "sentence"));
+    json_decref(stats);
+}
+
+/* Answering messages */
+
+static fl_status find_pipeline(fl_service *service, const char *name, const fl_pipeline **pipeline,
+                               fl_error *err)
+{
+    const char **names =
+        fl_arena_alloc(&service->arena, (service->pipeline_count + 1) * sizeof *names);
+    if (!names)
+        return fl_fail_memory(err);
+    for (int i = 0; i < service->pipeline_count; i++)
+        names[i] = service->pipelines[i]->recipe->name;
+    int index = name ? fl_text_find(name, names) : service->pipeline_count == 1 ? 0 : -1;
+    if (index >= 0) {
+        *pipeline = service->pipelines[index];
+        return FL_OK;
+    }
+    fl_fail(err, FL_ERR_VALUE, "the daemon serves no recipe named '%s'", name ? name : "");
+    fl_text_suggest(err, name ? name : "", names);
+    return FL_ERR_VALUE;
+}
+
+static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
+{
+    const fl_recipe *recipe = pipeline->recipe;
+    return (fl_recipe_info){
+        .fingerprints = fl_pipeline_fingerprints(pipeline),
+        .former_dataset = fl_dataset_former_fingerprint(pipeline->dataset),
+        .correction = fl_dataset_correction(pipeline->dataset),
+        .pillow = (uint64_t)recipe->pillow,
+        .length = (uint64_t)pipeline->length,
+        .samples = (uint64_t)fl_dataset_size(pipeline->dataset),
+        .seed = (uint64_t)recipe->seed,
+        .batch_size = (uint64_t)recipe->format.batch_size,
+        .last_batch = recipe->sampler.last_batch,
+        .classes = fl_dataset_classes(pipeline->dataset),
+    };
+}
+
+/* A second hello from the same peer replaces its session. */
+static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_message *hello,
+                              fl_error *err)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    fl_session *session = fl_scheduler_find_session(scheduler, peer);
+    if (session)
+        fl_scheduler_remove_session(scheduler, session);
+    const fl_pipeline *pipeline = NULL;
+    FL_TRY(find_pipeline(service, hello->recipe, &pipeline, err));
+    FL_TRY(fl_scheduler_add_session(scheduler, peer, pipeline, &session, err));
+    session->leases = fl_lease_connect(hello->slot_socket, hello->slot_secret);
+    snprintf(session->trainer.name, sizeof session->trainer.name, "%s",
+             hello->name ? hello->name : "unnamed");
+    const char *names[FL_MAX_FIELDS], *types[FL_MAX_FIELDS];
+    int count = pipeline->schema.count;
+    for (int i = 0; i < count; i++) {
+        names[i] = pipeline->schema.fields[i].name;
+        types[i] = pipeline->schema.fields[i].type->name;
+    }
+    fl_message welcome = {.type = FL_WELCOME, .recipe_info = recipe_info_of(pipeline)};
+    welcome.recipe_info.schema = (fl_wire_schema){count, names, types};
+    fl_deliver_message(&scheduler->delivery, session, &welcome);
+    return FL_OK;
+}
+
+static fl_status handle_stats(const fl_service *service, fl_bytes peer, fl_error *err)
+{
+    json_t *stats = fl_service_stats(service);
+    char *json = fl_stats_dump(stats);
+    json_decref(stats);
+    if (!json)
+        return fl_fail_memory(err);
+    fl_message reply = {.type = FL_REPORT, .text = json};
+    fl_socket_send(service->scheduler.delivery.router, peer, &reply, NULL);
+    free(json);
+    return FL_OK;
+}
+
+static fl_status handle_list(fl_service *service, fl_session *session, fl_slice range,
+                             fl_error *err)
+{
+    if (range.count > FL_MAX_LISTED_PATHS)
+        return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d paths at once",
+                       FL_MAX_LISTED_PATHS);
+    const fl_dataset *dataset = session->stream.pipeline->dataset;
+    int64_t start = (int64_t)range.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
+    int count = (int)FL_MIN((int64_t)range.count, left);
+    const char **paths = fl_arena_alloc(&service->arena, count * sizeof *paths);
+    for (int i = 0; i < count; i++) {
+        char path[2 * PATH_MAX]; /* room for a shard's path and a member's name */
+        fl_dataset_path(dataset, start + i, path, sizeof path);
+        if (!paths || !(paths[i] = fl_arena_text(&service->arena, path, strlen(path))))
+            return fl_fail_memory(err);
+    }
+    fl_message reply = {.type = FL_PATHS, .slice = range, .paths = {count, paths}};
+    fl_deliver_message(&service->scheduler.delivery, session, &reply);
+    return FL_OK;
+}
+
+static fl_status handle_in_session(fl_service *service, fl_session *session,
+                                   const fl_message *message, fl_error *err)
+{
+    session->last_message_at = fl_now();
+    switch (message->type) {
+    case FL_GET:
+        update_trainer(service, session, message);
+        return fl_scheduler_add_request(session, message, err);
+    case FL_LIST:
+        return handle_list(service, session, message->slice, err);
+    case FL_CANCEL:
+        fl_scheduler_cancel(session, message->id);
+        return FL_OK;
+    case FL_PING:
+        update_trainer(service, session, message);
+        fl_deliver_message(&service->scheduler.delivery, session, &(fl_message){.type = FL_PONG});
+        return FL_OK;
+    default:
+        assert(message->type == FL_BYE); /* handle_message has dealt with every other type */
+        session->gone = true;
+        return FL_OK;
+    }
+}
+
+static fl_status handle_message(fl_service *service, fl_bytes peer, const fl_message *message,
+                                fl_error *err)
+{
+    if (message->type >= FL_WELCOME)
+        return fl_fail(err, FL_ERR_PROTOCOL, "the daemon knows no request of this type");
+    if (message->type == FL_HELLO)
+        return handle_hello(service, peer, message, err);
+    if (message->type == FL_STATS)
+        return handle_stats(service, peer, err);
+    fl_session *session = fl_scheduler_find_session(&service->scheduler, peer);
+    if (session)
+        return handle_in_session(service, session, message, err);
+    fl_message stranger = {.type = FL_STRANGER};
+    fl_socket_send(service->scheduler.delivery.router, peer, &stranger, NULL);
+    return FL_OK;
+}
+
+bool fl_service_receive(fl_service *service)
+{
+    void *router = service->scheduler.delivery.router;
+    fl_frames frames;
+    if (!fl_frames_receive(router, &frames))
+        return false;
+    fl_arena_reset(&service->arena);
+    fl_bytes peer = fl_frame(&frames, 0);
+    fl_message message = {0};
+    fl_error err;
+    fl_status status =
+        frames.count == 2
+            ? fl_message_decode(fl_frame(&frames, 1), &service->arena, &message, &err)
+            : fl_fail(&err, FL_ERR_PROTOCOL, "a request is one frame, from a DEALER socket");
+    if (status != FL_OK || handle_message(service, peer, &message, &err) != FL_OK)
+        fl_send_error(router, peer, message.id, &err);
+    fl_frames_close(&frames);
+    return true;
+}
+
+void fl_service_expire(fl_service *service)
+{
+    fl_scheduler *scheduler = &service->scheduler;
+    int64_t now = fl_now();
+    fl_session *session;
+    TAILQ_FOREACH (session, &scheduler->sessions, link) {
+        /* A ROUTER reveals that a peer has died only when something is sent to it. */
+        if (now - session->last_message_at > PROBE_AFTER_SILENCE)
+            fl_deliver_message(&scheduler->delivery, session, &(fl_message){.type = FL_PONG});
+        session->gone |= now - session->last_message_at > SESSION_TIMEOUT;
+    }
+    fl_slots_trim(&scheduler->slots);
+}
