@@ -40,7 +40,7 @@ static void a_shard_with_other_members_or_labels_is_not_read(void **state)
         fl_dataset *dataset = open_source(&opts);
         write_tar(is_in_place ? "s.tar" : "new", ARCHIVE_FORMAT_TAR_USTAR, others[i / 4]);
         assert_true(is_in_place || rename("new", "s.tar") == 0);
-        assert_reads_fail(dataset, FL_ERR_MISMATCH, "the shard has changed since the run began");
+        assert_reads_fail(dataset, FL_ERR_MISMATCH, "the shard has changed since it was listed");
 
         make_tar("s.tar", MEMBERS);
         assert_contents(dataset, 1, "b.jpg");
