@@ -18,8 +18,8 @@ static void assert_reads_fail(const fl_dataset *dataset, fl_status status, const
     fl_error err;
     fl_buffer bytes = {0};
     for (int64_t i = 0; i < fl_dataset_size(dataset); i++) {
-        assert_fails(fl_dataset_read(dataset, i, &bytes, &err), status, words);
-        assert_fails(fl_dataset_read_mask(dataset, i, &bytes, &err), status, words);
+        assert_fails(read_image(dataset, i, &bytes, &err), status, words);
+        assert_fails(read_mask(dataset, i, &bytes, &err), status, words);
     }
     fl_buffer_free(&bytes);
 }
@@ -40,7 +40,7 @@ static void a_shard_with_other_members_or_labels_is_not_read(void **state)
         fl_dataset *dataset = open_source(&opts);
         write_tar(is_in_place ? "s.tar" : "new", ARCHIVE_FORMAT_TAR_USTAR, others[i / 4]);
         assert_true(is_in_place || rename("new", "s.tar") == 0);
-        assert_reads_fail(dataset, FL_ERR_MISMATCH, "the shard has changed since the run began");
+        assert_reads_fail(dataset, FL_ERR_MISMATCH, "the shard has changed since it was listed");
 
         make_tar("s.tar", MEMBERS);
         assert_contents(dataset, 1, "b.jpg");
@@ -99,7 +99,7 @@ static void *read_until_stopped(void *context)
     readers *r = context;
     fl_buffer bytes = {0};
     while (!r->stop)
-        if (fl_dataset_read(r->dataset, 0, &bytes, &(fl_error){0}) == FL_OK)
+        if (read_image(r->dataset, 0, &bytes, &(fl_error){0}) == FL_OK)
             atomic_fetch_add(memcmp(bytes.data, "a.jpg", 5) == 0 ? &r->right : &r->wrong, 1);
     fl_buffer_free(&bytes);
     return NULL;
