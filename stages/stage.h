@@ -1,4 +1,4 @@
-/* A stage settles shapes and random draws, and adds ops to the plan. It never sees a pixel. */
+/* A stage decides shapes and random draws, and adds ops to the plan. It never sees a pixel. */
 #pragma once
 
 #include <jansson.h>

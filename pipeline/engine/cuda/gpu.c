@@ -200,7 +200,7 @@ static fl_status start_streams(pool *p, fl_error *err)
                                     config->gpu_memory >> 20);
     }
     for (; p->started < STREAMS; p->started++)
-        FL_TRY(fl_thread_start(&p->streams[p->started].thread, "gpu lane", run_stream,
+        FL_TRY(fl_thread_start(&p->streams[p->started].thread, "gpu stream", run_stream,
                                &p->streams[p->started], err));
     return FL_OK;
 }

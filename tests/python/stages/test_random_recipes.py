@@ -74,7 +74,7 @@ def test_the_fast_way_gives_the_plain_ways_bytes(round_, data, serve, tmp_path, 
 
 
 def test_the_first_round_has_every_stage(data):
-    reference = (ROOT / "docs" / "stages.md").read_text().partition("\n## recipe\n")[0]
+    reference = (ROOT / "docs/reference/stages.md").read_text().partition("\n## recipe\n")[0]
     stages = re.findall(r"^## (\w+)", reference, re.MULTILINE)
     text = json.dumps(recipes_of(0, data))
     assert len(stages) > 20

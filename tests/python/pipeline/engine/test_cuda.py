@@ -202,7 +202,7 @@ def test_pictures_that_are_copied_into_staging(program, pair, tree, tmp_path):
 
 @pytest.mark.parametrize(("side", "batch_size"), [(300, 1), (16, 8)])
 def test_stand_in_sees_views_staged_the_smaller_way(pair, tmp_path, monkeypatch, side, batch_size):
-    """A lane has room for two whole pictures, so the other way would take four waves a batch."""
+    """A stream has room for two whole pictures, so the other way would take four uploads."""
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
     monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "8M")
     views = [{"count": 8, "stages": [{"random_crop": side}]}]
@@ -216,7 +216,7 @@ def test_stand_in_sees_views_staged_the_smaller_way(pair, tmp_path, monkeypatch,
 def test_batches_and_pictures_that_overflow_the_memory(
     program, pair, tree, monkeypatch, batch_size
 ):
-    """A lane holds a few of these pictures, and the largest not at all."""
+    """A stream holds a few of these pictures, and the largest not at all."""
     monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "3M")
     daemon = pair(program, recipe(SMALL, sampler={"shuffle": True}), tree, threads=12)
     stats = assert_same_bytes(daemon, 80 // batch_size, batch_size=batch_size, prefetch=16)

@@ -118,7 +118,7 @@ def test_reads_that_hang_with_all_the_room_hold_up_no_other_recipe(serve, tmp_pa
 
 
 def test_pictures_on_their_way_to_a_gpu_wait_for_room_too(serve, tmp_path, large, monkeypatch):
-    """A lane's staging holds one picture, so workers wait for lanes as well as for memory."""
+    """A stream's staging holds one picture, so workers wait for streams as well as for memory."""
     monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "128M")
     staging = 48 * MB
     data = copies(tmp_path / "data", large, count=4, progressive=True)
