@@ -96,7 +96,7 @@ static fl_status refuse_field(fl_list_head *heads, int count, fl_error *err)
 static int count_image_names(const fl_list_head *h, int column)
 {
     int count = 0;
-    for (const fl_csv_row *row = h->rows + h->header + 1; row < h->rows + h->count; row++)
+    for (const fl_csv_row *row = &h->rows[h->header + 1]; row < h->rows + h->count; row++)
         count += column < row->cells.count && fl_name_is_image(row->cells.at[column]);
     return count;
 }

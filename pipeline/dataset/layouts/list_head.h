@@ -20,22 +20,22 @@ typedef struct {
     const fl_source_opts *opts;
     fl_csv_row rows[FL_HEAD_ROWS];
     int count;
-    fl_error fault; /* that ended the reading, if any */
     char delimiter;
+    fl_error fault; /* that ended the reading, if any */
 
     /* The columns that source.fields names may hold any text, so the rows' `cells` have them blank,
      * unless they also hold the paths or source.columns names them. */
     int field_columns[FL_MAX_DECLARED_FIELDS];
     int header; /* the row that has the headings that source.fields names, or -1 */
 
-    /* What the functions below set. */
-    bool names_images;    /* the paths end in images' extensions, as opposed to being ids */
-    bool is_guess;        /* the first row of data may as well be a header */
-    bool is_below_header; /* but another header lies above it */
-    int first;            /* the first row of data, or `count` */
-    int first_plain;      /* the first row that is plainly a sample, or `count` */
-    bool has_files;       /* the caller has found that row's file */
+    /* What the functions below find out. */
     int path_column;
+    int first;            /* the first row of data, or `count` */
+    bool is_guess;        /* that row may as well be a header */
+    bool is_below_header; /* but another header lies above it */
+    bool names_images;    /* the paths end in images' extensions, as opposed to being ids */
+    bool has_files;       /* the caller has found the first plain sample's file */
+    int first_plain;      /* the first row that is plainly a sample, or `count` */
 } fl_list_head;
 
 /* Starts the data at the first plain sample. `heads` has one for each delimiter in question, in the

@@ -1,6 +1,6 @@
 #include "pipeline/dataset/layouts/list_layout.h"
 
-#include <stdio.h>
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -372,6 +372,7 @@ static fl_status find_start(fl_builder *builder, const fl_log *log, fl_list_head
         FL_TRY(choose_head(heads, count, chosen, err));
     }
     fl_list_head *h = *chosen;
+    assert(h);
     if (fl_list_is_path_column_named(h->opts))
         return FL_OK;
     FL_TRY(check_rows_above(builder, h, err));

@@ -1,5 +1,6 @@
 #include "pipeline/dataset/layouts/shards.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -319,6 +320,7 @@ static fl_status list_paths(fl_builder *builder, const char *const *paths, size_
                             const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
+    assert(count > 0); /* a pattern that matches nothing is refused */
     builder->shard_count = count;
     if (!(builder->shards = fl_arena_alloc(&builder->arena, count * sizeof *builder->shards)))
         return fl_fail_memory(err);

@@ -45,19 +45,18 @@ typedef struct {
 typedef struct {
     const char *path;
     fl_source_format format;
+    fl_label_type label_type;
     fl_texts classes;
     fl_texts columns;
-    fl_label_type label_type;
     const char *root, *pattern, *delimiter;
-    int skip_rows;
+    int skip_rows, limit;
     const char *masks, *mask_suffix, *mask_column;
     const char *index_cache;
-    bool allow_missing;
-    int limit;
     int64_t max_file_size;
     fl_split_opts split;
-    int field_count;
     const fl_field_opts *fields;
+    int field_count;
+    bool allow_missing;
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;

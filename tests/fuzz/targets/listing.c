@@ -87,7 +87,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     fl_bytes input = {data, length};
     int flags = take_byte(&input);
-    uint8_t *file = (uint8_t *)copy_as_text(input);
+    uint8_t *file = malloc(input.size + 1);
+    require(file);
+    memcpy(file, input.data, input.size);
     if (flags & 1)
         mend_checksums(file, input.size);
     write_bytes("input", (fl_bytes){file, input.size});
