@@ -180,6 +180,11 @@ INT, REAL, TEXT, BYTES = ({"type": name} for name in ("int64", "float32", "text"
         (REAL | {"missing": 9}, {None: [9, 9], b"[1, 2]": [1, 2]}),
         (INT | {"missing": [4, 5]}, {b"": [4, 5], b"1": None, b"[1,2]": [1, 2]}),
         (INT, {b"[7]": [7]}),
+        (INT, {b"1": 1, b"4503599627370497.5": None, b"2.00000000000000000001": None}),
+        (REAL, {b"1": 1, b"(5.00)": None, b"(5,)": 5}),
+        (REAL | {"missing": 0}, {b"1": 1, b"nan": 0, b"NaN\n": 0}),
+        (INT | {"missing": -1}, {b"nan": -1, b"2.0": 2}),
+        (TEXT | {"missing": "?"}, {b"nan": "nan"}),
         (TEXT, {b"\xef\xbb\xbfcat\r\n": "cat", b"a\n\n": "a\n", b"": "", None: None}),
         (TEXT, {b"a\0b": "a\0b", b"caf\xe9": None}),
         (TEXT | {"missing": "none"}, {b"": "none", None: "none", b" ": " "}),
@@ -214,6 +219,14 @@ def test_a_wrong_value_is_a_bad_sample_whatever_is_asked_for(tmp_path):
     assert done.returncode == 1
     assert "1.jpg: its field 'age': 'unknown' is not a whole number" in done.stdout
     assert "2.jpg: its field 'age': the value is empty; give the field a `missing`" in done.stdout
+
+
+@pytest.mark.parametrize("field", [REAL, TEXT])
+@pytest.mark.parametrize("key", ["similarity", "simlarity"])
+def test_a_key_that_no_sample_has_is_logged(tmp_path, capfd, field, key):
+    values(tmp_path, [b"{}", b'{"similarity": 1}'], field | {"from": f"v.{key}", "missing": 0})
+    line = f"none of the first 2 samples has a value under the key '{key}'"
+    assert (line in capfd.readouterr().err) == (key == "simlarity")
 
 
 def test_a_type_that_fits_no_value_is_refused_at_the_start(tmp_path):
@@ -320,3 +333,32 @@ def test_a_field_is_the_same_whichever_others_are_asked_for(tree):
     names = ["images", "labels", "matrices", "source_sizes", "paths"]
     for name, together in zip(names, epoch(content, tree, names), strict=True):
         assert np.array_equal(epoch(content, tree, [name]), together), name
+
+
+@pytest.mark.parametrize("kind", [iter, lambda names: dict.fromkeys(names).keys()])
+def test_any_iterable_may_name_the_fields(tree, kind):
+    with (
+        feedline.Loader(small_recipe(), data=tree, fields=kind(["valid", "images"])) as loader,
+        pickle.loads(pickle.dumps(loader)) as copy,
+    ):
+        for each in (loader, copy):
+            assert [array.shape for array in next(iter(each))] == [(8,), (8, 3, 32, 32)]
+
+
+@pytest.mark.parametrize("images", [["images"], []])
+def test_the_stand_in_gpu_gives_the_same_fields(serve, captioned, images):
+    """The long caption makes a batch move to larger memory after the device has written to it."""
+    path, data = captioned
+    content = json.loads(path.read_text())
+    content["stages"] += [{"mix": {"cutmix": 1, "classes": 3}}]
+    save_recipe(path, content)
+    words = [(f"{d}={path}", "--data", data, "--set", f"device={d}") for d in ("cpu", "cuda")]
+    daemon = serve(*words[0], *words[1], program=BUILD / "tests/cuda/feedline-stand-in")
+    fields = {name: name for name in [*images, "labels", "matrices", "caption", "id"]}
+    with (
+        feedline.Loader("cpu", endpoint=daemon.endpoint, fields=fields) as cpu,
+        feedline.Loader("cuda", endpoint=daemon.endpoint, fields=fields) as gpu,
+    ):
+        for _ in range(3):
+            np.testing.assert_equal(joined(gpu), joined(cpu))
+    assert daemon.stop() == 0, daemon.log
