@@ -1,5 +1,6 @@
 #include "pipeline/dataset/layouts/csv.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include <csv.h>
@@ -16,8 +17,9 @@ typedef struct {
     fl_buffer cells;                         /* of char *, into `text` */
     fl_buffer verbatim_text, verbatim_cells; /* the same, never trimmed */
     int64_t row_line, line;
-    bool after_return; /* so that CR LF ends one line, and CR alone does too */
-    size_t row_bytes;  /* roughly: the blocks read since a row ended */
+    bool after_return;          /* so that CR LF ends one line, and CR alone does too */
+    bool follows_closing_quote; /* only blanks have come since */
+    size_t row_bytes;           /* roughly: the blocks read since a row ended */
     int64_t rows;
     fl_status status;
     fl_error *err;
@@ -114,26 +116,58 @@ static size_t max_row_bytes(const table *t)
     return t->reading->has_free_text ? MAX_FREE_TEXT_ROW_BYTES : MAX_ROW_BYTES;
 }
 
-/* libcsv's strict mode also refuses a quote inside an unquoted cell, as in 5" nail. That one is
- * harmless, so it is passed to the parser with the mode off. */
+static int is_never_blank(unsigned char byte)
+{
+    (void)byte;
+    return 0;
+}
+
+static bool has_only_blanks(const struct csv_parser *parser)
+{
+    for (size_t i = 0; i < parser->entry_pos; i++)
+        if (!isblank(parser->entry_buf[i]))
+            return false;
+    return true;
+}
+
+static fl_status refuse_text_after_quote(const table *t)
+{
+    return fl_fail(t->err, FL_ERR_VALUE,
+                   "line %lld: text follows a cell's closing quote; put the whole cell in quotes, "
+                   "and double the quotes inside it",
+                   (long long)t->row_line);
+}
+
+/* libcsv's strict mode also stops at what is harmless: a quote inside a cell that has no others, as
+ * in 5" nail, and blanks around a quoted cell. This takes the byte at which it stopped. */
+static fl_status pass_byte(table *t, struct csv_parser *parser, char byte)
+{
+    t->follows_closing_quote = parser->quoted && isblank((unsigned char)byte);
+    if (t->follows_closing_quote)
+        return FL_OK;
+    if (parser->quoted && t->row_line >= t->reading->first_line)
+        return refuse_text_after_quote(t);
+    int strict = csv_get_opts(parser);
+    csv_set_opts(parser, strict & ~CSV_STRICT);
+    if (!parser->quoted && has_only_blanks(parser))
+        csv_fini(parser, NULL, NULL, NULL); /* drops them, so that the quote opens the cell */
+    size_t taken = csv_parse(parser, &byte, 1, on_cell, on_row_end, t);
+    csv_set_opts(parser, strict);
+    return taken == 1 ? FL_OK : fl_fail_memory(t->err);
+}
+
 static fl_status parse_strictly(table *t, struct csv_parser *parser, const char *at, size_t size)
 {
-    int lenient = csv_get_opts(parser) & ~CSV_STRICT;
-    for (const char *end = at + size; !is_over(t); at++) {
-        csv_set_opts(parser, lenient | CSV_STRICT);
+    for (const char *end = at + size; at < end && !is_over(t); at++) {
+        /* Without the blank between them, the parser would take two quotes for a doubled one. */
+        if (t->follows_closing_quote && *at == '"')
+            return refuse_text_after_quote(t);
+        t->follows_closing_quote = false;
         at += csv_parse(parser, at, end - at, on_cell, on_row_end, t);
         if (at == end || is_over(t))
             break;
-        if (csv_error(parser) != CSV_EPARSE)
-            return fl_fail_memory(t->err);
-        if (parser->quoted && t->row_line >= t->reading->first_line)
-            return fl_fail(t->err, FL_ERR_VALUE,
-                           "line %lld: text follows a cell's closing quote; put the whole cell in "
-                           "quotes, and double the quotes inside it",
-                           (long long)t->row_line);
-        csv_set_opts(parser, lenient);
-        if (csv_parse(parser, at, 1, on_cell, on_row_end, t) != 1)
-            return fl_fail_memory(t->err);
+        FL_TRY(csv_error(parser) == CSV_EPARSE ? pass_byte(t, parser, *at)
+                                               : fl_fail_memory(t->err));
     }
     return FL_OK;
 }
@@ -187,7 +221,9 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     if (fl_storage_open(path, &file, err) != FL_OK)
         return err->status = err->status == FL_ERR_MISSING ? FL_ERR_VALUE : err->status;
     struct csv_parser parser;
-    csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
+    csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL | (reading->has_free_text ? CSV_STRICT : 0));
+    if (reading->has_free_text && !reading->is_padded)
+        csv_set_space_func(&parser, is_never_blank);
     csv_set_delim(&parser, reading->delimiter);
     table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
     fl_status status = parse_file(&t, &parser, file);

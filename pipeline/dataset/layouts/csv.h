@@ -19,6 +19,7 @@ typedef struct {
     /* Cells may be long and run over several lines. A stray quote could then swallow rows unseen,
      * so a quoted cell has to end at its closing quote. */
     bool has_free_text;
+    bool is_padded; /* the blanks around a cell that has no quotes are no part of its free text */
     int64_t first_line; /* rows that start above it are passed over */
     int64_t max_rows;   /* 0 for all */
     /* The row lasts for the call. A failure ends the reading and gains the line's number. */

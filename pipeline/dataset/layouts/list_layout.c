@@ -515,6 +515,18 @@ static fl_status take_other_columns(const fl_builder *builder, const fl_list_hea
     return FL_OK;
 }
 
+/* Programs write a cell's outer spaces without quotes, while people type a space after each comma.
+ * The header tells the two apart. */
+static bool has_padded_heading(const fl_csv_row *header)
+{
+    for (int i = 0; header && i < header->verbatim.count; i++) {
+        const char *heading = header->verbatim.at[i];
+        if (*heading && (*heading == ' ' || heading[strlen(heading) - 1] == ' '))
+            return true;
+    }
+    return false;
+}
+
 static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_layout *layout,
                           fl_error *err)
 {
@@ -528,6 +540,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
                                .label_columns = {0, columns},
                                .mask_column = -1,
                                .names_images = h->names_images};
+    layout->reading.is_padded = has_padded_heading(find_header(h));
     if (opts->mask_column)
         FL_TRY(take_column(h, "mask_column", opts->mask_column, layout, &layout->mask_column, err));
     if (layout->mask_column == layout->path_column)

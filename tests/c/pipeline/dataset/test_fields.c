@@ -41,6 +41,10 @@ static void free_text_does_not_confuse_the_layout(void **state)
          "a.jpg=7 | b.jpg=8", "x | y"},
         {"id,label\n17,cat\n18,dog\n", "id", "{id}.png", "17.png=0 | 18.png=1", "17 | 18"},
         {"file,label\na.jpg,1\nb.jpg,2\n", "file", NULL, "a.jpg=1 | b.jpg=2", "a.jpg | b.jpg"},
+        {"file,text\n a.jpg, x \n \"b.jpg\" , \" y,\"  \n", "text", NULL, "a.jpg=-100 | b.jpg=-100",
+         " x  |  y,"},
+        {"file, text\na.jpg, x \nb.jpg, \" y\"\n", "text", NULL, "a.jpg=-100 | b.jpg=-100",
+         "x |  y"},
         {"file,2024\na.jpg,1\nb.jpg,2\n", "2024", NULL, "a.jpg=-100 | b.jpg=-100", "1 | 2"},
         {"a.jpg 1 \"x  y\"\nb.jpg 2 z\n", "3", NULL, "a.jpg=1 | b.jpg=2", "x  y | z"},
     };
@@ -88,6 +92,8 @@ static void doubtful_lists_are_refused(void **state)
     write_file("l", "file,text\na.jpg,x, y\nb.jpg,u, v\n");
     assert_refused(SOURCE(.path = "l", FIELDS("text")), "a cell may need quotes");
     write_file("l", "file\ttext\na.jpg\t\"Hi\" he said\nb.jpg\tshe said \"bye\"\n");
+    assert_refused(SOURCE(.path = "l", FIELDS("text")), "line 2: text follows a cell's closing");
+    write_file("l", "file,text\na.jpg,\"Hi\" \"there\"\n");
     assert_refused(SOURCE(.path = "l", FIELDS("text")), "line 2: text follows a cell's closing");
     write_file("l", "file,text,label\na.jpg,x\nb.jpg,y,1\n");
     assert_refused(SOURCE(.path = "l", FIELDS("text")), "a label may be missing");
