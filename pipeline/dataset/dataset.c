@@ -203,27 +203,29 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     return FL_OK;
 }
 
+/* Even a source that is listed already has to be there. During an outage the start then fails and
+ * is tried again, where otherwise every sample would seem to be missing. */
 static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
+    fl_listing *listing = &dataset->listing;
     source_to_list source = {.opts = opts, .log = log};
-    /* The run's listing outlasts a label list that has been moved away since. */
-    bool is_listed = opts->run_listing && fl_local_is_sealed(opts->run_listing);
-    if (!is_listed)
-        FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
+    FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
     if (source.kind == FL_PATH_LISTING)
         return open_saved(dataset, log, err);
-    if (opts->run_listing) {
-        bool are_equal;
-        FL_TRY(open_in_memory(dataset, &source, opts->run_listing, err));
-        FL_TRY(compare_options(dataset, &are_equal, err));
-        if (are_equal)
-            return FL_OK;
-        fl_listing_close(&dataset->listing);
-        FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
+    if (!opts->run_listing)
+        return open_unshared(dataset, &source, err);
+    bool are_equal;
+    FL_TRY(open_in_memory(dataset, &source, opts->run_listing, err));
+    FL_TRY(compare_options(dataset, &are_equal, err));
+    if (!are_equal) {
+        fl_listing_close(listing);
+        return open_unshared(dataset, &source, err);
     }
-    return source.kind == FL_PATH_LISTING ? open_saved(dataset, log, err)
-                                          : open_unshared(dataset, &source, err);
+    if (listing->shard_count > 0 &&
+        fl_storage_describe(listing->shards->path, &(fl_object_info){0}, err) != FL_OK)
+        return fl_error_context(err, "shard %s", listing->shards->path);
+    return FL_OK;
 }
 
 /* A heading or a whole suffix comes first, and else a list column's number or the longest suffix

@@ -70,19 +70,14 @@ fl_status fl_local_create_in_memory(int *descriptor, fl_error *err)
     return *descriptor >= 0 ? FL_OK : fl_fail(err, FL_ERR_IO, "%m");
 }
 
-bool fl_local_is_sealed(int descriptor)
-{
-    int seals = fcntl(descriptor, F_GET_SEALS);
-    return seals >= 0 && seals & F_SEAL_WRITE;
-}
-
 static fl_status fill_unless_sealed(int descriptor, fl_local_writer *writer, void *context,
                                     fl_error *err)
 {
-    if (fl_local_is_sealed(descriptor))
+    int seals = fcntl(descriptor, F_GET_SEALS);
+    if (seals >= 0 && seals & F_SEAL_WRITE)
         return FL_OK;
     /* A file that takes no seals is not ours, and must not be truncated. */
-    if (fcntl(descriptor, F_GET_SEALS) < 0 || ftruncate(descriptor, 0) != 0)
+    if (seals < 0 || ftruncate(descriptor, 0) != 0)
         return fl_fail(err, FL_ERR_IO, "cannot keep the listing in memory: %m");
     FL_TRY(writer(context, descriptor, err));
     if (fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0)

@@ -29,8 +29,6 @@ fl_status fl_local_create_in_memory(int *descriptor, fl_error *err);
  * share the file take turns, so if one fails or dies the next starts again. */
 fl_status fl_local_fill_once(int descriptor, fl_local_writer *writer, void *context, fl_error *err);
 
-bool fl_local_is_sealed(int descriptor);
-
 /* A whole file, mapped read-only. Starts zeroed. */
 typedef struct {
     fl_bytes bytes;

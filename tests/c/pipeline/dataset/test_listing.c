@@ -253,11 +253,24 @@ static void a_run_lists_once(void **state)
     assert_refused(opts, "No such file");
     write_file("l", "a.jpg,cat\n");
     assert_samples(opts, "a.jpg=0");
-    unlink("l");
-    assert_samples(opts, "a.jpg=0");
     write_file("l", "b.jpg,cat\n");
+    assert_samples(opts, "a.jpg=0");
     assert_samples(SOURCE(.path = "l", .run_listing = file, .classes = TEXTS("ant", "cat")),
                    "b.jpg=1");
+    close(file);
+}
+
+static void a_restart_fails_while_the_shards_are_away(void **state)
+{
+    (void)state;
+    fl_error err;
+    int file;
+    assert_ok(fl_local_create_in_memory(&file, &err));
+    make_tar("1.tar", "a.jpg");
+    const fl_source_opts *opts = SOURCE(.path = "*.tar", .run_listing = file);
+    assert_samples(opts, "1.tar:a.jpg=-100");
+    assert_int_equal(rename("1.tar", "away"), 0);
+    assert_refused(opts, "shard 1.tar: No such file");
     close(file);
 }
 
@@ -313,6 +326,7 @@ int main(void)
         source_test(blocks_are_verified_only_when_they_are_used),
         source_test(a_listing_may_be_replaced_but_not_overwritten_while_it_is_open),
         source_test(a_run_lists_once),
+        source_test(a_restart_fails_while_the_shards_are_away),
         source_test(stored_listings_of_version_1_open),
         source_test(source_format_says_the_kind),
     };
