@@ -83,6 +83,9 @@ static bool is_in_storage(const fl_pipeline *pipeline, const fl_field *field)
 static fl_status read_files(const fl_pipeline *pipeline, fl_sample *sample,
                             fl_thread_counters *counters)
 {
+    /* A read checks the listing's row too, but a cached sample may need no read. */
+    if (sample->cached)
+        FL_TRY(fl_dataset_verify(pipeline->dataset, sample->index, &sample->error));
     bool is_read[FL_MAX_COLUMNS] = {0};
     for (int i = sample->cached ? FL_MAIN_IMAGE + 1 : 0; i < pipeline->schema.count; i++) {
         const fl_field *field = &pipeline->schema.fields[i];
@@ -289,6 +292,8 @@ static fl_status decode(const decoding *d, const fl_decode_request *request)
         FL_TRY(fl_recipe_draw(pipeline->recipe, request->slice, key, &plans[key.view],
                               request->notes, d->err));
     FL_TRY(read_other_fields(d, request->fields));
+    /* A saved listing may have been overwritten since the read, and its values with it. */
+    FL_TRY(fl_dataset_verify(pipeline->dataset, d->sample->index, d->err));
     if (pipeline->recipe->format.decode->downscale && !d->sample->cached)
         fl_downscale(d->context->rasters[0].decoder, plans, pipeline->views, request->notes);
     return prepare_images(d, size);
