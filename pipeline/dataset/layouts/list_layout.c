@@ -303,7 +303,7 @@ static bool is_only_title_like_row(const fl_list_head *h)
 
 /* For a first row that has no file, and that the text can only guess to be a sample. At most a
  * title and a header are passed over. */
-static fl_status settle_guess(const fl_log *log, fl_list_head *h, fl_error *err)
+static fl_status resolve_guess(const fl_log *log, fl_list_head *h, fl_error *err)
 {
     const fl_csv_row *top = &h->rows[h->first];
     bool may_be_title = h->delimiter == ' ' || fl_list_looks_like_title(h, top);
@@ -313,7 +313,9 @@ static fl_status settle_guess(const fl_log *log, fl_list_head *h, fl_error *err)
         FL_TRY(judge_by_labels(h, &found, err));
         if (found == SAMPLE)
             break;
-        if (h->first >= end || (found == UNDECIDED && !is_only_title_like_row(h))) {
+        /* Without labels a wrong guess costs one file that is missing anyway. */
+        bool is_harmless = width(h) == 1 || is_only_title_like_row(h);
+        if (h->first >= end || (found == UNDECIDED && !is_harmless)) {
             refuse_row(h, top, MAY_BE_MISSING, err);
             return fl_error_append(err, "; see also source.root and source.pattern");
         }
@@ -384,7 +386,7 @@ static fl_status find_start(fl_builder *builder, const fl_log *log, fl_list_head
     if (!h->has_files)
         FL_TRY(check_other_delimiters(builder, heads, count, h, err));
     if (h->is_guess)
-        FL_TRY(settle_guess(log, h, err));
+        FL_TRY(resolve_guess(log, h, err));
     if (h->first < h->first_plain)
         builder->correction = "release 0.1.0 took this list's first rows for a header";
     return FL_OK;

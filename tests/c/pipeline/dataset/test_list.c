@@ -283,7 +283,6 @@ static void a_row_that_may_be_a_header_or_a_sample_is_refused(void **state)
     static const char *const lists[] = {
         "alice,ant\nbob,bee\n",
         "Bild,Art\nbob,bee\n",
-        "alice\nbob\n",
         "alice,ant\nr2d2,bee\nbob,cow\n",
         "alice,ant\ncarol,bee\n002,cow\n003,cow\n004,cow\n",
     };
@@ -292,6 +291,8 @@ static void a_row_that_may_be_a_header_or_a_sample_is_refused(void **state)
         assert_refused(IDS(lists[i]), "may be a heading, or a sample whose file is missing");
     }
     assert_samples(IDS(lists[1], .skip_rows = 1), "bob.jpg=0");
+    assert_samples(IDS("Bild\nbob\n"), "bob.jpg=-100"); /* here no label can be wrong */
+    assert_logged("line 1 is taken for a header");
     assert_refused(IDS("id,breed\nalice,ant\n002,bee\n003,bee\n"), "line 2: 'alice' may be");
     assert_refused(LIST("file,label\nphoto,ant\nb.jpg,bee\n"), "line 2: 'photo' may be");
     assert_refused(LIST("scan,bee\nb.jpg,bee\n"), "line 1: 'scan' is neither an image's name");
