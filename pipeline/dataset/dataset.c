@@ -24,7 +24,10 @@ struct fl_dataset {
 
 /* Making a listing */
 
-enum { MAX_NOTES = 100 };
+typedef struct {
+    const char *at[100]; /* any further ones are only logged */
+    int count;
+} kept_lines;
 
 typedef struct {
     const fl_source_opts *opts;
@@ -33,19 +36,33 @@ typedef struct {
     fl_builder builder;
     fl_listing view;
     pthread_mutex_t lock; /* guards the rest, since any thread may log */
-    const char *notes[MAX_NOTES];
-    int note_count;
+    kept_lines notes, warnings;
     fl_arena note_arena;
 } listing_job;
+
+static void keep_line(listing_job *job, kept_lines *lines, const char *text)
+{
+    pthread_mutex_lock(&job->lock);
+    const char *copy = lines->count < (int)FL_COUNT(lines->at)
+                           ? fl_arena_text(&job->note_arena, text, strlen(text))
+                           : NULL;
+    if (copy)
+        lines->at[lines->count++] = copy;
+    pthread_mutex_unlock(&job->lock);
+}
 
 static void keep_and_log_line(void *context, const char *text)
 {
     listing_job *job = context;
     fl_log_line(job->log, "%s", text);
-    pthread_mutex_lock(&job->lock);
-    if (job->note_count < MAX_NOTES)
-        job->notes[job->note_count++] = fl_arena_text(&job->note_arena, text, strlen(text));
-    pthread_mutex_unlock(&job->lock);
+    keep_line(job, &job->notes, text);
+}
+
+static void keep_and_log_warning(void *context, const char *text)
+{
+    listing_job *job = context;
+    fl_log_warning(job->log, "%s", text);
+    keep_line(job, &job->warnings, text);
 }
 
 static void pass_progress_on(void *context, const char *what, uint64_t done, uint64_t total)
@@ -55,8 +72,8 @@ static void pass_progress_on(void *context, const char *what, uint64_t done, uin
 
 static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error *err)
 {
-    for (int64_t i = 0; i < view->shard_count; i++)
-        FL_TRY(fl_local_make_absolute(&view->shards[i].path, arena, err));
+    for (int64_t i = 0; i < view->container_count; i++)
+        FL_TRY(fl_local_make_absolute(&view->containers[i].path, arena, err));
     for (fl_listing_column *c = view->columns; c < view->columns + view->column_count; c++)
         if (c->encoding == FL_ENCODING_FILE || c->encoding == FL_ENCODING_DERIVED)
             FL_TRY(fl_local_make_absolute(&c->root, arena, err));
@@ -68,13 +85,17 @@ static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
 {
     fl_builder *builder = &job->builder;
     fl_listing *view = &job->view;
-    fl_log log = {.line = keep_and_log_line, .progress = pass_progress_on, .context = job};
+    fl_log log = {.line = keep_and_log_line,
+                  .progress = pass_progress_on,
+                  .warning = keep_and_log_warning,
+                  .context = job};
     builder->opts = job->opts;
     FL_TRY(fl_layouts_list(builder, kind, &log, err));
     fl_builder_view(builder, view);
-    view->notes = (fl_texts){job->note_count, job->notes};
-    FL_TRY(fl_fingerprint_find(view, (fl_selection){.count = view->size}, &view->fingerprint,
-                               &view->former_fingerprint, err));
+    view->notes = (fl_texts){job->notes.count, job->notes.at};
+    view->warnings = (fl_texts){job->warnings.count, job->warnings.at};
+    FL_TRY(fl_fingerprint_find(view, job->opts->storage, (fl_selection){.count = view->size},
+                               &view->fingerprint, &view->former_fingerprint, err));
     fl_source_opts recorded = *job->opts;
     if (job->is_for_saving) {
         recorded.format = builder->format;
@@ -108,7 +129,7 @@ static fl_status check_destination(const char *file, fl_error *err)
 {
     fl_object_info info;
     fl_path_kind kind;
-    if (fl_storage_describe(file, &info, err) == FL_OK &&
+    if (fl_storage_describe(NULL, file, &info, err) == FL_OK &&
         (info.kind != FL_OBJECT_FILE || info.size > 0) &&
         (fl_layouts_recognise(&(fl_source_opts){.path = file}, &kind, err) != FL_OK ||
          kind != FL_PATH_LISTING))
@@ -222,9 +243,10 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
         fl_listing_close(listing);
         return open_unshared(dataset, &source, err);
     }
-    if (listing->shard_count > 0 &&
-        fl_storage_describe(listing->shards->path, &(fl_object_info){0}, err) != FL_OK)
-        return fl_error_context(err, "shard %s", listing->shards->path);
+    const fl_container *first = listing->container_count > 0 ? listing->containers : NULL;
+    if (first && first->type != &fl_container_folder &&
+        fl_storage_describe(opts->storage, first->path, &(fl_object_info){0}, err) != FL_OK)
+        return fl_error_context(err, "%s %s", first->type->noun, first->path);
     return FL_OK;
 }
 
@@ -286,7 +308,7 @@ static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *
     FL_TRY(fl_subset_choose(listing, opts, &dataset->selected_rows, err));
     dataset->selection.rows = (const int64_t *)dataset->selected_rows.data;
     dataset->selection.count = (int64_t)(dataset->selected_rows.size / sizeof(int64_t));
-    FL_TRY(fl_fingerprint_find(listing, dataset->selection, &dataset->fingerprint,
+    FL_TRY(fl_fingerprint_find(listing, opts->storage, dataset->selection, &dataset->fingerprint,
                                &dataset->former_fingerprint, err));
     return fl_listing_check_damage(listing, err);
 }
@@ -441,9 +463,12 @@ char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, ch
         snprintf(out, out_size, "%s/%.*s%s", c->root, (int)fl_name_stem_length(place), place,
                  c->suffix);
     } else if (c->encoding == FL_ENCODING_MEMBER) {
-        const fl_shard_file *shard =
-            &listing->shards[fl_listing_extent(listing, column, row).shard];
-        snprintf(out, out_size, "%s:%s%s", shard->path, c->root, name);
+        const fl_container *container =
+            &listing->containers[fl_listing_extent(listing, column, row).container];
+        if (container->type == &fl_container_folder)
+            fl_name_join(container->path, name, out, out_size);
+        else
+            snprintf(out, out_size, "%s:%s%s", container->path, c->root, name);
     } else {
         fl_name_join(c->root, name, out, out_size);
     }
@@ -482,14 +507,16 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
     if (listing->columns[column].encoding == FL_ENCODING_MEMBER) {
         fl_extent extent =
             fl_listing_extent(listing, column, fl_dataset_listed_index(dataset, index));
+        fl_container *container = &listing->containers[extent.container];
         FL_TRY(check_size(dataset, extent.size, err));
-        return fl_shard_file_read(&listing->shards[extent.shard], extent.offset, extent.size, bytes,
-                                  err);
+        if (container->type != &fl_container_folder)
+            return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
     }
     char path[PATH_MAX + 1];
     fl_object file;
-    FL_TRY(
-        fl_storage_open(fl_dataset_locate(dataset, column, index, path, sizeof path), &file, err));
+    FL_TRY(fl_storage_open(dataset->opts->storage,
+                           fl_dataset_locate(dataset, column, index, path, sizeof path), &file,
+                           err));
     fl_status status = read_whole(dataset, file, bytes, err);
     fl_object_close(file);
     return status;

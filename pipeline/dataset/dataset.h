@@ -11,6 +11,7 @@
 
 #include "kernels/base/tensor.h"
 #include "pipeline/dataset/listing/listing.h"
+#include "pipeline/support/log.h"
 
 /* One sample's label: an int64 with 0 columns, or a float32 row of that many. */
 typedef struct {

@@ -52,7 +52,7 @@ static int by_label_and_hash(const void *left, const void *right, void *width)
 /* Shards reuse names, so there an equal name is another image. */
 static bool is_same_file(const fl_listing *listing, uint64_t hash, uint64_t other_hash)
 {
-    return hash == other_hash && listing->shard_count == 0;
+    return hash == other_hash && listing->container_count == 0;
 }
 
 /* Equal labels lie together, each run of them in a random order. A file that a list names twice

@@ -251,7 +251,7 @@ static fl_status read_lines(const value_reader *r, const fl_node *node, void *ou
         return read_texts(r, node, out);
     const char *path = NULL;
     FL_TRY(read_path(r, node, &path));
-    if (fl_table_read_lines(path, r->arena, out, r->err) == FL_OK)
+    if (fl_csv_read_lines(path, r->arena, out, r->err) == FL_OK)
         return FL_OK;
     fl_error_context(r->err, "%s, the file that %s names", path, r->option->name);
     return fl_error_at(r->err, node->place);

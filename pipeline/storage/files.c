@@ -46,8 +46,10 @@ static fl_object_info info_from(const struct stat *about)
                             .changed = nanoseconds(about->st_ctim)};
 }
 
-static fl_status describe(const char *path, fl_object_info *info, fl_error *err)
+static fl_status describe(const fl_storage *storage, const char *path, fl_object_info *info,
+                          fl_error *err)
 {
+    (void)storage;
     struct stat about;
     if (stat(path, &about) != 0)
         return fl_fail_with_errno(err);
@@ -55,15 +57,19 @@ static fl_status describe(const char *path, fl_object_info *info, fl_error *err)
     return FL_OK;
 }
 
-static fl_status resolve(const char *path, char resolved[PATH_MAX], fl_error *err)
+static fl_status resolve(const fl_storage *storage, const char *path, char resolved[PATH_MAX],
+                         fl_error *err)
 {
+    (void)storage;
     return realpath(path, resolved) ? FL_OK : fl_fail_with_errno(err);
 }
 
 /* Reading */
 
-static fl_status open_file(const char *path, fl_object *object, fl_error *err)
+static fl_status open_file(const fl_storage *storage, const char *path, fl_object *object,
+                           fl_error *err)
 {
+    (void)storage;
     /* Without O_NONBLOCK, a FIFO would wait for a writer. */
     object->handle = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return object->handle >= 0 ? FL_OK : fl_fail_with_errno(err);
@@ -132,8 +138,10 @@ static fl_status visit_entries(DIR *stream, const fl_folder_visitor *visitor, fl
     }
 }
 
-static fl_status list(const char *folder, const fl_folder_visitor *visitor, fl_error *err)
+static fl_status list(const fl_storage *storage, const char *folder,
+                      const fl_folder_visitor *visitor, fl_error *err)
 {
+    (void)storage;
     DIR *stream = opendir(folder);
     if (!stream)
         return fl_fail_with_errno(err);
@@ -198,8 +206,10 @@ static int look_at_link(const char *path, struct stat *about)
     return look_at(path, about, AT_SYMLINK_NOFOLLOW);
 }
 
-static fl_status match(const char *pattern, fl_path_visitor *visit, void *context, fl_error *err)
+static fl_status match(const fl_storage *storage, const char *pattern, fl_path_visitor *visit,
+                       void *context, fl_error *err)
 {
+    (void)storage;
     glob_t matches = {.gl_opendir = open_folder,
                       .gl_readdir = read_folder,
                       .gl_closedir = close_folder,

@@ -118,7 +118,7 @@ fl_status fl_local_map_sealed(int descriptor, fl_mapped_file *mapping, fl_error 
 fl_status fl_local_map(const char *path, fl_mapped_file *mapping, fl_error *err)
 {
     fl_object file;
-    FL_TRY(fl_file_storage.open(path, &file, err));
+    FL_TRY(fl_storage_open(NULL, path, &file, err));
     fl_status status = fl_local_map_sealed((int)file.handle, mapping, err);
     mapping->can_change = true;
     mapping->descriptor = (int)file.handle;

@@ -10,38 +10,44 @@
 #define FINE_TICK (10 * FL_MILLISECOND)
 #define COARSE_TICK (2 * FL_SECOND)
 
-/* The one place that chooses the kind of storage for a path. */
-static const fl_storage *storage_of(const char *path)
+static const fl_storage *or_files(const fl_storage *storage)
 {
-    assert(path);
-    return &fl_file_storage;
+    return storage ? storage : &fl_file_storage;
 }
 
-fl_status fl_storage_describe(const char *path, fl_object_info *info, fl_error *err)
+fl_status fl_storage_describe(const fl_storage *storage, const char *path, fl_object_info *info,
+                              fl_error *err)
 {
-    return storage_of(path)->describe(path, info, err);
+    storage = or_files(storage);
+    return storage->describe(storage, path, info, err);
 }
 
-fl_status fl_storage_list(const char *folder, const fl_folder_visitor *visitor, fl_error *err)
+fl_status fl_storage_list(const fl_storage *storage, const char *folder,
+                          const fl_folder_visitor *visitor, fl_error *err)
 {
-    return storage_of(folder)->list(folder, visitor, err);
+    storage = or_files(storage);
+    return storage->list(storage, folder, visitor, err);
 }
 
-fl_status fl_storage_match(const char *pattern, fl_path_visitor *visit, void *context,
-                           fl_error *err)
+fl_status fl_storage_match(const fl_storage *storage, const char *pattern, fl_path_visitor *visit,
+                           void *context, fl_error *err)
 {
-    return storage_of(pattern)->match(pattern, visit, context, err);
+    storage = or_files(storage);
+    return storage->match(storage, pattern, visit, context, err);
 }
 
-fl_status fl_storage_resolve(const char *path, char resolved[PATH_MAX], fl_error *err)
+fl_status fl_storage_resolve(const fl_storage *storage, const char *path, char resolved[PATH_MAX],
+                             fl_error *err)
 {
-    return storage_of(path)->resolve(path, resolved, err);
+    storage = or_files(storage);
+    return storage->resolve(storage, path, resolved, err);
 }
 
-fl_status fl_storage_open(const char *path, fl_object *object, fl_error *err)
+fl_status fl_storage_open(const fl_storage *storage, const char *path, fl_object *object,
+                          fl_error *err)
 {
-    *object = (fl_object){.storage = storage_of(path)};
-    return object->storage->open(path, object, err);
+    *object = (fl_object){.storage = or_files(storage)};
+    return object->storage->open(object->storage, path, object, err);
 }
 
 fl_status fl_object_describe(fl_object object, fl_object_info *info, fl_error *err)

@@ -53,32 +53,46 @@ typedef struct {
     intptr_t handle;
 } fl_object;
 
-/* A kind of storage. The functions below say what each entry does. */
+/* The functions below say what each entry does. A kind of storage that has a state puts this first
+ * in a larger struct. */
 struct fl_storage {
-    fl_status (*describe)(const char *path, fl_object_info *info, fl_error *err);
-    fl_status (*list)(const char *folder, const fl_folder_visitor *visitor, fl_error *err);
-    fl_status (*match)(const char *pattern, fl_path_visitor *visit, void *context, fl_error *err);
-    fl_status (*resolve)(const char *path, char resolved[PATH_MAX], fl_error *err);
-    fl_status (*open)(const char *path, fl_object *object, fl_error *err);
+    fl_status (*describe)(const fl_storage *storage, const char *path, fl_object_info *info,
+                          fl_error *err);
+    fl_status (*list)(const fl_storage *storage, const char *folder,
+                      const fl_folder_visitor *visitor, fl_error *err);
+    fl_status (*match)(const fl_storage *storage, const char *pattern, fl_path_visitor *visit,
+                       void *context, fl_error *err);
+    fl_status (*resolve)(const fl_storage *storage, const char *path, char resolved[PATH_MAX],
+                         fl_error *err);
+    fl_status (*open)(const fl_storage *storage, const char *path, fl_object *object,
+                      fl_error *err);
     fl_status (*describe_open)(fl_object object, fl_object_info *info, fl_error *err);
     fl_status (*read)(fl_object object, int64_t offset, void *out, size_t size, size_t *got,
                       fl_error *err);
     void (*close)(fl_object object);
 };
 
-fl_status fl_storage_describe(const char *path, fl_object_info *info, fl_error *err);
+/* In the next five functions, a NULL `storage` stands for the file system. */
+
+fl_status fl_storage_describe(const fl_storage *storage, const char *path, fl_object_info *info,
+                              fl_error *err);
 
 /* Visits the folder's entries, in no particular order. */
-fl_status fl_storage_list(const char *folder, const fl_folder_visitor *visitor, fl_error *err);
+fl_status fl_storage_list(const fl_storage *storage, const char *folder,
+                          const fl_folder_visitor *visitor, fl_error *err);
 
 /* Visits the paths that a shell's pattern matches, sorted. Its messages name the path. */
-fl_status fl_storage_match(const char *pattern, fl_path_visitor *visit, void *context,
-                           fl_error *err);
+fl_status fl_storage_match(const fl_storage *storage, const char *pattern, fl_path_visitor *visit,
+                           void *context, fl_error *err);
 
 /* Writes the object's absolute path, with no links in it. */
-fl_status fl_storage_resolve(const char *path, char resolved[PATH_MAX], fl_error *err);
+fl_status fl_storage_resolve(const fl_storage *storage, const char *path, char resolved[PATH_MAX],
+                             fl_error *err);
 
-fl_status fl_storage_open(const char *path, fl_object *object, fl_error *err);
+/* The object may belong to another storage, to which this one has passed the path on. */
+fl_status fl_storage_open(const fl_storage *storage, const char *path, fl_object *object,
+                          fl_error *err);
+
 fl_status fl_object_describe(fl_object object, fl_object_info *info, fl_error *err);
 
 /* `got` is less than `size` only at the object's end. */

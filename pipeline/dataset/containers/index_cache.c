@@ -37,11 +37,11 @@ bool fl_index_cache_default_folder(char folder[PATH_MAX])
     return home && *home && fl_name_join(home, ".cache/feedline/index", folder, PATH_MAX);
 }
 
-bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const char *shard_path,
-                           const char *variant)
+bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const fl_storage *storage,
+                           const char *shard_path, const char *variant)
 {
     char real[PATH_MAX], name[32];
-    if (fl_storage_resolve(shard_path, real, &(fl_error){0}) != FL_OK)
+    if (fl_storage_resolve(storage, shard_path, real, &(fl_error){0}) != FL_OK)
         return false;
     uint64_t key = XXH3_64bits_withSeed(real, strlen(real), XXH3_64bits(variant, strlen(variant)));
     snprintf(name, sizeof name, "%016llx.index", (unsigned long long)key);
@@ -70,7 +70,7 @@ static bool read_records(const fl_index_cache *cache, fl_object file, fl_buffer 
 bool fl_index_cache_load(const fl_index_cache *cache, fl_buffer *records)
 {
     fl_object file;
-    if (fl_storage_open(cache->path, &file, &(fl_error){0}) != FL_OK)
+    if (fl_storage_open(NULL, cache->path, &file, &(fl_error){0}) != FL_OK)
         return false;
     bool loaded = read_records(cache, file, records);
     fl_object_close(file);

@@ -17,8 +17,8 @@ bool fl_index_cache_default_folder(char folder[PATH_MAX]);
 
 /* Sets `path`, from the shard's real path and `variant`, which is whatever else shaped the
  * records. False if the shard is gone or the name too long. */
-bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const char *shard_path,
-                           const char *variant);
+bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const fl_storage *storage,
+                           const char *shard_path, const char *variant);
 
 /* False if the file is absent, damaged, of another version or for another state of the shard. */
 bool fl_index_cache_load(const fl_index_cache *cache, fl_buffer *records);

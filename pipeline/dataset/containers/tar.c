@@ -171,8 +171,15 @@ static fl_status scan_members(tar_scan *scan, fl_error *err)
     return FL_OK;
 }
 
-static fl_status scan_shard(tar_scan *scan, fl_error *err)
+/* Fills all of the index but `members`. */
+static fl_status scan_shard(void *context, fl_object object, const fl_object_info *info,
+                            fl_error *err)
 {
+    tar_scan *scan = context;
+    scan->object = object;
+    scan->file_size = info->size;
+    scan->index->version = info->version;
+    scan->index->records.size = 0;
     bool is_tar;
     fl_bytes start = {scan->block};
     FL_TRY(fl_object_read(scan->object, 0, scan->block, FL_TAR_BLOCK, &start.size, err));
@@ -192,24 +199,6 @@ static fl_status scan_shard(tar_scan *scan, fl_error *err)
             ? scan_members(scan, err)
             : fail_to_read(scan, err);
     archive_read_free(scan->archive);
-    return status;
-}
-
-/* Fills all of the index but `members`, and gives the state of the file that it describes in
- * `info`. Fails with FL_ERR_IO if the file changes meanwhile. */
-static fl_status scan_version(fl_object object, const char *path, const fl_tar_indexing *how,
-                              fl_tar_index *index, fl_object_info *info, fl_error *err)
-{
-    FL_TRY(fl_object_describe(object, info, err));
-    index->version = info->version;
-    index->records.size = 0;
-    fl_object_await_next_tick(info);
-    tar_scan scan = {
-        .object = object, .path = path, .how = how, .file_size = info->size, .index = index};
-    fl_status status = scan_shard(&scan, err);
-    FL_TRY(fl_object_describe(object, info, err));
-    if (info->version != index->version)
-        return fl_fail(err, FL_ERR_IO, "the shard changed while it was being indexed");
     return status;
 }
 
@@ -250,17 +239,19 @@ fl_status fl_tar_index_open(const char *path, const fl_tar_indexing *how, fl_tar
                             fl_error *err)
 {
     fl_index_cache cache;
-    FL_TRY(fl_storage_describe(path, &cache.shard, err));
+    FL_TRY(fl_storage_describe(how->storage, path, &cache.shard, err));
     index->version = cache.shard.version;
-    bool has_cache = how->cache_folder &&
-                     fl_index_cache_locate(&cache, how->cache_folder, path, how->label_extension);
+    bool has_cache =
+        how->cache_folder &&
+        fl_index_cache_locate(&cache, how->cache_folder, how->storage, path, how->label_extension);
     if (has_cache && fl_index_cache_load(&cache, &index->records) &&
         parse_records(index, cache.shard.size, err) == FL_OK)
         return FL_OK;
 
     fl_object object;
-    FL_TRY(fl_storage_open(path, &object, err));
-    fl_status status = scan_version(object, path, how, index, &cache.shard, err);
+    FL_TRY(fl_storage_open(how->storage, path, &object, err));
+    tar_scan scan = {.path = path, .how = how, .index = index};
+    fl_status status = fl_container_index_version(object, scan_shard, &scan, &cache.shard, err);
     fl_object_close(object);
     FL_TRY(status);
     /* A damaged shard stays out of the cache, so that every run reports it. */
@@ -281,79 +272,22 @@ uint64_t fl_tar_index_hash(const fl_tar_index *index)
     return XXH3_64bits(index->records.data, index->records.size);
 }
 
-/* Reading members */
-
-void fl_shard_file_init(fl_shard_file *shard, const char *path, const char *label_extension,
-                        uint64_t version, uint64_t index_hash)
+/* A shard that was damaged when it was listed may be so again, in the same way. */
+static fl_status hash_index(const fl_container *shard, fl_object object, uint64_t *hash,
+                            fl_error *err)
 {
-    *shard = (fl_shard_file){.path = path,
-                             .label_extension = label_extension,
-                             .index_hash = index_hash,
-                             .version = version,
-                             .lock = PTHREAD_MUTEX_INITIALIZER};
-}
-
-/* A truncated shard gives FL_ERR_IO, which is retried, since a copy of the same data may be on its
- * way. */
-static fl_status refuse_change(const fl_shard_file *shard, fl_error *err)
-{
-    if (shard->was_damaged)
-        return fl_fail(err, FL_ERR_IO,
-                       "the shard has changed since it was listed, and is now truncated or no tar "
-                       "file; put the old one back");
-    return fl_fail(err, FL_ERR_MISMATCH,
-                   "the shard has changed since it was listed, and its members or labels differ; "
-                   "put the old one back, or start the run again");
-}
-
-/* With the lock held. The cache is passed over, because it could miss a change that the version
- * shows. */
-static fl_status check_index(fl_shard_file *shard, fl_object object, uint64_t version,
-                             fl_error *err)
-{
-    if (version == shard->version)
-        return FL_OK; /* another reader has checked it meanwhile */
-    if (version == shard->refused_version)
-        return refuse_change(shard, err);
+    fl_object_info info;
+    FL_TRY(fl_object_describe(object, &info, err));
     fl_tar_index index = {0};
     fl_tar_indexing how = {.label_extension = shard->label_extension, .log = &(fl_log){0}};
-    fl_status status = scan_version(object, shard->path, &how, &index, &(fl_object_info){0}, err);
-    if (status == FL_OK && fl_tar_index_hash(&index) == shard->index_hash) {
-        shard->version = index.version;
-    } else if (status == FL_OK || status == FL_ERR_VALUE) {
-        shard->refused_version = version;
-        shard->was_damaged = status != FL_OK || index.is_damaged;
-        status = refuse_change(shard, err);
-    }
+    tar_scan scan = {.path = shard->path, .how = &how, .index = &index};
+    fl_status status = scan_shard(&scan, object, &info, err);
+    *hash = fl_tar_index_hash(&index);
+    if (status == FL_OK && index.is_damaged && *hash != shard->index_hash)
+        status = fl_fail(err, FL_ERR_VALUE, "the shard is truncated");
     fl_tar_index_free(&index);
     return status;
 }
 
-/* The version is known before the read and found after it, so no write can fall in between. */
-static fl_status read_checked(fl_shard_file *shard, fl_object object, int64_t offset, int64_t size,
-                              fl_buffer *bytes, fl_error *err)
-{
-    for (int attempt = 0; attempt < 2; attempt++) {
-        uint64_t known = shard->version;
-        fl_status status = fl_object_read_range(object, offset, size, bytes, err);
-        fl_object_info found;
-        FL_TRY(fl_object_describe(object, &found, err));
-        if (found.version == known)
-            return status;
-        pthread_mutex_lock(&shard->lock);
-        status = check_index(shard, object, found.version, err);
-        pthread_mutex_unlock(&shard->lock);
-        FL_TRY(status);
-    }
-    return fl_fail(err, FL_ERR_IO, "the shard keeps changing while it is read");
-}
-
-fl_status fl_shard_file_read(fl_shard_file *shard, int64_t offset, int64_t size, fl_buffer *bytes,
-                             fl_error *err)
-{
-    fl_object object;
-    FL_TRY(fl_storage_open(shard->path, &object, err));
-    fl_status status = read_checked(shard, object, offset, size, bytes, err);
-    fl_object_close(object);
-    return status;
-}
+const fl_container_type fl_container_tar = {
+    .name = "tar", .noun = "shard", .hash_index = hash_index, .read = fl_container_read_plain};

@@ -1,17 +1,8 @@
-/* Containers are the middle layer of a dataset. A container says where each member lies within one
- * object of the storage, so that it can be read without passing the others. It does not know what a
- * sample is. The one kind is tar.
- *
- * An index describes one version of a shard. In any other version its offsets may lead to other
- * images, which would then get wrong labels. So every read is checked against the version that was
- * indexed. When that has changed, the shard is indexed again, and reading goes on only if the index
- * is identical: the same members at the same offsets, with the same labels. */
+/* Tar files as containers. The index has the members, their places and the contents of those that
+ * are labels. */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "pipeline/storage/storage.h"
+#include "pipeline/dataset/containers/container.h"
 #include "pipeline/support/log.h"
 
 typedef enum {
@@ -43,6 +34,7 @@ typedef struct {
 } fl_tar_index;
 
 typedef struct {
+    const fl_storage *storage;
     const char *label_extension; /* of the members whose contents go into the index */
     const char *cache_folder;    /* NULL for none */
     const fl_log *log;
@@ -73,23 +65,3 @@ enum { FL_TAR_BLOCK = 512 };
 /* Sets `is_tar` by the name and the first FL_TAR_BLOCK bytes, or all if there are fewer. Refuses a
  * compressed file, with the remedy. */
 fl_status fl_tar_recognise(const char *path, fl_bytes start, bool *is_tar, fl_error *err);
-
-/* A shard that members are read from during a run. */
-typedef struct {
-    const char *path;
-    const char *label_extension;
-    uint64_t index_hash;
-    _Atomic uint64_t version; /* the latest one that is known to have that index */
-    pthread_mutex_t lock;     /* lets one reader index again while the others wait; guards below */
-    uint64_t refused_version; /* the latest one found to have another index, or 0 */
-    bool was_damaged;         /* that version was truncated, so it may still be being written */
-} fl_shard_file;
-
-/* The texts must outlast `shard`, which needs no freeing. */
-void fl_shard_file_init(fl_shard_file *shard, const char *path, const char *label_extension,
-                        uint64_t version, uint64_t index_hash);
-
-/* Blocks; any thread may call it. Fails with FL_ERR_MISMATCH if the shard no longer has its index,
- * and otherwise as fl_storage_open and fl_object_read_range do. */
-fl_status fl_shard_file_read(fl_shard_file *shard, int64_t offset, int64_t size, fl_buffer *bytes,
-                             fl_error *err);

@@ -12,7 +12,7 @@
 enum { BLOCK_BYTES = 16 << 10, MAX_ROW_BYTES = 1 << 20, MAX_FREE_TEXT_ROW_BYTES = 16 << 20 };
 
 typedef struct {
-    const fl_table_reading *reading;
+    const fl_csv_reading *reading;
     fl_buffer text;                          /* the row's cells so far, each ending in a NUL */
     fl_buffer cells;                         /* of char *, into `text` */
     fl_buffer verbatim_text, verbatim_cells; /* the same, never trimmed */
@@ -212,13 +212,14 @@ static fl_status parse_file(table *t, struct csv_parser *parser, fl_object file)
     return t->status;
 }
 
-fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err)
+fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
+                      fl_error *err)
 {
     fl_object_info info;
     fl_object file;
-    if (fl_storage_describe(path, &info, err) == FL_OK && info.kind != FL_OBJECT_FILE)
+    if (fl_storage_describe(storage, path, &info, err) == FL_OK && info.kind != FL_OBJECT_FILE)
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
-    if (fl_storage_open(path, &file, err) != FL_OK)
+    if (fl_storage_open(storage, path, &file, err) != FL_OK)
         return err->status = err->status == FL_ERR_MISSING ? FL_ERR_VALUE : err->status;
     struct csv_parser parser;
     csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL | (reading->has_free_text ? CSV_STRICT : 0));
@@ -236,7 +237,7 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     return status;
 }
 
-fl_status fl_table_check_one_line(const char *cell, fl_error *err)
+fl_status fl_csv_check_one_line(const char *cell, fl_error *err)
 {
     if (strpbrk(cell, "\r\n"))
         return fl_fail(err, FL_ERR_VALUE, "a cell runs over several lines; a quote may be stray");
@@ -253,7 +254,7 @@ static fl_status keep_line(void *context, const fl_csv_row *row, fl_error *err)
     line_list *list = context;
     if (row->cells.count > 1)
         return fl_fail(err, FL_ERR_VALUE, "a tab separates several cells, but a line is one name");
-    FL_TRY(fl_table_check_one_line(row->cells.at[0], err));
+    FL_TRY(fl_csv_check_one_line(row->cells.at[0], err));
     const char *text = fl_arena_text(list->arena, row->cells.at[0], strlen(row->cells.at[0]));
     return text ? fl_buffer_append(&list->texts, &text, sizeof text, err) : fl_fail_memory(err);
 }
@@ -270,12 +271,12 @@ static fl_status copy_lines(const line_list *list, fl_texts *lines, fl_error *er
     return FL_OK;
 }
 
-fl_status fl_table_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err)
+fl_status fl_csv_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err)
 {
     line_list list = {arena};
     /* Not a comma, which names such as "tench, Tinca tinca" hold. */
-    fl_table_reading reading = {.delimiter = '\t', .visit = keep_line, .context = &list};
-    fl_status status = fl_table_read(path, &reading, err);
+    fl_csv_reading reading = {.delimiter = '\t', .visit = keep_line, .context = &list};
+    fl_status status = fl_csv_read(NULL, path, &reading, err);
     if (status == FL_OK)
         status = copy_lines(&list, lines, err);
     fl_buffer_free(&list.texts);

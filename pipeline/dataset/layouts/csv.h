@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/base/arena.h"
+#include "pipeline/storage/storage.h"
 #include "stages/option.h"
 
 typedef struct {
@@ -25,13 +26,14 @@ typedef struct {
     /* The row lasts for the call. A failure ends the reading and gains the line's number. */
     fl_status (*visit)(void *context, const fl_csv_row *row, fl_error *err);
     void *context;
-} fl_table_reading;
+} fl_csv_reading;
 
 /* Visits the rows that are not blank. */
-fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_error *err);
+fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
+                      fl_error *err);
 
 /* For cells that are used: a line break in a path or a name means that rows were swallowed. */
-fl_status fl_table_check_one_line(const char *cell, fl_error *err);
+fl_status fl_csv_check_one_line(const char *cell, fl_error *err);
 
 /* Reads a file of one column, such as class names, into `arena`. It must have a row. */
-fl_status fl_table_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err);
+fl_status fl_csv_read_lines(const char *path, fl_arena *arena, fl_texts *lines, fl_error *err);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/dataset/containers/tar.h"
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/storage/names.h"
 
@@ -12,7 +13,7 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     uint8_t block[FL_TAR_BLOCK];
     fl_bytes start = {block};
     fl_object file;
-    FL_TRY(fl_storage_open(opts->path, &file, err));
+    FL_TRY(fl_storage_open(opts->storage, opts->path, &file, err));
     fl_status status = fl_object_read(file, 0, block, sizeof block, &start.size, err);
     fl_object_close(file);
     if (status != FL_OK)
@@ -31,7 +32,7 @@ fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, f
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
     fl_object_info info;
-    if (fl_storage_describe(opts->path, &info, err) != FL_OK) {
+    if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
         *kind = FL_PATH_SHARDS;
         return !is_one_file && strpbrk(opts->path, "*?[{") ? FL_OK : err->status;
     }
@@ -90,7 +91,7 @@ static fl_status check_names_differ(const fl_builder *builder, fl_error *err)
     fl_status status = FL_OK;
     for (size_t i = 1; i < count && status == FL_OK; i++)
         if (compare_places(&names[i - 1], &names[i]) == 0 &&
-            (builder->shard_count > 0 || strcmp(names[i - 1], names[i]) != 0))
+            (fl_builder_container_count(builder) > 0 || strcmp(names[i - 1], names[i]) != 0))
             status = fl_fail(err, FL_ERR_VALUE,
                              "two images, %s and %s, would get the same mask from source.masks; "
                              "give each its own with source.mask_column",
@@ -111,7 +112,7 @@ static fl_status check_masks(const fl_builder *builder, fl_error *err)
                        "masks' folder in source.masks");
     if (opts->masks && builder->masks.extents.size > 0)
         return fl_fail(err, FL_ERR_VALUE, "give shards either source.masks or source.mask_column");
-    if (opts->masks && fl_storage_describe(opts->masks, &info, err) != FL_OK)
+    if (opts->masks && fl_storage_describe(opts->storage, opts->masks, &info, err) != FL_OK)
         return fl_error_context(err, "source.masks, %s, is not a folder", opts->masks);
     if (opts->masks && info.kind != FL_OBJECT_FOLDER)
         return fl_fail(err, FL_ERR_VALUE, "source.masks, %s, is not a folder", opts->masks);

@@ -44,7 +44,7 @@ static fl_status read_path(const list_reader *reader, const char *cell, char nam
     cell += fl_text_mark_length(cell, strlen(cell)); /* where two lists were joined */
     if (!*cell)
         return fl_fail(err, FL_ERR_VALUE, "the path is empty");
-    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_csv_check_one_line(cell, err));
     FL_TRY(fl_list_sample_name(reader->builder->opts, cell, name, err));
     bool is_doubtful = strcmp(cell, layout->path_heading) == 0 ||
                        (layout->names_images && !fl_name_is_image(name));
@@ -64,7 +64,7 @@ static fl_status add_mask(fl_builder *builder, const char *cell, fl_error *err)
     char name[PATH_MAX];
     if (!*cell)
         return fl_fail(err, FL_ERR_VALUE, "the mask's path is empty");
-    FL_TRY(fl_table_check_one_line(cell, err));
+    FL_TRY(fl_csv_check_one_line(cell, err));
     FL_TRY(fl_list_sample_name(&(fl_source_opts){0}, cell, name, err)); /* without the pattern */
     return fl_column_builder_add(&builder->masks, name, err);
 }
@@ -80,7 +80,7 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     fl_texts label = {layout->label_columns.count, reader->label_cells};
     for (int i = 0; i < label.count; i++) {
         reader->label_cells[i] = row->cells.at[layout->label_columns.at[i]];
-        FL_TRY(fl_table_check_one_line(reader->label_cells[i], err));
+        FL_TRY(fl_csv_check_one_line(reader->label_cells[i], err));
     }
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
     if (layout->mask_column >= 0)
@@ -128,10 +128,10 @@ static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
     FL_TRY(fl_buffer_resize(&builder->images.texts, file_size + 1, err));
     builder->images.texts.size = 0;
 
-    fl_table_reading reading = reader->layout.reading;
+    fl_csv_reading reading = reader->layout.reading;
     reading.visit = add_row;
     reading.context = reader;
-    fl_status status = fl_table_read(builder->opts->path, &reading, err);
+    fl_status status = fl_csv_read(builder->opts->storage, builder->opts->path, &reading, err);
     size_t size = fl_builder_size(builder);
     if (size >= ROWS_PER_REPORT)
         fl_log_progress(reader->log, progress_name, size, size);
@@ -139,10 +139,10 @@ static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
 }
 
 /* A list that is still being written may end in the middle of a label, such as 1 for 17. */
-static fl_status check_unchanged(const char *path, uint64_t version, fl_error *err)
+static fl_status check_unchanged(const fl_source_opts *opts, uint64_t version, fl_error *err)
 {
     fl_object_info info;
-    FL_TRY(fl_storage_describe(path, &info, err));
+    FL_TRY(fl_storage_describe(opts->storage, opts->path, &info, err));
     if (info.version != version)
         return fl_fail(err, FL_ERR_IO, "the list changed while it was being read");
     return FL_OK;
@@ -155,7 +155,7 @@ fl_status fl_list_read(fl_builder *builder, const fl_log *log, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "source.pattern is '%s', which lacks {id}",
                        opts->pattern);
     fl_object_info info;
-    FL_TRY(fl_storage_describe(opts->path, &info, err));
+    FL_TRY(fl_storage_describe(opts->storage, opts->path, &info, err));
     builder->format = FL_SOURCE_LIST;
     builder->root = opts->root;
     if (!builder->root)
@@ -167,7 +167,7 @@ fl_status fl_list_read(fl_builder *builder, const fl_log *log, fl_error *err)
     list_reader reader = {.builder = builder, .log = log};
     fl_status status = read_rows(&reader, info.size, err);
     fl_labels_free(&reader.labels);
-    FL_TRY(check_unchanged(opts->path, info.version, err));
+    FL_TRY(check_unchanged(opts, info.version, err));
     if (status == FL_OK && fl_builder_size(builder) > 0)
         warn_if_files_are_elsewhere(builder, log);
     return status;

@@ -36,7 +36,7 @@ fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *ex
     *exists = false;
     if (!fl_name_join(builder->root, name, path, sizeof path))
         return FL_OK;
-    fl_status status = fl_storage_describe(path, &info, err);
+    fl_status status = fl_storage_describe(builder->opts->storage, path, &info, err);
     *exists = status == FL_OK && info.kind == FL_OBJECT_FILE;
     return status == FL_ERR_IO ? fl_error_context(err, "cannot look at %s", path) : FL_OK;
 }

@@ -40,12 +40,12 @@ static fl_status keep_row(void *context, const fl_csv_row *row, fl_error *err)
     return FL_OK;
 }
 
-static fl_table_reading reading_from(const fl_list_head *h, int64_t first_line)
+static fl_csv_reading reading_from(const fl_list_head *h, int64_t first_line)
 {
-    return (fl_table_reading){.delimiter = h->delimiter,
-                              .path_leads = h->opts->columns.count == 0,
-                              .has_free_text = h->opts->field_count > 0,
-                              .first_line = first_line};
+    return (fl_csv_reading){.delimiter = h->delimiter,
+                            .path_leads = h->opts->columns.count == 0,
+                            .has_free_text = h->opts->field_count > 0,
+                            .first_line = first_line};
 }
 
 static int width(const fl_list_head *h)
@@ -112,12 +112,12 @@ static fl_status read_heads(const fl_builder *builder, fl_arena *arena, fl_list_
     for (const char *delimiter = *given ? given : delimiters; *delimiter; delimiter++) {
         fl_list_head *h = &heads[(*count)++];
         *h = (fl_list_head){.opts = opts, .delimiter = *delimiter, .header = -1};
-        fl_table_reading reading = reading_from(h, (int64_t)opts->skip_rows + 1);
+        fl_csv_reading reading = reading_from(h, (int64_t)opts->skip_rows + 1);
         reading.max_rows = FL_HEAD_ROWS;
         reading.visit = keep_row;
         reading.context = &(head_reader){h, arena};
         /* Under a wrong delimiter quotes do not pair up. Under the right one the fault recurs. */
-        fl_status status = fl_table_read(opts->path, &reading, &h->fault);
+        fl_status status = fl_csv_read(opts->storage, opts->path, &reading, &h->fault);
         if (status != FL_OK && status != FL_ERR_VALUE)
             return fl_fail(err, status, "%s", h->fault.message);
     }
@@ -280,10 +280,10 @@ static fl_status judge_by_labels(const fl_list_head *h, verdict *found, fl_error
         if (column == h->path_column || !*row->cells.at[column])
             continue;
         label_count count = {.column = column, .label = row->cells.at[column]};
-        fl_table_reading reading = reading_from(h, row->line + 1);
+        fl_csv_reading reading = reading_from(h, row->line + 1);
         reading.visit = count_label;
         reading.context = &count;
-        fl_status status = fl_table_read(h->opts->path, &reading, err);
+        fl_status status = fl_csv_read(h->opts->storage, h->opts->path, &reading, err);
         readings++;
         if (count.recurs || do_labels_recur(&count.hashes))
             *found = count.recurs ? SAMPLE : NO_SAMPLE;

@@ -6,7 +6,7 @@
 #include "pipeline/storage/names.h"
 
 typedef struct {
-    fl_table_reading reading; /* of the data rows; without a visitor */
+    fl_csv_reading reading;   /* of the data rows; without a visitor */
     int min_cells, max_cells; /* in each of them */
     int path_column;
     int mask_column;          /* or -1 */

@@ -16,6 +16,7 @@ enum { MAX_SHARDS = 1000000 };
 /* The shards that a path, a glob or a {000..146} range stands for */
 
 typedef struct {
+    const fl_storage *storage;
     fl_buffer paths; /* of const char * */
     fl_arena *arena; /* holds their texts */
 } path_list;
@@ -75,7 +76,7 @@ static fl_status add_alternatives(const char *pattern, path_list *list, fl_error
 {
     const char *open, *close;
     if (!find_alternatives(pattern, &open, &close))
-        return fl_storage_match(pattern, add_path, list, err);
+        return fl_storage_match(list->storage, pattern, add_path, list, err);
     for (const char *start = open + 1, *end; start <= close; start = end + 1) {
         end = alternative_end(start);
         char *one;
@@ -94,7 +95,7 @@ static fl_status add_alternatives(const char *pattern, path_list *list, fl_error
 static fl_status expand(const char *pattern, path_list *list, fl_error *err)
 {
     range numbers;
-    if (fl_storage_describe(pattern, &(fl_object_info){0}, err) == FL_OK)
+    if (fl_storage_describe(list->storage, pattern, &(fl_object_info){0}, err) == FL_OK)
         return add_path(list, pattern, err);
     if (!find_range(pattern, &numbers))
         return add_alternatives(pattern, list, err);
@@ -114,7 +115,9 @@ static fl_status expand(const char *pattern, path_list *list, fl_error *err)
 static fl_status add_extent(fl_column_builder *column, const fl_shard *shard,
                             const fl_member *member, fl_error *err)
 {
-    fl_extent extent = {shard->number, member ? member->offset : 0, member ? member->size : 0};
+    fl_extent extent = {.container = shard->number,
+                        .offset = member ? member->offset : 0,
+                        .size = member ? member->size : 0};
     return fl_buffer_append(&column->extents, &extent, sizeof extent, err);
 }
 
@@ -152,8 +155,11 @@ static fl_status index_shard(void *context, size_t position, int thread, fl_erro
     const char *path = set->paths[position];
     if (fl_tar_index_open(path, &set->indexing, &shard->index, err) != FL_OK)
         return fl_error_context(err, "shard %s", path);
-    fl_shard_file_init(shard->file, path, set->indexing.label_extension, shard->index.version,
-                       fl_tar_index_hash(&shard->index));
+    *shard->file = (fl_container){.type = &fl_container_tar,
+                                  .path = path,
+                                  .index_hash = fl_tar_index_hash(&shard->index),
+                                  .version = shard->index.version,
+                                  .label_extension = set->indexing.label_extension};
     return FL_OK;
 }
 
@@ -321,17 +327,16 @@ static fl_status list_paths(fl_builder *builder, const char *const *paths, size_
 {
     const fl_source_opts *opts = builder->opts;
     assert(count > 0); /* a pattern that matches nothing is refused */
-    builder->shard_count = count;
-    if (!(builder->shards = fl_arena_alloc(&builder->arena, count * sizeof *builder->shards)))
-        return fl_fail_memory(err);
+    FL_TRY(fl_buffer_resize(&builder->containers, count * sizeof(fl_container), err));
     shard_set set = {.paths = paths, .shards = calloc(count, sizeof(fl_shard)), .count = count};
     if (!set.shards)
         return fl_fail_memory(err);
     for (size_t i = 0; i < count; i++)
-        set.shards[i] = (fl_shard){.file = &builder->shards[i], .number = (int64_t)i};
+        set.shards[i] = (fl_shard){.file = fl_builder_container(builder, i), .number = (int32_t)i};
     char default_cache[PATH_MAX];
     set.indexing =
-        (fl_tar_indexing){.label_extension = opts->columns.count > 1 ? opts->columns.at[1] : "cls",
+        (fl_tar_indexing){.storage = opts->storage,
+                          .label_extension = opts->columns.count > 1 ? opts->columns.at[1] : "cls",
                           .cache_folder = opts->index_cache,
                           .log = log};
     if (!opts->index_cache && fl_index_cache_default_folder(default_cache))
@@ -350,7 +355,7 @@ fl_status fl_shards_list(fl_builder *builder, const fl_log *log, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE,
                        "for shards, source.columns is the image's extension and at most the "
                        "label's, such as [jpg, cls]");
-    path_list list = {.arena = &builder->arena};
+    path_list list = {.storage = builder->opts->storage, .arena = &builder->arena};
     fl_status status = expand(builder->opts->path, &list, err);
     if (status == FL_OK)
         status = list_paths(builder, (const char *const *)list.paths.data,

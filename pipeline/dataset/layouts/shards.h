@@ -10,8 +10,8 @@
  * hard links turned into the files that they name. A name may recur, and may lie under a dot
  * folder. */
 typedef struct {
-    fl_shard_file *file; /* lasts as long as the builder */
-    int64_t number;      /* its position among the shards */
+    fl_container *file; /* lasts as long as the builder */
+    int32_t number;     /* its position among the shards */
     fl_tar_index index;
 } fl_shard;
 

@@ -293,7 +293,7 @@ static bool has_twin_shards(const fl_builder *builder)
 {
     const fl_extent *extents = (const fl_extent *)builder->images.extents.data;
     for (size_t i = 1; i < fl_builder_size(builder); i++)
-        if (extents[i].shard != extents[i - 1].shard &&
+        if (extents[i].container != extents[i - 1].container &&
             fl_builder_labels(builder)[i] == fl_builder_labels(builder)[i - 1] &&
             strcmp(fl_builder_name(builder, i), fl_builder_name(builder, i - 1)) == 0)
             return true;

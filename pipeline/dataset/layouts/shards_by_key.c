@@ -336,7 +336,7 @@ static int compare_hashes(const void *a, const void *b)
 /* Twins here are shards with the same names and labels in the same order. */
 static fl_status find_twin_shards(fl_builder *builder, fl_error *err)
 {
-    uint64_t *hashes = malloc(builder->shard_count * sizeof *hashes);
+    uint64_t *hashes = malloc(fl_builder_container_count(builder) * sizeof *hashes);
     if (!hashes)
         return fl_fail_memory(err);
     const fl_extent *extents = (const fl_extent *)builder->images.extents.data;
@@ -344,7 +344,7 @@ static fl_status find_twin_shards(fl_builder *builder, fl_error *err)
     fl_builder_view(builder, &view);
     size_t count = 0, size = fl_builder_size(builder);
     for (size_t start = 0, end = 0; start < size; start = end) {
-        while (end < size && extents[end].shard == extents[start].shard)
+        while (end < size && extents[end].container == extents[start].container)
             end++;
         hashes[count++] =
             fl_fingerprint_names(&view, (fl_selection){(int64_t)start, (int64_t)(end - start)});

@@ -46,7 +46,7 @@ void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const c
 static fl_status refuse_field(const fl_suffixes *suffixes, const fl_builder *builder,
                               const fl_field_opts *field, fl_error *err)
 {
-    bool in_shards = builder->shard_count > 0;
+    bool in_shards = fl_builder_container_count(builder) > 0;
     fl_error_set(err, FL_ERR_VALUE,
                  "source.fields.%s is from '%s', but no image has such a %s beside it", field->name,
                  field->from, in_shards ? "member" : "file");

@@ -135,7 +135,7 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
 static fl_status read_folder(tree_walk *walk, folder *here, const char *path, fl_error *err)
 {
     fl_object_info info;
-    FL_TRY(fl_storage_describe(path, &info, err));
+    FL_TRY(fl_storage_describe(walk->builder->opts->storage, path, &info, err));
     here->identity = info.identity;
     for (const folder *above = here->parent; above; above = above->parent)
         here->is_loop |= above->identity == here->identity;
@@ -146,7 +146,7 @@ static fl_status read_folder(tree_walk *walk, folder *here, const char *path, fl
     fl_folder_visitor visitor = {.is_ignored = fl_name_is_hidden,
                                  .visit = take_entry,
                                  .context = &(folder_scan){walk, here}};
-    return fl_storage_list(path, &visitor, err);
+    return fl_storage_list(walk->builder->opts->storage, path, &visitor, err);
 }
 
 static fl_status scan_folder(void *context, size_t index, int thread, fl_error *err)

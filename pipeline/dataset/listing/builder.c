@@ -49,13 +49,23 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
         if (builder->fields[i].number == number && strcmp(builder->fields[i].name, name) == 0)
             return FL_OK;
     assert(builder->field_count < FL_MAX_DECLARED_FIELDS);
-    builder->fields[builder->field_count++] = (fl_column_builder){.name = name, .number = number};
+    builder->fields[builder->field_count++] =
+        (fl_column_builder){.name = name, .is_inline = number > 0, .number = number};
     return FL_OK;
 }
 
 fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err)
 {
-    FL_TRY(fl_buffer_append(&column->texts, text, text ? strlen(text) + 1 : 0, err));
+    return fl_column_builder_add_bytes(
+        column, (fl_bytes){(const uint8_t *)text, text ? strlen(text) : 0}, err);
+}
+
+fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value, fl_error *err)
+{
+    if (value.data) {
+        FL_TRY(fl_buffer_append(&column->texts, value.data, value.size, err));
+        FL_TRY(fl_buffer_append(&column->texts, "", 1, err));
+    }
     return fl_buffer_append(&column->ends, &(uint64_t){column->texts.size}, sizeof(uint64_t), err);
 }
 
@@ -107,9 +117,11 @@ static fl_listing_column view_column(const fl_column_builder *column, const char
     fl_encoding reference = has_members ? FL_ENCODING_MEMBER : FL_ENCODING_FILE;
     return (fl_listing_column){.name = name,
                                .role = role,
-                               .encoding = column->number > 0 ? FL_ENCODING_TEXT : reference,
+                               .encoding = column->is_inline ? FL_ENCODING_TEXT : reference,
                                .number = column->number,
-                               .root = has_members || column->number > 0 ? "" : root,
+                               .type = column->type,
+                               .is_undeclared = column->is_undeclared,
+                               .root = has_members || column->is_inline ? "" : root,
                                .texts = fl_buffer_bytes(&column->texts),
                                .ends = fl_buffer_bytes(&column->ends),
                                .rows = fl_buffer_bytes(&column->extents)};
@@ -120,8 +132,9 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
     const fl_source_opts *opts = builder->opts;
     bool has_reals = builder->label_width > 0;
     *view = (fl_listing){.size = (int64_t)fl_builder_size(builder),
-                         .shard_count = (int64_t)builder->shard_count,
-                         .shards = builder->shards,
+                         .container_count = (int64_t)fl_builder_container_count(builder),
+                         .containers = fl_builder_container(builder, 0),
+                         .covers_lengths = builder->covers_lengths,
                          .has_twin_shards = builder->has_twin_shards,
                          .classes = builder->classes,
                          .largest_label = builder->classes.count - 1,
@@ -169,5 +182,6 @@ void fl_builder_free(fl_builder *builder)
         free_column(&builder->fields[i]);
     fl_buffer_free(&builder->labels);
     fl_buffer_free(&builder->values);
+    fl_buffer_free(&builder->containers);
     fl_arena_free(&builder->arena);
 }

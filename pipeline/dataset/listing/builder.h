@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/dataset/listing/listing.h"
+#include "pipeline/support/log.h"
 
 /* What a listing passes over or doubts, and the log is told of. */
 typedef enum {
@@ -28,10 +29,13 @@ typedef struct {
 
 /* The arrays of an fl_listing_column, while they grow. */
 typedef struct {
-    const char *name; /* of a declared column: a heading or a number, or a sidecar's suffix */
-    int number;       /* of a list's declared column, from 1; 0 for a reference */
+    const char *name; /* of a field's column: a heading or a number, or a sidecar's suffix */
+    bool is_inline;   /* the texts are the values, and not the names of files or members */
+    int number;       /* of a list's declared column, from 1; otherwise 0 */
+    const char *type; /* see fl_listing_column; may be NULL */
+    bool is_undeclared;
     fl_buffer texts, ends;
-    fl_buffer extents; /* empty unless the values are members of shards */
+    fl_buffer extents; /* empty unless the values are members of containers */
 } fl_column_builder;
 
 /* A layout gives each column a value for each sample, in the same order. One thread at a time. */
@@ -47,10 +51,10 @@ typedef struct {
     fl_buffer values; /* of float, `label_width` for each sample */
     int label_width;  /* 0 if `labels` has the labels, and not `values` */
     fl_texts classes;
-    fl_shard_file *shards; /* in the order in which `source.path` names them */
-    size_t shard_count;
+    fl_buffer containers; /* of fl_container; shards are in the order that `source.path` gives */
+    bool covers_lengths;  /* see fl_listing */
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
-    fl_arena arena;       /* holds the texts and the shards above */
+    fl_arena arena;       /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     bool met_tar; /* among what it left out */
     int64_t damaged_shards;
@@ -67,6 +71,17 @@ static inline int64_t *fl_builder_labels(const fl_builder *builder)
     return (int64_t *)builder->labels.data;
 }
 
+static inline size_t fl_builder_container_count(const fl_builder *builder)
+{
+    return builder->containers.size / sizeof(fl_container);
+}
+
+/* It lasts until a container is added. */
+static inline fl_container *fl_builder_container(const fl_builder *builder, size_t position)
+{
+    return (fl_container *)builder->containers.data + position;
+}
+
 /* The name of the sample's image. */
 const char *fl_builder_name(const fl_builder *builder, size_t index);
 
@@ -79,6 +94,9 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
 
 /* Gives the next sample its value, or the name of its file or member; NULL if it has none. */
 fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err);
+
+/* The same for a value that may hold any bytes. Its data is NULL if it is absent. */
+fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value, fl_error *err);
 
 /* Describes the samples so far, without their fingerprints, notes and options. The view lasts until
  * the builder changes. */

@@ -48,15 +48,19 @@ uint64_t fl_fingerprint_names(const fl_listing *listing, fl_selection selection)
 
 /* Lengths alone would not do, since uncompressed images of one size all have the same. */
 typedef struct {
-    fl_shard_file *shard; /* NULL if none of its samples is selected */
+    const fl_storage *storage;
+    fl_container *shard; /* NULL if none of its samples is selected */
     fl_extent first, last;
     uint64_t hash;
 } shard_digest;
 
 static fl_status add_image(shard_digest *digest, fl_extent image, fl_buffer *bytes, fl_error *err)
 {
-    if (fl_shard_file_read(digest->shard, image.offset, FL_MIN(image.size, HASHED_BYTES), bytes,
-                           err) != FL_OK)
+    /* Only tar files are twins, and only their members can be read in part. */
+    if (digest->shard->type != &fl_container_tar)
+        return FL_OK;
+    image.size = FL_MIN(image.size, HASHED_BYTES);
+    if (fl_container_read(digest->shard, digest->storage, image, bytes, err) != FL_OK)
         return fl_error_context(err, "shard %s", digest->shard->path);
     digest->hash = XXH3_64bits_withSeed(bytes->data, bytes->size, digest->hash);
     return FL_OK;
@@ -76,21 +80,22 @@ static fl_status digest_shard(void *digests, size_t position, int thread, fl_err
     return status;
 }
 
-static fl_status add_contents(const fl_listing *listing, fl_selection selection, uint64_t *hash,
-                              fl_error *err)
+static fl_status add_contents(const fl_listing *listing, const fl_storage *storage,
+                              fl_selection selection, uint64_t *hash, fl_error *err)
 {
-    shard_digest *digests = calloc(listing->shard_count, sizeof *digests);
+    shard_digest *digests = calloc(listing->container_count, sizeof *digests);
     if (!digests)
         return fl_fail_memory(err);
     for (int64_t i = 0; i < selection.count; i++) {
         fl_extent image =
             fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i));
-        shard_digest *digest = &digests[image.shard];
+        shard_digest *digest = &digests[image.container];
         if (!digest->shard)
-            *digest = (shard_digest){.shard = &listing->shards[image.shard], .first = image};
+            *digest = (shard_digest){
+                .storage = storage, .shard = &listing->containers[image.container], .first = image};
         digest->last = image;
     }
-    fl_parallel_work work = {.count = listing->shard_count,
+    fl_parallel_work work = {.count = listing->container_count,
                              .run = digest_shard,
                              .context = digests,
                              .threads = FL_LISTING_THREADS};
@@ -98,20 +103,27 @@ static fl_status add_contents(const fl_listing *listing, fl_selection selection,
     for (int64_t i = 0; status == FL_OK && i < selection.count; i++) {
         fl_extent image =
             fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i));
-        *hash = add_word(add_word(*hash, image.size), digests[image.shard].hash);
+        *hash = add_word(add_word(*hash, image.size), digests[image.container].hash);
     }
     free(digests);
     return status;
 }
 
-fl_status fl_fingerprint_find(const fl_listing *listing, fl_selection selection,
-                              uint64_t *fingerprint, uint64_t *former_fingerprint, fl_error *err)
+fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
+                              fl_selection selection, uint64_t *fingerprint,
+                              uint64_t *former_fingerprint, fl_error *err)
 {
     uint64_t hash = fl_fingerprint_names(listing, selection);
-    for (int column = 0; column < listing->column_count; column++)
+    for (int column = 0; column < listing->column_count; column++) {
+        const fl_listing_column *c = &listing->columns[column];
         for (int64_t i = 0;
-             listing->columns[column].encoding == FL_ENCODING_TEXT && i < selection.count; i++)
+             c->encoding == FL_ENCODING_TEXT && !c->is_undeclared && i < selection.count; i++)
             hash = add_text(hash, listing, column, fl_selection_row(selection, i));
+    }
+    for (int64_t i = 0; listing->covers_lengths && i < selection.count; i++)
+        hash = add_word(
+            hash, fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i)).size);
     *fingerprint = *former_fingerprint = hash;
-    return listing->has_twin_shards ? add_contents(listing, selection, fingerprint, err) : FL_OK;
+    return listing->has_twin_shards ? add_contents(listing, storage, selection, fingerprint, err)
+                                    : FL_OK;
 }

@@ -25,5 +25,6 @@ uint64_t fl_fingerprint_names(const fl_listing *listing, fl_selection selection)
 
 /* Gives the fingerprint, and the one that leaves out the contents of twin shards. For those it
  * reads twice from each shard, and blocks. */
-fl_status fl_fingerprint_find(const fl_listing *listing, fl_selection selection,
-                              uint64_t *fingerprint, uint64_t *former_fingerprint, fl_error *err);
+fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
+                              fl_selection selection, uint64_t *fingerprint,
+                              uint64_t *former_fingerprint, fl_error *err);

@@ -113,18 +113,22 @@ static void put_description(description_writer *out, const fl_listing *listing)
     put_word(out, listing->former_fingerprint);
     put_word(out, listing->faults);
     put_word(out, listing->has_twin_shards);
+    put_word(out, listing->covers_lengths);
     put_text(out, listing->correction);
     put_texts(out, listing->classes);
     put_texts(out, listing->notes);
+    put_texts(out, listing->warnings);
     put_texts(out, listing->options);
-    put_word(out, listing->shard_count);
-    for (int64_t i = 0; i < listing->shard_count; i++) {
-        const fl_shard_file *shard = &listing->shards[i];
-        put_text(out, "tar");
-        put_text(out, shard->path);
-        put_text(out, shard->label_extension);
-        put_word(out, shard->version);
-        put_word(out, shard->index_hash);
+    put_word(out, listing->container_count);
+    for (int64_t i = 0; i < listing->container_count; i++) {
+        const fl_container *container = &listing->containers[i];
+        put_text(out, container->type->name);
+        put_text(out, container->path);
+        put_text(out, container->label_extension);
+        put_word(out, container->version);
+        put_word(out, container->index_hash);
+        put_word(out, container->bulk_count);
+        put_bytes(out, container->bulk, container->bulk_count * sizeof *container->bulk);
     }
     put_word(out, listing->column_count);
     for (int i = 0; i < listing->column_count; i++) {
@@ -132,6 +136,8 @@ static void put_description(description_writer *out, const fl_listing *listing)
         put_text(out, column->name);
         put_text(out, column->root);
         put_text(out, column->suffix);
+        put_text(out, column->type);
+        put_word(out, column->is_undeclared);
         put_word(out, column->role);
         put_word(out, column->encoding);
         put_word(out, column->width);
@@ -281,16 +287,20 @@ static fl_texts take_texts(description_reader *in)
     return (fl_texts){(int)count, texts};
 }
 
-static void take_shards(description_reader *in, fl_listing *listing)
+static void take_container(description_reader *in, fl_container *container)
 {
-    listing->shards =
-        take_table(in, 2 * (size_t)WORD, sizeof *listing->shards, &listing->shard_count);
-    for (int64_t i = 0; i < listing->shard_count; i++) {
-        in->is_wrong |= strcmp(take_text(in), "tar") != 0;
-        const char *path = take_text(in), *label_extension = take_text(in);
-        uint64_t version = take_word(in, UINT64_MAX), index_hash = take_word(in, UINT64_MAX);
-        fl_shard_file_init(&listing->shards[i], path, label_extension, version, index_hash);
+    container->type = fl_container_type_find(take_text(in));
+    in->is_wrong |= !container->type;
+    container->path = take_text(in);
+    container->label_extension = take_text(in);
+    container->version = take_word(in, UINT64_MAX);
+    container->index_hash = take_word(in, UINT64_MAX);
+    fl_byte_range *bulk = take_table(in, sizeof *bulk, sizeof *bulk, &container->bulk_count);
+    for (int64_t i = 0; i < container->bulk_count; i++) {
+        bulk[i].offset = (int64_t)take_word(in, INT64_MAX / 2);
+        bulk[i].size = (int64_t)take_word(in, INT64_MAX / 2);
     }
+    container->bulk = bulk;
 }
 
 static fl_bytes take_array(description_reader *in, uint64_t count, uint64_t item_size)
@@ -305,7 +315,7 @@ static bool fits_its_place(const fl_listing_column *column, int position, const 
     fl_encoding encoding = column->encoding;
     bool is_stored = encoding == FL_ENCODING_FILE || encoding == FL_ENCODING_MEMBER;
     if ((encoding == FL_ENCODING_FLOAT32) != (column->width > 0) ||
-        (encoding == FL_ENCODING_MEMBER && listing->shard_count == 0))
+        (encoding == FL_ENCODING_MEMBER && listing->container_count == 0))
         return false;
     if (column->role == FL_COLUMN_FIELD)
         return position > FL_COLUMN_LABEL && fl_listing_has_texts(column);
@@ -325,6 +335,8 @@ static void take_columns(description_reader *in, fl_listing *listing)
         column->name = take_text(in);
         column->root = take_text(in);
         column->suffix = take_text(in);
+        column->type = take_text(in);
+        column->is_undeclared = take_word(in, 1);
         column->role = (fl_column_role)take_word(in, FL_COLUMN_FIELD);
         column->encoding = (fl_encoding)take_word(in, FL_ENCODING_COUNT - 1);
         column->width = (int)take_word(in, MAX_LABEL_WIDTH);
@@ -344,17 +356,23 @@ static void take_description(description_reader *in, fl_listing *listing)
     listing->former_fingerprint = take_word(in, UINT64_MAX);
     listing->faults = (int64_t)take_word(in, INT64_MAX);
     listing->has_twin_shards = take_word(in, 1);
+    listing->covers_lengths = take_word(in, 1);
     listing->correction = take_text(in);
     listing->classes = take_texts(in);
     listing->notes = take_texts(in);
+    listing->warnings = take_texts(in);
     listing->options = take_texts(in);
-    take_shards(in, listing);
+    listing->containers =
+        take_table(in, 3 * (size_t)WORD, sizeof *listing->containers, &listing->container_count);
+    for (int64_t i = 0; i < listing->container_count; i++)
+        take_container(in, &listing->containers[i]);
     take_columns(in, listing);
     int classes = listing->classes.count;
     in->is_wrong |= listing->size == 0 || listing->options.count % 2 != 0 || in->arrays.size > 0 ||
                     listing->largest_label < -1 ||
                     (classes > 0 && listing->largest_label != classes - 1) ||
-                    (listing->has_twin_shards && listing->columns->encoding != FL_ENCODING_MEMBER);
+                    ((listing->has_twin_shards || listing->covers_lengths) &&
+                     listing->columns->encoding != FL_ENCODING_MEMBER);
 }
 
 bool fl_listing_has_magic(fl_bytes start)
@@ -527,8 +545,8 @@ fl_extent fl_listing_extent(const fl_listing *listing, int column, int64_t row)
     const fl_extent *stored =
         find_item(listing, listing->columns[column].rows, row, sizeof *stored);
     fl_extent extent = stored ? *stored : (fl_extent){0};
-    bool fits = extent.shard >= 0 && extent.shard < listing->shard_count && extent.offset >= 0 &&
-                extent.size >= 0 && extent.size <= INT64_MAX - extent.offset;
+    bool fits = extent.container >= 0 && extent.container < listing->container_count &&
+                extent.offset >= 0 && extent.size >= 0 && extent.size <= INT64_MAX - extent.offset;
     return expect(listing, fits) ? extent : (fl_extent){0};
 }
 

@@ -12,7 +12,7 @@
 
 #include <stdatomic.h>
 
-#include "pipeline/dataset/containers/tar.h"
+#include "pipeline/dataset/containers/container.h"
 #include "pipeline/dataset/listing/source.h"
 #include "pipeline/storage/local.h"
 
@@ -29,11 +29,6 @@ typedef enum {
     FL_ENCODING_COUNT
 } fl_encoding;
 
-/* Where a member's bytes lie. */
-typedef struct {
-    int64_t shard, offset, size;
-} fl_extent;
-
 typedef struct {
     const char *name;
     fl_column_role role;
@@ -41,9 +36,13 @@ typedef struct {
     int width;
     int number; /* of the label list's column that it came from, counted from 1; or 0 */
     const char *root, *suffix;
-    fl_bytes texts; /* each followed by a NUL; an absent one takes no bytes at all */
-    fl_bytes ends;  /* a uint64_t for each row: where its text ends */
-    fl_bytes rows;  /* the same number of bytes for each row */
+    /* Of a typed table's column: the field type that it is delivered as without being declared.
+     * Otherwise empty. */
+    const char *type;
+    bool is_undeclared; /* no field named it when it was listed, so no fingerprint covers it */
+    fl_bytes texts;     /* each followed by a NUL; an absent one takes no bytes at all */
+    fl_bytes ends;      /* a uint64_t for each row: where its text ends */
+    fl_bytes rows;      /* the same number of bytes for each row */
 } fl_listing_column;
 
 /* The first column is the image and the second the label. A mask and declared fields may follow. */
@@ -56,8 +55,10 @@ typedef struct {
     int64_t size; /* at least 1 */
     int column_count;
     fl_listing_column columns[FL_MAX_COLUMNS];
-    int64_t shard_count;
-    fl_shard_file *shards;
+    int64_t container_count;
+    fl_container *containers;
+    bool covers_lengths;  /* names may not tell the images apart, so the fingerprint has their sizes
+                           */
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
 
     fl_texts classes;
@@ -66,6 +67,7 @@ typedef struct {
     int64_t faults;
     const char *correction; /* empty if there is none; see fl_dataset_correction */
     fl_texts notes;         /* what the log was told while the source was listed */
+    fl_texts warnings;      /* the same, about what is probably a mistake */
     fl_texts options;       /* that it was made with; see fl_source_record */
 
     fl_listing_file *file; /* NULL for a view of a builder, which needs no checks */

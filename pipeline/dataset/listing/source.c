@@ -148,12 +148,12 @@ const char *fl_source_recorded(fl_texts record, const char *name)
     return NULL;
 }
 
-static bool is_same_object(const char *path, const char *other_path)
+static bool is_same_object(const fl_storage *storage, const char *path, const char *other_path)
 {
     fl_object_info one, other;
     fl_error ignored;
-    return fl_storage_describe(path, &one, &ignored) == FL_OK &&
-           fl_storage_describe(other_path, &other, &ignored) == FL_OK &&
+    return fl_storage_describe(storage, path, &one, &ignored) == FL_OK &&
+           fl_storage_describe(storage, other_path, &other, &ignored) == FL_OK &&
            one.identity == other.identity;
 }
 
@@ -184,8 +184,9 @@ static fl_status compare_records(const fl_source_opts *opts, fl_texts record, fl
             (strcmp(name, "format") == 0 && opts->format == FL_SOURCE_LISTING) ||
             (strcmp(name, "classes") == 0 && strcmp(value, found_classes) == 0))
             continue;
-        if (!made_with || !(strcmp(value, made_with) == 0 ||
-                            (option->type == FL_OPTION_PATH && is_same_object(value, made_with))))
+        if (!made_with ||
+            !(strcmp(value, made_with) == 0 ||
+              (option->type == FL_OPTION_PATH && is_same_object(opts->storage, value, made_with))))
             return refuse_option(name, made_with, err);
     }
     return FL_OK;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/base/arena.h"
+#include "pipeline/storage/storage.h"
 #include "stages/option.h"
 
 typedef enum {
@@ -57,6 +58,8 @@ typedef struct {
     const fl_field_opts *fields;
     int field_count;
     bool allow_missing;
+    /* No option: what the paths lead into, or NULL for the file system. */
+    const fl_storage *storage;
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;

@@ -46,7 +46,7 @@ static void use_values(const fl_listing *listing, fl_bytes file)
         }
         for (int i = 0; i < listing->column_count; i++) {
             if (listing->columns[i].encoding == FL_ENCODING_MEMBER)
-                require(fl_listing_extent(listing, i, row).shard < listing->shard_count);
+                require(fl_listing_extent(listing, i, row).container < listing->container_count);
             if (!fl_listing_has_texts(&listing->columns[i]))
                 continue;
             /* The sanitizer does not know where a mapping ends. */

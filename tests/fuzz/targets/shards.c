@@ -74,8 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     /* A shard that has only just been written would be waited for. */
     require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_index_cache cache;
-    require(fl_storage_describe(opts.path, &cache.shard, &(fl_error){0}) == FL_OK);
-    require(fl_index_cache_locate(&cache, opts.index_cache, opts.path, "cls"));
+    require(fl_storage_describe(NULL, opts.path, &cache.shard, &(fl_error){0}) == FL_OK);
+    require(fl_index_cache_locate(&cache, opts.index_cache, NULL, opts.path, "cls"));
 
     unlink(cache.path);
     fl_dataset *scanned = open_and_read(&opts);

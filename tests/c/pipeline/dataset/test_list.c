@@ -216,15 +216,15 @@ static void a_class_file_has_a_name_on_each_line(void **state)
     fl_texts names;
     write_file("classes", "\xef\xbb\xbf"
                           "tench, Tinca \r\n\r\n\"goldfish, Carassius\"\r\n12\" pizza");
-    assert_ok(fl_table_read_lines("classes", &arena, &names, &err));
+    assert_ok(fl_csv_read_lines("classes", &arena, &names, &err));
     assert_int_equal(names.count, 3);
     assert_string_equal(names.at[0], "tench, Tinca");
     assert_string_equal(names.at[1], "goldfish, Carassius");
     assert_string_equal(names.at[2], "12\" pizza");
     write_file("classes", "cat\n1\tdog\n");
-    assert_fails(fl_table_read_lines("classes", &arena, &names, &err), FL_ERR_VALUE, "line 2");
+    assert_fails(fl_csv_read_lines("classes", &arena, &names, &err), FL_ERR_VALUE, "line 2");
     write_file("classes", "\n");
-    assert_fails(fl_table_read_lines("classes", &arena, &names, &err), FL_ERR_VALUE, "empty");
+    assert_fails(fl_csv_read_lines("classes", &arena, &names, &err), FL_ERR_VALUE, "empty");
     fl_arena_free(&arena);
 }
 

@@ -229,8 +229,8 @@ static void a_cached_name_that_no_scan_could_give_is_not_believed(void **state)
     } record = {0};
     snprintf(record.name_and_text, sizeof record.name_and_text, "%0*d.jpg", 2 * PATH_MAX - 6, 0);
     fl_index_cache cache;
-    assert_int_equal(fl_storage_describe("s.tar", &cache.shard, &(fl_error){0}), 0);
-    assert_true(fl_index_cache_locate(&cache, "cache", "s.tar", "cls"));
+    assert_int_equal(fl_storage_describe(NULL, "s.tar", &cache.shard, &(fl_error){0}), 0);
+    assert_true(fl_index_cache_locate(&cache, "cache", NULL, "s.tar", "cls"));
     assert_int_equal(
         fl_index_cache_store(&cache, (fl_bytes){(uint8_t *)&record, sizeof record}, &(fl_error){0}),
         FL_OK);
