@@ -116,10 +116,11 @@ static fl_status detach_from_trainer(int last_kept_descriptor, fl_error *err)
     DIR *descriptors = opendir("/proc/self/fd");
     if (!descriptors)
         return fl_fail(err, FL_ERR_IO, "cannot read /proc/self/fd: %m");
-    int64_t number;
+    const char *has_table = getenv(FL_LAUNCH_TABLE);
+    int64_t number, table = has_table && *has_table ? FL_TABLE_DESCRIPTOR : 0;
     for (const struct dirent *entry; (entry = readdir(descriptors));)
         if (fl_text_to_count(entry->d_name, &number) && number > last_kept_descriptor &&
-            number != dirfd(descriptors) && number != fl_lifetime_run_listing())
+            number != dirfd(descriptors) && number != fl_lifetime_run_listing() && number != table)
             close((int)number);
     closedir(descriptors);
     const char *folder = getenv(FL_LAUNCH_FOLDER);

@@ -4,6 +4,8 @@
  * as environment variables, which an older daemon ignores, whereas it would refuse a flag. */
 #pragma once
 
+#include "pipeline/support/tables.h"
+
 /* The daemon writes one message here: a pong once it serves, or else the error that stopped it. */
 enum { FL_REPORT_DESCRIPTOR = 3 };
 
@@ -23,3 +25,6 @@ enum { FL_REPORT_DESCRIPTOR = 3 };
  * it. */
 #define FL_LAUNCH_LISTING "FEEDLINE_LAUNCH_LISTING"
 enum { FL_LISTING_DESCRIPTOR = 5 };
+
+/* Unless it is empty, FL_TABLE_DESCRIPTOR is the trainer's table. */
+#define FL_LAUNCH_TABLE "FEEDLINE_LAUNCH_TABLE"

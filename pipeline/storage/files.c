@@ -12,6 +12,7 @@
 
 #include "pipeline/support/clock.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/tables.h"
 
 fl_status fl_fail_with_errno(fl_error *err)
 {
@@ -46,12 +47,18 @@ static fl_object_info info_from(const struct stat *about)
                             .changed = nanoseconds(about->st_ctim)};
 }
 
+static const char *system_path(const char *path)
+{
+    _Static_assert(FL_TABLE_DESCRIPTOR == 6, "the path below has this number");
+    return strcmp(path, FL_TABLE_IN_MEMORY) == 0 ? "/proc/self/fd/6" : path;
+}
+
 static fl_status describe(const fl_storage *storage, const char *path, fl_object_info *info,
                           fl_error *err)
 {
     (void)storage;
     struct stat about;
-    if (stat(path, &about) != 0)
+    if (stat(system_path(path), &about) != 0)
         return fl_fail_with_errno(err);
     *info = info_from(&about);
     return FL_OK;
@@ -71,7 +78,7 @@ static fl_status open_file(const fl_storage *storage, const char *path, fl_objec
 {
     (void)storage;
     /* Without O_NONBLOCK, a FIFO would wait for a writer. */
-    object->handle = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    object->handle = open(system_path(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return object->handle >= 0 ? FL_OK : fl_fail_with_errno(err);
 }
 

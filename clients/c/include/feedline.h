@@ -132,6 +132,14 @@ typedef struct {
     /* The fields to deliver, ending in NULL; "indices" and "valid" always come with them. NULL
      * gives "images", "labels", "indices", "valid" and, if the source has them, "masks". */
     const char *const *fields;
+
+    /* The Python whose pyarrow opens Parquet and Arrow files. FEEDLINE_PYTHON comes before it, and
+     * python3 on PATH after it. */
+    const char *python;
+
+    /* In place of `data`: a descriptor of a column file (docs/internals/tables.md), or 0. The file
+     * must not change afterwards. The loader keeps a descriptor of its own. */
+    int64_t table_descriptor;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -268,6 +276,7 @@ typedef struct {
         *arguments;          /* the others of `feedline serve`, for one recipe, ending in NULL */
     const char *recipe_text; /* YAML in place of the recipe's file, or NULL */
     const char *program;     /* the feedline command; NULL finds it on PATH */
+    const char *python;      /* as in feedline_loader_options */
 } feedline_supervisor_options;
 
 #define FEEDLINE_SUPERVISOR_OPTIONS_INIT {.struct_size = sizeof(feedline_supervisor_options)}

@@ -78,6 +78,7 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
 {
     const fl_settings *settings = daemon->settings;
     const char *program = settings->options.program, *keys = settings->options.keys;
+    const char *python = settings->options.python;
     fl_arena arena = {0};
     const char *words[8] = {program,    "serve",
                             "--parent", fl_text_format(&arena, "%d", getpid()),
@@ -92,6 +93,8 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
         fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
         FL_LAUNCH_LOCKED "=1",
         FL_LAUNCH_LISTING "=1",
+        settings->options.table_descriptor ? FL_LAUNCH_TABLE "=1" : FL_LAUNCH_TABLE "=",
+        fl_text_format(&arena, FL_PYTHON_VARIABLE "=%s", python ? python : ""),
     };
     char **arguments = join_lists(&arena, words, count, settings->arguments);
     char **environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment);
@@ -115,6 +118,9 @@ static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_a
         code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR);
     if (code == 0)
         code = posix_spawn_file_actions_adddup2(files, daemon->listing.file, FL_LISTING_DESCRIPTOR);
+    int table = (int)daemon->settings->options.table_descriptor;
+    if (code == 0 && table)
+        code = posix_spawn_file_actions_adddup2(files, table, FL_TABLE_DESCRIPTOR);
     if (code == 0)
         code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     return code;

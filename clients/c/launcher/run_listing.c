@@ -83,7 +83,7 @@ static int open_file_of(pid_t holder, const char *name)
 /* Takes `file`. Starting a daemon moves descriptors to low numbers, which must not overwrite it. */
 static int move_up(int file)
 {
-    int moved = file >= 0 ? fcntl(file, F_DUPFD_CLOEXEC, FL_LISTING_DESCRIPTOR + 1) : -1;
+    int moved = file >= 0 ? fcntl(file, F_DUPFD_CLOEXEC, FL_TABLE_DESCRIPTOR + 1) : -1;
     int cause = errno;
     fl_close(&file);
     errno = cause;

@@ -1,12 +1,16 @@
 #include "clients/c/launcher/settings.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include <xxhash.h>
+
 #include "clients/c/api.h"
+#include "pipeline/protocol/launch.h"
 #include "pipeline/protocol/message.h"
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
@@ -28,6 +32,7 @@ static fl_status check_numbers(const feedline_loader_options *o, fl_error *err)
     FL_TRY(check_range("threads", o->threads, 0, FL_MAX_THREADS, err));
     FL_TRY(check_range("batch_size", o->batch_size, 0, FL_MAX_BATCH, err));
     FL_TRY(check_range("seed", o->seed, -1, INT64_MAX, err));
+    FL_TRY(check_range("table_descriptor", o->table_descriptor, 0, INT_MAX, err));
     FL_TRY(check_range("shared", o->shared, -1, 1, err));
     FL_TRY(check_range("prefetch", o->prefetch, 0, FL_MAX_IN_FLIGHT, err));
     FL_TRY(check_range("world_size", o->world_size, 0, FL_MAX_WORLD_SIZE, err));
@@ -47,10 +52,12 @@ static fl_status check_roles(const feedline_loader_options *o, fl_error *err)
 {
     if (!o->recipe == !o->recipe_text)
         return fl_fail(err, FL_ERR_VALUE, "give one recipe, by name or as text");
+    if (o->data && o->table_descriptor)
+        return fl_fail(err, FL_ERR_VALUE, "give either data or table_descriptor");
     if (!o->endpoints)
         return o->keys ? fl_fail(err, FL_ERR_VALUE, "keys need an endpoint") : FL_OK;
     const char *own = o->recipe_text   ? "a recipe of its own"
-                      : o->data        ? "data"
+                      : o->data || o->table_descriptor ? "data"
                       : o->overrides   ? "overrides"
                       : o->memory      ? "memory"
                       : o->threads     ? "threads"
@@ -134,6 +141,21 @@ static fl_status keep_recipe(fl_settings *s, fl_error *err)
     return text && status != FL_ERR_MEMORY ? FL_OK : fl_fail_memory(err);
 }
 
+/* The ranks of a job share a daemon if their tables have the same hash. */
+static fl_status keep_table(fl_settings *s, int64_t given, fl_error *err)
+{
+    if (!given)
+        return FL_OK;
+    int table = fcntl((int)given, F_DUPFD_CLOEXEC, FL_TABLE_DESCRIPTOR + 1);
+    s->options.table_descriptor = FL_MAX(table, 0);
+    s->options.data = FL_TABLE_IN_MEMORY;
+    char block[64 << 10];
+    ssize_t size = -1;
+    for (off_t at = 0; table >= 0 && (size = pread(table, block, sizeof block, at)) > 0; at += size)
+        s->table_hash = XXH3_64bits_withSeed(block, size, s->table_hash);
+    return size == 0 ? FL_OK : fl_fail(err, FL_ERR_VALUE, "cannot read table_descriptor: %m");
+}
+
 static fl_status keep_endpoints(fl_settings *s, fl_error *err)
 {
     size_t count = count_of(s->options.endpoints);
@@ -160,6 +182,9 @@ static fl_status keep_surroundings(fl_settings *s, fl_error *err)
     if (o->keys && realpath(o->keys, path))
         o->keys = path;
     FL_TRY(keep_text(&o->keys, &s->arena, err));
+    if (getenv(FL_PYTHON_VARIABLE))
+        o->python = getenv(FL_PYTHON_VARIABLE);
+    FL_TRY(keep_text(&o->python, &s->arena, err));
     const char *program = o->program ? o->program : "feedline";
     o->program = *program != '/' && strchr(program, '/')
                      ? fl_text_format(&s->arena, "%s/%s", s->folder, program)
@@ -201,9 +226,12 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
 {
     feedline_loader_options *o = &settings->options;
     *o = (feedline_loader_options)FEEDLINE_LOADER_OPTIONS_INIT;
-    FL_TRY(fl_api_options(given, o, sizeof *o, err));
-    FL_TRY(check_numbers(o, err));
-    FL_TRY(check_roles(o, err));
+    feedline_loader_options checked = *o;
+    FL_TRY(fl_api_options(given, &checked, sizeof checked, err));
+    FL_TRY(check_numbers(&checked, err));
+    FL_TRY(check_roles(&checked, err));
+    *o = checked;
+    FL_TRY(keep_table(settings, checked.table_descriptor, err));
     settings->last_batch = o->last_batch ? fl_text_find(o->last_batch, fl_last_batch_names) : -1;
     if (o->last_batch && settings->last_batch < 0) {
         fl_fail(err, FL_ERR_VALUE, "last_batch cannot be '%s'", o->last_batch);
@@ -235,10 +263,17 @@ fl_status fl_settings_read_supervisor(const feedline_supervisor_options *given,
                        "a supervisor connects to its daemon, so %s must name one address and port",
                        o.endpoint);
     settings->options = (feedline_loader_options){
-        .recipe_text = o.recipe_text, .keys = o.keys, .program = o.program};
+        .recipe_text = o.recipe_text, .keys = o.keys, .program = o.program, .python = o.python};
     settings->arguments = o.arguments;
     FL_TRY(keep_text(&settings->options.recipe_text, &settings->arena, err));
     FL_TRY(keep_list(&settings->arguments, &settings->arena, err));
     FL_TRY(keep_recipe(settings, err));
     return keep_surroundings(settings, err);
+}
+
+void fl_settings_free(fl_settings *settings)
+{
+    if (settings->options.table_descriptor)
+        close((int)settings->options.table_descriptor);
+    fl_arena_free(&settings->arena);
 }

@@ -21,13 +21,15 @@ typedef struct {
     const char *const *environment;
     const char *const *arguments; /* of `feedline serve`, but for those that tie it to the loader */
     fl_bytes recipe_bytes;        /* the text, or the file's; empty for a preset */
+    uint64_t table_hash;          /* of the file that options.table_descriptor is now our copy of */
     fl_endpoint bind;             /* a supervisor's; a loader leaves it empty */
 
     fl_arena arena;
 } fl_settings;
 
-/* `settings` starts zeroed; the caller frees its arena, also after a failure. */
+/* `settings` starts zeroed; the caller frees it, also after a failure. */
 fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *settings,
                            fl_error *err);
 fl_status fl_settings_read_supervisor(const feedline_supervisor_options *given,
                                       fl_settings *settings, fl_error *err);
+void fl_settings_free(fl_settings *settings);

@@ -70,7 +70,7 @@ void feedline_loader_close(feedline_loader **loader)
         return;
     drop_fetcher(l);
     fl_arena_free(&l->answer_arena);
-    fl_arena_free(&l->settings.arena);
+    fl_settings_free(&l->settings);
     free(l->saved_state);
     free(l);
     *loader = NULL;

@@ -49,7 +49,7 @@ void feedline_supervisor_stop(feedline_supervisor **supervisor)
         return;
     if (s->process == getpid())
         fl_fetcher_destroy(&s->fetcher);
-    fl_arena_free(&s->settings.arena);
+    fl_settings_free(&s->settings);
     free(s);
     *supervisor = NULL;
 }

@@ -7,6 +7,7 @@ from feedline._library import PROGRAM
 
 
 def main() -> None:
+    os.environ.setdefault("FEEDLINE_PYTHON", sys.executable)  # which opens Parquet and Arrow
     os.execv(PROGRAM, ["feedline", *sys.argv[1:]])
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import itertools
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_void_p
@@ -26,6 +27,11 @@ class Error(Exception):
     def __init__(self, message: str, status: str = "invalid_value") -> None:
         super().__init__(message)
         self.status = status
+
+
+def need_pyarrow(purpose: str) -> None:
+    if not importlib.util.find_spec("pyarrow"):
+        raise Error(f"reading {purpose} needs pyarrow; run `pip install 'feedline[tables]'`")
 
 
 class Finalized:
@@ -80,6 +86,8 @@ class LoaderOptions(ctypes.Structure):
         ("poll_interval", c_double),
         ("shared", c_int64),
         ("fields", POINTER(c_char_p)),
+        ("python", c_char_p),
+        ("table_descriptor", c_int64),
     )
 
 
@@ -110,6 +118,7 @@ class SupervisorOptions(ctypes.Structure):
         ("arguments", POINTER(c_char_p)),
         ("recipe_text", c_char_p),
         ("program", c_char_p),
+        ("python", c_char_p),
     )
 
 

@@ -15,6 +15,7 @@ import ctypes
 import json
 import operator
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int64
 from types import SimpleNamespace
@@ -23,6 +24,7 @@ from typing import Any, SupportsIndex, overload
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
+from feedline._memory_table import MemoryTable, is_path
 from feedline._output import Batch, Output
 from feedline._pass import Pass
 from feedline._transform import Function
@@ -45,7 +47,7 @@ class Loader:
         self,
         recipe: PathLike | Mapping[str, Any],
         *,
-        data: PathLike | None = None,
+        data: Any = None,
         overrides: Mapping[str, Any] | None = None,
         threads: int | None = None,
         memory: int | str | None = None,
@@ -74,13 +76,16 @@ class Loader:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._connection = Connection()
         self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
+        table = data if isinstance(data, MemoryTable) else None
+        if not (table or data is None or is_path(data)):
+            table = self._arguments["data"] = MemoryTable(data, self._output.field_names)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),
             recipe_text=text(as_json(recipe)) if isinstance(recipe, Mapping) else None,
             endpoints=texts([endpoint] if isinstance(endpoint, str) else endpoint),
             keys=text(keys),
-            data=text(data),
+            data=None if table else text(data),
             overrides=texts(assignments(overrides)),
             memory=None if memory is None else text(str(memory)),
             program=text(c.PROGRAM),
@@ -95,6 +100,8 @@ class Loader:
             poll_interval=_POLL_SECONDS,
             shared=-1 if shared is None else bool(shared),
             fields=texts(self._output.field_names),
+            python=text(sys.executable or None),
+            table_descriptor=table.file.fileno() if table else 0,
         )
         self._connection.open(options)
         self._output.read_schema()

@@ -6,6 +6,7 @@ import logging
 import random
 import socket
 import subprocess
+import sys
 import threading
 from collections.abc import Sequence
 
@@ -65,6 +66,7 @@ class Supervisor(c.Owner):
             arguments=texts(arguments),
             recipe_text=recipe_text,
             program=text(PROGRAM),
+            python=text(sys.executable or None),
         )
         c.call(c.supervisor_start, ctypes.byref(options), ctypes.byref(self.handle))
         threading.Thread(target=self._log_restarts, daemon=True).start()
