@@ -15,7 +15,7 @@
 #include <sys/queue.h>
 
 #include "pipeline/monitor/counters.h"
-#include "pipeline/monitor/latency.h"
+#include "pipeline/support/latency.h"
 #include "pipeline/support/slice.h"
 #include "pipeline/support/timer.h"
 

@@ -1,4 +1,4 @@
-#include "pipeline/monitor/latency.h"
+#include "pipeline/support/latency.h"
 
 #include <assert.h>
 #include <math.h>

@@ -1,0 +1,267 @@
+#include "pipeline/storage/remote/disk_cache.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <xxhash.h>
+
+#include "pipeline/storage/files.h"
+#include "pipeline/storage/local.h"
+#include "pipeline/storage/names.h"
+#include "pipeline/support/clock.h"
+#include "pipeline/support/thread.h"
+
+/* The format's version is in the name, so that two releases never fight over one file. */
+#define FILE_NAME "blocks-1.cache"
+
+/* A daemon that was stopped while it held the lock must not stop the others. */
+#define LOCK_PATIENCE (2 * FL_SECOND)
+
+enum { PAGE = 4096, BUCKET_BYTES = 512, BYTES_PER_WRITE = 8 * FL_CACHE_BLOCK, OPEN_TRIES = 8 };
+
+/* In the host's byte order. */
+typedef struct {
+    char magic[8];
+    int64_t size;
+    uint64_t head; /* all the bytes ever stored; the next go to this place modulo the ring's size */
+} file_header;
+
+typedef struct {
+    uint64_t tag; /* of the object and the offset */
+    uint64_t checksum;
+    uint64_t end; /* `head` just after the block; 0 in an empty slot */
+} slot;
+
+enum { SLOTS = BUCKET_BYTES / sizeof(slot) };
+
+struct fl_disk_cache {
+    int file;
+    int64_t size, ring_offset;
+    uint64_t buckets, ring_size, first_head;
+    _Atomic uint64_t last_head;
+    pthread_mutex_t write_lock; /* the file's lock excludes only other processes */
+    int64_t locked_out_until;   /* under that lock */
+};
+
+static const file_header blank_header = {.magic = "FLCACHE"};
+
+static bool read_exactly(int file, int64_t offset, void *out, size_t size)
+{
+    return TEMP_FAILURE_RETRY(pread(file, out, size, offset)) == (ssize_t)size;
+}
+
+static fl_status write_at(int file, int64_t offset, const void *bytes, size_t size, fl_error *err)
+{
+    return fl_local_write(file, offset, (fl_bytes){bytes, size}, err);
+}
+
+static fl_status lock_file(int file, fl_error *err)
+{
+    for (int64_t deadline = fl_now() + LOCK_PATIENCE; flock(file, LOCK_EX | LOCK_NB) != 0;) {
+        if (errno != EWOULDBLOCK)
+            break; /* a file system without locks only loses a block now and then */
+        if (fl_now() > deadline)
+            return fl_fail(err, FL_ERR_TIMEOUT, "another process keeps it locked");
+        fl_sleep(FL_MILLISECOND / 5);
+    }
+    return FL_OK;
+}
+
+/* Opening */
+
+/* A small cache has a slot for every kilobyte, so that tiny objects can fill it. A large one has
+ * fewer, since its index would not stay in memory. */
+static void lay_out(fl_disk_cache *cache, const file_header *header)
+{
+    int64_t slots = FL_MAX(header->size / 8192, FL_MIN(header->size / 1024, 1 << 21));
+    cache->size = header->size;
+    cache->buckets = (uint64_t)slots / SLOTS;
+    cache->ring_offset = PAGE + (int64_t)(cache->buckets * BUCKET_BYTES + PAGE - 1) / PAGE * PAGE;
+    cache->ring_size = (uint64_t)(cache->size - cache->ring_offset);
+    cache->first_head = cache->last_head = header->head;
+}
+
+/* With the file locked. Leaves the cache's size 0 if the file has to be opened again. */
+static fl_status adopt_file(fl_disk_cache *cache, const char *path, int64_t size, fl_error *err)
+{
+    struct stat about;
+    if (fstat(cache->file, &about) != 0)
+        return fl_fail_with_errno(err);
+    if (about.st_nlink == 0)
+        return FL_OK;
+    file_header header = blank_header;
+    if (about.st_size == 0) {
+        header.size = size ? size : FL_DEFAULT_CACHE_SIZE;
+        FL_TRY(write_at(cache->file, 0, &header, sizeof header, err));
+    } else if (!read_exactly(cache->file, 0, &header, sizeof header) ||
+               memcmp(header.magic, blank_header.magic, sizeof header.magic) != 0 ||
+               header.size < FL_MIN_CACHE_SIZE || (size && header.size != size)) {
+        /* Daemons that have the old file open go on using it. */
+        return unlink(path) == 0 ? FL_OK : fl_fail_with_errno(err);
+    }
+    lay_out(cache, &header);
+    return FL_OK;
+}
+
+static fl_status open_file(fl_disk_cache *cache, const char *folder, int64_t size, fl_error *err)
+{
+    char path[PATH_MAX];
+    FL_TRY(fl_name_path(folder, FILE_NAME, path, err));
+    fl_local_make_folders_of(path);
+    for (int tries = 0; tries < OPEN_TRIES; tries++) {
+        fl_close(&cache->file);
+        if ((cache->file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0)
+            return fl_fail_with_errno(err);
+        FL_TRY(lock_file(cache->file, err));
+        FL_TRY(adopt_file(cache, path, size, err));
+        flock(cache->file, LOCK_UN);
+        if (cache->size > 0) {
+            posix_fadvise(cache->file, 0, 0, POSIX_FADV_RANDOM);
+            return FL_OK;
+        }
+    }
+    return fl_fail(err, FL_ERR_IO, "other daemons keep giving it another size");
+}
+
+fl_status fl_disk_cache_open(const char *folder, int64_t size, fl_disk_cache **cache, fl_error *err)
+{
+    assert(size == 0 || size >= FL_MIN_CACHE_SIZE);
+    if (!(*cache = malloc(sizeof **cache)))
+        return fl_fail_memory(err);
+    **cache = (fl_disk_cache){.file = -1, .write_lock = PTHREAD_MUTEX_INITIALIZER};
+    fl_status status = open_file(*cache, folder, size, err);
+    if (status != FL_OK)
+        fl_disk_cache_close(cache);
+    return status;
+}
+
+void fl_disk_cache_close(fl_disk_cache **cache)
+{
+    if (*cache)
+        fl_close(&(*cache)->file);
+    free(*cache);
+    *cache = NULL;
+}
+
+int64_t fl_disk_cache_size(const fl_disk_cache *cache)
+{
+    return cache->size;
+}
+
+bool fl_disk_cache_has_overflowed(const fl_disk_cache *cache)
+{
+    return cache->last_head - cache->first_head > cache->ring_size;
+}
+
+/* The index */
+
+static uint64_t tag_of(fl_block_key key)
+{
+    assert(key.offset % FL_CACHE_BLOCK == 0);
+    return XXH3_64bits_withSeed(&key.offset, sizeof key.offset, key.object);
+}
+
+static uint64_t checksum_of(fl_block_key key, const uint8_t *block, size_t size)
+{
+    return XXH3_64bits_withSeed(block, size, XXH3_64bits(&key, sizeof key));
+}
+
+/* Reads the slot that has the tag, or else the bucket's oldest, and returns where it lies. */
+static int64_t find_slot(const fl_disk_cache *cache, uint64_t tag, slot *found)
+{
+    slot slots[SLOTS] = {{0}}; /* what lies beyond the file's end is empty */
+    int64_t offset = PAGE + (int64_t)(tag % cache->buckets) * BUCKET_BYTES;
+    read_exactly(cache->file, offset, slots, sizeof slots);
+    int best = 0;
+    for (int i = 1; i < SLOTS && slots[best].tag != tag; i++)
+        if (slots[i].tag == tag || slots[i].end < slots[best].end)
+            best = i;
+    *found = slots[best];
+    return offset + best * (int64_t)sizeof(slot);
+}
+
+static uint64_t read_head(fl_disk_cache *cache)
+{
+    uint64_t head;
+    if (read_exactly(cache->file, offsetof(file_header, head), &head, sizeof head))
+        cache->last_head = head;
+    return cache->last_head;
+}
+
+static int64_t offset_in_file(const fl_disk_cache *cache, uint64_t place)
+{
+    return cache->ring_offset + (int64_t)(place % cache->ring_size);
+}
+
+bool fl_disk_cache_may_have(fl_disk_cache *cache, fl_block_key key)
+{
+    slot found;
+    uint64_t tag = tag_of(key);
+    find_slot(cache, tag, &found);
+    return found.tag == tag && read_head(cache) - found.end <= cache->ring_size - FL_CACHE_BLOCK;
+}
+
+bool fl_disk_cache_get(fl_disk_cache *cache, fl_block_key key, uint8_t *out, size_t size)
+{
+    assert(size > 0 && size <= FL_CACHE_BLOCK);
+    slot found;
+    uint64_t tag = tag_of(key);
+    find_slot(cache, tag, &found);
+    return found.tag == tag &&
+           read_exactly(cache->file, offset_in_file(cache, found.end - size), out, size) &&
+           checksum_of(key, out, size) == found.checksum;
+}
+
+/* Storing */
+
+/* With both locks held. The blocks lie in one piece, so the ring's last bytes may stay unused. */
+static fl_status append(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks, fl_error *err)
+{
+    uint64_t start = read_head(cache), room = cache->ring_size - start % cache->ring_size;
+    start += blocks.size > room ? room : 0;
+    uint64_t head = start + blocks.size;
+    FL_TRY(write_at(cache->file, offset_in_file(cache, start), blocks.data, blocks.size, err));
+    FL_TRY(write_at(cache->file, offsetof(file_header, head), &head, sizeof head, err));
+    cache->last_head = head;
+    for (size_t done = 0; done < blocks.size; key.offset += FL_CACHE_BLOCK) {
+        size_t size = FL_MIN(blocks.size - done, FL_CACHE_BLOCK);
+        slot old, new = {tag_of(key), checksum_of(key, blocks.data + done, size), start + done + size};
+        FL_TRY(write_at(cache->file, find_slot(cache, new.tag, &old), &new, sizeof new, err));
+        done += size;
+    }
+    return FL_OK;
+}
+
+static fl_status lock_and_append(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks,
+                                 fl_error *err)
+{
+    if (fl_now() < cache->locked_out_until)
+        return FL_OK;
+    if (lock_file(cache->file, err) != FL_OK) {
+        cache->locked_out_until = fl_now() + 15 * LOCK_PATIENCE;
+        return err->status;
+    }
+    fl_status status = append(cache, key, blocks, err);
+    flock(cache->file, LOCK_UN);
+    return status;
+}
+
+fl_status fl_disk_cache_put(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks, fl_error *err)
+{
+    for (size_t done = 0; done < blocks.size; done += BYTES_PER_WRITE) {
+        fl_bytes part = {blocks.data + done, FL_MIN(blocks.size - done, BYTES_PER_WRITE)};
+        pthread_mutex_lock(&cache->write_lock);
+        fl_status status = lock_and_append(cache, key, part, err);
+        pthread_mutex_unlock(&cache->write_lock);
+        FL_TRY(status);
+        key.offset += BYTES_PER_WRITE;
+    }
+    return FL_OK;
+}

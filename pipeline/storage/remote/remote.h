@@ -1,0 +1,42 @@
+/* The storage that reads s3://, http:// and https:// URLs, and passes other paths on to the file
+ * system. It starts nothing until it meets a URL.
+ *
+ *     remote.c        the table of storage.h, and which server a path leads to
+ *     location.h      a URL as it is sent          s3_folders.h   listings and patterns
+ *     objects.h       versions, blocks, read-ahead disk_cache.h   blocks, shared between daemons
+ *     transfers.h     retries and stragglers       request.h      one attempt, with libcurl
+ *     s3.h            regions and credentials      response.h     whether an answer counts
+ *
+ * - A read gives exactly the bytes of one version of the object, or fails. No fault of the network
+ *   gives FL_ERR_MISSING or FL_ERR_BAD_SAMPLE.
+ * - Beside the failures of storage.h, a denial or an answer that cannot be used gives
+ *   FL_ERR_REFUSED, and an object that changes during a read FL_ERR_MISMATCH.
+ * - It contacts only the servers that URLs, the endpoint and redirects name. */
+#pragma once
+
+#include "pipeline/storage/remote/options.h"
+#include "pipeline/storage/remote/traffic.h"
+#include "pipeline/storage/storage.h"
+#include "pipeline/support/log.h"
+
+typedef struct fl_remote fl_remote;
+
+typedef struct {
+    const fl_storage_opts *storage; /* it must outlast the result */
+    fl_log log;
+    int64_t timeout;   /* the loader's, for which a listing outlasts an outage; 0 without one */
+    int progress_file; /* touched while a listing gets bytes (see local.h), or 0 */
+} fl_remote_opts;
+
+fl_status fl_remote_new(const fl_remote_opts *opts, fl_remote **remote, fl_error *err);
+void fl_remote_destroy(fl_remote **remote);
+
+const fl_storage *fl_remote_storage(const fl_remote *remote);
+
+/* For each path of the recipe, before anything is read. An HTTP URL is replaced by one without its
+ * secrets, which lasts as long as the storage, and its server may then get the bearer token. */
+fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, fl_error *err);
+
+/* Whether it has met a URL. Any thread may call these two. */
+bool fl_remote_is_used(const fl_remote *remote);
+void fl_remote_traffic(const fl_remote *remote, fl_traffic *traffic);
