@@ -15,6 +15,7 @@ const fl_container_type fl_container_arrow = {.name = "Arrow",
 static const fl_container_type *const types[] = {
     &fl_container_arrow,
     &fl_container_folder,
+    &fl_container_parquet,
     &fl_container_tar,
 };
 

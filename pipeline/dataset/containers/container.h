@@ -61,6 +61,7 @@ struct fl_container {
     bool was_damaged;         /* that version was truncated, so it may still be being written */
 };
 
+extern const fl_container_type fl_container_parquet;
 extern const fl_container_type fl_container_tar, fl_container_arrow;
 
 /* Stands for loose files in a column whose other values lie in real containers. Its path is the
