@@ -120,6 +120,24 @@ def shards():
     yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
 
 
+def parquet():
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    few = [b"one", None, b"", b"two" * 30, b"one", *[None] * 9, RNG.bytes(70)]
+    long = [b"ab" * 20000, b"cde" * 20000, b"f"]  # more than one of snappy's blocks
+    codecs = ["NONE", "SNAPPY", "ZSTD"]
+    for codec, version, has_dictionary in itertools.product(codecs, ["1.0", "2.0"], [False, True]):
+        for values in [few, long] if codec != "NONE" else [few]:
+            options = {"data_page_version": version, "use_dictionary": has_dictionary}
+            options |= {"compression": codec, "write_batch_size": 8, "data_page_size": 1}
+            file = saved(
+                lambda out, v=values, o=options: pq.write_table(pa.table({"a": v}), out, **o)
+            )
+            size = pq.read_metadata(io.BytesIO(file)).row_group(0).column(0).total_compressed_size
+            yield bytes([codecs.index(codec), 1, len(values)]) + file[4 : 4 + size]
+
+
 def picture_files():
     noise = Image.fromarray(RNG.integers(0, 256, (9, 13, 4), dtype=np.uint8))
     few_colours = noise.convert("RGB").quantize(4)

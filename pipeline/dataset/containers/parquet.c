@@ -135,11 +135,11 @@ static fl_status scan_dictionary(column_scan *scan, const fl_parquet_header *hea
         return refuse_encoding(header->encoding, err);
     if (scan->dictionary.size > 0)
         return fl_parquet_fail_corrupt(err, "a column chunk has two dictionaries");
-    if (header->values > FL_PARQUET_MAX_ROWS)
+    if (header->values > FL_PARQUET_MAX_DICTIONARY_VALUES)
         return fl_fail(err, FL_ERR_VALUE,
                        "a dictionary has %d values, and the limit is %d; write the file again "
                        "with pyarrow and use_dictionary=False",
-                       header->values, FL_PARQUET_MAX_ROWS);
+                       header->values, FL_PARQUET_MAX_DICTIONARY_VALUES);
     FL_TRY(fl_parquet_page_open(&scan->page, scan->codec,
                                 (fl_byte_range){offset, header->stored_size}, header->inflated_size,
                                 err));

@@ -12,8 +12,8 @@
 #include "pipeline/dataset/containers/container.h"
 #include "pipeline/support/log.h"
 
-/* Of a file, and of a dictionary. A few bytes can stand for any number of rows. */
-enum { FL_PARQUET_MAX_ROWS = 1 << 26 };
+/* Of a file, and of a row group's dictionary. A few bytes can stand for any number of either. */
+enum { FL_PARQUET_MAX_ROWS = 1 << 26, FL_PARQUET_MAX_DICTIONARY_VALUES = 1 << 22 };
 
 /* The part of a column that is in one row group. */
 typedef struct {

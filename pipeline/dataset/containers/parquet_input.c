@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "pipeline/storage/files.h"
 #include "pipeline/support/clock.h"
 
 enum { SMALL_READ_BYTES = 4 << 10, LARGE_READ_BYTES = 8 << 20 };
@@ -14,7 +15,8 @@ enum { SLOW_READS_IN_A_ROW = 3 };
 static fl_status fill_window(fl_parquet_input *input, int64_t offset, int64_t size,
                              fl_parquet_access access, fl_error *err)
 {
-    bool is_slow = input->slow_reads >= SLOW_READS_IN_A_ROW;
+    bool is_slow =
+        input->object.storage != &fl_file_storage || input->slow_reads >= SLOW_READS_IN_A_ROW;
     bool is_large = is_slow || access == FL_PARQUET_SEQUENTIAL;
     /* On slow storage, one read may serve several small chunks. */
     int64_t left = (is_slow ? input->file_size : input->end) - offset;

@@ -1,6 +1,7 @@
 /* Reads a Parquet file while it is indexed. Indexing an uncompressed page needs only the four bytes
  * before each value. Small reads are best for that on a local disk, and large ones where each
- * request is slow, so the reads start small and become large if they prove to be slow. */
+ * request is slow. So reads of a remote object are large, and those of a file start small and
+ * become large if they prove to be slow, as on a network file system. */
 #pragma once
 
 #include "pipeline/storage/storage.h"

@@ -160,8 +160,8 @@ static fl_status open_snappy(fl_parquet_page *page, fl_error *err)
 /* Zstandard */
 
 /* A new context has to fault in its window, which costs more than inflating a small page. So a few
- * are kept for any thread to take, unless they have grown beyond what the usual levels need. */
-enum { SPARE_CONTEXTS = 16, MAX_SPARE_CONTEXT_BYTES = 3 << 20 };
+ * are kept for any thread to take, unless their window is beyond the 8 MiB of levels up to 19. */
+enum { SPARE_CONTEXTS = 32, MAX_SPARE_CONTEXT_BYTES = 9 << 20 };
 static _Atomic(ZSTD_DCtx *) spare_contexts[SPARE_CONTEXTS];
 
 /* NULL if memory is short. */

@@ -1,9 +1,14 @@
 /* The contents of a Parquet page: passing through them once to find each value's extent, and later
- * reading one value by its extent. docs/internals/listing.md says what the extent holds.
+ * reading one value by its extent.
  *
  * Snappy's usual compressors work on 64 KiB at a time and never refer back to an earlier block, so
  * a value needs only the blocks under it. The format does not promise this, so it is verified. Any
- * other compressed page is inflated from its start to the value's end at each read. */
+ * other compressed page is inflated from its start to the value's end at each read.
+ *
+ * In an extent, the two low bits of `detail` are the codec. Without one, `offset` is that of the
+ * value's length. With one, the `stored_size` bytes from `offset` inflate to `skipped` others, the
+ * length and the value. For snappy, the rest of `detail` counts the bytes that follow the value in
+ * its last block. */
 #pragma once
 
 #include <zstd.h>
