@@ -7,5 +7,6 @@ find_library(csv_library csv REQUIRED) # it has no pkg-config file
 feedline_library(fl_containers FOLDERS containers USES fl_storage PkgConfig::archive)
 target_link_libraries(fl_containers PUBLIC PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
-feedline_library(fl_layouts FOLDERS layouts USES fl_listing PkgConfig::utf8proc ${csv_library})
+feedline_library(fl_layouts FOLDERS layouts layouts/tables
+    USES fl_listing fl_stages PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . sampler USES fl_layouts)

@@ -244,7 +244,7 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
         return open_unshared(dataset, &source, err);
     }
     const fl_container *first = listing->container_count > 0 ? listing->containers : NULL;
-    if (first && first->type != &fl_container_folder &&
+    if (first && first->type->read &&
         fl_storage_describe(opts->storage, first->path, &(fl_object_info){0}, err) != FL_OK)
         return fl_error_context(err, "%s %s", first->type->noun, first->path);
     return FL_OK;
@@ -398,6 +398,11 @@ static const fl_listing_column *column_at(const fl_dataset *dataset, int column)
     return &dataset->listing.columns[column];
 }
 
+int fl_dataset_column_count(const fl_dataset *dataset)
+{
+    return dataset->listing.column_count;
+}
+
 int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
 {
     assert(role != FL_COLUMN_FIELD);
@@ -411,7 +416,9 @@ fl_column fl_dataset_column(const fl_dataset *dataset, int column)
 {
     const fl_listing_column *c = column_at(dataset, column);
     if (c->role != FL_COLUMN_LABEL)
-        return (fl_column){.name = c->name, .is_reference = c->encoding != FL_ENCODING_TEXT};
+        return (fl_column){.name = c->name,
+                           .is_reference = c->encoding != FL_ENCODING_TEXT,
+                           .type = *c->type ? c->type : NULL};
     return (fl_column){.name = c->name,
                        .is_numeric = true,
                        .format = {c->width > 0 ? FL_FLOAT32 : FL_INT64, c->width}};
@@ -509,8 +516,12 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
             fl_listing_extent(listing, column, fl_dataset_listed_index(dataset, index));
         fl_container *container = &listing->containers[extent.container];
         FL_TRY(check_size(dataset, extent.size, err));
-        if (container->type != &fl_container_folder)
+        if (container->type->read)
             return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
+        if (container->type == &fl_container_empty)
+            return listing->columns[column].role == FL_COLUMN_FIELD
+                       ? fl_buffer_resize(bytes, 0, err)
+                       : fl_fail(err, FL_ERR_BAD_SAMPLE, "its cell is null or empty");
     }
     char path[PATH_MAX + 1];
     fl_object file;

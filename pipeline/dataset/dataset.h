@@ -75,12 +75,14 @@ typedef struct {
     bool is_reference;
     bool is_numeric; /* its values are arrays as `format` says, and not bytes as they were stored */
     fl_label_format format;
+    const char *type; /* of the field that a typed table's column is without being declared, or NULL */
 } fl_column;
 
 enum { FL_NO_COLUMN = -1 };
 
 /* Every dataset has an image column, which is a reference, and a numeric label column. */
 int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role);
+int fl_dataset_column_count(const fl_dataset *dataset);
 fl_column fl_dataset_column(const fl_dataset *dataset, int column);
 
 /* Where the values of one of `source.fields` lie. Fields may share a column. */

@@ -143,7 +143,7 @@ static void read_sample(const thread *self, sample_task *task)
     task->memory.group = task->job->pipeline;
     task->memory.cancelled = &task->job->failed;
     task->memory.waited = 0;
-    fl_sample_read(task->job->pipeline, &task->sample, counters);
+    fl_sample_read(task->job->pipeline, task->job->fields, &task->sample, counters);
     fl_count(counters, FL_COUNT_READ_TIME, fl_now() - began - task->memory.waited);
     fl_count(counters, FL_COUNT_READER_MEMORY_WAIT, task->memory.waited);
 }

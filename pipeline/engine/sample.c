@@ -79,8 +79,20 @@ static bool is_in_storage(const fl_pipeline *pipeline, const fl_field *field)
            fl_dataset_column(pipeline->dataset, field->column).is_reference;
 }
 
+/* Whether a sample is bad must not depend on the request, so a field that is read only on request
+ * fails its batch instead. */
+static fl_status fail_on_field(const fl_pipeline *pipeline, const fl_field *field, int64_t index,
+                               fl_error *err)
+{
+    if (field->is_on_request && (err->status == FL_ERR_BAD_SAMPLE || err->status == FL_ERR_MISSING)) {
+        err->status = FL_ERR_VALUE;
+        fl_error_append(err, "; source.fields can give it a type and a `missing` value");
+    }
+    return fl_field_add_location(field, pipeline->dataset, index, err);
+}
+
 /* A column that several fields share is read once. */
-static fl_status read_files(const fl_pipeline *pipeline, fl_sample *sample,
+static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
                             fl_thread_counters *counters)
 {
     /* A read checks the listing's row too, but a cached sample may need no read. */
@@ -90,14 +102,15 @@ static fl_status read_files(const fl_pipeline *pipeline, fl_sample *sample,
     for (int i = sample->cached ? FL_MAIN_IMAGE + 1 : 0; i < pipeline->schema.count; i++) {
         const fl_field *field = &pipeline->schema.fields[i];
         int column = field->column;
-        if (!is_in_storage(pipeline, field) || is_read[column])
+        if (!is_in_storage(pipeline, field) || is_read[column] ||
+            (field->is_on_request && !fl_field_set_has(wanted, i)))
             continue;
         is_read[column] = true;
         fl_status status =
             fl_dataset_read_value(pipeline->dataset, column, sample->index, &sample->files[column],
                                   &sample->is_present[column], &sample->error);
         if (status != FL_OK && i != FL_MAIN_IMAGE)
-            fl_field_add_location(field, pipeline->dataset, sample->index, &sample->error);
+            return fail_on_field(pipeline, field, sample->index, &sample->error);
         FL_TRY(status);
         if (sample->is_present[column])
             fl_count(counters, FL_COUNT_BYTES_READ, (int64_t)sample->files[column].size);
@@ -105,22 +118,22 @@ static fl_status read_files(const fl_pipeline *pipeline, fl_sample *sample,
     return FL_OK;
 }
 
-static void read_with_retries(const fl_pipeline *pipeline, fl_sample *sample,
+static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
                               fl_thread_counters *counters)
 {
     for (int retry = 0;; retry++) {
-        sample->error.status = read_files(pipeline, sample, counters);
+        sample->error.status = read_files(pipeline, wanted, sample, counters);
         if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES)
             break;
         fl_sleep(FIRST_RETRY_DELAY << 2 * retry);
     }
 }
 
-void fl_sample_read(const fl_pipeline *pipeline, fl_sample *sample, fl_thread_counters *counters)
+void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample, fl_thread_counters *counters)
 {
     sample->index = fl_sampler_pick(&pipeline->sampler, sample->address);
     sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
-    read_with_retries(pipeline, sample, counters);
+    read_with_retries(pipeline, wanted, sample, counters);
 }
 
 /* Decoding */
@@ -232,7 +245,7 @@ static fl_status find_input(const decoding *d, const fl_field *field, fl_field_i
         input->value = fl_dataset_value(d->pipeline->dataset, field->column, sample->index);
     else if (sample->is_present[field->column])
         input->value = fl_buffer_value(&sample->files[field->column]);
-    if (!field->is_declared)
+    if (!field->is_declared && !field->is_on_request)
         return FL_OK;
     return fl_field_find_value(field, input->value, is_file, &d->context->scratch, &input->value,
                                d->err);
@@ -277,7 +290,7 @@ static fl_status read_other_fields(const decoding *d, fl_field_set wanted)
                  (fl_field_set_has(wanted, i) && !field->type->describes_position))
             status = read_value(d, field, &d->context->values[i]);
         if (status != FL_OK)
-            return fl_field_add_location(field, d->pipeline->dataset, d->sample->index, d->err);
+            return fail_on_field(d->pipeline, field, d->sample->index, d->err);
     }
     return FL_OK;
 }
@@ -311,7 +324,7 @@ fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample 
                         .counters = &uncounted,
                         .err = &sample->error};
     sample->index = index;
-    read_with_retries(pipeline, sample, &uncounted);
+    read_with_retries(pipeline, 0, sample, &uncounted);
     FL_TRY(sample->error.status);
     FL_TRY(start_plans(&d));
     FL_TRY(fl_decoder_read(context->rasters[0].decoder, fl_rect_whole(context->plans->source),

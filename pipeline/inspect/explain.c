@@ -53,7 +53,7 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
         .pipeline = pipeline, .slice = slice, .notes = stages, .counters = &uncounted};
     fl_sample_verdict verdict;
     do {
-        fl_sample_read(pipeline, sample, &uncounted);
+        fl_sample_read(pipeline, 0, sample, &uncounted);
         verdict = fl_sample_decode(&request, sample, context);
         if (verdict != FL_SAMPLE_GOOD) {
             json_array_clear(stages);

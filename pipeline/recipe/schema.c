@@ -138,7 +138,7 @@ fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset
     char location[PATH_MAX] = "";
     if (column.is_reference)
         fl_dataset_locate(dataset, field->column, index, location, sizeof location);
-    if (!field->is_declared)
+    if (!field->is_declared && !field->is_on_request)
         return fl_error_context(err, "its %s%s%s", column.name, *location ? " " : "", location);
     return fl_error_context(err, "its field '%s'%s%s", field->name, *location ? " from " : "",
                             location);
@@ -208,7 +208,7 @@ static fl_status find_first_value(fl_field *field, const fl_dataset *dataset, co
     return FL_OK;
 }
 
-static fl_field *add_built_in(fl_schema *schema, const char *name, const fl_field_type *type,
+static fl_field *add_field(fl_schema *schema, const char *name, const fl_field_type *type,
                               int column)
 {
     fl_field *field = &schema->fields[schema->count++];
@@ -220,26 +220,53 @@ static fl_field *add_built_in(fl_schema *schema, const char *name, const fl_fiel
 static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *dataset,
                                 fl_schema *schema)
 {
-    add_built_in(schema, "images", &fl_field_image,
+    add_field(schema, "images", &fl_field_image,
                  fl_dataset_find_column(dataset, FL_COLUMN_IMAGE));
     int column = fl_dataset_find_column(dataset, FL_COLUMN_LABEL);
-    fl_field *labels = add_built_in(schema, "labels", &fl_field_label, column);
+    fl_field *labels = add_field(schema, "labels", &fl_field_label, column);
     labels->dtype = fl_dataset_column(dataset, column).format.dtype;
     labels->width = fl_dataset_column(dataset, column).format.columns;
     if (fl_dataset_class_count(dataset, &labels->classes, &(fl_error){0}) != FL_OK)
         labels->classes = INT64_MAX; /* which only a stage that needs classes refuses */
-    add_built_in(schema, "indices", &fl_field_index, FL_NO_COLUMN);
-    add_built_in(schema, "valid", &fl_field_valid, FL_NO_COLUMN);
+    add_field(schema, "indices", &fl_field_index, FL_NO_COLUMN);
+    add_field(schema, "valid", &fl_field_valid, FL_NO_COLUMN);
     if ((column = fl_dataset_find_column(dataset, FL_COLUMN_MASK)) != FL_NO_COLUMN) {
-        fl_field *masks = add_built_in(schema, "masks", &fl_field_mask, column);
+        fl_field *masks = add_field(schema, "masks", &fl_field_mask, column);
         masks->fill = (uint8_t)recipe->mask_fill;
         masks->keeps_size = recipe->keep_mask_size;
     }
     for (int i = 0; i < schema->count; i++)
         schema->fields[i].is_default = true;
-    add_built_in(schema, "paths", &fl_field_path, FL_NO_COLUMN);
-    add_built_in(schema, "source_sizes", &fl_field_source_size, FL_NO_COLUMN);
-    add_built_in(schema, "matrices", &fl_field_matrix, FL_NO_COLUMN);
+    add_field(schema, "paths", &fl_field_path, FL_NO_COLUMN);
+    add_field(schema, "source_sizes", &fl_field_source_size, FL_NO_COLUMN);
+    add_field(schema, "matrices", &fl_field_matrix, FL_NO_COLUMN);
+}
+
+static bool is_free(const fl_schema *schema, const char *name)
+{
+    for (int i = 0; i < schema->count; i++)
+        if (strcmp(schema->fields[i].name, name) == 0)
+            return false;
+    return *name && strlen(name) < FL_MAX_FIELD_NAME && fl_text_find(name, built_in_names) < 0;
+}
+
+/* A null is NaN among reals, and empty among texts. Integers have nothing to stand for it. */
+static fl_status add_table_columns(const fl_dataset *dataset, fl_schema *schema, fl_error *err)
+{
+    for (int i = 0; i < fl_dataset_column_count(dataset) && schema->count < FL_MAX_FIELDS; i++) {
+        fl_column column = fl_dataset_column(dataset, i);
+        int number = column.type ? fl_text_find(column.type, fl_declarable_field_type_names) : -1;
+        if (number < 0 || !is_free(schema, column.name))
+            continue;
+        const fl_field_type *type = fl_declarable_field_types[number];
+        const char *missing = type->is_ragged ? "" : type->dtype == FL_FLOAT32 ? "nan" : NULL;
+        fl_field *field = add_field(schema, column.name, type, i);
+        field->is_on_request = true;
+        field->missing = (fl_bytes){(const uint8_t *)missing, missing ? strlen(missing) : 0};
+        if (type->infer && find_first_value(field, dataset, &(fl_log){0}, err) == FL_ERR_MEMORY)
+            return FL_ERR_MEMORY;
+    }
+    return FL_OK;
 }
 
 fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, const fl_log *log,
@@ -256,6 +283,7 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
         if (field->type->infer || field->key)
             FL_TRY(find_first_value(field, dataset, log, err));
     }
+    FL_TRY(add_table_columns(dataset, schema, err));
     for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
          stage++)
         if (stage->def->batch.adapt_schema)

@@ -1,5 +1,5 @@
-/* The fields that a recipe and its dataset give together: the built-in ones, and those that
- * `source.fields` declares. This is the one place that knows them by name. */
+/* The fields that a recipe and its dataset give together: the built-in ones, those that
+ * `source.fields` declares, and a typed table's other columns. This is the one place that knows them by name. */
 #pragma once
 
 #include "pipeline/recipe/recipe.h"

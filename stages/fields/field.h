@@ -16,7 +16,7 @@
 #include "stages/plan/plan.h"
 
 enum {
-    FL_MAX_FIELDS = 48,
+    FL_MAX_FIELDS = 64,
     FL_MAX_FIELD_NAME = 64, /* with its terminator */
     FL_MAX_RASTER_FIELDS = 2,
     FL_MAX_FIELD_WIDTH = 1 << 24,
@@ -30,6 +30,7 @@ typedef struct {
     const fl_field_type *type;
     bool is_default;  /* a request that names no field gets it */
     bool is_declared; /* by the recipe, so that a wrong value makes a bad sample */
+    bool is_on_request; /* a table's undeclared column: a wrong value fails the batch that wants it */
 
     /* Where its values come from. */
     int column;       /* of the dataset, or -1 */

@@ -57,8 +57,12 @@ static bool is_word(fl_bytes value, const char *word)
     return value.size == strlen(word) && memcmp(value.data, word, value.size) == 0;
 }
 
-/* Replaces a quoted string by its text. */
-static fl_status unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err)
+bool fl_json_is_null(fl_bytes value)
+{
+    return is_word(value, "null") || is_word(value, "NaN");
+}
+
+fl_status fl_json_unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err)
 {
     if (text->size >= 2 && !memchr(text->data, '\\', text->size) &&
         memchr(text->data + 1, '"', text->size - 1) == text->data + text->size - 1) {
@@ -77,47 +81,66 @@ static fl_status unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err)
     fl_status status =
         fl_buffer_append(scratch, json_string_value(string), json_string_length(string), err);
     json_decref(string);
-    *text = fl_buffer_bytes(scratch);
+    *text = scratch->data ? fl_buffer_bytes(scratch) : (fl_bytes){text->data, 0};
     return status;
 }
 
-/* Sets `value` to that of the longest key which `path` starts with, as a key may itself hold dots,
- * and `length` to that key's. Of equal keys the last counts, as in Python. */
-static fl_status find_member(fl_bytes object, const char *path, fl_buffer *scratch, fl_bytes *value,
-                             size_t *length, fl_error *err)
+fl_status fl_json_visit(fl_bytes json, fl_json_visitor *visit, void *context, fl_buffer *scratch,
+                        fl_error *err)
 {
-    cursor c = {object.data, object.data + object.size};
-    *value = (fl_bytes){0};
-    *length = 0;
-    bool is_sound = accept(&c, '{');
-    for (bool more = is_sound && peek(&c) != '}'; more; more = is_sound && accept(&c, ',')) {
-        fl_bytes key, member;
-        is_sound =
-            peek(&c) == '"' && take_value(&c, &key) && accept(&c, ':') && take_value(&c, &member);
+    cursor c = {json.data, json.data + json.size};
+    bool is_object = accept(&c, '{'), is_sound = is_object || accept(&c, '[');
+    int closing = is_object ? '}' : ']';
+    for (bool more = is_sound && peek(&c) != closing; more; more = accept(&c, ',')) {
+        fl_bytes key = {0}, value;
+        is_sound = (!is_object || (peek(&c) == '"' && take_value(&c, &key) && accept(&c, ':'))) &&
+                   take_value(&c, &value);
         if (!is_sound)
             break;
-        FL_TRY(unquote(&key, scratch, err));
-        if (key.size >= *length && key.size <= strlen(path) &&
-            memcmp(key.data, path, key.size) == 0 && (!path[key.size] || path[key.size] == '.')) {
-            *value = member;
-            *length = key.size;
-        }
+        if (is_object)
+            FL_TRY(fl_json_unquote(&key, scratch, err));
+        FL_TRY(visit(context, key, value, err));
     }
-    if (is_sound && accept(&c, '}') && (peek(&c), c.at == c.end))
+    if (is_sound && accept(&c, closing) && (peek(&c), c.at == c.end))
         return FL_OK;
-    return fl_fail(err, FL_ERR_BAD_SAMPLE, "there is no well-formed JSON object to hold '%s'",
-                   path);
+    return fl_fail(err, FL_ERR_BAD_SAMPLE, "its JSON is cut short or malformed");
+}
+
+typedef struct {
+    const char *path;
+    fl_bytes value;
+    size_t length; /* of the key that has `value` */
+} key_search;
+
+/* Takes the longest key which the path starts with, as a key may itself hold dots. Of equal keys the
+ * last counts, as in Python. */
+static fl_status match_key(void *context, fl_bytes key, fl_bytes value, fl_error *err)
+{
+    (void)err;
+    key_search *search = context;
+    const char *path = search->path;
+    if (key.data && key.size >= search->length && key.size <= strlen(path) &&
+        memcmp(key.data, path, key.size) == 0 && (!path[key.size] || path[key.size] == '.')) {
+        search->value = value;
+        search->length = key.size;
+    }
+    return FL_OK;
 }
 
 fl_status fl_json_find_key(fl_bytes json, const char *path, fl_buffer *scratch, fl_bytes *value,
                            fl_error *err)
 {
-    for (size_t length;; json = *value, path += length + 1) {
-        FL_TRY(find_member(json, path, scratch, value, &length, err));
-        if (value->data && (is_word(*value, "null") || is_word(*value, "NaN")))
-            *value = (fl_bytes){0};
-        if (!value->data || !path[length])
+    for (key_search search;; json = *value, path += search.length + 1) {
+        search = (key_search){.path = path};
+        bool is_object = peek(&(cursor){json.data, json.data + json.size}) == '{';
+        fl_status status =
+            is_object ? fl_json_visit(json, match_key, &search, scratch, err) : FL_ERR_BAD_SAMPLE;
+        if (status == FL_ERR_BAD_SAMPLE)
+            return fl_fail(err, status, "there is no well-formed JSON object to hold '%s'", path);
+        FL_TRY(status);
+        *value = search.value.data && !fl_json_is_null(search.value) ? search.value : (fl_bytes){0};
+        if (!value->data || !path[search.length])
             break;
     }
-    return value->data && *value->data == '"' ? unquote(value, scratch, err) : FL_OK;
+    return value->data && *value->data == '"' ? fl_json_unquote(value, scratch, err) : FL_OK;
 }

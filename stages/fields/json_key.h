@@ -1,4 +1,4 @@
-/* Finds one value in a JSON document without parsing the others.
+/* Finds values in a JSON document without parsing the others.
  *
  * A JSON library would refuse the whole document for a NaN or a 64-bit hash under some other key,
  * and the metadata that Python writes is full of both. It would also pass numbers through a double.
@@ -12,3 +12,18 @@
  * absent, null or NaN. A document that is no object, or is cut short, is FL_ERR_BAD_SAMPLE. */
 fl_status fl_json_find_key(fl_bytes json, const char *path, fl_buffer *scratch, fl_bytes *value,
                            fl_error *err);
+
+/* `key` is the text of an object's key, and has no data for a list's item. `value` is JSON, and not
+ * empty. */
+typedef fl_status fl_json_visitor(void *context, fl_bytes key, fl_bytes value, fl_error *err);
+
+/* Visits the members of an object or the items of a list, without looking into them. A key may lie
+ * in `scratch`. Anything else, or one that is cut short, is FL_ERR_BAD_SAMPLE. */
+fl_status fl_json_visit(fl_bytes json, fl_json_visitor *visit, void *context, fl_buffer *scratch,
+                        fl_error *err);
+
+/* Whether the value is null, or the NaN that Python writes in its place. */
+bool fl_json_is_null(fl_bytes value);
+
+/* Replaces a quoted string by its text, which may lie in `scratch`. */
+fl_status fl_json_unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err);

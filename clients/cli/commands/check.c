@@ -90,9 +90,10 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
 static void print_declared_fields(const fl_schema *schema)
 {
     for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++) {
-        if (field->is_declared && field->width > 0)
+        bool is_own = field->is_declared || field->is_on_request;
+        if (is_own && field->width > 0)
             fl_print("  field %s: %d x %s", field->name, field->width, field->type->name);
-        else if (field->is_declared)
+        else if (is_own)
             fl_print("  field %s: %s", field->name, field->type->name);
     }
 }

@@ -7,6 +7,8 @@
 
 const fl_container_type fl_container_folder = {.name = "folder", .noun = "folder"};
 
+const fl_container_type fl_container_empty = {.name = "empty", .noun = "table"};
+
 const fl_container_type fl_container_arrow = {.name = "Arrow",
                                               .noun = "table",
                                               .hash_index = fl_container_hash_outside_bulk,
@@ -14,6 +16,7 @@ const fl_container_type fl_container_arrow = {.name = "Arrow",
 
 static const fl_container_type *const types[] = {
     &fl_container_arrow,
+    &fl_container_empty,
     &fl_container_folder,
     &fl_container_parquet,
     &fl_container_tar,

@@ -68,6 +68,9 @@ extern const fl_container_type fl_container_tar, fl_container_arrow;
  * folder that their names start from, and they are not read through it. */
 extern const fl_container_type fl_container_folder;
 
+/* Likewise for a table's cells that have no bytes. Its path is the table's. */
+extern const fl_container_type fl_container_empty;
+
 /* NULL if there is none of that name. */
 const fl_container_type *fl_container_type_find(const char *name);
 

@@ -48,7 +48,7 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
     for (int i = 0; i < builder->field_count; i++)
         if (builder->fields[i].number == number && strcmp(builder->fields[i].name, name) == 0)
             return FL_OK;
-    assert(builder->field_count < FL_MAX_DECLARED_FIELDS);
+    assert(builder->field_count < FL_MAX_FIELD_COLUMNS);
     builder->fields[builder->field_count++] =
         (fl_column_builder){.name = name, .is_inline = number > 0, .number = number};
     return FL_OK;
@@ -73,6 +73,7 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
 {
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
+    builder->table_files += fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
 }
@@ -167,7 +168,7 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
     view->column_count = (int)(next - view->columns);
 }
 
-static void free_column(fl_column_builder *column)
+void fl_column_builder_free(fl_column_builder *column)
 {
     fl_buffer_free(&column->texts);
     fl_buffer_free(&column->ends);
@@ -176,10 +177,10 @@ static void free_column(fl_column_builder *column)
 
 void fl_builder_free(fl_builder *builder)
 {
-    free_column(&builder->images);
-    free_column(&builder->masks);
+    fl_column_builder_free(&builder->images);
+    fl_column_builder_free(&builder->masks);
     for (int i = 0; i < builder->field_count; i++)
-        free_column(&builder->fields[i]);
+        fl_column_builder_free(&builder->fields[i]);
     fl_buffer_free(&builder->labels);
     fl_buffer_free(&builder->values);
     fl_buffer_free(&builder->containers);

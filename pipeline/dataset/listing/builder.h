@@ -45,7 +45,7 @@ typedef struct {
     const char *root;        /* the folder that names start from, on disk or within the shards */
     fl_column_builder images;
     fl_column_builder masks; /* empty unless a list's column or a shard's members name them */
-    fl_column_builder fields[FL_MAX_DECLARED_FIELDS];
+    fl_column_builder fields[FL_MAX_FIELD_COLUMNS];
     int field_count;
     fl_buffer labels; /* of int64_t */
     fl_buffer values; /* of float, `label_width` for each sample */
@@ -57,6 +57,7 @@ typedef struct {
     fl_arena arena;       /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     bool met_tar; /* among what it left out */
+    int64_t table_files; /* of Parquet or Arrow, among the same */
     int64_t damaged_shards;
     const char *correction; /* see fl_dataset_correction */
 } fl_builder;
@@ -97,6 +98,8 @@ fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_
 
 /* The same for a value that may hold any bytes. Its data is NULL if it is absent. */
 fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value, fl_error *err);
+
+void fl_column_builder_free(fl_column_builder *column);
 
 /* Describes the samples so far, without their fingerprints, notes and options. The view lasts until
  * the builder changes. */

@@ -46,7 +46,7 @@ typedef struct {
 } fl_listing_column;
 
 /* The first column is the image and the second the label. A mask and declared fields may follow. */
-enum { FL_MAX_COLUMNS = 3 + FL_MAX_DECLARED_FIELDS };
+enum { FL_MAX_FIELD_COLUMNS = 48, FL_MAX_COLUMNS = 3 + FL_MAX_FIELD_COLUMNS };
 
 typedef struct fl_listing_file fl_listing_file;
 

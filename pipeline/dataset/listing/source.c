@@ -9,7 +9,8 @@
 static const char *const format_names[] = {
     [FL_SOURCE_AUTO] = "auto",       [FL_SOURCE_TREE] = "tree",
     [FL_SOURCE_LIST] = "list",       [FL_SOURCE_WEBDATASET] = "webdataset",
-    [FL_SOURCE_LISTING] = "listing", NULL,
+    [FL_SOURCE_LISTING] = "listing", [FL_SOURCE_PARQUET] = "parquet",
+    [FL_SOURCE_ARROW] = "arrow", [FL_SOURCE_JSONL] = "jsonl", [FL_SOURCE_IMAGEFOLDER] = "imagefolder", NULL,
 };
 
 static const char *const label_type_names[] = {

@@ -10,7 +10,11 @@ typedef enum {
     FL_SOURCE_TREE,
     FL_SOURCE_LIST,
     FL_SOURCE_WEBDATASET,
-    FL_SOURCE_LISTING
+    FL_SOURCE_LISTING,
+    FL_SOURCE_PARQUET, /* this and those below are typed tables */
+    FL_SOURCE_ARROW,
+    FL_SOURCE_JSONL,
+    FL_SOURCE_IMAGEFOLDER
 } fl_source_format;
 
 typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
