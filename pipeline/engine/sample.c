@@ -86,7 +86,7 @@ static fl_status fail_on_field(const fl_pipeline *pipeline, const fl_field *fiel
 {
     if (field->is_on_request && (err->status == FL_ERR_BAD_SAMPLE || err->status == FL_ERR_MISSING)) {
         err->status = FL_ERR_VALUE;
-        fl_error_append(err, "; source.fields can give it a type and a `missing` value");
+        fl_error_append(err, "; see source.fields");
     }
     return fl_field_add_location(field, pipeline->dataset, index, err);
 }

@@ -222,6 +222,25 @@ def state():
         yield f"s{number}-e{number}-p{number // 2}-n64{'-00000000' * ended}".encode()
 
 
+def tables():
+    for flags, label in itertools.product([0, 0x14, 0x28], ["a", 1, 0.5, [0, 1], ["a"], None]):
+        row = {"file_name": "a.jpg", "label": label, "meta": {"label": label, "key": "\u00e9"}}
+        yield bytes([flags]) + f"{json.dumps(row)}\r\n".encode() * 2
+    yield b'\x01file_name,label,text\na.jpg,1,"a ""b"""\nb.jpg,0,\n'
+    column = {"classes": ["a"], "is_image": True, "is_large": False, "omission": ""}
+    footer = {
+        "error": "",
+        "columns": [column | {"name": "image", "type": "bytes"}],
+        "files": [{"path": "words.dict", "format": "Arrow", "bulk": [[0, 1]]}],
+        "batches": [{"rows": 1, "file": -1, "cells": [{"sizes": 8, "texts": 40, "extents": 16}]}],
+    }
+    about = Path("words.dict").stat()
+    footer["files"][0] |= {"size": about.st_size, "modified": about.st_mtime_ns}
+    text = json.dumps(footer).encode()
+    arrays = struct.pack("<4q", 5, 0, 0, 1) + b"a.jpg"
+    yield b"\x02\x89FLCOLS1" + arrays + text + struct.pack("<q", len(text))
+
+
 def words(target):
     """The names of the target's format, from the page that describes it."""
     page = {"recipe": "stages", "requests": "protocol", "replies": "protocol"}.get(target)
