@@ -170,7 +170,7 @@ static void assert_rows_are_contents(void)
         put_value(&found, fl_buffer_bytes(&value));
     }
     assert_int_equal(found.size, contents.size);
-    assert_true(memcmp(found.data, contents.data, found.size) == 0);
+    assert_memory_equal(found.data, contents.data, found.size);
     fl_buffer_free(&found);
 }
 

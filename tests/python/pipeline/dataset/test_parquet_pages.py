@@ -55,7 +55,7 @@ def values(request):
 
 def table_of(values):
     """As Hugging Face stores images. A null is that of the struct and of its member in turn."""
-    nulls = itertools.cycle([None, {"bytes": None, "path": "a.jpg"}])
+    nulls = itertools.cycle([None, {"bytes": None}])
     images = [next(nulls) if value is None else {"bytes": value} for value in values]
     kind = pa.struct({"bytes": pa.binary(), "path": pa.string()})
     return pa.table({"image": pa.array(images, kind), "label": range(len(values))})
