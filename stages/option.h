@@ -31,6 +31,18 @@ typedef struct {
     const char *const *at;
 } fl_texts;
 
+typedef struct {
+    uint32_t value; /* or a color: see stages/decode/mask_labels.h */
+    uint8_t label;
+} fl_mask_entry;
+
+typedef struct {
+    int count;
+    const fl_mask_entry *at; /* by rising value; either all are colors or none is */
+    bool has_default;
+    uint8_t default_label; /* of the values that have no entry */
+} fl_mask_table;
+
 /* Beside each type, the field that it fills. A list may be written as its only item. */
 typedef enum {
     FL_OPTION_BOOL,  /* bool */
@@ -45,6 +57,7 @@ typedef enum {
     FL_OPTION_SIZE,  /* fl_size; [height, width], or one side of a square */
     FL_OPTION_RANGE, /* fl_range; [low, high], or x for [x, x] */
     FL_OPTION_SWING, /* fl_range; [low, high], or x for [-x, x] */
+    FL_OPTION_TABLE, /* fl_mask_table; see pipeline/recipe/mask_table.h */
     FL_OPTION_INTS,  /* fl_ints */
     FL_OPTION_REALS, /* fl_reals */
     FL_OPTION_ENUMS, /* fl_ints: indices in `names` */

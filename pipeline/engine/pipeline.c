@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "pipeline/engine/mask_values.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
 
@@ -96,6 +97,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
     FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
     FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
     list_outputs(pipeline);
+    FL_TRY(fl_masks_check_at_start(pipeline, err));
     pipeline->typical_size = find_typical_size(pipeline);
     return start_state(pipeline, err);
 }

@@ -15,8 +15,9 @@ typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
     bool narrow, fuse, index;
-    size_t gpu_memory;    /* bytes of each device that is used */
-    int64_t gpu_patience; /* how long a device may take to answer */
+    size_t gpu_memory;           /* bytes of each device that is used */
+    int64_t gpu_patience;        /* how long a device may take to answer */
+    bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
 } fl_engine_config;
 
 /* The fastest settings for that many workers; 0 takes every usable core. */

@@ -243,7 +243,7 @@ static fl_status decode_raster(const decoding *d, const fl_field *field, int ras
     fl_field_input input;
     FL_TRY(find_input(d, field, &input));
     fl_decoder *decoder = d->context->rasters[raster].decoder;
-    FL_TRY(field->type->probe(&input, decoder, &d->context->rasters[raster].opts, d->err));
+    FL_TRY(field->type->probe(field, &input, decoder, &d->context->rasters[raster].opts, d->err));
     fl_rect needed = {0};
     FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
                           &needed));

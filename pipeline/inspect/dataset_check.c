@@ -42,6 +42,27 @@ static fl_status record_fault(fl_dataset_check *result, int64_t index, fl_error 
     return result->faults[index] ? FL_OK : fl_fail_memory(err);
 }
 
+/* For the sample whose files have just been read. Its own check has reported any fault. */
+static fl_status count_mask_values(checker *check, thread_state *state, fl_error *err)
+{
+    const fl_pipeline *pipeline = check->pipeline;
+    int position = fl_schema_find(&pipeline->schema, &fl_field_mask);
+    const fl_field *field = position < 0 ? NULL : &pipeline->schema.fields[position];
+    if (!field)
+        return FL_OK;
+    fl_decode_opts opts = fl_decode_opts_for_masks(pipeline->recipe->format.decode, &field->rule);
+    fl_bytes file = fl_buffer_bytes(&state->sample.files[field->column]);
+    fl_mask_values values;
+    fl_status status =
+        fl_mask_values_count(state->context->rasters[0].decoder, &opts, file, &values, err);
+    if (status != FL_OK)
+        return status == FL_ERR_MEMORY ? status : FL_OK;
+    pthread_mutex_lock(&check->lock);
+    fl_mask_values_add(&check->result->mask_values, &values);
+    pthread_mutex_unlock(&check->lock);
+    return FL_OK;
+}
+
 static fl_status check_sample(void *context, size_t position, int thread, fl_error *err)
 {
     checker *check = context;
@@ -50,10 +71,13 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
     if (!state->context)
         FL_TRY(fl_worker_context_new(&state->context, err));
     int column = check->pipeline->schema.fields[FL_MAIN_IMAGE].column;
-    state->sample.files[column].size = 0;
+    for (int i = 0; i < FL_MAX_COLUMNS; i++)
+        state->sample.files[i].size = 0;
     fl_status status = fl_sample_check(check->pipeline, index, &state->sample, state->context);
     size_t bytes = state->sample.files[column].size;
     fl_size size = state->context->plans->source;
+    if (status == FL_OK || status == FL_ERR_BAD_SAMPLE)
+        FL_TRY(count_mask_values(check, state, err));
     *err = state->sample.error;
     if (status == FL_ERR_MEMORY)
         return status;

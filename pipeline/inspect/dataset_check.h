@@ -1,7 +1,7 @@
 /* Decodes every file of a dataset whole, to learn before training what it holds. */
 #pragma once
 
-#include "pipeline/engine/pipeline.h"
+#include "pipeline/engine/mask_values.h"
 
 typedef struct {
     int least, median, most;
@@ -14,6 +14,7 @@ typedef struct {
     int64_t bytes;           /* of the files that could be read */
     /* For each named class, its samples that decode. NULL if the labels are not classes. */
     int64_t *class_sizes;
+    fl_mask_values mask_values; /* of the masks that decode, whether or not they can be used */
     fl_arena arena;
 } fl_dataset_check;
 

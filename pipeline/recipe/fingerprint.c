@@ -50,6 +50,14 @@ static uint64_t add_list(uint64_t hash, const fl_option *option, const void *fie
     return hash;
 }
 
+/* The same table has the same hash, however it was written. */
+static uint64_t add_mask_table(uint64_t hash, const fl_mask_table *table)
+{
+    for (int i = 0; i < table->count; i++)
+        hash = add_word(add_word(hash, table->at[i].value), table->at[i].label);
+    return table->has_default ? add_word(hash, table->default_label) : hash;
+}
+
 static uint64_t hash_option(const fl_option *option, const void *opts)
 {
     const void *field = (const char *)opts + option->offset;
@@ -79,6 +87,8 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
     case FL_OPTION_RANGE:
     case FL_OPTION_SWING:
         return add_real(add_real(hash, range->low), range->high);
+    case FL_OPTION_TABLE:
+        return add_mask_table(hash, field);
     default:
         return add_list(hash, option, field);
     }

@@ -24,9 +24,13 @@ static const fl_option top_options[] = {
            .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
                    "unless given"),
     FL_OPT(fl_recipe, mask_fill, INT, .def = "255", .max = 255,
-           .help = "a mask's value where there is no picture: in padding, and outside a warp"),
+           .help = "a mask's label where there is no picture: in padding, and outside a warp"),
+    FL_OPT(fl_recipe, mask_labels, TABLE,
+           .help = "turns masks' stored values or colors into labels, such as {0: 0, 255: 1}"),
+    FL_OPT(fl_recipe, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,
+           .help = "a mask's pixels that are at least this bright become 1, and the others 0"),
     FL_OPT(fl_recipe, keep_mask_size, BOOL, .def = "false",
-           .help = "deliver masks as they are stored, untouched by the stages, for evaluation"),
+           .help = "deliver masks at their stored size, untouched by the stages, for evaluation"),
     FL_OPT(fl_recipe, pillow, INT, .def = "13", .min = 12, .max = 13, .no_fingerprint = true,
            .help = "the version of Pillow that resizes equal; 12 gives Feedline 0.1.0's bytes"),
     FL_OPT(fl_recipe, version, INT, .def = "1", .min = 1, .max = INT_MAX, .no_fingerprint = true,
@@ -176,6 +180,14 @@ static fl_status check_split(const fl_node *root, const fl_split_opts *split, fl
                       split->folds, split->folds - 1);
 }
 
+static fl_status check_mask_rule(const fl_node *root, const fl_recipe *recipe, fl_error *err)
+{
+    if (recipe->mask_threshold == 0 || recipe->mask_labels.count == 0)
+        return FL_OK;
+    return fl_fail_at(err, fl_node_find(root, "mask_threshold")->key_place,
+                      "give either mask_threshold or mask_labels, not both");
+}
+
 /* NULL if it is absent or null, so that --set can take a section away. */
 static const fl_node *find_section(const fl_node *root, const fl_recipe_section *part)
 {
@@ -198,6 +210,7 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
                                &recipe->arena, err));
     }
     FL_TRY(check_split(root, &recipe->source.split, err));
+    FL_TRY(check_mask_rule(root, recipe, err));
     return check_device(root, recipe->device, err);
 }
 

@@ -58,6 +58,8 @@ typedef struct {
     fl_bad_sample_policy on_bad_sample;
     int mask_fill;
     bool keep_mask_size;
+    fl_mask_table mask_labels;
+    int mask_threshold;    /* or 0 */
     int pillow;            /* 12 or 13; it changes bytes, but is in no fingerprint */
     fl_source_opts source; /* its path is NULL if the recipe names none */
     fl_sampler_opts sampler;

@@ -233,6 +233,7 @@ static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *datas
     if ((column = fl_dataset_find_column(dataset, FL_COLUMN_MASK)) != FL_NO_COLUMN) {
         fl_field *masks = add_built_in(schema, "masks", &fl_field_mask, column);
         masks->fill = (uint8_t)recipe->mask_fill;
+        masks->rule = (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold};
         masks->keeps_size = recipe->keep_mask_size;
     }
     for (int i = 0; i < schema->count; i++)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/recipe/mask_table.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
@@ -257,6 +258,15 @@ static fl_status read_lines(const value_reader *r, const fl_node *node, void *ou
     return fl_error_at(r->err, node->place);
 }
 
+static fl_status read_table(const value_reader *r, const fl_node *node, void *out)
+{
+    const fl_node *path = fl_mask_table_path(node);
+    fl_bytes file = {0};
+    if (path)
+        FL_TRY(read_file(r, path, &file));
+    return fl_mask_table_read(node, file, r->arena, out, r->err);
+}
+
 /* Checks `node` against the option and fills `field`; what that points to lives in `arena`. */
 static fl_status read_value(const fl_option *option, const fl_node *node, void *field,
                             fl_arena *arena, fl_error *err)
@@ -270,7 +280,7 @@ static fl_status read_value(const fl_option *option, const fl_node *node, void *
         [FL_OPTION_RANGE] = read_range, [FL_OPTION_SWING] = read_range,
         [FL_OPTION_INTS] = read_ints,   [FL_OPTION_REALS] = read_reals,
         [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
-        [FL_OPTION_LINES] = read_lines,
+        [FL_OPTION_LINES] = read_lines, [FL_OPTION_TABLE] = read_table,
     };
     return readers[option->type](&(value_reader){option, arena, err}, node, field);
 }

@@ -86,6 +86,7 @@ static fl_status bmp_probe(fl_image_file *file, fl_error *err)
     bmp_header header;
     FL_TRY(read_header(file->bytes, &header, err));
     file->size = (fl_size){abs(header.height), header.width};
+    file->has_palette = file->has_byte_values = header.bits <= 8;
     /* stb_image would allocate and fill the whole image before it ran out of bytes. */
     if ((double)file->size.width * file->size.height * header.bits / 8 >
         (double)(file->bytes.size - header.offset))
@@ -140,6 +141,8 @@ static fl_status bmp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     fl_stb_file tidy = {"BMP",
                         write_head(file->bytes.data, &header, head),
                         {file->bytes.data + header.offset, file->bytes.size - header.offset}};
+    for (int index = 0; fl_wants_stored_values(file) && index < MAX_COLORS; index++)
+        memset(head + PALETTE_AT + index * COLOR_BYTES, index, FL_RGB);
     fl_patch whole;
     FL_TRY(fl_stb_decode(tidy, channels_wanted(file), &whole, err));
     fl_status status = copy_rect(file, &whole, rect, pixels, err);

@@ -15,6 +15,9 @@ typedef struct {
     int max_shrink;       /* a power of two, or 0 for a format that cannot */
     int shrink;           /* the factor by which `size` has been reduced */
     fl_bytes exif;        /* within `bytes`; empty if there is none */
+    bool is_lossy;        /* its compression changed the pixels */
+    bool has_palette;     /* it stores indices of colors */
+    bool has_byte_values; /* it stores an index or a grey value of up to 8 bits; may stay unset */
     size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
     fl_buffer pixels;     /* reused from file to file */
     fl_pixel_allocator pixel_allocator; /* may have memory to use in place of `pixels` */
@@ -28,7 +31,8 @@ typedef struct {
      * size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
     /* Gives `rect` of the stored image in `file->pixels` or the pixel allocator's memory, as RGB or
-     * RGBA, or else as grey if the options ask for grey. */
+     * RGBA, or else as grey if the options ask for grey. A mask may also come in the forms that
+     * mask_labels.h lists, and keeps all 16 bits of a channel that has them. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
@@ -40,6 +44,12 @@ extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, 
 static inline size_t fl_pixel_count(fl_size size)
 {
     return (size_t)size.height * (size_t)size.width;
+}
+
+/* Whether to give a palette's indices in place of its colors, and grey values unscaled. */
+static inline bool fl_wants_stored_values(const fl_image_file *file)
+{
+    return file->opts->mask && fl_mask_rule_takes_stored_values(file->opts->mask);
 }
 
 #define fl_fail_sample(err, ...) fl_fail(err, FL_ERR_BAD_SAMPLE, __VA_ARGS__)

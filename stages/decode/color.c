@@ -41,16 +41,3 @@ void fl_color_to_grey(fl_patch *patch)
     }
     patch->channels = FL_GREY;
 }
-
-bool fl_color_is_grey(const fl_patch *patch)
-{
-    if (!fl_is_rgb(patch->channels))
-        return true;
-    int differences = 0;
-    for (int y = 0; y < patch->rect.height; y++) {
-        const uint8_t *in = patch->data + y * patch->stride;
-        for (int x = 0; x < patch->rect.width; x++, in += FL_RGB)
-            differences |= (in[0] ^ in[1]) | (in[0] ^ in[2]);
-    }
-    return differences == 0;
-}

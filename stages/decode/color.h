@@ -11,6 +11,3 @@ void fl_color_from_inks(fl_patch *patch);
 
 /* RGB to the luma of ITU-R BT.601. */
 void fl_color_to_grey(fl_patch *patch);
-
-/* Of a grey or RGB patch. */
-bool fl_color_is_grey(const fl_patch *patch);

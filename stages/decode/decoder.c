@@ -124,14 +124,14 @@ fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
     return FL_OK;
 }
 
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images)
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule)
 {
-    /* A mask is read as RGB, so that one with colors can be refused. */
+    /* A mask is read as RGB, so that its colors can be looked up or refused. */
     return (fl_decode_opts){.channels = FL_RGB,
                             .exif = images->exif,
                             .max_pixels = images->max_pixels,
                             .max_scans = images->max_scans,
-                            .is_mask = true};
+                            .mask = rule};
 }
 
 fl_decoder *fl_decoder_new(void)
@@ -237,6 +237,46 @@ static fl_status count_library_bytes(fl_image_file *file, fl_error *err)
     return FL_OK;
 }
 
+static fl_status read_without_alpha(fl_decoder *decoder, fl_rect rect, fl_patch *stored,
+                                    fl_error *err)
+{
+    FL_TRY(count_library_bytes(&decoder->file, err));
+    FL_TRY(decoder->codec->read(&decoder->file, rect, stored, err));
+    if (stored->channels == FL_RGBA)
+        fl_color_remove_alpha(stored, decoder->file.opts->background);
+    return FL_OK;
+}
+
+fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err)
+{
+    assert(decoder->file.opts->mask);
+    return read_without_alpha(decoder, fl_rect_whole(decoder->file.size), pixels, err);
+}
+
+bool fl_decoder_is_lossy(const fl_decoder *decoder)
+{
+    return decoder->file.is_lossy;
+}
+
+bool fl_decoder_has_palette(const fl_decoder *decoder)
+{
+    return decoder->file.has_palette;
+}
+
+/* A mask that may hold a value without a label is read whole, so that no crop can hide one. */
+static fl_status read_labels(fl_decoder *decoder, fl_rect rect, fl_patch *labels, fl_error *err)
+{
+    const fl_mask_rule *rule = decoder->file.opts->mask;
+    bool labels_every_byte = rule->table.count == 0 || rule->table.has_default;
+    bool cannot_fail = rule->threshold > 0 || (labels_every_byte && decoder->file.has_byte_values);
+    fl_patch pixels;
+    FL_TRY(read_without_alpha(decoder, cannot_fail ? rect : fl_rect_whole(decoder->file.size),
+                              &pixels, err));
+    FL_TRY(fl_mask_to_labels(rule, &pixels, err));
+    *labels = fl_patch_view(&pixels, rect);
+    return FL_OK;
+}
+
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
 {
     const fl_decode_opts *opts = decoder->file.opts;
@@ -244,13 +284,8 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     assert(opts && !fl_rect_is_empty(rect));
     assert(fl_rect_contains(fl_rect_whole(decoder->file.size), stored_rect));
     fl_patch stored;
-    FL_TRY(count_library_bytes(&decoder->file, err));
-    FL_TRY(decoder->codec->read(&decoder->file, stored_rect, &stored, err));
-    if (stored.channels == FL_RGBA)
-        fl_color_remove_alpha(&stored, opts->background);
-    if (opts->is_mask && !fl_color_is_grey(&stored))
-        return fl_fail_sample(err, "it has colours; a mask is grey, or a PNG with a palette");
-    if (stored.channels > (opts->is_mask ? FL_GREY : opts->channels))
+    FL_TRY((opts->mask ? read_labels : read_without_alpha)(decoder, stored_rect, &stored, err));
+    if (stored.channels > opts->channels)
         fl_color_to_grey(&stored);
 
     if (fl_orientation_is_upright(decoder->orientation)) {

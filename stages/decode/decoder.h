@@ -11,7 +11,7 @@
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
 #include "kernels/kernels.h"
-#include "stages/option.h"
+#include "stages/decode/mask_labels.h"
 
 /* The options of the `decode` stage. */
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
     fl_ints background;
     int64_t max_pixels;
     int max_scans;
-    bool is_mask; /* no recipe sets it: see fl_decode_opts_for_masks */
+    const fl_mask_rule *mask; /* NULL for an image: see fl_decode_opts_for_masks */
 } fl_decode_opts;
 
 extern const fl_option fl_decode_options[];
@@ -28,10 +28,9 @@ extern const fl_option fl_decode_options[];
 /* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
 
-/* The options that read the masks of those images, as one channel of labels: a PNG's palette
- * indices or grey values as stored, and any other image's grey levels. A mask with colors is a bad
- * sample. */
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images);
+/* The options that read the masks of those images, as one channel of labels. `rule` must last as
+ * long as they do. A value without a label makes a bad sample, whichever rectangle is read. */
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule);
 
 /* Keeps its buffers between files. One thread at a time. */
 typedef struct fl_decoder fl_decoder;
@@ -64,6 +63,14 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit);
  * is inside the image and not empty. `pixels` holds exactly it and lasts until the next probe
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
+
+/* Decodes all of the mask just probed, but neither turns it upright nor gives it labels. Look at
+ * `pixels` with fl_mask_run_at. They last as those of a read do. */
+fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err);
+
+/* Of the file just probed: whether its compression changed pixels, and whether it has a palette. */
+bool fl_decoder_is_lossy(const fl_decoder *decoder);
+bool fl_decoder_has_palette(const fl_decoder *decoder);
 
 /* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
  * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call

@@ -73,6 +73,7 @@ static fl_status gif_probe(fl_image_file *file, fl_error *err)
     const uint8_t *screen = file->bytes.data + SCREEN_SIZE_AT;
     file->size = (fl_size){FL_MAX(number_at(screen + 2), frame.rect.top + frame.rect.height),
                            FL_MAX(number_at(screen), frame.rect.left + frame.rect.width)};
+    file->has_palette = file->has_byte_values = true;
     /* stb_image keeps the frame, its background, and a byte that says if a pixel was drawn. */
     file->library_bytes =
         fl_pixel_count((fl_size){frame.rect.height, frame.rect.width}) * (2 * FL_RGBA + 1);
@@ -112,11 +113,14 @@ static size_t index_at(const gif_frame *frame, const fl_patch *indexes, int y, i
 }
 
 /* Colors that the palette lacks are black. */
-static void apply_palette(const gif_frame *frame, const fl_patch *indexes, const fl_patch *pixels)
+static void apply_palette(const gif_frame *frame, bool keeps_indexes, const fl_patch *indexes,
+                          const fl_patch *pixels)
 {
     uint8_t colors[MAX_COLORS][FL_RGBA] = {0};
     for (int index = 0; index < MAX_COLORS; index++) {
-        if ((size_t)index < frame->palette.size / FL_RGB)
+        if (keeps_indexes)
+            memset(colors[index], index, FL_RGB);
+        else if ((size_t)index < frame->palette.size / FL_RGB)
             memcpy(colors[index], frame->palette.data + index * FL_RGB, FL_RGB);
         colors[index][FL_RGB] = index == frame->transparent ? 0 : 255;
     }
@@ -136,7 +140,7 @@ static fl_status gif_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     if (status == FL_OK)
         status = fl_buffer_patch(&file->pixels, rect, FL_RGBA, pixels, err);
     if (status == FL_OK)
-        apply_palette(&frame, &indexes, pixels);
+        apply_palette(&frame, fl_wants_stored_values(file), &indexes, pixels);
     fl_stb_free(&indexes);
     return status;
 }

@@ -59,6 +59,10 @@ static void read_header(png_reader *reader)
     png_read_info(reader->png, reader->info);
     reader->file->size = (fl_size){(int)png_get_image_height(reader->png, reader->info),
                                    (int)png_get_image_width(reader->png, reader->info)};
+    reader->file->has_palette =
+        png_get_color_type(reader->png, reader->info) == PNG_COLOR_TYPE_PALETTE;
+    reader->file->has_byte_values = png_get_channels(reader->png, reader->info) == 1 &&
+                                    png_get_bit_depth(reader->png, reader->info) <= 8;
 }
 
 static void ask_for_8_bits(png_reader *reader)
@@ -73,36 +77,27 @@ static void ask_for_8_bits(png_reader *reader)
         png_set_gray_to_rgb(reader->png);
 }
 
-/* libpng calls it on each row of a 16-bit mask, whose labels are in the low bytes. */
-static void keep_low_bytes(png_structp png, png_row_infop row, png_bytep bytes)
+static void ask_for_mask_values(png_reader *reader)
 {
-    for (size_t i = 0; i < row->rowbytes / 2; i++) {
-        if (bytes[2 * i] != 0)
-            png_error(png, "a label is above 255");
-        bytes[i] = bytes[2 * i + 1];
-    }
-}
-
-static void ask_for_labels(png_reader *reader)
-{
-    png_set_packing(reader->png);
+    if (fl_wants_stored_values(reader->file))
+        png_set_packing(reader->png);
+    else
+        png_set_expand(reader->png);
     png_set_strip_alpha(reader->png);
-    if (png_get_bit_depth(reader->png, reader->info) == 16) {
-        png_set_read_user_transform_fn(reader->png, keep_low_bytes);
-        png_set_user_transform_info(reader->png, NULL, 8, 0);
-    }
 }
 
 /* Goes through the rows outside `rect` too, since the checksums come after them. */
 static fl_status read_rows(png_reader *reader, fl_rect rect, fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
-    (file->opts->is_mask ? ask_for_labels : ask_for_8_bits)(reader);
+    (file->opts->mask ? ask_for_mask_values : ask_for_8_bits)(reader);
     int passes = png_set_interlace_handling(reader->png);
     png_read_update_info(reader->png, reader->info);
+    int pixel_bytes = png_get_channels(reader->png, reader->info) *
+                      png_get_bit_depth(reader->png, reader->info) / 8;
     fl_patch band;
     FL_TRY(fl_buffer_patch(&file->pixels, (fl_rect){rect.top, 0, rect.height, file->size.width},
-                           png_get_channels(reader->png, reader->info), &band, reader->err));
+                           pixel_bytes, &band, reader->err));
     for (int pass = 0; pass < passes; pass++) {
         for (int y = 0; y < file->size.height; y++) {
             bool needed = y >= rect.top && y < rect.top + rect.height;

@@ -12,8 +12,9 @@ typedef struct {
     fl_size size;
     int channels;
     int max_value;
-    bool plain;  /* values are decimal text */
-    bool bitmap; /* a value is 1 for black, or 0 */
+    bool plain;       /* values are decimal text */
+    bool bitmap;      /* a value is 1 for black, or 0 */
+    bool is_unscaled; /* a mask's values are wanted as they are stored */
 } pnm_reader;
 
 static void skip_blanks_and_comments(pnm_reader *pnm)
@@ -38,13 +39,18 @@ static int next_number(pnm_reader *pnm, bool one_digit)
     return number;
 }
 
+static int value_bytes(const pnm_reader *pnm)
+{
+    return pnm->max_value > 255 ? 2 : 1;
+}
+
 /* Exact for the raw kinds, and the least possible for the plain ones. */
 static size_t row_bytes(const pnm_reader *pnm)
 {
     size_t values = (size_t)pnm->size.width * pnm->channels;
     if (pnm->plain)
         return values;
-    return pnm->bitmap ? (values + 7) / 8 : values * (pnm->max_value > 255 ? 2 : 1);
+    return pnm->bitmap ? (values + 7) / 8 : values * value_bytes(pnm);
 }
 
 static fl_status read_header(fl_bytes bytes, pnm_reader *pnm, fl_error *err)
@@ -83,15 +89,28 @@ static uint8_t to_8_bits(const pnm_reader *pnm, int value)
     return pnm->max_value == 255 ? value : (uint8_t)lrint((double)value / pnm->max_value * 255);
 }
 
+/* White is 1 in a bitmap, as it is in Pillow and in a PNG of one bit. */
+static uint8_t *put_unscaled(const pnm_reader *pnm, int value, uint8_t *out)
+{
+    if (value_bytes(pnm) == 2)
+        *out++ = (uint8_t)(value >> 8);
+    *out++ = (uint8_t)(pnm->bitmap ? !value : value);
+    return out;
+}
+
 /* A grey value fills every channel of `out`. */
 static fl_status read_row(pnm_reader *pnm, uint8_t *out, int out_channels, fl_error *err)
 {
     int copies = out_channels / pnm->channels;
     for (size_t i = 0; i < (size_t)pnm->size.width * pnm->channels; i++) {
         int value = pnm->plain ? next_number(pnm, pnm->bitmap) : raw_value(pnm, pnm->at, i);
-        if (value < 0)
+        if (value < 0 || (pnm->is_unscaled && value > pnm->max_value))
             return fl_fail_sample(err, "PNM: the file is %s",
                                   pnm->at == pnm->end ? "truncated" : "damaged");
+        if (pnm->is_unscaled) {
+            out = put_unscaled(pnm, value, out);
+            continue;
+        }
         uint8_t level = to_8_bits(pnm, value);
         for (int copy = 0; copy < copies; copy++)
             *out++ = level;
@@ -105,6 +124,7 @@ static fl_status pnm_probe(fl_image_file *file, fl_error *err)
     pnm_reader pnm;
     FL_TRY(read_header(file->bytes, &pnm, err));
     file->size = pnm.size;
+    file->has_byte_values = pnm.channels == FL_GREY && pnm.max_value == 255 && !pnm.plain;
     return FL_OK;
 }
 
@@ -114,9 +134,12 @@ static fl_status pnm_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     FL_TRY(read_header(file->bytes, &pnm, err));
     int first = pnm.plain ? 0 : rect.top, bottom = rect.top + rect.height;
     pnm.at += first * row_bytes(&pnm);
+    pnm.is_unscaled = fl_wants_stored_values(file) || (file->opts->mask && value_bytes(&pnm) == 2);
+    int pixel_bytes = pnm.is_unscaled ? pnm.channels * value_bytes(&pnm)
+                                      : FL_MAX(pnm.channels, file->opts->channels);
     fl_patch band;
     FL_TRY(fl_buffer_patch(&file->pixels, (fl_rect){first, 0, bottom - first, pnm.size.width},
-                           FL_MAX(pnm.channels, file->opts->channels), &band, err));
+                           pixel_bytes, &band, err));
     for (int y = first; y < bottom; y++)
         FL_TRY(read_row(&pnm, fl_patch_at(&band, y, 0), band.channels, err));
     *pixels = fl_patch_view(&band, rect);

@@ -17,13 +17,15 @@ static fl_status fail_webp(VP8StatusCode code, fl_error *err)
 
 /* libwebp works on a few rows of an opaque lossy image. It holds all of a lossless one as ARGB,
  * and a lossy one's alpha both as ARGB and as a plane. */
-static size_t library_bytes_per_pixel(fl_bytes bytes)
+static void note_compression(fl_image_file *file)
 {
     enum { LOSSY = 1 };
     WebPBitstreamFeatures features;
-    bool by_rows = WebPGetFeatures(bytes.data, bytes.size, &features) == VP8_STATUS_OK &&
-                   features.format == LOSSY && !features.has_alpha;
-    return by_rows ? 0 : FL_RGBA + 1;
+    file->is_lossy =
+        WebPGetFeatures(file->bytes.data, file->bytes.size, &features) == VP8_STATUS_OK &&
+        features.format == LOSSY;
+    bool by_rows = file->is_lossy && !features.has_alpha;
+    file->library_bytes = by_rows ? 0 : fl_pixel_count(file->size) * (FL_RGBA + 1);
 }
 
 static fl_status webp_probe(fl_image_file *file, fl_error *err)
@@ -41,7 +43,7 @@ static fl_status webp_probe(fl_image_file *file, fl_error *err)
         return fail_webp(VP8_STATUS_BITSTREAM_ERROR, err);
     file->size = (fl_size){(int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_HEIGHT),
                            (int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_WIDTH)};
-    file->library_bytes = fl_pixel_count(file->size) * library_bytes_per_pixel(file->bytes);
+    note_compression(file);
     WebPChunkIterator exif;
     if (WebPDemuxGetChunk(parts, "EXIF", 1, &exif))
         file->exif = (fl_bytes){exif.chunk.bytes, exif.chunk.size};

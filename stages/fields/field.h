@@ -47,6 +47,9 @@ typedef struct {
     /* A raster field's. */
     uint8_t fill;    /* where there is no image */
     bool keeps_size; /* it is delivered as it is stored, untouched by the stages */
+
+    /* A mask's. */
+    fl_mask_rule rule;
 } fl_field;
 
 /* The first field is the main image, for which the stages draw. */
@@ -103,8 +106,8 @@ struct fl_field_type {
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
     void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
     /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
-    fl_status (*probe)(const fl_field_input *input, fl_decoder *decoder, fl_decode_opts *opts,
-                       fl_error *err);
+    fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
+                       fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
     void (*write)(const fl_patch *pixels, void *row);
 

@@ -16,10 +16,10 @@ static void follow(const fl_field *field, const fl_plan *image, fl_plan *own)
         fl_plan_follow(own, image, field->fill);
 }
 
-static fl_status probe(const fl_field_input *input, fl_decoder *decoder, fl_decode_opts *opts,
-                       fl_error *err)
+static fl_status probe(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
+                       fl_decode_opts *opts, fl_error *err)
 {
-    *opts = fl_decode_opts_for_masks(input->format->decode);
+    *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
     return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
 }
 

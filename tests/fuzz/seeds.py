@@ -60,6 +60,14 @@ def field_values():
     )
 
 
+def mask_table():
+    yield from [b"{0: 255, 1-150: 0-149, 300-400: 7, default: 9}", b"[[0, 0, 0], '#80ff00']"]
+    yield b'{"128,0,0": 1, "(0, 128, 0)": 2, colors: [1 2 3]}'
+    for file in [b"64 128 64\tAnimal\n0 0 0\t\tVoid\n", b'name,r,g,b\n"a, b",1, 2, 3\n\n#0000ff\n']:
+        yield b"colors.txt\0" + file
+        yield b'{colors: colors.txt, "0,0,0": 255}\0' + file
+
+
 def label_list():
     lists = [
         (0x00, 0, "a/1.jpg 0\ntwo words/b 2.png 6\n"),
@@ -143,7 +151,7 @@ def picture_files():
 
 
 def images():
-    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8]):
+    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8, 24, 40]):
         yield bytes([flags]) + file
 
 

@@ -19,7 +19,7 @@ typedef struct {
 
 static const fl_flag flags[] = {
     FL_FLAG(check_flags, files, SWITCH,
-            .help = "decode every file; list the bad ones, the classes and the sizes"),
+            .help = "decode every file; list the bad ones, the classes, sizes and mask values"),
     {0},
 };
 
@@ -154,13 +154,39 @@ static void print_result(const fl_dataset *dataset, const fl_dataset_check *resu
     print_faults(dataset, result);
 }
 
+static void print_mask_values(const fl_schema *schema, const fl_mask_values *values)
+{
+    if (values->count == 0)
+        return;
+    const fl_mask_rule *rule = &schema->fields[fl_schema_find(schema, &fl_field_mask)].rule;
+    bool has_colors = values->at[values->count - 1].value & FL_MASK_COLOR;
+    fl_print("  %11s %6s %9s %9s", has_colors ? "mask color" : "mask value", "label", "masks",
+             "pixels");
+    for (const fl_mask_value_count *v = values->at; v < values->at + values->count; v++) {
+        /* Among colors, a grey is printed as the color that a table has to list. */
+        uint32_t shown = has_colors && v->value <= UINT8_MAX
+                             ? fl_mask_color(v->value, v->value, v->value)
+                             : v->value;
+        int label = fl_mask_label_of(rule, v->value);
+        char text[16] = "none";
+        if (label >= 0)
+            snprintf(text, sizeof text, "%d", label);
+        fl_print("  %11s %6s %9" PRId64 " %8.3f%%", fl_mask_value_describe(shown).text, text,
+                 v->masks, 100.0 * (double)v->pixels / (double)values->pixels);
+    }
+    if (values->has_more)
+        fl_print("  and more, beyond these first %d", values->count);
+}
+
 /* Fails with FL_ERR_BAD_SAMPLE if a sample is bad, or if a fault kept one out of the listing. */
 static fl_status check_files(const fl_pipeline *pipeline, fl_error *err)
 {
     fl_dataset_check result;
     fl_status status = fl_dataset_check_run(pipeline, &result, err);
-    if (status == FL_OK)
+    if (status == FL_OK) {
         print_result(pipeline->dataset, &result);
+        print_mask_values(&pipeline->schema, &result.mask_values);
+    }
     int64_t bad = result.fault_count, lost = fl_dataset_faults(pipeline->dataset);
     fl_dataset_check_free(&result);
     if (status != FL_OK || bad + lost == 0)
@@ -200,6 +226,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     fl_engine_config config;
     fl_pipeline *pipeline;
     FL_TRY(fl_engine_config_from_environment(0, &config, err));
+    config.accepts_unusable_masks = every_file;
     FL_TRY(fl_pipeline_open(recipe, &config, &fl_terminal, &pipeline, err));
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
              pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),

@@ -102,7 +102,50 @@ static fl_status unpack_row(const fl_job *job, int view, int row, fl_buffer *mem
     return FL_OK;
 }
 
+/* Pascal VOC's palette, which deals a label's bits to the three channels from the top down. */
+static void color_of_label(int label, uint8_t color[RGB])
+{
+    memset(color, 0, RGB);
+    for (int bit = 0; bit < CHAR_BIT; bit++)
+        color[bit % RGB] |= (label >> bit & 1) << (CHAR_BIT - 1 - bit / RGB);
+}
+
 /* Filling the sheet */
+
+/* The mask's position in the schema, or -1. */
+static int mask_field(const preview *p)
+{
+    return fl_schema_find(&p->pipeline->schema, &fl_field_mask);
+}
+
+/* A mask has the cell after its image's. */
+static int cells_per_image(const preview *p)
+{
+    return mask_field(p) < 0 ? 1 : 2;
+}
+
+/* Its caption lists the labels that it holds. */
+static fl_status draw_mask(preview *p, int cell, int row, fl_error *err)
+{
+    int view = (int)p->flags.view;
+    const int64_t *labels = fl_job_row(p->job, mask_field(p), view, row);
+    fl_size size = p->job->sizes[p->pipeline->views + view];
+    fl_patch image;
+    FL_TRY(fl_buffer_patch(&p->image, fl_rect_whole(size), RGB, &image, err));
+    bool is_present[FL_MAX_MASK_LABEL + 1] = {0};
+    for (int y = 0; y < size.height; y++) {
+        for (int x = 0; x < size.width; x++, labels++) {
+            is_present[*labels] = true;
+            color_of_label((int)*labels, fl_patch_at(&image, y, x));
+        }
+    }
+    char caption[sizeof is_present * sizeof "255 "] = "";
+    for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL; label++)
+        if (is_present[label])
+            used += snprintf(caption + used, sizeof caption - used, "%d ", label);
+    fl_sheet_caption(&p->sheet, cell, caption, "");
+    return fl_sheet_place(&p->sheet, cell, p->pipeline->config.kernels, &image, err);
+}
 
 /* The size of the view that is shown, or {0, 0} if some size in the batch depends on the image. */
 static fl_size shared_size(const preview *p, fl_slice slice)
@@ -140,14 +183,15 @@ static fl_draw_key address_of(const preview *p, int64_t position, int draw)
     return address;
 }
 
-/* The name of the sample's class, or else of its file. */
+/* The name of the sample's class, or else of its file. With masks, a class is only a subfolder. */
 static const char *name_of(const fl_dataset *dataset, int64_t index, char path[PATH_MAX])
 {
     fl_texts classes = fl_dataset_classes(dataset);
     int64_t label = FL_NO_LABEL;
     if (fl_dataset_label_format(dataset).columns == 0)
         fl_dataset_label(dataset, index, &label);
-    if (label >= 0 && label < classes.count)
+    bool has_masks = fl_dataset_find_column(dataset, FL_COLUMN_MASK) != FL_NO_COLUMN;
+    if (label >= 0 && label < classes.count && !has_masks)
         return classes.at[label];
     return basename(fl_dataset_path(dataset, index, path, PATH_MAX));
 }
@@ -169,7 +213,7 @@ static fl_status draw_cell(preview *p, int cell, fl_draw_key address, fl_error *
     fl_sheet_caption(
         &p->sheet, cell,
         state.valid ? name_of(p->pipeline->dataset, state.index, path) : "(bad sample)", note);
-    return FL_OK;
+    return mask_field(p) < 0 ? FL_OK : draw_mask(p, cell + 1, row, err);
 }
 
 /* Room for the largest image, if the recipe fixes their sizes. */
@@ -212,11 +256,12 @@ static fl_status make_sheet(preview *p, fl_error *err)
     FL_TRY(complete_flags(&p->flags, p->pipeline, err));
     int count = (int)p->flags.address.count, draws = (int)p->flags.draws, cells = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
-    int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count));
-    FL_TRY(fl_sheet_init(&p->sheet, cells, columns, cell_size(p, cells), err));
+    int span = cells_per_image(p);
+    int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count / span));
+    FL_TRY(fl_sheet_init(&p->sheet, cells * span, columns * span, cell_size(p, cells), err));
     for (int i = 0; i < cells; i++) {
         int draw = i / count, image = i % count; /* epoch by epoch, to make each batch once */
-        FL_TRY(draw_cell(p, image * draws + draw,
+        FL_TRY(draw_cell(p, (image * draws + draw) * span,
                          address_of(p, p->flags.address.start + image, draw), err));
         fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
     }
@@ -247,7 +292,8 @@ const fl_command fl_command_preview = {
     .name = "preview",
     .operands = "RECIPE -o FILE",
     .summary = "Draw a contact sheet of what trainers get, with `normalize` undone.\n"
-               "Under each picture stand its class and its EPOCH : POSITION.",
+               "Under each picture stand its class and its EPOCH : POSITION.\n"
+               "A mask is drawn beside its image, in a color for each label.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,

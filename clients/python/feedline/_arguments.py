@@ -47,9 +47,22 @@ def _plain(value: Any) -> Any:
     raise Error(f"a {type(value).__name__} cannot be written as JSON: {value!r}")
 
 
+def _with_plain_keys(value: Any) -> Any:
+    """JSON has no keys like those of a table of masks: (r, g, b) tuples and NumPy's integers."""
+    if not isinstance(value, Mapping):
+        return value
+    return {_key(key): _with_plain_keys(item) for key, item in value.items()}
+
+
+def _key(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return ",".join(map(str, key))
+    return key.tolist() if hasattr(key, "tolist") else key
+
+
 def as_json(value: Any) -> str:
     """JSON is also YAML, so this is how recipes and overrides travel."""
-    return json.dumps(value, ensure_ascii=False, default=_plain)
+    return json.dumps(_with_plain_keys(value), ensure_ascii=False, default=_plain)
 
 
 def assignments(overrides: Mapping[str, Any] | None) -> list[str] | None:

@@ -6,6 +6,7 @@
 
 #include "pipeline/dataset/containers/tar.h"
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/storage/names.h"
 
 static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
@@ -71,54 +72,6 @@ static fl_status refuse_list_options(const fl_source_opts *opts, bool is_folder,
     return FL_OK;
 }
 
-static int compare_places(const void *a, const void *b)
-{
-    return strcmp(fl_name_within_folder(*(const char *const *)a),
-                  fl_name_within_folder(*(const char *const *)b));
-}
-
-/* source.masks finds a mask by its image's name, so it cannot serve two images that have the same.
- * A list that names one file twice has only one image. */
-static fl_status check_names_differ(const fl_builder *builder, fl_error *err)
-{
-    size_t count = fl_builder_size(builder);
-    const char **names = malloc(count * sizeof *names);
-    if (!names)
-        return fl_fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        names[i] = fl_builder_name(builder, i);
-    qsort(names, count, sizeof *names, compare_places);
-    fl_status status = FL_OK;
-    for (size_t i = 1; i < count && status == FL_OK; i++)
-        if (compare_places(&names[i - 1], &names[i]) == 0 &&
-            (fl_builder_container_count(builder) > 0 || strcmp(names[i - 1], names[i]) != 0))
-            status = fl_fail(err, FL_ERR_VALUE,
-                             "two images, %s and %s, would get the same mask from source.masks; "
-                             "give each its own with source.mask_column",
-                             names[i - 1], names[i]);
-    free(names);
-    return status;
-}
-
-/* Refuses mask options that the source cannot follow. */
-static fl_status check_masks(const fl_builder *builder, fl_error *err)
-{
-    const fl_source_opts *opts = builder->opts;
-    bool has_named_masks = builder->masks.ends.size > 0;
-    fl_object_info info;
-    if (opts->mask_column && !has_named_masks)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "source.mask_column is for label lists and shards; for a folder, name the "
-                       "masks' folder in source.masks");
-    if (opts->masks && builder->masks.extents.size > 0)
-        return fl_fail(err, FL_ERR_VALUE, "give shards either source.masks or source.mask_column");
-    if (opts->masks && fl_storage_describe(opts->storage, opts->masks, &info, err) != FL_OK)
-        return fl_error_context(err, "source.masks, %s, is not a folder", opts->masks);
-    if (opts->masks && info.kind != FL_OBJECT_FOLDER)
-        return fl_fail(err, FL_ERR_VALUE, "source.masks, %s, is not a folder", opts->masks);
-    return opts->masks && !has_named_masks ? check_names_differ(builder, err) : FL_OK;
-}
-
 static fl_status note_empty_classes(fl_builder *builder, fl_error *err)
 {
     if (builder->classes.count == 0 || builder->label_width > 0)
@@ -153,6 +106,7 @@ static fl_status note_twin_classes(fl_builder *builder, fl_error *err)
 static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
 {
     fl_error_set(err, FL_ERR_VALUE, "no images found");
+    fl_masks_explain_empty(builder, err);
     if (!builder->met_tar)
         return FL_ERR_VALUE;
     return fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar, and "
@@ -163,6 +117,7 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
 {
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
+    FL_TRY(fl_masks_start(builder, err));
     if (kind != FL_PATH_TEXT)
         FL_TRY(refuse_list_options(builder->opts, kind == FL_PATH_FOLDER, err));
     if (kind == FL_PATH_FOLDER)
@@ -182,5 +137,5 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
-    return check_masks(builder, err);
+    return fl_masks_finish(builder, log, err);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/storage/names.h"
@@ -47,7 +48,9 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         const fl_member *member = fl_tar_index_member(&shard->index, i);
         const char *name = member->name + (strncmp(member->name, "./", 2) == 0 ? 2 : 0);
         image_member image = {name, shard, member, is_from_folder};
-        bool is_sidecar = member->kind == FL_MEMBER_FILE && fl_is_sidecar(tree->builder, name);
+        bool is_sidecar = member->kind == FL_MEMBER_FILE && (fl_is_sidecar(tree->builder, name) ||
+                                                             fl_masks_is_mask(tree->builder, name));
+        fl_omission_kind omission;
         if (is_sidecar)
             FL_TRY(fl_buffer_append(&tree->sidecars, &image, sizeof image, err));
         if (member->kind == FL_MEMBER_FOLDER) {
@@ -56,6 +59,8 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
             fl_shard_omit_link(tree->builder, member);
             if (fl_name_may_be_folder(name))
                 FL_TRY(fl_buffer_append(&tree->links, &name, sizeof name, err));
+        } else if (fl_name_is_image(name) && !fl_masks_is_sample(tree->builder, name, &omission)) {
+            fl_builder_omit(tree->builder, omission, name);
         } else if (fl_name_is_image(name)) {
             tree->has_visible_image |= !fl_name_is_hidden(name);
             FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
@@ -213,6 +218,18 @@ static const fl_member *find_sidecar(const tar_tree *tree, const image_member *i
     return found >= 0 ? sidecars[found].member : NULL;
 }
 
+/* Gives the mask that lies beside the image, or NULL. */
+static fl_status find_mask(const tar_tree *tree, const image_member *image, const fl_member **mask,
+                           fl_error *err)
+{
+    char name[PATH_MAX];
+    FL_TRY(fl_masks_name_for(tree->builder->opts, image->name, name, err));
+    /* A file is its own sidecar, with its extension for the suffix. */
+    *mask =
+        find_sidecar(tree, &(image_member){name, image->shard}, name + fl_name_stem_length(name));
+    return FL_OK;
+}
+
 static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *err)
 {
     const char *name = image->name + tree->root_length;
@@ -227,6 +244,15 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
     }
     if (image->member->recurs)
         tree->builder->correction = FL_CORRECTED_REPEATS;
+    if (tree->builder->has_masks_beside) {
+        const fl_member *mask;
+        FL_TRY(find_mask(tree, image, &mask, err));
+        if (!mask) {
+            fl_builder_omit(tree->builder, FL_OMIT_NO_MASK, name);
+            return FL_OK;
+        }
+        FL_TRY(fl_shard_add_member(&tree->builder->masks, image->shard, mask, err));
+    }
     int64_t number = FL_NO_LABEL;
     char class_name[PATH_MAX];
     if (tree->class_source == CLASS_FOLDERS)

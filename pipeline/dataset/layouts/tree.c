@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/layouts.h"
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
@@ -23,7 +24,7 @@ struct folder {
     const folder *class_folder; /* the ancestor just below the root; NULL for the root */
     int links;                  /* followed on the way here */
     uint64_t identity;
-    bool is_loop;
+    bool is_loop, holds_masks;
     fl_buffer images; /* names, each ending in a NUL */
     size_t image_count;
     fl_buffer others; /* the same for its other files, if fields are declared */
@@ -128,6 +129,11 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
         omit(walk, FL_OMIT_NOT_IMAGE, here->path, name);
         return FL_OK;
     }
+    fl_omission_kind omission;
+    if (!fl_masks_is_sample(walk->builder, name, &omission)) {
+        omit(walk, omission, here->path, name);
+        return FL_OK;
+    }
     here->image_count++;
     return fl_buffer_append(&here->images, name, strlen(name) + 1, err);
 }
@@ -141,6 +147,12 @@ static fl_status read_folder(tree_walk *walk, folder *here, const char *path, fl
         here->is_loop |= above->identity == here->identity;
     if (here->is_loop) {
         omit(walk, FL_OMIT_LOOP, "", here->path);
+        return FL_OK;
+    }
+    uint64_t masks = walk->builder->masks_identity;
+    here->holds_masks = here->parent && masks != 0 && here->identity == masks;
+    if (here->holds_masks) {
+        omit(walk, FL_OMIT_MASK_FOLDER, "", here->path);
         return FL_OK;
     }
     fl_folder_visitor visitor = {.is_ignored = fl_name_is_hidden,
@@ -285,7 +297,7 @@ static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_erro
           compare_folders);
     for (size_t i = 1; i < folder_count(walk); i++) {
         folder *here = folder_at(walk, i);
-        if (here == here->class_folder && !here->is_loop)
+        if (here == here->class_folder && !here->is_loop && !here->holds_masks)
             FL_TRY(fl_classes_meet_folder(classes, here->path, err));
         if (here->image_count == 0)
             continue;

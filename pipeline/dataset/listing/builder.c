@@ -25,6 +25,9 @@ static const struct {
     [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
     [FL_OMIT_NO_IMAGE] = {"labels or masks left out for lack of an image", true},
     [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
+    [FL_OMIT_MASK] = {"files taken for masks, by source.mask_suffix"},
+    [FL_OMIT_MASK_FOLDER] = {"folders left out for being source.masks"},
+    [FL_OMIT_OTHER_SUFFIX] = {"files left out for not ending in source.image_suffix"},
 };
 
 const char *fl_builder_name(const fl_builder *builder, size_t index)

@@ -19,6 +19,9 @@ typedef enum {
     FL_OMIT_NO_LABEL,
     FL_OMIT_NO_IMAGE,
     FL_OMIT_NO_MASK,
+    FL_OMIT_MASK,
+    FL_OMIT_MASK_FOLDER,
+    FL_OMIT_OTHER_SUFFIX,
     FL_OMIT_KIND_COUNT
 } fl_omission_kind;
 
@@ -44,7 +47,9 @@ typedef struct {
     fl_source_format format; /* as it was found or given */
     const char *root;        /* the folder that names start from, on disk or within the shards */
     fl_column_builder images;
-    fl_column_builder masks; /* empty unless a list's column or a shard's members name them */
+    fl_column_builder masks; /* empty if there are none, or if the images' stems name them */
+    bool has_masks_beside;   /* source.masks names the source itself */
+    uint64_t masks_identity; /* of that folder otherwise, or 0 */
     fl_column_builder fields[FL_MAX_DECLARED_FIELDS];
     int field_count;
     fl_buffer labels; /* of int64_t */

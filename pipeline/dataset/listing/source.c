@@ -45,9 +45,14 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
            .help = "lines to pass over at the top of a list"),
     FL_OPT(fl_source_opts, masks, PATH, .no_fingerprint = true,
-           .help = "the folder of segmentation masks, laid out as the images are"),
+           .help = "the folder of segmentation masks, laid out as the images are; the same as "
+                   "path if they lie beside the images"),
     FL_OPT(fl_source_opts, mask_suffix, TEXT, .def = ".png",
-           .help = "what takes the place of an image's extension in its mask's name"),
+           .help = "what takes the place of an image's extension, or of image_suffix, in its "
+                   "mask's name"),
+    FL_OPT(fl_source_opts, image_suffix, TEXT,
+           .help = "the end of every image's name, with or without the extension, such as "
+                   "_leftImg8bit; a tree's other files are not samples"),
     FL_OPT(fl_source_opts, mask_column, TEXT,
            .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
                    "mask's extension, such as seg.png"),

@@ -51,7 +51,7 @@ typedef struct {
     fl_texts columns;
     const char *root, *pattern, *delimiter;
     int skip_rows, limit;
-    const char *masks, *mask_suffix, *mask_column;
+    const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;

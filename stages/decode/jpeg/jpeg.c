@@ -216,6 +216,7 @@ static size_t coefficient_bytes(j_decompress_ptr info)
 
 static fl_status jpeg_probe(fl_image_file *file, fl_error *err)
 {
+    file->is_lossy = true;
     jpeg_reader *reader = file->state = malloc(sizeof *reader);
     if (!reader)
         return fl_fail_memory(err);

@@ -3,7 +3,7 @@
 #include "fuzzing.h"
 #include "stages/decode/decoder.h"
 
-enum { GREY = 1, IGNORES_EXIF = 2, BLENDS = 4, MASK = 8 };
+enum { GREY = 1, IGNORES_EXIF = 2, BLENDS = 4, MASK = 8, THRESHOLD = 16, TABLE = 32 };
 
 static fl_decode_opts opts_for(int flags)
 {
@@ -13,7 +13,11 @@ static fl_decode_opts opts_for(int flags)
                            .background = {flags & BLENDS ? 3 : 0, background},
                            .max_pixels = 1 << 14,
                            .max_scans = 12};
-    return flags & MASK ? fl_decode_opts_for_masks(&opts) : opts;
+    static const fl_mask_entry black = {FL_MASK_COLOR, 1};
+    static const fl_mask_rule stored, threshold = {.threshold = 128},
+                                      table = {{1, &black, .has_default = true}};
+    const fl_mask_rule *rule = flags & THRESHOLD ? &threshold : flags & TABLE ? &table : &stored;
+    return flags & MASK ? fl_decode_opts_for_masks(&opts, rule) : opts;
 }
 
 static void compare_part(const fl_decode_opts *opts, fl_bytes file, const fl_patch *whole)
@@ -24,7 +28,7 @@ static void compare_part(const fl_decode_opts *opts, fl_bytes file, const fl_pat
     fl_error err;
     require_ok(fl_decoder_probe(decoder, opts, file, &size, &err));
     require(size.height == whole->rect.height && size.width == whole->rect.width);
-    require(whole->channels == (opts->is_mask ? 1 : opts->channels));
+    require(whole->channels == (opts->mask ? 1 : opts->channels));
     fl_rect rect = random_rect(size);
     require_ok(fl_decoder_read(decoder, rect, &part, &err));
     require_same_pixels(whole, &part, rect);
