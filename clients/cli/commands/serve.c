@@ -56,6 +56,8 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
         fl_recipe_spec spec = operands->at[i];
         spec.text = fl_buffer_bytes(&d->own_recipe);
         FL_TRY(fl_recipe_load(&spec, &d->recipes[i], err));
+        if (i == 0) /* only a loader hands a listing over, and it has one recipe */
+            d->recipes[i]->source.run_listing = fl_lifetime_run_listing();
         for (int earlier = 0; earlier < i; earlier++)
             if (strcmp(d->recipes[earlier]->name, d->recipes[i]->name) == 0)
                 return fl_fail(err, FL_ERR_VALUE, "two recipes are named '%s'; write NAME=RECIPE",
@@ -95,7 +97,6 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
-    d->recipes[0]->source.run_listing = fl_lifetime_run_listing(); /* a loader has one recipe */
     for (int i = 0; i < operands->count; i++)
         fl_engine_config_fit(&config, d->recipes[i]);
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};
