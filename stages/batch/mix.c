@@ -209,7 +209,7 @@ static fl_status note(const void *opts, fl_rng *rng, const fl_batch *batch, json
     for (int row = 0; row < batch->count; row++) {
         fl_draw draw = {.notes = notes[row]};
         fl_note(&draw, "{s:s, s:I, s:f}", "kind", kind_names[mix.kind], "partner",
-                (json_int_t)(batch->start + partners[row]), "weight", mix.weight);
+                (json_int_t)batch->start + partners[row], "weight", mix.weight);
         if (mix.kind == FL_MIX_PASTE)
             fl_note_box(&draw, mix.box);
     }
