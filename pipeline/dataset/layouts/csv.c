@@ -225,6 +225,8 @@ fl_status fl_table_read(const char *path, const fl_table_reading *reading, fl_er
     if (reading->has_free_text && !reading->is_padded)
         csv_set_space_func(&parser, is_never_blank);
     csv_set_delim(&parser, reading->delimiter);
+    /* libcsv grows a cell by this much at a time, so its default makes a long one quadratic. */
+    csv_set_blk_size(&parser, MAX_FREE_TEXT_ROW_BYTES / 64);
     table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
     fl_status status = parse_file(&t, &parser, file);
     csv_free(&parser);
