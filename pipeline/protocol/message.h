@@ -65,6 +65,7 @@ typedef struct {
     uint64_t length, samples;
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
+    uint64_t streams, group; /* of a window shuffle, or else 0 */
     fl_texts classes;
     fl_wire_schema schema;
 } fl_recipe_info;

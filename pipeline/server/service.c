@@ -141,6 +141,8 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .seed = (uint64_t)recipe->seed,
         .batch_size = (uint64_t)recipe->format.batch_size,
         .last_batch = recipe->sampler.last_batch,
+        .streams = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.streams : 0,
+        .group = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.group : 0,
         .classes = fl_dataset_classes(pipeline->dataset),
     };
 }

@@ -1,11 +1,15 @@
 """Train a small network with cifar10-train and with torchvision, and compare their test accuracy.
 
+With --window, compare the window shuffle with the global one instead. The training set should then
+be sorted by class, which is the hardest case.
+
 Each seed gives both the same first weights; the order and the augmentation are each loader's own.
 Exits with 1 if the means lie further apart than the wider range of the seeds.
 """
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -19,12 +23,19 @@ from peers import cifar_transform
 
 BATCH = 128
 
+# For 4,000 images. Each of four ranks would hold 256 at a time, which fits a cache of a tenth.
+WINDOW = {"sampler.window": 1024, "sampler.streams": 4, "sampler.block": 8}
 
-def feedline_loaders(folder, seed):
-    return [
-        feedline.Loader(preset, data=folder / part, batch_size=BATCH, seed=seed, framework="torch")
-        for preset, part in [("cifar10-train", "train"), ("cifar10-eval", "test")]
-    ]
+
+def feedline_loaders(folder, seed, overrides=None):
+    def loader(preset, part, **options):
+        shard = folder / f"{part}.tar"
+        data = shard if shard.exists() else folder / part
+        return feedline.Loader(
+            preset, data=data, batch_size=BATCH, seed=seed, framework="torch", **options
+        )
+
+    return loader("cifar10-train", "train", overrides=overrides), loader("cifar10-eval", "test")
 
 
 def torchvision_loaders(folder, _seed):
@@ -66,12 +77,20 @@ def accuracy(open_loaders, options, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="holds train/ and test/, each of class folders")
+    parser.add_argument(
+        "folder",
+        type=Path,
+        help="holds train/ and test/, each of class folders; with --window, tar files of them do",
+    )
+    parser.add_argument("--window", action="store_true")
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     runs = []
-    for name, loaders in [("feedline", feedline_loaders), ("torchvision", torchvision_loaders)]:
+    rivals = {"feedline": feedline_loaders, "torchvision": torchvision_loaders}
+    if options.window:
+        rivals = {"window": partial(feedline_loaders, overrides=WINDOW), "global": feedline_loaders}
+    for name, loaders in rivals.items():
         runs.append([accuracy(loaders, options, seed) for seed in range(options.seeds)])
         each = " ".join(f"{percent:.1f}" for percent in runs[-1])
         print(f"{name:12} {each}  mean {mean(runs[-1]):.1f}%", flush=True)

@@ -165,6 +165,9 @@ typedef struct {
     int64_t rank, world_size; /* the world size is 0 until then */
     const char
         *rank_notice; /* under a launcher, a line for the log that says where they are from */
+    /* A warning for the log if, with this batch size and world size, a window shuffle makes several
+     * hosts read the same samples. Otherwise NULL. */
+    const char *shuffle_notice;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */

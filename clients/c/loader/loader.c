@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "clients/c/launcher/sharing.h"
+#include "clients/c/loader/overlap.h"
 #include "clients/c/transport/peers.h"
 #include "pipeline/support/clock.h"
 
@@ -176,6 +177,9 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->rank = rank;
     loader->info.rank = rank.rank;
     loader->info.world_size = rank.world_size;
+    if (fl_overlap_describe(&loader->recipe_info, loader->info.batch_size, rank,
+                            loader->shuffle_notice, sizeof loader->shuffle_notice))
+        loader->info.shuffle_notice = loader->shuffle_notice;
     const char *launcher = fl_rank_launcher_variable();
     if (!launcher && (rank.world_size == 1 || loader->settings.options.world_size > 0))
         return;

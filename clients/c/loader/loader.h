@@ -37,7 +37,7 @@ struct feedline_loader {
     fl_last_batch last_batch;
     fl_rank suggested_rank; /* by the framework */
     fl_rank rank;           /* fixed at first use; its world size is 0 until then */
-    char rank_notice[256];
+    char rank_notice[256], shuffle_notice[512];
 
     fl_state state;       /* what a checkpoint would hold */
     fl_cursor upcoming;   /* where the next pass begins */

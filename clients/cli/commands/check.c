@@ -7,6 +7,7 @@
 #include "clients/cli/command.h"
 #include "clients/cli/pipelines.h"
 #include "clients/cli/terminal/terminal.h"
+#include "clients/cli/window_report.h"
 #include "pipeline/inspect/dataset_check.h"
 #include "pipeline/inspect/dry_run.h"
 #include "pipeline/recipe/draw.h"
@@ -205,7 +206,10 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
              pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),
              fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
     print_declared_fields(&pipeline->schema);
-    fl_status status = every_file ? check_files(pipeline, err) : FL_OK;
+    bool has_window = pipeline->recipe->sampler.window > 0;
+    fl_status status = has_window ? fl_window_report_print(pipeline, err) : FL_OK;
+    if (status == FL_OK && every_file)
+        status = check_files(pipeline, err);
     if (status == FL_OK)
         status = check_first_batch(pipeline, err);
     if (status == FL_OK && fl_dataset_faults(pipeline->dataset) > 0)

@@ -84,7 +84,7 @@ class Connection(c.Owner):
             self.call_if_open(c.loader_suggest_rank, self.handle, *rank)
         status = self.call(function, *arguments)
         if not self._has_rank:
-            self._log_rank()
+            self._log_notices()
         return status
 
     def timed(self, wait: int, function: Callable[..., _T], *arguments: Any) -> _T:
@@ -118,14 +118,16 @@ class Connection(c.Owner):
         with self.lock:
             c.loader_close(self.handle)
 
-    def _log_rank(self) -> None:
+    def _log_notices(self) -> None:
         with self.lock:
-            notice = self.info().rank_notice
+            info = self.info()
+            notices = info.rank_notice, info.shuffle_notice
         self._has_rank = True
-        if notice and notice not in _logged_notices:
-            _logged_notices.add(notice)
-            # As a warning, since Python shows nothing less unless logging has been configured.
-            _log.warning("feedline: %s", notice.decode())
+        for notice in notices:
+            if notice and notice not in _logged_notices:
+                _logged_notices.add(notice)
+                # As a warning, since Python shows nothing less unless logging has been configured.
+                _log.warning("feedline: %s", notice.decode())
 
 
 def _living_connections() -> list[Connection]:

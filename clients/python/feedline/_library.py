@@ -99,6 +99,7 @@ class LoaderInfo(ctypes.Structure):
         ("rank", c_int64),
         ("world_size", c_int64),
         ("rank_notice", c_char_p),
+        ("shuffle_notice", c_char_p),
     )
 
 

@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "pipeline/dataset/sampler/permutation.h"
 #include "pipeline/dataset/sampler/weights.h"
+#include "pipeline/dataset/sampler/window.h"
 
-/* A Feistel network over very few bits has visible patterns; below this it walks further. */
-enum { MIN_BITS = 8, ROUNDS = 8 };
+#define TEXT_OF(number) #number
+#define DEFAULT(macro) TEXT_OF(macro)
 
 const fl_option fl_sampler_options[] = {
     FL_OPT(fl_sampler_opts, shuffle, BOOL, .def = "false",
@@ -24,13 +26,24 @@ const fl_option fl_sampler_options[] = {
     FL_OPT(fl_sampler_opts, weights, LINES,
            .help = "draw samples with replacement, by these weights, one for each in the "
                    "source's order, before any split"),
+    FL_OPT(fl_sampler_opts, window, INT, .def = "0", .max = 1 << 30,
+           .help = "shuffle blocks, and then only this many samples at a time over all ranks, for "
+                   "data that does not fit in a cache; 0 shuffles the whole dataset at once"),
+    FL_OPT(fl_sampler_opts, block, INT, .def = DEFAULT(FL_DEFAULT_BLOCK), .min = 1, .max = 1 << 24,
+           .help = "with a window: how many consecutive samples enter it together"),
+    FL_OPT(fl_sampler_opts, streams, INT, .def = DEFAULT(FL_DEFAULT_STREAMS), .min = 1,
+           .max = FL_MAX_STREAMS,
+           .help = "with a window: into how many parts the blocks are dealt, so that a rank reads "
+                   "only some"),
+    FL_OPT(fl_sampler_opts, group, INT, .def = DEFAULT(FL_DEFAULT_GROUP), .min = 1,
+           .max = FL_MAX_GROUP,
+           .help = "with a window: how many consecutive positions come from one stream"),
     {0},
 };
 
-fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
-                          const fl_dataset *dataset, fl_error *err)
+static fl_status sum_weights(fl_sampler *sampler, const fl_dataset *dataset, fl_error *err)
 {
-    *sampler = (fl_sampler){opts, fl_dataset_size(dataset)};
+    const fl_sampler_opts *opts = sampler->opts;
     if (!opts->balance && opts->weights.count == 0)
         return FL_OK;
     if (!opts->shuffle)
@@ -46,58 +59,32 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
     return FL_OK;
 }
 
+fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
+                          const fl_dataset *dataset, fl_error *err)
+{
+    *sampler = (fl_sampler){opts, fl_dataset_size(dataset)};
+    FL_TRY(sum_weights(sampler, dataset, err));
+    return fl_window_check(sampler, err);
+}
+
 void fl_sampler_free(fl_sampler *sampler)
 {
     free(sampler->sums);
     sampler->sums = NULL;
 }
 
-/* SplitMix64's finaliser. */
-static uint64_t scramble(uint64_t x)
-{
-    x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
-    x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    return x ^ x >> 31;
-}
-
-/* Mixes one half of a number of `bits` bits into the other, by turns. It is its own inverse. */
-static uint64_t feistel_round(uint64_t x, int bits, int round, uint64_t key)
-{
-    uint64_t low_half = ((uint64_t)1 << bits / 2) - 1;
-    uint64_t high_half = (((uint64_t)1 << bits) - 1) & ~low_half;
-    return round % 2 == 0 ? x ^ (scramble((x & low_half) ^ key) & high_half)
-                          : x ^ (scramble((x & high_half) ^ key) & low_half);
-}
-
-static uint64_t feistel(uint64_t x, int bits, const uint64_t keys[ROUNDS], bool backwards)
-{
-    for (int i = 0; i < ROUNDS; i++) {
-        int round = backwards ? ROUNDS - 1 - i : i;
-        x = feistel_round(x, bits, round, keys[round]);
-    }
-    return x;
-}
-
-static int64_t permute(int64_t size, fl_draw_key address, uint64_t x, bool backwards)
+static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key address)
 {
     fl_draw_key whole_epoch = {.seed = address.seed, .epoch = address.epoch};
     fl_rng rng = fl_rng_at(whole_epoch, fl_rng_stream("sampler.shuffle", 0));
-    uint64_t keys[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++)
-        keys[round] = fl_rng_bits(&rng);
-    int bits = MIN_BITS;
-    while ((uint64_t)(size - 1) >> bits)
-        bits++;
-    /* Following the cycle until it is back in range makes it a permutation of that range. */
-    do
-        x = feistel(x, bits, keys, backwards);
-    while (x >= (uint64_t)size);
-    return (int64_t)x;
+    return fl_permutation_draw(&rng, sampler->size);
 }
 
 static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const char *stream)
 {
     fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
+    if (sampler->opts->window > 0)
+        return fl_window_draw(sampler, address, &rng);
     int64_t low = 0, high = sampler->size - 1;
     if (!sampler->sums)
         return fl_rng_int(&rng, low, high);
@@ -116,18 +103,23 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
 {
     if (address.attempt > 0)
         return draw_any(sampler, address, "sampler.replace");
-    /* Runs of `gap` samples, each run repeated. */
-    uint64_t gap = (uint64_t)sampler->opts->repeat_gap, block = gap * sampler->opts->repeats;
-    address.position = address.position / block * gap + address.position % gap;
+    if (sampler->opts->window > 0)
+        return fl_window_pick(sampler, address);
+    address.position = fl_sampler_without_repeats(sampler, address.position);
     if (sampler->sums)
         return draw_any(sampler, address, "sampler.weights");
-    return sampler->opts->shuffle ? permute(sampler->size, address, address.position, false)
-                                  : (int64_t)address.position;
+    if (!sampler->opts->shuffle)
+        return (int64_t)address.position;
+    fl_permutation order = global_shuffle(sampler, address);
+    return fl_permute(&order, (int64_t)address.position);
 }
 
 uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index)
 {
-    return (uint64_t)(sampler->opts->shuffle
-                          ? permute(sampler->size, address, (uint64_t)index, true)
-                          : index);
+    if (sampler->opts->window > 0)
+        return fl_window_find(sampler, address, index);
+    if (!sampler->opts->shuffle)
+        return (uint64_t)index;
+    fl_permutation order = global_shuffle(sampler, address);
+    return (uint64_t)fl_unpermute(&order, index);
 }

@@ -13,6 +13,7 @@ typedef struct {
     int repeats, repeat_gap;
     bool balance;
     fl_texts weights;
+    int window, block, streams, group; /* see window.h */
 } fl_sampler_opts;
 
 extern const fl_option fl_sampler_options[];
@@ -30,8 +31,16 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
 void fl_sampler_free(fl_sampler *sampler);
 
 /* The sample for a position below the size. An attempt after the first replaces a bad sample with
- * one at random. */
+ * one at random, from the position's window if there is one. */
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address);
+
+/* Where a position's sample would stand if nothing were repeated. Runs of `repeat_gap` samples
+ * follow each other, each run `repeats` times. */
+static inline uint64_t fl_sampler_without_repeats(const fl_sampler *sampler, uint64_t position)
+{
+    uint64_t gap = (uint64_t)sampler->opts->repeat_gap;
+    return position / (gap * sampler->opts->repeats) * gap + position % gap;
+}
 
 static inline bool fl_sampler_is_permutation(const fl_sampler *sampler)
 {

@@ -1,0 +1,200 @@
+"""The window shuffle, through loaders. tests/c has its statistics and the cache at full scale."""
+
+import io
+import re
+import shutil
+import tarfile
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import feedline
+from support import by_address, digest, epoch, recipe, run, save_recipe, small_recipe
+
+SAMPLES, CLASSES = 2000, 10
+WINDOW = {"shuffle": True, "window": 256, "block": 8, "streams": 8, "group": 4}
+
+
+@pytest.fixture(scope="module")
+def shard(tmp_path_factory):
+    """Sorted by class. Every sample takes 1 KiB of it."""
+    path = tmp_path_factory.mktemp("window") / "sorted.tar"
+    image = io.BytesIO()
+    Image.new("L", (2, 2)).save(image, "PNG")
+    with tarfile.open(path, "w") as tar:
+        for index in range(SAMPLES):
+            member = tarfile.TarInfo(f"class{index * CLASSES // SAMPLES}/{index:04}.png")
+            member.size = image.tell()
+            tar.addfile(member, io.BytesIO(image.getvalue()))
+    return path
+
+
+def windowed(source=None, **options):
+    return recipe(sampler=WINDOW | options, source=source)
+
+
+def indices(content, data, **options):
+    return epoch(content, data, ["indices"], **options)
+
+
+def fetched_chunks(order, chunk, room):
+    """What a cache fetches that keeps the most recently used chunks of so many samples."""
+    cache, fetches = OrderedDict(), 0
+    for key in order // chunk:
+        fetches += key not in cache
+        cache[key] = cache.pop(key, None)
+        if len(cache) > room:
+            cache.popitem(last=False)
+    return fetches
+
+
+def test_the_order_is_a_permutation_that_does_not_depend_on_the_batch_size(shard):
+    order = indices(windowed(), shard, batch_size=64)
+    assert sorted(order) == list(range(SAMPLES))
+    assert np.array_equal(indices(windowed(), shard, batch_size=37), order)
+    assert np.mean(indices(windowed(), shard, batch_size=64, seed=1) == order) < 0.02
+
+
+def test_the_order_and_the_fingerprint_never_change(shard):
+    with feedline.Loader(windowed(), data=shard, fields=["indices"], seed=5) as loader:
+        assert next(iter(loader))[0].tolist() == []
+        assert loader.state_dict()["recipe"] == ""
+
+
+@pytest.mark.parametrize("name", ["window", "block", "streams", "group"])
+def test_a_state_is_refused_if_an_option_has_changed(shard, name):
+    with feedline.Loader(windowed(), data=shard) as loader:
+        state = loader.state_dict()
+    changed = windowed(**{name: 512 if name == "window" else 2})
+    with (
+        feedline.Loader(changed, data=shard) as loader,
+        pytest.raises(feedline.Error, match="another recipe"),
+    ):
+        loader.load_state_dict(state)
+
+
+def test_four_daemons_with_caches_of_a_tenth_fetch_the_data_about_once(shard):
+    def fetched(content):
+        options = {"world_size": 4, "batch_size": 16, "shared": False}
+        orders = [indices(content, shard, rank=rank, **options) for rank in range(4)]
+        assert sorted(np.concatenate(orders)) == list(range(SAMPLES))
+        return sum(fetched_chunks(order, 4, SAMPLES // 40) for order in orders) / (SAMPLES / 4)
+
+    assert fetched(windowed(window=512, block=32, streams=4, group=16)) <= 1.3
+    assert fetched(recipe(sampler={"shuffle": True})) > 3
+
+
+def test_a_run_resumes_on_another_world_size_and_a_batch_replays(tree):
+    content = small_recipe(sampler=WINDOW | {"window": 64, "streams": 2})
+    whole = epoch(content, tree)
+    with feedline.Loader(content, data=tree, batch_size=4, rank=1, world_size=2) as loader:
+        batches = iter(loader)
+        next(batches), next(batches)
+        state = loader.state_dict()
+    for rank in range(3):
+        with feedline.Loader(content, data=tree, batch_size=2, rank=rank, world_size=3) as loader:
+            loader.load_state_dict(state)
+            rest = np.stack([images.copy() for images, _ in loader])
+            assert np.array_equal(rest, whole[16:].reshape(4, 3, *rest.shape[1:])[:, rank])
+            for address, expected in by_address(loader, digest).items():
+                assert digest(loader.batch(address)) == expected
+
+
+def test_repeats_stay_within_their_stream(shard):
+    def streams(content):
+        return indices(content, shard, batch_size=64)[:1920].reshape(-1, 8, 4).swapaxes(0, 1)
+
+    plain, repeated = streams(windowed()), streams(windowed(repeats=3, repeat_gap=4))
+    assert np.array_equal(repeated, plain[:, :20].repeat(3, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("source", "size"), [({"split": {"part": "train", "folds": 5}}, 1600), ({"limit": 70}, 70)]
+)
+def test_it_shuffles_what_a_split_or_a_limit_leaves(shard, source, size):
+    assert sorted(indices(windowed(source), shard, batch_size=64)) == list(range(size))
+
+
+def test_a_bad_sample_is_replaced_from_its_own_stream(tree, tmp_path):
+    data = shutil.copytree(tree, tmp_path / "data")
+    content = small_recipe(sampler=WINDOW | {"window": 64, "streams": 2})
+    sound = indices(content, data)
+    for path in (data / "class0").iterdir():
+        path.write_bytes(b"")
+    order, is_bad = indices(content, data), sound < 10
+    assert np.array_equal(order[~is_bad], sound[~is_bad])
+    stream = np.arange(40) // 4 % 2
+    for position in np.flatnonzero(is_bad):
+        assert order[position] in sound[~is_bad & (stream == stream[position])]
+
+
+def notices(caplog, shard, batch_size, world_size, **options):
+    caplog.clear()
+    content = recipe(sampler={"shuffle": True, "window": 262144} | options)
+    with feedline.Loader(
+        content, data=shard, batch_size=batch_size, rank=1, world_size=world_size
+    ) as loader:
+        len(loader)
+    return [message for message in caplog.messages if "streams" in message]
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "world_size", "on_host", "times"),
+    [(64, 3, 1, "3.0"), (16, 4, 1, "2.0"), (50, 8, 4, "2.0"), (256, 64, 8, "4.0")],
+)
+def test_hosts_that_overlap_are_told_numbers_that_work(
+    caplog, monkeypatch, shard, batch_size, world_size, on_host, times
+):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(on_host))
+    (notice,) = notices(caplog, shard, batch_size, world_size)
+    assert f"{times} times its share" in notice
+    advice = {name: int(value) for name, value in re.findall(r"sampler\.(\w+): (\d+)", notice)}
+    assert advice.keys() == {"streams", "group"}
+    assert not notices(caplog, shard, batch_size, world_size, **advice)
+
+
+@pytest.mark.parametrize(
+    ("batch_size", "world_size", "on_host"), [(32, 4, 1), (256, 16, 8), (8, 16, 4), (50, 3, 3)]
+)
+def test_other_runs_get_no_warning(caplog, monkeypatch, shard, batch_size, world_size, on_host):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(on_host))
+    assert not notices(caplog, shard, batch_size, world_size)
+
+
+def test_the_global_shuffle_gets_no_warning(caplog, shard):
+    assert not notices(caplog, shard, 50, 7, window=0)
+
+
+def test_check_says_what_a_rank_needs(shard, tmp_path):
+    done = run("check", save_recipe(tmp_path / "r.json", windowed()), "--data", shard)
+    assert done.returncode == 0, done.stderr
+    assert "a stream mixes up to 32 samples, in blocks of 8" in done.stdout
+    rows = re.findall(r"^ +(\d+) +(\d+) +(\d+) +[\d.]+ \w+ +([\d.]+)$", done.stdout, re.MULTILINE)
+    assert rows[:4] == [
+        ("1", "8", "256", "1.0"),
+        ("2", "4", "128", "1.0"),
+        ("4", "2", "64", "1.0"),
+        ("8", "2", "64", "2.0"),
+    ]
+    ours, best = re.search(r"holds (\S+) classes, and (\S+) with the global", done.stdout).groups()
+    labels = epoch(windowed(), shard, ["labels"], batch_size=64).reshape(-1, 8)
+    assert float(ours) == pytest.approx(np.mean([len(set(batch)) for batch in labels]), abs=0.3)
+    assert float(best) == pytest.approx(CLASSES * (1 - (1 - 1 / CLASSES) ** 8), abs=0.4)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"shuffle": False}, "sampler.window shuffles, so it needs shuffle: true"),
+        ({"balance": True}, "cannot be combined with sampler.balance"),
+        ({"weights": [1] * 40}, "cannot be combined with sampler.weights"),
+        ({"window": 255}, "room for 32 samples; raise it to at least 256"),
+        ({"block": 100}, "room for a block of 100 samples; raise it to at least 800"),
+        ({"window": 0}, "sampler.block belongs to the window shuffle"),
+    ],
+)
+def test_what_cannot_work_is_refused(tree, options, words):
+    with pytest.raises(feedline.Error, match=words):
+        feedline.Loader(windowed(**options), data=tree)
