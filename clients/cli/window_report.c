@@ -9,6 +9,9 @@
 
 enum { MEASURED_SAMPLES = 16, MEASURED_BATCHES = 64, MOST_RANKS = 64 };
 
+/* Consecutive samples are scattered if so many others, with their headers, fit between them. */
+enum { SCATTERED = 8, HEADER_BYTES = 1024, MEASURED_PAIRS = 64 };
+
 /* The bytes that the schema's columns hold for a sample, on average; 0 if none could be read. */
 static double mean_sample_bytes(const fl_pipeline *pipeline)
 {
@@ -37,6 +40,18 @@ static double mean_sample_bytes(const fl_pipeline *pipeline)
     }
     fl_buffer_free(&value);
     return mean;
+}
+
+/* A tar of a class tree is listed by name, but may have been packed in any order. */
+static bool is_scattered(const fl_dataset *dataset, double sample_bytes)
+{
+    int64_t pairs = fl_dataset_size(dataset) - 1, measured = FL_MIN(pairs, MEASURED_PAIRS), far = 0;
+    for (int64_t i = 0; i < measured; i++) {
+        int64_t index = i * pairs / measured;
+        far += (double)fl_dataset_distance(dataset, index, index + 1) >
+               SCATTERED * (sample_bytes + HEADER_BYTES);
+    }
+    return 2 * far > measured;
 }
 
 static int compare_labels(const void *a, const void *b)
@@ -115,6 +130,9 @@ fl_status fl_window_report_print(const fl_pipeline *pipeline, fl_error *err)
     if (block < sampler->opts->block)
         fl_print("  the blocks are smaller than sampler.block, as the dataset is smaller than the "
                  "window");
+    if (is_scattered(pipeline->dataset, sample_bytes))
+        fl_print("  consecutive samples lie far apart in their files, so a block takes many reads; "
+                 "pack them in the order of their names, as tar --sort=name does");
     FL_TRY(print_mixing(pipeline, err));
     print_ranks(pipeline, sample_bytes);
     return FL_OK;

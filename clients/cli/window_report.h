@@ -1,5 +1,5 @@
-/* What `feedline check` says about a window shuffle: how well it mixes this dataset, and how much of
- * it a rank needs at a time. */
+/* What `feedline check` says about a window shuffle: how well it mixes this dataset, and how much
+ * of it a rank needs at a time. */
 #pragma once
 
 #include "pipeline/engine/pipeline.h"

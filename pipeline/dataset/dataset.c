@@ -539,6 +539,21 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
     return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
 }
 
+int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other)
+{
+    const fl_listing *listing = &dataset->listing;
+    if (column_at(dataset, FL_COLUMN_IMAGE)->encoding != FL_ENCODING_MEMBER ||
+        !fl_listing_is_readable(listing))
+        return 0;
+    fl_extent a =
+        fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, index));
+    fl_extent b =
+        fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, other));
+    if (a.container != b.container)
+        return INT64_MAX;
+    return (int64_t)(FL_MAX(a.offset, b.offset) - FL_MIN(a.offset, b.offset));
+}
+
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset)
 {
     return fl_dataset_column(dataset, FL_COLUMN_LABEL).format;

@@ -112,6 +112,10 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
 
+/* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
+ * and 0 if each is a file of its own. */
+int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
+
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);

@@ -1,10 +1,11 @@
 """Train a small network with cifar10-train and with torchvision, and compare their test accuracy.
 
-With --window, compare the window shuffle with the global one instead. The training set should then
-be sorted by class, which is the hardest case.
+With --window, compare the window shuffle with the global one instead. Class folders are listed by
+class, which is the hardest case. The window holds a tenth of the training set. A third run, with a
+window of only four blocks, shows what poor mixing costs, and does not count for the exit status.
 
 Each seed gives both the same first weights; the order and the augmentation are each loader's own.
-Exits with 1 if the means lie further apart than the wider range of the seeds.
+Exits with 1 if the two means lie further apart than the wider range of the seeds.
 """
 
 import argparse
@@ -23,19 +24,27 @@ from peers import cifar_transform
 
 BATCH = 128
 
-# For 4,000 images. Each of four ranks would hold 256 at a time, which fits a cache of a tenth.
-WINDOW = {"sampler.window": 1024, "sampler.streams": 4, "sampler.block": 8}
+
+def feedline_loader(preset, folder, part, **options):
+    shard = folder / f"{part}.tar"
+    data = shard if shard.exists() else folder / part
+    return feedline.Loader(
+        preset, data=data, batch_size=BATCH, threads=1, framework="torch", **options
+    )
 
 
 def feedline_loaders(folder, seed, overrides=None):
-    def loader(preset, part, **options):
-        shard = folder / f"{part}.tar"
-        data = shard if shard.exists() else folder / part
-        return feedline.Loader(
-            preset, data=data, batch_size=BATCH, seed=seed, framework="torch", **options
-        )
+    train = feedline_loader("cifar10-train", folder, "train", seed=seed, overrides=overrides)
+    return train, feedline_loader("cifar10-eval", folder, "test")
 
-    return loader("cifar10-train", "train", overrides=overrides), loader("cifar10-eval", "test")
+
+def window_loaders(folder, blocks):
+    """With a window of a tenth of the samples, in so many blocks, and streams for four ranks."""
+    with feedline_loader("cifar10-train", folder, "train") as loader:
+        window = loader.num_samples // 10
+    options = {"window": window, "block": window // blocks, "streams": 4}
+    overrides = {f"sampler.{name}": value for name, value in options.items()}
+    return partial(feedline_loaders, overrides=overrides)
 
 
 def torchvision_loaders(folder, _seed):
@@ -86,16 +95,22 @@ def main():
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    runs = []
     rivals = {"feedline": feedline_loaders, "torchvision": torchvision_loaders}
     if options.window:
-        rivals = {"window": partial(feedline_loaders, overrides=WINDOW), "global": feedline_loaders}
-    for name, loaders in rivals.items():
-        runs.append([accuracy(loaders, options, seed) for seed in range(options.seeds)])
-        each = " ".join(f"{percent:.1f}" for percent in runs[-1])
-        print(f"{name:12} {each}  mean {mean(runs[-1]):.1f}%", flush=True)
-    gap, spread = abs(mean(runs[0]) - mean(runs[1])), max(max(run) - min(run) for run in runs)
-    print(f"the means are {gap:.1f} points apart; the seeds spread over {spread:.1f}")
+        rivals = {
+            "global": feedline_loaders,
+            "window": window_loaders(options.folder, blocks=50),
+            "four blocks": window_loaders(options.folder, blocks=4),
+        }
+    print("seed", *(f"{name:>12}" for name in rivals))
+    rows = []
+    for seed in range(options.seeds):
+        rows.append([accuracy(loaders, options, seed) for loaders in rivals.values()])
+        print(f"{seed:4}", *(f"{percent:11.1f}%" for percent in rows[-1]), flush=True)
+    runs = list(zip(*rows, strict=True))
+    print("mean", *(f"{mean(run):11.1f}%" for run in runs))
+    gap, spread = abs(mean(runs[0]) - mean(runs[1])), max(max(run) - min(run) for run in runs[:2])
+    print(f"the first two means are {gap:.1f} points apart; the seeds spread over {spread:.1f}")
     sys.exit(gap > spread)
 
 

@@ -16,7 +16,7 @@ fl_permutation fl_permutation_draw(fl_rng *rng, int64_t size)
     return permutation;
 }
 
-/* SplitMix64's finaliser. */
+/* SplitMix64's finalizer. */
 static uint64_t scramble(uint64_t x)
 {
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;

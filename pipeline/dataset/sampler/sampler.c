@@ -6,6 +6,10 @@
 #include "pipeline/dataset/sampler/weights.h"
 #include "pipeline/dataset/sampler/window.h"
 
+/* A window can be mostly bad, since damage comes in stretches, or hold little but the bad sample.
+ * Later replacements therefore come from the whole dataset. */
+enum { REPLACEMENTS_FROM_WINDOW = 3 };
+
 #define TEXT_OF(number) #number
 #define DEFAULT(macro) TEXT_OF(macro)
 
@@ -83,7 +87,7 @@ static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key addr
 static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const char *stream)
 {
     fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
-    if (sampler->opts->window > 0)
+    if (sampler->opts->window > 0 && address.attempt <= REPLACEMENTS_FROM_WINDOW)
         return fl_window_draw(sampler, address, &rng);
     int64_t low = 0, high = sampler->size - 1;
     if (!sampler->sums)

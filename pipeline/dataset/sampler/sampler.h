@@ -31,7 +31,7 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
 void fl_sampler_free(fl_sampler *sampler);
 
 /* The sample for a position below the size. An attempt after the first replaces a bad sample with
- * one at random, from the position's window if there is one. */
+ * one at random. If there is a window, the first few such attempts stay within it. */
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address);
 
 /* Where a position's sample would stand if nothing were repeated. Runs of `repeat_gap` samples

@@ -5,9 +5,6 @@
 
 #include "pipeline/dataset/sampler/permutation.h"
 
-/* Among fewer samples, a bad one could well be drawn as its own replacement every time. */
-enum { MIN_CHOICES = 16 };
-
 /* Consecutive slots. */
 typedef struct {
     int64_t first, count;
@@ -39,17 +36,14 @@ fl_status fl_window_check(const fl_sampler *sampler, fl_error *err)
                        "sampler.window uses each sample once, so it cannot be combined with %s, "
                        "which draws from the whole dataset at every position; leave one of them "
                        "out, or weight the loss instead",
-                       opts->balance             ? "sampler.balance"
-                       : opts->weights.count > 0 ? "sampler.weights"
-                                                 : "a weight in source.parts");
-    int64_t least = FL_MAX(opts->block, 2 * MIN_CHOICES);
-    if (opts->window < opts->streams * least)
+                       opts->balance ? "sampler.balance" : "sampler.weights");
+    int64_t least = (int64_t)opts->streams * opts->block;
+    if (opts->window < least)
         return fl_fail(err, FL_ERR_VALUE,
-                       "sampler.window is %d, but each of the %d streams needs room for %s%" PRId64
-                       " samples; raise it to at least %" PRId64 ", or lower sampler.streams%s",
-                       opts->window, opts->streams, least == opts->block ? "a block of " : "",
-                       least, opts->streams * least,
-                       opts->block > 2 * MIN_CHOICES ? " or sampler.block" : "");
+                       "sampler.window is %d, but each of the %d streams needs room for a block of "
+                       "%d samples; raise it to at least %" PRId64
+                       ", or lower sampler.streams or sampler.block",
+                       opts->window, opts->streams, opts->block, least);
     return FL_OK;
 }
 
@@ -208,7 +202,5 @@ int64_t fl_window_draw(const fl_sampler *sampler, fl_draw_key address, fl_rng *r
 {
     int64_t slot;
     span window = window_at(sampler, address, &slot);
-    if (window.count < MIN_CHOICES)
-        window = (span){0, sampler->size};
     return sample_in_slot(sampler, address, window.first + fl_rng_int(rng, 0, window.count - 1));
 }

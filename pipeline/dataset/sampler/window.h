@@ -39,6 +39,5 @@ int64_t fl_window_size(const fl_sampler *sampler);
 int64_t fl_window_pick(const fl_sampler *sampler, fl_draw_key address);
 uint64_t fl_window_find(const fl_sampler *sampler, fl_draw_key address, int64_t index);
 
-/* Any sample of the position's window. The streams of a tiny dataset may have too few to offer a
- * choice, and then it is any of the dataset. */
+/* Any sample of the position's window. */
 int64_t fl_window_draw(const fl_sampler *sampler, fl_draw_key address, fl_rng *rng);

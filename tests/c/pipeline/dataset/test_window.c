@@ -55,7 +55,8 @@ static void assert_permutation(const fl_sampler_opts *opts, int64_t size)
 static void an_epoch_is_a_permutation_for_every_size(void **state)
 {
     (void)state;
-    const fl_sampler_opts all[] = {options(32, 1, 1, 1),    options(32, 32, 1, 5),
+    const fl_sampler_opts all[] = {options(1, 1, 1, 1),     options(32, 1, 1, 1),
+                                   options(6, 2, 3, 1),     options(32, 32, 1, 5),
                                    options(100, 7, 3, 4),   options(70, 33, 2, 1),
                                    options(256, 16, 4, 64), defaults(16384)};
     static const int64_t large[] = {255, 256, 257, 1000, 4095, 4096, 4097, 20011};
@@ -128,8 +129,10 @@ static void a_replacement_is_any_sample_of_its_window(void **state)
         fl_stream_place own = fl_streams_place(streams, position);
         bool is_drawn[SIZE] = {0};
         int64_t least = SIZE, most = 0, distinct = 0;
-        for (uint32_t attempt = 1; attempt <= 600; attempt++) {
-            fl_draw_key address = {.position = (uint64_t)position, .attempt = attempt};
+        /* The view varies the draw, and nothing else. */
+        for (uint32_t view = 0; view < 600; view++) {
+            fl_draw_key address = {
+                .position = (uint64_t)position, .attempt = 1 + view % 3, .view = view};
             int64_t sample = fl_sampler_pick(&sampler, address);
             fl_stream_place place =
                 fl_streams_place(streams, (int64_t)fl_sampler_find(&sampler, address, sample));
@@ -145,16 +148,14 @@ static void a_replacement_is_any_sample_of_its_window(void **state)
     }
 }
 
-static void the_only_sample_of_a_stream_can_be_replaced(void **state)
+static void the_only_sample_of_a_window_can_be_replaced(void **state)
 {
     (void)state;
-    fl_sampler_opts opts = defaults(262144);
-    fl_sampler sampler = sampler_of(&opts, FL_DEFAULT_GROUP + 1);
-    fl_draw_key address = {.position = FL_DEFAULT_GROUP};
-    int64_t own = fl_sampler_pick(&sampler, address), others = 0;
-    for (address.attempt = 1; address.attempt < 8; address.attempt++)
-        others += fl_sampler_pick(&sampler, address) != own;
-    assert_true(others >= 5);
+    fl_sampler_opts opts = options(1, 1, 1, 1);
+    fl_sampler sampler = sampler_of(&opts, IMAGENET);
+    int64_t own = pick(&sampler, 0, 0, 0);
+    for (fl_draw_key address = {.attempt = 1}; address.attempt < 8; address.attempt++)
+        assert_int_equal(fl_sampler_pick(&sampler, address) == own, address.attempt <= 3);
 }
 
 /* Mixing */
@@ -203,8 +204,8 @@ static void a_dataset_smaller_than_the_window_is_mixed_as_well(void **state)
     assert_true(classes_per_batch(&sampler, 10, 32) > 0.98 * expected_distinct(10, 32));
 }
 
-/* Pearson's test on the parts of the dataset that two orders take the same positions from. Positions
- * of one window share blocks, so it takes only one from each stream. */
+/* Pearson's test on the parts of the dataset that two orders take the same positions from.
+ * Positions of one window share blocks, so it takes only one from each stream. */
 static void assert_independent(fl_draw_key change, int64_t distance)
 {
     enum { PARTS = 8, CELLS = PARTS * PARTS, ROUNDS = 100 };
@@ -376,11 +377,14 @@ static double fetched(const fl_sampler_opts *opts, int64_t size, run r)
     return times;
 }
 
-static void four_daemons_with_a_tenth_each_fetch_imagenet_about_once(void **state)
+static void four_daemons_with_a_cache_of_a_tenth_fetch_imagenet_about_once(void **state)
 {
     (void)state;
     fl_sampler_opts opts = defaults(262144);
     assert_true(fetched(&opts, IMAGENET, (run){256, 4, 1, 0.1}) <= 1.3);
+    /* The four caches now hold a tenth between them. */
+    opts.window = 65536;
+    assert_true(fetched(&opts, IMAGENET, (run){256, 4, 1, 0.025}) <= 1.3);
 }
 
 enum { SMALL = 200003 };
@@ -415,14 +419,14 @@ int main(void)
         cmocka_unit_test(the_largest_numbers_do_not_overflow),
         cmocka_unit_test(the_order_never_changes),
         cmocka_unit_test(a_replacement_is_any_sample_of_its_window),
-        cmocka_unit_test(the_only_sample_of_a_stream_can_be_replaced),
+        cmocka_unit_test(the_only_sample_of_a_window_can_be_replaced),
         cmocka_unit_test(a_batch_of_sorted_data_holds_the_classes_of_many_blocks),
         cmocka_unit_test(a_dataset_smaller_than_the_window_is_mixed_as_well),
         cmocka_unit_test(epochs_seeds_and_streams_are_independent),
         cmocka_unit_test(blocks_are_cut_at_other_places_in_each_epoch),
         cmocka_unit_test(the_streams_of_a_rank_are_counted_right_and_can_be_made_its_own),
         cmocka_unit_test(the_defaults_keep_the_hosts_of_usual_runs_apart),
-        cmocka_unit_test(four_daemons_with_a_tenth_each_fetch_imagenet_about_once),
+        cmocka_unit_test(four_daemons_with_a_cache_of_a_tenth_fetch_imagenet_about_once),
         cmocka_unit_test(hosts_fetch_little_with_any_batch_size_that_fits_the_streams),
         cmocka_unit_test(otherwise_they_fetch_several_times_the_dataset),
     };

@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 import tarfile
 from collections import OrderedDict
 
@@ -17,18 +16,21 @@ SAMPLES, CLASSES = 2000, 10
 WINDOW = {"shuffle": True, "window": 256, "block": 8, "streams": 8, "group": 4}
 
 
-@pytest.fixture(scope="module")
-def shard(tmp_path_factory):
-    """Sorted by class. Every sample takes 1 KiB of it."""
-    path = tmp_path_factory.mktemp("window") / "sorted.tar"
+def write_shard(path, order, is_bad=lambda index: False):
+    """The names are sorted by class. Every sound sample takes 1 KiB."""
     image = io.BytesIO()
     Image.new("L", (2, 2)).save(image, "PNG")
     with tarfile.open(path, "w") as tar:
-        for index in range(SAMPLES):
+        for index in order:
             member = tarfile.TarInfo(f"class{index * CLASSES // SAMPLES}/{index:04}.png")
-            member.size = image.tell()
+            member.size = 9 if is_bad(index) else image.tell()
             tar.addfile(member, io.BytesIO(image.getvalue()))
     return path
+
+
+@pytest.fixture(scope="module")
+def shard(tmp_path_factory):
+    return write_shard(tmp_path_factory.mktemp("window") / "sorted.tar", range(SAMPLES))
 
 
 def windowed(source=None, **options):
@@ -117,17 +119,22 @@ def test_it_shuffles_what_a_split_or_a_limit_leaves(shard, source, size):
     assert sorted(indices(windowed(source), shard, batch_size=64)) == list(range(size))
 
 
-def test_a_bad_sample_is_replaced_from_its_own_stream(tree, tmp_path):
-    data = shutil.copytree(tree, tmp_path / "data")
-    content = small_recipe(sampler=WINDOW | {"window": 64, "streams": 2})
-    sound = indices(content, data)
-    for path in (data / "class0").iterdir():
-        path.write_bytes(b"")
-    order, is_bad = indices(content, data), sound < 10
+def test_a_bad_sample_is_replaced_from_its_own_window(shard, tmp_path):
+    data = write_shard(tmp_path / "bad.tar", range(SAMPLES), lambda index: index % 50 == 0)
+    sound, order = (indices(windowed(), each, batch_size=64) for each in (shard, data))
+    is_bad = sound % 50 == 0
     assert np.array_equal(order[~is_bad], sound[~is_bad])
-    stream = np.arange(40) // 4 % 2
-    for position in np.flatnonzero(is_bad):
-        assert order[position] in sound[~is_bad & (stream == stream[position])]
+    assert np.all(order % 50 != 0)
+    here, there = np.flatnonzero(is_bad), np.argsort(sound)[order[is_bad]]
+    assert np.array_equal(here // 4 % 8, there // 4 % 8)
+    assert np.abs(here - there).max() <= WINDOW["window"]
+
+
+def test_a_window_that_is_all_bad_is_replaced_from_elsewhere(tmp_path):
+    data = write_shard(tmp_path / "bad.tar", range(SAMPLES), lambda index: index < 64)
+    order = indices(windowed(window=16, block=16, streams=1), data, batch_size=64)
+    assert len(order) == SAMPLES
+    assert set(order) == set(range(64, SAMPLES))
 
 
 def notices(caplog, shard, batch_size, world_size, **options):
@@ -170,6 +177,7 @@ def test_the_global_shuffle_gets_no_warning(caplog, shard):
 def test_check_says_what_a_rank_needs(shard, tmp_path):
     done = run("check", save_recipe(tmp_path / "r.json", windowed()), "--data", shard)
     assert done.returncode == 0, done.stderr
+    assert "far apart" not in done.stdout
     assert "a stream mixes up to 32 samples, in blocks of 8" in done.stdout
     rows = re.findall(r"^ +(\d+) +(\d+) +(\d+) +[\d.]+ \w+ +([\d.]+)$", done.stdout, re.MULTILINE)
     assert rows[:4] == [
@@ -184,13 +192,19 @@ def test_check_says_what_a_rank_needs(shard, tmp_path):
     assert float(best) == pytest.approx(CLASSES * (1 - (1 - 1 / CLASSES) ** 8), abs=0.4)
 
 
+def test_check_notices_a_tar_that_was_packed_out_of_order(tmp_path):
+    data = write_shard(tmp_path / "mixed.tar", np.random.default_rng(0).permutation(SAMPLES))
+    done = run("check", save_recipe(tmp_path / "r.json", windowed()), "--data", data)
+    assert "consecutive samples lie far apart" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ({"shuffle": False}, "sampler.window shuffles, so it needs shuffle: true"),
         ({"balance": True}, "cannot be combined with sampler.balance"),
         ({"weights": [1] * 40}, "cannot be combined with sampler.weights"),
-        ({"window": 255}, "room for 32 samples; raise it to at least 256"),
+        ({"window": 63}, "room for a block of 8 samples; raise it to at least 64"),
         ({"block": 100}, "room for a block of 100 samples; raise it to at least 800"),
         ({"window": 0}, "sampler.block belongs to the window shuffle"),
     ],
