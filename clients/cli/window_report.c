@@ -115,6 +115,7 @@ static void print_ranks(const fl_pipeline *pipeline, double sample_bytes)
                  fl_figure_bytes((double)samples * sample_bytes).text,
                  fl_streams_overlap(streams, share));
     }
+    fl_print("  the overlap is how many ranks read each stream; it costs nothing within a host");
 }
 
 fl_status fl_window_report_print(const fl_pipeline *pipeline, fl_error *err)

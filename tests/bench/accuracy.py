@@ -1,8 +1,9 @@
 """Train a small network with cifar10-train and with torchvision, and compare their test accuracy.
 
 With --window, compare the window shuffle with the global one instead. Class folders are listed by
-class, which is the hardest case. The window holds a tenth of the training set. A third run, with a
-window of only four blocks, shows what poor mixing costs, and does not count for the exit status.
+class, which is the hardest case. The window holds a fifth of the training set, which is half of
+what four hosts hold if each caches a tenth. A third run, with half that window and a quarter of
+its blocks, shows what poorer mixing costs, and does not count for the exit status.
 
 Each seed gives both the same first weights; the order and the augmentation are each loader's own.
 Exits with 1 if the two means lie further apart than the wider range of the seeds.
@@ -38,10 +39,11 @@ def feedline_loaders(folder, seed, overrides=None):
     return train, feedline_loader("cifar10-eval", folder, "test")
 
 
-def window_loaders(folder, blocks):
-    """With a window of a tenth of the samples, in so many blocks, and streams for four ranks."""
+def window_loaders(folder, share, blocks):
+    """The window has that share of the samples, in so many blocks. A batch is four runs of 32, one
+    from each stream, as a step of four ranks would be."""
     with feedline_loader("cifar10-train", folder, "train") as loader:
-        window = loader.num_samples // 10
+        window = round(share * loader.num_samples)
     options = {"window": window, "block": window // blocks, "streams": 4}
     overrides = {f"sampler.{name}": value for name, value in options.items()}
     return partial(feedline_loaders, overrides=overrides)
@@ -99,8 +101,8 @@ def main():
     if options.window:
         rivals = {
             "global": feedline_loaders,
-            "window": window_loaders(options.folder, blocks=50),
-            "four blocks": window_loaders(options.folder, blocks=4),
+            "window": window_loaders(options.folder, share=0.2, blocks=200),
+            "small window": window_loaders(options.folder, share=0.1, blocks=50),
         }
     print("seed", *(f"{name:>12}" for name in rivals))
     rows = []

@@ -8,12 +8,11 @@
 
 /* The recipe's `sampler` section. */
 typedef struct {
-    bool shuffle;
+    bool shuffle, balance;
     fl_last_batch last_batch;
     int repeats, repeat_gap;
-    bool balance;
-    fl_texts weights;
     int window, block, streams, group; /* see window.h */
+    fl_texts weights;
 } fl_sampler_opts;
 
 extern const fl_option fl_sampler_options[];

@@ -61,8 +61,8 @@ def test_the_order_is_a_permutation_that_does_not_depend_on_the_batch_size(shard
 
 def test_the_order_and_the_fingerprint_never_change(shard):
     with feedline.Loader(windowed(), data=shard, fields=["indices"], seed=5) as loader:
-        assert next(iter(loader))[0].tolist() == []
-        assert loader.state_dict()["recipe"] == ""
+        assert next(iter(loader))[0].tolist() == [1446, 1436, 1441, 1444, 1619, 1336, 855, 856]
+        assert loader.state_dict()["recipe"] == "e0ef0eabc876d532"
 
 
 @pytest.mark.parametrize("name", ["window", "block", "streams", "group"])
@@ -168,6 +168,22 @@ def test_hosts_that_overlap_are_told_numbers_that_work(
 def test_other_runs_get_no_warning(caplog, monkeypatch, shard, batch_size, world_size, on_host):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(on_host))
     assert not notices(caplog, shard, batch_size, world_size)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "on_host", "batch_size", "options"),
+    [
+        (3, 8, 64, {"streams": 96}),
+        (8, 8, 256, {"group": 128}),
+        (2, 4, 50, {"group": 25}),
+        *[(hosts, 8, 64, {"streams": 60, "group": 512}) for hosts in range(1, 7)],
+    ],
+)
+def test_the_options_in_the_guide_keep_hosts_apart(
+    caplog, monkeypatch, shard, hosts, on_host, batch_size, options
+):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", str(on_host))
+    assert not notices(caplog, shard, batch_size, hosts * on_host, **options)
 
 
 def test_the_global_shuffle_gets_no_warning(caplog, shard):
