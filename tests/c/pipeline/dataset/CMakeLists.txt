@@ -17,3 +17,4 @@ feedline_test(test_failing_storage test_sources -Wl,--wrap=fstatat,--wrap=readdi
 add_executable(parquet_probe parquet_probe.c)
 target_link_libraries(parquet_probe PRIVATE fl_containers)
 set_target_properties(parquet_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+feedline_test(test_window fl_dataset fl_client)
