@@ -82,6 +82,13 @@ typedef struct {
     uint32_t color; /* the last: three numbers in a row, or #rrggbb */
 } color_scan;
 
+static bool is_hex_color(const char *word)
+{
+    size_t length = strcspn(word, SEPARATORS);
+    return *word == '#' && length == strlen("#rrggbb") &&
+           strspn(word + 1, DIGITS "abcdefABCDEF") == length - 1;
+}
+
 static color_scan scan_colors(const char *text)
 {
     color_scan scan = {0};
@@ -99,8 +106,7 @@ static color_scan scan_colors(const char *text)
             scan.colors++;
             scan.numbers -= RGB;
             in_a_row = 0;
-        } else if (*text == '#' && length == strlen("#rrggbb") &&
-                   strspn(text + 1, DIGITS "abcdefABCDEF") == length - 1) {
+        } else if (is_hex_color(text)) {
             scan.color = FL_MASK_COLOR | (uint32_t)strtoul(text + 1, NULL, 16);
             scan.colors++;
         } else {
@@ -134,6 +140,11 @@ static bool is_header(const char *line)
 static fl_status read_line(table_reader *r, const char *line, bool is_first)
 {
     color_scan scan = scan_colors(line);
+    if (scan.colors > 0 && *line == '#' && !is_hex_color(line))
+        return fl_fail(r->err, FL_ERR_VALUE,
+                       "'%.80s' is commented out, so it is unclear whether its color takes a "
+                       "label; delete the line or its #",
+                       line);
     if (scan.colors == 1 && scan.numbers == 0)
         return add_listed_color(r, scan.color);
     if (is_first && scan.colors + scan.numbers == 0 && is_header(line))

@@ -139,7 +139,7 @@ static fl_status draw_mask(preview *p, int cell, int row, fl_error *err)
             color_of_label((int)*labels, fl_patch_at(&image, y, x));
         }
     }
-    char caption[sizeof is_present * sizeof "255 "] = "";
+    char caption[(FL_MAX_MASK_LABEL + 1) * sizeof "255 "] = "";
     for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL; label++)
         if (is_present[label])
             used += snprintf(caption + used, sizeof caption - used, "%d ", label);

@@ -45,11 +45,11 @@ typedef struct {
 typedef struct {
     const fl_source_opts *opts;
     fl_source_format format; /* as it was found or given */
+    bool has_masks_beside;   /* source.masks names the source itself */
     const char *root;        /* the folder that names start from, on disk or within the shards */
     fl_column_builder images;
     fl_column_builder masks; /* empty if there are none, or if the images' stems name them */
-    bool has_masks_beside;   /* source.masks names the source itself */
-    uint64_t masks_identity; /* of that folder otherwise, or 0 */
+    uint64_t masks_identity; /* of the folder that source.masks names, or 0 */
     fl_column_builder fields[FL_MAX_DECLARED_FIELDS];
     int field_count;
     fl_buffer labels; /* of int64_t */

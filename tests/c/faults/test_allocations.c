@@ -138,6 +138,7 @@ static void making_batches(void **state)
     write_inputs();
     sweep_both_ways(hash_batches,
                     "source: {masks: masks, mask_suffix: .pgm}\n"
+                    "mask_labels: {0-99: 1-100, default: 0}\n"
                     "stages: [decode, views: [random_resized_crop: 9, grid_sample: {elastic: 2}],"
                     "         gaussian_blur: 3, batch]");
     sweep_both_ways(hash_batches,

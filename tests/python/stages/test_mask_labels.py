@@ -277,12 +277,13 @@ def test_files_of_colors(tmp_path, text):
         (b"0 0 0\n256 0 0\n", "line 2"),
         (b"0 0 0\n0.5 0.5 0\n", "line 2"),
         (b"1 2 3 a\n1 2 3 b\n", "1,2,3 has two labels, 0 and 1"),
+        (b"0 0 0\n# 128 0 0 Pole\n0 128 0\n", "commented out"),
         (b"", "has no color"),
         ("0 0 0".encode("utf-16"), "not UTF-8"),
         (b"x" * 1025, "over 1024 bytes"),
         (b"".join(b"%d %d 0\n" % divmod(i, 256) for i in range(257)), "over 256 colors"),
     ],
-    ids=range(10),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unclear_files_of_colors_are_refused(tmp_path, contents, words):
     (tmp_path / "colors.txt").write_bytes(contents)
