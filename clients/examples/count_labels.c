@@ -31,6 +31,8 @@ static feedline_status report(feedline_loader *loader, feedline_error *error)
 {
     const feedline_loader_info *info;
     feedline_status status = feedline_loader_describe(loader, &info, error);
+    for (int64_t i = 0; status == FEEDLINE_OK && i < info->warning_count; i++)
+        fprintf(stderr, "warning: %s\n", info->warnings[i]);
     if (status != FEEDLINE_OK || info->class_count == 0)
         return status;
     int64_t *counts = calloc((size_t)info->class_count, sizeof *counts);

@@ -221,6 +221,8 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     FL_TRY(fl_source_check_record(opts, listing->options, listing->classes, err));
     for (int i = 0; i < listing->notes.count; i++)
         fl_log_line(log, "%s: when it was made: %s", opts->path, listing->notes.at[i]);
+    for (int i = 0; i < listing->warnings.count; i++)
+        fl_log_warning(log, "%s", listing->warnings.at[i]);
     return FL_OK;
 }
 
@@ -372,6 +374,11 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset)
 const char *fl_dataset_correction(const fl_dataset *dataset)
 {
     return *dataset->listing.correction ? dataset->listing.correction : NULL;
+}
+
+fl_texts fl_dataset_warnings(const fl_dataset *dataset)
+{
+    return dataset->listing.warnings;
 }
 
 fl_texts fl_dataset_classes(const fl_dataset *dataset)

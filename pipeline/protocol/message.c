@@ -65,6 +65,7 @@ static const message_key message_keys[] = {
     KEY("last_batch", CHOICE, recipe_info.last_batch, .required = IN(WELCOME),
         .choices = fl_last_batch_names),
     KEY("classes", NAMES, recipe_info.classes, .required = IN(WELCOME)),
+    KEY("warnings", NAMES, recipe_info.warnings, .optional = IN(WELCOME)),
     KEY("schema", SCHEMA, recipe_info.schema, .optional = IN(WELCOME)),
     KEY("fields", TEXTS, fields, .optional = IN(GET)),
     KEY("seed", NUMBER, slice.seed, .required = IN(GET)),

@@ -66,6 +66,7 @@ typedef struct {
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     fl_texts classes;
+    fl_texts warnings; /* see fl_dataset_warnings */
     fl_wire_schema schema;
 } fl_recipe_info;
 

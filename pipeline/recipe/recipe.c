@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "pipeline/dataset/layouts/class_file.h"
 #include "pipeline/recipe/load.h"
 #include "pipeline/recipe/presets.h"
 #include "pipeline/recipe/section.h"
@@ -184,6 +185,20 @@ static const fl_node *find_section(const fl_node *root, const fl_recipe_section 
     return map && map->kind != FL_NODE_NULL ? map : NULL;
 }
 
+static fl_status read_class_file(const fl_node *root, fl_recipe *recipe, fl_error *err)
+{
+    fl_source_opts *source = &recipe->source;
+    const fl_node *section = fl_node_find(root, "source");
+    if (!source->class_file && source->class_columns.count > 0)
+        return fl_fail_at(err, fl_node_find(section, "class_columns")->place,
+                          "class_columns is for a class file, but classes names none");
+    if (!source->class_file ||
+        fl_class_file_read(source->class_file, source, &recipe->arena, err) == FL_OK)
+        return FL_OK;
+    fl_error_context(err, "%s, the file that classes names", source->class_file);
+    return fl_error_at(err, fl_node_find(section, "classes")->place);
+}
+
 static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error *err)
 {
     for (const fl_recipe_section *part = fl_recipe_sections; part->options; part++) {
@@ -194,9 +209,12 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
         fl_section section = {.name = part->name ? part->name : "a recipe",
                               .options = part->options,
                               .other_keys = part->others};
+        if (part->options == fl_source_options)
+            section.file_of_lines = &recipe->source.class_file;
         FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
                                &recipe->arena, err));
     }
+    FL_TRY(read_class_file(root, recipe, err));
     FL_TRY(check_split(root, &recipe->source.split, err));
     return check_device(root, recipe->device, err);
 }

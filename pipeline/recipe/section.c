@@ -351,6 +351,9 @@ fl_status fl_section_read_one(const fl_section *section, const fl_option *option
     const fl_node *value = fl_node_find(map, option->name);
     if (value && value->kind == FL_NODE_MAP && section->schedule)
         FL_TRY(follow_schedule(section->schedule, &value, err));
+    if (value && value->kind == FL_NODE_SCALAR && option->type == FL_OPTION_LINES &&
+        section->file_of_lines)
+        return read_path(&(value_reader){option, arena, err}, value, section->file_of_lines);
     /* null unsets an option that has no default. For one with a default it is probably a mistake,
      * so it is read as a value and refused. */
     if (value && (value->kind != FL_NODE_NULL || option->def))

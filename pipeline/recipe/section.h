@@ -16,6 +16,9 @@ typedef struct {
     const fl_option *options;
     const char *const *other_keys; /* that the caller reads itself, ending in NULL; or NULL */
     fl_schedule *schedule;         /* NULL refuses schedules */
+    /* If not NULL, it gets the path that the section's option of lines names, and the caller reads
+     * that file. */
+    const char **file_of_lines;
 } fl_section;
 
 /* `map` may be NULL, which gives the defaults and requires nothing. `opts` starts zeroed. */

@@ -142,6 +142,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .batch_size = (uint64_t)recipe->format.batch_size,
         .last_batch = recipe->sampler.last_batch,
         .classes = fl_dataset_classes(pipeline->dataset),
+        .warnings = fl_dataset_warnings(pipeline->dataset),
     };
 }
 

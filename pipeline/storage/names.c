@@ -30,25 +30,67 @@ bool fl_name_is_image(const char *name)
     return false;
 }
 
+bool fl_name_is_other_image(const char *name)
+{
+    static const char *const extensions[] = {"avif", "heic", "heif", "jxl", "jp2", "dcm",
+                                             "exr",  "dng",  "cr2",  "nef", "arw"};
+    for (size_t i = 0; i < FL_COUNT(extensions); i++)
+        if (fl_name_has_extension(name, extensions[i]))
+            return true;
+    return false;
+}
+
 static bool part_is(const char *part, size_t length, const char *name)
 {
     return length == strlen(name) && memcmp(part, name, length) == 0;
 }
 
+/* Only names that nobody would give a class, which rules out Windows' old Recycled. */
+static const char *const system_folders[] = {
+    /* Synology, QNAP and NetApp */
+    "@eaDir", "@tmp", "@sharebin", "#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot",
+    "@Transcode", "@__thumb", "~snapshot",
+    /* Windows */
+    "$RECYCLE.BIN", "System Volume Information", "FOUND.000",
+    /* Apple's file sharing */
+    "Network Trash Folder", "Temporary Items", "TheVolumeSettingsFolder",
+    /* Linux and Python */
+    "lost+found", "__pycache__"};
+
+static bool is_system_part(const char *part, size_t length)
+{
+    for (size_t i = 0; i < FL_COUNT(system_folders); i++)
+        if (*part == *system_folders[i] && length == strlen(system_folders[i]) &&
+            strncasecmp(part, system_folders[i], length) == 0)
+            return true;
+    return false;
+}
+
 static bool is_hidden_part(const char *part, size_t length)
 {
     bool navigates = part_is(part, length, ".") || part_is(part, length, "..");
-    return (*part == '.' && !navigates) || part_is(part, length, "__MACOSX");
+    return (*part == '.' && !navigates) || part_is(part, length, "__MACOSX") ||
+           is_system_part(part, length);
+}
+
+static bool has_part(const char *path, bool (*is_wanted)(const char *part, size_t length))
+{
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        if (is_wanted(path, length))
+            return true;
+    }
+    return false;
+}
+
+bool fl_name_is_system(const char *path)
+{
+    return has_part(path, is_system_part);
 }
 
 bool fl_name_is_hidden(const char *path)
 {
-    for (size_t length; *path; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
-        if (is_hidden_part(path, length))
-            return true;
-    }
-    return false;
+    return has_part(path, is_hidden_part);
 }
 
 bool fl_name_is_clutter(const char *path)

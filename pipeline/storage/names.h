@@ -16,7 +16,14 @@ bool fl_name_has_extension(const char *name, const char *extension);
 /* Whether the extension is one that images have. It picks the samples, never their decoder. */
 bool fl_name_is_image(const char *name);
 
-/* Whether some part of the path starts with a dot or is macOS's __MACOSX. */
+/* Whether the extension is that of an image format which is not read, such as HEIC. */
+bool fl_name_is_other_image(const char *name);
+
+/* Whether some part of the path is a folder that a file server or an operating system adds, such as
+ * Synology's @eaDir, and whose name has no dot to hide it. */
+bool fl_name_is_system(const char *path);
+
+/* The same, or some part starts with a dot or is macOS's __MACOSX. */
 bool fl_name_is_hidden(const char *path);
 
 /* Whether the file's own name starts with a dot, or it lies in a folder that some tool keeps for

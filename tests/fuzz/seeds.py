@@ -79,7 +79,34 @@ def label_list():
         (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),
     ]
     for first, second, text in lists:
-        yield bytes([first, second]) + text.encode()
+        yield bytes([first, second, 0]) + text.encode()
+    cells = [
+        (0x01, 'file,tags\na.jpg,cat|dog\nb.jpg,\nc.jpg,"[""cat"", ""owl""]"\n'),
+        (0x02, "a.jpg 0 3\nb.jpg 1\nc.jpg\n"),
+        (0x04, "file,dent,rust\na.jpg,1.0,\nb.jpg,NA,-1\n"),
+        (0x08, "a.jpg,\nb.jpg,cat\n"),
+        (0x10, "a.jpg,cat 1 2\nb.jpg,dog 3 4\n"),
+        (0x20, "/cat/a.jpg\nx/dog/b.jpg\n"),
+    ]
+    for third, text in cells:
+        yield bytes([0, 0, third]) + text.encode()
+
+
+def class_file():
+    files = [
+        "cat\ntench, Tinca tinca\n",
+        "id,name\n1,stop\n0,turn left\n",
+        'name;size\n"a;b";1\n',
+        "/a/alley 0\n/b/big barn 1\n",
+        "n01 tench, Tinca tinca\nn02 crane\nn03 crane\n",
+        "007\tcat\n8\tdog\n",
+    ]
+    for columns, text in enumerate(files):
+        yield bytes([columns]) + text.encode()
+
+
+def image_glob():
+    yield from [b"photos/**/*.jpg", b"{cat,{dog,owl}}/*/?.{jpg,png}", b"/a/[b-d]at/./**/**"]
 
 
 def listing():
@@ -116,6 +143,7 @@ def shards():
         yield shard(flags, keys)
         yield shard(flags, {"cat_1.jpg": b"a", "cat_\u00e9.jpg": b"b"}, tarfile.PAX_FORMAT)
     yield shard(64, {**keys, "1.json": b"{}"})
+    yield shard(130, {**keys, "1.json": b'{"score": 1}', "2.json": b'{"a": [], "score": "2"}'})
     yield shard(64, {**folders, "top/cat/a.json": b"{}"})
     yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
 

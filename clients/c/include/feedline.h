@@ -165,6 +165,11 @@ typedef struct {
     int64_t rank, world_size; /* the world size is 0 until then */
     const char
         *rank_notice; /* under a launcher, a line for the log that says where they are from */
+
+    /* What is probably a mistake in the dataset, each with the option to use, as UTF-8 without
+     * control characters. Show them: a loader's own daemon does not. */
+    int64_t warning_count;
+    const char *const *warnings;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */

@@ -139,6 +139,8 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .field_count = recipe->schema.count,
         .field_names = loader->recipe_info.schema.names,
         .field_types = loader->recipe_info.schema.types,
+        .warning_count = recipe->warnings.count,
+        .warnings = loader->recipe_info.warnings.at,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});

@@ -242,11 +242,26 @@ static fl_status copy_texts(const char *const **texts, int count, fl_arena *aren
     return FL_OK;
 }
 
+/* Warnings quote the names of files, and a program is going to print them. */
+static fl_status escape_texts(fl_texts *texts, fl_arena *arena, fl_error *err)
+{
+    const char **escaped = fl_arena_alloc(arena, texts->count * sizeof *escaped);
+    for (int i = 0; i < texts->count; i++) {
+        char text[4 * FL_MESSAGE_SIZE];
+        fl_text_escape(texts->at[i], text, sizeof text);
+        if (!escaped || !(escaped[i] = fl_arena_text(arena, text, strlen(text))))
+            return fl_fail_memory(err);
+    }
+    texts->at = escaped;
+    return FL_OK;
+}
+
 fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_recipe_info *copy,
                               fl_error *err)
 {
     *copy = *info;
     FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
+    FL_TRY(escape_texts(&copy->warnings, arena, err));
     FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
     FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
     if (info->correction && !(copy->correction = fl_text_format(arena, "%s", info->correction)))

@@ -85,6 +85,13 @@ static int64_t default_memory(void)
 }
 
 /* The quick checks come first, since listing a dataset may take minutes. */
+/* The handshake carries the dataset's warnings, and the trainer shows them in its own way. */
+static void leave_to_trainer(void *context, const char *warning)
+{
+    (void)context;
+    (void)warning;
+}
+
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
 {
@@ -103,8 +110,11 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
     if (f->http)
         FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
+    fl_log log = fl_terminal;
+    if (f->parent)
+        log.warning = leave_to_trainer;
     for (int i = 0; i < operands->count; i++) {
-        FL_TRY(fl_pipeline_open(&d->recipes[i], &config, &fl_terminal, &d->pipelines[i], err));
+        FL_TRY(fl_pipeline_open(&d->recipes[i], &config, &log, &d->pipelines[i], err));
         FL_TRY(fl_pipeline_keep_pixels(d->pipelines[i], err));
     }
     int64_t memory = f->memory ? f->memory : default_memory();

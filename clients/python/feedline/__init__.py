@@ -1,8 +1,8 @@
 """Fast, exact and reproducible batches of augmented images."""
 
 from feedline import ops
-from feedline._library import Error, version
+from feedline._library import DatasetWarning, Error, version
 from feedline._loader import Loader
 
 __version__ = version()
-__all__ = ["Error", "Loader", "__version__", "ops"]
+__all__ = ["DatasetWarning", "Error", "Loader", "__version__", "ops"]

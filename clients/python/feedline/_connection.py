@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable
 from ctypes import POINTER, byref
@@ -53,10 +54,12 @@ class Connection(c.Owner):
         _connections.add(weakref.ref(self, _connections.discard))
 
     def open(self, options: c.LoaderOptions) -> None:
-        """Returns once a daemon has answered."""
+        """Returns once a daemon has answered. Its warnings point at whoever made the Loader."""
         try:
             c.call(c.loader_open, byref(options), byref(self.handle))
-            self.info()
+            info = self.info()
+            for warning in info.warnings[: info.warning_count]:  # raises under -W error
+                warnings.warn(warning.decode(), c.DatasetWarning, stacklevel=3)
         except BaseException:
             self.close()  # at once, since a traceback may keep this object for long
             raise

@@ -28,6 +28,10 @@ class Error(Exception):
         self.status = status
 
 
+class DatasetWarning(UserWarning):
+    """A dataset can be read, but probably not as it was meant. The text names the option to use."""
+
+
 class Finalized:
     """An object whose destructor runs no Python code.
 
@@ -99,6 +103,8 @@ class LoaderInfo(ctypes.Structure):
         ("rank", c_int64),
         ("world_size", c_int64),
         ("rank_notice", c_char_p),
+        ("warning_count", c_int64),
+        ("warnings", POINTER(c_char_p)),
     )
 
 

@@ -12,6 +12,7 @@
 #include "pipeline/dataset/containers/index_cache.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
+#include "stages/fields/json_key.h"
 
 enum { USTAR_MAGIC_AT = 257, READ_BYTES = 8 << 10 };
 
@@ -128,9 +129,54 @@ static fl_status fail_to_read(const tar_scan *scan, fl_error *err)
                    reason ? reason : "no header");
 }
 
+const char *fl_label_extension_split(const char *label_extension, char extension[NAME_MAX + 1])
+{
+    const char *end = label_extension;
+    while (*end && strncasecmp(end, "json.", strlen("json.")) != 0)
+        end += strcspn(end, ".") + (strchr(end, '.') != NULL);
+    end += *end ? strlen("json") : 0;
+    snprintf(extension, NAME_MAX + 1, "%.*s", (int)(end - label_extension), label_extension);
+    return *end ? end + 1 : NULL;
+}
+
+static fl_status find_json_label(tar_scan *scan, const char *key, fl_buffer *json,
+                                 fl_buffer *scratch, char label[FL_MAX_LABEL_BYTES + 1],
+                                 fl_error *err)
+{
+    if (archive_read_data(scan->archive, json->data, json->size) != (la_ssize_t)json->size)
+        return fail_to_read(scan, err);
+    size_t mark = fl_text_mark_length((const char *)json->data, json->size);
+    fl_bytes value;
+    fl_status status = fl_json_find_key((fl_bytes){json->data + mark, json->size - mark}, key,
+                                        scratch, &value, err);
+    if (status == FL_OK && value.size <= FL_MAX_LABEL_BYTES)
+        snprintf(label, FL_MAX_LABEL_BYTES + 1, "%.*s", (int)value.size,
+                 value.data ? (const char *)value.data : "");
+    return status == FL_ERR_BAD_SAMPLE ? FL_OK : status;
+}
+
+static fl_status add_json_label(tar_scan *scan, const char *name, record_head head, const char *key,
+                                fl_error *err)
+{
+    char label[FL_MAX_LABEL_BYTES + 1] = FL_UNREADABLE_LABEL;
+    fl_buffer json = {0}, scratch = {0};
+    fl_status status = FL_OK;
+    if (head.size > 0 && head.size <= FL_MAX_JSON_LABEL_BYTES &&
+        (status = fl_buffer_resize(&json, head.size, err)) == FL_OK)
+        status = find_json_label(scan, key, &json, &scratch, label, err);
+    fl_buffer_free(&json);
+    fl_buffer_free(&scratch);
+    FL_TRY(status);
+    return add_record(&scan->index->records, head, name, fl_text_trim(label), err);
+}
+
 static fl_status add_member(tar_scan *scan, struct archive_entry *entry, const char *name,
                             record_head head, fl_error *err)
 {
+    char extension[NAME_MAX + 1];
+    const char *key = fl_label_extension_split(scan->how->label_extension, extension);
+    if (key && head.kind == FL_MEMBER_FILE && fl_name_has_extension(name, extension))
+        return add_json_label(scan, name, head, key, err);
     char label[FL_MAX_LABEL_BYTES + 1] = "";
     const char *text = "";
     if (head.kind == FL_MEMBER_HARD_LINK) {

@@ -21,8 +21,15 @@ typedef struct {
     bool recurs;      /* a later member has the same name; the index itself leaves this false */
 } fl_member;
 
-/* A label member that is longer has no `text`. */
-enum { FL_MAX_LABEL_BYTES = 1024 };
+/* A label member that is longer has no `text`, unless a key picks the label out of its JSON. */
+enum { FL_MAX_LABEL_BYTES = 1024, FL_MAX_JSON_LABEL_BYTES = 1 << 20 };
+
+/* The `text` of such a member if it is malformed, or if it or the key's value is too long. */
+#define FL_UNREADABLE_LABEL "\x01"
+
+/* A `label_extension` may end in a key, as json.label and meta.json.a.b do. Writes the members'
+ * extension, and gives the key or NULL. */
+const char *fl_label_extension_split(const char *label_extension, char extension[NAME_MAX + 1]);
 
 /* Starts zeroed. */
 typedef struct {

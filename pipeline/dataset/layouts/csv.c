@@ -94,6 +94,7 @@ static fl_status visit_row(table *t)
     if (filled == 0)
         return FL_OK;
     t->rows++;
+    row.written = count;
     row.cells = (fl_texts){filled, (const char *const *)t->cells.data};
     if (t->reading->visit(t->reading->context, &row, t->err) != FL_OK)
         return fl_error_context(t->err, "line %lld", (long long)row.line);
@@ -235,6 +236,18 @@ fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_
     fl_buffer_free(&t.verbatim_text);
     fl_buffer_free(&t.verbatim_cells);
     return status;
+}
+
+fl_status fl_csv_separator(const char *option, const char *text, char *separator, fl_error *err)
+{
+    static const char *const names[] = {"tab", "comma", "semicolon", "space", NULL};
+    int named = strcmp(text, "\\t") == 0 ? 0 : fl_text_find(text, names);
+    if (named < 0 && (strlen(text) != 1 || strchr("\"\r\n", *text)))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is '%s', not one character or tab, comma, semicolon or space",
+                       option, text);
+    *separator = *(named < 0 ? text : &FL_LIST_DELIMITERS[named]);
+    return FL_OK;
 }
 
 fl_status fl_csv_check_one_line(const char *cell, fl_error *err)

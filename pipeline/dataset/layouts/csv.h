@@ -5,9 +5,13 @@
 #include "pipeline/storage/storage.h"
 #include "stages/option.h"
 
+/* A space comes last because the others' cells may hold spaces. */
+#define FL_LIST_DELIMITERS "\t,; "
+
 typedef struct {
     int64_t line;   /* where the row starts, counted from 1 */
     fl_texts cells; /* trimmed; at least one, and the last is not empty */
+    int written;    /* `cells.at` has this many, if the empty ones at the end are counted too */
     /* Only with `has_free_text`: the cells as they were written, empty ones at the end included. */
     fl_texts verbatim;
 } fl_csv_row;
@@ -31,6 +35,9 @@ typedef struct {
 /* Visits the rows that are not blank. */
 fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
                       fl_error *err);
+
+/* Reads the value of `source.OPTION`: one character, or its name. */
+fl_status fl_csv_separator(const char *option, const char *text, char *separator, fl_error *err);
 
 /* For cells that are used: a line break in a path or a name means that rows were swallowed. */
 fl_status fl_csv_check_one_line(const char *cell, fl_error *err);

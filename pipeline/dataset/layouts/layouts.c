@@ -6,6 +6,8 @@
 
 #include "pipeline/dataset/containers/tar.h"
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/image_glob.h"
+#include "pipeline/dataset/layouts/warnings.h"
 #include "pipeline/storage/names.h"
 
 static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
@@ -33,8 +35,10 @@ fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, f
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
     fl_object_info info;
     if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
-        *kind = FL_PATH_SHARDS;
-        return !is_one_file && strpbrk(opts->path, "*?[{") ? FL_OK : err->status;
+        if (is_one_file || !strpbrk(opts->path, "*?[{"))
+            return err->status;
+        *kind = fl_is_image_glob(opts) ? FL_PATH_FOLDER : FL_PATH_SHARDS;
+        return FL_OK;
     }
     *kind = info.kind == FL_OBJECT_FOLDER ? FL_PATH_FOLDER : FL_PATH_LISTING;
     if (*kind != FL_PATH_FOLDER)
@@ -153,6 +157,10 @@ static fl_status note_twin_classes(fl_builder *builder, fl_error *err)
 static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
 {
     fl_error_set(err, FL_ERR_VALUE, "no images found");
+    for (int kind = FL_OMIT_OTHER_FORMAT; kind <= FL_OMIT_OTHER_CASE; kind++)
+        if (builder->omissions[kind].count > 0)
+            fl_error_append(err, "; there are %s, such as %s", fl_omission_text(kind),
+                            builder->omissions[kind].example);
     if (!builder->met_tar)
         return FL_ERR_VALUE;
     return fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar, and "
@@ -182,5 +190,6 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
+    FL_TRY(fl_warn_of_mistakes(builder, log, err));
     return check_masks(builder, err);
 }

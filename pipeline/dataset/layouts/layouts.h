@@ -1,7 +1,7 @@
 /* Layouts are the top layer of a dataset. A layout decides which samples a source has, in which
  * order, and with which labels and columns. It sees the source only through storage and containers.
  *
- *     tree.c               a folder for each class, or a flat folder
+ *     tree.c               a folder for each class, a flat folder, or a glob of images in either
  *     list.c               a text file with a row for each sample
  *     shards_by_key.c      WebDataset: members with one key are a sample
  *     shards_by_folder.c   a class tree within tar files

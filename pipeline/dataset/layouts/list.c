@@ -19,22 +19,51 @@ typedef struct {
     fl_list_layout layout;
     fl_labels labels;
     const char **label_cells;
+    bool are_cells_tags; /* the delimiter separates the tags too, so all after the path are tags */
 } list_reader;
 
 static const char progress_name[] = "reading the list";
 
-static fl_status check_width(const fl_list_layout *layout, const fl_csv_row *row, fl_error *err)
+/* A row may end in empty cells, which are not among its `cells`. */
+static const char *cell_at(const fl_csv_row *row, int column)
 {
+    return column < row->cells.count ? row->cells.at[column] : "";
+}
+
+static fl_status check_width(const list_reader *reader, const fl_csv_row *row, fl_error *err)
+{
+    const fl_list_layout *layout = &reader->layout;
     int count = row->cells.count;
-    if (count >= layout->min_cells && count <= layout->max_cells)
-        return FL_OK;
     bool too_few = count < layout->min_cells;
+    if ((!too_few && count <= layout->max_cells) || reader->are_cells_tags)
+        return FL_OK;
+    bool ends_in_blanks = too_few && row->written >= layout->min_cells;
+    if (ends_in_blanks && fl_labels_may_be_blank(reader->builder->opts))
+        return FL_OK;
+    if (ends_in_blanks)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the row of '%.200s' ends in an empty cell, so a label may be missing; "
+                       "source.blank_label says what a blank cell stands for, such as 0",
+                       row->cells.at[0]);
+    count = too_few ? row->written : count;
     return fl_fail(err, FL_ERR_VALUE,
                    "the row of '%.200s' has %d cell%s instead of %d: %s; see also "
-                   "source.delimiter, source.skip_rows and source.columns",
+                   "source.delimiter, source.skip_rows, source.columns, source.blank_label and "
+                   "source.tag_separator",
                    row->cells.at[0], count, count == 1 ? "" : "s",
                    too_few ? layout->min_cells : layout->max_cells,
                    too_few ? "a label may be missing" : "a cell may need quotes");
+}
+
+static fl_texts find_label_cells(const list_reader *reader, const fl_csv_row *row)
+{
+    const fl_list_layout *layout = &reader->layout;
+    int after_path = layout->path_column + 1;
+    if (reader->are_cells_tags)
+        return (fl_texts){row->cells.count - after_path, row->cells.at + after_path};
+    for (int i = 0; i < layout->label_columns.count; i++)
+        reader->label_cells[i] = cell_at(row, layout->label_columns.at[i]);
+    return (fl_texts){layout->label_columns.count, reader->label_cells};
 }
 
 static fl_status read_path(const list_reader *reader, const char *cell, char name[PATH_MAX],
@@ -74,17 +103,15 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     list_reader *reader = context;
     const fl_list_layout *layout = &reader->layout;
     char name[PATH_MAX];
-    FL_TRY(check_width(layout, row, err));
-    FL_TRY(read_path(reader, row->cells.at[layout->path_column], name, err));
+    FL_TRY(check_width(reader, row, err));
+    FL_TRY(read_path(reader, cell_at(row, layout->path_column), name, err));
 
-    fl_texts label = {layout->label_columns.count, reader->label_cells};
-    for (int i = 0; i < label.count; i++) {
-        reader->label_cells[i] = row->cells.at[layout->label_columns.at[i]];
-        FL_TRY(fl_csv_check_one_line(reader->label_cells[i], err));
-    }
+    fl_texts label = find_label_cells(reader, row);
+    for (int i = 0; i < label.count; i++)
+        FL_TRY(fl_csv_check_one_line(label.at[i], err));
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
     if (layout->mask_column >= 0)
-        FL_TRY(add_mask(reader->builder, row->cells.at[layout->mask_column], err));
+        FL_TRY(add_mask(reader->builder, cell_at(row, layout->mask_column), err));
     for (int i = 0; i < reader->builder->field_count; i++) {
         fl_column_builder *column = &reader->builder->fields[i];
         const char *cell =
@@ -120,6 +147,10 @@ static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
     FL_TRY(fl_labels_start(&reader->labels, builder, err));
     FL_TRY(fl_list_layout_find(builder, reader->log, &reader->layout, err));
     reader->labels.allows_comma = reader->layout.reading.delimiter == ';';
+    const fl_source_opts *opts = builder->opts;
+    reader->are_cells_tags = reader->labels.tag_separator == reader->layout.reading.delimiter &&
+                             reader->layout.path_column == 0 && opts->columns.count == 0 &&
+                             !opts->mask_column && opts->field_count == 0;
     reader->label_cells =
         fl_arena_alloc(&builder->arena, reader->layout.label_columns.count * sizeof(char *));
     if (!reader->label_cells)
@@ -168,7 +199,9 @@ fl_status fl_list_read(fl_builder *builder, const fl_log *log, fl_error *err)
     fl_status status = read_rows(&reader, info.size, err);
     fl_labels_free(&reader.labels);
     FL_TRY(check_unchanged(opts, info.version, err));
-    if (status == FL_OK && fl_builder_size(builder) > 0)
-        warn_if_files_are_elsewhere(builder, log);
-    return status;
+    if (status != FL_OK || fl_builder_size(builder) == 0)
+        return status;
+    FL_TRY(fl_list_root_absolute_paths(builder, log, err));
+    warn_if_files_are_elsewhere(builder, log);
+    return FL_OK;
 }

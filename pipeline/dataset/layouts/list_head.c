@@ -9,49 +9,6 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 
-fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
-                              fl_error *err)
-{
-    static const char slot[] = "{id}";
-    size_t used = 0;
-    for (const char *rest = opts->pattern ? opts->pattern : slot; *rest;) {
-        bool is_slot = strncmp(rest, slot, strlen(slot)) == 0;
-        size_t length = is_slot ? strlen(cell) : 1;
-        if (used + length >= PATH_MAX)
-            return fl_fail(err, FL_ERR_VALUE, "the path is over %d bytes long", PATH_MAX - 1);
-        memcpy(name + used, is_slot ? cell : rest, length);
-        used += length;
-        rest += is_slot ? strlen(slot) : 1;
-    }
-    name[used] = '\0';
-    for (char *at = name; (at = strchr(at, '\\'));)
-        *at = '/';
-    return FL_OK;
-}
-
-fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *exists, fl_error *err)
-{
-    char path[PATH_MAX];
-    fl_object_info info;
-    *exists = false;
-    if (!fl_name_join(builder->root, name, path, sizeof path))
-        return FL_OK;
-    fl_status status = fl_storage_describe(builder->opts->storage, path, &info, err);
-    *exists = status == FL_OK && info.kind == FL_OBJECT_FILE;
-    return status == FL_ERR_IO ? fl_error_context(err, "cannot look at %s", path) : FL_OK;
-}
-
-fl_status fl_list_look_for_cell(const fl_builder *builder, const fl_csv_row *row, int column,
-                                bool *exists, fl_error *err)
-{
-    char name[PATH_MAX];
-    *exists = false;
-    if (column >= row->cells.count || !*row->cells.at[column] ||
-        fl_list_sample_name(builder->opts, row->cells.at[column], name, &(fl_error){0}) != FL_OK)
-        return FL_OK;
-    return fl_list_look_for(builder, name, exists, err);
-}
-
 /* What the usual headings are made of. */
 static const char *const path_words[] = {
     "file",    "path",   "name", "image", "img",  "id",  "uid",      "uuid", "key",  "photo",
@@ -83,6 +40,11 @@ bool fl_list_is_path_heading(const char *cell)
     return is_heading(cell, path_words);
 }
 
+bool fl_list_is_label_heading(const char *cell)
+{
+    return is_heading(cell, label_words);
+}
+
 static const char *cell_at(const fl_csv_row *row, int column)
 {
     return column < row->cells.count ? row->cells.at[column] : "";
@@ -106,6 +68,74 @@ static int given_column(const fl_source_opts *opts)
 bool fl_list_is_path_column_named(const fl_source_opts *opts)
 {
     return opts->columns.count > 0 && given_column(opts) < 0;
+}
+
+/* Rows with fewer cells than columns */
+
+static bool has_heading(const fl_csv_row *row, const char *wanted)
+{
+    return wanted && !fl_label_looks_numeric(wanted) && fl_list_find_column(row, wanted) >= 0;
+}
+
+/* The headings matter only to a recipe that names one. */
+static bool has_named_label_heading(const fl_source_opts *opts, const fl_csv_row *row)
+{
+    bool is_named = has_heading(row, opts->mask_column);
+    for (int i = 1; i < opts->columns.count; i++)
+        is_named |= has_heading(row, opts->columns.at[i]);
+    for (int i = 0; i < opts->field_count; i++)
+        is_named |= has_heading(row, opts->fields[i].from);
+    return is_named && !fl_list_is_path_column_named(opts);
+}
+
+/* A cell that holds the delimiter also makes a row longer than its header. That cannot be so where
+ * every row has an image's name and then only numbers, unless they may have decimal commas. */
+static bool heads_only_labels(const fl_list_head *h, const fl_csv_row *header)
+{
+    if (h->delimiter == ',' || !*header->cells.at[0] ||
+        fl_list_is_path_heading(header->cells.at[0]))
+        return false;
+    for (const fl_csv_row *row = header + 1; row < h->rows + h->count; row++) {
+        if (row->cells.count != header->cells.count + 1 || !fl_name_is_image(row->cells.at[0]))
+            return false;
+        for (int i = 1; i < row->cells.count; i++)
+            if (*row->cells.at[i] && !fl_label_looks_numeric(row->cells.at[i]))
+                return false;
+    }
+    return true;
+}
+
+static fl_status prepend_empty_cell(fl_texts *cells, fl_arena *arena, fl_error *err)
+{
+    const char **longer = fl_arena_alloc(arena, (cells->count + 1) * sizeof *longer);
+    if (!longer)
+        return fl_fail_memory(err);
+    longer[0] = "";
+    memcpy(longer + 1, cells->at, cells->count * sizeof *longer);
+    *cells = (fl_texts){cells->count + 1, longer};
+    return FL_OK;
+}
+
+fl_status fl_list_head_complete_header(fl_list_head *h, fl_arena *arena, fl_error *err)
+{
+    fl_csv_row *header = h->rows;
+    while (header + 1 < h->rows + h->count && !has_named_label_heading(h->opts, header))
+        header++;
+    if (header + 1 >= h->rows + h->count || !heads_only_labels(h, header))
+        return FL_OK;
+    header->written = header->cells.count + 1;
+    if (header->verbatim.count > 0)
+        FL_TRY(prepend_empty_cell(&header->verbatim, arena, err));
+    return prepend_empty_cell(&header->cells, arena, err);
+}
+
+void fl_list_head_keep_blanks(fl_list_head *h)
+{
+    int widest = 0;
+    for (int row = 0; row < h->count; row++)
+        widest = FL_MAX(widest, h->rows[row].cells.count);
+    for (int row = 0; row < h->count; row++)
+        h->rows[row].cells.count = FL_MIN(h->rows[row].written, widest);
 }
 
 /* Rows that are plainly samples */
@@ -285,7 +315,9 @@ static void compare_word(row_shape shape, const fl_csv_row *row, int column, lab
         clues->are_known |=
             !strcmp(label, word) && strcmp(cell_at(below, shape.path_column), id) != 0;
     }
-    fl_texts classes = h->opts->classes;
+    bool are_cells_names = !h->opts->tag_separator && h->opts->label_from == FL_FROM_AUTO &&
+                           h->opts->class_ids.count == 0;
+    fl_texts classes = are_cells_names ? h->opts->classes : (fl_texts){0};
     bool is_listed = false;
     for (int i = 0; i < classes.count; i++)
         is_listed |= strcmp(classes.at[i], word) == 0;

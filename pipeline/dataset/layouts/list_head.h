@@ -12,9 +12,6 @@
 
 enum { FL_HEAD_ROWS = 100 };
 
-/* A space comes last because the others' cells may hold spaces. */
-#define FL_LIST_DELIMITERS "\t,; "
-
 /* The list's first rows, as one delimiter splits them. */
 typedef struct {
     const fl_source_opts *opts;
@@ -38,6 +35,13 @@ typedef struct {
     int first_plain;      /* the first row that is plainly a sample, or `count` */
 } fl_list_head;
 
+/* Gives the paths an empty heading where the header names only the columns after them, as CelebA's
+ * does. The new row lies in `arena`. */
+fl_status fl_list_head_complete_header(fl_list_head *head, fl_arena *arena, fl_error *err);
+
+/* Counts the empty cells at a row's end as cells, in the columns that some row fills. */
+void fl_list_head_keep_blanks(fl_list_head *head);
+
 /* Starts the data at the first plain sample. `heads` has one for each delimiter in question, in the
  * order of FL_LIST_DELIMITERS. */
 void fl_list_heads_find_plain_start(fl_list_head *heads, int count);
@@ -60,6 +64,9 @@ bool fl_list_looks_like_title(const fl_list_head *head, const fl_csv_row *row);
 /* Whether the cell is a usual heading for paths or ids, such as file_name. */
 bool fl_list_is_path_heading(const char *cell);
 
+/* The same for labels, such as class_name. */
+bool fl_list_is_label_heading(const char *cell);
+
 /* The column that has this heading, or else this number counted from 1, or -1. `header` may be
  * NULL. */
 int fl_list_find_column(const fl_csv_row *header, const char *wanted);
@@ -71,7 +78,7 @@ bool fl_list_is_path_column_named(const fl_source_opts *opts);
  * it. The ids are then in `headed`, the first column that has one. */
 bool fl_list_head_has_row_index(const fl_list_head *head, int headed);
 
-/* The files that cells name */
+/* The files that cells name, in list_files.c */
 
 /* The sample's name for a path cell: `source.pattern` applied, and Windows' backslashes turned. */
 fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
@@ -82,7 +89,11 @@ fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char
 fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *exists,
                            fl_error *err);
 
-/* The same for the file that a cell would name. */
+/* Makes the absolute paths of images, and likewise of masks, start from their root if they exist
+ * only there. A few files decide it for the whole list. */
+fl_status fl_list_root_absolute_paths(fl_builder *builder, const fl_log *log, fl_error *err);
+
+/* The same as fl_list_look_for, for the file that a cell would name. */
 fl_status fl_list_look_for_cell(const fl_builder *builder, const fl_csv_row *row, int column,
                                 bool *exists, fl_error *err);
 

@@ -34,7 +34,9 @@ static fl_status keep_row(void *context, const fl_csv_row *row, fl_error *err)
 {
     head_reader *reader = context;
     fl_csv_row copy = *row;
+    copy.cells.count = row->written;
     FL_TRY(copy_cells(&copy.cells, reader->arena, err));
+    copy.cells.count = row->cells.count;
     FL_TRY(copy_cells(&copy.verbatim, reader->arena, err));
     reader->head->rows[reader->head->count++] = copy;
     return FL_OK;
@@ -87,19 +89,6 @@ static int64_t merit(const fl_list_head *h)
     return -8 * h->rows[h->first].line + 4 * alike + 2 * splits + (splits != by_spaces);
 }
 
-static fl_status given_delimiter(const char *text, char *delimiter, fl_error *err)
-{
-    static const char *const names[] = {"tab", "comma", "semicolon", "space", NULL};
-    int named = strcmp(text, "\\t") == 0 ? 0 : fl_text_find(text, names);
-    if (named < 0 && (strlen(text) != 1 || strchr("\"\r\n", *text)))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "source.delimiter is '%s', not one character or tab, comma, semicolon or "
-                       "space",
-                       text);
-    *delimiter = *(named < 0 ? text : delimiters + named);
-    return FL_OK;
-}
-
 /* Reads the head once for each candidate delimiter; `heads` has room for them all. */
 static fl_status read_heads(const fl_builder *builder, fl_arena *arena, fl_list_head *heads,
                             int *count, fl_error *err)
@@ -107,7 +96,7 @@ static fl_status read_heads(const fl_builder *builder, fl_arena *arena, fl_list_
     const fl_source_opts *opts = builder->opts;
     char given[2] = "";
     if (opts->delimiter)
-        FL_TRY(given_delimiter(opts->delimiter, given, err));
+        FL_TRY(fl_csv_separator("delimiter", opts->delimiter, given, err));
     *count = 0;
     for (const char *delimiter = *given ? given : delimiters; *delimiter; delimiter++) {
         fl_list_head *h = &heads[(*count)++];
@@ -120,9 +109,12 @@ static fl_status read_heads(const fl_builder *builder, fl_arena *arena, fl_list_
         fl_status status = fl_csv_read(opts->storage, opts->path, &reading, &h->fault);
         if (status != FL_OK && status != FL_ERR_VALUE)
             return fl_fail(err, status, "%s", h->fault.message);
+        FL_TRY(fl_list_head_complete_header(h, arena, err));
     }
     if (opts->field_count > 0)
         FL_TRY(fl_list_fields_set_aside(builder, heads, count, err));
+    for (int i = 0; fl_labels_may_be_blank(opts) && i < *count; i++)
+        fl_list_head_keep_blanks(&heads[i]);
     return FL_OK;
 }
 
@@ -556,6 +548,17 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
     return keep_heading(h, arena, layout, err);
 }
 
+/* Its commas would split it into cells, some of which might even pass for paths. */
+static fl_status refuse_json(const fl_list_head *h, fl_error *err)
+{
+    const char *start = h->count > 0 ? h->rows[0].cells.at[0] : "";
+    size_t brackets = strspn(start, "[{ ");
+    if (brackets > 0 && (start[brackets] == '"' || !start[brackets]))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "this is JSON, which cannot be read as a label list of separated cells");
+    return FL_OK;
+}
+
 fl_status fl_list_layout_find(fl_builder *builder, const fl_log *log, fl_list_layout *layout,
                               fl_error *err)
 {
@@ -564,6 +567,8 @@ fl_status fl_list_layout_find(fl_builder *builder, const fl_log *log, fl_list_la
     fl_list_head *chosen = heads;
     int count;
     fl_status status = read_heads(builder, &arena, heads, &count, err);
+    if (status == FL_OK)
+        status = refuse_json(heads, err);
     if (status == FL_OK)
         status = find_start(builder, log, heads, count, &chosen, err);
     if (status == FL_OK)

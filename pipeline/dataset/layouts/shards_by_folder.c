@@ -27,7 +27,8 @@ typedef struct {
     fl_buffer sidecars;      /* of image_member, sorted by name without regard to letter case */
     fl_buffer sidecar_names; /* of const char *, in that order */
     bool has_visible_image;
-    size_t root_length; /* of the start of the names that lies above the classes */
+    size_t root_length;     /* of the start of the names that lies above the classes */
+    bool has_split_folders; /* and then a folder such as train or test lies above them too */
     enum { NO_CLASSES, CLASS_FOLDERS, CLASS_SHARDS } class_source;
     fl_classes classes;
 } tar_tree;
@@ -119,12 +120,51 @@ static char *stem_of(const fl_shard *shard, char stem[PATH_MAX])
     return stem;
 }
 
+/* The name from its class folder on. */
+static const char *below_root(const tar_tree *tree, const char *name)
+{
+    name += tree->root_length;
+    if (!tree->has_split_folders)
+        return name;
+    return strchr(name, '/') ? strchr(name, '/') + 1 : "";
+}
+
 static bool has_class_folders(const tar_tree *tree, const image_member *images, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (strchr(images[i].name + tree->root_length, '/'))
+        if (strchr(below_root(tree, images[i].name), '/'))
             return true;
     return false;
+}
+
+/* Whoever names train.tar and test.tar together wants them joined. The recipe may say otherwise. */
+static bool may_join_splits(const tar_tree *tree)
+{
+    fl_texts listed = tree->builder->opts->classes;
+    unsigned splits = 0;
+    for (int i = 0; i < listed.count; i++)
+        splits |= fl_split_named(listed.at[i]);
+    return tree->shard_count > 1 && !fl_are_several_splits(splits) &&
+           tree->builder->opts->label_from == FL_FROM_AUTO;
+}
+
+/* Whether what would be the images' classes, their first folders or else their shards, are all
+ * named like splits, and like several. */
+static bool are_classes_splits(const tar_tree *tree, const image_member *images, size_t count)
+{
+    unsigned splits = 0;
+    for (size_t i = 0; i < count; i++) {
+        char stem[PATH_MAX];
+        const char *name = images[i].name + tree->root_length;
+        if (tree->class_source == CLASS_FOLDERS && !strchr(name, '/'))
+            return false;
+        fl_split_name split = fl_split_named(
+            tree->class_source == CLASS_FOLDERS ? name : stem_of(images[i].shard, stem));
+        if (split == FL_NO_SPLIT)
+            return false;
+        splits |= split;
+    }
+    return fl_are_several_splits(splits);
 }
 
 /* As in ImageNet, whose n01440764.tar holds n01440764_18.JPEG. One shard, such as a test.tar around
@@ -147,10 +187,19 @@ static fl_status find_class_source(tar_tree *tree, const image_member *images, s
     char stem[PATH_MAX];
     int64_t listed;
     FL_TRY(fl_classes_find(&tree->classes, stem_of(images[0].shard, stem), &listed, err));
+    if (tree->builder->opts->label_from == FL_FROM_NOWHERE)
+        return FL_OK;
     if (has_class_folders(tree, images, count))
         tree->class_source = CLASS_FOLDERS;
     else if (listed >= 0 || are_named_after_shards(images, count))
         tree->class_source = CLASS_SHARDS;
+    if (tree->class_source != NO_CLASSES && may_join_splits(tree) &&
+        are_classes_splits(tree, images, count)) {
+        tree->has_split_folders = tree->class_source == CLASS_FOLDERS;
+        tree->class_source = has_class_folders(tree, images, count) ? CLASS_FOLDERS : NO_CLASSES;
+        tree->builder->joins_splits = true;
+        tree->builder->correction = "release 0.1.0 took these shards' train and test for classes";
+    }
     return FL_OK;
 }
 
@@ -216,7 +265,7 @@ static const fl_member *find_sidecar(const tar_tree *tree, const image_member *i
 static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *err)
 {
     const char *name = image->name + tree->root_length;
-    if (tree->class_source == CLASS_FOLDERS && !strchr(name, '/')) {
+    if (tree->class_source == CLASS_FOLDERS && !strchr(below_root(tree, image->name), '/')) {
         fl_builder_omit(tree->builder, FL_OMIT_LOOSE, name);
         return FL_OK;
     }
@@ -229,9 +278,13 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
         tree->builder->correction = FL_CORRECTED_REPEATS;
     int64_t number = FL_NO_LABEL;
     char class_name[PATH_MAX];
-    if (tree->class_source == CLASS_FOLDERS)
-        FL_TRY(fl_classes_meet(&tree->classes, first_part(name, class_name), &number, err));
-    else if (tree->class_source == CLASS_SHARDS)
+    if (tree->class_source == CLASS_FOLDERS) {
+        bool is_top = tree->builder->opts->label_from != FL_FROM_FOLDER;
+        const char *path = below_root(tree, image->name);
+        if (is_top || !fl_class_folder_of(path, false, class_name))
+            first_part(path, class_name);
+        FL_TRY(fl_classes_meet(&tree->classes, class_name, &number, err));
+    } else if (tree->class_source == CLASS_SHARDS)
         FL_TRY(fl_classes_meet(&tree->classes, stem_of(image->shard, class_name), &number, err));
     FL_TRY(fl_builder_add(tree->builder, name, number, err));
     for (int i = 0; i < tree->builder->field_count; i++) {
@@ -246,7 +299,7 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
 static bool find_class_folder(const tar_tree *tree, const char *member, char name[PATH_MAX])
 {
     return strncmp(member, tree->builder->root, tree->root_length) == 0 &&
-           *first_part(member + tree->root_length, name) && strcmp(name, ".") != 0 &&
+           *first_part(below_root(tree, member), name) && strcmp(name, ".") != 0 &&
            !fl_name_is_hidden(member + tree->root_length);
 }
 
@@ -265,7 +318,7 @@ static fl_status check_linked_classes(const tar_tree *tree, fl_error *err)
     const char **links = (const char **)tree->links.data;
     char name[PATH_MAX];
     for (size_t i = 0; i < tree->links.size / sizeof *links; i++)
-        if (find_class_folder(tree, links[i], name) && !strchr(links[i] + tree->root_length, '/'))
+        if (find_class_folder(tree, links[i], name) && !strchr(below_root(tree, links[i]), '/'))
             FL_TRY(fl_builder_check_lost_class(
                 tree->builder, links[i], "the tar holds only a link; tar -h follows links", err));
     return FL_OK;
@@ -303,7 +356,7 @@ static bool has_twin_shards(const fl_builder *builder)
 /* Collects the members, and works out where the classes come from. */
 static fl_status survey_members(tar_tree *tree, fl_error *err)
 {
-    FL_TRY(fl_classes_start(&tree->classes, tree->builder->opts->classes, err));
+    FL_TRY(fl_classes_start_source(&tree->classes, tree->builder->opts, err));
     for (size_t i = 0; i < tree->shard_count; i++)
         FL_TRY(collect_members(tree, &tree->shards[i], err));
     image_member *images = (image_member *)tree->images.data;
@@ -325,6 +378,8 @@ static fl_status add_images(tar_tree *tree, fl_error *err)
     fl_builder *builder = tree->builder;
     image_member *images = (image_member *)tree->images.data;
     size_t count = tree->images.size / sizeof *images;
+    if (tree->class_source == NO_CLASSES)
+        FL_TRY(fl_class_folders_check_absence(builder->opts, err));
     FL_TRY(sort_sidecars(tree, err));
     if (!(builder->root = fl_arena_text(&builder->arena, images[0].name, tree->root_length)))
         return fl_fail_memory(err);
@@ -334,7 +389,8 @@ static fl_status add_images(tar_tree *tree, fl_error *err)
         FL_TRY(add_image(tree, &images[i], err));
     if (tree->class_source == CLASS_FOLDERS) {
         FL_TRY(check_linked_classes(tree, err));
-        FL_TRY(add_empty_classes(tree, err));
+        if (builder->opts->label_from != FL_FROM_FOLDER)
+            FL_TRY(add_empty_classes(tree, err));
     } else if (tree->class_source == CLASS_SHARDS) {
         FL_TRY(add_empty_shards(tree, err));
     }
@@ -355,6 +411,7 @@ static void free_tree(tar_tree *tree)
 fl_status fl_shards_list_by_folder(fl_builder *builder, const fl_shard *shards, size_t count,
                                    fl_error *err)
 {
+    FL_TRY(fl_class_folders_check_options(builder->opts, err));
     tar_tree tree = {.builder = builder, .shards = shards, .shard_count = count};
     fl_status status = survey_members(&tree, err);
     if (status == FL_OK && tree.images.size > 0)

@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     fl_builder *builder;
     const char *image_extension, *label_extension;
+    const char *label_key; /* within the label's JSON, or NULL */
     fl_labels labels;
     fl_buffer keyed;   /* of keyed_member, for one shard */
     fl_buffer samples; /* of sample_members, for one shard */
@@ -243,17 +244,33 @@ static fl_status take_group(grouping *g, const fl_shard *shard, keyed_member *gr
     return take_sample(g, shard, &sample, err);
 }
 
+/* If not, a folder such as #snapshot is only where the dataset lay. */
+static bool has_file_outside_system_folders(const fl_shard *shard)
+{
+    for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+        const fl_member *member = fl_tar_index_member(&shard->index, i);
+        if (member->kind == FL_MEMBER_FILE && !fl_name_is_system(member->name))
+            return true;
+    }
+    return false;
+}
+
 /* Fills `keyed` with the shard's files, and gives their number. */
 static size_t find_keys(grouping *g, const fl_shard *shard, keyed_member *keyed)
 {
     const char *mask_extension = g->builder->opts->mask_column;
     g->reuses_keys = shard->index.is_damaged;
+    bool omits_system_files = has_file_outside_system_folders(shard);
     size_t count = 0;
     for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
         const fl_member *member = fl_tar_index_member(&shard->index, i);
         if (member->kind != FL_MEMBER_FILE) {
             if (member->kind != FL_MEMBER_FOLDER)
                 fl_shard_omit_link(g->builder, member);
+            continue;
+        }
+        if (omits_system_files && fl_name_is_system(member->name)) {
+            fl_builder_omit(g->builder, FL_OMIT_HIDDEN, member->name);
             continue;
         }
         keyed_member *next = &keyed[count++];
@@ -292,16 +309,48 @@ static bool is_text(const char *label)
     return strncmp(label, "\xff\xfe", 2) != 0 && strncmp(label, "\xfe\xff", 2) != 0;
 }
 
+static fl_status check_keyed_label(const grouping *g, const fl_member *label, fl_error *err)
+{
+    if (!is_text(label->text))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s is no well-formed JSON object of up to %d bytes, or its '%s' is over %d "
+                       "bytes long",
+                       label->name, FL_MAX_JSON_LABEL_BYTES, g->label_key, FL_MAX_LABEL_BYTES);
+    if (!*label->text && !g->builder->opts->blank_label)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s has no value for the key '%s'; correct source.columns, or say what that "
+                       "stands for in source.blank_label",
+                       label->name, g->label_key);
+    return FL_OK;
+}
+
+static fl_status check_label(const grouping *g, const fl_member *label, fl_error *err)
+{
+    bool is_json = fl_name_has_extension(label->name, "json");
+    bool is_too_long = !g->label_key && label->size > FL_MAX_LABEL_BYTES;
+    if (is_json && (*label->text == '{' || is_too_long))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s: the label would be a whole JSON object; name a key within it in "
+                       "source.columns, such as [%s, %s.label]",
+                       label->name, g->builder->opts->columns.at[0],
+                       g->builder->opts->columns.at[1]);
+    if (g->label_key)
+        return check_keyed_label(g, label, err);
+    if (is_too_long)
+        return fl_fail(err, FL_ERR_VALUE, "%s: a label is over %d bytes long", label->name,
+                       FL_MAX_LABEL_BYTES);
+    if (!is_text(label->text))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s: the label is binary or UTF-16; write it as text in UTF-8", label->name);
+    return FL_OK;
+}
+
 static fl_status add_sample(grouping *g, const fl_shard *shard, const sample_members *sample,
                             fl_error *err)
 {
     const fl_member *label = sample->label;
-    if (label && label->size > FL_MAX_LABEL_BYTES)
-        return fl_fail(err, FL_ERR_VALUE, "%s: a label is over %d bytes long", label->name,
-                       FL_MAX_LABEL_BYTES);
-    if (label && !is_text(label->text))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "%s: the label is binary or UTF-16; write it as text in UTF-8", label->name);
+    if (label)
+        FL_TRY(check_label(g, label, err));
     if (fl_name_is_hidden(sample->image->name))
         g->builder->correction = "release 0.1.0 left out a shard's keys under dot folders";
     fl_texts cells = label ? (fl_texts){1, &label->text} : (fl_texts){0};
@@ -363,6 +412,11 @@ fl_status fl_shards_list_by_key(fl_builder *builder, const fl_shard *shards, siz
     builder->root = "";
     grouping g = {
         .builder = builder, .image_extension = image_extension, .label_extension = label_extension};
+    char extension[NAME_MAX + 1];
+    if (label_extension) {
+        g.label_key = fl_label_extension_split(label_extension, extension);
+        g.label_extension = extension;
+    }
     fl_status status = fl_labels_start(&g.labels, builder, err);
     for (size_t i = 0; i < count && status == FL_OK; i++)
         if (add_shard(&g, &shards[i], err) != FL_OK)

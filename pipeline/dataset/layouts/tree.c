@@ -1,4 +1,5 @@
-/* A folder with a folder for each class, or a flat folder of unlabelled images. */
+/* A folder with a folder for each class, or a flat folder of unlabelled images. A glob of images
+ * is the tree in which it starts, without what it does not match. */
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -6,6 +7,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/storage/names.h"
@@ -31,6 +33,7 @@ struct folder {
 
 typedef struct {
     fl_builder *builder;
+    fl_image_glob glob;
     fl_buffer folders;  /* of folder *: the levels that have been scanned, or are being */
     size_t level_start; /* the first of `folders` that is being scanned */
     char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
@@ -96,6 +99,18 @@ typedef struct {
     folder *here;
 } folder_scan;
 
+/* A file that the glob passes over may still be a sidecar. */
+static fl_status take_unmatched(tree_walk *walk, folder *here, const fl_folder_entry *entry,
+                                fl_glob_match match, fl_error *err)
+{
+    if (entry->kind == FL_OBJECT_FILE && walk->builder->opts->field_count > 0)
+        return fl_buffer_append(&here->others, entry->name, strlen(entry->name) + 1, err);
+    if (entry->kind == FL_OBJECT_FILE)
+        omit(walk, match == FL_GLOB_OTHER_CASE ? FL_OMIT_OTHER_CASE : FL_OMIT_UNMATCHED, here->path,
+             entry->name);
+    return FL_OK;
+}
+
 static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_error *err)
 {
     tree_walk *walk = ((folder_scan *)context)->walk;
@@ -105,9 +120,14 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
         omit(walk, FL_OMIT_HIDDEN, here->path, name);
         return FL_OK;
     }
+    bool may_be_folder =
+        entry->failure ? fl_name_may_be_folder(name) : entry->kind == FL_OBJECT_FOLDER;
+    fl_glob_match match = fl_image_glob_match(&walk->glob, here->path, name, may_be_folder);
+    if (match != FL_GLOB_MATCH)
+        return take_unmatched(walk, here, entry, match, err);
     if (entry->failure && entry->failure->status == FL_ERR_IO)
         return fl_fail(err, FL_ERR_IO, "%s: %s", name, entry->failure->message);
-    if (entry->failure && fl_name_may_be_folder(name)) {
+    if (entry->failure && may_be_folder) {
         if (!here->parent)
             note_lost_class(walk, entry);
         omit(walk, FL_OMIT_BROKEN_LINK, here->path, name);
@@ -281,16 +301,20 @@ static fl_status add_images(tree_walk *walk, folder *from, int64_t label, fl_err
 
 static fl_status add_class_folders(tree_walk *walk, fl_classes *classes, fl_error *err)
 {
+    fl_label_origin origin = walk->builder->opts->label_from;
+    bool by_top_folder = origin != FL_FROM_FOLDER && origin != FL_FROM_NOWHERE;
     qsort((folder **)walk->folders.data + 1, folder_count(walk) - 1, sizeof(folder *),
           compare_folders);
     for (size_t i = 1; i < folder_count(walk); i++) {
         folder *here = folder_at(walk, i);
-        if (here == here->class_folder && !here->is_loop)
+        if (by_top_folder && here == here->class_folder && !here->is_loop)
             FL_TRY(fl_classes_meet_folder(classes, here->path, err));
         if (here->image_count == 0)
             continue;
-        int64_t number;
-        FL_TRY(fl_classes_meet(classes, here->class_folder->path, &number, err));
+        int64_t number = FL_NO_LABEL;
+        const char *name = by_top_folder ? here->class_folder->path : fl_name_base(here->path);
+        if (origin != FL_FROM_NOWHERE)
+            FL_TRY(fl_classes_meet(classes, name, &number, err));
         FL_TRY(add_images(walk, here, number, err));
     }
     return FL_OK;
@@ -302,8 +326,14 @@ static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err
     for (size_t i = 1; i < folder_count(walk); i++)
         in_classes += folder_at(walk, i)->image_count;
     folder *root = folder_at(walk, 0);
+    if (in_classes == 0 && root->image_count > 0)
+        FL_TRY(fl_class_folders_check_absence(walk->builder->opts, err));
     if (in_classes == 0)
         return add_images(walk, root, FL_NO_LABEL, err);
+    if (walk->builder->opts->label_from == FL_FROM_NOWHERE) {
+        FL_TRY(add_images(walk, root, FL_NO_LABEL, err));
+        return add_class_folders(walk, classes, err);
+    }
     if (*walk->lost_class)
         FL_TRY(fl_builder_check_lost_class(walk->builder, walk->lost_class,
                                            walk->lost_class_failure.message, err));
@@ -316,7 +346,9 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
                       fl_error *err)
 {
     FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
-    FL_TRY(fl_classes_start(classes, walk->builder->opts->classes, err));
+    FL_TRY(fl_class_folders_check_options(walk->builder->opts, err));
+    FL_TRY(fl_classes_start_source(classes, walk->builder->opts, err));
+    FL_TRY(fl_image_glob_open(walk->builder, &walk->glob, err));
     FL_TRY(scan_levels(walk, log, err));
     if (walk->builder->opts->field_count > 0)
         FL_TRY(find_suffixes(walk, err));
@@ -328,7 +360,6 @@ static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const 
 fl_status fl_tree_list(fl_builder *builder, const fl_log *log, fl_error *err)
 {
     builder->format = FL_SOURCE_TREE;
-    builder->root = builder->opts->path;
     tree_walk walk = {.builder = builder, .lock = PTHREAD_MUTEX_INITIALIZER};
     folder root = {.path = ""};
     fl_classes classes = {0};
@@ -339,6 +370,7 @@ fl_status fl_tree_list(fl_builder *builder, const fl_log *log, fl_error *err)
         fl_buffer_free(&folder_at(&walk, i)->images);
         fl_buffer_free(&folder_at(&walk, i)->others);
     }
+    fl_buffer_free(&walk.glob.patterns);
     fl_buffer_free(&walk.files);
     fl_buffer_free(&walk.folders);
     fl_buffer_free(&walk.next_level);

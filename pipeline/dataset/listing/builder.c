@@ -11,7 +11,11 @@ static const struct {
     bool is_fault;
 } omission_kinds[FL_OMIT_KIND_COUNT] = {
     [FL_OMIT_HIDDEN] = {"hidden names left out"},
+    [FL_OMIT_SYSTEM] = {"names left out as a file server's or an operating system's"},
     [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
+    [FL_OMIT_OTHER_FORMAT] = {"images left out for a format that is not read"},
+    [FL_OMIT_UNMATCHED] = {"files left out for not matching the pattern"},
+    [FL_OMIT_OTHER_CASE] = {"images left out for matching the pattern only in another letter case"},
     [FL_OMIT_LOOP] = {"links left out as loops"},
     [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders", true},
     [FL_OMIT_REPLACED] = {"members left out for a later one of the same name", true},
@@ -71,8 +75,17 @@ fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value,
 
 void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name)
 {
+    if ((kind == FL_OMIT_HIDDEN || kind == FL_OMIT_DOT_FOLDER) && fl_name_is_system(name)) {
+        kind = FL_OMIT_SYSTEM;
+        builder->correction = "release 0.1.0 listed the folders that file servers and operating "
+                              "systems add, such as @eaDir";
+    }
+    if (kind == FL_OMIT_NOT_IMAGE && fl_name_is_other_image(name))
+        kind = FL_OMIT_OTHER_FORMAT;
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
+    builder->met_metadata |= strcmp(fl_name_base(name), "metadata.csv") == 0 ||
+                             strcmp(fl_name_base(name), "metadata.jsonl") == 0;
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
 }
@@ -87,6 +100,11 @@ fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *nam
                    "later classes would get other labels; mend or remove it, or list the classes "
                    "in source.classes",
                    name, why);
+}
+
+const char *fl_omission_text(fl_omission_kind kind)
+{
+    return omission_kinds[kind].text;
 }
 
 void fl_builder_report(const fl_builder *builder, const fl_log *log)

@@ -7,7 +7,11 @@
 /* What a listing passes over or doubts, and the log is told of. */
 typedef enum {
     FL_OMIT_HIDDEN,
+    FL_OMIT_SYSTEM,
     FL_OMIT_NOT_IMAGE,
+    FL_OMIT_OTHER_FORMAT,
+    FL_OMIT_UNMATCHED,
+    FL_OMIT_OTHER_CASE,
     FL_OMIT_LOOP,
     FL_OMIT_LOOSE,
     FL_OMIT_REPLACED,
@@ -56,7 +60,9 @@ typedef struct {
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
     fl_arena arena;       /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
-    bool met_tar; /* among what it left out */
+    bool met_tar, met_metadata; /* among what it left out; the second is Hugging Face's file */
+    bool has_class_names;       /* samples gave their classes by name or id, and not by position */
+    bool joins_splits; /* shards hold folders such as train and test, which are no classes */
     int64_t damaged_shards;
     const char *correction; /* see fl_dataset_correction */
 } fl_builder;
@@ -102,6 +108,8 @@ fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value,
  * the builder changes. */
 void fl_builder_view(const fl_builder *builder, fl_listing *view);
 
+/* A hidden name may be counted as FL_OMIT_SYSTEM, and one that is no image's as
+ * FL_OMIT_OTHER_FORMAT. */
 void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name);
 
 /* For an entry among the class folders that cannot be looked into, such as a broken link. If it is
@@ -109,6 +117,9 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
  * fixes them. `why` says what is wrong with it. */
 fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *name, const char *why,
                                       fl_error *err);
+
+/* The words with which the log names that kind. */
+const char *fl_omission_text(fl_omission_kind kind);
 
 /* Logs a line for each kind of omission. */
 void fl_builder_report(const fl_builder *builder, const fl_log *log);

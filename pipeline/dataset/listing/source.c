@@ -20,9 +20,16 @@ static const char *const label_type_names[] = {
     NULL,
 };
 
+static const char *const label_origin_names[] = {
+    [FL_FROM_AUTO] = "auto",     [FL_FROM_FIRST_WORD] = "first_word",
+    [FL_FROM_FOLDER] = "folder", [FL_FROM_TOP_FOLDER] = "top_folder",
+    [FL_FROM_NOWHERE] = "none",  NULL,
+};
+
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help = "a folder, a label list, a saved listing, or tar shards by path, glob or "
+           .help = "a folder, a glob of images, a label list, a saved listing, or tar shards by "
+                   "path, glob or "
                    "{000..146} range"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,
@@ -30,11 +37,24 @@ const fl_option fl_source_options[] = {
                    "goes by what the path holds"),
     FL_OPT(fl_source_opts, classes, LINES,
            .help = "the class names in the order of their labels; without it, those found, sorted"),
-    FL_OPT(fl_source_opts, columns, TEXTS,
-           .help = "a list's path column and then its label columns, by heading or by number from "
-                   "1; for shards, the image's extension and then the label's"),
+    FL_OPT(fl_source_opts, class_columns, TEXTS, .max_count = 2,
+           .help = "for a class file that is a table: the ids' column and then the names', or the "
+                   "names' alone, by heading or by number from 1; line takes each line whole"),
+    FL_OPT(
+        fl_source_opts, columns, TEXTS,
+        .help =
+            "a list's path column and then its label columns, by heading or by number from "
+            "1; for shards, the image's extension and then the label's, such as cls or json.KEY"),
     FL_OPT(fl_source_opts, label_type, ENUM, .def = "auto", .names = label_type_names,
            .help = "what the labels of a list or of shards are; auto goes by their values"),
+    FL_OPT(fl_source_opts, label_from, ENUM, .def = "auto", .names = label_origin_names,
+           .help = "takes the label from its cell's first word, from the folder that holds the "
+                   "image, or from the first folder of its path; none gives no labels"),
+    FL_OPT(fl_source_opts, tag_separator, TEXT,
+           .help = "between several tags in one cell, which become a multi-hot row: one character, "
+                   "or tab, comma, semicolon or space"),
+    FL_OPT(fl_source_opts, blank_label, TEXT,
+           .help = "what a blank label cell stands for, such as 0, a class, or -100 for no label"),
     FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
            .help = "the folder that a list's paths start from; without it, the list's own"),
     FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,

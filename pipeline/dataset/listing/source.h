@@ -15,6 +15,14 @@ typedef enum {
 
 typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
 
+typedef enum {
+    FL_FROM_AUTO,
+    FL_FROM_FIRST_WORD,
+    FL_FROM_FOLDER,
+    FL_FROM_TOP_FOLDER,
+    FL_FROM_NOWHERE
+} fl_label_origin;
+
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
 /* The recipe's `source.split` section. */
@@ -47,7 +55,12 @@ typedef struct {
     const char *path;
     fl_source_format format;
     fl_label_type label_type;
-    fl_texts classes;
+    fl_label_origin label_from;
+    const char *tag_separator, *blank_label;
+    fl_texts classes, class_columns;
+    /* No options: the file that `classes` came from, or NULL, and the ids that it gives them. */
+    const char *class_file;
+    fl_texts class_ids;
     fl_texts columns;
     const char *root, *pattern, *delimiter;
     int skip_rows, limit;

@@ -1,24 +1,29 @@
 /* A label list is refused or has usable labels, and means the same when it is saved on Windows.
- * The input's first two bytes pick the options. */
+ * The input's first three bytes pick the options. */
 #include <string.h>
 
 #include "datasets.h"
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/support/text.h"
 
-static fl_source_opts opts_for(int first, int second)
+static fl_source_opts opts_for(int first, int second, int third)
 {
     static const char *const delimiters[] = {NULL, "comma", "space", "|"};
     static const char *const headings[] = {"image", "label"}, *const numbers[] = {"2", "1", "3"};
     static const char *const names[] = {"cat", "dog", "caf\xc3\xa9"}, *const digits[] = {"1", "0"};
     static const fl_texts columns[] = {{0}, {1, headings}, {2, headings}, {3, numbers}};
     static const fl_texts classes[] = {{0}, {0}, {3, names}, {2, digits}};
+    static const char *const separators[] = {NULL, "|", "space", "comma"};
+    static const char *const blanks[] = {NULL, "0", "-100", "cat"};
     static const fl_field_opts fields[] = {{"a", "text"}, {"b", "3"}, {"c", "1"}};
     return (fl_source_opts){.path = "list.txt",
                             .delimiter = delimiters[first & 3],
                             .columns = columns[first >> 2 & 3],
                             .classes = classes[first >> 4 & 3],
                             .label_type = first >> 6,
+                            .tag_separator = separators[third & 3],
+                            .blank_label = blanks[third >> 2 & 3],
+                            .label_from = (third >> 4) % (FL_FROM_NOWHERE + 1),
                             .skip_rows = second & 3,
                             .pattern = second & 4 ? "{id}.jpg" : NULL,
                             .field_count = second >> 4 & 1 ? 1 + (second >> 7) : 0,
@@ -44,8 +49,8 @@ static void save_as_on_windows(const char *path, fl_bytes text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     fl_bytes text = {data, length};
-    int first = take_byte(&text);
-    fl_source_opts opts = opts_for(first, take_byte(&text));
+    int first = take_byte(&text), second = take_byte(&text);
+    fl_source_opts opts = opts_for(first, second, take_byte(&text));
     write_bytes(opts.path, text);
     fl_path_kind kind;
     if (fl_layouts_recognise(&opts, &kind, &(fl_error){0}) != FL_OK || kind != FL_PATH_TEXT)

@@ -10,12 +10,15 @@
 
 enum { MAX_OVERRIDES = 4, MAX_SOURCE_SIDE = 40, MAX_PIXELS_RUN = 1 << 14 };
 
-/* The linker puts these in place of the two ways in which a recipe reads a file, so that no input
+/* The linker puts these in place of the ways in which a recipe reads a file, so that no input
  * can name one outside the working folder. */
 fl_status __real_fl_file_read(const char *, size_t, fl_buffer *, fl_error *);
 fl_status __wrap_fl_file_read(const char *path, size_t max_bytes, fl_buffer *to, fl_error *err);
 fl_status __real_fl_csv_read_lines(const char *, fl_arena *, fl_texts *, fl_error *);
 fl_status __wrap_fl_csv_read_lines(const char *path, fl_arena *arena, fl_texts *to, fl_error *err);
+fl_status __real_fl_class_file_read(const char *, fl_source_opts *, fl_arena *, fl_error *);
+fl_status __wrap_fl_class_file_read(const char *path, fl_source_opts *to, fl_arena *arena,
+                                    fl_error *err);
 
 static const char *confined(const char *path)
 {
@@ -30,6 +33,12 @@ fl_status __wrap_fl_file_read(const char *path, size_t max_bytes, fl_buffer *to,
 fl_status __wrap_fl_csv_read_lines(const char *path, fl_arena *arena, fl_texts *to, fl_error *err)
 {
     return __real_fl_csv_read_lines(confined(path), arena, to, err);
+}
+
+fl_status __wrap_fl_class_file_read(const char *path, fl_source_opts *to, fl_arena *arena,
+                                    fl_error *err)
+{
+    return __real_fl_class_file_read(confined(path), to, arena, err);
 }
 
 static bool is_cheap(const fl_plan *plan)

@@ -15,9 +15,10 @@ static const char separator[] = "<index>";
 static fl_source_opts opts_for(int flags)
 {
     static const char *const members[] = {"jpg", "cls"}, *const names[] = {"cat", "dog"};
+    static const char *const keyed[] = {"jpg", "json.score"};
     static const fl_field_opts field = {.name = "score", .from = "json.score"};
     return (fl_source_opts){.path = "cat.tar",
-                            .columns = {(flags & 3) % 3, members},
+                            .columns = {(flags & 3) % 3, flags & 128 ? keyed : members},
                             .classes = {flags & 4 ? 2 : 0, names},
                             .mask_column = flags & 8 ? "seg.png" : NULL,
                             .label_type = flags >> 4 & 3,
@@ -75,7 +76,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_index_cache cache;
     require(fl_storage_describe(NULL, opts.path, &cache.shard, &(fl_error){0}) == FL_OK);
-    require(fl_index_cache_locate(&cache, opts.index_cache, NULL, opts.path, "cls"));
+    const char *label = opts.columns.count > 1 ? opts.columns.at[1] : "cls";
+    require(fl_index_cache_locate(&cache, opts.index_cache, NULL, opts.path, label));
 
     unlink(cache.path);
     fl_dataset *scanned = open_and_read(&opts);
