@@ -67,6 +67,7 @@ static const message_key message_keys[] = {
     KEY("streams", NUMBER, recipe_info.streams, .optional = IN(WELCOME)),
     KEY("group", NUMBER, recipe_info.group, .optional = IN(WELCOME)),
     KEY("classes", NAMES, recipe_info.classes, .required = IN(WELCOME)),
+    KEY("warnings", NAMES, recipe_info.warnings, .optional = IN(WELCOME)),
     KEY("schema", SCHEMA, recipe_info.schema, .optional = IN(WELCOME)),
     KEY("fields", TEXTS, fields, .optional = IN(GET)),
     KEY("seed", NUMBER, slice.seed, .required = IN(GET)),

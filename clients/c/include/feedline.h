@@ -176,6 +176,11 @@ typedef struct {
     /* A warning for the log if, with this batch size and world size, a window shuffle makes several
      * hosts read the same samples. Otherwise NULL. */
     const char *shuffle_notice;
+
+    /* What is probably a mistake in the dataset, each with the option to use, as UTF-8 without
+     * control characters. Show them: a loader's own daemon does not. */
+    int64_t warning_count;
+    const char *const *warnings;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
