@@ -12,7 +12,9 @@ import struct
 import subprocess
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
+from unittest import mock
 
 import msgpack
 import numpy as np
@@ -118,6 +120,31 @@ def shards():
     yield shard(64, {**keys, "1.json": b"{}"})
     yield shard(64, {**folders, "top/cat/a.json": b"{}"})
     yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
+
+
+def zipped(members, method, system=3):
+    """`members` gives the bytes of each file, or the target of a link."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in members.items():
+            info = zipfile.ZipInfo(name)
+            info.create_system = system
+            info.external_attr = (0o120000 if isinstance(value, str) else 0) << 16
+            archive.writestr(info, value, method)
+    return file.getvalue()
+
+
+def zip_file():
+    tree = {"top/cat/a.jpg": b"a" * 40, "top/cat/a.txt": b"t", "top/dog/": b""}
+    links = {"top/dog/b.png": "../cat/a.jpg", "top/bird": "cat", "masks/cat/a.png": b"m"}
+    rows = {"top/l.csv": b"cat/a.jpg,cat\n/b.jpg,dog\nd.zip/c.jpg,dog\n"}
+    for flags, members in [(0, tree), (36, tree), (9, tree | links), (2, tree | rows), (16, rows)]:
+        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            yield bytes([flags]) + zipped(members, method)
+    with mock.patch.object(zipfile, "ZIP64_LIMIT", 0):
+        yield b"\0" + zipped(tree, zipfile.ZIP_DEFLATED)
+    windows = zipped({"caf?\\a.jpg": b"a", "dog\\b.jpg": b"b"}, zipfile.ZIP_STORED, system=0)
+    yield b"\0MZ" + windows.replace(b"caf?", b"caf\x82")
 
 
 def picture_files():

@@ -5,6 +5,8 @@
 
 #include <xxhash.h>
 
+#include "pipeline/dataset/containers/zip/zip.h"
+
 const fl_container_type fl_container_folder = {.name = "folder", .noun = "folder"};
 
 const fl_container_type fl_container_arrow = {.name = "Arrow",
@@ -16,6 +18,7 @@ static const fl_container_type *const types[] = {
     &fl_container_arrow,
     &fl_container_folder,
     &fl_container_tar,
+    &fl_container_zip,
 };
 
 const fl_container_type *fl_container_type_find(const char *name)

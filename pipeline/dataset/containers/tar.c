@@ -30,7 +30,6 @@ static const struct {
      "xz", "unxz"},
     {"\x28\xb5\x2f\xfd", "Zstandard", "unzstd"},
     {"\x04\x22\x4d\x18", "LZ4", "unlz4"},
-    {"PK\3\4", "ZIP", "unzip (or, if it is a workbook, save it as CSV)"},
 };
 
 fl_status fl_tar_recognise(const char *path, fl_bytes start, bool *is_tar, fl_error *err)
@@ -40,6 +39,10 @@ fl_status fl_tar_recognise(const char *path, fl_bytes start, bool *is_tar, fl_er
     memcpy(block, start.data, start.size);
     /* The NUL tells a header from a list in which "mustard" happens to stand there. */
     *is_tar = memcmp(block + USTAR_MAGIC_AT, "ustar", 5) == 0 && memchr(block, '\0', start.size);
+    if (!*is_tar && memcmp(block, "PK\3\4", 4) == 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a zip file is no shard; name one in source.path, or several in "
+                       "source.parts (or, if it is a workbook, save it as CSV)");
     for (size_t i = 0; i < FL_COUNT(compressions) && !*is_tar; i++)
         if (memcmp(block, compressions[i].start, strlen(compressions[i].start)) == 0)
             return fl_fail(err, FL_ERR_VALUE,

@@ -5,6 +5,7 @@
 
 #include <csv.h>
 
+#include "pipeline/dataset/containers/zip/zip_storage.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
@@ -212,8 +213,8 @@ static fl_status parse_file(table *t, struct csv_parser *parser, fl_object file)
     return t->status;
 }
 
-fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
-                      fl_error *err)
+static fl_status read_text(const fl_storage *storage, const char *path,
+                           const fl_csv_reading *reading, fl_error *err)
 {
     fl_object_info info;
     fl_object file;
@@ -234,6 +235,21 @@ fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_
     fl_buffer_free(&t.cells);
     fl_buffer_free(&t.verbatim_text);
     fl_buffer_free(&t.verbatim_cells);
+    return status;
+}
+
+/* A class file is read with the recipe, before any zip file that it lies in has been opened. */
+fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
+                      fl_error *err)
+{
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(storage, path, &is_in_zip, err));
+    if (!is_in_zip)
+        return read_text(storage, path, reading, err);
+    fl_zip_storage zips;
+    fl_zip_storage_init(&zips, storage, path);
+    fl_status status = read_text(&zips.storage, path, reading, err);
+    fl_zip_storage_free(&zips);
     return status;
 }
 

@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "pipeline/dataset/containers/tar.h"
+#include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
 static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
@@ -21,6 +23,9 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     *kind = FL_PATH_LISTING;
     if (fl_listing_has_magic(start))
         return FL_OK;
+    *kind = FL_PATH_ZIP;
+    if (fl_zip_recognise(opts->path, start))
+        return FL_OK;
     bool is_tar;
     FL_TRY(fl_tar_recognise(opts->path, start, &is_tar, err));
     is_tar = opts->format == FL_SOURCE_AUTO ? is_tar : opts->format != FL_SOURCE_LIST;
@@ -31,6 +36,11 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(opts->storage, opts->path, &is_in_zip, err));
+    *kind = FL_PATH_ZIP;
+    if (is_in_zip)
+        return FL_OK;
     fl_object_info info;
     if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
         *kind = FL_PATH_SHARDS;
@@ -159,7 +169,8 @@ static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
                                 "unpack a tar of tars into a folder first");
 }
 
-fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_log *log,
+                              fl_error *err)
 {
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
@@ -183,4 +194,9 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
     return check_masks(builder, err);
+}
+
+fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+{
+    return fl_zip_source_list(builder, kind, list_by_kind, log, err);
 }

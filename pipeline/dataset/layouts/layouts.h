@@ -5,6 +5,7 @@
  *     list.c               a text file with a row for each sample
  *     shards_by_key.c      WebDataset: members with one key are a sample
  *     shards_by_folder.c   a class tree within tar files
+ *     zip_source.c         lets the first two read within zip files
  *
  * - What release 0.1.0 read correctly keeps its samples, their order and their labels.
  * - The result does not depend on the order in which storage gives entries, nor on threads.
@@ -13,7 +14,13 @@
 
 #include "pipeline/dataset/listing/builder.h"
 
-typedef enum { FL_PATH_FOLDER, FL_PATH_TEXT, FL_PATH_SHARDS, FL_PATH_LISTING } fl_path_kind;
+typedef enum {
+    FL_PATH_FOLDER,
+    FL_PATH_TEXT,
+    FL_PATH_SHARDS,
+    FL_PATH_LISTING,
+    FL_PATH_ZIP
+} fl_path_kind;
 
 /* Finds what `source.path` names, by `source.format` or else by its first bytes. */
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err);

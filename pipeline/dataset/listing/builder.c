@@ -115,13 +115,18 @@ static fl_listing_column view_column(const fl_column_builder *column, const char
 {
     bool has_members = column->extents.size > 0;
     fl_encoding reference = has_members ? FL_ENCODING_MEMBER : FL_ENCODING_FILE;
+    /* An image's name starts from the root within shards too. */
+    bool has_root = has_members ? role == FL_COLUMN_IMAGE : !column->is_inline;
     return (fl_listing_column){.name = name,
                                .role = role,
                                .encoding = column->is_inline ? FL_ENCODING_TEXT : reference,
                                .number = column->number,
                                .type = column->type,
                                .is_undeclared = column->is_undeclared,
-                               .root = has_members || column->is_inline ? "" : root,
+                               .root = column->root ? column->root
+                                       : has_root   ? root
+                                                    : "",
+                               .suffix = column->suffix,
                                .texts = fl_buffer_bytes(&column->texts),
                                .ends = fl_buffer_bytes(&column->ends),
                                .rows = fl_buffer_bytes(&column->extents)};
@@ -145,7 +150,6 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
 
     fl_listing_column *next = view->columns;
     *next++ = view_column(&builder->images, "image", FL_COLUMN_IMAGE, builder->root);
-    view->columns[FL_COLUMN_IMAGE].root = builder->root; /* within shards too */
     *next++ = (fl_listing_column){
         .name = "label",
         .role = FL_COLUMN_LABEL,

@@ -36,6 +36,8 @@ typedef struct {
     bool is_undeclared;
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
+    const char *root; /* NULL, or the folder within a zip file that the members' names start from */
+    const char *suffix; /* NULL, or the one with which masks' names were derived from the images' */
 } fl_column_builder;
 
 /* A layout gives each column a value for each sample, in the same order. One thread at a time. */

@@ -19,7 +19,9 @@ static uint64_t add_word(uint64_t hash, uint64_t word)
 
 static uint64_t add_text(uint64_t hash, const fl_listing *listing, int column, int64_t row)
 {
-    bool has_texts = fl_listing_has_texts(&listing->columns[column]);
+    /* Derived names do not count, whether or not the listing spells them out. */
+    const fl_listing_column *c = &listing->columns[column];
+    bool has_texts = fl_listing_has_texts(c) && !(c->suffix && *c->suffix);
     fl_bytes text = has_texts ? fl_listing_text(listing, column, row) : (fl_bytes){0};
     return XXH3_64bits_withSeed(text.data, text.size, hash);
 }

@@ -22,7 +22,8 @@ static const char *const label_type_names[] = {
 
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help = "a folder, a label list, a saved listing, or tar shards by path, glob or "
+           .help = "a folder, a label list, a zip file or a path into one, a saved listing, or tar "
+                   "shards by path, glob or "
                    "{000..146} range"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,

@@ -1,6 +1,6 @@
 #include "inputs.h"
 
-#include "pipeline/dataset/sources.h"
+#include "pipeline/dataset/zips.h"
 #include "stages/decode/jpegs.h"
 
 #include <archive.h>
@@ -92,5 +92,8 @@ void write_inputs(void)
     write_file("images.csv", "file,class\nimages/a/0.jpg,caf\xc3\xa9\nimages/b/4.bmp,b\n");
     write_file("reals.txt", "images/a/0.jpg 0.5 1\nimages/b/4.bmp 2 3\n");
     write_tar("tree.tar", (fl_texts)TEXTS("top/a/0.jpg", "top/b/1.jpg", "top/b/2.jpg"));
+    make_zip("tree.zip", {"top/a/0.jpg"}, {"top/b/1.jpg"},
+             {"list.csv", "top/a/0.jpg,1\n", ZIP_DEFLATED});
+    write_file("zipped.csv", "tree.zip/top/a/0.jpg,1\nimages/b/4.bmp,2\n");
     write_tar("keys.tar", (fl_texts)TEXTS("0.jpg", "0.cls", "1.cls", "1.jpg"));
 }

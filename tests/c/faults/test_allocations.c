@@ -90,6 +90,10 @@ static void listing_a_dataset(void **state)
     sweep_both_ways(fingerprint_dataset, SOURCE(.path = "reals.txt"));
     sweep_both_ways(fingerprint_dataset, SOURCE(.path = "tr*.tar"));
     sweep_both_ways(fingerprint_dataset, SOURCE(.path = "keys.tar"));
+    sweep_both_ways(fingerprint_dataset,
+                    SOURCE(.path = "tree.zip", .masks = "tree.zip/top/a", .mask_suffix = ".png"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "tree.zip/list.csv"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "zipped.csv"));
     /* No index can be kept under a file, so this shard is scanned each time. */
     sweep_both_ways(fingerprint_dataset, &(fl_source_opts){"keys.tar", .index_cache = "grid.npy"});
 }

@@ -1,10 +1,11 @@
-add_library(test_sources STATIC sources.c tars.c)
+add_library(test_sources STATIC sources.c tars.c zips.c)
 target_include_directories(test_sources PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
 target_link_libraries(test_sources PUBLIC fl_dataset PkgConfig::cmocka)
 
 feedline_test(test_tree test_sources)
 feedline_test(test_list test_sources)
 feedline_test(test_shards test_sources)
+feedline_test(test_zip test_sources)
 feedline_test(test_fields test_sources)
 feedline_test(test_listing test_sources)
 target_compile_definitions(test_listing PRIVATE STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")

@@ -1,0 +1,200 @@
+/* Finds what a path to a zip file stands for, and has it listed. */
+#include "pipeline/dataset/layouts/zip_source.h"
+
+#include <string.h>
+
+#include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/storage/names.h"
+
+/* More text files than this are captions or annotations. */
+enum { MAX_LISTS = 8 };
+
+/* The way from the top of a zip file to the folder that holds all its images. */
+typedef struct {
+    const char *path; /* of that folder */
+    int depth;
+    /* The files on the way that may be label lists. */
+    const char *lists[MAX_LISTS];
+    int64_t list_count;
+    bool has_list_above; /* and not only within that folder */
+} descent;
+
+typedef struct {
+    fl_builder *builder;
+    const fl_log *log;
+    fl_source_opts opts; /* as the layout sees them */
+    fl_zip_storage zips;
+    fl_classes given_classes;
+    descent images; /* zeroed unless source.path is a zip file's own */
+} zip_source;
+
+static bool may_be_list(const fl_zip_entry *entry)
+{
+    static const char *const extensions[] = {"csv", "tsv", "txt", "jsonl"};
+    if (entry->kind != FL_ZIP_FILE || fl_name_is_hidden(entry->name) ||
+        strncasecmp(entry->name, "readme", 6) == 0 || strncasecmp(entry->name, "licen", 5) == 0)
+        return false;
+    for (size_t i = 0; i < FL_COUNT(extensions); i++)
+        if (fl_name_has_extension(entry->name, extensions[i]))
+            return true;
+    return false;
+}
+
+static fl_status join(zip_source *source, const char *folder, const char *name, const char **joined,
+                      fl_error *err)
+{
+    char path[PATH_MAX];
+    FL_TRY(fl_name_path(folder, name, path, err));
+    *joined = fl_arena_text(&source->builder->arena, path, strlen(path));
+    return *joined ? FL_OK : fl_fail_memory(err);
+}
+
+/* As in tar files, folders that hold all the images are no classes, unless source.classes names
+ * them. `way` stays zeroed unless the path is a zip file's own. */
+static fl_status descend(zip_source *source, const char *path, descent *way, fl_error *err)
+{
+    fl_mounted_zip *zip;
+    const char *within;
+    FL_TRY(fl_zip_storage_find(&source->zips, path, &zip, &within, err));
+    if (!zip || *within)
+        return FL_OK;
+    way->path = path;
+    for (const fl_zip_entry *folder = fl_zip_entry_at(&zip->index, 0);; way->depth++) {
+        const fl_zip_entry *entry, *holder = NULL;
+        size_t holders = 0;
+        for (uint32_t i = folder->first_child; i; i = entry->next_sibling) {
+            entry = fl_zip_entry_at(&zip->index, i);
+            holders += entry->holds_images;
+            holder = entry->holds_images ? entry : holder;
+            if (may_be_list(entry) && way->list_count++ < MAX_LISTS)
+                FL_TRY(join(source, way->path, entry->name, &way->lists[way->list_count - 1], err));
+        }
+        if (holders != 1 || holder->kind != FL_ZIP_FOLDER)
+            return FL_OK;
+        int64_t label;
+        FL_TRY(fl_classes_find(&source->given_classes, holder->name, &label, err));
+        if (label >= 0)
+            return FL_OK;
+        way->has_list_above = way->list_count > 0;
+        FL_TRY(join(source, way->path, holder->name, &way->path, err));
+        folder = holder;
+    }
+}
+
+static bool has_lists(const descent *way)
+{
+    return way->list_count > 0 && way->list_count <= MAX_LISTS;
+}
+
+/* Ends a message. */
+static fl_status name_lists(const descent *way, fl_error *err)
+{
+    fl_error_append(err,
+                    "; to read a label list within the zip file, give its path as source.path");
+    for (int64_t i = FL_MIN(way->list_count, MAX_LISTS); i-- > 0;)
+        fl_error_append(err, "%s%.200s",
+                        i + 1 == FL_MIN(way->list_count, MAX_LISTS) ? ": " : " or ", way->lists[i]);
+    return err->status;
+}
+
+/* A list is never chosen unasked, since it may be a sample submission with made-up labels. */
+static fl_status choose_path(zip_source *source, fl_error *err)
+{
+    fl_source_opts *opts = &source->opts;
+    descent *images = &source->images, masks = {0};
+    FL_TRY(fl_classes_start(&source->given_classes, opts->classes, err));
+    FL_TRY(descend(source, opts->path, images, err));
+    if (!images->path)
+        return FL_OK;
+    if (opts->format == FL_SOURCE_LIST) {
+        if (images->list_count != 1) {
+            fl_error_set(err, FL_ERR_VALUE, "source.format is list, but there is %s",
+                         images->list_count > 1 ? "more than one" : "none in sight");
+            return name_lists(images, err);
+        }
+        opts->path = images->lists[0];
+        return FL_OK;
+    }
+    if (images->depth > 0)
+        fl_log_line(source->log, "%s: all images lie in %s, which is read as the dataset",
+                    opts->path, images->path);
+    opts->path = images->path;
+    if (opts->masks)
+        FL_TRY(descend(source, opts->masks, &masks, err));
+    opts->masks = masks.path ? masks.path : opts->masks;
+    return FL_OK;
+}
+
+static fl_status recognise_within(zip_source *source, fl_path_kind *kind, fl_error *err)
+{
+    FL_TRY(fl_zip_storage_mount(&source->zips, source->opts.path, err));
+    FL_TRY(choose_path(source, err));
+    FL_TRY(fl_layouts_recognise(&source->opts, kind, err));
+    if (*kind == FL_PATH_ZIP || *kind == FL_PATH_LISTING)
+        return fl_zip_refuse_nested("it", err);
+    return FL_OK;
+}
+
+static void warn_of_unread_lists(const zip_source *source)
+{
+    const fl_source_opts *opts = &source->opts;
+    bool lacks_targets = source->builder->classes.count == 0 && !opts->masks && !opts->field_count;
+    if (!has_lists(&source->images) || opts->format != FL_SOURCE_AUTO ||
+        !(lacks_targets || source->images.has_list_above))
+        return;
+    fl_error text;
+    fl_error_set(&text, FL_ERR_VALUE, "%s",
+                 source->builder->classes.count > 0 ? "the labels come from the folders' names"
+                                                    : "the images have no labels");
+    name_lists(&source->images, &text);
+    fl_log_warning(source->log, "%s: %s; otherwise set source.format to tree", source->zips.subject,
+                   text.message);
+}
+
+static void note_code_pages(const zip_source *source)
+{
+    for (const fl_mounted_zip *zip = source->zips.zips; zip; zip = zip->next)
+        if (zip->index.cp437_name)
+            fl_log_line(source->log,
+                        "%s: names such as %s are not in UTF-8, and are read as code page 437; if "
+                        "they look wrong, make the zip file again with UTF-8 names",
+                        zip->container.path, zip->index.cp437_name);
+}
+
+static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_lister *list,
+                             fl_error *err)
+{
+    fl_builder *builder = source->builder;
+    const char *folders[] = {source->opts.root, source->opts.masks};
+    for (size_t i = 0; i < FL_COUNT(folders); i++)
+        if (folders[i])
+            FL_TRY(fl_zip_storage_mount(&source->zips, folders[i], err));
+    if (kind == FL_PATH_ZIP)
+        FL_TRY(recognise_within(source, &kind, err));
+    /* Without a zip file so far, only a list's rows could lead into one. */
+    if (!source->zips.zips && kind != FL_PATH_TEXT)
+        return list(builder, kind, source->log, err);
+
+    builder->opts = &source->opts;
+    fl_status status = list(builder, kind, source->log, err);
+    note_code_pages(source);
+    if (status == FL_ERR_VALUE && kind == FL_PATH_FOLDER && has_lists(&source->images))
+        return name_lists(&source->images, err);
+    FL_TRY(status);
+    warn_of_unread_lists(source);
+    return fl_zip_members_find(builder, &source->zips, source->log, err);
+}
+
+fl_status fl_zip_source_list(fl_builder *builder, fl_path_kind kind, fl_layout_lister *list,
+                             const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    zip_source source = {.builder = builder, .log = log, .opts = *opts};
+    fl_zip_storage_init(&source.zips, opts->storage, opts->path);
+    source.opts.storage = &source.zips.storage;
+    fl_status status = list_within(&source, kind, list, err);
+    builder->opts = opts;
+    fl_zip_storage_free(&source.zips);
+    fl_classes_free(&source.given_classes);
+    return status;
+}
