@@ -5,6 +5,7 @@
 
 #include <csv.h>
 
+#include "pipeline/dataset/containers/zip/zip_storage.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
@@ -213,8 +214,8 @@ static fl_status parse_file(table *t, struct csv_parser *parser, fl_object file)
     return t->status;
 }
 
-fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
-                      fl_error *err)
+static fl_status read_text(const fl_storage *storage, const char *path,
+                           const fl_csv_reading *reading, fl_error *err)
 {
     fl_object_info info;
     fl_object file;
@@ -250,6 +251,21 @@ fl_status fl_csv_separator(const char *option, const char *text, char *separator
                        option, text);
     *separator = *(named < 0 ? text : &FL_LIST_DELIMITERS[named]);
     return FL_OK;
+}
+
+/* A class file is read with the recipe, before any zip file that it lies in has been opened. */
+fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
+                      fl_error *err)
+{
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(storage, path, &is_in_zip, err));
+    if (!is_in_zip)
+        return read_text(storage, path, reading, err);
+    fl_zip_storage zips;
+    fl_zip_storage_init(&zips, storage, path);
+    fl_status status = read_text(&zips.storage, path, reading, err);
+    fl_zip_storage_free(&zips);
+    return status;
 }
 
 fl_status fl_csv_check_one_line(const char *cell, fl_error *err)

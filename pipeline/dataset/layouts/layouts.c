@@ -5,13 +5,16 @@
 #include <string.h>
 
 #include "pipeline/dataset/containers/tar.h"
+#include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/image_glob.h"
+#include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/warnings.h"
+#include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
-static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table, fl_error *err)
 {
     uint8_t block[FL_TAR_BLOCK];
     fl_bytes start = {block};
@@ -24,6 +27,12 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     *kind = FL_PATH_LISTING;
     if (fl_listing_has_magic(start))
         return FL_OK;
+    *kind = FL_PATH_ZIP;
+    if (fl_zip_recognise(opts->path, start))
+        return FL_OK;
+    *kind = FL_PATH_TABLE;
+    if ((*table = fl_table_recognise_file(opts, start)) != FL_SOURCE_AUTO)
+        return FL_OK;
     bool is_tar;
     FL_TRY(fl_tar_recognise(opts->path, start, &is_tar, err));
     is_tar = opts->format == FL_SOURCE_AUTO ? is_tar : opts->format != FL_SOURCE_LIST;
@@ -31,23 +40,50 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     return FL_OK;
 }
 
-fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+/* `table` is the format of an FL_PATH_TABLE. */
+static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table, fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(opts->storage, opts->path, &is_in_zip, err));
+    *kind = FL_PATH_ZIP;
+    if (is_in_zip)
+        return FL_OK;
     fl_object_info info;
     if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
         if (is_one_file || !strpbrk(opts->path, "*?[{"))
             return err->status;
-        *kind = fl_is_image_glob(opts) ? FL_PATH_FOLDER : FL_PATH_SHARDS;
+        *table = fl_table_recognise_pattern(opts);
+        *kind = *table != FL_SOURCE_AUTO ? FL_PATH_TABLE : fl_is_image_glob(opts) ? FL_PATH_FOLDER : FL_PATH_SHARDS;
         return FL_OK;
     }
     *kind = info.kind == FL_OBJECT_FOLDER ? FL_PATH_FOLDER : FL_PATH_LISTING;
     if (*kind != FL_PATH_FOLDER)
-        return opts->format == FL_SOURCE_LISTING ? FL_OK : recognise_file(opts, kind, err);
+        return opts->format == FL_SOURCE_LISTING ? FL_OK : recognise_file(opts, kind, table, err);
     if (is_one_file || opts->format == FL_SOURCE_WEBDATASET)
         return fl_fail(err, FL_ERR_VALUE, "source.format asks for %s, but this is a folder",
                        is_one_file ? "a file" : "shards, such as FOLDER/*.tar");
+    if ((*table = fl_table_recognise_folder(opts)) != FL_SOURCE_AUTO)
+        *kind = FL_PATH_TABLE;
     return FL_OK;
+}
+
+fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+{
+    return recognise(opts, kind, &(fl_source_format){0}, err);
+}
+
+static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    fl_path_kind kind;
+    FL_TRY(recognise(opts, &kind, &builder->format, err));
+    if (kind != FL_PATH_TABLE)
+        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
+    if (opts->delimiter || opts->skip_rows > 0)
+        return fl_fail(err, FL_ERR_VALUE, "source.%s is for label lists, but source.path is a table",
+                       opts->delimiter ? "delimiter" : "skip_rows");
+    return fl_table_list(builder, log, err);
 }
 
 /* An option that the source would ignore is more likely a misunderstanding. */
@@ -121,15 +157,18 @@ static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
                                 "unpack a tar of tars into a folder first");
 }
 
-fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_log *log,
+                              fl_error *err)
 {
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
     FL_TRY(fl_masks_start(builder, err));
-    if (kind != FL_PATH_TEXT)
+    if (kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
         FL_TRY(refuse_list_options(builder->opts, kind == FL_PATH_FOLDER, err));
     if (kind == FL_PATH_FOLDER)
         FL_TRY(fl_tree_list(builder, log, err));
+    else if (kind == FL_PATH_TABLE)
+        FL_TRY(list_table(builder, log, err));
     else if (kind == FL_PATH_TEXT)
         FL_TRY(fl_list_read(builder, log, err));
     else
@@ -145,6 +184,13 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
+    if (kind == FL_PATH_FOLDER)
+        fl_table_warn_of_tree(builder, log);
     FL_TRY(fl_warn_of_mistakes(builder, log, err));
     return fl_masks_finish(builder, log, err);
+}
+
+fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+{
+    return fl_zip_source_list(builder, kind, list_by_kind, log, err);
 }

@@ -5,6 +5,8 @@
  *     list.c               a text file with a row for each sample
  *     shards_by_key.c      WebDataset: members with one key are a sample
  *     shards_by_folder.c   a class tree within tar files
+ *     tables/              Parquet, Arrow, JSON Lines and data in memory
+ *     zip_source.c         lets trees, lists and JSON Lines read within zip files
  *
  * - What release 0.1.0 read correctly keeps its samples, their order and their labels.
  * - The result does not depend on the order in which storage gives entries, nor on threads.
@@ -13,7 +15,14 @@
 
 #include "pipeline/dataset/listing/builder.h"
 
-typedef enum { FL_PATH_FOLDER, FL_PATH_TEXT, FL_PATH_SHARDS, FL_PATH_LISTING } fl_path_kind;
+typedef enum {
+    FL_PATH_FOLDER,
+    FL_PATH_TEXT,
+    FL_PATH_SHARDS,
+    FL_PATH_LISTING,
+    FL_PATH_ZIP,
+    FL_PATH_TABLE
+} fl_path_kind;
 
 /* Finds what `source.path` names, by `source.format` or else by its first bytes. */
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err);
@@ -32,3 +41,6 @@ fl_status fl_list_read(fl_builder *builder, const fl_log *log, fl_error *err);
 
 /* `source.path` is a shard, a glob or a {000..146} range. */
 fl_status fl_shards_list(fl_builder *builder, const fl_log *log, fl_error *err);
+
+/* In the order of the table's rows. The builder has the table's format. */
+fl_status fl_table_list(fl_builder *builder, const fl_log *log, fl_error *err);

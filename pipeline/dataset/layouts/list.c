@@ -8,9 +8,6 @@
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
 
-/* Looking for every file would take minutes; a few show a wrong root or pattern. */
-enum { FILES_LOOKED_FOR = 8 };
-
 enum { ROWS_PER_REPORT = 1 << 16 };
 
 typedef struct {
@@ -124,23 +121,6 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     return FL_OK;
 }
 
-static void warn_if_files_are_elsewhere(const fl_builder *builder, const fl_log *log)
-{
-    size_t size = fl_builder_size(builder), count = FL_MIN(size, FILES_LOOKED_FOR);
-    for (size_t i = 0; i < count; i++) {
-        const char *name = fl_builder_name(builder, i * size / count);
-        bool exists;
-        if (fl_list_look_for(builder, name, &exists, &(fl_error){0}) != FL_OK || exists)
-            return; /* failing storage is reported when the file is read */
-    }
-    char path[PATH_MAX];
-    fl_name_join(builder->root, fl_builder_name(builder, 0), path, sizeof path);
-    fl_log_line(log,
-                "%s: none of the files looked for exists, such as %s; see source.root, "
-                "source.pattern and source.columns",
-                builder->opts->path, path);
-}
-
 static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
 {
     fl_builder *builder = reader->builder;
@@ -201,7 +181,5 @@ fl_status fl_list_read(fl_builder *builder, const fl_log *log, fl_error *err)
     FL_TRY(check_unchanged(opts, info.version, err));
     if (status != FL_OK || fl_builder_size(builder) == 0)
         return status;
-    FL_TRY(fl_list_root_absolute_paths(builder, log, err));
-    warn_if_files_are_elsewhere(builder, log);
-    return FL_OK;
+    return fl_list_find_files(builder, log, err);
 }

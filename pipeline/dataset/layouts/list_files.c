@@ -7,6 +7,9 @@
 /* Enough that a few missing files do not change how a list's absolute paths are read. */
 enum { ABSOLUTE_PATHS_TRIED = 32 };
 
+/* Looking for every file would take minutes; a few show a wrong root or pattern. */
+enum { FILES_LOOKED_FOR = 8 };
+
 fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char name[PATH_MAX],
                               fl_error *err)
 {
@@ -118,9 +121,29 @@ static fl_status root_column(fl_builder *builder, fl_column_builder *column, con
     return FL_OK;
 }
 
-fl_status fl_list_root_absolute_paths(fl_builder *builder, const fl_log *log, fl_error *err)
+static void warn_if_files_are_elsewhere(const fl_builder *builder, const fl_log *log)
+{
+    size_t size = fl_builder_size(builder), count = FL_MIN(size, FILES_LOOKED_FOR);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = fl_builder_name(builder, i * size / count);
+        bool exists;
+        if (fl_list_look_for(builder, name, &exists, &(fl_error){0}) != FL_OK || exists)
+            return; /* failing storage is reported when the file is read */
+    }
+    char path[PATH_MAX];
+    fl_name_join(builder->root, fl_builder_name(builder, 0), path, sizeof path);
+    fl_log_line(log,
+                "%s: none of the files looked for exists, such as %s; see source.root, "
+                "source.pattern and source.columns",
+                builder->opts->path, path);
+}
+
+fl_status fl_list_find_files(fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const char *mask_root = builder->opts->masks ? builder->opts->masks : builder->root;
     FL_TRY(root_column(builder, &builder->images, builder->root, log, err));
-    return root_column(builder, &builder->masks, mask_root, log, err);
+    if (builder->masks.extents.size == 0)
+        FL_TRY(root_column(builder, &builder->masks, mask_root, log, err));
+    warn_if_files_are_elsewhere(builder, log);
+    return FL_OK;
 }

@@ -90,8 +90,8 @@ fl_status fl_list_look_for(const fl_builder *builder, const char *name, bool *ex
                            fl_error *err);
 
 /* Makes the absolute paths of images, and likewise of masks, start from their root if they exist
- * only there. A few files decide it for the whole list. */
-fl_status fl_list_root_absolute_paths(fl_builder *builder, const fl_log *log, fl_error *err);
+ * only there. A few files decide it for the whole list. Tells the log if no image is found. */
+fl_status fl_list_find_files(fl_builder *builder, const fl_log *log, fl_error *err);
 
 /* The same as fl_list_look_for, for the file that a cell would name. */
 fl_status fl_list_look_for_cell(const fl_builder *builder, const fl_csv_row *row, int column,

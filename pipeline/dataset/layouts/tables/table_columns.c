@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/list_head.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
@@ -233,7 +234,7 @@ static fl_status choose_label(const fl_table *table, fl_table_roles *roles, int 
                               fl_error *err)
 {
     const fl_source_opts *opts = table->builder->opts;
-    if (opts->label_from == FL_FROM_FOLDER || opts->label_from == FL_FROM_TOP_FOLDER)
+    if (fl_label_is_from_path(opts) || opts->label_from == FL_FROM_NOWHERE)
         return FL_OK;
     choice found = choose(table, roles, rank_as_label);
     if (found.rival < 0) {

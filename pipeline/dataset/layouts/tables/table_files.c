@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/classes.h"
-#include "pipeline/dataset/layouts/shards.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/storage/pattern.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/tables.h"
 #include "pipeline/support/text.h"
@@ -162,6 +162,11 @@ static fl_status find_in_folder(folder_walk *walk, fl_error *err)
 
 /* Recognising */
 
+static fl_source_format given_format(const fl_source_opts *opts)
+{
+    return opts->format >= FL_SOURCE_PARQUET ? opts->format : FL_SOURCE_AUTO;
+}
+
 /* Whether the file has the column of paths, which a file that only shares the name would lack. */
 static bool is_metadata(const fl_storage *storage, const char *path)
 {
@@ -213,8 +218,10 @@ static bool is_image_folder(const fl_source_opts *opts)
 
 /* A folder is a table only if it has no image at all. Parquet and Arrow come before JSON Lines,
  * which often lies beside them. */
-static fl_source_format format_of_folder(const fl_source_opts *opts)
+fl_source_format fl_table_recognise_folder(const fl_source_opts *opts)
 {
+    if (opts->format != FL_SOURCE_AUTO)
+        return given_format(opts);
     if (is_image_folder(opts))
         return FL_SOURCE_IMAGEFOLDER;
     fl_arena arena = {0};
@@ -230,16 +237,30 @@ static fl_source_format format_of_folder(const fl_source_opts *opts)
     return format;
 }
 
-fl_source_format fl_table_recognise(const fl_source_opts *opts, bool is_folder, fl_bytes start)
+fl_source_format fl_table_recognise_file(const fl_source_opts *opts, fl_bytes start)
 {
     if (strcmp(opts->path, FL_TABLE_IN_MEMORY) == 0)
         return FL_SOURCE_ARROW;
     if (opts->format != FL_SOURCE_AUTO)
-        return opts->format >= FL_SOURCE_PARQUET ? opts->format : FL_SOURCE_AUTO;
-    if (is_folder)
-        return format_of_folder(opts);
+        return given_format(opts);
     fl_source_format format = format_by_content(start);
     return format != FL_SOURCE_AUTO ? format : format_by_extension(opts->path);
+}
+
+static fl_status note_first_match(void *format, const char *path, fl_error *err)
+{
+    *(fl_source_format *)format = format_by_extension(path);
+    return fl_fail(err, FL_ERR_VALUE, "one match is enough");
+}
+
+fl_source_format fl_table_recognise_pattern(const fl_source_opts *opts)
+{
+    if (opts->format != FL_SOURCE_AUTO)
+        return given_format(opts);
+    fl_source_format format = format_by_extension(opts->path);
+    if (format == FL_SOURCE_AUTO && !strchr(fl_name_base(opts->path), '.'))
+        fl_storage_match(opts->storage, opts->path, note_first_match, &format, &(fl_error){0});
+    return format;
 }
 
 void fl_table_warn_of_tree(const fl_builder *builder, const fl_log *log)
@@ -248,8 +269,9 @@ void fl_table_warn_of_tree(const fl_builder *builder, const fl_log *log)
     if (opts->format != FL_SOURCE_AUTO)
         return;
     char folder[PATH_MAX];
-    const char *metadata = find_metadata(opts->storage, opts->path);
-    if (!metadata && builder->classes.count > 0 &&
+    bool has_classes = builder->classes.count > 0;
+    const char *metadata = has_classes ? find_metadata(opts->storage, opts->path) : NULL;
+    if (!metadata && has_classes &&
         fl_name_join(opts->path, builder->classes.at[0], folder, sizeof folder))
         metadata = find_metadata(opts->storage, folder);
     if (metadata)
@@ -411,7 +433,7 @@ static fl_status find_paths(folder_walk *walk, bool is_folder, fl_error *err)
     if (!is_folder && walk->format == FL_SOURCE_IMAGEFOLDER)
         return fl_fail(err, FL_ERR_VALUE, "source.format is imagefolder, but this is no folder");
     if (!is_folder)
-        return fl_shards_expand(walk->opts->storage, walk->opts->path, walk->arena, &walk->paths, err);
+        return fl_pattern_expand(walk->opts->storage, walk->opts->path, walk->arena, &walk->paths, err);
     FL_TRY(find_in_folder(walk, err));
     if (walk->is_versioned)
         return fl_fail(err, FL_ERR_VALUE,

@@ -6,9 +6,11 @@
 /* The column of an image folder's metadata that names the images. */
 #define FL_METADATA_PATHS "file_name"
 
-/* The format of the table that `source.path` names, or FL_SOURCE_AUTO if it is none. `start` is
- * what a file starts with, and empty for a folder or a pattern. */
-fl_source_format fl_table_recognise(const fl_source_opts *opts, bool is_folder, fl_bytes start);
+/* Each gives the format of the table that `source.path` names, or FL_SOURCE_AUTO if it is none.
+ * `start` is what the file starts with. */
+fl_source_format fl_table_recognise_file(const fl_source_opts *opts, fl_bytes start);
+fl_source_format fl_table_recognise_folder(const fl_source_opts *opts);
+fl_source_format fl_table_recognise_pattern(const fl_source_opts *opts);
 
 /* Fills an empty table, of the format that the builder has. `folder` is where it lies. */
 fl_status fl_table_read(fl_table *table, const char **folder, fl_error *err);

@@ -14,7 +14,6 @@
 
 typedef struct {
     fl_table table;
-    const char *root; /* that the table's paths start from */
     fl_table_roles roles;
     bool is_declared[FL_MAX_TABLE_COLUMNS];
 } table_layout;
@@ -60,9 +59,7 @@ static fl_status open_references(table_layout *layout, int position, references 
 {
     fl_table *table = &layout->table;
     fl_table_column *column = fl_table_column_at(table, position);
-    *refs = (references){.column = column, .root = layout->root, .folder = -1, .nulls = -1};
-    /* The builder has one root for all its files, which must be empty if the images are members. */
-    refs->has_members = table->builder->images.extents.size > 0;
+    *refs = (references){.column = column, .root = table->builder->root, .folder = -1, .nulls = -1};
     if (column->type == FL_CELLS_TEXT || column->type == FL_CELLS_INTEGER)
         return FL_OK;
     if (column->type != FL_CELLS_BYTES)
@@ -149,7 +146,7 @@ static fl_status add_samples(table_layout *layout, fl_table_labels *labels, fl_e
         FL_TRY(have_distinct_paths(table, images.column, &are_distinct, err));
     images.is_named_by_row = !are_distinct;
     images.pattern = builder->opts->pattern;
-    builder->root = images.has_members ? "" : layout->root;
+    builder->images.root = images.has_members ? "" : NULL;
     builder->covers_lengths = images.has_members;
 
     FL_TRY(fl_table_labels_start(labels, table, layout->roles.labels, err));
@@ -302,11 +299,11 @@ static fl_status list(table_layout *layout, fl_table_labels *labels, fl_error *e
 {
     fl_table *table = &layout->table;
     fl_builder *builder = table->builder;
-    FL_TRY(fl_table_read(table, &layout->root, err));
+    FL_TRY(fl_table_read(table, &builder->root, err));
     if (table->rows == 0)
         return fl_fail(err, FL_ERR_VALUE, "the table has no rows");
     if (builder->opts->root)
-        layout->root = builder->opts->root;
+        builder->root = builder->opts->root;
     FL_TRY(find_declared_columns(layout, err));
     FL_TRY(fl_table_choose_roles(table, &layout->roles, err));
     log_roles(layout);

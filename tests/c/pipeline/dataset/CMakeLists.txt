@@ -1,4 +1,4 @@
-add_library(test_sources STATIC sources.c tars.c)
+add_library(test_sources STATIC sources.c tars.c zips.c)
 target_include_directories(test_sources PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
 target_link_libraries(test_sources PUBLIC fl_dataset PkgConfig::cmocka)
 
@@ -7,6 +7,7 @@ feedline_test(test_list test_sources)
 feedline_test(test_shards test_sources)
 feedline_test(test_parquet test_sources -Wl,--wrap=fl_object_read_range)
 target_sources(test_parquet PRIVATE parquet_pages.c)
+feedline_test(test_zip test_sources)
 feedline_test(test_fields test_sources)
 feedline_test(test_listing test_sources)
 target_compile_definitions(test_listing PRIVATE STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
