@@ -261,7 +261,8 @@ static fl_field_source find_field_source(const fl_listing *listing, const char *
     int64_t number;
     bool is_number = fl_text_to_count(from, &number);
     for (int i = 0; i < listing->column_count; i++)
-        if (listing->columns[i].role == FL_COLUMN_FIELD && strcmp(listing->columns[i].name, from) == 0)
+        if (listing->columns[i].role == FL_COLUMN_FIELD &&
+            strcmp(listing->columns[i].name, from) == 0)
             return (fl_field_source){.column = i};
     for (int i = 0; i < listing->column_count; i++) {
         const fl_listing_column *column = &listing->columns[i];
@@ -270,7 +271,8 @@ static fl_field_source find_field_source(const fl_listing *listing, const char *
             continue;
         if (strcasecmp(column->name, from) == 0)
             return (fl_field_source){.column = i};
-        bool may_have_keys = column->encoding != FL_ENCODING_TEXT || (column->type && *column->type);
+        bool may_have_keys =
+            column->encoding != FL_ENCODING_TEXT || (column->type && *column->type);
         if (is_number && column->number == number && number > 0) {
             source.column = i;
         } else if (may_have_keys && length > longest && strncmp(column->name, from, length) == 0 &&

@@ -79,7 +79,8 @@ typedef struct {
     bool is_reference;
     bool is_numeric; /* its values are arrays as `format` says, and not bytes as they were stored */
     fl_label_format format;
-    const char *type; /* of the field that a typed table's column is without being declared, or NULL */
+    const char
+        *type; /* of the field that a typed table's column is without being declared, or NULL */
 } fl_column;
 
 enum { FL_NO_COLUMN = -1 };

@@ -84,7 +84,8 @@ static bool is_in_storage(const fl_pipeline *pipeline, const fl_field *field)
 static fl_status fail_on_field(const fl_pipeline *pipeline, const fl_field *field, int64_t index,
                                fl_error *err)
 {
-    if (field->is_on_request && (err->status == FL_ERR_BAD_SAMPLE || err->status == FL_ERR_MISSING)) {
+    if (field->is_on_request &&
+        (err->status == FL_ERR_BAD_SAMPLE || err->status == FL_ERR_MISSING)) {
         err->status = FL_ERR_VALUE;
         fl_error_append(err, "; see source.fields");
     }
@@ -129,7 +130,8 @@ static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, 
     }
 }
 
-void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample, fl_thread_counters *counters)
+void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
+                    fl_thread_counters *counters)
 {
     sample->index = fl_sampler_pick(&pipeline->sampler, sample->address);
     sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);

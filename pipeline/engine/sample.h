@@ -51,7 +51,8 @@ void fl_worker_context_set_allocator(fl_worker_context *context, fl_allocator *a
 void fl_worker_context_close_files(fl_worker_context *context);
 
 /* Picks the sample for the address and reads its files, retrying an I/O error. Blocks. */
-void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample, fl_thread_counters *counters);
+void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
+                    fl_thread_counters *counters);
 
 /* What a sample is decoded for. */
 typedef struct {

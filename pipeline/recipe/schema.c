@@ -209,7 +209,7 @@ static fl_status find_first_value(fl_field *field, const fl_dataset *dataset, co
 }
 
 static fl_field *add_field(fl_schema *schema, const char *name, const fl_field_type *type,
-                              int column)
+                           int column)
 {
     fl_field *field = &schema->fields[schema->count++];
     *field = (fl_field){.name = name, .type = type, .column = column, .dtype = type->dtype};
@@ -220,8 +220,7 @@ static fl_field *add_field(fl_schema *schema, const char *name, const fl_field_t
 static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *dataset,
                                 fl_schema *schema)
 {
-    add_field(schema, "images", &fl_field_image,
-                 fl_dataset_find_column(dataset, FL_COLUMN_IMAGE));
+    add_field(schema, "images", &fl_field_image, fl_dataset_find_column(dataset, FL_COLUMN_IMAGE));
     int column = fl_dataset_find_column(dataset, FL_COLUMN_LABEL);
     fl_field *labels = add_field(schema, "labels", &fl_field_label, column);
     labels->dtype = fl_dataset_column(dataset, column).format.dtype;

@@ -1,5 +1,6 @@
 /* The fields that a recipe and its dataset give together: the built-in ones, those that
- * `source.fields` declares, and a typed table's other columns. This is the one place that knows them by name. */
+ * `source.fields` declares, and a typed table's other columns. This is the one place that knows
+ * them by name. */
 #pragma once
 
 #include "pipeline/recipe/recipe.h"

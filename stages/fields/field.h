@@ -28,9 +28,10 @@ typedef struct fl_field_type fl_field_type;
 typedef struct {
     const char *name;
     const fl_field_type *type;
-    bool is_default;  /* a request that names no field gets it */
-    bool is_declared; /* by the recipe, so that a wrong value makes a bad sample */
-    bool is_on_request; /* a table's undeclared column: a wrong value fails the batch that wants it */
+    bool is_default;    /* a request that names no field gets it */
+    bool is_declared;   /* by the recipe, so that a wrong value makes a bad sample */
+    bool is_on_request; /* a table's undeclared column: a wrong value fails the batch that wants it
+                         */
 
     /* Where its values come from. */
     int column;       /* of the dataset, or -1 */

@@ -112,8 +112,8 @@ typedef struct {
     size_t length; /* of the key that has `value` */
 } key_search;
 
-/* Takes the longest key which the path starts with, as a key may itself hold dots. Of equal keys the
- * last counts, as in Python. */
+/* Takes the longest key which the path starts with, as a key may itself hold dots. Of equal keys
+ * the last counts, as in Python. */
 static fl_status match_key(void *context, fl_bytes key, fl_bytes value, fl_error *err)
 {
     (void)err;

@@ -56,13 +56,13 @@ static fl_status check_roles(const feedline_loader_options *o, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "give either data or table_descriptor");
     if (!o->endpoints)
         return o->keys ? fl_fail(err, FL_ERR_VALUE, "keys need an endpoint") : FL_OK;
-    const char *own = o->recipe_text   ? "a recipe of its own"
+    const char *own = o->recipe_text                   ? "a recipe of its own"
                       : o->data || o->table_descriptor ? "data"
-                      : o->overrides   ? "overrides"
-                      : o->memory      ? "memory"
-                      : o->threads     ? "threads"
-                      : o->shared >= 0 ? "shared"
-                                       : NULL;
+                      : o->overrides                   ? "overrides"
+                      : o->memory                      ? "memory"
+                      : o->threads                     ? "threads"
+                      : o->shared >= 0                 ? "shared"
+                                                       : NULL;
     if (own)
         return fl_fail(err, FL_ERR_VALUE,
                        "a loader with an endpoint cannot have %s, which is for a daemon of its "

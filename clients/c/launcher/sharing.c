@@ -42,7 +42,8 @@ fl_config_hash fl_sharing_config_hash(const fl_settings *settings)
     static atomic_uint daemons[COUNTERS], listings[COUNTERS];
     const feedline_loader_options *o = &settings->options;
     const char *texts[] = {o->recipe, o->data, o->program, settings->folder};
-    uint64_t hash = add_bytes(settings->table_hash, settings->recipe_bytes.data, settings->recipe_bytes.size);
+    uint64_t hash =
+        add_bytes(settings->table_hash, settings->recipe_bytes.data, settings->recipe_bytes.size);
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         hash = add_text(hash, texts[i]);
     for (const char *const *override = o->overrides; *override; override++)

@@ -168,7 +168,10 @@ def _find_in_memory(array: Any) -> Integers:
     else:
         dtype = "<i8" if pa.types.is_large_binary(kind) else "<i4"
         offsets = _words(buffers[1], dtype, first, count + 1)
-        addresses, sizes = (buffers[2].address if buffers[2] else 0) + offsets[:-1], np.diff(offsets)
+        addresses, sizes = (
+            (buffers[2].address if buffers[2] else 0) + offsets[:-1],
+            np.diff(offsets),
+        )
     is_null = array.is_null().to_numpy(zero_copy_only=False)
     return np.stack([addresses, np.where(is_null, -1, sizes)], axis=1)
 

@@ -32,6 +32,8 @@ class Error(Exception):
 def need_pyarrow(purpose: str) -> None:
     if not importlib.util.find_spec("pyarrow"):
         raise Error(f"reading {purpose} needs pyarrow; run `pip install 'feedline[tables]'`")
+
+
 class DatasetWarning(UserWarning):
     """A dataset can be read, but probably not as it was meant. The text names the option to use."""
 

@@ -17,12 +17,8 @@ const fl_container_type fl_container_arrow = {.name = "Arrow",
                                               .read = fl_container_read_plain};
 
 static const fl_container_type *const types[] = {
-    &fl_container_arrow,
-    &fl_container_empty,
-    &fl_container_folder,
-    &fl_container_parquet,
-    &fl_container_tar,
-    &fl_container_zip,
+    &fl_container_arrow,   &fl_container_empty, &fl_container_folder,
+    &fl_container_parquet, &fl_container_tar,   &fl_container_zip,
 };
 
 const fl_container_type *fl_container_type_find(const char *name)

@@ -7,14 +7,15 @@
 #include "pipeline/dataset/containers/tar.h"
 #include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/layouts/classes.h"
-#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/image_glob.h"
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/warnings.h"
 #include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
-static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table, fl_error *err)
+static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
+                                fl_source_format *table, fl_error *err)
 {
     uint8_t block[FL_TAR_BLOCK];
     fl_bytes start = {block};
@@ -41,7 +42,8 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
 }
 
 /* `table` is the format of an FL_PATH_TABLE. */
-static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table, fl_error *err)
+static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table,
+                           fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
     bool is_in_zip;
@@ -54,7 +56,9 @@ static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_so
         if (is_one_file || !strpbrk(opts->path, "*?[{"))
             return err->status;
         *table = fl_table_recognise_pattern(opts);
-        *kind = *table != FL_SOURCE_AUTO ? FL_PATH_TABLE : fl_is_image_glob(opts) ? FL_PATH_FOLDER : FL_PATH_SHARDS;
+        *kind = *table != FL_SOURCE_AUTO ? FL_PATH_TABLE
+                : fl_is_image_glob(opts) ? FL_PATH_FOLDER
+                                         : FL_PATH_SHARDS;
         return FL_OK;
     }
     *kind = info.kind == FL_OBJECT_FOLDER ? FL_PATH_FOLDER : FL_PATH_LISTING;
@@ -81,7 +85,8 @@ static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *er
     if (kind != FL_PATH_TABLE)
         return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
     if (opts->delimiter || opts->skip_rows > 0)
-        return fl_fail(err, FL_ERR_VALUE, "source.%s is for label lists, but source.path is a table",
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is for label lists, but source.path is a table",
                        opts->delimiter ? "delimiter" : "skip_rows");
     return fl_table_list(builder, log, err);
 }

@@ -87,7 +87,8 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
         kind = FL_OMIT_OTHER_FORMAT;
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
-    builder->table_files += fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
+    builder->table_files +=
+        fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
     builder->met_metadata |= strcmp(fl_name_base(name), "metadata.csv") == 0 ||
                              strcmp(fl_name_base(name), "metadata.jsonl") == 0;
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)

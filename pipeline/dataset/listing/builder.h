@@ -67,7 +67,7 @@ typedef struct {
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
     fl_arena arena;       /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
-    int64_t table_files; /* of Parquet or Arrow, among what it left out */
+    int64_t table_files;        /* of Parquet or Arrow, among what it left out */
     bool met_tar, met_metadata; /* among what it left out; the second is Hugging Face's file */
     bool has_class_names;       /* samples gave their classes by name or id, and not by position */
     bool joins_splits; /* shards hold folders such as train and test, which are no classes */

@@ -7,10 +7,16 @@
 #include "pipeline/support/text.h"
 
 static const char *const format_names[] = {
-    [FL_SOURCE_AUTO] = "auto",       [FL_SOURCE_TREE] = "tree",
-    [FL_SOURCE_LIST] = "list",       [FL_SOURCE_WEBDATASET] = "webdataset",
-    [FL_SOURCE_LISTING] = "listing", [FL_SOURCE_PARQUET] = "parquet",
-    [FL_SOURCE_ARROW] = "arrow", [FL_SOURCE_JSONL] = "jsonl", [FL_SOURCE_IMAGEFOLDER] = "imagefolder", NULL,
+    [FL_SOURCE_AUTO] = "auto",
+    [FL_SOURCE_TREE] = "tree",
+    [FL_SOURCE_LIST] = "list",
+    [FL_SOURCE_WEBDATASET] = "webdataset",
+    [FL_SOURCE_LISTING] = "listing",
+    [FL_SOURCE_PARQUET] = "parquet",
+    [FL_SOURCE_ARROW] = "arrow",
+    [FL_SOURCE_JSONL] = "jsonl",
+    [FL_SOURCE_IMAGEFOLDER] = "imagefolder",
+    NULL,
 };
 
 static const char *const label_type_names[] = {
@@ -29,8 +35,9 @@ static const char *const label_origin_names[] = {
 
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help = "a folder, a glob of images, a label list, a table, a zip file or a path into one, "
-                   "a saved listing, or tar shards by path, glob or {000..146} range"),
+           .help =
+               "a folder, a glob of images, a label list, a table, a zip file or a path into one, "
+               "a saved listing, or tar shards by path, glob or {000..146} range"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,
            .help = "the kind of source; a tree of class folders may lie in tar files too, and auto "

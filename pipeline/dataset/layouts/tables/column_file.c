@@ -19,7 +19,8 @@ typedef struct {
     int64_t size; /* of all before the footer */
     const fl_table_file *files;
     size_t file_count;
-    int64_t unread; /* of `size`. Arrays that overlap could otherwise make a small file a huge table. */
+    int64_t
+        unread; /* of `size`. Arrays that overlap could otherwise make a small file a huge table. */
     fl_buffer words, texts;
 } reader;
 
@@ -114,11 +115,12 @@ static fl_status find_arrow_file(reader *in, const char *path, int64_t size, int
     container->path = *path ? path : FL_TABLE_IN_MEMORY;
     FL_TRY(copy_text(in, &container->path, err));
     fl_object_info info;
-    if (fl_storage_describe(in->table->builder->opts->storage, container->path, &info, err) != FL_OK)
+    if (fl_storage_describe(in->table->builder->opts->storage, container->path, &info, err) !=
+        FL_OK)
         return fl_error_context(err, "%s", container->path);
     if (*path && (info.size != size || info.modified != modified))
-        return fl_fail(err, FL_ERR_VALUE, "%s has changed since the table was opened; open it again",
-                       path);
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s has changed since the table was opened; open it again", path);
     fl_object_await_next_tick(&info);
     container->version = info.version;
     return FL_OK;
@@ -238,7 +240,8 @@ static fl_status add_batch(reader *in, json_t *batch, fl_error *err)
     if (rows > FL_PARQUET_MAX_ROWS && is_container(in, file, &fl_container_parquet))
         return fl_fail(err, FL_ERR_VALUE, "%s has over %d rows; split it into several files",
                        in->files[file].path, FL_PARQUET_MAX_ROWS);
-    FL_TRY(fl_table_start_part(table, (size_t)file < in->file_count ? in->files[file].name : "", err));
+    FL_TRY(
+        fl_table_start_part(table, (size_t)file < in->file_count ? in->files[file].name : "", err));
     for (int i = 0; i < fl_table_column_count(table); i++) {
         fl_table_column *column = fl_table_column_at(table, i);
         json_t *places = json_array_get(cells, i);
@@ -282,14 +285,16 @@ static fl_status read_footer(reader *in, json_t **footer, fl_error *err)
     FL_TRY(fl_object_read_range(in->object, 0, WORD, &in->texts, err));
     FL_TRY(fl_object_read_range(in->object, info.size - WORD, WORD, &in->words, err));
     int64_t size = *(const int64_t *)in->words.data;
-    if (memcmp(in->texts.data, MAGIC, WORD) != 0 || size <= 0 || size > info.size - 2 * (int64_t)WORD)
+    if (memcmp(in->texts.data, MAGIC, WORD) != 0 || size <= 0 ||
+        size > info.size - 2 * (int64_t)WORD)
         return refuse(err);
     in->unread = in->size = info.size - WORD - size;
     FL_TRY(fl_object_read_range(in->object, in->size, size, &in->texts, err));
     json_error_t problem;
     if ((*footer = json_loadb((const char *)in->texts.data, in->texts.size, 0, &problem)))
         return FL_OK;
-    return json_error_code(&problem) == json_error_out_of_memory ? fl_fail_memory(err) : refuse(err);
+    return json_error_code(&problem) == json_error_out_of_memory ? fl_fail_memory(err)
+                                                                 : refuse(err);
 }
 
 fl_status fl_table_read_column_file(fl_table *table, fl_object object, const fl_table_file *files,

@@ -24,7 +24,14 @@
 enum { SOCKETS = 8, BLOCK_BYTES = 4 << 20 };
 
 /* The process's descriptors. They also cover those that the daemon got from its loader. */
-enum { REQUEST, PRINTED, COMPLAINTS, COLUMN_FILE, FIRST_SOCKET, DESCRIPTORS = FIRST_SOCKET + SOCKETS };
+enum {
+    REQUEST,
+    PRINTED,
+    COMPLAINTS,
+    COLUMN_FILE,
+    FIRST_SOCKET,
+    DESCRIPTORS = FIRST_SOCKET + SOCKETS
+};
 _Static_assert((int)DESCRIPTORS > (int)FL_TABLE_DESCRIPTOR, "the process inherits none of ours");
 
 /* The argument is the folder that holds this program's Python package, if it has one. It takes the
@@ -79,9 +86,9 @@ static bool answer(read_server *server, read_request request)
     bool is_sent = status == FL_OK;
     if (is_sent) {
         for (int64_t done = 0; is_sent && done < request.size; done += BLOCK_BYTES) {
-            status = fl_object_read_range(object, request.offset + done,
-                                          FL_MIN(request.size - done, BLOCK_BYTES), &server->block,
-                                          err);
+            status =
+                fl_object_read_range(object, request.offset + done,
+                                     FL_MIN(request.size - done, BLOCK_BYTES), &server->block, err);
             is_sent = status == FL_OK && send_all(server->socket, fl_buffer_bytes(&server->block));
         }
         fl_object_close(object);
@@ -219,7 +226,8 @@ static fl_status run_process(exchange *x, fl_error *err)
     while (waitpid(process, &status, 0) < 0 && errno == EINTR)
         continue;
     if (WIFSIGNALED(status))
-        return fl_fail(err, FL_ERR_VALUE, "pyarrow ended with the signal '%s'; a file may be corrupt",
+        return fl_fail(err, FL_ERR_VALUE,
+                       "pyarrow ended with the signal '%s'; a file may be corrupt",
                        strsignal(WTERMSIG(status)));
     if (status == 0)
         return FL_OK;

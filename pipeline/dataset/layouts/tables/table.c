@@ -7,10 +7,17 @@
 #include "pipeline/support/parallel.h"
 
 const char *const fl_cell_type_names[] = {
-    [FL_CELLS_NULL] = "null",   [FL_CELLS_BOOLEAN] = "boolean", [FL_CELLS_INTEGER] = "integer",
-    [FL_CELLS_REAL] = "real",   [FL_CELLS_TEXT] = "text",       [FL_CELLS_INTEGERS] = "integers",
-    [FL_CELLS_REALS] = "reals", [FL_CELLS_TEXTS] = "texts",     [FL_CELLS_JSON] = "json",
-    [FL_CELLS_BYTES] = "bytes", NULL,
+    [FL_CELLS_NULL] = "null",
+    [FL_CELLS_BOOLEAN] = "boolean",
+    [FL_CELLS_INTEGER] = "integer",
+    [FL_CELLS_REAL] = "real",
+    [FL_CELLS_TEXT] = "text",
+    [FL_CELLS_INTEGERS] = "integers",
+    [FL_CELLS_REALS] = "reals",
+    [FL_CELLS_TEXTS] = "texts",
+    [FL_CELLS_JSON] = "json",
+    [FL_CELLS_BYTES] = "bytes",
+    NULL,
 };
 
 static const fl_extent null_extent = {.size = -1};

@@ -95,11 +95,12 @@ static fl_status take_named(fl_table *table, const char *option, const char *nam
     int holder = *position;
     fl_table_column *column;
     *position = fl_table_column_count(table);
-    FL_TRY(fl_table_add_column(table, (fl_bytes){(const uint8_t *)name, strlen(name)}, &column, err));
+    FL_TRY(
+        fl_table_add_column(table, (fl_bytes){(const uint8_t *)name, strlen(name)}, &column, err));
     FL_TRY(copy_key(table, holder, key, column, err));
     if (column->type == FL_CELLS_NULL)
-        return fl_fail(err, FL_ERR_VALUE, "source.%s names '%s', but no row has the key '%s'", option,
-                       name, key);
+        return fl_fail(err, FL_ERR_VALUE, "source.%s names '%s', but no row has the key '%s'",
+                       option, name, key);
     return FL_OK;
 }
 
@@ -137,8 +138,8 @@ static bool names_images(const fl_table *table, const fl_table_column *column)
 static int rank_as_image(const fl_table *table, int position)
 {
     static const char *const image_names[] = {"image", "img", "images", "pixel_values", NULL};
-    static const char *const content_names[] = {"jpg",         "jpeg",       "png",      "webp",
-                                                "bytes",       "content",    "data",     "photo",
+    static const char *const content_names[] = {"jpg",         "jpeg",       "png",       "webp",
+                                                "bytes",       "content",    "data",      "photo",
                                                 "image_bytes", "image_data", "img_bytes", NULL};
     static const char *const url_names[] = {"url", "image_url", "img_url", NULL};
     const fl_table_column *column = fl_table_column_at(table, position);
@@ -147,7 +148,8 @@ static int rank_as_image(const fl_table *table, int position)
         return strcmp(column->name, FL_METADATA_PATHS) == 0;
     if (column->type == FL_CELLS_BYTES && is_named)
         return 6;
-    if (column->is_image || (column->type == FL_CELLS_BYTES && is_among(column->name, content_names)))
+    if (column->is_image ||
+        (column->type == FL_CELLS_BYTES && is_among(column->name, content_names)))
         return 5;
     /* Other bytes may be a hash, so they are no more likely than paths. */
     if (column->type == FL_CELLS_BYTES || names_images(table, column))
@@ -161,12 +163,14 @@ static int rank_as_label(const fl_table *table, int position)
     static const char *const label_names[] = {"label", "labels", NULL};
     static const char *const bare_names[] = {"id", "idx", "index", "name", NULL};
     static const char *const other_names[] = {
-        "caption", "captions", "text",   "txt",   "prompt", "description", "sentence",
-        "width",   "height",   "url",    "split", "fold",   "index",       "idx",
-        "__index_level_0__",   NULL};
+        "caption",     "captions", "text",  "txt",    "prompt",
+        "description", "sentence", "width", "height", "url",
+        "split",       "fold",     "index", "idx",    "__index_level_0__",
+        NULL};
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
-    if (column->type == FL_CELLS_BYTES || names_images(table, column) || is_declared(table, position))
+    if (column->type == FL_CELLS_BYTES || names_images(table, column) ||
+        is_declared(table, position))
         return 0;
     if (is_among(name, label_names))
         return 4;
@@ -243,10 +247,11 @@ static fl_status choose_label(const fl_table *table, fl_table_roles *roles, int 
         return found.best >= 0 ? refuse_omitted(table, found.best, err) : FL_OK;
     }
     const char *image = name_of(table, roles->image);
-    fl_error_set(err, FL_ERR_VALUE,
-                 "the label could be in '%.40s' or in '%.40s'; set source.columns to [%.40s, LABEL], "
-                 "or to [%.40s] for no label",
-                 name_of(table, found.best), name_of(table, found.rival), image, image);
+    fl_error_set(
+        err, FL_ERR_VALUE,
+        "the label could be in '%.40s' or in '%.40s'; set source.columns to [%.40s, LABEL], "
+        "or to [%.40s] for no label",
+        name_of(table, found.best), name_of(table, found.rival), image, image);
     list_columns(table, err);
     /* Release 0.1.0 read such a folder as unlabelled, which has to keep working. */
     if (table->builder->format != FL_SOURCE_IMAGEFOLDER || opts->format != FL_SOURCE_AUTO)
@@ -258,7 +263,8 @@ static fl_status choose_label(const fl_table *table, fl_table_roles *roles, int 
 fl_status fl_table_choose_roles(fl_table *table, fl_table_roles *roles, fl_error *err)
 {
     const fl_source_opts *opts = table->builder->opts;
-    int *labels = fl_arena_alloc(&table->builder->arena, (opts->columns.count + 1) * sizeof *labels);
+    int *labels =
+        fl_arena_alloc(&table->builder->arena, (opts->columns.count + 1) * sizeof *labels);
     if (!labels)
         return fl_fail_memory(err);
     *roles = (fl_table_roles){.image = -1, .mask = -1, .labels = {.at = labels}};
@@ -270,6 +276,7 @@ fl_status fl_table_choose_roles(fl_table *table, fl_table_roles *roles, fl_error
     }
     FL_TRY(take_named(table, "columns", opts->columns.at[0], &roles->image, err));
     for (int i = 1; i < opts->columns.count; i++)
-        FL_TRY(take_named(table, "columns", opts->columns.at[i], &labels[roles->labels.count++], err));
+        FL_TRY(
+            take_named(table, "columns", opts->columns.at[i], &labels[roles->labels.count++], err));
     return FL_OK;
 }

@@ -67,7 +67,7 @@ typedef struct {
     fl_arena *arena;
     fl_buffer folders, paths; /* of const char * */
     const char *folder;       /* that is being listed */
-    bool is_versioned; /* it has the log of a Delta or Iceberg table */
+    bool is_versioned;        /* it has the log of a Delta or Iceberg table */
 } folder_walk;
 
 static size_t count_of(const fl_buffer *paths)
@@ -118,7 +118,8 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
     if (entry->kind == FL_OBJECT_FOLDER && (walk->format == FL_SOURCE_AUTO || !is_aside(name)))
         return add_path(walk, name, &walk->folders, err);
     /* A broken link is kept, to be reported when it is opened. */
-    return !is_aside(name) && is_wanted(walk, name) ? add_path(walk, name, &walk->paths, err) : FL_OK;
+    return !is_aside(name) && is_wanted(walk, name) ? add_path(walk, name, &walk->paths, err)
+                                                    : FL_OK;
 }
 
 static int compare_paths(const void *a, const void *b)
@@ -131,13 +132,15 @@ static fl_status walk_folder(folder_walk *walk, const char *folder, int depth, s
 {
     bool is_search = walk->format == FL_SOURCE_AUTO && walk->paths.size == 0;
     if (depth > MAX_DEPTH || ++*visits > (is_search ? MAX_FOLDERS_WITHOUT_TABLES : MAX_FOLDERS))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "%s lies over %d folders deep, or among over %d; name the table's files with "
-                       "a pattern, such as FOLDER/*.parquet",
-                       folder, MAX_DEPTH, MAX_FOLDERS);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "%s lies over %d folders deep, or among over %d; name the table's files with "
+            "a pattern, such as FOLDER/*.parquet",
+            folder, MAX_DEPTH, MAX_FOLDERS);
     size_t first = count_of(&walk->folders), found = walk->paths.size;
     walk->folder = folder;
-    fl_folder_visitor visitor = {.is_ignored = fl_name_is_hidden, .visit = take_entry, .context = walk};
+    fl_folder_visitor visitor = {
+        .is_ignored = fl_name_is_hidden, .visit = take_entry, .context = walk};
     if (fl_storage_list(walk->opts->storage, folder, &visitor, err) != FL_OK)
         return fl_error_context(err, "cannot list %s", folder);
     size_t end = count_of(&walk->folders);
@@ -145,7 +148,8 @@ static fl_status walk_folder(folder_walk *walk, const char *folder, int depth, s
     if (walk->format == FL_SOURCE_IMAGEFOLDER && walk->paths.size > found)
         end = first;
     if (end > first)
-        qsort((const char **)walk->folders.data + first, end - first, sizeof(char *), compare_paths);
+        qsort((const char **)walk->folders.data + first, end - first, sizeof(char *),
+              compare_paths);
     for (size_t i = first; i < end; i++)
         FL_TRY(walk_folder(walk, path_at(&walk->folders, i), depth + 1, visits, err));
     return FL_OK;
@@ -275,10 +279,11 @@ void fl_table_warn_of_tree(const fl_builder *builder, const fl_log *log)
         fl_name_join(opts->path, builder->classes.at[0], folder, sizeof folder))
         metadata = find_metadata(opts->storage, folder);
     if (metadata)
-        fl_log_warning(log,
-                       "%s: the labels are the folders' names, and %s is not read; set source.format "
-                       "to imagefolder to read it, or to tree to keep these labels",
-                       opts->path, metadata);
+        fl_log_warning(
+            log,
+            "%s: the labels are the folders' names, and %s is not read; set source.format "
+            "to imagefolder to read it, or to tree to keep these labels",
+            opts->path, metadata);
     else if (builder->table_files >= (int64_t)fl_builder_size(builder))
         fl_log_warning(log,
                        "%s: it is read as a folder of %zu images, though it has %lld Parquet or "
@@ -322,7 +327,8 @@ static const fl_table_file *find_other_split(const fl_table_file *files, size_t 
 static fl_status check_all_are_there(const fl_table_file *files, size_t count, fl_error *err)
 {
     for (size_t start = 0, end; start < count; start = end) {
-        const char *name = files[start].name, *of = strstr(fl_name_base(name), "-of-"), *number = of;
+        const char *name = files[start].name, *of = strstr(fl_name_base(name), "-of-"),
+                   *number = of;
         end = start + 1;
         while (of && number > name && isdigit((unsigned char)number[-1]))
             number--;
@@ -347,10 +353,11 @@ static fl_status check_files(const fl_table *table, const fl_table_file *files, 
     const char *path = table->builder->opts->path;
     const fl_table_file *first, *other = find_other_split(files, count, &first);
     if (other && is_folder)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "it holds several splits, such as %s and %s; name one, by its folder or with "
-                       "a pattern such as FOLDER/train-*.parquet",
-                       first->name, other->name);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "it holds several splits, such as %s and %s; name one, by its folder or with "
+            "a pattern such as FOLDER/train-*.parquet",
+            first->name, other->name);
     if (other && !strchr(path, '{'))
         fl_log_warning(table->log,
                        "%s matches several splits, such as %s and %s; name one, or write "
@@ -411,8 +418,9 @@ static fl_status read_files(fl_table *table, fl_table_file *files, size_t count,
     if (format == FL_SOURCE_IMAGEFOLDER) {
         for (size_t i = 1; i < count; i++)
             if (strcmp(fl_name_base(files[i].name), fl_name_base(files->name)) != 0)
-                return fl_fail(err, FL_ERR_VALUE, "it has both %s and %s; keep one kind of metadata",
-                               files->name, files[i].name);
+                return fl_fail(err, FL_ERR_VALUE,
+                               "it has both %s and %s; keep one kind of metadata", files->name,
+                               files[i].name);
         format = format_by_extension(files->name);
     }
     fl_parallel_work each = {.count = count,
@@ -433,7 +441,8 @@ static fl_status find_paths(folder_walk *walk, bool is_folder, fl_error *err)
     if (!is_folder && walk->format == FL_SOURCE_IMAGEFOLDER)
         return fl_fail(err, FL_ERR_VALUE, "source.format is imagefolder, but this is no folder");
     if (!is_folder)
-        return fl_pattern_expand(walk->opts->storage, walk->opts->path, walk->arena, &walk->paths, err);
+        return fl_pattern_expand(walk->opts->storage, walk->opts->path, walk->arena, &walk->paths,
+                                 err);
     FL_TRY(find_in_folder(walk, err));
     if (walk->is_versioned)
         return fl_fail(err, FL_ERR_VALUE,

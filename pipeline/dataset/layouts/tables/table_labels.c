@@ -41,7 +41,8 @@ static fl_status add_cell(cell_reading *reading, fl_bytes value, fl_error *err)
 {
     fl_table_labels *reader = reading->reader;
     const fl_table_column *column = reading->column;
-    char *copy = fl_arena_text(&reader->scratch, value.data ? (const char *)value.data : "", value.size);
+    char *copy =
+        fl_arena_text(&reader->scratch, value.data ? (const char *)value.data : "", value.size);
     if (!copy)
         return fl_fail_memory(err);
     if (strlen(copy) < value.size)
@@ -170,7 +171,8 @@ fl_status fl_table_labels_start(fl_table_labels *reader, const fl_table *table, 
     fl_builder *builder = table->builder;
     *reader = (fl_table_labels){.table = table, .columns = columns};
     FL_TRY(check_types(table, columns, err));
-    const fl_table_column *column = columns.count == 1 ? fl_table_column_at(table, *columns.at) : NULL;
+    const fl_table_column *column =
+        columns.count == 1 ? fl_table_column_at(table, *columns.at) : NULL;
     bool is_tags = false;
     if (column && column->type == FL_CELLS_NULL && !builder->opts->blank_label) {
         fl_log_line(table->log, "%s: the column '%s' has only nulls, so no sample has a label",

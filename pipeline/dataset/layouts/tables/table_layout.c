@@ -69,7 +69,8 @@ static fl_status open_references(table_layout *layout, int position, references 
                        column->name, fl_cell_type_names[column->type]);
     FL_TRY(fl_table_locate(table, column, err));
     for (int64_t row = 0; row < table->rows && !refs->has_members; row++)
-        refs->has_members = fl_table_extent(column, row).size >= 0 || !fl_table_text(column, row).size;
+        refs->has_members =
+            fl_table_extent(column, row).size >= 0 || !fl_table_text(column, row).size;
     return FL_OK;
 }
 
@@ -128,7 +129,8 @@ static fl_status add_reference(fl_table *table, references *refs, int64_t row,
         FL_TRY(refer_to(builder, (fl_container){.type = &fl_container_folder, .path = refs->root},
                         &refs->folder, &extent, err));
     else if (extent.size <= 0)
-        FL_TRY(refer_to(builder, (fl_container){.type = &fl_container_empty, .path = builder->opts->path},
+        FL_TRY(refer_to(builder,
+                        (fl_container){.type = &fl_container_empty, .path = builder->opts->path},
                         &refs->nulls, &extent, err));
     return fl_buffer_append(&out->extents, &extent, sizeof extent, err);
 }
@@ -160,8 +162,9 @@ static fl_status add_samples(table_layout *layout, fl_table_labels *labels, fl_e
             first_null = row;
     }
     if (nulls > 0)
-        fl_log_line(table->log, "%s: rows whose '%s' is null are bad samples: %lld, such as sample %lld",
-                    builder->opts->path, images.column->name, (long long)nulls, (long long)first_null);
+        fl_log_line(
+            table->log, "%s: rows whose '%s' is null are bad samples: %lld, such as sample %lld",
+            builder->opts->path, images.column->name, (long long)nulls, (long long)first_null);
     return fl_labels_finish(&labels->labels, err);
 }
 
@@ -325,8 +328,9 @@ fl_status fl_table_list(fl_builder *builder, const fl_log *log, fl_error *err)
     fl_table_free(&layout.table);
     if (builder->format != FL_SOURCE_IMAGEFOLDER || builder->opts->format != FL_SOURCE_AUTO)
         return status;
-    builder->correction = "release 0.1.0 passed over this folder's metadata, as source.format: tree "
-                          "still does";
+    builder->correction =
+        "release 0.1.0 passed over this folder's metadata, as source.format: tree "
+        "still does";
     if (status == FL_ERR_VALUE)
         fl_error_append(err, "; source.format: tree reads the folder without its metadata");
     return status;

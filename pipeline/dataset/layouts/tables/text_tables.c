@@ -81,7 +81,7 @@ typedef struct {
 /* Of any value but a list. */
 static fl_status json_type(fl_bytes value, fl_cell_type *type, fl_error *err)
 {
-    *type = fl_json_is_null(value)     ? FL_CELLS_NULL
+    *type = fl_json_is_null(value)      ? FL_CELLS_NULL
             : strchr("[{", *value.data) ? FL_CELLS_JSON
                                         : scalar_type(value);
     if (*type == FL_CELLS_TEXT && *value.data != '"')
@@ -232,7 +232,8 @@ static fl_status add_csv_row(void *context, const fl_csv_row *row, fl_error *err
     if (width == 0)
         return add_headings(reader, row->cells, err);
     if (row->cells.count > width)
-        return fl_fail(err, FL_ERR_VALUE, "the row has %d cells under %d headings; one may need quotes",
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the row has %d cells under %d headings; one may need quotes",
                        row->cells.count, width);
     for (int i = 0; i < row->cells.count; i++) {
         fl_bytes value = {(const uint8_t *)row->cells.at[i], strlen(row->cells.at[i])};
