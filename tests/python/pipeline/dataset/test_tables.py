@@ -67,7 +67,9 @@ def test_each_way_of_storing_gives_the_folders_batches(dataset, tmp_path, way):
 
 
 def test_a_list_of_paths_has_no_labels(store):
-    assert read(store.paths, ("labels", "paths")) == ([-100] * 6, store.paths, [])
+    with pytest.warns(feedline.DatasetWarning, match="label_from"):
+        assert read(store.paths, ("labels", "paths")) == ([-100] * 6, store.paths, [])
+    assert read(store.paths, label_from="folder") == (store.labels, store.images.classes)
 
 
 @pytest.mark.parametrize(
@@ -150,7 +152,7 @@ sys.stdin.read()
 """
     pairs = [[path, number] for number, path in enumerate(store.paths)]
     other = [[path, number + 10] for path, number in pairs]
-    for name, value in {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "1"}.items():
+    for name, value in {"WORLD_SIZE": "3", "RANK": "0"}.items():
         monkeypatch.setenv(name, value)
     ranks = [
         start_python(code, json.dumps(data), rank, stdin=-1)
@@ -300,9 +302,9 @@ def test_a_state_follows_the_rows_and_not_their_files(store):
     with feedline.Loader(small_recipe(), data=store.arrow_table(), batch_size=2) as loader:
         loader.load_state_dict(state)
     swapped = store.arrow_table().take([1, 0, 2, 3, 4, 5])
-    with feedline.Loader(small_recipe(), data=swapped, batch_size=2) as loader:
-        with pytest.raises(feedline.Error, match="dataset"):
-            loader.load_state_dict(state)
+    loader = feedline.Loader(small_recipe(), data=swapped, batch_size=2)
+    with loader, pytest.raises(feedline.Error, match="dataset"):
+        loader.load_state_dict(state)
 
 
 # Files
@@ -318,7 +320,7 @@ def test_a_folder_must_hold_one_whole_split(store):
     first = hub / "data" / "train-00000-of-00003.parquet"
     test = shutil.copy(first, hub / "data" / "test-00000-of-00001.parquet")
     assert "several splits" in refusal(hub)
-    with pytest.warns(Warning, match="several splits"):
+    with pytest.warns(feedline.DatasetWarning, match="several splits"):
         read(hub / "data" / "*.parquet")
     os.remove(test)
     os.remove(first)
@@ -398,7 +400,7 @@ def test_metadata_beside_class_folders_counts_only_when_it_is_asked_for(store):
     tree = shutil.copytree(store.tree, store.folder / "tree")
     rows = "".join(f"{name};{5 - number}\n" for number, name in enumerate(store.names))
     (tree / "metadata.csv").write_text(f"\ufefffile_name;label\n{rows}")
-    with pytest.warns(Warning, match="imagefolder"):
+    with pytest.warns(feedline.DatasetWarning, match="imagefolder"):
         assert read(tree)[0] == store.labels
     assert read(tree, format="imagefolder")[0] == [5, 4, 3, 2, 1, 0]
 
