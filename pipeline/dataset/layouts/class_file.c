@@ -86,25 +86,29 @@ void fl_class_file_warn(const fl_source_opts *opts, const fl_log *log)
             opts->class_file, top, columns);
 }
 
-/* Its opening bracket would become class 0. */
-static fl_status refuse_json(const char *top, fl_error *err)
+static fl_status check_top_line(void *context, const fl_csv_row *row, fl_error *err)
 {
+    (void)context;
+    const char *top = row->cells.at[0];
+    /* Its opening bracket would become class 0. */
     if (*top == '{' || (*top == '[' && (!top[1] || strchr("\"'{", top[1]))))
         return fl_fail(err, FL_ERR_VALUE,
                        "it looks like JSON; write a name on each line, or list the names in "
                        "source.classes itself");
+    if (row->cells.count > 1)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a tab separates several cells, but a line is one name; for a table, give "
+                       "source.class_columns");
     return FL_OK;
 }
 
 static fl_status read_names(const char *path, fl_source_opts *opts, fl_arena *arena, fl_error *err)
 {
-    if (fl_csv_read_lines(path, arena, &opts->classes, err) != FL_OK)
-        return strstr(err->message, "several cells")
-                   ? fl_error_append(err, "; for a table, give source.class_columns")
-                   : err->status;
     if (opts->class_columns.count > 0)
-        return FL_OK;
-    FL_TRY(refuse_json(opts->classes.at[0], err));
+        return fl_csv_read_lines(path, arena, &opts->classes, err);
+    fl_csv_reading top = {.delimiter = '\t', .max_rows = 1, .visit = check_top_line};
+    FL_TRY(fl_csv_read(NULL, path, &top, err));
+    FL_TRY(fl_csv_read_lines(path, arena, &opts->classes, err));
     return refuse_header(opts->classes, err);
 }
 
@@ -128,7 +132,8 @@ typedef struct {
 static fl_status read_top_row(class_table *table, const fl_csv_row *row, bool *is_header,
                               fl_error *err)
 {
-    int columns[2];
+    int columns[2] = {0};
+    table->width = row->cells.count;
     for (int i = 0; i < table->wanted.count; i++) {
         const char *wanted = table->wanted.at[i];
         bool is_heading = fl_list_find_column(NULL, wanted) < 0;
@@ -141,7 +146,6 @@ static fl_status read_top_row(class_table *table, const fl_csv_row *row, bool *i
     }
     table->id_column = table->wanted.count == 2 ? columns[0] : -1;
     table->name_column = columns[table->wanted.count - 1];
-    table->width = row->cells.count;
     if (table->id_column == table->name_column)
         return fl_fail(err, FL_ERR_VALUE, "source.class_columns names one column twice");
     /* Between spaces, the ids come before or after a name of any number of words. */

@@ -13,15 +13,21 @@ enum { MAX_ALTERNATIVES = 1024, MAX_BRACES = 16, MAX_PARTS = 63 };
 /* Telling images from shards */
 
 typedef struct {
-    bool has_image, has_tar;
+    const fl_storage *storage;
+    bool has_image;
+    bool has_shard; /* or another file that may be one, since a shard needs no extension */
 } matches_seen;
 
 static fl_status note_match(void *context, const char *path, fl_error *err)
 {
-    (void)err;
     matches_seen *seen = context;
+    fl_object_info info;
     seen->has_image |= fl_name_is_image(path);
-    seen->has_tar |= fl_name_has_extension(path, "tar");
+    if (!seen->has_image && !seen->has_shard) {
+        FL_TRY(fl_storage_describe(seen->storage, path, &info, err));
+        seen->has_shard = info.kind == FL_OBJECT_FILE &&
+                          (fl_name_may_be_folder(path) || fl_name_has_extension(path, "tar"));
+    }
     return FL_OK;
 }
 
@@ -45,10 +51,12 @@ bool fl_is_image_glob(const fl_source_opts *opts)
         return false;
     if (ends_in_image_extension(opts->path))
         return true;
-    /* A failure recurs when the shards are looked for, and is reported then. */
-    matches_seen seen = {0};
-    fl_storage_match(opts->storage, opts->path, note_match, &seen, &(fl_error){0});
-    return seen.has_image && !seen.has_tar;
+    /* A failure recurs when the shards are looked for, and is reported then. To storage two stars
+     * are one, so they may match nothing but the folders that hold the images. */
+    matches_seen seen = {opts->storage};
+    if (fl_storage_match(opts->storage, opts->path, note_match, &seen, &(fl_error){0}) != FL_OK)
+        return false;
+    return !seen.has_shard && (seen.has_image || strstr(opts->path, "**"));
 }
 
 /* Reading the pattern */

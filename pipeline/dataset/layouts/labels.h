@@ -39,8 +39,8 @@ void fl_labels_free(fl_labels *labels);
 /* False if the recipe has said where its labels are, or has something else to learn from. */
 static inline bool fl_labels_are_expected(const fl_source_opts *opts)
 {
-    return opts->label_from == FL_FROM_AUTO && opts->columns.count == 0 && !opts->masks &&
-           !opts->mask_column && opts->field_count == 0;
+    return opts->label_from == FL_FROM_AUTO && opts->format != FL_SOURCE_WEBDATASET &&
+           opts->columns.count == 0 && !opts->masks && !opts->mask_column && opts->field_count == 0;
 }
 
 static inline bool fl_labels_may_be_blank(const fl_source_opts *opts)

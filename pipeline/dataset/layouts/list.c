@@ -141,16 +141,39 @@ static void warn_if_files_are_elsewhere(const fl_builder *builder, const fl_log 
                 builder->opts->path, path);
 }
 
+/* Tags and a first word come from one cell. Where the list's own delimiter splits that cell and no
+ * header says otherwise, it is the rest of the row. */
+static fl_status check_label_columns(list_reader *reader, fl_error *err)
+{
+    const fl_source_opts *opts = reader->builder->opts;
+    const fl_list_layout *layout = &reader->layout;
+    int count = layout->label_columns.count;
+    bool is_rest_of_row = layout->path_column == 0 && opts->columns.count == 0 &&
+                          !opts->mask_column && opts->field_count == 0 &&
+                          (count <= 1 || !*layout->path_heading);
+    char delimiter = layout->reading.delimiter;
+    reader->are_cells_tags = is_rest_of_row && reader->labels.tag_separator == delimiter;
+    if (count > 1 && opts->label_from == FL_FROM_FIRST_WORD &&
+        !(is_rest_of_row && delimiter == ' '))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "there are %d label columns, but source.label_from takes the first word of "
+                       "one; choose it with source.columns",
+                       count);
+    if (count > 1 && opts->tag_separator && opts->columns.count == 0 && !reader->are_cells_tags)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "there are %d columns besides the path; name the path's and those with tags "
+                       "in source.columns",
+                       count);
+    return FL_OK;
+}
+
 static fl_status read_rows(list_reader *reader, size_t file_size, fl_error *err)
 {
     fl_builder *builder = reader->builder;
     FL_TRY(fl_labels_start(&reader->labels, builder, err));
     FL_TRY(fl_list_layout_find(builder, reader->log, &reader->layout, err));
     reader->labels.allows_comma = reader->layout.reading.delimiter == ';';
-    const fl_source_opts *opts = builder->opts;
-    reader->are_cells_tags = reader->labels.tag_separator == reader->layout.reading.delimiter &&
-                             reader->layout.path_column == 0 && opts->columns.count == 0 &&
-                             !opts->mask_column && opts->field_count == 0;
+    FL_TRY(check_label_columns(reader, err));
     reader->label_cells =
         fl_arena_alloc(&builder->arena, reader->layout.label_columns.count * sizeof(char *));
     if (!reader->label_cells)

@@ -72,19 +72,19 @@ bool fl_list_is_path_column_named(const fl_source_opts *opts)
 
 /* Rows with fewer cells than columns */
 
-static bool has_heading(const fl_csv_row *row, const char *wanted)
+static bool is_given_by_heading(const char *wanted)
 {
-    return wanted && !fl_label_looks_numeric(wanted) && fl_list_find_column(row, wanted) >= 0;
+    return wanted && fl_list_find_column(NULL, wanted) < 0;
 }
 
 /* The headings matter only to a recipe that names one. */
-static bool has_named_label_heading(const fl_source_opts *opts, const fl_csv_row *row)
+static bool names_label_heading(const fl_source_opts *opts)
 {
-    bool is_named = has_heading(row, opts->mask_column);
+    bool is_named = is_given_by_heading(opts->mask_column);
     for (int i = 1; i < opts->columns.count; i++)
-        is_named |= has_heading(row, opts->columns.at[i]);
+        is_named |= is_given_by_heading(opts->columns.at[i]);
     for (int i = 0; i < opts->field_count; i++)
-        is_named |= has_heading(row, opts->fields[i].from);
+        is_named |= is_given_by_heading(opts->fields[i].from);
     return is_named && !fl_list_is_path_column_named(opts);
 }
 
@@ -119,9 +119,10 @@ static fl_status prepend_empty_cell(fl_texts *cells, fl_arena *arena, fl_error *
 fl_status fl_list_head_complete_header(fl_list_head *h, fl_arena *arena, fl_error *err)
 {
     fl_csv_row *header = h->rows;
-    while (header + 1 < h->rows + h->count && !has_named_label_heading(h->opts, header))
+    while (header + 1 < h->rows + h->count && !fl_name_is_image(header[1].cells.at[0]))
         header++;
-    if (header + 1 >= h->rows + h->count || !heads_only_labels(h, header))
+    if (header + 1 >= h->rows + h->count || !names_label_heading(h->opts) ||
+        !heads_only_labels(h, header))
         return FL_OK;
     header->written = header->cells.count + 1;
     if (header->verbatim.count > 0)
