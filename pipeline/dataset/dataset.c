@@ -221,6 +221,8 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     FL_TRY(fl_source_check_record(opts, listing->options, listing->classes, err));
     for (int i = 0; i < listing->notes.count; i++)
         fl_log_line(log, "%s: when it was made: %s", opts->path, listing->notes.at[i]);
+    for (int i = 0; i < listing->warnings.count; i++)
+        fl_log_warning(log, "%s", listing->warnings.at[i]);
     return FL_OK;
 }
 
@@ -244,7 +246,7 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
         return open_unshared(dataset, &source, err);
     }
     const fl_container *first = listing->container_count > 0 ? listing->containers : NULL;
-    if (first && first->type != &fl_container_folder &&
+    if (first && first->type->read &&
         fl_storage_describe(opts->storage, first->path, &(fl_object_info){0}, err) != FL_OK)
         return fl_error_context(err, "%s %s", first->type->noun, first->path);
     return FL_OK;
@@ -258,6 +260,10 @@ static fl_field_source find_field_source(const fl_listing *listing, const char *
     size_t longest = 0;
     int64_t number;
     bool is_number = fl_text_to_count(from, &number);
+    for (int i = 0; i < listing->column_count; i++)
+        if (listing->columns[i].role == FL_COLUMN_FIELD &&
+            strcmp(listing->columns[i].name, from) == 0)
+            return (fl_field_source){.column = i};
     for (int i = 0; i < listing->column_count; i++) {
         const fl_listing_column *column = &listing->columns[i];
         size_t length = strlen(column->name);
@@ -265,10 +271,11 @@ static fl_field_source find_field_source(const fl_listing *listing, const char *
             continue;
         if (strcasecmp(column->name, from) == 0)
             return (fl_field_source){.column = i};
-        if (column->encoding == FL_ENCODING_TEXT) {
-            if (is_number && column->number == number)
-                source.column = i;
-        } else if (length > longest && strncmp(column->name, from, length) == 0 &&
+        bool may_have_keys =
+            column->encoding != FL_ENCODING_TEXT || (column->type && *column->type);
+        if (is_number && column->number == number && number > 0) {
+            source.column = i;
+        } else if (may_have_keys && length > longest && strncmp(column->name, from, length) == 0 &&
                    from[length] == '.') {
             source = (fl_field_source){.column = i, .key = from + length + 1};
             longest = length;
@@ -374,6 +381,11 @@ const char *fl_dataset_correction(const fl_dataset *dataset)
     return *dataset->listing.correction ? dataset->listing.correction : NULL;
 }
 
+fl_texts fl_dataset_warnings(const fl_dataset *dataset)
+{
+    return dataset->listing.warnings;
+}
+
 fl_texts fl_dataset_classes(const fl_dataset *dataset)
 {
     return dataset->listing.classes;
@@ -398,6 +410,11 @@ static const fl_listing_column *column_at(const fl_dataset *dataset, int column)
     return &dataset->listing.columns[column];
 }
 
+int fl_dataset_column_count(const fl_dataset *dataset)
+{
+    return dataset->listing.column_count;
+}
+
 int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role)
 {
     assert(role != FL_COLUMN_FIELD);
@@ -411,7 +428,9 @@ fl_column fl_dataset_column(const fl_dataset *dataset, int column)
 {
     const fl_listing_column *c = column_at(dataset, column);
     if (c->role != FL_COLUMN_LABEL)
-        return (fl_column){.name = c->name, .is_reference = c->encoding != FL_ENCODING_TEXT};
+        return (fl_column){.name = c->name,
+                           .is_reference = c->encoding != FL_ENCODING_TEXT,
+                           .type = *c->type ? c->type : NULL};
     return (fl_column){.name = c->name,
                        .is_numeric = true,
                        .format = {c->width > 0 ? FL_FLOAT32 : FL_INT64, c->width}};
@@ -509,8 +528,12 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
             fl_listing_extent(listing, column, fl_dataset_listed_index(dataset, index));
         fl_container *container = &listing->containers[extent.container];
         FL_TRY(check_size(dataset, extent.size, err));
-        if (container->type != &fl_container_folder)
+        if (container->type->read)
             return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
+        if (container->type == &fl_container_empty)
+            return listing->columns[column].role == FL_COLUMN_FIELD
+                       ? fl_buffer_resize(bytes, 0, err)
+                       : fl_fail(err, FL_ERR_BAD_SAMPLE, "its cell is null or empty");
     }
     char path[PATH_MAX + 1];
     fl_object file;
@@ -537,6 +560,21 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
         fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
     /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */
     return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
+}
+
+int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other)
+{
+    const fl_listing *listing = &dataset->listing;
+    if (column_at(dataset, FL_COLUMN_IMAGE)->encoding != FL_ENCODING_MEMBER ||
+        !fl_listing_is_readable(listing))
+        return 0;
+    fl_extent a =
+        fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, index));
+    fl_extent b =
+        fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, other));
+    if (a.container != b.container)
+        return INT64_MAX;
+    return (int64_t)(FL_MAX(a.offset, b.offset) - FL_MIN(a.offset, b.offset));
 }
 
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset)

@@ -58,6 +58,10 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
  * that refuses a state. It lasts as long as the dataset. */
 const char *fl_dataset_correction(const fl_dataset *dataset);
 
+/* What is probably a mistake in the source, each with the option to use. The log has been told,
+ * unless another daemon of the run made the listing. */
+fl_texts fl_dataset_warnings(const fl_dataset *dataset);
+
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 
@@ -75,12 +79,15 @@ typedef struct {
     bool is_reference;
     bool is_numeric; /* its values are arrays as `format` says, and not bytes as they were stored */
     fl_label_format format;
+    const char
+        *type; /* of the field that a typed table's column is without being declared, or NULL */
 } fl_column;
 
 enum { FL_NO_COLUMN = -1 };
 
 /* Every dataset has an image column, which is a reference, and a numeric label column. */
 int fl_dataset_find_column(const fl_dataset *dataset, fl_column_role role);
+int fl_dataset_column_count(const fl_dataset *dataset);
 fl_column fl_dataset_column(const fl_dataset *dataset, int column);
 
 /* Where the values of one of `source.fields` lie. Fields may share a column. */
@@ -111,6 +118,10 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
 /* Writes where a person would find a reference's value, cut to fit, and returns `out`. */
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
+
+/* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
+ * and 0 if each is a file of its own. */
+int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
 
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);

@@ -16,7 +16,7 @@
 #include "stages/plan/plan.h"
 
 enum {
-    FL_MAX_FIELDS = 48,
+    FL_MAX_FIELDS = 64,
     FL_MAX_FIELD_NAME = 64, /* with its terminator */
     FL_MAX_RASTER_FIELDS = 2,
     FL_MAX_FIELD_WIDTH = 1 << 24,
@@ -28,8 +28,10 @@ typedef struct fl_field_type fl_field_type;
 typedef struct {
     const char *name;
     const fl_field_type *type;
-    bool is_default;  /* a request that names no field gets it */
-    bool is_declared; /* by the recipe, so that a wrong value makes a bad sample */
+    bool is_default;    /* a request that names no field gets it */
+    bool is_declared;   /* by the recipe, so that a wrong value makes a bad sample */
+    bool is_on_request; /* a table's undeclared column: a wrong value fails the batch that wants it
+                         */
 
     /* Where its values come from. */
     int column;       /* of the dataset, or -1 */
@@ -47,6 +49,9 @@ typedef struct {
     /* A raster field's. */
     uint8_t fill;    /* where there is no image */
     bool keeps_size; /* it is delivered as it is stored, untouched by the stages */
+
+    /* A mask's. */
+    fl_mask_rule rule;
 } fl_field;
 
 /* The first field is the main image, for which the stages draw. */
@@ -103,8 +108,8 @@ struct fl_field_type {
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
     void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
     /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
-    fl_status (*probe)(const fl_field_input *input, fl_decoder *decoder, fl_decode_opts *opts,
-                       fl_error *err);
+    fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
+                       fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
     void (*write)(const fl_patch *pixels, void *row);
 

@@ -12,7 +12,9 @@ import struct
 import subprocess
 import sys
 import tarfile
+import zipfile
 from pathlib import Path
+from unittest import mock
 
 import msgpack
 import numpy as np
@@ -60,6 +62,14 @@ def field_values():
     )
 
 
+def mask_table():
+    yield from [b"{0: 255, 1-150: 0-149, 300-400: 7, default: 9}", b"[[0, 0, 0], '#80ff00']"]
+    yield b'{"128,0,0": 1, "(0, 128, 0)": 2, colors: [1 2 3]}'
+    for file in [b"64 128 64\tAnimal\n0 0 0\t\tVoid\n", b'name,r,g,b\n"a, b",1, 2, 3\n\n#0000ff\n']:
+        yield b"colors.txt\0" + file
+        yield b'{colors: colors.txt, "0,0,0": 255}\0' + file
+
+
 def label_list():
     lists = [
         (0x00, 0, "a/1.jpg 0\ntwo words/b 2.png 6\n"),
@@ -79,7 +89,34 @@ def label_list():
         (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),
     ]
     for first, second, text in lists:
-        yield bytes([first, second]) + text.encode()
+        yield bytes([first, second, 0]) + text.encode()
+    cells = [
+        (0x01, 'file,tags\na.jpg,cat|dog\nb.jpg,\nc.jpg,"[""cat"", ""owl""]"\n'),
+        (0x02, "a.jpg 0 3\nb.jpg 1\nc.jpg\n"),
+        (0x04, "file,dent,rust\na.jpg,1.0,\nb.jpg,NA,-1\n"),
+        (0x08, "a.jpg,\nb.jpg,cat\n"),
+        (0x10, "a.jpg,cat 1 2\nb.jpg,dog 3 4\n"),
+        (0x20, "/cat/a.jpg\nx/dog/b.jpg\n"),
+    ]
+    for third, text in cells:
+        yield bytes([0, 0, third]) + text.encode()
+
+
+def class_file():
+    files = [
+        "cat\ntench, Tinca tinca\n",
+        "id,name\n1,stop\n0,turn left\n",
+        'name;size\n"a;b";1\n',
+        "/a/alley 0\n/b/big barn 1\n",
+        "n01 tench, Tinca tinca\nn02 crane\nn03 crane\n",
+        "007\tcat\n8\tdog\n",
+    ]
+    for columns, text in enumerate(files):
+        yield bytes([columns]) + text.encode()
+
+
+def image_glob():
+    yield from [b"photos/**/*.jpg", b"{cat,{dog,owl}}/*/?.{jpg,png}", b"/a/[b-d]at/./**/**"]
 
 
 def listing():
@@ -116,8 +153,52 @@ def shards():
         yield shard(flags, keys)
         yield shard(flags, {"cat_1.jpg": b"a", "cat_\u00e9.jpg": b"b"}, tarfile.PAX_FORMAT)
     yield shard(64, {**keys, "1.json": b"{}"})
+    yield shard(130, {**keys, "1.json": b'{"score": 1}', "2.json": b'{"a": [], "score": "2"}'})
     yield shard(64, {**folders, "top/cat/a.json": b"{}"})
     yield shard(8, {"d/1.jpg": b"a", "d/1.cls": b"cat", "d/1.seg.png": b"m"}, tarfile.GNU_FORMAT)
+
+
+def parquet():
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    few = [b"one", None, b"", b"two" * 30, b"one", *[None] * 9, RNG.bytes(70)]
+    long = [b"ab" * 20000, b"cde" * 20000, b"f"]  # more than one of snappy's blocks
+    codecs = ["NONE", "SNAPPY", "ZSTD"]
+    for codec, version, has_dictionary in itertools.product(codecs, ["1.0", "2.0"], [False, True]):
+        for values in [few, long] if codec != "NONE" else [few]:
+            options = {"data_page_version": version, "use_dictionary": has_dictionary}
+            options |= {"compression": codec, "write_batch_size": 8, "data_page_size": 1}
+            file = saved(
+                lambda out, v=values, o=options: pq.write_table(pa.table({"a": v}), out, **o)
+            )
+            size = pq.read_metadata(io.BytesIO(file)).row_group(0).column(0).total_compressed_size
+            yield bytes([codecs.index(codec), 1, len(values)]) + file[4 : 4 + size]
+
+
+def zipped(members, method, system=3):
+    """`members` gives the bytes of each file, or the target of a link."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, value in members.items():
+            info = zipfile.ZipInfo(name)
+            info.create_system = system
+            info.external_attr = (0o120000 if isinstance(value, str) else 0) << 16
+            archive.writestr(info, value, method)
+    return file.getvalue()
+
+
+def zip_file():
+    tree = {"top/cat/a.jpg": b"a" * 40, "top/cat/a.txt": b"t", "top/dog/": b""}
+    links = {"top/dog/b.png": "../cat/a.jpg", "top/bird": "cat", "masks/cat/a.png": b"m"}
+    rows = {"top/l.csv": b"cat/a.jpg,cat\n/b.jpg,dog\nd.zip/c.jpg,dog\n"}
+    for flags, members in [(0, tree), (36, tree), (9, tree | links), (2, tree | rows), (16, rows)]:
+        for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            yield bytes([flags]) + zipped(members, method)
+    with mock.patch.object(zipfile, "ZIP64_LIMIT", 0):
+        yield b"\0" + zipped(tree, zipfile.ZIP_DEFLATED)
+    windows = zipped({"caf?\\a.jpg": b"a", "dog\\b.jpg": b"b"}, zipfile.ZIP_STORED, system=0)
+    yield b"\0MZ" + windows.replace(b"caf?", b"caf\x82")
 
 
 def picture_files():
@@ -143,7 +224,7 @@ def picture_files():
 
 
 def images():
-    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8]):
+    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8, 24, 40]):
         yield bytes([flags]) + file
 
 
@@ -202,6 +283,25 @@ def state():
         prints = {"dataset": "0123456789abcdef", "recipe": "f" * 16}
         yield json.dumps({"version": 1, **prints, **cursor, "ended": ended}).encode()
         yield f"s{number}-e{number}-p{number // 2}-n64{'-00000000' * ended}".encode()
+
+
+def tables():
+    for flags, label in itertools.product([0, 0x14, 0x28], ["a", 1, 0.5, [0, 1], ["a"], None]):
+        row = {"file_name": "a.jpg", "label": label, "meta": {"label": label, "key": "\u00e9"}}
+        yield bytes([flags]) + f"{json.dumps(row)}\r\n".encode() * 2
+    yield b'\x01file_name,label,text\na.jpg,1,"a ""b"""\nb.jpg,0,\n'
+    column = {"classes": ["a"], "is_image": True, "is_large": False, "omission": ""}
+    footer = {
+        "error": "",
+        "columns": [column | {"name": "image", "type": "bytes"}],
+        "files": [{"path": "words.dict", "format": "Arrow", "bulk": [[0, 1]]}],
+        "batches": [{"rows": 1, "file": -1, "cells": [{"sizes": 8, "texts": 40, "extents": 16}]}],
+    }
+    about = Path("words.dict").stat()
+    footer["files"][0] |= {"size": about.st_size, "modified": about.st_mtime_ns}
+    text = json.dumps(footer).encode()
+    arrays = struct.pack("<4q", 5, 0, 0, 1) + b"a.jpg"
+    yield b"\x02\x89FLCOLS1" + arrays + text + struct.pack("<q", len(text))
 
 
 def words(target):

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "clients/c/launcher/sharing.h"
+#include "clients/c/loader/overlap.h"
 #include "clients/c/transport/peers.h"
 #include "pipeline/support/clock.h"
 
@@ -139,6 +140,8 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .field_count = recipe->schema.count,
         .field_names = loader->recipe_info.schema.names,
         .field_types = loader->recipe_info.schema.types,
+        .warning_count = recipe->warnings.count,
+        .warnings = loader->recipe_info.warnings.at,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});
@@ -176,6 +179,9 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->rank = rank;
     loader->info.rank = rank.rank;
     loader->info.world_size = rank.world_size;
+    if (fl_overlap_describe(&loader->recipe_info, loader->info.batch_size, rank,
+                            loader->shuffle_notice, sizeof loader->shuffle_notice))
+        loader->info.shuffle_notice = loader->shuffle_notice;
     const char *launcher = fl_rank_launcher_variable();
     if (!launcher && (rank.world_size == 1 || loader->settings.options.world_size > 0))
         return;

@@ -34,6 +34,10 @@ def need_pyarrow(purpose: str) -> None:
         raise Error(f"reading {purpose} needs pyarrow; run `pip install 'feedline[tables]'`")
 
 
+class DatasetWarning(UserWarning):
+    """A dataset can be read, but probably not as it was meant. The text names the option to use."""
+
+
 class Finalized:
     """An object whose destructor runs no Python code.
 
@@ -107,6 +111,9 @@ class LoaderInfo(ctypes.Structure):
         ("rank", c_int64),
         ("world_size", c_int64),
         ("rank_notice", c_char_p),
+        ("shuffle_notice", c_char_p),
+        ("warning_count", c_int64),
+        ("warnings", POINTER(c_char_p)),
     )
 
 

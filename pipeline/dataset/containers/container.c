@@ -5,7 +5,11 @@
 
 #include <xxhash.h>
 
+#include "pipeline/dataset/containers/zip/zip.h"
+
 const fl_container_type fl_container_folder = {.name = "folder", .noun = "folder"};
+
+const fl_container_type fl_container_empty = {.name = "empty", .noun = "table"};
 
 const fl_container_type fl_container_arrow = {.name = "Arrow",
                                               .noun = "table",
@@ -13,9 +17,8 @@ const fl_container_type fl_container_arrow = {.name = "Arrow",
                                               .read = fl_container_read_plain};
 
 static const fl_container_type *const types[] = {
-    &fl_container_arrow,
-    &fl_container_folder,
-    &fl_container_tar,
+    &fl_container_arrow,   &fl_container_empty, &fl_container_folder,
+    &fl_container_parquet, &fl_container_tar,   &fl_container_zip,
 };
 
 const fl_container_type *fl_container_type_find(const char *name)

@@ -61,11 +61,15 @@ struct fl_container {
     bool was_damaged;         /* that version was truncated, so it may still be being written */
 };
 
+extern const fl_container_type fl_container_parquet;
 extern const fl_container_type fl_container_tar, fl_container_arrow;
 
 /* Stands for loose files in a column whose other values lie in real containers. Its path is the
  * folder that their names start from, and they are not read through it. */
 extern const fl_container_type fl_container_folder;
+
+/* Likewise for a table's cells that have no bytes. Its path is the table's. */
+extern const fl_container_type fl_container_empty;
 
 /* NULL if there is none of that name. */
 const fl_container_type *fl_container_type_find(const char *name);

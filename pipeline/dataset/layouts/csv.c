@@ -5,6 +5,7 @@
 
 #include <csv.h>
 
+#include "pipeline/dataset/containers/zip/zip_storage.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
@@ -94,6 +95,7 @@ static fl_status visit_row(table *t)
     if (filled == 0)
         return FL_OK;
     t->rows++;
+    row.written = count;
     row.cells = (fl_texts){filled, (const char *const *)t->cells.data};
     if (t->reading->visit(t->reading->context, &row, t->err) != FL_OK)
         return fl_error_context(t->err, "line %lld", (long long)row.line);
@@ -212,8 +214,8 @@ static fl_status parse_file(table *t, struct csv_parser *parser, fl_object file)
     return t->status;
 }
 
-fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
-                      fl_error *err)
+static fl_status read_text(const fl_storage *storage, const char *path,
+                           const fl_csv_reading *reading, fl_error *err)
 {
     fl_object_info info;
     fl_object file;
@@ -226,6 +228,8 @@ fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_
     if (reading->has_free_text && !reading->is_padded)
         csv_set_space_func(&parser, is_never_blank);
     csv_set_delim(&parser, reading->delimiter);
+    /* libcsv grows a cell by this much at a time, so its default makes a long one quadratic. */
+    csv_set_blk_size(&parser, MAX_FREE_TEXT_ROW_BYTES / 64);
     table t = {.reading = reading, .row_line = 1, .line = 1, .err = err};
     fl_status status = parse_file(&t, &parser, file);
     csv_free(&parser);
@@ -234,6 +238,33 @@ fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_
     fl_buffer_free(&t.cells);
     fl_buffer_free(&t.verbatim_text);
     fl_buffer_free(&t.verbatim_cells);
+    return status;
+}
+
+fl_status fl_csv_separator(const char *option, const char *text, char *separator, fl_error *err)
+{
+    static const char *const names[] = {"tab", "comma", "semicolon", "space", NULL};
+    int named = strcmp(text, "\\t") == 0 ? 0 : fl_text_find(text, names);
+    if (named < 0 && (strlen(text) != 1 || strchr("\"\r\n", *text)))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is '%s', not one character or tab, comma, semicolon or space",
+                       option, text);
+    *separator = *(named < 0 ? text : &FL_LIST_DELIMITERS[named]);
+    return FL_OK;
+}
+
+/* A class file is read with the recipe, before any zip file that it lies in has been opened. */
+fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
+                      fl_error *err)
+{
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(storage, path, &is_in_zip, err));
+    if (!is_in_zip)
+        return read_text(storage, path, reading, err);
+    fl_zip_storage zips;
+    fl_zip_storage_init(&zips, storage, path);
+    fl_status status = read_text(&zips.storage, path, reading, err);
+    fl_zip_storage_free(&zips);
     return status;
 }
 

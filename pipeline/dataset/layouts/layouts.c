@@ -5,10 +5,17 @@
 #include <string.h>
 
 #include "pipeline/dataset/containers/tar.h"
+#include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/image_glob.h"
+#include "pipeline/dataset/layouts/masks.h"
+#include "pipeline/dataset/layouts/tables/table_files.h"
+#include "pipeline/dataset/layouts/warnings.h"
+#include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
-static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
+                                fl_source_format *table, fl_error *err)
 {
     uint8_t block[FL_TAR_BLOCK];
     fl_bytes start = {block};
@@ -21,6 +28,12 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     *kind = FL_PATH_LISTING;
     if (fl_listing_has_magic(start))
         return FL_OK;
+    *kind = FL_PATH_ZIP;
+    if (fl_zip_recognise(opts->path, start))
+        return FL_OK;
+    *kind = FL_PATH_TABLE;
+    if ((*table = fl_table_recognise_file(opts, start)) != FL_SOURCE_AUTO)
+        return FL_OK;
     bool is_tar;
     FL_TRY(fl_tar_recognise(opts->path, start, &is_tar, err));
     is_tar = opts->format == FL_SOURCE_AUTO ? is_tar : opts->format != FL_SOURCE_LIST;
@@ -28,21 +41,54 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind, 
     return FL_OK;
 }
 
-fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+/* `table` is the format of an FL_PATH_TABLE. */
+static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table,
+                           fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
+    bool is_in_zip;
+    FL_TRY(fl_zip_is_on_path(opts->storage, opts->path, &is_in_zip, err));
+    *kind = FL_PATH_ZIP;
+    if (is_in_zip)
+        return FL_OK;
     fl_object_info info;
     if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
-        *kind = FL_PATH_SHARDS;
-        return !is_one_file && strpbrk(opts->path, "*?[{") ? FL_OK : err->status;
+        if (is_one_file || !strpbrk(opts->path, "*?[{"))
+            return err->status;
+        *table = fl_table_recognise_pattern(opts);
+        *kind = *table != FL_SOURCE_AUTO ? FL_PATH_TABLE
+                : fl_is_image_glob(opts) ? FL_PATH_FOLDER
+                                         : FL_PATH_SHARDS;
+        return FL_OK;
     }
     *kind = info.kind == FL_OBJECT_FOLDER ? FL_PATH_FOLDER : FL_PATH_LISTING;
     if (*kind != FL_PATH_FOLDER)
-        return opts->format == FL_SOURCE_LISTING ? FL_OK : recognise_file(opts, kind, err);
+        return opts->format == FL_SOURCE_LISTING ? FL_OK : recognise_file(opts, kind, table, err);
     if (is_one_file || opts->format == FL_SOURCE_WEBDATASET)
         return fl_fail(err, FL_ERR_VALUE, "source.format asks for %s, but this is a folder",
                        is_one_file ? "a file" : "shards, such as FOLDER/*.tar");
+    if ((*table = fl_table_recognise_folder(opts)) != FL_SOURCE_AUTO)
+        *kind = FL_PATH_TABLE;
     return FL_OK;
+}
+
+fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+{
+    return recognise(opts, kind, &(fl_source_format){0}, err);
+}
+
+static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    fl_path_kind kind;
+    FL_TRY(recognise(opts, &kind, &builder->format, err));
+    if (kind != FL_PATH_TABLE)
+        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
+    if (opts->delimiter || opts->skip_rows > 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is for label lists, but source.path is a table",
+                       opts->delimiter ? "delimiter" : "skip_rows");
+    return fl_table_list(builder, log, err);
 }
 
 /* An option that the source would ignore is more likely a misunderstanding. */
@@ -69,54 +115,6 @@ static fl_status refuse_list_options(const fl_source_opts *opts, bool is_folder,
                            : is_tree ? "a tree in tar files"
                                      : "tar shards");
     return FL_OK;
-}
-
-static int compare_places(const void *a, const void *b)
-{
-    return strcmp(fl_name_within_folder(*(const char *const *)a),
-                  fl_name_within_folder(*(const char *const *)b));
-}
-
-/* source.masks finds a mask by its image's name, so it cannot serve two images that have the same.
- * A list that names one file twice has only one image. */
-static fl_status check_names_differ(const fl_builder *builder, fl_error *err)
-{
-    size_t count = fl_builder_size(builder);
-    const char **names = malloc(count * sizeof *names);
-    if (!names)
-        return fl_fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        names[i] = fl_builder_name(builder, i);
-    qsort(names, count, sizeof *names, compare_places);
-    fl_status status = FL_OK;
-    for (size_t i = 1; i < count && status == FL_OK; i++)
-        if (compare_places(&names[i - 1], &names[i]) == 0 &&
-            (fl_builder_container_count(builder) > 0 || strcmp(names[i - 1], names[i]) != 0))
-            status = fl_fail(err, FL_ERR_VALUE,
-                             "two images, %s and %s, would get the same mask from source.masks; "
-                             "give each its own with source.mask_column",
-                             names[i - 1], names[i]);
-    free(names);
-    return status;
-}
-
-/* Refuses mask options that the source cannot follow. */
-static fl_status check_masks(const fl_builder *builder, fl_error *err)
-{
-    const fl_source_opts *opts = builder->opts;
-    bool has_named_masks = builder->masks.ends.size > 0;
-    fl_object_info info;
-    if (opts->mask_column && !has_named_masks)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "source.mask_column is for label lists and shards; for a folder, name the "
-                       "masks' folder in source.masks");
-    if (opts->masks && builder->masks.extents.size > 0)
-        return fl_fail(err, FL_ERR_VALUE, "give shards either source.masks or source.mask_column");
-    if (opts->masks && fl_storage_describe(opts->storage, opts->masks, &info, err) != FL_OK)
-        return fl_error_context(err, "source.masks, %s, is not a folder", opts->masks);
-    if (opts->masks && info.kind != FL_OBJECT_FOLDER)
-        return fl_fail(err, FL_ERR_VALUE, "source.masks, %s, is not a folder", opts->masks);
-    return opts->masks && !has_named_masks ? check_names_differ(builder, err) : FL_OK;
 }
 
 static fl_status note_empty_classes(fl_builder *builder, fl_error *err)
@@ -153,20 +151,29 @@ static fl_status note_twin_classes(fl_builder *builder, fl_error *err)
 static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
 {
     fl_error_set(err, FL_ERR_VALUE, "no images found");
+    fl_masks_explain_empty(builder, err);
+    for (int kind = FL_OMIT_OTHER_FORMAT; kind <= FL_OMIT_OTHER_CASE; kind++)
+        if (builder->omissions[kind].count > 0)
+            fl_error_append(err, "; there are %s, such as %s", fl_omission_text(kind),
+                            builder->omissions[kind].example);
     if (!builder->met_tar)
         return FL_ERR_VALUE;
     return fl_error_append(err, "; to read the shards in a folder, name them as FOLDER/*.tar, and "
                                 "unpack a tar of tars into a folder first");
 }
 
-fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_log *log,
+                              fl_error *err)
 {
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
-    if (kind != FL_PATH_TEXT)
+    FL_TRY(fl_masks_start(builder, err));
+    if (kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
         FL_TRY(refuse_list_options(builder->opts, kind == FL_PATH_FOLDER, err));
     if (kind == FL_PATH_FOLDER)
         FL_TRY(fl_tree_list(builder, log, err));
+    else if (kind == FL_PATH_TABLE)
+        FL_TRY(list_table(builder, log, err));
     else if (kind == FL_PATH_TEXT)
         FL_TRY(fl_list_read(builder, log, err));
     else
@@ -182,5 +189,13 @@ fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
-    return check_masks(builder, err);
+    if (kind == FL_PATH_FOLDER)
+        fl_table_warn_of_tree(builder, log);
+    FL_TRY(fl_warn_of_mistakes(builder, log, err));
+    return fl_masks_finish(builder, log, err);
+}
+
+fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
+{
+    return fl_zip_source_list(builder, kind, list_by_kind, log, err);
 }

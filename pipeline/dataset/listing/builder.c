@@ -11,7 +11,11 @@ static const struct {
     bool is_fault;
 } omission_kinds[FL_OMIT_KIND_COUNT] = {
     [FL_OMIT_HIDDEN] = {"hidden names left out"},
+    [FL_OMIT_SYSTEM] = {"names left out as a file server's or an operating system's"},
     [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
+    [FL_OMIT_OTHER_FORMAT] = {"images left out for a format that is not read"},
+    [FL_OMIT_UNMATCHED] = {"files left out for not matching the pattern"},
+    [FL_OMIT_OTHER_CASE] = {"images left out for matching the pattern only in another letter case"},
     [FL_OMIT_LOOP] = {"links left out as loops"},
     [FL_OMIT_LOOSE] = {"images left out for lying beside the class folders", true},
     [FL_OMIT_REPLACED] = {"members left out for a later one of the same name", true},
@@ -25,6 +29,9 @@ static const struct {
     [FL_OMIT_NO_LABEL] = {"images left out for lack of a label", true},
     [FL_OMIT_NO_IMAGE] = {"labels or masks left out for lack of an image", true},
     [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
+    [FL_OMIT_MASK] = {"files taken for masks, by source.mask_suffix"},
+    [FL_OMIT_MASK_FOLDER] = {"folders left out for being source.masks"},
+    [FL_OMIT_OTHER_SUFFIX] = {"files left out for not ending in source.image_suffix"},
 };
 
 const char *fl_builder_name(const fl_builder *builder, size_t index)
@@ -48,7 +55,7 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
     for (int i = 0; i < builder->field_count; i++)
         if (builder->fields[i].number == number && strcmp(builder->fields[i].name, name) == 0)
             return FL_OK;
-    assert(builder->field_count < FL_MAX_DECLARED_FIELDS);
+    assert(builder->field_count < FL_MAX_FIELD_COLUMNS);
     builder->fields[builder->field_count++] =
         (fl_column_builder){.name = name, .is_inline = number > 0, .number = number};
     return FL_OK;
@@ -71,8 +78,19 @@ fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value,
 
 void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name)
 {
+    if ((kind == FL_OMIT_HIDDEN || kind == FL_OMIT_DOT_FOLDER) && fl_name_is_system(name)) {
+        kind = FL_OMIT_SYSTEM;
+        builder->correction = "release 0.1.0 listed the folders that file servers and operating "
+                              "systems add, such as @eaDir";
+    }
+    if (kind == FL_OMIT_NOT_IMAGE && fl_name_is_other_image(name))
+        kind = FL_OMIT_OTHER_FORMAT;
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
+    builder->table_files +=
+        fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
+    builder->met_metadata |= strcmp(fl_name_base(name), "metadata.csv") == 0 ||
+                             strcmp(fl_name_base(name), "metadata.jsonl") == 0;
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
 }
@@ -87,6 +105,11 @@ fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *nam
                    "later classes would get other labels; mend or remove it, or list the classes "
                    "in source.classes",
                    name, why);
+}
+
+const char *fl_omission_text(fl_omission_kind kind)
+{
+    return omission_kinds[kind].text;
 }
 
 void fl_builder_report(const fl_builder *builder, const fl_log *log)
@@ -115,13 +138,18 @@ static fl_listing_column view_column(const fl_column_builder *column, const char
 {
     bool has_members = column->extents.size > 0;
     fl_encoding reference = has_members ? FL_ENCODING_MEMBER : FL_ENCODING_FILE;
+    /* An image's name starts from the root within shards too. */
+    bool has_root = has_members ? role == FL_COLUMN_IMAGE : !column->is_inline;
     return (fl_listing_column){.name = name,
                                .role = role,
                                .encoding = column->is_inline ? FL_ENCODING_TEXT : reference,
                                .number = column->number,
                                .type = column->type,
                                .is_undeclared = column->is_undeclared,
-                               .root = has_members || column->is_inline ? "" : root,
+                               .root = column->root ? column->root
+                                       : has_root   ? root
+                                                    : "",
+                               .suffix = column->suffix,
                                .texts = fl_buffer_bytes(&column->texts),
                                .ends = fl_buffer_bytes(&column->ends),
                                .rows = fl_buffer_bytes(&column->extents)};
@@ -145,7 +173,6 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
 
     fl_listing_column *next = view->columns;
     *next++ = view_column(&builder->images, "image", FL_COLUMN_IMAGE, builder->root);
-    view->columns[FL_COLUMN_IMAGE].root = builder->root; /* within shards too */
     *next++ = (fl_listing_column){
         .name = "label",
         .role = FL_COLUMN_LABEL,
@@ -167,7 +194,7 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
     view->column_count = (int)(next - view->columns);
 }
 
-static void free_column(fl_column_builder *column)
+void fl_column_builder_free(fl_column_builder *column)
 {
     fl_buffer_free(&column->texts);
     fl_buffer_free(&column->ends);
@@ -176,10 +203,10 @@ static void free_column(fl_column_builder *column)
 
 void fl_builder_free(fl_builder *builder)
 {
-    free_column(&builder->images);
-    free_column(&builder->masks);
+    fl_column_builder_free(&builder->images);
+    fl_column_builder_free(&builder->masks);
     for (int i = 0; i < builder->field_count; i++)
-        free_column(&builder->fields[i]);
+        fl_column_builder_free(&builder->fields[i]);
     fl_buffer_free(&builder->labels);
     fl_buffer_free(&builder->values);
     fl_buffer_free(&builder->containers);

@@ -7,7 +7,11 @@
 /* What a listing passes over or doubts, and the log is told of. */
 typedef enum {
     FL_OMIT_HIDDEN,
+    FL_OMIT_SYSTEM,
     FL_OMIT_NOT_IMAGE,
+    FL_OMIT_OTHER_FORMAT,
+    FL_OMIT_UNMATCHED,
+    FL_OMIT_OTHER_CASE,
     FL_OMIT_LOOP,
     FL_OMIT_LOOSE,
     FL_OMIT_REPLACED,
@@ -19,6 +23,9 @@ typedef enum {
     FL_OMIT_NO_LABEL,
     FL_OMIT_NO_IMAGE,
     FL_OMIT_NO_MASK,
+    FL_OMIT_MASK,
+    FL_OMIT_MASK_FOLDER,
+    FL_OMIT_OTHER_SUFFIX,
     FL_OMIT_KIND_COUNT
 } fl_omission_kind;
 
@@ -36,16 +43,20 @@ typedef struct {
     bool is_undeclared;
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
+    const char *root; /* NULL, or the folder within a zip file that the members' names start from */
+    const char *suffix; /* NULL, or the one with which masks' names were derived from the images' */
 } fl_column_builder;
 
 /* A layout gives each column a value for each sample, in the same order. One thread at a time. */
 typedef struct {
     const fl_source_opts *opts;
     fl_source_format format; /* as it was found or given */
+    bool has_masks_beside;   /* source.masks names the source itself */
     const char *root;        /* the folder that names start from, on disk or within the shards */
     fl_column_builder images;
-    fl_column_builder masks; /* empty unless a list's column or a shard's members name them */
-    fl_column_builder fields[FL_MAX_DECLARED_FIELDS];
+    fl_column_builder masks; /* empty if there are none, or if the images' stems name them */
+    uint64_t masks_identity; /* of the folder that source.masks names, or 0 */
+    fl_column_builder fields[FL_MAX_FIELD_COLUMNS];
     int field_count;
     fl_buffer labels; /* of int64_t */
     fl_buffer values; /* of float, `label_width` for each sample */
@@ -56,7 +67,10 @@ typedef struct {
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
     fl_arena arena;       /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
-    bool met_tar; /* among what it left out */
+    int64_t table_files;        /* of Parquet or Arrow, among what it left out */
+    bool met_tar, met_metadata; /* among what it left out; the second is Hugging Face's file */
+    bool has_class_names;       /* samples gave their classes by name or id, and not by position */
+    bool joins_splits; /* shards hold folders such as train and test, which are no classes */
     int64_t damaged_shards;
     const char *correction; /* see fl_dataset_correction */
 } fl_builder;
@@ -98,10 +112,14 @@ fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_
 /* The same for a value that may hold any bytes. Its data is NULL if it is absent. */
 fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value, fl_error *err);
 
+void fl_column_builder_free(fl_column_builder *column);
+
 /* Describes the samples so far, without their fingerprints, notes and options. The view lasts until
  * the builder changes. */
 void fl_builder_view(const fl_builder *builder, fl_listing *view);
 
+/* A hidden name may be counted as FL_OMIT_SYSTEM, and one that is no image's as
+ * FL_OMIT_OTHER_FORMAT. */
 void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *name);
 
 /* For an entry among the class folders that cannot be looked into, such as a broken link. If it is
@@ -109,6 +127,9 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
  * fixes them. `why` says what is wrong with it. */
 fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *name, const char *why,
                                       fl_error *err);
+
+/* The words with which the log names that kind. */
+const char *fl_omission_text(fl_omission_kind kind);
 
 /* Logs a line for each kind of omission. */
 void fl_builder_report(const fl_builder *builder, const fl_log *log);

@@ -10,10 +10,22 @@ typedef enum {
     FL_SOURCE_TREE,
     FL_SOURCE_LIST,
     FL_SOURCE_WEBDATASET,
-    FL_SOURCE_LISTING
+    FL_SOURCE_LISTING,
+    FL_SOURCE_PARQUET, /* this and those below are typed tables */
+    FL_SOURCE_ARROW,
+    FL_SOURCE_JSONL,
+    FL_SOURCE_IMAGEFOLDER
 } fl_source_format;
 
 typedef enum { FL_LABELS_AUTO, FL_LABELS_INTEGER, FL_LABELS_REAL, FL_LABELS_NAME } fl_label_type;
+
+typedef enum {
+    FL_FROM_AUTO,
+    FL_FROM_FIRST_WORD,
+    FL_FROM_FOLDER,
+    FL_FROM_TOP_FOLDER,
+    FL_FROM_NOWHERE
+} fl_label_origin;
 
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
@@ -47,11 +59,16 @@ typedef struct {
     const char *path;
     fl_source_format format;
     fl_label_type label_type;
-    fl_texts classes;
+    fl_label_origin label_from;
+    const char *tag_separator, *blank_label;
+    fl_texts classes, class_columns;
+    /* No options: the file that `classes` came from, or NULL, and the ids that it gives them. */
+    const char *class_file;
+    fl_texts class_ids;
     fl_texts columns;
     const char *root, *pattern, *delimiter;
     int skip_rows, limit;
-    const char *masks, *mask_suffix, *mask_column;
+    const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;

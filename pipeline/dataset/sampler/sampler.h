@@ -8,10 +8,10 @@
 
 /* The recipe's `sampler` section. */
 typedef struct {
-    bool shuffle;
+    bool shuffle, balance;
     fl_last_batch last_batch;
     int repeats, repeat_gap;
-    bool balance;
+    int window, block, streams, group; /* see window.h */
     fl_texts weights;
 } fl_sampler_opts;
 
@@ -30,8 +30,16 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
 void fl_sampler_free(fl_sampler *sampler);
 
 /* The sample for a position below the size. An attempt after the first replaces a bad sample with
- * one at random. */
+ * one at random. If there is a window, the first few such attempts stay within it. */
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address);
+
+/* Where a position's sample would stand if nothing were repeated. Runs of `repeat_gap` samples
+ * follow each other, each run `repeats` times. */
+static inline uint64_t fl_sampler_without_repeats(const fl_sampler *sampler, uint64_t position)
+{
+    uint64_t gap = (uint64_t)sampler->opts->repeat_gap;
+    return position / (gap * sampler->opts->repeats) * gap + position % gap;
+}
 
 static inline bool fl_sampler_is_permutation(const fl_sampler *sampler)
 {
