@@ -109,6 +109,13 @@ int fl_lifetime_run_listing(void)
     return watched_parent && getenv(FL_LAUNCH_LISTING) ? FL_LISTING_DESCRIPTOR : 0;
 }
 
+int64_t fl_lifetime_loader_timeout(void)
+{
+    const char *text = watched_parent ? getenv(FL_LAUNCH_TIMEOUT) : NULL;
+    int64_t milliseconds;
+    return text && fl_text_to_count(text, &milliseconds) ? milliseconds * FL_MILLISECOND : 0;
+}
+
 /* Closes the pipes and sockets that the trainer did not mark close-on-exec, and goes to the folder
  * in which the loader was opened. */
 static fl_status detach_from_trainer(int last_kept_descriptor, fl_error *err)

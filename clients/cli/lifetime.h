@@ -16,6 +16,9 @@ fl_status fl_lifetime_begin_shared(pid_t starter, const char *endpoint, fl_error
 /* After either: the descriptor that keeps the run's listing, or 0 if the starter gave none. */
 int fl_lifetime_run_listing(void);
 
+/* In nanoseconds; 0 unless a loader has started this daemon. */
+int64_t fl_lifetime_loader_timeout(void);
+
 /* Ending at once also removes this file, unless it is NULL. The text must last. */
 void fl_lifetime_own_socket(const char *path);
 

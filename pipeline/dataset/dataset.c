@@ -7,10 +7,12 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/listing/fingerprint.h"
+#include "pipeline/dataset/remote_listing.h"
 #include "pipeline/dataset/subset.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
+#include "pipeline/support/url.h"
 
 struct fl_dataset {
     const fl_source_opts *opts;
@@ -67,7 +69,10 @@ static void keep_and_log_warning(void *context, const char *text)
 
 static void pass_progress_on(void *context, const char *what, uint64_t done, uint64_t total)
 {
-    fl_log_progress(((listing_job *)context)->log, what, done, total);
+    const listing_job *job = context;
+    if (job->opts->run_listing)
+        fl_local_touch(job->opts->run_listing);
+    fl_log_progress(job->log, what, done, total);
 }
 
 static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error *err)
@@ -99,6 +104,7 @@ static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
     fl_source_opts recorded = *job->opts;
     if (job->is_for_saving) {
         recorded.format = builder->format;
+        FL_TRY(fl_listing_check_for_secrets(view, err));
         FL_TRY(make_paths_absolute(view, &builder->arena, err));
     }
     return fl_source_record(&recorded, job->is_for_saving, &builder->arena, &view->options, err);
@@ -129,6 +135,8 @@ static fl_status check_destination(const char *file, fl_error *err)
 {
     fl_object_info info;
     fl_path_kind kind;
+    if (fl_is_url(file))
+        return fl_fail(err, FL_ERR_VALUE, "save the listing as a local file, and then upload that");
     if (fl_storage_describe(NULL, file, &info, err) == FL_OK &&
         (info.kind != FL_OBJECT_FILE || info.size > 0) &&
         (fl_layouts_recognise(&(fl_source_opts){.path = file}, &kind, err) != FL_OK ||
@@ -216,7 +224,8 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     fl_listing *listing = &dataset->listing;
     fl_mapped_file mapping;
     dataset->is_saved = true;
-    FL_TRY(fl_local_map(opts->path, &mapping, err));
+    FL_TRY(fl_is_url(opts->path) ? fl_remote_listing_map(opts, &mapping, err)
+                                 : fl_local_map(opts->path, &mapping, err));
     FL_TRY(fl_listing_open(&mapping, opts->path, listing, err));
     FL_TRY(fl_source_check_record(opts, listing->options, listing->classes, err));
     for (int i = 0; i < listing->notes.count; i++)
@@ -479,8 +488,9 @@ char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, ch
     *(char *)mempcpy(name, text.data, length) = '\0';
     if (is_derived) {
         const char *place = fl_name_within_folder(name);
-        snprintf(out, out_size, "%s/%.*s%s", c->root, (int)fl_name_stem_length(place), place,
-                 c->suffix);
+        char mask[PATH_MAX + 1];
+        snprintf(mask, sizeof mask, "%.*s%s", (int)fl_name_stem_length(place), place, c->suffix);
+        fl_name_join(c->root, mask, out, out_size);
     } else if (c->encoding == FL_ENCODING_MEMBER) {
         const fl_container *container =
             &listing->containers[fl_listing_extent(listing, column, row).container];
@@ -496,7 +506,8 @@ char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, ch
 
 char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_t out_size)
 {
-    return fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, out, out_size);
+    fl_url_redact(fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, out, out_size));
+    return out;
 }
 
 static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
@@ -515,6 +526,10 @@ static fl_status read_whole(const fl_dataset *dataset, fl_object file, fl_buffer
     FL_TRY(fl_object_describe(file, &info, err));
     if (info.kind != FL_OBJECT_FILE)
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
+    if (info.was_replaced)
+        return fl_fail(
+            err, FL_ERR_MISMATCH,
+            "the object has changed during this run; put the old one back, or start the run again");
     FL_TRY(check_size(dataset, info.size, err));
     return fl_object_read_range(file, 0, info.size, bytes, err);
 }

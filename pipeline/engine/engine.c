@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pipeline/engine/worker.h"
+#include "pipeline/storage/deferral.h"
 #include "pipeline/support/thread.h"
 
 enum {
@@ -18,11 +19,16 @@ enum {
 };
 
 typedef struct sample_task {
+    fl_deferral deferral; /* first, so that a pointer to it is one to the task */
+    fl_engine *engine;
     fl_job *job;
     int row;
     fl_sample sample;
     fl_reservation memory; /* of the sample's files */
     STAILQ_ENTRY(sample_task) link;
+    bool is_parked;      /* it waits for remote storage, in no queue */
+    bool was_woken;      /* the answers came before it could be parked */
+    int64_t deferred_at; /* or 0 */
 } sample_task;
 
 typedef STAILQ_HEAD(, sample_task) task_queue;
@@ -39,6 +45,7 @@ struct fl_engine {
     int workers, readers, started;
     thread *threads;
     int task_count;
+    int refill_below; /* the number of ready tasks at which a reader is woken */
     sample_task *tasks;
     fl_gpu *gpu;
     int event;
@@ -47,8 +54,9 @@ struct fl_engine {
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
     pthread_cond_t can_read, can_work;
     job_queue unread, done;
-    task_queue free, replaced, ready;
+    task_queue free, replaced, resumed, ready;
     int ready_count, busy_readers;
+    int deferred_count; /* parked or resumed */
     bool stopping;
 };
 
@@ -99,19 +107,45 @@ static sample_task *replacement_to_read(const fl_engine *e)
 
 static bool has_work_for_reader(const fl_engine *e)
 {
-    return replacement_to_read(e) || job_to_read(e);
+    return !STAILQ_EMPTY(&e->resumed) || replacement_to_read(e) || job_to_read(e);
 }
 
 /* Waking a thread costs as much as reading a cached file. So one reader refills half the tasks
  * at a time, and more join in only while the workers are about to starve. */
 static void wake_reader_if_needed(fl_engine *e)
 {
-    int low_water = e->busy_readers == 0 ? e->task_count / 2 : e->workers;
+    int low_water = e->busy_readers == 0 ? e->refill_below : e->workers;
     if (e->ready_count < low_water && has_work_for_reader(e))
         pthread_cond_signal(&e->can_read);
 }
 
-static sample_task *next_to_read(fl_engine *e)
+/* With the lock held. */
+static void resume(fl_engine *e, sample_task *task)
+{
+    task->is_parked = false;
+    STAILQ_INSERT_TAIL(&e->resumed, task, link);
+    wake_reader_if_needed(e);
+}
+
+static void wake_task(fl_deferral *deferral)
+{
+    sample_task *task = (sample_task *)deferral;
+    pthread_mutex_lock(&task->engine->lock);
+    task->was_woken = true;
+    if (task->is_parked)
+        resume(task->engine, task);
+    pthread_mutex_unlock(&task->engine->lock);
+}
+
+/* With the lock held. The readers then cancel the tasks' requests. */
+static void resume_failed_job(fl_engine *e, const fl_job *job)
+{
+    for (int i = 0; e->deferred_count > 0 && i < e->task_count; i++)
+        if (e->tasks[i].is_parked && e->tasks[i].job == job)
+            resume(e, &e->tasks[i]);
+}
+
+static sample_task *next_new_read(fl_engine *e)
 {
     sample_task *task = replacement_to_read(e);
     if (task) {
@@ -134,18 +168,50 @@ static sample_task *next_to_read(fl_engine *e)
     return task;
 }
 
+static sample_task *next_to_read(fl_engine *e)
+{
+    bool is_resumed = !STAILQ_EMPTY(&e->resumed);
+    sample_task *task = is_resumed ? pop(&e->resumed) : next_new_read(e);
+    if (is_resumed)
+        e->deferred_count--;
+    else
+        task->job->pipeline->state->reads_in_flight++;
+    task->was_woken = task->deferral.is_deferred = false;
+    return task;
+}
+
 static void read_sample(const thread *self, sample_task *task)
 {
     fl_thread_counters *counters = counters_of(self, task);
-    int64_t began = fl_now();
+    int64_t began = task->deferred_at ? task->deferred_at : fl_now();
     /* A read that hangs keeps its memory. With a group for each pipeline, that cannot stop the
      * other pipelines. */
     task->memory.group = task->job->pipeline;
-    task->memory.cancelled = &task->job->failed;
+    task->memory.cancelled = task->deferral.cancelled = &task->job->failed;
     task->memory.waited = 0;
+    fl_current_deferral = &task->deferral;
     fl_sample_read(task->job->pipeline, task->job->fields, &task->sample, counters);
-    fl_count(counters, FL_COUNT_READ_TIME, fl_now() - began - task->memory.waited);
+    fl_current_deferral = NULL;
+    task->deferred_at = fl_now();
+    fl_count(counters, FL_COUNT_READ_TIME, task->deferred_at - began - task->memory.waited);
     fl_count(counters, FL_COUNT_READER_MEMORY_WAIT, task->memory.waited);
+}
+
+static void park(fl_engine *e, sample_task *task)
+{
+    e->deferred_count++;
+    task->is_parked = true;
+    if (task->was_woken || task->job->failed)
+        resume(e, task);
+}
+
+static void pass_to_workers(fl_engine *e, sample_task *task)
+{
+    task->deferred_at = 0;
+    task->job->pipeline->state->reads_in_flight--;
+    e->ready_count++;
+    STAILQ_INSERT_TAIL(&e->ready, task, link);
+    pthread_cond_signal(&e->can_work);
 }
 
 static void *run_reader(void *argument)
@@ -160,17 +226,21 @@ static void *run_reader(void *argument)
         }
         sample_task *task = next_to_read(e);
         e->busy_readers++;
-        task->job->pipeline->state->reads_in_flight++;
         wake_reader_if_needed(e);
         pthread_mutex_unlock(&e->lock);
         if (has_sample(task))
             read_sample(self, task);
+        /* If parked tasks kept their memory, all the readers could be waiting for it. */
+        if (task->deferral.is_deferred)
+            fl_reservation_release(&task->memory);
+        else
+            fl_deferral_release(&task->deferral);
         pthread_mutex_lock(&e->lock);
+        if (task->deferral.is_deferred)
+            park(e, task);
+        else
+            pass_to_workers(e, task);
         e->busy_readers--;
-        task->job->pipeline->state->reads_in_flight--;
-        e->ready_count++;
-        STAILQ_INSERT_TAIL(&e->ready, task, link);
-        pthread_cond_signal(&e->can_work);
     }
     pthread_mutex_unlock(&e->lock);
     return NULL;
@@ -229,6 +299,8 @@ static void *run_worker(void *argument)
         bool is_done = work_on(self, task);
         pthread_mutex_lock(&e->lock);
         STAILQ_INSERT_HEAD(is_done ? &e->free : &e->replaced, task, link);
+        if (job->failed)
+            resume_failed_job(e, job);
         wake_reader_if_needed(e);
         if (is_done && --job->unfinished == 0)
             after_last_row(self, job);
@@ -244,6 +316,8 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
     if (!e->tasks || !e->threads)
         return fl_fail_memory(err);
     for (sample_task *task = e->tasks; task < e->tasks + e->task_count; task++) {
+        task->engine = e;
+        task->deferral.wake = wake_task;
         fl_reservation_init(&task->memory, &e->file_budget);
         fl_sample_set_allocator(&task->sample, &task->memory.allocator);
         STAILQ_INSERT_TAIL(&e->free, task, link);
@@ -267,10 +341,12 @@ fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **e
     fl_engine *e = *engine = calloc(1, sizeof *e);
     if (!e)
         return fl_fail_memory(err);
+    int reader_tasks = 2 * config->readers + 4 * config->workers;
     *e = (fl_engine){
         .workers = config->workers,
         .readers = config->readers,
-        .task_count = 2 * config->readers + 4 * config->workers,
+        .task_count = reader_tasks + config->deferred_reads,
+        .refill_below = reader_tasks / 2 + config->deferred_reads,
         .event = event,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .can_read = PTHREAD_COND_INITIALIZER,
@@ -279,6 +355,7 @@ fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **e
         .done = STAILQ_HEAD_INITIALIZER(e->done),
         .free = STAILQ_HEAD_INITIALIZER(e->free),
         .replaced = STAILQ_HEAD_INITIALIZER(e->replaced),
+        .resumed = STAILQ_HEAD_INITIALIZER(e->resumed),
         .ready = STAILQ_HEAD_INITIALIZER(e->ready),
     };
     fl_memory_budget_init(&e->file_budget, SMALL_BUFFER_BYTES, MIN_FILE_ROOM);
@@ -309,6 +386,7 @@ void fl_engine_destroy(fl_engine **engine)
     for (int i = 0; e->threads && i < e->workers; i++)
         fl_worker_free(&e->threads[i].worker);
     for (int i = 0; e->tasks && i < e->task_count; i++) {
+        fl_deferral_release(&e->tasks[i].deferral);
         fl_reservation_release(&e->tasks[i].memory);
         fl_sample_free(&e->tasks[i].sample);
     }
@@ -338,6 +416,9 @@ void fl_engine_cancel(fl_job *job)
     assert(job->engine);
     static const fl_error cancelled = {FL_ERR_REFUSED, "cancelled"};
     fl_job_fail(job, &cancelled);
+    pthread_mutex_lock(&job->engine->lock);
+    resume_failed_job(job->engine, job);
+    pthread_mutex_unlock(&job->engine->lock);
     fl_memory_budget_wake(&job->engine->file_budget);
     fl_memory_budget_wake(&job->engine->pixel_budget);
 }
@@ -391,7 +472,7 @@ void fl_engine_queues(fl_engine *engine, int *reading, int *ready)
 {
     int waiting = fl_memory_budget_usage(&engine->file_budget).waiting;
     pthread_mutex_lock(&engine->lock);
-    *reading = FL_MAX(engine->busy_readers - waiting, 0);
+    *reading = FL_MAX(engine->busy_readers - waiting, 0) + engine->deferred_count;
     *ready = engine->ready_count;
     pthread_mutex_unlock(&engine->lock);
 }

@@ -10,6 +10,9 @@
  * which they were submitted, but may end in any. The worker that ends a job's last row finishes the
  * job, unless a GPU still has some of its rows, in which case the GPU's thread does.
  *
+ * A read from remote storage does not keep its reader. The task is parked, and a reader takes it up
+ * again when the answers have come (see storage/deferral.h).
+ *
  * The number of tasks is fixed, which bounds every queue, and a replaced sample keeps its task. So
  * no thread ever blocks on a full queue. One lock guards the queues, and is not held during any
  * work.

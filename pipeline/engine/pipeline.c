@@ -35,7 +35,7 @@ fl_engine_config fl_engine_config_default(int workers)
 /* A quarter of the readers stay free for other pipelines, in case this one's storage hangs. */
 void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe)
 {
-    int reads = recipe->storage.reads;
+    int reads = fl_recipe_names_url(recipe) ? 0 : recipe->storage.reads;
     config->readers = FL_MAX(config->readers, reads + reads / 3);
 }
 
@@ -78,6 +78,23 @@ static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
     return fl_counters_init(&state->counters, config->workers + config->readers + 1, err);
 }
 
+/* After the first sample has been read, which shows whether a list's rows are URLs. */
+static void limit_reads(fl_pipeline *pipeline)
+{
+    enum { REMOTE_READS_PER_WORKER = 64, MIN_REMOTE_READS = 256 };
+    const fl_recipe *recipe = pipeline->recipe;
+    int workers = pipeline->config.workers, readers = default_readers(workers);
+    bool is_remote = fl_remote_is_used(recipe->remote);
+    if (recipe->storage.reads)
+        pipeline->max_reads = recipe->storage.reads;
+    else if (is_remote)
+        pipeline->max_reads =
+            FL_MIN(FL_MAX(REMOTE_READS_PER_WORKER * workers, MIN_REMOTE_READS), FL_MAX_READS);
+    else
+        pipeline->max_reads = readers - readers / 4;
+    pipeline->config.deferred_reads = is_remote ? pipeline->max_reads : 0;
+}
+
 static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
 {
     const fl_recipe *recipe = pipeline->recipe;
@@ -87,11 +104,10 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
             "%s names no dataset; give --data PATH after it (data= in Python), or source.path",
             recipe->name);
     fl_engine_config_fit(&pipeline->config, recipe);
-    int readers = default_readers(pipeline->config.workers);
-    pipeline->max_reads = recipe->storage.reads ? recipe->storage.reads : readers - readers / 4;
     FL_TRY(fl_device_choose(recipe, &pipeline->log, &pipeline->device, err));
     pipeline->batch_stage = fl_recipe_find(recipe, FL_ROLE_BATCH);
 
+    FL_TRY(fl_recipe_open_storage(pipeline->recipe, &pipeline->log, err));
     FL_TRY(fl_dataset_open(&recipe->source, &pipeline->log, &pipeline->dataset, err));
     pipeline->length = fl_dataset_size(pipeline->dataset);
     FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
@@ -99,6 +115,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
     list_outputs(pipeline);
     FL_TRY(fl_masks_check_at_start(pipeline, err));
     pipeline->typical_size = find_typical_size(pipeline);
+    limit_reads(pipeline);
     return start_state(pipeline, err);
 }
 

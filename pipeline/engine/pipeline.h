@@ -13,6 +13,7 @@
 /* How the work is done. None of it changes a byte. */
 typedef struct {
     int workers, readers;
+    int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
     const fl_kernels *kernels;
     bool narrow, fuse, index;
     size_t gpu_memory;           /* bytes of each device that is used */

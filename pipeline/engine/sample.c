@@ -6,6 +6,7 @@
 
 #include "pipeline/engine/cpu/downscale.h"
 #include "pipeline/recipe/draw.h"
+#include "pipeline/storage/deferral.h"
 
 enum { READ_RETRIES = 3, MAX_BAD_IN_A_ROW = 8 };
 
@@ -92,7 +93,13 @@ static fl_status fail_on_field(const fl_pipeline *pipeline, const fl_field *fiel
     return fl_field_add_location(field, pipeline->dataset, index, err);
 }
 
-/* A column that several fields share is read once. */
+static bool is_deferred(void)
+{
+    return fl_current_deferral && fl_current_deferral->is_deferred;
+}
+
+/* A column that several fields share is read once. After a deferred read it goes on, so that all of
+ * the sample's requests start together. */
 static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
                             fl_thread_counters *counters)
 {
@@ -100,6 +107,7 @@ static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl
     if (sample->cached)
         FL_TRY(fl_dataset_verify(pipeline->dataset, sample->index, &sample->error));
     bool is_read[FL_MAX_COLUMNS] = {0};
+    int64_t bytes = 0;
     for (int i = sample->cached ? FL_MAIN_IMAGE + 1 : 0; i < pipeline->schema.count; i++) {
         const fl_field *field = &pipeline->schema.fields[i];
         int column = field->column;
@@ -110,12 +118,17 @@ static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl
         fl_status status =
             fl_dataset_read_value(pipeline->dataset, column, sample->index, &sample->files[column],
                                   &sample->is_present[column], &sample->error);
+        if (is_deferred())
+            continue;
         if (status != FL_OK && i != FL_MAIN_IMAGE)
             return fail_on_field(pipeline, field, sample->index, &sample->error);
         FL_TRY(status);
         if (sample->is_present[column])
-            fl_count(counters, FL_COUNT_BYTES_READ, (int64_t)sample->files[column].size);
+            bytes += (int64_t)sample->files[column].size;
     }
+    if (is_deferred())
+        return FL_ERR_IO;
+    fl_count(counters, FL_COUNT_BYTES_READ, bytes);
     return FL_OK;
 }
 
@@ -124,8 +137,10 @@ static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, 
 {
     for (int retry = 0;; retry++) {
         sample->error.status = read_files(pipeline, wanted, sample, counters);
-        if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES)
+        if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES || is_deferred())
             break;
+        if (fl_current_deferral)
+            fl_deferral_release(fl_current_deferral);
         fl_sleep(FIRST_RETRY_DELAY << 2 * retry);
     }
 }

@@ -38,6 +38,8 @@ fl_recipe_snapshot fl_recipe_snapshot_now(const fl_watched_recipe *recipe)
     fl_recipe_snapshot snapshot = {.delivered = recipe->delivered};
     for (int counter = 0; counter < FL_COUNTERS; counter++)
         snapshot.counted[counter] = fl_counters_sum(recipe->counters, (fl_counter)counter);
+    if (recipe->recipe->remote)
+        fl_remote_traffic(recipe->recipe->remote, &snapshot.traffic);
     return snapshot;
 }
 

@@ -28,6 +28,7 @@ typedef struct {
 
 typedef struct {
     int64_t counted[FL_COUNTERS];
+    fl_traffic traffic;
     fl_delivered_totals delivered;
 } fl_recipe_snapshot;
 
@@ -35,6 +36,7 @@ typedef struct {
     const fl_recipe *recipe;
     const fl_dataset *dataset;
     const fl_counters *counters;
+    int max_reads;
     fl_delivered_totals delivered;
     fl_recipe_snapshot snapshots[FL_SNAPSHOTS];
 } fl_watched_recipe;

@@ -17,7 +17,8 @@ typedef struct {
     int64_t window;
     int64_t bytes_total;
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
-    int64_t reader_memory_wait, worker_memory_wait;                      /* likewise */
+    int64_t longest_read_time;                      /* of one recipe, likewise */
+    int64_t reader_memory_wait, worker_memory_wait; /* likewise */
     fl_verdict_input verdict_input;
 } summary;
 
@@ -114,6 +115,54 @@ static void put_deliveries(json_t *object, summary *s, const fl_delivered_totals
     s->bytes += now->bytes - then->bytes;
 }
 
+/* The verdict is about the recipe that waits longest for its reads. */
+static void track_longest_reads(summary *s, const fl_watched_recipe *recipe,
+                                const fl_recipe_snapshot *now, const fl_recipe_snapshot *then)
+{
+    const fl_traffic *a = &then->traffic, *b = &now->traffic;
+    int64_t read_time = increase(now, then, FL_COUNT_READ_TIME), answers = b->answers - a->answers;
+    int64_t time = answers == 0 && b->in_flight > 0 ? INT64_MAX : read_time;
+    if (time < s->longest_read_time)
+        return;
+    s->longest_read_time = time;
+    fl_remote_figures *remote = &s->verdict_input.remote;
+    *remote = (fl_remote_figures){
+        .is_fetching = b->requests > a->requests || b->in_flight > 0,
+        .answers = answers,
+        .retries = b->retries - a->retries,
+        .first_byte_seconds =
+            fl_ratio(b->first_byte.nanoseconds - a->first_byte.nanoseconds, answers) / FL_SECOND,
+        .receiving_seconds = fl_ratio(b->receiving - a->receiving, answers) / FL_SECOND,
+        .bytes_per_second = fl_per_second(b->bytes - a->bytes, s->window),
+        .reads = fl_ratio(read_time, s->window),
+        .max_reads = recipe->max_reads,
+        .is_cache_too_small = b->has_cache_overflowed,
+        .has_window = recipe->recipe->sampler.window > 0};
+    memcpy(remote->failure, b->last_failure, sizeof remote->failure);
+}
+
+static json_t *describe_traffic(const summary *s, const fl_traffic *now, const fl_traffic *then)
+{
+    json_t *object = json_object();
+    put_count(object, "requests", now->requests);
+    put_real(object, "requests_per_second",
+             fl_per_second(now->requests - then->requests, s->window));
+    put_count(object, "requests_in_flight", now->in_flight);
+    put_count(object, "bytes", now->bytes);
+    put_real(object, "bytes_per_second", fl_per_second(now->bytes - then->bytes, s->window));
+    put_real(object, "first_byte_seconds", fl_seconds(now->first_byte.nanoseconds));
+    put_count(object, "answers", now->answers);
+    json_object_set_new(object, "latency_seconds",
+                        describe_latencies(&now->first_byte, &then->first_byte));
+    put_count(object, "retries", now->retries);
+    put_count(object, "hedges", now->hedges);
+    put_text(object, "last_failure", now->last_failure);
+    put_count(object, "cache_hits", now->cache_hits);
+    put_count(object, "cache_misses", now->cache_misses);
+    put_count(object, "cache_size", now->cache_size);
+    return object;
+}
+
 static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
 {
     const fl_recipe_snapshot now = fl_recipe_snapshot_now(recipe);
@@ -134,6 +183,9 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
+    if (recipe->recipe->remote && fl_remote_is_used(recipe->recipe->remote))
+        json_object_set_new(object, "storage", describe_traffic(s, &now.traffic, &then->traffic));
+    track_longest_reads(s, recipe, &now, then);
     s->files += increase(&now, then, FL_COUNT_IMAGES) + increase(&now, then, FL_COUNT_BAD_SAMPLES);
     s->read_time += increase(&now, then, FL_COUNT_READ_TIME);
     s->reader_memory_wait += increase(&now, then, FL_COUNT_READER_MEMORY_WAIT);
@@ -198,8 +250,8 @@ static void compute_utilization(summary *s, const fl_daemon_snapshot *now,
     in->workers_without_memory = fl_ratio(s->worker_memory_wait, s->window);
     in->readers_without_memory = fl_ratio(s->reader_memory_wait, s->window);
     /* A read that hangs never ends, so it shows only in the gauge. */
-    in->busy_readers = s->files > 0 ? fmin(fl_ratio(s->read_time, s->window), s->gauges->readers)
-                                    : s->gauges->reading;
+    in->busy_readers = fmin(s->files > 0 ? fl_ratio(s->read_time, s->window) : s->gauges->reading,
+                            s->gauges->readers);
     in->read_seconds_per_file = fl_ratio(s->read_time, s->files) / FL_SECOND;
 }
 

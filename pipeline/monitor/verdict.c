@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pipeline/storage/remote/options.h"
+
 /* Less waiting than this is jitter. */
 #define NOTABLE_WAIT 0.05
 /* A trainer that waits more than this works too little for its own speed to be estimated. */
@@ -86,6 +88,54 @@ static void describe_read_limit(fl_verdict *v, const fl_verdict_input *in)
                "reading is the limit, as no read has ended lately; check that the storage answers");
 }
 
+/* More reads in flight hide latency, but only share the same bandwidth. */
+static void describe_remote_speed(fl_verdict *v, const fl_remote_figures *remote)
+{
+    if (remote->receiving_seconds > remote->first_byte_seconds) {
+        v->bottleneck = "storage_bandwidth";
+        append(v,
+               "the bandwidth to remote storage is the limit, at %.1f MB/s; train nearer to the "
+               "data, or store smaller images",
+               remote->bytes_per_second / 1e6);
+        return;
+    }
+    v->bottleneck = "storage_latency";
+    append(v,
+           "the latency of remote storage is the limit, at %.0f ms a request with %.0f reads in "
+           "flight; ",
+           1000 * remote->first_byte_seconds, remote->reads);
+    if (remote->reads < SATURATED * remote->max_reads)
+        append(v, "raise the loader's prefetch");
+    else if (remote->max_reads < FL_MAX_READS)
+        append(v, "raise storage.reads above %d, and the loader's prefetch with it",
+               remote->max_reads);
+    else
+        append(v, "keep the samples in shards and set sampler.window, so that one request brings "
+                  "several");
+}
+
+static void describe_remote_limit(fl_verdict *v, const fl_remote_figures *remote)
+{
+    if (remote->answers == 0 || remote->retries > remote->answers / 2) {
+        v->bottleneck = "storage_faults";
+        if (remote->retries > 0)
+            append(v, "remote storage is failing, and requests are tried again: %s",
+                   remote->failure);
+        else
+            append(v, "remote storage has not answered lately; check the server and the network");
+        return;
+    }
+    describe_remote_speed(v, remote);
+    /* The window shuffle is meant for a cache that is smaller than the data. */
+    if (!remote->is_cache_too_small)
+        return;
+    if (!remote->has_window)
+        v->bottleneck = "storage_cache";
+    append(v,
+           "; the disk cache is too small to keep what is fetched, so raise storage.cache_size%s",
+           remote->has_window ? " if the disk can hold the dataset" : ", or set sampler.window");
+}
+
 static void describe_stage_limit(fl_verdict *v, const fl_verdict_input *in)
 {
     v->bottleneck = in->stage;
@@ -136,6 +186,8 @@ static void describe_cause_of_wait(fl_verdict *v, const fl_verdict_input *in)
                "memory is the limit, as large pictures wait for room and leave the workers only "
                "%.0f%% busy; raise --memory (memory= in Python)",
                100 * worker_share(in));
+    } else if (reading_limits(in) && in->remote.is_fetching) {
+        describe_remote_limit(v, &in->remote);
     } else if (reading_limits(in)) {
         describe_read_limit(v, in);
     } else {

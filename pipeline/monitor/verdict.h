@@ -7,6 +7,18 @@
 
 #include "kernels/base/status.h"
 
+/* Of one recipe's remote storage. */
+typedef struct {
+    bool is_fetching;
+    int64_t answers, retries;
+    char failure[256];
+    double first_byte_seconds, receiving_seconds; /* of an average answer */
+    double bytes_per_second;
+    double reads; /* of samples, in flight on average */
+    int max_reads;
+    bool is_cache_too_small, has_window;
+} fl_remote_figures;
+
 /* Waits and other shares are fractions of the time, from 0 to 1. */
 typedef struct {
     int trainers;
@@ -27,6 +39,7 @@ typedef struct {
     double cpu_cores;                                      /* that the daemon got */
     double read_seconds_per_file;                          /* 0 if no read has ended */
     double gpu_busy;
+    fl_remote_figures remote;
     const char *stage; /* that takes most of the workers' time */
 } fl_verdict_input;
 

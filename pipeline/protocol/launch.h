@@ -28,3 +28,7 @@ enum { FL_LISTING_DESCRIPTOR = 5 };
 
 /* Unless it is empty, FL_TABLE_DESCRIPTOR is the trainer's table. */
 #define FL_LAUNCH_TABLE "FEEDLINE_LAUNCH_TABLE"
+
+/* The loader's timeout in milliseconds, for which a listing outlasts an outage of remote storage. A
+ * daemon that is listing touches FL_LISTING_DESCRIPTOR, and the loader then counts afresh. */
+#define FL_LAUNCH_TIMEOUT "FEEDLINE_LAUNCH_TIMEOUT"

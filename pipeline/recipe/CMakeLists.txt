@@ -12,4 +12,4 @@ endforeach()
 configure_file(presets.c.in presets.c @ONLY)
 
 feedline_library(fl_recipe FOLDERS . FILES ${CMAKE_CURRENT_BINARY_DIR}/presets.c
-    USES fl_dataset fl_stages PkgConfig::yaml)
+    USES fl_dataset fl_remote fl_stages PkgConfig::yaml)

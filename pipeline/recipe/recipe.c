@@ -10,6 +10,7 @@
 #include "pipeline/recipe/load.h"
 #include "pipeline/recipe/presets.h"
 #include "pipeline/recipe/section.h"
+#include "pipeline/recipe/storage_section.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
@@ -42,12 +43,6 @@ static const fl_option top_options[] = {
 static const fl_option cache_options[] = {
     FL_OPT(fl_cache_opts, pixels, BYTES, .def = "0", .max = 0x1p62, .no_fingerprint = true,
            .help = "memory for decoded pictures, beyond the daemon's --memory; 0 keeps none"),
-    {0},
-};
-
-static const fl_option storage_options[] = {
-    FL_OPT(fl_storage_opts, reads, INT, .min = 1, .max = FL_MAX_READS, .no_fingerprint = true,
-           .help = "the most reads in flight; without it, three for each worker, from 6 to 96"),
     {0},
 };
 
@@ -88,7 +83,7 @@ const fl_recipe_section fl_recipe_sections[] = {
      .size = sizeof(fl_cache_opts),
      .help = "The section that trades memory for speed."},
     {.name = "storage",
-     .options = storage_options,
+     .options = fl_storage_options,
      .offset = offsetof(fl_recipe, storage),
      .size = sizeof(fl_storage_opts),
      .help = "The section that says how the dataset is read."},
@@ -227,6 +222,7 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
                                &recipe->arena, err));
     }
     FL_TRY(read_class_file(root, recipe, err));
+    FL_TRY(fl_storage_section_finish(root, &recipe->storage, err));
     FL_TRY(check_split(root, &recipe->source.split, err));
     FL_TRY(check_mask_rule(root, recipe, err));
     return check_device(root, recipe->device, err);
@@ -277,8 +273,10 @@ fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_erro
 
 void fl_recipe_destroy(fl_recipe **recipe)
 {
-    if (*recipe)
+    if (*recipe) {
+        fl_remote_destroy(&(*recipe)->remote);
         fl_arena_free(&(*recipe)->arena);
+    }
     free(*recipe);
     *recipe = NULL;
 }

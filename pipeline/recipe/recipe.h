@@ -14,6 +14,7 @@
 
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/dataset/sampler/sampler.h"
+#include "pipeline/storage/remote/remote.h"
 #include "stages/stage.h"
 
 enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
@@ -43,12 +44,6 @@ typedef struct {
     int64_t pixels;
 } fl_cache_opts;
 
-enum { FL_MAX_READS = 1024 };
-
-typedef struct {
-    int reads; /* 0 leaves it to the number of workers */
-} fl_storage_opts;
-
 /* The stages form a tree, which is stored in preorder: `end` skips over a stage's branches. */
 typedef struct {
     const char *name;
@@ -65,6 +60,8 @@ typedef struct {
     fl_sampler_opts sampler;
     fl_cache_opts cache;
     fl_storage_opts storage;
+    int64_t loader_timeout; /* no option: see fl_remote_opts */
+    fl_remote *remote;      /* NULL until fl_recipe_open_storage */
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
     int views_stage;                /* the position of `views`, or 0 */
@@ -99,6 +96,13 @@ extern const fl_recipe_section fl_recipe_sections[];
 /* A fault in the recipe gives FL_ERR_VALUE, with its file, line and column. */
 fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err);
 void fl_recipe_destroy(fl_recipe **recipe);
+
+/* Lets the source's paths be URLs, and takes the secrets out of those. Call it once, before the
+ * dataset is opened and other threads see the recipe. */
+fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err);
+
+/* Whether the recipe itself has a URL. A list or a listing may lead to remote storage too. */
+bool fl_recipe_names_url(const fl_recipe *recipe);
 
 /* The position of the first stage with that role, which the recipe must have. */
 int fl_recipe_find(const fl_recipe *recipe, fl_stage_role role);

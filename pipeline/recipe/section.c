@@ -9,6 +9,7 @@
 #include "pipeline/recipe/mask_table.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/url.h"
 
 /* One option's value */
 
@@ -140,7 +141,7 @@ static fl_status read_path(const value_reader *r, const fl_node *node, void *out
         path += 2;
     }
     *(const char **)out = path;
-    if (!folder || *path == '/')
+    if (!folder || *path == '/' || fl_is_url(path))
         return FL_OK;
     size_t size = strlen(folder) + strlen(path) + 2;
     char *joined = fl_arena_alloc(r->arena, size);

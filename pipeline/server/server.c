@@ -113,9 +113,12 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
         .next_tick = fl_now() + FL_SECOND,
         .service = {.pipelines = opts->pipelines, .pipeline_count = opts->pipeline_count}};
     s->service.transport = fl_endpoint_path(&listener->endpoint) ? "ipc" : "tcp";
+    fl_engine_config config = opts->pipelines[0]->config;
+    for (int i = 1; i < opts->pipeline_count; i++)
+        config.deferred_reads += opts->pipelines[i]->config.deferred_reads;
     fl_status status = fl_event_open(&s->event, err);
     if (status == FL_OK)
-        status = fl_engine_new(&opts->pipelines[0]->config, s->event, &s->engine, err);
+        status = fl_engine_new(&config, s->event, &s->engine, err);
     fl_scheduler_init(&s->service.scheduler, s->engine, listener->router, s->event, opts->memory);
     if (status == FL_OK)
         status = start(s, opts, err);

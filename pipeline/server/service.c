@@ -23,7 +23,8 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
         const fl_pipeline *pipeline = service->pipelines[i];
         monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
                                                   .dataset = pipeline->dataset,
-                                                  .counters = &pipeline->state->counters};
+                                                  .counters = &pipeline->state->counters,
+                                                  .max_reads = pipeline->max_reads};
     }
     return FL_OK;
 }

@@ -1,2 +1,4 @@
 feedline_import(storage_hash libxxhash)
+feedline_import(remote libcurl expat jansson)
 feedline_library(fl_storage FOLDERS . USES fl_support PkgConfig::storage_hash)
+feedline_library(fl_remote FOLDERS remote USES fl_storage PkgConfig::remote)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include "pipeline/storage/files.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/url.h"
 
 fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_error *err)
 {
@@ -24,8 +26,21 @@ fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_erro
     return FL_OK;
 }
 
-/* What goes wrong here shows when the file is created. */
-static void make_folders_of(char *path)
+bool fl_local_cache_folder(const char *name, char folder[PATH_MAX])
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache)
+        return snprintf(folder, PATH_MAX, "%s/feedline/%s", cache, name) < PATH_MAX;
+    return home && *home &&
+           snprintf(folder, PATH_MAX, "%s/.cache/feedline/%s", home, name) < PATH_MAX;
+}
+
+void fl_local_touch(int descriptor)
+{
+    futimens(descriptor, NULL);
+}
+
+void fl_local_make_folders_of(char *path)
 {
     for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
         *slash = '\0';
@@ -40,7 +55,7 @@ fl_status fl_local_replace(const char *path, fl_local_purpose purpose, fl_local_
     char temporary[PATH_MAX + 64];
     snprintf(temporary, sizeof temporary, "%s.%x-%llx.part", path, getpid(), (long long)fl_now());
     if (purpose == FL_LOCAL_CACHE)
-        make_folders_of(temporary);
+        fl_local_make_folders_of(temporary);
     int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                           purpose == FL_LOCAL_CACHE ? 0600 : 0666);
     if (descriptor < 0)
@@ -146,7 +161,7 @@ void fl_mapped_file_close(fl_mapped_file *mapping)
 fl_status fl_local_make_absolute(const char **path, fl_arena *arena, fl_error *err)
 {
     char folder[PATH_MAX], joined[PATH_MAX];
-    if (**path == '/')
+    if (**path == '/' || fl_is_url(*path))
         return FL_OK;
     if (!getcwd(folder, sizeof folder))
         return fl_fail(err, FL_ERR_IO, "cannot find the working folder: %m");

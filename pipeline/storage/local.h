@@ -10,6 +10,15 @@ typedef fl_status fl_local_writer(void *context, int descriptor, fl_error *err);
 
 fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_error *err);
 
+/* Writes $XDG_CACHE_HOME/feedline/NAME or its equivalent under $HOME; false if neither is set. */
+bool fl_local_cache_folder(const char *name, char folder[PATH_MAX]);
+
+/* For this user alone. What goes wrong shows when the file is created. */
+void fl_local_make_folders_of(char *path);
+
+/* Sets the file's times. That is how a daemon tells its loaders that a listing makes progress. */
+void fl_local_touch(int descriptor);
+
 typedef enum {
     FL_LOCAL_CACHE,    /* for this user alone; its folders are made as needed */
     FL_LOCAL_DOCUMENT, /* with the usual permissions, and on the disk before it gets its name */

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pipeline/support/url.h"
+
 /* ImageFolder's, then the other spellings of formats that the decoder reads. */
 static const char *const image_extensions[] = {
     "jpg",  "jpeg", "png", "ppm",  "bmp", "pgm", "tif",
@@ -125,11 +127,25 @@ bool fl_name_may_be_folder(const char *name)
     return !fl_name_is_image(name);
 }
 
+/* In an HTTP URL a file's % and ? have to be escaped, but a zip file's members are no URLs. */
+static bool append_to_url(const char *name, char *url, size_t url_size)
+{
+    size_t used = strlen(url);
+    for (; *name && used < url_size; name++) {
+        bool is_escaped = strchr("%?", *name) && !strcasestr(url, ".zip/");
+        used += snprintf(url + used, url_size - used, is_escaped ? "%%%02X" : "%c", *name);
+    }
+    return used < url_size;
+}
+
 bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size)
 {
-    size_t length = *name == '/' ? 0 : strlen(folder);
+    size_t length = *name == '/' || fl_is_url(name) ? 0 : strlen(folder);
     const char *slash = length > 0 && folder[length - 1] != '/' ? "/" : "";
-    return (size_t)snprintf(out, out_size, "%.*s%s%s", (int)length, folder, slash, name) < out_size;
+    bool is_escaped = length > 0 && fl_is_http_url(folder) && strpbrk(name, "%?");
+    return (size_t)snprintf(out, out_size, "%.*s%s%s", (int)length, folder, slash,
+                            is_escaped ? "" : name) < out_size &&
+           (!is_escaped || append_to_url(name, out, out_size));
 }
 
 fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX], fl_error *err)
@@ -142,7 +158,7 @@ fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX]
 
 const char *fl_name_within_folder(const char *name)
 {
-    return *name == '/' || strstr(name, "../") ? fl_name_base(name) : name;
+    return *name == '/' || fl_is_url(name) || strstr(name, "../") ? fl_name_base(name) : name;
 }
 
 size_t fl_name_stem_length(const char *path)

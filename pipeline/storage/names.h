@@ -33,8 +33,8 @@ bool fl_name_is_clutter(const char *path);
 /* False for an image and for the files that usually lie beside a dataset, such as labels.csv. */
 bool fl_name_may_be_folder(const char *name);
 
-/* Writes `folder`/`name`, or just `name` if that is absolute or `folder` is empty. False if it
- * had to be cut. */
+/* Writes `folder`/`name`, or just `name` if that is absolute or a URL, or `folder` is empty. False
+ * if it had to be cut. */
 bool fl_name_join(const char *folder, const char *name, char *out, size_t out_size);
 
 /* The same for a path that has to be whole. */

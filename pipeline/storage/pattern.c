@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/support/parallel.h"
+#include "pipeline/support/url.h"
+
 enum { MAX_FILES = 1000000 };
 
 typedef struct {
@@ -42,8 +45,7 @@ static fl_status add_path(void *context, const char *path, fl_error *err)
     return copy ? fl_buffer_append(&list->paths, &copy, sizeof copy, err) : fl_fail_memory(err);
 }
 
-/* The end of the alternative that starts at `at`: its comma, its closing brace, or the NUL. */
-static const char *alternative_end(const char *at)
+const char *fl_pattern_alternative_end(const char *at)
 {
     for (int depth = 0; *at && (depth > 0 || (*at != ',' && *at != '}')); at++)
         depth += (*at == '{') - (*at == '}');
@@ -58,7 +60,7 @@ static bool find_alternatives(const char *pattern, const char **open, const char
     if (!*open || **open != '{' || strchr(pattern, '\\'))
         return false;
     do
-        *close = alternative_end(*close + 1);
+        *close = fl_pattern_alternative_end(*close + 1);
     while (**close == ',');
     return **close == '}';
 }
@@ -69,7 +71,7 @@ static fl_status add_alternatives(const char *pattern, path_list *list, fl_error
     if (!find_alternatives(pattern, &open, &close))
         return fl_storage_match(list->storage, pattern, add_path, list, err);
     for (const char *start = open + 1, *end; start <= close; start = end + 1) {
-        end = alternative_end(start);
+        end = fl_pattern_alternative_end(start);
         char *one;
         if (asprintf(&one, "%.*s%.*s%s", (int)(open - pattern), pattern, (int)(end - start), start,
                      close + 1) < 0)
@@ -79,6 +81,37 @@ static fl_status add_alternatives(const char *pattern, path_list *list, fl_error
         FL_TRY(status);
     }
     return FL_OK;
+}
+
+static void write_numbered(const char *pattern, range numbers, long number, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%.*s%0*ld%s", (int)(numbers.start - pattern), pattern, numbers.digits,
+             number, numbers.end);
+}
+
+typedef struct {
+    const fl_storage *storage;
+    const char *pattern;
+    range numbers;
+} numbered_objects;
+
+static fl_status describe_numbered(void *context, size_t index, int thread, fl_error *err)
+{
+    (void)thread;
+    const numbered_objects *objects = context;
+    char path[PATH_MAX];
+    write_numbered(objects->pattern, objects->numbers, objects->numbers.first + (long)index, path);
+    return fl_storage_describe(objects->storage, path, &(fl_object_info){0}, err);
+}
+
+/* Remote storage remembers its answers, so this saves a round trip for each object in turn. A
+ * failure ends it, and recurs when that object's turn comes. */
+static void describe_in_parallel(numbered_objects objects)
+{
+    enum { THREADS = 64 };
+    long count = FL_MIN(objects.numbers.last - objects.numbers.first + 1, MAX_FILES);
+    fl_parallel_run(&(fl_parallel_work){count, describe_numbered, &objects, THREADS},
+                    &(fl_error){0});
 }
 
 /* Adds ranges in their order, and a glob's matches sorted. The name of an existing file is taken as
@@ -92,10 +125,11 @@ static fl_status expand(const char *pattern, path_list *list, fl_error *err)
         return add_alternatives(pattern, list, err);
     if (numbers.first > numbers.last)
         return fl_fail(err, FL_ERR_VALUE, "the range runs backwards");
+    if (fl_is_url(pattern))
+        describe_in_parallel((numbered_objects){list->storage, pattern, numbers});
     for (long number = numbers.first; number <= numbers.last; number++) {
         char one[PATH_MAX];
-        snprintf(one, sizeof one, "%.*s%0*ld%s", (int)(numbers.start - pattern), pattern,
-                 numbers.digits, number, numbers.end);
+        write_numbered(pattern, numbers, number, one);
         FL_TRY(expand(one, list, err));
     }
     return FL_OK;

@@ -7,3 +7,7 @@
 /* Appends at least one `const char *` to `paths`, with the texts in `arena`. */
 fl_status fl_pattern_expand(const fl_storage *storage, const char *pattern, fl_arena *arena,
                             fl_buffer *paths, fl_error *err);
+
+/* The end of the alternative in braces that starts at `at`: its comma, its closing brace, or the
+ * NUL. */
+const char *fl_pattern_alternative_end(const char *at);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "pipeline/storage/deferral.h"
 #include "pipeline/storage/files.h"
 #include "pipeline/support/clock.h"
 
@@ -9,6 +10,8 @@
  * stores keep whole seconds, and FAT only even ones. */
 #define FINE_TICK (10 * FL_MILLISECOND)
 #define COARSE_TICK (2 * FL_SECOND)
+
+_Thread_local fl_deferral *fl_current_deferral;
 
 static const fl_storage *or_files(const fl_storage *storage)
 {

@@ -5,7 +5,7 @@
  * - No other dataset code calls the file system, so any layout works over any kind of storage.
  * - An object's version changes whenever its bytes may have.
  * - A failure is never mistaken for an absent object or for the end of a folder.
- * - Every function blocks, and any thread may call it.
+ * - Every function blocks, unless deferral.h says otherwise, and any thread may call it.
  *
  * Unless a function says otherwise, it fails with FL_ERR_MISSING if there is no such object, with
  * FL_ERR_VALUE if the path is wrong in another way, and with FL_ERR_IO for what may pass. The
@@ -26,6 +26,7 @@ typedef struct {
     uint64_t version;
     uint64_t identity;         /* the same by whichever path the object is reached */
     int64_t modified, changed; /* its bytes, and anything about it; in nanoseconds since 1970 */
+    bool was_replaced; /* it is remote, and this process has seen another version of it first */
 } fl_object_info;
 
 typedef struct {

@@ -11,6 +11,8 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "pipeline/support/url.h"
+
 enum { ESCAPE_BYTES = 4, LONGEST_NAME = 64 };
 
 static locale_t utf8;
@@ -54,6 +56,7 @@ char *fl_text_escape(const char *text, char *out, size_t out_size)
         left -= length;
     }
     out[used] = '\0';
+    fl_url_redact(out);
     uselocale(callers);
     return out;
 }

@@ -9,8 +9,8 @@
 #include "kernels/base/status.h"
 
 /* Copies `text` as valid UTF-8 that no terminal acts on: control characters, direction overrides
- * and stray bytes become \xNN. Cuts it to fit `out_size`, which must not be 0, and returns
- * `out`. */
+ * and stray bytes become \xNN, and URLs lose their secrets. Cuts it to fit `out_size`, which must
+ * not be 0, and returns `out`. */
 char *fl_text_escape(const char *text, char *out, size_t out_size);
 
 /* Like sprintf, into the arena; NULL when out of memory. */

@@ -46,9 +46,29 @@ const char *fl_url_host(const char *url)
 bool fl_url_parameter_grants_access(const char *parameter)
 {
     static const char *const starts[] = {
-        "X-Amz-", "X-Goog-", "AWSAccessKeyId=", "GoogleAccessId=", "Signature=", "Expires=",
-        "Policy=", "Key-Pair-Id=", "token=", "access_token=", "sig=", "se=", "st=", "sp=", "sv=",
-        "sr=", "spr=", "skoid=", "sktid=", "skt=", "ske=", "sks=", "skv=",
+        "X-Amz-",
+        "X-Goog-",
+        "AWSAccessKeyId=",
+        "GoogleAccessId=",
+        "Signature=",
+        "Expires=",
+        "Policy=",
+        "Key-Pair-Id=",
+        "token=",
+        "access_token=",
+        "sig=",
+        "se=",
+        "st=",
+        "sp=",
+        "sv=",
+        "sr=",
+        "spr=",
+        "skoid=",
+        "sktid=",
+        "skt=",
+        "ske=",
+        "sks=",
+        "skv=",
     };
     for (size_t i = 0; i < FL_COUNT(starts); i++)
         if (starts_with(parameter, starts[i]))

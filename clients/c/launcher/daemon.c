@@ -7,6 +7,7 @@
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -91,6 +92,8 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
     const char *variables[] = {
         fl_text_format(&arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
         fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
+        fl_text_format(&arena, FL_LAUNCH_TIMEOUT "=%.0f",
+                       1000 * FL_MIN(settings->options.timeout, 1e9)),
         FL_LAUNCH_LOCKED "=1",
         FL_LAUNCH_LISTING "=1",
         settings->options.table_descriptor ? FL_LAUNCH_TABLE "=1" : FL_LAUNCH_TABLE "=",
@@ -290,6 +293,16 @@ void fl_daemon_kill(fl_daemon *daemon)
     pid_t process = find_process(daemon, true);
     if (process > 0)
         kill(process, SIGKILL);
+}
+
+bool fl_daemon_has_progressed(fl_daemon *daemon)
+{
+    struct stat about;
+    if (fstat(daemon->listing.file, &about) != 0)
+        return false;
+    int64_t before = daemon->listing_touched_at;
+    daemon->listing_touched_at = about.st_mtim.tv_sec * FL_SECOND + about.st_mtim.tv_nsec;
+    return before != 0 && before != daemon->listing_touched_at && daemon->trouble.status == FL_OK;
 }
 
 void fl_daemon_explain(const fl_daemon *daemon, fl_error *err)

@@ -26,6 +26,7 @@ typedef struct {
     bool has_served;   /* any daemon has, ever */
     fl_error trouble;  /* why the last restart failed, or else the last death */
     int64_t retry_at;
+    int64_t listing_touched_at;
 } fl_daemon;
 
 /* The first check starts it. */
@@ -44,6 +45,10 @@ static inline bool fl_daemon_is_serving(const fl_daemon *daemon)
 
 /* The next check restarts it. */
 void fl_daemon_kill(fl_daemon *daemon);
+
+/* Whether the listing has made progress since the last call. That of a restarted daemon does not
+ * count, since it could fail and start again for ever. */
+bool fl_daemon_has_progressed(fl_daemon *daemon);
 
 /* Ends a timeout's message with why it is not serving. */
 void fl_daemon_explain(const fl_daemon *daemon, fl_error *err);

@@ -100,7 +100,8 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
         } else {
             double turn = fmin(fmin(until_return, o->timeout), WAIT_TURN_SECONDS);
             status = attempt(loader, context, fl_now() + (int64_t)(turn * FL_SECOND), &done, &err);
-            wait->seconds += turn;
+            wait->seconds =
+                !done && fl_fetcher_has_progressed(loader->fetcher) ? 0 : wait->seconds + turn;
             until_return -= turn;
         }
     }

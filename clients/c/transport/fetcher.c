@@ -342,6 +342,14 @@ fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *
     return status;
 }
 
+bool fl_fetcher_has_progressed(fl_fetcher *fetcher)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    bool has_progressed = fetcher->has_daemon && fl_daemon_has_progressed(&fetcher->daemon);
+    pthread_mutex_unlock(&fetcher->lock);
+    return has_progressed;
+}
+
 void fl_fetcher_give_up(fl_fetcher *fetcher)
 {
     bool changed;

@@ -47,6 +47,9 @@ void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait);
  * last died or could not restart, or has the status FL_OK. */
 fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err);
 
+/* Whether its own daemon has got further with listing the dataset since the last call. */
+bool fl_fetcher_has_progressed(fl_fetcher *fetcher);
+
 /* Cancels every request and question, so that another try asks afresh. */
 void fl_fetcher_give_up(fl_fetcher *fetcher);
 

@@ -31,11 +31,12 @@ static fl_status describe_listing(fl_source_opts source, const char *file, fl_er
     return FL_OK;
 }
 
-static fl_status save_listing(const fl_recipe *recipe, const char *file, fl_error *err)
+static fl_status save_listing(fl_recipe *recipe, const char *file, fl_error *err)
 {
     if (!recipe->source.path)
         return fl_fail(err, FL_ERR_VALUE, "%s names no dataset; give --data PATH after it",
                        recipe->name);
+    FL_TRY(fl_recipe_open_storage(recipe, &fl_terminal, err));
     FL_TRY(fl_dataset_save_listing(&recipe->source, &fl_terminal, file, err));
     return describe_listing(recipe->source, file, err);
 }

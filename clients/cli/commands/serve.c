@@ -58,6 +58,7 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
         FL_TRY(fl_recipe_load(&spec, &d->recipes[i], err));
         if (i == 0) /* only a loader hands a listing over, and it has one recipe */
             d->recipes[i]->source.run_listing = fl_lifetime_run_listing();
+        d->recipes[i]->loader_timeout = fl_lifetime_loader_timeout();
         for (int earlier = 0; earlier < i; earlier++)
             if (strcmp(d->recipes[earlier]->name, d->recipes[i]->name) == 0)
                 return fl_fail(err, FL_ERR_VALUE, "two recipes are named '%s'; write NAME=RECIPE",

@@ -112,7 +112,8 @@ typedef struct {
 static void draw_stage(fl_screen *s, const stage_scale *scale, const char *name, bool on_gpu,
                        double seconds)
 {
-    bool limits = strcmp(on_gpu ? "gpu" : name, scale->bottleneck) == 0;
+    bool limits = strcmp(on_gpu ? "gpu" : name, scale->bottleneck) == 0 ||
+                  (strcmp(name, "read") == 0 && strncmp(scale->bottleneck, "storage_", 8) == 0);
     fl_style style = seconds > 0 ? FL_PLAIN : FL_FAINT;
     fl_screen_cell(s, style, scale->name_columns, "  %s%s", name, on_gpu ? " (GPU)" : "");
     fl_screen_cell(s, style, -TIME_COLUMNS, "%s",
@@ -142,6 +143,22 @@ static void draw_stages(fl_screen *s, const json_t *recipe, const char *bottlene
     }
 }
 
+static void draw_storage(fl_screen *s, const json_t *storage)
+{
+    double hits = fl_stat(storage, "cache_hits"), misses = fl_stat(storage, "cache_misses");
+    fl_screen_put(s, FL_PLAIN, "  remote");
+    fl_screen_phrase(s, FL_FAINT, GAP, "%s requests/s",
+                     count_of(storage, "requests_per_second").text);
+    fl_screen_phrase(s, FL_FAINT, GAP, "%s/s", bytes_of(storage, "bytes_per_second").text);
+    fl_screen_phrase(
+        s, FL_FAINT, GAP, "latency %s",
+        fl_figure_milliseconds(fl_stat(json_object_get(storage, "latency_seconds"), "p50")).text);
+    fl_screen_phrase(s, FL_FAINT, GAP, "%.0f%% cached", 100 * hits / fmax(hits + misses, 1));
+    if (fl_stat(storage, "retries") > 0)
+        fl_screen_phrase(s, FL_WARN, GAP, "%s retries", count_of(storage, "retries").text);
+    fl_screen_newline(s);
+}
+
 static void draw_recipe(fl_screen *s, const json_t *recipe, const char *bottleneck)
 {
     const json_t *latency = json_object_get(recipe, "latency_seconds");
@@ -156,6 +173,8 @@ static void draw_recipe(fl_screen *s, const json_t *recipe, const char *bottlene
     if (fl_stat(recipe, "bad_samples") > 0)
         fl_screen_phrase(s, FL_BAD, GAP, "%s bad", count_of(recipe, "bad_samples").text);
     fl_screen_newline(s);
+    if (json_object_get(recipe, "storage"))
+        draw_storage(s, json_object_get(recipe, "storage"));
     if (fl_stat(recipe, "images_per_second") > 0)
         draw_stages(s, recipe, bottleneck);
 }

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/containers/zip/zip.h"
+#include "pipeline/storage/deferral.h"
 
 const fl_container_type fl_container_folder = {.name = "folder", .noun = "folder"};
 
@@ -145,7 +146,9 @@ static fl_status read_checked(fl_container *container, fl_object object, fl_exte
         if (found.version == known)
             return status;
         pthread_mutex_lock(&container->lock);
+        fl_deferral_set_blocking(true);
         status = check_index(container, object, found.version, err);
+        fl_deferral_set_blocking(false);
         pthread_mutex_unlock(&container->lock);
         FL_TRY(status);
     }

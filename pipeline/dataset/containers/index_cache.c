@@ -1,7 +1,6 @@
 #include "pipeline/dataset/containers/index_cache.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include <xxhash.h>
@@ -31,10 +30,7 @@ static file_header header_for(const fl_index_cache *cache, fl_bytes records)
 
 bool fl_index_cache_default_folder(char folder[PATH_MAX])
 {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (cache && *cache)
-        return fl_name_join(cache, "feedline/index", folder, PATH_MAX);
-    return home && *home && fl_name_join(home, ".cache/feedline/index", folder, PATH_MAX);
+    return fl_local_cache_folder("index", folder);
 }
 
 bool fl_index_cache_locate(fl_index_cache *cache, const char *folder, const fl_storage *storage,

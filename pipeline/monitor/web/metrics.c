@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Which objects of the statistics hold a metric's values, and so which labels it has. */
-typedef enum { DAEMON, QUEUE, RECIPE, STAGE, TRAINER } scope;
+typedef enum { DAEMON, QUEUE, RECIPE, STORAGE, STAGE, TRAINER } scope;
 
 typedef struct {
     scope scope;
@@ -44,6 +44,14 @@ static const metric metrics[] = {
     {RECIPE, "read_seconds", "read_seconds_total", "Time that readers spent reading."},
     {RECIPE, "memory_wait_seconds", "memory_wait_seconds_total", "Time that workers lacked room."},
     {RECIPE, "gpu_seconds", "gpu_busy_seconds_total", "Time in which the GPU had work."},
+    {STORAGE, "requests", "storage_requests_total", "Requests sent to remote storage."},
+    {STORAGE, "answers", "storage_answers_total", "Requests that got a final answer."},
+    {STORAGE, "first_byte_seconds", "storage_first_byte_seconds_total", "Time until they began."},
+    {STORAGE, "bytes", "storage_bytes_total", "Bytes fetched from remote storage."},
+    {STORAGE, "retries", "storage_retries_total", "Requests that failed and were tried again."},
+    {STORAGE, "hedges", "storage_hedges_total", "Requests sent again beside a straggler."},
+    {STORAGE, "cache_hits", "storage_cache_hits_total", "Reads served by the disk cache alone."},
+    {STORAGE, "cache_misses", "storage_cache_misses_total", "Reads that needed a request."},
     {STAGE, "seconds", "stage_seconds_total", "Time that workers spent in a stage."},
     {STAGE, "gpu_seconds", "stage_gpu_seconds_total", "Time that the GPU spent in a stage."},
     {TRAINER, "images_total", "trainer_images_total", "Valid rows delivered to a trainer."},
@@ -93,9 +101,10 @@ static void write_queues(FILE *out, const metric *m, json_t *queues)
 
 static void write_recipe(FILE *out, const metric *m, const json_t *recipe)
 {
-    if (m->scope == RECIPE) {
+    if (m->scope == RECIPE || m->scope == STORAGE) {
         begin_sample(out, m->name, "recipe", fl_stat_text(recipe, "name"));
-        end_sample(out, fl_stat(recipe, m->key));
+        end_sample(
+            out, fl_stat(m->scope == RECIPE ? recipe : json_object_get(recipe, "storage"), m->key));
         return;
     }
     size_t position; /* tells apart two stages of one name */

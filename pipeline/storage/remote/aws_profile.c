@@ -232,9 +232,8 @@ static fl_status collect_output(int input, pid_t *child, const atomic_bool *canc
     int how = 0;
     for (int64_t deadline = fl_now() + PROCESS_SECONDS * FL_SECOND;;) {
         char block[4096];
-        ssize_t size = poll(&(struct pollfd){input, POLLIN}, 1, 0) > 0
-                           ? read(input, block, sizeof block)
-                           : 0;
+        ssize_t size =
+            poll(&(struct pollfd){input, POLLIN}, 1, 0) > 0 ? read(input, block, sizeof block) : 0;
         if (size > 0)
             FL_TRY(fl_buffer_append(output, block, size, err));
         else if (!*child)

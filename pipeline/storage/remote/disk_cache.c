@@ -232,7 +232,8 @@ static fl_status append(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks,
     cache->last_head = head;
     for (size_t done = 0; done < blocks.size; key.offset += FL_CACHE_BLOCK) {
         size_t size = FL_MIN(blocks.size - done, FL_CACHE_BLOCK);
-        slot old, new = {tag_of(key), checksum_of(key, blocks.data + done, size), start + done + size};
+        slot old,
+            new = {tag_of(key), checksum_of(key, blocks.data + done, size), start + done + size};
         FL_TRY(write_at(cache->file, find_slot(cache, new.tag, &old), &new, sizeof new, err));
         done += size;
     }

@@ -205,9 +205,11 @@ fl_status fl_location_of_s3(const char *endpoint, const char *url, char key[PATH
         return refuse_length(err);
     const char *bucket = url + scheme_length(url);
     size_t length = 0;
-    while (isalnum((unsigned char)bucket[length]) || (bucket[length] && strchr("-._", bucket[length])))
+    while (isalnum((unsigned char)bucket[length]) ||
+           (bucket[length] && strchr("-._", bucket[length])))
         length++;
-    if (!isalnum((unsigned char)*bucket) || length >= FL_BUCKET_SIZE || !strchr("/", bucket[length]))
+    if (!isalnum((unsigned char)*bucket) || length >= FL_BUCKET_SIZE ||
+        !strchr("/", bucket[length]))
         return fl_fail(err, FL_ERR_VALUE,
                        "write s3://BUCKET/KEY, and name any other server by storage.endpoint");
     *(char *)mempcpy(location->bucket, bucket, length) = '\0';

@@ -60,6 +60,7 @@ struct fl_objects {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t some_ended;
     fl_traffic traffic;
+    fl_error outage; /* why a request outside any deferral was given up, if one was */
     fl_known_objects known;
     LIST_HEAD(, fetch) chains[CHAINS]; /* the fetches that a read may join, by their key */
 };
@@ -80,8 +81,10 @@ struct fl_remote_object {
 static uint64_t version_of(const fl_objects *objects, uint64_t validator, int64_t size,
                            uint64_t query_hash)
 {
-    uint64_t facts[] = {size == 0 ? 0 : validator ? validator : objects->nonce, (uint64_t)size,
-                        query_hash};
+    uint64_t facts[] = {size == 0   ? 0
+                        : validator ? validator
+                                    : objects->nonce,
+                        (uint64_t)size, query_hash};
     return XXH3_64bits(facts, sizeof facts);
 }
 
@@ -333,19 +336,27 @@ static fl_status fetch_block(const reading *r, int64_t offset, fetch **result)
 /* With the lock held, which it drops while it blocks. Gives the outcome of a fetch that is held. */
 static fl_status await(const reading *r, const fetch *f)
 {
+    if (f->has_ended && f->request.error.status == FL_OK)
+        return FL_OK;
     if (!f->has_ended && r->deferral) {
         r->deferral->is_deferred = true;
         return fl_fail(r->err, FL_ERR_IO, "the answer has yet to come");
     }
-    while (!f->has_ended) {
+    /* A layout that tries one thing after another must neither wait for each in turn, nor go on as
+     * if what it could not see were absent. */
+    fl_error *outage = fl_current_deferral ? &(fl_error){FL_OK} : &r->objects->outage;
+    while (!f->has_ended && outage->status == FL_OK) {
         if (fl_current_deferral && *fl_current_deferral->cancelled)
             return fl_fail(r->err, FL_ERR_REFUSED, "cancelled");
         struct timespec until = fl_timespec(fl_now() + CANCELLATION_CHECK);
         pthread_cond_timedwait(&r->objects->some_ended, &r->objects->lock, &until);
     }
-    if (f->request.error.status != FL_OK)
-        *r->err = f->request.error;
-    return f->request.error.status;
+    const fl_error *outcome = f->has_ended ? &f->request.error : outage;
+    if (outcome->status != FL_OK)
+        *r->err = *outcome;
+    if (outcome->status == FL_ERR_IO)
+        *outage = *r->err;
+    return outcome->status;
 }
 
 /* Learning the version */
@@ -370,15 +381,17 @@ static bool recall_version(fl_remote_object *object)
     return known != NULL;
 }
 
-/* A probe is a GET, since a presigned URL allows no HEAD, and a HEAD's failure has no explanation. */
+/* A probe is a GET, since a presigned URL allows no HEAD, and a HEAD's failure has no explanation.
+ */
 static fl_status probe(const reading *r, int64_t size)
 {
     fetch *f = find_fetch(r, 0);
     if (!f)
-        f = start_fetch(r->object, &(fl_request){.end = size > 0 ? block_start(size + BLOCK - 1) : 1,
-                                                 .is_probe = true,
-                                                 .wants_no_body = size == 0,
-                                                 .is_awaited = !r->deferral});
+        f = start_fetch(r->object,
+                        &(fl_request){.end = size > 0 ? block_start(size + BLOCK - 1) : 1,
+                                      .is_probe = true,
+                                      .wants_no_body = size == 0,
+                                      .is_awaited = !r->deferral});
     FL_TRY(take_hold(r, f));
     FL_TRY(await(r, f));
     r->object->state = f->found;
@@ -629,10 +642,10 @@ static void open_cache(fl_objects *objects, const fl_storage_opts *opts)
     fl_error err = {.message = "HOME is not set"};
     if (!folder ||
         fl_disk_cache_open(folder, FL_MAX(opts->cache_size, 0), &objects->cache, &err) != FL_OK)
-        fl_log_warning(objects->log,
-                       "cannot keep a disk cache in %s (%s), so every epoch fetches everything; set "
-                       "storage.cache to a folder that can be written",
-                       folder ? folder : "~/.cache", err.message);
+        fl_log_line(objects->log,
+                    "cannot keep a disk cache in %s (%s), so every epoch fetches everything; set "
+                    "storage.cache to a folder that can be written",
+                    folder ? folder : "~/.cache", err.message);
 }
 
 fl_status fl_objects_new(const fl_storage_opts *storage, fl_transfers_opts opts,

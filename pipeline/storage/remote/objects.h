@@ -1,11 +1,11 @@
-/* Reading remote objects. Each block of a read comes from a request that is under way or still held,
- * or else from the disk cache, or else from a new request.
+/* Reading remote objects. Each block of a read comes from a request that is under way or still
+ * held, or else from the disk cache, or else from a new request.
  *
  * - An open object takes one version, and gives only bytes of that. If an answer shows another, the
  *   read fails with FL_ERR_MISMATCH, and the object takes the new version.
  * - A process asks the server for each object's version once, unless a listing has told it.
- * - A request lives while a deferral (see deferral.h) or an open object holds it. When the last lets
- *   go, it is cancelled, or else that thread stores its answer in the cache.
+ * - A request lives while a deferral (see deferral.h) or an open object holds it. When the last
+ * lets go, it is cancelled, or else that thread stores its answer in the cache.
  * - Reads that block and keep moving forward, as when a shard is indexed, fetch ahead. */
 #pragma once
 

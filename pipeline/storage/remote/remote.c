@@ -8,6 +8,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/remote/s3_folders.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
 #include "pipeline/support/url.h"
 
 /* Without a loader. A server that has never answered is more likely misspelt than down. */
@@ -43,12 +44,12 @@ static fl_status make_parts(fl_remote *remote, bool needs_s3, fl_error *err)
         return FL_OK;
     /* A little less than the loader's, so that it learns the cause before its own time is up. */
     int64_t patience = opts->timeout - opts->timeout / 10;
-    fl_transfers_opts how = {
-        .max_running = opts->storage->reads ? opts->storage->reads : FL_MAX_READS,
-        .patience = patience ? patience : DEFAULT_PATIENCE,
-        .first_patience = patience ? patience : DEFAULT_FIRST_PATIENCE,
-        .progress_file = opts->progress_file,
-        .log = &opts->log};
+    fl_transfers_opts how = {.max_running =
+                                 opts->storage->reads ? opts->storage->reads : FL_MAX_READS,
+                             .patience = patience ? patience : DEFAULT_PATIENCE,
+                             .first_patience = patience ? patience : DEFAULT_FIRST_PATIENCE,
+                             .progress_file = opts->progress_file,
+                             .log = &opts->log};
     fl_objects *objects;
     FL_TRY(fl_objects_new(opts->storage, how, &objects, err));
     remote->objects = objects;
@@ -142,7 +143,8 @@ static fl_status describe(const fl_storage *storage, const char *path, fl_object
     if (store.s3)
         return fl_s3_describe(store, path, info, err);
     if (path[strlen(path) - 1] == '/' || !path[fl_url_origin_length(path)]) {
-        *info = (fl_object_info){.kind = FL_OBJECT_FOLDER, .identity = XXH3_64bits(path, strlen(path))};
+        *info =
+            (fl_object_info){.kind = FL_OBJECT_FOLDER, .identity = XXH3_64bits(path, strlen(path))};
         return FL_OK;
     }
     fl_object object;
@@ -231,9 +233,14 @@ const fl_storage *fl_remote_storage(const fl_remote *remote)
     return &remote->storage;
 }
 
-fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, fl_error *err)
+fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, bool is_folder, fl_error *err)
 {
-    return *path && fl_is_http_url(*path) ? fl_grants_add(&remote->grants, path, err) : FL_OK;
+    if (!*path || !fl_is_http_url(*path))
+        return FL_OK;
+    FL_TRY(fl_grants_add(&remote->grants, path, err));
+    if (is_folder && *fl_name_base(*path) && !fl_name_has_extension(*path, "zip"))
+        *path = fl_text_format(&remote->grants.arena, "%s/", *path);
+    return *path ? FL_OK : fl_fail_memory(err);
 }
 
 bool fl_remote_is_used(const fl_remote *remote)

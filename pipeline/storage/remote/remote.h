@@ -35,7 +35,7 @@ const fl_storage *fl_remote_storage(const fl_remote *remote);
 
 /* For each path of the recipe, before anything is read. An HTTP URL is replaced by one without its
  * secrets, which lasts as long as the storage, and its server may then get the bearer token. */
-fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, fl_error *err);
+fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, bool is_folder, fl_error *err);
 
 /* Whether it has met a URL. Any thread may call these two. */
 bool fl_remote_is_used(const fl_remote *remote);

@@ -213,7 +213,8 @@ static fl_status describe_curl_failure(const fl_attempt *attempt, CURLcode resul
     const char *why = *attempt->curl_message ? attempt->curl_message : curl_easy_strerror(result);
     if (result == CURLE_OUT_OF_MEMORY || attempt->stop == FL_STOPPED_NO_MEMORY)
         return fl_fail_memory(err);
-    if (attempt->stop == FL_STOPPED_TOO_LARGE && (attempt->head.status != 200 || !attempt->request->end))
+    if (attempt->stop == FL_STOPPED_TOO_LARGE &&
+        (attempt->head.status != 200 || !attempt->request->end))
         return fl_fail(err, FL_ERR_REFUSED, "the server sends more than was asked for");
     if (attempt->stop == FL_STOPPED_TOO_LARGE)
         return fl_fail(err, FL_ERR_REFUSED,
@@ -271,8 +272,9 @@ static void explain_denial(const fl_attempt *attempt, fl_error *err)
         fl_error_append(err, " by %.*s, to which the request was redirected without credentials",
                         (int)fl_url_origin_length(request->redirect), request->redirect);
     else if (request->s3 && !attempt->has_credentials)
-        fl_error_append(err, "; the request was anonymous, so set AWS_PROFILE, or AWS_ACCESS_KEY_ID "
-                             "and AWS_SECRET_ACCESS_KEY");
+        fl_error_append(err,
+                        "; the request was anonymous, so set AWS_PROFILE, or AWS_ACCESS_KEY_ID "
+                        "and AWS_SECRET_ACCESS_KEY");
     else if (!attempt->has_credentials)
         fl_error_append(err, request->takes_token
                                  ? "; FEEDLINE_HTTP_TOKEN can give a bearer token"

@@ -69,7 +69,8 @@ static void *run_renewer(void *argument)
         pthread_mutex_unlock(&s3->lock);
         fl_aws_credentials found;
         fl_error err = {.message = "the profile has none any more"};
-        bool is_found = fl_aws_credentials_find(&s3->stopping, &found, &err) == FL_OK && *found.key_id;
+        bool is_found =
+            fl_aws_credentials_find(&s3->stopping, &found, &err) == FL_OK && *found.key_id;
         if (!is_found && !was_failing && !s3->stopping)
             fl_log_line(s3->log, "cannot renew the AWS credentials, and will keep trying: %s",
                         err.message);
@@ -90,9 +91,10 @@ static fl_status sign_in(fl_s3 *s3, fl_error *err)
     FL_TRY(fl_aws_credentials_find(&s3->stopping, &found, err));
     const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
     if (*found.key_id && curl->version_num < OLDEST_CURL_THAT_SIGNS)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "signing for S3 needs libcurl 7.88, and this is %s; the wheel brings its own",
-                       curl->version);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "signing for S3 needs libcurl 7.88, and this is %s; the wheel brings its own",
+            curl->version);
     accept_credentials(s3, &found);
     if (found.is_renewable)
         FL_TRY(fl_thread_start(&s3->renewer, "credentials", run_renewer, s3, err));
@@ -234,7 +236,8 @@ char *fl_s3_url(fl_s3 *s3, const char *bucket, const char *target, char region[F
     int length;
     if (*s3->endpoint)
         length = asprintf(&url, "%s/%s%s", s3->endpoint, bucket, target);
-    else if (bucket[strspn(bucket, dns_letters)]) /* Amazon's certificate covers no name with a dot */
+    else if (bucket[strspn(bucket,
+                           dns_letters)]) /* Amazon's certificate covers no name with a dot */
         length = asprintf(&url, "https://s3.%s.%s/%s%s", region, domain, bucket, target);
     else
         length = asprintf(&url, "https://%s.s3.%s.%s%s", bucket, region, domain, target);

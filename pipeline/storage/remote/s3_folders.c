@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "pipeline/storage/names.h"
+#include "pipeline/storage/pattern.h"
 #include "pipeline/support/text.h"
 
 enum { MAX_ALTERNATIVES = 10000 };
@@ -15,8 +16,8 @@ enum { MAX_ALTERNATIVES = 10000 };
 typedef struct {
     fl_s3_store store;
     fl_location location;
-    char prefix[PATH_MAX]; /* the folder's key, which is empty or ends in a slash */
-    const char *name_start; /* only names that start so are wanted */
+    char prefix[PATH_MAX];            /* the folder's key, which is empty or ends in a slash */
+    const char *name_start;           /* only names that start so are wanted */
     const fl_folder_visitor *visitor; /* NULL just to see whether the folder exists */
     bool exists;
 } folder_listing;
@@ -38,7 +39,8 @@ static fl_status write_query(folder_listing *l, const char *token, fl_error *err
     char *at = l->location.target, *end = at + sizeof l->location.target;
     at = add_parameter(token ? "/?continuation-token=" : "/?", token ? token : "", at, end);
     at = add_parameter(token ? "&delimiter=" : "delimiter=", "/", at, end);
-    at = add_parameter("&encoding-type=url&list-type=2&max-keys=", l->visitor ? "1000" : "1", at, end);
+    at = add_parameter("&encoding-type=url&list-type=2&max-keys=", l->visitor ? "1000" : "1", at,
+                       end);
     at = add_parameter("&prefix=", l->prefix, at, end);
     return add_parameter("", l->name_start, at, end)
                ? FL_OK
@@ -137,7 +139,8 @@ fl_status fl_s3_describe(fl_s3_store store, const char *url, fl_object_info *inf
     uint64_t folder_key = key_in_bucket(&l, l.prefix);
     bool is_known_folder = fl_objects_is_known(store.objects, folder_key);
     fl_error as_object = {FL_ERR_MISSING};
-    /* A policy that covers what a folder holds denies the folder's own key, so a denial settles nothing yet. */
+    /* A policy that covers what a folder holds denies the folder's own key, so a denial settles
+     * nothing yet. */
     if (*l.prefix && *fl_name_base(url) && !is_known_folder &&
         describe_object(&l, info, &as_object) == FL_OK)
         return FL_OK;
@@ -208,7 +211,8 @@ static fl_status match_part(level *at, fl_error *err)
 static fl_status match_from(matching *m, const char *folder, const char *pattern, fl_error *err)
 {
     const char *wildcard = strpbrk(pattern, "*?[\\");
-    const char *slash = wildcard ? memrchr(pattern, '/', wildcard - pattern) : strchr(pattern, '\0');
+    const char *slash =
+        wildcard ? memrchr(pattern, '/', wildcard - pattern) : strchr(pattern, '\0');
     const char *rest = wildcard ? strchrnul(wildcard, '/') : NULL;
     level at = {m, fl_text_format(&m->arena, "%s%.*s", folder, (int)(slash - pattern), pattern),
                 wildcard ? fl_arena_text(&m->arena, slash + 1, rest - slash - 1) : "", rest};
@@ -244,12 +248,12 @@ static fl_status match_alternatives(matching *m, const char *pattern, fl_error *
     if (++m->alternatives > MAX_ALTERNATIVES)
         return fl_fail(err, FL_ERR_VALUE, "more than %d alternatives", MAX_ALTERNATIVES);
     const char *open = strchr(pattern, '{'), *close = open;
-    while (close && *(close = fl_name_alternative_end(close + 1)) == ',')
+    while (close && *(close = fl_pattern_alternative_end(close + 1)) == ',')
         continue;
     if (!close || *close != '}')
         return match_sorted(m, pattern, err);
     for (const char *start = open + 1, *end; start <= close; start = end + 1) {
-        end = fl_name_alternative_end(start);
+        end = fl_pattern_alternative_end(start);
         const char *one = fl_text_format(&m->arena, "%.*s%.*s%s", (int)(open - pattern), pattern,
                                          (int)(end - start), start, close + 1);
         FL_TRY(one ? match_alternatives(m, one, err) : fl_fail_memory(err));

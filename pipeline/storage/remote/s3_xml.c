@@ -73,9 +73,9 @@ static bool walk_document(fl_bytes xml, element_visitor *visit, void *context)
     XML_SetUserData(walk.parser, &walk);
     XML_SetElementHandler(walk.parser, on_start, on_end);
     XML_SetCharacterDataHandler(walk.parser, on_text);
-    bool is_whole = xml.size > 0 && xml.size <= INT_MAX &&
-                    XML_Parse(walk.parser, (const char *)xml.data, (int)xml.size, XML_TRUE) ==
-                        XML_STATUS_OK;
+    bool is_whole =
+        xml.size > 0 && xml.size <= INT_MAX &&
+        XML_Parse(walk.parser, (const char *)xml.data, (int)xml.size, XML_TRUE) == XML_STATUS_OK;
     XML_ParserFree(walk.parser);
     return is_whole;
 }

@@ -7,7 +7,7 @@
 #include "kernels/base/buffer.h"
 
 typedef struct {
-    const char *key; /* decoded; a folder's ends in a slash */
+    const char *key;  /* decoded; a folder's ends in a slash */
     const char *etag; /* empty if there is none */
     int64_t size;
 } fl_s3_entry;

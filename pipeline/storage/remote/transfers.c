@@ -288,9 +288,9 @@ static int on_socket(CURL *curl, curl_socket_t socket, int what, void *context, 
 {
     (void)curl, (void)unused;
     const fl_transfers *t = context;
-    struct epoll_event event = {
-        .events = (what & CURL_POLL_IN ? EPOLLIN : 0) | (what & CURL_POLL_OUT ? EPOLLOUT : 0),
-        .data.fd = socket};
+    struct epoll_event event = {.events = (what & CURL_POLL_IN ? EPOLLIN : 0) |
+                                          (what & CURL_POLL_OUT ? EPOLLOUT : 0),
+                                .data.fd = socket};
     /* A socket that cannot be watched looks like a stall, and its request is tried again. */
     if (what == CURL_POLL_REMOVE)
         epoll_ctl(t->poller, EPOLL_CTL_DEL, socket, NULL);

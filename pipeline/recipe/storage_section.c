@@ -1,0 +1,60 @@
+#include "pipeline/recipe/storage_section.h"
+
+#include <assert.h>
+
+#include "pipeline/storage/remote/disk_cache.h"
+#include "pipeline/support/url.h"
+
+const fl_option fl_storage_options[] = {
+    FL_OPT(fl_storage_opts, reads, INT, .min = 1, .max = FL_MAX_READS, .no_fingerprint = true,
+           .help = "the most reads in flight; without it, three for each worker, from 6 to 96, or "
+                   "for URLs 64 for each worker, from 256 to 1024"),
+    FL_OPT(fl_storage_opts, endpoint, TEXT, .no_fingerprint = true,
+           .help = "the server behind s3:// URLs; without it, AWS_ENDPOINT_URL or else Amazon's"),
+    FL_OPT(fl_storage_opts, region, TEXT, .no_fingerprint = true,
+           .help = "the region to try first; without it, AWS_REGION, the profile's or us-east-1"),
+    FL_OPT(fl_storage_opts, anonymous, BOOL, .def = "false", .no_fingerprint = true,
+           .help = "read S3 without credentials, even if there are some"),
+    FL_OPT(fl_storage_opts, cache, PATH, .no_fingerprint = true,
+           .help = "the folder of the disk cache for URLs; without it, ~/.cache/feedline/remote"),
+    FL_OPT(fl_storage_opts, cache_size, BYTES, .max = 0x1p50, .no_fingerprint = true,
+           .help = "the most that the disk cache takes, or 0 for none; without it, the size that "
+                   "the cache has, or 10G for a new one"),
+    {0},
+};
+
+fl_status fl_storage_section_finish(const fl_node *root, fl_storage_opts *opts, fl_error *err)
+{
+    const fl_node *section = fl_node_find(root, "storage");
+    const fl_node *size = fl_node_find(section, "cache_size");
+    if (!size || size->kind == FL_NODE_NULL)
+        opts->cache_size = -1;
+    else if (opts->cache_size > 0 && opts->cache_size < FL_MIN_CACHE_SIZE)
+        return fl_fail_at(err, size->place,
+                          "cache_size must be 0 or at least 1M, such as 100G, not %s", size->text);
+    if (opts->cache && fl_is_url(opts->cache))
+        return fl_fail_at(err, fl_node_find(section, "cache")->place,
+                          "cache must be a folder on this host");
+    return FL_OK;
+}
+
+fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err)
+{
+    fl_source_opts *source = &recipe->source;
+    assert(!recipe->remote && !source->storage);
+    fl_remote_opts opts = {.storage = &recipe->storage,
+                           .log = *log,
+                           .timeout = recipe->loader_timeout,
+                           .progress_file = source->run_listing};
+    FL_TRY(fl_remote_new(&opts, &recipe->remote, err));
+    source->storage = fl_remote_storage(recipe->remote);
+    FL_TRY(fl_remote_adopt_path(recipe->remote, &source->path, false, err));
+    FL_TRY(fl_remote_adopt_path(recipe->remote, &source->root, true, err));
+    return fl_remote_adopt_path(recipe->remote, &source->masks, true, err);
+}
+
+bool fl_recipe_names_url(const fl_recipe *recipe)
+{
+    const fl_source_opts *source = &recipe->source;
+    return (source->path && fl_is_url(source->path)) || (source->root && fl_is_url(source->root));
+}
