@@ -1,4 +1,4 @@
-"""Fixtures for tests of remote storage: one dataset in every layout, and the servers that have it."""
+"""For tests of remote storage: one dataset in every layout, and the servers that have it."""
 
 import csv
 import io
@@ -61,7 +61,7 @@ def write_layouts(root):
         (tree / f"class{index % 4}/{index:05}.jpg").rename(tree / f"class{index % 4}/{name}.jpg")
     (tree / "class3").rename(tree / "class 3+é")
     paths = sorted(tree.rglob("*.jpg"))
-    samples = [(path.read_bytes(), index // 10) for index, path in enumerate(paths)]
+    samples = [(path.read_bytes(), index % 4) for index, path in enumerate(paths)]
     for path in paths:
         mask = (root / "masks" / path.relative_to(tree)).with_suffix(".png")
         mask.parent.mkdir(parents=True, exist_ok=True)

@@ -113,9 +113,9 @@ class Minio(Server):
         }
         command = [MINIO, "server", "--quiet", f"--address=127.0.0.1:{self.port}", folder / "data"]
         self._start(command, folder / "minio.log", "/minio/health/cluster", environment)
-        self.s3 = self.client("s3")
+        self.s3, self.sts = self._client("s3"), self._client("sts")
 
-    def client(self, service):
+    def _client(self, service):
         import boto3
         from botocore.config import Config
 

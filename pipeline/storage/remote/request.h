@@ -33,7 +33,7 @@ typedef struct fl_request {
     /* The transfers'. */
     bool is_taken; /* under the lock; until then the caller may widen the range */
     int64_t submitted_at, not_before, reserved_bytes;
-    int failures, redirects;
+    int failures, redirects, hedges;
     char *redirect;          /* the URL to use in place of the target, or NULL */
     fl_attempt *attempts[2]; /* the second runs beside a straggler */
     TAILQ_ENTRY(fl_request) link;

@@ -26,7 +26,7 @@ enum {
     MAX_RESERVED_BYTES = 256 << 20,
     STRAGGLER_FACTOR = 4,
     /* Second attempts must not double the load on a store that is slow for everyone. So each takes
-     * the credit of this many answers. */
+     * the credit of this many answers, or of as many checks, since all requests may be stalled. */
     ANSWERS_PER_HEDGE = 10,
     MAX_HEDGE_CREDIT = 16 * ANSWERS_PER_HEDGE,
     EVENTS = 128,
@@ -53,7 +53,7 @@ struct fl_transfers {
     fl_attempt *idle;
     int running, hedge_credit;
     bool has_backlog, has_had_answer;
-    int64_t curl_due_at, check_at, log_at, touched_at;
+    int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
     int64_t usual_wait; /* for an answer's first byte: a moving average */
     unsigned random_state;
 };
@@ -178,6 +178,11 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
 
 /* Answers */
 
+static void add_hedge_credit(fl_transfers *t)
+{
+    t->hedge_credit = FL_MIN(t->hedge_credit + 1, MAX_HEDGE_CREDIT);
+}
+
 static void report_progress(fl_transfers *t, const fl_attempt *attempt)
 {
     if (t->opts.progress_file && attempt->request->is_awaited &&
@@ -203,7 +208,7 @@ static void count_attempt(fl_transfers *t, const fl_attempt *attempt, size_t byt
     if (is_answer) {
         t->has_had_answer = true;
         t->usual_wait += (wait - t->usual_wait) / 16;
-        t->hedge_credit = FL_MIN(t->hedge_credit + 1, MAX_HEDGE_CREDIT);
+        add_hedge_credit(t);
         report_progress(t, attempt);
     }
 }
@@ -237,21 +242,35 @@ static void collect_answers(fl_transfers *t)
 
 /* Looking at each request in turn */
 
+/* The first attempt stays, since the server may just be slow. A second that straggles too is
+ * replaced, each time after twice as long. */
+static void hedge_if_straggling(fl_transfers *t, fl_request *request, int64_t now)
+{
+    fl_attempt *first = request->attempts[0], *second = request->attempts[1];
+    int64_t silence = now - FL_MAX(first->heard_at, second ? second->heard_at : 0);
+    int64_t limit = FL_MAX(LEAST_STRAGGLING, STRAGGLER_FACTOR * t->usual_wait);
+    if (t->hedge_credit < ANSWERS_PER_HEDGE || silence >> FL_MIN(request->hedges, 8) < limit)
+        return;
+    if (second)
+        drop_attempt(t, second);
+    request->hedges++;
+    t->hedge_credit -= ANSWERS_PER_HEDGE;
+    start_attempt(t, request, &(fl_error){0}); /* without it, the first still runs */
+}
+
 static void check_running(fl_transfers *t, fl_request *request, int64_t now)
 {
     fl_attempt *attempt = request->attempts[0];
     int64_t silence = now - attempt->heard_at;
     report_progress(t, attempt);
-    if (silence > FL_MIN(LONGEST_STALL, patience(t))) {
-        fl_error_set(&request->error, FL_ERR_IO, "the server has sent nothing for %.0f s",
-                     fl_seconds(silence));
-        count_attempt(t, attempt, attempt->body.size, false);
-        retry(t, attempt);
-    } else if (!request->attempts[1] && t->hedge_credit >= ANSWERS_PER_HEDGE &&
-               silence > FL_MAX(LEAST_STRAGGLING, STRAGGLER_FACTOR * t->usual_wait)) {
-        t->hedge_credit -= ANSWERS_PER_HEDGE;
-        start_attempt(t, request, &(fl_error){0}); /* without it, the first still runs */
+    if (silence <= FL_MIN(LONGEST_STALL, patience(t))) {
+        hedge_if_straggling(t, request, now);
+        return;
     }
+    fl_error_set(&request->error, FL_ERR_IO, "the server has sent nothing for %.0f s",
+                 fl_seconds(silence));
+    count_attempt(t, attempt, attempt->body.size, false);
+    retry(t, attempt);
 }
 
 static bool has_room(const fl_transfers *t)
@@ -265,6 +284,10 @@ static void check_requests(fl_transfers *t)
     int64_t now = fl_now();
     t->check_at = TAILQ_EMPTY(&t->requests) ? NEVER : now + CHECK_INTERVAL;
     t->has_backlog = false;
+    if (now - t->credited_at >= CHECK_INTERVAL) {
+        t->credited_at = now;
+        add_hedge_credit(t);
+    }
     for (fl_request *request = TAILQ_FIRST(&t->requests), *next; request; request = next) {
         next = TAILQ_NEXT(request, link);
         if (request->is_cancelled) {

@@ -54,24 +54,19 @@ def test_a_size_without_its_unit_is_refused():
     assert "cache_size must be 0 or at least 1M" in done.stderr
 
 
-def ranks(stack, content, data):
-    options = {"data": data, "world_size": 4, "shared": False, "threads": 1}
-    return [stack.enter_context(feedline.Loader(content, rank=r, **options)) for r in range(4)]
-
-
-def test_four_daemons_with_a_small_cache_fetch_a_window_shuffle_about_once(site, web, tmp_path):
+def test_daemons_share_what_any_of_them_has_fetched(site, web, tmp_path):
     index = ["index", "imagenet-eval", f"--data={web.url}/{LARGE}", "--set=storage.cache_size=0"]
     assert run(*index, "-o", tmp_path / "listing").returncode == 0
-    sampler = {"shuffle": True, "window": 120, "block": 30, "streams": 4, "group": 8}
-    content = small_recipe(sampler=sampler, storage={"cache_size": "3M"})
     with contextlib.ExitStack() as stack:
-        local = list(map(batches_of, ranks(stack, content, f"{site}/{LARGE}")))
-    web.requests.clear()
-    with contextlib.ExitStack() as stack:
-        loaders = ranks(stack, content, tmp_path / "listing")
-        steps = zip(*(((each.address, digest(b)) for b in each) for each in loaders), strict=True)
-        assert list(steps) == list(zip(*local, strict=True))
-    assert web.body_bytes < 1.6 * size_of(site / "large")
+        first, second = (
+            stack.enter_context(feedline.Loader(small_recipe(), data=tmp_path / "listing", seed=n))
+            for n in range(2)
+        )
+        len(second)
+        batches_of(first)
+        web.requests.clear()
+        assert batches_of(second) == run_epoch(f"{site}/{LARGE}", seed=1)
+    assert web.body_bytes <= 3
 
 
 @pytest.mark.parametrize("harm", ["flipped bytes", "cut", "noise"])

@@ -47,7 +47,9 @@ def test_a_run_resumes_on_the_other_copy(site, web):
 def test_hundreds_of_reads_are_in_flight_on_few_threads_and_kept_connections(site, web):
     for index in range(600):
         os.link(site / "tree/class1/00005.jpg", site / f"many-{index}.jpg")
-    (site / "many.txt").write_text("".join(f"many-{index}.jpg 0\n" for index in range(600)))
+    (site / "many.txt").write_text(
+        "".join(f"many-{index}.jpg {index % 2}\n" for index in range(600))
+    )
     content = small_recipe(storage=NO_CACHE)
     with feedline.Loader(content, data=f"{web.url}/many.txt", batch_size=200, threads=2) as loader:
         daemon = psutil.Process(loader.stats()["pid"])

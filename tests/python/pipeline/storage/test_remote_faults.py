@@ -62,6 +62,7 @@ def test_a_cancelled_batch_cancels_its_reads(site, web):
         assert web.most_in_flight >= 8
         wait_until(lambda: web.in_flight == 0 and traffic(loader)["requests_in_flight"] == 0)
         web.rule = lambda request: None
+        loader.set_epoch(0)
         assert batches_of(loader) == run_epoch(site / "list.csv")
 
 
@@ -109,7 +110,7 @@ def test_a_shard_may_be_uploaded_again_but_not_changed(site, web):
     samples = noise_samples(16, 100)
     write_shards(site / "changing", samples, 1)
     shard = site / "changing/000.tar"
-    with feedline.Loader(UNCACHED, data=f"{web.url}/changing/000.tar") as loader:
+    with feedline.Loader(UNCACHED, data=f"{web.url}/changing/000.tar", prefetch=1) as loader:
         len(loader)
         touch_later(shard)
         assert batches_of(loader) == run_epoch(shard)

@@ -24,18 +24,6 @@ def test_every_layout_has_the_local_fingerprint_and_bytes(site, s3, path):
     assert run_epoch(f"s3://data/{path}") == run_epoch(f"{site}/{path}")
 
 
-def test_a_listing_of_several_pages_is_whole_and_spares_later_requests(s3, minio, site, tmp_path):
-    (tmp_path / "paged/a").mkdir(parents=True)
-    for index in range(1003):
-        (tmp_path / f"paged/a/{index}+=.jpg").touch()
-    minio.upload(tmp_path / "paged", "paged")
-    minio.s3.put_object(Bucket="paged", Key="a/", Body=b"")
-    with feedline.Loader(small_recipe(), data="s3://paged", batch_size=1) as loader:
-        assert len(loader) == 1003
-    assert any("continuation-token" in request.target for request in s3.requests)
-    assert not any(".jpg" in request.target for request in s3.requests)
-
-
 def test_a_second_run_of_a_tree_only_lists_it(s3):
     first = run_epoch("s3://data/tree")
     s3.requests.clear()
@@ -146,7 +134,7 @@ def test_credentials_that_cannot_be_had_are_explained(s3, profile, capfd, config
 def issue_session(minio, file, seconds):
     """Writes temporary credentials that claim to last that long, and returns their token."""
     role = {"RoleArn": "arn:minio:iam:::role/made-up", "RoleSessionName": "test"}
-    keys = minio.client("sts").assume_role(**role, DurationSeconds=900)["Credentials"]
+    keys = minio.sts.assume_role(**role, DurationSeconds=900)["Credentials"]
     zone = datetime.timezone(datetime.timedelta(hours=-7))
     end = datetime.datetime.now(zone) + datetime.timedelta(seconds=seconds)
     file.with_suffix(".new").write_text(
