@@ -5,4 +5,4 @@ find_library(csv_library csv REQUIRED) # it has no pkg-config file
 feedline_library(fl_containers FOLDERS containers USES fl_storage PkgConfig::archive)
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts USES fl_listing PkgConfig::utf8proc ${csv_library})
-feedline_library(fl_dataset FOLDERS . sampler USES fl_layouts)
+feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts fl_stages)

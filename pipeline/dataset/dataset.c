@@ -7,7 +7,9 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/listing/fingerprint.h"
-#include "pipeline/dataset/subset.h"
+#include "pipeline/dataset/parts/parts.h"
+#include "pipeline/dataset/selection/selection.h"
+#include "pipeline/dataset/selection/values.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
@@ -20,6 +22,8 @@ struct fl_dataset {
     fl_buffer selected_rows; /* what `selection` points to */
     uint64_t fingerprint, former_fingerprint;
     fl_field_source field_sources[FL_MAX_DECLARED_FIELDS];
+    fl_mixed_part mixture[FL_MAX_PARTS];
+    int mixed_count;
 };
 
 /* Making a listing */
@@ -34,6 +38,7 @@ typedef struct {
     const fl_log *log;
     bool is_for_saving; /* its paths must then hold in any working folder */
     fl_builder builder;
+    fl_parts *parts; /* the builder points into them; or NULL */
     fl_listing view;
     pthread_mutex_t lock; /* guards the rest, since any thread may log */
     kept_lines notes, warnings;
@@ -80,6 +85,19 @@ static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error
     return FL_OK;
 }
 
+static fl_status fill_builder(listing_job *job, fl_path_kind kind, const fl_log *log, fl_error *err)
+{
+    fl_builder *builder = &job->builder;
+    FL_TRY(fl_source_add_selectors(job->opts, &builder->arena, &builder->opts, err));
+    if (job->opts->part_count > 0)
+        FL_TRY(fl_parts_list(builder, log, &job->parts, err));
+    else
+        FL_TRY(fl_layouts_list(builder, kind, log, err));
+    fl_dataset listed = {.opts = job->opts, .selection.count = (int64_t)fl_builder_size(builder)};
+    fl_builder_view(builder, &listed.listing);
+    return fl_values_keep_selectors(&listed, job->opts, builder, log, err);
+}
+
 /* Lists the source, and describes it in `job->view`. */
 static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
 {
@@ -89,9 +107,10 @@ static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
                   .progress = pass_progress_on,
                   .warning = keep_and_log_warning,
                   .context = job};
-    builder->opts = job->opts;
-    FL_TRY(fl_layouts_list(builder, kind, &log, err));
+    FL_TRY(fill_builder(job, kind, &log, err));
     fl_builder_view(builder, view);
+    if (job->parts)
+        fl_parts_describe(job->parts, view);
     view->notes = (fl_texts){job->notes.count, job->notes.at};
     view->warnings = (fl_texts){job->warnings.count, job->warnings.at};
     FL_TRY(fl_fingerprint_find(view, job->opts->storage, (fl_selection){.count = view->size},
@@ -107,6 +126,7 @@ static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
 static void end_job(listing_job *job)
 {
     fl_builder_free(&job->builder);
+    fl_parts_destroy(&job->parts);
     fl_arena_free(&job->note_arena);
     pthread_mutex_destroy(&job->lock);
 }
@@ -122,6 +142,12 @@ static fl_status fail_on(const char *path, fl_error *err)
 static fl_status write_view(void *view, int descriptor, fl_error *err)
 {
     return fl_listing_write(view, descriptor, err);
+}
+
+static fl_status recognise_source(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+{
+    return opts->part_count > 0 ? fl_parts_recognise(opts, kind, err)
+                                : fl_layouts_recognise(opts, kind, err);
 }
 
 /* Before the source is listed, which may take minutes. */
@@ -143,8 +169,8 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
     if (check_destination(file, err) != FL_OK)
         return fail_on(file, err);
     fl_path_kind kind;
-    if (fl_layouts_recognise(opts, &kind, err) != FL_OK)
-        return fail_on(opts->path, err);
+    if (recognise_source(opts, &kind, err) != FL_OK)
+        return fail_on(fl_source_name(opts), err);
     if (kind == FL_PATH_LISTING)
         return fl_fail(err, FL_ERR_VALUE, "%s is a listing already; name the dataset itself",
                        opts->path);
@@ -152,7 +178,7 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
         .opts = opts, .log = log, .is_for_saving = true, .lock = PTHREAD_MUTEX_INITIALIZER};
     fl_status status = FL_OK;
     if (list_source(&job, kind, err) != FL_OK)
-        status = fail_on(opts->path, err);
+        status = fail_on(fl_source_name(opts), err);
     else if (fl_local_replace(file, FL_LOCAL_DOCUMENT, write_view, &job.view, err) != FL_OK)
         status = fail_on(file, err);
     end_job(&job);
@@ -219,6 +245,7 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     FL_TRY(fl_local_map(opts->path, &mapping, err));
     FL_TRY(fl_listing_open(&mapping, opts->path, listing, err));
     FL_TRY(fl_source_check_record(opts, listing->options, listing->classes, err));
+    FL_TRY(fl_parts_check_record(opts, listing, err));
     for (int i = 0; i < listing->notes.count; i++)
         fl_log_line(log, "%s: when it was made: %s", opts->path, listing->notes.at[i]);
     return FL_OK;
@@ -231,7 +258,7 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
     const fl_source_opts *opts = dataset->opts;
     fl_listing *listing = &dataset->listing;
     source_to_list source = {.opts = opts, .log = log};
-    FL_TRY(fl_layouts_recognise(opts, &source.kind, err));
+    FL_TRY(recognise_source(opts, &source.kind, err));
     if (source.kind == FL_PATH_LISTING)
         return open_saved(dataset, log, err);
     if (!opts->run_listing)
@@ -252,23 +279,25 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
 
 /* A heading or a whole suffix comes first, and else a list column's number or the longest suffix
  * that a key follows. */
-static fl_field_source find_field_source(const fl_listing *listing, const char *from)
+fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *from)
 {
     fl_field_source source = {.column = FL_NO_COLUMN};
     size_t longest = 0;
     int64_t number;
-    bool is_number = fl_text_to_count(from, &number);
+    bool is_number = fl_text_to_count(from, &number) && number > 0;
+    int exact = fl_listing_find_inline(listing, from); /* a table may have both Fold and fold */
     for (int i = 0; i < listing->column_count; i++) {
         const fl_listing_column *column = &listing->columns[i];
         size_t length = strlen(column->name);
         if (column->role != FL_COLUMN_FIELD)
             continue;
-        if (strcasecmp(column->name, from) == 0)
-            return (fl_field_source){.column = i};
+        const char *key = column->suffix && *column->suffix ? column->suffix : NULL;
+        if (strcasecmp(column->name, from) == 0 && (exact < 0 || exact == i))
+            return (fl_field_source){.column = i, .key = key};
         if (column->encoding == FL_ENCODING_TEXT) {
             if (is_number && column->number == number)
                 source.column = i;
-        } else if (length > longest && strncmp(column->name, from, length) == 0 &&
+        } else if (!key && length > longest && strncmp(column->name, from, length) == 0 &&
                    from[length] == '.') {
             source = (fl_field_source){.column = i, .key = from + length + 1};
             longest = length;
@@ -277,17 +306,43 @@ static fl_field_source find_field_source(const fl_listing *listing, const char *
     return source;
 }
 
-static fl_status refuse_field(const fl_listing *listing, const fl_field_opts *field, fl_error *err)
+fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err)
 {
-    fl_error_set(err, FL_ERR_VALUE, "source.fields.%s is from '%s', but the listing was made with",
-                 field->name, field->from);
+    const fl_listing *listing = &dataset->listing;
+    fl_error_append(err, ", but the %s",
+                    dataset->is_saved ? "listing was made with" : "source has");
     int count = 0;
-    for (int i = 0; i < listing->column_count; i++)
-        if (listing->columns[i].role == FL_COLUMN_FIELD)
-            fl_error_append(err, "%s '%.40s'", count++ > 0 ? "," : " only",
-                            listing->columns[i].name);
+    for (const fl_listing_column *c = listing->columns;
+         c < listing->columns + listing->column_count; c++)
+        if (c->role == FL_COLUMN_FIELD && !fl_values_are_a_copy(c))
+            fl_error_append(err, "%s '%.40s'", count++ > 0 ? "," : " only", c->name);
+    if (!dataset->is_saved)
+        return fl_error_append(err, "%s", count ? "" : " no further columns");
     return fl_error_append(err, "%s; make it again with `feedline index`",
                            count ? "" : "out fields");
+}
+
+/* Each step sees the dataset as those before it have left it. */
+static fl_status select_rows(fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    static fl_selection_step *const steps[] = {fl_select_where, fl_select_groups,
+                                               fl_select_samples};
+    for (size_t i = 0; i < FL_COUNT(steps); i++) {
+        fl_buffer rows = {0};
+        fl_status status = steps[i](dataset, dataset->opts, log, &rows, err);
+        if (status == FL_OK && rows.size > 0) {
+            fl_buffer earlier = dataset->selected_rows;
+            dataset->selected_rows = rows;
+            dataset->selection = (fl_selection){.count = (int64_t)(rows.size / sizeof(int64_t)),
+                                                .rows = (const int64_t *)rows.data};
+            rows = earlier;
+        }
+        fl_buffer_free(&rows);
+        /* Damaged values read as blanks, which would be the wrong thing to complain of. */
+        FL_TRY(fl_listing_check_damage(&dataset->listing, err));
+        FL_TRY(status);
+    }
+    return FL_OK;
 }
 
 static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
@@ -296,34 +351,40 @@ static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *
     const fl_listing *listing = &dataset->listing;
     FL_TRY(open_listing(dataset, log, err));
     for (int i = 0; i < opts->field_count; i++) {
-        dataset->field_sources[i] = find_field_source(listing, opts->fields[i].from);
-        if (dataset->field_sources[i].column == FL_NO_COLUMN)
-            return refuse_field(listing, &opts->fields[i], err);
+        dataset->field_sources[i] = fl_dataset_find_source(listing, opts->fields[i].from);
+        if (dataset->field_sources[i].column == FL_NO_COLUMN) {
+            fl_error_name_field(err, &opts->fields[i]);
+            return fl_dataset_refuse_column(dataset, err);
+        }
     }
     dataset->selection = (fl_selection){.count = listing->size};
     dataset->fingerprint = listing->fingerprint;
     dataset->former_fingerprint = listing->former_fingerprint;
-    if (!fl_subset_is_given(opts))
-        return FL_OK;
-    FL_TRY(fl_subset_choose(listing, opts, &dataset->selected_rows, err));
-    dataset->selection.rows = (const int64_t *)dataset->selected_rows.data;
-    dataset->selection.count = (int64_t)(dataset->selected_rows.size / sizeof(int64_t));
-    FL_TRY(fl_fingerprint_find(listing, opts->storage, dataset->selection, &dataset->fingerprint,
-                               &dataset->former_fingerprint, err));
+    FL_TRY(select_rows(dataset, log, err));
+    if (dataset->selection.rows)
+        FL_TRY(fl_fingerprint_find(listing, opts->storage, dataset->selection,
+                                   &dataset->fingerprint, &dataset->former_fingerprint, err));
+    FL_TRY(fl_parts_mix(dataset, opts, dataset->mixture, &dataset->mixed_count, err));
+    for (const fl_mixed_part *part = dataset->mixture;
+         part < dataset->mixture + dataset->mixed_count; part++)
+        dataset->fingerprint =
+            fl_fingerprint_add_share(dataset->fingerprint, part->end, part->share);
+    if (listing->part_count > 0) /* which release 0.1.0 did not have */
+        dataset->former_fingerprint = dataset->fingerprint;
     return fl_listing_check_damage(listing, err);
 }
 
 fl_status fl_dataset_open(const fl_source_opts *opts, const fl_log *log, fl_dataset **dataset,
                           fl_error *err)
 {
-    assert(opts->path && opts->field_count <= FL_MAX_DECLARED_FIELDS);
+    assert(fl_source_name(opts) && opts->field_count <= FL_MAX_DECLARED_FIELDS);
     if (!(*dataset = calloc(1, sizeof **dataset)))
         return fl_fail_memory(err);
     (*dataset)->opts = opts;
     if (open_dataset(*dataset, log, err) == FL_OK)
         return FL_OK;
     fl_dataset_destroy(dataset);
-    return fail_on(opts->path, err);
+    return fail_on(fl_source_name(opts), err);
 }
 
 void fl_dataset_destroy(fl_dataset **dataset)
@@ -352,6 +413,17 @@ int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index)
 {
     assert(index >= 0 && index < dataset->selection.count);
     return fl_selection_row(dataset->selection, index);
+}
+
+const fl_listing *fl_dataset_listing(const fl_dataset *dataset)
+{
+    return &dataset->listing;
+}
+
+int fl_dataset_mixture(const fl_dataset *dataset, const fl_mixed_part **parts)
+{
+    *parts = dataset->mixture;
+    return dataset->mixed_count;
 }
 
 int64_t fl_dataset_faults(const fl_dataset *dataset)

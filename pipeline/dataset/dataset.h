@@ -2,7 +2,7 @@
  *
  *     layouts/      which samples there are           fill a builder, which is written as a
  *     containers/   where members lie in an object    listing/ file. A dataset maps that file,
- *     ../storage/   objects and ranges of bytes       and a split or a limit selects rows of it.
+ *     ../storage/   objects and ranges of bytes       and a filter, a split or a limit keeps rows.
  *
  * The file is one that `feedline index` saved, or else it lies in memory. There the daemons of a
  * run share it, so the first of them lists the source and the others, also after a restart, do not.
@@ -36,9 +36,23 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
 
-/* The source's size, and a sample's index in it, before `split` and `limit` left any out. */
+/* The source's size, and a sample's index in it, before `where`, `split` and `limit` left any out.
+ */
 int64_t fl_dataset_listed_size(const fl_dataset *dataset);
 int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index);
+
+/* For the code of this folder, which chooses rows and unites parts. */
+const fl_listing *fl_dataset_listing(const fl_dataset *dataset);
+
+/* The samples of one of `source.parts` lie together, after those of the part before it. */
+typedef struct {
+    const char *path;
+    int64_t end; /* the index after its last sample */
+    float share; /* of the draws */
+} fl_mixed_part;
+
+/* Gives the parts and returns their number, which is 0 unless they are mixed by weight. */
+int fl_dataset_mixture(const fl_dataset *dataset, const fl_mixed_part **parts);
 
 /* How many faults, each told to the log, cost the source samples: a cut shard, a missing label. */
 int64_t fl_dataset_faults(const fl_dataset *dataset);
@@ -90,6 +104,12 @@ typedef struct {
 } fl_field_source;
 
 fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
+
+/* The column is FL_NO_COLUMN if the listing has none for that `from`. */
+fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *from);
+
+/* Ends a message that has named a column with the columns that the dataset does have. */
+fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err);
 
 /* Checks the sample's part of the listing, and fails with FL_ERR_MISMATCH if that is damaged, or if
  * any value that was looked at before was. A

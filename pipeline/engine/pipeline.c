@@ -80,7 +80,7 @@ static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
 static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
 {
     const fl_recipe *recipe = pipeline->recipe;
-    if (!recipe->source.path)
+    if (!fl_source_name(&recipe->source))
         return fl_fail(
             err, FL_ERR_VALUE,
             "%s names no dataset; give --data PATH after it (data= in Python), or source.path",

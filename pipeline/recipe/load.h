@@ -28,3 +28,10 @@ extern const fl_option fl_field_options[];
 
 /* Fills the fields of the recipe's source from that section, which may be NULL. */
 fl_status fl_declared_fields_read(const fl_node *map, fl_recipe *recipe, fl_error *err);
+
+/* Reads the `where` and the `parts` of the source's map, which may be NULL, and checks its split.
+ * All else of the source has been read. */
+fl_status fl_selection_read(const fl_node *map, fl_recipe *recipe, fl_error *err);
+
+/* Rewrites an entry of `source.parts` as a map, if it is only a path, and refuses any other. */
+fl_status fl_part_expand(fl_node *part, fl_arena *arena, fl_error *err);

@@ -58,9 +58,22 @@ static bool has_option(const owner *o, const char *name)
     return fl_option_find(o->options, name) || (o->takes_p && strcmp(name, "p") == 0);
 }
 
+static fl_status find_part(const editor *e, fl_node **list, const char *key)
+{
+    int64_t position;
+    if (!fl_text_to_count(key, &position) || position >= (*list)->count)
+        return fl_fail_at(e->err, e->place, "the %d parts are numbered from 0, so '%s' names none",
+                          (*list)->count, key);
+    for (*list = (*list)->first; position > 0; position--)
+        *list = (*list)->next;
+    return fl_part_expand(*list, e->arena, e->err);
+}
+
 /* Finds or makes the child of `map` that has the key. */
 static fl_status find_or_add_child(const editor *e, fl_node **map, const char *key)
 {
+    if ((*map)->kind == FL_NODE_LIST && (*map)->key && strcmp((*map)->key, "parts") == 0)
+        return find_part(e, map, key);
     if ((*map)->kind == FL_NODE_NULL)
         (*map)->kind = FL_NODE_MAP;
     if ((*map)->kind != FL_NODE_MAP)

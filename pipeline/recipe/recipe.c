@@ -47,7 +47,7 @@ static const fl_option storage_options[] = {
 };
 
 const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "storage", "stages", NULL};
-static const char *const source_parts[] = {"split", "fields", NULL};
+static const char *const source_parts[] = {"split", "fields", "where", "parts", NULL};
 
 const fl_recipe_section fl_recipe_sections[] = {
     {.options = top_options,
@@ -58,7 +58,8 @@ const fl_recipe_section fl_recipe_sections[] = {
      .options = fl_source_options,
      .offset = offsetof(fl_recipe, source),
      .size = sizeof(fl_source_opts),
-     .help = "The section that names the dataset.",
+     .help = "The section that names the dataset. Beside these options it takes split, fields, "
+             "parts, and where, which keeps rows by their values, as in {fold: [0, 1]}.",
      .others = source_parts},
     {.name = "split",
      .options = fl_split_options,
@@ -166,16 +167,6 @@ static fl_status check_device(const fl_node *root, const char *device, fl_error 
                       "device must be cpu, cuda, cuda:N or auto, not '%s'", device);
 }
 
-static fl_status check_split(const fl_node *root, const fl_split_opts *split, fl_error *err)
-{
-    if (split->fold < split->folds)
-        return FL_OK;
-    const fl_node *map = fl_node_find(fl_node_find(root, "source"), "split");
-    return fl_fail_at(err, fl_node_find(map, "fold")->place,
-                      "fold is %d, but the %d folds are numbered from 0 to %d", split->fold,
-                      split->folds, split->folds - 1);
-}
-
 /* NULL if it is absent or null, so that --set can take a section away. */
 static const fl_node *find_section(const fl_node *root, const fl_recipe_section *part)
 {
@@ -197,7 +188,7 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
         FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
                                &recipe->arena, err));
     }
-    FL_TRY(check_split(root, &recipe->source.split, err));
+    FL_TRY(fl_selection_read(fl_node_find(root, "source"), recipe, err));
     return check_device(root, recipe->device, err);
 }
 

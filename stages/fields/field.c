@@ -57,16 +57,23 @@ static bool is_nan(fl_bytes value)
            strncasecmp((const char *)value.data, "nan", value.size) == 0;
 }
 
+fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text_file,
+                                  fl_buffer *scratch, fl_bytes *value, fl_error *err)
+{
+    *value = stored.data && is_text_file ? as_typed(stored) : stored;
+    if (key && is_blank(*value))
+        *value = (fl_bytes){0};
+    else if (key)
+        FL_TRY(fl_json_find_key(*value, key, scratch, value, err));
+    return FL_OK;
+}
+
 fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
                               fl_buffer *scratch, fl_bytes *value, fl_error *err)
 {
     const fl_field_type *type = field->type;
-    *value = stored.data && is_file && (field->key || !type->is_binary) ? as_typed(stored) : stored;
-    if (field->key && is_blank(*value))
-        *value = (fl_bytes){0};
-    else if (field->key)
-        FL_TRY(fl_json_find_key(*value, field->key, scratch, value, err));
-
+    bool is_text_file = is_file && (field->key || !type->is_binary);
+    FL_TRY(fl_stored_value_extract(stored, field->key, is_text_file, scratch, value, err));
     bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
     if (field->missing.data && (is_empty || (!type->is_ragged && is_nan(*value))))
         *value = field->missing;

@@ -147,5 +147,10 @@ static inline fl_bytes fl_buffer_value(const fl_buffer *buffer)
 fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
                               fl_buffer *scratch, fl_bytes *value, fl_error *err);
 
+/* The first step of that, which knows no type and no `missing`, so that the value may be absent.
+ * `key` may be NULL. A text file loses its byte-order mark and its last line end. */
+fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text_file,
+                                  fl_buffer *scratch, fl_bytes *value, fl_error *err);
+
 /* The position of the first field of that type, or -1. */
 int fl_schema_find(const fl_schema *schema, const fl_field_type *type);

@@ -76,7 +76,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
 static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
 {
     /* With a dataset, opening the pipeline will log the choice of device. */
-    const fl_log *log = recipe->source.path ? &(fl_log){0} : &fl_terminal;
+    const fl_log *log = fl_source_name(&recipe->source) ? &(fl_log){0} : &fl_terminal;
     int device;
     FL_TRY(fl_device_choose(recipe, log, &device, err));
     fl_print("%s: recipe %016" PRIx64 ", seed %" PRId64 ", %s, last batch %s", recipe->name,
@@ -202,7 +202,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     FL_TRY(fl_engine_config_from_environment(0, &config, err));
     FL_TRY(fl_pipeline_open(recipe, &config, &fl_terminal, &pipeline, err));
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
-             pipeline->recipe->source.path, fl_dataset_fingerprint(pipeline->dataset),
+             fl_source_name(&pipeline->recipe->source), fl_dataset_fingerprint(pipeline->dataset),
              fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
     print_declared_fields(&pipeline->schema);
     fl_status status = every_file ? check_files(pipeline, err) : FL_OK;
@@ -223,7 +223,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_recipe *recipe;
     FL_TRY(fl_recipe_load(operands->at, &recipe, err));
     fl_status status = print_recipe(recipe, err);
-    if (status == FL_OK && (recipe->source.path || f->files))
+    if (status == FL_OK && (fl_source_name(&recipe->source) || f->files))
         status = check_dataset(&recipe, f->files, err);
     else if (status == FL_OK)
         fl_print("The recipe names no dataset; give --data to check one too.");

@@ -25,7 +25,7 @@ static fl_status describe_listing(fl_source_opts source, const char *file, fl_er
              fl_dataset_fingerprint(dataset), size, fl_dataset_classes(dataset).count);
     if (size < listed)
         fl_print("The listing holds all %" PRId64
-                 " samples; a split or limit applies when it is opened.",
+                 " samples; a filter, split or limit applies when it is opened.",
                  listed);
     fl_dataset_destroy(&dataset);
     return FL_OK;
@@ -33,7 +33,7 @@ static fl_status describe_listing(fl_source_opts source, const char *file, fl_er
 
 static fl_status save_listing(const fl_recipe *recipe, const char *file, fl_error *err)
 {
-    if (!recipe->source.path)
+    if (!fl_source_name(&recipe->source))
         return fl_fail(err, FL_ERR_VALUE, "%s names no dataset; give --data PATH after it",
                        recipe->name);
     FL_TRY(fl_dataset_save_listing(&recipe->source, &fl_terminal, file, err));

@@ -42,6 +42,10 @@ static int list_topics(topic topics[MAX_TOPICS])
                                   fl_stage_takes_p(*def) ? fl_chance_options : NULL};
     for (const fl_recipe_section *s = fl_recipe_sections; s->options; s++)
         topics[count++] = (topic){s->name ? s->name : "recipe", s->help, s->options};
+    topics[count++] = (topic){"parts",
+                              "The list in source of several datasets to join or mix. Each entry "
+                              "has a path and any other options of source, and this one.",
+                              fl_source_part_options};
     return count;
 }
 

@@ -87,10 +87,15 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
         FL_TRY(add_mask(reader->builder, row->cells.at[layout->mask_column], err));
     for (int i = 0; i < reader->builder->field_count; i++) {
         fl_column_builder *column = &reader->builder->fields[i];
-        const char *cell =
-            column->number <= row->verbatim.count ? row->verbatim.at[column->number - 1] : "";
+        fl_texts cells = row->verbatim.count > 0 ? row->verbatim : row->cells;
+        const char *cell = column->number <= cells.count ? cells.at[column->number - 1] : "";
         FL_TRY(fl_column_builder_add(column, cell, err));
     }
+    if (row->verbatim.count < layout->min_written_cells)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the row of '%.200s' ends before column %d, by which rows are chosen, so a "
+                       "cell may be missing",
+                       name, layout->min_written_cells);
     size_t done = fl_builder_size(reader->builder);
     if (done % ROWS_PER_REPORT == 0)
         fl_log_progress(reader->log, progress_name, done, 0);

@@ -84,10 +84,9 @@ static fl_status refuse_field(fl_list_head *heads, int count, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "the list has no rows");
     const fl_field_opts *field = find_field_columns(h);
     const fl_csv_row *top = &h->rows[FL_MAX(h->header, 0)];
-    fl_error_set(err, FL_ERR_VALUE,
-                 "source.fields.%s is from '%s', which is neither a heading nor a column's number "
-                 "from 1; line %lld has",
-                 field->name, field->from, (long long)top->line);
+    fl_error_name_field(err, field);
+    fl_error_append(err, ", which is neither a heading nor a column's number from 1; line %lld has",
+                    (long long)top->line);
     for (int i = 0; i < top->cells.count; i++)
         fl_error_append(err, "%s '%.40s'", i > 0 ? "," : "", top->cells.at[i]);
     return FL_ERR_VALUE;
@@ -179,11 +178,11 @@ fl_status fl_list_fields_add_columns(fl_builder *builder, const fl_list_head *h,
                                      const fl_csv_row *header, fl_error *err)
 {
     for (int i = 0; header && h->header < 0 && i < h->opts->field_count; i++)
-        if (has_heading(&(fl_csv_row){.cells = header->verbatim}, h->opts->fields[i].from))
-            return fl_fail(err, FL_ERR_VALUE,
-                           "source.fields.%s is from '%s', which is both a heading and a column's "
-                           "number; rename the heading",
-                           h->opts->fields[i].name, h->opts->fields[i].from);
+        if (has_heading(&(fl_csv_row){.cells = header->verbatim}, h->opts->fields[i].from)) {
+            fl_error_name_field(err, &h->opts->fields[i]);
+            return fl_error_append(
+                err, ", which is both a heading and a column's number; rename the heading");
+        }
     for (int column = 0; column <= fl_list_last_field_column(h); column++) {
         if (!fl_list_is_field_column(h, column))
             continue;

@@ -534,7 +534,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
 {
     fl_arena *arena = &builder->arena;
     const fl_source_opts *opts = h->opts;
-    int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count) * sizeof *columns);
+    int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count + 1) * sizeof *columns);
     if (!columns)
         return fl_fail_memory(err);
     *layout = (fl_list_layout){.reading = reading_from(h, h->rows[h->first].line),
@@ -552,6 +552,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
     else
         FL_TRY(take_other_columns(builder, h, layout, columns, err));
     FL_TRY(fl_list_fields_add_columns(builder, h, find_header(h), err));
+    FL_TRY(fl_list_settle_selectors(builder, h, find_header(h), layout, columns, err));
     layout->max_cells = FL_MAX(layout->max_cells, fl_list_last_field_column(h) + 1);
     return keep_heading(h, arena, layout, err);
 }

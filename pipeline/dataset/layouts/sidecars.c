@@ -47,9 +47,8 @@ static fl_status refuse_field(const fl_suffixes *suffixes, const fl_builder *bui
                               const fl_field_opts *field, fl_error *err)
 {
     bool in_shards = fl_builder_container_count(builder) > 0;
-    fl_error_set(err, FL_ERR_VALUE,
-                 "source.fields.%s is from '%s', but no image has such a %s beside it", field->name,
-                 field->from, in_shards ? "member" : "file");
+    fl_error_name_field(err, field);
+    fl_error_append(err, ", but no image has such a %s beside it", in_shards ? "member" : "file");
     for (int i = 0; i < suffixes->seen_count; i++)
         fl_error_append(err, "%s '%s'", i > 0 ? "," : "; the names end in",
                         suffixes->seen[i] + in_shards);

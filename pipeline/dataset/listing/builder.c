@@ -54,6 +54,18 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
     return FL_OK;
 }
 
+fl_status fl_builder_add_inline(fl_builder *builder, const char *name, fl_column_builder **column,
+                                fl_error *err)
+{
+    if (builder->field_count == FL_COUNT(builder->fields))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "with '%s', the columns are over the limit of %zu; declare fewer fields",
+                       name, FL_COUNT(builder->fields));
+    *column = &builder->fields[builder->field_count++];
+    **column = (fl_column_builder){.name = name, .is_inline = true};
+    return FL_OK;
+}
+
 fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err)
 {
     return fl_column_builder_add_bytes(
@@ -119,6 +131,7 @@ static fl_listing_column view_column(const fl_column_builder *column, const char
                                .role = role,
                                .encoding = column->is_inline ? FL_ENCODING_TEXT : reference,
                                .number = column->number,
+                               .suffix = column->key,
                                .type = column->type,
                                .is_undeclared = column->is_undeclared,
                                .root = has_members || column->is_inline ? "" : root,
@@ -137,6 +150,7 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
                          .covers_lengths = builder->covers_lengths,
                          .has_twin_shards = builder->has_twin_shards,
                          .classes = builder->classes,
+                         .label_headings = builder->label_headings,
                          .largest_label = builder->classes.count - 1,
                          .faults = count_faults(builder),
                          .correction = builder->correction};

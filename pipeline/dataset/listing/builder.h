@@ -34,6 +34,7 @@ typedef struct {
     int number;       /* of a list's declared column, from 1; otherwise 0 */
     const char *type; /* see fl_listing_column; may be NULL */
     bool is_undeclared;
+    const char *key; /* among parts: where the field lies within each value's JSON; or NULL */
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
 } fl_column_builder;
@@ -51,10 +52,11 @@ typedef struct {
     fl_buffer values; /* of float, `label_width` for each sample */
     int label_width;  /* 0 if `labels` has the labels, and not `values` */
     fl_texts classes;
-    fl_buffer containers; /* of fl_container; shards are in the order that `source.path` gives */
-    bool covers_lengths;  /* see fl_listing */
-    bool has_twin_shards; /* two shards could swap places without changing any name or label */
-    fl_arena arena;       /* holds the texts above, and what the containers point to */
+    fl_texts label_headings; /* see fl_listing */
+    fl_buffer containers;    /* of fl_container; shards are in the order that `source.path` gives */
+    bool covers_lengths;     /* see fl_listing */
+    bool has_twin_shards;    /* two shards could swap places without changing any name or label */
+    fl_arena arena;          /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     bool met_tar; /* among what it left out */
     int64_t damaged_shards;
@@ -90,6 +92,10 @@ fl_status fl_builder_add(fl_builder *builder, const char *name, int64_t label, f
 
 /* Adds a column for declared fields, unless it is there already. */
 fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t length, int number,
+                                fl_error *err);
+
+/* Adds an empty inline column, or fails if there is no room. `name` must outlast the builder. */
+fl_status fl_builder_add_inline(fl_builder *builder, const char *name, fl_column_builder **column,
                                 fl_error *err);
 
 /* Gives the next sample its value, or the name of its file or member; NULL if it has none. */

@@ -109,6 +109,28 @@ static fl_status add_contents(const fl_listing *listing, const fl_storage *stora
     return status;
 }
 
+/* A part may take a field from other members than the recipe's `from` names, and the recipe's
+ * fingerprint does not see that. */
+static uint64_t add_field_names(uint64_t hash, const fl_listing *listing, fl_selection selection)
+{
+    for (int column = 0; column < listing->column_count; column++) {
+        const fl_listing_column *c = &listing->columns[column];
+        if (c->role != FL_COLUMN_FIELD || c->encoding != FL_ENCODING_MEMBER)
+            continue;
+        hash = XXH3_64bits_withSeed(c->suffix, c->suffix ? strlen(c->suffix) : 0, hash);
+        for (int64_t i = 0; i < selection.count; i++)
+            hash = add_text(hash, listing, column, fl_selection_row(selection, i));
+    }
+    return hash;
+}
+
+uint64_t fl_fingerprint_add_share(uint64_t fingerprint, int64_t end, float share)
+{
+    uint32_t bits;
+    memcpy(&bits, &share, sizeof bits);
+    return add_word(add_word(fingerprint, end), bits);
+}
+
 fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
                               fl_selection selection, uint64_t *fingerprint,
                               uint64_t *former_fingerprint, fl_error *err)
@@ -123,6 +145,8 @@ fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *stora
     for (int64_t i = 0; listing->covers_lengths && i < selection.count; i++)
         hash = add_word(
             hash, fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i)).size);
+    if (listing->part_count > 0)
+        hash = add_field_names(hash, listing, selection);
     *fingerprint = *former_fingerprint = hash;
     return listing->has_twin_shards ? add_contents(listing, storage, selection, fingerprint, err)
                                     : FL_OK;

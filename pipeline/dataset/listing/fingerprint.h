@@ -28,3 +28,6 @@ uint64_t fl_fingerprint_names(const fl_listing *listing, fl_selection selection)
 fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
                               fl_selection selection, uint64_t *fingerprint,
                               uint64_t *former_fingerprint, fl_error *err);
+
+/* For each of the parts that are mixed by weight; `end` is the index after its last sample. */
+uint64_t fl_fingerprint_add_share(uint64_t fingerprint, int64_t end, float share);

@@ -73,6 +73,15 @@ size_t fl_listing_row_size(const fl_listing_column *column)
     }
 }
 
+int fl_listing_find_inline(const fl_listing *listing, const char *name)
+{
+    for (int i = 0; i < listing->column_count; i++)
+        if (listing->columns[i].encoding == FL_ENCODING_TEXT &&
+            strcmp(listing->columns[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
 /* Writing */
 
 /* After a failure, further calls do nothing. */
@@ -105,6 +114,20 @@ static void put_texts(description_writer *out, fl_texts texts)
         put_text(out, texts.at[i]);
 }
 
+static void put_parts(description_writer *out, const fl_listing *listing)
+{
+    put_word(out, listing->part_count);
+    for (int64_t i = 0; i < listing->part_count; i++) {
+        const fl_listing_part *part = &listing->parts[i];
+        uint32_t bits;
+        memcpy(&bits, &part->share, sizeof bits);
+        put_word(out, part->end);
+        put_word(out, bits);
+        put_texts(out, part->options);
+        put_text(out, part->choice);
+    }
+}
+
 static void put_description(description_writer *out, const fl_listing *listing)
 {
     put_word(out, listing->size);
@@ -116,9 +139,11 @@ static void put_description(description_writer *out, const fl_listing *listing)
     put_word(out, listing->covers_lengths);
     put_text(out, listing->correction);
     put_texts(out, listing->classes);
+    put_texts(out, listing->label_headings);
     put_texts(out, listing->notes);
     put_texts(out, listing->warnings);
     put_texts(out, listing->options);
+    put_parts(out, listing);
     put_word(out, listing->container_count);
     for (int64_t i = 0; i < listing->container_count; i++) {
         const fl_container *container = &listing->containers[i];
@@ -303,6 +328,25 @@ static void take_container(description_reader *in, fl_container *container)
     container->bulk = bulk;
 }
 
+static void take_parts(description_reader *in, fl_listing *listing)
+{
+    fl_listing_part *parts = take_table(in, 3 * (size_t)WORD, sizeof *parts, &listing->part_count);
+    int64_t start = 0;
+    for (fl_listing_part *part = parts; parts && part < parts + listing->part_count; part++) {
+        part->end = (int64_t)take_word(in, listing->size);
+        uint32_t bits = (uint32_t)take_word(in, UINT32_MAX);
+        memcpy(&part->share, &bits, sizeof bits);
+        part->options = take_texts(in);
+        part->choice = take_text(in);
+        in->is_wrong |= part->end <= start || !(part->share >= 0 && part->share <= 1) ||
+                        !fl_source_recorded(part->options, "path");
+        start = part->end;
+    }
+    listing->parts = parts;
+    in->is_wrong |=
+        listing->part_count > FL_MAX_PARTS || (listing->part_count > 0 && start != listing->size);
+}
+
 static fl_bytes take_array(description_reader *in, uint64_t count, uint64_t item_size)
 {
     uint64_t size;
@@ -359,9 +403,11 @@ static void take_description(description_reader *in, fl_listing *listing)
     listing->covers_lengths = take_word(in, 1);
     listing->correction = take_text(in);
     listing->classes = take_texts(in);
+    listing->label_headings = take_texts(in);
     listing->notes = take_texts(in);
     listing->warnings = take_texts(in);
     listing->options = take_texts(in);
+    take_parts(in, listing);
     listing->containers =
         take_table(in, 3 * (size_t)WORD, sizeof *listing->containers, &listing->container_count);
     for (int64_t i = 0; i < listing->container_count; i++)
@@ -591,7 +637,8 @@ fl_status fl_listing_check_damage(const fl_listing *listing, fl_error *err)
 
 fl_status fl_listing_check_row(const fl_listing *listing, int64_t row, fl_error *err)
 {
-    assert(listing->file);
+    if (!listing->file)
+        return FL_OK;
     FL_TRY(check_not_overwritten(listing->file, err));
     fl_listing_label(listing, row);
     for (int i = 0; i < listing->column_count; i++) {

@@ -35,7 +35,7 @@ typedef struct {
     fl_encoding encoding;
     int width;
     int number; /* of the label list's column that it came from, counted from 1; or 0 */
-    const char *root, *suffix;
+    const char *root, *suffix; /* a field's suffix, if it has one, is its key within JSON */
     /* Of a typed table's column: the field type that it is delivered as without being declared.
      * Otherwise empty. */
     const char *type;
@@ -47,6 +47,14 @@ typedef struct {
 
 /* The first column is the image and the second the label. A mask and declared fields may follow. */
 enum { FL_MAX_COLUMNS = 3 + FL_MAX_DECLARED_FIELDS };
+
+/* One of `source.parts`. Its rows follow those of the part before it. */
+typedef struct {
+    int64_t end;        /* the row after its last */
+    float share;        /* of the draws; 0 in every part if they are joined and not mixed */
+    fl_texts options;   /* that it was made with; see fl_source_record */
+    const char *choice; /* spells the options by which its rows and fields were chosen */
+} fl_listing_part;
 
 typedef struct fl_listing_file fl_listing_file;
 
@@ -62,13 +70,17 @@ typedef struct {
     bool has_twin_shards; /* two shards could swap places without changing any name or label */
 
     fl_texts classes;
-    int64_t largest_label; /* at least the last class's */
+    fl_texts label_headings; /* of a table's label columns, if it has headings; or empty */
+    int64_t largest_label;   /* at least the last class's */
     uint64_t fingerprint, former_fingerprint;
     int64_t faults;
     const char *correction; /* empty if there is none; see fl_dataset_correction */
     fl_texts notes;         /* what the log was told while the source was listed */
     fl_texts warnings;      /* the same, about what is probably a mistake */
     fl_texts options;       /* that it was made with; see fl_source_record */
+
+    int64_t part_count; /* 0 unless it unites `source.parts` */
+    const fl_listing_part *parts;
 
     fl_listing_file *file; /* NULL for a view of a builder, which needs no checks */
 } fl_listing;
@@ -87,6 +99,9 @@ void fl_listing_close(fl_listing *listing);
 /* Writes the view of a builder to an empty file. So as not to hold the columns twice, it gives
  * their memory back to the system as it goes, and they are unspecified afterwards. */
 fl_status fl_listing_write(const fl_listing *listing, int descriptor, fl_error *err);
+
+/* The position of the inline column of exactly that name, or -1. */
+int fl_listing_find_inline(const fl_listing *listing, const char *name);
 
 /* Of a column's `rows`; 0 if it has none. */
 size_t fl_listing_row_size(const fl_listing_column *column);

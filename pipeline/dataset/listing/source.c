@@ -62,6 +62,13 @@ const fl_option fl_source_options[] = {
     {0},
 };
 
+const fl_option fl_source_part_options[] = {
+    FL_OPT(fl_source_opts, weight, REAL, .max = 1e15,
+           .help = "the part's share of the samples that are drawn, relative to the other parts' "
+                   "weights; without weights, the parts are joined"),
+    {0},
+};
+
 const char *const fl_part_names[] = {
     [FL_PART_TRAIN] = "train", [FL_PART_VALIDATION] = "validation", NULL};
 
@@ -76,6 +83,8 @@ const fl_option fl_split_options[] = {
            .help = "the fold that is held out, from 0"),
     FL_OPT(fl_split_opts, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
            .help = "keys the dealing; the recipe's seed does not"),
+    FL_OPT(fl_split_opts, group, TEXT, .no_fingerprint = true,
+           .help = "a column, such as patient; samples with the same value in it stay in one fold"),
     {0},
 };
 
@@ -148,7 +157,7 @@ const char *fl_source_recorded(fl_texts record, const char *name)
     return NULL;
 }
 
-static bool is_same_object(const fl_storage *storage, const char *path, const char *other_path)
+bool fl_source_is_same_object(const fl_storage *storage, const char *path, const char *other_path)
 {
     fl_object_info one, other;
     fl_error ignored;
@@ -184,9 +193,9 @@ static fl_status compare_records(const fl_source_opts *opts, fl_texts record, fl
             (strcmp(name, "format") == 0 && opts->format == FL_SOURCE_LISTING) ||
             (strcmp(name, "classes") == 0 && strcmp(value, found_classes) == 0))
             continue;
-        if (!made_with ||
-            !(strcmp(value, made_with) == 0 ||
-              (option->type == FL_OPTION_PATH && is_same_object(opts->storage, value, made_with))))
+        if (!made_with || !(strcmp(value, made_with) == 0 ||
+                            (option->type == FL_OPTION_PATH &&
+                             fl_source_is_same_object(opts->storage, value, made_with))))
             return refuse_option(name, made_with, err);
     }
     return FL_OK;

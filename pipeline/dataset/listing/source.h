@@ -22,6 +22,7 @@ typedef struct {
     fl_part part; /* -1 without a split */
     int folds, fold;
     int64_t seed;
+    const char *group;
 } fl_split_opts;
 
 extern const char *const fl_part_names[];
@@ -37,13 +38,28 @@ enum { FL_MAX_DECLARED_FIELDS = 32 };
 /* An entry of `source.fields`. A dataset finds the values that `from` names; it does not know their
  * types. */
 typedef struct {
-    const char *name, *from;
-    int type;         /* its position in fl_declarable_field_types */
-    fl_texts missing; /* empty unless it is given */
+    const char *name, *from; /* `from` is NULL in a part that lacks the field */
+    int type;                /* its position in fl_declarable_field_types */
+    fl_texts missing;        /* empty unless it is given */
+    /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
+     * the option of this name, "where" or "split.group", chooses rows by it. */
+    const char *selector_of;
+    bool is_of_part; /* a part has a `from` of its own for it */
 } fl_field_opts;
 
-/* The recipe's `source` section. */
+/* Starts a message with the option that names the field's column, and with that column. */
+void fl_error_name_field(fl_error *err, const fl_field_opts *field);
+
+enum { FL_MAX_CONDITIONS = 16, FL_MAX_PARTS = 256, FL_MAX_GROUPED_FOLDS = 1000 };
+
+/* An entry of `source.where`. */
 typedef struct {
+    const char *key;
+    fl_texts values; /* at least one; an empty one stands for null */
+} fl_condition;
+
+/* The recipe's `source` section, or one of its parts. */
+typedef struct fl_source_opts {
     const char *path;
     fl_source_format format;
     fl_label_type label_type;
@@ -58,6 +74,13 @@ typedef struct {
     const fl_field_opts *fields;
     int field_count;
     bool allow_missing;
+    const fl_condition *conditions;
+    int condition_count;
+    /* With parts, `path` is NULL or names a listing that was saved from them. */
+    const struct fl_source_opts *parts;
+    int part_count;
+    bool is_part, has_own_classes; /* the second of a part that does not take those of the whole */
+    double weight;                 /* of a part; 0 in every part if they are joined */
     /* No option: what the paths lead into, or NULL for the file system. */
     const fl_storage *storage;
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
@@ -67,6 +90,33 @@ typedef struct {
 
 extern const fl_option fl_source_options[];
 
+/* What a part has besides those. */
+extern const fl_option fl_source_part_options[];
+
+/* For messages: the path, or "source.parts". NULL if the source names no dataset. */
+static inline const char *fl_source_name(const fl_source_opts *opts)
+{
+    return opts->path || opts->part_count == 0 ? opts->path : "source.parts";
+}
+
+/* The declared field of that name, or NULL. */
+const fl_field_opts *fl_source_find_field(const fl_source_opts *opts, const char *name);
+
+/* Whether its key is `label` or `class`, which stand for the sample's label in a source that has no
+ * other column of that name. */
+bool fl_selector_may_be_label(const fl_source_opts *opts, const fl_field_opts *selector);
+
+enum { FL_MAX_SELECTORS = FL_MAX_CONDITIONS + 1 };
+
+/* Gives the keys of `where` and `split.group`, and returns their number. The `from` of one that
+ * names a declared field is that field's. */
+int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS]);
+
+/* Gives `opts` as a layout needs them, in `arena`: with the selectors after the fields, other than
+ * those that stand for a declared field or for the label. */
+fl_status fl_source_add_selectors(const fl_source_opts *opts, fl_arena *arena,
+                                  const fl_source_opts **extended, fl_error *err);
+
 /* Gives the path and the options that shape a listing, as names and values by turns, in `arena`.
  * Those that are not set, or have their defaults, are left out. */
 fl_status fl_source_record(const fl_source_opts *opts, bool makes_paths_absolute, fl_arena *arena,
@@ -74,6 +124,9 @@ fl_status fl_source_record(const fl_source_opts *opts, bool makes_paths_absolute
 
 /* The value of that option in a record, or NULL. */
 const char *fl_source_recorded(fl_texts record, const char *name);
+
+/* Whether both paths exist, and lead to one file or folder. */
+bool fl_source_is_same_object(const fl_storage *storage, const char *path, const char *other_path);
 
 /* Refuses, by its name, an option that is set and differs from a saved listing's record. `classes`
  * are the listing's. */

@@ -31,11 +31,11 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
                           const fl_dataset *dataset, fl_error *err)
 {
     *sampler = (fl_sampler){opts, fl_dataset_size(dataset)};
-    if (!opts->balance && opts->weights.count == 0)
+    const char *option = fl_weights_option(opts, dataset);
+    if (!option)
         return FL_OK;
     if (!opts->shuffle)
-        return fl_fail(err, FL_ERR_VALUE, "sampler.%s draws at random, so it needs shuffle: true",
-                       opts->balance ? "balance" : "weights");
+        return fl_fail(err, FL_ERR_VALUE, "%s draws at random, so it needs shuffle: true", option);
     if (!(sampler->sums = malloc(sampler->size * sizeof *sampler->sums)))
         return fl_fail_memory(err);
     FL_TRY(fl_weights_read(opts, dataset, sampler->sums, err));

@@ -94,6 +94,32 @@ static void listing_a_dataset(void **state)
     sweep_both_ways(fingerprint_dataset, &(fl_source_opts){"keys.tar", .index_cache = "grid.npy"});
 }
 
+static fl_status fingerprint_source(const void *path, uint64_t *result, fl_error *err)
+{
+    fl_recipe *recipe;
+    FL_TRY(fl_recipe_load(&(fl_recipe_spec){path}, &recipe, err));
+    fl_status status = fingerprint_dataset(&recipe->source, result, err);
+    fl_recipe_destroy(&recipe);
+    return status;
+}
+
+static void uniting_and_filtering_parts(void **state)
+{
+    (void)state;
+    make_files("t/cat/1.jpg", "t/cat/2.jpg", "t/dog/3.jpg");
+    write_file("t/cat/1.txt", "caf\xc3\xa9");
+    write_file("t/dog/3.txt", "b");
+    write_file("l.csv", "file,label,fold,who\n4.jpg,ant,0,b\n5.jpg,dog,0,c\n6.jpg,dog,1,d\n");
+    write_file("r.yaml", "source:\n"
+                         "  fields: {who: {type: text, missing: a}}\n"
+                         "  split: {folds: 2, part: train, group: who}\n"
+                         "  parts:\n"
+                         "    - {path: t, fields: {who: {from: .txt}}, where: {who: [a, b]}}\n"
+                         "    - {path: l.csv, where: {fold: 0}}\n"
+                         "stages: [decode, batch: 2]\n");
+    sweep_both_ways(fingerprint_source, "./r.yaml");
+}
+
 static fl_status hash_batch(const fl_pipeline *pipeline, uint64_t *result, fl_error *err)
 {
     fl_buffer memory = {0};
@@ -256,6 +282,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         source_test(loading_a_recipe),
         source_test(listing_a_dataset),
+        source_test(uniting_and_filtering_parts),
         source_test(making_batches),
         source_test(serving_leases_and_copies),
         source_test(starting_a_private_daemon),

@@ -14,7 +14,14 @@ static fl_source_opts opts_for(int first, int second)
     static const fl_texts columns[] = {{0}, {1, headings}, {2, headings}, {3, numbers}};
     static const fl_texts classes[] = {{0}, {0}, {3, names}, {2, digits}};
     static const fl_field_opts fields[] = {{"a", "text"}, {"b", "3"}, {"c", "1"}};
+    static const char *const folds[] = {"0", "caf\xc3\xa9"};
+    static const fl_condition conditions[] = {{"fold", {1, folds}}, {"class", {1, folds + 1}}};
+    bool selects = second >> 6 & 1;
     return (fl_source_opts){.path = "list.txt",
+                            .conditions = conditions + (second >> 5 & 1),
+                            .condition_count = selects && second >> 7 == 0,
+                            .split = {.folds = selects && second >> 7 ? 2 : 0,
+                                      .group = selects && second >> 7 ? "3" : NULL},
                             .delimiter = delimiters[first & 3],
                             .columns = columns[first >> 2 & 3],
                             .classes = classes[first >> 4 & 3],
@@ -52,7 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         return 0;
     fl_dataset *dataset = open_checked(&opts);
     /* A declared cell keeps its line breaks as they are. */
-    bool may_differ = opts.field_count > 0 && memchr(text.data, '"', text.size);
+    bool has_free_text = opts.field_count > 0 || opts.condition_count > 0 || opts.split.group;
+    bool may_differ = has_free_text && memchr(text.data, '"', text.size);
     if (dataset && !may_differ && !memchr(text.data, '\r', text.size) &&
         fl_text_mark_length((const char *)text.data, text.size) == 0) {
         save_as_on_windows(opts.path, text);
