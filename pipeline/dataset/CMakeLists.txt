@@ -11,4 +11,4 @@ feedline_library(fl_containers FOLDERS containers containers/zip
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/tables
     USES fl_listing PkgConfig::utf8proc ${csv_library})
-feedline_library(fl_dataset FOLDERS . sampler USES fl_layouts)
+feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)

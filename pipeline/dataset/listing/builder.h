@@ -44,7 +44,8 @@ typedef struct {
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
     const char *root; /* NULL, or the folder within a zip file that the members' names start from */
-    const char *suffix; /* NULL, or the one with which masks' names were derived from the images' */
+    /* NULL, or the suffix with which masks' names were derived, or a field's key within JSON. */
+    const char *suffix;
 } fl_column_builder;
 
 /* A layout gives each column a value for each sample, in the same order. One thread at a time. */
@@ -62,10 +63,11 @@ typedef struct {
     fl_buffer values; /* of float, `label_width` for each sample */
     int label_width;  /* 0 if `labels` has the labels, and not `values` */
     fl_texts classes;
-    fl_buffer containers; /* of fl_container; shards are in the order that `source.path` gives */
-    bool covers_lengths;  /* see fl_listing */
-    bool has_twin_shards; /* two shards could swap places without changing any name or label */
-    fl_arena arena;       /* holds the texts above, and what the containers point to */
+    fl_texts label_headings; /* see fl_listing */
+    fl_buffer containers;    /* of fl_container; shards are in the order that `source.path` gives */
+    bool covers_lengths;     /* see fl_listing */
+    bool has_twin_shards;    /* two shards could swap places without changing any name or label */
+    fl_arena arena;          /* holds the texts above, and what the containers point to */
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     int64_t table_files;        /* of Parquet or Arrow, among what it left out */
     bool met_tar, met_metadata; /* among what it left out; the second is Hugging Face's file */
@@ -104,6 +106,10 @@ fl_status fl_builder_add(fl_builder *builder, const char *name, int64_t label, f
 
 /* Adds a column for declared fields, unless it is there already. */
 fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t length, int number,
+                                fl_error *err);
+
+/* Adds an empty inline column, or fails if there is no room. `name` must outlast the builder. */
+fl_status fl_builder_add_inline(fl_builder *builder, const char *name, fl_column_builder **column,
                                 fl_error *err);
 
 /* Gives the next sample its value, or the name of its file or member; NULL if it has none. */

@@ -24,19 +24,19 @@ static fl_status refuse_unused_options(const fl_sampler_opts *opts, fl_error *er
                    "sampler.%s belongs to the window shuffle, so it needs sampler.window", given);
 }
 
-fl_status fl_window_check(const fl_sampler *sampler, fl_error *err)
+fl_status fl_window_check(const fl_sampler *sampler, const char *weights_option, fl_error *err)
 {
     const fl_sampler_opts *opts = sampler->opts;
     if (opts->window == 0)
         return refuse_unused_options(opts, err);
     if (!opts->shuffle)
         return fl_fail(err, FL_ERR_VALUE, "sampler.window shuffles, so it needs shuffle: true");
-    if (sampler->sums)
+    if (weights_option)
         return fl_fail(err, FL_ERR_VALUE,
                        "sampler.window uses each sample once, so it cannot be combined with %s, "
                        "which draws from the whole dataset at every position; leave one of them "
                        "out, or weight the loss instead",
-                       opts->balance ? "sampler.balance" : "sampler.weights");
+                       weights_option);
     int64_t least = (int64_t)opts->streams * opts->block;
     if (opts->window < least)
         return fl_fail(err, FL_ERR_VALUE,

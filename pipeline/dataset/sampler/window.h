@@ -24,7 +24,7 @@
 
 /* Refuses options that cannot work together, with or without a window. The functions below need a
  * sampler that has a window and has passed this check. */
-fl_status fl_window_check(const fl_sampler *sampler, fl_error *err);
+fl_status fl_window_check(const fl_sampler *sampler, const char *weights_option, fl_error *err);
 
 fl_streams fl_window_streams(const fl_sampler *sampler);
 

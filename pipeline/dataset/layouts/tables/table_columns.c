@@ -120,7 +120,7 @@ static bool is_declared(const fl_table *table, int position)
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if (fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
+        if (!opts->fields[i].selector_of && fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;
 }

@@ -15,7 +15,8 @@
 typedef struct {
     fl_table table;
     fl_table_roles roles;
-    bool is_declared[FL_MAX_TABLE_COLUMNS];
+    bool is_named[FL_MAX_TABLE_COLUMNS];    /* by a field, or by an option that selects rows */
+    bool is_declared[FL_MAX_TABLE_COLUMNS]; /* by a field */
 } table_layout;
 
 /* A column whose cells stand for files: by their bytes, their paths, or some by each. */
@@ -254,10 +255,10 @@ static fl_status add_fields(table_layout *layout, fl_error *err)
     fl_builder *builder = layout->table.builder;
     int count = fl_table_column_count(&layout->table);
     for (int i = 0; i < count; i++)
-        if (layout->is_declared[i])
+        if (layout->is_named[i])
             FL_TRY(add_field(layout, i, err));
     for (int i = 0; i < count; i++) {
-        if (layout->is_declared[i])
+        if (layout->is_named[i])
             continue;
         if (builder->field_count == FL_MAX_FIELD_COLUMNS) {
             fl_log_line(layout->table.log,
@@ -272,16 +273,30 @@ static fl_status add_fields(table_layout *layout, fl_error *err)
     return FL_OK;
 }
 
-static fl_status find_declared_columns(table_layout *layout, fl_error *err)
+static fl_status find_named_columns(table_layout *layout, fl_error *err)
 {
     const fl_source_opts *opts = layout->table.builder->opts;
     for (int i = 0; i < opts->field_count; i++) {
         int position;
         const char *key;
-        FL_TRY(fl_table_need_column(&layout->table, "fields", opts->fields[i].from, &position, &key,
-                                    err));
-        layout->is_declared[position] = true;
+        const fl_field_opts *field = &opts->fields[i];
+        FL_TRY(fl_table_need_column(&layout->table, field->selector_of ? field->selector_of : "fields", field->from, &position, &key, err));
+        layout->is_named[position] = true;
+        layout->is_declared[position] |= !field->selector_of;
     }
+    return FL_OK;
+}
+
+static fl_status keep_label_headings(const table_layout *layout, fl_error *err)
+{
+    fl_builder *builder = layout->table.builder;
+    fl_ints columns = layout->roles.labels;
+    const char **headings = fl_arena_alloc(&builder->arena, columns.count * sizeof *headings);
+    if (!headings)
+        return fl_fail_memory(err);
+    for (int i = 0; i < columns.count; i++)
+        headings[i] = fl_table_column_at(&layout->table, columns.at[i])->name;
+    builder->label_headings = (fl_texts){columns.count, headings};
     return FL_OK;
 }
 
@@ -307,9 +322,10 @@ static fl_status list(table_layout *layout, fl_table_labels *labels, fl_error *e
         return fl_fail(err, FL_ERR_VALUE, "the table has no rows");
     if (builder->opts->root)
         builder->root = builder->opts->root;
-    FL_TRY(find_declared_columns(layout, err));
+    FL_TRY(find_named_columns(layout, err));
     FL_TRY(fl_table_choose_roles(table, &layout->roles, err));
     log_roles(layout);
+    FL_TRY(keep_label_headings(layout, err));
     FL_TRY(add_samples(layout, labels, err));
     if (layout->roles.mask >= 0)
         FL_TRY(add_references(layout, layout->roles.mask, &builder->masks, err));
