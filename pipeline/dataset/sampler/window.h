@@ -22,7 +22,8 @@
 #define FL_DEFAULT_STREAMS 128
 #define FL_DEFAULT_GROUP 32
 
-/* Refuses options that cannot work together, with or without a window. The functions below need a
+/* Refuses options that cannot work together, with or without a window. `weights_option` is what
+ * fl_weights_option gives. The functions below need a
  * sampler that has a window and has passed this check. */
 fl_status fl_window_check(const fl_sampler *sampler, const char *weights_option, fl_error *err);
 
