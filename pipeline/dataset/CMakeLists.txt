@@ -5,10 +5,10 @@ feedline_import(zstd libzstd)
 find_library(snappy_library snappy REQUIRED) # only some builds of it have a pkg-config file
 find_library(csv_library csv REQUIRED) # it has no pkg-config file
 
-feedline_library(fl_containers FOLDERS containers containers/zip
+feedline_library(fl_containers FOLDERS containers containers/parquet containers/zip
     USES fl_storage fl_stages PkgConfig::archive PkgConfig::deflate PkgConfig::utf8proc
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
-feedline_library(fl_layouts FOLDERS layouts layouts/tables
+feedline_library(fl_layouts FOLDERS layouts layouts/lists layouts/shards layouts/tables
     USES fl_listing PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)

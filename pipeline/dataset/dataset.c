@@ -296,7 +296,8 @@ fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *fr
         const char *key = column->suffix && *column->suffix ? column->suffix : NULL;
         if (strcasecmp(column->name, from) == 0 && (exact < 0 || exact == i))
             return (fl_field_source){.column = i, .key = key};
-        bool may_have_keys = column->encoding == FL_ENCODING_TEXT ? column->type && *column->type : !key;
+        bool may_have_keys =
+            column->encoding == FL_ENCODING_TEXT ? column->type && *column->type : !key;
         if (is_number && column->number == number) {
             source.column = i;
         } else if (may_have_keys && length > longest && strncmp(column->name, from, length) == 0 &&

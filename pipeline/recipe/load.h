@@ -37,4 +37,5 @@ fl_status fl_selection_read(const fl_node *map, fl_recipe *recipe, fl_error *err
 fl_status fl_part_expand(fl_node *part, fl_arena *arena, fl_error *err);
 
 /* Reads the file that `classes` names, if any. `section` is the source's or a part's map. */
-fl_status fl_recipe_read_class_file(const fl_node *section, fl_source_opts *source, fl_arena *arena, fl_error *err);
+fl_status fl_recipe_read_class_file(const fl_node *section, fl_source_opts *source, fl_arena *arena,
+                                    fl_error *err);

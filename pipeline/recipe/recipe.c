@@ -188,13 +188,13 @@ static const fl_node *find_section(const fl_node *root, const fl_recipe_section 
     return map && map->kind != FL_NODE_NULL ? map : NULL;
 }
 
-fl_status fl_recipe_read_class_file(const fl_node *section, fl_source_opts *source, fl_arena *arena, fl_error *err)
+fl_status fl_recipe_read_class_file(const fl_node *section, fl_source_opts *source, fl_arena *arena,
+                                    fl_error *err)
 {
     if (!source->class_file && source->class_columns.count > 0)
         return fl_fail_at(err, fl_node_find(section, "class_columns")->place,
                           "class_columns is for a class file, but classes names none");
-    if (!source->class_file ||
-        fl_class_file_read(source->class_file, source, arena, err) == FL_OK)
+    if (!source->class_file || fl_class_file_read(source->class_file, source, arena, err) == FL_OK)
         return FL_OK;
     fl_error_context(err, "%s, the file that classes names", source->class_file);
     return fl_error_at(err, fl_node_find(section, "classes")->place);
@@ -215,7 +215,8 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
         FL_TRY(fl_section_read(&section, find_section(root, part), (char *)recipe + part->offset,
                                &recipe->arena, err));
     }
-    FL_TRY(fl_recipe_read_class_file(fl_node_find(root, "source"), &recipe->source, &recipe->arena, err));
+    FL_TRY(fl_recipe_read_class_file(fl_node_find(root, "source"), &recipe->source, &recipe->arena,
+                                     err));
     FL_TRY(fl_selection_read(fl_node_find(root, "source"), recipe, err));
     FL_TRY(check_mask_rule(root, recipe, err));
     return check_device(root, recipe->device, err);

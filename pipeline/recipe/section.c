@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 #include "pipeline/recipe/mask_table.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"

@@ -203,7 +203,10 @@ static fl_status read_part(const fl_node *source, const fl_node *node, const fl_
 {
     fl_node map = {.kind = FL_NODE_MAP, .place = node->place, .key_place = node->place};
     FL_TRY(merge_keys(source, node, &map, arena, err));
-    fl_section section = {.name = "a part", .options = fl_source_options, .other_keys = other_keys_of_a_part, .file_of_lines = &part->class_file};
+    fl_section section = {.name = "a part",
+                          .options = fl_source_options,
+                          .other_keys = other_keys_of_a_part,
+                          .file_of_lines = &part->class_file};
     FL_TRY(fl_section_read(&section, &map, part, arena, err));
     FL_TRY(fl_recipe_read_class_file(&map, part, arena, err));
     if (!part->path)

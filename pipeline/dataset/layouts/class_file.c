@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/support/text.h"
 
 #define DIGITS "0123456789"

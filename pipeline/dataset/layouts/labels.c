@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 

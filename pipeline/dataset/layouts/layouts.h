@@ -1,12 +1,11 @@
 /* Layouts are the top layer of a dataset. A layout decides which samples a source has, in which
  * order, and with which labels and columns. It sees the source only through storage and containers.
  *
- *     tree.c               a folder for each class, a flat folder, or a glob of images in either
- *     list.c               a text file with a row for each sample
- *     shards_by_key.c      WebDataset: members with one key are a sample
- *     shards_by_folder.c   a class tree within tar files
- *     tables/              Parquet, Arrow, JSON Lines and data in memory
- *     zip_source.c         lets trees, lists and JSON Lines read within zip files
+ *     tree.c         a folder for each class, a flat folder, or a glob of images in either
+ *     lists/         a text file with a row for each sample
+ *     shards/        tar files: WebDataset, or a class tree within them
+ *     tables/        Parquet, Arrow, JSON Lines and data in memory
+ *     zip_source.c   lets trees, lists and JSON Lines read within zip files
  *
  * - What release 0.1.0 read correctly keeps its samples, their order and their labels.
  * - The result does not depend on the order in which storage gives entries, nor on threads.

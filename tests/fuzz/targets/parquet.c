@@ -5,7 +5,7 @@
 #include <utime.h>
 
 #include "fuzzing.h"
-#include "pipeline/dataset/containers/parquet.h"
+#include "pipeline/dataset/containers/parquet/parquet.h"
 
 static const char path[] = "table.parquet";
 

@@ -16,7 +16,7 @@
  * docs/internals/tables.md has the exchange with Python. */
 #pragma once
 
-#include "pipeline/dataset/containers/parquet.h"
+#include "pipeline/dataset/containers/parquet/parquet.h"
 #include "pipeline/dataset/listing/builder.h"
 
 enum { FL_MAX_TABLE_COLUMNS = 4096 };

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/classes.h"
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
@@ -120,7 +120,8 @@ static bool is_declared(const fl_table *table, int position)
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if (!opts->fields[i].selector_of && fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
+        if (!opts->fields[i].selector_of &&
+            fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;
 }

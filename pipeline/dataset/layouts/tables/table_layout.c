@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/layouts/layouts.h"
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/dataset/layouts/tables/table_columns.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/tables/table_labels.h"
@@ -280,7 +280,9 @@ static fl_status find_named_columns(table_layout *layout, fl_error *err)
         int position;
         const char *key;
         const fl_field_opts *field = &opts->fields[i];
-        FL_TRY(fl_table_need_column(&layout->table, field->selector_of ? field->selector_of : "fields", field->from, &position, &key, err));
+        FL_TRY(fl_table_need_column(&layout->table,
+                                    field->selector_of ? field->selector_of : "fields", field->from,
+                                    &position, &key, err));
         layout->is_named[position] = true;
         layout->is_declared[position] |= !field->selector_of;
     }

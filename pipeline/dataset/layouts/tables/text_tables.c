@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 #include "pipeline/dataset/layouts/tables/table.h"
 #include "pipeline/support/text.h"
 #include "stages/fields/json_key.h"

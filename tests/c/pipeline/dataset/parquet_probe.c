@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pipeline/dataset/containers/parquet.h"
+#include "pipeline/dataset/containers/parquet/parquet.h"
 
 enum { CHUNK_ARGUMENTS = 5, MAX_CHUNKS = 256 };
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 
 /* The options for a list with these contents. */
 #define LIST(contents, ...) (write_file("list", contents), SOURCE(.path = "list", __VA_ARGS__))

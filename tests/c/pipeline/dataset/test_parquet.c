@@ -6,8 +6,8 @@
 #include <utime.h>
 
 #include "parquet_pages.h"
-#include "pipeline/dataset/containers/parquet.h"
-#include "pipeline/dataset/containers/parquet_page.h"
+#include "pipeline/dataset/containers/parquet/parquet.h"
+#include "pipeline/dataset/containers/parquet/parquet_page.h"
 #include "pipeline/storage/files.h"
 #include "pipeline/support/clock.h"
 

@@ -10,7 +10,7 @@
 
 #include <libdeflate.h>
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 #include "pipeline/storage/files.h"
 
 #define PETS                                \

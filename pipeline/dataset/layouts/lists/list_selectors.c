@@ -4,7 +4,7 @@
  * the headings have to make the choice evident. */
 #include <string.h>
 
-#include "pipeline/dataset/layouts/list_layout.h"
+#include "pipeline/dataset/layouts/lists/list_layout.h"
 #include "pipeline/support/text.h"
 
 static const char *const label_headings[] = {"label",    "labels", "class", "class_id",

@@ -7,7 +7,7 @@
  * caller does, to find further plain samples and to settle a guess. */
 #pragma once
 
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 #include "pipeline/dataset/listing/builder.h"
 
 enum { FL_HEAD_ROWS = 100 };

@@ -2,7 +2,7 @@
  * that mentions cat.jpg, so they are blanked in the head before anything is concluded from it. */
 #include <string.h>
 
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 

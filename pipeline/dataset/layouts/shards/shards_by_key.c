@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/labels.h"
-#include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/layouts/shards/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/listing/fingerprint.h"
 #include "pipeline/storage/names.h"

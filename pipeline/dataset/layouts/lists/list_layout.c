@@ -1,4 +1,4 @@
-#include "pipeline/dataset/layouts/list_layout.h"
+#include "pipeline/dataset/layouts/lists/list_layout.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The header of a Parquet page, which is a struct in Thrift's compact protocol. */
 #pragma once
 
-#include "pipeline/dataset/containers/parquet_input.h"
+#include "pipeline/dataset/containers/parquet/parquet_input.h"
 
 /* The numbers in both enums are the format's. */
 enum { FL_PARQUET_DATA_PAGE = 0, FL_PARQUET_DICTIONARY_PAGE = 2, FL_PARQUET_DATA_PAGE_V2 = 3 };

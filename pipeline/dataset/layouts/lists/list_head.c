@@ -1,4 +1,4 @@
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 
 #include <assert.h>
 #include <ctype.h>

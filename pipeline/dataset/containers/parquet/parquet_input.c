@@ -1,4 +1,4 @@
-#include "pipeline/dataset/containers/parquet_input.h"
+#include "pipeline/dataset/containers/parquet/parquet_input.h"
 
 #include <assert.h>
 

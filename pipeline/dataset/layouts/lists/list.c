@@ -4,7 +4,7 @@
 
 #include "pipeline/dataset/layouts/labels.h"
 #include "pipeline/dataset/layouts/layouts.h"
-#include "pipeline/dataset/layouts/list_layout.h"
+#include "pipeline/dataset/layouts/lists/list_layout.h"
 #include "pipeline/storage/storage.h"
 #include "pipeline/support/text.h"
 

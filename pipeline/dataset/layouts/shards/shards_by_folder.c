@@ -6,7 +6,7 @@
 
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/masks.h"
-#include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/layouts/shards/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"

@@ -1,4 +1,4 @@
-#include "pipeline/dataset/containers/parquet.h"
+#include "pipeline/dataset/containers/parquet/parquet.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -7,8 +7,8 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/containers/index_cache.h"
-#include "pipeline/dataset/containers/parquet_header.h"
-#include "pipeline/dataset/containers/parquet_page.h"
+#include "pipeline/dataset/containers/parquet/parquet_header.h"
+#include "pipeline/dataset/containers/parquet/parquet_page.h"
 
 /* Rises whenever the meaning of an extent changes. It is part of the name of a cached index. */
 enum { EXTENT_VERSION = 1 };

@@ -14,7 +14,7 @@
 #include <zstd.h>
 
 #include "pipeline/dataset/containers/container.h"
-#include "pipeline/dataset/containers/parquet_input.h"
+#include "pipeline/dataset/containers/parquet/parquet_input.h"
 
 /* Listing files store these numbers. */
 typedef enum { FL_PARQUET_UNCOMPRESSED, FL_PARQUET_SNAPPY, FL_PARQUET_ZSTD } fl_parquet_codec;

@@ -2,7 +2,7 @@
  * columns hold the path and the label. */
 #pragma once
 
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/storage/names.h"
 
 typedef struct {

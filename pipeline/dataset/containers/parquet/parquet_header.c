@@ -1,4 +1,4 @@
-#include "pipeline/dataset/containers/parquet_header.h"
+#include "pipeline/dataset/containers/parquet/parquet_header.h"
 
 /* Thrift's types. A boolean field has its value in its type. */
 enum {

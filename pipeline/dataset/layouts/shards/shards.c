@@ -1,4 +1,4 @@
-#include "pipeline/dataset/layouts/shards.h"
+#include "pipeline/dataset/layouts/shards/shards.h"
 
 #include <assert.h>
 #include <stdio.h>

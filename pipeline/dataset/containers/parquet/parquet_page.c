@@ -1,4 +1,4 @@
-#include "pipeline/dataset/containers/parquet_page.h"
+#include "pipeline/dataset/containers/parquet/parquet_page.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "pipeline/dataset/layouts/csv.h"
+#include "pipeline/dataset/layouts/lists/csv.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The files that a label list's cells name. */
 #include <string.h>
 
-#include "pipeline/dataset/layouts/list_head.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/storage/names.h"
 
 /* Enough that a few missing files do not change how a list's absolute paths are read. */
