@@ -498,7 +498,7 @@ fl_column fl_dataset_column(const fl_dataset *dataset, int column)
     if (c->role != FL_COLUMN_LABEL)
         return (fl_column){.name = c->name,
                            .is_reference = c->encoding != FL_ENCODING_TEXT,
-                           .type = *c->type ? c->type : NULL};
+                           .type = c->type && *c->type ? c->type : NULL};
     return (fl_column){.name = c->name,
                        .is_numeric = true,
                        .format = {c->width > 0 ? FL_FLOAT32 : FL_INT64, c->width}};

@@ -29,7 +29,7 @@ static fl_sampler sampler_of(const fl_sampler_opts *opts, int64_t size)
 {
     fl_sampler sampler = {.opts = opts, .size = size};
     fl_error err;
-    assert_int_equal(fl_window_check(&sampler, &err), FL_OK);
+    assert_int_equal(fl_window_check(&sampler, NULL, &err), FL_OK);
     return sampler;
 }
 
