@@ -48,6 +48,11 @@ def recipe():
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
     yield b"source: {fields: {a: {type: int64, missing: [1, 2]}}}\nstages: [decode, batch]"
+    yield (
+        b"source: {where: {a: [1, null]}, fields: {b: {type: text, missing: x}}, parts: [p,"
+        b" {path: q, weight: 1, fields: {b: null}, split: {part: train, group: b}}]}\n"
+        b"stages: [decode, batch]\0source.parts.0.weight=2"
+    )
     yield b"stages: [decode, &f {flip: {p: 1/3}}, *f, resize: {id: r, size: 9}, batch]\0r.size.2=4"
     yield b"stages: [decode, one_of: {p: 0.5, branches: [invert, []]}, batch]\0one_of.p=1"
 
@@ -76,6 +81,9 @@ def label_list():
         (0x8F, 0, "0.5|a.jpg|1\n2|b.jpg|0\n"),
         (0xF0, 0, "a.jpg,1\nb.jpg,0\n"),
         (0x00, 16, 'file,text,label\na.jpg,"see ""cat.jpg"",\nhere",1\nb.jpg,,0\n'),
+        (0x00, 64, "file,label,fold\na.jpg,1,0.0\nb.jpg,0,5e-01\nc.jpg,1,False\n"),
+        (0x00, 96, "file,class\na.jpg,cafe\u0301\nb.jpg,dog\n"),
+        (0x00, 192, "file,label,patient\na.jpg,1,p1\nb.jpg,0,p2\nc.jpg,0,p1\n"),
         (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),
     ]
     for first, second, text in lists:

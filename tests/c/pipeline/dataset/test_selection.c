@@ -133,8 +133,9 @@ static void the_dealing_and_the_fingerprints_never_change(void **state)
     (void)state;
     write_patients();
     make_files("a/x/1.jpg", "b/y/1.jpg");
-    assert_int_equal(fingerprint_of(FOLD_OF_PATIENTS(0)), 0x1);
-    assert_int_equal(fingerprint_of(SOURCE(PARTS({"a", .weight = 3}, {"b", .weight = 1}))), 0x2);
+    assert_int_equal(fingerprint_of(FOLD_OF_PATIENTS(0)), 0xacb42a2f48a3eb37);
+    assert_int_equal(fingerprint_of(SOURCE(PARTS({"a", .weight = 3}, {"b", .weight = 1}))),
+                     0x32bd86451113cb1f);
 }
 
 int main(void)
