@@ -23,6 +23,18 @@ need_packages() {
         apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# need_minio: installs the S3 server of the tests, which Debian lacks. Without it they are skipped.
+need_minio() {
+    [[ -x $environments/servers/bin/minio ]] || command -v minio >/dev/null && return
+    if ! command -v micromamba >/dev/null; then
+        echo "The tests of S3 need MinIO, or micromamba to install it with." >&2
+        return
+    fi
+    echo "Installing MinIO into $environments/servers" >&2
+    micromamba create --yes --quiet --prefix "$environments/servers" --override-channels \
+        --channel conda-forge minio-server
+}
+
 # configure FOLDER [CMAKE-OPTION...]: installs what a build needs, and sets one up in the folder.
 configure() {
     local packages generator=()

@@ -38,6 +38,13 @@ fl_status fl_storage_section_finish(const fl_node *root, fl_storage_opts *opts, 
     return FL_OK;
 }
 
+static fl_status adopt_paths(fl_remote *remote, fl_source_opts *source, fl_error *err)
+{
+    FL_TRY(fl_remote_adopt_path(remote, &source->path, false, err));
+    FL_TRY(fl_remote_adopt_path(remote, &source->root, true, err));
+    return fl_remote_adopt_path(remote, &source->masks, true, err);
+}
+
 fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err)
 {
     fl_source_opts *source = &recipe->source;
@@ -48,13 +55,20 @@ fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error 
                            .progress_file = source->run_listing};
     FL_TRY(fl_remote_new(&opts, &recipe->remote, err));
     source->storage = fl_remote_storage(recipe->remote);
-    FL_TRY(fl_remote_adopt_path(recipe->remote, &source->path, false, err));
-    FL_TRY(fl_remote_adopt_path(recipe->remote, &source->root, true, err));
-    return fl_remote_adopt_path(recipe->remote, &source->masks, true, err);
+    for (int i = 0; i < source->part_count; i++)
+        FL_TRY(adopt_paths(recipe->remote, (fl_source_opts *)&source->parts[i], err));
+    return adopt_paths(recipe->remote, source, err);
+}
+
+static bool names_url(const fl_source_opts *source)
+{
+    for (int i = 0; i < source->part_count; i++)
+        if (names_url(&source->parts[i]))
+            return true;
+    return (source->path && fl_is_url(source->path)) || (source->root && fl_is_url(source->root));
 }
 
 bool fl_recipe_names_url(const fl_recipe *recipe)
 {
-    const fl_source_opts *source = &recipe->source;
-    return (source->path && fl_is_url(source->path)) || (source->root && fl_is_url(source->root));
+    return names_url(&recipe->source);
 }

@@ -50,6 +50,11 @@ def recipe():
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
     yield b"source: {fields: {a: {type: int64, missing: [1, 2]}}}\nstages: [decode, batch]"
+    yield (
+        b"source: {where: {a: [1, null]}, fields: {b: {type: text, missing: x}}, parts: [p,"
+        b" {path: q, weight: 1, fields: {b: null}, split: {part: train, group: b}}]}\n"
+        b"stages: [decode, batch]\0source.parts.0.weight=2"
+    )
     yield b"stages: [decode, &f {flip: {p: 1/3}}, *f, resize: {id: r, size: 9}, batch]\0r.size.2=4"
     yield b"stages: [decode, one_of: {p: 0.5, branches: [invert, []]}, batch]\0one_of.p=1"
 
@@ -86,6 +91,9 @@ def label_list():
         (0x8F, 0, "0.5|a.jpg|1\n2|b.jpg|0\n"),
         (0xF0, 0, "a.jpg,1\nb.jpg,0\n"),
         (0x00, 16, 'file,text,label\na.jpg,"see ""cat.jpg"",\nhere",1\nb.jpg,,0\n'),
+        (0x00, 64, "file,label,fold\na.jpg,1,0.0\nb.jpg,0,5e-01\nc.jpg,1,False\n"),
+        (0x00, 96, "file,class\na.jpg,cafe\u0301\nb.jpg,dog\n"),
+        (0x00, 192, "file,label,patient\na.jpg,1,p1\nb.jpg,0,p2\nc.jpg,0,p1\n"),
         (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),
     ]
     for first, second, text in lists:
@@ -302,6 +310,24 @@ def tables():
     text = json.dumps(footer).encode()
     arrays = struct.pack("<4q", 5, 0, 0, 1) + b"a.jpg"
     yield b"\x02\x89FLCOLS1" + arrays + text + struct.pack("<q", len(text))
+
+
+def remote():
+    """The first byte picks the parser."""
+    yield b'\0HTTP/1.1 206 OK\r\nContent-Range: bytes 0-99/1000\r\nETag: W/"a"\r\nContent-Length: 100'
+    yield b"\0HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nLast-Modified: today"
+    yield (
+        b"\1<ListBucketResult><IsTruncated>true</IsTruncated><Contents><Key>a+%2B</Key><Size>1</Size>"
+        b"<ETag>&quot;a&quot;</ETag></Contents><CommonPrefixes><Prefix>b/</Prefix></CommonPrefixes>"
+        b"<NextContinuationToken>c</NextContinuationToken><EncodingType>url</EncodingType>"
+        b"</ListBucketResult>"
+    )
+    yield b"\1<Error><Code>A</Code><Message>b</Message><Region>c</Region></Error>"
+    yield b"\2[profile 'p']\nregion = a # b\ns3 =\n  region: c\ncredential_process = d\n[p]\nrole_arn=e"
+    keys = {"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b", "SessionToken": "c"}
+    yield b"\3" + json.dumps({**keys, "Expiration": "2031-01-31T12:00:00.5+01:00"}).encode()
+    yield b"\4https://me:pw@example.invalid:1/a%20b/%zz c?id=1&sig=2"
+    yield b"\4s3://bucket/a/../b//c +d"
 
 
 def words(target):

@@ -21,6 +21,7 @@ class Request:
     target: str
     headers: dict
     time: float
+    status: int = 0  # of the server's answer
     body_bytes: int = 0
 
 
@@ -85,7 +86,7 @@ class Proxy:
 
     @property
     def body_bytes(self):
-        return sum(request.body_bytes for request in self.requests)
+        return sum(request.body_bytes for request in self.requests if request.status < 300)
 
     def close(self):
         async def end():
@@ -149,7 +150,7 @@ class Proxy:
         status, headers = parse_head(await upstream[0].readuntil(b"\r\n\r\n"))
         body = await read_body(upstream[0], headers)
         body = body[: len(body) // 2] if is_cut else body
-        request.body_bytes = len(body)
+        request.status, request.body_bytes = int(status.split()[1]), len(body)
         writer.write(write_head(status, self._kept(headers)))
         if self.bytes_per_second:
             start = max(self._link_free_at, self._loop.time())

@@ -6,6 +6,6 @@ feedline_test(test_support test_sources)
 feedline_test(test_recipe test_recipes)
 feedline_test(test_protocol fl_protocol)
 
-foreach(folder dataset engine monitor server)
+foreach(folder dataset engine monitor server storage)
     add_subdirectory(${folder})
 endforeach()

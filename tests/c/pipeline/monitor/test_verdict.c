@@ -151,9 +151,44 @@ static void names_who_waits(void **state)
     expect(&e, "decode", "the trainer waits");
 }
 
+static void gives_advice_that_fits_the_limit_of_remote_storage(void **state)
+{
+    (void)state;
+    fl_verdict_input e = decode_bound;
+    e.busy_workers = 3;
+    e.busy_readers = 60;
+    e.remote = (fl_remote_figures){.is_fetching = true,
+                                   .answers = 9000,
+                                   .first_byte_seconds = 0.05,
+                                   .receiving_seconds = 0.002,
+                                   .reads = 100,
+                                   .max_reads = 256};
+    expect(&e, "storage_latency",
+           "50 ms a request with 100 reads in flight; raise the loader's prefetch");
+    e.remote.reads = 250;
+    expect(&e, "storage_latency", "raise storage.reads above 256");
+    e.remote.reads = e.remote.max_reads = 1024;
+    expect(&e, "storage_latency", "keep the samples in shards");
+    e.remote.receiving_seconds = 0.3;
+    e.remote.bytes_per_second = 120e6;
+    expect(&e, "storage_bandwidth", "at 120.0 MB/s");
+    e.remote.is_cache_too_small = true;
+    expect(&e, "storage_cache", "raise storage.cache_size, or set sampler.window");
+    e.remote.has_window = true;
+    expect(&e, "storage_bandwidth", "if the disk can hold the dataset");
+    e.remote.answers = 0;
+    expect(&e, "storage_faults", "has not answered lately");
+    e.remote.retries = 40;
+    strcpy(e.remote.failure, "HTTP 503");
+    expect(&e, "storage_faults", "tried again: HTTP 503");
+    e.remote.is_fetching = false; /* the disk cache is slow */
+    expect(&e, "read", "faster storage");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gives_advice_that_fits_the_limit_of_remote_storage),
         cmocka_unit_test(names_the_stage_and_the_cores_that_are_missing),
         cmocka_unit_test(names_the_largest_part_of_the_wait),
         cmocka_unit_test(names_memory_only_if_it_leaves_workers_idle),

@@ -417,3 +417,20 @@ def test_an_image_folder_is_read_as_datasets_reads_it(store):
     fields = ("images", "text", "labels")
     assert read(train.parent, fields) == read(train, fields) == read(theirs, fields)
     assert read(train, ("text",))[0] == [row["text"] for row in rows]
+
+
+def test_tables_can_be_filtered_grouped_and_joined(store):
+    frame = store.pandas_paths().assign(fold=[0, 1, 2] * 2, patient=[*"aabbcc"])
+    assert read(frame, ("fold", "labels"), where={"fold": [1]})[:2] == ([1, 1], [0, 2])
+    split = {"folds": 3, "part": "validation", "group": "patient"}
+    first, second = read(frame, ("patient",), split=split)[0]
+    assert first == second
+    parts = [str(store.parquet_by_datasets()), str(store.zip_stored()), str(store.json_lines())]
+    images, labels, classes = read(store.tree, ("images", "labels"))
+    assert read(None, ("images", "labels"), parts=parts) == (images * 3, labels * 3, classes)
+
+
+def test_a_tables_paths_may_lead_into_a_zip_file(store):
+    frame = pd.DataFrame({"path": store.names, "label": store.labels})
+    expected = read(store.tree, ("images", "labels"))[:2]
+    assert read(frame, ("images", "labels"), root=str(store.zip_deflated()))[:2] == expected

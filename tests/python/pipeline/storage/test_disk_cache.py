@@ -39,8 +39,9 @@ def test_what_fits_is_fetched_once_and_later_only_confirmed(site, web, path, fol
     assert web.body_bytes < 1.03 * size_of(site / folder)
     web.requests.clear()
     assert run_epoch(f"{web.url}/{path}") == first
-    found = [request for request in web.requests if "%7B" not in request.target]
-    assert [request.body_bytes for request in found] == [1] * objects
+    assert [request.body_bytes for request in web.requests if request.status != 404] == [
+        1
+    ] * objects
 
 
 def test_a_small_cache_keeps_its_bound(web, local, cache_file):

@@ -34,6 +34,16 @@ def test_masks_and_a_root_may_be_urls_under_a_local_list(site, web, tmp_path):
     assert remote == local
 
 
+def test_parts_may_be_local_and_remote(site, web):
+    local, mixed = (
+        run_epoch(
+            None, small_recipe(source={"parts": [{"path": f"{site}/{SHARDS}"}, {"path": other}]})
+        )
+        for other in (f"{site}/large/000.tar", f"{web.url}/large/000.tar?sig=made-up")
+    )
+    assert mixed == local
+
+
 def test_a_run_resumes_on_the_other_copy(site, web):
     with feedline.Loader(small_recipe(), data=f"{site}/{SHARDS}") as loader:
         batches = iter(loader)

@@ -1,4 +1,4 @@
-#include "pipeline/dataset/layouts/list_layout.h"
+#include "pipeline/dataset/layouts/lists/list_layout.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -7,7 +7,9 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/layouts/labels.h"
+#include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/url.h"
 
 static const char delimiters[] = FL_LIST_DELIMITERS;
 
@@ -322,6 +324,38 @@ static fl_status resolve_guess(const fl_log *log, fl_list_head *h, fl_error *err
     return FL_OK;
 }
 
+typedef struct {
+    const fl_builder *builder;
+    const fl_list_head *head;
+    bool exists[FL_HEAD_ROWS];
+} file_search;
+
+static fl_status look_for_row(void *context, size_t row, int thread, fl_error *err)
+{
+    (void)thread;
+    file_search *search = context;
+    const fl_csv_row *cells = &search->head->rows[row];
+    return fl_list_look_for_cell(search->builder, cells, fl_list_id_column(search->head, cells),
+                                 &search->exists[row], err);
+}
+
+/* Under a wrong delimiter no row names a file, and remote storage would take seconds to say so of
+ * one after another. */
+static fl_status start_at_first_file(const fl_builder *builder, fl_list_head *h, fl_error *err)
+{
+    assert(h->first <= FL_HEAD_ROWS);
+    file_search search = {builder, h};
+    int threads = fl_is_url(builder->root) ? FL_HEAD_ROWS : 1;
+    FL_TRY(fl_parallel_run(&(fl_parallel_work){h->first, look_for_row, &search, threads}, err));
+    for (int row = 0; row < h->first; row++) {
+        if (search.exists[row]) {
+            h->first = h->first_plain = row;
+            h->path_column = fl_list_id_column(h, &h->rows[row]);
+        }
+    }
+    return FL_OK;
+}
+
 /* A row whose file exists is plainly a sample. If the first plain sample has a file, that settles
  * the delimiter too; otherwise `chosen` is NULL. Lists whose files are all present depend on this
  * to keep the samples that release 0.1.0 gave them. */
@@ -332,17 +366,8 @@ static fl_status choose_by_files(const fl_builder *builder, fl_list_head *heads,
     fl_list_heads_find_plain_start(heads, count);
     if (fl_list_head_has_named_header(heads))
         return FL_OK;
-    for (fl_list_head *h = heads; h < heads + count; h++) {
-        for (int row = 0; row < h->first; row++) {
-            int column = fl_list_id_column(h, &h->rows[row]);
-            bool exists;
-            FL_TRY(fl_list_look_for_cell(builder, &h->rows[row], column, &exists, err));
-            if (exists) {
-                h->first = h->first_plain = row;
-                h->path_column = column;
-            }
-        }
-    }
+    for (fl_list_head *h = heads; h < heads + count; h++)
+        FL_TRY(start_at_first_file(builder, h, err));
     fl_list_head *best;
     bool exists = false;
     if (choose_head(heads, count, &best, &(fl_error){0}) == FL_OK)
@@ -526,7 +551,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
 {
     fl_arena *arena = &builder->arena;
     const fl_source_opts *opts = h->opts;
-    int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count) * sizeof *columns);
+    int *columns = fl_arena_alloc(arena, (width(h) + opts->columns.count + 1) * sizeof *columns);
     if (!columns)
         return fl_fail_memory(err);
     *layout = (fl_list_layout){.reading = reading_from(h, h->rows[h->first].line),
@@ -544,6 +569,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
     else
         FL_TRY(take_other_columns(builder, h, layout, columns, err));
     FL_TRY(fl_list_fields_add_columns(builder, h, find_header(h), err));
+    FL_TRY(fl_list_settle_selectors(builder, h, find_header(h), layout, columns, err));
     layout->max_cells = FL_MAX(layout->max_cells, fl_list_last_field_column(h) + 1);
     return keep_heading(h, arena, layout, err);
 }

@@ -1,0 +1,2 @@
+feedline_test(test_remote test_sources fl_remote)
+feedline_test(test_disk_cache test_sources fl_remote)
