@@ -314,7 +314,7 @@ def tables():
 
 def remote():
     """The first byte picks the parser."""
-    yield b'\0HTTP/1.1 206 OK\r\nContent-Range: bytes 0-99/1000\r\nETag: W/"a"\r\nContent-Length: 100'
+    yield b'\0HTTP/1.1 206 OK\r\nContent-Range: bytes 0-99/1000\r\nETag: W/"a"'
     yield b"\0HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nLast-Modified: today"
     yield (
         b"\1<ListBucketResult><IsTruncated>true</IsTruncated><Contents><Key>a+%2B</Key><Size>1</Size>"
@@ -323,7 +323,7 @@ def remote():
         b"</ListBucketResult>"
     )
     yield b"\1<Error><Code>A</Code><Message>b</Message><Region>c</Region></Error>"
-    yield b"\2[profile 'p']\nregion = a # b\ns3 =\n  region: c\ncredential_process = d\n[p]\nrole_arn=e"
+    yield b"\2[profile 'p']\nregion=a # b\ns3=\n region: c\ncredential_process=d\n[p]\nrole_arn=e"
     keys = {"Version": 1, "AccessKeyId": "a", "SecretAccessKey": "b", "SessionToken": "c"}
     yield b"\3" + json.dumps({**keys, "Expiration": "2031-01-31T12:00:00.5+01:00"}).encode()
     yield b"\4https://me:pw@example.invalid:1/a%20b/%zz c?id=1&sig=2"

@@ -111,7 +111,7 @@ class Minio(Server):
             "MINIO_BROWSER": "off",
             "MINIO_API_REQUESTS_MAX": "4096",
         }
-        command = [MINIO, "server", "--quiet", f"--address=127.0.0.1:{self.port}", folder / "data"]
+        command = [MINIO, "server", "--quiet", f"--address=127.0.0.1:{self.port}", folder / "minio"]
         self._start(command, folder / "minio.log", "/minio/health/cluster", environment)
         self.s3, self.sts = self._client("s3"), self._client("sts")
 

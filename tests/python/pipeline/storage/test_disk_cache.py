@@ -10,7 +10,7 @@ import pytest
 
 import feedline
 from remote_fixtures import batches_of, run_epoch, traffic
-from support import digest, run, small_recipe
+from support import digest, run, small_recipe, wait_until
 
 LARGE = "large/{000..002}.tar"
 
@@ -34,8 +34,12 @@ def size_of(folder):
 )
 def test_what_fits_is_fetched_once_and_later_only_confirmed(site, web, path, folder, objects):
     with feedline.Loader(small_recipe(), data=f"{web.url}/{path}") as loader:
-        first, _ = batches_of(loader), batches_of(loader)
-        assert traffic(loader)["cache_hits"] >= len(first) * 8
+        first = batches_of(loader)
+        wait_until(lambda: traffic(loader)["requests_in_flight"] == 0)
+        before = traffic(loader)
+        batches_of(loader)
+        wait_until(lambda: traffic(loader)["cache_hits"] > before["cache_hits"])
+        assert traffic(loader)["requests"] == before["requests"]
     assert web.body_bytes < 1.03 * size_of(site / folder)
     web.requests.clear()
     assert run_epoch(f"{web.url}/{path}") == first
