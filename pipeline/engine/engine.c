@@ -16,6 +16,7 @@ enum {
     /* Always allowed, so that ordinary photos are processed in parallel under any limit. */
     MIN_FILE_ROOM = 8 << 20,
     MIN_PIXEL_ROOM = 24 << 20,
+    REMOTE_GROUP = 32,
 };
 
 typedef struct sample_task {
@@ -45,7 +46,7 @@ struct fl_engine {
     int workers, readers, started;
     thread *threads;
     int task_count;
-    int refill_below; /* the number of ready tasks at which a reader is woken */
+    int deferred_reads; /* how many of the tasks are for that */
     sample_task *tasks;
     fl_gpu *gpu;
     int event;
@@ -56,7 +57,8 @@ struct fl_engine {
     job_queue unread, done;
     task_queue free, replaced, resumed, ready;
     int ready_count, busy_readers;
-    int deferred_count; /* parked or resumed */
+    int deferred_count;       /* parked or resumed */
+    int64_t freed_or_resumed; /* since a reader last had nothing to do */
     bool stopping;
 };
 
@@ -111,11 +113,14 @@ static bool has_work_for_reader(const fl_engine *e)
 }
 
 /* Waking a thread costs as much as reading a cached file. So one reader refills half the tasks
- * at a time, and more join in only while the workers are about to starve. */
+ * at a time, and more join in only while the workers are about to starve. Remote reads have to
+ * start long before that, and are taken up in small groups. */
 static void wake_reader_if_needed(fl_engine *e)
 {
-    int low_water = e->busy_readers == 0 ? e->refill_below : e->workers;
-    if (e->ready_count < low_water && has_work_for_reader(e))
+    int low_water = e->busy_readers == 0 ? (e->task_count - e->deferred_reads) / 2 : e->workers;
+    bool has_group =
+        e->deferred_reads > 0 && e->busy_readers == 0 && e->freed_or_resumed >= REMOTE_GROUP;
+    if ((e->ready_count < low_water || has_group) && has_work_for_reader(e))
         pthread_cond_signal(&e->can_read);
 }
 
@@ -123,6 +128,7 @@ static void wake_reader_if_needed(fl_engine *e)
 static void resume(fl_engine *e, sample_task *task)
 {
     task->is_parked = false;
+    e->freed_or_resumed++;
     STAILQ_INSERT_TAIL(&e->resumed, task, link);
     wake_reader_if_needed(e);
 }
@@ -221,6 +227,7 @@ static void *run_reader(void *argument)
     pthread_mutex_lock(&e->lock);
     while (!e->stopping) {
         if (!has_work_for_reader(e)) {
+            e->freed_or_resumed = 0;
             pthread_cond_wait(&e->can_read, &e->lock);
             continue;
         }
@@ -299,6 +306,7 @@ static void *run_worker(void *argument)
         bool is_done = work_on(self, task);
         pthread_mutex_lock(&e->lock);
         STAILQ_INSERT_HEAD(is_done ? &e->free : &e->replaced, task, link);
+        e->freed_or_resumed++;
         if (job->failed)
             resume_failed_job(e, job);
         wake_reader_if_needed(e);
@@ -341,12 +349,11 @@ fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **e
     fl_engine *e = *engine = calloc(1, sizeof *e);
     if (!e)
         return fl_fail_memory(err);
-    int reader_tasks = 2 * config->readers + 4 * config->workers;
     *e = (fl_engine){
         .workers = config->workers,
         .readers = config->readers,
-        .task_count = reader_tasks + config->deferred_reads,
-        .refill_below = reader_tasks / 2 + config->deferred_reads,
+        .task_count = 2 * config->readers + 4 * config->workers + config->deferred_reads,
+        .deferred_reads = config->deferred_reads,
         .event = event,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .can_read = PTHREAD_COND_INITIALIZER,

@@ -39,12 +39,12 @@ typedef struct {
     uint64_t end; /* `head` just after the block; 0 in an empty slot */
 } slot;
 
-enum { SLOTS = BUCKET_BYTES / sizeof(slot) };
+enum { SLOTS = BUCKET_BYTES / sizeof(slot), BUCKETS_PER_PAGE = PAGE / BUCKET_BYTES };
 
 struct fl_disk_cache {
     int file;
     int64_t size, ring_offset;
-    uint64_t buckets, ring_size, first_head;
+    uint64_t index_pages, ring_size, first_head;
     _Atomic uint64_t last_head;
     pthread_mutex_t write_lock; /* the file's lock excludes only other processes */
     int64_t locked_out_until;   /* under that lock */
@@ -82,8 +82,8 @@ static void lay_out(fl_disk_cache *cache, const file_header *header)
 {
     int64_t slots = FL_MAX(header->size / 8192, FL_MIN(header->size / 1024, 1 << 21));
     cache->size = header->size;
-    cache->buckets = (uint64_t)slots / SLOTS;
-    cache->ring_offset = PAGE + (int64_t)(cache->buckets * BUCKET_BYTES + PAGE - 1) / PAGE * PAGE;
+    cache->index_pages = (uint64_t)slots / SLOTS / BUCKETS_PER_PAGE;
+    cache->ring_offset = PAGE + (int64_t)cache->index_pages * PAGE;
     cache->ring_size = (uint64_t)(cache->size - cache->ring_offset);
     cache->first_head = cache->last_head = header->head;
 }
@@ -173,11 +173,22 @@ static uint64_t checksum_of(fl_block_key key, const uint8_t *block, size_t size)
     return XXH3_64bits_withSeed(block, size, XXH3_64bits(&key, sizeof key));
 }
 
-/* Reads the slot that has the tag, or else the bucket's oldest, and returns where it lies. */
-static int64_t find_slot(const fl_disk_cache *cache, uint64_t tag, slot *found)
+/* Neighboring blocks have their buckets on one page, so a sample costs one page of the index. */
+static int64_t find_bucket(const fl_disk_cache *cache, fl_block_key key)
+{
+    uint64_t block = (uint64_t)key.offset / FL_CACHE_BLOCK;
+    key.offset -= (int64_t)(block % BUCKETS_PER_PAGE) * FL_CACHE_BLOCK;
+    uint64_t hash = tag_of(key);
+    return PAGE + (int64_t)(hash / BUCKETS_PER_PAGE % cache->index_pages * PAGE +
+                            (hash + block) % BUCKETS_PER_PAGE * BUCKET_BYTES);
+}
+
+/* Reads the block's slot, or else its bucket's oldest, and returns where that lies. */
+static int64_t find_slot(const fl_disk_cache *cache, fl_block_key key, slot *found)
 {
     slot slots[SLOTS] = {{0}}; /* what lies beyond the file's end is empty */
-    int64_t offset = PAGE + (int64_t)(tag % cache->buckets) * BUCKET_BYTES;
+    uint64_t tag = tag_of(key);
+    int64_t offset = find_bucket(cache, key);
     read_exactly(cache->file, offset, slots, sizeof slots);
     int best = 0;
     for (int i = 1; i < SLOTS && slots[best].tag != tag; i++)
@@ -203,18 +214,17 @@ static int64_t offset_in_file(const fl_disk_cache *cache, uint64_t place)
 bool fl_disk_cache_may_have(fl_disk_cache *cache, fl_block_key key)
 {
     slot found;
-    uint64_t tag = tag_of(key);
-    find_slot(cache, tag, &found);
-    return found.tag == tag && read_head(cache) - found.end <= cache->ring_size - FL_CACHE_BLOCK;
+    find_slot(cache, key, &found);
+    return found.tag == tag_of(key) &&
+           read_head(cache) - found.end <= cache->ring_size - FL_CACHE_BLOCK;
 }
 
 bool fl_disk_cache_get(fl_disk_cache *cache, fl_block_key key, uint8_t *out, size_t size)
 {
     assert(size > 0 && size <= FL_CACHE_BLOCK);
     slot found;
-    uint64_t tag = tag_of(key);
-    find_slot(cache, tag, &found);
-    return found.tag == tag &&
+    find_slot(cache, key, &found);
+    return found.tag == tag_of(key) &&
            read_exactly(cache->file, offset_in_file(cache, found.end - size), out, size) &&
            checksum_of(key, out, size) == found.checksum;
 }
@@ -234,7 +244,7 @@ static fl_status append(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks,
         size_t size = FL_MIN(blocks.size - done, FL_CACHE_BLOCK);
         slot old,
             new = {tag_of(key), checksum_of(key, blocks.data + done, size), start + done + size};
-        FL_TRY(write_at(cache->file, find_slot(cache, new.tag, &old), &new, sizeof new, err));
+        FL_TRY(write_at(cache->file, find_slot(cache, key, &old), &new, sizeof new, err));
         done += size;
     }
     return FL_OK;

@@ -8,7 +8,7 @@
 #include "pipeline/support/clock.h"
 #include "pipeline/support/url.h"
 
-enum { MAX_REDIRECTS = 10, MAX_ERROR_BYTES = 64 << 10, RECEIVE_BYTES = 120 << 10 };
+enum { MAX_REDIRECTS = 10, MAX_ERROR_BYTES = 64 << 10, RECEIVE_BYTES = 32 << 10 };
 
 /* S3 wants the SHA-256 of the request's body, which is empty. libcurl 7.88 does not send it, but
  * signs with it if it is given. */
@@ -85,16 +85,15 @@ static size_t on_body(char *bytes, size_t one, size_t size, void *context)
     } else if (attempt->request->wants_no_body && head->status == 200 && !head->is_chunked &&
                head->length > attempt->request->end) {
         attempt->stop = FL_STOPPED_AS_ENOUGH;
-    } else {
-        if (!body->data && fl_buffer_resize(body, expected, &ignored) == FL_OK)
-            body->size = 0;
-        if (fl_buffer_append(body, bytes, size, &ignored) != FL_OK)
-            attempt->stop = FL_STOPPED_NO_MEMORY;
+    } else if ((!body->data &&
+                fl_spare_buffers_take(attempt->spares, expected, body, &ignored) != FL_OK) ||
+               fl_buffer_append(body, bytes, size, &ignored) != FL_OK) {
+        attempt->stop = FL_STOPPED_NO_MEMORY;
     }
     return attempt->stop ? 0 : size;
 }
 
-fl_attempt *fl_attempt_new(const fl_client_settings *settings)
+fl_attempt *fl_attempt_new(const fl_client_settings *settings, fl_spare_buffers *spares)
 {
     fl_attempt *attempt = calloc(1, sizeof *attempt);
     CURL *curl = attempt ? attempt->curl = curl_easy_init() : NULL;
@@ -102,6 +101,7 @@ fl_attempt *fl_attempt_new(const fl_client_settings *settings)
         free(attempt);
         return NULL;
     }
+    attempt->spares = spares;
     curl_easy_setopt(curl, CURLOPT_PRIVATE, attempt);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "feedline/" FEEDLINE_VERSION);
@@ -126,8 +126,8 @@ void fl_attempt_clear(fl_attempt *attempt)
 {
     curl_slist_free_all(attempt->headers);
     free(attempt->url);
-    fl_buffer_free(&attempt->body);
-    *attempt = (fl_attempt){.curl = attempt->curl};
+    fl_spare_buffers_give(attempt->spares, &attempt->body);
+    *attempt = (fl_attempt){.curl = attempt->curl, .spares = attempt->spares};
 }
 
 void fl_attempt_destroy(fl_attempt **attempt)

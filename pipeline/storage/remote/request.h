@@ -8,6 +8,7 @@
 
 #include "pipeline/storage/remote/location.h"
 #include "pipeline/storage/remote/response.h"
+#include "pipeline/storage/remote/spare_buffers.h"
 
 typedef struct fl_attempt fl_attempt;
 
@@ -51,6 +52,7 @@ fl_status fl_client_settings_find(fl_client_settings *settings, fl_error *err);
 /* It is used for one request after another. */
 struct fl_attempt {
     CURL *curl;
+    fl_spare_buffers *spares;
     fl_request *request;
     struct curl_slist *headers;
     char *url, region[FL_REGION_SIZE];
@@ -65,7 +67,7 @@ struct fl_attempt {
 };
 
 /* NULL when out of memory. */
-fl_attempt *fl_attempt_new(const fl_client_settings *settings);
+fl_attempt *fl_attempt_new(const fl_client_settings *settings, fl_spare_buffers *spares);
 void fl_attempt_destroy(fl_attempt **attempt);
 
 /* Readies `curl` for the request. Credentials go only to the server of the request's own target. */

@@ -11,6 +11,7 @@
 #include "pipeline/support/thread.h"
 
 #define MERGING_TIME (2 * FL_MILLISECOND)
+#define POLL_INTERVAL (2 * FL_MILLISECOND)   /* while BUSY_REQUESTS or more run */
 #define CHECK_INTERVAL (25 * FL_MILLISECOND) /* for stragglers, stalls and cancellations */
 #define FIRST_PAUSE (40 * FL_MILLISECOND)
 #define LONGEST_PAUSE (3 * FL_SECOND)
@@ -30,6 +31,7 @@ enum {
     ANSWERS_PER_HEDGE = 10,
     MAX_HEDGE_CREDIT = 16 * ANSWERS_PER_HEDGE,
     EVENTS = 128,
+    BUSY_REQUESTS = 32,
 };
 
 typedef TAILQ_HEAD(, fl_request) request_list;
@@ -41,6 +43,7 @@ struct fl_transfers {
     pthread_t thread;
     bool has_thread, has_curl;
     _Atomic int64_t reserved_bytes;
+    fl_spare_buffers spares;
 
     /* Under the lock. */
     request_list incoming;
@@ -53,7 +56,7 @@ struct fl_transfers {
     fl_attempt *idle;
     int running, hedge_credit;
     bool has_backlog, has_had_answer;
-    int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
+    int64_t curl_due_at, check_at, log_at, touched_at, credited_at, polled_at;
     int64_t usual_wait; /* for an answer's first byte: a moving average */
     unsigned random_state;
 };
@@ -100,7 +103,7 @@ static void end_request(fl_transfers *t, fl_request *request)
 
 static fl_status start_attempt(fl_transfers *t, fl_request *request, fl_error *err)
 {
-    fl_attempt *attempt = t->idle ? t->idle : fl_attempt_new(&t->settings);
+    fl_attempt *attempt = t->idle ? t->idle : fl_attempt_new(&t->settings, &t->spares);
     if (!attempt)
         return fl_fail_memory(err);
     t->idle = attempt->next_idle;
@@ -332,10 +335,15 @@ static int on_timer(CURLM *multi, long milliseconds, void *context)
 
 static void serve_sockets(fl_transfers *t, int64_t until)
 {
+    /* Waking for every packet would cost more than the packets do. */
+    int64_t rest = FL_MIN(t->polled_at + POLL_INTERVAL, until) - fl_now();
+    if (t->running >= BUSY_REQUESTS && rest > 0)
+        fl_sleep(rest);
     struct epoll_event events[EVENTS];
     int64_t wait = FL_MIN(FL_MAX(until - fl_now(), 0), 3600 * FL_SECOND);
     int running, count = epoll_wait(t->poller, events, EVENTS,
                                     (int)((wait + FL_MILLISECOND - 1) / FL_MILLISECOND));
+    t->polled_at = count < EVENTS ? fl_now() : 0;
     for (const struct epoll_event *e = events; e < events + count; e++) {
         int happened = (e->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
                        (e->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
@@ -400,7 +408,7 @@ void fl_transfers_submit(fl_transfers *transfers, fl_request *request)
 void fl_transfers_free_body(fl_transfers *transfers, fl_request *request)
 {
     reserve(transfers, request, 0);
-    fl_buffer_free(&request->body);
+    fl_spare_buffers_give(&transfers->spares, &request->body);
 }
 
 static fl_status start(fl_transfers *t, fl_error *err)
@@ -468,6 +476,7 @@ void fl_transfers_destroy(fl_transfers **transfers)
         curl_global_cleanup();
     fl_close(&t->poller);
     fl_close(&t->event);
+    fl_spare_buffers_free(&t->spares);
     free(t->settings.token_header);
     free(t);
     *transfers = NULL;
