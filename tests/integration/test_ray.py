@@ -357,6 +357,11 @@ def test_bad_arguments_are_refused(tree, options, message):
         feedline.ray.serve("imagenet-train", data=tree, **options)
 
 
+def test_data_in_memory_is_refused():
+    with pytest.raises(feedline.Error, match="must be a path; save a table as Parquet"):
+        feedline.ray.serve("imagenet-train", data=[("a.jpg", 0)])
+
+
 def test_daemons_end_with_a_driver_that_is_killed(cluster, tree):
     code = """if True:
         import sys, time, ray, feedline.ray

@@ -3,7 +3,9 @@
 import ctypes
 import json
 import os
-from collections.abc import Collection, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,9 @@ _LARGE_BYTES_PER_ROW = 1 << 10
 _BINARY = ("binary", "large_binary", "binary_view", "fixed_size_binary")
 _STRING = ("string", "large_string", "string_view")
 _LIST = ("list", "large_list", "fixed_size_list", "list_view", "large_list_view")
+
+# The first address, the end, the offset and the path of a part of a file that lies in memory.
+MappedFile = tuple[int, int, int, str]
 
 
 def _is(kind: Any, names: Sequence[str]) -> bool:
@@ -39,7 +44,9 @@ def _holds_bytes(kind: Any) -> bool:
 
 
 def _is_image(kind: Any) -> bool:
-    return pa.types.is_struct(kind) and sorted(part.name for part in kind) == ["bytes", "path"]
+    if not pa.types.is_struct(kind) or sorted(part.name for part in kind) != ["bytes", "path"]:
+        return False
+    return _is(_plain_type(kind.field("bytes").type), [*_BINARY, "null"])
 
 
 def _cell_type(kind: Any) -> str:
@@ -52,7 +59,7 @@ def _cell_type(kind: Any) -> str:
         ("boolean", ["boolean"]),
         ("integer", ["integer"]),
         ("real", ["floating", "decimal"]),
-        ("text", [*_STRING, "temporal"]),
+        ("text", [*_STRING, "timestamp", "date", "time", "duration"]),
         ("bytes", _BINARY),
     ):
         if _is(kind, names):
@@ -71,28 +78,57 @@ def _class_names(feature: Any) -> list[str]:
     return _class_names(feature.get("feature")) if "_type" in feature else []
 
 
-def describe(schema: Any) -> list[Column]:
+def _has_categories(kind: Any, is_categorical: bool) -> bool:
+    """Other dictionaries are a mere encoding, and hold the names that occur in any order."""
+    kind = kind.value_type if _is(kind, _LIST) else kind
+    is_names = pa.types.is_dictionary(kind) and _is(kind.value_type, _STRING)
+    return bool(is_names and (kind.ordered or is_categorical))
+
+
+def _categories(values: Any) -> list[str]:
+    """Unlike the names that occur, they are the same in every part of a frame."""
+    if values is None:
+        return []
+    values = pc.list_flatten(values) if _is(values.type, _LIST) else values
+    found = [array.dictionary for array in values.chunks]
+    are_alike = found and all(map(found[0].equals, found)) and not found[0].null_count
+    return found[0].to_pylist() if are_alike else []
+
+
+def describe(schema: Any, read: Callable[[str], Any]) -> list[Column]:
+    """`read` gives a column of categories by its name, or None if they have been lost."""
     about = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     features = about.get("info", {}).get("features") or {}
-    columns = []
+    series = (schema.pandas_metadata or {}).get("columns", [])
+    categorical = {s.get("field_name") for s in series if s.get("pandas_type") == "categorical"}
+    columns, counts = [], Counter(schema.names)
     for part in schema:
         column = Column(part.name, _cell_type(part.type), _class_names(features.get(part.name)))
         column.is_image = _is_image(_plain_type(part.type))
         if column.type != "bytes" and _holds_bytes(part.type):
             column.omission = f"it is of type {part.type}, and a row has one value of bytes at most"
-        elif schema.names.count(part.name) > 1:
+        elif counts[part.name] > 1:
             column.omission = "several columns have that name"
+        elif _has_categories(part.type, part.name in categorical):
+            column.classes = _categories(read(part.name))
         columns.append(column)
     return columns
 
 
-def set_aside_if_large(column: Column, size: int, rows: int, wanted: Collection[str]) -> None:
-    is_wanted = any(f"{name}.".lower().startswith(f"{column.name}.".lower()) for name in wanted)
-    if is_wanted or size <= max(_LARGE_BYTES, _LARGE_BYTES_PER_ROW * rows):
+def set_aside_if_large(column: Column, size: int, rows: int, wanted: str) -> None:
+    """`wanted` is a text in which the names of the columns that the user asks for occur."""
+    if size <= max(_LARGE_BYTES, _LARGE_BYTES_PER_ROW * rows):
+        return
+    if re.search(
+        rf"(?<!\w){re.escape(column.name)}(?!\w)", f"label labels {wanted}", re.IGNORECASE
+    ):
         return
     column.is_large = True
     if column.type != "bytes" and not column.omission:
-        column.omission = f"it has {size >> 20} MiB, so it is read only if `fields` names it"
+        column.omission = (
+            f"it has {size >> 20} MiB, so it is read only if source.fields or source.columns has "
+            "its name"
+        )
 
 
 # Small values
@@ -176,8 +212,8 @@ def _find_in_memory(array: Any) -> Integers:
     return np.stack([addresses, np.where(is_null, -1, sizes)], axis=1)
 
 
-def _mapped_files() -> list[tuple[int, int, int, str]]:
-    """The start, end, offset and path of each part of a file that this process only reads."""
+def mapped_files() -> list[MappedFile]:
+    """Those that this process only reads."""
     found = []
     with open("/proc/self/maps", "rb") as maps:
         for line in maps:
@@ -198,16 +234,17 @@ def _merge(extents: Integers) -> list[tuple[int, int]]:
 
 
 def _file_number(writer: Writer, path: str) -> int:
-    for number, file in enumerate(writer.files):
-        if file.path == path:
-            return number
-    about = os.stat(path) if path else None
-    size, modified = (about.st_size, about.st_mtime_ns) if about else (0, 0)
-    writer.files.append(File(path, "Arrow", size, modified))
-    return len(writer.files) - 1
+    if path not in writer.file_numbers:
+        writer.file_numbers[path] = len(writer.files)
+        about = os.stat(path) if path else None
+        size, modified = (about.st_size, about.st_mtime_ns) if about else (0, 0)
+        writer.files.append(File(path, "Arrow", size, modified))
+    return writer.file_numbers[path]
 
 
-def locate(writer: Writer, column: Column, arrays: Sequence[Any]) -> Integers:
+def locate(
+    writer: Writer, column: Column, arrays: Sequence[Any], mapped: Sequence[MappedFile]
+) -> Integers:
     """The file, offset and size of each value.
 
     pyarrow maps an uncompressed file, and slicing, renaming or joining tables copies no value. So a
@@ -220,7 +257,7 @@ def locate(writer: Writer, column: Column, arrays: Sequence[Any]) -> Integers:
     order = np.flatnonzero(places[:, 1] > 0)
     order = order[np.argsort(places[order, 0])]
     addresses = places[order, 0]
-    for start, end, offset, path in _mapped_files():
+    for start, end, offset, path in mapped:
         rows = order[slice(*np.searchsorted(addresses, [start, end]))]
         rows = rows[places[rows].sum(axis=1) <= end]
         if len(rows):
@@ -244,14 +281,20 @@ def _copy_values(writer: Writer, extents: Integers) -> None:
     extents[extents[:, 2] <= 0, 1] = 0  # no address may stay, since ranks compare their files
 
 
-def cells(writer: Writer, column: Column, arrays: Sequence[Any], rows: Integers | None) -> Cells:
+def cells(
+    writer: Writer,
+    column: Column,
+    arrays: Sequence[Any],
+    mapped: Sequence[MappedFile],
+    rows: Integers | None = None,
+) -> Cells:
     """Of those rows, in their order, or else of all."""
     if column.omission:
         return Cells()
     if column.type != "bytes":
         return text_cells(arrays, rows)
     result = text_cells(image_part(arrays, "path"), rows) if column.is_image else Cells()
-    extents = locate(writer, column, arrays)
+    extents = locate(writer, column, arrays, mapped)
     result.extents = extents if rows is None else extents[rows]
     _copy_values(writer, result.extents)
     return result

@@ -57,6 +57,7 @@ class Writer:
     def __init__(self, output: BinaryIO) -> None:
         self.columns: list[Column] = []
         self.files: list[File] = []
+        self.file_numbers: dict[str, int] = {}  # by path, of the Arrow files
         self._batches: list[dict[str, Any]] = []
         self._output = output
         output.write(_MAGIC)

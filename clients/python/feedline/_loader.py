@@ -18,6 +18,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int64
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, SupportsIndex, overload
 
@@ -78,7 +79,10 @@ class Loader:
         self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
         table = data if isinstance(data, MemoryTable) else None
         if not (table or data is None or is_path(data)):
-            table = self._arguments["data"] = MemoryTable(data, self._output.field_names)
+            wanted = _recipe_text(recipe) + as_json(
+                [assignments(overrides), self._output.field_names]
+            )
+            table = self._arguments["data"] = MemoryTable(data, wanted)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),
@@ -239,6 +243,15 @@ class Paths(Sequence[str]):
         with connection.lock:
             connection.call(c.loader_path, connection.handle, number, byref(path))
             return os.fsdecode(path.value or b"")
+
+
+def _recipe_text(recipe: PathLike | Mapping[str, Any]) -> str:
+    """Empty for a built-in recipe, and for a file whose failure libfeedline will report."""
+    if isinstance(recipe, Mapping):
+        return as_json(recipe)
+    if not (os.path.isfile(recipe) and os.access(recipe, os.R_OK)):
+        return ""
+    return Path(recipe).read_text("utf-8", errors="replace")
 
 
 def reopen(kind: type[Loader], arguments: dict[str, Any], state: dict[str, Any]) -> Loader:

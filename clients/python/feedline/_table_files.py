@@ -6,6 +6,7 @@ file. docs/internals/tables.md describes the exchange.
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import queue
@@ -14,7 +15,7 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
@@ -67,6 +68,8 @@ class _Table:
     columns: dict[str, Column]
     sizes: dict[str, int]
     content: Any  # pyarrow's ParquetFile or Table
+    leaves: dict[str, list[int]] = field(default_factory=dict)  # of Parquet
+    mapped: list[tuple[int, int, int, str]] = field(default_factory=list)  # of Arrow
 
 
 @contextlib.contextmanager
@@ -82,17 +85,15 @@ def _naming(path: str, format: str) -> Iterator[None]:
 # Parquet
 
 
-def _leaves(file: Any, name: str) -> list[int]:
-    """The positions of the columns in which Parquet stores the table's column of that name."""
+def _leaves(schema: Any) -> dict[str, list[int]]:
+    """The positions of the columns in which Parquet stores the table's column of each name."""
 
     def count(kind: Any) -> int:
         kind = getattr(kind, "storage_type", kind)
         return sum(count(kind.field(i).type) for i in range(kind.num_fields)) or 1
 
-    schema = file.schema_arrow
-    position = schema.names.index(name)
-    first = sum(count(kind) for kind in schema.types[:position])
-    return list(range(first, first + count(schema.types[position])))
+    positions = itertools.count()
+    return {part.name: list(itertools.islice(positions, count(part.type))) for part in schema}
 
 
 def _chunks(file: Any, leaf: int) -> list[tuple[int, int, int, str, int]]:
@@ -119,22 +120,26 @@ def _open_parquet(path: str, stored: _StoredFile) -> _Table:
         groups = list(map(about.row_group, range(about.num_row_groups)))
         # Writers differ in which of the two places keeps Hugging Face's features.
         schema = file.schema_arrow
-        columns = describe(schema.with_metadata((about.metadata or {}) | (schema.metadata or {})))
+        schema = schema.with_metadata((about.metadata or {}) | (schema.metadata or {}))
+        leaves = _leaves(schema)
+
+        def read_categorical(name: str) -> Any:
+            """Without a stored dictionary, pyarrow makes one up in the order of the rows."""
+            is_stored = all(group.column(leaves[name][0]).has_dictionary_page for group in groups)
+            return file.read([name], use_threads=False)[name] if is_stored else None
+
+        columns = describe(schema, read_categorical)
         sizes = {
-            column.name: sum(
-                group.column(leaf).total_uncompressed_size
-                for leaf in _leaves(file, column.name)
-                for group in groups
-            )
-            for column in columns
+            name: sum(group.column(i).total_uncompressed_size for i in own for group in groups)
+            for name, own in leaves.items()
         }
         rows = sum(group.num_rows for group in groups)
-        return _Table(path, rows, {column.name: column for column in columns}, sizes, file)
+        return _Table(path, rows, {c.name: c for c in columns}, sizes, file, leaves=leaves)
 
 
-def _bytes_leaf(file: Any, column: Column) -> int:
-    leaves = _leaves(file, column.name)
-    return next(i for i in leaves if len(leaves) == 1 or file.schema.column(i).name == "bytes")
+def _bytes_leaf(table: _Table, column: Column) -> int:
+    leaves, schema = table.leaves[column.name], table.content.schema
+    return next(i for i in leaves if len(leaves) == 1 or schema.column(i).name == "bytes")
 
 
 def _read_parquet(table: _Table, columns: Sequence[Column]) -> dict[str, Cells]:
@@ -155,7 +160,7 @@ def _read_parquet(table: _Table, columns: Sequence[Column]) -> dict[str, Cells]:
             )
         for column in columns:
             if column.type == "bytes":
-                cells[column.name].chunks = _chunks(file, _bytes_leaf(file, column))
+                cells[column.name].chunks = _chunks(file, _bytes_leaf(table, column))
         return cells
 
 
@@ -164,9 +169,9 @@ def _parquet_bulk(table: _Table, columns: dict[str, Column]) -> list[tuple[int, 
     file, leaves = table.content, []
     for name, own in table.columns.items():
         if columns[name].omission:
-            leaves += _leaves(file, name)
+            leaves += table.leaves[name]
         elif own.type == "bytes":
-            leaves.append(_bytes_leaf(file, own))
+            leaves.append(_bytes_leaf(table, own))
     with _naming(table.path, "Parquet"):
         return sorted(chunk[:2] for leaf in leaves for chunk in _chunks(file, leaf))
 
@@ -174,10 +179,27 @@ def _parquet_bulk(table: _Table, columns: dict[str, Column]) -> list[tuple[int, 
 # Arrow
 
 
-def _open_arrow(path: str) -> _Table:
+def _refuse_compressed(path: str, batch: Any, mapped: list[tuple[int, int, int, str]]) -> None:
+    """By the first batch, before the whole file has been inflated."""
     import pyarrow as pa
 
     from feedline._arrow_columns import describe, locate, outside_files
+
+    columns = describe(batch.schema, pa.table(batch).column)
+    for column, array in zip(columns, batch.columns, strict=True):
+        if column.type != "bytes":
+            continue
+        if len(outside_files(locate(Writer(io.BytesIO()), column, [array], mapped))):
+            raise Error(
+                f"{path} is compressed, so its column '{column.name}' cannot be read at random; "
+                "write it with compression='uncompressed', or as Parquet"
+            )
+
+
+def _open_arrow(path: str) -> _Table:
+    import pyarrow as pa
+
+    from feedline._arrow_columns import describe
 
     if not os.path.isfile(path):
         raise Error(f"{path}: an Arrow file has to lie on a local disk; copy it, or use Parquet")
@@ -191,27 +213,23 @@ def _open_arrow(path: str) -> _Table:
             # pyarrow takes a cut between two batches for the end.
             if data[-len(_END_OF_STREAM) :].to_pybytes() != _END_OF_STREAM:
                 raise ValueError("it lacks the mark that ends a stream")
-        columns, batches = describe(reader.schema), []
+        mapped = [(data.address, data.address + data.size, 0, os.path.realpath(path))]
+        batches: list[Any] = []
         for batch in stored:
             batch.validate(full=True)
-            for column, array in zip(columns, batch.columns, strict=True):
-                if batches or column.type != "bytes":
-                    continue
-                if len(outside_files(locate(Writer(io.BytesIO()), column, [array]))):
-                    raise Error(
-                        f"{path} is compressed, so its column '{column.name}' cannot be read at "
-                        "random; write it with compression='uncompressed', or as Parquet"
-                    )
+            if not batches:
+                _refuse_compressed(path, batch, mapped)
             batches += [batch] if batch.num_rows else []
         table = pa.Table.from_batches(batches, reader.schema)
+        columns = {column.name: column for column in describe(table.schema, table.column)}
         sizes = {name: table.column(i).nbytes for i, name in enumerate(table.column_names)}
-        return _Table(path, table.num_rows, {c.name: c for c in columns}, sizes, table)
+        return _Table(path, table.num_rows, columns, sizes, table, mapped=mapped)
 
 
 # The files together
 
 
-def _unite(tables: Sequence[_Table], wanted: Sequence[str]) -> dict[str, Column]:
+def _unite(tables: Sequence[_Table], wanted: str) -> dict[str, Column]:
     from feedline._arrow_columns import set_aside_if_large
 
     united: dict[str, Column] = {}
@@ -221,11 +239,13 @@ def _unite(tables: Sequence[_Table], wanted: Sequence[str]) -> dict[str, Column]
             types = {column.type, own.type} - {"null"}
             if column.type == "null":
                 column.type, column.is_image = own.type, own.is_image
-            if types == {"integer", "real"}:
-                column.type = "real"
+            if types in ({"integer", "real"}, {"integers", "reals"}):
+                column.type = max(types)
             elif len(types) > 1 or (own.type == "bytes" and own.is_image != column.is_image):
                 column.omission = f"it has another type in {table.path} than in the files before"
-            if own.classes != column.classes:
+            if own.classes != column.classes and column.type in ("text", "texts"):
+                column.classes = []  # the cells are names, whatever each file's categories are
+            elif own.classes != column.classes:
                 column.omission = (
                     f"it has other class names in {table.path} than in the files before; "
                     "source.parts unites classes by name"
@@ -257,16 +277,21 @@ def _write(writer: Writer, request: dict[str, Any]) -> None:
     from feedline._arrow_columns import cells
 
     files, is_parquet = request["files"], request["format"] == "Parquet"
-    paths = [os.fsdecode(bytes.fromhex(file["path"])) for file in files]
-    names = [path[request["root_length"] :] for path in paths]
+    paths = [bytes.fromhex(file["path"]) for file in files]
+    names = [os.fsdecode(path[request["root_length"] :]) for path in paths]
     sockets: queue.Queue[socket.socket] = queue.Queue()
     for number in range(request["sockets"]):
         sockets.put(socket.socket(fileno=_FIRST_SOCKET_DESCRIPTOR + number))
 
     def open_table(number: int) -> _Table:
-        if not is_parquet:
-            return _open_arrow(paths[number])
-        return _open_parquet(paths[number], _StoredFile(sockets, number, files[number]["size"]))
+        path = os.fsdecode(paths[number])
+        if is_parquet:
+            table = _open_parquet(path, _StoredFile(sockets, number, files[number]["size"]))
+        else:
+            table = _open_arrow(path)
+        if table.rows == 0:
+            table.columns = {}  # its writer had no values to tell their types by
+        return table
 
     def read_table(table: _Table) -> dict[str, Cells]:
         own = [
@@ -276,11 +301,11 @@ def _write(writer: Writer, request: dict[str, Any]) -> None:
         ]
         if is_parquet:
             return _read_parquet(table, own)
-        return {c.name: cells(writer, c, table.content[c.name].chunks, None) for c in own}
+        return {c.name: cells(writer, c, table.content[c.name].chunks, table.mapped) for c in own}
 
     with ThreadPoolExecutor(request["sockets"]) as pool:
         tables = list(pool.map(open_table, range(len(files))))
-        columns = _unite(tables, request["wanted"])
+        columns = _unite(tables, " ".join(request["wanted"]))
         _add_partition_columns(columns, names)
         writer.columns = list(columns.values())
         if is_parquet:

@@ -17,6 +17,7 @@ from feedline._arguments import PathLike, as_json, assignments, number
 from feedline._keys import KeyFolder, Keys, generate_keys
 from feedline._library import Error
 from feedline._loader import Loader, reopen
+from feedline._memory_table import is_path
 from feedline._supervisor import Supervisor, check_arguments, choose_endpoint
 
 __all__ = ["Handle", "Service", "serve"]
@@ -159,6 +160,10 @@ def _daemon_arguments(
     arguments = [f"{_RECIPE_NAME}={name}"]
     arguments += [f"--set={assignment}" for assignment in assignments(overrides) or []]
     if data is not None:
+        if not is_path(data):
+            raise Error(
+                "data is opened on the nodes, so it must be a path; save a table as Parquet"
+            )
         arguments.append(f"--data={os.fspath(data)}")
     if memory is not None:
         arguments.append(f"--memory={memory}")

@@ -155,34 +155,40 @@ static int rank_as_image(const fl_table *table, int position)
     /* Other bytes may be a hash, so they are no more likely than paths. */
     if (column->type == FL_CELLS_BYTES || names_images(table, column))
         return is_named ? 4 : is_among(column->name, url_names) ? 2 : 3;
-    bool may_be_id = column->type == FL_CELLS_TEXT || column->type == FL_CELLS_INTEGER;
+    /* A column without cells may have been either, and its refusal says what is wrong with it. */
+    bool may_be_id =
+        column->type == FL_CELLS_TEXT || column->type == FL_CELLS_INTEGER || column->omission;
     return may_be_id && fl_list_is_path_heading(column->name) ? 1 + is_named : 0;
 }
 
+/* A column that is evidently the label keeps its rank even if it cannot be used, so that the table
+ * is refused and no other column takes its place. */
 static int rank_as_label(const fl_table *table, int position)
 {
     static const char *const label_names[] = {"label", "labels", NULL};
     static const char *const bare_names[] = {"id", "idx", "index", "name", NULL};
     static const char *const other_names[] = {
-        "caption",     "captions", "text",  "txt",    "prompt",
-        "description", "sentence", "width", "height", "url",
-        "split",       "fold",     "index", "idx",    "__index_level_0__",
-        NULL};
+        "caption", "captions", "text", "txt",   "prompt", "description", "sentence",
+        "width",   "height",   "url",  "split", "fold",   NULL};
+    /* What pandas calls the numbers of its rows. */
+    static const char *const index_names[] = {
+        "index", "idx", "level_0", "Unnamed: 0", "__index_level_0__", NULL};
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
-    if (column->type == FL_CELLS_BYTES || names_images(table, column) ||
-        is_declared(table, position))
+    fl_cell_type type = column->type;
+    if (names_images(table, column) || is_declared(table, position))
         return 0;
     if (is_among(name, label_names))
         return 4;
-    if (column->type == FL_CELLS_JSON || column->type == FL_CELLS_NULL || column->omission ||
-        is_among(name, other_names))
+    if (type == FL_CELLS_BYTES || is_among(name, other_names) || is_among(name, index_names))
         return 0;
     /* Hugging Face's ClassLabel. A data frame's categories are used for anything. */
-    if (column->classes.count > 0 && column->type != FL_CELLS_TEXT)
+    if (column->classes.count > 0 && (type == FL_CELLS_INTEGER || type == FL_CELLS_INTEGERS))
         return 3;
     if (fl_list_is_label_heading(name) && !is_among(name, bare_names))
         return 2;
+    if (type == FL_CELLS_JSON || column->is_large || (type == FL_CELLS_NULL && !column->omission))
+        return 0;
     return !fl_list_is_path_heading(name) || strcasecmp(name, "name") == 0;
 }
 

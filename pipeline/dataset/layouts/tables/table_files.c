@@ -1,6 +1,7 @@
 #include "pipeline/dataset/layouts/tables/table_files.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,7 +48,7 @@ static fl_source_format format_by_content(fl_bytes start)
     if (starts_with(start, "PAR1\x15"))
         return FL_SOURCE_PARQUET;
     if (starts_with(start, "\xff\xff\xff\xff") ||
-        (starts_with(start, "ARROW1") && memchr(start.data, '\0', start.size)))
+        (start.size >= sizeof "ARROW1" && memcmp(start.data, "ARROW1", sizeof "ARROW1") == 0))
         return FL_SOURCE_ARROW;
     size_t at = fl_text_mark_length((const char *)start.data, start.size);
     for (const char *expected = "{\""; *expected; expected++, at++) {
@@ -171,6 +172,21 @@ static fl_source_format given_format(const fl_source_opts *opts)
     return opts->format >= FL_SOURCE_PARQUET ? opts->format : FL_SOURCE_AUTO;
 }
 
+static bool is_in_name(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
+}
+
+static bool has_name(const char *text, size_t size, const char *name)
+{
+    const char *end = text + size;
+    size_t length = strlen(name);
+    for (const char *at = text; (at = memmem(at, end - at, name, length)); at++)
+        if ((at == text || !is_in_name(at[-1])) && (at + length == end || !is_in_name(at[length])))
+            return true;
+    return false;
+}
+
 /* Whether the file has the column of paths, which a file that only shares the name would lack. */
 static bool is_metadata(const fl_storage *storage, const char *path)
 {
@@ -187,7 +203,7 @@ static bool is_metadata(const fl_storage *storage, const char *path)
     if (fl_object_read(file, start, block, sizeof block, &size, &ignored) != FL_OK)
         size = 0;
     fl_object_close(file);
-    return memmem(block, size, FL_METADATA_PATHS, strlen(FL_METADATA_PATHS));
+    return has_name(block, size, FL_METADATA_PATHS);
 }
 
 static const char *find_metadata(const fl_storage *storage, const char *folder)
@@ -323,6 +339,25 @@ static const fl_table_file *find_other_split(const fl_table_file *files, size_t 
     return NULL;
 }
 
+/* Whether source.where chooses among folders such as split=train. */
+static bool is_split_chosen(const fl_source_opts *opts, const char *name)
+{
+    for (int i = 0; i < opts->field_count; i++) {
+        const fl_field_opts *field = &opts->fields[i];
+        size_t length = strlen(field->from);
+        if (!field->selector_of || strcmp(field->selector_of, "where") != 0)
+            continue;
+        for (const char *at = name, *end; (end = strchr(at, '/')); at = end + 1) {
+            char folder[PATH_MAX];
+            snprintf(folder, sizeof folder, "%.*s", (int)(end - at), at);
+            if (strncasecmp(folder, field->from, length) == 0 && folder[length] == '=' &&
+                splits_named_in(folder + length))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Hugging Face names its files like train-00002-of-00014, perhaps with a hash after that. */
 static fl_status check_all_are_there(const fl_table_file *files, size_t count, fl_error *err)
 {
@@ -352,6 +387,8 @@ static fl_status check_files(const fl_table *table, const fl_table_file *files, 
 {
     const char *path = table->builder->opts->path;
     const fl_table_file *first, *other = find_other_split(files, count, &first);
+    if (other && is_split_chosen(table->builder->opts, other->name))
+        other = NULL;
     if (other && is_folder)
         return fl_fail(
             err, FL_ERR_VALUE,

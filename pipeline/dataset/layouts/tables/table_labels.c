@@ -53,8 +53,12 @@ static fl_status add_cell(cell_reading *reading, fl_bytes value, fl_error *err)
                : !strcasecmp(text, "false") ? "0"
                : !strcasecmp(text, "nan")   ? ""
                                             : text;
-        if (column->classes.count > 0 && strcmp(text, "-1") == 0)
-            return FL_OK; /* Hugging Face's way to say that there is no label */
+        /* Hugging Face's way to say that there is no label. Only a number can stand for that. */
+        if (column->classes.count > 0 && strcmp(text, "-1") == 0) {
+            if (reader->gives_names || reader->labels.tag_separator)
+                return FL_OK;
+            text = "-100";
+        }
         if (reader->gives_names && *text)
             FL_TRY(name_class(column, &text, err));
     }
@@ -136,10 +140,11 @@ static fl_status check_types(const fl_table *table, fl_ints columns, fl_error *e
                            "types; name another column, or a key such as %s.KEY, in source.columns",
                            column->name, column->name);
         if (column->type == FL_CELLS_BYTES)
-            return fl_fail(err, FL_ERR_VALUE,
-                           "the label column '%s' holds bytes; if they are masks, name it in "
-                           "source.mask_column instead of source.columns",
-                           column->name);
+            return fl_fail(
+                err, FL_ERR_VALUE,
+                "the label column '%s' holds bytes; if they are masks, name it in "
+                "source.mask_column, or else choose the image and the label with source.columns",
+                column->name);
     }
     return FL_OK;
 }
@@ -150,6 +155,8 @@ static void follow_type(fl_table_labels *reader, const fl_table_column *column, 
 {
     bool is_text = column->type == FL_CELLS_TEXT || column->type == FL_CELLS_TEXTS;
     bool has_classes = opts->classes.count > 0;
+    if (is_text && opts->label_type == FL_LABELS_INTEGER)
+        return; /* the texts are numbers, which are not the positions of their categories */
     if (column->classes.count > 0 && opts->label_type != FL_LABELS_REAL) {
         reader->gives_names = !is_text && has_classes && opts->label_type != FL_LABELS_INTEGER;
         if (!has_classes && !(is_text && (opts->tag_separator || opts->label_from != FL_FROM_AUTO)))
@@ -165,41 +172,66 @@ static void follow_type(fl_table_labels *reader, const fl_table_column *column, 
     }
 }
 
+/* A blank row needs as many cells as the others have, even if it comes first. */
+static fl_status find_width(fl_table_labels *reader, const fl_table_column *column, fl_error *err)
+{
+    for (int64_t row = 0; row < reader->table->rows && reader->width == 0; row++) {
+        if (!fl_table_text(column, row).data)
+            continue;
+        if (read_cells(reader, row, err) != FL_OK)
+            return fl_table_fail_at(reader->table, row, err);
+        reader->width = cell_count(reader);
+    }
+    return FL_OK;
+}
+
+static fl_status start_one_column(fl_table_labels *reader, const fl_table_column *column,
+                                  fl_error *err)
+{
+    fl_builder *builder = reader->table->builder;
+    fl_source_opts *opts = fl_arena_alloc(&builder->arena, sizeof *opts);
+    if (!opts)
+        return fl_fail_memory(err);
+    bool is_list = fl_cells_are_lists(column->type), is_tags = false;
+    if (is_list)
+        FL_TRY(holds_tags(reader, column, &is_tags, err));
+    *opts = *builder->opts;
+    fl_label_type given = opts->label_type;
+    follow_type(reader, column, is_tags, opts);
+    builder->opts = opts;
+    builder->classes = opts->classes;
+    FL_TRY(fl_labels_start(&reader->labels, builder, err));
+    /* Only a type that the user gave may silence the warnings about numbers. */
+    if (opts->label_type != FL_LABELS_NAME)
+        opts->label_type = given;
+    if (is_tags)
+        reader->labels.tag_separator = NO_SEPARATOR;
+    return is_list && !is_tags ? find_width(reader, column, err) : FL_OK;
+}
+
 fl_status fl_table_labels_start(fl_table_labels *reader, const fl_table *table, fl_ints columns,
                                 fl_error *err)
 {
     fl_builder *builder = table->builder;
     *reader = (fl_table_labels){.table = table, .columns = columns};
     FL_TRY(check_types(table, columns, err));
-    const fl_table_column *column =
-        columns.count == 1 ? fl_table_column_at(table, *columns.at) : NULL;
-    bool is_tags = false;
-    if (column && column->type == FL_CELLS_NULL && !builder->opts->blank_label) {
+    if (columns.count == 1) {
+        const fl_table_column *column = fl_table_column_at(table, *columns.at);
+        if (column->type != FL_CELLS_NULL || builder->opts->blank_label)
+            return start_one_column(reader, column, err);
         fl_log_line(table->log, "%s: the column '%s' has only nulls, so no sample has a label",
                     builder->opts->path, column->name);
         reader->columns.count = 0;
-    } else if (column) {
-        fl_source_opts *opts = fl_arena_alloc(&builder->arena, sizeof *opts);
-        if (!opts)
-            return fl_fail_memory(err);
-        if (fl_cells_are_lists(column->type))
-            FL_TRY(holds_tags(reader, column, &is_tags, err));
-        *opts = *builder->opts;
-        follow_type(reader, column, is_tags, opts);
-        builder->opts = opts;
-        builder->classes = opts->classes;
     }
-    FL_TRY(fl_labels_start(&reader->labels, builder, err));
-    if (is_tags)
-        reader->labels.tag_separator = NO_SEPARATOR;
-    return FL_OK;
+    return fl_labels_start(&reader->labels, builder, err);
 }
 
 fl_status fl_table_labels_add_sample(fl_table_labels *reader, int64_t row, const char *name,
                                      fl_error *err)
 {
     FL_TRY(read_cells(reader, row, err));
-    size_t count = cell_count(reader), width = reader->table->builder->label_width;
+    size_t count = cell_count(reader);
+    size_t width = FL_MAX(reader->width, (size_t)reader->table->builder->label_width);
     bool is_blank = count == 0 || (count == 1 && !*cell_at(reader, 0));
     size_t needed = reader->labels.tag_separator ? 1 : width;
     for (const char *blank = ""; is_blank && count < needed; count++)

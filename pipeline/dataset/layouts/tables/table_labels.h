@@ -9,6 +9,7 @@ typedef struct {
     const fl_table *table;
     fl_ints columns;
     bool gives_names; /* integers are passed on as their classes' names, to match source.classes */
+    size_t width;     /* of the first list, if lists are rows of values */
     fl_labels labels;
     fl_buffer cells; /* of const char *, for one row */
     fl_arena scratch;

@@ -1,11 +1,14 @@
 """Typed tables: data in memory, Hugging Face datasets, Parquet, Arrow and JSON Lines."""
 
+import itertools
 import json
 import os
 import pickle
 import shutil
 import signal
 import sys
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +16,7 @@ from PIL import Image
 from torch.utils.data import Subset
 
 import feedline
-from stored_datasets import WAYS, Store, datasets, pa, pd, pq
+from stored_datasets import WAYS, Store, datasets, pa, pd, pl, pq
 from support import ALL_FIELDS, digest, recipe, run, small_recipe, start_python, stream, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*as many classes")
@@ -51,6 +54,15 @@ def refusal(data, fields=("labels",), /, **source):
     with pytest.raises(feedline.Error) as caught:
         read(data, fields, **source)
     return str(caught.value)
+
+
+def write_parts(folder, *tables):
+    """As Spark leaves a folder."""
+    folder.mkdir()
+    (folder / "_SUCCESS").touch()
+    for number, table in enumerate(tables):
+        pq.write_table(pa.table(table), folder / f"part-{number:05}-c000.snappy.parquet")
+    return folder
 
 
 def batches(data):
@@ -108,6 +120,101 @@ def test_a_null_label_is_refused_unless_the_recipe_says_what_it_is(store):
     assert read(frame, blank_label=-100) == ([0, -100, 1], ["a", "b"])
 
 
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([None, 3], [7, 3]),
+        ([float("nan"), 3], [7, 3]),
+        ([None, [0.5, 2]], [[7, 7], [0.5, 2]]),
+        ([[], [0.5, 2]], [[7, 7], [0.5, 2]]),
+    ],
+)
+def test_a_blank_label_is_like_the_others_even_if_it_comes_first(store, labels, expected):
+    pairs = list(zip(store.paths, labels, strict=False))
+    for data in (pairs, pd.DataFrame(pairs, columns=["image", "label"], dtype=object)):
+        assert "source.blank_label" in refusal(data)
+        assert read(data, blank_label=7)[0] == expected
+
+
+def test_integer_labels_get_the_warnings_of_a_list(store):
+    with pytest.warns(feedline.DatasetWarning, match="single class"):
+        read([(path, 1) for path in store.paths])
+    with pytest.warns(feedline.DatasetWarning, match="as many classes"):
+        read(list(zip(store.paths * 5, range(30), strict=True)))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_categories_are_the_classes_in_a_frame_and_in_its_files(store, library):
+    columns, file = {"path": store.paths[:2], "label": ["a", "z"]}, store.folder / "rows.parquet"
+    if library == "pandas":
+        frame = pd.DataFrame(columns).astype({"label": pd.CategoricalDtype([*"zma"])})
+        frame.to_parquet(file, row_group_size=1)
+    else:
+        frame = pl.DataFrame(columns, schema_overrides={"label": pl.Enum([*"zma"])})
+        frame.write_parquet(file, row_group_size=1)
+    for data in (frame, pa.table(frame), file):
+        assert read(data) == ([2, 0], [*"zma"])
+
+
+def test_names_are_sorted_where_no_one_order_of_categories_is_stored(store):
+    def frame(names):
+        return pd.DataFrame({"path": store.paths[:2], "label": pd.Categorical([*names], [*names])})
+
+    frame("za").to_parquet(store.folder / "plain.parquet", use_dictionary=False)
+    assert read(store.folder / "plain.parquet") == ([1, 0], [*"az"])
+    folder = write_parts(store.folder / "parts", frame("za"), frame("ma"), frame("za"))
+    assert read(folder) == ([2, 0, 1, 0, 2, 0], [*"amz"])
+    assert read(frame("10"), label_type="integer") == ([1, 0], [])
+
+
+def test_a_frames_index_and_odd_columns_do_not_move_the_others(store):
+    paths = list(map(Path, store.paths[:2]))
+    frame = pd.DataFrame({"odd": [object()] * 2, "path": paths, "a": [3, 4], "b": [5, 6]})
+    assert read(frame.set_index(["b", "a"], drop=False), columns=[2, 3])[0] == [3, 4]
+    indexed = frame.set_index(["b", "a"], drop=False).drop(columns="b")
+    assert read(indexed, ("labels", "b"), columns=[2, 3])[:2] == ([3, 4], [5, 6])
+    message = refusal(frame, columns=["path", "odd"])
+    assert "pyarrow says" in message
+    assert "0x" not in message  # ranks would then have different tables
+    others = pd.DataFrame({"path": paths, "label": [3, 4]}).astype("category")
+    for data in (others, pl.DataFrame({"path": paths, "label": [3, 4]})):
+        assert read(data, ("paths", "labels"))[:2] == (store.paths[:2], [3, 4])
+
+
+def test_a_column_of_any_type_leaves_the_table_readable(store):
+    odd = {
+        "span": pa.array([(1, 2, 3)], pa.month_day_nano_interval()),
+        "sized": [{"bytes": 5, "path": "a"}],
+        "listed": [{"bytes": [5], "path": "a"}],
+    }
+    table = pa.table({"path": store.paths[:1], "label": [4], **odd})
+    assert read(table, ("labels", "sized"))[:2] == ([4], ['{"bytes": 5, "path": "a"}'])
+    assert read(table.to_reader())[0] == [4]
+
+
+def test_a_large_column_is_read_if_the_recipe_names_it(store):
+    table = pa.table({"path": store.paths[:1], "label": [0], "notes": ["a" * (65 << 20)]})
+    content = PLAIN | {"source": {"fields": {"text": {"from": "notes", "type": "text"}}}}
+    (store.folder / "recipe.yaml").write_text(json.dumps(content))
+    with feedline.Loader(PLAIN, data=table) as loader:
+        assert "notes" not in loader.schema
+    for given in (content, store.folder / "recipe.yaml"):
+        with feedline.Loader(given, data=table) as loader:
+            assert "text" in loader.schema
+
+
+def test_a_subset_counts_from_the_end_and_may_not_change_labels(store):
+    class Relabelled(Subset):
+        def __getitem__(self, index):
+            return super().__getitem__(index)[0], 0
+
+        def __getitems__(self, indices):
+            return [self[index] for index in indices]
+
+    assert read(Subset(store.dataset(), [-1, 0]))[0] == [2, 0]
+    assert "__getitem__" in refusal(Relabelled(store.images, [5, 2]))
+
+
 def test_subsets_and_categories_keep_the_wholes_labels(store):
     assert read(Subset(store.images, [5, 2])) == ([2, 1], store.images.classes)
     frame = store.pandas_paths().astype({"class": "category"})
@@ -122,6 +229,9 @@ def test_subsets_and_categories_keep_the_wholes_labels(store):
         (["a.jpg", ("b.jpg", 1)], "item 1"),
         ([("a.jpg", 1), ("b.jpg", "cat")], "several types"),
         ([], "no rows"),
+        ([("a.jpg", [[1]])], "list of lists"),
+        (itertools.count(), "item 0"),
+        (pl.LazyFrame({"path": ["a.jpg"]}), "collect()"),
     ],
 )
 def test_other_objects_are_refused(data, words):
@@ -191,6 +301,13 @@ def test_class_labels_keep_their_order_and_follow_the_recipes_by_name(store, as_
     assert read(dataset, classes=[*"xyz"]) == ([2, -100, 1], [*"xyz"])
 
 
+def test_a_class_label_of_minus_one_keeps_its_place_among_several(store):
+    kind = datasets.ClassLabel(names=[*"xy"])
+    dataset = store.dataset().select(range(2))
+    dataset = dataset.add_column("a", [-1, 1], feature=kind).add_column("b", [0, -1], feature=kind)
+    assert read(dataset, columns=["image", "a", "b"])[0] == [[-100, 0], [1, -100]]
+
+
 def test_a_dataset_dict_names_its_splits(store):
     assert "'train'" in refusal(datasets.DatasetDict(train=store.dataset()))
 
@@ -229,6 +346,8 @@ def test_a_column_of_images_may_be_the_masks(store):
         ({"id": [9, 8], "Category_ID": [1, 2], "age": [3, 4]}, [1, 2]),
         ({"image_id": [9, 8], "age": [3, 4], "fold": [0, 1]}, [3, 4]),
         ({"text": ["a cat", "a dog"]}, [-100, -100]),
+        ({"Unnamed: 0": [0, 1], "level_0": [0, 1]}, [-100, -100]),
+        ({"target": [None, None], "age": [3, 4]}, [-100, -100]),
         ({"age": [1, 2], "sex": [0, 1]}, None),
         ({"class": [1, 2], "target": [0, 1]}, None),
     ],
@@ -242,6 +361,34 @@ def test_the_label_column_is_found_only_if_it_is_evident(store, others, expected
     assert all(word in message for word in ["source.columns", "'file' (text)", *others])
     last = list(others)[-1]
     assert read(frame, columns=["file", last])[0] == others[last]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("target", [1, "a"]),
+        ("breed", [1, "a"]),
+        ("class", [{"id": 1}, {"id": 2}]),
+        ("label", [b"cat", b"dog"]),
+    ],
+)
+def test_no_other_column_stands_in_for_a_label_that_cannot_be_used(store, name, values):
+    frame = pd.DataFrame({"image": store.contents()[:2], name: values, "age": [3, 4]})
+    assert f"'{name}'" in refusal(frame)
+    assert read(frame, columns=["image", "age"])[0] == [3, 4]
+
+
+def test_no_other_column_stands_in_for_class_labels_that_differ_between_files(store):
+    dataset = store.dataset().rename_column("label", "kind").add_column("age", range(6))
+    for names in ("abc", "cba"):
+        renamed = dataset.cast_column("kind", datasets.ClassLabel(names=[*names]))
+        renamed.to_parquet(store.folder / f"{names}.parquet")
+    assert "source.parts unites" in refusal(store.folder / "*.parquet")
+
+
+def test_images_that_are_objects_are_refused_by_name(store):
+    frame = pd.DataFrame({"image": [Image.new("L", (2, 2))], "label": [0]})
+    assert "'image' cannot be used" in refusal(frame)
 
 
 def test_two_columns_of_images_need_a_choice(store):
@@ -311,8 +458,19 @@ def test_a_state_follows_the_rows_and_not_their_files(store):
 
 
 def test_partition_folders_are_columns(store):
-    pq.write_to_dataset(store.arrow_table(), store.folder / "parts", partition_cols=["label"])
-    assert read(store.folder / "parts")[0] == store.labels
+    folder = store.folder / "donn\u00e9es"
+    table = store.arrow_table().append_column("split", [["train", "test"] * 3])
+    pq.write_to_dataset(table, folder, partition_cols=["label", "split"])
+    assert read(folder, ("labels", "label"), where={"split": "test"})[:2] == ([0, 1, 2],) * 2
+    assert "several splits" in refusal(folder, where={"label": 1})
+
+
+def test_files_agree_on_types_that_their_writers_guessed(store):
+    first, empty = {"path": store.paths[:2], "label": [0, 1]}, {"path": [], "label": []}
+    folder = write_parts(store.folder / "empty", pd.DataFrame(empty), first, pd.DataFrame(empty))
+    assert read(folder)[0] == [0, 1]
+    lists = [{"path": store.paths[:1], "label": [row]} for row in ([1, 0], [0.5, 1])]
+    assert read(write_parts(store.folder / "lists", *lists))[0] == [[1, 0], [0.5, 1]]
 
 
 def test_a_folder_must_hold_one_whole_split(store):
@@ -403,6 +561,21 @@ def test_metadata_beside_class_folders_counts_only_when_it_is_asked_for(store):
     with pytest.warns(feedline.DatasetWarning, match="imagefolder"):
         assert read(tree)[0] == store.labels
     assert read(tree, format="imagefolder")[0] == [5, 4, 3, 2, 1, 0]
+
+
+@pytest.mark.parametrize("heading", ["original_file_name", "file_names", "source.file_name"])
+def test_metadata_without_the_column_of_paths_leaves_a_folder_as_it_was(store, heading):
+    folder = shutil.copytree(store.tree / store.images.classes[0], store.folder / "flat")
+    expected = read(folder, ("paths", "labels"), label_from="none")
+    (folder / "metadata.csv").write_text(f"{heading},camera\nIMG_1.jpg,a\n")
+    assert read(folder, ("paths", "labels"), label_from="none") == expected
+
+
+def test_a_tar_file_that_starts_like_arrow_is_a_tar_file(store):
+    with tarfile.open(store.folder / "signs.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
+        shard.add(store.paths[0], "ARROW1/a.jpg")
+        shard.add(store.paths[1], "STOP/b.jpg")
+    assert read(store.folder / "signs.tar") == ([0, 1], ["ARROW1", "STOP"])
 
 
 def test_an_image_folder_is_read_as_datasets_reads_it(store):
