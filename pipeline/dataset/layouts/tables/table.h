@@ -77,6 +77,7 @@ typedef struct {
     fl_buffer columns; /* of fl_table_column */
     fl_buffer parts;   /* of fl_table_part */
     bool has_hashed_containers;
+    bool is_csv; /* where 3.0 may be a 3 that a spreadsheet has saved */
 } fl_table;
 
 static inline int fl_table_column_count(const fl_table *table)

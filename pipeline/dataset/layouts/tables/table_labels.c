@@ -149,7 +149,8 @@ static fl_status check_types(const fl_table *table, fl_ints columns, fl_error *e
     return FL_OK;
 }
 
-/* Text is left to be judged by its values, as in a list, since ids are often read as text. */
+/* CSV is left to be judged by its values, as a list is. So is text, since ids are often read as
+ * text. */
 static void follow_type(fl_table_labels *reader, const fl_table_column *column, bool is_tags,
                         fl_source_opts *opts)
 {
@@ -163,7 +164,7 @@ static void follow_type(fl_table_labels *reader, const fl_table_column *column, 
             opts->classes = column->classes;
         if (!is_text || opts->label_type == FL_LABELS_AUTO)
             opts->label_type = is_text || reader->gives_names ? FL_LABELS_NAME : FL_LABELS_INTEGER;
-    } else if (opts->label_type != FL_LABELS_AUTO || is_text) {
+    } else if (opts->label_type != FL_LABELS_AUTO || is_text || reader->table->is_csv) {
         return;
     } else if (fl_cells_are_lists(column->type) && !is_tags) {
         opts->label_type = FL_LABELS_REAL;

@@ -249,6 +249,7 @@ fl_status fl_table_read_csv(fl_table *table, const char *path, const char *headi
 {
     const fl_storage *storage = table->builder->opts->storage;
     csv_reader reader = {.table = table, .heading = heading};
+    table->is_csv = true;
     fl_csv_reading reading = {.max_rows = 1, .visit = look_for_heading, .context = &reader};
     for (const char *delimiter = ",;\t"; *delimiter && !reader.has_heading; delimiter++) {
         reading.delimiter = *delimiter;

@@ -563,6 +563,16 @@ def test_metadata_beside_class_folders_counts_only_when_it_is_asked_for(store):
     assert read(tree, format="imagefolder")[0] == [5, 4, 3, 2, 1, 0]
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(["2.0", "1e0"], [2, 1]), (["2.0", "0.5"], [[2], [0.5]]), (["TRUE", "FALSE"], [1, 0])],
+)
+def test_metadata_in_csv_has_labels_by_their_values_as_a_list_does(store, cells, expected):
+    rows = [f"{path},{cell}\n" for path, cell in zip(store.paths, cells, strict=False)]
+    (store.folder / "metadata.csv").write_text("file_name,label\n" + "".join(rows))
+    assert read(store.folder) == (expected, [])
+
+
 @pytest.mark.parametrize("heading", ["original_file_name", "file_names", "source.file_name"])
 def test_metadata_without_the_column_of_paths_leaves_a_folder_as_it_was(store, heading):
     folder = shutil.copytree(store.tree / store.images.classes[0], store.folder / "flat")
