@@ -211,7 +211,6 @@ static fl_status read_part(const fl_node *source, const fl_node *node, const fl_
     FL_TRY(fl_recipe_read_class_file(&map, part, arena, err));
     if (!part->path)
         return fl_fail_at(err, node->place, "a part needs a path");
-    part->is_part = true;
     part->has_own_classes = fl_node_find(node, "classes") != NULL;
     FL_TRY(fl_section_read_one(&section, fl_source_part_options, &map, &part->weight, arena, err));
     FL_TRY(fl_section_read(&(fl_section){"split", fl_split_options}, find_given(node, "split"),

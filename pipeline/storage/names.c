@@ -40,6 +40,12 @@ bool fl_name_is_other_image(const char *name)
     return false;
 }
 
+bool fl_name_is_metadata(const char *path)
+{
+    const char *name = fl_name_base(path);
+    return strcmp(name, "metadata.csv") == 0 || strcmp(name, "metadata.jsonl") == 0;
+}
+
 static bool part_is(const char *part, size_t length, const char *name)
 {
     return length == strlen(name) && memcmp(part, name, length) == 0;

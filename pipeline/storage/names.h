@@ -19,6 +19,9 @@ bool fl_name_is_image(const char *name);
 /* Whether the extension is that of an image format which is not read, such as HEIC. */
 bool fl_name_is_other_image(const char *name);
 
+/* Whether the file has a name that Hugging Face's imagefolder gives its table. */
+bool fl_name_is_metadata(const char *path);
+
 /* Whether some part of the path is a folder that a file server or an operating system adds, such as
  * Synology's @eaDir, and whose name has no dot to hide it. */
 bool fl_name_is_system(const char *path);

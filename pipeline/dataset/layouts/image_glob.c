@@ -117,10 +117,11 @@ static size_t root_length(const fl_source_opts *opts)
     return start - path;
 }
 
-fl_status fl_image_glob_open(fl_builder *builder, fl_image_glob *glob, fl_error *err)
+fl_status fl_image_glob_split(const fl_source_opts *opts, fl_arena *arena, const char **root,
+                              const char **pattern, fl_error *err)
 {
-    const fl_source_opts *opts = builder->opts;
-    builder->root = opts->path;
+    *root = opts->path;
+    *pattern = NULL;
     if (!strpbrk(opts->path, "*?[{"))
         return FL_OK;
     fl_status status = fl_storage_describe(opts->storage, opts->path, &(fl_object_info){0}, err);
@@ -129,10 +130,16 @@ fl_status fl_image_glob_open(fl_builder *builder, fl_image_glob *glob, fl_error 
     if (strlen(opts->path) >= PATH_MAX)
         return fl_fail(err, FL_ERR_VALUE, "the glob is over %d bytes long", PATH_MAX - 1);
     size_t length = root_length(opts);
-    builder->root = length > 0 ? fl_arena_text(&builder->arena, opts->path, length) : ".";
-    if (!builder->root)
-        return fl_fail_memory(err);
-    return add_alternatives(glob, opts->path + length, 0, &builder->arena, err);
+    *root = length > 0 ? fl_arena_text(arena, opts->path, length) : ".";
+    *pattern = opts->path + length;
+    return *root ? FL_OK : fl_fail_memory(err);
+}
+
+fl_status fl_image_glob_open(fl_builder *builder, fl_image_glob *glob, fl_error *err)
+{
+    const char *pattern;
+    FL_TRY(fl_image_glob_split(builder->opts, &builder->arena, &builder->root, &pattern, err));
+    return pattern ? add_alternatives(glob, pattern, 0, &builder->arena, err) : FL_OK;
 }
 
 /* Matching. Bit i of a set of states says that the first i parts can match the names so far. Going

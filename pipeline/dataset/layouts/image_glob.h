@@ -12,6 +12,11 @@
  * to shards. */
 bool fl_is_image_glob(const fl_source_opts *opts);
 
+/* Gives the folder that the tree starts in, and the rest of `source.path`, which is NULL for a
+ * plain folder. */
+fl_status fl_image_glob_split(const fl_source_opts *opts, fl_arena *arena, const char **root,
+                              const char **pattern, fl_error *err);
+
 /* Starts zeroed, and then matches everything. */
 typedef struct {
     fl_buffer patterns; /* of fl_texts: the parts of each alternative, in the builder's arena */

@@ -36,11 +36,19 @@ fl_status fl_labels_finish(fl_labels *labels, fl_error *err);
 
 void fl_labels_free(fl_labels *labels);
 
-/* False if the recipe has said where its labels are, or has something else to learn from. */
+/* Whether the recipe has something to learn from besides labels. Selectors, which come after
+ * the declared fields, are no such thing. */
+static inline bool fl_labels_are_optional(const fl_source_opts *opts)
+{
+    return opts->masks || opts->mask_column ||
+           (opts->field_count > 0 && !opts->fields[0].selector_of);
+}
+
+/* False if they are optional, or the recipe has said where its labels are. */
 static inline bool fl_labels_are_expected(const fl_source_opts *opts)
 {
     return opts->label_from == FL_FROM_AUTO && opts->format != FL_SOURCE_WEBDATASET &&
-           opts->columns.count == 0 && !opts->masks && !opts->mask_column && opts->field_count == 0;
+           opts->columns.count == 0 && !fl_labels_are_optional(opts);
 }
 
 static inline bool fl_labels_may_be_blank(const fl_source_opts *opts)

@@ -167,7 +167,7 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
 {
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
-    FL_TRY(fl_masks_start(builder, err));
+    FL_TRY(fl_masks_start(builder, kind == FL_PATH_FOLDER, err));
     if (kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
         FL_TRY(refuse_list_options(builder->opts, kind == FL_PATH_FOLDER, err));
     if (kind == FL_PATH_FOLDER)

@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/dataset/containers/zip/zip.h"
+#include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/storage/names.h"
 
-fl_status fl_masks_start(fl_builder *builder, fl_error *err)
+fl_status fl_masks_start(fl_builder *builder, bool is_tree, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
     if (opts->image_suffix && opts->mask_column)
@@ -15,13 +17,18 @@ fl_status fl_masks_start(fl_builder *builder, fl_error *err)
     if (!opts->masks || opts->mask_column)
         return FL_OK;
     fl_object_info masks, source;
+    const char *root = opts->path, *pattern = NULL;
+    if (is_tree)
+        FL_TRY(fl_image_glob_split(opts, &builder->arena, &root, &pattern, err));
     builder->has_masks_beside = strcmp(opts->masks, opts->path) == 0;
+    if (builder->has_masks_beside && pattern)
+        builder->mask_folder = root;
     if (builder->has_masks_beside)
         return FL_OK;
     if (fl_storage_describe(opts->storage, opts->masks, &masks, err) != FL_OK)
         return fl_error_context(err, "source.masks, %s, is not a folder", opts->masks);
     builder->masks_identity = masks.identity;
-    fl_status status = fl_storage_describe(opts->storage, opts->path, &source, err);
+    fl_status status = fl_storage_describe(opts->storage, root, &source, err);
     builder->has_masks_beside = status == FL_OK && source.identity == masks.identity;
     /* A pattern of shards is no object, but failing storage must not turn masks into samples. */
     return status == FL_ERR_MISSING || status == FL_ERR_VALUE ? FL_OK : status;
@@ -122,7 +129,7 @@ static fl_status check_names_differ(const fl_builder *builder, fl_error *err)
     return status;
 }
 
-static fl_status name_masks(fl_builder *builder, fl_error *err)
+fl_status fl_masks_name_all(fl_builder *builder, fl_error *err)
 {
     for (size_t i = 0; i < fl_builder_size(builder); i++) {
         char mask[PATH_MAX];
@@ -133,21 +140,35 @@ static fl_status name_masks(fl_builder *builder, fl_error *err)
     return FL_OK;
 }
 
-/* A list's rows are its samples, so a mask among them cannot be left out as it is from a tree. */
+/* For two paths that end in the same name. A link in another folder is somebody's choice, but a zip
+ * file's top also stands for the folder that wraps it. Cuts the names off. */
+static bool is_same_entry(const fl_storage *storage, char *path, char *other)
+{
+    if (!fl_source_is_same_object(storage, path, other))
+        return false;
+    size_t length = strlen(fl_name_base(path));
+    path[strlen(path) - length] = other[strlen(other) - length] = '\0';
+    return fl_zip_find_extension((fl_bytes){(const uint8_t *)other, strlen(other)}) ||
+           fl_source_is_same_object(storage, *path ? path : ".", *other ? other : ".");
+}
+
+/* The rows of a list or a table are its samples, so a mask among them cannot be left out as it is
+ * from a tree. Only a mask that has its image's name is looked for, and a few show the mistake. */
 static fl_status check_masks_are_not_images(const fl_builder *builder, fl_error *err)
 {
-    const fl_source_opts *opts = builder->opts;
-    fl_object_info root;
-    if (builder->format != FL_SOURCE_LIST ||
-        fl_storage_describe(opts->storage, *builder->root ? builder->root : ".", &root, err) !=
-            FL_OK ||
-        root.identity != builder->masks_identity)
+    enum { MASKS_LOOKED_FOR = 8 };
+    if (builder->images.extents.size > 0)
         return FL_OK;
-    for (size_t i = 0; i < fl_builder_size(builder); i++) {
-        char mask[PATH_MAX];
+    for (size_t i = 0, looks = 0; i < fl_builder_size(builder) && looks < MASKS_LOOKED_FOR; i++) {
+        char mask[PATH_MAX], image_path[PATH_MAX], mask_path[PATH_MAX];
         const char *image = fl_builder_name(builder, i);
-        FL_TRY(fl_masks_name_for(opts, fl_name_within_folder(image), mask, err));
-        if (strcmp(image, mask) == 0)
+        FL_TRY(fl_masks_name_for(builder->opts, fl_name_within_folder(image), mask, err));
+        if (strcmp(fl_name_base(image), fl_name_base(mask)) != 0)
+            continue;
+        looks++;
+        if (fl_name_join(builder->root, image, image_path, PATH_MAX) &&
+            fl_name_join(fl_builder_mask_root(builder), mask, mask_path, PATH_MAX) &&
+            is_same_entry(builder->opts->storage, image_path, mask_path))
             return fl_fail(err, FL_ERR_VALUE,
                            "%.400s would be its own mask; give source.mask_suffix the ending that "
                            "only the masks have, such as _mask.png",
@@ -184,7 +205,7 @@ fl_status fl_masks_finish(fl_builder *builder, const fl_log *log, fl_error *err)
     if (builder->masks.extents.size > 0)
         return fl_fail(err, FL_ERR_VALUE, "give shards either source.masks or source.mask_column");
     fl_object_info info;
-    if (fl_storage_describe(opts->storage, opts->masks, &info, err) != FL_OK)
+    if (fl_storage_describe(opts->storage, fl_builder_mask_root(builder), &info, err) != FL_OK)
         return fl_error_context(err, "source.masks, %s, is not a folder", opts->masks);
     if (info.kind != FL_OBJECT_FOLDER)
         return fl_fail(err, FL_ERR_VALUE, "source.masks, %s, is not a folder", opts->masks);
@@ -192,5 +213,5 @@ fl_status fl_masks_finish(fl_builder *builder, const fl_log *log, fl_error *err)
         return FL_OK;
     FL_TRY(check_names_differ(builder, err));
     FL_TRY(check_masks_are_not_images(builder, err));
-    return opts->image_suffix ? name_masks(builder, err) : FL_OK;
+    return opts->image_suffix ? fl_masks_name_all(builder, err) : FL_OK;
 }

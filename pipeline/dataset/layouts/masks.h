@@ -8,8 +8,9 @@
 
 #include "pipeline/dataset/listing/builder.h"
 
-/* Before the source is listed: finds whether the masks lie beside the images. */
-fl_status fl_masks_start(fl_builder *builder, fl_error *err);
+/* Before the source is listed: finds whether the masks lie beside the images. `is_tree` is for a
+ * folder or a glob of images. */
+fl_status fl_masks_start(fl_builder *builder, bool is_tree, fl_error *err);
 
 /* Whether the file lies among the images, but is a mask. */
 bool fl_masks_is_mask(const fl_builder *builder, const char *name);
@@ -21,6 +22,9 @@ bool fl_masks_is_sample(const fl_builder *builder, const char *name, fl_omission
 /* Writes the name of the image's mask. Refuses an image that lacks `source.image_suffix`. */
 fl_status fl_masks_name_for(const fl_source_opts *opts, const char *image, char mask[PATH_MAX],
                             fl_error *err);
+
+/* Fills the builder's column of masks with those names. */
+fl_status fl_masks_name_all(fl_builder *builder, fl_error *err);
 
 /* Ends the message that says that a source has no images, if the suffixes may be the cause. */
 void fl_masks_explain_empty(const fl_builder *builder, fl_error *err);

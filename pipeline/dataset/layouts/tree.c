@@ -104,7 +104,8 @@ typedef struct {
 static fl_status take_unmatched(tree_walk *walk, folder *here, const fl_folder_entry *entry,
                                 fl_glob_match match, fl_error *err)
 {
-    if (entry->kind == FL_OBJECT_FILE && walk->builder->opts->field_count > 0)
+    if (entry->kind == FL_OBJECT_FILE && match != FL_GLOB_OTHER_CASE &&
+        walk->builder->opts->field_count > 0)
         return fl_buffer_append(&here->others, entry->name, strlen(entry->name) + 1, err);
     if (entry->kind == FL_OBJECT_FILE)
         omit(walk, match == FL_GLOB_OTHER_CASE ? FL_OMIT_OTHER_CASE : FL_OMIT_UNMATCHED, here->path,

@@ -272,7 +272,7 @@ static fl_status warn_of_classes(const fl_builder *builder, label_range range, c
         return FL_OK;
     if (range.least == range.most) {
         /* A dataset with masks or fields often has its images in one folder, and needs no class. */
-        if (range.count > 1 && !opts->masks && !opts->mask_column && opts->field_count == 0)
+        if (range.count > 1 && !fl_labels_are_optional(opts))
             warn_of_one_class(builder, range.least, log);
         return FL_OK;
     }

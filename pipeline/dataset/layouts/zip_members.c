@@ -1,7 +1,7 @@
 /* Turns columns of files that lie in zip files into columns of members. */
-#include <stdio.h>
 #include <string.h>
 
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
@@ -166,30 +166,22 @@ static fl_status name_masks(fl_builder *builder, fl_zip_storage *zips, fl_error 
     if (!opts->masks || builder->masks.ends.size > 0)
         return FL_OK;
     fl_mounted_zip *zip;
-    FL_TRY(fl_zip_storage_find(zips, opts->masks, &zip, &(const char *){0}, err));
+    FL_TRY(fl_zip_storage_find(zips, fl_builder_mask_root(builder), &zip, &(const char *){0}, err));
     if (!zip && !fl_zip_find_extension(fl_buffer_bytes(&builder->images.texts)) &&
         !has_absolute_name(&builder->images, zips->zips ? fl_builder_size(builder) : 0))
         return FL_OK;
     builder->masks.suffix = opts->mask_suffix;
-    for (size_t row = 0; row < fl_builder_size(builder); row++) {
-        const char *image = fl_name_within_folder(fl_builder_name(builder, row));
-        char mask[PATH_MAX + 1]; /* a path cut to fit is still one that is refused */
-        snprintf(mask, sizeof mask, "%.*s%s", (int)fl_name_stem_length(image), image,
-                 opts->mask_suffix);
-        FL_TRY(fl_column_builder_add(&builder->masks, mask, err));
-    }
-    return FL_OK;
+    return fl_masks_name_all(builder, err);
 }
 
 fl_status fl_zip_members_find(fl_builder *builder, fl_zip_storage *zips, const fl_log *log,
                               fl_error *err)
 {
-    const char *masks = builder->opts->masks;
     const fl_omission *replaced = &builder->omissions[FL_OMIT_REPLACED];
     int64_t reported = replaced->count;
     FL_TRY(name_masks(builder, zips, err));
     FL_TRY(find_members(builder, zips, &builder->images, builder->root, err));
-    FL_TRY(find_members(builder, zips, &builder->masks, masks ? masks : builder->root, err));
+    FL_TRY(find_members(builder, zips, &builder->masks, fl_builder_mask_root(builder), err));
     for (int i = 0; i < builder->field_count; i++)
         FL_TRY(find_members(builder, zips, &builder->fields[i], builder->root, err));
     if (replaced->count > reported)

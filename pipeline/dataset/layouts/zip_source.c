@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-#include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/labels.h"
+#include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
 
 /* More text files than this are captions or annotations. */
@@ -17,6 +18,7 @@ typedef struct {
     const char *lists[MAX_LISTS];
     int64_t list_count;
     bool has_list_above; /* and not only within that folder */
+    const char *nested;  /* NULL, or a container in a zip file that has no images */
 } descent;
 
 typedef struct {
@@ -49,6 +51,14 @@ static fl_status join(zip_source *source, const char *folder, const char *name, 
     return *joined ? FL_OK : fl_fail_memory(err);
 }
 
+/* Whether it would be read by its metadata file if it were unpacked. */
+static bool is_image_folder(const zip_source *source, const char *path)
+{
+    fl_source_opts opts = source->opts;
+    opts.path = path;
+    return fl_table_recognise_folder(&opts) == FL_SOURCE_IMAGEFOLDER;
+}
+
 /* As in tar files, folders that hold all the images are no classes, unless source.classes names
  * them. `way` stays zeroed unless the path is a zip file's own. */
 static fl_status descend(zip_source *source, const char *path, descent *way, fl_error *err)
@@ -59,17 +69,26 @@ static fl_status descend(zip_source *source, const char *path, descent *way, fl_
     if (!zip || *within)
         return FL_OK;
     way->path = path;
+    for (uint32_t i = 1; !fl_zip_entry_at(&zip->index, 0)->holds_images && !way->nested &&
+                         i < fl_zip_index_size(&zip->index);
+         i++) {
+        const char *name = fl_zip_entry_at(&zip->index, i)->name;
+        way->nested = fl_zip_names_container(name) && !fl_name_is_hidden(name) ? name : NULL;
+    }
     for (const fl_zip_entry *folder = fl_zip_entry_at(&zip->index, 0);; way->depth++) {
         const fl_zip_entry *entry, *holder = NULL;
         size_t holders = 0;
+        bool has_metadata = false;
         for (uint32_t i = folder->first_child; i; i = entry->next_sibling) {
             entry = fl_zip_entry_at(&zip->index, i);
             holders += entry->holds_images;
+            has_metadata |= fl_name_is_metadata(entry->name);
             holder = entry->holds_images ? entry : holder;
             if (may_be_list(entry) && way->list_count++ < MAX_LISTS)
                 FL_TRY(join(source, way->path, entry->name, &way->lists[way->list_count - 1], err));
         }
-        if (holders != 1 || holder->kind != FL_ZIP_FOLDER)
+        if (holders != 1 || holder->kind != FL_ZIP_FOLDER ||
+            (has_metadata && is_image_folder(source, way->path)))
             return FL_OK;
         int64_t label;
         FL_TRY(fl_classes_find(&source->given_classes, holder->name, &label, err));
@@ -132,14 +151,22 @@ static fl_status recognise_within(zip_source *source, fl_path_kind *kind, fl_err
     FL_TRY(fl_layouts_recognise(&source->opts, kind, err));
     if (*kind == FL_PATH_ZIP || *kind == FL_PATH_LISTING)
         return fl_zip_refuse_nested("it", err);
+    /* Shards cannot be read here, so a pattern that does not ask for them is one of images. */
+    const fl_source_opts *opts = &source->opts;
+    if (*kind == FL_PATH_SHARDS && opts->format != FL_SOURCE_WEBDATASET &&
+        !fl_zip_names_container(opts->path) &&
+        fl_storage_describe(opts->storage, opts->path, &(fl_object_info){0}, &(fl_error){0}) !=
+            FL_OK)
+        *kind = FL_PATH_FOLDER;
     return FL_OK;
 }
 
 static void warn_of_unread_lists(const zip_source *source)
 {
     const fl_source_opts *opts = &source->opts;
-    bool lacks_targets = source->builder->classes.count == 0 && !opts->masks && !opts->field_count;
+    bool lacks_targets = source->builder->classes.count == 0 && !fl_labels_are_optional(opts);
     if (!has_lists(&source->images) || opts->format != FL_SOURCE_AUTO ||
+        opts->label_from != FL_FROM_AUTO || source->builder->format != FL_SOURCE_TREE ||
         !(lacks_targets || source->images.has_list_above))
         return;
     fl_error text;
@@ -178,6 +205,8 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
     builder->opts = &source->opts;
     fl_status status = list(builder, kind, source->log, err);
     note_code_pages(source);
+    if (status == FL_ERR_VALUE && source->images.nested && kind != FL_PATH_TEXT)
+        return fl_zip_refuse_nested(source->images.nested, err);
     if (status == FL_ERR_VALUE && kind == FL_PATH_FOLDER && has_lists(&source->images))
         return name_lists(&source->images, err);
     FL_TRY(status);

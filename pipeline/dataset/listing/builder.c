@@ -101,8 +101,7 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
     builder->met_tar |= fl_name_has_extension(name, "tar");
     builder->table_files +=
         fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
-    builder->met_metadata |= strcmp(fl_name_base(name), "metadata.csv") == 0 ||
-                             strcmp(fl_name_base(name), "metadata.jsonl") == 0;
+    builder->met_metadata |= fl_name_is_metadata(name);
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);
 }
@@ -193,13 +192,13 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
         .width = builder->label_width,
         .rows = fl_buffer_bytes(has_reals ? &builder->values : &builder->labels)};
     if (builder->masks.ends.size > 0)
-        *next++ = view_column(&builder->masks, "mask", FL_COLUMN_MASK,
-                              opts->masks ? opts->masks : builder->root);
+        *next++ =
+            view_column(&builder->masks, "mask", FL_COLUMN_MASK, fl_builder_mask_root(builder));
     else if (opts->masks)
         *next++ = (fl_listing_column){.name = "mask",
                                       .role = FL_COLUMN_MASK,
                                       .encoding = FL_ENCODING_DERIVED,
-                                      .root = opts->masks,
+                                      .root = fl_builder_mask_root(builder),
                                       .suffix = opts->mask_suffix};
     for (int i = 0; i < builder->field_count; i++)
         *next++ = view_column(&builder->fields[i], builder->fields[i].name, FL_COLUMN_FIELD,

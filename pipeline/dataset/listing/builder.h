@@ -57,6 +57,7 @@ typedef struct {
     fl_column_builder images;
     fl_column_builder masks; /* empty if there are none, or if the images' stems name them */
     uint64_t masks_identity; /* of the folder that source.masks names, or 0 */
+    const char *mask_folder; /* NULL, or what source.masks stands for if it repeats a glob */
     fl_column_builder fields[FL_MAX_FIELD_COLUMNS];
     int field_count;
     fl_buffer labels; /* of int64_t */
@@ -96,6 +97,13 @@ static inline size_t fl_builder_container_count(const fl_builder *builder)
 static inline fl_container *fl_builder_container(const fl_builder *builder, size_t position)
 {
     return (fl_container *)builder->containers.data + position;
+}
+
+/* The folder that the masks' names start from. */
+static inline const char *fl_builder_mask_root(const fl_builder *builder)
+{
+    const char *given = builder->mask_folder ? builder->mask_folder : builder->opts->masks;
+    return given ? given : builder->root;
 }
 
 /* The name of the sample's image. */

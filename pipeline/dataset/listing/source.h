@@ -96,8 +96,8 @@ typedef struct fl_source_opts {
     /* With parts, `path` is NULL or names a listing that was saved from them. */
     const struct fl_source_opts *parts;
     int part_count;
-    bool is_part, has_own_classes; /* the second of a part that does not take those of the whole */
-    double weight;                 /* of a part; 0 in every part if they are joined */
+    bool has_own_classes; /* of a part that does not take those of the whole */
+    double weight;        /* of a part; 0 in every part if they are joined */
     /* No option: what the paths lead into, or NULL for the file system. */
     const fl_storage *storage;
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of

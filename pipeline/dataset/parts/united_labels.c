@@ -49,6 +49,14 @@ static label_kind kind_of(const fl_open_part *part)
     return NO_LABELS;
 }
 
+static bool are_equal(fl_texts a, fl_texts b)
+{
+    for (int i = 0; a.count == b.count && i < a.count; i++)
+        if (strcmp(a.at[i], b.at[i]) != 0)
+            return false;
+    return a.count == b.count;
+}
+
 /* What can be united */
 
 static fl_status refuse_kinds(const uniter *u, int a, int b, fl_error *err)
@@ -121,10 +129,11 @@ static bool is_matched_by_place(const uniter *u, int position)
 static fl_status check_columns(const fl_open_part *a, const fl_open_part *b, fl_error *err)
 {
     if (width_of(a) != width_of(b))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "the labels cannot be united: %s has %d numbers for each sample, but %s has "
-                       "%d; choose the same ones with each part's `columns`",
-                       a->opts.path, width_of(a), b->opts.path, width_of(b));
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "the labels cannot be united: %s has %d numbers for each sample, but %s has "
+            "%d; choose the same ones with each part's `columns`, or list tags in source.classes",
+            a->opts.path, width_of(a), b->opts.path, width_of(b));
     if (do_headings_agree(a, b))
         return FL_OK;
     fl_error_set(err, FL_ERR_VALUE, "the labels' columns differ: ");
@@ -206,9 +215,12 @@ static fl_status map_classes(uniter *u, const fl_open_part *part, int64_t **map,
     const char **taken = fl_arena_alloc(&u->arena, u->builder->classes.count * sizeof *taken);
     if (!(*map = fl_arena_alloc(&u->arena, own.count * sizeof **map)) || !taken)
         return fl_fail_memory(err);
+    /* A name that is listed twice can only be matched by its place. */
+    bool are_same = are_equal(own, u->builder->classes);
     for (int i = 0; i < own.count; i++) {
-        int64_t label;
-        FL_TRY(fl_classes_find(&u->classes, own.at[i], &label, err));
+        int64_t label = i;
+        if (!are_same)
+            FL_TRY(fl_classes_find(&u->classes, own.at[i], &label, err));
         if (label >= 0 && taken[label])
             return fl_fail(err, FL_ERR_VALUE,
                            "%s keeps the classes '%s' and '%s' apart, which would become one; list "
@@ -305,8 +317,14 @@ static fl_status unite(uniter *u, const fl_log *log, fl_error *err)
             fl_log_line(log, "%s: the part has no labels, so its samples have the label %d",
                         part->opts.path, FL_NO_LABEL);
     }
-    if (kind == REALS)
-        builder->label_headings = fl_dataset_listing(u->parts[first].dataset)->label_headings;
+    /* A filter knows a column of tags by its heading, if that is the same in every part. */
+    fl_texts headings = fl_dataset_listing(u->parts[first].dataset)->label_headings;
+    bool share_tag_column = kind == NAMED_REALS && headings.count == 1;
+    for (int i = 0; i < u->count; i++)
+        share_tag_column &=
+            are_equal(headings, fl_dataset_listing(u->parts[i].dataset)->label_headings);
+    if (kind == REALS || share_tag_column)
+        builder->label_headings = headings;
     builder->label_width =
         kind == NAMED_REALS ? builder->classes.count : width_of(&u->parts[first]);
     return copy_labels(u, err);

@@ -3,6 +3,7 @@
 
 #include <xxhash.h>
 
+#include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/selection/selection.h"
 
 typedef struct {
@@ -47,13 +48,27 @@ static int by_label_and_hash(const void *left, const void *right, void *width)
     return order ? order : by_index(a, b);
 }
 
-/* The container that a loose file's name starts from, 0 if there are none, or -1 for a member. */
+/* The folder or zip file that a file's name starts from, 0 if there are no containers, or -1 for a
+ * member of another kind of container. */
 static int32_t folder_of(const fl_listing *listing, int64_t row)
 {
     if (listing->columns[FL_COLUMN_IMAGE].encoding != FL_ENCODING_MEMBER)
         return 0;
     int32_t container = fl_listing_extent(listing, FL_COLUMN_IMAGE, row).container;
-    return listing->containers[container].type == &fl_container_folder ? container : -1;
+    const fl_container_type *type = listing->containers[container].type;
+    return type == &fl_container_folder || type == &fl_container_zip ? container : -1;
+}
+
+/* Each part that reads a zip file has a container of its own for it. The first stands for all. */
+static int32_t first_alike(const fl_listing *listing, int32_t folder)
+{
+    const fl_container *all = listing->containers;
+    if (listing->part_count == 0 || all[folder].type != &fl_container_zip)
+        return folder;
+    int32_t first = 0;
+    while (all[first].type != &fl_container_zip || all[first].index_hash != all[folder].index_hash)
+        first++;
+    return first;
 }
 
 /* Shards reuse names, so there an equal name is another image. */
@@ -69,12 +84,17 @@ static void shuffle_by_label(const fl_dataset *dataset, uint64_t seed, split_ent
     const fl_listing *listing = fl_dataset_listing(dataset);
     int width = listing->columns[FL_COLUMN_LABEL].width;
     split_entry *at = entries->at;
+    int32_t last_folder = 0;
+    uint64_t own_seed = seed;
     for (size_t i = 0; i < entries->count; i++) {
         int64_t row = fl_dataset_listed_index(dataset, (int64_t)i);
         fl_bytes name = fl_listing_text(listing, FL_COLUMN_IMAGE, row);
         const void *label = fl_listing_label(listing, row);
         /* Under another part's root, the same name is another file. */
-        uint64_t own_seed = seed + ((uint64_t)FL_MAX(folder_of(listing, row), 0) << 32);
+        int32_t folder = FL_MAX(folder_of(listing, row), 0);
+        if (folder != last_folder)
+            own_seed = seed + ((uint64_t)first_alike(listing, folder) << 32);
+        last_folder = folder;
         at[i] = (split_entry){.hash = XXH3_64bits_withSeed(name.data, name.size, own_seed),
                               .index = row};
         if (width > 0)

@@ -222,12 +222,20 @@ static fl_status list(const fl_storage *storage, const char *folder,
     return FL_OK;
 }
 
+bool fl_zip_names_container(const char *name)
+{
+    static const char *const extensions[] = {"tar", "zip", "parquet", "arrow"};
+    for (size_t i = 0; i < FL_COUNT(extensions); i++)
+        if (fl_name_has_extension(name, extensions[i]))
+            return true;
+    return false;
+}
+
 fl_status fl_zip_refuse_nested(const char *name, fl_error *err)
 {
     return fl_fail(err, FL_ERR_VALUE,
                    "%.300s lies within a zip file, where tar shards, Parquet and Arrow files, "
-                   "listings and other "
-                   "zip files cannot be read; unpack the outer zip file",
+                   "listings and other zip files cannot be read; unpack the outer zip file",
                    name);
 }
 
@@ -304,10 +312,8 @@ static fl_status open_member(const fl_storage *storage, const char *path, fl_obj
     if (at.entry->kind != FL_ZIP_FILE)
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
     /* By the name, so that gigabytes are not inflated only to be refused. */
-    static const char *const containers[] = {"tar", "zip", "parquet", "arrow"};
-    for (size_t i = 0; i < FL_COUNT(containers); i++)
-        if (fl_name_has_extension(path, containers[i]))
-            return fl_zip_refuse_nested(at.entry->name, err);
+    if (fl_zip_names_container(path))
+        return fl_zip_refuse_nested(at.entry->name, err);
     pthread_mutex_lock(&zips->lock);
     fl_status status = make_last_opened(zips, at, err);
     if (status == FL_OK) {

@@ -51,5 +51,8 @@ fl_status fl_zip_storage_mount(fl_zip_storage *zips, const char *path, fl_error 
 fl_status fl_zip_storage_find(fl_zip_storage *zips, const char *path, fl_mounted_zip **zip,
                               const char **within, fl_error *err);
 
+/* Whether the extension is that of a container, which cannot be read within a zip file. */
+bool fl_zip_names_container(const char *name);
+
 /* The refusal of shards, tables and zip files that lie in a zip file. */
 fl_status fl_zip_refuse_nested(const char *name, fl_error *err);

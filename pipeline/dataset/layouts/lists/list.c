@@ -38,10 +38,11 @@ static fl_status check_width(const list_reader *reader, const fl_csv_row *row, f
     if (ends_in_blanks && fl_labels_may_be_blank(reader->builder->opts))
         return FL_OK;
     if (ends_in_blanks)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "the row of '%.200s' ends in an empty cell, so a label may be missing; "
-                       "source.blank_label says what a blank cell stands for, such as 0",
-                       row->cells.at[0]);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "the row of '%.200s' ends in an empty cell, so a label may be missing; "
+            "source.blank_label says what a blank cell stands for, such as 0, or -100 for no label",
+            row->cells.at[0]);
     count = too_few ? row->written : count;
     return fl_fail(err, FL_ERR_VALUE,
                    "the row of '%.200s' has %d cell%s instead of %d: %s; see also "

@@ -140,10 +140,9 @@ static void warn_if_files_are_elsewhere(const fl_builder *builder, const fl_log 
 
 fl_status fl_list_find_files(fl_builder *builder, const fl_log *log, fl_error *err)
 {
-    const char *mask_root = builder->opts->masks ? builder->opts->masks : builder->root;
     FL_TRY(root_column(builder, &builder->images, builder->root, log, err));
     if (builder->masks.extents.size == 0)
-        FL_TRY(root_column(builder, &builder->masks, mask_root, log, err));
+        FL_TRY(root_column(builder, &builder->masks, fl_builder_mask_root(builder), log, err));
     warn_if_files_are_elsewhere(builder, log);
     return FL_OK;
 }

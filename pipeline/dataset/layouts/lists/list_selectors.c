@@ -76,7 +76,7 @@ static fl_status settle_labels(const fl_list_head *h, const fl_csv_row *header,
 /* The keys `label` and `class` are not set aside. One that heads a column other than the label's
  * has to mean that column. */
 static fl_status add_label_key_columns(fl_builder *builder, const fl_csv_row *header,
-                                       const fl_list_layout *layout, fl_error *err)
+                                       fl_ints labels, fl_error *err)
 {
     fl_field_opts selectors[FL_MAX_SELECTORS];
     int count = fl_source_selectors(builder->opts, selectors);
@@ -84,7 +84,7 @@ static fl_status add_label_key_columns(fl_builder *builder, const fl_csv_row *he
         if (!fl_selector_may_be_label(builder->opts, selector))
             continue;
         int column = fl_list_find_column(header, selector->from);
-        if (column < 0 || (layout->label_columns.count == 1 && *layout->label_columns.at == column))
+        if (column < 0 || (labels.count == 1 && *labels.at == column))
             continue;
         fl_column_builder *added;
         FL_TRY(fl_builder_add_inline(builder, selector->from, &added, err));
@@ -114,6 +114,9 @@ fl_status fl_list_settle_selectors(fl_builder *builder, const fl_list_head *h,
     for (int i = 0; i < h->opts->field_count; i++)
         if (!is_declared(h, h->field_columns[i]))
             layout->min_written_cells = FL_MAX(layout->min_written_cells, h->field_columns[i] + 1);
-    FL_TRY(add_label_key_columns(builder, header, layout, err));
-    return header ? keep_label_headings(builder, header, layout->label_columns, err) : FL_OK;
+    bool are_read =
+        h->opts->label_from == FL_FROM_AUTO || h->opts->label_from == FL_FROM_FIRST_WORD;
+    fl_ints labels = are_read ? layout->label_columns : (fl_ints){0};
+    FL_TRY(add_label_key_columns(builder, header, labels, err));
+    return header ? keep_label_headings(builder, header, labels, err) : FL_OK;
 }
