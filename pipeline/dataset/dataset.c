@@ -29,51 +29,13 @@ struct fl_dataset {
 /* Making a listing */
 
 typedef struct {
-    const char *at[100]; /* any further ones are only logged */
-    int count;
-} kept_lines;
-
-typedef struct {
     const fl_source_opts *opts;
-    const fl_log *log;
+    fl_log_recorder recorder;
     bool is_for_saving; /* its paths must then hold in any working folder */
     fl_builder builder;
     fl_parts *parts; /* the builder points into them; or NULL */
     fl_listing view;
-    pthread_mutex_t lock; /* guards the rest, since any thread may log */
-    kept_lines notes, warnings;
-    fl_arena note_arena;
 } listing_job;
-
-static void keep_line(listing_job *job, kept_lines *lines, const char *text)
-{
-    pthread_mutex_lock(&job->lock);
-    const char *copy = lines->count < (int)FL_COUNT(lines->at)
-                           ? fl_arena_text(&job->note_arena, text, strlen(text))
-                           : NULL;
-    if (copy)
-        lines->at[lines->count++] = copy;
-    pthread_mutex_unlock(&job->lock);
-}
-
-static void keep_and_log_line(void *context, const char *text)
-{
-    listing_job *job = context;
-    fl_log_line(job->log, "%s", text);
-    keep_line(job, &job->notes, text);
-}
-
-static void keep_and_log_warning(void *context, const char *text)
-{
-    listing_job *job = context;
-    fl_log_warning(job->log, "%s", text);
-    keep_line(job, &job->warnings, text);
-}
-
-static void pass_progress_on(void *context, const char *what, uint64_t done, uint64_t total)
-{
-    fl_log_progress(((listing_job *)context)->log, what, done, total);
-}
 
 static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error *err)
 {
@@ -103,16 +65,13 @@ static fl_status list_source(listing_job *job, fl_path_kind kind, fl_error *err)
 {
     fl_builder *builder = &job->builder;
     fl_listing *view = &job->view;
-    fl_log log = {.line = keep_and_log_line,
-                  .progress = pass_progress_on,
-                  .warning = keep_and_log_warning,
-                  .context = job};
-    FL_TRY(fill_builder(job, kind, &log, err));
+    fl_log_recorder *recorder = &job->recorder;
+    FL_TRY(fill_builder(job, kind, &recorder->log, err));
     fl_builder_view(builder, view);
     if (job->parts)
         fl_parts_describe(job->parts, view);
-    view->notes = (fl_texts){job->notes.count, job->notes.at};
-    view->warnings = (fl_texts){job->warnings.count, job->warnings.at};
+    view->notes = (fl_texts){recorder->lines.count, recorder->lines.at};
+    view->warnings = (fl_texts){recorder->warnings.count, recorder->warnings.at};
     FL_TRY(fl_fingerprint_find(view, job->opts->storage, (fl_selection){.count = view->size},
                                &view->fingerprint, &view->former_fingerprint, err));
     fl_source_opts recorded = *job->opts;
@@ -127,8 +86,7 @@ static void end_job(listing_job *job)
 {
     fl_builder_free(&job->builder);
     fl_parts_destroy(&job->parts);
-    fl_arena_free(&job->note_arena);
-    pthread_mutex_destroy(&job->lock);
+    fl_log_recorder_free(&job->recorder);
 }
 
 /* To whoever opens a dataset, a path that leads nowhere or a damaged listing is a wrong value. */
@@ -174,8 +132,8 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
     if (kind == FL_PATH_LISTING)
         return fl_fail(err, FL_ERR_VALUE, "%s is a listing already; name the dataset itself",
                        opts->path);
-    listing_job job = {
-        .opts = opts, .log = log, .is_for_saving = true, .lock = PTHREAD_MUTEX_INITIALIZER};
+    listing_job job = {.opts = opts, .is_for_saving = true};
+    fl_log_recorder_init(&job.recorder, log);
     fl_status status = FL_OK;
     if (list_source(&job, kind, err) != FL_OK)
         status = fail_on(fl_source_name(opts), err);
@@ -191,12 +149,15 @@ typedef struct {
     const fl_source_opts *opts;
     const fl_log *log;
     fl_path_kind kind;
+    bool was_listed_here; /* and not by another daemon of the run */
 } source_to_list;
 
 static fl_status list_and_write(void *context, int descriptor, fl_error *err)
 {
-    const source_to_list *source = context;
-    listing_job job = {.opts = source->opts, .log = source->log, .lock = PTHREAD_MUTEX_INITIALIZER};
+    source_to_list *source = context;
+    listing_job job = {.opts = source->opts};
+    fl_log_recorder_init(&job.recorder, source->log);
+    source->was_listed_here = true;
     fl_status status = list_source(&job, source->kind, err);
     if (status == FL_OK)
         status = fl_listing_write(&job.view, descriptor, err);
@@ -236,6 +197,12 @@ static fl_status compare_options(const fl_dataset *dataset, bool *are_equal, fl_
     return status;
 }
 
+static void repeat_warnings(const fl_listing *listing, const fl_log *log)
+{
+    for (int i = 0; i < listing->warnings.count; i++)
+        fl_log_warning(log, "%s", listing->warnings.at[i]);
+}
+
 static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
@@ -248,8 +215,7 @@ static fl_status open_saved(fl_dataset *dataset, const fl_log *log, fl_error *er
     FL_TRY(fl_parts_check_record(opts, listing, err));
     for (int i = 0; i < listing->notes.count; i++)
         fl_log_line(log, "%s: when it was made: %s", opts->path, listing->notes.at[i]);
-    for (int i = 0; i < listing->warnings.count; i++)
-        fl_log_warning(log, "%s", listing->warnings.at[i]);
+    repeat_warnings(listing, log);
     return FL_OK;
 }
 
@@ -272,6 +238,8 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
         fl_listing_close(listing);
         return open_unshared(dataset, &source, err);
     }
+    if (!source.was_listed_here)
+        repeat_warnings(listing, log);
     const fl_container *first = listing->container_count > 0 ? listing->containers : NULL;
     if (first && first->type->read &&
         fl_storage_describe(opts->storage, first->path, &(fl_object_info){0}, err) != FL_OK)
@@ -447,11 +415,6 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset)
 const char *fl_dataset_correction(const fl_dataset *dataset)
 {
     return *dataset->listing.correction ? dataset->listing.correction : NULL;
-}
-
-fl_texts fl_dataset_warnings(const fl_dataset *dataset)
-{
-    return dataset->listing.warnings;
 }
 
 fl_texts fl_dataset_classes(const fl_dataset *dataset)

@@ -72,10 +72,6 @@ uint64_t fl_dataset_former_fingerprint(const fl_dataset *dataset);
  * that refuses a state. It lasts as long as the dataset. */
 const char *fl_dataset_correction(const fl_dataset *dataset);
 
-/* What is probably a mistake in the source, each with the option to use. The log has been told,
- * unless another daemon of the run made the listing. */
-fl_texts fl_dataset_warnings(const fl_dataset *dataset);
-
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 

@@ -109,9 +109,12 @@ fl_status fl_pipeline_open(fl_recipe **recipe, const fl_engine_config *config, c
         fl_recipe_destroy(recipe);
         return fl_fail_memory(err);
     }
-    **pipeline = (fl_pipeline){.recipe = *recipe, .config = *config, .log = *log};
+    **pipeline = (fl_pipeline){.recipe = *recipe, .config = *config};
     *recipe = NULL;
+    fl_log_recorder_init(&(*pipeline)->opening, log);
+    (*pipeline)->log = (*pipeline)->opening.log;
     fl_status status = open_pipeline(*pipeline, err);
+    (*pipeline)->log = *log;
     if (status != FL_OK)
         fl_pipeline_destroy(pipeline);
     return status;
@@ -132,6 +135,7 @@ void fl_pipeline_destroy(fl_pipeline **pipeline)
     fl_sampler_free(&p->sampler);
     fl_dataset_destroy(&p->dataset);
     fl_recipe_destroy(&p->recipe);
+    fl_log_recorder_free(&p->opening);
     free(p);
     *pipeline = NULL;
 }

@@ -56,6 +56,7 @@ typedef struct {
     int device;
     int batch_stage; /* the position of `batch` in the recipe */
     fl_log log;
+    fl_log_recorder opening; /* what was logged while it was opened */
 
     fl_pipeline_state *state;
 } fl_pipeline;
@@ -76,6 +77,12 @@ static inline fl_fingerprints fl_pipeline_fingerprints(const fl_pipeline *pipeli
 {
     return (fl_fingerprints){fl_dataset_fingerprint(pipeline->dataset),
                              pipeline->recipe->fingerprint};
+}
+
+/* What is probably a mistake in the recipe or its dataset, as opening found it. */
+static inline fl_texts fl_pipeline_warnings(const fl_pipeline *pipeline)
+{
+    return (fl_texts){pipeline->opening.warnings.count, pipeline->opening.warnings.at};
 }
 
 /* Takes the recipe, also on failure, and lists its source. */

@@ -144,7 +144,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .streams = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.streams : 0,
         .group = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.group : 0,
         .classes = fl_dataset_classes(pipeline->dataset),
-        .warnings = fl_dataset_warnings(pipeline->dataset),
+        .warnings = fl_pipeline_warnings(pipeline),
     };
 }
 

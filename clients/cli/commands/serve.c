@@ -86,14 +86,14 @@ static int64_t default_memory(void)
     return fl_usable_memory() / MEMORY_SHARE / daemons;
 }
 
-/* The quick checks come first, since listing a dataset may take minutes. */
-/* The handshake carries the dataset's warnings, and the trainer shows them in its own way. */
+/* The handshake carries a pipeline's warnings, and the trainer shows them in its own way. */
 static void leave_to_trainer(void *context, const char *warning)
 {
     (void)context;
     (void)warning;
 }
 
+/* The quick checks come first, since listing a dataset may take minutes. */
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
 {

@@ -173,6 +173,13 @@ def test_a_glob_with_fields_warns_of_another_letter_case():
     warned("p/*.jpg", "letter case", fields={"caption": {"from": ".txt", "type": "text"}})
 
 
+def test_warnings_from_after_the_listing_reach_the_trainer():
+    put({"i/a.jpg": IMAGE, "m/a.png": png(255)})
+    warned("i", "only 0 and 255", "mask_labels", masks="m")
+    write("a.jpg", "b.jpg", l_csv="file,label,split\na.jpg,0,train\nb.jpg,1,Train\n")
+    warned("l.csv", "'Train'", "letter case", where={"split": "train"})
+
+
 def names(got):
     return "".join(Path(path.split(":")[-1]).stem for path in got.paths)
 

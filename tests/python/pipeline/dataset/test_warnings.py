@@ -108,6 +108,8 @@ def test_most_images_of_a_shard_without_labels():
 def test_a_metadata_file_that_is_not_read():
     write("data/a.jpg", "data/b.jpg")
     put({"data/metadata.csv": "file_name,label\na.jpg,1\nb.jpg,0\n"})
+    assert read("data").labels == [1, 0]
+    put({"data/metadata.csv": "image,label\na.jpg,1\nb.jpg,0\n"})
     assert warned("data", "metadata", "source.path").labels == [-100, -100]
     assert read("data/metadata.csv").labels == [1, 0]
 
