@@ -161,6 +161,7 @@ static fl_status find_place(const fl_storage *storage, const char *path, place *
 {
     const char *within;
     fl_zip_absence absence;
+    *found = (place){0};
     FL_TRY(fl_zip_storage_find(zips_of(storage), path, &found->zip, &within, err));
     if (!found->zip)
         return FL_OK;
