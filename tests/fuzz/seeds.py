@@ -196,7 +196,7 @@ def zip_file():
         for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             yield bytes([flags]) + zipped(members, method)
     with mock.patch.object(zipfile, "ZIP64_LIMIT", 0):
-        yield b"\0" + zipped(tree, zipfile.ZIP_DEFLATED)
+        yield b"\0" + zipped(tree, zipfile.ZIP_STORED)
     windows = zipped({"caf?\\a.jpg": b"a", "dog\\b.jpg": b"b"}, zipfile.ZIP_STORED, system=0)
     yield b"\0MZ" + windows.replace(b"caf?", b"caf\x82")
 

@@ -1,7 +1,7 @@
 /* Turns columns of files that lie in zip files into columns of members. */
-#include <stdio.h>
 #include <string.h>
 
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/layouts/zip_source.h"
 #include "pipeline/storage/names.h"
 
@@ -173,9 +173,8 @@ static fl_status name_masks(fl_builder *builder, fl_zip_storage *zips, fl_error 
     builder->masks.suffix = opts->mask_suffix;
     for (size_t row = 0; row < fl_builder_size(builder); row++) {
         const char *image = fl_name_within_folder(fl_builder_name(builder, row));
-        char mask[PATH_MAX + 1]; /* a path cut to fit is still one that is refused */
-        snprintf(mask, sizeof mask, "%.*s%s", (int)fl_name_stem_length(image), image,
-                 opts->mask_suffix);
+        char mask[PATH_MAX];
+        FL_TRY(fl_masks_name_for(opts, image, mask, err));
         FL_TRY(fl_column_builder_add(&builder->masks, mask, err));
     }
     return FL_OK;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/classes.h"
+#include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
 
 /* More text files than this are captions or annotations. */
@@ -30,7 +31,7 @@ typedef struct {
 
 static bool may_be_list(const fl_zip_entry *entry)
 {
-    static const char *const extensions[] = {"csv", "tsv", "txt", "jsonl"};
+    static const char *const extensions[] = {"csv", "tsv", "txt", "jsonl", "parquet"};
     if (entry->kind != FL_ZIP_FILE || fl_name_is_hidden(entry->name) ||
         strncasecmp(entry->name, "readme", 6) == 0 || strncasecmp(entry->name, "licen", 5) == 0)
         return false;
@@ -62,6 +63,7 @@ static fl_status descend(zip_source *source, const char *path, descent *way, fl_
     for (const fl_zip_entry *folder = fl_zip_entry_at(&zip->index, 0);; way->depth++) {
         const fl_zip_entry *entry, *holder = NULL;
         size_t holders = 0;
+        int64_t lists_above = way->list_count;
         for (uint32_t i = folder->first_child; i; i = entry->next_sibling) {
             entry = fl_zip_entry_at(&zip->index, i);
             holders += entry->holds_images;
@@ -70,6 +72,11 @@ static fl_status descend(zip_source *source, const char *path, descent *way, fl_
                 FL_TRY(join(source, way->path, entry->name, &way->lists[way->list_count - 1], err));
         }
         if (holders != 1 || holder->kind != FL_ZIP_FOLDER)
+            return FL_OK;
+        /* An image folder's metadata lies above its images. */
+        fl_source_opts here = source->opts;
+        here.path = way->path;
+        if (way->list_count > lists_above && fl_table_recognise_folder(&here) != FL_SOURCE_AUTO)
             return FL_OK;
         int64_t label;
         FL_TRY(fl_classes_find(&source->given_classes, holder->name, &label, err));
@@ -181,7 +188,8 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
     if (status == FL_ERR_VALUE && kind == FL_PATH_FOLDER && has_lists(&source->images))
         return name_lists(&source->images, err);
     FL_TRY(status);
-    warn_of_unread_lists(source);
+    if (kind == FL_PATH_FOLDER)
+        warn_of_unread_lists(source);
     return fl_zip_members_find(builder, &source->zips, source->log, err);
 }
 

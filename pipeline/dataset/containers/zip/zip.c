@@ -127,7 +127,7 @@ fl_status fl_zip_fail_absent(fl_zip_absence absence, fl_error *err)
         return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
     case FL_ZIP_NESTED:
         return fl_fail(err, FL_ERR_VALUE,
-                       "a zip file within a zip file cannot be read; unpack the outer one");
+                       "a zip file within a zip file cannot be read; unpack the outer zip file");
     default:
         return fl_fail(err, FL_ERR_MISSING, "the zip file has no such member");
     }

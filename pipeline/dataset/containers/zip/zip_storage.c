@@ -161,6 +161,7 @@ static fl_status find_place(const fl_storage *storage, const char *path, place *
 {
     const char *within;
     fl_zip_absence absence;
+    *found = (place){0};
     FL_TRY(fl_zip_storage_find(zips_of(storage), path, &found->zip, &within, err));
     if (!found->zip)
         return FL_OK;
@@ -168,6 +169,11 @@ static fl_status find_place(const fl_storage *storage, const char *path, place *
     if (!(found->entry = fl_zip_look_up(index, fl_zip_start_of(index, within), within, &absence)))
         return fl_zip_fail_absent(absence, err);
     found->position = (uint32_t)(found->entry - fl_zip_entry_at(index, 0));
+    /* By the name, so that gigabytes are not inflated only to be refused. */
+    static const char *const containers[] = {"tar", "zip", "parquet", "pq", "arrow", "feather"};
+    for (size_t i = 0; i < FL_COUNT(containers) && found->entry->kind == FL_ZIP_FILE; i++)
+        if (fl_name_has_extension(found->entry->name, containers[i]))
+            return fl_zip_refuse_nested(found->entry->name, err);
     return FL_OK;
 }
 
@@ -239,7 +245,9 @@ static fl_status match(const fl_storage *storage, const char *pattern, fl_path_v
     const char *within;
     FL_TRY(fl_zip_storage_find(zips_of(storage), pattern, &zip, &within, err));
     if (zip && *within)
-        return fl_zip_refuse_nested(within, err);
+        return fl_fail(err, FL_ERR_VALUE,
+                       "only a pattern of images can lead into a zip file; name one list or folder "
+                       "in it, or unpack the outer zip file");
     return fl_storage_match(zips_of(storage)->parent, pattern, visit, context, err);
 }
 
@@ -303,11 +311,6 @@ static fl_status open_member(const fl_storage *storage, const char *path, fl_obj
         return fl_storage_open(zips->parent, path, object, err);
     if (at.entry->kind != FL_ZIP_FILE)
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
-    /* By the name, so that gigabytes are not inflated only to be refused. */
-    static const char *const containers[] = {"tar", "zip", "parquet", "arrow"};
-    for (size_t i = 0; i < FL_COUNT(containers); i++)
-        if (fl_name_has_extension(path, containers[i]))
-            return fl_zip_refuse_nested(at.entry->name, err);
     pthread_mutex_lock(&zips->lock);
     fl_status status = make_last_opened(zips, at, err);
     if (status == FL_OK) {

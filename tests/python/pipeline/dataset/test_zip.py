@@ -1,6 +1,7 @@
 """Zip files as real programs write them give the folder's batches."""
 
 import io
+import json
 import shutil
 import subprocess
 import zipfile
@@ -132,6 +133,57 @@ def test_a_list_with_masks_and_a_class_file(folder, tmp_path):
         return batches(top / "labels.csv", content, fields=("images", "labels", "masks"))
 
     assert read(write_zip(tmp_path / "data.zip", files_of(data))) == read(data)
+
+
+@pytest.mark.parametrize(
+    ("within", "source"),
+    [
+        ("", {}),
+        ("", {"format": "imagefolder"}),
+        ("metadata.jsonl", {}),
+        ("images/**/*.jpg", {}),
+    ],
+)
+def test_metadata_and_globs_work_within_it(folder, tmp_path, within, source):
+    data = tmp_path / "data"
+    shutil.copytree(folder, data / "images")
+    names = sorted(str(path.relative_to(data)) for path in data.glob("images/*/*"))
+    rows = [json.dumps({"file_name": name, "label": i % 5}) for i, name in enumerate(names)]
+    (data / "metadata.jsonl").write_text("\n".join(rows))
+    path = write_zip(tmp_path / "data.zip", files_of(data))
+    content = small_recipe(source=source)
+    assert batches(path / within, content) == batches(data / within, content)
+
+
+def test_masks_lie_beside_their_images(folder, tmp_path):
+    data = shutil.copytree(folder, tmp_path / "data")
+    for number, path in enumerate(sorted(data.glob("*/*"))):
+        with Image.open(path) as image:
+            Image.new("L", image.size, number).save(path.with_name(f"{path.stem}_mask.png"))
+
+    def read(top):
+        source = {"masks": str(top), "mask_suffix": "_mask.png"}
+        content = recipe({"random_resized_crop": {"size": 16}}, source=source)
+        return batches(top, content, fields=("images", "labels", "masks"))
+
+    assert read(write_zip(tmp_path / "data.zip", files_of(data))) == read(data)
+
+
+def test_paths_in_memory_may_lead_into_it(folder, tmp_path):
+    members = files_of(folder)
+    path = write_zip(tmp_path / "pets.zip", members)
+    zipped, loose = (
+        batches([(str(top / name), i) for i, name in enumerate(members)])
+        for top in (path, folder.parent)
+    )
+    assert zipped[2] == loose[2]
+
+
+@pytest.mark.parametrize("within", ["", "*.parquet", "a.parquet", "*.jsonl"])
+def test_parquet_and_patterns_of_tables_within_it_are_refused(tmp_path, within):
+    path = write_zip(tmp_path / "data.zip", {"a.parquet": b"PAR1\x15"})
+    with pytest.raises(feedline.Error, match="unpack the outer zip file"):
+        batches(path / within)
 
 
 def test_a_saved_listing_works_from_any_folder(folder, expected, tmp_path):
