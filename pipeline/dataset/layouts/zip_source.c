@@ -32,7 +32,7 @@ typedef struct {
 
 static bool may_be_list(const fl_zip_entry *entry)
 {
-    static const char *const extensions[] = {"csv", "tsv", "txt", "jsonl"};
+    static const char *const extensions[] = {"csv", "tsv", "txt", "jsonl", "parquet"};
     if (entry->kind != FL_ZIP_FILE || fl_name_is_hidden(entry->name) ||
         strncasecmp(entry->name, "readme", 6) == 0 || strncasecmp(entry->name, "licen", 5) == 0)
         return false;
@@ -210,7 +210,8 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
     if (status == FL_ERR_VALUE && kind == FL_PATH_FOLDER && has_lists(&source->images))
         return name_lists(&source->images, err);
     FL_TRY(status);
-    warn_of_unread_lists(source);
+    if (kind == FL_PATH_FOLDER)
+        warn_of_unread_lists(source);
     return fl_zip_members_find(builder, &source->zips, source->log, err);
 }
 

@@ -13,7 +13,7 @@ from support import epoch, recipe, run
 def data(tmp_path):
     (tmp_path / "a").mkdir()
     Image.new("RGB", (70, 20)).save(tmp_path / "a" / "0.png")
-    Image.new("RGB", (50, 30)).save(tmp_path / "a" / "1.png")
+    Image.new("RGB", (45, 30)).save(tmp_path / "a" / "1.png")
     return tmp_path
 
 
@@ -25,7 +25,7 @@ def data(tmp_path):
         (
             recipe(),
             {},
-            "comes out (20 high x 70|30 high x 50) wide, but .* [23]0 high x [57]0 wide",
+            "comes out (20 high x 70|30 high x 45) wide, but .* (20 high x 70|30 high x 45) wide",
         ),
     ],
     ids=["too many pixels", "crop too large", "differing sizes"],
