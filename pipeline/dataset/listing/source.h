@@ -40,11 +40,11 @@ enum { FL_MAX_DECLARED_FIELDS = 32 };
 typedef struct {
     const char *name, *from; /* `from` is NULL in a part that lacks the field */
     int type;                /* its position in fl_declarable_field_types */
+    bool is_of_part;         /* a part has a `from` of its own for it */
     fl_texts missing;        /* empty unless it is given */
     /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
      * the option of this name, "where" or "split.group", chooses rows by it. */
     const char *selector_of;
-    bool is_of_part; /* a part has a `from` of its own for it */
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */

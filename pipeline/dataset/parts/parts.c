@@ -65,12 +65,14 @@ static fl_status open_part(fl_parts *parts, int position, fl_error *err)
         if (field)
             fields[opts->field_count++] = *field;
     }
-    /* A saved listing keeps its own classes, and uniting finds them among those of the whole. */
+    /* A saved listing has its labels already, so what the whole says of them is left to uniting. */
     fl_path_kind kind;
     if (fl_layouts_recognise(opts, &kind, err) != FL_OK)
         return fl_error_context(err, "%s", opts->path);
     if (kind == FL_PATH_LISTING && !opts->has_own_classes)
         opts->classes = (fl_texts){0};
+    if (kind == FL_PATH_LISTING && whole->label_type == FL_LABELS_INTEGER)
+        opts->label_type = FL_LABELS_AUTO;
     return fl_dataset_open(opts, parts->log, &parts->open[position].dataset, err);
 }
 

@@ -134,7 +134,7 @@ static fl_status check_columns(const fl_open_part *a, const fl_open_part *b, fl_
     return fl_error_append(err, "; name them in one order, in source.columns or each part's own");
 }
 
-/* Integers say nothing of what they mean, but ranges that differ are a hint. */
+/* Nothing in the data shows whether an integer means the same in two parts. */
 static fl_status check_integers(const uniter *u, int first, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *whole = u->builder->opts;
@@ -145,16 +145,17 @@ static fl_status check_integers(const uniter *u, int first, const fl_log *log, f
             "%s has %s, so they cannot be matched with source.classes; give the part its "
             "`classes`, or make its listing again with them",
             a->opts.path, kind_texts[INTEGERS]);
-    int64_t largest = fl_dataset_listing(a->dataset)->largest_label;
     for (int i = first + 1; i < u->count && whole->label_type != FL_LABELS_INTEGER; i++) {
-        int64_t own = fl_dataset_listing(u->parts[i].dataset)->largest_label;
-        if (u->kinds[i] != INTEGERS || own == largest)
+        const fl_open_part *b = &u->parts[i];
+        if (u->kinds[i] != INTEGERS || strcmp(a->opts.path, b->opts.path) == 0)
             continue;
-        fl_log_warning(log,
-                       "source.parts: the labels of %s go up to %lld and those of %s up to %lld, "
-                       "and equal numbers become one class; give each part its `classes` if they "
-                       "mean different things, or set source.label_type to integer if they do not",
-                       a->opts.path, (long long)largest, u->parts[i].opts.path, (long long)own);
+        fl_log_warning(
+            log,
+            "source.parts: %s has integer labels up to %lld and %s up to %lld, and equal "
+            "numbers become one class; set source.label_type to integer if they mean the "
+            "same, or else give each part its `classes`",
+            a->opts.path, (long long)fl_dataset_listing(a->dataset)->largest_label, b->opts.path,
+            (long long)fl_dataset_listing(b->dataset)->largest_label);
         break;
     }
     return FL_OK;

@@ -63,7 +63,7 @@ static fl_status list_wanted(filter *f, fl_texts values, fl_texts classes, fl_er
     for (int i = 0; i < values.count; i++) {
         const char *text = f->wanted[i].given = values.at[i];
         int64_t label;
-        if (fl_text_to_count(text, &label) && label < positions)
+        if (positions > 0 && fl_text_to_count(text, &label) && label < positions)
             text = classes.at[label];
         FL_TRY(fl_value_spell((fl_bytes){(const uint8_t *)text, strlen(text)}, NULL, &f->buffer,
                               &text, err));

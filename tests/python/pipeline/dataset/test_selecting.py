@@ -375,12 +375,13 @@ def test_a_part_takes_the_options_that_it_does_not_set():
     assert got.labels[-1] == 0
 
 
-def test_integers_are_joined_with_a_warning_if_their_ranges_differ():
-    assert read({"parts": ["birds.txt", "fish.txt"]}).labels == [0, 1, 0, 1]
-    assert "equal numbers" not in check({"parts": ["birds.txt", "fish.txt"]}).stderr
-    parts = ["birds.txt", table("more.csv", "file,label", "07")]
-    assert "up to 1 and those of more.csv up to 7" in check({"parts": parts}).stderr
-    assert "equal numbers" not in check({"parts": parts, "label_type": "integer"}).stderr
+def test_integers_are_joined_with_a_warning_until_the_recipe_vouches_for_them():
+    parts = ["birds.txt", index({"path": "fish.txt"}, "fish.listing")]
+    assert "equal numbers become one class" in check({"parts": parts}).stderr
+    vouched = {"parts": parts, "label_type": "integer"}
+    assert "equal numbers" not in check(vouched).stderr
+    assert read(vouched).labels == [0, 1, 0, 1]
+    assert "cannot be matched" in refusal({"parts": parts[1:], "classes": ["a", "b"]})
 
 
 def test_an_unlabelled_part_has_no_labels():
