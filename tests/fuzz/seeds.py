@@ -82,6 +82,7 @@ def label_list():
         (0xF0, 0, "a.jpg,1\nb.jpg,0\n"),
         (0x00, 16, 'file,text,label\na.jpg,"see ""cat.jpg"",\nhere",1\nb.jpg,,0\n'),
         (0x00, 64, "file,label,fold\na.jpg,1,0.0\nb.jpg,0,5e-01\nc.jpg,1,False\n"),
+        (0x00, 64, "fold\n0,1,a.jpg\n"),
         (0x00, 96, "file,class\na.jpg,cafe\u0301\nb.jpg,dog\n"),
         (0x00, 192, "file,label,patient\na.jpg,1,p1\nb.jpg,0,p2\nc.jpg,0,p1\n"),
         (0x00, 48, "a.jpg\t1\tone, two\nb.jpg\t0\n"),

@@ -512,7 +512,8 @@ static fl_status take_other_columns(const fl_builder *builder, const fl_list_hea
                        "line %lld: the path is in column %d of %d, so the label could be in any "
                        "other; name the path's and the label's in source.columns",
                        (long long)h->rows[h->first].line, layout->path_column + 1, width(h));
-    if (layout->path_column > start && header && heads_row_numbers(header->cells.at[start]))
+    if (layout->path_column > start && header && start < header->cells.count &&
+        heads_row_numbers(header->cells.at[start]))
         return refuse_columns(h, "the column before the path may number the rows", err);
     return FL_OK;
 }

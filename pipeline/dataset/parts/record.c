@@ -33,11 +33,10 @@ static fl_status spell_choice(const fl_source_opts *opts, fl_buffer *text, fl_er
         for (int k = 0; k < opts->conditions[i].values.count; k++)
             FL_TRY(add_line(text, "value", opts->conditions[i].values.at[k], err));
     }
-    for (const fl_field_opts *field = opts->fields; field < opts->fields + opts->field_count;
-         field++)
-        if (field->is_of_part) {
-            FL_TRY(add_line(text, "field", field->name, err));
-            FL_TRY(add_line(text, "from", field->from, err));
+    for (int i = 0; i < opts->field_count; i++)
+        if (opts->fields[i].is_of_part) {
+            FL_TRY(add_line(text, "field", opts->fields[i].name, err));
+            FL_TRY(add_line(text, "from", opts->fields[i].from, err));
         }
     return FL_OK;
 }

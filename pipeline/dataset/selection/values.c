@@ -210,9 +210,9 @@ fl_status fl_values_find(const fl_dataset *dataset, const fl_source_opts *opts,
 
 static bool is_declared(const fl_listing *listing, const fl_source_opts *opts, int column)
 {
-    for (const fl_field_opts *field = opts->fields; field < opts->fields + opts->field_count;
-         field++)
-        if (!field->selector_of && fl_dataset_find_source(listing, field->from).column == column)
+    for (int i = 0; i < opts->field_count; i++)
+        if (!opts->fields[i].selector_of &&
+            fl_dataset_find_source(listing, opts->fields[i].from).column == column)
             return true;
     return false;
 }
