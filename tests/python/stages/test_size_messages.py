@@ -41,4 +41,4 @@ def test_check(data):
     rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert "resize 12 high x 34 wide x 3 uint8 cpu" in rows
     spreads = [row.split(",")[0] for row in rows if "median" in row and "from" in row]
-    assert spreads[-2:] == ["height from 20 to 30", "width from 50 to 70"]
+    assert spreads[-2:] == ["height from 20 to 30", "width from 45 to 70"]

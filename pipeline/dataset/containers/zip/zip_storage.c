@@ -228,7 +228,7 @@ static fl_status list(const fl_storage *storage, const char *folder,
 
 bool fl_zip_names_container(const char *name)
 {
-    static const char *const extensions[] = {"tar", "zip", "parquet", "arrow"};
+    static const char *const extensions[] = {"tar", "zip", "parquet", "pq", "arrow", "feather"};
     for (size_t i = 0; i < FL_COUNT(extensions); i++)
         if (fl_name_has_extension(name, extensions[i]))
             return true;
