@@ -81,12 +81,11 @@ static fl_status choose_type(fl_labels *labels, fl_texts cells, fl_error *err)
     snprintf(labels->first_text, sizeof labels->first_text, "%s", cells.at[0]);
     if (labels->type == FL_LABELS_AUTO) {
         labels->is_guessed = cells.count == 1 && classes.count == 0;
-        if (cells.count > 1)
-            labels->type = FL_LABELS_REAL;
-        else if (!fl_label_looks_numeric(cells.at[0]) ||
-                 (has_numeric_name(classes) && !labels->classes.has_numeric_ids))
+        bool is_name = !fl_label_looks_numeric(cells.at[0]) ||
+                       (has_numeric_name(classes) && !labels->classes.has_numeric_ids);
+        if (cells.count == 1 && is_name)
             labels->type = FL_LABELS_NAME;
-        else if (classes.count > 0 || labels->tag_separator)
+        else if (cells.count == 1 && (classes.count > 0 || labels->tag_separator))
             labels->type = FL_LABELS_INTEGER;
         else
             labels->type = FL_LABELS_REAL;

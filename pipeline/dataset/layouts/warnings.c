@@ -44,7 +44,7 @@ static void warn_of_omissions(const fl_builder *builder, const fl_log *log)
     }
     if (lost >= kept)
         fl_log_warning(log, "%s: only %lld of %lld images are used; there are %s, such as %s; %s",
-                       builder->opts->path, (long long)kept, (long long)(lost + kept),
+                       builder->opts->path, (long long)kept, (long long)lost + kept,
                        fl_omission_text(commonest), builder->omissions[commonest].example,
                        remedies[commonest]);
 }

@@ -151,7 +151,7 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
     bool has_reals = builder->label_width > 0;
     *view = (fl_listing){.size = (int64_t)fl_builder_size(builder),
                          .container_count = (int64_t)fl_builder_container_count(builder),
-                         .containers = fl_builder_container(builder, 0),
+                         .containers = (fl_container *)builder->containers.data,
                          .covers_lengths = builder->covers_lengths,
                          .has_twin_shards = builder->has_twin_shards,
                          .classes = builder->classes,

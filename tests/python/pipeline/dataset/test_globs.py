@@ -101,6 +101,14 @@ def test_folders_that_systems_add_are_neither_samples_nor_classes():
         assert (got.classes, got.labels) == (["cat", "dog"], [0, 1])
 
 
+def test_an_old_state_is_told_that_they_are_now_left_out():
+    write("data/cat/a.jpg", "data/dog/a.jpg", "data/cat/@eaDir/a.jpg/THUMB.jpg")
+    with feedline.Loader(recipe(), data="data") as loader:
+        state = loader.state_dict() | {"dataset": "0" * 16}
+        with pytest.raises(feedline.Error, match=r"release 0\.1\.0 listed the folders"):
+            loader.load_state_dict(state)
+
+
 def test_they_hold_no_keys_of_a_shard_unless_they_hold_all():
     members = {"a.jpg": None, "a.cls": "1", "b.jpg": None, "b.cls": "0"}
     write_tar("a.tar", members | {"#recycle/c.jpg": None, "#recycle/c.cls": "2"})
