@@ -44,7 +44,7 @@ static void warn_of_omissions(const fl_builder *builder, const fl_log *log)
     }
     if (lost >= kept)
         fl_log_warning(log, "%s: only %lld of %lld images are used; there are %s, such as %s; %s",
-                       builder->opts->path, (long long)kept, (long long)(lost + kept),
+                       builder->opts->path, (long long)kept, (long long)lost + kept,
                        fl_omission_text(commonest), builder->omissions[commonest].example,
                        remedies[commonest]);
 }
@@ -272,7 +272,7 @@ static fl_status warn_of_classes(const fl_builder *builder, label_range range, c
         return FL_OK;
     if (range.least == range.most) {
         /* A dataset with masks or fields often has its images in one folder, and needs no class. */
-        if (range.count > 1 && !opts->masks && !opts->mask_column && opts->field_count == 0)
+        if (range.count > 1 && !fl_labels_are_optional(opts))
             warn_of_one_class(builder, range.least, log);
         return FL_OK;
     }

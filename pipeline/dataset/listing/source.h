@@ -51,11 +51,11 @@ enum { FL_MAX_DECLARED_FIELDS = 32 };
  * types. */
 typedef struct {
     const char *name, *from; /* `from` is NULL in a part that lacks the field */
-    int type;                /* its position in fl_declarable_field_types */
     fl_texts missing;        /* empty unless it is given */
     /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
      * the option of this name, "where" or "split.group", chooses rows by it. */
     const char *selector_of;
+    int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
 } fl_field_opts;
 
@@ -96,8 +96,8 @@ typedef struct fl_source_opts {
     /* With parts, `path` is NULL or names a listing that was saved from them. */
     const struct fl_source_opts *parts;
     int part_count;
-    bool is_part, has_own_classes; /* the second of a part that does not take those of the whole */
-    double weight;                 /* of a part; 0 in every part if they are joined */
+    bool has_own_classes; /* of a part that does not take those of the whole */
+    double weight;        /* of a part; 0 in every part if they are joined */
     /* No option: what the paths lead into, or NULL for the file system. */
     const fl_storage *storage;
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of

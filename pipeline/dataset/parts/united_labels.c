@@ -49,6 +49,14 @@ static label_kind kind_of(const fl_open_part *part)
     return NO_LABELS;
 }
 
+static bool are_equal(fl_texts a, fl_texts b)
+{
+    for (int i = 0; a.count == b.count && i < a.count; i++)
+        if (strcmp(a.at[i], b.at[i]) != 0)
+            return false;
+    return a.count == b.count;
+}
+
 /* What can be united */
 
 static fl_status refuse_kinds(const uniter *u, int a, int b, fl_error *err)
@@ -121,10 +129,11 @@ static bool is_matched_by_place(const uniter *u, int position)
 static fl_status check_columns(const fl_open_part *a, const fl_open_part *b, fl_error *err)
 {
     if (width_of(a) != width_of(b))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "the labels cannot be united: %s has %d numbers for each sample, but %s has "
-                       "%d; choose the same ones with each part's `columns`",
-                       a->opts.path, width_of(a), b->opts.path, width_of(b));
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "the labels cannot be united: %s has %d numbers for each sample, but %s has "
+            "%d; choose the same ones with each part's `columns`, or list tags in source.classes",
+            a->opts.path, width_of(a), b->opts.path, width_of(b));
     if (do_headings_agree(a, b))
         return FL_OK;
     fl_error_set(err, FL_ERR_VALUE, "the labels' columns differ: ");
@@ -134,7 +143,7 @@ static fl_status check_columns(const fl_open_part *a, const fl_open_part *b, fl_
     return fl_error_append(err, "; name them in one order, in source.columns or each part's own");
 }
 
-/* Integers say nothing of what they mean, but ranges that differ are a hint. */
+/* Nothing in the data shows whether an integer means the same in two parts. */
 static fl_status check_integers(const uniter *u, int first, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *whole = u->builder->opts;
@@ -145,16 +154,17 @@ static fl_status check_integers(const uniter *u, int first, const fl_log *log, f
             "%s has %s, so they cannot be matched with source.classes; give the part its "
             "`classes`, or make its listing again with them",
             a->opts.path, kind_texts[INTEGERS]);
-    int64_t largest = fl_dataset_listing(a->dataset)->largest_label;
     for (int i = first + 1; i < u->count && whole->label_type != FL_LABELS_INTEGER; i++) {
-        int64_t own = fl_dataset_listing(u->parts[i].dataset)->largest_label;
-        if (u->kinds[i] != INTEGERS || own == largest)
+        const fl_open_part *b = &u->parts[i];
+        if (u->kinds[i] != INTEGERS || strcmp(a->opts.path, b->opts.path) == 0)
             continue;
-        fl_log_warning(log,
-                       "source.parts: the labels of %s go up to %lld and those of %s up to %lld, "
-                       "and equal numbers become one class; give each part its `classes` if they "
-                       "mean different things, or set source.label_type to integer if they do not",
-                       a->opts.path, (long long)largest, u->parts[i].opts.path, (long long)own);
+        fl_log_warning(
+            log,
+            "source.parts: %s has integer labels up to %lld and %s up to %lld, and equal "
+            "numbers become one class; set source.label_type to integer if they mean the "
+            "same, or else give each part its `classes`",
+            a->opts.path, (long long)fl_dataset_listing(a->dataset)->largest_label, b->opts.path,
+            (long long)fl_dataset_listing(b->dataset)->largest_label);
         break;
     }
     return FL_OK;
@@ -206,9 +216,12 @@ static fl_status map_classes(uniter *u, const fl_open_part *part, int64_t **map,
     const char **taken = fl_arena_alloc(&u->arena, u->builder->classes.count * sizeof *taken);
     if (!(*map = fl_arena_alloc(&u->arena, own.count * sizeof **map)) || !taken)
         return fl_fail_memory(err);
+    /* A name that is listed twice can only be matched by its place. */
+    bool are_same = are_equal(own, u->builder->classes);
     for (int i = 0; i < own.count; i++) {
-        int64_t label;
-        FL_TRY(fl_classes_find(&u->classes, own.at[i], &label, err));
+        int64_t label = i;
+        if (!are_same)
+            FL_TRY(fl_classes_find(&u->classes, own.at[i], &label, err));
         if (label >= 0 && taken[label])
             return fl_fail(err, FL_ERR_VALUE,
                            "%s keeps the classes '%s' and '%s' apart, which would become one; list "
@@ -305,8 +318,14 @@ static fl_status unite(uniter *u, const fl_log *log, fl_error *err)
             fl_log_line(log, "%s: the part has no labels, so its samples have the label %d",
                         part->opts.path, FL_NO_LABEL);
     }
-    if (kind == REALS)
-        builder->label_headings = fl_dataset_listing(u->parts[first].dataset)->label_headings;
+    /* A filter knows a column of tags by its heading, if that is the same in every part. */
+    fl_texts headings = fl_dataset_listing(u->parts[first].dataset)->label_headings;
+    bool share_tag_column = kind == NAMED_REALS && headings.count == 1;
+    for (int i = 0; i < u->count; i++)
+        share_tag_column &=
+            are_equal(headings, fl_dataset_listing(u->parts[i].dataset)->label_headings);
+    if (kind == REALS || share_tag_column)
+        builder->label_headings = headings;
     builder->label_width =
         kind == NAMED_REALS ? builder->classes.count : width_of(&u->parts[first]);
     return copy_labels(u, err);

@@ -13,7 +13,7 @@ from support import epoch, recipe, run
 def data(tmp_path):
     (tmp_path / "a").mkdir()
     Image.new("RGB", (70, 20)).save(tmp_path / "a" / "0.png")
-    Image.new("RGB", (50, 30)).save(tmp_path / "a" / "1.png")
+    Image.new("RGB", (45, 30)).save(tmp_path / "a" / "1.png")
     return tmp_path
 
 
@@ -25,7 +25,7 @@ def data(tmp_path):
         (
             recipe(),
             {},
-            "comes out (20 high x 70|30 high x 50) wide, but .* [23]0 high x [57]0 wide",
+            "comes out (20 high x 70|30 high x 45) wide, but .* (20 high x 70|30 high x 45) wide",
         ),
     ],
     ids=["too many pixels", "crop too large", "differing sizes"],
@@ -41,4 +41,4 @@ def test_check(data):
     rows = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert "resize 12 high x 34 wide x 3 uint8 cpu" in rows
     spreads = [row.split(",")[0] for row in rows if "median" in row and "from" in row]
-    assert spreads[-2:] == ["height from 20 to 30", "width from 50 to 70"]
+    assert spreads[-2:] == ["height from 20 to 30", "width from 45 to 70"]
