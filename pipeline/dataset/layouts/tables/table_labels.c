@@ -236,7 +236,7 @@ fl_status fl_table_labels_add_sample(fl_table_labels *reader, int64_t row, const
     bool is_blank = count == 0 || (count == 1 && !*cell_at(reader, 0));
     size_t needed = reader->labels.tag_separator ? 1 : width;
     for (const char *blank = ""; is_blank && count < needed; count++)
-        FL_TRY(fl_buffer_append(&reader->cells, &blank, sizeof blank, err));
+        FL_TRY(fl_buffer_append(&reader->cells, &blank, sizeof(const char *), err));
     if (width > 0 && count != width)
         return fl_fail(err, FL_ERR_VALUE, "the label has %zu values, but those before it have %zu",
                        count, width);
