@@ -252,7 +252,7 @@ static fl_status match(const fl_storage *storage, const char *pattern, fl_path_v
     FL_TRY(fl_zip_storage_find(zips_of(storage), pattern, &zip, &within, err));
     if (zip && *within)
         return fl_fail(err, FL_ERR_VALUE,
-                       "only a pattern of images can lead into a zip file; name one list or folder "
+                       "a pattern within a zip file can match only images; name one list or folder "
                        "in it, or unpack the outer zip file");
     return fl_storage_match(zips_of(storage)->parent, pattern, visit, context, err);
 }
