@@ -138,6 +138,23 @@ def test_the_wheel_trains(wheel, pictures, tmp_path):
     check_training(wheel, pictures, tmp_path)
 
 
+def test_the_wheels_command_reads_parquet_once_the_extra_is_installed(wheel, pictures, tmp_path):
+    output("python3", "-m", "venv", tmp_path / "venv")
+    programs = tmp_path / "venv/bin"
+    check = [programs / "feedline", "check", "imagenet-eval", "--data", tmp_path / "a.parquet"]
+    (tmp_path / "a.parquet").touch()
+    output(programs / "pip", "install", wheel)
+    assert "feedline[tables]" in subprocess.run(check, capture_output=True, text=True).stderr
+    output(programs / "pip", "install", f"{wheel}[tables]")
+    write = (
+        "import pathlib, sys, pyarrow as pa, pyarrow.parquet as pq\n"
+        "images = [path.read_bytes() for path in pathlib.Path(sys.argv[1]).glob('*/*')]\n"
+        "pq.write_table(pa.table({'image': images}), 'a.parquet')"
+    )
+    output(programs / "python", "-c", write, pictures, cwd=tmp_path)
+    assert f"{len(COLOURS) * PER_CLASS} samples" in output(*check, "--files")
+
+
 def test_the_wheel_trains_under_the_oldest_python_of_conda_forge(wheel, pictures, tmp_path):
     channel = ("--override-channels", "--channel", "conda-forge")
     output("micromamba", "create", "--yes", "--prefix", tmp_path / "conda", *channel, "python=3.10")
