@@ -9,6 +9,7 @@
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/protocol/launch.h"
 #include "pipeline/server/server.h"
+#include "pipeline/storage/local.h"
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
@@ -50,6 +51,15 @@ typedef struct {
     fl_server *server;
 } daemon_parts;
 
+/* The loader's timeout counts only time without progress. */
+static void show_progress_to_loader(void *context, const char *what, uint64_t done, uint64_t total)
+{
+    (void)context;
+    if (fl_lifetime_run_listing())
+        fl_local_touch(fl_lifetime_run_listing());
+    fl_log_progress(&fl_terminal, what, done, total);
+}
+
 static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_error *err)
 {
     for (int i = 0; i < operands->count; i++) {
@@ -87,14 +97,14 @@ static int64_t default_memory(void)
     return fl_usable_memory() / MEMORY_SHARE / daemons;
 }
 
-/* The quick checks come first, since listing a dataset may take minutes. */
-/* The handshake carries the dataset's warnings, and the trainer shows them in its own way. */
+/* The handshake carries a pipeline's warnings, and the trainer shows them in its own way. */
 static void leave_to_trainer(void *context, const char *warning)
 {
     (void)context;
     (void)warning;
 }
 
+/* The quick checks come first, since listing a dataset may take minutes. */
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
 {
@@ -113,6 +123,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->http)
         FL_TRY(fl_http_new(f->http, f->insecure, &d->http, err));
     fl_log log = fl_terminal;
+    log.progress = show_progress_to_loader;
     if (f->parent)
         log.warning = leave_to_trainer;
     for (int i = 0; i < operands->count; i++) {

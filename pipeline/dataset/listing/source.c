@@ -37,7 +37,8 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
            .help =
                "a folder, a glob of images, a label list, a table, a zip file or a path into one, "
-               "a saved listing, or tar shards by path, glob or {000..146} range"),
+               "a saved listing, or tar shards by path, glob or {000..146} range; it may be an "
+               "s3:// or http(s):// URL"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,
            .help = "the kind of source; a tree of class folders may lie in tar files too, and auto "

@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-#include "pipeline/storage/remote/s3.h"
+#include "pipeline/storage/remote/s3/s3.h"
 
 enum { FL_TARGET_SIZE = 3 * PATH_MAX };
 

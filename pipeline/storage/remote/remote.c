@@ -6,7 +6,7 @@
 #include <xxhash.h>
 
 #include "pipeline/storage/names.h"
-#include "pipeline/storage/remote/s3_folders.h"
+#include "pipeline/storage/remote/s3/folders.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/url.h"

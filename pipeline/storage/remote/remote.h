@@ -1,11 +1,12 @@
 /* The storage that reads s3://, http:// and https:// URLs, and passes other paths on to the file
  * system. It starts nothing until it meets a URL.
  *
- *     remote.c        the table of storage.h, and which server a path leads to
- *     location.h      a URL as it is sent          s3_folders.h   listings and patterns
- *     objects.h       versions, blocks, read-ahead disk_cache.h   blocks, shared between daemons
- *     transfers.h     retries and stragglers       request.h      one attempt, with libcurl
- *     s3.h            regions and credentials      response.h     whether an answer counts
+ *     remote.c       the table of storage.h, and which server a path leads to
+ *     location.h     a URL as it is sent, and its secrets
+ *     objects.h      versions, blocks and read-ahead, over disk_cache.h
+ *     transfers.h    the thread that runs requests, with their retries
+ *     request.h      one attempt, with libcurl; response.h says whether its answer counts
+ *     s3/            regions, credentials, folders and patterns
  *
  * - A read gives exactly the bytes of one version of the object, or fails. No fault of the network
  *   gives FL_ERR_MISSING or FL_ERR_BAD_SAMPLE.

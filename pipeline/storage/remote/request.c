@@ -153,7 +153,7 @@ static bool set_text(const fl_attempt *attempt, CURLoption option, const char *t
     return curl_easy_setopt(attempt->curl, option, text) == CURLE_OK;
 }
 
-/* libcurl 7.88 signs the path and the query as they are written, so location.c and s3_folders.c
+/* libcurl 7.88 signs the path and the query as they are written, so location.c and s3/folders.c
  * write them in their canonical form, which later versions leave as it is. */
 static bool sign(fl_attempt *attempt)
 {

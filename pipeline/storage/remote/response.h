@@ -2,7 +2,7 @@
  * was asked for, since any other would pass for a bad sample. */
 #pragma once
 
-#include "pipeline/storage/remote/s3_xml.h"
+#include "pipeline/storage/remote/s3/xml.h"
 
 /* Numbers that the server has not given are -1. */
 typedef struct {

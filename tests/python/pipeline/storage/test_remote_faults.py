@@ -66,7 +66,7 @@ def test_a_cancelled_batch_cancels_its_reads(site, web):
         assert batches_of(loader) == run_epoch(site / "list.csv")
 
 
-def test_an_outage_is_ridden_out_and_named_meanwhile(site, web):
+def test_an_outage_is_ridden_out(site, web):
     with feedline.Loader(UNCACHED, data=f"{web.url}/{SHARDS}") as loader:
         len(loader)
         web.is_down = True

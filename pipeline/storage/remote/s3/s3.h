@@ -2,8 +2,8 @@
  * so no request waits for that. Any thread may call these functions. */
 #pragma once
 
-#include "pipeline/storage/remote/aws_profile.h"
 #include "pipeline/storage/remote/options.h"
+#include "pipeline/storage/remote/s3/aws_profile.h"
 #include "pipeline/support/log.h"
 
 enum { FL_BUCKET_SIZE = 256, FL_REGION_SIZE = 64 };

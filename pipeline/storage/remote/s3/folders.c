@@ -1,4 +1,4 @@
-#include "pipeline/storage/remote/s3_folders.h"
+#include "pipeline/storage/remote/s3/folders.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

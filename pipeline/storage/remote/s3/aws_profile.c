@@ -1,4 +1,4 @@
-#include "pipeline/storage/remote/aws_profile.h"
+#include "pipeline/storage/remote/s3/aws_profile.h"
 
 #include <ctype.h>
 #include <errno.h>

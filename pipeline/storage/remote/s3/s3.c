@@ -1,4 +1,4 @@
-#include "pipeline/storage/remote/s3.h"
+#include "pipeline/storage/remote/s3/s3.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "pipeline/storage/remote/s3_xml.h"
+#include "pipeline/storage/remote/s3/xml.h"
 
 #include <ctype.h>
 #include <limits.h>
