@@ -13,12 +13,12 @@
 /* How the work is done. None of it changes a byte. */
 typedef struct {
     int workers, readers;
-    int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
     const fl_kernels *kernels;
     bool narrow, fuse, index;
     size_t gpu_memory;           /* bytes of each device that is used */
     int64_t gpu_patience;        /* how long a device may take to answer */
     bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
+    int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
 } fl_engine_config;
 
 /* The fastest settings for that many workers; 0 takes every usable core. */
