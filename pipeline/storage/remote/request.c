@@ -5,15 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "pipeline/storage/remote/s3/signature.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/url.h"
 
 enum { MAX_REDIRECTS = 10, MAX_ERROR_BYTES = 64 << 10, RECEIVE_BYTES = 32 << 10 };
-
-/* S3 wants the SHA-256 of the request's body, which is empty. libcurl 7.88 does not send it, but
- * signs with it if it is given. */
-#define CONTENT_HASH_HEADER \
-    "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 /* Settings */
 
@@ -153,8 +149,6 @@ static bool set_text(const fl_attempt *attempt, CURLoption option, const char *t
     return curl_easy_setopt(attempt->curl, option, text) == CURLE_OK;
 }
 
-/* libcurl 7.88 signs the path and the query as they are written, so location.c and s3/folders.c
- * write them in their canonical form, which later versions leave as it is. */
 static bool sign(fl_attempt *attempt)
 {
     fl_aws_credentials keys;
@@ -163,22 +157,18 @@ static bool sign(fl_attempt *attempt)
         return true;
     attempt->can_renew = keys.is_renewable;
     attempt->credentials_expire = keys.expires;
-    char scope[FL_REGION_SIZE + 16], token[sizeof keys.token + 32];
-    snprintf(scope, sizeof scope, "aws:amz:%s:s3", attempt->region);
-    snprintf(token, sizeof token, "x-amz-security-token: %s", keys.token);
-    return set_text(attempt, CURLOPT_AWS_SIGV4, scope) &&
-           set_text(attempt, CURLOPT_USERNAME, keys.key_id) &&
-           set_text(attempt, CURLOPT_PASSWORD, keys.secret) &&
-           add_header(attempt, CONTENT_HASH_HEADER) && (!*keys.token || add_header(attempt, token));
+    const char *redirect = attempt->request->redirect;
+    fl_signed_headers headers;
+    bool is_signed = fl_sign_request(redirect ? redirect : attempt->url, attempt->region, &keys,
+                                     time(NULL), &headers);
+    for (int i = 0; is_signed && i < headers.count; i++)
+        is_signed = add_header(attempt, headers.lines[i]);
+    return is_signed;
 }
 
 static bool authorize(fl_attempt *attempt, const fl_client_settings *settings)
 {
     const fl_request *request = attempt->request;
-    set_text(attempt, CURLOPT_AWS_SIGV4, NULL);
-    set_text(attempt, CURLOPT_USERNAME, NULL);
-    set_text(attempt, CURLOPT_PASSWORD, NULL);
-    curl_easy_setopt(attempt->curl, CURLOPT_HTTPAUTH, CURLAUTH_BASIC); /* signing had changed it */
     if (request->redirect && !fl_is_same_origin(request->redirect, attempt->url))
         return true;
     if (request->s3)

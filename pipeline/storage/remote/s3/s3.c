@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <curl/curl.h>
-
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/support/url.h"
@@ -15,9 +13,6 @@
 #define RENEWAL_MARGIN (300 * FL_SECOND)
 #define RENEWAL_AFTER_FAILURE (5 * FL_SECOND)
 #define LEAST_RENEWAL_INTERVAL FL_SECOND
-
-/* Before 7.88, libcurl's signatures leave out headers that S3 wants signed. */
-enum { OLDEST_CURL_THAT_SIGNS = 0x075800 };
 
 static const char dns_letters[] = "abcdefghijklmnopqrstuvwxyz0123456789-";
 
@@ -89,12 +84,6 @@ static fl_status sign_in(fl_s3 *s3, fl_error *err)
 {
     fl_aws_credentials found;
     FL_TRY(fl_aws_credentials_find(&s3->stopping, &found, err));
-    const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
-    if (*found.key_id && curl->version_num < OLDEST_CURL_THAT_SIGNS)
-        return fl_fail(
-            err, FL_ERR_VALUE,
-            "signing for S3 needs libcurl 7.88, and this is %s; the wheel brings its own",
-            curl->version);
     accept_credentials(s3, &found);
     if (found.is_renewable)
         FL_TRY(fl_thread_start(&s3->renewer, "credentials", run_renewer, s3, err));

@@ -6,6 +6,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/remote/location.h"
 #include "pipeline/storage/remote/response.h"
+#include "pipeline/storage/remote/s3/signature.h"
 #include "pipeline/support/url.h"
 
 #define BYTES(text) ((fl_bytes){(const uint8_t *)(text), strlen(text)})
@@ -112,6 +113,19 @@ static void a_bucket_is_addressed_as_amazon_documents(void **state)
                  FL_ERR_VALUE, "storage.endpoint");
 }
 
+/* The keys are the made-up ones of Amazon's documentation. */
+static void a_listing_is_signed_as_in_amazons_example(void **state)
+{
+    (void)state;
+    fl_aws_credentials keys = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
+    fl_signed_headers headers;
+    assert_true(fl_sign_request("https://examplebucket.s3.amazonaws.com/?max-keys=2&prefix=J",
+                                "us-east-1", &keys, 1369353600, &headers));
+    assert_string_equal(
+        strstr(headers.lines[headers.count - 1], "Signature="),
+        "Signature=34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
+}
+
 static fl_status judge(const char *status, const char *header, int64_t body_size, int64_t start,
                        fl_content *content, fl_error *err)
 {
@@ -193,6 +207,7 @@ int main(void)
         cmocka_unit_test(a_files_name_stays_literal_under_a_url),
         cmocka_unit_test(secrets_go_back_only_to_their_own_server),
         cmocka_unit_test(a_bucket_is_addressed_as_amazon_documents),
+        cmocka_unit_test(a_listing_is_signed_as_in_amazons_example),
         cmocka_unit_test(only_the_whole_of_the_right_range_counts),
         cmocka_unit_test(keys_are_decoded_only_if_the_page_says_so),
         cmocka_unit_test(an_expiry_may_be_in_any_zone),
