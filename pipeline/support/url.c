@@ -33,7 +33,7 @@ static const char *after_scheme(const char *url)
 size_t fl_url_origin_length(const char *url)
 {
     const char *start = after_scheme(url);
-    return (size_t)(start - url) + strcspn(start, "/? ");
+    return (size_t)(start - url) + strcspn(start, "/?# ");
 }
 
 const char *fl_url_host(const char *url)

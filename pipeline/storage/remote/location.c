@@ -63,9 +63,16 @@ static int host_length(const char *url)
     return (int)(url + fl_url_origin_length(url) - fl_url_host(url));
 }
 
+/* After a space or a # libcurl might see another host than we do. */
+static bool has_plain_origin(const char *url)
+{
+    return host_length(url) > 0 && strchr("/?", url[fl_url_origin_length(url)]);
+}
+
 bool fl_is_same_origin(const char *url, const char *other)
 {
-    return strncasecmp(url, other, scheme_length(url)) == 0 &&
+    return has_plain_origin(url) && has_plain_origin(other) &&
+           strncasecmp(url, other, scheme_length(url)) == 0 &&
            host_length(url) == host_length(other) &&
            strncasecmp(fl_url_host(url), fl_url_host(other), host_length(url)) == 0;
 }
@@ -149,8 +156,9 @@ fl_status fl_location_of_http(const fl_grants *grants, const char *url, fl_locat
 {
     static const char kept[] = "%/:@!$&'()*+,;=?";
     assert(fl_is_http_url(url));
-    if (host_length(url) == 0)
-        return fl_fail(err, FL_ERR_VALUE, "the URL names no host");
+    if (!has_plain_origin(url))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the URL has no host, or a space or # in its host or password");
     if (strlen(url) >= PATH_MAX)
         return refuse_length(err);
     const grant *granted = find_grant(grants, url);

@@ -78,6 +78,13 @@ static void secrets_go_back_only_to_their_own_server(void **state)
         assert_string_equal(location.target, cases[i].target);
         assert_int_equal(location.takes_token, cases[i].takes_token);
     }
+    const char *unclear[] = {"https://a.invalid @other.invalid/",
+                             "https://other.invalid#@a.invalid/"};
+    for (size_t i = 0; i < FL_COUNT(unclear); i++) {
+        assert_fails(fl_location_of_http(&grants, unclear[i], &(fl_location){0}, &err),
+                     FL_ERR_VALUE, "host");
+        assert_false(fl_is_same_origin(unclear[i], urls[0]));
+    }
     uint64_t key = http_location(&grants, "https://b.invalid/c?id=1&sig=1").key;
     assert_true(key == http_location(&grants, "https://b.invalid/c?sig=2&id=1").key);
     assert_true(key != http_location(&grants, "https://b.invalid/c?id=2&sig=1").key);
