@@ -193,6 +193,8 @@ def open_webdataset(bench, is_remote):
 def open_litdata(bench, is_remote):
     import litdata
 
+    # Its faster downloader has no public way to allow plain HTTP.
+    getattr(litdata.streaming.downloader, "_OBSTORE_CLIENT_OPTIONS", {})["allow_http"] = "true"
     dataset = litdata.StreamingDataset(
         "s3://data/litdata" if is_remote else str(bench.data / "litdata"),
         cache_dir=str(next(bench.caches)) if is_remote else None,

@@ -148,7 +148,7 @@ class Proxy:
     async def _forward(self, first, request, writer, upstream, is_cut):
         upstream[1].write(write_head(first, self._kept(request.headers)))
         status, headers = parse_head(await upstream[0].readuntil(b"\r\n\r\n"))
-        body = await read_body(upstream[0], headers)
+        body = b"" if first.startswith("HEAD") else await read_body(upstream[0], headers)
         body = body[: len(body) // 2] if is_cut else body
         request.status, request.body_bytes = int(status.split()[1]), len(body)
         writer.write(write_head(status, self._kept(headers)))
