@@ -77,8 +77,12 @@ static fl_status open_file(const fl_storage *storage, const char *path, fl_objec
                            fl_error *err)
 {
     (void)storage;
-    /* Without O_NONBLOCK, a FIFO would wait for a writer. */
-    object->handle = open(system_path(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    /* Without O_NONBLOCK, a FIFO would wait for a writer. With it, a file on which a file server
+     * holds a lease is refused, though the kernel ends that wait by itself. */
+    int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY;
+    object->handle = open(system_path(path), flags | O_NONBLOCK);
+    if (object->handle < 0 && errno == EWOULDBLOCK)
+        object->handle = open(system_path(path), flags);
     return object->handle >= 0 ? FL_OK : fl_fail_with_errno(err);
 }
 
