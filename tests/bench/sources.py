@@ -1,6 +1,6 @@
 """Measures how sources scale: long lists and their saved listings, shards, extreme pictures.
 
-    PYTHONPATH=build/python python tests/bench/datasets.py FOLDER
+    PYTHONPATH=build/python python tests/bench/sources.py FOLDER
 
 FOLDER is a class tree of JPEG photographs. Times run until the loader has given its first batch.
 """
