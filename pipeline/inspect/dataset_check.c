@@ -8,7 +8,7 @@
 #include "pipeline/support/parallel.h"
 
 /* Each thread reads as well as decodes, so a second one keeps a core busy while the first waits. */
-enum { THREADS_PER_WORKER = 2 };
+enum { THREADS_PER_WORKER = 2, MIN_REMOTE_THREADS = 64 };
 
 typedef struct {
     fl_worker_context *context;
@@ -124,12 +124,14 @@ fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *re
 {
     *result = (fl_dataset_check){0};
     checker check = {.pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER, .result = result};
-    fl_parallel_work work = {.count = fl_dataset_size(pipeline->dataset),
-                             .run = check_sample,
-                             .context = &check,
-                             .threads = THREADS_PER_WORKER * pipeline->config.workers,
-                             .log = &pipeline->log,
-                             .what = "decoding files"};
+    fl_parallel_work work = {
+        .count = fl_dataset_size(pipeline->dataset),
+        .run = check_sample,
+        .context = &check,
+        .threads = FL_MAX(THREADS_PER_WORKER * pipeline->config.workers,
+                          pipeline->config.deferred_reads > 0 ? MIN_REMOTE_THREADS : 0),
+        .log = &pipeline->log,
+        .what = "decoding files"};
     FL_TRY(allocate(&check, work.count, err));
     fl_status status = fl_parallel_run(&work, err);
     result->height = spread_of(check.heights, check.image_count);

@@ -85,7 +85,8 @@ static void lay_out(fl_disk_cache *cache, const file_header *header)
     cache->index_pages = (uint64_t)slots / SLOTS / BUCKETS_PER_PAGE;
     cache->ring_offset = PAGE + (int64_t)cache->index_pages * PAGE;
     cache->ring_size = (uint64_t)(cache->size - cache->ring_offset);
-    cache->first_head = cache->last_head = header->head;
+    cache->first_head = header->head;
+    cache->last_head = header->head;
 }
 
 /* With the file locked. Leaves the cache's size 0 if the file has to be opened again. */

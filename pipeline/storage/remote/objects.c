@@ -542,7 +542,7 @@ static fl_status read_ahead(const reading *r, int64_t start, int64_t end)
     if (from > end + span - FL_MIN(span / 2, MAX_FETCH))
         return FL_OK;
     int64_t until = object->fetched_until = FL_MIN(block_start(end + span), object->state.size);
-    for (int64_t run = from; from < until; from = run + BLOCK) {
+    for (int64_t run; from < until; from = run + BLOCK) {
         for (run = from; run < until && !may_be_cached(object, run);)
             run += BLOCK;
         FL_TRY(fetch_blocks(r, from, FL_MIN(run, until)));

@@ -91,6 +91,7 @@ static fl_status open_object(const fl_storage *storage, const char *path, fl_obj
     fl_s3_store store;
     fl_location location;
     char key[PATH_MAX];
+    *key = '\0';
     FL_TRY(find_store(storage, path, &store, err));
     FL_TRY(store.s3
                ? fl_location_of_s3(fl_s3_endpoint(store.s3), path, key, &location, err)
