@@ -496,6 +496,20 @@ fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index)
     return fl_listing_text(&dataset->listing, column, row);
 }
 
+char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t index,
+                             char name[PATH_MAX + 1])
+{
+    const fl_listing_column *c = column_at(dataset, column);
+    assert(c->encoding == FL_ENCODING_DERIVED);
+    fl_bytes text = fl_listing_text(&dataset->listing, FL_COLUMN_IMAGE,
+                                    fl_dataset_listed_index(dataset, index));
+    char image[PATH_MAX + 1];
+    *(char *)mempcpy(image, text.data, FL_MIN(text.size, PATH_MAX)) = '\0';
+    const char *place = fl_name_within_folder(image);
+    snprintf(name, PATH_MAX + 1, "%.*s%s", (int)fl_name_stem_length(place), place, c->suffix);
+    return name;
+}
+
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size)
 {
@@ -515,10 +529,7 @@ char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, ch
     size_t length = FL_MIN(text.size, sizeof name - 1);
     *(char *)mempcpy(name, text.data, length) = '\0';
     if (is_derived) {
-        const char *place = fl_name_within_folder(name);
-        char mask[PATH_MAX + 1];
-        snprintf(mask, sizeof mask, "%.*s%s", (int)fl_name_stem_length(place), place, c->suffix);
-        fl_name_join(c->root, mask, out, out_size);
+        fl_name_join(c->root, fl_dataset_derive_name(dataset, column, index, name), out, out_size);
     } else if (c->encoding == FL_ENCODING_MEMBER) {
         const fl_container *container =
             &listing->containers[fl_listing_extent(listing, column, row).container];

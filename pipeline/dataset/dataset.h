@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "kernels/base/tensor.h"
 #include "pipeline/dataset/listing/listing.h"
 #include "pipeline/support/log.h"
@@ -130,6 +132,10 @@ fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
  * location. */
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
+
+/* For a column whose names follow from the images': writes the name under its root. */
+char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t index,
+                             char name[PATH_MAX + 1]);
 
 /* Writes where a person would find a reference's value, cut to fit, and returns `out`. */
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,

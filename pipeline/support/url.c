@@ -76,6 +76,29 @@ bool fl_url_parameter_grants_access(const char *parameter)
     return false;
 }
 
+static bool has_parameter(const char *query, const char *start)
+{
+    for (const char *mark = query; *mark; mark = strchrnul(mark + 1, '&'))
+        if (starts_with(mark + 1, start))
+            return true;
+    return false;
+}
+
+bool fl_url_query_is_signed(const char *query)
+{
+    return has_parameter(query, "X-Amz-Signature=") || has_parameter(query, "X-Goog-Signature=") ||
+           (has_parameter(query, "sig=") && has_parameter(query, "sv=")) ||
+           (has_parameter(query, "Signature=") &&
+            (has_parameter(query, "Expires=") || has_parameter(query, "Policy=")));
+}
+
+bool fl_url_has_bad_port(const char *url)
+{
+    const char *host = fl_url_host(url), *end = url + fl_url_origin_length(url);
+    const char *colon = memrchr(host, ':', (size_t)(end - host));
+    return colon && end[-1] != ']' && colon + 1 + strspn(colon + 1, "0123456789") < end;
+}
+
 bool fl_url_has_secret(const char *text)
 {
     if (!fl_is_http_url(text))
@@ -91,14 +114,33 @@ static void cut(char *start, const char *end)
     memmove(start, end, strlen(end) + 1);
 }
 
+/* A path may hold spaces. After one, a question mark starts the query only if a parameter follows,
+ * since otherwise it belongs to the sentence. */
+static char *find_query(char *url)
+{
+    char *mark = strchr(url, '?');
+    bool is_query =
+        mark &&
+        (!memchr(url, ' ', (size_t)(mark - url)) ||
+         (mark[strcspn(mark, "= ")] == '=' && !memmem(url, (size_t)(mark - url), "://", 3)));
+    return is_query ? mark : NULL;
+}
+
 void fl_url_redact(char *text)
 {
-    for (char *url = text; (url = strcasestr(url, "http")); url++) {
-        if (!fl_is_http_url(url))
+    for (char *rest = text; (rest = strstr(rest, "://"));) {
+        char *url = rest;
+        while (url > text && isalnum((unsigned char)url[-1]))
+            url--;
+        rest += strlen("://");
+        if (!fl_is_url(url))
             continue;
-        cut((char *)after_scheme(url), fl_url_host(url));
-        char *query = url + strcspn(url, "? ");
-        if (*query != '?')
+        /* A password with a raw /, ?, # or space looks like a port that is no number. */
+        const char *sign = fl_url_has_bad_port(url) ? strchr(rest, '@') : NULL;
+        cut(rest, sign ? sign + 1 : fl_url_host(url));
+        const char *http = strcasestr(url, "http"); /* an escape such as \x0a may precede it */
+        char *query = http && http < rest ? find_query(rest) : NULL;
+        if (!query)
             continue;
         const char *end = query + strcspn(query, " ");
         while (strchr(":;,)'\"", end[-1])) /* these belong to the sentence around it */

@@ -20,9 +20,16 @@ const char *fl_url_host(const char *url);
  * object. It knows those of S3, CloudFront, Google Cloud Storage and Azure, and `token`. */
 bool fl_url_parameter_grants_access(const char *parameter);
 
+/* Whether a query, from its question mark, is a whole signature of one of those stores. Otherwise a
+ * parameter such as `token` or `sig` may be what tells one object from another. */
+bool fl_url_query_is_signed(const char *query);
+
+/* Whether what follows the host's colon is no number. */
+bool fl_url_has_bad_port(const char *url);
+
 /* Whether it is an HTTP URL with a user, or with such a parameter. */
 bool fl_url_has_secret(const char *text);
 
-/* Removes the user, the password and the query from every HTTP URL within the text. Any query goes,
- * since a server may give its token any name. */
+/* Removes the user and the password from every URL within the text, and the query from those of
+ * HTTP. Any query goes, since a server may give its token any name. */
 void fl_url_redact(char *text);

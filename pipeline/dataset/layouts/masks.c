@@ -7,6 +7,7 @@
 #include "pipeline/dataset/containers/zip/zip.h"
 #include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/url.h"
 
 fl_status fl_masks_start(fl_builder *builder, bool is_tree, fl_error *err)
 {
@@ -129,6 +130,20 @@ static fl_status check_names_differ(const fl_builder *builder, fl_error *err)
     return status;
 }
 
+/* The query would become part of the mask's name, and take its secret to the masks' server. */
+static fl_status check_names_lack_queries(const fl_builder *builder, fl_error *err)
+{
+    for (size_t i = 0; i < fl_builder_size(builder); i++) {
+        const char *name = fl_builder_name(builder, i);
+        if (fl_is_http_url(name) && strchr(name, '?'))
+            return fl_fail(err, FL_ERR_VALUE,
+                           "source.masks cannot name the mask of a URL with a query, as %.*s has; "
+                           "give each image its own with source.mask_column",
+                           (int)strcspn(name, "?"), name);
+    }
+    return FL_OK;
+}
+
 fl_status fl_masks_name_all(fl_builder *builder, fl_error *err)
 {
     for (size_t i = 0; i < fl_builder_size(builder); i++) {
@@ -211,6 +226,7 @@ fl_status fl_masks_finish(fl_builder *builder, const fl_log *log, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "source.masks, %s, is not a folder", opts->masks);
     if (has_named_masks)
         return FL_OK;
+    FL_TRY(check_names_lack_queries(builder, err));
     FL_TRY(check_names_differ(builder, err));
     FL_TRY(check_masks_are_not_images(builder, err));
     return opts->image_suffix ? fl_masks_name_all(builder, err) : FL_OK;

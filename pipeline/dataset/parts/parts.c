@@ -126,10 +126,8 @@ static const char *name_reference(const fl_dataset *dataset, int column, int64_t
 {
     const fl_listing *listing = fl_dataset_listing(dataset);
     const fl_listing_column *c = &listing->columns[column];
-    if (c->encoding == FL_ENCODING_DERIVED) {
-        const char *path = fl_dataset_locate(dataset, column, index, name, PATH_MAX + 1);
-        return path + strnlen(path, strlen(c->root) + 1);
-    }
+    if (c->encoding == FL_ENCODING_DERIVED)
+        return fl_dataset_derive_name(dataset, column, index, name);
     int64_t row = fl_dataset_listed_index(dataset, index);
     fl_bytes text = fl_listing_text(listing, column, row);
     if (!text.data)

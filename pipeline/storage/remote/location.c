@@ -69,6 +69,13 @@ static bool has_plain_origin(const char *url)
     return host_length(url) > 0 && strchr("/?", url[fl_url_origin_length(url)]);
 }
 
+static fl_status refuse_origin(fl_error *err)
+{
+    return fl_fail(err, FL_ERR_VALUE,
+                   "the URL has no valid host and port; in a password, write / as %%2F, ? as %%3F, "
+                   "# as %%23 and a space as %%20");
+}
+
 bool fl_is_same_origin(const char *url, const char *other)
 {
     return has_plain_origin(url) && has_plain_origin(other) &&
@@ -83,6 +90,8 @@ fl_status fl_grants_add(fl_grants *grants, const char **url, fl_error *err)
     fl_arena *arena = &grants->arena;
     const char *given = *url, *user = given + scheme_length(given), *host = fl_url_host(given);
     const char *query = strchrnul(host, '?');
+    if (fl_url_has_bad_port(given))
+        return refuse_origin(err);
     grant *added = fl_arena_alloc(arena, sizeof *added);
     if (!added ||
         !(added->url = fl_text_format(arena, "%.*s%.*s", scheme_length(given), given,
@@ -108,22 +117,57 @@ void fl_grants_free(fl_grants *grants)
     grants->first = NULL;
 }
 
-/* Of those for the URL's server, the one that starts most like it. */
-static const grant *find_grant(const fl_grants *grants, const char *url)
+/* Leaves out the parameters that grant access, if `is_grant`. */
+static uint64_t hash_query(const char *query, bool is_grant)
 {
-    const grant *best = NULL;
-    size_t longest = 0;
+    uint64_t hash = 0;
+    for (const char *mark = query; *mark; mark = strchrnul(mark + 1, '&'))
+        if (!is_grant || !fl_url_parameter_grants_access(mark + 1))
+            hash = add_text(hash, mark + 1, strcspn(mark + 1, "&"));
+    return hash;
+}
+
+/* Best is the URL itself, then a folder or a range that leads to it, and then a file in a nearby
+ * folder. That two files' names start alike means nothing. */
+static size_t closeness(const char *url, const char *named)
+{
+    size_t length = 0;
+    while (url[length] && url[length] == named[length])
+        length++;
+    if (url[length] == named[length])
+        return SIZE_MAX;
+    if (named[length] == '{' || (!named[length] && (url[length] == '/' || url[length - 1] == '/')))
+        return 2 * length + 1;
+    while (length > 0 && url[length - 1] != '/')
+        length--;
+    return 2 * length;
+}
+
+/* The closest of those for the URL's server, or NULL. */
+static fl_status find_grant(const fl_grants *grants, const char *url, const grant **best,
+                            fl_error *err)
+{
+    const grant *rival = NULL;
+    size_t closest = 0;
+    *best = NULL;
     for (const grant *g = grants->first; g; g = g->next) {
-        size_t length = 0;
-        while (url[length] && url[length] == g->url[length])
-            length++;
-        length += url[length] == g->url[length];
-        if (fl_is_same_origin(url, g->url) && (!best || length > longest)) {
-            best = g;
-            longest = length;
+        size_t score = closeness(url, g->url);
+        if (!fl_is_same_origin(url, g->url) || (*best && score < closest))
+            continue;
+        if (!*best || score > closest) {
+            *best = g;
+            rival = NULL;
+            closest = score;
+        } else if (hash_query(g->query, true) != hash_query((*best)->query, true)) {
+            rival = g;
         }
     }
-    return best;
+    if (rival && !strchr(url, '?'))
+        return fl_fail(err, FL_ERR_REFUSED,
+                       "it may belong to %s or to %s, which have different queries; give both the "
+                       "same, or put their files in different folders",
+                       rival->url, (*best)->url);
+    return FL_OK;
 }
 
 static bool has_host(const char *url, const char *host)
@@ -142,26 +186,17 @@ static bool takes_token(const char *url, bool is_in_recipe)
     return is_private && (host ? has_host(url, host) : is_in_recipe);
 }
 
-static uint64_t hash_naming_parameters(const char *query)
-{
-    uint64_t hash = 0;
-    for (const char *mark = query; *mark; mark = strchrnul(mark + 1, '&'))
-        if (!fl_url_parameter_grants_access(mark + 1))
-            hash = add_text(hash, mark + 1, strcspn(mark + 1, "&"));
-    return hash;
-}
-
 fl_status fl_location_of_http(const fl_grants *grants, const char *url, fl_location *location,
                               fl_error *err)
 {
     static const char kept[] = "%/:@!$&'()*+,;=?";
     assert(fl_is_http_url(url));
-    if (!has_plain_origin(url))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "the URL has no host, or a space or # in its host or password");
+    if (!has_plain_origin(url) || fl_url_has_bad_port(url))
+        return refuse_origin(err);
     if (strlen(url) >= PATH_MAX)
         return refuse_length(err);
-    const grant *granted = find_grant(grants, url);
+    const grant *granted;
+    FL_TRY(find_grant(grants, url, &granted, err));
     const char *rest = url + scheme_length(url), *host = fl_url_host(url);
     const char *path = url + fl_url_origin_length(url), *path_end = strchrnul(path, '?');
     const char *query = *path_end || !granted ? path_end : granted->query;
@@ -174,7 +209,8 @@ fl_status fl_location_of_http(const fl_grants *grants, const char *url, fl_locat
         return refuse_length(err);
     *location->bucket = '\0';
     location->takes_token = takes_token(start, granted != NULL);
-    location->query_hash = hash_naming_parameters(query);
+    /* The recipe's query is the same for all of its objects, and so tells none from another. */
+    location->query_hash = hash_query(query, !*path_end || fl_url_query_is_signed(query));
     host = fl_url_host(start);
     location->key = add_text(location->query_hash + scheme_length(url), host, at - host) | 1;
     return FL_OK;

@@ -493,11 +493,12 @@ static fl_status gather(const reading *r, int64_t start, int64_t end, uint8_t *o
 static bool overlaps(const fetch *f, const fl_remote_object *object, int64_t start, int64_t end)
 {
     const fl_request *request = &f->request;
-    int64_t first = f->has_ended && request->content.ignores_ranges ? 0 : request->start;
-    int64_t offset = FL_MAX(block_start(start), first);
-    return offset < end && (serves(f, object, offset) ||
-                            (f->key == object->state.key && f->version == object->state.version &&
-                             offset >= request->start && offset < request->end));
+    int64_t first = block_start(start), asked = FL_MAX(first, request->start);
+    if (f->has_ended && request->content.ignores_ranges && first < end && serves(f, object, first))
+        return true;
+    return asked < end && (serves(f, object, asked) ||
+                           (f->key == object->state.key && f->version == object->state.version &&
+                            asked < request->end));
 }
 
 /* Copies from the fetches that are held. */

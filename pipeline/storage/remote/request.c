@@ -177,6 +177,13 @@ static bool authorize(fl_attempt *attempt, const fl_client_settings *settings)
     return !attempt->has_credentials || add_header(attempt, settings->token_header);
 }
 
+/* It is then meant for this host, and `http_proxy` would take it to another. */
+static bool has_token_in_the_clear(const fl_attempt *attempt)
+{
+    return attempt->has_credentials && !attempt->request->s3 &&
+           strncasecmp(attempt->url, "http:", 5) == 0;
+}
+
 fl_status fl_attempt_prepare(fl_attempt *attempt, fl_request *request,
                              const fl_client_settings *settings, fl_error *err)
 {
@@ -190,6 +197,7 @@ fl_status fl_attempt_prepare(fl_attempt *attempt, fl_request *request,
              (long long)request->end - 1);
     if (!attempt->url || !authorize(attempt, settings) ||
         !set_text(attempt, CURLOPT_URL, request->redirect ? request->redirect : attempt->url) ||
+        !set_text(attempt, CURLOPT_PROXY, has_token_in_the_clear(attempt) ? "" : NULL) ||
         !set_text(attempt, CURLOPT_RANGE, request->end > 0 ? range : NULL))
         return fl_fail_memory(err);
     curl_easy_setopt(attempt->curl, CURLOPT_HTTPHEADER, attempt->headers);

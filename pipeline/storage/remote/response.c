@@ -76,6 +76,12 @@ static fl_status check_range(const fl_response_head *head, int64_t body_size, in
     return FL_OK;
 }
 
+/* Some servers send a range with the status 200, and it must not pass for the whole object. */
+static bool is_part(const fl_response_head *head)
+{
+    return head->last >= 0 && (head->first > 0 || head->last + 1 != head->total);
+}
+
 fl_status fl_response_content(const fl_response_head *head, int64_t body_size, int64_t start,
                               int64_t end, fl_content *content, fl_error *err)
 {
@@ -88,7 +94,7 @@ fl_status fl_response_content(const fl_response_head *head, int64_t body_size, i
             return fl_fail(err, FL_ERR_REFUSED, "the object has changed, and is shorter now");
         return FL_OK;
     }
-    if (head->status == 206) {
+    if (head->status == 206 || (end > 0 && is_part(head))) {
         content->offset = start;
         content->object_size = head->total;
         return check_range(head, body_size, start, end, err);

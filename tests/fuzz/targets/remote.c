@@ -71,7 +71,9 @@ static void fuzz_url(fl_bytes input)
     fl_location location;
     fl_grants grants = {0};
     const char *shown = url;
-    if (fl_is_http_url(url)) {
+    if (fl_is_http_url(url) && fl_url_has_bad_port(url)) {
+        require(fl_grants_add(&grants, &shown, &err) == FL_ERR_VALUE);
+    } else if (fl_is_http_url(url)) {
         require_ok(fl_grants_add(&grants, &shown, &err));
         require(!strchr(shown, '?'));
         if (fl_location_of_http(&grants, shown, &location, &err) == FL_OK)

@@ -20,6 +20,7 @@ typedef struct {
     const char *name_start;           /* only names that start so are wanted */
     const fl_folder_visitor *visitor; /* NULL just to see whether the folder exists */
     bool exists;
+    uint64_t last_folder; /* the key of the subfolder that was visited last */
 } folder_listing;
 
 static uint64_t key_in_bucket(const folder_listing *l, const char *key)
@@ -57,6 +58,11 @@ static fl_status visit_entry(folder_listing *l, const fl_s3_entry *found, fl_err
     if (length == skipped || !l->visitor) /* consoles mark a folder by an empty object */
         return FL_OK;
     bool is_folder = found->key[length - 1] == '/';
+    if (is_folder) { /* some stores repeat a subfolder that a page's end falls into */
+        uint64_t before = l->last_folder;
+        if ((l->last_folder = key_in_bucket(l, found->key)) == before)
+            return FL_OK;
+    }
     char name[PATH_MAX];
     snprintf(name, sizeof name, "%.*s", (int)(length - skipped - is_folder), found->key + skipped);
     fl_folder_entry entry = {name, is_folder ? FL_OBJECT_FOLDER : FL_OBJECT_FILE};
@@ -75,6 +81,8 @@ static fl_status visit_next_page(folder_listing *l, fl_s3_page *page, fl_error *
     fl_s3_page next = {0};
     fl_buffer xml = {0};
     fl_status status = fl_objects_get_whole(l->store.objects, l->store.s3, &l->location, &xml, err);
+    if (status == FL_ERR_MISSING && page->next_token) /* a later page cannot be absent */
+        status = err->status = FL_ERR_REFUSED;
     if (status == FL_OK)
         status = fl_s3_page_parse(fl_buffer_bytes(&xml), &next, err);
     else if (status == FL_ERR_REFUSED)

@@ -85,7 +85,7 @@ static bool walk_document(fl_bytes xml, element_visitor *visit, void *context)
 typedef struct {
     fl_s3_page *page;
     fl_s3_entry entry;
-    bool is_listing, is_truncated, is_encoded, lacks_memory;
+    bool is_listing, is_truncated, is_last, is_encoded, lacks_memory;
 } page_reader;
 
 static const fl_s3_entry blank_entry = {.etag = "", .size = -1};
@@ -128,8 +128,10 @@ static bool visit_page(void *context, const char *path, const char *text)
     }
     if (strcmp(path, "/NextContinuationToken") == 0 && *text)
         return keep(reader, text, &reader->page->next_token);
-    if (strcmp(path, "/IsTruncated") == 0)
-        reader->is_truncated = strcasecmp(text, "true") == 0;
+    if (strcmp(path, "/IsTruncated") == 0) {
+        reader->is_last = strcasecmp(text, "false") == 0;
+        reader->is_truncated = !reader->is_last;
+    }
     if (strcmp(path, "/EncodingType") == 0)
         reader->is_encoded = strcmp(text, "url") == 0;
     return true;
@@ -170,7 +172,7 @@ fl_status fl_s3_page_parse(fl_bytes xml, fl_s3_page *page, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE,
                        "the server cuts its listing short without saying how to go on; it has to "
                        "support ListObjectsV2");
-    if (!reader.is_truncated)
+    if (reader.is_last)
         page->next_token = NULL;
     return FL_OK;
 }

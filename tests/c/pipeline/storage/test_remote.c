@@ -20,6 +20,9 @@ static void urls_lose_their_secrets_within_any_text(void **state)
     fl_url_redact(text);
     assert_string_equal(
         text, "shard HTTPS://a.invalid/b.tar: see 'http://c.invalid', ok? s3://b/what?.jpg");
+    char odd[] = "\\x0ahttp://me:p/w@a.invalid/b c.jpg?k=v: s3://id:k+/y@b/k, http://[::1]/a@b";
+    fl_url_redact(odd);
+    assert_string_equal(odd, "\\x0ahttp://a.invalid/b c.jpg: s3://b/k, http://[::1]/a@b");
     assert_true(fl_url_has_secret("https://a.invalid/b?id=1&X-Amz-Signature=2"));
     assert_true(fl_url_has_secret("https://me:pw@a.invalid/b"));
     assert_false(fl_url_has_secret("https://a.invalid/b@2x.png?size=1"));
@@ -85,9 +88,32 @@ static void secrets_go_back_only_to_their_own_server(void **state)
                      FL_ERR_VALUE, "host");
         assert_false(fl_is_same_origin(unclear[i], urls[0]));
     }
-    uint64_t key = http_location(&grants, "https://b.invalid/c?id=1&sig=1").key;
-    assert_true(key == http_location(&grants, "https://b.invalid/c?sig=2&id=1").key);
-    assert_true(key != http_location(&grants, "https://b.invalid/c?id=2&sig=1").key);
+    uint64_t key = http_location(&grants, "https://b.invalid/c?id=1&sv=1&sig=1").key;
+    assert_true(key == http_location(&grants, "https://b.invalid/c?sig=2&sv=1&id=1").key);
+    assert_true(key != http_location(&grants, "https://b.invalid/c?id=2&sv=1&sig=1").key);
+    assert_true(http_location(&grants, "https://b.invalid/c?sig=1").key !=
+                http_location(&grants, "https://b.invalid/c?sig=2").key);
+    fl_grants_free(&grants);
+}
+
+static void a_file_takes_the_query_of_the_path_that_leads_to_it(void **state)
+{
+    (void)state;
+    fl_error err;
+    fl_grants grants = {0};
+    const char *urls[] = {"https://a.invalid/d/?root", "https://a.invalid/d/list.csv?list",
+                          "https://a.invalid/d/masks?masks", "https://a.invalid/d/t{0..9}.tar?t"};
+    for (size_t i = 0; i < FL_COUNT(urls); i++)
+        assert_ok(fl_grants_add(&grants, &urls[i], &err));
+    static const char *const cases[][2] = {
+        {"https://a.invalid/d/lion.jpg", "?root"},     {"https://a.invalid/d/list.csv", "?list"},
+        {"https://a.invalid/d/masks/a.png", "?masks"}, {"https://a.invalid/d/masks2/a", "?root"},
+        {"https://a.invalid/d/t3.tar", "?t"},
+    };
+    for (size_t i = 0; i < FL_COUNT(cases); i++) {
+        fl_location location = http_location(&grants, cases[i][0]);
+        assert_string_equal(strchr(location.target, '?'), cases[i][1]);
+    }
     fl_grants_free(&grants);
 }
 
@@ -160,6 +186,8 @@ static void only_the_whole_of_the_right_range_counts(void **state)
     assert_int_equal(content.object_size, 0);
     assert_ok(judge("HTTP/1.1 200 OK\r\n", "Content-Length: 250", 250, 200, &content, &err));
     assert_true(content.offset == 0 && content.ignores_ranges);
+    assert_ok(judge("HTTP/1.1 200 OK", "Content-Range: bytes 0-99/250", 100, 0, &content, &err));
+    assert_true(content.object_size == 250 && !content.ignores_ranges);
     assert_true(fl_etag_hash("W/\"a\"") == fl_etag_hash("a"));
 }
 
@@ -213,6 +241,7 @@ int main(void)
         cmocka_unit_test(urls_lose_their_secrets_within_any_text),
         cmocka_unit_test(a_files_name_stays_literal_under_a_url),
         cmocka_unit_test(secrets_go_back_only_to_their_own_server),
+        cmocka_unit_test(a_file_takes_the_query_of_the_path_that_leads_to_it),
         cmocka_unit_test(a_bucket_is_addressed_as_amazon_documents),
         cmocka_unit_test(a_listing_is_signed_as_in_amazons_example),
         cmocka_unit_test(only_the_whole_of_the_right_range_counts),
