@@ -1,13 +1,14 @@
-"""Each sample gets the bytes of its own object, and a listing loses none."""
+"""Each sample gets the bytes of its own object, a listing loses none, and no secret shows."""
 
 import json
+import threading
 
 import pytest
 
 import feedline
-from fault_proxy import Reply
+from fault_proxy import STALL, Reply
 from remote_fixtures import noise_samples, run_epoch, write_shards
-from support import run, small_recipe
+from support import run, small_recipe, wait_until
 
 MASKED = {"fields": ("images", "masks", "labels")}
 
@@ -176,3 +177,19 @@ def test_a_lost_page_does_not_pass_for_the_end_of_a_glob(s3):
     s3.rule = paging("", page(["shards/"], MORE + CUT), Reply(404))
     with pytest.raises(feedline.Error, match="cannot list the bucket"):
         run_epoch("s3://data/*/000.tar")
+
+
+@pytest.mark.parametrize("is_reindexing", [False, True])
+def test_a_daemon_stops_during_an_outage(site, web, serve, is_reindexing):
+    url = f"{web.url}/shards/000.tar"
+    daemon = serve("r=imagenet-eval", "--data", url, "--set=storage.cache_size=0")
+    content = (site / "shards/000.tar").read_bytes()
+    answers = [Reply(200, {"etag": "new"}, content)] * is_reindexing
+    web.rule = lambda request: answers.pop() if answers else STALL
+    with feedline.Loader("r", endpoint=daemon.endpoint, batch_size=8, timeout=1) as loader:
+        batches = iter(loader)
+        waiter = threading.Thread(target=pytest.raises, args=(feedline.Error, list, batches))
+        waiter.start()
+        wait_until(lambda: web.in_flight > 0 and not answers)
+        assert daemon.stop() == 0
+        waiter.join()
