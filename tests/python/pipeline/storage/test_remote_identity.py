@@ -1,7 +1,7 @@
 """Each sample gets the bytes of its own object, a listing loses none, and no secret shows."""
 
 import json
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -181,15 +181,23 @@ def test_a_lost_page_does_not_pass_for_the_end_of_a_glob(s3):
 
 @pytest.mark.parametrize("is_reindexing", [False, True])
 def test_a_daemon_stops_during_an_outage(site, web, serve, is_reindexing):
-    url = f"{web.url}/shards/000.tar"
+    url, shard = f"{web.url}/large/000.tar", (site / "large/000.tar").read_bytes()
     daemon = serve("r=imagenet-eval", "--data", url, "--set=storage.cache_size=0")
-    content = (site / "shards/000.tar").read_bytes()
-    answers = [Reply(200, {"etag": "new"}, content)] * is_reindexing
-    web.rule = lambda request: answers.pop() if answers else STALL
-    with feedline.Loader("r", endpoint=daemon.endpoint, batch_size=8, timeout=1) as loader:
-        batches = iter(loader)
-        waiter = threading.Thread(target=pytest.raises, args=(feedline.Error, list, batches))
-        waiter.start()
-        wait_until(lambda: web.in_flight > 0 and not answers)
+    web.requests.clear()
+
+    def rule(request):
+        if not is_reindexing or len(web.requests) > 1:
+            return STALL
+        first, last = map(int, request.headers["range"].removeprefix("bytes=").split("-"))
+        headers = {"etag": "new", "content-range": f"bytes {first}-{last}/{len(shard)}"}
+        return Reply(206, headers, shard[first : last + 1])
+
+    web.rule = rule
+    with (
+        feedline.Loader("r", endpoint=daemon.endpoint, batch_size=8, timeout=1) as loader,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        epoch = pool.submit(list, loader)
+        wait_until(lambda: web.in_flight > 0 and len(web.requests) > 1)
         assert daemon.stop() == 0
-        waiter.join()
+        assert isinstance(epoch.exception(), feedline.Error)
