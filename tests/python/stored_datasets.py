@@ -8,14 +8,13 @@ import zipfile
 
 os.environ["HF_HUB_OFFLINE"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
+import datasets
 import duckdb
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from torchvision.datasets import ImageFolder
-
-import datasets
 
 datasets.disable_progress_bars()
 
