@@ -203,7 +203,7 @@ def test_the_wheel_has_a_notice_for_all_that_it_holds(unpacked, clone):
 
     held = {re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in unpacked.glob("feedline.libs/*")}
     held = {name for name in held if not name.startswith("libcsv")}
-    held |= {"libarchive.a", "libcudart_static.a"}
+    held |= {"libarchive.a", "libexpat.a", "libcudart_static.a"}
     assert not any(name.startswith(("libicu", "liblzo")) for name in held)  # huge, and GPL
     for path in clone.glob("build-package/toolchain/conda-meta/*.json"):
         record = json.loads(path.read_text())
