@@ -76,6 +76,8 @@ typedef struct fl_source_opts {
     fl_source_format format;
     fl_label_type label_type;
     fl_label_origin label_from;
+    int skip_rows, limit;
+    bool allow_missing;
     const char *tag_separator, *blank_label;
     fl_texts classes, class_columns;
     /* No options: the file that `classes` came from, or NULL, and the ids that it gives them. */
@@ -83,16 +85,13 @@ typedef struct fl_source_opts {
     fl_texts class_ids;
     fl_texts columns;
     const char *root, *pattern, *delimiter;
-    int skip_rows, limit;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;
     const fl_field_opts *fields;
-    int field_count;
-    bool allow_missing;
     const fl_condition *conditions;
-    int condition_count;
+    int field_count, condition_count;
     /* With parts, `path` is NULL or names a listing that was saved from them. */
     const struct fl_source_opts *parts;
     int part_count;
