@@ -1,4 +1,5 @@
 add_subdirectory(support)
+add_subdirectory(yaml)
 add_subdirectory(storage)
 add_subdirectory(dataset)
 add_subdirectory(recipe)

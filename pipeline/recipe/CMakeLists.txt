@@ -1,5 +1,3 @@
-feedline_import(yaml yaml-0.1)
-
 file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/*.yaml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
 foreach(preset ${presets})
@@ -12,4 +10,4 @@ endforeach()
 configure_file(presets.c.in presets.c @ONLY)
 
 feedline_library(fl_recipe FOLDERS . FILES ${CMAKE_CURRENT_BINARY_DIR}/presets.c
-    USES fl_dataset fl_remote fl_stages PkgConfig::yaml)
+    USES fl_dataset fl_remote fl_stages fl_yaml)

@@ -1,7 +1,7 @@
 /* The steps of loading a recipe, for this folder's own use. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "pipeline/recipe/recipe.h"
 
 /* Rewrites each item of the `stages` list, however it was abbreviated, as a map of options whose

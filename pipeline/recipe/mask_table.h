@@ -9,7 +9,7 @@
  * file that its own entries amend. Whatever could be read in two ways is refused. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "stages/option.h"
 
 /* The part of the option's value that names a file, or NULL. */

@@ -2,7 +2,7 @@
  * checks its range, and applies the defaults. What the struct points to lives in the arena. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "stages/option.h"
 
 /* A value may be a map from epochs to values, such as {0: 128, 30: 224}. */

@@ -1,7 +1,7 @@
 /* The recipe's `storage` section. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "pipeline/recipe/recipe.h"
 
 extern const fl_option fl_storage_options[];

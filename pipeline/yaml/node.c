@@ -1,4 +1,4 @@
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 
 #include <assert.h>
 #include <string.h>
@@ -93,7 +93,7 @@ static fl_place place_of_byte(const reader *r, size_t offset)
 static fl_status fail_encoding(const reader *r)
 {
     return fl_fail_at(r->err, place_of_byte(r, r->parser.problem_offset),
-                      "%s; a recipe is YAML, saved as UTF-8", r->parser.problem);
+                      "%s; YAML has to be saved as UTF-8", r->parser.problem);
 }
 
 static fl_status fail_syntax(const reader *r)
@@ -240,7 +240,7 @@ static fl_status read_stream(reader *r, fl_node **root)
         FL_TRY(advance(r));
         if (document->kind != FL_NODE_NULL && (*root)->kind != FL_NODE_NULL)
             return fl_fail_at(r->err, document->place,
-                              "a second document; a file holds one recipe");
+                              "a second document; a file holds only one");
         if (document->kind != FL_NODE_NULL)
             *root = document;
     }
