@@ -9,6 +9,6 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
     USES fl_storage fl_stages PkgConfig::archive PkgConfig::deflate PkgConfig::utf8proc
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
-feedline_library(fl_layouts FOLDERS layouts layouts/lists layouts/shards layouts/tables
+feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
     USES fl_listing PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)

@@ -428,6 +428,11 @@ fl_texts fl_dataset_classes(const fl_dataset *dataset)
     return dataset->listing.classes;
 }
 
+const fl_annotations *fl_dataset_annotations(const fl_dataset *dataset)
+{
+    return dataset->listing.annotations.column > 0 ? &dataset->listing.annotations : NULL;
+}
+
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err)
 {
     enum { MAX_CLASSES = 1 << 24 };

@@ -77,6 +77,10 @@ const char *fl_dataset_correction(const fl_dataset *dataset);
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 
+/* NULL unless the images have annotated objects. fl_dataset_value gives a sample's annotation from
+ * its column, for fl_annotation_decode. It lasts as long as the dataset. */
+const fl_annotations *fl_dataset_annotations(const fl_dataset *dataset);
+
 /* The number of class names, or else one more than the largest integer label. Refuses labels too
  * large to count classes by. */
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err);

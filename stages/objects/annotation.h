@@ -5,6 +5,8 @@
  * pixels depend on their last digit. */
 #pragma once
 
+#include <math.h>
+
 #include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 
@@ -12,6 +14,20 @@
 typedef struct {
     double x1, y1, x2, y2;
 } fl_box;
+
+enum { FL_MAX_COORDINATE = 1 << 24, FL_MAX_KEYPOINTS = 1024 };
+
+/* Every number in an annotation is one. False for NaN. */
+static inline bool fl_is_coordinate(double value)
+{
+    return fabs(value) <= FL_MAX_COORDINATE;
+}
+
+static inline bool fl_box_has_coordinates(fl_box box)
+{
+    return fl_is_coordinate(box.x1) && fl_is_coordinate(box.y1) && fl_is_coordinate(box.x2) &&
+           fl_is_coordinate(box.y2);
+}
 
 typedef enum { FL_POINT_UNLABELLED, FL_POINT_HIDDEN, FL_POINT_VISIBLE } fl_visibility;
 
@@ -58,6 +74,7 @@ typedef struct {
     bool has_masks, has_text_ids;
     int keypoint_count;
     const int *flip_order; /* which keypoint each becomes in a mirror, or NULL if that is unknown */
+    int class_count;       /* every label is below it; 0 if that is unknown */
 } fl_annotation_format;
 
 /* Appends the annotation to `out`. */
@@ -71,3 +88,6 @@ fl_status fl_annotation_decode(fl_bytes stored, const fl_annotation_format *form
 
 /* Only its `size`, in constant time; {0, 0} for wrong bytes. */
 fl_size fl_annotation_size(fl_bytes stored);
+
+/* Replaces each label L by labels[L], in what fl_annotation_encode gave. */
+void fl_annotation_relabel(uint8_t *stored, size_t size, const int64_t *labels);

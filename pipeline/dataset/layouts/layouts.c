@@ -6,6 +6,7 @@
 
 #include "pipeline/dataset/containers/tar.h"
 #include "pipeline/dataset/containers/zip/zip.h"
+#include "pipeline/dataset/layouts/annotations/formats.h"
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/dataset/layouts/masks.h"
@@ -31,6 +32,9 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
     *kind = FL_PATH_ZIP;
     if (fl_zip_recognise(opts->path, start))
         return FL_OK;
+    *kind = FL_PATH_ANNOTATIONS;
+    if ((*table = fl_annotations_recognise_file(opts, start)) != FL_SOURCE_AUTO)
+        return FL_OK;
     *kind = FL_PATH_TABLE;
     if ((*table = fl_table_recognise_file(opts, start)) != FL_SOURCE_AUTO)
         return FL_OK;
@@ -41,7 +45,7 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
     return FL_OK;
 }
 
-/* `table` is the format of an FL_PATH_TABLE. */
+/* `table` is the format of an FL_PATH_TABLE, or of FL_PATH_ANNOTATIONS. */
 static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table,
                            fl_error *err)
 {
@@ -53,7 +57,7 @@ static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_so
         return FL_OK;
     fl_object_info info;
     if (fl_storage_describe(opts->storage, opts->path, &info, err) != FL_OK) {
-        if (is_one_file || !strpbrk(opts->path, "*?[{"))
+        if (is_one_file || fl_format_has_annotations(opts->format) || !strpbrk(opts->path, "*?[{"))
             return err->status;
         *table = fl_table_recognise_pattern(opts);
         *kind = *table != FL_SOURCE_AUTO ? FL_PATH_TABLE
@@ -67,7 +71,9 @@ static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_so
     if (is_one_file || opts->format == FL_SOURCE_WEBDATASET)
         return fl_fail(err, FL_ERR_VALUE, "source.format asks for %s, but this is a folder",
                        is_one_file ? "a file" : "shards, such as FOLDER/*.tar");
-    if ((*table = fl_table_recognise_folder(opts)) != FL_SOURCE_AUTO)
+    if (fl_format_has_annotations(*table = opts->format))
+        *kind = FL_PATH_ANNOTATIONS;
+    else if ((*table = fl_table_recognise_folder(opts)) != FL_SOURCE_AUTO)
         *kind = FL_PATH_TABLE;
     return FL_OK;
 }
@@ -89,6 +95,15 @@ static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *er
                        "source.%s is for label lists, but source.path is a table",
                        opts->delimiter ? "delimiter" : "skip_rows");
     return fl_table_list(builder, log, err);
+}
+
+static fl_status list_annotations(fl_builder *builder, const fl_log *log, fl_error *err)
+{
+    fl_path_kind kind;
+    FL_TRY(recognise(builder->opts, &kind, &builder->format, err));
+    if (kind != FL_PATH_ANNOTATIONS)
+        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
+    return fl_annotations_list(builder, log, err);
 }
 
 /* An option that the source would ignore is more likely a misunderstanding. */
@@ -168,18 +183,21 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
     assert(kind != FL_PATH_LISTING && fl_builder_size(builder) == 0);
     builder->classes = builder->opts->classes;
     FL_TRY(fl_masks_start(builder, kind == FL_PATH_FOLDER, err));
-    if (kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
+    if (kind == FL_PATH_FOLDER || kind == FL_PATH_SHARDS)
         FL_TRY(refuse_list_options(builder->opts, kind == FL_PATH_FOLDER, err));
     if (kind == FL_PATH_FOLDER)
         FL_TRY(fl_tree_list(builder, log, err));
     else if (kind == FL_PATH_TABLE)
         FL_TRY(list_table(builder, log, err));
+    else if (kind == FL_PATH_ANNOTATIONS)
+        FL_TRY(list_annotations(builder, log, err));
     else if (kind == FL_PATH_TEXT)
         FL_TRY(fl_list_read(builder, log, err));
     else
         FL_TRY(fl_shards_list(builder, log, err));
+    FL_TRY(fl_annotations_check_options(builder, err));
     FL_TRY(note_empty_classes(builder, err));
-    if (builder->opts->classes.count == 0)
+    if (builder->opts->classes.count == 0 && !builder->opts->keep_class_ids)
         FL_TRY(note_twin_classes(builder, err));
     fl_builder_report(builder, log);
     if (builder->damaged_shards > 0 && builder->classes.count > builder->opts->classes.count)

@@ -5,6 +5,7 @@
  *     lists/         a text file with a row for each sample
  *     shards/        tar files: WebDataset, or a class tree within them
  *     tables/        Parquet, Arrow, JSON Lines and data in memory
+ *     annotations/   images with objects: COCO, YOLO and Pascal VOC
  *     zip_source.c   lets trees, lists and JSON Lines read within zip files
  *
  * - What release 0.1.0 read correctly keeps its samples, their order and their labels.
@@ -20,7 +21,8 @@ typedef enum {
     FL_PATH_SHARDS,
     FL_PATH_LISTING,
     FL_PATH_ZIP,
-    FL_PATH_TABLE
+    FL_PATH_TABLE,
+    FL_PATH_ANNOTATIONS
 } fl_path_kind;
 
 /* Finds what `source.path` names, by `source.format` or else by its first bytes. */

@@ -70,7 +70,8 @@ static bool are_sorted_into_folders(const fl_builder *builder)
 
 static void warn_of_no_labels(const fl_builder *builder, const fl_log *log)
 {
-    if (!fl_labels_are_expected(builder->opts))
+    if (!fl_labels_are_expected(builder->opts) || builder->annotation_column.is_inline ||
+        builder->format == FL_SOURCE_COCO)
         return;
     if (builder->met_metadata)
         fl_log_warning(

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "pipeline/dataset/layouts/annotations/formats.h"
 #include "pipeline/dataset/layouts/labels.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
@@ -121,6 +122,8 @@ static fl_status choose_path(zip_source *source, fl_error *err)
 {
     fl_source_opts *opts = &source->opts;
     descent *images = &source->images, masks = {0};
+    if (fl_format_has_annotations(opts->format))
+        return FL_OK; /* they lie beside the folder of images, and say where that is */
     FL_TRY(fl_classes_start(&source->given_classes, opts->classes, err));
     FL_TRY(descend(source, opts->path, images, err));
     if (!images->path)
@@ -198,8 +201,8 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
             FL_TRY(fl_zip_storage_mount(&source->zips, folders[i], err));
     if (kind == FL_PATH_ZIP)
         FL_TRY(recognise_within(source, &kind, err));
-    /* Without a zip file so far, only a list's or a table's rows could lead into one. */
-    if (!source->zips.zips && kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
+    /* Without a zip file so far, only a list, a table or annotations could lead into one. */
+    if (!source->zips.zips && (kind == FL_PATH_FOLDER || kind == FL_PATH_SHARDS))
         return list(builder, kind, source->log, err);
 
     builder->opts = &source->opts;

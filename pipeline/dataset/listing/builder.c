@@ -34,6 +34,21 @@ static const struct {
     [FL_OMIT_OTHER_SUFFIX] = {"files left out for not ending in source.image_suffix"},
 };
 
+const char *fl_problem_text(fl_problem_kind kind)
+{
+    static const char *const texts[FL_PROBLEM_KIND_COUNT] = {
+        [FL_PROBLEM_EMPTY_BOX] = "empty boxes",
+        [FL_PROBLEM_OVERHANG] = "boxes that overhang their image",
+        [FL_PROBLEM_MISSING_FILE] = "images without a file of annotations",
+        [FL_PROBLEM_UNKNOWN_CLASS] = "objects left out for an unknown class",
+        [FL_PROBLEM_BAD_OBJECT] = "objects left out as malformed",
+        [FL_PROBLEM_BAD_MASK] = "polygons and run lengths left out as malformed",
+        [FL_PROBLEM_BAD_IMAGE] = "images left out for their annotations",
+        [FL_PROBLEM_NO_IMAGE] = "annotations left out for lack of their image",
+    };
+    return texts[kind];
+}
+
 const char *fl_builder_name(const fl_builder *builder, size_t index)
 {
     assert(index < fl_builder_size(builder));
@@ -140,6 +155,8 @@ static int64_t count_faults(const fl_builder *builder)
     int64_t faults = builder->damaged_shards;
     for (int kind = 0; kind < FL_OMIT_KIND_COUNT; kind++)
         faults += omission_kinds[kind].is_fault ? builder->omissions[kind].count : 0;
+    for (fl_problem_kind kind = 0; kind < FL_PROBLEM_KIND_COUNT; kind++)
+        faults += fl_problem_is_fault(kind) ? builder->annotations.problems[kind].count : 0;
     return faults;
 }
 
@@ -203,6 +220,12 @@ void fl_builder_view(const fl_builder *builder, fl_listing *view)
     for (int i = 0; i < builder->field_count; i++)
         *next++ = view_column(&builder->fields[i], builder->fields[i].name, FL_COLUMN_FIELD,
                               builder->root);
+    if (builder->annotation_column.is_inline) {
+        view->annotations = builder->annotations;
+        view->annotations.column = (int)(next - view->columns);
+        *next++ =
+            view_column(&builder->annotation_column, "(annotation)", FL_COLUMN_ANNOTATION, "");
+    }
     view->column_count = (int)(next - view->columns);
 }
 
@@ -219,6 +242,7 @@ void fl_builder_free(fl_builder *builder)
     fl_column_builder_free(&builder->masks);
     for (int i = 0; i < builder->field_count; i++)
         fl_column_builder_free(&builder->fields[i]);
+    fl_column_builder_free(&builder->annotation_column);
     fl_buffer_free(&builder->labels);
     fl_buffer_free(&builder->values);
     fl_buffer_free(&builder->containers);

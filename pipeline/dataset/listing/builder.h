@@ -60,6 +60,8 @@ typedef struct {
     const char *mask_folder; /* NULL, or what source.masks stands for if it repeats a glob */
     fl_column_builder fields[FL_MAX_FIELD_COLUMNS];
     int field_count;
+    fl_column_builder annotation_column; /* `is_inline` if there is one; see annotator.h */
+    fl_annotations annotations;
     fl_buffer labels; /* of int64_t */
     fl_buffer values; /* of float, `label_width` for each sample */
     int label_width;  /* 0 if `labels` has the labels, and not `values` */

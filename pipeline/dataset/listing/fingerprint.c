@@ -147,6 +147,9 @@ fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *stora
     for (int64_t i = 0; listing->covers_lengths && i < selection.count; i++)
         hash = add_word(
             hash, fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_selection_row(selection, i)).size);
+    const fl_annotation_format *format = &listing->annotations.format;
+    for (int i = 0; format->flip_order && i < format->keypoint_count; i++)
+        hash = add_word(hash, format->flip_order[i]);
     if (listing->part_count > 0)
         hash = add_field_names(hash, listing, selection);
     *fingerprint = *former_fingerprint = hash;

@@ -1,6 +1,6 @@
 /* The number by which a stored state knows its dataset. Checkpoints hold it, so no result may ever
- * change. It covers the samples' names, labels and declared inline values in their order,
- * and not where they lie.
+ * change. It covers the samples' names, labels, annotations and declared inline values in their
+ * order, and not where they lie.
  *
  * Shards that each number their members from zero can have the same names and labels throughout.
  * Reordering such shards changes the images but none of the names, so for them alone the

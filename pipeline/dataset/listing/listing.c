@@ -128,6 +128,25 @@ static void put_parts(description_writer *out, const fl_listing *listing)
     }
 }
 
+static void put_annotations(description_writer *out, const fl_annotations *annotations)
+{
+    const fl_annotation_format *format = &annotations->format;
+    put_word(out, format->has_masks);
+    put_word(out, format->has_text_ids);
+    put_word(out, format->keypoint_count);
+    put_word(out, format->flip_order ? format->keypoint_count : 0);
+    for (int i = 0; format->flip_order && i < format->keypoint_count; i++)
+        put_word(out, format->flip_order[i]);
+    put_texts(out, annotations->keypoint_names);
+    put_word(out, annotations->has_text_class_ids);
+    put_texts(out, annotations->class_ids);
+    put_word(out, annotations->object_count);
+    for (int kind = 0; kind < FL_PROBLEM_KIND_COUNT; kind++) {
+        put_word(out, annotations->problems[kind].count);
+        put_texts(out, annotations->problems[kind].examples);
+    }
+}
+
 static void put_description(description_writer *out, const fl_listing *listing)
 {
     put_word(out, listing->size);
@@ -169,6 +188,8 @@ static void put_description(description_writer *out, const fl_listing *listing)
         put_word(out, column->number);
         put_word(out, column->texts.size);
     }
+    if (listing->annotations.column > 0)
+        put_annotations(out, &listing->annotations);
     put_bytes(out, &(uint64_t){0}, padded(out->bytes.size) - out->bytes.size);
 }
 
@@ -363,6 +384,9 @@ static bool fits_its_place(const fl_listing_column *column, int position, const 
         return false;
     if (column->role == FL_COLUMN_FIELD)
         return position > FL_COLUMN_LABEL && fl_listing_has_texts(column);
+    if (column->role == FL_COLUMN_ANNOTATION)
+        return position > FL_COLUMN_LABEL && position == listing->column_count - 1 &&
+               encoding == FL_ENCODING_TEXT;
     if (position != (int)column->role)
         return false;
     if (column->role == FL_COLUMN_LABEL)
@@ -381,7 +405,7 @@ static void take_columns(description_reader *in, fl_listing *listing)
         column->suffix = take_text(in);
         column->type = take_text(in);
         column->is_undeclared = take_word(in, 1);
-        column->role = (fl_column_role)take_word(in, FL_COLUMN_FIELD);
+        column->role = (fl_column_role)take_word(in, FL_COLUMN_ANNOTATION);
         column->encoding = (fl_encoding)take_word(in, FL_ENCODING_COUNT - 1);
         column->width = (int)take_word(in, MAX_LABEL_WIDTH);
         column->number = (int)take_word(in, INT_MAX);
@@ -390,6 +414,36 @@ static void take_columns(description_reader *in, fl_listing *listing)
         column->rows = take_array(in, listing->size, fl_listing_row_size(column));
         in->is_wrong |= !fits_its_place(column, i, listing);
     }
+}
+
+static void take_annotations(description_reader *in, fl_listing *listing)
+{
+    fl_annotations *annotations = &listing->annotations;
+    fl_annotation_format *format = &annotations->format;
+    annotations->column = listing->column_count - 1;
+    format->class_count = listing->classes.count;
+    format->has_masks = take_word(in, 1);
+    format->has_text_ids = take_word(in, 1);
+    format->keypoint_count = (int)take_word(in, FL_MAX_KEYPOINTS);
+    int64_t flipped;
+    int *order = take_table(in, WORD, sizeof *order, &flipped);
+    for (int64_t i = 0; i < flipped; i++)
+        order[i] = (int)take_word(in, flipped - 1);
+    for (int64_t i = 0; i < flipped; i++)
+        in->is_wrong |= order[order[i]] != i;
+    format->flip_order = flipped > 0 ? order : NULL;
+    annotations->keypoint_names = take_texts(in);
+    annotations->has_text_class_ids = take_word(in, 1);
+    annotations->class_ids = take_texts(in);
+    annotations->object_count = (int64_t)take_word(in, INT64_MAX / FL_MAX_PARTS);
+    for (int kind = 0; kind < FL_PROBLEM_KIND_COUNT; kind++) {
+        annotations->problems[kind].count = (int64_t)take_word(in, INT64_MAX >> 16);
+        annotations->problems[kind].examples = take_texts(in);
+    }
+    int names = annotations->keypoint_names.count, ids = annotations->class_ids.count;
+    in->is_wrong |= (flipped > 0 && flipped != format->keypoint_count) ||
+                    (names > 0 && names != format->keypoint_count) ||
+                    (ids > 0 && ids != format->class_count);
 }
 
 static void take_description(description_reader *in, fl_listing *listing)
@@ -413,6 +467,8 @@ static void take_description(description_reader *in, fl_listing *listing)
     for (int64_t i = 0; i < listing->container_count; i++)
         take_container(in, &listing->containers[i]);
     take_columns(in, listing);
+    if (!in->is_wrong && listing->columns[listing->column_count - 1].role == FL_COLUMN_ANNOTATION)
+        take_annotations(in, listing);
     int classes = listing->classes.count;
     in->is_wrong |= listing->size == 0 || listing->options.count % 2 != 0 || in->arrays.size > 0 ||
                     listing->largest_label < -1 ||

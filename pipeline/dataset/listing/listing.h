@@ -13,11 +13,18 @@
 #include <stdatomic.h>
 
 #include "pipeline/dataset/containers/container.h"
+#include "pipeline/dataset/listing/annotations.h"
 #include "pipeline/dataset/listing/source.h"
 #include "pipeline/storage/local.h"
 
 /* Listing files store the values of these two enums, so only ever append. */
-typedef enum { FL_COLUMN_IMAGE, FL_COLUMN_LABEL, FL_COLUMN_MASK, FL_COLUMN_FIELD } fl_column_role;
+typedef enum {
+    FL_COLUMN_IMAGE,
+    FL_COLUMN_LABEL,
+    FL_COLUMN_MASK,
+    FL_COLUMN_FIELD,
+    FL_COLUMN_ANNOTATION
+} fl_column_role;
 
 typedef enum {
     FL_ENCODING_TEXT,    /* inline bytes, in `texts` */
@@ -45,8 +52,9 @@ typedef struct {
     fl_bytes rows;      /* the same number of bytes for each row */
 } fl_listing_column;
 
-/* The first column is the image and the second the label. A mask and declared fields may follow. */
-enum { FL_MAX_FIELD_COLUMNS = 48, FL_MAX_COLUMNS = 3 + FL_MAX_FIELD_COLUMNS };
+/* The first column is the image and the second the label. A mask and declared fields may follow,
+ * and last the annotations. */
+enum { FL_MAX_FIELD_COLUMNS = 48, FL_MAX_COLUMNS = 4 + FL_MAX_FIELD_COLUMNS };
 
 /* One of `source.parts`. Its rows follow those of the part before it. */
 typedef struct {
@@ -81,6 +89,8 @@ typedef struct {
 
     int64_t part_count; /* 0 unless it unites `source.parts` */
     const fl_listing_part *parts;
+
+    fl_annotations annotations;
 
     fl_listing_file *file; /* NULL for a view of a builder, which needs no checks */
 } fl_listing;

@@ -1,6 +1,7 @@
 #include "pipeline/dataset/listing/source.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "pipeline/storage/local.h"
@@ -12,6 +13,9 @@ static const char *const format_names[] = {
     [FL_SOURCE_LIST] = "list",
     [FL_SOURCE_WEBDATASET] = "webdataset",
     [FL_SOURCE_LISTING] = "listing",
+    [FL_SOURCE_COCO] = "coco",
+    [FL_SOURCE_YOLO] = "yolo",
+    [FL_SOURCE_VOC] = "voc",
     [FL_SOURCE_PARQUET] = "parquet",
     [FL_SOURCE_ARROW] = "arrow",
     [FL_SOURCE_JSONL] = "jsonl",
@@ -31,6 +35,13 @@ static const char *const label_origin_names[] = {
     [FL_FROM_AUTO] = "auto",     [FL_FROM_FIRST_WORD] = "first_word",
     [FL_FROM_FOLDER] = "folder", [FL_FROM_TOP_FOLDER] = "top_folder",
     [FL_FROM_NOWHERE] = "none",  NULL,
+};
+
+static const char *const object_order_names[] = {
+    [FL_OBJECTS_AS_IN_FILE] = "file",
+    [FL_OBJECTS_LARGEST_FIRST] = "largest_first",
+    [FL_OBJECTS_SMALLEST_FIRST] = "smallest_first",
+    NULL,
 };
 
 const fl_option fl_source_options[] = {
@@ -84,6 +95,21 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, mask_column, TEXT,
            .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
                    "mask's extension, such as seg.png"),
+    FL_OPT(fl_source_opts, keep_crowds, BOOL, .def = "false",
+           .help = "keep the annotated objects that are marked as crowds"),
+    FL_OPT(fl_source_opts, drop_difficult, BOOL, .def = "false",
+           .help = "leave out the objects that Pascal VOC marks as difficult"),
+    FL_OPT(fl_source_opts, drop_empty, BOOL, .def = "false",
+           .help = "leave out annotated images that have no box of more than a pixel each way"),
+    FL_OPT(fl_source_opts, min_keypoints, INT, .def = "0", .max = INT_MAX,
+           .help = "leave out images whose objects have fewer labelled keypoints in all"),
+    FL_OPT(fl_source_opts, keep_class_ids, BOOL, .def = "false",
+           .help = "an object's label is its category's own id, and not its position from 0"),
+    FL_OPT(fl_source_opts, object_order, ENUM, .def = "file", .names = object_order_names,
+           .help = "of an image's objects: as in the file, or by the area of their boxes"),
+    FL_OPT(fl_source_opts, flip_order, INTS, .max = INT_MAX,
+           .help = "for each keypoint, the one that it becomes in a mirror, counted from 0; "
+                   "without it, the annotations' own, or what the keypoints' names say"),
     FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
            .help = "use only this many samples, spread over the classes, for a smoke test"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
@@ -137,6 +163,14 @@ static const char *join_lines(fl_texts texts, fl_arena *arena)
     return joined;
 }
 
+static const char *join_numbers(fl_ints numbers, fl_arena *arena)
+{
+    char *joined = fl_arena_alloc(arena, numbers.count * sizeof "\n-2147483648"), *end = joined;
+    for (int i = 0; joined && i < numbers.count; i++)
+        end += sprintf(end, "%s%d", i > 0 ? "\n" : "", numbers.at[i]);
+    return joined;
+}
+
 /* Gives the option's value as text, or NULL if it is not set or has its default. */
 static fl_status spell(const fl_source_opts *opts, const fl_option *option, fl_arena *arena,
                        const char **text, fl_error *err)
@@ -148,6 +182,13 @@ static fl_status spell(const fl_source_opts *opts, const fl_option *option, fl_a
         *text = option->names[*(const int *)value];
     } else if (option->type == FL_OPTION_INT) {
         if (!(*text = fl_text_format(arena, "%d", *(const int *)value)))
+            return fl_fail_memory(err);
+    } else if (option->type == FL_OPTION_BOOL) {
+        *text = *(const bool *)value ? "true" : "false";
+    } else if (option->type == FL_OPTION_INTS) {
+        const fl_ints *numbers = value;
+        *text = NULL;
+        if (numbers->count > 0 && !(*text = join_numbers(*numbers, arena)))
             return fl_fail_memory(err);
     } else {
         assert(option->type == FL_OPTION_TEXTS || option->type == FL_OPTION_LINES);

@@ -11,6 +11,9 @@ typedef enum {
     FL_SOURCE_LIST,
     FL_SOURCE_WEBDATASET,
     FL_SOURCE_LISTING,
+    FL_SOURCE_COCO,
+    FL_SOURCE_YOLO,
+    FL_SOURCE_VOC,
     FL_SOURCE_PARQUET, /* this and those below are typed tables */
     FL_SOURCE_ARROW,
     FL_SOURCE_JSONL,
@@ -26,6 +29,12 @@ typedef enum {
     FL_FROM_TOP_FOLDER,
     FL_FROM_NOWHERE
 } fl_label_origin;
+
+typedef enum {
+    FL_OBJECTS_AS_IN_FILE,
+    FL_OBJECTS_LARGEST_FIRST,
+    FL_OBJECTS_SMALLEST_FIRST
+} fl_object_order;
 
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
@@ -86,6 +95,10 @@ typedef struct fl_source_opts {
     fl_texts columns;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
+    fl_ints flip_order;
+    fl_object_order object_order;
+    int min_keypoints;
+    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;

@@ -1,0 +1,85 @@
+#include "pipeline/dataset/layouts/annotations/formats.h"
+
+#include <assert.h>
+
+typedef struct {
+    fl_source_format format;
+    /* Whether a file is of this format, though source.format does not say so; may be NULL. */
+    bool (*recognise)(const fl_source_opts *opts, fl_bytes start);
+    /* Sets the builder's root and adds the images. The caller starts and finishes the annotator. */
+    fl_status (*list)(fl_annotator *annotator, const fl_log *log, fl_error *err);
+} annotation_layout;
+
+static const annotation_layout layouts[] = {
+    {FL_SOURCE_COCO},
+
+    {FL_SOURCE_YOLO},
+    {FL_SOURCE_VOC},
+};
+
+fl_source_format fl_annotations_recognise_file(const fl_source_opts *opts, fl_bytes start)
+{
+    for (const annotation_layout *layout = layouts; layout < layouts + FL_COUNT(layouts); layout++)
+        if (opts->format == layout->format ||
+            (opts->format == FL_SOURCE_AUTO && layout->recognise && layout->recognise(opts, start)))
+            return layout->format;
+    return FL_SOURCE_AUTO;
+}
+
+/* An option that the source would ignore is more likely a misunderstanding. */
+static fl_status refuse_label_options(const fl_source_opts *opts, fl_error *err)
+{
+    const char *name = opts->columns.count > 0              ? "columns"
+                       : opts->label_type != FL_LABELS_AUTO ? "label_type"
+                       : opts->label_from != FL_FROM_AUTO && opts->label_from != FL_FROM_NOWHERE
+                           ? "label_from"
+                       : opts->tag_separator ? "tag_separator"
+                       : opts->blank_label   ? "blank_label"
+                       : opts->pattern       ? "pattern"
+                       : opts->delimiter     ? "delimiter"
+                       : opts->skip_rows > 0 ? "skip_rows"
+                       : opts->mask_column   ? "mask_column"
+                                             : NULL;
+    if (name)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is for label lists, but source.path names annotations", name);
+    return FL_OK;
+}
+
+fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *err)
+{
+    assert(fl_format_has_annotations(builder->format));
+    const annotation_layout *layout = layouts;
+    while (layout->format != builder->format)
+        layout++;
+    FL_TRY(refuse_label_options(builder->opts, err));
+    if (!layout->list)
+        return fl_fail(err, FL_ERR_VALUE, "this format is not read yet");
+    fl_annotator annotator = {0};
+    fl_status status = fl_annotator_start(&annotator, builder, err);
+    if (status == FL_OK)
+        status = layout->list(&annotator, log, err);
+    if (status == FL_OK)
+        status = fl_annotator_finish(&annotator, log, err);
+    fl_annotator_free(&annotator);
+    return status;
+}
+
+fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    const char *name = opts->keep_crowds                             ? "keep_crowds"
+                       : opts->drop_difficult                        ? "drop_difficult"
+                       : opts->drop_empty                            ? "drop_empty"
+                       : opts->keep_class_ids                        ? "keep_class_ids"
+                       : opts->min_keypoints > 0                     ? "min_keypoints"
+                       : opts->flip_order.count > 0                  ? "flip_order"
+                       : opts->object_order != FL_OBJECTS_AS_IN_FILE ? "object_order"
+                                                                     : NULL;
+    if (name && !builder->annotation_column.is_inline)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.%s is for annotated objects, but this source has none; name a COCO "
+                       "file or a data.yaml, or set source.format to coco, yolo or voc",
+                       name);
+    return FL_OK;
+}

@@ -1,0 +1,27 @@
+/* The layouts whose images come with objects: boxes, and perhaps masks and keypoints.
+ *
+ *     formats.c      which format a path has, and the options that only these layouts take
+ *     annotator.c    the options, labels and problems, for every format
+ *     flip_order.c   which keypoints a flip swaps
+ *
+ * - A sample's label is FL_NO_LABEL. The dataset's classes are those of the objects.
+ * - A folder is read as annotations only if source.format says so, since it may be a class tree.
+ * - An object that cannot be used is left out with a warning, and is counted as a fault. */
+#pragma once
+
+#include "pipeline/dataset/layouts/annotations/annotator.h"
+
+static inline bool fl_format_has_annotations(fl_source_format format)
+{
+    return format == FL_SOURCE_COCO || format == FL_SOURCE_YOLO || format == FL_SOURCE_VOC;
+}
+
+/* The format of the file that `source.path` names, which starts with those bytes, or FL_SOURCE_AUTO
+ * if it holds no annotations. */
+fl_source_format fl_annotations_recognise_file(const fl_source_opts *opts, fl_bytes start);
+
+/* The builder has the format. */
+fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *err);
+
+/* After any source has been listed: refuses an option for annotations if it has none. */
+fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err);
