@@ -1,5 +1,6 @@
 feedline_import(archive libarchive)
 feedline_import(deflate libdeflate)
+feedline_import(expat expat)
 feedline_import(utf8proc libutf8proc)
 feedline_import(zstd libzstd)
 find_library(snappy_library snappy REQUIRED) # only some builds of it have a pkg-config file
@@ -10,5 +11,6 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
+    layouts/annotations/voc layouts/annotations/yolo USES fl_yaml PkgConfig::expat
     USES fl_listing PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)

@@ -26,6 +26,7 @@ typedef struct {
 
 static void record_image(checker *check, int64_t index, fl_size size)
 {
+    check->result->sizes[index] = size;
     check->heights[check->image_count] = size.height;
     check->widths[check->image_count++] = size.width;
     int64_t label = FL_NO_LABEL;
@@ -109,9 +110,10 @@ static fl_status allocate(checker *check, size_t count, fl_error *err)
 {
     fl_dataset_check *result = check->result;
     result->faults = fl_arena_alloc(&result->arena, count * sizeof *result->faults);
+    result->sizes = fl_arena_alloc(&result->arena, count * sizeof *result->sizes);
     check->heights = fl_arena_alloc(&result->arena, count * sizeof *check->heights);
     check->widths = fl_arena_alloc(&result->arena, count * sizeof *check->widths);
-    if (!result->faults || !check->heights || !check->widths)
+    if (!result->faults || !result->sizes || !check->heights || !check->widths)
         return fl_fail_memory(err);
     int classes = fl_dataset_classes(check->pipeline->dataset).count;
     if (classes == 0 || fl_dataset_label_format(check->pipeline->dataset).columns > 0)

@@ -10,6 +10,7 @@ typedef struct {
 typedef struct {
     const char **faults; /* for each sample, why it cannot be used, or NULL */
     int64_t fault_count;
+    fl_size *sizes;          /* for each sample, that of its upright image, or zeros */
     fl_spread height, width; /* of the upright images that decode; zeros if none does */
     int64_t bytes;           /* of the files that could be read */
     /* For each named class, its samples that decode. NULL if the labels are not classes. */

@@ -1,8 +1,8 @@
 /* The steps of loading a recipe, for this folder's own use. */
 #pragma once
 
-#include "pipeline/yaml/node.h"
 #include "pipeline/recipe/recipe.h"
+#include "pipeline/yaml/node.h"
 
 /* Rewrites each item of the `stages` list, however it was abbreviated, as a map of options whose
  * key is the name of a known stage. Doing so twice is harmless. */

@@ -1,8 +1,8 @@
 /* The recipe's `storage` section. */
 #pragma once
 
-#include "pipeline/yaml/node.h"
 #include "pipeline/recipe/recipe.h"
+#include "pipeline/yaml/node.h"
 
 extern const fl_option fl_storage_options[];
 

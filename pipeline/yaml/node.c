@@ -239,8 +239,7 @@ static fl_status read_stream(reader *r, fl_node **root)
         FL_TRY(read_node(r, 0, &document));
         FL_TRY(advance(r));
         if (document->kind != FL_NODE_NULL && (*root)->kind != FL_NODE_NULL)
-            return fl_fail_at(r->err, document->place,
-                              "a second document; a file holds only one");
+            return fl_fail_at(r->err, document->place, "a second document; a file holds only one");
         if (document->kind != FL_NODE_NULL)
             *root = document;
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "clients/cli/command.h"
+#include "clients/cli/object_report.h"
 #include "clients/cli/pipelines.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/cli/window_report.h"
@@ -19,8 +20,10 @@ typedef struct {
 } check_flags;
 
 static const fl_flag flags[] = {
-    FL_FLAG(check_flags, files, SWITCH,
-            .help = "decode every file; list the bad ones, the classes, sizes and mask values"),
+    FL_FLAG(
+        check_flags, files, SWITCH,
+        .help =
+            "decode every file; list the bad ones, classes, sizes, mask values and faulty boxes"),
     {0},
 };
 
@@ -143,9 +146,10 @@ static void print_faults(const fl_dataset *dataset, const fl_dataset_check *resu
 static void print_result(const fl_dataset *dataset, const fl_dataset_check *result)
 {
     int64_t size = fl_dataset_size(dataset), sound = size - result->fault_count;
-    if (result->class_sizes)
+    bool has_own_labels = !fl_dataset_annotations(dataset);
+    if (has_own_labels && result->class_sizes)
         print_classes(dataset, result);
-    else if (fl_dataset_label_format(dataset).columns == 0)
+    else if (has_own_labels && fl_dataset_label_format(dataset).columns == 0)
         print_label_range(dataset);
     fl_print("%" PRId64 " of %" PRId64 " files decode; %.1f MB read", sound, size,
              (double)result->bytes / 1e6);
@@ -188,6 +192,7 @@ static fl_status check_files(const fl_pipeline *pipeline, fl_error *err)
     if (status == FL_OK) {
         print_result(pipeline->dataset, &result);
         print_mask_values(&pipeline->schema, &result.mask_values);
+        status = fl_object_report_problems(pipeline->dataset, result.sizes, err);
     }
     int64_t bad = result.fault_count, lost = fl_dataset_faults(pipeline->dataset);
     fl_dataset_check_free(&result);
@@ -236,6 +241,8 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     print_declared_fields(&pipeline->schema);
     bool has_window = pipeline->recipe->sampler.window > 0;
     fl_status status = has_window ? fl_window_report_print(pipeline, err) : FL_OK;
+    if (status == FL_OK)
+        status = fl_object_report_counts(pipeline->dataset, every_file, err);
     if (status == FL_OK && every_file)
         status = check_files(pipeline, err);
     if (status == FL_OK)

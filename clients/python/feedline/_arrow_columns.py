@@ -78,6 +78,17 @@ def _class_names(feature: Any) -> list[str]:
     return _class_names(feature.get("feature")) if "_type" in feature else []
 
 
+def _keyed_class_names(feature: Any) -> dict[str, list[str]]:
+    """Of the ClassLabels in a struct, or in a list of structs."""
+    if isinstance(feature, list) and len(feature) == 1:
+        return _keyed_class_names(feature[0])
+    if not isinstance(feature, dict):
+        return {}
+    if "_type" in feature:
+        return _keyed_class_names(feature.get("feature"))
+    return {key: names for key, member in feature.items() if (names := _class_names(member))}
+
+
 def _has_categories(kind: Any, is_categorical: bool) -> bool:
     """Other dictionaries are a mere encoding, and hold the names that occur in any order."""
     kind = kind.value_type if _is(kind, _LIST) else kind
@@ -105,6 +116,7 @@ def describe(schema: Any, read: Callable[[str], Any]) -> list[Column]:
     for part in schema:
         column = Column(part.name, _cell_type(part.type), _class_names(features.get(part.name)))
         column.is_image = _is_image(_plain_type(part.type))
+        column.keyed_classes = _keyed_class_names(features.get(part.name))
         if column.type != "bytes" and _holds_bytes(part.type):
             column.omission = f"it is of type {part.type}, and a row has one value of bytes at most"
         elif counts[part.name] > 1:

@@ -25,6 +25,7 @@ class Column:
     is_image: bool = False  # Hugging Face's pair of bytes and a path
     is_large: bool = False  # it is a field only if it is asked for
     omission: str = ""  # why it has no cells
+    keyed_classes: dict[str, list[str]] = field(default_factory=dict)  # of its structs' members
 
 
 @dataclass

@@ -235,7 +235,9 @@ def _unite(tables: Sequence[_Table], wanted: str) -> dict[str, Column]:
     united: dict[str, Column] = {}
     for table in tables:
         for name, own in table.columns.items():
-            column = united.setdefault(name, Column(name, "null", own.classes))
+            column = united.setdefault(
+                name, Column(name, "null", own.classes, keyed_classes=own.keyed_classes)
+            )
             types = {column.type, own.type} - {"null"}
             if column.type == "null":
                 column.type, column.is_image = own.type, own.is_image
@@ -245,7 +247,7 @@ def _unite(tables: Sequence[_Table], wanted: str) -> dict[str, Column]:
                 column.omission = f"it has another type in {table.path} than in the files before"
             if own.classes != column.classes and column.type in ("text", "texts"):
                 column.classes = []  # the cells are names, whatever each file's categories are
-            elif own.classes != column.classes:
+            elif (own.classes, own.keyed_classes) != (column.classes, column.keyed_classes):
                 column.omission = (
                     f"it has other class names in {table.path} than in the files before; "
                     "source.parts unites classes by name"

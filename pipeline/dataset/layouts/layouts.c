@@ -207,8 +207,10 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
-    if (kind == FL_PATH_FOLDER)
+    if (kind == FL_PATH_FOLDER) {
         fl_table_warn_of_tree(builder, log);
+        fl_annotations_warn_of_tree(builder, log);
+    }
     FL_TRY(fl_warn_of_mistakes(builder, log, err));
     return fl_masks_finish(builder, log, err);
 }

@@ -18,6 +18,10 @@ typedef enum {
     FL_PROBLEM_KIND_COUNT
 } fl_problem_kind;
 
+/* In pixels. A corner and a side that were each rounded can add up to a little more than the image,
+ * and the box then does not count as overhanging. */
+#define FL_BOX_SLACK 0.0101
+
 enum { FL_MAX_PROBLEM_EXAMPLES = 1000 };
 
 typedef struct {

@@ -44,6 +44,21 @@ static const char *const object_order_names[] = {
     NULL,
 };
 
+static const char *const box_format_names[] = {
+    [FL_BOXES_NONE] = "none",
+    [FL_BOXES_XYWH] = "xywh",
+    [FL_BOXES_XYXY] = "xyxy",
+    [FL_BOXES_CXCYWH] = "cxcywh",
+    NULL,
+};
+
+static const char *const box_unit_names[] = {
+    [FL_BOXES_UNSTATED] = "auto",
+    [FL_BOXES_IN_PIXELS] = "pixels",
+    [FL_BOXES_IN_SHARES] = "shares",
+    NULL,
+};
+
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
            .help =
@@ -95,6 +110,19 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, mask_column, TEXT,
            .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
                    "mask's extension, such as seg.png"),
+    FL_OPT(fl_source_opts, subset, TEXT, .no_fingerprint = true,
+           .help = "of YOLO: train, val or test, and without it train; of Pascal VOC: a name in "
+                   "ImageSets/Main, a folder or all, and without it all"),
+    FL_OPT(fl_source_opts, one_based_corners, BOOL, .def = "false",
+           .help = "subtract 1 from Pascal VOC's xmin and ymin, which count pixels from 1"),
+    FL_OPT(fl_source_opts, box_format, ENUM, .def = "none", .names = box_format_names,
+           .help = "reads a table's boxes, and says what their four numbers are"),
+    FL_OPT(fl_source_opts, box_coordinates, ENUM, .def = "auto", .names = box_unit_names,
+           .help = "whether those are pixels or shares of the image's sides; auto is pixels, but "
+                   "refuses numbers that look like shares"),
+    FL_OPT(fl_source_opts, box_columns, TEXTS, .max_count = 2,
+           .help = "a table's lists of boxes and then of their classes, such as [objects.bbox, "
+                   "objects.category]; without it, the evident ones"),
     FL_OPT(fl_source_opts, keep_crowds, BOOL, .def = "false",
            .help = "keep the annotated objects that are marked as crowds"),
     FL_OPT(fl_source_opts, drop_difficult, BOOL, .def = "false",

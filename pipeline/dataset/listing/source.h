@@ -36,6 +36,10 @@ typedef enum {
     FL_OBJECTS_SMALLEST_FIRST
 } fl_object_order;
 
+typedef enum { FL_BOXES_NONE, FL_BOXES_XYWH, FL_BOXES_XYXY, FL_BOXES_CXCYWH } fl_source_box_format;
+
+typedef enum { FL_BOXES_UNSTATED, FL_BOXES_IN_PIXELS, FL_BOXES_IN_SHARES } fl_source_box_unit;
+
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
 /* The recipe's `source.split` section. */
@@ -95,10 +99,14 @@ typedef struct fl_source_opts {
     fl_texts columns;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
+    const char *subset;
+    fl_texts box_columns;
+    fl_source_box_format box_format;
+    fl_source_box_unit box_coordinates;
     fl_ints flip_order;
     fl_object_order object_order;
     int min_keypoints;
-    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty;
+    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty, one_based_corners;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;

@@ -293,17 +293,34 @@ static fl_status read_whole(const fl_zip_storage *zips, place at, fl_buffer *byt
     return status;
 }
 
-/* Under the lock. The last one is kept, because a list is opened several times. */
-static fl_status make_last_opened(fl_zip_storage *zips, place at, fl_error *err)
+/* The last one is kept, because a list is opened several times. NULL if that is another. */
+static fl_opened_member *reopen_last(fl_zip_storage *zips, place at)
 {
-    if (zips->last_opened && zips->last_opened->entry == at.entry)
-        return FL_OK;
-    release(zips->last_opened);
-    if (!(zips->last_opened = malloc(sizeof *zips->last_opened)))
+    pthread_mutex_lock(&zips->lock);
+    fl_opened_member *last = zips->last_opened;
+    bool is_same = last && last->entry == at.entry;
+    if (is_same)
+        last->references++;
+    pthread_mutex_unlock(&zips->lock);
+    return is_same ? last : NULL;
+}
+
+/* Reads without the lock, since many threads open label files at once. */
+static fl_status open_anew(fl_zip_storage *zips, place at, fl_opened_member **opened, fl_error *err)
+{
+    fl_opened_member *member = malloc(sizeof *member);
+    if (!member)
         return fl_fail_memory(err);
-    *zips->last_opened = (fl_opened_member){.info = info_of(at), .references = 1};
-    FL_TRY(read_whole(zips, at, &zips->last_opened->bytes, err));
-    zips->last_opened->entry = at.entry;
+    *member = (fl_opened_member){.entry = at.entry, .info = info_of(at), .references = 1};
+    if (read_whole(zips, at, &member->bytes, err) != FL_OK) {
+        release(member);
+        return err->status;
+    }
+    member->references++;
+    pthread_mutex_lock(&zips->lock);
+    release(zips->last_opened);
+    zips->last_opened = *opened = member;
+    pthread_mutex_unlock(&zips->lock);
     return FL_OK;
 }
 
@@ -317,14 +334,11 @@ static fl_status open_member(const fl_storage *storage, const char *path, fl_obj
         return fl_storage_open(zips->parent, path, object, err);
     if (at.entry->kind != FL_ZIP_FILE)
         return fl_fail(err, FL_ERR_VALUE, "not a regular file");
-    pthread_mutex_lock(&zips->lock);
-    fl_status status = make_last_opened(zips, at, err);
-    if (status == FL_OK) {
-        zips->last_opened->references++;
-        object->handle = (intptr_t)zips->last_opened;
-    }
-    pthread_mutex_unlock(&zips->lock);
-    return status;
+    fl_opened_member *member = reopen_last(zips, at);
+    if (!member)
+        FL_TRY(open_anew(zips, at, &member, err));
+    object->handle = (intptr_t)member;
+    return FL_OK;
 }
 
 static fl_opened_member *member_of(fl_object object)

@@ -107,6 +107,18 @@ fl_status fl_annotator_report(fl_annotator *annotator, fl_problem_kind kind,
                 : fl_fail_memory(err);
 }
 
+fl_status fl_annotator_refuse_if_all_wrong(const fl_annotator *annotator, fl_error *err)
+{
+    if (annotator->builder->annotation_column.ends.size > 0 ||
+        annotator->empty_images + annotator->few_keypoints > 0)
+        return FL_OK;
+    for (fl_problem_kind kind = FL_PROBLEM_BAD_IMAGE; kind <= FL_PROBLEM_NO_IMAGE; kind++)
+        if (annotator->examples[kind].size > 0)
+            return fl_fail(err, FL_ERR_VALUE, "no image can be used; the first fault is in %s",
+                           *(const char *const *)annotator->examples[kind].data);
+    return FL_OK;
+}
+
 /* Objects */
 
 static fl_status check_box(fl_annotator *annotator, const fl_parsed_image *image,
@@ -117,8 +129,7 @@ static fl_status check_box(fl_annotator *annotator, const fl_parsed_image *image
     bool in_shares = annotation->is_in_shares, has_size = in_shares || annotation->size.width > 0;
     double width = in_shares ? 1 : annotation->size.width;
     double height = in_shares ? 1 : annotation->size.height;
-    /* A corner and a side that were each rounded can add up to a little more than the image. */
-    double slack = in_shares ? 1e-4 : 0.0101;
+    double slack = in_shares ? 1e-4 : FL_BOX_SLACK;
     bool is_empty = box.x2 <= box.x1 || box.y2 <= box.y1;
     bool overhangs = box.x1 < -slack || box.y1 < -slack ||
                      (has_size && (box.x2 > width + slack || box.y2 > height + slack));

@@ -72,6 +72,9 @@ fl_status fl_annotator_report(fl_annotator *annotator, fl_problem_kind kind,
                               fl_annotation_place place, fl_error *err, const char *format, ...)
     FL_PRINTF(5);
 
+/* For a layout that leaves images out: if it has added none, fails with the first one's problem. */
+fl_status fl_annotator_refuse_if_all_wrong(const fl_annotator *annotator, fl_error *err);
+
 /* Settles the labels and the builder's classes, and logs what was left out or wrong. A layout whose
  * images have no objects to give, as with captions, may finish without having set a format. */
 fl_status fl_annotator_finish(fl_annotator *annotator, const fl_log *log, fl_error *err);

@@ -2,6 +2,11 @@
 
 #include <assert.h>
 
+#include "pipeline/dataset/layouts/annotations/voc/voc.h"
+#include "pipeline/dataset/layouts/annotations/voc/voc_files.h"
+#include "pipeline/dataset/layouts/annotations/yolo/yolo.h"
+#include "pipeline/dataset/layouts/annotations/yolo/yolo_files.h"
+
 typedef struct {
     fl_source_format format;
     /* Whether a file is of this format, though source.format does not say so; may be NULL. */
@@ -13,8 +18,8 @@ typedef struct {
 static const annotation_layout layouts[] = {
     {FL_SOURCE_COCO},
 
-    {FL_SOURCE_YOLO},
-    {FL_SOURCE_VOC},
+    {FL_SOURCE_YOLO, fl_yolo_recognise, fl_yolo_list},
+    {FL_SOURCE_VOC, NULL, fl_voc_list},
 };
 
 fl_source_format fl_annotations_recognise_file(const fl_source_opts *opts, fl_bytes start)
@@ -65,12 +70,46 @@ fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *
     return status;
 }
 
+void fl_annotations_warn_of_tree(const fl_builder *builder, const fl_log *log)
+{
+    const fl_source_opts *opts = builder->opts;
+    if (opts->format != FL_SOURCE_AUTO || opts->label_from != FL_FROM_AUTO)
+        return;
+    const char *format = fl_voc_is_dataset_folder(opts->storage, opts->path)    ? "voc"
+                         : fl_yolo_is_dataset_folder(opts->storage, opts->path) ? "yolo"
+                                                                                : NULL;
+    if (format)
+        fl_log_warning(log,
+                       "%s: the labels are the folders' names, and the boxes are not read; set "
+                       "source.format to %s to read them, or to tree to keep these labels",
+                       opts->path, format);
+}
+
+static fl_status check_options_of_formats(const fl_builder *builder, fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    if (opts->one_based_corners && builder->format != FL_SOURCE_VOC)
+        return fl_fail(err, FL_ERR_VALUE, "source.one_based_corners is for source.format: voc");
+    if (opts->box_format == FL_BOXES_NONE &&
+        (opts->box_columns.count > 0 || opts->box_coordinates != FL_BOXES_UNSTATED))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a table's boxes need source.box_format too: xywh, xyxy or cxcywh");
+    if (opts->box_format != FL_BOXES_NONE &&
+        (fl_format_has_annotations(builder->format) || !builder->annotation_column.is_inline))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "source.box_format says how a table writes its boxes, but this source is no "
+                       "table; batch.box_format says how they are delivered");
+    return FL_OK;
+}
+
 fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
+    FL_TRY(check_options_of_formats(builder, err));
     const char *name = opts->keep_crowds                             ? "keep_crowds"
                        : opts->drop_difficult                        ? "drop_difficult"
                        : opts->drop_empty                            ? "drop_empty"
+                       : opts->subset                                ? "subset"
                        : opts->keep_class_ids                        ? "keep_class_ids"
                        : opts->min_keypoints > 0                     ? "min_keypoints"
                        : opts->flip_order.count > 0                  ? "flip_order"
@@ -79,7 +118,8 @@ fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
     if (name && !builder->annotation_column.is_inline)
         return fl_fail(err, FL_ERR_VALUE,
                        "source.%s is for annotated objects, but this source has none; name a COCO "
-                       "file or a data.yaml, or set source.format to coco, yolo or voc",
+                       "file or a data.yaml, set source.format to coco, yolo or voc, or for a "
+                       "table set source.box_format",
                        name);
     return FL_OK;
 }

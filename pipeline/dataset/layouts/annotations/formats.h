@@ -2,6 +2,7 @@
  *
  *     formats.c      which format a path has, and the options that only these layouts take
  *     annotator.c    the options, labels and problems, for every format
+ *     yolo/, voc/    the formats with a file for each image, through label_files.c
  *     flip_order.c   which keypoints a flip swaps
  *
  * - A sample's label is FL_NO_LABEL. The dataset's classes are those of the objects.
@@ -22,6 +23,9 @@ fl_source_format fl_annotations_recognise_file(const fl_source_opts *opts, fl_by
 
 /* The builder has the format. */
 fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *err);
+
+/* For a folder that has been read as a class tree: warns if it looks like one of these. */
+void fl_annotations_warn_of_tree(const fl_builder *builder, const fl_log *log);
 
 /* After any source has been listed: refuses an option for annotations if it has none. */
 fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err);

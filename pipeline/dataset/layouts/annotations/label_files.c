@@ -103,7 +103,9 @@ fl_status fl_paths_set_root(const fl_paths *images, fl_builder *builder, fl_erro
 const char *fl_path_from_root(const fl_builder *builder, const char *path)
 {
     size_t length = strlen(builder->root);
-    return would_change_as_name(path, length) ? path : path + length + (length > 0) * strspn(path + length, "/");
+    return would_change_as_name(path, length)
+               ? path
+               : path + length + (length > 0) * strspn(path + length, "/");
 }
 
 /* Walking a folder */

@@ -54,6 +54,36 @@ static fl_status read_array(reader *in, const json_t *place, int64_t size, fl_bu
 
 /* Columns and files */
 
+static fl_status read_names(reader *in, json_t *list, fl_texts *texts, fl_error *err)
+{
+    size_t count = json_array_size(list);
+    const char **names = fl_arena_alloc(&in->table->builder->arena, count * sizeof *names);
+    if (!names)
+        return fl_fail_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        names[i] = json_string_value(json_array_get(list, i));
+        FL_TRY(copy_text(in, &names[i], err));
+    }
+    *texts = (fl_texts){(int)count, names};
+    return FL_OK;
+}
+
+static fl_status read_keyed_classes(reader *in, json_t *by_key, fl_table_column *column,
+                                    fl_error *err)
+{
+    fl_keyed_classes *next =
+        fl_arena_alloc(&in->table->builder->arena, json_object_size(by_key) * sizeof *next);
+    if (!(column->keyed_classes = next))
+        return fl_fail_memory(err);
+    for (void *at = json_object_iter(by_key); at; at = json_object_iter_next(by_key, at), next++) {
+        next->key = json_object_iter_key(at);
+        FL_TRY(copy_text(in, &next->key, err));
+        FL_TRY(read_names(in, json_object_iter_value(at), &next->classes, err));
+        column->keyed_class_count++;
+    }
+    return FL_OK;
+}
+
 static fl_status add_column(reader *in, json_t *about, fl_error *err)
 {
     const char *name, *type, *omission;
@@ -72,16 +102,8 @@ static fl_status add_column(reader *in, json_t *about, fl_error *err)
     column->is_large = is_large;
     FL_TRY(copy_text(in, &omission, err));
     column->omission = *omission ? omission : NULL;
-    size_t count = json_array_size(classes);
-    const char **names = fl_arena_alloc(&in->table->builder->arena, count * sizeof *names);
-    if (!names)
-        return fl_fail_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        names[i] = json_string_value(json_array_get(classes, i));
-        FL_TRY(copy_text(in, &names[i], err));
-    }
-    column->classes = (fl_texts){(int)count, names};
-    return FL_OK;
+    FL_TRY(read_names(in, classes, &column->classes, err));
+    return read_keyed_classes(in, json_object_get(about, "keyed_classes"), column, err);
 }
 
 static fl_status read_bulk(reader *in, json_t *ranges, fl_container *container, fl_error *err)

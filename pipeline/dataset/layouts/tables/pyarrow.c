@@ -158,6 +158,8 @@ static json_t *wanted_columns(const fl_source_opts *opts)
         json_array_append_new(names, json_string(opts->columns.at[i]));
     for (int i = 0; i < opts->field_count; i++)
         json_array_append_new(names, json_string(opts->fields[i].from));
+    for (int i = 0; i < opts->box_columns.count; i++)
+        json_array_append_new(names, json_string(opts->box_columns.at[i]));
     json_array_append_new(names, json_string(opts->mask_column));
     return names;
 }

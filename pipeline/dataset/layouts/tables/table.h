@@ -7,9 +7,11 @@
  *     column_file.c    reads a column file, from there or from the trainer
  *     table_columns.c  chooses the image's and the labels' columns
  *     table_labels.c   makes labels of those columns
+ *     table_boxes.c    makes annotations of the columns of boxes
  *     table_layout.c   turns the rows into samples
  *
- * - Sample N is row N. No row is left out here, since users look rows up by `indices`.
+ * - Sample N is row N. No row is left out here, since users look rows up by `indices`, unless it
+ *   is for its boxes. `image_ids` then still names it.
  * - Small values are kept as text, which is how a label list has them, so both share the code for
  *   labels and fields. Bytes are never copied: their cells say where they lie.
  *
@@ -50,9 +52,17 @@ typedef struct {
     size_t chunk_count;
 } fl_parquet_span;
 
+/* The classes that the integers under a key of a struct stand for. */
+typedef struct {
+    const char *key;
+    fl_texts classes;
+} fl_keyed_classes;
+
 typedef struct {
     const char *name;
     fl_cell_type type;
+    int keyed_class_count;
+    const fl_keyed_classes *keyed_classes;
     fl_texts classes;     /* that its integers stand for, or that its texts are among */
     bool is_image;        /* Hugging Face's pair: the extents are the bytes, the texts the path */
     bool is_large;        /* too costly to locate unless the recipe names it */
@@ -121,7 +131,7 @@ void fl_table_free(fl_table *table);
 
 fl_status fl_table_read_json_lines(fl_table *table, const char *path, fl_error *err);
 
-/* The first row has the headings, of which `heading` is one. */
+/* The first row has the headings, of which `heading` is one. If that is NULL, there are several. */
 fl_status fl_table_read_csv(fl_table *table, const char *path, const char *heading, fl_error *err);
 
 typedef struct {

@@ -62,7 +62,8 @@ static fl_status match_member(void *context, fl_bytes key, fl_bytes value, fl_er
     return FL_OK;
 }
 
-/* Replaces a struct by the JSON under its key. Unlike fl_json_find_key, it keeps "1" and 1 apart. */
+/* Replaces a struct by the JSON under its key. Unlike fl_json_find_key, it keeps "1" and 1 apart.
+ */
 static fl_status take_member(fl_bytes *value, const char *key, fl_buffer *scratch, fl_error *err)
 {
     member_search search = {key};
@@ -101,9 +102,9 @@ static fl_status read_number(fl_bytes value, double *number, fl_error *err)
 /* Which columns */
 
 static const char *const box_names[] = {"bbox", "bboxes", "box", "boxes", NULL};
-static const char *const class_names[] = {
-    "category", "categories", "category_id", "category_ids", "label",    "labels",
-    "class",    "classes",    "class_id",    "class_ids",    "class_labels", NULL};
+static const char *const class_names[] = {"category", "categories", "category_id",  "category_ids",
+                                          "label",    "labels",     "class",        "classes",
+                                          "class_id", "class_ids",  "class_labels", NULL};
 static const char *const crowd_names[] = {"iscrowd", "is_crowd", NULL};
 
 /* By the first of its rows that is not empty. */
@@ -410,9 +411,9 @@ static int64_t count_in(const box_reader *reader, int column, int64_t row, int64
 
 static fl_annotation describe_image(const box_reader *reader, int64_t row)
 {
-    fl_annotation annotation = {
-        .is_in_shares = reader->table->builder->opts->box_coordinates == FL_BOXES_IN_SHARES,
-        .count = (int)(reader->objects.size / sizeof(fl_parsed_object))};
+    fl_annotation annotation = {.is_in_shares = reader->table->builder->opts->box_coordinates ==
+                                                FL_BOXES_IN_SHARES,
+                                .count = (int)(reader->objects.size / sizeof(fl_parsed_object))};
     if (reader->has_text_ids)
         annotation.text_id = cell_of(reader, reader->id_column, row);
     else
@@ -493,13 +494,14 @@ fl_status fl_table_add_boxes(const fl_table *table, const fl_box_columns *column
                              fl_error *err)
 {
     int text_ids = find_typed_column(table, "image_id", FL_CELLS_TEXT);
-    box_reader reader = {
-        .table = table,
-        .columns = columns,
-        .has_text_ids = text_ids >= 0,
-        .id_column = text_ids >= 0 ? text_ids : find_typed_column(table, "image_id", FL_CELLS_INTEGER),
-        .width_column = find_typed_column(table, "width", FL_CELLS_INTEGER),
-        .height_column = find_typed_column(table, "height", FL_CELLS_INTEGER)};
+    box_reader reader = {.table = table,
+                         .columns = columns,
+                         .has_text_ids = text_ids >= 0,
+                         .id_column = text_ids >= 0
+                                          ? text_ids
+                                          : find_typed_column(table, "image_id", FL_CELLS_INTEGER),
+                         .width_column = find_typed_column(table, "width", FL_CELLS_INTEGER),
+                         .height_column = find_typed_column(table, "height", FL_CELLS_INTEGER)};
     fl_status status = add_rows(&reader, is_kept, err);
     fl_annotator_free(&reader.annotator);
     fl_classes_free(&reader.classes);

@@ -14,11 +14,6 @@ typedef struct {
     fl_object_list boxes, classes, crowds;
 } fl_box_columns;
 
-static inline bool fl_source_has_box_columns(const fl_source_opts *opts)
-{
-    return opts->box_format != FL_BOXES_NONE;
-}
-
 /* Follows `source.box_columns`, or else takes the one evident choice. */
 fl_status fl_table_find_boxes(const fl_table *table, fl_box_columns *columns, fl_error *err);
 

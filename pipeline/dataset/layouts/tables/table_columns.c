@@ -245,7 +245,8 @@ static fl_status choose_label(const fl_table *table, fl_table_roles *roles, int 
                               fl_error *err)
 {
     const fl_source_opts *opts = table->builder->opts;
-    if (fl_label_is_from_path(opts) || opts->label_from == FL_FROM_NOWHERE)
+    if (fl_label_is_from_path(opts) || opts->label_from == FL_FROM_NOWHERE ||
+        opts->box_format != FL_BOXES_NONE)
         return FL_OK;
     choice found = choose(table, roles, rank_as_label);
     if (found.rival < 0) {

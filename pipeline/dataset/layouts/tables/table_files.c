@@ -261,6 +261,11 @@ fl_source_format fl_table_recognise_file(const fl_source_opts *opts, fl_bytes st
 {
     if (strcmp(opts->path, FL_TABLE_IN_MEMORY) == 0)
         return FL_SOURCE_ARROW;
+    /* A label list with boxes has JSON in its cells, so it is read as a table. */
+    if (opts->box_format != FL_BOXES_NONE &&
+        (opts->format == FL_SOURCE_LIST || fl_name_has_extension(opts->path, "csv") ||
+         fl_name_has_extension(opts->path, "tsv")))
+        return FL_SOURCE_LIST;
     if (opts->format != FL_SOURCE_AUTO)
         return given_format(opts);
     fl_source_format format = format_by_content(start);
@@ -440,9 +445,11 @@ static fl_status read_text_files(fl_table *table, const fl_table_file *files, si
     bool is_metadata = table->builder->format == FL_SOURCE_IMAGEFOLDER;
     for (const fl_table_file *file = files; file < files + count; file++) {
         FL_TRY(fl_table_start_part(table, file->name, err));
-        fl_status status = is_metadata && fl_name_has_extension(file->path, "csv")
-                               ? fl_table_read_csv(table, file->path, FL_METADATA_PATHS, err)
-                               : fl_table_read_json_lines(table, file->path, err);
+        bool is_csv = table->builder->format == FL_SOURCE_LIST ||
+                      (is_metadata && fl_name_has_extension(file->path, "csv"));
+        fl_status status = is_csv ? fl_table_read_csv(table, file->path,
+                                                      is_metadata ? FL_METADATA_PATHS : NULL, err)
+                                  : fl_table_read_json_lines(table, file->path, err);
         if (status != FL_OK)
             return count > 1 || is_metadata ? fl_error_context(err, "%s", file->name) : status;
     }

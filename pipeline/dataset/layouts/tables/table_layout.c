@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/layouts/lists/list_head.h"
+#include "pipeline/dataset/layouts/tables/table_boxes.h"
 #include "pipeline/dataset/layouts/tables/table_columns.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/tables/table_labels.h"
@@ -15,6 +16,8 @@
 typedef struct {
     fl_table table;
     fl_table_roles roles;
+    fl_box_columns boxes;
+    bool *is_kept;                          /* for each row, if the table has boxes */
     bool is_named[FL_MAX_TABLE_COLUMNS];    /* by a field, or by an option that selects rows */
     bool is_declared[FL_MAX_TABLE_COLUMNS]; /* by a field */
 } table_layout;
@@ -307,12 +310,25 @@ static void log_roles(const table_layout *layout)
     const fl_table *table = &layout->table;
     const fl_source_opts *opts = table->builder->opts;
     fl_ints labels = layout->roles.labels;
-    if (opts->columns.count == 0 && fl_table_column_count(table) > 1 + labels.count)
+    if (opts->columns.count == 0 && !layout->is_kept &&
+        fl_table_column_count(table) > 1 + labels.count)
         fl_log_line(table->log, "%s: the images are in '%s', and %s%s%s; see source.columns",
                     opts->path, fl_table_column_at(table, layout->roles.image)->name,
                     labels.count > 0 ? "the labels in '" : "no column has labels",
                     labels.count > 0 ? fl_table_column_at(table, *labels.at)->name : "",
                     labels.count > 0 ? "'" : "");
+}
+
+static fl_status find_boxes(table_layout *layout, fl_error *err)
+{
+    fl_table *table = &layout->table;
+    if (table->builder->opts->box_format == FL_BOXES_NONE) {
+        fl_table_mention_boxes(table);
+        return FL_OK;
+    }
+    FL_TRY(fl_table_find_boxes(table, &layout->boxes, err));
+    layout->is_kept = fl_arena_alloc(&table->builder->arena, table->rows * sizeof(bool));
+    return layout->is_kept ? FL_OK : fl_fail_memory(err);
 }
 
 static fl_status list(table_layout *layout, fl_table_labels *labels, fl_error *err)
@@ -325,13 +341,18 @@ static fl_status list(table_layout *layout, fl_table_labels *labels, fl_error *e
     if (builder->opts->root)
         builder->root = builder->opts->root;
     FL_TRY(find_named_columns(layout, err));
+    FL_TRY(find_boxes(layout, err));
     FL_TRY(fl_table_choose_roles(table, &layout->roles, err));
     log_roles(layout);
     FL_TRY(keep_label_headings(layout, err));
     FL_TRY(add_samples(layout, labels, err));
     if (layout->roles.mask >= 0)
         FL_TRY(add_references(layout, layout->roles.mask, &builder->masks, err));
+    if (layout->is_kept)
+        FL_TRY(fl_table_add_boxes(table, &layout->boxes, layout->is_kept, err));
     FL_TRY(add_fields(layout, err));
+    if (layout->is_kept)
+        fl_table_remove_samples(table, layout->is_kept);
     if (!table->has_hashed_containers)
         builder->containers.size = 0; /* no value is read from them */
     return builder->images.extents.size > 0 ? FL_OK : fl_list_find_files(builder, table->log, err);

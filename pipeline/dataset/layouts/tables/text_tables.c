@@ -208,7 +208,8 @@ static fl_status look_for_heading(void *context, const fl_csv_row *row, fl_error
     (void)err;
     csv_reader *reader = context;
     for (int i = 0; i < row->cells.count; i++)
-        reader->has_heading |= strcmp(row->cells.at[i], reader->heading) == 0;
+        reader->has_heading |=
+            reader->heading ? strcmp(row->cells.at[i], reader->heading) == 0 : i > 0;
     return FL_OK;
 }
 
@@ -255,6 +256,8 @@ fl_status fl_table_read_csv(fl_table *table, const char *path, const char *headi
         reading.delimiter = *delimiter;
         FL_TRY(fl_csv_read(storage, path, &reading, err));
     }
+    if (!reader.has_heading && !heading)
+        return fl_fail(err, FL_ERR_VALUE, "its first row lacks the columns' headings");
     if (!reader.has_heading)
         return fl_fail(err, FL_ERR_VALUE, "its first row lacks the heading %s", heading);
     reading.max_rows = 0;

@@ -10,9 +10,9 @@
 
 /* Their usual order is the sorted one, in which the annotator numbers classes without ids. */
 static const char *const usual_classes[] = {
-    "aeroplane",   "bicycle", "bird", "boat",        "bottle",    "bus",   "car",
-    "cat",         "chair",   "cow",  "diningtable", "dog",       "horse", "motorbike",
-    "person",      "pottedplant", "sheep", "sofa",   "train",     "tvmonitor", NULL};
+    "aeroplane", "bicycle",     "bird",  "boat",        "bottle", "bus",       "car",
+    "cat",       "chair",       "cow",   "diningtable", "dog",    "horse",     "motorbike",
+    "person",    "pottedplant", "sheep", "sofa",        "train",  "tvmonitor", NULL};
 
 typedef struct {
     fl_annotator *annotator;

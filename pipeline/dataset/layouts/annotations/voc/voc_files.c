@@ -37,12 +37,12 @@ static fl_status find_first(fl_voc_files *files, const char *folder, const char 
                             fl_object_kind wanted, const char **path, fl_error *err)
 {
     for (; *names; names++) {
-        const char *tried;
+        const char *candidate;
         fl_object_kind kind;
-        FL_TRY(fl_path_follow(folder, *names, &files->arena, &tried, err));
-        FL_TRY(fl_path_kind_of(storage_of(files), tried, &kind, err));
+        FL_TRY(fl_path_follow(folder, *names, &files->arena, &candidate, err));
+        FL_TRY(fl_path_kind_of(storage_of(files), candidate, &kind, err));
         if (kind == wanted) {
-            *path = tried;
+            *path = candidate;
             break;
         }
     }
@@ -68,8 +68,8 @@ static fl_status find_root(fl_voc_files *files, fl_error *err)
     fl_object_kind kind;
     FL_TRY(fl_path_kind_of(storage_of(files), path, &kind, err));
     if (kind == FL_OBJECT_FOLDER) {
-        const char *folder = fl_text_format(&files->arena, "%s%s", path,
-                                            *fl_name_base(path) ? "/" : "");
+        const char *folder =
+            fl_text_format(&files->arena, "%s%s", path, *fl_name_base(path) ? "/" : "");
         if (!folder)
             return fl_fail_memory(err);
         bool is_of_xml = fl_text_find(last_part(folder), xml_folders) >= 0;
@@ -103,9 +103,9 @@ static fl_status find_subset(fl_voc_files *files, const char *subset, fl_error *
     if (files->id_file || !fl_folder_can_be_listed(files->root))
         return FL_OK;
     fl_split_name split = fl_split_named(subset);
-    const char *folder = NULL, *names[] = {fl_text_format(&files->arena, "%s/", subset),
-                                           split == FL_SPLIT_VAL ? "valid/" : NULL, "validation/",
-                                           NULL};
+    const char *folder = NULL,
+               *names[] = {fl_text_format(&files->arena, "%s/", subset),
+                           split == FL_SPLIT_VAL ? "valid/" : NULL, "validation/", NULL};
     if (!*names)
         return fl_fail_memory(err);
     FL_TRY(find_first(files, files->root, names, FL_OBJECT_FOLDER, &folder, err));

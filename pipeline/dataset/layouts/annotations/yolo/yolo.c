@@ -74,6 +74,13 @@ static fl_status start(yolo_layout *layout, fl_error *err)
         fl_category category = {.name = config->names.at[i], .has_id = true, .id = config->ids[i]};
         FL_TRY(fl_annotator_add_category(layout->annotator, category, &(int64_t){0}, err));
     }
+    const fl_source_opts *opts = layout->files.builder->opts;
+    if (config->ids[config->names.count - 1] >= config->names.count && !opts->keep_class_ids &&
+        opts->classes.count == 0)
+        fl_log_line(layout->files.log,
+                    "%s: the classes' numbers have gaps, so labels are positions among them; "
+                    "source.keep_class_ids keeps the numbers",
+                    opts->path);
     return fl_paths_set_root(images, layout->files.builder, err);
 }
 
@@ -144,7 +151,8 @@ static const char *use_listed_label(yolo_layout *layout, const char *path)
 static fl_status parse_file(void *context, fl_bytes text, fl_arena *arena, void *rows,
                             fl_error *err)
 {
-    return fl_yolo_rows_parse(text, &((const yolo_layout *)context)->files.config, arena, rows, err);
+    return fl_yolo_rows_parse(text, &((const yolo_layout *)context)->files.config, arena, rows,
+                              err);
 }
 
 static fl_status add_image(yolo_layout *layout, const char *path, const char *label,
@@ -187,10 +195,9 @@ static fl_status take_file(void *context, size_t index, void *rows, const fl_err
             image);
     if (failure) {
         layout->missing++;
-        FL_TRY(fl_annotator_report(layout->annotator, FL_PROBLEM_MISSING_FILE,
-                                   (fl_annotation_place){label}, err,
-                                   "there is no such file, so %s has no objects",
-                                   fl_name_base(image)));
+        FL_TRY(fl_annotator_report(
+            layout->annotator, FL_PROBLEM_MISSING_FILE, (fl_annotation_place){label}, err,
+            "there is no such file, so %s has no objects", fl_name_base(image)));
     }
     return add_image(layout, image, label, rows, err);
 }

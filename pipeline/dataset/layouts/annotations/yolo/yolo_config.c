@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/dataset/layouts/annotations/flip_order.h"
 #include "pipeline/dataset/layouts/annotations/label_text.h"
 #include "pipeline/support/text.h"
 #include "pipeline/yaml/node.h"
+#include "stages/objects/annotation.h"
 
 const char *const fl_yolo_subset_names[] = {
     [FL_YOLO_TRAIN] = "train", [FL_YOLO_VAL] = "val", [FL_YOLO_TEST] = "test", NULL};
@@ -166,8 +168,8 @@ static fl_status read_classes(const yaml_reader *r)
     if (!count)
         return fl_fail_at(r->err, r->root->place, "it lacks `names`, which lists the classes");
     const char **names;
-    FL_TRY(
-        make_classes(config, config->stated_class_count, r->arena, &names, &(int64_t *){0}, r->err));
+    FL_TRY(make_classes(config, config->stated_class_count, r->arena, &names, &(int64_t *){0},
+                        r->err));
     for (int i = 0; i < config->names.count; i++)
         if (!(names[i] = fl_text_format(r->arena, "class_%d", i)))
             return fl_fail_memory(r->err);
@@ -186,12 +188,10 @@ static fl_status read_flip_order(const yaml_reader *r, const fl_node *node)
     const fl_node *item = node->first;
     for (int i = 0; i < count; i++, item = item->next)
         FL_TRY(read_int(r, item, "an item of `flip_idx`", 0, count - 1, &order[i]));
-    for (int i = 0; i < count; i++)
-        if (order[order[i]] != i)
-            return fl_fail_at(r->err, node->place,
-                              "`flip_idx` must swap keypoints in pairs, but %d becomes %d, which "
-                              "becomes %d",
-                              i, order[i], order[order[i]]);
+    if (fl_flip_order_check((fl_ints){count, order}, count, r->err) != FL_OK) {
+        fl_error_context(r->err, "`flip_idx`");
+        return fl_error_at(r->err, node->place);
+    }
     r->config->flip_order = order;
     return FL_OK;
 }
@@ -207,7 +207,7 @@ static fl_status read_pose(const yaml_reader *r)
         return FL_OK;
     if (shape->kind != FL_NODE_LIST || shape->count != 2)
         return fl_fail_at(r->err, shape->place, "`kpt_shape` must be a pair, such as [17, 3]");
-    FL_TRY(read_int(r, shape->first, "the number of keypoints", 1, FL_MAX_YOLO_KEYPOINTS,
+    FL_TRY(read_int(r, shape->first, "the number of keypoints", 1, FL_MAX_KEYPOINTS,
                     &r->config->keypoint_count));
     FL_TRY(read_int(r, shape->last, "the number of a keypoint's values", 2, 3,
                     &r->config->keypoint_width));

@@ -10,7 +10,7 @@ enum { FL_YOLO_TRAIN, FL_YOLO_VAL, FL_YOLO_TEST, FL_YOLO_SUBSET_COUNT };
 /* By subset, ending in NULL. */
 extern const char *const fl_yolo_subset_names[];
 
-enum { FL_MAX_YOLO_CLASSES = 1 << 20, FL_MAX_YOLO_KEYPOINTS = 1024 };
+enum { FL_MAX_YOLO_CLASSES = 1 << 20 };
 
 /* Paths are as the file has them, but with forward slashes. */
 typedef struct {

@@ -37,17 +37,17 @@ static const char *find_first(const fl_storage *storage, const char *folder,
                               const char *const *names)
 {
     char path[PATH_MAX];
-    while (*names && !(fl_name_join(folder, *names, path, sizeof path) &&
-                       fl_storage_describe(storage, path, &(fl_object_info){0}, &(fl_error){0}) ==
-                           FL_OK))
+    while (*names &&
+           !(fl_name_join(folder, *names, path, sizeof path) &&
+             fl_storage_describe(storage, path, &(fl_object_info){0}, &(fl_error){0}) == FL_OK))
         names++;
     return *names;
 }
 
 bool fl_yolo_is_dataset_folder(const fl_storage *storage, const char *folder)
 {
-    static const char *const signs[] = {"labels",      "train/labels", "valid/labels", "val/labels",
-                                        "test/labels", "obj.names",    NULL};
+    static const char *const signs[] = {
+        "labels", "train/labels", "valid/labels", "val/labels", "test/labels", "obj.names", NULL};
     return find_first(storage, folder, usual_configs) && find_first(storage, folder, signs);
 }
 
@@ -64,6 +64,38 @@ static fl_status find_config(fl_yolo_files *files, const char **path, fl_error *
                        "it has no data.yaml or obj.data; give the path of the file that names the "
                        "classes and the images' folders");
     return fl_path_follow(*path, name, &files->arena, path, err);
+}
+
+/* From an image's path to its label file's */
+
+/* The last folder named images on the way to a file, or NULL. In a zip file, one above it does not
+ * count. */
+static const char *find_images_part(const char *path)
+{
+    static const char part[] = "images/";
+    const char *last = NULL;
+    for (const char *at = path; (at = strstr(at, part)); at++)
+        if ((at == path || at[-1] == '/') && !strcasestr(at, ".zip/"))
+            last = at;
+    return last;
+}
+
+/* `suffix` takes the place of what follows the path's first `length` bytes. */
+static fl_status mirror(const char *path, size_t length, const char *suffix, fl_arena *arena,
+                        const char **mirrored, fl_error *err)
+{
+    char *copy = fl_text_format(arena, "%.*s%s", (int)length, path, suffix);
+    if (!(*mirrored = copy))
+        return fl_fail_memory(err);
+    const char *part = find_images_part(copy);
+    if (part)
+        memcpy(copy + (part - copy), "labels/", strlen("labels/"));
+    return FL_OK;
+}
+
+static fl_status label_of(const char *image, fl_arena *arena, const char **label, fl_error *err)
+{
+    return mirror(image, fl_name_stem_length(image), ".txt", arena, label, err);
 }
 
 /* Paths that lead nowhere */
@@ -85,10 +117,13 @@ static bool is_absolute(const char *path)
     return *path == '/' || fl_is_url(path) || (isalpha((unsigned char)*path) && path[1] == ':');
 }
 
-/* A dataset in a zip file or on a server does not mean this machine's files. */
+/* A dataset in a zip file or on a server does not mean the files around that. */
 static bool may_follow(const fl_yolo_files *files, const char *path)
 {
-    return *path != '/' || !(fl_is_url(files->folder) || strcasestr(files->folder, ".zip/"));
+    const char *zip = strcasestr(files->folder, ".zip/");
+    if (zip && !zip[strlen(".zip/")] && strncmp(path, "..", 2) == 0)
+        return false;
+    return *path != '/' || !(zip || fl_is_url(files->folder));
 }
 
 static fl_status list_bases(fl_yolo_files *files, folder_list *bases, fl_error *err)
@@ -125,8 +160,6 @@ static bool may_shorten(const fl_yolo_files *files, const char *path, const char
     return strspn(path, "./") >= dropped ||
            (dropped == strlen("data/") && strncmp(path, "data/", dropped) == 0);
 }
-
-static fl_status label_of(const char *image, fl_arena *arena, const char **label, fl_error *err);
 
 static fl_status apply(fl_yolo_files *files, rebasing how, const char *written, const char **path,
                        fl_error *err)
@@ -239,36 +272,6 @@ fl_status fl_yolo_files_read_config(fl_yolo_files *files, fl_error *err)
 
 /* Images and their labels */
 
-/* The last folder named images on the way to a file, or NULL. In a zip file, one above it does not
- * count. */
-static const char *find_images_part(const char *path)
-{
-    static const char part[] = "images/";
-    const char *last = NULL;
-    for (const char *at = path; (at = strstr(at, part)); at++)
-        if ((at == path || at[-1] == '/') && !strcasestr(at, ".zip/"))
-            last = at;
-    return last;
-}
-
-/* `suffix` takes the place of what follows the path's first `length` bytes. */
-static fl_status mirror(const char *path, size_t length, const char *suffix, fl_arena *arena,
-                        const char **mirrored, fl_error *err)
-{
-    char *copy = fl_text_format(arena, "%.*s%s", (int)length, path, suffix);
-    if (!(*mirrored = copy))
-        return fl_fail_memory(err);
-    const char *part = find_images_part(copy);
-    if (part)
-        memcpy(copy + (part - copy), "labels/", strlen("labels/"));
-    return FL_OK;
-}
-
-static fl_status label_of(const char *image, fl_arena *arena, const char **label, fl_error *err)
-{
-    return mirror(image, fl_name_stem_length(image), ".txt", arena, label, err);
-}
-
 static fl_status add_label_of(fl_yolo_files *files, const char *image, fl_error *err)
 {
     const char *label;
@@ -304,8 +307,8 @@ static void keep_images(fl_yolo_files *files, size_t first)
 static fl_status add_folder(fl_yolo_files *files, const char *folder, fl_error *err)
 {
     size_t first = fl_paths_count(&files->images);
-    FL_TRY(fl_paths_find(storage_of(files), folder, is_any_image, &files->arena, &files->images,
-                         err));
+    FL_TRY(
+        fl_paths_find(storage_of(files), folder, is_any_image, &files->arena, &files->images, err));
     keep_images(files, first);
     for (size_t i = first; i < fl_paths_count(&files->images); i++)
         FL_TRY(add_label_of(files, fl_paths_at(&files->images)[i], err));
@@ -329,7 +332,7 @@ static fl_status add_lines(fl_yolo_files *files, fl_bytes text, fl_error *err)
     for (char *line; (line = fl_lines_next(&lines));) {
         size_t length = strlen(line);
         if (length > 1 && *line == '"' && line[length - 1] == '"')
-            line++[length - 1] = '\0'; /* Windows' "Copy as path" */
+            line++ [length - 1] = '\0'; /* Windows' "Copy as path" */
         for (char *at = line; (at = strchr(at, '\\'));)
             *at = '/';
         if (*line)
@@ -405,7 +408,8 @@ fl_status fl_yolo_files_find(fl_yolo_files *files, int subset, fl_error *err)
         fl_object_kind kind;
         FL_TRY(locate(files, fl_yolo_subset_names[subset], written.at[i], &path, err));
         FL_TRY(fl_path_kind_of(storage_of(files), path, &kind, err));
-        FL_TRY(kind == FL_OBJECT_FOLDER ? add_folder(files, path, err) : add_list(files, path, err));
+        FL_TRY(kind == FL_OBJECT_FOLDER ? add_folder(files, path, err)
+                                        : add_list(files, path, err));
     }
     return FL_OK;
 }

@@ -13,7 +13,8 @@ typedef struct {
     fl_yolo_config config;
     fl_paths images;
     fl_paths labels; /* where each image's would be */
-    /* All text files in the labels' folders, as far as those hold nothing else and can be listed. */
+    /* All text files in the labels' folders, as far as those hold nothing else and can be listed.
+     */
     fl_paths listed_labels;
     fl_arena arena;
 } fl_yolo_files;

@@ -50,9 +50,8 @@ static int compare_number_with_id(const void *number, const void *id)
 static fl_status read_class(double number, const fl_yolo_config *config, int64_t *label,
                             fl_error *err)
 {
-    const int64_t *ids = config->ids,
-                  *found =
-                      bsearch(&number, ids, config->names.count, sizeof *ids, compare_number_with_id);
+    const int64_t *ids = config->ids, *found = bsearch(&number, ids, config->names.count,
+                                                       sizeof *ids, compare_number_with_id);
     if (!found)
         return fl_fail(err, FL_ERR_VALUE,
                        "the class %g is unknown; `names` has %d, with numbers from %lld to %lld",
@@ -209,7 +208,8 @@ fl_status fl_yolo_rows_parse(fl_bytes text, const fl_yolo_config *config, fl_are
     fl_buffer cells = {0}, found = {0};
     fl_status status = read_rows(text, arena, &cells, &found, err);
     if (status == FL_OK && found.size > 0)
-        status = read_objects((row *)found.data, found.size / sizeof(row), config, arena, rows, err);
+        status =
+            read_objects((row *)found.data, found.size / sizeof(row), config, arena, rows, err);
     fl_buffer_free(&cells);
     fl_buffer_free(&found);
     return status;
