@@ -1,6 +1,7 @@
 feedline_import(archive libarchive)
 feedline_import(deflate libdeflate)
 feedline_import(utf8proc libutf8proc)
+feedline_import(yajl yajl)
 feedline_import(zstd libzstd)
 find_library(snappy_library snappy REQUIRED) # only some builds of it have a pkg-config file
 find_library(csv_library csv REQUIRED) # it has no pkg-config file
@@ -10,5 +11,5 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
-    USES fl_listing PkgConfig::utf8proc ${csv_library})
+    USES fl_listing PkgConfig::yajl PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)

@@ -223,7 +223,7 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
     const fl_listing *view = fl_dataset_listing(listed);
     fl_field_opts selectors[FL_MAX_SELECTORS];
     int count = fl_source_selectors(opts, selectors);
-    int first_field = view->column_count - builder->field_count;
+    int first_field = view->column_count - (view->annotations.column > 0) - builder->field_count;
     for (const fl_field_opts *selector = selectors; selector < selectors + count; selector++) {
         fl_values_reading reading = {.dataset = listed, .field = selector, .log = log};
         reading.source = fl_dataset_find_source(view, selector->from);

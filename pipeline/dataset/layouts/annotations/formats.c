@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "pipeline/dataset/layouts/annotations/coco.h"
+
 typedef struct {
     fl_source_format format;
     /* Whether a file is of this format, though source.format does not say so; may be NULL. */
@@ -11,7 +13,7 @@ typedef struct {
 } annotation_layout;
 
 static const annotation_layout layouts[] = {
-    {FL_SOURCE_COCO},
+    {FL_SOURCE_COCO, fl_coco_recognise, fl_coco_list},
 
     {FL_SOURCE_YOLO},
     {FL_SOURCE_VOC},
