@@ -14,6 +14,8 @@
     X(pad)                 \
     X(flip)                \
     X(grid_sample)         \
+    X(mosaic)              \
+    X(mixup)               \
     X(color_jitter)        \
     X(grayscale)           \
     X(gaussian_blur)       \

@@ -22,14 +22,21 @@ typedef enum {
     FL_ROLE_RESHAPE,
 } fl_stage_role;
 
+/* Another sample, which has been through the stages before this one with draws of its own. */
+typedef struct {
+    int input;
+    fl_plan *plan;
+} fl_partner;
+
 /* What a stage works with while it draws for one image. */
 typedef struct {
     fl_plan *plan;
     int stage;
-    fl_rng rng;       /* this stage's own, for this position */
-    fl_rng slice_rng; /* the same, but alike for every row of the batch */
-    json_t *notes;    /* NULL unless someone asked what was drawn */
-    int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
+    fl_rng rng;                 /* this stage's own, for this position */
+    fl_rng slice_rng;           /* the same, but alike for every row of the batch */
+    json_t *notes;              /* NULL unless someone asked what was drawn */
+    int pillow;                 /* the recipe's: the version of Pillow that a resize must equal */
+    const fl_partner *partners; /* as many as the stage's definition says */
 } fl_draw;
 
 /* Whether a stage has branches, and if so, whether an image takes one or all of them. */
@@ -49,6 +56,8 @@ typedef struct {
     size_t opts_size;
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
+
+    int partners; /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
 
     /* Each callback is optional. */
 

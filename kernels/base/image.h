@@ -62,6 +62,24 @@ static inline fl_rect fl_rect_whole(fl_size size)
     return (fl_rect){0, 0, size.height, size.width};
 }
 
+static inline fl_size fl_rect_size(fl_rect rect)
+{
+    fl_size size = {rect.height, rect.width};
+    return size;
+}
+
+/* The smallest size into which both fit. */
+static inline fl_size fl_size_union(fl_size a, fl_size b)
+{
+    fl_size size = {FL_MAX(a.height, b.height), FL_MAX(a.width, b.width)};
+    return size;
+}
+
+static inline bool fl_size_fits(fl_size inner, fl_size outer)
+{
+    return inner.height <= outer.height && inner.width <= outer.width;
+}
+
 static inline bool fl_size_equal(fl_size a, fl_size b)
 {
     return a.height == b.height && a.width == b.width;

@@ -10,8 +10,7 @@ struct eraser {
     {
         const fl_cuda_target &dst = task.dst;
         const fl_rect &box = task.erase.box;
-        fl_pack_steps steps =
-            fl_pack_steps_for(dst.pack.layout, dst.window.height, dst.window.width, CHANNELS);
+        fl_pack_steps steps = fl_cuda_target_steps(&dst, CHANNELS);
         for (int row = top; row < top + rows; row++)
             for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++)
                 fl_pack_store(dst.data, dst.pack.dtype, fl_pack_place(steps, row, column, c),

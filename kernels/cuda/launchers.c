@@ -18,6 +18,8 @@ fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error 
     case FL_CUDA_WARP_BILINEAR:
     case FL_CUDA_WARP_BICUBIC:
         return fl_cuda_run_warp(batch, stream, err);
+    case FL_CUDA_COMPOSE:
+        return fl_cuda_run_compose(batch, stream, err);
     case FL_CUDA_TONE_FIXED:
     case FL_CUDA_TONE_ADAPTIVE:
         return fl_cuda_run_tone(batch, stream, err);

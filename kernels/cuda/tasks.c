@@ -52,6 +52,12 @@ fl_cuda_kernel fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp)
     return warp->sampling.mode == FL_SAMPLE_BILINEAR ? FL_CUDA_WARP_BILINEAR : FL_CUDA_WARP_NEAREST;
 }
 
+fl_cuda_kernel fl_cuda_task_compose(fl_cuda_task *task, const fl_cuda_layer *layers, int count)
+{
+    task->compose = (fl_cuda_compose){layers, count};
+    return FL_CUDA_COMPOSE;
+}
+
 fl_cuda_kernel fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,
                                  fl_scratch *scratch)
 {

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "kernels/base/scratch.h"
+#include "kernels/formulas/packing.h"
 #include "kernels/image/color.h"
+#include "kernels/image/compose.h"
 #include "kernels/image/erase.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
@@ -15,13 +17,20 @@
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
 
-/* Where a task stores `window` of its output, densely. Every kernel packs as it stores, so the last
- * op of an image writes the batch's row itself. */
+/* Where a task stores `window` of its output. Every kernel packs as it stores, so the last op of an
+ * image writes the batch's row itself. */
 typedef struct {
     void *data;
     fl_rect window;
     fl_pack pack;
+    fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
 } fl_cuda_target;
+
+FL_FORMULA fl_pack_steps fl_cuda_target_steps(const fl_cuda_target *target, int channels)
+{
+    return fl_pack_steps_for(target->pack.layout, target->window.height + target->padding.height,
+                             target->window.width + target->padding.width, channels);
+}
 
 /* Pixel (y, x) becomes the source's (top + y * down, left + x * across), or `fill` where that lies
  * outside its rectangle. */
@@ -64,12 +73,23 @@ typedef struct {
 } fl_cuda_blur;
 
 typedef struct {
+    fl_layer layer;
+    fl_patch pixels; /* holds the layer's source for the window */
+} fl_cuda_layer;
+
+typedef struct {
+    const fl_cuda_layer *layers;
+    int count;
+} fl_cuda_compose;
+
+typedef struct {
     fl_patch src; /* holds at least the source of the window, and needs no FL_ROW_SLACK */
     fl_cuda_target dst;
     union {
         fl_cuda_move move;
         fl_cuda_resample resample;
         fl_warp warp;
+        fl_cuda_compose compose;
         fl_cuda_tone tone;
         fl_color color;
         fl_cuda_sharpen sharpen;
@@ -88,6 +108,7 @@ typedef enum {
     FL_CUDA_WARP_NEAREST,
     FL_CUDA_WARP_BILINEAR,
     FL_CUDA_WARP_BICUBIC,
+    FL_CUDA_COMPOSE,
     FL_CUDA_TONE_FIXED,
     FL_CUDA_TONE_ADAPTIVE,
     FL_CUDA_COLOR,
@@ -117,6 +138,9 @@ fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resa
 
 /* The grid and the knots must be on the device. */
 fl_cuda_kernel fl_cuda_task_warp(fl_cuda_task *task, const fl_warp *warp);
+
+/* The layers and their masks must be on the device. */
+fl_cuda_kernel fl_cuda_task_compose(fl_cuda_task *task, const fl_cuda_layer *layers, int count);
 
 /* Takes from `scratch` as a resample does. */
 fl_cuda_kernel fl_cuda_task_tone(fl_cuda_task *task, const fl_tone *tone, fl_size size,

@@ -17,11 +17,10 @@ template <int CHANNELS>
 FL_DEVICE void fl_store_pixel(const fl_cuda_target &dst, int row, int column, const uint8_t *pixel)
 {
     const fl_pack &pack = dst.pack;
-    int64_t place = (int64_t)row * dst.window.width + column;
-    int64_t at = pack.layout == FL_NCHW ? place : place * CHANNELS;
-    int64_t step = pack.layout == FL_NCHW ? (int64_t)dst.window.height * dst.window.width : 1;
+    fl_pack_steps steps = fl_cuda_target_steps(&dst, CHANNELS);
+    int64_t at = fl_pack_place(steps, row, column, 0);
     FL_UNROLL
-    for (int c = 0; c < CHANNELS; c++, at += step) {
+    for (int c = 0; c < CHANNELS; c++, at += steps.channel) {
         if (pack.dtype == FL_UINT8) {
             ((uint8_t *)dst.data)[at] = pixel[c];
             continue;

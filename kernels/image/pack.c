@@ -26,48 +26,66 @@ static void fill_table(const fl_pack *pack, int channel, table *values)
     }
 }
 
-/* Looks up one channel, writing values of `size` bytes that lie `step` values apart. */
+/* Looks up one channel, writing values of `size` bytes. */
 FL_SPECIALIZED void pack_channel(const table *values, size_t size, const fl_patch *src, int channel,
-                                 char *restrict dst, size_t step)
+                                 char *restrict dst, fl_pack_steps steps)
 {
     for (int y = 0; y < src->rect.height; y++) {
         const uint8_t *in = src->data + y * src->stride + channel;
-        for (int x = 0; x < src->rect.width; x++, in += src->channels, dst += step * size)
-            memcpy(dst, (const char *)values + *in * size, size);
+        char *out = dst + fl_pack_place(steps, y, 0, channel) * size;
+        for (int x = 0; x < src->rect.width; x++, in += src->channels, out += steps.column * size)
+            memcpy(out, (const char *)values + *in * size, size);
     }
 }
 
-void fl_pack_c(const fl_pack *pack, const fl_patch *src, void *dst)
+void fl_pack_c(const fl_pack *pack, const fl_patch *src, fl_size padded, void *dst)
 {
-    size_t size = fl_dtype_size(pack->dtype), plane = (size_t)src->rect.height * src->rect.width;
-    size_t step = pack->layout == FL_NCHW ? 1 : src->channels;
+    size_t size = fl_dtype_size(pack->dtype);
+    fl_pack_steps steps =
+        fl_pack_steps_for(pack->layout, padded.height, padded.width, src->channels);
     for (int c = 0; c < src->channels; c++) {
         table values;
         fill_table(pack, c, &values);
-        char *out = (char *)dst + c * (pack->layout == FL_NCHW ? plane : 1) * size;
         if (size == 1)
-            pack_channel(&values, 1, src, c, out, step);
+            pack_channel(&values, 1, src, c, dst, steps);
         else if (size == 2)
-            pack_channel(&values, 2, src, c, out, step);
+            pack_channel(&values, 2, src, c, dst, steps);
         else
-            pack_channel(&values, 4, src, c, out, step);
+            pack_channel(&values, 4, src, c, dst, steps);
     }
 }
 
-void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst)
+static void clear_padding(const fl_pack *pack, const fl_patch *src, fl_size padded, char *dst)
 {
-    assert(fl_pixel_format_of(src->channels));
-    assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
-    assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
-    kernels->pack(pack, src, dst);
+    int planes = pack->layout == FL_NCHW ? src->channels : 1;
+    size_t pixel = fl_dtype_size(pack->dtype) * (src->channels / planes);
+    size_t used = pixel * src->rect.width, line = pixel * padded.width;
+    for (int plane = 0; plane < planes; plane++, dst += line * padded.height) {
+        for (int y = 0; used < line && y < src->rect.height; y++)
+            memset(dst + y * line + used, 0, line - used);
+        memset(dst + src->rect.height * line, 0, (padded.height - src->rect.height) * line);
+    }
 }
 
-void fl_pack_mask(const fl_patch *src, int64_t *dst)
+void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
+                 fl_size padded, void *dst)
+{
+    assert(fl_pixel_format_of(src->channels) && fl_size_fits(fl_rect_size(src->rect), padded));
+    assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
+    assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
+    kernels->pack(pack, src, padded, dst);
+    clear_padding(pack, src, padded, dst);
+}
+
+void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst)
 {
     assert(fl_pixel_format_of(src->channels) == FL_GREY8);
-    for (int y = 0; y < src->rect.height; y++) {
-        const uint8_t *row = src->data + y * src->stride;
-        for (int x = 0; x < src->rect.width; x++)
-            *dst++ = row[x];
+    assert(fl_size_fits(fl_rect_size(src->rect), padded));
+    for (int y = 0; y < padded.height; y++, dst += padded.width) {
+        int x = 0, width = y < src->rect.height ? src->rect.width : 0;
+        for (const uint8_t *row = width ? src->data + y * src->stride : NULL; x < width; x++)
+            dst[x] = row[x];
+        for (; x < padded.width; x++)
+            dst[x] = fill;
     }
 }

@@ -15,8 +15,10 @@ typedef struct {
     float mean[FL_MAX_CHANNELS], std[FL_MAX_CHANNELS];
 } fl_pack;
 
-/* Writes all of `src`, densely, to `dst`, which is aligned to its dtype. */
-void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src, void *dst);
+/* Fills `dst`, which is aligned to its dtype, with an image of the size `padded`. All of `src` lies
+ * at its top left, and the rest is zeros. */
+void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
+                 fl_size padded, void *dst);
 
-/* The same for a mask, whose labels become int64. */
-void fl_pack_mask(const fl_patch *src, int64_t *dst);
+/* The same for a mask, whose labels become int64 and whose padding is `fill`. */
+void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst);

@@ -95,14 +95,17 @@ FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, bool part
     }
 }
 
-FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_patch *src, char *dst)
+FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_patch *src,
+                               fl_size padded, char *image)
 {
-    int planes = pack->layout == FL_NCHW ? src->channels : 1;
-    size_t length = (size_t)src->rect.width * (src->channels / planes);
-    size_t row_bytes = length * fl_dtype_size(dtype), plane_bytes = row_bytes * src->rect.height;
-    bool stream =
-        plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 && (uintptr_t)dst % 32 == 0;
+    int planes = pack->layout == FL_NCHW ? src->channels : 1, values = src->channels / planes;
+    size_t length = (size_t)src->rect.width * values;
+    size_t row_bytes = (size_t)padded.width * values * fl_dtype_size(dtype);
+    size_t plane_bytes = row_bytes * padded.height;
+    bool stream = plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 &&
+                  row_bytes % 32 == 0 && (uintptr_t)image % 32 == 0;
     for (int c = 0; c < planes; c++) {
+        char *dst = image + c * plane_bytes;
         run plan = plan_run(pack, c, planes < src->channels, stream);
         for (int y = 0; y < src->rect.height; y++, dst += row_bytes) {
             if (planes > 1)
@@ -116,16 +119,16 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
         _mm_sfence();
 }
 
-void fl_pack_avx2(const fl_pack *pack, const fl_patch *src, void *dst)
+void fl_pack_avx2(const fl_pack *pack, const fl_patch *src, fl_size padded, void *dst)
 {
     if (src->rect.width < BLOCK)
-        fl_pack_c(pack, src, dst);
+        fl_pack_c(pack, src, padded, dst);
     else if (pack->dtype == FL_UINT8)
-        pack_image(pack, FL_UINT8, src, dst);
+        pack_image(pack, FL_UINT8, src, padded, dst);
     else if (pack->dtype == FL_FLOAT32)
-        pack_image(pack, FL_FLOAT32, src, dst);
+        pack_image(pack, FL_FLOAT32, src, padded, dst);
     else if (pack->dtype == FL_FLOAT16)
-        pack_image(pack, FL_FLOAT16, src, dst);
+        pack_image(pack, FL_FLOAT16, src, padded, dst);
     else
-        pack_image(pack, FL_BFLOAT16, src, dst);
+        pack_image(pack, FL_BFLOAT16, src, padded, dst);
 }

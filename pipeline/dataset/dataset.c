@@ -641,3 +641,9 @@ void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
     fl_bytes value = fl_dataset_value(dataset, FL_COLUMN_LABEL, index);
     memcpy(label, value.data, value.size);
 }
+
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size)
+{
+    (void)dataset, (void)index, (void)size;
+    return false;
+}

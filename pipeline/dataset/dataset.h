@@ -145,6 +145,9 @@ char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, ch
  * and 0 if each is a file of its own. */
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
 
+/* The size of the sample's image, if the listing has it. The file may prove it wrong. */
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
+
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);
 void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label);

@@ -55,6 +55,7 @@ struct fl_engine {
     pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
     pthread_cond_t can_read, can_work;
     job_queue unread, done;
+    int64_t submitted;
     task_queue free, replaced, resumed, ready;
     int ready_count, busy_readers;
     int deferred_count;       /* parked or resumed */
@@ -162,9 +163,11 @@ static sample_task *next_new_read(fl_engine *e)
     task = pop(&e->free);
     task->job = job;
     task->row = job->next_row++;
-    task->sample.address = (fl_draw_key){.seed = job->slice.seed,
-                                         .epoch = job->slice.epoch,
-                                         .position = job->slice.start + task->row};
+    fl_sample_start(&task->sample,
+                    (fl_draw_key){.seed = job->slice.seed,
+                                  .epoch = job->slice.epoch,
+                                  .position = job->slice.start + task->row},
+                    fl_job_is_measuring(job));
     if (job->failed) { /* skip the rows that have not been started */
         job->unfinished -= tasks_needed(job) - job->next_row;
         job->next_row = tasks_needed(job);
@@ -253,13 +256,34 @@ static void *run_reader(void *argument)
     return NULL;
 }
 
+/* With the lock held. A later pass keeps the job's place in the order of submission. */
+static void start_pass(fl_engine *e, fl_job *job)
+{
+    job->next_row = 0;
+    job->unfinished = tasks_needed(job);
+    fl_job *earlier = NULL, *other;
+    STAILQ_FOREACH (other, &e->unread, link)
+        earlier = other->number < job->number ? other : earlier;
+    if (earlier)
+        STAILQ_INSERT_AFTER(&e->unread, earlier, job, link);
+    else
+        STAILQ_INSERT_HEAD(&e->unread, job, link);
+    wake_reader_if_needed(e);
+}
+
 static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans,
                        fl_thread_counters *counters)
 {
-    fl_job_finish(job, spare_plans, counters);
+    bool goes_again = fl_job_start_next_pass(job);
+    if (!goes_again)
+        fl_job_finish(job, spare_plans, counters);
     pthread_mutex_lock(&e->lock);
-    STAILQ_INSERT_TAIL(&e->done, job, link);
-    fl_event_raise(e->event);
+    if (goes_again) {
+        start_pass(e, job);
+    } else {
+        STAILQ_INSERT_TAIL(&e->done, job, link);
+        fl_event_raise(e->event);
+    }
     pthread_mutex_unlock(&e->lock);
 }
 
@@ -412,9 +436,8 @@ void fl_engine_submit(fl_engine *engine, fl_job *job)
     assert(job->pipeline->config.readers == engine->readers);
     pthread_mutex_lock(&engine->lock);
     job->engine = engine;
-    job->unfinished = tasks_needed(job);
-    STAILQ_INSERT_TAIL(&engine->unread, job, link);
-    wake_reader_if_needed(engine);
+    job->number = engine->submitted++;
+    start_pass(engine, job);
     pthread_mutex_unlock(&engine->lock);
 }
 

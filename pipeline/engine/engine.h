@@ -1,6 +1,6 @@
 /* The engine: the reader and worker threads, which turn jobs into batches.
  *
- * A job is one batch (job.h). Each of its rows travels through the engine on a task:
+ * A job is one batch (job.h). In each of its passes, each row travels through the engine on a task:
  *
  *     free --> a reader --> ready --> a worker --> free
  *                 ^                      |

@@ -34,18 +34,26 @@ void fl_gpu_destroy(fl_gpu **gpu);
 /* The host memory that it has pinned for staging. Never blocks, and any thread may call. */
 size_t fl_gpu_staging_bytes(const fl_gpu *gpu);
 
+/* The views of one image, as the device is to make them. */
+typedef struct {
+    const fl_plan *plans;
+    int count;
+    const fl_plan *partners[FL_MAX_INPUTS]; /* by input; NULL for those that the image lacks */
+    fl_size padding;                        /* that the batch adds below and to the right */
+    /* By input. The caller sets each rectangle, which holds the source windows of its plans. */
+    fl_patch staged[FL_MAX_INPUTS];
+} fl_gpu_image;
+
 /* Views of one image that have room on the device, and wait for their pixels. */
 typedef struct {
     struct fl_gpu_stream *gpu_stream; /* NULL for none */
     int first_row, count;             /* in the stream's GPU batch */
 } fl_gpu_reservation;
 
-/* Makes room for `count` views, and gives `staged` pinned memory for its rectangle, which holds
- * their source windows. Waits while the device is behind, so the caller must have no other
- * reservation. False if they alone would overflow the device's memory, or the job has failed, which
- * this may cause. */
-bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                    fl_gpu_reservation *reservation);
+/* Makes room for the views, and gives each of `staged` pinned memory. Waits while the device is
+ * behind, so the caller must have no other reservation. False if they alone would overflow the
+ * device's memory, or the job has failed, which this may cause. */
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation);
 
 /* Ends a reservation. The pixels are staged and the views belong at `offsets` in the job's data, or
  * else that is NULL and they are dropped. */

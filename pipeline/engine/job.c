@@ -12,15 +12,11 @@
 /* Reserved for each row of a ragged field, so that a batch of captions seldom has to move. */
 enum { USUAL_RAGGED_BYTES = 256 };
 
-_Static_assert(FL_MAX_FIELD_NAME + sizeof ".offsets" <= FL_MAX_TENSOR_NAME, "a tensor's name fits");
+/* Only files that change meanwhile can make a job need more than three. */
+enum { MAX_PASSES = 5 };
 
-/* A field's values in the order in which workers brought them. */
-struct fl_ragged_rows {
-    fl_buffer bytes;
-    struct {
-        size_t start, size;
-    } rows[];
-};
+_Static_assert(FL_MAX_FIELD_NAME + sizeof ".99.offsets" <= FL_MAX_TENSOR_NAME,
+               "a tensor's name fits");
 
 static bool wants(const fl_job *job, int field)
 {
@@ -39,7 +35,17 @@ static int views_of(const fl_job *job, int field)
 
 /* The layout */
 
-/* `sizes` has one for each view, or is NULL for a value. */
+static void name_tensor(const fl_job *job, int position, int view, const char *suffix,
+                        char name[FL_MAX_TENSOR_NAME])
+{
+    const fl_field *field = field_at(job, position);
+    if (field->type->per_view && job->pipeline->recipe->format.views > 0)
+        snprintf(name, FL_MAX_TENSOR_NAME, "%s.%d%s", field->name, view, suffix);
+    else
+        snprintf(name, FL_MAX_TENSOR_NAME, "%s%s", field->name, suffix);
+}
+
+/* `sizes` has one for each view. */
 static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl_error *err)
 {
     const fl_recipe *recipe = job->pipeline->recipe;
@@ -48,11 +54,8 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
     job->first_tensor[position] = job->manifest.count;
     for (int view = 0; view < views_of(job, position); view++) {
         char name[FL_MAX_TENSOR_NAME];
-        if (field->type->per_view && recipe->format.views > 0)
-            snprintf(name, sizeof name, "%s.%d", field->name, view);
-        else
-            snprintf(name, sizeof name, "%s", field->name);
-        fl_size size = sizes ? sizes[view] : (fl_size){0};
+        name_tensor(job, position, view, "", name);
+        fl_size size = sizes[view];
         fl_dtype dtype;
         fl_shape shape = fl_field_shape(field, &recipe->format, count, size, &dtype);
         if (position == FL_MAIN_IMAGE)
@@ -73,13 +76,25 @@ static fl_status lay_out(fl_job *job, fl_error *err)
         if (job->ragged[i])
             ragged_bytes += job->slice.count * USUAL_RAGGED_BYTES;
         else if (wants(job, i) && !fl_field_is_raster(field_at(job, i)))
-            FL_TRY(add_tensors(job, i, NULL, err));
+            FL_TRY(add_tensors(job, i, job->sizes, err));
     }
     for (int raster = 0; raster < pipeline->raster_count; raster++)
         if (wants(job, pipeline->rasters[raster]))
             FL_TRY(add_tensors(job, pipeline->rasters[raster],
                                job->sizes + raster * pipeline->views, err));
     job->expected_bytes = job->manifest.bytes + ragged_bytes;
+    return FL_OK;
+}
+
+static fl_status start_ragged_field(fl_job *job, int field, fl_error *err)
+{
+    job->has_ragged_fields = true;
+    if (!(job->ragged[field] = calloc(views_of(job, field), sizeof(fl_ragged_rows *))))
+        return fl_fail_memory(err);
+    for (int view = 0; view < views_of(job, field); view++)
+        if (!(job->ragged[field][view] =
+                  fl_ragged_rows_new(field_at(job, field), (int)job->slice.count)))
+            return fl_fail_memory(err);
     return FL_OK;
 }
 
@@ -90,14 +105,13 @@ static fl_status start(fl_job *job, fl_error *err)
     job->samples = job->slice.start < length ? (int)FL_MIN(count, length - job->slice.start) : 0;
     for (uint64_t row = 0; row < count; row++)
         job->rows[row].index = -1;
-    for (int i = 0; i < pipeline->schema.count; i++) {
-        if (!wants(job, i) || !field_at(job, i)->type->is_ragged)
-            continue;
-        job->ragged[i] = calloc(1, sizeof *job->ragged[i] + count * sizeof *job->ragged[i]->rows);
-        if (!job->ragged[i])
-            return fl_fail_memory(err);
-    }
-    return fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes) ? lay_out(job, err) : FL_OK;
+    for (int i = 0; i < pipeline->schema.count; i++)
+        if (wants(job, i) && field_at(job, i)->type->is_ragged)
+            FL_TRY(start_ragged_field(job, i, err));
+    if (fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes))
+        return lay_out(job, err);
+    job->pass = pipeline->recipe->format.padding.to_largest && job->samples > 1;
+    return FL_OK;
 }
 
 fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
@@ -124,8 +138,8 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
 static void free_ragged_rows(fl_job *job)
 {
     for (int i = 0; i < FL_MAX_FIELDS; i++) {
-        if (job->ragged[i])
-            fl_buffer_free(&job->ragged[i]->bytes);
+        for (int view = 0; job->ragged[i] && view < views_of(job, i); view++)
+            fl_ragged_rows_destroy(&job->ragged[i][view]);
         free(job->ragged[i]);
         job->ragged[i] = NULL;
     }
@@ -150,10 +164,26 @@ void fl_job_fail(fl_job *job, const fl_error *error)
 
 /* Writing rows */
 
+static fl_size padded_size(const fl_job *job, const fl_plan *plans, int output)
+{
+    return fl_pipeline_padded_size(job->pipeline, output, fl_plan_size(&plans[output]));
+}
+
+static fl_status check_pad_to(const fl_job *job, const fl_plan *plans, fl_error *err)
+{
+    for (int output = 0; output < job->pipeline->outputs; output++) {
+        fl_size size = fl_plan_size(&plans[output]), padded = padded_size(job, plans, output);
+        if (!fl_size_fits(size, padded))
+            return fl_fail(err, FL_ERR_VALUE, "it comes out %s, which does not fit in pad_to, %s",
+                           fl_size_describe(size).text, fl_size_describe(padded).text);
+    }
+    return FL_OK;
+}
+
 static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *err)
 {
     for (int output = 0; output < job->pipeline->outputs; output++) {
-        fl_size size = fl_plan_size(&plans[output]), fixed = job->sizes[output];
+        fl_size size = padded_size(job, plans, output), fixed = job->sizes[output];
         if (fl_size_equal(size, fixed))
             continue;
         char other[PATH_MAX];
@@ -161,12 +191,18 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
         int field = fl_output_field(job->pipeline, output);
         return fl_fail(err, FL_ERR_VALUE,
                        "%s of differing sizes need %sa batch size of 1: this one comes out %s, "
-                       "but %s is %s",
+                       "but %s is %s; `batch: {pad_to: largest}` would pad them",
                        field == FL_MAIN_IMAGE ? "pictures" : field_at(job, field)->name,
                        field == FL_MAIN_IMAGE ? "a crop, a resize to [height, width] or " : "",
                        fl_size_describe(size).text, other, fl_size_describe(fixed).text);
     }
     return FL_OK;
+}
+
+static fl_status reserve_memory(fl_job *job, fl_error *err)
+{
+    FL_TRY(lay_out(job, err));
+    return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
 }
 
 static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
@@ -175,15 +211,28 @@ static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error 
         return check_sizes(job, plans, err);
     job->first_index = job->rows[row].index;
     for (int output = 0; output < job->pipeline->outputs; output++)
-        job->sizes[output] = fl_plan_size(&plans[output]);
-    FL_TRY(lay_out(job, err));
-    return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
+        job->sizes[output] = padded_size(job, plans, output);
+    return reserve_memory(job, err);
 }
 
-fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
+static fl_status measure_row(fl_job *job, const fl_plan *plans, bool *fits, fl_error *err)
 {
+    *fits = !fl_job_is_measuring(job);
+    for (int output = 0; output < job->pipeline->outputs; output++) {
+        fl_size size = fl_plan_size(&plans[output]);
+        job->largest[output] = fl_size_union(job->largest[output], size);
+        *fits &= fl_size_fits(size, job->sizes[output]);
+    }
+    return *fits && !job->data ? reserve_memory(job, err) : FL_OK;
+}
+
+fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fits, fl_error *err)
+{
+    FL_TRY(check_pad_to(job, plans, err));
+    *fits = true;
     pthread_mutex_lock(&job->lock);
-    fl_status status = fix_shape(job, row, plans, err);
+    fl_status status =
+        job->pass > 0 ? measure_row(job, plans, fits, err) : fix_shape(job, row, plans, err);
     pthread_mutex_unlock(&job->lock);
     return status;
 }
@@ -200,30 +249,66 @@ void *fl_job_row(const fl_job *job, int field, int view, int row)
     return job->data + offset + row * row_bytes(job, field, view);
 }
 
-static fl_status keep_ragged_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err)
+static fl_status keep_ragged_value(fl_job *job, fl_ragged_rows *rows, int row, fl_bytes value,
+                                   fl_error *err)
 {
-    fl_ragged_rows *ragged = job->ragged[field];
     FL_TRY(fl_manifest_check_size(job->manifest.bytes + job->ragged_bytes + value.size, err));
-    ragged->rows[row].start = ragged->bytes.size;
-    ragged->rows[row].size = value.size;
     job->ragged_bytes += value.size;
-    return fl_buffer_append(&ragged->bytes, value.data, value.size, err);
+    return fl_ragged_rows_keep(rows, row, value, err);
 }
 
-fl_status fl_job_write_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err)
+fl_status fl_job_write_value(fl_job *job, int field, int view, int row, fl_bytes value,
+                             fl_error *err)
 {
     assert(job->data && wants(job, field) && row >= 0 && row < (int)job->slice.count);
     if (job->ragged[field]) {
         pthread_mutex_lock(&job->lock);
-        fl_status status = value.size > 0 ? keep_ragged_value(job, field, row, value, err) : FL_OK;
+        fl_status status = keep_ragged_value(job, job->ragged[field][view], row, value, err);
         pthread_mutex_unlock(&job->lock);
         return status;
     }
-    size_t bytes = row_bytes(job, field, 0);
-    assert(value.size == bytes * views_of(job, field));
-    for (int view = 0; view < views_of(job, field); view++)
-        memcpy(fl_job_row(job, field, view, row), value.data + view * bytes, bytes);
+    const fl_field *f = field_at(job, field);
+    void *destination = fl_job_row(job, field, view, row);
+    assert(f->type->expand || value.size == row_bytes(job, field, view));
+    if (f->type->expand)
+        f->type->expand(f, &job->pipeline->recipe->format, value, job->sizes[view], destination);
+    else
+        memcpy(destination, value.data, value.size);
     return FL_OK;
+}
+
+/* Passes */
+
+static void forget_rows(fl_job *job)
+{
+    job->data = NULL;
+    job->expected_bytes = job->ragged_bytes = 0;
+    job->flushed = false;
+    for (int i = 0; i < FL_MAX_FIELDS; i++)
+        for (int view = 0; job->ragged[i] && view < views_of(job, i); view++)
+            fl_ragged_rows_clear(job->ragged[i][view]);
+}
+
+bool fl_job_start_next_pass(fl_job *job)
+{
+    if (job->pass == 0 || job->failed)
+        return false;
+    bool is_right = !fl_job_is_measuring(job);
+    for (int output = 0; output < job->pipeline->outputs; output++) {
+        fl_size size = fl_pipeline_padded_size(job->pipeline, output, job->largest[output]);
+        is_right &= fl_size_equal(size, job->sizes[output]);
+        job->sizes[output] = size;
+        job->largest[output] = (fl_size){0};
+    }
+    if (is_right)
+        return false;
+    static const fl_error unsteady = {FL_ERR_IO, "the images' sizes change while they are read"};
+    if (++job->pass > MAX_PASSES) {
+        fl_job_fail(job, &unsteady);
+        return false;
+    }
+    forget_rows(job);
+    return true;
 }
 
 /* Finishing */
@@ -240,7 +325,9 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
         fl_plan *plan = &plans[address.view];
         fl_plan_start(plan, pipeline->typical_size, pipeline->recipe->format.decode->channels);
         /* If a stage fails, the size that the plan had before it is used. */
-        fl_recipe_draw(pipeline->recipe, job->slice, address, plan, NULL, err);
+        if (fl_recipe_draw_for_size(pipeline->recipe, job->slice, address, plan, err) ==
+            FL_ERR_MEMORY)
+            return FL_ERR_MEMORY;
     }
     fl_pipeline_follow_plans(pipeline, plans);
     return fix_shape(job, 0, plans, err);
@@ -271,7 +358,7 @@ static fl_status describe_positions(fl_job *job, int position, fl_buffer *value,
             input.path = fl_dataset_path(job->pipeline->dataset, input.index, path, sizeof path);
         value->size = 0;
         FL_TRY(field->type->read(field, &input, value, err));
-        FL_TRY(fl_job_write_value(job, position, row, fl_buffer_bytes(value), err));
+        FL_TRY(fl_job_write_value(job, position, 0, row, fl_buffer_bytes(value), err));
     }
     return FL_OK;
 }
@@ -332,39 +419,36 @@ static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
     return stage->def->batch.run(fl_stage_phase(stage, job->slice.epoch)->opts, &rng, &batch, err);
 }
 
-static fl_status add_ragged_tensor(fl_job *job, int field, const char *part, fl_dtype dtype,
-                                   size_t count, fl_error *err)
+static fl_status add_ragged_tensors(fl_job *job, int field, int view, fl_error *err)
 {
     char name[FL_MAX_TENSOR_NAME];
-    snprintf(name, sizeof name, "%s.%s", field_at(job, field)->name, part);
-    return fl_manifest_append(&job->manifest, name, dtype, &(fl_shape){1, {(int64_t)count}}, err);
+    name_tensor(job, field, view, ".offsets", name);
+    fl_shape shape = {1, {(int64_t)job->slice.count + 1}};
+    FL_TRY(fl_manifest_append(&job->manifest, name, FL_INT64, &shape, err));
+    fl_dtype dtype;
+    shape =
+        fl_field_shape(field_at(job, field), &job->pipeline->recipe->format,
+                       fl_ragged_rows_items(job->ragged[field][view]), job->sizes[view], &dtype);
+    name_tensor(job, field, view, ".values", name);
+    return fl_manifest_append(&job->manifest, name, dtype, &shape, err);
 }
 
-/* Row r of a ragged field is its values from offsets[r] up to offsets[r + 1], as in Arrow. */
 static fl_status add_ragged_fields(fl_job *job, fl_error *err)
 {
-    size_t fixed_bytes = job->manifest.bytes, count = job->slice.count;
+    size_t fixed_bytes = job->manifest.bytes;
     const fl_manifest_entry *tensor = job->manifest.tensors + job->manifest.count;
-    for (int i = 0; i < FL_MAX_FIELDS; i++) {
-        if (job->ragged[i]) {
-            FL_TRY(add_ragged_tensor(job, i, "offsets", FL_INT64, count + 1, err));
-            FL_TRY(add_ragged_tensor(job, i, "values", FL_UINT8, job->ragged[i]->bytes.size, err));
-        }
-    }
+    for (int i = 0; i < FL_MAX_FIELDS; i++)
+        for (int view = 0; job->ragged[i] && view < views_of(job, i); view++)
+            FL_TRY(add_ragged_tensors(job, i, view, err));
     if (job->manifest.bytes > fixed_bytes)
         FL_TRY(job->reserve(job->owner, job->manifest.bytes, fixed_bytes, &job->data, err));
     for (int i = 0; i < FL_MAX_FIELDS; i++) {
-        const fl_ragged_rows *ragged = job->ragged[i];
-        if (!ragged)
-            continue;
-        int64_t *offsets = (int64_t *)(job->data + tensor++->offset);
-        uint8_t *values = job->data + tensor++->offset;
-        offsets[0] = 0;
-        for (size_t row = 0; row < count; row++) {
-            size_t size = ragged->rows[row].size;
-            if (size > 0)
-                memcpy(values + offsets[row], ragged->bytes.data + ragged->rows[row].start, size);
-            offsets[row + 1] = offsets[row] + (int64_t)size;
+        for (int view = 0; job->ragged[i] && view < views_of(job, i); view++) {
+            const fl_manifest_entry *offsets = tensor++, *values = tensor++;
+            fl_ragged_rows_write(job->ragged[i][view], &job->pipeline->recipe->format,
+                                 job->sizes[view], (int64_t *)(job->data + offsets->offset),
+                                 job->data + values->offset,
+                                 values->bytes / FL_MAX(values->dims[0], 1));
         }
     }
     return FL_OK;

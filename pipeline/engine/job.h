@@ -4,15 +4,21 @@
  *     |<---- laid out by the first good row, written in place --->|<- added at the end
  *
  * Only the fields that were asked for are there. Workers write different rows at the same time,
- * without a lock. A ragged field's size is known only after the last row, so until then its values
- * wait in a buffer of the job's. A batch's bytes never depend on the order in which its rows were
- * made, or on what its memory held before. */
+ * without a lock. A batch's bytes never depend on the order in which its rows were made, or on what
+ * its memory held before.
+ *
+ * A batch that is padded to its largest row goes through the engine more than once. The first pass
+ * only measures: it plans each row from its listed size or its header. The second renders. If the
+ * rows then turn out to have another largest size, because a bad sample was replaced or a listed
+ * size was wrong, they are rendered again. So measuring is only a prediction, and changes no byte.
+ */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
 #include "pipeline/engine/pipeline.h"
+#include "pipeline/engine/ragged_rows.h"
 #include "pipeline/support/manifest.h"
 
 /* Gives at least `bytes` of memory for the batch, aligned to 64 bytes. It is called from any
@@ -20,15 +26,14 @@
 typedef fl_status fl_reserve_fn(void *owner, size_t bytes, size_t kept, uint8_t **data,
                                 fl_error *err);
 
-typedef struct fl_ragged_rows fl_ragged_rows;
-
 typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
     fl_reserve_fn *reserve;
-    void *owner;           /* for the caller to set before it submits the job */
-    size_t expected_bytes; /* 0 if that depends on the images' sizes */
+    void *owner;            /* for the caller to set before it submits the job */
+    size_t expected_bytes;  /* 0 if that depends on the images' sizes */
+    bool has_ragged_fields; /* which may take far more than is expected */
 
     /* The result, once the engine has handed the job back. */
     fl_error error;
@@ -37,12 +42,15 @@ typedef struct fl_job {
 
     /* The rest is the engine's. */
     struct fl_engine *engine;
+    int64_t number;       /* in the order of submission */
     pthread_mutex_t lock; /* over the shape and the ragged values; held while memory is reserved */
     atomic_bool failed;
-    fl_size sizes[FL_MAX_OUTPUTS];
-    int64_t first_index;                   /* the sample that fixed the sizes */
-    int first_tensor[FL_MAX_FIELDS];       /* in the manifest, of a field that is not ragged */
-    fl_ragged_rows *ragged[FL_MAX_FIELDS]; /* NULL unless the field is ragged and wanted */
+    fl_size sizes[FL_MAX_OUTPUTS];          /* with the padding */
+    fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
+    int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
+    int64_t first_index;                    /* the sample that fixed the sizes */
+    int first_tensor[FL_MAX_FIELDS];        /* in the manifest, of a field that is not ragged */
+    fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
     int samples;              /* rows that are not padding */
     int next_row, unfinished; /* the next row to start, and the rows that have not ended */
@@ -66,12 +74,21 @@ void *fl_job_row(const fl_job *job, int field, int view, int row);
 /* Fails the job with this error, unless it has failed already. Never blocks. */
 void fl_job_fail(fl_job *job, const fl_error *error);
 
-/* Call it with a row's plans before writing the row. The first row fixes the batch's shapes and
- * memory, and the others must agree. */
-fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err);
+static inline bool fl_job_is_measuring(const fl_job *job)
+{
+    return job->pass == 1;
+}
 
-/* Stores what a value type has read for a row: each of its views in turn. */
-fl_status fl_job_write_value(fl_job *job, int field, int row, fl_bytes value, fl_error *err);
+/* Call it with a row's plans, and write the row only if it `fits`. Unless the job has measured its
+ * rows, the first one fixes the batch's shapes, and the others must agree. */
+fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fits, fl_error *err);
+
+/* Stores what a value type has read for a view of a row. */
+fl_status fl_job_write_value(fl_job *job, int field, int view, int row, fl_bytes value,
+                             fl_error *err);
+
+/* After a pass's last row: true if the rows must go through the engine again. */
+bool fl_job_start_next_pass(fl_job *job);
 
 /* The position in the recipe of the stage whose work on the main image a GPU may do, or -1. Unless
  * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */

@@ -44,10 +44,9 @@ size_t fl_gpu_staging_bytes(const fl_gpu *gpu)
     return 0;
 }
 
-bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                    fl_gpu_reservation *reservation)
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation)
 {
-    (void)gpu, (void)job, (void)plans, (void)count, (void)staged, (void)reservation;
+    (void)gpu, (void)job, (void)image, (void)reservation;
     return false;
 }
 

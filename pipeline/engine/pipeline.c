@@ -177,15 +177,27 @@ void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans)
     }
 }
 
+static bool keeps_size(const fl_pipeline *pipeline, int output)
+{
+    return pipeline->schema.fields[fl_output_field(pipeline, output)].keeps_size;
+}
+
+fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size largest)
+{
+    return keeps_size(pipeline, output)
+               ? largest
+               : fl_padded_size(&pipeline->recipe->format.padding, largest);
+}
+
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
 {
     const fl_recipe *recipe = pipeline->recipe;
     bool known = true;
     for (int output = 0; output < pipeline->outputs; output++) {
-        sizes[output] =
+        fl_size size =
             fl_recipe_shared_size(recipe, slice, output % pipeline->views, recipe->stage_count);
-        known &= sizes[output].width > 0 &&
-                 !pipeline->schema.fields[fl_output_field(pipeline, output)].keeps_size;
+        sizes[output] = fl_pipeline_padded_size(pipeline, output, size);
+        known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;
 }

@@ -102,5 +102,8 @@ fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);
  * and are not yet fused. */
 void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans);
 
-/* Sets each output's size for the slice; false if some depend on the images. */
+/* The size that an output has in a batch whose largest sides for it are those. */
+fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size largest);
+
+/* Sets each output's padded size for the slice; false if some depend on the images. */
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes);

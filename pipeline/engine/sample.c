@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "pipeline/engine/cpu/downscale.h"
 #include "pipeline/recipe/draw.h"
@@ -25,6 +26,17 @@ void fl_sample_free(fl_sample *sample)
 {
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
         fl_buffer_free(&sample->files[i]);
+    for (int input = 0; sample->partners && input < FL_MAX_INPUTS; input++)
+        fl_sample_free(&sample->partners[input]);
+    free(sample->partners);
+    sample->partners = NULL;
+}
+
+void fl_sample_start(fl_sample *sample, fl_draw_key address, bool only_size)
+{
+    sample->address = address;
+    sample->only_size = only_size;
+    memset(sample->partner_attempts, 0, sizeof sample->partner_attempts);
 }
 
 fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err)
@@ -49,6 +61,8 @@ void fl_worker_context_destroy(fl_worker_context **context)
         fl_plan_free(&c->plans[i]);
     for (int i = 0; i < FL_MAX_FIELDS; i++)
         fl_buffer_free(&c->values[i]);
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        fl_worker_context_destroy(&c->partners[input]);
     fl_cpu_executor_free(&c->executor);
     fl_plan_free(&c->fixed_plan);
     fl_buffer_free(&c->scratch);
@@ -70,6 +84,16 @@ void fl_worker_context_close_files(fl_worker_context *context)
 {
     for (int i = 0; i < FL_MAX_RASTER_FIELDS; i++)
         fl_decoder_close(context->rasters[i].decoder);
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        if (context->partners[input])
+            fl_worker_context_close_files(context->partners[input]);
+}
+
+fl_bytes fl_worker_context_value(const fl_worker_context *context, int field, int view)
+{
+    size_t start = view > 0 ? context->value_ends[field][view - 1] : 0;
+    return (fl_bytes){fl_buffer_value(&context->values[field]).data + start,
+                      context->value_ends[field][view] - start};
 }
 
 /* Reading */
@@ -99,16 +123,17 @@ static bool is_deferred(void)
 }
 
 /* A column that several fields share is read once. After a deferred read it goes on, so that all of
- * the sample's requests start together. */
-static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
-                            fl_thread_counters *counters)
+ * the sample's requests start together. `end` is the position after the last field to read. */
+static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, int end,
+                            fl_sample *sample, fl_thread_counters *counters)
 {
+    bool needs_image = !sample->cached && sample->listed_size.width == 0;
     /* A read checks the listing's row too, but a cached sample may need no read. */
-    if (sample->cached)
+    if (!needs_image)
         FL_TRY(fl_dataset_verify(pipeline->dataset, sample->index, &sample->error));
     bool is_read[FL_MAX_COLUMNS] = {0};
     int64_t bytes = 0;
-    for (int i = sample->cached ? FL_MAIN_IMAGE + 1 : 0; i < pipeline->schema.count; i++) {
+    for (int i = needs_image ? FL_MAIN_IMAGE : FL_MAIN_IMAGE + 1; i < end; i++) {
         const fl_field *field = &pipeline->schema.fields[i];
         int column = field->column;
         if (!is_in_storage(pipeline, field) || is_read[column] ||
@@ -132,11 +157,11 @@ static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, fl
     return FL_OK;
 }
 
-static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
-                              fl_thread_counters *counters)
+static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, int end,
+                              fl_sample *sample, fl_thread_counters *counters)
 {
     for (int retry = 0;; retry++) {
-        sample->error.status = read_files(pipeline, wanted, sample, counters);
+        sample->error.status = read_files(pipeline, wanted, end, sample, counters);
         if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES || is_deferred())
             break;
         if (fl_current_deferral)
@@ -145,12 +170,43 @@ static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, 
     }
 }
 
+static void read_input(const fl_pipeline *pipeline, fl_field_set wanted, bool is_partner,
+                       fl_sample *sample, fl_thread_counters *counters)
+{
+    sample->index = is_partner ? fl_sampler_pick_partner(&pipeline->sampler, sample->address)
+                               : fl_sampler_pick(&pipeline->sampler, sample->address);
+    sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
+    if (!sample->only_size ||
+        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size))
+        sample->listed_size = (fl_size){0};
+    int end = is_partner || sample->only_size ? FL_MAIN_IMAGE + 1 : pipeline->schema.count;
+    read_with_retries(pipeline, wanted, end, sample, counters);
+}
+
+static fl_status allocate_partners(fl_sample *sample)
+{
+    if (!(sample->partners = calloc(FL_MAX_INPUTS, sizeof *sample->partners)))
+        return sample->error.status = fl_fail_memory(&sample->error);
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        fl_sample_set_allocator(&sample->partners[input], sample->files->allocator);
+    return FL_OK;
+}
+
 void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
                     fl_thread_counters *counters)
 {
-    sample->index = fl_sampler_pick(&pipeline->sampler, sample->address);
-    sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
-    read_with_retries(pipeline, wanted, sample, counters);
+    sample->partner_set = fl_recipe_partners(pipeline->recipe, sample->address);
+    if (sample->partner_set && !sample->partners && allocate_partners(sample) != FL_OK)
+        return;
+    read_input(pipeline, wanted, false, sample, counters);
+    for (int input = 1; input < pipeline->recipe->inputs; input++) {
+        if (!fl_sample_has_partner(sample, input))
+            continue;
+        fl_draw_key key = fl_partner_key(sample->address, input);
+        key.attempt = sample->partner_attempts[input];
+        fl_sample_start(&sample->partners[input], key, sample->only_size);
+        read_input(pipeline, wanted, true, &sample->partners[input], counters);
+    }
 }
 
 /* Decoding */
@@ -162,6 +218,7 @@ typedef struct {
     fl_worker_context *context;
     fl_thread_counters *counters;
     fl_error *err;
+    const fl_rect *shown; /* the part of a partner's result that its row needs; or NULL for all */
 } decoding;
 
 /* Fuses and narrows the plans of one source, and gives the rectangle that they need of it. */
@@ -171,7 +228,7 @@ static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl
         if (d->pipeline->config.fuse)
             fl_plan_fuse(plan);
         if (d->pipeline->config.narrow)
-            fl_plan_narrow(plan);
+            fl_plan_narrow_to(plan, d->shown ? *d->shown : fl_rect_whole(fl_plan_size(plan)));
         FL_TRY(fl_plan_check(plan, d->err));
         *needed = plan == plans ? plan->source_window : fl_rect_union(*needed, plan->source_window);
     }
@@ -180,21 +237,23 @@ static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl
 
 /* This decodes more than the plans need, so a failure does not make the sample bad. The caller
  * ignores it, and the sample stays uncached. */
-static fl_status fill_cache(const decoding *d, fl_size source)
+static fl_status fill_cache(const decoding *of_row, fl_size source)
 {
+    decoding whole = *of_row, *d = &whole;
+    whole.shown = NULL;
     fl_worker_context *context = d->context;
     const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
     fl_plan_copy_head(&context->fixed_plan, context->plans, pixels->stages);
     if (!fl_pixel_cache_has_room(pixels, fl_plan_size(&context->fixed_plan),
                                  context->fixed_plan.channels))
         return FL_OK;
-    fl_cached_image image = {source};
+    fl_cached_image image = {source, fl_decoder_orientation(context->rasters[0].decoder)};
     fl_rect needed = {0};
     fl_thread_counters uncounted = {0}; /* the time is decode's */
     FL_TRY(optimize_plans(d, &context->fixed_plan, 1, &needed));
     FL_TRY(fl_decoder_read(context->rasters[0].decoder, needed, &image.pixels, d->err));
-    FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, &image.pixels,
-                      &(fl_stopwatch){&uncounted}, d->err));
+    FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, NULL,
+                      &image.pixels, &(fl_stopwatch){&uncounted}, d->err));
     fl_pixel_cache_put(pixels, d->sample->index, image);
     d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);
     return FL_OK;
@@ -236,25 +295,23 @@ static fl_status prepare_images(const decoding *d, fl_size size)
     return FL_OK;
 }
 
-/* Reads the main image's header, and starts a plan for each view. */
-static fl_status start_plans(const decoding *d)
+static fl_orientation orientation_of(const decoding *d)
 {
-    const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
-    const fl_buffer *file = &d->sample->files[d->pipeline->schema.fields[FL_MAIN_IMAGE].column];
-    fl_size size = d->sample->cached ? d->sample->cached->source : (fl_size){0};
-    if (!d->sample->cached)
-        FL_TRY(fl_decoder_probe(d->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
-                                d->err));
-    for (int view = 0; view < d->pipeline->views; view++)
-        fl_plan_start(&d->context->plans[view], size, opts->channels);
-    return FL_OK;
+    if (d->sample->cached)
+        return d->sample->cached->orientation;
+    return d->sample->listed_size.width > 0
+               ? (fl_orientation){0}
+               : fl_decoder_orientation(d->context->rasters[0].decoder);
 }
 
 static fl_status find_input(const decoding *d, const fl_field *field, fl_field_input *input)
 {
     const fl_sample *sample = d->sample;
-    *input = (fl_field_input){
-        .index = sample->index, .format = &d->pipeline->recipe->format, .plan = d->context->plans};
+    *input = (fl_field_input){.index = sample->index,
+                              .format = &d->pipeline->recipe->format,
+                              .key = sample->address,
+                              .orientation = orientation_of(d),
+                              .plan = d->context->plans};
     if (field->column == FL_NO_COLUMN)
         return FL_OK;
     bool is_file = is_in_storage(d->pipeline, field);
@@ -266,6 +323,35 @@ static fl_status find_input(const decoding *d, const fl_field *field, fl_field_i
         return FL_OK;
     return fl_field_find_value(field, input->value, is_file, &d->context->scratch, &input->value,
                                d->err);
+}
+
+static fl_status attach_field(const decoding *d, const fl_field *field)
+{
+    fl_field_input input;
+    FL_TRY(find_input(d, field, &input));
+    for (int view = 0; view < d->pipeline->views; view++) {
+        input.plan = &d->context->plans[view];
+        FL_TRY(field->type->attach(field, &input, &d->context->plans[view], d->err));
+    }
+    return FL_OK;
+}
+
+/* Reads the main image's header, and starts a plan for each view. */
+static fl_status start_plans(const decoding *d)
+{
+    const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
+    const fl_schema *schema = &d->pipeline->schema;
+    const fl_buffer *file = &d->sample->files[schema->fields[FL_MAIN_IMAGE].column];
+    fl_size size = d->sample->cached ? d->sample->cached->source : d->sample->listed_size;
+    if (size.width == 0)
+        FL_TRY(fl_decoder_probe(d->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
+                                d->err));
+    for (int view = 0; view < d->pipeline->views; view++)
+        fl_plan_start(&d->context->plans[view], size, opts->channels);
+    for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++)
+        if (field->type->attach)
+            FL_TRY(attach_field(d, field));
+    return FL_OK;
 }
 
 static fl_status decode_raster(const decoding *d, const fl_field *field, int raster)
@@ -280,14 +366,17 @@ static fl_status decode_raster(const decoding *d, const fl_field *field, int ras
     return fl_decoder_read(decoder, needed, &d->context->rasters[raster].pixels, d->err);
 }
 
-static fl_status read_value(const decoding *d, const fl_field *field, fl_buffer *row)
+static fl_status read_value(const decoding *d, int position)
 {
+    const fl_field *field = &d->pipeline->schema.fields[position];
+    fl_buffer *row = &d->context->values[position];
     fl_field_input input;
     FL_TRY(find_input(d, field, &input));
     row->size = 0;
     for (int view = 0; view < fl_field_views(field, input.format); view++) {
         input.plan = &d->context->plans[view];
         FL_TRY(field->type->read(field, &input, row, d->err));
+        d->context->value_ends[position][view] = row->size;
     }
     return FL_OK;
 }
@@ -305,28 +394,106 @@ static fl_status read_other_fields(const decoding *d, fl_field_set wanted)
             status = decode_raster(d, field, raster++);
         else if (field->is_declared ||
                  (fl_field_set_has(wanted, i) && !field->type->describes_position))
-            status = read_value(d, field, &d->context->values[i]);
+            status = read_value(d, i);
         if (status != FL_OK)
             return fail_on_field(d->pipeline, field, d->sample->index, d->err);
     }
     return FL_OK;
 }
 
-static fl_status decode(const decoding *d, const fl_decode_request *request)
+/* A row and its partners, by input. After a failure, `current` is the one that caused it. */
+typedef struct {
+    const fl_decode_request *request;
+    decoding inputs[FL_MAX_INPUTS]; /* the sample is NULL for an input that the row lacks */
+    int current;
+} row_decoding;
+
+static fl_status start_partner(row_decoding *row, int input)
+{
+    const decoding *own = row->inputs;
+    fl_worker_context **context = &own->context->partners[input];
+    if (!*context) {
+        FL_TRY(fl_worker_context_new(context, own->err));
+        fl_worker_context_set_allocator(*context, own->context->scratch.allocator);
+    }
+    decoding *partner = &row->inputs[row->current = input];
+    *partner = *own;
+    partner->sample = &own->sample->partners[input];
+    partner->context = *context;
+    if (partner->sample->error.status == FL_OK)
+        return start_plans(partner);
+    *own->err = partner->sample->error;
+    return own->err->status;
+}
+
+static fl_status draw_plans(row_decoding *row)
+{
+    const decoding *d = row->inputs;
+    const fl_recipe *recipe = d->pipeline->recipe;
+    FL_TRY(d->sample->error.status);
+    FL_TRY(start_plans(d));
+    fl_partner_start partners[FL_MAX_INPUTS];
+    for (int input = 1; input < recipe->inputs; input++) {
+        if (!fl_sample_has_partner(d->sample, input))
+            continue;
+        FL_TRY(start_partner(row, input));
+        partners[input] =
+            (fl_partner_start){row->inputs[input].sample->index, row->inputs[input].context->plans};
+        row->current = 0;
+    }
+    for (fl_draw_key key = d->sample->address; key.view < (uint32_t)d->pipeline->views; key.view++)
+        FL_TRY(fl_recipe_draw(recipe, row->request->slice, key, &d->context->plans[key.view],
+                              partners, row->request->notes, d->err));
+    return FL_OK;
+}
+
+static fl_status decode_pixels(const decoding *d, json_t *notes)
 {
     const fl_pipeline *pipeline = d->pipeline;
-    fl_plan *plans = d->context->plans;
-    FL_TRY(start_plans(d));
-    fl_size size = plans->source;
-    for (fl_draw_key key = d->sample->address; key.view < (uint32_t)pipeline->views; key.view++)
-        FL_TRY(fl_recipe_draw(pipeline->recipe, request->slice, key, &plans[key.view],
-                              request->notes, d->err));
-    FL_TRY(read_other_fields(d, request->fields));
+    fl_size size = d->context->plans->source;
     /* A saved listing may have been overwritten since the read, and its values with it. */
     FL_TRY(fl_dataset_verify(pipeline->dataset, d->sample->index, d->err));
     if (pipeline->recipe->format.decode->downscale && !d->sample->cached)
-        fl_downscale(d->context->rasters[0].decoder, plans, pipeline->views, request->notes);
+        fl_downscale(d->context->rasters[0].decoder, d->context->plans, pipeline->views, notes);
     return prepare_images(d, size);
+}
+
+/* A partner's number is higher than that of the input which it joins. So in this order, narrowing
+ * has found the part of a partner that shows before its turn comes. */
+static fl_status decode(row_decoding *row)
+{
+    FL_TRY(draw_plans(row));
+    FL_TRY(read_other_fields(row->inputs, row->request->fields));
+    fl_rect shown[FL_MAX_INPUTS];
+    for (int input = 0; input < row->request->pipeline->recipe->inputs; input++) {
+        decoding d = row->inputs[row->current = input];
+        if (!d.sample)
+            continue;
+        d.shown = input > 0 ? &shown[input] : NULL;
+        FL_TRY(decode_pixels(&d, input == 0 ? row->request->notes : NULL));
+        fl_plan_partner_sources(d.context->plans, shown);
+    }
+    return FL_OK;
+}
+
+static row_decoding start_row(const fl_decode_request *request, fl_sample *sample,
+                              fl_worker_context *context)
+{
+    return (row_decoding){request, .inputs[0] = {.pipeline = request->pipeline,
+                                                 .sample = sample,
+                                                 .context = context,
+                                                 .counters = request->counters,
+                                                 .err = &sample->error}};
+}
+
+bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
+                       fl_worker_context *context)
+{
+    row_decoding row = start_row(request, sample, context);
+    if (draw_plans(&row) != FL_OK)
+        return false;
+    fl_pipeline_follow_plans(request->pipeline, context->plans);
+    return true;
 }
 
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
@@ -341,7 +508,7 @@ fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample 
                         .counters = &uncounted,
                         .err = &sample->error};
     sample->index = index;
-    read_with_retries(pipeline, 0, sample, &uncounted);
+    read_with_retries(pipeline, 0, pipeline->schema.count, sample, &uncounted);
     FL_TRY(sample->error.status);
     FL_TRY(start_plans(&d));
     FL_TRY(fl_decoder_read(context->rasters[0].decoder, fl_rect_whole(context->plans->source),
@@ -358,35 +525,39 @@ fl_status fl_sample_add_path(const fl_pipeline *pipeline, int64_t index, fl_erro
                             fl_dataset_path(pipeline->dataset, index, path, sizeof path));
 }
 
-static void log_once(const fl_pipeline *pipeline, const fl_sample *sample)
+static void log_once(const fl_pipeline *pipeline, int64_t index, const fl_error *err)
 {
-    uint64_t bit = (uint64_t)1 << sample->index % 64;
-    if (!(atomic_fetch_or(&pipeline->state->reported[sample->index / 64], bit) & bit))
-        fl_log_line(&pipeline->log, "bad sample: %s", sample->error.message);
+    uint64_t bit = (uint64_t)1 << index % 64;
+    if (!(atomic_fetch_or(&pipeline->state->reported[index / 64], bit) & bit))
+        fl_log_line(&pipeline->log, "bad sample: %s", err->message);
 }
 
+/* `input` is the one that has failed. A bad partner is replaced also under `blank`, since the row's
+ * own sample is good. */
 static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl_sample *sample,
-                                                 fl_thread_counters *counters)
+                                                 int input, fl_thread_counters *counters)
 {
     const fl_recipe *recipe = pipeline->recipe;
     fl_error *err = &sample->error;
+    int64_t index = input > 0 ? sample->partners[input].index : sample->index;
     bool is_bad = err->status == FL_ERR_BAD_SAMPLE ||
                   (err->status == FL_ERR_MISSING && recipe->source.allow_missing);
     if (is_bad)
-        fl_bad_samples_add(pipeline->state->counters.bad_samples, sample->index, err->message);
-    fl_sample_add_path(pipeline, sample->index, err);
+        fl_bad_samples_add(pipeline->state->counters.bad_samples, index, err->message);
+    fl_sample_add_path(pipeline, index, err);
     if (err->status == FL_ERR_MISSING && !is_bad)
         fl_error_append(err, "; set source.allow_missing to treat it as a bad sample");
     if (!is_bad)
         return FL_SAMPLE_FAILS_BATCH;
 
     fl_count(counters, FL_COUNT_BAD_SAMPLES, 1);
-    log_once(pipeline, sample);
-    if (recipe->on_bad_sample == FL_BAD_BLANK)
+    log_once(pipeline, index, err);
+    if (recipe->on_bad_sample == FL_BAD_BLANK && input == 0)
         return FL_SAMPLE_BLANK;
     if (recipe->on_bad_sample == FL_BAD_FAIL)
         return FL_SAMPLE_FAILS_BATCH;
-    if (++sample->address.attempt < MAX_BAD_IN_A_ROW)
+    uint32_t attempt = input > 0 ? ++sample->partner_attempts[input] : ++sample->address.attempt;
+    if (attempt < MAX_BAD_IN_A_ROW)
         return FL_SAMPLE_REPLACED;
     fl_error_context(err, "%d bad samples in a row, the last being", MAX_BAD_IN_A_ROW);
     return FL_SAMPLE_FAILS_BATCH;
@@ -395,14 +566,10 @@ static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl
 fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *sample,
                                    fl_worker_context *context)
 {
-    const decoding d = {.pipeline = request->pipeline,
-                        .sample = sample,
-                        .context = context,
-                        .counters = request->counters,
-                        .err = &sample->error};
-    if (sample->error.status == FL_OK)
-        sample->error.status = decode(&d, request);
+    assert(!sample->only_size);
+    row_decoding row = start_row(request, sample, context);
+    sample->error.status = decode(&row);
     return sample->error.status == FL_OK
                ? FL_SAMPLE_GOOD
-               : apply_bad_sample_policy(request->pipeline, sample, request->counters);
+               : apply_bad_sample_policy(request->pipeline, sample, row.current, request->counters);
 }

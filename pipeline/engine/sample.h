@@ -5,6 +5,9 @@
  *     fl_sample_decode   on a worker   probes the main image, lets the stages draw its plans,
  *                                      reads the other fields, and decodes the pixels needed
  *
+ * A row that is made of several images has a further sample and a further context for each partner,
+ * which go through the same steps.
+ *
  * worker.c then runs the plans and writes the row. A sample and a context each belong to one thread
  * at a time. */
 #pragma once
@@ -12,22 +15,36 @@
 #include "pipeline/engine/cpu/cpu.h"
 #include "pipeline/engine/pipeline.h"
 
-/* Starts zeroed but for the address. `error` has the outcome of the last step, read or decode. */
-typedef struct {
+/* Starts zeroed. `error` has the outcome of the last step, read or decode. */
+typedef struct fl_sample {
     fl_draw_key address;
+    bool only_size; /* the row is being measured, so a listed size will do in place of the file */
     int64_t index;
     fl_buffer files[FL_MAX_COLUMNS]; /* by column */
     bool is_present[FL_MAX_COLUMNS];
     const fl_cached_image *cached; /* in place of the main image's file, or NULL */
+    fl_size listed_size;           /* likewise, or {0, 0} */
     fl_error error;
+
+    uint32_t partner_set;                    /* the inputs that the row has, as bits */
+    struct fl_sample *partners;              /* by input; NULL until a row has had some */
+    uint8_t partner_attempts[FL_MAX_INPUTS]; /* how often each was replaced */
 } fl_sample;
+
+/* Before the first read of a position. */
+void fl_sample_start(fl_sample *sample, fl_draw_key address, bool only_size);
+
+static inline bool fl_sample_has_partner(const fl_sample *sample, int input)
+{
+    return sample->partner_set >> input & 1;
+}
 
 /* Before the first read. The sample's files then go to memory from `allocator`. */
 void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator);
 void fl_sample_free(fl_sample *sample);
 
 /* One thread's tools and results, reused from sample to sample. */
-typedef struct {
+typedef struct fl_worker_context {
     struct {
         fl_decoder *decoder;
         fl_decode_opts opts;
@@ -35,6 +52,8 @@ typedef struct {
     } rasters[FL_MAX_RASTER_FIELDS];
     fl_plan plans[FL_MAX_OUTPUTS];
     fl_buffer values[FL_MAX_FIELDS]; /* the rows that value types have read, by field */
+    size_t value_ends[FL_MAX_FIELDS][FL_MAX_VIEWS];    /* where each view's part of that ends */
+    struct fl_worker_context *partners[FL_MAX_INPUTS]; /* by input; NULL until one is needed */
 
     fl_pixel_allocator pixel_allocator; /* for the main image's pixels; it may be unset */
     fl_cpu_executor executor;
@@ -44,6 +63,9 @@ typedef struct {
 
 fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err);
 void fl_worker_context_destroy(fl_worker_context **context);
+
+/* What a value type has read for a view. */
+fl_bytes fl_worker_context_value(const fl_worker_context *context, int field, int view);
 
 /* Before its first sample. Every buffer that grows with a sample then comes from `allocator`, which
  * may empty them after fl_worker_context_close_files. */
@@ -73,6 +95,10 @@ typedef enum {
 /* Decodes a sample that was read into `context`, and applies `on_bad_sample`. */
 fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *sample,
                                    fl_worker_context *context);
+
+/* Only draws the plans of a sample that was read. False if that fails, which decoding will too. */
+bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
+                       fl_worker_context *context);
 
 /* Reads the sample with that index and decodes all of it, without any stage. The main image's size
  * is then that of the context's first plan. The error does not name the sample. */

@@ -8,6 +8,7 @@ typedef struct {
     fl_worker *worker;
     fl_job *job;
     int row;
+    const fl_sample *sample;
     fl_stopwatch watch;
     fl_gpu_reservation reservation;
 } row_context;
@@ -25,12 +26,10 @@ static void drop_reservation(row_context *ctx)
 }
 
 /* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
-static bool reserve(row_context *ctx, int first_view, int count, fl_patch *staged)
+static bool reserve(row_context *ctx, fl_gpu_image *image)
 {
     fl_stopwatch_lap(&ctx->watch, 0);
-    const fl_plan *plans = ctx->worker->context->plans + first_view;
-    bool reserved =
-        fl_gpu_reserve(ctx->worker->gpu, ctx->job, plans, count, staged, &ctx->reservation);
+    bool reserved = fl_gpu_reserve(ctx->worker->gpu, ctx->job, image, &ctx->reservation);
     ctx->watch.since = fl_now();
     /* The workers that hold the memory may be waiting for this stream, so waiting for memory while
      * holding a reservation could deadlock. */
@@ -53,7 +52,20 @@ static bool allocate_in_staging(void *context, fl_patch *patch)
     for (int view = 0; view < views; view++)
         used += area_of(ctx->worker->context->plans[view].source_window);
     drop_reservation(ctx); /* left by an earlier attempt to decode this file */
-    return area_of(patch->rect) <= 2 * used && reserve(ctx, 0, views, patch);
+    fl_gpu_image image = {ctx->worker->context->plans, views, .staged[0] = *patch};
+    if (area_of(patch->rect) > 2 * used || !reserve(ctx, &image))
+        return false;
+    *patch = image.staged[0];
+    return true;
+}
+
+/* Room on the device is reserved for a whole row at once. While its first image is being decoded,
+ * neither the row's padding nor what its partners need is known. */
+static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
+{
+    const fl_pipeline *pipeline = job->pipeline;
+    return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
+           !sample->partner_set && !fl_padding_is_on(&pipeline->recipe->format.padding);
 }
 
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
@@ -68,16 +80,50 @@ static int submit_to_gpu(row_context *ctx, int first_view)
     return count;
 }
 
-/* For pixels that the decoder did not put in staging. False leaves the view to the CPU. */
-static bool copy_to_device(row_context *ctx, int view, const fl_patch *pixels)
+static fl_patch source_of(const fl_worker_context *context, int raster, const fl_plan *plan)
 {
-    fl_patch staged = {.rect = pixels->rect};
-    if (!reserve(ctx, view, 1, &staged))
+    return fl_patch_view(&context->rasters[raster].pixels, plan->source_window);
+}
+
+/* For pixels that the decoder did not put in staging. False leaves the view to the CPU. */
+static bool copy_to_device(row_context *ctx, int view)
+{
+    const fl_worker_context *context = ctx->worker->context;
+    fl_size size = fl_plan_size(&context->plans[view]), padded = ctx->job->sizes[view];
+    fl_gpu_image image = {&context->plans[view], 1,
+                          .padding = {padded.height - size.height, padded.width - size.width}};
+    fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        if (fl_sample_has_partner(ctx->sample, input)) {
+            image.partners[input] = context->partners[input]->plans;
+            sources[input] = source_of(context->partners[input], 0, image.partners[input]);
+        }
+        image.staged[input].rect = sources[input].rect;
+    }
+    if (!reserve(ctx, &image))
         return ctx->job->failed;
-    fl_crop_run(pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &staged);
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        if (sources[input].data)
+            fl_crop_run(&sources[input], 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0},
+                        &image.staged[input]);
     fl_stopwatch_lap(&ctx->watch, 0);
     submit_to_gpu(ctx, view);
     return true;
+}
+
+/* Runs the partners' plans, each before the one that draws its result. */
+static fl_status run_partners(row_context *ctx, fl_patch results[FL_MAX_INPUTS], fl_error *err)
+{
+    const fl_pipeline *pipeline = ctx->job->pipeline;
+    for (int input = pipeline->recipe->inputs - 1; input > 0; input--) {
+        if (!fl_sample_has_partner(ctx->sample, input))
+            continue;
+        fl_worker_context *partner = ctx->worker->context->partners[input];
+        results[input] = source_of(partner, 0, partner->plans);
+        FL_TRY(fl_cpu_run(&partner->executor, &pipeline->config, partner->plans, results,
+                          &results[input], &ctx->watch, err));
+    }
+    return FL_OK;
 }
 
 static fl_status write_output(row_context *ctx, int output, fl_error *err)
@@ -86,17 +132,20 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     fl_worker_context *context = ctx->worker->context;
     int field = fl_output_field(pipeline, output), view = output % pipeline->views;
     const fl_plan *plan = &context->plans[output];
-    fl_patch pixels =
-        fl_patch_view(&context->rasters[output / pipeline->views].pixels, plan->source_window);
     /* The other raster fields are cheaper to make here than to fetch from the device. */
-    if (field == FL_MAIN_IMAGE && pipeline->device != FL_CPU && copy_to_device(ctx, view, &pixels))
+    if (field == FL_MAIN_IMAGE && pipeline->device != FL_CPU && copy_to_device(ctx, view))
         return FL_OK;
-    FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, &pixels, &ctx->watch, err));
-    void *destination = fl_job_row(ctx->job, field, view, ctx->row);
+    fl_patch pixels = source_of(context, output / pipeline->views, plan), partners[FL_MAX_INPUTS];
+    FL_TRY(run_partners(ctx, partners, err));
+    FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
+                      err));
+    void *row = fl_job_row(ctx->job, field, view, ctx->row);
+    fl_size padded = ctx->job->sizes[output];
+    const fl_field *raster = &pipeline->schema.fields[field];
     if (field == FL_MAIN_IMAGE)
-        fl_cpu_pack(&pipeline->config, plan, &pipeline->recipe->format.pack, &pixels, destination);
+        fl_cpu_pack(&pipeline->config, plan, &pipeline->recipe->format.pack, &pixels, padded, row);
     else
-        pipeline->schema.fields[field].type->write(&pixels, destination);
+        raster->type->write(raster, &pixels, padded, row);
     fl_stopwatch_lap(&ctx->watch, pipeline->batch_stage);
     return FL_OK;
 }
@@ -106,17 +155,42 @@ static fl_status write_row(row_context *ctx, fl_error *err)
     fl_job *job = ctx->job;
     const fl_pipeline *pipeline = job->pipeline;
     const fl_worker_context *context = ctx->worker->context;
-    FL_TRY(fl_job_fix_shape(job, ctx->row, context->plans, err));
+    bool fits;
+    FL_TRY(fl_job_fix_shape(job, ctx->row, context->plans, &fits, err));
+    if (!fits)
+        return FL_OK;
     int staged = ctx->reservation.gpu_stream ? submit_to_gpu(ctx, 0) : 0;
     for (int output = staged; output < pipeline->outputs; output++)
         if (fl_field_set_has(job->fields, fl_output_field(pipeline, output)))
             FL_TRY(write_output(ctx, output, err));
     for (int i = 0; i < pipeline->schema.count; i++) {
-        const fl_field_type *type = pipeline->schema.fields[i].type;
-        if (fl_field_set_has(job->fields, i) && type->read && !type->describes_position)
-            FL_TRY(fl_job_write_value(job, i, ctx->row, fl_buffer_bytes(&context->values[i]), err));
+        const fl_field *field = &pipeline->schema.fields[i];
+        if (!fl_field_set_has(job->fields, i) || !field->type->read ||
+            field->type->describes_position)
+            continue;
+        for (int view = 0; view < fl_field_views(field, &pipeline->recipe->format); view++)
+            FL_TRY(fl_job_write_value(job, i, view, ctx->row,
+                                      fl_worker_context_value(context, i, view), err));
     }
     return FL_OK;
+}
+
+/* A row that cannot be measured counts as blank. The next pass deals with its fault. */
+static fl_sample_verdict plan_or_decode(row_context *ctx, fl_sample *sample)
+{
+    const fl_job *job = ctx->job;
+    fl_worker_context *context = ctx->worker->context;
+    fl_decode_request request = {.pipeline = job->pipeline,
+                                 .slice = job->slice,
+                                 .fields = job->fields,
+                                 .counters = ctx->watch.counters};
+    if (fl_job_is_measuring(job))
+        return fl_sample_measure(&request, sample, context) ? FL_SAMPLE_GOOD : FL_SAMPLE_BLANK;
+    if (can_decode_into_staging(job, sample))
+        context->pixel_allocator = (fl_pixel_allocator){allocate_in_staging, ctx};
+    fl_sample_verdict verdict = fl_sample_decode(&request, sample, context);
+    context->pixel_allocator = (fl_pixel_allocator){0};
+    return verdict;
 }
 
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
@@ -126,16 +200,10 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
     row_context ctx = {.worker = worker,
                        .job = job,
                        .row = row,
+                       .sample = sample,
                        .watch = {counters, fl_now(), &worker->memory.waited}};
     worker->memory.cancelled = &job->failed;
-    if (job->pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE))
-        worker->context->pixel_allocator = (fl_pixel_allocator){allocate_in_staging, &ctx};
-    fl_decode_request request = {.pipeline = job->pipeline,
-                                 .slice = job->slice,
-                                 .fields = job->fields,
-                                 .counters = counters};
-    fl_sample_verdict verdict = fl_sample_decode(&request, sample, worker->context);
-    worker->context->pixel_allocator = (fl_pixel_allocator){0};
+    fl_sample_verdict verdict = plan_or_decode(&ctx, sample);
     fl_stopwatch_lap(&ctx.watch, 0);
     job->rows[row].index = sample->index;
     if (verdict == FL_SAMPLE_GOOD && write_row(&ctx, &sample->error) != FL_OK) {
@@ -150,7 +218,7 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
-    fl_count(counters, FL_COUNT_IMAGES, verdict == FL_SAMPLE_GOOD);
+    fl_count(counters, FL_COUNT_IMAGES, verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job));
     return verdict != FL_SAMPLE_REPLACED;
 }
 

@@ -34,14 +34,35 @@ static json_t *label_of(const fl_dataset *dataset, int64_t index)
     return row;
 }
 
-static json_t *describe(const fl_pipeline *pipeline, const fl_sample *sample, bool valid)
+static json_t *path_of(const fl_pipeline *pipeline, int64_t index)
 {
     char path[PATH_MAX];
-    fl_dataset_path(pipeline->dataset, sample->index, path, sizeof path);
+    return escaped(fl_dataset_path(pipeline->dataset, index, path, sizeof path));
+}
+
+static json_t *describe(const fl_pipeline *pipeline, const fl_sample *sample, bool valid)
+{
     return json_pack("{s:I, s:o, s:o, s:b}", "index", (json_int_t)sample->index, "path",
-                     escaped(path), "label",
+                     path_of(pipeline, sample->index), "label",
                      valid ? label_of(pipeline->dataset, sample->index) : json_integer(FL_NO_LABEL),
                      "valid", valid);
+}
+
+static void name_partners(const fl_pipeline *pipeline, json_t *stages)
+{
+    size_t i, k;
+    json_t *stage, *partner;
+    json_array_foreach (stages, i, stage) {
+        json_array_foreach (json_object_get(stage, "partners"), k, partner) {
+            int64_t index = json_integer_value(json_object_get(partner, "index"));
+            json_t *own_stages = json_incref(json_object_get(partner, "stages"));
+            name_partners(pipeline, own_stages);
+            /* The keys keep their order, and the path reads best before the long list. */
+            json_object_del(partner, "stages");
+            json_object_set_new(partner, "path", path_of(pipeline, index));
+            json_object_set_new(partner, "stages", own_stages);
+        }
+    }
 }
 
 static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
@@ -65,6 +86,7 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
     if (json_array_size(bad) > 0)
         json_object_set(explanation, "bad_samples", bad);
     json_decref(bad);
+    name_partners(pipeline, stages);
     json_object_set_new(explanation, "stages", stages);
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }

@@ -1,6 +1,7 @@
 #include "pipeline/recipe/draw.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 /* No sample reaches attempt UINT32_MAX, so a slice's draws are independent of its first row's. */
 fl_rng fl_stage_slice_rng(const fl_stage *stage, fl_slice slice, int view)
@@ -52,7 +53,9 @@ typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
     fl_draw_key key;
+    int input; /* whose plan is being drawn */
     fl_plan *plan;
+    const fl_partner_start *partners;
     json_t *notes;
     fl_error *err;
 } walk;
@@ -72,37 +75,93 @@ static json_t *start_notes(const walk *w, int index)
 
 /* Uses a separate random stream, so that `p` changes whether a stage applies but not what it
  * draws. */
-static bool draw_applied(const fl_stage *stage, double p, fl_draw_key key, fl_draw *draw)
+static bool is_applied(const fl_stage *stage, fl_draw_key key)
 {
+    double p = fl_stage_phase(stage, key.epoch)->p;
     fl_rng rng = fl_rng_at(key, ~stage->stream);
-    bool applied = p >= 1 || fl_rng_chance(&rng, p);
-    if (stage->takes_p)
-        fl_note(draw, "{s:b}", "applied", applied);
-    return applied;
+    return p >= 1 || fl_rng_chance(&rng, p);
+}
+
+/* Each partner is followed by the numbers of the partners that earlier stages may give it. So an
+ * input keeps its number, and its draws, whichever stages are applied. */
+static int partner_input(const fl_stage *stage, int input, int partner)
+{
+    return input + (1 + partner) * stage->inputs_before;
+}
+
+static uint32_t find_partners(const fl_recipe *recipe, fl_draw_key key, int input, int end)
+{
+    uint32_t found = 0;
+    for (int i = 0; i < end; i++) {
+        const fl_stage *stage = &recipe->stages[i];
+        int count = stage->def->partners > 0 && is_applied(stage, key) ? stage->def->partners : 0;
+        for (int partner = 0; partner < count; partner++) {
+            int number = partner_input(stage, input, partner);
+            found |= 1u << number | find_partners(recipe, fl_partner_key(key, number), number, i);
+        }
+    }
+    return found;
+}
+
+uint32_t fl_recipe_partners(const fl_recipe *recipe, fl_draw_key key)
+{
+    return recipe->inputs > 1 ? find_partners(recipe, key, 0, recipe->stage_count) : 0;
 }
 
 static fl_status draw_stages(const walk *w, int first, int end);
+
+/* Takes the partners of the stage at `index` through the stages before it. */
+static fl_status draw_partners(const walk *w, int index, fl_draw *draw, fl_partner *partners)
+{
+    const fl_stage *stage = &w->recipe->stages[index];
+    fl_note(draw, "{s:[]}", "partners");
+    for (int i = 0; i < stage->def->partners; i++) {
+        walk own = *w;
+        own.input = partner_input(stage, w->input, i);
+        own.plan = w->partners[own.input].plan;
+        if (draw->notes) {
+            json_t *notes = json_pack("{s:I, s:[]}", "index",
+                                      (json_int_t)w->partners[own.input].index, "stages");
+            bool is_kept =
+                json_array_append_new(json_object_get(draw->notes, "partners"), notes) == 0;
+            own.notes = is_kept ? json_object_get(notes, "stages") : NULL;
+        }
+        FL_TRY(draw_stages(&own, 0, index));
+        partners[i] = (fl_partner){own.input, own.plan};
+    }
+    return FL_OK;
+}
 
 static fl_status draw_stage(const walk *w, int index)
 {
     const fl_stage *stage = &w->recipe->stages[index];
     const fl_phase *phase = fl_stage_phase(stage, w->slice.epoch);
+    int view = view_for(w->recipe, index, (int)w->key.view);
     fl_draw_key key = w->key;
-    key.view = (uint32_t)view_for(w->recipe, index, (int)key.view);
+    key.view = (uint32_t)view;
+    if (w->input > 0)
+        key = fl_partner_key(key, w->input);
+    fl_partner partners[FL_MAX_LAYERS];
     fl_draw draw = {
         .plan = w->plan,
         .stage = index,
         .rng = fl_rng_at(key, stage->stream),
-        .slice_rng = fl_stage_slice_rng(stage, w->slice, (int)key.view),
+        .slice_rng = fl_stage_slice_rng(stage, w->slice, view),
         .notes = start_notes(w, index),
         .pillow = w->recipe->pillow,
+        .partners = partners,
     };
-    if (!draw_applied(stage, phase->p, key, &draw))
+    bool applied = is_applied(stage, key);
+    if (stage->takes_p)
+        fl_note(&draw, "{s:b}", "applied", applied);
+    if (!applied)
         return FL_OK;
+    if (stage->def->partners > 0)
+        FL_TRY(draw_partners(w, index, &draw, partners));
     if (stage->branches) {
         const fl_branch *branch = stage->def->branching == FL_BRANCH_ONE
                                       ? draw_branch(stage, &draw.rng)
-                                      : branch_of_view(stage, (int)key.view);
+                                      : branch_of_view(stage, view);
         fl_note(&draw, "{s:i}", "branch", (int)(branch - stage->branches));
         return draw_stages(w, branch->first, branch->end);
     }
@@ -119,12 +178,36 @@ static fl_status draw_stages(const walk *w, int first, int end)
 }
 
 fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
-                         json_t *notes, fl_error *err)
+                         const fl_partner_start *partners, json_t *notes, fl_error *err)
 {
+    assert(key.epoch == slice.epoch && (partners || !fl_recipe_partners(recipe, key)));
     assert(key.view < (uint32_t)FL_MAX(recipe->format.views, 1));
-    walk w = {
-        .recipe = recipe, .slice = slice, .key = key, .plan = plan, .notes = notes, .err = err};
+    walk w = {.recipe = recipe,
+              .slice = slice,
+              .key = key,
+              .plan = plan,
+              .partners = partners,
+              .notes = notes,
+              .err = err};
     return draw_stages(&w, 0, recipe->stage_count);
+}
+
+fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_draw_key key,
+                                  fl_plan *plan, fl_error *err)
+{
+    fl_plan *plans = calloc(recipe->inputs, sizeof *plans);
+    if (!plans)
+        return fl_fail_memory(err);
+    fl_partner_start partners[FL_MAX_INPUTS];
+    for (int input = 1; input < recipe->inputs; input++) {
+        partners[input] = (fl_partner_start){.plan = &plans[input]};
+        fl_plan_start(&plans[input], plan->source, plan->channels);
+    }
+    fl_status status = fl_recipe_draw(recipe, slice, key, plan, partners, NULL, err);
+    for (int input = 1; input < recipe->inputs; input++)
+        fl_plan_free(&plans[input]);
+    free(plans);
+    return status;
 }
 
 typedef struct {
@@ -164,7 +247,9 @@ static fl_size size_after(const size_query *s, int first, int end, fl_size size)
             const fl_branch *branch = branch_of_view(stage, s->view);
             size = size_after(s, branch->first, branch->end, size);
         } else if (stage->def->shared_size) {
-            size = stage->def->shared_size(fl_stage_phase(stage, s->slice.epoch)->opts, &rng, size);
+            const fl_phase *phase = fl_stage_phase(stage, s->slice.epoch);
+            fl_size out = phase->p > 0 ? stage->def->shared_size(phase->opts, &rng, size) : size;
+            size = phase->p >= 1 || fl_size_equal(out, size) ? out : (fl_size){0, 0};
         }
     }
     return size;

@@ -6,11 +6,35 @@
 #include "pipeline/recipe/recipe.h"
 #include "pipeline/support/slice.h"
 
-/* Runs the stages' draws for the key's view, on a plan that was just started. If `notes` is a JSON
- * array, it gains an object for each stage. A view after the first adds objects only for the stages
- * that differ between views. */
+/* The partners that the stages will join to the key's sample, as a bit for each input. That depends
+ * on no image, so that their files can be read first. */
+uint32_t fl_recipe_partners(const fl_recipe *recipe, fl_draw_key key);
+
+/* Where a partner's draws are made. A recipe with partners has no views, so the input's number
+ * takes the place of the view. */
+static inline fl_draw_key fl_partner_key(fl_draw_key row, int input)
+{
+    return (fl_draw_key){row.seed, row.epoch, row.position, .view = (uint32_t)input};
+}
+
+/* A partner's sample, and its plan, which was just started. */
+typedef struct {
+    int64_t index;
+    fl_plan *plan;
+} fl_partner_start;
+
+/* Runs the stages' draws for the key's view, on a plan that was just started. `partners` has those
+ * that fl_recipe_partners names, by input; it may be NULL if there are none.
+ *
+ * If `notes` is a JSON array, it gains an object for each stage. A view after the first adds
+ * objects only for the stages that differ between views. */
 fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
-                         json_t *notes, fl_error *err);
+                         const fl_partner_start *partners, json_t *notes, fl_error *err);
+
+/* Draws as if every partner were as large as the plan's source. The plan then tells its size, but
+ * cannot run if it has partners. */
+fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_draw_key key,
+                                  fl_plan *plan, fl_error *err);
 
 /* The size that a view of every image of the slice has after the stage at `last`, or {0, 0} if
  * that depends on the images. A stage within a branch must be one that the view can reach. */

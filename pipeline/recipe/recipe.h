@@ -38,6 +38,7 @@ typedef struct {
     int branch_count;
     fl_branch *branches; /* or NULL */
     int end;             /* the position after it and the stages of its branches */
+    int inputs_before;   /* how many images the stages before it may have joined into one */
 } fl_stage;
 
 typedef struct {
@@ -65,6 +66,7 @@ typedef struct {
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
     int views_stage;                /* the position of `views`, or 0 */
+    int inputs;                     /* how many images may make a row; 1 without partners */
     fl_format format;
     uint64_t fingerprint;
     fl_arena arena;

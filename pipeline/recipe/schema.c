@@ -10,7 +10,6 @@
 /* How many samples are tried for a value that shows a field's width. */
 enum { MAX_INLINE_TRIES = 100000, MAX_READ_TRIES = 256 };
 
-/* The names from `sizes` on are reserved for future fields. */
 static const char *const built_in_names[] = {
     "images",       "labels",         "indices",   "valid",      "masks", "paths",
     "source_sizes", "matrices",       "sizes",     "pixel_mask", "boxes", "box_labels",
@@ -240,6 +239,8 @@ static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *datas
     add_field(schema, "paths", &fl_field_path, FL_NO_COLUMN);
     add_field(schema, "source_sizes", &fl_field_source_size, FL_NO_COLUMN);
     add_field(schema, "matrices", &fl_field_matrix, FL_NO_COLUMN);
+    add_field(schema, "sizes", &fl_field_size, FL_NO_COLUMN);
+    add_field(schema, "pixel_mask", &fl_field_pixel_mask, FL_NO_COLUMN);
 }
 
 static bool is_free(const fl_schema *schema, const char *name)
@@ -269,6 +270,30 @@ static fl_status add_table_columns(const fl_dataset *dataset, fl_schema *schema,
     return FL_OK;
 }
 
+/* Only what is attached to a plan follows a partner into the row. A label or a mask would describe
+ * just a part of the image. */
+static fl_status check_partners(const fl_recipe *recipe, const fl_schema *schema, fl_error *err)
+{
+    const fl_stage *stage = recipe->stages;
+    while (stage->def->partners == 0)
+        stage++;
+    bool has_objects = false;
+    for (int i = FL_MAIN_IMAGE + 1; i < schema->count; i++) {
+        has_objects |= schema->fields[i].type->attach != NULL;
+        if (fl_field_is_raster(&schema->fields[i]))
+            return fl_fail(err, FL_ERR_VALUE,
+                           "%s joins images and their objects, but cannot join their '%s'",
+                           stage->def->name, schema->fields[i].name);
+    }
+    const fl_field *labels = &schema->fields[fl_schema_find(schema, &fl_field_label)];
+    if (!has_objects && (labels->classes > 0 || labels->width > 0))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s joins images and their objects, but this dataset has a label for each "
+                       "whole image; to mix those, use the stage 'mix'",
+                       stage->def->name);
+    return FL_OK;
+}
+
 fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, const fl_log *log,
                           fl_schema *schema, fl_error *err)
 {
@@ -288,7 +313,7 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
          stage++)
         if (stage->def->batch.adapt_schema)
             FL_TRY(stage->def->batch.adapt_schema(stage->phases->opts, schema, err));
-    return FL_OK;
+    return recipe->inputs > 1 ? check_partners(recipe, schema, err) : FL_OK;
 }
 
 fl_field_set fl_schema_default_fields(const fl_schema *schema)

@@ -169,7 +169,7 @@ static fl_status read_phase(const fl_stage *stage, const fl_node *item, fl_sched
                           .other_keys = other_keys,
                           .schedule = def->role == FL_ROLE_PIXELS ? schedule : NULL};
     const fl_node *p = fl_node_find(item, "p");
-    if (p && def->shared_size && !fl_option_find(def->options, "p"))
+    if (p && def->shared_size && !stage->takes_p && !fl_option_find(def->options, "p"))
         return fl_fail_at(err, p->key_place, "%s may change the size, so it takes no p; use one_of",
                           def->name);
     FL_TRY(fl_section_read(&section, item, opts, &recipe->arena, err));
@@ -212,7 +212,7 @@ static fl_status read_branch(const fl_stage_def *owner, const fl_node *node, fl_
     branch->first = recipe->stage_count;
     for (const fl_node *item = list->first; item; item = item->next) {
         const fl_stage_def *def = fl_stage_find(item->key);
-        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL)
+        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL || def->partners > 0)
             return fl_fail_at(err, item->key_place, "'%s' cannot stand inside '%s'; move it out",
                               def->name, owner->name);
         FL_TRY(read_stage(item, recipe, err));
@@ -270,6 +270,22 @@ static fl_status read_branches(const fl_node *item, fl_recipe *recipe, fl_stage 
                                                   : count_views(item, recipe, stage, err);
 }
 
+/* Each partner goes through the stages before, and so may itself be made of several images. */
+static fl_status count_inputs(const fl_node *item, fl_recipe *recipe, fl_stage *stage,
+                              fl_error *err)
+{
+    stage->inputs_before = recipe->inputs;
+    recipe->inputs *= 1 + stage->def->partners;
+    if (recipe->inputs > FL_MAX_INPUTS)
+        return fl_fail_at(err, item->key_place,
+                          "with this %s, %d images could make one row, over the limit of %d",
+                          stage->def->name, recipe->inputs, FL_MAX_INPUTS);
+    if (recipe->inputs > 1 && recipe->format.views > 0)
+        return fl_fail_at(err, item->key_place,
+                          "a recipe cannot have both 'views' and a stage that joins images");
+    return FL_OK;
+}
+
 static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *err)
 {
     assert(recipe->stage_count < FL_MAX_STAGES); /* expanding has enforced the limit */
@@ -291,7 +307,7 @@ static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *er
     if (stage->def->branching)
         FL_TRY(read_branches(item, recipe, stage, err));
     stage->end = recipe->stage_count;
-    return FL_OK;
+    return count_inputs(item, recipe, stage, err);
 }
 
 fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err)
@@ -302,6 +318,7 @@ fl_status fl_stages_read(const fl_node *root, fl_recipe *recipe, fl_error *err)
                           "a recipe needs 'stages'; `feedline presets imagenet-train` prints an "
                           "example");
     FL_TRY(check_order(list, err));
+    recipe->inputs = 1;
     for (const fl_node *item = list->first; item; item = item->next)
         FL_TRY(read_stage(item, recipe, err));
     return FL_OK;

@@ -144,7 +144,9 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     fl_job *job;
     FL_TRY(
         fl_job_new(stream->pipeline, request->slice, request->fields, fl_slot_reserve, &job, err));
-    size_t bytes = job->expected_bytes ? job->expected_bytes : request->session->largest_batch;
+    size_t bytes = job->expected_bytes;
+    if (bytes == 0 || job->has_ragged_fields)
+        bytes = FL_MAX(bytes, request->session->largest_batch);
     fl_status status = fl_slots_take(&scheduler->slots, stream->pipeline, bytes, slot, err);
     request->session->lacks_room = status == FL_OK && !*slot;
     if (status != FL_OK || !*slot) {

@@ -253,7 +253,9 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
         FL_TRY(enlarge(slot, bytes, kept, err));
     else if (memory->size < bytes)
         free_memory(slot);
-    FL_TRY(fl_memfd_reserve(memory, bytes, err));
+    /* A slot that was only as large as its first batch would seldom hold the next, if they vary. */
+    FL_TRY(
+        fl_memfd_reserve(memory, memory->size < bytes ? FL_MAX(bytes, slot->bytes) : bytes, err));
     if (device != FL_CPU && slot->pinned_by == FL_CPU &&
         fl_gpu_pin(device, memory->data, memory->size))
         slot->pinned_by = device;

@@ -1,3 +1,6 @@
+#include <stdlib.h>
+#include <string.h>
+
 #include "stages/stage.h"
 
 static const char *const layout_names[] = {[FL_NCHW] = "nchw", [FL_NHWC] = "nhwc", NULL};
@@ -12,6 +15,8 @@ typedef struct {
     int size;
     fl_layout layout;
     int dtype;
+    fl_texts pad_to;
+    int pad_multiple;
 } batch_opts;
 
 static const fl_option options[] = {
@@ -21,8 +26,40 @@ static const fl_option options[] = {
            .help = "channels first or last"),
     FL_OPT(batch_opts, dtype, ENUM, .names = dtype_names,
            .help = "float32 after normalize, otherwise uint8, unless given"),
+    FL_OPT(batch_opts, pad_to, TEXTS, .max_count = 2,
+           .help = "`largest` or [height, width]: pad each image with zeros at the bottom and the "
+                   "right, after normalize"),
+    FL_OPT(batch_opts, pad_multiple, INT, .def = "1", .min = 1, .max = FL_MAX_SIDE,
+           .help = "pad to the largest image, and then each side to a multiple of this"),
     {0},
 };
+
+/* 0 unless the text is a side. */
+static int read_side(const char *text)
+{
+    char *end;
+    long side = strtol(text, &end, 10);
+    return !*end && side >= 1 && side <= FL_MAX_SIDE ? (int)side : 0;
+}
+
+static fl_status read_padding(const batch_opts *o, fl_padding *padding, fl_error *err)
+{
+    fl_texts to = o->pad_to;
+    *padding = (fl_padding){.multiple = o->pad_multiple};
+    if (to.count == 0 || (to.count == 1 && strcmp(to.at[0], "largest") == 0)) {
+        padding->to_largest = to.count > 0 || o->pad_multiple > 1;
+        return FL_OK;
+    }
+    fl_size size = padding->size = (fl_size){read_side(to.at[0]), read_side(to.at[to.count - 1])};
+    if (size.height == 0 || size.width == 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "pad_to is `largest`, or [height, width] with sides from 1 to %d",
+                       FL_MAX_SIDE);
+    if (size.height % o->pad_multiple != 0 || size.width % o->pad_multiple != 0)
+        return fl_fail(err, FL_ERR_VALUE, "pad_to is %s, which is no multiple of pad_multiple, %d",
+                       fl_size_describe(size).text, o->pad_multiple);
+    return FL_OK;
+}
 
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
@@ -39,12 +76,13 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     /* Spelling out the default must not change the fingerprint. */
     if (format->pack.dtype == natural)
         o->dtype = -1;
-    return FL_OK;
+    return read_padding(o, &format->padding, err);
 }
 
 const fl_stage_def fl_stage_batch = {
     .name = "batch",
-    .help = "Stack the pictures into one tensor. Pictures of differing sizes need a size of 1.",
+    .help = "Stack the pictures into one tensor. Pictures of differing sizes need `pad_to`, or a "
+            "size of 1.",
     .role = FL_ROLE_BATCH,
     .options = options,
     .opts_size = sizeof(batch_opts),

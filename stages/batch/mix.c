@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stages/random/portable_math.h"
 #include "stages/stage.h"
 
 typedef struct {
@@ -33,35 +32,9 @@ static const fl_option options[] = {
     {0},
 };
 
-static double draw_log_of_unit(fl_rng *rng)
-{
-    return fl_log_e(1 - fl_rng_uniform(rng, (fl_range){0, 1}));
-}
-
-/* The logarithm of a gamma variate, which for a small shape would itself underflow. The variate is
- * the product of U^(1/shape) and one of shape + 1, which comes from Cheng's rejection method. */
-static double draw_log_gamma(fl_rng *rng, double shape)
-{
-    double a = shape + 1, spread = sqrt(2 * a - 1);
-    for (;;) {
-        double u = fl_rng_uniform(rng, (fl_range){0x1p-53, 1 - 0x1p-53});
-        double v = fl_log_e(u / (1 - u)) / spread;
-        double bound = a - 2 * M_LN2 + (a + spread) * v - a * fl_exp(v);
-        if (bound >= 2 * fl_log_e(u) + draw_log_of_unit(rng))
-            return fl_log_e(a) + v + draw_log_of_unit(rng) / shape;
-    }
-}
-
-/* Beta(alpha, alpha): the first of two gamma variates over their sum. */
-static double draw_beta(fl_rng *rng, double alpha)
-{
-    double own = draw_log_gamma(rng, alpha), other = draw_log_gamma(rng, alpha);
-    return 1 / (1 + fl_exp(fmin(fmax(other - own, -80), 80)));
-}
-
 static fl_image_mix draw_paste(fl_rng *rng, double alpha, fl_size size)
 {
-    double half = sqrt(1 - draw_beta(rng, alpha)) / 2;
+    double half = sqrt(1 - fl_rng_beta(rng, alpha)) / 2;
     int up = (int)(half * size.height), across = (int)(half * size.width);
     int y = (int)fl_rng_int(rng, 0, size.height - 1), x = (int)fl_rng_int(rng, 0, size.width - 1);
     fl_rect box =
@@ -79,7 +52,7 @@ static fl_image_mix draw_mix(const void *untyped_opts, fl_rng *rng, fl_size size
         if (opts->cutmix > 0 && (pastes || opts->mixup == 0))
             mix = draw_paste(rng, opts->cutmix, size);
         else
-            mix = (fl_image_mix){.kind = FL_MIX_BLEND, .weight = draw_beta(rng, opts->mixup)};
+            mix = (fl_image_mix){.kind = FL_MIX_BLEND, .weight = fl_rng_beta(rng, opts->mixup)};
     }
     mix.reverse = opts->partner == PARTNER_REVERSE;
     return mix;
@@ -259,6 +232,9 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const mix_opts *o = opts;
     if (format->views > 0)
         return fl_fail(err, FL_ERR_VALUE, "a recipe with views cannot mix");
+    if (fl_padding_is_on(&format->padding))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a batch with padding cannot mix; give the images one size");
     if (o->mixup > 0 && format->pack.dtype == FL_UINT8)
         return fl_fail(err, FL_ERR_VALUE,
                        "mixup needs a float dtype; set batch.dtype, or normalize");

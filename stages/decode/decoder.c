@@ -6,7 +6,6 @@
 #include "stages/decode/codec.h"
 #include "stages/decode/color.h"
 #include "stages/decode/jpeg/indexed_decoder.h"
-#include "stages/decode/orientation.h"
 
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { MAX_SIDE = 65535 };
@@ -251,6 +250,11 @@ fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_
 {
     assert(decoder->file.opts->mask);
     return read_without_alpha(decoder, fl_rect_whole(decoder->file.size), pixels, err);
+}
+
+fl_orientation fl_decoder_orientation(const fl_decoder *decoder)
+{
+    return decoder->orientation;
 }
 
 bool fl_decoder_is_lossy(const fl_decoder *decoder)

@@ -12,6 +12,7 @@
 #include "kernels/base/image.h"
 #include "kernels/kernels.h"
 #include "stages/decode/mask_labels.h"
+#include "stages/decode/orientation.h"
 
 /* The options of the `decode` stage. */
 typedef struct {
@@ -71,6 +72,9 @@ fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_
 /* Of the file just probed: whether its compression changed pixels, and whether it has a palette. */
 bool fl_decoder_is_lossy(const fl_decoder *decoder);
 bool fl_decoder_has_palette(const fl_decoder *decoder);
+
+/* Of the file just probed: how it is turned upright, which without `exif` is not at all. */
+fl_orientation fl_decoder_orientation(const fl_decoder *decoder);
 
 /* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
  * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call

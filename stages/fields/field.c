@@ -1,6 +1,5 @@
 #include "stages/fields/field.h"
 
-#include <assert.h>
 #include <ctype.h>
 #include <string.h>
 
@@ -24,10 +23,9 @@ const char *const fl_declarable_field_type_names[] = {DECLARABLE_TYPES(NAME) NUL
 fl_shape fl_field_shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
                         fl_dtype *dtype)
 {
-    assert(!field->type->is_ragged);
     if (field->type->shape)
-        return field->type->shape(format, count, size, dtype);
-    *dtype = field->dtype;
+        return field->type->shape(field, format, count, size, dtype);
+    *dtype = field->type->is_ragged ? FL_UINT8 : field->dtype;
     return (fl_shape){field->width > 0 ? 2 : 1, {count, field->width}};
 }
 

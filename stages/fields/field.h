@@ -12,8 +12,10 @@
  * wants. */
 #pragma once
 
+#include "stages/decode/orientation.h"
 #include "stages/format.h"
 #include "stages/plan/plan.h"
+#include "stages/random/rng.h"
 
 enum {
     FL_MAX_FIELDS = 64,
@@ -81,14 +83,16 @@ typedef struct {
 
     /* For any other. */
     const fl_format *format;
-    const fl_plan *plan; /* of the main image in this view, as the stages drew it */
+    fl_draw_key key;            /* of the row, for a type that draws */
+    fl_orientation orientation; /* by which decoding has turned the main image upright */
+    const fl_plan *plan;        /* of the main image in this view, as the stages drew it */
 } fl_field_input;
 
 struct fl_field_type {
     const char *name;        /* in recipes and in the handshake */
     fl_dtype dtype;          /* that a value type's field starts with */
     bool per_view;           /* a recipe with views gives a tensor for each */
-    bool is_ragged;          /* rows differ in length, and travel as bytes with offsets */
+    bool is_ragged;          /* rows differ in length, and travel as items with offsets */
     bool is_binary;          /* a file's bytes are not text, so none of them is trimmed */
     bool may_be_empty;       /* an empty value is a value */
     bool describes_position; /* it is read once the batch is complete, also for blank rows */
@@ -97,13 +101,28 @@ struct fl_field_type {
     /* Optional, when the pipeline opens: sets `width` from the first sound value. */
     fl_status (*infer)(fl_field *field, fl_bytes value, fl_error *err);
 
-    /* The dtype and shape of `count` rows. Without it they follow from `dtype` and `width`. `size`
-     * is that of a raster field's result. */
-    fl_shape (*shape)(const fl_format *format, int64_t count, fl_size size, fl_dtype *dtype);
+    /* The dtype and shape of `count` rows, or of that many items of a ragged type. Without it they
+     * follow from `dtype` and `width`, and items are bytes. `size` is the padded size of a raster
+     * field, or else of the main image. */
+    fl_shape (*shape)(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
+                      fl_dtype *dtype);
+
+    /* Optional: adds the value to a plan that has just been started, so that the stages can see and
+     * move it. This happens for each view and each partner, whatever the request. */
+    fl_status (*attach)(const fl_field *field, const fl_field_input *input, fl_plan *plan,
+                        fl_error *err);
 
     /* A value type: appends the row's bytes. A value that it cannot use is FL_ERR_BAD_SAMPLE. */
     fl_status (*read)(const fl_field *field, const fl_field_input *input, fl_buffer *row,
                       fl_error *err);
+
+    /* Optional, for a type whose `read` gives a compact form: writes the row, or its items, from
+     * that form. Only now is the main image's padded size known. A ragged type's form is aligned to
+     * 8 bytes, and an empty one is not expanded. */
+    void (*expand)(const fl_field *field, const fl_format *format, fl_bytes compact, fl_size padded,
+                   void *row);
+    /* For a ragged type with a `shape`: how many items that form, which is not empty, has. */
+    int64_t (*count_items)(const fl_field *field, fl_bytes compact);
 
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
     void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
@@ -111,7 +130,7 @@ struct fl_field_type {
     fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
-    void (*write)(const fl_patch *pixels, void *row);
+    void (*write)(const fl_field *field, const fl_patch *pixels, fl_size padded, void *row);
 
     /* Optional: writes the row of padding or of a bad sample, which is otherwise zeros or empty. */
     void (*blank)(const fl_field *field, void *row, size_t bytes);
@@ -123,7 +142,8 @@ extern const char *const fl_declarable_field_type_names[];
 
 /* The types of the built-in fields. */
 extern const fl_field_type fl_field_image, fl_field_mask, fl_field_label, fl_field_index,
-    fl_field_valid, fl_field_path, fl_field_source_size, fl_field_matrix;
+    fl_field_valid, fl_field_path, fl_field_source_size, fl_field_size, fl_field_matrix,
+    fl_field_pixel_mask;
 
 static inline bool fl_field_is_raster(const fl_field *field)
 {
@@ -136,7 +156,7 @@ static inline int fl_field_views(const fl_field *field, const fl_format *format)
     return field->type->per_view ? FL_MAX(format->views, 1) : 1;
 }
 
-/* Of a field that is not ragged. */
+/* Of `count` rows, or of that many items if the field is ragged. */
 fl_shape fl_field_shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
                         fl_dtype *dtype);
 

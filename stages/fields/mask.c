@@ -1,9 +1,10 @@
 /* A segmentation mask. It takes the main image's geometry and none of its changes of color. */
 #include "stages/fields/field.h"
 
-static fl_shape shape(const fl_format *format, int64_t count, fl_size size, fl_dtype *dtype)
+static fl_shape shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
+                      fl_dtype *dtype)
 {
-    (void)format;
+    (void)field, (void)format;
     *dtype = FL_INT64;
     return (fl_shape){3, {count, size.height, size.width}};
 }
@@ -23,9 +24,9 @@ static fl_status probe(const fl_field *field, const fl_field_input *input, fl_de
     return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
 }
 
-static void write_row(const fl_patch *pixels, void *row)
+static void write_row(const fl_field *field, const fl_patch *pixels, fl_size padded, void *row)
 {
-    fl_pack_mask(pixels, row);
+    fl_pack_mask(pixels, padded, field->fill, row);
 }
 
 static void blank(const fl_field *field, void *row, size_t bytes)

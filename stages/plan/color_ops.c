@@ -2,24 +2,6 @@
  * Masks skip them, and points stay where they are. */
 #include "stages/plan/op.h"
 
-static fl_rect own_window(const fl_op *op)
-{
-    return op->window;
-}
-
-static bool points_stay(const fl_op *op, fl_transform *map)
-{
-    (void)op;
-    *map = fl_transform_shift(0, 0);
-    return true;
-}
-
-static bool masks_skip(fl_op *op, uint8_t fill)
-{
-    (void)op, (void)fill;
-    return false;
-}
-
 /* Tone: replaces each level through a table, which may depend on the image's histogram. */
 
 static fl_rect tone_source(const fl_op *op)
@@ -62,8 +44,8 @@ const fl_op_class fl_op_tone = {
     .name = "tone",
     .formats = FL_GREY8 | FL_RGB8,
     .source = tone_source,
-    .map_points = points_stay,
-    .adapt_to_mask = masks_skip,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = tone_describe,
     .run = tone_run,
     .changes_nothing = tone_changes_nothing,
@@ -89,9 +71,9 @@ static fl_status color_run(const fl_op *op, const fl_cpu_call *call, fl_error *e
 const fl_op_class fl_op_color = {
     .name = "color",
     .formats = FL_RGB8,
-    .source = own_window,
-    .map_points = points_stay,
-    .adapt_to_mask = masks_skip,
+    .source = fl_op_own_window,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = color_describe,
     .run = color_run,
 };
@@ -121,8 +103,8 @@ const fl_op_class fl_op_sharpen = {
     .name = "sharpen",
     .formats = FL_GREY8 | FL_RGB8,
     .source = sharpen_source,
-    .map_points = points_stay,
-    .adapt_to_mask = masks_skip,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = sharpen_describe,
     .run = sharpen_run,
 };
@@ -153,8 +135,8 @@ const fl_op_class fl_op_blur = {
     .name = "blur",
     .formats = FL_GREY8 | FL_RGB8,
     .source = blur_source,
-    .map_points = points_stay,
-    .adapt_to_mask = masks_skip,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = blur_describe,
     .run = blur_run,
 };
@@ -168,17 +150,17 @@ static fl_cuda_kernel erase_describe(const fl_op *op, const fl_cuda_memory *memo
     return fl_cuda_task_erase(task, &op->erase);
 }
 
-static void erase_run(const fl_op *op, const fl_pack *pack, int channels, void *row)
+static void erase_run(const fl_op *op, const fl_pack *pack, int channels, fl_size padded, void *row)
 {
-    fl_erase_run(&op->erase, pack, op->out, channels, row);
+    fl_erase_run(&op->erase, pack, padded, channels, row);
 }
 
 const fl_op_class fl_op_erase = {
     .name = "erase",
     .formats = FL_GREY8 | FL_RGB8,
-    .source = own_window,
-    .map_points = points_stay,
-    .adapt_to_mask = masks_skip,
+    .source = fl_op_own_window,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = erase_describe,
     .run_packed = erase_run,
 };

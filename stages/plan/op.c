@@ -5,8 +5,26 @@ const fl_op_class *const fl_op_classes[FL_OP_KINDS] = {
     [FL_OP_RESAMPLE] = &fl_op_resample, [FL_OP_WARP] = &fl_op_warp,
     [FL_OP_TONE] = &fl_op_tone,         [FL_OP_COLOR] = &fl_op_color,
     [FL_OP_SHARPEN] = &fl_op_sharpen,   [FL_OP_BLUR] = &fl_op_blur,
-    [FL_OP_ERASE] = &fl_op_erase,
+    [FL_OP_ERASE] = &fl_op_erase,       [FL_OP_COMPOSE] = &fl_op_compose,
 };
+
+fl_rect fl_op_own_window(const fl_op *op)
+{
+    return op->window;
+}
+
+bool fl_op_points_stay(const fl_op *op, fl_transform *map)
+{
+    (void)op;
+    *map = fl_transform_shift(0, 0);
+    return true;
+}
+
+bool fl_op_masks_skip(fl_op *op, uint8_t fill)
+{
+    (void)op, (void)fill;
+    return false;
+}
 
 bool fl_op_run_in_place(const fl_op *op, fl_patch *pixels)
 {

@@ -15,6 +15,7 @@ typedef enum {
     FL_OP_FLIP,
     FL_OP_RESAMPLE,
     FL_OP_WARP,
+    FL_OP_COMPOSE,
     FL_OP_TONE,
     FL_OP_COLOR,
     FL_OP_SHARPEN,
@@ -29,6 +30,16 @@ typedef struct {
     uint8_t fill[FL_MAX_CHANNELS];
 } fl_crop;
 
+/* A row may be made of several images, its inputs. Input 0 is the row's own sample, and the others
+ * are its partners. Each has a plan of its own, whose result one op of a lower input draws. */
+enum { FL_MAX_INPUTS = 16, FL_MAX_LAYERS = 3 };
+
+typedef struct {
+    int count;
+    int inputs[FL_MAX_LAYERS]; /* whose results the layers show */
+    fl_layer layers[FL_MAX_LAYERS];
+} fl_compose;
+
 typedef struct {
     fl_op_kind kind;
     int stage; /* the position in the recipe of the stage that asked for it */
@@ -39,6 +50,7 @@ typedef struct {
         fl_axis flip;
         fl_resample resample;
         fl_warp warp;
+        fl_compose compose;
         fl_tone tone;
         fl_color color;
         float sharpness;
@@ -50,9 +62,10 @@ typedef struct {
 /* What an op works with on the CPU. */
 typedef struct {
     const fl_kernels *kernels;
-    fl_patch src;       /* holds at least the op's source */
-    fl_patch dst;       /* the op's window, which it fills */
-    fl_buffer *scratch; /* the op may resize it */
+    fl_patch src;             /* holds at least the op's source */
+    fl_patch dst;             /* the op's window, which it fills */
+    fl_buffer *scratch;       /* the op may resize it */
+    const fl_patch *partners; /* their plans' results, by input */
 } fl_cpu_call;
 
 /* Where an op finds device memory for its CUDA task. All of it lasts until the task has run. */
@@ -62,6 +75,7 @@ typedef struct {
      * one copy can serve every image. */
     const void *(*upload)(void *context, const void *table, size_t bytes, bool shared);
     void *context;
+    const fl_patch *partners; /* their plans' results, by input */
 } fl_cuda_memory;
 
 typedef struct {
@@ -90,7 +104,12 @@ typedef struct {
      * batch in place, so they come last in a plan. */
 
     fl_status (*run)(const fl_op *op, const fl_cpu_call *call, fl_error *err);
-    void (*run_packed)(const fl_op *op, const fl_pack *pack, int channels, void *row);
+    void (*run_packed)(const fl_op *op, const fl_pack *pack, int channels, fl_size padded,
+                       void *row);
+
+    /* Only for an op that reads partners: sets, by input, the part of each one's result that the
+     * op's window depends on. None is empty. */
+    void (*partner_sources)(const fl_op *op, fl_rect sources[FL_MAX_INPUTS]);
 
     /* The rest only save work, so any of them may be NULL. */
 
@@ -116,6 +135,9 @@ typedef struct {
 /* In geometry_ops.c. */
 extern const fl_op_class fl_op_crop, fl_op_flip, fl_op_resample, fl_op_warp;
 
+/* In compose_op.c. */
+extern const fl_op_class fl_op_compose;
+
 /* In color_ops.c. */
 extern const fl_op_class fl_op_tone, fl_op_color, fl_op_sharpen, fl_op_blur, fl_op_erase;
 
@@ -126,6 +148,11 @@ static inline const fl_op_class *fl_op_class_of(const fl_op *op)
 {
     return fl_op_classes[op->kind];
 }
+
+/* The `source`, `map_points` and `adapt_to_mask` of an op that moves no pixel. */
+fl_rect fl_op_own_window(const fl_op *op);
+bool fl_op_points_stay(const fl_op *op, fl_transform *map);
+bool fl_op_masks_skip(fl_op *op, uint8_t fill);
 
 static inline bool fl_op_accepts(const fl_op *op, int channels)
 {

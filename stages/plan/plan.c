@@ -147,13 +147,26 @@ void fl_plan_fuse(fl_plan *plan)
 
 void fl_plan_narrow(fl_plan *plan)
 {
-    fl_rect needed = fl_rect_whole(fl_plan_size(plan));
+    fl_plan_narrow_to(plan, fl_rect_whole(fl_plan_size(plan)));
+}
+
+void fl_plan_narrow_to(fl_plan *plan, fl_rect needed)
+{
+    assert(!fl_rect_is_empty(needed));
+    assert(fl_rect_contains(fl_rect_whole(fl_plan_size(plan)), needed));
     for (int i = plan->count - 1; i >= 0; i--) {
         fl_op *op = &plan->ops[i];
         op->window = needed;
         needed = fl_op_class_of(op)->source(op);
     }
     plan->source_window = needed;
+}
+
+void fl_plan_partner_sources(const fl_plan *plan, fl_rect sources[FL_MAX_INPUTS])
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++)
+        if (fl_op_class_of(op)->partner_sources)
+            fl_op_class_of(op)->partner_sources(op, sources);
 }
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)

@@ -69,6 +69,12 @@ void fl_plan_fuse(fl_plan *plan);
 /* Shrinks each window, and the source's, to what the result depends on. None becomes empty. */
 void fl_plan_narrow(fl_plan *plan);
 
+/* The same for a partner's plan, of whose result only `needed` shows. */
+void fl_plan_narrow_to(fl_plan *plan, fl_rect needed);
+
+/* Sets, by input, the part of each partner's result that the plan's windows depend on. */
+void fl_plan_partner_sources(const fl_plan *plan, fl_rect sources[FL_MAX_INPUTS]);
+
 /* Refuses a plan with an op that cannot take its pixel format, or that would hold an unreasonably
  * large window in memory. */
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err);

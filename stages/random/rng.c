@@ -78,3 +78,29 @@ bool fl_rng_chance(fl_rng *rng, double p)
 {
     return unit(rng) < p;
 }
+
+static double draw_log_of_unit(fl_rng *rng)
+{
+    return fl_log_e(1 - fl_rng_uniform(rng, (fl_range){0, 1}));
+}
+
+/* The logarithm of a gamma variate, which for a small shape would itself underflow. The variate is
+ * the product of U^(1/shape) and one of shape + 1, which comes from Cheng's rejection method. */
+static double draw_log_gamma(fl_rng *rng, double shape)
+{
+    double a = shape + 1, spread = sqrt(2 * a - 1);
+    for (;;) {
+        double u = fl_rng_uniform(rng, (fl_range){0x1p-53, 1 - 0x1p-53});
+        double v = fl_log_e(u / (1 - u)) / spread;
+        double bound = a - 2 * M_LN2 + (a + spread) * v - a * fl_exp(v);
+        if (bound >= 2 * fl_log_e(u) + draw_log_of_unit(rng))
+            return fl_log_e(a) + v + draw_log_of_unit(rng) / shape;
+    }
+}
+
+/* The first of two gamma variates over their sum. */
+double fl_rng_beta(fl_rng *rng, double alpha)
+{
+    double own = draw_log_gamma(rng, alpha), other = draw_log_gamma(rng, alpha);
+    return 1 / (1 + fl_exp(fmin(fmax(other - own, -80), 80)));
+}

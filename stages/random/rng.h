@@ -36,6 +36,9 @@ double fl_rng_log_uniform(fl_rng *rng, fl_range range);
 /* Standard normal. */
 double fl_rng_normal(fl_rng *rng);
 
+/* From Beta(alpha, alpha), for a positive alpha. */
+double fl_rng_beta(fl_rng *rng, double alpha);
+
 /* From `low` to `high` inclusive. */
 int64_t fl_rng_int(fl_rng *rng, int64_t low, int64_t high);
 

@@ -99,10 +99,11 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){pack, .fuse = true});
     size_t traffic = 0;
     for (int row = 0; row < b->images; row++) {
-        fl_patch staged = {.rect = plan.source_window};
-        if (!fl_gpu_batch_add(gpu_batch, &plan, 1, &staged))
+        fl_gpu_image image = {&plan, 1, .staged[0].rect = plan.source_window};
+        if (!fl_gpu_batch_add(gpu_batch, &image))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
+        fl_patch staged = image.staged[0];
         fill_noise(staged.data, staged.rect.height * staged.stride);
         traffic += staged.rect.height * staged.stride + gpu_batch->rows[row].bytes;
     }

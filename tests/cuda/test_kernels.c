@@ -200,7 +200,8 @@ static void check_launch(void (*make)(example *), int round)
     assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
-        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
+        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected,
+                    fl_rect_size(e->expected.rect), expected);
         download(got, e->task.dst.data, packed_bytes(e));
         assert_memory_equal(got, expected, packed_bytes(e));
     }

@@ -55,6 +55,8 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     fl_stage_role role = stage->def->role;
     fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe),
                                          fl_recipe_view_at(recipe, index), index);
+    if (role >= FL_ROLE_BATCH)
+        size = fl_padded_size(&format->padding, size);
     fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
     if (role >= FL_ROLE_BATCH)
         FL_TRY(fl_recipe_batch_shape(recipe, format->batch_size, size, index, &shape, err));

@@ -36,20 +36,30 @@ class Batch(c.Owner):
         return [self._field(name, kind, tensors, convert) for name, kind in fields]
 
     def _field(self, name: str, kind: str, tensors: list[str], convert: Converter) -> Any:
+        """A recipe with views has NAME.0, NAME.1 and so on in place of NAME."""
+        if name in tensors:
+            return self._array(name, kind, convert)
         if f"{name}.offsets" in tensors:
-            return self._ragged(name, is_text=kind == "text")
+            return self._rows(name, kind, convert)
+        own = (tensor for tensor in tensors if tensor.startswith(f"{name}."))
+        views = dict.fromkeys(t.removesuffix(".offsets").removesuffix(".values") for t in own)
+        if not views:
+            return self._array(name, kind, convert)  # which raises the library's error
+        return [self._field(view, kind, tensors, convert) for view in views]
 
-        def array(tensor: str) -> Any:
-            view, dtype = self._view(tensor)
-            return convert(view if kind in _RASTER_TYPES else view.copy(), dtype)
+    def _array(self, name: str, kind: str, convert: Converter) -> Any:
+        view, dtype = self._view(name)
+        return convert(view if kind in _RASTER_TYPES else view.copy(), dtype)
 
-        return [array(view) for view in tensors if view.startswith(f"{name}.")] or array(name)
-
-    def _ragged(self, name: str, *, is_text: bool) -> list[bytes] | list[str]:
-        values, offsets = self._view(f"{name}.values")[0], self._view(f"{name}.offsets")[0]
-        rows = [values[start:end].tobytes() for start, end in itertools.pairwise(offsets.tolist())]
-        # Declared text is valid UTF-8, but a path need not be.
-        return [row.decode(errors="surrogateescape") for row in rows] if is_text else rows
+    def _rows(self, name: str, kind: str, convert: Converter) -> list[Any]:
+        values, dtype = self._view(f"{name}.values")
+        offsets = self._view(f"{name}.offsets")[0].tolist()
+        rows = [values[start:end] for start, end in itertools.pairwise(offsets)]
+        if kind == "text":  # Declared text is valid UTF-8, but a path need not be.
+            return [row.tobytes().decode(errors="surrogateescape") for row in rows]
+        if kind == "bytes":
+            return [row.tobytes() for row in rows]
+        return [convert(row if kind in _RASTER_TYPES else row.copy(), dtype) for row in rows]
 
     def _view(self, name: str) -> tuple[NDArray[Any], str]:
         tensor = c.Tensor()

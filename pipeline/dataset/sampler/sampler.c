@@ -118,6 +118,11 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
     return fl_permute(&order, (int64_t)address.position);
 }
 
+int64_t fl_sampler_pick_partner(const fl_sampler *sampler, fl_draw_key key)
+{
+    return draw_any(sampler, key, "sampler.partner");
+}
+
 uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index)
 {
     if (sampler->opts->window > 0)

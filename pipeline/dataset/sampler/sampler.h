@@ -33,6 +33,9 @@ void fl_sampler_free(fl_sampler *sampler);
  * one at random. If there is a window, the first few such attempts stay within it. */
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address);
 
+/* A sample at random, for a stage to join to a row. The key is the partner's own. */
+int64_t fl_sampler_pick_partner(const fl_sampler *sampler, fl_draw_key key);
+
 /* Where a position's sample would stand if nothing were repeated. Runs of `repeat_gap` samples
  * follow each other, each run `repeats` times. */
 static inline uint64_t fl_sampler_without_repeats(const fl_sampler *sampler, uint64_t position)

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     fl_size source; /* of the image as it was decoded, which the stages draw from */
+    fl_orientation orientation;
     fl_patch pixels;
 } fl_cached_image;
 

@@ -1,7 +1,7 @@
 #include "pipeline/engine/cpu/cpu.h"
 
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
-                     fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
+                     const fl_patch *partners, fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
 {
     assert(pixels->channels == plan->channels);
     assert(fl_rect_contains(pixels->rect, plan->source_window));
@@ -10,8 +10,10 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
     for (const fl_op *op = plan->ops; op < end; op++) {
         if (config->fuse && fl_op_run_in_place(op, pixels))
             continue;
-        fl_cpu_call call = {
-            .kernels = config->kernels, .src = *pixels, .scratch = &executor->scratch};
+        fl_cpu_call call = {.kernels = config->kernels,
+                            .src = *pixels,
+                            .scratch = &executor->scratch,
+                            .partners = partners};
         turn ^= 1;
         FL_TRY(
             fl_buffer_patch(&executor->images[turn], op->window, plan->channels, &call.dst, err));
@@ -23,11 +25,11 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
 }
 
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
-                 const fl_patch *pixels, void *row)
+                 const fl_patch *pixels, fl_size padded, void *row)
 {
-    fl_pack_run(config->kernels, pack, pixels, row);
+    fl_pack_run(config->kernels, pack, pixels, padded, row);
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++)
-        fl_op_class_of(&plan->ops[i])->run_packed(&plan->ops[i], pack, plan->channels, row);
+        fl_op_class_of(&plan->ops[i])->run_packed(&plan->ops[i], pack, plan->channels, padded, row);
 }
 
 void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator)

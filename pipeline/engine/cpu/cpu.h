@@ -12,13 +12,15 @@ typedef struct {
     fl_buffer scratch;
 } fl_cpu_executor;
 
-/* Takes `pixels` from the plan's source window to its result, which lasts until the next run. */
+/* Takes `pixels` from the plan's source window to its result, which lasts until the next run.
+ * `partners` has the results of the plan's partners, by input, and may be NULL if it has none. */
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
-                     fl_patch *pixels, fl_stopwatch *watch, fl_error *err);
+                     const fl_patch *partners, fl_patch *pixels, fl_stopwatch *watch,
+                     fl_error *err);
 
 /* Writes that result to its row of the batch, and runs the ops that work on the packed row. */
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
-                 const fl_patch *pixels, void *row);
+                 const fl_patch *pixels, fl_size padded, void *row);
 
 /* Before the first run. */
 void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator);

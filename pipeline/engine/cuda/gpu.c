@@ -259,19 +259,20 @@ static void wait_for_stream(pool *p)
 }
 
 /* The stream that has taken the rows, or NULL if not even an empty one could. */
-static gpu_stream *add_rows(pool *p, fl_job *job, const fl_plan *plans, int count, fl_patch *staged)
+static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
 {
     const fl_pipeline *pipeline = job->pipeline;
     for (gpu_stream *l;;) {
         if ((l = find_open_stream(p, job))) {
-            if (fl_gpu_batch_add(&l->stream->gpu_batch, plans, count, staged))
+            if (fl_gpu_batch_add(&l->stream->gpu_batch, image))
                 return l;
             seal(l);
         } else if ((l = find_open_stream(p, NULL))) {
             fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
-                                          pipeline->config.fuse, fl_job_image_mix(job, NULL) >= 0};
+                                          pipeline->config.fuse, fl_job_image_mix(job, NULL) >= 0,
+                                          fl_padding_is_on(&pipeline->recipe->format.padding)};
             fl_gpu_batch_open(&l->stream->gpu_batch, &format);
-            l->job = fl_gpu_batch_add(&l->stream->gpu_batch, plans, count, staged) ? job : NULL;
+            l->job = fl_gpu_batch_add(&l->stream->gpu_batch, image) ? job : NULL;
             return l->job ? l : NULL;
         } else {
             wait_for_stream(p);
@@ -280,8 +281,7 @@ static gpu_stream *add_rows(pool *p, fl_job *job, const fl_plan *plans, int coun
 }
 
 /* NULL also if the job has failed. */
-static gpu_stream *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count,
-                                fl_patch *staged)
+static gpu_stream *reserve_rows(fl_gpu *gpu, fl_job *job, fl_gpu_image *image)
 {
     pool *p;
     fl_error error;
@@ -295,17 +295,17 @@ static gpu_stream *reserve_rows(fl_gpu *gpu, fl_job *job, const fl_plan *plans, 
         fail_job(job, p->loss);
         return NULL;
     }
-    return add_rows(p, job, plans, count, staged);
+    return add_rows(p, job, image);
 }
 
-bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, const fl_plan *plans, int count, fl_patch *staged,
-                    fl_gpu_reservation *reservation)
+bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation)
 {
     pthread_mutex_lock(&gpu->lock);
-    gpu_stream *l = reserve_rows(gpu, job, plans, count, staged);
+    gpu_stream *l = reserve_rows(gpu, job, image);
     if (l) {
         l->writers++;
-        *reservation = (fl_gpu_reservation){l, l->stream->gpu_batch.fill.rows - count, count};
+        *reservation =
+            (fl_gpu_reservation){l, l->stream->gpu_batch.fill.rows - image->count, image->count};
     }
     pthread_mutex_unlock(&gpu->lock);
     return l != NULL;

@@ -52,10 +52,12 @@ static fl_patch take_patch(fl_scratch *scratch, fl_rect rect, int channels)
                       rect};
 }
 
-/* An image on its way through its plan. */
+/* A row on its way through its plans. */
 typedef struct {
     fl_patch pixels;
-    fl_step *latest; /* NULL before the first */
+    fl_step *latest;
+    fl_patch partners[FL_MAX_INPUTS]; /* their results, by input */
+    int turns[FL_MAX_STAGES];         /* the steps so far, by stage */
 } progress;
 
 /* The step gets its target later: keep_result gives it work memory, and closing gives the last one
@@ -63,11 +65,10 @@ typedef struct {
 static void add_step(fl_gpu_batch *gpu_batch, const fl_op *op, progress *p)
 {
     fl_step *step = &gpu_batch->steps[gpu_batch->fill.steps++];
-    bool same_stage = p->latest && p->latest->stage == op->stage;
     *step = (fl_step){.stage = op->stage,
-                      .turn = same_stage ? p->latest->turn + 1 : 0,
+                      .turn = p->turns[op->stage]++,
                       .task = {.src = p->pixels, .dst = {.window = op->window}}};
-    fl_cuda_memory memory = {&gpu_batch->fill.work, upload_table, gpu_batch};
+    fl_cuda_memory memory = {&gpu_batch->fill.work, upload_table, gpu_batch, p->partners};
     step->kernel = fl_op_class_of(op)->describe_for_cuda(op, &memory, &step->task);
     p->latest = step;
 }
@@ -93,37 +94,58 @@ static int count_working_ops(const fl_plan *plan)
     return count;
 }
 
+static void add_unpacked_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, int count, progress *p)
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + count; op++) {
+        if (gpu_batch->format.fuse && fl_op_run_in_place(op, &p->pixels))
+            continue;
+        add_step(gpu_batch, op, p);
+        keep_result(gpu_batch, p);
+    }
+}
+
 /* The last of these steps also packs. If no op is left to do that, a crop of the whole image does.
  */
 static void add_image_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, progress *p)
 {
     bool fuse = gpu_batch->format.fuse;
     int count = fuse ? count_working_ops(plan) : fl_plan_count_before_pack(plan);
-    for (const fl_op *op = plan->ops; op < plan->ops + count; op++) {
-        if (fuse && op == &plan->ops[count - 1]) {
-            add_step(gpu_batch, op, p);
-            return;
-        }
-        if (fuse && fl_op_run_in_place(op, &p->pixels))
-            continue;
-        add_step(gpu_batch, op, p);
-        keep_result(gpu_batch, p);
+    bool last_packs = fuse && count > 0;
+    add_unpacked_steps(gpu_batch, plan, count - last_packs, p);
+    if (last_packs) {
+        add_step(gpu_batch, &plan->ops[count - 1], p);
+        return;
     }
     fl_op copy = {
         .kind = FL_OP_CROP, .stage = gpu_batch->format.pack_stage, .window = p->pixels.rect};
     add_step(gpu_batch, &copy, p);
 }
 
-static bool add_row(fl_gpu_batch *gpu_batch, const fl_plan *plan, const fl_patch *source)
+static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl_plan *plan,
+                    const fl_patch *sources)
 {
+    int ops = plan->count;
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        ops += image->partners[input] ? image->partners[input]->count : 0;
     if (gpu_batch->fill.rows == FL_GPU_BATCH_MAX_ROWS ||
-        gpu_batch->fill.steps + plan->count >= FL_GPU_BATCH_MAX_STEPS)
+        gpu_batch->fill.steps + ops >= FL_GPU_BATCH_MAX_STEPS)
         return false;
-    fl_size size = fl_plan_size(plan);
-    size_t values = (size_t)size.height * size.width * plan->channels;
+    fl_size size = fl_plan_size(plan), padding = image->padding;
+    size_t values =
+        (size_t)(size.height + padding.height) * (size.width + padding.width) * plan->channels;
     fl_gpu_batch_row row = {.bytes = values * fl_dtype_size(gpu_batch->format.pack.dtype),
+                            .padding = padding,
                             .first_step = gpu_batch->fill.steps};
-    progress p = {fl_patch_view(source, plan->source_window)};
+    progress p = {0};
+    for (int input = FL_MAX_INPUTS - 1; input > 0; input--) {
+        const fl_plan *partner = image->partners[input];
+        if (!partner)
+            continue;
+        p.pixels = fl_patch_view(&sources[input], partner->source_window);
+        add_unpacked_steps(gpu_batch, partner, partner->count, &p);
+        p.partners[input] = p.pixels;
+    }
+    p.pixels = fl_patch_view(sources, plan->source_window);
     add_image_steps(gpu_batch, plan, &p);
     row.pack_step = gpu_batch->fill.steps - 1;
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++) {
@@ -137,19 +159,27 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_plan *plan, const fl_patch
     return fits(gpu_batch);
 }
 
-bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, const fl_plan *plans, int count, fl_patch *staged)
+bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
 {
     fl_gpu_batch_fill before = gpu_batch->fill;
-    gpu_batch->channels = plans->channels;
-    fl_patch source = take_patch(&gpu_batch->fill.upload, staged->rect, plans->channels);
-    for (const fl_plan *plan = plans; plan < plans + count; plan++) {
-        if (!add_row(gpu_batch, plan, &source)) {
+    gpu_batch->channels = image->plans->channels;
+    fl_patch sources[FL_MAX_INPUTS];
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        if (input == 0 || image->partners[input])
+            sources[input] =
+                take_patch(&gpu_batch->fill.upload, image->staged[input].rect, gpu_batch->channels);
+    for (int view = 0; view < image->count; view++) {
+        if (!add_row(gpu_batch, image, &image->plans[view], sources)) {
             gpu_batch->fill = before;
             return false;
         }
     }
-    *staged = source;
-    staged->data = staging_of(gpu_batch, source.data);
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        if (input == 0 || image->partners[input]) {
+            image->staged[input] = sources[input];
+            image->staged[input].data = staging_of(gpu_batch, sources[input].data);
+        }
+    }
     return true;
 }
 
@@ -189,7 +219,8 @@ static int compare_rows(const void *a, const void *b)
     return ((const fl_gpu_batch_row *)a)->offset < ((const fl_gpu_batch_row *)b)->offset ? -1 : 1;
 }
 
-/* Along a plan the stage never decreases, so this order keeps each image's steps in sequence. */
+/* Along a plan the stage never decreases, and a partner's steps take their turns before the step
+ * that draws it. So this order keeps each row's steps in sequence. */
 static int compare_steps(const void *left, const void *right)
 {
     const fl_step *a = left, *b = right;
@@ -216,6 +247,7 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
             target->data = next;
             target->pack = gpu_batch->format.pack;
+            target->padding = gpu_batch->rows[i].padding;
         }
     }
 

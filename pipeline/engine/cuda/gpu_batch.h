@@ -13,7 +13,7 @@
 #pragma once
 
 #include "kernels/cuda/tasks.h"
-#include "pipeline/recipe/recipe.h"
+#include "pipeline/engine/gpu.h"
 
 enum {
     FL_GPU_BATCH_MAX_ROWS = 4096,
@@ -33,17 +33,19 @@ typedef struct {
     int pack_stage; /* the stage whose time includes a step that only packs */
     bool fuse;
     bool may_mix; /* which needs room for the results twice */
+    bool pads;    /* so that the results must start as zeros */
 } fl_gpu_batch_format;
 
 typedef struct {
     fl_cuda_kernel kernel;
     bool dropped;    /* with its row */
-    int stage, turn; /* the turn counts an image's steps within the stage */
+    int stage, turn; /* the turn counts a row's steps within the stage */
     fl_cuda_task task;
 } fl_step;
 
 typedef struct {
     size_t offset, bytes; /* in the batch's memory; each view is a row of its own */
+    fl_size padding;
     int first_step;
     int pack_step, last_step; /* these write the result; they differ if the last erases */
 } fl_gpu_batch_row;
@@ -73,16 +75,16 @@ typedef struct {
 
     /* Once closed, on the device. */
     const fl_cuda_task *tasks; /* one for each step */
-    const uint8_t *results;    /* of the rows, one after another */
+    uint8_t *results;          /* of the rows, one after another */
 } fl_gpu_batch;
 
 /* Empties the GPU batch, whose memory is set. */
 void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *format);
 
-/* Adds a row for each plan, and gives `staged` memory for its rectangle, which holds all their
- * source windows. False, with nothing changed, if they do not fit. The plans are not kept. Before
- * closing, the caller must fill `staged` and set the rows' offsets, or else drop the rows. */
-bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, const fl_plan *plans, int count, fl_patch *staged);
+/* Adds a row for each view, and gives the image's `staged` patches their memory. False, with
+ * nothing changed, if they do not fit. The plans are not kept. Before closing, the caller must fill
+ * the patches and set the rows' offsets, or else drop the rows. */
+bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image);
 void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row);
 
 static inline int fl_gpu_batch_kept_rows(const fl_gpu_batch *gpu_batch)

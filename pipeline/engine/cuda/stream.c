@@ -127,6 +127,8 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
     FL_CUDA_TRY(cudaMemcpyAsync(gpu_batch->memory.device, gpu_batch->memory.staging,
                                 gpu_batch->fill.upload.used, cudaMemcpyHostToDevice, s->handle));
+    if (gpu_batch->format.pads)
+        FL_CUDA_TRY(cudaMemsetAsync(gpu_batch->results, 0, gpu_batch->fill.results, s->handle));
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_UPLOADED], s->handle));
     for (int next = 0; next < gpu_batch->fill.steps;) {
         const fl_step *step = &gpu_batch->steps[next];

@@ -369,13 +369,16 @@ static void check_pack(void)
     }
     /* Only a large image with whole vectors in a row is streamed. */
     fl_patch src = random_image(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
-    size_t size = fl_dtype_size(pack.dtype) * src.rect.height * src.rect.width * src.channels;
+    fl_size padded = fl_rect_size(src.rect);
+    if (random_int(0, 2) == 0)
+        padded = (fl_size){padded.height + random_int(0, 3), padded.width + random_int(0, 16)};
+    size_t size = fl_dtype_size(pack.dtype) * padded.height * padded.width * src.channels;
     void *expected = guarded(size);
-    fl_pack_run(fl_kernels_for(0), &pack, &src, expected);
+    fl_pack_run(fl_kernels_for(0), &pack, &src, padded, expected);
     for (int v = 0; v < variant_count; v++) {
         size_t misaligned = random_int(0, 2) ? 0 : fl_dtype_size(pack.dtype);
         char *got = (char *)guarded(size + misaligned) + misaligned;
-        fl_pack_run(fl_kernels_for(variants[v].features), &pack, &src, got);
+        fl_pack_run(fl_kernels_for(variants[v].features), &pack, &src, padded, got);
         assert_same(v, got, expected, size);
     }
 }

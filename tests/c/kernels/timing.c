@@ -39,7 +39,8 @@ static void run_warp(const fl_kernels *kernels, const void *warp)
 static void run_pack(const fl_kernels *kernels, const void *pack)
 {
     static size_t row;
-    fl_pack_run(kernels, pack, &square, batch + row++ % BATCH * ROW_BYTES);
+    fl_pack_run(kernels, pack, &square, fl_rect_size(square.rect),
+                batch + row++ % BATCH * ROW_BYTES);
 }
 
 static void run_flip(const fl_kernels *kernels, const void *axis)

@@ -6,7 +6,7 @@
 #include "stages/geometry/projection.h"
 #include "stages/plan/plan.h"
 
-enum { MARK = 255, MASK_FILL = 9 };
+enum { MARK = 255, MASK_FILL = 9, PARTNER_SIDE = 4 };
 
 static const fl_size source = {60, 84};
 static fl_plan plan, mask;
@@ -27,9 +27,15 @@ static fl_patch blank_source(const fl_plan *of)
 static fl_patch run(const fl_plan *of, fl_patch pixels)
 {
     assert_ok(fl_plan_check(of, &err));
+    static uint8_t black[PARTNER_SIDE * PARTNER_SIDE * FL_MAX_CHANNELS];
+    const fl_patch partners[] = {[1] = {black,
+                                        (ptrdiff_t)PARTNER_SIDE * of->channels,
+                                        of->channels,
+                                        {0, 0, PARTNER_SIDE, PARTNER_SIDE}}};
     for (int i = 0; i < fl_plan_count_before_pack(of); i++) {
         const fl_op *op = &of->ops[i];
-        fl_cpu_call call = {.kernels = fl_kernels_for(0), .src = pixels, .scratch = &scratch};
+        fl_cpu_call call = {
+            .kernels = fl_kernels_for(0), .src = pixels, .scratch = &scratch, .partners = partners};
         assert_ok(fl_buffer_patch(&images[i + 1], op->window, of->channels, &call.dst, &err));
         assert_ok(fl_op_class_of(op)->run(op, &call, &err));
         pixels = call.dst;
@@ -121,6 +127,10 @@ static fl_op example(fl_op_kind kind)
                         (fl_size){90, 126});
     case FL_OP_WARP:
         return warp((fl_sampling){FL_SAMPLE_BILINEAR}, source, turn());
+    case FL_OP_COMPOSE:
+        op.compose =
+            (fl_compose){1, {1}, {{50, 2, {50, 2, PARTNER_SIDE, PARTNER_SIDE}, FL_OPAQUE}}};
+        return op;
     case FL_OP_TONE:
         for (int level = 0; level < FL_LEVELS; level++)
             op.tone.table[level] = (uint8_t)(level / 2);

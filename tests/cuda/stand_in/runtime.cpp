@@ -241,6 +241,14 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t size, cudaMemcpyK
     return enqueue(stream, [=] { memcpy(dst, src, size); });
 }
 
+cudaError_t cudaMemsetAsync(void *dst, int value, size_t size, cudaStream_t stream)
+{
+    ENTER();
+    if (!lies_on_device(dst, size))
+        return cudaErrorInvalidValue;
+    return enqueue(stream, [=] { memset(dst, value, size); });
+}
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
 {
     ENTER();

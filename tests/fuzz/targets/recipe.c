@@ -64,11 +64,12 @@ static void render(const fl_engine_config *config, const fl_plan *plan, const fl
                 fl_patch_at(&pixels, y, x)[c] = (uint8_t)((y * 37 + c) * (x * 11 + 5) + x * x);
     fl_cpu_executor executor = {0};
     fl_thread_counters uncounted = {0};
-    require_ok(fl_cpu_run(&executor, config, plan, &pixels, &(fl_stopwatch){&uncounted}, &err));
+    require_ok(
+        fl_cpu_run(&executor, config, plan, NULL, &pixels, &(fl_stopwatch){&uncounted}, &err));
     fl_size size = fl_plan_size(plan);
     size_t values = (size_t)size.height * size.width * plan->channels;
     require_ok(fl_buffer_resize(row, values * fl_dtype_size(pack->dtype), &err));
-    fl_cpu_pack(config, plan, pack, &pixels, row->data);
+    fl_cpu_pack(config, plan, pack, &pixels, size, row->data);
     fl_cpu_executor_free(&executor);
     fl_buffer_free(&source);
 }
@@ -115,12 +116,14 @@ static void try_image(const fl_recipe *recipe)
     fl_size source = {1 + lrand48() % MAX_SOURCE_SIDE, 1 + lrand48() % MAX_SOURCE_SIDE};
     fl_plan_start(&plan, source, recipe->format.decode->channels);
     fl_error err;
-    if (fl_recipe_draw(recipe, slice, address, &plan, NULL, &err) != FL_OK) {
+    if (fl_recipe_draw_for_size(recipe, slice, address, &plan, &err) != FL_OK) {
         require_refusal(err, FL_ERR_VALUE);
         return;
     }
     fl_size shared = fl_recipe_shared_size(recipe, slice, view, recipe->stage_count);
     require(shared.width == 0 || fl_size_equal(shared, fl_plan_size(&plan)));
+    if (recipe->inputs > 1)
+        return;
     fl_plan_follow(&mask, &plan, (uint8_t)recipe->mask_fill);
     require(fl_size_equal(fl_plan_size(&mask), fl_plan_size(&plan)));
     compare_with_plain(&mask, &(fl_pack){.dtype = FL_UINT8});

@@ -1,0 +1,48 @@
+/* The op that joins a row's inputs: it draws the results of its partners' plans over the image. */
+#include "kernels/image/crop.h"
+#include "stages/plan/op.h"
+
+static void compose_partner_sources(const fl_op *op, fl_rect sources[FL_MAX_INPUTS])
+{
+    for (int i = 0; i < op->compose.count; i++) {
+        fl_rect shown = fl_layer_source(&op->compose.layers[i], op->window);
+        /* A hidden partner still gives a pixel, so that no op has an empty case. */
+        sources[op->compose.inputs[i]] = fl_rect_is_empty(shown) ? (fl_rect){0, 0, 1, 1} : shown;
+    }
+}
+
+static fl_cuda_kernel compose_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                       fl_cuda_task *task)
+{
+    fl_cuda_layer layers[FL_MAX_LAYERS];
+    int count = op->compose.count;
+    for (int i = 0; i < count; i++) {
+        fl_layer layer = op->compose.layers[i];
+        if (layer.mask)
+            layer.mask = memory->upload(memory->context, layer.mask,
+                                        (size_t)layer.area.height * layer.area.width, false);
+        layers[i] = (fl_cuda_layer){layer, memory->partners[op->compose.inputs[i]]};
+    }
+    return fl_cuda_task_compose(
+        task, memory->upload(memory->context, layers, count * sizeof *layers, false), count);
+}
+
+static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    (void)err;
+    fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &call->dst);
+    for (int i = 0; i < op->compose.count; i++)
+        fl_layer_draw(&op->compose.layers[i], &call->partners[op->compose.inputs[i]], &call->dst);
+    return FL_OK;
+}
+
+const fl_op_class fl_op_compose = {
+    .name = "compose",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = fl_op_own_window,
+    .map_points = fl_op_points_stay,
+    .adapt_to_mask = fl_op_masks_skip, /* a pipeline with partners has no masks */
+    .describe_for_cuda = compose_describe,
+    .run = compose_run,
+    .partner_sources = compose_partner_sources,
+};
