@@ -27,7 +27,7 @@ template <int TAPS> struct interpolator {
     }
 };
 
-/* Pillow's two passes, rounding after each. */
+/* A filter's two passes, rounding after each. */
 struct antialiaser {
     /* One pass, over pixels that lie `in_step` bytes apart and weights that lie `step` apart. */
     template <int CHANNELS>
@@ -129,8 +129,7 @@ FL_ROOMY_KERNEL weigh(const fl_cuda_task *__restrict__ tasks, int64_t count)
         const fl_cuda_resample &resample = tasks[image].resample;
         const fl_resample &op = resample.op;
         fl_rect window = tasks[image].dst.window;
-        fl_filter across = fl_filter_for(op.method.mode, op.in.width, op.out.width);
-        fl_filter down = fl_filter_for(op.method.mode, op.in.height, op.out.height);
+        fl_filter across = fl_resample_across(&op), down = fl_resample_down(&op);
         FL_FOR_THREADS (i, window.width)
             resample.columns.spans[i] =
                 fl_filter_fixed_weights(&across, fl_resample_column(&op, window.left + (int)i),

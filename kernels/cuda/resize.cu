@@ -12,7 +12,7 @@ struct byte_work {
 
 /* Tap k of pixel i is at k * out + i. */
 struct tap_table {
-    int in, out;
+    fl_filter filter;
     int *counts;
     fl_wide_tap *taps;
 };
@@ -68,26 +68,26 @@ static fl_status resize_bytes(const byte_work &work, int64_t planes, cudaStream_
     return fl_cuda_run_filter(&all, stream, err);
 }
 
-static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, int in, int out)
+static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, fl_filter filter)
 {
-    size_t taps = (size_t)out * fl_wide_max_taps(method, in, out);
-    return {in, out, (int *)fl_scratch_take(scratch, out, sizeof(int)),
+    size_t taps = (size_t)filter.out * fl_wide_max_taps(method, &filter);
+    return {filter, (int *)fl_scratch_take(scratch, filter.out, sizeof(int)),
             (fl_wide_tap *)fl_scratch_take(scratch, taps, sizeof(fl_wide_tap))};
 }
 
 static wide_work take_wide_work(fl_scratch *scratch, const fl_resize_method *method,
                                 const fl_tensor *x, const fl_tensor *out)
 {
-    fl_size from = fl_operand_size(x), to = fl_operand_size(out);
-    return {*method, take_table(scratch, method, from.width, to.width),
-            take_table(scratch, method, from.height, to.height)};
+    fl_resample resample = {*method, fl_operand_size(x), fl_operand_size(out)};
+    return {*method, take_table(scratch, method, fl_resample_across(&resample)),
+            take_table(scratch, method, fl_resample_down(&resample))};
 }
 
 FL_DEVICE void fill_table(const fl_resize_method &method, const tap_table &table)
 {
-    FL_FOR_THREADS (i, table.out)
+    FL_FOR_THREADS (i, table.filter.out)
         table.counts[i] =
-            fl_wide_taps(&method, table.in, table.out, (int)i, table.taps + i, table.out);
+            fl_wide_taps(&method, &table.filter, (int)i, table.taps + i, table.filter.out);
 }
 
 FL_ROOMY_KERNEL fill_tables(wide_work work)
@@ -101,11 +101,11 @@ FL_DEVICE double sum_taps(const wide_work &work, const Pixel *plane, int y, int 
 {
     double sum = 0;
     for (int64_t k = 0; k < work.columns.counts[x]; k++) {
-        fl_wide_tap across = work.columns.taps[k * work.columns.out + x];
+        fl_wide_tap across = work.columns.taps[k * work.columns.filter.out + x];
         double column = 0;
         for (int64_t j = 0; j < work.rows.counts[y]; j++) {
-            fl_wide_tap down = work.rows.taps[j * work.rows.out + y];
-            double term = down.weight * plane[(int64_t)down.index * work.columns.in + across.index];
+            fl_wide_tap down = work.rows.taps[j * work.rows.filter.out + y];
+            double term = down.weight * plane[(int64_t)down.index * work.columns.filter.in + across.index];
             column = j == 0 ? term : column + term; /* 0 + term would lose the sign of -0 */
         }
         sum = k == 0 ? across.weight * column : sum + across.weight * column;
@@ -127,10 +127,10 @@ template <typename Pixel>
 FL_KERNEL resize_planes(wide_work work, const Pixel *__restrict__ src, Pixel *__restrict__ dst,
                         int64_t planes)
 {
-    int64_t in = (int64_t)work.rows.in * work.columns.in;
-    int64_t out = (int64_t)work.rows.out * work.columns.out;
+    int64_t in = (int64_t)work.rows.filter.in * work.columns.filter.in;
+    int64_t out = (int64_t)work.rows.filter.out * work.columns.filter.out;
     FL_FOR_THREADS (at, out) {
-        int y = (int)(at / work.columns.out), x = (int)(at % work.columns.out);
+        int y = (int)(at / work.columns.filter.out), x = (int)(at % work.columns.filter.out);
         FL_FOR_IMAGES(plane, planes)
         store(sum_taps(work, src + plane * in, y, x), dst + plane * out + at);
     }
@@ -140,7 +140,7 @@ template <typename Pixel>
 static fl_status resize_wide(const wide_work &work, const fl_tensor *x, const fl_tensor *out,
                              cudaStream_t stream, fl_error *err)
 {
-    int height = work.rows.out, width = work.columns.out;
+    int height = work.rows.filter.out, width = work.columns.filter.out;
     FL_TRY(fl_cuda_launch(fill_tables, fl_cuda_grid(fl_cuda_blocks_for(FL_MAX(height, width)), 1),
                           stream, err, work));
     dim3 grid = fl_cuda_grid(fl_cuda_blocks_for((int64_t)height * width), count_planes(x));

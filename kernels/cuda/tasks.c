@@ -17,9 +17,8 @@ fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size)
     return FL_CUDA_MOVE;
 }
 
-static fl_cuda_bank take_bank(fl_scratch *scratch, fl_resize_mode mode, int in, int out, int length)
+static fl_cuda_bank take_bank(fl_scratch *scratch, fl_filter filter, int length)
 {
-    fl_filter filter = fl_filter_for(mode, in, out);
     size_t weights = (size_t)length * fl_filter_max_taps(&filter);
     fl_cuda_bank bank;
     bank.spans = fl_scratch_take(scratch, length, sizeof *bank.spans);
@@ -33,10 +32,9 @@ fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resa
     fl_resize_mode mode = resample->method.mode;
     task->resample = (fl_cuda_resample){.op = *resample};
     if (resample->method.antialias) {
-        fl_size in = resample->in, out = resample->out;
         fl_rect window = task->dst.window;
-        task->resample.columns = take_bank(scratch, mode, in.width, out.width, window.width);
-        task->resample.rows = take_bank(scratch, mode, in.height, out.height, window.height);
+        task->resample.columns = take_bank(scratch, fl_resample_across(resample), window.width);
+        task->resample.rows = take_bank(scratch, fl_resample_down(resample), window.height);
         return FL_CUDA_RESAMPLE_ANTIALIAS;
     }
     if (mode == FL_BICUBIC)

@@ -3,7 +3,20 @@
 
 #include "kernels/formulas/sampling.h"
 
-typedef enum { FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR, FL_BICUBIC } fl_resize_mode;
+typedef enum {
+    FL_NEAREST,
+    FL_NEAREST_EXACT,
+    FL_BILINEAR,
+    FL_BICUBIC,
+    FL_LANCZOS,
+    FL_AREA,
+} fl_resize_mode;
+
+/* These modes exist only as filters, so their method must have `antialias`. */
+FL_FORMULA bool fl_resize_always_filters(fl_resize_mode mode)
+{
+    return mode == FL_LANCZOS || mode == FL_AREA;
+}
 
 typedef struct {
     fl_resize_mode mode;
@@ -54,14 +67,22 @@ FL_FORMULA fl_taps_f32 fl_resize_taps(const fl_resize_method *method, int in, in
     return taps;
 }
 
-/* With antialiasing: Pillow's filter, in float64. Its bytes depend on the order of every
- * operation here. */
+/* With antialiasing: Pillow's filters and OpenCV's area filter, in float64. Pillow's bytes depend
+ * on the order of every operation here. */
 
 enum { FL_WEIGHT_BITS = 22, FL_WEIGHT_HALF = 1 << (FL_WEIGHT_BITS - 1) };
 
+typedef enum {
+    FL_FILTER_TRIANGLE,
+    FL_FILTER_CUBIC,
+    FL_FILTER_LANCZOS,
+    FL_FILTER_AREA,
+    FL_FILTER_AREA_PAIR, /* OpenCV's two taps, which it uses on both axes if either one grows */
+} fl_filter_kind;
+
 typedef struct {
-    bool cubic;
-    int length;     /* of the input */
+    fl_filter_kind kind;
+    int in, out;    /* the two lengths */
     double ratio;   /* input pixels per output pixel */
     double radius;  /* in input pixels */
     double squeeze; /* from input pixels to the kernel's argument */
@@ -71,17 +92,79 @@ typedef struct {
     int first, count;
 } fl_span;
 
-FL_FORMULA fl_filter fl_filter_for(fl_resize_mode mode, int in, int out)
+/* `grows` says whether the image grows along either axis. */
+FL_FORMULA fl_filter fl_filter_for(fl_resize_mode mode, int in, int out, bool grows)
 {
     double ratio = (double)in / out, stretch = ratio > 1 ? ratio : 1;
-    bool cubic = mode == FL_BICUBIC;
-    fl_filter filter = {cubic, in, ratio, cubic ? 2 * stretch : stretch, 1 / stretch};
+    fl_filter filter = {FL_FILTER_TRIANGLE, in, out, ratio, stretch, 1 / stretch};
+    if (mode == FL_BICUBIC) {
+        filter.kind = FL_FILTER_CUBIC;
+        filter.radius = 2 * stretch;
+    } else if (mode == FL_LANCZOS) {
+        filter.kind = FL_FILTER_LANCZOS;
+        filter.radius = 3 * stretch;
+    } else if (mode == FL_AREA) {
+        filter.kind = grows ? FL_FILTER_AREA_PAIR : FL_FILTER_AREA;
+        filter.radius = grows ? 0 : ratio / 2;
+    }
     return filter;
+}
+
+/* Defines sinc(x) sinc(x / 3) for x from 0 to 3, on doubles or on vectors of them.
+ *
+ * A library's sine differs in its last bit between processors, and from CUDA's, so this uses none.
+ * With t = pi x / 3 and u = sin(t) / t, the identity sin 3t = 3 sin t - 4 sin^3 t turns the kernel
+ * into u^2 (1 - 4/3 t^2 u^2). Up to t = pi, fourteen terms of the series of u leave the result
+ * within 1e-15 of Pillow's, and weights are then rounded to steps of 2e-7. */
+#define FL_DEFINE_LANCZOS(name, real)                                        \
+    FL_FORMULA real name(real x)                                             \
+    {                                                                        \
+        real t = x * (M_PI / 3), t2 = t * t, u = 1 - t2 * (1.0 / (26 * 27)); \
+        FL_UNROLL                                                            \
+        for (int n = 24; n > 0; n -= 2)                                      \
+            u = 1 - t2 * (1.0 / (n * (n + 1))) * u;                          \
+        return u * u * (1 - t2 * (4.0 / 3) * (u * u));                       \
+    }
+
+FL_DEFINE_LANCZOS(fl_lanczos, double)
+
+/* The input pixels that output pixel `index` covers, wholly or in part. */
+FL_FORMULA fl_span fl_area_span(const fl_filter *filter, int index)
+{
+    int64_t start = (int64_t)index * filter->in, end = start + filter->in;
+    int first = (int)(start / filter->out), last = (int)((end - 1) / filter->out);
+    fl_span span = {first, last + 1 - first};
+    return span;
+}
+
+/* How much of input pixel `tap` it covers. Counting in 1 / out of a pixel keeps that exact. */
+FL_FORMULA double fl_area_weight(const fl_filter *filter, int index, int tap)
+{
+    int64_t start = (int64_t)index * filter->in - (int64_t)tap * filter->out;
+    return fl_clamp(start + filter->in, 0, filter->out) - fl_clamp(start, 0, filter->out);
+}
+
+/* The pair is the input pixel under the start of output pixel `index`, and the next. These two
+ * functions round as OpenCV does, since that decides the pixel where two edges coincide. */
+FL_FORMULA fl_span fl_area_pair_span(const fl_filter *filter, int index)
+{
+    double ratio = 1 / ((double)filter->out / filter->in);
+    int first = fl_clamp((int64_t)(index * ratio), 0, filter->in - 1);
+    fl_span span = {first, first < filter->in - 1 ? 2 : 1};
+    return span;
+}
+
+FL_FORMULA double fl_area_pair_weight(const fl_filter *filter, int index, int tap)
+{
+    int first = fl_area_pair_span(filter, index).first;
+    float beyond = (float)(index + 1 - (first + 1) * ((double)filter->out / filter->in));
+    float share = beyond > 0 ? beyond - floorf(beyond) : 0;
+    return tap == first ? 1 - share : share;
 }
 
 FL_FORMULA int fl_filter_max_taps(const fl_filter *filter)
 {
-    return fl_clamp((int64_t)(2 * filter->radius) + 2, 1, filter->length);
+    return fl_clamp((int64_t)(2 * filter->radius) + 2, 1, filter->in);
 }
 
 FL_FORMULA double fl_filter_centre(const fl_filter *filter, int index)
@@ -91,9 +174,13 @@ FL_FORMULA double fl_filter_centre(const fl_filter *filter, int index)
 
 FL_FORMULA fl_span fl_filter_span(const fl_filter *filter, int index)
 {
+    if (filter->kind == FL_FILTER_AREA)
+        return fl_area_span(filter, index);
+    if (filter->kind == FL_FILTER_AREA_PAIR)
+        return fl_area_pair_span(filter, index);
     double centre = fl_filter_centre(filter, index);
-    int first = fl_clamp((int64_t)(centre - filter->radius + 0.5), 0, filter->length);
-    int end = fl_clamp((int64_t)(centre + filter->radius + 0.5), 0, filter->length);
+    int first = fl_clamp((int64_t)(centre - filter->radius + 0.5), 0, filter->in);
+    int end = fl_clamp((int64_t)(centre + filter->radius + 0.5), 0, filter->in);
     fl_span span = {first, end - first};
     return span;
 }
@@ -101,9 +188,15 @@ FL_FORMULA fl_span fl_filter_span(const fl_filter *filter, int index)
 /* The weight of input pixel `tap` in output pixel `index`, before dividing by their total. */
 FL_FORMULA double fl_filter_weight(const fl_filter *filter, int index, int tap)
 {
+    if (filter->kind == FL_FILTER_AREA)
+        return fl_area_weight(filter, index, tap);
+    if (filter->kind == FL_FILTER_AREA_PAIR)
+        return fl_area_pair_weight(filter, index, tap);
     double x = fabs((tap - fl_filter_centre(filter, index) + 0.5) * filter->squeeze);
-    if (!filter->cubic)
+    if (filter->kind == FL_FILTER_TRIANGLE)
         return x < 1 ? 1 - x : 0;
+    if (filter->kind == FL_FILTER_LANCZOS)
+        return x < 3 ? fl_lanczos(x) : 0;
     if (x < 1)
         return FL_CUBIC_NEAR(x, FL_CUBIC_A_PILLOW);
     return x < 2 ? FL_CUBIC_FAR(x, FL_CUBIC_A_PILLOW) : 0;
@@ -157,18 +250,18 @@ typedef struct {
     double weight;
 } fl_wide_tap;
 
-FL_FORMULA int fl_wide_max_taps(const fl_resize_method *method, int in, int out)
+/* Without antialiasing, these two take only the lengths from `filter`. */
+FL_FORMULA int fl_wide_max_taps(const fl_resize_method *method, const fl_filter *filter)
 {
-    fl_filter filter = fl_filter_for(method->mode, in, out);
-    return method->antialias ? fl_filter_max_taps(&filter) : fl_resize_tap_count(method->mode);
+    return method->antialias ? fl_filter_max_taps(filter) : fl_resize_tap_count(method->mode);
 }
 
 /* Fills `taps`, which lie `step` apart, for output pixel `index`, and gives their count. */
-FL_FORMULA int fl_wide_taps(const fl_resize_method *method, int in, int out, int index,
+FL_FORMULA int fl_wide_taps(const fl_resize_method *method, const fl_filter *filter, int index,
                             fl_wide_tap *taps, int64_t step)
 {
     if (!method->antialias) {
-        fl_taps_f32 found = fl_resize_taps(method, in, out, index);
+        fl_taps_f32 found = fl_resize_taps(method, filter->in, filter->out, index);
         int count = fl_resize_tap_count(method->mode);
         for (int k = 0; k < FL_MAX_TAPS; k++) {
             fl_wide_tap tap = {found.index[k], found.weight[k]};
@@ -177,12 +270,11 @@ FL_FORMULA int fl_wide_taps(const fl_resize_method *method, int in, int out, int
         }
         return count;
     }
-    fl_filter filter = fl_filter_for(method->mode, in, out);
-    fl_span span = fl_filter_span(&filter, index);
-    double total = fl_filter_total(&filter, index, span);
+    fl_span span = fl_filter_span(filter, index);
+    double total = fl_filter_total(filter, index, span);
     for (int k = 0; k < span.count; k++) {
         taps[k * step].index = span.first + k;
-        taps[k * step].weight = fl_filter_weight(&filter, index, span.first + k) / total;
+        taps[k * step].weight = fl_filter_weight(filter, index, span.first + k) / total;
     }
     return span.count;
 }

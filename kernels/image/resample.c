@@ -1,7 +1,7 @@
-/* There are two ways to resize bytes. With antialiasing it is Pillow's filter, in fixed point;
- * without, it is the interpolation of PyTorch, PaddlePaddle and OpenCV, in float32. Both take their
- * taps from formulas/resizing.h, by the pixel's place in the whole output, so a window has the
- * bytes that a whole resize has there. */
+/* There are two ways to resize bytes. With antialiasing it is one of Pillow's filters or OpenCV's
+ * area filter, in fixed point; without, it is the interpolation of PyTorch, PaddlePaddle and
+ * OpenCV, in float32. Both take their taps from formulas/resizing.h, by the pixel's place in the
+ * whole output, so a window has the bytes that a whole resize has there. */
 #include "kernels/image/resample.h"
 
 #include <string.h>
@@ -10,22 +10,26 @@
 #include "kernels/dispatch.h"
 
 const char *const fl_resize_mode_names[] = {"nearest", "nearest_exact", "bilinear", "bicubic",
-                                            NULL};
+                                            "lanczos", "area",          NULL};
 
 fl_status fl_resize_method_check(const fl_resize_method *method, fl_error *err)
 {
-    if ((unsigned)method->mode > FL_BICUBIC)
+    if ((unsigned)method->mode > FL_AREA)
         return fl_fail(err, FL_ERR_VALUE, "mode %d is not a resize mode", (int)method->mode);
     if (method->align_mode != 0 && method->align_mode != 1)
         return fl_fail(err, FL_ERR_VALUE, "align_mode is %d; it must be 0 or 1",
                        method->align_mode);
-    if (method->mode == FL_NEAREST_EXACT && method->align_corners)
-        return fl_fail(err, FL_ERR_VALUE, "align_corners does not go with mode nearest_exact");
-    if (!method->antialias)
+    const char *mode = fl_resize_mode_names[method->mode];
+    bool always_filters = fl_resize_always_filters(method->mode);
+    if (method->align_corners && (method->mode == FL_NEAREST_EXACT || always_filters))
+        return fl_fail(err, FL_ERR_VALUE, "align_corners does not go with mode %s", mode);
+    if (always_filters && !method->antialias)
+        return fl_fail(err, FL_ERR_VALUE, "mode %s always antialiases; leave antialias out", mode);
+    if (!method->antialias || always_filters)
         return FL_OK;
     if (method->mode != FL_BILINEAR && method->mode != FL_BICUBIC)
-        return fl_fail(err, FL_ERR_VALUE, "antialias needs mode bilinear or bicubic, not %s",
-                       fl_resize_mode_names[method->mode]);
+        return fl_fail(err, FL_ERR_VALUE,
+                       "antialias needs mode bilinear, bicubic, lanczos or area, not %s", mode);
     if (method->align_corners)
         return fl_fail(err, FL_ERR_VALUE, "antialias does not go with align_corners");
     if (method->align_mode != 0)
@@ -34,13 +38,13 @@ fl_status fl_resize_method_check(const fl_resize_method *method, fl_error *err)
 }
 
 /* The input pixels that output pixels `low` to `high` read. Taps never move backwards. */
-static fl_span source_span(const fl_resize_method *method, int in, int out, int low, int high)
+static fl_span source_span(const fl_resize_method *method, fl_filter filter, int low, int high)
 {
     if (method->antialias) {
-        fl_filter filter = fl_filter_for(method->mode, in, out);
         fl_span first = fl_filter_span(&filter, low), last = fl_filter_span(&filter, high);
         return (fl_span){first.first, last.first + last.count - first.first};
     }
+    int in = filter.in, out = filter.out;
     int first = fl_resize_taps(method, in, out, low).index[0];
     int last = fl_resize_taps(method, in, out, high).index[fl_resize_tap_count(method->mode) - 1];
     return (fl_span){first, last + 1 - first};
@@ -50,9 +54,9 @@ fl_rect fl_resample_source(const fl_resample *resample, fl_rect window)
 {
     int left = fl_resample_column(resample, window.left);
     int right = fl_resample_column(resample, window.left + window.width - 1);
-    fl_span rows = source_span(&resample->method, resample->in.height, resample->out.height,
-                               window.top, window.top + window.height - 1);
-    fl_span columns = source_span(&resample->method, resample->in.width, resample->out.width,
+    fl_span rows = source_span(&resample->method, fl_resample_down(resample), window.top,
+                               window.top + window.height - 1);
+    fl_span columns = source_span(&resample->method, fl_resample_across(resample),
                                   FL_MIN(left, right), FL_MAX(left, right));
     return (fl_rect){rows.first, columns.first, rows.count, columns.count};
 }
@@ -78,11 +82,7 @@ static fl_filter_bank take_bank(fl_scratch *scratch, const fl_filter *filter, in
 static filter_work take_filter_work(fl_scratch *scratch, const fl_resample *resample,
                                     fl_rect source, fl_rect window, int channels)
 {
-    fl_resize_mode mode = resample->method.mode;
-    filter_work work = {
-        .across = fl_filter_for(mode, resample->in.width, resample->out.width),
-        .down = fl_filter_for(mode, resample->in.height, resample->out.height),
-    };
+    filter_work work = {.across = fl_resample_across(resample), .down = fl_resample_down(resample)};
     work.columns = take_bank(scratch, &work.across, window.width);
     work.rows = take_bank(scratch, &work.down, window.height);
 
@@ -103,11 +103,12 @@ static filter_work take_filter_work(fl_scratch *scratch, const fl_resample *resa
     return work;
 }
 
-/* Forgets the rows above `top`. Spans leave no gaps, so `top` is never below the band's end. */
+/* Forgets the rows above `top`. That is all of them if the filter has skipped some. */
 static void slide_band(fl_patch *band, int top)
 {
-    int kept = band->rect.top + band->rect.height - top;
-    memmove(band->data, fl_patch_at(band, top, band->rect.left), kept * band->stride);
+    int kept = FL_MAX(band->rect.top + band->rect.height - top, 0);
+    if (kept > 0)
+        memmove(band->data, fl_patch_at(band, top, band->rect.left), kept * band->stride);
     band->rect.top = top;
     band->rect.height = kept;
 }
@@ -120,6 +121,7 @@ static void fill_band(const fl_kernels *kernels, filter_work *work, const fl_pat
     int next = band->rect.top + band->rect.height, end = rows.first + rows.count;
     if (next < end)
         slide_band(band, rows.first);
+    next = FL_MAX(next, rows.first);
     while (next < end) {
         int height = FL_MIN(FL_STRIP_ROWS, src->rect.top + src->rect.height - next);
         band->rect.height += height;

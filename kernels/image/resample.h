@@ -20,13 +20,36 @@ FL_FORMULA int fl_resample_column(const fl_resample *resample, int x)
     return resample->mirror ? resample->out.width - 1 - x : x;
 }
 
+FL_FORMULA bool fl_resample_grows(const fl_resample *resample)
+{
+    return resample->out.height > resample->in.height || resample->out.width > resample->in.width;
+}
+
+FL_FORMULA fl_filter fl_resample_across(const fl_resample *resample)
+{
+    return fl_filter_for(resample->method.mode, resample->in.width, resample->out.width,
+                         fl_resample_grows(resample));
+}
+
+FL_FORMULA fl_filter fl_resample_down(const fl_resample *resample)
+{
+    return fl_filter_for(resample->method.mode, resample->in.height, resample->out.height,
+                         fl_resample_grows(resample));
+}
+
+/* Whether the result is Pillow's, and so depends on its version. */
+FL_FORMULA bool fl_resize_follows_pillow(const fl_resize_method *method)
+{
+    return method->antialias && method->mode != FL_AREA;
+}
+
 /* Whether the antialiasing filter runs its vertical pass before its horizontal one. Each pass
  * rounds to bytes, so the order shows in the result. Like Pillow, this looks at the sizes of the
  * whole input and output, whatever window is computed. */
 FL_FORMULA bool fl_resample_vertical_first(const fl_resample *resample)
 {
     fl_size in = resample->in, out = resample->out;
-    if (!resample->method.antialias || out.height >= in.height)
+    if (!fl_resize_follows_pillow(&resample->method) || out.height >= in.height)
         return false;
     if (resample->method.pillow == 13)
         return in.height - out.height > 2 * ((int64_t)in.width - out.width);

@@ -80,6 +80,7 @@ fl_status fl_resize_shape(const fl_tensor *x, const fl_resize_attrs *attrs, fl_s
 
 /* The taps of every output pixel along one axis. */
 typedef struct {
+    fl_filter filter;
     int max_taps;
     int *counts;
     fl_wide_tap *taps; /* `max_taps` for each pixel */
@@ -90,9 +91,10 @@ typedef struct {
     double *row;
 } workspace;
 
-static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, int in, int out)
+static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method, fl_filter filter)
 {
-    tap_table table = {fl_wide_max_taps(method, in, out)};
+    int out = filter.out;
+    tap_table table = {filter, fl_wide_max_taps(method, &filter)};
     table.counts = fl_scratch_take(scratch, out, sizeof *table.counts);
     table.taps = fl_scratch_take(scratch, (size_t)out * table.max_taps, sizeof *table.taps);
     return table;
@@ -101,17 +103,17 @@ static tap_table take_table(fl_scratch *scratch, const fl_resize_method *method,
 static workspace take_workspace(fl_scratch *scratch, const fl_resample *resample)
 {
     workspace work;
-    work.columns = take_table(scratch, &resample->method, resample->in.width, resample->out.width);
-    work.rows = take_table(scratch, &resample->method, resample->in.height, resample->out.height);
+    work.columns = take_table(scratch, &resample->method, fl_resample_across(resample));
+    work.rows = take_table(scratch, &resample->method, fl_resample_down(resample));
     work.row = fl_scratch_take(scratch, resample->in.width, sizeof *work.row);
     return work;
 }
 
-static void fill_table(const tap_table *table, const fl_resize_method *method, int in, int out)
+static void fill_table(const tap_table *table, const fl_resize_method *method)
 {
-    for (int i = 0; i < out; i++)
+    for (int i = 0; i < table->filter.out; i++)
         table->counts[i] =
-            fl_wide_taps(method, in, out, i, table->taps + (size_t)i * table->max_taps, 1);
+            fl_wide_taps(method, &table->filter, i, table->taps + (size_t)i * table->max_taps, 1);
 }
 
 FL_SPECIALIZED void sum_down(fl_dtype dtype, const void *plane, size_t width,
@@ -159,8 +161,8 @@ static void resize_wide(const fl_resample *resample, fl_dtype dtype, int64_t pla
 {
     fl_size in = resample->in, out = resample->out;
     workspace work = take_workspace(&(fl_scratch){scratch}, resample);
-    fill_table(&work.columns, &resample->method, in.width, out.width);
-    fill_table(&work.rows, &resample->method, in.height, out.height);
+    fill_table(&work.columns, &resample->method);
+    fill_table(&work.rows, &resample->method);
     for (int64_t plane = 0; plane < planes; plane++) {
         const char *from = (const char *)src + plane * in.height * in.width * fl_dtype_size(dtype);
         char *to = (char *)dst + plane * out.height * out.width * fl_dtype_size(dtype);

@@ -10,31 +10,33 @@ static inline __m256d select_below(__m256d x, double limit, __m256d below, __m25
     return _mm256_blendv_pd(otherwise, below, _mm256_cmp_pd(x, _mm256_set1_pd(limit), _CMP_LT_OQ));
 }
 
+FL_DEFINE_LANCZOS(lanczos, __m256d)
+
 /* fl_filter_weight for four output pixels, or 0 from `end` on. */
-static inline __m256d filter_weights(const fl_filter *filter, __m256d centre, __m256d tap,
-                                     __m256d end)
+FL_SPECIALIZED __m256d filter_weights(fl_filter_kind kind, const fl_filter *filter, __m256d centre,
+                                      __m256d tap, __m256d end)
 {
-    __m256d zero = _mm256_setzero_pd();
+    __m256d zero = _mm256_setzero_pd(), weight;
     __m256d x = _mm256_andnot_pd(_mm256_set1_pd(-0.0), (tap - centre + 0.5) * filter->squeeze);
-    __m256d weight =
-        filter->cubic ? select_below(x, 1, FL_CUBIC_NEAR(x, FL_CUBIC_A_PILLOW),
-                                     select_below(x, 2, FL_CUBIC_FAR(x, FL_CUBIC_A_PILLOW), zero))
-                      : _mm256_max_pd(1 - x, zero);
+    if (kind == FL_FILTER_TRIANGLE)
+        weight = _mm256_max_pd(1 - x, zero);
+    else if (kind == FL_FILTER_CUBIC)
+        weight = select_below(x, 1, FL_CUBIC_NEAR(x, FL_CUBIC_A_PILLOW),
+                              select_below(x, 2, FL_CUBIC_FAR(x, FL_CUBIC_A_PILLOW), zero));
+    else
+        weight = select_below(x, 3, lanczos(x), zero);
     return _mm256_and_pd(weight, _mm256_cmp_pd(tap, end, _CMP_LT_OQ));
 }
 
 static inline __m256d span_edge(const fl_filter *filter, __m256d edge)
 {
     __m256d whole = _mm256_max_pd(_mm256_floor_pd(edge + 0.5), _mm256_setzero_pd());
-    return _mm256_min_pd(whole, _mm256_set1_pd(filter->length));
+    return _mm256_min_pd(whole, _mm256_set1_pd(filter->in));
 }
 
-void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
+FL_SPECIALIZED void fill_bank(fl_filter_kind kind, const fl_filter *filter, int first, int step,
+                              const fl_filter_bank *bank)
 {
-    if (bank->length < 4) {
-        fl_filter_bank_c(filter, first, step, bank);
-        return;
-    }
     size_t taps = bank->max_taps;
     FL_FOR_BLOCKS (i, bank->length, 4) {
         __m256d index = (_mm256_setr_pd(0, 1, 2, 3) + (double)i) * (double)step + (double)first;
@@ -47,10 +49,10 @@ void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_
 
         __m256d total = _mm256_setzero_pd();
         for (size_t k = 0; k < taps; k++)
-            total += filter_weights(filter, centre, start + (double)k, end);
+            total += filter_weights(kind, filter, centre, start + (double)k, end);
         int32_t *out = bank->weights + i * taps;
         for (size_t k = 0; k < taps; k++) {
-            __m256d weight = filter_weights(filter, centre, start + (double)k, end) / total;
+            __m256d weight = filter_weights(kind, filter, centre, start + (double)k, end) / total;
             __m256d half = select_below(weight, 0, _mm256_set1_pd(-0.5), _mm256_set1_pd(0.5));
             __m128i fixed = _mm256_cvttpd_epi32(weight * (double)(1 << FL_WEIGHT_BITS) + half);
             out[k] = _mm_cvtsi128_si32(fixed);
@@ -59,6 +61,19 @@ void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_
             out[k + 3 * taps] = _mm_extract_epi32(fixed, 3);
         }
     }
+}
+
+/* The area filters have few taps and cheap weights, so only their passes are vector code. */
+void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
+{
+    if (bank->length < 4 || filter->kind == FL_FILTER_AREA || filter->kind == FL_FILTER_AREA_PAIR)
+        fl_filter_bank_c(filter, first, step, bank);
+    else if (filter->kind == FL_FILTER_TRIANGLE)
+        fill_bank(FL_FILTER_TRIANGLE, filter, first, step, bank);
+    else if (filter->kind == FL_FILTER_CUBIC)
+        fill_bank(FL_FILTER_CUBIC, filter, first, step, bank);
+    else
+        fill_bank(FL_FILTER_LANCZOS, filter, first, step, bank);
 }
 
 /* fl_filter_bytes for 32 neighbours. Byte j of each 32-bit lane is summed in sums[j]. */

@@ -38,11 +38,6 @@ static fl_size output_size(const void *opts, fl_rng *slice_rng, fl_size in)
     return in.width > 0 ? fl_shorter_side(in, o->size.at[0], o->max_size, o->rule) : in;
 }
 
-static bool is_fixed(const void *opts)
-{
-    return ((const resize_opts *)opts)->resizing.mode.count == 1;
-}
-
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const resize_opts *o = opts;
@@ -59,6 +54,6 @@ const fl_stage_def fl_stage_resize = {
     .opts_size = sizeof(resize_opts),
     .prepare = prepare,
     .shared_size = output_size,
-    .is_fixed = is_fixed,
+    .is_fixed = fl_resizing_is_fixed,
     .draw = draw,
 };

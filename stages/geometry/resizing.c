@@ -5,8 +5,9 @@ const char *const fl_antialias_names[] = {"auto", "true", "false", NULL};
 static fl_resize_method method_for(const fl_resizing *o, fl_resize_mode mode)
 {
     bool smooth = mode == FL_BICUBIC || (mode == FL_BILINEAR && o->align_mode == 0);
-    bool antialias = o->antialias == FL_ANTIALIAS_AUTO ? smooth && !o->align_corners
-                                                       : o->antialias == FL_ANTIALIAS_ON;
+    bool by_default = fl_resize_always_filters(mode) || (smooth && !o->align_corners);
+    bool antialias =
+        o->antialias == FL_ANTIALIAS_AUTO ? by_default : o->antialias == FL_ANTIALIAS_ON;
     /* align_mode affects only bilinear. Passing it on for the other modes of a list would get them
      * refused. */
     int align_mode = mode == FL_BILINEAR ? o->align_mode : 0;
@@ -30,6 +31,11 @@ fl_status fl_resizing_check_max(int size, int max_size, fl_error *err)
     if (max_size > 0 && max_size <= size)
         return fl_fail(err, FL_ERR_VALUE, "max_size %d must exceed the size, %d", max_size, size);
     return FL_OK;
+}
+
+bool fl_resizing_is_fixed(const void *opts)
+{
+    return ((const fl_resizing *)opts)->mode.count == 1;
 }
 
 static fl_status add_resample(fl_draw *draw, fl_resize_method method, fl_size out, fl_error *err)
@@ -58,7 +64,7 @@ fl_status fl_resizing_draw(const fl_resizing *resizing, fl_draw *draw, fl_size o
     fl_resize_method method = method_for(resizing, mode);
     method.pillow = draw->pillow;
     fl_note(draw, "{s:s}", "mode", fl_resize_mode_names[mode]);
-    if (method.antialias)
+    if (fl_resize_follows_pillow(&method))
         fl_note(draw, "{s:i}", "pillow", method.pillow);
     return method.pillow == 12 ? add_pillow_12_resample(draw, method, out, err)
                                : add_resample(draw, method, out, err);

@@ -16,14 +16,16 @@ typedef struct {
     fl_antialias antialias;
 } fl_resizing;
 
-#define FL_RESIZING_OPTIONS                                                              \
-    FL_OPT(fl_resizing, mode, ENUMS, .def = "bilinear", .names = fl_resize_mode_names,   \
-           .help = "the interpolation, or a list to draw one from for each picture"),    \
-        FL_OPT(fl_resizing, align_corners, BOOL, .def = "false",                         \
-               .help = "map the centres of the corner pixels onto each other"),          \
-        FL_OPT(fl_resizing, align_mode, INT, .def = "0", .max = 1,                       \
-               .help = "1 drops the half-pixel offset of bilinear, as in PaddlePaddle"), \
-        FL_OPT(fl_resizing, antialias, ENUM, .def = "auto", .names = fl_antialias_names, \
+#define FL_RESIZING_OPTIONS FL_RESIZING_OPTIONS_WITH("bilinear")
+
+#define FL_RESIZING_OPTIONS_WITH(default_mode)                                             \
+    FL_OPT(fl_resizing, mode, ENUMS, .def = (default_mode), .names = fl_resize_mode_names, \
+           .help = "the interpolation, or a list to draw one from for each picture"),      \
+        FL_OPT(fl_resizing, align_corners, BOOL, .def = "false",                           \
+               .help = "map the centres of the corner pixels onto each other"),            \
+        FL_OPT(fl_resizing, align_mode, INT, .def = "0", .max = 1,                         \
+               .help = "1 drops the half-pixel offset of bilinear, as in PaddlePaddle"),   \
+        FL_OPT(fl_resizing, antialias, ENUM, .def = "auto", .names = fl_antialias_names,   \
                .help = "filter as Pillow does; auto is true where the mode and alignment allow")
 
 /* Refuses options that do not go together under any of the modes. */
@@ -31,6 +33,9 @@ fl_status fl_resizing_check(const fl_resizing *resizing, fl_error *err);
 
 /* Refuses a `max_size` that would always override `size`. */
 fl_status fl_resizing_check_max(int size, int max_size, fl_error *err);
+
+/* The `is_fixed` of a resizing stage that draws no size. */
+bool fl_resizing_is_fixed(const void *opts);
 
 /* Draws the mode, notes it, and appends the ops that resize the image to `out`. */
 fl_status fl_resizing_draw(const fl_resizing *resizing, fl_draw *draw, fl_size out, fl_error *err);

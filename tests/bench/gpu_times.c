@@ -144,6 +144,8 @@ static fl_status time_plans(const bench *b, fl_error *err)
         {"resize bicubic", photo, FL_UINT8, 1, {resize(FL_BICUBIC, false)}},
         {"resize bilinear antialias", photo, FL_UINT8, 1, {resize(FL_BILINEAR, true)}},
         {"resize bicubic antialias", photo, FL_UINT8, 1, {resize(FL_BICUBIC, true)}},
+        {"resize lanczos", photo, FL_UINT8, 1, {resize(FL_LANCZOS, true)}},
+        {"resize area", photo, FL_UINT8, 1, {resize(FL_AREA, true)}},
         {"resize vertical first", photo, FL_UINT8, 1, {squash()}},
         {"warp nearest", square, FL_UINT8, 1, {warp(FL_SAMPLE_NEAREST)}},
         {"warp bilinear", square, FL_UINT8, 1, {warp(FL_SAMPLE_BILINEAR)}},

@@ -41,7 +41,7 @@ def resize_races(rng: np.random.Generator) -> Iterator[Race]:
     for height, width in (375, 500), (500, 333), (1080, 1920):
         pixels = rng.integers(0, 256, (height, width, 3), np.uint8)
         planes = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])
-        for mode in "bilinear", "bicubic":
+        for mode in "bilinear", "bicubic", "lanczos":
             yield Race(
                 f"resize uint8 {height}x{width} {mode} antialias",
                 partial(ops.resize, planes, size=size, mode=mode, antialias=True, pillow=13),
@@ -56,6 +56,12 @@ def resize_races(rng: np.random.Generator) -> Iterator[Race]:
         partial(ops.resize, planes, size=size),
         "OpenCV",
         partial(cv2.resize, pixels, size),
+    )
+    yield Race(
+        "resize uint8 375x500 area",
+        partial(ops.resize, planes, size=size, mode="area"),
+        "OpenCV",
+        partial(cv2.resize, pixels, size, interpolation=cv2.INTER_AREA),
     )
     floats = planes.astype(np.float32)
     yield Race(

@@ -18,13 +18,21 @@ static fl_size random_size(void)
 
 static fl_resize_method nth_method(int n)
 {
-    /* With antialiasing, then with aligned corners, then plain, the last with align_mode 1. */
-    static const fl_resize_mode modes[] = {FL_BILINEAR, FL_BICUBIC, FL_NEAREST,       FL_BILINEAR,
-                                           FL_BICUBIC,  FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR,
-                                           FL_BICUBIC,  FL_BILINEAR};
-    n %= FL_COUNT(modes);
-    return (fl_resize_method){modes[n], .align_corners = n >= 2 && n < 5, .align_mode = n == 9,
-                              .antialias = n < 2, .pillow = 13};
+    static const fl_resize_method methods[] = {
+        {FL_BILINEAR, .antialias = true, .pillow = 13},
+        {FL_BICUBIC, .antialias = true, .pillow = 13},
+        {FL_LANCZOS, .antialias = true, .pillow = 13},
+        {FL_AREA, .antialias = true},
+        {FL_NEAREST, .align_corners = true},
+        {FL_BILINEAR, .align_corners = true},
+        {FL_BICUBIC, .align_corners = true},
+        {FL_NEAREST},
+        {FL_NEAREST_EXACT},
+        {FL_BILINEAR},
+        {FL_BICUBIC},
+        {FL_BILINEAR, .align_mode = 1},
+    };
+    return methods[n % FL_COUNT(methods)];
 }
 
 static fl_sampling nth_sampling(int n)
@@ -280,9 +288,13 @@ static void test_resize_operator(void **state)
 {
     (void)state;
     const fl_dtype dtypes[] = {FL_UINT8, FL_INT32, FL_FLOAT32};
-    for (int round = 0; round < 90; round++)
-        check_resize(nth_method(round), dtypes[round % 3], random_int(0, 2), random_size(),
+    for (int round = 0; round < 108; round++)
+        check_resize(nth_method(round / 3), dtypes[round % 3], random_int(0, 2), random_size(),
                      random_size());
+    /* The area filter has one rule for shrinking, and another if a side grows. */
+    for (int round = 0; round < 6; round++)
+        check_resize((fl_resize_method){FL_AREA, .antialias = true}, dtypes[round % 3], 1,
+                     (fl_size){190, 40}, (fl_size){21, round < 3 ? 17 : 57});
     /* Version 13 filters both of these vertically first, and version 12 only the second. */
     const fl_size sources[] = {{90, 40}, {701, 7}};
     const int versions[] = {0, 12, 13};

@@ -312,9 +312,11 @@ FEEDLINE_API void feedline_supervisor_stop(feedline_supervisor **supervisor);
 
 typedef struct {
     size_t struct_size;
-    const char *mode; /* "nearest", "nearest_exact", "bilinear" (or NULL) or "bicubic" */
+    /* "nearest", "nearest_exact", "bilinear" (or NULL), "bicubic", "lanczos" or "area". The last
+     * two are Pillow's LANCZOS and OpenCV's INTER_AREA, and antialias whether asked to or not. */
+    const char *mode;
     bool align_corners;
-    bool antialias; /* as Pillow; needs bilinear or bicubic, and the default alignment */
+    bool antialias; /* as Pillow; not with the nearest modes, and needs the default alignment */
     int align_mode; /* 1 makes bilinear scale from the first pixel instead of the edge */
 
     /* The first of these that is present sets the size of the result. */
@@ -326,8 +328,8 @@ typedef struct {
     float scale;              /* present if positive */
     int64_t out_h, out_w;
 
-    /* With `antialias`, 12 or 13 orders the two passes as that version of Pillow does, which can
-     * change how uint8 rounds. 0 always filters horizontally first. */
+    /* With `antialias` or "lanczos", 12 or 13 orders the two passes as that version of Pillow does,
+     * which can change how uint8 rounds. 0 always filters horizontally first. */
     int64_t pillow;
 } feedline_resize_options;
 

@@ -57,6 +57,7 @@ fl_status fl_resize_call_read(const feedline_tensor *x, const feedline_resize_op
     FL_TRY(read_choice("mode", o.mode, fl_resize_mode_names, &mode, err));
     if (o.pillow != 0 && o.pillow != 12 && o.pillow != 13)
         return fl_fail(err, FL_ERR_VALUE, "pillow is %" PRId64 "; it must be 12 or 13", o.pillow);
+    o.antialias |= fl_resize_always_filters((fl_resize_mode)mode);
     call->attrs = (fl_resize_attrs){
         .method = {(fl_resize_mode)mode, o.align_corners, o.align_mode, o.antialias, (int)o.pillow},
         .size = {o.size, o.size_count},

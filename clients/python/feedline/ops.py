@@ -26,7 +26,9 @@ def resize(
     scale: float | None = None,
     out_h: int | None = None,
     out_w: int | None = None,
-    mode: Literal["nearest", "nearest_exact", "bilinear", "bicubic"] = "bilinear",
+    mode: Literal[
+        "nearest", "nearest_exact", "bilinear", "bicubic", "lanczos", "area"
+    ] = "bilinear",
     align_corners: bool = False,
     align_mode: int = 0,
     antialias: bool = False,
@@ -37,7 +39,8 @@ def resize(
     The first that is given sets the size: `size` or `out_size` as [height, width], a positive
     `scale_input` or else `scale`, or `out_h` and `out_w`. The defaults are OpenCV's INTER_LINEAR;
     `antialias=True` is Pillow's filter. With it, `pillow` orders the two passes as that version
-    does, which can change how uint8 rounds; None always filters horizontally first.
+    does, which can change how uint8 rounds; None always filters horizontally first. "lanczos" is
+    Pillow's LANCZOS and "area" is OpenCV's INTER_AREA; both antialias whether asked to or not.
     """
     images = c.dense("x", x)
     options = c.ResizeOptions(

@@ -163,6 +163,8 @@ static void test_resize_refuses(void **state)
         {{{FL_NEAREST, .antialias = true}, LIST(3, 4)}, "not nearest"},
         {{{FL_BICUBIC, true, .antialias = true}, LIST(3, 4)}, "align_corners"},
         {{{FL_BILINEAR, false, 1, true}, LIST(3, 4)}, "align_mode 1"},
+        {{{FL_LANCZOS, true, .antialias = true}, LIST(3, 4)}, "not go with mode lanczos"},
+        {{{FL_AREA, true, .antialias = true}, LIST(3, 4)}, "not go with mode area"},
     };
     fl_tensor x = tensor(FL_FLOAT32, SHAPE(1, 2, 5, 7));
     fl_shape shape;

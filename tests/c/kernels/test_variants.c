@@ -103,7 +103,7 @@ static const windowed resample_kernel = {resample_source, resample_run, 0};
 static fl_resize_method random_method(void)
 {
     if (random_int(0, 1))
-        return (fl_resize_method){random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true,
+        return (fl_resize_method){random_int(FL_BILINEAR, FL_AREA), .antialias = true,
                                   .pillow = random_int(0, 3) ? 13 : 0};
     fl_resize_method method = {random_int(FL_NEAREST, FL_BICUBIC)};
     method.align_corners = method.mode != FL_NEAREST_EXACT && random_int(0, 1);
@@ -130,13 +130,13 @@ static void check_resample(void)
 static void test_resample(void **state)
 {
     (void)state;
-    repeat(1500, check_resample);
+    repeat(2000, check_resample);
 }
 
 /* A resample of one axis alone leaves the other as it is, so two of them fix the order. */
 static void check_vertical_first(void)
 {
-    fl_resample both = {{random_int(FL_BILINEAR, FL_BICUBIC), .antialias = true, .pillow = 13}};
+    fl_resample both = {{random_int(FL_BILINEAR, FL_LANCZOS), .antialias = true, .pillow = 13}};
     do {
         both.in = random_size();
         both.out = random_size();
@@ -157,11 +157,28 @@ static void test_vertical_first_is_a_pass_down_and_then_a_pass_across(void **sta
     repeat(400, check_vertical_first);
 }
 
+/* Pillow's formula, with the C library's sine. */
+static double sinc(double x)
+{
+    return x == 0 ? 1 : sin(x * M_PI) / (x * M_PI);
+}
+
+static void test_lanczos_needs_no_sine(void **state)
+{
+    (void)state;
+    enum { STEPS = 300000 };
+    for (int i = 0; i < STEPS; i++) {
+        double x = 3.0 * i / STEPS;
+        assert_true(fabs(fl_lanczos(x) - sinc(x) * sinc(x / 3)) < 1e-15);
+    }
+}
+
 static void check_resample_of_a_sliver(void)
 {
     fl_resample resample = {random_method(), {3, 4000}, {256, 341333}};
     fl_rect window = {16, random_int(0, resample.out.width - 224), 224, 224};
-    assert_in_range(fl_resample_source(&resample, window).width, 1, 8);
+    int widest = resample.method.mode == FL_LANCZOS ? 10 : 8; /* it reaches one further each way */
+    assert_in_range(fl_resample_source(&resample, window).width, 1, widest);
     assert_in_range(fl_resample_scratch(&resample, window, 3), 1, 64 * 1024);
 
     fl_patch src = random_image(resample.in), around = random_patch(window, src.channels, 0);
@@ -519,6 +536,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_each_variant_has_its_own_kernels),
         cmocka_unit_test(test_resample),
         cmocka_unit_test(test_vertical_first_is_a_pass_down_and_then_a_pass_across),
+        cmocka_unit_test(test_lanczos_needs_no_sine),
         cmocka_unit_test(test_resample_costs_only_its_window),
         cmocka_unit_test(test_warp),
         cmocka_unit_test(test_affine_warp_reads_only_near_its_window),

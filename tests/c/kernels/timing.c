@@ -158,6 +158,8 @@ void time_variants(void)
     time_resample("resize 270x290 bilinear antialias", (fl_size){270, 290}, FL_BILINEAR, true);
     time_resample("resize 375x500 bilinear antialias", photo_size, FL_BILINEAR, true);
     time_resample("resize 375x500 bicubic antialias", photo_size, FL_BICUBIC, true);
+    time_resample("resize 375x500 lanczos", photo_size, FL_LANCZOS, true);
+    time_resample("resize 375x500 area", photo_size, FL_AREA, true);
     time_resample("resize 375x500 bilinear", photo_size, FL_BILINEAR, false);
     time_resample("resize 375x500 bicubic", photo_size, FL_BICUBIC, false);
     time_resample("resize 375x500 nearest", photo_size, FL_NEAREST, false);

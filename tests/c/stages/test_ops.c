@@ -253,7 +253,7 @@ static void the_matrix_follows_every_resize(void **state)
     (void)state;
     static const fl_size sizes[] = {{60, 84}, {120, 336}, {20, 28}, {80, 56}, {45, 140}, {30, 21}};
     int methods = 0;
-    for (int n = 0; n < 4 * 8; n++) {
+    for (int n = 0; n < (FL_AREA + 1) * 8; n++) {
         fl_resize_method method = {n / 8, .align_corners = n & 1, .align_mode = n >> 1 & 1,
                                    .antialias = n & 4};
         if (fl_resize_method_check(&method, &err) != FL_OK)
@@ -268,7 +268,7 @@ static void the_matrix_follows_every_resize(void **state)
             check_marks_in(&plan, is_coarse ? 0.5 : 0.05);
         }
     }
-    assert_int_equal(methods, 16);
+    assert_int_equal(methods, 20);
 }
 
 /* Resizing a ramp shows, on average, which place of the source each output pixel has read. That

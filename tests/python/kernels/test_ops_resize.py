@@ -9,9 +9,9 @@ from PIL import Image
 from feedline import ops
 from support import resize_in_two_passes
 
-PILLOW_FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
-OPENCV_FILTERS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC}
-SMOOTH_MODES = list(PILLOW_FILTERS)
+SMOOTH_MODES = ["bilinear", "bicubic"]
+PILLOW_FILTERS = {mode: Image.Resampling[mode.upper()] for mode in [*SMOOTH_MODES, "lanczos"]}
+OPENCV_FILTERS = {"bilinear": cv2.INTER_LINEAR, "bicubic": cv2.INTER_CUBIC, "area": cv2.INTER_AREA}
 
 
 def cases(dtype, count=60, longest=90):
@@ -44,7 +44,7 @@ def assert_within(got, expected, tolerance):
     np.testing.assert_allclose(got.astype(np.float64), expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("mode", SMOOTH_MODES)
+@pytest.mark.parametrize("mode", PILLOW_FILTERS)
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.uint8, 0), (np.float32, 1e-4)])
 def test_antialias_is_pillows(mode, dtype, tolerance):
     for x, size in [*cases(dtype), *cases(dtype, count=6, longest=700)]:
@@ -52,7 +52,7 @@ def test_antialias_is_pillows(mode, dtype, tolerance):
         assert_within(got, pillow(x, size, mode), tolerance)
 
 
-@pytest.mark.parametrize("mode", SMOOTH_MODES)
+@pytest.mark.parametrize("mode", PILLOW_FILTERS)
 def test_antialias_goes_horizontally_first_by_default(mode):
     for x, size in [*cases(np.uint8), *cases(np.uint8, count=6, longest=700)]:
         [got] = ops.resize(x[:1, :1], size=size, mode=mode, antialias=True)[0]
@@ -66,6 +66,30 @@ def test_antialias_goes_horizontally_first_by_default(mode):
 def test_default_alignment_is_opencvs(mode, dtype, tolerance):
     for x, size in cases(dtype):
         assert_within(ops.resize(x, size=size, mode=mode), opencv(x, size, mode), tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.uint8, 1), (np.float32, 1e-3)])
+def test_area_is_opencvs_when_shrinking_and_enlarging(dtype, tolerance):
+    directions = set()
+    for x, size in [*cases(dtype, count=300), *cases(dtype, count=12, longest=700)]:
+        directions.add(tuple(np.greater(size, x.shape[2:])))
+        for pixels in x, np.where(x < 128, 0, 255).astype(dtype):
+            got = ops.resize(pixels, size=size, mode="area")
+            assert_within(got, opencv(pixels, size, "area"), tolerance)
+    assert len(directions) == 4
+
+
+def test_area_by_a_whole_factor_is_the_mean_of_each_block():
+    x = np.random.default_rng(0).integers(-(2**31), 2**31, (1, 1, 9, 20), dtype=np.int32)
+    means = x.reshape(1, 1, 3, 3, 4, 5).mean(axis=(3, 5))
+    np.testing.assert_array_equal(ops.resize(x, size=(3, 4), mode="area"), np.rint(means))
+
+
+@pytest.mark.parametrize("mode", ["lanczos", "area"])
+def test_lanczos_and_area_antialias_unasked(mode):
+    for x, size in cases(np.uint8, count=5):
+        asked = ops.resize(x, size=size, mode=mode, antialias=True)
+        np.testing.assert_array_equal(ops.resize(x, size=size, mode=mode), asked)
 
 
 @pytest.mark.parametrize("mode", SMOOTH_MODES)
@@ -107,14 +131,14 @@ def test_integers_are_the_floats_rounded(mode, attrs):
         assert np.abs(narrow - floats.clip(0, 255)).max() <= 0.5001
 
 
-@pytest.mark.parametrize("mode", SMOOTH_MODES)
+@pytest.mark.parametrize("mode", PILLOW_FILTERS)
 def test_antialiased_int32_is_rounded_once(mode):
     for x, size in cases(np.int32, count=20):
         got = ops.resize(x, size=size, mode=mode, antialias=True)
         assert np.abs(got - pillow(x.astype(np.float32), size, mode)).max() <= 0.5001
 
 
-@pytest.mark.parametrize("mode", ["nearest", "nearest_exact", *SMOOTH_MODES])
+@pytest.mark.parametrize("mode", ["nearest", "nearest_exact", *PILLOW_FILTERS, "area"])
 def test_int32_keeps_all_its_bits(mode):
     x = np.random.default_rng(0).integers(-(2**31), 2**31, (1, 2, 5, 7), dtype=np.int32)
     np.testing.assert_array_equal(ops.resize(x, size=(5, 7), mode=mode), x)
@@ -160,7 +184,8 @@ def test_an_empty_batch_stays_empty(dtype):
         ({"scale": 1e300}, "scale inf"),
         ({"scale": float("nan")}, "nan"),
         ({"out_h": 3}, r"\[3, 0\]"),
-        ({"scale": 2, "mode": "area"}, "area"),
+        ({"scale": 2, "mode": "hamming"}, "hamming"),
+        ({"scale": 2, "mode": "area", "align_corners": True}, "align_corners .* mode area"),
         ({"scale": 2, "mode": "nearest\0"}, "nearest"),
         ({"scale": 2, "mode": None}, "None"),
         ({"scale": 2, "align_corners": "VALID"}, "VALID"),

@@ -8,7 +8,7 @@ import feedline
 from feedline import ops
 from support import drawn, epoch, explain, picture, recipe, resize_in_two_passes
 
-MODES = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
+MODES = {mode: Image.Resampling[mode.upper()] for mode in ("bilinear", "bicubic", "lanczos")}
 
 # A source size, an output size, and the versions that filter vertically first. Most lie on the edge
 # of a rule. Pillow 13 itself is installed, so the tests check its column too.
