@@ -9,7 +9,7 @@ enum { FL_MAX_VIEWS = 24 };
 typedef struct {
     const fl_decode_opts *decode;
     fl_pack pack;
-    int views; /* 0 without a `views` stage */
+    int views; /* 0 without a stage that makes views */
     int batch_size;
 } fl_format;
 

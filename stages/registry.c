@@ -9,6 +9,8 @@
     X(resize)              \
     X(random_resize)       \
     X(random_resized_crop) \
+    X(smart_resize)        \
+    X(resize_to_patches)   \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \
@@ -27,6 +29,8 @@
     X(trivial_augment)     \
     X(one_of)              \
     X(views)               \
+    X(five_crop)           \
+    X(ten_crop)            \
     X(normalize)           \
     X(erase)               \
     X(batch)               \

@@ -96,6 +96,7 @@ static fl_status draw_stage(const walk *w, int index)
         .slice_rng = fl_stage_slice_rng(stage, w->slice, (int)key.view),
         .notes = start_notes(w, index),
         .pillow = w->recipe->pillow,
+        .view = (int)key.view,
     };
     if (!draw_applied(stage, phase->p, key, &draw))
         return FL_OK;

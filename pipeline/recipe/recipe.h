@@ -64,7 +64,7 @@ typedef struct {
     fl_remote *remote;      /* NULL until fl_recipe_open_storage */
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
-    int views_stage;                /* the position of `views`, or 0 */
+    int views_stage;                /* the position of the stage that makes views, or 0 */
     fl_format format;
     uint64_t fingerprint;
     fl_arena arena;

@@ -212,7 +212,7 @@ static fl_status read_branch(const fl_stage_def *owner, const fl_node *node, fl_
     branch->first = recipe->stage_count;
     for (const fl_node *item = list->first; item; item = item->next) {
         const fl_stage_def *def = fl_stage_find(item->key);
-        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL)
+        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL || def->views > 0)
             return fl_fail_at(err, item->key_place, "'%s' cannot stand inside '%s'; move it out",
                               def->name, owner->name);
         FL_TRY(read_stage(item, recipe, err));
@@ -241,9 +241,14 @@ static fl_status check_one_of(const fl_node *item, const fl_recipe *recipe, cons
 static fl_status count_views(const fl_node *item, fl_recipe *recipe, const fl_stage *stage,
                              fl_error *err)
 {
+    const fl_stage_def *earlier = recipe->stages[recipe->views_stage].def;
+    if (earlier == stage->def)
+        return fl_fail_at(err, item->key_place, "a recipe has only one '%s'", earlier->name);
     if (recipe->format.views > 0)
-        return fl_fail_at(err, item->key_place, "a recipe has only one 'views'");
+        return fl_fail_at(err, item->key_place, "'%s' and '%s' both make views; keep one of them",
+                          earlier->name, stage->def->name);
     recipe->views_stage = (int)(stage - recipe->stages);
+    recipe->format.views = stage->def->views;
     for (int i = 0; i < stage->branch_count; i++)
         recipe->format.views += stage->branches[i].count;
     if (recipe->format.views > FL_MAX_VIEWS)
@@ -290,6 +295,8 @@ static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *er
     }
     if (stage->def->branching)
         FL_TRY(read_branches(item, recipe, stage, err));
+    else if (stage->def->views > 0)
+        FL_TRY(count_views(item, recipe, stage, err));
     stage->end = recipe->stage_count;
     return FL_OK;
 }

@@ -1,7 +1,5 @@
+#include "stages/geometry/geometry.h"
 #include "stages/stage.h"
-
-static const char *const axis_names[] = {
-    [FL_HORIZONTAL] = "horizontal", [FL_VERTICAL] = "vertical", NULL};
 
 typedef struct {
     double p;
@@ -10,7 +8,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(flip_opts, p, REAL, .def = "0.5", .max = 1, .help = "the probability of flipping"),
-    FL_OPT(flip_opts, axis, ENUM, .def = "horizontal", .names = axis_names,
+    FL_OPT(flip_opts, axis, ENUM, .def = "horizontal", .names = fl_axis_names,
            .help = "horizontal swaps left and right"),
     {0},
 };

@@ -7,6 +7,7 @@
 enum { LONGEST_SIDE = 1 << 30 };
 
 const char *const fl_rule_names[] = {"torchvision", "paddleclas", NULL};
+const char *const fl_axis_names[] = {"horizontal", "vertical", NULL};
 
 static int to_side(double length)
 {

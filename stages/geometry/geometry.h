@@ -12,6 +12,9 @@ typedef enum { FL_RULE_TORCHVISION, FL_RULE_PADDLECLAS } fl_rule;
 /* Indexed by rule, ending in NULL. */
 extern const char *const fl_rule_names[];
 
+/* Indexed by fl_axis, ending in NULL. */
+extern const char *const fl_axis_names[];
+
 /* Scales so that the shorter side is `side`, or less if the longer would pass a `max_side` that
  * is not 0. */
 fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);

@@ -4,8 +4,10 @@ import random
 
 RESIZINGS = [
     {},
-    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic"]},
+    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic", "lanczos", "area"]},
     {"mode": "bicubic"},
+    {"mode": "lanczos"},
+    {"mode": "area"},
     {"mode": ["bilinear", "bicubic"], "antialias": False},
     {"mode": ["nearest", "bilinear", "bicubic"], "align_corners": True},
     {"align_mode": 1},
@@ -24,6 +26,7 @@ class RecipeMaker(random.Random):
     )  # fmt: skip
     CHANGING_SIZE = (
         "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
+        "smart_resize", "resize_to_patches",
     )  # fmt: skip
 
     def __init__(self, seed, grid):
@@ -60,6 +63,15 @@ class RecipeMaker(random.Random):
         size = self.choice([self.size(), {0: self.size(), 1: self.size()}])
         box = self.some(scale=[0.01, 0.3], ratio=[0.2, 5], rule="paddleclas")
         return {"size": size} | box | self.choice(RESIZINGS)
+
+    def smart_resize(self):
+        areas = sorted(self.side() * self.side() for _ in range(2))
+        limits = {"factor": self.randint(1, 9), "min_pixels": areas[0], "max_pixels": areas[1]}
+        return limits | self.choice([{}, {"mode": ["bilinear", "lanczos", "area"]}])
+
+    def resize_to_patches(self):
+        limits = {"max_patches": self.side(), "patch_size": self.randint(1, 6)}
+        return limits | self.choice(RESIZINGS)
 
     def center_crop(self):
         return {"size": self.size(), "rule": self.choice(RULES)}
@@ -128,6 +140,13 @@ class RecipeMaker(random.Random):
         branches = [self.pixel_stages(2, depth=2) for _ in range(self.randint(1, 2))]
         return [{"count": self.randint(1, 2), "stages": branch} for branch in branches]
 
+    def view_stages(self):
+        name, size = self.choice(["views", "views", "five_crop", "ten_crop"]), self.size()
+        if name == "views":
+            return [{name: self.views()}]
+        options = {"size": size} | (self.flip() if name == "ten_crop" else {})
+        return [{"pad": {"min_size": size}}, {name: options}]
+
     def packing(self, rows, may_mix):
         stages, dtypes = [], ["uint8", "float32", "float16"]
         if normalizes := self.chance():
@@ -148,7 +167,7 @@ def random_recipe(seed, grid, masks=None):
     decode = {"channels": maker.channels, "downscale": maker.chance(0.2)}
     stages = [{"decode": decode}, *maker.pixel_stages(5)]
     if has_views:
-        stages += [{"views": maker.views()}, *maker.pixel_stages(1, depth=2)]
+        stages += [*maker.view_stages(), *maker.pixel_stages(1, depth=2)]
     if ends_in_crop:
         stages.append({"random_crop": maker.random_crop()})
     may_mix = ends_in_crop and not has_masks and not has_views

@@ -26,6 +26,7 @@ from support import alike, drawn, epoch, explain, link_copies, picture, write_tr
 COUNT, HEIGHT, WIDTH = 1280, 90, 140
 BICUBIC = InterpolationMode.BICUBIC
 CIFAR = [0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010]
+CLIP = [0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711]
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +66,13 @@ def assert_spans(values, low, high):
     )
 
 
-def assert_crops(lines, scale):
+def assert_crops(lines, scale, flip=0.5, size=(HEIGHT, WIDTH)):
     torch.manual_seed(0)
-    image, ratio = torch.empty(1, HEIGHT, WIDTH), (3 / 4, 4 / 3)
+    image, ratio = torch.empty(1, *size), (3 / 4, 4 / 3)
     theirs = [transforms.RandomResizedCrop.get_params(image, scale, ratio) for _ in lines]
     ours = [box_of(drawn(line, "random_resized_crop")) for line in lines]
     assert all(map(alike, np.transpose(ours), np.transpose(theirs)))
-    assert_share(lines, "flip", 0.5)
+    assert_share(lines, "flip", flip)
 
 
 def test_cifar10(tmp_path):
@@ -87,6 +88,27 @@ def test_cifar10(tmp_path):
 
     expected = [normalized(image, *CIFAR) for image, _ in datasets.ImageFolder(data)]
     np.testing.assert_array_equal(epoch("cifar10-eval", data), expected)
+
+
+def test_clip_train(tree):
+    """tests/integration holds both presets against OpenCLIP itself."""
+    images, _ = first_batch("clip-train", tree, 8)
+    for image, line in zip(images, explain("clip-train", tree, "--count", 8), strict=True):
+        box = box_of(drawn(line, "random_resized_crop"))
+        expected = functional.resized_crop(load(line), *box, [224, 224], BICUBIC)
+        np.testing.assert_array_equal(image, normalized(expected, *CLIP))
+
+
+def test_clip_train_draws_as_its_reference(tmp_path):
+    """Boxes this large fit only a picture that is nearly square."""
+    lines = explain("clip-train", link_copies(tmp_path, COUNT, 120, 130), "--count", COUNT)
+    assert_crops(lines, (0.9, 1), flip=0, size=(120, 130))
+
+
+def test_clip_eval(tree):
+    steps = transforms.Compose([transforms.Resize(224, BICUBIC), transforms.CenterCrop(224)])
+    expected = [normalized(image, *CLIP) for image, _ in datasets.ImageFolder(tree, steps)]
+    np.testing.assert_array_equal(epoch("clip-eval", tree), expected)
 
 
 def colour_view(source, view, side):

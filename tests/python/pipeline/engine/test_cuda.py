@@ -142,6 +142,12 @@ RECIPES = {
     "vertical first, flipped and cropped": recipe(
         {"resize": {"size": [45, 250], "mode": "bicubic"}}, "flip", {"random_crop": [37, 35]}
     ),
+    "lanczos and area": recipe(
+        {"random_resize": {"range": [20, 120], "square": True, "mode": "area"}},
+        {"random_resized_crop": {"size": [30, 41], "mode": ["lanczos", "area"]}},
+        "flip",
+    ),
+    "ten crops": recipe(SMALL, {"ten_crop": [20, 18]}),
     "very tall under pillow 12": recipe({"resize": {"size": [310, 3]}}, SMALL, pillow=12),
     "colours, filters and erasing": COLOURFUL,
     "erasing alone": recipe("erase", batch={"size": 1, "layout": "nhwc"}),
