@@ -3,3 +3,6 @@ target_sources(test_variants PRIVATE harness.c timing.c)
 
 feedline_test(test_operators fl_kernels)
 target_sources(test_operators PRIVATE harness.c runner.c)
+
+feedline_test(test_patchify fl_kernels)
+target_sources(test_patchify PRIVATE harness.c)
