@@ -18,21 +18,14 @@ static fl_size random_size(void)
 
 static fl_resize_method nth_method(int n)
 {
-    static const fl_resize_method methods[] = {
-        {FL_BILINEAR, .antialias = true, .pillow = 13},
-        {FL_BICUBIC, .antialias = true, .pillow = 13},
-        {FL_LANCZOS, .antialias = true, .pillow = 13},
-        {FL_AREA, .antialias = true},
-        {FL_NEAREST, .align_corners = true},
-        {FL_BILINEAR, .align_corners = true},
-        {FL_BICUBIC, .align_corners = true},
-        {FL_NEAREST},
-        {FL_NEAREST_EXACT},
-        {FL_BILINEAR},
-        {FL_BICUBIC},
-        {FL_BILINEAR, .align_mode = 1},
-    };
-    return methods[n % FL_COUNT(methods)];
+    /* Four with antialiasing, three with aligned corners, then plain, the last with align_mode 1.
+     */
+    static const fl_resize_mode modes[] = {FL_BILINEAR,      FL_BICUBIC,  FL_LANCZOS, FL_AREA,
+                                           FL_NEAREST,       FL_BILINEAR, FL_BICUBIC, FL_NEAREST,
+                                           FL_NEAREST_EXACT, FL_BILINEAR, FL_BICUBIC, FL_BILINEAR};
+    n %= FL_COUNT(modes);
+    return (fl_resize_method){modes[n], .align_corners = n >= 4 && n < 7, .align_mode = n == 11,
+                              .antialias = n < 4, .pillow = 13};
 }
 
 static fl_sampling nth_sampling(int n)
