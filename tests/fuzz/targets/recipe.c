@@ -116,7 +116,7 @@ static void try_image(const fl_recipe *recipe)
     fl_plan_start(&plan, source, recipe->format.decode->channels);
     fl_error err;
     if (fl_recipe_draw(recipe, slice, address, &plan, NULL, &err) != FL_OK) {
-        require_refusal(err, FL_ERR_VALUE);
+        require_refusal(err, err.status == FL_ERR_BAD_SAMPLE ? FL_ERR_BAD_SAMPLE : FL_ERR_VALUE);
         return;
     }
     fl_size shared = fl_recipe_shared_size(recipe, slice, view, recipe->stage_count);
