@@ -32,7 +32,7 @@ typedef struct {
     const fl_decode_opts *decode;
     fl_pack pack;
     fl_padding padding;
-    int views; /* 0 without a `views` stage */
+    int views; /* 0 without a stage that makes views */
     int batch_size;
 } fl_format;
 

@@ -32,10 +32,11 @@ typedef struct {
 typedef struct {
     fl_plan *plan;
     int stage;
-    fl_rng rng;                 /* this stage's own, for this position */
-    fl_rng slice_rng;           /* the same, but alike for every row of the batch */
-    json_t *notes;              /* NULL unless someone asked what was drawn */
-    int pillow;                 /* the recipe's: the version of Pillow that a resize must equal */
+    fl_rng rng;       /* this stage's own, for this position */
+    fl_rng slice_rng; /* the same, but alike for every row of the batch */
+    json_t *notes;    /* NULL unless someone asked what was drawn */
+    int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
+    int view;         /* which one is being drawn; 0 before the stage that makes them */
     const fl_partner *partners; /* as many as the stage's definition says */
 } fl_draw;
 
@@ -56,7 +57,7 @@ typedef struct {
     size_t opts_size;
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
-
+    int views; /* how many it makes without branches, by drawing each its own way; or 0 */
     int partners; /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
 
     /* Each callback is optional. */

@@ -149,6 +149,7 @@ static fl_status draw_stage(const walk *w, int index)
         .slice_rng = fl_stage_slice_rng(stage, w->slice, view),
         .notes = start_notes(w, index),
         .pillow = w->recipe->pillow,
+        .view = view,
         .partners = partners,
     };
     bool applied = is_applied(stage, key);
