@@ -41,6 +41,21 @@ typedef struct {
     float *x, *y;
 } fl_positions;
 
+/* Value i of a row blends two bytes that lie `offsets[i]` past the base of its group. A group is so
+ * many values in a row, whose offsets are all below the reach. A block is two groups. */
+enum { FL_TAP_GROUP = 4, FL_TAP_BLOCK = 8, FL_GROUP_REACH = 16 };
+
+typedef struct {
+    uint16_t left, right;
+} fl_tap_pair;
+
+typedef struct {
+    int count; /* whole blocks */
+    int32_t *bases;
+    fl_tap_pair *offsets;
+    float *fractions; /* the weight of each right tap */
+} fl_byte_taps;
+
 /* Entry i of `bank` becomes output pixel `first + i * step`. */
 typedef void fl_filter_bank_fn(const fl_filter *filter, int first, int step,
                                const fl_filter_bank *bank);
@@ -65,6 +80,11 @@ typedef void fl_warp_positions_fn(const fl_warp *warp, int y, int left, const fl
 
 typedef void fl_warp_sample_fn(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
                                uint8_t *dst);
+
+/* The two passes of a separable warp. The first may read the whole reach of each group. */
+typedef void fl_blend_bytes_fn(const uint8_t *src, const fl_byte_taps *taps, float *dst);
+typedef void fl_blend_rows_fn(const float *upper, const float *lower, const float weights[2],
+                              uint8_t *dst, size_t length);
 
 /* Samples `length` points of the grid, from `first` on. */
 typedef void fl_grid_sample_fn(const fl_grid_task *task, int64_t first, int64_t length);
@@ -107,6 +127,8 @@ struct fl_kernels {
     fl_blend_across_fn *blend_across;
     fl_warp_positions_fn *warp_positions;
     fl_warp_sample_fn *warp_sample;
+    fl_blend_bytes_fn *blend_bytes;
+    fl_blend_rows_fn *blend_rows;
     fl_grid_sample_fn *grid_sample_f32;
     fl_mix_values_fn *mix_values;
     fl_pack_fn *pack;
@@ -129,6 +151,8 @@ fl_blend_down_fn fl_blend_down_c;
 fl_blend_across_fn fl_blend_across_c;
 fl_warp_positions_fn fl_warp_positions_c;
 fl_warp_sample_fn fl_warp_sample_c;
+fl_blend_bytes_fn fl_blend_bytes_c;
+fl_blend_rows_fn fl_blend_rows_c;
 fl_grid_sample_fn fl_grid_sample_f32_c;
 fl_mix_values_fn fl_mix_values_c;
 fl_pack_fn fl_pack_c;

@@ -13,6 +13,8 @@
     .blend_across = fl_blend_across_##variant, \
     .warp_positions = fl_warp_positions_##variant, \
     .warp_sample = fl_warp_sample_##variant, \
+    .blend_bytes = fl_blend_bytes_##variant, \
+    .blend_rows = fl_blend_rows_##variant, \
     .grid_sample_f32 = fl_grid_sample_f32_##variant, \
     .mix_values = fl_mix_values_##variant, \
     .pack = fl_pack_##variant, \

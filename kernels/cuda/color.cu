@@ -1,4 +1,4 @@
-/* Saturation and hue. */
+/* Saturation, hue, HSV gains and the order of the channels. */
 #include "kernels/cuda/tiles.cuh"
 
 namespace
@@ -10,7 +10,7 @@ struct colorer {
     {
         static_assert(CHANNELS == 3);
         const uint8_t *in = fl_patch_at(&task.src, y, x);
-        fl_rgb_store(fl_color_apply(&task.color, task.color.turns_hue, fl_rgb_at(in)), out);
+        fl_rgb_store(fl_color_apply(&task.color, task.color.kind, fl_rgb_at(in)), out);
     }
 };
 

@@ -1,5 +1,5 @@
-/* What becomes of one pixel's color, to the byte as in Pillow. Nothing branches, so that loops
- * over these vectorise. */
+/* What becomes of one pixel's color: saturation and hue to the byte as in Pillow, and gains in
+ * OpenCV's HSV. Nothing in Pillow's part branches, so that loops over it vectorise. */
 #pragma once
 
 #include "kernels/base/status.h"
@@ -107,14 +107,112 @@ FL_FORMULA fl_rgb fl_turn_hue(fl_rgb color, int steps)
     return fl_from_hsv(turned);
 }
 
+/* OpenCV's 8-bit HSV, which has fewer steps of hue than Pillow's and rounds differently. */
+
+enum { FL_HUE_STEPS = 180, FL_HUE_SIXTH = FL_HUE_STEPS / 6 };
+
+/* The bits after the point: of a reciprocal, of a gain, and of a share of the value. */
+enum { FL_RECIPROCAL_BITS = 12, FL_GAIN_BITS = 16, FL_SHARE_BITS = 15 };
+
+/* Multiplying by the factor and then shifting down turns a part of 255 * FL_HUE_SIXTH into a share.
+ * The shift is the largest that leaves the factor within 16 bits. */
+enum {
+    FL_SHARE_SHIFT = 13,
+    FL_SHARE_FACTOR = (1 << (FL_SHARE_BITS + FL_SHARE_SHIFT)) / (255 * FL_HUE_SIXTH),
+};
+
 typedef struct {
-    bool turns_hue; /* by `steps`, of which 256 make a turn; or else scales the saturation */
-    int steps;
+    int hue;               /* steps to add, from 0 to 179 */
+    int saturation, value; /* factors from 0 to 2, in fixed point */
+} fl_hsv_gains;
+
+/* `part * full / whole`, through a rounded reciprocal as in OpenCV. If `whole` is 0, so is `part`.
+ */
+FL_FORMULA int fl_hsv_ratio(int part, int whole, int full)
+{
+    int divisor = FL_MAX(whole, 1);
+    int reciprocal = ((full << FL_RECIPROCAL_BITS) + divisor / 2) / divisor;
+    return (part * reciprocal + (1 << (FL_RECIPROCAL_BITS - 1))) >> FL_RECIPROCAL_BITS;
+}
+
+FL_FORMULA int fl_apply_gain(int level, int gain)
+{
+    return FL_MIN((level * gain) >> FL_GAIN_BITS, UINT8_MAX);
+}
+
+/* A channel has the whole value up to a sixth of a turn from its own hue, and over the next sixth
+ * it loses the saturation's share of that. Truncates, as OpenCV's vector code does. */
+FL_FORMULA int fl_hsv_channel(int distance, int saturation, int value)
+{
+    int fall = fl_clamp(distance - FL_HUE_SIXTH, 0, FL_HUE_SIXTH);
+    int lost = (saturation * fall * FL_SHARE_FACTOR) >> FL_SHARE_SHIFT;
+    return (value * ((1 << FL_SHARE_BITS) - lost)) >> FL_SHARE_BITS;
+}
+
+FL_FORMULA int fl_distance(int a, int b)
+{
+    return a < b ? b - a : a - b;
+}
+
+FL_FORMULA fl_rgb fl_apply_hsv_gains(fl_rgb color, fl_hsv_gains gains)
+{
+    int r = color.r, g = color.g, b = color.b;
+    int value = FL_MAX(r, FL_MAX(g, b)), chroma = value - FL_MIN(r, FL_MIN(g, b));
+    int sixths = r == value ? g - b : g == value ? b - r + 2 * chroma : r - g + 4 * chroma;
+    int hue =
+        (fl_hsv_ratio(sixths, chroma, FL_HUE_SIXTH) + FL_HUE_STEPS + gains.hue) % FL_HUE_STEPS;
+    int saturation = fl_apply_gain(fl_hsv_ratio(chroma, value, UINT8_MAX), gains.saturation);
+    value = fl_apply_gain(value, gains.value);
+    /* Only red's distance goes round through 0. The others have lost all that they can by then. */
+    fl_rgb result = {
+        fl_hsv_channel(3 * FL_HUE_SIXTH - fl_distance(hue, 3 * FL_HUE_SIXTH), saturation, value),
+        fl_hsv_channel(fl_distance(hue, 2 * FL_HUE_SIXTH), saturation, value),
+        fl_hsv_channel(fl_distance(hue, 4 * FL_HUE_SIXTH), saturation, value)};
+    return result;
+}
+
+/* Any of the changes. */
+
+FL_FORMULA int fl_channel_of(fl_rgb color, int channel)
+{
+    return channel == 0 ? color.r : channel == 1 ? color.g : color.b;
+}
+
+FL_FORMULA fl_rgb fl_permute(fl_rgb color, const uint8_t order[3])
+{
+    fl_rgb result = {fl_channel_of(color, order[0]), fl_channel_of(color, order[1]),
+                     fl_channel_of(color, order[2])};
+    return result;
+}
+
+typedef enum {
+    FL_COLOR_SATURATE,
+    FL_COLOR_TURN_HUE,
+    FL_COLOR_HSV,
+    FL_COLOR_PERMUTE,
+    FL_COLOR_KINDS /* how many there are */
+} fl_color_kind;
+
+/* The members after `kind` are in the order of the kinds, and each kind reads only its own. */
+typedef struct {
+    fl_color_kind kind;
     float factor;
+    int steps; /* of which 256 make a turn */
+    fl_hsv_gains gains;
+    uint8_t order[3]; /* the channel of the input that each of the output takes */
 } fl_color;
 
-/* A caller that passes a constant for `turns_hue` compiles only that half. */
-FL_FORMULA fl_rgb fl_color_apply(const fl_color *change, bool turns_hue, fl_rgb color)
+/* A caller that passes a constant for `kind` compiles only that case. */
+FL_FORMULA fl_rgb fl_color_apply(const fl_color *change, fl_color_kind kind, fl_rgb color)
 {
-    return turns_hue ? fl_turn_hue(color, change->steps) : fl_saturate(color, change->factor);
+    switch (kind) {
+    case FL_COLOR_TURN_HUE:
+        return fl_turn_hue(color, change->steps);
+    case FL_COLOR_HSV:
+        return fl_apply_hsv_gains(color, change->gains);
+    case FL_COLOR_PERMUTE:
+        return fl_permute(color, change->order);
+    default:
+        return fl_saturate(color, change->factor);
+    }
 }

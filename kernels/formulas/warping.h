@@ -84,17 +84,24 @@ FL_FORMULA fl_point fl_projection_apply(const fl_projection *projection, bool af
     return moved;
 }
 
-/* As fl_sample_plane, for one channel of a patch whose surroundings are `fill`. */
+/* Blends along row `y` of one channel of a patch whose surroundings are `fill`. */
+FL_FORMULA float fl_sample_row(int count, const fl_taps_f32 *across, const fl_patch *src, int y,
+                               int channel, uint8_t fill)
+{
+    float taps[FL_MAX_TAPS] = {0};
+    for (int k = 0; k < count; k++) {
+        int x = across->index[k];
+        taps[k] = y == FL_OUTSIDE || x == FL_OUTSIDE ? fill : fl_patch_at(src, y, x)[channel];
+    }
+    return fl_blend_f32(count, across->weight, taps);
+}
+
+/* As fl_sample_plane, for one channel of such a patch. */
 FL_FORMULA uint8_t fl_sample_patch(int count, const fl_taps_f32 *across, const fl_taps_f32 *down,
                                    const fl_patch *src, int channel, uint8_t fill)
 {
-    float rows[FL_MAX_TAPS] = {0}, taps[FL_MAX_TAPS] = {0};
-    for (int j = 0; j < count; j++) {
-        for (int k = 0; k < count; k++) {
-            int y = down->index[j], x = across->index[k];
-            taps[k] = y == FL_OUTSIDE || x == FL_OUTSIDE ? fill : fl_patch_at(src, y, x)[channel];
-        }
-        rows[j] = fl_blend_f32(count, across->weight, taps);
-    }
+    float rows[FL_MAX_TAPS] = {0};
+    for (int j = 0; j < count; j++)
+        rows[j] = fl_sample_row(count, across, src, down->index[j], channel, fill);
     return fl_round_to_uint8(fl_blend_f32(count, down->weight, rows));
 }

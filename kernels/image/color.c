@@ -15,5 +15,5 @@ void fl_color_run(const fl_kernels *kernels, const fl_color *color, const fl_pat
 void fl_color_row_c(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width)
 {
     for (size_t i = 0; i < 3 * width; i += 3)
-        fl_rgb_store(fl_color_apply(color, color->turns_hue, fl_rgb_at(src + i)), dst + i);
+        fl_rgb_store(fl_color_apply(color, color->kind, fl_rgb_at(src + i)), dst + i);
 }

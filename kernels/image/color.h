@@ -1,4 +1,4 @@
-/* Changes the saturation or the hue of an RGB image. */
+/* Changes the color of each pixel of an RGB image, by that pixel alone. */
 #pragma once
 
 #include "kernels/base/image.h"

@@ -7,3 +7,6 @@
  * outside `src->rect`. An empty `src` needs no data. */
 void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t fill[FL_MAX_CHANNELS],
                  const fl_patch *dst);
+
+/* Sets `count` pixels in a row to one color. */
+void fl_fill_pixels(uint8_t *dst, size_t count, const uint8_t fill[FL_MAX_CHANNELS], int channels);

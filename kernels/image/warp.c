@@ -4,6 +4,7 @@
 
 #include "kernels/base/scratch.h"
 #include "kernels/dispatch.h"
+#include "kernels/image/separable_warp.h"
 #include "kernels/image/warp_positions.h"
 
 const char *const fl_sample_mode_names[] = {"bilinear", "nearest", "bicubic", NULL};
@@ -53,8 +54,8 @@ static fl_positions take_positions(fl_scratch *scratch, int count)
 
 size_t fl_warp_scratch(const fl_warp *warp, fl_rect window, int channels)
 {
-    (void)warp;
-    (void)channels;
+    if (fl_warp_is_separable(warp))
+        return fl_separable_warp_scratch(window, channels);
     fl_scratch scratch = {.measuring = true};
     take_positions(&scratch, window.width);
     return scratch.used;
@@ -66,6 +67,10 @@ void fl_warp_run(const fl_kernels *kernels, const fl_warp *warp, const fl_patch 
     fl_rect window = dst->rect;
     assert(fl_patch_can_fill(src, fl_warp_source(warp, window), dst));
     assert(fl_scratch_is_aligned(scratch));
+    if (fl_warp_is_separable(warp)) {
+        fl_separable_warp_run(kernels, warp, src, dst, scratch);
+        return;
+    }
     fl_positions at = take_positions(&(fl_scratch){scratch}, window.width);
     for (int y = window.top; y < window.top + window.height; y++) {
         kernels->warp_positions(warp, y, window.left, &at);

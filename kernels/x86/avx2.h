@@ -11,6 +11,8 @@ fl_blend_down_fn fl_blend_down_avx2;
 fl_blend_across_fn fl_blend_across_avx2;
 fl_warp_positions_fn fl_warp_positions_avx2;
 fl_warp_sample_fn fl_warp_sample_avx2;
+fl_blend_bytes_fn fl_blend_bytes_avx2;
+fl_blend_rows_fn fl_blend_rows_avx2;
 fl_grid_sample_fn fl_grid_sample_f32_avx2;
 fl_mix_values_fn fl_mix_values_avx2;
 fl_pack_fn fl_pack_avx2;
@@ -20,6 +22,9 @@ fl_sum_luma_fn fl_sum_luma_avx2;
 fl_color_row_fn fl_color_row_avx2;
 fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
+
+/* The part of fl_color_row_avx2 for HSV gains. `width` is at least 16. */
+void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width);
 
 /* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
  * one before it instead of passing the end. */

@@ -1,5 +1,5 @@
-/* The formulas do not branch, so the compiler vectorises a block of them. It only needs the
- * channels in planes of their own. */
+/* Pillow's formulas do not branch, so the compiler vectorises a block of them. It only needs the
+ * channels in planes of their own. The HSV gains are in hsv_avx2.c. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -32,16 +32,21 @@ static inline void part(const uint8_t *src, planes *block)
     }
 }
 
+/* Eight pixels: four at the start of each lane. */
+static inline void store_pixels(uint8_t *dst, __m256i pixels)
+{
+    pixels = _mm256_permutevar8x32_epi32(pixels, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7));
+    fl_store16(dst, _mm256_castsi256_si128(pixels));
+    _mm_storeu_si64(dst + 16, _mm256_extracti128_si256(pixels, 1));
+}
+
 static inline void join(const planes *block, uint8_t *dst)
 {
     const __m256i squeeze = FL_BOTH_LANES(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1);
     for (int i = 0; i < BLOCK; i += 8) {
         __m256i pixels = fl_load32(block->r + i) | _mm256_slli_epi32(fl_load32(block->g + i), 8) |
                          _mm256_slli_epi32(fl_load32(block->b + i), 16);
-        pixels = _mm256_permutevar8x32_epi32(_mm256_shuffle_epi8(pixels, squeeze),
-                                             _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7));
-        fl_store16(dst + 3 * i, _mm256_castsi256_si128(pixels));
-        _mm_storeu_si64(dst + 3 * i + 16, _mm256_extracti128_si256(pixels, 1));
+        store_pixels(dst + 3 * i, _mm256_shuffle_epi8(pixels, squeeze));
     }
 }
 
@@ -50,14 +55,14 @@ static inline fl_rgb color_at(const planes *block, int i)
     return (fl_rgb){block->r[i], block->g[i], block->b[i]};
 }
 
-FL_SPECIALIZED void color_row(fl_color color, bool turns_hue, const uint8_t *src, uint8_t *dst,
+FL_SPECIALIZED void color_row(fl_color color, fl_color_kind kind, const uint8_t *src, uint8_t *dst,
                               size_t width)
 {
     FL_FOR_BLOCKS (x, width, BLOCK) {
         planes block;
         part(src + 3 * x, &block);
         for (int i = 0; i < BLOCK; i++) {
-            fl_rgb result = fl_color_apply(&color, turns_hue, color_at(&block, i));
+            fl_rgb result = fl_color_apply(&color, kind, color_at(&block, i));
             block.r[i] = result.r;
             block.g[i] = result.g;
             block.b[i] = result.b;
@@ -66,14 +71,30 @@ FL_SPECIALIZED void color_row(fl_color color, bool turns_hue, const uint8_t *src
     }
 }
 
+static void permute_row(const uint8_t order[3], const uint8_t *src, uint8_t *dst, size_t width)
+{
+    uint8_t offsets[2][16] = {0};
+    for (int i = 0; i < 12; i++) {
+        offsets[0][i] = (uint8_t)(i - i % 3 + order[i % 3]);
+        offsets[1][i] = offsets[0][i] + 4;
+    }
+    __m256i shuffle = fl_load32(offsets);
+    FL_FOR_BLOCKS (x, width, 8)
+        store_pixels(dst + 3 * x, _mm256_shuffle_epi8(load_pixels(src + 3 * x), shuffle));
+}
+
 void fl_color_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width)
 {
     if (width < BLOCK)
         fl_color_row_c(color, src, dst, width);
-    else if (color->turns_hue)
-        color_row(*color, true, src, dst, width);
+    else if (color->kind == FL_COLOR_HSV)
+        fl_hsv_row_avx2(color->gains, src, dst, width);
+    else if (color->kind == FL_COLOR_PERMUTE)
+        permute_row(color->order, src, dst, width);
+    else if (color->kind == FL_COLOR_TURN_HUE)
+        color_row(*color, FL_COLOR_TURN_HUE, src, dst, width);
     else
-        color_row(*color, false, src, dst, width);
+        color_row(*color, FL_COLOR_SATURATE, src, dst, width);
 }
 
 uint64_t fl_sum_luma_avx2(const uint8_t *src, size_t width, int channels)

@@ -89,7 +89,7 @@ static fl_op op_for(fl_adjustment a, fl_size size)
         return (fl_op){.kind = FL_OP_COLOR, .color = {.factor = (float)a.value}};
     case FL_ADJUST_HUE:
         return (fl_op){.kind = FL_OP_COLOR,
-                       .color = {.turns_hue = true, .steps = (int)(a.value * 255)}};
+                       .color = {FL_COLOR_TURN_HUE, .steps = (int)(a.value * 255)}};
     case FL_ADJUST_SHARPNESS:
         return (fl_op){.kind = FL_OP_SHARPEN, .sharpness = (float)a.value};
     case FL_ADJUST_ROTATE:

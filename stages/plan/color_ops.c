@@ -70,7 +70,7 @@ const fl_op_class fl_op_tone = {
     .absorb = tone_absorb,
 };
 
-/* Color: changes the saturation or the hue. */
+/* Color: changes the saturation, the hue, all of HSV, or the order of the channels. */
 
 static fl_cuda_kernel color_describe(const fl_op *op, const fl_cuda_memory *memory,
                                      fl_cuda_task *task)

@@ -145,7 +145,7 @@ static void make_tone(example *e)
 
 static void make_color(example *e)
 {
-    fl_color op = random_color(e->round % 2);
+    fl_color op = random_color(e->round % FL_COLOR_KINDS);
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
     fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);

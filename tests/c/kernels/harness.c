@@ -123,10 +123,16 @@ fl_tone random_tone(fl_tone_rule rule)
     return tone;
 }
 
-fl_color random_color(bool turns_hue)
+fl_color random_color(fl_color_kind kind)
 {
-    int steps = random_int(-127, 127);
-    return (fl_color){turns_hue, steps, random_real(0, 3)};
+    fl_color color = {kind, random_real(0, 3)};
+    color.steps = random_int(-127, 127);
+    color.gains.hue = random_int(0, FL_HUE_STEPS - 1);
+    color.gains.saturation = random_int(0, 2 << FL_GAIN_BITS);
+    color.gains.value = random_int(0, 2 << FL_GAIN_BITS);
+    for (int c = 0; c < 3; c++)
+        color.order[c] = (uint8_t)random_int(0, 2);
+    return color;
 }
 
 fl_blur random_blur(void)

@@ -24,7 +24,7 @@ int random_length(void);
 fl_rect random_window(fl_size size);
 
 fl_tone random_tone(fl_tone_rule rule);
-fl_color random_color(bool turns_hue);
+fl_color random_color(fl_color_kind kind);
 
 /* Now and then wider than an image. */
 fl_blur random_blur(void);

@@ -7,6 +7,7 @@
 #include "kernels/image/flip.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
+#include "kernels/image/separable_warp.h"
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
 #include "kernels/operators/grid_sample.h"
@@ -254,6 +255,37 @@ static void test_warp(void **state)
     repeat(1500, check_warp);
 }
 
+/* A lattice of zeros moves nothing, but makes the warp take the general way. */
+static void check_separable_warp(void)
+{
+    static const fl_point still[4 * 4];
+    fl_warp warp = {.fill = {200, 7, 99}, .projection = {{{0}, {0}, {0, 0, 1}}}};
+    warp.in = random_size();
+    warp.out = random_size();
+    for (int i = 0; i < 2; i++) {
+        float *row = warp.projection.m[i], side = (float)(i ? warp.in.height : warp.in.width);
+        row[i] = seed % 4 ? random_real(0.05f, 2.75f) : (float)random_int(1, 11) / 4;
+        row[2] = seed % 4 ? random_real(-side, side) : (float)random_int(-9, 9) / 2;
+    }
+    if (seed % 7 == 0)
+        warp.projection.m[1][1] *= -1;
+    fl_warp general = warp;
+    general.elastic = (fl_lattice){1, still};
+    assert_true(fl_warp_is_separable(&warp) && !fl_warp_is_separable(&general));
+
+    fl_patch src = random_image(warp.in);
+    fl_patch whole = random_patch(fl_rect_whole(warp.out), src.channels, 0);
+    warp_run(fl_kernels_for(0), &general, &src, &whole);
+    check_windows((windowed){warp_source, warp_run, FL_ROW_SLACK}, &warp, &src, &whole,
+                  seed % 2 ? whole.rect : random_window(warp.out));
+}
+
+static void test_separable_warp_gives_the_general_bytes(void **state)
+{
+    (void)state;
+    repeat(1000, check_separable_warp);
+}
+
 static void test_affine_warp_reads_only_near_its_window(void **state)
 {
     (void)state;
@@ -483,7 +515,7 @@ static void color_run(const fl_kernels *kernels, const void *op, const fl_patch 
 
 static void check_color(void)
 {
-    fl_color color = random_color(seed % 2);
+    fl_color color = random_color(seed % FL_COLOR_KINDS);
     fl_size size = random_size();
     fl_patch src = random_patch(fl_rect_whole(size), 3, 0), whole = random_patch(src.rect, 3, 0);
     color_run(fl_kernels_for(0), &color, &src, &whole);
@@ -494,6 +526,31 @@ static void test_color(void **state)
 {
     (void)state;
     repeat(400, check_color);
+}
+
+/* The vector code divides in float32 and the formula in integers. Between them, these rows have
+ * every value with every chroma. */
+static void test_hsv_gains_agree_for_every_value_and_chroma(void **state)
+{
+    (void)state;
+    uint8_t src[FL_LEVELS][3], expected[FL_LEVELS][3], got[FL_LEVELS][3];
+    fl_patch from = {src[0], sizeof src, 3, {0, 0, 1, FL_LEVELS}}, to = from;
+    fl_color color = {FL_COLOR_HSV, .gains = {177, 1 << FL_GAIN_BITS, 1 << FL_GAIN_BITS}};
+    for (seed = 0; seed < 3 * FL_LEVELS * FL_LEVELS; seed++) {
+        int first = seed % 3, high = seed / 3 / FL_LEVELS, low = seed / 3 % FL_LEVELS;
+        if (low > high || (low > 0 && first > 0))
+            continue;
+        for (int i = 0; i < FL_LEVELS; i++) {
+            src[i][first] = (uint8_t)high;
+            src[i][(first + 1 + high % 2) % 3] = (uint8_t)low;
+            src[i][(first + 2 - high % 2) % 3] = (uint8_t)i;
+        }
+        to.data = expected[0];
+        color_run(fl_kernels_for(0), &color, &from, &to);
+        to.data = got[0];
+        color_run(fl_kernels_for(variants[variant_count - 1].features), &color, &from, &to);
+        assert_same(variant_count - 1, got, expected, sizeof got);
+    }
 }
 
 static void test_each_variant_has_its_own_kernels(void **state)
@@ -521,6 +578,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_vertical_first_is_a_pass_down_and_then_a_pass_across),
         cmocka_unit_test(test_resample_costs_only_its_window),
         cmocka_unit_test(test_warp),
+        cmocka_unit_test(test_separable_warp_gives_the_general_bytes),
         cmocka_unit_test(test_affine_warp_reads_only_near_its_window),
         cmocka_unit_test(test_grid_sample),
         cmocka_unit_test(test_flip),
@@ -528,6 +586,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_pack),
         cmocka_unit_test(test_tone),
         cmocka_unit_test(test_color),
+        cmocka_unit_test(test_hsv_gains_agree_for_every_value_and_chroma),
         cmocka_unit_test(test_sharpen),
         cmocka_unit_test(test_blur),
     };

@@ -125,6 +125,10 @@ static void time_warps(void)
     warp.sampling = (fl_sampling){FL_SAMPLE_BILINEAR, FL_PAD_REFLECTION};
     time_job((job){"warp affine bilinear, reflection", run_warp, &warp});
 
+    fl_warp upright = {square_size, square_size,
+                       .projection = {{{1.05f, 0, -4}, {0, 1.05f, -7}, {0, 0, 1}}}};
+    time_job((job){"warp scale and shift", run_warp, &upright});
+
     fl_point knots[7 * 7];
     for (size_t i = 0; i < FL_COUNT(knots); i++)
         knots[i] = (fl_point){random_real(-8, 8), random_real(-8, 8)};
@@ -140,7 +144,9 @@ static void time_adjustments(void)
     time_job((job){"contrast", run_tone, &(fl_tone){FL_TONE_CONTRAST, 1.3f}});
     time_job((job){"equalize", run_tone, &(fl_tone){FL_TONE_EQUALIZE}});
     time_job((job){"saturation", run_color, &(fl_color){.factor = 1.3f}});
-    time_job((job){"hue", run_color, &(fl_color){true, 20}});
+    time_job((job){"hue", run_color, &(fl_color){FL_COLOR_TURN_HUE, .steps = 20}});
+    time_job((job){"hsv gains", run_color, &(fl_color){FL_COLOR_HSV, .gains = {2, 50000, 80000}}});
+    time_job((job){"permute", run_color, &(fl_color){FL_COLOR_PERMUTE, .order = {2, 0, 1}}});
     time_job((job){"sharpen", run_sharpen, &(float){1.3f}});
     time_job((job){"blur across, 5 taps", run_blur, &(fl_blur){.radius = 2}});
     time_job((job){"blur down, 5 taps", run_blur, &(fl_blur){.vertical = true, .radius = 2}});

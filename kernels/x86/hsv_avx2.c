@@ -1,0 +1,131 @@
+/* fl_apply_hsv_gains for sixteen pixels at a time, with a 16-bit lane for each. The compiler would
+ * use 32 bits throughout, though only the two ratios need them. */
+#include "kernels/x86/avx2.h"
+#include "kernels/x86/vectors.h"
+
+enum { BLOCK = 16 };
+
+typedef struct {
+    __m256i r, g, b;
+} planes;
+
+static inline __m256i words(int value)
+{
+    return _mm256_set1_epi16((short)value);
+}
+
+/* Each half of a vector has eight pixels: the first five in `head`, the last three in `tail`. */
+FL_SPECIALIZED __m256i pick_channel(__m256i head, __m256i tail, char c)
+{
+    __m256i from_head =
+        FL_BOTH_LANES(c, -1, c + 3, -1, c + 6, -1, c + 9, -1, c + 12, -1, -1, -1, -1, -1, -1, -1);
+    __m256i from_tail =
+        FL_BOTH_LANES(-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, c + 7, -1, c + 10, -1, c + 13, -1);
+    return _mm256_shuffle_epi8(head, from_head) | _mm256_shuffle_epi8(tail, from_tail);
+}
+
+static inline planes load_planes(const uint8_t *src)
+{
+    __m256i head = _mm256_setr_m128i(fl_load16(src), fl_load16(src + 24));
+    __m256i tail = _mm256_setr_m128i(fl_load16(src + 8), fl_load16(src + 32));
+    return (planes){pick_channel(head, tail, 0), pick_channel(head, tail, 1),
+                    pick_channel(head, tail, 2)};
+}
+
+static inline void store_planes(uint8_t *dst, planes p)
+{
+    __m256i rg = _mm256_packus_epi16(p.r, p.g);
+    __m256i head = _mm256_shuffle_epi8(
+                       rg, FL_BOTH_LANES(0, 8, -1, 1, 9, -1, 2, 10, -1, 3, 11, -1, 4, 12, -1, 5)) |
+                   _mm256_shuffle_epi8(p.b, FL_BOTH_LANES(-1, -1, 0, -1, -1, 2, -1, -1, 4, -1, -1,
+                                                          6, -1, -1, 8, -1));
+    __m256i tail = _mm256_shuffle_epi8(
+                       rg, FL_BOTH_LANES(13, -1, 6, 14, -1, 7, 15, -1, 0, 0, 0, 0, 0, 0, 0, 0)) |
+                   _mm256_shuffle_epi8(
+                       p.b, FL_BOTH_LANES(-1, 10, -1, -1, 12, -1, -1, 14, 0, 0, 0, 0, 0, 0, 0, 0));
+    fl_store16(dst, _mm256_castsi256_si128(head));
+    _mm_storeu_si64(dst + 16, _mm256_castsi256_si128(tail));
+    fl_store16(dst + 24, _mm256_extracti128_si256(head, 1));
+    _mm_storeu_si64(dst + 40, _mm256_extracti128_si256(tail, 1));
+}
+
+/* For every divisor from 1 to 255, the quotient in float32 rounds as the exact one does. */
+static inline __m256i ratio8(__m256i part, __m256i divisor, int full)
+{
+    __m256 quotient = (float)(full << FL_RECIPROCAL_BITS) / _mm256_cvtepi32_ps(divisor);
+    __m256i product = _mm256_mullo_epi32(part, _mm256_cvtps_epi32(quotient));
+    __m256i half = _mm256_set1_epi32(1 << (FL_RECIPROCAL_BITS - 1));
+    return _mm256_srai_epi32(_mm256_add_epi32(product, half), FL_RECIPROCAL_BITS);
+}
+
+/* fl_hsv_ratio. `signs` has the upper 16 bits of each part. */
+static inline __m256i ratio(__m256i part, __m256i signs, __m256i whole, int full)
+{
+    __m256i divisor = _mm256_max_epi16(whole, words(1)), zero = words(0);
+    return _mm256_packs_epi32(
+        ratio8(_mm256_unpacklo_epi16(part, signs), _mm256_unpacklo_epi16(divisor, zero), full),
+        ratio8(_mm256_unpackhi_epi16(part, signs), _mm256_unpackhi_epi16(divisor, zero), full));
+}
+
+static inline __m256i apply_gain(__m256i level, int gain)
+{
+    __m256i scaled = _mm256_add_epi16(_mm256_mullo_epi16(level, words(gain >> FL_GAIN_BITS)),
+                                      _mm256_mulhi_epu16(level, words(gain & UINT16_MAX)));
+    return _mm256_min_epi16(scaled, words(UINT8_MAX));
+}
+
+/* Brings a hue that is less than a turn too low or too high into range. Taken as unsigned, the
+ * candidate that is in range is the smaller one. */
+static inline __m256i wrap_hue(__m256i hue)
+{
+    hue = _mm256_min_epu16(hue, _mm256_add_epi16(hue, words(FL_HUE_STEPS)));
+    return _mm256_min_epu16(hue, _mm256_sub_epi16(hue, words(FL_HUE_STEPS)));
+}
+
+static inline __m256i distance_to(__m256i hue, int sixths)
+{
+    return _mm256_abs_epi16(_mm256_sub_epi16(hue, words(sixths * FL_HUE_SIXTH)));
+}
+
+/* fl_hsv_channel. Each operand is first shifted up, so that the formula's shift is one by 16. */
+static inline __m256i channel(__m256i distance, __m256i saturation, __m256i value)
+{
+    __m256i fall =
+        _mm256_min_epi16(_mm256_subs_epu16(distance, words(FL_HUE_SIXTH)), words(FL_HUE_SIXTH));
+    __m256i part = _mm256_mullo_epi16(_mm256_slli_epi16(saturation, 16 - FL_SHARE_SHIFT), fall);
+    __m256i lost = _mm256_mulhi_epu16(part, words(FL_SHARE_FACTOR));
+    return _mm256_mulhi_epu16(_mm256_slli_epi16(value, 16 - FL_SHARE_BITS),
+                              _mm256_sub_epi16(words(1 << FL_SHARE_BITS), lost));
+}
+
+/* The hue in sixths of a turn, times the chroma. */
+static inline __m256i sixths_of(planes p, __m256i value, __m256i chroma)
+{
+    __m256i if_red = _mm256_sub_epi16(p.g, p.b);
+    __m256i if_green = _mm256_add_epi16(_mm256_sub_epi16(p.b, p.r), _mm256_slli_epi16(chroma, 1));
+    __m256i if_blue = _mm256_add_epi16(_mm256_sub_epi16(p.r, p.g), _mm256_slli_epi16(chroma, 2));
+    __m256i unless_red = _mm256_blendv_epi8(if_blue, if_green, _mm256_cmpeq_epi16(p.g, value));
+    return _mm256_blendv_epi8(unless_red, if_red, _mm256_cmpeq_epi16(p.r, value));
+}
+
+static inline planes apply_gains(planes p, fl_hsv_gains gains)
+{
+    __m256i value = _mm256_max_epi16(p.r, _mm256_max_epi16(p.g, p.b));
+    __m256i chroma = _mm256_sub_epi16(value, _mm256_min_epi16(p.r, _mm256_min_epi16(p.g, p.b)));
+    __m256i sixths = sixths_of(p, value, chroma);
+    __m256i hue = ratio(sixths, _mm256_srai_epi16(sixths, 15), chroma, FL_HUE_SIXTH);
+    hue = wrap_hue(_mm256_add_epi16(hue, words(gains.hue)));
+    __m256i saturation = apply_gain(ratio(chroma, words(0), value, UINT8_MAX), gains.saturation);
+    value = apply_gain(value, gains.value);
+    __m256i from_red = _mm256_sub_epi16(words(3 * FL_HUE_SIXTH), distance_to(hue, 3));
+    return (planes){channel(from_red, saturation, value),
+                    channel(distance_to(hue, 2), saturation, value),
+                    channel(distance_to(hue, 4), saturation, value)};
+}
+
+void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width)
+{
+    assert(width >= BLOCK);
+    FL_FOR_BLOCKS (x, width, BLOCK)
+        store_planes(dst + 3 * x, apply_gains(load_planes(src + 3 * x), gains));
+}
