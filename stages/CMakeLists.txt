@@ -4,5 +4,5 @@ feedline_import(unicode libutf8proc)
 # Options and random draws are apart from the stages, so that a client links no decoder.
 feedline_library(fl_stage_base FOLDERS random FILES option.h USES fl_kernels PkgConfig::draws)
 add_subdirectory(decode)
-feedline_library(fl_stages FOLDERS . batch color control fields geometry objects plan EXCLUDE option.h
+feedline_library(fl_stages FOLDERS . batch color control detection fields geometry objects plan EXCLUDE option.h
     USES fl_decode PkgConfig::unicode)

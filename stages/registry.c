@@ -14,7 +14,16 @@
     X(pad)                 \
     X(flip)                \
     X(grid_sample)         \
+    X(resize_longer)       \
+    X(letterbox)           \
+    X(scale_jitter)        \
+    X(zoom_out)            \
+    X(random_size_crop)    \
+    X(fixed_size_crop)     \
+    X(affine_warp)         \
     X(color_jitter)        \
+    X(photometric_distort) \
+    X(hsv_jitter)          \
     X(grayscale)           \
     X(gaussian_blur)       \
     X(sharpness)           \

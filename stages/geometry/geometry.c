@@ -7,23 +7,71 @@
 enum { LONGEST_SIDE = 1 << 30 };
 
 const char *const fl_rule_names[] = {"torchvision", "paddleclas", NULL};
+const char *const fl_size_rule_names[] = {"torchvision", "paddleclas",  "shortest_size",
+                                          "detr",        "huggingface", NULL};
 
 static int to_side(double length)
 {
     return (int)fmin(fmax(length, 1), LONGEST_SIDE);
 }
 
+fl_size fl_size_scaled(fl_size in, double factor, double (*rounding)(double))
+{
+    return (fl_size){to_side(rounding(in.height * factor)), to_side(rounding(in.width * factor))};
+}
+
+double fl_factor_to_fit(fl_size in, fl_size frame)
+{
+    return fmin((double)frame.height / in.height, (double)frame.width / in.width);
+}
+
+/* Each rule keeps its library's order of operations, because the last bit of a quotient can decide
+ * a side. */
+typedef struct {
+    double shorter, longer;
+} sides;
+
+static sides classification_sides(sides in, int side, int max_side, fl_rule rule)
+{
+    double longer = rule == FL_RULE_PADDLECLAS ? rint(in.longer * (side / in.shorter))
+                                               : trunc(side * in.longer / in.shorter);
+    if (max_side > 0 && longer > max_side)
+        return (sides){(double)max_side * side / longer, max_side};
+    return (sides){side, longer};
+}
+
+static sides shortest_size_sides(sides in, int side, int max_side)
+{
+    double factor = side / in.shorter;
+    if (max_side > 0)
+        factor = fmin(factor, max_side / in.longer);
+    return (sides){in.shorter * factor, in.longer * factor};
+}
+
+/* Over the limit, DETR derives the longer side from the rounded shorter one, and so may pass the
+ * limit. Hugging Face derives it from the unrounded one. */
+static sides detr_sides(sides in, int side, int max_side, fl_rule rule)
+{
+    bool is_limited = max_side > 0 && in.longer / in.shorter * side > max_side;
+    double exact = is_limited ? max_side * in.shorter / in.longer : side, shorter = rint(exact);
+    if (shorter == in.shorter)
+        return in;
+    /* DETR fails on a sliver whose shorter side rounds to 0. */
+    bool from_rounded = rule == FL_RULE_DETR && shorter > 0;
+    return (sides){shorter, (from_rounded ? shorter : exact) * in.longer / in.shorter};
+}
+
 fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule)
 {
-    double shorter = FL_MIN(in.height, in.width), longer = FL_MAX(in.height, in.width);
-    double scaled = rule == FL_RULE_PADDLECLAS ? rint(longer * (side / shorter))
-                                               : trunc(side * longer / shorter);
-    if (max_side > 0 && scaled > max_side) {
-        side = to_side((double)max_side * side / scaled);
-        scaled = max_side;
-    }
-    return in.width <= in.height ? (fl_size){to_side(scaled), side}
-                                 : (fl_size){side, to_side(scaled)};
+    sides from = {FL_MIN(in.height, in.width), FL_MAX(in.height, in.width)}, to;
+    if (rule == FL_RULE_DETR || rule == FL_RULE_HUGGINGFACE)
+        to = detr_sides(from, side, max_side, rule);
+    else if (rule == FL_RULE_SHORTEST_SIZE)
+        to = shortest_size_sides(from, side, max_side);
+    else
+        to = classification_sides(from, side, max_side, rule);
+    int shorter = to_side(to.shorter), longer = to_side(to.longer);
+    return in.width <= in.height ? (fl_size){longer, shorter} : (fl_size){shorter, longer};
 }
 
 static int center_offset(int length, int kept, fl_rule rule)

@@ -7,10 +7,29 @@
 #include "stages/random/rng.h"
 
 /* Which library's rounding decides a size or a box. */
-typedef enum { FL_RULE_TORCHVISION, FL_RULE_PADDLECLAS } fl_rule;
+typedef enum {
+    FL_RULE_TORCHVISION,
+    FL_RULE_PADDLECLAS,
+    /* These decide only the size of a resize. */
+    FL_RULE_SHORTEST_SIZE, /* torchvision's RandomShortestSize */
+    FL_RULE_DETR,
+    FL_RULE_HUGGINGFACE,
+} fl_rule;
 
-/* Indexed by rule, ending in NULL. */
+/* Indexed by rule, ending in NULL: those for boxes, and those for fl_shorter_side. */
 extern const char *const fl_rule_names[];
+extern const char *const fl_size_rule_names[];
+
+#define FL_SIZE_RULE_OPTION(owner)                                                      \
+    FL_OPT(owner, rule, ENUM, .def = "torchvision", .names = fl_size_rule_names,        \
+           .help = "whose rounding gives the sides: torchvision's Resize, PaddleClas, " \
+                   "torchvision's RandomShortestSize, DETR, or Hugging Face's DETR processor")
+
+/* Multiplies both sides, and rounds each to at least 1 with a function such as `trunc`. */
+fl_size fl_size_scaled(fl_size in, double factor, double (*rounding)(double));
+
+/* The factor that makes `in` as large as fits into `frame`. */
+double fl_factor_to_fit(fl_size in, fl_size frame);
 
 /* Scales so that the shorter side is `side`, or less if the longer would pass a `max_side` that
  * is not 0. */

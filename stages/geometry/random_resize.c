@@ -11,6 +11,7 @@ typedef struct {
     int max_size;
     bool square;
     draw_scope per;
+    fl_rule rule;
 } random_resize_opts;
 
 static const fl_option options[] = {
@@ -24,6 +25,7 @@ static const fl_option options[] = {
            .help = "give both sides the drawn length"),
     FL_OPT(random_resize_opts, per, ENUM, .def = "sample", .names = scope_names,
            .help = "batch draws one length for all its rows, for multi-scale training"),
+    FL_SIZE_RULE_OPTION(random_resize_opts),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -50,7 +52,7 @@ static fl_size draw_size(const random_resize_opts *o, fl_rng *rng, fl_size in)
                                   : fl_rng_pick(rng, o->sizes);
     if (o->square)
         return (fl_size){side, side};
-    return in.width > 0 ? fl_shorter_side(in, side, o->max_size, FL_RULE_TORCHVISION) : in;
+    return in.width > 0 ? fl_shorter_side(in, side, o->max_size, o->rule) : in;
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)

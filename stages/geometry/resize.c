@@ -13,8 +13,7 @@ static const fl_option options[] = {
            .help = "the shorter side, or [height, width]"),
     FL_OPT(resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
            .help = "a limit on the longer side, when size is the shorter side"),
-    FL_OPT(resize_opts, rule, ENUM, .def = "torchvision", .names = fl_rule_names,
-           .help = "torchvision truncates the longer side; paddleclas rounds it"),
+    FL_SIZE_RULE_OPTION(resize_opts),
     FL_RESIZING_OPTIONS,
     {0},
 };

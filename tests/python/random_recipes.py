@@ -12,6 +12,7 @@ RESIZINGS = [
 ]
 WARP_MODES = ["bilinear", "nearest", "bicubic"]
 RULES = ["torchvision", "paddleclas"]
+SIZE_RULES = [*RULES, "shortest_size", "detr", "huggingface"]
 
 
 class RecipeMaker(random.Random):
@@ -20,10 +21,12 @@ class RecipeMaker(random.Random):
     KEEPING_SIZE = (
         "flip", "flip", "grid_sample", "grid_sample", "color_jitter", "grayscale", "gaussian_blur",
         "sharpness", "solarize", "posterize", "invert", "autocontrast", "equalize", "rand_augment",
-        "trivial_augment",
+        "trivial_augment", "photometric_distort", "hsv_jitter",
     )  # fmt: skip
     CHANGING_SIZE = (
         "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
+        "resize_longer", "letterbox", "scale_jitter", "zoom_out", "random_size_crop",
+        "fixed_size_crop", "affine_warp",
     )  # fmt: skip
 
     def __init__(self, seed, grid):
@@ -49,11 +52,11 @@ class RecipeMaker(random.Random):
     def resize(self):
         shorter = self.randint(2, 30)
         sizes = [{"size": self.size()}, {"size": shorter, "max_size": 2 * shorter}]
-        return self.choice(sizes) | self.choice(RESIZINGS) | self.some(rule="paddleclas")
+        return self.choice(sizes) | self.choice(RESIZINGS) | {"rule": self.choice(SIZE_RULES)}
 
     def random_resize(self):
         lengths = self.choice([{"range": sorted(self.size())}, {"sizes": self.size()}])
-        shape = self.choice([{"square": True}, {"max_size": 80}])
+        shape = self.choice([{"square": True}, {"max_size": 80, "rule": self.choice(SIZE_RULES)}])
         return lengths | shape | self.choice(RESIZINGS) | self.some(per="batch")
 
     def random_resized_crop(self):
@@ -85,6 +88,30 @@ class RecipeMaker(random.Random):
         outside = self.choice([*outside, {"padding_mode": "reflection"}])
         reading = {"mode": self.choice(WARP_MODES), "align_corners": self.chance()}
         return moves | bends | outside | reading
+
+    def resize_longer(self):
+        return {"size": self.side()} | self.some(rounding="down", antialias=True)
+
+    def letterbox(self):
+        options = self.some(enlarge=False, center=False, stride=8, fill=self.colour())
+        return {"size": self.size()} | options
+
+    def scale_jitter(self):
+        return {"size": self.size()} | self.choice(RESIZINGS)
+
+    def zoom_out(self):
+        return {"scale": [1, 2]} | self.some(fill=self.colour(), p=1)
+
+    def random_size_crop(self):
+        return {"range": sorted(self.size())}
+
+    def fixed_size_crop(self):
+        return {"size": self.size(), "fill": self.colour()}
+
+    def affine_warp(self):
+        upright = {"size": self.size(), "scale": [0.3, 3], "translate": 0.4, "fill": self.colour()}
+        turned = self.some(rotate=180, shear=30, perspective=0.01, mode=self.choice(WARP_MODES))
+        return upright | self.choice([{}, turned])
 
     def color_jitter(self):
         return self.some(brightness=0.9, contrast=0.9, saturation=0.9, hue=0.5)

@@ -59,6 +59,14 @@ def link_copies(folder, count, height, width):
     return folder
 
 
+def write_blanks(folder, sizes):
+    """A dataset with a black picture of each (height, width), in that order."""
+    (folder / "a").mkdir()
+    for index, (height, width) in enumerate(sizes):
+        Image.new("1", (width, height)).save(folder / "a" / f"{index:05}.png")
+    return folder
+
+
 def recipe(*stages, batch=None, **top):
     """A recipe that decodes, runs the stages and batches."""
     return {**top, "stages": ["decode", *stages, {"batch": batch or {"size": 8}}]}
