@@ -13,6 +13,11 @@ static inline fl_transform fl_transform_shift(double x, double y)
     return (fl_transform){{{1, 0, x}, {0, 1, y}, {0, 0, 1}}};
 }
 
+static inline fl_transform fl_transform_scale(double x, double y)
+{
+    return (fl_transform){{{x, 0, 0}, {0, y, 0}, {0, 0, 1}}};
+}
+
 /* The matrix product, which takes a point through `right` and then through `left`. */
 static inline fl_transform fl_transform_product(fl_transform left, fl_transform right)
 {

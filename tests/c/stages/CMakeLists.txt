@@ -2,6 +2,8 @@ feedline_test(test_draws fl_dataset)
 feedline_test(test_ops fl_stages)
 feedline_test(test_plan fl_stages)
 feedline_test(test_grid_file fl_stages)
+feedline_test(test_objects fl_stages)
+feedline_test(test_run_mask fl_stages)
 
 # Lets tests/python/kernels/test_golden.py run the geometry of the stages on given numbers.
 add_executable(geometry_probe geometry_probe.c)
