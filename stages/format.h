@@ -3,12 +3,16 @@
 
 #include "kernels/image/pack.h"
 #include "stages/decode/decoder.h"
+#include "stages/objects/object_options.h"
 
 enum { FL_MAX_VIEWS = 24 };
 
 typedef struct {
     const fl_decode_opts *decode;
     fl_pack pack;
+    fl_object_opts objects;
+    fl_box_format box_format;
+    fl_coordinate_unit coordinates;
     int views; /* 0 without a `views` stage */
     int batch_size;
 } fl_format;

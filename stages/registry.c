@@ -14,6 +14,8 @@
     X(pad)                 \
     X(flip)                \
     X(grid_sample)         \
+    X(iou_crop)            \
+    X(sanitize_boxes)      \
     X(color_jitter)        \
     X(grayscale)           \
     X(gaussian_blur)       \

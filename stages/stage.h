@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "stages/batch/batch_stage.h"
+#include "stages/objects/annotation.h"
 #include "stages/option.h"
 #include "stages/plan/plan.h"
 #include "stages/random/rng.h"
@@ -55,6 +56,11 @@ typedef struct {
     /* Once, when the recipe loads: checks the options against each other and against the format
      * so far, derives what it needs into `opts` and `arena`, and adds to the format. */
     fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
+
+    /* Once, when the pipeline opens: refuses annotations that could not follow the stage, or lack
+     * what it needs. `format` is NULL for a dataset without any. */
+    fl_status (*check_annotations)(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err);
 
     /* The size that every image of a batch will have, or {0, 0} if they may differ, which is
      * also what `in` may say. Without it the stage keeps the size, and so can take a `p`. */

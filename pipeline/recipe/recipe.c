@@ -46,13 +46,14 @@ static const fl_option cache_options[] = {
     {0},
 };
 
-const char *const fl_recipe_parts[] = {"source", "sampler", "cache", "storage", "stages", NULL};
+const char *const fl_recipe_parts[] = {"source", "objects", "sampler", "cache", "storage", "stages", NULL};
 static const char *const source_parts[] = {"split", "fields", "where", "parts", NULL};
 
 const fl_recipe_section fl_recipe_sections[] = {
     {.options = top_options,
      .size = sizeof(fl_recipe),
-     .help = "The keys at the top of a recipe, beside source, sampler, cache, storage and stages.",
+     .help = "The keys at the top of a recipe, beside source, objects, sampler, cache, storage and "
+ "stages.",
      .others = fl_recipe_parts},
     {.name = "source",
      .options = fl_source_options,
@@ -73,6 +74,11 @@ const fl_recipe_section fl_recipe_sections[] = {
      .is_map_of_names = true,
      .help = "The section of source that names further values to deliver. Each of its keys is a "
              "field's name, with these options."},
+    {.name = "objects",
+     .options = fl_object_options,
+     .offset = offsetof(fl_recipe, format.objects),
+     .size = sizeof(fl_object_opts),
+     .help = "The section that says how annotated objects lie on their images and follow them."},
     {.name = "sampler",
      .options = fl_sampler_options,
      .offset = offsetof(fl_recipe, sampler),

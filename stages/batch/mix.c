@@ -265,12 +265,23 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     return o->mixup > 0 ? check_finite(&format->pack, err) : FL_OK;
 }
 
+static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err)
+{
+    (void)opts;
+    if (format)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "boxes cannot follow it; use mixup, mosaic or copy_paste before batch");
+    return FL_OK;
+}
+
 const fl_stage_def fl_stage_mix = {
     .name = "mix",
     .help = "Mix each picture with another of its batch, by mixup or CutMix. Labels become float32 "
             "rows of probabilities.",
     .role = FL_ROLE_MIX,
     .options = options,
+    .check_annotations = check_annotations,
     .opts_size = sizeof(mix_opts),
     .prepare = prepare,
     .batch = {.adapt_schema = adapt_schema, .run = run, .draw_image_mix = draw_mix, .note = note},

@@ -1,3 +1,4 @@
+#include "stages/objects/objects.h"
 #include "stages/stage.h"
 
 static const char *const axis_names[] = {
@@ -15,6 +16,15 @@ static const fl_option options[] = {
     {0},
 };
 
+static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err)
+{
+    const flip_opts *o = opts;
+    if (format && format->keypoint_count > 0 && !format->flip_order && o->p > 0)
+        return fl_fail(err, FL_ERR_VALUE, FL_NO_FLIP_ORDER ", or set flip.p to 0");
+    return FL_OK;
+}
+
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const flip_opts *o = opts;
@@ -30,5 +40,6 @@ const fl_stage_def fl_stage_flip = {
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(flip_opts),
+    .check_annotations = check_annotations,
     .draw = draw,
 };

@@ -86,6 +86,27 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     return FL_OK;
 }
 
+static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err)
+{
+    const grid_sample_opts *o = opts;
+    if (!format || o->p == 0)
+        return FL_OK;
+    const char *option = o->lens.low != 0 || o->lens.high != 0 ? "lens"
+                         : o->elastic > 0                      ? "elastic"
+                         : o->fixed.points                     ? "grid"
+                                                               : NULL;
+    if (option)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "boxes cannot follow `%s`, which does not say where a point goes; remove it",
+                       option);
+    if (o->padding_mode == FL_PAD_REFLECTION)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "padding_mode reflection would show copies of objects that have no boxes; "
+                       "use zeros or border");
+    return FL_OK;
+}
+
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
 {
     (void)slice_rng;
@@ -206,6 +227,7 @@ const fl_stage_def fl_stage_grid_sample = {
     .options = options,
     .opts_size = sizeof(grid_sample_opts),
     .prepare = prepare,
+    .check_annotations = check_annotations,
     .shared_size = shared_size,
     .draw = draw,
 };

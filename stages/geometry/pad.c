@@ -38,6 +38,18 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     return fl_check_per_channel("fill", o->fill.count, format, err);
 }
 
+static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err)
+{
+    pad_mode mode = ((const pad_opts *)opts)->padding_mode;
+    if (format && (mode == REFLECT || mode == SYMMETRIC))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "padding_mode %s would show copies of objects that have no boxes; use "
+                       "constant or edge",
+                       mode_names[mode]);
+    return FL_OK;
+}
+
 /* The result, in the coordinates of the image. */
 static fl_rect padded_box(const pad_opts *o, fl_size in)
 {
@@ -80,6 +92,7 @@ const fl_stage_def fl_stage_pad = {
     .options = options,
     .opts_size = sizeof(pad_opts),
     .prepare = prepare,
+    .check_annotations = check_annotations,
     .shared_size = shared_size,
     .draw = draw,
 };

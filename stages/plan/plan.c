@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "stages/objects/objects.h"
+
 enum { MAX_WINDOW_PIXELS = 1 << 28 };
 
 void fl_plan_start(fl_plan *plan, fl_size source, int channels)
@@ -10,6 +12,7 @@ void fl_plan_start(fl_plan *plan, fl_size source, int channels)
     plan->channels = channels;
     plan->source_window = fl_rect_whole(source);
     plan->count = 0;
+    plan->objects = NULL;
     fl_arena_reset(&plan->arena);
 }
 
@@ -40,7 +43,7 @@ fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
     op.in = fl_plan_size(plan);
     op.window = fl_rect_whole(op.out);
     plan->ops[plan->count++] = op;
-    return FL_OK;
+    return plan->objects ? fl_objects_follow(plan->objects, &op, err) : FL_OK;
 }
 
 int fl_plan_spare_factor(const fl_plan *plan)

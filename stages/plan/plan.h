@@ -17,6 +17,8 @@
 
 enum { FL_MAX_OPS = 128 };
 
+typedef struct fl_objects fl_objects; /* see stages/objects/objects.h */
+
 /* Starts zeroed, and is reused from image to image. */
 typedef struct {
     fl_size source;
@@ -25,6 +27,7 @@ typedef struct {
     int count;
     fl_op ops[FL_MAX_OPS];
     fl_arena arena; /* for tables that ops point to; lasts until the next start */
+    fl_objects *objects; /* as the ops so far leave them, or NULL without annotations */
 } fl_plan;
 
 void fl_plan_start(fl_plan *plan, fl_size source, int channels);
@@ -36,7 +39,8 @@ fl_size fl_plan_size(const fl_plan *plan);
 /* How many of the ops run before the image is packed: all but those with `run_packed`. */
 int fl_plan_count_before_pack(const fl_plan *plan);
 
-/* Appends an op, filling in its `in`, and a `window` that is all of `out`. */
+/* Appends an op, filling in its `in`, and a `window` that is all of `out`. The plan's objects
+ * follow it. */
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err);
 
 /* How many times smaller the source could be, and still have a pixel for each one that the plan's
