@@ -6,7 +6,7 @@
 enum { HEIGHT = 40, WIDTH = 60, POINTS = 3 };
 
 static const int flip_order[POINTS] = {0, 2, 1};
-static const fl_annotation_format format = {
+static const fl_annotation_format format = {.class_count = 5,
     .has_masks = true, .keypoint_count = POINTS, .flip_order = flip_order};
 
 /* An L whose corner is at the bottom left. */
