@@ -130,7 +130,8 @@ typedef struct {
     int64_t shared;
 
     /* The fields to deliver, ending in NULL; "indices" and "valid" always come with them. NULL
-     * gives "images", "labels", "indices", "valid" and, if the source has them, "masks". */
+     * gives "images", "labels", "indices", "valid" and, if the source has them, "masks", "boxes"
+     * and "box_labels". */
     const char *const *fields;
 
     /* The Python whose pyarrow opens Parquet and Arrow files. FEEDLINE_PYTHON comes before it, and
@@ -140,6 +141,9 @@ typedef struct {
     /* In place of `data`: a descriptor of a column file (docs/internals/tables.md), or 0. The file
      * must not change afterwards. The loader keeps a descriptor of its own. */
     int64_t table_descriptor;
+
+    /* Unless NULL, takes the place of `fields` if the dataset has annotations, and so "boxes". */
+    const char *const *annotated_fields;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \

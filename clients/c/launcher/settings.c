@@ -103,24 +103,24 @@ static fl_status keep_list(const char *const **list, fl_arena *arena, fl_error *
 }
 
 /* A pass needs the last two to tell whether all its rows are blank. */
-static fl_status keep_fields(fl_settings *s, fl_error *err)
+static fl_status keep_fields(fl_settings *s, const char *const **list, fl_texts *fields, fl_error *err)
 {
     static const char *const always[] = {"indices", "valid"};
-    if (!s->options.fields)
+    if (!*list)
         return FL_OK;
-    size_t given = count_of(s->options.fields), count = 0;
+    size_t given = count_of(*list), count = 0;
     const char **names = fl_arena_alloc(&s->arena, (given + FL_COUNT(always) + 1) * sizeof *names);
     if (!names)
         return fl_fail_memory(err);
     for (size_t i = 0; i < given + FL_COUNT(always); i++) {
-        const char *name = i < given ? s->options.fields[i] : always[i - given];
+        const char *name = i < given ? (*list)[i] : always[i - given];
         if (fl_text_find(name, names) >= 0)
             continue;
         names[count] = name;
         FL_TRY(keep_text(&names[count++], &s->arena, err));
     }
-    s->fields = (fl_texts){(int)count, names};
-    s->options.fields = NULL;
+    *fields = (fl_texts){(int)count, names};
+    *list = NULL;
     return FL_OK;
 }
 
@@ -244,7 +244,8 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
         FL_TRY(keep_text(texts[i], &settings->arena, err));
     FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
-    FL_TRY(keep_fields(settings, err));
+    FL_TRY(keep_fields(settings, &settings->options.fields, &settings->fields, err));
+    FL_TRY(keep_fields(settings, &settings->options.annotated_fields, &settings->annotated_fields, err));
     FL_TRY(keep_recipe(settings, err));
     FL_TRY(list_arguments(settings, err));
     return keep_surroundings(settings, err);

@@ -15,6 +15,7 @@ typedef struct {
     int endpoint_count;              /* 0 for a private daemon */
     fl_endpoint *endpoints;
     fl_texts fields; /* to ask for; none asks for the default ones */
+    fl_texts annotated_fields; /* in their place if the dataset has annotations, or none */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;

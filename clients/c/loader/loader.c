@@ -124,7 +124,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
     FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe, err));
     if (!recipe)
         return FL_OK;
-    FL_TRY(fl_recipe_info_check_fields(recipe, loader->settings.fields, err));
+    FL_TRY(fl_recipe_info_check_fields(recipe, &loader->settings, err));
     FL_TRY(fl_recipe_info_copy(recipe, &loader->settings.arena, &loader->recipe_info, err));
     const feedline_loader_options *o = &loader->settings.options;
     if (loader->settings.last_batch < 0)

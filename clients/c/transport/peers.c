@@ -139,10 +139,11 @@ static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now
     request->asked_at = now;
     double expected = 2 * peer->owed * peer->batch_time;
     request->due_at = now + (int64_t)expected + (OVERDUE << FL_MIN(request->moves, MAX_DOUBLINGS));
+    fl_texts fields = fl_recipe_info_choose_fields(&peers->recipe_info, peers->settings);
     fl_link_send(&peer->link, &(fl_message){.type = FL_GET,
                                             .id = request->id,
                                             .slice = request->slice,
-                                            .fields = peers->settings->fields,
+                                            .fields = fields,
                                             .rank = (uint64_t)peers->rank,
                                             .world_size = (uint64_t)peers->world_size,
                                             .slot = may_take_lease(peers, peer)});
@@ -269,14 +270,26 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
     return FL_OK;
 }
 
-fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, fl_texts fields, fl_error *err)
+static bool has_field(const fl_wire_schema *schema, const char *name)
+{
+    for (int i = 0; i < schema->count; i++)
+        if (strcmp(name, schema->names[i]) == 0)
+            return true;
+    return false;
+}
+
+fl_texts fl_recipe_info_choose_fields(const fl_recipe_info *info, const fl_settings *settings)
+{
+    bool is_annotated = settings->annotated_fields.count > 0 && has_field(&info->schema, "boxes");
+    return is_annotated ? settings->annotated_fields : settings->fields;
+}
+
+fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, const fl_settings *settings, fl_error *err)
 {
     const fl_wire_schema *schema = &info->schema;
+    fl_texts fields = fl_recipe_info_choose_fields(info, settings);
     for (int i = 0; i < fields.count; i++) {
-        bool found = false;
-        for (int known = 0; known < schema->count; known++)
-            found |= strcmp(fields.at[i], schema->names[known]) == 0;
-        if (found)
+        if (has_field(schema, fields.at[i]))
             continue;
         fl_fail(err, FL_ERR_VALUE, "there is no field '%s'; the choices are", fields.at[i]);
         for (int known = 0; known < schema->count; known++)
@@ -314,8 +327,8 @@ static fl_status compare_with_first(const fl_peers *peers, const fl_recipe_info 
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it serves another %s than %s (its fingerprint differs)", difference, other);
     /* The loader checks the first daemon's fields itself. */
-    if (fl_recipe_info_check_fields(first, peers->settings->fields, err) == FL_OK)
-        FL_TRY(fl_recipe_info_check_fields(info, peers->settings->fields, err));
+    if (fl_recipe_info_check_fields(first, peers->settings, err) == FL_OK)
+        FL_TRY(fl_recipe_info_check_fields(info, peers->settings, err));
     if (info->pillow != first->pillow)
         return fl_fail(err, FL_ERR_MISMATCH,
                        "it resizes as Pillow %" PRIu64 " does, unlike %s (Pillow %" PRIu64

@@ -92,6 +92,7 @@ class LoaderOptions(ctypes.Structure):
         ("fields", POINTER(c_char_p)),
         ("python", c_char_p),
         ("table_descriptor", c_int64),
+        ("annotated_fields", POINTER(c_char_p)),
     )
 
 

@@ -34,6 +34,14 @@ from feedline._transform import Function
 _POLL_SECONDS = 0.1
 
 
+class _DefaultFields(tuple[str, ...]):
+    """Tells `fields` that was left out from the same names given by the caller."""
+
+
+_DEFAULT_FIELDS = _DefaultFields(("images", "labels"))
+_ANNOTATED_FIELDS = ("images", "boxes", "box_labels")  # the default for a dataset that has them
+
+
 class Loader:
     """Batches of a recipe, from a daemon of the loader's own or from running ones.
 
@@ -62,12 +70,13 @@ class Loader:
         world_size: int | None = None,
         prefetch: int | None = None,
         timeout: float = 300.0,
-        fields: Sequence[str] | Mapping[str, str] = ("images", "labels"),
+        fields: Sequence[str] | Mapping[str, str] = _DEFAULT_FIELDS,
         framework: str = "numpy",
         to_device: object = None,
         transform: Function | None = None,
     ) -> None:
-        if not isinstance(fields, str):  # any iterable will do, and the caller may change it later
+        # Any iterable will do, and the caller may change it later.
+        if not isinstance(fields, (str, _DefaultFields)):
             fields = dict(fields) if isinstance(fields, Mapping) else tuple(fields)
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
         for name in ("recipe", "overrides"):  # the caller may change these before a pickling
@@ -83,6 +92,7 @@ class Loader:
                 [assignments(overrides), self._output.field_names]
             )
             table = self._arguments["data"] = MemoryTable(data, wanted)
+        is_default = isinstance(fields, _DefaultFields)
         options = c.LoaderOptions(
             struct_size=ctypes.sizeof(c.LoaderOptions),
             recipe=None if isinstance(recipe, Mapping) else text(recipe),
@@ -106,8 +116,11 @@ class Loader:
             fields=texts(self._output.field_names),
             python=text(sys.executable or None),
             table_descriptor=table.file.fileno() if table else 0,
+            annotated_fields=texts(_ANNOTATED_FIELDS if is_default else None),
         )
         self._connection.open(options)
+        if is_default and "boxes" in self.schema:
+            self._output.field_names = list(_ANNOTATED_FIELDS)
         self._output.read_schema()
 
     def __iter__(self) -> Iterator[Any]:
