@@ -3,6 +3,7 @@
 
 #include "kernels/image/pack.h"
 #include "stages/decode/decoder.h"
+#include "stages/objects/object_options.h"
 
 enum { FL_MAX_VIEWS = 24 };
 
@@ -33,6 +34,9 @@ typedef struct {
     fl_pack pack;
     fl_padding padding;
     int views; /* 0 without a stage that makes views */
+    fl_object_opts objects;
+    fl_box_format box_format;
+    fl_coordinate_unit coordinates;
     int batch_size;
 } fl_format;
 

@@ -25,6 +25,8 @@
     X(affine_warp)         \
     X(mosaic)              \
     X(mixup)               \
+    X(iou_crop)            \
+    X(sanitize_boxes)      \
     X(color_jitter)        \
     X(photometric_distort) \
     X(hsv_jitter)          \

@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "stages/batch/batch_stage.h"
+#include "stages/objects/annotation.h"
 #include "stages/option.h"
 #include "stages/plan/plan.h"
 #include "stages/random/rng.h"
@@ -32,11 +33,11 @@ typedef struct {
 typedef struct {
     fl_plan *plan;
     int stage;
-    fl_rng rng;       /* this stage's own, for this position */
-    fl_rng slice_rng; /* the same, but alike for every row of the batch */
-    json_t *notes;    /* NULL unless someone asked what was drawn */
-    int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
-    int view;         /* which one is being drawn; 0 before the stage that makes them */
+    fl_rng rng;                 /* this stage's own, for this position */
+    fl_rng slice_rng;           /* the same, but alike for every row of the batch */
+    json_t *notes;              /* NULL unless someone asked what was drawn */
+    int pillow;                 /* the recipe's: the version of Pillow that a resize must equal */
+    int view;                   /* which one is being drawn; 0 before the stage that makes them */
     const fl_partner *partners; /* as many as the stage's definition says */
 } fl_draw;
 
@@ -57,7 +58,7 @@ typedef struct {
     size_t opts_size;
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
-    int views; /* how many it makes without branches, by drawing each its own way; or 0 */
+    int views;    /* how many it makes without branches, by drawing each its own way; or 0 */
     int partners; /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
 
     /* Each callback is optional. */
@@ -65,6 +66,11 @@ typedef struct {
     /* Once, when the recipe loads: checks the options against each other and against the format
      * so far, derives what it needs into `opts` and `arena`, and adds to the format. */
     fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
+
+    /* Once, when the pipeline opens: refuses annotations that could not follow the stage, or lack
+     * what it needs. `format` is NULL for a dataset without any. */
+    fl_status (*check_annotations)(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err);
 
     /* The size that every image of a batch will have, or {0, 0} if they may differ, which is
      * also what `in` may say. Without it the stage keeps the size, and so can take a `p`. */

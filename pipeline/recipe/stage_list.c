@@ -212,7 +212,8 @@ static fl_status read_branch(const fl_stage_def *owner, const fl_node *node, fl_
     branch->first = recipe->stage_count;
     for (const fl_node *item = list->first; item; item = item->next) {
         const fl_stage_def *def = fl_stage_find(item->key);
-        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL || def->views > 0 || def->partners > 0)
+        if (def->role != FL_ROLE_PIXELS || def->branching == FL_BRANCH_ALL || def->views > 0 ||
+            def->partners > 0)
             return fl_fail_at(err, item->key_place, "'%s' cannot stand inside '%s'; move it out",
                               def->name, owner->name);
         FL_TRY(read_stage(item, recipe, err));
