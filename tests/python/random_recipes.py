@@ -4,14 +4,17 @@ import random
 
 RESIZINGS = [
     {},
-    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic"]},
+    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic", "lanczos", "area"]},
     {"mode": "bicubic"},
+    {"mode": "lanczos"},
+    {"mode": "area"},
     {"mode": ["bilinear", "bicubic"], "antialias": False},
     {"mode": ["nearest", "bilinear", "bicubic"], "align_corners": True},
     {"align_mode": 1},
 ]
 WARP_MODES = ["bilinear", "nearest", "bicubic"]
 RULES = ["torchvision", "paddleclas"]
+SIZE_RULES = [*RULES, "shortest_size", "detr", "huggingface"]
 
 
 class RecipeMaker(random.Random):
@@ -20,10 +23,13 @@ class RecipeMaker(random.Random):
     KEEPING_SIZE = (
         "flip", "flip", "grid_sample", "grid_sample", "color_jitter", "grayscale", "gaussian_blur",
         "sharpness", "solarize", "posterize", "invert", "autocontrast", "equalize", "rand_augment",
-        "trivial_augment",
+        "trivial_augment", "photometric_distort", "hsv_jitter",
     )  # fmt: skip
     CHANGING_SIZE = (
         "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
+        "smart_resize", "resize_to_patches",
+        "resize_longer", "letterbox", "scale_jitter", "zoom_out", "random_size_crop",
+        "fixed_size_crop", "affine_warp",
     )  # fmt: skip
 
     def __init__(self, seed, grid):
@@ -49,17 +55,26 @@ class RecipeMaker(random.Random):
     def resize(self):
         shorter = self.randint(2, 30)
         sizes = [{"size": self.size()}, {"size": shorter, "max_size": 2 * shorter}]
-        return self.choice(sizes) | self.choice(RESIZINGS) | self.some(rule="paddleclas")
+        return self.choice(sizes) | self.choice(RESIZINGS) | {"rule": self.choice(SIZE_RULES)}
 
     def random_resize(self):
         lengths = self.choice([{"range": sorted(self.size())}, {"sizes": self.size()}])
-        shape = self.choice([{"square": True}, {"max_size": 80}])
+        shape = self.choice([{"square": True}, {"max_size": 80, "rule": self.choice(SIZE_RULES)}])
         return lengths | shape | self.choice(RESIZINGS) | self.some(per="batch")
 
     def random_resized_crop(self):
         size = self.choice([self.size(), {0: self.size(), 1: self.size()}])
         box = self.some(scale=[0.01, 0.3], ratio=[0.2, 5], rule="paddleclas")
         return {"size": size} | box | self.choice(RESIZINGS)
+
+    def smart_resize(self):
+        areas = sorted(self.side() * self.side() for _ in range(2))
+        limits = {"factor": self.randint(1, 9), "min_pixels": areas[0], "max_pixels": areas[1]}
+        return limits | self.choice([{}, {"mode": ["bilinear", "lanczos", "area"]}])
+
+    def resize_to_patches(self):
+        limits = {"max_patches": self.side(), "patch_size": self.randint(1, 6)}
+        return limits | self.choice(RESIZINGS)
 
     def center_crop(self):
         return {"size": self.size(), "rule": self.choice(RULES)}
@@ -85,6 +100,30 @@ class RecipeMaker(random.Random):
         outside = self.choice([*outside, {"padding_mode": "reflection"}])
         reading = {"mode": self.choice(WARP_MODES), "align_corners": self.chance()}
         return moves | bends | outside | reading
+
+    def resize_longer(self):
+        return {"size": self.side()} | self.some(rounding="down", antialias=True)
+
+    def letterbox(self):
+        options = self.some(enlarge=False, center=False, stride=8, fill=self.colour())
+        return {"size": self.size()} | options
+
+    def scale_jitter(self):
+        return {"size": self.size()} | self.choice(RESIZINGS)
+
+    def zoom_out(self):
+        return {"scale": [1, 2]} | self.some(fill=self.colour(), p=1)
+
+    def random_size_crop(self):
+        return {"range": sorted(self.size())}
+
+    def fixed_size_crop(self):
+        return {"size": self.size(), "fill": self.colour()}
+
+    def affine_warp(self):
+        upright = {"size": self.size(), "scale": [0.3, 3], "translate": 0.4, "fill": self.colour()}
+        turned = self.some(rotate=180, shear=30, perspective=0.01, mode=self.choice(WARP_MODES))
+        return upright | self.choice([{}, turned])
 
     def color_jitter(self):
         return self.some(brightness=0.9, contrast=0.9, saturation=0.9, hue=0.5)
@@ -128,6 +167,13 @@ class RecipeMaker(random.Random):
         branches = [self.pixel_stages(2, depth=2) for _ in range(self.randint(1, 2))]
         return [{"count": self.randint(1, 2), "stages": branch} for branch in branches]
 
+    def view_stages(self):
+        name, size = self.choice(["views", "views", "five_crop", "ten_crop"]), self.size()
+        if name == "views":
+            return [{name: self.views()}]
+        options = {"size": size} | (self.flip() if name == "ten_crop" else {})
+        return [{"pad": {"min_size": size}}, {name: options}]
+
     def packing(self, rows, may_mix):
         stages, dtypes = [], ["uint8", "float32", "float16"]
         if normalizes := self.chance():
@@ -148,7 +194,7 @@ def random_recipe(seed, grid, masks=None):
     decode = {"channels": maker.channels, "downscale": maker.chance(0.2)}
     stages = [{"decode": decode}, *maker.pixel_stages(5)]
     if has_views:
-        stages += [{"views": maker.views()}, *maker.pixel_stages(1, depth=2)]
+        stages += [*maker.view_stages(), *maker.pixel_stages(1, depth=2)]
     if ends_in_crop:
         stages.append({"random_crop": maker.random_crop()})
     may_mix = ends_in_crop and not has_masks and not has_views
