@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "pipeline/dataset/layouts/annotations/coco.h"
 #include "pipeline/dataset/layouts/annotations/voc/voc.h"
 #include "pipeline/dataset/layouts/annotations/voc/voc_files.h"
 #include "pipeline/dataset/layouts/annotations/yolo/yolo.h"
@@ -16,8 +17,7 @@ typedef struct {
 } annotation_layout;
 
 static const annotation_layout layouts[] = {
-    {FL_SOURCE_COCO},
-
+    {FL_SOURCE_COCO, fl_coco_recognise, fl_coco_list},
     {FL_SOURCE_YOLO, fl_yolo_recognise, fl_yolo_list},
     {FL_SOURCE_VOC, NULL, fl_voc_list},
 };
@@ -58,8 +58,6 @@ fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *
     while (layout->format != builder->format)
         layout++;
     FL_TRY(refuse_label_options(builder->opts, err));
-    if (!layout->list)
-        return fl_fail(err, FL_ERR_VALUE, "this format is not read yet");
     fl_annotator annotator = {0};
     fl_status status = fl_annotator_start(&annotator, builder, err);
     if (status == FL_OK)
