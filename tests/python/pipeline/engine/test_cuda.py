@@ -147,6 +147,20 @@ RECIPES = {
         {"random_resized_crop": {"size": [30, 41], "mode": ["lanczos", "area"]}},
         "flip",
     ),
+    "padded to the largest": recipe(
+        {"resize": {"size": 20}}, NORMALIZE, "erase", batch={"size": 7, "pad_multiple": 8}
+    ),
+    "padded to a size": recipe(
+        {"resize": {"size": 9}}, batch={"size": 7, "pad_to": [50, 48], "layout": "nhwc"}
+    ),
+    "mosaic and mixup": recipe(
+        {"resize": {"size": 20}},
+        {"mosaic": {"size": 48, "p": 0.7}},
+        {"grid_sample": {"rotate": 20}},
+        {"mixup": {"p": 0.6}},
+        {"center_crop": 24},
+        source={"label_from": "none"},
+    ),
     "ten crops": recipe(SMALL, {"ten_crop": [20, 18]}),
     "very tall under pillow 12": recipe({"resize": {"size": [310, 3]}}, SMALL, pillow=12),
     "colours, filters and erasing": COLOURFUL,
