@@ -71,6 +71,35 @@ static void make_crop(example *e)
     e->kernel = fl_cuda_task_crop(&e->task, top, left, fill);
 }
 
+static void make_compose(example *e)
+{
+    fl_rect window = random_window(random_size());
+    fl_patch src = make_images(e, window, window);
+    fl_crop_run(&src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &e->expected);
+    fl_cuda_layer layers[3];
+    for (size_t i = 0; i < FL_COUNT(layers); i++) {
+        fl_rect own = random_window(random_size());
+        fl_layer layer = {window.top - own.top + random_int(-9, 9),
+                          window.left - own.left + random_int(-9, 9), own,
+                          random_int(0, 1) ? FL_OPAQUE : random_int(0, FL_OPAQUE)};
+        layer.area.top += layer.top;
+        layer.area.left += layer.left;
+        fl_patch pixels = random_patch(own, e->channels, FL_ROW_SLACK);
+        layers[i] = (fl_cuda_layer){layer, pixels};
+        layers[i].pixels.data = upload(pixels.data, patch_bytes(&pixels));
+        if (random_int(0, 1)) {
+            size_t area = (size_t)own.height * own.width;
+            uint8_t *mask = guarded(area);
+            for (size_t at = 0; at < area; at++)
+                mask[at] = (uint8_t)random_int(0, 2);
+            layer.mask = mask;
+            layers[i].layer.mask = upload(mask, area);
+        }
+        fl_layer_draw(&layer, &pixels, &e->expected);
+    }
+    e->kernel = fl_cuda_task_compose(&e->task, upload(layers, sizeof layers), FL_COUNT(layers));
+}
+
 static void make_flip(example *e)
 {
     fl_size size = random_size();
@@ -220,6 +249,7 @@ static void check_launch(void (*make)(example *), int round)
 
 TEST_OF_LAUNCHES(crop)
 TEST_OF_LAUNCHES(flip)
+TEST_OF_LAUNCHES(compose)
 TEST_OF_LAUNCHES(resample)
 TEST_OF_LAUNCHES(warp)
 TEST_OF_LAUNCHES(tone)
@@ -350,6 +380,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_flip),
+        cmocka_unit_test(test_compose),
         cmocka_unit_test(test_resample),
         cmocka_unit_test(test_warp),
         cmocka_unit_test(test_tone),
