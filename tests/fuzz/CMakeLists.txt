@@ -33,7 +33,10 @@ fuzz_target(requests fuzzing_wire fl_server)
 fuzz_target(seek_index fl_decode)
 fuzz_target(shards fuzzing_source)
 fuzz_target(state fl_client)
+fuzz_target(table_boxes fuzzing_source)
 fuzz_target(tables fuzzing_source)
+fuzz_target(voc fl_layouts)
+fuzz_target(yolo fl_layouts)
 fuzz_target(zip_file fuzzing_source)
 
 # Tracing the comparisons of every pixel would cost most of the time, and guide nothing.

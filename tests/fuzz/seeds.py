@@ -313,6 +313,40 @@ def tables():
     yield b"\x02\x89FLCOLS1" + arrays + text + struct.pack("<q", len(text))
 
 
+def table_boxes():
+    for flags, label in itertools.product([0, 0x09, 0x16, 0x60], ["a", 1]):
+        box = [0.5, 0.5, 0.25, 0.25] if flags & 4 else [1, 2, 30.5, 40]
+        lists = {"bbox": [box], "category": [label], "iscrowd": [0]}
+        for objects in lists, [{"bbox": box, "label": label}]:
+            row = {"image": "a.jpg", "objects": objects, "labels": [label], "image_id": label}
+            rows = [row | {"width": 50, "height": 60}, {"image": "b.jpg", "objects": None}]
+            yield bytes([flags]) + "\n".join(map(json.dumps, rows)).encode()
+
+
+def voc():
+    box = "<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>30</xmax><ymax>4e1</ymax></bndbox>"
+    xml = (
+        "<annotation><filename>a\\b.jpg</filename><size><width>50</width><height>60</height></size>"
+        f"<object><name>\u00e9</name><difficult>1</difficult>{box}<part><name>b</name>{box}</part>"
+        "</object></annotation>"
+    )
+    yield xml.encode("latin-1")
+    yield ("<!DOCTYPE a>" + xml).encode()
+    for encoding in "utf-8", "utf-16", "cp1252", "gb18030":
+        yield f'<?xml version="1.0" encoding="{encoding}"?>{xml}'.encode(encoding)
+
+
+def yolo():
+    """The first byte picks the parser."""
+    yield b"\0classes = 2\r\ntrain = data/a.txt\n# b\nnames = data\\obj.names\fa\nb\n"
+    yield b"\1path: s3://a/b/./c\ntrain: [../a, ./b.txt]\nval: c\ntest:\nnc: 2\nnames: [a, b]"
+    yield b"\1path: ..\ntrain: ../a\nnames: {5: a, 1: b}\nkpt_shape: [2, 3]\nflip_idx: [1, 0]"
+    yield b"\2" + b"0 .5 .5 .2 .2\r\n5 1e-1 0 1 1\n" * 2
+    yield b"\2\xef\xbb\xbf1 0 0 1 0 1 1\n"
+    yield b"\x061 .5 .5 1 1 .1 .2 2 0 0 0"
+    yield b"\x0e1 .5 .5 1 1 .1 .2 -1 -1"
+
+
 def remote():
     """The first byte picks the parser."""
     yield b'\0HTTP/1.1 206 OK\r\nContent-Range: bytes 0-99/1000\r\nETag: W/"a"'
