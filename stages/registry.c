@@ -25,6 +25,7 @@
     X(affine_warp)         \
     X(mosaic)              \
     X(mixup)               \
+    X(copy_paste)          \
     X(iou_crop)            \
     X(sanitize_boxes)      \
     X(color_jitter)        \

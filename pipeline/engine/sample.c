@@ -247,7 +247,8 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     if (!fl_pixel_cache_has_room(pixels, fl_plan_size(&context->fixed_plan),
                                  context->fixed_plan.channels))
         return FL_OK;
-    fl_cached_image image = {source, fl_decoder_orientation(context->rasters[0].decoder)};
+    fl_cached_image image = {source};
+    FL_TRY(fl_decoder_orientation(context->rasters[0].decoder, &image.orientation, d->err));
     fl_rect needed = {0};
     fl_thread_counters uncounted = {0}; /* the time is decode's */
     FL_TRY(optimize_plans(d, &context->fixed_plan, 1, &needed));
@@ -295,22 +296,12 @@ static fl_status prepare_images(const decoding *d, fl_size size)
     return FL_OK;
 }
 
-static fl_orientation orientation_of(const decoding *d)
-{
-    if (d->sample->cached)
-        return d->sample->cached->orientation;
-    return d->sample->listed_size.width > 0
-               ? (fl_orientation){0}
-               : fl_decoder_orientation(d->context->rasters[0].decoder);
-}
-
 static fl_status find_input(const decoding *d, const fl_field *field, fl_field_input *input)
 {
     const fl_sample *sample = d->sample;
     *input = (fl_field_input){.index = sample->index,
                               .format = &d->pipeline->recipe->format,
                               .key = sample->address,
-                              .orientation = orientation_of(d),
                               .plan = d->context->plans};
     if (field->column == FL_NO_COLUMN)
         return FL_OK;
@@ -329,6 +320,10 @@ static fl_status attach_field(const decoding *d, const fl_field *field)
 {
     fl_field_input input;
     FL_TRY(find_input(d, field, &input));
+    if (d->sample->cached)
+        input.orientation = d->sample->cached->orientation;
+    else if (d->sample->listed_size.width == 0)
+        FL_TRY(fl_decoder_orientation(d->context->rasters[0].decoder, &input.orientation, d->err));
     for (int view = 0; view < d->pipeline->views; view++) {
         input.plan = &d->context->plans[view];
         FL_TRY(field->type->attach(field, &input, &d->context->plans[view], d->err));

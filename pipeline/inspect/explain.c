@@ -7,6 +7,7 @@
 
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/text.h"
+#include "stages/objects/objects.h"
 
 /* JSON holds only UTF-8, and a path may hold any bytes. */
 static json_t *escaped(const char *text)
@@ -65,6 +66,28 @@ static void name_partners(const fl_pipeline *pipeline, json_t *stages)
     }
 }
 
+static double rounded(double coordinate)
+{
+    return round(coordinate * 1000) / 1000;
+}
+
+static json_t *describe_objects(const fl_pipeline *pipeline, const fl_plan *plans)
+{
+    json_t *list = json_array();
+    for (int view = 0; view < pipeline->views; view++) {
+        for (int i = 0; i < plans[view].objects->count; i++) {
+            const fl_instance *object = &plans[view].objects->at[i];
+            fl_box box = object->box;
+            json_t *number = pipeline->recipe->format.views > 0 ? json_integer(view) : NULL;
+            json_array_append_new(list,
+                                  json_pack("{s:o*, s:I, s:[f, f, f, f]}", "view", number, "label",
+                                            (json_int_t)object->label, "box", rounded(box.x1),
+                                            rounded(box.y1), rounded(box.x2), rounded(box.y2)));
+        }
+    }
+    return list;
+}
+
 static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
                                 fl_worker_context *context, json_t *explanation)
 {
@@ -88,6 +111,8 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
     json_decref(bad);
     name_partners(pipeline, stages);
     json_object_set_new(explanation, "stages", stages);
+    if (verdict == FL_SAMPLE_GOOD && context->plans->objects)
+        json_object_set_new(explanation, "objects", describe_objects(pipeline, context->plans));
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "pipeline/recipe/load.h"
 #include "pipeline/recipe/section.h"
 #include "pipeline/support/text.h"
+#include "stages/objects/object_fields.h"
 
 /* How many samples are tried for a value that shows a field's width. */
 enum { MAX_INLINE_TRIES = 100000, MAX_READ_TRIES = 256 };
@@ -243,6 +244,41 @@ static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *datas
     add_field(schema, "pixel_mask", &fl_field_pixel_mask, FL_NO_COLUMN);
 }
 
+static fl_field *add_object_field(fl_schema *schema, const char *name, const fl_field_type *type,
+                                  const fl_annotations *annotations)
+{
+    fl_field *field = add_field(schema, name, type, annotations->column);
+    field->annotations = &annotations->format;
+    return field;
+}
+
+static void add_object_fields(const fl_annotations *annotations, fl_schema *schema)
+{
+    const fl_annotation_format *format = &annotations->format;
+    add_object_field(schema, "boxes", &fl_field_boxes, annotations)->is_default = true;
+    add_object_field(schema, "box_labels", &fl_field_box_labels, annotations)->is_default = true;
+    if (format->keypoint_count > 0)
+        add_object_field(schema, "keypoints", &fl_field_keypoints, annotations);
+    if (format->has_masks)
+        add_object_field(schema, "instance_masks", &fl_field_instance_masks, annotations);
+    add_object_field(schema, "image_ids",
+                     format->has_text_ids ? &fl_field_image_text_id : &fl_field_image_id,
+                     annotations);
+}
+
+static fl_status check_annotations(const fl_recipe *recipe, const fl_annotations *annotations,
+                                   fl_error *err)
+{
+    const fl_annotation_format *format = annotations ? &annotations->format : NULL;
+    for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
+         stage++)
+        for (const fl_phase *phase = stage->phases; phase; phase = phase->next)
+            if (stage->def->check_annotations && phase->p > 0 &&
+                stage->def->check_annotations(phase->opts, format, err) != FL_OK)
+                return fl_error_context(err, "%s", fl_stage_label(stage));
+    return FL_OK;
+}
+
 static bool is_free(const fl_schema *schema, const char *name)
 {
     for (int i = 0; i < schema->count; i++)
@@ -299,6 +335,10 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
 {
     schema->count = 0;
     add_built_in_fields(recipe, dataset, schema);
+    const fl_annotations *annotations = fl_dataset_annotations(dataset);
+    FL_TRY(check_annotations(recipe, annotations, err));
+    if (annotations)
+        add_object_fields(annotations, schema);
     for (int i = 0; i < recipe->source.field_count; i++) {
         fl_field *field = &schema->fields[schema->count++];
         fl_field_source source = fl_dataset_field_source(dataset, i);
@@ -309,6 +349,9 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
             FL_TRY(find_first_value(field, dataset, log, err));
     }
     FL_TRY(add_table_columns(dataset, schema, err));
+    /* This name was never reserved, so a user's field keeps it. */
+    if (annotations && schema->count < FL_MAX_FIELDS && is_free(schema, "crowds"))
+        add_object_field(schema, "crowds", &fl_field_crowds, annotations);
     for (const fl_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count;
          stage++)
         if (stage->def->batch.adapt_schema)

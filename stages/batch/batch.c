@@ -11,12 +11,22 @@ static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
                                           [FL_BFLOAT16] = "bfloat16",
                                           NULL};
 
+static const char *const box_format_names[] = {
+    [FL_BOX_XYXY] = "xyxy", [FL_BOX_XYWH] = "xywh", [FL_BOX_CXCYWH] = "cxcywh", NULL};
+
+static const char *const unit_names[] = {[FL_IN_PIXELS] = "pixels",
+                                         [FL_IN_SHARES] = "shares",
+                                         [FL_IN_PADDED_SHARES] = "padded_shares",
+                                         NULL};
+
 typedef struct {
     int size;
     fl_layout layout;
     int dtype;
     fl_texts pad_to;
     int pad_multiple;
+    fl_box_format box_format;
+    fl_coordinate_unit coordinates;
 } batch_opts;
 
 static const fl_option options[] = {
@@ -31,6 +41,11 @@ static const fl_option options[] = {
                    "right, after normalize"),
     FL_OPT(batch_opts, pad_multiple, INT, .def = "1", .min = 1, .max = FL_MAX_SIDE,
            .help = "pad to the largest image, and then each side to a multiple of this"),
+    FL_OPT(batch_opts, box_format, ENUM, .def = "xyxy", .names = box_format_names,
+           .help = "two corners, the first corner and the size, or the center and the size"),
+    FL_OPT(batch_opts, coordinates, ENUM, .def = "pixels", .names = unit_names,
+           .help = "of boxes and keypoints: pixels, or shares of the image's own sides or of the "
+                   "padded ones"),
     {0},
 };
 
@@ -73,6 +88,8 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     format->pack.dtype = o->dtype < 0 ? natural : (fl_dtype)o->dtype;
     format->pack.layout = o->layout;
     format->batch_size = o->size;
+    format->box_format = o->box_format;
+    format->coordinates = o->coordinates;
     /* Spelling out the default must not change the fingerprint. */
     if (format->pack.dtype == natural)
         o->dtype = -1;

@@ -252,9 +252,13 @@ fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_
     return read_without_alpha(decoder, fl_rect_whole(decoder->file.size), pixels, err);
 }
 
-fl_orientation fl_decoder_orientation(const fl_decoder *decoder)
+fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
+                                 fl_error *err)
 {
-    return decoder->orientation;
+    *orientation = decoder->orientation;
+    if (!decoder->file.opts->exif && decoder->file.exif.size > 0)
+        return fl_orientation_read(decoder->file.exif, orientation, err);
+    return FL_OK;
 }
 
 bool fl_decoder_is_lossy(const fl_decoder *decoder)

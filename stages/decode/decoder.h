@@ -73,8 +73,9 @@ fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_
 bool fl_decoder_is_lossy(const fl_decoder *decoder);
 bool fl_decoder_has_palette(const fl_decoder *decoder);
 
-/* Of the file just probed: how it is turned upright, which without `exif` is not at all. */
-fl_orientation fl_decoder_orientation(const fl_decoder *decoder);
+/* Of the file just probed: how its EXIF says to turn it, also if the options ignore that. */
+fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
+                                 fl_error *err);
 
 /* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
  * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call

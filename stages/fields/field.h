@@ -14,6 +14,7 @@
 
 #include "stages/decode/orientation.h"
 #include "stages/format.h"
+#include "stages/objects/annotation.h"
 #include "stages/plan/plan.h"
 #include "stages/random/rng.h"
 
@@ -54,6 +55,9 @@ typedef struct {
 
     /* A mask's. */
     fl_mask_rule rule;
+
+    /* Of a field that describes objects. */
+    const fl_annotation_format *annotations;
 } fl_field;
 
 /* The first field is the main image, for which the stages draw. */
@@ -84,7 +88,7 @@ typedef struct {
     /* For any other. */
     const fl_format *format;
     fl_draw_key key;            /* of the row, for a type that draws */
-    fl_orientation orientation; /* by which decoding has turned the main image upright */
+    fl_orientation orientation; /* for `attach`: the main image's EXIF, applied or not */
     const fl_plan *plan;        /* of the main image in this view, as the stages drew it */
 } fl_field_input;
 

@@ -50,7 +50,7 @@ static bool holds_center(fl_box crop, fl_box box)
 
 static bool is_good(fl_box crop, const fl_objects *objects, double threshold)
 {
-    for (const fl_object *object = objects->at; object < objects->at + objects->count; object++) {
+    for (const fl_instance *object = objects->at; object < objects->at + objects->count; object++) {
         if (!holds_center(crop, object->box))
             continue;
         double common = fl_box_area(fl_box_intersect(crop, object->box));
@@ -101,7 +101,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     if (!applied)
         return FL_OK;
     fl_note(d, "{s:f}", "threshold", threshold);
-    for (fl_object *object = objects->at; object < objects->at + objects->count; object++)
+    for (fl_instance *object = objects->at; object < objects->at + objects->count; object++)
         if (!holds_center(fl_box_of_rect(crop), object->box))
             object->box = (fl_box){0};
     fl_objects_remove_empty(objects);

@@ -1,27 +1,28 @@
 #include "stages/objects/objects.h"
 
-#include <string.h>
-
 /* The image that some of the objects came from, and what has become of it since. */
-struct fl_object_origin {
+struct fl_instance_origin {
     fl_transform map;   /* from the coordinates of its masks to those of the image so far */
     fl_polygon visible; /* the convex part of the image so far that still shows it */
 
-    const fl_run_mask *masks; /* by object, if a stage has replaced them; or else: */
+    /* Either a stage has replaced the mask of its only object, */
+    bool is_replaced;
+    fl_run_mask mask;
+    /* or its objects' masks are those of an annotation. */
     fl_bytes stored;
     fl_annotation annotation;
     bool has_shapes; /* `annotation` has been decoded with its polygons and runs */
 
-    fl_object_origin *next;
+    fl_instance_origin *next;
 };
 
 static const fl_transform identity = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 
-static fl_status find_shape(const fl_objects *objects, const fl_object *object,
+static fl_status find_shape(const fl_objects *objects, const fl_instance *object,
                             const fl_annotated_object **shape, fl_error *err)
 {
-    fl_object_origin *origin = object->origin;
-    assert(!origin->masks);
+    fl_instance_origin *origin = object->origin;
+    assert(!origin->is_replaced);
     if (!origin->has_shapes)
         FL_TRY(fl_annotation_decode(origin->stored, objects->format, true, objects->arena,
                                     &origin->annotation, err));
@@ -41,10 +42,10 @@ typedef struct {
 } movement;
 
 /* Leaves the box alone if the object has no polygon. */
-static fl_status bound_polygons(const fl_objects *objects, fl_object *object, fl_error *err)
+static fl_status bound_polygons(const fl_objects *objects, fl_instance *object, fl_error *err)
 {
-    const fl_object_origin *origin = object->origin;
-    if (origin->masks || !objects->format->has_masks)
+    const fl_instance_origin *origin = object->origin;
+    if (origin->is_replaced || !objects->format->has_masks)
         return FL_OK;
     const fl_annotated_object *shape;
     FL_TRY(find_shape(objects, object, &shape, err));
@@ -58,7 +59,7 @@ static fl_status bound_polygons(const fl_objects *objects, fl_object *object, fl
     return FL_OK;
 }
 
-static fl_status move_box(const fl_objects *objects, fl_object *object, const movement *move,
+static fl_status move_box(const fl_objects *objects, fl_instance *object, const movement *move,
                           fl_error *err)
 {
     object->uncut_area *= fl_transform_area_factor(&move->map, fl_box_center(object->box));
@@ -108,24 +109,22 @@ static fl_status move_keypoints(const fl_objects *objects, const fl_keypoint *fr
     return FL_OK;
 }
 
-static movement movement_of(fl_transform map, fl_rect kept)
+static movement movement_of(fl_transform map, fl_size size)
 {
-    return (movement){map, fl_box_of_rect(kept), fl_transform_determinant(map) < 0};
+    return (movement){map, fl_box_of_rect(fl_rect_whole(size)), fl_transform_determinant(map) < 0};
 }
 
-fl_status fl_objects_move(fl_objects *objects, fl_transform map, fl_size size, fl_rect kept,
-                          fl_error *err)
+fl_status fl_objects_move(fl_objects *objects, fl_transform map, fl_size size, fl_error *err)
 {
-    assert(fl_rect_is_empty(kept) || fl_rect_contains(fl_rect_whole(size), kept));
     fl_vertex center = fl_box_center(fl_box_of_rect(fl_rect_whole(objects->size)));
-    movement move = movement_of(fl_transform_facing(map, center), kept);
+    movement move = movement_of(fl_transform_facing(map, center), size);
     objects->size = size;
-    for (fl_object_origin *origin = objects->origins; origin; origin = origin->next) {
+    for (fl_instance_origin *origin = objects->origins; origin; origin = origin->next) {
         origin->map = fl_transform_product(move.map, origin->map);
         FL_TRY(fl_polygon_map(&origin->visible, &move.map, objects->arena, err));
         FL_TRY(fl_polygon_clip(&origin->visible, move.kept, objects->arena, err));
     }
-    for (fl_object *object = objects->at; object < objects->at + objects->count; object++) {
+    for (fl_instance *object = objects->at; object < objects->at + objects->count; object++) {
         FL_TRY(move_box(objects, object, &move, err));
         FL_TRY(move_keypoints(objects, object->keypoints, &move, &object->keypoints, err));
     }
@@ -149,7 +148,7 @@ fl_status fl_objects_follow(fl_objects *objects, const fl_op *op, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE, "boxes cannot follow this %s", fl_op_class_of(op)->name);
     if (is_identity(&map) && fl_size_equal(op->in, op->out))
         return FL_OK;
-    return fl_objects_move(objects, map, op->out, fl_rect_whole(op->out), err);
+    return fl_objects_move(objects, map, op->out, err);
 }
 
 /* A box that only touches the border can keep a sliver of rounding error. */
@@ -157,7 +156,7 @@ void fl_objects_remove_empty(fl_objects *objects)
 {
     const double thinnest = 1e-3; /* float32 still tells its sides apart at the largest size */
     int kept = 0;
-    for (const fl_object *object = objects->at; object < objects->at + objects->count; object++)
+    for (const fl_instance *object = objects->at; object < objects->at + objects->count; object++)
         if (object->box.x2 - object->box.x1 > thinnest &&
             object->box.y2 - object->box.y1 > thinnest)
             objects->at[kept++] = *object;
@@ -167,14 +166,14 @@ void fl_objects_remove_empty(fl_objects *objects)
 /* Attaching and joining */
 
 /* An origin that shows in all of the image. NULL when out of memory. */
-static fl_object_origin *add_origin(fl_objects *objects)
+static fl_instance_origin *add_origin(fl_objects *objects)
 {
-    fl_object_origin *origin = fl_arena_alloc(objects->arena, sizeof *origin);
+    fl_instance_origin *origin = fl_arena_alloc(objects->arena, sizeof *origin);
     fl_vertex *corners = fl_arena_alloc(objects->arena, 4 * sizeof *corners);
     if (!origin || !corners)
         return NULL;
     fl_box_corners(fl_box_of_rect(fl_rect_whole(objects->size)), corners);
-    *origin = (fl_object_origin){identity, {4, corners}, .next = objects->origins};
+    *origin = (fl_instance_origin){identity, {4, corners}, .next = objects->origins};
     return objects->origins = origin;
 }
 
@@ -185,7 +184,7 @@ fl_status fl_objects_attach(fl_plan *plan, const fl_annotated_image *image, fl_e
     if (!objects)
         return fl_fail_memory(err);
     *objects = (fl_objects){image->format, image->opts, &plan->arena, .size = plan->source};
-    fl_object_origin *origin = add_origin(objects);
+    fl_instance_origin *origin = add_origin(objects);
     if (!origin)
         return fl_fail_memory(err);
     fl_annotation *annotation = &origin->annotation;
@@ -198,15 +197,15 @@ fl_status fl_objects_attach(fl_plan *plan, const fl_annotated_image *image, fl_e
     if (!(objects->at = fl_arena_alloc(&plan->arena, annotation->count * sizeof *objects->at)))
         return fl_fail_memory(err);
 
-    movement move = movement_of(origin->map, fl_rect_whole(plan->source));
+    movement move = movement_of(origin->map, plan->source);
     for (int i = 0; i < annotation->count; i++) {
         const fl_annotated_object *given = &annotation->objects[i];
         if (fl_box_is_empty(given->box)) /* mapping would put its corners in order */
             continue;
         fl_box box = fl_box_intersect(fl_box_map(given->box, &move.map), move.kept);
-        fl_object *object = &objects->at[objects->count++];
-        *object = (fl_object){given->label,     box,       given->is_crowd, fl_box_area(box),
-                              .origin = origin, .index = i};
+        fl_instance *object = &objects->at[objects->count++];
+        *object = (fl_instance){given->label,     box,       given->is_crowd, fl_box_area(box),
+                                .origin = origin, .index = i};
         FL_TRY(move_keypoints(objects, given->keypoints, &move, &object->keypoints, err));
     }
     fl_objects_remove_empty(objects);
@@ -218,7 +217,7 @@ fl_status fl_objects_join(fl_objects *objects, fl_objects *other, fl_error *err)
 {
     assert(fl_size_equal(objects->size, other->size) && objects->format == other->format);
     size_t own = objects->count, all = own + other->count;
-    fl_object *joined = fl_arena_alloc(objects->arena, all * sizeof *joined);
+    fl_instance *joined = fl_arena_alloc(objects->arena, all * sizeof *joined);
     if (!joined)
         return fl_fail_memory(err);
     for (size_t i = 0; i < all; i++) {
@@ -228,7 +227,7 @@ fl_status fl_objects_join(fl_objects *objects, fl_objects *other, fl_error *err)
     objects->at = joined;
     objects->count = (int)all;
 
-    fl_object_origin **end = &objects->origins;
+    fl_instance_origin **end = &objects->origins;
     while (*end)
         end = &(*end)->next;
     *end = other->origins;
@@ -254,13 +253,13 @@ static fl_status draw_polygons(const fl_annotated_object *shape, const fl_transf
 }
 
 /* Without regard to what has been cut off. */
-static fl_status draw_shape(const fl_objects *objects, const fl_object *object, fl_arena *arena,
+static fl_status draw_shape(const fl_objects *objects, const fl_instance *object, fl_arena *arena,
                             fl_run_mask *mask, fl_error *err)
 {
-    const fl_object_origin *origin = object->origin;
+    const fl_instance_origin *origin = object->origin;
     fl_transform map = origin->map;
-    if (origin->masks) {
-        *mask = origin->masks[object->index];
+    if (origin->is_replaced) {
+        *mask = origin->mask;
         return fl_run_mask_map(mask, &map, objects->size, arena, err);
     }
     const fl_annotated_object *shape;
@@ -274,8 +273,8 @@ static fl_status draw_shape(const fl_objects *objects, const fl_object *object, 
     return fl_run_mask_map(mask, &map, objects->size, arena, err);
 }
 
-fl_status fl_object_mask(fl_objects *objects, const fl_object *object, fl_arena *arena,
-                         fl_run_mask *mask, fl_error *err)
+fl_status fl_instance_mask(fl_objects *objects, const fl_instance *object, fl_arena *arena,
+                           fl_run_mask *mask, fl_error *err)
 {
     fl_size size = objects->size;
     if (FL_MAX(size.height, size.width) > FL_MAX_MASK_SIDE)
@@ -287,17 +286,24 @@ fl_status fl_object_mask(fl_objects *objects, const fl_object *object, fl_arena 
     return fl_run_mask_combine(mask, FL_MASK_INTERSECT, visible, arena, err);
 }
 
-fl_status fl_objects_replace_masks(fl_objects *objects, const fl_run_mask *masks, int count,
+fl_status fl_instance_has_mask(fl_objects *objects, const fl_instance *object, bool *has_mask,
+                               fl_error *err)
+{
+    const fl_annotated_object *shape = NULL;
+    if (!object->origin->is_replaced)
+        FL_TRY(find_shape(objects, object, &shape, err));
+    *has_mask = !shape || shape->polygon_count > 0 || shape->run_count > 0;
+    return FL_OK;
+}
+
+fl_status fl_instance_replace_mask(fl_objects *objects, fl_instance *object, fl_run_mask mask,
                                    fl_error *err)
 {
-    assert(count <= objects->count);
-    fl_object_origin *origin = add_origin(objects);
+    fl_instance_origin *origin = add_origin(objects);
     if (!origin)
         return fl_fail_memory(err);
-    origin->masks = masks;
-    for (int i = 0; i < count; i++) {
-        objects->at[i].origin = origin;
-        objects->at[i].index = i;
-    }
+    origin->is_replaced = true;
+    origin->mask = mask;
+    object->origin = origin;
     return FL_OK;
 }

@@ -24,8 +24,9 @@
     "the dataset does not say which keypoints are left and which right; set source.flip_order " \
     "to the position that each takes in a mirror"
 
-typedef struct fl_object_origin fl_object_origin;
+typedef struct fl_instance_origin fl_instance_origin;
 
+/* One object. */
 typedef struct {
     int64_t label;
     fl_box box;
@@ -33,9 +34,9 @@ typedef struct {
     double uncut_area;      /* that the box would have, had the ops only scaled it */
     fl_keypoint *keypoints; /* as many as the format says; an unlabelled one is all zeros */
 
-    fl_object_origin *origin;
+    fl_instance_origin *origin;
     int index; /* among its origin's objects */
-} fl_object;
+} fl_instance;
 
 struct fl_objects {
     const fl_annotation_format *format;
@@ -47,8 +48,8 @@ struct fl_objects {
 
     fl_size size; /* of the image so far */
     int count;
-    fl_object *at;
-    fl_object_origin *origins; /* a list */
+    fl_instance *at;
+    fl_instance_origin *origins; /* a list */
 };
 
 /* An image's annotation, and what decides where it lies on the plan's source. */
@@ -71,9 +72,8 @@ fl_status fl_annotation_place(const fl_annotation *annotation, const fl_annotate
 /* fl_plan_add calls this. */
 fl_status fl_objects_follow(fl_objects *objects, const fl_op *op, fl_error *err);
 
-/* Moves the objects into an image of that size, and cuts them to its part `kept`. */
-fl_status fl_objects_move(fl_objects *objects, fl_transform map, fl_size size, fl_rect kept,
-                          fl_error *err);
+/* Moves the objects into an image of that size, and cuts off what lies outside it. */
+fl_status fl_objects_move(fl_objects *objects, fl_transform map, fl_size size, fl_error *err);
 
 /* Appends the objects of `other`, which are in an image of the same size. Their plan's arena must
  * last as long, and `other` is left empty. From here on, `uncut_area` starts from today's boxes. */
@@ -83,9 +83,13 @@ fl_status fl_objects_join(fl_objects *objects, fl_objects *other, fl_error *err)
 void fl_objects_remove_empty(fl_objects *objects);
 
 /* Draws the object's mask as it is now. The result may lie in `arena`. */
-fl_status fl_object_mask(fl_objects *objects, const fl_object *object, fl_arena *arena,
-                         fl_run_mask *mask, fl_error *err);
+fl_status fl_instance_mask(fl_objects *objects, const fl_instance *object, fl_arena *arena,
+                           fl_run_mask *mask, fl_error *err);
 
-/* Gives the first `count` objects these masks from now on. They must be in the plan's arena. */
-fl_status fl_objects_replace_masks(fl_objects *objects, const fl_run_mask *masks, int count,
+/* Whether it was annotated with one, of which nothing need be left. */
+fl_status fl_instance_has_mask(fl_objects *objects, const fl_instance *object, bool *has_mask,
+                               fl_error *err);
+
+/* Gives the object this mask from now on. It must lie in the plan's arena. */
+fl_status fl_instance_replace_mask(fl_objects *objects, fl_instance *object, fl_run_mask mask,
                                    fl_error *err);

@@ -369,7 +369,7 @@ bool fl_run_mask_holds(fl_run_mask mask, int x, int y)
     return passed % 2;
 }
 
-/* Packing: the number of edges, and then the edges. Neither need be aligned. */
+/* Writing pixels. A packed mask is the number of its edges, and then the edges. */
 
 fl_status fl_run_mask_pack(fl_run_mask mask, fl_arena *scratch, fl_buffer *out, fl_error *err)
 {
@@ -380,29 +380,46 @@ fl_status fl_run_mask_pack(fl_run_mask mask, fl_arena *scratch, fl_buffer *out, 
     return fl_buffer_append(out, edges, mask.count * sizeof *edges, err);
 }
 
-static void take(fl_bytes *packed, void *value, size_t size)
-{
-    assert(packed->size >= size);
-    memcpy(value, packed->data, size);
-    *packed = (fl_bytes){packed->data + size, packed->size - size};
-}
-
 /* Each row is the one above with a few pixels changed, so every byte is written about once. */
-void fl_run_mask_unpack(fl_bytes *packed, fl_size size, uint8_t *pixels)
+static void write_pixels(const fl_mask_edge *by_row, size_t count, fl_rect rect, uint8_t *pixels)
 {
-    size_t count, width = (size_t)size.width, written = 0; /* rows */
-    take(packed, &count, sizeof count);
+    size_t width = (size_t)rect.width, written = 0; /* rows */
     for (size_t i = 0; i < count; i++) {
-        fl_mask_edge edge;
-        take(packed, &edge, sizeof edge);
-        assert(edge.x < size.width && edge.y <= size.height);
-        size_t needed = FL_MIN(edge.y + 1, size.height);
-        if (i == 0)
-            memset(pixels, 0, (written = needed) * width);
+        int x = by_row[i].x - rect.left, y = by_row[i].y - rect.top;
+        assert(x >= 0 && x < rect.width && y >= 0 && y <= rect.height);
+        size_t needed = FL_MIN(y + 1, rect.height);
+        if (i == 0) {
+            memset(pixels, 0, needed * width);
+            written = needed;
+        }
         for (; written < needed; written++)
             memcpy(pixels + written * width, pixels + (written - 1) * width, width);
-        if (edge.y < size.height)
-            pixels[edge.y * width + edge.x] ^= 1;
+        if (y < rect.height)
+            pixels[y * width + x] ^= 1;
     }
-    memset(pixels + written * width, 0, (size.height - written) * width);
+    memset(pixels + written * width, 0, (rect.height - written) * width);
+}
+
+void fl_run_mask_unpack(fl_bytes *packed, fl_size size, uint8_t *pixels)
+{
+    size_t count;
+    assert(packed->size >= sizeof count && (uintptr_t)packed->data % sizeof(int32_t) == 0);
+    memcpy(&count, packed->data, sizeof count);
+    size_t bytes = sizeof count + count * sizeof(fl_mask_edge);
+    assert(bytes <= packed->size);
+    write_pixels((const void *)(packed->data + sizeof count), count, fl_rect_whole(size), pixels);
+    *packed = (fl_bytes){packed->data + bytes, packed->size - bytes};
+}
+
+fl_status fl_run_mask_to_pixels(fl_run_mask mask, fl_arena *arena, const uint8_t **pixels,
+                                fl_error *err)
+{
+    fl_rect bounds = fl_run_mask_bounds(mask);
+    const fl_mask_edge *edges = sort(mask.edges, mask.count, BY_ROW, arena);
+    uint8_t *bytes = fl_arena_alloc(arena, (size_t)bounds.height * bounds.width);
+    if (!edges || !bytes)
+        return fl_fail_memory(err);
+    write_pixels(edges, mask.count, bounds, bytes);
+    *pixels = bytes;
+    return FL_OK;
 }

@@ -54,6 +54,10 @@ bool fl_run_mask_holds(fl_run_mask mask, int x, int y);
  * pass. This appends one to `out`. */
 fl_status fl_run_mask_pack(fl_run_mask mask, fl_arena *scratch, fl_buffer *out, fl_error *err);
 
-/* Takes a packed mask off the front of `packed`, and writes all the `size` bytes of `pixels` as 0
- * or 1. That size is at least the one that the mask was made for. */
+/* Takes a packed mask off the front of `packed`, which is aligned to 4 bytes, and writes all the
+ * `size` bytes of `pixels` as 0 or 1. That size is at least the one that the mask was made for. */
 void fl_run_mask_unpack(fl_bytes *packed, fl_size size, uint8_t *pixels);
+
+/* A byte of 0 or 1 for each pixel of the mask's bounds. */
+fl_status fl_run_mask_to_pixels(fl_run_mask mask, fl_arena *arena, const uint8_t **pixels,
+                                fl_error *err);

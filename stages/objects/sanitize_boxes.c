@@ -24,7 +24,7 @@ static bool reaches(double value, double limit)
     return value >= limit * (1 - 1e-9);
 }
 
-static bool is_sound(const sanitize_opts *o, const fl_object *object)
+static bool is_sound(const sanitize_opts *o, const fl_instance *object)
 {
     double width = object->box.x2 - object->box.x1, height = object->box.y2 - object->box.y1;
     double shorter = fmin(width, height), longer = fmax(width, height);
@@ -40,7 +40,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     if (!objects) /* a recipe for training can also read images without annotations */
         return FL_OK;
     int before = objects->count;
-    for (fl_object *object = objects->at; object < objects->at + objects->count; object++)
+    for (fl_instance *object = objects->at; object < objects->at + objects->count; object++)
         if (!is_sound(opts, object))
             object->box = (fl_box){0};
     fl_objects_remove_empty(objects);

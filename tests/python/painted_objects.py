@@ -5,6 +5,7 @@ import warnings
 from types import SimpleNamespace
 
 import numpy as np
+import torch
 from PIL import Image
 from pycocotools import mask as coco_masks
 
@@ -48,7 +49,9 @@ def draw_object(rng, height, width, as_runs):
     return annotation
 
 
-def write_painted(folder, count=12, sides=(70, 130), keypoints=KEYPOINTS, suffix="png"):
+def write_painted(
+    folder, count=12, sides=(70, 130), most_objects=3, keypoints=KEYPOINTS, suffix="png"
+):
     """Class k is painted white in channel k. Every fourth image has no object."""
     rng = np.random.default_rng(0)
     images, annotations, samples = [], [], []
@@ -56,7 +59,7 @@ def write_painted(folder, count=12, sides=(70, 130), keypoints=KEYPOINTS, suffix
         height, width = rng.integers(*sides, 2, endpoint=True).tolist()
         pixels = np.zeros((height, width, 3), np.uint8)
         own = []
-        for label in rng.permutation(3)[: 3 - index % 4].tolist():
+        for label in rng.permutation(3)[: min(3 - index % 4, most_objects)].tolist():
             own.append(draw_object(rng, height, width, as_runs=label == 2))
             own[-1] |= {"id": len(annotations) + len(own), "image_id": 100 + index}
             own[-1] |= {"category_id": label + 1, "iscrowd": 0}
@@ -106,3 +109,39 @@ def rows(content, data, fields=OBJECT_FIELDS, epochs=1, **options):
             for batch in loader
             for row in zip(*batch, strict=True)
         ]
+
+
+def grown(mask, radius):
+    pixels = torch.tensor(mask[None], dtype=torch.float32)
+    return torch.nn.functional.max_pool2d(pixels, 2 * radius + 1, 1, radius)[0].numpy() > 0
+
+
+def core(mask, radius):
+    """The pixels that are more than `radius` from the mask's outline and the image's border."""
+    return ~grown(~np.pad(mask, 1), radius)[1:-1, 1:-1]
+
+
+def assert_painted(row, blur=2):
+    """Each channel shows its class's objects, but for `blur` pixels around their outlines."""
+    for label in range(3):
+        paint = row.images[..., label] > 127
+        mask = row.instance_masks[row.box_labels == label].any(0)
+        assert not (core(paint, blur) & ~mask).any()
+        assert not (core(mask, blur) & ~paint).any()
+    for box, label, points, mask in zip(
+        row.boxes, row.box_labels, row.keypoints, row.instance_masks, strict=True
+    ):
+        centers = np.argwhere(mask)[:, ::-1] + 0.5
+        assert ((centers > box[:2] - blur) & (centers < box[2:] + blur)).all()
+        assert (box[:2] >= 0).all()
+        assert (box[2:] <= mask.shape[::-1]).all()
+        near_paint = grown(row.images[..., label] > 127, blur)
+        for x, y, _ in points[points[:, 2] > 0]:
+            assert near_paint[min(int(y), mask.shape[0] - 1), min(int(x), mask.shape[1] - 1)]
+        if points[:, 2].all():  # left and right were swapped just when the image was mirrored
+            assert np.linalg.det(points[1:, :2] - points[0, :2]) > 0
+
+
+def assert_near(ours, theirs):
+    assert ours.shape == tuple(theirs.shape)
+    np.testing.assert_allclose(ours, theirs, atol=0.01, rtol=0)

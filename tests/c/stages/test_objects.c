@@ -76,7 +76,7 @@ static void resize(int height, int width)
 static void assert_box(int index, int label, fl_box box)
 {
     assert_true(index < plan.objects->count);
-    const fl_object *object = &plan.objects->at[index];
+    const fl_instance *object = &plan.objects->at[index];
     assert_int_equal(object->label, label);
     assert_float_equal(object->box.x1, box.x1, 1e-4);
     assert_float_equal(object->box.y1, box.y1, 1e-4);
@@ -95,7 +95,7 @@ static void assert_point(int index, fl_keypoint point)
 static void assert_mask(int index, fl_rect bounds, int area)
 {
     fl_run_mask mask;
-    assert_ok(fl_object_mask(plan.objects, &plan.objects->at[index], &plan.arena, &mask, &err));
+    assert_ok(fl_instance_mask(plan.objects, &plan.objects->at[index], &plan.arena, &mask, &err));
     assert_true(fl_rect_equal(fl_run_mask_bounds(mask), bounds));
     for (size_t i = 0; i < mask.count; i += 2)
         area -= mask.edges[i + 1].y - mask.edges[i].y;
@@ -179,7 +179,7 @@ static void a_warped_box_bounds_its_corners_or_its_polygon(void **state)
     const fl_transform shear = {{{1, -1, 25}, {0, 1, 0}, {0, 0, 1}}};
     for (opts.boxes_from = 0; opts.boxes_from <= FL_BOXES_FROM_POLYGONS; opts.boxes_from++) {
         attach();
-        assert_ok(fl_objects_move(plan.objects, shear, plan.source, plan.source_window, &err));
+        assert_ok(fl_objects_move(plan.objects, shear, plan.source, &err));
         assert_box(0, 2, (fl_box){10, 5, opts.boxes_from == FL_BOXES_FROM_CORNERS ? 50 : 34, 25});
     }
 }
@@ -189,7 +189,7 @@ static void a_box_that_crosses_the_horizon_reaches_the_border(void **state)
     (void)state;
     attach();
     const fl_transform perspective = {{{1, 0, -10}, {0, 1, 0}, {0.05, 0, -1}}};
-    assert_ok(fl_objects_move(plan.objects, perspective, plan.source, plan.source_window, &err));
+    assert_ok(fl_objects_move(plan.objects, perspective, plan.source, &err));
     assert_box(0, 2, (fl_box){40, 10, WIDTH, HEIGHT});
     assert_point(0, (fl_keypoint){0});
 }

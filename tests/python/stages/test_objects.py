@@ -15,6 +15,8 @@ from torchvision.transforms.v2 import functional
 import feedline
 from painted_objects import (
     OBJECT_FIELDS,
+    assert_near,
+    assert_painted,
     mask_of,
     row_recipe,
     rows,
@@ -28,11 +30,6 @@ from support import alike, drawn, explain, run, save_recipe
 @pytest.fixture(scope="module")
 def painted(tmp_path_factory):
     return write_painted(tmp_path_factory.mktemp("painted"))
-
-
-def assert_near(ours, theirs):
-    assert ours.shape == tuple(theirs.shape)
-    np.testing.assert_allclose(ours, theirs, atol=0.01, rtol=0)
 
 
 def as_boxes(sample):
@@ -180,7 +177,7 @@ def test_masks_and_keypoints_are_cropped_and_stay_so_after_padding(painted):
         )
         points = sample.keypoints[is_kept] - [left, top, 0]
         is_inside = ((points[..., :2] >= 0) & (points[..., :2] <= 45)).all(2, keepdims=True)
-        assert_near(row.keypoints, (points + [20, 20, 0]) * is_inside)
+        assert_near(row.keypoints, np.add(points, [20, 20, 0]) * is_inside)
         removed += (~is_kept).sum()
         unlabelled += (~is_inside).sum()
     assert removed > 0
@@ -267,37 +264,6 @@ def test_sanitize_boxes(tmp_path, options, kept):
 
 
 # Painted objects
-
-
-def grown(mask, radius):
-    pixels = torch.tensor(mask[None], dtype=torch.float32)
-    return torch.nn.functional.max_pool2d(pixels, 2 * radius + 1, 1, radius)[0].numpy() > 0
-
-
-def core(mask, radius):
-    """The pixels that are more than `radius` from the mask's outline and the image's border."""
-    return ~grown(~np.pad(mask, 1), radius)[1:-1, 1:-1]
-
-
-def assert_painted(row, blur=2):
-    """Each channel shows its class's objects, but for `blur` pixels around their outlines."""
-    for label in range(3):
-        paint = row.images[..., label] > 127
-        mask = row.instance_masks[row.box_labels == label].any(0)
-        assert not (core(paint, blur) & ~mask).any()
-        assert not (core(mask, blur) & ~paint).any()
-    for box, label, points, mask in zip(
-        row.boxes, row.box_labels, row.keypoints, row.instance_masks, strict=True
-    ):
-        centers = np.argwhere(mask)[:, ::-1] + 0.5
-        assert ((centers > box[:2] - blur) & (centers < box[2:] + blur)).all()
-        assert (box[:2] >= 0).all()
-        assert (box[2:] <= mask.shape[::-1]).all()
-        near_paint = grown(row.images[..., label] > 127, blur)
-        for x, y, _ in points[points[:, 2] > 0]:
-            assert near_paint[min(int(y), mask.shape[0] - 1), min(int(x), mask.shape[1] - 1)]
-        if points[:, 2].all():  # left and right were swapped just when the image was mirrored
-            assert np.linalg.det(points[1:, :2] - points[0, :2]) > 0
 
 
 def random_stage(rng):
