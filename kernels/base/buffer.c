@@ -30,6 +30,11 @@ fl_status fl_buffer_resize(fl_buffer *buffer, size_t size, fl_error *err)
     return FL_OK;
 }
 
+fl_status fl_buffer_reserve(fl_buffer *buffer, size_t size, fl_error *err)
+{
+    return reserve(buffer, size, buffer->size, err);
+}
+
 fl_status fl_buffer_append(fl_buffer *buffer, const void *bytes, size_t size, fl_error *err)
 {
     FL_TRY(reserve(buffer, buffer->size + size, buffer->size, err));

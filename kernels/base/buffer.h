@@ -42,6 +42,9 @@ static inline size_t fl_buffer_next_capacity(const fl_buffer *buffer, size_t siz
 /* Sets the size. The contents are unspecified afterwards. */
 fl_status fl_buffer_resize(fl_buffer *buffer, size_t size, fl_error *err);
 
+/* Makes room for `size` bytes in all, and keeps the contents. */
+fl_status fl_buffer_reserve(fl_buffer *buffer, size_t size, fl_error *err);
+
 /* Adds to the end, in amortised constant time. */
 fl_status fl_buffer_append(fl_buffer *buffer, const void *bytes, size_t size, fl_error *err);
 

@@ -67,6 +67,8 @@ typedef struct {
     fl_last_batch last_batch;
     uint64_t streams, group; /* of a window shuffle, or else 0 */
     fl_texts classes;
+    fl_texts class_ids; /* see fl_annotations */
+    bool has_text_class_ids;
     fl_texts warnings; /* see fl_pipeline_warnings */
     fl_wire_schema schema;
 } fl_recipe_info;

@@ -132,6 +132,7 @@ static fl_status find_pipeline(fl_service *service, const char *name, const fl_p
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
 {
     const fl_recipe *recipe = pipeline->recipe;
+    const fl_annotations *annotations = fl_dataset_annotations(pipeline->dataset);
     return (fl_recipe_info){
         .fingerprints = fl_pipeline_fingerprints(pipeline),
         .former_dataset = fl_dataset_former_fingerprint(pipeline->dataset),
@@ -145,6 +146,8 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .streams = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.streams : 0,
         .group = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.group : 0,
         .classes = fl_dataset_classes(pipeline->dataset),
+        .class_ids = annotations ? annotations->class_ids : (fl_texts){0},
+        .has_text_class_ids = annotations && annotations->has_text_class_ids,
         .warnings = fl_pipeline_warnings(pipeline),
     };
 }

@@ -22,6 +22,9 @@ bool fl_name_is_other_image(const char *name);
 /* Whether the file has a name that Hugging Face's imagefolder gives its table. */
 bool fl_name_is_metadata(const char *path);
 
+/* What Roboflow writes beside each split's images. */
+#define FL_ROBOFLOW_FILE "_annotations.coco.json"
+
 /* Whether some part of the path is a folder that a file server or an operating system adds, such as
  * Synology's @eaDir, and whose name has no dot to hide it. */
 bool fl_name_is_system(const char *path);

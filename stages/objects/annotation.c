@@ -31,6 +31,12 @@ static int64_t unzigzag(uint64_t value)
 
 static uint8_t *put_varint(uint8_t *at, uint64_t value)
 {
+    if (value < 1 << 14) { /* without a branch, since one byte and two are about equally common */
+        unsigned is_long = value >= 0x80;
+        at[0] = (uint8_t)(value | is_long << 7);
+        at[1] = (uint8_t)(value >> 7);
+        return at + 1 + is_long;
+    }
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;
@@ -39,20 +45,21 @@ static uint8_t *put_varint(uint8_t *at, uint64_t value)
 
 static int64_t nearest_multiple(double value, double scale)
 {
-    return (int64_t)(value * scale + (value < 0 ? -0.5 : 0.5));
+    return (int64_t)(value * scale + copysign(0.5, value));
 }
 
 /* NULL if some number is no multiple. Each is stored as its difference from the one two before. */
 static uint8_t *put_multiples(uint8_t *at, const double *numbers, size_t count, double scale)
 {
-    int64_t before[2] = {0};
+    int64_t last = 0, before_last = 0;
     for (size_t i = 0; i < count; i++) {
         assert(fl_is_coordinate(numbers[i]));
         int64_t multiple = nearest_multiple(numbers[i], scale);
         if ((double)multiple / scale != numbers[i])
             return NULL;
-        at = put_varint(at, zigzag(multiple - before[i % 2]));
-        before[i % 2] = multiple;
+        at = put_varint(at, zigzag(multiple - before_last));
+        before_last = last;
+        last = multiple;
     }
     return at;
 }
@@ -125,30 +132,13 @@ static size_t largest_size(const fl_annotation *annotation, const fl_annotation_
     return items * MAX_VARINT_BYTES + annotation->text_id.size;
 }
 
-/* Lengthens the buffer by `size` unspecified bytes. */
-static fl_status extend(fl_buffer *out, size_t size, fl_error *err)
-{
-    static const uint8_t zeros[4096];
-    size_t wanted = out->size + size;
-    while (!out->data || out->capacity < wanted) {
-        out->size = out->capacity;
-        FL_TRY(fl_buffer_append(out, zeros, sizeof zeros, err));
-    }
-    out->size = wanted;
-    return FL_OK;
-}
-
 fl_status fl_annotation_encode(const fl_annotation *annotation, const fl_annotation_format *format,
                                fl_buffer *out, fl_error *err)
 {
     assert(format->keypoint_count <= FL_MAX_KEYPOINTS);
     assert(annotation->size.width >= 0 && annotation->size.height >= 0);
-    size_t start = out->size;
-    fl_status status = extend(out, largest_size(annotation, format), err);
-    out->size = FL_MIN(start, out->size);
-    FL_TRY(status);
-
-    uint8_t *at = put_varint(out->data + start, annotation->size.width);
+    FL_TRY(fl_buffer_reserve(out, out->size + largest_size(annotation, format), err));
+    uint8_t *at = put_varint(out->data + out->size, annotation->size.width);
     at = put_varint(at, annotation->size.height);
     *at++ = annotation->is_in_shares ? IS_IN_SHARES : 0;
     at = put_varint(at, annotation->count);

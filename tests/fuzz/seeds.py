@@ -128,6 +128,39 @@ def image_glob():
     yield from [b"photos/**/*.jpg", b"{cat,{dog,owl}}/*/?.{jpg,png}", b"/a/[b-d]at/./**/**"]
 
 
+def annotation():
+    """The first byte picks the format."""
+    head, box = bytes([4, 3, 0, 1, 7, 0, 0, 0]), bytes([0, 2, 4, 6, 8])
+    yield b"\0" + head + b"\2\4" + box
+    yield b"\1" + head + b"\2\0" + box + bytes([1, 2, 1, 2, 4, 6, 8])
+    yield b"\1" + head + b"\2\1\3" + struct.pack("<4d", 0.1, 0, 1 / 3, 2) + bytes([0, 2, 5, 7])
+    yield b"\6" + head + b"\2id\2" + box + bytes([2, 0, 2, 4])
+
+
+def coco():
+    """The first byte picks the options."""
+    Path("a.jpg").touch()
+    shapes = [
+        {"bbox": [0, 0.5, 2.25, 1e1], "segmentation": [[0, 0, 1.5, 2, -3, 1]], "area": np.nan},
+        {"segmentation": {"size": [3, 4], "counts": [5, 2, 5]}, "iscrowd": 1, "ignore": True},
+        {"segmentation": {"size": [3, 4], "counts": "5210"}, "keypoints": [1, 2, 2, 0, 0, 0]},
+    ]
+    for number, flags in itertools.product([1, "x"], [0, 3, 12, 48, 68, 128]):
+        image = {"id": number, "file_name": "a.jpg", "width": 4, "height": 3, "meta": {"key": [1]}}
+        content = {
+            "images": [image, {"id": 2**63, "coco_url": "val/b.jpg", "meta": {"key": ["t"]}}],
+            "annotations": [
+                *(shape | {"id": 5, "image_id": number, "category_id": 1} for shape in shapes),
+                {"image_id": number, "caption": "\u00e9\\"},
+            ],
+            "categories": [
+                {"id": 0, "name": "b", "supercategory": "none"},
+                {"id": 1, "name": "a", "supercategory": "b", "keypoints": ["LEye", "REye"]},
+            ],
+        }
+        yield bytes([flags]) + json.dumps(content).encode()
+
+
 def listing():
     for path in sorted((ROOT / "tests/c/pipeline/dataset/stored").glob("*.listing")):
         for flags in (0, 1, 3, 5):

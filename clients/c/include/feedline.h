@@ -185,6 +185,12 @@ typedef struct {
      * control characters. Show them: a loader's own daemon does not. */
     int64_t warning_count;
     const char *const *warnings;
+
+    /* By label, the id that the annotations give each class, for mapping predictions back; NULL if
+     * the classes have no ids. An id is empty if the class has none, and otherwise a whole number
+     * in decimal, unless `has_text_class_ids` is 1. */
+    const char *const *class_ids;
+    int64_t has_text_class_ids;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */

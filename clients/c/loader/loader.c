@@ -131,11 +131,15 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         loader->last_batch = recipe->last_batch;
     else
         loader->last_batch = (fl_last_batch)loader->settings.last_batch;
+    bool has_class_ids =
+        recipe->classes.count > 0 && recipe->class_ids.count == recipe->classes.count;
     loader->info = (feedline_loader_info){
         .samples = (int64_t)recipe->samples,
         .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe->batch_size,
         .class_count = recipe->classes.count,
         .classes = loader->recipe_info.classes.at,
+        .class_ids = has_class_ids ? loader->recipe_info.class_ids.at : NULL,
+        .has_text_class_ids = recipe->has_text_class_ids,
         .length = (int64_t)recipe->length,
         .last_batch = fl_last_batch_names[loader->last_batch],
         .field_count = recipe->schema.count,

@@ -262,6 +262,7 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
 {
     *copy = *info;
     FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
+    FL_TRY(copy_texts(&copy->class_ids.at, info->class_ids.count, arena, err));
     FL_TRY(escape_texts(&copy->warnings, arena, err));
     FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
     FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));

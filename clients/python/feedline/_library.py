@@ -115,6 +115,8 @@ class LoaderInfo(ctypes.Structure):
         ("shuffle_notice", c_char_p),
         ("warning_count", c_int64),
         ("warnings", POINTER(c_char_p)),
+        ("class_ids", POINTER(c_char_p)),
+        ("has_text_class_ids", c_int64),
     )
 
 

@@ -171,6 +171,16 @@ class Loader:
             return [os.fsdecode(name) for name in info.classes[: info.class_count]]
 
     @property
+    def class_ids(self) -> list[int | str | None]:
+        """By label, the id that the annotations give each class, or None if it has none."""
+        with self._connection.lock:
+            info = self._connection.info()
+            if not info.class_ids:
+                return [None] * int(info.class_count)
+            read = os.fsdecode if info.has_text_class_ids else int
+            return [read(text) if text else None for text in info.class_ids[: info.class_count]]
+
+    @property
     def schema(self) -> dict[str, str]:
         """The type of each field that `fields` may name."""
         return self._connection.schema()

@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/class_file.h"
 #include "pipeline/dataset/layouts/labels.h"
+#include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 
 /* With fewer samples, a class for each is no surprise. Numbers need more, since a small trial often
@@ -289,6 +290,11 @@ fl_status fl_warn_of_mistakes(const fl_builder *builder, const fl_log *log, fl_e
     const fl_source_opts *opts = builder->opts;
     assert(fl_builder_size(builder) > 0);
     warn_of_omissions(builder, log);
+    if (builder->met_coco && opts->format == FL_SOURCE_AUTO)
+        fl_log_warning(log,
+                       "%s: the objects in " FL_ROBOFLOW_FILE " are not read; name that file in "
+                       "source.path, or set source.format to coco, or else to tree",
+                       opts->path);
     if (builder->joins_splits)
         fl_log_warning(
             log,

@@ -116,6 +116,7 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
     builder->met_tar |= fl_name_has_extension(name, "tar");
     builder->table_files +=
         fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
+    builder->met_coco |= strcmp(fl_name_base(name), FL_ROBOFLOW_FILE) == 0;
     builder->met_metadata |= fl_name_is_metadata(name);
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);

@@ -74,6 +74,7 @@ typedef struct {
     fl_omission omissions[FL_OMIT_KIND_COUNT];
     int64_t table_files;        /* of Parquet or Arrow, among what it left out */
     bool met_tar, met_metadata; /* among what it left out; the second is Hugging Face's file */
+    bool met_coco;              /* among what it left out: the file that Roboflow writes */
     bool has_class_names;       /* samples gave their classes by name or id, and not by position */
     bool joins_splits; /* shards hold folders such as train and test, which are no classes */
     int64_t damaged_shards;

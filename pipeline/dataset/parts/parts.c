@@ -311,7 +311,9 @@ static fl_status unite(fl_parts *parts, fl_error *err)
     fl_builder *builder = parts->builder;
     FL_TRY(add_containers(parts, err));
     FL_TRY(add_images_and_masks(parts, err));
-    FL_TRY(fl_parts_unite_labels(parts->open, parts->count, builder, parts->log, err));
+    FL_TRY(fl_parts_unite_annotations(parts->open, parts->count, builder, parts->log, err));
+    if (!builder->annotation_column.is_inline)
+        FL_TRY(fl_parts_unite_labels(parts->open, parts->count, builder, parts->log, err));
     for (int i = 0; i < builder->opts->field_count; i++)
         FL_TRY(add_field(parts, i, err));
     const fl_listing *first = fl_dataset_listing(parts->open->dataset);

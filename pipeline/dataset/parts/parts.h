@@ -2,9 +2,10 @@
  * samples that it keeps are copied into one listing, part after part. That listing is then shared,
  * saved, filtered and split like any other. Only names and places are copied, never an image.
  *
- *     parts.c          the columns, and the parts' shares of the draws
- *     united_labels.c  the labels
- *     record.c         what a saved listing knows of how its parts were made
+ *     parts.c               the columns, and the parts' shares of the draws
+ *     united_labels.c       the labels
+ *     united_annotations.c  the objects, if the parts are annotated
+ *     record.c              what a saved listing knows of how its parts were made
  *
  * - A label means in the whole what it meant in its part, or else the parts are refused.
  * - The folder that a part's loose files start from becomes a container, so that the names, and
@@ -50,6 +51,15 @@ typedef struct {
  * classes. */
 fl_status fl_parts_unite_labels(const fl_open_part *parts, int count, fl_builder *builder,
                                 const fl_log *log, fl_error *err);
+
+/* In its place, if the parts are annotated; otherwise this leaves the builder as it is. */
+fl_status fl_parts_unite_annotations(const fl_open_part *parts, int count, fl_builder *builder,
+                                     const fl_log *log, fl_error *err);
+
+/* Gives the builder the classes of all the parts, by name. For each part, `maps` gets the label in
+ * the whole of each of its classes, or -1, in the builder's arena. */
+fl_status fl_parts_unite_classes(const fl_open_part *parts, int count, fl_builder *builder,
+                                 const int64_t **maps, fl_error *err);
 
 /* Fills the `options` and the `choice` of `part`, in `arena`. */
 fl_status fl_part_record(const fl_source_opts *opts, fl_arena *arena, fl_listing_part *part,

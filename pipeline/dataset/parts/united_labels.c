@@ -214,7 +214,7 @@ static fl_status map_classes(uniter *u, const fl_open_part *part, int64_t **map,
 {
     fl_texts own = fl_dataset_classes(part->dataset);
     const char **taken = fl_arena_alloc(&u->arena, u->builder->classes.count * sizeof *taken);
-    if (!(*map = fl_arena_alloc(&u->arena, own.count * sizeof **map)) || !taken)
+    if (!(*map = fl_arena_alloc(&u->builder->arena, own.count * sizeof **map)) || !taken)
         return fl_fail_memory(err);
     /* A name that is listed twice can only be matched by its place. */
     bool are_same = are_equal(own, u->builder->classes);
@@ -331,14 +331,40 @@ static fl_status unite(uniter *u, const fl_log *log, fl_error *err)
     return copy_labels(u, err);
 }
 
+static void free_uniter(uniter *u)
+{
+    fl_classes_free(&u->classes);
+    fl_classes_free(&u->plain_names);
+    fl_buffer_free(&u->origins);
+    fl_arena_free(&u->arena);
+}
+
+fl_status fl_parts_unite_classes(const fl_open_part *parts, int count, fl_builder *builder,
+                                 const int64_t **maps, fl_error *err)
+{
+    uniter u = {.parts = parts, .count = count, .builder = builder};
+    fl_texts first = fl_dataset_classes(parts->dataset);
+    bool are_same = true;
+    for (int i = 1; i < count; i++)
+        are_same &= are_equal(first, fl_dataset_classes(parts[i].dataset));
+    /* Categories go by id, and a model that was trained on one part expects that order. */
+    builder->classes =
+        builder->opts->classes.count == 0 && are_same ? first : builder->opts->classes;
+    fl_status status = settle_classes(&u, err);
+    for (int i = 0; i < count && status == FL_OK; i++) {
+        int64_t *map;
+        status = map_classes(&u, &parts[i], &map, err);
+        maps[i] = map;
+    }
+    free_uniter(&u);
+    return status;
+}
+
 fl_status fl_parts_unite_labels(const fl_open_part *parts, int count, fl_builder *builder,
                                 const fl_log *log, fl_error *err)
 {
     uniter u = {.parts = parts, .count = count, .builder = builder};
     fl_status status = unite(&u, log, err);
-    fl_classes_free(&u.classes);
-    fl_classes_free(&u.plain_names);
-    fl_buffer_free(&u.origins);
-    fl_arena_free(&u.arena);
+    free_uniter(&u);
     return status;
 }

@@ -207,6 +207,36 @@ static fl_status try_tags(filter *f, int64_t index, fl_error *err)
     return FL_OK;
 }
 
+/* In an annotated dataset, the key of the labels stands for the classes of a sample's objects. */
+static fl_status try_objects(filter *f, int64_t index, fl_arena *scratch, fl_error *err)
+{
+    const fl_annotations *annotations = fl_dataset_annotations(f->dataset);
+    fl_annotation annotation;
+    fl_arena_reset(scratch);
+    FL_TRY(fl_annotation_decode(fl_dataset_value(f->dataset, annotations->column, index),
+                                &annotations->format, false, scratch, &annotation, err));
+    bool is_kept = false;
+    for (int i = 0; i < annotation.count; i++) {
+        int64_t label = annotation.objects[i].label;
+        const char *name = label < f->classes.count ? f->classes.at[label] : "";
+        FL_TRY(try_value(f, (fl_bytes){(const uint8_t *)name, strlen(name)}, label, &is_kept, err));
+    }
+    if (annotation.count == 0)
+        FL_TRY(try_value(f, (fl_bytes){0}, -1, &is_kept, err));
+    f->is_dropped[index] |= !is_kept;
+    return FL_OK;
+}
+
+static fl_status try_all_objects(filter *f, fl_error *err)
+{
+    fl_arena scratch = {0};
+    fl_status status = FL_OK;
+    for (int64_t i = 0; i < fl_dataset_size(f->dataset) && status == FL_OK; i++)
+        status = try_objects(f, i, &scratch, err);
+    fl_arena_free(&scratch);
+    return status;
+}
+
 /* A key as a whole */
 
 static int by_version(const void *a, const void *b)
@@ -240,7 +270,9 @@ static fl_status apply(filter *f, const fl_source_opts *opts, fl_texts values, c
     if (has_tags || reading.source.column == FL_COLUMN_LABEL)
         FL_TRY(start_classes(f, opts, err));
     FL_TRY(list_wanted(f, values, err));
-    if (!has_tags)
+    if (reading.source.column == FL_COLUMN_LABEL && fl_dataset_annotations(f->dataset))
+        FL_TRY(try_all_objects(f, err));
+    else if (!has_tags)
         FL_TRY(fl_values_read(&reading, err));
     for (int64_t i = 0; has_tags && i < fl_dataset_size(f->dataset); i++)
         FL_TRY(try_tags(f, i, err));

@@ -1,6 +1,7 @@
 feedline_test(test_draws fl_dataset)
 feedline_test(test_ops fl_stages)
 feedline_test(test_plan fl_stages)
+feedline_test(test_annotation fl_stages)
 feedline_test(test_grid_file fl_stages)
 feedline_test(test_objects fl_stages)
 feedline_test(test_run_mask fl_stages)

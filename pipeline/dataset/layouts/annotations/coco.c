@@ -71,6 +71,7 @@ typedef struct {
     fl_buffer images, categories;          /* of coco_image and coco_category, as in the file */
     fl_buffer image_index, category_index; /* of index_entry, sorted */
     pending *first, **end;
+    size_t object_bytes;
     int64_t annotation_count, object_count, caption_count;
     bool has_text_category_ids;
     fl_annotation_format format;
@@ -318,6 +319,7 @@ static fl_status read_object(coco_reader *r, const fl_json_value *record, pendin
     fl_annotation_format format = format_of(head);
     r->bytes.size = 0;
     FL_TRY(fl_annotation_encode(&alone, &format, &r->bytes, err));
+    r->object_bytes += r->bytes.size;
     return keep_annotation(r, head, fl_buffer_bytes(&r->bytes), err);
 }
 
@@ -415,6 +417,7 @@ static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_
     *are_keypoints_named = true;
     for (pending *annotation = r->first, *next; annotation; annotation = next) {
         next = annotation->next;
+        __builtin_prefetch(next);
         annotation->next = NULL;
         coco_image *image = find_record(&r->image_index, annotation->image);
         coco_category *category = NULL;
@@ -604,6 +607,14 @@ static fl_status add_values(coco_reader *r, const coco_image *image, int caption
 
 /* Adding the images */
 
+/* An image's objects lie far apart in memory. */
+static void prefetch(const pending *annotation)
+{
+    enum { CACHE_LINE = 64, USUAL_LINES = 4 };
+    for (size_t line = 0; annotation && line < USUAL_LINES; line++)
+        __builtin_prefetch((const char *)annotation + line * CACHE_LINE);
+}
+
 /* An image without a size takes that of its first run lengths. */
 static fl_status take_object(coco_reader *r, const pending *kept, fl_size *size, fl_error *err)
 {
@@ -645,9 +656,11 @@ static fl_status add_annotated(coco_reader *r, const coco_image *image, bool *is
                                              .size = image->size}};
     fl_arena_reset(&r->scratch);
     r->objects.size = 0;
-    for (const pending *at = image->first; at; at = at->next)
+    for (const pending *at = image->first; at; at = at->next) {
+        prefetch(at->next);
         if (!at->is_caption)
             FL_TRY(take_object(r, at, &parsed.annotation.size, err));
+    }
     parsed.annotation.count = (int)COUNT_OF(r->objects, fl_parsed_object);
     parsed.objects = (const fl_parsed_object *)r->objects.data;
     return fl_annotator_add_image(r->annotator, &parsed, is_kept, err);
@@ -657,6 +670,10 @@ static fl_status add_images(coco_reader *r, bool has_objects, fl_error *err)
 {
     int captions;
     FL_TRY(complete_columns(r, &captions, err));
+    /* The column gets about as long, and growing it would hold it twice. */
+    size_t bytes = r->object_bytes + r->images.size;
+    if (has_objects)
+        FL_TRY(fl_buffer_reserve(&r->builder->annotation_column.texts, bytes, err));
     FL_BUFFER_EACH (const coco_image, image, r->images) {
         bool is_kept = image->name;
         if (is_kept)

@@ -13,9 +13,6 @@
 #include "pipeline/dataset/layouts/annotations/annotator.h"
 #include "pipeline/dataset/layouts/annotations/json_records.h"
 
-/* What Roboflow writes beside each split's images. */
-#define FL_ROBOFLOW_FILE "_annotations.coco.json"
-
 bool fl_coco_recognise(const fl_source_opts *opts, fl_bytes start);
 fl_status fl_coco_list(fl_annotator *annotator, const fl_log *log, fl_error *err);
 

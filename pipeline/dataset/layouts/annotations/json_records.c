@@ -1,5 +1,6 @@
 #include "pipeline/dataset/layouts/annotations/json_records.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include "pipeline/support/text.h"
 
 /* A record lies within the file's map and one of its lists. */
-enum { RECORD_DEPTH = 2, CHUNK_BYTES = 1 << 20 };
+enum { RECORD_DEPTH = 2, CHUNK_BYTES = 256 << 10, PROGRESS_BYTES = 32 << 20 };
 
 typedef struct {
     fl_json_visitor *visit;
@@ -17,6 +18,7 @@ typedef struct {
     fl_error *err;
     fl_status status; /* of the callback that stopped the parser */
 
+    char *chunk; /* with a word to spare */
     yajl_handle parser;
     int64_t offset, line; /* of the next byte that the parser gets */
     int64_t last_break;   /* about where the last record, or value outside the records, ended */
@@ -140,30 +142,35 @@ static int on_long_number(record_reader *r, const char *digits, size_t length)
                               : (fl_json_value){FL_JSON_INTEGER, .integer = integer});
 }
 
-/* strtod would take most of the time. Up to 15 digits and a power of ten are both exact as doubles,
- * so their quotient is correctly rounded, and equals strtod's result. */
+/* Nearly all numbers are short, such as 372.46. strtod would take most of the time, and a loop over
+ * their digits would often be mispredicted, so they are read as one word. The digits and a power of
+ * ten are both exact as doubles, so their quotient is correctly rounded and equals strtod's. */
 static int on_number(void *reader, const char *text, size_t length)
 {
-    static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
-                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-    if (length > FL_COUNT(powers))
-        return on_long_number(reader, text, length);
-    bool is_negative = *text == '-';
-    int64_t digits = 0;
-    size_t decimals = 0;
-    for (size_t i = is_negative; i < length; i++) {
-        if (text[i] == '.')
-            decimals = length - i - 1;
-        else if (text[i] <= '9')
-            digits = 10 * digits + (text[i] - '0');
-        else
-            return on_long_number(reader, text, length);
-    }
-    digits = is_negative ? -digits : digits;
-    if (decimals == 0)
-        return add_value(reader, (fl_json_value){FL_JSON_INTEGER, .integer = digits});
-    return add_value(reader,
-                     (fl_json_value){FL_JSON_REAL, .real = (double)digits / powers[decimals]});
+    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
+    static const uint64_t bytes = 0x0101010101010101;
+    record_reader *r = reader;
+    uint64_t word;
+    /* A number that two chunks share lies in the parser's memory, which may end with it. */
+    if (length > sizeof word || (uintptr_t)text - (uintptr_t)r->chunk >= CHUNK_BYTES ||
+        *text == '-')
+        return on_long_number(r, text, length);
+    memcpy(&word, text, sizeof word);
+    size_t unused = 8 * (sizeof word - length);
+    word = le64toh(word) << unused; /* the last digit is now the top byte */
+    if (word & 0x40 * bytes)        /* the letter of an exponent */
+        return on_long_number(r, text, length);
+    uint64_t point = (~word & 0x10 * bytes << unused) >> 4; /* the lowest bit of its byte */
+    if (point)
+        word = (word & -(point << 8)) | (word & (point - 1)) << 8;
+    /* Neighbors are joined three times, into numbers of two, four and eight digits. */
+    word = (word & 0x0f * bytes) * (10 << 8 | 1) >> 8;
+    word = (word & 0x00ff00ff00ff00ff) * (100 << 16 | 1) >> 16;
+    int64_t digits = (int64_t)((word & 0x0000ffff0000ffff) * (10000ULL << 32 | 1) >> 32);
+    if (!point)
+        return add_value(r, (fl_json_value){FL_JSON_INTEGER, .integer = digits});
+    double real = (double)digits / powers[__builtin_clzll(point) / 8];
+    return add_value(r, (fl_json_value){FL_JSON_REAL, .real = real});
 }
 
 static int open_value(record_reader *r, fl_json_kind kind)
@@ -281,12 +288,13 @@ static fl_status parse_chunk(record_reader *r, const char *at, const char *end, 
     return FL_OK;
 }
 
-static fl_status parse_file(record_reader *r, fl_object file, char *chunk, const fl_log *log)
+static fl_status parse_file(record_reader *r, fl_object file, const fl_log *log)
 {
+    char *chunk = r->chunk;
     static const char what[] = "reading annotations";
     fl_object_info info;
     FL_TRY(fl_object_describe(file, &info, r->err));
-    bool is_long = info.size > (int64_t)32 * CHUNK_BYTES;
+    bool is_long = info.size > PROGRESS_BYTES;
     for (bool is_last = false; !is_last;) {
         size_t size;
         FL_TRY(fl_object_read(file, r->offset, chunk, CHUNK_BYTES, &size, r->err));
@@ -324,13 +332,13 @@ fl_status fl_json_read_records(const fl_storage *storage, const char *path, fl_j
     fl_object file;
     FL_TRY(fl_storage_open(storage, path, &file, err));
     record_reader r = {.visit = visit, .context = context, .err = err, .line = 1};
-    char *chunk = malloc(CHUNK_BYTES + 1);
+    r.chunk = calloc(1, CHUNK_BYTES + sizeof(uint64_t));
     r.parser = yajl_alloc(&callbacks, NULL, &r);
     /* A file's name may be in any encoding, and a caption is checked when it is delivered. */
     yajl_config(r.parser, yajl_dont_validate_strings, 1);
-    fl_status status = chunk ? parse_file(&r, file, chunk, log) : fl_fail_memory(err);
+    fl_status status = r.chunk ? parse_file(&r, file, log) : fl_fail_memory(err);
     yajl_free(r.parser);
-    free(chunk);
+    free(r.chunk);
     free(r.values);
     fl_arena_free(&r.texts);
     fl_object_close(file);

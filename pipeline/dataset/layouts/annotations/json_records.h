@@ -11,7 +11,7 @@
 enum {
     FL_MAX_JSON_DEPTH = 64,
     FL_MAX_RECORD_VALUES = 1 << 23,
-    FL_MAX_RECORD_BYTES = 64 << 20 /* also of any one text outside the lists */
+    FL_MAX_RECORD_BYTES = 16 << 20 /* also of any one text outside the lists */
 };
 
 typedef enum {

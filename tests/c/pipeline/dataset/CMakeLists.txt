@@ -20,3 +20,8 @@ add_executable(parquet_probe parquet_probe.c)
 target_link_libraries(parquet_probe PRIVATE fl_containers)
 set_target_properties(parquet_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 feedline_test(test_window fl_dataset fl_client)
+
+# Lets tests/python/pipeline/dataset/test_coco.py see annotations exactly as they are stored.
+add_executable(annotation_probe annotation_probe.c)
+target_link_libraries(annotation_probe PRIVATE fl_recipe)
+set_target_properties(annotation_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
