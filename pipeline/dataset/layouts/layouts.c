@@ -90,7 +90,7 @@ static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *er
     FL_TRY(recognise(opts, &kind, &builder->format, err));
     if (kind != FL_PATH_TABLE)
         return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
-    if (opts->delimiter || opts->skip_rows > 0)
+    if (builder->format != FL_SOURCE_LIST && (opts->delimiter || opts->skip_rows > 0))
         return fl_fail(err, FL_ERR_VALUE,
                        "source.%s is for label lists, but source.path is a table",
                        opts->delimiter ? "delimiter" : "skip_rows");

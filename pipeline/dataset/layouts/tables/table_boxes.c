@@ -64,12 +64,15 @@ static fl_status match_member(void *context, fl_bytes key, fl_bytes value, fl_er
 
 /* Replaces a struct by the JSON under its key. Unlike fl_json_find_key, it keeps "1" and 1 apart.
  */
-static fl_status take_member(fl_bytes *value, const char *key, fl_buffer *scratch, fl_error *err)
+static fl_status take_member(fl_bytes *value, fl_object_list list, fl_buffer *scratch,
+                             fl_error *err)
 {
-    member_search search = {key};
+    member_search search = {list.key};
     FL_TRY(fl_json_visit(*value, match_member, &search, scratch, err));
     *value = search.value;
-    return value->data ? FL_OK : fl_fail(err, FL_ERR_BAD_SAMPLE, "it lacks the key '%.40s'", key);
+    if (!value->data && !list.is_optional)
+        return fl_fail(err, FL_ERR_BAD_SAMPLE, "it lacks the key '%.40s'", list.key);
+    return FL_OK;
 }
 
 /* Gives the JSON of each item. A cell that is wrong is FL_ERR_BAD_SAMPLE. */
@@ -82,10 +85,10 @@ static fl_status read_list(const fl_table *table, fl_object_list list, int64_t r
     if (is_struct && cell.size == strlen("{}"))
         cell = (fl_bytes){0};
     else if (is_struct)
-        FL_TRY(take_member(&cell, list.key, scratch, err));
+        FL_TRY(take_member(&cell, list, scratch, err));
     FL_TRY(split_list(cell, items, scratch, err));
     for (size_t i = 0; list.key && !is_struct && i < item_count(items); i++)
-        FL_TRY(take_member((fl_bytes *)items->data + i, list.key, scratch, err));
+        FL_TRY(take_member((fl_bytes *)items->data + i, list, scratch, err));
     return FL_OK;
 }
 
@@ -131,7 +134,7 @@ static int find_lists(const fl_table *table, const char *const *names, const fl_
     int count = 0;
     for (int i = 0; i < fl_table_column_count(table); i++) {
         const fl_table_column *column = fl_table_column_at(table, i);
-        if (count < 2 && !(beside && beside->key) && fl_text_find(column->name, names) >= 0 &&
+        if (count < 2 && !(beside && beside->key) && fl_table_is_named(column, names) &&
             holds_list(table, (fl_object_list){i}))
             found[count++] = (fl_object_list){i};
         bool may_have_keys = column->type == FL_CELLS_JSON || column->type == FL_CELLS_TEXT;
@@ -196,9 +199,12 @@ fl_status fl_table_find_boxes(const fl_table *table, fl_box_columns *columns, fl
     FL_TRY(given.count > 1 ? take_list(table, given.at[1], &columns->classes, err)
                            : choose_list(table, "classes", class_names, &columns->boxes,
                                          &columns->classes, err));
-    fl_object_list crowds[2];
-    bool has_crowds = find_lists(table, crowd_names, &columns->boxes, crowds) > 0;
-    columns->crowds = has_crowds ? *crowds : (fl_object_list){-1};
+    /* In JSON Lines, only the rows that have crowds may have the key. */
+    const fl_object_list *boxes = &columns->boxes;
+    fl_object_list crowds[2] = {{boxes->key ? boxes->column : -1, *crowd_names}};
+    find_lists(table, crowd_names, boxes, crowds);
+    columns->crowds = *crowds;
+    columns->crowds.is_optional = true;
     return FL_OK;
 }
 
@@ -385,12 +391,12 @@ static fl_status read_objects(box_reader *reader, int64_t row, fl_annotation_pla
     return FL_OK;
 }
 
-/* The column of that very name, or -1. */
+/* -1 if there is none. */
 static int find_typed_column(const fl_table *table, const char *name, fl_cell_type type)
 {
     for (int i = 0; i < fl_table_column_count(table); i++) {
         const fl_table_column *column = fl_table_column_at(table, i);
-        if (strcmp(column->name, name) == 0 && column->type == type && !column->omission)
+        if (strcasecmp(column->name, name) == 0 && column->type == type && !column->omission)
             return i;
     }
     return -1;

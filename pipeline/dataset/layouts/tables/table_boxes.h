@@ -6,8 +6,9 @@
 
 /* A list with an item for each of a row's objects. */
 typedef struct {
-    int column;      /* -1 if the table has no such list */
-    const char *key; /* NULL if the cell is the list */
+    int column;       /* -1 if the table has no such list */
+    const char *key;  /* NULL if the cell is the list */
+    bool is_optional; /* a struct may lack the key */
 } fl_object_list;
 
 typedef struct {

@@ -115,6 +115,11 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
+bool fl_table_is_named(const fl_table_column *column, const char *const *names)
+{
+    return is_among(column->name, names);
+}
+
 static bool is_declared(const fl_table *table, int position)
 {
     const fl_source_opts *opts = table->builder->opts;

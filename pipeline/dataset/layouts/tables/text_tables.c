@@ -248,16 +248,26 @@ static fl_status add_csv_row(void *context, const fl_csv_row *row, fl_error *err
 
 fl_status fl_table_read_csv(fl_table *table, const char *path, const char *heading, fl_error *err)
 {
-    const fl_storage *storage = table->builder->opts->storage;
+    const fl_source_opts *opts = table->builder->opts;
+    const fl_storage *storage = opts->storage;
     csv_reader reader = {.table = table, .heading = heading};
     table->is_csv = true;
-    fl_csv_reading reading = {.max_rows = 1, .visit = look_for_heading, .context = &reader};
-    for (const char *delimiter = ",;\t"; *delimiter && !reader.has_heading; delimiter++) {
+    fl_csv_reading reading = {.first_line = opts->skip_rows + INT64_C(1),
+                              .max_rows = 1,
+                              .visit = look_for_heading,
+                              .context = &reader};
+    char given[2] = "";
+    if (opts->delimiter)
+        FL_TRY(fl_csv_separator("delimiter", opts->delimiter, given, err));
+    for (const char *delimiter = *given ? given : ",;\t"; *delimiter && !reader.has_heading;
+         delimiter++) {
         reading.delimiter = *delimiter;
         FL_TRY(fl_csv_read(storage, path, &reading, err));
     }
     if (!reader.has_heading && !heading)
-        return fl_fail(err, FL_ERR_VALUE, "its first row lacks the columns' headings");
+        return fl_fail(err, FL_ERR_VALUE,
+                       "its first row lacks the columns' headings; source.skip_rows passes over "
+                       "lines above them");
     if (!reader.has_heading)
         return fl_fail(err, FL_ERR_VALUE, "its first row lacks the heading %s", heading);
     reading.max_rows = 0;

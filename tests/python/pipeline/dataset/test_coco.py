@@ -359,7 +359,9 @@ def test_the_fingerprint_covers_every_number(write):
 
 def test_roboflows_parent_is_no_class(write):
     categories = {0: {"name": "pets", "supercategory": "none"}}
-    categories |= {i: {"name": name, "supercategory": "pets"} for i, name in [(1, "a"), (2, "pets")]}
+    categories |= {
+        i: {"name": name, "supercategory": "pets"} for i, name in [(1, "a"), (2, "pets")]
+    }
     path = write([box(1, 2)], categories)
     assert (listed(path)["classes"], labels(listed(path))[0]) == (["a", "pets"], [1])
     assert listed(path, keep_class_ids=True)["classes"] == ["N/A", "a", "pets"]

@@ -76,6 +76,12 @@ def test_two_columns_of_a_frame_or_a_csv_file_with_names():
     assert (got.box_labels, got.warnings) == (LABELS, "")
 
 
+def test_a_csv_file_may_have_a_title_and_headings_in_capitals():
+    put({"rows.csv": "My boxes\nPath|BBox|Labels\nset/a.jpg|[[1, 2, 3, 4]]|[1]\n"})
+    assert "source.skip_rows" in refusal("rows.csv", box_format="xywh")
+    assert read("rows.csv", skip_rows=1, delimiter="|").objects == [[("1", [1, 2, 4, 6])]]
+
+
 @pytest.mark.parametrize(
     ("box", "options"),
     [
@@ -110,9 +116,11 @@ def test_columns_are_named_where_the_choice_is_not_evident():
 
 
 def test_crowds_are_dropped_unless_they_are_kept():
-    path = write(STRUCTS[0] | {"iscrowd": [1, 0]}, None)
-    assert read(path).box_labels == [[0], []]
-    assert read(path, keep_crowds=True).box_labels == [[1, 0], []]
+    mixed = [LISTS[0][0], LISTS[0][1] | {"iscrowd": True}]
+    assert read(write(LISTS[2], mixed)).box_labels == [[1], [1]]
+    path = write(STRUCTS[2], STRUCTS[0] | {"iscrowd": [1, 0]}, None)
+    assert read(path).box_labels == [[1], [0], []]
+    assert read(path, keep_crowds=True).box_labels == [[1], [1, 0], []]
 
 
 def test_rows_that_are_left_out_take_their_other_columns_with_them():

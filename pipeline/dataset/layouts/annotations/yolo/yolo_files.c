@@ -117,6 +117,11 @@ static bool is_absolute(const char *path)
     return *path == '/' || fl_is_url(path) || (isalpha((unsigned char)*path) && path[1] == ':');
 }
 
+static bool is_text_file(const char *path)
+{
+    return fl_name_has_extension(path, "txt") || fl_name_has_extension(path, "names");
+}
+
 /* A dataset in a zip file or on a server does not mean the files around that. */
 static bool may_follow(const fl_yolo_files *files, const char *path)
 {
@@ -153,8 +158,7 @@ static bool may_shorten(const fl_yolo_files *files, const char *path, const char
     size_t dropped = (size_t)(rest - path);
     if (is_absolute(path)) {
         const char *slash = strchr(rest, '/');
-        return (slash && slash[1]) || fl_split_named(rest) != FL_NO_SPLIT ||
-               fl_name_has_extension(rest, "txt") || fl_name_has_extension(rest, "names");
+        return (slash && slash[1]) || fl_split_named(rest) != FL_NO_SPLIT || is_text_file(rest);
     }
     /* Roboflow writes ../ before its paths, and CVAT data/. */
     return strspn(path, "./") >= dropped ||
@@ -214,12 +218,14 @@ static fl_status locate(fl_yolo_files *files, const char *key, const char *writt
     folder_list bases = {0};
     rebasing how;
     FL_TRY(list_bases(files, &bases, err));
-    FL_TRY(find_rebasing(files, &bases, written, false, &how, err));
-    if (!how.folder && !fl_folder_can_be_listed(files->folder))
+    /* A server would answer for a folder with an error, or with a page that is no list. */
+    bool is_over_http = !fl_folder_can_be_listed(fl_is_url(written) ? written : *bases.at);
+    if (is_over_http && !is_text_file(written) && !strcasestr(written, ".zip"))
         return fl_fail(err, FL_ERR_VALUE,
-                       "`%s` names %.200s, which is no file there; HTTP cannot list a folder, so "
-                       "name a text file of the images' paths",
+                       "`%s` names %.200s, but HTTP cannot list a folder; name a .txt file of the "
+                       "images' paths, or serve the dataset as a zip file",
                        key, written);
+    FL_TRY(find_rebasing(files, &bases, written, false, &how, err));
     if (!how.folder)
         return fl_fail(err, FL_ERR_VALUE,
                        "`%s` names %.200s, which is not in %.200s; source.root gives the dataset's "
