@@ -126,7 +126,8 @@ def assert_painted(row, blur=2):
     for label in range(3):
         paint = row.images[..., label] > 127
         mask = row.instance_masks[row.box_labels == label].any(0)
-        assert not (core(paint, blur) & ~mask).any()
+        closed = ~grown(~grown(mask, 1), 1)  # blurred paint hides a seam between two objects
+        assert not (core(paint, blur) & ~closed).any()
         assert not (core(mask, blur) & ~paint).any()
     for box, label, points, mask in zip(
         row.boxes, row.box_labels, row.keypoints, row.instance_masks, strict=True
