@@ -231,6 +231,18 @@ static void an_orientation_needs_an_option_unless_the_size_tells(void **state)
     assert_mask(1, (fl_rect){50, 6, 2, 4}, 8);
 }
 
+static void shares_are_of_the_upright_image(void **state)
+{
+    (void)state;
+    const fl_orientation clockwise = {.mirror_y = true, .transpose = true};
+    const fl_annotated_object quarter = {.box = {0, 0.25, 0.5, 0.75}};
+    annotation = (fl_annotation){.is_in_shares = true, .count = 1, .objects = &quarter};
+    assert_ok(attach_to((fl_size){HEIGHT, WIDTH}, clockwise, true));
+    assert_box(0, 0, (fl_box){0, 10, 30, 30});
+    assert_ok(attach_to((fl_size){WIDTH, HEIGHT}, clockwise, false));
+    assert_box(0, 0, (fl_box){10, 30, 30, 60});
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup(name, reset)
@@ -244,6 +256,7 @@ int main(void)
         TEST(a_box_that_crosses_the_horizon_reaches_the_border),
         TEST(another_size_needs_an_option),
         TEST(an_orientation_needs_an_option_unless_the_size_tells),
+        TEST(shares_are_of_the_upright_image),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     fl_plan_free(&plan);

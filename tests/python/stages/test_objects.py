@@ -1,7 +1,9 @@
 """Boxes, keypoints and instance masks follow the stages, as in torchvision and pycocotools."""
 
 import json
+import pickle
 import random
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,7 +26,7 @@ from painted_objects import (
     write_painted,
 )
 from replay import box_of
-from support import alike, drawn, explain, run, save_recipe
+from support import ROOT, alike, drawn, explain, run, save_recipe
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +104,51 @@ def test_formats_and_units_in_a_padded_batch(painted, box_format, coordinates):
         assert_near(row.keypoints * [width, height, 1], sample.keypoints)
         padding = [(0, 0), (0, padded[0] - own[0]), (0, padded[1] - own[1])]
         np.testing.assert_array_equal(row.instance_masks, np.pad(sample.instance_masks, padding))
+
+
+def test_only_fields_that_are_left_out_get_that_default(painted):
+    with feedline.Loader(row_recipe(), data=painted.path) as loader:
+        with pickle.loads(pickle.dumps(loader)) as copy:
+            assert len(next(iter(copy))) == 3
+    with feedline.Loader(row_recipe(), data=painted.path, fields=("images", "labels")) as loader:
+        assert len(next(iter(loader))) == 2
+
+
+def test_rows_of_padding_have_no_objects(painted):
+    content = row_recipe({"resize": [32, 32]}, batch={"size": 5})
+    found = rows(content, painted.path, (*OBJECT_FIELDS, "image_ids"), last_batch="pad")
+    assert [row.image_ids for row in found[11:]] == [111, -1, -1, -1]
+    shapes = [getattr(found[-1], name).shape for name in OBJECT_FIELDS[1:]]
+    assert shapes == [(0, 4), (0,), (0, 3, 3), (0, 32, 32)]
+
+
+def test_crowds_and_text_ids(tmp_path):
+    Image.new("RGB", (4, 3)).save(tmp_path / "a.png")
+    thing = {"image_id": "é-1", "category_id": 1, "bbox": [0, 0, 2, 3]}
+    crowd = {"id": 2, "iscrowd": 1, "segmentation": {"size": [3, 4], "counts": [2, 3, 7]}}
+    image = {"id": "é-1", "file_name": "a.png", "height": 3, "width": 4}
+    path = save_coco(tmp_path, [image], [thing | {"id": 1}, thing | crowd])
+    content = row_recipe(source={"keep_crowds": True})
+    (row,) = rows(content, path, ["crowds", "image_ids", "instance_masks"])
+    assert (row.image_ids, row.crowds.dtype, row.crowds.tolist()) == ("é-1", bool, [False, True])
+    assert np.argwhere(row.instance_masks).tolist() == [[1, 0, 1], [1, 1, 1], [1, 2, 0]]
+
+    (tmp_path / "a.txt").write_text("many")
+    content["source"]["fields"] = {"crowds": {"from": ".txt", "type": "text"}}
+    assert rows(content, path, ["crowds"])[0].crowds == "many"
+
+
+def test_the_first_example_of_the_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("val2017", "annotations"):
+        (tmp_path / "coco" / folder).mkdir(parents=True)
+    written = write_painted(tmp_path / "coco/val2017", count=8)
+    written.path.rename("coco/annotations/instances_val2017.json")
+    guide, names = (ROOT / "docs/guide/detection.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], names)
+    assert names["images"].shape == (8, 3, 640, 640)
+    assert [len(each) for each in names["boxes"]] == [len(each) for each in names["box_labels"]]
+    assert 0 < np.vstack(names["boxes"]).max() <= 640
 
 
 def test_explain_lists_the_objects_as_they_are_delivered(painted):
