@@ -107,9 +107,11 @@ def test_formats_and_units_in_a_padded_batch(painted, box_format, coordinates):
 
 
 def test_only_fields_that_are_left_out_get_that_default(painted):
-    with feedline.Loader(row_recipe(), data=painted.path) as loader:
-        with pickle.loads(pickle.dumps(loader)) as copy:
-            assert len(next(iter(copy))) == 3
+    with (
+        feedline.Loader(row_recipe(), data=painted.path) as loader,
+        pickle.loads(pickle.dumps(loader)) as copy,
+    ):
+        assert len(next(iter(copy))) == 3
     with feedline.Loader(row_recipe(), data=painted.path, fields=("images", "labels")) as loader:
         assert len(next(iter(loader))) == 2
 
@@ -133,9 +135,8 @@ def test_crowds_and_text_ids(tmp_path):
     assert (row.image_ids, row.crowds.dtype, row.crowds.tolist()) == ("é-1", bool, [False, True])
     assert np.argwhere(row.instance_masks).tolist() == [[1, 0, 1], [1, 1, 1], [1, 2, 0]]
 
-    (tmp_path / "a.txt").write_text("many")
-    content["source"]["fields"] = {"crowds": {"from": ".txt", "type": "text"}}
-    assert rows(content, path, ["crowds"])[0].crowds == "many"
+    content["source"]["fields"] = {"crowds": {"from": "file_name", "type": "text"}}
+    assert rows(content, path, ["crowds"])[0].crowds == "a.png"
 
 
 def test_the_first_example_of_the_guide(tmp_path, monkeypatch):
