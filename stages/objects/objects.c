@@ -144,8 +144,11 @@ fl_status fl_objects_follow(fl_objects *objects, const fl_op *op, fl_error *err)
 {
     assert(fl_size_equal(op->in, objects->size));
     fl_transform map;
+    /* Stages that never have a map were refused at the start. What is left is a chance draw, such
+     * as a perspective that flattens a tiny image, and that must not end a run. */
     if (!fl_op_class_of(op)->map_points(op, &map))
-        return fl_fail(err, FL_ERR_VALUE, "boxes cannot follow this %s", fl_op_class_of(op)->name);
+        return fl_fail(err, FL_ERR_BAD_SAMPLE, "boxes cannot follow this %s of an image of %s",
+                       fl_op_class_of(op)->name, fl_size_describe(op->in).text);
     if (is_identity(&map) && fl_size_equal(op->in, op->out))
         return FL_OK;
     return fl_objects_move(objects, map, op->out, err);

@@ -194,6 +194,16 @@ static void a_box_that_crosses_the_horizon_reaches_the_border(void **state)
     assert_point(0, (fl_keypoint){0});
 }
 
+static void a_warp_that_flattens_the_image_makes_a_bad_sample(void **state)
+{
+    (void)state;
+    attach();
+    fl_warp warp = {
+        .in = plan.source, .out = plan.source, .projection = {{{1, 1, 0}, {1, 1, 0}, {0, 0, 1}}}};
+    fl_op op = {.kind = FL_OP_WARP, .out = warp.out, .warp = warp};
+    assert_fails(fl_plan_add(&plan, op, &err), FL_ERR_BAD_SAMPLE, "boxes cannot follow this warp");
+}
+
 static void another_size_needs_an_option(void **state)
 {
     (void)state;
@@ -254,6 +264,7 @@ int main(void)
         TEST(a_box_may_bound_the_visible_part_of_its_polygon),
         TEST(a_warped_box_bounds_its_corners_or_its_polygon),
         TEST(a_box_that_crosses_the_horizon_reaches_the_border),
+        TEST(a_warp_that_flattens_the_image_makes_a_bad_sample),
         TEST(another_size_needs_an_option),
         TEST(an_orientation_needs_an_option_unless_the_size_tells),
         TEST(shares_are_of_the_upright_image),
