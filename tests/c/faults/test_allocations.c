@@ -98,6 +98,30 @@ static void listing_a_dataset(void **state)
     sweep_both_ways(fingerprint_dataset, &(fl_source_opts){"keys.tar", .index_cache = "grid.npy"});
 }
 
+static void listing_boxes(void **state)
+{
+    (void)state;
+    make_files("images/a.jpg", "images/b.jpg");
+    write_file("data.yaml", "path: gone\ntrain: ../images\nval: data/val.txt\nnames: [a, b]");
+    write_file("val.txt", "data/images/a.jpg\n");
+    write_file("labels/a.txt", "1 .5 .5 .2 .2\n");
+    write_file("labels/b.txt", "7 .5 .5 .2 .2\n");
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "data.yaml"));
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "data.yaml", .subset = "val"));
+
+    const char *xml = "<annotation><object><name>ant</name><bndbox><xmin>1</xmin><ymin>1</ymin>"
+                      "<xmax>2</xmax><ymax>2</ymax></bndbox></object></annotation>";
+    write_file("Annotations/a.xml", xml);
+    write_file("Annotations/b.xml", xml);
+    write_file("ImageSets/Main/val.txt", "a\n");
+    sweep_both_ways(fingerprint_dataset,
+                    SOURCE(.path = ".", .format = FL_SOURCE_VOC, .subset = "val"));
+
+    write_file("rows.jsonl", "{\"image\": \"images/a.jpg\", "
+                             "\"objects\": [{\"bbox\": [1, 2, 3, 4], \"label\": \"ant\"}]}");
+    sweep_both_ways(fingerprint_dataset, SOURCE(.path = "rows.jsonl", .box_format = FL_BOXES_XYWH));
+}
+
 static fl_status fingerprint_source(const void *path, uint64_t *result, fl_error *err)
 {
     fl_recipe *recipe;
@@ -287,6 +311,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         source_test(loading_a_recipe),
         source_test(listing_a_dataset),
+        source_test(listing_boxes),
         source_test(uniting_and_filtering_parts),
         source_test(making_batches),
         source_test(serving_leases_and_copies),

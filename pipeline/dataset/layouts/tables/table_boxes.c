@@ -110,41 +110,49 @@ static const char *const class_names[] = {"category", "categories", "category_id
                                           "class_id", "class_ids",  "class_labels", NULL};
 static const char *const crowd_names[] = {"iscrowd", "is_crowd", NULL};
 
-/* By the first of its rows that is not empty. */
-static bool holds_list(const fl_table *table, fl_object_list list)
+/* Two show that the choice is not evident. */
+typedef struct {
+    int count;
+    fl_object_list at[2];
+} found_lists;
+
+/* Adds it if the first of its rows that is not empty has such a list. */
+static fl_status try_list(const fl_table *table, fl_object_list list, found_lists *found,
+                          fl_error *err)
 {
-    fl_buffer items = {0}, scratch = {0};
     fl_bytes cell = {0};
     int64_t row = 0;
     for (; row < table->rows && cell.size <= strlen("[]"); row++)
         cell = fl_table_text(fl_table_column_at(table, list.column), row);
-    bool holds = (starts_with(cell, '[') || (list.key && starts_with(cell, '{'))) &&
-                 (!list.key || cell.size > strlen("[]")) &&
-                 read_list(table, list, row - 1, &items, &scratch, &(fl_error){0}) == FL_OK;
+    bool may_be_list =
+        list.key ? cell.size > strlen("[]") && strchr("[{", *cell.data) : starts_with(cell, '[');
+    if (!may_be_list || found->count == FL_COUNT(found->at))
+        return FL_OK;
+    fl_buffer items = {0}, scratch = {0};
+    fl_status status = read_list(table, list, row - 1, &items, &scratch, err);
     fl_buffer_free(&items);
     fl_buffer_free(&scratch);
-    return holds;
+    if (status == FL_OK)
+        found->at[found->count++] = list;
+    return status == FL_ERR_BAD_SAMPLE ? FL_OK : status;
 }
 
-/* Gives the first two lists that have one of the names. Unless `beside` is NULL, they lie beside
- * that list: in the same struct, or as columns like it. */
-static int find_lists(const fl_table *table, const char *const *names, const fl_object_list *beside,
-                      fl_object_list found[2])
+/* Adds the lists that have one of the names. Unless `beside` is NULL, they lie beside that list: in
+ * the same struct, or as columns like it. */
+static fl_status find_lists(const fl_table *table, const char *const *names,
+                            const fl_object_list *beside, found_lists *found, fl_error *err)
 {
-    int count = 0;
     for (int i = 0; i < fl_table_column_count(table); i++) {
         const fl_table_column *column = fl_table_column_at(table, i);
-        if (count < 2 && !(beside && beside->key) && fl_table_is_named(column, names) &&
-            holds_list(table, (fl_object_list){i}))
-            found[count++] = (fl_object_list){i};
+        if (!(beside && beside->key) && fl_table_is_named(column, names))
+            FL_TRY(try_list(table, (fl_object_list){i}, found, err));
         bool may_have_keys = column->type == FL_CELLS_JSON || column->type == FL_CELLS_TEXT;
         if (!may_have_keys || (beside && !(beside->key && beside->column == i)))
             continue;
-        for (const char *const *key = names; *key && count < 2; key++)
-            if (holds_list(table, (fl_object_list){i, *key}))
-                found[count++] = (fl_object_list){i, *key};
+        for (const char *const *key = names; *key; key++)
+            FL_TRY(try_list(table, (fl_object_list){i, *key}, found, err));
     }
-    return count;
+    return FL_OK;
 }
 
 typedef struct {
@@ -163,18 +171,17 @@ static list_name name_of(const fl_table *table, fl_object_list list)
 static fl_status choose_list(const fl_table *table, const char *what, const char *const *names,
                              const fl_object_list *beside, fl_object_list *list, fl_error *err)
 {
-    fl_object_list found[2];
-    int count = find_lists(table, names, beside, found);
-    if (count == 1) {
-        *list = *found;
+    found_lists found = {0};
+    FL_TRY(find_lists(table, names, beside, &found, err));
+    *list = *found.at;
+    if (found.count == 1)
         return FL_OK;
-    }
-    if (count == 0)
+    if (found.count == 0)
         fl_error_set(err, FL_ERR_VALUE, "no column evidently holds a list of %s for each image",
                      what);
     else
         fl_error_set(err, FL_ERR_VALUE, "the %s could be in '%s' or in '%s'", what,
-                     name_of(table, found[0]).text, name_of(table, found[1]).text);
+                     name_of(table, found.at[0]).text, name_of(table, found.at[1]).text);
     return fl_error_append(err, "; name the boxes and then their classes in source.box_columns, "
                                 "such as [objects.bbox, objects.category]");
 }
@@ -201,20 +208,22 @@ fl_status fl_table_find_boxes(const fl_table *table, fl_box_columns *columns, fl
                                          &columns->classes, err));
     /* In JSON Lines, only the rows that have crowds may have the key. */
     const fl_object_list *boxes = &columns->boxes;
-    fl_object_list crowds[2] = {{boxes->key ? boxes->column : -1, *crowd_names}};
-    find_lists(table, crowd_names, boxes, crowds);
-    columns->crowds = *crowds;
+    found_lists crowds = {.at = {{boxes->key ? boxes->column : -1, *crowd_names}}};
+    FL_TRY(find_lists(table, crowd_names, boxes, &crowds, err));
+    columns->crowds = *crowds.at;
     columns->crowds.is_optional = true;
     return FL_OK;
 }
 
-void fl_table_mention_boxes(const fl_table *table)
+fl_status fl_table_mention_boxes(const fl_table *table, fl_error *err)
 {
-    fl_object_list found[2];
-    if (find_lists(table, box_names, NULL, found) > 0)
+    found_lists found = {0};
+    FL_TRY(find_lists(table, box_names, NULL, &found, err));
+    if (found.count > 0)
         fl_log_line(table->log,
                     "%s: to read '%s' as boxes, set source.box_format to xywh, xyxy or cxcywh",
-                    table->builder->opts->path, name_of(table, *found).text);
+                    table->builder->opts->path, name_of(table, *found.at).text);
+    return FL_OK;
 }
 
 /* Reading rows */

@@ -19,7 +19,7 @@ typedef struct {
 fl_status fl_table_find_boxes(const fl_table *table, fl_box_columns *columns, fl_error *err);
 
 /* For a table that is read without boxes: tells the log if it evidently has some. */
-void fl_table_mention_boxes(const fl_table *table);
+fl_status fl_table_mention_boxes(const fl_table *table, fl_error *err);
 
 /* Gives the builder, which has a sample for each row, their annotations, while the columns still
  * have their cells. `is_kept` says for each row whether it got one. */

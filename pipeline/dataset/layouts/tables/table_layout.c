@@ -322,10 +322,8 @@ static void log_roles(const table_layout *layout)
 static fl_status find_boxes(table_layout *layout, fl_error *err)
 {
     fl_table *table = &layout->table;
-    if (table->builder->opts->box_format == FL_BOXES_NONE) {
-        fl_table_mention_boxes(table);
-        return FL_OK;
-    }
+    if (table->builder->opts->box_format == FL_BOXES_NONE)
+        return fl_table_mention_boxes(table, err);
     FL_TRY(fl_table_find_boxes(table, &layout->boxes, err));
     layout->is_kept = fl_arena_alloc(&table->builder->arena, table->rows * sizeof(bool));
     return layout->is_kept ? FL_OK : fl_fail_memory(err);
