@@ -313,7 +313,8 @@ static fl_status open_anew(fl_zip_storage *zips, place at, fl_opened_member **op
         return fl_fail_memory(err);
     *member = (fl_opened_member){.entry = at.entry, .info = info_of(at), .references = 1};
     if (read_whole(zips, at, &member->bytes, err) != FL_OK) {
-        release(member);
+        fl_buffer_free(&member->bytes);
+        free(member);
         return err->status;
     }
     member->references++;

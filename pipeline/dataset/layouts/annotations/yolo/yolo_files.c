@@ -87,9 +87,10 @@ static fl_status mirror(const char *path, size_t length, const char *suffix, fl_
     char *copy = fl_text_format(arena, "%.*s%s", (int)length, path, suffix);
     if (!(*mirrored = copy))
         return fl_fail_memory(err);
+    static const char labels[] = "labels"; /* as long as the part that it replaces */
     const char *part = find_images_part(copy);
     if (part)
-        memcpy(copy + (part - copy), "labels/", strlen("labels/"));
+        memcpy(copy + (part - copy), labels, sizeof labels - 1);
     return FL_OK;
 }
 
