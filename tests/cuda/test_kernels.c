@@ -76,8 +76,9 @@ static void make_compose(example *e)
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
     fl_crop_run(&src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &e->expected);
-    fl_cuda_layer layers[3];
-    for (size_t i = 0; i < FL_COUNT(layers); i++) {
+    enum { LAYERS = 3 };
+    fl_cuda_layer *layers = guarded(LAYERS * sizeof *layers);
+    for (int i = 0; i < LAYERS; i++) {
         fl_rect own = random_window(random_size());
         fl_layer layer = {window.top - own.top + random_int(-9, 9),
                           window.left - own.left + random_int(-9, 9), own,
@@ -97,7 +98,7 @@ static void make_compose(example *e)
         }
         fl_layer_draw(&layer, &pixels, &e->expected);
     }
-    e->kernel = fl_cuda_task_compose(&e->task, upload(layers, sizeof layers), FL_COUNT(layers));
+    e->kernel = fl_cuda_task_compose(&e->task, upload(layers, LAYERS * sizeof *layers), LAYERS);
 }
 
 static void make_flip(example *e)
