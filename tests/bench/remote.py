@@ -1,11 +1,13 @@
 """Measures training from S3, with MinIO behind a proxy that adds 50 ms to every request.
 
     PYTHONPATH=build/python python tests/bench/remote.py FOLDER [--only rates|window|faults]
+        [--source NAME]...
 
 FOLDER is a class tree of JPEG photographs, which are repeated up to --images.
 
     rates   the first epoch of imagenet-train with a cold cache, from each layout, against a local
-            copy; and WebDataset and LitData, if they are installed, with the same augmentation
+            copy; and WebDataset and LitData, if they are installed, with the same augmentation.
+            --source chooses among these, and only their data is written
     window  the bytes that four daemons fetch in an epoch, with a cache of a tenth of the data
     faults  an epoch with 5% of the requests failing, an outage and a killed daemon
 
@@ -70,6 +72,7 @@ class Bench:
         for name, value in servers.isolated_environment(folder).items():
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
         os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1", "LITDATA_CHECK_UPDATES": "0"}
+        self.data.mkdir()
         self.write_data()
         self.minio = stack.enter_context(contextlib.closing(servers.Minio(folder)))
         self.minio.upload(self.data, "data")
@@ -91,24 +94,44 @@ class Bench:
         self.samples = [(files[i % len(files)] + b"%d" % i, 10 * i // count) for i in range(count)]
         self.size = sum(len(image) for image, _ in self.samples)
         self.shard_count = max(count // SHARD_SIZE, self.arguments.threads)
-        write_shards(self.data / "shards", self.samples, self.shard_count)
-        if self.arguments.only not in (None, "rates"):
+        only, sources = self.arguments.only, self.arguments.sources
+        if only != "rates" or {"shards", "WebDataset"} & set(sources):
+            write_shards(self.data / "shards", self.samples, self.shard_count)
+        if only not in (None, "rates"):
             return
-        write_parquet(self.data / "parquet", self.samples, self.shard_count)
-        with zipfile.ZipFile(self.data / "tree.zip", "w") as archive:
-            for index, (image, label) in enumerate(self.samples):
-                (self.data / f"tree/{label}").mkdir(parents=True, exist_ok=True)
-                (self.data / f"tree/{label}/{index}.jpg").write_bytes(image)
-                archive.writestr(f"{label}/{index}.jpg", image)
-        with contextlib.suppress(ModuleNotFoundError):
-            from litdata.streaming import Cache
+        if "Parquet" in sources:
+            write_parquet(self.data / "parquet", self.samples, self.shard_count)
+        if "zip" in sources:
+            self.write_zip()
+        if "objects" in sources:
+            self.write_tree()
+        if "LitData" in sources:
+            with contextlib.suppress(ModuleNotFoundError):
+                self.write_litdata()
 
-            (self.data / "litdata").mkdir()
-            chunks = Cache(str(self.data / "litdata"), chunk_size=SHARD_SIZE)
-            for index, sample in enumerate(self.samples):
-                chunks[index] = sample
-            chunks.done()
-            chunks.merge()
+    def tree_files(self):
+        return ((f"{label}/{i}.jpg", image) for i, (image, label) in enumerate(self.samples))
+
+    def write_zip(self):
+        with zipfile.ZipFile(self.data / "tree.zip", "w") as archive:
+            for name, image in self.tree_files():
+                archive.writestr(name, image)
+
+    def write_tree(self):
+        for name, image in self.tree_files():
+            path = self.data / "tree" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(image)
+
+    def write_litdata(self):
+        from litdata.streaming import Cache
+
+        (self.data / "litdata").mkdir()
+        chunks = Cache(str(self.data / "litdata"), chunk_size=SHARD_SIZE)
+        for index, sample in enumerate(self.samples):
+            chunks[index] = sample
+        chunks.done()
+        chunks.merge()
 
     def listing(self, path):
         """Saves a listing without filling any cache, so that a run from it starts cold."""
@@ -207,10 +230,16 @@ def open_litdata(bench, is_remote):
     )
 
 
+PEERS = {"WebDataset": open_webdataset, "LitData": open_litdata}
+
+
 def measure_rates(bench):
     titles = ("images/s", "of local", "cpu rate", "of local", "requests", "fetched")
     print(" " * 32 + "".join(f"{title:>9}" for title in titles))
+    sources = bench.arguments.sources
     for name, path in LAYOUTS.items():
+        if name not in sources:
+            continue
         remote, local = f"s3://data/{path}", f"{bench.data}/{path}"
         rates = bench.time_loader(f"{name}, local, listed", bench.listing(local))
         bench.time_loader(f"{name}, S3, listed", bench.listing(remote), rates)
@@ -224,7 +253,9 @@ def measure_rates(bench):
         "Statement": [{**statement, "Resource": "arn:aws:s3:::data/*"}],
     }
     bench.minio.s3.put_bucket_policy(Bucket="data", Policy=json.dumps(policy))
-    for name, open_peer in ("WebDataset", open_webdataset), ("LitData", open_litdata):
+    for name, open_peer in PEERS.items():
+        if name not in sources:
+            continue
         try:
             rates = bench.time_epoch(f"{name}, local", open_peer(bench, False))
             bench.time_epoch(f"{name}, S3", open_peer(bench, True), rates)
@@ -292,7 +323,12 @@ def main():
     parser.add_argument("--threads", type=int, default=2, help="workers of each loader (2)")
     parser.add_argument("--outage", type=int, default=30, help="in seconds (30)")
     parser.add_argument("--only", choices=parts)
+    sources = [*LAYOUTS, *PEERS]
+    parser.add_argument(
+        "--source", dest="sources", action="append", choices=sources, help="for rates (all)"
+    )
     arguments = parser.parse_args()
+    arguments.sources = arguments.sources or sources
     if not servers.MINIO:
         parser.error("MinIO is not installed; scripts/test installs it if micromamba is on PATH")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
