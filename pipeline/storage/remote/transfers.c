@@ -11,7 +11,7 @@
 #include "pipeline/support/thread.h"
 
 #define MERGING_TIME (2 * FL_MILLISECOND)
-#define POLL_INTERVAL (2 * FL_MILLISECOND)   /* while BUSY_REQUESTS or more run */
+#define LONGEST_REST (8 * FL_MILLISECOND)
 #define CHECK_INTERVAL (25 * FL_MILLISECOND) /* for stragglers, stalls and cancellations */
 #define FIRST_PAUSE (40 * FL_MILLISECOND)
 #define LONGEST_PAUSE (3 * FL_SECOND)
@@ -32,6 +32,7 @@ enum {
     MAX_HEDGE_CREDIT = 16 * ANSWERS_PER_HEDGE,
     EVENTS = 128,
     BUSY_REQUESTS = 32,
+    RESTS_PER_WAIT = 8,
 };
 
 typedef TAILQ_HEAD(, fl_request) request_list;
@@ -55,8 +56,8 @@ struct fl_transfers {
     request_list requests; /* waiting and running, the oldest first */
     fl_attempt *idle;
     int running, hedge_credit;
-    bool has_backlog, has_had_answer;
-    int64_t curl_due_at, check_at, log_at, touched_at, credited_at, polled_at;
+    bool has_backlog, has_had_answer, has_had_events;
+    int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
     int64_t usual_wait; /* for an answer's first byte: a moving average */
     unsigned random_state;
 };
@@ -333,17 +334,28 @@ static int on_timer(CURLM *multi, long milliseconds, void *context)
     return 0;
 }
 
+/* Waking for every packet would cost more than the packets do. So while many requests run, the
+ * thread rests for a small part of their latency whenever it has emptied the sockets. That takes
+ * several rounds, since libcurl may read only one buffer or TLS record at a time. */
+static int await_events(fl_transfers *t, int64_t until, struct epoll_event events[EVENTS])
+{
+    if (t->running >= BUSY_REQUESTS) {
+        int count = t->has_had_events ? epoll_wait(t->poller, events, EVENTS, 0) : 0;
+        if (count > 0)
+            return count;
+        int64_t rest = FL_MIN(t->usual_wait / RESTS_PER_WAIT, LONGEST_REST);
+        fl_sleep(FL_MAX(FL_MIN(rest, until - fl_now()), 0));
+    }
+    int64_t wait = FL_MIN(FL_MAX(until - fl_now(), 0), 3600 * FL_SECOND);
+    return epoll_wait(t->poller, events, EVENTS,
+                      (int)((wait + FL_MILLISECOND - 1) / FL_MILLISECOND));
+}
+
 static void serve_sockets(fl_transfers *t, int64_t until)
 {
-    /* Waking for every packet would cost more than the packets do. */
-    int64_t rest = FL_MIN(t->polled_at + POLL_INTERVAL, until) - fl_now();
-    if (t->running >= BUSY_REQUESTS && rest > 0)
-        fl_sleep(rest);
     struct epoll_event events[EVENTS];
-    int64_t wait = FL_MIN(FL_MAX(until - fl_now(), 0), 3600 * FL_SECOND);
-    int running, count = epoll_wait(t->poller, events, EVENTS,
-                                    (int)((wait + FL_MILLISECOND - 1) / FL_MILLISECOND));
-    t->polled_at = count < EVENTS ? fl_now() : 0;
+    int running, count = await_events(t, until, events);
+    t->has_had_events = count > 0;
     for (const struct epoll_event *e = events; e < events + count; e++) {
         int happened = (e->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
                        (e->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
