@@ -11,6 +11,10 @@
 #include <unistd.h>
 
 #include <xxhash.h>
+/* Where the library has it, this header switches to its AVX2 code, which gives the same hashes. */
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 #include "pipeline/storage/files.h"
 #include "pipeline/storage/local.h"
@@ -34,12 +38,20 @@ typedef struct {
 } file_header;
 
 typedef struct {
-    uint64_t tag; /* of the object and the offset */
-    uint64_t checksum;
-    uint64_t end; /* `head` just after the block; 0 in an empty slot */
+    uint64_t tag;         /* of the object and the offset */
+    fl_cache_entry entry; /* its `end` is `head` just after the block, or 0 in an empty slot */
 } slot;
 
 enum { SLOTS = BUCKET_BYTES / sizeof(slot), BUCKETS_PER_PAGE = PAGE / BUCKET_BYTES };
+
+/* A copy of one page of the index. */
+typedef struct {
+    int64_t offset; /* 0 until it has been read */
+    union {
+        slot slots[SLOTS];
+        uint8_t bytes[BUCKET_BYTES];
+    } buckets[BUCKETS_PER_PAGE];
+} index_page;
 
 struct fl_disk_cache {
     int file;
@@ -184,19 +196,25 @@ static int64_t find_bucket(const fl_disk_cache *cache, fl_block_key key)
                             (hash + block) % BUCKETS_PER_PAGE * BUCKET_BYTES);
 }
 
-/* Reads the block's slot, or else its bucket's oldest, and returns where that lies. */
-static int64_t find_slot(const fl_disk_cache *cache, fl_block_key key, slot *found)
+static bool is_on_page(const index_page *page, int64_t bucket)
 {
-    slot slots[SLOTS] = {{0}}; /* what lies beyond the file's end is empty */
+    return page->offset == bucket - bucket % PAGE;
+}
+
+/* Gives the block's slot, or else its bucket's oldest. It reads their page unless it has that. */
+static slot *find_slot(const fl_disk_cache *cache, fl_block_key key, index_page *page)
+{
+    int64_t bucket = find_bucket(cache, key);
+    if (!is_on_page(page, bucket)) {
+        *page = (index_page){bucket - bucket % PAGE}; /* what lies beyond the file's end is empty */
+        read_exactly(cache->file, page->offset, page->buckets, PAGE);
+    }
     uint64_t tag = tag_of(key);
-    int64_t offset = find_bucket(cache, key);
-    read_exactly(cache->file, offset, slots, sizeof slots);
-    int best = 0;
-    for (int i = 1; i < SLOTS && slots[best].tag != tag; i++)
-        if (slots[i].tag == tag || slots[i].end < slots[best].end)
-            best = i;
-    *found = slots[best];
-    return offset + best * (int64_t)sizeof(slot);
+    slot *slots = page->buckets[bucket % PAGE / BUCKET_BYTES].slots, *best = slots;
+    for (slot *other = slots + 1; other < slots + SLOTS && best->tag != tag; other++)
+        if (other->tag == tag || other->entry.end < best->entry.end)
+            best = other;
+    return best;
 }
 
 static uint64_t read_head(fl_disk_cache *cache)
@@ -212,22 +230,45 @@ static int64_t offset_in_file(const fl_disk_cache *cache, uint64_t place)
     return cache->ring_offset + (int64_t)(place % cache->ring_size);
 }
 
-bool fl_disk_cache_may_have(fl_disk_cache *cache, fl_block_key key)
+static bool may_be_overwritten(const fl_disk_cache *cache, fl_cache_entry entry)
 {
-    slot found;
-    find_slot(cache, key, &found);
-    return found.tag == tag_of(key) &&
-           read_head(cache) - found.end <= cache->ring_size - FL_CACHE_BLOCK;
+    return cache->last_head + FL_CACHE_BLOCK > entry.end + cache->ring_size;
 }
 
-bool fl_disk_cache_get(fl_disk_cache *cache, fl_block_key key, uint8_t *out, size_t size)
+fl_block_set fl_disk_cache_find(fl_disk_cache *cache, fl_block_key first, fl_block_set wanted,
+                                fl_cache_entry *entries)
+{
+    index_page page;
+    page.offset = 0;
+    fl_block_set found = 0;
+    for (; wanted; wanted &= wanted - 1) {
+        int i = __builtin_ctzll(wanted);
+        fl_block_key key = first;
+        key.offset += (int64_t)i * FL_CACHE_BLOCK;
+        const slot *s = find_slot(cache, key, &page);
+        if (s->tag == tag_of(key) && !may_be_overwritten(cache, s->entry)) {
+            entries[i] = s->entry;
+            found |= (fl_block_set)1 << i;
+        }
+    }
+    return found;
+}
+
+bool fl_disk_cache_may_have(fl_disk_cache *cache, fl_block_key key)
+{
+    fl_cache_entry entry;
+    if (!fl_disk_cache_find(cache, key, 1, &entry))
+        return false;
+    read_head(cache);
+    return !may_be_overwritten(cache, entry);
+}
+
+bool fl_disk_cache_read(const fl_disk_cache *cache, fl_block_key key, fl_cache_entry entry,
+                        uint8_t *out, size_t size)
 {
     assert(size > 0 && size <= FL_CACHE_BLOCK);
-    slot found;
-    find_slot(cache, key, &found);
-    return found.tag == tag_of(key) &&
-           read_exactly(cache->file, offset_in_file(cache, found.end - size), out, size) &&
-           checksum_of(key, out, size) == found.checksum;
+    return read_exactly(cache->file, offset_in_file(cache, entry.end - size), out, size) &&
+           checksum_of(key, out, size) == entry.checksum;
 }
 
 /* Storing */
@@ -241,12 +282,16 @@ static fl_status append(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks,
     FL_TRY(write_at(cache->file, offset_in_file(cache, start), blocks.data, blocks.size, err));
     FL_TRY(write_at(cache->file, offsetof(file_header, head), &head, sizeof head, err));
     cache->last_head = head;
-    for (size_t done = 0; done < blocks.size; key.offset += FL_CACHE_BLOCK) {
+    index_page page;
+    page.offset = 0;
+    for (size_t done = 0; done < blocks.size;) {
         size_t size = FL_MIN(blocks.size - done, FL_CACHE_BLOCK);
-        slot old,
-            new = {tag_of(key), checksum_of(key, blocks.data + done, size), start + done + size};
-        FL_TRY(write_at(cache->file, find_slot(cache, key, &old), &new, sizeof new, err));
+        *find_slot(cache, key, &page) =
+            (slot){tag_of(key), {checksum_of(key, blocks.data + done, size), start + done + size}};
         done += size;
+        key.offset += FL_CACHE_BLOCK;
+        if (done == blocks.size || !is_on_page(&page, find_bucket(cache, key)))
+            FL_TRY(write_at(cache->file, page.offset, page.buckets, PAGE, err));
     }
     return FL_OK;
 }

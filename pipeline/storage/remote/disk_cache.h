@@ -38,12 +38,27 @@ int64_t fl_disk_cache_size(const fl_disk_cache *cache);
 /* Whether more has been stored since it was opened, by any daemon, than it holds. */
 bool fl_disk_cache_has_overflowed(const fl_disk_cache *cache);
 
-/* Whether some version of the block seems to be there, without reading it. */
+/* Where a block was when the index was read. */
+typedef struct {
+    uint64_t checksum, end;
+} fl_cache_entry;
+
+/* Bit `i` stands for the block that lies `i` blocks after some first one. */
+typedef uint64_t fl_block_set;
+enum { FL_BLOCKS_PER_SET = 64 };
+
+/* Gives those of the wanted blocks of which some version seems to be there, without reading them,
+ * and fills in their entries. `first` names the set's first block. */
+fl_block_set fl_disk_cache_find(fl_disk_cache *cache, fl_block_key first, fl_block_set wanted,
+                                fl_cache_entry *entries);
+
+/* The same for one block. It also sees at once what other daemons have overwritten. */
 bool fl_disk_cache_may_have(fl_disk_cache *cache, fl_block_key key);
 
 /* `size` is that of the block, which is less than FL_CACHE_BLOCK only at an object's end. After a
  * miss, `out` may hold anything. */
-bool fl_disk_cache_get(fl_disk_cache *cache, fl_block_key key, uint8_t *out, size_t size);
+bool fl_disk_cache_read(const fl_disk_cache *cache, fl_block_key key, fl_cache_entry entry,
+                        uint8_t *out, size_t size);
 
 /* Stores consecutive blocks, of which `key` names the first. */
 fl_status fl_disk_cache_put(fl_disk_cache *cache, fl_block_key key, fl_bytes blocks, fl_error *err);

@@ -311,13 +311,16 @@ static fetch *find_fetch(const reading *r, int64_t offset)
     return f;
 }
 
-/* With the lock held. Widens a neighboring fetch that has not started, or else starts one. */
-static fl_status fetch_block(const reading *r, int64_t offset, fetch **result)
+/* With the lock held. Joins the block's fetch, or else widens a neighboring one that has not
+ * started, or else starts one. */
+static fl_status hold_block(const reading *r, int64_t offset)
 {
+    fetch *f = find_fetch(r, offset);
+    if (f)
+        return take_hold(r, f);
     const fl_known_object *state = &r->object->state;
     int64_t start = state->ignores_ranges ? 0 : offset;
     int64_t end = state->ignores_ranges ? state->size : FL_MIN(offset + BLOCK, state->size);
-    fetch *f;
     LIST_FOREACH (f, &r->objects->chains[state->key / 2 % CHAINS], link) {
         fl_request *other = &f->request;
         if (f->key == state->key && f->version == state->version && !other->is_taken &&
@@ -330,7 +333,13 @@ static fl_status fetch_block(const reading *r, int64_t offset, fetch **result)
     if (!f)
         f = start_fetch(r->object,
                         &(fl_request){.start = start, .end = end, .is_awaited = !r->deferral});
-    return take_hold(r, *result = f);
+    return take_hold(r, f);
+}
+
+static fl_status defer(const reading *r)
+{
+    r->deferral->is_deferred = true;
+    return fl_fail(r->err, FL_ERR_IO, "the answer has yet to come");
 }
 
 /* With the lock held, which it drops while it blocks. Gives the outcome of a fetch that is held. */
@@ -338,10 +347,8 @@ static fl_status await(const reading *r, const fetch *f)
 {
     if (f->has_ended && f->request.error.status == FL_OK)
         return FL_OK;
-    if (!f->has_ended && r->deferral) {
-        r->deferral->is_deferred = true;
-        return fl_fail(r->err, FL_ERR_IO, "the answer has yet to come");
-    }
+    if (!f->has_ended && r->deferral)
+        return defer(r);
     /* A layout that tries one thing after another must neither wait for each in turn, nor go on as
      * if what it could not see were absent. */
     fl_error *outage = fl_current_deferral ? &(fl_error){FL_OK} : &r->objects->outage;
@@ -442,17 +449,16 @@ static void copy_overlap(fl_bytes source, int64_t source_offset, int64_t start, 
     memcpy(out + (from - start), source.data + (from - source_offset), to - from);
 }
 
-static bool read_cached(const reading *r, int64_t offset, int64_t start, int64_t end, uint8_t *out)
+static bool read_cached(const reading *r, int64_t offset, fl_cache_entry entry, int64_t start,
+                        int64_t end, uint8_t *out)
 {
     const fl_known_object *state = &r->object->state;
     fl_block_key key = {state->key, state->version, offset};
     int64_t size = FL_MIN(BLOCK, state->size - offset);
-    if (!r->objects->cache)
-        return false;
     if (offset >= start && offset + size <= end)
-        return fl_disk_cache_get(r->objects->cache, key, out + (offset - start), size);
+        return fl_disk_cache_read(r->objects->cache, key, entry, out + (offset - start), size);
     uint8_t block[BLOCK];
-    if (!fl_disk_cache_get(r->objects->cache, key, block, size))
+    if (!fl_disk_cache_read(r->objects->cache, key, entry, block, size))
         return false;
     copy_overlap((fl_bytes){block, size}, offset, start, end, out);
     return true;
@@ -463,30 +469,65 @@ static fl_status fetch_blocks(const reading *r, int64_t start, int64_t end)
 {
     fl_status status = FL_OK;
     pthread_mutex_lock(&r->objects->lock);
-    for (int64_t offset = start; offset < end && status == FL_OK; offset += BLOCK) {
-        fetch *f = find_fetch(r, offset);
-        status = f ? take_hold(r, f) : fetch_block(r, offset, &f);
+    for (int64_t offset = start; offset < end && status == FL_OK; offset += BLOCK)
+        status = hold_block(r, offset);
+    pthread_mutex_unlock(&r->objects->lock);
+    return status;
+}
+
+/* Holds the fetches that there are for the blocks from `first` up to `end`, and gives the rest. */
+static fl_status join_fetches(const reading *r, int64_t first, int64_t end, fl_block_set *rest)
+{
+    fl_status status = FL_OK;
+    *rest = 0;
+    pthread_mutex_lock(&r->objects->lock);
+    for (int64_t i = 0; first + i * BLOCK < end && status == FL_OK; i++) {
+        fetch *f = find_fetch(r, first + i * BLOCK);
+        if (f)
+            status = take_hold(r, f);
+        else
+            *rest |= (fl_block_set)1 << i;
     }
     pthread_mutex_unlock(&r->objects->lock);
     return status;
 }
 
-/* Copies the blocks that the cache has, and holds a fetch for each of the others. Those are started
- * a run at a time, so that a run becomes one request. */
+/* Holds a fetch for each block of the set, and notes whether the deferral is waiting for any. */
+static fl_status fetch_set(const reading *r, int64_t first, fl_block_set blocks, bool *must_defer)
+{
+    fl_status status = FL_OK;
+    pthread_mutex_lock(&r->objects->lock);
+    for (; blocks && status == FL_OK; blocks &= blocks - 1)
+        status = hold_block(r, first + (int64_t)__builtin_ctzll(blocks) * BLOCK);
+    *must_defer |= r->deferral && r->deferral->unanswered > 0;
+    pthread_mutex_unlock(&r->objects->lock);
+    return status;
+}
+
+/* Holds a fetch for each block that the cache lacks, and copies the others. A read that is going
+ * to be deferred copies nothing, since it will be done again. */
 static fl_status gather(const reading *r, int64_t start, int64_t end, uint8_t *out)
 {
-    int64_t run = block_start(start);
-    for (int64_t offset = run; offset < end; offset += BLOCK) {
-        pthread_mutex_lock(&r->objects->lock);
-        bool is_fetched = find_fetch(r, offset) != NULL;
-        pthread_mutex_unlock(&r->objects->lock);
-        if (is_fetched || !read_cached(r, offset, start, end, out))
-            continue;
-        if (run < offset)
-            FL_TRY(fetch_blocks(r, run, offset));
-        run = offset + BLOCK;
+    enum { SET_BYTES = FL_BLOCKS_PER_SET * BLOCK };
+    fl_disk_cache *cache = r->objects->cache;
+    bool must_defer = false;
+    for (int64_t first = block_start(start); first < end; first += SET_BYTES) {
+        fl_block_set wanted, cached = 0, unreadable = 0;
+        fl_cache_entry entries[FL_BLOCKS_PER_SET];
+        fl_block_key key = {r->object->state.key, r->object->state.version, first};
+        FL_TRY(join_fetches(r, first, FL_MIN(first + SET_BYTES, end), &wanted));
+        if (cache)
+            cached = fl_disk_cache_find(cache, key, wanted, entries);
+        FL_TRY(fetch_set(r, first, wanted & ~cached, &must_defer));
+        for (; cached && !must_defer; cached &= cached - 1) {
+            int64_t i = __builtin_ctzll(cached);
+            if (!read_cached(r, first + i * BLOCK, entries[i], start, end, out))
+                unreadable |= (fl_block_set)1 << i;
+        }
+        if (unreadable)
+            FL_TRY(fetch_set(r, first, unreadable, &must_defer));
     }
-    return run < end ? fetch_blocks(r, run, end) : FL_OK;
+    return must_defer ? defer(r) : FL_OK;
 }
 
 /* Whether the fetch was started for a part of the range, or has brought one. */

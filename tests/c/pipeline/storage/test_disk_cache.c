@@ -29,7 +29,10 @@ static outcome get(fl_disk_cache *cache, uint64_t object, uint64_t version, size
 {
     uint8_t block[FL_CACHE_BLOCK], expected[FL_CACHE_BLOCK];
     memset(expected, (int)(object % 256), size);
-    if (!fl_disk_cache_get(cache, (fl_block_key){object, version}, block, size))
+    fl_block_key key = {object, version};
+    fl_cache_entry entry;
+    if (!fl_disk_cache_find(cache, key, 1, &entry) ||
+        !fl_disk_cache_read(cache, key, entry, block, size))
         return MISS;
     return memcmp(block, expected, size) == 0 ? HIT : WRONG;
 }
