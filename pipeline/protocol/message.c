@@ -85,6 +85,7 @@ static const message_key message_keys[] = {
     KEY("offset", NUMBER, offset, .required = IN(CHUNK)),
     KEY("status", CHOICE, status, .required = IN(FAILURE), .choices = fl_status_names),
     KEY("message", TEXT, text, .required = IN(FAILURE)),
+    KEY("outage", TEXT, text, .optional = IN(PONG)),
     KEY("json", TEXT, text, .required = IN(REPORT)),
     {0},
 };

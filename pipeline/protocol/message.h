@@ -89,7 +89,7 @@ typedef struct {
     const fl_manifest *manifest;
     uint64_t offset;
     fl_status status;
-    const char *text; /* a failure's message or a report's JSON */
+    const char *text; /* a failure's message, a report's JSON or a pong's outage */
 } fl_message;
 
 /* Replaces the contents of `bytes`. The type must not be FL_UNKNOWN_MESSAGE. */

@@ -209,6 +209,22 @@ static fl_status handle_list(fl_service *service, fl_session *session, fl_slice 
     return FL_OK;
 }
 
+/* It tells of an outage of remote storage, so that a loader whose time runs out can say why. */
+static void send_pong(fl_service *service, fl_session *session)
+{
+    const fl_remote *remote = session->stream.pipeline->recipe->remote;
+    fl_message pong = {.type = FL_PONG};
+    fl_traffic traffic = {0};
+    char outage[4 * sizeof traffic.outage];
+    if (remote)
+        fl_remote_traffic(remote, &traffic);
+    if (traffic.in_flight > 0 && *traffic.outage) {
+        fl_text_escape(traffic.outage, outage, sizeof outage);
+        pong.text = outage;
+    }
+    fl_deliver_message(&service->scheduler.delivery, session, &pong);
+}
+
 static fl_status handle_in_session(fl_service *service, fl_session *session,
                                    const fl_message *message, fl_error *err)
 {
@@ -224,7 +240,7 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
         return FL_OK;
     case FL_PING:
         update_trainer(service, session, message);
-        fl_deliver_message(&service->scheduler.delivery, session, &(fl_message){.type = FL_PONG});
+        send_pong(service, session);
         return FL_OK;
     default:
         assert(message->type == FL_BYE); /* handle_message has dealt with every other type */
@@ -278,7 +294,7 @@ void fl_service_expire(fl_service *service)
     TAILQ_FOREACH (session, &scheduler->sessions, link) {
         /* A ROUTER reveals that a peer has died only when something is sent to it. */
         if (now - session->last_message_at > PROBE_AFTER_SILENCE)
-            fl_deliver_message(&scheduler->delivery, session, &(fl_message){.type = FL_PONG});
+            send_pong(service, session);
         session->gone |= now - session->last_message_at > SESSION_TIMEOUT;
     }
     fl_slots_trim(&scheduler->slots);

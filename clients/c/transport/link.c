@@ -203,6 +203,8 @@ static fl_link_event_kind on_message(fl_link *link, fl_frames *frames, fl_link_e
     case FL_REPORT:
     case FL_PATHS:
         return FL_LINK_REPLY;
+    case FL_PONG:
+        return FL_LINK_PONG;
     case FL_STRANGER:
         return lost(event, "it has restarted, or forgotten this client");
     default:

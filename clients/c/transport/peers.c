@@ -351,6 +351,7 @@ static void disconnect(fl_peers *peers, fl_peer *peer, const fl_error *why, bool
     peer->owed = 0;
     peer->refused = refused;
     peer->last_error = *why;
+    peer->outage.status = FL_OK;
     peer->silences += why->status == FL_ERR_TIMEOUT;
     bool tried_all = peer->link.address_count > 1 && !peer->link.lookup;
     peer->reopen_at = fl_now() + (refused     ? RETRY_AFTER_REFUSAL
@@ -378,6 +379,11 @@ void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
         peer->silences = 0;
     } else if (event->kind == FL_LINK_ANSWER) {
         take_answer(peers, peer, event);
+    } else if (event->kind == FL_LINK_PONG) {
+        peer->outage.status = FL_OK;
+        if (event->message.text)
+            fl_error_set(&peer->outage, FL_ERR_IO, "its storage is failing: %s",
+                         event->message.text);
     } else if (event->kind == FL_LINK_LOST || event->kind == FL_LINK_REFUSED) {
         disconnect(peers, peer, &event->error, event->kind == FL_LINK_REFUSED);
     }
@@ -425,6 +431,8 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err)
 
 static const char *describe_state(const fl_peer *peer)
 {
+    if (peer->outage.status != FL_OK)
+        return peer->outage.message;
     if (peer->ready)
         return "it is alive but slow; is its storage answering?";
     if (peer->lookup_error.status != FL_OK)

@@ -30,6 +30,7 @@ typedef struct {
     bool refused;
     fl_error last_error;   /* why its last connection ended */
     fl_error lookup_error; /* why its name has no address */
+    fl_error outage;       /* of its remote storage, as of its last pong */
 } fl_peer;
 
 typedef struct fl_batch_request {

@@ -14,6 +14,7 @@ typedef struct {
     int64_t receiving;       /* and from there to the last */
     int64_t in_flight;       /* at this moment, with those that wait to be tried again */
     char last_failure[256];  /* of an attempt that was tried again, or empty */
+    char outage[512];        /* the same after its server's name, until some request is answered */
 
     int64_t cache_hits, cache_misses; /* in reads of samples */
     int64_t cache_size;               /* 0 without a cache */

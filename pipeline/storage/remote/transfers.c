@@ -9,6 +9,7 @@
 #include "pipeline/storage/local.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
+#include "pipeline/support/url.h"
 
 #define MERGING_TIME (2 * FL_MILLISECOND)
 #define LONGEST_REST (8 * FL_MILLISECOND)
@@ -141,12 +142,26 @@ static int64_t pause_after(fl_transfers *t, const fl_attempt *attempt)
     return pause + FL_MIN(FL_MAX(seconds, 0), LONGEST_RETRY_AFTER / FL_SECOND) * FL_SECOND;
 }
 
-static void note_retry(fl_transfers *t, const fl_request *request)
+/* The URL's other parts may hold secrets. */
+static void name_server(const fl_attempt *attempt, char *out, size_t out_size)
+{
+    const fl_request *request = attempt->request;
+    const char *url = request->redirect ? request->redirect : attempt->url;
+    const char *host = fl_url_host(url);
+    int length = (int)(url + fl_url_origin_length(url) - host);
+    if (request->s3)
+        snprintf(out, out_size, "s3://%s at %.*s", request->bucket, length, host);
+    else
+        snprintf(out, out_size, "%.*s", length, host);
+}
+
+static void note_retry(fl_transfers *t, const fl_request *request, const char *server)
 {
     fl_traffic *traffic = t->opts.traffic;
     pthread_mutex_lock(t->opts.lock);
     traffic->retries++;
     snprintf(traffic->last_failure, sizeof traffic->last_failure, "%.255s", request->error.message);
+    snprintf(traffic->outage, sizeof traffic->outage, "%s: %.255s", server, request->error.message);
     pthread_mutex_unlock(t->opts.lock);
     int64_t now = fl_now();
     if (now >= t->log_at && request->not_before - request->submitted_at > LOGGED_AFTER) {
@@ -162,6 +177,8 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
     fl_request *request = attempt->request;
     int64_t now = fl_now(), deadline = request->submitted_at + patience(t);
     request->not_before = now + pause_after(t, attempt);
+    char server[250];
+    name_server(attempt, server, sizeof server);
     drop_attempt(t, attempt);
     if (request->attempts[0])
         return;
@@ -177,7 +194,7 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
     request->redirect = NULL;
     reserve(t, request, 0);
     t->check_at = FL_MIN(t->check_at, request->not_before);
-    note_retry(t, request);
+    note_retry(t, request, server);
 }
 
 /* Answers */
@@ -205,6 +222,7 @@ static void count_attempt(fl_transfers *t, const fl_attempt *attempt, size_t byt
     traffic->bytes += (int64_t)bytes;
     if (is_answer) {
         traffic->answers++;
+        *traffic->outage = '\0';
         traffic->receiving += attempt->heard_at - attempt->answered_at;
         fl_latencies_add(&traffic->first_byte, wait);
     }

@@ -75,6 +75,16 @@ def test_an_outage_is_ridden_out(site, web):
         assert "reset" in traffic(loader)["last_failure"]
 
 
+def test_a_timeout_during_an_outage_names_the_server_and_its_failure(web):
+    host = web.url.removeprefix("http://")
+    with feedline.Loader(UNCACHED, data=f"http://me:HIDDEN@{host}/list.csv", timeout=3) as loader:
+        len(loader)
+        web.rule = lambda request: Reply(503)
+        with pytest.raises(feedline.Error, match="no batch within 3 s") as failure:
+            next(iter(loader))
+    assert f"its storage is failing: {host}: the server fails (HTTP 503)" in str(failure.value)
+
+
 def test_an_outage_that_outlasts_the_timeout_of_a_start_gives_its_cause(web):
     web.rule = lambda request: Reply(503)
     with pytest.raises(feedline.Error, match=r"the server fails \(HTTP 503\); gave up after"):
