@@ -549,6 +549,19 @@ char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_
     return out;
 }
 
+bool fl_dataset_seems_remote(const fl_dataset *dataset)
+{
+    enum { GAPS = 32 };
+    char path[PATH_MAX];
+    for (int column = 0; column < dataset->listing.column_count; column++)
+        for (int i = 0; i <= GAPS && fl_dataset_column(dataset, column).is_reference; i++) {
+            int64_t index = (fl_dataset_size(dataset) - 1) * i / GAPS;
+            if (fl_is_url(fl_dataset_locate(dataset, column, index, path, sizeof path)))
+                return true;
+        }
+    return false;
+}
+
 static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
 {
     int64_t max_size = dataset->opts->max_file_size;

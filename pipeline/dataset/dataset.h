@@ -141,6 +141,10 @@ char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t inde
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
 
+/* Whether any of some evenly spaced samples, the first and the last among them, has a value behind
+ * a URL. Looking at all would slow the opening of a long listing. */
+bool fl_dataset_seems_remote(const fl_dataset *dataset);
+
 /* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
  * and 0 if each is a file of its own. */
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);

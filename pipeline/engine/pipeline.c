@@ -78,13 +78,13 @@ static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
     return fl_counters_init(&state->counters, config->workers + config->readers + 1, err);
 }
 
-/* After the first sample has been read, which shows whether a list's rows are URLs. */
 static void limit_reads(fl_pipeline *pipeline)
 {
     enum { REMOTE_READS_PER_WORKER = 64, MIN_REMOTE_READS = 256 };
     const fl_recipe *recipe = pipeline->recipe;
     int workers = pipeline->config.workers, readers = default_readers(workers);
-    bool is_remote = fl_remote_is_used(recipe->remote);
+    bool is_remote =
+        fl_remote_is_used(recipe->remote) || fl_dataset_seems_remote(pipeline->dataset);
     if (recipe->storage.reads)
         pipeline->max_reads = recipe->storage.reads;
     else if (is_remote)

@@ -227,3 +227,17 @@ def test_a_rows_signature_is_never_shown_or_saved(web, tmp_path, capfd):
     shown = all_that_shows(tmp_path / "list.csv", web, tmp_path, capfd)
     assert "which a saved listing must not hold" in shown
     assert "HIDDEN" not in shown
+
+
+def test_a_list_whose_later_rows_are_urls_has_many_reads_in_flight(site, web, tmp_path):
+    names = [path.relative_to(site) for path in sorted(site.glob("tree/class?/000*.jpg"))]
+    rows = [f"{site}/{names[0]},0"] * 100 + [f"{web.url}/{name},1" for name in names]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    with feedline.Loader(
+        small_recipe(), data=tmp_path / "list.csv", batch_size=len(rows), threads=1
+    ) as loader:
+        len(loader)
+        assert not web.requests
+        web.delay = 1
+        next(iter(loader))
+    assert web.most_in_flight > 16
