@@ -33,9 +33,11 @@ typedef struct fl_request {
 
     /* The transfers'. */
     bool is_taken; /* under the lock; until then the caller may widen the range */
+    bool has_started;
     int64_t submitted_at, not_before, reserved_bytes;
     int failures, redirects, hedges;
     char *redirect;          /* the URL to use in place of the target, or NULL */
+    fl_content recalled;     /* what an earlier request found behind that URL; or of size 0 */
     fl_attempt *attempts[2]; /* the second runs beside a straggler */
     TAILQ_ENTRY(fl_request) link;
 } fl_request;

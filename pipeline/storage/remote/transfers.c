@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "pipeline/storage/local.h"
+#include "pipeline/storage/remote/known_redirects.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
 #include "pipeline/support/url.h"
@@ -56,6 +57,7 @@ struct fl_transfers {
     CURLM *multi;
     request_list requests; /* waiting and running, the oldest first */
     fl_attempt *idle;
+    fl_known_redirects redirects;
     int running, hedge_credit;
     bool has_backlog, has_had_answer, has_had_events;
     int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
@@ -90,12 +92,19 @@ static void reserve(fl_transfers *t, fl_request *request, int64_t bytes)
     request->reserved_bytes = bytes;
 }
 
+static void drop_redirect(fl_request *request)
+{
+    free(request->redirect);
+    request->redirect = NULL;
+    request->redirects = 0;
+    request->recalled = (fl_content){0};
+}
+
 static void end_request(fl_transfers *t, fl_request *request)
 {
     drop_attempts(t, request);
     TAILQ_REMOVE(&t->requests, request, link);
-    free(request->redirect);
-    request->redirect = NULL;
+    drop_redirect(request);
     reserve(t, request, (int64_t)request->body.size);
     pthread_mutex_lock(t->opts.lock);
     t->opts.traffic->in_flight--;
@@ -109,6 +118,9 @@ static fl_status start_attempt(fl_transfers *t, fl_request *request, fl_error *e
     if (!attempt)
         return fl_fail_memory(err);
     t->idle = attempt->next_idle;
+    if (!request->has_started)
+        fl_known_redirects_recall(&t->redirects, request);
+    request->has_started = true;
     bool is_hedge = request->attempts[0] != NULL;
     request->attempts[is_hedge] = attempt;
     t->running += !is_hedge;
@@ -189,9 +201,8 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
         return;
     }
     request->failures++;
-    request->redirects = 0;
-    free(request->redirect); /* it may have been signed for a short time only */
-    request->redirect = NULL;
+    fl_known_redirects_learn(&t->redirects, request);
+    drop_redirect(request); /* it may have been signed for a short time only */
     reserve(t, request, 0);
     t->check_at = FL_MIN(t->check_at, request->not_before);
     note_retry(t, request, server);
@@ -240,6 +251,12 @@ static void conclude(fl_transfers *t, fl_attempt *attempt, CURLcode result)
     fl_request *request = attempt->request;
     size_t bytes = attempt->body.size;
     fl_attempt_outcome outcome = fl_attempt_conclude(attempt, result);
+    if (outcome == FL_ATTEMPT_ENDS_REQUEST && !fl_known_redirects_learn(&t->redirects, request)) {
+        fl_spare_buffers_give(&t->spares, &request->body);
+        request->content = (fl_content){0};
+        drop_redirect(request);
+        outcome = FL_ATTEMPT_REDIRECTED; /* back to its own target */
+    }
     count_attempt(t, attempt, bytes, outcome == FL_ATTEMPT_ENDS_REQUEST && attempt->answered_at);
     if (outcome == FL_ATTEMPT_ENDS_REQUEST)
         end_request(t, request);
@@ -507,6 +524,7 @@ void fl_transfers_destroy(fl_transfers **transfers)
     fl_close(&t->poller);
     fl_close(&t->event);
     fl_spare_buffers_free(&t->spares);
+    fl_known_redirects_free(&t->redirects);
     free(t->settings.token_header);
     free(t);
     *transfers = NULL;

@@ -241,3 +241,18 @@ def test_a_list_whose_later_rows_are_urls_has_many_reads_in_flight(site, web, tm
         web.delay = 1
         next(iter(loader))
     assert web.most_in_flight > 16
+
+
+@pytest.mark.parametrize("expiry", [Reply(403), Reply(503), Reply(200, body=b"Sign in")], ids=str)
+def test_a_redirect_is_remembered_until_its_url_expires(site, nginx, web, proxy_to, expiry):
+    other, ticket = proxy_to(nginx), "?first"
+    web.rule = lambda request: Reply(302, {"location": other.url + request.target + ticket})
+    other.rule = lambda request: None if request.target.endswith(ticket) else expiry
+    local, uncached = run_epoch(site / "large/000.tar"), small_recipe(storage=NO_CACHE)
+    with feedline.Loader(uncached, data=f"{web.url}/large/000.tar") as loader:
+        assert batches_of(loader) == local
+        assert len(web.requests) < 3 < len(other.requests)
+        ticket = "?second"
+        loader.set_epoch(0)
+        assert batches_of(loader) == local
+        assert other.requests[-1].target.endswith(ticket)
