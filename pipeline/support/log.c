@@ -8,6 +8,13 @@
 
 enum { LINE_SIZE = 2 * FL_MESSAGE_SIZE };
 
+__attribute__((format(printf, 2, 0))) static void format_redacted(char text[LINE_SIZE],
+                                                                  const char *format, va_list args)
+{
+    vsnprintf(text, LINE_SIZE, format, args);
+    fl_url_redact(text);
+}
+
 void fl_log_line(const fl_log *log, const char *format, ...)
 {
     if (!log->line)
@@ -15,9 +22,8 @@ void fl_log_line(const fl_log *log, const char *format, ...)
     char text[LINE_SIZE];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    format_redacted(text, format, args);
     va_end(args);
-    fl_url_redact(text);
     log->line(log->context, text);
 }
 
@@ -26,9 +32,8 @@ void fl_log_warning(const fl_log *log, const char *format, ...)
     char text[LINE_SIZE];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    format_redacted(text, format, args);
     va_end(args);
-    fl_url_redact(text);
     if (log->warning)
         log->warning(log->context, text);
     else
