@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -14,10 +13,11 @@
 #include "pipeline/protocol/launch.h"
 #include "pipeline/protocol/message.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/process.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 
-enum { MAX_DEATHS = 25 };
+enum { MAX_DEATHS = 25, MAX_REDIRECTIONS = 7 };
 
 /* A daemon that served for this long did not die of the same cause as the one before it. */
 #define HEALTHY_LIFE (60 * FL_SECOND)
@@ -57,13 +57,13 @@ static bool has_private_socket(const fl_daemon *daemon)
 
 /* `first` and then `rest`, which ends in NULL. The result is NULL if it, or any of `first`, found
  * no memory. */
-static char **join_lists(fl_arena *arena, const char *const *first, size_t first_count,
-                         const char *const *rest)
+static const char **join_lists(fl_arena *arena, const char *const *first, size_t first_count,
+                               const char *const *rest)
 {
     size_t rest_count = 0;
     while (rest[rest_count])
         rest_count++;
-    char **list = fl_arena_alloc(arena, (first_count + rest_count + 1) * sizeof *list);
+    const char **list = fl_arena_alloc(arena, (first_count + rest_count + 1) * sizeof *list);
     for (size_t i = 0; i < first_count; i++)
         if (!first[i])
             return NULL;
@@ -74,8 +74,27 @@ static char **join_lists(fl_arena *arena, const char *const *first, size_t first
     return list;
 }
 
-static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *files,
-                         const posix_spawnattr_t *attributes)
+/* Returns their number. */
+static int list_redirections(const fl_daemon *daemon, int report,
+                             fl_redirection files[MAX_REDIRECTIONS])
+{
+    int count = 0, table = (int)daemon->settings->options.table_descriptor;
+    files[count++] = (fl_redirection){daemon->input, STDIN_FILENO};
+    /* By way of standard output, since each of the two may lie where the other is to go. */
+    if (is_shared(daemon))
+        files[count++] = (fl_redirection){daemon->lockfile, STDOUT_FILENO};
+    files[count++] = (fl_redirection){report, FL_REPORT_DESCRIPTOR};
+    if (is_shared(daemon))
+        files[count++] = (fl_redirection){STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR};
+    files[count++] = (fl_redirection){daemon->listing.file, FL_LISTING_DESCRIPTOR};
+    if (table)
+        files[count++] = (fl_redirection){table, FL_TABLE_DESCRIPTOR};
+    files[count++] = (fl_redirection){FL_NULL_DEVICE, STDOUT_FILENO};
+    return count;
+}
+
+/* Returns 0 or an errno. */
+static int spawn(fl_daemon *daemon, int report)
 {
     const fl_settings *settings = daemon->settings;
     const char *program = settings->options.program, *keys = settings->options.keys;
@@ -99,54 +118,17 @@ static int spawn_program(fl_daemon *daemon, const posix_spawn_file_actions_t *fi
         settings->options.table_descriptor ? FL_LAUNCH_TABLE "=1" : FL_LAUNCH_TABLE "=",
         fl_text_format(&arena, FL_PYTHON_VARIABLE "=%s", python ? python : ""),
     };
-    char **arguments = join_lists(&arena, words, count, settings->arguments);
-    char **environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment);
-    int code = arguments && environment
-                   ? posix_spawnp(&daemon->pid, program, files, attributes, arguments, environment)
-                   : ENOMEM;
-    fl_arena_free(&arena);
-    return code;
-}
-
-/* Each step fails only for lack of memory or of descriptors. Returns 0 or an errno. */
-static int arrange_files(const fl_daemon *daemon, int report, posix_spawn_file_actions_t *files)
-{
-    int code = posix_spawn_file_actions_adddup2(files, daemon->input, STDIN_FILENO);
-    /* By way of standard output, since each of the two may lie where the other is to go. */
-    if (code == 0 && is_shared(daemon))
-        code = posix_spawn_file_actions_adddup2(files, daemon->lockfile, STDOUT_FILENO);
-    if (code == 0)
-        code = posix_spawn_file_actions_adddup2(files, report, FL_REPORT_DESCRIPTOR);
-    if (code == 0 && is_shared(daemon))
-        code = posix_spawn_file_actions_adddup2(files, STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR);
-    if (code == 0)
-        code = posix_spawn_file_actions_adddup2(files, daemon->listing.file, FL_LISTING_DESCRIPTOR);
-    int table = (int)daemon->settings->options.table_descriptor;
-    if (code == 0 && table)
-        code = posix_spawn_file_actions_adddup2(files, table, FL_TABLE_DESCRIPTOR);
-    if (code == 0)
-        code = posix_spawn_file_actions_addopen(files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    return code;
-}
-
-/* Returns 0 or an errno. */
-static int spawn(fl_daemon *daemon, int report)
-{
+    fl_redirection files[MAX_REDIRECTIONS];
     /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    int code = arrange_files(daemon, report, &files);
-    if (code == 0)
-        code = spawn_program(daemon, &files, &attributes);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
+    fl_process_opts how = {
+        .program = program,
+        .arguments = join_lists(&arena, words, count, settings->arguments),
+        .environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment),
+        .redirections = files,
+        .redirection_count = list_redirections(daemon, report, files),
+        .has_own_group = true};
+    int code = how.arguments && how.environment ? fl_process_start(&how, &daemon->pid) : ENOMEM;
+    fl_arena_free(&arena);
     return code;
 }
 

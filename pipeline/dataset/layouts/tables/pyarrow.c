@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +16,7 @@
 #include "pipeline/dataset/layouts/tables/table.h"
 #include "pipeline/storage/files.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/process.h"
 #include "pipeline/support/tables.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
@@ -206,17 +206,15 @@ static fl_status run_process(exchange *x, fl_error *err)
 {
     char folder[PATH_MAX];
     find_package_parent(folder);
-    const char *arguments[] = {x->python, "-c", script, folder, NULL};
-    posix_spawn_file_actions_t actions;
-    int code = posix_spawn_file_actions_init(&actions);
-    if (code != 0)
-        return fl_fail_memory(err);
-    for (int number = 0; code == 0 && number < DESCRIPTORS; number++)
-        code = posix_spawn_file_actions_adddup2(&actions, x->descriptors[number], number);
+    fl_redirection files[DESCRIPTORS];
+    for (int number = 0; number < DESCRIPTORS; number++)
+        files[number] = (fl_redirection){x->descriptors[number], number};
+    fl_process_opts python = {.program = x->python,
+                              .arguments = (const char *[]){x->python, "-c", script, folder, NULL},
+                              .redirections = files,
+                              .redirection_count = DESCRIPTORS};
     pid_t process = 0;
-    if (code == 0)
-        code = posix_spawnp(&process, x->python, &actions, NULL, (char **)arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    int code = fl_process_start(&python, &process);
     if (code == ENOMEM || code == EAGAIN)
         return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", x->python, strerror(code));
     if (code != 0)

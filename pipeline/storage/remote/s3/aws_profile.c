@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +16,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/process.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 
@@ -204,25 +204,17 @@ fl_status fl_aws_credentials_parse(fl_bytes json, fl_aws_credentials *credential
  * secrets, and would land in the trainer's log. Returns 0 or an errno. */
 static int spawn_shell(const char *command, int output, pid_t *child)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    sigset_t none;
-    sigemptyset(&none);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
-    posix_spawn_file_actions_init(&files);
-    int code = posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
     /* A daemon inherits its first descriptors from the loader, and they are not closed on exec. */
-    for (int descriptor = 0; code == 0 && descriptor < 8; descriptor++)
-        if (descriptor != STDOUT_FILENO)
-            code = posix_spawn_file_actions_addopen(&files, descriptor, "/dev/null", O_RDWR, 0);
-    char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    if (code == 0)
-        code = posix_spawn(child, "/bin/sh", &files, &attributes, arguments, environ);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return code;
+    enum { INHERITED = 8 };
+    fl_redirection files[INHERITED] = {{output, STDOUT_FILENO}, {FL_NULL_DEVICE, STDIN_FILENO}};
+    for (int descriptor = STDERR_FILENO; descriptor < INHERITED; descriptor++)
+        files[descriptor] = (fl_redirection){FL_NULL_DEVICE, descriptor};
+    fl_process_opts shell = {.program = "/bin/sh",
+                             .arguments = (const char *[]){"sh", "-c", command, NULL},
+                             .redirections = files,
+                             .redirection_count = INHERITED,
+                             .has_own_group = true};
+    return fl_process_start(&shell, child);
 }
 
 /* Until the child has ended, which leaves `*child` 0, and its pipe is empty. */
