@@ -83,8 +83,3 @@ def refused(path, *words, **options):
     with pytest.raises(feedline.Error) as caught:
         feedline.Loader(source_recipe(path, **options), threads=1)
     assert [word for word in words if word not in str(caught.value)] == [], caught.value
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)

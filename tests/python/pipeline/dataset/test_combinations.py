@@ -8,21 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from labelled import (  # noqa: F401
-    IMAGE,
-    in_scratch_folder,
-    put,
-    read,
-    refused,
-    source_recipe,
-    warned,
-    write,
-    write_tar,
-)
+from labelled import IMAGE, put, read, refused, source_recipe, warned, write, write_tar
 from PIL import Image
 
 import feedline
 from support import run, save_recipe
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def png(value):

@@ -3,16 +3,18 @@
 import os
 
 import pytest
-from labelled import in_scratch_folder, put, read, refused, warned, write, write_tar  # noqa: F401
+from labelled import put, read, refused, warned, write, write_tar
 
 import feedline
 from support import ALL_FIELDS, digest, epoch, recipe, run, small_recipe
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 FILES = ["cat/a.jpg", "cat/b.png", "cat/old/c.jpg", "dog/a.jpg", "dog/d.JPG", "owl/e.png"]
 
 
 @pytest.fixture
-def photos_folder():
+def photos_folder(in_scratch_folder):
     write(*(f"photos/{name}" for name in FILES))
 
 

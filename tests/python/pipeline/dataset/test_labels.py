@@ -4,13 +4,15 @@ import json
 import os
 
 import pytest
-from labelled import in_scratch_folder, put, read, refused, warned, write, write_tar  # noqa: F401
+from labelled import put, read, refused, warned, write, write_tar
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 IMAGES = [f"{number}.jpg" for number in range(6)]
 
 
 @pytest.fixture(autouse=True)
-def images(in_scratch_folder):  # noqa: F811
+def images(in_scratch_folder):
     write(*IMAGES)
 
 

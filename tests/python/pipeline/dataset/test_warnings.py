@@ -3,19 +3,12 @@
 import warnings
 
 import pytest
-from labelled import (
-    in_scratch_folder,  # noqa: F401
-    put,
-    read,
-    refused,
-    source_recipe,
-    warned,
-    write,
-    write_tar,
-)
+from labelled import put, read, refused, source_recipe, warned, write, write_tar
 
 import feedline
 from support import run, save_recipe
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 SPLITS = [f"{split}/{name}/a.jpg" for split in ("test", "train", "val") for name in ("cat", "dog")]
 
@@ -26,7 +19,7 @@ def write_list(labels):
 
 
 @pytest.fixture
-def splits():
+def splits(in_scratch_folder):
     write(*(f"data/{name}" for name in SPLITS))
 
 
