@@ -5,7 +5,6 @@
 FOLDER is a class tree of JPEG photographs. Times run until the loader has given its first batch.
 """
 
-import argparse
 import io
 import os
 import re
@@ -23,6 +22,7 @@ import psutil
 from PIL import Image
 
 import feedline
+import photo_arguments
 
 PROGRAM = Path(feedline.__file__).parent / "feedline"
 SHARD_SIZE = 250
@@ -170,15 +170,9 @@ def measure_extremes(scratch):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
+    parser = photo_arguments.make_parser(__doc__, photos=3000)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_300_000, 13_000_000])
-    parser.add_argument("--photos", type=int, default=3000, help="how many to copy into shards")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    photos = sorted(arguments.folder.glob("*/*.[jJ][pP]*[gG]"))
-    if not photos:
-        parser.error(f"{arguments.folder} has no JPEG files in class folders")
+    arguments, photos = photo_arguments.parse(parser)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
         measure_lists(Path(folder), photos[0], arguments.rows, arguments.rounds)

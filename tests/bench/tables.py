@@ -5,7 +5,6 @@
 FOLDER is a class tree of JPEG photographs. Every source is fully shuffled by `imagenet-train`.
 """
 
-import argparse
 import os
 import statistics
 import tempfile
@@ -16,6 +15,7 @@ import torch
 from torchvision.transforms import v2
 
 import feedline
+import photo_arguments
 from stored_datasets import Store
 
 WAYS = [
@@ -68,15 +68,9 @@ def run_datasets(dataset):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--photos", type=int, default=3200, help="how many copies to store")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = photo_arguments.make_parser(__doc__, photos=3200)
     parser.add_argument("--ways", nargs="+", default=WAYS, choices=WAYS)
-    arguments = parser.parse_args()
-    photos = sorted(arguments.folder.glob("*/*.[jJ][pP]*[gG]"))
-    if not photos:
-        parser.error(f"{arguments.folder} has no JPEG files in class folders")
+    arguments, photos = photo_arguments.parse(parser)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch
         store = Store(write_tree(Path(scratch, "tree"), photos, arguments.photos), Path(scratch))
