@@ -105,10 +105,12 @@ static fl_status write_view(void *view, int descriptor, fl_error *err)
     return fl_listing_write(view, descriptor, err);
 }
 
-static fl_status recognise_source(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+static fl_status recognise_source(const fl_source_opts *opts, fl_path_kind *kind,
+                                  fl_source_format *table, fl_error *err)
 {
+    *table = FL_SOURCE_AUTO;
     return opts->part_count > 0 ? fl_parts_recognise(opts, kind, err)
-                                : fl_layouts_recognise(opts, kind, err);
+                                : fl_layouts_recognise_format(opts, kind, table, err);
 }
 
 /* Before the source is listed, which may take minutes. */
@@ -132,12 +134,13 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
     if (check_destination(file, err) != FL_OK)
         return fail_on(file, err);
     fl_path_kind kind;
-    if (recognise_source(opts, &kind, err) != FL_OK)
+    fl_source_format table;
+    if (recognise_source(opts, &kind, &table, err) != FL_OK)
         return fail_on(fl_source_name(opts), err);
     if (kind == FL_PATH_LISTING)
         return fl_fail(err, FL_ERR_VALUE, "%s is a listing already; name the dataset itself",
                        opts->path);
-    listing_job job = {.opts = opts, .is_for_saving = true};
+    listing_job job = {.opts = opts, .is_for_saving = true, .builder.format = table};
     fl_log_recorder_init(&job.recorder, log);
     fl_status status = FL_OK;
     if (list_source(&job, kind, err) != FL_OK)
@@ -154,13 +157,14 @@ typedef struct {
     const fl_source_opts *opts;
     const fl_log *log;
     fl_path_kind kind;
+    fl_source_format table;
     bool was_listed_here; /* and not by another daemon of the run */
 } source_to_list;
 
 static fl_status list_and_write(void *context, int descriptor, fl_error *err)
 {
     source_to_list *source = context;
-    listing_job job = {.opts = source->opts};
+    listing_job job = {.opts = source->opts, .builder.format = source->table};
     fl_log_recorder_init(&job.recorder, source->log);
     source->was_listed_here = true;
     fl_status status = list_source(&job, source->kind, err);
@@ -232,7 +236,7 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
     const fl_source_opts *opts = dataset->opts;
     fl_listing *listing = &dataset->listing;
     source_to_list source = {.opts = opts, .log = log};
-    FL_TRY(recognise_source(opts, &source.kind, err));
+    FL_TRY(recognise_source(opts, &source.kind, &source.table, err));
     if (source.kind == FL_PATH_LISTING)
         return open_saved(dataset, log, err);
     if (!opts->run_listing)

@@ -41,12 +41,12 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
     return FL_OK;
 }
 
-/* `table` is the format of an FL_PATH_TABLE. */
-static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table,
-                           fl_error *err)
+fl_status fl_layouts_recognise_format(const fl_source_opts *opts, fl_path_kind *kind,
+                                      fl_source_format *table, fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
     bool is_in_zip;
+    *table = FL_SOURCE_AUTO;
     FL_TRY(fl_zip_is_on_path(opts->storage, opts->path, &is_in_zip, err));
     *kind = FL_PATH_ZIP;
     if (is_in_zip)
@@ -74,16 +74,13 @@ static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_so
 
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
 {
-    return recognise(opts, kind, &(fl_source_format){0}, err);
+    return fl_layouts_recognise_format(opts, kind, &(fl_source_format){0}, err);
 }
 
 static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
-    fl_path_kind kind;
-    FL_TRY(recognise(opts, &kind, &builder->format, err));
-    if (kind != FL_PATH_TABLE)
-        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
+    assert(builder->format != FL_SOURCE_AUTO);
     if (opts->delimiter || opts->skip_rows > 0)
         return fl_fail(err, FL_ERR_VALUE,
                        "source.%s is for label lists, but source.path is a table",

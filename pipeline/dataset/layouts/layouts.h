@@ -26,8 +26,12 @@ typedef enum {
 /* Finds what `source.path` names, by `source.format` or else by its first bytes. */
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err);
 
-/* Fills a builder that has nothing but its options, with at least one sample. `kind` is any but
- * FL_PATH_LISTING. Call fl_builder_free even if this fails. */
+/* The same, and sets `table` to the format of an FL_PATH_TABLE, or else to FL_SOURCE_AUTO. */
+fl_status fl_layouts_recognise_format(const fl_source_opts *opts, fl_path_kind *kind,
+                                      fl_source_format *table, fl_error *err);
+
+/* Fills a builder that has nothing but its options and that format, with at least one sample.
+ * `kind` is any but FL_PATH_LISTING. Call fl_builder_free even if this fails. */
 fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err);
 
 /* The layouts themselves, among which that chooses. */

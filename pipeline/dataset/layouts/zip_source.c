@@ -148,7 +148,7 @@ static fl_status recognise_within(zip_source *source, fl_path_kind *kind, fl_err
 {
     FL_TRY(fl_zip_storage_mount(&source->zips, source->opts.path, err));
     FL_TRY(choose_path(source, err));
-    FL_TRY(fl_layouts_recognise(&source->opts, kind, err));
+    FL_TRY(fl_layouts_recognise_format(&source->opts, kind, &source->builder->format, err));
     if (*kind == FL_PATH_ZIP || *kind == FL_PATH_LISTING)
         return fl_zip_refuse_nested("it", err);
     /* Shards cannot be read here, so a pattern that does not ask for them is one of images. */
