@@ -432,6 +432,11 @@ fl_texts fl_dataset_classes(const fl_dataset *dataset)
     return dataset->listing.classes;
 }
 
+const fl_annotations *fl_dataset_annotations(const fl_dataset *dataset)
+{
+    return dataset->listing.annotations.column > 0 ? &dataset->listing.annotations : NULL;
+}
+
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err)
 {
     enum { MAX_CLASSES = 1 << 24 };
@@ -657,4 +662,10 @@ void fl_dataset_label(const fl_dataset *dataset, int64_t index, void *label)
 {
     fl_bytes value = fl_dataset_value(dataset, FL_COLUMN_LABEL, index);
     memcpy(label, value.data, value.size);
+}
+
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size)
+{
+    (void)dataset, (void)index, (void)size;
+    return false;
 }

@@ -77,6 +77,10 @@ const char *fl_dataset_correction(const fl_dataset *dataset);
 /* Class names by label; empty if the labels have none. */
 fl_texts fl_dataset_classes(const fl_dataset *dataset);
 
+/* NULL unless the images have annotated objects. fl_dataset_value gives a sample's annotation from
+ * its column, for fl_annotation_decode. It lasts as long as the dataset. */
+const fl_annotations *fl_dataset_annotations(const fl_dataset *dataset);
+
 /* The number of class names, or else one more than the largest integer label. Refuses labels too
  * large to count classes by. */
 fl_status fl_dataset_class_count(const fl_dataset *dataset, int64_t *count, fl_error *err);
@@ -148,6 +152,9 @@ bool fl_dataset_seems_remote(const fl_dataset *dataset);
 /* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
  * and 0 if each is a file of its own. */
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
+
+/* The size of the sample's image, if the listing has it. The file may prove it wrong. */
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
 
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);

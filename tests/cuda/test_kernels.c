@@ -18,13 +18,14 @@ static fl_size random_size(void)
 
 static fl_resize_method nth_method(int n)
 {
-    /* With antialiasing, then with aligned corners, then plain, the last with align_mode 1. */
-    static const fl_resize_mode modes[] = {FL_BILINEAR, FL_BICUBIC, FL_NEAREST,       FL_BILINEAR,
-                                           FL_BICUBIC,  FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR,
-                                           FL_BICUBIC,  FL_BILINEAR};
+    /* Four with antialiasing, three with aligned corners, then plain, the last with align_mode 1.
+     */
+    static const fl_resize_mode modes[] = {FL_BILINEAR,      FL_BICUBIC,  FL_LANCZOS, FL_AREA,
+                                           FL_NEAREST,       FL_BILINEAR, FL_BICUBIC, FL_NEAREST,
+                                           FL_NEAREST_EXACT, FL_BILINEAR, FL_BICUBIC, FL_BILINEAR};
     n %= FL_COUNT(modes);
-    return (fl_resize_method){modes[n], .align_corners = n >= 2 && n < 5, .align_mode = n == 9,
-                              .antialias = n < 2, .pillow = 13};
+    return (fl_resize_method){modes[n], .align_corners = n >= 4 && n < 7, .align_mode = n == 11,
+                              .antialias = n < 4, .pillow = 13};
 }
 
 static fl_sampling nth_sampling(int n)
@@ -68,6 +69,35 @@ static void make_crop(example *e)
     fl_patch src = make_images(e, random_window(random_size()), random_window(random_size()));
     fl_crop_run(&src, top, left, fill, &e->expected);
     e->kernel = fl_cuda_task_crop(&e->task, top, left, fill);
+}
+
+static void make_compose(example *e)
+{
+    fl_rect window = random_window(random_size());
+    fl_patch src = make_images(e, window, window);
+    fl_crop_run(&src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &e->expected);
+    fl_cuda_layer layers[3];
+    for (size_t i = 0; i < FL_COUNT(layers); i++) {
+        fl_rect own = random_window(random_size());
+        fl_layer layer = {window.top - own.top + random_int(-9, 9),
+                          window.left - own.left + random_int(-9, 9), own,
+                          random_int(0, 1) ? FL_OPAQUE : random_int(0, FL_OPAQUE)};
+        layer.area.top += layer.top;
+        layer.area.left += layer.left;
+        fl_patch pixels = random_patch(own, e->channels, FL_ROW_SLACK);
+        layers[i] = (fl_cuda_layer){layer, pixels};
+        layers[i].pixels.data = upload(pixels.data, patch_bytes(&pixels));
+        if (random_int(0, 1)) {
+            size_t area = (size_t)own.height * own.width;
+            uint8_t *mask = guarded(area);
+            for (size_t at = 0; at < area; at++)
+                mask[at] = (uint8_t)random_int(0, 2);
+            layer.mask = mask;
+            layers[i].layer.mask = upload(mask, area);
+        }
+        fl_layer_draw(&layer, &pixels, &e->expected);
+    }
+    e->kernel = fl_cuda_task_compose(&e->task, upload(layers, sizeof layers), FL_COUNT(layers));
 }
 
 static void make_flip(example *e)
@@ -145,7 +175,7 @@ static void make_tone(example *e)
 
 static void make_color(example *e)
 {
-    fl_color op = random_color(e->round % 2);
+    fl_color op = random_color(e->round % FL_COLOR_KINDS);
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
     fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
@@ -200,7 +230,8 @@ static void check_launch(void (*make)(example *), int round)
     assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
-        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
+        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected,
+                    fl_rect_size(e->expected.rect), expected);
         download(got, e->task.dst.data, packed_bytes(e));
         assert_memory_equal(got, expected, packed_bytes(e));
     }
@@ -218,6 +249,7 @@ static void check_launch(void (*make)(example *), int round)
 
 TEST_OF_LAUNCHES(crop)
 TEST_OF_LAUNCHES(flip)
+TEST_OF_LAUNCHES(compose)
 TEST_OF_LAUNCHES(resample)
 TEST_OF_LAUNCHES(warp)
 TEST_OF_LAUNCHES(tone)
@@ -280,9 +312,13 @@ static void test_resize_operator(void **state)
 {
     (void)state;
     const fl_dtype dtypes[] = {FL_UINT8, FL_INT32, FL_FLOAT32};
-    for (int round = 0; round < 90; round++)
-        check_resize(nth_method(round), dtypes[round % 3], random_int(0, 2), random_size(),
+    for (int round = 0; round < 108; round++)
+        check_resize(nth_method(round / 3), dtypes[round % 3], random_int(0, 2), random_size(),
                      random_size());
+    /* The area filter has one rule for shrinking, and another if a side grows. */
+    for (int round = 0; round < 6; round++)
+        check_resize((fl_resize_method){FL_AREA, .antialias = true}, dtypes[round % 3], 1,
+                     (fl_size){190, 40}, (fl_size){21, round < 3 ? 17 : 57});
     /* Version 13 filters both of these vertically first, and version 12 only the second. */
     const fl_size sources[] = {{90, 40}, {701, 7}};
     const int versions[] = {0, 12, 13};
@@ -344,6 +380,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_flip),
+        cmocka_unit_test(test_compose),
         cmocka_unit_test(test_resample),
         cmocka_unit_test(test_warp),
         cmocka_unit_test(test_tone),

@@ -5,6 +5,7 @@
  *     lists/         a text file with a row for each sample
  *     shards/        tar files: WebDataset, or a class tree within them
  *     tables/        Parquet, Arrow, JSON Lines and data in memory
+ *     annotations/   images with objects: COCO, YOLO and Pascal VOC
  *     zip_source.c   lets trees, lists and JSON Lines read within zip files
  *
  * - What release 0.1.0 read correctly keeps its samples, their order and their labels.
@@ -20,13 +21,14 @@ typedef enum {
     FL_PATH_SHARDS,
     FL_PATH_LISTING,
     FL_PATH_ZIP,
-    FL_PATH_TABLE
+    FL_PATH_TABLE,
+    FL_PATH_ANNOTATIONS
 } fl_path_kind;
 
 /* Finds what `source.path` names, by `source.format` or else by its first bytes. */
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err);
 
-/* The same, and sets `table` to the format of an FL_PATH_TABLE, or else to FL_SOURCE_AUTO. */
+/* The same, and sets `table` to the format of a table or of annotations, or else FL_SOURCE_AUTO. */
 fl_status fl_layouts_recognise_format(const fl_source_opts *opts, fl_path_kind *kind,
                                       fl_source_format *table, fl_error *err);
 
