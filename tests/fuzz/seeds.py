@@ -128,6 +128,39 @@ def image_glob():
     yield from [b"photos/**/*.jpg", b"{cat,{dog,owl}}/*/?.{jpg,png}", b"/a/[b-d]at/./**/**"]
 
 
+def annotation():
+    """The first byte picks the format."""
+    head, box = bytes([4, 3, 0, 1, 7, 0, 0, 0]), bytes([0, 2, 4, 6, 8])
+    yield b"\0" + head + b"\2\4" + box
+    yield b"\1" + head + b"\2\0" + box + bytes([1, 2, 1, 2, 4, 6, 8])
+    yield b"\1" + head + b"\2\1\3" + struct.pack("<4d", 0.1, 0, 1 / 3, 2) + bytes([0, 2, 5, 7])
+    yield b"\6" + head + b"\2id\2" + box + bytes([2, 0, 2, 4])
+
+
+def coco():
+    """The first byte picks the options."""
+    Path("a.jpg").touch()
+    shapes = [
+        {"bbox": [0, 0.5, 2.25, 1e1], "segmentation": [[0, 0, 1.5, 2, -3, 1]], "area": np.nan},
+        {"segmentation": {"size": [3, 4], "counts": [5, 2, 5]}, "iscrowd": 1, "ignore": True},
+        {"segmentation": {"size": [3, 4], "counts": "5210"}, "keypoints": [1, 2, 2, 0, 0, 0]},
+    ]
+    for number, flags in itertools.product([1, "x"], [0, 3, 12, 48, 68, 128]):
+        image = {"id": number, "file_name": "a.jpg", "width": 4, "height": 3, "meta": {"key": [1]}}
+        content = {
+            "images": [image, {"id": 2**63, "coco_url": "val/b.jpg", "meta": {"key": ["t"]}}],
+            "annotations": [
+                *(shape | {"id": 5, "image_id": number, "category_id": 1} for shape in shapes),
+                {"image_id": number, "caption": "\u00e9\\"},
+            ],
+            "categories": [
+                {"id": 0, "name": "b", "supercategory": "none"},
+                {"id": 1, "name": "a", "supercategory": "b", "keypoints": ["LEye", "REye"]},
+            ],
+        }
+        yield bytes([flags]) + json.dumps(content).encode()
+
+
 def listing():
     for path in sorted((ROOT / "tests/c/pipeline/dataset/stored").glob("*.listing")):
         for flags in (0, 1, 3, 5):
@@ -311,6 +344,40 @@ def tables():
     text = json.dumps(footer).encode()
     arrays = struct.pack("<4q", 5, 0, 0, 1) + b"a.jpg"
     yield b"\x02\x89FLCOLS1" + arrays + text + struct.pack("<q", len(text))
+
+
+def table_boxes():
+    for flags, label in itertools.product([0, 0x09, 0x16, 0x60], ["a", 1]):
+        box = [0.5, 0.5, 0.25, 0.25] if flags & 4 else [1, 2, 30.5, 40]
+        lists = {"bbox": [box], "category": [label], "iscrowd": [0]}
+        for objects in lists, [{"bbox": box, "label": label}]:
+            row = {"image": "a.jpg", "objects": objects, "labels": [label], "image_id": label}
+            rows = [row | {"width": 50, "height": 60}, {"image": "b.jpg", "objects": None}]
+            yield bytes([flags]) + "\n".join(map(json.dumps, rows)).encode()
+
+
+def voc():
+    box = "<bndbox><xmin>1</xmin><ymin>2.5</ymin><xmax>30</xmax><ymax>4e1</ymax></bndbox>"
+    xml = (
+        "<annotation><filename>a\\b.jpg</filename><size><width>50</width><height>60</height></size>"
+        f"<object><name>\u00e9</name><difficult>1</difficult>{box}<part><name>b</name>{box}</part>"
+        "</object></annotation>"
+    )
+    yield xml.encode("latin-1")
+    yield ("<!DOCTYPE a>" + xml).encode()
+    for encoding in "utf-8", "utf-16", "cp1252", "gb18030":
+        yield f'<?xml version="1.0" encoding="{encoding}"?>{xml}'.encode(encoding)
+
+
+def yolo():
+    """The first byte picks the parser."""
+    yield b"\0classes = 2\r\ntrain = data/a.txt\n# b\nnames = data\\obj.names\fa\nb\n"
+    yield b"\1path: s3://a/b/./c\ntrain: [../a, ./b.txt]\nval: c\ntest:\nnc: 2\nnames: [a, b]"
+    yield b"\1path: ..\ntrain: ../a\nnames: {5: a, 1: b}\nkpt_shape: [2, 3]\nflip_idx: [1, 0]"
+    yield b"\2" + b"0 .5 .5 .2 .2\r\n5 1e-1 0 1 1\n" * 2
+    yield b"\2\xef\xbb\xbf1 0 0 1 0 1 1\n"
+    yield b"\x061 .5 .5 1 1 .1 .2 2 0 0 0"
+    yield b"\x0e1 .5 .5 1 1 .1 .2 -1 -1"
 
 
 def remote():

@@ -87,7 +87,7 @@ static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *er
 {
     const fl_source_opts *opts = builder->opts;
     assert(builder->format != FL_SOURCE_AUTO);
-    if (opts->delimiter || opts->skip_rows > 0)
+    if (builder->format != FL_SOURCE_LIST && (opts->delimiter || opts->skip_rows > 0))
         return fl_fail(err, FL_ERR_VALUE,
                        "source.%s is for label lists, but source.path is a table",
                        opts->delimiter ? "delimiter" : "skip_rows");
@@ -195,8 +195,10 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
-    if (kind == FL_PATH_FOLDER)
+    if (kind == FL_PATH_FOLDER) {
         fl_table_warn_of_tree(builder, log);
+        fl_annotations_warn_of_tree(builder, log);
+    }
     FL_TRY(fl_warn_of_mistakes(builder, log, err));
     return fl_masks_finish(builder, log, err);
 }
