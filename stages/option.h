@@ -32,6 +32,11 @@ typedef struct {
 } fl_texts;
 
 typedef struct {
+    int count;
+    const fl_size *at;
+} fl_sizes;
+
+typedef struct {
     uint32_t value; /* or a color: see stages/decode/mask_labels.h */
     uint8_t label;
 } fl_mask_entry;
@@ -58,6 +63,7 @@ typedef enum {
     FL_OPTION_RANGE, /* fl_range; [low, high], or x for [x, x] */
     FL_OPTION_SWING, /* fl_range; [low, high], or x for [-x, x] */
     FL_OPTION_TABLE, /* fl_mask_table; see pipeline/recipe/mask_table.h */
+    FL_OPTION_BUCKETS, /* fl_sizes; see pipeline/recipe/bucket_list.h */
     FL_OPTION_INTS,  /* fl_ints */
     FL_OPTION_REALS, /* fl_reals */
     FL_OPTION_ENUMS, /* fl_ints: indices in `names` */

@@ -9,6 +9,7 @@
     X(resize)              \
     X(random_resize)       \
     X(random_resized_crop) \
+    X(resize_to_bucket)    \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \

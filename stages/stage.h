@@ -30,6 +30,7 @@ typedef struct {
     fl_rng slice_rng; /* the same, but alike for every row of the batch */
     json_t *notes;    /* NULL unless someone asked what was drawn */
     int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
+    fl_size bucket;   /* of this position, or {0, 0} without `sampler.buckets` */
 } fl_draw;
 
 /* Whether a stage has branches, and if so, whether an image takes one or all of them. */
@@ -49,6 +50,7 @@ typedef struct {
     size_t opts_size;
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
+    bool takes_bucket; /* it needs `sampler.buckets`; `shared_size` gets the bucket as `in` */
 
     /* Each callback is optional. */
 

@@ -11,4 +11,4 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/lists layouts/shards layouts/tables
     USES fl_listing PkgConfig::utf8proc ${csv_library})
-feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)
+feedline_library(fl_dataset FOLDERS . parts sampler selection sizes USES fl_layouts)

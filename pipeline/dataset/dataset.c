@@ -11,6 +11,7 @@
 #include "pipeline/dataset/remote_listing.h"
 #include "pipeline/dataset/selection/selection.h"
 #include "pipeline/dataset/selection/values.h"
+#include "pipeline/dataset/sizes/image_sizes.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
@@ -26,6 +27,7 @@ struct fl_dataset {
     fl_field_source field_sources[FL_MAX_DECLARED_FIELDS];
     fl_mixed_part mixture[FL_MAX_PARTS];
     int mixed_count;
+    int size_column; /* 0, which is the image's, if the listing has no sizes */
 };
 
 /* Making a listing */
@@ -49,6 +51,23 @@ static fl_status make_paths_absolute(fl_listing *view, fl_arena *arena, fl_error
     return FL_OK;
 }
 
+static fl_status select_rows(fl_dataset *dataset, const fl_log *log, fl_error *err);
+
+/* A run reads only the sizes of the samples that it keeps, but a saved listing serves any split. */
+static fl_status list_sizes(listing_job *job, const fl_log *log, fl_error *err)
+{
+    fl_builder *builder = &job->builder;
+    fl_dataset listed = {.opts = job->opts, .selection.count = (int64_t)fl_builder_size(builder)};
+    fl_builder_view(builder, &listed.listing);
+    if (job->parts)
+        fl_parts_describe(job->parts, &listed.listing);
+    fl_status status = job->is_for_saving ? FL_OK : select_rows(&listed, &(fl_log){0}, err);
+    if (status == FL_OK)
+        status = fl_image_sizes_list(&listed, job->parts, builder, log, err);
+    fl_buffer_free(&listed.selected_rows);
+    return status;
+}
+
 static fl_status fill_builder(listing_job *job, fl_path_kind kind, const fl_log *log, fl_error *err)
 {
     fl_builder *builder = &job->builder;
@@ -59,7 +78,8 @@ static fl_status fill_builder(listing_job *job, fl_path_kind kind, const fl_log 
         FL_TRY(fl_layouts_list(builder, kind, log, err));
     fl_dataset listed = {.opts = job->opts, .selection.count = (int64_t)fl_builder_size(builder)};
     fl_builder_view(builder, &listed.listing);
-    return fl_values_keep_selectors(&listed, job->opts, builder, log, err);
+    FL_TRY(fl_values_keep_selectors(&listed, job->opts, builder, log, err));
+    return job->opts->needs_sizes ? list_sizes(job, log, err) : FL_OK;
 }
 
 /* Lists the source, and describes it in `job->view`. */
@@ -291,7 +311,7 @@ fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err)
     int count = 0;
     for (const fl_listing_column *c = listing->columns;
          c < listing->columns + listing->column_count; c++)
-        if (c->role == FL_COLUMN_FIELD && !fl_values_are_a_copy(c))
+        if (c->role == FL_COLUMN_FIELD && !fl_values_are_a_copy(c) && !fl_image_sizes_are_in(c))
             fl_error_append(err, "%s '%.40s'", count++ > 0 ? "," : " only", c->name);
     if (!dataset->is_saved)
         return fl_error_append(err, "%s", count ? "" : " no further columns");
@@ -322,6 +342,20 @@ static fl_status select_rows(fl_dataset *dataset, const fl_log *log, fl_error *e
     return FL_OK;
 }
 
+/* The order depends on the sizes. So a run does not resume, and two hosts do not serve one run, if
+ * a file has been mended or replaced in between. */
+static fl_status rely_on_sizes(fl_dataset *dataset, fl_error *err)
+{
+    if (dataset->size_column == 0)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "the sampler needs the images' sizes, but the listing was made without "
+                       "them, or with another decode.exif; make it again with `feedline index` and "
+                       "this recipe");
+    dataset->fingerprint = dataset->former_fingerprint = fl_fingerprint_add_column(
+        dataset->fingerprint, &dataset->listing, dataset->selection, dataset->size_column);
+    return FL_OK;
+}
+
 static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
@@ -348,6 +382,9 @@ static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *
             fl_fingerprint_add_share(dataset->fingerprint, part->end, part->share);
     if (listing->part_count > 0) /* which release 0.1.0 did not have */
         dataset->former_fingerprint = dataset->fingerprint;
+    dataset->size_column = FL_MAX(fl_image_sizes_find_column(listing, opts), 0);
+    if (opts->needs_sizes)
+        FL_TRY(rely_on_sizes(dataset, err));
     return fl_listing_check_damage(listing, err);
 }
 
@@ -614,6 +651,68 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
         fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
     /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */
     return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
+}
+
+static fl_byte_range clip_range(fl_byte_range range, int64_t size)
+{
+    int64_t offset = FL_MIN(range.offset, size);
+    return (fl_byte_range){offset, FL_MIN(range.size, size - offset)};
+}
+
+/* Reading comes before describing for a remote object, since asking for its size alone would fetch
+ * much of it. */
+static fl_status read_file_part(const fl_dataset *dataset, fl_object file, bool is_remote,
+                                fl_byte_range range, fl_buffer *bytes, int64_t *whole_size,
+                                fl_error *err)
+{
+    if (is_remote && range.offset == 0 && range.size <= dataset->opts->max_file_size) {
+        FL_TRY(fl_buffer_resize(bytes, (size_t)range.size, err));
+        FL_TRY(fl_object_read(file, 0, bytes->data, bytes->size, &(size_t){0}, err));
+    }
+    fl_object_info info;
+    FL_TRY(fl_object_describe(file, &info, err));
+    if (info.kind != FL_OBJECT_FILE)
+        return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
+    *whole_size = info.size;
+    range = clip_range(range, info.size);
+    FL_TRY(check_size(dataset, range.size, err));
+    return fl_object_read_range(file, range.offset, range.size, bytes, err);
+}
+
+fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
+                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err)
+{
+    const fl_listing *listing = &dataset->listing;
+    fl_extent extent = {0};
+    fl_container *container = NULL;
+    if (listing->columns[FL_COLUMN_IMAGE].encoding == FL_ENCODING_MEMBER) {
+        extent =
+            fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, index));
+        container = &listing->containers[extent.container];
+    }
+    if (container && container->type != &fl_container_folder) {
+        *whole_size = extent.size;
+        if (container->type->read != fl_container_read_plain)
+            return read_reference(dataset, FL_COLUMN_IMAGE, index, bytes, err);
+        range = clip_range(range, extent.size);
+        extent.offset += range.offset;
+        extent.size = range.size;
+        FL_TRY(check_size(dataset, extent.size, err));
+        return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
+    }
+    char path[PATH_MAX + 1];
+    fl_object file;
+    fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, path, sizeof path);
+    FL_TRY(fl_storage_open(dataset->opts->storage, path, &file, err));
+    fl_status status = read_file_part(dataset, file, fl_is_url(path), range, bytes, whole_size, err);
+    fl_object_close(file);
+    return status;
+}
+
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size)
+{
+    return dataset->size_column > 0 &&
+           fl_image_size_decode(fl_dataset_value(dataset, dataset->size_column, index), size);
 }
 
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other)

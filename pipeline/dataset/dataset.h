@@ -133,6 +133,15 @@ fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
 
+/* Reads what a range has of the sample's image, and gives the size of all of it. A compressed
+ * member is read whole, whatever the range. Fails as fl_dataset_read_value does. */
+fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
+                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err);
+
+/* Gives the size that the listing claims for the decoded image, if it knows one. It reads no file,
+ * and the image may prove to have another. See sizes/image_sizes.h. */
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
+
 /* For a column whose names follow from the images': writes the name under its root. */
 char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t index,
                              char name[PATH_MAX + 1]);

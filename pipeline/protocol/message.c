@@ -18,6 +18,7 @@ typedef enum {
     KEY_CHOICE,   /* an enum, by name */
     KEY_NAMES,    /* fl_texts, as binary: a file's name need not be UTF-8 */
     KEY_TEXTS,    /* fl_texts, left out if there are none */
+    KEY_COUNTS,   /* fl_counts, left out if there are none */
     KEY_SCHEMA,   /* fl_wire_schema */
     KEY_MANIFEST, /* const fl_manifest * */
 } key_kind;
@@ -66,6 +67,10 @@ static const message_key message_keys[] = {
         .choices = fl_last_batch_names),
     KEY("streams", NUMBER, recipe_info.streams, .optional = IN(WELCOME)),
     KEY("group", NUMBER, recipe_info.group, .optional = IN(WELCOME)),
+    KEY("run_size", NUMBER, recipe_info.runs.size, .optional = IN(WELCOME)),
+    KEY("batch_multiple", NUMBER, recipe_info.runs.multiple, .optional = IN(WELCOME)),
+    KEY("bucket_counts", COUNTS, recipe_info.runs.buckets, .optional = IN(WELCOME)),
+    KEY("runs_shuffled", BOOL, recipe_info.runs.is_shuffled, .optional = IN(WELCOME)),
     KEY("classes", NAMES, recipe_info.classes, .required = IN(WELCOME)),
     KEY("warnings", NAMES, recipe_info.warnings, .optional = IN(WELCOME)),
     KEY("schema", SCHEMA, recipe_info.schema, .optional = IN(WELCOME)),
@@ -125,6 +130,13 @@ static void pack_texts(msgpack_packer *packer, const fl_texts *texts)
         pack_text(packer, texts->at[i]);
 }
 
+static void pack_counts(msgpack_packer *packer, const fl_counts *counts)
+{
+    msgpack_pack_array(packer, counts->count);
+    for (int i = 0; i < counts->count; i++)
+        msgpack_pack_uint64(packer, counts->at[i]);
+}
+
 static void pack_schema(msgpack_packer *packer, const fl_wire_schema *schema)
 {
     msgpack_pack_array(packer, schema->count);
@@ -178,6 +190,9 @@ static void pack_value(msgpack_packer *packer, const message_key *key, const voi
     case KEY_TEXTS:
         pack_texts(packer, member);
         break;
+    case KEY_COUNTS:
+        pack_counts(packer, member);
+        break;
     case KEY_SCHEMA:
         pack_schema(packer, member);
         break;
@@ -191,6 +206,7 @@ static const void *member_to_send(const fl_message *message, const message_key *
 {
     const void *member = (const char *)message + key->offset;
     bool absent = (key->kind == KEY_TEXT && !*(const char *const *)member) ||
+                  (key->kind == KEY_COUNTS && ((const fl_counts *)member)->count == 0) ||
                   (key->kind == KEY_TEXTS && ((const fl_texts *)member)->count == 0);
     return key_belongs(key, message->type) && !absent ? member : NULL;
 }
@@ -337,6 +353,19 @@ static bool read_names(const msgpack_object *value, fl_arena *arena, fl_texts *n
     return true;
 }
 
+static bool read_counts(const msgpack_object *value, fl_arena *arena, fl_counts *counts)
+{
+    if (!has_type(value, MSGPACK_OBJECT_ARRAY))
+        return false;
+    msgpack_object_array list = value->via.array;
+    uint64_t *numbers = fl_arena_alloc(arena, list.size * sizeof *numbers);
+    for (uint32_t i = 0; i < list.size; i++)
+        if (!numbers || !read_number(&list.ptr[i], INT64_MAX, &numbers[i]))
+            return false;
+    *counts = (fl_counts){(int)list.size, numbers};
+    return true;
+}
+
 static bool read_schema(const msgpack_object *value, fl_arena *arena, fl_wire_schema *schema)
 {
     if (!has_type(value, MSGPACK_OBJECT_ARRAY))
@@ -407,6 +436,8 @@ static bool read_value(const msgpack_object *value, const message_key *key, fl_a
     case KEY_NAMES:
     case KEY_TEXTS:
         return read_names(value, arena, member);
+    case KEY_COUNTS:
+        return read_counts(value, arena, member);
     case KEY_SCHEMA:
         return read_schema(value, arena, member);
     case KEY_MANIFEST:

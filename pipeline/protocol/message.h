@@ -17,6 +17,7 @@
 #include "kernels/base/arena.h"
 #include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
+#include "pipeline/support/runs.h"
 #include "stages/option.h"
 
 enum {
@@ -66,6 +67,7 @@ typedef struct {
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     uint64_t streams, group; /* of a window shuffle, or else 0 */
+    fl_runs runs;            /* that batches must keep to; zeroed if there are none */
     fl_texts classes;
     fl_texts warnings; /* see fl_pipeline_warnings */
     fl_wire_schema schema;

@@ -58,6 +58,13 @@ static uint64_t add_mask_table(uint64_t hash, const fl_mask_table *table)
     return table->has_default ? add_word(hash, table->default_label) : hash;
 }
 
+static uint64_t add_sizes(uint64_t hash, fl_sizes sizes)
+{
+    for (const fl_size *size = sizes.at; sizes.count-- > 0; size++)
+        hash = add_word(add_word(hash, (uint64_t)size->height), (uint64_t)size->width);
+    return hash;
+}
+
 static uint64_t hash_option(const fl_option *option, const void *opts)
 {
     const void *field = (const char *)opts + option->offset;
@@ -83,7 +90,9 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
     case FL_OPTION_FILE:
         return file->data ? XXH3_64bits_withSeed(file->data, file->size, hash) : hash;
     case FL_OPTION_SIZE:
-        return add_word(add_word(hash, (uint64_t)size->height), (uint64_t)size->width);
+        return add_sizes(hash, (fl_sizes){1, size});
+    case FL_OPTION_BUCKETS:
+        return add_sizes(hash, *(const fl_sizes *)field);
     case FL_OPTION_RANGE:
     case FL_OPTION_SWING:
         return add_real(add_real(hash, range->low), range->high);

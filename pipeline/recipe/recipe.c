@@ -218,10 +218,30 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
     return check_device(root, recipe->device, err);
 }
 
+/* Buckets come from the sampler, and a stage gives the images their size. */
+static fl_status check_buckets(const fl_node *root, const fl_recipe *recipe, fl_error *err)
+{
+    bool has_stage = false, has_buckets = recipe->sampler.buckets.count > 0;
+    for (int i = 0; i < recipe->stage_count; i++)
+        has_stage |= recipe->stages[i].def->takes_bucket;
+    if (has_stage && !has_buckets)
+        return fl_fail_at(err, fl_node_find(root, "stages")->key_place,
+                          "resize_to_bucket needs buckets, as in 'sampler: {buckets: {area: [1024, "
+                          "1024]}}'");
+    if (has_buckets && !has_stage)
+        return fl_fail_at(err, fl_node_find(fl_node_find(root, "sampler"), "buckets")->key_place,
+                          "buckets need the stage resize_to_bucket; to batch like shapes together "
+                          "without it, use sampler.aspect_groups");
+    return FL_OK;
+}
+
 static fl_status read_tree(const fl_node *root, fl_recipe *recipe, fl_error *err)
 {
     FL_TRY(read_sections(root, recipe, err));
     FL_TRY(fl_stages_read(root, recipe, err));
+    FL_TRY(check_buckets(root, recipe, err));
+    recipe->source.needs_sizes = fl_sampler_needs_sizes(&recipe->sampler);
+    recipe->source.ignores_exif = !recipe->format.decode->exif;
 
     /* Spelling out the default policy must not change the fingerprint. */
     int default_policy = recipe->sampler.shuffle ? FL_BAD_REPLACE : FL_BAD_BLANK;

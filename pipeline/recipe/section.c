@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/lists/csv.h"
+#include "pipeline/recipe/bucket_list.h"
 #include "pipeline/recipe/mask_table.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
@@ -268,8 +269,12 @@ static fl_status read_table(const value_reader *r, const fl_node *node, void *ou
     return fl_mask_table_read(node, file, r->arena, out, r->err);
 }
 
-/* Checks `node` against the option and fills `field`; what that points to lives in `arena`. */
-static fl_status read_value(const fl_option *option, const fl_node *node, void *field,
+static fl_status read_buckets(const value_reader *r, const fl_node *node, void *out)
+{
+    return fl_bucket_list_read(node, r->arena, out, r->err);
+}
+
+fl_status fl_option_read(const fl_option *option, const fl_node *node, void *field,
                             fl_arena *arena, fl_error *err)
 {
     static read_fn *const readers[] = {
@@ -282,6 +287,7 @@ static fl_status read_value(const fl_option *option, const fl_node *node, void *
         [FL_OPTION_INTS] = read_ints,   [FL_OPTION_REALS] = read_reals,
         [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
         [FL_OPTION_LINES] = read_lines, [FL_OPTION_TABLE] = read_table,
+        [FL_OPTION_BUCKETS] = read_buckets,
     };
     return readers[option->type](&(value_reader){option, arena, err}, node, field);
 }
@@ -353,7 +359,7 @@ static fl_status read_default(const fl_option *option, void *field, fl_arena *ar
     fl_node *node;
     fl_bytes yaml = {(const uint8_t *)option->def, strlen(option->def)};
     FL_TRY(fl_node_parse(yaml, &table, arena, &node, err));
-    return read_value(option, node, field, arena, err);
+    return fl_option_read(option, node, field, arena, err);
 }
 
 fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
@@ -368,7 +374,7 @@ fl_status fl_section_read_one(const fl_section *section, const fl_option *option
     /* null unsets an option that has no default. For one with a default it is probably a mistake,
      * so it is read as a value and refused. */
     if (value && (value->kind != FL_NODE_NULL || option->def))
-        return read_value(option, value, field, arena, err);
+        return fl_option_read(option, value, field, arena, err);
     if (option->required && map)
         return fl_fail_at(err, map->key_place, "%s needs '%s': %s", section->name, option->name,
                           option->help);

@@ -29,5 +29,9 @@ fl_status fl_section_read(const fl_section *section, const fl_node *map, void *o
 fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
                               const fl_node *map, void *field, fl_arena *arena, fl_error *err);
 
+/* Checks `node` against the option and fills `field`. */
+fl_status fl_option_read(const fl_option *option, const fl_node *node, void *field, fl_arena *arena,
+                         fl_error *err);
+
 /* NULL if the table has none. */
 const fl_option *fl_option_find(const fl_option *options, const char *name);

@@ -35,6 +35,17 @@ static fl_status check_split(const fl_node *source, const fl_split_opts *split, 
     return FL_OK;
 }
 
+static fl_status check_size_columns(const fl_node *source, fl_texts columns, fl_error *err)
+{
+    if (columns.count == 0 ||
+        (columns.count == 2 &&
+         !(strcasestr(columns.at[0], "width") && strcasestr(columns.at[1], "height"))))
+        return FL_OK;
+    return fl_fail_at(err, fl_node_find(source, "size_columns")->place,
+                      "size_columns names the height's column and then the width's, as in "
+                      "[json.height, json.width]");
+}
+
 /* `where` */
 
 /* A lone null is refused: it could mean blank values, or else that any value will do. */
@@ -92,9 +103,9 @@ static fl_status read_where(const fl_node *source, fl_source_opts *opts, fl_aren
 static const char *const other_keys_of_a_part[] = {"weight", "split", "where", "fields", NULL};
 
 /* A part takes every other option that it does not set from the whole source. */
-static const char *const not_inherited[] = {"path", "limit", NULL};
+static const char *const not_inherited[] = {"path", "limit", "size_columns", NULL};
 
-static const char *const only_of_the_whole[] = {"allow_missing", "max_file_size", NULL};
+static const char *const only_of_the_whole[] = {"allow_missing", "max_file_size", "size_columns", NULL};
 
 fl_status fl_part_expand(fl_node *part, fl_arena *arena, fl_error *err)
 {
@@ -266,6 +277,7 @@ static fl_status read_parts(const fl_node *source, fl_source_opts *whole, fl_are
 fl_status fl_selection_read(const fl_node *map, fl_recipe *recipe, fl_error *err)
 {
     FL_TRY(check_split(map, &recipe->source.split, err));
+    FL_TRY(check_size_columns(map, recipe->source.size_columns, err));
     FL_TRY(read_where(map, &recipe->source, &recipe->arena, err));
     return read_parts(map, &recipe->source, &recipe->arena, err);
 }

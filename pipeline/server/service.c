@@ -144,6 +144,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .last_batch = recipe->sampler.last_batch,
         .streams = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.streams : 0,
         .group = recipe->sampler.window > 0 ? (uint64_t)recipe->sampler.group : 0,
+        .runs = fl_sampler_runs(&pipeline->sampler),
         .classes = fl_dataset_classes(pipeline->dataset),
         .warnings = fl_pipeline_warnings(pipeline),
     };

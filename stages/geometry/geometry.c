@@ -26,6 +26,13 @@ fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule)
                                  : (fl_size){side, to_side(scaled)};
 }
 
+fl_size fl_covering_size(fl_size in, fl_size box)
+{
+    bool is_wider = (int64_t)in.width * box.height > (int64_t)box.width * in.height;
+    double scale = is_wider ? (double)box.height / in.height : (double)box.width / in.width;
+    return (fl_size){to_side(in.height * scale + 0.5), to_side(in.width * scale + 0.5)};
+}
+
 static int center_offset(int length, int kept, fl_rule rule)
 {
     int margin = length - kept;

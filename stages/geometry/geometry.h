@@ -16,6 +16,9 @@ extern const char *const fl_rule_names[];
  * is not 0. */
 fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);
 
+/* Scales so as to cover `box` exactly along one axis, with the rounding of kohya's scripts. */
+fl_size fl_covering_size(fl_size in, fl_size box);
+
 /* The box reaches outside an image that is smaller than `size`. */
 fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule);
 

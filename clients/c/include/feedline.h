@@ -174,7 +174,7 @@ typedef struct {
     const char
         *rank_notice; /* under a launcher, a line for the log that says where they are from */
     /* A warning for the log if, with this batch size and world size, a window shuffle makes several
-     * hosts read the same samples. Otherwise NULL. */
+     * hosts read the same samples, or "drop" leaves out much of the buckets. Otherwise NULL. */
     const char *shuffle_notice;
 
     /* What is probably a mistake in the dataset, each with the option to use, as UTF-8 without

@@ -125,15 +125,17 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
     if (!recipe)
         return FL_OK;
     FL_TRY(fl_recipe_info_check_fields(recipe, loader->settings.fields, err));
-    FL_TRY(fl_recipe_info_copy(recipe, &loader->settings.arena, &loader->recipe_info, err));
     const feedline_loader_options *o = &loader->settings.options;
+    int64_t batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe->batch_size;
+    FL_TRY(fl_runs_check_batch_size(&recipe->runs, batch_size, err));
+    FL_TRY(fl_recipe_info_copy(recipe, &loader->settings.arena, &loader->recipe_info, err));
     if (loader->settings.last_batch < 0)
         loader->last_batch = recipe->last_batch;
     else
         loader->last_batch = (fl_last_batch)loader->settings.last_batch;
     loader->info = (feedline_loader_info){
         .samples = (int64_t)recipe->samples,
-        .batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe->batch_size,
+        .batch_size = batch_size,
         .class_count = recipe->classes.count,
         .classes = loader->recipe_info.classes.at,
         .length = (int64_t)recipe->length,
@@ -175,12 +177,25 @@ void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
         fl_fetcher_time_wait(loader->fetcher, wait);
 }
 
+static fl_step_layout layout_of(const feedline_loader *loader)
+{
+    const feedline_loader_info *info = &loader->info;
+    return (fl_step_layout){.length = info->length,
+                            .batch_size = info->batch_size,
+                            .rank = info->rank,
+                            .world_size = info->world_size,
+                            .last_batch = loader->last_batch,
+                            .runs = loader->recipe_info.runs};
+}
+
 static void adopt_rank(feedline_loader *loader, fl_rank rank)
 {
     loader->rank = rank;
     loader->info.rank = rank.rank;
     loader->info.world_size = rank.world_size;
-    if (fl_overlap_describe(&loader->recipe_info, loader->info.batch_size, rank,
+    fl_step_layout layout = layout_of(loader);
+    if (fl_steps_describe_dropping(&layout, loader->shuffle_notice, sizeof loader->shuffle_notice) ||
+        fl_overlap_describe(&loader->recipe_info, loader->info.batch_size, rank,
                             loader->shuffle_notice, sizeof loader->shuffle_notice))
         loader->info.shuffle_notice = loader->shuffle_notice;
     const char *launcher = fl_rank_launcher_variable();
@@ -228,12 +243,7 @@ fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout,
 {
     assert(loader->has_handshake);
     FL_TRY(determine_rank(loader, err));
-    const feedline_loader_info *info = &loader->info;
-    *layout = (fl_step_layout){.length = info->length,
-                               .batch_size = info->batch_size,
-                               .rank = info->rank,
-                               .world_size = info->world_size,
-                               .last_batch = loader->last_batch};
+    *layout = layout_of(loader);
     return FL_OK;
 }
 
@@ -245,7 +255,7 @@ feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
     fl_step_layout layout;
     fl_status status = fl_loader_step_layout(loader, &layout, &err);
     if (status == FL_OK)
-        *steps = fl_steps_left(&layout, 0);
+        *steps = fl_steps_left(&layout, (fl_cursor){0});
     return fl_api_result(status, &err, error);
 }
 

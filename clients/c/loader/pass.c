@@ -27,7 +27,14 @@ static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *
 {
     fl_step_layout layout;
     FL_TRY(fl_loader_step_layout(loader, &layout, err));
-    if (fl_steps_left(&layout, 0) == 0)
+    bool is_empty = fl_steps_left(&layout, (fl_cursor){0}) == 0;
+    if (is_empty && layout.runs.buckets.count > 1)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "last_batch is drop, and the buckets do not fill one batch of %" PRId64
+                       " rows for each of %" PRId64
+                       " rank(s); use fewer buckets, a smaller batch size, or partial",
+                       layout.batch_size, layout.world_size);
+    if (is_empty)
         return fl_fail(err, FL_ERR_VALUE,
                        "last_batch is drop, and %" PRId64
                        " samples do not fill one step of %" PRId64 " rows on %" PRId64
@@ -71,7 +78,7 @@ static fl_status request_ahead(feedline_loader *loader, const fl_step_layout *la
     fl_cursor following = loader->upcoming;
     int depth = prefetch_depth(loader);
     for (int i = 0; i < depth; i++) {
-        for (; fl_steps_left(layout, cursor.position) == 0; following = fl_next_epoch(following))
+        for (; fl_steps_left(layout, cursor) == 0; following = fl_next_epoch(following))
             cursor = following;
         slices[i] = fl_step_take(layout, &cursor);
     }
@@ -140,8 +147,8 @@ static fl_status refuse_blank_pass(feedline_pass *pass, const step *s, fl_error 
     int64_t blank = s->at.position == pass->all_blank_until ? count_blank_rows(*s->batch) : -1;
     if (blank < 0)
         return FL_OK;
-    if (fl_steps_left(&s->layout, s->at.position) > 1) {
-        pass->all_blank_until += s->layout.batch_size * s->layout.world_size;
+    if (fl_steps_left(&s->layout, s->at) > 1) {
+        pass->all_blank_until = fl_steps_skip(&s->layout, s->at, 1).position;
         pass->blank_rows += blank;
         return FL_OK;
     }
@@ -166,9 +173,9 @@ feedline_status feedline_pass_peek(feedline_pass *pass, int64_t ahead, bool wait
     if (ahead < 0)
         return fl_api_result(fl_fail(&err, FL_ERR_VALUE, "ahead cannot be negative"), &err, error);
     FL_API_TRY(find_layout(pass, &s.layout, error));
-    if (ahead >= fl_steps_left(&s.layout, s.at.position))
+    if (ahead >= fl_steps_left(&s.layout, s.at))
         return FEEDLINE_END;
-    s.at.position += ahead * s.layout.batch_size * s.layout.world_size;
+    s.at = fl_steps_skip(&s.layout, s.at, ahead);
     FL_API_TRY(wait ? fl_loader_wait(pass->loader, &pass->wait, "batch", try_step, &s, error)
                     : try_step_once(pass->loader, &s, error));
     return fl_api_result(refuse_blank_pass(pass, &s, &err), &err, error);
@@ -178,7 +185,7 @@ feedline_status feedline_pass_skip(feedline_pass *pass, feedline_error *error)
 {
     fl_step_layout layout;
     FL_API_TRY(find_layout(pass, &layout, error));
-    if ((pass->ended = fl_steps_left(&layout, pass->cursor.position) == 0)) {
+    if ((pass->ended = fl_steps_left(&layout, pass->cursor) == 0)) {
         pass->loader->restored = false;
         pass->cursor.position = layout.length;
     } else {

@@ -264,6 +264,13 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
     FL_TRY(escape_texts(&copy->warnings, arena, err));
     FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
     FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
+    size_t counts_size = info->runs.buckets.count * sizeof *info->runs.buckets.at;
+    if (counts_size > 0) {
+        uint64_t *counts = fl_arena_alloc(arena, counts_size);
+        if (!counts)
+            return fl_fail_memory(err);
+        copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
+    }
     if (info->correction && !(copy->correction = fl_text_format(arena, "%s", info->correction)))
         return fl_fail_memory(err);
     return FL_OK;
@@ -333,7 +340,7 @@ static fl_status compare_recipe_info(fl_peers *peers, const fl_peer *peer,
                                      const fl_recipe_info *info, fl_error *err)
 {
     if (info->length < 1 || info->length > MAX_LENGTH || info->batch_size < 1 ||
-        info->batch_size > FL_MAX_BATCH)
+        info->batch_size > FL_MAX_BATCH || !fl_runs_are_valid(&info->runs, info->length))
         return fl_fail(err, FL_ERR_PROTOCOL, "its epoch or batch size is not valid");
     if (peers->first_peer || peers->is_agreed)
         return compare_with_first(peers, info, err);

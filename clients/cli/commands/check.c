@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "clients/cli/bucket_report.h"
 #include "clients/cli/command.h"
 #include "clients/cli/pipelines.h"
 #include "clients/cli/terminal/terminal.h"
@@ -236,6 +237,10 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     print_declared_fields(&pipeline->schema);
     bool has_window = pipeline->recipe->sampler.window > 0;
     fl_status status = has_window ? fl_window_report_print(pipeline, err) : FL_OK;
+    fl_bucket_report_print(pipeline);
+    fl_runs runs = fl_sampler_runs(&pipeline->sampler);
+    if (status == FL_OK)
+        status = fl_runs_check_batch_size(&runs, pipeline->recipe->format.batch_size, err);
     if (status == FL_OK && every_file)
         status = check_files(pipeline, err);
     if (status == FL_OK)

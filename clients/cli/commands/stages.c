@@ -65,6 +65,7 @@ static void print_values(const fl_option *option)
         [FL_OPTION_RANGE] = "number or [low, high]",
         [FL_OPTION_SWING] = "x for [-x, x], or [low, high]",
         [FL_OPTION_TABLE] = "map, list of colors, or path of a file of colors",
+        [FL_OPTION_BUCKETS] = "list of [height, width], or {area, step, min_side, max_side}",
         [FL_OPTION_INTS] = "integer or list",
         [FL_OPTION_REALS] = "number or list",
         [FL_OPTION_ENUMS] = "one or a list of ",

@@ -71,8 +71,9 @@ def _to_global_array(jax: Any, sharding: Any, connection: Connection, rows: Any)
     """Join this process's rows with the other processes' into one array."""
     with connection.lock:
         info = connection.info()
-        uneven = info.last_batch == b"partial" and info.length % (
-            info.batch_size * info.world_size or 1
+        step = info.batch_size * info.world_size or 1
+        uneven = info.last_batch == b"partial" and (
+            info.length % step or info.length != info.samples  # buckets end in short runs
         )
     if uneven and info.world_size > 1:
         raise Error(

@@ -133,6 +133,14 @@ uint64_t fl_fingerprint_add_share(uint64_t fingerprint, int64_t end, float share
     return add_word(add_word(fingerprint, end), bits);
 }
 
+uint64_t fl_fingerprint_add_column(uint64_t fingerprint, const fl_listing *listing,
+                                   fl_selection selection, int column)
+{
+    for (int64_t i = 0; i < selection.count; i++)
+        fingerprint = add_text(fingerprint, listing, column, fl_selection_row(selection, i));
+    return fingerprint;
+}
+
 fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
                               fl_selection selection, uint64_t *fingerprint,
                               uint64_t *former_fingerprint, fl_error *err)

@@ -31,3 +31,7 @@ fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *stora
 
 /* For each of the parts that are mixed by weight; `end` is the index after its last sample. */
 uint64_t fl_fingerprint_add_share(uint64_t fingerprint, int64_t end, float share);
+
+/* Adds an inline column that no field declares, because the order of an epoch depends on it. */
+uint64_t fl_fingerprint_add_column(uint64_t fingerprint, const fl_listing *listing,
+                                   fl_selection selection, int column);

@@ -20,6 +20,22 @@ const fl_field_opts *fl_source_find_field(const fl_source_opts *opts, const char
     return NULL;
 }
 
+static fl_field_opts selector_for(const fl_source_opts *opts, const char *key, const char *option)
+{
+    const fl_field_opts *field = fl_source_find_field(opts, key);
+    fl_field_opts selector = field ? *field : (fl_field_opts){.name = key, .from = key};
+    selector.selector_of = option;
+    return selector;
+}
+
+int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors[2])
+{
+    assert(opts->size_columns.count == 0 || opts->size_columns.count == 2);
+    for (int i = 0; i < opts->size_columns.count; i++)
+        selectors[i] = selector_for(opts, opts->size_columns.at[i], FL_SIZE_COLUMNS);
+    return opts->size_columns.count;
+}
+
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS])
 {
     assert(opts->condition_count <= FL_MAX_CONDITIONS);
@@ -27,9 +43,7 @@ int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_M
     for (int i = 0; i < count; i++) {
         bool is_group = i == opts->condition_count;
         const char *key = is_group ? opts->split.group : opts->conditions[i].key;
-        const fl_field_opts *field = fl_source_find_field(opts, key);
-        selectors[i] = field ? *field : (fl_field_opts){.name = key, .from = key};
-        selectors[i].selector_of = is_group ? "split.group" : "where";
+        selectors[i] = selector_for(opts, key, is_group ? "split.group" : "where");
     }
     return count;
 }
@@ -43,8 +57,9 @@ bool fl_selector_may_be_label(const fl_source_opts *opts, const fl_field_opts *s
 fl_status fl_source_add_selectors(const fl_source_opts *opts, fl_arena *arena,
                                   const fl_source_opts **extended, fl_error *err)
 {
-    fl_field_opts selectors[FL_MAX_SELECTORS];
+    fl_field_opts selectors[FL_MAX_SELECTORS + 2];
     int count = fl_source_selectors(opts, selectors);
+    count += fl_source_size_selectors(opts, selectors + count);
     fl_source_opts *copy = fl_arena_alloc(arena, sizeof *copy);
     fl_field_opts *fields = fl_arena_alloc(arena, (opts->field_count + count) * sizeof *fields);
     if (!copy || !fields)

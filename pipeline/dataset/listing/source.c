@@ -84,6 +84,9 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, mask_column, TEXT,
            .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
                    "mask's extension, such as seg.png"),
+    FL_OPT(fl_source_opts, size_columns, TEXTS, .max_count = 2, .no_fingerprint = true,
+           .help = "the columns of each image's height and width, such as [json.height, "
+                   "json.width], so that buckets and aspect groups need not read its header"),
     FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
            .help = "use only this many samples, spread over the classes, for a smoke test"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",

@@ -84,6 +84,10 @@ typedef struct fl_source_opts {
     const char *class_file;
     fl_texts class_ids;
     fl_texts columns;
+    fl_texts size_columns; /* none, or the height's and the width's */
+    /* No options: whether the sampler needs the images' sizes, and whether `decode` leaves images
+     * as they are stored. */
+    bool needs_sizes, ignores_exif;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *index_cache;
@@ -127,6 +131,10 @@ enum { FL_MAX_SELECTORS = FL_MAX_CONDITIONS + 1 };
 /* Gives the keys of `where` and `split.group`, and returns their number. The `from` of one that
  * names a declared field is that field's. */
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS]);
+
+/* The same for `size_columns`, whose selectors have this in `selector_of`. */
+#define FL_SIZE_COLUMNS "size_columns"
+int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors[2]);
 
 /* Gives `opts` as a layout needs them, in `arena`: with the selectors after the fields, other than
  * those that stand for a declared field or for the label. */

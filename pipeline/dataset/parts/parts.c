@@ -58,6 +58,7 @@ static fl_status open_part(fl_parts *parts, int position, fl_error *err)
         return fl_fail_memory(err);
     *opts = whole->parts[position];
     opts->storage = whole->storage;
+    opts->ignores_exif = whole->ignores_exif;
     opts->fields = fields;
     opts->field_count = 0;
     for (int i = 0; i < whole->field_count; i++) {
@@ -353,6 +354,15 @@ void fl_parts_describe(const fl_parts *parts, fl_listing *view)
     view->parts = parts->described;
     for (int i = 0; i < parts->count; i++)
         view->faults += fl_dataset_faults(parts->open[i].dataset);
+}
+
+bool fl_parts_image_size(const fl_parts *parts, int64_t row, fl_size *size)
+{
+    int part = 0;
+    while (parts->described[part].end <= row)
+        part++;
+    int64_t start = part > 0 ? parts->described[part - 1].end : 0;
+    return fl_dataset_image_size(parts->open[part].dataset, row - start, size);
 }
 
 void fl_parts_destroy(fl_parts **parts)

@@ -28,6 +28,9 @@ fl_status fl_parts_list(fl_builder *builder, const fl_log *log, fl_parts **parts
 /* Completes a view of that builder. */
 void fl_parts_describe(const fl_parts *parts, fl_listing *view);
 
+/* As fl_dataset_image_size, from the part that gave the builder that row. */
+bool fl_parts_image_size(const fl_parts *parts, int64_t row, fl_size *size);
+
 void fl_parts_destroy(fl_parts **parts);
 
 /* Finds where each part's samples lie in the dataset, and its share. `count` is 0 unless the parts

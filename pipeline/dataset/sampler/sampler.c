@@ -1,7 +1,10 @@
 #include "pipeline/dataset/sampler/sampler.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "pipeline/dataset/sampler/buckets.h"
+#include "pipeline/dataset/sampler/per_class.h"
 #include "pipeline/dataset/sampler/permutation.h"
 #include "pipeline/dataset/sampler/weights.h"
 #include "pipeline/dataset/sampler/window.h"
@@ -41,58 +44,168 @@ const fl_option fl_sampler_options[] = {
                    "only some"),
     FL_OPT(fl_sampler_opts, group, INT, .def = DEFAULT(FL_DEFAULT_GROUP), .min = 1,
            .max = FL_MAX_GROUP,
-           .help = "with a window: how many consecutive positions come from one stream"),
+           .help = "the consecutive positions that share a window's stream, a bucket, an aspect "
+                   "group, or a choice of classes"),
+    FL_OPT(fl_sampler_opts, buckets, BUCKETS,
+           .help = "give each batch one of these sizes, and the pictures that are nearest to it in "
+                   "shape; it needs the stage resize_to_bucket"),
+    FL_OPT(fl_sampler_opts, aspect_groups, INT, .min = 2, .max = FL_MAX_BUCKETS,
+           .help = "batch pictures of a like shape together, to save padding; 2 parts tall from "
+                   "wide, and 8 gives torchvision's bins"),
+    FL_OPT(fl_sampler_opts, per_class, INT, .min = 1, .max = FL_MAX_GROUP,
+           .help = "fill each batch with this many samples from each of several classes"),
     {0},
 };
 
-static fl_status sum_weights(fl_sampler *sampler, const fl_dataset *dataset, fl_error *err)
+/* The option that arranges runs other than a window's, or NULL. */
+static const char *arranging_option(const fl_sampler_opts *opts)
 {
-    const fl_sampler_opts *opts = sampler->opts;
-    const char *option = fl_weights_option(opts, dataset);
+    return opts->buckets.count > 0   ? "sampler.buckets"
+           : opts->aspect_groups > 0 ? "sampler.aspect_groups"
+           : opts->per_class > 0     ? "sampler.per_class"
+                                     : NULL;
+}
+
+static fl_status check_combination(const fl_sampler_opts *opts, const char *weights_option,
+                                   fl_error *err)
+{
+    const char *option = arranging_option(opts), *other = NULL;
     if (!option)
         return FL_OK;
-    if (!opts->shuffle)
+    if (opts->window > 0)
+        other = "sampler.window";
+    else if (opts->buckets.count > 0 && opts->aspect_groups > 0)
+        other = "sampler.aspect_groups";
+    else if (opts->per_class > 0 && fl_sampler_needs_sizes(opts))
+        other = "sampler.per_class";
+    else if (opts->per_class > 0)
+        other = opts->repeats > 1 ? "sampler.repeats" : weights_option;
+    if (other)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s and %s both decide which samples share a batch; leave one of them out",
+                       option, other);
+    if (opts->per_class > 0 && !opts->shuffle)
         return fl_fail(err, FL_ERR_VALUE, "%s draws at random, so it needs shuffle: true", option);
-    if (!(sampler->sums = malloc(sampler->size * sizeof *sampler->sums)))
-        return fl_fail_memory(err);
-    FL_TRY(fl_weights_read(opts, dataset, sampler->sums, err));
-    for (int64_t i = 1; i < sampler->size; i++)
-        sampler->sums[i] += sampler->sums[i - 1];
-    if (sampler->sums[sampler->size - 1] == 0)
-        return fl_fail(err, FL_ERR_VALUE, "sampler.weights are all 0");
     return FL_OK;
 }
 
-fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
-                          const fl_dataset *dataset, fl_error *err)
+/* Leaves each sample's own weight in `sums`. */
+static fl_status read_weights(fl_sampler *sampler, const fl_dataset *dataset, const char *option,
+                              fl_error *err)
 {
-    *sampler = (fl_sampler){opts, fl_dataset_size(dataset)};
-    FL_TRY(sum_weights(sampler, dataset, err));
-    return fl_window_check(sampler, fl_weights_option(opts, dataset), err);
+    if (!sampler->opts->shuffle)
+        return fl_fail(err, FL_ERR_VALUE, "%s draws at random, so it needs shuffle: true", option);
+    if (!(sampler->sums = malloc(sampler->size * sizeof *sampler->sums)))
+        return fl_fail_memory(err);
+    FL_TRY(fl_weights_read(sampler->opts, dataset, sampler->sums, err));
+    for (int64_t i = 0; i < sampler->size; i++)
+        if (sampler->sums[i] > 0)
+            return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE, "sampler.weights are all 0");
+}
+
+fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
+                          const fl_dataset *dataset, const fl_log *log, fl_error *err)
+{
+    int64_t size = fl_dataset_size(dataset);
+    *sampler = (fl_sampler){.opts = opts, .size = size, .length = size};
+    const char *weights_option = fl_weights_option(opts, dataset);
+    FL_TRY(check_combination(opts, weights_option, err));
+    if (weights_option)
+        FL_TRY(read_weights(sampler, dataset, weights_option, err));
+    FL_TRY(fl_window_check(sampler, weights_option, err));
+    if (fl_sampler_needs_sizes(opts))
+        return fl_buckets_init(sampler, dataset, err);
+    if (opts->per_class > 0)
+        return fl_per_class_init(sampler, dataset, log, err);
+    for (int64_t i = 1; sampler->sums && i < size; i++)
+        sampler->sums[i] += sampler->sums[i - 1];
+    return FL_OK;
 }
 
 void fl_sampler_free(fl_sampler *sampler)
 {
     free(sampler->sums);
     sampler->sums = NULL;
+    fl_partition_free(&sampler->partition);
 }
 
-static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key address)
+/* Runs and buckets */
+
+fl_runs fl_sampler_runs(const fl_sampler *sampler)
 {
-    fl_draw_key whole_epoch = {.seed = address.seed, .epoch = address.epoch};
-    fl_rng rng = fl_rng_at(whole_epoch, fl_rng_stream("sampler.shuffle", 0));
-    return fl_permutation_draw(&rng, sampler->size);
+    const fl_sampler_opts *opts = sampler->opts;
+    if (opts->buckets.count == 0 && opts->per_class == 0)
+        return (fl_runs){0};
+    return (fl_runs){.size = (uint64_t)opts->group,
+                     .multiple = (uint64_t)FL_MAX(opts->per_class, 1),
+                     .buckets = {sampler->bucket_count, sampler->counts},
+                     .is_shuffled = opts->shuffle};
 }
 
-static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const char *stream)
+fl_status fl_sampler_check_slice(const fl_sampler *sampler, fl_slice slice, fl_error *err)
 {
-    fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
-    if (sampler->opts->window > 0 && address.attempt <= REPLACEMENTS_FROM_WINDOW)
-        return fl_window_draw(sampler, address, &rng);
-    int64_t low = 0, high = sampler->size - 1;
-    if (!sampler->sums)
-        return fl_rng_int(&rng, low, high);
-    double point = fl_rng_uniform(&rng, (fl_range){0, sampler->sums[high]});
+    uint64_t group = (uint64_t)sampler->opts->group;
+    if (sampler->opts->buckets.count == 0 || slice.start >= (uint64_t)sampler->length ||
+        slice.start % group + slice.count <= group)
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "with sampler.buckets a batch must lie within one run of %" PRIu64
+                   " positions (sampler.group), but %" PRIu64 " rows from position %" PRIu64
+                   " do not; use a batch size that divides the group, and a client as new as the "
+                   "daemon",
+                   group, slice.count, slice.start);
+}
+
+int64_t fl_sampler_count_samples(const fl_sampler *sampler, fl_slice slice)
+{
+    uint64_t length = (uint64_t)sampler->length;
+    if (slice.start >= length)
+        return 0;
+    return sampler->opts->buckets.count > 0 ? fl_buckets_count_samples(sampler, slice)
+                                            : (int64_t)FL_MIN(slice.count, length - slice.start);
+}
+
+fl_size fl_sampler_bucket(const fl_sampler *sampler, fl_draw_key address)
+{
+    fl_sizes buckets = sampler->opts->buckets;
+    if (buckets.count == 0)
+        return (fl_size){0};
+    return buckets.at[sampler->partition.keys[fl_buckets_part_at(sampler, address)]];
+}
+
+fl_status fl_sampler_check_size(const fl_sampler *sampler, const fl_dataset *dataset, int64_t index,
+                                fl_size size, fl_error *err)
+{
+    fl_sizes buckets = sampler->opts->buckets;
+    fl_size listed;
+    if (buckets.count == 0)
+        return FL_OK;
+    if (!fl_dataset_image_size(dataset, index, &listed))
+        return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                       "its size could not be read when the dataset was listed, so it has no "
+                       "bucket; list the dataset again");
+    if (fl_bucket_nearest(buckets, listed) == fl_bucket_nearest(buckets, size))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                   "it is %s, but was listed as %s, which belongs in another bucket; correct "
+                   "source.size_columns or its annotation, or list the dataset again",
+                   fl_size_describe(size).text, fl_size_describe(listed).text);
+}
+
+/* Picking */
+
+fl_rng fl_sampler_rng(fl_draw_key address, const char *what, uint64_t which)
+{
+    fl_draw_key key = {.seed = address.seed, .epoch = address.epoch, .position = which};
+    return fl_rng_at(key, fl_rng_stream(what, 0));
+}
+
+int64_t fl_sampler_draw_weighted(const fl_sampler *sampler, int64_t start, int64_t end, fl_rng *rng)
+{
+    int64_t low = start, high = end - 1;
+    fl_range range = {start > 0 ? sampler->sums[start - 1] : 0, sampler->sums[high]};
+    double point = fl_rng_uniform(rng, range);
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
         if (sampler->sums[middle] > point)
@@ -103,8 +216,27 @@ static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const ch
     return low;
 }
 
+static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key address)
+{
+    fl_rng rng = fl_sampler_rng(address, "sampler.shuffle", 0);
+    return fl_permutation_draw(&rng, sampler->size);
+}
+
+static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const char *stream)
+{
+    fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
+    if (sampler->opts->window > 0 && address.attempt <= REPLACEMENTS_FROM_WINDOW)
+        return fl_window_draw(sampler, address, &rng);
+    return sampler->sums ? fl_sampler_draw_weighted(sampler, 0, sampler->size, &rng)
+                         : fl_rng_int(&rng, 0, sampler->size - 1);
+}
+
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
 {
+    if (fl_sampler_needs_sizes(sampler->opts))
+        return fl_buckets_pick(sampler, address);
+    if (sampler->opts->per_class > 0)
+        return fl_per_class_pick(sampler, address);
     if (address.attempt > 0)
         return draw_any(sampler, address, "sampler.replace");
     if (sampler->opts->window > 0)
@@ -120,6 +252,8 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
 
 uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index)
 {
+    if (fl_sampler_needs_sizes(sampler->opts))
+        return fl_buckets_find(sampler, address, index);
     if (sampler->opts->window > 0)
         return fl_window_find(sampler, address, index);
     if (!sampler->opts->shuffle)

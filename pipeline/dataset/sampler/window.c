@@ -14,14 +14,16 @@ typedef struct {
 
 static fl_status refuse_unused_options(const fl_sampler_opts *opts, fl_error *err)
 {
+    bool has_runs = fl_sampler_needs_sizes(opts) || opts->per_class > 0;
     const char *given = opts->block != FL_DEFAULT_BLOCK       ? "block"
                         : opts->streams != FL_DEFAULT_STREAMS ? "streams"
-                        : opts->group != FL_DEFAULT_GROUP     ? "group"
+                        : opts->group != FL_DEFAULT_GROUP && !has_runs ? "group"
                                                               : NULL;
     if (!given)
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,
-                   "sampler.%s belongs to the window shuffle, so it needs sampler.window", given);
+                   "sampler.%s belongs to the window shuffle, so it needs sampler.window%s", given,
+                   *given == 'g' ? ", or else buckets, aspect_groups or per_class" : "");
 }
 
 fl_status fl_window_check(const fl_sampler *sampler, const char *weights_option, fl_error *err)
@@ -64,13 +66,6 @@ int64_t fl_window_size(const fl_sampler *sampler)
     return FL_MIN(sampler->opts->window / sampler->opts->streams, longest_stream);
 }
 
-/* A generator for one of an epoch's streams or windows, whatever position asks for it. */
-static fl_rng rng_for(fl_draw_key address, const char *what, int64_t which)
-{
-    fl_draw_key key = {.seed = address.seed, .epoch = address.epoch, .position = (uint64_t)which};
-    return fl_rng_at(key, fl_rng_stream(what, 0));
-}
-
 /* From slots to samples */
 
 typedef struct {
@@ -84,7 +79,7 @@ typedef struct {
 static shuffled_blocks shuffle_blocks(const fl_sampler *sampler, fl_draw_key address)
 {
     int64_t size = fl_window_block_size(sampler), count = (sampler->size + size - 1) / size;
-    fl_rng rng = rng_for(address, "sampler.block", 0);
+    fl_rng rng = fl_sampler_rng(address, "sampler.block", 0);
     shuffled_blocks blocks = {.samples = sampler->size, .block_size = size};
     blocks.order = fl_permutation_draw(&rng, count);
     blocks.rotation = fl_rng_int(&rng, 0, sampler->size - 1);
@@ -152,7 +147,7 @@ static span window_around(const fl_sampler *sampler, fl_draw_key address, int64_
     span slots = slots_of_stream(sampler, stream);
     assert(slot >= slots.first && slot < slots.first + slots.count);
     int64_t size = fl_window_size(sampler), stream_end = slots.first + slots.count;
-    fl_rng rng = rng_for(address, "sampler.streams", stream);
+    fl_rng rng = fl_sampler_rng(address, "sampler.streams", (uint64_t)stream);
     int64_t origin = slots.first + fl_rng_int(&rng, 0, size - 1);
     int64_t cuts = FL_MAX((stream_end - origin) / size - 1, 0);
     int64_t passed = FL_MIN(FL_MAX(slot - origin, 0) / size, cuts);
@@ -163,7 +158,7 @@ static span window_around(const fl_sampler *sampler, fl_draw_key address, int64_
 
 static fl_permutation shuffle_window(fl_draw_key address, span window)
 {
-    fl_rng rng = rng_for(address, "sampler.window", window.first);
+    fl_rng rng = fl_sampler_rng(address, "sampler.window", (uint64_t)window.first);
     return fl_permutation_draw(&rng, window.count);
 }
 

@@ -221,8 +221,9 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
                                    fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const fl_listing *view = fl_dataset_listing(listed);
-    fl_field_opts selectors[FL_MAX_SELECTORS];
-    int count = fl_source_selectors(opts, selectors);
+    fl_field_opts selectors[FL_MAX_SELECTORS + 2];
+    int choosing = fl_source_selectors(opts, selectors);
+    int count = choosing + fl_source_size_selectors(opts, selectors + choosing);
     int first_field = view->column_count - builder->field_count;
     for (const fl_field_opts *selector = selectors; selector < selectors + count; selector++) {
         fl_values_reading reading = {.dataset = listed, .field = selector, .log = log};
@@ -234,6 +235,8 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
             builder->fields[found - first_field].is_undeclared |= !is_declared(view, opts, found);
             continue;
         }
+        if (selector >= selectors + choosing) /* sizes are kept in a column of their own */
+            continue;
         fl_column_builder *copy;
         const char *name = fl_text_format(&builder->arena, COPY_PREFIX "%s", selector->from);
         FL_TRY(name ? fl_builder_add_inline(builder, name, &copy, err) : fl_fail_memory(err));

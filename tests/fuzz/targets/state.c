@@ -23,7 +23,7 @@ static void resume(const fl_state *state)
 {
     fl_step_layout pace = {1000, .batch_size = 64, .rank = 2, .world_size = 3, FL_LAST_PARTIAL};
     fl_cursor cursor = state->ended ? fl_next_epoch(state->cursor) : state->cursor;
-    while (fl_steps_left(&pace, cursor.position) > 0) {
+    while (fl_steps_left(&pace, cursor) > 0) {
         fl_slice slice = fl_step_take(&pace, &cursor);
         require(slice.seed <= INT64_MAX && slice.epoch <= INT64_MAX);
         require(slice.start <= (uint64_t)pace.length && slice.count >= 1);
