@@ -10,12 +10,27 @@
     X(random_resize)       \
     X(random_resized_crop) \
     X(resize_to_bucket)    \
+    X(smart_resize)        \
+    X(resize_to_patches)   \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \
     X(flip)                \
     X(grid_sample)         \
+    X(resize_longer)       \
+    X(letterbox)           \
+    X(scale_jitter)        \
+    X(zoom_out)            \
+    X(random_size_crop)    \
+    X(fixed_size_crop)     \
+    X(affine_warp)         \
+    X(mosaic)              \
+    X(mixup)               \
+    X(iou_crop)            \
+    X(sanitize_boxes)      \
     X(color_jitter)        \
+    X(photometric_distort) \
+    X(hsv_jitter)          \
     X(grayscale)           \
     X(gaussian_blur)       \
     X(sharpness)           \
@@ -28,6 +43,8 @@
     X(trivial_augment)     \
     X(one_of)              \
     X(views)               \
+    X(five_crop)           \
+    X(ten_crop)            \
     X(normalize)           \
     X(erase)               \
     X(batch)               \

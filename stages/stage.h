@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "stages/batch/batch_stage.h"
+#include "stages/objects/annotation.h"
 #include "stages/option.h"
 #include "stages/plan/plan.h"
 #include "stages/random/rng.h"
@@ -22,15 +23,23 @@ typedef enum {
     FL_ROLE_RESHAPE,
 } fl_stage_role;
 
+/* Another sample, which has been through the stages before this one with draws of its own. */
+typedef struct {
+    int input;
+    fl_plan *plan;
+} fl_partner;
+
 /* What a stage works with while it draws for one image. */
 typedef struct {
     fl_plan *plan;
     int stage;
-    fl_rng rng;       /* this stage's own, for this position */
-    fl_rng slice_rng; /* the same, but alike for every row of the batch */
-    json_t *notes;    /* NULL unless someone asked what was drawn */
-    int pillow;       /* the recipe's: the version of Pillow that a resize must equal */
-    fl_size bucket;   /* of this position, or {0, 0} without `sampler.buckets` */
+    fl_rng rng;                 /* this stage's own, for this position */
+    fl_rng slice_rng;           /* the same, but alike for every row of the batch */
+    json_t *notes;              /* NULL unless someone asked what was drawn */
+    int pillow;                 /* the recipe's: the version of Pillow that a resize must equal */
+    int view;                   /* which one is being drawn; 0 before the stage that makes them */
+    const fl_partner *partners; /* as many as the stage's definition says */
+    fl_size bucket; /* of this position, or {0, 0} without `sampler.buckets` */
 } fl_draw;
 
 /* Whether a stage has branches, and if so, whether an image takes one or all of them. */
@@ -51,12 +60,19 @@ typedef struct {
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
     bool takes_bucket; /* it needs `sampler.buckets`; `shared_size` gets the bucket as `in` */
+    int views;    /* how many it makes without branches, by drawing each its own way; or 0 */
+    int partners; /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
 
     /* Each callback is optional. */
 
     /* Once, when the recipe loads: checks the options against each other and against the format
      * so far, derives what it needs into `opts` and `arena`, and adds to the format. */
     fl_status (*prepare)(void *opts, fl_format *format, fl_arena *arena, fl_error *err);
+
+    /* Once, when the pipeline opens: refuses annotations that could not follow the stage, or lack
+     * what it needs. `format` is NULL for a dataset without any. */
+    fl_status (*check_annotations)(const void *opts, const fl_annotation_format *format,
+                                   fl_error *err);
 
     /* The size that every image of a batch will have, or {0, 0} if they may differ, which is
      * also what `in` may say. Without it the stage keeps the size, and so can take a `p`. */

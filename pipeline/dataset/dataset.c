@@ -716,8 +716,13 @@ fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, f
 
 bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size)
 {
-    return dataset->size_column > 0 &&
-           fl_image_size_decode(fl_dataset_value(dataset, dataset->size_column, index), size);
+    if (dataset->size_column > 0)
+        return fl_image_size_decode(fl_dataset_value(dataset, dataset->size_column, index), size);
+    const fl_annotations *annotations = fl_dataset_annotations(dataset);
+    if (!annotations)
+        return false;
+    *size = fl_annotation_size(fl_dataset_value(dataset, annotations->column, index));
+    return size->height > 0 && size->width > 0;
 }
 
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other)

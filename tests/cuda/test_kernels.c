@@ -18,13 +18,14 @@ static fl_size random_size(void)
 
 static fl_resize_method nth_method(int n)
 {
-    /* With antialiasing, then with aligned corners, then plain, the last with align_mode 1. */
-    static const fl_resize_mode modes[] = {FL_BILINEAR, FL_BICUBIC, FL_NEAREST,       FL_BILINEAR,
-                                           FL_BICUBIC,  FL_NEAREST, FL_NEAREST_EXACT, FL_BILINEAR,
-                                           FL_BICUBIC,  FL_BILINEAR};
+    /* Four with antialiasing, three with aligned corners, then plain, the last with align_mode 1.
+     */
+    static const fl_resize_mode modes[] = {FL_BILINEAR,      FL_BICUBIC,  FL_LANCZOS, FL_AREA,
+                                           FL_NEAREST,       FL_BILINEAR, FL_BICUBIC, FL_NEAREST,
+                                           FL_NEAREST_EXACT, FL_BILINEAR, FL_BICUBIC, FL_BILINEAR};
     n %= FL_COUNT(modes);
-    return (fl_resize_method){modes[n], .align_corners = n >= 2 && n < 5, .align_mode = n == 9,
-                              .antialias = n < 2, .pillow = 13};
+    return (fl_resize_method){modes[n], .align_corners = n >= 4 && n < 7, .align_mode = n == 11,
+                              .antialias = n < 4, .pillow = 13};
 }
 
 static fl_sampling nth_sampling(int n)
@@ -145,7 +146,7 @@ static void make_tone(example *e)
 
 static void make_color(example *e)
 {
-    fl_color op = random_color(e->round % 2);
+    fl_color op = random_color(e->round % FL_COLOR_KINDS);
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
     fl_color_run(fl_kernels_for(0), &op, &src, &e->expected);
@@ -200,7 +201,8 @@ static void check_launch(void (*make)(example *), int round)
     assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
-        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected, expected);
+        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected,
+                    fl_rect_size(e->expected.rect), expected);
         download(got, e->task.dst.data, packed_bytes(e));
         assert_memory_equal(got, expected, packed_bytes(e));
     }
@@ -280,9 +282,13 @@ static void test_resize_operator(void **state)
 {
     (void)state;
     const fl_dtype dtypes[] = {FL_UINT8, FL_INT32, FL_FLOAT32};
-    for (int round = 0; round < 90; round++)
-        check_resize(nth_method(round), dtypes[round % 3], random_int(0, 2), random_size(),
+    for (int round = 0; round < 108; round++)
+        check_resize(nth_method(round / 3), dtypes[round % 3], random_int(0, 2), random_size(),
                      random_size());
+    /* The area filter has one rule for shrinking, and another if a side grows. */
+    for (int round = 0; round < 6; round++)
+        check_resize((fl_resize_method){FL_AREA, .antialias = true}, dtypes[round % 3], 1,
+                     (fl_size){190, 40}, (fl_size){21, round < 3 ? 17 : 57});
     /* Version 13 filters both of these vertically first, and version 12 only the second. */
     const fl_size sources[] = {{90, 40}, {701, 7}};
     const int versions[] = {0, 12, 13};

@@ -14,7 +14,8 @@ typedef struct {
     int last_batch;                  /* a fl_last_batch, or -1 for the recipe's */
     int endpoint_count;              /* 0 for a private daemon */
     fl_endpoint *endpoints;
-    fl_texts fields; /* to ask for; none asks for the default ones */
+    fl_texts fields;           /* to ask for; none asks for the default ones */
+    fl_texts annotated_fields; /* in their place if the dataset has annotations, or none */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;

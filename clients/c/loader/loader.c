@@ -124,7 +124,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
     FL_TRY(fl_fetcher_recipe_info(loader->fetcher, deadline, &recipe, err));
     if (!recipe)
         return FL_OK;
-    FL_TRY(fl_recipe_info_check_fields(recipe, loader->settings.fields, err));
+    FL_TRY(fl_recipe_info_check_fields(recipe, &loader->settings, err));
     const feedline_loader_options *o = &loader->settings.options;
     int64_t batch_size = o->batch_size > 0 ? o->batch_size : (int64_t)recipe->batch_size;
     FL_TRY(fl_runs_check_batch_size(&recipe->runs, batch_size, err));

@@ -227,8 +227,10 @@ static int64_t draw_any(const fl_sampler *sampler, fl_draw_key address, const ch
     fl_rng rng = fl_rng_at(address, fl_rng_stream(stream, 0));
     if (sampler->opts->window > 0 && address.attempt <= REPLACEMENTS_FROM_WINDOW)
         return fl_window_draw(sampler, address, &rng);
-    return sampler->sums ? fl_sampler_draw_weighted(sampler, 0, sampler->size, &rng)
-                         : fl_rng_int(&rng, 0, sampler->size - 1);
+    if (!sampler->sums)
+        return fl_rng_int(&rng, 0, sampler->size - 1);
+    int64_t place = fl_sampler_draw_weighted(sampler, 0, sampler->size, &rng);
+    return sampler->partition.members ? sampler->partition.members[place] : place;
 }
 
 int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
@@ -248,6 +250,11 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
         return (int64_t)address.position;
     fl_permutation order = global_shuffle(sampler, address);
     return fl_permute(&order, (int64_t)address.position);
+}
+
+int64_t fl_sampler_pick_partner(const fl_sampler *sampler, fl_draw_key key)
+{
+    return draw_any(sampler, key, "sampler.partner");
 }
 
 uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t index)

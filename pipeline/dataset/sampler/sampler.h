@@ -32,7 +32,7 @@ typedef struct {
     const fl_sampler_opts *opts;
     int64_t size;   /* of the dataset */
     int64_t length; /* of an epoch, which differs only with buckets, aspect groups or `per_class` */
-    double *sums;   /* the running sum of the samples' weights, or NULL */
+    double *sums;   /* the running sum of the weights, in the partition's order if any; or NULL */
 
     fl_partition partition; /* by bucket, aspect group or class */
     int bucket_count;
@@ -73,6 +73,9 @@ fl_size fl_sampler_bucket(const fl_sampler *sampler, fl_draw_key address);
  */
 fl_status fl_sampler_check_size(const fl_sampler *sampler, const fl_dataset *dataset, int64_t index,
                                 fl_size size, fl_error *err);
+
+/* A sample at random, for a stage to join to a row. The key is the partner's own. */
+int64_t fl_sampler_pick_partner(const fl_sampler *sampler, fl_draw_key key);
 
 /* Where a position's sample would stand if nothing were repeated. Runs of `repeat_gap` samples
  * follow each other, each run `repeats` times. */
