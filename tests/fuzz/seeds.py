@@ -48,6 +48,8 @@ def recipe():
         yield path.read_bytes() + b"\0batch.size=2\0dtype=float16\0sampler={repeats: 2}"
     for seed in range(150):
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
+    for buckets in (b"[[8, 16], [16, 8]]", b"{area: [16, 16], step: 4, min_side: 8, max_side: 32}"):
+        yield b"sampler: {buckets: %s}\nstages: [decode, resize_to_bucket, batch]" % buckets
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
     yield b"source: {fields: {a: {type: int64, missing: [1, 2]}}}\nstages: [decode, batch]"
     yield (

@@ -1,2 +1,3 @@
 feedline_test(test_public_ops libfeedline fl_kernels)
 feedline_test(test_routing fl_client)
+feedline_test(test_steps fl_client)
