@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 import feedline
 from replay import load, normalized
 from support import ROOT, drawn, epoch, explain, picture, recipe, run, save_recipe
-from wire_client import Client
+from wire_client import Refused, WireClient
 
 TALL, SQUARE, WIDE, STRIP = (24, 12), (16, 16), (12, 24), (6, 36)
 COUNTS = {TALL: 21, SQUARE: 30, WIDE: 13, STRIP: 2}
@@ -54,7 +54,7 @@ def endpoint(serve, data, tmp_path):
 
 
 def connect(endpoint, **options):
-    return feedline.Loader("r", endpoints=[endpoint], fields=FIELDS, **options)
+    return feedline.Loader("r", endpoint=endpoint, fields=FIELDS, **options)
 
 
 def samples_of(batches, homes):
@@ -127,14 +127,14 @@ def test_a_batch_may_not_straddle_runs(endpoint, data):
     with pytest.raises(feedline.Error, match="batch size, 3, does not divide sampler.group, 8"):
         len(connect(endpoint, batch_size=3))
     assert "set sampler.group to 16" in check(bucketed(), data, "--set", "batch.size=16").stderr
-    with Client(endpoint) as client:
+    with WireClient(endpoint) as client:
         client.hello()
-        client.ask(6, 4)
-        assert "4 rows from position 6 do not" in client.receive()["message"]
+        with pytest.raises(Refused, match="4 rows from position 6 do not"):
+            client.get(6, 4)
 
 
 def test_a_client_can_find_the_padding_from_the_protocol_alone(endpoint):
-    with Client(endpoint) as client:
+    with WireClient(endpoint) as client:
         welcome = client.hello()
         size, counts = welcome["run_size"], welcome["bucket_counts"]
         rests = [count % size for count in counts if count % size]
