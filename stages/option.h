@@ -50,25 +50,25 @@ typedef struct {
 
 /* Beside each type, the field that it fills. A list may be written as its only item. */
 typedef enum {
-    FL_OPTION_BOOL,  /* bool */
-    FL_OPTION_INT,   /* int */
-    FL_OPTION_INT64, /* int64_t */
-    FL_OPTION_BYTES, /* int64_t; written 4096, 64K, 256M or 8G */
-    FL_OPTION_REAL,  /* double; also written as a fraction, such as 4/3 */
-    FL_OPTION_ENUM,  /* an enum: the index in `names` */
-    FL_OPTION_TEXT,  /* const char * */
-    FL_OPTION_PATH,  /* const char *, made relative to the working folder */
-    FL_OPTION_FILE,  /* fl_bytes: the contents of the file named */
-    FL_OPTION_SIZE,  /* fl_size; [height, width], or one side of a square */
-    FL_OPTION_RANGE, /* fl_range; [low, high], or x for [x, x] */
-    FL_OPTION_SWING, /* fl_range; [low, high], or x for [-x, x] */
-    FL_OPTION_TABLE, /* fl_mask_table; see pipeline/recipe/mask_table.h */
+    FL_OPTION_BOOL,    /* bool */
+    FL_OPTION_INT,     /* int */
+    FL_OPTION_INT64,   /* int64_t */
+    FL_OPTION_BYTES,   /* int64_t; written 4096, 64K, 256M or 8G */
+    FL_OPTION_REAL,    /* double; also written as a fraction, such as 4/3 */
+    FL_OPTION_ENUM,    /* an enum: the index in `names` */
+    FL_OPTION_TEXT,    /* const char * */
+    FL_OPTION_PATH,    /* const char *, made relative to the working folder */
+    FL_OPTION_FILE,    /* fl_bytes: the contents of the file named */
+    FL_OPTION_SIZE,    /* fl_size; [height, width], or one side of a square */
+    FL_OPTION_RANGE,   /* fl_range; [low, high], or x for [x, x] */
+    FL_OPTION_SWING,   /* fl_range; [low, high], or x for [-x, x] */
+    FL_OPTION_TABLE,   /* fl_mask_table; see pipeline/recipe/mask_table.h */
     FL_OPTION_BUCKETS, /* fl_sizes; see pipeline/recipe/bucket_list.h */
-    FL_OPTION_INTS,  /* fl_ints */
-    FL_OPTION_REALS, /* fl_reals */
-    FL_OPTION_ENUMS, /* fl_ints: indices in `names` */
-    FL_OPTION_TEXTS, /* fl_texts */
-    FL_OPTION_LINES, /* fl_texts; a list, or the path of a file with an item on each line */
+    FL_OPTION_INTS,    /* fl_ints */
+    FL_OPTION_REALS,   /* fl_reals */
+    FL_OPTION_ENUMS,   /* fl_ints: indices in `names` */
+    FL_OPTION_TEXTS,   /* fl_texts */
+    FL_OPTION_LINES,   /* fl_texts; a list, or the path of a file with an item on each line */
 } fl_option_type;
 
 typedef struct {

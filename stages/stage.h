@@ -39,7 +39,7 @@ typedef struct {
     int pillow;                 /* the recipe's: the version of Pillow that a resize must equal */
     int view;                   /* which one is being drawn; 0 before the stage that makes them */
     const fl_partner *partners; /* as many as the stage's definition says */
-    fl_size bucket; /* of this position, or {0, 0} without `sampler.buckets` */
+    fl_size bucket;             /* of this position, or {0, 0} without `sampler.buckets` */
 } fl_draw;
 
 /* Whether a stage has branches, and if so, whether an image takes one or all of them. */
@@ -60,8 +60,8 @@ typedef struct {
     fl_branching branching;
     const fl_option *branch_options; /* fill a fl_branch */
     bool takes_bucket; /* it needs `sampler.buckets`; `shared_size` gets the bucket as `in` */
-    int views;    /* how many it makes without branches, by drawing each its own way; or 0 */
-    int partners; /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
+    int views;         /* how many it makes without branches, by drawing each its own way; or 0 */
+    int partners;      /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
 
     /* Each callback is optional. */
 

@@ -709,7 +709,8 @@ fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, f
     fl_object file;
     fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, path, sizeof path);
     FL_TRY(fl_storage_open(dataset->opts->storage, path, &file, err));
-    fl_status status = read_file_part(dataset, file, fl_is_url(path), range, bytes, whole_size, err);
+    fl_status status =
+        read_file_part(dataset, file, fl_is_url(path), range, bytes, whole_size, err);
     fl_object_close(file);
     return status;
 }

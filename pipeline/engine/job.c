@@ -101,8 +101,9 @@ static fl_status start_ragged_field(fl_job *job, int field, fl_error *err)
 static fl_status start(fl_job *job, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
-    uint64_t length = (uint64_t)pipeline->length, count = job->slice.count;
-    job->samples = job->slice.start < length ? (int)FL_MIN(count, length - job->slice.start) : 0;
+    uint64_t count = job->slice.count;
+    FL_TRY(fl_sampler_check_slice(&pipeline->sampler, job->slice, err));
+    job->samples = (int)fl_sampler_count_samples(&pipeline->sampler, job->slice);
     for (uint64_t row = 0; row < count; row++)
         job->rows[row].index = -1;
     for (int i = 0; i < pipeline->schema.count; i++)
@@ -321,11 +322,12 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
         return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
     fl_draw_key address = {
         .seed = job->slice.seed, .epoch = job->slice.epoch, .position = job->slice.start};
+    fl_size bucket = fl_sampler_bucket(&pipeline->sampler, address);
     for (; address.view < (uint32_t)pipeline->views; address.view++) {
         fl_plan *plan = &plans[address.view];
         fl_plan_start(plan, pipeline->typical_size, pipeline->recipe->format.decode->channels);
         /* If a stage fails, the size that the plan had before it is used. */
-        if (fl_recipe_draw_for_size(pipeline->recipe, job->slice, address, plan, err) ==
+        if (fl_recipe_draw_for_size(pipeline->recipe, job->slice, address, bucket, plan, err) ==
             FL_ERR_MEMORY)
             return FL_ERR_MEMORY;
     }

@@ -273,9 +273,9 @@ static fl_status report_all_missing(const mask_probe *p, fl_error *err)
 static fl_status probe_masks(mask_probe *p, fl_error *err)
 {
     const fl_pipeline *pipeline = p->pipeline;
-    int64_t count = FL_MIN(pipeline->length, PROBED_MASKS);
+    int64_t count = FL_MIN(pipeline->sampler.size, PROBED_MASKS);
     for (int64_t i = 0; i < count; i++) {
-        int64_t index = i * pipeline->length / count;
+        int64_t index = i * pipeline->sampler.size / count;
         fl_status status = probe_mask(p, index, err);
         if (status == FL_ERR_MEMORY)
             return status;

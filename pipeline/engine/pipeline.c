@@ -47,7 +47,8 @@ static fl_size find_typical_size(const fl_pipeline *pipeline)
     fl_size size;
     fl_error ignored;
     bool found = false, is_present;
-    for (int i = 0; decoder && !found && i < FL_MIN(pipeline->length, TYPICAL_SIZE_TRIES); i++)
+    for (int i = 0; decoder && !found && i < FL_MIN(pipeline->sampler.size, TYPICAL_SIZE_TRIES);
+         i++)
         found = fl_dataset_read_value(pipeline->dataset, column, i, &file, &is_present, &ignored) ==
                     FL_OK &&
                 fl_decoder_probe(decoder, pipeline->recipe->format.decode, fl_buffer_bytes(&file),
@@ -72,7 +73,8 @@ static void list_outputs(fl_pipeline *pipeline)
 static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
 {
     fl_pipeline_state *state = pipeline->state = calloc(1, sizeof *state);
-    if (!state || !(state->reported = calloc(pipeline->length / 64 + 1, sizeof *state->reported)))
+    if (!state ||
+        !(state->reported = calloc(pipeline->sampler.size / 64 + 1, sizeof *state->reported)))
         return fl_fail_memory(err);
     const fl_engine_config *config = &pipeline->config;
     return fl_counters_init(&state->counters, config->workers + config->readers + 1, err);
@@ -109,8 +111,9 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
 
     FL_TRY(fl_recipe_open_storage(pipeline->recipe, &pipeline->log, err));
     FL_TRY(fl_dataset_open(&recipe->source, &pipeline->log, &pipeline->dataset, err));
-    pipeline->length = fl_dataset_size(pipeline->dataset);
-    FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
+    FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, &pipeline->log,
+                           err));
+    pipeline->length = pipeline->sampler.length;
     FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
     list_outputs(pipeline);
     FL_TRY(fl_masks_check_at_start(pipeline, err));
@@ -160,13 +163,13 @@ void fl_pipeline_destroy(fl_pipeline **pipeline)
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err)
 {
     assert(!pipeline->state->indexes);
-    return fl_sample_cache_new(pipeline->length, budget, &pipeline->state->indexes, err);
+    return fl_sample_cache_new(pipeline->sampler.size, budget, &pipeline->state->indexes, err);
 }
 
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)
 {
-    return fl_pixel_cache_open(&pipeline->state->pixel_cache, pipeline->recipe, pipeline->length,
-                               err);
+    return fl_pixel_cache_open(&pipeline->state->pixel_cache, pipeline->recipe,
+                               pipeline->sampler.size, err);
 }
 
 void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans)
@@ -192,10 +195,12 @@ fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
 {
     const fl_recipe *recipe = pipeline->recipe;
+    fl_size bucket =
+        fl_sampler_bucket(&pipeline->sampler, (fl_draw_key){slice.seed, slice.epoch, slice.start});
     bool known = true;
     for (int output = 0; output < pipeline->outputs; output++) {
-        fl_size size =
-            fl_recipe_shared_size(recipe, slice, output % pipeline->views, recipe->stage_count);
+        fl_size size = fl_recipe_shared_size(recipe, slice, bucket, output % pipeline->views,
+                                             recipe->stage_count);
         sizes[output] = fl_pipeline_padded_size(pipeline, output, size);
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }

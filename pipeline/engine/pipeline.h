@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     fl_recipe *recipe;
     fl_dataset *dataset;
-    int64_t length; /* of an epoch; later positions are padding */
+    int64_t length; /* of an epoch, which may not be the dataset's size; the rest is padding */
     fl_sampler sampler;
     fl_size typical_size; /* of a source image, for a batch that has no image at all */
 

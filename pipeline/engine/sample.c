@@ -346,6 +346,8 @@ static fl_status start_plans(const decoding *d)
     if (size.width == 0)
         FL_TRY(fl_decoder_probe(d->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
                                 d->err));
+    FL_TRY(fl_sampler_check_size(&d->pipeline->sampler, d->pipeline->dataset, d->sample->index,
+                                 size, d->err));
     for (int view = 0; view < d->pipeline->views; view++)
         fl_plan_start(&d->context->plans[view], size, opts->channels);
     for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++)
@@ -441,9 +443,10 @@ static fl_status draw_plans(row_decoding *row)
             (fl_partner_start){row->inputs[input].sample->index, row->inputs[input].context->plans};
         row->current = 0;
     }
+    fl_size bucket = fl_sampler_bucket(&d->pipeline->sampler, d->sample->address);
     for (fl_draw_key key = d->sample->address; key.view < (uint32_t)d->pipeline->views; key.view++)
-        FL_TRY(fl_recipe_draw(recipe, row->request->slice, key, &d->context->plans[key.view],
-                              partners, row->request->notes, d->err));
+        FL_TRY(fl_recipe_draw(recipe, row->request->slice, key, bucket,
+                              &d->context->plans[key.view], partners, row->request->notes, d->err));
     return FL_OK;
 }
 

@@ -103,7 +103,7 @@ static fl_status explain_row(const fl_pipeline *pipeline, fl_slice slice, int ro
         return fl_fail_memory(err);
     fl_sample sample = {.address = {slice.seed, slice.epoch, position}};
     fl_status status = FL_OK;
-    if (position < (uint64_t)pipeline->length)
+    if (!fl_sampler_is_padding(&pipeline->sampler, sample.address))
         status = explain_sample(pipeline, slice, &sample, context, explanation);
     else
         json_object_update_new(explanation,

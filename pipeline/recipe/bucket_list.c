@@ -13,7 +13,7 @@ typedef struct {
 } bucket_rule;
 
 static const fl_option rule_options[] = {
-    FL_OPT(bucket_rule, area, INTS, .required = true, .min = 1, .max = FL_MAX_SIDE *FL_MAX_SIDE,
+    FL_OPT(bucket_rule, area, INTS, .required = true, .min = 1, .max = FL_MAX_SIDE * FL_MAX_SIDE,
            .max_count = 2, .help = "the most pixels in a bucket, such as [1024, 1024]"),
     FL_OPT(bucket_rule, step, INT, .def = "64", .min = 1, .max = FL_MAX_SIDE),
     FL_OPT(bucket_rule, min_side, INT, .def = "256", .min = 1, .max = FL_MAX_SIDE),

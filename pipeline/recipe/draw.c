@@ -53,6 +53,7 @@ typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
     fl_draw_key key;
+    fl_size bucket;
     int input; /* whose plan is being drawn */
     fl_plan *plan;
     const fl_partner_start *partners;
@@ -151,6 +152,7 @@ static fl_status draw_stage(const walk *w, int index)
         .pillow = w->recipe->pillow,
         .view = view,
         .partners = partners,
+        .bucket = w->bucket,
     };
     bool applied = is_applied(stage, key);
     if (stage->takes_p)
@@ -178,14 +180,16 @@ static fl_status draw_stages(const walk *w, int first, int end)
     return FL_OK;
 }
 
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
-                         const fl_partner_start *partners, json_t *notes, fl_error *err)
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_size bucket,
+                         fl_plan *plan, const fl_partner_start *partners, json_t *notes,
+                         fl_error *err)
 {
     assert(key.epoch == slice.epoch && (partners || !fl_recipe_partners(recipe, key)));
     assert(key.view < (uint32_t)FL_MAX(recipe->format.views, 1));
     walk w = {.recipe = recipe,
               .slice = slice,
               .key = key,
+              .bucket = bucket,
               .plan = plan,
               .partners = partners,
               .notes = notes,
@@ -194,7 +198,7 @@ fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key ke
 }
 
 fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_draw_key key,
-                                  fl_plan *plan, fl_error *err)
+                                  fl_size bucket, fl_plan *plan, fl_error *err)
 {
     fl_plan *plans = calloc(recipe->inputs, sizeof *plans);
     if (!plans)
@@ -204,7 +208,7 @@ fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_dr
         partners[input] = (fl_partner_start){.plan = &plans[input]};
         fl_plan_start(&plans[input], plan->source, plan->channels);
     }
-    fl_status status = fl_recipe_draw(recipe, slice, key, plan, partners, NULL, err);
+    fl_status status = fl_recipe_draw(recipe, slice, key, bucket, plan, partners, NULL, err);
     for (int input = 1; input < recipe->inputs; input++)
         fl_plan_free(&plans[input]);
     free(plans);
@@ -214,6 +218,7 @@ fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_dr
 typedef struct {
     const fl_recipe *recipe;
     fl_slice slice;
+    fl_size bucket;
     int view, last;
 } size_query;
 
@@ -249,17 +254,20 @@ static fl_size size_after(const size_query *s, int first, int end, fl_size size)
             size = size_after(s, branch->first, branch->end, size);
         } else if (stage->def->shared_size) {
             const fl_phase *phase = fl_stage_phase(stage, s->slice.epoch);
-            fl_size out = phase->p > 0 ? stage->def->shared_size(phase->opts, &rng, size) : size;
+            fl_size in = stage->def->takes_bucket ? s->bucket : size;
+            fl_size out = phase->p > 0 ? stage->def->shared_size(phase->opts, &rng, in) : size;
             size = phase->p >= 1 || fl_size_equal(out, size) ? out : (fl_size){0, 0};
         }
     }
     return size;
 }
 
-fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last)
+fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, fl_size bucket, int view,
+                              int last)
 {
     assert(view >= 0 && view < FL_MAX(recipe->format.views, 1));
-    size_query query = {.recipe = recipe, .slice = slice, .view = view, .last = last};
+    size_query query = {
+        .recipe = recipe, .slice = slice, .bucket = bucket, .view = view, .last = last};
     return size_after(&query, 0, recipe->stage_count, (fl_size){0});
 }
 

@@ -24,21 +24,24 @@ typedef struct {
 } fl_partner_start;
 
 /* Runs the stages' draws for the key's view, on a plan that was just started. `partners` has those
- * that fl_recipe_partners names, by input; it may be NULL if there are none.
+ * that fl_recipe_partners names, by input; it may be NULL if there are none. `bucket` is the
+ * sampler's for the position.
  *
  * If `notes` is a JSON array, it gains an object for each stage. A view after the first adds
  * objects only for the stages that differ between views. */
-fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_plan *plan,
-                         const fl_partner_start *partners, json_t *notes, fl_error *err);
+fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_size bucket,
+                         fl_plan *plan, const fl_partner_start *partners, json_t *notes,
+                         fl_error *err);
 
 /* Draws as if every partner were as large as the plan's source. The plan then tells its size, but
  * cannot run if it has partners. */
 fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_draw_key key,
-                                  fl_plan *plan, fl_error *err);
+                                  fl_size bucket, fl_plan *plan, fl_error *err);
 
 /* The size that a view of every image of the slice has after the stage at `last`, or {0, 0} if
  * that depends on the images. A stage within a branch must be one that the view can reach. */
-fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, int view, int last);
+fl_size fl_recipe_shared_size(const fl_recipe *recipe, fl_slice slice, fl_size bucket, int view,
+                              int last);
 
 /* The first view that the stage applies to. */
 int fl_recipe_view_at(const fl_recipe *recipe, int stage);

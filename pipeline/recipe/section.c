@@ -274,19 +274,19 @@ static fl_status read_buckets(const value_reader *r, const fl_node *node, void *
     return fl_bucket_list_read(node, r->arena, out, r->err);
 }
 
-fl_status fl_option_read(const fl_option *option, const fl_node *node, void *field,
-                            fl_arena *arena, fl_error *err)
+fl_status fl_option_read(const fl_option *option, const fl_node *node, void *field, fl_arena *arena,
+                         fl_error *err)
 {
     static read_fn *const readers[] = {
-        [FL_OPTION_BOOL] = read_bool,   [FL_OPTION_INT] = read_int,
-        [FL_OPTION_INT64] = read_int64, [FL_OPTION_BYTES] = read_bytes,
-        [FL_OPTION_REAL] = read_real,   [FL_OPTION_ENUM] = read_enum,
-        [FL_OPTION_TEXT] = read_text,   [FL_OPTION_PATH] = read_path,
-        [FL_OPTION_FILE] = read_file,   [FL_OPTION_SIZE] = read_size,
-        [FL_OPTION_RANGE] = read_range, [FL_OPTION_SWING] = read_range,
-        [FL_OPTION_INTS] = read_ints,   [FL_OPTION_REALS] = read_reals,
-        [FL_OPTION_ENUMS] = read_enums, [FL_OPTION_TEXTS] = read_texts,
-        [FL_OPTION_LINES] = read_lines, [FL_OPTION_TABLE] = read_table,
+        [FL_OPTION_BOOL] = read_bool,       [FL_OPTION_INT] = read_int,
+        [FL_OPTION_INT64] = read_int64,     [FL_OPTION_BYTES] = read_bytes,
+        [FL_OPTION_REAL] = read_real,       [FL_OPTION_ENUM] = read_enum,
+        [FL_OPTION_TEXT] = read_text,       [FL_OPTION_PATH] = read_path,
+        [FL_OPTION_FILE] = read_file,       [FL_OPTION_SIZE] = read_size,
+        [FL_OPTION_RANGE] = read_range,     [FL_OPTION_SWING] = read_range,
+        [FL_OPTION_INTS] = read_ints,       [FL_OPTION_REALS] = read_reals,
+        [FL_OPTION_ENUMS] = read_enums,     [FL_OPTION_TEXTS] = read_texts,
+        [FL_OPTION_LINES] = read_lines,     [FL_OPTION_TABLE] = read_table,
         [FL_OPTION_BUCKETS] = read_buckets,
     };
     return readers[option->type](&(value_reader){option, arena, err}, node, field);

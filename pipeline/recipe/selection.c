@@ -37,9 +37,8 @@ static fl_status check_split(const fl_node *source, const fl_split_opts *split, 
 
 static fl_status check_size_columns(const fl_node *source, fl_texts columns, fl_error *err)
 {
-    if (columns.count == 0 ||
-        (columns.count == 2 &&
-         !(strcasestr(columns.at[0], "width") && strcasestr(columns.at[1], "height"))))
+    if (columns.count == 0 || (columns.count == 2 && !(strcasestr(columns.at[0], "width") &&
+                                                       strcasestr(columns.at[1], "height"))))
         return FL_OK;
     return fl_fail_at(err, fl_node_find(source, "size_columns")->place,
                       "size_columns names the height's column and then the width's, as in "
@@ -105,7 +104,8 @@ static const char *const other_keys_of_a_part[] = {"weight", "split", "where", "
 /* A part takes every other option that it does not set from the whole source. */
 static const char *const not_inherited[] = {"path", "limit", "size_columns", NULL};
 
-static const char *const only_of_the_whole[] = {"allow_missing", "max_file_size", "size_columns", NULL};
+static const char *const only_of_the_whole[] = {"allow_missing", "max_file_size", "size_columns",
+                                                NULL};
 
 fl_status fl_part_expand(fl_node *part, fl_arena *arena, fl_error *err)
 {

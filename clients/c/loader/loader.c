@@ -194,7 +194,8 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->info.rank = rank.rank;
     loader->info.world_size = rank.world_size;
     fl_step_layout layout = layout_of(loader);
-    if (fl_steps_describe_dropping(&layout, loader->shuffle_notice, sizeof loader->shuffle_notice) ||
+    if (fl_steps_describe_dropping(&layout, loader->shuffle_notice,
+                                   sizeof loader->shuffle_notice) ||
         fl_overlap_describe(&loader->recipe_info, loader->info.batch_size, rank,
                             loader->shuffle_notice, sizeof loader->shuffle_notice))
         loader->info.shuffle_notice = loader->shuffle_notice;

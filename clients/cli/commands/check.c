@@ -54,7 +54,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     const fl_stage *stage = &recipe->stages[index];
     const fl_format *format = &recipe->format;
     fl_stage_role role = stage->def->role;
-    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe),
+    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe), (fl_size){0},
                                          fl_recipe_view_at(recipe, index), index);
     if (role >= FL_ROLE_BATCH)
         size = fl_padded_size(&format->padding, size);

@@ -40,6 +40,7 @@ typedef struct {
     fl_sheet sheet;
     fl_job *job; /* the latest batch */
     fl_buffer batch, image;
+    uint64_t positions[MAX_COUNT]; /* of the images, in the first epoch */
 } preview;
 
 /* From a row of a batch back to an image */
@@ -165,17 +166,18 @@ static fl_slice batch_around(const preview *p, fl_draw_key address)
     uint64_t start = address.position - (address.position - origin) % size;
     fl_slice slice = {address.seed, address.epoch, start, size};
     /* Images of differing sizes reach a trainer one at a time. */
-    return shared_size(p, slice).width > 0
+    return shared_size(p, slice).width > 0 &&
+                   fl_sampler_check_slice(&p->pipeline->sampler, slice, &(fl_error){0}) == FL_OK
                ? slice
                : (fl_slice){address.seed, address.epoch, address.position, 1};
 }
 
-/* Where the image that has `position` in the first epoch comes `draw` epochs later. */
-static fl_draw_key address_of(const preview *p, int64_t position, int draw)
+/* Where one of the first epoch's images comes `draw` epochs later. */
+static fl_draw_key address_of(const preview *p, int image, int draw)
 {
     const fl_sampler *sampler = &p->pipeline->sampler;
     fl_draw_key address = {(uint64_t)p->flags.address.seed, (uint64_t)p->flags.address.epoch,
-                           (uint64_t)position};
+                           p->positions[image]};
     int64_t index = fl_sampler_pick(sampler, address);
     address.epoch += draw;
     if (draw > 0)
@@ -221,8 +223,7 @@ static fl_size cell_size(const preview *p, int cells)
 {
     fl_size room = {(int)p->flags.size, (int)p->flags.size}, largest = {0, 0};
     for (int cell = 0; cell < cells; cell++) {
-        fl_draw_key address = address_of(p, p->flags.address.start + cell / p->flags.draws,
-                                         cell % (int)p->flags.draws);
+        fl_draw_key address = address_of(p, cell / (int)p->flags.draws, cell % (int)p->flags.draws);
         fl_size size = shared_size(p, batch_around(p, address));
         if (size.width == 0)
             return room;
@@ -246,14 +247,29 @@ static fl_status complete_flags(preview_flags *f, const fl_pipeline *pipeline, f
                        "--draws needs every sample in every epoch; add --set 'sampler={}'");
     if (f->address.count == 0)
         f->address.count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
-    f->address.count =
-        FL_MIN(f->address.count, FL_MIN(pipeline->length - f->address.start, MAX_COUNT));
+    return FL_OK;
+}
+
+/* Passes over the padding after buckets' remainders, and lowers the count to what there is. */
+static fl_status choose_positions(preview *p, fl_error *err)
+{
+    fl_address_flags *f = &p->flags.address;
+    fl_draw_key at = {(uint64_t)f->seed, (uint64_t)f->epoch, (uint64_t)f->start};
+    int64_t wanted = FL_MIN(f->count, MAX_COUNT);
+    for (f->count = 0; f->count < wanted && at.position < (uint64_t)p->pipeline->length;
+         at.position++)
+        if (!fl_sampler_is_padding(&p->pipeline->sampler, at))
+            p->positions[f->count++] = at.position;
+    if (f->count == 0)
+        return fl_fail(err, FL_ERR_VALUE, "the epoch has only padding from position %" PRId64,
+                       f->start);
     return FL_OK;
 }
 
 static fl_status make_sheet(preview *p, fl_error *err)
 {
     FL_TRY(complete_flags(&p->flags, p->pipeline, err));
+    FL_TRY(choose_positions(p, err));
     int count = (int)p->flags.address.count, draws = (int)p->flags.draws, cells = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
     int span = cells_per_image(p);
@@ -261,8 +277,7 @@ static fl_status make_sheet(preview *p, fl_error *err)
     FL_TRY(fl_sheet_init(&p->sheet, cells * span, columns * span, cell_size(p, cells), err));
     for (int i = 0; i < cells; i++) {
         int draw = i / count, image = i % count; /* epoch by epoch, to make each batch once */
-        FL_TRY(draw_cell(p, (image * draws + draw) * span,
-                         address_of(p, p->flags.address.start + image, draw), err));
+        FL_TRY(draw_cell(p, (image * draws + draw) * span, address_of(p, image, draw), err));
         fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
     }
     FL_TRY(fl_sheet_write(&p->sheet, p->flags.output, err));

@@ -243,7 +243,8 @@ int64_t fl_buckets_pick(const fl_sampler *sampler, fl_draw_key address)
 
 static int compare_indices(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static place place_of_sample(const fl_sampler *sampler, fl_draw_key address, int64_t index)

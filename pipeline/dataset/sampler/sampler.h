@@ -99,4 +99,5 @@ uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t
 fl_rng fl_sampler_rng(fl_draw_key address, const char *what, uint64_t which);
 
 /* A place in `sums`, from `start` up to `end`, which must not all have the weight 0. */
-int64_t fl_sampler_draw_weighted(const fl_sampler *sampler, int64_t start, int64_t end, fl_rng *rng);
+int64_t fl_sampler_draw_weighted(const fl_sampler *sampler, int64_t start, int64_t end,
+                                 fl_rng *rng);

@@ -15,10 +15,10 @@ typedef struct {
 static fl_status refuse_unused_options(const fl_sampler_opts *opts, fl_error *err)
 {
     bool has_runs = fl_sampler_needs_sizes(opts) || opts->per_class > 0;
-    const char *given = opts->block != FL_DEFAULT_BLOCK       ? "block"
-                        : opts->streams != FL_DEFAULT_STREAMS ? "streams"
+    const char *given = opts->block != FL_DEFAULT_BLOCK                ? "block"
+                        : opts->streams != FL_DEFAULT_STREAMS          ? "streams"
                         : opts->group != FL_DEFAULT_GROUP && !has_runs ? "group"
-                                                              : NULL;
+                                                                       : NULL;
     if (!given)
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,

@@ -132,7 +132,8 @@ static fl_status find_columns(size_finder *f, fl_error *err)
 {
     f->column_count = fl_source_size_selectors(f->opts, f->selectors);
     for (int i = 0; i < f->column_count; i++) {
-        f->columns[i] = fl_dataset_find_source(fl_dataset_listing(f->dataset), f->selectors[i].from);
+        f->columns[i] =
+            fl_dataset_find_source(fl_dataset_listing(f->dataset), f->selectors[i].from);
         if (f->columns[i].column == FL_NO_COLUMN) {
             fl_error_name_field(err, &f->selectors[i]);
             return fl_dataset_refuse_column(f->dataset, err);

@@ -40,8 +40,9 @@ static fl_cursor take_steps(fl_step_layout layout, fl_cursor cursor, int64_t mos
                 assert_int_equal(slice.count, layout.batch_size);
             for (int64_t position = start; position < end; position++) {
                 bool is_valid = holds_sample(&layout, cursor.epoch, position);
-                assert_true(is_valid || layout.last_batch == FL_LAST_PAD ||
-                            (layout.last_batch == FL_LAST_PARTIAL && left == 1 && slice.count == 1));
+                assert_true(
+                    is_valid || layout.last_batch == FL_LAST_PAD ||
+                    (layout.last_batch == FL_LAST_PARTIAL && left == 1 && slice.count == 1));
                 uses[position] += is_valid;
             }
         }

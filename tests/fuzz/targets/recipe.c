@@ -116,11 +116,13 @@ static void try_image(const fl_recipe *recipe)
     fl_size source = {1 + lrand48() % MAX_SOURCE_SIDE, 1 + lrand48() % MAX_SOURCE_SIDE};
     fl_plan_start(&plan, source, recipe->format.decode->channels);
     fl_error err;
-    if (fl_recipe_draw_for_size(recipe, slice, address, &plan, &err) != FL_OK) {
+    fl_sizes buckets = recipe->sampler.buckets;
+    fl_size bucket = buckets.count > 0 ? buckets.at[lrand48() % buckets.count] : (fl_size){0};
+    if (fl_recipe_draw_for_size(recipe, slice, address, bucket, &plan, &err) != FL_OK) {
         require_refusal(err, err.status == FL_ERR_BAD_SAMPLE ? FL_ERR_BAD_SAMPLE : FL_ERR_VALUE);
         return;
     }
-    fl_size shared = fl_recipe_shared_size(recipe, slice, view, recipe->stage_count);
+    fl_size shared = fl_recipe_shared_size(recipe, slice, bucket, view, recipe->stage_count);
     require(shared.width == 0 || fl_size_equal(shared, fl_plan_size(&plan)));
     if (recipe->inputs > 1)
         return;

@@ -43,8 +43,8 @@ static void check_batch(const feedline_batch *batch, const fl_buffer *sent)
 static void take_last_step(const fl_recipe_info *recipe_info)
 {
     fl_step_layout layout = {(int64_t)recipe_info->length, (int64_t)recipe_info->batch_size,
-                             FL_MAX_WORLD_SIZE - 1, FL_MAX_WORLD_SIZE, recipe_info->last_batch,
-                             recipe_info->runs};
+                             FL_MAX_WORLD_SIZE - 1,        FL_MAX_WORLD_SIZE,
+                             recipe_info->last_batch,      recipe_info->runs};
     if (fl_runs_check_batch_size(&layout.runs, layout.batch_size, &(fl_error){0}) != FL_OK)
         return;
     fl_cursor cursor = {.position = layout.length - 1};

@@ -357,7 +357,8 @@ static double fetched(const fl_sampler_opts *opts, int64_t size, run r)
                            (int64_t)(r.cache * (double)chunks)};
         cache.at[chunks] = (struct lru_entry){chunks, chunks};
         fl_step_layout layout = {size, r.batch_size, first, r.ranks, FL_LAST_PARTIAL};
-        for (int64_t position = r.resumed_at; fl_steps_left(&layout, (fl_cursor){.position = position}) > 0;
+        for (int64_t position = r.resumed_at;
+             fl_steps_left(&layout, (fl_cursor){.position = position}) > 0;
              position += r.batch_size * r.ranks)
             for (layout.rank = first; layout.rank < first + r.ranks_per_host; layout.rank++) {
                 fl_slice slice = fl_step_take(&layout, &(fl_cursor){.position = position});

@@ -83,11 +83,14 @@ def test_ranks_take_equal_steps_and_each_sample_once(endpoint, homes, last_batch
     samples = samples_of(batches, homes)
     assert len(samples) == len(set(samples)) == (48 if last_batch == "drop" else TOTAL)
     rows = Counter((len(valid), int(valid.sum())) for _, _, valid in batches)
-    assert rows == {
-        "drop": {(4, 4): 12},
-        "partial": {(4, 4): 15, (2, 2): 2, (1, 1): 2, (1, 0): 1},
-        "pad": {(4, 4): 15, (4, 2): 2, (4, 1): 2, (4, 0): 1},
-    }[last_batch]
+    assert (
+        rows
+        == {
+            "drop": {(4, 4): 12},
+            "partial": {(4, 4): 15, (2, 2): 2, (1, 1): 2, (1, 0): 1},
+            "pad": {(4, 4): 15, (4, 2): 2, (4, 1): 2, (4, 0): 1},
+        }[last_batch]
+    )
 
 
 def test_the_order_depends_on_the_epoch_and_not_on_the_batch_size(endpoint, homes):
@@ -124,7 +127,7 @@ def test_a_run_resumes_on_another_world_size_and_batch_size(endpoint, homes, ste
 
 
 def test_a_batch_may_not_straddle_runs(endpoint, data):
-    with pytest.raises(feedline.Error, match="batch size, 3, does not divide sampler.group, 8"):
+    with pytest.raises(feedline.Error, match=r"batch size, 3, does not divide sampler\.group, 8"):
         len(connect(endpoint, batch_size=3))
     assert "set sampler.group to 16" in check(bucketed(), data, "--set", "batch.size=16").stderr
     with WireClient(endpoint) as client:
@@ -195,8 +198,8 @@ def test_check_gives_each_buckets_count_and_crop(tmp_path):
     done = check(bucketed(), data)
     assert done.returncode == 0, done.stderr
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert "16 high x 16 wide 5 4.0% 20.0% 0 1".split() in rows
-    assert "12 high x 24 wide 1 0.0% 0.0% 1 1".split() in rows
+    assert ["16", "high", "x", "16", "wide", "5", "4.0%", "20.0%", "0", "1"] in rows
+    assert ["12", "high", "x", "24", "wide", "1", "0.0%", "0.0%", "1", "1"] in rows
     assert "2 of 4 hold samples" in done.stdout
     assert "2 are left over after batches of 4" in done.stdout
 
@@ -276,11 +279,15 @@ def test_the_manuals_conditioning_gives_the_crop_of_the_delivered_picture(data, 
     images, *geometry = epoch(content, data, names["fields"])
     numbers = names["sdxl_time_ids"](*geometry).astype(int)
     assert min(len(set(numbers[:, 2])), len(set(numbers[:, 3]))) > 5
-    for image, row, line in zip(images, numbers, explain(content, data, "--count", TOTAL), strict=True):
+    for image, row, line in zip(
+        images, numbers, explain(content, data, "--count", TOTAL), strict=True
+    ):
         source, notes = load(line), drawn(line, "resize_to_bucket")
         assert (*row[:2], *row[4:]) == (source.height, source.width, 20, 24)
         source = ImageOps.mirror(source) if drawn(line, "flip")["applied"] else source
-        expected = cropped_by_pillow(source, notes | {"top": row[2], "left": row[3]}, Image.BILINEAR)
+        expected = cropped_by_pillow(
+            source, notes | {"top": row[2], "left": row[3]}, Image.BILINEAR
+        )
         assert np.abs(image.transpose(1, 2, 0).astype(int) - expected).max() <= 1
 
 

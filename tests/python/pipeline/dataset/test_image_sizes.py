@@ -115,7 +115,9 @@ def with_columns(kind, folder, files, sizes):
         table = pa.table({"image": list(files.values()), "w": widths, "h": heights})
         pq.write_table(table, folder / "data.parquet")
         return folder / "data.parquet", ["h", "w"]
-    rows = [f"{n}, {w and float(w) or ''},{h or ''}" for n, (h, w) in zip(NAMES, sizes, strict=True)]
+    rows = [
+        f"{n}, {(w and float(w)) or ''},{h or ''}" for n, (h, w) in zip(NAMES, sizes, strict=True)
+    ]
     path = write_folder(folder / "data", files) / "list.csv"
     path.write_text("\r\n".join(["\ufefffile,w,h", *rows]))
     return path, ["h", "w"]
@@ -162,9 +164,9 @@ def test_an_unreadable_header_is_a_bad_sample_and_mending_it_refuses_the_state(t
     with feedline.Loader(content(), data=data) as loader:
         state = loader.state_dict()
     (data / "a/3.png").write_bytes(files["3.png"])
-    with feedline.Loader(content(), data=data) as loader:
-        with pytest.raises(feedline.Error, match="another dataset"):
-            loader.load_state_dict(state)
+    loader = feedline.Loader(content(), data=data)
+    with loader, pytest.raises(feedline.Error, match="another dataset"):
+        loader.load_state_dict(state)
 
 
 def test_a_saved_listing_keeps_the_sizes_for_any_split_and_as_a_part(tmp_path, files):

@@ -93,6 +93,7 @@ def assert_same_bytes(daemon, batches, **options):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
     size = 1 if preset in UNCROPPED_PRESETS else 2 if program == STAND_IN else 32
+    size = min(size, 2) if preset == "sdxl-train" else size  # its buckets hold few of the pictures
     assert_same_bytes(pair(program, preset, tree), 2, batch_size=size, prefetch=1)
 
 
