@@ -224,7 +224,7 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
     fl_field_opts selectors[FL_MAX_SELECTORS + 2];
     int choosing = fl_source_selectors(opts, selectors);
     int count = choosing + fl_source_size_selectors(opts, selectors + choosing);
-    int first_field = view->column_count - builder->field_count;
+    int first_field = view->column_count - (view->annotations.column > 0) - builder->field_count;
     for (const fl_field_opts *selector = selectors; selector < selectors + count; selector++) {
         fl_values_reading reading = {.dataset = listed, .field = selector, .log = log};
         reading.source = fl_dataset_find_source(view, selector->from);
