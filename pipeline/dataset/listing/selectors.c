@@ -1,8 +1,11 @@
-/* The columns that `source.where` and `source.split.group` choose rows by. */
+/* The columns that `source.where` and `source.split.group` choose rows by, and those of
+ * `source.size_columns`. */
 #include <assert.h>
 #include <string.h>
 
 #include "pipeline/dataset/listing/source.h"
+
+#define SIZE_COLUMNS "size_columns"
 
 void fl_error_name_field(fl_error *err, const fl_field_opts *field)
 {
@@ -32,8 +35,13 @@ int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors
 {
     assert(opts->size_columns.count == 0 || opts->size_columns.count == 2);
     for (int i = 0; i < opts->size_columns.count; i++)
-        selectors[i] = selector_for(opts, opts->size_columns.at[i], FL_SIZE_COLUMNS);
+        selectors[i] = selector_for(opts, opts->size_columns.at[i], SIZE_COLUMNS);
     return opts->size_columns.count;
+}
+
+bool fl_selector_is_of_size(const fl_field_opts *selector)
+{
+    return selector->selector_of && strcmp(selector->selector_of, SIZE_COLUMNS) == 0;
 }
 
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS])

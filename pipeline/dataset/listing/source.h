@@ -62,7 +62,7 @@ typedef struct {
     const char *name, *from; /* `from` is NULL in a part that lacks the field */
     fl_texts missing;        /* empty unless it is given */
     /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
-     * the option of this name, "where" or "split.group", chooses rows by it. */
+     * the option of this name, such as "where" or "size_columns", reads it. */
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
@@ -145,9 +145,9 @@ enum { FL_MAX_SELECTORS = FL_MAX_CONDITIONS + 1 };
  * names a declared field is that field's. */
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS]);
 
-/* The same for `size_columns`, whose selectors have this in `selector_of`. */
-#define FL_SIZE_COLUMNS "size_columns"
+/* The same for `size_columns`, which never hold labels. */
 int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors[2]);
+bool fl_selector_is_of_size(const fl_field_opts *selector);
 
 /* Gives `opts` as a layout needs them, in `arena`: with the selectors after the fields, other than
  * those that stand for a declared field or for the label. */

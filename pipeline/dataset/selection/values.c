@@ -222,8 +222,8 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
 {
     const fl_listing *view = fl_dataset_listing(listed);
     fl_field_opts selectors[FL_MAX_SELECTORS + 2];
-    int choosing = fl_source_selectors(opts, selectors);
-    int count = choosing + fl_source_size_selectors(opts, selectors + choosing);
+    int count = fl_source_selectors(opts, selectors);
+    count += fl_source_size_selectors(opts, selectors + count);
     int first_field = view->column_count - (view->annotations.column > 0) - builder->field_count;
     for (const fl_field_opts *selector = selectors; selector < selectors + count; selector++) {
         fl_values_reading reading = {.dataset = listed, .field = selector, .log = log};
@@ -235,7 +235,7 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
             builder->fields[found - first_field].is_undeclared |= !is_declared(view, opts, found);
             continue;
         }
-        if (selector >= selectors + choosing) /* sizes are kept in a column of their own */
+        if (fl_selector_is_of_size(selector)) /* sizes are kept in a column of their own */
             continue;
         fl_column_builder *copy;
         const char *name = fl_text_format(&builder->arena, COPY_PREFIX "%s", selector->from);

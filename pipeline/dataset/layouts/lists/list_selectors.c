@@ -41,8 +41,7 @@ static bool is_declared(const fl_list_head *h, int column)
 static bool may_hold_labels(const fl_list_head *h, const fl_list_layout *layout, int field)
 {
     int column = h->field_columns[field];
-    const char *option = h->opts->fields[field].selector_of;
-    if (option && strcmp(option, FL_SIZE_COLUMNS) == 0)
+    if (fl_selector_is_of_size(&h->opts->fields[field]))
         return false;
     return column != layout->path_column && column != layout->mask_column &&
            !is_declared(h, column) && !is_among(h->opts->fields[field].from, selector_headings);

@@ -115,12 +115,13 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
+/* As a field, or as holding a side of the images. */
 static bool is_declared(const fl_table *table, int position)
 {
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if (!opts->fields[i].selector_of &&
+        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) &&
             fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;

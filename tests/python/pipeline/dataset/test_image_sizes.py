@@ -144,6 +144,14 @@ def test_columns_that_are_swapped_or_absent_are_refused(tmp_path, files):
         assert words in command("check", data, size_columns=columns).stderr
 
 
+def test_parts_share_the_columns_of_the_whole(tmp_path, files):
+    data, columns = with_columns("shard", tmp_path, files, [SIZES[1], *SIZES[1:]])
+    found = buckets_of(
+        None, parts=[str(data), {"path": str(data), "limit": 6}], size_columns=columns
+    )
+    assert found == [None, *HOMES[1:]] * 2
+
+
 def test_annotations_give_their_declared_size(tmp_path, files):
     stated = [(20, 40), *SIZES[1:]]
     images = [
