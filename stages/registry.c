@@ -9,6 +9,7 @@
     X(resize)              \
     X(random_resize)       \
     X(random_resized_crop) \
+    X(resize_to_bucket)    \
     X(smart_resize)        \
     X(resize_to_patches)   \
     X(center_crop)         \

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "clients/cli/bucket_report.h"
 #include "clients/cli/command.h"
 #include "clients/cli/object_report.h"
 #include "clients/cli/pipelines.h"
@@ -56,7 +57,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     const fl_stage *stage = &recipe->stages[index];
     const fl_format *format = &recipe->format;
     fl_stage_role role = stage->def->role;
-    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe),
+    fl_size size = fl_recipe_shared_size(recipe, fl_recipe_first_slice(recipe), (fl_size){0},
                                          fl_recipe_view_at(recipe, index), index);
     if (role >= FL_ROLE_BATCH)
         size = fl_padded_size(&format->padding, size);
@@ -243,6 +244,10 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     print_declared_fields(&pipeline->schema);
     bool has_window = pipeline->recipe->sampler.window > 0;
     fl_status status = has_window ? fl_window_report_print(pipeline, err) : FL_OK;
+    fl_bucket_report_print(pipeline);
+    fl_runs runs = fl_sampler_runs(&pipeline->sampler);
+    if (status == FL_OK)
+        status = fl_runs_check_batch_size(&runs, pipeline->recipe->format.batch_size, err);
     if (status == FL_OK)
         status = fl_object_report_counts(pipeline->dataset, every_file, err);
     if (status == FL_OK && every_file)

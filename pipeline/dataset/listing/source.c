@@ -123,6 +123,9 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, box_columns, TEXTS, .max_count = 2,
            .help = "a table's lists of boxes and then of their classes, such as [objects.bbox, "
                    "objects.category]; without it, the evident ones"),
+    FL_OPT(fl_source_opts, size_columns, TEXTS, .max_count = 2, .no_fingerprint = true,
+           .help = "the columns of each image's height and width, such as [json.height, "
+                   "json.width], so that buckets and aspect groups need not read its header"),
     FL_OPT(fl_source_opts, keep_crowds, BOOL, .def = "false",
            .help = "keep the annotated objects that are marked as crowds"),
     FL_OPT(fl_source_opts, drop_difficult, BOOL, .def = "false",
