@@ -3,7 +3,7 @@
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
-enum { BLOCK = 16 };
+enum { BLOCK = 16, RUN = 64 };
 
 typedef struct {
     __m256i r, g, b;
@@ -108,24 +108,42 @@ static inline __m256i sixths_of(planes p, __m256i value, __m256i chroma)
     return _mm256_blendv_epi8(unless_red, if_red, _mm256_cmpeq_epi16(p.r, value));
 }
 
-static inline planes apply_gains(planes p, fl_hsv_gains gains)
+typedef struct {
+    __m256i hue, saturation, value;
+} hsv_planes;
+
+static inline hsv_planes to_hsv(planes p)
 {
     __m256i value = _mm256_max_epi16(p.r, _mm256_max_epi16(p.g, p.b));
     __m256i chroma = _mm256_sub_epi16(value, _mm256_min_epi16(p.r, _mm256_min_epi16(p.g, p.b)));
     __m256i sixths = sixths_of(p, value, chroma);
-    __m256i hue = ratio(sixths, _mm256_srai_epi16(sixths, 15), chroma, FL_HUE_SIXTH);
-    hue = wrap_hue(_mm256_add_epi16(hue, words(gains.hue)));
-    __m256i saturation = apply_gain(ratio(chroma, words(0), value, UINT8_MAX), gains.saturation);
-    value = apply_gain(value, gains.value);
+    return (hsv_planes){ratio(sixths, _mm256_srai_epi16(sixths, 15), chroma, FL_HUE_SIXTH),
+                        ratio(chroma, words(0), value, UINT8_MAX), value};
+}
+
+static inline planes from_hsv(hsv_planes p, fl_hsv_gains gains)
+{
+    __m256i hue = wrap_hue(_mm256_add_epi16(p.hue, words(gains.hue)));
+    __m256i saturation = apply_gain(p.saturation, gains.saturation);
+    __m256i value = apply_gain(p.value, gains.value);
     __m256i from_red = _mm256_sub_epi16(words(3 * FL_HUE_SIXTH), distance_to(hue, 3));
     return (planes){channel(from_red, saturation, value),
                     channel(distance_to(hue, 2), saturation, value),
                     channel(distance_to(hue, 4), saturation, value)};
 }
 
+/* A block's steps form one long chain. In two short loops over a run of blocks, the processor
+ * overlaps more blocks than it can in one. */
 void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width)
 {
     assert(width >= BLOCK);
-    FL_FOR_BLOCKS (x, width, BLOCK)
-        store_planes(dst + 3 * x, apply_gains(load_planes(src + 3 * x), gains));
+    hsv_planes run[RUN];
+    for (size_t done = 0; done < width; done += (size_t)RUN * BLOCK) {
+        size_t blocks = FL_MIN((width - done + BLOCK - 1) / BLOCK, RUN);
+        for (size_t i = 0; i < blocks; i++)
+            run[i] = to_hsv(load_planes(src + 3 * FL_MIN(done + i * BLOCK, width - BLOCK)));
+        for (size_t i = 0; i < blocks; i++)
+            store_planes(dst + 3 * FL_MIN(done + i * BLOCK, width - BLOCK),
+                         from_hsv(run[i], gains));
+    }
 }
