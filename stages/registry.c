@@ -9,6 +9,8 @@
     X(resize)              \
     X(random_resize)       \
     X(random_resized_crop) \
+    X(smart_resize)        \
+    X(resize_to_patches)   \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \
@@ -21,6 +23,10 @@
     X(random_size_crop)    \
     X(fixed_size_crop)     \
     X(affine_warp)         \
+    X(mosaic)              \
+    X(mixup)               \
+    X(iou_crop)            \
+    X(sanitize_boxes)      \
     X(color_jitter)        \
     X(photometric_distort) \
     X(hsv_jitter)          \
@@ -36,6 +42,8 @@
     X(trivial_augment)     \
     X(one_of)              \
     X(views)               \
+    X(five_crop)           \
+    X(ten_crop)            \
     X(normalize)           \
     X(erase)               \
     X(batch)               \

@@ -31,6 +31,9 @@ fl_size fl_size_scaled(fl_size in, double factor, double (*rounding)(double));
 /* The factor that makes `in` as large as fits into `frame`. */
 double fl_factor_to_fit(fl_size in, fl_size frame);
 
+/* Indexed by fl_axis, ending in NULL. */
+extern const char *const fl_axis_names[];
+
 /* Scales so that the shorter side is `side`, or less if the longer would pass a `max_side` that
  * is not 0. */
 fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);

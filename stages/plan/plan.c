@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "stages/objects/objects.h"
+
 enum { MAX_WINDOW_PIXELS = 1 << 28 };
 
 void fl_plan_start(fl_plan *plan, fl_size source, int channels)
@@ -10,6 +12,7 @@ void fl_plan_start(fl_plan *plan, fl_size source, int channels)
     plan->channels = channels;
     plan->source_window = fl_rect_whole(source);
     plan->count = 0;
+    plan->objects = NULL;
     fl_arena_reset(&plan->arena);
 }
 
@@ -40,7 +43,7 @@ fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
     op.in = fl_plan_size(plan);
     op.window = fl_rect_whole(op.out);
     plan->ops[plan->count++] = op;
-    return FL_OK;
+    return plan->objects ? fl_objects_follow(plan->objects, &op, err) : FL_OK;
 }
 
 int fl_plan_spare_factor(const fl_plan *plan)
@@ -147,13 +150,26 @@ void fl_plan_fuse(fl_plan *plan)
 
 void fl_plan_narrow(fl_plan *plan)
 {
-    fl_rect needed = fl_rect_whole(fl_plan_size(plan));
+    fl_plan_narrow_to(plan, fl_rect_whole(fl_plan_size(plan)));
+}
+
+void fl_plan_narrow_to(fl_plan *plan, fl_rect needed)
+{
+    assert(!fl_rect_is_empty(needed));
+    assert(fl_rect_contains(fl_rect_whole(fl_plan_size(plan)), needed));
     for (int i = plan->count - 1; i >= 0; i--) {
         fl_op *op = &plan->ops[i];
         op->window = needed;
         needed = fl_op_class_of(op)->source(op);
     }
     plan->source_window = needed;
+}
+
+void fl_plan_partner_sources(const fl_plan *plan, fl_rect sources[FL_MAX_INPUTS])
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++)
+        if (fl_op_class_of(op)->partner_sources)
+            fl_op_class_of(op)->partner_sources(op, sources);
 }
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)

@@ -39,7 +39,8 @@ static void run_warp(const fl_kernels *kernels, const void *warp)
 static void run_pack(const fl_kernels *kernels, const void *pack)
 {
     static size_t row;
-    fl_pack_run(kernels, pack, &square, batch + row++ % BATCH * ROW_BYTES);
+    fl_pack_run(kernels, pack, &square, fl_rect_size(square.rect),
+                batch + row++ % BATCH * ROW_BYTES);
 }
 
 static void run_flip(const fl_kernels *kernels, const void *axis)
@@ -164,6 +165,8 @@ void time_variants(void)
     time_resample("resize 270x290 bilinear antialias", (fl_size){270, 290}, FL_BILINEAR, true);
     time_resample("resize 375x500 bilinear antialias", photo_size, FL_BILINEAR, true);
     time_resample("resize 375x500 bicubic antialias", photo_size, FL_BICUBIC, true);
+    time_resample("resize 375x500 lanczos", photo_size, FL_LANCZOS, true);
+    time_resample("resize 375x500 area", photo_size, FL_AREA, true);
     time_resample("resize 375x500 bilinear", photo_size, FL_BILINEAR, false);
     time_resample("resize 375x500 bicubic", photo_size, FL_BICUBIC, false);
     time_resample("resize 375x500 nearest", photo_size, FL_NEAREST, false);
