@@ -376,6 +376,11 @@ void fl_dataset_destroy(fl_dataset **dataset)
 
 /* The whole */
 
+const char *fl_dataset_name(const fl_dataset *dataset)
+{
+    return fl_source_name(dataset->opts);
+}
+
 int64_t fl_dataset_size(const fl_dataset *dataset)
 {
     return dataset->selection.count;

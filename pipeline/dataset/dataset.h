@@ -35,6 +35,9 @@ void fl_dataset_destroy(fl_dataset **dataset);
 fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log, const char *file,
                                   fl_error *err);
 
+/* For messages: the path, or "source.parts". */
+const char *fl_dataset_name(const fl_dataset *dataset);
+
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
 

@@ -254,7 +254,7 @@ static fl_status find_input(const decoding *d, const fl_field *field, fl_field_i
 {
     const fl_sample *sample = d->sample;
     *input = (fl_field_input){
-        .index = sample->index, .format = &d->pipeline->recipe->format, .plan = d->context->plans};
+        .index = sample->index, .format = &d->pipeline->recipe->format, .key = sample->address, .plan = d->context->plans};
     if (field->column == FL_NO_COLUMN)
         return FL_OK;
     bool is_file = is_in_storage(d->pipeline, field);
@@ -347,6 +347,21 @@ fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample 
     FL_TRY(fl_decoder_read(context->rasters[0].decoder, fl_rect_whole(context->plans->source),
                            &context->rasters[0].pixels, d.err));
     return read_other_fields(&d, 0);
+}
+
+json_t *fl_sample_explain_field(const fl_pipeline *pipeline, fl_sample *sample,
+                                fl_worker_context *context, const fl_field *field)
+{
+    fl_error ignored;
+    const decoding d = {
+        .pipeline = pipeline, .sample = sample, .context = context, .err = &ignored};
+    fl_field_input input;
+    fl_buffer row = {0};
+    if (find_input(&d, field, &input) != FL_OK || !(input.notes = json_object()))
+        return NULL;
+    field->type->read(field, &input, &row, &ignored);
+    fl_buffer_free(&row);
+    return input.notes;
 }
 
 /* Bad samples */

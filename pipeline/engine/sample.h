@@ -79,5 +79,10 @@ fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
                           fl_worker_context *context);
 
+/* What a value type notes of a sample that has just been decoded. It is NULL or empty if the value
+ * cannot be read. */
+json_t *fl_sample_explain_field(const fl_pipeline *pipeline, fl_sample *sample,
+                                fl_worker_context *context, const fl_field *field);
+
 /* Puts the sample's path before the message of `err`. */
 fl_status fl_sample_add_path(const fl_pipeline *pipeline, int64_t index, fl_error *err);

@@ -44,6 +44,25 @@ static json_t *describe(const fl_pipeline *pipeline, const fl_sample *sample, bo
                      "valid", valid);
 }
 
+/* The declared texts, and those of a table's other columns where one of several was drawn. */
+static void explain_texts(const fl_pipeline *pipeline, fl_sample *sample,
+                          fl_worker_context *context, json_t *explanation)
+{
+    json_t *fields = json_object();
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        const fl_field *field = &pipeline->schema.fields[i];
+        if (!field->type->chooses_text)
+            continue;
+        json_t *notes = fl_sample_explain_field(pipeline, sample, context, field);
+        if (field->is_declared || json_integer_value(json_object_get(notes, "count")) > 1)
+            json_object_set(fields, field->name, notes);
+        json_decref(notes);
+    }
+    if (json_object_size(fields) > 0)
+        json_object_set(explanation, "fields", fields);
+    json_decref(fields);
+}
+
 static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_sample *sample,
                                 fl_worker_context *context, json_t *explanation)
 {
@@ -65,6 +84,8 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
     if (json_array_size(bad) > 0)
         json_object_set(explanation, "bad_samples", bad);
     json_decref(bad);
+    if (verdict == FL_SAMPLE_GOOD)
+        explain_texts(pipeline, sample, context, explanation);
     json_object_set_new(explanation, "stages", stages);
     return verdict == FL_SAMPLE_FAILS_BATCH ? sample->error.status : FL_OK;
 }

@@ -1,10 +1,10 @@
 #include "pipeline/recipe/schema.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
-#include "pipeline/recipe/load.h"
-#include "pipeline/recipe/section.h"
+#include "pipeline/recipe/declared_fields.h"
 #include "pipeline/support/text.h"
 
 /* How many samples are tried for a value that shows a field's width. */
@@ -19,115 +19,10 @@ static const char *const built_in_names[] = {
 _Static_assert(FL_MAX_DECLARED_FIELDS + FL_COUNT(built_in_names) - 1 <= FL_MAX_FIELDS,
                "a schema has room for every field");
 
-/* Reading `source.fields` */
-
-const fl_option fl_field_options[] = {
-    FL_OPT(fl_field_opts, from, TEXT,
-           .help = "a list's column, a shard member's extension or the suffix of a file beside the "
-                   "image, perhaps followed by a key of its JSON; without it, the field's name"),
-    FL_OPT(fl_field_opts, type, ENUM, .required = true, .names = fl_declarable_field_type_names,
-           .help = "what the value is delivered as"),
-    FL_OPT(fl_field_opts, missing, TEXTS,
-           .help = "stands in for an absent or empty value, which otherwise makes a bad sample"),
-    {0},
-};
-
-static fl_status check_name(const fl_node *map, const fl_node *entry, fl_error *err)
+bool fl_is_built_in_field(const char *name)
 {
-    const char *name = entry->key;
-    if (fl_text_find(name, built_in_names) >= 0)
-        return fl_fail_at(
-            err, entry->key_place,
-            "'%s' is the name of a built-in field; choose another, and say `from: %s`", name, name);
-    if (!*name || strlen(name) >= FL_MAX_FIELD_NAME || strchr(name, '.'))
-        return fl_fail_at(err, entry->key_place,
-                          "a field's name has 1 to %d bytes and no dot, unlike '%s'; `from` says "
-                          "where its values lie",
-                          FL_MAX_FIELD_NAME - 1, name);
-    if (fl_node_find(map, name) != entry)
-        return fl_fail_at(err, entry->key_place, "'%s' is given twice", name);
-    return FL_OK;
+    return fl_text_find(name, built_in_names) >= 0;
 }
-
-/* A list becomes one text in brackets, as a cell would hold it. */
-static fl_status join_missing(fl_field_opts *opts, fl_arena *arena, fl_error *err)
-{
-    fl_texts items = opts->missing;
-    size_t size = sizeof "[]";
-    for (int i = 0; i < items.count; i++)
-        size += strlen(items.at[i]) + 1;
-    char *text = fl_arena_alloc(arena, size), *end = text;
-    const char **joined = fl_arena_alloc(arena, sizeof *joined);
-    if (!text || !joined)
-        return fl_fail_memory(err);
-    for (int i = 0; i < items.count; i++)
-        end = stpcpy(stpcpy(end, i == 0 ? "[" : ","), items.at[i]);
-    *end = ']';
-    *joined = text;
-    opts->missing = (fl_texts){1, joined};
-    return FL_OK;
-}
-
-static fl_field declared_field(const fl_field_opts *opts)
-{
-    const fl_field_type *type = fl_declarable_field_types[opts->type];
-    const char *missing = opts->missing.count > 0 ? opts->missing.at[0] : NULL;
-    return (fl_field){.name = opts->name,
-                      .type = type,
-                      .is_declared = true,
-                      .missing = {(const uint8_t *)missing, missing ? strlen(missing) : 0},
-                      .dtype = type->dtype};
-}
-
-static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena *arena,
-                              fl_error *err)
-{
-    if (opts->missing.count == 0)
-        return FL_OK;
-    bool is_list = node->kind == FL_NODE_LIST;
-    if (is_list)
-        FL_TRY(join_missing(opts, arena, err));
-    fl_field field = declared_field(opts);
-    if (is_list && !field.type->infer)
-        return fl_fail_at(err, node->place, "missing must be one value for a field of type %s",
-                          field.type->name);
-    if (field.type->infer && field.type->infer(&field, field.missing, err) != FL_OK) {
-        err->status = FL_ERR_VALUE;
-        fl_error_context(err, "missing");
-        return fl_error_at(err, node->place);
-    }
-    return FL_OK;
-}
-
-fl_status fl_declared_fields_read(const fl_node *map, fl_recipe *recipe, fl_error *err)
-{
-    if (!map)
-        return FL_OK;
-    if (map->kind != FL_NODE_MAP)
-        return fl_fail_at(err, map->place,
-                          "fields must be a map, such as {caption: {from: txt, type: text}}");
-    if (map->count > FL_MAX_DECLARED_FIELDS)
-        return fl_fail_at(err, map->place, "%d fields are over the limit of %d", map->count,
-                          FL_MAX_DECLARED_FIELDS);
-    fl_field_opts *opts = fl_arena_alloc(&recipe->arena, map->count * sizeof *opts);
-    if (!(recipe->source.fields = opts))
-        return fl_fail_memory(err);
-    for (const fl_node *entry = map->first; entry; entry = entry->next, opts++) {
-        FL_TRY(check_name(map, entry, err));
-        if (entry->kind != FL_NODE_MAP)
-            return fl_fail_at(err, entry->place, "%s must be a map, such as {type: text}",
-                              entry->key);
-        fl_section section = {.name = entry->key, .options = fl_field_options};
-        FL_TRY(fl_section_read(&section, entry, opts, &recipe->arena, err));
-        opts->name = entry->key;
-        opts->from = opts->from ? opts->from : entry->key;
-        FL_TRY(read_missing(fl_node_find(entry, "missing"), opts, &recipe->arena, err));
-        recipe->source.field_count++;
-    }
-    return FL_OK;
-}
-
-/* Building the schema */
 
 fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset, int64_t index,
                                 fl_error *err)
@@ -138,6 +33,8 @@ fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset
     char location[PATH_MAX] = "";
     if (column.is_reference)
         fl_dataset_locate(dataset, field->column, index, location, sizeof location);
+    else if (field->type->chooses_text) /* the file that has to be saved anew */
+        snprintf(location, sizeof location, "%s", fl_dataset_name(dataset));
     if (!field->is_declared && !field->is_on_request)
         return fl_error_context(err, "its %s%s%s", column.name, *location ? " " : "", location);
     return fl_error_context(err, "its field '%s'%s%s", field->name, *location ? " from " : "",
@@ -247,7 +144,7 @@ static bool is_free(const fl_schema *schema, const char *name)
     for (int i = 0; i < schema->count; i++)
         if (strcmp(schema->fields[i].name, name) == 0)
             return false;
-    return *name && strlen(name) < FL_MAX_FIELD_NAME && fl_text_find(name, built_in_names) < 0;
+    return *name && strlen(name) < FL_MAX_FIELD_NAME && !fl_is_built_in_field(name);
 }
 
 /* A null is NaN among reals, and empty among texts. Integers have nothing to stand for it. */
@@ -277,7 +174,7 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
     for (int i = 0; i < recipe->source.field_count; i++) {
         fl_field *field = &schema->fields[schema->count++];
         fl_field_source source = fl_dataset_field_source(dataset, i);
-        *field = declared_field(&recipe->source.fields[i]);
+        *field = fl_declared_field(&recipe->source.fields[i]);
         field->column = source.column;
         field->key = source.key;
         if (field->type->infer || field->key)

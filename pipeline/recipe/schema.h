@@ -18,3 +18,6 @@ fl_field_set fl_schema_default_fields(const fl_schema *schema);
 /* Prefixes the error's message with the field's name and with where its value is stored. */
 fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset, int64_t index,
                                 fl_error *err);
+
+/* Whether the name is that of a built-in field, even one that this dataset lacks. */
+bool fl_is_built_in_field(const char *name);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "stages/fields/json_key.h"
+#include "stages/fields/text_list.h"
 
 /* One line for each type that a recipe may declare. A type named NAME defines fl_field_NAME. */
 #define DECLARABLE_TYPES(X) \
@@ -63,9 +64,11 @@ fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text
     *value = stored.data && is_text_file ? as_typed(stored) : stored;
     if (key && is_blank(*value))
         *value = (fl_bytes){0};
-    else if (key)
-        FL_TRY(fl_json_find_key(*value, key, scratch, value, err));
-    return FL_OK;
+    if (!key || !value->data)
+        return FL_OK;
+    FL_TRY(fl_json_find_json(*value, key, scratch, value, err));
+    return value->data && *value->data == '"' ? fl_json_unquote(value, scratch, err)
+                                              : fl_text_list_mark(value, scratch, err);
 }
 
 fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
@@ -74,6 +77,11 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
     const fl_field_type *type = field->type;
     bool is_text_file = is_file && (field->key || !type->is_binary);
     FL_TRY(fl_stored_value_extract(stored, field->key, is_text_file, scratch, value, err));
+    bool may_be_list = field->key || !is_file;
+    if (may_be_list && (!type->chooses_text || field->choose == FL_CHOOSE_ALL))
+        *value = fl_text_list_unmark(*value);
+    else if (may_be_list && fl_text_list_count(*value) == 0)
+        *value = (fl_bytes){0};
     bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
     if (field->missing.data && (is_empty || (!type->is_ragged && is_nan(*value))))
         *value = field->missing;

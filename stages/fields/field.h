@@ -12,8 +12,11 @@
  * wants. */
 #pragma once
 
+#include <jansson.h>
+
 #include "stages/format.h"
 #include "stages/plan/plan.h"
+#include "stages/random/rng.h"
 
 enum {
     FL_MAX_FIELDS = 64,
@@ -23,6 +26,9 @@ enum {
 };
 
 typedef struct fl_field_type fl_field_type;
+
+/* Which of a sample's several texts a row gets. */
+typedef enum { FL_CHOOSE_RANDOM, FL_CHOOSE_FIRST, FL_CHOOSE_ALL } fl_text_choice;
 
 /* One entry of a schema. It does not change once the pipeline is open. */
 typedef struct {
@@ -45,6 +51,11 @@ typedef struct {
     /* A label's. */
     int64_t classes; /* that its integers range over */
     bool one_hot;    /* the column has integers, and a row has a probability for each class */
+
+    /* A text's. */
+    fl_text_choice choose;
+    bool has_lines; /* each line of a value is a text of its own */
+    double drop;    /* the probability of an empty row */
 
     /* A raster field's. */
     uint8_t fill;    /* where there is no image */
@@ -74,6 +85,7 @@ static inline bool fl_field_set_has(fl_field_set set, int field)
 typedef struct {
     fl_bytes value; /* of the field's column, after `key` and `missing` */
     int64_t index;  /* of the sample, or -1 for padding */
+    json_t *notes;  /* NULL, or an object for what `explain` says of the value */
 
     /* For a type that describes the position. */
     bool valid;
@@ -81,6 +93,7 @@ typedef struct {
 
     /* For any other. */
     const fl_format *format;
+    fl_draw_key key;     /* of the row, for a type that draws */
     const fl_plan *plan; /* of the main image in this view, as the stages drew it */
 } fl_field_input;
 
@@ -93,6 +106,8 @@ struct fl_field_type {
     bool may_be_empty;       /* an empty value is a value */
     bool describes_position; /* it is read once the batch is complete, also for blank rows */
     bool needs_path;
+    bool chooses_text;          /* among several, so it is given lists as text_list.h has them */
+    const char *const *options; /* of `source.fields` that only some types take; ends in NULL */
 
     /* Optional, when the pipeline opens: sets `width` from the first sound value. */
     fl_status (*infer)(fl_field *field, fl_bytes value, fl_error *err);
@@ -153,7 +168,8 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
                               fl_buffer *scratch, fl_bytes *value, fl_error *err);
 
 /* The first step of that, which knows no type and no `missing`, so that the value may be absent.
- * `key` may be NULL. A text file loses its byte-order mark and its last line end. */
+ * `key` may be NULL. A text file loses its byte-order mark and its last line end, and an array of
+ * strings under the key becomes a list of texts. */
 fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text_file,
                                   fl_buffer *scratch, fl_bytes *value, fl_error *err);
 

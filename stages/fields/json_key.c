@@ -1,8 +1,8 @@
 #include "stages/fields/json_key.h"
 
 #include <ctype.h>
-#include <jansson.h>
 #include <string.h>
+#include <utf8proc.h>
 
 typedef struct {
     const uint8_t *at, *end;
@@ -62,6 +62,61 @@ bool fl_json_is_null(fl_bytes value)
     return is_word(value, "null") || is_word(value, "NaN");
 }
 
+/* Takes \uXXXX. Gives -1, and takes nothing, if that is not what comes next. */
+static int take_code_unit(cursor *c)
+{
+    static const char digits[] = "0123456789abcdef";
+    if (c->end - c->at < 6 || memcmp(c->at, "\\u", 2) != 0)
+        return -1;
+    int unit = 0;
+    for (int i = 2; i < 6; i++) {
+        if (!isxdigit(c->at[i]))
+            return -1;
+        unit = unit * 16 + (int)(strchr(digits, tolower(c->at[i])) - digits);
+    }
+    c->at += 6;
+    return unit;
+}
+
+/* Takes an escape and gives its code point, or -1. Half a surrogate pair stays what it is. */
+static int take_escape(cursor *c)
+{
+    static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
+    const char *letter = c->end - c->at >= 2 ? memchr(letters, c->at[1], strlen(letters)) : NULL;
+    if (letter) {
+        c->at += 2;
+        return meanings[letter - letters];
+    }
+    int first = take_code_unit(c);
+    cursor after = *c;
+    int second = first >= 0xd800 && first < 0xdc00 ? take_code_unit(&after) : -1;
+    if (second < 0xdc00 || second >= 0xe000)
+        return first;
+    *c = after;
+    return 0x10000 + ((first - 0xd800) << 10) + (second - 0xdc00);
+}
+
+fl_status fl_json_append_text(fl_bytes quoted, fl_buffer *out, fl_error *err)
+{
+    cursor c = {quoted.data + 1, quoted.data + quoted.size};
+    for (;;) {
+        const uint8_t *start = c.at;
+        while (c.at < c.end && *c.at != '\\' && *c.at != '"')
+            c.at++;
+        if (c.at > start)
+            FL_TRY(fl_buffer_append(out, start, (size_t)(c.at - start), err));
+        if (c.at + 1 == c.end && *c.at == '"')
+            return FL_OK;
+        int character = c.at < c.end && *c.at == '\\' ? take_escape(&c) : -1;
+        if (character < 0)
+            return fl_fail(err, FL_ERR_BAD_SAMPLE,
+                           "its JSON has a string with a wrong escape or quote at byte %td",
+                           c.at - quoted.data + 1);
+        uint8_t bytes[4];
+        FL_TRY(fl_buffer_append(out, bytes, (size_t)utf8proc_encode_char(character, bytes), err));
+    }
+}
+
 fl_status fl_json_unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err)
 {
     if (text->size >= 2 && !memchr(text->data, '\\', text->size) &&
@@ -69,20 +124,10 @@ fl_status fl_json_unquote(fl_bytes *text, fl_buffer *scratch, fl_error *err)
         *text = (fl_bytes){text->data + 1, text->size - 2};
         return FL_OK;
     }
-    json_error_t problem;
-    json_t *string = json_loadb((const char *)text->data, text->size,
-                                JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
-    if (!string)
-        return json_error_code(&problem) == json_error_out_of_memory
-                   ? fl_fail_memory(err)
-                   : fl_fail(err, FL_ERR_BAD_SAMPLE, "its JSON has a wrong string: %s",
-                             problem.text);
     scratch->size = 0;
-    fl_status status =
-        fl_buffer_append(scratch, json_string_value(string), json_string_length(string), err);
-    json_decref(string);
-    *text = scratch->data ? fl_buffer_bytes(scratch) : (fl_bytes){text->data, 0};
-    return status;
+    FL_TRY(fl_json_append_text(*text, scratch, err));
+    *text = fl_buffer_bytes(scratch);
+    return FL_OK;
 }
 
 fl_status fl_json_visit(fl_bytes json, fl_json_visitor *visit, void *context, fl_buffer *scratch,
@@ -127,8 +172,8 @@ static fl_status match_key(void *context, fl_bytes key, fl_bytes value, fl_error
     return FL_OK;
 }
 
-fl_status fl_json_find_key(fl_bytes json, const char *path, fl_buffer *scratch, fl_bytes *value,
-                           fl_error *err)
+fl_status fl_json_find_json(fl_bytes json, const char *path, fl_buffer *scratch, fl_bytes *value,
+                            fl_error *err)
 {
     for (key_search search;; json = *value, path += search.length + 1) {
         search = (key_search){.path = path};
@@ -140,7 +185,13 @@ fl_status fl_json_find_key(fl_bytes json, const char *path, fl_buffer *scratch, 
         FL_TRY(status);
         *value = search.value.data && !fl_json_is_null(search.value) ? search.value : (fl_bytes){0};
         if (!value->data || !path[search.length])
-            break;
+            return FL_OK;
     }
+}
+
+fl_status fl_json_find_key(fl_bytes json, const char *path, fl_buffer *scratch, fl_bytes *value,
+                           fl_error *err)
+{
+    FL_TRY(fl_json_find_json(json, path, scratch, value, err));
     return value->data && *value->data == '"' ? fl_json_unquote(value, scratch, err) : FL_OK;
 }

@@ -7,18 +7,14 @@
 
 #include "kernels/base/buffer.h"
 
-enum { FL_TEXT_LIST_MARK = 0xff };
+/* How many texts the cell has, nulls aside, or -1 if it is no such list. */
+int64_t fl_text_list_count(fl_bytes cell);
 
-static inline bool fl_is_text_list(fl_bytes cell)
-{
-    return cell.size >= 2 && cell.data[0] == FL_TEXT_LIST_MARK && cell.data[1] == '[';
-}
+/* The JSON array of a list, or else the cell as it is. */
+fl_bytes fl_text_list_unmark(fl_bytes cell);
 
-/* The cell without its mark, if it has one. */
-static inline fl_bytes fl_text_list_unmark(fl_bytes cell)
-{
-    return fl_is_text_list(cell) ? (fl_bytes){cell.data + 1, cell.size - 1} : cell;
-}
+/* If the JSON `value` is an array of strings and nulls, replaces it by its cell, in `scratch`. */
+fl_status fl_text_list_mark(fl_bytes *value, fl_buffer *scratch, fl_error *err);
 
 /* Appends a text of any bytes to the list in `cell`, which starts empty. It is a whole cell after
  * each call, and holds no NUL. */

@@ -281,7 +281,7 @@ fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, fl_texts field
         fl_fail(err, FL_ERR_VALUE, "there is no field '%s'; the choices are", fields.at[i]);
         for (int known = 0; known < schema->count; known++)
             fl_error_append(err, "%s %s", known ? "," : "", schema->names[known]);
-        return FL_ERR_VALUE;
+        return fl_error_append(err, "; declare others in source.fields, as in {caption: txt}");
     }
     return FL_OK;
 }

@@ -57,6 +57,11 @@ typedef struct {
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
+
+    /* A text's. */
+    bool lines;
+    int choose;
+    double drop;
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */

@@ -12,6 +12,7 @@
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
 #include "stages/fields/field.h"
+#include "stages/fields/text_list.h"
 
 enum { NUMBER_SIZE = 32 };
 
@@ -113,13 +114,18 @@ static fl_bytes label_as_text(const fl_dataset *dataset, int64_t index, char num
     return (fl_bytes){(const uint8_t *)text, strlen(text)};
 }
 
-static fl_status read_inline(const fl_values_reading *r, fl_error *err)
+static fl_status read_inline(const fl_values_reading *r, fl_buffer *scratch, fl_error *err)
 {
     for (int64_t i = 0; i < fl_dataset_size(r->dataset); i++) {
         char number[NUMBER_SIZE];
         fl_bytes value = r->source.column == FL_COLUMN_LABEL
                              ? label_as_text(r->dataset, i, number)
                              : fl_dataset_value(r->dataset, r->source.column, i);
+        if (fl_stored_value_extract(value, r->source.key, false, scratch, &value, err) != FL_OK) {
+            err->status = err->status == FL_ERR_BAD_SAMPLE ? FL_ERR_VALUE : err->status;
+            return fl_error_context(err, "reading '%s' of sample %lld", r->field->from,
+                                    (long long)i);
+        }
         FL_TRY(r->visit(r->context, i, value, err));
     }
     return FL_OK;
@@ -127,8 +133,12 @@ static fl_status read_inline(const fl_values_reading *r, fl_error *err)
 
 fl_status fl_values_read(const fl_values_reading *r, fl_error *err)
 {
-    if (!fl_dataset_column(r->dataset, r->source.column).is_reference)
-        return read_inline(r, err);
+    if (!fl_dataset_column(r->dataset, r->source.column).is_reference) {
+        fl_buffer scratch = {0};
+        fl_status status = read_inline(r, &scratch, err);
+        fl_buffer_free(&scratch);
+        return status;
+    }
     file_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return fl_fail_memory(err);
@@ -296,6 +306,7 @@ static fl_status compose(fl_buffer *buffer, const char **text, fl_error *err)
 fl_status fl_value_spell(fl_bytes value, const fl_field_opts *field, fl_buffer *buffer,
                          const char **text, fl_error *err)
 {
+    value = fl_text_list_unmark(value);
     FL_TRY(fl_buffer_resize(buffer, value.size + 1 + NUMBER_SIZE, err));
     char *copy = (char *)buffer->data;
     for (size_t i = 0; i < value.size; i++)

@@ -6,6 +6,7 @@
 #include "pipeline/dataset/layouts/tables/table.h"
 #include "pipeline/support/tables.h"
 #include "pipeline/support/text.h"
+#include "stages/fields/text_list.h"
 
 #define MAGIC "\211FLCOLS1"
 
@@ -21,7 +22,7 @@ typedef struct {
     size_t file_count;
     int64_t
         unread; /* of `size`. Arrays that overlap could otherwise make a small file a huge table. */
-    fl_buffer words, texts;
+    fl_buffer words, texts, list;
 } reader;
 
 static fl_status refuse(fl_error *err)
@@ -163,8 +164,10 @@ static fl_status add_texts(reader *in, json_t *places, int64_t rows, fl_table_co
     const uint8_t *text = total > 0 ? in->texts.data : (const uint8_t *)"";
     for (int64_t row = 0; row < rows; row++) {
         fl_bytes value = sizes[row] < 0 ? (fl_bytes){0} : (fl_bytes){text, (size_t)sizes[row]};
-        FL_TRY(fl_column_builder_add_bytes(&column->cells, value, err));
         text += value.size;
+        if (column->type == FL_CELLS_TEXTS)
+            FL_TRY(fl_text_list_mark(&value, &in->list, err));
+        FL_TRY(fl_column_builder_add_bytes(&column->cells, value, err));
     }
     return FL_OK;
 }
@@ -308,5 +311,6 @@ fl_status fl_table_read_column_file(fl_table *table, fl_object object, const fl_
     json_decref(footer);
     fl_buffer_free(&in.words);
     fl_buffer_free(&in.texts);
+    fl_buffer_free(&in.list);
     return status;
 }

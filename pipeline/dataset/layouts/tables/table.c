@@ -5,6 +5,7 @@
 
 #include "pipeline/dataset/containers/index_cache.h"
 #include "pipeline/support/parallel.h"
+#include "stages/fields/text_list.h"
 
 const char *const fl_cell_type_names[] = {
     [FL_CELLS_NULL] = "null",
@@ -75,8 +76,9 @@ fl_bytes fl_table_text(const fl_table_column *column, int64_t row)
     if ((size_t)row >= column->cells.ends.size / sizeof *ends)
         return (fl_bytes){0};
     uint64_t start = row > 0 ? ends[row - 1] : 0;
-    return start == ends[row] ? (fl_bytes){0}
-                              : (fl_bytes){column->cells.texts.data + start, ends[row] - start - 1};
+    if (start == ends[row])
+        return (fl_bytes){0};
+    return fl_text_list_unmark((fl_bytes){column->cells.texts.data + start, ends[row] - start - 1});
 }
 
 fl_extent fl_table_extent(const fl_table_column *column, int64_t row)

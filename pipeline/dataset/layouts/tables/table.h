@@ -103,7 +103,8 @@ const fl_table_part *fl_table_part_of(const fl_table *table, int64_t row);
 fl_status fl_table_pad_texts(fl_table_column *column, int64_t rows, fl_error *err);
 fl_status fl_table_pad_extents(fl_table_column *column, int64_t rows, fl_error *err);
 
-/* A NUL follows the text. Its data is NULL for a null. */
+/* A NUL follows the text. Its data is NULL for a null. A list of texts is given as JSON, while its
+ * cell has the mark of text_list.h, by which fields know it. */
 fl_bytes fl_table_text(const fl_table_column *column, int64_t row);
 
 /* Of a column that has been located. The size is negative for a null. */

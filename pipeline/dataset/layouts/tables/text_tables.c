@@ -7,6 +7,7 @@
 #include "pipeline/dataset/layouts/tables/table.h"
 #include "pipeline/support/text.h"
 #include "stages/fields/json_key.h"
+#include "stages/fields/text_list.h"
 
 enum { BLOCK_BYTES = 1 << 20, MAX_LINE_BYTES = 64 << 20, LONGEST_NUMBER = 64 };
 
@@ -115,6 +116,7 @@ static fl_status add_member(void *context, fl_bytes key, fl_bytes value, fl_erro
         reader->item_type = FL_CELLS_NULL;
         FL_TRY(fl_json_visit(value, note_item, reader, &reader->scratch, err));
         type = list_types[reader->item_type];
+        FL_TRY(fl_text_list_mark(&value, &reader->scratch, err));
     } else if (type == FL_CELLS_TEXT) {
         FL_TRY(fl_json_unquote(&value, &reader->scratch, err));
     }

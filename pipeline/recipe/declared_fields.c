@@ -1,0 +1,169 @@
+#include "pipeline/recipe/declared_fields.h"
+
+#include <string.h>
+
+#include "pipeline/recipe/load.h"
+#include "pipeline/recipe/schema.h"
+#include "pipeline/recipe/section.h"
+#include "pipeline/support/text.h"
+
+static const char *const choice_names[] = {
+    [FL_CHOOSE_RANDOM] = "random", [FL_CHOOSE_FIRST] = "first", [FL_CHOOSE_ALL] = "all", NULL};
+
+/* The options that every type takes. */
+static const char *const common_options[] = {"from", "type", "missing", NULL};
+
+const fl_option fl_field_options[] = {
+    FL_OPT(fl_field_opts, from, TEXT,
+           .help = "a list's column, a shard member's extension or the suffix of a file beside the "
+                   "image, perhaps followed by a key of its JSON; without it, the field's name"),
+    FL_OPT(fl_field_opts, type, ENUM, .required = true, .names = fl_declarable_field_type_names,
+           .help = "what the value is delivered as"),
+    FL_OPT(fl_field_opts, missing, TEXTS,
+           .help = "stands in for an absent or empty value, which otherwise makes a bad sample"),
+    FL_OPT(fl_field_opts, choose, ENUM, .def = "random", .names = choice_names,
+           .help = "of a sample's several texts, one is drawn for each position or the first is "
+                   "taken; all gives their list as JSON"),
+    FL_OPT(fl_field_opts, lines, BOOL, .def = "false",
+           .help = "each line of a text that is not blank is a text of its own"),
+    FL_OPT(fl_field_opts, drop, REAL, .def = "0", .max = 1,
+           .help = "the probability that a row's text is empty, for classifier-free guidance"),
+    {0},
+};
+
+static fl_status check_name(const fl_node *map, const fl_node *entry, fl_error *err)
+{
+    const char *name = entry->key;
+    if (fl_is_built_in_field(name))
+        return fl_fail_at(
+            err, entry->key_place,
+            "'%s' is the name of a built-in field; choose another, and say `from: %s`", name, name);
+    if (!*name || strlen(name) >= FL_MAX_FIELD_NAME || strchr(name, '.'))
+        return fl_fail_at(err, entry->key_place,
+                          "a field's name has 1 to %d bytes and no dot, unlike '%s'; `from` says "
+                          "where its values lie",
+                          FL_MAX_FIELD_NAME - 1, name);
+    if (fl_node_find(map, name) != entry)
+        return fl_fail_at(err, entry->key_place, "'%s' is given twice", name);
+    return FL_OK;
+}
+
+/* A list becomes one text in brackets, as a cell would hold it. */
+static fl_status join_missing(fl_field_opts *opts, fl_arena *arena, fl_error *err)
+{
+    fl_texts items = opts->missing;
+    size_t size = sizeof "[]";
+    for (int i = 0; i < items.count; i++)
+        size += strlen(items.at[i]) + 1;
+    char *text = fl_arena_alloc(arena, size), *end = text;
+    const char **joined = fl_arena_alloc(arena, sizeof *joined);
+    if (!text || !joined)
+        return fl_fail_memory(err);
+    for (int i = 0; i < items.count; i++)
+        end = stpcpy(stpcpy(end, i == 0 ? "[" : ","), items.at[i]);
+    *end = ']';
+    *joined = text;
+    opts->missing = (fl_texts){1, joined};
+    return FL_OK;
+}
+
+fl_field fl_declared_field(const fl_field_opts *opts)
+{
+    const fl_field_type *type = fl_declarable_field_types[opts->type];
+    const char *missing = opts->missing.count > 0 ? opts->missing.at[0] : NULL;
+    return (fl_field){.name = opts->name,
+                      .type = type,
+                      .is_declared = true,
+                      .missing = {(const uint8_t *)missing, missing ? strlen(missing) : 0},
+                      .dtype = type->dtype,
+.choose = (fl_text_choice)opts->choose, .has_lines = opts->lines, .drop = opts->drop};
+}
+
+static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena *arena,
+                              fl_error *err)
+{
+    if (opts->missing.count == 0)
+        return FL_OK;
+    bool is_list = node->kind == FL_NODE_LIST;
+    if (is_list)
+        FL_TRY(join_missing(opts, arena, err));
+    fl_field field = fl_declared_field(opts);
+    if (is_list && !field.type->infer)
+        return fl_fail_at(err, node->place, "missing must be one value for a field of type %s",
+                          field.type->name);
+    if (field.type->infer && field.type->infer(&field, field.missing, err) != FL_OK) {
+        err->status = FL_ERR_VALUE;
+        fl_error_context(err, "missing");
+        return fl_error_at(err, node->place);
+    }
+    return FL_OK;
+}
+
+static bool takes_option(const fl_field_type *type, const char *option)
+{
+    return fl_text_find(option, common_options) >= 0 ||
+           (type->options && fl_text_find(option, type->options) >= 0);
+}
+
+/* An option that the type would ignore is more likely a misunderstanding. */
+static fl_status check_options(const fl_node *entry, const fl_field_opts *opts, fl_error *err)
+{
+    const fl_field_type *type = fl_declarable_field_types[opts->type];
+    for (const fl_node *option = entry->first; option; option = option->next)
+        if (option->kind != FL_NODE_NULL && !takes_option(type, option->key))
+            return fl_fail_at(err, option->key_place, "a field of type %s takes no `%s`",
+                              type->name, option->key);
+    if (opts->lines && opts->choose == FL_CHOOSE_ALL)
+        return fl_fail_at(err, fl_node_find(entry, "lines")->key_place,
+                          "`choose: all` gives the whole text, so `lines` has no use");
+    return FL_OK;
+}
+
+/* `caption: txt` is short for a text from there. A type's name in its place could mean either. */
+static fl_status read_short_form(const fl_node *entry, fl_field_opts *opts, fl_error *err)
+{
+    if (entry->kind != FL_NODE_SCALAR ||
+        fl_text_find(entry->text, fl_declarable_field_type_names) >= 0)
+        return fl_fail_at(err, entry->place,
+                          "%s must be a map, such as {type: text} or {from: text, type: text}, or "
+                          "else the place of a text, such as txt",
+                          entry->key);
+    opts->from = entry->text;
+    opts->type = fl_text_find("text", fl_declarable_field_type_names);
+    return FL_OK;
+}
+
+static fl_status read_field(const fl_node *entry, fl_field_opts *opts, fl_arena *arena,
+                            fl_error *err)
+{
+    bool is_map = entry->kind == FL_NODE_MAP;
+    fl_section section = {.name = entry->key, .options = fl_field_options};
+    FL_TRY(fl_section_read(&section, is_map ? entry : NULL, opts, arena, err));
+    opts->name = entry->key;
+    if (!is_map)
+        return read_short_form(entry, opts, err);
+    FL_TRY(check_options(entry, opts, err));
+    opts->from = opts->from ? opts->from : entry->key;
+    return read_missing(fl_node_find(entry, "missing"), opts, arena, err);
+}
+
+fl_status fl_declared_fields_read(const fl_node *map, fl_recipe *recipe, fl_error *err)
+{
+    if (!map)
+        return FL_OK;
+    if (map->kind != FL_NODE_MAP)
+        return fl_fail_at(err, map->place,
+                          "fields must be a map, such as {caption: {from: txt, type: text}}");
+    if (map->count > FL_MAX_DECLARED_FIELDS)
+        return fl_fail_at(err, map->place, "%d fields are over the limit of %d", map->count,
+                          FL_MAX_DECLARED_FIELDS);
+    fl_field_opts *opts = fl_arena_alloc(&recipe->arena, map->count * sizeof *opts);
+    if (!(recipe->source.fields = opts))
+        return fl_fail_memory(err);
+    for (const fl_node *entry = map->first; entry; entry = entry->next, opts++) {
+        FL_TRY(check_name(map, entry, err));
+        FL_TRY(read_field(entry, opts, &recipe->arena, err));
+        recipe->source.field_count++;
+    }
+    return FL_OK;
+}
