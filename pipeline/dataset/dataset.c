@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/listing/fingerprint.h"
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/dataset/parts/parts.h"
 #include "pipeline/dataset/remote_listing.h"
 #include "pipeline/dataset/selection/selection.h"
@@ -283,6 +284,13 @@ fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *fr
     return source;
 }
 
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field)
+{
+    int own = field->is_pair ? fl_pair_column_find(listing, field->name) : FL_NO_COLUMN;
+    return own != FL_NO_COLUMN ? (fl_field_source){.column = own}
+                               : fl_dataset_find_source(listing, field->from);
+}
+
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err)
 {
     const fl_listing *listing = &dataset->listing;
@@ -322,17 +330,32 @@ static fl_status select_rows(fl_dataset *dataset, const fl_log *log, fl_error *e
     return FL_OK;
 }
 
+static fl_status check_pair_source(const fl_dataset *dataset, int field, fl_error *err)
+{
+    fl_field_source source = dataset->field_sources[field];
+    if (!source.key && dataset->listing.columns[source.column].encoding != FL_ENCODING_TEXT)
+        return FL_OK;
+    fl_error_name_field(err, &dataset->opts->fields[field]);
+    if (source.key)
+        return fl_error_append(err, ", but an image or a mask cannot lie under the key '%s'",
+                               source.key);
+    return fl_error_append(err, ", whose files were not listed; declare the field when you make "
+                                "the listing with `feedline index`");
+}
+
 static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
     const fl_listing *listing = &dataset->listing;
     FL_TRY(open_listing(dataset, log, err));
     for (int i = 0; i < opts->field_count; i++) {
-        dataset->field_sources[i] = fl_dataset_find_source(listing, opts->fields[i].from);
+        dataset->field_sources[i] = fl_dataset_find_field(listing, &opts->fields[i]);
         if (dataset->field_sources[i].column == FL_NO_COLUMN) {
             fl_error_name_field(err, &opts->fields[i]);
             return fl_dataset_refuse_column(dataset, err);
         }
+        if (opts->fields[i].is_pair)
+            FL_TRY(check_pair_source(dataset, i, err));
     }
     dataset->selection = (fl_selection){.count = listing->size};
     dataset->fingerprint = listing->fingerprint;
@@ -615,6 +638,10 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
     if (!*is_present)
         return fl_buffer_resize(bytes, 0, err);
     fl_status status = read_reference(dataset, column, index, bytes, err);
+    if (status == FL_ERR_MISSING && fl_column_is_unchecked_pair(column_at(dataset, column))) {
+        *is_present = false;
+        return fl_buffer_resize(bytes, 0, err);
+    }
     if (status == FL_ERR_MISMATCH && dataset->is_saved)
         fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
     /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */

@@ -116,6 +116,9 @@ fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
 /* The column is FL_NO_COLUMN if the listing has none for that `from`. */
 fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *from);
 
+/* The same for a declared field or a selector. A pair may have a column of its own. */
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field);
+
 /* Ends a message that has named a column with the columns that the dataset does have. */
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err);
 

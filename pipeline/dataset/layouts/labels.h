@@ -40,7 +40,7 @@ void fl_labels_free(fl_labels *labels);
  * the declared fields, are no such thing. */
 static inline bool fl_labels_are_optional(const fl_source_opts *opts)
 {
-    return opts->masks || opts->mask_column ||
+    return opts->masks || opts->mask_column || opts->pairs_by_name > 0 ||
            (opts->field_count > 0 && !opts->fields[0].selector_of);
 }
 

@@ -9,6 +9,7 @@
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/dataset/layouts/masks.h"
+#include "pipeline/dataset/layouts/pairs.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/warnings.h"
 #include "pipeline/dataset/layouts/zip_source.h"
@@ -152,6 +153,7 @@ static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
 {
     fl_error_set(err, FL_ERR_VALUE, "no images found");
     fl_masks_explain_empty(builder, err);
+    fl_pairs_explain_empty(builder, err);
     for (int kind = FL_OMIT_OTHER_FORMAT; kind <= FL_OMIT_OTHER_CASE; kind++)
         if (builder->omissions[kind].count > 0)
             fl_error_append(err, "; there are %s, such as %s", fl_omission_text(kind),
@@ -195,7 +197,17 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
     return fl_masks_finish(builder, log, err);
 }
 
+static fl_status list_with_pairs(fl_builder *builder, fl_path_kind kind, const fl_log *log,
+                                 fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    FL_TRY(fl_pairs_start(builder, kind, err));
+    fl_status status = list_by_kind(builder, kind, log, err);
+    builder->opts = opts;
+    return status == FL_OK ? fl_pairs_finish(builder, log, err) : status;
+}
+
 fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
 {
-    return fl_zip_source_list(builder, kind, list_by_kind, log, err);
+    return fl_zip_source_list(builder, kind, list_with_pairs, log, err);
 }

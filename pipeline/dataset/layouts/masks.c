@@ -42,9 +42,7 @@ static bool ends_with(const char *name, size_t length, const char *suffix)
     return length >= wanted && strncasecmp(name + length - wanted, suffix, wanted) == 0;
 }
 
-/* The length of the end of the name that mask_suffix replaces, or -1 if the name lacks
- * image_suffix, which may be given with or without the extension. */
-static ptrdiff_t replaced_length(const fl_source_opts *opts, const char *name)
+ptrdiff_t fl_image_suffix_length(const fl_source_opts *opts, const char *name)
 {
     const char *suffix = opts->image_suffix ? opts->image_suffix : "";
     size_t length = strlen(name), stem = fl_name_stem_length(name);
@@ -58,20 +56,20 @@ bool fl_masks_is_mask(const fl_builder *builder, const char *name)
 {
     const fl_source_opts *opts = builder->opts;
     return builder->has_masks_beside && ends_with(name, strlen(name), opts->mask_suffix) &&
-           replaced_length(opts, name) <= (ptrdiff_t)strlen(opts->mask_suffix);
+           fl_image_suffix_length(opts, name) <= (ptrdiff_t)strlen(opts->mask_suffix);
 }
 
 bool fl_masks_is_sample(const fl_builder *builder, const char *name, fl_omission_kind *omission)
 {
     *omission = fl_masks_is_mask(builder, name) ? FL_OMIT_MASK : FL_OMIT_OTHER_SUFFIX;
     return *omission != FL_OMIT_MASK &&
-           (!builder->opts->image_suffix || replaced_length(builder->opts, name) >= 0);
+           (!builder->opts->image_suffix || fl_image_suffix_length(builder->opts, name) >= 0);
 }
 
 fl_status fl_masks_name_for(const fl_source_opts *opts, const char *image, char mask[PATH_MAX],
                             fl_error *err)
 {
-    ptrdiff_t replaced = replaced_length(opts, image);
+    ptrdiff_t replaced = fl_image_suffix_length(opts, image);
     if (replaced < 0)
         return fl_fail(err, FL_ERR_VALUE, "%.400s does not end in source.image_suffix, '%s'", image,
                        opts->image_suffix);

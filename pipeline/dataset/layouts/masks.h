@@ -12,6 +12,10 @@
  * folder or a glob of images. */
 fl_status fl_masks_start(fl_builder *builder, bool is_tree, fl_error *err);
 
+/* The length of the end of the name that a mask's or a partner's suffix replaces, or -1 if the name
+ * lacks `source.image_suffix`, which may be given with or without the extension. */
+ptrdiff_t fl_image_suffix_length(const fl_source_opts *opts, const char *name);
+
 /* Whether the file lies among the images, but is a mask. */
 bool fl_masks_is_mask(const fl_builder *builder, const char *name);
 

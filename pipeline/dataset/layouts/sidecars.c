@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/storage/names.h"
 
 /* A suffix may leave out its first dot, as WebDataset's extensions do. */
@@ -52,6 +53,8 @@ static fl_status refuse_field(const fl_suffixes *suffixes, const fl_builder *bui
     for (int i = 0; i < suffixes->seen_count; i++)
         fl_error_append(err, "%s '%s'", i > 0 ? "," : "; the names end in",
                         suffixes->seen[i] + in_shards);
+    if (field->is_pair)
+        fl_error_append(err, "; for partners elsewhere, give the field a `folder`");
     return FL_ERR_VALUE;
 }
 
@@ -86,6 +89,41 @@ bool fl_is_sidecar(const fl_builder *builder, const char *name)
         if (has_suffix(name, builder->fields[i].name, strlen(builder->fields[i].name)))
             return true;
     return false;
+}
+
+/* A name may also end in source.image_suffix, as 0001x4.png does, and the longer one decides. */
+bool fl_is_partner(const fl_source_opts *opts, const char *name)
+{
+    for (int i = 0; i < opts->field_count; i++) {
+        const char *from = opts->fields[i].from;
+        if (opts->fields[i].is_pair && has_suffix(name, from, strlen(from)) &&
+            fl_image_suffix_length(opts, name) <= (ptrdiff_t)strlen(from) + implies_dot(from))
+            return true;
+    }
+    return false;
+}
+
+bool fl_sidecars_change_keys(const fl_source_opts *opts)
+{
+    for (int i = 0; i < opts->field_count; i++) {
+        const char *from = opts->fields[i].from;
+        if ((!implies_dot(from) && *from != '.') || (opts->fields[i].is_pair && opts->image_suffix))
+            return true;
+    }
+    return false;
+}
+
+const char *fl_sidecar_image_name(const fl_source_opts *opts, const char *image, const char *suffix,
+                                  char buffer[PATH_MAX])
+{
+    for (int i = 0; opts->image_suffix && i < opts->field_count; i++) {
+        if (!opts->fields[i].is_pair || strcmp(opts->fields[i].from, suffix) != 0)
+            continue;
+        int kept = (int)strlen(image) - (int)FL_MAX(fl_image_suffix_length(opts, image), 0);
+        snprintf(buffer, PATH_MAX, "%.*s%s", kept, image, image + fl_name_stem_length(image));
+        return buffer;
+    }
+    return image;
 }
 
 bool fl_is_sidecar_of(const char *name, const char *image, const char *suffix)

@@ -29,6 +29,18 @@ fl_status fl_suffixes_check_columns(const fl_suffixes *suffixes, const fl_builde
 /* Whether the name ends in the suffix of one of the listing's columns. */
 bool fl_is_sidecar(const fl_builder *builder, const char *name);
 
+/* Whether the name is that of a declared image or mask that lies beside the images, and so no
+ * sample's. */
+bool fl_is_partner(const fl_source_opts *opts, const char *name);
+
+/* Whether some field's suffix changes a name before its first dot, as _hr.png does. */
+bool fl_sidecars_change_keys(const fl_source_opts *opts);
+
+/* The name by which to find the image's sidecar with that suffix. For a partner it lacks
+ * `source.image_suffix`, and then lies in `buffer`. */
+const char *fl_sidecar_image_name(const fl_source_opts *opts, const char *image, const char *suffix,
+                                  char buffer[PATH_MAX]);
+
 /* Whether `name` is the image's with that suffix for its extension, whatever the letter case of its
  * suffix. */
 bool fl_is_sidecar_of(const char *name, const char *image, const char *suffix);

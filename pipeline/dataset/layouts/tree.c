@@ -26,7 +26,7 @@ struct folder {
     const folder *class_folder; /* the ancestor just below the root; NULL for the root */
     int links;                  /* followed on the way here */
     uint64_t identity;
-    bool is_loop, holds_masks;
+    bool is_loop, holds_masks; /* or a field's partners */
     fl_buffer images; /* names, each ending in a NUL */
     size_t image_count;
     fl_buffer others; /* the same for its other files, if fields are declared */
@@ -143,7 +143,7 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
     }
     /* A broken link stays a sample or a sidecar, to be reported when it is read. */
     bool is_file = entry->kind == FL_OBJECT_FILE || entry->failure,
-         is_image = fl_name_is_image(name);
+         is_image = fl_name_is_image(name) && !fl_is_partner(walk->builder->opts, name);
     if (is_file && !is_image && walk->builder->opts->field_count > 0)
         return fl_buffer_append(&here->others, name, strlen(name) + 1, err);
     if (!is_file || !is_image) {
@@ -174,6 +174,12 @@ static fl_status read_folder(tree_walk *walk, folder *here, const char *path, fl
     here->holds_masks = here->parent && masks != 0 && here->identity == masks;
     if (here->holds_masks) {
         omit(walk, FL_OMIT_MASK_FOLDER, "", here->path);
+        return FL_OK;
+    }
+    for (int i = 0; here->parent && i < walk->builder->opts->pairs_by_name; i++)
+        here->holds_masks |= here->identity == walk->builder->pair_identities[i];
+    if (here->holds_masks) {
+        omit(walk, FL_OMIT_PAIR_FOLDER, "", here->path);
         return FL_OK;
     }
     fl_folder_visitor visitor = {.is_ignored = fl_name_is_hidden,
@@ -281,7 +287,9 @@ static fl_status add_sidecars(tree_walk *walk, const folder *from, size_t first,
         const char *image = fl_name_base(fl_builder_name(builder, i));
         for (int k = 0; k < builder->field_count; k++) {
             char path[PATH_MAX];
-            ptrdiff_t found = fl_sidecar_find(files, count, image, builder->fields[k].name);
+            const char *suffix = builder->fields[k].name;
+            ptrdiff_t found = fl_sidecar_find(
+                files, count, fl_sidecar_image_name(builder->opts, image, suffix, path), suffix);
             if (found >= 0)
                 FL_TRY(fl_name_path(from->path, files[found], path, err));
             FL_TRY(fl_column_builder_add(&builder->fields[k], found >= 0 ? path : NULL, err));

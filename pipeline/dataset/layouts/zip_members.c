@@ -182,8 +182,8 @@ fl_status fl_zip_members_find(fl_builder *builder, fl_zip_storage *zips, const f
     FL_TRY(name_masks(builder, zips, err));
     FL_TRY(find_members(builder, zips, &builder->images, builder->root, err));
     FL_TRY(find_members(builder, zips, &builder->masks, fl_builder_mask_root(builder), err));
-    for (int i = 0; i < builder->field_count; i++)
-        FL_TRY(find_members(builder, zips, &builder->fields[i], builder->root, err));
+    for (fl_column_builder *c = builder->fields; c < builder->fields + builder->field_count; c++)
+        FL_TRY(find_members(builder, zips, c, c->root ? c->root : builder->root, err));
     if (replaced->count > reported)
         fl_log_line(log,
                     "%s: members that replace an earlier one of the same name: %lld, such as %s",

@@ -25,6 +25,7 @@ typedef struct {
     fl_builder *builder;
     const fl_log *log;
     fl_source_opts opts; /* as the layout sees them */
+    fl_field_opts fields[FL_MAX_DECLARED_FIELDS];
     fl_zip_storage zips;
     fl_classes given_classes;
     descent images; /* zeroed unless source.path is a zip file's own */
@@ -188,6 +189,23 @@ static void note_code_pages(const zip_source *source)
                         zip->container.path, zip->index.cp437_name);
 }
 
+/* A zip file of partners is read as one of images is, from the folder that holds them all. */
+static fl_status mount_pair_folders(zip_source *source, fl_error *err)
+{
+    for (int i = 0; i < source->opts.field_count; i++) {
+        fl_field_opts *field = &source->fields[i];
+        *field = source->opts.fields[i];
+        descent way = {0};
+        if (field->folder)
+            FL_TRY(fl_zip_storage_mount(&source->zips, field->folder, err));
+        if (field->is_by_name)
+            FL_TRY(descend(source, field->folder, &way, err));
+        field->folder = way.path ? way.path : field->folder;
+    }
+    source->opts.fields = source->fields;
+    return FL_OK;
+}
+
 static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_lister *list,
                              fl_error *err)
 {
@@ -198,6 +216,7 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
             FL_TRY(fl_zip_storage_mount(&source->zips, folders[i], err));
     if (kind == FL_PATH_ZIP)
         FL_TRY(recognise_within(source, &kind, err));
+    FL_TRY(mount_pair_folders(source, err));
     /* Without a zip file so far, only a list's or a table's rows could lead into one. */
     if (!source->zips.zips && kind != FL_PATH_TEXT && kind != FL_PATH_TABLE)
         return list(builder, kind, source->log, err);

@@ -31,6 +31,7 @@ static const struct {
     [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
     [FL_OMIT_MASK] = {"files taken for masks, by source.mask_suffix"},
     [FL_OMIT_MASK_FOLDER] = {"folders left out for being source.masks"},
+    [FL_OMIT_PAIR_FOLDER] = {"folders left out for being a field's folder"},
     [FL_OMIT_OTHER_SUFFIX] = {"files left out for not ending in source.image_suffix"},
 };
 

@@ -25,6 +25,7 @@ typedef enum {
     FL_OMIT_NO_MASK,
     FL_OMIT_MASK,
     FL_OMIT_MASK_FOLDER,
+    FL_OMIT_PAIR_FOLDER,
     FL_OMIT_OTHER_SUFFIX,
     FL_OMIT_KIND_COUNT
 } fl_omission_kind;
@@ -43,7 +44,7 @@ typedef struct {
     bool is_undeclared;
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
-    const char *root; /* NULL, or the folder within a zip file that the members' names start from */
+    const char *root; /* NULL, or the folder of its own, also within a zip file, that names start from */
     /* NULL, or the suffix with which masks' names were derived, or a field's key within JSON. */
     const char *suffix;
 } fl_column_builder;
@@ -58,6 +59,7 @@ typedef struct {
     fl_column_builder masks; /* empty if there are none, or if the images' stems name them */
     uint64_t masks_identity; /* of the folder that source.masks names, or 0 */
     const char *mask_folder; /* NULL, or what source.masks stands for if it repeats a glob */
+    uint64_t pair_identities[FL_MAX_DECLARED_FIELDS]; /* of the folders that fields name, or 0 */
     fl_column_builder fields[FL_MAX_FIELD_COLUMNS];
     int field_count;
     fl_buffer labels; /* of int64_t */

@@ -161,10 +161,32 @@ static fl_status spell(const fl_source_opts *opts, const fl_option *option, fl_a
     return FL_OK;
 }
 
+/* Where a pair's partners lie. Other fields need no record, as `from` names their columns. */
+enum { PAIR_KEYS = 3 };
+static const char *const pair_keys[PAIR_KEYS] = {"from", "folder", "suffix"};
+
+static fl_status record_pair(const fl_field_opts *field, bool makes_paths_absolute, fl_arena *arena,
+                             const char **texts, int *count, fl_error *err)
+{
+    const char *from = strcmp(field->from, field->name) != 0 ? field->from : NULL;
+    const char *values[PAIR_KEYS] = {from, field->folder, field->suffix};
+    if (field->folder && makes_paths_absolute)
+        FL_TRY(fl_local_make_absolute(&values[1], arena, err));
+    for (int i = 0; i < PAIR_KEYS; i++) {
+        if (!values[i])
+            continue;
+        if (!(texts[(*count)++] = fl_text_format(arena, "fields.%s.%s", field->name, pair_keys[i])))
+            return fl_fail_memory(err);
+        texts[(*count)++] = values[i];
+    }
+    return FL_OK;
+}
+
 fl_status fl_source_record(const fl_source_opts *opts, bool makes_paths_absolute, fl_arena *arena,
                            fl_texts *record, fl_error *err)
 {
-    const char **texts = fl_arena_alloc(arena, 2 * FL_COUNT(fl_source_options) * sizeof *texts);
+    size_t most = FL_COUNT(fl_source_options) + PAIR_KEYS * opts->field_count;
+    const char **texts = fl_arena_alloc(arena, 2 * most * sizeof *texts);
     if (!texts)
         return fl_fail_memory(err);
     *record = (fl_texts){0, texts};
@@ -179,6 +201,10 @@ fl_status fl_source_record(const fl_source_opts *opts, bool makes_paths_absolute
         texts[record->count++] = option->name;
         texts[record->count++] = text;
     }
+    for (int i = 0; i < opts->field_count; i++)
+        if (opts->fields[i].is_pair && opts->fields[i].from)
+            FL_TRY(record_pair(&opts->fields[i], makes_paths_absolute, arena, texts, &record->count,
+                               err));
     return FL_OK;
 }
 
@@ -229,6 +255,15 @@ static fl_status compare_records(const fl_source_opts *opts, fl_texts record, fl
         if (!made_with || !(strcmp(value, made_with) == 0 ||
                             (option->type == FL_OPTION_PATH &&
                              fl_source_is_same_object(opts->storage, value, made_with))))
+            return refuse_option(name, made_with, err);
+    }
+    for (int i = 0; i < given.count; i += 2) {
+        const char *name = given.at[i], *value = given.at[i + 1];
+        const char *made_with = fl_source_recorded(record, name);
+        if (strncmp(name, "fields.", strlen("fields.")) == 0 &&
+            !(made_with && (strcmp(value, made_with) == 0 ||
+                            (strcmp(strrchr(name, '.'), ".folder") == 0 &&
+                             fl_source_is_same_object(opts->storage, value, made_with)))))
             return refuse_option(name, made_with, err);
     }
     return FL_OK;

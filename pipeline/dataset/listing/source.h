@@ -62,6 +62,16 @@ typedef struct {
     bool lines;
     int choose;
     double drop;
+
+    /* A pair's: a further image or mask, whose file is the sample's partner. */
+    bool is_pair;
+    bool is_by_name; /* the partner lies in `folder` under the image's name; `from` has no use */
+    bool nearest;
+    int scale, channels, dtype, mask_threshold;
+    const char *folder, *suffix;
+    fl_reals mean, std;
+    fl_ints fill;
+    fl_mask_table mask_labels;
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */
@@ -107,6 +117,8 @@ typedef struct fl_source_opts {
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;
+    /* No option: how many fields a layout is not shown, since they are paired by name afterwards. */
+    int pairs_by_name;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];

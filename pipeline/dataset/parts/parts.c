@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/dataset/selection/values.h"
 #include "pipeline/storage/names.h"
 
@@ -191,7 +192,7 @@ static fl_field_source find_in_part(const fl_parts *parts, int position, int fie
     const fl_field_opts *own = field_in_part(parts->builder->opts, position, field);
     if (!own)
         return (fl_field_source){.column = FL_NO_COLUMN};
-    return fl_dataset_find_source(fl_dataset_listing(parts->open[position].dataset), own->from);
+    return fl_dataset_find_field(fl_dataset_listing(parts->open[position].dataset), own);
 }
 
 /* A column is either inline or of references, and has one key. So a field stays where it lies only
@@ -232,14 +233,29 @@ static bool has_column(const fl_builder *builder, const char *name)
     return false;
 }
 
+static bool has_unchecked_partners(const fl_parts *parts, int field)
+{
+    for (int i = 0; i < parts->count; i++) {
+        int column = find_in_part(parts, i, field).column;
+        const fl_listing *listing = fl_dataset_listing(parts->open[i].dataset);
+        if (column != FL_NO_COLUMN && fl_column_is_unchecked_pair(&listing->columns[column]))
+            return true;
+    }
+    return false;
+}
+
 /* The column is named by the `from` of the whole, whatever the parts take it from. */
 static fl_status add_field(fl_parts *parts, int field, fl_error *err)
 {
     const fl_source_opts *whole = parts->builder->opts;
     fl_column_builder *united;
-    if (has_column(parts->builder, whole->fields[field].from))
+    if (whole->fields[field].is_pair)
+        FL_TRY(fl_pair_column_add(parts->builder, whole->fields[field].name,
+                                  has_unchecked_partners(parts, field), &united, err));
+    else if (has_column(parts->builder, whole->fields[field].from))
         return FL_OK;
-    FL_TRY(fl_builder_add_inline(parts->builder, whole->fields[field].from, &united, err));
+    else
+        FL_TRY(fl_builder_add_inline(parts->builder, whole->fields[field].from, &united, err));
     if (!whole->fields[field].selector_of)
         choose_encoding(parts, field, united);
     for (int i = 0; i < parts->count; i++) {

@@ -197,7 +197,8 @@ static fl_status list_by_layout(shard_set *set, fl_builder *builder, fl_error *e
     fl_texts columns = builder->opts->columns;
     bool labelled = columns.count > 1 || (columns.count == 0 && has_label_member(set));
     bool by_folder = columns.count == 0 && !labelled && !builder->opts->mask_column;
-    if (by_folder && builder->field_count > 0 && !builder->has_masks_beside)
+    if (by_folder && builder->field_count > 0 && !builder->has_masks_beside &&
+        !fl_sidecars_change_keys(builder->opts))
         FL_TRY(fl_shards_have_classes(builder->opts, set->shards, set->count, &by_folder, err));
     if (builder->opts->format != FL_SOURCE_AUTO)
         by_folder = builder->opts->format == FL_SOURCE_TREE;

@@ -60,6 +60,8 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
             fl_shard_omit_link(tree->builder, member);
             if (fl_name_may_be_folder(name))
                 FL_TRY(fl_buffer_append(&tree->links, &name, sizeof name, err));
+        } else if (fl_is_partner(tree->builder->opts, name)) {
+            continue;
         } else if (fl_name_is_image(name) && !fl_masks_is_sample(tree->builder, name, &omission)) {
             fl_builder_omit(tree->builder, omission, name);
         } else if (fl_name_is_image(name)) {
@@ -315,7 +317,11 @@ static fl_status add_image(tar_tree *tree, const image_member *image, fl_error *
     FL_TRY(fl_builder_add(tree->builder, name, number, err));
     for (int i = 0; i < tree->builder->field_count; i++) {
         fl_column_builder *column = &tree->builder->fields[i];
-        FL_TRY(fl_shard_add_member(column, image->shard, find_sidecar(tree, image, column->name),
+        char buffer[PATH_MAX];
+        image_member owner = {
+            fl_sidecar_image_name(tree->builder->opts, image->name, column->name, buffer),
+            image->shard};
+        FL_TRY(fl_shard_add_member(column, image->shard, find_sidecar(tree, &owner, column->name),
                                    err));
     }
     return fl_shard_add_image(tree->builder, image->shard, image->member, err);

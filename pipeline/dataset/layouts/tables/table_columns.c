@@ -115,12 +115,12 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
-static bool is_declared(const fl_table *table, int position)
+static bool is_declared(const fl_table *table, int position, bool as_pair)
 {
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if (!opts->fields[i].selector_of &&
+        if (!opts->fields[i].selector_of && (!as_pair || opts->fields[i].is_pair) &&
             fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;
@@ -147,6 +147,8 @@ static int rank_as_image(const fl_table *table, int position)
     bool is_named = is_among(column->name, image_names);
     if (table->builder->format == FL_SOURCE_IMAGEFOLDER)
         return strcmp(column->name, FL_METADATA_PATHS) == 0;
+    if (is_declared(table, position, true))
+        return 0;
     if (column->type == FL_CELLS_BYTES && is_named)
         return 6;
     if (column->is_image ||
@@ -176,7 +178,7 @@ static int rank_as_label(const fl_table *table, int position)
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
     fl_cell_type type = column->type;
-    if (names_images(table, column) || is_declared(table, position))
+    if (names_images(table, column) || is_declared(table, position, false))
         return 0;
     if (is_among(name, label_names))
         return 4;

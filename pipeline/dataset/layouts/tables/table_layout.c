@@ -10,6 +10,7 @@
 #include "pipeline/dataset/layouts/tables/table_columns.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/tables/table_labels.h"
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/storage/names.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     const fl_table_column *column;
     const char *root, *pattern;
     bool has_members;     /* its references need extents, which paths alone would not */
+    bool has_own_root;    /* a field's `folder` */
     bool is_named_by_row; /* its paths do not tell its values apart */
     int folder, nulls;    /* the containers that stand for `root` and for no value, or -1 so far */
 } references;
@@ -99,7 +101,7 @@ static fl_status name_file(const fl_table *table, const references *refs, int64_
                                own, err));
     /* In an image folder, paths start from the metadata that has them. */
     const char *file = fl_table_part_of(table, row)->name;
-    if (table->builder->format == FL_SOURCE_IMAGEFOLDER && !table->builder->opts->root)
+    if (table->builder->format == FL_SOURCE_IMAGEFOLDER && !table->builder->opts->root && !refs->has_own_root)
         snprintf(folder, sizeof folder, "%.*s", (int)(fl_name_base(file) - file), file);
     return fl_name_path(folder, own, name, err);
 }
@@ -190,6 +192,34 @@ static fl_status add_references(table_layout *layout, int position, fl_column_bu
 
 /* Fields */
 
+static fl_status add_pair(table_layout *layout, const fl_field_opts *field, fl_error *err)
+{
+    fl_table *table = &layout->table;
+    const char *key;
+    int position = fl_table_find_column(table, field->from, &key);
+    if (key) {
+        fl_error_name_field(err, field);
+        return fl_error_append(err, ", but an image or a mask needs a column of its own");
+    }
+    references refs;
+    fl_column_builder *out;
+    FL_TRY(open_references(layout, position, &refs, err));
+    FL_TRY(fl_pair_column_add(table->builder, field->name, true, &out, err));
+    refs.has_own_root = field->folder != NULL;
+    refs.root = field->folder ? field->folder : refs.root;
+    out->root = refs.has_members ? NULL : refs.root;
+    for (int64_t row = 0; row < table->rows; row++) {
+        char name[PATH_MAX];
+        bool is_absent =
+            refs.has_members ? is_null(&refs, row) : fl_table_text(refs.column, row).size == 0;
+        if ((refs.has_members || !is_absent) &&
+            add_reference(table, &refs, row, out, name, err) != FL_OK)
+            return fl_table_fail_at(table, row, err);
+        FL_TRY(fl_column_builder_add(out, is_absent ? NULL : name, err));
+    }
+    return FL_OK;
+}
+
 static const char *field_type_of(fl_cell_type type)
 {
     switch (type) {
@@ -254,13 +284,16 @@ static fl_status add_fields(table_layout *layout, fl_error *err)
 {
     fl_builder *builder = layout->table.builder;
     int count = fl_table_column_count(&layout->table);
+    for (int i = 0; i < builder->opts->field_count; i++)
+        if (builder->opts->fields[i].is_pair)
+            FL_TRY(add_pair(layout, &builder->opts->fields[i], err));
     for (int i = 0; i < count; i++)
         if (layout->is_named[i])
             FL_TRY(add_field(layout, i, err));
     for (int i = 0; i < count; i++) {
         if (layout->is_named[i])
             continue;
-        if (builder->field_count == FL_MAX_FIELD_COLUMNS) {
+        if (builder->field_count + builder->opts->pairs_by_name == FL_MAX_FIELD_COLUMNS) {
             fl_log_line(layout->table.log,
                         "%s: %d columns are fields, so those from '%s' on are fields only if "
                         "source.fields names them",
@@ -283,8 +316,8 @@ static fl_status find_named_columns(table_layout *layout, fl_error *err)
         FL_TRY(fl_table_need_column(&layout->table,
                                     field->selector_of ? field->selector_of : "fields", field->from,
                                     &position, &key, err));
-        layout->is_named[position] = true;
-        layout->is_declared[position] |= !field->selector_of;
+        layout->is_named[position] |= !field->is_pair;
+        layout->is_declared[position] |= !field->selector_of && !field->is_pair;
     }
     return FL_OK;
 }
