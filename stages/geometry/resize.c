@@ -13,8 +13,7 @@ static const fl_option options[] = {
            .help = "the shorter side, or [height, width]"),
     FL_OPT(resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
            .help = "a limit on the longer side, when size is the shorter side"),
-    FL_OPT(resize_opts, rule, ENUM, .def = "torchvision", .names = fl_rule_names,
-           .help = "torchvision truncates the longer side; paddleclas rounds it"),
+    FL_SIZE_RULE_OPTION(resize_opts),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -38,11 +37,6 @@ static fl_size output_size(const void *opts, fl_rng *slice_rng, fl_size in)
     return in.width > 0 ? fl_shorter_side(in, o->size.at[0], o->max_size, o->rule) : in;
 }
 
-static bool is_fixed(const void *opts)
-{
-    return ((const resize_opts *)opts)->resizing.mode.count == 1;
-}
-
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const resize_opts *o = opts;
@@ -59,6 +53,6 @@ const fl_stage_def fl_stage_resize = {
     .opts_size = sizeof(resize_opts),
     .prepare = prepare,
     .shared_size = output_size,
-    .is_fixed = is_fixed,
+    .is_fixed = fl_resizing_is_fixed,
     .draw = draw,
 };

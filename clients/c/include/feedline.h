@@ -130,7 +130,8 @@ typedef struct {
     int64_t shared;
 
     /* The fields to deliver, ending in NULL; "indices" and "valid" always come with them. NULL
-     * gives "images", "labels", "indices", "valid" and, if the source has them, "masks". */
+     * gives "images", "labels", "indices", "valid" and, if the source has them, "masks", "boxes"
+     * and "box_labels". */
     const char *const *fields;
 
     /* The Python whose pyarrow opens Parquet and Arrow files. FEEDLINE_PYTHON comes before it, and
@@ -140,6 +141,9 @@ typedef struct {
     /* In place of `data`: a descriptor of a column file (docs/internals/tables.md), or 0. The file
      * must not change afterwards. The loader keeps a descriptor of its own. */
     int64_t table_descriptor;
+
+    /* Unless NULL, takes the place of `fields` if the dataset has annotations, and so "boxes". */
+    const char *const *annotated_fields;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -312,9 +316,11 @@ FEEDLINE_API void feedline_supervisor_stop(feedline_supervisor **supervisor);
 
 typedef struct {
     size_t struct_size;
-    const char *mode; /* "nearest", "nearest_exact", "bilinear" (or NULL) or "bicubic" */
+    /* "nearest", "nearest_exact", "bilinear" (or NULL), "bicubic", "lanczos" or "area". The last
+     * two are Pillow's LANCZOS and OpenCV's INTER_AREA, and antialias whether asked to or not. */
+    const char *mode;
     bool align_corners;
-    bool antialias; /* as Pillow; needs bilinear or bicubic, and the default alignment */
+    bool antialias; /* as Pillow; not with the nearest modes, and needs the default alignment */
     int align_mode; /* 1 makes bilinear scale from the first pixel instead of the edge */
 
     /* The first of these that is present sets the size of the result. */
@@ -326,8 +332,8 @@ typedef struct {
     float scale;              /* present if positive */
     int64_t out_h, out_w;
 
-    /* With `antialias`, 12 or 13 orders the two passes as that version of Pillow does, which can
-     * change how uint8 rounds. 0 always filters horizontally first. */
+    /* With `antialias` or "lanczos", 12 or 13 orders the two passes as that version of Pillow does,
+     * which can change how uint8 rounds. 0 always filters horizontally first. */
     int64_t pillow;
 } feedline_resize_options;
 
