@@ -40,11 +40,14 @@ typedef struct {
     int batch_size;
 } fl_format;
 
+static inline fl_shape fl_stacked_shape(fl_layout layout, int channels, int64_t count, fl_size size)
+{
+    return layout == FL_NCHW ? (fl_shape){4, {count, channels, size.height, size.width}}
+                             : (fl_shape){4, {count, size.height, size.width, channels}};
+}
+
 /* The shape of `count` images after `batch`. */
 static inline fl_shape fl_format_stacked_shape(const fl_format *format, int64_t count, fl_size size)
 {
-    int channels = format->decode->channels;
-    return format->pack.layout == FL_NCHW
-               ? (fl_shape){4, {count, channels, size.height, size.width}}
-               : (fl_shape){4, {count, size.height, size.width, channels}};
+    return fl_stacked_shape(format->pack.layout, format->decode->channels, count, size);
 }

@@ -90,6 +90,11 @@ static inline bool fl_rect_equal(fl_rect a, fl_rect b)
     return a.top == b.top && a.left == b.left && a.height == b.height && a.width == b.width;
 }
 
+static inline fl_size fl_size_scaled(fl_size size, int factor)
+{
+    return (fl_size){size.height * factor, size.width * factor};
+}
+
 /* Rounds up. */
 static inline fl_size fl_size_shrunk(fl_size size, int factor)
 {

@@ -632,14 +632,18 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
     return status;
 }
 
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index)
+{
+    return column_at(dataset, column)->role != FL_COLUMN_FIELD ||
+           fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+}
+
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err)
 {
     assert(fl_dataset_column(dataset, column).is_reference);
     FL_TRY(fl_dataset_verify(dataset, index, err));
-    *is_present =
-        column_at(dataset, column)->role != FL_COLUMN_FIELD ||
-        fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+    *is_present = fl_dataset_lists_value(dataset, column, index);
     if (!*is_present)
         return fl_buffer_resize(bytes, 0, err);
     fl_status status = read_reference(dataset, column, index, bytes, err);

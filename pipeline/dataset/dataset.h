@@ -135,6 +135,9 @@ fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *
 /* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */
 fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
 
+/* Whether the listing has a value, or a file's name, for the sample. It does not block. */
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index);
+
 /* Reads the value of a reference column; blocks. Only a declared field's can be absent, which is no
  * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
  * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed or a damaged

@@ -298,6 +298,9 @@ static void after_last_row(thread *self, fl_job *job)
 {
     fl_engine *e = self->engine;
     pthread_mutex_unlock(&e->lock);
+    fl_error error;
+    if (fl_worker_context_fit(self->worker.context, job->pipeline, &error) != FL_OK)
+        fl_job_fail(job, &error);
     if (job->pipeline->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
         finish_job(e, job, self->worker.context->plans,
                    &job->pipeline->state->counters.per_thread[self->number]);

@@ -329,7 +329,7 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
             FL_ERR_MEMORY)
             return FL_ERR_MEMORY;
     }
-    fl_pipeline_follow_plans(pipeline, plans);
+    FL_TRY(fl_pipeline_follow_plans(pipeline, plans, err));
     return fix_shape(job, 0, plans, err);
 }
 

@@ -298,11 +298,8 @@ static fl_status probe_masks(mask_probe *p, fl_error *err)
     return refuse_or_warn(p, 2 * p->unusable > p->decoded, err);
 }
 
-fl_status fl_masks_check_at_start(const fl_pipeline *pipeline, fl_error *err)
+static fl_status check_field(const fl_pipeline *pipeline, int field, fl_error *err)
 {
-    int field = fl_schema_find(&pipeline->schema, &fl_field_mask);
-    if (field < 0)
-        return FL_OK;
     mask_probe *p = malloc(sizeof *p);
     if (!p)
         return fl_fail_memory(err);
@@ -318,4 +315,14 @@ fl_status fl_masks_check_at_start(const fl_pipeline *pipeline, fl_error *err)
     fl_buffer_free(&p->file);
     free(p);
     return status;
+}
+
+fl_status fl_masks_check_at_start(const fl_pipeline *pipeline, fl_error *err)
+{
+    for (int i = 0; i < pipeline->schema.count; i++) {
+        const fl_field_type *type = pipeline->schema.fields[i].type;
+        if (type == &fl_field_mask || type == &fl_field_paired_mask)
+            FL_TRY(check_field(pipeline, i, err));
+    }
+    return FL_OK;
 }

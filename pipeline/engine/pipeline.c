@@ -57,7 +57,9 @@ static fl_size find_typical_size(const fl_pipeline *pipeline)
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 
-static void list_outputs(fl_pipeline *pipeline)
+_Static_assert(FL_MAX_RASTER_FIELDS >= 2 + FL_MAX_DECLARED_FIELDS, "every field can be a pair");
+
+static fl_status list_outputs(fl_pipeline *pipeline, fl_error *err)
 {
     for (int i = 0; i < pipeline->schema.count; i++) {
         if (!fl_field_is_raster(&pipeline->schema.fields[i]))
@@ -67,6 +69,11 @@ static void list_outputs(fl_pipeline *pipeline)
     }
     pipeline->views = FL_MAX(pipeline->recipe->format.views, 1);
     pipeline->outputs = pipeline->raster_count * pipeline->views;
+    if (pipeline->outputs > FL_MAX_OUTPUTS)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%d views of %d images and masks are over the limit of %d in all",
+                       pipeline->views, pipeline->raster_count, FL_MAX_OUTPUTS);
+    return FL_OK;
 }
 
 static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
@@ -112,7 +119,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
     pipeline->length = fl_dataset_size(pipeline->dataset);
     FL_TRY(fl_sampler_init(&pipeline->sampler, &recipe->sampler, pipeline->dataset, err));
     FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
-    list_outputs(pipeline);
+    FL_TRY(list_outputs(pipeline, err));
     FL_TRY(fl_masks_check_at_start(pipeline, err));
     pipeline->typical_size = find_typical_size(pipeline);
     limit_reads(pipeline);
@@ -169,12 +176,13 @@ fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)
                                err);
 }
 
-void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans)
+fl_status fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans, fl_error *err)
 {
     for (int output = pipeline->views; output < pipeline->outputs; output++) {
         const fl_field *field = &pipeline->schema.fields[fl_output_field(pipeline, output)];
-        field->type->follow(field, &plans[output % pipeline->views], &plans[output]);
+        FL_TRY(field->type->follow(field, &plans[output % pipeline->views], &plans[output], err));
     }
+    return FL_OK;
 }
 
 static bool keeps_size(const fl_pipeline *pipeline, int output)
@@ -182,11 +190,19 @@ static bool keeps_size(const fl_pipeline *pipeline, int output)
     return pipeline->schema.fields[fl_output_field(pipeline, output)].keeps_size;
 }
 
+static int scale_of(const fl_pipeline *pipeline, int output)
+{
+    return fl_field_scale(&pipeline->schema.fields[fl_output_field(pipeline, output)]);
+}
+
+/* A pair's padding is the main image's, scaled. */
 fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size largest)
 {
-    return keeps_size(pipeline, output)
-               ? largest
-               : fl_padded_size(&pipeline->recipe->format.padding, largest);
+    if (keeps_size(pipeline, output))
+        return largest;
+    int scale = scale_of(pipeline, output);
+    const fl_padding *padding = &pipeline->recipe->format.padding;
+    return fl_size_scaled(fl_padded_size(padding, fl_size_shrunk(largest, scale)), scale);
 }
 
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
@@ -196,7 +212,7 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
     for (int output = 0; output < pipeline->outputs; output++) {
         fl_size size =
             fl_recipe_shared_size(recipe, slice, output % pipeline->views, recipe->stage_count);
-        sizes[output] = fl_pipeline_padded_size(pipeline, output, size);
+        sizes[output] = fl_pipeline_padded_size(pipeline, output, fl_size_scaled(size, scale_of(pipeline, output)));
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;

@@ -28,8 +28,9 @@ fl_engine_config fl_engine_config_default(int workers);
  * engine must be opened with one config, so do this for all their recipes first. */
 void fl_engine_config_fit(fl_engine_config *config, const fl_recipe *recipe);
 
-/* An output is one view of one raster field: number `raster * views + view`. Each has a plan. */
-enum { FL_MAX_OUTPUTS = FL_MAX_RASTER_FIELDS * FL_MAX_VIEWS };
+/* An output is one view of one raster field: number `raster * views + view`. Each has a plan, and
+ * a tensor of the batch. */
+enum { FL_MAX_OUTPUTS = 128 };
 
 /* What changes while a pipeline runs. Every member is thread-safe unless it names a lock. */
 typedef struct {
@@ -100,7 +101,7 @@ fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);
 
 /* Starts the plans of the other raster fields from the main image's, which come first in `plans`
  * and are not yet fused. */
-void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans);
+fl_status fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans, fl_error *err);
 
 /* The size that an output has in a batch whose largest sides for it are those. */
 fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size largest);

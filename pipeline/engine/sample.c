@@ -39,15 +39,37 @@ void fl_sample_start(fl_sample *sample, fl_draw_key address, bool only_size)
     memset(sample->partner_attempts, 0, sizeof sample->partner_attempts);
 }
 
+static void free_plans(fl_worker_context *context)
+{
+    for (int i = 0; i < context->plan_count; i++)
+        fl_plan_free(&context->plans[i]);
+    free(context->plans);
+}
+
 fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err)
 {
-    bool allocated = (*context = calloc(1, sizeof **context)) != NULL;
-    for (int i = 0; allocated && i < FL_MAX_RASTER_FIELDS; i++)
-        allocated = ((*context)->rasters[i].decoder = fl_decoder_new()) != NULL;
-    if (allocated)
+    return (*context = calloc(1, sizeof **context)) ? FL_OK : fl_fail_memory(err);
+}
+
+fl_status fl_worker_context_fit(fl_worker_context *context, const fl_pipeline *pipeline,
+                                fl_error *err)
+{
+    for (int i = context->decoder_count; i < pipeline->raster_count; i = ++context->decoder_count) {
+        if (!(context->rasters[i].decoder = fl_decoder_new()))
+            return fl_fail_memory(err);
+        fl_decoder_set_allocator(context->rasters[i].decoder, context->scratch.allocator);
+        context->rasters[i].stand_in.allocator = context->scratch.allocator;
+    }
+    if (context->plan_count >= pipeline->outputs)
         return FL_OK;
-    fl_worker_context_destroy(context);
-    return fl_fail_memory(err);
+    /* Plans are large, and fresh pages take memory only as far as ops are written to them. */
+    fl_plan *plans = calloc(pipeline->outputs, sizeof *plans);
+    if (!plans)
+        return fl_fail_memory(err);
+    free_plans(context);
+    context->plans = plans;
+    context->plan_count = pipeline->outputs;
+    return FL_OK;
 }
 
 void fl_worker_context_destroy(fl_worker_context **context)
@@ -55,10 +77,11 @@ void fl_worker_context_destroy(fl_worker_context **context)
     fl_worker_context *c = *context;
     if (!c)
         return;
-    for (int i = 0; i < FL_MAX_RASTER_FIELDS; i++)
+    for (int i = 0; i < c->decoder_count; i++) {
         fl_decoder_destroy(&c->rasters[i].decoder);
-    for (int i = 0; i < FL_MAX_OUTPUTS; i++)
-        fl_plan_free(&c->plans[i]);
+        fl_buffer_free(&c->rasters[i].stand_in);
+    }
+    free_plans(c);
     for (int i = 0; i < FL_MAX_FIELDS; i++)
         fl_buffer_free(&c->values[i]);
     for (int input = 0; input < FL_MAX_INPUTS; input++)
@@ -72,8 +95,7 @@ void fl_worker_context_destroy(fl_worker_context **context)
 
 void fl_worker_context_set_allocator(fl_worker_context *context, fl_allocator *allocator)
 {
-    for (int i = 0; i < FL_MAX_RASTER_FIELDS; i++)
-        fl_decoder_set_allocator(context->rasters[i].decoder, allocator);
+    assert(context->decoder_count == 0);
     for (int i = 0; i < FL_MAX_FIELDS; i++)
         context->values[i].allocator = allocator;
     context->scratch.allocator = allocator;
@@ -82,7 +104,7 @@ void fl_worker_context_set_allocator(fl_worker_context *context, fl_allocator *a
 
 void fl_worker_context_close_files(fl_worker_context *context)
 {
-    for (int i = 0; i < FL_MAX_RASTER_FIELDS; i++)
+    for (int i = 0; i < context->decoder_count; i++)
         fl_decoder_close(context->rasters[i].decoder);
     for (int input = 0; input < FL_MAX_INPUTS; input++)
         if (context->partners[input])
@@ -339,6 +361,7 @@ static fl_status attach_field(const decoding *d, const fl_field *field)
 /* Reads the main image's header, and starts a plan for each view. */
 static fl_status start_plans(const decoding *d)
 {
+    FL_TRY(fl_worker_context_fit(d->context, d->pipeline, d->err));
     const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
     const fl_schema *schema = &d->pipeline->schema;
     const fl_buffer *file = &d->sample->files[schema->fields[FL_MAIN_IMAGE].column];
@@ -354,15 +377,28 @@ static fl_status start_plans(const decoding *d)
     return FL_OK;
 }
 
+static fl_status make_stand_in(const decoding *d, const fl_field *field, int raster, fl_rect rect)
+{
+    fl_buffer *buffer = &d->context->rasters[raster].stand_in;
+    FL_TRY(fl_buffer_patch(buffer, rect, field->pairing.channels,
+                           &d->context->rasters[raster].pixels, d->err));
+    memset(buffer->data, field->missing_level, buffer->size);
+    return FL_OK;
+}
+
 static fl_status decode_raster(const decoding *d, const fl_field *field, int raster)
 {
     fl_field_input input;
     FL_TRY(find_input(d, field, &input));
     fl_decoder *decoder = d->context->rasters[raster].decoder;
+    bool is_absent = field->missing.data && input.value.data == field->missing.data;
+    if (!is_absent)
     FL_TRY(field->type->probe(field, &input, decoder, &d->context->rasters[raster].opts, d->err));
     fl_rect needed = {0};
     FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
                           &needed));
+    if (is_absent)
+        return make_stand_in(d, field, raster, needed);
     return fl_decoder_read(decoder, needed, &d->context->rasters[raster].pixels, d->err);
 }
 
@@ -386,7 +422,7 @@ static fl_status read_value(const decoding *d, int position)
 static fl_status read_other_fields(const decoding *d, fl_field_set wanted)
 {
     const fl_schema *schema = &d->pipeline->schema;
-    fl_pipeline_follow_plans(d->pipeline, d->context->plans);
+    FL_TRY(fl_pipeline_follow_plans(d->pipeline, d->context->plans, d->err));
     for (int i = FL_MAIN_IMAGE + 1, raster = 1; i < schema->count; i++) {
         const fl_field *field = &schema->fields[i];
         fl_status status = FL_OK;
@@ -490,10 +526,8 @@ bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
                        fl_worker_context *context)
 {
     row_decoding row = start_row(request, sample, context);
-    if (draw_plans(&row) != FL_OK)
-        return false;
-    fl_pipeline_follow_plans(request->pipeline, context->plans);
-    return true;
+    return draw_plans(&row) == FL_OK &&
+           fl_pipeline_follow_plans(request->pipeline, context->plans, &sample->error) == FL_OK;
 }
 
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,

@@ -71,7 +71,7 @@ static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
 static int submit_to_gpu(row_context *ctx, int first_view)
 {
-    size_t offsets[FL_MAX_OUTPUTS];
+    size_t offsets[FL_MAX_VIEWS];
     int count = ctx->reservation.count;
     for (int i = 0; i < count; i++)
         offsets[i] = (uint8_t *)fl_job_row(ctx->job, FL_MAIN_IMAGE, first_view + i, ctx->row) -
@@ -145,7 +145,7 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     if (field == FL_MAIN_IMAGE)
         fl_cpu_pack(&pipeline->config, plan, &pipeline->recipe->format.pack, &pixels, padded, row);
     else
-        raster->type->write(raster, &pixels, padded, row);
+        raster->type->write(raster, pipeline->config.kernels, &pixels, padded, row);
     fl_stopwatch_lap(&ctx->watch, pipeline->batch_stage);
     return FL_OK;
 }

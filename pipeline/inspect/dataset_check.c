@@ -50,6 +50,7 @@ static fl_status count_mask_values(checker *check, thread_state *state, fl_error
     const fl_field *field = position < 0 ? NULL : &pipeline->schema.fields[position];
     if (!field)
         return FL_OK;
+    FL_TRY(fl_worker_context_fit(state->context, pipeline, err));
     fl_decode_opts opts = fl_decode_opts_for_masks(pipeline->recipe->format.decode, &field->rule);
     fl_bytes file = fl_buffer_bytes(&state->sample.files[field->column]);
     fl_mask_values values;

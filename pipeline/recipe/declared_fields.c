@@ -10,6 +10,8 @@
 static const char *const choice_names[] = {
     [FL_CHOOSE_RANDOM] = "random", [FL_CHOOSE_FIRST] = "first", [FL_CHOOSE_ALL] = "all", NULL};
 
+static const char *const dtype_names[] = {[FL_UINT8] = "uint8", [FL_FLOAT32] = "float32", [FL_FLOAT16] = "float16", [FL_BFLOAT16] = "bfloat16", NULL};
+
 /* The options that every type takes. */
 static const char *const common_options[] = {"from", "type", "missing", NULL};
 
@@ -28,6 +30,33 @@ const fl_option fl_field_options[] = {
            .help = "each line of a text that is not blank is a text of its own"),
     FL_OPT(fl_field_opts, drop, REAL, .def = "0", .max = 1,
            .help = "the probability that a row's text is empty, for classifier-free guidance"),
+    FL_OPT(fl_field_opts, folder, PATH, .no_fingerprint = true,
+           .help = "the folder of an image or a mask, laid out as the images are; with `from`, the "
+                   "folder that the column's paths start from"),
+    FL_OPT(fl_field_opts, suffix, TEXT,
+           .help = "what takes the place of an image's extension, or of source.image_suffix, in "
+                   "the folder; without an extension, any image's will do"),
+    FL_OPT(fl_field_opts, scale, INT, .min = 1, .max = FL_MAX_PAIR_SCALE,
+           .help = "how many times as large as the main image it is; without it, as in most of the "
+                   "first five samples"),
+    FL_OPT(fl_field_opts, fill, INTS, .max = 255, .max_count = 1,
+           .help = "its value in padding and outside a warp; without it, the stage's own for an "
+                   "image like the main one, 0 for another, and mask_fill for a mask"),
+    FL_OPT(fl_field_opts, channels, INT, .min = 1, .max = 3,
+           .help = "an image's: 3 for RGB, or 1 for gray; without it, the main image's"),
+    FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",
+           .help = "never blend an image's pixels, as for a map whose colors are classes"),
+    FL_OPT(fl_field_opts, mean, REALS, .min = -1000, .max = 1,
+           .help = "with std, normalizes an image in place of the stage normalize; 0 if only std is "
+                   "given"),
+    FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1000,
+           .help = "on the scale of 0 to 1; 1 if only mean is given"),
+    FL_OPT(fl_field_opts, dtype, ENUM, .names = dtype_names,
+           .help = "an image's, in place of the batch's; uint8 is never normalized"),
+    FL_OPT(fl_field_opts, mask_labels, TABLE,
+           .help = "a mask's own, in place of the recipe's mask_labels and mask_threshold"),
+    FL_OPT(fl_field_opts, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,
+           .help = "likewise"),
     {0},
 };
 
@@ -91,6 +120,11 @@ static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena
     if (is_list && !field.type->infer)
         return fl_fail_at(err, node->place, "missing must be one value for a field of type %s",
                           field.type->name);
+    int64_t level;
+    if (opts->is_pair && !(fl_text_to_count(opts->missing.at[0], &level) && level <= UINT8_MAX))
+        return fl_fail_at(err, node->place,
+                          "missing is the value of all the pixels, from 0 to 255, not '%s'",
+                          opts->missing.at[0]);
     if (field.type->infer && field.type->infer(&field, field.missing, err) != FL_OK) {
         err->status = FL_ERR_VALUE;
         fl_error_context(err, "missing");
@@ -116,7 +150,47 @@ static fl_status check_options(const fl_node *entry, const fl_field_opts *opts, 
     if (opts->lines && opts->choose == FL_CHOOSE_ALL)
         return fl_fail_at(err, fl_node_find(entry, "lines")->key_place,
                           "`choose: all` gives the whole text, so `lines` has no use");
+    if (opts->channels == 2)
+        return fl_fail_at(err, fl_node_find(entry, "channels")->place, "channels must be 1 or 3");
+    if (opts->dtype == FL_UINT8 && opts->mean.count + opts->std.count > 0)
+        return fl_fail_at(err, fl_node_find(entry, "dtype")->place,
+                          "uint8 cannot hold normalized values; leave out mean and std");
+    if (opts->mask_threshold > 0 && opts->mask_labels.count > 0)
+        return fl_fail_at(err, fl_node_find(entry, "mask_threshold")->key_place,
+                          "give either mask_threshold or mask_labels, not both");
     return FL_OK;
+}
+
+/* After `from`, `folder` and `suffix` have been read. */
+static fl_status settle_place(const fl_node *entry, fl_field_opts *opts, fl_error *err)
+{
+    opts->is_by_name = opts->folder && !opts->from;
+    opts->from = opts->from ? opts->from : opts->name;
+    if (opts->suffix && !opts->is_by_name)
+        return fl_fail_at(err, fl_node_find(entry, "suffix")->key_place,
+                          "`suffix` goes with `folder` and without `from`; for a file beside the "
+                          "image, give its ending as `from`");
+    return FL_OK;
+}
+
+fl_status fl_declared_field_read_place(const fl_node *entry, fl_field_opts *opts, fl_arena *arena,
+                                       fl_error *err)
+{
+    static const char *const keys[] = {"from", "folder", "suffix", NULL};
+    for (const fl_node *option = entry->first; option; option = option->next)
+        if (fl_text_find(option->key, keys) < 0 ||
+            !takes_option(fl_declarable_field_types[opts->type], option->key))
+            return fl_fail_at(err, option->key_place,
+                              "in a part, a field is {from: ...}, a pair's {folder: ...}, or null "
+                              "if the part lacks it; its other options belong in source.fields");
+    fl_section section = {.name = entry->key, .options = fl_field_options};
+    const char **values[] = {&opts->from, &opts->folder, &opts->suffix};
+    for (int i = 0; keys[i]; i++) {
+        *values[i] = NULL;
+        FL_TRY(fl_section_read_one(&section, fl_option_find(fl_field_options, keys[i]), entry,
+                                   values[i], arena, err));
+    }
+    return settle_place(entry, opts, err);
 }
 
 /* `caption: txt` is short for a text from there. A type's name in its place could mean either. */
@@ -143,7 +217,8 @@ static fl_status read_field(const fl_node *entry, fl_field_opts *opts, fl_arena 
     if (!is_map)
         return read_short_form(entry, opts, err);
     FL_TRY(check_options(entry, opts, err));
-    opts->from = opts->from ? opts->from : entry->key;
+    opts->is_pair = !fl_declarable_field_types[opts->type]->read;
+    FL_TRY(settle_place(entry, opts, err));
     return read_missing(fl_node_find(entry, "missing"), opts, arena, err);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/recipe/declared_fields.h"
+#include "pipeline/recipe/pair_fields.h"
 #include "pipeline/support/text.h"
 
 /* How many samples are tried for a value that shows a field's width. */
@@ -202,7 +203,9 @@ fl_status fl_schema_build(const fl_recipe *recipe, const fl_dataset *dataset, co
         *field = fl_declared_field(&recipe->source.fields[i]);
         field->column = source.column;
         field->key = source.key;
-        if (field->type->infer || field->key)
+        if (recipe->source.fields[i].is_pair)
+            FL_TRY(fl_pair_field_open(recipe, &recipe->source.fields[i], dataset, log, field, err));
+        else if (field->type->infer || field->key)
             FL_TRY(find_first_value(field, dataset, log, err));
     }
     FL_TRY(add_table_columns(dataset, schema, err));

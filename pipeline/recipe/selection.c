@@ -3,6 +3,7 @@
  */
 #include <string.h>
 
+#include "pipeline/recipe/declared_fields.h"
 #include "pipeline/recipe/load.h"
 #include "pipeline/recipe/section.h"
 #include "pipeline/support/text.h"
@@ -143,26 +144,28 @@ static fl_status merge_keys(const fl_node *whole, const fl_node *part, fl_node *
 }
 
 static fl_status read_part_field(const fl_node *entry, const fl_source_opts *whole,
-                                 fl_field_opts *fields, fl_error *err)
+                                 fl_field_opts *fields, fl_arena *arena, fl_error *err)
 {
     const fl_field_opts *declared = fl_source_find_field(whole, entry->key);
     if (!declared)
         return fl_fail_at(err, entry->key_place,
                           "a part only says where it has a field; declare '%s' in source.fields",
                           entry->key);
-    const fl_node *from = fl_node_find(entry, "from");
-    if (entry->kind != FL_NODE_NULL && (!from || from->kind != FL_NODE_SCALAR || entry->count > 1))
+    bool is_lacking = entry->kind == FL_NODE_NULL;
+    if (!is_lacking && (entry->kind != FL_NODE_MAP || entry->count == 0))
         return fl_fail_at(err, entry->place,
                           "in a part, a field is {from: ...}, or null if the part lacks it; its "
                           "other options belong in source.fields");
-    if (!from && declared->missing.count == 0)
+    if (is_lacking && declared->missing.count == 0)
         return fl_fail_at(err, entry->key_place,
                           "every sample of a part that lacks '%s' would be bad; give the field a "
                           "`missing` value in source.fields",
                           entry->key);
     fl_field_opts *own = &fields[declared - whole->fields];
-    own->from = from ? from->text : NULL;
     own->is_of_part = true;
+    if (!is_lacking)
+        return fl_declared_field_read_place(entry, own, arena, err);
+    own->from = NULL;
     return FL_OK;
 }
 
@@ -183,12 +186,12 @@ static fl_status read_part_fields(const fl_node *map, const fl_source_opts *whol
         fields[i] = whole->fields[i];
     for (const fl_node *entry = map->first; entry; entry = entry->next) {
         FL_TRY(check_once(map, entry, err));
-        FL_TRY(read_part_field(entry, whole, fields, err));
+        FL_TRY(read_part_field(entry, whole, fields, arena, err));
     }
     /* Fields with one `from` share a column of the united listing. */
     for (int i = 0; i < whole->field_count; i++)
         for (int k = 0; k < i; k++)
-            if (strcasecmp(whole->fields[i].from, whole->fields[k].from) == 0 &&
+            if (!fields[i].is_pair && !fields[k].is_pair && strcasecmp(whole->fields[i].from, whole->fields[k].from) == 0 &&
                 strcasecmp(fields[i].from ? fields[i].from : "",
                            fields[k].from ? fields[k].from : "") != 0)
                 return fl_fail_at(err, map->place,
@@ -248,6 +251,12 @@ static fl_status read_parts(const fl_node *source, fl_source_opts *whole, fl_are
     if (list->count > FL_MAX_PARTS)
         return fl_fail_at(err, list->place, "%d parts are over the limit of %d", list->count,
                           FL_MAX_PARTS);
+    for (int i = 0; i < whole->field_count; i++)
+        if (whole->fields[i].is_by_name)
+            return fl_fail_at(err, fl_node_find(source, "fields")->key_place,
+                              "two parts could have images of one name, which would get the same "
+                              "partner; give '%s' its `folder` in each part's own `fields`",
+                              whole->fields[i].name);
     if (whole->masks)
         return fl_fail_at(
             err, fl_node_find(source, "masks")->key_place,

@@ -42,6 +42,8 @@ static fl_status adopt_paths(fl_remote *remote, fl_source_opts *source, fl_error
 {
     FL_TRY(fl_remote_adopt_path(remote, &source->path, false, err));
     FL_TRY(fl_remote_adopt_path(remote, &source->root, true, err));
+    for (int i = 0; i < source->field_count; i++)
+        FL_TRY(fl_remote_adopt_path(remote, &((fl_field_opts *)source->fields)[i].folder, true, err));
     return fl_remote_adopt_path(remote, &source->masks, true, err);
 }
 
@@ -64,6 +66,9 @@ static bool names_url(const fl_source_opts *source)
 {
     for (int i = 0; i < source->part_count; i++)
         if (names_url(&source->parts[i]))
+            return true;
+    for (int i = 0; i < source->field_count; i++)
+        if (source->fields[i].folder && fl_is_url(source->fields[i].folder))
             return true;
     return (source->path && fl_is_url(source->path)) || (source->root && fl_is_url(source->root));
 }

@@ -197,6 +197,10 @@ static fl_status adapt_schema(const void *opts, fl_schema *schema, fl_error *err
 {
     if (fl_schema_find(schema, &fl_field_mask) >= 0)
         return fl_fail(err, FL_ERR_VALUE, "a recipe with masks cannot mix");
+    for (int i = FL_MAIN_IMAGE + 1; i < schema->count; i++)
+        if (fl_field_is_raster(&schema->fields[i]))
+            return fl_fail(err, FL_ERR_VALUE, "mix cannot mix the field '%s' with its images",
+                           schema->fields[i].name);
     fl_field *labels = &schema->fields[fl_schema_find(schema, &fl_field_label)];
     int wanted = ((const mix_opts *)opts)->classes;
     labels->one_hot = labels->width == 0;

@@ -22,7 +22,7 @@
 enum {
     FL_MAX_FIELDS = 64,
     FL_MAX_FIELD_NAME = 64, /* with its terminator */
-    FL_MAX_RASTER_FIELDS = 2,
+    FL_MAX_RASTER_FIELDS = 34, /* the main image, its mask and the declared ones */
     FL_MAX_FIELD_WIDTH = 1 << 24,
 };
 
@@ -61,6 +61,11 @@ typedef struct {
     /* A raster field's. */
     uint8_t fill;    /* where there is no image */
     bool keeps_size; /* it is delivered as it is stored, untouched by the stages */
+
+    /* A declared image's or mask's. */
+    fl_pairing pairing;    /* its scale is 0 for any other field */
+    uint8_t missing_level; /* of every pixel, where `missing` stands in */
+    fl_pack pack;          /* an image's */
 
     /* A mask's. */
     fl_mask_rule rule;
@@ -138,12 +143,12 @@ struct fl_field_type {
     int64_t (*count_items)(const fl_field *field, fl_bytes compact);
 
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
-    void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
+    fl_status (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err);
     /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
     fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
-    void (*write)(const fl_field *field, const fl_patch *pixels, fl_size padded, void *row);
+    void (*write)(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels, fl_size padded, void *row);
 
     /* Optional: writes the row of padding or of a bad sample, which is otherwise zeros or empty. */
     void (*blank)(const fl_field *field, void *row, size_t bytes);
@@ -153,6 +158,9 @@ struct fl_field_type {
 extern const fl_field_type *const fl_declarable_field_types[];
 extern const char *const fl_declarable_field_type_names[];
 
+/* The declared types image and mask; see pair.h. */
+extern const fl_field_type fl_field_paired_image, fl_field_paired_mask;
+
 /* The types of the built-in fields. */
 extern const fl_field_type fl_field_image, fl_field_mask, fl_field_label, fl_field_index,
     fl_field_valid, fl_field_path, fl_field_source_size, fl_field_size, fl_field_matrix,
@@ -161,6 +169,12 @@ extern const fl_field_type fl_field_image, fl_field_mask, fl_field_label, fl_fie
 static inline bool fl_field_is_raster(const fl_field *field)
 {
     return !field->type->read;
+}
+
+/* How many times as large as the main image a raster field is. */
+static inline int fl_field_scale(const fl_field *field)
+{
+    return FL_MAX(field->pairing.scale, 1);
 }
 
 /* How many tensors of `count` rows the field has, or for a ragged one how many pairs. */

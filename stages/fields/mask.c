@@ -1,5 +1,6 @@
-/* A segmentation mask. It takes the main image's geometry and none of its changes of color. */
-#include "stages/fields/field.h"
+/* A segmentation mask, the built-in one or a declared one. It takes the main image's geometry and
+ * none of its changes of color. */
+#include "stages/fields/pair.h"
 
 static fl_shape shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
                       fl_dtype *dtype)
@@ -9,12 +10,14 @@ static fl_shape shape(const fl_field *field, const fl_format *format, int64_t co
     return (fl_shape){3, {count, size.height, size.width}};
 }
 
-static void follow(const fl_field *field, const fl_plan *image, fl_plan *own)
+static fl_status follow(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err)
 {
+    (void)err;
     if (field->keeps_size)
         fl_plan_start(own, image->source, 1);
     else
         fl_plan_follow(own, image, field->fill);
+    return FL_OK;
 }
 
 static fl_status probe(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
@@ -24,8 +27,16 @@ static fl_status probe(const fl_field *field, const fl_field_input *input, fl_de
     return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
 }
 
-static void write_row(const fl_field *field, const fl_patch *pixels, fl_size padded, void *row)
+static fl_status probe_paired(const fl_field *field, const fl_field_input *input,
+                              fl_decoder *decoder, fl_decode_opts *opts, fl_error *err)
 {
+    *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
+    return fl_pair_probe(field, input, decoder, opts, err);
+}
+
+static void write_row(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels, fl_size padded, void *row)
+{
+    (void)kernels;
     fl_pack_mask(pixels, padded, field->fill, row);
 }
 
@@ -42,6 +53,18 @@ const fl_field_type fl_field_mask = {
     .shape = shape,
     .follow = follow,
     .probe = probe,
+    .write = write_row,
+    .blank = blank,
+};
+
+const fl_field_type fl_field_paired_mask = {
+    .name = "mask",
+    .per_view = true,
+    .is_binary = true,
+    .options = (const char *const[]){"folder", "suffix", "scale", "fill", "mask_labels", "mask_threshold", NULL},
+    .shape = shape,
+    .follow = fl_pair_follow,
+    .probe = probe_paired,
     .write = write_row,
     .blank = blank,
 };

@@ -31,6 +31,16 @@ static bool crop_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
+static fl_status crop_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+{
+    (void)arena, (void)err;
+    op->crop.top *= pairing->scale;
+    op->crop.left *= pairing->scale;
+    if (pairing->fill != FL_SAME_FILL)
+        memset(op->crop.fill, pairing->fill, sizeof op->crop.fill);
+    return FL_OK;
+}
+
 static fl_cuda_kernel crop_describe(const fl_op *op, const fl_cuda_memory *memory,
                                     fl_cuda_task *task)
 {
@@ -76,6 +86,7 @@ const fl_op_class fl_op_crop = {
     .source = crop_source,
     .map_points = crop_map_points,
     .adapt_to_mask = crop_adapt_to_mask,
+    .adapt_to_pair = crop_adapt_to_pair,
     .describe_for_cuda = crop_describe,
     .run = crop_run,
     .changes_nothing = crop_changes_nothing,
@@ -108,6 +119,12 @@ static bool flip_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
+static fl_status flip_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+{
+    (void)op, (void)pairing, (void)arena, (void)err;
+    return FL_OK;
+}
+
 static fl_cuda_kernel flip_describe(const fl_op *op, const fl_cuda_memory *memory,
                                     fl_cuda_task *task)
 {
@@ -134,6 +151,7 @@ const fl_op_class fl_op_flip = {
     .source = flip_source,
     .map_points = flip_map_points,
     .adapt_to_mask = flip_adapt_to_mask,
+    .adapt_to_pair = flip_adapt_to_pair,
     .describe_for_cuda = flip_describe,
     .run = flip_run,
     .shrink = flip_shrink,
@@ -195,6 +213,20 @@ static bool resample_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
+/* Only a method that lines up the images' edges means the same at every scale. */
+static fl_status resample_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+{
+    (void)arena;
+    const fl_resize_method *method = &op->resample.method;
+    if (pairing->scale > 1 && (method->align_corners || fl_resize_starts_at_corner(method)))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a resize with align_corners, align_mode 1 or mode nearest would shift it "
+                       "against the image; leave those out, or use mode nearest_exact");
+    op->resample.in = op->in;
+    op->resample.out = op->out;
+    return FL_OK;
+}
+
 static fl_cuda_kernel resample_describe(const fl_op *op, const fl_cuda_memory *memory,
                                         fl_cuda_task *task)
 {
@@ -240,6 +272,7 @@ const fl_op_class fl_op_resample = {
     .source = resample_source,
     .map_points = resample_map_points,
     .adapt_to_mask = resample_adapt_to_mask,
+    .adapt_to_pair = resample_adapt_to_pair,
     .describe_for_cuda = resample_describe,
     .run = resample_run,
     .changes_nothing = resample_changes_nothing,
@@ -275,6 +308,48 @@ static bool warp_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
+static fl_status scale_lattice(fl_lattice *lattice, int scale, fl_arena *arena, fl_error *err)
+{
+    int count = (lattice->cells + 3) * (lattice->cells + 3);
+    fl_point *knots = fl_arena_alloc(arena, count * sizeof *knots);
+    if (!knots)
+        return fl_fail_memory(err);
+    for (int i = 0; i < count; i++)
+        knots[i] = (fl_point){lattice->knots[i].x * (float)scale, lattice->knots[i].y * (float)scale};
+    lattice->knots = knots;
+    return FL_OK;
+}
+
+/* The center of the image's pixel x lies at scale * x + middle in the pair. */
+static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+{
+    fl_warp *warp = &op->warp;
+    if (pairing->fill != FL_SAME_FILL)
+        memset(warp->fill, pairing->fill, sizeof warp->fill);
+    if (pairing->scale == 1)
+        return FL_OK;
+    if (warp->grid)
+        return fl_fail(err, FL_ERR_VALUE, "a grid has no points for its further pixels");
+    if (warp->sampling.padding == FL_PAD_REFLECTION && warp->sampling.align_corners)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "mirroring about the outermost pixels would shift it against the image; use "
+                       "pad's padding_mode symmetric, or grid_sample without align_corners");
+    warp->in = op->in;
+    warp->out = op->out;
+    double scale = pairing->scale, middle = (scale - 1) / 2;
+    fl_transform to_pair = {{{scale, 0, middle}, {0, scale, middle}, {0, 0, 1}}};
+    fl_transform map = fl_transform_product(to_pair, fl_transform_of_projection(&warp->projection));
+    /* Dividing last keeps whole shifts and quarter turns exact. */
+    map = fl_transform_product(map, (fl_transform){{{1, 0, -middle}, {0, 1, -middle}, {0, 0, scale}}});
+    for (int i = 0; i < 9; i++)
+        map.m[i / 3][i % 3] /= scale;
+    warp->projection = fl_transform_projection(map);
+    fl_lens *lens = &warp->lens;
+    *lens = (fl_lens){{(float)(lens->centre.x * scale + middle), (float)(lens->centre.y * scale + middle)},
+                      (float)(lens->k / (scale * scale))};
+    return warp->elastic.knots ? scale_lattice(&warp->elastic, pairing->scale, arena, err) : FL_OK;
+}
+
 static fl_cuda_kernel warp_describe(const fl_op *op, const fl_cuda_memory *memory,
                                     fl_cuda_task *task)
 {
@@ -302,6 +377,7 @@ const fl_op_class fl_op_warp = {
     .source = warp_source,
     .map_points = warp_map_points,
     .adapt_to_mask = warp_adapt_to_mask,
+    .adapt_to_pair = warp_adapt_to_pair,
     .describe_for_cuda = warp_describe,
     .run = warp_run,
 };

@@ -6,6 +6,7 @@
  * tests/c/stages/test_ops.c then fails until the class is complete and agrees with its kernel. */
 #pragma once
 
+#include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 #include "kernels/cuda/tasks.h"
 #include "stages/plan/transform.h"
@@ -59,6 +60,16 @@ typedef struct {
     };
 } fl_op;
 
+enum { FL_MAX_PAIR_SCALE = 64, FL_SAME_FILL = -1 };
+
+/* How a further image or mask differs from the main image, whose geometry it takes. */
+typedef struct {
+    int scale; /* how many times as large it is, along both axes */
+    int channels;
+    bool is_nearest; /* its pixels are never blended, as a mask's are not */
+    int fill;        /* for what lies outside it; FL_SAME_FILL needs the same channels */
+} fl_pairing;
+
 /* What an op works with on the CPU. */
 typedef struct {
     const fl_kernels *kernels;
@@ -110,6 +121,11 @@ typedef struct {
     /* Only for an op that reads partners: sets, by input, the part of each one's result that the
      * op's window depends on. None is empty. */
     void (*partner_sources)(const fl_op *op, fl_rect sources[FL_MAX_INPUTS]);
+
+    /* For exactly the ops that masks take: turns a copy of the op, whose `in` and `out` are scaled
+     * already, into what a pair takes. Tables go in `arena`. Gives FL_ERR_VALUE if the two results
+     * would not line up. */
+    fl_status (*adapt_to_pair)(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err);
 
     /* The rest only save work, so any of them may be NULL. */
 

@@ -4,7 +4,7 @@
 
 #include "stages/objects/objects.h"
 
-enum { MAX_WINDOW_PIXELS = 1 << 28 };
+enum { MAX_WINDOW_PIXELS = 1 << 28, MAX_PAIR_SIDE = 1 << 24 };
 
 void fl_plan_start(fl_plan *plan, fl_size source, int channels)
 {
@@ -107,6 +107,31 @@ void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill)
         *op = image->ops[i];
         mask->count += fl_op_class_of(op)->adapt_to_mask(op, fill);
     }
+}
+
+fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pairing *pairing,
+                              fl_error *err)
+{
+    int scale = pairing->scale;
+    assert(scale >= 1 && scale <= FL_MAX_PAIR_SCALE);
+    assert(pairing->fill != FL_SAME_FILL || (pairing->channels == image->channels && !pairing->is_nearest));
+    fl_plan_start(pair, fl_size_scaled(image->source, scale), pairing->channels);
+    for (int i = 0; i < image->count; i++) {
+        const fl_op_class *class = fl_op_class_of(&image->ops[i]);
+        if (!class->adapt_to_pair)
+            continue;
+        fl_op *op = &pair->ops[pair->count++];
+        *op = image->ops[i];
+        if (scale > 1 && FL_MAX(op->out.height, op->out.width) > MAX_PAIR_SIDE / scale)
+            return fl_fail(err, FL_ERR_VALUE, "a side would be over the limit of %d", MAX_PAIR_SIDE);
+        op->in = fl_size_scaled(op->in, scale);
+        op->out = fl_size_scaled(op->out, scale);
+        op->window = fl_rect_whole(op->out);
+        if (pairing->is_nearest)
+            class->adapt_to_mask(op, (uint8_t)pairing->fill);
+        FL_TRY(class->adapt_to_pair(op, pairing, &pair->arena, err));
+    }
+    return FL_OK;
 }
 
 bool fl_plan_matrix(const fl_plan *plan, double matrix[9])

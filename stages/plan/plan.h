@@ -60,6 +60,11 @@ void fl_plan_drop_head(fl_plan *plan, int stage);
  * outlast it. What lies outside the image becomes `fill`. */
 void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill);
 
+/* The same for a declared image or mask. Gives FL_ERR_VALUE for an op that it cannot follow at its
+ * scale. */
+fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pairing *pairing,
+                              fl_error *err);
+
 /* Gives the row-major 3 x 3 map that takes a point (x, y, 1) of the source to its place in the
  * result, for a plan that is not yet fused. Pixel edges lie at integers, so pixel i covers i to
  * i + 1. The last element is 1. False if there is no such matrix, as with a lens, an elastic field

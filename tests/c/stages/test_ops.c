@@ -174,6 +174,8 @@ static void every_class_is_complete(void **state)
         assert_non_null(class->source);
         assert_non_null(class->map_points);
         assert_non_null(class->adapt_to_mask);
+        fl_op op = example(kind);
+        assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op, 0));
         assert_non_null(class->describe_for_cuda);
         assert_true(!class->run != !class->run_packed);
         assert_true(class->shrink || !class->spare_factor);
