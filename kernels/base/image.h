@@ -90,7 +90,7 @@ static inline bool fl_rect_equal(fl_rect a, fl_rect b)
     return a.top == b.top && a.left == b.left && a.height == b.height && a.width == b.width;
 }
 
-static inline fl_size fl_size_scaled(fl_size size, int factor)
+static inline fl_size fl_size_enlarged(fl_size size, int factor)
 {
     return (fl_size){size.height * factor, size.width * factor};
 }

@@ -202,7 +202,7 @@ fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size
         return largest;
     int scale = scale_of(pipeline, output);
     const fl_padding *padding = &pipeline->recipe->format.padding;
-    return fl_size_scaled(fl_padded_size(padding, fl_size_shrunk(largest, scale)), scale);
+    return fl_size_enlarged(fl_padded_size(padding, fl_size_shrunk(largest, scale)), scale);
 }
 
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
@@ -212,7 +212,8 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
     for (int output = 0; output < pipeline->outputs; output++) {
         fl_size size =
             fl_recipe_shared_size(recipe, slice, output % pipeline->views, recipe->stage_count);
-        sizes[output] = fl_pipeline_padded_size(pipeline, output, fl_size_scaled(size, scale_of(pipeline, output)));
+        sizes[output] = fl_pipeline_padded_size(pipeline, output,
+                                                fl_size_enlarged(size, scale_of(pipeline, output)));
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;

@@ -393,7 +393,8 @@ static fl_status decode_raster(const decoding *d, const fl_field *field, int ras
     fl_decoder *decoder = d->context->rasters[raster].decoder;
     bool is_absent = field->missing.data && input.value.data == field->missing.data;
     if (!is_absent)
-    FL_TRY(field->type->probe(field, &input, decoder, &d->context->rasters[raster].opts, d->err));
+        FL_TRY(
+            field->type->probe(field, &input, decoder, &d->context->rasters[raster].opts, d->err));
     fl_rect needed = {0};
     FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
                           &needed));

@@ -48,11 +48,11 @@ typedef struct fl_worker_context {
     struct {
         fl_decoder *decoder;
         fl_decode_opts opts;
-        fl_patch pixels; /* holds the source windows of all its views */
+        fl_patch pixels;    /* holds the source windows of all its views */
         fl_buffer stand_in; /* the pixels of a partner that is absent */
     } rasters[FL_MAX_RASTER_FIELDS];
-    fl_plan *plans;                /* by output */
-    int decoder_count, plan_count; /* as many as any pipeline has needed so far */
+    fl_plan *plans;                  /* by output */
+    int decoder_count, plan_count;   /* as many as any pipeline has needed so far */
     fl_buffer values[FL_MAX_FIELDS]; /* the rows that value types have read, by field */
     size_t value_ends[FL_MAX_FIELDS][FL_MAX_VIEWS];    /* where each view's part of that ends */
     struct fl_worker_context *partners[FL_MAX_INPUTS]; /* by input; NULL until one is needed */
@@ -66,8 +66,8 @@ typedef struct fl_worker_context {
 fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err);
 void fl_worker_context_destroy(fl_worker_context **context);
 
-/* Makes the decoders and the plans that the pipeline needs. The functions that take a sample do this
- * by themselves. */
+/* Makes the decoders and the plans that the pipeline needs. The functions that take a sample do
+ * this by themselves. */
 fl_status fl_worker_context_fit(fl_worker_context *context, const fl_pipeline *pipeline,
                                 fl_error *err);
 

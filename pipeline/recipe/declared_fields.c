@@ -10,7 +10,11 @@
 static const char *const choice_names[] = {
     [FL_CHOOSE_RANDOM] = "random", [FL_CHOOSE_FIRST] = "first", [FL_CHOOSE_ALL] = "all", NULL};
 
-static const char *const dtype_names[] = {[FL_UINT8] = "uint8", [FL_FLOAT32] = "float32", [FL_FLOAT16] = "float16", [FL_BFLOAT16] = "bfloat16", NULL};
+static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
+                                          [FL_FLOAT32] = "float32",
+                                          [FL_FLOAT16] = "float16",
+                                          [FL_BFLOAT16] = "bfloat16",
+                                          NULL};
 
 /* The options that every type takes. */
 static const char *const common_options[] = {"from", "type", "missing", NULL};
@@ -47,8 +51,9 @@ const fl_option fl_field_options[] = {
     FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",
            .help = "never blend an image's pixels, as for a map whose colors are classes"),
     FL_OPT(fl_field_opts, mean, REALS, .min = -1000, .max = 1,
-           .help = "with std, normalizes an image in place of the stage normalize; 0 if only std is "
-                   "given"),
+           .help =
+               "with std, normalizes an image in place of the stage normalize; 0 if only std is "
+               "given"),
     FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1000,
            .help = "on the scale of 0 to 1; 1 if only mean is given"),
     FL_OPT(fl_field_opts, dtype, ENUM, .names = dtype_names,
@@ -105,7 +110,9 @@ fl_field fl_declared_field(const fl_field_opts *opts)
                       .is_declared = true,
                       .missing = {(const uint8_t *)missing, missing ? strlen(missing) : 0},
                       .dtype = type->dtype,
-.choose = (fl_text_choice)opts->choose, .has_lines = opts->lines, .drop = opts->drop};
+                      .choose = (fl_text_choice)opts->choose,
+                      .has_lines = opts->lines,
+                      .drop = opts->drop};
 }
 
 static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena *arena,

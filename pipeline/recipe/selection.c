@@ -191,7 +191,8 @@ static fl_status read_part_fields(const fl_node *map, const fl_source_opts *whol
     /* Fields with one `from` share a column of the united listing. */
     for (int i = 0; i < whole->field_count; i++)
         for (int k = 0; k < i; k++)
-            if (!fields[i].is_pair && !fields[k].is_pair && strcasecmp(whole->fields[i].from, whole->fields[k].from) == 0 &&
+            if (!fields[i].is_pair && !fields[k].is_pair &&
+                strcasecmp(whole->fields[i].from, whole->fields[k].from) == 0 &&
                 strcasecmp(fields[i].from ? fields[i].from : "",
                            fields[k].from ? fields[k].from : "") != 0)
                 return fl_fail_at(err, map->place,

@@ -43,7 +43,8 @@ static fl_status adopt_paths(fl_remote *remote, fl_source_opts *source, fl_error
     FL_TRY(fl_remote_adopt_path(remote, &source->path, false, err));
     FL_TRY(fl_remote_adopt_path(remote, &source->root, true, err));
     for (int i = 0; i < source->field_count; i++)
-        FL_TRY(fl_remote_adopt_path(remote, &((fl_field_opts *)source->fields)[i].folder, true, err));
+        FL_TRY(
+            fl_remote_adopt_path(remote, &((fl_field_opts *)source->fields)[i].folder, true, err));
     return fl_remote_adopt_path(remote, &source->masks, true, err);
 }
 

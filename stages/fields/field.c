@@ -6,7 +6,8 @@
 #include "stages/fields/json_key.h"
 #include "stages/fields/text_list.h"
 
-/* One line for each value type that a recipe may declare. A type named NAME defines fl_field_NAME. */
+/* One line for each value type that a recipe may declare. A type named NAME defines fl_field_NAME.
+ */
 #define DECLARABLE_TYPES(X) \
     X(int64)                \
     X(float32)              \
@@ -18,7 +19,8 @@
 #define NAME(name) #name,
 
 DECLARABLE_TYPES(DECLARE)
-const fl_field_type *const fl_declarable_field_types[] = {DECLARABLE_TYPES(POINT_TO) &fl_field_paired_image, &fl_field_paired_mask, NULL};
+const fl_field_type *const fl_declarable_field_types[] = {
+    DECLARABLE_TYPES(POINT_TO) & fl_field_paired_image, &fl_field_paired_mask, NULL};
 const char *const fl_declarable_field_type_names[] = {DECLARABLE_TYPES(NAME) "image", "mask", NULL};
 
 fl_shape fl_field_shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,

@@ -21,7 +21,7 @@
 
 enum {
     FL_MAX_FIELDS = 64,
-    FL_MAX_FIELD_NAME = 64, /* with its terminator */
+    FL_MAX_FIELD_NAME = 64,    /* with its terminator */
     FL_MAX_RASTER_FIELDS = 34, /* the main image, its mask and the declared ones */
     FL_MAX_FIELD_WIDTH = 1 << 24,
 };
@@ -148,7 +148,8 @@ struct fl_field_type {
     fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
-    void (*write)(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels, fl_size padded, void *row);
+    void (*write)(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels,
+                  fl_size padded, void *row);
 
     /* Optional: writes the row of padding or of a bad sample, which is otherwise zeros or empty. */
     void (*blank)(const fl_field *field, void *row, size_t bytes);

@@ -34,7 +34,8 @@ static fl_status probe_paired(const fl_field *field, const fl_field_input *input
     return fl_pair_probe(field, input, decoder, opts, err);
 }
 
-static void write_row(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels, fl_size padded, void *row)
+static void write_row(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels,
+                      fl_size padded, void *row)
 {
     (void)kernels;
     fl_pack_mask(pixels, padded, field->fill, row);
@@ -61,7 +62,8 @@ const fl_field_type fl_field_paired_mask = {
     .name = "mask",
     .per_view = true,
     .is_binary = true,
-    .options = (const char *const[]){"folder", "suffix", "scale", "fill", "mask_labels", "mask_threshold", NULL},
+    .options = (const char *const[]){"folder", "suffix", "scale", "fill", "mask_labels",
+                                     "mask_threshold", NULL},
     .shape = shape,
     .follow = fl_pair_follow,
     .probe = probe_paired,

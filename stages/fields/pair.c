@@ -4,27 +4,30 @@
 int fl_pair_scale_of(fl_size partner, fl_size image)
 {
     int scale = partner.width / image.width;
-    return scale <= FL_MAX_PAIR_SCALE && fl_size_equal(partner, fl_size_scaled(image, scale)) ? scale : 0;
+    return scale <= FL_MAX_PAIR_SCALE && fl_size_equal(partner, fl_size_enlarged(image, scale))
+               ? scale
+               : 0;
 }
 
 fl_status fl_pair_check_size(int scale, fl_size partner, fl_size image, fl_error *err)
 {
-    if (fl_size_equal(partner, fl_size_scaled(image, scale)))
+    if (fl_size_equal(partner, fl_size_enlarged(image, scale)))
         return FL_OK;
     fl_error_set(err, FL_ERR_BAD_SAMPLE, "it is %s, but the picture is %s",
                  fl_size_describe(partner).text, fl_size_describe(image).text);
     if (fl_pair_scale_of(partner, image) > 0)
         return fl_error_append(err, ", and the field's scale is %d", scale);
     if (fl_pair_scale_of(image, partner) > 0)
-        return fl_error_append(err, "; make the smaller of the two the source, and the larger the field");
+        return fl_error_append(
+            err, "; make the smaller of the two the source, and the larger the field");
     return fl_error_append(err, ", of which that is no whole multiple up to %d", FL_MAX_PAIR_SCALE);
 }
 
 fl_status fl_pair_follow(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err)
 {
     if (fl_plan_follow_pair(own, image, &field->pairing, err) != FL_OK)
-        return fl_error_context(err, "the field '%s' is %d times as large as the image", field->name,
-                                field->pairing.scale);
+        return fl_error_context(err, "the field '%s' is %d times as large as the image",
+                                field->name, field->pairing.scale);
     return FL_OK;
 }
 
@@ -62,7 +65,8 @@ const fl_field_type fl_field_paired_image = {
     .name = "image",
     .per_view = true,
     .is_binary = true,
-    .options = (const char *const[]){"folder", "suffix", "scale", "fill", "channels", "nearest", "mean", "std", "dtype", NULL},
+    .options = (const char *const[]){"folder", "suffix", "scale", "fill", "channels", "nearest",
+                                     "mean", "std", "dtype", NULL},
     .shape = shape,
     .follow = fl_pair_follow,
     .probe = probe,

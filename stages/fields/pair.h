@@ -2,7 +2,8 @@
  * the main image's geometry and none of its changes of color.
  *
  * It is the same whole number of times as large as the main image in every sample, before and after
- * each op. So each pixel of the main image stands for one square of the pair's pixels throughout. */
+ * each op. So each pixel of the main image stands for one square of the pair's pixels throughout.
+ */
 #pragma once
 
 #include "stages/fields/field.h"

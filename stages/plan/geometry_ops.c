@@ -31,7 +31,8 @@ static bool crop_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
-static fl_status crop_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+static fl_status crop_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                                    fl_error *err)
 {
     (void)arena, (void)err;
     op->crop.top *= pairing->scale;
@@ -119,7 +120,8 @@ static bool flip_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
-static fl_status flip_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+static fl_status flip_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                                    fl_error *err)
 {
     (void)op, (void)pairing, (void)arena, (void)err;
     return FL_OK;
@@ -214,7 +216,8 @@ static bool resample_adapt_to_mask(fl_op *op, uint8_t fill)
 }
 
 /* Only a method that lines up the images' edges means the same at every scale. */
-static fl_status resample_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+static fl_status resample_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                                        fl_error *err)
 {
     (void)arena;
     const fl_resize_method *method = &op->resample.method;
@@ -315,13 +318,15 @@ static fl_status scale_lattice(fl_lattice *lattice, int scale, fl_arena *arena, 
     if (!knots)
         return fl_fail_memory(err);
     for (int i = 0; i < count; i++)
-        knots[i] = (fl_point){lattice->knots[i].x * (float)scale, lattice->knots[i].y * (float)scale};
+        knots[i] =
+            (fl_point){lattice->knots[i].x * (float)scale, lattice->knots[i].y * (float)scale};
     lattice->knots = knots;
     return FL_OK;
 }
 
 /* The center of the image's pixel x lies at scale * x + middle in the pair. */
-static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
+static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                                    fl_error *err)
 {
     fl_warp *warp = &op->warp;
     if (pairing->fill != FL_SAME_FILL)
@@ -330,7 +335,7 @@ static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_are
         return FL_OK;
     if (warp->grid)
         return fl_fail(err, FL_ERR_VALUE, "a grid has no points for its further pixels");
-    if (warp->sampling.padding == FL_PAD_REFLECTION && warp->sampling.align_corners)
+    if (warp->sampling.padding_mode == FL_PAD_REFLECTION && warp->sampling.align_corners)
         return fl_fail(err, FL_ERR_VALUE,
                        "mirroring about the outermost pixels would shift it against the image; use "
                        "pad's padding_mode symmetric, or grid_sample without align_corners");
@@ -340,13 +345,15 @@ static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_are
     fl_transform to_pair = {{{scale, 0, middle}, {0, scale, middle}, {0, 0, 1}}};
     fl_transform map = fl_transform_product(to_pair, fl_transform_of_projection(&warp->projection));
     /* Dividing last keeps whole shifts and quarter turns exact. */
-    map = fl_transform_product(map, (fl_transform){{{1, 0, -middle}, {0, 1, -middle}, {0, 0, scale}}});
+    map = fl_transform_product(map,
+                               (fl_transform){{{1, 0, -middle}, {0, 1, -middle}, {0, 0, scale}}});
     for (int i = 0; i < 9; i++)
         map.m[i / 3][i % 3] /= scale;
     warp->projection = fl_transform_projection(map);
     fl_lens *lens = &warp->lens;
-    *lens = (fl_lens){{(float)(lens->centre.x * scale + middle), (float)(lens->centre.y * scale + middle)},
-                      (float)(lens->k / (scale * scale))};
+    *lens = (fl_lens){
+        {(float)(lens->centre.x * scale + middle), (float)(lens->centre.y * scale + middle)},
+        (float)(lens->k / (scale * scale))};
     return warp->elastic.knots ? scale_lattice(&warp->elastic, pairing->scale, arena, err) : FL_OK;
 }
 

@@ -125,7 +125,8 @@ typedef struct {
     /* For exactly the ops that masks take: turns a copy of the op, whose `in` and `out` are scaled
      * already, into what a pair takes. Tables go in `arena`. Gives FL_ERR_VALUE if the two results
      * would not line up. */
-    fl_status (*adapt_to_pair)(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err);
+    fl_status (*adapt_to_pair)(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                               fl_error *err);
 
     /* The rest only save work, so any of them may be NULL. */
 

@@ -114,8 +114,9 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
 {
     int scale = pairing->scale;
     assert(scale >= 1 && scale <= FL_MAX_PAIR_SCALE);
-    assert(pairing->fill != FL_SAME_FILL || (pairing->channels == image->channels && !pairing->is_nearest));
-    fl_plan_start(pair, fl_size_scaled(image->source, scale), pairing->channels);
+    assert(pairing->fill != FL_SAME_FILL ||
+           (pairing->channels == image->channels && !pairing->is_nearest));
+    fl_plan_start(pair, fl_size_enlarged(image->source, scale), pairing->channels);
     for (int i = 0; i < image->count; i++) {
         const fl_op_class *class = fl_op_class_of(&image->ops[i]);
         if (!class->adapt_to_pair)
@@ -123,9 +124,10 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
         fl_op *op = &pair->ops[pair->count++];
         *op = image->ops[i];
         if (scale > 1 && FL_MAX(op->out.height, op->out.width) > MAX_PAIR_SIDE / scale)
-            return fl_fail(err, FL_ERR_VALUE, "a side would be over the limit of %d", MAX_PAIR_SIDE);
-        op->in = fl_size_scaled(op->in, scale);
-        op->out = fl_size_scaled(op->out, scale);
+            return fl_fail(err, FL_ERR_VALUE, "a side would be over the limit of %d",
+                           MAX_PAIR_SIDE);
+        op->in = fl_size_enlarged(op->in, scale);
+        op->out = fl_size_enlarged(op->out, scale);
         op->window = fl_rect_whole(op->out);
         if (pairing->is_nearest)
             class->adapt_to_mask(op, (uint8_t)pairing->fill);

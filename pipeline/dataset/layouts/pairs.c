@@ -209,7 +209,8 @@ static bool name_partner(const search *s, const char *image, bool keeps_image_su
     return sets_extension;
 }
 
-/* Among sorted names: the one that is wanted, or else the only one that differs in its extension. */
+/* Among sorted names: the one that is wanted, or else the only one that differs in its extension.
+ */
 static fl_status find_name(const search *s, const char *const *names, size_t count,
                            const char *wanted, bool needs_extension, const char **found,
                            fl_error *err)
@@ -289,8 +290,8 @@ static fl_status search_subfolder(void *context, size_t index, int thread, fl_er
     FL_TRY(fl_name_path(s->field->folder, within, path, err));
     fl_folder_visitor visitor = {
         .is_ignored = fl_name_is_hidden, .visit = take_entry, .context = &folder->names};
-    fl_status status =
-        fl_storage_list(s->builder->opts->storage, *within ? path : s->field->folder, &visitor, err);
+    fl_status status = fl_storage_list(s->builder->opts->storage, *within ? path : s->field->folder,
+                                       &visitor, err);
     if (status == FL_ERR_MISSING && *within)
         return FL_OK;
     fl_buffer sorted = {0};

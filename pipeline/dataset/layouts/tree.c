@@ -27,7 +27,7 @@ struct folder {
     int links;                  /* followed on the way here */
     uint64_t identity;
     bool is_loop, holds_masks; /* or a field's partners */
-    fl_buffer images; /* names, each ending in a NUL */
+    fl_buffer images;          /* names, each ending in a NUL */
     size_t image_count;
     fl_buffer others; /* the same for its other files, if fields are declared */
 };

@@ -44,7 +44,8 @@ typedef struct {
     bool is_undeclared;
     fl_buffer texts, ends;
     fl_buffer extents; /* empty unless the values are members of containers */
-    const char *root; /* NULL, or the folder of its own, also within a zip file, that names start from */
+    const char
+        *root; /* NULL, or the folder of its own, also within a zip file, that names start from */
     /* NULL, or the suffix with which masks' names were derived, or a field's key within JSON. */
     const char *suffix;
 } fl_column_builder;

@@ -141,7 +141,8 @@ fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *stora
     uint64_t hash = fl_fingerprint_names(listing, selection);
     for (int column = 0; column < listing->column_count; column++) {
         const fl_listing_column *c = &listing->columns[column];
-        bool is_covered = c->encoding == FL_ENCODING_TEXT ? !c->is_undeclared : fl_column_is_pair(c);
+        bool is_covered =
+            c->encoding == FL_ENCODING_TEXT ? !c->is_undeclared : fl_column_is_pair(c);
         for (int64_t i = 0; is_covered && i < selection.count; i++)
             hash = add_text(hash, listing, column, fl_selection_row(selection, i));
     }

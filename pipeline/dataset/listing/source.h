@@ -130,7 +130,8 @@ typedef struct fl_source_opts {
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;
-    /* No option: how many fields a layout is not shown, since they are paired by name afterwards. */
+    /* No option: how many fields a layout is not shown, since they are paired by name afterwards.
+     */
     int pairs_by_name;
 } fl_source_opts;
 

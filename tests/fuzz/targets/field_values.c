@@ -8,7 +8,11 @@
 
 static void read_as(const fl_field_type *type, const char *key, fl_bytes stored, bool has_lines)
 {
-    fl_field field = {.name = "f", .type = type, .key = *key ? key : NULL, .dtype = type->dtype, .has_lines = has_lines};
+    fl_field field = {.name = "f",
+                      .type = type,
+                      .key = *key ? key : NULL,
+                      .dtype = type->dtype,
+                      .has_lines = has_lines};
     fl_buffer scratch = {0}, row = {0};
     fl_field_input input = {0};
     fl_error err;
@@ -35,6 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     for (int i = 0; end && fl_declarable_field_types[i]; i++)
         for (int has_lines = 0; has_lines < 2 && fl_declarable_field_types[i]->read; has_lines++)
             read_as(fl_declarable_field_types[i], (const char *)data,
-                (fl_bytes){end + 1, length - (size_t)(end + 1 - data)}, has_lines);
+                    (fl_bytes){end + 1, length - (size_t)(end + 1 - data)}, has_lines);
     return 0;
 }

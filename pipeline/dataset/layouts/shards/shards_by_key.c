@@ -73,10 +73,11 @@ static int fitness(const keyed_member *keyed, const char *wanted)
     return is_whole ? 2 : 1;
 }
 
-/* The fittest of one key's members other than `taken`, or NULL. The partners of `opts`, which may be
- * NULL, are passed over unless exactly their extension is wanted. */
-static fl_status pick(const fl_source_opts *opts, const keyed_member *group, size_t count, const char *wanted,
-                      const fl_member *taken, const fl_member **picked, fl_error *err)
+/* The fittest of one key's members other than `taken`, or NULL. The partners of `opts`, which may
+ * be NULL, are passed over unless exactly their extension is wanted. */
+static fl_status pick(const fl_source_opts *opts, const keyed_member *group, size_t count,
+                      const char *wanted, const fl_member *taken, const fl_member **picked,
+                      fl_error *err)
 {
     const fl_member *rival = NULL;
     int best = 0;
@@ -116,7 +117,8 @@ static fl_status pick_members(const grouping *g, const keyed_member *group, size
     const char *mask_extension = g->builder->opts->mask_column;
     if (mask_extension)
         FL_TRY(pick(NULL, group, count, mask_extension, NULL, &sample->mask, err));
-    FL_TRY(pick(g->builder->opts, group, count, g->image_extension, sample->mask, &sample->image, err));
+    FL_TRY(pick(g->builder->opts, group, count, g->image_extension, sample->mask, &sample->image,
+                err));
     if (g->label_extension)
         FL_TRY(pick(NULL, group, count, g->label_extension, NULL, &sample->label, err));
     return FL_OK;

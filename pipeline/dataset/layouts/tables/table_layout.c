@@ -101,7 +101,8 @@ static fl_status name_file(const fl_table *table, const references *refs, int64_
                                own, err));
     /* In an image folder, paths start from the metadata that has them. */
     const char *file = fl_table_part_of(table, row)->name;
-    if (table->builder->format == FL_SOURCE_IMAGEFOLDER && !table->builder->opts->root && !refs->has_own_root)
+    if (table->builder->format == FL_SOURCE_IMAGEFOLDER && !table->builder->opts->root &&
+        !refs->has_own_root)
         snprintf(folder, sizeof folder, "%.*s", (int)(fl_name_base(file) - file), file);
     return fl_name_path(folder, own, name, err);
 }
