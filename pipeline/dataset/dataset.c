@@ -635,6 +635,7 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
 bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index)
 {
     return column_at(dataset, column)->role != FL_COLUMN_FIELD ||
+           !fl_listing_is_readable(&dataset->listing) ||
            fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
 }
 

@@ -77,11 +77,15 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
     const fl_field_type *type = field->type;
     bool is_text_file = is_file && (field->key || !type->is_binary);
     FL_TRY(fl_stored_value_extract(stored, field->key, is_text_file, scratch, value, err));
-    bool may_be_list = field->key || !is_file;
-    if (may_be_list && (!type->chooses_text || field->choose == FL_CHOOSE_ALL))
+    int64_t texts = fl_text_list_count(*value);
+    if (texts >= 0 && is_file && !field->key) {
+        if (type->chooses_text) /* only a cell can have the mark of a list */
+            return fl_fail(err, FL_ERR_BAD_SAMPLE, "byte 1 is not UTF-8");
+    } else if (texts >= 0 && (!type->chooses_text || field->choose == FL_CHOOSE_ALL)) {
         *value = fl_text_list_unmark(*value);
-    else if (may_be_list && fl_text_list_count(*value) == 0)
+    } else if (texts == 0) {
         *value = (fl_bytes){0};
+    }
     bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
     if (field->missing.data && (is_empty || (!type->is_ragged && is_nan(*value))))
         *value = field->missing;

@@ -36,6 +36,7 @@ static void note_extension(fl_suffixes *suffixes, const char *name)
 void fl_suffixes_note(fl_suffixes *suffixes, const fl_source_opts *opts, const char *name)
 {
     note_extension(suffixes, name);
+    suffixes->has_metadata |= fl_name_is_metadata(name);
     for (int i = 0; i < opts->field_count; i++) {
         const char *from = opts->fields[i].from;
         for (size_t length = strlen(from); length > suffixes->lengths[i]; length--)
@@ -53,6 +54,8 @@ static fl_status refuse_field(const fl_suffixes *suffixes, const fl_builder *bui
     for (int i = 0; i < suffixes->seen_count; i++)
         fl_error_append(err, "%s '%s'", i > 0 ? "," : "; the names end in",
                         suffixes->seen[i] + in_shards);
+    if (suffixes->has_metadata && !in_shards)
+        fl_error_append(err, "; for a column of the metadata, set source.format to imagefolder");
     if (field->is_pair)
         fl_error_append(err, "; for partners elsewhere, give the field a `folder`");
     return FL_ERR_VALUE;

@@ -126,7 +126,7 @@ def test_each_pixel_stands_for_one_block_of_a_larger_pair(root, stages, batch):
 
 def test_a_larger_pair_is_resized_as_pillow_would(root):
     crop = {"random_resized_crop": {"size": [20, 24], "mode": "bicubic"}}
-    content = paired({"large": pair(root, "large")}, crop, "flip", pillow=12)
+    content = paired({"large": pair(root, "large")}, crop, "flip")
     lines = explain(content, root / "small", "--count", COUNT)
     for ours, line in zip(epoch(content, root / "small", ["large"]), lines, strict=True):
         top, left, height, width = np.multiply(box_of(drawn(line, "random_resized_crop")), SCALE)

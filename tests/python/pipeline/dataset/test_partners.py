@@ -115,7 +115,8 @@ def test_partners_are_paths_in_a_column(tmp_path, absent):
     assert_paired({"folder": "set/hr"}, path="set/list.csv", columns=["small"])
     lines = [json.dumps({"large": large or None, "file_name": small}) for large, small in rows]
     (tmp_path / "set/metadata.jsonl").write_text("\n".join(lines))
-    assert_paired({"from": "large"}, path="set")
+    assert "set source.format to imagefolder" in refusal({"from": "large"}, path="set")
+    assert_paired({"from": "large"}, path="set", format="imagefolder")
     shutil.make_archive("set", "zip", "set")
     assert_paired({"from": "large"}, path="set.zip/list.csv")
     (tmp_path / "other").mkdir()

@@ -72,7 +72,8 @@ def pair(serve, tmp_path):
 
 
 def connect(daemon, name, **options):
-    return feedline.Loader(name, endpoint=daemon.endpoint, fields=ALL_FIELDS, timeout=60, **options)
+    options.setdefault("fields", ALL_FIELDS)
+    return feedline.Loader(name, endpoint=daemon.endpoint, timeout=60, **options)
 
 
 def gpu_stats(daemon):
@@ -94,6 +95,19 @@ def assert_same_bytes(daemon, batches, **options):
 def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
     size = 1 if preset in UNCROPPED_PRESETS else 2 if program == STAND_IN else 32
     assert_same_bytes(pair(program, preset, tree), 2, batch_size=size, prefetch=1)
+
+
+@pytest.mark.parametrize("padding", [{}, {"pad_to": "largest"}], ids=str)
+def test_paired_images_give_the_bytes_of_the_cpu(program, pair, tree, tmp_path, padding):
+    for path in tree.rglob("*.jpg"):
+        large, image = tmp_path / "large" / path.relative_to(tree), Image.open(path)
+        large.parent.mkdir(parents=True, exist_ok=True)
+        image.resize((2 * image.width, 2 * image.height)).save(large)
+    fields = {"target": {"type": "image", "folder": tmp_path / "large"}}
+    geometry = {"resize": 20} if padding else {"random_resized_crop": 20}
+    stages = geometry, "flip", {"grid_sample": {"rotate": 30}}, "invert", NORMALIZE
+    content = recipe(*stages, batch={"size": 4, **padding}, source={"fields": fields})
+    assert_same_bytes(pair(program, content, tree), 3, fields=("images", "target"))
 
 
 @pytest.mark.parametrize(
