@@ -1,8 +1,8 @@
 /* `source.fields`. load.h has the reading of the section. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
 #include "pipeline/recipe/recipe.h"
+#include "pipeline/recipe/section.h"
 #include "stages/fields/field.h"
 
 /* The field that an entry declares, without what depends on the dataset. */

@@ -33,7 +33,8 @@ fl_status fl_field_add_location(const fl_field *field, const fl_dataset *dataset
     char location[PATH_MAX] = "";
     if (column.is_reference && fl_dataset_lists_value(dataset, field->column, index))
         fl_dataset_locate(dataset, field->column, index, location, sizeof location);
-    else if (!column.is_reference && field->type->chooses_text) /* the file that has to be saved anew */
+    else if (!column.is_reference &&
+             field->type->chooses_text) /* the file that has to be saved anew */
         snprintf(location, sizeof location, "%s", fl_dataset_name(dataset));
     if (!field->is_declared && !field->is_on_request)
         return fl_error_context(err, "its %s%s%s", column.name, *location ? " " : "", location);

@@ -62,6 +62,8 @@ def recipe():
 def field_values():
     yield b'a.b\0{"a": {"b": [1, 2.5, true]}, "n": NaN, "s": "\\u00e9\\""}'
     yield b's\0\xef\xbb\xbf{"s": "\\ud83d\\ude00", "s.t": null}\r\n'
+    yield b's\0{"s": ["a\\n", null, "\\ud83d", ""]}'
+    yield b"\0one\r\n \ntwo\r"
     yield from (
         b"\0" + value for value in [b"9223372036854775807", b"(1e-3, -inf)", b"1 2", b"\xc3\xa9"]
     )

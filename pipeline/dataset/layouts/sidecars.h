@@ -12,7 +12,7 @@
 typedef struct {
     const char *seen[16]; /* the first few extensions, for a message */
     int seen_count;
-    bool has_metadata; /* Hugging Face's file, whose column a field may mean */
+    bool has_metadata;                      /* Hugging Face's file, whose column a field may mean */
     size_t lengths[FL_MAX_DECLARED_FIELDS]; /* of the longest suffix found for each field */
 } fl_suffixes;
 

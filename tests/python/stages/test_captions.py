@@ -114,6 +114,14 @@ def several_in_parquet(folder, count):
     return captioned({"type": "text"}), folder / "t.parquet"
 
 
+def several_in_coco(folder, count):
+    images = [{"id": n, "file_name": f"{n:09}.jpg", "height": 8, "width": 8} for n in range(count)]
+    captions = [{"image_id": n, "caption": text} for text in FIVE for n in range(count)]
+    path = write_folder(folder, [{}] * count) / "captions.json"
+    path.write_text(json.dumps({"images": images, "annotations": captions}))
+    return captioned({"type": "text"}), path
+
+
 def several_in_a_part(folder, count):
     """A part's values are copied into the listing if the parts store them differently."""
     shard = several_under_a_key(folder, count // 2)[1]
@@ -123,7 +131,14 @@ def several_in_a_part(folder, count):
 
 
 @pytest.mark.parametrize(
-    "make", [several_under_a_key, several_in_json_lines, several_in_parquet, several_in_a_part]
+    "make",
+    [
+        several_under_a_key,
+        several_in_json_lines,
+        several_in_parquet,
+        several_in_coco,
+        several_in_a_part,
+    ],
 )
 def test_one_of_several_is_drawn_and_explained(tmp_path, make):
     content, data = make(tmp_path, 200)
@@ -152,7 +167,9 @@ def test_dropping_changes_no_other_draw(tmp_path):
     data = write_metadata(tmp_path, [FIVE] * 400)
     content = captioned({"type": "text", "drop": 0.25, "missing": "a photo"})
     kept, texts = read(captioned(), data), read(content, data)
-    dropped = [line["fields"]["caption"]["dropped"] for line in explain(content, data, "--count", 400)]
+    dropped = [
+        line["fields"]["caption"]["dropped"] for line in explain(content, data, "--count", 400)
+    ]
     assert texts == ["" if gone else text for text, gone in zip(kept, dropped, strict=True)]
     assert abs(sum(dropped) - 100) < 35  # four deviations
 

@@ -59,12 +59,19 @@ def test_super_resolution_train_equals_pillow(root):
     ) as loader:
         for number in range(4):
             (batch,) = loader
-            lines = explain(preset, root / "small", "--set", field, "--epoch", number, "--count", COUNT)
+            lines = explain(
+                preset, root / "small", "--set", field, "--epoch", number, "--count", COUNT
+            )
             for image, target, line in zip(*batch, lines, strict=True):
                 applied = tuple(notes["applied"] for notes in line["stages"] if notes.get("id"))
                 orientations.add(applied)
-                for ours, file, scale in (image, load(line), 1), (target, partner(root, "large", line), SCALE):
-                    top, left, height, width = np.multiply(box_of(drawn(line, "random_crop")), scale)
+                for ours, file, scale in (
+                    (image, load(line), 1),
+                    (target, partner(root, "large", line), SCALE),
+                ):
+                    top, left, height, width = np.multiply(
+                        box_of(drawn(line, "random_crop")), scale
+                    )
                     expected = file.crop((left, top, left + width, top + height))
                     moves = Image.FLIP_LEFT_RIGHT, Image.FLIP_TOP_BOTTOM, Image.ROTATE_270
                     for move, is_applied in zip(moves, applied, strict=True):
@@ -155,7 +162,10 @@ def test_a_larger_pair_is_warped_to_the_same_places(tmp_path):
 
 
 def test_every_view_has_its_pairs(root):
-    branches = [{"count": 2, "stages": [{"random_crop": 30}, "flip"]}, {"stages": [{"random_crop": 9}]}]
+    branches = [
+        {"count": 2, "stages": [{"random_crop": 30}, "flip"]},
+        {"stages": [{"random_crop": 9}]},
+    ]
     content = paired({"blocks": pair(root, "blocks")}, {"views": branches})
     with feedline.Loader(content, data=root / "small", fields=("images", "blocks")) as loader:
         for views, blocks in loader:
@@ -197,7 +207,10 @@ def test_an_image_may_be_packed_in_its_own_way(root):
 
 
 def test_nearest_blends_no_colors(root):
-    fields = {"map": pair(root, "labels", nearest=True), "regions": pair(root, "labels", "mask", fill=0)}
+    fields = {
+        "map": pair(root, "labels", nearest=True),
+        "regions": pair(root, "labels", "mask", fill=0),
+    }
     content = paired(fields, {"resize": {"size": [33, 90]}}, {"grid_sample": {"rotate": 20}})
     colors, labels = epoch(content, root / "small", tuple(fields))
     np.testing.assert_array_equal(colors, np.stack([labels] * 3, -1))
@@ -224,7 +237,10 @@ def test_a_wrong_size_is_a_bad_sample_that_says_both(tmp_path):
     report = run("check", "-", "--data", tmp_path / "small", "--files", input=json.dumps(content))
     picture = "but the picture is 10 high x 15 wide"
     assert f"large/2.png: it is 41 high x 60 wide, {picture}, of which" in report.stdout
-    assert f"large/0.png: it is 20 high x 30 wide, {picture}, and the field's scale is 4" in report.stdout
+    assert (
+        f"large/0.png: it is 20 high x 30 wide, {picture}, and the field's scale is 4"
+        in report.stdout
+    )
     content = paired({"large": pair(tmp_path, "large", scale=2)})
     assert list(epoch(content, tmp_path / "small", ["valid"])) == [1, 0, 0, 0, 0, 0]
 

@@ -128,7 +128,9 @@ def test_partners_are_paths_in_a_column(tmp_path, absent):
 def test_a_list_has_room_for_the_most_pairs(tmp_path):
     write(tmp_path, {f"{n}.png": png(n, 4) for n in range(33)})
     names = [f"p{n}" for n in range(33)]
-    (tmp_path / "list.csv").write_text(f"{','.join(names)}\n{'.png,'.join(map(str, range(33)))}.png")
+    (tmp_path / "list.csv").write_text(
+        f"{','.join(names)}\n{'.png,'.join(map(str, range(33)))}.png"
+    )
     content = recipe(source={"fields": {name: {"type": "image"} for name in names[1:]}})
     assert [a.max() for a in epoch(content, "list.csv", ["images", *names[1:]])] == list(range(33))
 
