@@ -121,12 +121,12 @@ bool fl_table_is_named(const fl_table_column *column, const char *const *names)
 }
 
 /* As a field, or as holding a side of the images. */
-static bool is_declared(const fl_table *table, int position)
+static bool is_declared(const fl_table *table, int position, bool as_pair)
 {
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) &&
+        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) && (!as_pair || opts->fields[i].is_pair) &&
             fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;
@@ -153,6 +153,8 @@ static int rank_as_image(const fl_table *table, int position)
     bool is_named = is_among(column->name, image_names);
     if (table->builder->format == FL_SOURCE_IMAGEFOLDER)
         return strcmp(column->name, FL_METADATA_PATHS) == 0;
+    if (is_declared(table, position, true))
+        return 0;
     if (column->type == FL_CELLS_BYTES && is_named)
         return 6;
     if (column->is_image ||
@@ -182,7 +184,7 @@ static int rank_as_label(const fl_table *table, int position)
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
     fl_cell_type type = column->type;
-    if (names_images(table, column) || is_declared(table, position))
+    if (names_images(table, column) || is_declared(table, position, false))
         return 0;
     if (is_among(name, label_names))
         return 4;
