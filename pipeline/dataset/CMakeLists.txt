@@ -14,4 +14,4 @@ feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
     layouts/annotations/voc layouts/annotations/yolo
     USES fl_listing fl_yaml PkgConfig::expat PkgConfig::yajl PkgConfig::utf8proc ${csv_library})
-feedline_library(fl_dataset FOLDERS . parts sampler selection USES fl_layouts)
+feedline_library(fl_dataset FOLDERS . parts sampler selection sizes USES fl_layouts)

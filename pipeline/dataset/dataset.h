@@ -35,6 +35,9 @@ void fl_dataset_destroy(fl_dataset **dataset);
 fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log, const char *file,
                                   fl_error *err);
 
+/* For messages: the path, or "source.parts". */
+const char *fl_dataset_name(const fl_dataset *dataset);
+
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
 
@@ -117,6 +120,9 @@ fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
 /* The column is FL_NO_COLUMN if the listing has none for that `from`. */
 fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *from);
 
+/* The same for a declared field or a selector. A pair may have a column of its own. */
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field);
+
 /* Ends a message that has named a column with the columns that the dataset does have. */
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err);
 
@@ -129,6 +135,9 @@ fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *
 /* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */
 fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
 
+/* Whether the listing has a value, or a file's name, for the sample. It does not block. */
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index);
+
 /* Reads the value of a reference column; blocks. Only a declared field's can be absent, which is no
  * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
  * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed or a damaged
@@ -136,6 +145,15 @@ fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
  * location. */
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
+
+/* Reads what a range has of the sample's image, and gives the size of all of it. A compressed
+ * member is read whole, whatever the range. Fails as fl_dataset_read_value does. */
+fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
+                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err);
+
+/* Gives the size that the listing claims for the decoded image, if it knows one. It reads no file,
+ * and the image may prove to have another. See sizes/image_sizes.h. */
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
 
 /* For a column whose names follow from the images': writes the name under its root. */
 char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t index,
@@ -145,12 +163,13 @@ char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t inde
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
 
+/* Whether any of some evenly spaced samples, the first and the last among them, has a value behind
+ * a URL. Looking at all would slow the opening of a long listing. */
+bool fl_dataset_seems_remote(const fl_dataset *dataset);
+
 /* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
  * and 0 if each is a file of its own. */
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
-
-/* The size of the sample's image, if the listing has it. The file may prove it wrong. */
-bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
 
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);

@@ -12,6 +12,7 @@
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
 #include "stages/fields/field.h"
+#include "stages/fields/text_list.h"
 
 enum { NUMBER_SIZE = 32 };
 
@@ -113,13 +114,18 @@ static fl_bytes label_as_text(const fl_dataset *dataset, int64_t index, char num
     return (fl_bytes){(const uint8_t *)text, strlen(text)};
 }
 
-static fl_status read_inline(const fl_values_reading *r, fl_error *err)
+static fl_status read_inline(const fl_values_reading *r, fl_buffer *scratch, fl_error *err)
 {
     for (int64_t i = 0; i < fl_dataset_size(r->dataset); i++) {
         char number[NUMBER_SIZE];
         fl_bytes value = r->source.column == FL_COLUMN_LABEL
                              ? label_as_text(r->dataset, i, number)
                              : fl_dataset_value(r->dataset, r->source.column, i);
+        if (fl_stored_value_extract(value, r->source.key, false, scratch, &value, err) != FL_OK) {
+            err->status = err->status == FL_ERR_BAD_SAMPLE ? FL_ERR_VALUE : err->status;
+            return fl_error_context(err, "reading '%s' of sample %lld", r->field->from,
+                                    (long long)i);
+        }
         FL_TRY(r->visit(r->context, i, value, err));
     }
     return FL_OK;
@@ -127,8 +133,12 @@ static fl_status read_inline(const fl_values_reading *r, fl_error *err)
 
 fl_status fl_values_read(const fl_values_reading *r, fl_error *err)
 {
-    if (!fl_dataset_column(r->dataset, r->source.column).is_reference)
-        return read_inline(r, err);
+    if (!fl_dataset_column(r->dataset, r->source.column).is_reference) {
+        fl_buffer scratch = {0};
+        fl_status status = read_inline(r, &scratch, err);
+        fl_buffer_free(&scratch);
+        return status;
+    }
     file_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return fl_fail_memory(err);
@@ -221,8 +231,9 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
                                    fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const fl_listing *view = fl_dataset_listing(listed);
-    fl_field_opts selectors[FL_MAX_SELECTORS];
+    fl_field_opts selectors[FL_MAX_SELECTORS + 2];
     int count = fl_source_selectors(opts, selectors);
+    count += fl_source_size_selectors(opts, selectors + count);
     int first_field = view->column_count - (view->annotations.column > 0) - builder->field_count;
     for (const fl_field_opts *selector = selectors; selector < selectors + count; selector++) {
         fl_values_reading reading = {.dataset = listed, .field = selector, .log = log};
@@ -234,6 +245,8 @@ fl_status fl_values_keep_selectors(const fl_dataset *listed, const fl_source_opt
             builder->fields[found - first_field].is_undeclared |= !is_declared(view, opts, found);
             continue;
         }
+        if (fl_selector_is_of_size(selector)) /* sizes are kept in a column of their own */
+            continue;
         fl_column_builder *copy;
         const char *name = fl_text_format(&builder->arena, COPY_PREFIX "%s", selector->from);
         FL_TRY(name ? fl_builder_add_inline(builder, name, &copy, err) : fl_fail_memory(err));
@@ -296,6 +309,7 @@ static fl_status compose(fl_buffer *buffer, const char **text, fl_error *err)
 fl_status fl_value_spell(fl_bytes value, const fl_field_opts *field, fl_buffer *buffer,
                          const char **text, fl_error *err)
 {
+    value = fl_text_list_unmark(value);
     FL_TRY(fl_buffer_resize(buffer, value.size + 1 + NUMBER_SIZE, err));
     char *copy = (char *)buffer->data;
     for (size_t i = 0; i < value.size; i++)
