@@ -1,0 +1,8 @@
+# DETR evaluation, with the tensors that Hugging Face's DetrImageProcessorPil gives.
+# As there, labels are the annotations' own category ids, and boxes are shares of the padded size.
+source: {keep_class_ids: true}
+stages:
+  - decode
+  - resize: {size: 800, max_size: 1333, rule: huggingface}
+  - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  - batch: {size: 2, pad_to: largest, box_format: cxcywh, coordinates: padded_shares}

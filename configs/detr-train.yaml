@@ -1,0 +1,18 @@
+# DETR training as its authors do it, with boxes as shares of each picture before the batch's padding.
+# Labels are the annotations' own category ids. For labels from 0, set source.keep_class_ids to false.
+source: {keep_class_ids: true}
+sampler: {shuffle: true, last_batch: drop}
+stages:
+  - decode
+  - flip
+  - one_of:
+      - []
+      - - random_resize: {sizes: [400, 500, 600], rule: detr}
+        - random_size_crop: [384, 600]
+  - random_resize:
+      id: scales
+      sizes: [480, 512, 544, 576, 608, 640, 672, 704, 736, 768, 800]
+      max_size: 1333
+      rule: detr
+  - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  - batch: {size: 2, pad_to: largest, box_format: cxcywh, coordinates: shares}
