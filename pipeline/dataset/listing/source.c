@@ -61,16 +61,16 @@ static const char *const box_unit_names[] = {
 
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help =
-               "a folder, a glob of images, a label list, a table, a zip file or a path into one, "
-               "a saved listing, or tar shards by path, glob or {000..146} range; it may be an "
-               "s3:// or http(s):// URL"),
+           .help = "a folder, a glob of images, a label list, a table, annotations, a zip file or "
+                   "a path into one, a saved listing, or tar shards by path, glob or {000..146} "
+                   "range; it may be an s3:// or http(s):// URL"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,
            .help = "the kind of source; a tree of class folders may lie in tar files too, and auto "
                    "goes by what the path holds"),
     FL_OPT(fl_source_opts, classes, LINES,
-           .help = "the class names in the order of their labels; without it, those found, sorted"),
+           .help = "the class names in the order of their labels; without it, those found, sorted; "
+                   "annotated objects of other classes are left out"),
     FL_OPT(fl_source_opts, class_columns, TEXTS, .max_count = 2,
            .help = "for a class file that is a table: the ids' column and then the names', or the "
                    "names' alone, by heading or by number from 1; line takes each line whole"),
@@ -90,7 +90,8 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, blank_label, TEXT,
            .help = "what a blank label cell stands for, such as 0, a class, or -100 for no label"),
     FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
-           .help = "the folder that a list's paths start from; without it, the list's own"),
+           .help = "the folder that the paths in a list or in annotations start from; without it, "
+                   "the list's own, or the one where the annotated images are found"),
     FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,
            .help = "turns a list's ids into paths, such as \"{id}.jpg\""),
     FL_OPT(fl_source_opts, delimiter, TEXT,

@@ -25,7 +25,7 @@
 /* When some of their allocations fail, these abort or crash, and Jansson misreads its input. libzmq
  * brings libpgm and libstdc++. */
 static const char *const spared_names[] = {"libzmq",   "libpgm",     "libstdc++", "libarchive",
-                                           "libwebp.", "libjansson", "ld-linux"};
+                                           "libwebp.", "libjansson", "libyajl",   "ld-linux"};
 
 static struct {
     uintptr_t start, end;

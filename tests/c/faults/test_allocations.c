@@ -148,6 +148,23 @@ static void uniting_and_filtering_parts(void **state)
     sweep_both_ways(fingerprint_source, "./r.yaml");
 }
 
+static void listing_and_uniting_coco_files(void **state)
+{
+    (void)state;
+    make_files("val/a.jpg");
+    write_file("annotations/instances_val.json",
+               "{\"images\": [{\"id\": \"a\", \"file_name\": \"a.jpg\", \"fold\": 1}],"
+               "\"categories\": [{\"id\": 1, \"name\": \"ant\", \"keypoints\": [\"head\"]}],"
+               "\"annotations\": [{\"image_id\": \"a\", \"caption\": \"b\"}, {\"image_id\": 2},"
+               "{\"image_id\": \"a\", \"category_id\": 1, \"keypoints\": [1, 2, 2],"
+               "\"segmentation\": [[0, 0, 1.5, 0, -1, 2]]}]}");
+    write_file("r.yaml", "source:\n"
+                         "  where: {fold: 1, class: ant}\n"
+                         "  parts: [annotations/instances_val.json, {path: ., format: coco}]\n"
+                         "stages: [decode, batch: 2]\n");
+    sweep_both_ways(fingerprint_source, "./r.yaml");
+}
+
 static fl_status hash_batch(const fl_pipeline *pipeline, uint64_t *result, fl_error *err)
 {
     fl_buffer memory = {0};
@@ -313,6 +330,7 @@ int main(int argc, char **argv)
         source_test(listing_a_dataset),
         source_test(listing_boxes),
         source_test(uniting_and_filtering_parts),
+        source_test(listing_and_uniting_coco_files),
         source_test(making_batches),
         source_test(serving_leases_and_copies),
         source_test(starting_a_private_daemon),

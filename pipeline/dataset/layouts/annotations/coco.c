@@ -15,21 +15,26 @@
 /* Enough that a few missing images do not hide their folder. */
 enum { IMAGES_LOOKED_FOR = 8 };
 
+/* An image's objects lie far apart in memory, so each is fetched this many before it is used. */
+enum { LOOKAHEAD = 4 };
+
 /* 7, 7.0 and "7" are one id, since tools that merge files mix them. */
 typedef struct {
     int64_t number;
     const char *text; /* NULL unless it is no number */
 } coco_id;
 
+typedef union {
+    coco_id id;
+    int64_t position; /* of that record in its list, once the records have been joined */
+} reference;
+
 /* An annotation, until its image is added. */
 typedef struct pending pending;
 struct pending {
-    pending *next; /* in the file at first, and later in its image */
-    coco_id id, image;
-    union {
-        coco_id id;
-        int64_t position; /* in the file, once the records have been joined */
-    } category;
+    pending *next; /* in the file */
+    coco_id id;
+    reference image, category;
     uint32_t size;
     uint16_t keypoint_count;
     bool has_id : 1, is_caption : 1, is_difficult : 1;
@@ -42,7 +47,6 @@ typedef struct {
     const char *url_name; /* NULL, or the other name that its coco_url gives it */
     fl_size size;
     const fl_bytes *values; /* for each of the builder's fields */
-    pending *first, *last;
 } coco_image;
 
 typedef struct {
@@ -71,6 +75,9 @@ typedef struct {
     fl_buffer images, categories;          /* of coco_image and coco_category, as in the file */
     fl_buffer image_index, category_index; /* of index_entry, sorted */
     pending *first, **end;
+    /* Once they are joined: the annotations image by image, and where each image's start. */
+    const pending **sorted;
+    size_t *starts;
     size_t object_bytes;
     int64_t annotation_count, object_count, caption_count;
     bool has_text_category_ids;
@@ -329,7 +336,7 @@ static fl_status read_annotation(coco_reader *r, const fl_json_value *record, fl
     bool has_id, has_image;
     r->annotation_count++;
     FL_TRY(read_id(r, fl_json_get(record, "id"), &head.id, &has_id, err));
-    FL_TRY(read_id(r, fl_json_get(record, "image_id"), &head.image, &has_image, err));
+    FL_TRY(read_id(r, fl_json_get(record, "image_id"), &head.image.id, &has_image, err));
     head.has_id = has_id;
     head.id.number = has_id ? head.id.number : r->annotation_count;
     if (!has_image)
@@ -410,35 +417,50 @@ static fl_status find_category(coco_reader *r, const pending *object, coco_categ
                                object->keypoint_count, named);
 }
 
-/* Moves each annotation to its image. */
-static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_error *err)
+/* Turns the annotation's ids into positions. That of its image is -1 if it is left out. */
+static fl_status join(coco_reader *r, pending *annotation, bool *are_keypoints_named, fl_error *err)
 {
-    int64_t joined = 0;
-    *are_keypoints_named = true;
-    for (pending *annotation = r->first, *next; annotation; annotation = next) {
-        next = annotation->next;
-        __builtin_prefetch(next);
-        annotation->next = NULL;
-        coco_image *image = find_record(&r->image_index, annotation->image);
-        coco_category *category = NULL;
-        if (!image)
-            FL_TRY(fl_annotator_report(r->annotator, FL_PROBLEM_NO_IMAGE, place_of(r, annotation),
-                                       err, "no image has the id %.80s",
-                                       spell_id(annotation->image, (char[ID_TEXT_SIZE]){0})));
-        else if (!annotation->is_caption)
-            FL_TRY(find_category(r, annotation, &category, err));
-        if (!image || !(category || annotation->is_caption))
-            continue;
-        *(image->last ? &image->last->next : &image->first) = annotation;
-        image->last = annotation;
-        joined++;
+    coco_id image_id = annotation->image.id;
+    const coco_image *image = find_record(&r->image_index, image_id);
+    annotation->image.position = -1;
+    if (!image)
+        return fl_annotator_report(r->annotator, FL_PROBLEM_NO_IMAGE, place_of(r, annotation), err,
+                                   "no image has the id %.80s",
+                                   spell_id(image_id, (char[ID_TEXT_SIZE]){0}));
+    if (!annotation->is_caption) {
+        coco_category *category;
+        FL_TRY(find_category(r, annotation, &category, err));
         if (!category)
-            continue;
+            return FL_OK;
         annotation->category.position = category - (coco_category *)r->categories.data;
         category->is_used = true;
         r->format.keypoint_count = FL_MAX(r->format.keypoint_count, annotation->keypoint_count);
         *are_keypoints_named &= annotation->keypoint_count <= category->keypoint_names.count;
     }
+    annotation->image.position = image - (const coco_image *)r->images.data;
+    return FL_OK;
+}
+
+/* A counting sort, which keeps the file's order within an image. */
+static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_error *err)
+{
+    size_t images = COUNT_OF(r->images, coco_image);
+    r->starts = fl_arena_alloc(&r->kept, (images + 2) * sizeof *r->starts);
+    r->sorted = fl_arena_alloc(&r->kept, (r->annotation_count + LOOKAHEAD) * sizeof(pending *));
+    if (!r->starts || !r->sorted)
+        return fl_fail_memory(err);
+    *are_keypoints_named = true;
+    for (pending *annotation = r->first; annotation; annotation = annotation->next) {
+        __builtin_prefetch(annotation->next);
+        FL_TRY(join(r, annotation, are_keypoints_named, err));
+        r->starts[annotation->image.position + 2] += annotation->image.position >= 0;
+    }
+    for (size_t i = 0; i < images; i++)
+        r->starts[i + 2] += r->starts[i + 1];
+    for (const pending *annotation = r->first; annotation; annotation = annotation->next)
+        if (annotation->image.position >= 0)
+            r->sorted[r->starts[annotation->image.position + 1]++] = annotation;
+    size_t joined = r->starts[images];
     for (int kind = FL_PROBLEM_KIND_COUNT; joined == 0 && kind-- > 0;)
         if (r->annotator->examples[kind].size > 0 && kind != FL_PROBLEM_BAD_MASK)
             return fl_fail(
@@ -592,12 +614,15 @@ static fl_status complete_columns(coco_reader *r, int *captions, fl_error *err)
     return FL_OK;
 }
 
-static fl_status add_values(coco_reader *r, const coco_image *image, int captions, fl_error *err)
+static fl_status add_values(coco_reader *r, size_t position, int captions, fl_error *err)
 {
+    const coco_image *image = (const coco_image *)r->images.data + position;
     r->bytes.size = 0;
-    for (const pending *at = image->first; at && captions >= 0; at = at->next)
-        if (at->is_caption)
-            FL_TRY(fl_text_list_add(&r->bytes, (fl_bytes){at->bytes, at->size}, err));
+    for (size_t i = r->starts[position]; captions >= 0 && i < r->starts[position + 1]; i++) {
+        const pending *text = r->sorted[i];
+        if (text->is_caption)
+            FL_TRY(fl_text_list_add(&r->bytes, (fl_bytes){text->bytes, text->size}, err));
+    }
     fl_bytes texts = r->bytes.size > 0 ? fl_buffer_bytes(&r->bytes) : (fl_bytes){0};
     for (int i = 0; i < r->builder->field_count; i++)
         FL_TRY(fl_column_builder_add_bytes(&r->builder->fields[i],
@@ -607,7 +632,6 @@ static fl_status add_values(coco_reader *r, const coco_image *image, int caption
 
 /* Adding the images */
 
-/* An image's objects lie far apart in memory. */
 static void prefetch(const pending *annotation)
 {
     enum { CACHE_LINE = 64, USUAL_LINES = 4 };
@@ -645,9 +669,9 @@ static fl_status take_object(coco_reader *r, const pending *kept, fl_size *size,
     return fl_buffer_append(&r->objects, &parsed, sizeof parsed, err);
 }
 
-static fl_status add_annotated(coco_reader *r, const coco_image *image, bool *is_kept,
-                               fl_error *err)
+static fl_status add_annotated(coco_reader *r, size_t position, bool *is_kept, fl_error *err)
 {
+    const coco_image *image = (const coco_image *)r->images.data + position;
     char digits[ID_TEXT_SIZE];
     const char *id = r->format.has_text_ids ? spell_id(image->id, digits) : "";
     fl_parsed_image parsed = {.name = image->name,
@@ -656,10 +680,10 @@ static fl_status add_annotated(coco_reader *r, const coco_image *image, bool *is
                                              .size = image->size}};
     fl_arena_reset(&r->scratch);
     r->objects.size = 0;
-    for (const pending *at = image->first; at; at = at->next) {
-        prefetch(at->next);
-        if (!at->is_caption)
-            FL_TRY(take_object(r, at, &parsed.annotation.size, err));
+    for (size_t i = r->starts[position]; i < r->starts[position + 1]; i++) {
+        prefetch(r->sorted[i + LOOKAHEAD]);
+        if (!r->sorted[i]->is_caption)
+            FL_TRY(take_object(r, r->sorted[i], &parsed.annotation.size, err));
     }
     parsed.annotation.count = (int)COUNT_OF(r->objects, fl_parsed_object);
     parsed.objects = (const fl_parsed_object *)r->objects.data;
@@ -674,13 +698,14 @@ static fl_status add_images(coco_reader *r, bool has_objects, fl_error *err)
     size_t bytes = r->object_bytes + r->images.size;
     if (has_objects)
         FL_TRY(fl_buffer_reserve(&r->builder->annotation_column.texts, bytes, err));
-    FL_BUFFER_EACH (const coco_image, image, r->images) {
-        bool is_kept = image->name;
+    for (size_t i = 0; i < COUNT_OF(r->images, coco_image); i++) {
+        const char *name = ((const coco_image *)r->images.data)[i].name;
+        bool is_kept = name;
         if (is_kept)
-            FL_TRY(has_objects ? add_annotated(r, image, &is_kept, err)
-                               : fl_builder_add(r->builder, image->name, FL_NO_LABEL, err));
+            FL_TRY(has_objects ? add_annotated(r, i, &is_kept, err)
+                               : fl_builder_add(r->builder, name, FL_NO_LABEL, err));
         if (is_kept)
-            FL_TRY(add_values(r, image, captions, err));
+            FL_TRY(add_values(r, i, captions, err));
     }
     return FL_OK;
 }

@@ -8,6 +8,7 @@
 
 #include "pipeline/dataset/dataset.h"
 #include "pipeline/recipe/recipe.h"
+#include "stages/fields/text_list.h"
 
 static void print_line(void *context, const char *text)
 {
@@ -74,6 +75,11 @@ static fl_status describe_image(const fl_dataset *dataset, int64_t index, json_t
                           json_pack("{ss so s[ii] so}", "path",
                                     fl_dataset_path(dataset, index, path, sizeof path), "id", id,
                                     "size", own.size.height, own.size.width, "objects", objects));
+    int column = fl_listing_find_inline(fl_dataset_listing(dataset), "caption");
+    fl_bytes cell = column < 0 ? (fl_bytes){0} : fl_dataset_value(dataset, column, index);
+    if (fl_text_list_count(cell) >= 0)
+        json_object_set_new(json_array_get(images, index), "captions",
+                            json_loads((const char *)fl_text_list_unmark(cell).data, 0, NULL));
     fl_arena_free(&arena);
     return status;
 }

@@ -540,10 +540,12 @@ def test_parts_unite_their_classes_by_name(tmp_path, tree):
 def test_a_file_of_captions_gives_texts_and_no_objects(write):
     texts = ['a "dog"\n', "é", "alone"]
     path = write([{"image_id": 1 + i // 2, "caption": text} for i, text in enumerate(texts)])
-    seen = [set(), set(), set()]
-    with feedline.Loader(ONE_BY_ONE, data=path, fields=("indices", "caption")) as loader:
-        assert (loader.classes, "boxes" in loader.schema) == ([], False)
-        for _ in range(12):
-            for (index,), (caption,) in loader:
-                seen[index].add(caption.strip())
-    assert seen == [{'a "dog"', "é"}, {"alone"}, {""}]
+    found = [image.get("captions") for image in listed(path)["images"]]
+    assert found == [texts[:2], texts[2:], None]
+    with feedline.Loader(ONE_BY_ONE, data=path) as loader:
+        assert (loader.classes, loader.schema["caption"]) == ([], "text")
+        assert "boxes" not in loader.schema
+    with feedline.Loader(ONE_BY_ONE, data=path, fields=("caption",)) as loader:
+        first, second, third = (caption.strip() for ((caption,),) in loader)
+    assert first in ('a "dog"', "é")
+    assert (second, third) == ("alone", "")
