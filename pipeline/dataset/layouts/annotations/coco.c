@@ -15,8 +15,8 @@
 /* Enough that a few missing images do not hide their folder. */
 enum { IMAGES_LOOKED_FOR = 8 };
 
-/* An image's objects lie far apart in memory, so each is fetched this many before it is used. */
-enum { LOOKAHEAD = 4 };
+/* Annotations lie far apart in memory, so each is fetched this many before it is used. */
+enum { LOOKAHEAD = 4, USUAL_OBJECT_BYTES = 256 };
 
 /* 7, 7.0 and "7" are one id, since tools that merge files mix them. */
 typedef struct {
@@ -24,22 +24,23 @@ typedef struct {
     const char *text; /* NULL unless it is no number */
 } coco_id;
 
-typedef union {
-    coco_id id;
-    int64_t position; /* of that record in its list, once the records have been joined */
-} reference;
-
 /* An annotation, until its image is added. */
-typedef struct pending pending;
-struct pending {
-    pending *next; /* in the file */
-    coco_id id;
-    reference image, category;
+typedef struct {
+    coco_id id, image;
+    union {
+        coco_id id;
+        int64_t position; /* in its list, once the records have been joined */
+    } category;
     uint32_t size;
     uint16_t keypoint_count;
     bool has_id : 1, is_caption : 1, is_difficult : 1;
     uint8_t bytes[]; /* the caption, or the object as an annotation of its own */
-};
+} pending;
+
+typedef struct {
+    pending *annotation;
+    int64_t image; /* its position, once the records have been joined; -1 if it is left out */
+} pending_entry;
 
 typedef struct {
     coco_id id;
@@ -74,7 +75,7 @@ typedef struct {
 
     fl_buffer images, categories;          /* of coco_image and coco_category, as in the file */
     fl_buffer image_index, category_index; /* of index_entry, sorted */
-    pending *first, **end;
+    fl_buffer annotations;                 /* of pending_entry, as in the file */
     /* Once they are joined: the annotations image by image, and where each image's start. */
     const pending **sorted;
     size_t *starts;
@@ -281,9 +282,8 @@ static fl_status keep_annotation(coco_reader *r, const pending *head, fl_bytes b
     *kept = *head;
     kept->size = (uint32_t)bytes.size;
     memcpy(kept->bytes, bytes.data, bytes.size);
-    *r->end = kept;
-    r->end = &kept->next;
-    return FL_OK;
+    return fl_buffer_append(&r->annotations, &(pending_entry){kept, -1}, sizeof(pending_entry),
+                            err);
 }
 
 static fl_annotation_format format_of(const pending *object)
@@ -336,7 +336,7 @@ static fl_status read_annotation(coco_reader *r, const fl_json_value *record, fl
     bool has_id, has_image;
     r->annotation_count++;
     FL_TRY(read_id(r, fl_json_get(record, "id"), &head.id, &has_id, err));
-    FL_TRY(read_id(r, fl_json_get(record, "image_id"), &head.image.id, &has_image, err));
+    FL_TRY(read_id(r, fl_json_get(record, "image_id"), &head.image, &has_image, err));
     head.has_id = has_id;
     head.id.number = has_id ? head.id.number : r->annotation_count;
     if (!has_image)
@@ -362,6 +362,14 @@ static fl_status read_record(void *reader, const char *list, const fl_json_value
 }
 
 /* Joining them */
+
+/* Always inlined, since the compiler drops a call that has no other effect. */
+__attribute__((always_inline)) static inline void prefetch(const pending *annotation, size_t size)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t offset = 0; offset <= size; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)annotation + offset);
+}
 
 static fl_status refuse_repeated_id(const char *list, coco_id id, const char *one,
                                     const char *other, fl_error *err)
@@ -417,16 +425,16 @@ static fl_status find_category(coco_reader *r, const pending *object, coco_categ
                                object->keypoint_count, named);
 }
 
-/* Turns the annotation's ids into positions. That of its image is -1 if it is left out. */
-static fl_status join(coco_reader *r, pending *annotation, bool *are_keypoints_named, fl_error *err)
+/* Turns the annotation's ids into positions. */
+static fl_status join(coco_reader *r, pending_entry *entry, bool *are_keypoints_named,
+                      fl_error *err)
 {
-    coco_id image_id = annotation->image.id;
-    const coco_image *image = find_record(&r->image_index, image_id);
-    annotation->image.position = -1;
+    pending *annotation = entry->annotation;
+    const coco_image *image = find_record(&r->image_index, annotation->image);
     if (!image)
         return fl_annotator_report(r->annotator, FL_PROBLEM_NO_IMAGE, place_of(r, annotation), err,
                                    "no image has the id %.80s",
-                                   spell_id(image_id, (char[ID_TEXT_SIZE]){0}));
+                                   spell_id(annotation->image, (char[ID_TEXT_SIZE]){0}));
     if (!annotation->is_caption) {
         coco_category *category;
         FL_TRY(find_category(r, annotation, &category, err));
@@ -437,7 +445,7 @@ static fl_status join(coco_reader *r, pending *annotation, bool *are_keypoints_n
         r->format.keypoint_count = FL_MAX(r->format.keypoint_count, annotation->keypoint_count);
         *are_keypoints_named &= annotation->keypoint_count <= category->keypoint_names.count;
     }
-    annotation->image.position = image - (const coco_image *)r->images.data;
+    entry->image = image - (const coco_image *)r->images.data;
     return FL_OK;
 }
 
@@ -450,16 +458,19 @@ static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_
     if (!r->starts || !r->sorted)
         return fl_fail_memory(err);
     *are_keypoints_named = true;
-    for (pending *annotation = r->first; annotation; annotation = annotation->next) {
-        __builtin_prefetch(annotation->next);
-        FL_TRY(join(r, annotation, are_keypoints_named, err));
-        r->starts[annotation->image.position + 2] += annotation->image.position >= 0;
+    pending_entry *entries = (pending_entry *)r->annotations.data;
+    size_t count = COUNT_OF(r->annotations, pending_entry);
+    for (size_t i = 0; i < count; i++) {
+        prefetch(entries[FL_MIN(i + LOOKAHEAD, count - 1)].annotation, sizeof(pending));
+        FL_TRY(join(r, &entries[i], are_keypoints_named, err));
+        r->starts[entries[i].image + 2] += entries[i].image >= 0;
     }
     for (size_t i = 0; i < images; i++)
         r->starts[i + 2] += r->starts[i + 1];
-    for (const pending *annotation = r->first; annotation; annotation = annotation->next)
-        if (annotation->image.position >= 0)
-            r->sorted[r->starts[annotation->image.position + 1]++] = annotation;
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].image >= 0)
+            r->sorted[r->starts[entries[i].image + 1]++] = entries[i].annotation;
+    fl_buffer_free(&r->annotations);
     size_t joined = r->starts[images];
     for (int kind = FL_PROBLEM_KIND_COUNT; joined == 0 && kind-- > 0;)
         if (r->annotator->examples[kind].size > 0 && kind != FL_PROBLEM_BAD_MASK)
@@ -632,13 +643,6 @@ static fl_status add_values(coco_reader *r, size_t position, int captions, fl_er
 
 /* Adding the images */
 
-static void prefetch(const pending *annotation)
-{
-    enum { CACHE_LINE = 64, USUAL_LINES = 4 };
-    for (size_t line = 0; annotation && line < USUAL_LINES; line++)
-        __builtin_prefetch((const char *)annotation + line * CACHE_LINE);
-}
-
 /* An image without a size takes that of its first run lengths. */
 static fl_status take_object(coco_reader *r, const pending *kept, fl_size *size, fl_error *err)
 {
@@ -681,7 +685,8 @@ static fl_status add_annotated(coco_reader *r, size_t position, bool *is_kept, f
     fl_arena_reset(&r->scratch);
     r->objects.size = 0;
     for (size_t i = r->starts[position]; i < r->starts[position + 1]; i++) {
-        prefetch(r->sorted[i + LOOKAHEAD]);
+        if (r->sorted[i + LOOKAHEAD])
+            prefetch(r->sorted[i + LOOKAHEAD], USUAL_OBJECT_BYTES);
         if (!r->sorted[i]->is_caption)
             FL_TRY(take_object(r, r->sorted[i], &parsed.annotation.size, err));
     }
@@ -734,12 +739,11 @@ static fl_status list_file(coco_reader *r, fl_error *err)
 fl_status fl_coco_list(fl_annotator *annotator, const fl_log *log, fl_error *err)
 {
     coco_reader r = {.annotator = annotator, .builder = annotator->builder, .log = log};
-    r.end = &r.first;
     FL_TRY(fl_coco_find_file(r.builder, &r.file, err));
     fl_status status = list_file(&r, err);
     if (status != FL_OK && r.file != r.builder->opts->path)
         fl_error_context(err, "%s", fl_name_base(r.file));
-    fl_buffer *buffers[] = {&r.bytes,      &r.objects,     &r.images,
+    fl_buffer *buffers[] = {&r.bytes,      &r.annotations, &r.objects,       &r.images,
                             &r.categories, &r.image_index, &r.category_index};
     for (size_t i = 0; i < FL_COUNT(buffers); i++)
         fl_buffer_free(buffers[i]);

@@ -71,8 +71,36 @@ static fl_status grow_record(record_reader *r)
     return FL_OK;
 }
 
+/* Nearly all numbers are short, such as 372.46, and strtod would take most of the time. So such a
+ * number's characters are kept as one word, with the last in the top byte, and a record's are
+ * converted in one loop, where the processor overlaps them. */
+enum { UNCONVERTED = -1 }; /* as a value's size */
+#define EACH_BYTE 0x0101010101010101ULL
+
+/* The digits and a power of ten are both exact as doubles, so their quotient is correctly rounded
+ * and equals strtod's result. */
+static fl_json_value convert_number(uint64_t word)
+{
+    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
+    /* A digit is 0x3N and the point 0x2E. This is the lowest bit of the point's byte. */
+    uint64_t point = word >> 5 & ~word >> 4 & EACH_BYTE;
+    if (point)
+        word = (word & -(point << 8)) | (word & (point - 1)) << 8;
+    /* Neighbors are joined three times, into numbers of two, four and eight digits. */
+    word = (word & 0x0f * EACH_BYTE) * (10 << 8 | 1) >> 8;
+    word = (word & 0x00ff00ff00ff00ff) * (100 << 16 | 1) >> 16;
+    int64_t digits = (int64_t)((word & 0x0000ffff0000ffff) * (10000ULL << 32 | 1) >> 32);
+    if (!point)
+        return (fl_json_value){FL_JSON_INTEGER, .integer = digits};
+    return (fl_json_value){FL_JSON_REAL,
+                           .real = (double)digits / powers[__builtin_clzll(point) / 8]};
+}
+
 static int end_record(record_reader *r)
 {
+    for (fl_json_value *value = r->values; value < r->values + r->count; value++)
+        if (value->size == UNCONVERTED)
+            *value = convert_number((uint64_t)value->integer);
     fl_status status = r->visit(r->context, r->list, r->values, r->err);
     r->count = 0;
     r->last_break = r->offset;
@@ -142,13 +170,8 @@ static int on_long_number(record_reader *r, const char *digits, size_t length)
                               : (fl_json_value){FL_JSON_INTEGER, .integer = integer});
 }
 
-/* Nearly all numbers are short, such as 372.46. strtod would take most of the time, and a loop over
- * their digits would often be mispredicted, so they are read as one word. The digits and a power of
- * ten are both exact as doubles, so their quotient is correctly rounded and equals strtod's. */
 static int on_number(void *reader, const char *text, size_t length)
 {
-    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
-    static const uint64_t bytes = 0x0101010101010101;
     record_reader *r = reader;
     uint64_t word;
     /* A number that two chunks share lies in the parser's memory, which may end with it. */
@@ -156,21 +179,10 @@ static int on_number(void *reader, const char *text, size_t length)
         *text == '-')
         return on_long_number(r, text, length);
     memcpy(&word, text, sizeof word);
-    size_t unused = 8 * (sizeof word - length);
-    word = le64toh(word) << unused; /* the last digit is now the top byte */
-    if (word & 0x40 * bytes)        /* the letter of an exponent */
+    word = le64toh(word) << 8 * (sizeof word - length);
+    if (word & 0x40 * EACH_BYTE) /* the letter of an exponent */
         return on_long_number(r, text, length);
-    uint64_t point = (~word & 0x10 * bytes << unused) >> 4; /* the lowest bit of its byte */
-    if (point)
-        word = (word & -(point << 8)) | (word & (point - 1)) << 8;
-    /* Neighbors are joined three times, into numbers of two, four and eight digits. */
-    word = (word & 0x0f * bytes) * (10 << 8 | 1) >> 8;
-    word = (word & 0x00ff00ff00ff00ff) * (100 << 16 | 1) >> 16;
-    int64_t digits = (int64_t)((word & 0x0000ffff0000ffff) * (10000ULL << 32 | 1) >> 32);
-    if (!point)
-        return add_value(r, (fl_json_value){FL_JSON_INTEGER, .integer = digits});
-    double real = (double)digits / powers[__builtin_clzll(point) / 8];
-    return add_value(r, (fl_json_value){FL_JSON_REAL, .real = real});
+    return add_value(r, (fl_json_value){FL_JSON_REAL, UNCONVERTED, .integer = (int64_t)word});
 }
 
 static int open_value(record_reader *r, fl_json_kind kind)

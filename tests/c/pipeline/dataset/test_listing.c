@@ -296,6 +296,31 @@ static void stored_listings_of_version_1_open(void **state)
                      fingerprint_of(SOURCE(.path = "s.tar", .mask_column = "seg.png")));
 }
 
+static void stored_annotations_of_version_1_open(void **state)
+{
+    (void)state;
+    fl_dataset *dataset;
+    fl_arena arena = {0};
+    fl_annotation first;
+    fl_error err;
+    const fl_source_opts *opts = SOURCE(.path = STORED "/coco-1.listing");
+    assert_classes(opts, "cat | dog");
+    assert_int_equal(fl_dataset_open(opts, &(fl_log){0}, &dataset, &err), FL_OK);
+    const fl_annotations *all = fl_dataset_annotations(dataset);
+    assert_string_equal(all->class_ids.at[1], "5");
+    assert_int_equal(all->format.flip_order[0], 1);
+    assert_int_equal(all->problems[FL_PROBLEM_OVERHANG].count, 1);
+    assert_int_equal(fl_annotation_decode(fl_dataset_value(dataset, all->column, 0), &all->format,
+                                          true, &arena, &first, &err),
+                     FL_OK);
+    const fl_annotated_object *dog = &first.objects[0], *cat = &first.objects[1];
+    assert_true(first.image_id == 7 && dog->label == 1 && dog->box.y2 == 2.5);
+    assert_true(dog->polygons->vertices[1].x == 3.25 && dog->keypoints[1].x == 3);
+    assert_true(cat->label == 0 && cat->run_count == 3 && cat->runs[1] == 2);
+    fl_arena_free(&arena);
+    fl_dataset_destroy(&dataset);
+}
+
 static void source_format_says_the_kind(void **state)
 {
     (void)state;
@@ -328,6 +353,7 @@ int main(void)
         source_test(a_run_lists_once),
         source_test(a_restart_fails_while_the_shards_are_away),
         source_test(stored_listings_of_version_1_open),
+        source_test(stored_annotations_of_version_1_open),
         source_test(source_format_says_the_kind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
