@@ -63,9 +63,10 @@ static int field_merit(fl_list_head *h)
 {
     if (find_field_columns(h))
         return -1;
-    int whole_rows = 0;
+    /* Any delimiter gives a first cell, so a field from there is no evidence without a second. */
+    int whole_rows = 0, last = FL_MAX(fl_list_last_field_column(h), 1);
     for (int row = 0; row < h->count; row++)
-        whole_rows += h->rows[row].verbatim.count > fl_list_last_field_column(h);
+        whole_rows += h->rows[row].verbatim.count > last;
     if (h->header >= 0)
         return h->delimiter == ' ' ? 0 : 1 + (h->rows[h->header].cells.count > 1);
     return h->delimiter == ' ' ? 0 : 2 * whole_rows + (h->delimiter == '\t');

@@ -121,8 +121,8 @@ def test_partners_are_paths_in_a_column(tmp_path, absent):
     assert_paired({"from": "large"}, path="set.zip/list.csv")
     (tmp_path / "other").mkdir()
     (tmp_path / "set/hr").rename("other/hr")
-    assert_paired({"from": "large", "folder": "other"}, path="set")
-    assert_paired({"from": "1", "folder": "other"}, path="set/list.csv")
+    assert_paired({"from": "large", "folder": "other"}, path="set", format="imagefolder")
+    assert_paired({"from": "1", "folder": "other"}, path="set/list.csv", skip_rows=1)
 
 
 def test_a_list_has_room_for_the_most_pairs(tmp_path):
