@@ -82,7 +82,7 @@ static int take_code_unit(cursor *c)
 static int take_escape(cursor *c)
 {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = c->end - c->at >= 2 ? memchr(letters, c->at[1], strlen(letters)) : NULL;
+    const char *letter = c->end - c->at >= 2 ? memchr(letters, c->at[1], sizeof letters - 1) : NULL;
     if (letter) {
         c->at += 2;
         return meanings[letter - letters];

@@ -174,6 +174,15 @@ def test_every_view_has_its_pairs(root):
                 np.testing.assert_array_equal(theirs, enlarged(images))
 
 
+def test_a_pair_has_its_bucket_at_its_scale(root):
+    sampler = {"buckets": [[24, 32], [32, 24]], "group": 2}
+    fields = {"large": pair(root, "large")}
+    content = paired(fields, "resize_to_bucket", batch={"size": 2}, sampler=sampler)
+    with feedline.Loader(content, data=root / "small", fields=("images", "large")) as loader:
+        sizes = {(images.shape[1:3], large.shape[1:3]) for images, large in loader}
+    assert sizes == {((24, 32), (72, 96)), ((32, 24), (96, 72))}
+
+
 def test_the_pixel_cache_changes_no_pair(root):
     content = paired({"blocks": pair(root, "blocks")}, {"center_crop": 50}, {"random_crop": 20})
     content["cache"] = {"pixels": "8M"}
