@@ -48,3 +48,10 @@ def with_hsv_gains(image, notes):
     hsv[..., 0] = (hsv[..., 0] + 180 * notes["hue"]) % 180
     hsv[..., 1:] = np.minimum(hsv[..., 1:] * [notes["saturation"], notes["value"]], 255)
     return cv2.cvtColor(hsv.astype(np.uint8), cv2.COLOR_HSV2RGB)
+
+
+def assert_resized_and_warped_alike(image, expected):
+    """Each of the two steps may differ by a level, and on rare values both do."""
+    difference = np.abs(image - expected.astype(int))
+    assert difference.max() <= 2
+    assert (difference == 2).mean() < 1e-4
