@@ -48,9 +48,11 @@ typedef struct fl_worker_context {
     struct {
         fl_decoder *decoder;
         fl_decode_opts opts;
-        fl_patch pixels; /* holds the source windows of all its views */
+        fl_patch pixels;    /* holds the source windows of all its views */
+        fl_buffer stand_in; /* the pixels of a partner that is absent */
     } rasters[FL_MAX_RASTER_FIELDS];
-    fl_plan plans[FL_MAX_OUTPUTS];
+    fl_plan *plans;                  /* by output */
+    int decoder_count, plan_count;   /* as many as any pipeline has needed so far */
     fl_buffer values[FL_MAX_FIELDS]; /* the rows that value types have read, by field */
     size_t value_ends[FL_MAX_FIELDS][FL_MAX_VIEWS];    /* where each view's part of that ends */
     struct fl_worker_context *partners[FL_MAX_INPUTS]; /* by input; NULL until one is needed */
@@ -63,6 +65,11 @@ typedef struct fl_worker_context {
 
 fl_status fl_worker_context_new(fl_worker_context **context, fl_error *err);
 void fl_worker_context_destroy(fl_worker_context **context);
+
+/* Makes the decoders and the plans that the pipeline needs. The functions that take a sample do
+ * this by themselves. */
+fl_status fl_worker_context_fit(fl_worker_context *context, const fl_pipeline *pipeline,
+                                fl_error *err);
 
 /* What a value type has read for a view. */
 fl_bytes fl_worker_context_value(const fl_worker_context *context, int field, int view);
@@ -104,6 +111,11 @@ bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
  * is then that of the context's first plan. The error does not name the sample. */
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
                           fl_worker_context *context);
+
+/* What a value type notes of a sample that has just been decoded. It is NULL or empty if the value
+ * cannot be read. */
+json_t *fl_sample_explain_field(const fl_pipeline *pipeline, fl_sample *sample,
+                                fl_worker_context *context, const fl_field *field);
 
 /* Puts the sample's path before the message of `err`. */
 fl_status fl_sample_add_path(const fl_pipeline *pipeline, int64_t index, fl_error *err);

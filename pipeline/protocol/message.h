@@ -17,6 +17,7 @@
 #include "kernels/base/arena.h"
 #include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
+#include "pipeline/support/runs.h"
 #include "stages/option.h"
 
 enum {
@@ -66,6 +67,7 @@ typedef struct {
     uint64_t seed, batch_size;
     fl_last_batch last_batch;
     uint64_t streams, group; /* of a window shuffle, or else 0 */
+    fl_runs runs;            /* that batches must keep to; zeroed if there are none */
     fl_texts classes;
     fl_texts class_ids; /* see fl_annotations */
     bool has_text_class_ids;
@@ -91,7 +93,7 @@ typedef struct {
     const fl_manifest *manifest;
     uint64_t offset;
     fl_status status;
-    const char *text; /* a failure's message or a report's JSON */
+    const char *text; /* a failure's message, a report's JSON or a pong's outage */
 } fl_message;
 
 /* Replaces the contents of `bytes`. The type must not be FL_UNKNOWN_MESSAGE. */

@@ -6,6 +6,7 @@
 
 #include <xxhash.h>
 
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/support/parallel.h"
 
 /* Past any usual header and thumbnail. */
@@ -133,6 +134,14 @@ uint64_t fl_fingerprint_add_share(uint64_t fingerprint, int64_t end, float share
     return add_word(add_word(fingerprint, end), bits);
 }
 
+uint64_t fl_fingerprint_add_column(uint64_t fingerprint, const fl_listing *listing,
+                                   fl_selection selection, int column)
+{
+    for (int64_t i = 0; i < selection.count; i++)
+        fingerprint = add_text(fingerprint, listing, column, fl_selection_row(selection, i));
+    return fingerprint;
+}
+
 fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *storage,
                               fl_selection selection, uint64_t *fingerprint,
                               uint64_t *former_fingerprint, fl_error *err)
@@ -140,8 +149,9 @@ fl_status fl_fingerprint_find(const fl_listing *listing, const fl_storage *stora
     uint64_t hash = fl_fingerprint_names(listing, selection);
     for (int column = 0; column < listing->column_count; column++) {
         const fl_listing_column *c = &listing->columns[column];
-        for (int64_t i = 0;
-             c->encoding == FL_ENCODING_TEXT && !c->is_undeclared && i < selection.count; i++)
+        bool is_covered =
+            c->encoding == FL_ENCODING_TEXT ? !c->is_undeclared : fl_column_is_pair(c);
+        for (int64_t i = 0; is_covered && i < selection.count; i++)
             hash = add_text(hash, listing, column, fl_selection_row(selection, i));
     }
     for (int64_t i = 0; listing->covers_lengths && i < selection.count; i++)

@@ -66,10 +66,25 @@ typedef struct {
     const char *name, *from; /* `from` is NULL in a part that lacks the field */
     fl_texts missing;        /* empty unless it is given */
     /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
-     * the option of this name, "where" or "split.group", chooses rows by it. */
+     * the option of this name, such as "where" or "size_columns", reads it. */
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
+
+    /* A text's. */
+    bool lines;
+    int choose;
+    double drop;
+
+    /* A pair's: a further image or mask, whose file is the sample's partner. */
+    bool is_pair;
+    bool is_by_name; /* the partner lies in `folder` under the image's name; `from` has no use */
+    bool nearest;
+    int scale, channels, dtype, mask_threshold;
+    const char *folder, *suffix;
+    fl_reals mean, std;
+    fl_ints fill;
+    fl_mask_table mask_labels;
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */
@@ -97,6 +112,10 @@ typedef struct fl_source_opts {
     const char *class_file;
     fl_texts class_ids;
     fl_texts columns;
+    fl_texts size_columns; /* none, or the height's and the width's */
+    /* No options: whether the sampler needs the images' sizes, and whether `decode` leaves images
+     * as they are stored. */
+    bool needs_sizes, ignores_exif;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *subset;
@@ -123,6 +142,9 @@ typedef struct fl_source_opts {
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;
+    /* No option: how many fields a layout is not shown, since they are paired by name afterwards.
+     */
+    int pairs_by_name;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];
@@ -148,6 +170,10 @@ enum { FL_MAX_SELECTORS = FL_MAX_CONDITIONS + 1 };
 /* Gives the keys of `where` and `split.group`, and returns their number. The `from` of one that
  * names a declared field is that field's. */
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS]);
+
+/* The same for `size_columns`, which never hold labels. */
+int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors[2]);
+bool fl_selector_is_of_size(const fl_field_opts *selector);
 
 /* Gives `opts` as a layout needs them, in `arena`: with the selectors after the fields, other than
  * those that stand for a declared field or for the label. */

@@ -227,3 +227,32 @@ def test_a_rows_signature_is_never_shown_or_saved(web, tmp_path, capfd):
     shown = all_that_shows(tmp_path / "list.csv", web, tmp_path, capfd)
     assert "which a saved listing must not hold" in shown
     assert "HIDDEN" not in shown
+
+
+def test_a_list_whose_later_rows_are_urls_has_many_reads_in_flight(site, web, tmp_path):
+    names = [path.relative_to(site) for path in sorted(site.glob("tree/class?/000*.jpg"))]
+    rows = [f"{site}/{names[0]},0"] * 100 + [f"{web.url}/{name},1" for name in names]
+    (tmp_path / "list.csv").write_text("\n".join(["path,label", *rows]))
+    with feedline.Loader(
+        small_recipe(), data=tmp_path / "list.csv", batch_size=len(rows), threads=1
+    ) as loader:
+        len(loader)
+        assert not web.requests
+        web.delay = 1
+        next(iter(loader))
+    assert web.most_in_flight > 16
+
+
+@pytest.mark.parametrize("expiry", [Reply(403), Reply(503), Reply(200, body=b"Sign in")], ids=str)
+def test_a_redirect_is_remembered_until_its_url_expires(site, nginx, web, proxy_to, expiry):
+    other, ticket = proxy_to(nginx), "?first"
+    web.rule = lambda request: Reply(302, {"location": other.url + request.target + ticket})
+    other.rule = lambda request: None if request.target.endswith(ticket) else expiry
+    local, uncached = run_epoch(site / "large/000.tar"), small_recipe(storage=NO_CACHE)
+    with feedline.Loader(uncached, data=f"{web.url}/large/000.tar") as loader:
+        assert batches_of(loader) == local
+        assert len(web.requests) < 3 < len(other.requests)
+        ticket = "?second"
+        loader.set_epoch(0)
+        assert batches_of(loader) == local
+        assert other.requests[-1].target.endswith(ticket)
