@@ -8,7 +8,7 @@ import feedline
 from painted_objects import write_painted
 from support import explain, picture
 
-PRESETS = (
+DETECTION_PRESETS = (
     "detr-train", "detr-eval", "rtdetr-train", "ssd-train", "lsj-train", "keypoints-train",
     "yolo-train", "yolo-eval",
 )  # fmt: skip

@@ -17,6 +17,7 @@ import pytest
 from PIL import Image
 
 import feedline
+from detection_presets import DETECTION_PRESETS, write_annotated
 from support import (
     ALL_FIELDS,
     BUILD,
@@ -91,7 +92,17 @@ def assert_same_bytes(daemon, batches, **options):
     return stats
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", DETECTION_PRESETS)
+def test_detection_presets_give_the_bytes_of_the_cpu(program, pair, tmp_path, preset):
+    content = run("presets", preset).stdout.replace("min_keypoints: 10", "min_keypoints: 1")
+    (tmp_path / "preset.yaml").write_text(content)
+    daemon = pair(program, tmp_path / "preset.yaml", write_annotated(tmp_path).path)
+    batches = 1 if program == STAND_IN else 8
+    fields = ("images", "boxes", "box_labels")
+    assert_same_bytes(daemon, batches, batch_size=2, prefetch=1, fields=fields)
+
+
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name not in DETECTION_PRESETS])
 def test_presets_give_the_bytes_of_the_cpu(program, pair, tree, preset):
     size = 1 if preset in UNCROPPED_PRESETS else 2 if program == STAND_IN else 32
     size = min(size, 2) if preset == "sdxl-train" else size  # its buckets hold few of the pictures
@@ -137,6 +148,17 @@ RECIPES = {
     "one of": recipe(SMALL, {"one_of": ["flip", {"grid_sample": {"rotate": 30}}, []]}),
     "sizes that follow the pictures": recipe(
         {"resize": {"size": 30}}, "flip", batch={"size": 1, "dtype": "float16"}
+    ),
+    "the detectors' stages": recipe(
+        {"photometric_distort": 0.8},
+        "zoom_out",
+        {"scale_jitter": {"size": 40, "scale": [0.7, 2]}},
+        {"random_size_crop": [20, 60]},
+        {"fixed_size_crop": {"size": 36, "fill": [9, 90, 200]}},
+        {"resize_longer": 45},
+        {"letterbox": [40, 50]},
+        {"affine_warp": {"size": 40, "scale": [0.5, 1.5], "translate": 0.2}},
+        "hsv_jitter",
     ),
     "no op at all": recipe(batch={"size": 1, "layout": "nhwc"}),
     "padding crops and flips": recipe(
