@@ -344,7 +344,7 @@ static fl_status choose_labels(fl_annotator *annotator, int64_t *labels, int *co
     if (categories)
         qsort(categories, category_count(annotator), sizeof *categories, compare_categories);
     *count = opts->keep_class_ids ? 0 : opts->classes.count;
-    for (size_t i = 0; i < category_count(annotator); i++) {
+    for (size_t i = 0; categories && i < category_count(annotator); i++) {
         const category *c = &categories[i];
         if (c->is_kept && opts->keep_class_ids)
             FL_TRY(check_id_as_label(c->given, err));

@@ -88,9 +88,11 @@ typedef struct {
 } coco_reader;
 
 #define COUNT_OF(buffer, type) ((buffer).size / sizeof(type))
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments make a declaration
 #define FL_BUFFER_EACH(type, item, buffer)   \
     for (type *item = (type *)(buffer).data; \
          item && item < (type *)((buffer).data + (buffer).size); item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Ids */
 

@@ -40,9 +40,11 @@ static inline const fl_json_value *fl_json_next(const fl_json_value *value)
     return value + 1 + (value->kind >= FL_JSON_LIST ? value->size : 0);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments make a declaration
 #define FL_JSON_EACH(item, list)                                            \
     for (const fl_json_value *item = (list) + 1; item < fl_json_next(list); \
          item = fl_json_next(item))
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool fl_json_is(const fl_json_value *value, fl_json_kind kind)
 {
