@@ -205,7 +205,7 @@ def test_check_gives_each_buckets_count_and_crop(tmp_path):
 
 
 @pytest.mark.parametrize("sampler", [{}, {"buckets": None, "aspect_groups": 4}], ids=str)
-def test_preview_follows_a_picture_through_the_epochs(data, tmp_path, sampler):
+def test_preview_draws_every_sample_and_no_padding(data, tmp_path, sampler):
     stage = {"resize": [8, 8]} if sampler else "resize_to_bucket"
     path = save_recipe(tmp_path / "r.json", bucketed(stage, **sampler))
     sheet = ("-o", tmp_path / "sheet.png", "--draws", 3, "--count", 99, "--size", 32)
