@@ -1,5 +1,6 @@
 feedline_import(archive libarchive)
 feedline_import(deflate libdeflate)
+feedline_import(expat expat)
 feedline_import(utf8proc libutf8proc)
 feedline_import(yajl yajl)
 feedline_import(zstd libzstd)
@@ -11,5 +12,6 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
-    USES fl_listing PkgConfig::yajl PkgConfig::utf8proc ${csv_library})
+    layouts/annotations/voc layouts/annotations/yolo
+    USES fl_listing fl_yaml PkgConfig::expat PkgConfig::yajl PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection sizes USES fl_layouts)

@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/listing/fingerprint.h"
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/dataset/parts/parts.h"
 #include "pipeline/dataset/remote_listing.h"
 #include "pipeline/dataset/selection/selection.h"
@@ -125,10 +126,12 @@ static fl_status write_view(void *view, int descriptor, fl_error *err)
     return fl_listing_write(view, descriptor, err);
 }
 
-static fl_status recognise_source(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
+static fl_status recognise_source(const fl_source_opts *opts, fl_path_kind *kind,
+                                  fl_source_format *table, fl_error *err)
 {
+    *table = FL_SOURCE_AUTO;
     return opts->part_count > 0 ? fl_parts_recognise(opts, kind, err)
-                                : fl_layouts_recognise(opts, kind, err);
+                                : fl_layouts_recognise_format(opts, kind, table, err);
 }
 
 /* Before the source is listed, which may take minutes. */
@@ -152,12 +155,13 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
     if (check_destination(file, err) != FL_OK)
         return fail_on(file, err);
     fl_path_kind kind;
-    if (recognise_source(opts, &kind, err) != FL_OK)
+    fl_source_format table;
+    if (recognise_source(opts, &kind, &table, err) != FL_OK)
         return fail_on(fl_source_name(opts), err);
     if (kind == FL_PATH_LISTING)
         return fl_fail(err, FL_ERR_VALUE, "%s is a listing already; name the dataset itself",
                        opts->path);
-    listing_job job = {.opts = opts, .is_for_saving = true};
+    listing_job job = {.opts = opts, .is_for_saving = true, .builder.format = table};
     fl_log_recorder_init(&job.recorder, log);
     fl_status status = FL_OK;
     if (list_source(&job, kind, err) != FL_OK)
@@ -174,13 +178,14 @@ typedef struct {
     const fl_source_opts *opts;
     const fl_log *log;
     fl_path_kind kind;
+    fl_source_format table;
     bool was_listed_here; /* and not by another daemon of the run */
 } source_to_list;
 
 static fl_status list_and_write(void *context, int descriptor, fl_error *err)
 {
     source_to_list *source = context;
-    listing_job job = {.opts = source->opts};
+    listing_job job = {.opts = source->opts, .builder.format = source->table};
     fl_log_recorder_init(&job.recorder, source->log);
     source->was_listed_here = true;
     fl_status status = list_source(&job, source->kind, err);
@@ -252,7 +257,7 @@ static fl_status open_listing(fl_dataset *dataset, const fl_log *log, fl_error *
     const fl_source_opts *opts = dataset->opts;
     fl_listing *listing = &dataset->listing;
     source_to_list source = {.opts = opts, .log = log};
-    FL_TRY(recognise_source(opts, &source.kind, err));
+    FL_TRY(recognise_source(opts, &source.kind, &source.table, err));
     if (source.kind == FL_PATH_LISTING)
         return open_saved(dataset, log, err);
     if (!opts->run_listing)
@@ -301,6 +306,13 @@ fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *fr
         }
     }
     return source;
+}
+
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field)
+{
+    int own = field->is_pair ? fl_pair_column_find(listing, field->name) : FL_NO_COLUMN;
+    return own != FL_NO_COLUMN ? (fl_field_source){.column = own}
+                               : fl_dataset_find_source(listing, field->from);
 }
 
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err)
@@ -356,17 +368,32 @@ static fl_status rely_on_sizes(fl_dataset *dataset, fl_error *err)
     return FL_OK;
 }
 
+static fl_status check_pair_source(const fl_dataset *dataset, int field, fl_error *err)
+{
+    fl_field_source source = dataset->field_sources[field];
+    if (!source.key && dataset->listing.columns[source.column].encoding != FL_ENCODING_TEXT)
+        return FL_OK;
+    fl_error_name_field(err, &dataset->opts->fields[field]);
+    if (source.key)
+        return fl_error_append(err, ", but an image or a mask cannot lie under the key '%s'",
+                               source.key);
+    return fl_error_append(err, ", whose files were not listed; declare the field when you make "
+                                "the listing with `feedline index`");
+}
+
 static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
     const fl_listing *listing = &dataset->listing;
     FL_TRY(open_listing(dataset, log, err));
     for (int i = 0; i < opts->field_count; i++) {
-        dataset->field_sources[i] = fl_dataset_find_source(listing, opts->fields[i].from);
+        dataset->field_sources[i] = fl_dataset_find_field(listing, &opts->fields[i]);
         if (dataset->field_sources[i].column == FL_NO_COLUMN) {
             fl_error_name_field(err, &opts->fields[i]);
             return fl_dataset_refuse_column(dataset, err);
         }
+        if (opts->fields[i].is_pair)
+            FL_TRY(check_pair_source(dataset, i, err));
     }
     dataset->selection = (fl_selection){.count = listing->size};
     dataset->fingerprint = listing->fingerprint;
@@ -412,6 +439,11 @@ void fl_dataset_destroy(fl_dataset **dataset)
 }
 
 /* The whole */
+
+const char *fl_dataset_name(const fl_dataset *dataset)
+{
+    return fl_source_name(dataset->opts);
+}
 
 int64_t fl_dataset_size(const fl_dataset *dataset)
 {
@@ -591,6 +623,19 @@ char *fl_dataset_path(const fl_dataset *dataset, int64_t index, char *out, size_
     return out;
 }
 
+bool fl_dataset_seems_remote(const fl_dataset *dataset)
+{
+    enum { GAPS = 32 };
+    char path[PATH_MAX];
+    for (int column = 0; column < dataset->listing.column_count; column++)
+        for (int i = 0; i <= GAPS && fl_dataset_column(dataset, column).is_reference; i++) {
+            int64_t index = (fl_dataset_size(dataset) - 1) * i / GAPS;
+            if (fl_is_url(fl_dataset_locate(dataset, column, index, path, sizeof path)))
+                return true;
+        }
+    return false;
+}
+
 static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
 {
     int64_t max_size = dataset->opts->max_file_size;
@@ -641,17 +686,26 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
     return status;
 }
 
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index)
+{
+    return column_at(dataset, column)->role != FL_COLUMN_FIELD ||
+           !fl_listing_is_readable(&dataset->listing) ||
+           fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+}
+
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err)
 {
     assert(fl_dataset_column(dataset, column).is_reference);
     FL_TRY(fl_dataset_verify(dataset, index, err));
-    *is_present =
-        column_at(dataset, column)->role != FL_COLUMN_FIELD ||
-        fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+    *is_present = fl_dataset_lists_value(dataset, column, index);
     if (!*is_present)
         return fl_buffer_resize(bytes, 0, err);
     fl_status status = read_reference(dataset, column, index, bytes, err);
+    if (status == FL_ERR_MISSING && fl_column_is_unchecked_pair(column_at(dataset, column))) {
+        *is_present = false;
+        return fl_buffer_resize(bytes, 0, err);
+    }
     if (status == FL_ERR_MISMATCH && dataset->is_saved)
         fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
     /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */

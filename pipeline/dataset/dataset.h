@@ -35,6 +35,9 @@ void fl_dataset_destroy(fl_dataset **dataset);
 fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log, const char *file,
                                   fl_error *err);
 
+/* For messages: the path, or "source.parts". */
+const char *fl_dataset_name(const fl_dataset *dataset);
+
 /* At least 1. */
 int64_t fl_dataset_size(const fl_dataset *dataset);
 
@@ -117,6 +120,9 @@ fl_field_source fl_dataset_field_source(const fl_dataset *dataset, int field);
 /* The column is FL_NO_COLUMN if the listing has none for that `from`. */
 fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *from);
 
+/* The same for a declared field or a selector. A pair may have a column of its own. */
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field);
+
 /* Ends a message that has named a column with the columns that the dataset does have. */
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err);
 
@@ -128,6 +134,9 @@ fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *
 
 /* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */
 fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
+
+/* Whether the listing has a value, or a file's name, for the sample. It does not block. */
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index);
 
 /* Reads the value of a reference column; blocks. Only a declared field's can be absent, which is no
  * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
@@ -153,6 +162,10 @@ char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t inde
 /* Writes where a person would find a reference's value, cut to fit, and returns `out`. */
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
+
+/* Whether any of some evenly spaced samples, the first and the last among them, has a value behind
+ * a URL. Looking at all would slow the opening of a long listing. */
+bool fl_dataset_seems_remote(const fl_dataset *dataset);
 
 /* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
  * and 0 if each is a file of its own. */

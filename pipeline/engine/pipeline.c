@@ -58,7 +58,9 @@ static fl_size find_typical_size(const fl_pipeline *pipeline)
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 
-static void list_outputs(fl_pipeline *pipeline)
+_Static_assert(FL_MAX_RASTER_FIELDS >= 2 + FL_MAX_DECLARED_FIELDS, "every field can be a pair");
+
+static fl_status list_outputs(fl_pipeline *pipeline, fl_error *err)
 {
     for (int i = 0; i < pipeline->schema.count; i++) {
         if (!fl_field_is_raster(&pipeline->schema.fields[i]))
@@ -68,6 +70,11 @@ static void list_outputs(fl_pipeline *pipeline)
     }
     pipeline->views = FL_MAX(pipeline->recipe->format.views, 1);
     pipeline->outputs = pipeline->raster_count * pipeline->views;
+    if (pipeline->outputs > FL_MAX_OUTPUTS)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%d views of %d images and masks are over the limit of %d in all",
+                       pipeline->views, pipeline->raster_count, FL_MAX_OUTPUTS);
+    return FL_OK;
 }
 
 static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
@@ -80,13 +87,13 @@ static fl_status start_state(fl_pipeline *pipeline, fl_error *err)
     return fl_counters_init(&state->counters, config->workers + config->readers + 1, err);
 }
 
-/* After the first sample has been read, which shows whether a list's rows are URLs. */
 static void limit_reads(fl_pipeline *pipeline)
 {
     enum { REMOTE_READS_PER_WORKER = 64, MIN_REMOTE_READS = 256 };
     const fl_recipe *recipe = pipeline->recipe;
     int workers = pipeline->config.workers, readers = default_readers(workers);
-    bool is_remote = fl_remote_is_used(recipe->remote);
+    bool is_remote =
+        fl_remote_is_used(recipe->remote) || fl_dataset_seems_remote(pipeline->dataset);
     if (recipe->storage.reads)
         pipeline->max_reads = recipe->storage.reads;
     else if (is_remote)
@@ -115,7 +122,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
                            err));
     pipeline->length = pipeline->sampler.length;
     FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
-    list_outputs(pipeline);
+    FL_TRY(list_outputs(pipeline, err));
     FL_TRY(fl_masks_check_at_start(pipeline, err));
     pipeline->typical_size = find_typical_size(pipeline);
     limit_reads(pipeline);
@@ -172,12 +179,13 @@ fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)
                                pipeline->sampler.size, err);
 }
 
-void fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans)
+fl_status fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans, fl_error *err)
 {
     for (int output = pipeline->views; output < pipeline->outputs; output++) {
         const fl_field *field = &pipeline->schema.fields[fl_output_field(pipeline, output)];
-        field->type->follow(field, &plans[output % pipeline->views], &plans[output]);
+        FL_TRY(field->type->follow(field, &plans[output % pipeline->views], &plans[output], err));
     }
+    return FL_OK;
 }
 
 static bool keeps_size(const fl_pipeline *pipeline, int output)
@@ -185,11 +193,19 @@ static bool keeps_size(const fl_pipeline *pipeline, int output)
     return pipeline->schema.fields[fl_output_field(pipeline, output)].keeps_size;
 }
 
+static int scale_of(const fl_pipeline *pipeline, int output)
+{
+    return fl_field_scale(&pipeline->schema.fields[fl_output_field(pipeline, output)]);
+}
+
+/* A pair's padding is the main image's, scaled. */
 fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size largest)
 {
-    return keeps_size(pipeline, output)
-               ? largest
-               : fl_padded_size(&pipeline->recipe->format.padding, largest);
+    if (keeps_size(pipeline, output))
+        return largest;
+    int scale = scale_of(pipeline, output);
+    const fl_padding *padding = &pipeline->recipe->format.padding;
+    return fl_size_enlarged(fl_padded_size(padding, fl_size_shrunk(largest, scale)), scale);
 }
 
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes)
@@ -199,9 +215,10 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
         fl_sampler_bucket(&pipeline->sampler, (fl_draw_key){slice.seed, slice.epoch, slice.start});
     bool known = true;
     for (int output = 0; output < pipeline->outputs; output++) {
-        fl_size size = fl_recipe_shared_size(recipe, slice, bucket, output % pipeline->views,
-                                             recipe->stage_count);
-        sizes[output] = fl_pipeline_padded_size(pipeline, output, size);
+        fl_size size =
+            fl_recipe_shared_size(recipe, slice, bucket, output % pipeline->views, recipe->stage_count);
+        sizes[output] = fl_pipeline_padded_size(pipeline, output,
+                                                fl_size_enlarged(size, scale_of(pipeline, output)));
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;

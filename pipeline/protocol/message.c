@@ -72,6 +72,8 @@ static const message_key message_keys[] = {
     KEY("bucket_counts", COUNTS, recipe_info.runs.buckets, .optional = IN(WELCOME)),
     KEY("runs_shuffled", BOOL, recipe_info.runs.is_shuffled, .optional = IN(WELCOME)),
     KEY("classes", NAMES, recipe_info.classes, .required = IN(WELCOME)),
+    KEY("class_ids", NAMES, recipe_info.class_ids, .optional = IN(WELCOME)),
+    KEY("text_class_ids", BOOL, recipe_info.has_text_class_ids, .optional = IN(WELCOME)),
     KEY("warnings", NAMES, recipe_info.warnings, .optional = IN(WELCOME)),
     KEY("schema", SCHEMA, recipe_info.schema, .optional = IN(WELCOME)),
     KEY("fields", TEXTS, fields, .optional = IN(GET)),
@@ -90,6 +92,7 @@ static const message_key message_keys[] = {
     KEY("offset", NUMBER, offset, .required = IN(CHUNK)),
     KEY("status", CHOICE, status, .required = IN(FAILURE), .choices = fl_status_names),
     KEY("message", TEXT, text, .required = IN(FAILURE)),
+    KEY("outage", TEXT, text, .optional = IN(PONG)),
     KEY("json", TEXT, text, .required = IN(REPORT)),
     {0},
 };

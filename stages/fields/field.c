@@ -4,8 +4,10 @@
 #include <string.h>
 
 #include "stages/fields/json_key.h"
+#include "stages/fields/text_list.h"
 
-/* One line for each type that a recipe may declare. A type named NAME defines fl_field_NAME. */
+/* One line for each value type that a recipe may declare. A type named NAME defines fl_field_NAME.
+ */
 #define DECLARABLE_TYPES(X) \
     X(int64)                \
     X(float32)              \
@@ -17,8 +19,9 @@
 #define NAME(name) #name,
 
 DECLARABLE_TYPES(DECLARE)
-const fl_field_type *const fl_declarable_field_types[] = {DECLARABLE_TYPES(POINT_TO) NULL};
-const char *const fl_declarable_field_type_names[] = {DECLARABLE_TYPES(NAME) NULL};
+const fl_field_type *const fl_declarable_field_types[] = {
+    DECLARABLE_TYPES(POINT_TO) & fl_field_paired_image, &fl_field_paired_mask, NULL};
+const char *const fl_declarable_field_type_names[] = {DECLARABLE_TYPES(NAME) "image", "mask", NULL};
 
 fl_shape fl_field_shape(const fl_field *field, const fl_format *format, int64_t count, fl_size size,
                         fl_dtype *dtype)
@@ -61,9 +64,11 @@ fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text
     *value = stored.data && is_text_file ? as_typed(stored) : stored;
     if (key && is_blank(*value))
         *value = (fl_bytes){0};
-    else if (key)
-        FL_TRY(fl_json_find_key(*value, key, scratch, value, err));
-    return FL_OK;
+    if (!key || !value->data)
+        return FL_OK;
+    FL_TRY(fl_json_find_json(*value, key, scratch, value, err));
+    return value->data && *value->data == '"' ? fl_json_unquote(value, scratch, err)
+                                              : fl_text_list_mark(value, scratch, err);
 }
 
 fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_file,
@@ -72,6 +77,15 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
     const fl_field_type *type = field->type;
     bool is_text_file = is_file && (field->key || !type->is_binary);
     FL_TRY(fl_stored_value_extract(stored, field->key, is_text_file, scratch, value, err));
+    int64_t texts = fl_text_list_count(*value);
+    if (texts >= 0 && is_file && !field->key) {
+        if (type->chooses_text) /* only a cell can have the mark of a list */
+            return fl_fail(err, FL_ERR_BAD_SAMPLE, "byte 1 is not UTF-8");
+    } else if (texts >= 0 && (!type->chooses_text || field->choose == FL_CHOOSE_ALL)) {
+        *value = fl_text_list_unmark(*value);
+    } else if (texts == 0) {
+        *value = (fl_bytes){0};
+    }
     bool is_empty = type->is_ragged ? value->size == 0 : is_blank(*value);
     if (field->missing.data && (is_empty || (!type->is_ragged && is_nan(*value))))
         *value = field->missing;

@@ -262,6 +262,7 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
 {
     *copy = *info;
     FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
+    FL_TRY(copy_texts(&copy->class_ids.at, info->class_ids.count, arena, err));
     FL_TRY(escape_texts(&copy->warnings, arena, err));
     FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
     FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
@@ -302,7 +303,7 @@ fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, const fl_setti
         fl_fail(err, FL_ERR_VALUE, "there is no field '%s'; the choices are", fields.at[i]);
         for (int known = 0; known < schema->count; known++)
             fl_error_append(err, "%s %s", known ? "," : "", schema->names[known]);
-        return FL_ERR_VALUE;
+        return fl_error_append(err, "; declare others in source.fields, as in {caption: txt}");
     }
     return FL_OK;
 }
@@ -372,6 +373,7 @@ static void disconnect(fl_peers *peers, fl_peer *peer, const fl_error *why, bool
     peer->owed = 0;
     peer->refused = refused;
     peer->last_error = *why;
+    peer->outage.status = FL_OK;
     peer->silences += why->status == FL_ERR_TIMEOUT;
     bool tried_all = peer->link.address_count > 1 && !peer->link.lookup;
     peer->reopen_at = fl_now() + (refused     ? RETRY_AFTER_REFUSAL
@@ -399,6 +401,11 @@ void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
         peer->silences = 0;
     } else if (event->kind == FL_LINK_ANSWER) {
         take_answer(peers, peer, event);
+    } else if (event->kind == FL_LINK_PONG) {
+        peer->outage.status = FL_OK;
+        if (event->message.text)
+            fl_error_set(&peer->outage, FL_ERR_IO, "its storage is failing: %s",
+                         event->message.text);
     } else if (event->kind == FL_LINK_LOST || event->kind == FL_LINK_REFUSED) {
         disconnect(peers, peer, &event->error, event->kind == FL_LINK_REFUSED);
     }
@@ -446,6 +453,8 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err)
 
 static const char *describe_state(const fl_peer *peer)
 {
+    if (peer->outage.status != FL_OK)
+        return peer->outage.message;
     if (peer->ready)
         return "it is alive but slow; is its storage answering?";
     if (peer->lookup_error.status != FL_OK)

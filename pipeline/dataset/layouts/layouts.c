@@ -10,6 +10,7 @@
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/layouts/image_glob.h"
 #include "pipeline/dataset/layouts/masks.h"
+#include "pipeline/dataset/layouts/pairs.h"
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/dataset/layouts/warnings.h"
 #include "pipeline/dataset/layouts/zip_source.h"
@@ -45,12 +46,12 @@ static fl_status recognise_file(const fl_source_opts *opts, fl_path_kind *kind,
     return FL_OK;
 }
 
-/* `table` is the format of an FL_PATH_TABLE, or of FL_PATH_ANNOTATIONS. */
-static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_source_format *table,
-                           fl_error *err)
+fl_status fl_layouts_recognise_format(const fl_source_opts *opts, fl_path_kind *kind,
+                                      fl_source_format *table, fl_error *err)
 {
     bool is_one_file = opts->format == FL_SOURCE_LIST || opts->format == FL_SOURCE_LISTING;
     bool is_in_zip;
+    *table = FL_SOURCE_AUTO;
     FL_TRY(fl_zip_is_on_path(opts->storage, opts->path, &is_in_zip, err));
     *kind = FL_PATH_ZIP;
     if (is_in_zip)
@@ -80,30 +81,18 @@ static fl_status recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_so
 
 fl_status fl_layouts_recognise(const fl_source_opts *opts, fl_path_kind *kind, fl_error *err)
 {
-    return recognise(opts, kind, &(fl_source_format){0}, err);
+    return fl_layouts_recognise_format(opts, kind, &(fl_source_format){0}, err);
 }
 
 static fl_status list_table(fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
-    fl_path_kind kind;
-    FL_TRY(recognise(opts, &kind, &builder->format, err));
-    if (kind != FL_PATH_TABLE)
-        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
-    if (opts->delimiter || opts->skip_rows > 0)
+    assert(builder->format != FL_SOURCE_AUTO);
+    if (builder->format != FL_SOURCE_LIST && (opts->delimiter || opts->skip_rows > 0))
         return fl_fail(err, FL_ERR_VALUE,
                        "source.%s is for label lists, but source.path is a table",
                        opts->delimiter ? "delimiter" : "skip_rows");
     return fl_table_list(builder, log, err);
-}
-
-static fl_status list_annotations(fl_builder *builder, const fl_log *log, fl_error *err)
-{
-    fl_path_kind kind;
-    FL_TRY(recognise(builder->opts, &kind, &builder->format, err));
-    if (kind != FL_PATH_ANNOTATIONS)
-        return fl_fail(err, FL_ERR_IO, "it changed while it was being listed");
-    return fl_annotations_list(builder, log, err);
 }
 
 /* An option that the source would ignore is more likely a misunderstanding. */
@@ -167,6 +156,7 @@ static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
 {
     fl_error_set(err, FL_ERR_VALUE, "no images found");
     fl_masks_explain_empty(builder, err);
+    fl_pairs_explain_empty(builder, err);
     for (int kind = FL_OMIT_OTHER_FORMAT; kind <= FL_OMIT_OTHER_CASE; kind++)
         if (builder->omissions[kind].count > 0)
             fl_error_append(err, "; there are %s, such as %s", fl_omission_text(kind),
@@ -190,7 +180,7 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
     else if (kind == FL_PATH_TABLE)
         FL_TRY(list_table(builder, log, err));
     else if (kind == FL_PATH_ANNOTATIONS)
-        FL_TRY(list_annotations(builder, log, err));
+        FL_TRY(fl_annotations_list(builder, log, err));
     else if (kind == FL_PATH_TEXT)
         FL_TRY(fl_list_read(builder, log, err));
     else
@@ -207,13 +197,25 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
                     builder->opts->path);
     if (fl_builder_size(builder) == 0)
         return refuse_empty(builder, err);
-    if (kind == FL_PATH_FOLDER)
+    if (kind == FL_PATH_FOLDER) {
         fl_table_warn_of_tree(builder, log);
+        fl_annotations_warn_of_tree(builder, log);
+    }
     FL_TRY(fl_warn_of_mistakes(builder, log, err));
     return fl_masks_finish(builder, log, err);
 }
 
+static fl_status list_with_pairs(fl_builder *builder, fl_path_kind kind, const fl_log *log,
+                                 fl_error *err)
+{
+    const fl_source_opts *opts = builder->opts;
+    FL_TRY(fl_pairs_start(builder, kind, err));
+    fl_status status = list_by_kind(builder, kind, log, err);
+    builder->opts = opts;
+    return status == FL_OK ? fl_pairs_finish(builder, log, err) : status;
+}
+
 fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
 {
-    return fl_zip_source_list(builder, kind, list_by_kind, log, err);
+    return fl_zip_source_list(builder, kind, list_with_pairs, log, err);
 }

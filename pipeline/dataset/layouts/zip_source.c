@@ -26,6 +26,7 @@ typedef struct {
     fl_builder *builder;
     const fl_log *log;
     fl_source_opts opts; /* as the layout sees them */
+    fl_field_opts fields[FL_MAX_DECLARED_FIELDS];
     fl_zip_storage zips;
     fl_classes given_classes;
     descent images; /* zeroed unless source.path is a zip file's own */
@@ -151,7 +152,7 @@ static fl_status recognise_within(zip_source *source, fl_path_kind *kind, fl_err
 {
     FL_TRY(fl_zip_storage_mount(&source->zips, source->opts.path, err));
     FL_TRY(choose_path(source, err));
-    FL_TRY(fl_layouts_recognise(&source->opts, kind, err));
+    FL_TRY(fl_layouts_recognise_format(&source->opts, kind, &source->builder->format, err));
     if (*kind == FL_PATH_ZIP || *kind == FL_PATH_LISTING)
         return fl_zip_refuse_nested("it", err);
     /* Shards cannot be read here, so a pattern that does not ask for them is one of images. */
@@ -191,6 +192,23 @@ static void note_code_pages(const zip_source *source)
                         zip->container.path, zip->index.cp437_name);
 }
 
+/* A zip file of partners is read as one of images is, from the folder that holds them all. */
+static fl_status mount_pair_folders(zip_source *source, fl_error *err)
+{
+    for (int i = 0; i < source->opts.field_count; i++) {
+        fl_field_opts *field = &source->fields[i];
+        *field = source->opts.fields[i];
+        descent way = {0};
+        if (field->folder)
+            FL_TRY(fl_zip_storage_mount(&source->zips, field->folder, err));
+        if (field->is_by_name)
+            FL_TRY(descend(source, field->folder, &way, err));
+        field->folder = way.path ? way.path : field->folder;
+    }
+    source->opts.fields = source->fields;
+    return FL_OK;
+}
+
 static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_lister *list,
                              fl_error *err)
 {
@@ -201,6 +219,7 @@ static fl_status list_within(zip_source *source, fl_path_kind kind, fl_layout_li
             FL_TRY(fl_zip_storage_mount(&source->zips, folders[i], err));
     if (kind == FL_PATH_ZIP)
         FL_TRY(recognise_within(source, &kind, err));
+    FL_TRY(mount_pair_folders(source, err));
     /* Without a zip file so far, only a list, a table or annotations could lead into one. */
     if (!source->zips.zips && (kind == FL_PATH_FOLDER || kind == FL_PATH_SHARDS))
         return list(builder, kind, source->log, err);

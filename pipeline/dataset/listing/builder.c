@@ -31,6 +31,7 @@ static const struct {
     [FL_OMIT_NO_MASK] = {"images left out for lack of a mask", true},
     [FL_OMIT_MASK] = {"files taken for masks, by source.mask_suffix"},
     [FL_OMIT_MASK_FOLDER] = {"folders left out for being source.masks"},
+    [FL_OMIT_PAIR_FOLDER] = {"folders left out for being a field's folder"},
     [FL_OMIT_OTHER_SUFFIX] = {"files left out for not ending in source.image_suffix"},
 };
 
@@ -116,6 +117,7 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
     builder->met_tar |= fl_name_has_extension(name, "tar");
     builder->table_files +=
         fl_name_has_extension(name, "parquet") || fl_name_has_extension(name, "arrow");
+    builder->met_coco |= strcmp(fl_name_base(name), FL_ROBOFLOW_FILE) == 0;
     builder->met_metadata |= fl_name_is_metadata(name);
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
         snprintf(omission->example, sizeof omission->example, "%s", name);

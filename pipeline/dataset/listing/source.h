@@ -36,6 +36,10 @@ typedef enum {
     FL_OBJECTS_SMALLEST_FIRST
 } fl_object_order;
 
+typedef enum { FL_BOXES_NONE, FL_BOXES_XYWH, FL_BOXES_XYXY, FL_BOXES_CXCYWH } fl_source_box_format;
+
+typedef enum { FL_BOXES_UNSTATED, FL_BOXES_IN_PIXELS, FL_BOXES_IN_SHARES } fl_source_box_unit;
+
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
 /* The recipe's `source.split` section. */
@@ -66,6 +70,21 @@ typedef struct {
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
+
+    /* A text's. */
+    bool lines;
+    int choose;
+    double drop;
+
+    /* A pair's: a further image or mask, whose file is the sample's partner. */
+    bool is_pair;
+    bool is_by_name; /* the partner lies in `folder` under the image's name; `from` has no use */
+    bool nearest;
+    int scale, channels, dtype, mask_threshold;
+    const char *folder, *suffix;
+    fl_reals mean, std;
+    fl_ints fill;
+    fl_mask_table mask_labels;
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */
@@ -99,10 +118,14 @@ typedef struct fl_source_opts {
     bool needs_sizes, ignores_exif;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
+    const char *subset;
+    fl_texts box_columns;
+    fl_source_box_format box_format;
+    fl_source_box_unit box_coordinates;
     fl_ints flip_order;
     fl_object_order object_order;
     int min_keypoints;
-    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty;
+    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty, one_based_corners;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;
@@ -119,6 +142,9 @@ typedef struct fl_source_opts {
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;
+    /* No option: how many fields a layout is not shown, since they are paired by name afterwards.
+     */
+    int pairs_by_name;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];

@@ -7,11 +7,13 @@
 #include <unistd.h>
 
 #include "pipeline/storage/local.h"
+#include "pipeline/storage/remote/known_redirects.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
+#include "pipeline/support/url.h"
 
 #define MERGING_TIME (2 * FL_MILLISECOND)
-#define POLL_INTERVAL (2 * FL_MILLISECOND)   /* while BUSY_REQUESTS or more run */
+#define LONGEST_REST (8 * FL_MILLISECOND)
 #define CHECK_INTERVAL (25 * FL_MILLISECOND) /* for stragglers, stalls and cancellations */
 #define FIRST_PAUSE (40 * FL_MILLISECOND)
 #define LONGEST_PAUSE (3 * FL_SECOND)
@@ -32,6 +34,7 @@ enum {
     MAX_HEDGE_CREDIT = 16 * ANSWERS_PER_HEDGE,
     EVENTS = 128,
     BUSY_REQUESTS = 32,
+    RESTS_PER_WAIT = 8,
 };
 
 typedef TAILQ_HEAD(, fl_request) request_list;
@@ -54,9 +57,10 @@ struct fl_transfers {
     CURLM *multi;
     request_list requests; /* waiting and running, the oldest first */
     fl_attempt *idle;
+    fl_known_redirects redirects;
     int running, hedge_credit;
-    bool has_backlog, has_had_answer;
-    int64_t curl_due_at, check_at, log_at, touched_at, credited_at, polled_at;
+    bool has_backlog, has_had_answer, has_had_events;
+    int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
     int64_t usual_wait; /* for an answer's first byte: a moving average */
     unsigned random_state;
 };
@@ -88,12 +92,19 @@ static void reserve(fl_transfers *t, fl_request *request, int64_t bytes)
     request->reserved_bytes = bytes;
 }
 
+static void drop_redirect(fl_request *request)
+{
+    free(request->redirect);
+    request->redirect = NULL;
+    request->redirects = 0;
+    request->recalled = (fl_content){0};
+}
+
 static void end_request(fl_transfers *t, fl_request *request)
 {
     drop_attempts(t, request);
     TAILQ_REMOVE(&t->requests, request, link);
-    free(request->redirect);
-    request->redirect = NULL;
+    drop_redirect(request);
     reserve(t, request, (int64_t)request->body.size);
     pthread_mutex_lock(t->opts.lock);
     t->opts.traffic->in_flight--;
@@ -107,6 +118,9 @@ static fl_status start_attempt(fl_transfers *t, fl_request *request, fl_error *e
     if (!attempt)
         return fl_fail_memory(err);
     t->idle = attempt->next_idle;
+    if (!request->has_started)
+        fl_known_redirects_recall(&t->redirects, request);
+    request->has_started = true;
     bool is_hedge = request->attempts[0] != NULL;
     request->attempts[is_hedge] = attempt;
     t->running += !is_hedge;
@@ -140,12 +154,26 @@ static int64_t pause_after(fl_transfers *t, const fl_attempt *attempt)
     return pause + FL_MIN(FL_MAX(seconds, 0), LONGEST_RETRY_AFTER / FL_SECOND) * FL_SECOND;
 }
 
-static void note_retry(fl_transfers *t, const fl_request *request)
+/* The URL's other parts may hold secrets. */
+static void name_server(const fl_attempt *attempt, char *out, size_t out_size)
+{
+    const fl_request *request = attempt->request;
+    const char *url = request->redirect ? request->redirect : attempt->url;
+    const char *host = fl_url_host(url);
+    int length = (int)(url + fl_url_origin_length(url) - host);
+    if (request->s3)
+        snprintf(out, out_size, "s3://%s at %.*s", request->bucket, length, host);
+    else
+        snprintf(out, out_size, "%.*s", length, host);
+}
+
+static void note_retry(fl_transfers *t, const fl_request *request, const char *server)
 {
     fl_traffic *traffic = t->opts.traffic;
     pthread_mutex_lock(t->opts.lock);
     traffic->retries++;
     snprintf(traffic->last_failure, sizeof traffic->last_failure, "%.255s", request->error.message);
+    snprintf(traffic->outage, sizeof traffic->outage, "%s: %.255s", server, request->error.message);
     pthread_mutex_unlock(t->opts.lock);
     int64_t now = fl_now();
     if (now >= t->log_at && request->not_before - request->submitted_at > LOGGED_AFTER) {
@@ -161,6 +189,8 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
     fl_request *request = attempt->request;
     int64_t now = fl_now(), deadline = request->submitted_at + patience(t);
     request->not_before = now + pause_after(t, attempt);
+    char server[250];
+    name_server(attempt, server, sizeof server);
     drop_attempt(t, attempt);
     if (request->attempts[0])
         return;
@@ -171,12 +201,11 @@ static void retry(fl_transfers *t, fl_attempt *attempt)
         return;
     }
     request->failures++;
-    request->redirects = 0;
-    free(request->redirect); /* it may have been signed for a short time only */
-    request->redirect = NULL;
+    fl_known_redirects_learn(&t->redirects, request);
+    drop_redirect(request); /* it may have been signed for a short time only */
     reserve(t, request, 0);
     t->check_at = FL_MIN(t->check_at, request->not_before);
-    note_retry(t, request);
+    note_retry(t, request, server);
 }
 
 /* Answers */
@@ -204,6 +233,7 @@ static void count_attempt(fl_transfers *t, const fl_attempt *attempt, size_t byt
     traffic->bytes += (int64_t)bytes;
     if (is_answer) {
         traffic->answers++;
+        *traffic->outage = '\0';
         traffic->receiving += attempt->heard_at - attempt->answered_at;
         fl_latencies_add(&traffic->first_byte, wait);
     }
@@ -221,6 +251,12 @@ static void conclude(fl_transfers *t, fl_attempt *attempt, CURLcode result)
     fl_request *request = attempt->request;
     size_t bytes = attempt->body.size;
     fl_attempt_outcome outcome = fl_attempt_conclude(attempt, result);
+    if (outcome == FL_ATTEMPT_ENDS_REQUEST && !fl_known_redirects_learn(&t->redirects, request)) {
+        fl_spare_buffers_give(&t->spares, &request->body);
+        request->content = (fl_content){0};
+        drop_redirect(request);
+        outcome = FL_ATTEMPT_REDIRECTED; /* back to its own target */
+    }
     count_attempt(t, attempt, bytes, outcome == FL_ATTEMPT_ENDS_REQUEST && attempt->answered_at);
     if (outcome == FL_ATTEMPT_ENDS_REQUEST)
         end_request(t, request);
@@ -333,17 +369,28 @@ static int on_timer(CURLM *multi, long milliseconds, void *context)
     return 0;
 }
 
+/* Waking for every packet would cost more than the packets do. So while many requests run, the
+ * thread rests for a small part of their latency whenever it has emptied the sockets. That takes
+ * several rounds, since libcurl may read only one buffer or TLS record at a time. */
+static int await_events(fl_transfers *t, int64_t until, struct epoll_event events[EVENTS])
+{
+    if (t->running >= BUSY_REQUESTS) {
+        int count = t->has_had_events ? epoll_wait(t->poller, events, EVENTS, 0) : 0;
+        if (count > 0)
+            return count;
+        int64_t rest = FL_MIN(t->usual_wait / RESTS_PER_WAIT, LONGEST_REST);
+        fl_sleep(FL_MAX(FL_MIN(rest, until - fl_now()), 0));
+    }
+    int64_t wait = FL_MIN(FL_MAX(until - fl_now(), 0), 3600 * FL_SECOND);
+    return epoll_wait(t->poller, events, EVENTS,
+                      (int)((wait + FL_MILLISECOND - 1) / FL_MILLISECOND));
+}
+
 static void serve_sockets(fl_transfers *t, int64_t until)
 {
-    /* Waking for every packet would cost more than the packets do. */
-    int64_t rest = FL_MIN(t->polled_at + POLL_INTERVAL, until) - fl_now();
-    if (t->running >= BUSY_REQUESTS && rest > 0)
-        fl_sleep(rest);
     struct epoll_event events[EVENTS];
-    int64_t wait = FL_MIN(FL_MAX(until - fl_now(), 0), 3600 * FL_SECOND);
-    int running, count = epoll_wait(t->poller, events, EVENTS,
-                                    (int)((wait + FL_MILLISECOND - 1) / FL_MILLISECOND));
-    t->polled_at = count < EVENTS ? fl_now() : 0;
+    int running, count = await_events(t, until, events);
+    t->has_had_events = count > 0;
     for (const struct epoll_event *e = events; e < events + count; e++) {
         int happened = (e->events & (EPOLLIN | EPOLLHUP) ? CURL_CSELECT_IN : 0) |
                        (e->events & EPOLLOUT ? CURL_CSELECT_OUT : 0) |
@@ -477,6 +524,7 @@ void fl_transfers_destroy(fl_transfers **transfers)
     fl_close(&t->poller);
     fl_close(&t->event);
     fl_spare_buffers_free(&t->spares);
+    fl_known_redirects_free(&t->redirects);
     free(t->settings.token_header);
     free(t);
     *transfers = NULL;

@@ -115,13 +115,18 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
+bool fl_table_is_named(const fl_table_column *column, const char *const *names)
+{
+    return is_among(column->name, names);
+}
+
 /* As a field, or as holding a side of the images. */
-static bool is_declared(const fl_table *table, int position)
+static bool is_declared(const fl_table *table, int position, bool as_pair)
 {
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) &&
+        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) && (!as_pair || opts->fields[i].is_pair) &&
             fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;
@@ -148,6 +153,8 @@ static int rank_as_image(const fl_table *table, int position)
     bool is_named = is_among(column->name, image_names);
     if (table->builder->format == FL_SOURCE_IMAGEFOLDER)
         return strcmp(column->name, FL_METADATA_PATHS) == 0;
+    if (is_declared(table, position, true))
+        return 0;
     if (column->type == FL_CELLS_BYTES && is_named)
         return 6;
     if (column->is_image ||
@@ -177,7 +184,7 @@ static int rank_as_label(const fl_table *table, int position)
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
     fl_cell_type type = column->type;
-    if (names_images(table, column) || is_declared(table, position))
+    if (names_images(table, column) || is_declared(table, position, false))
         return 0;
     if (is_among(name, label_names))
         return 4;
@@ -246,7 +253,8 @@ static fl_status choose_label(const fl_table *table, fl_table_roles *roles, int 
                               fl_error *err)
 {
     const fl_source_opts *opts = table->builder->opts;
-    if (fl_label_is_from_path(opts) || opts->label_from == FL_FROM_NOWHERE)
+    if (fl_label_is_from_path(opts) || opts->label_from == FL_FROM_NOWHERE ||
+        opts->box_format != FL_BOXES_NONE)
         return FL_OK;
     choice found = choose(table, roles, rank_as_label);
     if (found.rival < 0) {
