@@ -1,7 +1,7 @@
 /* The value of `sampler.buckets`, which is a list of sizes or a rule that makes one. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "stages/option.h"
 
 /* Gives each size once, by rising width over height and then by rising area. So the same buckets
