@@ -5,7 +5,7 @@
  *     formulas/    the arithmetic of one pixel, shared by C and CUDA
  *     image/       the ops on interleaved bytes, each of which computes a window of its output
  *     jpeg/        decoding a parsed JPEG from its seek points
- *     operators/   resize, grid_sample and flatten on whole tensors, for the public API
+ *     operators/   resize, grid_sample and flatten on whole tensors, for the public API; patchify
  *     x86/, cuda/  the same work with vectors, and on a GPU
  *
  * Plain C defines every answer, and every other variant gives the same bytes. An inner loop with

@@ -48,7 +48,8 @@
     X(erase)               \
     X(batch)               \
     X(mix)                 \
-    X(flatten)
+    X(flatten)             \
+    X(patchify)
 /* clang-format on */
 
 #define DECLARE(name) extern const fl_stage_def fl_stage_##name;

@@ -16,6 +16,8 @@ bool fl_stage_takes_p(const fl_stage_def *def)
     for (const fl_option *option = def->options; option->name; option++)
         if (strcmp(option->name, "p") == 0)
             return false;
+    if (def->role >= FL_ROLE_BATCH)
+        return false;
     if (def->partners > 0)
         return true;
     return def->draw != NULL ? def->role != FL_ROLE_DECODE && !def->shared_size

@@ -10,11 +10,15 @@ struct eraser {
     {
         const fl_cuda_target &dst = task.dst;
         const fl_rect &box = task.erase.box;
-        fl_pack_steps steps = fl_cuda_target_steps(&dst, CHANNELS);
-        for (int row = top; row < top + rows; row++)
-            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++)
-                fl_pack_store(dst.data, dst.pack.dtype, fl_pack_place(steps, row, column, c),
-                              fl_erase_value(&task.erase, row - box.top, column - box.left, c));
+        for (int row = top; row < top + rows; row++) {
+            fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
+            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++) {
+                float value = fl_erase_value(&task.erase, row - box.top, column - box.left, c);
+                for (int frame = 0; frame < place.frames; frame++)
+                    fl_pack_store(dst.data, dst.pack.dtype,
+                                  place.first + c * place.channel + frame * place.frame, value);
+            }
+        }
     }
 };
 

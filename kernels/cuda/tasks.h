@@ -5,7 +5,7 @@
 #pragma once
 
 #include "kernels/base/scratch.h"
-#include "kernels/formulas/packing.h"
+#include "kernels/formulas/patching.h"
 #include "kernels/image/color.h"
 #include "kernels/image/compose.h"
 #include "kernels/image/erase.h"
@@ -24,12 +24,16 @@ typedef struct {
     fl_rect window;
     fl_pack pack;
     fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
+    fl_patchify patchify; /* with a side of 0, the window is stored whole */
 } fl_cuda_target;
 
-FL_FORMULA fl_pack_steps fl_cuda_target_steps(const fl_cuda_target *target, int channels)
+/* `row` and `column` count from the window's corner. */
+FL_FORMULA fl_pixel_place fl_cuda_target_place(const fl_cuda_target *target, int channels, int row,
+                                               int column)
 {
-    return fl_pack_steps_for(target->pack.layout, target->window.height + target->padding.height,
-                             target->window.width + target->padding.width, channels);
+    fl_size size = {target->window.height + target->padding.height,
+                    target->window.width + target->padding.width};
+    return fl_pixel_place_of(&target->patchify, target->pack.layout, size, channels, row, column);
 }
 
 /* Pixel (y, x) becomes the source's (top + y * down, left + x * across), or `fill` where that lies

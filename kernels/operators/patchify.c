@@ -16,9 +16,10 @@ fl_size fl_patchify_grid(const fl_patchify *patchify, fl_size size)
     return (fl_size){size.height / patchify->side, size.width / patchify->side};
 }
 
-int64_t fl_patchify_length(const fl_patchify *patchify, int channels)
+int64_t fl_patchify_count(const fl_patchify *patchify, fl_size size)
 {
-    return (int64_t)channels * patchify->frames * patchify->side * patchify->side;
+    fl_size grid = fl_patchify_grid(patchify, size);
+    return (int64_t)grid.height * grid.width;
 }
 
 /* Each of these appends to `dst` and gives its new end. `width` is the size of a value in bytes. */
@@ -76,4 +77,37 @@ void fl_patchify_run(const fl_patchify *patchify, const fl_packed_image *src, vo
         copy_blocks(patchify, src, 2, dst);
     else
         copy_blocks(patchify, src, 1, dst);
+}
+
+static size_t packed_block_bytes(const fl_patchify *patchify, const fl_pack *pack, int channels)
+{
+    size_t block = (size_t)patchify->side * patchify->merge;
+    return block * block * channels * fl_dtype_size(pack->dtype);
+}
+
+size_t fl_patchify_pack_scratch(const fl_patchify *patchify, const fl_pack *pack, int channels)
+{
+    enum { TILE_BYTES = 64 * 1024 };
+    return FL_MAX(packed_block_bytes(patchify, pack, channels), (size_t)TILE_BYTES);
+}
+
+void fl_patchify_pack(const fl_kernels *kernels, const fl_patchify *patchify, const fl_pack *pack,
+                      const fl_patch *src, void *scratch, void *dst)
+{
+    assert(fl_patchify_fits(patchify, fl_rect_size(src->rect)));
+    int block = patchify->side * patchify->merge, channels = src->channels;
+    size_t block_bytes = packed_block_bytes(patchify, pack, channels);
+    int across = block * (int)(fl_patchify_pack_scratch(patchify, pack, channels) / block_bytes);
+    char *next = dst;
+    for (int y = 0; y < src->rect.height; y += block) {
+        for (int x = 0; x < src->rect.width; x += across) {
+            fl_size size = {block, FL_MIN(across, src->rect.width - x)};
+            fl_patch tile = fl_patch_view(
+                src, (fl_rect){src->rect.top + y, src->rect.left + x, size.height, size.width});
+            fl_pack_run(kernels, pack, &tile, size, scratch);
+            fl_packed_image packed = fl_packed_image_of(pack, size, channels, scratch);
+            fl_patchify_run(patchify, &packed, next);
+            next += block_bytes * (size.width / block) * patchify->frames;
+        }
+    }
 }

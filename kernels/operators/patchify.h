@@ -2,15 +2,7 @@
  * so it follows normalizing and erasing, and serves every dtype. */
 #pragma once
 
-#include "kernels/formulas/packing.h"
-
-/* Qwen2-VL has {14, 2, 2, FL_NCHW}, and SigLIP 2 NaFlex has {16, 1, 1, FL_NHWC}. */
-typedef struct {
-    int side;         /* of a patch, in pixels */
-    int merge;        /* patches go by blocks of merge x merge; both are in row order */
-    int frames;       /* copies of the image, for a model that takes it as a video */
-    fl_layout layout; /* of a patch: channel, frame, y, x for NCHW, or else frame, y, x, channel */
-} fl_patchify;
+#include "kernels/formulas/patching.h"
 
 /* Whether the image is a whole number of blocks. */
 bool fl_patchify_fits(const fl_patchify *patchify, fl_size size);
@@ -18,8 +10,8 @@ bool fl_patchify_fits(const fl_patchify *patchify, fl_size size);
 /* How many rows and columns of patches an image that fits has. */
 fl_size fl_patchify_grid(const fl_patchify *patchify, fl_size size);
 
-/* How many values one patch has. */
-int64_t fl_patchify_length(const fl_patchify *patchify, int channels);
+/* How many patches that makes. */
+int64_t fl_patchify_count(const fl_patchify *patchify, fl_size size);
 
 /* An image that fl_pack_run wrote. With `steps` it may be part of a larger one. */
 typedef struct {
@@ -30,6 +22,19 @@ typedef struct {
     fl_pack_steps steps;
 } fl_packed_image;
 
+static inline fl_packed_image fl_packed_image_of(const fl_pack *pack, fl_size size, int channels,
+                                                 const void *data)
+{
+    return (fl_packed_image){data, pack->dtype, size, channels,
+                             fl_pack_steps_for(pack->layout, size.height, size.width, channels)};
+}
+
 /* Writes all the patches of an image that fits, densely, to `dst`. It is fastest if the image has
  * the patches' layout. */
 void fl_patchify_run(const fl_patchify *patchify, const fl_packed_image *src, void *dst);
+
+/* Gives the bytes of fl_pack_run and then fl_patchify_run, but packs a few blocks at a time, so
+ * that they stay in the cache between the two. `scratch` is aligned to 64 bytes. */
+size_t fl_patchify_pack_scratch(const fl_patchify *patchify, const fl_pack *pack, int channels);
+void fl_patchify_pack(const fl_kernels *kernels, const fl_patchify *patchify, const fl_pack *pack,
+                      const fl_patch *src, void *scratch, void *dst);

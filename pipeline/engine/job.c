@@ -60,6 +60,8 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
         fl_shape shape = fl_field_shape(field, &recipe->format, count, size, &dtype);
         if (position == FL_MAIN_IMAGE)
             FL_TRY(fl_recipe_batch_shape(recipe, count, size, recipe->stage_count, &shape, err));
+        if (position == FL_MAIN_IMAGE && job->patch_offsets)
+            shape.dims[0] = fl_patch_offsets_start(job->patch_offsets, view, (int)count);
         FL_TRY(fl_manifest_append(&job->manifest, name, dtype, &shape, err));
     }
     return FL_OK;
@@ -98,6 +100,26 @@ static fl_status start_ragged_field(fl_job *job, int field, fl_error *err)
     return FL_OK;
 }
 
+static fl_status start_concatenating(fl_job *job, fl_error *err)
+{
+    const fl_patch_format *patches = &job->pipeline->recipe->format.patches;
+    job->pass = job->samples > 0;
+    job->patch_offsets =
+        fl_patch_offsets_new(job->pipeline->views, (int)job->slice.count,
+                             fl_patchify_count(&patches->patchify, fl_blank_patches_size(patches)));
+    return job->patch_offsets ? FL_OK : fl_fail_memory(err);
+}
+
+/* Whether the shape or the values of some wanted field depend on the batch's padded size. */
+static bool needs_sizes(const fl_job *job)
+{
+    bool needed = !fl_format_has_patches(&job->pipeline->recipe->format);
+    for (int i = FL_MAIN_IMAGE + 1; i < job->pipeline->schema.count; i++)
+        needed |= wants(job, i) &&
+                  (fl_field_is_raster(field_at(job, i)) || field_at(job, i)->type->expand);
+    return needed;
+}
+
 static fl_status start(fl_job *job, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
@@ -108,9 +130,13 @@ static fl_status start(fl_job *job, fl_error *err)
     for (int i = 0; i < pipeline->schema.count; i++)
         if (wants(job, i) && field_at(job, i)->type->is_ragged)
             FL_TRY(start_ragged_field(job, i, err));
-    if (fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes))
+    const fl_format *format = &pipeline->recipe->format;
+    if (fl_format_has_patches(format) && format->patches.pad_to == 0 && wants(job, FL_MAIN_IMAGE))
+        return start_concatenating(job, err);
+    if (fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes) ||
+        (job->samples > 1 && !needs_sizes(job)))
         return lay_out(job, err);
-    job->pass = pipeline->recipe->format.padding.to_largest && job->samples > 1;
+    job->pass = format->padding.to_largest && job->samples > 1;
     return FL_OK;
 }
 
@@ -150,6 +176,7 @@ void fl_job_destroy(fl_job **job)
     if (!*job)
         return;
     free_ragged_rows(*job);
+    fl_patch_offsets_destroy(&(*job)->patch_offsets);
     pthread_mutex_destroy(&(*job)->lock);
     free(*job);
     *job = NULL;
@@ -208,14 +235,14 @@ static fl_status reserve_memory(fl_job *job, fl_error *err)
 static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
 {
     if (job->data)
-        return check_sizes(job, plans, err);
+        return needs_sizes(job) ? check_sizes(job, plans, err) : FL_OK;
     job->first_index = job->rows[row].index;
     for (int output = 0; output < job->pipeline->outputs; output++)
         job->sizes[output] = padded_size(job, plans, output);
     return reserve_memory(job, err);
 }
 
-static fl_status measure_row(fl_job *job, const fl_plan *plans, bool *fits, fl_error *err)
+static fl_status measure_row(fl_job *job, int row, const fl_plan *plans, bool *fits, fl_error *err)
 {
     *fits = !fl_job_is_measuring(job);
     for (int output = 0; output < job->pipeline->outputs; output++) {
@@ -223,6 +250,10 @@ static fl_status measure_row(fl_job *job, const fl_plan *plans, bool *fits, fl_e
         job->largest[output] = fl_size_union(job->largest[output], size);
         *fits &= fl_size_fits(size, job->sizes[output]);
     }
+    const fl_patchify *patchify = &job->pipeline->recipe->format.patches.patchify;
+    for (int view = 0; job->patch_offsets && view < job->pipeline->views; view++)
+        *fits &= fl_patch_offsets_note(job->patch_offsets, view, row,
+                                       fl_patchify_count(patchify, fl_plan_size(&plans[view])));
     return *fits && !job->data ? reserve_memory(job, err) : FL_OK;
 }
 
@@ -232,7 +263,7 @@ fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fit
     *fits = true;
     pthread_mutex_lock(&job->lock);
     fl_status status =
-        job->pass > 0 ? measure_row(job, plans, fits, err) : fix_shape(job, row, plans, err);
+        job->pass > 0 ? measure_row(job, row, plans, fits, err) : fix_shape(job, row, plans, err);
     pthread_mutex_unlock(&job->lock);
     return status;
 }
@@ -242,11 +273,20 @@ static size_t row_bytes(const fl_job *job, int field, int view)
     return job->manifest.tensors[job->first_tensor[field] + view].bytes / job->slice.count;
 }
 
+/* Counted from the tensor's start. The row after the last gives the tensor's end. */
+static size_t row_offset(const fl_job *job, int field, int view, int row)
+{
+    if (field == FL_MAIN_IMAGE && job->patch_offsets)
+        return fl_patch_offsets_start(job->patch_offsets, view, row) *
+               fl_format_patch_bytes(&job->pipeline->recipe->format);
+    return row * row_bytes(job, field, view);
+}
+
 void *fl_job_row(const fl_job *job, int field, int view, int row)
 {
     assert(job->data && wants(job, field) && !field_at(job, field)->type->is_ragged);
     size_t offset = job->manifest.tensors[job->first_tensor[field] + view].offset;
-    return job->data + offset + row * row_bytes(job, field, view);
+    return job->data + offset + row_offset(job, field, view, row);
 }
 
 static fl_status keep_ragged_value(fl_job *job, fl_ragged_rows *rows, int row, fl_bytes value,
@@ -300,6 +340,8 @@ bool fl_job_start_next_pass(fl_job *job)
         job->sizes[output] = size;
         job->largest[output] = (fl_size){0};
     }
+    if (job->patch_offsets)
+        is_right &= fl_patch_offsets_end_pass(job->patch_offsets);
     if (is_right)
         return false;
     static const fl_error unsteady = {FL_ERR_IO, "the images' sizes change while they are read"};
@@ -339,10 +381,11 @@ static void blank_rows(const fl_job *job, int position)
     for (int row = 0; row < (int)job->slice.count; row++) {
         for (int view = 0; !job->rows[row].valid && view < views_of(job, position); view++) {
             void *data = fl_job_row(job, position, view, row);
+            size_t bytes = (uint8_t *)fl_job_row(job, position, view, row + 1) - (uint8_t *)data;
             if (field->type->blank)
-                field->type->blank(field, data, row_bytes(job, position, view));
+                field->type->blank(field, data, bytes);
             else
-                memset(data, 0, row_bytes(job, position, view));
+                memset(data, 0, bytes);
         }
     }
 }

@@ -11,12 +11,14 @@
  * only measures: it plans each row from its listed size or its header. The second renders. If the
  * rows then turn out to have another largest size, because a bad sample was replaced or a listed
  * size was wrong, they are rendered again. So measuring is only a prediction, and changes no byte.
+ * Concatenated patches take the same passes, which then must also predict each row's count.
  */
 #pragma once
 
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "pipeline/engine/patch_offsets.h"
 #include "pipeline/engine/pipeline.h"
 #include "pipeline/engine/ragged_rows.h"
 #include "pipeline/support/manifest.h"
@@ -52,10 +54,11 @@ typedef struct fl_job {
     int first_tensor[FL_MAX_FIELDS];        /* in the manifest, of a field that is not ragged */
     fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
-    int samples;              /* rows that are not padding */
-    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
-    bool flushed;             /* the workers are done with it, but the GPU is not */
-    bool mixed;               /* the GPU has mixed its images */
+    fl_patch_offsets *patch_offsets; /* NULL unless concatenated patches are wanted */
+    int samples;                     /* rows that are not padding */
+    int next_row, unfinished;        /* the next row to start, and the rows that have not ended */
+    bool flushed;                    /* the workers are done with it, but the GPU is not */
+    bool mixed;                      /* the GPU has mixed its images */
     STAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
@@ -66,7 +69,7 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
 void fl_job_destroy(fl_job **job);
 
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
- * fixed. */
+ * fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
 
 /* The rest is for the engine's threads. */

@@ -1,6 +1,7 @@
 #include "pipeline/engine/worker.h"
 
 #include <assert.h>
+#include <string.h>
 
 #include "kernels/image/crop.h"
 
@@ -65,7 +66,7 @@ static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 {
     const fl_pipeline *pipeline = job->pipeline;
     return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
-           !sample->partner_set && !fl_padding_is_on(&pipeline->recipe->format.padding);
+           !sample->partner_set && !fl_format_pads_images(&pipeline->recipe->format);
 }
 
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
@@ -89,7 +90,9 @@ static fl_patch source_of(const fl_worker_context *context, int raster, const fl
 static bool copy_to_device(row_context *ctx, int view)
 {
     const fl_worker_context *context = ctx->worker->context;
-    fl_size size = fl_plan_size(&context->plans[view]), padded = ctx->job->sizes[view];
+    fl_size size = fl_plan_size(&context->plans[view]);
+    fl_size padded =
+        fl_format_pads_images(&ctx->job->pipeline->recipe->format) ? ctx->job->sizes[view] : size;
     fl_gpu_image image = {&context->plans[view], 1,
                           .padding = {padded.height - size.height, padded.width - size.width}};
     fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};
@@ -142,12 +145,28 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     void *row = fl_job_row(ctx->job, field, view, ctx->row);
     fl_size padded = ctx->job->sizes[output];
     const fl_field *raster = &pipeline->schema.fields[field];
-    if (field == FL_MAIN_IMAGE)
+    if (field == FL_MAIN_IMAGE && fl_format_has_patches(&pipeline->recipe->format))
+        FL_TRY(fl_cpu_patchify(&context->executor, &pipeline->config, plan,
+                               &pipeline->recipe->format, &pixels, row, err));
+    else if (field == FL_MAIN_IMAGE)
         fl_cpu_pack(&pipeline->config, plan, &pipeline->recipe->format.pack, &pixels, padded, row);
     else
         raster->type->write(raster, &pixels, padded, row);
     fl_stopwatch_lap(&ctx->watch, pipeline->batch_stage);
     return FL_OK;
+}
+
+/* The executors write only an image's own patches. */
+static void clear_spare_patches(const row_context *ctx)
+{
+    const fl_format *format = &ctx->job->pipeline->recipe->format;
+    for (int view = 0; view < ctx->job->pipeline->views; view++) {
+        int64_t used = fl_patchify_count(&format->patches.patchify,
+                                         fl_plan_size(&ctx->worker->context->plans[view]));
+        size_t bytes = fl_format_patch_bytes(format);
+        uint8_t *row = fl_job_row(ctx->job, FL_MAIN_IMAGE, view, ctx->row);
+        memset(row + used * bytes, 0, (format->patches.pad_to - used) * bytes);
+    }
 }
 
 static fl_status write_row(row_context *ctx, fl_error *err)
@@ -159,6 +178,8 @@ static fl_status write_row(row_context *ctx, fl_error *err)
     FL_TRY(fl_job_fix_shape(job, ctx->row, context->plans, &fits, err));
     if (!fits)
         return FL_OK;
+    if (pipeline->recipe->format.patches.pad_to > 0 && fl_field_set_has(job->fields, FL_MAIN_IMAGE))
+        clear_spare_patches(ctx);
     int staged = ctx->reservation.gpu_stream ? submit_to_gpu(ctx, 0) : 0;
     for (int output = staged; output < pipeline->outputs; output++)
         if (fl_field_set_has(job->fields, fl_output_field(pipeline, output)))

@@ -141,6 +141,10 @@ static fl_status check_order(const fl_node *list, fl_error *err)
                               def->name, previous->name);
         if (def->role > FL_ROLE_BATCH && !batched)
             return fl_fail_at(err, item->key_place, "'%s' needs 'batch' before it", def->name);
+        if (previous && previous->role > FL_ROLE_BATCH &&
+            (previous->batch.is_exclusive || def->batch.is_exclusive))
+            return fl_fail_at(err, item->key_place, "a recipe cannot have both '%s' and '%s'",
+                              previous->name, def->name);
         batched |= def->role == FL_ROLE_BATCH;
         previous = def;
     }

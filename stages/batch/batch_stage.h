@@ -47,6 +47,8 @@ static inline fl_mix_weights fl_image_mix_weights(const fl_image_mix *mix)
 
 /* Each member is optional. Those that take `rng` get the same one for a slice. */
 typedef struct {
+    bool is_exclusive; /* no other such stage may be in the recipe */
+
     /* Once, when the pipeline opens: changes the fields that it writes, or refuses the schema. */
     fl_status (*adapt_schema)(const void *opts, fl_schema *schema, fl_error *err);
 

@@ -54,6 +54,9 @@ typedef struct {
 
     /* A mask's. */
     fl_mask_rule rule;
+
+    /* Of a field that describes the main image's patches. */
+    const fl_patch_format *patches;
 } fl_field;
 
 /* The first field is the main image, for which the stages draw. */

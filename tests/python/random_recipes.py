@@ -186,6 +186,18 @@ class RecipeMaker(random.Random):
             stages.append({"mix": {"cutmix": 1, "mixup": int(dtype != "uint8")}})
         return stages + [{"flatten": {"start_axis": 1}}] * self.chance(0.1)
 
+    def add_patchify(self, stages):
+        """The stages end with `batch`."""
+        size, merge, blocks = self.randint(1, 9), self.randint(1, 2), self.randint(1, 30)
+        resize = {"resize_to_patches": {"patch_size": size * merge, "max_patches": blocks}}
+        first_packing = next(
+            i for i, stage in enumerate(stages) if stage.keys() & {"normalize", "erase", "batch"}
+        )
+        stages.insert(first_packing, resize)
+        stages[-1]["batch"]["size"] = 4
+        options = self.some(frames=2, pad_to=blocks * merge**2)
+        stages.append({"patchify": {"size": size, "merge": merge} | options})
+
 
 def random_recipe(seed, grid, masks=None):
     """`grid` is the path of a .npy file, and `masks` a folder that some recipes will use."""
@@ -199,5 +211,7 @@ def random_recipe(seed, grid, masks=None):
         stages.append({"random_crop": maker.random_crop()})
     may_mix = ends_in_crop and not has_masks and not has_views
     stages += maker.packing(4 if ends_in_crop else 1, may_mix)
+    if "batch" in stages[-1] and maker.chance(0.15):
+        maker.add_patchify(stages)
     top = {"source": {"masks": str(masks)}, "mask_fill": 200} if has_masks and masks else {}
     return top | {"seed": seed, "sampler": {"shuffle": True}, "stages": stages}

@@ -81,22 +81,27 @@ static uint8_t to_level(const fl_pack *pack, int channel, float value)
     return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
 }
 
-/* Undoes the layout, the dtype and `normalize`. `image` is RGB, and lies in `memory`. */
+/* Undoes the patches, the layout, the dtype and `normalize`. `image` is RGB, and lies in `memory`.
+ */
 static fl_status unpack_row(const fl_job *job, int view, int row, fl_buffer *memory,
                             fl_patch *image, fl_error *err)
 {
-    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(job->sizes[view]), RGB, image, err));
     const fl_format *format = &job->pipeline->recipe->format;
-    const void *values = fl_job_row(job, FL_MAIN_IMAGE, view, 0);
-    int channels = format->decode->channels, width = job->sizes[view].width;
-    size_t pixels = (size_t)job->sizes[view].height * width, first = row * pixels * channels;
-    bool planar = format->pack.layout == FL_NCHW;
-    for (size_t pixel = 0; pixel < pixels; pixel++) {
-        uint8_t *out = fl_patch_at(image, (int)(pixel / width), (int)(pixel % width));
-        for (int color = 0; color < RGB; color++) {
-            int channel = FL_MIN(color, channels - 1);
-            size_t at = first + (planar ? channel * pixels + pixel : pixel * channels + channel);
-            out[color] = to_level(&format->pack, channel, value_at(values, format->pack.dtype, at));
+    bool is_block = fl_format_has_patches(format) && !job->rows[row].valid;
+    fl_size size = is_block ? fl_blank_patches_size(&format->patches) : job->sizes[view];
+    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(size), RGB, image, err));
+    const void *values = fl_job_row(job, FL_MAIN_IMAGE, view, row);
+    int channels = format->decode->channels;
+    for (int y = 0; y < size.height; y++) {
+        for (int x = 0; x < size.width; x++) {
+            fl_pixel_place place = fl_pixel_place_of(&format->patches.patchify, format->pack.layout,
+                                                     size, channels, y, x);
+            for (int color = 0; color < RGB; color++) {
+                int channel = FL_MIN(color, channels - 1);
+                float value =
+                    value_at(values, format->pack.dtype, place.first + channel * place.channel);
+                fl_patch_at(image, y, x)[color] = to_level(&format->pack, channel, value);
+            }
         }
     }
     return FL_OK;

@@ -32,6 +32,29 @@ void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_p
         fl_op_class_of(&plan->ops[i])->run_packed(&plan->ops[i], pack, plan->channels, padded, row);
 }
 
+fl_status fl_cpu_patchify(fl_cpu_executor *executor, const fl_engine_config *config,
+                          const fl_plan *plan, const fl_format *format, const fl_patch *pixels,
+                          void *row, fl_error *err)
+{
+    const fl_patchify *patchify = &format->patches.patchify;
+    const fl_pack *pack = &format->pack;
+    fl_buffer *scratch = &executor->scratch;
+    if (config->fuse && fl_plan_count_before_pack(plan) == plan->count) {
+        FL_TRY(fl_buffer_resize(scratch, fl_patchify_pack_scratch(patchify, pack, plan->channels),
+                                err));
+        fl_patchify_pack(config->kernels, patchify, pack, pixels, scratch->data, row);
+        return FL_OK;
+    }
+    /* The ops that work on a packed image need all of it. */
+    fl_size size = fl_plan_size(plan);
+    size_t values = (size_t)size.height * size.width * plan->channels;
+    FL_TRY(fl_buffer_resize(scratch, values * fl_dtype_size(pack->dtype), err));
+    fl_cpu_pack(config, plan, pack, pixels, size, scratch->data);
+    fl_packed_image packed = fl_packed_image_of(pack, size, plan->channels, scratch->data);
+    fl_patchify_run(patchify, &packed, row);
+    return FL_OK;
+}
+
 void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator)
 {
     executor->images[0].allocator = executor->images[1].allocator = allocator;

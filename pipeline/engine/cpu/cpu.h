@@ -22,6 +22,11 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
                  const fl_patch *pixels, fl_size padded, void *row);
 
+/* In its place, for a format with patches: writes the result's own patches, and no spare ones. */
+fl_status fl_cpu_patchify(fl_cpu_executor *executor, const fl_engine_config *config,
+                          const fl_plan *plan, const fl_format *format, const fl_patch *pixels,
+                          void *row, fl_error *err);
+
 /* Before the first run. */
 void fl_cpu_executor_set_allocator(fl_cpu_executor *executor, fl_allocator *allocator);
 

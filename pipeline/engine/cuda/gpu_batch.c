@@ -133,6 +133,7 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
     fl_size size = fl_plan_size(plan), padding = image->padding;
     size_t values =
         (size_t)(size.height + padding.height) * (size.width + padding.width) * plan->channels;
+    values *= FL_MAX(gpu_batch->format.patchify.frames, 1);
     fl_gpu_batch_row row = {.bytes = values * fl_dtype_size(gpu_batch->format.pack.dtype),
                             .padding = padding,
                             .first_step = gpu_batch->fill.steps};
@@ -247,6 +248,7 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
             target->data = next;
             target->pack = gpu_batch->format.pack;
+            target->patchify = gpu_batch->format.patchify;
             target->padding = gpu_batch->rows[i].padding;
         }
     }

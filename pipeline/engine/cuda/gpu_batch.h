@@ -34,6 +34,7 @@ typedef struct {
     bool fuse;
     bool may_mix; /* which needs room for the results twice */
     bool pads;    /* so that the results must start as zeros */
+    fl_patchify patchify;
 } fl_gpu_batch_format;
 
 typedef struct {

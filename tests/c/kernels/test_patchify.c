@@ -40,19 +40,6 @@ static void test_sizes(void **state)
     assert_false(fl_patchify_fits(&qwen, (fl_size){28, 42}));
 }
 
-/* Where a value of the image belongs, worked out from the pixel and not from the patch. */
-static int64_t place_of(const fl_patchify *p, const fl_packed_image *src, int y, int x, int channel,
-                        int frame)
-{
-    int row = y / p->side, column = x / p->side, area = p->side * p->side;
-    int block = row / p->merge * (src->size.width / p->side / p->merge) + column / p->merge;
-    int patch = (block * p->merge + row % p->merge) * p->merge + column % p->merge;
-    int pixel = y % p->side * p->side + x % p->side;
-    int within = p->layout == FL_NCHW ? (channel * p->frames + frame) * area + pixel
-                                      : (frame * area + pixel) * src->channels + channel;
-    return patch * fl_patchify_length(p, src->channels) + within;
-}
-
 static void check_random_image(void)
 {
     fl_patchify p = {0};
@@ -75,9 +62,11 @@ static void check_random_image(void)
 
     for (int at = 0; at < src.size.height * src.size.width; at++) {
         int y = at / src.size.width, x = at % src.size.width;
+        fl_pixel_place place = fl_pixel_place_of(&p, p.layout, src.size, src.channels, y, x);
         for (int c = 0; c < src.channels; c++)
             for (int frame = 0; frame < p.frames; frame++)
-                assert_memory_equal(out + place_of(&p, &src, y, x, c, frame) * width,
+                assert_memory_equal(out + (place.first + c * place.channel + frame * place.frame) *
+                                              width,
                                     in + fl_pack_place(src.steps, y, x, c) * width, width);
     }
 }

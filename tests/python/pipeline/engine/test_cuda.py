@@ -161,6 +161,28 @@ RECIPES = {
         {"center_crop": 24},
         source={"label_from": "none"},
     ),
+    "concatenated patches": {
+        "stages": [
+            *recipe({"smart_resize": {"factor": 6, "max_pixels": 4000}}, NORMALIZE, "erase")[
+                "stages"
+            ],
+            {"patchify": {"size": 3, "merge": 2, "frames": 2}},
+        ]
+    },
+    "padded patches of two views": {
+        "stages": [
+            "decode",
+            {
+                "views": [
+                    {"resize_to_patches": {"max_patches": 30, "patch_size": 4}},
+                    {"center_crop": 8},
+                ]
+            },
+            {"erase": {"value": 9}},
+            {"batch": {"size": 7, "layout": "nhwc"}},
+            {"patchify": {"size": 4, "frames": 2, "pad_to": 30}},
+        ]
+    },
     "ten crops": recipe(SMALL, {"ten_crop": [20, 18]}),
     "very tall under pillow 12": recipe({"resize": {"size": [310, 3]}}, SMALL, pillow=12),
     "colours, filters and erasing": COLOURFUL,
