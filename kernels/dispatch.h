@@ -120,6 +120,21 @@ typedef void fl_jpeg_take_block_fn(int16_t *to, const int16_t *from);
 
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
 
+/* Packed patches, as a run of `bytes` for each plane and, within a plane, for each patch. */
+typedef struct {
+    const char *data;
+    size_t bytes;
+    int planes, patches, frames;
+} fl_patch_runs;
+
+static inline const char *fl_patch_run(const fl_patch_runs *runs, int plane, int patch)
+{
+    return runs->data + ((size_t)plane * runs->patches + patch) * runs->bytes;
+}
+
+/* Writes the runs by patch and then by plane, each `frames` times. */
+typedef void fl_store_patches_fn(const fl_patch_runs *runs, void *dst);
+
 struct fl_kernels {
     fl_filter_bank_fn *filter_bank;
     fl_filter_across_fn *filter_across;
@@ -133,6 +148,7 @@ struct fl_kernels {
     fl_grid_sample_fn *grid_sample_f32;
     fl_mix_values_fn *mix_values;
     fl_pack_fn *pack;
+    fl_store_patches_fn *store_patches;
     fl_mirror_row_fn *mirror_row;
     fl_look_up_fn *look_up;
     fl_sum_luma_fn *sum_luma;
@@ -157,6 +173,7 @@ fl_blend_rows_fn fl_blend_rows_c;
 fl_grid_sample_fn fl_grid_sample_f32_c;
 fl_mix_values_fn fl_mix_values_c;
 fl_pack_fn fl_pack_c;
+fl_store_patches_fn fl_store_patches_c;
 fl_mirror_row_fn fl_mirror_row_c;
 fl_look_up_fn fl_look_up_c;
 fl_sum_luma_fn fl_sum_luma_c;

@@ -18,6 +18,7 @@
     .grid_sample_f32 = fl_grid_sample_f32_##variant, \
     .mix_values = fl_mix_values_##variant, \
     .pack = fl_pack_##variant, \
+    .store_patches = fl_store_patches_##variant, \
     .mirror_row = fl_mirror_row_##variant, \
     .look_up = fl_look_up_##variant, \
     .sum_luma = fl_sum_luma_##variant, \

@@ -79,35 +79,65 @@ void fl_patchify_run(const fl_patchify *patchify, const fl_packed_image *src, vo
         copy_blocks(patchify, src, 1, dst);
 }
 
-static size_t packed_block_bytes(const fl_patchify *patchify, const fl_pack *pack, int channels)
+void fl_store_patches_c(const fl_patch_runs *runs, void *dst)
 {
-    size_t block = (size_t)patchify->side * patchify->merge;
-    return block * block * channels * fl_dtype_size(pack->dtype);
+    char *next = dst;
+    for (int patch = 0; patch < runs->patches; patch++)
+        for (int plane = 0; plane < runs->planes; plane++)
+            for (int frame = 0; frame < runs->frames; frame++, next += runs->bytes)
+                memcpy(next, fl_patch_run(runs, plane, patch), runs->bytes);
+}
+
+/* A tile is the blocks that are handled at a time. Packed, they should fit in the nearest cache. */
+static int blocks_in_tile(const fl_patchify *patchify, const fl_pack *pack, int channels)
+{
+    enum { TILE_BYTES = 32 * 1024 };
+    size_t side = (size_t)patchify->side * patchify->merge;
+    return (int)FL_MAX(TILE_BYTES / (side * side * channels * fl_dtype_size(pack->dtype)), 1);
+}
+
+static size_t values_in_tile(const fl_patchify *patchify, const fl_pack *pack, int channels)
+{
+    size_t side = (size_t)patchify->side * patchify->merge;
+    return side * side * channels * blocks_in_tile(patchify, pack, channels);
 }
 
 size_t fl_patchify_pack_scratch(const fl_patchify *patchify, const fl_pack *pack, int channels)
 {
-    enum { TILE_BYTES = 64 * 1024 };
-    return FL_MAX(packed_block_bytes(patchify, pack, channels), (size_t)TILE_BYTES);
+    return values_in_tile(patchify, pack, channels) * (fl_dtype_size(pack->dtype) + 1);
 }
 
+/* Pixels are cheapest to move while they are interleaved bytes. So a tile's are first put in the
+ * patches' order, and then packed as one long row, in which each patch has a run in each plane. */
 void fl_patchify_pack(const fl_kernels *kernels, const fl_patchify *patchify, const fl_pack *pack,
                       const fl_patch *src, void *scratch, void *dst)
 {
-    assert(fl_patchify_fits(patchify, fl_rect_size(src->rect)));
+    assert(fl_patchify_fits(patchify, fl_rect_size(src->rect)) && patchify->layout == pack->layout);
     int block = patchify->side * patchify->merge, channels = src->channels;
-    size_t block_bytes = packed_block_bytes(patchify, pack, channels);
-    int across = block * (int)(fl_patchify_pack_scratch(patchify, pack, channels) / block_bytes);
+    int across = block * blocks_in_tile(patchify, pack, channels);
+    size_t width = fl_dtype_size(pack->dtype);
+    uint8_t *ordered = (uint8_t *)scratch + values_in_tile(patchify, pack, channels) * width;
+    const fl_patchify order = {patchify->side, patchify->merge, 1, FL_NHWC};
+    fl_patch_runs runs = {.data = scratch,
+                          .planes = pack->layout == FL_NCHW ? channels : 1,
+                          .frames = patchify->frames};
+    runs.bytes = fl_patchify_length(&order, channels / runs.planes) * width;
     char *next = dst;
     for (int y = 0; y < src->rect.height; y += block) {
         for (int x = 0; x < src->rect.width; x += across) {
-            fl_size size = {block, FL_MIN(across, src->rect.width - x)};
-            fl_patch tile = fl_patch_view(
-                src, (fl_rect){src->rect.top + y, src->rect.left + x, size.height, size.width});
-            fl_pack_run(kernels, pack, &tile, size, scratch);
-            fl_packed_image packed = fl_packed_image_of(pack, size, channels, scratch);
-            fl_patchify_run(patchify, &packed, next);
-            next += block_bytes * (size.width / block) * patchify->frames;
+            fl_packed_image tile = {fl_patch_at(src, src->rect.top + y, src->rect.left + x),
+                                    FL_UINT8,
+                                    {block, FL_MIN(across, src->rect.width - x)},
+                                    channels,
+                                    {src->stride, channels, 1}};
+            fl_patchify_run(&order, &tile, ordered);
+            fl_size size = {1, tile.size.height * tile.size.width};
+            fl_patch row = {ordered, (ptrdiff_t)size.width * channels, channels,
+                            fl_rect_whole(size)};
+            fl_pack_run(kernels, pack, &row, size, scratch);
+            runs.patches = (int)fl_patchify_count(patchify, tile.size);
+            kernels->store_patches(&runs, next);
+            next += runs.patches * fl_patchify_length(patchify, channels) * width;
         }
     }
 }

@@ -33,8 +33,8 @@ static inline fl_packed_image fl_packed_image_of(const fl_pack *pack, fl_size si
  * the patches' layout. */
 void fl_patchify_run(const fl_patchify *patchify, const fl_packed_image *src, void *dst);
 
-/* Gives the bytes of fl_pack_run and then fl_patchify_run, but packs a few blocks at a time, so
- * that they stay in the cache between the two. `scratch` is aligned to 64 bytes. */
+/* Gives the bytes of fl_pack_run and then fl_patchify_run, with nothing of the image's size between
+ * them. `scratch` is aligned to 64 bytes, and FL_ROW_SLACK bytes after it can be read. */
 size_t fl_patchify_pack_scratch(const fl_patchify *patchify, const fl_pack *pack, int channels);
 void fl_patchify_pack(const fl_kernels *kernels, const fl_patchify *patchify, const fl_pack *pack,
                       const fl_patch *src, void *scratch, void *dst);

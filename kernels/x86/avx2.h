@@ -16,6 +16,7 @@ fl_blend_rows_fn fl_blend_rows_avx2;
 fl_grid_sample_fn fl_grid_sample_f32_avx2;
 fl_mix_values_fn fl_mix_values_avx2;
 fl_pack_fn fl_pack_avx2;
+fl_store_patches_fn fl_store_patches_avx2;
 fl_mirror_row_fn fl_mirror_row_avx2;
 fl_look_up_fn fl_look_up_avx2;
 fl_sum_luma_fn fl_sum_luma_avx2;

@@ -132,3 +132,30 @@ void fl_pack_avx2(const fl_pack *pack, const fl_patch *src, fl_size padded, void
     else
         pack_image(pack, FL_BFLOAT16, src, padded, dst);
 }
+
+/* `dst` and `bytes` are multiples of 8, and the stores must be aligned to their size. */
+static inline void stream_run(char *dst, const char *src, size_t bytes)
+{
+    size_t at = 0;
+    for (; at < bytes && (uintptr_t)(dst + at) % 32 != 0; at += 8)
+        _mm_stream_si64((long long *)(dst + at), _mm_cvtsi128_si64(_mm_loadu_si64(src + at)));
+    for (; at + 32 <= bytes; at += 32)
+        _mm256_stream_si256((__m256i *)(dst + at), fl_load32(src + at));
+    for (; at < bytes; at += 8)
+        _mm_stream_si64((long long *)(dst + at), _mm_cvtsi128_si64(_mm_loadu_si64(src + at)));
+}
+
+/* Patches are written past the cache, like a large image. */
+void fl_store_patches_avx2(const fl_patch_runs *runs, void *dst)
+{
+    if (runs->bytes % 8 != 0 || (uintptr_t)dst % 8 != 0) {
+        fl_store_patches_c(runs, dst);
+        return;
+    }
+    char *next = dst;
+    for (int patch = 0; patch < runs->patches; patch++)
+        for (int plane = 0; plane < runs->planes; plane++)
+            for (int frame = 0; frame < runs->frames; frame++, next += runs->bytes)
+                stream_run(next, fl_patch_run(runs, plane, patch), runs->bytes);
+    _mm_sfence();
+}

@@ -133,6 +133,7 @@ static fl_status start(fl_job *job, fl_error *err)
     const fl_format *format = &pipeline->recipe->format;
     if (fl_format_has_patches(format) && format->patches.pad_to == 0 && wants(job, FL_MAIN_IMAGE))
         return start_concatenating(job, err);
+    /* A single row needs no measuring, so its size is kept for whoever wants to draw it. */
     if (fl_pipeline_shared_sizes(pipeline, job->slice, job->sizes) ||
         (job->samples > 1 && !needs_sizes(job)))
         return lay_out(job, err);

@@ -81,12 +81,53 @@ static void test_any_layout_dtype_and_padding(void **state)
     }
 }
 
+static void check_packing_in_tiles(void)
+{
+    fl_pack pack = {random_int(FL_NCHW, FL_NHWC), .mean = {0.4f, 0.5f, 0.6f},
+                    .std = {0.2f, 0.3f, 1}};
+    pack.dtype = random_int(FL_UINT8, FL_BFLOAT16);
+    pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3);
+    fl_patchify p = {.layout = pack.layout};
+    p.side = random_int(1, 24);
+    p.merge = random_int(1, 3);
+    p.frames = random_int(1, 3);
+    int channels = random_int(0, 2) ? 3 : 1;
+    fl_rect rect = {.top = 3, .left = 5, .height = p.side * p.merge * random_int(1, 2)};
+    rect.width = p.side * p.merge * random_int(1, 14);
+    fl_patch src = random_patch(rect, channels, FL_ROW_SLACK);
+    size_t width = fl_dtype_size(pack.dtype), bytes = width * rect.height * rect.width * channels;
+    void *whole = guarded(bytes), *expected = guarded(bytes * p.frames);
+    fl_pack_run(fl_kernels_for(0), &pack, &src, fl_rect_size(rect), whole);
+    fl_packed_image packed = fl_packed_image_of(&pack, fl_rect_size(rect), channels, whole);
+    fl_patchify_run(&p, &packed, expected);
+
+    size_t room = fl_patchify_pack_scratch(&p, &pack, channels) + FL_ROW_SLACK;
+    void *scratch = guarded((room + 63) / 64 * 64);
+    const variant *variants;
+    for (int v = list_variants(&variants) - 1; v >= 0; v--) {
+        void *got = guarded(bytes * p.frames);
+        fl_patchify_pack(fl_kernels_for(variants[v].features), &p, &pack, &src, scratch, got);
+        assert_memory_equal(got, expected, bytes * p.frames);
+    }
+}
+
+static void test_packing_in_tiles_changes_no_byte(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < 300; seed++) {
+        seed_random(seed);
+        check_packing_in_tiles();
+        free_guarded();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_small_examples),
         cmocka_unit_test(test_sizes),
         cmocka_unit_test(test_any_layout_dtype_and_padding),
+        cmocka_unit_test(test_packing_in_tiles_changes_no_byte),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
