@@ -76,7 +76,7 @@ static void resize(int height, int width)
 static void assert_box(int index, int label, fl_box box)
 {
     assert_true(index < plan.objects->count);
-    const fl_object *object = &plan.objects->at[index];
+    const fl_instance *object = &plan.objects->at[index];
     assert_int_equal(object->label, label);
     assert_float_equal(object->box.x1, box.x1, 1e-4);
     assert_float_equal(object->box.y1, box.y1, 1e-4);
@@ -95,7 +95,7 @@ static void assert_point(int index, fl_keypoint point)
 static void assert_mask(int index, fl_rect bounds, int area)
 {
     fl_run_mask mask;
-    assert_ok(fl_object_mask(plan.objects, &plan.objects->at[index], &plan.arena, &mask, &err));
+    assert_ok(fl_instance_mask(plan.objects, &plan.objects->at[index], &plan.arena, &mask, &err));
     assert_true(fl_rect_equal(fl_run_mask_bounds(mask), bounds));
     for (size_t i = 0; i < mask.count; i += 2)
         area -= mask.edges[i + 1].y - mask.edges[i].y;
@@ -179,7 +179,7 @@ static void a_warped_box_bounds_its_corners_or_its_polygon(void **state)
     const fl_transform shear = {{{1, -1, 25}, {0, 1, 0}, {0, 0, 1}}};
     for (opts.boxes_from = 0; opts.boxes_from <= FL_BOXES_FROM_POLYGONS; opts.boxes_from++) {
         attach();
-        assert_ok(fl_objects_move(plan.objects, shear, plan.source, plan.source_window, &err));
+        assert_ok(fl_objects_move(plan.objects, shear, plan.source, &err));
         assert_box(0, 2, (fl_box){10, 5, opts.boxes_from == FL_BOXES_FROM_CORNERS ? 50 : 34, 25});
     }
 }
@@ -189,7 +189,7 @@ static void a_box_that_crosses_the_horizon_reaches_the_border(void **state)
     (void)state;
     attach();
     const fl_transform perspective = {{{1, 0, -10}, {0, 1, 0}, {0.05, 0, -1}}};
-    assert_ok(fl_objects_move(plan.objects, perspective, plan.source, plan.source_window, &err));
+    assert_ok(fl_objects_move(plan.objects, perspective, plan.source, &err));
     assert_box(0, 2, (fl_box){40, 10, WIDTH, HEIGHT});
     assert_point(0, (fl_keypoint){0});
 }
@@ -231,6 +231,18 @@ static void an_orientation_needs_an_option_unless_the_size_tells(void **state)
     assert_mask(1, (fl_rect){50, 6, 2, 4}, 8);
 }
 
+static void shares_are_of_the_upright_image(void **state)
+{
+    (void)state;
+    const fl_orientation clockwise = {.mirror_y = true, .transpose = true};
+    const fl_annotated_object quarter = {.box = {0, 0.25, 0.5, 0.75}};
+    annotation = (fl_annotation){.is_in_shares = true, .count = 1, .objects = &quarter};
+    assert_ok(attach_to((fl_size){HEIGHT, WIDTH}, clockwise, true));
+    assert_box(0, 0, (fl_box){0, 10, 30, 30});
+    assert_ok(attach_to((fl_size){WIDTH, HEIGHT}, clockwise, false));
+    assert_box(0, 0, (fl_box){10, 30, 30, 60});
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup(name, reset)
@@ -244,6 +256,7 @@ int main(void)
         TEST(a_box_that_crosses_the_horizon_reaches_the_border),
         TEST(another_size_needs_an_option),
         TEST(an_orientation_needs_an_option_unless_the_size_tells),
+        TEST(shares_are_of_the_upright_image),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     fl_plan_free(&plan);

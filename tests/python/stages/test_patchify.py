@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import feedline
+from painted_objects import write_painted
 from support import drawn, explain, recipe, run, save_recipe, write_tree
 
 QWEN = {"size": 14, "merge": 2, "frames": 2}
@@ -161,6 +162,17 @@ def test_other_fields_are_as_in_a_padded_batch(data, tmp_path, padding):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+@pytest.mark.parametrize("padding", [{}, {"pad_to": 100}], ids=str)
+def test_objects_are_as_in_a_padded_batch(tmp_path, padding):
+    path = write_painted(tmp_path, count=5).path
+    fields = ["images", "boxes", "keypoints", "instance_masks"]
+    batch = {"size": 5, "coordinates": "shares"}
+    (ours,) = batches(with_patches(recipe(RESIZE, batch=batch), QWEN | padding), path, fields)
+    (theirs,) = batches(recipe(RESIZE, batch=batch | {"pad_to": "largest"}), path, fields)
+    assert sum(map(len, ours[1])) == 9
+    np.testing.assert_equal(ours[1:], theirs[1:])
+
+
 def test_the_fields_names_are_free_without_the_stage(data, tmp_path):
     rows = "".join(f"{path},7\n" for path in sorted(data.glob("*/*.jpg"))[:2])
     (tmp_path / "list.csv").write_text("path,patch_grid\n" + rows)
@@ -201,6 +213,7 @@ def test_a_picture_that_does_not_fit_is_named(data, options, message):
         (["batch", "flatten", "patchify"], "cannot have both 'flatten' and 'patchify'"),
         (["batch", "patchify", "flatten"], "cannot have both 'patchify' and 'flatten'"),
         ([{"batch": {"pad_multiple": 16}}, "patchify"], "remove pad_to and pad_multiple"),
+        ([{"batch": {"coordinates": "padded_shares"}}, "patchify"], "use `coordinates: shares`"),
         (["batch", {"patchify": {"merge": 2, "pad_to": 3}}], "one block has 4 patches"),
         (["batch", {"patchify": {"p": 0.5}}], "'p'"),
         (["patchify", "batch"], "needs 'batch' before it"),
