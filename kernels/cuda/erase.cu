@@ -12,12 +12,10 @@ struct eraser {
         const fl_rect &box = task.erase.box;
         for (int row = top; row < top + rows; row++) {
             fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
-            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++) {
-                float value = fl_erase_value(&task.erase, row - box.top, column - box.left, c);
-                for (int frame = 0; frame < place.frames; frame++)
-                    fl_pack_store(dst.data, dst.pack.dtype,
-                                  place.first + c * place.channel + frame * place.frame, value);
-            }
+            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++)
+                fl_cuda_target_store(
+                    &dst, place, c,
+                    fl_erase_value(&task.erase, row - box.top, column - box.left, c));
         }
     }
 };

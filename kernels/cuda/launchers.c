@@ -31,6 +31,8 @@ fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error 
         return fl_cuda_run_blur(batch, stream, err);
     case FL_CUDA_ERASE:
         return fl_cuda_run_erase(batch, stream, err);
+    case FL_CUDA_PATCHIFY:
+        return fl_cuda_run_patchify(batch, stream, err);
     }
     return fl_fail(err, FL_ERR_VALUE, "%d is not a CUDA kernel", (int)batch->kernel);
 }

@@ -24,16 +24,30 @@ typedef struct {
     fl_rect window;
     fl_pack pack;
     fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
-    fl_patchify patchify; /* with a side of 0, the window is stored whole */
+    fl_patchify patchify; /* its side is 0 unless the kernel patchifies or erases */
 } fl_cuda_target;
 
-/* `row` and `column` count from the window's corner. */
+FL_FORMULA fl_pack_steps fl_cuda_target_steps(const fl_cuda_target *target, int channels)
+{
+    return fl_pack_steps_for(target->pack.layout, target->window.height + target->padding.height,
+                             target->window.width + target->padding.width, channels);
+}
+
+/* For the kernels that know patches. `row` and `column` count from the window's corner. */
 FL_FORMULA fl_pixel_place fl_cuda_target_place(const fl_cuda_target *target, int channels, int row,
                                                int column)
 {
     fl_size size = {target->window.height + target->padding.height,
                     target->window.width + target->padding.width};
     return fl_pixel_place_of(&target->patchify, target->pack.layout, size, channels, row, column);
+}
+
+FL_FORMULA void fl_cuda_target_store(const fl_cuda_target *target, fl_pixel_place place,
+                                     int channel, float value)
+{
+    for (int frame = 0; frame < place.frames; frame++)
+        fl_pack_store(target->data, target->pack.dtype,
+                      place.first + channel * place.channel + frame * place.frame, value);
 }
 
 /* Pixel (y, x) becomes the source's (top + y * down, left + x * across), or `fill` where that lies
@@ -119,6 +133,7 @@ typedef enum {
     FL_CUDA_SHARPEN,
     FL_CUDA_BLUR,
     FL_CUDA_ERASE,
+    FL_CUDA_PATCHIFY, /* needs only the task's `src` and `dst` */
 } fl_cuda_kernel;
 
 /* The tasks of one launch. */

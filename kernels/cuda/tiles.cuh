@@ -17,19 +17,16 @@ template <int CHANNELS>
 FL_DEVICE void fl_store_pixel(const fl_cuda_target &dst, int row, int column, const uint8_t *pixel)
 {
     const fl_pack &pack = dst.pack;
-    fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
-    for (int frame = 0; frame < place.frames; frame++) {
-        int64_t at = place.first + frame * place.frame;
-        FL_UNROLL
-        for (int c = 0; c < CHANNELS; c++, at += place.channel) {
-            if (pack.dtype == FL_UINT8) {
-                ((uint8_t *)dst.data)[at] = pixel[c];
-                continue;
-            }
-            float value =
-                pack.normalize ? fl_normalize(pixel[c], pack.mean[c], pack.std[c]) : pixel[c];
-            fl_pack_store(dst.data, pack.dtype, at, value);
+    fl_pack_steps steps = fl_cuda_target_steps(&dst, CHANNELS);
+    int64_t at = fl_pack_place(steps, row, column, 0);
+    FL_UNROLL
+    for (int c = 0; c < CHANNELS; c++, at += steps.channel) {
+        if (pack.dtype == FL_UINT8) {
+            ((uint8_t *)dst.data)[at] = pixel[c];
+            continue;
         }
+        float value = pack.normalize ? fl_normalize(pixel[c], pack.mean[c], pack.std[c]) : pixel[c];
+        fl_pack_store(dst.data, pack.dtype, at, value);
     }
 }
 

@@ -105,12 +105,13 @@ static void add_unpacked_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, int
 }
 
 /* The last of these steps also packs. If no op is left to do that, a crop of the whole image does.
- */
+ * Patches always take that step, with a kernel of their own. */
 static void add_image_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, progress *p)
 {
     bool fuse = gpu_batch->format.fuse;
     int count = fuse ? count_working_ops(plan) : fl_plan_count_before_pack(plan);
-    bool last_packs = fuse && count > 0;
+    bool patchifies = gpu_batch->format.patchify.side > 0;
+    bool last_packs = fuse && count > 0 && !patchifies;
     add_unpacked_steps(gpu_batch, plan, count - last_packs, p);
     if (last_packs) {
         add_step(gpu_batch, &plan->ops[count - 1], p);
@@ -119,6 +120,8 @@ static void add_image_steps(fl_gpu_batch *gpu_batch, const fl_plan *plan, progre
     fl_op copy = {
         .kind = FL_OP_CROP, .stage = gpu_batch->format.pack_stage, .window = p->pixels.rect};
     add_step(gpu_batch, &copy, p);
+    if (patchifies)
+        p->latest->kernel = FL_CUDA_PATCHIFY;
 }
 
 static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl_plan *plan,

@@ -1,0 +1,32 @@
+/* Packs an image as patches. The other kernels could do so as they store, but finding a pixel's
+ * patch would cost each of them registers, also in recipes without patches. */
+#include "kernels/cuda/tiles.cuh"
+
+namespace
+{
+
+struct patchifier {
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_cuda_target &dst = task.dst;
+        const fl_pack &pack = dst.pack;
+        for (int row = top; row < top + rows; row++) {
+            const uint8_t *in =
+                fl_patch_at(&task.src, dst.window.top + row, dst.window.left + column);
+            fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
+            for (int c = 0; c < CHANNELS; c++) {
+                float value =
+                    pack.normalize ? fl_normalize(in[c], pack.mean[c], pack.std[c]) : in[c];
+                fl_cuda_target_store(&dst, place, c, value);
+            }
+        }
+    }
+};
+
+} // namespace
+
+fl_status fl_cuda_run_patchify(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    return fl_cuda_launch_tiles<patchifier>(batch, stream, err);
+}
