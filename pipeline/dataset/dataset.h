@@ -137,6 +137,15 @@ fl_bytes fl_dataset_value(const fl_dataset *dataset, int column, int64_t index);
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
 
+/* Reads what a range has of the sample's image, and gives the size of all of it. A compressed
+ * member is read whole, whatever the range. Fails as fl_dataset_read_value does. */
+fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
+                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err);
+
+/* Gives the size that the listing claims for the decoded image, if it knows one. It reads no file,
+ * and the image may prove to have another. See sizes/image_sizes.h. */
+bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
+
 /* For a column whose names follow from the images': writes the name under its root. */
 char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t index,
                              char name[PATH_MAX + 1]);
@@ -145,12 +154,13 @@ char *fl_dataset_derive_name(const fl_dataset *dataset, int column, int64_t inde
 char *fl_dataset_locate(const fl_dataset *dataset, int column, int64_t index, char *out,
                         size_t out_size);
 
+/* Whether any of some evenly spaced samples, the first and the last among them, has a value behind
+ * a URL. Looking at all would slow the opening of a long listing. */
+bool fl_dataset_seems_remote(const fl_dataset *dataset);
+
 /* The bytes between where two samples' images begin: INT64_MAX if they are in different containers,
  * and 0 if each is a file of its own. */
 int64_t fl_dataset_distance(const fl_dataset *dataset, int64_t index, int64_t other);
-
-/* The size of the sample's image, if the listing has it. The file may prove it wrong. */
-bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size);
 
 /* Short for the label column's format, and for copying a value of it. */
 fl_label_format fl_dataset_label_format(const fl_dataset *dataset);

@@ -2,7 +2,7 @@
  * checks its range, and applies the defaults. What the struct points to lives in the arena. */
 #pragma once
 
-#include "pipeline/recipe/node.h"
+#include "pipeline/yaml/node.h"
 #include "stages/option.h"
 
 /* A value may be a map from epochs to values, such as {0: 128, 30: 224}. */
@@ -28,6 +28,10 @@ fl_status fl_section_read(const fl_section *section, const fl_node *map, void *o
 /* Reads one option of the map into `field`, whatever other keys the map has. */
 fl_status fl_section_read_one(const fl_section *section, const fl_option *option,
                               const fl_node *map, void *field, fl_arena *arena, fl_error *err);
+
+/* Checks `node` against the option and fills `field`. */
+fl_status fl_option_read(const fl_option *option, const fl_node *node, void *field, fl_arena *arena,
+                         fl_error *err);
 
 /* NULL if the table has none. */
 const fl_option *fl_option_find(const fl_option *options, const char *name);

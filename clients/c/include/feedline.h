@@ -178,13 +178,19 @@ typedef struct {
     const char
         *rank_notice; /* under a launcher, a line for the log that says where they are from */
     /* A warning for the log if, with this batch size and world size, a window shuffle makes several
-     * hosts read the same samples. Otherwise NULL. */
+     * hosts read the same samples, or "drop" leaves out much of the buckets. Otherwise NULL. */
     const char *shuffle_notice;
 
     /* What is probably a mistake in the dataset, each with the option to use, as UTF-8 without
      * control characters. Show them: a loader's own daemon does not. */
     int64_t warning_count;
     const char *const *warnings;
+
+    /* By label, the id that the annotations give each class, for mapping predictions back; NULL if
+     * the classes have no ids. An id is empty if the class has none, and otherwise a whole number
+     * in decimal, unless `has_text_class_ids` is 1. */
+    const char *const *class_ids;
+    int64_t has_text_class_ids;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */

@@ -262,9 +262,17 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
 {
     *copy = *info;
     FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
+    FL_TRY(copy_texts(&copy->class_ids.at, info->class_ids.count, arena, err));
     FL_TRY(escape_texts(&copy->warnings, arena, err));
     FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
     FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
+    size_t counts_size = info->runs.buckets.count * sizeof *info->runs.buckets.at;
+    if (counts_size > 0) {
+        uint64_t *counts = fl_arena_alloc(arena, counts_size);
+        if (!counts)
+            return fl_fail_memory(err);
+        copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
+    }
     if (info->correction && !(copy->correction = fl_text_format(arena, "%s", info->correction)))
         return fl_fail_memory(err);
     return FL_OK;
@@ -347,7 +355,7 @@ static fl_status compare_recipe_info(fl_peers *peers, const fl_peer *peer,
                                      const fl_recipe_info *info, fl_error *err)
 {
     if (info->length < 1 || info->length > MAX_LENGTH || info->batch_size < 1 ||
-        info->batch_size > FL_MAX_BATCH)
+        info->batch_size > FL_MAX_BATCH || !fl_runs_are_valid(&info->runs, info->length))
         return fl_fail(err, FL_ERR_PROTOCOL, "its epoch or batch size is not valid");
     if (peers->first_peer || peers->is_agreed)
         return compare_with_first(peers, info, err);
@@ -365,6 +373,7 @@ static void disconnect(fl_peers *peers, fl_peer *peer, const fl_error *why, bool
     peer->owed = 0;
     peer->refused = refused;
     peer->last_error = *why;
+    peer->outage.status = FL_OK;
     peer->silences += why->status == FL_ERR_TIMEOUT;
     bool tried_all = peer->link.address_count > 1 && !peer->link.lookup;
     peer->reopen_at = fl_now() + (refused     ? RETRY_AFTER_REFUSAL
@@ -392,6 +401,11 @@ void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
         peer->silences = 0;
     } else if (event->kind == FL_LINK_ANSWER) {
         take_answer(peers, peer, event);
+    } else if (event->kind == FL_LINK_PONG) {
+        peer->outage.status = FL_OK;
+        if (event->message.text)
+            fl_error_set(&peer->outage, FL_ERR_IO, "its storage is failing: %s",
+                         event->message.text);
     } else if (event->kind == FL_LINK_LOST || event->kind == FL_LINK_REFUSED) {
         disconnect(peers, peer, &event->error, event->kind == FL_LINK_REFUSED);
     }
@@ -439,6 +453,8 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err)
 
 static const char *describe_state(const fl_peer *peer)
 {
+    if (peer->outage.status != FL_OK)
+        return peer->outage.message;
     if (peer->ready)
         return "it is alive but slow; is its storage answering?";
     if (peer->lookup_error.status != FL_OK)

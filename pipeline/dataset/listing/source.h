@@ -36,6 +36,10 @@ typedef enum {
     FL_OBJECTS_SMALLEST_FIRST
 } fl_object_order;
 
+typedef enum { FL_BOXES_NONE, FL_BOXES_XYWH, FL_BOXES_XYXY, FL_BOXES_CXCYWH } fl_source_box_format;
+
+typedef enum { FL_BOXES_UNSTATED, FL_BOXES_IN_PIXELS, FL_BOXES_IN_SHARES } fl_source_box_unit;
+
 typedef enum { FL_PART_TRAIN, FL_PART_VALIDATION } fl_part;
 
 /* The recipe's `source.split` section. */
@@ -62,7 +66,7 @@ typedef struct {
     const char *name, *from; /* `from` is NULL in a part that lacks the field */
     fl_texts missing;        /* empty unless it is given */
     /* NULL for a declared field. Otherwise this is a selector: a column that is only listed because
-     * the option of this name, "where" or "split.group", chooses rows by it. */
+     * the option of this name, such as "where" or "size_columns", reads it. */
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
@@ -93,12 +97,20 @@ typedef struct fl_source_opts {
     const char *class_file;
     fl_texts class_ids;
     fl_texts columns;
+    fl_texts size_columns; /* none, or the height's and the width's */
+    /* No options: whether the sampler needs the images' sizes, and whether `decode` leaves images
+     * as they are stored. */
+    bool needs_sizes, ignores_exif;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
+    const char *subset;
+    fl_texts box_columns;
+    fl_source_box_format box_format;
+    fl_source_box_unit box_coordinates;
     fl_ints flip_order;
     fl_object_order object_order;
     int min_keypoints;
-    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty;
+    bool keep_crowds, keep_class_ids, drop_difficult, drop_empty, one_based_corners;
     const char *index_cache;
     int64_t max_file_size;
     fl_split_opts split;
@@ -140,6 +152,10 @@ enum { FL_MAX_SELECTORS = FL_MAX_CONDITIONS + 1 };
 /* Gives the keys of `where` and `split.group`, and returns their number. The `from` of one that
  * names a declared field is that field's. */
 int fl_source_selectors(const fl_source_opts *opts, fl_field_opts selectors[FL_MAX_SELECTORS]);
+
+/* The same for `size_columns`, which never hold labels. */
+int fl_source_size_selectors(const fl_source_opts *opts, fl_field_opts selectors[2]);
+bool fl_selector_is_of_size(const fl_field_opts *selector);
 
 /* Gives `opts` as a layout needs them, in `arena`: with the selectors after the fields, other than
  * those that stand for a declared field or for the label. */
