@@ -7,6 +7,7 @@
 
 #include "pipeline/dataset/layouts/layouts.h"
 #include "pipeline/dataset/listing/fingerprint.h"
+#include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/dataset/parts/parts.h"
 #include "pipeline/dataset/remote_listing.h"
 #include "pipeline/dataset/selection/selection.h"
@@ -307,6 +308,13 @@ fl_field_source fl_dataset_find_source(const fl_listing *listing, const char *fr
     return source;
 }
 
+fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_opts *field)
+{
+    int own = field->is_pair ? fl_pair_column_find(listing, field->name) : FL_NO_COLUMN;
+    return own != FL_NO_COLUMN ? (fl_field_source){.column = own}
+                               : fl_dataset_find_source(listing, field->from);
+}
+
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err)
 {
     const fl_listing *listing = &dataset->listing;
@@ -360,17 +368,32 @@ static fl_status rely_on_sizes(fl_dataset *dataset, fl_error *err)
     return FL_OK;
 }
 
+static fl_status check_pair_source(const fl_dataset *dataset, int field, fl_error *err)
+{
+    fl_field_source source = dataset->field_sources[field];
+    if (!source.key && dataset->listing.columns[source.column].encoding != FL_ENCODING_TEXT)
+        return FL_OK;
+    fl_error_name_field(err, &dataset->opts->fields[field]);
+    if (source.key)
+        return fl_error_append(err, ", but an image or a mask cannot lie under the key '%s'",
+                               source.key);
+    return fl_error_append(err, ", whose files were not listed; declare the field when you make "
+                                "the listing with `feedline index`");
+}
+
 static fl_status open_dataset(fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = dataset->opts;
     const fl_listing *listing = &dataset->listing;
     FL_TRY(open_listing(dataset, log, err));
     for (int i = 0; i < opts->field_count; i++) {
-        dataset->field_sources[i] = fl_dataset_find_source(listing, opts->fields[i].from);
+        dataset->field_sources[i] = fl_dataset_find_field(listing, &opts->fields[i]);
         if (dataset->field_sources[i].column == FL_NO_COLUMN) {
             fl_error_name_field(err, &opts->fields[i]);
             return fl_dataset_refuse_column(dataset, err);
         }
+        if (opts->fields[i].is_pair)
+            FL_TRY(check_pair_source(dataset, i, err));
     }
     dataset->selection = (fl_selection){.count = listing->size};
     dataset->fingerprint = listing->fingerprint;
@@ -416,6 +439,11 @@ void fl_dataset_destroy(fl_dataset **dataset)
 }
 
 /* The whole */
+
+const char *fl_dataset_name(const fl_dataset *dataset)
+{
+    return fl_source_name(dataset->opts);
+}
 
 int64_t fl_dataset_size(const fl_dataset *dataset)
 {
@@ -658,17 +686,26 @@ static fl_status read_reference(const fl_dataset *dataset, int column, int64_t i
     return status;
 }
 
+bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index)
+{
+    return column_at(dataset, column)->role != FL_COLUMN_FIELD ||
+           !fl_listing_is_readable(&dataset->listing) ||
+           fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+}
+
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err)
 {
     assert(fl_dataset_column(dataset, column).is_reference);
     FL_TRY(fl_dataset_verify(dataset, index, err));
-    *is_present =
-        column_at(dataset, column)->role != FL_COLUMN_FIELD ||
-        fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
+    *is_present = fl_dataset_lists_value(dataset, column, index);
     if (!*is_present)
         return fl_buffer_resize(bytes, 0, err);
     fl_status status = read_reference(dataset, column, index, bytes, err);
+    if (status == FL_ERR_MISSING && fl_column_is_unchecked_pair(column_at(dataset, column))) {
+        *is_present = false;
+        return fl_buffer_resize(bytes, 0, err);
+    }
     if (status == FL_ERR_MISMATCH && dataset->is_saved)
         fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
     /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */

@@ -12,6 +12,8 @@
  * wants. */
 #pragma once
 
+#include <jansson.h>
+
 #include "stages/decode/orientation.h"
 #include "stages/format.h"
 #include "stages/objects/annotation.h"
@@ -20,12 +22,15 @@
 
 enum {
     FL_MAX_FIELDS = 64,
-    FL_MAX_FIELD_NAME = 64, /* with its terminator */
-    FL_MAX_RASTER_FIELDS = 2,
+    FL_MAX_FIELD_NAME = 64,    /* with its terminator */
+    FL_MAX_RASTER_FIELDS = 34, /* the main image, its mask and the declared ones */
     FL_MAX_FIELD_WIDTH = 1 << 24,
 };
 
 typedef struct fl_field_type fl_field_type;
+
+/* Which of a sample's several texts a row gets. */
+typedef enum { FL_CHOOSE_RANDOM, FL_CHOOSE_FIRST, FL_CHOOSE_ALL } fl_text_choice;
 
 /* One entry of a schema. It does not change once the pipeline is open. */
 typedef struct {
@@ -49,9 +54,19 @@ typedef struct {
     int64_t classes; /* that its integers range over */
     bool one_hot;    /* the column has integers, and a row has a probability for each class */
 
+    /* A text's. */
+    fl_text_choice choose;
+    bool has_lines; /* each line of a value is a text of its own */
+    double drop;    /* the probability of an empty row */
+
     /* A raster field's. */
     uint8_t fill;    /* where there is no image */
     bool keeps_size; /* it is delivered as it is stored, untouched by the stages */
+
+    /* A declared image's or mask's. */
+    fl_pairing pairing;    /* its scale is 0 for any other field */
+    uint8_t missing_level; /* of every pixel, where `missing` stands in */
+    fl_pack pack;          /* an image's */
 
     /* A mask's. */
     fl_mask_rule rule;
@@ -83,6 +98,7 @@ static inline bool fl_field_set_has(fl_field_set set, int field)
 typedef struct {
     fl_bytes value; /* of the field's column, after `key` and `missing` */
     int64_t index;  /* of the sample, or -1 for padding */
+    json_t *notes;  /* NULL, or an object for what `explain` says of the value */
 
     /* For a type that describes the position. */
     bool valid;
@@ -104,6 +120,8 @@ struct fl_field_type {
     bool may_be_empty;       /* an empty value is a value */
     bool describes_position; /* it is read once the batch is complete, also for blank rows */
     bool needs_path;
+    bool chooses_text;          /* among several, so it is given lists as text_list.h has them */
+    const char *const *options; /* of `source.fields` that only some types take; ends in NULL */
 
     /* Optional, when the pipeline opens: sets `width` from the first sound value. */
     fl_status (*infer)(fl_field *field, fl_bytes value, fl_error *err);
@@ -132,12 +150,13 @@ struct fl_field_type {
     int64_t (*count_items)(const fl_field *field, fl_bytes compact);
 
     /* A raster type other than the main image's: starts `own` from the main image's plan. */
-    void (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own);
+    fl_status (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err);
     /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
     fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err);
     /* Writes the pixels that its plan ends with. */
-    void (*write)(const fl_field *field, const fl_patch *pixels, fl_size padded, void *row);
+    void (*write)(const fl_field *field, const fl_kernels *kernels, const fl_patch *pixels,
+                  fl_size padded, void *row);
 
     /* Optional: writes the row of padding or of a bad sample, which is otherwise zeros or empty. */
     void (*blank)(const fl_field *field, void *row, size_t bytes);
@@ -147,6 +166,9 @@ struct fl_field_type {
 extern const fl_field_type *const fl_declarable_field_types[];
 extern const char *const fl_declarable_field_type_names[];
 
+/* The declared types image and mask; see pair.h. */
+extern const fl_field_type fl_field_paired_image, fl_field_paired_mask;
+
 /* The types of the built-in fields. */
 extern const fl_field_type fl_field_image, fl_field_mask, fl_field_label, fl_field_index,
     fl_field_valid, fl_field_path, fl_field_source_size, fl_field_size, fl_field_matrix,
@@ -155,6 +177,12 @@ extern const fl_field_type fl_field_image, fl_field_mask, fl_field_label, fl_fie
 static inline bool fl_field_is_raster(const fl_field *field)
 {
     return !field->type->read;
+}
+
+/* How many times as large as the main image a raster field is. */
+static inline int fl_field_scale(const fl_field *field)
+{
+    return FL_MAX(field->pairing.scale, 1);
 }
 
 /* How many tensors of `count` rows the field has, or for a ragged one how many pairs. */
@@ -180,7 +208,8 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
                               fl_buffer *scratch, fl_bytes *value, fl_error *err);
 
 /* The first step of that, which knows no type and no `missing`, so that the value may be absent.
- * `key` may be NULL. A text file loses its byte-order mark and its last line end. */
+ * `key` may be NULL. A text file loses its byte-order mark and its last line end, and an array of
+ * strings under the key becomes a list of texts. */
 fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text_file,
                                   fl_buffer *scratch, fl_bytes *value, fl_error *err);
 

@@ -70,6 +70,21 @@ typedef struct {
     const char *selector_of;
     int type;        /* its position in fl_declarable_field_types */
     bool is_of_part; /* a part has a `from` of its own for it */
+
+    /* A text's. */
+    bool lines;
+    int choose;
+    double drop;
+
+    /* A pair's: a further image or mask, whose file is the sample's partner. */
+    bool is_pair;
+    bool is_by_name; /* the partner lies in `folder` under the image's name; `from` has no use */
+    bool nearest;
+    int scale, channels, dtype, mask_threshold;
+    const char *folder, *suffix;
+    fl_reals mean, std;
+    fl_ints fill;
+    fl_mask_table mask_labels;
 } fl_field_opts;
 
 /* Starts a message with the option that names the field's column, and with that column. */
@@ -127,6 +142,9 @@ typedef struct fl_source_opts {
     /* No option: the descriptor of the file in memory that keeps the listing for all the daemons of
      * a run (see launch.h), or 0. */
     int run_listing;
+    /* No option: how many fields a layout is not shown, since they are paired by name afterwards.
+     */
+    int pairs_by_name;
 } fl_source_opts;
 
 extern const fl_option fl_source_options[];

@@ -154,10 +154,11 @@ def test_other_fields_are_as_in_a_padded_batch(data, tmp_path, padding):
         with Image.open(path) as image:
             labels = image.convert("L").point(lambda level: level // 64)
         labels.save(tmp_path / path.parent.name / f"{path.stem}.png")
-    source = {"masks": str(tmp_path)}
+    pair = {"type": "image", "from": str(tmp_path)}
+    source = {"masks": str(tmp_path), "fields": {"target": pair}}
     padded = recipe(RESIZE, batch={"pad_to": "largest"}, source=source)
     cut = with_patches(recipe(RESIZE, batch={"size": 64}, source=source), QWEN | padding)
-    for fields in (["masks", "images"], ["pixel_mask"], ["sizes", "images"], ["matrices"]):
+    for fields in (["masks", "images"], ["target", "images"], ["pixel_mask"], ["sizes", "images"]):
         ((ours, *_),), ((theirs, *_),) = batches(cut, data, fields), batches(padded, data, fields)
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
