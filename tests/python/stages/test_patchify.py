@@ -154,7 +154,7 @@ def test_other_fields_are_as_in_a_padded_batch(data, tmp_path, padding):
         with Image.open(path) as image:
             labels = image.convert("L").point(lambda level: level // 64)
         labels.save(tmp_path / path.parent.name / f"{path.stem}.png")
-    pair = {"type": "image", "from": str(tmp_path)}
+    pair = {"type": "image", "folder": str(tmp_path)}
     source = {"masks": str(tmp_path), "fields": {"target": pair}}
     padded = recipe(RESIZE, batch={"pad_to": "largest"}, source=source)
     cut = with_patches(recipe(RESIZE, batch={"size": 64}, source=source), QWEN | padding)
