@@ -1,6 +1,6 @@
 # DETR evaluation, with the tensors that Hugging Face's DetrImageProcessorPil gives.
 # As there, labels are the annotations' own category ids, and boxes are shares of the padded size.
-source: {keep_class_ids: true}
+source: {keep_class_ids: true, subset: val}
 stages:
   - decode
   - resize: {size: 800, max_size: 1333, rule: huggingface}

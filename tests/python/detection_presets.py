@@ -8,11 +8,6 @@ import feedline
 from painted_objects import write_painted
 from support import explain, picture
 
-DETECTION_PRESETS = (
-    "detr-train", "detr-eval", "rtdetr-train", "ssd-train", "lsj-train", "keypoints-train",
-    "yolo-train", "yolo-eval",
-)  # fmt: skip
-
 
 def write_annotated(folder, count=16):
     """Painted objects' annotations over colourful pictures, in which any wrong pixel shows."""

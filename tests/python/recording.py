@@ -16,8 +16,17 @@ from pathlib import Path
 import msgpack
 
 import feedline
-from detection_presets import DETECTION_PRESETS
-from support import BUILD, ROOT, Daemon, explain, recipe, run, save_recipe
+from support import (
+    BUILD,
+    DETECTION_PRESETS,
+    ROOT,
+    Daemon,
+    explain,
+    recipe,
+    run,
+    save_recipe,
+    write_people,
+)
 from wire_client import WireClient
 
 RELEASES = Path(__file__).with_name("releases")
@@ -34,7 +43,6 @@ REQUESTS = [
 
 def write_dataset():
     """20 pictures in `data`, of the working folder, made without any library's random numbers."""
-    images = []
     for index in range(20):
         height, width = 30 + 7 * index % 50, 30 + 11 * index % 60
         pixels = bytes((index + 5 * place) % 251 for place in range(3 * height * width))
@@ -42,22 +50,8 @@ def write_dataset():
             path = Path(root, "abc"[index % 3], f"{index:02}.pnm")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(f"{header} {width} {height} 255\n".encode() + pixels[:size])
-        images.append({"id": index, "file_name": f"data/{'abc'[index % 3]}/{index:02}.pnm"})
     save_recipe(Path("served.yaml"), SERVED)
-    write_annotations(images)
-
-
-def write_annotations(images):
-    """A COCO file with a person on each picture."""
-    names = [f"{side}_{number}" for number in range(5) for side in ("left", "right")]
-    points = [value for number in range(10) for value in (8 + number, 20 - number, 2)]
-    person = {"category_id": 1, "bbox": [4, 6, 20, 18], "keypoints": points}
-    content = {
-        "images": images,
-        "annotations": [person | {"id": each["id"], "image_id": each["id"]} for each in images],
-        "categories": [{"id": 1, "name": "person", "keypoints": names}],
-    }
-    Path("people.json").write_text(json.dumps(content))
+    write_people(Path("people.json"), sorted(Path("data").glob("*/*")))
 
 
 def observe_recipe(name):

@@ -23,6 +23,10 @@ PACKAGE = Path(feedline.__file__).parent
 PROGRAM = PACKAGE / "feedline"
 BUILD = PROGRAM.resolve().parent
 ALL_FIELDS = ("images", "labels", "indices", "valid")
+DETECTION_PRESETS = (
+    "detr-train", "detr-eval", "rtdetr-train", "ssd-train", "lsj-train", "keypoints-train",
+    "yolo-train", "yolo-eval",
+)  # fmt: skip
 
 
 def picture(rng, height, width):
@@ -65,6 +69,21 @@ def write_blanks(folder, sizes):
     for index, (height, width) in enumerate(sizes):
         Image.new("1", (width, height)).save(folder / "a" / f"{index:05}.png")
     return folder
+
+
+def write_people(path, pictures):
+    """A COCO file, above the pictures, with one person on each. Every detection preset takes it."""
+    names = [f"{side}_{number}" for number in range(5) for side in ("left", "right")]
+    points = [value for number in range(10) for value in (8 + number, 20 - number, 2)]
+    person = {"category_id": 1, "bbox": [4, 6, 20, 18], "keypoints": points}
+    files = [str(each.relative_to(path.parent)) for each in pictures]
+    content = {
+        "images": [{"id": index, "file_name": name} for index, name in enumerate(files)],
+        "annotations": [person | {"id": index, "image_id": index} for index in range(len(files))],
+        "categories": [{"id": 1, "name": "person", "keypoints": names}],
+    }
+    path.write_text(json.dumps(content))
+    return path
 
 
 def recipe(*stages, batch=None, **top):

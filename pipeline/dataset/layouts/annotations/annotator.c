@@ -323,10 +323,11 @@ static int compare_categories(const void *one, const void *other)
 static fl_status check_id_as_label(fl_category given, fl_error *err)
 {
     if (!given.has_id || given.text_id)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "source.keep_class_ids is set, but the class '%.100s' has no id that is a "
-                       "number; give the order of the labels in source.classes",
-                       given.name);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "source.keep_class_ids is set, but the class '%.100s' has no id that is a "
+            "number; set it to false, and give the order of the labels in source.classes",
+            given.name);
     if (given.id < 0 || given.id > MAX_KEPT_ID)
         return fl_fail(err, FL_ERR_VALUE,
                        "source.keep_class_ids is set, but the class '%.100s' has the id %lld, and "

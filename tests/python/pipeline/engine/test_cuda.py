@@ -17,16 +17,17 @@ import pytest
 from PIL import Image
 
 import feedline
-from detection_presets import DETECTION_PRESETS, write_annotated
 from support import (
     ALL_FIELDS,
     BUILD,
     COLOURFUL,
+    DETECTION_PRESETS,
     recipe,
     run,
     save_recipe,
     small_recipe,
     stream,
+    write_people,
     write_tree,
 )
 
@@ -94,9 +95,8 @@ def assert_same_bytes(daemon, batches, **options):
 
 @pytest.mark.parametrize("preset", DETECTION_PRESETS)
 def test_detection_presets_give_the_bytes_of_the_cpu(program, pair, tmp_path, preset):
-    content = run("presets", preset).stdout.replace("min_keypoints: 10", "min_keypoints: 1")
-    (tmp_path / "preset.yaml").write_text(content)
-    daemon = pair(program, tmp_path / "preset.yaml", write_annotated(tmp_path).path)
+    pictures = sorted(write_tree(tmp_path / "images", 16, sides=(40, 120)).glob("*/*"))
+    daemon = pair(program, preset, write_people(tmp_path / "people.json", pictures))
     batches = 1 if program == STAND_IN else 8
     fields = ("images", "boxes", "box_labels")
     assert_same_bytes(daemon, batches, batch_size=2, prefetch=1, fields=fields)
