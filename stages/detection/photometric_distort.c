@@ -47,15 +47,15 @@ static fl_status draw_adjustments(const photometric_opts *o, fl_draw *d, fl_erro
     bool contrast_is_early = fl_rng_chance(&d->rng, 0.5);
     const struct {
         fl_adjustment_kind kind;
-        fl_range range;
         bool is_possible;
+        fl_range range;
     } steps[] = {
-        {FL_ADJUST_BRIGHTNESS, o->brightness, true},
-        {FL_ADJUST_CONTRAST, o->contrast, contrast_is_early},
-        {FL_ADJUST_SATURATION, o->saturation, true},
+        {FL_ADJUST_BRIGHTNESS, true, o->brightness},
+        {FL_ADJUST_CONTRAST, contrast_is_early, o->contrast},
+        {FL_ADJUST_SATURATION, true, o->saturation},
         /* Even a turn of 0 would round the colors. */
-        {FL_ADJUST_HUE, o->hue, o->hue.low != 0 || o->hue.high != 0},
-        {FL_ADJUST_CONTRAST, o->contrast, !contrast_is_early},
+        {FL_ADJUST_HUE, o->hue.low != 0 || o->hue.high != 0, o->hue},
+        {FL_ADJUST_CONTRAST, !contrast_is_early, o->contrast},
     };
     fl_adjustment chosen[FL_COUNT(steps)];
     int count = 0;
