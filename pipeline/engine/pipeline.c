@@ -215,8 +215,8 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
         fl_sampler_bucket(&pipeline->sampler, (fl_draw_key){slice.seed, slice.epoch, slice.start});
     bool known = true;
     for (int output = 0; output < pipeline->outputs; output++) {
-        fl_size size =
-            fl_recipe_shared_size(recipe, slice, bucket, output % pipeline->views, recipe->stage_count);
+        fl_size size = fl_recipe_shared_size(recipe, slice, bucket, output % pipeline->views,
+                                             recipe->stage_count);
         sizes[output] = fl_pipeline_padded_size(pipeline, output,
                                                 fl_size_enlarged(size, scale_of(pipeline, output)));
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);

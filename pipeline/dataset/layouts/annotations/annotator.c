@@ -336,6 +336,15 @@ static fl_status check_id_as_label(fl_category given, fl_error *err)
     return FL_OK;
 }
 
+/* With source.keep_class_ids, classes that have only names are numbered from 1, as torchvision does
+ * with Pascal VOC's. The models that take ids keep 0 for the background. */
+static int first_label(const fl_annotator *annotator)
+{
+    const category *first = (const category *)annotator->categories.data;
+    return annotator->builder->opts->keep_class_ids && category_count(annotator) > 0 &&
+           !first->given.has_id && !first->given.text_id;
+}
+
 /* Gives each category's label, by number, and the number of classes. Sorts the categories. */
 static fl_status choose_labels(fl_annotator *annotator, int64_t *labels, int *count, fl_error *err)
 {
@@ -343,15 +352,17 @@ static fl_status choose_labels(fl_annotator *annotator, int64_t *labels, int *co
     category *categories = (category *)annotator->categories.data;
     if (categories)
         qsort(categories, category_count(annotator), sizeof *categories, compare_categories);
-    *count = opts->keep_class_ids ? 0 : opts->classes.count;
+    int first = first_label(annotator);
+    bool keeps_ids = opts->keep_class_ids && first == 0;
+    *count = keeps_ids ? 0 : first + opts->classes.count;
     for (size_t i = 0; i < category_count(annotator); i++) {
         const category *c = &categories[i];
-        if (c->is_kept && opts->keep_class_ids)
+        if (c->is_kept && keeps_ids)
             FL_TRY(check_id_as_label(c->given, err));
-        labels[c->number] = !c->is_kept            ? -1
-                            : opts->keep_class_ids ? c->given.id
-                            : c->listed >= 0       ? c->listed
-                                                   : (int64_t)i;
+        labels[c->number] = !c->is_kept      ? -1
+                            : keeps_ids      ? c->given.id
+                            : c->listed >= 0 ? first + c->listed
+                                             : first + (int64_t)i;
         *count = FL_MAX(*count, (int)labels[c->number] + 1);
     }
     return FL_OK;
@@ -361,14 +372,15 @@ static fl_status name_classes(fl_annotator *annotator, const int64_t *labels, in
                               fl_error *err)
 {
     fl_builder *builder = annotator->builder;
-    bool keeps_ids = builder->opts->keep_class_ids, has_ids = false;
+    int first = first_label(annotator);
+    bool keeps_ids = builder->opts->keep_class_ids && first == 0, has_ids = false;
     bool is_listed = annotator->listed.is_closed && !keeps_ids;
     const char **names = fl_arena_alloc(&builder->arena, count * sizeof *names);
     const char **ids = fl_arena_alloc(&builder->arena, count * sizeof *ids);
     if (!names || !ids)
         return fl_fail_memory(err);
     for (int i = 0; i < count; i++) {
-        names[i] = is_listed ? builder->opts->classes.at[i] : FL_UNUSED_CLASS;
+        names[i] = is_listed && i >= first ? builder->opts->classes.at[i - first] : FL_UNUSED_CLASS;
         if (!(ids[i] = keeps_ids ? fl_text_format(&builder->arena, "%d", i) : ""))
             return fl_fail_memory(err);
     }

@@ -126,7 +126,8 @@ static bool is_declared(const fl_table *table, int position, bool as_pair)
     const fl_source_opts *opts = table->builder->opts;
     const char *key;
     for (int i = 0; i < opts->field_count; i++)
-        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) && (!as_pair || opts->fields[i].is_pair) &&
+        if ((!opts->fields[i].selector_of || fl_selector_is_of_size(&opts->fields[i])) &&
+            (!as_pair || opts->fields[i].is_pair) &&
             fl_table_find_column(table, opts->fields[i].from, &key) == position && !key)
             return true;
     return false;

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from torchvision.datasets import VOCDetection
+from torchvision.tv_tensors._dataset_wrapper import VOC_DETECTION_CATEGORIES
 
 from boxed import check, put, read_objects, refusal, voc_object, voc_xml
 from support import SHARED
@@ -49,6 +50,14 @@ def test_parts_are_no_objects_and_difficult_ones_can_be_dropped():
 def test_vocs_own_names_get_their_usual_labels():
     got = read(write(a=voc_xml(*map(voc_object, ["tvmonitor", "aeroplane", "dog", "person"]))))
     assert (len(got.classes), got.box_labels) == (20, [[19, 0, 11, 14]])
+
+
+def test_kept_ids_count_from_one_as_torchvisions_do():
+    path = write(a=voc_xml(*map(voc_object, ["tvmonitor", "aeroplane"])))
+    got = read(path, keep_class_ids=True)
+    assert (got.classes[1:], got.box_labels) == (VOC_DETECTION_CATEGORIES[1:], [[20, 1]])
+    got = read(path, keep_class_ids=True, classes=["tvmonitor", "aeroplane", "ant"])
+    assert (got.classes, got.box_labels) == (["N/A", "tvmonitor", "aeroplane", "ant"], [[1, 2]])
 
 
 def test_subsets_have_the_same_labels_though_one_lacks_a_class():
