@@ -16,7 +16,17 @@ from pathlib import Path
 import msgpack
 
 import feedline
-from support import BUILD, ROOT, Daemon, explain, recipe, run, save_recipe
+from support import (
+    BUILD,
+    DETECTION_PRESETS,
+    ROOT,
+    Daemon,
+    explain,
+    recipe,
+    run,
+    save_recipe,
+    write_people,
+)
 from wire_client import WireClient
 
 RELEASES = Path(__file__).with_name("releases")
@@ -41,15 +51,17 @@ def write_dataset():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(f"{header} {width} {height} 255\n".encode() + pixels[:size])
     save_recipe(Path("served.yaml"), SERVED)
+    write_people(Path("people.json"), sorted(Path("data").glob("*/*")))
 
 
 def observe_recipe(name):
     """Its fingerprints, and the order and first draws of a seeded epoch."""
     overrides = {"masks": "masks", "mask_suffix": ".pnm"} if "segmentation" in str(name) else {}
-    with feedline.Loader(name, data="data", overrides=overrides) as loader:
+    data = "people.json" if name in DETECTION_PRESETS else "data"
+    with feedline.Loader(name, data=data, overrides=overrides) as loader:
         state = loader.state_dict()
     flags = [f"--set={key}={value}" for key, value in overrides.items()]
-    lines = explain(name, "data", *flags, "--seed", 5, "--epoch", 3, "--count", 12)
+    lines = explain(name, data, *flags, "--seed", 5, "--epoch", 3, "--count", 12)
     return {
         "fingerprints": {key: state[key] for key in ("dataset", "recipe")},
         "order": [line["index"] for line in lines],
