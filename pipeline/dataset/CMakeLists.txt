@@ -12,6 +12,6 @@ feedline_library(fl_containers FOLDERS containers containers/parquet containers/
     PkgConfig::zstd ${snappy_library})
 feedline_library(fl_listing FOLDERS listing USES fl_containers)
 feedline_library(fl_layouts FOLDERS layouts layouts/annotations layouts/lists layouts/shards layouts/tables
-    layouts/annotations/voc layouts/annotations/yolo
+    layouts/annotations/coco layouts/annotations/voc layouts/annotations/yolo
     USES fl_listing fl_yaml PkgConfig::expat PkgConfig::yajl PkgConfig::utf8proc ${csv_library})
 feedline_library(fl_dataset FOLDERS . parts sampler selection sizes USES fl_layouts)

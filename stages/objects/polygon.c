@@ -34,12 +34,6 @@ static fl_vertex next_vertex(fl_polygon polygon, int i)
     return polygon.vertices[i + 1 < polygon.count ? i + 1 : 0];
 }
 
-static void include(fl_box *bounds, fl_vertex v)
-{
-    *bounds = (fl_box){FL_MIN(bounds->x1, v.x), FL_MIN(bounds->y1, v.y), FL_MAX(bounds->x2, v.x),
-                       FL_MAX(bounds->y2, v.y)};
-}
-
 /* One step of Sutherland and Hodgman's clipping. `out` has room for twice the polygon's vertices.
  */
 static int clip(fl_polygon polygon, half_plane half, fl_vertex *out)
@@ -80,7 +74,7 @@ fl_box fl_box_map(fl_box box, const fl_transform *map)
     int count = map_vertices((fl_polygon){4, corners}, map, mapped);
     fl_box bounds = FL_NO_BOUNDS;
     for (int i = 0; i < count; i++)
-        include(&bounds, mapped[i]);
+        fl_box_include(&bounds, mapped[i]);
     return bounds;
 }
 
@@ -182,8 +176,8 @@ static void bound_edge(fl_vertex from, fl_vertex to, fl_polygon convex, double s
     }
     if (enters >= leaves)
         return;
-    include(bounds, between(from, to, enters));
-    include(bounds, between(from, to, leaves));
+    fl_box_include(bounds, between(from, to, enters));
+    fl_box_include(bounds, between(from, to, leaves));
 }
 
 /* Clipping the polygon would be wrong here: where that cuts a concave one into pieces, it joins
@@ -202,5 +196,5 @@ void fl_polygon_bound_within(fl_polygon polygon, fl_polygon convex, fl_box *boun
         middle = between(middle, convex.vertices[i], 1.0 / (i + 1));
     for (int i = 0; i < convex.count; i++)
         if (holds(polygon, between(convex.vertices[i], middle, 1e-9)))
-            include(bounds, convex.vertices[i]);
+            fl_box_include(bounds, convex.vertices[i]);
 }

@@ -35,6 +35,12 @@ static inline fl_box fl_box_intersect(fl_box a, fl_box b)
     return (fl_box){FL_MAX(a.x1, b.x1), FL_MAX(a.y1, b.y1), FL_MIN(a.x2, b.x2), FL_MIN(a.y2, b.y2)};
 }
 
+static inline void fl_box_include(fl_box *bounds, fl_vertex v)
+{
+    *bounds = (fl_box){FL_MIN(bounds->x1, v.x), FL_MIN(bounds->y1, v.y), FL_MAX(bounds->x2, v.x),
+                       FL_MAX(bounds->y2, v.y)};
+}
+
 /* Its edges count as inside. */
 static inline bool fl_box_holds(fl_box box, fl_vertex v)
 {

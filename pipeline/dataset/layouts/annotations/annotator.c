@@ -8,6 +8,7 @@
 
 #include "pipeline/dataset/layouts/annotations/flip_order.h"
 #include "pipeline/support/text.h"
+#include "stages/objects/polygon.h"
 
 /* With source.keep_class_ids, every number below the largest id is a class. */
 enum { MAX_KEPT_ID = (1 << 20) - 1 };
@@ -130,7 +131,7 @@ static fl_status check_box(fl_annotator *annotator, const fl_parsed_image *image
     double width = in_shares ? 1 : annotation->size.width;
     double height = in_shares ? 1 : annotation->size.height;
     double slack = in_shares ? 1e-4 : FL_BOX_SLACK;
-    bool is_empty = box.x2 <= box.x1 || box.y2 <= box.y1;
+    bool is_empty = fl_box_is_empty(box);
     bool overhangs = box.x1 < -slack || box.y1 < -slack ||
                      (has_size && (box.x2 > width + slack || box.y2 > height + slack));
     if (!is_empty && !overhangs)
@@ -234,11 +235,6 @@ static fl_status take_object(fl_annotator *annotator, const fl_parsed_image *ima
     return fl_buffer_append(&annotator->kept, &object, sizeof object, err);
 }
 
-static double area_of(fl_box box)
-{
-    return FL_MAX(box.x2 - box.x1, 0) * FL_MAX(box.y2 - box.y1, 0);
-}
-
 typedef struct {
     double key;
     int position;
@@ -259,7 +255,7 @@ static fl_status sort_objects(fl_annotator *annotator, int count, fl_error *err)
     if (!sorted)
         return fl_fail_memory(err);
     for (int i = 0; i < count; i++)
-        sorted[i] = (sorted_object){sign * area_of(objects[i].box), i, objects[i]};
+        sorted[i] = (sorted_object){sign * fl_box_area(objects[i].box), i, objects[i]};
     qsort(sorted, count, sizeof *sorted, compare_objects);
     for (int i = 0; i < count; i++)
         objects[i] = sorted[i].object;

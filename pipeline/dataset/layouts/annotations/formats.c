@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "pipeline/dataset/layouts/annotations/coco.h"
+#include "pipeline/dataset/layouts/annotations/coco/coco.h"
 #include "pipeline/dataset/layouts/annotations/voc/voc.h"
 #include "pipeline/dataset/layouts/annotations/voc/voc_files.h"
 #include "pipeline/dataset/layouts/annotations/yolo/yolo.h"

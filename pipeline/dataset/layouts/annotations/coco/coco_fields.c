@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/annotations/coco.h"
+#include "pipeline/dataset/layouts/annotations/coco/coco.h"
 #include "stages/fields/text_list.h"
 
 /* A key that holds dots comes before a path through maps. */

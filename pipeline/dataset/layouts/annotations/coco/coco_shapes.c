@@ -1,4 +1,5 @@
-#include "pipeline/dataset/layouts/annotations/coco.h"
+#include "pipeline/dataset/layouts/annotations/coco/coco.h"
+#include "stages/objects/polygon.h"
 
 /* Each function that reads a part fails only for lack of memory, and else sets a problem. */
 
@@ -193,11 +194,6 @@ static fl_status read_keypoints(const fl_json_value *list, fl_arena *arena, fl_c
 
 /* Boxes */
 
-static void include(fl_box *box, double x, double y)
-{
-    *box = (fl_box){fmin(box->x1, x), fmin(box->y1, y), fmax(box->x2, x), fmax(box->y2, y)};
-}
-
 static void include_runs(fl_box *box, const fl_coco_shape *shape)
 {
     int64_t start = 0, height = shape->mask_size.height;
@@ -206,8 +202,10 @@ static void include_runs(fl_box *box, const fl_coco_shape *shape)
         if (i % 2 == 0 || last < start)
             continue;
         int64_t left = start / height, right = last / height;
-        include(box, (double)left, (double)(left == right ? start % height : 0));
-        include(box, (double)right + 1, (double)(left == right ? last % height + 1 : height));
+        fl_box_include(box,
+                       (fl_vertex){(double)left, (double)(left == right ? start % height : 0)});
+        fl_box_include(box, (fl_vertex){(double)right + 1,
+                                        (double)(left == right ? last % height + 1 : height)});
     }
 }
 
@@ -215,15 +213,15 @@ static void include_runs(fl_box *box, const fl_coco_shape *shape)
 static void find_box(fl_coco_shape *shape)
 {
     fl_annotated_object *object = &shape->object;
-    fl_box box = {INFINITY, INFINITY, -INFINITY, -INFINITY};
+    fl_box box = FL_NO_BOUNDS;
     for (int i = 0; i < object->polygon_count; i++)
         for (int k = 0; k < object->polygons[i].count; k++)
-            include(&box, object->polygons[i].vertices[k].x, object->polygons[i].vertices[k].y);
+            fl_box_include(&box, object->polygons[i].vertices[k]);
     include_runs(&box, shape);
     bool has_mask = box.x1 <= box.x2;
     for (int i = 0; !has_mask && object->keypoints && i < shape->keypoint_count; i++)
         if (object->keypoints[i].visibility != FL_POINT_UNLABELLED)
-            include(&box, object->keypoints[i].x, object->keypoints[i].y);
+            fl_box_include(&box, (fl_vertex){object->keypoints[i].x, object->keypoints[i].y});
     object->box = box;
     if (box.x1 > box.x2 && !shape->problem)
         shape->problem = "it has no bbox, and no mask or keypoints that could give one";

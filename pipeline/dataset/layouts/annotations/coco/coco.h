@@ -1,9 +1,11 @@
 /* COCO JSON, and the files of LVIS, Roboflow, CVAT and others that follow it.
  *
- *     coco.c          the records of images, categories and annotations, and joining them by id
+ *     coco_records.c  reads the records of images, categories and annotations
  *     coco_shapes.c   an annotation's box, mask and keypoints
  *     coco_fields.c   further keys of an image
+ *     coco_join.c     joins the records by id
  *     coco_files.c    where the JSON file and the images lie
+ *     coco.c          adds each image to the listing
  *
  * The three lists may come in any order, and an image's annotations may lie anywhere in theirs. So
  * each annotation is kept in its stored form, a fifth of its text, until the file has been read.

@@ -1,7 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/annotations/coco.h"
+#include "pipeline/dataset/layouts/annotations/coco/coco.h"
+#include "pipeline/dataset/layouts/annotations/label_files.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/url.h"
@@ -131,11 +132,6 @@ typedef struct {
 
 /* All of these give NULL when out of memory. */
 
-static const char *folder_of(const char *path, fl_arena *arena)
-{
-    return fl_arena_text(arena, path, fl_name_base(path) - path);
-}
-
 /* It is the folder itself at the top of a server or of the file system. */
 static const char *parent_of(const char *folder, fl_arena *arena)
 {
@@ -143,7 +139,7 @@ static const char *parent_of(const char *folder, fl_arena *arena)
     if (!path || strcmp(folder, "/") == 0 || (fl_is_url(path) && !path[fl_url_origin_length(path)]))
         return path ? folder : NULL;
     const char *name = fl_name_base(path);
-    return name[strspn(name, ".")] ? folder_of(path, arena)
+    return name[strspn(name, ".")] ? fl_path_folder(path, arena)
                                    : fl_text_format(arena, "%s../", folder);
 }
 
@@ -152,7 +148,7 @@ static const char *folder_outside_zip(const char *folder, const char *otherwise,
 {
     const char *extension = strcasestr(folder, ".zip/");
     const char *zip = extension ? fl_arena_text(arena, folder, extension - folder) : NULL;
-    return !extension ? otherwise : zip ? folder_of(zip, arena) : NULL;
+    return !extension ? otherwise : zip ? fl_path_folder(zip, arena) : NULL;
 }
 
 static fl_status add_root(root_list *roots, const char *root, fl_error *err)
@@ -171,7 +167,7 @@ static fl_status list_roots(const char *file, fl_arena *arena, root_list *folder
                             fl_error *err)
 {
     static const char *const usual[] = {"", "images/", "data/", "JPEGImages/"};
-    const char *name = fl_name_base(file), *own = folder_of(file, arena);
+    const char *name = fl_name_base(file), *own = fl_path_folder(file, arena);
     const char *stem = fl_arena_text(arena, name, fl_name_stem_length(name));
     const char *parent = own ? parent_of(own, arena) : NULL;
     const char *outer = parent ? folder_outside_zip(own, parent, arena) : NULL;
