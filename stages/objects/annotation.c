@@ -106,6 +106,8 @@ static uint8_t *put_object(uint8_t *at, const fl_annotated_object *object, int k
 
 static uint8_t *put_mask(uint8_t *at, const fl_annotated_object *object)
 {
+    if (object->stored_mask.size > 0)
+        return mempcpy(at, object->stored_mask.data, object->stored_mask.size);
     at = put_varint(at, object->polygon_count);
     for (int i = 0; i < object->polygon_count; i++) {
         const fl_polygon *polygon = &object->polygons[i];
@@ -122,14 +124,15 @@ static uint8_t *put_mask(uint8_t *at, const fl_annotated_object *object)
 
 static size_t largest_size(const fl_annotation *annotation, const fl_annotation_format *format)
 {
-    size_t items = 5;
+    size_t items = 5, bytes = annotation->text_id.size;
     for (int i = 0; i < annotation->count; i++) {
         const fl_annotated_object *object = &annotation->objects[i];
+        bytes += object->stored_mask.size;
         items += 10 + 3 * (size_t)format->keypoint_count + object->run_count;
         for (int k = 0; k < object->polygon_count; k++)
             items += 2 + 2 * (size_t)object->polygons[k].count;
     }
-    return items * MAX_VARINT_BYTES + annotation->text_id.size;
+    return items * MAX_VARINT_BYTES + bytes;
 }
 
 fl_status fl_annotation_encode(const fl_annotation *annotation, const fl_annotation_format *format,
@@ -322,6 +325,7 @@ fl_status fl_annotation_decode(fl_bytes stored, const fl_annotation_format *form
         return fl_fail_memory(err);
     if (in.is_wrong || (in.at != in.end && (with_masks || !format->has_masks)))
         return fl_fail(err, FL_ERR_MISMATCH, "the listing holds a damaged annotation");
+    found.stored_masks = (fl_bytes){in.at, (size_t)(in.end - in.at)};
     *annotation = found;
     return FL_OK;
 }

@@ -58,6 +58,8 @@ typedef struct {
     const uint32_t *runs;
 
     const fl_keypoint *keypoints; /* as many as the format says, or NULL for all unlabelled */
+
+    fl_bytes stored_mask; /* unless it is empty, it is encoded in place of polygons and runs */
 } fl_annotated_object;
 
 typedef struct {
@@ -67,6 +69,7 @@ typedef struct {
     bool is_in_shares; /* coordinates are shares of the image's sides, and not pixels */
     int count;
     const fl_annotated_object *objects;
+    fl_bytes stored_masks; /* after decoding without masks: those of all the objects, unchecked */
 } fl_annotation;
 
 /* What all the annotations of a dataset have in common. */

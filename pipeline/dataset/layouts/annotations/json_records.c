@@ -1,6 +1,5 @@
 #include "pipeline/dataset/layouts/annotations/json_records.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +17,7 @@ typedef struct {
     fl_error *err;
     fl_status status; /* of the callback that stopped the parser */
 
-    char *chunk; /* with a word to spare */
+    char *chunk; /* terminated */
     yajl_handle parser;
     int64_t offset, line; /* of the next byte that the parser gets */
     int64_t last_break;   /* about where the last record, or value outside the records, ended */
@@ -71,36 +70,41 @@ static fl_status grow_record(record_reader *r)
     return FL_OK;
 }
 
-/* Nearly all numbers are short, such as 372.46, and strtod would take most of the time. So such a
- * number's characters are kept as one word, with the last in the top byte, and a record's are
- * converted in one loop, where the processor overlaps them. */
-enum { UNCONVERTED = -1 }; /* as a value's size */
-#define EACH_BYTE 0x0101010101010101ULL
-
-/* The digits and a power of ten are both exact as doubles, so their quotient is correctly rounded
- * and equals strtod's result. */
-static fl_json_value convert_number(uint64_t word)
+static bool is_digit(char byte)
 {
-    static const double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7};
-    /* A digit is 0x3N and the point 0x2E. This is the lowest bit of the point's byte. */
-    uint64_t point = word >> 5 & ~word >> 4 & EACH_BYTE;
-    if (point)
-        word = (word & -(point << 8)) | (word & (point - 1)) << 8;
-    /* Neighbors are joined three times, into numbers of two, four and eight digits. */
-    word = (word & 0x0f * EACH_BYTE) * (10 << 8 | 1) >> 8;
-    word = (word & 0x00ff00ff00ff00ff) * (100 << 16 | 1) >> 16;
-    int64_t digits = (int64_t)((word & 0x0000ffff0000ffff) * (10000ULL << 32 | 1) >> 32);
-    if (!point)
-        return (fl_json_value){FL_JSON_INTEGER, .integer = digits};
-    return (fl_json_value){FL_JSON_REAL,
-                           .real = (double)digits / powers[__builtin_clzll(point) / 8]};
+    return byte >= '0' && byte <= '9';
+}
+
+static inline const char *add_digits(const char *at, const char *end, uint64_t *number)
+{
+    for (; at < end && is_digit(*at); at++)
+        *number = 10 * *number + (uint64_t)(*at - '0');
+    return at;
+}
+
+/* Nearly all numbers are short and plain, such as 372.46, and strtod would take most of the time.
+ * Gives the end of such a number, or NULL. Its digits and a power of ten are both exact as doubles,
+ * so their quotient is correctly rounded and equals strtod's result. */
+static inline const char *read_plain_number(const char *start, const char *end,
+                                            fl_json_value *value)
+{
+    static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    uint64_t digits = 0;
+    const char *point = add_digits(start, end, &digits);
+    bool is_real = point < end && *point == '.';
+    const char *rest = is_real ? add_digits(point + 1, end, &digits) : point;
+    if (point == start || (*start == '0' && point > start + 1) || rest == point + 1 ||
+        rest - start > (ptrdiff_t)FL_COUNT(powers))
+        return NULL;
+    *value = is_real ? (fl_json_value){FL_JSON_REAL,
+                                       .real = (double)(int64_t)digits / powers[rest - point - 1]}
+                     : (fl_json_value){FL_JSON_INTEGER, .integer = (int64_t)digits};
+    return rest;
 }
 
 static int end_record(record_reader *r)
 {
-    for (fl_json_value *value = r->values; value < r->values + r->count; value++)
-        if (value->size == UNCONVERTED)
-            *value = convert_number((uint64_t)value->integer);
     fl_status status = r->visit(r->context, r->list, r->values, r->err);
     r->count = 0;
     r->last_break = r->offset;
@@ -172,17 +176,10 @@ static int on_long_number(record_reader *r, const char *digits, size_t length)
 
 static int on_number(void *reader, const char *text, size_t length)
 {
-    record_reader *r = reader;
-    uint64_t word;
-    /* A number that two chunks share lies in the parser's memory, which may end with it. */
-    if (length > sizeof word || (uintptr_t)text - (uintptr_t)r->chunk >= CHUNK_BYTES ||
-        *text == '-')
-        return on_long_number(r, text, length);
-    memcpy(&word, text, sizeof word);
-    word = le64toh(word) << 8 * (sizeof word - length);
-    if (word & 0x40 * EACH_BYTE) /* the letter of an exponent */
-        return on_long_number(r, text, length);
-    return add_value(r, (fl_json_value){FL_JSON_REAL, UNCONVERTED, .integer = (int64_t)word});
+    fl_json_value value;
+    return read_plain_number(text, text + length, &value) == text + length
+               ? add_value(reader, value)
+               : on_long_number(reader, text, length);
 }
 
 static int open_value(record_reader *r, fl_json_kind kind)
@@ -243,6 +240,12 @@ static fl_status refuse_syntax(record_reader *r)
     return FL_ERR_VALUE;
 }
 
+static fl_status add_position(const record_reader *r)
+{
+    return fl_error_context(r->err, "line %lld, byte %lld", (long long)r->line,
+                            (long long)r->offset);
+}
+
 /* `bytes` stand for `replaced` bytes of the file, or else for themselves. */
 static fl_status parse(record_reader *r, const char *bytes, size_t size, size_t replaced)
 {
@@ -259,20 +262,43 @@ static fl_status parse(record_reader *r, const char *bytes, size_t size, size_t 
         if (result == yajl_status_error)
             refuse_syntax(r);
     }
-    return fl_error_context(r->err, "line %lld, byte %lld", (long long)r->line,
-                            (long long)r->offset);
+    return add_position(r);
 }
 
-/* The first N or I outside of texts, or else `end`, where there is a NUL. */
-static const char *find_capital(record_reader *r, const char *at, const char *end)
+static const char *skip_spaces(const char *at)
+{
+    while (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t')
+        at++;
+    return at;
+}
+
+/* Most of a COCO file is the numbers of polygons, on which the parser would spend a third of the
+ * time. So after a list has opened, this takes each plain number that another follows. What the
+ * parser then gets is a list that starts later, and is valid just if the whole one is. */
+static fl_status take_leading_numbers(record_reader *r, const char **at, const char *end)
+{
+    if (!is_in_record(r) || r->depth == RECORD_DEPTH)
+        return FL_OK;
+    const char *start = *at, *number = skip_spaces(start), *rest;
+    fl_json_value value;
+    while ((rest = read_plain_number(number, end, &value)) && *rest == ',' &&
+           is_digit(*(rest = skip_spaces(rest + 1))) && add_value(r, value))
+        number = rest;
+    advance(r, start, number - start);
+    *at = number;
+    return r->status == FL_OK ? FL_OK : add_position(r);
+}
+
+/* The first N, I or [ outside of texts, or else `end`, where there is a NUL. */
+static const char *find_special(record_reader *r, const char *at, const char *end)
 {
     for (; at < end; at++) {
         if (r->is_escaped) {
             r->is_escaped = false;
             continue;
         }
-        at += strcspn(at, r->is_in_text ? "\"\\" : "\"NI");
-        if (*at == 'N' || *at == 'I')
+        at += strcspn(at, r->is_in_text ? "\"\\" : "\"NI[");
+        if (*at == 'N' || *at == 'I' || *at == '[')
             return at;
         r->is_escaped = *at == '\\';
         r->is_in_text ^= *at == '"';
@@ -286,16 +312,22 @@ static fl_status parse_chunk(record_reader *r, const char *at, const char *end, 
 {
     static const char nan[] = "NaN", infinity[] = "Infinity";
     while (at < end) {
-        const char *capital = find_capital(r, at, end);
-        FL_TRY(parse(r, at, capital - at, 0));
-        if (capital == end || (!is_last && (size_t)(end - capital) < strlen(infinity)))
+        const char *special = find_special(r, at, end);
+        if (*special == '[') {
+            FL_TRY(parse(r, at, special + 1 - at, 0));
+            at = special + 1;
+            FL_TRY(take_leading_numbers(r, &at, end));
+            continue;
+        }
+        FL_TRY(parse(r, at, special - at, 0));
+        if (special == end || (!is_last && (size_t)(end - special) < strlen(infinity)))
             return FL_OK;
-        const char *word = *capital == 'N' ? nan : infinity;
+        const char *word = *special == 'N' ? nan : infinity;
         const char *substitute = word == nan ? "null" : "1e999";
-        if (strncmp(capital, word, strlen(word)) != 0) /* which the parser refuses */
-            return parse(r, capital, end - capital, 0);
+        if (strncmp(special, word, strlen(word)) != 0) /* which the parser refuses */
+            return parse(r, special, end - special, 0);
         FL_TRY(parse(r, substitute, strlen(substitute), strlen(word)));
-        at = capital + strlen(word);
+        at = special + strlen(word);
     }
     return FL_OK;
 }
@@ -344,7 +376,7 @@ fl_status fl_json_read_records(const fl_storage *storage, const char *path, fl_j
     fl_object file;
     FL_TRY(fl_storage_open(storage, path, &file, err));
     record_reader r = {.visit = visit, .context = context, .err = err, .line = 1};
-    r.chunk = calloc(1, CHUNK_BYTES + sizeof(uint64_t));
+    r.chunk = calloc(1, CHUNK_BYTES + 1);
     r.parser = yajl_alloc(&callbacks, NULL, &r);
     /* A file's name may be in any encoding, and a caption is checked when it is delivered. */
     yajl_config(r.parser, yajl_dont_validate_strings, 1);

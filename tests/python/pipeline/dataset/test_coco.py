@@ -5,6 +5,7 @@ import copy
 import json
 import math
 import random
+import re
 import shutil
 import subprocess
 import zipfile
@@ -210,10 +211,40 @@ def test_the_way_of_writing_changes_nothing(tmp_path):
         assert listed(path) == expected
 
 
+def test_numbers_are_read_exactly_however_they_are_spelled(tmp_path):
+    rng = random.Random(0)
+    odd = [
+        "0",
+        "0.0",
+        "10",
+        "1e1",
+        "2.5E-1",
+        "-3",
+        "-0.25",
+        "0.0000000000001",
+        "3.0000000000000004",
+    ]
+    plain = [f"{rng.uniform(0, 999):.{places}f}" for places in range(18) for _ in range(11)]
+    polygons = [plain, *([*plain[:4], text, *plain[40:43]] for text in odd)]
+    path = save(tmp_path / "a.json", coco([box(1, 3, segmentation="HERE")]))
+    template = path.read_text()
+    for comma in [",", ",\r\n\t ", " , "]:
+        lists = ",".join(f"[ {comma.join(polygon)}]" for polygon in polygons)
+        path.write_text(template.replace('"HERE"', f"[{lists}]"))
+        (found,) = listed(path)["images"][0]["objects"]
+        assert found["polygons"] == [list(map(float, polygon)) for polygon in polygons]
+
+
+@pytest.mark.parametrize("wrong", ["2,]", "02,3]", "2.,3]", ".2,3]", "2,,3]", "2 3,4]", "2,3.4.5]"])
+def test_a_wrong_list_of_numbers_is_refused_with_its_line(tmp_path, wrong):
+    (tmp_path / "a.json").write_text('{"annotations": [{"bbox": [0,\n1,\n' + wrong + "}]}")
+    assert re.search(r"line 3, byte \d+: this is not JSON", refusal(tmp_path / "a.json"))
+
+
 def test_values_may_straddle_the_pieces_that_are_read(tmp_path):
     path = save(tmp_path / "a.json", coco([box(1, 3, [1.25, 2, 3.5, 4])]))
     expected, piece = listed(path), 256 << 10
-    odd = '"x":[-Infinity,NaN,"\\"N"],"bbox":[1.25,2'
+    odd = '"x":[-Infinity,NaN,"\\"N[1,2"],"bbox":[1.25, 2'
     text = path.read_text().replace('"bbox": [1.25, 2', odd)
     start = text.index(odd)
     for cut in range(len(odd)):

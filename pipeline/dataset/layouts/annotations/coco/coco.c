@@ -123,10 +123,14 @@ static fl_status take_object(fl_coco_reader *r, const fl_coco_annotation *kept, 
 {
     fl_annotation alone;
     fl_annotation_format format = fl_coco_format_of(kept);
-    FL_TRY(fl_annotation_decode((fl_bytes){kept->bytes, kept->size}, &format, true, &r->scratch,
-                                &alone, err));
+    /* Only run lengths have a size, and have yet to be checked. Polygons stay as they are stored.
+     */
+    fl_bytes stored = {kept->bytes, kept->size};
+    bool has_runs = fl_annotation_size(stored).width > 0;
+    FL_TRY(fl_annotation_decode(stored, &format, has_runs, &r->scratch, &alone, err));
     fl_parsed_object parsed = {alone.objects[0], kept->is_difficult, fl_coco_place_of(r, kept)};
     fl_annotated_object *object = &parsed.object;
+    object->stored_mask = alone.stored_masks;
     object->label = ((const fl_coco_category *)r->categories.data)[kept->category.position].number;
     *size = size->width > 0 ? *size : alone.size;
     if (object->run_count > 0 &&

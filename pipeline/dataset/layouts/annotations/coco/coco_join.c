@@ -9,9 +9,8 @@ typedef struct {
     void *record;
 } index_entry;
 
-static int compare_ids(const void *one, const void *other)
+static int compare_ids(const fl_coco_id *a, const fl_coco_id *b)
 {
-    const fl_coco_id *a = one, *b = other;
     if (a->text || b->text)
         return a->text && b->text ? strcmp(a->text, b->text) : a->text ? 1 : -1;
     return (a->number > b->number) - (a->number < b->number);
@@ -38,11 +37,14 @@ static fl_status make_index(const fl_buffer *records, size_t record_size, fl_buf
     return FL_OK;
 }
 
+/* Unlike bsearch, it has no branch that the processor would guess wrong half of the time. */
 static void *find_record(const fl_buffer *index, fl_coco_id id)
 {
-    const index_entry *found =
-        bsearch(&id, index->data, FL_BUFFER_COUNT(*index, index_entry), sizeof *found, compare_ids);
-    return found ? found->record : NULL;
+    const index_entry *entry = (const index_entry *)index->data;
+    size_t count = FL_BUFFER_COUNT(*index, index_entry);
+    for (; count > 1; count -= count / 2)
+        entry += count / 2 * (compare_ids(&entry[count / 2].id, &id) <= 0);
+    return count > 0 && compare_ids(&entry->id, &id) == 0 ? entry->record : NULL;
 }
 
 static fl_status refuse_repeated_id(const char *list, fl_coco_id id, const char *one,
