@@ -466,7 +466,7 @@ static fl_status draw_plans(row_decoding *row)
     const fl_recipe *recipe = d->pipeline->recipe;
     FL_TRY(d->sample->error.status);
     FL_TRY(start_plans(d));
-    fl_partner_start partners[FL_MAX_INPUTS];
+    fl_partner_start partners[FL_MAX_INPUTS] = {0};
     for (int input = 1; input < recipe->inputs; input++) {
         if (!fl_sample_has_partner(d->sample, input))
             continue;
@@ -476,10 +476,16 @@ static fl_status draw_plans(row_decoding *row)
         row->current = 0;
     }
     fl_size bucket = fl_sampler_bucket(&d->pipeline->sampler, d->sample->address);
-    for (fl_draw_key key = d->sample->address; key.view < (uint32_t)d->pipeline->views; key.view++)
-        FL_TRY(fl_recipe_draw(recipe, row->request->slice, key, bucket,
-                              &d->context->plans[key.view], partners, row->request->notes, d->err));
-    return FL_OK;
+    fl_status status = FL_OK;
+    for (fl_draw_key key = d->sample->address;
+         status == FL_OK && key.view < (uint32_t)d->pipeline->views; key.view++)
+        status =
+            fl_recipe_draw(recipe, row->request->slice, key, bucket, &d->context->plans[key.view],
+                           partners, row->request->notes, d->err);
+    /* Of the inputs that have failed, the last is the one at which the failure began. */
+    for (int input = 1; input < recipe->inputs; input++)
+        row->current = partners[input].has_failed ? input : row->current;
+    return status;
 }
 
 static fl_status decode_pixels(const decoding *d, json_t *notes)

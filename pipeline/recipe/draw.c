@@ -56,7 +56,7 @@ typedef struct {
     fl_size bucket;
     int input; /* whose plan is being drawn */
     fl_plan *plan;
-    const fl_partner_start *partners;
+    fl_partner_start *partners;
     json_t *notes;
     fl_error *err;
 } walk;
@@ -127,7 +127,9 @@ static fl_status draw_partners(const walk *w, int index, fl_draw *draw, fl_partn
                 json_array_append_new(json_object_get(draw->notes, "partners"), notes) == 0;
             own.notes = is_kept ? json_object_get(notes, "stages") : NULL;
         }
-        FL_TRY(draw_stages(&own, 0, index));
+        fl_status status = draw_stages(&own, 0, index);
+        w->partners[own.input].has_failed = status != FL_OK;
+        FL_TRY(status);
         partners[i] = (fl_partner){own.input, own.plan};
     }
     return FL_OK;
@@ -181,8 +183,7 @@ static fl_status draw_stages(const walk *w, int first, int end)
 }
 
 fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_size bucket,
-                         fl_plan *plan, const fl_partner_start *partners, json_t *notes,
-                         fl_error *err)
+                         fl_plan *plan, fl_partner_start *partners, json_t *notes, fl_error *err)
 {
     assert(key.epoch == slice.epoch && (partners || !fl_recipe_partners(recipe, key)));
     assert(key.view < (uint32_t)FL_MAX(recipe->format.views, 1));

@@ -21,6 +21,7 @@ static inline fl_draw_key fl_partner_key(fl_draw_key row, int input)
 typedef struct {
     int64_t index;
     fl_plan *plan;
+    bool has_failed; /* drawing sets it if a stage fails on this partner, or on one of its own */
 } fl_partner_start;
 
 /* Runs the stages' draws for the key's view, on a plan that was just started. `partners` has those
@@ -30,8 +31,7 @@ typedef struct {
  * If `notes` is a JSON array, it gains an object for each stage. A view after the first adds
  * objects only for the stages that differ between views. */
 fl_status fl_recipe_draw(const fl_recipe *recipe, fl_slice slice, fl_draw_key key, fl_size bucket,
-                         fl_plan *plan, const fl_partner_start *partners, json_t *notes,
-                         fl_error *err);
+                         fl_plan *plan, fl_partner_start *partners, json_t *notes, fl_error *err);
 
 /* Draws as if every partner were as large as the plan's source. The plan then tells its size, but
  * cannot run if it has partners. */

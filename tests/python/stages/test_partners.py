@@ -135,6 +135,17 @@ def test_a_bad_partner_is_replaced_and_its_row_stays(unlabelled, tmp_path, polic
         assert np.array_equal(image, replay(line))
 
 
+def test_a_stage_that_refuses_a_partner_blames_the_partner(unlabelled, tmp_path):
+    data = shutil.copytree(unlabelled.parent, tmp_path / "data") / "list.txt"
+    Image.new("RGB", (401, 2)).save(data.parent / "20.jpg")
+    stages = "smart_resize", MOSAIC, "mixup"
+    lines = explain(recipe(*stages, on_bad_sample="replace"), data, "--count", 20)
+    assert [line["index"] for line in lines] == list(range(20))
+    reasons = [reason for line in lines for reason in line.get("bad_samples", [])]
+    assert reasons
+    assert all("20.jpg" in reason for reason in reasons)
+
+
 @pytest.mark.parametrize(
     ("stages", "message"),
     [
