@@ -256,7 +256,15 @@ static fl_status measure_row(fl_job *job, int row, const fl_plan *plans, bool *f
     for (int view = 0; job->patch_offsets && view < job->pipeline->views; view++)
         *fits &= fl_patch_offsets_note(job->patch_offsets, view, row,
                                        fl_patchify_count(patchify, fl_plan_size(&plans[view])));
-    return *fits && !job->data ? reserve_memory(job, err) : FL_OK;
+    fl_status status = *fits && !job->data ? reserve_memory(job, err) : FL_OK;
+    if (status == FL_OK || fl_job_is_repeating(job))
+        return status;
+    /* Only a wrong prediction may be too large. No row fits now, so this pass finds the true sizes.
+     */
+    memset(job->sizes, 0, sizeof job->sizes);
+    job->data = NULL;
+    *fits = false;
+    return FL_OK;
 }
 
 fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fits, fl_error *err)

@@ -82,6 +82,12 @@ static inline bool fl_job_is_measuring(const fl_job *job)
     return job->pass == 1;
 }
 
+/* Whether its rows have all been decoded before. */
+static inline bool fl_job_is_repeating(const fl_job *job)
+{
+    return job->pass > 2;
+}
+
 /* Call it with a row's plans, and write the row only if it `fits`. Unless the job has measured its
  * rows, the first one fixes the batch's shapes, and the others must agree. */
 fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fits, fl_error *err);

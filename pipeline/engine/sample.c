@@ -198,8 +198,11 @@ static void read_input(const fl_pipeline *pipeline, fl_field_set wanted, bool is
     sample->index = is_partner ? fl_sampler_pick_partner(&pipeline->sampler, sample->address)
                                : fl_sampler_pick(&pipeline->sampler, sample->address);
     sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
+    /* The stages' arithmetic holds only for the sizes that the decoder lets through. */
     if (!sample->only_size ||
-        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size))
+        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size) ||
+        fl_decode_check_size(pipeline->recipe->format.decode, sample->listed_size,
+                             &sample->error) != FL_OK)
         sample->listed_size = (fl_size){0};
     int end = is_partner || sample->only_size ? FL_MAIN_IMAGE + 1 : pipeline->schema.count;
     read_with_retries(pipeline, wanted, end, sample, counters);

@@ -168,14 +168,14 @@ void fl_decoder_destroy(fl_decoder **decoder)
     *decoder = NULL;
 }
 
-static fl_status check_size(fl_size size, int64_t max_pixels, fl_error *err)
+fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_error *err)
 {
     if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > MAX_SIDE)
         return fl_fail_sample(err, "the header says %s, but a side must be 1 to %d pixels",
                               fl_size_describe(size).text, MAX_SIDE);
-    if ((int64_t)size.width * size.height > max_pixels)
+    if ((int64_t)size.width * size.height > opts->max_pixels)
         return fl_fail_sample(err, "the header says %s, over decode.max_pixels (%lld)",
-                              fl_size_describe(size).text, (long long)max_pixels);
+                              fl_size_describe(size).text, (long long)opts->max_pixels);
     return FL_OK;
 }
 
@@ -189,7 +189,7 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
     decoder->file.shrink = 1;
     FL_TRY(find_codec(file, &decoder->codec, err));
     FL_TRY(decoder->codec->probe(&decoder->file, err));
-    FL_TRY(check_size(decoder->file.size, opts->max_pixels, err));
+    FL_TRY(fl_decode_check_size(opts, decoder->file.size, err));
 
     decoder->orientation = (fl_orientation){0};
     if (opts->exif && decoder->file.exif.size > 0)

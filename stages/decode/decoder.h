@@ -29,6 +29,9 @@ extern const fl_option fl_decode_options[];
 /* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
 
+/* FL_ERR_BAD_SAMPLE for a size that no image may have. */
+fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_error *err);
+
 /* The options that read the masks of those images, as one channel of labels. `rule` must last as
  * long as they do. A value without a label makes a bad sample, whichever rectangle is read. */
 fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule);

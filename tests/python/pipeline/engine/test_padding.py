@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import feedline
+from painted_objects import save_coco
 from support import recipe, run, save_recipe
 
 STAGES = ({"resize": {"size": 40}}, "flip", "normalize", {"erase": {"p": 0.5}})
@@ -84,6 +85,18 @@ def test_a_batch_without_a_good_row_still_has_a_shape(tmp_path):
     images, sizes, pixel_mask, valid, _ = batches(content, tmp_path)[0]
     assert images.shape == (3, 3, 64, 64)
     assert not any(field.any() for field in (images, sizes, pixel_mask, valid))
+
+
+@pytest.mark.parametrize("side", [30, 16_000, 1 << 24])
+def test_a_wrong_size_in_the_annotations_has_no_say_in_the_shape(tmp_path, side):
+    """At 16,000 pixels a side, the batch would be over the limit of bytes."""
+    Image.new("RGB", (12, 10), "white").save(tmp_path / "a.png")
+    images = [{"id": i, "file_name": "a.png", "height": side, "width": side} for i in range(64)]
+    content = recipe("zoom_out", "normalize", batch={"size": 64, "pad_to": "largest"})
+    ((wrong,),) = batches(content, save_coco(tmp_path, images, []), ("images",))
+    images = [image | {"height": 10, "width": 12} for image in images]
+    ((right,),) = batches(content, save_coco(tmp_path, images, []), ("images",))
+    assert np.array_equal(wrong, right)
 
 
 def test_each_view_is_padded_by_itself(tree):
