@@ -591,9 +591,10 @@ static void log_once(const fl_pipeline *pipeline, int64_t index, const fl_error 
 
 /* `input` is the one that has failed. A bad partner is replaced also under `blank`, since the row's
  * own sample is good. */
-static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl_sample *sample,
-                                                 int input, fl_thread_counters *counters)
+static fl_sample_verdict apply_bad_sample_policy(const fl_decode_request *request,
+                                                 fl_sample *sample, int input)
 {
+    const fl_pipeline *pipeline = request->pipeline;
     const fl_recipe *recipe = pipeline->recipe;
     fl_error *err = &sample->error;
     int64_t index = input > 0 ? sample->partners[input].index : sample->index;
@@ -607,7 +608,7 @@ static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl
     if (!is_bad)
         return FL_SAMPLE_FAILS_BATCH;
 
-    fl_count(counters, FL_COUNT_BAD_SAMPLES, 1);
+    fl_count(request->counters, FL_COUNT_BAD_SAMPLES, !request->is_repeat);
     log_once(pipeline, index, err);
     if (recipe->on_bad_sample == FL_BAD_BLANK && input == 0)
         return FL_SAMPLE_BLANK;
@@ -626,7 +627,6 @@ fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *
     assert(!sample->only_size);
     row_decoding row = start_row(request, sample, context);
     sample->error.status = decode(&row);
-    return sample->error.status == FL_OK
-               ? FL_SAMPLE_GOOD
-               : apply_bad_sample_policy(request->pipeline, sample, row.current, request->counters);
+    return sample->error.status == FL_OK ? FL_SAMPLE_GOOD
+                                         : apply_bad_sample_policy(request, sample, row.current);
 }

@@ -90,6 +90,7 @@ typedef struct {
     fl_field_set fields; /* others are read only if they can make the sample bad */
     json_t *notes;       /* NULL, or a JSON array for what each stage drew */
     fl_thread_counters *counters;
+    bool is_repeat; /* its bad samples have been counted before */
 } fl_decode_request;
 
 typedef enum {

@@ -204,7 +204,8 @@ static fl_sample_verdict plan_or_decode(row_context *ctx, fl_sample *sample)
     fl_decode_request request = {.pipeline = job->pipeline,
                                  .slice = job->slice,
                                  .fields = job->fields,
-                                 .counters = ctx->watch.counters};
+                                 .counters = ctx->watch.counters,
+                                 .is_repeat = fl_job_is_repeating(job)};
     if (fl_job_is_measuring(job))
         return fl_sample_measure(&request, sample, context) ? FL_SAMPLE_GOOD : FL_SAMPLE_BLANK;
     if (can_decode_into_staging(job, sample))
@@ -239,7 +240,8 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
-    fl_count(counters, FL_COUNT_IMAGES, verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job));
+    fl_count(counters, FL_COUNT_IMAGES,
+             verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job));
     return verdict != FL_SAMPLE_REPLACED;
 }
 

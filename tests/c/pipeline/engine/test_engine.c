@@ -232,6 +232,26 @@ static void the_engine_stops_while_samples_wait_for_room(void **state)
     end_gated(&g);
 }
 
+/* The bad sample has a sound header, so the rows are measured with it and rendered twice. */
+static void rows_that_are_rendered_again_count_once(void **state)
+{
+    (void)state;
+    write_data();
+    write_file("data/a/07.ppm", "P6 99 99 255\n");
+    fl_engine_config config = fl_engine_config_default(2);
+    fl_pipeline *pipeline = open_pipeline(
+        "{on_bad_sample: blank, stages: [decode, batch: {pad_to: largest}]}", &config);
+    fl_buffer memory = {0};
+    fl_job *job;
+    assert_ok(fl_dry_run_slice(pipeline, (fl_slice){.count = 10}, &memory, &job, &err));
+    assert_int_equal(job->pass, 3);
+    assert_int_equal(fl_counters_sum(&pipeline->state->counters, FL_COUNT_IMAGES), 9);
+    assert_int_equal(fl_counters_sum(&pipeline->state->counters, FL_COUNT_BAD_SAMPLES), 1);
+    fl_job_destroy(&job);
+    fl_buffer_free(&memory);
+    fl_pipeline_destroy(&pipeline);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -240,6 +260,7 @@ int main(void)
         source_test(a_cancel_does_not_wait_for_the_batchs_memory),
         source_test(a_cancel_ends_the_waits_for_room),
         source_test(the_engine_stops_while_samples_wait_for_room),
+        source_test(rows_that_are_rendered_again_count_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
