@@ -308,5 +308,5 @@ fl_status fl_instance_replace_mask(fl_objects *objects, fl_instance *object, fl_
     origin->is_replaced = true;
     origin->mask = mask;
     object->origin = origin;
-    return FL_OK;
+    return fl_run_mask_copy(&origin->mask, objects->arena, err);
 }

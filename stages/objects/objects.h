@@ -90,6 +90,6 @@ fl_status fl_instance_mask(fl_objects *objects, const fl_instance *object, fl_ar
 fl_status fl_instance_has_mask(fl_objects *objects, const fl_instance *object, bool *has_mask,
                                fl_error *err);
 
-/* Gives the object this mask from now on. It must lie in the plan's arena. */
+/* Gives the object a copy of this mask from now on. */
 fl_status fl_instance_replace_mask(fl_objects *objects, fl_instance *object, fl_run_mask mask,
                                    fl_error *err);

@@ -289,9 +289,42 @@ fl_status fl_run_mask_map(fl_run_mask *mask, const fl_transform *map, fl_size si
 
 /* Combining */
 
+/* How many edges lie before the place or at it. */
+static size_t count_edges_up_to(fl_run_mask mask, fl_mask_edge place)
+{
+    size_t passed = 0, end = mask.count;
+    while (passed < end) {
+        size_t middle = passed + (end - passed) / 2;
+        if (is_before(place, mask.edges[middle]))
+            end = middle;
+        else
+            passed = middle + 1;
+    }
+    return passed;
+}
+
+/* The part of `other` from the first column of `mask` to its last. */
+static fl_run_mask within_columns_of(fl_run_mask mask, fl_run_mask other)
+{
+    if (mask.count == 0 || other.count == 0)
+        return (fl_run_mask){0};
+    size_t first = count_edges_up_to(other, (fl_mask_edge){mask.edges[0].x - 1, INT32_MAX});
+    size_t end = count_edges_up_to(other, (fl_mask_edge){mask.edges[mask.count - 1].x, INT32_MAX});
+    return (fl_run_mask){end - first, other.edges + first};
+}
+
+fl_status fl_run_mask_copy(fl_run_mask *mask, fl_arena *arena, fl_error *err)
+{
+    edge_list list = {arena, (fl_mask_edge *)mask->edges, mask->count};
+    reserve(&list, mask->count);
+    return finish(&list, mask, err);
+}
+
 fl_status fl_run_mask_combine(fl_run_mask *mask, fl_mask_combination how, fl_run_mask other,
                               fl_arena *arena, fl_error *err)
 {
+    if (how != FL_MASK_UNITE)
+        other = within_columns_of(*mask, other);
     edge_list list = {arena};
     if (!reserve(&list, mask->count + other.count))
         return fl_fail_memory(err);
@@ -358,15 +391,7 @@ fl_rect fl_run_mask_bounds(fl_run_mask mask)
 
 bool fl_run_mask_holds(fl_run_mask mask, int x, int y)
 {
-    size_t passed = 0, end = mask.count;
-    while (passed < end) {
-        size_t middle = passed + (end - passed) / 2;
-        if (is_before((fl_mask_edge){x, y}, mask.edges[middle]))
-            end = middle;
-        else
-            passed = middle + 1;
-    }
-    return passed % 2;
+    return count_edges_up_to(mask, (fl_mask_edge){x, y}) % 2;
 }
 
 /* Writing pixels. A packed mask is the number of its edges, and then the edges. */

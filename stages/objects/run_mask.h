@@ -32,6 +32,8 @@ fl_status fl_run_mask_of_lengths(const uint32_t *lengths, int count, fl_size siz
 fl_status fl_run_mask_map(fl_run_mask *mask, const fl_transform *map, fl_size size, fl_arena *arena,
                           fl_error *err);
 
+fl_status fl_run_mask_copy(fl_run_mask *mask, fl_arena *arena, fl_error *err);
+
 typedef enum { FL_MASK_UNITE, FL_MASK_INTERSECT, FL_MASK_SUBTRACT } fl_mask_combination;
 
 fl_status fl_run_mask_combine(fl_run_mask *mask, fl_mask_combination how, fl_run_mask other,

@@ -1,6 +1,8 @@
 """Partners bring their objects: mosaic, mixup and copy_paste."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +128,28 @@ def test_an_object_without_a_mask_is_never_pasted_and_goes_only_when_covered(tmp
     untouched = [[0, 0, 20, 40], [5, 5, 14, 14], [15, 5, 35, 14]]
     results = {json.dumps(row.boxes.astype(int).tolist()) for row in found}
     assert results == {json.dumps(untouched), json.dumps([untouched[2], untouched[0]])}
+
+
+def test_memory_for_pasting_does_not_grow_with_the_square_of_the_objects(tmp_path):
+    """Each of these objects once kept a copy of the outline of all the pasted ones: over 1 GB."""
+    Image.new("RGB", (1024, 1024)).save(tmp_path / "a.png")
+    corners = [(x, y) for x in range(0, 1024, 16) for y in range(0, 1024, 16)]
+    annotations = [
+        {
+            "image_id": 1,
+            "category_id": 1,
+            "segmentation": [[x, y, x + 8, y, x + 8, y + 8, x, y + 8]],
+        }
+        for x, y in corners
+    ]
+    path = save_coco(tmp_path, [{"id": 1, "file_name": "a.png"}], annotations)
+    with feedline.Loader(
+        row_recipe("copy_paste"), data=path, fields=["boxes"], threads=1
+    ) as loader:
+        ((boxes,),) = next(iter(loader))
+        status = Path(f"/proc/{loader.stats()['pid']}/status").read_text()
+    assert sorted(map(tuple, boxes[:, :2].tolist())) == corners
+    assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) < 600_000
 
 
 def test_copy_paste_needs_masks(tree):
