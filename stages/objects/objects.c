@@ -16,6 +16,9 @@ struct fl_instance_origin {
     fl_instance_origin *next;
 };
 
+/* In pixels. A few megabytes of zigzags could otherwise take many gigabytes to draw. */
+enum { MAX_OUTLINE = 1 << 22 };
+
 static const fl_transform identity = {{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
 
 static fl_status find_shape(const fl_objects *objects, const fl_instance *object,
@@ -247,9 +250,13 @@ static fl_status draw_polygons(const fl_annotated_object *shape, const fl_transf
     fl_run_mask *parts = fl_arena_alloc(arena, shape->polygon_count * sizeof *parts);
     if (!parts)
         return fl_fail_memory(err);
+    int64_t outline = 0;
     for (int i = 0; i < shape->polygon_count; i++) {
         fl_polygon polygon = shape->polygons[i];
         FL_TRY(fl_polygon_map(&polygon, map, arena, err));
+        if ((outline += fl_run_mask_outline(polygon, size)) > MAX_OUTLINE)
+            return fl_fail(err, FL_ERR_VALUE, "an object's outline is over the limit of %d pixels",
+                           MAX_OUTLINE);
         FL_TRY(fl_run_mask_of_polygon(polygon, size, arena, &parts[i], err));
     }
     return fl_run_mask_unite(parts, shape->polygon_count, arena, mask, err);

@@ -42,7 +42,7 @@ static bool reserve(edge_list *list, size_t capacity)
 
 static void append(edge_list *list, fl_mask_edge edge)
 {
-    enum { FIRST_CAPACITY = 256 };
+    enum { FIRST_CAPACITY = 32 };
     if (list->count < list->capacity || reserve(list, FL_MAX(2 * list->count, FIRST_CAPACITY)))
         list->edges[list->count++] = edge;
 }
@@ -161,6 +161,17 @@ static void trace_side(fl_vertex from, fl_vertex to, fl_size size, edge_list *li
                            : crossing_of_steep_side(start, slope, height, x);
         append(list, (fl_mask_edge){column, first_pixel_from(y, size.height)});
     }
+}
+
+int64_t fl_run_mask_outline(fl_polygon polygon, fl_size size)
+{
+    int64_t length = 0;
+    for (int i = 0, before = polygon.count - 1; i < polygon.count; before = i++) {
+        fl_vertex from = polygon.vertices[before], to = polygon.vertices[i];
+        length += abs(clamp_to_int(to.x, 0, size.width) - clamp_to_int(from.x, 0, size.width)) +
+                  abs(clamp_to_int(to.y, 0, size.height) - clamp_to_int(from.y, 0, size.height));
+    }
+    return length;
 }
 
 fl_status fl_run_mask_of_polygon(fl_polygon polygon, fl_size size, fl_arena *arena,

@@ -20,6 +20,10 @@ typedef struct {
     const fl_mask_edge *edges;
 } fl_run_mask;
 
+/* The columns and rows of the image that the polygon's sides cross. Drawing it takes time and
+ * memory in proportion to that. */
+int64_t fl_run_mask_outline(fl_polygon polygon, fl_size size);
+
 /* The pixels of an image of that size that pycocotools gives for the polygon. */
 fl_status fl_run_mask_of_polygon(fl_polygon polygon, fl_size size, fl_arena *arena,
                                  fl_run_mask *mask, fl_error *err);

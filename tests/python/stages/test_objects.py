@@ -487,3 +487,12 @@ def test_coordinates_can_be_scaled_to_images_that_were_resized(tmp_path):
     assert [len(row.boxes) for row in found] == [3, 2, 1]
     for row in found:
         assert_painted(row, blur=1)
+
+
+def test_an_endless_outline_is_refused_only_when_its_mask_is_wanted(tmp_path):
+    Image.new("RGB", (1000, 10)).save(tmp_path / "a.png")
+    zigzag = {"image_id": 1, "category_id": 1, "segmentation": [[0, 0, 1000, 10] * 1000] * 3}
+    path = save_coco(tmp_path, [{"id": 1, "file_name": "a.png"}], [zigzag])
+    assert rows(row_recipe(), path, ["boxes"])[0].boxes.tolist() == [[0, 0, 1000, 10]]
+    with pytest.raises(feedline.Error, match=r"a\.png: .*outline is over the limit of 4194304"):
+        rows(row_recipe(), path, ["instance_masks"])
