@@ -321,7 +321,7 @@ def test_problems_are_recorded_by_id(write):
     masks = [(each["polygons"], each["runs"]) for each in result["images"][1]["objects"]]
     assert masks == [([square], []), ([], []), ([], []), ([], [])]
     assert result["faults"] == 9
-    assert result["log"].count("warning: ") == 4
+    assert result["log"].count("warning: ") == 4 + result["log"].count("have no segmentation") == 5
 
 
 def test_a_missing_box_comes_from_the_mask_or_the_keypoints(write):
@@ -335,6 +335,15 @@ def test_a_missing_box_comes_from_the_mask_or_the_keypoints(write):
 
 
 # Options
+
+
+def test_objects_without_a_mask_among_those_with_one_get_a_warning(write):
+    masked = box(1, 3, segmentation=[[1, 1, 5, 1, 5, 5]])
+    log = listed(write([masked, box(2, 3), box(2, 5, segmentation=[])]))["log"]
+    assert "2 of 3 objects have no segmentation, so their instance masks are empty" in log
+    assert "a.json, id 101" in log
+    for alike in ([masked], [box(2, 3)], [masked, box(2, 3, iscrowd=1)]):
+        assert "no segmentation" not in listed(write(alike))["log"]
 
 
 def test_classes_and_crowds(write):

@@ -194,6 +194,20 @@ static fl_status add_images(fl_coco_reader *r, bool has_objects, fl_error *err)
     return FL_OK;
 }
 
+/* Tools such as CVAT export boxes and polygons side by side. */
+static void warn_of_unmasked(const fl_coco_reader *r)
+{
+    const fl_annotation_place *first = &r->first_unmasked;
+    if (r->format.has_masks && r->unmasked_count > 0)
+        fl_log_warning(
+            r->log,
+            "%s: %lld of %lld objects have no segmentation, so their instance masks are "
+            "empty; the first is in %s, %s %.80s",
+            r->builder->opts->path, (long long)r->unmasked_count, (long long)r->object_count,
+            fl_name_base(first->file), first->unit,
+            fl_coco_spell_id((fl_coco_id){first->number, first->text}, (char[FL_COCO_ID_SIZE]){0}));
+}
+
 static fl_status list_file(fl_coco_reader *r, fl_error *err)
 {
     fl_builder *builder = r->builder;
@@ -205,6 +219,7 @@ static fl_status list_file(fl_coco_reader *r, fl_error *err)
                        "annotations and categories");
     bool has_objects = r->object_count > 0 || r->caption_count == 0;
     FL_TRY(fl_coco_join(r, has_objects, err));
+    warn_of_unmasked(r);
     FL_TRY(find_images(r, err));
     FL_TRY(add_images(r, has_objects, err));
     return fl_builder_size(builder) > 0 ? fl_list_find_files(builder, r->log, err) : FL_OK;

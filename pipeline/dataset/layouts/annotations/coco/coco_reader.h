@@ -67,6 +67,8 @@ typedef struct {
     size_t *starts;
     size_t object_bytes;
     int64_t annotation_count, object_count, caption_count;
+    int64_t unmasked_count; /* objects without a segmentation, but for crowds that are left out */
+    fl_annotation_place first_unmasked;
     bool has_text_category_ids;
     fl_annotation_format format;
     bool is_field_found[FL_MAX_DECLARED_FIELDS];

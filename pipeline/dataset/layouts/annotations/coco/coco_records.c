@@ -174,7 +174,11 @@ static fl_status read_object(fl_coco_reader *r, const fl_json_value *record,
     if (shape.mask_problem)
         FL_TRY(fl_annotator_report(r->annotator, FL_PROBLEM_BAD_MASK, place, err, "%s",
                                    shape.mask_problem));
-    r->format.has_masks |= shape.object.polygon_count > 0 || shape.object.run_count > 0;
+    bool has_mask = shape.object.polygon_count > 0 || shape.object.run_count > 0;
+    bool is_left_out = shape.object.is_crowd && !r->builder->opts->keep_crowds;
+    r->format.has_masks |= has_mask;
+    if (!has_mask && !shape.mask_problem && !is_left_out && r->unmasked_count++ == 0)
+        r->first_unmasked = place;
     head->keypoint_count = (uint16_t)shape.keypoint_count;
     /* Converters from Pascal VOC and CVAT each keep the mark in a place of their own. */
     head->is_difficult = is_set(record, "difficult") || is_set(record, "ignore") ||
