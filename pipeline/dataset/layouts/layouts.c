@@ -185,7 +185,7 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
         FL_TRY(fl_list_read(builder, log, err));
     else
         FL_TRY(fl_shards_list(builder, log, err));
-    FL_TRY(fl_annotations_check_options(builder, err));
+    FL_TRY(fl_annotations_check_options(builder, log, err));
     FL_TRY(note_empty_classes(builder, err));
     if (builder->opts->classes.count == 0 && !builder->opts->keep_class_ids)
         FL_TRY(note_twin_classes(builder, err));

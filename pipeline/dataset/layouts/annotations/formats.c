@@ -1,6 +1,9 @@
 #include "pipeline/dataset/layouts/annotations/formats.h"
 
 #include <assert.h>
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "pipeline/dataset/layouts/annotations/coco/coco.h"
 #include "pipeline/dataset/layouts/annotations/voc/voc.h"
@@ -100,7 +103,39 @@ static fl_status check_options_of_formats(const fl_builder *builder, fl_error *e
     return FL_OK;
 }
 
-fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
+/* Whether a word of the file's or its folder's name is the subset's, as in instances_val2017.json
+ * and valid/_annotations.coco.json. */
+static bool names_subset(const char *path, const char *subset)
+{
+    const char *at = path + strlen(path);
+    for (int slashes = 0; at > path && (slashes += at[-1] == '/' && *at) < 2;)
+        at--;
+    bool is_val = fl_split_named(subset) == FL_SPLIT_VAL; /* which has several spellings */
+    for (int length; *at; at += FL_MAX(length, 1)) {
+        for (length = 0; isalpha((unsigned char)at[length]);)
+            length++;
+        char word[64];
+        snprintf(word, sizeof word, "%.*s", length, at);
+        if (strcasecmp(word, subset) == 0 || (is_val && fl_split_named(word) == FL_SPLIT_VAL))
+            return true;
+    }
+    return false;
+}
+
+/* It cannot be refused, since the presets for evaluation set it for every format. */
+static void warn_of_subset(const fl_builder *builder, const fl_log *log)
+{
+    const fl_source_opts *opts = builder->opts;
+    if (opts->subset && builder->format != FL_SOURCE_YOLO && builder->format != FL_SOURCE_VOC &&
+        strcmp(opts->subset, "all") != 0 && !names_subset(opts->path, opts->subset))
+        fl_log_warning(log,
+                       "%s: source.subset is '%.40s', but all the images are read, since only YOLO "
+                       "and Pascal VOC have subsets; set it to all if that is meant, or choose "
+                       "images with source.where or source.split",
+                       opts->path, opts->subset);
+}
+
+fl_status fl_annotations_check_options(const fl_builder *builder, const fl_log *log, fl_error *err)
 {
     const fl_source_opts *opts = builder->opts;
     FL_TRY(check_options_of_formats(builder, err));
@@ -119,5 +154,6 @@ fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
                        "file or a data.yaml, set source.format to coco, yolo or voc, or for a "
                        "table set source.box_format",
                        name);
+    warn_of_subset(builder, log);
     return FL_OK;
 }

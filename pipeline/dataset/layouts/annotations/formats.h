@@ -28,5 +28,6 @@ fl_status fl_annotations_list(fl_builder *builder, const fl_log *log, fl_error *
 /* For a folder that has been read as a class tree: warns if it looks like one of these. */
 void fl_annotations_warn_of_tree(const fl_builder *builder, const fl_log *log);
 
-/* After any source has been listed: refuses an option for annotations if it has none. */
-fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err);
+/* After any source has been listed: refuses an option for annotations if it has none, and warns of
+ * a subset that it cannot pick. */
+fl_status fl_annotations_check_options(const fl_builder *builder, const fl_log *log, fl_error *err);

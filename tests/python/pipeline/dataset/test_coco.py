@@ -346,6 +346,24 @@ def test_objects_without_a_mask_among_those_with_one_get_a_warning(write):
         assert "no segmentation" not in listed(write(alike))["log"]
 
 
+@pytest.mark.parametrize(
+    ("file", "subset", "warns"),
+    [
+        ("val/b/a.json", "val", True),
+        ("instances_train2017.json", "val", True),
+        ("trainval.json", "train", True),
+        ("instances_val2017.json", "val", False),
+        ("valid/_annotations.coco.json", "val", False),
+        ("a_holdout.json", "holdout", False),
+        ("a.json", "all", False),
+    ],
+)
+def test_a_subset_that_the_path_does_not_name_gets_a_warning(tmp_path, file, subset, warns):
+    result = listed(save(tmp_path / "set" / file, coco()), subset=subset)
+    assert len(result["images"]) == 3
+    assert (f"source.subset is '{subset}', but all" in result["log"]) == warns
+
+
 def test_classes_and_crowds(write):
     path = write()
     usual = listed(path)

@@ -163,3 +163,7 @@ def test_check_names_a_coco_files_faults_by_id():
     lines = [line for line in text.splitlines() if line.startswith(("  ", "bad: "))]
     for words in ("id 11", "is empty"), ("id 12", "overhangs"), ("id 13",), ("bad: set/z.jpg",):
         assert any(all(word in line for word in words) for line in lines), (words, text)
+
+
+def test_a_subset_gets_a_warning():
+    assert "source.subset is 'val', but all" in read(write(*STRUCTS), subset="val").warnings
