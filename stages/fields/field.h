@@ -73,6 +73,9 @@ typedef struct {
 
     /* Of a field that describes objects. */
     const fl_annotation_format *annotations;
+
+    /* Of a field that describes the main image's patches. */
+    const fl_patch_format *patches;
 } fl_field;
 
 /* The first field is the main image, for which the stages draw. */
