@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/cli/lifetime.h"
 #include "clients/cli/terminal/terminal.h"
+#include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
 
 static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
@@ -55,4 +57,25 @@ fl_status fl_pipeline_load(const fl_recipe_spec *spec, int workers, fl_pipeline 
     FL_TRY(fl_engine_config_from_environment(workers, &config, err));
     FL_TRY(fl_recipe_load(spec, &recipe, err));
     return fl_pipeline_open(&recipe, &config, &fl_terminal, pipeline, err);
+}
+
+fl_status fl_pipeline_load_for_loader(const fl_recipe_spec *spec, pid_t parent,
+                                      fl_pipeline **pipeline, fl_error *err)
+{
+    static const fl_log silence = {0};
+    fl_engine_config config;
+    FL_TRY(fl_lifetime_begin(parent, err));
+    FL_TRY(fl_engine_config_from_environment(0, &config, err));
+    fl_buffer text = {0};
+    fl_recipe *recipe = NULL;
+    fl_status status = fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &text, err);
+    fl_recipe_spec own = *spec;
+    own.text = fl_buffer_bytes(&text);
+    if (status == FL_OK)
+        status = fl_recipe_load(&own, &recipe, err);
+    fl_buffer_free(&text);
+    FL_TRY(status);
+    recipe->source.run_listing = fl_lifetime_run_listing();
+    recipe->loader_timeout = fl_lifetime_loader_timeout();
+    return fl_pipeline_open(&recipe, &config, &silence, pipeline, err);
 }

@@ -291,6 +291,16 @@ void *fl_job_row(const fl_job *job, int field, int view, int row)
     return job->data + offset + row_offset(job, field, view, row);
 }
 
+const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count)
+{
+    assert(job->data && wants(job, field) && field_at(job, field)->type->is_ragged);
+    const fl_manifest_entry *offsets = &job->manifest.tensors[job->first_tensor[field] + 2 * view];
+    const fl_manifest_entry *values = offsets + 1;
+    const int64_t *starts = (const int64_t *)(job->data + offsets->offset);
+    *count = starts[row + 1] - starts[row];
+    return job->data + values->offset + starts[row] * (values->bytes / FL_MAX(values->dims[0], 1));
+}
+
 static fl_status keep_ragged_value(fl_job *job, fl_ragged_rows *rows, int row, fl_bytes value,
                                    fl_error *err)
 {
@@ -468,6 +478,8 @@ static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
 static fl_status add_ragged_tensors(fl_job *job, int field, int view, fl_error *err)
 {
     char name[FL_MAX_TENSOR_NAME];
+    if (view == 0)
+        job->first_tensor[field] = job->manifest.count;
     name_tensor(job, field, view, ".offsets", name);
     fl_shape shape = {1, {(int64_t)job->slice.count + 1}};
     FL_TRY(fl_manifest_append(&job->manifest, name, FL_INT64, &shape, err));

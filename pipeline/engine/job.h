@@ -51,7 +51,7 @@ typedef struct fl_job {
     fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
     int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
     int64_t first_index;                    /* the sample that fixed the sizes */
-    int first_tensor[FL_MAX_FIELDS];        /* in the manifest, of a field that is not ragged */
+    int first_tensor[FL_MAX_FIELDS];        /* in the manifest */
     fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
     fl_patch_offsets *patch_offsets; /* NULL unless concatenated patches are wanted */
@@ -71,6 +71,9 @@ void fl_job_destroy(fl_job **job);
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
+
+/* The same for a ragged field of a finished job, with the number of the row's items. */
+const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count);
 
 /* The rest is for the engine's threads. */
 

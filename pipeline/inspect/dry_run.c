@@ -41,9 +41,15 @@ static fl_status run_on_new_engine(fl_job *job, int event, fl_error *err)
 fl_status fl_dry_run_slice(const fl_pipeline *pipeline, fl_slice slice, fl_buffer *memory,
                            fl_job **job, fl_error *err)
 {
+    return fl_dry_run_fields(pipeline, slice, fl_schema_default_fields(&pipeline->schema), memory,
+                             job, err);
+}
+
+fl_status fl_dry_run_fields(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
+                            fl_buffer *memory, fl_job **job, fl_error *err)
+{
     *job = NULL;
-    FL_TRY(fl_job_new(pipeline, slice, fl_schema_default_fields(&pipeline->schema), reserve, job,
-                      err));
+    FL_TRY(fl_job_new(pipeline, slice, fields, reserve, job, err));
     (*job)->owner = memory;
     int event;
     FL_TRY(fl_event_open(&event, err));

@@ -10,3 +10,7 @@ fl_slice fl_recipe_first_slice(const fl_recipe *recipe);
  * destroys the job, which holds the manifest and the data, also after a failure. */
 fl_status fl_dry_run_slice(const fl_pipeline *pipeline, fl_slice slice, fl_buffer *memory,
                            fl_job **job, fl_error *err);
+
+/* The same for other fields. */
+fl_status fl_dry_run_fields(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
+                            fl_buffer *memory, fl_job **job, fl_error *err);

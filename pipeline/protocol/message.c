@@ -15,6 +15,7 @@ typedef enum {
     KEY_BITS,     /* uint64_t */
     KEY_BOOL,     /* bool */
     KEY_TEXT,     /* const char * */
+    KEY_BYTES,    /* fl_bytes */
     KEY_CHOICE,   /* an enum, by name */
     KEY_NAMES,    /* fl_texts, as binary: a file's name need not be UTF-8 */
     KEY_TEXTS,    /* fl_texts, left out if there are none */
@@ -38,8 +39,8 @@ static bool key_belongs(const message_key *key, fl_message_type type)
 
 /* Indexed by type, ending in NULL. */
 static const char *const message_names[] = {
-    "hello", "get",   "cancel", "ping", "bye",      "stats",  "list",  "welcome",
-    "batch", "chunk", "error",  "pong", "stranger", "report", "paths", NULL,
+    "hello", "get",   "cancel", "ping", "bye",      "stats",  "list",  "get_labels", "welcome",
+    "batch", "chunk", "error",  "pong", "stranger", "report", "paths", "labels",     NULL,
 };
 _Static_assert(FL_COUNT(message_names) == FL_UNKNOWN_MESSAGE + 1, "a name for each type");
 
@@ -76,12 +77,16 @@ static const message_key message_keys[] = {
     KEY("text_class_ids", BOOL, recipe_info.has_text_class_ids, .optional = IN(WELCOME)),
     KEY("warnings", NAMES, recipe_info.warnings, .optional = IN(WELCOME)),
     KEY("schema", SCHEMA, recipe_info.schema, .optional = IN(WELCOME)),
+    KEY("sends_labels", BOOL, recipe_info.sends_labels, .optional = IN(WELCOME)),
+    KEY("label_columns", NUMBER, recipe_info.label_columns, .optional = IN(WELCOME)),
     KEY("fields", TEXTS, fields, .optional = IN(GET)),
     KEY("seed", NUMBER, slice.seed, .required = IN(GET)),
     KEY("epoch", NUMBER, slice.epoch, .required = IN(GET)),
-    KEY("start", NUMBER, slice.start, .required = IN(GET) | IN(LIST) | IN(PATHS)),
-    KEY("count", NUMBER, slice.count, .required = IN(GET) | IN(LIST)),
+    KEY("start", NUMBER, slice.start,
+        .required = IN(GET) | IN(LIST) | IN(PATHS) | IN(GET_LABELS) | IN(LABELS)),
+    KEY("count", NUMBER, slice.count, .required = IN(GET) | IN(LIST) | IN(GET_LABELS)),
     KEY("paths", NAMES, paths, .required = IN(PATHS)),
+    KEY("labels", BYTES, labels, .required = IN(LABELS)),
     KEY("rank", NUMBER, rank, .optional = IN(GET)),
     KEY("world_size", NUMBER, world_size, .optional = IN(GET)),
     KEY("waited_ns", NUMBER, waited, .optional = IN(GET) | IN(PING)),
@@ -183,6 +188,10 @@ static void pack_value(msgpack_packer *packer, const message_key *key, const voi
         break;
     case KEY_TEXT:
         pack_text(packer, *(const char *const *)member);
+        break;
+    case KEY_BYTES:
+        msgpack_pack_bin_with_body(packer, ((const fl_bytes *)member)->data,
+                                   ((const fl_bytes *)member)->size);
         break;
     case KEY_CHOICE:
         pack_text(packer, key->choices[*(const int *)member]);
@@ -330,6 +339,16 @@ static bool read_text(const msgpack_object *value, fl_arena *arena, const char *
     return *text && strlen(*text) == bytes.size;
 }
 
+static bool read_bytes(const msgpack_object *value, fl_arena *arena, fl_bytes *bytes)
+{
+    if (!has_type(value, MSGPACK_OBJECT_BIN))
+        return false;
+    msgpack_object_bin given = value->via.bin;
+    const char *copy = fl_arena_text(arena, given.size > 0 ? given.ptr : "", given.size);
+    *bytes = (fl_bytes){(const uint8_t *)copy, given.size};
+    return copy != NULL;
+}
+
 static bool read_choice(const msgpack_object *value, const char *const *choices, fl_arena *arena,
                         int *choice)
 {
@@ -434,6 +453,8 @@ static bool read_value(const msgpack_object *value, const message_key *key, fl_a
         return has_type(value, MSGPACK_OBJECT_BOOLEAN);
     case KEY_TEXT:
         return read_text(value, arena, member);
+    case KEY_BYTES:
+        return read_bytes(value, arena, member);
     case KEY_CHOICE:
         return read_choice(value, key->choices, arena, member);
     case KEY_NAMES:

@@ -4,6 +4,7 @@
  *     hello                 -->  welcome
  *     get                   -->  batch, followed by chunks unless it is in shared memory
  *     list, stats, ping     -->  paths, report, pong
+ *     get_labels            -->  labels
  *     cancel, bye                no reply
  *
  * A request that fails gets `error`, and one that needs a session but has none gets `stranger`.
@@ -27,6 +28,7 @@ enum {
     FL_MAX_REPLY_BYTES = 256 << 20,
     FL_MAX_IN_FLIGHT = 64, /* a client's unanswered requests to one daemon */
     FL_MAX_LISTED_PATHS = 1024,
+    FL_LABEL_BYTES = 256 << 10, /* in one reply, unless a single label is larger */
 };
 
 typedef enum {
@@ -38,6 +40,7 @@ typedef enum {
     FL_BYE,
     FL_STATS,
     FL_LIST,
+    FL_GET_LABELS,
     /* From the daemon. */
     FL_WELCOME,
     FL_BATCH,
@@ -47,6 +50,7 @@ typedef enum {
     FL_STRANGER,
     FL_REPORT,
     FL_PATHS,
+    FL_LABELS,
     /* From a later release. */
     FL_UNKNOWN_MESSAGE,
 } fl_message_type;
@@ -73,7 +77,14 @@ typedef struct {
     bool has_text_class_ids;
     fl_texts warnings; /* see fl_pipeline_warnings */
     fl_wire_schema schema;
+    bool sends_labels;      /* it knows get_labels, which an older daemon takes for a fault */
+    uint64_t label_columns; /* of float32, or 0 for an int64 */
 } fl_recipe_info;
+
+static inline size_t fl_label_size(uint64_t columns)
+{
+    return columns > 0 ? columns * sizeof(float) : sizeof(int64_t);
+}
 
 /* A message uses only the members that its type has. An optional member that is absent is zero,
  * except in `recipe_info`, where it gets the value that applies to a daemon of release 0.1.0. */
@@ -83,9 +94,10 @@ typedef struct {
     const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
     fl_recipe_info recipe_info;
-    fl_slice slice;  /* for a list and its paths, `start` and `count` are of indices */
+    fl_slice slice;  /* for paths and labels, `start` and `count` are of indices */
     fl_texts fields; /* that a get asks for; none means the default ones */
     fl_texts paths;
+    fl_bytes labels;
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     uint64_t waited_for_transform, waited_for_upload; /* the parts of that in its own process */

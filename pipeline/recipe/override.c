@@ -110,8 +110,11 @@ static fl_status fail_ambiguous(const editor *e, const char *name, const char *o
         const owner *match = matches[i];
         fl_error_append(e->err, "%s %s.%s", i ? "," : "", match->id ? match->id : match->name,
                         option);
-        if (match->map)
-            fl_error_append(e->err, " (line %d)", match->map->key_place.line);
+        if (!match->map)
+            continue;
+        fl_error_append(e->err, " (");
+        fl_error_append_place(e->err, match->map->key_place);
+        fl_error_append(e->err, ")");
     }
     return fl_error_append(e->err, "; name one, by an id: if need be");
 }

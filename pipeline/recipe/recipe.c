@@ -124,6 +124,9 @@ static fl_status parse_file(const char *path, fl_bytes text, fl_origin *origin, 
     const char *slash = strrchr(path, '/');
     if (strcmp(path, "-") == 0) {
         origin->name = "recipe";
+        /* A loader sends a dict, or any other object of a program's, as JSON on one line. */
+        origin->is_generated = text.size > 1 && memcmp(text.data, "{\"", 2) == 0 &&
+                               !memchr(text.data, '\n', text.size);
         path = "/dev/stdin";
     } else if (text.size == 0 && !is_file(path)) {
         fl_fail(err, FL_ERR_VALUE, "'%s' is neither a recipe file nor a preset", path);

@@ -150,6 +150,8 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .class_ids = annotations ? annotations->class_ids : (fl_texts){0},
         .has_text_class_ids = annotations && annotations->has_text_class_ids,
         .warnings = fl_pipeline_warnings(pipeline),
+        .sends_labels = true,
+        .label_columns = (uint64_t)fl_dataset_label_format(pipeline->dataset).columns,
     };
 }
 
@@ -213,6 +215,27 @@ static fl_status handle_list(fl_service *service, fl_session *session, fl_slice 
     return FL_OK;
 }
 
+/* The reply is kept short, since this thread also delivers every client's batches. */
+static fl_status handle_get_labels(fl_service *service, fl_session *session, fl_slice range,
+                                   fl_error *err)
+{
+    const fl_dataset *dataset = session->stream.pipeline->dataset;
+    size_t size = fl_label_size((uint64_t)fl_dataset_label_format(dataset).columns);
+    int64_t start = (int64_t)range.start, left = FL_MAX(fl_dataset_size(dataset) - start, 0);
+    int64_t count = (int64_t)FL_MIN(range.count, FL_MAX(FL_LABEL_BYTES / size, 1));
+    count = FL_MIN(count, left);
+    uint8_t *labels = fl_arena_alloc(&service->arena, count * size);
+    if (!labels)
+        return fl_fail_memory(err);
+    for (int64_t i = 0; i < count; i++)
+        fl_dataset_label(dataset, start + i, labels + i * size);
+    if (count > 0) /* this also fails if any of those labels was damaged */
+        FL_TRY(fl_dataset_verify(dataset, start, err));
+    fl_message reply = {.type = FL_LABELS, .slice = range, .labels = {labels, count * size}};
+    fl_deliver_message(&service->scheduler.delivery, session, &reply);
+    return FL_OK;
+}
+
 /* It tells of an outage of remote storage, so that a loader whose time runs out can say why. */
 static void send_pong(fl_service *service, fl_session *session)
 {
@@ -239,6 +262,8 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
         return fl_scheduler_add_request(session, message, err);
     case FL_LIST:
         return handle_list(service, session, message->slice, err);
+    case FL_GET_LABELS:
+        return handle_get_labels(service, session, message->slice, err);
     case FL_CANCEL:
         fl_scheduler_cancel(session, message->id);
         return FL_OK;

@@ -47,9 +47,34 @@ const char *fl_node_describe(const fl_node *node)
     return node->kind == FL_NODE_SCALAR ? node->text : kinds[node->kind];
 }
 
+static void append_path(fl_error *err, const fl_key_path *path)
+{
+    if (path->parent)
+        append_path(err, path->parent);
+    if (!path->key)
+        fl_error_append(err, "[%d]", path->position);
+    else if (!*path->key || strpbrk(path->key, " .[]"))
+        fl_error_append(err, "['%s']", path->key);
+    else
+        fl_error_append(err, "%s%s", path->parent ? "." : "", path->key);
+}
+
+fl_status fl_error_append_place(fl_error *err, fl_place place)
+{
+    if (!place.path)
+        return fl_error_append(err, "line %d", place.line);
+    append_path(err, place.path);
+    return err->status;
+}
+
 fl_status fl_error_at(fl_error *err, fl_place place)
 {
-    if (!place.origin->has_lines)
+    if (place.path) {
+        fl_error path = {err->status};
+        append_path(&path, place.path);
+        return fl_error_context(err, "%s: %s", place.origin->name, path.message);
+    }
+    if (!place.origin->has_lines || place.origin->is_generated)
         return fl_error_context(err, "%s", place.origin->name);
     return fl_error_context(err, "%s:%d:%d", place.origin->name, place.line, place.column);
 }
@@ -69,6 +94,7 @@ typedef struct {
     yaml_event_t event;
     fl_bytes yaml;
     const fl_origin *origin;
+    const fl_key_path *path; /* of the value that is being read */
     fl_arena *arena;
     int nodes, anchor_count;
     anchor anchors[MAX_ANCHORS];
@@ -77,7 +103,7 @@ typedef struct {
 
 static fl_place place_of(const reader *r, yaml_mark_t mark)
 {
-    return (fl_place){r->origin, (int)mark.line + 1, (int)mark.column + 1};
+    return (fl_place){r->origin, (int)mark.line + 1, (int)mark.column + 1, r->path};
 }
 
 static fl_place place_of_byte(const reader *r, size_t offset)
@@ -177,20 +203,37 @@ static fl_status read_scalar(reader *r, fl_node *node)
 
 static fl_status read_node(reader *r, int depth, fl_node **node);
 
+static fl_status extend_path(reader *r, const char *key, int position)
+{
+    if (!r->origin->is_generated)
+        return FL_OK;
+    fl_key_path *path = fl_arena_alloc(r->arena, sizeof *path);
+    if (!path)
+        return fl_fail_memory(r->err);
+    *path = (fl_key_path){r->path, key, position};
+    r->path = path;
+    return FL_OK;
+}
+
 static fl_status read_child(reader *r, int depth, fl_node *parent)
 {
-    fl_node *child;
-    FL_TRY(read_node(r, depth, &child));
+    const fl_key_path *parents_path = r->path;
+    fl_node *key = NULL, *child;
     if (parent->kind == FL_NODE_MAP) {
-        const fl_node *key = child;
+        FL_TRY(read_node(r, depth, &key));
         if (key->kind != FL_NODE_SCALAR)
             return fl_fail_at(r->err, key->place, "a key must be a name, not %s",
                               fl_node_describe(key));
         FL_TRY(advance(r));
-        FL_TRY(read_node(r, depth, &child));
+    }
+    FL_TRY(extend_path(r, key ? key->text : NULL, parent->count));
+    FL_TRY(read_node(r, depth, &child));
+    if (key) {
         child->key = key->text;
         child->key_place = key->place;
+        child->key_place.path = r->path;
     }
+    r->path = parents_path;
     fl_node_append(parent, child);
     return FL_OK;
 }

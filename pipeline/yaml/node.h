@@ -9,11 +9,20 @@ typedef struct {
     const char *name;
     const char *folder; /* what its relative paths start from; NULL for the working folder */
     bool has_lines;
+    bool is_generated; /* nobody has seen its text, so messages give a path of keys instead */
 } fl_origin;
+
+/* The last step of the way from the root to a value, as the document was written. */
+typedef struct fl_key_path {
+    const struct fl_key_path *parent; /* NULL below the root */
+    const char *key;                  /* NULL in a list */
+    int position;
+} fl_key_path;
 
 typedef struct {
     const fl_origin *origin;
-    int line, column; /* from 1 */
+    int line, column;        /* from 1 */
+    const fl_key_path *path; /* NULL for the root, and unless the origin is generated */
 } fl_place;
 
 typedef enum { FL_NODE_NULL, FL_NODE_SCALAR, FL_NODE_LIST, FL_NODE_MAP } fl_node_kind;
@@ -49,7 +58,10 @@ fl_node *fl_node_find(const fl_node *map, const char *key);
 /* For messages: the text of a scalar, or else "a list", "a map" or "nothing". */
 const char *fl_node_describe(const fl_node *node);
 
-/* Puts "FILE:LINE:COLUMN: " before the message. */
+/* Continues the message with "line 3", or with a path such as "stages[2].resize". */
+fl_status fl_error_append_place(fl_error *err, fl_place place);
+
+/* Puts "FILE:LINE:COLUMN: " before the message, or "NAME: PATH: " if the origin is generated. */
 fl_status fl_error_at(fl_error *err, fl_place place);
 
 #define fl_fail_at(err, place, ...)                                         \

@@ -302,6 +302,7 @@ def requests():
         far = message("get", **far, count=3, slot=True, waited_ns=number)
         many = message("get", **first | {"count": number})
         yield conversation(hello, message("list", start=number - 1, count=number))
+        yield conversation(hello, message("get_labels", start=number - 1, count=number))
         yield conversation(hello, far, message("ping", waited_ns=number), stats, many, hello, get)
 
 
@@ -318,6 +319,7 @@ def replies():
         batch = message("batch", id=1, slot=False, tensors=tensors)
         yield conversation(welcome, batch, *chunks, b"6789012", message("pong"), welcome)
     yield conversation(message("batch", id=1, slot=True, tensors=tensors), message("stranger"))
+    yield conversation(message("labels", start=0, labels=bytes(16)))
     yield conversation(message("paths", start=0, paths=[b"a/1.jpg", b"\xff"]))
     yield conversation(message("report", json="{}"), message("later", more=[1.5, None, {}]))
     yield conversation(*(message("error", id=i, status="io", message="m") for i in (1, 0)))

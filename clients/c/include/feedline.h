@@ -245,6 +245,20 @@ FEEDLINE_API feedline_status feedline_loader_path(feedline_loader *loader, int64
 FEEDLINE_API feedline_status feedline_loader_batch(feedline_loader *loader, const char *address,
                                                    feedline_batch **batch, feedline_error *error);
 
+/* The label of every sample, by index, from the daemon's listing; no image is read. They are int64
+ * [samples], with -1 for a sample without one, or float32 [samples, columns], and last as long as
+ * the loader. A daemon of release 0.1.0 gives FEEDLINE_REFUSED. */
+FEEDLINE_API feedline_status feedline_loader_labels(feedline_loader *loader,
+                                                    feedline_tensor *labels, feedline_error *error);
+
+/* Starts `feedline preview` on the recipe and the dataset of the loader's own daemon, which are not
+ * listed again, and does not wait. `flags` end in NULL, and must have -o with an absolute path. The
+ * command's messages go to the descriptor `messages`. The caller waits for the child `process`,
+ * which ends early if the loader closes. A loader with endpoints gives FEEDLINE_INVALID_VALUE. */
+FEEDLINE_API feedline_status feedline_loader_start_preview(feedline_loader *loader,
+                                                           const char *const *flags, int messages,
+                                                           int *process, feedline_error *error);
+
 /* ---- Passes ---- */
 
 /* One run through an epoch: the one after the last begun, unless set_epoch or restore has said
@@ -253,6 +267,14 @@ typedef struct feedline_pass feedline_pass;
 
 FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pass,
                                                  feedline_error *error);
+
+/* The address of this rank's next batch: that of `pass`, unless it is NULL or has none left, and
+ * otherwise the first of the next pass. It lasts until the loader's next call. No pass moves, and
+ * the rank is not settled. */
+FEEDLINE_API feedline_status feedline_loader_next_address(feedline_loader *loader,
+                                                          const feedline_pass *pass,
+                                                          const char **address,
+                                                          feedline_error *error);
 
 /* Waits for this rank's next batch, which the caller releases, or gives FEEDLINE_END. After a
  * failure the pass has not moved, and calling again tries the same batch. If every row of the pass

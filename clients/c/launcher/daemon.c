@@ -74,18 +74,11 @@ static const char **join_lists(fl_arena *arena, const char *const *first, size_t
     return list;
 }
 
-/* Returns their number. */
-static int list_redirections(const fl_daemon *daemon, int report,
-                             fl_redirection files[MAX_REDIRECTIONS])
+/* Adds the last redirections, which every command gets, and returns the number of all. */
+static int redirect_dataset(const fl_daemon *daemon, fl_redirection files[MAX_REDIRECTIONS],
+                            int count)
 {
-    int count = 0, table = (int)daemon->settings->options.table_descriptor;
-    files[count++] = (fl_redirection){daemon->input, STDIN_FILENO};
-    /* By way of standard output, since each of the two may lie where the other is to go. */
-    if (is_shared(daemon))
-        files[count++] = (fl_redirection){daemon->lockfile, STDOUT_FILENO};
-    files[count++] = (fl_redirection){report, FL_REPORT_DESCRIPTOR};
-    if (is_shared(daemon))
-        files[count++] = (fl_redirection){STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR};
+    int table = (int)daemon->settings->options.table_descriptor;
     files[count++] = (fl_redirection){daemon->listing.file, FL_LISTING_DESCRIPTOR};
     if (table)
         files[count++] = (fl_redirection){table, FL_TABLE_DESCRIPTOR};
@@ -93,12 +86,53 @@ static int list_redirections(const fl_daemon *daemon, int report,
     return count;
 }
 
+/* Returns their number. */
+static int list_redirections(const fl_daemon *daemon, int report,
+                             fl_redirection files[MAX_REDIRECTIONS])
+{
+    int count = 0;
+    files[count++] = (fl_redirection){daemon->input, STDIN_FILENO};
+    /* By way of standard output, since each of the two may lie where the other is to go. */
+    if (is_shared(daemon))
+        files[count++] = (fl_redirection){daemon->lockfile, STDOUT_FILENO};
+    files[count++] = (fl_redirection){report, FL_REPORT_DESCRIPTOR};
+    if (is_shared(daemon))
+        files[count++] = (fl_redirection){STDOUT_FILENO, FL_LOCKFILE_DESCRIPTOR};
+    return redirect_dataset(daemon, files, count);
+}
+
+/* Runs the command in the loader's surroundings. Returns 0 or an errno. */
+static int launch(const fl_daemon *daemon, const char *const *arguments,
+                  const fl_redirection *files, int file_count, fl_arena *arena, pid_t *process)
+{
+    const fl_settings *settings = daemon->settings;
+    const char *python = settings->options.python;
+    const char *variables[] = {
+        fl_text_format(arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
+        fl_text_format(arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
+        fl_text_format(arena, FL_LAUNCH_TIMEOUT "=%.0f",
+                       1000 * FL_MIN(settings->options.timeout, 1e9)),
+        FL_LAUNCH_LOCKED "=1",
+        FL_LAUNCH_LISTING "=1",
+        settings->options.table_descriptor ? FL_LAUNCH_TABLE "=1" : FL_LAUNCH_TABLE "=",
+        fl_text_format(arena, FL_PYTHON_VARIABLE "=%s", python ? python : ""),
+    };
+    /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
+    fl_process_opts how = {
+        .program = settings->options.program,
+        .arguments = arguments,
+        .environment = join_lists(arena, variables, FL_COUNT(variables), settings->environment),
+        .redirections = files,
+        .redirection_count = file_count,
+        .has_own_group = true};
+    return how.arguments && how.environment ? fl_process_start(&how, process) : ENOMEM;
+}
+
 /* Returns 0 or an errno. */
 static int spawn(fl_daemon *daemon, int report)
 {
     const fl_settings *settings = daemon->settings;
     const char *program = settings->options.program, *keys = settings->options.keys;
-    const char *python = settings->options.python;
     fl_arena arena = {0};
     const char *words[8] = {program,    "serve",
                             "--parent", fl_text_format(&arena, "%d", getpid()),
@@ -108,28 +142,32 @@ static int spawn(fl_daemon *daemon, int report)
         words[count++] = "--shared";
     else if (!has_private_socket(daemon))
         words[count++] = keys ? fl_text_format(&arena, "--keys=%s", keys) : "--insecure";
-    const char *variables[] = {
-        fl_text_format(&arena, FL_LAUNCH_FOLDER "=%s", settings->folder),
-        fl_text_format(&arena, FL_LAUNCH_DAEMONS "=%" PRId64, daemon->daemons_on_host),
-        fl_text_format(&arena, FL_LAUNCH_TIMEOUT "=%.0f",
-                       1000 * FL_MIN(settings->options.timeout, 1e9)),
-        FL_LAUNCH_LOCKED "=1",
-        FL_LAUNCH_LISTING "=1",
-        settings->options.table_descriptor ? FL_LAUNCH_TABLE "=1" : FL_LAUNCH_TABLE "=",
-        fl_text_format(&arena, FL_PYTHON_VARIABLE "=%s", python ? python : ""),
-    };
     fl_redirection files[MAX_REDIRECTIONS];
-    /* In a group of its own, the daemon does not get the Ctrl-C that a notebook survives. */
-    fl_process_opts how = {
-        .program = program,
-        .arguments = join_lists(&arena, words, count, settings->arguments),
-        .environment = join_lists(&arena, variables, FL_COUNT(variables), settings->environment),
-        .redirections = files,
-        .redirection_count = list_redirections(daemon, report, files),
-        .has_own_group = true};
-    int code = how.arguments && how.environment ? fl_process_start(&how, &daemon->pid) : ENOMEM;
+    int code = launch(daemon, join_lists(&arena, words, count, settings->arguments), files,
+                      list_redirections(daemon, report, files), &arena, &daemon->pid);
     fl_arena_free(&arena);
     return code;
+}
+
+fl_status fl_daemon_start_preview(const fl_daemon *daemon, const char *const *flags, int messages,
+                                  pid_t *process, fl_error *err)
+{
+    const fl_settings *settings = daemon->settings;
+    fl_arena arena = {0};
+    const char *words[] = {settings->options.program, "preview", "--parent",
+                           fl_text_format(&arena, "%d", getpid())};
+    size_t flag_count = 0;
+    while (flags[flag_count])
+        flag_count++;
+    const char **rest = join_lists(&arena, flags, flag_count, settings->recipe_arguments);
+    fl_redirection files[MAX_REDIRECTIONS] = {{daemon->input, STDIN_FILENO},
+                                              {messages, STDERR_FILENO}};
+    int code = launch(daemon, rest ? join_lists(&arena, words, FL_COUNT(words), rest) : NULL, files,
+                      redirect_dataset(daemon, files, 2), &arena, process);
+    fl_arena_free(&arena);
+    if (code != 0)
+        return fl_fail(err, FL_ERR_IO, "cannot start %s: %s", words[0], strerror(code));
+    return FL_OK;
 }
 
 static fl_status start(fl_daemon *daemon, fl_error *err)

@@ -43,6 +43,11 @@ static inline bool fl_daemon_is_serving(const fl_daemon *daemon)
                                  : daemon->pid > 0 && daemon->has_reported;
 }
 
+/* Starts `feedline preview` with the daemon's recipe, listing and surroundings, and with further
+ * flags that end in NULL. Its standard error is `messages`. The caller waits for the process. */
+fl_status fl_daemon_start_preview(const fl_daemon *daemon, const char *const *flags, int messages,
+                                  pid_t *process, fl_error *err);
+
 /* The next check restarts it. */
 void fl_daemon_kill(fl_daemon *daemon);
 

@@ -215,6 +215,7 @@ static fl_status list_arguments(fl_settings *s, fl_error *err)
         return fl_fail_memory(err);
     next = add_flag(next, "--threads", o->threads ? threads : NULL);
     next = add_flag(next, "--memory", o->memory);
+    s->recipe_arguments = next;
     next = add_flag(next, "--data", o->data);
     for (const char *const *override = o->overrides; *override; override++)
         next = add_flag(next, "--set", *override);

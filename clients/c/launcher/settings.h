@@ -21,9 +21,10 @@ typedef struct {
     const char *folder;
     const char *const *environment;
     const char *const *arguments; /* of `feedline serve`, but for those that tie it to the loader */
-    fl_bytes recipe_bytes;        /* the text, or the file's; empty for a preset */
-    uint64_t table_hash;          /* of the file that options.table_descriptor is now our copy of */
-    fl_endpoint bind;             /* a supervisor's; a loader leaves it empty */
+    const char *const *recipe_arguments; /* the end of those, which any command takes */
+    fl_bytes recipe_bytes;               /* the text, or the file's; empty for a preset */
+    uint64_t table_hash; /* of the file that options.table_descriptor is now our copy of */
+    fl_endpoint bind;    /* a supervisor's; a loader leaves it empty */
 
     fl_arena arena;
 } fl_settings;

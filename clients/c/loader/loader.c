@@ -71,6 +71,7 @@ void feedline_loader_close(feedline_loader **loader)
         return;
     drop_fetcher(l);
     fl_arena_free(&l->answer_arena);
+    fl_buffer_free(&l->labels);
     fl_settings_free(&l->settings);
     free(l->saved_state);
     free(l);
@@ -218,15 +219,34 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->info.rank_notice = loader->rank_notice;
 }
 
-static fl_status determine_rank(feedline_loader *loader, fl_error *err)
+static fl_status find_rank(const feedline_loader *loader, fl_rank *rank, fl_error *err)
 {
     const feedline_loader_options *o = &loader->settings.options;
-    fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->rank;
-    if (now.world_size == 0)
-        now = loader->suggested_rank;
-    if (now.world_size == 0)
-        FL_TRY(fl_rank_from_environment(&now, err));
-    FL_TRY(fl_rank_check(&now, err));
+    *rank = (fl_rank){o->rank, o->world_size, "the options"};
+    if (rank->world_size == 0)
+        *rank = loader->suggested_rank;
+    if (rank->world_size == 0)
+        FL_TRY(fl_rank_from_environment(rank, err));
+    return fl_rank_check(rank, err);
+}
+
+fl_status fl_loader_likely_layout(const feedline_loader *loader, fl_step_layout *layout,
+                                  fl_error *err)
+{
+    assert(loader->has_handshake);
+    fl_rank rank = loader->rank;
+    if (rank.world_size == 0)
+        FL_TRY(find_rank(loader, &rank, err));
+    *layout = layout_of(loader);
+    layout->rank = rank.rank;
+    layout->world_size = rank.world_size;
+    return FL_OK;
+}
+
+static fl_status determine_rank(feedline_loader *loader, fl_error *err)
+{
+    fl_rank now, first = loader->rank;
+    FL_TRY(find_rank(loader, &now, err));
     /* Lightning's first process opens its loaders before it launches the other ranks. Such a loader
      * must leave its private daemon for the one that the ranks share. */
     if (first.world_size == 0 && find_sharing(loader).key != loader->shared_key)

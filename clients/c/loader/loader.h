@@ -2,7 +2,7 @@
  *
  *     loader.c    opening, the handshake, the rank, epochs and checkpoints
  *     pass.c      one epoch: a cursor that moves step by step, and prefetching
- *     queries.c   a batch by its address, paths and statistics
+ *     queries.c   a batch by its address, paths, labels, statistics and a preview
  *
  * One thread at a time uses a loader and its passes. A pass moves only when the caller gets or
  * skips a batch, so a checkpoint never counts a prefetched batch and a failed call can be repeated.
@@ -48,6 +48,10 @@ struct feedline_loader {
     char *saved_state;
     fl_message answer;
     fl_arena answer_arena;
+    char next_address[FL_ADDRESS_SIZE];
+
+    fl_buffer labels; /* of the first samples, as far as they have been fetched */
+    int64_t label_shape[2];
 };
 
 /* One try at something that takes time. It sets `done`, or gives up at the deadline. */
@@ -68,6 +72,10 @@ fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err);
 /* Fixes the rank at the first call, and later checks that it has not changed. The handshake must
  * be done. */
 fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout, fl_error *err);
+
+/* The layout that fl_loader_step_layout would give now, without fixing the rank. */
+fl_status fl_loader_likely_layout(const feedline_loader *loader, fl_step_layout *layout,
+                                  fl_error *err);
 
 void fl_loader_set_state(feedline_loader *loader, fl_state state);
 

@@ -23,10 +23,8 @@ struct feedline_pass {
     int64_t blank_rows;
 };
 
-static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
+static fl_status refuse_empty_epoch(fl_step_layout layout, fl_error *err)
 {
-    fl_step_layout layout;
-    FL_TRY(fl_loader_step_layout(loader, &layout, err));
     bool is_empty = fl_steps_left(&layout, (fl_cursor){0}) == 0;
     if (is_empty && layout.runs.buckets.count > 1)
         return fl_fail(err, FL_ERR_VALUE,
@@ -40,6 +38,14 @@ static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *
                        " samples do not fill one step of %" PRId64 " rows on %" PRId64
                        " rank(s); use a smaller batch size, or partial",
                        layout.length, layout.batch_size, layout.world_size);
+    return FL_OK;
+}
+
+static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *err)
+{
+    fl_step_layout layout;
+    FL_TRY(fl_loader_step_layout(loader, &layout, err));
+    FL_TRY(refuse_empty_epoch(layout, err));
     if (!(*pass = malloc(sizeof **pass)))
         return fl_fail_memory(err);
     **pass = (feedline_pass){.loader = loader,
@@ -59,6 +65,25 @@ feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pas
     FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     return fl_api_result(begin(loader, pass, &err), &err, error);
+}
+
+feedline_status feedline_loader_next_address(feedline_loader *loader, const feedline_pass *pass,
+                                             const char **address, feedline_error *error)
+{
+    FL_API_TRY(fl_loader_handshake(loader, error));
+    fl_error err;
+    fl_step_layout layout;
+    if (fl_loader_likely_layout(loader, &layout, &err) != FL_OK ||
+        refuse_empty_epoch(layout, &err) != FL_OK)
+        return fl_api_result(err.status, &err, error);
+    fl_cursor at =
+        pass && fl_steps_left(&layout, pass->cursor) > 0 ? pass->cursor : loader->upcoming;
+    if (fl_steps_left(&layout, at) == 0)
+        at = fl_next_epoch(at);
+    fl_address_write(fl_step_take(&layout, &at), loader->recipe_info.fingerprints,
+                     loader->next_address);
+    *address = loader->next_address;
+    return FEEDLINE_OK;
 }
 
 static int prefetch_depth(const feedline_loader *loader)

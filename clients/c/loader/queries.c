@@ -1,4 +1,5 @@
-/* What a loader can ask of its daemon outside a pass: any batch, a path, and the statistics. */
+/* What a loader can ask of its daemon outside a pass: any batch, a path, the labels, the
+ * statistics and a contact sheet. */
 #include <inttypes.h>
 
 #include "clients/c/loader/loader.h"
@@ -90,4 +91,57 @@ feedline_status feedline_loader_path(feedline_loader *loader, int64_t index, con
         return fl_api_result(fl_fail(&err, FL_ERR_PROTOCOL, "the daemon sent too few paths"), &err,
                              error);
     return FEEDLINE_OK;
+}
+
+/* What has come is kept, so a call that is repeated goes on from there. */
+feedline_status feedline_loader_labels(feedline_loader *loader, feedline_tensor *labels,
+                                       feedline_error *error)
+{
+    FL_API_TRY(fl_loader_handshake(loader, error));
+    const fl_recipe_info *recipe = &loader->recipe_info;
+    fl_error err;
+    if (!recipe->sends_labels)
+        return fl_api_result(fl_fail(&err, FL_ERR_REFUSED,
+                                     "the daemon is of a release that cannot list the labels; "
+                                     "upgrade it, or collect the field 'labels' over a pass"),
+                             &err, error);
+    size_t size = fl_label_size(FL_MIN(recipe->label_columns, FL_MAX_REPLY_BYTES));
+    for (uint64_t known; (known = loader->labels.size / size) < recipe->samples;) {
+        fl_message question = {.type = FL_GET_LABELS,
+                               .slice = {.start = known, recipe->samples - known}};
+        FL_API_TRY(
+            fl_loader_wait(loader, &loader->query_wait, "labels", try_question, &question, error));
+        fl_bytes got = loader->answer.labels;
+        if (got.size == 0 || got.size % size != 0 || got.size / size > question.slice.count)
+            return fl_api_result(
+                fl_fail(&err, FL_ERR_PROTOCOL, "the daemon sent labels of the wrong size"), &err,
+                error);
+        if (fl_buffer_append(&loader->labels, got.data, got.size, &err) != FL_OK)
+            return fl_api_result(err.status, &err, error);
+    }
+    bool has_columns = recipe->label_columns > 0;
+    loader->label_shape[0] = (int64_t)recipe->samples;
+    loader->label_shape[1] = (int64_t)recipe->label_columns;
+    *labels =
+        (feedline_tensor){loader->labels.data, has_columns ? FEEDLINE_FLOAT32 : FEEDLINE_INT64,
+                          has_columns ? 2 : 1, loader->label_shape};
+    return FEEDLINE_OK;
+}
+
+feedline_status feedline_loader_start_preview(feedline_loader *loader, const char *const *flags,
+                                              int messages, int *process, feedline_error *error)
+{
+    *process = 0;
+    FL_API_TRY(fl_loader_handshake(loader, error));
+    fl_error err;
+    fl_status status =
+        loader->settings.endpoint_count > 0
+            ? fl_fail(&err, FL_ERR_VALUE,
+                      "a loader with an endpoint cannot draw a preview, as only its daemon has the "
+                      "recipe and the dataset; open a loader with those, or run `feedline preview "
+                      "RECIPE --data PATH -o sheet.png` on the daemon's host")
+            : fl_loader_ensure_fetcher(loader, &err);
+    if (status == FL_OK)
+        status = fl_fetcher_start_preview(loader->fetcher, flags, messages, process, &err);
+    return fl_api_result(status, &err, error);
 }

@@ -34,7 +34,7 @@ struct fl_fetcher {
     fl_daemon daemon;
     fl_peers peers;
 
-    /* A question is a request for statistics or paths. There is one at a time. */
+    /* A question is a request for statistics, paths or labels. There is one at a time. */
     bool asking;
     fl_message question;
     const fl_peer *asked; /* the daemon that it was sent to, or NULL */
@@ -65,17 +65,23 @@ static void send_question(fl_fetcher *f)
     if (f->asked && !f->asked->ready)
         f->asked = NULL;
     for (fl_peer *peer = f->peers.at; peer < f->peers.at + f->peers.count; peer++)
-        if (f->asking && !f->asked && f->reply.size == 0 && peer->ready) {
+        if (f->asking && !f->asked && f->reply.size == 0 && peer->ready &&
+            (f->question.type != FL_GET_LABELS || peer->sends_labels)) {
             f->asked = peer;
             fl_link_send(&peer->link, &f->question);
         }
+}
+
+static fl_message_type reply_type(fl_message_type question)
+{
+    return question == FL_LIST ? FL_PATHS : question == FL_GET_LABELS ? FL_LABELS : FL_REPORT;
 }
 
 /* The reply to an abandoned question may still come. */
 static void take_reply(fl_fetcher *f, const fl_message *reply)
 {
     fl_error ignored;
-    if (!f->asking || (reply->type == FL_PATHS) != (f->question.type == FL_LIST) ||
+    if (!f->asking || reply->type != reply_type(f->question.type) ||
         reply->slice.start != f->question.slice.start)
         return;
     f->asked = NULL;
@@ -307,7 +313,8 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
 fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
                          fl_buffer *reply, fl_error *err)
 {
-    assert(question->type == FL_STATS || question->type == FL_LIST);
+    assert(question->type == FL_STATS || question->type == FL_LIST ||
+           question->type == FL_GET_LABELS);
     assert(!reply->data);
     fl_status status = FL_OK;
     pthread_mutex_lock(&fetcher->lock);
@@ -338,6 +345,16 @@ fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *
     fl_status status = fetcher->peers.fatal.status;
     *err = status == FL_OK ? fetcher->daemon.trouble : fetcher->peers.fatal;
     *serving = status == FL_OK && fl_daemon_is_serving(&fetcher->daemon);
+    pthread_mutex_unlock(&fetcher->lock);
+    return status;
+}
+
+fl_status fl_fetcher_start_preview(fl_fetcher *fetcher, const char *const *flags, int messages,
+                                   pid_t *process, fl_error *err)
+{
+    assert(fetcher->has_daemon);
+    pthread_mutex_lock(&fetcher->lock);
+    fl_status status = fl_daemon_start_preview(&fetcher->daemon, flags, messages, process, err);
     pthread_mutex_unlock(&fetcher->lock);
     return status;
 }

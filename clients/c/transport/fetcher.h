@@ -10,6 +10,8 @@
  * fetcher's thread touches a socket. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "clients/c/launcher/sharing.h"
 #include "clients/c/transport/batch.h"
 #include "pipeline/protocol/message.h"
@@ -36,7 +38,7 @@ fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline, const fl
 fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
                           feedline_batch **batch, fl_error *err);
 
-/* A daemon's reply to `stats` or `list`, encoded, in `reply`, which starts empty. */
+/* A daemon's reply to `stats`, `list` or `get_labels`, encoded, in `reply`, which starts empty. */
 fl_status fl_fetcher_ask(fl_fetcher *fetcher, const fl_message *question, int64_t deadline,
                          fl_buffer *reply, fl_error *err);
 
@@ -46,6 +48,10 @@ void fl_fetcher_time_wait(fl_fetcher *fetcher, feedline_wait wait);
 /* Fails if the fetcher has stopped restarting its own daemon. Otherwise `err` says why the daemon
  * last died or could not restart, or has the status FL_OK. */
 fl_status fl_fetcher_check_daemon(fl_fetcher *fetcher, bool *serving, fl_error *err);
+
+/* As fl_daemon_start_preview, for a fetcher that has a daemon of its own. */
+fl_status fl_fetcher_start_preview(fl_fetcher *fetcher, const char *const *flags, int messages,
+                                   pid_t *process, fl_error *err);
 
 /* Whether its own daemon has got further with listing the dataset since the last call. */
 bool fl_fetcher_has_progressed(fl_fetcher *fetcher);

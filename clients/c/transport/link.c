@@ -202,6 +202,7 @@ static fl_link_event_kind on_message(fl_link *link, fl_frames *frames, fl_link_e
         return message->id ? FL_LINK_ANSWER : FL_LINK_REFUSED;
     case FL_REPORT:
     case FL_PATHS:
+    case FL_LABELS:
         return FL_LINK_REPLY;
     case FL_PONG:
         return FL_LINK_PONG;

@@ -398,6 +398,7 @@ void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
     if (event->kind == FL_LINK_WELCOME) {
         peer->ready = true;
         peer->refused = false;
+        peer->sends_labels = event->message.recipe_info.sends_labels;
         peer->silences = 0;
     } else if (event->kind == FL_LINK_ANSWER) {
         take_answer(peers, peer, event);

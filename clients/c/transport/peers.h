@@ -27,7 +27,7 @@ typedef struct {
     int times_late;           /* since its last batch */
     int64_t reopen_at;
     int silences; /* connections in a row that ended for lack of an answer */
-    bool refused;
+    bool refused, sends_labels;
     fl_error last_error;   /* why its last connection ended */
     fl_error lookup_error; /* why its name has no address */
     fl_error outage;       /* of its remote storage, as of its last pong */

@@ -7,158 +7,61 @@
 
 #include "clients/cli/address_flags.h"
 #include "clients/cli/pipelines.h"
-#include "clients/cli/sheet.h"
+#include "clients/cli/preview/image_file.h"
+#include "clients/cli/preview/overlay.h"
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/inspect/dry_run.h"
+#include "pipeline/support/text.h"
 
 enum { USUAL_COUNT = 24, USUAL_COUNT_WITH_DRAWS = 4, MAX_COUNT = 4096, MAX_DRAWS = 64 };
+enum { USUAL_SIZE = 256, USUAL_SIZE_WITH_OBJECTS = 384 };
 
 typedef struct {
     fl_address_flags address;
-    const char *output;
-    int64_t draws, size, view;
+    const char *output, *captions;
+    int64_t draws, size, view, parent;
 } preview_flags;
 
 static const fl_flag flags[] = {
     FL_FLAG(preview_flags, output, TEXT, .letter = 'o', .value = "FILE",
-            .help = "the PNG to write"),
+            .help = "the PNG or JPEG to write"),
     FL_ADDRESS_FLAGS,
     FL_FLAG(fl_address_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
             .help = "how many positions; 24 by default, 4 with --draws, or the batch of --at"),
     FL_FLAG(preview_flags, draws, COUNT, .value = "N", .min = 1, .max = MAX_DRAWS,
             .help = "a row for each picture, as it comes in N epochs from E on"),
     FL_FLAG(preview_flags, size, COUNT, .value = "PIXELS", .min = 16, .max = FL_MAX_SIDE,
-            .help = "the longest side that a picture shows at; 256 by default"),
+            .help = "the longest side that a picture shows at; 256 by default, or 384 with boxes"),
     FL_FLAG(preview_flags, view, COUNT, .value = "V", .max = FL_MAX_VIEWS - 1,
             .help = "which of a recipe's views to show; 0 by default"),
+    FL_FLAG(preview_flags, captions, TEXT, .value = "FIELDS",
+            .help = "the fields of text to show, with commas between; by default the captions"),
+    FL_FLAG(preview_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
     {0},
 };
 
 typedef struct {
     const fl_pipeline *pipeline;
     preview_flags flags; /* with the defaults filled in */
+    fl_field_set fields;
+    int captions[FL_MAX_FIELDS], caption_count; /* their positions in the schema */
     fl_sheet sheet;
     fl_job *job; /* the latest batch */
     fl_buffer batch, image;
     uint64_t positions[MAX_COUNT]; /* of the images, in the first epoch */
 } preview;
 
-/* From a row of a batch back to an image */
+/* Choosing what to show */
 
-enum { RGB = 3 };
-
-static float from_float16(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float magnitude = ldexpf((float)(exponent > 0 ? 1024 + fraction : 2 * fraction), exponent - 25);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static float from_bfloat16(uint16_t bits)
-{
-    float value;
-    memcpy(&value, &(uint32_t){(uint32_t)bits << 16}, sizeof value);
-    return value;
-}
-
-static float value_at(const void *values, fl_dtype dtype, size_t index)
-{
-    switch (dtype) {
-    case FL_FLOAT32:
-        return ((const float *)values)[index];
-    case FL_FLOAT16:
-        return from_float16(((const uint16_t *)values)[index]);
-    case FL_BFLOAT16:
-        return from_bfloat16(((const uint16_t *)values)[index]);
-    default:
-        return ((const uint8_t *)values)[index];
-    }
-}
-
-static uint8_t to_level(const fl_pack *pack, int channel, float value)
-{
-    if (pack->normalize)
-        value = 255 * (value * pack->std[channel] + pack->mean[channel]);
-    return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
-}
-
-/* Undoes the patches, the layout, the dtype and `normalize`. `image` is RGB, and lies in `memory`.
- */
-static fl_status unpack_row(const fl_job *job, int view, int row, fl_buffer *memory,
-                            fl_patch *image, fl_error *err)
-{
-    const fl_format *format = &job->pipeline->recipe->format;
-    bool is_block = fl_format_has_patches(format) && !job->rows[row].valid;
-    fl_size size = is_block ? fl_blank_patches_size(&format->patches) : job->sizes[view];
-    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(size), RGB, image, err));
-    const void *values = fl_job_row(job, FL_MAIN_IMAGE, view, row);
-    int channels = format->decode->channels;
-    for (int y = 0; y < size.height; y++) {
-        for (int x = 0; x < size.width; x++) {
-            fl_pixel_place place = fl_pixel_place_of(&format->patches.patchify, format->pack.layout,
-                                                     size, channels, y, x);
-            for (int color = 0; color < RGB; color++) {
-                int channel = FL_MIN(color, channels - 1);
-                float value =
-                    value_at(values, format->pack.dtype, place.first + channel * place.channel);
-                fl_patch_at(image, y, x)[color] = to_level(&format->pack, channel, value);
-            }
-        }
-    }
-    return FL_OK;
-}
-
-/* Pascal VOC's palette, which deals a label's bits to the three channels from the top down. */
-static void color_of_label(int label, uint8_t color[RGB])
-{
-    memset(color, 0, RGB);
-    for (int bit = 0; bit < CHAR_BIT; bit++)
-        color[bit % RGB] |= (label >> bit & 1) << (CHAR_BIT - 1 - bit / RGB);
-}
-
-/* Filling the sheet */
-
-/* The mask's position in the schema, or -1. */
-static int mask_field(const preview *p)
-{
-    return fl_schema_find(&p->pipeline->schema, &fl_field_mask);
-}
-
-/* A mask has the cell after its image's. */
-static int cells_per_image(const preview *p)
-{
-    return mask_field(p) < 0 ? 1 : 2;
-}
-
-/* Its caption lists the labels that it holds. */
-static fl_status draw_mask(preview *p, int cell, int row, fl_error *err)
-{
-    int view = (int)p->flags.view;
-    const int64_t *labels = fl_job_row(p->job, mask_field(p), view, row);
-    fl_size size = p->job->sizes[p->pipeline->views + view];
-    fl_patch image;
-    FL_TRY(fl_buffer_patch(&p->image, fl_rect_whole(size), RGB, &image, err));
-    bool is_present[FL_MAX_MASK_LABEL + 1] = {0};
-    for (int y = 0; y < size.height; y++) {
-        for (int x = 0; x < size.width; x++, labels++) {
-            is_present[*labels] = true;
-            color_of_label((int)*labels, fl_patch_at(&image, y, x));
-        }
-    }
-    char caption[(FL_MAX_MASK_LABEL + 1) * sizeof "255 "] = "";
-    for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL; label++)
-        if (is_present[label])
-            used += snprintf(caption + used, sizeof caption - used, "%d ", label);
-    fl_sheet_caption(&p->sheet, cell, caption, "");
-    return fl_sheet_place(&p->sheet, cell, p->pipeline->config.kernels, &image, err);
-}
-
-/* The size of the view that is shown, or {0, 0} if some size in the batch depends on the image. */
+/* The size that all the pictures of the view that is shown fit in, or {0, 0} if some size in the
+ * batch depends on the image. */
 static fl_size shared_size(const preview *p, fl_slice slice)
 {
-    fl_size sizes[FL_MAX_OUTPUTS];
-    return fl_pipeline_shared_sizes(p->pipeline, slice, sizes) ? sizes[p->flags.view]
-                                                               : (fl_size){0, 0};
+    fl_size sizes[FL_MAX_OUTPUTS], largest = {0, 0};
+    if (fl_pipeline_shared_sizes(p->pipeline, slice, sizes))
+        for (int64_t i = p->flags.view; i < p->pipeline->outputs; i += p->pipeline->views)
+            largest = fl_size_union(largest, sizes[i]);
+    return largest;
 }
 
 /* The whole batch around the address, since some stages draw once for a batch. As in `explain`,
@@ -170,8 +73,9 @@ static fl_slice batch_around(const preview *p, fl_draw_key address)
         address.epoch == (uint64_t)p->flags.address.epoch ? (uint64_t)p->flags.address.start : 0;
     uint64_t start = address.position - (address.position - origin) % size;
     fl_slice slice = {address.seed, address.epoch, start, size};
-    /* Images of differing sizes reach a trainer one at a time. */
-    return shared_size(p, slice).width > 0 &&
+    /* Without padding, images of differing sizes reach a trainer one at a time. */
+    bool is_padded = fl_padding_is_on(&p->pipeline->recipe->format.padding);
+    return (is_padded || shared_size(p, slice).width > 0) &&
                    fl_sampler_check_slice(&p->pipeline->sampler, slice, &(fl_error){0}) == FL_OK
                ? slice
                : (fl_slice){address.seed, address.epoch, address.position, 1};
@@ -190,39 +94,6 @@ static fl_draw_key address_of(const preview *p, int image, int draw)
     return address;
 }
 
-/* The name of the sample's class, or else of its file. With masks, a class is only a subfolder. */
-static const char *name_of(const fl_dataset *dataset, int64_t index, char path[PATH_MAX])
-{
-    fl_texts classes = fl_dataset_classes(dataset);
-    int64_t label = FL_NO_LABEL;
-    if (fl_dataset_label_format(dataset).columns == 0)
-        fl_dataset_label(dataset, index, &label);
-    bool has_masks = fl_dataset_find_column(dataset, FL_COLUMN_MASK) != FL_NO_COLUMN;
-    if (label >= 0 && label < classes.count && !has_masks)
-        return classes.at[label];
-    return basename(fl_dataset_path(dataset, index, path, PATH_MAX));
-}
-
-static fl_status draw_cell(preview *p, int cell, fl_draw_key address, fl_error *err)
-{
-    fl_slice slice = batch_around(p, address);
-    if (!p->job || !fl_slice_equal(p->job->slice, slice)) {
-        fl_job_destroy(&p->job);
-        FL_TRY(fl_dry_run_slice(p->pipeline, slice, &p->batch, &p->job, err));
-    }
-    int row = (int)(address.position - slice.start);
-    fl_patch image;
-    FL_TRY(unpack_row(p->job, (int)p->flags.view, row, &p->image, &image, err));
-    FL_TRY(fl_sheet_place(&p->sheet, cell, p->pipeline->config.kernels, &image, err));
-    char path[PATH_MAX], note[64];
-    snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
-    fl_batch_row state = p->job->rows[row];
-    fl_sheet_caption(
-        &p->sheet, cell,
-        state.valid ? name_of(p->pipeline->dataset, state.index, path) : "(bad sample)", note);
-    return mask_field(p) < 0 ? FL_OK : draw_mask(p, cell + 1, row, err);
-}
-
 /* Room for the largest image, if the recipe fixes their sizes. */
 static fl_size cell_size(const preview *p, int cells)
 {
@@ -232,7 +103,7 @@ static fl_size cell_size(const preview *p, int cells)
         fl_size size = shared_size(p, batch_around(p, address));
         if (size.width == 0)
             return room;
-        largest = (fl_size){FL_MAX(largest.height, size.height), FL_MAX(largest.width, size.width)};
+        largest = fl_size_union(largest, size);
     }
     return fl_sheet_fit(largest, room);
 }
@@ -250,6 +121,8 @@ static fl_status complete_flags(preview_flags *f, const fl_pipeline *pipeline, f
     if (f->draws > 1 && !fl_sampler_is_permutation(&pipeline->sampler))
         return fl_fail(err, FL_ERR_VALUE,
                        "--draws needs every sample in every epoch; add --set 'sampler={}'");
+    if (f->size == 0)
+        f->size = fl_dataset_annotations(pipeline->dataset) ? USUAL_SIZE_WITH_OBJECTS : USUAL_SIZE;
     if (f->address.count == 0)
         f->address.count = f->draws > 1 ? USUAL_COUNT_WITH_DRAWS : USUAL_COUNT;
     return FL_OK;
@@ -271,23 +144,135 @@ static fl_status choose_positions(preview *p, fl_error *err)
     return FL_OK;
 }
 
-static fl_status make_sheet(preview *p, fl_error *err)
+static void add_caption(preview *p, int field)
+{
+    if (!fl_field_set_has(p->fields, field))
+        p->captions[p->caption_count++] = field;
+    p->fields |= (fl_field_set)1 << field;
+}
+
+/* Without --captions: the declared texts, or else a column with a caption's usual name. */
+static fl_status choose_fields(preview *p, fl_error *err)
+{
+    static const char *const usual_names[] = {"caption", "text", NULL};
+    const fl_schema *schema = &p->pipeline->schema;
+    p->fields = fl_row_needed_fields(schema);
+    const char *names[FL_MAX_FIELDS + 1] = {0};
+    int texts[FL_MAX_FIELDS], count = 0;
+    for (int i = 0; i < schema->count; i++) {
+        if (strcmp(schema->fields[i].type->name, "text") != 0)
+            continue;
+        names[count] = schema->fields[i].name;
+        texts[count++] = i;
+        if (!p->flags.captions && schema->fields[i].is_declared)
+            add_caption(p, i);
+    }
+    for (const char *const *name = usual_names; *name && !p->flags.captions; name++)
+        if (p->caption_count == 0 && fl_text_find(*name, names) >= 0)
+            add_caption(p, texts[fl_text_find(*name, names)]);
+
+    char given[FL_MAX_FIELDS * FL_MAX_FIELD_NAME];
+    snprintf(given, sizeof given, "%s", p->flags.captions ? p->flags.captions : "");
+    for (char *rest = given, *name; (name = strtok_r(rest, ",", &rest));) {
+        int at = fl_text_find(name = fl_text_trim(name), names);
+        if (at < 0) {
+            fl_fail(err, FL_ERR_VALUE, "--captions names '%s', which is no field of text", name);
+            return fl_text_suggest(err, name, names);
+        }
+        add_caption(p, texts[at]);
+    }
+    return FL_OK;
+}
+
+/* Filling the sheet */
+
+/* The name of the sample's class, or else of its file. With masks, a class is only a subfolder. */
+static const char *name_of(const fl_dataset *dataset, int64_t index, char path[PATH_MAX])
+{
+    fl_texts classes = fl_dataset_classes(dataset);
+    int64_t label = FL_NO_LABEL;
+    if (fl_dataset_label_format(dataset).columns == 0)
+        fl_dataset_label(dataset, index, &label);
+    bool has_masks = fl_dataset_find_column(dataset, FL_COLUMN_MASK) != FL_NO_COLUMN;
+    if (label >= 0 && label < classes.count && !has_masks)
+        return classes.at[label];
+    return basename(fl_dataset_path(dataset, index, path, PATH_MAX));
+}
+
+/* A further image has its field's name under it, and a mask the labels that it holds. */
+static fl_status title_partner(preview *p, int cell, const fl_field *field, const bool *is_present,
+                               fl_error *err)
+{
+    char text[(FL_MAX_MASK_LABEL + 1) * sizeof "255 "] = "";
+    for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL; label++)
+        if (is_present[label])
+            used += snprintf(text + used, sizeof text - used, "%d ", label);
+    if (fl_field_is_mask(field))
+        return fl_sheet_title(&p->sheet, cell, text, field->is_declared ? field->name : "", err);
+    if (fl_field_scale(field) > 1)
+        snprintf(text, sizeof text, "x%d", fl_field_scale(field));
+    return fl_sheet_title(&p->sheet, cell, field->name, text, err);
+}
+
+static fl_status draw_picture(preview *p, int cell, fl_shown_row row, int raster, fl_error *err)
+{
+    const fl_pipeline *pipeline = p->pipeline;
+    bool is_present[FL_MAX_MASK_LABEL + 1] = {0};
+    fl_patch picture;
+    fl_rect place;
+    FL_TRY(fl_row_picture(row, raster, &p->image, &picture, is_present, err));
+    FL_TRY(fl_sheet_place(&p->sheet, cell, pipeline->config.kernels, &picture, &place, err));
+    const fl_field *field = &pipeline->schema.fields[pipeline->rasters[raster]];
+    return raster == 0 ? fl_overlay_objects(&p->sheet, place, row, err)
+                       : title_partner(p, cell, field, is_present, err);
+}
+
+/* It has a cell for each raster field, from `cell` on. */
+static fl_status draw_sample(preview *p, int cell, fl_draw_key address, fl_error *err)
+{
+    fl_slice slice = batch_around(p, address);
+    if (!p->job || !fl_slice_equal(p->job->slice, slice)) {
+        fl_job_destroy(&p->job);
+        FL_TRY(fl_dry_run_fields(p->pipeline, slice, p->fields, &p->batch, &p->job, err));
+    }
+    fl_shown_row row = {p->job, (int)p->flags.view, (int)(address.position - slice.start)};
+    char path[PATH_MAX], note[64];
+    snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
+    fl_batch_row state = p->job->rows[row.row];
+    if (!state.valid)
+        return fl_sheet_title(&p->sheet, cell, "(bad sample)", note, err);
+    FL_TRY(fl_sheet_title(&p->sheet, cell, name_of(p->pipeline->dataset, state.index, path), note,
+                          err));
+    for (int raster = 0; raster < p->pipeline->raster_count; raster++)
+        FL_TRY(draw_picture(p, cell + raster, row, raster, err));
+    for (int i = 0; i < p->caption_count; i++)
+        FL_TRY(fl_sheet_caption(&p->sheet, cell, i, p->pipeline->schema.fields[p->captions[i]].name,
+                                fl_row_text(row, p->captions[i]), err));
+    return FL_OK;
+}
+
+static fl_status make_sheet(preview *p, fl_image_file_format format, fl_error *err)
 {
     FL_TRY(complete_flags(&p->flags, p->pipeline, err));
     FL_TRY(choose_positions(p, err));
-    int count = (int)p->flags.address.count, draws = (int)p->flags.draws, cells = count * draws;
+    FL_TRY(choose_fields(p, err));
+    int count = (int)p->flags.address.count, draws = (int)p->flags.draws, samples = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
-    int span = cells_per_image(p);
-    int columns = draws > 1 ? draws : (int)lround(sqrt(1.5 * count / span));
-    FL_TRY(fl_sheet_init(&p->sheet, cells * span, columns * span, cell_size(p, cells), err));
-    for (int i = 0; i < cells; i++) {
+    int span = p->pipeline->raster_count;
+    int across = draws > 1 ? draws : (int)FL_MAX(lround(sqrt(1.5 * count / span)), 1);
+    fl_sheet_layout layout = {samples * span, across * span, cell_size(p, samples), span,
+                              p->caption_count};
+    FL_TRY(fl_sheet_init(&p->sheet, layout, err));
+    for (int i = 0; i < samples; i++) {
         int draw = i / count, image = i % count; /* epoch by epoch, to make each batch once */
-        FL_TRY(draw_cell(p, (image * draws + draw) * span, address_of(p, image, draw), err));
-        fl_log_progress(&fl_terminal, "drawing", i + 1, cells);
+        FL_TRY(draw_sample(p, (image * draws + draw) * span, address_of(p, image, draw), err));
+        fl_log_progress(&fl_terminal, "drawing", i + 1, samples);
     }
-    FL_TRY(fl_sheet_write(&p->sheet, p->flags.output, err));
-    fl_log_line(&fl_terminal, "drew %d picture%s in %s", cells, cells == 1 ? "" : "s",
-                p->flags.output);
+    FL_TRY(fl_sheet_finish(&p->sheet, &fl_terminal, err));
+    FL_TRY(fl_image_file_write(&p->sheet.pixels, format, p->flags.output, err));
+    if (!p->flags.parent)
+        fl_log_line(&fl_terminal, "drew %d picture%s in %s", samples, samples == 1 ? "" : "s",
+                    p->flags.output);
     return FL_OK;
 }
 
@@ -296,14 +281,18 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     preview p = {.flags = *(const preview_flags *)flag_values};
     if (!p.flags.output)
         return fl_fail(err, FL_ERR_VALUE, "say where the sheet goes, as in -o sheet.png");
+    fl_image_file_format format;
+    FL_TRY(fl_image_file_format_of(p.flags.output, &format, err));
     fl_pipeline *pipeline;
-    FL_TRY(fl_pipeline_load(operands->at, 0, &pipeline, err));
+    FL_TRY(p.flags.parent
+               ? fl_pipeline_load_for_loader(operands->at, (pid_t)p.flags.parent, &pipeline, err)
+               : fl_pipeline_load(operands->at, 0, &pipeline, err));
     p.pipeline = pipeline;
-    fl_status status = make_sheet(&p, err);
+    fl_status status = make_sheet(&p, format, err);
     fl_job_destroy(&p.job);
     fl_buffer_free(&p.batch);
     fl_buffer_free(&p.image);
-    fl_buffer_free(&p.sheet.memory);
+    fl_sheet_free(&p.sheet);
     fl_pipeline_destroy(&pipeline);
     return status;
 }
@@ -312,13 +301,14 @@ const fl_command fl_command_preview = {
     .name = "preview",
     .operands = "RECIPE -o FILE",
     .summary = "Draw a contact sheet of what trainers get, with `normalize` undone.\n"
-               "Under each picture stand its class and its EPOCH : POSITION.\n"
-               "A mask is drawn beside its image, in a color for each label.",
+               "Under each picture stand its class, its EPOCH : POSITION and its captions.\n"
+               "Boxes, instance masks and keypoints are drawn on it, and its mask and paired\n"
+               "images beside it.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,
     .flags = flags,
-    .defaults = &(const preview_flags){FL_ADDRESS_DEFAULTS, .draws = 1, .size = 256},
+    .defaults = &(const preview_flags){FL_ADDRESS_DEFAULTS, .draws = 1},
     .flags_size = sizeof(preview_flags),
     .run = run,
 };

@@ -9,7 +9,7 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable
-from ctypes import POINTER, byref
+from ctypes import POINTER, byref, c_char_p, c_void_p
 from typing import Any, TypeVar
 
 from feedline import _library as c
@@ -83,8 +83,7 @@ class Connection(c.Owner):
                 function(*arguments)
 
     def call_as_rank(self, function: Any, *arguments: Any) -> int:
-        if rank := _framework_rank():
-            self.call_if_open(c.loader_suggest_rank, self.handle, *rank)
+        self._suggest_rank()
         status = self.call(function, *arguments)
         if not self._has_rank:
             self._log_notices()
@@ -116,10 +115,21 @@ class Connection(c.Owner):
             )
             return {name.decode(): kind.decode() for name, kind in pairs}
 
+    def next_address(self, current_pass: c_void_p | None) -> str:
+        address = c_char_p()
+        self._suggest_rank()
+        with self.lock:
+            self.call(c.loader_next_address, self.handle, current_pass, byref(address))
+            return (address.value or b"").decode()
+
     def close(self) -> None:
         self._closing = True  # ends another thread's wait, which holds the lock
         with self.lock:
             c.loader_close(self.handle)
+
+    def _suggest_rank(self) -> None:
+        if rank := _framework_rank():
+            self.call_if_open(c.loader_suggest_rank, self.handle, *rank)
 
     def _log_notices(self) -> None:
         with self.lock:

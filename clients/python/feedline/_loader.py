@@ -12,20 +12,26 @@ Python owner before it is created, and no destructor runs Python code (see Final
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
-import operator
 import os
 import sys
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_int64
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, SupportsIndex, overload
+from typing import Any, NoReturn
+
+from numpy.typing import NDArray
 
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
 from feedline._memory_table import MemoryTable, is_path
+from feedline._dataloader import refuse_arguments
+from feedline._dataset import DatasetOfLoader, Paths, fetch_labels
+from feedline._notebook import Sheet, describe, draw_sheet
 from feedline._output import Batch, Output
 from feedline._pass import Pass
 from feedline._transform import Function
@@ -47,10 +53,53 @@ class Loader:
 
     Each pass over the loader is one epoch, and yields tuples of `fields`, or dicts if that is one.
     An argument left as None is the recipe's, or is chosen.
-    docs/reference/python.md describes them all.
+
+        loader = feedline.Loader("imagenet-train", data="photos", framework="torch")
+        for images, labels in loader:
+            ...
+
+    What to load:
+        recipe: A preset's name (`feedline presets` lists them), a YAML file, a dict, or a
+            transform of torchvision, timm, Hugging Face or Albumentations, which
+            feedline.recipe_from converts. With `endpoint`, the name of a recipe that it serves.
+        data: A folder, an annotation file, a table, shards or a URL; or a list of paths or of
+            (path, label) pairs, a DataFrame, an Arrow table or a Hugging Face Dataset.
+        overrides: Changes to the recipe, such as {"sampler.shuffle": False, "flip.p": 0}.
+        batch_size: The rows of a batch on each rank.
+        seed: With the epoch, it decides the order and every random draw.
+        last_batch: "drop", "partial" or "pad", for the samples that fill no batch.
+
+    What the loop gets:
+        fields: The names of what a batch holds, from those in `schema`. A sequence gives tuples,
+            and a dict such as {"pixel_values": "images"} gives dicts. By default images and
+            labels, or for an annotated dataset images, boxes and box_labels.
+        style: "torchvision", "huggingface" or "ultralytics" gives detection batches in the form
+            that that library's models take.
+        framework: Whose arrays: "numpy" (the default), "torch", "jax" or "paddle".
+        to_device: A device to put every field on, such as "cuda".
+        sample_transform: fn(sample, rng) runs on each row, as a dict of its fields, in parallel
+            and before the rows are stacked.
+        transform: fn(batch, rng) runs on each batch, ahead of the loop, which gets its result.
+
+    Where the work is done:
+        threads: The workers of the loader's own daemon; by default one for each core.
+        memory: That daemon's budget, such as "8G"; by default a quarter of the memory.
+        shared: Whether the ranks of a host share that daemon, as they do by default.
+        endpoint: One or more daemons of `feedline serve` to use instead, such as "local" or
+            "tcp://HOST:PORT".
+        keys: The folder from `feedline keygen`, if those daemons have keys.
+        rank: This process's number. It is found from the launcher or the process group, unless
+            it is given together with `world_size`.
+        world_size: The number of processes that divide each epoch.
+        prefetch: How many batches are asked for ahead, at most 64.
+        timeout: The seconds that any wait may last.
+
+    An argument of DataLoader's, such as num_workers, raises an error that names its counterpart.
     """
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
+    dataset = DatasetOfLoader()
+    _latest_pass: weakref.ref[Pass] | None = None
 
     def __init__(
         self,
@@ -74,11 +123,13 @@ class Loader:
         framework: str = "numpy",
         to_device: object = None,
         transform: Function | None = None,
+        **unknown: NoReturn,
     ) -> None:
         # Any iterable will do, and the caller may change it later.
         if not isinstance(fields, (str, _DefaultFields)):
             fields = dict(fields) if isinstance(fields, Mapping) else tuple(fields)
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        refuse_arguments(self._arguments.pop("unknown"), self._arguments)
         for name in ("recipe", "overrides"):  # the caller may change these before a pickling
             if isinstance(self._arguments[name], Mapping):
                 self._arguments[name] = json.loads(as_json(self._arguments[name]))
@@ -124,7 +175,15 @@ class Loader:
         self._output.read_schema()
 
     def __iter__(self) -> Iterator[Any]:
-        return Pass(self, self._connection, self._output)
+        batches = Pass(self, self._connection, self._output)
+        self._latest_pass = weakref.ref(batches)
+        return batches
+
+    def __repr__(self) -> str:
+        if not hasattr(self, "_output"):  # a debugger asks while the constructor runs
+            return super().__repr__()
+        about = describe(self._arguments, self._connection, self._output.field_names)
+        return f"<feedline.Loader {about}>"
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which is the same number on every rank."""
@@ -190,6 +249,11 @@ class Loader:
         """The file of each index that the `indices` field delivers."""
         return Paths(self, self._connection)
 
+    @functools.cached_property
+    def labels(self) -> NDArray[Any]:
+        """The label of every sample, by index, or -1 if it has none. No image is read."""
+        return fetch_labels(self._connection)
+
     @property
     def address(self) -> str | None:
         """The address of the batch that a pass last gave, for batch() and the command's --at."""
@@ -207,6 +271,44 @@ class Loader:
         batch, connection = Batch(), self._connection
         connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
         return self._output.finish(self._output.start(batch))
+
+    def peek(self) -> Any:
+        """The next batch of the pass in progress, or else the first of the next. No pass moves."""
+        return self.batch(self._next_address())
+
+    def preview(
+        self,
+        address: str | None = None,
+        *,
+        count: int | None = None,
+        draws: int | None = None,
+        size: int | None = None,
+        view: int | None = None,
+        captions: Sequence[str] | None = None,
+        file: PathLike | None = None,
+    ) -> Sheet:
+        """Draw the contact sheet of `feedline preview`, which a notebook shows. No pass moves.
+
+        It needs a daemon of the loader's own, and so refuses a loader with an `endpoint`.
+
+        address: The batch to show, as `loader.address` named it; by default that of peek().
+        count: How many samples; by default 12, or 4 with `draws`, or the batch of `address`.
+        draws: Gives each sample a row, as it comes in that many epochs.
+        size: The longest side that a picture shows at, in pixels.
+        view: Which of the recipe's views to show.
+        captions: The fields of text to show; by default the captions.
+        file: A .png or .jpg file to save the sheet in as well.
+        """
+        if count is None and address is None:
+            count = 4 if draws and draws > 1 else 12
+        flags = {"count": count, "draws": draws, "size": size, "view": view}
+        names = captions if captions is None or isinstance(captions, str) else ",".join(captions)
+        return draw_sheet(
+            self._connection,
+            {**flags, "at": address or self._next_address(), "captions": names},
+            file,
+            any(self._arguments.get(name) for name in ("transform", "sample_transform")),
+        )
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A loaded state's epoch keeps its position."""
@@ -230,42 +332,15 @@ class Loader:
         """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
         self._connection.close()
 
+    def _next_address(self) -> str:
+        batches = self._latest_pass() if self._latest_pass else None
+        return self._connection.next_address(batches.handle if batches else None)
+
     def _json(self, function: Any) -> dict[str, Any]:
         result = c_char_p()
         with self._connection.lock:
             self._connection.call(function, self._connection.handle, byref(result))
             return dict(json.loads(result.value or b""))
-
-
-class Paths(Sequence[str]):
-    """The file of each index that a batch delivers, fetched from the daemon as it is looked up.
-
-    A negative index is refused, as -1 marks padding.
-    """
-
-    def __init__(self, loader: Loader, connection: Connection) -> None:
-        self._loader = loader  # kept alive, for the same reason as in Pass
-        self._connection = connection
-
-    def __len__(self) -> int:
-        return int(self._connection.info().samples)
-
-    @overload
-    def __getitem__(self, index: SupportsIndex) -> str: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
-
-    def __getitem__(self, index: SupportsIndex | slice) -> str | list[str]:
-        if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        number = operator.index(index)
-        if not 0 <= number < len(self):
-            remark = "; it marks padding, which has no file" if number == -1 else ""
-            raise IndexError(f"index {number} is outside 0 to {len(self) - 1}{remark}")
-        path, connection = c_char_p(), self._connection
-        with connection.lock:
-            connection.call(c.loader_path, connection.handle, number, byref(path))
-            return os.fsdecode(path.value or b"")
 
 
 def _recipe_text(recipe: PathLike | Mapping[str, Any]) -> str:
