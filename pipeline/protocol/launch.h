@@ -1,7 +1,8 @@
 /* What a supervisor and the private daemon that it starts agree on, besides the command line.
  *
  * Standard input is a file that holds the recipe's text, if there is any. The settings below travel
- * as environment variables, which an older daemon ignores, whereas it would refuse a flag. */
+ * as environment variables, which an older daemon ignores, whereas it would refuse a flag. A loader
+ * starts `feedline preview` in the same way, but expects no report of it. */
 #pragma once
 
 #include "pipeline/support/tables.h"

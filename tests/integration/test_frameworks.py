@@ -2,6 +2,7 @@
 
 import gc
 
+import accelerate
 import jax
 import lightning
 import numpy as np
@@ -111,3 +112,14 @@ def test_lightning_may_spawn_or_fork(tree, tmp_path, steps, strategy, monkeypatc
 
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     assert samples(fit(tree, tmp_path, devices=2, strategy=strategy)) == samples(steps)
+
+
+def test_lightning_does_not_take_a_loader_with_a_dataset_for_a_dataloader(tree, tmp_path, steps):
+    with pytest.warns(UserWarning, match="You requested to overfit"):
+        assert fit(tree, tmp_path, overfit_batches=2) == steps[:2] + steps[5:7] + steps[10:12]
+
+
+def test_accelerate_leaves_a_loader_as_it_is(tree):
+    with indices(tree) as loader:
+        assert len(loader.dataset) == 40
+        assert accelerate.Accelerator(cpu=True).prepare(loader) is loader

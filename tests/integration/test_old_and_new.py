@@ -73,3 +73,13 @@ def test_a_field_that_the_old_daemon_lacks_is_refused(old, serve, tree):
     daemon = serve("imagenet-train", "--data", tree, program=old / "feedline")
     with pytest.raises(feedline.Error, match="there is no field 'paths'"):
         feedline.Loader("imagenet-train", endpoint=daemon.endpoint, fields=["images", "paths"])
+
+
+@pytest.mark.timeout(900)
+def test_labels_come_only_from_a_daemon_that_lists_them(old, serve, tree):
+    arguments = ("imagenet-train", "--data", tree)
+    former = serve(*arguments, program=old / "feedline")
+    with feedline.Loader("imagenet-train", endpoint=former.endpoint, batch_size=8) as loader:
+        with pytest.raises(feedline.Error, match="cannot list the labels; upgrade it"):
+            loader.labels.tolist()
+        assert len(loader.peek()[1]) == 8

@@ -106,6 +106,9 @@ def test_the_loader_understands_recorded_replies(release, runtime_dir):
             ):
                 assert (ours.classes, len(ours)) == (["a", "b", "c"], 5)
                 assert rest_of_epoch(ours)[0] == rest_of_epoch(today)[0]
+                with pytest.raises(feedline.Error, match="cannot list the labels; upgrade it"):
+                    ours.labels.tolist()
+                assert ours.peek()[1].tolist() == next(iter(ours))[1].tolist()
         finally:
             stop.set()
             daemon.join()

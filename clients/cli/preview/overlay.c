@@ -19,7 +19,7 @@ typedef struct {
 /* Steps of the golden ratio keep near labels far apart in hue. All are light, for dark text. */
 static void color_of_class(int64_t label, uint8_t color[RGB])
 {
-    double hue = fmod((double)label * 0.618033988749895, 1);
+    double hue = fmod(0.87 + (double)label * 0.618033988749895, 1);
     for (int c = 0; c < RGB; c++) {
         double from_own_hue = fabs(remainder(hue - c / 3.0, 1));
         color[c] = (uint8_t)lround(96 + 159 * fmin(fmax(2 - 6 * from_own_hue, 0), 1));
@@ -107,30 +107,47 @@ static const char *name_of(const fl_shown_object *object, fl_texts classes, char
     return name;
 }
 
-fl_status fl_overlay_objects(fl_sheet *sheet, fl_rect place, fl_shown_row row, fl_error *err)
+/* The first object of each class is always named. The others have its color, and are named where
+ * there is room, since a half-covered name could be misread. */
+static fl_status draw_names(const canvas *c, fl_shown_row row, fl_error *err)
 {
-    enum { MASKS, BOXES, NAMES, KEYPOINTS, LAYERS }; /* from the bottom up */
-    const fl_dataset *dataset = row.job->pipeline->dataset;
-    fl_size size = fl_row_size(row);
-    canvas c = {
-        sheet, place, {(double)place.width / size.width, (double)place.height / size.height}};
-    for (int layer = 0, count = fl_row_object_count(row); layer < LAYERS; layer++) {
+    fl_texts classes = fl_dataset_classes(row.job->pipeline->dataset);
+    fl_label_places taken = {0};
+    for (int repeats = 0, count = fl_row_object_count(row); repeats <= 1; repeats++) {
         for (int i = 0; i < count; i++) {
+            if (fl_row_repeats_class(row, i) != repeats)
+                continue;
             fl_shown_object object = fl_row_object(row, i);
             uint8_t color[RGB];
             char name[NAME_BYTES];
             color_of_class(object.label, color);
-            if (layer == MASKS && object.mask.data)
-                draw_mask(&c, &object.mask, color);
-            else if (layer == BOXES)
-                draw_box(&c, rect_of(&c, object.box), color);
-            else if (layer == NAMES)
-                FL_TRY(fl_sheet_label(sheet, rect_of(&c, object.box), place,
-                                      name_of(&object, fl_dataset_classes(dataset), name), color,
-                                      err));
-            else if (layer == KEYPOINTS && object.keypoints)
-                draw_keypoints(&c, &object, &fl_dataset_annotations(dataset)->format);
+            FL_TRY(fl_sheet_label(c->sheet, rect_of(c, object.box), c->place,
+                                  name_of(&object, classes, name), color, repeats, &taken, err));
         }
+    }
+    return FL_OK;
+}
+
+fl_status fl_overlay_objects(fl_sheet *sheet, fl_rect place, fl_shown_row row, fl_error *err)
+{
+    fl_size size = fl_row_size(row);
+    canvas c = {
+        sheet, place, {(double)place.width / size.width, (double)place.height / size.height}};
+    int count = fl_row_object_count(row);
+    for (int i = 0; i < count; i++) {
+        fl_shown_object object = fl_row_object(row, i);
+        uint8_t color[RGB];
+        color_of_class(object.label, color);
+        if (object.mask.data)
+            draw_mask(&c, &object.mask, color);
+        draw_box(&c, rect_of(&c, object.box), color);
+    }
+    FL_TRY(draw_names(&c, row, err));
+    for (int i = 0; i < count; i++) {
+        fl_shown_object object = fl_row_object(row, i);
+        if (object.keypoints)
+            draw_keypoints(&c, &object,
+                           &fl_dataset_annotations(row.job->pipeline->dataset)->format);
     }
     return FL_OK;
 }

@@ -202,3 +202,14 @@ fl_shown_object fl_row_object(fl_shown_row row, int object)
                                 padded.width, 1, fl_rect_whole(size)};
     return shown;
 }
+
+bool fl_row_repeats_class(fl_shown_row row, int object)
+{
+    int64_t count;
+    const int64_t *labels = objects_in(row, &fl_field_box_labels, &count);
+    assert(labels && object < count);
+    for (int earlier = 0; earlier < object; earlier++)
+        if (labels[earlier] == labels[object])
+            return true;
+    return false;
+}

@@ -43,5 +43,8 @@ typedef struct {
 
 fl_shown_object fl_row_object(fl_shown_row row, int object);
 
+/* Whether an earlier object of the row has the same class. */
+bool fl_row_repeats_class(fl_shown_row row, int object);
+
 /* Of the main image, without the batch's padding. */
 fl_size fl_row_size(fl_shown_row row);

@@ -9,7 +9,7 @@
 #include "pipeline/support/text.h"
 
 enum { RGB = FL_SHEET_CHANNELS, GAP = 8, MAX_MEGAPIXELS = 256 };
-enum { TITLE_HEIGHT = 16, CAPTION_LINES = 4, FOOTER_LINES = 2, LABEL_MARGIN = 2 };
+enum { TITLE_HEIGHT = 16, CAPTION_LINES = 5, FOOTER_LINES = 2, LABEL_MARGIN = 2 };
 
 /* Of a text, once it is escaped. The log's lines have room for that and its number. */
 enum { TEXT_BYTES = 1900 };
@@ -231,19 +231,43 @@ fl_status fl_sheet_caption(fl_sheet *sheet, int cell, int number, const char *na
                          : write_in(sheet, box, bytes_of("(empty)"), faint_text_color, err);
 }
 
+static bool is_free(const fl_label_places *taken, fl_rect rect)
+{
+    for (int i = 0; i < taken->count; i++)
+        if (!fl_rect_is_empty(fl_rect_intersect(rect, taken->at[i])))
+            return false;
+    return true;
+}
+
+/* Tries the outside and the inside of the box's top, and then of its bottom. If none is free, the
+ * label is left at the first. */
+static bool place_label(fl_rect box, fl_rect bounds, const fl_label_places *taken, fl_rect *label)
+{
+    int bottom = box.top + box.height, height = label->height;
+    const int tops[] = {box.top - height, box.top, bottom, bottom - height, box.top - height};
+    label->left = FL_MAX(FL_MIN(box.left, bounds.left + bounds.width - label->width), bounds.left);
+    for (size_t i = 0; i < FL_COUNT(tops); i++) {
+        label->top = FL_MAX(FL_MIN(tops[i], bounds.top + bounds.height - height), bounds.top);
+        if (is_free(taken, *label))
+            return true;
+    }
+    return false;
+}
+
 fl_status fl_sheet_label(fl_sheet *sheet, fl_rect box, fl_rect bounds, const char *text,
-                         const uint8_t color[RGB], fl_error *err)
+                         const uint8_t color[RGB], bool is_optional, fl_label_places *taken,
+                         fl_error *err)
 {
     fl_rendered_text rendered;
     FL_TRY(render(sheet, bytes_of(text), FL_MAX(bounds.width - 2 * LABEL_MARGIN, 1), 1,
                   label_text_color, &rendered, err));
-    fl_rect plate = {box.top - rendered.size.height, box.left, rendered.size.height,
-                     rendered.size.width + 2 * LABEL_MARGIN};
-    if (plate.top < bounds.top)
-        plate.top = box.top;
-    plate.left = FL_MAX(FL_MIN(plate.left, bounds.left + bounds.width - plate.width), bounds.left);
-    fl_sheet_fill(sheet, fl_rect_intersect(plate, bounds), color);
-    paint(sheet, &rendered, plate.top, plate.left + LABEL_MARGIN, bounds);
+    fl_rect label = {0, 0, rendered.size.height, rendered.size.width + 2 * LABEL_MARGIN};
+    if (!place_label(box, bounds, taken, &label) && is_optional)
+        return FL_OK;
+    if (taken->count < (int)FL_COUNT(taken->at))
+        taken->at[taken->count++] = label;
+    fl_sheet_fill(sheet, fl_rect_intersect(label, bounds), color);
+    paint(sheet, &rendered, label.top, label.left + LABEL_MARGIN, bounds);
     return FL_OK;
 }
 

@@ -61,9 +61,17 @@ fl_status fl_sheet_title(fl_sheet *sheet, int cell, const char *name, const char
 fl_status fl_sheet_caption(fl_sheet *sheet, int cell, int number, const char *name, fl_bytes text,
                            fl_error *err);
 
-/* Dark text on a light color, just above the box if there is room within `bounds`. */
+/* Where the labels of one image lie so far. Starts zeroed. Any further ones are forgotten. */
+typedef struct {
+    fl_rect at[256];
+    int count;
+} fl_label_places;
+
+/* Writes dark text on a light color at an edge of the box, within `bounds`. Where every edge is
+ * taken, it covers other labels, unless it `is_optional`. */
 fl_status fl_sheet_label(fl_sheet *sheet, fl_rect box, fl_rect bounds, const char *text,
-                         const uint8_t color[FL_SHEET_CHANNELS], fl_error *err);
+                         const uint8_t color[FL_SHEET_CHANNELS], bool is_optional,
+                         fl_label_places *taken, fl_error *err);
 
 /* If there are footnotes, logs them, and adds a line to the sheet that says where they are. */
 fl_status fl_sheet_finish(fl_sheet *sheet, const fl_log *log, fl_error *err);

@@ -18,6 +18,7 @@ Feedline decodes, augments and batches images by a YAML recipe, and serves the
 batches to the trainers of vision models. This package holds the command, its
 systemd unit, and the C client library with its header.")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates) # for datasets over HTTPS
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libpangocairo-1.0-0, fonts-noto-core") # for text in previews
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")

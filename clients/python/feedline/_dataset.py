@@ -7,7 +7,7 @@ import math
 import operator
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from ctypes import byref, c_char_p
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, overload
 
@@ -40,9 +40,13 @@ class Paths(Sequence[str]):
         return f"<the paths of {len(self):,} samples: {first}{', ...' * (len(self) > 3)}>"
 
     @overload
-    def __getitem__(self, index: slice | Iterable[Any]) -> list[str]: ...
+    def __getitem__(self, index: int | np.integer[Any]) -> str: ...
     @overload
-    def __getitem__(self, index: SupportsIndex) -> str: ...
+    def __getitem__(self, index: slice | list[int] | range) -> list[str]: ...
+    @overload
+    def __getitem__(
+        self, index: SupportsIndex
+    ) -> Any: ...  # an array's type does not tell its rank
 
     def __getitem__(self, index: Any) -> str | list[str]:
         if isinstance(index, slice):

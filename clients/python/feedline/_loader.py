@@ -28,9 +28,9 @@ from numpy.typing import NDArray
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
-from feedline._memory_table import MemoryTable, is_path
 from feedline._dataloader import refuse_arguments
 from feedline._dataset import DatasetOfLoader, Paths, fetch_labels
+from feedline._memory_table import MemoryTable, is_path
 from feedline._notebook import Sheet, describe, draw_sheet
 from feedline._output import Batch, Output
 from feedline._pass import Pass

@@ -98,7 +98,9 @@ def _run_preview(connection: Connection, flags: list[str]) -> tuple[int, str]:
     with tempfile.TemporaryFile() as messages:
         try:
             start = c.loader_start_preview
-            connection.call(start, connection.handle, texts(flags), messages.fileno(), byref(process))
+            connection.call(
+                start, connection.handle, texts(flags), messages.fileno(), byref(process)
+            )
             status = os.waitstatus_to_exitcode(os.waitpid(process.value, 0)[1])
         except ChildProcessError:  # the program reaps its children itself
             status = 0

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import feedline
-from support import recipe, run, save_recipe
+from support import picture, recipe, run, save_recipe
 
 SIDE, GAP, CAPTION = 48, 8, 16
 AUGMENT = [{"random_resized_crop": {"size": SIDE}}, "flip"]
@@ -92,6 +92,8 @@ def test_refusals(tree, tmp_path):
     sheet = tmp_path / "sheet.png"
     for flags, status, words in [
         ([], 2, "-o sheet.png"),
+        (["-o", tmp_path / "sheet.webp"], 2, "ends in .png, .jpg or .jpeg, not in '.webp'"),
+        (["-o", sheet, "--captions", "path"], 2, "no field of text; did you mean 'paths'"),
         (["-o", sheet, "--start", 40], 2, "only 40 positions"),
         (["-o", sheet, "--size", 16384], 2, "megapixels"),
         (["-o", tmp_path / "absent/sheet.png", "--count", 1], 1, "No such file"),
@@ -99,4 +101,53 @@ def test_refusals(tree, tmp_path):
         done = run("preview", "imagenet-eval", "--data", tree, *flags)
         assert done.returncode == status
         assert words in done.stderr
-    assert not sheet.exists()
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_name_chooses_the_format(tree, tmp_path):
+    def draw(name):
+        done = run("preview", "imagenet-eval", "--data", tree, "--at", "s0-e0-p0-n2", "-o", name)
+        return Image.open(name) if done.returncode == 0 else done.stderr
+
+    sheets = [draw(tmp_path / name) for name in ("a.png", "b.c.JPG", "c.jpeg", "d")]
+    assert [sheet.format for sheet in sheets] == ["PNG", "JPEG", "JPEG", "PNG"]
+    assert np.abs(np.asarray(sheets[1], int) - np.asarray(sheets[0])).mean() < 4
+    (tmp_path / "full.jpg").symlink_to("/dev/full")
+    assert "No space left" in draw(tmp_path / "full.jpg")
+
+
+@pytest.mark.parametrize("padding", ["largest", [420, 420]], ids=str)
+def test_the_batchs_padding_is_cut_away(preview, padding):
+    padded = preview(recipe(NORMALIZE, batch={"size": 4, "pad_to": padding}), "--count", 6)
+    np.testing.assert_array_equal(padded, preview(recipe(), "--count", 6))
+
+
+def test_paired_images_and_masks_stand_beside_the_image(tmp_path):
+    rng, pictures = np.random.default_rng(0), {}
+    for number, size in enumerate([(24, 18), (20, 24)]):
+        large = picture(rng, 2 * size[0], 2 * size[1])
+        own = {"small": picture(rng, *size), "large": large, "gray": large.convert("L")}
+        own["labels"] = Image.fromarray(rng.integers(0, 3, size, np.uint8))
+        for folder, image in own.items():
+            (tmp_path / folder).mkdir(exist_ok=True)
+            image.save(tmp_path / folder / f"{number}.png")
+        pictures[number] = own
+    fields = {
+        "large": {"type": "image", "folder": "large", "mean": 0.5, "std": 0.5},
+        "gray": {"type": "image", "folder": "gray", "channels": 1, "dtype": "uint8"},
+        "regions": {"type": "mask", "folder": "labels"},
+    }
+    content = recipe(NORMALIZE, batch={"size": 2, "pad_to": "largest"}, source={"fields": fields})
+    path = save_recipe(tmp_path / "r.yaml", content)
+    done = run("preview", path, "--data", "small", "--size", SIDE, "-o", "s.png", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    sheet = np.asarray(Image.open(tmp_path / "s.png"))
+    palette = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0]])
+    for number, own in pictures.items():
+        small, large, gray, labels = map(np.asarray, own.values())
+        doubled = [each.repeat(2, 0).repeat(2, 1) for each in (small, palette[labels])]
+        for column, expected in enumerate([doubled[0], large, np.dstack([gray] * 3), doubled[1]]):
+            height, width, _ = expected.shape
+            top = GAP + number * (SIDE + CAPTION + GAP) + (SIDE - height) // 2
+            left = GAP + column * (SIDE + GAP) + (SIDE - width) // 2
+            np.testing.assert_array_equal(sheet[top : top + height, left : left + width], expected)

@@ -186,3 +186,14 @@ def test_clients_are_limited_and_their_places_come_back(client, daemon):
             client.hello()
     wait_until(lambda: report(client)["clients"] == 0)
     assert client.hello()["type"] == "welcome"
+
+
+def test_labels_come_in_ranges_that_stop_at_the_end(start):
+    with WireClient(start().endpoint) as client:
+        welcome = client.hello()
+        assert (welcome["sends_labels"], welcome["label_columns"]) == (True, 0)
+        for first, count, expected in [(8, 4, [0, 0, 1, 1]), (38, 2**62, [3, 3]), (2**62, 1, [])]:
+            client.send("get_labels", start=first, count=count)
+            reply = client.receive()[0]
+            assert (reply["type"], reply["start"]) == ("labels", first)
+            assert np.frombuffer(reply["labels"], "<i8").tolist() == expected
