@@ -20,6 +20,7 @@ add_executable(parquet_probe parquet_probe.c)
 target_link_libraries(parquet_probe PRIVATE fl_containers)
 set_target_properties(parquet_probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 feedline_test(test_window fl_dataset fl_client)
+feedline_test(test_buckets test_sources)
 
 # Lets tests/python/pipeline/dataset/test_coco.py see annotations exactly as they are stored.
 add_executable(annotation_probe annotation_probe.c)
