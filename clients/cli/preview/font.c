@@ -53,6 +53,7 @@ typedef struct {
 /* clang-format on */
 
 struct fl_font {
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): these are parts of a declaration. */
 #define DECLARE(result, name, parameters) result(*name) parameters;
     FUNCTIONS(DECLARE)
     bool has_pango;

@@ -79,6 +79,7 @@ class Loader:
         to_device: A device to put every field on, such as "cuda".
         sample_transform: fn(sample, rng) runs on each row, as a dict of its fields, in parallel
             and before the rows are stacked.
+        sample_workers: How many processes run `sample_transform`.
         transform: fn(batch, rng) runs on each batch, ahead of the loop, which gets its result.
 
     Where the work is done:

@@ -101,6 +101,15 @@ def test_without_any_font_ascii_is_drawn_and_the_rest_is_printed(draw):
     assert sheet.below.any()
 
 
+def test_without_pango_the_message_asks_for_it(draw, tmp_path, monkeypatch):
+    (tmp_path / "libpangocairo-1.0.so.0").touch()  # found first, and cannot be loaded
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    sheet = draw("a cat", "café", has_font=False)
+    assert sheet.captions[0].any()
+    assert sheet.printed == ["café"]
+    assert "install Pango" in sheet.messages
+
+
 @pytest.mark.parametrize("has_font", [pytest.param(True, marks=needs_pango), False])
 class TestEitherFont:
     def test_a_caption_is_wrapped_and_one_that_is_too_long_is_printed(self, draw, has_font):
