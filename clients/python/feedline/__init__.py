@@ -1,8 +1,18 @@
 """Fast, exact and reproducible batches of augmented images."""
 
 from feedline import ops
+from feedline._convert import ConversionError, ConversionWarning, recipe_from
 from feedline._library import DatasetWarning, Error, version
 from feedline._loader import Loader
 
 __version__ = version()
-__all__ = ["DatasetWarning", "Error", "Loader", "__version__", "ops"]
+__all__ = [
+    "ConversionError",
+    "ConversionWarning",
+    "DatasetWarning",
+    "Error",
+    "Loader",
+    "__version__",
+    "ops",
+    "recipe_from",
+]

@@ -25,6 +25,7 @@ from typing import Any, SupportsIndex, overload
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
+from feedline._convert import as_recipe
 from feedline._memory_table import MemoryTable, is_path
 from feedline._output import Batch, Output
 from feedline._pass import Pass
@@ -54,7 +55,7 @@ class Loader:
 
     def __init__(
         self,
-        recipe: PathLike | Mapping[str, Any],
+        recipe: PathLike | Mapping[str, Any] | Any,
         *,
         data: Any = None,
         overrides: Mapping[str, Any] | None = None,
@@ -75,6 +76,7 @@ class Loader:
         to_device: object = None,
         transform: Function | None = None,
     ) -> None:
+        recipe = as_recipe(recipe)
         # Any iterable will do, and the caller may change it later.
         if not isinstance(fields, (str, _DefaultFields)):
             fields = dict(fields) if isinstance(fields, Mapping) else tuple(fields)

@@ -14,6 +14,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from feedline._arguments import PathLike, as_json, assignments, number
+from feedline._convert import as_recipe
 from feedline._keys import KeyFolder, Keys, generate_keys
 from feedline._library import Error
 from feedline._loader import Loader, reopen
@@ -110,7 +111,7 @@ def serve(
     A recipe file is read here; `data` and the paths in a recipe are opened on the nodes.
     """
     _check_numbers(num_cpus, threads, port, timeout)
-    arguments, recipe_text = _daemon_arguments(recipe, data, overrides, memory)
+    arguments, recipe_text = _daemon_arguments(as_recipe(recipe), data, overrides, memory)
     check_arguments([*arguments, f"--threads={threads or 1}"])
     nodes = _choose_nodes(node_ids, resource, num_cpus)
     daemon_keys, client_keys = (None, None) if insecure else generate_keys()
