@@ -7,12 +7,12 @@ stages:
   - flip
   - one_of:
       - []
-      - - random_resize: {sizes: [400, 500, 600], rule: detr}
+      - - random_resize: {sizes: [400, 500, 600], rule: round_shorter}
         - random_size_crop: [384, 600]
   - random_resize:
       id: scales
       sizes: [480, 512, 544, 576, 608, 640, 672, 704, 736, 768, 800]
       max_size: 1333
-      rule: detr
+      rule: round_shorter
   - normalize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
   - batch: {size: 2, pad_to: largest, box_format: cxcywh, coordinates: shares}

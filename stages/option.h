@@ -83,6 +83,9 @@ typedef struct {
     const char *def;
     double min, max;          /* of every number in the value */
     const char *const *names; /* of an enum, ending in NULL */
+    /* The former names of an enum's first values, ending in NULL. They are still read, and the
+     * fingerprint is made of them, so that renaming a value does not change it. */
+    const char *const *old_names;
     const char *help;
 } fl_option;
 

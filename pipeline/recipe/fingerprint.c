@@ -26,9 +26,12 @@ static uint64_t add_text(uint64_t hash, const char *text)
     return text ? XXH3_64bits_withSeed(text, strlen(text), hash) : hash;
 }
 
-/* Hashes the choice's name, so that an enum may gain a value at any position. */
+/* Hashes the choice's first name, so that an enum may gain a value at any position. */
 static uint64_t add_choice(uint64_t hash, const fl_option *option, int index)
 {
+    for (int i = 0; option->old_names && option->old_names[i]; i++)
+        if (i == index)
+            return add_text(hash, option->old_names[i]);
     return add_text(hash, index < 0 ? NULL : option->names[index]);
 }
 

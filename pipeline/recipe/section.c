@@ -117,6 +117,8 @@ static fl_status read_enum(const value_reader *r, const fl_node *node, void *out
 {
     const char *const *names = r->option->names;
     int index = fl_text_find(text_of(node), names), truth = parse_bool(text_of(node));
+    if (index < 0 && r->option->old_names)
+        index = fl_text_find(text_of(node), r->option->old_names);
     if (index < 0 && truth >= 0)
         index = fl_text_find(truth ? "true" : "false", names);
     *(int *)out = index;

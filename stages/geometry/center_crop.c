@@ -1,18 +1,34 @@
 #include "stages/geometry/geometry.h"
 #include "stages/stage.h"
 
+/* Indexed by fl_center_rule. */
+static const char *const rule_names[] = {"half_to_even", "truncate", "floor", NULL};
+static const char *const old_rule_names[] = {"torchvision", "paddleclas", NULL};
+
 typedef struct {
     fl_size size;
-    fl_rule rule;
+    fl_center_rule rule;
+    fl_ints fill;
 } center_crop_opts;
 
 static const fl_option options[] = {
     FL_OPT(center_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
            .help = "of the result"),
-    FL_OPT(center_crop_opts, rule, ENUM, .def = "torchvision", .names = fl_rule_names,
-           .help = "torchvision rounds an odd margin's half to even; paddleclas rounds it down"),
+    FL_OPT(center_crop_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
+           .old_names = old_rule_names,
+           .help = "how half of an odd margin is rounded: to even as by torchvision, or down as "
+                   "by PaddleClas and Hugging Face; only floor puts an odd pixel of padding at "
+                   "the top or the left"),
+    FL_OPT(center_crop_opts, fill, INTS, .def = "0", .max = 255,
+           .help = "the padding's color: one value, or one for each channel"),
     {0},
 };
+
+static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
+{
+    (void)arena;
+    return fl_check_per_channel("fill", ((center_crop_opts *)opts)->fill.count, format, err);
+}
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
 {
@@ -24,15 +40,16 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const center_crop_opts *o = opts;
     fl_rect box = fl_center_box(fl_plan_size(d->plan), o->size, o->rule);
-    return fl_draw_crop(d, box, (fl_ints){0}, err);
+    return fl_draw_crop(d, box, o->fill, err);
 }
 
 const fl_stage_def fl_stage_center_crop = {
     .name = "center_crop",
-    .help = "Cut out the centre. A picture that is too small is padded with black.",
+    .help = "Cut out the centre. A picture that is too small is padded.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(center_crop_opts),
+    .prepare = prepare,
     .shared_size = shared_size,
     .is_fixed = fl_always_fixed,
     .draw = draw,

@@ -32,7 +32,7 @@ static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
 static fl_rect box_at(int place, fl_size in, fl_size size)
 {
     if (place == CENTER)
-        return fl_center_box(in, size, FL_RULE_TORCHVISION);
+        return fl_center_box(in, size, FL_CENTER_HALF_TO_EVEN);
     int top = place == BOTTOM_LEFT || place == BOTTOM_RIGHT ? in.height - size.height : 0;
     int left = place == TOP_RIGHT || place == BOTTOM_RIGHT ? in.width - size.width : 0;
     return (fl_rect){top, left, size.height, size.width};

@@ -6,10 +6,12 @@
  * because only a window of it is ever computed. */
 enum { LONGEST_SIDE = 1 << 30 };
 
-const char *const fl_rule_names[] = {"torchvision", "paddleclas", NULL};
 const char *const fl_axis_names[] = {"horizontal", "vertical", NULL};
-const char *const fl_size_rule_names[] = {"torchvision", "paddleclas",  "shortest_size",
-                                          "detr",        "huggingface", NULL};
+const char *const fl_size_rule_names[] = {
+    "truncate",   "round", "truncate_both", "round_shorter", "round_shorter_capped",
+    "round_both", NULL};
+const char *const fl_size_rule_old_names[] = {"torchvision", "paddleclas",  "shortest_size",
+                                              "detr",        "huggingface", NULL};
 
 static int to_side(double length)
 {
@@ -32,10 +34,10 @@ typedef struct {
     double shorter, longer;
 } sides;
 
-static sides classification_sides(sides in, int side, int max_side, fl_rule rule)
+static sides classification_sides(sides in, int side, int max_side, fl_size_rule rule)
 {
-    double longer = rule == FL_RULE_PADDLECLAS ? rint(in.longer * (side / in.shorter))
-                                               : trunc(side * in.longer / in.shorter);
+    double longer = rule == FL_SIZE_ROUND ? rint(in.longer * (side / in.shorter))
+                                          : trunc(side * in.longer / in.shorter);
     if (max_side > 0 && longer > max_side)
         return (sides){(double)max_side * side / longer, max_side};
     return (sides){side, longer};
@@ -51,44 +53,73 @@ static sides shortest_size_sides(sides in, int side, int max_side)
 
 /* Over the limit, DETR derives the longer side from the rounded shorter one, and so may pass the
  * limit. Hugging Face derives it from the unrounded one. */
-static sides detr_sides(sides in, int side, int max_side, fl_rule rule)
+static sides detr_sides(sides in, int side, int max_side, fl_size_rule rule)
 {
     bool is_limited = max_side > 0 && in.longer / in.shorter * side > max_side;
     double exact = is_limited ? max_side * in.shorter / in.longer : side, shorter = rint(exact);
     if (shorter == in.shorter)
         return in;
     /* DETR fails on a sliver whose shorter side rounds to 0. */
-    bool from_rounded = rule == FL_RULE_DETR && shorter > 0;
+    bool from_rounded = rule == FL_SIZE_ROUND_SHORTER && shorter > 0;
     return (sides){shorter, (from_rounded ? shorter : exact) * in.longer / in.shorter};
 }
 
-fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule)
+static sides keep_ratio_sides(sides in, int side, int max_side)
 {
-    sides from = {FL_MIN(in.height, in.width), FL_MAX(in.height, in.width)}, to;
-    if (rule == FL_RULE_DETR || rule == FL_RULE_HUGGINGFACE)
+    double ratio = in.shorter / side;
+    if (max_side > 0)
+        ratio = fmax(ratio, in.longer / max_side);
+    return (sides){rint(in.shorter / ratio), rint(in.longer / ratio)};
+}
+
+/* Without a `max_side`, no rule needs the side that is given to be the shorter one. */
+static fl_size scale_by_side(fl_size in, bool by_width, int side, int max_side, fl_size_rule rule)
+{
+    sides from = by_width ? (sides){in.width, in.height} : (sides){in.height, in.width}, to;
+    if (rule == FL_SIZE_ROUND_SHORTER || rule == FL_SIZE_ROUND_SHORTER_CAPPED)
         to = detr_sides(from, side, max_side, rule);
-    else if (rule == FL_RULE_SHORTEST_SIZE)
+    else if (rule == FL_SIZE_TRUNCATE_BOTH)
         to = shortest_size_sides(from, side, max_side);
+    else if (rule == FL_SIZE_ROUND_BOTH)
+        to = keep_ratio_sides(from, side, max_side);
     else
         to = classification_sides(from, side, max_side, rule);
-    int shorter = to_side(to.shorter), longer = to_side(to.longer);
-    return in.width <= in.height ? (fl_size){longer, shorter} : (fl_size){shorter, longer};
+    int given = to_side(to.shorter), other = to_side(to.longer);
+    return by_width ? (fl_size){other, given} : (fl_size){given, other};
+}
+
+fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_size_rule rule)
+{
+    return scale_by_side(in, in.width <= in.height, side, max_side, rule);
+}
+
+static bool is_wider(fl_size in, fl_size frame)
+{
+    return (int64_t)in.width * frame.height > (int64_t)frame.width * in.height;
+}
+
+fl_size fl_size_for_frame(fl_size in, fl_size frame, bool covers, fl_size_rule rule)
+{
+    bool by_width = is_wider(in, frame) != covers;
+    return scale_by_side(in, by_width, by_width ? frame.width : frame.height, 0, rule);
 }
 
 fl_size fl_covering_size(fl_size in, fl_size box)
 {
-    bool is_wider = (int64_t)in.width * box.height > (int64_t)box.width * in.height;
-    double scale = is_wider ? (double)box.height / in.height : (double)box.width / in.width;
+    double scale =
+        is_wider(in, box) ? (double)box.height / in.height : (double)box.width / in.width;
     return (fl_size){to_side(in.height * scale + 0.5), to_side(in.width * scale + 0.5)};
 }
 
-static int center_offset(int length, int kept, fl_rule rule)
+static int center_offset(int length, int kept, fl_center_rule rule)
 {
     int margin = length - kept;
-    return margin < 0 || rule == FL_RULE_PADDLECLAS ? margin / 2 : (int)rint(margin / 2.0);
+    if (rule == FL_CENTER_FLOOR)
+        return (int)floor(margin / 2.0);
+    return margin < 0 || rule == FL_CENTER_TRUNCATE ? margin / 2 : (int)rint(margin / 2.0);
 }
 
-fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule)
+fl_rect fl_center_box(fl_size in, fl_size size, fl_center_rule rule)
 {
     return (fl_rect){center_offset(in.height, size.height, rule),
                      center_offset(in.width, size.width, rule), size.height, size.width};

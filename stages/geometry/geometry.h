@@ -1,29 +1,39 @@
 /* The arithmetic by which the stages of this folder choose sizes and boxes. It follows torchvision,
- * or PaddleClas where a recipe asks for that, down to the rounding, so that the same draws give the
- * same box. The stages then append crops, flips, resamples and warps to the plan. */
+ * or another library where a recipe's `rule` asks for that, down to the rounding, so that the same
+ * draws give the same box. The stages then append crops, flips, resamples and warps to the plan. */
 #pragma once
 
 #include "kernels/base/image.h"
 #include "stages/random/rng.h"
 
-/* Which library's rounding decides a size or a box. */
+/* How a resize that keeps the proportions rounds its sides. */
 typedef enum {
-    FL_RULE_TORCHVISION,
-    FL_RULE_PADDLECLAS,
-    /* These decide only the size of a resize. */
-    FL_RULE_SHORTEST_SIZE, /* torchvision's RandomShortestSize */
-    FL_RULE_DETR,
-    FL_RULE_HUGGINGFACE,
-} fl_rule;
+    FL_SIZE_TRUNCATE,             /* torchvision's Resize */
+    FL_SIZE_ROUND,                /* PaddleClas */
+    FL_SIZE_TRUNCATE_BOTH,        /* torchvision's RandomShortestSize */
+    FL_SIZE_ROUND_SHORTER,        /* DETR */
+    FL_SIZE_ROUND_SHORTER_CAPPED, /* Hugging Face's DETR processor */
+    FL_SIZE_ROUND_BOTH,           /* timm's ResizeKeepRatio */
+} fl_size_rule;
 
-/* Indexed by rule, ending in NULL: those for boxes, and those for fl_shorter_side. */
-extern const char *const fl_rule_names[];
+/* Indexed by rule, ending in NULL. */
 extern const char *const fl_size_rule_names[];
+extern const char *const fl_size_rule_old_names[];
 
-#define FL_SIZE_RULE_OPTION(owner)                                                      \
-    FL_OPT(owner, rule, ENUM, .def = "torchvision", .names = fl_size_rule_names,        \
-           .help = "whose rounding gives the sides: torchvision's Resize, PaddleClas, " \
-                   "torchvision's RandomShortestSize, DETR, or Hugging Face's DETR processor")
+#define FL_SIZE_RULE_OPTION(owner)                                                               \
+    FL_OPT(owner, rule, ENUM, .def = "torchvision", .names = fl_size_rule_names,                 \
+           .old_names = fl_size_rule_old_names,                                                  \
+           .help = "how the sides are rounded: in turn as by torchvision's Resize, PaddleClas, " \
+                   "torchvision's RandomShortestSize, DETR, Hugging Face's DETR processor, and " \
+                   "timm's ResizeKeepRatio")
+
+/* How half of an odd margin becomes the offset of a central box. The margin is negative where the
+ * box is the larger. */
+typedef enum {
+    FL_CENTER_HALF_TO_EVEN, /* torchvision, which truncates a negative margin's half */
+    FL_CENTER_TRUNCATE,     /* PaddleClas, and Hugging Face's torchvision backend */
+    FL_CENTER_FLOOR,        /* Hugging Face's Pillow backend */
+} fl_center_rule;
 
 /* Multiplies both sides, and rounds each to at least 1 with a function such as `trunc`. */
 fl_size fl_size_scaled(fl_size in, double factor, double (*rounding)(double));
@@ -36,13 +46,17 @@ extern const char *const fl_axis_names[];
 
 /* Scales so that the shorter side is `side`, or less if the longer would pass a `max_side` that
  * is not 0. */
-fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_rule rule);
+fl_size fl_shorter_side(fl_size in, int side, int max_side, fl_size_rule rule);
+
+/* Scales so as to just fit into `frame`, or to just cover it. The side that meets the frame is
+ * rounded as fl_shorter_side rounds the shorter one. */
+fl_size fl_size_for_frame(fl_size in, fl_size frame, bool covers, fl_size_rule rule);
 
 /* Scales so as to cover `box` exactly along one axis, with the rounding of kohya's scripts. */
 fl_size fl_covering_size(fl_size in, fl_size box);
 
 /* The box reaches outside an image that is smaller than `size`. */
-fl_rect fl_center_box(fl_size in, fl_size size, fl_rule rule);
+fl_rect fl_center_box(fl_size in, fl_size size, fl_center_rule rule);
 
 /* torchvision's box with this share of the area and this width over height; false if that does
  * not fit. */

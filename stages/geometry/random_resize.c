@@ -11,7 +11,7 @@ typedef struct {
     int max_size;
     bool square;
     draw_scope per;
-    fl_rule rule;
+    fl_size_rule rule;
 } random_resize_opts;
 
 static const fl_option options[] = {

@@ -3,11 +3,16 @@
 #include "stages/geometry/geometry.h"
 #include "stages/geometry/resizing.h"
 
+typedef enum { RETRY, LIMIT_AREA } box_rule;
+
+static const char *const rule_names[] = {"retry", "limit_area", NULL};
+static const char *const old_rule_names[] = {"torchvision", "paddleclas", NULL};
+
 typedef struct {
     fl_resizing resizing;
     fl_size size;
     fl_range scale, ratio;
-    fl_rule rule;
+    box_rule rule;
 } resized_crop_opts;
 
 static const fl_option options[] = {
@@ -17,9 +22,10 @@ static const fl_option options[] = {
            .help = "the box's share of the picture's area"),
     FL_OPT(resized_crop_opts, ratio, RANGE, .def = "[3/4, 4/3]", .min = 0.001, .max = 1000,
            .help = "the box's width over its height"),
-    FL_OPT(resized_crop_opts, rule, ENUM, .def = "torchvision", .names = fl_rule_names,
-           .help = "torchvision draws the ratio log-uniformly and retries a box that does not "
-                   "fit; paddleclas draws it uniformly and limits the area"),
+    FL_OPT(resized_crop_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
+           .old_names = old_rule_names,
+           .help = "retry draws the ratio log-uniformly, and again if the box does not fit, as "
+                   "torchvision does; limit_area draws it uniformly, as PaddleClas does"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -67,8 +73,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const resized_crop_opts *o = opts;
     fl_size in = fl_plan_size(d->plan);
-    fl_rect box = o->rule == FL_RULE_PADDLECLAS ? paddleclas_box(o, &d->rng, in)
-                                                : torchvision_box(o, &d->rng, in);
+    fl_rect box =
+        o->rule == LIMIT_AREA ? paddleclas_box(o, &d->rng, in) : torchvision_box(o, &d->rng, in);
     FL_TRY(fl_draw_crop(d, box, (fl_ints){0}, err));
     return fl_resizing_draw(&o->resizing, d, o->size, err);
 }

@@ -1,11 +1,16 @@
 #include "stages/geometry/geometry.h"
 #include "stages/geometry/resizing.h"
 
+typedef enum { STRETCH, CONTAIN, COVER } fit_kind;
+
+static const char *const fit_names[] = {"stretch", "contain", "cover", NULL};
+
 typedef struct {
     fl_resizing resizing;
     fl_ints size;
     int max_size;
-    fl_rule rule;
+    fit_kind fit;
+    fl_size_rule rule;
 } resize_opts;
 
 static const fl_option options[] = {
@@ -13,6 +18,9 @@ static const fl_option options[] = {
            .help = "the shorter side, or [height, width]"),
     FL_OPT(resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
            .help = "a limit on the longer side, when size is the shorter side"),
+    FL_OPT(resize_opts, fit, ENUM, .def = "stretch", .names = fit_names,
+           .help = "for a size of [height, width]: contain and cover keep the proportions, so that "
+                   "the image just fits into that size or just covers it"),
     FL_SIZE_RULE_OPTION(resize_opts),
     FL_RESIZING_OPTIONS,
     {0},
@@ -24,6 +32,9 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const resize_opts *o = opts;
     if (o->max_size > 0 && o->size.count == 2)
         return fl_fail(err, FL_ERR_VALUE, "max_size needs a size that is the shorter side alone");
+    if (o->fit != STRETCH && o->size.count != 2)
+        return fl_fail(err, FL_ERR_VALUE, "fit %s needs a size of [height, width]",
+                       fit_names[o->fit]);
     FL_TRY(fl_resizing_check_max(o->size.at[0], o->max_size, err));
     return fl_resizing_check(&o->resizing, err);
 }
@@ -32,9 +43,12 @@ static fl_size output_size(const void *opts, fl_rng *slice_rng, fl_size in)
 {
     (void)slice_rng;
     const resize_opts *o = opts;
-    if (o->size.count == 2)
-        return (fl_size){o->size.at[0], o->size.at[1]};
-    return in.width > 0 ? fl_shorter_side(in, o->size.at[0], o->max_size, o->rule) : in;
+    if (o->size.count == 1)
+        return in.width > 0 ? fl_shorter_side(in, o->size.at[0], o->max_size, o->rule) : in;
+    fl_size size = {o->size.at[0], o->size.at[1]};
+    if (o->fit == STRETCH)
+        return size;
+    return in.width > 0 ? fl_size_for_frame(in, size, o->fit == COVER, o->rule) : in;
 }
 
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)

@@ -13,8 +13,10 @@ RESIZINGS = [
     {"align_mode": 1},
 ]
 WARP_MODES = ["bilinear", "nearest", "bicubic"]
-RULES = ["torchvision", "paddleclas"]
-SIZE_RULES = [*RULES, "shortest_size", "detr", "huggingface"]
+CENTER_RULES = ["half_to_even", "truncate", "floor"]
+SIZE_RULES = [
+    "truncate", "round", "truncate_both", "round_shorter", "round_shorter_capped", "round_both",
+]  # fmt: skip
 
 
 class RecipeMaker(random.Random):
@@ -54,7 +56,8 @@ class RecipeMaker(random.Random):
 
     def resize(self):
         shorter = self.randint(2, 30)
-        sizes = [{"size": self.size()}, {"size": shorter, "max_size": 2 * shorter}]
+        fit = self.choice(["stretch", "contain"])
+        sizes = [{"size": self.size(), "fit": fit}, {"size": shorter, "max_size": 2 * shorter}]
         return self.choice(sizes) | self.choice(RESIZINGS) | {"rule": self.choice(SIZE_RULES)}
 
     def random_resize(self):
@@ -77,7 +80,7 @@ class RecipeMaker(random.Random):
         return limits | self.choice(RESIZINGS)
 
     def center_crop(self):
-        return {"size": self.size(), "rule": self.choice(RULES)}
+        return {"size": self.size(), "rule": self.choice(CENTER_RULES), "fill": self.colour()}
 
     def random_crop(self):
         padding = self.some(padding=self.randrange(20), fill=self.colour())

@@ -73,8 +73,12 @@ static void print_values(const fl_option *option)
         [FL_OPTION_LINES] = "list, or path of a file of lines",
     };
     fputs(forms[option->type], stdout);
-    for (int i = 0; option->names && option->names[i]; i++)
+    const char *const *old_name = option->old_names;
+    for (int i = 0; option->names && option->names[i]; i++) {
         printf("%s%s", i ? ", " : "", option->names[i]);
+        if (old_name && *old_name)
+            printf(" (or %s)", *old_name++);
+    }
     if (option->max >= INT_MAX && option->type != FL_OPTION_BYTES)
         printf(", from %.10g", option->min);
     else if (option->max > option->min && option->type != FL_OPTION_BYTES)

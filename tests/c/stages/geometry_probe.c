@@ -17,7 +17,7 @@ enum { MAX_NUMBERS = 32, MAX_PIXELS = 4096 };
 
 static void shorter_side(fl_size in, const double *numbers)
 {
-    fl_size out = fl_shorter_side(in, (int)numbers[0], (int)numbers[1], FL_RULE_TORCHVISION);
+    fl_size out = fl_shorter_side(in, (int)numbers[0], (int)numbers[1], FL_SIZE_TRUNCATE);
     printf("{\"height\": %d, \"width\": %d}\n", out.height, out.width);
 }
 
@@ -40,7 +40,7 @@ static void center_crop(fl_size in, const double *numbers)
 {
     static uint8_t src[MAX_PIXELS], dst[MAX_PIXELS];
     fl_size out = {(int)numbers[0], (int)numbers[1]};
-    fl_rect box = fl_center_box(in, out, FL_RULE_TORCHVISION);
+    fl_rect box = fl_center_box(in, out, FL_CENTER_HALF_TO_EVEN);
     while (out.height * out.width <= MAX_PIXELS &&
            fread(src, (size_t)in.height * in.width, 1, stdin) == 1) {
         fl_crop_run(&(fl_patch){src, in.width, 1, fl_rect_whole(in)}, box.top, box.left,
