@@ -25,6 +25,7 @@ __all__ = ["ConversionError", "ConversionWarning", "Recipe", "as_recipe", "recip
 _MODULES = {
     "albumentations": "albumentations",
     "timm": "torchvision",  # its transforms stand in torchvision's Compose
+    "torch": "torchvision",  # for nn.Sequential
     "torchvision": "torchvision",
     "transformers": "huggingface",
 }
