@@ -28,6 +28,7 @@ from numpy.typing import NDArray
 from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
+from feedline._convert import as_recipe
 from feedline._dataloader import refuse_arguments
 from feedline._dataset import DatasetOfLoader, Paths, fetch_labels
 from feedline._memory_table import MemoryTable, is_path
@@ -104,7 +105,7 @@ class Loader:
 
     def __init__(
         self,
-        recipe: PathLike | Mapping[str, Any],
+        recipe: PathLike | Mapping[str, Any] | Any,
         *,
         data: Any = None,
         overrides: Mapping[str, Any] | None = None,
@@ -126,6 +127,7 @@ class Loader:
         transform: Function | None = None,
         **unknown: NoReturn,
     ) -> None:
+        recipe = as_recipe(recipe)
         # Any iterable will do, and the caller may change it later.
         if not isinstance(fields, (str, _DefaultFields)):
             fields = dict(fields) if isinstance(fields, Mapping) else tuple(fields)
