@@ -73,6 +73,8 @@ typedef struct {
     bool has_text_class_ids;
     fl_texts warnings; /* see fl_pipeline_warnings */
     fl_wire_schema schema;
+    /* See feedline_loader_info. A daemon of release 0.1.0 leaves them NULL. */
+    const char *layout, *pixel_range, *box_format, *coordinates;
 } fl_recipe_info;
 
 /* A message uses only the members that its type has. An optional member that is absent is zero,

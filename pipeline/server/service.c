@@ -9,6 +9,7 @@
 #include "pipeline/monitor/stats.h"
 #include "pipeline/protocol/socket.h"
 #include "pipeline/support/text.h"
+#include "stages/batch/batch.h"
 
 #define PROBE_AFTER_SILENCE (2 * FL_SECOND)
 #define SESSION_TIMEOUT (60 * FL_SECOND)
@@ -129,6 +130,16 @@ static fl_status find_pipeline(fl_service *service, const char *name, const fl_p
     return FL_ERR_VALUE;
 }
 
+static const char *pixel_range_of(const fl_pack *pack)
+{
+    if (!pack->normalize)
+        return "0-255";
+    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
+        if (pack->mean[channel] != 0 || pack->std[channel] != 1)
+            return "standardized";
+    return "0-1";
+}
+
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
 {
     const fl_recipe *recipe = pipeline->recipe;
@@ -150,6 +161,10 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .class_ids = annotations ? annotations->class_ids : (fl_texts){0},
         .has_text_class_ids = annotations && annotations->has_text_class_ids,
         .warnings = fl_pipeline_warnings(pipeline),
+        .layout = fl_layout_names[recipe->format.pack.layout],
+        .pixel_range = pixel_range_of(&recipe->format.pack),
+        .box_format = fl_box_format_names[recipe->format.box_format],
+        .coordinates = fl_coordinate_unit_names[recipe->format.coordinates],
     };
 }
 

@@ -1,9 +1,11 @@
+#include "stages/batch/batch.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "stages/stage.h"
 
-static const char *const layout_names[] = {[FL_NCHW] = "nchw", [FL_NHWC] = "nhwc", NULL};
+const char *const fl_layout_names[] = {[FL_NCHW] = "nchw", [FL_NHWC] = "nhwc", NULL};
 
 static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
                                           [FL_FLOAT32] = "float32",
@@ -11,13 +13,13 @@ static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
                                           [FL_BFLOAT16] = "bfloat16",
                                           NULL};
 
-static const char *const box_format_names[] = {
+const char *const fl_box_format_names[] = {
     [FL_BOX_XYXY] = "xyxy", [FL_BOX_XYWH] = "xywh", [FL_BOX_CXCYWH] = "cxcywh", NULL};
 
-static const char *const unit_names[] = {[FL_IN_PIXELS] = "pixels",
-                                         [FL_IN_SHARES] = "shares",
-                                         [FL_IN_PADDED_SHARES] = "padded_shares",
-                                         NULL};
+const char *const fl_coordinate_unit_names[] = {[FL_IN_PIXELS] = "pixels",
+                                                [FL_IN_SHARES] = "shares",
+                                                [FL_IN_PADDED_SHARES] = "padded_shares",
+                                                NULL};
 
 typedef struct {
     int size;
@@ -32,7 +34,7 @@ typedef struct {
 static const fl_option options[] = {
     FL_OPT(batch_opts, size, INT, .def = "64", .min = 1, .max = FL_MAX_BATCH,
            .no_fingerprint = true, .help = "rows in each rank's batch, unless the trainer says"),
-    FL_OPT(batch_opts, layout, ENUM, .def = "nchw", .names = layout_names,
+    FL_OPT(batch_opts, layout, ENUM, .def = "nchw", .names = fl_layout_names,
            .help = "channels first or last"),
     FL_OPT(batch_opts, dtype, ENUM, .names = dtype_names,
            .help = "float32 after normalize, otherwise uint8, unless given"),
@@ -41,9 +43,9 @@ static const fl_option options[] = {
                    "right, after normalize"),
     FL_OPT(batch_opts, pad_multiple, INT, .def = "1", .min = 1, .max = FL_MAX_SIDE,
            .help = "pad to the largest image, and then each side to a multiple of this"),
-    FL_OPT(batch_opts, box_format, ENUM, .def = "xyxy", .names = box_format_names,
+    FL_OPT(batch_opts, box_format, ENUM, .def = "xyxy", .names = fl_box_format_names,
            .help = "two corners, the first corner and the size, or the center and the size"),
-    FL_OPT(batch_opts, coordinates, ENUM, .def = "pixels", .names = unit_names,
+    FL_OPT(batch_opts, coordinates, ENUM, .def = "pixels", .names = fl_coordinate_unit_names,
            .help = "of boxes and keypoints: pixels, or shares of the image's own sides or of the "
                    "padded ones"),
     {0},

@@ -144,6 +144,9 @@ typedef struct {
 
     /* Unless NULL, takes the place of `fields` if the dataset has annotations, and so "boxes". */
     const char *const *annotated_fields;
+
+    /* Delivered beside a given `fields` if the recipe offers them, such as "keypoints". */
+    const char *const *optional_fields;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -191,6 +194,11 @@ typedef struct {
      * in decimal, unless `has_text_class_ids` is 1. */
     const char *const *class_ids;
     int64_t has_text_class_ids;
+
+    /* The recipe's options of `batch` with these names. The pixels' range is "0-255" without
+     * `normalize`, "0-1" with one that has no mean and std, and otherwise "standardized". All four
+     * are NULL from a daemon of release 0.1.0. */
+    const char *layout, *box_format, *coordinates, *pixel_range;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */

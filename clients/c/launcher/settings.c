@@ -246,6 +246,8 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
     FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
     FL_TRY(keep_fields(settings, &settings->options.fields, &settings->fields, err));
+    FL_TRY(
+        keep_fields(settings, &settings->options.optional_fields, &settings->optional_fields, err));
     FL_TRY(keep_fields(settings, &settings->options.annotated_fields, &settings->annotated_fields,
                        err));
     FL_TRY(keep_recipe(settings, err));

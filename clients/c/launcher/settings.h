@@ -16,6 +16,7 @@ typedef struct {
     fl_endpoint *endpoints;
     fl_texts fields;           /* to ask for; none asks for the default ones */
     fl_texts annotated_fields; /* in their place if the dataset has annotations, or none */
+    fl_texts optional_fields;  /* beside either, as far as the recipe offers them */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;

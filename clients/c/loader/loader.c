@@ -149,6 +149,10 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .field_types = loader->recipe_info.schema.types,
         .warning_count = recipe->warnings.count,
         .warnings = loader->recipe_info.warnings.at,
+        .layout = loader->recipe_info.layout,
+        .box_format = loader->recipe_info.box_format,
+        .coordinates = loader->recipe_info.coordinates,
+        .pixel_range = loader->recipe_info.pixel_range,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});

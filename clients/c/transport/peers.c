@@ -129,6 +129,34 @@ static bool may_take_lease(const fl_peers *peers, const fl_peer *peer)
     return held <= HELD_LEASES;
 }
 
+static bool has_field(const fl_wire_schema *schema, const char *name)
+{
+    for (int i = 0; i < schema->count; i++)
+        if (strcmp(name, schema->names[i]) == 0)
+            return true;
+    return false;
+}
+
+enum { MAX_ASKED_FIELDS = 256 }; /* more than any schema has */
+
+/* The chosen fields, and the optional ones that the recipe offers. The result may lie in `room`. */
+static fl_texts fields_to_request(const fl_peers *peers, const char *room[MAX_ASKED_FIELDS + 1])
+{
+    fl_texts chosen = fl_recipe_info_choose_fields(&peers->recipe_info, peers->settings);
+    fl_texts optional = peers->settings->optional_fields;
+    if (chosen.count == 0 || chosen.count > MAX_ASKED_FIELDS)
+        return chosen;
+    int count = chosen.count;
+    memcpy(room, chosen.at, count * sizeof *room);
+    for (int i = 0; i < optional.count && count < MAX_ASKED_FIELDS; i++) {
+        room[count] = NULL;
+        if (has_field(&peers->recipe_info.schema, optional.at[i]) &&
+            fl_text_find(optional.at[i], room) < 0)
+            room[count++] = optional.at[i];
+    }
+    return (fl_texts){count, room};
+}
+
 static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now)
 {
     fl_peer *peer = request->peer = choose_peer(peers, now);
@@ -139,7 +167,8 @@ static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now
     request->asked_at = now;
     double expected = 2 * peer->owed * peer->batch_time;
     request->due_at = now + (int64_t)expected + (OVERDUE << FL_MIN(request->moves, MAX_DOUBLINGS));
-    fl_texts fields = fl_recipe_info_choose_fields(&peers->recipe_info, peers->settings);
+    const char *names[MAX_ASKED_FIELDS + 1];
+    fl_texts fields = fields_to_request(peers, names);
     fl_link_send(&peer->link, &(fl_message){.type = FL_GET,
                                             .id = request->id,
                                             .slice = request->slice,
@@ -273,17 +302,12 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
             return fl_fail_memory(err);
         copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
     }
-    if (info->correction && !(copy->correction = fl_text_format(arena, "%s", info->correction)))
-        return fl_fail_memory(err);
+    const char **texts[] = {&copy->correction, &copy->layout, &copy->pixel_range, &copy->box_format,
+                            &copy->coordinates};
+    for (size_t i = 0; i < FL_COUNT(texts); i++)
+        if (*texts[i] && !(*texts[i] = fl_text_format(arena, "%s", *texts[i])))
+            return fl_fail_memory(err);
     return FL_OK;
-}
-
-static bool has_field(const fl_wire_schema *schema, const char *name)
-{
-    for (int i = 0; i < schema->count; i++)
-        if (strcmp(name, schema->names[i]) == 0)
-            return true;
-    return false;
 }
 
 fl_texts fl_recipe_info_choose_fields(const fl_recipe_info *info, const fl_settings *settings)

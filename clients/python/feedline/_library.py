@@ -93,6 +93,7 @@ class LoaderOptions(ctypes.Structure):
         ("python", c_char_p),
         ("table_descriptor", c_int64),
         ("annotated_fields", POINTER(c_char_p)),
+        ("optional_fields", POINTER(c_char_p)),
     )
 
 
@@ -117,6 +118,10 @@ class LoaderInfo(ctypes.Structure):
         ("warnings", POINTER(c_char_p)),
         ("class_ids", POINTER(c_char_p)),
         ("has_text_class_ids", c_int64),
+        ("layout", c_char_p),
+        ("box_format", c_char_p),
+        ("coordinates", c_char_p),
+        ("pixel_range", c_char_p),
     )
 
 

@@ -28,6 +28,7 @@ from feedline._connection import Connection
 from feedline._memory_table import MemoryTable, is_path
 from feedline._output import Batch, Output
 from feedline._pass import Pass
+from feedline._styles import choose_style
 from feedline._transform import Function
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
@@ -71,9 +72,10 @@ class Loader:
         prefetch: int | None = None,
         timeout: float = 300.0,
         fields: Sequence[str] | Mapping[str, str] = _DEFAULT_FIELDS,
-        framework: str = "numpy",
+        framework: str | None = None,
         to_device: object = None,
         transform: Function | None = None,
+        style: str | None = None,
     ) -> None:
         # Any iterable will do, and the caller may change it later.
         if not isinstance(fields, (str, _DefaultFields)):
@@ -85,6 +87,12 @@ class Loader:
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._connection = Connection()
+        styled = None
+        if style is not None:
+            given = None if isinstance(fields, _DefaultFields) else fields
+            styled = choose_style(style, given, framework)
+            fields, framework = styled.required, "torch"
+        framework = "numpy" if framework is None else framework
         self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
         table = data if isinstance(data, MemoryTable) else None
         if not (table or data is None or is_path(data)):
@@ -117,10 +125,12 @@ class Loader:
             python=text(sys.executable or None),
             table_descriptor=table.file.fileno() if table else 0,
             annotated_fields=texts(_ANNOTATED_FIELDS if is_default else None),
+            optional_fields=texts(styled.optional if styled else None),
         )
         self._connection.open(options)
         if is_default and "boxes" in self.schema:
             self._output.field_names = list(_ANNOTATED_FIELDS)
+        self._added_classes = self._output.use_style(styled) if styled else []
         self._output.read_schema()
 
     def __iter__(self) -> Iterator[Any]:
@@ -168,7 +178,8 @@ class Loader:
         """The class names, by label."""
         with self._connection.lock:
             info = self._connection.info()
-            return [os.fsdecode(name) for name in info.classes[: info.class_count]]
+            names = info.classes[: info.class_count]
+            return [*self._added_classes, *map(os.fsdecode, names)]
 
     @property
     def class_ids(self) -> list[int | str | None]:
@@ -176,9 +187,10 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             if not info.class_ids:
-                return [None] * int(info.class_count)
+                return [None] * len(self.classes)
             read = os.fsdecode if info.has_text_class_ids else int
-            return [read(text) if text else None for text in info.class_ids[: info.class_count]]
+            ids = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
+            return [read(text) if text else None for text in ids]
 
     @property
     def schema(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from feedline import _library as c
 from feedline._connection import Connection
 from feedline._frameworks import Converter, converter, mover
+from feedline._styles import Style
 from feedline._transform import Function, Task, Transform
 
 # Arrays of these types are views of the batch. The others are copies, so that a trainer which
@@ -102,6 +103,17 @@ class Output:
         self._move = None if to_device is None else mover(framework, to_device, connection)
         self.transform = None if transform is None else Transform(transform, timeout)
         self.address: str | None = None
+        self._style: Style | None = None
+
+    def use_style(self, style: Style) -> list[str]:
+        """Return the classes that it puts before the dataset's. The connection must be open."""
+        try:
+            self._style, self.field_names = style, style.open(self._connection)
+        except BaseException:
+            self._connection.close()  # at once, as when opening fails
+            raise
+        self._keys = self.field_names
+        return style.added_classes
 
     def read_schema(self) -> None:
         """Look up the type of each field. The connection must be open."""
@@ -111,8 +123,9 @@ class Output:
     def start(self, batch: Batch) -> Task:
         """Unpack the batch, and hand it to the transform if there is one."""
         values = batch.unpack(self._fields, self._convert)
-        fields = tuple(values) if self._keys is None else dict(zip(self._keys, values, strict=True))
-        task = Task(fields, batch.address)
+        keys = self._keys
+        fields: Any = tuple(values) if keys is None else dict(zip(keys, values, strict=True))
+        task = Task(self._style(fields) if self._style else fields, batch.address)
         if self.transform:
             self.transform.submit(task)
         return task
