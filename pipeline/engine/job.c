@@ -163,6 +163,20 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
     return status;
 }
 
+void fl_job_allow_padding(fl_job *job)
+{
+    const fl_recipe *recipe = job->pipeline->recipe;
+    job->may_pad = true;
+    bool sizes_may_differ = job->expected_bytes == 0 && job->samples > 1;
+    bool ends_with_batch = job->pipeline->batch_stage == recipe->stage_count - 1;
+    /* The field `sizes` does not say where the padding of such a mask would start. */
+    for (int i = 0; i < job->pipeline->schema.count; i++)
+        sizes_may_differ &= !(wants(job, i) && field_at(job, i)->keeps_size);
+    if (sizes_may_differ && ends_with_batch && !fl_format_has_patches(&recipe->format) &&
+        recipe->format.coordinates != FL_IN_PADDED_SHARES)
+        job->pass = 1;
+}
+
 static void free_ragged_rows(fl_job *job)
 {
     for (int i = 0; i < FL_MAX_FIELDS; i++) {

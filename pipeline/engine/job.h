@@ -32,6 +32,7 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
+    bool may_pad; /* see fl_job_allow_padding */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -67,6 +68,16 @@ typedef struct fl_job {
 fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set fields,
                      fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
+
+/* Before the job is submitted: rows of differing sizes are padded to the largest and do not fail
+ * the batch, unless padding would change what the recipe means. */
+void fl_job_allow_padding(fl_job *job);
+
+static inline bool fl_job_pads_images(const fl_job *job)
+{
+    const fl_format *format = &job->pipeline->recipe->format;
+    return fl_format_pads_images(format) || (job->pass > 0 && !fl_format_has_patches(format));
+}
 
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */

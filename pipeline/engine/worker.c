@@ -66,7 +66,7 @@ static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 {
     const fl_pipeline *pipeline = job->pipeline;
     return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
-           !sample->partner_set && !fl_format_pads_images(&pipeline->recipe->format);
+           !sample->partner_set && !fl_job_pads_images(job);
 }
 
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
@@ -91,8 +91,7 @@ static bool copy_to_device(row_context *ctx, int view)
 {
     const fl_worker_context *context = ctx->worker->context;
     fl_size size = fl_plan_size(&context->plans[view]);
-    fl_size padded =
-        fl_format_pads_images(&ctx->job->pipeline->recipe->format) ? ctx->job->sizes[view] : size;
+    fl_size padded = fl_job_pads_images(ctx->job) ? ctx->job->sizes[view] : size;
     fl_gpu_image image = {&context->plans[view], 1,
                           .padding = {padded.height - size.height, padded.width - size.width}};
     fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};

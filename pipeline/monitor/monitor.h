@@ -44,7 +44,7 @@ typedef struct {
 /* The nanoseconds that a trainer's loop has waited, as the trainer reports them. */
 typedef struct {
     int64_t total;
-    int64_t transform, upload; /* the parts of `total` spent in its own process */
+    int64_t transform, upload, sample_transform; /* the parts of `total` that its own code caused */
 } fl_waits;
 
 typedef struct {

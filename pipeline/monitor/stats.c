@@ -208,6 +208,8 @@ static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
     in->waiting = waiting;
     in->waiting_for_transform = fl_ratio(now->waited.transform - then->waited.transform, reported);
     in->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
+    in->waiting_for_sample_transform =
+        fl_ratio(now->waited.sample_transform - then->waited.sample_transform, reported);
     in->gets_copies = trainer->gets_copies;
     in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
@@ -231,6 +233,9 @@ static json_t *describe_trainer(summary *s, const fl_trainer *trainer)
     put_real(object, "images_per_second",
              fl_per_second(now.images - then->images, now.at - then->at));
     put_real(object, "waited_seconds", fl_seconds(now.waited.total));
+    put_real(object, "sample_transform_seconds", fl_seconds(now.waited.sample_transform));
+    put_real(object, "transform_seconds", fl_seconds(now.waited.transform));
+    put_real(object, "upload_seconds", fl_seconds(now.waited.upload));
     put_real(object, "waiting", waiting);
     track_longest_wait(&s->verdict_input, trainer, &now, then, waiting);
     return object;

@@ -161,10 +161,15 @@ static void describe_cause_of_wait(fl_verdict *v, const fl_verdict_input *in)
     else
         append(v, "%s", in->trainers > 1 ? in->name : "the trainer");
     append(v, " waits %.0f%% of the time; ", 100 * in->waiting);
-    double in_process = fmax(in->waiting_for_transform, in->waiting_for_upload);
+    double samples = in->waiting_for_sample_transform;
+    double in_process = fmax(fmax(in->waiting_for_transform, in->waiting_for_upload), samples);
     bool daemon_is_ahead =
-        in_process > in->waiting - in->waiting_for_transform - in->waiting_for_upload;
-    if (daemon_is_ahead && in->waiting_for_transform >= in->waiting_for_upload) {
+        in_process > in->waiting - in->waiting_for_transform - in->waiting_for_upload - samples;
+    if (daemon_is_ahead && samples >= in_process) {
+        v->bottleneck = "sample_transform";
+        append(v, "the loader's sample_transform is the limit; raise sample_workers if cores are "
+                  "free, or move its work to the recipe's stages");
+    } else if (daemon_is_ahead && in->waiting_for_transform >= in->waiting_for_upload) {
         v->bottleneck = "transform";
         append(v, "the loader's transform is the limit; make it faster, or move its work to the "
                   "recipe's stages or to the GPU");

@@ -28,7 +28,7 @@ typedef struct {
     const char *name;
     uint64_t rank, world_size;
     double waiting;
-    double waiting_for_transform, waiting_for_upload; /* which are part of that */
+    double waiting_for_transform, waiting_for_upload, waiting_for_sample_transform; /* its parts */
     bool gets_copies;
     double sending; /* the share in which a batch for it was on its way out */
 

@@ -71,6 +71,7 @@ typedef struct {
     fl_texts classes;
     fl_texts class_ids; /* see fl_annotations */
     bool has_text_class_ids;
+    bool pads_images;
     fl_texts warnings; /* see fl_pipeline_warnings */
     fl_wire_schema schema;
     /* See feedline_loader_info. A daemon of release 0.1.0 leaves them NULL. */
@@ -90,7 +91,9 @@ typedef struct {
     fl_texts paths;
     uint64_t rank, world_size;
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
-    uint64_t waited_for_transform, waited_for_upload; /* the parts of that in its own process */
+    /* The parts of that which the trainer's own code caused. */
+    uint64_t waited_for_transform, waited_for_upload, waited_for_sample_transform;
+    bool pad;  /* a get lets the daemon pad rows of differing sizes, although the recipe does not */
     bool slot; /* a get accepts shared memory, or a batch is in it */
     const fl_manifest *manifest;
     uint64_t offset;

@@ -34,9 +34,11 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
 static void update_trainer(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
-    fl_trainer_update_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
-                                                .transform = (int64_t)message->waited_for_transform,
-                                                .upload = (int64_t)message->waited_for_upload});
+    fl_trainer_update_waits(
+        trainer, (fl_waits){.total = (int64_t)message->waited,
+                            .transform = (int64_t)message->waited_for_transform,
+                            .upload = (int64_t)message->waited_for_upload,
+                            .sample_transform = (int64_t)message->waited_for_sample_transform});
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;
@@ -161,6 +163,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .class_ids = annotations ? annotations->class_ids : (fl_texts){0},
         .has_text_class_ids = annotations && annotations->has_text_class_ids,
         .warnings = fl_pipeline_warnings(pipeline),
+        .pads_images = fl_format_pads_images(&recipe->format),
         .layout = fl_layout_names[recipe->format.pack.layout],
         .pixel_range = pixel_range_of(&recipe->format.pack),
         .box_format = fl_box_format_names[recipe->format.box_format],

@@ -19,6 +19,7 @@ typedef struct {
     const fl_pipeline *pipeline;
     uint64_t seed, rank, world_size, batch_size;
     fl_field_set fields;
+    bool pad;
 } fl_stream;
 
 typedef struct fl_request {
@@ -26,6 +27,7 @@ typedef struct fl_request {
     uint64_t id;
     fl_slice slice;
     fl_field_set fields;
+    bool pad;
     bool takes_lease; /* the client accepts shared memory for this batch */
     int64_t requested_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */

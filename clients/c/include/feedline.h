@@ -147,6 +147,10 @@ typedef struct {
 
     /* Delivered beside a given `fields` if the recipe offers them, such as "keypoints". */
     const char *const *optional_fields;
+
+    /* If 1, images of differing sizes are padded to the batch's largest even though the recipe has
+     * no `pad_to`, for a caller that crops them back by the field "sizes". */
+    int64_t pad_rows;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -199,6 +203,7 @@ typedef struct {
      * `normalize`, "0-1" with one that has no mean and std, and otherwise "standardized". All four
      * are NULL from a daemon of release 0.1.0. */
     const char *layout, *box_format, *coordinates, *pixel_range;
+    int64_t pads_images; /* 1 if `batch` has `pad_to` or `pad_multiple` */
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
@@ -213,7 +218,12 @@ FEEDLINE_API void feedline_loader_suggest_rank(feedline_loader *loader, int64_t 
                                                int64_t world_size);
 
 /* What the training loop may wait for in its own process, between a batch's arrival and its use. */
-typedef enum { FEEDLINE_WAIT_NONE, FEEDLINE_WAIT_TRANSFORM, FEEDLINE_WAIT_UPLOAD } feedline_wait;
+typedef enum {
+    FEEDLINE_WAIT_NONE,
+    FEEDLINE_WAIT_TRANSFORM,
+    FEEDLINE_WAIT_UPLOAD,
+    FEEDLINE_WAIT_SAMPLE_TRANSFORM,
+} feedline_wait;
 
 /* Says what the loop waits for from now on, so that the daemon's verdict can name it. The loader
  * times its waits for the daemon itself. */
@@ -222,6 +232,16 @@ FEEDLINE_API void feedline_loader_report_wait(feedline_loader *loader, feedline_
 /* The batches of a whole epoch, which is the same number on every rank. */
 FEEDLINE_API feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
                                                    feedline_error *error);
+
+/* The batches of the next pass, which are fewer than an epoch's after a state was restored. */
+FEEDLINE_API feedline_status feedline_loader_steps_left(feedline_loader *loader, int64_t *steps,
+                                                        feedline_error *error);
+
+/* Replaces the options of these names, for a framework that has its own. Call it between passes. */
+FEEDLINE_API feedline_status feedline_loader_set_batching(feedline_loader *loader,
+                                                          int64_t batch_size,
+                                                          const char *last_batch,
+                                                          feedline_error *error);
 
 /* Chooses the epoch of the next pass; that of a restored state keeps its position. Does not wait.
  */

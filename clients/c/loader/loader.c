@@ -11,6 +11,7 @@
 #include "clients/c/loader/overlap.h"
 #include "clients/c/transport/peers.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
 
 /* Waiting is counted in turns, so that time spent suspended is not held against the daemon. */
 #define WAIT_TURN_SECONDS 0.25
@@ -149,6 +150,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .field_types = loader->recipe_info.schema.types,
         .warning_count = recipe->warnings.count,
         .warnings = loader->recipe_info.warnings.at,
+        .pads_images = recipe->pads_images,
         .layout = loader->recipe_info.layout,
         .box_format = loader->recipe_info.box_format,
         .coordinates = loader->recipe_info.coordinates,
@@ -256,16 +258,52 @@ fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout,
     return FL_OK;
 }
 
-feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
-                                      feedline_error *error)
+static feedline_status count_steps(feedline_loader *loader, fl_cursor from, int64_t *steps,
+                                   feedline_error *error)
 {
     FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     fl_step_layout layout;
     fl_status status = fl_loader_step_layout(loader, &layout, &err);
     if (status == FL_OK)
-        *steps = fl_steps_left(&layout, (fl_cursor){0});
+        *steps = fl_steps_left(&layout, from);
     return fl_api_result(status, &err, error);
+}
+
+feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
+                                      feedline_error *error)
+{
+    return count_steps(loader, (fl_cursor){0}, steps, error);
+}
+
+feedline_status feedline_loader_steps_left(feedline_loader *loader, int64_t *steps,
+                                           feedline_error *error)
+{
+    return count_steps(loader, loader->upcoming, steps, error);
+}
+
+static fl_status set_batching(feedline_loader *loader, int64_t batch_size, const char *last_batch,
+                              fl_error *err)
+{
+    if (batch_size < 1 || batch_size > FL_MAX_BATCH)
+        return fl_fail(err, FL_ERR_VALUE, "a batch has 1 to %d rows, not %" PRId64, FL_MAX_BATCH,
+                       batch_size);
+    int policy = last_batch ? fl_text_find(last_batch, fl_last_batch_names) : -1;
+    if (policy < 0)
+        return fl_fail(err, FL_ERR_VALUE, "last_batch must be drop, partial or pad");
+    FL_TRY(fl_runs_check_batch_size(&loader->recipe_info.runs, batch_size, err));
+    loader->info.batch_size = batch_size;
+    loader->last_batch = (fl_last_batch)policy;
+    loader->info.last_batch = fl_last_batch_names[policy];
+    return FL_OK;
+}
+
+feedline_status feedline_loader_set_batching(feedline_loader *loader, int64_t batch_size,
+                                             const char *last_batch, feedline_error *error)
+{
+    FL_API_TRY(fl_loader_handshake(loader, error));
+    fl_error err;
+    return fl_api_result(set_batching(loader, batch_size, last_batch, &err), &err, error);
 }
 
 feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch,

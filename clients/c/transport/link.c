@@ -133,8 +133,11 @@ void fl_link_send(fl_link *link, const fl_message *message)
     fl_message stamped = *message;
     stamped.waited_for_transform = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_TRANSFORM]);
     stamped.waited_for_upload = (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_UPLOAD]);
+    stamped.waited_for_sample_transform =
+        (uint64_t)fl_timer_read(&link->waits[FEEDLINE_WAIT_SAMPLE_TRANSFORM]);
     stamped.waited = (uint64_t)fl_timer_read(&link->waits[FL_WAIT_DAEMON]) +
-                     stamped.waited_for_transform + stamped.waited_for_upload;
+                     stamped.waited_for_transform + stamped.waited_for_upload +
+                     stamped.waited_for_sample_transform;
     if (!fl_socket_send(link->socket, (fl_bytes){0}, &stamped, NULL))
         link->last_heard = fl_now() - SILENCE_LIMIT;
 }

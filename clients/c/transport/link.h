@@ -13,7 +13,7 @@
 
 /* A trainer has a timer for each feedline_wait. The place of FEEDLINE_WAIT_NONE holds the time that
  * it has waited for the daemon. */
-enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_UPLOAD + 1 };
+enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_SAMPLE_TRANSFORM + 1 };
 
 /* Starts zeroed but for its first six members, which must outlast it. */
 typedef struct {

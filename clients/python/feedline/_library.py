@@ -15,7 +15,7 @@ PROGRAM = _FOLDER / "feedline"
 library = ctypes.CDLL(str(_FOLDER / "libfeedline.so"))
 
 AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
-WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD = range(3)
+WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD, WAIT_SAMPLE_TRANSFORM = range(4)
 
 
 class Error(Exception):
@@ -94,6 +94,7 @@ class LoaderOptions(ctypes.Structure):
         ("table_descriptor", c_int64),
         ("annotated_fields", POINTER(c_char_p)),
         ("optional_fields", POINTER(c_char_p)),
+        ("pad_rows", c_int64),
     )
 
 
@@ -122,6 +123,7 @@ class LoaderInfo(ctypes.Structure):
         ("box_format", c_char_p),
         ("coordinates", c_char_p),
         ("pixel_range", c_char_p),
+        ("pads_images", c_int64),
     )
 
 
@@ -168,6 +170,8 @@ loader_describe = declare_fallible("loader_describe", c_void_p, POINTER(POINTER(
 loader_suggest_rank = declare("loader_suggest_rank", None, c_void_p, c_int64, c_int64)
 loader_report_wait = declare("loader_report_wait", None, c_void_p, c_int)
 loader_steps = declare_fallible("loader_steps", c_void_p, POINTER(c_int64))
+loader_steps_left = declare_fallible("loader_steps_left", c_void_p, POINTER(c_int64))
+loader_set_batching = declare_fallible("loader_set_batching", c_void_p, c_int64, c_char_p)
 loader_set_epoch = declare_fallible("loader_set_epoch", c_void_p, c_int64)
 loader_save = declare_fallible("loader_save", c_void_p, POINTER(c_char_p))
 loader_restore = declare_fallible("loader_restore", c_void_p, c_char_p, c_bool)

@@ -26,8 +26,9 @@ from feedline import _library as c
 from feedline._arguments import PathLike, as_json, assignments, number, text, texts
 from feedline._connection import Connection
 from feedline._memory_table import MemoryTable, is_path
-from feedline._output import Batch, Output
+from feedline._output import Output, fetch
 from feedline._pass import Pass
+from feedline._samples.transform import EXTRA_FIELDS, SampleFunction, SampleTransform
 from feedline._styles import choose_style
 from feedline._transform import Function
 
@@ -75,6 +76,8 @@ class Loader:
         framework: str | None = None,
         to_device: object = None,
         transform: Function | None = None,
+        sample_transform: SampleFunction | None = None,
+        sample_workers: int | None = None,
         style: str | None = None,
     ) -> None:
         # Any iterable will do, and the caller may change it later.
@@ -93,7 +96,15 @@ class Loader:
             styled = choose_style(style, given, framework)
             fields, framework = styled.required, "torch"
         framework = "numpy" if framework is None else framework
-        self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
+        samples = None
+        if sample_transform is not None:
+            samples = SampleTransform(sample_transform, sample_workers, timeout)
+        elif sample_workers is not None:
+            raise c.Error("sample_workers is for a sample_transform; the daemon's are `threads`")
+        self._output = Output(
+            self._connection, fields, framework, to_device, transform, timeout, samples
+        )
+        optional = [*(styled.optional if styled else ()), *(EXTRA_FIELDS if samples else ())]
         table = data if isinstance(data, MemoryTable) else None
         if not (table or data is None or is_path(data)):
             wanted = _recipe_text(recipe) + as_json(
@@ -125,7 +136,8 @@ class Loader:
             python=text(sys.executable or None),
             table_descriptor=table.file.fileno() if table else 0,
             annotated_fields=texts(_ANNOTATED_FIELDS if is_default else None),
-            optional_fields=texts(styled.optional if styled else None),
+            optional_fields=texts(optional or None),
+            pad_rows=samples is not None,
         )
         self._connection.open(options)
         if is_default and "boxes" in self.schema:
@@ -216,9 +228,7 @@ class Loader:
         """Make the batch at an address again, as any rank got it. No pass moves."""
         if not isinstance(address, str):
             raise c.Error(f"an address is text such as loader.address gives, not {address!r}")
-        batch, connection = Batch(), self._connection
-        connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
-        return self._output.finish(self._output.start(batch))
+        return self._output.finish(self._output.start(fetch(self._connection, address)))
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch of the next pass. A loaded state's epoch keeps its position."""
@@ -241,6 +251,8 @@ class Loader:
     def close(self) -> None:
         """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
         self._connection.close()
+        if self._output.samples:
+            self._output.samples.close()
 
     def _json(self, function: Any) -> dict[str, Any]:
         result = c_char_p()

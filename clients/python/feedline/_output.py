@@ -1,5 +1,6 @@
 """From a batch of libfeedline's to what the loop gets: fields, the transform and the device."""
 
+import functools
 import itertools
 from collections.abc import Mapping, Sequence
 from ctypes import byref
@@ -9,14 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline import _library as c
+from feedline._arguments import text
 from feedline._connection import Connection
 from feedline._frameworks import Converter, converter, mover
+from feedline._samples.rows import Schema
+from feedline._samples.transform import EXTRA_FIELDS, Job, SampleTransform
+from feedline._samples.workers import Workers
 from feedline._styles import Style
 from feedline._transform import Function, Task, Transform
 
 # Arrays of these types are views of the batch. The others are copies, so that a trainer which
 # collects labels does not keep every image alive.
 _RASTER_TYPES = ("image", "mask")
+
+_TRANSFORMED_AHEAD = 2
+_PROBED_POSITIONS = 64
 
 
 class Batch(c.Owner):
@@ -28,6 +36,10 @@ class Batch(c.Owner):
     @property
     def address(self) -> str:
         return str(c.batch_address(self.handle).decode())
+
+    def rows(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+        """`indices` and `valid`, which every batch has."""
+        return self._view("indices")[0].copy(), self._view("valid")[0].copy()
 
     def unpack(self, fields: Sequence[tuple[str, str]], convert: Converter) -> list[Any]:
         """The value of each field, given as its name and its type."""
@@ -82,8 +94,41 @@ class _Memory:
         }
 
 
+def _for_samples(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    if dtype == "bfloat16":
+        raise c.Error(
+            "sample_transform gets NumPy arrays, which have no bfloat16; give `batch` another "
+            "dtype, and return a torch tensor of bfloat16"
+        )
+    return array
+
+
+def _sample_fields(batch: Batch, fields: Mapping[str, str]) -> dict[str, Any]:
+    return dict(zip(fields, batch.unpack(list(fields.items()), _for_samples), strict=True))
+
+
+def fetch(connection: Connection, address: str) -> Batch:
+    batch = Batch()
+    connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
+    return batch
+
+
+def fetch_valid_sample(connection: Connection, address: str) -> Batch:
+    """A batch of one row, for when the one at the address has none that is valid."""
+    seed, epoch, *_ = address.split("-")
+    for position in range(min(connection.info().length, _PROBED_POSITIONS)):
+        batch = fetch(connection, f"{seed}-{epoch}-p{position}-n1")
+        if batch.rows()[1][0]:
+            return batch
+    raise c.Error(
+        f"every row is blank at {address}, and so are the epoch's first; `feedline check --files` "
+        "says why",
+        "bad_sample",
+    )
+
+
 class Output:
-    """Shared by a Loader and its passes. `address` is that of the batch which a pass last gave."""
+    """Shared by a Loader and its passes. `address` and `rows` are of the last batch of a pass."""
 
     def __init__(
         self,
@@ -93,6 +138,7 @@ class Output:
         to_device: object,
         transform: Function | None,
         timeout: float,
+        samples: SampleTransform | None,
     ) -> None:
         self._connection = connection
         self._keys = list(fields) if isinstance(fields, Mapping) else None
@@ -102,7 +148,9 @@ class Output:
         self._convert = converter(framework)
         self._move = None if to_device is None else mover(framework, to_device, connection)
         self.transform = None if transform is None else Transform(transform, timeout)
+        self.samples = samples
         self.address: str | None = None
+        self.rows: Any = None
         self._style: Style | None = None
 
     def use_style(self, style: Style) -> list[str]:
@@ -119,19 +167,67 @@ class Output:
         """Look up the type of each field. The connection must be open."""
         schema = self._connection.schema()
         self._fields = [(name, schema[name]) for name in self.field_names]
+        if self.samples:
+            self._open_samples(self.samples, schema)
 
-    def start(self, batch: Batch) -> Task:
-        """Unpack the batch, and hand it to the transform if there is one."""
-        values = batch.unpack(self._fields, self._convert)
-        keys = self._keys
-        fields: Any = tuple(values) if keys is None else dict(zip(keys, values, strict=True))
-        task = Task(self._style(fields) if self._style else fields, batch.address)
+    def _open_samples(self, samples: SampleTransform, schema: dict[str, str]) -> None:
+        names = dict(zip(self._keys or self.field_names, self.field_names, strict=True))
+        wanted = (*self.field_names, *EXTRA_FIELDS)
+        self._sample_fields = {name: schema[name] for name in wanted if name in schema}
+        with self._connection.lock:
+            info = self._connection.info()
+            samples.open(Schema(names, schema, info.layout == b"nhwc", bool(info.pads_images)))
+
+    def batches_ahead(self) -> int:
+        """How many a pass should start before their turn."""
+        if self.samples:
+            return self.samples.ahead(self._connection.info().batch_size)
+        return _TRANSFORMED_AHEAD if self.transform else 0
+
+    def new_workers(self) -> Workers | None:
+        return self.samples and self.samples.new_workers(self._connection.info().batch_size)
+
+    def start(self, batch: Batch, workers: Workers | None = None) -> Task:
+        """Unpack the batch, and hand it to the sample_transform and the transform, if any."""
+        job = None
+        if self.samples:
+            job = Job(self.samples, _sample_fields(batch, self._sample_fields), batch.address)
+            if not batch.rows()[1].any():
+                other = fetch_valid_sample(self._connection, batch.address)
+                job.take_shapes_from(_sample_fields(other, self._sample_fields), other.address)
+            self.samples.submit(job, workers)
+            task = Task(functools.partial(self._stacked, job), batch.address, batch.rows(), job)
+        else:
+            fields = self._arrange(batch.unpack(self._fields, self._convert), self._keys)
+            task = Task(lambda: fields, batch.address, batch.rows(), job)
         if self.transform:
             self.transform.submit(task)
         return task
 
+    def _arrange(self, values: Sequence[Any], keys: Sequence[Any] | None) -> Any:
+        fields: Any = tuple(values) if keys is None else dict(zip(keys, values, strict=True))
+        return self._style(fields) if self._style else fields
+
+    def _stacked(self, job: Job) -> Any:
+        """A tuple has the order of `fields`, and then the keys that the function added."""
+        result = job.result(self._convert)
+        is_free = self._keys is not None and not self._style
+        if not is_free and (lost := [name for name in self.field_names if name not in result]):
+            raise c.Error(
+                f"sample_transform returned no {lost[0]!r}; return every key of the sample, as in "
+                "{**sample, 'images': ...}, or make `fields` a dict, whose keys it may change"
+            )
+        if self._keys is not None:
+            return self._arrange(list(result.values()), list(result))
+        added = [key for key in result if key not in self.field_names]
+        return self._arrange([result[key] for key in (*self.field_names, *added)], None)
+
     def finish(self, task: Task) -> Any:
-        result = task.fields
+        if task.job:
+            self._connection.timed(c.WAIT_SAMPLE_TRANSFORM, task.job.wait)
         if self.transform:
             result = self._connection.timed(c.WAIT_TRANSFORM, self.transform.result, task)
+        else:
+            assert task.fields
+            result = task.fields()
         return self._connection.timed(c.WAIT_UPLOAD, self._move, result) if self._move else result

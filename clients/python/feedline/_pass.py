@@ -11,9 +11,9 @@ from typing import Any
 from feedline import _library as c
 from feedline._connection import Connection
 from feedline._output import Batch, Output
+from feedline._samples.workers import Workers
 from feedline._transform import Task
 
-_TRANSFORMED_AHEAD = 2
 _END = object()
 
 
@@ -57,25 +57,27 @@ class Pass(c.Owner):
         # Reentrant, since in Python 3.10 a signal can keep `with` from releasing it.
         self._lock = threading.RLock()
         self._started: deque[Task] = deque()
+        self._workers: Workers | None = None
         self._process = os.getpid()
 
     def _take(self) -> Any:
         started, self._started = self._started, deque()  # a failure drops them all
         if not started and not self._start_next(started, wait=True):
+            self._stop_workers()
             self._connection.call_as_rank(c.pass_skip, self.handle)
             return _END
         task = started.popleft()
         result = self._output.finish(task)
         self._connection.call_as_rank(c.pass_skip, self.handle)
-        self._output.address = task.address
-        if self._output.transform:
-            self._start_ahead(started)
+        self._output.address, self._output.rows = task.address, task.rows
+        self._start_ahead(started)
         self._started = started
         return result
 
     def _start_ahead(self, started: deque[Task]) -> None:
         try:
-            while len(started) < _TRANSFORMED_AHEAD and self._start_next(started, wait=False):
+            ahead = self._output.batches_ahead()
+            while len(started) < ahead and self._start_next(started, wait=False):
                 pass
         except c.Error:
             pass  # that batch fails again when its turn comes
@@ -85,12 +87,19 @@ class Pass(c.Owner):
         call = self._connection.call_as_rank if wait else self._connection.call_once
         if call(c.pass_peek, self.handle, len(started), wait, byref(batch.handle)) != c.OK:
             return False
-        started.append(self._output.start(batch))
+        self._workers = self._workers or self._output.new_workers()
+        started.append(self._output.start(batch, self._workers))
         return True
+
+    def _stop_workers(self) -> None:
+        workers, self._workers = self._workers, None
+        if workers:
+            workers.stop()
 
     def _undo(self, before: tuple[int, str | None]) -> None:
         with self._lock:
             if before is self._latest_call:  # or else another thread has taken a later batch
                 self._started = deque()
+                self._stop_workers()  # one may be dead or stuck, so the next try has new ones
                 self._connection.call_if_open(c.pass_rewind, self.handle, before[0])
                 self._output.address = before[1]

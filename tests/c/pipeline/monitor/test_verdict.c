@@ -54,6 +54,9 @@ static void names_the_largest_part_of_the_wait(void **state)
     e.waiting_for_transform = 0;
     e.waiting_for_upload = 0.5;
     expect(&e, "upload", "send uint8");
+    e.waiting_for_upload = 0.2;
+    e.waiting_for_sample_transform = 0.3;
+    expect(&e, "sample_transform", "raise sample_workers");
 }
 
 static void names_memory_only_if_it_leaves_workers_idle(void **state)

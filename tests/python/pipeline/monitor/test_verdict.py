@@ -55,6 +55,20 @@ def test_a_slow_transform(serve, small, tree):
     assert report["trainers"][0]["waiting"] > 0.5
 
 
+def test_a_slow_sample_transform(serve, small, tree):
+    def slow(sample, rng):
+        time.sleep(0.03)
+        return sample
+
+    daemon = serve(small, "--data", tree)
+    with training("small", endpoint=daemon.endpoint, sample_transform=slow, sample_workers=1):
+        report = settled(daemon)
+    assert report["verdict"]["bottleneck"] == "sample_transform", report
+    trainer = report["trainers"][0]
+    assert trainer["sample_transform_seconds"] > trainer["waited_seconds"] / 2
+    assert trainer["transform_seconds"] == 0
+
+
 @pytest.mark.parametrize("reads", [2, 150])
 def test_storage_reads_and_not_the_workers_set_the_reads_in_flight(
     serve, small, tree, monkeypatch, tmp_path, reads
