@@ -9,6 +9,7 @@
 #include "pipeline/monitor/stats.h"
 #include "pipeline/protocol/socket.h"
 #include "pipeline/support/text.h"
+#include "stages/batch/batch.h"
 
 #define PROBE_AFTER_SILENCE (2 * FL_SECOND)
 #define SESSION_TIMEOUT (60 * FL_SECOND)
@@ -33,9 +34,11 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
 static void update_trainer(fl_service *service, fl_session *session, const fl_message *message)
 {
     fl_trainer *trainer = &session->trainer;
-    fl_trainer_update_waits(trainer, (fl_waits){.total = (int64_t)message->waited,
-                                                .transform = (int64_t)message->waited_for_transform,
-                                                .upload = (int64_t)message->waited_for_upload});
+    fl_trainer_update_waits(
+        trainer, (fl_waits){.total = (int64_t)message->waited,
+                            .transform = (int64_t)message->waited_for_transform,
+                            .upload = (int64_t)message->waited_for_upload,
+                            .sample_transform = (int64_t)message->waited_for_sample_transform});
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;
@@ -129,6 +132,16 @@ static fl_status find_pipeline(fl_service *service, const char *name, const fl_p
     return FL_ERR_VALUE;
 }
 
+static const char *pixel_range_of(const fl_pack *pack)
+{
+    if (!pack->normalize)
+        return "0-255";
+    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
+        if (pack->mean[channel] != 0 || pack->std[channel] != 1)
+            return "standardized";
+    return "0-1";
+}
+
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
 {
     const fl_recipe *recipe = pipeline->recipe;
@@ -152,6 +165,11 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .warnings = fl_pipeline_warnings(pipeline),
         .sends_labels = true,
         .label_columns = (uint64_t)fl_dataset_label_format(pipeline->dataset).columns,
+        .pads_images = fl_format_pads_images(&recipe->format),
+        .layout = fl_layout_names[recipe->format.pack.layout],
+        .pixel_range = pixel_range_of(&recipe->format.pack),
+        .box_format = fl_box_format_names[recipe->format.box_format],
+        .coordinates = fl_coordinate_unit_names[recipe->format.coordinates],
     };
 }
 

@@ -33,8 +33,10 @@ from feedline._dataloader import refuse_arguments
 from feedline._dataset import DatasetOfLoader, Paths, fetch_labels
 from feedline._memory_table import MemoryTable, is_path
 from feedline._notebook import Sheet, describe, draw_sheet
-from feedline._output import Batch, Output
+from feedline._output import Output, fetch
 from feedline._pass import Pass
+from feedline._samples.transform import EXTRA_FIELDS, SampleFunction, SampleTransform
+from feedline._styles import choose_style
 from feedline._transform import Function
 
 # How often a wait comes back to Python, which is when Ctrl-C can be raised.
@@ -122,9 +124,12 @@ class Loader:
         prefetch: int | None = None,
         timeout: float = 300.0,
         fields: Sequence[str] | Mapping[str, str] = _DEFAULT_FIELDS,
-        framework: str = "numpy",
+        framework: str | None = None,
         to_device: object = None,
         transform: Function | None = None,
+        sample_transform: SampleFunction | None = None,
+        sample_workers: int | None = None,
+        style: str | None = None,
         **unknown: NoReturn,
     ) -> None:
         recipe = as_recipe(recipe)
@@ -139,7 +144,21 @@ class Loader:
         if not timeout > 0:
             raise c.Error(f"timeout must be a positive number of seconds, not {timeout}")
         self._connection = Connection()
-        self._output = Output(self._connection, fields, framework, to_device, transform, timeout)
+        styled = None
+        if style is not None:
+            given = None if isinstance(fields, _DefaultFields) else fields
+            styled = choose_style(style, given, framework)
+            fields, framework = styled.required, "torch"
+        framework = "numpy" if framework is None else framework
+        samples = None
+        if sample_transform is not None:
+            samples = SampleTransform(sample_transform, sample_workers, timeout)
+        elif sample_workers is not None:
+            raise c.Error("sample_workers is for a sample_transform; the daemon's are `threads`")
+        self._output = Output(
+            self._connection, fields, framework, to_device, transform, timeout, samples
+        )
+        optional = [*(styled.optional if styled else ()), *(EXTRA_FIELDS if samples else ())]
         table = data if isinstance(data, MemoryTable) else None
         if not (table or data is None or is_path(data)):
             wanted = _recipe_text(recipe) + as_json(
@@ -171,10 +190,13 @@ class Loader:
             python=text(sys.executable or None),
             table_descriptor=table.file.fileno() if table else 0,
             annotated_fields=texts(_ANNOTATED_FIELDS if is_default else None),
+            optional_fields=texts(optional or None),
+            pad_rows=samples is not None,
         )
         self._connection.open(options)
         if is_default and "boxes" in self.schema:
             self._output.field_names = list(_ANNOTATED_FIELDS)
+        self._added_classes = self._output.use_style(styled) if styled else []
         self._output.read_schema()
 
     def __iter__(self) -> Iterator[Any]:
@@ -230,7 +252,8 @@ class Loader:
         """The class names, by label."""
         with self._connection.lock:
             info = self._connection.info()
-            return [os.fsdecode(name) for name in info.classes[: info.class_count]]
+            names = info.classes[: info.class_count]
+            return [*self._added_classes, *map(os.fsdecode, names)]
 
     @property
     def class_ids(self) -> list[int | str | None]:
@@ -238,9 +261,10 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             if not info.class_ids:
-                return [None] * int(info.class_count)
+                return [None] * len(self.classes)
             read = os.fsdecode if info.has_text_class_ids else int
-            return [read(text) if text else None for text in info.class_ids[: info.class_count]]
+            ids = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
+            return [read(text) if text else None for text in ids]
 
     @property
     def schema(self) -> dict[str, str]:
@@ -271,9 +295,7 @@ class Loader:
         """Make the batch at an address again, as any rank got it. No pass moves."""
         if not isinstance(address, str):
             raise c.Error(f"an address is text such as loader.address gives, not {address!r}")
-        batch, connection = Batch(), self._connection
-        connection.call(c.loader_batch, connection.handle, text(address), byref(batch.handle))
-        return self._output.finish(self._output.start(batch))
+        return self._output.finish(self._output.start(fetch(self._connection, address)))
 
     def peek(self) -> Any:
         """The next batch of the pass in progress, or else the first of the next. No pass moves."""
@@ -334,6 +356,8 @@ class Loader:
     def close(self) -> None:
         """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
         self._connection.close()
+        if self._output.samples:
+            self._output.samples.close()
 
     def _next_address(self) -> str:
         batches = self._latest_pass() if self._latest_pass else None
