@@ -20,6 +20,7 @@ import psutil
 import pytest
 import torch
 from PIL import Image
+from torchvision import transforms
 
 import feedline
 from feedline._notebook import _without_secrets
@@ -86,6 +87,20 @@ def test_peek_is_this_ranks_batch_with_its_transform_and_leaves_the_rank_open(tr
         monkeypatch.setenv("RANK", "1")
         monkeypatch.setenv("WORLD_SIZE", "2")
         assert alone != loader.peek()[0].tolist() == next(iter(loader))[0].tolist()
+
+
+def test_peek_and_preview_take_a_compose_and_a_sample_transform(tree):
+    def crop(sample, rng):
+        top = rng.integers(8)
+        return {**sample, "images": sample["images"][:, top : top + 8, :8]}
+
+    compose = transforms.Compose([transforms.Resize(32), transforms.ToTensor()])
+    options = {"batch_size": 4, "sample_transform": crop, "sample_workers": 1}
+    with feedline.Loader(compose, data=tree, **options) as loader:
+        assert "before any transform of your own" in loader.preview(count=2).notes
+        assert "40 samples" in repr(loader)
+        assert loader.peek()[0].shape == (4, 3, 8, 8)
+        assert digest(loader.peek()) == digest(next(iter(loader)))
 
 
 def test_peek_says_why_there_is_no_batch(tree):
