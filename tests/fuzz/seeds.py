@@ -20,7 +20,7 @@ import msgpack
 import numpy as np
 from PIL import Image
 
-from random_recipes import random_recipe
+from random_recipes import random_object_recipe, random_recipe
 
 ROOT = Path(__file__).resolve().parents[2]
 RNG = np.random.default_rng(0)
@@ -48,6 +48,8 @@ def recipe():
         yield path.read_bytes() + b"\0batch.size=2\0dtype=float16\0sampler={repeats: 2}"
     for seed in range(150):
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
+    for seed in range(30):
+        yield json.dumps(random_object_recipe(seed)).replace('"', "").encode()
     for buckets in (b"[[8, 16], [16, 8]]", b"{area: [16, 16], step: 4, min_side: 8, max_side: 32}"):
         yield b"sampler: {buckets: %s}\nstages: [decode, resize_to_bucket, batch]" % buckets
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"

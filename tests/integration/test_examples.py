@@ -14,6 +14,7 @@ import torch
 
 import conftest
 import feedline
+from painted_objects import write_painted
 from shapes import EVALUATE, TRAIN, make_model
 from support import ROOT, child_environment, run
 
@@ -150,3 +151,13 @@ def test_it_learns(name, shapes, tmp_path):
     assert losses[-1] < losses[0] / 2
     if name == "own_transform.py":
         assert re.search(r"summed to (\d+); replayed, to \1\n", output)
+
+
+@pytest.mark.parametrize("library", ["torchvision", "huggingface", "ultralytics"])
+def test_a_detector_trains_on_drawn_shapes_and_on_a_users_data(library, tmp_path, monkeypatch):
+    """test_detectors.py shows that the loss falls."""
+    monkeypatch.setenv("YOLO_OFFLINE", "1")
+    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
+    for data in ([], [write_painted(tmp_path).path]):
+        job = start(EXAMPLES / f"detect_{library}.py", *data, "--steps=3", cwd=tmp_path)
+        assert re.findall(r"step (\d): loss \d+\.\d+\n", finish(job)) == ["0", "1", "2"]

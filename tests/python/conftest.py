@@ -8,6 +8,7 @@ import pytest
 
 import feedline
 from support import BUILD, SHARED, Daemon, stream, write_tree
+from workloads import OBJECT_RECIPES, workload_named
 
 LAUNCHER_VARIABLES = (
     "RANK",
@@ -39,6 +40,20 @@ def runtime_dir(monkeypatch):
 def tree(tmp_path_factory):
     """40 JPEG files of differing sizes and chroma sampling, in 4 class folders."""
     return write_tree(tmp_path_factory.mktemp("tree"), 40)
+
+
+@pytest.fixture(scope="session")
+def annotated(tmp_path_factory):
+    """The COCO file of 40 JPEG files with boxes, masks and keypoints."""
+    from painted_objects import write_painted  # which imports torch
+
+    return write_painted(tmp_path_factory.mktemp("annotated"), 40, suffix="jpg").path
+
+
+@pytest.fixture(scope="session", params=["labels", *OBJECT_RECIPES])
+def workload(request):
+    """Class labels, mosaics, and then padded batches. A test may name others, or a preset."""
+    return workload_named(request.param, request)
 
 
 @pytest.fixture(scope="session")

@@ -34,7 +34,7 @@ class RecipeMaker(random.Random):
 
     def __init__(self, seed, grid):
         super().__init__(seed)
-        self.grid = str(grid)
+        self.grid = grid and str(grid)
         self.channels = self.choice([3, 3, 3, 1])
 
     def chance(self, p=0.5):
@@ -153,7 +153,7 @@ class RecipeMaker(random.Random):
         if depth < 2 and self.chance(0.12):
             branches = [self.pixel_stages(2, depth + 1) for _ in range(self.randint(1, 3))]
             return {"one_of": [{"weight": self.randint(1, 3), "stages": b} for b in branches]}
-        if self.chance(0.03):
+        if self.grid and self.chance(0.03):
             return {"grid_sample": self.grid_sample() | {"grid": self.grid}}
         keeps_size = self.chance(0.55)
         name = self.choice(self.KEEPING_SIZE if keeps_size else self.CHANGING_SIZE)
@@ -215,3 +215,50 @@ def random_recipe(seed, grid, masks=None):
         maker.add_patchify(stages)
     top = {"source": {"masks": str(masks)}, "mask_fill": 200} if has_masks and masks else {}
     return top | {"seed": seed, "sampler": {"shuffle": True}, "stages": stages}
+
+
+class ObjectRecipeMaker(RecipeMaker):
+    """Leaves out what objects cannot follow, and adds the stages that work on them."""
+
+    CHANGING_SIZE = (*RecipeMaker.CHANGING_SIZE, *2 * ("iou_crop", "sanitize_boxes"))
+
+    def pad(self):
+        return {"padding": [self.randrange(9) for _ in range(4)], "fill": self.colour()}
+
+    def grid_sample(self):
+        moves = self.some(rotate=180, translate=0.6, scale=[0.3, 3], shear=30, perspective=0.7)
+        return moves | {"mode": self.choice(WARP_MODES), "fill": self.colour()}
+
+    def sanitize_boxes(self):
+        return self.some(min_size=2, max_ratio=5, min_visible=0.3)
+
+    def partner_stage(self, name):
+        options = {
+            "mosaic": {"size": self.size(), "fill": self.colour()} | self.some(center=[0, 1]),
+            "mixup": self.some(alpha=1),
+            "copy_paste": self.some(margin=self.randrange(5)),
+        }
+        return {name: options[name] | self.some(p=0.6)}
+
+
+def random_object_recipe(seed):
+    """For a dataset with masks. Rows have partners, and differ in size within a padded batch."""
+    maker = ObjectRecipeMaker(seed, grid=None)
+    stages = [{"decode": {"channels": maker.channels, "downscale": maker.chance(0.2)}}]
+    sampler = {"shuffle": True}
+    joining = maker.sample(["mosaic", "mixup", "copy_paste"], maker.randint(0, 2))
+    for name in joining:
+        stages += [*maker.pixel_stages(2), maker.partner_stage(name)]
+    stages += maker.pixel_stages(3)
+    if not joining and maker.chance(0.6):
+        stages += maker.view_stages()
+    elif maker.chance(0.15):
+        sampler |= {"buckets": [maker.size()], "group": 4}
+        stages.append({"resize_to_bucket": maker.some(crop="random")})
+    stages += maker.packing(4, may_mix=False)
+    batch = next(stage["batch"] for stage in stages if "batch" in stage)
+    batch |= maker.choice([{"pad_to": "largest"}, {"pad_multiple": maker.randint(2, 9)}])
+    batch["box_format"] = maker.choice(["xyxy", "xywh", "cxcywh"])
+    batch["coordinates"] = maker.choice(["pixels", "shares", "padded_shares"])
+    objects = {"boxes_from": maker.choice(["corners", "polygons"])}
+    return {"seed": seed, "sampler": sampler, "objects": objects, "stages": stages}

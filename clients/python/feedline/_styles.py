@@ -47,7 +47,7 @@ class Style:
         if "boxes" not in schema:
             raise Error(
                 f"style={self.name!r} is for batches of objects, but the dataset has no "
-                "annotations; give `data` a COCO file, a data.yaml, a VOC folder or a table of boxes"
+                "annotations; give `data` a COCO file, a data.yaml, VOC or a table of boxes"
             )
         with connection.lock:
             info = connection.info()
@@ -70,8 +70,8 @@ class Style:
         images = fields["images"]
         if isinstance(images, list) or images.ndim != 4:
             raise Error(
-                f"style={self.name!r} needs one whole image in each row; remove the recipe's views, "
-                "`flatten` or `patchify`"
+                f"style={self.name!r} needs one whole image in each row; remove the recipe's "
+                "views, `flatten` or `patchify`"
             )
         if self._layout == "nhwc":
             fields["images"] = images.permute(0, 3, 1, 2)
@@ -155,8 +155,8 @@ class _Torchvision(Style):
             }
             if not target["labels"].all():
                 raise Error(
-                    "the class 'N/A' has the label 0, which is torchvision's background; rename it, "
-                    "or put another class first in source.classes"
+                    "the class 'N/A' has the label 0, which is torchvision's background; rename "
+                    "it, or put another class first in source.classes"
                 )
             if "instance_masks" in row:
                 target["masks"] = row["instance_masks"][:, :height, :width]

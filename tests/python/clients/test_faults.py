@@ -19,6 +19,7 @@ import pytest
 
 import feedline
 from support import digest, save_recipe, small_recipe, start_python, stream, wait_until
+from workloads import OBJECT_RECIPES
 
 TRAINER = """
 import sys, feedline
@@ -70,17 +71,34 @@ def fixed_port():
     pytest.fail("no free port")
 
 
+EVERY_KIND = pytest.mark.parametrize("workload", ["imagenet-train", *OBJECT_RECIPES], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def undisturbed(workload):
+    with workload.loader(batch_size=8, rank=0, world_size=1) as loader:
+        return stream(loader, 100)
+
+
+@EVERY_KIND
 @pytest.mark.parametrize("transport", ["shared memory", "tcp"])
-def test_twenty_kills_change_no_byte_and_leave_nothing(serve, tree, quiet, runtime_dir, transport):
+def test_twenty_kills_change_no_byte_and_leave_nothing(
+    serve, workload, undisturbed, runtime_dir, tmp_path, transport
+):
     gc.collect()
     me, rng = psutil.Process(), random.Random(0)
     descriptors = me.num_fds()
     # A budget this small leaves no room for leases, so every tensor crosses the TCP socket.
+    budget = "10M" if workload.recipe == "imagenet-train" else "100K"
     over_tcp = transport == "tcp"
     bind = f"tcp://127.0.0.1:{fixed_port()}" if over_tcp else None
-    daemon = serve("imagenet-train", "--data", tree, *["--memory", "10M"] * over_tcp, bind=bind)
+    daemon = serve(
+        *workload.serve_arguments("imagenet-train", tmp_path),
+        *["--memory", budget] * over_tcp,
+        bind=bind,
+    )
     idle_descriptors = psutil.Process(daemon.process.pid).num_fds()
-    options = {"batch_size": 8, "prefetch": 16, "timeout": 60}
+    options = {"batch_size": 8, "prefetch": 16, "timeout": 60, "fields": workload.fields}
     loader = feedline.Loader("imagenet-train", endpoint=daemon.endpoint, **options)
     batches, seen = endless(loader), []
 
@@ -96,7 +114,7 @@ def test_twenty_kills_change_no_byte_and_leave_nothing(serve, tree, quiet, runti
                 other.send_signal(signal.SIGSTOP if kill % 2 else signal.SIGKILL)
             seen += itertools.islice(batches, 2)
         seen += itertools.islice(batches, 20)
-    assert seen == quiet
+    assert seen == undisturbed
     for _ in range(options["prefetch"]):  # as many of the last 20 may be the previous daemon's
         next(batches)
     stats = loader.stats()
@@ -113,9 +131,12 @@ def test_twenty_kills_change_no_byte_and_leave_nothing(serve, tree, quiet, runti
     assert (os.listdir(runtime_dir), me.children(), me.num_fds()) == ([], [], descriptors)
 
 
-def test_the_loader_restarts_its_own_daemon(tree, quiet, runtime_dir, tmp_path, monkeypatch):
-    monkeypatch.chdir(tree.parent)
-    with feedline.Loader("imagenet-train", data=tree.name, batch_size=8) as loader:
+@EVERY_KIND
+def test_the_loader_restarts_its_own_daemon(
+    workload, undisturbed, runtime_dir, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(workload.data.parent)
+    with workload._replace(data=workload.data.name).loader(batch_size=8) as loader:
         monkeypatch.chdir(tmp_path)
         first = next(iter(loader))
         loader.set_epoch(0)
@@ -125,8 +146,8 @@ def test_the_loader_restarts_its_own_daemon(tree, quiet, runtime_dir, tmp_path, 
             daemon.kill()
             wait_until(functools.partial(has_ended, daemon))
             seen += itertools.islice(batches, 5)
-    assert seen == quiet
-    assert digest(first) == quiet[0]
+    assert seen == undisturbed
+    assert digest(first) == undisturbed[0]
     assert (os.listdir(runtime_dir), psutil.Process().children()) == ([], [])
 
 

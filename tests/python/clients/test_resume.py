@@ -2,11 +2,10 @@ import itertools
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 import feedline
-from support import digest, epoch, save_recipe, small_recipe
+from support import digest, save_recipe, small_recipe
 
 
 def open_loader(data, content=None, **options):
@@ -17,10 +16,14 @@ def one_pass(loader):
     return [digest(batch) for batch in loader]
 
 
-def state_after(data, steps, **options):
-    with open_loader(data, **options) as loader:
+def state_of(loader, steps):
+    with loader:
         list(itertools.islice(loader, steps))
         return json.loads(json.dumps(loader.state_dict()))
+
+
+def state_after(data, steps, **options):
+    return state_of(open_loader(data, **options), steps)
 
 
 @pytest.fixture(scope="module")
@@ -29,20 +32,26 @@ def three_epochs(tree):
         return [one_pass(loader) for _ in range(3)]
 
 
+@pytest.fixture(scope="module")
+def uninterrupted(workload):
+    with workload.loader(seed=3, rank=0, world_size=1) as loader:
+        return [one_pass(loader) for _ in range(3)]
+
+
 @pytest.mark.parametrize("steps", [0, 2, 5])
 @pytest.mark.parametrize("sets_epoch", [False, True])
-def test_a_resumed_run_continues_exactly(tree, three_epochs, steps, sets_epoch):
-    state = state_after(tree, steps, seed=3)
+def test_a_resumed_run_continues_exactly(workload, uninterrupted, steps, sets_epoch):
+    state = state_of(workload.loader(seed=3), steps)
     assert state["position"] == 8 * steps  # and not what was prefetched
-    with open_loader(tree) as loader:
+    with workload.loader() as loader:
         loader.load_state_dict(state)
         assert (loader.state_dict(), loader.seed, loader.epoch, len(loader)) == (state, 3, 0, 5)
-        for number, expected in enumerate([three_epochs[0][steps:], *three_epochs[1:]]):
+        for number, expected in enumerate([uninterrupted[0][steps:], *uninterrupted[1:]]):
             if sets_epoch:
                 loader.set_epoch(number)
             assert one_pass(loader) == expected
         loader.set_epoch(0)
-        assert one_pass(loader) == three_epochs[0]
+        assert one_pass(loader) == uninterrupted[0]
 
 
 def test_a_state_from_after_the_loop_resumes_with_the_next_epoch(tree, three_epochs):
@@ -73,17 +82,15 @@ def test_another_epoch_than_the_restored_one_starts_at_its_beginning(tree, three
 
 
 @pytest.mark.parametrize(("world_size", "batch_size"), [(1, 5), (3, 2), (4, 64)])
-def test_resuming_on_another_world_and_batch_size(tree, world_size, batch_size):
-    state = state_after(tree, 2, rank=1, world_size=2, batch_size=3)
+def test_resuming_on_another_world_and_batch_size(workload, world_size, batch_size):
+    state = state_of(workload.loader(rank=1, world_size=2, batch_size=3), 2)
     ranks = []
     for rank in range(world_size):
-        options = {"rank": rank, "world_size": world_size, "batch_size": batch_size}
-        with open_loader(tree, fields=["images"], **options) as loader:
+        with workload.loader(rank=rank, world_size=world_size, batch_size=batch_size) as loader:
             loader.load_state_dict(state)
-            ranks.append([images for (images,) in loader])
-    rest = np.concatenate([images for step in zip(*ranks, strict=True) for images in step])
-    assert np.array_equal(rest[:28], epoch(small_recipe(), tree)[12:])
-    assert not rest[28:].any()
+            ranks.append(list(loader))
+    rest = [batch for step in zip(*ranks, strict=True) for batch in step]
+    assert workload.rows(rest) == workload.epoch()[12:]
 
 
 def test_resuming_computes_nothing_that_came_before(tree):

@@ -221,9 +221,9 @@ def test_a_dataset_without_boxes_and_a_recipe_with_views_are_refused(painted, tr
     with pytest.raises(feedline.Error, match="the dataset has no annotations"):
         open_loader("ultralytics", tree)
     content = suited("ultralytics", {"five_crop": 32})
-    with open_loader("ultralytics", painted.path, content) as loader:
-        with pytest.raises(feedline.Error, match="remove the recipe's views"):
-            next(iter(loader))
+    loader = open_loader("ultralytics", painted.path, content)
+    with loader, pytest.raises(feedline.Error, match="remove the recipe's views"):
+        next(iter(loader))
 
 
 def test_importing_needs_no_torch():

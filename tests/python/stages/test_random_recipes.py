@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from random_recipes import random_recipe
+from painted_objects import write_painted
+from random_recipes import random_object_recipe, random_recipe
 from support import ROOT, digest, save_recipe, write_tree
 from wire_client import WireClient
+from workloads import OBJECT_FIELDS
 
 ROUNDS = int(os.environ.get("RANDOM_RECIPE_ROUNDS", "3"))
 RECIPES_PER_DAEMON = 64
@@ -42,12 +44,17 @@ def recipes_of(round_, data):
     return {f"r{seed}": random_recipe(seed, data / "grid.npy", data / "masks") for seed in seeds}
 
 
-def two_epochs(client, name):
+def object_recipes_of(round_):
+    seeds = range(round_ * RECIPES_PER_DAEMON, (round_ + 1) * RECIPES_PER_DAEMON)
+    return {f"r{seed}": random_object_recipe(seed) for seed in seeds}
+
+
+def two_epochs(client, name, **request):
     """The second finds the seek indexes and the cached pixels of the first."""
     offer = client.hello(recipe=name)
     rows = offer["batch_size"]
     for epoch, start in itertools.product(range(2), range(0, offer["length"], rows)):
-        client.ask(start, rows, seed=offer["seed"], epoch=epoch)
+        client.ask(start, rows, seed=offer["seed"], epoch=epoch, **request)
     batches = {}
     while len(batches) < 2 * offer["length"] // rows:
         tensors = client.receive_batch()
@@ -57,11 +64,17 @@ def two_epochs(client, name):
 
 
 @pytest.mark.parametrize("round_", range(ROUNDS))
-def test_the_fast_way_gives_the_plain_ways_bytes(round_, data, serve, tmp_path, monkeypatch):
-    recipes = recipes_of(round_, data)
+@pytest.mark.parametrize("has_objects", [False, True], ids=["labels", "objects"])
+def test_the_fast_way_gives_the_plain_ways_bytes(
+    has_objects, round_, data, serve, tmp_path, monkeypatch
+):
+    recipes, source, request = recipes_of(round_, data), data / "images", {}
+    if has_objects:
+        source = write_painted(tmp_path, 8, sides=(17, 150), suffix="jpg").path
+        recipes, request = object_recipes_of(round_), {"fields": [*OBJECT_FIELDS, "pixel_mask"]}
     plain_arguments, fast_arguments = [], []
     for name, content in recipes.items():
-        arguments = [save_recipe(tmp_path / f"{name}.yaml", content), "--data", data / "images"]
+        arguments = [save_recipe(tmp_path / f"{name}.yaml", content), "--data", source]
         caches = content["seed"] % 2 and not content["stages"][0]["decode"]["downscale"]
         plain_arguments += arguments
         fast_arguments += arguments + ["--set", "cache.pixels=1M"] * caches
@@ -70,12 +83,13 @@ def test_the_fast_way_gives_the_plain_ways_bytes(round_, data, serve, tmp_path, 
     plain = serve(*plain_arguments, "--threads", 1)
     with WireClient(fast.endpoint) as to_fast, WireClient(plain.endpoint) as to_plain:
         for name, content in recipes.items():
-            assert two_epochs(to_fast, name) == two_epochs(to_plain, name), json.dumps(content)
+            expected = two_epochs(to_plain, name, **request)
+            assert two_epochs(to_fast, name, **request) == expected, json.dumps(content)
 
 
 def test_the_first_round_has_every_stage(data):
     reference = (ROOT / "docs/reference/stages.md").read_text().partition("\n## recipe\n")[0]
     stages = re.findall(r"^## (\w+)", reference, re.MULTILINE)
-    text = json.dumps(recipes_of(0, data))
+    text = json.dumps([recipes_of(0, data), object_recipes_of(0)])
     assert len(stages) > 20
     assert [stage for stage in [*stages, "masks", "grid"] if f'"{stage}":' not in text] == []

@@ -30,6 +30,7 @@ from support import (
     write_people,
     write_tree,
 )
+from workloads import OBJECT_RECIPES
 
 TESTED = Path(os.environ.get("TESTED_BUILD", BUILD))
 PRODUCT, STAND_IN = TESTED / "feedline", TESTED / "tests/cuda/feedline-stand-in"
@@ -100,6 +101,11 @@ def test_detection_presets_give_the_bytes_of_the_cpu(program, pair, tmp_path, pr
     batches = 1 if program == STAND_IN else 8
     fields = ("images", "boxes", "box_labels")
     assert_same_bytes(daemon, batches, batch_size=2, prefetch=1, fields=fields)
+
+
+@pytest.mark.parametrize("workload", OBJECT_RECIPES, indirect=True)
+def test_mosaic_and_copy_paste_with_objects_give_the_bytes_of_the_cpu(program, pair, workload):
+    assert_same_bytes(pair(program, workload.recipe, workload.data), 5, fields=workload.fields)
 
 
 @pytest.mark.parametrize("preset", [name for name in PRESETS if name not in DETECTION_PRESETS])

@@ -5,6 +5,7 @@ import pytest
 
 import feedline
 from support import COLOURFUL, drawn, epoch, explain, recipe, small_recipe
+from workloads import OBJECT_RECIPES
 
 AWKWARD = recipe(
     "flip",
@@ -33,6 +34,17 @@ def test_threads_batch_size_and_tuning_change_no_byte(tree, content, monkeypatch
     for disabled in ["simd", "narrow", "fuse", "simd,narrow,fuse"]:
         monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
         assert np.array_equal(epoch(content, tree), expected), disabled
+
+
+@pytest.mark.parametrize("workload", OBJECT_RECIPES, indirect=True)
+def test_nor_do_they_change_a_rows_objects_or_its_partners(workload, monkeypatch):
+    expected = workload.epoch(threads=1, batch_size=40)
+    assert len(set(expected)) == 40
+    for threads, batch_size in [(2, 1), (8, 7), (2, 64)]:
+        assert workload.epoch(threads=threads, batch_size=batch_size) == expected
+    for disabled in ["simd", "narrow", "fuse", "simd,narrow,fuse"]:
+        monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
+        assert workload.epoch() == expected, disabled
 
 
 def test_the_plain_path_agrees_on_photographs(photos, monkeypatch):
