@@ -31,7 +31,8 @@ def main() -> None:
         model.to(options.device).train()
         optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
         for step, (images, targets) in steps(loader, options.steps):
-            loss = sum(model(images, targets).values())
+            losses = model(images, targets)
+            loss = losses["bbox_regression"] + losses["classification"]
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -153,11 +153,12 @@ def test_ultralytics_validator_and_pycocotools_find_a_batchs_own_boxes_right(pai
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
     from ultralytics.models.yolo.detect import DetectionValidator
+    from ultralytics.utils.ops import scale_boxes
 
-    validator = DetectionValidator(args={"plots": False, "save_json": True})
+    validator = DetectionValidator(args={"plots": False})
     validator.device, validator.data, validator.training = torch.device("cpu"), {}, True
     content = recipe({"resize_longer": 150}, {"letterbox": 160}, batch={"size": 6})
-    results = []
+    results, scaled = [], []
     with feedline.Loader(content, data=painted.path, style="ultralytics") as loader:
         model = torch.nn.Module()
         model.names = dict(enumerate(loader.classes))
@@ -170,8 +171,11 @@ def test_ultralytics_validator_and_pycocotools_find_a_batchs_own_boxes_right(pai
             results += feedline.coco_results(found, batch, loader.class_ids)
             guesses = [{"bboxes": x[:, :4], "conf": x[:, 4], "cls": x[:, 5]} for x in found]
             validator.update_metrics(guesses, batch)
+            for own, *back in zip(found, batch["ori_shape"], batch["ratio_pad"], strict=True):
+                scaled += scale_boxes((160, 160), own[:, :4].clone(), *back).tolist()
     assert validator.get_stats()["metrics/mAP50-95(B)"] > 0.99
-    assert_near(*(np.array([each["bbox"] for each in x]) for x in (results, validator.jdict)))
+    boxes = np.vstack([sample.boxes for sample in painted.samples])
+    assert_near(np.sort(scaled, 0), np.sort(boxes, 0))  # the style puts large objects first
 
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(painted.path)
