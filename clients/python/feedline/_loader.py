@@ -47,6 +47,13 @@ class _DefaultFields(tuple[str, ...]):
     """Tells `fields` that was left out from the same names given by the caller."""
 
 
+class _DefaultFramework(str):
+    """Likewise for `framework`."""
+
+    __slots__ = ()
+
+
+_DEFAULT_FRAMEWORK = _DefaultFramework("numpy")
 _DEFAULT_FIELDS = _DefaultFields(("images", "labels"))
 _ANNOTATED_FIELDS = ("images", "boxes", "box_labels")  # the default for a dataset that has them
 
@@ -124,7 +131,7 @@ class Loader:
         prefetch: int | None = None,
         timeout: float = 300.0,
         fields: Sequence[str] | Mapping[str, str] = _DEFAULT_FIELDS,
-        framework: str | None = None,
+        framework: str = _DEFAULT_FRAMEWORK,
         to_device: object = None,
         transform: Function | None = None,
         sample_transform: SampleFunction | None = None,
@@ -147,9 +154,9 @@ class Loader:
         styled = None
         if style is not None:
             given = None if isinstance(fields, _DefaultFields) else fields
-            styled = choose_style(style, given, framework)
+            asked = None if isinstance(framework, _DefaultFramework) else framework
+            styled = choose_style(style, given, asked)
             fields, framework = styled.required, "torch"
-        framework = "numpy" if framework is None else framework
         samples = None
         if sample_transform is not None:
             samples = SampleTransform(sample_transform, sample_workers, timeout)
