@@ -65,7 +65,7 @@ static json_t *start_notes(const walk *w, int index)
 {
     const fl_stage *stage = &w->recipe->stages[index];
     bool per_view = w->recipe->format.views > 0 && index >= w->recipe->views_stage &&
-                    stage->def->role < FL_ROLE_BATCH;
+                    (stage->def->role < FL_ROLE_BATCH || stage->def->draw);
     if (!w->notes || (w->key.view > 0 && !per_view))
         return NULL;
     json_t *object = json_pack("{s:s, s:s*}", "stage", stage->def->name, "id", stage->id);

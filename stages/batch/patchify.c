@@ -9,7 +9,6 @@ typedef struct {
     int size, merge, frames, pad_to;
     fl_patch_format patches;
     int channels;
-    bool has_views;
 } patchify_opts;
 
 static const fl_option options[] = {
@@ -42,7 +41,6 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     o->patches = format->patches =
         (fl_patch_format){{o->size, o->merge, o->frames, format->pack.layout}, o->pad_to};
     o->channels = format->decode->channels;
-    o->has_views = format->views > 0;
     /* The images may differ in size, so masks and the like need padding. */
     format->padding.to_largest = true;
     return FL_OK;
@@ -64,8 +62,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
                        "the picture is %s, which makes %" PRId64 " patches, but pad_to is %d",
                        fl_size_describe(size).text, count, o->pad_to);
     fl_size grid = fl_patchify_grid(patchify, size);
-    if (!o->has_views) /* which share one note of a stage after `batch` */
-        fl_note(d, "{s:i, s:i}", "rows", grid.height, "columns", grid.width);
+    fl_note(d, "{s:i, s:i}", "rows", grid.height, "columns", grid.width);
     return FL_OK;
 }
 

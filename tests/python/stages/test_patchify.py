@@ -238,6 +238,16 @@ def test_check_and_explain(data, preset, shape):
     assert [[each["rows"], each["columns"]] for each in notes] == grids.tolist()
 
 
+def test_explain_gives_each_view_s_grid(data):
+    content = with_patches(recipe({"views": [{"resize": {"size": [28, 56]}}, RESIZE]}), QWEN)
+    ((grids,),) = batches(content, data, ["patch_grid"], batch_size=17)
+    for row, line in enumerate(explain(content, data, "--count", 17)):
+        notes = [each for each in line["stages"] if each["stage"] == "patchify"]
+        assert [[each["view"], each["rows"], each["columns"]] for each in notes] == [
+            [view, *grids[view][row]] for view in range(2)
+        ]
+
+
 @pytest.mark.parametrize("padding", [{}, {"pad_to": 100}], ids=str)
 @pytest.mark.parametrize("resize", [RESIZE, {"resize": {"size": [56, 84]}}], ids=["own", "fixed"])
 def test_preview_shows_the_whole_pictures(data, damaged, tmp_path, resize, padding):
