@@ -1,6 +1,7 @@
 #include "pipeline/recipe/pair_fields.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 #include "pipeline/recipe/schema.h"
 #include "pipeline/support/text.h"
@@ -152,6 +153,73 @@ static fl_status find_scale(scale_poll *poll, const fl_log *log, int *scale, fl_
     return FL_OK;
 }
 
+/* The stages that a larger pair cannot follow. Only the ops know which those are, so each stage
+ * draws some plans on its own, for the pair to follow. A draw that is too rare to show here still
+ * fails its batch. */
+
+enum { TRIAL_DRAWS = 4096 };
+
+typedef struct {
+    const fl_recipe *recipe;
+    const fl_field *field;
+    fl_plan image, pair;
+} stage_trial;
+
+static fl_status try_phase(stage_trial *trial, int index, const fl_phase *phase, fl_error *err)
+{
+    const fl_recipe *recipe = trial->recipe;
+    const fl_stage *stage = &recipe->stages[index];
+    const fl_size source = {96, 128};
+    for (uint64_t position = 0; position < TRIAL_DRAWS; position++) {
+        fl_plan_start(&trial->image, source, recipe->format.decode->channels);
+        fl_rng rng = fl_rng_at((fl_draw_key){.position = position}, stage->stream);
+        fl_draw draw = {.plan = &trial->image,
+                        .stage = index,
+                        .rng = rng,
+                        .slice_rng = rng,
+                        .pillow = recipe->pillow,
+                        .bucket = {source.width, source.height}};
+        /* A stage may refuse the trial's size, and still take the real images. */
+        if (stage->def->draw(phase->opts, &draw, err) == FL_OK &&
+            fl_pair_follow(trial->field, &trial->image, &trial->pair, err) != FL_OK)
+            return fl_error_context(err, "%s", fl_stage_label(stage));
+    }
+    return FL_OK;
+}
+
+/* Stages with partners are refused for any pair. */
+static fl_status try_stages(stage_trial *trial, int first, int end, fl_error *err)
+{
+    for (int i = first; i < end; i = trial->recipe->stages[i].end) {
+        const fl_stage *stage = &trial->recipe->stages[i];
+        bool has_ops = stage->def->role == FL_ROLE_PIXELS && stage->def->draw;
+        bool is_applied = false;
+        for (const fl_phase *phase = stage->phases; phase; phase = phase->next) {
+            is_applied |= phase->p > 0;
+            if (phase->p > 0 && has_ops && stage->def->partners == 0)
+                FL_TRY(try_phase(trial, i, phase, err));
+        }
+        for (int k = 0; is_applied && k < stage->branch_count; k++)
+            if (stage->def->branching == FL_BRANCH_ALL || stage->branches[k].weight > 0)
+                FL_TRY(try_stages(trial, stage->branches[k].first, stage->branches[k].end, err));
+    }
+    return FL_OK;
+}
+
+static fl_status check_stages(const fl_recipe *recipe, const fl_field *field, fl_error *err)
+{
+    stage_trial *trial = calloc(1, sizeof *trial);
+    if (!trial)
+        return fl_fail_memory(err);
+    trial->recipe = recipe;
+    trial->field = field;
+    fl_status status = try_stages(trial, 0, recipe->stage_count, err);
+    fl_plan_free(&trial->image);
+    fl_plan_free(&trial->pair);
+    free(trial);
+    return status;
+}
+
 fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
                              const fl_dataset *dataset, const fl_log *log, fl_field *field,
                              fl_error *err)
@@ -167,5 +235,6 @@ fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
                        .decode = recipe->format.decode,
                        .field = field,
                        .given_scale = opts->scale};
-    return find_scale(&poll, log, &field->pairing.scale, err);
+    FL_TRY(find_scale(&poll, log, &field->pairing.scale, err));
+    return field->pairing.scale > 1 ? check_stages(recipe, field, err) : FL_OK;
 }

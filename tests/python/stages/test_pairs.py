@@ -279,6 +279,42 @@ def test_what_cannot_work_is_refused(root, options, stages, message):
     assert message in done.stderr
 
 
+NEAREST = {"resize": {"size": [9, 9], "mode": "nearest"}}
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        (NEAREST, "resize: the field 'large' is 3 times .* use mode nearest_exact"),
+        ({"resize": {"size": [9, 9], "align_corners": True}}, "align_corners"),
+        ({"random_resized_crop": {"size": 9, "mode": ["bicubic", "nearest"]}}, "nearest_exact"),
+        ({"one_of": ["flip", NEAREST]}, "nearest_exact"),
+        ({"views": ["flip", NEAREST]}, "nearest_exact"),
+        ({"pad": {"padding": 3, "padding_mode": "reflect"}}, "pad: .* padding_mode symmetric"),
+        ({"grid_sample": {"grid": "grid.npy"}}, "grid_sample: .* a grid has no points"),
+        (
+            {"grid_sample": {"p": 0.01, "padding_mode": "reflection", "align_corners": True}},
+            "without align_corners",
+        ),
+    ],
+    ids=str,
+)
+def test_a_stage_that_a_larger_pair_cannot_follow_is_refused_on_opening(
+    root, stage, message, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    np.save("grid.npy", np.zeros((4, 4, 2)))
+    content = paired({"large": pair(root, "large")}, {"center_crop": 20}, stage)
+    with pytest.raises(feedline.Error, match=message):
+        feedline.Loader(content, data=root / "small").close()
+
+
+def test_such_a_stage_may_stay_if_it_is_never_applied(root):
+    never = {"grid_sample": {"p": 0, "padding_mode": "reflection", "align_corners": True}}
+    content = paired({"large": pair(root, "large")}, {"center_crop": 20}, never)
+    assert epoch(content, root / "small", ["large"]).shape == (COUNT, 60, 60, 3)
+
+
 def test_mixing_and_downscaling_are_refused(root):
     content = paired({"large": pair(root, "large")}, {"center_crop": 8}, "normalize")
     with pytest.raises(feedline.Error, match="cannot mix the field 'large'"):
