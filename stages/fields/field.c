@@ -58,6 +58,15 @@ static bool is_nan(fl_bytes value)
            strncasecmp((const char *)value.data, "nan", value.size) == 0;
 }
 
+/* Without a byte-order mark, UTF-16 in Latin letters is also valid UTF-8, half of which is NULs. */
+static bool seems_utf16(fl_bytes file)
+{
+    size_t nuls = 0;
+    for (size_t i = 0; i < file.size; i++)
+        nuls += file.data[i] == 0;
+    return file.size % 2 == 0 && 3 * nuls > file.size;
+}
+
 fl_status fl_stored_value_extract(fl_bytes stored, const char *key, bool is_text_file,
                                   fl_buffer *scratch, fl_bytes *value, fl_error *err)
 {
@@ -76,6 +85,8 @@ fl_status fl_field_find_value(const fl_field *field, fl_bytes stored, bool is_fi
 {
     const fl_field_type *type = field->type;
     bool is_text_file = is_file && (field->key || !type->is_binary);
+    if (is_file && type->chooses_text && seems_utf16(stored))
+        return fl_fail(err, FL_ERR_BAD_SAMPLE, "it is not UTF-8 but UTF-16; save it as UTF-8");
     FL_TRY(fl_stored_value_extract(stored, field->key, is_text_file, scratch, value, err));
     int64_t texts = fl_text_list_count(*value);
     if (texts >= 0 && is_file && !field->key) {

@@ -246,6 +246,50 @@ static fl_status find_name(const search *s, const char *const *names, size_t cou
     return FL_OK;
 }
 
+static fl_status refuse_shared_partner(const search *s, const pairing *one, const pairing *other,
+                                       const char *remedy, fl_error *err)
+{
+    return fl_fail(err, FL_ERR_VALUE,
+                   "two images, %s and %s, would get the same partner from "
+                   "source.fields.%s.folder; %s, or give each image its own partner in a column or "
+                   "a member",
+                   fl_builder_name(s->builder, one->row), fl_builder_name(s->builder, other->row),
+                   s->field->name, remedy);
+}
+
+static bool has_partners_extension(const search *s, const pairing *p)
+{
+    return !(s->field->suffix && strchr(s->field->suffix, '.')) &&
+           strcmp(p->place + fl_name_stem_length(p->place),
+                  p->partner + fl_name_stem_length(p->partner)) == 0;
+}
+
+/* 1.jpg and 1.png may both have found 1.png, which then belongs to the second alone. Such names are
+ * close to each other, since the pairings are sorted. */
+static fl_status settle_rivals(const search *s, const subfolder *folder, fl_error *err)
+{
+    pairing *end = folder->first + folder->count;
+    for (pairing *p = folder->first, *next; p < end; p = next) {
+        pairing *owner = p, *rival = NULL;
+        for (next = p + 1; next < end && strcmp(next->place, p->place) == 0;)
+            next++; /* a list may name one file many times */
+        size_t stem = fl_name_stem_length(p->place);
+        pairing *last = next;
+        for (; p->partner && last < end && strncmp(last->place, p->place, stem + 1) == 0; last++) {
+            if (last->partner != p->partner)
+                continue;
+            rival = last;
+            owner = has_partners_extension(s, last) ? last : owner;
+        }
+        if (rival && !has_partners_extension(s, owner))
+            return refuse_shared_partner(s, p, rival, "rename one of them", err);
+        for (pairing *q = p; rival && q < last; q++)
+            if (q->partner == owner->partner && strcmp(q->place, owner->place) != 0)
+                q->partner = NULL;
+    }
+    return FL_OK;
+}
+
 static fl_status find_partners(const search *s, const subfolder *folder, fl_buffer *sorted,
                                fl_error *err)
 {
@@ -268,7 +312,7 @@ static fl_status find_partners(const search *s, const subfolder *folder, fl_buff
             FL_TRY(find_name(s, names, count, wanted, needs_extension, &p->partner, err));
         }
     }
-    return FL_OK;
+    return settle_rivals(s, folder, err);
 }
 
 /* A broken link stays a partner, to be reported when it is read. */
@@ -352,11 +396,7 @@ static fl_status place_images(search *s, bool keeps_folders, fl_error *err)
         const char *other = fl_builder_name(builder, p->row);
         if (compare_places(p - 1, p) == 0 &&
             (builder->images.extents.size > 0 || strcmp(one, other) != 0))
-            return fl_fail(err, FL_ERR_VALUE,
-                           "two images, %s and %s, would get the same partner from "
-                           "source.fields.%s.folder; give it the images' subfolders, or give each "
-                           "image its own partner in a column or a member",
-                           one, other, s->field->name);
+            return refuse_shared_partner(s, p - 1, p, "give it the images' subfolders", err);
     }
     return FL_OK;
 }

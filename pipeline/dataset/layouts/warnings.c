@@ -50,6 +50,43 @@ static void warn_of_omissions(const fl_builder *builder, const fl_log *log)
                        remedies[commonest]);
 }
 
+/* Images that share a file beside them */
+
+/* Empty if the sample has none. */
+static const char *sidecar_of(const fl_column_builder *column, size_t row)
+{
+    const uint64_t *ends = (const uint64_t *)column->ends.data;
+    uint64_t start = row > 0 ? ends[row - 1] : 0;
+    return start < ends[row] ? (const char *)column->texts.data + start : "";
+}
+
+/* A tree's names are sorted, so those that differ only in their extensions are close together. */
+static void warn_of_shared_sidecars(const fl_builder *builder, const fl_column_builder *column,
+                                    const fl_log *log)
+{
+    size_t size = fl_builder_size(builder);
+    if (column->is_inline || column->ends.size != size * sizeof(uint64_t))
+        return;
+    for (size_t row = 0; row < size; row++) {
+        const char *name = fl_builder_name(builder, row), *sidecar = sidecar_of(column, row);
+        size_t stem = fl_name_stem_length(name);
+        for (size_t other = row + 1; *sidecar && other < size &&
+                                     strncmp(fl_builder_name(builder, other), name, stem + 1) == 0;
+             other++) {
+            if (strcmp(fl_builder_name(builder, other), name) == 0)
+                break;
+            if (strcmp(sidecar_of(column, other), sidecar) == 0) {
+                fl_log_warning(log,
+                               "%s: %.200s and %.200s both take %.200s, which may be meant for "
+                               "only one of them; give each image a name of its own before the "
+                               "extension, or choose one kind with a glob in source.path",
+                               builder->opts->path, name, fl_builder_name(builder, other), sidecar);
+                return;
+            }
+        }
+    }
+}
+
 /* Samples without labels */
 
 /* Whether the images lie in several folders, which some of them share. */
@@ -290,6 +327,8 @@ fl_status fl_warn_of_mistakes(const fl_builder *builder, const fl_log *log, fl_e
     const fl_source_opts *opts = builder->opts;
     assert(fl_builder_size(builder) > 0);
     warn_of_omissions(builder, log);
+    for (int i = 0; is_tree(builder) && i < builder->field_count; i++)
+        warn_of_shared_sidecars(builder, &builder->fields[i], log);
     if (builder->met_coco && opts->format == FL_SOURCE_AUTO)
         fl_log_warning(log,
                        "%s: the objects in " FL_ROBOFLOW_FILE " are not read; name that file in "

@@ -218,7 +218,6 @@ static void add_hedge_credit(fl_transfers *t)
 static void report_progress(fl_transfers *t, const fl_attempt *attempt)
 {
     if (t->opts.progress_file && attempt->request->is_awaited &&
-        fl_response_has_content(&attempt->head) &&
         attempt->heard_at - t->touched_at > CHECK_INTERVAL) {
         t->touched_at = attempt->heard_at;
         fl_local_touch(t->opts.progress_file);
@@ -242,7 +241,7 @@ static void count_attempt(fl_transfers *t, const fl_attempt *attempt, size_t byt
         t->has_had_answer = true;
         t->usual_wait += (wait - t->usual_wait) / 16;
         add_hedge_credit(t);
-        report_progress(t, attempt);
+        report_progress(t, attempt); /* also if it says that there is no such object */
     }
 }
 
@@ -301,7 +300,8 @@ static void check_running(fl_transfers *t, fl_request *request, int64_t now)
 {
     fl_attempt *attempt = request->attempts[0];
     int64_t silence = now - attempt->heard_at;
-    report_progress(t, attempt);
+    if (fl_response_has_content(&attempt->head)) /* the bytes of an outage's page do not count */
+        report_progress(t, attempt);
     if (silence <= FL_MIN(LONGEST_STALL, patience(t))) {
         hedge_if_straggling(t, request, now);
         return;

@@ -19,7 +19,7 @@ typedef struct {
     int max_running;
     int64_t patience;
     int64_t first_patience; /* in its place, until some server has answered */
-    int progress_file;      /* touched while awaited requests get bytes (see local.h), or 0 */
+    int progress_file;      /* touched while awaited requests get answers (see local.h), or 0 */
     const fl_log *log;
     pthread_mutex_t *lock; /* the caller's, so that it guards the caller's own requests too */
     fl_traffic *traffic;   /* under that lock */

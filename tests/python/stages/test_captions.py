@@ -228,3 +228,38 @@ def test_wrong_options_are_refused(field, message):
     done = run("check", "-", input=json.dumps(captioned(field)))
     assert done.returncode == 2
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("write", [write_folder, write_shard])
+def test_utf16_without_a_byte_order_mark_is_a_bad_sample(tmp_path, write):
+    files = ["a cat\r\n".encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")]
+    data = write(tmp_path, [{"txt": file} for file in files])
+    assert read(captioned("txt", on_bad_sample="blank"), data) == ["a cat", None, None]
+
+
+@pytest.mark.parametrize("name", ["metadata.csv", "list.csv"])
+@pytest.mark.parametrize(
+    ("comma", "cells", "expected"),
+    [
+        (",", [" a cat ", "", '" a dog "', "007"], [" a cat ", "", " a dog ", "007"]),
+        (", ", ["a cat", "", '"a dog, sitting"'], ["a cat", "", "a dog, sitting"]),
+        (",", ["", ""], ["", ""]),
+    ],
+    ids=["as typed", "padded", "all empty"],
+)
+def test_a_metadata_csv_has_the_captions_of_a_list(tmp_path, name, comma, cells, expected):
+    folder = write_folder(tmp_path, [{}] * len(cells))
+    rows = [("file_name", "text")] + [(f"{n:09}.jpg", cell) for n, cell in enumerate(cells)]
+    (folder / name).write_text("".join(comma.join(row) + "\n" for row in rows))
+    is_list = name == "list.csv"
+    source = {} if is_list else {"format": "imagefolder"}
+    content = captioned({"from": "text", "type": "text"}, source=source, on_bad_sample="blank")
+    assert read(content, folder / name if is_list else folder) == expected
+
+
+def test_two_images_with_one_caption_file_get_a_warning(tmp_path):
+    folder = write_folder(tmp_path, [{"txt": b"a cat", "old.jpg": jpeg(), "old.txt": b"a dog"}])
+    assert read(captioned("txt"), folder) == ["a cat", "a dog"]
+    Image.new("RGB", (8, 8)).save(folder / "000000000.png")
+    with pytest.warns(feedline.DatasetWarning, match=r"0\.jpg and 0+\.png both take 0+\.txt"):
+        assert read(captioned("txt"), folder) == ["a cat", "a dog", "a cat"]

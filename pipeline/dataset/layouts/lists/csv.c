@@ -313,3 +313,13 @@ fl_status fl_csv_read_lines(const char *path, fl_arena *arena, fl_texts *lines, 
     fl_buffer_free(&list.texts);
     return status;
 }
+
+bool fl_csv_header_is_padded(const fl_csv_row *header)
+{
+    for (int i = 0; header && i < header->verbatim.count; i++) {
+        const char *heading = header->verbatim.at[i];
+        if (*heading && (*heading == ' ' || heading[strlen(heading) - 1] == ' '))
+            return true;
+    }
+    return false;
+}

@@ -36,6 +36,10 @@ typedef struct {
 fl_status fl_csv_read(const fl_storage *storage, const char *path, const fl_csv_reading *reading,
                       fl_error *err);
 
+/* Programs write a cell's outer spaces without quotes, while people type a space after each comma.
+ * The header tells the two apart, and so decides `is_padded`. It may be NULL. */
+bool fl_csv_header_is_padded(const fl_csv_row *header);
+
 /* Reads the value of `source.OPTION`: one character, or its name. */
 fl_status fl_csv_separator(const char *option, const char *text, char *separator, fl_error *err);
 

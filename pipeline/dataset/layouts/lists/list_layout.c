@@ -339,14 +339,20 @@ static fl_status look_for_row(void *context, size_t row, int thread, fl_error *e
                                  &search->exists[row], err);
 }
 
-/* Under a wrong delimiter no row names a file, and remote storage would take seconds to say so of
- * one after another. */
-static fl_status start_at_first_file(const fl_builder *builder, fl_list_head *h, fl_error *err)
+/* Looks at the rows above the head's start, down to `last_line`. Remote storage would take seconds
+ * to answer for one after another. */
+static fl_status start_at_first_file(const fl_builder *builder, fl_list_head *h, int64_t last_line,
+                                     fl_error *err)
 {
     assert(h->first <= FL_HEAD_ROWS);
     file_search search = {builder, h};
-    int threads = fl_is_url(builder->root) ? FL_HEAD_ROWS : 1;
-    FL_TRY(fl_parallel_run(&(fl_parallel_work){h->first, look_for_row, &search, threads}, err));
+    bool is_remote = fl_is_url(builder->root) || (h->opts->pattern && fl_is_url(h->opts->pattern));
+    int count = 0;
+    for (; count < h->first && h->rows[count].line <= last_line; count++)
+        for (int i = 0; i < h->rows[count].cells.count; i++)
+            is_remote |= fl_is_url(h->rows[count].cells.at[i]);
+    int threads = is_remote ? FL_HEAD_ROWS : 1;
+    FL_TRY(fl_parallel_run(&(fl_parallel_work){count, look_for_row, &search, threads}, err));
     for (int row = 0; row < h->first; row++) {
         if (search.exists[row]) {
             h->first = h->first_plain = row;
@@ -354,6 +360,15 @@ static fl_status start_at_first_file(const fl_builder *builder, fl_list_head *h,
         }
     }
     return FL_OK;
+}
+
+static int64_t earliest_start(const fl_list_head *heads, int count)
+{
+    int64_t line = INT64_MAX;
+    for (const fl_list_head *h = heads; h < heads + count; h++)
+        if (h->first < h->count)
+            line = FL_MIN(line, h->rows[h->first].line);
+    return line;
 }
 
 /* A row whose file exists is plainly a sample. If the first plain sample has a file, that settles
@@ -366,8 +381,9 @@ static fl_status choose_by_files(const fl_builder *builder, fl_list_head *heads,
     fl_list_heads_find_plain_start(heads, count);
     if (fl_list_head_has_named_header(heads))
         return FL_OK;
+    /* The earliest start has the most merit, so no file below it can change the choice. */
     for (fl_list_head *h = heads; h < heads + count; h++)
-        FL_TRY(start_at_first_file(builder, h, err));
+        FL_TRY(start_at_first_file(builder, h, earliest_start(heads, count), err));
     fl_list_head *best;
     bool exists = false;
     if (choose_head(heads, count, &best, &(fl_error){0}) == FL_OK)
@@ -535,18 +551,6 @@ static fl_status take_other_columns(const fl_builder *builder, const fl_list_hea
     return FL_OK;
 }
 
-/* Programs write a cell's outer spaces without quotes, while people type a space after each comma.
- * The header tells the two apart. */
-static bool has_padded_heading(const fl_csv_row *header)
-{
-    for (int i = 0; header && i < header->verbatim.count; i++) {
-        const char *heading = header->verbatim.at[i];
-        if (*heading && (*heading == ' ' || heading[strlen(heading) - 1] == ' '))
-            return true;
-    }
-    return false;
-}
-
 static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_layout *layout,
                           fl_error *err)
 {
@@ -560,7 +564,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
                                .label_columns = {0, columns},
                                .mask_column = -1,
                                .names_images = h->names_images};
-    layout->reading.is_padded = has_padded_heading(find_header(h));
+    layout->reading.is_padded = fl_csv_header_is_padded(find_header(h));
     if (opts->mask_column)
         FL_TRY(take_column(h, "mask_column", opts->mask_column, layout, &layout->mask_column, err));
     if (layout->mask_column == layout->path_column)

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/dataset/layouts/lists/csv.h"
+#include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/dataset/layouts/tables/table.h"
 #include "pipeline/support/text.h"
+#include "stages/fields/field.h"
 #include "stages/fields/json_key.h"
 #include "stages/fields/text_list.h"
 
@@ -80,7 +81,7 @@ typedef struct {
 } json_reader;
 
 /* Of any value but a list. */
-static fl_status json_type(fl_bytes value, fl_cell_type *type, fl_error *err)
+static fl_status type_of_json(fl_bytes value, fl_cell_type *type, fl_error *err)
 {
     *type = fl_json_is_null(value)      ? FL_CELLS_NULL
             : strchr("[{", *value.data) ? FL_CELLS_JSON
@@ -96,7 +97,7 @@ static fl_status note_item(void *context, fl_bytes key, fl_bytes value, fl_error
     (void)key;
     json_reader *reader = context;
     fl_cell_type type;
-    FL_TRY(json_type(value, &type, err));
+    FL_TRY(type_of_json(value, &type, err));
     reader->item_type = common_type(reader->item_type, type);
     return FL_OK;
 }
@@ -111,7 +112,7 @@ static fl_status add_member(void *context, fl_bytes key, fl_bytes value, fl_erro
     json_reader *reader = context;
     FL_TRY(find_column(reader->table, key, &reader->next_column, err));
     fl_cell_type type;
-    FL_TRY(json_type(value, &type, err));
+    FL_TRY(type_of_json(value, &type, err));
     if (*value.data == '[') {
         reader->item_type = FL_CELLS_NULL;
         FL_TRY(fl_json_visit(value, note_item, reader, &reader->scratch, err));
@@ -201,8 +202,9 @@ fl_status fl_table_read_json_lines(fl_table *table, const char *path, fl_error *
 typedef struct {
     fl_table *table;
     const char *heading;
-    bool has_heading;
+    bool has_heading, is_padded;
     fl_buffer columns; /* of int: each cell's column in the table, or -1 if it has no heading */
+    fl_buffer are_free_text; /* of bool, for each cell */
 } csv_reader;
 
 static fl_status look_for_heading(void *context, const fl_csv_row *row, fl_error *err)
@@ -215,6 +217,30 @@ static fl_status look_for_heading(void *context, const fl_csv_row *row, fl_error
     return FL_OK;
 }
 
+static fl_status look_for_padding(void *context, const fl_csv_row *row, fl_error *err)
+{
+    (void)err;
+    ((csv_reader *)context)->is_padded = fl_csv_header_is_padded(row);
+    return FL_OK;
+}
+
+/* Whether the recipe takes the column only as a text. Its cells then stay as they were typed, as a
+ * label list's do, and an empty one is an empty text. */
+static bool is_free_text(const fl_source_opts *opts, const char *heading)
+{
+    bool is_text = false;
+    for (const fl_field_opts *f = opts->fields; f < opts->fields + opts->field_count; f++) {
+        if (strcasecmp(f->from, heading) != 0)
+            continue;
+        if (!fl_declarable_field_types[f->type]->chooses_text)
+            return false;
+        is_text = true;
+    }
+    for (int i = 0; i < opts->columns.count; i++)
+        is_text &= strcasecmp(opts->columns.at[i], heading) != 0;
+    return is_text && !fl_list_is_path_heading(heading) && !fl_list_is_label_heading(heading);
+}
+
 static fl_status add_headings(csv_reader *reader, fl_texts headings, fl_error *err)
 {
     for (int i = 0; i < headings.count; i++) {
@@ -223,6 +249,8 @@ static fl_status add_headings(csv_reader *reader, fl_texts headings, fl_error *e
         if (column == 0)
             FL_TRY(find_column(reader->table, name, &column, err));
         FL_TRY(fl_buffer_append(&reader->columns, &column, sizeof column, err));
+        bool is_text = is_free_text(reader->table->builder->opts, headings.at[i]);
+        FL_TRY(fl_buffer_append(&reader->are_free_text, &is_text, sizeof is_text, err));
     }
     return FL_OK;
 }
@@ -238,11 +266,15 @@ static fl_status add_csv_row(void *context, const fl_csv_row *row, fl_error *err
         return fl_fail(err, FL_ERR_VALUE,
                        "the row has %d cells under %d headings; one may need quotes",
                        row->cells.count, width);
-    for (int i = 0; i < row->cells.count; i++) {
+    for (int i = 0; i < FL_MIN(row->written, width); i++) {
         fl_bytes value = {(const uint8_t *)row->cells.at[i], strlen(row->cells.at[i])};
-        if (columns[i] >= 0)
-            FL_TRY(set_cell(reader->table, columns[i], value.size > 0 ? value : (fl_bytes){0},
-                            value.size > 0 ? scalar_type(value) : FL_CELLS_NULL, err));
+        fl_cell_type type = value.size > 0 ? scalar_type(value) : FL_CELLS_NULL;
+        if (((const bool *)reader->are_free_text.data)[i] && i < row->verbatim.count)
+            value = (fl_bytes){(const uint8_t *)row->verbatim.at[i], strlen(row->verbatim.at[i])};
+        else if (value.size == 0)
+            value = (fl_bytes){0};
+        if (columns[i] >= 0 && (value.data || i < row->cells.count))
+            FL_TRY(set_cell(reader->table, columns[i], value, type, err));
     }
     reader->table->rows++;
     return FL_OK;
@@ -272,10 +304,14 @@ fl_status fl_table_read_csv(fl_table *table, const char *path, const char *headi
                        "lines above them");
     if (!reader.has_heading)
         return fl_fail(err, FL_ERR_VALUE, "its first row lacks the heading %s", heading);
-    reading.max_rows = 0;
     reading.has_free_text = true;
+    reading.visit = look_for_padding;
+    FL_TRY(fl_csv_read(storage, path, &reading, err));
+    reading.is_padded = reader.is_padded;
+    reading.max_rows = 0;
     reading.visit = add_csv_row;
     fl_status status = fl_csv_read(storage, path, &reading, err);
     fl_buffer_free(&reader.columns);
+    fl_buffer_free(&reader.are_free_text);
     return status;
 }

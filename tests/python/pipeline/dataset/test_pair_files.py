@@ -206,3 +206,20 @@ def test_a_declared_mask_is_checked_and_may_be_absent(tmp_path):
         feedline.Loader(with_target(field), data="lr").close()
     masks = epoch(with_target(field | {"mask_threshold": 128}), "lr", ["target"])
     assert masks.tolist() == [[[1] * 4] * 4, [[7] * 4] * 4]
+
+
+@pytest.mark.parametrize("owner", ["1.bmp", "1.jpg", "1.png"])
+def test_an_image_does_not_take_the_partner_of_another_with_its_stem(tmp_path, owner):
+    names = ["1.bmp", "1.jpg", "1.old.png", "1.png"]
+    files = {f"small/{name}": png(0, 4) for name in names}
+    write(tmp_path, files | {f"large/{owner}": png(100, 8), "large/1.old.jpg": png(101, 8)})
+    targets = epoch(with_target({"folder": "large", "missing": STAND_IN}), "small", ["target"])
+    levels = {owner: 100, "1.old.png": 101}
+    assert [target.max() for target in targets] == [levels.get(name, STAND_IN) for name in names]
+
+
+@pytest.mark.parametrize(("partner", "field"), [("1.bmp", {}), ("1_gt.png", {"suffix": "_gt.png"})])
+def test_two_images_with_the_same_claim_to_a_partner_are_refused(tmp_path, partner, field):
+    write(tmp_path, dict.fromkeys(["small/1.jpg", "small/1.png", f"large/{partner}"], png(0, 4)))
+    message = refusal({"folder": "large", **field}, path="small")
+    assert "two images, 1.jpg and 1.png, would get the same partner" in message

@@ -118,6 +118,26 @@ def test_the_timeout_counts_time_without_progress(site, web):
         assert len(loader) == 10
 
 
+@pytest.mark.parametrize("header", ["", "url,label\n"])
+def test_a_list_of_urls_is_not_looked_up_under_each_delimiter(site, web, tmp_path, header):
+    names = sorted(path.relative_to(site) for path in site.glob("tree/*/000??.jpg"))
+    rows = [f"{web.url}/{names[row % len(names)]},{row % 2}\n" for row in range(40)]
+    (tmp_path / "list.csv").write_text(header + "".join(rows))
+    with feedline.Loader(small_recipe(), data=tmp_path / "list.csv") as loader:
+        assert loader.num_samples == 40
+    assert sum(request.status == 404 for request in web.requests) <= 3
+
+
+def test_answers_that_a_file_is_missing_are_progress(web, tmp_path):
+    """The listing looks for eight of the files, one after the other."""
+    rows = [f"{web.url}/absent/{row}.jpg,{row % 2}\n" for row in range(40)]
+    (tmp_path / "list.csv").write_text("".join(rows))
+    web.delay = 0.5
+    with feedline.Loader(small_recipe(), data=tmp_path / "list.csv", timeout=3) as loader:
+        assert loader.num_samples == 40
+    assert len(web.requests) * web.delay > 3
+
+
 def test_a_server_that_ignores_ranges_works_through_the_cache(site, web):
     web.dropped_headers = {"range"}
     assert run_epoch(f"{web.url}/{LARGE}") == run_epoch(f"{site}/{LARGE}")
