@@ -356,7 +356,7 @@ static fl_status choose_labels(fl_annotator *annotator, int64_t *labels, int *co
     int first = first_label(annotator);
     bool keeps_ids = opts->keep_class_ids && first == 0;
     *count = keeps_ids ? 0 : first + opts->classes.count;
-    for (size_t i = 0; i < category_count(annotator); i++) {
+    for (size_t i = 0; categories && i < category_count(annotator); i++) {
         const category *c = &categories[i];
         if (c->is_kept && keeps_ids)
             FL_TRY(check_id_as_label(c->given, err));
