@@ -20,7 +20,7 @@ import msgpack
 import numpy as np
 from PIL import Image
 
-from random_recipes import random_recipe
+from random_recipes import random_object_recipe, random_recipe
 
 ROOT = Path(__file__).resolve().parents[2]
 RNG = np.random.default_rng(0)
@@ -48,6 +48,8 @@ def recipe():
         yield path.read_bytes() + b"\0batch.size=2\0dtype=float16\0sampler={repeats: 2}"
     for seed in range(150):
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
+    for seed in range(30):
+        yield json.dumps(random_object_recipe(seed)).replace('"', "").encode()
     for buckets in (b"[[8, 16], [16, 8]]", b"{area: [16, 16], step: 4, min_side: 8, max_side: 32}"):
         yield b"sampler: {buckets: %s}\nstages: [decode, resize_to_bucket, batch]" % buckets
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"
@@ -302,6 +304,7 @@ def requests():
         far = message("get", **far, count=3, slot=True, waited_ns=number)
         many = message("get", **first | {"count": number})
         yield conversation(hello, message("list", start=number - 1, count=number))
+        yield conversation(hello, message("get_labels", start=number - 1, count=number))
         yield conversation(hello, far, message("ping", waited_ns=number), stats, many, hello, get)
 
 
@@ -318,6 +321,7 @@ def replies():
         batch = message("batch", id=1, slot=False, tensors=tensors)
         yield conversation(welcome, batch, *chunks, b"6789012", message("pong"), welcome)
     yield conversation(message("batch", id=1, slot=True, tensors=tensors), message("stranger"))
+    yield conversation(message("labels", start=0, labels=bytes(16)))
     yield conversation(message("paths", start=0, paths=[b"a/1.jpg", b"\xff"]))
     yield conversation(message("report", json="{}"), message("later", more=[1.5, None, {}]))
     yield conversation(*(message("error", id=i, status="io", message="m") for i in (1, 0)))

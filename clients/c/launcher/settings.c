@@ -215,6 +215,7 @@ static fl_status list_arguments(fl_settings *s, fl_error *err)
         return fl_fail_memory(err);
     next = add_flag(next, "--threads", o->threads ? threads : NULL);
     next = add_flag(next, "--memory", o->memory);
+    s->recipe_arguments = next;
     next = add_flag(next, "--data", o->data);
     for (const char *const *override = o->overrides; *override; override++)
         next = add_flag(next, "--set", *override);
@@ -246,6 +247,8 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
     FL_TRY(keep_list(&o->overrides, &settings->arena, err));
     FL_TRY(keep_endpoints(settings, err));
     FL_TRY(keep_fields(settings, &settings->options.fields, &settings->fields, err));
+    FL_TRY(
+        keep_fields(settings, &settings->options.optional_fields, &settings->optional_fields, err));
     FL_TRY(keep_fields(settings, &settings->options.annotated_fields, &settings->annotated_fields,
                        err));
     FL_TRY(keep_recipe(settings, err));

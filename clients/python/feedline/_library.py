@@ -15,7 +15,7 @@ PROGRAM = _FOLDER / "feedline"
 library = ctypes.CDLL(str(_FOLDER / "libfeedline.so"))
 
 AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
-WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD = range(3)
+WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD, WAIT_SAMPLE_TRANSFORM = range(4)
 
 
 class Error(Exception):
@@ -93,6 +93,8 @@ class LoaderOptions(ctypes.Structure):
         ("python", c_char_p),
         ("table_descriptor", c_int64),
         ("annotated_fields", POINTER(c_char_p)),
+        ("optional_fields", POINTER(c_char_p)),
+        ("pad_rows", c_int64),
     )
 
 
@@ -117,6 +119,11 @@ class LoaderInfo(ctypes.Structure):
         ("warnings", POINTER(c_char_p)),
         ("class_ids", POINTER(c_char_p)),
         ("has_text_class_ids", c_int64),
+        ("layout", c_char_p),
+        ("box_format", c_char_p),
+        ("coordinates", c_char_p),
+        ("pixel_range", c_char_p),
+        ("pads_images", c_int64),
     )
 
 
@@ -163,12 +170,19 @@ loader_describe = declare_fallible("loader_describe", c_void_p, POINTER(POINTER(
 loader_suggest_rank = declare("loader_suggest_rank", None, c_void_p, c_int64, c_int64)
 loader_report_wait = declare("loader_report_wait", None, c_void_p, c_int)
 loader_steps = declare_fallible("loader_steps", c_void_p, POINTER(c_int64))
+loader_steps_left = declare_fallible("loader_steps_left", c_void_p, POINTER(c_int64))
+loader_set_batching = declare_fallible("loader_set_batching", c_void_p, c_int64, c_char_p)
 loader_set_epoch = declare_fallible("loader_set_epoch", c_void_p, c_int64)
 loader_save = declare_fallible("loader_save", c_void_p, POINTER(c_char_p))
 loader_restore = declare_fallible("loader_restore", c_void_p, c_char_p, c_bool)
 loader_stats = declare_fallible("loader_stats", c_void_p, POINTER(c_char_p))
 loader_path = declare_fallible("loader_path", c_void_p, c_int64, POINTER(c_char_p))
 loader_batch = declare_fallible("loader_batch", c_void_p, c_char_p, Handle)
+loader_labels = declare_fallible("loader_labels", c_void_p, POINTER(Tensor))
+loader_next_address = declare_fallible("loader_next_address", c_void_p, c_void_p, POINTER(c_char_p))
+loader_start_preview = declare_fallible(
+    "loader_start_preview", c_void_p, POINTER(c_char_p), c_int, POINTER(c_int)
+)
 pass_begin = declare_fallible("pass_begin", c_void_p, Handle)
 pass_peek = declare_fallible("pass_peek", c_void_p, c_int64, c_bool, Handle)
 pass_skip = declare_fallible("pass_skip", c_void_p)
