@@ -237,7 +237,9 @@ static void rows_that_are_rendered_again_count_once(void **state)
 {
     (void)state;
     write_data();
-    write_file("data/a/07.ppm", "P6 99 99 255\n");
+    char junk[512];
+    snprintf(junk, sizeof junk, "P2 99 1 255\n%400s", "x");
+    write_file("data/a/07.ppm", junk);
     fl_engine_config config = fl_engine_config_default(2);
     fl_pipeline *pipeline = open_pipeline(
         "{on_bad_sample: blank, stages: [decode, batch: {pad_to: largest}]}", &config);
