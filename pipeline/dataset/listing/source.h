@@ -72,9 +72,9 @@ typedef struct {
     bool is_of_part; /* a part has a `from` of its own for it */
 
     /* A text's. */
-    bool lines;
-    int choose;
     double drop;
+    int choose;
+    bool lines;
 
     /* A pair's: a further image or mask, whose file is the sample's partner. */
     bool is_pair;

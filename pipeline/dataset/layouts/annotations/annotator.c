@@ -338,8 +338,8 @@ static fl_status check_id_as_label(fl_category given, fl_error *err)
 static int first_label(const fl_annotator *annotator)
 {
     const category *first = (const category *)annotator->categories.data;
-    return annotator->builder->opts->keep_class_ids && category_count(annotator) > 0 &&
-           !first->given.has_id && !first->given.text_id;
+    return annotator->builder->opts->keep_class_ids && first && !first->given.has_id &&
+           !first->given.text_id;
 }
 
 /* Gives each category's label, by number, and the number of classes. Sorts the categories. */
