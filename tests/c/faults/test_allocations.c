@@ -165,12 +165,16 @@ static void listing_and_uniting_coco_files(void **state)
     sweep_both_ways(fingerprint_source, "./r.yaml");
 }
 
-static fl_status hash_batch(const fl_pipeline *pipeline, uint64_t *result, fl_error *err)
+static fl_status hash_batch(const void *input, uint64_t *result, fl_error *err)
 {
+    const fl_pipeline *pipeline = input;
     fl_buffer memory = {0};
     fl_job *job;
-    fl_status status =
-        fl_dry_run_slice(pipeline, (fl_slice){.count = INPUT_IMAGES}, &memory, &job, err);
+    fl_field_set fields = fl_dataset_annotations(pipeline->dataset)
+                              ? ((fl_field_set)1 << pipeline->schema.count) - 1
+                              : fl_schema_default_fields(&pipeline->schema);
+    fl_slice slice = {.count = FL_MIN(INPUT_IMAGES, pipeline->length)};
+    fl_status status = fl_dry_run_fields(pipeline, slice, fields, &memory, &job, err);
     if (status == FL_OK)
         *result = XXH3_64bits_withSeed(memory.data, job->manifest.bytes, *result);
     fl_job_destroy(&job);
@@ -188,19 +192,33 @@ static fl_status use_pipeline(fl_pipeline *pipeline, fl_cache_budget *indexes, u
     return hash_batch(pipeline, result, err);
 }
 
-static fl_status hash_batches(const void *yaml, uint64_t *result, fl_error *err)
+static fl_status open_on_one_thread(const void *yaml, fl_pipeline **pipeline, fl_error *err)
 {
     fl_engine_config config = fl_engine_config_default(1);
     config.readers = 1;
-    fl_cache_budget indexes = {PLENTY};
     fl_recipe *recipe;
+    FL_TRY(fl_recipe_load(&(fl_recipe_spec){"r", .text = {yaml, strlen(yaml)}}, &recipe, err));
+    return fl_pipeline_open(&recipe, &config, &(fl_log){0}, pipeline, err);
+}
+
+static fl_status hash_batches(const void *yaml, uint64_t *result, fl_error *err)
+{
+    fl_cache_budget indexes = {PLENTY};
     fl_pipeline *pipeline;
-    FL_TRY(fl_recipe_load(&(fl_recipe_spec){"r", "images", .text = {yaml, strlen(yaml)}}, &recipe,
-                          err));
-    FL_TRY(fl_pipeline_open(&recipe, &config, &(fl_log){0}, &pipeline, err));
+    FL_TRY(open_on_one_thread(yaml, &pipeline, err));
     fl_status status = use_pipeline(pipeline, &indexes, result, err);
     fl_pipeline_destroy(&pipeline);
     return status;
+}
+
+/* Most allocations are those of opening, which this leaves out. */
+static void sweep_one_batch(const char *yaml)
+{
+    fl_pipeline *pipeline;
+    fl_error err;
+    assert_ok(open_on_one_thread(yaml, &pipeline, &err));
+    sweep_both_ways(hash_batch, pipeline);
+    fl_pipeline_destroy(&pipeline);
 }
 
 static void making_batches(void **state)
@@ -208,14 +226,39 @@ static void making_batches(void **state)
     (void)state;
     write_inputs();
     sweep_both_ways(hash_batches,
-                    "source: {masks: masks, mask_suffix: .pgm}\n"
+                    "source: {path: images, masks: masks, mask_suffix: .pgm}\n"
                     "mask_labels: {0-99: 1-100, default: 0}\n"
                     "stages: [decode, views: [random_resized_crop: 9, grid_sample: {elastic: 2}],"
                     "         gaussian_blur: 3, batch]");
     sweep_both_ways(hash_batches,
+                    "source: {path: images}\n"
                     "cache: {pixels: 1M}\n"
                     "sampler: {shuffle: true, balance: true}\n"
                     "stages: [decode, resize: 12, normalize, batch, mix: {mixup: 1}]");
+}
+
+static void padding_and_joining_images_with_objects(void **state)
+{
+    (void)state;
+    write_inputs();
+    write_file("a.json",
+               "{\"images\": [{\"id\": 1, \"file_name\": \"b/7.pgm\"}, {\"id\": 2, "
+               "\"file_name\": \"b/4.bmp\", \"width\": 16, \"height\": 16}],"
+               "\"categories\": [{\"id\": 1, \"name\": \"ant\"}],"
+               "\"annotations\": [{\"image_id\": 1, \"category_id\": 1, \"keypoints\": [9, 3, 2],"
+               "\"segmentation\": [[1, 1, 14, 2, 9, 15], [0, 9, 3, 9, 2, 15]]},"
+               "{\"image_id\": 2, \"category_id\": 1,"
+               "\"segmentation\": {\"size\": [16, 16], \"counts\": [40, 100, 116]}}]}");
+    sweep_one_batch("source: {path: a.json, flip_order: [0]}\n"
+                    "objects: {boxes_from: polygons}\n"
+                    "stages: [decode, zoom_out: {p: 1}, flip, "
+                    "         grid_sample: {rotate: 30}, batch: {pad_to: largest}]");
+    sweep_one_batch("source: {path: a.json}\n"
+
+                    "stages: [decode, resize: 12, mosaic: 20, batch]");
+    sweep_one_batch("source: {path: a.json}\n"
+                    "stages: [decode, zoom_out: {p: 1}, copy_paste, mixup,"
+                    "         batch: {pad_multiple: 8}]");
 }
 
 static feedline_status hash_pass(feedline_loader *loader, uint64_t *result, feedline_error *error)
@@ -332,6 +375,7 @@ int main(int argc, char **argv)
         source_test(uniting_and_filtering_parts),
         source_test(listing_and_uniting_coco_files),
         source_test(making_batches),
+        source_test(padding_and_joining_images_with_objects),
         source_test(serving_leases_and_copies),
         source_test(starting_a_private_daemon),
     };
