@@ -114,6 +114,7 @@ def test_pasted_objects_are_resized_to_the_image_and_follow_later_stages(tmp_pat
         assert_painted(row, blur=3)
 
 
+@pytest.mark.filterwarnings("ignore:.*have no segmentation")
 def test_an_object_without_a_mask_is_never_pasted_and_goes_only_when_covered(tmp_path):
     Image.new("RGB", (40, 40)).save(tmp_path / "a.png")
     shapes = [

@@ -124,6 +124,7 @@ def test_rows_of_padding_have_no_objects(painted):
     assert shapes == [(0, 4), (0,), (0, 3, 3), (0, 32, 32)]
 
 
+@pytest.mark.filterwarnings("ignore:.*have no segmentation")
 def test_crowds_and_text_ids(tmp_path):
     Image.new("RGB", (4, 3)).save(tmp_path / "a.png")
     thing = {"image_id": "é-1", "category_id": 1, "bbox": [0, 0, 2, 3]}
