@@ -7,6 +7,9 @@ import argparse
 import sys
 from pathlib import Path
 
+# transformers looks for a package named kernels, and must not find the benchmark of that name.
+sys.path = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
+
 import timm
 import torch
 import transformers

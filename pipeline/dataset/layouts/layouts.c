@@ -187,7 +187,14 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
         FL_TRY(fl_shards_list(builder, log, err));
     FL_TRY(fl_annotations_check_options(builder, err));
     FL_TRY(note_empty_classes(builder, err));
-    if (builder->opts->classes.count == 0 && !builder->opts->keep_class_ids)
+    /* A detector's recipe also serves to predict on plain images, so this is no failure. */
+    bool keeps_ids = builder->opts->keep_class_ids && builder->annotation_column.is_inline;
+    if (builder->opts->keep_class_ids && !keeps_ids && builder->classes.count > 1)
+        fl_log_line(log,
+                    "%s: source.keep_class_ids is for annotated objects, and this source has none; "
+                    "its labels are positions among its classes",
+                    builder->opts->path);
+    if (builder->opts->classes.count == 0 && !keeps_ids)
         FL_TRY(note_twin_classes(builder, err));
     fl_builder_report(builder, log);
     if (builder->damaged_shards > 0 && builder->classes.count > builder->opts->classes.count)

@@ -16,7 +16,7 @@ from conversions import assert_same_images, convert, opened, rows, write_mixed
 from painted_objects import write_painted
 from support import digest, start_python
 
-pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
+pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor", "ignore:Anti-alias")
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 both_versions = pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
@@ -244,6 +244,11 @@ def test_a_detection_pipeline_delivers_boxes(tmp_path):
     with feedline.Loader(transform, data=write_painted(tmp_path).path) as loader:
         boxes = np.concatenate([each for _, boxes, _ in loader for each in boxes])
     assert boxes[:, 2:].min() >= 2
+
+
+def test_a_detector_on_class_folders_says_what_its_labels_are(tree):
+    with pytest.warns(feedline.DatasetWarning, match="labels are positions among its classes"):
+        feedline.Loader(models.detection.SSD300_VGG16_Weights.DEFAULT, data=tree).close()
 
 
 def test_v2_fills_masks_as_it_is_told():

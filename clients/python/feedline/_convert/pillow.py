@@ -57,8 +57,9 @@ def one_or_list(values: Any) -> Any:
 
 
 def shortest_floats(values: Any) -> Any:
-    """As one_or_list, with the fewest digits that give the same float32."""
-    return one_or_list([float(str(np.float32(value))) for value in np.ravel(one_or_list(values))])
+    """As one_or_list. A number that nobody typed gets the fewest digits of the same float32."""
+    listed = np.ravel(one_or_list(values)).astype(float).tolist()
+    return one_or_list([x if x == round(x, 9) else float(str(np.float32(x))) for x in listed])
 
 
 def add_normalize(conversion: Conversion, mean: Any, std: Any) -> None:

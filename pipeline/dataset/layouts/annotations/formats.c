@@ -108,7 +108,6 @@ fl_status fl_annotations_check_options(const fl_builder *builder, fl_error *err)
                        : opts->drop_difficult                        ? "drop_difficult"
                        : opts->drop_empty                            ? "drop_empty"
                        : opts->subset                                ? "subset"
-                       : opts->keep_class_ids                        ? "keep_class_ids"
                        : opts->min_keypoints > 0                     ? "min_keypoints"
                        : opts->flip_order.count > 0                  ? "flip_order"
                        : opts->object_order != FL_OBJECTS_AS_IN_FILE ? "object_order"
