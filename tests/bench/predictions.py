@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 # transformers looks for a package named kernels, and must not find the benchmark of that name.
-sys.path = [folder for folder in sys.path if Path(folder) != Path(__file__).resolve().parent]
+sys.path.remove(str(Path(__file__).resolve().parent))
 
 import timm
 import torch
