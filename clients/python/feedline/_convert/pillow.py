@@ -41,7 +41,7 @@ def resize_mode(step: Any, interpolation: Any, conversion: Conversion) -> str | 
         return "nearest_exact"
     if name not in ("bilinear", "bicubic", "lanczos"):
         refuse(step, "no stage has this filter", interpolation=name)
-    return unless(name, "bilinear")
+    return None if name == "bilinear" else name
 
 
 def unless(value: Any, default: Any) -> Any:

@@ -34,7 +34,11 @@ def convert(source: Any, conversion: Conversion) -> None:
         )
     pillow.follow_installed_pillow(conversion)
     pillow.ignore_exif(conversion)
-    tables = {"timm": timm_transforms.STEPS, "torchvision": _STEPS, "torch": {"Sequential": _each}}
+    tables: dict[str, dict[str, Converter]] = {
+        "timm": timm_transforms.STEPS,
+        "torchvision": _STEPS,
+        "torch": {"Sequential": _each},
+    }
     chain = Chain(conversion, tables)
     if _takes_tensors(source):
         chain.to_tensor()
@@ -197,7 +201,7 @@ def _add_pad(step: Any, chain: Chain, padding: Any) -> None:
 
 
 def _random_crop(step: Any, chain: Chain) -> None:
-    padding = step.padding or 0
+    padding: Any = step.padding or 0
     if padding and _is_v2(step):
         left, right, top, bottom = padding
         padding = [left, top, right, bottom]
