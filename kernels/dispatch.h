@@ -2,6 +2,9 @@
  * their tests include this. */
 #pragma once
 
+#include "kernels/effects/clahe.h"
+#include "kernels/effects/neighborhood.h"
+#include "kernels/effects/noise.h"
 #include "kernels/image/color.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/mix.h"
@@ -111,6 +114,21 @@ typedef void fl_sharpen_row_fn(const uint8_t *src, ptrdiff_t stride, int channel
 typedef void fl_blur_row_fn(const fl_blur *blur, const uint8_t *const *taps, uint8_t *dst,
                             size_t length);
 
+/* `src` starts at value `first` of a row, and at a pixel. Without `per_channel` it is RGB. */
+typedef void fl_noise_row_fn(const fl_added_noise *noise, uint64_t key, uint32_t first,
+                             const uint8_t *src, uint8_t *dst, size_t length);
+
+/* Each of the `length` bytes from `src` on, and FL_EFFECT_BLOCK more, has all its neighbours. */
+typedef void fl_neighborhood_row_fn(const fl_neighborhood *filter, const uint8_t *src,
+                                    ptrdiff_t stride, int channels, uint8_t *dst, size_t length);
+
+/* The three passes of CLAHE over a row. */
+typedef void fl_to_lab_fn(const fl_lab_tables *tables, const uint8_t *src, fl_lab_row dst,
+                          int width);
+typedef void fl_blend_tiles_fn(const fl_tile_blend *blend, const uint8_t *src, uint8_t *dst,
+                               int width);
+typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t *dst, int width);
+
 /* Fills the runs' blocks, leaving DC as a difference. It stays within its memory whatever their
  * `bits` are. A block has DC first, and the rest in an order that is the variant's own. */
 typedef void fl_jpeg_decode_runs_fn(const fl_scan *scan, const fl_runs *runs);
@@ -155,6 +173,11 @@ struct fl_kernels {
     fl_color_row_fn *color_row;
     fl_sharpen_row_fn *sharpen_row;
     fl_blur_row_fn *blur_row;
+    fl_noise_row_fn *noise_row;
+    fl_neighborhood_row_fn *neighborhood_row;
+    fl_to_lab_fn *to_lab;
+    fl_from_lab_fn *from_lab;
+    fl_blend_tiles_fn *blend_tiles;
     fl_jpeg_decode_runs_fn *jpeg_decode_runs; /* these two must be of the same variant */
     fl_jpeg_take_block_fn *jpeg_take_block;
     fl_jpeg_reconstruct_fn *jpeg_reconstruct;
@@ -180,6 +203,11 @@ fl_sum_luma_fn fl_sum_luma_c;
 fl_color_row_fn fl_color_row_c;
 fl_sharpen_row_fn fl_sharpen_row_c;
 fl_blur_row_fn fl_blur_row_c;
+fl_noise_row_fn fl_noise_row_c;
+fl_neighborhood_row_fn fl_neighborhood_row_c;
+fl_to_lab_fn fl_to_lab_c;
+fl_from_lab_fn fl_from_lab_c;
+fl_blend_tiles_fn fl_blend_tiles_c;
 fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_c;
 fl_jpeg_take_block_fn fl_jpeg_take_block_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

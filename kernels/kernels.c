@@ -24,7 +24,12 @@
     .sum_luma = fl_sum_luma_##variant, \
     .color_row = fl_color_row_##variant, \
     .sharpen_row = fl_sharpen_row_##variant, \
-    .blur_row = fl_blur_row_##variant
+    .blur_row = fl_blur_row_##variant, \
+    .noise_row = fl_noise_row_##variant, \
+    .neighborhood_row = fl_neighborhood_row_##variant, \
+    .to_lab = fl_to_lab_##variant, \
+    .from_lab = fl_from_lab_##variant, \
+    .blend_tiles = fl_blend_tiles_##variant
 
 #define JPEG_KERNELS(variant) \
     .jpeg_decode_runs = fl_jpeg_decode_runs_##variant, \

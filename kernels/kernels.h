@@ -4,6 +4,7 @@
  *     base/        statuses, buffers, images, tensors and the processor's flags
  *     formulas/    the arithmetic of one pixel, shared by C and CUDA
  *     image/       the ops on interleaved bytes, each of which computes a window of its output
+ *     effects/     more such ops, which follow OpenCV: turns, noise, median, CLAHE
  *     jpeg/        decoding a parsed JPEG from its seek points
  *     operators/   resize, grid_sample and flatten on whole tensors, for the public API; patchify
  *     x86/, cuda/  the same work with vectors, and on a GPU

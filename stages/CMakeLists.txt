@@ -5,5 +5,5 @@ feedline_import(unicode libutf8proc)
 feedline_library(fl_stage_base FOLDERS random FILES option.h USES fl_kernels PkgConfig::draws)
 add_subdirectory(decode)
 feedline_library(fl_stages EXCLUDE option.h
-    FOLDERS . batch color compose control detection fields geometry objects plan
+    FOLDERS . batch color compose control detection effects fields geometry objects plan spatial
     USES fl_decode PkgConfig::unicode)

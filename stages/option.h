@@ -77,6 +77,7 @@ typedef struct {
     fl_option_type type;
     bool required;
     bool no_fingerprint; /* the recipe's fingerprint leaves it out */
+    bool no_schedule;    /* it is the same in every epoch, though its stage's others may change */
     int max_count;       /* of a list; 0 for no limit */
     /* The default, as a recipe would write it; it never changes. Without one the field of an
      * absent option is zero, or -1 for an enum. */

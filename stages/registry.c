@@ -12,10 +12,14 @@
     X(resize_to_bucket)    \
     X(smart_resize)        \
     X(resize_to_patches)   \
+    X(resize_to_fit)       \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \
     X(flip)                \
+    X(quarter_turn)        \
+    X(transpose)           \
+    X(random_affine)       \
     X(grid_sample)         \
     X(resize_longer)       \
     X(letterbox)           \
@@ -40,6 +44,19 @@
     X(invert)              \
     X(autocontrast)        \
     X(equalize)            \
+    X(brightness_contrast) \
+    X(gamma)               \
+    X(hsv_shift)           \
+    X(rgb_shift)           \
+    X(channel_shuffle)     \
+    X(clahe)               \
+    X(box_blur)            \
+    X(motion_blur)         \
+    X(median_blur)         \
+    X(sharpen_edges)       \
+    X(gaussian_noise)      \
+    X(jpeg_compression)    \
+    X(erase_holes)         \
     X(rand_augment)        \
     X(trivial_augment)     \
     X(one_of)              \

@@ -62,6 +62,7 @@ typedef struct {
     bool takes_bucket; /* it needs `sampler.buckets`; `shared_size` gets the bucket as `in` */
     int views;         /* how many it makes without branches, by drawing each its own way; or 0 */
     int partners;      /* how many other samples it joins to an image, up to FL_MAX_LAYERS */
+    const fl_op_class *effect; /* the op of effect_ops.c that it appends, if any; for `check` */
 
     /* Each callback is optional. */
 

@@ -122,8 +122,9 @@ enum {
 };
 
 typedef struct {
-    int hue;               /* steps to add, from 0 to 179 */
-    int saturation, value; /* factors from 0 to 2, in fixed point */
+    int hue;                         /* steps to add, from 0 to 179 */
+    int saturation, value;           /* factors from 0 to 2, in fixed point */
+    int more_saturation, more_value; /* levels to add after that; grey stays grey */
 } fl_hsv_gains;
 
 /* `part * full / whole`, through a rounded reciprocal as in OpenCV. If `whole` is 0, so is `part`.
@@ -162,7 +163,8 @@ FL_FORMULA fl_rgb fl_apply_hsv_gains(fl_rgb color, fl_hsv_gains gains)
     int hue =
         (fl_hsv_ratio(sixths, chroma, FL_HUE_SIXTH) + FL_HUE_STEPS + gains.hue) % FL_HUE_STEPS;
     int saturation = fl_apply_gain(fl_hsv_ratio(chroma, value, UINT8_MAX), gains.saturation);
-    value = fl_apply_gain(value, gains.value);
+    saturation = chroma == 0 ? 0 : fl_clamp(saturation + gains.more_saturation, 0, UINT8_MAX);
+    value = fl_clamp(fl_apply_gain(value, gains.value) + gains.more_value, 0, UINT8_MAX);
     /* Only red's distance goes round through 0. The others have lost all that they can by then. */
     fl_rgb result = {
         fl_hsv_channel(3 * FL_HUE_SIXTH - fl_distance(hue, 3 * FL_HUE_SIXTH), saturation, value),
@@ -185,11 +187,20 @@ FL_FORMULA fl_rgb fl_permute(fl_rgb color, const uint8_t order[3])
     return result;
 }
 
+FL_FORMULA fl_rgb fl_shift_channels(fl_rgb color, fl_rgb shift)
+{
+    fl_rgb result = {FL_MIN(FL_MAX(color.r + shift.r, 0), UINT8_MAX),
+                     FL_MIN(FL_MAX(color.g + shift.g, 0), UINT8_MAX),
+                     FL_MIN(FL_MAX(color.b + shift.b, 0), UINT8_MAX)};
+    return result;
+}
+
 typedef enum {
     FL_COLOR_SATURATE,
     FL_COLOR_TURN_HUE,
     FL_COLOR_HSV,
     FL_COLOR_PERMUTE,
+    FL_COLOR_SHIFT,
     FL_COLOR_KINDS /* how many there are */
 } fl_color_kind;
 
@@ -200,6 +211,7 @@ typedef struct {
     int steps; /* of which 256 make a turn */
     fl_hsv_gains gains;
     uint8_t order[3]; /* the channel of the input that each of the output takes */
+    fl_rgb shift;     /* levels to add, from -255 to 255 */
 } fl_color;
 
 /* A caller that passes a constant for `kind` compiles only that case. */
@@ -212,6 +224,8 @@ FL_FORMULA fl_rgb fl_color_apply(const fl_color *change, fl_color_kind kind, fl_
         return fl_apply_hsv_gains(color, change->gains);
     case FL_COLOR_PERMUTE:
         return fl_permute(color, change->order);
+    case FL_COLOR_SHIFT:
+        return fl_shift_channels(color, change->shift);
     default:
         return fl_saturate(color, change->factor);
     }

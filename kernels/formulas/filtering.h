@@ -18,13 +18,18 @@ typedef struct {
 } fl_blur;
 
 /* The pixel that stands at `index`, which may lie outside a line of `length`. */
-FL_FORMULA int fl_blur_tap(const fl_blur *blur, int index, int length)
+FL_FORMULA int fl_border_index(bool reflect, int index, int length)
 {
-    if (!blur->reflect || length == 1)
+    if (!reflect || length == 1)
         return fl_clamp(index, 0, length - 1);
     while (index < 0 || index >= length)
         index = index < 0 ? -index : length - 1 - (index - (length - 1));
     return index;
+}
+
+FL_FORMULA int fl_blur_tap(const fl_blur *blur, int index, int length)
+{
+    return fl_border_index(blur->reflect, index, length);
 }
 
 FL_FORMULA uint8_t fl_blur_round(uint32_t sum)

@@ -20,16 +20,14 @@ size_t fl_blur_scratch(const fl_blur *blur, fl_rect window, int channels)
     return (size_t)reach(blur, window).width * channels;
 }
 
-/* Fills `line`, which may overhang the image at both ends, from row `y`. */
-static void extend_row(const fl_blur *blur, const fl_patch *src, int y, int width,
-                       const fl_patch *line)
+void fl_extend_row(bool reflect, const fl_patch *src, int y, int width, const fl_patch *line)
 {
     size_t channels = src->channels;
     int left = line->rect.left, right = left + line->rect.width;
     for (int x = left, run; x < right; x += run) {
         run = x >= 0 && x < width ? FL_MIN(right, width) - x : 1;
-        memcpy(line->data + (x - left) * channels, fl_patch_at(src, y, fl_blur_tap(blur, x, width)),
-               run * channels);
+        memcpy(line->data + (x - left) * channels,
+               fl_patch_at(src, y, fl_border_index(reflect, x, width)), run * channels);
     }
 }
 
@@ -43,7 +41,7 @@ void fl_blur_run(const fl_kernels *kernels, const fl_blur *blur, fl_size size, c
     const uint8_t *room[2 * FL_MAX_BLUR_RADIUS + 1], **taps = room + FL_MAX_BLUR_RADIUS;
     for (int y = window.top; y < window.top + window.height; y++) {
         if (!blur->vertical)
-            extend_row(blur, src, y, size.width, &line);
+            fl_extend_row(blur->reflect, src, y, size.width, &line);
         for (int k = -blur->radius; k <= blur->radius; k++)
             taps[k] = blur->vertical
                           ? fl_patch_at(src, fl_blur_tap(blur, y + k, size.height), window.left)

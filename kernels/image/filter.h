@@ -17,3 +17,6 @@ void fl_blur_run(const fl_kernels *kernels, const fl_blur *blur, fl_size size, c
 fl_rect fl_sharpen_source(fl_size size, fl_rect window);
 void fl_sharpen_run(const fl_kernels *kernels, float factor, fl_size size, const fl_patch *src,
                     const fl_patch *dst);
+
+/* Fills `line`, which may overhang the image at both ends, from row `y`. */
+void fl_extend_row(bool reflect, const fl_patch *src, int y, int width, const fl_patch *line);

@@ -23,6 +23,11 @@ fl_sum_luma_fn fl_sum_luma_avx2;
 fl_color_row_fn fl_color_row_avx2;
 fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
+fl_noise_row_fn fl_noise_row_avx2;
+fl_neighborhood_row_fn fl_neighborhood_row_avx2;
+fl_to_lab_fn fl_to_lab_avx2;
+fl_from_lab_fn fl_from_lab_avx2;
+fl_blend_tiles_fn fl_blend_tiles_avx2;
 
 /* The part of fl_color_row_avx2 for HSV gains. `width` is at least 16. */
 void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width);

@@ -93,6 +93,8 @@ void fl_color_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, 
         permute_row(color->order, src, dst, width);
     else if (color->kind == FL_COLOR_TURN_HUE)
         color_row(*color, FL_COLOR_TURN_HUE, src, dst, width);
+    else if (color->kind == FL_COLOR_SHIFT)
+        color_row(*color, FL_COLOR_SHIFT, src, dst, width);
     else
         color_row(*color, FL_COLOR_SATURATE, src, dst, width);
 }

@@ -121,11 +121,19 @@ static inline hsv_planes to_hsv(planes p)
                         ratio(chroma, words(0), value, UINT8_MAX), value};
 }
 
+static inline __m256i add_levels(__m256i level, __m256i more)
+{
+    return _mm256_min_epi16(_mm256_max_epi16(_mm256_add_epi16(level, more), words(0)),
+                            words(UINT8_MAX));
+}
+
 static inline planes from_hsv(hsv_planes p, fl_hsv_gains gains)
 {
     __m256i hue = wrap_hue(_mm256_add_epi16(p.hue, words(gains.hue)));
-    __m256i saturation = apply_gain(p.saturation, gains.saturation);
-    __m256i value = apply_gain(p.value, gains.value);
+    /* Only grey has a saturation of 0, and the sign of that makes its addend 0. */
+    __m256i saturation = add_levels(apply_gain(p.saturation, gains.saturation),
+                                    _mm256_sign_epi16(words(gains.more_saturation), p.saturation));
+    __m256i value = add_levels(apply_gain(p.value, gains.value), words(gains.more_value));
     __m256i from_red = _mm256_sub_epi16(words(3 * FL_HUE_SIXTH), distance_to(hue, 3));
     return (planes){channel(from_red, saturation, value),
                     channel(distance_to(hue, 2), saturation, value),

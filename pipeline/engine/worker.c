@@ -26,9 +26,21 @@ static void drop_reservation(row_context *ctx)
         end_reservation(ctx, NULL);
 }
 
+static bool runs_on_cuda(const fl_gpu_image *image)
+{
+    bool runs = true;
+    for (int view = 0; view < image->count; view++)
+        runs &= fl_plan_runs_on_cuda(&image->plans[view]);
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        runs &= !image->partners[input] || fl_plan_runs_on_cuda(image->partners[input]);
+    return runs;
+}
+
 /* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
 static bool reserve(row_context *ctx, fl_gpu_image *image)
 {
+    if (!runs_on_cuda(image))
+        return false;
     fl_stopwatch_lap(&ctx->watch, 0);
     bool reserved = fl_gpu_reserve(ctx->worker->gpu, ctx->job, image, &ctx->reservation);
     ctx->watch.since = fl_now();

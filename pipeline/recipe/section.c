@@ -366,7 +366,10 @@ fl_status fl_section_read_one(const fl_section *section, const fl_option *option
                               const fl_node *map, void *field, fl_arena *arena, fl_error *err)
 {
     const fl_node *value = fl_node_find(map, option->name);
-    if (value && value->kind == FL_NODE_MAP && section->schedule)
+    bool is_scheduled = value && value->kind == FL_NODE_MAP && section->schedule;
+    if (is_scheduled && option->no_schedule)
+        return fl_fail_at(err, value->place, "%s cannot follow a schedule", option->name);
+    if (is_scheduled)
         FL_TRY(follow_schedule(section->schedule, &value, err));
     if (value && value->kind == FL_NODE_SCALAR && option->type == FL_OPTION_LINES &&
         section->file_of_lines)

@@ -168,10 +168,11 @@ static fl_status read_phase(const fl_stage *stage, const fl_node *item, fl_sched
         *next_key++ = "p";
     if (def->branching)
         *next_key = "branches";
-    fl_section section = {.name = def->name,
-                          .options = def->options,
-                          .other_keys = other_keys,
-                          .schedule = def->role == FL_ROLE_PIXELS ? schedule : NULL};
+    fl_section section = {
+        .name = def->name,
+        .options = def->options,
+        .other_keys = other_keys,
+        .schedule = def->role == FL_ROLE_PIXELS || def->role == FL_ROLE_MIX ? schedule : NULL};
     const fl_node *p = fl_node_find(item, "p");
     if (p && def->shared_size && !stage->takes_p && !fl_option_find(def->options, "p"))
         return fl_fail_at(err, p->key_place, "%s may change the size, so it takes no p; use one_of",

@@ -27,7 +27,7 @@ static const fl_option options[] = {
     FL_OPT(mix_opts, partner, ENUM, .def = "roll", .names = partner_names,
            .help = "roll takes the row before, as torchvision does; reverse takes the batch "
                    "backwards, as timm does"),
-    FL_OPT(mix_opts, classes, INT, .min = 1, .max = 1 << 24,
+    FL_OPT(mix_opts, classes, INT, .min = 1, .max = 1 << 24, .no_schedule = true,
            .help = "the width of a soft label; without it, the dataset's classes"),
     {0},
 };

@@ -1,14 +1,17 @@
-#include "stages/stage.h"
+#include "stages/geometry/border.h"
+#include "stages/geometry/geometry.h"
 
-typedef enum { CONSTANT, EDGE, REFLECT, SYMMETRIC } pad_mode;
+typedef enum { TOP_LEFT, TOP_RIGHT, BOTTOM_LEFT, BOTTOM_RIGHT, CENTER, RANDOM } pad_position;
 
-static const char *const mode_names[] = {"constant", "edge", "reflect", "symmetric", NULL};
+static const char *const position_names[] = {"top_left", "top_right", "bottom_left", "bottom_right",
+                                             "center",   "random",    NULL};
 
 typedef struct {
     fl_ints padding;
-    fl_size min_size;
+    fl_size min_size, multiple;
+    pad_position position;
     fl_ints fill;
-    pad_mode padding_mode;
+    fl_border padding_mode;
 } pad_opts;
 
 static const fl_option options[] = {
@@ -16,12 +19,12 @@ static const fl_option options[] = {
            .help = "pixels: one for all sides, [left and right, top and bottom], or [left, top, "
                    "right, bottom]"),
     FL_OPT(pad_opts, min_size, SIZE, .min = 1, .max = FL_MAX_SIDE,
-           .help = "then pad the bottom and the right of a picture that is smaller than this"),
-    FL_OPT(pad_opts, fill, INTS, .def = "0", .max = 255,
-           .help = "the constant: one value, or one for each channel"),
-    FL_OPT(pad_opts, padding_mode, ENUM, .def = "constant", .names = mode_names,
-           .help = "edge repeats the outermost pixel; reflect mirrors about it, and symmetric "
-                   "beyond it"),
+           .help = "then pad a picture that is smaller than this"),
+    FL_OPT(pad_opts, multiple, SIZE, .def = "1", .min = 1, .max = FL_MAX_SIDE,
+           .help = "then pad each side to a multiple of this"),
+    FL_OPT(pad_opts, position, ENUM, .def = "top_left", .names = position_names,
+           .help = "where the picture lies within what min_size and multiple add"),
+    FL_BORDER_OPTIONS(pad_opts),
     {0},
 };
 
@@ -31,55 +34,62 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const pad_opts *o = opts;
     if (o->padding.count == 3)
         return fl_fail(err, FL_ERR_VALUE, "padding has 3 values, not 1, 2 or 4");
-    for (int i = 0; i < o->fill.count; i++)
-        if (o->fill.at[i] != 0 && o->padding_mode != CONSTANT)
-            return fl_fail(err, FL_ERR_VALUE, "fill needs padding_mode constant, not %s",
-                           mode_names[o->padding_mode]);
-    return fl_check_per_channel("fill", o->fill.count, format, err);
+    return fl_border_check(o->padding_mode, o->fill, format, err);
 }
 
 static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
                                    fl_error *err)
 {
-    pad_mode mode = ((const pad_opts *)opts)->padding_mode;
-    if (format && (mode == REFLECT || mode == SYMMETRIC))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "padding_mode %s would show copies of objects that have no boxes; use "
-                       "constant or edge",
-                       mode_names[mode]);
-    return FL_OK;
+    return fl_border_check_annotations(((const pad_opts *)opts)->padding_mode, format, err);
 }
 
-/* The result, in the coordinates of the image. */
+/* The image and its `padding`, in the coordinates of the image. */
 static fl_rect padded_box(const pad_opts *o, fl_size in)
 {
     const int *at = o->padding.at, count = o->padding.count;
     int left = at[0], top = at[1 % count], right = at[2 % count], bottom = at[3 % count];
-    return (fl_rect){-top, -left, FL_MAX(top + in.height + bottom, o->min_size.height),
-                     FL_MAX(left + in.width + right, o->min_size.width)};
+    return (fl_rect){-top, -left, top + in.height + bottom, left + in.width + right};
 }
 
-static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
+static fl_size output_size(const void *opts, fl_rng *slice_rng, fl_size in)
 {
     (void)slice_rng;
-    fl_rect box = padded_box(opts, in);
-    return in.height == 0 ? in : (fl_size){box.height, box.width};
+    const pad_opts *o = opts;
+    if (in.height == 0)
+        return in;
+    fl_size least = fl_size_union(fl_rect_size(padded_box(o, in)), o->min_size), step = o->multiple;
+    return (fl_size){(least.height + step.height - 1) / step.height * step.height,
+                     (least.width + step.width - 1) / step.width * step.width};
+}
+
+/* Widens the box to the size of the result. */
+static fl_rect place(const pad_opts *o, fl_rng *rng, fl_rect box, fl_size out)
+{
+    fl_rect within = {0};
+    if (o->position == RANDOM)
+        within = fl_place_anywhere(rng, out, fl_rect_size(box));
+    else if (o->position == CENTER)
+        within = (fl_rect){(out.height - box.height) / 2, (out.width - box.width) / 2};
+    if (o->position == BOTTOM_LEFT || o->position == BOTTOM_RIGHT)
+        within.top = out.height - box.height;
+    if (o->position == TOP_RIGHT || o->position == BOTTOM_RIGHT)
+        within.left = out.width - box.width;
+    return (fl_rect){box.top - within.top, box.left - within.left, out.height, out.width};
 }
 
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 {
     const pad_opts *o = opts;
     fl_size in = fl_plan_size(d->plan);
-    fl_rect box = padded_box(o, in);
-    if (o->padding_mode == CONSTANT)
+    fl_rect box = place(o, &d->rng, padded_box(o, in), output_size(o, NULL, in));
+    if (o->padding_mode == FL_BORDER_CONSTANT)
         return fl_draw_crop(d, box, o->fill, err);
 
     fl_note_box(d, box);
     fl_warp warp = {
         .in = in,
         .out = {box.height, box.width},
-        .sampling = {FL_SAMPLE_NEAREST, o->padding_mode == EDGE ? FL_PAD_BORDER : FL_PAD_REFLECTION,
-                     .align_corners = o->padding_mode == REFLECT},
+        .sampling = fl_border_sampling(o->padding_mode, FL_SAMPLE_NEAREST),
         .projection = {{{1, 0, (float)box.left}, {0, 1, (float)box.top}, {0, 0, 1}}},
     };
     return fl_draw_op(d, (fl_op){.kind = FL_OP_WARP, .out = warp.out, .warp = warp}, err);
@@ -93,6 +103,6 @@ const fl_stage_def fl_stage_pad = {
     .opts_size = sizeof(pad_opts),
     .prepare = prepare,
     .check_annotations = check_annotations,
-    .shared_size = shared_size,
+    .shared_size = output_size,
     .draw = draw,
 };

@@ -1,4 +1,5 @@
-/* The ops that move pixels: crop, flip, resample and warp. Masks and annotations follow each. */
+/* The ops that move pixels: crop, flip, turn, resample and warp. Masks and annotations follow each.
+ */
 #include <string.h>
 
 #include "kernels/image/crop.h"
@@ -157,6 +158,80 @@ const fl_op_class fl_op_flip = {
     .describe_for_cuda = flip_describe,
     .run = flip_run,
     .shrink = flip_shrink,
+};
+
+/* Turn: any symmetry of a square in one step. As a transposition and a flip, a quarter turn would
+ * mirror keypoints twice, which needs their flip order. */
+
+static fl_rect turn_source(const fl_op *op)
+{
+    return fl_turn_source(op->turn, op->out, op->window);
+}
+
+static bool turn_map_points(const fl_op *op, fl_transform *map)
+{
+    *map = op->turn.transposes ? (fl_transform){{{0, 1, 0}, {1, 0, 0}, {0, 0, 1}}}
+                               : fl_transform_shift(0, 0);
+    if (op->turn.mirrors_x)
+        *map = fl_transform_product(mirror(FL_HORIZONTAL, op->out), *map);
+    if (op->turn.mirrors_y)
+        *map = fl_transform_product(mirror(FL_VERTICAL, op->out), *map);
+    return true;
+}
+
+/* A warp that takes the nearest pixel does the same. */
+static fl_cuda_kernel turn_describe(const fl_op *op, const fl_cuda_memory *memory,
+                                    fl_cuda_task *task)
+{
+    (void)memory;
+    fl_warp warp = {op->in, op->out, {FL_SAMPLE_NEAREST}, .projection.m[2][2] = 1};
+    float *x = warp.projection.m[op->turn.transposes], *y = warp.projection.m[!op->turn.transposes];
+    x[0] = op->turn.mirrors_x ? -1 : 1;
+    x[2] = op->turn.mirrors_x ? (float)(op->out.width - 1) : 0;
+    y[1] = op->turn.mirrors_y ? -1 : 1;
+    y[2] = op->turn.mirrors_y ? (float)(op->out.height - 1) : 0;
+    return fl_cuda_task_warp(task, &warp);
+}
+
+static fl_status turn_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
+{
+    (void)err;
+    fl_turn_run(call->kernels, op->turn, op->out, &call->src, &call->dst);
+    return FL_OK;
+}
+
+static bool turn_changes_nothing(const fl_op *op)
+{
+    return !op->turn.transposes && !op->turn.mirrors_x && !op->turn.mirrors_y;
+}
+
+static bool turn_absorb(fl_op *op, const fl_op *next)
+{
+    if (next->kind != FL_OP_FLIP)
+        return false;
+    op->turn.mirrors_x ^= next->flip == FL_HORIZONTAL;
+    op->turn.mirrors_y ^= next->flip == FL_VERTICAL;
+    return true;
+}
+
+static void turn_shrink(fl_op *op, fl_size in, int factor)
+{
+    (void)factor;
+    op->out = fl_turn_size(op->turn, in);
+}
+
+const fl_op_class fl_op_turn = {
+    .name = "turn",
+    .formats = FL_GREY8 | FL_RGB8,
+    .source = turn_source,
+    .map_points = turn_map_points,
+    .adapt_to_mask = flip_adapt_to_mask,
+    .adapt_to_pair = flip_adapt_to_pair,
+    .describe_for_cuda = turn_describe,
+    .run = turn_run,
+    .changes_nothing = turn_changes_nothing,
+    .absorb = turn_absorb,
+    .shrink = turn_shrink,
 };
 
 /* Resample: resizes the image. */

@@ -6,6 +6,9 @@ const fl_op_class *const fl_op_classes[FL_OP_KINDS] = {
     [FL_OP_TONE] = &fl_op_tone,         [FL_OP_COLOR] = &fl_op_color,
     [FL_OP_SHARPEN] = &fl_op_sharpen,   [FL_OP_BLUR] = &fl_op_blur,
     [FL_OP_ERASE] = &fl_op_erase,       [FL_OP_COMPOSE] = &fl_op_compose,
+    [FL_OP_TURN] = &fl_op_turn,         [FL_OP_NOISE] = &fl_op_noise,
+    [FL_OP_HOLES] = &fl_op_holes,       [FL_OP_NEIGHBORHOOD] = &fl_op_neighborhood,
+    [FL_OP_CLAHE] = &fl_op_clahe,       [FL_OP_JPEG] = &fl_op_jpeg,
 };
 
 fl_rect fl_op_own_window(const fl_op *op)

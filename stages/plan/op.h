@@ -9,6 +9,11 @@
 #include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 #include "kernels/cuda/tasks.h"
+#include "kernels/effects/clahe.h"
+#include "kernels/effects/neighborhood.h"
+#include "kernels/effects/noise.h"
+#include "kernels/effects/turn.h"
+#include "stages/decode/jpeg/round_trip.h"
 #include "stages/plan/transform.h"
 
 typedef enum {
@@ -22,6 +27,12 @@ typedef enum {
     FL_OP_SHARPEN,
     FL_OP_BLUR,
     FL_OP_ERASE,
+    FL_OP_TURN,
+    FL_OP_NOISE,
+    FL_OP_HOLES,
+    FL_OP_NEIGHBORHOOD,
+    FL_OP_CLAHE,
+    FL_OP_JPEG,
     FL_OP_KINDS /* how many there are */
 } fl_op_kind;
 
@@ -57,6 +68,12 @@ typedef struct {
         float sharpness;
         fl_blur blur;
         fl_erase erase;
+        fl_turn turn;
+        fl_added_noise noise;
+        fl_holes holes;
+        fl_neighborhood neighborhood;
+        fl_clahe clahe;
+        fl_jpeg_round_trip jpeg;
     };
 } fl_op;
 
@@ -90,7 +107,7 @@ typedef struct {
 } fl_cuda_memory;
 
 typedef struct {
-    /* Every class sets all of these. */
+    /* Every class sets all of these, unless one says otherwise. */
 
     const char *name;
     unsigned formats; /* the fl_pixel_formats that it accepts, as a set of bits */
@@ -107,7 +124,8 @@ typedef struct {
     bool (*adapt_to_mask)(fl_op *op, uint8_t fill);
 
     /* Completes a task whose source and window are set, and names the kernel that runs it. A task
-     * is plain data, so this needs no CUDA toolkit. */
+     * is plain data, so this needs no CUDA toolkit. NULL if no kernel can: a row that has the op is
+     * then made on the CPU, whatever the recipe's device. */
     fl_cuda_kernel (*describe_for_cuda)(const fl_op *op, const fl_cuda_memory *memory,
                                         fl_cuda_task *task);
 
@@ -150,13 +168,16 @@ typedef struct {
 } fl_op_class;
 
 /* In geometry_ops.c. */
-extern const fl_op_class fl_op_crop, fl_op_flip, fl_op_resample, fl_op_warp;
+extern const fl_op_class fl_op_crop, fl_op_flip, fl_op_turn, fl_op_resample, fl_op_warp;
 
 /* In compose_op.c. */
 extern const fl_op_class fl_op_compose;
 
 /* In color_ops.c. */
 extern const fl_op_class fl_op_tone, fl_op_color, fl_op_sharpen, fl_op_blur, fl_op_erase;
+
+/* In effect_ops.c. */
+extern const fl_op_class fl_op_noise, fl_op_holes, fl_op_neighborhood, fl_op_clahe, fl_op_jpeg;
 
 /* Indexed by kind. */
 extern const fl_op_class *const fl_op_classes[FL_OP_KINDS];

@@ -58,6 +58,14 @@ int fl_plan_spare_factor(const fl_plan *plan)
     return 1;
 }
 
+bool fl_plan_runs_on_cuda(const fl_plan *plan)
+{
+    for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++)
+        if (!fl_op_class_of(op)->describe_for_cuda)
+            return false;
+    return true;
+}
+
 void fl_plan_shrink(fl_plan *plan, int factor)
 {
     assert(factor >= 2 && factor <= fl_plan_spare_factor(plan));

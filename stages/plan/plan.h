@@ -39,6 +39,9 @@ fl_size fl_plan_size(const fl_plan *plan);
 /* How many of the ops run before the image is packed: all but those with `run_packed`. */
 int fl_plan_count_before_pack(const fl_plan *plan);
 
+/* Whether every op has a CUDA kernel. */
+bool fl_plan_runs_on_cuda(const fl_plan *plan);
+
 /* Appends an op, filling in its `in`, and a `window` that is all of `out`. The plan's objects
  * follow it. */
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err);

@@ -73,9 +73,14 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     else
         write_shape(&shape, role == FL_ROLE_RESHAPE ? merged : sides, text);
     int indent = 2 * depth_of(recipe, index);
-    fl_print("  %*s%-*s %-26s %-9s %s%s", indent, "", FL_MAX(22 - indent, 0), fl_stage_label(stage),
-             text, fl_dtype_names[dtype],
-             fl_device_name(role == FL_ROLE_DECODE ? FL_CPU : device).text,
+    bool lacks_cuda = stage->def->effect && !stage->def->effect->describe_for_cuda;
+    bool asks_for_cuda = strcmp(recipe->device, "cpu") != 0;
+    fl_print("  %*s%-*s %-26s %-9s %s%s%s", indent, "", FL_MAX(22 - indent, 0),
+             fl_stage_label(stage), text, fl_dtype_names[dtype],
+             fl_device_name(role == FL_ROLE_DECODE || lacks_cuda ? FL_CPU : device).text,
+             lacks_cuda && asks_for_cuda
+                 ? "   (no CUDA kernel: the CPU makes the images that it applies to)"
+                 : "",
              stage->phases->next ? "   (in epoch 0; it follows a schedule)" : "");
     return FL_OK;
 }

@@ -130,6 +130,10 @@ fl_color random_color(fl_color_kind kind)
     color.gains.hue = random_int(0, FL_HUE_STEPS - 1);
     color.gains.saturation = random_int(0, 2 << FL_GAIN_BITS);
     color.gains.value = random_int(0, 2 << FL_GAIN_BITS);
+    color.gains.more_saturation = random_int(0, 1) * random_int(-255, 255);
+    color.gains.more_value = random_int(0, 1) * random_int(-255, 255);
+    int red = random_int(-255, 255), green = random_int(-255, 255);
+    color.shift = (fl_rgb){red, green, random_int(-255, 255)};
     for (int c = 0; c < 3; c++)
         color.order[c] = (uint8_t)random_int(0, 2);
     return color;

@@ -148,6 +148,34 @@ static fl_op example(fl_op_kind kind)
     case FL_OP_ERASE:
         op.erase.box = (fl_rect){1, 2, 3, 4};
         return op;
+    case FL_OP_TURN:
+        return (fl_op){kind, .out = {source.width, source.height}, .turn = {true, false, true}};
+    case FL_OP_NOISE: {
+        static const float quantiles[FL_QUANTILES] = {-1, -2, -3};
+        op.noise = (fl_added_noise){7, -1, 1, true, quantiles};
+        return op;
+    }
+    case FL_OP_HOLES: {
+        static const fl_hole hole = {{22, 31, 4, 5}};
+        op.holes = (fl_holes){1, &hole, .in_masks = true};
+        return op;
+    }
+    case FL_OP_NEIGHBORHOOD:
+        op.neighborhood.radius = 2;
+        return op;
+    case FL_OP_CLAHE: {
+        /* These tables know only black and the mark. */
+        static fl_lab_tables lab = {.to_xyz = {{0}, {1 << FL_LAB_MATRIX_BITS}},
+                                    .to_rgb = {{0, 1}, {0, 1}, {0, 1}}};
+        lab.linear[MARK] = 1;
+        lab.roots[1] = 1 << FL_LAB_ROOT_BITS;
+        lab.levels[FL_LAB_STEPS_BACK - 1] = MARK;
+        op.clahe = (fl_clahe){0.001, {1, 1}, &lab};
+        return op;
+    }
+    case FL_OP_JPEG:
+        op.jpeg.quality = 100;
+        return op;
     case FL_OP_KINDS:
         break;
     }
@@ -176,7 +204,7 @@ static void every_class_is_complete(void **state)
         assert_non_null(class->adapt_to_mask);
         fl_op op = example(kind);
         assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op, 0));
-        assert_non_null(class->describe_for_cuda);
+        assert_true(class->describe_for_cuda || class->run); /* the CPU runs what CUDA cannot */
         assert_true(!class->run != !class->run_packed);
         assert_true(class->shrink || !class->spare_factor);
         for (fl_op_kind other = 0; other < kind; other++)
