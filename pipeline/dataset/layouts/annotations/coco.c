@@ -15,6 +15,9 @@
 /* Enough that a few missing images do not hide their folder. */
 enum { IMAGES_LOOKED_FOR = 8 };
 
+/* Annotations lie far apart in memory, so each is fetched this many before it is used. */
+enum { LOOKAHEAD = 4, USUAL_OBJECT_BYTES = 256 };
+
 /* 7, 7.0 and "7" are one id, since tools that merge files mix them. */
 typedef struct {
     int64_t number;
@@ -22,19 +25,22 @@ typedef struct {
 } coco_id;
 
 /* An annotation, until its image is added. */
-typedef struct pending pending;
-struct pending {
-    pending *next; /* in the file at first, and later in its image */
+typedef struct {
     coco_id id, image;
     union {
         coco_id id;
-        int64_t position; /* in the file, once the records have been joined */
+        int64_t position; /* in its list, once the records have been joined */
     } category;
     uint32_t size;
     uint16_t keypoint_count;
     bool has_id : 1, is_caption : 1, is_difficult : 1;
     uint8_t bytes[]; /* the caption, or the object as an annotation of its own */
-};
+} pending;
+
+typedef struct {
+    pending *annotation;
+    int64_t image; /* its position, once the records have been joined; -1 if it is left out */
+} pending_entry;
 
 typedef struct {
     coco_id id;
@@ -42,7 +48,6 @@ typedef struct {
     const char *url_name; /* NULL, or the other name that its coco_url gives it */
     fl_size size;
     const fl_bytes *values; /* for each of the builder's fields */
-    pending *first, *last;
 } coco_image;
 
 typedef struct {
@@ -70,7 +75,10 @@ typedef struct {
 
     fl_buffer images, categories;          /* of coco_image and coco_category, as in the file */
     fl_buffer image_index, category_index; /* of index_entry, sorted */
-    pending *first, **end;
+    fl_buffer annotations;                 /* of pending_entry, as in the file */
+    /* Once they are joined: the annotations image by image, and where each image's start. */
+    const pending **sorted;
+    size_t *starts;
     size_t object_bytes;
     int64_t annotation_count, object_count, caption_count;
     bool has_text_category_ids;
@@ -80,9 +88,11 @@ typedef struct {
 } coco_reader;
 
 #define COUNT_OF(buffer, type) ((buffer).size / sizeof(type))
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments make a declaration
 #define FL_BUFFER_EACH(type, item, buffer)   \
     for (type *item = (type *)(buffer).data; \
          item && item < (type *)((buffer).data + (buffer).size); item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Ids */
 
@@ -274,9 +284,8 @@ static fl_status keep_annotation(coco_reader *r, const pending *head, fl_bytes b
     *kept = *head;
     kept->size = (uint32_t)bytes.size;
     memcpy(kept->bytes, bytes.data, bytes.size);
-    *r->end = kept;
-    r->end = &kept->next;
-    return FL_OK;
+    return fl_buffer_append(&r->annotations, &(pending_entry){kept, -1}, sizeof(pending_entry),
+                            err);
 }
 
 static fl_annotation_format format_of(const pending *object)
@@ -356,6 +365,14 @@ static fl_status read_record(void *reader, const char *list, const fl_json_value
 
 /* Joining them */
 
+/* Always inlined, since the compiler drops a call that has no other effect. */
+__attribute__((always_inline)) static inline void prefetch(const pending *annotation, size_t size)
+{
+    enum { CACHE_LINE = 64 };
+    for (size_t offset = 0; offset <= size; offset += CACHE_LINE)
+        __builtin_prefetch((const char *)annotation + offset);
+}
+
 static fl_status refuse_repeated_id(const char *list, coco_id id, const char *one,
                                     const char *other, fl_error *err)
 {
@@ -410,35 +427,53 @@ static fl_status find_category(coco_reader *r, const pending *object, coco_categ
                                object->keypoint_count, named);
 }
 
-/* Moves each annotation to its image. */
-static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_error *err)
+/* Turns the annotation's ids into positions. */
+static fl_status join(coco_reader *r, pending_entry *entry, bool *are_keypoints_named,
+                      fl_error *err)
 {
-    int64_t joined = 0;
-    *are_keypoints_named = true;
-    for (pending *annotation = r->first, *next; annotation; annotation = next) {
-        next = annotation->next;
-        __builtin_prefetch(next);
-        annotation->next = NULL;
-        coco_image *image = find_record(&r->image_index, annotation->image);
-        coco_category *category = NULL;
-        if (!image)
-            FL_TRY(fl_annotator_report(r->annotator, FL_PROBLEM_NO_IMAGE, place_of(r, annotation),
-                                       err, "no image has the id %.80s",
-                                       spell_id(annotation->image, (char[ID_TEXT_SIZE]){0})));
-        else if (!annotation->is_caption)
-            FL_TRY(find_category(r, annotation, &category, err));
-        if (!image || !(category || annotation->is_caption))
-            continue;
-        *(image->last ? &image->last->next : &image->first) = annotation;
-        image->last = annotation;
-        joined++;
+    pending *annotation = entry->annotation;
+    const coco_image *image = find_record(&r->image_index, annotation->image);
+    if (!image)
+        return fl_annotator_report(r->annotator, FL_PROBLEM_NO_IMAGE, place_of(r, annotation), err,
+                                   "no image has the id %.80s",
+                                   spell_id(annotation->image, (char[ID_TEXT_SIZE]){0}));
+    if (!annotation->is_caption) {
+        coco_category *category;
+        FL_TRY(find_category(r, annotation, &category, err));
         if (!category)
-            continue;
+            return FL_OK;
         annotation->category.position = category - (coco_category *)r->categories.data;
         category->is_used = true;
         r->format.keypoint_count = FL_MAX(r->format.keypoint_count, annotation->keypoint_count);
         *are_keypoints_named &= annotation->keypoint_count <= category->keypoint_names.count;
     }
+    entry->image = image - (const coco_image *)r->images.data;
+    return FL_OK;
+}
+
+/* A counting sort, which keeps the file's order within an image. */
+static fl_status join_annotations(coco_reader *r, bool *are_keypoints_named, fl_error *err)
+{
+    size_t images = COUNT_OF(r->images, coco_image);
+    r->starts = fl_arena_alloc(&r->kept, (images + 2) * sizeof *r->starts);
+    r->sorted = fl_arena_alloc(&r->kept, (r->annotation_count + LOOKAHEAD) * sizeof(pending *));
+    if (!r->starts || !r->sorted)
+        return fl_fail_memory(err);
+    *are_keypoints_named = true;
+    pending_entry *entries = (pending_entry *)r->annotations.data;
+    size_t count = COUNT_OF(r->annotations, pending_entry);
+    for (size_t i = 0; i < count; i++) {
+        prefetch(entries[FL_MIN(i + LOOKAHEAD, count - 1)].annotation, sizeof(pending));
+        FL_TRY(join(r, &entries[i], are_keypoints_named, err));
+        r->starts[entries[i].image + 2] += entries[i].image >= 0;
+    }
+    for (size_t i = 0; i < images; i++)
+        r->starts[i + 2] += r->starts[i + 1];
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].image >= 0)
+            r->sorted[r->starts[entries[i].image + 1]++] = entries[i].annotation;
+    fl_buffer_free(&r->annotations);
+    size_t joined = r->starts[images];
     for (int kind = FL_PROBLEM_KIND_COUNT; joined == 0 && kind-- > 0;)
         if (r->annotator->examples[kind].size > 0 && kind != FL_PROBLEM_BAD_MASK)
             return fl_fail(
@@ -592,12 +627,15 @@ static fl_status complete_columns(coco_reader *r, int *captions, fl_error *err)
     return FL_OK;
 }
 
-static fl_status add_values(coco_reader *r, const coco_image *image, int captions, fl_error *err)
+static fl_status add_values(coco_reader *r, size_t position, int captions, fl_error *err)
 {
+    const coco_image *image = (const coco_image *)r->images.data + position;
     r->bytes.size = 0;
-    for (const pending *at = image->first; at && captions >= 0; at = at->next)
-        if (at->is_caption)
-            FL_TRY(fl_text_list_add(&r->bytes, (fl_bytes){at->bytes, at->size}, err));
+    for (size_t i = r->starts[position]; captions >= 0 && i < r->starts[position + 1]; i++) {
+        const pending *text = r->sorted[i];
+        if (text->is_caption)
+            FL_TRY(fl_text_list_add(&r->bytes, (fl_bytes){text->bytes, text->size}, err));
+    }
     fl_bytes texts = r->bytes.size > 0 ? fl_buffer_bytes(&r->bytes) : (fl_bytes){0};
     for (int i = 0; i < r->builder->field_count; i++)
         FL_TRY(fl_column_builder_add_bytes(&r->builder->fields[i],
@@ -606,14 +644,6 @@ static fl_status add_values(coco_reader *r, const coco_image *image, int caption
 }
 
 /* Adding the images */
-
-/* An image's objects lie far apart in memory. */
-static void prefetch(const pending *annotation)
-{
-    enum { CACHE_LINE = 64, USUAL_LINES = 4 };
-    for (size_t line = 0; annotation && line < USUAL_LINES; line++)
-        __builtin_prefetch((const char *)annotation + line * CACHE_LINE);
-}
 
 /* An image without a size takes that of its first run lengths. */
 static fl_status take_object(coco_reader *r, const pending *kept, fl_size *size, fl_error *err)
@@ -645,9 +675,9 @@ static fl_status take_object(coco_reader *r, const pending *kept, fl_size *size,
     return fl_buffer_append(&r->objects, &parsed, sizeof parsed, err);
 }
 
-static fl_status add_annotated(coco_reader *r, const coco_image *image, bool *is_kept,
-                               fl_error *err)
+static fl_status add_annotated(coco_reader *r, size_t position, bool *is_kept, fl_error *err)
 {
+    const coco_image *image = (const coco_image *)r->images.data + position;
     char digits[ID_TEXT_SIZE];
     const char *id = r->format.has_text_ids ? spell_id(image->id, digits) : "";
     fl_parsed_image parsed = {.name = image->name,
@@ -656,10 +686,11 @@ static fl_status add_annotated(coco_reader *r, const coco_image *image, bool *is
                                              .size = image->size}};
     fl_arena_reset(&r->scratch);
     r->objects.size = 0;
-    for (const pending *at = image->first; at; at = at->next) {
-        prefetch(at->next);
-        if (!at->is_caption)
-            FL_TRY(take_object(r, at, &parsed.annotation.size, err));
+    for (size_t i = r->starts[position]; i < r->starts[position + 1]; i++) {
+        if (r->sorted[i + LOOKAHEAD])
+            prefetch(r->sorted[i + LOOKAHEAD], USUAL_OBJECT_BYTES);
+        if (!r->sorted[i]->is_caption)
+            FL_TRY(take_object(r, r->sorted[i], &parsed.annotation.size, err));
     }
     parsed.annotation.count = (int)COUNT_OF(r->objects, fl_parsed_object);
     parsed.objects = (const fl_parsed_object *)r->objects.data;
@@ -674,13 +705,14 @@ static fl_status add_images(coco_reader *r, bool has_objects, fl_error *err)
     size_t bytes = r->object_bytes + r->images.size;
     if (has_objects)
         FL_TRY(fl_buffer_reserve(&r->builder->annotation_column.texts, bytes, err));
-    FL_BUFFER_EACH (const coco_image, image, r->images) {
-        bool is_kept = image->name;
+    for (size_t i = 0; i < COUNT_OF(r->images, coco_image); i++) {
+        const char *name = ((const coco_image *)r->images.data)[i].name;
+        bool is_kept = name;
         if (is_kept)
-            FL_TRY(has_objects ? add_annotated(r, image, &is_kept, err)
-                               : fl_builder_add(r->builder, image->name, FL_NO_LABEL, err));
+            FL_TRY(has_objects ? add_annotated(r, i, &is_kept, err)
+                               : fl_builder_add(r->builder, name, FL_NO_LABEL, err));
         if (is_kept)
-            FL_TRY(add_values(r, image, captions, err));
+            FL_TRY(add_values(r, i, captions, err));
     }
     return FL_OK;
 }
@@ -709,12 +741,11 @@ static fl_status list_file(coco_reader *r, fl_error *err)
 fl_status fl_coco_list(fl_annotator *annotator, const fl_log *log, fl_error *err)
 {
     coco_reader r = {.annotator = annotator, .builder = annotator->builder, .log = log};
-    r.end = &r.first;
     FL_TRY(fl_coco_find_file(r.builder, &r.file, err));
     fl_status status = list_file(&r, err);
     if (status != FL_OK && r.file != r.builder->opts->path)
         fl_error_context(err, "%s", fl_name_base(r.file));
-    fl_buffer *buffers[] = {&r.bytes,      &r.objects,     &r.images,
+    fl_buffer *buffers[] = {&r.bytes,      &r.annotations, &r.objects,       &r.images,
                             &r.categories, &r.image_index, &r.category_index};
     for (size_t i = 0; i < FL_COUNT(buffers); i++)
         fl_buffer_free(buffers[i]);
