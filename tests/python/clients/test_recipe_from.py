@@ -103,6 +103,7 @@ def test_a_conversion_without_warnings_gives_every_bit(mixed, T, name):
         v2.Resize(None, max_size=29),
         v2.RandomShortestSize(24, 40),
         v2.RandomResize(20, 21),
+        v2.RandomApply([v2.JPEG(40)], p=1),
         v2.ScaleJitter((20, 32), (1, 1)),
         v2.Compose([v2.ToImage(), v2.Resize((9, 31), InterpolationMode.NEAREST)]),
         v2.Compose([v2.RGB(), v2.ToImage(), v2.ToDtype(torch.float32), v2.ToPureTensor()]),
@@ -218,6 +219,18 @@ def test_random_steps_keep_their_parameters(T):
 def test_an_erased_box_has_the_value_that_later_steps_would_make(mixed, steps, erased):
     for ours, _ in rows(convert(v1.Compose(steps))[0], mixed):
         assert (ours == ours.dtype.type(erased)).all(axis=0).mean() > 0.01
+
+
+def test_noise_has_torchvisions_scale(tmp_path):
+    (tmp_path / "a").mkdir()
+    Image.new("RGB", (99, 99), (100, 100, 100)).save(tmp_path / "a" / "0.png")
+    transform = v2.Compose([v2.RandomChannelPermutation(), *FLOATS, v2.GaussianNoise(0.1, 0.05)])
+    content, warned = convert(transform)
+    assert content["stages"][1] == "channel_shuffle"
+    assert any(text.startswith("GaussianNoise: its noise") for text in warned)
+    [(ours, path)] = rows(content, tmp_path)
+    theirs = as_array(transform(opened(path)))
+    np.testing.assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], atol=0.003)
 
 
 def test_a_detection_pipeline_delivers_boxes(tmp_path):

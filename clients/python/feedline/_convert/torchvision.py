@@ -15,9 +15,9 @@ from feedline._convert.pillow import one_or_list, unless
 # The stages that a lone step in RandomApply may become, with their default `p`.
 _DEFAULT_CHANCES = {"flip": 0.5} | dict.fromkeys(
     (
-        "autocontrast", "color_jitter", "equalize", "gaussian_blur", "grayscale", "grid_sample",
-        "invert", "iou_crop", "posterize", "rand_augment", "sharpness", "solarize",
-        "trivial_augment",
+        "autocontrast", "channel_shuffle", "color_jitter", "equalize", "gaussian_blur",
+        "gaussian_noise", "grayscale", "grid_sample", "invert", "iou_crop", "jpeg_compression",
+        "posterize", "rand_augment", "sharpness", "solarize", "trivial_augment",
     ),
     1.0,
 )  # fmt: skip
@@ -299,6 +299,23 @@ def _gaussian_blur(step: Any, chain: Chain) -> None:
     chain.add(step, "gaussian_blur", kernel_size=size, sigma=sigma)
 
 
+def _gaussian_noise(step: Any, chain: Chain) -> None:
+    if not step.clip:
+        refuse(step, "a recipe adds noise to bytes, which it clips", clip=step.clip)
+    if step.sigma > 1 or abs(step.mean) > 1:
+        refuse(step, "gaussian_noise goes up to 1", mean=step.mean, sigma=step.sigma)
+    chain.conversion.warn(step, "its noise is close to normal, and is rounded to whole levels")
+    chain.add_color(step, "gaussian_noise", std=step.sigma, mean=step.mean or None)
+
+
+def _jpeg(step: Any, chain: Chain) -> None:
+    chain.add_color(step, "jpeg_compression", quality=one_or_list(step.quality))
+
+
+def _permute_channels(step: Any, chain: Chain) -> None:
+    chain.add_color(step, "channel_shuffle")
+
+
 def _by_chance(name: str, **attributes: str) -> Converter:
     """For a change of color with a `p`. `attributes` has the step's name for each option."""
 
@@ -461,6 +478,9 @@ _STEPS: dict[str, Converter] = {
     "Grayscale": _grayscale,
     "RGB": _rgb,
     "GaussianBlur": _gaussian_blur,
+    "GaussianNoise": _gaussian_noise,
+    "JPEG": _jpeg,
+    "RandomChannelPermutation": _permute_channels,
     "RandomGrayscale": _by_chance("grayscale"),
     "RandomInvert": _by_chance("invert"),
     "RandomAutocontrast": _by_chance("autocontrast"),
