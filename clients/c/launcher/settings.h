@@ -16,14 +16,16 @@ typedef struct {
     fl_endpoint *endpoints;
     fl_texts fields;           /* to ask for; none asks for the default ones */
     fl_texts annotated_fields; /* in their place if the dataset has annotations, or none */
+    fl_texts optional_fields;  /* beside either, as far as the recipe offers them */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;
     const char *const *environment;
     const char *const *arguments; /* of `feedline serve`, but for those that tie it to the loader */
-    fl_bytes recipe_bytes;        /* the text, or the file's; empty for a preset */
-    uint64_t table_hash;          /* of the file that options.table_descriptor is now our copy of */
-    fl_endpoint bind;             /* a supervisor's; a loader leaves it empty */
+    const char *const *recipe_arguments; /* the end of those, which any command takes */
+    fl_bytes recipe_bytes;               /* the text, or the file's; empty for a preset */
+    uint64_t table_hash; /* of the file that options.table_descriptor is now our copy of */
+    fl_endpoint bind;    /* a supervisor's; a loader leaves it empty */
 
     fl_arena arena;
 } fl_settings;

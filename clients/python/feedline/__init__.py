@@ -4,6 +4,7 @@ from feedline import ops
 from feedline._convert import ConversionError, ConversionWarning, recipe_from
 from feedline._library import DatasetWarning, Error, version
 from feedline._loader import Loader
+from feedline._results import coco_results
 
 __version__ = version()
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Error",
     "Loader",
     "__version__",
+    "coco_results",
     "ops",
     "recipe_from",
 ]
