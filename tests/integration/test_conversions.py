@@ -180,7 +180,11 @@ def test_a_processor_that_converts_to_rgb_blends_on_white(tmp_path):
 )
 def test_a_processor_with_a_preset_becomes_that_preset(few, model, preset):
     processor = getattr(transformers, f"{model}ImageProcessorPil")(do_convert_rgb=model != "Detr")
-    with feedline.Loader(processor, data=few) as ours, feedline.Loader(preset, data=few) as theirs:
+    options = {"data": few, "overrides": {"source.subset": None}}
+    with (
+        feedline.Loader(processor, **options) as ours,
+        feedline.Loader(preset, **options) as theirs,
+    ):
         assert ours.state_dict() == theirs.state_dict()  # it has the recipe's fingerprint
 
 

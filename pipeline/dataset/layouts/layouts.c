@@ -190,10 +190,11 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
     /* A detector's recipe also serves to predict on plain images, so this is no failure. */
     bool keeps_ids = builder->opts->keep_class_ids && builder->annotation_column.is_inline;
     if (builder->opts->keep_class_ids && !keeps_ids && builder->classes.count > 1)
-        fl_log_line(log,
-                    "%s: source.keep_class_ids is for annotated objects, and this source has none; "
-                    "its labels are positions among its classes",
-                    builder->opts->path);
+        fl_log_warning(
+            log,
+            "%s: source.keep_class_ids is for annotated objects, and this source has none; "
+            "its labels are positions among its classes",
+            builder->opts->path);
     if (builder->opts->classes.count == 0 && !keeps_ids)
         FL_TRY(note_twin_classes(builder, err));
     fl_builder_report(builder, log);
