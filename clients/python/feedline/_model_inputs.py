@@ -36,7 +36,7 @@ def select_rows(value: Any, rows: NDArray[Any], count: int) -> Any:
 
 
 def _length(value: Any) -> int | None:
-    return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) else None
+    return len(value) if isinstance(value, list) or getattr(value, "ndim", 0) > 0 else None
 
 
 class _Batches:

@@ -185,7 +185,9 @@ class Output:
         return _TRANSFORMED_AHEAD if self.transform else 0
 
     def new_workers(self) -> Workers | None:
-        return self.samples and self.samples.new_workers(self._connection.info().batch_size)
+        return (
+            self.samples.new_workers(self._connection.info().batch_size) if self.samples else None
+        )
 
     def start(self, batch: Batch, workers: Workers | None = None) -> Task:
         """Unpack the batch, and hand it to the sample_transform and the transform, if any."""

@@ -288,7 +288,7 @@ def _joined(parts: list[Any]) -> Any:
         return [item for part in parts for item in part]
     if not torch.is_tensor(first):
         return first
-    joined = torch.atleast_1d(first)
+    joined = first if first.ndim else first[None]
     for part in parts[1:]:
         joined = nested_concat(joined, part)  # which pads the second axis with -100
     return joined

@@ -18,6 +18,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import feedline
+from painted_objects import write_painted
 from support import (
     by_address,
     digest,
@@ -26,7 +27,6 @@ from support import (
     start_python,
     stream,
     wait_until,
-    write_people,
 )
 
 
@@ -112,14 +112,14 @@ def damaged(tree, tmp_path_factory):
     ],
 )
 def test_returning_the_sample_changes_nothing(damaged, content, fields):
-    options = {"fields": fields, "last_batch": "pad", "overrides": {"source.on_error": "blank"}}
-    with loader(damaged, same, content, **options) as ours:
-        with loader(damaged, None, content, **options) as plain:
-            assert_equal(list(ours), list(plain))
+    options = {"fields": fields, "last_batch": "pad", "overrides": {"on_bad_sample": "blank"}}
+    ours, plain = (loader(damaged, function, content, **options) for function in (same, None))
+    with ours, plain:
+        assert_equal(list(ours), list(plain))
 
 
 def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
-    data = write_people(tmp_path)
+    data = write_painted(tmp_path).path
     content = recipe("normalize", batch={"size": 3, "pad_to": "largest"})
     fields = ("images", "boxes", "box_labels", "keypoints", "instance_masks")
 
@@ -127,9 +127,9 @@ def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
         assert sample["instance_masks"].shape[1:] == sample["images"].shape[1:]
         return {**sample, "boxes": sample["boxes"].tolist(), "box_labels": [*sample["box_labels"]]}
 
-    with loader(data, as_lists, content, fields=fields, last_batch="pad") as ours:
-        with loader(data, None, content, fields=fields, last_batch="pad") as plain:
-            assert_equal(next(iter(ours)), next(iter(plain)))
+    ours, plain = (loader(data, function, content, fields=fields) for function in (as_lists, None))
+    with ours, plain:
+        assert_equal(next(iter(ours)), next(iter(plain)))
 
     def first_object(sample, rng):
         objects = {name: sample[name][:1] for name in fields[1:]}

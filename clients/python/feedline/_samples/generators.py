@@ -78,7 +78,7 @@ def _parts(value: Any, is_near: bool) -> Iterable[Any]:
         return (*vars(value).values(), *value.__bases__)
     for container, items in ((dict, dict.values), (list, list.__iter__), (tuple, tuple.__iter__)):
         if issubclass(kind, container):
-            return list(itertools.islice(items(value), _MAX_ITEMS))  # type: ignore[operator]
+            return list(itertools.islice(items(value), _MAX_ITEMS))
     slots = (each for each in vars(kind).values() if isinstance(each, types.MemberDescriptorType))
     return (
         *_attributes(value).values(),

@@ -25,7 +25,7 @@ def aligned(size: int) -> int:
 
 def array_at(memory: Bytes, offset: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     end = offset + math.prod(shape) * np.dtype(dtype).itemsize
-    return memory[offset:end].view(dtype).reshape(shape)
+    return np.reshape(memory[offset:end].view(dtype), shape)
 
 
 class SharedMemory:

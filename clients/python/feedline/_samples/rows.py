@@ -125,7 +125,7 @@ class Samples:
                     f"sample_transform returned {_outline(result)} for {describe(row)}, but "
                     f"{_outline(model)} for {describe(first)}; every row needs the same keys"
                 )
-        batch = {}
+        batch: Row = {}
         for slot in model:
             values = {row: result[slot] for row, result in sorted(results.items())}
             is_placed = all(value is None for value in values.values())
@@ -152,7 +152,7 @@ class Samples:
         if self._schema.is_raster(slot[0]):
             items = self._pad_again(slot, items) or items
         model = next(iter(items.values()))
-        blank = model[:0] if isinstance(model, str | bytes | list) else None
+        blank: Any = model[:0] if isinstance(model, str | bytes | list) else None
         if isinstance(model, np.ndarray) and model.ndim:
             blank = model[:0].copy()
         given = self.columns.get(slot)

@@ -64,7 +64,7 @@ class Workers:
         """One at a time, and this thread waits meanwhile, so that a fork finds no lock held."""
         _flush_output()
         while len(self.feeders) < self.count:
-            feeder = Feeder(serve, self._buffers, self._chunks, self.stopping)
+            feeder = Feeder(serve, self._buffers, self._chunks, self.stopping, self.count)
             self.feeders.append(feeder)
             feeder.start()
             if error := feeder.started.get():
@@ -95,12 +95,14 @@ class Feeder(threading.Thread):
         buffers: list[SharedMemory],
         chunks: SimpleQueue[Chunk | None],
         stopping: SimpleQueue[None],
+        worker_count: int,
     ) -> None:
         super().__init__(name="feedline-sample-transform", daemon=True)
         self._serve, self._buffers, self._chunks = serve, buffers, chunks
         self.stopping = stopping
         self.started: SimpleQueue[BaseException | None] = SimpleQueue()
         self._pending: deque[tuple[Chunk, Mailbox]] = deque()
+        self._worker_count = worker_count
         self._pid = 0
 
     def run(self) -> None:
@@ -173,6 +175,8 @@ class Feeder(threading.Thread):
 
     def _send_chunks(self, mailboxes: deque[Mailbox], doorbell: socket.socket) -> None:
         while len(self._pending) < _CHUNKS_IN_FLIGHT:
+            if self._pending and self._chunks.qsize() < self._worker_count:
+                return  # another worker may be idle
             try:
                 chunk = self._chunks.get(not self._pending, POLL_SECONDS)
             except Empty:
