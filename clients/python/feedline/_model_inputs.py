@@ -153,15 +153,19 @@ class EvaluationBatches(_Batches):
 
     def _steps(self) -> Iterator[tuple[Inputs, int]]:
         seen = np.zeros(self.loader.num_samples, bool)
-        rank = torch.distributed.get_rank() if _is_distributed() else 0
         self.loader.set_epoch(0)
+        len(self.loader)  # which settles the rank
+        rank = self._connection.info().rank
+        # Processes with one rank, such as those that share a model, all run the first one's rows.
+        first = gather_object([rank]).index(rank)
+        is_first = first == (torch.distributed.get_rank() if _is_distributed() else 0)
         for batch in self.loader:
             before = len(self.indices)
             delivered, valid = self.loader._output.rows
             own = np.where(valid, delivered, -1).tolist()
             keeps = [self._note_new(indices, seen) for indices in gather_object([own])]
             if len(self.indices) > before:
-                yield self._keep(batch, keeps[rank]), int(keeps[rank].sum())
+                yield self._keep(batch, keeps[first]), int(keeps[first].sum()) if is_first else 0
 
     def _note_new(self, indices: list[int], seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
         keep = np.zeros(len(indices), bool)

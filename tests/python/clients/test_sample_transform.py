@@ -132,7 +132,7 @@ def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
         assert_equal(next(iter(ours)), next(iter(plain)))
 
     def first_object(sample, rng):
-        objects = {name: sample[name][:1] for name in fields[1:]}
+        objects = {name: sample[name][:1] for name in ("boxes", "box_labels")}
         return {**sample, **objects, "images": sample["images"][:, :20, :20]}
 
     with loader(data, first_object, content, style="huggingface") as styled:

@@ -5,9 +5,9 @@ make the same draws, and make them again in every epoch. Albumentations keeps ge
 Compose, so those that the function can reach are looked for, beside the global ones.
 """
 
+import contextlib
 import functools
 import importlib
-import importlib.util
 import itertools
 import random
 import sys
@@ -25,6 +25,7 @@ _MAX_ITEMS = 256
 
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ATOMS = (str, bytes, int, float, type(None), np.ndarray, np.generic)
+_PCG_INCREMENT = np.random.PCG64(0).state["state"]["inc"]
 _SEEDED_MODULES = {"torch": "torch", "torchvision": "torch", "cv2": "cv2"}
 
 
@@ -46,8 +47,9 @@ def _used_by(function: types.FunctionType) -> Iterator[Any]:
     for name in names:
         # If the function imports it itself, its first row would come before the seeding.
         module = _SEEDED_MODULES.get(name.partition(".")[0])
-        if module and module not in sys.modules and importlib.util.find_spec(module):
-            importlib.import_module(module)
+        if module and module not in sys.modules:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
     values = [function.__globals__.get(name) for name in names]
     for cell in function.__closure__ or ():
         try:
@@ -110,28 +112,37 @@ def find_generators(function: object) -> list[Any]:
     return found
 
 
+def _seed_bits(bits: Any, number: int) -> None:
+    """A Compose has a PCG64 for each step, and setting its state is far faster than seeding one."""
+    if type(bits) is np.random.PCG64:
+        state = {"state": number, "inc": _PCG_INCREMENT}
+        bits.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+    else:
+        bits.state = type(bits)(number).state
+
+
 def seed_all(own: list[Any], seed: int, epoch: int, position: int) -> np.random.Generator:
     """Seed the global generators and the function's own, and return one more, for its `rng`."""
     # As text, since a list of numbers would not tell a large seed from a small one and an epoch.
     key = np.frombuffer(f"{seed}-{epoch}-{position}".encode(), np.uint8).astype(np.uint32)
-    seeds = iter(np.random.SeedSequence(key).generate_state(5 + len(own), np.uint64).tolist())
+    words = np.random.SeedSequence(key).generate_state(4 * (5 + len(own))).reshape(-1, 4)
+    seeds = (int.from_bytes(each.tobytes(), "little") for each in words)
     rng = np.random.Generator(np.random.PCG64(next(seeds)))
     for_python, for_numpy, for_torch, for_opencv = itertools.islice(seeds, 4)
     for generator, number in zip(own, seeds, strict=True):
         if isinstance(generator, np.random.Generator):
-            bits = generator.bit_generator
-            bits.state = type(bits)(number).state
+            _seed_bits(generator.bit_generator, number)
         elif isinstance(generator, np.random.RandomState):
-            generator.seed(divmod(number, 2**32))
+            generator.seed(divmod(number % 2**64, 2**32))
         elif isinstance(generator, random.Random):
             generator.seed(number)
         else:
-            generator.manual_seed(number)
+            generator.manual_seed(number % 2**64)
     # These come last, since the search may have found them too.
     random.seed(for_python)
-    np.random.seed(divmod(for_numpy, 2**32))
+    np.random.seed(divmod(for_numpy % 2**64, 2**32))
     if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(for_torch)  # torch.manual_seed would ask for GPUs
+        torch.default_generator.manual_seed(for_torch % 2**64)  # torch.manual_seed asks for GPUs
     if cv2 := sys.modules.get("cv2"):
         cv2.setRNGSeed(for_opencv % 2**31)
     return rng
