@@ -62,6 +62,8 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
             FL_TRY(fl_recipe_batch_shape(recipe, count, size, recipe->stage_count, &shape, err));
         if (position == FL_MAIN_IMAGE && job->patch_offsets)
             shape.dims[0] = fl_patch_offsets_start(job->patch_offsets, view, (int)count);
+        if (position == FL_MAIN_IMAGE && job->joins_images)
+            shape = (fl_shape){1, {shape.dims[0] * recipe->format.decode->channels}};
         FL_TRY(fl_manifest_append(&job->manifest, name, dtype, &shape, err));
     }
     return FL_OK;
@@ -163,18 +165,23 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
     return status;
 }
 
-void fl_job_allow_padding(fl_job *job)
+fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err)
 {
     const fl_recipe *recipe = job->pipeline->recipe;
-    job->may_pad = true;
-    bool sizes_may_differ = job->expected_bytes == 0 && job->samples > 1;
-    bool ends_with_batch = job->pipeline->batch_stage == recipe->stage_count - 1;
+    job->own_sizes = true;
+    bool may_differ = job->expected_bytes == 0 && job->samples > 1 && wants(job, FL_MAIN_IMAGE) &&
+                      job->pipeline->batch_stage == recipe->stage_count - 1 &&
+                      !fl_padding_is_on(&recipe->format.padding) &&
+                      recipe->format.coordinates != FL_IN_PADDED_SHARES;
     /* The field `sizes` does not say where the padding of such a mask would start. */
     for (int i = 0; i < job->pipeline->schema.count; i++)
-        sizes_may_differ &= !(wants(job, i) && field_at(job, i)->keeps_size);
-    if (sizes_may_differ && ends_with_batch && !fl_format_has_patches(&recipe->format) &&
-        recipe->format.coordinates != FL_IN_PADDED_SHARES)
-        job->pass = 1;
+        may_differ &= !(wants(job, i) && field_at(job, i)->keeps_size);
+    if (!may_differ)
+        return FL_OK;
+    job->pass = 1;
+    job->joins_images = true;
+    job->patch_offsets = fl_patch_offsets_new(job->pipeline->views, (int)job->slice.count, 1);
+    return job->patch_offsets ? FL_OK : fl_fail_memory(err);
 }
 
 static void free_ragged_rows(fl_job *job)
@@ -267,9 +274,12 @@ static fl_status measure_row(fl_job *job, int row, const fl_plan *plans, bool *f
         *fits &= fl_size_fits(size, job->sizes[output]);
     }
     const fl_patchify *patchify = &job->pipeline->recipe->format.patches.patchify;
-    for (int view = 0; job->patch_offsets && view < job->pipeline->views; view++)
-        *fits &= fl_patch_offsets_note(job->patch_offsets, view, row,
-                                       fl_patchify_count(patchify, fl_plan_size(&plans[view])));
+    for (int view = 0; job->patch_offsets && view < job->pipeline->views; view++) {
+        fl_size size = fl_plan_size(&plans[view]);
+        int64_t count = job->joins_images ? (int64_t)size.height * size.width
+                                          : fl_patchify_count(patchify, size);
+        *fits &= fl_patch_offsets_note(job->patch_offsets, view, row, count);
+    }
     return *fits && !job->data ? reserve_memory(job, err) : FL_OK;
 }
 
@@ -292,9 +302,13 @@ static size_t row_bytes(const fl_job *job, int field, int view)
 /* Counted from the tensor's start. The row after the last gives the tensor's end. */
 static size_t row_offset(const fl_job *job, int field, int view, int row)
 {
+    const fl_format *format = &job->pipeline->recipe->format;
+    if (field == FL_MAIN_IMAGE && job->joins_images)
+        return fl_patch_offsets_start(job->patch_offsets, view, row) * format->decode->channels *
+               fl_dtype_size(format->pack.dtype);
     if (field == FL_MAIN_IMAGE && job->patch_offsets)
         return fl_patch_offsets_start(job->patch_offsets, view, row) *
-               fl_format_patch_bytes(&job->pipeline->recipe->format);
+               fl_format_patch_bytes(format);
     return row * row_bytes(job, field, view);
 }
 

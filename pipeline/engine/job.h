@@ -32,7 +32,7 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
-    bool may_pad; /* see fl_job_allow_padding */
+    bool own_sizes; /* see fl_job_allow_own_sizes */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -55,11 +55,12 @@ typedef struct fl_job {
     int first_tensor[FL_MAX_FIELDS];        /* in the manifest */
     fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
-    fl_patch_offsets *patch_offsets; /* NULL unless concatenated patches are wanted */
-    int samples;                     /* rows that are not padding */
-    int next_row, unfinished;        /* the next row to start, and the rows that have not ended */
-    bool flushed;                    /* the workers are done with it, but the GPU is not */
-    bool mixed;                      /* the GPU has mixed its images */
+    fl_patch_offsets *patch_offsets; /* NULL unless patches or images are concatenated */
+    bool joins_images;
+    int samples;              /* rows that are not padding */
+    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
+    bool flushed;             /* the workers are done with it, but the GPU is not */
+    bool mixed;               /* the GPU has mixed its images */
     STAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
@@ -69,15 +70,10 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
                      fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
 
-/* Before the job is submitted: rows of differing sizes are padded to the largest and do not fail
- * the batch, unless padding would change what the recipe means. */
-void fl_job_allow_padding(fl_job *job);
-
-static inline bool fl_job_pads_images(const fl_job *job)
-{
-    const fl_format *format = &job->pipeline->recipe->format;
-    return fl_format_pads_images(format) || (job->pass > 0 && !fl_format_has_patches(format));
-}
+/* Before the job is submitted: rows of differing sizes no longer fail the batch, unless the recipe
+ * needs one size. The main images are then concatenated as if each pixel were a patch, since
+ * padding whole photos to the largest would cost more than decoding them. The rest is padded. */
+fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
 
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */

@@ -66,7 +66,8 @@ static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 {
     const fl_pipeline *pipeline = job->pipeline;
     return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
-           !sample->partner_set && !fl_job_pads_images(job);
+           !sample->partner_set && !job->joins_images &&
+           !fl_format_pads_images(&pipeline->recipe->format);
 }
 
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
@@ -91,7 +92,8 @@ static bool copy_to_device(row_context *ctx, int view)
 {
     const fl_worker_context *context = ctx->worker->context;
     fl_size size = fl_plan_size(&context->plans[view]);
-    fl_size padded = fl_job_pads_images(ctx->job) ? ctx->job->sizes[view] : size;
+    fl_size padded =
+        fl_format_pads_images(&ctx->job->pipeline->recipe->format) ? ctx->job->sizes[view] : size;
     fl_gpu_image image = {&context->plans[view], 1,
                           .padding = {padded.height - size.height, padded.width - size.width}};
     fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};
@@ -142,7 +144,8 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
                       err));
     void *row = fl_job_row(ctx->job, field, view, ctx->row);
-    fl_size padded = ctx->job->sizes[output];
+    bool is_joined = field == FL_MAIN_IMAGE && ctx->job->joins_images;
+    fl_size padded = is_joined ? fl_plan_size(plan) : ctx->job->sizes[output];
     const fl_field *raster = &pipeline->schema.fields[field];
     if (field == FL_MAIN_IMAGE && fl_format_has_patches(&pipeline->recipe->format))
         FL_TRY(fl_cpu_patchify(&context->executor, &pipeline->config, plan,

@@ -97,7 +97,7 @@ static const message_key message_keys[] = {
     KEY("waited_ns", NUMBER, waited, .optional = IN(GET) | IN(PING)),
     KEY("transform_ns", NUMBER, waited_for_transform, .optional = IN(GET) | IN(PING)),
     KEY("sample_transform_ns", NUMBER, waited_for_sample_transform, .optional = IN(GET) | IN(PING)),
-    KEY("pad", BOOL, pad, .optional = IN(GET)),
+    KEY("own_sizes", BOOL, own_sizes, .optional = IN(GET)),
     KEY("upload_ns", NUMBER, waited_for_upload, .optional = IN(GET) | IN(PING)),
     KEY("slot", BOOL, slot, .required = IN(BATCH), .optional = IN(GET)),
     KEY("tensors", MANIFEST, manifest, .required = IN(BATCH)),

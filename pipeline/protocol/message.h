@@ -105,7 +105,7 @@ typedef struct {
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     /* The parts of that which the trainer's own code caused. */
     uint64_t waited_for_transform, waited_for_upload, waited_for_sample_transform;
-    bool pad;  /* a get lets the daemon pad rows of differing sizes, although the recipe does not */
+    bool own_sizes; /* of a get: rows may differ in size, although the recipe does not pad */
     bool slot; /* a get accepts shared memory, or a batch is in it */
     const fl_manifest *manifest;
     uint64_t offset;

@@ -92,7 +92,7 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
                             .id = get->id,
                             .slice = get->slice,
                             .fields = fields,
-                            .pad = get->pad,
+                            .own_sizes = get->own_sizes,
                             .takes_lease = get->slot,
                             .requested_at = fl_now()};
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
@@ -106,7 +106,7 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
                           .world_size = FL_MAX(get->world_size, 1),
                           .batch_size = FL_MAX(stream->batch_size, get->slice.count),
                           .fields = fields,
-                          .pad = get->pad};
+                          .own_sizes = get->own_sizes};
     return FL_OK;
 }
 
@@ -146,8 +146,10 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     fl_job *job;
     FL_TRY(
         fl_job_new(stream->pipeline, request->slice, request->fields, fl_slot_reserve, &job, err));
-    if (request->pad)
-        fl_job_allow_padding(job);
+    if (request->own_sizes && fl_job_allow_own_sizes(job, err) != FL_OK) {
+        fl_job_destroy(&job);
+        return FL_ERR_MEMORY;
+    }
     size_t bytes = job->expected_bytes;
     if (bytes == 0 || job->has_ragged_fields)
         bytes = FL_MAX(bytes, request->session->largest_batch);

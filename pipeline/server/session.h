@@ -19,7 +19,7 @@ typedef struct {
     const fl_pipeline *pipeline;
     uint64_t seed, rank, world_size, batch_size;
     fl_field_set fields;
-    bool pad;
+    bool own_sizes;
 } fl_stream;
 
 typedef struct fl_request {
@@ -27,7 +27,7 @@ typedef struct fl_request {
     uint64_t id;
     fl_slice slice;
     fl_field_set fields;
-    bool pad;
+    bool own_sizes;
     bool takes_lease; /* the client accepts shared memory for this batch */
     int64_t requested_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */

@@ -148,9 +148,10 @@ typedef struct {
     /* Delivered beside a given `fields` if the recipe offers them, such as "keypoints". */
     const char *const *optional_fields;
 
-    /* If 1, images of differing sizes are padded to the batch's largest even though the recipe has
-     * no `pad_to`, for a caller that crops them back by the field "sizes". */
-    int64_t pad_rows;
+    /* If 1, rows may differ in size even though the recipe has no `pad_to`. "images" may then have
+     * one axis, along which the images follow one another at the sizes in the field "sizes"; a row
+     * that is not valid takes one pixel. Other pictures are padded to the largest. */
+    int64_t own_sizes;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \

@@ -173,7 +173,7 @@ static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now
                                             .id = request->id,
                                             .slice = request->slice,
                                             .fields = fields,
-                                            .pad = peers->settings->options.pad_rows != 0,
+                                            .own_sizes = peers->settings->options.own_sizes != 0,
                                             .rank = (uint64_t)peers->rank,
                                             .world_size = (uint64_t)peers->world_size,
                                             .slot = may_take_lease(peers, peer)});

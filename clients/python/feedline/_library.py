@@ -94,7 +94,7 @@ class LoaderOptions(ctypes.Structure):
         ("table_descriptor", c_int64),
         ("annotated_fields", POINTER(c_char_p)),
         ("optional_fields", POINTER(c_char_p)),
-        ("pad_rows", c_int64),
+        ("own_sizes", c_int64),
     )
 
 

@@ -191,7 +191,7 @@ class Loader:
             table_descriptor=table.file.fileno() if table else 0,
             annotated_fields=texts(_ANNOTATED_FIELDS if is_default else None),
             optional_fields=texts(optional or None),
-            pad_rows=samples is not None,
+            own_sizes=samples is not None,
         )
         self._connection.open(options)
         if is_default and "boxes" in self.schema:

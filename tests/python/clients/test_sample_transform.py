@@ -50,7 +50,8 @@ def loader(data, function=crop, content=None, **options):
 def workers():
     """The forks of this process."""
     me = psutil.Process()
-    return [child for child in me.children() if child.name() == me.name()]
+    others = psutil.process_iter(["ppid", "name"])  # which skips one that ends meanwhile
+    return [each for each in others if each.info == {"ppid": me.pid, "name": me.name()}]
 
 
 def assert_equal(ours, theirs):
@@ -83,7 +84,7 @@ def test_rows_come_at_their_own_sizes_without_a_word_in_the_recipe(tree, layout)
     assert np.array_equal(np.concatenate([batch["images"] for batch in batches]), corners)
 
 
-def test_a_served_recipe_is_padded_only_for_the_loader_that_asks(serve, tree, tmp_path):
+def test_a_served_recipe_gives_differing_sizes_only_to_the_loader_that_asks(serve, tree, tmp_path):
     (tmp_path / "whole.yaml").write_text("stages: [decode, batch: 8]")
     endpoint = serve(tmp_path / "whole.yaml", "--data", tree).endpoint
     fields = ("images", "sizes", "paths")
@@ -116,6 +117,23 @@ def test_returning_the_sample_changes_nothing(damaged, content, fields):
     ours, plain = (loader(damaged, function, content, **options) for function in (same, None))
     with ours, plain:
         assert_equal(list(ours), list(plain))
+
+
+@pytest.mark.parametrize("policy", ["blank", "replace"])
+def test_rows_of_differing_sizes_are_those_of_batches_of_one(damaged, policy):
+    content = recipe({"resize": 70}, "normalize", "erase", on_bad_sample=policy)
+    options = {"content": content, "fields": ("images", "pixel_mask", "labels")}
+
+    def rows(size):
+        def corner(sample, rng):
+            assert sample["pixel_mask"].all()
+            assert sample["pixel_mask"].shape == sample["images"].shape[1:]
+            return {**sample, "images": sample["images"][:, -64:, -64:]}
+
+        with loader(damaged, corner, batch_size=size, **options) as cut:
+            return [np.concatenate(column) for column in zip(*cut, strict=True)]
+
+    assert_equal(rows(9), rows(1))
 
 
 def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):

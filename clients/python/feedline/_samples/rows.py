@@ -65,6 +65,16 @@ def _corner(size: Size, channels_last: bool) -> tuple[Any, ...]:
     return (..., *map(slice, size), *[slice(None)] * channels_last)
 
 
+def _separate(pixels: NDArray[Any], sizes: NDArray[Any], channels_last: bool) -> list[Any]:
+    """Images of differing sizes arrive one after another, unless the recipe pads them."""
+    ends = np.cumsum(sizes.prod(1))
+    parts = np.split(pixels, ends[:-1] * (len(pixels) // ends[-1]))
+    return [
+        part.reshape((*size, -1) if channels_last else (-1, *size))
+        for part, size in zip(parts, sizes.tolist(), strict=True)
+    ]
+
+
 class Samples:
     """A batch as the daemon sent it, by field. It has `images`, `valid`, and perhaps `sizes`."""
 
@@ -83,10 +93,16 @@ class Samples:
         # By view: the padded size and each row's own. There are none after `flatten` or `patchify`.
         self._sizes: list[tuple[Size, list[Size]]] = []
         views = fields["images"] if has_views else [fields["images"]]
-        if "sizes" in fields and views[0].ndim == 4:
+        if "sizes" in fields and views[0].ndim in (1, 4):
             own = fields["sizes"] if has_views else [fields["sizes"]]
-            for images, sizes in zip(views, own, strict=True):
-                padded = _size_of(images, schema.channels_last)
+            for view, (images, sizes) in enumerate(zip(views, own, strict=True)):
+                if images.ndim == 4:
+                    padded = _size_of(images, schema.channels_last)
+                else:
+                    padded = tuple(sizes.max(0).tolist())
+                    apart = _separate(images, np.maximum(sizes, 1), schema.channels_last)
+                    for key in schema.keys_of("images"):
+                        self.columns[key, view if has_views else None] = apart
                 self._sizes.append((padded, list(map(tuple, sizes.tolist()))))
 
     def _sizes_of(self, slot: Slot, row: int) -> tuple[Size, Size] | None:
