@@ -1,4 +1,4 @@
-"""Train a small ViT with Hugging Face's Trainer. Run the same command after a crash, and it goes on.
+"""Train a small ViT with Hugging Face's Trainer. After a crash, the same command goes on.
 
     feedline demo --draw shapes
     torchrun --nproc-per-node 2 train_huggingface.py shapes

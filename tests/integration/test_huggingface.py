@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from huggingface_job import make_trainer
 
 import conftest
 import feedline
-from huggingface_job import make_trainer
 from shapes import EVALUATE, TRAIN
 from support import ROOT, child_environment, run, write_tree
 

@@ -115,7 +115,7 @@ def find_generators(function: object) -> list[Any]:
 def _seed_bits(bits: Any, number: int) -> None:
     """A Compose has a PCG64 for each step, and setting its state is far faster than seeding one."""
     if type(bits) is np.random.PCG64:
-        state = {"state": number, "inc": _PCG_INCREMENT}
+        state: Any = {"state": number, "inc": _PCG_INCREMENT}
         bits.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
     else:
         bits.state = type(bits)(number).state
