@@ -65,7 +65,7 @@ static json_t *start_notes(const walk *w, int index)
 {
     const fl_stage *stage = &w->recipe->stages[index];
     bool per_view = w->recipe->format.views > 0 && index >= w->recipe->views_stage &&
-                    stage->def->role < FL_ROLE_BATCH;
+                    (stage->def->role < FL_ROLE_BATCH || stage->def->draw);
     if (!w->notes || (w->key.view > 0 && !per_view))
         return NULL;
     json_t *object = json_pack("{s:s, s:s*}", "stage", stage->def->name, "id", stage->id);
@@ -239,6 +239,7 @@ static fl_size size_after_one_of(const size_query *s, int index, fl_size in)
         agreed &= b == stage->branches || fl_size_equal(size, common);
         common = size;
     }
+    agreed &= fl_stage_phase(stage, s->slice.epoch)->p >= 1 || fl_size_equal(common, in);
     return agreed ? common : (fl_size){0, 0};
 }
 
