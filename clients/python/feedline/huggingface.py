@@ -9,6 +9,7 @@ it gets a stand-in batch, whose loss and predictions count for nothing.
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import math
 import warnings
@@ -148,7 +149,17 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
             folder = Path(self._get_output_dir(trial=trial), f"checkpoint-{self.state.global_step}")
             folder.mkdir(parents=True, exist_ok=True)
             (folder / _STATE_FILE).write_text(json.dumps(state))
-        super()._save_checkpoint(model, trial, *arguments, **options)
+        # save_pretrained gives some models' weights their older names, such as a ViT's. Trainer
+        # does not translate those back, and would resume with these weights as they began.
+        saved, replacements = (
+            self.accelerator.unwrap_model(self.model, keep_torch_compile=False),
+            {},
+        )
+        if isinstance(saved, transformers.PreTrainedModel):
+            save = functools.partial(saved.save_pretrained, save_original_format=False)
+            replacements["save_pretrained"] = save
+        with _replaced(saved, **replacements):
+            super()._save_checkpoint(model, trial, *arguments, **options)
 
     def training_step(self, model: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
         if not isinstance(inputs, StandIn):
@@ -288,7 +299,7 @@ def _joined(parts: list[Any]) -> Any:
         return [item for part in parts for item in part]
     if not torch.is_tensor(first):
         return first
-    joined = torch.atleast_1d(first)
+    joined = first if first.ndim else first[None]
     for part in parts[1:]:
         joined = nested_concat(joined, part)  # which pads the second axis with -100
     return joined

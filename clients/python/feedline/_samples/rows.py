@@ -65,6 +65,16 @@ def _corner(size: Size, channels_last: bool) -> tuple[Any, ...]:
     return (..., *map(slice, size), *[slice(None)] * channels_last)
 
 
+def _separate(pixels: NDArray[Any], sizes: NDArray[Any], channels_last: bool) -> list[Any]:
+    """Images of differing sizes arrive one after another, unless the recipe pads them."""
+    ends = np.cumsum(sizes.prod(1))
+    parts = np.split(pixels, ends[:-1] * (len(pixels) // ends[-1]))
+    return [
+        part.reshape((*size, -1) if channels_last else (-1, *size))
+        for part, size in zip(parts, sizes.tolist(), strict=True)
+    ]
+
+
 class Samples:
     """A batch as the daemon sent it, by field. It has `images`, `valid`, and perhaps `sizes`."""
 
@@ -83,10 +93,16 @@ class Samples:
         # By view: the padded size and each row's own. There are none after `flatten` or `patchify`.
         self._sizes: list[tuple[Size, list[Size]]] = []
         views = fields["images"] if has_views else [fields["images"]]
-        if "sizes" in fields and views[0].ndim == 4:
+        if "sizes" in fields and views[0].ndim in (1, 4):
             own = fields["sizes"] if has_views else [fields["sizes"]]
-            for images, sizes in zip(views, own, strict=True):
-                padded = _size_of(images, schema.channels_last)
+            for view, (images, sizes) in enumerate(zip(views, own, strict=True)):
+                if images.ndim == 4:
+                    padded = _size_of(images, schema.channels_last)
+                else:
+                    padded = tuple(sizes.max(0).tolist())
+                    apart = _separate(images, np.maximum(sizes, 1), schema.channels_last)
+                    for key in schema.keys_of("images"):
+                        self.columns[key, view if has_views else None] = apart
                 self._sizes.append((padded, list(map(tuple, sizes.tolist()))))
 
     def _sizes_of(self, slot: Slot, row: int) -> tuple[Size, Size] | None:
@@ -125,7 +141,7 @@ class Samples:
                     f"sample_transform returned {_outline(result)} for {describe(row)}, but "
                     f"{_outline(model)} for {describe(first)}; every row needs the same keys"
                 )
-        batch = {}
+        batch: Row = {}
         for slot in model:
             values = {row: result[slot] for row, result in sorted(results.items())}
             is_placed = all(value is None for value in values.values())
@@ -152,7 +168,7 @@ class Samples:
         if self._schema.is_raster(slot[0]):
             items = self._pad_again(slot, items) or items
         model = next(iter(items.values()))
-        blank = model[:0] if isinstance(model, str | bytes | list) else None
+        blank: Any = model[:0] if isinstance(model, str | bytes | list) else None
         if isinstance(model, np.ndarray) and model.ndim:
             blank = model[:0].copy()
         given = self.columns.get(slot)
