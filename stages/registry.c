@@ -12,7 +12,7 @@
     X(resize_to_bucket)    \
     X(smart_resize)        \
     X(resize_to_patches)   \
-    X(resize_to_fit)       \
+    X(resize_to_height)    \
     X(center_crop)         \
     X(random_crop)         \
     X(pad)                 \

@@ -239,7 +239,6 @@ static fl_size size_after_one_of(const size_query *s, int index, fl_size in)
         agreed &= b == stage->branches || fl_size_equal(size, common);
         common = size;
     }
-    agreed &= fl_stage_phase(stage, s->slice.epoch)->p >= 1 || fl_size_equal(common, in);
     return agreed ? common : (fl_size){0, 0};
 }
 

@@ -48,7 +48,8 @@ static void fill_tables(fl_lab_tables *lab)
         double share = (double)step / FL_LAB_LINEAR_ONE,
                line = share * FL_LAB_SLOPE + FL_LAB_OFFSET;
         double root = line < FL_LAB_KNEE ? line : power(share, 1.0 / 3);
-        lab->roots[step] = fl_round_to_int32(root * (1 << FL_LAB_ROOT_BITS));
+        /* OpenCV rounds to float32 first, which decides two of the entries. */
+        lab->roots[step] = (int32_t)rintf((float)root * (1 << FL_LAB_ROOT_BITS));
     }
     for (int step = 0; step < FL_LAB_STEPS_BACK; step++) {
         double light = (double)step / FL_LAB_STEPS_BACK;

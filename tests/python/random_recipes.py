@@ -26,12 +26,15 @@ class RecipeMaker(random.Random):
         "flip", "flip", "grid_sample", "grid_sample", "color_jitter", "grayscale", "gaussian_blur",
         "sharpness", "solarize", "posterize", "invert", "autocontrast", "equalize", "rand_augment",
         "trivial_augment", "photometric_distort", "hsv_jitter",
+        "random_affine", "brightness_contrast", "gamma", "hsv_shift", "rgb_shift", "clahe",
+        "channel_shuffle", "box_blur", "motion_blur", "median_blur", "sharpen_edges",
+        "gaussian_noise", "jpeg_compression", "erase_holes",
     )  # fmt: skip
     CHANGING_SIZE = (
         "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
         "smart_resize", "resize_to_patches",
         "resize_longer", "letterbox", "scale_jitter", "zoom_out", "random_size_crop",
-        "fixed_size_crop", "affine_warp",
+        "fixed_size_crop", "affine_warp", "resize_to_height", "quarter_turn", "transpose",
     )  # fmt: skip
 
     def __init__(self, seed, grid):
@@ -86,11 +89,40 @@ class RecipeMaker(random.Random):
         padding = self.some(padding=self.randrange(20), fill=self.colour())
         return {"size": self.size(), "pad_if_needed": True} | padding
 
-    def pad(self):
+    def border(self):
         mode = self.choice(["constant", "edge", "reflect", "symmetric"])
-        border = {"fill": self.colour()} if mode == "constant" else {"padding_mode": mode}
+        return {"fill": self.colour()} if mode == "constant" else {"padding_mode": mode}
+
+    def pad(self):
         padding = [self.randrange(9) for _ in range(self.choice([1, 2, 4]))]
-        return {"padding": padding} | border | self.some(min_size=self.size())
+        position = self.choice(["top_right", "bottom_left", "center", "random"])
+        more = self.some(min_size=self.size(), multiple=[3, 8], position=position)
+        return {"padding": padding} | self.border() | more
+
+    def resize_to_height(self):
+        return {"height": self.side(), "max_width": 70} | self.choice(RESIZINGS)
+
+    def random_affine(self):
+        moves = self.some(scale=[0.3, 3], scale_y=[0.5, 2], rotate=180, shear_x=30, translate_y=0.4)
+        return moves | self.border() | {"mode": self.choice(WARP_MODES)}
+
+    def clahe(self):
+        return {"tiles": [self.randint(1, 9), self.randint(1, 9)]}
+
+    def motion_blur(self):
+        return self.some(kernel_size=[1, 15])
+
+    box_blur = median_blur = motion_blur
+
+    def gaussian_noise(self):
+        return {"std": [0, 0.3]} | self.some(mean=[-0.1, 0.1], per_channel=False)
+
+    def jpeg_compression(self):
+        return {"quality": [1, 100]} | self.some(order="bgr")
+
+    def erase_holes(self):
+        fills = [{"fill": self.colour()}, {"random_fill": self.choice(["holes", "pixels"])}]
+        return {"count": [0, 5], "width": [0, 0.7]} | self.choice(fills) | self.some(masks=True)
 
     def flip(self):
         return self.some(axis="vertical")

@@ -6,3 +6,6 @@ target_sources(test_operators PRIVATE harness.c runner.c)
 
 feedline_test(test_patchify fl_kernels)
 target_sources(test_patchify PRIVATE harness.c)
+
+feedline_test(test_effects fl_kernels)
+target_sources(test_effects PRIVATE harness.c)

@@ -269,6 +269,34 @@ static void a_window_depends_only_on_its_source(void **state)
     }
 }
 
+/* A GPU runs a turn as a warp, whose kernel on the CPU has the same formula. */
+static void a_turn_is_described_as_the_warp_that_equals_it(void **state)
+{
+    (void)state;
+    for (int bits = 0; bits < 8; bits++) {
+        fl_turn symmetry = {bits & 1, bits & 2, bits & 4};
+        plan_only((fl_op){FL_OP_TURN, .out = fl_turn_size(symmetry, source), .turn = symmetry}, 1);
+        assert_true(fl_plan_runs_on_cuda(&plan));
+        fl_cuda_task task = {0};
+        assert_int_equal(fl_op_turn.describe_for_cuda(plan.ops, NULL, &task), FL_CUDA_WARP_NEAREST);
+        check_marks_in(&plan, 1e-9);
+        fl_plan_start(&mask, source, 1);
+        fl_op as_warp = {FL_OP_WARP, .out = task.warp.out, .warp = task.warp};
+        assert_ok(fl_plan_add(&mask, as_warp, &err));
+        check_marks_in(&mask, 1e-9);
+    }
+}
+
+static void a_plan_runs_on_cuda_only_if_all_its_ops_do(void **state)
+{
+    (void)state;
+    plan_only(example(FL_OP_TONE), 3);
+    assert_true(fl_plan_runs_on_cuda(&plan));
+    add(example(FL_OP_NOISE));
+    add(example(FL_OP_FLIP));
+    assert_false(fl_plan_runs_on_cuda(&plan));
+}
+
 static void a_plan_is_checked_against_the_formats(void **state)
 {
     (void)state;
@@ -277,6 +305,8 @@ static void a_plan_is_checked_against_the_formats(void **state)
         if (kind == FL_OP_COLOR)
             assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE,
                          "the color step cannot take pictures of 1 channel");
+        else if (kind == FL_OP_CLAHE) /* it lifts black, which moves the mark's centre of mass */
+            assert_ok(fl_plan_check(&plan, &err));
         else
             check_marks_in(&plan, 0.03);
     }
@@ -408,6 +438,8 @@ int main(void)
         cmocka_unit_test(points_and_masks_go_where_the_pixels_go),
         cmocka_unit_test(a_mask_gains_no_label_but_the_fill),
         cmocka_unit_test(a_window_depends_only_on_its_source),
+        cmocka_unit_test(a_turn_is_described_as_the_warp_that_equals_it),
+        cmocka_unit_test(a_plan_runs_on_cuda_only_if_all_its_ops_do),
         cmocka_unit_test(a_plan_is_checked_against_the_formats),
         cmocka_unit_test(the_matrix_follows_every_resize),
         cmocka_unit_test(the_matrix_has_no_bias_for_any_resize),

@@ -7,7 +7,7 @@ import torch
 from torchvision.transforms import v2
 
 import feedline
-from support import ALL_FIELDS, drawn, explain, recipe, write_tree
+from support import ALL_FIELDS, drawn, epoch, explain, recipe, write_tree
 
 
 def mixing(mix=None, **batch):
@@ -138,3 +138,19 @@ def test_several_label_columns_are_mixed_as_they_are(tree, tmp_path):
 def test_impossible_mixing_is_refused(tree, content, words):
     with pytest.raises(feedline.Error, match=words):
         feedline.Loader(content, data=tree)
+
+
+def test_mix_follows_a_schedule_but_its_classes_do_not(tmp_path):
+    data = write_tree(tmp_path, 8, sides=(20, 30))
+    stages = ["decode", {"resize": {"size": [8, 8]}}, "normalize", {"batch": {"size": 8}}]
+    options = {"mixup": {0: 100, 1: 0}, "cutmix": {0: 0, 1: 100}, "p": {0: 1, 2: 0}}
+    content = {"stages": [*stages, {"mix": options}]}
+    plain = epoch({"stages": stages}, data)
+    with feedline.Loader(content, data=data) as loader:
+        for number, kind in enumerate(["mixup", "cutmix", "none"]):
+            ((images, labels),) = loader
+            assert drawn(explain(content, data, "--epoch", number)[0], "mix")["kind"] == kind
+            assert (labels.max(1) == 1).all() == np.array_equal(images, plain) == (kind == "none")
+            assert ((images == plain) | (images == np.roll(plain, 1, 0))).all() == (kind != "mixup")
+    with pytest.raises(feedline.Error, match="classes cannot follow a schedule"):
+        epoch({"stages": [*stages, {"mix": {"classes": {0: 4, 1: 5}}}]}, data)
