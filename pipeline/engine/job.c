@@ -163,6 +163,20 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
     return status;
 }
 
+void fl_job_allow_padding(fl_job *job)
+{
+    const fl_recipe *recipe = job->pipeline->recipe;
+    job->may_pad = true;
+    bool sizes_may_differ = job->expected_bytes == 0 && job->samples > 1;
+    bool ends_with_batch = job->pipeline->batch_stage == recipe->stage_count - 1;
+    /* The field `sizes` does not say where the padding of such a mask would start. */
+    for (int i = 0; i < job->pipeline->schema.count; i++)
+        sizes_may_differ &= !(wants(job, i) && field_at(job, i)->keeps_size);
+    if (sizes_may_differ && ends_with_batch && !fl_format_has_patches(&recipe->format) &&
+        recipe->format.coordinates != FL_IN_PADDED_SHARES)
+        job->pass = 1;
+}
+
 static void free_ragged_rows(fl_job *job)
 {
     for (int i = 0; i < FL_MAX_FIELDS; i++) {
@@ -289,6 +303,16 @@ void *fl_job_row(const fl_job *job, int field, int view, int row)
     assert(job->data && wants(job, field) && !field_at(job, field)->type->is_ragged);
     size_t offset = job->manifest.tensors[job->first_tensor[field] + view].offset;
     return job->data + offset + row_offset(job, field, view, row);
+}
+
+const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count)
+{
+    assert(job->data && wants(job, field) && field_at(job, field)->type->is_ragged);
+    const fl_manifest_entry *offsets = &job->manifest.tensors[job->first_tensor[field] + 2 * view];
+    const fl_manifest_entry *values = offsets + 1;
+    const int64_t *starts = (const int64_t *)(job->data + offsets->offset);
+    *count = starts[row + 1] - starts[row];
+    return job->data + values->offset + starts[row] * (values->bytes / FL_MAX(values->dims[0], 1));
 }
 
 static fl_status keep_ragged_value(fl_job *job, fl_ragged_rows *rows, int row, fl_bytes value,
@@ -468,6 +492,8 @@ static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
 static fl_status add_ragged_tensors(fl_job *job, int field, int view, fl_error *err)
 {
     char name[FL_MAX_TENSOR_NAME];
+    if (view == 0)
+        job->first_tensor[field] = job->manifest.count;
     name_tensor(job, field, view, ".offsets", name);
     fl_shape shape = {1, {(int64_t)job->slice.count + 1}};
     FL_TRY(fl_manifest_append(&job->manifest, name, FL_INT64, &shape, err));

@@ -32,6 +32,7 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
+    bool may_pad; /* see fl_job_allow_padding */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -51,7 +52,7 @@ typedef struct fl_job {
     fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
     int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
     int64_t first_index;                    /* the sample that fixed the sizes */
-    int first_tensor[FL_MAX_FIELDS];        /* in the manifest, of a field that is not ragged */
+    int first_tensor[FL_MAX_FIELDS];        /* in the manifest */
     fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
     fl_patch_offsets *patch_offsets; /* NULL unless concatenated patches are wanted */
@@ -68,9 +69,22 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
                      fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
 
+/* Before the job is submitted: rows of differing sizes are padded to the largest and do not fail
+ * the batch, unless padding would change what the recipe means. */
+void fl_job_allow_padding(fl_job *job);
+
+static inline bool fl_job_pads_images(const fl_job *job)
+{
+    const fl_format *format = &job->pipeline->recipe->format;
+    return fl_format_pads_images(format) || (job->pass > 0 && !fl_format_has_patches(format));
+}
+
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
+
+/* The same for a ragged field of a finished job, with the number of the row's items. */
+const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count);
 
 /* The rest is for the engine's threads. */
 

@@ -144,6 +144,13 @@ typedef struct {
 
     /* Unless NULL, takes the place of `fields` if the dataset has annotations, and so "boxes". */
     const char *const *annotated_fields;
+
+    /* Delivered beside a given `fields` if the recipe offers them, such as "keypoints". */
+    const char *const *optional_fields;
+
+    /* If 1, images of differing sizes are padded to the batch's largest even though the recipe has
+     * no `pad_to`, for a caller that crops them back by the field "sizes". */
+    int64_t pad_rows;
 } feedline_loader_options;
 
 #define FEEDLINE_LOADER_OPTIONS_INIT \
@@ -191,6 +198,12 @@ typedef struct {
      * in decimal, unless `has_text_class_ids` is 1. */
     const char *const *class_ids;
     int64_t has_text_class_ids;
+
+    /* The recipe's options of `batch` with these names. The pixels' range is "0-255" without
+     * `normalize`, "0-1" with one that has no mean and std, and otherwise "standardized". All four
+     * are NULL from a daemon of release 0.1.0. */
+    const char *layout, *box_format, *coordinates, *pixel_range;
+    int64_t pads_images; /* 1 if `batch` has `pad_to` or `pad_multiple` */
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
@@ -205,7 +218,12 @@ FEEDLINE_API void feedline_loader_suggest_rank(feedline_loader *loader, int64_t 
                                                int64_t world_size);
 
 /* What the training loop may wait for in its own process, between a batch's arrival and its use. */
-typedef enum { FEEDLINE_WAIT_NONE, FEEDLINE_WAIT_TRANSFORM, FEEDLINE_WAIT_UPLOAD } feedline_wait;
+typedef enum {
+    FEEDLINE_WAIT_NONE,
+    FEEDLINE_WAIT_TRANSFORM,
+    FEEDLINE_WAIT_UPLOAD,
+    FEEDLINE_WAIT_SAMPLE_TRANSFORM,
+} feedline_wait;
 
 /* Says what the loop waits for from now on, so that the daemon's verdict can name it. The loader
  * times its waits for the daemon itself. */
@@ -214,6 +232,16 @@ FEEDLINE_API void feedline_loader_report_wait(feedline_loader *loader, feedline_
 /* The batches of a whole epoch, which is the same number on every rank. */
 FEEDLINE_API feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
                                                    feedline_error *error);
+
+/* The batches of the next pass, which are fewer than an epoch's after a state was restored. */
+FEEDLINE_API feedline_status feedline_loader_steps_left(feedline_loader *loader, int64_t *steps,
+                                                        feedline_error *error);
+
+/* Replaces the options of these names, for a framework that has its own. Call it between passes. */
+FEEDLINE_API feedline_status feedline_loader_set_batching(feedline_loader *loader,
+                                                          int64_t batch_size,
+                                                          const char *last_batch,
+                                                          feedline_error *error);
 
 /* Chooses the epoch of the next pass; that of a restored state keeps its position. Does not wait.
  */
@@ -245,6 +273,20 @@ FEEDLINE_API feedline_status feedline_loader_path(feedline_loader *loader, int64
 FEEDLINE_API feedline_status feedline_loader_batch(feedline_loader *loader, const char *address,
                                                    feedline_batch **batch, feedline_error *error);
 
+/* The label of every sample, by index, from the daemon's listing; no image is read. They are int64
+ * [samples], with -1 for a sample without one, or float32 [samples, columns], and last as long as
+ * the loader. A daemon of release 0.1.0 gives FEEDLINE_REFUSED. */
+FEEDLINE_API feedline_status feedline_loader_labels(feedline_loader *loader,
+                                                    feedline_tensor *labels, feedline_error *error);
+
+/* Starts `feedline preview` on the recipe and the dataset of the loader's own daemon, which are not
+ * listed again, and does not wait. `flags` end in NULL, and must have -o with an absolute path. The
+ * command's messages go to the descriptor `messages`. The caller waits for the child `process`,
+ * which ends early if the loader closes. A loader with endpoints gives FEEDLINE_INVALID_VALUE. */
+FEEDLINE_API feedline_status feedline_loader_start_preview(feedline_loader *loader,
+                                                           const char *const *flags, int messages,
+                                                           int *process, feedline_error *error);
+
 /* ---- Passes ---- */
 
 /* One run through an epoch: the one after the last begun, unless set_epoch or restore has said
@@ -253,6 +295,14 @@ typedef struct feedline_pass feedline_pass;
 
 FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedline_pass **pass,
                                                  feedline_error *error);
+
+/* The address of this rank's next batch: that of `pass`, unless it is NULL or has none left, and
+ * otherwise the first of the next pass. It lasts until the loader's next call. No pass moves, and
+ * the rank is not settled. */
+FEEDLINE_API feedline_status feedline_loader_next_address(feedline_loader *loader,
+                                                          const feedline_pass *pass,
+                                                          const char **address,
+                                                          feedline_error *error);
 
 /* Waits for this rank's next batch, which the caller releases, or gives FEEDLINE_END. After a
  * failure the pass has not moved, and calling again tries the same batch. If every row of the pass
