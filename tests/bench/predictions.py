@@ -7,9 +7,6 @@ import argparse
 import sys
 from pathlib import Path
 
-# transformers looks for a package named kernels, and must not find the benchmark of that name.
-sys.path.remove(str(Path(__file__).resolve().parent))
-
 import timm
 import torch
 import transformers

@@ -1,6 +1,6 @@
 """Times Feedline's operators beside Pillow, OpenCV and PyTorch, each on one thread.
 
-    python tests/bench/kernels.py
+    python tests/bench/operators.py
 
 The contenders take turns within each round, and each keeps its best call, so that the ratios hold
 on a busy machine. Each gets the memory layout that it prefers, and allocates its own result. The

@@ -5,8 +5,6 @@ the same batches, since DETR's predictions depend a little on the padding. Exits
 scores differ.
 """
 
-# One folder up, transformers would take kernels.py for its own optional package of that name.
-
 import argparse
 import contextlib
 import io
