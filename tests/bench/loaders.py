@@ -36,8 +36,8 @@ def copy_photos(photos, folder):
     os.sync()  # or writing them back would compete with the first round
 
 
-def whole_decode_ms(folder):
-    paths = "\n".join(list_images(folder)[0])
+def whole_decode_ms(files):
+    paths = "\n".join(map(str, files))
     return float(subprocess.check_output([BUILD / "tests/decode_whole"], input=paths, text=True))
 
 
@@ -61,7 +61,7 @@ def run_rounds(folder, options):
     decodes, runs = [], defaultdict(list)
     for number in range(options.rounds):
         print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
-        decodes.append(whole_decode_ms(folder))
+        decodes.append(whole_decode_ms(list_images(folder)[0]))
         for workload, loader in list(pairs):
             python = pythons.get(loader, sys.executable)
             if figures := measure(python, loader, workload, folder, options):

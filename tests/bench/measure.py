@@ -23,7 +23,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ from peers import PEERS, SIDES, WORKLOADS, Batch, Job, UnsupportedWorkload, list
 
 WARMUP_BATCHES_PER_WORKER = 6
 MEMORY_SAMPLES = 8
-FLOATS_PER_PAGE = 1024
+PAGE_BYTES = 4096
 
 
 def process_age_s() -> float:
@@ -56,59 +57,69 @@ def peak_rss_mb(process: psutil.Process) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
-def consume(batches: Iterator[Batch], job: Job) -> None:
-    """Take one batch, check its form, and read each page so that mapping it is paid for."""
+def process_tree() -> list[psutil.Process]:
+    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return [process for process in tree if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def read_pages(array: np.ndarray) -> None:
+    """Read each page of a contiguous array, so that mapping it is paid for."""
+    if not math.isfinite(array.reshape(-1)[:: PAGE_BYTES // array.itemsize].sum()):
+        raise RuntimeError("the batch holds values that are not finite")
+
+
+def consume(batches: Iterator[Batch], job: Job) -> int:
+    """Take one batch, check its form, and read it. Return the number of its images."""
     batch = next(batches)
     views = batch if isinstance(batch, list) else [batch]
     for view, side in zip(views, SIDES[job.workload], strict=True):
         expected = (job.batch, 3, side, side)
         if view.shape != expected or view.dtype != np.float32 or not view.flags.c_contiguous:
             raise RuntimeError(f"want contiguous float32 {expected}, got {view.dtype} {view.shape}")
-        if not math.isfinite(view.reshape(-1)[::FLOATS_PER_PAGE].sum()):
-            raise RuntimeError("the batch holds values that are not finite")
+        read_pages(view)
+    return job.batch
 
 
 def time_rounds(
-    batches: Iterator[Batch], job: Job, tree: list[psutil.Process], seconds: float, limit: float
+    take: Callable[[], int], workers: int, tree: list[psutil.Process], seconds: float, limit: float
 ) -> dict[str, float]:
-    """Time the stream for `seconds`, or until it has given `limit` images."""
+    """Time `take`, which consumes a batch and counts its images, for `seconds` or `limit` images."""
     images = 0
     cpu_start, wall_start = cpu_s(tree), time.perf_counter()
     while time.perf_counter() - wall_start < seconds and images < limit:
-        for _ in range(job.workers):  # whole rounds: workers deliver their batches in bursts
-            consume(batches, job)
-            images += job.batch
+        for _ in range(workers):  # whole rounds: workers deliver their batches in bursts
+            images += take()
     wall, cpu = time.perf_counter() - wall_start, cpu_s(tree) - cpu_start
     return {
         "images_per_s": round(images / wall, 1),
         "cpu_ms_per_image": round(1000 * cpu / images, 3),
-        "busy": round(cpu / wall / job.workers, 3),
+        "busy": round(cpu / wall / workers, 3),
     }
 
 
 def measure(batches: Iterator[Batch], job: Job, seconds: float, epochs_apart: bool) -> dict:
     """Warm up, time the stream for `seconds`, then sample its memory."""
     warmup = WARMUP_BATCHES_PER_WORKER * job.workers
-    consume(batches, job)
+    take = partial(consume, batches, job)
+    take()
     first_batch_s = process_age_s()
     for _ in range(warmup - 1):
-        consume(batches, job)
-    tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    tree = [process for process in tree if process.status() != psutil.STATUS_ZOMBIE]
+        take()
+    tree = process_tree()
 
     figures: dict = {}
     if epochs_apart:
         # It stops a warm-up short of the end, so that prefetch has not reached the second epoch.
         limit = len(job.files) - 2 * warmup * job.batch
         if limit > 0:
-            figures["first_epoch"] = time_rounds(batches, job, tree, math.inf, limit)
+            figures["first_epoch"] = time_rounds(take, job.workers, tree, math.inf, limit)
         for _ in range(2 * warmup):
-            consume(batches, job)
-    figures |= time_rounds(batches, job, tree, seconds, math.inf)
+            take()
+    figures |= time_rounds(take, job.workers, tree, seconds, math.inf)
 
     peak_pss_mb = 0.0
     for _ in range(MEMORY_SAMPLES):
-        consume(batches, job)
+        take()
         peak_pss_mb = max(peak_pss_mb, pss_mb(tree))
 
     return {

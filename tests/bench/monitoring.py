@@ -21,7 +21,7 @@ import psutil
 
 import feedline
 from loaders import BUILD, copy_photos
-from measure import FLOATS_PER_PAGE
+from measure import read_pages
 
 RECIPE = "imagenet-train"
 CLOCK_READINGS_BESIDE_STAGES = 3  # two around the read, and one to start the worker's watch
@@ -37,7 +37,7 @@ def train(loader, seconds):
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         for images, _ in loader:
-            images.reshape(-1)[::FLOATS_PER_PAGE].sum()
+            read_pages(images)
 
 
 def totals(loader):

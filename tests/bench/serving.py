@@ -12,7 +12,7 @@ import psutil
 
 import feedline
 from loaders import BUILD, copy_photos
-from measure import FLOATS_PER_PAGE
+from measure import read_pages
 
 RECIPE = "imagenet-train"
 
@@ -21,7 +21,7 @@ def train_one_epoch(endpoint, start_together):
     with feedline.Loader(RECIPE, endpoint=endpoint) as loader:
         start_together.wait(timeout=60)
         for images, _ in loader:
-            images.reshape(-1)[::FLOATS_PER_PAGE].sum()
+            read_pages(images)
 
 
 def daemon_cpu_seconds(folder, trainers):
