@@ -38,7 +38,8 @@ static const fl_kernels plain = {IMAGE_KERNELS(c), JPEG_KERNELS(c)};
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/avx512.h"
 
-static const fl_kernels avx2 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(c)};
+static const fl_kernels avx2 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
+                                .jpeg_reconstruct_is_fast = true};
 static const fl_kernels avx512 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
                                   .jpeg_reconstruct_is_fast = true};
 #endif

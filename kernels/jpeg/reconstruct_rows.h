@@ -23,6 +23,11 @@ enum { FL_MIDDLE_LEVEL = 128, FL_MAX_SWING = 384 };
 
 enum { FL_LUMA, FL_CB, FL_CR, FL_YCBCR };
 
+/* The color factors for vector code, which has only 16 bits for each and adds the whole parts
+ * apart. Red has (1 + 0.402) Cr and blue (2 - 0.228) Cb; with 15 bits after the point, these round
+ * as libjpeg's do for every byte. Green has -0.344 Cb + (0.286 - 1) Cr, with 16 bits. */
+enum { FL_RED_CR = 13175, FL_BLUE_CB = -7470, FL_GREEN_CB = -22554, FL_GREEN_CR = 18734 };
+
 /* Any row of samples may be read this far beyond both of its ends. */
 enum { FL_SAMPLE_MARGIN = 32 };
 

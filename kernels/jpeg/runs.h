@@ -15,3 +15,9 @@ typedef struct {
     uint32_t *starts, *ends; /* its whole blocks in `coefficients`; one spare block follows them */
     int16_t *coefficients;   /* zeroed, and aligned to 64 */
 } fl_runs;
+
+/* Where each coefficient of a block stands in the stream. */
+static const uint16_t fl_stream_order[FL_BLOCK_SIZE] = {
+    0,  1,  5,  6,  14, 15, 27, 28, 2,  4,  7,  13, 16, 26, 29, 42, 3,  8,  12, 17, 25, 30,
+    41, 43, 9,  11, 18, 24, 31, 40, 44, 53, 10, 19, 23, 32, 39, 45, 52, 54, 20, 22, 33, 38,
+    46, 51, 55, 60, 21, 34, 37, 47, 50, 56, 59, 61, 35, 36, 48, 49, 57, 58, 62, 63};

@@ -23,6 +23,9 @@ fl_sum_luma_fn fl_sum_luma_avx2;
 fl_color_row_fn fl_color_row_avx2;
 fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
+fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx2;
+fl_jpeg_take_block_fn fl_jpeg_take_block_avx2;
+fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;
 
 /* The part of fl_color_row_avx2 for HSV gains. `width` is at least 16. */
 void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width);

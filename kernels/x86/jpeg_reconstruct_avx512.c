@@ -188,23 +188,22 @@ static inline __m512i smooth(const color_tables *color, const uint8_t *near, con
     return _mm512_srli_epi16(_mm512_add_epi16(sum, bias), 4);
 }
 
-/* Green has -0.344 Cb - 0.714 Cr. The second factor does not fit in 16 bits, so this adds 0.286 Cr
- * and the caller takes a whole Cr away. */
 static inline __m512i green_share(__m512i interleaved)
 {
-    __m512i sum = _mm512_madd_epi16(interleaved, _mm512_set1_epi32(18734 << 16 | (uint16_t)-22554));
+    __m512i sum = _mm512_madd_epi16(interleaved,
+                                    _mm512_set1_epi32(FL_GREEN_CR << 16 | (uint16_t)FL_GREEN_CB));
     return _mm512_srai_epi32(_mm512_add_epi32(sum, _mm512_set1_epi32(1 << 15)), 16);
 }
 
-/* Red has 1.402 Cr and blue 1.772 Cb. These fractions round as libjpeg's do, for every byte. */
 static inline void store_rgb(const color_tables *color, __m512i y, __m512i cb, __m512i cr,
                              uint8_t *rgb)
 {
     cb = _mm512_sub_epi16(cb, ALL(FL_MIDDLE_LEVEL));
     cr = _mm512_sub_epi16(cr, ALL(FL_MIDDLE_LEVEL));
-    __m512i red = _mm512_add_epi16(_mm512_add_epi16(y, cr), _mm512_mulhrs_epi16(cr, ALL(13175)));
+    __m512i red =
+        _mm512_add_epi16(_mm512_add_epi16(y, cr), _mm512_mulhrs_epi16(cr, ALL(FL_RED_CR)));
     __m512i blue = _mm512_add_epi16(_mm512_add_epi16(y, _mm512_add_epi16(cb, cb)),
-                                    _mm512_mulhrs_epi16(cb, ALL(-7470)));
+                                    _mm512_mulhrs_epi16(cb, ALL(FL_BLUE_CB)));
     __m512i green = _mm512_add_epi16(
         _mm512_sub_epi16(y, cr), _mm512_packs_epi32(green_share(_mm512_unpacklo_epi16(cb, cr)),
                                                     green_share(_mm512_unpackhi_epi16(cb, cr))));

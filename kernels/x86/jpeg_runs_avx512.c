@@ -135,13 +135,8 @@ void fl_jpeg_decode_runs_avx512(const fl_scan *scan, const fl_runs *runs)
 
 void fl_jpeg_take_block_avx512(int16_t *to, const int16_t *from)
 {
-    /* Where each coefficient of a block stands in the stream. */
-    static const uint16_t order[FL_BLOCK_SIZE] = {
-        0,  1,  5,  6,  14, 15, 27, 28, 2,  4,  7,  13, 16, 26, 29, 42, 3,  8,  12, 17, 25, 30,
-        41, 43, 9,  11, 18, 24, 31, 40, 44, 53, 10, 19, 23, 32, 39, 45, 52, 54, 20, 22, 33, 38,
-        46, 51, 55, 60, 21, 34, 37, 47, 50, 56, 59, 61, 35, 36, 48, 49, 57, 58, 62, 63};
     vector first = _mm512_load_si512(from), second = _mm512_load_si512(from + FL_BLOCK_SIZE / 2);
     for (int i = 0; i < FL_BLOCK_SIZE; i += FL_BLOCK_SIZE / 2)
-        _mm512_store_si512(to + i,
-                           _mm512_permutex2var_epi16(first, _mm512_loadu_si512(order + i), second));
+        _mm512_store_si512(to + i, _mm512_permutex2var_epi16(
+                                       first, _mm512_loadu_si512(fl_stream_order + i), second));
 }

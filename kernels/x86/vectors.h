@@ -15,6 +15,11 @@ static inline __m256i fl_load32(const void *src)
     return _mm256_loadu_si256(src);
 }
 
+static inline __m256i fl_load16_twice(const void *src)
+{
+    return _mm256_broadcastsi128_si256(fl_load16(src));
+}
+
 static inline void fl_store16(void *dst, __m128i bytes)
 {
     _mm_storeu_si128(dst, bytes);
