@@ -30,7 +30,8 @@ static fl_cuda_kernel compose_describe(const fl_op *op, const fl_cuda_memory *me
 static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
 {
     (void)err;
-    fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &call->dst);
+    if (call->dst.data != call->src.data)
+        fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &call->dst);
     for (int i = 0; i < op->compose.count; i++)
         fl_layer_draw(&op->compose.layers[i], &call->partners[op->compose.inputs[i]], &call->dst);
     return FL_OK;
@@ -45,4 +46,5 @@ const fl_op_class fl_op_compose = {
     .describe_for_cuda = compose_describe,
     .run = compose_run,
     .partner_sources = compose_partner_sources,
+    .can_overwrite_source = true,
 };

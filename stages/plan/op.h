@@ -140,6 +140,9 @@ typedef struct {
      * all of it, an executor points at those pixels and runs nothing. */
     fl_rect (*copied_box)(const fl_op *op);
 
+    /* Whether `run` may get the same patch as `src` and `dst`, and then saves a copy. */
+    bool can_overwrite_source;
+
     /* For an op that means the same at any scale: fits it to an input of size `in`, which is
      * `factor` times smaller than `op->in`. It sets `out`; the caller then sets `in`. */
     void (*shrink)(fl_op *op, fl_size in, int factor);

@@ -7,6 +7,7 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
     assert(fl_rect_contains(pixels->rect, plan->source_window));
     const fl_op *end = plan->ops + fl_plan_count_before_pack(plan);
     int turn = 0;
+    bool owns_pixels = false; /* the first ones may serve other views, or be the pixel cache's */
     for (const fl_op *op = plan->ops; op < end; op++) {
         if (config->fuse && fl_op_run_in_place(op, pixels))
             continue;
@@ -14,9 +15,14 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
                             .src = *pixels,
                             .scratch = &executor->scratch,
                             .partners = partners};
-        turn ^= 1;
-        FL_TRY(
-            fl_buffer_patch(&executor->images[turn], op->window, plan->channels, &call.dst, err));
+        if (config->fuse && owns_pixels && fl_op_class_of(op)->can_overwrite_source) {
+            call.src = call.dst = fl_patch_view(pixels, op->window);
+        } else {
+            turn ^= 1;
+            FL_TRY(fl_buffer_patch(&executor->images[turn], op->window, plan->channels, &call.dst,
+                                   err));
+        }
+        owns_pixels = true;
         FL_TRY(fl_op_class_of(op)->run(op, &call, err));
         *pixels = call.dst;
         fl_stopwatch_lap(watch, op->stage);
