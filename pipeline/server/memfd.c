@@ -6,18 +6,22 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "pipeline/support/thread.h"
 
+/* How many times its first size a memfd can grow to. */
+enum { MAX_GROWTH = 8 };
+
 /* SIGSTOP, a debugger or a cgroup's freezer interrupts fallocate even though signals are blocked,
  * and the kernel then undoes that call's work. Allocating in steps keeps what was done before the
  * interruption. */
-static bool allocate(int fd, size_t size)
+static bool allocate(int fd, size_t from, size_t size)
 {
     enum { STEP_BYTES = 4 << 20 };
-    for (size_t done = 0; done < size; done += STEP_BYTES) {
+    for (size_t done = from; done < size; done += STEP_BYTES) {
         off_t step = (off_t)FL_MIN(size - done, STEP_BYTES);
         if (TEMP_FAILURE_RETRY(fallocate(fd, 0, (off_t)done, step)) != 0)
             return false;
@@ -42,22 +46,36 @@ static bool protect(int fd)
     return true;
 }
 
-fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+static bool is_limited(int resource)
 {
-    if (memory->size >= size)
-        return FL_OK;
-    fl_memfd_free(memory);
+    struct rlimit limit;
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+/* Room to grow takes addresses and length but no memory, so only those two limits count it. */
+static size_t capacity_for(size_t size)
+{
+    return is_limited(RLIMIT_AS) || is_limited(RLIMIT_FSIZE) ? size : size * MAX_GROWTH;
+}
+
+static fl_status fail_to_allocate(size_t size, fl_error *err)
+{
+    return fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
+}
+
+static fl_status create(fl_memfd *memory, size_t size, fl_error *err)
+{
+    size_t capacity = capacity_for(size);
     int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
-    /* Allocating the pages now reports a shortage as an error. Later it would be a SIGBUS. */
-    if (fd >= 0 && allocate(fd, size))
-        data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
+        data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (data == MAP_FAILED) {
-        fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
+        fail_to_allocate(size, err);
         fl_close(&fd);
         return FL_ERR_MEMORY;
     }
-    *memory = (fl_memfd){data, size, fd};
+    *memory = (fl_memfd){.data = data, .capacity = capacity, .descriptor = fd};
     if (!protect(fd)) {
         fl_fail(err, FL_ERR_IO, "cannot make a batch read-only for clients: %m");
         fl_memfd_free(memory);
@@ -66,10 +84,40 @@ fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
     return FL_OK;
 }
 
+#ifndef MADV_POPULATE_READ /* The headers of glibc 2.28 lack it. */
+#define MADV_POPULATE_READ 22
+#endif
+
+/* Allocating the pages now reports a shortage as an error. Later it would be a SIGBUS. Mapping them
+ * in one call only saves time, and before Linux 5.14 they are left to be faulted in. */
+static fl_status grow(fl_memfd *memory, size_t size, fl_error *err)
+{
+    if (!allocate(memory->descriptor, memory->size, size))
+        return fail_to_allocate(size, err);
+    size_t from = memory->size - memory->size % (size_t)sysconf(_SC_PAGESIZE);
+    madvise(memory->data + from, size - from, MADV_POPULATE_READ);
+    memory->size = size;
+    return FL_OK;
+}
+
+fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+{
+    if (memory->size >= size)
+        return FL_OK;
+    if (memory->capacity < size) {
+        fl_memfd_free(memory);
+        FL_TRY(create(memory, size, err));
+    }
+    fl_status status = grow(memory, size, err);
+    if (status != FL_OK && memory->size == 0)
+        fl_memfd_free(memory);
+    return status;
+}
+
 void fl_memfd_free(fl_memfd *memory)
 {
     if (memory->data) {
-        munmap(memory->data, memory->size);
+        munmap(memory->data, memory->capacity);
         close(memory->descriptor);
     }
     *memory = (fl_memfd){0};

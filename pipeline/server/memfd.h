@@ -22,12 +22,13 @@
 /* Starts zeroed. */
 typedef struct {
     uint8_t *data;
-    size_t size;
+    size_t size;     /* the bytes that have memory behind them */
+    size_t capacity; /* the file's sealed length; beyond `size` it is a hole */
     int descriptor;
 } fl_memfd;
 
-/* Does nothing if the memory has at least `size` bytes. Otherwise replaces it, and loses its
- * contents. */
+/* Makes the size at least `size`. Within the capacity the memory grows in place, and keeps its
+ * contents also on failure. Beyond it the memory is replaced, and loses them. */
 fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err);
 
 /* Clients that hold a lease can still read their batch afterwards. */

@@ -121,7 +121,7 @@ static bool is_needed_soon(const fl_slots *slots, const fl_slot *slot)
     return false;
 }
 
-/* The oldest spare slot that is large enough, or else a smaller spare one, or NULL. */
+/* The oldest spare slot that is large enough, or else the largest spare one, or NULL. */
 static fl_slot *find_spare(fl_slots *slots, size_t bytes)
 {
     fl_slot *slot, *too_small = NULL;
@@ -130,7 +130,8 @@ static fl_slot *find_spare(fl_slots *slots, size_t bytes)
             continue;
         if (slot->bytes >= bytes)
             return slot;
-        too_small = slot;
+        if (!too_small || slot->bytes > too_small->bytes)
+            too_small = slot;
     }
     return too_small;
 }
@@ -138,11 +139,11 @@ static fl_slot *find_spare(fl_slots *slots, size_t bytes)
 /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks a freed slot. */
 
 /* Takes the newest, since a lagging trainer needs the oldest first. */
-static fl_slot *find_to_evict(fl_slots *slots)
+static fl_slot *find_to_evict(fl_slots *slots, const fl_slot *except)
 {
     fl_slot *slot;
     TAILQ_FOREACH_REVERSE (slot, &slots->all, fl_slot_list, link)
-        if (!is_busy(slot) && !is_leased(slot))
+        if (slot != except && !is_busy(slot) && !is_leased(slot))
             break;
     return slot;
 }
@@ -186,27 +187,34 @@ static fl_status add_slot(fl_slots *slots, fl_slot **slot, fl_error *err)
     return FL_OK;
 }
 
+/* Whether the budget lets the slot, or a new one if it is NULL, hold that many bytes. */
+static bool has_room(const fl_slots *slots, const fl_slot *slot, size_t bytes)
+{
+    size_t held = slot ? slot->bytes : 0;
+    return (slot && held >= bytes) || slots->bytes - held + bytes <= slots->budget;
+}
+
 fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t bytes, fl_slot **slot,
                         fl_error *err)
 {
     *slot = NULL;
     if (bytes == 0 && should_wait(slots, pipeline))
         return FL_OK;
-    *slot = find_spare(slots, bytes);
-    if (!*slot || (*slot)->bytes < bytes) {
-        if (*slot)
-            destroy_slot(slots, *slot);
-        /* A slot of a smaller recipe frees too little, so several may have to go. */
-        while ((*slot = slots->bytes + bytes > slots->budget ? find_to_evict(slots) : NULL) &&
-               (*slot)->bytes < bytes)
-            destroy_slot(slots, *slot);
+    fl_slot *chosen = find_spare(slots, bytes), *other;
+    /* A slot of a smaller recipe frees too little, so several may have to go. */
+    while (!has_room(slots, chosen, bytes) && (other = find_to_evict(slots, chosen))) {
+        if (!chosen || other->bytes >= bytes)
+            chosen = other;
+        else
+            destroy_slot(slots, other);
     }
-    if (!*slot && (slots->bytes + bytes <= slots->budget || !should_wait(slots, pipeline)))
-        FL_TRY(add_slot(slots, slot, err));
-    if (*slot) {
-        fl_job_destroy(&(*slot)->job);
-        set_counted_bytes(slots, *slot, FL_MAX((*slot)->bytes, bytes));
-    }
+    if (!has_room(slots, chosen, bytes) && should_wait(slots, pipeline))
+        return FL_OK;
+    if (!chosen)
+        FL_TRY(add_slot(slots, &chosen, err));
+    fl_job_destroy(&chosen->job);
+    set_counted_bytes(slots, chosen, FL_MAX(chosen->bytes, bytes));
+    *slot = chosen;
     return FL_OK;
 }
 
@@ -231,13 +239,15 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     TAILQ_INSERT_TAIL(&slots->all, slot, link);
 }
 
-/* A sealed memfd cannot grow, so the batch moves to a new one. That gets some headroom, so that the
- * slot's later batches are less likely to move too. */
-static fl_status enlarge(fl_slot *slot, size_t bytes, size_t kept, fl_error *err)
+/* Moves the slot to a new memfd, with the first `kept` bytes of its batch. */
+static fl_status replace_memory(fl_slot *slot, size_t bytes, size_t kept, fl_error *err)
 {
+    if (kept == 0)
+        free_memory(slot); /* so that the two are not held at once */
     fl_memfd larger = {0};
-    FL_TRY(fl_memfd_reserve(&larger, bytes + (bytes - kept) / 2, err));
-    memcpy(larger.data, slot->memory.data, kept);
+    FL_TRY(fl_memfd_reserve(&larger, bytes, err));
+    if (kept > 0)
+        memcpy(larger.data, slot->memory.data, kept);
     free_memory(slot);
     slot->memory = larger;
     return FL_OK;
@@ -249,13 +259,13 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
     fl_slot *slot = owner;
     fl_memfd *memory = &slot->memory;
     int device = slot->job->pipeline->device;
-    if (memory->size < bytes && slot->job->data)
-        FL_TRY(enlarge(slot, bytes, kept, err));
-    else if (memory->size < bytes)
-        free_memory(slot);
-    /* A slot that was only as large as its first batch would seldom hold the next, if they vary. */
-    FL_TRY(
-        fl_memfd_reserve(memory, memory->size < bytes ? FL_MAX(bytes, slot->bytes) : bytes, err));
+    /* Pinned memory cannot grow, and pinning is slow. So for a GPU a slot gets what the budget has
+     * counted for it, and headroom on the ragged part, so that it seldom has to move. */
+    if (memory->size < bytes && device != FL_CPU)
+        bytes = FL_MAX(bytes + (kept > 0 ? (bytes - kept) / 2 : 0), slot->bytes);
+    if (bytes > (slot->pinned_by == FL_CPU ? memory->capacity : memory->size))
+        FL_TRY(replace_memory(slot, bytes, kept, err));
+    FL_TRY(fl_memfd_reserve(memory, bytes, err));
     if (device != FL_CPU && slot->pinned_by == FL_CPU &&
         fl_gpu_pin(device, memory->data, memory->size))
         slot->pinned_by = device;

@@ -11,12 +11,13 @@
  * Busy and leased slots are never overwritten. For a new batch, fl_slots_take tries in order:
  *
  *     1. the oldest spare slot that is large enough;
- *     2. a new slot, if that fits the budget;
+ *     2. the largest spare slot, or else a new one, if the budget lets it grow to the batch's size;
  *     3. the newest slot that is needed soon, since a lagging client needs the oldest first;
  *     4. waiting, if two slots will be free soon and one of them is the same pipeline's;
- *     5. a new slot beyond the budget.
+ *     5. a slot beyond the budget.
  *
- * Slots that are too small are freed on the way, to make room. Because of step 5, neither a client
+ * A slot grows in place (see memfd.h), so it is reused also when the batches vary in size. Others
+ * that are too small are freed on the way, to make room. Because of step 5, neither a client
  * that keeps its leases nor another pipeline's hanging read can stop the daemon. fl_slots_trim
  * frees the excess later.
  *

@@ -9,6 +9,8 @@
 #include "pipeline/server/memory_shares.h"
 #include "pipeline/server/slots.h"
 
+enum { HUGE_PAGE = 2 << 20 };
+
 static fl_error err;
 
 static void expect_shares(fl_memory_shares ceilings, fl_memory_shares used, fl_memory_shares limits)
@@ -57,12 +59,32 @@ static void an_interrupted_fallocate_goes_on_but_a_shortage_fails(void **state)
     fallocate_error = EINTR;
     assert_ok(fl_memfd_reserve(&memory, SIZE, &err));
     assert_int_equal(fstat(memory.descriptor, &about), 0);
-    assert_int_equal(about.st_size, SIZE);
+    assert_in_range(about.st_blocks * 512, SIZE, SIZE + HUGE_PAGE);
     fl_memfd_free(&memory);
 
     fallocate_error = ENOSPC;
     assert_int_equal(fl_memfd_reserve(&memory, SIZE, &err), FL_ERR_MEMORY);
     fallocate_error = 0;
+}
+
+static void memory_grows_in_place_and_survives_a_shortage(void **state)
+{
+    (void)state;
+    enum { SIZE = (1 << 20) + 5 };
+    fl_memfd memory = {0};
+    assert_ok(fl_memfd_reserve(&memory, SIZE, &err));
+    uint8_t *data = memory.data;
+    data[SIZE - 1] = 7;
+    assert_ok(fl_memfd_reserve(&memory, 2 * SIZE, &err));
+    data[2 * SIZE - 1] = 8;
+
+    fallocate_error = ENOSPC; /* two steps, so one of them fails */
+    assert_int_equal(fl_memfd_reserve(&memory, 7 * SIZE, &err), FL_ERR_MEMORY);
+    fallocate_error = 0;
+    assert_ptr_equal(memory.data, data);
+    assert_int_equal(memory.size, 2 * SIZE);
+    assert_int_equal(data[SIZE - 1] + data[2 * SIZE - 1], 15);
+    fl_memfd_free(&memory);
 }
 
 static void wait_for(void *semaphore)
@@ -112,6 +134,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_get_what_is_left_and_are_assured_of_a_quarter),
         cmocka_unit_test(an_interrupted_fallocate_goes_on_but_a_shortage_fails),
+        cmocka_unit_test(memory_grows_in_place_and_survives_a_shortage),
         cmocka_unit_test(slots_are_freed_in_the_background_unless_it_is_far_behind),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
