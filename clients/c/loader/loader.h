@@ -43,6 +43,7 @@ struct feedline_loader {
     fl_cursor upcoming;   /* where the next pass begins */
     bool restored;        /* a state was loaded, and its epoch has neither ended nor been left */
     fl_cursor resumed_at; /* the cursor of that state */
+    size_t largest_batch; /* in bytes, of those that passes have had; 0 before the first */
 
     /* What was last given to the caller. */
     char *saved_state;

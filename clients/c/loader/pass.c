@@ -5,8 +5,9 @@
 #include "clients/c/loader/loader.h"
 
 /* Each daemon is asked for three batches ahead: one being made, one queued and one to absorb
- * jitter. If batches are small, it is asked for enough rows to keep its threads busy. */
-enum { PREFETCH_BATCHES = 3, PREFETCH_ROWS = 128 };
+ * jitter. If batches are small, it is asked for enough rows to keep its threads busy, within
+ * a bound on their bytes: a row with instance masks can take tens of megabytes. */
+enum { PREFETCH_BATCHES = 3, PREFETCH_ROWS = 128, PREFETCH_BYTES = 512 << 20 };
 
 /* A rank sees only its own share, and a tiny one may be all bad by chance. */
 enum { MIN_BLANK_ROWS_OF_A_RANK = 8 };
@@ -66,7 +67,9 @@ static int prefetch_depth(const feedline_loader *loader)
     const fl_settings *settings = &loader->settings;
     if (settings->options.prefetch > 0)
         return (int)settings->options.prefetch;
-    int64_t each = FL_MAX(PREFETCH_ROWS / loader->info.batch_size, PREFETCH_BATCHES);
+    int64_t fitting = loader->largest_batch ? (int64_t)(PREFETCH_BYTES / loader->largest_batch) : 0;
+    int64_t each =
+        FL_MAX(FL_MIN(PREFETCH_ROWS / loader->info.batch_size, fitting), PREFETCH_BATCHES);
     return (int)FL_MIN(each * FL_MAX(settings->endpoint_count, 1), FL_MAX_IN_FLIGHT);
 }
 
@@ -99,8 +102,10 @@ static fl_status try_step(feedline_loader *loader, void *context, int64_t deadli
     fl_slice slice = fl_step_take(&s->layout, &after);
     FL_TRY(request_ahead(loader, &s->layout, s->at, err));
     FL_TRY(fl_fetcher_take(loader->fetcher, slice, deadline, s->batch, err));
-    if ((*done = *s->batch != NULL))
-        request_ahead(loader, &s->layout, after, err); /* if that fails, the next step says so */
+    if (!(*done = *s->batch != NULL))
+        return FL_OK;
+    loader->largest_batch = FL_MAX(loader->largest_batch, (*s->batch)->manifest.bytes);
+    request_ahead(loader, &s->layout, after, err); /* if that fails, the next step says so */
     return FL_OK;
 }
 
