@@ -92,7 +92,7 @@ typedef void fl_grid_sample_fn(const fl_grid_task *task, int64_t first, int64_t 
 typedef void fl_mix_values_fn(fl_dtype dtype, fl_mix_weights weights, void *own,
                               const void *partner, size_t count);
 
-/* Leaves the padding unwritten. */
+/* Writes the padding beside the image, but not that below it. */
 typedef void fl_pack_fn(const fl_pack *pack, const fl_patch *src, fl_size padded, void *dst);
 
 typedef void fl_mirror_row_fn(const uint8_t *src, uint8_t *dst, int width, int channels);

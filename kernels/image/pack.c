@@ -28,13 +28,15 @@ static void fill_table(const fl_pack *pack, int channel, table *values)
 
 /* Looks up one channel, writing values of `size` bytes. */
 FL_SPECIALIZED void pack_channel(const table *values, size_t size, const fl_patch *src, int channel,
-                                 char *restrict dst, fl_pack_steps steps)
+                                 char *restrict dst, int width, fl_pack_steps steps)
 {
     for (int y = 0; y < src->rect.height; y++) {
         const uint8_t *in = src->data + y * src->stride + channel;
         char *out = dst + fl_pack_place(steps, y, 0, channel) * size;
         for (int x = 0; x < src->rect.width; x++, in += src->channels, out += steps.column * size)
             memcpy(out, (const char *)values + *in * size, size);
+        for (int x = src->rect.width; x < width; x++, out += steps.column * size)
+            memset(out, 0, size);
     }
 }
 
@@ -47,24 +49,21 @@ void fl_pack_c(const fl_pack *pack, const fl_patch *src, fl_size padded, void *d
         table values;
         fill_table(pack, c, &values);
         if (size == 1)
-            pack_channel(&values, 1, src, c, dst, steps);
+            pack_channel(&values, 1, src, c, dst, padded.width, steps);
         else if (size == 2)
-            pack_channel(&values, 2, src, c, dst, steps);
+            pack_channel(&values, 2, src, c, dst, padded.width, steps);
         else
-            pack_channel(&values, 4, src, c, dst, steps);
+            pack_channel(&values, 4, src, c, dst, padded.width, steps);
     }
 }
 
-static void clear_padding(const fl_pack *pack, const fl_patch *src, fl_size padded, char *dst)
+static void clear_rows_below(const fl_pack *pack, const fl_patch *src, fl_size padded, char *dst)
 {
     int planes = pack->layout == FL_NCHW ? src->channels : 1;
     size_t pixel = fl_dtype_size(pack->dtype) * (src->channels / planes);
-    size_t used = pixel * src->rect.width, line = pixel * padded.width;
-    for (int plane = 0; plane < planes; plane++, dst += line * padded.height) {
-        for (int y = 0; used < line && y < src->rect.height; y++)
-            memset(dst + y * line + used, 0, line - used);
+    size_t line = pixel * padded.width;
+    for (int plane = 0; plane < planes; plane++, dst += line * padded.height)
         memset(dst + src->rect.height * line, 0, (padded.height - src->rect.height) * line);
-    }
 }
 
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
@@ -74,7 +73,7 @@ void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch 
     assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
     assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
     kernels->pack(pack, src, padded, dst);
-    clear_padding(pack, src, padded, dst);
+    clear_rows_below(pack, src, padded, dst);
 }
 
 void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst)

@@ -1,5 +1,7 @@
 /* Each row of the image is one run of values, or one for each channel when they are split into
  * planes. A run goes 16 values at a time. */
+#include <string.h>
+
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -101,7 +103,7 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
     int planes = pack->layout == FL_NCHW ? src->channels : 1, values = src->channels / planes;
     size_t length = (size_t)src->rect.width * values;
     size_t row_bytes = (size_t)padded.width * values * fl_dtype_size(dtype);
-    size_t plane_bytes = row_bytes * padded.height;
+    size_t plane_bytes = row_bytes * padded.height, used = length * fl_dtype_size(dtype);
     bool stream = plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 &&
                   row_bytes % 32 == 0 && (uintptr_t)image % 32 == 0;
     for (int c = 0; c < planes; c++) {
@@ -112,6 +114,9 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
                 pack_run(&plan, dtype, true, src->data + y * src->stride, length, dst);
             else
                 pack_run(&plan, dtype, false, src->data + y * src->stride, length, dst);
+            /* A second pass over the rows' ends would take half as long again as this one. */
+            if (used < row_bytes)
+                memset(dst + used, 0, row_bytes - used);
         }
     }
     /* Streaming stores are not ordered before the store that announces the batch. */
