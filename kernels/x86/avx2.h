@@ -27,8 +27,8 @@ fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx2;
 fl_jpeg_take_block_fn fl_jpeg_take_block_avx2;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;
 
-/* The part of fl_color_row_avx2 for HSV gains. `width` is at least 16. */
-void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width);
+/* The part of fl_color_row_avx2 for HSV gains and the hue. `width` is at least 16. */
+void fl_hsv_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width);
 
 /* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
  * one before it instead of passing the end. */

@@ -1,5 +1,5 @@
-/* Pillow's formulas do not branch, so the compiler vectorises a block of them. It only needs the
- * channels in planes of their own. The HSV gains are in hsv_avx2.c. */
+/* Saturation and luma do not branch, so the compiler vectorises a block of them. It only needs the
+ * channels in planes of their own. The hue and the HSV gains are in hsv_avx2.c. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -55,14 +55,13 @@ static inline fl_rgb color_at(const planes *block, int i)
     return (fl_rgb){block->r[i], block->g[i], block->b[i]};
 }
 
-FL_SPECIALIZED void color_row(fl_color color, fl_color_kind kind, const uint8_t *src, uint8_t *dst,
-                              size_t width)
+static void saturate_row(float factor, const uint8_t *src, uint8_t *dst, size_t width)
 {
     FL_FOR_BLOCKS (x, width, BLOCK) {
         planes block;
         part(src + 3 * x, &block);
         for (int i = 0; i < BLOCK; i++) {
-            fl_rgb result = fl_color_apply(&color, kind, color_at(&block, i));
+            fl_rgb result = fl_saturate(color_at(&block, i), factor);
             block.r[i] = result.r;
             block.g[i] = result.g;
             block.b[i] = result.b;
@@ -87,14 +86,12 @@ void fl_color_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, 
 {
     if (width < BLOCK)
         fl_color_row_c(color, src, dst, width);
-    else if (color->kind == FL_COLOR_HSV)
-        fl_hsv_row_avx2(color->gains, src, dst, width);
+    else if (color->kind == FL_COLOR_HSV || color->kind == FL_COLOR_TURN_HUE)
+        fl_hsv_row_avx2(color, src, dst, width);
     else if (color->kind == FL_COLOR_PERMUTE)
         permute_row(color->order, src, dst, width);
-    else if (color->kind == FL_COLOR_TURN_HUE)
-        color_row(*color, FL_COLOR_TURN_HUE, src, dst, width);
     else
-        color_row(*color, FL_COLOR_SATURATE, src, dst, width);
+        saturate_row(color->factor, src, dst, width);
 }
 
 uint64_t fl_sum_luma_avx2(const uint8_t *src, size_t width, int channels)

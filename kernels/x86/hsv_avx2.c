@@ -1,5 +1,5 @@
-/* fl_apply_hsv_gains for sixteen pixels at a time, with a 16-bit lane for each. The compiler would
- * use 32 bits throughout, though only the two ratios need them. */
+/* fl_apply_hsv_gains and fl_turn_hue for sixteen pixels at a time, with a 16-bit lane for each. The
+ * compiler would use 32 or 64 bits throughout, though only the ratios need more than 16. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -132,18 +132,116 @@ static inline planes from_hsv(hsv_planes p, fl_hsv_gains gains)
                     channel(distance_to(hue, 4), saturation, value)};
 }
 
+/* Pillow's HSV. Its formula rounds some steps in double precision. The ones here are all in
+ * float32, and the tests show for every color that the result is the same. */
+
+static inline __m256 floats_of(__m256i levels, int half)
+{
+    __m256i signs = _mm256_srai_epi16(levels, 15);
+    return _mm256_cvtepi32_ps(half ? _mm256_unpackhi_epi16(levels, signs)
+                                   : _mm256_unpacklo_epi16(levels, signs));
+}
+
+/* `share * 255`, truncated without being rounded first. */
+static inline __m256i to_level(__m256 share)
+{
+    __m256i level = _mm256_cvttps_epi32(share * 255);
+    __m256 was_rounded_up =
+        _mm256_cmp_ps(share * 256 - _mm256_cvtepi32_ps(level), share, _CMP_LT_OQ);
+    return _mm256_add_epi32(level, _mm256_castps_si256(was_rounded_up));
+}
+
+/* Of the formula's `ahead` and `behind`, one is 1 unless the pixel is grey. So a hue is a whole
+ * number of sixths, plus or minus the middle channel's distance from the value. */
+static inline hsv_planes to_pillow_hsv(planes p)
+{
+    __m256i value = _mm256_max_epi16(p.r, _mm256_max_epi16(p.g, p.b));
+    __m256i chroma = _mm256_sub_epi16(value, _mm256_min_epi16(p.r, _mm256_min_epi16(p.g, p.b)));
+    __m256i is_red = _mm256_cmpeq_epi16(p.r, value), is_green = _mm256_cmpeq_epi16(p.g, value);
+    __m256i primary = _mm256_andnot_si256(is_red, _mm256_blendv_epi8(words(4), words(2), is_green));
+    __m256i before = _mm256_blendv_epi8(_mm256_blendv_epi8(p.g, p.r, is_green), p.b, is_red);
+    __m256i after = _mm256_blendv_epi8(_mm256_blendv_epi8(p.r, p.b, is_green), p.g, is_red);
+    __m256i direction = _mm256_sub_epi16(after, before);
+    __m256i whole = _mm256_add_epi16(primary, _mm256_sign_epi16(words(1), direction));
+    __m256i part =
+        _mm256_sign_epi16(_mm256_sub_epi16(_mm256_max_epi16(before, after), value), direction);
+    __m256i hue[2], saturation[2];
+    for (int half = 0; half < 2; half++) {
+        __m256 span = floats_of(chroma, half), one = _mm256_set1_ps(1);
+        __m256 sixths = floats_of(whole, half) + floats_of(part, half) / _mm256_max_ps(span, one);
+        __m256 is_negative = _mm256_cmp_ps(sixths, _mm256_setzero_ps(), _CMP_LT_OQ);
+        hue[half] = to_level(sixths / 6 + _mm256_and_ps(is_negative, one));
+        saturation[half] = to_level(span / _mm256_max_ps(floats_of(value, half), one));
+    }
+    return (hsv_planes){_mm256_packs_epi32(hue[0], hue[1]),
+                        _mm256_packs_epi32(saturation[0], saturation[1]), value};
+}
+
+/* fl_darken by `saturation * fall`. */
+static inline __m256i darken(__m256i value, __m256i saturation, __m256i fall)
+{
+    __m256i darkened[2];
+    for (int half = 0; half < 2; half++) {
+        __m256 kept = 255 * 255 - floats_of(saturation, half) * floats_of(fall, half);
+        darkened[half] = _mm256_cvtps_epi32(floats_of(value, half) * kept / (255 * 255));
+    }
+    return _mm256_packs_epi32(darkened[0], darkened[1]);
+}
+
+/* How far a channel has fallen, from 0 to 255, at a distance from its own hue. */
+static inline __m256i fall_at(__m256i distance)
+{
+    return _mm256_min_epi16(_mm256_subs_epu16(distance, words(255)), words(255));
+}
+
+static inline __m256i choose_level(__m256i fall, __m256i high, __m256i middle, __m256i low)
+{
+    return _mm256_blendv_epi8(_mm256_blendv_epi8(middle, low, _mm256_cmpeq_epi16(fall, words(255))),
+                              high, _mm256_cmpeq_epi16(fall, words(0)));
+}
+
+/* A sixth of a turn is 255 here. One channel has fallen by 0 and one by 255. */
+static inline planes from_pillow_hsv(hsv_planes p, int steps)
+{
+    __m256i hue = _mm256_add_epi16(p.hue, words(steps & UINT8_MAX)) & words(UINT8_MAX);
+    hue = _mm256_mullo_epi16(hue, words(6));
+    __m256i from_cyan = _mm256_abs_epi16(_mm256_sub_epi16(hue, words(3 * 255)));
+    __m256i r = fall_at(_mm256_sub_epi16(words(3 * 255), from_cyan));
+    __m256i g = fall_at(_mm256_abs_epi16(_mm256_sub_epi16(hue, words(2 * 255))));
+    __m256i b = fall_at(_mm256_abs_epi16(_mm256_sub_epi16(hue, words(4 * 255))));
+    __m256i fall = _mm256_add_epi16(_mm256_add_epi16(r, g), _mm256_sub_epi16(b, words(255)));
+    __m256i middle = darken(p.value, p.saturation, fall);
+    /* Adding 128 and taking 257 / 65536 of that divides by 255, rounding. */
+    __m256i kept = _mm256_mullo_epi16(p.value, _mm256_sub_epi16(words(255), p.saturation));
+    __m256i low = _mm256_mulhi_epu16(_mm256_add_epi16(kept, words(128)), words(257));
+    return (planes){choose_level(r, p.value, middle, low), choose_level(g, p.value, middle, low),
+                    choose_level(b, p.value, middle, low)};
+}
+
 /* A block's steps form one long chain. In two short loops over a run of blocks, the processor
  * overlaps more blocks than it can in one. */
-void fl_hsv_row_avx2(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width)
+FL_SPECIALIZED void change_row(fl_color color, bool has_gains, const uint8_t *src, uint8_t *dst,
+                               size_t width)
 {
     assert(width >= BLOCK);
     hsv_planes run[RUN];
     for (size_t done = 0; done < width; done += (size_t)RUN * BLOCK) {
         size_t blocks = FL_MIN((width - done + BLOCK - 1) / BLOCK, RUN);
-        for (size_t i = 0; i < blocks; i++)
-            run[i] = to_hsv(load_planes(src + 3 * FL_MIN(done + i * BLOCK, width - BLOCK)));
+        for (size_t i = 0; i < blocks; i++) {
+            planes pixels = load_planes(src + 3 * FL_MIN(done + i * BLOCK, width - BLOCK));
+            run[i] = has_gains ? to_hsv(pixels) : to_pillow_hsv(pixels);
+        }
         for (size_t i = 0; i < blocks; i++)
             store_planes(dst + 3 * FL_MIN(done + i * BLOCK, width - BLOCK),
-                         from_hsv(run[i], gains));
+                         has_gains ? from_hsv(run[i], color.gains)
+                                   : from_pillow_hsv(run[i], color.steps));
     }
+}
+
+void fl_hsv_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width)
+{
+    if (color->kind == FL_COLOR_HSV)
+        change_row(*color, true, src, dst, width);
+    else
+        change_row(*color, false, src, dst, width);
 }
