@@ -110,11 +110,40 @@ FL_SPECIALIZED void filter_run(const uint8_t *src, ptrdiff_t step, const int32_t
         fl_store32(dst + i, filter_vector(src + i, step, weights, taps));
 }
 
+/* Two weights that add up to one need only 16 bits for each sum. With the second split into its
+ * upper and lower 16 bits, `high` and `low`, the sum's upper bits are
+ *
+ *     first * (one - high) + second * high + ((second - first) * low >> 16)
+ *
+ * and the lower ones cannot change how it rounds. */
+FL_SPECIALIZED void filter_pair(const uint8_t *src, ptrdiff_t step, int32_t second_weight,
+                                uint8_t *restrict dst, size_t length)
+{
+    enum { HIGH_BITS = FL_WEIGHT_BITS - 16, ONE = 1 << HIGH_BITS };
+    int16_t low = (int16_t)second_weight;
+    int high = (second_weight - low) >> 16;
+    __m256i highs = _mm256_set1_epi16((short)(high << 8 | (ONE - high)));
+    __m256i lows = _mm256_set1_epi16(low), subtract = _mm256_set1_epi16(0x01ff);
+    FL_FOR_BLOCKS (i, length, 32) {
+        __m256i first = fl_load32(src + i), second = fl_load32(src + i + step);
+        __m256i v[2] = {_mm256_unpacklo_epi8(first, second), _mm256_unpackhi_epi8(first, second)};
+        for (int j = 0; j < 2; j++) {
+            __m256i rest = _mm256_mulhi_epi16(_mm256_maddubs_epi16(v[j], subtract), lows);
+            v[j] = _mm256_mulhrs_epi16(_mm256_add_epi16(_mm256_maddubs_epi16(v[j], highs), rest),
+                                       _mm256_set1_epi16(1 << (15 - HIGH_BITS)));
+        }
+        fl_store32(dst + i, _mm256_packus_epi16(v[0], v[1]));
+    }
+}
+
 /* Shrinking by up to half never takes more than four taps with the bilinear filter. */
 FL_SPECIALIZED void filter_unrolled(const uint8_t *src, ptrdiff_t step, const int32_t *weights,
                                     int taps, uint8_t *dst, size_t length)
 {
-    if (taps == 2)
+    if (taps == 2 && (weights[0] | weights[1]) >= 0 &&
+        weights[0] + weights[1] == 1 << FL_WEIGHT_BITS)
+        filter_pair(src, step, weights[1], dst, length);
+    else if (taps == 2)
         filter_run(src, step, weights, 2, dst, length);
     else if (taps == 3)
         filter_run(src, step, weights, 3, dst, length);

@@ -573,6 +573,40 @@ static void test_hsv_gains_agree_for_every_value_and_chroma(void **state)
     }
 }
 
+/* The vector code rounds differently on the way. Each row is turned by another number of steps. */
+static void test_hue_agrees_for_every_color(void **state)
+{
+    (void)state;
+    uint8_t src[FL_LEVELS][3], expected[FL_LEVELS][3], got[FL_LEVELS][3];
+    fl_patch from = {src[0], sizeof src, 3, {0, 0, 1, FL_LEVELS}}, to = from;
+    for (seed = 0; seed < FL_LEVELS * FL_LEVELS; seed++) {
+        fl_color color = {FL_COLOR_TURN_HUE, .steps = seed % 257 - 128};
+        for (int i = 0; i < FL_LEVELS; i++)
+            fl_rgb_store((fl_rgb){seed / FL_LEVELS, seed % FL_LEVELS, i}, src[i]);
+        to.data = expected[0];
+        color_run(fl_kernels_for(0), &color, &from, &to);
+        to.data = got[0];
+        color_run(fl_kernels_for(variants[variant_count - 1].features), &color, &from, &to);
+        assert_same(variant_count - 1, got, expected, sizeof got);
+    }
+}
+
+/* Enlarging has two taps, for which the vector code splits the weights. The rows differ by every
+ * amount, and the tall output gives thousands of weights. */
+static void test_two_taps_agree_for_every_difference(void **state)
+{
+    (void)state;
+    fl_resample resample = {{FL_BILINEAR, .antialias = true}, {3, FL_LEVELS}, {4099, FL_LEVELS}};
+    fl_patch src = random_patch(fl_rect_whole(resample.in), 1, 0);
+    for (int x = 0; x < FL_LEVELS; x++)
+        for (int y = 0; y < resample.in.height; y++)
+            *fl_patch_at(&src, y, x) = (uint8_t)(y == 1 ? x : 0);
+    fl_patch whole = random_patch(fl_rect_whole(resample.out), 1, 0);
+    resample_run(fl_kernels_for(0), &resample, &src, &whole);
+    check_windows(resample_kernel, &resample, &src, &whole, whole.rect);
+    free_guarded();
+}
+
 static void test_each_variant_has_its_own_kernels(void **state)
 {
     (void)state;
@@ -608,6 +642,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_tone),
         cmocka_unit_test(test_color),
         cmocka_unit_test(test_hsv_gains_agree_for_every_value_and_chroma),
+        cmocka_unit_test(test_hue_agrees_for_every_color),
+        cmocka_unit_test(test_two_taps_agree_for_every_difference),
         cmocka_unit_test(test_sharpen),
         cmocka_unit_test(test_blur),
     };
