@@ -250,11 +250,16 @@ static void find_columns(const fl_resample *resample, fl_rect source, fl_rect wi
     }
 }
 
-FL_SPECIALIZED void pick_across(const uint8_t *src, const int32_t *offsets, size_t channels,
-                                uint8_t *dst, int width)
+/* Copying four bytes for a pixel of three is faster, wherever both rows have a byte to spare. */
+FL_SPECIALIZED void pick_across(const uint8_t *src, size_t length, const int32_t *offsets,
+                                size_t channels, uint8_t *dst, int width)
 {
-    for (int i = 0; i < width; i++)
-        memcpy(dst + i * channels, src + offsets[i], channels);
+    for (int i = 0; i < width; i++) {
+        if (channels == 3 && i + 1 < width && offsets[i] + channels < length)
+            memcpy(dst + i * channels, src + offsets[i], 4);
+        else
+            memcpy(dst + i * channels, src + offsets[i], channels);
+    }
 }
 
 static void interpolate(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
@@ -278,9 +283,9 @@ static void interpolate(const fl_kernels *kernels, const fl_resample *resample, 
             kernels->blend_down(rows, down.weight, taps, work.row, length);
             kernels->blend_across(work.row, &work.columns, out);
         } else if (fl_is_rgb(channels)) {
-            pick_across(rows[0], work.columns.offsets[0], 3, out, window.width);
+            pick_across(rows[0], length, work.columns.offsets[0], 3, out, window.width);
         } else {
-            pick_across(rows[0], work.columns.offsets[0], 1, out, window.width);
+            pick_across(rows[0], length, work.columns.offsets[0], 1, out, window.width);
         }
     }
 }
