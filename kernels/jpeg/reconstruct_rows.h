@@ -28,7 +28,8 @@ enum { FL_LUMA, FL_CB, FL_CR, FL_YCBCR };
  * as libjpeg's do for every byte. Green has -0.344 Cb + (0.286 - 1) Cr, with 16 bits. */
 enum { FL_RED_CR = 13175, FL_BLUE_CB = -7470, FL_GREEN_CB = -22554, FL_GREEN_CR = 18734 };
 
-/* Any row of samples may be read this far beyond both of its ends. */
+/* Any row of samples may be read this far beyond both of its ends, and idct_row may write one block
+ * too many. */
 enum { FL_SAMPLE_MARGIN = 32 };
 
 /* The samples that one row of pixels is made from. Each row repeats its edge once at both ends. */

@@ -42,9 +42,10 @@ typedef struct {
     vector live;
 } turn;
 
-/* One step's coefficients. Each belongs just before its `ends`. */
+/* One step's coefficients, in any order. Each has its value in the upper half and one more than its
+ * place in the lower, so that it takes a single load. */
 typedef struct {
-    uint32_t ends[LANES], values[LANES];
+    uint64_t entries[LANES];
 } coefficients;
 
 /* Without this, compilers take lanes out of a register one by one, which is slower than loads. */
@@ -72,7 +73,7 @@ static inline void shift_window(turn *t, vector count)
     t->low = _mm256_sllv_epi32(t->low, count);
 }
 
-/* The eight bytes at each of lanes 0, 1, 4 and 5 from `bits` on, in two swapped halves. */
+/* The eight bytes at each of lanes 0, 1, 4 and 5 from `bits` on, as two big-endian halves. */
 static inline __m256 load_windows(const uint8_t *stream, const int32_t *bits)
 {
     vector v[4];
@@ -134,15 +135,19 @@ FL_SPECIALIZED void take_step(turn *t, const mcu_map *map, vector spare, coeffic
     t->kind =
         _mm256_blendv_epi8(t->kind, _mm256_shuffle_epi8(map->next, t->kind), t->live & ends_block);
     vector bits = _mm256_srlv_epi32(t->high, _mm256_sub_epi32(ALL(32), length));
-    fl_store32(found->ends, _mm256_blendv_epi8(spare, next, t->live));
-    fl_store32(found->values, _mm256_add_epi32(bits, _mm256_srli_epi32(symbol, 16)));
+    vector values = _mm256_add_epi32(bits, _mm256_srli_epi32(symbol, 16));
+    vector places = _mm256_blendv_epi8(spare, next, t->live);
+    fl_store32(found->entries, _mm256_unpacklo_epi32(places, values));
+    fl_store32(found->entries + LANES / 2, _mm256_unpackhi_epi32(places, values));
     shift_window(t, length);
 }
 
 static inline void put_in_place(const coefficients *found, int16_t *out)
 {
-    for (int i = 0; i < LANES; i++)
-        out[(size_t)found->ends[i] - 1] = (int16_t)found->values[i];
+    for (int i = 0; i < LANES; i++) {
+        uint64_t both = found->entries[i];
+        out[(both & UINT32_MAX) - 1] = (int16_t)(both >> 32);
+    }
 }
 
 /* Gives new runs to the lanes that have ended theirs. False if all are left without one. */
