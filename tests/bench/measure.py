@@ -83,7 +83,7 @@ def consume(batches: Iterator[Batch], job: Job) -> int:
 def time_rounds(
     take: Callable[[], int], workers: int, tree: list[psutil.Process], seconds: float, limit: float
 ) -> dict[str, float]:
-    """Time `take`, which consumes a batch and counts its images, for `seconds` or `limit` images."""
+    """Time `take`, which counts the images of the next batch, for `seconds` or `limit` images."""
     images = 0
     cpu_start, wall_start = cpu_s(tree), time.perf_counter()
     while time.perf_counter() - wall_start < seconds and images < limit:

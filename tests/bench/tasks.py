@@ -4,7 +4,7 @@ COCO holds train2017/ and annotations/{instances,captions}_train2017.json. Its p
 1,000 files, with COCO's and YOLO's annotations, and to a shard and a Parquet file with captions.
 Each round runs each loader on each workload in a process of its own, and measures D, the CPU time
 of a whole decode by libjpeg-turbo, just before it. The table gives the medians over the rounds.
-task_loaders.py describes the workloads. With --baseline, another build of Feedline is one more peer.
+task_loaders.py describes the workloads. With --baseline, another build runs as one more peer.
 """
 
 import argparse
