@@ -23,7 +23,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterator
-from importlib import metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -257,7 +257,8 @@ def measure_peer(name: str, workload: str, folder: Path, workers: int, seconds: 
         take()
     tree = process_tree()
     figures = time_rounds(take, workers, tree, seconds, math.inf)
-    return {"version": f"{name} {metadata.version(name)}", **figures, "pss_mb": pss_mb(tree)}
+    version = import_module("PIL" if name == "pillow" else name).__version__
+    return {"version": f"{name} {version}", **figures, "pss_mb": pss_mb(tree)}
 
 
 def measure_feedline(workload: Workload, folder: Path, workers: int, seconds: float) -> dict:
