@@ -250,16 +250,28 @@ static void find_columns(const fl_resample *resample, fl_rect source, fl_rect wi
     }
 }
 
-/* Copying four bytes for a pixel of three is faster, wherever both rows have a byte to spare. */
-FL_SPECIALIZED void pick_across(const uint8_t *src, size_t length, const int32_t *offsets,
-                                size_t channels, uint8_t *dst, int width)
+/* Copies `bytes` for each of the pixels from `first` up to `end`. */
+FL_SPECIALIZED void pick_across(const uint8_t *src, const int32_t *offsets, size_t channels,
+                                size_t bytes, uint8_t *restrict dst, size_t first, size_t end)
 {
-    for (int i = 0; i < width; i++) {
-        if (channels == 3 && i + 1 < width && offsets[i] + channels < length)
-            memcpy(dst + i * channels, src + offsets[i], 4);
-        else
-            memcpy(dst + i * channels, src + offsets[i], channels);
-    }
+#pragma GCC unroll 8
+    for (size_t i = first; i < end; i++)
+        memcpy(dst + i * channels, src + offsets[i], bytes);
+}
+
+/* Copying four bytes is faster than three. Only each row's last pixel has no byte to spare, and the
+ * offsets of the source's lie at one end. */
+static void pick_rgb(const uint8_t *src, size_t length, const int32_t *offsets, uint8_t *dst,
+                     size_t width)
+{
+    size_t first = 0, end = width - 1;
+    while (first < end && (size_t)offsets[first] + 3 == length)
+        first++;
+    while (first < end && (size_t)offsets[end - 1] + 3 == length)
+        end--;
+    pick_across(src, offsets, 3, 3, dst, 0, first);
+    pick_across(src, offsets, 3, 4, dst, first, end);
+    pick_across(src, offsets, 3, 3, dst, end, width);
 }
 
 static void interpolate(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
@@ -283,9 +295,9 @@ static void interpolate(const fl_kernels *kernels, const fl_resample *resample, 
             kernels->blend_down(rows, down.weight, taps, work.row, length);
             kernels->blend_across(work.row, &work.columns, out);
         } else if (fl_is_rgb(channels)) {
-            pick_across(rows[0], length, work.columns.offsets[0], 3, out, window.width);
+            pick_rgb(rows[0], length, work.columns.offsets[0], out, window.width);
         } else {
-            pick_across(rows[0], length, work.columns.offsets[0], 1, out, window.width);
+            pick_across(rows[0], work.columns.offsets[0], 1, 1, out, 0, window.width);
         }
     }
 }
