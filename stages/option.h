@@ -77,12 +77,16 @@ typedef struct {
     fl_option_type type;
     bool required;
     bool no_fingerprint; /* the recipe's fingerprint leaves it out */
+    bool no_schedule;    /* it is the same in every epoch, though its stage's others may change */
     int max_count;       /* of a list; 0 for no limit */
     /* The default, as a recipe would write it; it never changes. Without one the field of an
      * absent option is zero, or -1 for an enum. */
     const char *def;
     double min, max;          /* of every number in the value */
     const char *const *names; /* of an enum, ending in NULL */
+    /* The former names of an enum's first values, ending in NULL. They are still read, and the
+     * fingerprint is made of them, so that renaming a value does not change it. */
+    const char *const *old_names;
     const char *help;
 } fl_option;
 

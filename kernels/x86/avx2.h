@@ -26,6 +26,11 @@ fl_blur_row_fn fl_blur_row_avx2;
 fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx2;
 fl_jpeg_take_block_fn fl_jpeg_take_block_avx2;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;
+fl_noise_row_fn fl_noise_row_avx2;
+fl_neighborhood_row_fn fl_neighborhood_row_avx2;
+fl_to_lab_fn fl_to_lab_avx2;
+fl_from_lab_fn fl_from_lab_avx2;
+fl_blend_tiles_fn fl_blend_tiles_avx2;
 
 /* The part of fl_color_row_avx2 for HSV gains and the hue. `width` is at least 16. */
 void fl_hsv_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width);

@@ -32,6 +32,7 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
+    bool own_sizes; /* see fl_job_allow_own_sizes */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -51,14 +52,15 @@ typedef struct fl_job {
     fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
     int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
     int64_t first_index;                    /* the sample that fixed the sizes */
-    int first_tensor[FL_MAX_FIELDS];        /* in the manifest, of a field that is not ragged */
+    int first_tensor[FL_MAX_FIELDS];        /* in the manifest */
     fl_ragged_rows **ragged[FL_MAX_FIELDS]; /* by view; NULL unless it is ragged and wanted */
     size_t ragged_bytes;
-    fl_patch_offsets *patch_offsets; /* NULL unless concatenated patches are wanted */
-    int samples;                     /* rows that are not padding */
-    int next_row, unfinished;        /* the next row to start, and the rows that have not ended */
-    bool flushed;                    /* the workers are done with it, but the GPU is not */
-    bool mixed;                      /* the GPU has mixed its images */
+    fl_patch_offsets *patch_offsets; /* NULL unless patches or images are concatenated */
+    bool joins_images;
+    int samples;              /* rows that are not padding */
+    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
+    bool flushed;             /* the workers are done with it, but the GPU is not */
+    bool mixed;               /* the GPU has mixed its images */
     STAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
@@ -68,9 +70,17 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
                      fl_reserve_fn *reserve, fl_job **job, fl_error *err);
 void fl_job_destroy(fl_job **job);
 
+/* Before the job is submitted: rows of differing sizes no longer fail the batch, unless the recipe
+ * needs one size. The main images are then concatenated as if each pixel were a patch, since
+ * padding whole photos to the largest would cost more than decoding them. The rest is padded. */
+fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
+
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
+
+/* The same for a ragged field of a finished job, with the number of the row's items. */
+const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count);
 
 /* The rest is for the engine's threads. */
 
@@ -80,6 +90,12 @@ void fl_job_fail(fl_job *job, const fl_error *error);
 static inline bool fl_job_is_measuring(const fl_job *job)
 {
     return job->pass == 1;
+}
+
+/* Whether its rows have all been decoded before. */
+static inline bool fl_job_is_repeating(const fl_job *job)
+{
+    return job->pass > 2;
 }
 
 /* Call it with a row's plans, and write the row only if it `fits`. Unless the job has measured its

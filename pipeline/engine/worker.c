@@ -26,9 +26,21 @@ static void drop_reservation(row_context *ctx)
         end_reservation(ctx, NULL);
 }
 
+static bool runs_on_cuda(const fl_gpu_image *image)
+{
+    bool runs = true;
+    for (int view = 0; view < image->count; view++)
+        runs &= fl_plan_runs_on_cuda(&image->plans[view]);
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        runs &= !image->partners[input] || fl_plan_runs_on_cuda(image->partners[input]);
+    return runs;
+}
+
 /* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
 static bool reserve(row_context *ctx, fl_gpu_image *image)
 {
+    if (!runs_on_cuda(image))
+        return false;
     fl_stopwatch_lap(&ctx->watch, 0);
     bool reserved = fl_gpu_reserve(ctx->worker->gpu, ctx->job, image, &ctx->reservation);
     ctx->watch.since = fl_now();
@@ -66,7 +78,8 @@ static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 {
     const fl_pipeline *pipeline = job->pipeline;
     return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
-           !sample->partner_set && !fl_format_pads_images(&pipeline->recipe->format);
+           !sample->partner_set && !job->joins_images &&
+           !fl_format_pads_images(&pipeline->recipe->format);
 }
 
 /* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
@@ -143,7 +156,8 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
                       err));
     void *row = fl_job_row(ctx->job, field, view, ctx->row);
-    fl_size padded = ctx->job->sizes[output];
+    bool is_joined = field == FL_MAIN_IMAGE && ctx->job->joins_images;
+    fl_size padded = is_joined ? fl_plan_size(plan) : ctx->job->sizes[output];
     const fl_field *raster = &pipeline->schema.fields[field];
     if (field == FL_MAIN_IMAGE && fl_format_has_patches(&pipeline->recipe->format))
         FL_TRY(fl_cpu_patchify(&context->executor, &pipeline->config, plan,
@@ -204,7 +218,8 @@ static fl_sample_verdict plan_or_decode(row_context *ctx, fl_sample *sample)
     fl_decode_request request = {.pipeline = job->pipeline,
                                  .slice = job->slice,
                                  .fields = job->fields,
-                                 .counters = ctx->watch.counters};
+                                 .counters = ctx->watch.counters,
+                                 .is_repeat = fl_job_is_repeating(job)};
     if (fl_job_is_measuring(job))
         return fl_sample_measure(&request, sample, context) ? FL_SAMPLE_GOOD : FL_SAMPLE_BLANK;
     if (can_decode_into_staging(job, sample))
@@ -239,7 +254,8 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
-    fl_count(counters, FL_COUNT_IMAGES, verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job));
+    fl_count(counters, FL_COUNT_IMAGES,
+             verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job));
     return verdict != FL_SAMPLE_REPLACED;
 }
 

@@ -20,6 +20,10 @@ typedef struct {
     const fl_mask_edge *edges;
 } fl_run_mask;
 
+/* The columns and rows of the image that the polygon's sides cross. Drawing it takes time and
+ * memory in proportion to that. */
+int64_t fl_run_mask_outline(fl_polygon polygon, fl_size size);
+
 /* The pixels of an image of that size that pycocotools gives for the polygon. */
 fl_status fl_run_mask_of_polygon(fl_polygon polygon, fl_size size, fl_arena *arena,
                                  fl_run_mask *mask, fl_error *err);
@@ -31,6 +35,8 @@ fl_status fl_run_mask_of_lengths(const uint32_t *lengths, int count, fl_size siz
 /* Moves the mask into an image of that size. Each pixel takes the value under its center. */
 fl_status fl_run_mask_map(fl_run_mask *mask, const fl_transform *map, fl_size size, fl_arena *arena,
                           fl_error *err);
+
+fl_status fl_run_mask_copy(fl_run_mask *mask, fl_arena *arena, fl_error *err);
 
 typedef enum { FL_MASK_UNITE, FL_MASK_INTERSECT, FL_MASK_SUBTRACT } fl_mask_combination;
 

@@ -11,6 +11,7 @@
 #include "clients/c/loader/overlap.h"
 #include "clients/c/transport/peers.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/text.h"
 
 /* Waiting is counted in turns, so that time spent suspended is not held against the daemon. */
 #define WAIT_TURN_SECONDS 0.25
@@ -71,6 +72,7 @@ void feedline_loader_close(feedline_loader **loader)
         return;
     drop_fetcher(l);
     fl_arena_free(&l->answer_arena);
+    fl_buffer_free(&l->labels);
     fl_settings_free(&l->settings);
     free(l->saved_state);
     free(l);
@@ -149,6 +151,11 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .field_types = loader->recipe_info.schema.types,
         .warning_count = recipe->warnings.count,
         .warnings = loader->recipe_info.warnings.at,
+        .pads_images = recipe->pads_images,
+        .layout = loader->recipe_info.layout,
+        .box_format = loader->recipe_info.box_format,
+        .coordinates = loader->recipe_info.coordinates,
+        .pixel_range = loader->recipe_info.pixel_range,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});
@@ -218,15 +225,34 @@ static void adopt_rank(feedline_loader *loader, fl_rank rank)
     loader->info.rank_notice = loader->rank_notice;
 }
 
-static fl_status determine_rank(feedline_loader *loader, fl_error *err)
+static fl_status find_rank(const feedline_loader *loader, fl_rank *rank, fl_error *err)
 {
     const feedline_loader_options *o = &loader->settings.options;
-    fl_rank now = {o->rank, o->world_size, "the options"}, first = loader->rank;
-    if (now.world_size == 0)
-        now = loader->suggested_rank;
-    if (now.world_size == 0)
-        FL_TRY(fl_rank_from_environment(&now, err));
-    FL_TRY(fl_rank_check(&now, err));
+    *rank = (fl_rank){o->rank, o->world_size, "the options"};
+    if (rank->world_size == 0)
+        *rank = loader->suggested_rank;
+    if (rank->world_size == 0)
+        FL_TRY(fl_rank_from_environment(rank, err));
+    return fl_rank_check(rank, err);
+}
+
+fl_status fl_loader_likely_layout(const feedline_loader *loader, fl_step_layout *layout,
+                                  fl_error *err)
+{
+    assert(loader->has_handshake);
+    fl_rank rank = loader->rank;
+    if (rank.world_size == 0)
+        FL_TRY(find_rank(loader, &rank, err));
+    *layout = layout_of(loader);
+    layout->rank = rank.rank;
+    layout->world_size = rank.world_size;
+    return FL_OK;
+}
+
+static fl_status determine_rank(feedline_loader *loader, fl_error *err)
+{
+    fl_rank now, first = loader->rank;
+    FL_TRY(find_rank(loader, &now, err));
     /* Lightning's first process opens its loaders before it launches the other ranks. Such a loader
      * must leave its private daemon for the one that the ranks share. */
     if (first.world_size == 0 && find_sharing(loader).key != loader->shared_key)
@@ -252,16 +278,52 @@ fl_status fl_loader_step_layout(feedline_loader *loader, fl_step_layout *layout,
     return FL_OK;
 }
 
-feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
-                                      feedline_error *error)
+static feedline_status count_steps(feedline_loader *loader, fl_cursor from, int64_t *steps,
+                                   feedline_error *error)
 {
     FL_API_TRY(fl_loader_handshake(loader, error));
     fl_error err;
     fl_step_layout layout;
     fl_status status = fl_loader_step_layout(loader, &layout, &err);
     if (status == FL_OK)
-        *steps = fl_steps_left(&layout, (fl_cursor){0});
+        *steps = fl_steps_left(&layout, from);
     return fl_api_result(status, &err, error);
+}
+
+feedline_status feedline_loader_steps(feedline_loader *loader, int64_t *steps,
+                                      feedline_error *error)
+{
+    return count_steps(loader, (fl_cursor){0}, steps, error);
+}
+
+feedline_status feedline_loader_steps_left(feedline_loader *loader, int64_t *steps,
+                                           feedline_error *error)
+{
+    return count_steps(loader, loader->upcoming, steps, error);
+}
+
+static fl_status set_batching(feedline_loader *loader, int64_t batch_size, const char *last_batch,
+                              fl_error *err)
+{
+    if (batch_size < 1 || batch_size > FL_MAX_BATCH)
+        return fl_fail(err, FL_ERR_VALUE, "a batch has 1 to %d rows, not %" PRId64, FL_MAX_BATCH,
+                       batch_size);
+    int policy = last_batch ? fl_text_find(last_batch, fl_last_batch_names) : -1;
+    if (policy < 0)
+        return fl_fail(err, FL_ERR_VALUE, "last_batch must be drop, partial or pad");
+    FL_TRY(fl_runs_check_batch_size(&loader->recipe_info.runs, batch_size, err));
+    loader->info.batch_size = batch_size;
+    loader->last_batch = (fl_last_batch)policy;
+    loader->info.last_batch = fl_last_batch_names[policy];
+    return FL_OK;
+}
+
+feedline_status feedline_loader_set_batching(feedline_loader *loader, int64_t batch_size,
+                                             const char *last_batch, feedline_error *error)
+{
+    FL_API_TRY(fl_loader_handshake(loader, error));
+    fl_error err;
+    return fl_api_result(set_batching(loader, batch_size, last_batch, &err), &err, error);
 }
 
 feedline_status feedline_loader_set_epoch(feedline_loader *loader, int64_t epoch,

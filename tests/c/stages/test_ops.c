@@ -148,6 +148,34 @@ static fl_op example(fl_op_kind kind)
     case FL_OP_ERASE:
         op.erase.box = (fl_rect){1, 2, 3, 4};
         return op;
+    case FL_OP_TURN:
+        return (fl_op){kind, .out = {source.width, source.height}, .turn = {true, false, true}};
+    case FL_OP_NOISE: {
+        static const float quantiles[FL_QUANTILES] = {-1, -2, -3};
+        op.noise = (fl_added_noise){7, -1, 1, true, quantiles};
+        return op;
+    }
+    case FL_OP_HOLES: {
+        static const fl_hole hole = {{22, 31, 4, 5}};
+        op.holes = (fl_holes){1, &hole, .in_masks = true};
+        return op;
+    }
+    case FL_OP_NEIGHBORHOOD:
+        op.neighborhood.radius = 2;
+        return op;
+    case FL_OP_CLAHE: {
+        /* These tables know only black and the mark. */
+        static fl_lab_tables lab = {.to_xyz = {{0}, {1 << FL_LAB_MATRIX_BITS}},
+                                    .to_rgb = {{0, 1}, {0, 1}, {0, 1}}};
+        lab.linear[MARK] = 1;
+        lab.roots[1] = 1 << FL_LAB_ROOT_BITS;
+        lab.levels[FL_LAB_STEPS_BACK - 1] = MARK;
+        op.clahe = (fl_clahe){0.001, {1, 1}, &lab};
+        return op;
+    }
+    case FL_OP_JPEG:
+        op.jpeg.quality = 100;
+        return op;
     case FL_OP_KINDS:
         break;
     }
@@ -176,7 +204,7 @@ static void every_class_is_complete(void **state)
         assert_non_null(class->adapt_to_mask);
         fl_op op = example(kind);
         assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op, 0));
-        assert_non_null(class->describe_for_cuda);
+        assert_true(class->describe_for_cuda || class->run); /* the CPU runs what CUDA cannot */
         assert_true(!class->run != !class->run_packed);
         assert_true(class->shrink || !class->spare_factor);
         for (fl_op_kind other = 0; other < kind; other++)
@@ -241,6 +269,34 @@ static void a_window_depends_only_on_its_source(void **state)
     }
 }
 
+/* A GPU runs a turn as a warp, whose kernel on the CPU has the same formula. */
+static void a_turn_is_described_as_the_warp_that_equals_it(void **state)
+{
+    (void)state;
+    for (int bits = 0; bits < 8; bits++) {
+        fl_turn symmetry = {bits & 1, bits & 2, bits & 4};
+        plan_only((fl_op){FL_OP_TURN, .out = fl_turn_size(symmetry, source), .turn = symmetry}, 1);
+        assert_true(fl_plan_runs_on_cuda(&plan));
+        fl_cuda_task task = {0};
+        assert_int_equal(fl_op_turn.describe_for_cuda(plan.ops, NULL, &task), FL_CUDA_WARP_NEAREST);
+        check_marks_in(&plan, 1e-9);
+        fl_plan_start(&mask, source, 1);
+        fl_op as_warp = {FL_OP_WARP, .out = task.warp.out, .warp = task.warp};
+        assert_ok(fl_plan_add(&mask, as_warp, &err));
+        check_marks_in(&mask, 1e-9);
+    }
+}
+
+static void a_plan_runs_on_cuda_only_if_all_its_ops_do(void **state)
+{
+    (void)state;
+    plan_only(example(FL_OP_TONE), 3);
+    assert_true(fl_plan_runs_on_cuda(&plan));
+    add(example(FL_OP_NOISE));
+    add(example(FL_OP_FLIP));
+    assert_false(fl_plan_runs_on_cuda(&plan));
+}
+
 static void a_plan_is_checked_against_the_formats(void **state)
 {
     (void)state;
@@ -249,6 +305,8 @@ static void a_plan_is_checked_against_the_formats(void **state)
         if (kind == FL_OP_COLOR)
             assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE,
                          "the color step cannot take pictures of 1 channel");
+        else if (kind == FL_OP_CLAHE) /* it lifts black, which moves the mark's centre of mass */
+            assert_ok(fl_plan_check(&plan, &err));
         else
             check_marks_in(&plan, 0.03);
     }
@@ -380,6 +438,8 @@ int main(void)
         cmocka_unit_test(points_and_masks_go_where_the_pixels_go),
         cmocka_unit_test(a_mask_gains_no_label_but_the_fill),
         cmocka_unit_test(a_window_depends_only_on_its_source),
+        cmocka_unit_test(a_turn_is_described_as_the_warp_that_equals_it),
+        cmocka_unit_test(a_plan_runs_on_cuda_only_if_all_its_ops_do),
         cmocka_unit_test(a_plan_is_checked_against_the_formats),
         cmocka_unit_test(the_matrix_follows_every_resize),
         cmocka_unit_test(the_matrix_has_no_bias_for_any_resize),

@@ -5,6 +5,7 @@ import copy
 import json
 import math
 import random
+import re
 import shutil
 import subprocess
 import zipfile
@@ -210,10 +211,40 @@ def test_the_way_of_writing_changes_nothing(tmp_path):
         assert listed(path) == expected
 
 
+def test_numbers_are_read_exactly_however_they_are_spelled(tmp_path):
+    rng = random.Random(0)
+    odd = [
+        "0",
+        "0.0",
+        "10",
+        "1e1",
+        "2.5E-1",
+        "-3",
+        "-0.25",
+        "0.0000000000001",
+        "3.0000000000000004",
+    ]
+    plain = [f"{rng.uniform(0, 999):.{places}f}" for places in range(18) for _ in range(11)]
+    polygons = [plain, *([*plain[:4], text, *plain[40:43]] for text in odd)]
+    path = save(tmp_path / "a.json", coco([box(1, 3, segmentation="HERE")]))
+    template = path.read_text()
+    for comma in [",", ",\r\n\t ", " , "]:
+        lists = ",".join(f"[ {comma.join(polygon)}]" for polygon in polygons)
+        path.write_text(template.replace('"HERE"', f"[{lists}]"))
+        (found,) = listed(path)["images"][0]["objects"]
+        assert found["polygons"] == [list(map(float, polygon)) for polygon in polygons]
+
+
+@pytest.mark.parametrize("wrong", ["2,]", "02,3]", "2.,3]", ".2,3]", "2,,3]", "2 3,4]", "2,3.4.5]"])
+def test_a_wrong_list_of_numbers_is_refused_with_its_line(tmp_path, wrong):
+    (tmp_path / "a.json").write_text('{"annotations": [{"bbox": [0,\n1,\n' + wrong + "}]}")
+    assert re.search(r"line 3, byte \d+: this is not JSON", refusal(tmp_path / "a.json"))
+
+
 def test_values_may_straddle_the_pieces_that_are_read(tmp_path):
     path = save(tmp_path / "a.json", coco([box(1, 3, [1.25, 2, 3.5, 4])]))
     expected, piece = listed(path), 256 << 10
-    odd = '"x":[-Infinity,NaN,"\\"N"],"bbox":[1.25,2'
+    odd = '"x":[-Infinity,NaN,"\\"N[1,2"],"bbox":[1.25, 2'
     text = path.read_text().replace('"bbox": [1.25, 2', odd)
     start = text.index(odd)
     for cut in range(len(odd)):
@@ -290,7 +321,7 @@ def test_problems_are_recorded_by_id(write):
     masks = [(each["polygons"], each["runs"]) for each in result["images"][1]["objects"]]
     assert masks == [([square], []), ([], []), ([], []), ([], [])]
     assert result["faults"] == 9
-    assert result["log"].count("warning: ") == 4
+    assert result["log"].count("warning: ") == 4 + result["log"].count("have no segmentation") == 5
 
 
 def test_a_missing_box_comes_from_the_mask_or_the_keypoints(write):
@@ -304,6 +335,33 @@ def test_a_missing_box_comes_from_the_mask_or_the_keypoints(write):
 
 
 # Options
+
+
+def test_objects_without_a_mask_among_those_with_one_get_a_warning(write):
+    masked = box(1, 3, segmentation=[[1, 1, 5, 1, 5, 5]])
+    log = listed(write([masked, box(2, 3), box(2, 5, segmentation=[])]))["log"]
+    assert "2 of 3 objects have no segmentation, so their instance masks are empty" in log
+    assert "a.json, id 101" in log
+    for alike in ([masked], [box(2, 3)], [masked, box(2, 3, iscrowd=1)]):
+        assert "no segmentation" not in listed(write(alike))["log"]
+
+
+@pytest.mark.parametrize(
+    ("file", "subset", "warns"),
+    [
+        ("val/b/a.json", "val", True),
+        ("instances_train2017.json", "val", True),
+        ("trainval.json", "train", True),
+        ("instances_val2017.json", "val", False),
+        ("valid/_annotations.coco.json", "val", False),
+        ("a_holdout.json", "holdout", False),
+        ("a.json", "all", False),
+    ],
+)
+def test_a_subset_that_the_path_does_not_name_gets_a_warning(tmp_path, file, subset, warns):
+    result = listed(save(tmp_path / "set" / file, coco()), subset=subset)
+    assert len(result["images"]) == 3
+    assert (f"source.subset is '{subset}', but all" in result["log"]) == warns
 
 
 def test_classes_and_crowds(write):
@@ -540,10 +598,12 @@ def test_parts_unite_their_classes_by_name(tmp_path, tree):
 def test_a_file_of_captions_gives_texts_and_no_objects(write):
     texts = ['a "dog"\n', "é", "alone"]
     path = write([{"image_id": 1 + i // 2, "caption": text} for i, text in enumerate(texts)])
-    seen = [set(), set(), set()]
-    with feedline.Loader(ONE_BY_ONE, data=path, fields=("indices", "caption")) as loader:
-        assert (loader.classes, "boxes" in loader.schema) == ([], False)
-        for _ in range(12):
-            for (index,), (caption,) in loader:
-                seen[index].add(caption.strip())
-    assert seen == [{'a "dog"', "é"}, {"alone"}, {""}]
+    found = [image.get("captions") for image in listed(path)["images"]]
+    assert found == [texts[:2], texts[2:], None]
+    with feedline.Loader(ONE_BY_ONE, data=path) as loader:
+        assert (loader.classes, loader.schema["caption"]) == ([], "text")
+        assert "boxes" not in loader.schema
+    with feedline.Loader(ONE_BY_ONE, data=path, fields=("caption",)) as loader:
+        first, second, third = (caption.strip() for ((caption,),) in loader)
+    assert first in ('a "dog"', "é")
+    assert (second, third) == ("alone", "")
