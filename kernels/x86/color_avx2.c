@@ -1,5 +1,5 @@
-/* Pillow's formulas do not branch, so the compiler vectorises a block of them. It only needs the
- * channels in planes of their own. The HSV gains are in hsv_avx2.c. */
+/* These formulas do not branch, so the compiler vectorises a block of them. It only needs the
+ * channels in planes of their own. The hue and the HSV gains are in hsv_avx2.c. */
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -87,12 +87,10 @@ void fl_color_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, 
 {
     if (width < BLOCK)
         fl_color_row_c(color, src, dst, width);
-    else if (color->kind == FL_COLOR_HSV)
-        fl_hsv_row_avx2(color->gains, src, dst, width);
+    else if (color->kind == FL_COLOR_HSV || color->kind == FL_COLOR_TURN_HUE)
+        fl_hsv_row_avx2(color, src, dst, width);
     else if (color->kind == FL_COLOR_PERMUTE)
         permute_row(color->order, src, dst, width);
-    else if (color->kind == FL_COLOR_TURN_HUE)
-        color_row(*color, FL_COLOR_TURN_HUE, src, dst, width);
     else if (color->kind == FL_COLOR_SHIFT)
         color_row(*color, FL_COLOR_SHIFT, src, dst, width);
     else
