@@ -118,7 +118,7 @@ typedef void fl_blur_row_fn(const fl_blur *blur, const uint8_t *const *taps, uin
 typedef void fl_noise_row_fn(const fl_added_noise *noise, uint64_t key, uint32_t first,
                              const uint8_t *src, uint8_t *dst, size_t length);
 
-/* Each of the `length` bytes from `src` on, and FL_EFFECT_BLOCK more, has all its neighbours. */
+/* The `length` bytes from `src` on are whole pixels, and each has all its neighbours. */
 typedef void fl_neighborhood_row_fn(const fl_neighborhood *filter, const uint8_t *src,
                                     ptrdiff_t stride, int channels, uint8_t *dst, size_t length);
 

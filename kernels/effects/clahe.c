@@ -1,7 +1,9 @@
 #include "kernels/effects/clahe.h"
 
+#include <string.h>
+
 #include "kernels/base/scratch.h"
-#include "kernels/effects/rows.h"
+#include "kernels/effects/clahe_rows.h"
 
 typedef struct {
     fl_lab_row lab; /* each a whole plane */

@@ -4,7 +4,7 @@
 #include "kernels/base/image.h"
 #include "kernels/kernels.h"
 
-/* The values of a square are counted in a byte. */
+/* The vector code counts the values of a square in a byte. */
 enum { FL_MAX_MEDIAN_RADIUS = 7 };
 
 typedef struct {

@@ -44,6 +44,13 @@ FL_FORMULA uint8_t fl_round_to_uint8(float value)
     return (uint8_t)fl_clamp((int)raised, 0, UINT8_MAX);
 }
 
+/* OpenCV's rounding. A float as large as this constant has no fraction. */
+FL_FORMULA uint8_t fl_round_to_even_uint8(float value)
+{
+    int whole = (int)((value + 0x1.8p23f) - 0x1.8p23f);
+    return (uint8_t)(whole < 0 ? 0 : whole > UINT8_MAX ? UINT8_MAX : whole);
+}
+
 FL_FORMULA int32_t fl_round_to_int32(double value)
 {
     return fl_clamp((int64_t)floor(value + 0.5), INT32_MIN, INT32_MAX);

@@ -1,4 +1,4 @@
-#include "kernels/effects/rows.h"
+#include "kernels/effects/clahe_rows.h"
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
@@ -30,10 +30,63 @@ void fl_noise_row_avx2(const fl_added_noise *noise, uint64_t key, uint32_t first
     }
 }
 
+enum { BLOCK = 32, MAX_MEDIAN_SIDE = 2 * FL_MAX_MEDIAN_RADIUS + 1 };
+
+static inline __m256i weighted_sums(const fl_neighborhood *filter, const uint8_t *src,
+                                    ptrdiff_t stride, ptrdiff_t channels)
+{
+    __m256 sums[BLOCK / 8] = {0};
+    for (const fl_weighted_tap *tap = filter->taps; tap < filter->taps + filter->count; tap++) {
+        const uint8_t *values = src + tap->down * stride + tap->across * channels;
+        for (ptrdiff_t part = 0; part < BLOCK / 8; part++)
+            sums[part] += tap->weight * fl_load8_as_floats(values + 8 * part);
+    }
+    __m256i bytes = _mm256_packus_epi16(
+        _mm256_packs_epi32(_mm256_cvtps_epi32(sums[0]), _mm256_cvtps_epi32(sums[1])),
+        _mm256_packs_epi32(_mm256_cvtps_epi32(sums[2]), _mm256_cvtps_epi32(sums[3])));
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+/* Finds the median bit by bit: it is the highest level that at most half of the values are below.
+ * Only signed bytes can be compared, so levels have their top bit flipped. A comparison gives -1,
+ * and the count of those starts so that it turns negative just when it passes half. */
+FL_SPECIALIZED __m256i medians(int radius, const uint8_t *src, ptrdiff_t stride, ptrdiff_t channels)
+{
+    const __m256i top_bit = _mm256_set1_epi8(-128);
+    __m256i values[MAX_MEDIAN_SIDE * MAX_MEDIAN_SIDE], median = top_bit;
+    int count = 0;
+    for (int down = -radius; down <= radius; down++)
+        for (int across = -radius; across <= radius; across++)
+            values[count++] = fl_load32(src + down * stride + across * channels) ^ top_bit;
+    for (int bit = 128; bit > 0; bit >>= 1) {
+        __m256i trial = median ^ _mm256_set1_epi8((char)bit);
+        __m256i room = _mm256_set1_epi8((char)(count / 2));
+#pragma GCC unroll 25
+        for (int i = 0; i < count; i++)
+            room = _mm256_add_epi8(room, _mm256_cmpgt_epi8(trial, values[i]));
+        median = _mm256_blendv_epi8(trial, median, room);
+    }
+    return median ^ top_bit;
+}
+
+/* The two usual squares are compiled apart, which unrolls their loops. */
 void fl_neighborhood_row_avx2(const fl_neighborhood *filter, const uint8_t *src, ptrdiff_t stride,
                               int channels, uint8_t *dst, size_t length)
 {
-    fl_filter_neighborhoods(filter, src, stride, channels, dst, length);
+    if (length < BLOCK) {
+        fl_neighborhood_row_c(filter, src, stride, channels, dst, length);
+        return;
+    }
+    FL_FOR_BLOCKS (at, length, BLOCK) {
+        if (filter->count > 0)
+            fl_store32(dst + at, weighted_sums(filter, src + at, stride, channels));
+        else if (filter->radius == 1)
+            fl_store32(dst + at, medians(1, src + at, stride, channels));
+        else if (filter->radius == 2)
+            fl_store32(dst + at, medians(2, src + at, stride, channels));
+        else
+            fl_store32(dst + at, medians(filter->radius, src + at, stride, channels));
+    }
 }
 
 void fl_to_lab_avx2(const fl_lab_tables *tables, const uint8_t *src, fl_lab_row dst, int width)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 import warnings
 
 import numpy as np
@@ -49,6 +50,12 @@ def converted_rows(compose, data, fields=("images",), **options):
 def twice(value):
     """A range that leaves nothing to draw."""
     return value, value
+
+
+def seeded(compose):
+    """`seed=` would give every step the same sequence, and so tie their draws together."""
+    compose.set_random_state(np.random.default_rng(0), random.Random(0))
+    return compose
 
 
 def name_of(case):
@@ -182,7 +189,7 @@ RANDOM_STEPS = [
 
 @pytest.mark.parametrize("step", RANDOM_STEPS, ids=lambda step: type(step).__name__)
 def test_a_random_step_draws_as_it_does(data, step):
-    compose, image = alb.Compose([step], seed=1), stored(data, "images")[1]
+    compose, image = seeded(alb.Compose([step])), stored(data, "images")[1]
     ours = np.array([summary(row.images) for row in converted_rows(compose, data / "copies")])
     theirs = np.array([summary(compose(image=image)["image"]) for _ in range(DRAWS)])
     # A level's rounding must not separate two values that many draws share.
@@ -192,8 +199,7 @@ def test_a_random_step_draws_as_it_does(data, step):
 
 def test_the_benchmarks_kaggle_pipeline_converts_and_draws_alike(data, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/bench")
-    compose = importlib.import_module("peers").kaggle_transform()
-    compose.set_random_seed(0)
+    compose = seeded(importlib.import_module("peers").kaggle_transform())
     content = feedline.recipe_from(compose, shuffle=True)
     assert yaml.safe_load(repr(content)) == content
     names = [stage if isinstance(stage, str) else next(iter(stage)) for stage in content["stages"]]

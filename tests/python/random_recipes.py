@@ -257,8 +257,8 @@ class ObjectRecipeMaker(RecipeMaker):
 
     CHANGING_SIZE = (*RecipeMaker.CHANGING_SIZE, *2 * ("iou_crop", "sanitize_boxes"))
 
-    def pad(self):
-        return {"padding": [self.randrange(9) for _ in range(4)], "fill": self.colour()}
+    def border(self):
+        return self.choice([{"fill": self.colour()}, {"padding_mode": "edge"}])
 
     def grid_sample(self):
         moves = self.some(rotate=180, translate=0.6, scale=[0.3, 3], shear=30, perspective=0.7)

@@ -32,7 +32,7 @@ static fl_patch run(const effect *e, unsigned features, const fl_patch *image, f
 {
     const fl_kernels *kernels = fl_kernels_for(features);
     int channels = image->channels;
-    fl_patch src = copy_patch(image, source_of(e, window), e->kind == TURN);
+    fl_patch src = copy_patch(image, source_of(e, window), e->kind == TURN ? FL_ROW_SLACK : 0);
     fl_patch dst = random_patch(window, channels, 0);
     if (e->kind == TURN)
         fl_turn_run(kernels, e->turn, e->out, &src, &dst);

@@ -200,7 +200,7 @@ def _follow_keypoint_params(pipeline: _Pipeline, params: Any) -> None:
 
 def _numbers(values: Any) -> Any:
     """Without the last digits that arithmetic leaves, and as one number if all are the same."""
-    numbers = [float(f"{value:.12g}") + 0 for value in np.ravel(values)]
+    numbers = [float(f"{value:.12g}") for value in np.ravel(values)]
     plain = [int(number) if number.is_integer() else number for number in numbers]
     return plain[0] if len(set(plain)) == 1 else plain
 

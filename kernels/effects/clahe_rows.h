@@ -1,79 +1,14 @@
 /* This folder has the kernels that follow OpenCV and Albumentations. Like those of image/, each
  * computes a window of its output. Apart from the turn, none runs on a GPU.
  *
- * These are their inner loops. Each works on a block at a time, and keeps its table look-ups apart
- * from its arithmetic, which the compiler can then vectorise. So each instruction set compiles this
- * same text. */
+ * These are the inner loops of CLAHE. Each works on a block at a time, and keeps its table look-ups
+ * apart from its arithmetic, which the compiler can then vectorise. So each instruction set
+ * compiles this same text. */
 #pragma once
-
-#include <string.h>
 
 #include "kernels/dispatch.h"
 
-enum { FL_EFFECT_BLOCK = 64 };
-
-/* OpenCV's rounding. A float as large as this constant has no fraction. */
-static inline uint8_t fl_round_to_even_uint8(float value)
-{
-    int whole = (int)((value + 0x1.8p23f) - 0x1.8p23f);
-    return (uint8_t)FL_MIN(FL_MAX(whole, 0), UINT8_MAX);
-}
-
-/* Neighborhoods */
-
-static inline void fl_sum_block(const fl_neighborhood *filter, const uint8_t *src, ptrdiff_t stride,
-                                ptrdiff_t channels, uint8_t *restrict result)
-{
-    float sums[FL_EFFECT_BLOCK] = {0};
-    for (const fl_weighted_tap *tap = filter->taps; tap < filter->taps + filter->count; tap++) {
-        const uint8_t *values = src + tap->down * stride + tap->across * channels;
-        for (int i = 0; i < FL_EFFECT_BLOCK; i++)
-            sums[i] += tap->weight * (float)values[i];
-    }
-    for (int i = 0; i < FL_EFFECT_BLOCK; i++)
-        result[i] = fl_round_to_even_uint8(sums[i]);
-}
-
-/* Finds the median bit by bit: it is the highest level that more than half of the values reach. */
-static inline void fl_median_block(int radius, const uint8_t *src, ptrdiff_t stride,
-                                   ptrdiff_t channels, uint8_t *restrict median)
-{
-    uint8_t half = (uint8_t)((2 * radius + 1) * (2 * radius + 1) / 2);
-    memset(median, 0, FL_EFFECT_BLOCK);
-    for (uint8_t bit = 128; bit > 0; bit >>= 1) {
-        uint8_t reaching[FL_EFFECT_BLOCK] = {0}, trial[FL_EFFECT_BLOCK];
-        for (int i = 0; i < FL_EFFECT_BLOCK; i++)
-            trial[i] = median[i] | bit;
-        for (int down = -radius; down <= radius; down++) {
-            for (int across = -radius; across <= radius; across++) {
-                const uint8_t *values = src + down * stride + across * channels;
-                for (int i = 0; i < FL_EFFECT_BLOCK; i++)
-                    reaching[i] += values[i] >= trial[i];
-            }
-        }
-        for (int i = 0; i < FL_EFFECT_BLOCK; i++)
-            median[i] |= reaching[i] > half ? bit : 0;
-    }
-}
-
-static inline void fl_filter_neighborhoods(const fl_neighborhood *filter, const uint8_t *src,
-                                           ptrdiff_t stride, int channels, uint8_t *dst,
-                                           size_t length)
-{
-    for (size_t done = 0; done < length; done += FL_EFFECT_BLOCK) {
-        uint8_t block[FL_EFFECT_BLOCK];
-        if (filter->count > 0)
-            fl_sum_block(filter, src + done, stride, channels, block);
-        else
-            fl_median_block(filter->radius, src + done, stride, channels, block);
-        if (length - done >= sizeof block) /* a constant size needs no call */
-            memcpy(dst + done, block, sizeof block);
-        else
-            memcpy(dst + done, block, length - done);
-    }
-}
-
-/* CLAHE */
+enum { FL_CLAHE_BLOCK = 64 };
 
 static inline int fl_descale(int value, int bits)
 {
@@ -92,9 +27,9 @@ static inline void fl_convert_to_lab(const fl_lab_tables *tables, const uint8_t 
 {
     const int one = 1 << FL_LAB_ROOT_BITS;
     const int gain = (116 * 255 + 50) / 100, offset = (16 * 255 * one + 50) / 100;
-    for (int done = 0; done < width; done += FL_EFFECT_BLOCK) {
-        int count = FL_MIN(width - done, FL_EFFECT_BLOCK);
-        int32_t rgb[3][FL_EFFECT_BLOCK], xyz[3][FL_EFFECT_BLOCK];
+    for (int done = 0; done < width; done += FL_CLAHE_BLOCK) {
+        int count = FL_MIN(width - done, FL_CLAHE_BLOCK);
+        int32_t rgb[3][FL_CLAHE_BLOCK], xyz[3][FL_CLAHE_BLOCK];
         for (int i = 0; i < count; i++, src += 3)
             for (int c = 0; c < 3; c++)
                 rgb[c][i] = tables->linear[src[c]];
@@ -127,9 +62,9 @@ static inline float fl_lab_cube(float root)
 static inline void fl_convert_from_lab(const fl_lab_tables *tables, fl_lab_row src, uint8_t *dst,
                                        int width)
 {
-    for (int done = 0; done < width; done += FL_EFFECT_BLOCK) {
-        int count = FL_MIN(width - done, FL_EFFECT_BLOCK);
-        int32_t steps[3][FL_EFFECT_BLOCK];
+    for (int done = 0; done < width; done += FL_CLAHE_BLOCK) {
+        int count = FL_MIN(width - done, FL_CLAHE_BLOCK);
+        int32_t steps[3][FL_CLAHE_BLOCK];
         for (int i = 0; i < count; i++) {
             float root =
                 (float)src.lightness[done + i] * (100.0f / 255 / 116) + (float)FL_LAB_OFFSET;
@@ -152,9 +87,9 @@ static inline void fl_blend_tile_tables(const fl_tile_blend *blend, const uint8_
                                         uint8_t *restrict dst, int width)
 {
     float down = blend->weight_below;
-    for (int done = 0; done < width; done += FL_EFFECT_BLOCK) {
-        int count = FL_MIN(width - done, FL_EFFECT_BLOCK);
-        int32_t found[4][FL_EFFECT_BLOCK];
+    for (int done = 0; done < width; done += FL_CLAHE_BLOCK) {
+        int count = FL_MIN(width - done, FL_CLAHE_BLOCK);
+        int32_t found[4][FL_CLAHE_BLOCK];
         for (int i = 0; i < count; i++) {
             int left = blend->left[done + i] + src[done + i];
             int right = blend->right[done + i] + src[done + i];
