@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from scipy.stats import ks_2samp
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
@@ -18,12 +19,12 @@ from albumentations.pytorch import ToTensorV2
 
 import feedline
 from painted_objects import rows, write_painted
-from support import ROOT, alike, picture
+from support import ROOT, picture
 
 pytestmark = pytest.mark.filterwarnings("error::feedline.ConversionWarning")
 
 SIZES = [(64, 64), (48, 71), (90, 53), (45, 45)]
-DRAWS = 600
+DRAWS = 1000
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +146,11 @@ def test_masks_get_its_labels(data, step):
     found = converted_rows(compose, data / "images", ["masks"], overrides=overrides)
     for row, image, mask in zip(found, stored(data, "images"), stored(data, "masks"), strict=True):
         assert (row.masks != compose(image=image, mask=mask)["mask"]).mean() < 0.002
+
+
+def alike(ours, theirs):
+    """This file compares 250 pairs of samples, so each needs a small significance."""
+    return ks_2samp(ours, theirs, method="asymp").pvalue > 1e-5
 
 
 def summary(image):

@@ -94,6 +94,17 @@ def assert_same_bytes(daemon, batches, **options):
     return stats
 
 
+@pytest.mark.parametrize("ending", [[], [{"mixup": {"p": 0.5}}]], ids=["alone", "with partners"])
+def test_rows_with_an_op_that_has_no_kernel_are_made_on_the_cpu(program, pair, tmp_path, ending):
+    on_gpu = ["quarter_turn", "transpose", "flip", "hsv_shift", "rgb_shift", "box_blur"]
+    on_gpu.append({"random_affine": {"rotate": 30, "padding_mode": "reflect"}})
+    on_cpu = [{"gaussian_noise": {"std": 0.1, "p": 0.2}}, {"clahe": {"p": 0.2}}]
+    content = recipe(*on_gpu, SMALL, *on_cpu, *ending, NORMALIZE, batch={"size": 4})
+    content["stages"] += [{"mix": {"cutmix": 1}}] * (not ending)
+    data = write_tree(tmp_path / "images", 24, sides=(30, 60))
+    assert_same_bytes(pair(program, content, data), 12, fields=["images"])
+
+
 @pytest.mark.parametrize("preset", DETECTION_PRESETS)
 def test_detection_presets_give_the_bytes_of_the_cpu(program, pair, tmp_path, preset):
     pictures = sorted(write_tree(tmp_path / "images", 16, sides=(40, 120)).glob("*/*"))
