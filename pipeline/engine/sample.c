@@ -198,8 +198,11 @@ static void read_input(const fl_pipeline *pipeline, fl_field_set wanted, bool is
     sample->index = is_partner ? fl_sampler_pick_partner(&pipeline->sampler, sample->address)
                                : fl_sampler_pick(&pipeline->sampler, sample->address);
     sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
+    /* The stages' arithmetic holds only for the sizes that the decoder lets through. */
     if (!sample->only_size ||
-        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size))
+        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size) ||
+        fl_decode_check_size(pipeline->recipe->format.decode, sample->listed_size,
+                             &sample->error) != FL_OK)
         sample->listed_size = (fl_size){0};
     int end = is_partner || sample->only_size ? FL_MAIN_IMAGE + 1 : pipeline->schema.count;
     read_with_retries(pipeline, wanted, end, sample, counters);
@@ -466,7 +469,7 @@ static fl_status draw_plans(row_decoding *row)
     const fl_recipe *recipe = d->pipeline->recipe;
     FL_TRY(d->sample->error.status);
     FL_TRY(start_plans(d));
-    fl_partner_start partners[FL_MAX_INPUTS];
+    fl_partner_start partners[FL_MAX_INPUTS] = {0};
     for (int input = 1; input < recipe->inputs; input++) {
         if (!fl_sample_has_partner(d->sample, input))
             continue;
@@ -476,10 +479,16 @@ static fl_status draw_plans(row_decoding *row)
         row->current = 0;
     }
     fl_size bucket = fl_sampler_bucket(&d->pipeline->sampler, d->sample->address);
-    for (fl_draw_key key = d->sample->address; key.view < (uint32_t)d->pipeline->views; key.view++)
-        FL_TRY(fl_recipe_draw(recipe, row->request->slice, key, bucket,
-                              &d->context->plans[key.view], partners, row->request->notes, d->err));
-    return FL_OK;
+    fl_status status = FL_OK;
+    for (fl_draw_key key = d->sample->address;
+         status == FL_OK && key.view < (uint32_t)d->pipeline->views; key.view++)
+        status =
+            fl_recipe_draw(recipe, row->request->slice, key, bucket, &d->context->plans[key.view],
+                           partners, row->request->notes, d->err);
+    /* Of the inputs that have failed, the last is the one at which the failure began. */
+    for (int input = 1; input < recipe->inputs; input++)
+        row->current = partners[input].has_failed ? input : row->current;
+    return status;
 }
 
 static fl_status decode_pixels(const decoding *d, json_t *notes)
@@ -582,9 +591,10 @@ static void log_once(const fl_pipeline *pipeline, int64_t index, const fl_error 
 
 /* `input` is the one that has failed. A bad partner is replaced also under `blank`, since the row's
  * own sample is good. */
-static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl_sample *sample,
-                                                 int input, fl_thread_counters *counters)
+static fl_sample_verdict apply_bad_sample_policy(const fl_decode_request *request,
+                                                 fl_sample *sample, int input)
 {
+    const fl_pipeline *pipeline = request->pipeline;
     const fl_recipe *recipe = pipeline->recipe;
     fl_error *err = &sample->error;
     int64_t index = input > 0 ? sample->partners[input].index : sample->index;
@@ -598,7 +608,7 @@ static fl_sample_verdict apply_bad_sample_policy(const fl_pipeline *pipeline, fl
     if (!is_bad)
         return FL_SAMPLE_FAILS_BATCH;
 
-    fl_count(counters, FL_COUNT_BAD_SAMPLES, 1);
+    fl_count(request->counters, FL_COUNT_BAD_SAMPLES, !request->is_repeat);
     log_once(pipeline, index, err);
     if (recipe->on_bad_sample == FL_BAD_BLANK && input == 0)
         return FL_SAMPLE_BLANK;
@@ -617,7 +627,6 @@ fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *
     assert(!sample->only_size);
     row_decoding row = start_row(request, sample, context);
     sample->error.status = decode(&row);
-    return sample->error.status == FL_OK
-               ? FL_SAMPLE_GOOD
-               : apply_bad_sample_policy(request->pipeline, sample, row.current, request->counters);
+    return sample->error.status == FL_OK ? FL_SAMPLE_GOOD
+                                         : apply_bad_sample_policy(request, sample, row.current);
 }

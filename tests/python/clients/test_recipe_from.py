@@ -16,7 +16,7 @@ from conversions import assert_same_images, convert, opened, rows, write_mixed
 from painted_objects import write_painted
 from support import digest, start_python
 
-pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor")
+pytestmark = pytest.mark.filterwarnings("ignore:The transform `ToTensor", "ignore:Anti-alias")
 
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 both_versions = pytest.mark.parametrize("T", [v1, v2], ids=["v1", "v2"])
@@ -103,6 +103,7 @@ def test_a_conversion_without_warnings_gives_every_bit(mixed, T, name):
         v2.Resize(None, max_size=29),
         v2.RandomShortestSize(24, 40),
         v2.RandomResize(20, 21),
+        v2.RandomApply([v2.JPEG(40)], p=1),
         v2.ScaleJitter((20, 32), (1, 1)),
         v2.Compose([v2.ToImage(), v2.Resize((9, 31), InterpolationMode.NEAREST)]),
         v2.Compose([v2.RGB(), v2.ToImage(), v2.ToDtype(torch.float32), v2.ToPureTensor()]),
@@ -220,6 +221,18 @@ def test_an_erased_box_has_the_value_that_later_steps_would_make(mixed, steps, e
         assert (ours == ours.dtype.type(erased)).all(axis=0).mean() > 0.01
 
 
+def test_noise_has_torchvisions_scale(tmp_path):
+    (tmp_path / "a").mkdir()
+    Image.new("RGB", (99, 99), (100, 100, 100)).save(tmp_path / "a" / "0.png")
+    transform = v2.Compose([v2.RandomChannelPermutation(), *FLOATS, v2.GaussianNoise(0.1, 0.05)])
+    content, warned = convert(transform)
+    assert content["stages"][1] == "channel_shuffle"
+    assert any(text.startswith("GaussianNoise: its noise") for text in warned)
+    [(ours, path)] = rows(content, tmp_path)
+    theirs = as_array(transform(opened(path)))
+    np.testing.assert_allclose([ours.mean(), ours.std()], [theirs.mean(), theirs.std()], atol=0.003)
+
+
 def test_a_detection_pipeline_delivers_boxes(tmp_path):
     transform = v2.Compose(
         [
@@ -244,6 +257,11 @@ def test_a_detection_pipeline_delivers_boxes(tmp_path):
     with feedline.Loader(transform, data=write_painted(tmp_path).path) as loader:
         boxes = np.concatenate([each for _, boxes, _ in loader for each in boxes])
     assert boxes[:, 2:].min() >= 2
+
+
+def test_a_detector_on_class_folders_says_what_its_labels_are(tree):
+    with pytest.warns(feedline.DatasetWarning, match="labels are positions among its classes"):
+        feedline.Loader(models.detection.SSD300_VGG16_Weights.DEFAULT, data=tree).close()
 
 
 def test_v2_fills_masks_as_it_is_told():

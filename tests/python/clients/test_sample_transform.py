@@ -18,6 +18,7 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import feedline
+from painted_objects import write_painted
 from support import (
     by_address,
     digest,
@@ -26,7 +27,6 @@ from support import (
     start_python,
     stream,
     wait_until,
-    write_people,
 )
 
 
@@ -50,7 +50,8 @@ def loader(data, function=crop, content=None, **options):
 def workers():
     """The forks of this process."""
     me = psutil.Process()
-    return [child for child in me.children() if child.name() == me.name()]
+    others = psutil.process_iter(["ppid", "name"])  # which skips one that ends meanwhile
+    return [each for each in others if each.info == {"ppid": me.pid, "name": me.name()}]
 
 
 def assert_equal(ours, theirs):
@@ -83,7 +84,7 @@ def test_rows_come_at_their_own_sizes_without_a_word_in_the_recipe(tree, layout)
     assert np.array_equal(np.concatenate([batch["images"] for batch in batches]), corners)
 
 
-def test_a_served_recipe_is_padded_only_for_the_loader_that_asks(serve, tree, tmp_path):
+def test_a_served_recipe_gives_differing_sizes_only_to_the_loader_that_asks(serve, tree, tmp_path):
     (tmp_path / "whole.yaml").write_text("stages: [decode, batch: 8]")
     endpoint = serve(tmp_path / "whole.yaml", "--data", tree).endpoint
     fields = ("images", "sizes", "paths")
@@ -112,14 +113,31 @@ def damaged(tree, tmp_path_factory):
     ],
 )
 def test_returning_the_sample_changes_nothing(damaged, content, fields):
-    options = {"fields": fields, "last_batch": "pad", "overrides": {"source.on_error": "blank"}}
-    with loader(damaged, same, content, **options) as ours:
-        with loader(damaged, None, content, **options) as plain:
-            assert_equal(list(ours), list(plain))
+    options = {"fields": fields, "last_batch": "pad", "overrides": {"on_bad_sample": "blank"}}
+    ours, plain = (loader(damaged, function, content, **options) for function in (same, None))
+    with ours, plain:
+        assert_equal(list(ours), list(plain))
+
+
+@pytest.mark.parametrize("policy", ["blank", "replace"])
+def test_rows_of_differing_sizes_are_those_of_batches_of_one(damaged, policy):
+    content = recipe({"resize": 70}, "normalize", "erase", on_bad_sample=policy)
+    options = {"content": content, "fields": ("images", "pixel_mask", "labels")}
+
+    def rows(size):
+        def corner(sample, rng):
+            assert sample["pixel_mask"].all()
+            assert sample["pixel_mask"].shape == sample["images"].shape[1:]
+            return {**sample, "images": sample["images"][:, -64:, -64:]}
+
+        with loader(damaged, corner, batch_size=size, **options) as cut:
+            return [np.concatenate(column) for column in zip(*cut, strict=True)]
+
+    assert_equal(rows(9), rows(1))
 
 
 def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
-    data = write_people(tmp_path)
+    data = write_painted(tmp_path).path
     content = recipe("normalize", batch={"size": 3, "pad_to": "largest"})
     fields = ("images", "boxes", "box_labels", "keypoints", "instance_masks")
 
@@ -127,12 +145,12 @@ def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
         assert sample["instance_masks"].shape[1:] == sample["images"].shape[1:]
         return {**sample, "boxes": sample["boxes"].tolist(), "box_labels": [*sample["box_labels"]]}
 
-    with loader(data, as_lists, content, fields=fields, last_batch="pad") as ours:
-        with loader(data, None, content, fields=fields, last_batch="pad") as plain:
-            assert_equal(next(iter(ours)), next(iter(plain)))
+    ours, plain = (loader(data, function, content, fields=fields) for function in (as_lists, None))
+    with ours, plain:
+        assert_equal(next(iter(ours)), next(iter(plain)))
 
     def first_object(sample, rng):
-        objects = {name: sample[name][:1] for name in fields[1:]}
+        objects = {name: sample[name][:1] for name in ("boxes", "box_labels")}
         return {**sample, **objects, "images": sample["images"][:, :20, :20]}
 
     with loader(data, first_object, content, style="huggingface") as styled:
