@@ -2,12 +2,14 @@
 
 import importlib
 import os
+import random
 import warnings
 
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from scipy.stats import ks_2samp
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
 
@@ -17,12 +19,12 @@ from albumentations.pytorch import ToTensorV2
 
 import feedline
 from painted_objects import rows, write_painted
-from support import ROOT, alike, picture
+from support import ROOT, picture
 
 pytestmark = pytest.mark.filterwarnings("error::feedline.ConversionWarning")
 
 SIZES = [(64, 64), (48, 71), (90, 53), (45, 45)]
-DRAWS = 600
+DRAWS = 1000
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,12 @@ def converted_rows(compose, data, fields=("images",), **options):
 def twice(value):
     """A range that leaves nothing to draw."""
     return value, value
+
+
+def seeded(compose):
+    """`seed=` would give every step the same sequence, and so tie their draws together."""
+    compose.set_random_state(np.random.default_rng(0), random.Random(0))
+    return compose
 
 
 def name_of(case):
@@ -140,6 +148,11 @@ def test_masks_get_its_labels(data, step):
         assert (row.masks != compose(image=image, mask=mask)["mask"]).mean() < 0.002
 
 
+def alike(ours, theirs):
+    """This file compares 250 pairs of samples, so each needs a small significance."""
+    return ks_2samp(ours, theirs, method="asymp").pvalue > 1e-5
+
+
 def summary(image):
     """Numbers that move with the colors, the sharpness, the size and the geometry."""
     pixels = image.astype(float)
@@ -182,7 +195,7 @@ RANDOM_STEPS = [
 
 @pytest.mark.parametrize("step", RANDOM_STEPS, ids=lambda step: type(step).__name__)
 def test_a_random_step_draws_as_it_does(data, step):
-    compose, image = alb.Compose([step], seed=1), stored(data, "images")[1]
+    compose, image = seeded(alb.Compose([step])), stored(data, "images")[1]
     ours = np.array([summary(row.images) for row in converted_rows(compose, data / "copies")])
     theirs = np.array([summary(compose(image=image)["image"]) for _ in range(DRAWS)])
     # A level's rounding must not separate two values that many draws share.
@@ -192,8 +205,7 @@ def test_a_random_step_draws_as_it_does(data, step):
 
 def test_the_benchmarks_kaggle_pipeline_converts_and_draws_alike(data, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "tests/bench")
-    compose = importlib.import_module("peers").kaggle_transform()
-    compose.set_random_seed(0)
+    compose = seeded(importlib.import_module("peers").kaggle_transform())
     content = feedline.recipe_from(compose, shuffle=True)
     assert yaml.safe_load(repr(content)) == content
     names = [stage if isinstance(stage, str) else next(iter(stage)) for stage in content["stages"]]
