@@ -11,11 +11,9 @@ struct mover {
         const fl_rect &held = task.src.rect;
         y = task.move.top + y * task.move.down;
         x = task.move.left + x * task.move.across;
-        bool inside = y >= held.top && y - held.top < held.height && x >= held.left &&
-                      x - held.left < held.width;
-        const uint8_t *in = inside ? fl_patch_at(&task.src, y, x) : task.move.fill;
+        bool inside = fl_rect_holds(held, y, x);
         for (int c = 0; c < CHANNELS; c++)
-            out[c] = in[c];
+            out[c] = inside ? fl_patch_at(&task.src, y, x)[c] : task.move.fill[c];
     }
 };
 
