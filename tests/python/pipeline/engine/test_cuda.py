@@ -101,6 +101,7 @@ def test_rows_with_an_op_that_has_no_kernel_are_made_on_the_cpu(program, pair, t
     on_cpu = [{"gaussian_noise": {"std": 0.1, "p": 0.2}}, {"clahe": {"p": 0.2}}]
     content = recipe(*on_gpu, SMALL, *on_cpu, *ending, NORMALIZE, batch={"size": 4})
     content["stages"] += [{"mix": {"cutmix": 1}}] * (not ending)
+    content["source"] = {"label_from": "none"} if ending else {}
     data = write_tree(tmp_path / "images", 24, sides=(30, 60))
     assert_same_bytes(pair(program, content, data), 12, fields=["images"])
 
