@@ -21,7 +21,9 @@ import feedline
 from painted_objects import rows, write_painted
 from support import ROOT, picture
 
-pytestmark = pytest.mark.filterwarnings("error::feedline.ConversionWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::feedline.ConversionWarning", "ignore:.* rounding differs:feedline.ConversionWarning"
+)
 
 SIZES = [(64, 64), (48, 71), (90, 53), (45, 45)]
 DRAWS = 1000
@@ -353,3 +355,10 @@ def test_version_1_is_refused(monkeypatch):
     monkeypatch.setattr(alb, "__version__", "1.3.1")
     with pytest.raises(feedline.ConversionError, match=r"Albumentations 1\.3\.1"):
         feedline.recipe_from(alb.Compose([alb.Blur()]))
+
+
+def test_one_warning_names_the_steps_that_round_differently():
+    steps = [alb.HorizontalFlip(), alb.Resize(20, 30), alb.RandomGamma(), alb.Blur()]
+    with pytest.warns(feedline.ConversionWarning, match="^Resize, Blur: rounding differs") as found:
+        feedline.recipe_from(alb.Compose(steps))
+    assert len(found) == 1

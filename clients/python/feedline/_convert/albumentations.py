@@ -37,6 +37,12 @@ _TURNS = {"transpose", "quarter_turn"}
 _SIZING_STAGES = {"resize", "resize_to_height", "random_resized_crop", "pad"}
 _SIZING_STAGES |= {"random_crop", "center_crop", *_TURNS}
 
+_ROUNDING_STAGES = {
+    "resize", "resize_longer", "resize_to_height", "random_resize", "random_resized_crop",
+    "random_affine", "hsv_shift", "grayscale", "clahe", "box_blur", "gaussian_blur", "motion_blur",
+    "sharpen_edges",
+}  # fmt: skip
+
 # The stages that do the same before Normalize as after it, but for rounding.
 _AFTER_NORMALIZE = _SIZING_STAGES - {"pad"} | {"flip", "erase_holes", "one_of"}
 
@@ -63,6 +69,7 @@ class _Pipeline:
         self.keypoints = processors["keypoints"].params if "keypoints" in processors else None
         self.is_certain = True  # the step at hand is applied to every image
         self.is_tensor = False
+        self.rounded: dict[str, None] = {}  # the names of the steps whose stages round otherwise
         # Once it is set, values are (v / 255 - mean) / std, with one number or one a channel.
         self.normalization: tuple[Any, Any] | None = None
 
@@ -73,6 +80,8 @@ class _Pipeline:
     def add(self, step: Any, name: str, /, **options: Any) -> None:
         if self.normalization and name not in _AFTER_NORMALIZE:
             refuse(step, "it stands after Normalize or ToFloat, and the stages work on bytes")
+        if name in _ROUNDING_STAGES:
+            self.rounded[type(step).__name__] = None
         self.conversion.add(name, **options)
 
     def warn(self, step: Any, difference: str) -> None:
@@ -160,7 +169,10 @@ def convert(source: Any, conversion: Conversion) -> None:
         conversion.add("normalize", mean=mean or None, std=None if std == 1 else std)
     if not pipeline.is_tensor:
         conversion.batch["layout"] = "nhwc"
-    conversion.note("Resizes, warps, blurs and CLAHE round a little differently than OpenCV does.")
+    if pipeline.rounded:
+        conversion.warn(
+            ", ".join(pipeline.rounded), "rounding differs from OpenCV's, by a level or two of 255"
+        )
 
 
 def _follow_box_params(pipeline: _Pipeline, params: Any) -> None:
