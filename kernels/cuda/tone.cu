@@ -62,7 +62,7 @@ struct toner {
         const fl_cuda_tone &tone = task.tone;
         const uint8_t *in = fl_patch_at(&task.src, y, x);
         for (int c = 0; c < CHANNELS; c++)
-            out[c] = tone.work ? tone.work->tables[c][in[c]] : tone.op.table[in[c]];
+            out[c] = (tone.work ? tone.work->tables[c] : tone.op.table)[in[c]];
     }
 };
 
