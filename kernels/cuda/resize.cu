@@ -105,7 +105,8 @@ FL_DEVICE double sum_taps(const wide_work &work, const Pixel *plane, int y, int 
         double column = 0;
         for (int64_t j = 0; j < work.rows.counts[y]; j++) {
             fl_wide_tap down = work.rows.taps[j * work.rows.filter.out + y];
-            double term = down.weight * plane[(int64_t)down.index * work.columns.filter.in + across.index];
+            double term =
+                down.weight * plane[(int64_t)down.index * work.columns.filter.in + across.index];
             column = j == 0 ? term : column + term; /* 0 + term would lose the sign of -0 */
         }
         sum = k == 0 ? across.weight * column : sum + across.weight * column;
