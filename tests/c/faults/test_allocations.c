@@ -214,7 +214,7 @@ static fl_status hash_batches(const void *yaml, uint64_t *result, fl_error *err)
 /* Most allocations are those of opening, which this leaves out. */
 static void sweep_one_batch(const char *yaml)
 {
-    fl_pipeline *pipeline;
+    fl_pipeline *pipeline = NULL;
     fl_error err;
     assert_ok(open_on_one_thread(yaml, &pipeline, &err));
     sweep_both_ways(hash_batch, pipeline);

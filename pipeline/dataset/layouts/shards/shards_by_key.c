@@ -83,7 +83,9 @@ static fl_status pick(const fl_source_opts *opts, const keyed_member *group, siz
     int best = 0;
     *picked = NULL;
     for (size_t i = 0; i < count; i++) {
-        int fit = group[i].member == taken ? 0 : fitness(&group[i], wanted);
+        if (group[i].member == taken)
+            continue;
+        int fit = fitness(&group[i], wanted);
         if (opts && !(wanted && fit == 2) && fl_is_partner(opts, group[i].member->name))
             continue;
         if (fit > best) {
