@@ -160,6 +160,18 @@ def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
     assert max(len(label["boxes"]) for label in batch["labels"]) == 1
 
 
+def test_boxes_that_are_dropped_without_their_labels_are_refused(tmp_path):
+    def forgetful(sample, rng):
+        return {**sample, "boxes": sample["boxes"][1:]}
+
+    words = r"returned 2 'boxes', 3 'box_labels' for \S+ at .*; keep or drop each object"
+    with (
+        loader(write_painted(tmp_path).path, forgetful, recipe(), batch_size=1) as wrong,
+        pytest.raises(feedline.Error, match=words),
+    ):
+        next(iter(wrong))
+
+
 def test_padding_is_not_transformed_and_has_no_label(tree):
     def rename(sample, rng):
         assert sample["valid"]

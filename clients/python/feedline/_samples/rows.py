@@ -21,6 +21,7 @@ Size = tuple[int, ...]
 BFLOAT16 = np.dtype([("bfloat16", np.int16)])  # NumPy has none, but can stack this
 _NO_LABEL = -100
 _RASTER_TYPES = ("image", "mask")
+_OBJECT_FIELDS = ("boxes", "box_labels", "keypoints", "instance_masks", "crowds")
 
 
 class Listed(NamedTuple):
@@ -317,6 +318,19 @@ def flatten(result: Mapping[Any, Any], given: Row, listed: set[Any]) -> Row:
             else:
                 row[key, view] = Listed(map_arrays(_like(item, given.get((key, view))), np.array))
     return row
+
+
+def uneven_objects(schema: Schema, result: Row) -> str | None:
+    """The counts, if the fields of objects disagree, which would pair boxes with others' labels."""
+    by_view: dict[int | None, dict[Any, int]] = {}
+    for (key, view), item in result.items():
+        is_listed = isinstance(item, Listed) and getattr(item.value, "ndim", 0) > 0
+        if is_listed and schema.names.get(key) in _OBJECT_FIELDS:
+            by_view.setdefault(view, {})[key] = len(item.value)
+    for counts in by_view.values():
+        if len(set(counts.values())) > 1:
+            return ", ".join(f"{count} {key!r}" for key, count in counts.items())
+    return None
 
 
 def follow_size(schema: Schema, result: Row, given: Row) -> None:

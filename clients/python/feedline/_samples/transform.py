@@ -302,6 +302,11 @@ def _serve(
                 mailbox.write(_Failure(f"{message}; it must return the sample's dict", None))
                 return
             result = results[row] = rows.flatten(returned, sample.values, request.listed)
+            if counts := rows.uneven_objects(schema, result):
+                message = f"sample_transform returned {counts} for {sample.name}"
+                advice = "keep or drop each object in all of these, or leave some out of `fields`"
+                mailbox.write(_Failure(f"{message}; {advice}", None))
+                return
             rows.follow_size(schema, result, sample.values)
             _place(result, placed, row)
         mailbox.write(results)
