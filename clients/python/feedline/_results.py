@@ -73,6 +73,11 @@ def _objects(
     size: NDArray[Any],
     class_ids: Sequence[int | str | None],
 ) -> list[dict[str, Any]]:
+    if np.isnan(matrix).any():
+        raise Error(
+            "sample_transform has changed an image's size but not its `matrices`, so nothing leads "
+            "back to the file; resize, crop and pad in the recipe, or update `matrices` too"
+        )
     inverse = np.linalg.inv(matrix)
     boxes = _array(prediction["boxes"]).reshape(-1, 4)
     corners = _map_points(inverse, boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]])

@@ -172,6 +172,27 @@ def test_boxes_that_are_dropped_without_their_labels_are_refused(tmp_path):
         next(iter(wrong))
 
 
+def test_results_are_not_mapped_through_a_matrix_that_is_out_of_date(tmp_path):
+    data = write_painted(tmp_path).path
+
+    def halved(sample, rng):
+        return {**sample, "images": sample["images"][:, ::2, ::2]}
+
+    def halved_with_matrix(sample, rng):
+        return {**halved(sample, rng), "matrices": np.diag([0.5, 0.5, 1]) @ sample["matrices"]}
+
+    def found(function):
+        fields = {name: name for name in ("images", "image_ids", "matrices", "source_sizes")}
+        with loader(data, function, recipe(), batch_size=1, fields=fields) as own:
+            [result] = feedline.coco_results([[[1, 2, 4, 6, 1, 0]]], own.peek(), own.class_ids)
+        return result["bbox"]
+
+    assert found(same) == [1, 2, 3, 4]
+    assert found(halved_with_matrix) == [2, 4, 6, 8]
+    with pytest.raises(feedline.Error, match="size but not its `matrices`"):
+        found(halved)
+
+
 def test_padding_is_not_transformed_and_has_no_label(tree):
     def rename(sample, rng):
         assert sample["valid"]
