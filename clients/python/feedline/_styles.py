@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from feedline._connection import Connection
 from feedline._library import Error
+from feedline._samples.rows import ends_in_channels
 
 Fields = dict[str, Any]
 
@@ -73,7 +74,9 @@ class Style:
                 f"style={self.name!r} needs one whole image in each row; remove the recipe's "
                 "views, `flatten` or `patchify`"
             )
-        if self._layout == "nhwc":
+        shape = images.shape[1:]
+        channels = 3 if 3 in (shape[0], shape[2]) else 1
+        if ends_in_channels(shape, channels, self._layout == "nhwc"):
             fields["images"] = images.permute(0, 3, 1, 2)
         if not fields["valid"].all():
             rows = fields["valid"].nonzero()[:, 0].tolist()

@@ -193,6 +193,18 @@ def test_results_are_not_mapped_through_a_matrix_that_is_out_of_date(tmp_path):
         found(halved)
 
 
+@pytest.mark.parametrize(("layout", "axes"), [("nhwc", (2, 0, 1)), ("nchw", (1, 2, 0))])
+def test_a_style_follows_a_function_that_changes_the_layout(tmp_path, layout, axes):
+    def turned(sample, rng):
+        return {**sample, "images": sample["images"].transpose(axes)}
+
+    data = write_painted(tmp_path).path
+    content = recipe("normalize", batch={"size": 2, "layout": layout, "pad_multiple": 64})
+    ours, plain = (loader(data, each, content, style="huggingface") for each in (turned, None))
+    with ours, plain:
+        assert torch.equal(ours.peek()["pixel_values"], plain.peek()["pixel_values"])
+
+
 def test_padding_is_not_transformed_and_has_no_label(tree):
     def rename(sample, rng):
         assert sample["valid"]

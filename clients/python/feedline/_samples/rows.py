@@ -62,6 +62,12 @@ def _size_of(array: NDArray[Any], channels_last: bool) -> Size:
     return tuple(array.shape[-3:-1] if channels_last else array.shape[-2:])
 
 
+def ends_in_channels(shape: Size, channels: int, expected: bool) -> bool:
+    """Of an image that the function returned, perhaps in the other layout, as ToTensorV2 does."""
+    is_turned = shape[-expected] != channels and shape[expected - 1] == channels
+    return expected != is_turned
+
+
 def _corner(size: Size, channels_last: bool) -> tuple[Any, ...]:
     return (..., *map(slice, size), *[slice(None)] * channels_last)
 
@@ -343,11 +349,8 @@ def follow_size(schema: Schema, result: Row, given: Row) -> None:
         if schema.names[key] != "images" or getattr(image, "ndim", 0) != 3 or before.ndim != 3:
             continue
         assert image is not None
-        channels_last = schema.channels_last
-        channels = before.shape[-channels_last]
-        if image.shape[-channels_last] != channels and image.shape[channels_last - 1] == channels:
-            channels_last = not channels_last
-        size = _size_of(image, channels_last)
+        channels = before.shape[-schema.channels_last]
+        size = _size_of(image, ends_in_channels(image.shape, channels, schema.channels_last))
         for name in ("sizes", "pixel_mask"):
             for slot in ((other, view) for other in schema.keys_of(name)):
                 if slot in result and np.array_equal(result[slot], given[slot]):
