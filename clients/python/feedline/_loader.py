@@ -15,6 +15,7 @@ import ctypes
 import functools
 import json
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,6 +36,7 @@ from feedline._memory_table import MemoryTable, is_path
 from feedline._notebook import Sheet, describe, draw_sheet
 from feedline._output import Output, fetch
 from feedline._pass import Pass
+from feedline._results import ClassIds, find_misfit
 from feedline._samples.transform import EXTRA_FIELDS, SampleFunction, SampleTransform
 from feedline._styles import choose_style
 from feedline._transform import Function
@@ -110,6 +112,7 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
     dataset = DatasetOfLoader()
+    _misfit: str | None = None  # see ClassIds
     _latest_pass: weakref.ref[Pass] | None = None
 
     def __init__(
@@ -203,6 +206,8 @@ class Loader:
         self._connection.open(options)
         if is_default and "boxes" in self.schema:
             self._output.field_names = list(_ANNOTATED_FIELDS)
+        if "boxes" in self.schema and not endpoint:
+            self._misfit = find_misfit(_uncommented(recipe) + as_json(overrides))
         self._added_classes = self._output.use_style(styled) if styled else []
         self._output.read_schema()
 
@@ -268,10 +273,13 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             if not info.class_ids:
-                return [None] * len(self.classes)
-            read = os.fsdecode if info.has_text_class_ids else int
-            ids = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
-            return [read(text) if text else None for text in ids]
+                ids = [b""] * len(self.classes)
+            else:
+                ids = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
+        read = os.fsdecode if info.has_text_class_ids else int
+        result = ClassIds(read(text) if text else None for text in ids)
+        result.misfit = self._misfit
+        return result
 
     @property
     def schema(self) -> dict[str, str]:
@@ -384,6 +392,11 @@ def _recipe_text(recipe: PathLike | Mapping[str, Any]) -> str:
     if not (os.path.isfile(recipe) and os.access(recipe, os.R_OK)):
         return ""
     return Path(recipe).read_text("utf-8", errors="replace")
+
+
+def _uncommented(recipe: PathLike | Mapping[str, Any]) -> str:
+    written = _recipe_text(recipe)
+    return written if isinstance(recipe, Mapping) else re.sub(r"(?m)(^|\s)#.*", "", written)
 
 
 def reopen(kind: type[Loader], arguments: dict[str, Any], state: dict[str, Any]) -> Loader:

@@ -1,5 +1,6 @@
 """A detector's predictions, mapped back through `matrices` to the files, in COCO's format."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feedline._library import Error
+
+_PLACEMENT = re.compile(r"""\b(orientation|other_size|exif)["']?\s*:\s*["']?(\w+)""")
+
+
+class ClassIds(list[int | str | None]):
+    """A loader's `class_ids`, which also tell coco_results if its results would be wrong."""
+
+    misfit: str | None = None
+
+
+def find_misfit(recipe_and_overrides: str) -> str | None:
+    """Why `matrices` do not lead to the annotations' coordinates, given YAML or JSON text."""
+    options = dict(_PLACEMENT.findall(recipe_and_overrides.lower()))
+    is_turned = options.get("exif") not in ("false", "no", "off")
+    if options.get("other_size") == "scale":
+        return (
+            "objects.other_size is scale; evaluate against annotations that have the files' sizes"
+        )
+    if options.get("orientation") == ("stored" if is_turned else "upright"):
+        return (
+            f"objects.orientation is {options['orientation']}; to evaluate, set decode.exif to "
+            f"{str(not is_turned).lower()}"
+        )
+    return None
 
 
 def coco_results(
@@ -19,6 +44,11 @@ def coco_results(
     x2, y2 in pixels of the delivered image. `batch` is a batch of any style, or a dict of the
     fields `image_ids`, `matrices` and `source_sizes`. `class_ids` is the loader's.
     """
+    if isinstance(class_ids, ClassIds) and class_ids.misfit:
+        raise Error(
+            f"the results would not be in the annotations' coordinates, since {class_ids.misfit}; "
+            "to get them in pixels of the decoded files anyway, pass list(loader.class_ids)"
+        )
     images = _describe_images(batch)
     if len(predictions) != len(images):
         raise Error(f"there are predictions for {len(predictions)} images, not {len(images)}")

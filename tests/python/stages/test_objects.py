@@ -471,6 +471,34 @@ def test_without_it_only_what_is_certain_is_delivered(tmp_path, annotated, certa
     assert (done.stdout + done.stderr).count("set objects.orientation") == 8 - len(certain)
 
 
+@pytest.mark.parametrize("exif", [True, False])
+@pytest.mark.parametrize("annotated", ["upright", "stored"])
+def test_results_on_turned_images_fit_the_annotations_or_are_refused(tmp_path, annotated, exif):
+    path = write_turned(tmp_path, annotated)
+    names = ("boxes", "image_ids", "matrices", "source_sizes")
+    overrides = {"objects.orientation": annotated, "decode.exif": exif}
+    options = {"overrides": overrides, "batch_size": 1, "fields": {name: name for name in names}}
+    with feedline.Loader(row_recipe(), data=path, **options) as loader:
+        calls = [([[[*each["boxes"][0][0], 1, 0]]], each, loader.class_ids) for each in loader]
+    if exif == (annotated == "upright"):
+        truth = [each["bbox"] for each in json.loads(path.read_text())["annotations"]]
+        assert [feedline.coco_results(*call)[0]["bbox"] for call in calls] == truth
+    else:
+        with pytest.raises(feedline.Error, match=f"set decode.exif to {str(not exif).lower()}"):
+            feedline.coco_results(*calls[0])
+
+
+def test_results_on_scaled_annotations_are_refused(tmp_path):
+    data, file = write_painted(tmp_path, count=1).path, tmp_path / "r.yaml"
+    file.write_text("objects:\n  other_size: scale  # other_size: keep\nstages: [decode, batch]\n")
+    fields = {name: name for name in ("image_ids", "matrices", "source_sizes")}
+    with feedline.Loader(file, data=data, fields=fields) as loader:
+        arguments = [np.zeros((0, 6))], loader.peek()
+        with pytest.raises(feedline.Error, match=r"objects\.other_size is scale"):
+            feedline.coco_results(*arguments, loader.class_ids)
+        assert feedline.coco_results(*arguments, list(loader.class_ids)) == []
+
+
 def test_a_size_that_is_not_the_images_needs_an_option(tmp_path):
     path = write_turned(tmp_path, "upright", declared="stored")
     objects = {"orientation": "upright"}
