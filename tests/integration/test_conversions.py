@@ -75,6 +75,10 @@ def test_a_models_pretrained_cfg_is_resolved_as_timm_does():
     model = timm.create_model("test_resnet")
     config = timm.data.resolve_model_data_config(model)
     assert convert(model.pretrained_cfg) == convert(config)
+    further = {"re_prob": 0.25, "hflip": 0.1}
+    content, _ = convert(model.pretrained_cfg | further, training=True)
+    assert content == convert(config | further, training=True)[0]
+    assert {"flip": {"p": 0.1}} in content["stages"]
     with pytest.raises(feedline.ConversionError, match="resolve_model_data_config"):
         feedline.recipe_from(model)
 

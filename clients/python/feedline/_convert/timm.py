@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ _DEFAULTS = {
 def convert(source: Mapping[str, Any], conversion: Conversion) -> None:
     config = dict(source)
     if "classifier" in config or "num_classes" in config:
-        config = _from_pretrained_cfg(config)
+        config = _from_pretrained_cfg(config, conversion.training)
     sides = _read_input_size(config["input_size"], conversion)
     if conversion.training or set(config) - {"input_size", *_DEFAULTS}:
         torchvision.convert(_create_transform(config, conversion.training), conversion)
@@ -36,9 +37,12 @@ def convert(source: Mapping[str, Any], conversion: Conversion) -> None:
         )
 
 
-def _from_pretrained_cfg(cfg: Mapping[str, Any]) -> dict[str, Any]:
-    """As resolve_data_config does. The other keys describe the model, and not its data."""
+def _from_pretrained_cfg(cfg: Mapping[str, Any], training: bool) -> dict[str, Any]:
+    """As resolve_data_config does. Keys that create_transform lacks describe the model."""
     given = {key: cfg[key] for key in ("input_size", *_DEFAULTS) if cfg.get(key)}
+    if "timm" in sys.modules or training:
+        further = set(inspect.signature(_timms_factory()).parameters) - {"input_size", *_DEFAULTS}
+        given |= {key: value for key, value in cfg.items() if key in further}
     return {"input_size": (3, 224, 224), "interpolation": "bicubic", **given}
 
 
@@ -54,10 +58,14 @@ def _read_input_size(size: Any, conversion: Conversion) -> list[int]:
     return numbers[-2:]
 
 
-def _create_transform(config: dict[str, Any], training: bool) -> Any:
+def _timms_factory() -> Any:
     if not importlib.util.find_spec("timm"):
         raise ConversionError(f"converting {_NAME} for training, or with further keys, needs timm")
-    create = importlib.import_module("timm.data").create_transform
+    return importlib.import_module("timm.data").create_transform
+
+
+def _create_transform(config: dict[str, Any], training: bool) -> Any:
+    create = _timms_factory()
     unknown = [str(key) for key in config if key not in inspect.signature(create).parameters]
     if unknown:
         raise ConversionError(f"timm's create_transform has no argument {', '.join(unknown)}")
