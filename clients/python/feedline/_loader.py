@@ -36,7 +36,7 @@ from feedline._memory_table import MemoryTable, is_path
 from feedline._notebook import Sheet, describe, draw_sheet
 from feedline._output import Output, fetch
 from feedline._pass import Pass
-from feedline._results import ClassIds, find_misfit
+from feedline._results import UnfitClassIds, find_misfit
 from feedline._samples.transform import EXTRA_FIELDS, SampleFunction, SampleTransform
 from feedline._styles import choose_style
 from feedline._transform import Function
@@ -112,7 +112,7 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
     dataset = DatasetOfLoader()
-    _misfit: str | None = None  # see ClassIds
+    _misfit: str | None = None  # see UnfitClassIds
     _latest_pass: weakref.ref[Pass] | None = None
 
     def __init__(
@@ -273,13 +273,11 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             if not info.class_ids:
-                ids = [b""] * len(self.classes)
-            else:
-                ids = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
-        read = os.fsdecode if info.has_text_class_ids else int
-        result = ClassIds(read(text) if text else None for text in ids)
-        result.misfit = self._misfit
-        return result
+                return [None] * len(self.classes)
+            read = os.fsdecode if info.has_text_class_ids else int
+            given = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
+            ids = [read(text) if text else None for text in given]
+        return UnfitClassIds(ids, self._misfit) if self._misfit else ids
 
     @property
     def schema(self) -> dict[str, str]:

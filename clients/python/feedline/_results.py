@@ -12,10 +12,12 @@ from feedline._library import Error
 _PLACEMENT = re.compile(r"""\b(orientation|other_size|exif)["']?\s*:\s*["']?(\w+)""")
 
 
-class ClassIds(list[int | str | None]):
-    """A loader's `class_ids`, which also tell coco_results if its results would be wrong."""
+class UnfitClassIds(list[int | str | None]):
+    """The `class_ids` of a loader for which coco_results would be wrong, with the reason."""
 
-    misfit: str | None = None
+    def __init__(self, ids: Sequence[int | str | None], misfit: str) -> None:
+        super().__init__(ids)
+        self.misfit = misfit
 
 
 def find_misfit(recipe_and_overrides: str) -> str | None:
@@ -44,7 +46,7 @@ def coco_results(
     x2, y2 in pixels of the delivered image. `batch` is a batch of any style, or a dict of the
     fields `image_ids`, `matrices` and `source_sizes`. `class_ids` is the loader's.
     """
-    if isinstance(class_ids, ClassIds) and class_ids.misfit:
+    if isinstance(class_ids, UnfitClassIds):
         raise Error(
             f"the results would not be in the annotations' coordinates, since {class_ids.misfit}; "
             "to get them in pixels of the decoded files anyway, pass list(loader.class_ids)"

@@ -481,6 +481,7 @@ def test_results_on_turned_images_fit_the_annotations_or_are_refused(tmp_path, a
     with feedline.Loader(row_recipe(), data=path, **options) as loader:
         calls = [([[[*each["boxes"][0][0], 1, 0]]], each, loader.class_ids) for each in loader]
     if exif == (annotated == "upright"):
+        assert type(calls[0][2]) is list  # which a checkpoint may hold
         truth = [each["bbox"] for each in json.loads(path.read_text())["annotations"]]
         assert [feedline.coco_results(*call)[0]["bbox"] for call in calls] == truth
     else:
