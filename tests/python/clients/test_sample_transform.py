@@ -160,6 +160,51 @@ def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
     assert max(len(label["boxes"]) for label in batch["labels"]) == 1
 
 
+def test_boxes_that_are_dropped_without_their_labels_are_refused(tmp_path):
+    def forgetful(sample, rng):
+        return {**sample, "boxes": sample["boxes"][1:]}
+
+    words = r"returned 2 'boxes', 3 'box_labels' for \S+ at .*; keep or drop each object"
+    with (
+        loader(write_painted(tmp_path).path, forgetful, recipe(), batch_size=1) as wrong,
+        pytest.raises(feedline.Error, match=words),
+    ):
+        next(iter(wrong))
+
+
+def test_results_are_not_mapped_through_a_matrix_that_is_out_of_date(tmp_path):
+    data = write_painted(tmp_path).path
+
+    def halved(sample, rng):
+        return {**sample, "images": sample["images"][:, ::2, ::2]}
+
+    def halved_with_matrix(sample, rng):
+        return {**halved(sample, rng), "matrices": np.diag([0.5, 0.5, 1]) @ sample["matrices"]}
+
+    def found(function):
+        fields = {name: name for name in ("images", "image_ids", "matrices", "source_sizes")}
+        with loader(data, function, recipe(), batch_size=1, fields=fields) as own:
+            [result] = feedline.coco_results([[[1, 2, 4, 6, 1, 0]]], own.peek(), own.class_ids)
+        return result["bbox"]
+
+    assert found(same) == [1, 2, 3, 4]
+    assert found(halved_with_matrix) == [2, 4, 6, 8]
+    with pytest.raises(feedline.Error, match="size but not its `matrices`"):
+        found(halved)
+
+
+@pytest.mark.parametrize(("layout", "axes"), [("nhwc", (2, 0, 1)), ("nchw", (1, 2, 0))])
+def test_a_style_follows_a_function_that_changes_the_layout(tmp_path, layout, axes):
+    def turned(sample, rng):
+        return {**sample, "images": sample["images"].transpose(axes)}
+
+    data = write_painted(tmp_path).path
+    content = recipe("normalize", batch={"size": 2, "layout": layout, "pad_multiple": 64})
+    ours, plain = (loader(data, each, content, style="huggingface") for each in (turned, None))
+    with ours, plain:
+        assert torch.equal(ours.peek()["pixel_values"], plain.peek()["pixel_values"])
+
+
 def test_padding_is_not_transformed_and_has_no_label(tree):
     def rename(sample, rng):
         assert sample["valid"]

@@ -21,6 +21,7 @@ Size = tuple[int, ...]
 BFLOAT16 = np.dtype([("bfloat16", np.int16)])  # NumPy has none, but can stack this
 _NO_LABEL = -100
 _RASTER_TYPES = ("image", "mask")
+_OBJECT_FIELDS = ("boxes", "box_labels", "keypoints", "instance_masks", "crowds")
 
 
 class Listed(NamedTuple):
@@ -59,6 +60,12 @@ def nest(row: Row) -> dict[Any, Any]:
 
 def _size_of(array: NDArray[Any], channels_last: bool) -> Size:
     return tuple(array.shape[-3:-1] if channels_last else array.shape[-2:])
+
+
+def ends_in_channels(shape: Size, channels: int, expected: bool) -> bool:
+    """Of an image that the function returned, perhaps in the other layout, as ToTensorV2 does."""
+    is_turned = shape[-expected] != channels and shape[expected - 1] == channels
+    return expected != is_turned
 
 
 def _corner(size: Size, channels_last: bool) -> tuple[Any, ...]:
@@ -319,19 +326,36 @@ def flatten(result: Mapping[Any, Any], given: Row, listed: set[Any]) -> Row:
     return row
 
 
+def uneven_objects(schema: Schema, result: Row) -> str | None:
+    """The counts, if the fields of objects disagree, which would pair boxes with others' labels."""
+    by_view: dict[int | None, dict[Any, int]] = {}
+    for (key, view), item in result.items():
+        is_listed = isinstance(item, Listed) and getattr(item.value, "ndim", 0) > 0
+        if is_listed and schema.names.get(key) in _OBJECT_FIELDS:
+            by_view.setdefault(view, {})[key] = len(item.value)
+    for counts in by_view.values():
+        if len(set(counts.values())) > 1:
+            return ", ".join(f"{count} {key!r}" for key, count in counts.items())
+    return None
+
+
 def follow_size(schema: Schema, result: Row, given: Row) -> None:
-    """Bring `sizes` and `pixel_mask` up to date, if the function changed only the image's size."""
+    """Update `sizes`, `pixel_mask` and `matrices`, if the function changed only the image's size.
+
+    Nothing tells a crop from a resize, so the matrix becomes NaN.
+    """
     for (key, view), before in given.items():
         image = result.get((key, view))
         if schema.names[key] != "images" or getattr(image, "ndim", 0) != 3 or before.ndim != 3:
             continue
         assert image is not None
-        channels_last = schema.channels_last
-        channels = before.shape[-channels_last]
-        if image.shape[-channels_last] != channels and image.shape[channels_last - 1] == channels:
-            channels_last = not channels_last
-        size = _size_of(image, channels_last)
+        channels = before.shape[-schema.channels_last]
+        size = _size_of(image, ends_in_channels(image.shape, channels, schema.channels_last))
         for name in ("sizes", "pixel_mask"):
             for slot in ((other, view) for other in schema.keys_of(name)):
                 if slot in result and np.array_equal(result[slot], given[slot]):
                     result[slot] = np.array(size) if name == "sizes" else np.ones(size, bool)
+        if size != _size_of(before, schema.channels_last):
+            for slot in ((other, view) for other in schema.keys_of("matrices")):
+                if slot in result and np.array_equal(result[slot], given[slot]):
+                    result[slot] = np.full_like(given[slot], np.nan)
