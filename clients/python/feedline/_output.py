@@ -13,15 +13,11 @@ from feedline import _library as c
 from feedline._arguments import text
 from feedline._connection import Connection
 from feedline._frameworks import Converter, converter, mover
-from feedline._samples.rows import Schema
+from feedline._samples.rows import RASTER_TYPES, Schema
 from feedline._samples.transform import EXTRA_FIELDS, Job, SampleTransform
 from feedline._samples.workers import Workers
 from feedline._styles import Style
 from feedline._transform import Function, Task, Transform
-
-# Arrays of these types are views of the batch. The others are copies, so that a trainer which
-# collects labels does not keep every image alive.
-_RASTER_TYPES = ("image", "mask")
 
 _TRANSFORMED_AHEAD = 2
 _PROBED_POSITIONS = 64
@@ -61,8 +57,9 @@ class Batch(c.Owner):
         return [self._field(view, kind, tensors, convert) for view in views]
 
     def _array(self, name: str, kind: str, convert: Converter) -> Any:
+        """Only rasters are views of the batch, so that collecting labels keeps no image alive."""
         view, dtype = self._view(name)
-        return convert(view if kind in _RASTER_TYPES else view.copy(), dtype)
+        return convert(view if kind in RASTER_TYPES else view.copy(), dtype)
 
     def _rows(self, name: str, kind: str, convert: Converter) -> list[Any]:
         values, dtype = self._view(f"{name}.values")
@@ -72,7 +69,7 @@ class Batch(c.Owner):
             return [row.tobytes().decode(errors="surrogateescape") for row in rows]
         if kind == "bytes":
             return [row.tobytes() for row in rows]
-        return [convert(row if kind in _RASTER_TYPES else row.copy(), dtype) for row in rows]
+        return [convert(row if kind in RASTER_TYPES else row.copy(), dtype) for row in rows]
 
     def _view(self, name: str) -> tuple[NDArray[Any], str]:
         tensor = c.Tensor()
@@ -176,6 +173,11 @@ class Output:
         self._sample_fields = {name: schema[name] for name in wanted if name in schema}
         with self._connection.lock:
             info = self._connection.info()
+            if info.coordinates == b"padded_shares" and {"boxes", "keypoints"} & {*names.values()}:
+                raise c.Error(
+                    "sample_transform sees images without their padding, which padded_shares would "
+                    "not fit; set the recipe's batch.coordinates to shares or pixels"
+                )
             samples.open(Schema(names, schema, info.layout == b"nhwc", bool(info.pads_images)))
 
     def batches_ahead(self) -> int:

@@ -217,6 +217,7 @@ static void sweep_one_batch(const char *yaml)
     fl_pipeline *pipeline = NULL;
     fl_error err;
     assert_ok(open_on_one_thread(yaml, &pipeline, &err));
+    assert(pipeline);
     sweep_both_ways(hash_batch, pipeline);
     fl_pipeline_destroy(&pipeline);
 }

@@ -136,6 +136,12 @@ def test_rows_of_differing_sizes_are_those_of_batches_of_one(damaged, policy):
     assert_equal(rows(9), rows(1))
 
 
+def test_boxes_in_shares_of_the_padded_size_are_refused(tmp_path):
+    content = recipe(batch={"size": 3, "pad_to": "largest", "coordinates": "padded_shares"})
+    with pytest.raises(feedline.Error, match="padded_shares would not fit"):
+        loader(write_painted(tmp_path).path, dict, content, fields=("images", "boxes"))
+
+
 def test_objects_stay_lists_and_a_style_comes_afterwards(tmp_path):
     data = write_painted(tmp_path).path
     content = recipe("normalize", batch={"size": 3, "pad_to": "largest"})

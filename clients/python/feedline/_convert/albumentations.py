@@ -13,7 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from feedline._convert.conversion import Conversion, ConversionError, Stage, look_up, refuse
+from feedline._convert.conversion import (
+    Conversion,
+    ConversionError,
+    Stage,
+    look_up,
+    parts_of,
+    refuse,
+)
 
 _MAX_SIDE = 16384
 _MAX_MEDIAN_KERNEL = 15
@@ -110,7 +117,7 @@ class _Pipeline:
         if p >= 1 or not stages:
             self.conversion.stages += stages
             return
-        name, options = _parts(stages[0])
+        name, options = parts_of(stages[0])
         if len(stages) == 1 and (name in _TURNS or not _may_change_size(stages)):
             self.conversion.add(name, **options | {"p": _numbers(p * options.get("p", 1))})
         elif _may_change_size(stages):
@@ -135,15 +142,11 @@ class _Pipeline:
             self.add(step, "one_of", branches=branches)
 
 
-def _parts(item: Stage) -> tuple[str, dict[str, Any]]:
-    return (item, {}) if isinstance(item, str) else next(iter(item.items()))
-
-
 def _may_change_size(stages: list[Stage]) -> bool:
     return any(
         name in _SIZING_STAGES
         or any(_may_change_size(branch["stages"]) for branch in options.get("branches", []))
-        for name, options in map(_parts, stages)
+        for name, options in map(parts_of, stages)
     )
 
 

@@ -95,6 +95,11 @@ def stage(name: str, /, **options: Any) -> Stage:
     return {name: given} if given else name
 
 
+def parts_of(item: Stage) -> tuple[str, dict[str, Any]]:
+    """The name and the options of a stage."""
+    return (item, {}) if isinstance(item, str) else next(iter(item.items()))
+
+
 def name_of(step: Any) -> str:
     """A step is given as the object, or as its name."""
     if isinstance(step, str):

@@ -9,7 +9,7 @@ from typing import Any
 
 from feedline._convert import pillow, timm_transforms
 from feedline._convert.chain import Chain, Converter, for_type
-from feedline._convert.conversion import Conversion, ConversionError, Stage, refuse
+from feedline._convert.conversion import Conversion, ConversionError, parts_of, refuse
 from feedline._convert.pillow import one_or_list, unless
 
 # The stages that a lone step in RandomApply may become, with their default `p`.
@@ -69,7 +69,7 @@ def _deliver_as_detectors_expect(conversion: Conversion) -> None:
     conversion.sections["source"] = {"keep_class_ids": True}
     conversion.note("Labels are the annotations' own ids: torchvision takes 0 for the background.")
     conversion.batch["size"] = 2
-    for name, options in map(_parts, reversed(conversion.stages)):
+    for name, options in map(parts_of, reversed(conversion.stages)):
         is_stretch = name == "resize" and isinstance(options["size"], list) and "fit" not in options
         if is_stretch or name in _CROPS:
             return
@@ -77,10 +77,6 @@ def _deliver_as_detectors_expect(conversion: Conversion) -> None:
             break
     conversion.batch["pad_to"] = "largest"
     conversion.note("Images are padded to the largest of their batch; see the field `sizes`.")
-
-
-def _parts(stage: Stage) -> tuple[str, dict[str, Any]]:
-    return (stage, {}) if isinstance(stage, str) else next(iter(stage.items()))
 
 
 def _is_v2(step: Any) -> bool:
@@ -99,7 +95,7 @@ def _each(steps: Any, chain: Chain) -> None:
 
 def _random_apply(step: Any, chain: Chain) -> None:
     stages = chain.branch(step, step.transforms)
-    name, options = _parts(stages[0]) if len(stages) == 1 else ("", {})
+    name, options = parts_of(stages[0]) if len(stages) == 1 else ("", {})
     if name in _DEFAULT_CHANCES:
         p = step.p * options.get("p", _DEFAULT_CHANCES[name])
         chain.add(step, name, **{**options, "p": unless(p, _DEFAULT_CHANCES[name])})
@@ -275,10 +271,10 @@ def _grayscale(step: Any, chain: Chain) -> None:
         return
     # Only `decode` can drop channels, so the step has to move in front of all the others.
     chain.check_is_certain(step)
-    earlier = dict(map(_parts, chain.conversion.stages))
+    earlier = dict(map(parts_of, chain.conversion.stages))
     is_movable = not chain.form.is_normalized and all(
         name in (*_CROPS, "flip", "pad", "resize") and not isinstance(options.get("fill"), list)
-        for name, options in map(_parts, chain.conversion.stages)
+        for name, options in map(parts_of, chain.conversion.stages)
     )
     if not is_movable:
         why = "a recipe drops the channels as it decodes, so put it first"

@@ -20,7 +20,7 @@ Size = tuple[int, ...]
 
 BFLOAT16 = np.dtype([("bfloat16", np.int16)])  # NumPy has none, but can stack this
 _NO_LABEL = -100
-_RASTER_TYPES = ("image", "mask")
+RASTER_TYPES = ("image", "mask")
 _OBJECT_FIELDS = ("boxes", "box_labels", "keypoints", "instance_masks", "crowds")
 
 
@@ -39,7 +39,7 @@ class Schema:
 
     def is_raster(self, key: Any) -> bool:
         name = self.names.get(key)
-        return name is not None and (self.types[name] in _RASTER_TYPES or name == "pixel_mask")
+        return name is not None and (self.types[name] in RASTER_TYPES or name == "pixel_mask")
 
     def has_channels_last(self, key: Any) -> bool:
         return self.channels_last and self.types[self.names[key]] == "image"
