@@ -2,6 +2,7 @@
  * it fills those rows of the batch. In a build without CUDA, no device ever passes the probe. */
 #pragma once
 
+#include "pipeline/engine/gpu_image.h"
 #include "pipeline/engine/job.h"
 
 /* Whether CUDA device `device` can run this build's kernels. If not, the error says why. */
@@ -33,16 +34,6 @@ void fl_gpu_destroy(fl_gpu **gpu);
 
 /* The host memory that it has pinned for staging. Never blocks, and any thread may call. */
 size_t fl_gpu_staging_bytes(const fl_gpu *gpu);
-
-/* The views of one image, as the device is to make them. */
-typedef struct {
-    const fl_plan *plans;
-    int count;
-    const fl_plan *partners[FL_MAX_INPUTS]; /* by input; NULL for those that the image lacks */
-    fl_size padding;                        /* that the batch adds below and to the right */
-    /* By input. The caller sets each rectangle, which holds the source windows of its plans. */
-    fl_patch staged[FL_MAX_INPUTS];
-} fl_gpu_image;
 
 /* Views of one image that have room on the device, and wait for their pixels. */
 typedef struct {

@@ -184,6 +184,13 @@ fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err)
     return job->patch_offsets ? FL_OK : fl_fail_memory(err);
 }
 
+fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err)
+{
+    (void)err;
+    job->work_area = work_area;
+    return FL_OK;
+}
+
 static void free_ragged_rows(fl_job *job)
 {
     for (int i = 0; i < FL_MAX_FIELDS; i++) {

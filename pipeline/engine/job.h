@@ -32,7 +32,8 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
-    bool own_sizes; /* see fl_job_allow_own_sizes */
+    bool own_sizes;   /* see fl_job_allow_own_sizes */
+    size_t work_area; /* see fl_job_allow_packet; otherwise 0 */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -42,6 +43,7 @@ typedef struct fl_job {
     fl_error error;
     fl_manifest manifest;
     uint8_t *data;
+    fl_manifest *packet_manifest; /* NULL, or the main image's tensors, which a packet makes */
 
     /* The rest is the engine's. */
     struct fl_engine *engine;
@@ -74,6 +76,11 @@ void fl_job_destroy(fl_job **job);
  * needs one size. The main images are then concatenated as if each pixel were a patch, since
  * padding whole photos to the largest would cost more than decoding them. The rest is padded. */
 fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
+
+/* Before the job is submitted, and after that: the batch holds a packet in place of the main image,
+ * for an executor with that work area. It stays an ordinary batch if the main image is not wanted.
+ */
+fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err);
 
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */

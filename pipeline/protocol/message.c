@@ -21,7 +21,7 @@ typedef enum {
     KEY_TEXTS,    /* fl_texts, left out if there are none */
     KEY_COUNTS,   /* fl_counts, left out if there are none */
     KEY_SCHEMA,   /* fl_wire_schema */
-    KEY_MANIFEST, /* const fl_manifest * */
+    KEY_MANIFEST, /* const fl_manifest *, left out if NULL */
 } key_kind;
 
 typedef struct {
@@ -55,6 +55,8 @@ static const message_key message_keys[] = {
     KEY("name", TEXT, name, .optional = IN(HELLO)),
     KEY("slot_socket", BITS, slot_socket, .optional = IN(HELLO)),
     KEY("slot_secret", BITS, slot_secret, .optional = IN(HELLO)),
+    KEY("packet_version", NUMBER, packet_version, .optional = IN(HELLO)),
+    KEY("work_area", NUMBER, work_area, .optional = IN(HELLO)),
     KEY("dataset_fingerprint", BITS, recipe_info.fingerprints.dataset, .required = IN(WELCOME)),
     KEY("recipe_fingerprint", BITS, recipe_info.fingerprints.recipe, .required = IN(WELCOME)),
     KEY("former_dataset_fingerprint", BITS, recipe_info.former_dataset, .optional = IN(WELCOME)),
@@ -84,6 +86,9 @@ static const message_key message_keys[] = {
     KEY("pixel_range", TEXT, recipe_info.pixel_range, .optional = IN(WELCOME)),
     KEY("box_format", TEXT, recipe_info.box_format, .optional = IN(WELCOME)),
     KEY("coordinates", TEXT, recipe_info.coordinates, .optional = IN(WELCOME)),
+    KEY("runs_in_trainer", BOOL, recipe_info.runs_in_trainer, .optional = IN(WELCOME)),
+    KEY("sends_packets", BOOL, recipe_info.sends_packets, .optional = IN(WELCOME)),
+    KEY("no_packets", TEXT, recipe_info.no_packets, .optional = IN(WELCOME)),
     KEY("fields", TEXTS, fields, .optional = IN(GET)),
     KEY("seed", NUMBER, slice.seed, .required = IN(GET)),
     KEY("epoch", NUMBER, slice.epoch, .required = IN(GET)),
@@ -98,9 +103,11 @@ static const message_key message_keys[] = {
     KEY("transform_ns", NUMBER, waited_for_transform, .optional = IN(GET) | IN(PING)),
     KEY("sample_transform_ns", NUMBER, waited_for_sample_transform, .optional = IN(GET) | IN(PING)),
     KEY("own_sizes", BOOL, own_sizes, .optional = IN(GET)),
+    KEY("packet", BOOL, packet, .optional = IN(GET)),
     KEY("upload_ns", NUMBER, waited_for_upload, .optional = IN(GET) | IN(PING)),
     KEY("slot", BOOL, slot, .required = IN(BATCH), .optional = IN(GET)),
     KEY("tensors", MANIFEST, manifest, .required = IN(BATCH)),
+    KEY("packet_tensors", MANIFEST, packet_manifest, .optional = IN(BATCH)),
     KEY("offset", NUMBER, offset, .required = IN(CHUNK)),
     KEY("status", CHOICE, status, .required = IN(FAILURE), .choices = fl_status_names),
     KEY("message", TEXT, text, .required = IN(FAILURE)),
@@ -225,6 +232,7 @@ static const void *member_to_send(const fl_message *message, const message_key *
 {
     const void *member = (const char *)message + key->offset;
     bool absent = (key->kind == KEY_TEXT && !*(const char *const *)member) ||
+                  (key->kind == KEY_MANIFEST && !*(const fl_manifest *const *)member) ||
                   (key->kind == KEY_COUNTS && ((const fl_counts *)member)->count == 0) ||
                   (key->kind == KEY_TEXTS && ((const fl_texts *)member)->count == 0);
     return key_belongs(key, message->type) && !absent ? member : NULL;

@@ -18,6 +18,7 @@
 #include "kernels/base/arena.h"
 #include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
+#include "pipeline/support/packet_terms.h"
 #include "pipeline/support/runs.h"
 #include "stages/option.h"
 
@@ -82,6 +83,9 @@ typedef struct {
     uint64_t label_columns; /* of float32, or 0 for an int64 */
     /* See feedline_loader_info. A daemon of release 0.1.0 leaves them NULL. */
     const char *layout, *pixel_range, *box_format, *coordinates;
+    bool runs_in_trainer;   /* the recipe says `device: trainer` */
+    bool sends_packets;     /* to this session, for a get that asks for one */
+    const char *no_packets; /* why not, if the recipe runs in the trainer; otherwise NULL */
 } fl_recipe_info;
 
 static inline size_t fl_label_size(uint64_t columns)
@@ -96,6 +100,7 @@ typedef struct {
     uint64_t id;
     const char *recipe, *name;
     uint64_t slot_socket, slot_secret;
+    uint64_t packet_version, work_area; /* of a hello that can take packets */
     fl_recipe_info recipe_info;
     fl_slice slice;  /* for paths and labels, `start` and `count` are of indices */
     fl_texts fields; /* that a get asks for; none means the default ones */
@@ -107,7 +112,10 @@ typedef struct {
     uint64_t waited_for_transform, waited_for_upload, waited_for_sample_transform;
     bool own_sizes; /* of a get: rows may differ in size, although the recipe does not pad */
     bool slot;      /* a get accepts shared memory, or a batch is in it */
+    bool packet;    /* a get accepts a packet in place of the main image */
     const fl_manifest *manifest;
+    /* NULL, or the tensors that the batch's packet makes, with their offsets in its output. */
+    const fl_manifest *packet_manifest;
     uint64_t offset;
     fl_status status;
     const char *text; /* a failure's message, a report's JSON or a pong's outage */

@@ -21,7 +21,7 @@ static const fl_option top_options[] = {
     FL_OPT(fl_recipe, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
            .help = "keys the order and every draw, unless the trainer brings its own"),
     FL_OPT(fl_recipe, device, TEXT, .def = "cpu", .no_fingerprint = true,
-           .help = "where the stages after decode run: cpu, cuda, cuda:N or auto"),
+           .help = "where pictures are made: cpu, cuda, cuda:N, auto, or trainer for its own GPU"),
     FL_OPT(fl_recipe, on_bad_sample, ENUM, .names = policy_names,
            .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
                    "unless given"),
@@ -168,13 +168,18 @@ static fl_status check_version(const fl_node *root, fl_error *err)
 
 static fl_status check_device(const fl_node *root, const char *device, fl_error *err)
 {
-    static const char *const names[] = {"cpu", "cuda", "auto", NULL};
+    static const char *const names[] = {"cpu", "cuda", "auto", "trainer", NULL};
     int64_t ordinal;
     if (fl_text_find(device, names) >= 0 ||
         (strncmp(device, "cuda:", 5) == 0 && fl_text_to_count(device + 5, &ordinal)))
         return FL_OK;
     return fl_fail_at(err, fl_node_find(root, "device")->place,
-                      "device must be cpu, cuda, cuda:N or auto, not '%s'", device);
+                      "device must be cpu, cuda, cuda:N, auto or trainer, not '%s'", device);
+}
+
+bool fl_recipe_runs_in_trainer(const fl_recipe *recipe)
+{
+    return strcmp(recipe->device, "trainer") == 0;
 }
 
 static fl_status check_mask_rule(const fl_node *root, const fl_recipe *recipe, fl_error *err)

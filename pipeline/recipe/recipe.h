@@ -17,7 +17,7 @@
 #include "pipeline/storage/remote/remote.h"
 #include "stages/stage.h"
 
-enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
+enum { FL_RECIPE_VERSION = 1 };
 
 typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 
@@ -113,3 +113,6 @@ const fl_phase *fl_stage_phase(const fl_stage *stage, uint64_t epoch);
 
 /* Its id, or else its name. */
 const char *fl_stage_label(const fl_stage *stage);
+
+/* Whether it says `device: trainer`, so that clients which ask for packets get them. */
+bool fl_recipe_runs_in_trainer(const fl_recipe *recipe);

@@ -48,8 +48,11 @@ void fl_deliver_error(const fl_delivery *delivery, fl_session *session, uint64_t
 static void send_batch_header(const fl_delivery *delivery, const fl_request *request,
                               const fl_slot *slot, bool leased)
 {
-    fl_message batch = {
-        .type = FL_BATCH, .id = request->id, .slot = leased, .manifest = &slot->job->manifest};
+    fl_message batch = {.type = FL_BATCH,
+                        .id = request->id,
+                        .slot = leased,
+                        .manifest = &slot->job->manifest,
+                        .packet_manifest = slot->job->packet_manifest};
     fl_deliver_message(delivery, request->session, &batch);
 }
 

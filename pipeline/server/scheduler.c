@@ -93,6 +93,7 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
                             .slice = get->slice,
                             .fields = fields,
                             .own_sizes = get->own_sizes,
+                            .work_area = get->packet ? session->work_area : 0,
                             .takes_lease = get->slot,
                             .requested_at = fl_now()};
     TAILQ_INSERT_TAIL(&session->requests, request, in_session);
@@ -106,7 +107,8 @@ fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, f
                           .world_size = FL_MAX(get->world_size, 1),
                           .batch_size = FL_MAX(stream->batch_size, get->slice.count),
                           .fields = fields,
-                          .own_sizes = get->own_sizes};
+                          .own_sizes = get->own_sizes,
+                          .work_area = request->work_area};
     return FL_OK;
 }
 
@@ -146,9 +148,10 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     fl_job *job;
     FL_TRY(
         fl_job_new(stream->pipeline, request->slice, request->fields, fl_slot_reserve, &job, err));
-    if (request->own_sizes && fl_job_allow_own_sizes(job, err) != FL_OK) {
+    if ((request->own_sizes && fl_job_allow_own_sizes(job, err) != FL_OK) ||
+        (request->work_area > 0 && fl_job_allow_packet(job, request->work_area, err) != FL_OK)) {
         fl_job_destroy(&job);
-        return FL_ERR_MEMORY;
+        return err->status;
     }
     size_t bytes = job->expected_bytes;
     if (bytes == 0 || job->has_ragged_fields)

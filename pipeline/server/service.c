@@ -173,6 +173,16 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
     };
 }
 
+/* NULL if the client can run this daemon's packets. */
+static const char *why_no_packets(const fl_message *hello)
+{
+    if (hello->packet_version == 0)
+        return "the client did not ask for packets";
+    if (hello->packet_version != FL_PACKET_VERSION)
+        return "the daemon's release lays packets out differently from the client's";
+    return hello->work_area < FL_MIN_WORK_AREA ? "the client's work area is under 1 MiB" : NULL;
+}
+
 /* A second hello from the same peer replaces its session. */
 static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_message *hello,
                               fl_error *err)
@@ -195,6 +205,11 @@ static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_messa
     }
     fl_message welcome = {.type = FL_WELCOME, .recipe_info = recipe_info_of(pipeline)};
     welcome.recipe_info.schema = (fl_wire_schema){count, names, types};
+    if ((welcome.recipe_info.runs_in_trainer = fl_recipe_runs_in_trainer(pipeline->recipe))) {
+        welcome.recipe_info.no_packets = why_no_packets(hello);
+        welcome.recipe_info.sends_packets = !welcome.recipe_info.no_packets;
+        session->work_area = welcome.recipe_info.sends_packets ? hello->work_area : 0;
+    }
     fl_deliver_message(&scheduler->delivery, session, &welcome);
     return FL_OK;
 }

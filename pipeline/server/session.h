@@ -20,6 +20,7 @@ typedef struct {
     uint64_t seed, rank, world_size, batch_size;
     fl_field_set fields;
     bool own_sizes;
+    size_t work_area;
 } fl_stream;
 
 typedef struct fl_request {
@@ -28,6 +29,7 @@ typedef struct fl_request {
     fl_slice slice;
     fl_field_set fields;
     bool own_sizes;
+    size_t work_area; /* of the executor that is to run its packet; 0 for an ordinary batch */
     bool takes_lease; /* the client accepts shared memory for this batch */
     int64_t requested_at;
     fl_slot *slot; /* where its batch is being made; NULL while it waits for its turn */
@@ -45,6 +47,7 @@ struct fl_session {
     uint64_t virtual_finish; /* in rows; see scheduler.h */
     size_t largest_batch;    /* in bytes, of those made for it */
     bool lacks_room;         /* at its latest turn, there was no slot for its next batch */
+    size_t work_area;        /* from its hello; 0 if it gets no packets */
     fl_lease_channel leases;
     fl_request_list requests;
     int request_count;

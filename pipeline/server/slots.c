@@ -54,8 +54,8 @@ void fl_slots_free(fl_slots *slots)
 static bool matches(const fl_job *job, const fl_request *request)
 {
     return job->pipeline == request->session->stream.pipeline && job->fields == request->fields &&
-           job->own_sizes == request->own_sizes && fl_slice_equal(job->slice, request->slice) &&
-           !job->failed;
+           job->own_sizes == request->own_sizes && job->work_area == request->work_area &&
+           fl_slice_equal(job->slice, request->slice) && !job->failed;
 }
 
 fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request)
@@ -82,7 +82,7 @@ static bool same_stream(const fl_stream *a, const fl_stream *b)
 {
     return a->pipeline == b->pipeline && a->seed == b->seed && a->rank == b->rank &&
            a->world_size == b->world_size && a->batch_size == b->batch_size &&
-           a->fields == b->fields && a->own_sizes == b->own_sizes;
+           a->fields == b->fields && a->own_sizes == b->own_sizes && a->work_area == b->work_area;
 }
 
 /* How many batches the session will request until it reaches the slice; negative once past it. */

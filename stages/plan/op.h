@@ -52,6 +52,8 @@ typedef struct {
     fl_layer layers[FL_MAX_LAYERS];
 } fl_compose;
 
+enum { FL_MAX_STAGES = 64 }; /* of a recipe */
+
 typedef struct {
     fl_op_kind kind;
     int stage; /* the position in the recipe of the stage that asked for it */

@@ -13,7 +13,7 @@
 #pragma once
 
 #include "kernels/cuda/tasks.h"
-#include "pipeline/engine/gpu.h"
+#include "pipeline/engine/gpu_image.h"
 
 enum {
     FL_GPU_BATCH_MAX_ROWS = 4096,

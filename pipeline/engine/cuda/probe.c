@@ -1,5 +1,5 @@
 /* The parts of gpu.h that need no executor. */
-#include "kernels/cuda/launchers.h"
+#include "pipeline/engine/cuda/stream.h"
 #include "pipeline/engine/gpu.h"
 
 static fl_status explain_driver(fl_error *err)
@@ -35,6 +35,11 @@ fl_status fl_gpu_probe(int device, fl_error *err)
     if (try_device(device, err) != FL_OK)
         return fl_error_context(err, "GPU %d cannot be used", device);
     return FL_OK;
+}
+
+bool fl_gpu_answers(int device)
+{
+    return fl_cuda_device_answers(device);
 }
 
 /* Both calls choose the device first, because CUDA would otherwise take memory on device 0. The

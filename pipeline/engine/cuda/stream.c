@@ -1,8 +1,8 @@
 #include "pipeline/engine/cuda/stream.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
-#include "pipeline/engine/gpu.h"
 #include "pipeline/support/clock.h"
 
 /* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
@@ -21,7 +21,7 @@ static atomic_int *silent_streams(int device)
     return &counts[device % FL_COUNT(counts)];
 }
 
-bool fl_gpu_answers(int device)
+bool fl_cuda_device_answers(int device)
 {
     return *silent_streams(device) == 0;
 }

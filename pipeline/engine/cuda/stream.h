@@ -22,6 +22,9 @@ typedef struct {
     fl_gpu_batch gpu_batch;
 } fl_cuda_stream;
 
+/* False while one of the device's streams is silent. Any thread may call. */
+bool fl_cuda_device_answers(int device);
+
 /* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
 fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
                              fl_error *err);

@@ -1,0 +1,14 @@
+/* What a client must know to ask for packets. Their layout is in pipeline/packet/packet.h. */
+#pragma once
+
+enum {
+    /* A client and a daemon that differ in it use ordinary batches, so it may change freely. It
+     * must change with any struct that a packet holds, such as an op's, and with what a kernel
+     * computes. */
+    FL_PACKET_VERSION = 1,
+    FL_MIN_WORK_AREA = 1 << 20,
+};
+
+/* The batch's tensor that holds the packet, as uint8 along one axis. No field can have this name.
+ */
+#define FL_PACKET_TENSOR "images.packet"
