@@ -2,13 +2,20 @@
 # takes the definitions of the same names from the product's static libraries.
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+file(GLOB runtime CONFIGURE_DEPENDS stand_in/*.cpp)
 feedline_library(stand_in_cuda OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/kernels/cuda
     EXCLUDE ../../kernels/cuda/tasks.c ../../kernels/cuda/tasks.h
-    FILES stand_in/runtime.cpp USES fl_kernels Threads::Threads)
+    FILES ${runtime} USES fl_kernels Threads::Threads)
 target_include_directories(stand_in_cuda BEFORE PUBLIC stand_in)
 target_compile_features(stand_in_cuda PRIVATE cxx_std_17)
 list(FILTER c_flags EXCLUDE REGEX prototypes)
 target_compile_options(stand_in_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${c_flags};-O1;-g1>")
+if(NOT FEEDLINE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU) # see stand_in/accesses.cpp
+    set(checked -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -fno-threadsafe-statics)
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${checked}")
+    set_source_files_properties(stand_in/accesses.cpp PROPERTIES COMPILE_OPTIONS -O2)
+    target_compile_definitions(stand_in_cuda PUBLIC STAND_IN_CHECKS_ACCESSES)
+endif()
 
 feedline_library(stand_in_executor OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda
     USES stand_in_cuda fl_engine)
@@ -43,6 +50,10 @@ add_library(stand_in_public OBJECT ${PROJECT_SOURCE_DIR}/clients/c/ops/cuda_ops.
 target_include_directories(stand_in_public PUBLIC ${PROJECT_BINARY_DIR}/include)
 target_link_libraries(stand_in_public PUBLIC stand_in_cuda fl_client)
 cuda_suites(stand_in stand_in_cuda stand_in_executor stand_in_public fl_client)
+add_executable(stand_in_strictness test_stand_in.c)
+target_link_libraries(stand_in_strictness PRIVATE
+    stand_in_cuda stand_in_executor stand_in_public stand_in_harness)
+add_test(NAME stand_in_strictness COMMAND stand_in_strictness)
 if(FEEDLINE_HAS_CUDA)
     cuda_suites(gpu libfeedline_cuda fl_cuda_kernels)
     set_target_properties(stand_in_cuda stand_in_executor stand_in_public gpu_times

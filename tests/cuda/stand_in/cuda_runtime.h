@@ -1,13 +1,13 @@
 /* What a .cu file needs to compile as C++. See cuda_runtime_api.h. */
 #pragma once
 
-#include <functional>
 #include <tuple>
 
 #include "cuda_runtime_api.h"
 
 #define __global__
 #define __device__
+#define __constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
@@ -30,8 +30,11 @@ template <typename Number> void atomicAdd(Number *total, Number amount)
 struct cudaFuncAttributes {
 };
 
-cudaError_t stand_in_launch(std::function<void()> thread, dim3 grid, dim3 block,
-                            cudaStream_t stream);
+/* Runs one thread of a kernel, given a copy of the launch's `call`. */
+typedef void stand_in_thread(const void *call);
+
+cudaError_t stand_in_launch(stand_in_thread *thread, const void *call, size_t call_size, dim3 grid,
+                            dim3 block, cudaStream_t stream);
 cudaError_t stand_in_find_kernel();
 
 template <typename... Parameters>
@@ -41,8 +44,15 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
     if (shared_bytes > 0)
         return cudaErrorInvalidValue;
     auto next = [&arguments] { return *arguments++; };
-    std::tuple<Parameters...> copies{*static_cast<Parameters *>(next())...};
-    return stand_in_launch([kernel, copies] { std::apply(kernel, copies); }, grid, block, stream);
+    struct call_type {
+        void (*kernel)(Parameters...);
+        std::tuple<Parameters...> arguments;
+    } call = {kernel, std::tuple<Parameters...>{*static_cast<Parameters *>(next())...}};
+    auto thread = [](const void *copy) {
+        const auto *own = static_cast<const call_type *>(copy);
+        std::apply(own->kernel, own->arguments);
+    };
+    return stand_in_launch(thread, &call, sizeof call, grid, block, stream);
 }
 
 template <typename Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, Kernel *)

@@ -1,148 +1,135 @@
-#include "cuda_runtime.h"
-
-#include <sanitizer/asan_interface.h>
-#include <sys/mman.h>
+/* Devices, faults and the trace. */
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
-#include <map>
-#include <mutex>
+#include <string>
+#include <thread>
 
-using clock_type = std::chrono::steady_clock;
+#include "internal.h"
 
-struct CUstream_st {
-    int device;
-    std::deque<std::function<void()>> work;
-};
+using namespace stand_in;
 
-struct CUevent_st {
-    int device;
-    cudaStream_t stream; /* in which it is pending, or NULL */
-    bool recorded, queried;
-    clock_type::time_point time;
-};
-
-dim3 gridDim, blockDim, blockIdx, threadIdx;
+std::mutex stand_in::lock;
+thread_local int stand_in::current_device;
 
 namespace
 {
 
-struct allocation {
-    int device;
-    size_t size;
-};
+struct {
+    cudaError_t ruin;
+    bool hung;
+} devices[MAX_DEVICES];
 
-std::mutex lock; /* over all below, and all work */
-std::map<char *, allocation> device_memory, pinned_memory;
-cudaError_t ruined;
-bool hung;
-thread_local int current_device;
+thread_local cudaStreamCaptureMode capture_mode;
 
 int device_count()
 {
-    const char *count = getenv("STAND_IN_DEVICES");
-    return count ? atoi(count) : 2;
+    return (int)std::min<long>(setting("STAND_IN_DEVICES", 2), MAX_DEVICES);
+}
+
+bool is_device(int device)
+{
+    return device >= 0 && device < device_count();
+}
+
+bool ruins_context(int code)
+{
+    return code == cudaErrorECCUncorrectable || code == cudaErrorIllegalAddress ||
+           code == cudaErrorLaunchTimeout || code == cudaErrorAssert ||
+           (code >= cudaErrorHardwareStackError && code <= cudaErrorLaunchFailure);
+}
+
+void hang(int device)
+{
+    devices[device].hung = true;
+    if (long seconds = setting("STAND_IN_WAKE", 0))
+        std::thread([=] {
+            std::this_thread::sleep_for(std::chrono::seconds(seconds));
+            std::lock_guard<std::mutex> guard(lock);
+            devices[device].hung = false;
+            run_device(device);
+        }).detach();
 }
 
 cudaError_t injected_fault(const char *call)
 {
+    static char counted[128]; /* the fault whose calls are counted */
     static int calls;
     const char *fault = getenv("STAND_IN_FAULT");
     char name[64];
     int nth, code;
     if (!fault || sscanf(fault, "%63[^:]:%d:%d", name, &nth, &code) != 3 || strcmp(name, call) != 0)
         return cudaSuccess;
-    calls++;
-    if (calls == nth && code == cudaErrorIllegalAddress)
-        ruined = cudaErrorIllegalAddress;
-    hung |= calls == nth && code == cudaErrorNotReady;
-    return calls == nth || (calls > nth && code == cudaErrorNotReady) ? cudaError_t(code)
-                                                                      : cudaSuccess;
+    calls = strcmp(counted, fault) == 0 ? calls + 1 : 1;
+    snprintf(counted, sizeof counted, "%s", fault);
+    if (calls != nth)
+        return cudaSuccess;
+    if (code == cudaErrorNotReady) {
+        hang(current_device);
+        return cudaSuccess;
+    }
+    if (ruins_context(code))
+        devices[current_device].ruin = cudaError_t(code);
+    return cudaError_t(code);
 }
 
-cudaError_t begin_call(const char *call)
+void trace(const char *call)
 {
     static const char *path = getenv("STAND_IN_TRACE");
-    static FILE *trace = path ? fopen(path, "we") : nullptr;
-    if (trace)
-        dprintf(fileno(trace), "%s\n", call);
-    return ruined ? ruined : injected_fault(call);
+    static FILE *file = path ? fopen(path, "we") : nullptr;
+    if (file)
+        dprintf(fileno(file), "%s\n", call);
 }
 
-#define ENTER_AS(call)                        \
-    std::lock_guard<std::mutex> guard(lock);  \
-    if (cudaError_t fault = begin_call(call)) \
+/* For the calls that work without a context, and so also after it is ruined. */
+#define ENTER_WITHOUT_CONTEXT()                       \
+    std::lock_guard<std::mutex> guard(lock);          \
+    trace(__func__);                                  \
+    if (cudaError_t fault = injected_fault(__func__)) \
     return fault
-#define ENTER() ENTER_AS(__func__)
-
-void wait_for_device(const char *call)
-{
-    if (hung) {
-        fprintf(stderr, "%s would wait for ever\n", call);
-        abort();
-    }
-}
-
-size_t whole_pages(size_t size)
-{
-    size_t page = getpagesize();
-    return (size + page - 1) / page * page;
-}
-
-void protect_device(int device, int protection)
-{
-    for (auto &[data, about] : device_memory)
-        if (about.device == device)
-            mprotect(data, whole_pages(about.size), protection);
-}
-
-bool lies_on_device(const void *start, size_t size)
-{
-    auto next = device_memory.upper_bound((char *)start);
-    if (next == device_memory.begin())
-        return false;
-    auto &[data, about] = *--next;
-    return about.device == current_device && (const char *)start + size <= data + about.size;
-}
-
-/* Runs the stream until the event has happened, or to its end. */
-void run(cudaStream_t stream, cudaEvent_t until = nullptr)
-{
-    protect_device(stream->device, PROT_READ | PROT_WRITE);
-    for (; !stream->work.empty() && (!until || until->stream); stream->work.pop_front())
-        stream->work.front()();
-    protect_device(stream->device, PROT_NONE);
-}
-
-/* There is no default stream, since using it would stall the others. */
-cudaError_t enqueue(cudaStream_t stream, std::function<void()> work)
-{
-    if (!stream || stream->device != current_device)
-        return cudaErrorInvalidResourceHandle;
-    stream->work.push_back(std::move(work));
-    return cudaSuccess;
-}
-
-template <typename Visit> void for_each_index(dim3 &index, dim3 count, Visit visit)
-{
-    for (index.z = 0; index.z < count.z; index.z++)
-        for (index.y = 0; index.y < count.y; index.y++)
-            for (index.x = 0; index.x < count.x; index.x++)
-                visit();
-}
-
-bool within(dim3 size, dim3 most)
-{
-    return std::min({size.x, size.y, size.z}) >= 1 && size.x <= most.x && size.y <= most.y &&
-           size.z <= most.z;
-}
 
 } // namespace
+
+long stand_in::setting(const char *name, long usual)
+{
+    const char *value = getenv(name);
+    return value ? atol(value) : usual;
+}
+
+void stand_in::die(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("CUDA stand-in: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    abort();
+}
+
+cudaError_t stand_in::begin_call(const char *call, call_kind kind)
+{
+    trace(call);
+    if (is_ruined(current_device))
+        return devices[current_device].ruin;
+    if (kind == UNSAFE && capture_mode == cudaStreamCaptureModeGlobal &&
+        setting("STAND_IN_CAPTURING", 0))
+        return cudaErrorStreamCaptureUnsupported;
+    return injected_fault(call);
+}
+
+bool stand_in::has_hung(int device)
+{
+    return devices[device].hung;
+}
+
+bool stand_in::is_ruined(int device)
+{
+    return devices[device].ruin != cudaSuccess;
+}
 
 const char *cudaGetErrorString(cudaError_t error)
 {
@@ -151,190 +138,46 @@ const char *cudaGetErrorString(cudaError_t error)
 
 cudaError_t cudaDriverGetVersion(int *version)
 {
-    ENTER();
+    ENTER_WITHOUT_CONTEXT();
     *version = 12040; /* asked only after a fault has called it too old */
     return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceCount(int *count)
 {
-    ENTER();
+    ENTER_WITHOUT_CONTEXT();
     *count = device_count();
     return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr, int device)
+{
+    ENTER_WITHOUT_CONTEXT();
+    *value = (int)setting("STAND_IN_COMPUTE_MODE", cudaComputeModeDefault);
+    return is_device(device) ? cudaSuccess : cudaErrorInvalidDevice;
+}
+
+cudaError_t cudaGetDevice(int *device)
+{
+    ENTER_WITHOUT_CONTEXT();
+    *device = current_device;
+    return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device)
 {
-    ENTER();
-    if (device < 0 || device >= device_count())
-        return cudaErrorInvalidDevice;
+    ENTER_WITHOUT_CONTEXT();
+    if (!is_device(device))
+        return device_count() > 0 ? cudaErrorInvalidDevice : cudaErrorNoDevice;
+    if (setting("STAND_IN_COMPUTE_MODE", 0) == cudaComputeModeProhibited)
+        return cudaErrorDevicesUnavailable;
     current_device = device;
+    return devices[device].ruin;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode)
+{
+    ENTER_WITHOUT_CONTEXT();
+    std::swap(*mode, capture_mode);
     return cudaSuccess;
-}
-
-cudaError_t cudaMalloc(void **data, size_t size)
-{
-    enum { GARBAGE = 0xa5, MOST_GARBAGE = 16 << 20 };
-    ENTER();
-    size_t pages = whole_pages(size);
-    char *start = (char *)mmap(nullptr, pages + getpagesize(), PROT_READ | PROT_WRITE,
-                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-        return cudaErrorMemoryAllocation;
-    memset(start, GARBAGE, std::min<size_t>(size, MOST_GARBAGE));
-    ASAN_POISON_MEMORY_REGION(start + size, pages - size);
-    mprotect(start, pages + getpagesize(), PROT_NONE);
-    device_memory[start] = {current_device, size};
-    *data = start;
-    return cudaSuccess;
-}
-
-cudaError_t cudaFree(void *data)
-{
-    ENTER();
-    wait_for_device(__func__);
-    auto found = device_memory.find((char *)data);
-    if (found == device_memory.end())
-        return data ? cudaErrorInvalidValue : cudaSuccess;
-    size_t size = found->second.size;
-    ASAN_UNPOISON_MEMORY_REGION((char *)data + size, whole_pages(size) - size);
-    munmap(data, whole_pages(size) + getpagesize());
-    device_memory.erase(found);
-    return cudaSuccess;
-}
-
-cudaError_t cudaMallocHost(void **data, size_t size)
-{
-    ENTER();
-    return (*data = malloc(size)) ? cudaSuccess : cudaErrorMemoryAllocation;
-}
-
-cudaError_t cudaFreeHost(void *data)
-{
-    ENTER();
-    wait_for_device(__func__);
-    free(data);
-    return cudaSuccess;
-}
-
-cudaError_t cudaHostRegister(void *data, size_t size, unsigned)
-{
-    ENTER();
-    bool added = pinned_memory.insert({(char *)data, {current_device, size}}).second;
-    return added ? cudaSuccess : cudaErrorHostMemoryAlreadyRegistered;
-}
-
-cudaError_t cudaHostUnregister(void *data)
-{
-    ENTER();
-    wait_for_device(__func__);
-    return pinned_memory.erase((char *)data) ? cudaSuccess : cudaErrorHostMemoryNotRegistered;
-}
-
-cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t size, cudaMemcpyKind kind,
-                            cudaStream_t stream)
-{
-    ENTER();
-    if (lies_on_device(src, size) != (kind != cudaMemcpyHostToDevice) ||
-        lies_on_device(dst, size) != (kind != cudaMemcpyDeviceToHost))
-        return cudaErrorInvalidValue;
-    return enqueue(stream, [=] { memcpy(dst, src, size); });
-}
-
-cudaError_t cudaMemsetAsync(void *dst, int value, size_t size, cudaStream_t stream)
-{
-    ENTER();
-    if (!lies_on_device(dst, size))
-        return cudaErrorInvalidValue;
-    return enqueue(stream, [=] { memset(dst, value, size); });
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
-{
-    ENTER();
-    *stream = new CUstream_st{current_device, {}};
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream)
-{
-    ENTER();
-    run(stream);
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream)
-{
-    ENTER();
-    run(stream);
-    delete stream;
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventCreate(cudaEvent_t *event)
-{
-    ENTER();
-    *event = new CUevent_st{current_device, nullptr, false, false, {}};
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
-{
-    ENTER();
-    if (event->device != current_device)
-        return cudaErrorInvalidResourceHandle;
-    *event = {current_device, stream, true, false, {}};
-    return enqueue(stream, [event] {
-        event->stream = nullptr;
-        event->time = clock_type::now();
-    });
-}
-
-cudaError_t cudaEventQuery(cudaEvent_t event)
-{
-    ENTER();
-    if (event->stream && event->queried)
-        run(event->stream, event);
-    event->queried = true;
-    return event->stream ? cudaErrorNotReady : cudaSuccess;
-}
-
-cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end)
-{
-    ENTER();
-    if (!start->recorded || !end->recorded)
-        return cudaErrorInvalidResourceHandle;
-    if (start->stream || end->stream)
-        return cudaErrorNotReady;
-    *milliseconds = std::chrono::duration<float, std::milli>(end->time - start->time).count();
-    return cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event)
-{
-    ENTER();
-    if (event->stream)
-        run(event->stream, event);
-    delete event;
-    return cudaSuccess;
-}
-
-cudaError_t stand_in_find_kernel()
-{
-    ENTER_AS("cudaFuncGetAttributes");
-    return cudaSuccess;
-}
-
-cudaError_t stand_in_launch(std::function<void()> thread, dim3 grid, dim3 block,
-                            cudaStream_t stream)
-{
-    ENTER_AS("cudaLaunchKernel");
-    if (!within(grid, dim3(0x7fffffff, 65535, 65535)) || !within(block, dim3(1024, 1024, 64)) ||
-        block.x * block.y * block.z > 1024)
-        return cudaErrorInvalidConfiguration;
-    return enqueue(stream, [=] {
-        gridDim = grid;
-        blockDim = block;
-        for_each_index(blockIdx, grid, [&] { for_each_index(threadIdx, block, std::ref(thread)); });
-    });
 }
