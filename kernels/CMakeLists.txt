@@ -13,7 +13,7 @@ if(vector_folder STREQUAL x86)
     file(GLOB avx2_sources CONFIGURE_DEPENDS x86/*_avx2.c)
     file(GLOB avx512_sources CONFIGURE_DEPENDS x86/*_avx512.c)
     target_compile_definitions(fl_kernels PRIVATE FL_HAVE_X86)
-    set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
+    set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c;-mfma;-mbmi2")
     set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS -mavx512vbmi)
 endif()
 

@@ -59,6 +59,16 @@ typedef struct {
     float *fractions; /* the weight of each right tap */
 } fl_byte_taps;
 
+/* The same for a shuffle that widens bytes to 32 bits: each pick is an offset, and three bytes that
+ * select nothing. The last block may overlap the one before it. */
+enum { FL_PICK_NOTHING = (int32_t)0x80808000 };
+
+typedef struct {
+    int32_t bases[FL_TAP_BLOCK / FL_TAP_GROUP];
+    int32_t picks[2][FL_TAP_BLOCK];
+    float weights[2][FL_TAP_BLOCK];
+} fl_tap_block;
+
 /* Entry i of `bank` becomes output pixel `first + i * step`. */
 typedef void fl_filter_bank_fn(const fl_filter *filter, int first, int step,
                                const fl_filter_bank *bank);
@@ -77,6 +87,10 @@ typedef void fl_blend_down_fn(const uint8_t *const *rows, const float *weights, 
 
 /* `src` has one float to spare. */
 typedef void fl_blend_across_fn(const float *src, const fl_column_taps *columns, uint8_t *dst);
+
+/* Both of those at once, for two taps: blends `length` values, which is at least one block. */
+typedef void fl_bilinear_row_fn(const uint8_t *const rows[2], const float weights[2],
+                                const fl_tap_block *blocks, uint8_t *dst, size_t length);
 
 /* Where the output pixels from (y, left) on look. */
 typedef void fl_warp_positions_fn(const fl_warp *warp, int y, int left, const fl_positions *at);
@@ -129,12 +143,8 @@ typedef void fl_blend_tiles_fn(const fl_tile_blend *blend, const uint8_t *src, u
                                int width);
 typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t *dst, int width);
 
-/* Fills the runs' blocks, leaving DC as a difference. It stays within its memory whatever their
- * `bits` are. A block has DC first, and the rest in an order that is the variant's own. */
-typedef void fl_jpeg_decode_runs_fn(const fl_scan *scan, const fl_runs *runs);
-
-/* Copies one of those blocks, and puts it in order. Both are aligned to 64. */
-typedef void fl_jpeg_take_block_fn(int16_t *to, const int16_t *from);
+/* Makes `blocks->row` the row of MCUs that follows those done. */
+typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
 
@@ -159,6 +169,7 @@ struct fl_kernels {
     fl_filter_down_fn *filter_down;
     fl_blend_down_fn *blend_down;
     fl_blend_across_fn *blend_across;
+    fl_bilinear_row_fn *bilinear_row;
     fl_warp_positions_fn *warp_positions;
     fl_warp_sample_fn *warp_sample;
     fl_blend_bytes_fn *blend_bytes;
@@ -178,8 +189,7 @@ struct fl_kernels {
     fl_to_lab_fn *to_lab;
     fl_from_lab_fn *from_lab;
     fl_blend_tiles_fn *blend_tiles;
-    fl_jpeg_decode_runs_fn *jpeg_decode_runs; /* these two must be of the same variant */
-    fl_jpeg_take_block_fn *jpeg_take_block;
+    fl_jpeg_decode_row_fn *jpeg_decode_row;
     fl_jpeg_reconstruct_fn *jpeg_reconstruct;
     bool jpeg_reconstruct_is_fast; /* see fl_reconstruct_is_fast */
 };
@@ -189,6 +199,7 @@ fl_filter_across_fn fl_filter_across_c;
 fl_filter_down_fn fl_filter_down_c;
 fl_blend_down_fn fl_blend_down_c;
 fl_blend_across_fn fl_blend_across_c;
+fl_bilinear_row_fn fl_bilinear_row_c;
 fl_warp_positions_fn fl_warp_positions_c;
 fl_warp_sample_fn fl_warp_sample_c;
 fl_blend_bytes_fn fl_blend_bytes_c;
@@ -208,6 +219,5 @@ fl_neighborhood_row_fn fl_neighborhood_row_c;
 fl_to_lab_fn fl_to_lab_c;
 fl_from_lab_fn fl_from_lab_c;
 fl_blend_tiles_fn fl_blend_tiles_c;
-fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_c;
-fl_jpeg_take_block_fn fl_jpeg_take_block_c;
+fl_jpeg_decode_row_fn fl_jpeg_decode_row_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

@@ -11,6 +11,7 @@
     .filter_down = fl_filter_down_##variant, \
     .blend_down = fl_blend_down_##variant, \
     .blend_across = fl_blend_across_##variant, \
+    .bilinear_row = fl_bilinear_row_##variant, \
     .warp_positions = fl_warp_positions_##variant, \
     .warp_sample = fl_warp_sample_##variant, \
     .blend_bytes = fl_blend_bytes_##variant, \
@@ -32,8 +33,7 @@
     .blend_tiles = fl_blend_tiles_##variant
 
 #define JPEG_KERNELS(variant) \
-    .jpeg_decode_runs = fl_jpeg_decode_runs_##variant, \
-    .jpeg_take_block = fl_jpeg_take_block_##variant, \
+    .jpeg_decode_row = fl_jpeg_decode_row_##variant, \
     .jpeg_reconstruct = fl_jpeg_reconstruct_##variant
 // clang-format on
 

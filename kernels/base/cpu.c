@@ -8,7 +8,8 @@ static unsigned detect(void)
 {
     unsigned eax, ebx, ecx, edx;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C) ||
-        !__builtin_cpu_supports("avx2"))
+        !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !__builtin_cpu_supports("bmi2"))
         return 0;
     /* Every processor with VBMI also has BW. */
     return FL_CPU_AVX2 | (__builtin_cpu_supports("avx512vbmi") ? FL_CPU_AVX512 : 0);

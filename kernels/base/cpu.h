@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-    FL_CPU_AVX2 = 1 << 0,   /* with F16C */
+    FL_CPU_AVX2 = 1 << 0,   /* with F16C, FMA and BMI2 */
     FL_CPU_AVX512 = 1 << 1, /* with BW and VBMI */
 };
 

@@ -217,11 +217,13 @@ void fl_filter_down_c(const uint8_t *src, ptrdiff_t stride, const int32_t *weigh
         dst[i] = fl_filter_bytes(src + i, stride, weights, taps);
 }
 
-/* Without antialiasing: down into one row of floats, then across, rounding once. */
+/* Without antialiasing: down and then across, rounding once. Bilinear usually picks out its bytes
+ * first, and the rest go by way of one row of floats. */
 
 typedef struct {
     fl_column_taps columns; /* from the source's left edge */
     float *row;
+    fl_tap_block *blocks;
 } blend_work;
 
 static blend_work take_blend_work(fl_scratch *scratch, fl_rect source, fl_rect window, int channels)
@@ -232,6 +234,8 @@ static blend_work take_blend_work(fl_scratch *scratch, fl_rect source, fl_rect w
         work.columns.weights[k] = fl_scratch_take(scratch, window.width, sizeof(float));
     }
     work.row = fl_scratch_take(scratch, (size_t)source.width * channels + 1, sizeof *work.row);
+    work.blocks = fl_scratch_take(scratch, (size_t)window.width * channels / FL_TAP_BLOCK + 1,
+                                  sizeof *work.blocks);
     return work;
 }
 
@@ -248,6 +252,44 @@ static void find_columns(const fl_resample *resample, fl_rect source, fl_rect wi
             columns->weights[k][i] = taps.weight[k];
         }
     }
+}
+
+/* Fills one group of a block, from value `first` of the output's row on. False if its taps lie too
+ * far apart. No group reaches past the source's `length`. */
+static bool find_group(const fl_column_taps *columns, size_t first, size_t length,
+                       fl_tap_block *block, int group)
+{
+    int32_t offsets[2][FL_TAP_GROUP], base = (int32_t)length - FL_GROUP_REACH, highest = 0;
+    for (int i = 0; i < FL_TAP_GROUP; i++) {
+        size_t value = first + i, column = fl_is_rgb(columns->channels) ? value / 3 : value;
+        for (int k = 0; k < 2; k++) {
+            offsets[k][i] = columns->offsets[k][column] + (int)(value - column * columns->channels);
+            block->weights[k][group * FL_TAP_GROUP + i] = columns->weights[k][column];
+        }
+        base = FL_MIN(base, offsets[0][i]);
+        highest = FL_MAX(highest, offsets[1][i]);
+    }
+    block->bases[group] = base;
+    for (int k = 0; k < 2; k++)
+        for (int i = 0; i < FL_TAP_GROUP; i++)
+            block->picks[k][group * FL_TAP_GROUP + i] = (offsets[k][i] - base) | FL_PICK_NOTHING;
+    return highest - base < FL_GROUP_REACH;
+}
+
+/* Whether the kernel bilinear_row can take these columns, which it can unless they shrink by more
+ * than about 3. */
+static bool find_blocks(const fl_column_taps *columns, size_t length, fl_tap_block *blocks)
+{
+    size_t values = (size_t)columns->width * columns->channels;
+    if (columns->taps != 2 || values < FL_TAP_BLOCK || length < FL_GROUP_REACH)
+        return false;
+    for (size_t done = 0; done < values; done += FL_TAP_BLOCK, blocks++) {
+        size_t first = FL_MIN(done, values - FL_TAP_BLOCK);
+        if (!find_group(columns, first, length, blocks, 0) ||
+            !find_group(columns, first + FL_TAP_GROUP, length, blocks, 1))
+            return false;
+    }
+    return true;
 }
 
 /* Copies `bytes` for each of the pixels from `first` up to `end`. */
@@ -283,6 +325,7 @@ static void interpolate(const fl_kernels *kernels, const fl_resample *resample, 
     blend_work work = take_blend_work(&(fl_scratch){scratch}, src->rect, window, channels);
     find_columns(resample, src->rect, window, &work.columns);
     work.row[length] = 0;
+    bool has_blocks = find_blocks(&work.columns, length, work.blocks);
 
     for (int y = window.top; y < window.top + window.height; y++) {
         fl_taps_f32 down =
@@ -291,7 +334,10 @@ static void interpolate(const fl_kernels *kernels, const fl_resample *resample, 
         for (int k = 0; k < taps; k++)
             rows[k] = fl_patch_at(src, down.index[k], src->rect.left);
         uint8_t *out = fl_patch_at(dst, y, window.left);
-        if (taps > 1) {
+        if (has_blocks) {
+            kernels->bilinear_row(rows, down.weight, work.blocks, out,
+                                  (size_t)window.width * channels);
+        } else if (taps > 1) {
             kernels->blend_down(rows, down.weight, taps, work.row, length);
             kernels->blend_across(work.row, &work.columns, out);
         } else if (fl_is_rgb(channels)) {
@@ -343,6 +389,23 @@ void fl_blend_across_c(const float *src, const fl_column_taps *columns, uint8_t 
         blend_across(src, *columns, 2, dst);
     else
         blend_across(src, *columns, 4, dst);
+}
+
+void fl_bilinear_row_c(const uint8_t *const rows[2], const float weights[2],
+                       const fl_tap_block *blocks, uint8_t *dst, size_t length)
+{
+    for (size_t done = 0; done < length; done += FL_TAP_BLOCK, blocks++) {
+        uint8_t *out = dst + FL_MIN(done, length - FL_TAP_BLOCK);
+        for (int i = 0; i < FL_TAP_BLOCK; i++) {
+            float across[2], columns[2];
+            for (int k = 0; k < 2; k++) {
+                int offset = blocks->bases[i / FL_TAP_GROUP] + (uint8_t)blocks->picks[k][i];
+                columns[k] = fl_blend_f32(2, weights, (float[]){rows[0][offset], rows[1][offset]});
+                across[k] = blocks->weights[k][i];
+            }
+            out[i] = fl_round_to_uint8(fl_blend_f32(2, across, columns));
+        }
+    }
 }
 
 /* Either way. */

@@ -1,9 +1,9 @@
-/* The coefficients of a rectangle of MCUs. They are decoded a strip of rows at a time, so that they
- * stay in the cache, and handed out a row at a time:
+/* The coefficients of a rectangle of MCUs, handed out a row of MCUs at a time so that they stay in
+ * the cache. A row has component after component, each as whole rows of blocks, with DC summed up.
  *
- *     runs of a strip  --decode-->  strip                 --arrange-->  row
- *                                   run after run, with                 component after component,
- *                                   DC as differences                   with DC summed up
+ * Where a symbol starts depends on the one before, so decoding a single run mostly waits for table
+ * look-ups. There are two ways to keep several going at once: row_pairs.h decodes two rows with
+ * scalar code, and runs.h serves a decoder that has a run in each lane of a vector.
  *
  * Wrong seek points give wrong coefficients, but do no other harm. */
 #pragma once
@@ -11,18 +11,29 @@
 #include "kernels/jpeg/runs.h"
 #include "kernels/kernels.h"
 
+/* One of the blocks of a row of MCUs. */
 typedef struct {
+    const fl_huffman *dc, *ac;
+    const fl_short_symbols *short_ac;
+    int component;
+    int place; /* its index in the arranged row */
+} fl_row_block;
+
+typedef struct fl_blocks {
     const fl_kernels *kernels;
     const fl_scan *scan;
     const fl_seek_point *points;
-    fl_rect mcus; /* what was asked for, widened leftwards to a seek point */
-    int unwanted; /* the MCUs that this added to each row */
-    int strip_rows;
-    int rows_done, strip_end; /* counted from the top of `mcus` */
-    int runs_done;
-    fl_runs runs;  /* of the strip */
+    fl_rect mcus;  /* what was asked for, widened leftwards to a seek point */
+    int unwanted;  /* the MCUs that this added to each row */
+    int rows_done; /* counted from the top of `mcus` */
+    int row_blocks;
+    fl_row_block *order; /* the blocks of a row, in the stream's order */
     fl_block *row; /* the last row of MCUs done; anyone may write here until the first is taken */
-    int *places;   /* for each block of a row, in the stream's order: its index in `row` */
+
+    fl_block *pair;             /* room for two rows */
+    fl_short_symbols *short_ac; /* for each slot; row_pairs.h fills them */
+    fl_runs runs;               /* of the strip of rows that runs.c has decoded ahead */
+    int strip_rows, strip_end, runs_done;
 } fl_blocks;
 
 size_t fl_blocks_scratch(const fl_jpeg *jpeg, fl_rect mcus);
@@ -34,3 +45,12 @@ void fl_blocks_start(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan
 /* One row of a component's blocks, counted from the top of the rectangle and aligned to 64. Rows of
  * MCUs must be taken from the top down, and each overwrites the one before. */
 fl_block *fl_blocks_row(fl_blocks *blocks, int component, int row);
+
+/* For the decoders: what one knows at the start of an MCU of the rectangle, which must have a seek
+ * point or follow a restart marker, and how many MCUs lead to the next marker or the row's end. */
+typedef struct {
+    fl_seek_point start;
+    int mcus;
+} fl_run;
+
+fl_run fl_blocks_run_at(const fl_blocks *blocks, int row, int column);

@@ -58,3 +58,27 @@ bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc
     fill(table, at, ALL, no_symbol);
     return true;
 }
+
+static inline void set_short(fl_short_symbols *symbols, size_t at, const fl_symbol *symbol)
+{
+    uint32_t word; /* as in `fill` */
+    memcpy(&word, symbol, sizeof word);
+    word = le32toh(word);
+    if ((uint8_t)word > FL_WINDOW_BITS / FL_SHORT_PER_WINDOW)
+        word = FL_LONG_SYMBOL << 8;
+    symbols->length[at] = (uint8_t)word;
+    symbols->advance[at] = (uint8_t)(word >> 8);
+    symbols->bias[at] = (uint16_t)(word >> 16);
+}
+
+void fl_short_symbols_build(fl_short_symbols *restrict symbols, const fl_huffman *restrict table)
+{
+    for (size_t i = 0; i < FL_COARSE_SYMBOLS; i++)
+        set_short(symbols, i, &table->symbols[i]);
+    /* Of the fine part, a symbol is short if it fills a whole step of the coarse one. */
+    for (size_t i = FL_COARSE_SYMBOLS; i < 1 << FL_COARSE_BITS; i++) {
+        const fl_symbol *first = &table->symbols[index_of(i * COARSE_STEP)];
+        bool fills = memcmp(first, first + COARSE_STEP - 1, sizeof *first) == 0;
+        set_short(symbols, i, fills ? first : &no_symbol);
+    }
+}

@@ -42,6 +42,24 @@ typedef struct {
  * which takes a far more wasteful table than encoders make. */
 bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc);
 
+/* The common symbols of an AC table again, for a loop that is bound by its count of instructions:
+ * there is one part, a load can take each member as its operand, and a window holds four symbols.
+ * Any other symbol has a length of 0 and the advance FL_LONG_SYMBOL. */
+enum { FL_SHORT_PER_WINDOW = 4, FL_LONG_SYMBOL = FL_NO_SYMBOL };
+
+typedef struct {
+    uint8_t length[1 << FL_COARSE_BITS], advance[1 << FL_COARSE_BITS];
+    uint16_t bias[1 << FL_COARSE_BITS];
+} fl_short_symbols;
+
+void fl_short_symbols_build(fl_short_symbols *restrict symbols, const fl_huffman *restrict table);
+
+/* Where the kth coefficient of the stream stands in a block. */
+static const uint8_t fl_zigzag[FL_BLOCK_SIZE] = {
+    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
+    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
+    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
+
 /* At least FL_WINDOW_BITS of the stream from `bit` on, the first highest. Reads 8 bytes. */
 static inline uint64_t fl_window_at(const uint8_t *stream, size_t bit)
 {

@@ -18,7 +18,7 @@
  *     fl_jpeg          the headers, as plain data (this file)
  *     scan.h           builds the Huffman tables, and takes stuffing and markers out of the bits
  *     points.h         once for each file: walks the whole scan to find its seek points
- *     blocks.h         cuts the rectangle into runs, and decodes them (runs.h) into coefficients
+ *     blocks.h         decodes the runs of a rectangle into coefficients
  *     reconstruct.h    dequantising, the inverse DCT, upsampling and color conversion
  *
  * Two rules hold throughout. Only a scan without any flaw gets seek points, so the pixels are those

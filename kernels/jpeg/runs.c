@@ -1,94 +1,60 @@
 #include "kernels/jpeg/runs.h"
 
-#include "kernels/dispatch.h"
+#include "kernels/jpeg/blocks.h"
 
-enum { LANES = 4, SYMBOLS_PER_TURN = 4 };
-
-/* Where the kth coefficient of the stream stands in a block. */
-static const uint8_t zigzag[FL_BLOCK_SIZE] = {
-    0,  1,  8,  16, 9,  2,  3,  10, 17, 24, 32, 25, 18, 11, 4,  5,  12, 19, 26, 33, 40, 48,
-    41, 34, 27, 20, 13, 6,  7,  14, 21, 28, 35, 42, 49, 56, 57, 50, 43, 36, 29, 22, 15, 23,
-    30, 37, 44, 51, 58, 59, 52, 45, 38, 31, 39, 46, 53, 60, 61, 54, 47, 55, 62, 63};
-
-typedef struct {
-    size_t bit, k; /* k is the last coefficient read */
-    const fl_huffman *ac;
-    int16_t *block, *end;
-    const fl_mcu_block *kind;
-} lane;
-
-static void start_block(lane *l, const fl_scan *scan)
+static fl_run short_run_at(const fl_blocks *blocks, int row, int column)
 {
-    size_t bit = FL_MIN(l->bit, scan->bits);
-    uint64_t window = fl_window_at(scan->stream, bit);
-    const fl_symbol *symbol = fl_huffman_find(l->kind->dc, window);
-    l->bit = bit + symbol->length;
-    l->k = 0;
-    l->ac = l->kind->ac;
-    l->block[0] = fl_symbol_value(symbol, window);
+    int spacing = fl_jpeg_point_spacing(blocks->scan->jpeg);
+    fl_run run = fl_blocks_run_at(blocks, row, column);
+    run.mcus = FL_MIN(run.mcus, spacing - column % spacing); /* column 0 has a point */
+    return run;
 }
 
-static void start_run(lane *l, const fl_scan *scan, const fl_runs *runs, int number)
+static void decode_strip(fl_blocks *blocks, fl_decode_runs_fn *decode_runs)
 {
-    *l = (lane){.bit = runs->bits[number],
-                .block = runs->coefficients + runs->starts[number],
-                .end = runs->coefficients + runs->ends[number],
-                .kind = scan->mcu};
-    start_block(l, scan);
-}
-
-/* False at the end of the run. */
-static bool next_block(lane *l, const fl_scan *scan)
-{
-    if ((l->block += FL_BLOCK_SIZE) == l->end)
-        return false;
-    l->kind = scan->mcu + l->kind->next;
-    start_block(l, scan);
-    return true;
-}
-
-/* Reads a few AC coefficients from one window. False at the end of the block. */
-static bool take_turn(lane *l, const uint8_t *stream)
-{
-    uint64_t window = fl_window_at(stream, l->bit);
-    const fl_huffman *table = l->ac;
-    size_t used = 0, k = l->k;
-    for (int i = 0; i < SYMBOLS_PER_TURN && used + FL_MAX_SYMBOL_BITS <= FL_WINDOW_BITS; i++) {
-        const fl_symbol *symbol = fl_huffman_find(table, window);
-        size_t length = symbol->length;
-        used += length;
-        if ((k += symbol->advance) > FL_LAST_COEFFICIENT)
-            break;
-        l->block[zigzag[k]] = fl_symbol_value(symbol, window);
-        if (k == FL_LAST_COEFFICIENT)
-            break;
-        window <<= length;
-    }
-    l->bit += used;
-    l->k = k;
-    return k < FL_LAST_COEFFICIENT;
-}
-
-void fl_jpeg_decode_runs_c(const fl_scan *scan, const fl_runs *runs)
-{
-    const uint8_t *stream = scan->stream;
-    lane lanes[LANES], *end = lanes;
-    int taken = 0;
-    while (taken < FL_MIN(runs->count, LANES))
-        start_run(end++, scan, runs, taken++);
-    while (end > lanes) {
-        for (lane *l = lanes; l < end; l++) {
-            if (take_turn(l, stream) || next_block(l, scan))
-                continue;
-            if (taken < runs->count)
-                start_run(l, scan, runs, taken++);
-            else
-                *l = *--end;
+    fl_runs *runs = &blocks->runs;
+    blocks->strip_end = FL_MIN(blocks->rows_done + blocks->strip_rows, blocks->mcus.height);
+    blocks->runs_done = runs->count = 0;
+    uint32_t used = 0;
+    for (int row = blocks->rows_done; row < blocks->strip_end; row++) {
+        for (int column = 0; column < blocks->mcus.width; runs->count++) {
+            fl_run next = short_run_at(blocks, row, column);
+            runs->bits[runs->count] = next.start.bit;
+            runs->starts[runs->count] = used;
+            runs->ends[runs->count] =
+                used + next.mcus * blocks->scan->jpeg->mcu_blocks * FL_BLOCK_SIZE;
+            used = runs->ends[runs->count] + FL_BLOCK_SIZE;
+            column += next.mcus;
         }
     }
+    for (int i = runs->count; i < runs->count + FL_MAX_LANES; i++)
+        runs->bits[i] = runs->starts[i] = runs->ends[i] = 0;
+    memset(runs->coefficients, 0, used * sizeof(int16_t));
+    decode_runs(blocks->scan, runs);
 }
 
-void fl_jpeg_take_block_c(int16_t *to, const int16_t *from)
+/* Moves the strip's next row to its places, and adds up its DC differences. */
+static void arrange_row(fl_blocks *blocks, fl_take_block_fn *take_block)
 {
-    memcpy(to, from, sizeof(fl_block));
+    const fl_row_block *block = blocks->order;
+    const int mcu_blocks = blocks->scan->jpeg->mcu_blocks;
+    fl_block *row = blocks->row;
+    for (int column = 0; column < blocks->mcus.width;) {
+        fl_run next = short_run_at(blocks, blocks->rows_done, column);
+        const int16_t *from = blocks->runs.coefficients + blocks->runs.starts[blocks->runs_done++];
+        for (int i = 0; i < next.mcus * mcu_blocks; i++, block++, from += FL_BLOCK_SIZE) {
+            int16_t *to = row[block->place], *dc = &next.start.dc[block->component];
+            take_block(to, from);
+            to[0] = *dc = (int16_t)(*dc + from[0]);
+        }
+        column += next.mcus;
+    }
+}
+
+void fl_decode_row_in_runs(fl_blocks *blocks, fl_decode_runs_fn *decode_runs,
+                           fl_take_block_fn *take_block)
+{
+    if (blocks->rows_done == blocks->strip_end)
+        decode_strip(blocks, decode_runs);
+    arrange_row(blocks, take_block);
 }

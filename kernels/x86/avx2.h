@@ -1,5 +1,5 @@
-/* The variants that need AVX2 and F16C. Each leaves to plain C what is narrower than a vector, and
- * ends a row by stepping back over pixels that it has already done. */
+/* The variants that need AVX2 with F16C, FMA and BMI2. Each leaves to plain C what is narrower than
+ * a vector, and ends a row by stepping back over pixels that it has already done. */
 #pragma once
 
 #include "kernels/dispatch.h"
@@ -9,6 +9,7 @@ fl_filter_across_fn fl_filter_across_avx2;
 fl_filter_down_fn fl_filter_down_avx2;
 fl_blend_down_fn fl_blend_down_avx2;
 fl_blend_across_fn fl_blend_across_avx2;
+fl_bilinear_row_fn fl_bilinear_row_avx2;
 fl_warp_positions_fn fl_warp_positions_avx2;
 fl_warp_sample_fn fl_warp_sample_avx2;
 fl_blend_bytes_fn fl_blend_bytes_avx2;
@@ -23,8 +24,7 @@ fl_sum_luma_fn fl_sum_luma_avx2;
 fl_color_row_fn fl_color_row_avx2;
 fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
-fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx2;
-fl_jpeg_take_block_fn fl_jpeg_take_block_avx2;
+fl_jpeg_decode_row_fn fl_jpeg_decode_row_avx2;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;
 fl_noise_row_fn fl_noise_row_avx2;
 fl_neighborhood_row_fn fl_neighborhood_row_avx2;

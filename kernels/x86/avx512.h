@@ -3,6 +3,5 @@
 
 #include "kernels/dispatch.h"
 
-fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx512;
-fl_jpeg_take_block_fn fl_jpeg_take_block_avx512;
+fl_jpeg_decode_row_fn fl_jpeg_decode_row_avx512;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx512;

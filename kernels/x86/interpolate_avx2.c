@@ -83,3 +83,36 @@ void fl_blend_across_avx2(const float *src, const fl_column_taps *columns, uint8
     else
         blend_across(src, columns, 4, dst);
 }
+
+static inline __m256i blend_block(const uint8_t *upper, const uint8_t *lower, __m256 up,
+                                  __m256 down, const fl_tap_block *block)
+{
+    const int32_t *bases = block->bases;
+    __m256i above = _mm256_setr_m128i(fl_load16(upper + bases[0]), fl_load16(upper + bases[1]));
+    __m256i below = _mm256_setr_m128i(fl_load16(lower + bases[0]), fl_load16(lower + bases[1]));
+    __m256 terms[2];
+    for (int k = 0; k < 2; k++) {
+        __m256i picks = fl_load32(block->picks[k]);
+        terms[k] = _mm256_loadu_ps(block->weights[k]) *
+                   (up * _mm256_cvtepi32_ps(_mm256_shuffle_epi8(above, picks)) +
+                    down * _mm256_cvtepi32_ps(_mm256_shuffle_epi8(below, picks)));
+    }
+    return _mm256_cvttps_epi32(terms[0] + terms[1] + 0.5f);
+}
+
+void fl_bilinear_row_avx2(const uint8_t *const rows[2], const float weights[2],
+                          const fl_tap_block *blocks, uint8_t *dst, size_t length)
+{
+    const uint8_t *upper = rows[0], *lower = rows[1];
+    __m256 up = _mm256_set1_ps(weights[0]), down = _mm256_set1_ps(weights[1]);
+    size_t done = 0;
+    for (; done + 32 <= length; done += 32) {
+        __m256i values[4];
+        for (int i = 0; i < 4; i++)
+            values[i] = blend_block(upper, lower, up, down, blocks++);
+        fl_store32_as_bytes(dst + done, values);
+    }
+    for (; done < length; done += FL_TAP_BLOCK)
+        fl_store8_as_bytes(dst + FL_MIN(done, length - FL_TAP_BLOCK),
+                           blend_block(upper, lower, up, down, blocks++));
+}

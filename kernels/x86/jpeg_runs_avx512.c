@@ -115,7 +115,7 @@ static inline void take_turn(lanes *l, const mcu_map *map, const uint8_t *stream
     }
 }
 
-void fl_jpeg_decode_runs_avx512(const fl_scan *scan, const fl_runs *runs)
+static void decode_runs(const fl_scan *scan, const fl_runs *runs)
 {
     const mcu_map map = map_mcu(scan);
     lanes l = {0};
@@ -133,10 +133,15 @@ void fl_jpeg_decode_runs_avx512(const fl_scan *scan, const fl_runs *runs)
     }
 }
 
-void fl_jpeg_take_block_avx512(int16_t *to, const int16_t *from)
+static void take_block(int16_t *to, const int16_t *from)
 {
     vector first = _mm512_load_si512(from), second = _mm512_load_si512(from + FL_BLOCK_SIZE / 2);
     for (int i = 0; i < FL_BLOCK_SIZE; i += FL_BLOCK_SIZE / 2)
         _mm512_store_si512(to + i, _mm512_permutex2var_epi16(
                                        first, _mm512_loadu_si512(fl_stream_order + i), second));
+}
+
+void fl_jpeg_decode_row_avx512(fl_blocks *blocks)
+{
+    fl_decode_row_in_runs(blocks, decode_runs, take_block);
 }

@@ -25,7 +25,6 @@ void fl_blend_rows_avx2(const float *upper, const float *lower, const float weig
         fl_blend_rows_c(upper, lower, weights, dst, length);
         return;
     }
-    const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
     float up = weights[0], down = weights[1];
     FL_FOR_BLOCKS (i, length, 32) {
         __m256i v[4];
@@ -34,8 +33,6 @@ void fl_blend_rows_avx2(const float *upper, const float *lower, const float weig
             __m256 sum = up * _mm256_loadu_ps(upper + at) + down * _mm256_loadu_ps(lower + at);
             v[k] = _mm256_cvttps_epi32(sum + 0.5f);
         }
-        __m256i bytes =
-            _mm256_packus_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3]));
-        fl_store32(dst + i, _mm256_permutevar8x32_epi32(bytes, in_order));
+        fl_store32_as_bytes(dst + i, v);
     }
 }

@@ -43,6 +43,13 @@ static inline void fl_store8_as_bytes(void *dst, __m256i values)
     _mm_storeu_si64(dst, _mm_packus_epi16(words, words));
 }
 
+static inline void fl_store32_as_bytes(void *dst, const __m256i values[4])
+{
+    __m256i bytes = _mm256_packus_epi16(_mm256_packs_epi32(values[0], values[1]),
+                                        _mm256_packs_epi32(values[2], values[3]));
+    fl_store32(dst, _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
 /* A gather of 32 bits from each offset, which counts in `unit` bytes. The instruction for it is
  * slower than plain loads on many processors. */
 static inline __m256i fl_load_dwords(const void *base, const int32_t offsets[8], ptrdiff_t unit)

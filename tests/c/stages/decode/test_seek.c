@@ -28,17 +28,51 @@ static const jpeg_kind samplings[] = {
 
 static const jpeg_kind with_restarts = {JCS_YCbCr, {2, 2}, .restart_interval = 5};
 
-enum { VARIANTS = 3 };
+/* The simplest decoder of runs, so that a processor without AVX-512 tests the strips too. */
+static void decode_runs(const fl_scan *scan, const fl_runs *runs)
+{
+    for (int i = 0; i < runs->count; i++) {
+        const fl_mcu_block *kind = scan->mcu;
+        size_t bit = runs->bits[i];
+        for (uint32_t at = runs->starts[i]; at < runs->ends[i]; at += FL_BLOCK_SIZE) {
+            bit = FL_MIN(bit, scan->bits);
+            for (int k = -1; k < FL_LAST_COEFFICIENT;) {
+                uint64_t window = fl_window_at(scan->stream, bit);
+                const fl_symbol *symbol = fl_huffman_find(k < 0 ? kind->dc : kind->ac, window);
+                bit += symbol->length;
+                if ((k += symbol->advance) <= FL_LAST_COEFFICIENT)
+                    runs->coefficients[at + k] = fl_symbol_value(symbol, window);
+            }
+            kind = scan->mcu + kind->next;
+        }
+    }
+}
 
-/* This processor's best kernels, plain C with libjpeg's reconstruction, and plain C with its own.
- */
+static void take_block(int16_t *to, const int16_t *from)
+{
+    for (int i = 0; i < FL_BLOCK_SIZE; i++)
+        to[i] = from[fl_stream_order[i]];
+}
+
+static void decode_row_in_runs(fl_blocks *blocks)
+{
+    fl_decode_row_in_runs(blocks, decode_runs, take_block);
+}
+
+enum { VARIANTS = 4 };
+
+/* This processor's best kernels, plain C with libjpeg's reconstruction, plain C with its own and
+ * by way of strips, and the processor's best without AVX-512. */
 static const fl_kernels *variant(int n)
 {
     static fl_kernels all_plain;
     all_plain = *fl_kernels_for(0);
     all_plain.jpeg_reconstruct_is_fast = true;
-    n %= VARIANTS;
-    return n == 2 ? &all_plain : fl_kernels_for(n == 0 ? fl_cpu_features() : 0);
+    all_plain.jpeg_decode_row = decode_row_in_runs;
+    const fl_kernels *variants[VARIANTS] = {fl_kernels_for(fl_cpu_features()), fl_kernels_for(0),
+                                            &all_plain,
+                                            fl_kernels_for(fl_cpu_features() & ~FL_CPU_AVX512)};
+    return variants[n % VARIANTS];
 }
 
 /* One decoder reads the ordinary way and the other by the index. */

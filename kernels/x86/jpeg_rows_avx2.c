@@ -1,0 +1,9 @@
+/* AVX2 has neither a scatter nor a fast gather, so a run in each lane of a vector takes more
+ * instructions than scalar code does with the shifts of BMI2. */
+#include "kernels/jpeg/row_pairs.h"
+#include "kernels/x86/avx2.h"
+
+void fl_jpeg_decode_row_avx2(fl_blocks *blocks)
+{
+    fl_decode_row_in_pairs(blocks);
+}
