@@ -64,8 +64,24 @@ FL_SPECIALIZED void fl_positions_project(fl_projection projection, bool affine, 
     }
 }
 
+/* The commonest warp is only an affine map, which takes one pass. */
+static inline void fl_positions_map(fl_projection projection, int y, int left, int count,
+                                    float *restrict xs, float *restrict ys)
+{
+    for (int i = 0; i < count; i++) {
+        fl_point p =
+            fl_projection_apply(&projection, true, (fl_point){(float)(left + i), (float)y});
+        xs[i] = p.x;
+        ys[i] = p.y;
+    }
+}
+
 static inline void fl_positions_find(const fl_warp *warp, int y, int left, const fl_positions *at)
 {
+    if (fl_warp_is_projective(warp) && fl_projection_is_affine(&warp->projection)) {
+        fl_positions_map(warp->projection, y, left, at->count, at->x, at->y);
+        return;
+    }
     fl_positions_start(warp, y, left, at->count, at->x, at->y);
     if (warp->elastic.knots)
         fl_positions_displace(warp, y, left, at->count, at->x, at->y);

@@ -76,38 +76,79 @@ void fl_filter_bank_avx2(const fl_filter *filter, int first, int step, const fl_
         fill_bank(FL_FILTER_LANCZOS, filter, first, step, bank);
 }
 
-/* fl_filter_bytes for 32 neighbours. Byte j of each 32-bit lane is summed in sums[j]. */
-FL_SPECIALIZED __m256i filter_vector(const uint8_t *src, ptrdiff_t step, const int32_t *weights,
-                                     int taps)
+enum { HIGH_BITS = FL_WEIGHT_BITS - 16 };
+
+/* Two neighbouring weights. A weight has 22 bits and more, but the fast multiplications take 8 or
+ * 16, so each is split into a signed lower half and a small upper one. */
+typedef struct {
+    __m256i lows, highs;
+} weight_pair;
+
+static inline weight_pair split_weights(__m256i both)
 {
-    const __m256i byte1 =
-        FL_BOTH_LANES(1, -1, -1, -1, 5, -1, -1, -1, 9, -1, -1, -1, 13, -1, -1, -1);
-    const __m256i byte2 =
-        FL_BOTH_LANES(2, -1, -1, -1, 6, -1, -1, -1, 10, -1, -1, -1, 14, -1, -1, -1);
-    const __m256i restore = FL_BOTH_LANES(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    __m256i sums[4];
-    for (int j = 0; j < 4; j++)
-        sums[j] = _mm256_set1_epi32(FL_WEIGHT_HALF);
-    for (int k = 0; k < taps; k++) {
-        __m256i bytes = fl_load32(src + k * step), weight = _mm256_set1_epi32(weights[k]);
-        __m256i parts[4] = {_mm256_and_si256(bytes, _mm256_set1_epi32(0xff)),
-                            _mm256_shuffle_epi8(bytes, byte1), _mm256_shuffle_epi8(bytes, byte2),
-                            _mm256_srli_epi32(bytes, 24)};
-        for (int j = 0; j < 4; j++)
-            sums[j] = _mm256_add_epi32(sums[j], _mm256_mullo_epi32(parts[j], weight));
-    }
-    for (int j = 0; j < 4; j++)
-        sums[j] = _mm256_srai_epi32(sums[j], FL_WEIGHT_BITS);
-    __m256i packed = _mm256_packus_epi16(_mm256_packs_epi32(sums[0], sums[1]),
-                                         _mm256_packs_epi32(sums[2], sums[3]));
-    return _mm256_shuffle_epi8(packed, restore);
+    __m256i raised = _mm256_add_epi32(both, _mm256_set1_epi32(1 << 15));
+    return (weight_pair){_mm256_shuffle_epi8(both, _mm256_set1_epi32(0x05040100)),
+                         _mm256_shuffle_epi8(raised, _mm256_set1_epi16(0x0602))};
 }
 
+/* Weights `k` and `k + 1`, of which the second is 0 if there is none. */
+FL_SPECIALIZED weight_pair load_weights(const int32_t *weights, int k, bool is_alone)
+{
+    return split_weights(_mm256_broadcastq_epi64(is_alone ? _mm_loadu_si32(weights + k)
+                                                          : _mm_loadu_si64(weights + k)));
+}
+
+/* For each half of 32 bytes: the sums with the upper halves of the weights in 16 bits, and those
+ * with the lower halves in 32, for the even bytes and for the odd. */
+typedef struct {
+    __m256i high[2], low[2][2];
+} sums;
+
+FL_SPECIALIZED void add_taps(sums *s, __m256i first, __m256i second, weight_pair weights)
+{
+    const __m256i widen[2] = {
+        FL_BOTH_LANES(0, -1, 1, -1, 4, -1, 5, -1, 8, -1, 9, -1, 12, -1, 13, -1),
+        FL_BOTH_LANES(2, -1, 3, -1, 6, -1, 7, -1, 10, -1, 11, -1, 14, -1, 15, -1)};
+    __m256i pairs[2] = {_mm256_unpacklo_epi8(first, second), _mm256_unpackhi_epi8(first, second)};
+    for (int j = 0; j < 2; j++) {
+        s->high[j] = _mm256_add_epi16(s->high[j], _mm256_maddubs_epi16(pairs[j], weights.highs));
+        for (int odd = 0; odd < 2; odd++)
+            s->low[j][odd] = _mm256_add_epi32(
+                s->low[j][odd],
+                _mm256_madd_epi16(_mm256_shuffle_epi8(pairs[j], widen[odd]), weights.lows));
+    }
+}
+
+/* The lowest 16 bits of a sum cannot change how it rounds. */
+FL_SPECIALIZED __m256i round_sums(const sums *s)
+{
+    __m256i words[2];
+    for (int j = 0; j < 2; j++) {
+        __m256i carried =
+            _mm256_blend_epi16(_mm256_srli_epi32(s->low[j][0], 16), s->low[j][1], 0xaa);
+        words[j] = _mm256_mulhrs_epi16(_mm256_add_epi16(s->high[j], carried),
+                                       _mm256_set1_epi16(1 << (15 - HIGH_BITS)));
+    }
+    return _mm256_packus_epi16(words[0], words[1]);
+}
+
+/* fl_filter_bytes for 32 neighbours at a time, two taps at a time. */
 FL_SPECIALIZED void filter_run(const uint8_t *src, ptrdiff_t step, const int32_t *restrict weights,
                                int taps, uint8_t *restrict dst, size_t length)
 {
-    FL_FOR_BLOCKS (i, length, 32)
-        fl_store32(dst + i, filter_vector(src + i, step, weights, taps));
+    FL_FOR_BLOCKS (i, length, 32) {
+        const uint8_t *at = src + i;
+        sums s = {0};
+#pragma GCC unroll 2
+        for (int k = 0; k + 1 < taps; k += 2)
+            add_taps(&s, fl_load32(at + k * step), fl_load32(at + (k + 1) * step),
+                     load_weights(weights, k, false));
+        if (taps % 2) {
+            __m256i last = fl_load32(at + (taps - 1) * step);
+            add_taps(&s, last, last, load_weights(weights, taps - 1, true));
+        }
+        fl_store32(dst + i, round_sums(&s));
+    }
 }
 
 /* Two weights that add up to one need only 16 bits for each sum. With the second split into its
@@ -119,7 +160,7 @@ FL_SPECIALIZED void filter_run(const uint8_t *src, ptrdiff_t step, const int32_t
 FL_SPECIALIZED void filter_pair(const uint8_t *src, ptrdiff_t step, int32_t second_weight,
                                 uint8_t *restrict dst, size_t length)
 {
-    enum { HIGH_BITS = FL_WEIGHT_BITS - 16, ONE = 1 << HIGH_BITS };
+    enum { ONE = 1 << HIGH_BITS };
     int16_t low = (int16_t)second_weight;
     int high = (second_weight - low) >> 16;
     __m256i highs = _mm256_set1_epi16((short)(high << 8 | (ONE - high)));

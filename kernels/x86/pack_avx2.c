@@ -12,20 +12,28 @@ enum {
     STREAM_BYTES = 128 * 1024,
 };
 
+/* How a run's values are normalised. */
+typedef enum { AS_THEY_ARE, BY_DIVIDING, BY_MULTIPLYING } scaling;
+
 typedef struct {
-    bool normalize, stream;
-    /* For value i of a run, from index i % 3 on. */
-    float mean[BLOCK + 2], std[BLOCK + 2];
+    bool stream;
+    /* For value i of a run, from index i % 3 on. The two parts of `inverse` add up to 1 / std. */
+    float mean[BLOCK + 2], std[BLOCK + 2], inverse[2][BLOCK + 2];
     __m128i pick[3]; /* one channel out of each third of 16 RGB pixels */
+    __m256i widen; /* the same out of eight pixels, as load_values holds them, into 32 bits each */
 } run;
 
 /* A run of one channel, or with `interleaved` of all three. */
 static run plan_run(const fl_pack *pack, int channel, bool interleaved, bool stream)
 {
-    run plan = {pack->normalize, stream};
+    run plan = {stream};
     for (int i = 0; i < BLOCK + 2; i++) {
         plan.mean[i] = pack->mean[interleaved ? i % 3 : channel];
         plan.std[i] = pack->std[interleaved ? i % 3 : channel];
+    }
+    for (int i = 0; i < BLOCK + 2; i++) {
+        plan.inverse[0][i] = 1 / plan.std[i];
+        plan.inverse[1][i] = fmaf(-plan.inverse[0][i], plan.std[i], 1) * plan.inverse[0][i];
     }
     for (int third = 0; third < 3; third++) {
         int8_t pick[BLOCK];
@@ -33,6 +41,8 @@ static run plan_run(const fl_pack *pack, int channel, bool interleaved, bool str
             pick[i] = (int8_t)((3 * i + channel) / BLOCK == third ? (3 * i + channel) % BLOCK : -1);
         plan.pick[third] = fl_load16(pick);
     }
+    plan.widen = _mm256_add_epi32(_mm256_setr_epi32(0, 3, 6, 9, 4, 7, 10, 13),
+                                  _mm256_set1_epi32(FL_PICK_NOTHING + channel));
     return plan;
 }
 
@@ -43,16 +53,55 @@ static inline __m128i load_channel(const run *plan, const uint8_t *pixels)
            _mm_shuffle_epi8(fl_load16(pixels + 32), plan->pick[2]);
 }
 
-/* fl_normalize for the low eight bytes. */
-static inline __m256 to_floats(const run *plan, __m128i bytes, ptrdiff_t phase)
+/* Eight values of a run, from value `i` on. */
+FL_SPECIALIZED __m256 load_values(const run *plan, bool parting, const uint8_t *src, ptrdiff_t i)
 {
-    __m256 pixels = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes));
-    if (!plan->normalize)
+    if (!parting)
+        return fl_load8_as_floats(src + i);
+    __m256i pixels = _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8));
+    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, plan->widen));
+}
+
+/* fl_normalize, which BY_MULTIPLYING gives only if can_multiply says so. */
+FL_SPECIALIZED __m256 scale(const run *plan, scaling how, __m256 pixels, ptrdiff_t phase)
+{
+    if (how == AS_THEY_ARE)
         return pixels;
     /* This divides by 255 without a division. In binary, p / 255 is the eight bits of p repeated
      * for ever. Two repeats are exact in a float, and adding the next three rounds correctly. */
-    __m256 head = pixels * 0x1.01p-8f, unit = head + pixels * 0x1.0101p-24f;
-    return (unit - _mm256_loadu_ps(plan->mean + phase)) / _mm256_loadu_ps(plan->std + phase);
+    __m256 unit = _mm256_fmadd_ps(pixels, _mm256_set1_ps(0x1.01p-8f), pixels * 0x1.0101p-24f);
+    __m256 centred = unit - _mm256_loadu_ps(plan->mean + phase);
+    if (how == BY_DIVIDING)
+        return centred / _mm256_loadu_ps(plan->std + phase);
+    return _mm256_fmadd_ps(centred, _mm256_loadu_ps(plan->inverse[0] + phase),
+                           centred * _mm256_loadu_ps(plan->inverse[1] + phase));
+}
+
+/* Multiplying by an inverse of twice the precision nearly always rounds as dividing does, and is
+ * faster. A channel has only 256 values, so this tries them all. */
+static bool can_multiply(const fl_pack *pack, int channel)
+{
+    run plan = plan_run(pack, channel, false, false);
+    __m256i differences = _mm256_setzero_si256();
+    for (int first = 0; first <= UINT8_MAX; first += 8) {
+        __m256 pixels = _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7) + (float)first;
+        differences |= (__m256i)scale(&plan, BY_DIVIDING, pixels, 0) ^
+                       (__m256i)scale(&plan, BY_MULTIPLYING, pixels, 0);
+    }
+    return _mm256_testz_si256(differences, differences);
+}
+
+static scaling choose_scaling(const fl_pack *pack, const fl_patch *src)
+{
+    enum { WORTH_TRYING = 64 * 64 }; /* pixels */
+    if (!pack->normalize)
+        return AS_THEY_ARE;
+    if ((int64_t)src->rect.height * src->rect.width < WORTH_TRYING)
+        return BY_DIVIDING;
+    for (int c = 0; c < src->channels; c++)
+        if (!can_multiply(pack, c))
+            return BY_DIVIDING;
+    return BY_MULTIPLYING;
 }
 
 static inline __m256i to_bfloat16(__m256 values)
@@ -71,18 +120,18 @@ static inline void store(const run *plan, void *dst, __m256i bytes)
         fl_store32(dst, bytes);
 }
 
-FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, bool parting,
+FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, scaling how, bool parting,
                              const uint8_t *src, size_t length, char *restrict dst)
 {
     FL_FOR_BLOCKS (i, length, BLOCK) {
-        __m128i bytes = parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
         if (dtype == FL_UINT8) {
-            fl_store16(dst + i, bytes);
+            fl_store16(dst + i, parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i));
             continue;
         }
         ptrdiff_t phase = parting ? 0 : i % 3;
-        __m256 low = to_floats(plan, bytes, phase);
-        __m256 high = to_floats(plan, _mm_srli_si128(bytes, 8), phase + 8);
+        __m256 low = scale(plan, how, load_values(plan, parting, src, i), phase);
+        __m256 high =
+            scale(plan, how, load_values(plan, parting, src, i + 8), parting ? 0 : phase + 8);
         if (dtype == FL_FLOAT32) {
             store(plan, dst + 4 * i, _mm256_castps_si256(low));
             store(plan, dst + 4 * i + 32, _mm256_castps_si256(high));
@@ -106,14 +155,15 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
     size_t plane_bytes = row_bytes * padded.height, used = length * fl_dtype_size(dtype);
     bool stream = plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 &&
                   row_bytes % 32 == 0 && (uintptr_t)image % 32 == 0;
+    scaling how = choose_scaling(pack, src);
     for (int c = 0; c < planes; c++) {
         char *dst = image + c * plane_bytes;
         run plan = plan_run(pack, c, planes < src->channels, stream);
         for (int y = 0; y < src->rect.height; y++, dst += row_bytes) {
             if (planes > 1)
-                pack_run(&plan, dtype, true, src->data + y * src->stride, length, dst);
+                pack_run(&plan, dtype, how, true, src->data + y * src->stride, length, dst);
             else
-                pack_run(&plan, dtype, false, src->data + y * src->stride, length, dst);
+                pack_run(&plan, dtype, how, false, src->data + y * src->stride, length, dst);
             /* A second pass over the rows' ends would take half as long again as this one. */
             if (used < row_bytes)
                 memset(dst + used, 0, row_bytes - used);
