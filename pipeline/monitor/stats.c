@@ -54,6 +54,16 @@ static void put_time(json_t *object, const char *total_key, const char *recent_k
                  FL_SECOND);
 }
 
+/* A GPU decodes only the JPEGs that have a seek index. */
+static bool could_use_gpu(const summary *s, const fl_recipe *recipe, const fl_stage_def *stage)
+{
+    if (strcmp(recipe->device, "cpu") != 0)
+        return false;
+    if (stage->role == FL_ROLE_DECODE)
+        return s->gauges->index_entries > 0;
+    return !stage->effect || stage->effect->describe_for_cuda;
+}
+
 static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_recipe_snapshot *now,
                                const fl_recipe_snapshot *then)
 {
@@ -72,6 +82,7 @@ static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_rec
         if (!s->verdict_input.stage || time > s->longest_stage) {
             s->longest_stage = time;
             s->verdict_input.stage = name;
+            s->verdict_input.could_stage_use_gpu = could_use_gpu(s, recipe, recipe->stages[i].def);
         }
     }
     return stages;
@@ -210,6 +221,7 @@ static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
     in->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
     in->waiting_for_sample_transform =
         fl_ratio(now->waited.sample_transform - then->waited.sample_transform, reported);
+    in->has_own_transform = now->waited.transform + now->waited.sample_transform > 0;
     in->gets_copies = trainer->gets_copies;
     in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }

@@ -140,18 +140,23 @@ static void describe_stage_limit(fl_verdict *v, const fl_verdict_input *in)
 {
     v->bottleneck = in->stage;
     append(v, "%s is the limit; ", in->stage);
-    if (in->cpu_cores < SATURATED * in->busy_workers) {
-        append(v, "the workers get only %.1f of their %d core%s, so free or add cores",
-               in->cpu_cores, in->workers, in->workers == 1 ? "" : "s");
-    } else if (worker_share(in) < SATURATED) {
+    bool are_cores_taken = in->cpu_cores < SATURATED * in->busy_workers;
+    if (!are_cores_taken && worker_share(in) < SATURATED) {
         append(v, "the workers are only %.0f%% busy, so raise the loader's prefetch",
                100 * worker_share(in));
+        return;
+    }
+    if (are_cores_taken) {
+        append(v, "the workers get only %.1f of their %d core%s, so free or add cores",
+               in->cpu_cores, in->workers, in->workers == 1 ? "" : "s");
     } else if (in->waiting > MAX_WAIT_FOR_ESTIMATE) {
         append(v, "the rate would grow with every core added");
     } else {
         double cores = ceil(in->busy_workers * in->waiting / (1 - in->waiting));
         append(v, "about %.0f more core%s would remove the wait", cores, cores == 1 ? "" : "s");
     }
+    if (in->could_stage_use_gpu && !in->has_own_transform)
+        append(v, "; or set device: trainer, which moves this work to the trainer's GPU");
 }
 
 static void describe_cause_of_wait(fl_verdict *v, const fl_verdict_input *in)

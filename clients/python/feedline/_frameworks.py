@@ -1,20 +1,17 @@
-"""What differs between NumPy, PyTorch, JAX and Paddle: their arrays, and their devices."""
+"""Makes the arrays of NumPy, PyTorch, JAX and Paddle from a batch's host memory."""
 
 import functools
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._connection import Connection
 from feedline._library import Error
-from feedline._upload import uploader
 
 # Takes the array and the tensor's dtype; bfloat16, which NumPy lacks, comes as int16.
 Converter = Callable[[NDArray[Any], str], Any]
-Mover = Callable[[Any], Any]
 
 
 @functools.cache
@@ -53,61 +50,3 @@ def converter(framework: str) -> Converter:
     if framework not in _CONVERTERS:
         raise Error(f"framework must be one of {', '.join(_CONVERTERS)}, not {framework!r}")
     return functools.partial(_CONVERTERS[framework], importlib.import_module(framework))
-
-
-def _each_tensor(value: Any, kind: type, move: Mover) -> Any:
-    """A transform may return any nesting of tuples, lists and dicts."""
-    if isinstance(value, np.ndarray):
-        raise Error("to_device cannot move the NumPy array that the transform returned")
-    if isinstance(value, Mapping):
-        return {key: _each_tensor(item, kind, move) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        items = [_each_tensor(item, kind, move) for item in value]
-        return getattr(value, "_make", type(value))(items)  # a named tuple has _make
-    return move(value) if isinstance(value, kind) else value
-
-
-def _to_global_array(jax: Any, sharding: Any, connection: Connection, rows: Any) -> Any:
-    """Join this process's rows with the other processes' into one array."""
-    with connection.lock:
-        info = connection.info()
-        step = info.batch_size * info.world_size or 1
-        uneven = info.last_batch == b"partial" and (
-            info.length % step or info.length != info.samples  # buckets end in short runs
-        )
-    if uneven and info.world_size > 1:
-        raise Error(
-            "a sharding over several processes needs as many rows from each, but last_batch is "
-            "'partial'; use 'drop' or 'pad'"
-        )
-    joined = jax.make_array_from_process_local_data(sharding, np.asarray(rows))
-    # JAX trusts processes to give equal values for a part that the sharding replicates.
-    if info.world_size and rows.ndim and joined.shape[0] != rows.shape[0] * info.world_size:
-        raise Error(
-            f"the sharding divides the batch among {joined.shape[0] // rows.shape[0]} of the "
-            f"processes, but the loader among {info.world_size} ranks; shard the first axis, or "
-            "give the processes that must get the same rows the same rank"
-        )
-    return joined
-
-
-def _jax_mover(jax: Any, device: object, connection: Connection) -> Mover:
-    if isinstance(device, str):
-        raise Error(f"to_device is {device!r}, but JAX needs a jax.Device or a sharding")
-    if isinstance(device, jax.sharding.Sharding) and not device.is_fully_addressable:
-        return functools.partial(_to_global_array, jax, device, connection)
-    return lambda array: jax.device_put(array, device)
-
-
-def mover(framework: str, device: object, connection: Connection) -> Mover:
-    """Return what puts a whole batch on the device."""
-    if framework == "numpy":
-        raise Error("to_device needs framework='torch', 'jax' or 'paddle', not 'numpy'")
-    module = importlib.import_module(framework)
-    if framework == "jax":
-        kind, move = module.Array, _jax_mover(module, device, connection)
-    elif framework == "torch":
-        kind, move = module.Tensor, uploader(device)
-    else:
-        kind, move = module.Tensor, lambda tensor: tensor.to(device)
-    return lambda batch: _each_tensor(batch, kind, move)

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import byref
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 
 from feedline import _library as c
 from feedline._arguments import text
+from feedline._background import Call
 from feedline._connection import Connection
-from feedline._frameworks import Converter, converter, mover
+from feedline._devices import Device, Uploaded, choose_device
+from feedline._frameworks import Converter, converter
 from feedline._samples.rows import RASTER_TYPES, Schema
 from feedline._samples.transform import EXTRA_FIELDS, Job, SampleTransform
 from feedline._samples.workers import Workers
 from feedline._styles import Style
-from feedline._transform import Function, Task, Transform
+from feedline._transform import Function, Transform
 
 _TRANSFORMED_AHEAD = 2
 _PROBED_POSITIONS = 64
@@ -124,6 +127,27 @@ def fetch_valid_sample(connection: Connection, address: str) -> Batch:
     )
 
 
+@dataclass
+class Task:
+    """One batch on its way to the loop. Dropping the task cancels what has not begun."""
+
+    address: str
+    rows: Any  # see Batch.rows
+    fields: Callable[[], Any] | None  # which waits for the job; None once a call has taken it
+    job: Job | None = None  # of the sample_transform
+    transformed: Call | None = None
+    uploaded: Call | None = None
+
+    def take_fields(self) -> Callable[[], Any]:
+        fields, self.fields = self.fields, None
+        assert fields
+        return fields
+
+    def is_ready_to_upload(self) -> bool:
+        step = self.transformed or self.job
+        return not self.uploaded and (not step or step.is_done())
+
+
 class Output:
     """Shared by a Loader and its passes. `address` and `rows` are of the last batch of a pass."""
 
@@ -143,8 +167,11 @@ class Output:
         self.field_names = [fields] if isinstance(fields, str) else list(names)
         self._fields: list[tuple[str, str]] = []
         self._convert = converter(framework)
-        self._move = None if to_device is None else mover(framework, to_device, connection)
-        self.transform = None if transform is None else Transform(transform, timeout)
+        self._device: Device | None = None
+        if to_device is not None:
+            self._device = choose_device(framework, to_device, connection)
+        self._timeout = timeout
+        self.transform = None if transform is None else Transform(transform)
         self.samples = samples
         self.address: str | None = None
         self.rows: Any = None
@@ -184,7 +211,9 @@ class Output:
         """How many a pass should start before their turn."""
         if self.samples:
             return self.samples.ahead(self._connection.info().batch_size)
-        return _TRANSFORMED_AHEAD if self.transform else 0
+        if self.transform:
+            return _TRANSFORMED_AHEAD
+        return 1 if self._device and self._device.background else 0
 
     def new_workers(self) -> Workers | None:
         return (
@@ -192,21 +221,24 @@ class Output:
         )
 
     def start(self, batch: Batch, workers: Workers | None = None) -> Task:
-        """Unpack the batch, and hand it to the sample_transform and the transform, if any."""
-        job = None
+        """Hand the batch to the sample_transform and the transform, if there are any."""
+        task = Task(batch.address, batch.rows(), functools.partial(self._unpacked, batch))
         if self.samples:
             job = Job(self.samples, _sample_fields(batch, self._sample_fields), batch.address)
-            if not batch.rows()[1].any():
+            if not task.rows[1].any():
                 other = fetch_valid_sample(self._connection, batch.address)
                 job.take_shapes_from(_sample_fields(other, self._sample_fields), other.address)
             self.samples.submit(job, workers)
-            task = Task(functools.partial(self._stacked, job), batch.address, batch.rows(), job)
-        else:
-            fields = self._arrange(batch.unpack(self._fields, self._convert), self._keys)
-            task = Task(lambda: fields, batch.address, batch.rows(), job)
+            task.job, task.fields = job, functools.partial(self._stacked, job)
+        elif self.transform:
+            fields = self._unpacked(batch)  # here, under the settings of the loop's thread
+            task.fields = lambda: fields
         if self.transform:
-            self.transform.submit(task)
+            task.transformed = self.transform.submit(task.take_fields(), task.address)
         return task
+
+    def _unpacked(self, batch: Batch) -> Any:
+        return self._arrange(batch.unpack(self._fields, self._convert), self._keys)
 
     def _arrange(self, values: Sequence[Any], keys: Sequence[Any] | None) -> Any:
         fields: Any = tuple(values) if keys is None else dict(zip(keys, values, strict=True))
@@ -226,12 +258,28 @@ class Output:
         added = [key for key in result if key not in self.field_names]
         return self._arrange([result[key] for key in (*self.field_names, *added)], None)
 
+    def upload_ahead(self, task: Task) -> None:
+        """Start moving the batch to the device, unless that would wait for a transform."""
+        if self._device and self._device.background and task.is_ready_to_upload():
+            upload = self._device.prepare(self._host_result(task))
+            task.uploaded = self._device.background.submit(upload)
+
+    def _host_result(self, task: Task) -> Callable[[], Any]:
+        if not (call := task.transformed):
+            return task.take_fields()
+        return functools.partial(call.result, self._timeout, "the transform", task.address)
+
     def finish(self, task: Task) -> Any:
+        timed = self._connection.timed
+        uploaded: Uploaded
+        if task.uploaded:
+            arguments = self._timeout, "to_device", task.address
+            uploaded = timed(c.WAIT_UPLOAD, task.uploaded.result, *arguments)
+            return uploaded()
         if task.job:
-            self._connection.timed(c.WAIT_SAMPLE_TRANSFORM, task.job.wait)
-        if self.transform:
-            result = self._connection.timed(c.WAIT_TRANSFORM, self.transform.result, task)
-        else:
-            assert task.fields
-            result = task.fields()
-        return self._connection.timed(c.WAIT_UPLOAD, self._move, result) if self._move else result
+            timed(c.WAIT_SAMPLE_TRANSFORM, task.job.wait)
+        make = self._host_result(task)
+        if task.transformed:
+            result = timed(c.WAIT_TRANSFORM, make)
+            make = lambda: result  # noqa: E731
+        return timed(c.WAIT_UPLOAD, self._device.prepare(make))() if self._device else make()

@@ -10,9 +10,8 @@ from typing import Any
 
 from feedline import _library as c
 from feedline._connection import Connection
-from feedline._output import Batch, Output
+from feedline._output import Batch, Output, Task
 from feedline._samples.workers import Workers
-from feedline._transform import Task
 
 _END = object()
 
@@ -81,6 +80,8 @@ class Pass(c.Owner):
                 pass
         except c.Error:
             pass  # that batch fails again when its turn comes
+        if started:
+            self._output.upload_ahead(started[0])
 
     def _start_next(self, started: deque[Task], *, wait: bool) -> bool:
         batch = Batch()

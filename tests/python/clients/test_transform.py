@@ -118,13 +118,14 @@ def test_a_stuck_transform_lets_python_end(tree):
             trainer.kill()
 
 
-@pytest.mark.parametrize("transform", [None, add_noise])
+@pytest.mark.parametrize("transform", [None, lambda batch, rng: batch[:1]])
 def test_a_batch_that_fails_to_move_is_not_lost(tree, transform, monkeypatch):
-    with loader(tree, transform) as plain, loader(tree, transform) as failing:
+    moved = {"framework": "torch", "to_device": "cpu"}
+    with loader(tree, transform, **moved) as plain, loader(tree, transform, **moved) as failing:
         batches = iter(failing)
         got = [next(batches)]
         with monkeypatch.context() as patch:
-            patch.setattr(failing._output, "_move", lambda batch: 1 / 0)
+            patch.setattr(torch.Tensor, "to", lambda *arguments: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 next(batches)
         assert failing.state_dict()["position"] == 8

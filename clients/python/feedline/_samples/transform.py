@@ -189,6 +189,9 @@ class Job:
         self._signal.put(None)
         self._signal.put(None)
 
+    def is_done(self) -> bool:
+        return self._outcome is not None
+
     def wait(self) -> Row:
         try:
             # Counted in turns, so that time spent suspended is not held against the function.

@@ -88,6 +88,29 @@ static void tells_stolen_cores_from_too_little_prefetch(void **state)
     expect(&e, "decode", "only 25% busy, so raise the loader's prefetch");
 }
 
+static bool suggests_the_gpu(const fl_verdict_input *evidence)
+{
+    return strstr(fl_verdict_of(evidence).sentence, "device: trainer") != NULL;
+}
+
+static void suggests_the_trainers_gpu_only_where_it_would_help(void **state)
+{
+    (void)state;
+    fl_verdict_input e = decode_bound;
+    assert_false(suggests_the_gpu(&e));
+    e.could_stage_use_gpu = true;
+    expect(&e, "decode", "would remove the wait; or set device: trainer");
+    e.cpu_cores = 4;
+    assert_true(suggests_the_gpu(&e));
+    e.has_own_transform = true;
+    assert_false(suggests_the_gpu(&e));
+
+    e.has_own_transform = false;
+    e.busy_workers = 4; /* for lack of prefetch, not of cores */
+    e.active = 0.25;
+    assert_false(suggests_the_gpu(&e));
+}
+
 static void blames_the_trainer_when_nobody_waits(void **state)
 {
     (void)state;
@@ -196,6 +219,7 @@ int main(void)
         cmocka_unit_test(names_the_largest_part_of_the_wait),
         cmocka_unit_test(names_memory_only_if_it_leaves_workers_idle),
         cmocka_unit_test(tells_stolen_cores_from_too_little_prefetch),
+        cmocka_unit_test(suggests_the_trainers_gpu_only_where_it_would_help),
         cmocka_unit_test(blames_the_trainer_when_nobody_waits),
         cmocka_unit_test(blames_reading_only_while_workers_starve),
         cmocka_unit_test(blames_the_gpu_only_if_it_is_the_busiest),
