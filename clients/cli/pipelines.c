@@ -7,22 +7,15 @@
 #include "clients/cli/lifetime.h"
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/gpu_limits.h"
 #include "pipeline/support/text.h"
 
 static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
 {
-    enum { LEAST_BYTES = 1 << 20, MOST_SECONDS = 86400 };
-    const char *memory = getenv("FEEDLINE_GPU_MEMORY"), *timeout = getenv("FEEDLINE_GPU_TIMEOUT");
-    int64_t bytes = (int64_t)config->gpu_memory, seconds = config->gpu_patience / FL_SECOND;
-    if (memory && (!fl_text_to_bytes(memory, &bytes) || bytes < LEAST_BYTES))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "FEEDLINE_GPU_MEMORY is '%s'; it must be a size of at least 1M", memory);
-    if (timeout && (!fl_text_to_count(timeout, &seconds) || seconds < 1 || seconds > MOST_SECONDS))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "FEEDLINE_GPU_TIMEOUT is '%s'; it must be from 1 to %d seconds", timeout,
-                       MOST_SECONDS);
-    config->gpu_memory = (size_t)bytes;
-    config->gpu_patience = seconds * FL_SECOND;
+    fl_gpu_limits limits = {config->gpu_memory, config->gpu_patience};
+    FL_TRY(fl_gpu_limits_from_environment(&limits, err));
+    config->gpu_memory = limits.memory;
+    config->gpu_patience = limits.patience;
     return FL_OK;
 }
 

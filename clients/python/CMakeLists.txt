@@ -1,5 +1,8 @@
 if(SKBUILD)
     install(TARGETS libfeedline feedline DESTINATION feedline)
+    if(FEEDLINE_HAS_CUDA)
+        install(TARGETS libfeedline_cuda DESTINATION feedline)
+    endif()
     return()
 endif()
 

@@ -6,11 +6,11 @@
 #include "pipeline/engine/mask_values.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
+#include "pipeline/support/gpu_limits.h"
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
 
 #define GPU_MEMORY ((size_t)1 << 30)
-#define GPU_PATIENCE (60 * FL_SECOND)
 
 /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
 static int default_readers(int workers)
@@ -29,7 +29,7 @@ fl_engine_config fl_engine_config_default(int workers)
                               .fuse = true,
                               .index = true,
                               .gpu_memory = GPU_MEMORY,
-                              .gpu_patience = GPU_PATIENCE};
+                              .gpu_patience = FL_GPU_PATIENCE};
 }
 
 /* A quarter of the readers stay free for other pipelines, in case this one's storage hangs. */

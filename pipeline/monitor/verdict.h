@@ -40,7 +40,7 @@ typedef struct {
     double read_seconds_per_file;                          /* 0 if no read has ended */
     double gpu_busy;
     fl_remote_figures remote;
-    const char *stage;       /* that takes most of the workers' time */
+    const char *stage;        /* that takes most of the workers' time */
     bool could_stage_use_gpu; /* its recipe runs on the CPU, and a GPU could do that work */
     bool has_own_transform;   /* the trainer has either kind, so it needs batches on the host */
 } fl_verdict_input;

@@ -1,12 +1,15 @@
 """What several test files need: datasets, recipes, the command and daemons."""
 
+import contextlib
 import hashlib
 import itertools
 import json
 import math
 import os
+import random
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -189,6 +192,15 @@ def wait_until(condition, seconds=20):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return result
+
+
+def fixed_port():
+    """Below the ephemeral range, where a reconnecting client could connect to itself."""
+    for port in random.sample(range(20000, 30000), 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no free port")
 
 
 def child_environment(**more):

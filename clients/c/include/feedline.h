@@ -86,6 +86,28 @@ FEEDLINE_API const char *feedline_batch_name(const feedline_batch *batch, int nu
  * take. It lasts as long as the batch. */
 FEEDLINE_API const char *feedline_batch_address(const feedline_batch *batch);
 
+/* The number of the GPU that holds that tensor's data, or -1 if the host does. Only the main image
+ * is ever on a GPU, and only after feedline_loader_use_gpu. Its data is complete, so any stream may
+ * read it.
+ *
+ * A loader has room on its GPU for two batches, and gives ordinary ones while both are held. So
+ * copy the tensors, and release the batch at once.
+ *
+ * For the next two calls, one thread at a time uses the batch, with that GPU as its current device,
+ * and `stream` is a cudaStream_t of that GPU. Neither waits. */
+FEEDLINE_API int feedline_batch_gpu(const feedline_batch *batch, const char *name);
+
+/* Queues a copy of a tensor that is on a GPU into the caller's memory there. The batch may be
+ * released before the copy has run. */
+FEEDLINE_API feedline_status feedline_batch_copy(feedline_batch *batch, const char *name,
+                                                 void *destination, size_t destination_bytes,
+                                                 void *stream, feedline_error *error);
+
+/* For a caller that reads a GPU's tensors in place: once the batch is released, they still last
+ * until the work that is now in `stream` has run. It does nothing to an ordinary batch. */
+FEEDLINE_API feedline_status feedline_batch_record_stream(feedline_batch *batch, void *stream,
+                                                          feedline_error *error);
+
 /* Clears the pointer, and is safe twice. It is quick, since the loader's own thread unmaps. */
 FEEDLINE_API void feedline_batch_release(feedline_batch **batch);
 
@@ -205,6 +227,8 @@ typedef struct {
      * are NULL from a daemon of release 0.1.0. */
     const char *layout, *box_format, *coordinates, *pixel_range;
     int64_t pads_images; /* 1 if `batch` has `pad_to` or `pad_multiple` */
+
+    int64_t runs_in_trainer; /* 1 if the recipe has `device: trainer` */
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
@@ -217,6 +241,16 @@ FEEDLINE_API feedline_status feedline_loader_describe(feedline_loader *loader,
  * a change fails the next call that uses them. */
 FEEDLINE_API void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank,
                                                int64_t world_size);
+
+/* Names the CUDA device on which the loader finishes batches if the recipe has `device: trainer`,
+ * or none with -1, which is the default. Does not wait. Any batch may still come in the ordinary
+ * form, with the same bytes, so ask feedline_batch_gpu of each. All do if the GPU or
+ * libfeedline_cuda cannot be used. */
+FEEDLINE_API void feedline_loader_use_gpu(feedline_loader *loader, int device);
+
+/* A warning for the log about why batches are not finished on that GPU, or NULL. It gives each only
+ * once, so call it after every batch. The text lasts until the loader's next call. */
+FEEDLINE_API const char *feedline_loader_gpu_notice(feedline_loader *loader);
 
 /* What the training loop may wait for in its own process, between a batch's arrival and its use. */
 typedef enum {
@@ -260,7 +294,7 @@ FEEDLINE_API feedline_status feedline_loader_restore(feedline_loader *loader, co
                                                      bool strict, feedline_error *error);
 
 /* What the daemon (the first that answers, if there are several) has done, as JSON text that lasts
- * until the loader's next call. */
+ * until the loader's next call. With `device: trainer`, it includes the loader's own GPU. */
 FEEDLINE_API feedline_status feedline_loader_stats(feedline_loader *loader, const char **stats,
                                                    feedline_error *error);
 

@@ -32,6 +32,9 @@ FEEDLINE_API feedline_status feedline_cuda_grid_sample(const feedline_tensor *x,
                                                        const feedline_tensor *out, void *stream,
                                                        feedline_error *error);
 
+/* For libfeedline alone, which opens this library to finish batches on the trainer's GPU. */
+FEEDLINE_API const void *feedline_cuda_backend(const char *release, int version);
+
 #ifdef __cplusplus
 }
 #endif

@@ -18,6 +18,9 @@
 
 enum { DEFAULT_TIMEOUT_SECONDS = 300, MAX_RECIPE_NAME = 1024 };
 
+/* The GPU's memory for running packets, of which a photo needs up to about 1 MB. */
+enum { DEFAULT_WORK_AREA = 256 << 20 };
+
 static fl_status check_range(const char *name, int64_t value, int64_t min, int64_t max,
                              fl_error *err)
 {
@@ -241,6 +244,8 @@ fl_status fl_settings_read(const feedline_loader_options *given, fl_settings *se
     }
     if (o->timeout == 0)
         o->timeout = DEFAULT_TIMEOUT_SECONDS;
+    settings->gpu_limits = (fl_gpu_limits){DEFAULT_WORK_AREA, FL_GPU_PATIENCE};
+    FL_TRY(fl_gpu_limits_from_environment(&settings->gpu_limits, err));
     const char **texts[] = {&o->recipe, &o->recipe_text, &o->data, &o->memory, &o->last_batch};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         FL_TRY(keep_text(texts[i], &settings->arena, err));

@@ -5,6 +5,7 @@
 #include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 #include "pipeline/protocol/endpoint.h"
+#include "pipeline/support/gpu_limits.h"
 #include "stages/option.h"
 
 enum { FL_MAX_ENDPOINTS = 256, FL_MAX_WORLD_SIZE = 1 << 24 };
@@ -17,6 +18,7 @@ typedef struct {
     fl_texts fields;           /* to ask for; none asks for the default ones */
     fl_texts annotated_fields; /* in their place if the dataset has annotations, or none */
     fl_texts optional_fields;  /* beside either, as far as the recipe offers them */
+    fl_gpu_limits gpu_limits;  /* for running packets */
 
     /* What a private daemon starts with, every time: all as it was when the loader opened. */
     const char *folder;

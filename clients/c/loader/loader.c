@@ -34,9 +34,11 @@ fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err)
     loader->process = getpid();
     fl_sharing sharing = find_sharing(loader);
     loader->shared_key = sharing.key;
-    return fl_fetcher_new(&loader->settings, sharing,
+    FL_TRY(fl_fetcher_new(&loader->settings, sharing,
                           loader->has_handshake ? &loader->recipe_info : NULL, &loader->fetcher,
-                          err);
+                          err));
+    fl_fetcher_use_gpu(loader->fetcher, loader->gpu);
+    return FL_OK;
 }
 
 static void drop_fetcher(feedline_loader *loader)
@@ -48,6 +50,7 @@ static void drop_fetcher(feedline_loader *loader)
 static fl_status start(feedline_loader *loader, const feedline_loader_options *options,
                        fl_error *err)
 {
+    loader->gpu = -1;
     FL_TRY(fl_settings_read(options, &loader->settings, err));
     if (loader->settings.endpoint_count == 0)
         loader->config_hash = fl_sharing_config_hash(&loader->settings);
@@ -75,6 +78,7 @@ void feedline_loader_close(feedline_loader **loader)
     fl_buffer_free(&l->labels);
     fl_settings_free(&l->settings);
     free(l->saved_state);
+    free(l->stats);
     free(l);
     *loader = NULL;
 }
@@ -152,6 +156,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .warning_count = recipe->warnings.count,
         .warnings = loader->recipe_info.warnings.at,
         .pads_images = recipe->pads_images,
+        .runs_in_trainer = recipe->runs_in_trainer,
         .layout = loader->recipe_info.layout,
         .box_format = loader->recipe_info.box_format,
         .coordinates = loader->recipe_info.coordinates,

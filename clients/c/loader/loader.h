@@ -3,6 +3,7 @@
  *     loader.c    opening, the handshake, the rank, epochs and checkpoints
  *     pass.c      one epoch: a cursor that moves step by step, and prefetching
  *     queries.c   a batch by its address, paths, labels, statistics and a preview
+ *     gpu.c       the GPU that finishes batches, and what it has done
  *
  * One thread at a time uses a loader and its passes. A pass moves only when the caller gets or
  * skips a batch, so a checkpoint never counts a prefetched batch and a failed call can be repeated.
@@ -43,6 +44,7 @@ struct feedline_loader {
     fl_cursor upcoming;   /* where the next pass begins */
     bool restored;        /* a state was loaded, and its epoch has neither ended nor been left */
     fl_cursor resumed_at; /* the cursor of that state */
+    int gpu;              /* see feedline_loader_use_gpu */
     size_t largest_batch; /* in bytes, of those that passes have had; 0 before the first */
 
     /* What was last given to the caller. */
@@ -50,6 +52,8 @@ struct feedline_loader {
     fl_message answer;
     fl_arena answer_arena;
     char next_address[FL_ADDRESS_SIZE];
+    char *stats;
+    feedline_error gpu_notice;
 
     fl_buffer labels; /* of the first samples, as far as they have been fetched */
     int64_t label_shape[2];
@@ -79,6 +83,10 @@ fl_status fl_loader_likely_layout(const feedline_loader *loader, fl_step_layout 
                                   fl_error *err);
 
 void fl_loader_set_state(feedline_loader *loader, fl_state state);
+
+/* The daemon's statistics with the work of the loader's GPU added, or NULL if it has been given
+ * none. The caller frees the text. */
+char *fl_loader_add_gpu_stats(feedline_loader *loader, const char *stats);
 
 /* Returns from a public function unless `call` gives FEEDLINE_OK. */
 #define FL_API_TRY(call)              \

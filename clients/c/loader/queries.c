@@ -1,6 +1,7 @@
 /* What a loader can ask of its daemon outside a pass: any batch, a path, the labels, the
  * statistics and a contact sheet. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "clients/c/loader/loader.h"
 
@@ -58,7 +59,9 @@ feedline_status feedline_loader_stats(feedline_loader *loader, const char **stat
     fl_message question = {.type = FL_STATS};
     FL_API_TRY(
         fl_loader_wait(loader, &loader->query_wait, "statistics", try_question, &question, error));
-    *stats = loader->answer.text;
+    free(loader->stats);
+    loader->stats = fl_loader_add_gpu_stats(loader, loader->answer.text);
+    *stats = loader->stats ? loader->stats : loader->answer.text;
     return FEEDLINE_OK;
 }
 

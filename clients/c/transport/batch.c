@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "clients/c/api.h"
+#include "clients/c/gpu/device_batch.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 
@@ -170,6 +171,7 @@ void feedline_batch_release(feedline_batch **batch)
     *batch = NULL;
     if (!b)
         return;
+    fl_batch_release_gpu_part(b);
     fl_batch_pool *pool = b->pool;
     if (b->mapped) {
         pool->leases--;
@@ -207,7 +209,7 @@ feedline_status feedline_batch_tensor(const feedline_batch *batch, const char *n
         return fl_api_result(fl_text_suggest(&err, name, names), &err, error);
     }
     const fl_manifest_entry *entry = &batch->manifest.tensors[index];
-    *tensor = (feedline_tensor){.data = batch->data + entry->offset,
+    *tensor = (feedline_tensor){.data = fl_batch_base(batch, index) + entry->offset,
                                 .dtype = (feedline_dtype)entry->dtype,
                                 .rank = entry->rank,
                                 .shape = entry->dims};

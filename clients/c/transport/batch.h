@@ -36,6 +36,11 @@ struct feedline_batch {
     fl_buffer copy;
     feedline_batch *next_released;
     char address[FL_ADDRESS_SIZE];
+    struct {
+        fl_manifest *packet_tensors; /* NULL in an ordinary batch */
+        struct fl_gpu_buffer *buffer;
+        int first_tensor;
+    } gpu; /* see gpu/device_batch.h */
 };
 
 /* A batch whose bytes the caller is to fill. */

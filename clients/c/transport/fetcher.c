@@ -33,6 +33,7 @@ struct fl_fetcher {
     bool has_daemon; /* the loader runs its own, and has no endpoints */
     fl_daemon daemon;
     fl_peers peers;
+    fl_packets packets;
 
     /* A question is a request for statistics, paths or labels. There is one at a time. */
     bool asking;
@@ -156,6 +157,10 @@ static bool make_requests(fl_fetcher *f)
     bool running = !f->stopping && f->peers.fatal.status == FL_OK;
     if (running) {
         fl_peers_dispatch(&f->peers);
+        if (fl_packets_dispatch(&f->packets, &f->peers, f->wake)) {
+            fl_peers_dispatch(&f->peers);
+            pthread_cond_signal(&f->changed);
+        }
         send_question(f);
     }
     if (f->peers.is_agreed != was_agreed || f->peers.fatal.status != FL_OK)
@@ -198,6 +203,7 @@ static fl_status start(fl_fetcher *f, const fl_settings *settings, fl_sharing sh
             .recipe = f->has_daemon ? NULL : settings->options.recipe,
             .pool = f->pool,
             .waits = f->waits,
+            .work_area = settings->gpu_limits.memory,
         };
     }
     FL_TRY(fl_thread_start(&f->thread, "feedline", run, f, err));
@@ -213,6 +219,7 @@ fl_status fl_fetcher_new(const fl_settings *settings, fl_sharing sharing,
         return fl_fail_memory(err);
     *f = (fl_fetcher){.wake = -1,
                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                      .packets.totals.device = -1,
                       .peers.settings = settings,
                       .peers.requests = TAILQ_HEAD_INITIALIZER(f->peers.requests)};
     fl_condition_init(&f->changed);
@@ -240,6 +247,7 @@ void fl_fetcher_destroy(fl_fetcher **fetcher)
         fl_daemon_leave(&f->daemon);
     fl_context_destroy(&f->context);
     fl_batch_requests_clear(&f->peers.requests);
+    fl_packets_free(&f->packets);
     fl_batch_pool_close(&f->pool);
     fl_arena_free(&f->peers.arena);
     fl_close(&f->wake);
@@ -266,6 +274,29 @@ fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count
     return status;
 }
 
+void fl_fetcher_use_gpu(fl_fetcher *fetcher, int device)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fl_packets_use_gpu(&fetcher->packets, &fetcher->peers, device);
+    pthread_mutex_unlock(&fetcher->lock);
+}
+
+bool fl_fetcher_take_gpu_notice(fl_fetcher *fetcher, fl_error *notice)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    bool has_notice = fl_packets_take_notice(&fetcher->packets, notice);
+    pthread_mutex_unlock(&fetcher->lock);
+    return has_notice;
+}
+
+fl_gpu_totals fl_fetcher_gpu_totals(fl_fetcher *fetcher)
+{
+    pthread_mutex_lock(&fetcher->lock);
+    fl_gpu_totals totals = fetcher->packets.totals;
+    pthread_mutex_unlock(&fetcher->lock);
+    return totals;
+}
+
 /* Called with the lock held. False once the deadline has passed, or if no daemon can serve, which
  * sets `status`. */
 static bool await_change(fl_fetcher *f, int64_t deadline, fl_status *status, fl_error *err)
@@ -287,6 +318,14 @@ fl_status fl_fetcher_recipe_info(fl_fetcher *fetcher, int64_t deadline, const fl
     return status;
 }
 
+/* Once its packet has come, the trainer waits for its own GPU, which counts as an upload. */
+static void time_wait_for(fl_fetcher *f, const fl_batch_request *request, bool is_waiting)
+{
+    fl_timer_set(&f->waits[FL_WAIT_DAEMON], is_waiting && !request->has_packet);
+    if (f->packets.totals.device >= 0)
+        fl_timer_set(&f->waits[FEEDLINE_WAIT_UPLOAD], is_waiting && request->has_packet);
+}
+
 fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
                           feedline_batch **batch, fl_error *err)
 {
@@ -294,12 +333,17 @@ fl_status fl_fetcher_take(fl_fetcher *fetcher, fl_slice slice, int64_t deadline,
     pthread_mutex_lock(&fetcher->lock);
     fl_batch_request *request = fl_batch_requests_find(&fetcher->peers.requests, slice);
     assert(request);
-    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], !request->answered && deadline > 0);
-    while (!request->answered && await_change(fetcher, deadline, &status, err))
-        continue;
-    fl_timer_set(&fetcher->waits[FL_WAIT_DAEMON], false);
-    if ((*batch = request->batch))
+    request->is_awaited |= deadline > 0;
+    if (request->is_awaited && request->has_packet)
+        fl_event_raise(fetcher->wake);
+    do
+        time_wait_for(fetcher, request, !request->answered && deadline > 0);
+    while (!request->answered && await_change(fetcher, deadline, &status, err));
+    time_wait_for(fetcher, request, false);
+    if ((*batch = request->answered ? request->batch : NULL)) {
         fl_address_write(slice, fetcher->peers.recipe_info.fingerprints, (*batch)->address);
+        fl_packets_count(&fetcher->packets, *batch, slice);
+    }
     if (request->answered) {
         if (!request->batch)
             status = (*err = request->error).status;
@@ -385,5 +429,6 @@ void fl_fetcher_explain(fl_fetcher *fetcher, fl_error *err)
         fl_daemon_explain(&fetcher->daemon, err);
     else
         fl_peers_explain(&fetcher->peers, err);
+    fl_packets_explain(&fetcher->packets, &fetcher->peers, err);
     pthread_mutex_unlock(&fetcher->lock);
 }

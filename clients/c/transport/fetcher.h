@@ -12,6 +12,7 @@
 
 #include <sys/types.h>
 
+#include "clients/c/gpu/packets.h"
 #include "clients/c/launcher/sharing.h"
 #include "clients/c/transport/batch.h"
 #include "pipeline/protocol/message.h"
@@ -26,6 +27,12 @@ void fl_fetcher_destroy(fl_fetcher **fetcher);
 /* Says which batches to get, the most urgent first. Requests for any others are cancelled. */
 fl_status fl_fetcher_want(fl_fetcher *fetcher, const fl_slice *slices, int count, int64_t rank,
                           int64_t world_size, fl_error *err);
+
+/* As fl_packets_use_gpu and fl_packets_take_notice. */
+void fl_fetcher_use_gpu(fl_fetcher *fetcher, int device);
+bool fl_fetcher_take_gpu_notice(fl_fetcher *fetcher, fl_error *notice);
+
+fl_gpu_totals fl_fetcher_gpu_totals(fl_fetcher *fetcher);
 
 /* Each of these waits until `deadline`, by fl_now(), and leaves its result NULL if that passes. */
 

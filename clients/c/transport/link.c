@@ -9,6 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "clients/c/gpu/device_batch.h"
 #include "pipeline/protocol/keys.h"
 #include "pipeline/protocol/socket.h"
 #include "pipeline/support/clock.h"
@@ -103,6 +104,8 @@ fl_status fl_link_open(fl_link *link, fl_error *err)
     fl_link_send(link, &(fl_message){.type = FL_HELLO,
                                      .name = trainer_name(name),
                                      .recipe = link->recipe,
+                                     .packet_version = FL_PACKET_VERSION,
+                                     .work_area = link->work_area,
                                      .slot_socket = link->leases.name,
                                      .slot_secret = link->leases.secret});
     return FL_OK;
@@ -148,6 +151,14 @@ static fl_link_event_kind lost(fl_link_event *event, const char *why)
     return FL_LINK_LOST;
 }
 
+/* A failure releases the batch. */
+static void note_packet(feedline_batch **batch, fl_link_event *event)
+{
+    const fl_manifest *tensors = event->message.packet_manifest;
+    if (*batch && tensors && fl_batch_expect_packet(*batch, tensors, &event->error) != FL_OK)
+        feedline_batch_release(batch);
+}
+
 static fl_link_event_kind on_batch(fl_link *link, fl_link_event *event)
 {
     const fl_message *message = &event->message;
@@ -156,14 +167,15 @@ static fl_link_event_kind on_batch(fl_link *link, fl_link_event *event)
     if (!message->slot) {
         link->arriving_id = message->id;
         link->arrived_bytes = 0;
-        fl_status status =
-            fl_batch_allocate(link->pool, message->manifest, &link->arriving, &event->error);
-        return status == FL_OK ? FL_LINK_PROGRESS : FL_LINK_ANSWER;
+        fl_batch_allocate(link->pool, message->manifest, &link->arriving, &event->error);
+        note_packet(&link->arriving, event);
+        return link->arriving ? FL_LINK_PROGRESS : FL_LINK_ANSWER;
     }
     int descriptor = -1;
     if (fl_lease_receive(&link->leases, message->id, &descriptor, &event->error) == FL_OK)
         fl_batch_map(link->pool, message->manifest, descriptor, &event->batch, &event->error);
     fl_close(&descriptor);
+    note_packet(&event->batch, event);
     return FL_LINK_ANSWER;
 }
 

@@ -15,13 +15,14 @@
  * it has waited for the daemon. */
 enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_SAMPLE_TRANSFORM + 1 };
 
-/* Starts zeroed but for its first six members, which must outlast it. */
+/* Starts zeroed but for its first seven members, which must outlast it. */
 typedef struct {
     void *context;
     fl_endpoint endpoint;
     const char *keys, *recipe;
     fl_batch_pool *pool;
     const fl_timer *waits; /* FL_WAIT_KINDS of them */
+    size_t work_area;      /* of the executor that would run its packets */
 
     fl_lookup *lookup; /* while it runs, or has addresses that are yet to be tried */
     int address_count, tried_addresses;

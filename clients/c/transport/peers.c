@@ -157,6 +157,11 @@ static fl_texts fields_to_request(const fl_peers *peers, const char *room[MAX_AS
     return (fl_texts){count, room};
 }
 
+static bool takes_packet(const fl_peers *peers, const fl_batch_request *request)
+{
+    return peers->takes_packets && !request->refuses_packet;
+}
+
 static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now)
 {
     fl_peer *peer = request->peer = choose_peer(peers, now);
@@ -174,6 +179,7 @@ static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now
                                             .slice = request->slice,
                                             .fields = fields,
                                             .own_sizes = peers->settings->options.own_sizes != 0,
+                                            .packet = takes_packet(peers, request),
                                             .rank = (uint64_t)peers->rank,
                                             .world_size = (uint64_t)peers->world_size,
                                             .slot = may_take_lease(peers, peer)});
@@ -217,7 +223,7 @@ static void assign_requests(fl_peers *peers)
     fl_batch_request *request;
     TAILQ_FOREACH (request, &peers->requests, link)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks. */
-        if (!request->peer && !request->answered)
+        if (!request->peer && !request->answered && !request->has_packet)
             send_request(peers, request, now);
 }
 
@@ -233,6 +239,18 @@ static void update_batch_time(fl_peer *peer, const fl_batch_request *request, in
 static bool is_host_failure(fl_status status)
 {
     return status == FL_ERR_IO || status == FL_ERR_MISSING || status == FL_ERR_MEMORY;
+}
+
+/* The packet is kept for the GPU. If that has failed since the request was sent, the request is
+ * sent again. If it was sent again already, it fails. */
+static void take_packet(const fl_peers *peers, fl_batch_request *request)
+{
+    request->answered = request->refuses_packet;
+    if ((request->has_packet = takes_packet(peers, request)))
+        return;
+    feedline_batch_release(&request->batch);
+    request->refuses_packet = true;
+    fl_fail(&request->error, FL_ERR_PROTOCOL, "the daemon sent a packet that was not asked for");
 }
 
 /* Stores the batch or the error in its request, unless another daemon should be asked instead. */
@@ -252,6 +270,8 @@ static void take_answer(fl_peers *peers, fl_peer *peer, fl_link_event *event)
     request->answered = true;
     if ((request->batch = event->batch)) {
         update_batch_time(peer, request, now);
+        if (request->batch->gpu.packet_tensors)
+            take_packet(peers, request);
         return;
     }
     request->error = event->error;
@@ -303,8 +323,8 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
             return fl_fail_memory(err);
         copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
     }
-    const char **texts[] = {&copy->correction, &copy->layout, &copy->pixel_range, &copy->box_format,
-                            &copy->coordinates};
+    const char **texts[] = {&copy->correction, &copy->layout,      &copy->pixel_range,
+                            &copy->box_format, &copy->coordinates, &copy->no_packets};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         if (*texts[i] && !(*texts[i] = fl_text_format(arena, "%s", *texts[i])))
             return fl_fail_memory(err);
@@ -424,6 +444,8 @@ void fl_peers_handle_event(fl_peers *peers, fl_peer *peer, fl_link_event *event)
         peer->ready = true;
         peer->refused = false;
         peer->sends_labels = event->message.recipe_info.sends_labels;
+        peer->runs_in_trainer = event->message.recipe_info.runs_in_trainer;
+        peer->sends_packets = event->message.recipe_info.sends_packets;
         peer->silences = 0;
     } else if (event->kind == FL_LINK_ANSWER) {
         take_answer(peers, peer, event);

@@ -27,7 +27,7 @@ typedef struct {
     int times_late;           /* since its last batch */
     int64_t reopen_at;
     int silences; /* connections in a row that ended for lack of an answer */
-    bool refused, sends_labels;
+    bool refused, sends_labels, runs_in_trainer, sends_packets;
     fl_error last_error;   /* why its last connection ended */
     fl_error lookup_error; /* why its name has no address */
     fl_error outage;       /* of its remote storage, as of its last pong */
@@ -43,6 +43,11 @@ typedef struct fl_batch_request {
     bool answered;
     feedline_batch *batch; /* NULL in an answer that is an error */
     fl_error error;
+
+    /* See gpu/packets.h. */
+    bool has_packet; /* in `batch`, or else running on the GPU */
+    bool refuses_packet;
+    bool is_awaited; /* the trainer has waited for it */
     TAILQ_ENTRY(fl_batch_request) link;
 } fl_batch_request;
 
@@ -55,6 +60,7 @@ typedef struct {
     fl_batch_requests requests; /* the oldest first */
     uint64_t last_id;
     int64_t rank, world_size;
+    bool takes_packets;
 
     /* From the first daemon to answer, or from the parent of a forked process. */
     fl_recipe_info recipe_info;

@@ -23,6 +23,11 @@ _logged_notices: set[bytes] = set()
 _connections: set[weakref.ref[Connection]] = set()
 
 
+def log_notice(notice: str) -> None:
+    """As a warning, since Python shows nothing less unless logging has been configured."""
+    _log.warning("feedline: %s", notice)
+
+
 def _framework_rank() -> tuple[int, int] | None:
     """The rank and world size, if the program has a process group of PyTorch's or JAX's."""
     distributed = sys.modules.get("torch.distributed")
@@ -122,6 +127,15 @@ class Connection(c.Owner):
             self.call(c.loader_next_address, self.handle, current_pass, byref(address))
             return (address.value or b"").decode()
 
+    def use_gpu(self, gpu: int | None) -> None:
+        self.call_if_open(c.loader_use_gpu, self.handle, -1 if gpu is None else gpu)
+
+    def log_gpu_notice(self) -> None:
+        with self.lock:
+            notice = c.loader_gpu_notice(self.handle) if self.handle else None
+        if notice:
+            log_notice(notice.decode())
+
     def close(self) -> None:
         self._closing = True  # ends another thread's wait, which holds the lock
         with self.lock:
@@ -139,8 +153,7 @@ class Connection(c.Owner):
         for notice in notices:
             if notice and notice not in _logged_notices:
                 _logged_notices.add(notice)
-                # As a warning, since Python shows nothing less unless logging has been configured.
-                _log.warning("feedline: %s", notice.decode())
+                log_notice(notice.decode())
 
 
 def _living_connections() -> list[Connection]:

@@ -1,5 +1,8 @@
 """Loader(to_device=...): how each framework puts a batch on a device.
 
+A batch's tensors are in the host's memory, but with `device: trainer` its images are already on the
+GPU, in a buffer that the loader needs back. `Device.receive` copies those into the framework's.
+
 An upload has three steps, so that the middle one can run a batch ahead of the loop:
 
     Device.prepare    on the loop's thread: notes what is local to it, such as the current GPU
@@ -18,7 +21,8 @@ import numpy as np
 
 from feedline._background import Background
 from feedline._connection import Connection
-from feedline._library import Error
+from feedline._gpu_tensor import GpuTensor
+from feedline._library import Error, Finalized
 
 Uploaded = Callable[[], Any]  # the hand-over, which returns the batch
 
@@ -52,6 +56,16 @@ class Device:
         self._device = device
         self.background = Background("feedline-upload", _relax_capture_mode) if is_ahead else None
 
+    def gpu(self) -> int | None:
+        """The number of the CUDA device, if it is one."""
+        return None
+
+    def receive(self, tensor: GpuTensor) -> Any:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Let go of the loader's buffers."""
+
     def prepare(self, make: Callable[[], Any]) -> Callable[[], Uploaded]:
         """Return the upload of the batch that `make` gives."""
         return functools.partial(self._upload, make)
@@ -69,14 +83,23 @@ class _TorchGpu(Device):
 
     def __init__(self, torch: Any, device: Any) -> None:
         super().__init__(torch.Tensor, device, is_ahead=True)
-        self._cuda = torch.cuda
+        self._torch, self._cuda = torch, torch.cuda
         self._index: int | None = device.index
         self._streams: dict[int, Any] = {}
 
+    def gpu(self) -> int:
+        """A plain "cuda" is whichever GPU is current."""
+        return int(self._cuda.current_device()) if self._index is None else self._index
+
+    def receive(self, tensor: GpuTensor) -> Any:
+        stream = self._cuda.current_stream()  # ours
+        dtype = getattr(self._torch, tensor.dtype)
+        own = self._torch.empty(tensor.shape, dtype=dtype, device=stream.device)
+        tensor.copy_to(own.data_ptr(), own.nbytes, stream.cuda_stream)
+        return own
+
     def prepare(self, make: Callable[[], Any]) -> Callable[[], Uploaded]:
-        # A plain "cuda" is whichever GPU is current.
-        index = self._cuda.current_device() if self._index is None else self._index
-        if index not in self._streams:
+        if (index := self.gpu()) not in self._streams:
             self._streams[index] = self._cuda.Stream(index)
         return functools.partial(self._upload_on, self._streams[index], make)
 
@@ -117,24 +140,56 @@ def _torch_device(torch: Any, to_device: object) -> Device:
     return _TorchGpu(torch, device)
 
 
+class _PendingCopy(Finalized):
+    """Keeps the loader's buffer until JAX has copied from it. Dropping it waits for that."""
+
+    def __init__(self, source: GpuTensor, marker: Any) -> None:
+        super().__init__(marker.block_until_ready)
+        self._source = source
+
+
+def _copy_with_marker(array: Any) -> tuple[Any, Any]:
+    """Both are ready together. The user may delete or donate the copy, but never sees the other."""
+    return array.copy(), array.ravel()[:1]
+
+
 class _JaxDevice(Device):
     """A jax.Device or a sharding."""
 
-    def __init__(self, jax: Any, device: object, connection: Connection) -> None:
+    def __init__(self, jax: Any, device: Any, connection: Connection) -> None:
         if isinstance(device, str):
             raise Error(f"to_device is {device!r}, but JAX needs a jax.Device or a sharding")
         super().__init__(jax.Array, device, is_ahead=True)
         self._jax, self._connection = jax, connection
-        self._is_global = (
-            isinstance(device, jax.sharding.Sharding) and not device.is_fully_addressable
-        )
+        is_sharding = isinstance(device, jax.sharding.Sharding)
+        self._is_global = is_sharding and not device.is_fully_addressable
+        own = device.addressable_devices if is_sharding else {device}
+        gpus = [each for each in own if getattr(each, "platform", None) == "gpu"]
+        self._gpu: int | None = min((each.local_hardware_id for each in gpus), default=None)
+        self._copy = jax.jit(_copy_with_marker)
+        self._pending: list[_PendingCopy] = []
+
+    def gpu(self) -> int | None:
+        return self._gpu
+
+    def receive(self, tensor: GpuTensor) -> Any:
+        own, marker = self._copy(self._jax.numpy.from_dlpack(tensor))
+        self._pending.append(_PendingCopy(tensor, marker))
+        return own
+
+    def close(self) -> None:
+        self._pending = []
 
     def prepare(self, make: Callable[[], Any]) -> Callable[[], Uploaded]:
         has_x64 = self._jax.config.jax_enable_x64  # which a `with` can set for one thread
 
         def upload() -> Uploaded:
-            with self._with_x64(has_x64):
-                return self._upload(make)
+            earlier = len(self._pending)
+            try:
+                with self._with_x64(has_x64):
+                    return self._upload(make)
+            finally:
+                del self._pending[:earlier]  # so the next batch can have their buffer
 
         return upload
 
@@ -171,6 +226,26 @@ class _JaxDevice(Device):
         return joined
 
 
+class _PaddleDevice(Device):
+    """It has no thread, since Paddle copies on the stream of the trainer's steps."""
+
+    def __init__(self, paddle: Any, device: object) -> None:
+        super().__init__(paddle.Tensor, device)
+        self._paddle = paddle
+
+    @functools.cached_property
+    def _place(self) -> Any:
+        return self._move(self._paddle.from_dlpack(np.zeros(1))).place
+
+    def gpu(self) -> int | None:
+        return self._place.gpu_device_id() if self._place.is_gpu_place() else None
+
+    def receive(self, tensor: GpuTensor) -> Any:
+        own = self._paddle.from_dlpack(tensor).clone()
+        tensor.record_consumer()
+        return own
+
+
 def choose_device(framework: str, to_device: object, connection: Connection) -> Device:
     if framework == "numpy":
         raise Error("to_device needs framework='torch', 'jax' or 'paddle', not 'numpy'")
@@ -179,4 +254,4 @@ def choose_device(framework: str, to_device: object, connection: Connection) -> 
         return _torch_device(module, to_device)
     if framework == "jax":
         return _JaxDevice(module, to_device, connection)
-    return Device(module.Tensor, to_device, is_ahead=True)
+    return _PaddleDevice(module, to_device)

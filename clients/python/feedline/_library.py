@@ -9,6 +9,8 @@ from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_int, c_
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 # Not resolved: in a build folder the sources are links, and the binaries stand beside the links.
 _FOLDER = Path(__file__).absolute().parent
 PROGRAM = _FOLDER / "feedline"
@@ -67,6 +69,16 @@ class ErrorText(ctypes.Structure):
 class Tensor(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("dtype", c_int), ("rank", c_int), ("shape", POINTER(c_int64)))
 
+    def array_interface(self) -> dict[str, Any]:
+        """For NumPy, which lacks bfloat16 and gets int16 in its place."""
+        dtype = DTYPE_NAMES[self.dtype]
+        return {
+            "version": 3,
+            "data": (self.data, False),
+            "shape": tuple(self.shape[: self.rank]),
+            "typestr": np.dtype("int16" if dtype == "bfloat16" else dtype).str,
+        }
+
 
 class LoaderOptions(ctypes.Structure):
     _fields_ = (
@@ -124,6 +136,7 @@ class LoaderInfo(ctypes.Structure):
         ("coordinates", c_char_p),
         ("pixel_range", c_char_p),
         ("pads_images", c_int64),
+        ("runs_in_trainer", c_int64),
     )
 
 
@@ -163,11 +176,16 @@ Handle = POINTER(c_void_p)
 batch_tensor = declare_fallible("batch_tensor", c_void_p, c_char_p, POINTER(Tensor))
 batch_name = declare("batch_name", c_char_p, c_void_p, c_int)
 batch_address = declare("batch_address", c_char_p, c_void_p)
+batch_gpu = declare("batch_gpu", c_int, c_void_p, c_char_p)
+batch_copy = declare_fallible("batch_copy", c_void_p, c_char_p, c_void_p, ctypes.c_size_t, c_void_p)
+batch_record_stream = declare_fallible("batch_record_stream", c_void_p, c_void_p)
 batch_release = declare("batch_release", None, Handle)
 loader_open = declare_fallible("loader_open", POINTER(LoaderOptions), Handle)
 loader_close = declare("loader_close", None, Handle)
 loader_describe = declare_fallible("loader_describe", c_void_p, POINTER(POINTER(LoaderInfo)))
 loader_suggest_rank = declare("loader_suggest_rank", None, c_void_p, c_int64, c_int64)
+loader_use_gpu = declare("loader_use_gpu", None, c_void_p, c_int)
+loader_gpu_notice = declare("loader_gpu_notice", c_char_p, c_void_p)
 loader_report_wait = declare("loader_report_wait", None, c_void_p, c_int)
 loader_steps = declare_fallible("loader_steps", c_void_p, POINTER(c_int64))
 loader_steps_left = declare_fallible("loader_steps_left", c_void_p, POINTER(c_int64))

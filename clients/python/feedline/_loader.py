@@ -88,7 +88,8 @@ class Loader:
         style: "torchvision", "huggingface" or "ultralytics" gives detection batches in the form
             that that library's models take.
         framework: Whose arrays: "numpy" (the default), "torch", "jax" or "paddle".
-        to_device: A device to put every field on, such as "cuda".
+        to_device: A device to put every field on, such as "cuda". If the recipe has
+            `device: trainer`, that GPU also decodes and augments the images.
         sample_transform: fn(sample, rng) runs on each row, as a dict of its fields, in parallel
             and before the rows are stacked.
         sample_workers: How many processes run `sample_transform`.
@@ -308,6 +309,7 @@ class Loader:
         """Make the batch at an address again, as any rank got it. No pass moves."""
         if not isinstance(address, str):
             raise c.Error(f"an address is text such as loader.address gives, not {address!r}")
+        self._output.choose_gpu()
         return self._output.finish(self._output.start(fetch(self._connection, address)))
 
     def peek(self) -> Any:
@@ -363,14 +365,12 @@ class Loader:
         connection.call(c.loader_restore, connection.handle, text(as_json(state)), strict)
 
     def stats(self) -> dict[str, Any]:
-        """What the daemon has done so far."""
+        """What the daemon, and with `device: trainer` this process's GPU, have done so far."""
         return self._json(c.loader_stats)
 
     def close(self) -> None:
         """Disconnect, and stop the loader's own daemon unless shared. Batches stay valid."""
-        self._connection.close()
-        if self._output.samples:
-            self._output.samples.close()
+        self._output.close()
 
     def _next_address(self) -> str:
         batches = self._latest_pass() if self._latest_pass else None

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from feedline import _library as c
 from feedline._arguments import text
 from feedline._background import Call
-from feedline._connection import Connection
+from feedline._connection import Connection, log_notice
 from feedline._devices import Device, Uploaded, choose_device
 from feedline._frameworks import Converter, converter
+from feedline._gpu_tensor import GpuTensor
 from feedline._samples.rows import RASTER_TYPES, Schema
 from feedline._samples.transform import EXTRA_FIELDS, Job, SampleTransform
 from feedline._samples.workers import Workers
@@ -24,6 +25,9 @@ from feedline._transform import Function, Transform
 
 _TRANSFORMED_AHEAD = 2
 _PROBED_POSITIONS = 64
+_TRANSFORM_NEEDS_HOST = (
+    "a transform or sample_transform works in the host's memory; call it in the loop instead"
+)
 
 
 class Batch(c.Owner):
@@ -40,29 +44,35 @@ class Batch(c.Owner):
         """`indices` and `valid`, which every batch has."""
         return self._view("indices")[0].copy(), self._view("valid")[0].copy()
 
-    def unpack(self, fields: Sequence[tuple[str, str]], convert: Converter) -> list[Any]:
-        """The value of each field, given as its name and its type."""
+    def unpack(
+        self, fields: Sequence[tuple[str, str]], convert: Converter, device: Device | None = None
+    ) -> list[Any]:
+        """The value of each field, given as its name and its type.
+
+        `device` receives the tensors that lie on its GPU.
+        """
         tensors: list[str] = []
         while name := c.batch_name(self.handle, len(tensors)):
             tensors.append(name.decode())
-        return [self._field(name, kind, tensors, convert) for name, kind in fields]
 
-    def _field(self, name: str, kind: str, tensors: list[str], convert: Converter) -> Any:
-        """A recipe with views has NAME.0, NAME.1 and so on in place of NAME."""
-        if name in tensors:
-            return self._array(name, kind, convert)
-        if f"{name}.offsets" in tensors:
-            return self._rows(name, kind, convert)
-        own = (tensor for tensor in tensors if tensor.startswith(f"{name}."))
-        views = dict.fromkeys(t.removesuffix(".offsets").removesuffix(".values") for t in own)
-        if not views:
-            return self._array(name, kind, convert)  # which raises the library's error
-        return [self._field(view, kind, tensors, convert) for view in views]
+        def array(name: str, kind: str) -> Any:
+            if device and (gpu := c.batch_gpu(self.handle, name.encode())) >= 0:
+                return device.receive(GpuTensor(self, name, self._tensor(name), gpu))
+            # Only rasters are views of the batch, so that collecting labels keeps no image alive.
+            view, dtype = self._view(name)
+            return convert(view if kind in RASTER_TYPES else view.copy(), dtype)
 
-    def _array(self, name: str, kind: str, convert: Converter) -> Any:
-        """Only rasters are views of the batch, so that collecting labels keeps no image alive."""
-        view, dtype = self._view(name)
-        return convert(view if kind in RASTER_TYPES else view.copy(), dtype)
+        def field(name: str, kind: str) -> Any:
+            if f"{name}.offsets" in tensors and name not in tensors:
+                return self._rows(name, kind, convert)
+            return array(name, kind)  # which raises the library's error if there is none
+
+        return [
+            [field(view, kind) for view in views]
+            if (views := _views_of(name, tensors))
+            else field(name, kind)
+            for name, kind in fields
+        ]
 
     def _rows(self, name: str, kind: str, convert: Converter) -> list[Any]:
         values, dtype = self._view(f"{name}.values")
@@ -74,24 +84,30 @@ class Batch(c.Owner):
             return [row.tobytes() for row in rows]
         return [convert(row if kind in RASTER_TYPES else row.copy(), dtype) for row in rows]
 
-    def _view(self, name: str) -> tuple[NDArray[Any], str]:
+    def _tensor(self, name: str) -> c.Tensor:
         tensor = c.Tensor()
         c.call(c.batch_tensor, self.handle, name.encode(), byref(tensor))
-        dtype = c.DTYPE_NAMES[tensor.dtype]
-        return np.asarray(_Memory(self, tensor, "int16" if dtype == "bfloat16" else dtype)), dtype
+        return tensor
+
+    def _view(self, name: str) -> tuple[NDArray[Any], str]:
+        tensor = self._tensor(name)
+        return np.asarray(_Memory(self, tensor)), c.DTYPE_NAMES[tensor.dtype]
+
+
+def _views_of(name: str, tensors: list[str]) -> list[str]:
+    """A recipe with views has NAME.0, NAME.1 and so on in place of NAME."""
+    if name in tensors or f"{name}.offsets" in tensors:
+        return []
+    own = (tensor for tensor in tensors if tensor.startswith(f"{name}."))
+    return list(dict.fromkeys(t.removesuffix(".offsets").removesuffix(".values") for t in own))
 
 
 class _Memory:
     """The base of an array, which keeps the batch alive for as long as the array is."""
 
-    def __init__(self, batch: Batch, tensor: c.Tensor, dtype: str) -> None:
+    def __init__(self, batch: Batch, tensor: c.Tensor) -> None:
         self._batch = batch
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (tensor.data, False),
-            "shape": tuple(tensor.shape[: tensor.rank]),
-            "typestr": np.dtype(dtype).str,
-        }
+        self.__array_interface__ = tensor.array_interface()
 
 
 def _for_samples(array: NDArray[Any], dtype: str) -> NDArray[Any]:
@@ -176,6 +192,7 @@ class Output:
         self.address: str | None = None
         self.rows: Any = None
         self._style: Style | None = None
+        self._may_say_why_no_gpu = True
 
     def use_style(self, style: Style) -> list[str]:
         """Return the classes that it puts before the dataset's. The connection must be open."""
@@ -207,6 +224,18 @@ class Output:
                 )
             samples.open(Schema(names, schema, info.layout == b"nhwc", bool(info.pads_images)))
 
+    def choose_gpu(self) -> None:
+        """Call before asking for a batch, since the current GPU may have changed."""
+        needs_host = self.transform or self.samples
+        gpu = self._device.gpu() if self._device and not needs_host else None
+        if gpu is not None:
+            self._connection.use_gpu(gpu)
+        elif self._may_say_why_no_gpu:
+            self._may_say_why_no_gpu = False
+            if self._connection.info().runs_in_trainer:
+                why = _TRANSFORM_NEEDS_HOST if needs_host else "to_device names no GPU"
+                log_notice(f"the daemon's CPU makes the batches despite device: trainer, as {why}")
+
     def batches_ahead(self) -> int:
         """How many a pass should start before their turn."""
         if self.samples:
@@ -222,6 +251,8 @@ class Output:
 
     def start(self, batch: Batch, workers: Workers | None = None) -> Task:
         """Hand the batch to the sample_transform and the transform, if there are any."""
+        if self._device:
+            self._connection.log_gpu_notice()
         task = Task(batch.address, batch.rows(), functools.partial(self._unpacked, batch))
         if self.samples:
             job = Job(self.samples, _sample_fields(batch, self._sample_fields), batch.address)
@@ -238,7 +269,7 @@ class Output:
         return task
 
     def _unpacked(self, batch: Batch) -> Any:
-        return self._arrange(batch.unpack(self._fields, self._convert), self._keys)
+        return self._arrange(batch.unpack(self._fields, self._convert, self._device), self._keys)
 
     def _arrange(self, values: Sequence[Any], keys: Sequence[Any] | None) -> Any:
         fields: Any = tuple(values) if keys is None else dict(zip(keys, values, strict=True))
@@ -257,6 +288,13 @@ class Output:
             return self._arrange(list(result.values()), list(result))
         added = [key for key in result if key not in self.field_names]
         return self._arrange([result[key] for key in (*self.field_names, *added)], None)
+
+    def close(self) -> None:
+        if self._device:
+            self._device.close()
+        self._connection.close()
+        if self.samples:
+            self.samples.close()
 
     def upload_ahead(self, task: Task) -> None:
         """Start moving the batch to the device, unless that would wait for a transform."""

@@ -85,6 +85,7 @@ class Pass(c.Owner):
 
     def _start_next(self, started: deque[Task], *, wait: bool) -> bool:
         batch = Batch()
+        self._output.choose_gpu()
         call = self._connection.call_as_rank if wait else self._connection.call_once
         if call(c.pass_peek, self.handle, len(started), wait, byref(batch.handle)) != c.OK:
             return False

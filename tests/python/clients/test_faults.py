@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 import feedline
-from support import digest, save_recipe, small_recipe, start_python, stream, wait_until
+from support import digest, fixed_port, save_recipe, small_recipe, start_python, stream, wait_until
 from workloads import OBJECT_RECIPES
 
 TRAINER = """
@@ -60,15 +60,6 @@ def python(code, *arguments, **options):
 
 def endless(loader):
     return map(digest, itertools.chain.from_iterable(itertools.repeat(loader)))
-
-
-def fixed_port():
-    """Below the ephemeral range, where a reconnecting client could connect to itself."""
-    for port in random.sample(range(20000, 30000), 100):
-        with socket.socket() as probe, contextlib.suppress(OSError):
-            probe.bind(("127.0.0.1", port))
-            return port
-    pytest.fail("no free port")
 
 
 EVERY_KIND = pytest.mark.parametrize("workload", ["imagenet-train", *OBJECT_RECIPES], indirect=True)

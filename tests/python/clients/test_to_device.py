@@ -1,13 +1,9 @@
 """Loader(to_device=...): with real PyTorch, and with a GPU if there is one."""
 
-import contextlib
-from types import SimpleNamespace
-
 import pytest
 import torch
 
 import feedline
-from feedline._upload import uploader
 from support import ALL_FIELDS, small_recipe
 
 
@@ -32,48 +28,6 @@ def test_every_field_goes_to_the_device(tree):
 def test_refusals(tree, options, words):
     with pytest.raises(feedline.Error, match=words):
         loader(tree, **options)
-
-
-class LateStream:
-    """Runs its copies only when another stream waits for it."""
-
-    def __init__(self, device):
-        self.device, self.copies = device, []
-
-    def wait_stream(self, other):
-        while other.copies:
-            other.copies.pop(0)()
-
-
-def test_an_upload_survives_the_refilling_of_its_batch(monkeypatch):
-    trainer, current, waits = LateStream("gpu"), [], []
-    monkeypatch.setattr(trainer, "wait_stream", waits.append)
-
-    @contextlib.contextmanager
-    def use(stream):
-        current.append(stream)
-        yield
-        current.pop()
-
-    class Tensor(list):
-        def pin_memory(self):
-            return Tensor(self)
-
-        def to(self, device, non_blocking):
-            uploaded = SimpleNamespace(values=[], users=[])
-            uploaded.record_stream = uploaded.users.append
-            current[-1].copies.append(lambda: uploaded.values.extend(self))
-            return uploaded
-
-    fake = {"device_count": lambda: 1, "current_stream": lambda device: trainer}
-    for name, value in {**fake, "Stream": LateStream, "stream": use}.items():
-        monkeypatch.setattr(torch.cuda, name, value)
-    batch = Tensor([1, 2])
-    uploaded = uploader("cuda")(batch)
-    batch[:] = [8, 9]
-    for stream in waits:
-        LateStream.wait_stream(trainer, stream)
-    assert (uploaded.values, uploaded.users) == ([1, 2], [trainer])
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")

@@ -1,0 +1,18 @@
+/* What the GPU executor may take, in the daemon or in a trainer. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/base/status.h"
+#include "pipeline/support/clock.h"
+
+#define FL_GPU_PATIENCE (60 * FL_SECOND)
+
+typedef struct {
+    size_t memory;
+    int64_t patience; /* how long a wait for the device may last */
+} fl_gpu_limits;
+
+/* Replaces those that FEEDLINE_GPU_MEMORY and FEEDLINE_GPU_TIMEOUT set. */
+fl_status fl_gpu_limits_from_environment(fl_gpu_limits *limits, fl_error *err);
