@@ -1,7 +1,10 @@
 #include "pipeline/engine/engine.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <semaphore.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "pipeline/engine/worker.h"
 #include "pipeline/storage/deferral.h"
@@ -33,14 +36,18 @@ typedef struct sample_task {
 } sample_task;
 
 typedef STAILQ_HEAD(, sample_task) task_queue;
-typedef STAILQ_HEAD(, fl_job) job_queue;
+typedef TAILQ_HEAD(job_queue, fl_job) job_queue;
 
-typedef struct {
+typedef struct thread {
     fl_engine *engine;
     int number; /* its index among a pipeline's counters, where the workers come first */
     pthread_t id;
     fl_worker worker;
+    sem_t wakeup;
+    SLIST_ENTRY(thread) link; /* while it sleeps */
 } thread;
+
+typedef SLIST_HEAD(, thread) thread_stack;
 
 struct fl_engine {
     int workers, readers, started;
@@ -52,16 +59,60 @@ struct fl_engine {
     int event;
     fl_memory_budget file_budget, pixel_budget;
 
-    pthread_mutex_t lock; /* over the rest, and each job's next_row and unfinished */
-    pthread_cond_t can_read, can_work;
-    job_queue unread, done;
+    pthread_mutex_t lock; /* over the rest, and each job's next_row, next_part and unfinished */
+    /* The thread that fell asleep last is woken first, since its memory is still in the cache. */
+    thread_stack idle_readers, idle_workers;
+    thread_stack to_wake; /* by whoever releases the lock */
+    job_queue unread, finishing, done;
     int64_t submitted;
     task_queue free, replaced, resumed, ready;
-    int ready_count, busy_readers;
-    int deferred_count;       /* parked or resumed */
-    int64_t freed_or_resumed; /* since a reader last had nothing to do */
+    int ready_count;
+    int awake_readers, busy_readers; /* the busy ones are in a read */
+    int deferred_count;              /* parked or resumed */
+    int64_t freed_or_resumed;        /* since a reader last had nothing to do */
     bool stopping;
 };
+
+/* Sleeping and waking. A system call takes far longer than all the rest that is done under the
+ * lock, so a thread is only chosen there, and is woken once the lock has been released. */
+
+/* With the lock held. False if none is idle. */
+static bool wake_one(fl_engine *e, thread_stack *idle)
+{
+    thread *sleeper = SLIST_FIRST(idle);
+    if (sleeper) {
+        SLIST_REMOVE_HEAD(idle, link);
+        SLIST_INSERT_HEAD(&e->to_wake, sleeper, link);
+    }
+    return sleeper != NULL;
+}
+
+static void lock(fl_engine *e)
+{
+    pthread_mutex_lock(&e->lock);
+}
+
+static void unlock(fl_engine *e)
+{
+    thread *sleeper = SLIST_FIRST(&e->to_wake);
+    SLIST_INIT(&e->to_wake);
+    pthread_mutex_unlock(&e->lock);
+    for (thread *next; sleeper; sleeper = next) {
+        next = SLIST_NEXT(sleeper, link);
+        sem_post(&sleeper->wakeup);
+    }
+}
+
+/* Called with the lock held, which it drops meanwhile. */
+static void sleep_among(thread *self, thread_stack *idle)
+{
+    SLIST_INSERT_HEAD(idle, self, link);
+    unlock(self->engine);
+    TEMP_FAILURE_RETRY(sem_wait(&self->wakeup));
+    lock(self->engine);
+}
+
+/* Reading */
 
 /* A job without samples still takes one task, so that a worker finishes it. */
 static int tasks_needed(const fl_job *job)
@@ -74,9 +125,9 @@ static bool has_sample(const sample_task *task)
     return task->row < task->job->samples && !task->job->failed;
 }
 
-static fl_thread_counters *counters_of(const thread *self, const sample_task *task)
+static fl_thread_counters *counters_of(const thread *self, const fl_job *job)
 {
-    return &task->job->pipeline->state->counters.per_thread[self->number];
+    return &job->pipeline->state->counters.per_thread[self->number];
 }
 
 static sample_task *pop(task_queue *queue)
@@ -94,9 +145,9 @@ static bool may_read_for(const fl_job *job)
 
 static fl_job *job_to_read(const fl_engine *e)
 {
-    fl_job *job = STAILQ_EMPTY(&e->free) ? NULL : STAILQ_FIRST(&e->unread);
+    fl_job *job = STAILQ_EMPTY(&e->free) ? NULL : TAILQ_FIRST(&e->unread);
     while (job && !may_read_for(job))
-        job = STAILQ_NEXT(job, link);
+        job = TAILQ_NEXT(job, link);
     return job;
 }
 
@@ -118,11 +169,11 @@ static bool has_work_for_reader(const fl_engine *e)
  * start long before that, and are taken up in small groups. */
 static void wake_reader_if_needed(fl_engine *e)
 {
-    int low_water = e->busy_readers == 0 ? (e->task_count - e->deferred_reads) / 2 : e->workers;
+    int low_water = e->awake_readers == 0 ? (e->task_count - e->deferred_reads) / 2 : e->workers;
     bool has_group =
-        e->deferred_reads > 0 && e->busy_readers == 0 && e->freed_or_resumed >= REMOTE_GROUP;
+        e->deferred_reads > 0 && e->awake_readers == 0 && e->freed_or_resumed >= REMOTE_GROUP;
     if ((e->ready_count < low_water || has_group) && has_work_for_reader(e))
-        pthread_cond_signal(&e->can_read);
+        e->awake_readers += wake_one(e, &e->idle_readers);
 }
 
 /* With the lock held. */
@@ -137,11 +188,11 @@ static void resume(fl_engine *e, sample_task *task)
 static void wake_task(fl_deferral *deferral)
 {
     sample_task *task = (sample_task *)deferral;
-    pthread_mutex_lock(&task->engine->lock);
+    lock(task->engine);
     task->was_woken = true;
     if (task->is_parked)
         resume(task->engine, task);
-    pthread_mutex_unlock(&task->engine->lock);
+    unlock(task->engine);
 }
 
 /* With the lock held. The readers then cancel the tasks' requests. */
@@ -173,7 +224,7 @@ static sample_task *next_new_read(fl_engine *e)
         job->next_row = tasks_needed(job);
     }
     if (job->next_row == tasks_needed(job))
-        STAILQ_REMOVE(&e->unread, job, fl_job, link);
+        TAILQ_REMOVE(&e->unread, job, link);
     return task;
 }
 
@@ -191,7 +242,7 @@ static sample_task *next_to_read(fl_engine *e)
 
 static void read_sample(const thread *self, sample_task *task)
 {
-    fl_thread_counters *counters = counters_of(self, task);
+    fl_thread_counters *counters = counters_of(self, task->job);
     int64_t began = task->deferred_at ? task->deferred_at : fl_now();
     /* A read that hangs keeps its memory. With a group for each pipeline, that cannot stop the
      * other pipelines. */
@@ -220,24 +271,25 @@ static void pass_to_workers(fl_engine *e, sample_task *task)
     task->job->pipeline->state->reads_in_flight--;
     e->ready_count++;
     STAILQ_INSERT_TAIL(&e->ready, task, link);
-    pthread_cond_signal(&e->can_work);
+    wake_one(e, &e->idle_workers);
 }
 
 static void *run_reader(void *argument)
 {
     thread *self = argument;
     fl_engine *e = self->engine;
-    pthread_mutex_lock(&e->lock);
+    lock(e);
     while (!e->stopping) {
         if (!has_work_for_reader(e)) {
             e->freed_or_resumed = 0;
-            pthread_cond_wait(&e->can_read, &e->lock);
+            e->awake_readers--;
+            sleep_among(self, &e->idle_readers);
             continue;
         }
         sample_task *task = next_to_read(e);
         e->busy_readers++;
         wake_reader_if_needed(e);
-        pthread_mutex_unlock(&e->lock);
+        unlock(e);
         if (has_sample(task))
             read_sample(self, task);
         /* If parked tasks kept their memory, all the readers could be waiting for it. */
@@ -245,46 +297,90 @@ static void *run_reader(void *argument)
             fl_reservation_release(&task->memory);
         else
             fl_deferral_release(&task->deferral);
-        pthread_mutex_lock(&e->lock);
+        lock(e);
         if (task->deferral.is_deferred)
             park(e, task);
         else
             pass_to_workers(e, task);
         e->busy_readers--;
     }
-    pthread_mutex_unlock(&e->lock);
+    unlock(e);
     return NULL;
 }
+
+/* Working */
 
 /* With the lock held. A later pass keeps the job's place in the order of submission. */
 static void start_pass(fl_engine *e, fl_job *job)
 {
     job->next_row = 0;
     job->unfinished = tasks_needed(job);
-    fl_job *earlier = NULL, *other;
-    STAILQ_FOREACH (other, &e->unread, link)
-        earlier = other->number < job->number ? other : earlier;
+    fl_job *earlier = TAILQ_LAST(&e->unread, job_queue);
+    while (earlier && earlier->number > job->number)
+        earlier = TAILQ_PREV(earlier, job_queue, link);
     if (earlier)
-        STAILQ_INSERT_AFTER(&e->unread, earlier, job, link);
+        TAILQ_INSERT_AFTER(&e->unread, earlier, job, link);
     else
-        STAILQ_INSERT_HEAD(&e->unread, job, link);
+        TAILQ_INSERT_HEAD(&e->unread, job, link);
     wake_reader_if_needed(e);
+}
+
+static void hand_back(fl_engine *e, fl_job *job)
+{
+    fl_job_finish(job);
+    lock(e);
+    TAILQ_INSERT_TAIL(&e->done, job, link);
+    unlock(e);
+    fl_event_raise(e->event);
+}
+
+static void share_parts(fl_engine *e, fl_job *job)
+{
+    lock(e);
+    job->next_part = 0;
+    job->unfinished = job->parts;
+    TAILQ_INSERT_TAIL(&e->finishing, job, link);
+    wake_one(e, &e->idle_workers);
+    unlock(e);
+}
+
+/* Called with the lock held, which it drops meanwhile. */
+static void run_next_part(thread *self)
+{
+    fl_engine *e = self->engine;
+    fl_job *job = TAILQ_FIRST(&e->finishing);
+    int part = job->next_part++;
+    if (job->next_part == job->parts)
+        TAILQ_REMOVE(&e->finishing, job, link);
+    /* Each worker wakes two more, so that all are soon at work and none spends long on waking. */
+    for (int i = 0; i < 2 && !TAILQ_EMPTY(&e->finishing); i++)
+        wake_one(e, &e->idle_workers);
+    unlock(e);
+    fl_job_run_part(job, part, counters_of(self, job));
+    lock(e);
+    if (--job->unfinished == 0) {
+        unlock(e);
+        hand_back(e, job);
+        lock(e);
+    }
 }
 
 static void finish_job(fl_engine *e, fl_job *job, fl_plan *spare_plans,
                        fl_thread_counters *counters)
 {
-    bool goes_again = fl_job_start_next_pass(job);
-    if (!goes_again)
-        fl_job_finish(job, spare_plans, counters);
-    pthread_mutex_lock(&e->lock);
-    if (goes_again) {
+    if (fl_job_start_next_pass(job)) {
+        lock(e);
         start_pass(e, job);
-    } else {
-        STAILQ_INSERT_TAIL(&e->done, job, link);
-        fl_event_raise(e->event);
+        unlock(e);
+        return;
     }
-    pthread_mutex_unlock(&e->lock);
+    fl_job_start_finishing(job, spare_plans);
+    if (job->parts > 1) {
+        share_parts(e, job);
+        return;
+    }
+    fl_job_run_part(job, 0, counters);
+    hand_back(e, job);
 }
 
 static void finish_after_gpu(void *engine, fl_job *job)
@@ -297,52 +393,62 @@ static void finish_after_gpu(void *engine, fl_job *job)
 static void after_last_row(thread *self, fl_job *job)
 {
     fl_engine *e = self->engine;
-    pthread_mutex_unlock(&e->lock);
+    unlock(e);
     fl_error error;
     if (fl_worker_context_fit(self->worker.context, job->pipeline, &error) != FL_OK)
         fl_job_fail(job, &error);
     if (job->pipeline->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
-        finish_job(e, job, self->worker.context->plans,
-                   &job->pipeline->state->counters.per_thread[self->number]);
-    pthread_mutex_lock(&e->lock);
+        finish_job(e, job, self->worker.context->plans, counters_of(self, job));
+    lock(e);
 }
 
 /* False if the sample was replaced, and the task must go back to a reader. */
 static bool work_on(thread *self, sample_task *task)
 {
-    bool is_done = !has_sample(task) || fl_worker_make_row(&self->worker, task->job, task->row,
-                                                           &task->sample, counters_of(self, task));
+    bool is_done =
+        !has_sample(task) || fl_worker_make_row(&self->worker, task->job, task->row, &task->sample,
+                                                counters_of(self, task->job));
     fl_reservation_release(&task->memory);
     return is_done;
+}
+
+/* Called with the lock held, which it drops meanwhile. */
+static void make_next_row(thread *self)
+{
+    fl_engine *e = self->engine;
+    sample_task *task = pop(&e->ready);
+    fl_job *job = task->job;
+    e->ready_count--;
+    unlock(e);
+    bool is_done = work_on(self, task);
+    lock(e);
+    STAILQ_INSERT_HEAD(is_done ? &e->free : &e->replaced, task, link);
+    e->freed_or_resumed++;
+    if (job->failed)
+        resume_failed_job(e, job);
+    wake_reader_if_needed(e);
+    if (is_done && --job->unfinished == 0)
+        after_last_row(self, job);
 }
 
 static void *run_worker(void *argument)
 {
     thread *self = argument;
     fl_engine *e = self->engine;
-    pthread_mutex_lock(&e->lock);
+    lock(e);
     while (!e->stopping) {
-        if (STAILQ_EMPTY(&e->ready)) {
-            pthread_cond_wait(&e->can_work, &e->lock);
-            continue;
-        }
-        sample_task *task = pop(&e->ready);
-        fl_job *job = task->job;
-        e->ready_count--;
-        pthread_mutex_unlock(&e->lock);
-        bool is_done = work_on(self, task);
-        pthread_mutex_lock(&e->lock);
-        STAILQ_INSERT_HEAD(is_done ? &e->free : &e->replaced, task, link);
-        e->freed_or_resumed++;
-        if (job->failed)
-            resume_failed_job(e, job);
-        wake_reader_if_needed(e);
-        if (is_done && --job->unfinished == 0)
-            after_last_row(self, job);
+        if (!TAILQ_EMPTY(&e->finishing))
+            run_next_part(self);
+        else if (!STAILQ_EMPTY(&e->ready))
+            make_next_row(self);
+        else
+            sleep_among(self, &e->idle_workers);
     }
-    pthread_mutex_unlock(&e->lock);
+    unlock(e);
     return NULL;
 }
+
+/* The engine's caller */
 
 static fl_status start_threads(fl_engine *e, fl_error *err)
 {
@@ -361,6 +467,7 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
         thread *self = &e->threads[e->started];
         self->engine = e;
         self->number = e->started;
+        sem_init(&self->wakeup, 0, 0);
         bool works = self->number < e->workers;
         if (works)
             FL_TRY(fl_worker_init(&self->worker, e->gpu, &e->pixel_budget, err));
@@ -383,10 +490,10 @@ fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **e
         .deferred_reads = config->deferred_reads,
         .event = event,
         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-        .can_read = PTHREAD_COND_INITIALIZER,
-        .can_work = PTHREAD_COND_INITIALIZER,
-        .unread = STAILQ_HEAD_INITIALIZER(e->unread),
-        .done = STAILQ_HEAD_INITIALIZER(e->done),
+        .awake_readers = config->readers,
+        .unread = TAILQ_HEAD_INITIALIZER(e->unread),
+        .finishing = TAILQ_HEAD_INITIALIZER(e->finishing),
+        .done = TAILQ_HEAD_INITIALIZER(e->done),
         .free = STAILQ_HEAD_INITIALIZER(e->free),
         .replaced = STAILQ_HEAD_INITIALIZER(e->replaced),
         .resumed = STAILQ_HEAD_INITIALIZER(e->resumed),
@@ -407,11 +514,11 @@ void fl_engine_destroy(fl_engine **engine)
     fl_engine *e = *engine;
     if (!e)
         return;
-    pthread_mutex_lock(&e->lock);
+    lock(e);
     e->stopping = true;
-    pthread_cond_broadcast(&e->can_read);
-    pthread_cond_broadcast(&e->can_work);
-    pthread_mutex_unlock(&e->lock);
+    while (wake_one(e, &e->idle_readers) || wake_one(e, &e->idle_workers))
+        continue;
+    unlock(e);
     fl_memory_budget_close(&e->file_budget);
     fl_memory_budget_close(&e->pixel_budget);
     for (int i = 0; i < e->started; i++)
@@ -437,11 +544,11 @@ void fl_engine_submit(fl_engine *engine, fl_job *job)
     assert(!job->engine);
     assert(job->pipeline->config.workers == engine->workers);
     assert(job->pipeline->config.readers == engine->readers);
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
     job->engine = engine;
     job->number = engine->submitted++;
     start_pass(engine, job);
-    pthread_mutex_unlock(&engine->lock);
+    unlock(engine);
 }
 
 void fl_engine_cancel(fl_job *job)
@@ -449,20 +556,20 @@ void fl_engine_cancel(fl_job *job)
     assert(job->engine);
     static const fl_error cancelled = {FL_ERR_REFUSED, "cancelled"};
     fl_job_fail(job, &cancelled);
-    pthread_mutex_lock(&job->engine->lock);
+    lock(job->engine);
     resume_failed_job(job->engine, job);
-    pthread_mutex_unlock(&job->engine->lock);
+    unlock(job->engine);
     fl_memory_budget_wake(&job->engine->file_budget);
     fl_memory_budget_wake(&job->engine->pixel_budget);
 }
 
 fl_job *fl_engine_collect(fl_engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
-    fl_job *job = STAILQ_FIRST(&engine->done);
+    lock(engine);
+    fl_job *job = TAILQ_FIRST(&engine->done);
     if (job)
-        STAILQ_REMOVE_HEAD(&engine->done, link);
-    pthread_mutex_unlock(&engine->lock);
+        TAILQ_REMOVE(&engine->done, job, link);
+    unlock(engine);
     return job;
 }
 
@@ -504,8 +611,8 @@ void fl_engine_trim_buffers(fl_engine *engine, int64_t used_before)
 void fl_engine_queues(fl_engine *engine, int *reading, int *ready)
 {
     int waiting = fl_memory_budget_usage(&engine->file_budget).waiting;
-    pthread_mutex_lock(&engine->lock);
+    lock(engine);
     *reading = FL_MAX(engine->busy_readers - waiting, 0) + engine->deferred_count;
     *ready = engine->ready_count;
-    pthread_mutex_unlock(&engine->lock);
+    unlock(engine);
 }

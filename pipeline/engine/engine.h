@@ -8,14 +8,15 @@
  *
  * Readers wait for storage, and workers decode and run the stages. Jobs are started in the order in
  * which they were submitted, but may end in any. The worker that ends a job's last row finishes the
- * job, unless a GPU still has some of its rows, in which case the GPU's thread does.
+ * job, unless a GPU still has some of its rows, in which case the GPU's thread does. Work on the
+ * whole batch, such as mixing, is first split into parts, which the workers take before any row.
  *
  * A read from remote storage does not keep its reader. The task is parked, and a reader takes it up
  * again when the answers have come (see storage/deferral.h).
  *
  * The number of tasks is fixed, which bounds every queue, and a replaced sample keeps its task. So
  * no thread ever blocks on a full queue. One lock guards the queues, and is not held during any
- * work.
+ * work or system call.
  *
  * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
  * could leave no room to decode them. A worker never waits for the files' budget, so the files that

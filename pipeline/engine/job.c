@@ -488,7 +488,40 @@ int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
     return -1;
 }
 
-static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
+/* A batch is one part, unless its images are worth sharing. Then each part but the first is a band
+ * of lines across all the images, and the first has the other fields. */
+static int count_parts(const fl_job *job)
+{
+    enum { MIN_BAND_LINES = 4, MIN_PART_BYTES = 512 << 10 };
+    const fl_pipeline *pipeline = job->pipeline;
+    bool has_work = false;
+    for (int i = pipeline->batch_stage; i < pipeline->recipe->stage_count; i++)
+        has_work |= pipeline->recipe->stages[i].def->batch.run != NULL;
+    if (!has_work || job->mixed || !wants(job, FL_MAIN_IMAGE))
+        return 1;
+    size_t bytes = job->slice.count * row_bytes(job, FL_MAIN_IMAGE, 0);
+    int bands = FL_MIN(pipeline->config.workers, job->sizes[0].height / MIN_BAND_LINES);
+    bands = FL_MIN(bands, (int)(bytes / MIN_PART_BYTES));
+    return bands > 1 ? 1 + bands : 1;
+}
+
+static fl_rect band_of(const fl_job *job, int part)
+{
+    fl_rect band = fl_rect_whole(job->sizes[0]);
+    if (part > 0) {
+        int64_t lines = band.height, bands = job->parts - 1;
+        band.top = (int)(lines * (part - 1) / bands);
+        band.height = (int)(lines * part / bands) - band.top;
+    }
+    return band;
+}
+
+static bool part_has_field(const fl_job *job, int part, int field)
+{
+    return job->parts == 1 || (part > 0) == (field == FL_MAIN_IMAGE);
+}
+
+static fl_status run_batch_stage(const fl_job *job, int position, int part, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
     const fl_stage *stage = &pipeline->recipe->stages[position];
@@ -498,9 +531,10 @@ static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
                       .start = job->slice.start,
                       .count = (int)job->slice.count,
                       .rows = job->rows,
-                      .size = job->sizes[0]};
+                      .size = job->sizes[0],
+                      .band = band_of(job, part)};
     for (int i = 0; i < pipeline->schema.count; i++) {
-        if (wants(job, i) && !job->ragged[i]) {
+        if (wants(job, i) && !job->ragged[i] && part_has_field(job, part, i)) {
             batch.fields[i].data = fl_job_row(job, i, 0, 0);
             batch.fields[i].row_bytes = row_bytes(job, i, 0);
         }
@@ -559,29 +593,47 @@ static void clear_gaps(const fl_job *job)
     }
 }
 
-static fl_status finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters,
-                        fl_error *err)
+static fl_status start_finishing(fl_job *job, fl_plan *spare_plans, fl_error *err)
 {
-    const fl_recipe *recipe = job->pipeline->recipe;
     if (!job->data)
         FL_TRY(fix_shape_without_images(job, spare_plans, err));
-    FL_TRY(complete_rows(job, err));
-    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
+    return complete_rows(job, err);
+}
+
+void fl_job_start_finishing(fl_job *job, fl_plan *spare_plans)
+{
+    fl_error error;
+    if (!job->failed && start_finishing(job, spare_plans, &error) != FL_OK)
+        fl_job_fail(job, &error);
+    job->parts = job->failed ? 1 : count_parts(job);
+}
+
+void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters)
+{
+    assert(part >= 0 && part < job->parts);
+    const fl_recipe *recipe = job->pipeline->recipe;
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count && !job->failed; i++) {
         if (!recipe->stages[i].def->batch.run)
             continue;
+        fl_error error;
         fl_stopwatch watch = {.counters = counters, .since = fl_now()};
-        FL_TRY(run_batch_stage(job, i, err));
+        if (run_batch_stage(job, i, part, &error) != FL_OK)
+            fl_job_fail(job, &error);
         fl_stopwatch_lap(&watch, i);
     }
+}
+
+static fl_status finish(fl_job *job, fl_error *err)
+{
     FL_TRY(add_ragged_fields(job, err));
     clear_gaps(job);
     return FL_OK;
 }
 
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters)
+void fl_job_finish(fl_job *job)
 {
     fl_error error;
-    if (!job->failed && finish(job, spare_plans, counters, &error) != FL_OK)
+    if (!job->failed && finish(job, &error) != FL_OK)
         fl_job_fail(job, &error);
     free_ragged_rows(job);
 }

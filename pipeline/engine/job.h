@@ -61,7 +61,8 @@ typedef struct fl_job {
     int next_row, unfinished; /* the next row to start, and the rows that have not ended */
     bool flushed;             /* the workers are done with it, but the GPU is not */
     bool mixed;               /* the GPU has mixed its images */
-    STAILQ_ENTRY(fl_job) link;
+    int parts, next_part;     /* of the work on the whole batch; `unfinished` then counts these */
+    TAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
 
@@ -113,7 +114,14 @@ bool fl_job_start_next_pass(fl_job *job);
  * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
 
-/* After the last row: blanks the rows that have no sample, runs the stages that act on the whole
- * batch, and adds the ragged fields. The plans, one for each output, are used only if no row is
- * valid. */
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters);
+/* After the last row, these three finish the job. */
+
+/* Blanks the rows that have no sample, and sets `parts` to at least 1. The plans, one for each
+ * output, are used only if no row is valid. */
+void fl_job_start_finishing(fl_job *job, fl_plan *spare_plans);
+
+/* Runs the stages that act on the whole batch on one part of it. Parts may run at the same time. */
+void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters);
+
+/* After every part: adds the ragged fields. */
+void fl_job_finish(fl_job *job);

@@ -1,7 +1,10 @@
 /* The interface of the stages that act on a whole batch, once all its rows have been written.
  *
  * Such a stage draws once for the slice. A request may leave any field out, so what the stage does
- * to one field must not depend on another's bytes. */
+ * to one field must not depend on another's bytes.
+ *
+ * Several workers may run it at once, each on a part of the batch: some of the fields, and a band
+ * of the main image's lines. So neither may one line of the images depend on another. */
 #pragma once
 
 #include <jansson.h>
@@ -23,9 +26,11 @@ typedef struct {
     int count;
     const fl_batch_row *rows;
     fl_size size; /* of the main image's first view */
+    fl_rect band; /* the whole lines of each main image that the stage may read and write */
 
     /* By field, the rows of its first view. The data is NULL for a field that the stage must leave
-     * alone, because it is ragged, was not asked for, or has been done by a GPU. */
+     * alone, because it is ragged, was not asked for, is in another part, or has been done by a
+     * GPU. */
     struct {
         uint8_t *data;
         size_t row_bytes;

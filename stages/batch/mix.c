@@ -89,19 +89,52 @@ typedef struct {
     const int *partners;
 } mixing;
 
-typedef void mix_row_fn(const mixing *m, const fl_field *field, void *own, const void *partner);
+/* Each touches only this part's share of a row. */
+typedef struct {
+    void (*copy)(const mixing *m, const fl_field *field, void *own, const void *source);
+    void (*mix)(const mixing *m, const fl_field *field, void *own, const void *partner);
+} row_functions;
+
+static void paste_within_band(const mixing *m, fl_rect box, void *own, const void *source)
+{
+    const fl_format *format = m->batch->format;
+    fl_mix_paste(&format->pack, m->batch->size, format->decode->channels,
+                 fl_rect_intersect(box, m->batch->band), own, source);
+}
+
+static void copy_image(const mixing *m, const fl_field *field, void *own, const void *source)
+{
+    (void)field;
+    paste_within_band(m, m->mix.kind == FL_MIX_PASTE ? m->mix.box : m->batch->band, own, source);
+}
+
+static void blend_band(const mixing *m, uint8_t *own, const uint8_t *partner)
+{
+    const fl_batch *batch = m->batch;
+    const fl_pack *pack = &batch->format->pack;
+    int channels = batch->format->decode->channels, planes = pack->layout == FL_NCHW ? channels : 1;
+    size_t line = (size_t)batch->size.width * (channels / planes); /* in values */
+    for (size_t plane = 0; plane < (size_t)planes; plane++) {
+        size_t at =
+            (plane * batch->size.height + batch->band.top) * line * fl_dtype_size(pack->dtype);
+        fl_mix_blend(batch->kernels, pack->dtype, fl_image_mix_weights(&m->mix), own + at,
+                     partner + at, batch->band.height * line);
+    }
+}
 
 static void mix_images(const mixing *m, const fl_field *field, void *own, const void *partner)
 {
     (void)field;
-    const fl_format *format = m->batch->format;
-    fl_size size = m->batch->size;
-    int channels = format->decode->channels;
     if (m->mix.kind == FL_MIX_PASTE)
-        fl_mix_paste(&format->pack, size, channels, m->mix.box, own, partner);
+        paste_within_band(m, m->mix.box, own, partner);
     else
-        fl_mix_blend(m->batch->kernels, format->pack.dtype, fl_image_mix_weights(&m->mix), own,
-                     partner, (size_t)size.height * size.width * channels);
+        blend_band(m, own, partner);
+}
+
+static void copy_label(const mixing *m, const fl_field *field, void *own, const void *source)
+{
+    (void)m;
+    memcpy(own, source, field->width * sizeof(float));
 }
 
 /* A sample without a label has a one-hot row of zeros, and adds nothing, not even smoothing. */
@@ -131,9 +164,10 @@ static void mix_labels(const mixing *m, const fl_field *field, void *own, const 
 
 /* Partners form cycles. Going round one, each row is changed only after it has been used, except
  * the first, of which a copy is kept. */
-static fl_status mix_field(const mixing *m, int field, mix_row_fn *mix_row, fl_error *err)
+static fl_status mix_field(const mixing *m, int field, row_functions functions, fl_error *err)
 {
     const fl_batch *batch = m->batch;
+    const fl_field *described = &batch->schema->fields[field];
     uint8_t *data = batch->fields[field].data;
     size_t bytes = batch->fields[field].row_bytes;
     if (!data)
@@ -143,11 +177,11 @@ static fl_status mix_field(const mixing *m, int field, mix_row_fn *mix_row, fl_e
     for (int first = 0; allocated && first < batch->count; first++) {
         if (!batch->rows[first].valid || done[first])
             continue;
-        memcpy(copy, data + first * bytes, bytes);
+        functions.copy(m, described, copy, data + first * bytes);
         for (int row = first; !done[row]; row = m->partners[row]) {
             int partner = m->partners[row];
-            mix_row(m, &batch->schema->fields[field], data + row * bytes,
-                    partner == first ? copy : data + partner * bytes);
+            functions.mix(m, described, data + row * bytes,
+                          partner == first ? copy : data + partner * bytes);
             done[row] = true;
         }
     }
@@ -163,10 +197,10 @@ static fl_status run(const void *opts, fl_rng *rng, const fl_batch *batch, fl_er
     if (!partners)
         return fl_fail_memory(err);
     const mixing m = {.opts = opts, .batch = batch, .mix = mix, .partners = partners};
-    fl_status status =
-        mix_field(&m, fl_schema_find(batch->schema, &fl_field_label), mix_labels, err);
+    fl_status status = mix_field(&m, fl_schema_find(batch->schema, &fl_field_label),
+                                 (row_functions){copy_label, mix_labels}, err);
     if (status == FL_OK && mix.kind != FL_MIX_NONE)
-        status = mix_field(&m, FL_MAIN_IMAGE, mix_images, err);
+        status = mix_field(&m, FL_MAIN_IMAGE, (row_functions){copy_image, mix_images}, err);
     free(partners);
     return status;
 }

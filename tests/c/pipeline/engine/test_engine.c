@@ -68,6 +68,39 @@ static void random_recipes_give_the_plain_paths_bytes(void **state)
     }
 }
 
+/* One worker mixes a batch whole. Seven get bands that are not all of one height. */
+static void workers_that_share_a_mix_give_the_bytes_of_one(void **state)
+{
+    (void)state;
+    write_data();
+    static const char *const cases[][2] = {
+        {"layout: nchw", "mixup: 1"},
+        {"layout: nhwc, dtype: float16", "mixup: 1, partner: reverse"},
+        {"layout: nchw, dtype: bfloat16", "cutmix: 1, partner: reverse, smoothing: 0.1"},
+        {"layout: nhwc", "cutmix: 1"},
+    };
+    fl_engine_config one = fl_engine_config_default(1), several = fl_engine_config_default(7);
+    for (uint64_t i = 0; i < FL_COUNT(cases); i++) {
+        char yaml[256];
+        snprintf(yaml, sizeof yaml,
+                 "{on_bad_sample: blank, stages: [decode, resize: [151, 133], normalize, "
+                 "batch: {%s}, mix: {%s}]}",
+                 cases[i][0], cases[i][1]);
+        fl_slice slice = {.seed = i, .count = DATA_SAMPLES + 2};
+        fl_buffer expected = make(yaml, &one, slice), got = {0};
+        fl_pipeline *pipeline = open_pipeline(yaml, &several);
+        fl_job *job;
+        assert_ok(fl_dry_run_slice(pipeline, slice, &got, &job, &err));
+        assert_int_equal(job->parts, 1 + 7);
+        assert_int_equal(got.size, expected.size);
+        assert_int_equal(memcmp(got.data, expected.data, got.size), 0);
+        fl_job_destroy(&job);
+        fl_pipeline_destroy(&pipeline);
+        fl_buffer_free(&expected);
+        fl_buffer_free(&got);
+    }
+}
+
 /* An owner of NULL stands for memory that has run out. */
 static fl_status reserve(void *owner, size_t bytes, size_t kept, uint8_t **data, fl_error *error)
 {
@@ -258,6 +291,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         source_test(random_recipes_give_the_plain_paths_bytes),
+        source_test(workers_that_share_a_mix_give_the_bytes_of_one),
         source_test(cancelled_and_failed_jobs_do_not_disturb_the_others),
         source_test(a_cancel_does_not_wait_for_the_batchs_memory),
         source_test(a_cancel_ends_the_waits_for_room),
