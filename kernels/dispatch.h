@@ -21,6 +21,12 @@
 #define FL_SPECIALIZED static inline __attribute__((always_inline))
 #endif
 
+/* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
+ * one before it instead of passing the end. */
+#define FL_FOR_BLOCKS(at, length, block)                                                          \
+    for (ptrdiff_t at##_end = (ptrdiff_t)(length), at##_next = 0, (at) = 0; at##_next < at##_end; \
+         at##_next += (block), (at) = FL_MIN(at##_next, at##_end - (block)))
+
 /* The fixed-point weights of `length` output pixels along one axis. */
 typedef struct {
     int length, max_taps;
@@ -154,6 +160,7 @@ static inline const char *fl_patch_run(const fl_patch_runs *runs, int plane, int
 typedef void fl_store_patches_fn(const fl_patch_runs *runs, void *dst);
 
 struct fl_kernels {
+    const char *name; /* see fl_kernels_name */
     fl_filter_bank_fn *filter_bank;
     fl_filter_across_fn *filter_across;
     fl_filter_down_fn *filter_down;

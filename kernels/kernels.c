@@ -37,15 +37,15 @@
     .jpeg_reconstruct = fl_jpeg_reconstruct_##variant
 // clang-format on
 
-static const fl_kernels plain = {IMAGE_KERNELS(c), JPEG_KERNELS(c)};
+static const fl_kernels plain = {"c", IMAGE_KERNELS(c), JPEG_KERNELS(c)};
 
 #ifdef FL_HAVE_X86
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/avx512.h"
 
-static const fl_kernels avx2 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
+static const fl_kernels avx2 = {"avx2", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
                                 .jpeg_reconstruct_is_fast = true};
-static const fl_kernels avx512 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
+static const fl_kernels avx512 = {"avx512", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
                                   .jpeg_reconstruct_is_fast = true};
 #endif
 
@@ -66,4 +66,9 @@ const fl_kernels *fl_kernels_for(unsigned features)
     while (levels[level].needs & ~features)
         level++;
     return levels[level].kernels;
+}
+
+const char *fl_kernels_name(const fl_kernels *kernels)
+{
+    return kernels->name;
 }

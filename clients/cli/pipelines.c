@@ -28,8 +28,12 @@ static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
 
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
-    enum { SIMD, NARROW, FUSE, INDEX };
-    static const char *const names[] = {"simd", "narrow", "fuse", "index", NULL};
+    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX };
+    static const char *const names[] = {"simd",   "avx512", "avx2",  "neon",
+                                        "narrow", "fuse",   "index", NULL};
+    static const unsigned instruction_sets[] = {
+        [SIMD] = ~0u, [AVX512] = FL_CPU_AVX512, [AVX2] = FL_CPU_AVX2, [NEON] = FL_CPU_NEON};
+    unsigned features = fl_cpu_features();
     const char *disabled = getenv("FEEDLINE_DISABLE");
     char words[256];
     snprintf(words, sizeof words, "%s", disabled ? disabled : "");
@@ -40,12 +44,13 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
             fl_fail(err, FL_ERR_VALUE, "FEEDLINE_DISABLE cannot hold '%s'", word);
             return fl_text_suggest(err, word, names);
         }
-        if (which == SIMD)
-            config->kernels = fl_kernels_for(0);
+        if (which < (int)FL_COUNT(instruction_sets))
+            features &= ~instruction_sets[which];
         config->narrow &= which != NARROW;
         config->fuse &= which != FUSE;
         config->index &= which != INDEX;
     }
+    config->kernels = fl_kernels_for(features);
     return read_gpu_config(config, err);
 }
 

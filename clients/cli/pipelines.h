@@ -4,7 +4,7 @@
 #include "pipeline/engine/pipeline.h"
 
 /* The fastest config for that many workers (0 for every core), without the optimizations that
- * FEEDLINE_DISABLE lists: any of simd, narrow, fuse and index, separated by commas. */
+ * FEEDLINE_DISABLE lists: see docs/reference/commands.md. */
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err);
 
 /* Logs to the terminal. */

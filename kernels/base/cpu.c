@@ -22,6 +22,11 @@ unsigned fl_cpu_features(void)
         known = (int)detect();
     return (unsigned)known;
 }
+#elif defined(FL_HAVE_ARM)
+unsigned fl_cpu_features(void)
+{
+    return FL_CPU_NEON;
+}
 #else
 unsigned fl_cpu_features(void)
 {

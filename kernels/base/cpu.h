@@ -4,6 +4,7 @@
 enum {
     FL_CPU_AVX2 = 1 << 0,   /* with F16C */
     FL_CPU_AVX512 = 1 << 1, /* with BW and VBMI */
+    FL_CPU_NEON = 1 << 2,   /* of Armv8.0, which every aarch64 processor has */
 };
 
 /* The FL_CPU_ flags of this processor. Cheap, and any thread may call. */

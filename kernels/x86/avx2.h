@@ -34,9 +34,3 @@ fl_blend_tiles_fn fl_blend_tiles_avx2;
 
 /* The part of fl_color_row_avx2 for HSV gains and the hue. `width` is at least 16. */
 void fl_hsv_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width);
-
-/* Steps `at` through blocks that cover `length`, which is at least one block. The last overlaps the
- * one before it instead of passing the end. */
-#define FL_FOR_BLOCKS(at, length, block)                                                          \
-    for (ptrdiff_t at##_end = (ptrdiff_t)(length), at##_next = 0, (at) = 0; at##_next < at##_end; \
-         at##_next += (block), (at) = FL_MIN(at##_next, at##_end - (block)))

@@ -284,6 +284,7 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
 {
     put_count(stats, "threads", g->workers);
     put_count(stats, "readers", g->readers);
+    put_text(stats, "instruction_set", g->instruction_set);
     put_count(stats, "clients", g->clients);
     put_count(stats, "resident_bytes", resident_bytes());
     put_count(stats, "slots", g->slots);

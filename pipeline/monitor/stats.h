@@ -7,6 +7,7 @@
 /* Present values that the server supplies, as opposed to the totals that the monitor keeps. */
 typedef struct {
     int workers, readers, clients;
+    const char *instruction_set;
     const char *transport; /* of copies: ipc or tcp */
     int slots;
     int64_t slot_bytes, slot_budget;

@@ -79,6 +79,7 @@ json_t *fl_service_stats(const fl_service *service)
     fl_gauges gauges = {
         .workers = service->pipelines[0]->config.workers,
         .readers = service->pipelines[0]->config.readers,
+        .instruction_set = fl_kernels_name(service->pipelines[0]->config.kernels),
         .clients = scheduler->session_count,
         .transport = service->transport,
         .slots = scheduler->slots.count,

@@ -99,6 +99,14 @@ static fl_status print_recipe(const fl_recipe *recipe, fl_error *err)
     return FL_OK;
 }
 
+static fl_status print_instruction_set(fl_error *err)
+{
+    fl_engine_config config;
+    FL_TRY(fl_engine_config_from_environment(0, &config, err));
+    fl_print("instruction set: %s", fl_kernels_name(config.kernels));
+    return FL_OK;
+}
+
 static void print_declared_fields(const fl_schema *schema)
 {
     for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++) {
@@ -274,6 +282,8 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
     fl_recipe *recipe;
     FL_TRY(fl_recipe_load(operands->at, &recipe, err));
     fl_status status = print_recipe(recipe, err);
+    if (status == FL_OK)
+        status = print_instruction_set(err);
     if (status == FL_OK && (fl_source_name(&recipe->source) || f->files))
         status = check_dataset(&recipe, f->files, err);
     else if (status == FL_OK)

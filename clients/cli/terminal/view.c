@@ -56,6 +56,7 @@ static void draw_heading(fl_screen *s, const char *endpoint, const json_t *stats
 static void draw_figures(fl_screen *s, const json_t *stats)
 {
     const json_t *busy = json_object_get(stats, "busy"), *queues = json_object_get(stats, "queues");
+    const char *instruction_set = fl_stat_text(stats, "instruction_set");
     fl_screen_phrase(s, FL_BOLD, GAP, "%s images/s", count_of(stats, "images_per_second").text);
     fl_screen_phrase(s, FL_PLAIN, GAP, "%s/s", bytes_of(stats, "bytes_per_second").text);
     fl_screen_phrase(s, FL_PLAIN, GAP, "workers %.0f%% busy", 100 * fl_stat(busy, "workers"));
@@ -66,6 +67,8 @@ static void draw_figures(fl_screen *s, const json_t *stats)
     fl_screen_newline(s);
     fl_screen_phrase(s, FL_FAINT, GAP, "%s images in all", count_of(stats, "images_total").text);
     fl_screen_phrase(s, FL_FAINT, GAP, "memory %s", bytes_of(stats, "resident_bytes").text);
+    if (*instruction_set) /* an older daemon does not say */
+        fl_screen_phrase(s, FL_FAINT, GAP, "%s kernels", instruction_set);
     fl_screen_phrase(s, FL_FAINT, GAP, "%.0f requests, %.0f reading, %.0f ready",
                      fl_stat(queues, "requests"), fl_stat(queues, "reading"),
                      fl_stat(queues, "ready"));

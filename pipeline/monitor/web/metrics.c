@@ -180,6 +180,8 @@ char *fl_metrics_new(const fl_monitor *monitor, const json_t *stats)
     if (!out)
         return NULL;
     write_info(out, "build_info", "The release, as a label.", stats, "version");
+    write_info(out, "kernels_info", "The instruction set in use, as a label.", stats,
+               "instruction_set");
     write_info(out, "verdict_info", "The bottleneck of the last few seconds, as a label.",
                json_object_get(stats, "verdict"), "bottleneck");
     for (const metric *m = metrics; m < metrics + FL_COUNT(metrics); m++)

@@ -5,15 +5,33 @@
 
 #include "testing.h"
 
+static const variant all_variants[] = {{"c", 0},
+                                       {"avx2", FL_CPU_AVX2},
+                                       {"avx512", FL_CPU_AVX2 | FL_CPU_AVX512},
+                                       {"neon", FL_CPU_NEON}};
+
+static bool can_run(const variant *v)
+{
+    return !(v->features & ~fl_cpu_features());
+}
+
 int list_variants(const variant **variants)
 {
-    static const variant all[] = {
-        {"c", 0}, {"avx2", FL_CPU_AVX2}, {"avx512", FL_CPU_AVX2 | FL_CPU_AVX512}};
+    static variant runnable[FL_COUNT(all_variants)];
     int count = 0;
-    while (count < (int)FL_COUNT(all) && !(all[count].features & ~fl_cpu_features()))
-        count++;
-    *variants = all;
+    for (size_t i = 0; i < FL_COUNT(all_variants); i++)
+        if (can_run(&all_variants[i]))
+            runnable[count++] = all_variants[i];
+    *variants = runnable;
     return count;
+}
+
+void report_variants(void)
+{
+    for (size_t i = 0; i < FL_COUNT(all_variants); i++)
+        print_message("%s: %s\n", all_variants[i].name,
+                      can_run(&all_variants[i]) ? "tested"
+                                                : "NOT tested, since this processor lacks it");
 }
 
 static uint64_t random_state;

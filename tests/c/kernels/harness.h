@@ -14,6 +14,9 @@ typedef struct {
 /* Plain C, then whatever else this processor can run. Returns how many there are. */
 int list_variants(const variant **variants);
 
+/* Prints which variants those are, and which are left out. */
+void report_variants(void);
+
 void seed_random(uint64_t seed);
 int random_int(int low, int high);
 float random_real(float low, float high);

@@ -610,13 +610,9 @@ static void test_two_taps_agree_for_every_difference(void **state)
 static void test_each_variant_has_its_own_kernels(void **state)
 {
     (void)state;
-    if (variant_count == 1) {
-        print_message("this processor runs only plain C\n");
-        skip();
-    }
-    for (int v = 1; v < variant_count; v++)
-        assert_ptr_not_equal(fl_kernels_for(variants[v].features),
-                             fl_kernels_for(variants[v - 1].features));
+    for (int v = 0; v < variant_count; v++)
+        assert_string_equal(fl_kernels_name(fl_kernels_for(variants[v].features)),
+                            variants[v].name);
 }
 
 int main(int argc, char **argv)
@@ -626,6 +622,7 @@ int main(int argc, char **argv)
         return 0;
     }
     variant_count = list_variants(&variants);
+    report_variants();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_variant_has_its_own_kernels),
         cmocka_unit_test(test_resample),

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +67,21 @@ def test_check_prints_shapes_and_devices(tree):
     assert "batch 5 x 3 x 224 x 224 uint8 cpu" in rows
     assert "flatten 5 x 150528 uint8 cpu" in rows
     assert "40 samples in 4 classes" in done.stdout
+
+
+def test_check_and_the_stats_name_the_instruction_set(start, monkeypatch):
+    def in_use(disabled):
+        monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
+        return run("check", "imagenet-train").stdout.split("instruction set: ")[1].split()[0]
+
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    has = {"avx512": "avx512vbmi" in flags, "avx2": "avx2" in flags, "neon": "asimd" in flags}
+    best = [name for name in has if has[name]] + ["c"]
+    assert [in_use(",".join(best[:count])) for count in range(len(best))] == best
+    assert in_use("simd") == in_use("avx2,neon") == "c"
+    expected = in_use("avx512")
+    stats = run("stats", "--json", start().endpoint).stdout
+    assert json.loads(stats)["instruction_set"] == expected != "avx512"
 
 
 def test_check_finds_what_only_pictures_show(tree):

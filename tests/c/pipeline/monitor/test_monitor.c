@@ -41,7 +41,8 @@ static void keeps_the_latest_bad_samples_once_each(void **state)
     fl_bad_samples_destroy(&bad);
 }
 
-static const fl_gauges gauges = {.workers = 1, .readers = 8, .transport = "tcp"};
+static const fl_gauges gauges = {
+    .workers = 1, .readers = 8, .instruction_set = "c", .transport = "tcp"};
 
 static fl_pipeline *watch_pipeline(fl_monitor *monitor)
 {
