@@ -32,7 +32,8 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
-    bool own_sizes; /* see fl_job_allow_own_sizes */
+    bool own_sizes;   /* see fl_job_allow_own_sizes */
+    size_t work_area; /* see fl_job_allow_packet; otherwise 0 */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
@@ -42,6 +43,7 @@ typedef struct fl_job {
     fl_error error;
     fl_manifest manifest;
     uint8_t *data;
+    fl_manifest *packet_manifest; /* NULL, or the main image's tensors, which a packet makes */
 
     /* The rest is the engine's. */
     struct fl_engine *engine;
@@ -61,7 +63,8 @@ typedef struct fl_job {
     int next_row, unfinished; /* the next row to start, and the rows that have not ended */
     bool flushed;             /* the workers are done with it, but the GPU is not */
     bool mixed;               /* the GPU has mixed its images */
-    STAILQ_ENTRY(fl_job) link;
+    int parts, next_part;     /* of the work on the whole batch; `unfinished` then counts these */
+    TAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
 
@@ -74,6 +77,11 @@ void fl_job_destroy(fl_job **job);
  * needs one size. The main images are then concatenated as if each pixel were a patch, since
  * padding whole photos to the largest would cost more than decoding them. The rest is padded. */
 fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
+
+/* Before the job is submitted, and after that: the batch holds a packet in place of the main image,
+ * for an executor with that work area. It stays an ordinary batch if the main image is not wanted.
+ */
+fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err);
 
 /* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
  * fixed. A row ends where the next one would start. */
@@ -113,7 +121,14 @@ bool fl_job_start_next_pass(fl_job *job);
  * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
 
-/* After the last row: blanks the rows that have no sample, runs the stages that act on the whole
- * batch, and adds the ragged fields. The plans, one for each output, are used only if no row is
- * valid. */
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters);
+/* After the last row, these three finish the job. */
+
+/* Blanks the rows that have no sample, and sets `parts` to at least 1. The plans, one for each
+ * output, are used only if no row is valid. */
+void fl_job_start_finishing(fl_job *job, fl_plan *spare_plans);
+
+/* Runs the stages that act on the whole batch on one part of it. Parts may run at the same time. */
+void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters);
+
+/* After every part: adds the ragged fields. */
+void fl_job_finish(fl_job *job);
