@@ -7,7 +7,8 @@
 /* A device is this, or the number of a CUDA device. */
 enum { FL_CPU = -1 };
 
-/* Refuses a GPU that the recipe names and cannot use, with the reason. Logs what `auto` chose. */
+/* Refuses a GPU that the recipe names and cannot use, with the reason. Logs what `auto` chose, and
+ * warns of a GPU that is probably not the one that was meant. */
 fl_status fl_device_choose(const fl_recipe *recipe, const fl_log *log, int *device, fl_error *err);
 
 /* As a recipe writes it. */

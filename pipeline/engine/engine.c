@@ -301,7 +301,7 @@ static void after_last_row(thread *self, fl_job *job)
     fl_error error;
     if (fl_worker_context_fit(self->worker.context, job->pipeline, &error) != FL_OK)
         fl_job_fail(job, &error);
-    if (job->pipeline->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
+    if (job->device == FL_CPU || !fl_gpu_flush(e->gpu, job))
         finish_job(e, job, self->worker.context->plans,
                    &job->pipeline->state->counters.per_thread[self->number]);
     pthread_mutex_lock(&e->lock);
@@ -432,11 +432,19 @@ void fl_engine_destroy(fl_engine **engine)
     *engine = NULL;
 }
 
+fl_status fl_engine_start_gpus(fl_engine *engine, const fl_pipeline *const *pipelines, int count,
+                               fl_error *err)
+{
+    return fl_gpu_start(engine->gpu, pipelines, count, err);
+}
+
 void fl_engine_submit(fl_engine *engine, fl_job *job)
 {
     assert(!job->engine);
     assert(job->pipeline->config.workers == engine->workers);
     assert(job->pipeline->config.readers == engine->readers);
+    if (job->device != FL_CPU)
+        job->device = fl_gpu_admit(engine->gpu, job);
     pthread_mutex_lock(&engine->lock);
     job->engine = engine;
     job->number = engine->submitted++;

@@ -34,6 +34,11 @@ typedef struct fl_engine fl_engine;
 fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **engine,
                         fl_error *err);
 
+/* Takes the memory and starts the threads of the GPUs that these pipelines name. Call it once,
+ * before the first job. If a GPU lacks the memory, this fails, unless `device: auto` chose it. */
+fl_status fl_engine_start_gpus(fl_engine *engine, const fl_pipeline *const *pipelines, int count,
+                               fl_error *err);
+
 /* Waits for the samples in progress. Jobs that were not collected stay the caller's. */
 void fl_engine_destroy(fl_engine **engine);
 

@@ -5,29 +5,40 @@
 #include "pipeline/engine/gpu_image.h"
 #include "pipeline/engine/job.h"
 
-/* Whether CUDA device `device` can run this build's kernels. If not, the error says why. */
+typedef struct {
+    int visible;       /* how many GPUs are */
+    bool is_exclusive; /* only one process may have a context on this one */
+} fl_gpu_facts;
+
+/* Fails, with the reason, unless CUDA device `device` is there. It makes no context. */
+fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err);
+
+/* The same, and then makes a context and loads every kernel, which may fail too. */
 fl_status fl_gpu_probe(int device, fl_error *err);
 
-/* False while work on the device is overdue, and for good once it is lost. It may then still write
- * to memory that it has pinned, and unpinning would wait for it. Any thread may call. */
-bool fl_gpu_answers(int device);
+/* Lets the GPUs write straight into memory that will hold many batches. False if they cannot, which
+ * costs only speed; the first failure is logged. Unpin before freeing the memory, when no job has
+ * it. Any thread may call these two, and both wait for the work that is on the GPUs. */
+bool fl_gpu_pin(int device, void *data, size_t size, const fl_log *log);
 
-/* Lets the device write straight into memory that will hold many batches. False if it cannot, which
- * costs only speed. Unpin before freeing the memory, when no job has it. Any thread may call. */
-bool fl_gpu_pin(int device, void *data, size_t size);
-
-/* False if the device does not answer. The memory must then stay mapped, or CUDA would take other
- * memory at that address for it. */
+/* False once a GPU is lost. The memory must then stay mapped: the GPU may still write to it, and
+ * CUDA would take other memory at that address for it. */
 bool fl_gpu_unpin(int device, void *data);
 
-/* Serves every device. It takes a device's memory and starts its threads when a row first needs
- * them, and never takes more. */
+/* Serves every device, with the memory that it took at the start. A job whose rows a device fails
+ * to make is repeated on the CPU, and once a device is lost, later jobs do not try it. */
 typedef struct fl_gpu fl_gpu;
 
 typedef void fl_gpu_done_fn(void *context, fl_job *job);
 
 fl_status fl_gpu_new(const fl_engine_config *config, fl_gpu_done_fn *done, void *context,
                      fl_gpu **gpu, fl_error *err);
+
+/* See fl_engine_start_gpus. */
+fl_status fl_gpu_start(fl_gpu *gpu, const fl_pipeline *const *pipelines, int count, fl_error *err);
+
+/* The device for a new job: its pipeline's GPU, or FL_CPU if that cannot be used. Never blocks. */
+int fl_gpu_admit(fl_gpu *gpu, const fl_job *job);
 
 /* After the workers have stopped. Waits for the work that is on a device, and drops the rest. */
 void fl_gpu_destroy(fl_gpu **gpu);
@@ -43,7 +54,7 @@ typedef struct {
 
 /* Makes room for the views, and gives each of `staged` pinned memory. Waits while the device is
  * behind, so the caller must have no other reservation. False if they alone would overflow the
- * device's memory, or the job has failed, which this may cause. */
+ * device's memory, if the device is lost, or if the job has failed. */
 bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation);
 
 /* Ends a reservation. The pixels are staged and the views belong at `offsets` in the job's data, or

@@ -155,6 +155,7 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
     if (!j)
         return fl_fail_memory(err);
     j->pipeline = pipeline;
+    j->device = pipeline->device;
     j->slice = slice;
     j->fields = fields;
     j->reserve = reserve;
@@ -378,16 +379,15 @@ static void forget_rows(fl_job *job)
 {
     job->data = NULL;
     job->expected_bytes = job->ragged_bytes = 0;
-    job->flushed = false;
+    job->flushed = job->mixed = false;
     for (int i = 0; i < FL_MAX_FIELDS; i++)
         for (int view = 0; job->ragged[i] && view < views_of(job, i); view++)
             fl_ragged_rows_clear(job->ragged[i][view]);
 }
 
-bool fl_job_start_next_pass(fl_job *job)
+/* Takes the sizes that the pass found. True if it rendered the rows with those. */
+static bool settle_sizes(fl_job *job)
 {
-    if (job->pass == 0 || job->failed)
-        return false;
     bool is_right = !fl_job_is_measuring(job);
     for (int output = 0; output < job->pipeline->outputs; output++) {
         fl_size size = fl_pipeline_padded_size(job->pipeline, output, job->largest[output]);
@@ -397,12 +397,25 @@ bool fl_job_start_next_pass(fl_job *job)
     }
     if (job->patch_offsets)
         is_right &= fl_patch_offsets_end_pass(job->patch_offsets);
-    if (is_right)
+    return is_right;
+}
+
+bool fl_job_start_next_pass(fl_job *job)
+{
+    if (job->failed)
+        return false;
+    bool has_sizes = job->pass == 0 || settle_sizes(job);
+    if (has_sizes && !job->needs_cpu_pass)
         return false;
     static const fl_error unsteady = {FL_ERR_IO, "the images' sizes change while they are read"};
-    if (++job->pass > MAX_PASSES) {
+    if (!has_sizes && ++job->pass > MAX_PASSES) {
         fl_job_fail(job, &unsteady);
         return false;
+    }
+    if (job->needs_cpu_pass) {
+        job->needs_cpu_pass = false;
+        job->is_cpu_pass = true;
+        job->device = FL_CPU;
     }
     forget_rows(job);
     return true;

@@ -12,6 +12,8 @@
  * rows then turn out to have another largest size, because a bad sample was replaced or a listed
  * size was wrong, they are rendered again. So measuring is only a prediction, and changes no byte.
  * Concatenated patches take the same passes, which then must also predict each row's count.
+ *
+ * Any job takes one more pass, on the CPU, if its GPU fails to make some of its rows.
  */
 #pragma once
 
@@ -45,11 +47,18 @@ typedef struct fl_job {
     uint8_t *data;
     fl_manifest *packet_manifest; /* NULL, or the main image's tensors, which a packet makes */
 
+    /* A GPU that stopped answering may yet write to the memory that was reserved last. The owner
+     * must replace that memory before it reserves again or reuses it, and then clear this. */
+    atomic_bool memory_is_unsafe;
+
     /* The rest is the engine's. */
     struct fl_engine *engine;
     int64_t number;       /* in the order of submission */
     pthread_mutex_t lock; /* over the shape and the ragged values; held while memory is reserved */
     atomic_bool failed;
+    int device;                             /* of this pass: the pipeline's, or else FL_CPU */
+    atomic_bool needs_cpu_pass;             /* see fl_job_repeat_on_cpu */
+    bool is_cpu_pass;                       /* the one that it needed */
     fl_size sizes[FL_MAX_OUTPUTS];          /* with the padding */
     fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
     int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
@@ -102,7 +111,14 @@ static inline bool fl_job_is_measuring(const fl_job *job)
 /* Whether its rows have all been decoded before. */
 static inline bool fl_job_is_repeating(const fl_job *job)
 {
-    return job->pass > 2;
+    return job->pass > 2 || job->is_cpu_pass;
+}
+
+/* For a job with rows that the GPU could not make: after this pass, the CPU makes them all again.
+ * The bytes are the same. Never blocks. */
+static inline void fl_job_repeat_on_cpu(fl_job *job)
+{
+    job->needs_cpu_pass = true;
 }
 
 /* Call it with a row's plans, and write the row only if it `fits`. Unless the job has measured its

@@ -1,21 +1,21 @@
 /* gpu.h in a build without CUDA. No pipeline passes the probe, so no row comes here. */
 #include "pipeline/engine/gpu.h"
 
+fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err)
+{
+    (void)facts;
+    return fl_gpu_probe(device, err);
+}
+
 fl_status fl_gpu_probe(int device, fl_error *err)
 {
     (void)device;
     return fl_fail(err, FL_ERR_VALUE, "this build has no CUDA");
 }
 
-bool fl_gpu_answers(int device)
+bool fl_gpu_pin(int device, void *data, size_t size, const fl_log *log)
 {
-    (void)device;
-    return false;
-}
-
-bool fl_gpu_pin(int device, void *data, size_t size)
-{
-    (void)device, (void)data, (void)size;
+    (void)device, (void)data, (void)size, (void)log;
     return false;
 }
 
@@ -31,6 +31,18 @@ fl_status fl_gpu_new(const fl_engine_config *config, fl_gpu_done_fn *done, void 
     (void)config, (void)done, (void)context, (void)err;
     *gpu = NULL;
     return FL_OK;
+}
+
+fl_status fl_gpu_start(fl_gpu *gpu, const fl_pipeline *const *pipelines, int count, fl_error *err)
+{
+    (void)gpu, (void)pipelines, (void)count, (void)err;
+    return FL_OK;
+}
+
+int fl_gpu_admit(fl_gpu *gpu, const fl_job *job)
+{
+    (void)gpu, (void)job;
+    return FL_CPU;
 }
 
 void fl_gpu_destroy(fl_gpu **gpu)

@@ -77,7 +77,7 @@ static bool allocate_in_staging(void *context, fl_patch *patch)
 static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
 {
     const fl_pipeline *pipeline = job->pipeline;
-    return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
+    return job->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
            !sample->partner_set && !job->joins_images &&
            !fl_format_pads_images(&pipeline->recipe->format);
 }
@@ -149,7 +149,7 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     int field = fl_output_field(pipeline, output), view = output % pipeline->views;
     const fl_plan *plan = &context->plans[output];
     /* The other raster fields are cheaper to make here than to fetch from the device. */
-    if (field == FL_MAIN_IMAGE && pipeline->device != FL_CPU && copy_to_device(ctx, view))
+    if (field == FL_MAIN_IMAGE && ctx->job->device != FL_CPU && copy_to_device(ctx, view))
         return FL_OK;
     fl_patch pixels = source_of(context, output / pipeline->views, plan), partners[FL_MAX_INPUTS];
     FL_TRY(run_partners(ctx, partners, err));

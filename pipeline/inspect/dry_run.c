@@ -30,11 +30,13 @@ static fl_status run_on_new_engine(fl_job *job, int event, fl_error *err)
 {
     fl_engine *engine;
     FL_TRY(fl_engine_new(&job->pipeline->config, event, &engine, err));
-    fl_engine_submit(engine, job);
-    while (!fl_engine_collect(engine))
-        poll(&(struct pollfd){.fd = event, .events = POLLIN}, 1, -1);
+    if (fl_engine_start_gpus(engine, &job->pipeline, 1, err) == FL_OK) {
+        fl_engine_submit(engine, job);
+        while (!fl_engine_collect(engine))
+            poll(&(struct pollfd){.fd = event, .events = POLLIN}, 1, -1);
+        *err = job->error;
+    }
     fl_engine_destroy(&engine);
-    *err = job->error;
     return err->status;
 }
 

@@ -44,6 +44,8 @@ typedef enum {
     FL_COUNT_WORKER_MEMORY_WAIT, /* the same for workers, which is not in STAGE_TIME */
     FL_COUNT_INDEX_HITS,
     FL_COUNT_PIXEL_HITS,
+    FL_COUNT_GPU_FALLBACKS, /* batches that the CPU made in the GPU's place */
+    FL_COUNT_GPU_UNPINNED,  /* downloads to memory that is not pinned */
     FL_COUNT_GPU_BUSY_TIME, /* during which the GPU had work of this recipe, copies included */
     FL_COUNT_STAGE_TIME,    /* plus the stage's position in the recipe */
     FL_COUNT_GPU_STAGE_TIME = FL_COUNT_STAGE_TIME + FL_MAX_STAGES, /* likewise, on the GPU */

@@ -180,6 +180,8 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
     put_real(object, "memory_wait_seconds", fl_seconds(now.counted[FL_COUNT_WORKER_MEMORY_WAIT]));
     put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
+    put_count(object, "gpu_fallback_batches", now.counted[FL_COUNT_GPU_FALLBACKS]);
+    put_count(object, "gpu_unpinned_downloads", now.counted[FL_COUNT_GPU_UNPINNED]);
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));

@@ -62,7 +62,9 @@ typedef struct {
     fl_cache_opts cache;
     fl_storage_opts storage;
     int64_t loader_timeout; /* no option: see fl_remote_opts */
-    fl_remote *remote;      /* NULL until fl_recipe_open_storage */
+    /* No option either: whether the loader that started the daemon has other ranks on its host. */
+    enum { FL_RANK_IS_ALONE, FL_RANKS_SHARE_DAEMON, FL_RANKS_HAVE_OWN_DAEMONS } ranks;
+    fl_remote *remote; /* NULL until fl_recipe_open_storage */
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
     int views_stage;                /* the position of the stage that makes views, or 0 */

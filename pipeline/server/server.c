@@ -119,6 +119,9 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
     fl_status status = fl_event_open(&s->event, err);
     if (status == FL_OK)
         status = fl_engine_new(&config, s->event, &s->engine, err);
+    if (status == FL_OK)
+        status = fl_engine_start_gpus(s->engine, (const fl_pipeline *const *)opts->pipelines,
+                                      opts->pipeline_count, err);
     fl_scheduler_init(&s->service.scheduler, s->engine, listener->router, s->event, opts->memory);
     if (status == FL_OK)
         status = start(s, opts, err);

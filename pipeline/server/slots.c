@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/engine/gpu.h"
+#include "pipeline/support/thread.h"
 
 /* How far a trainer may lag another and still share its batches, if the budget allows. */
 enum { MAX_LAG_BATCHES = 256 };
@@ -27,8 +28,32 @@ static void free_memory(void *argument)
     fl_slot *slot = argument;
     if (slot->pinned_by == FL_CPU || fl_gpu_unpin(slot->pinned_by, slot->memory.data))
         fl_memfd_free(&slot->memory);
+    else
+        fl_close(&slot->memory.descriptor);
     slot->memory = (fl_memfd){0};
     slot->pinned_by = FL_CPU;
+    slot->tried_pinning = false;
+}
+
+/* The lost GPU keeps the memory that it may still write to. */
+static void leave_unsafe_memory(fl_slot *slot)
+{
+    if (atomic_exchange(&slot->job->memory_is_unsafe, false))
+        free_memory(slot);
+}
+
+/* Only the reclaimer may wait for the GPU, so pinned memory is kept until its queue has room. */
+static void reclaim_retired(fl_slots *slots)
+{
+    for (fl_slot *slot; (slot = SLIST_FIRST(&slots->retired)); free(slot)) {
+        bool posted = slots->reclaimer &&
+                      fl_background_post(slots->reclaimer, free_memory, slot, sizeof *slot);
+        if (!posted && slots->reclaimer && slot->pinned_by != FL_CPU)
+            return;
+        if (!posted)
+            free_memory(slot);
+        SLIST_REMOVE_HEAD(&slots->retired, in_retired);
+    }
 }
 
 static void destroy_slot(fl_slots *slots, fl_slot *slot)
@@ -38,13 +63,13 @@ static void destroy_slot(fl_slots *slots, fl_slot *slot)
     slots->bytes -= slot->bytes;
     slots->count--;
     fl_job_destroy(&slot->job);
-    if (!slots->reclaimer || !fl_background_post(slots->reclaimer, free_memory, slot, sizeof *slot))
-        free_memory(slot);
-    free(slot);
+    SLIST_INSERT_HEAD(&slots->retired, slot, in_retired);
+    reclaim_retired(slots);
 }
 
 void fl_slots_free(fl_slots *slots)
 {
+    reclaim_retired(slots);
     for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
         next = TAILQ_NEXT(slot, link);
         destroy_slot(slots, slot);
@@ -74,8 +99,7 @@ static bool is_leased(fl_slot *slot)
 
 static bool is_busy(const fl_slot *slot)
 {
-    return slot->running || slot->transfers > 0 ||
-           (slot->pinned_by != FL_CPU && !fl_gpu_answers(slot->pinned_by));
+    return slot->running || slot->transfers > 0;
 }
 
 static bool same_stream(const fl_stream *a, const fl_stream *b)
@@ -234,6 +258,7 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     assert(slot->running);
     slot->running = false;
     slots->running--;
+    leave_unsafe_memory(slot);
     set_counted_bytes(slots, slot, slot->memory.size);
     slot->last_used = fl_now();
     TAILQ_REMOVE(&slots->all, slot, link);
@@ -259,7 +284,8 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
     assert(kept <= bytes);
     fl_slot *slot = owner;
     fl_memfd *memory = &slot->memory;
-    int device = slot->job->pipeline->device;
+    int device = slot->job->device;
+    leave_unsafe_memory(slot);
     /* Pinned memory cannot grow, and pinning is slow. So for a GPU a slot gets what the budget has
      * counted for it, and headroom on the ragged part, so that it seldom has to move. */
     if (memory->size < bytes && device != FL_CPU)
@@ -267,9 +293,11 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
     if (bytes > (slot->pinned_by == FL_CPU ? memory->capacity : memory->size))
         FL_TRY(replace_memory(slot, bytes, kept, err));
     FL_TRY(fl_memfd_reserve(memory, bytes, err));
-    if (device != FL_CPU && slot->pinned_by == FL_CPU &&
-        fl_gpu_pin(device, memory->data, memory->size))
-        slot->pinned_by = device;
+    if (device != FL_CPU && !slot->tried_pinning) {
+        slot->tried_pinning = true;
+        if (fl_gpu_pin(device, memory->data, memory->size, &slot->job->pipeline->log))
+            slot->pinned_by = device;
+    }
     *data = memory->data;
     return FL_OK;
 }
@@ -290,6 +318,7 @@ void fl_slots_trim(fl_slots *slots)
 {
     bool no_sessions = TAILQ_EMPTY(slots->sessions);
     int64_t now = fl_now();
+    reclaim_retired(slots);
     for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
         next = TAILQ_NEXT(slot, link);
         if (is_busy(slot))

@@ -3,7 +3,7 @@
  *
  * A slot is in the first of these states that applies:
  *
- *     busy         its job is running, it is being sent, or its GPU does not respond
+ *     busy         its job is running, or it is being sent
  *     leased       a client has its memory mapped (see memfd.h)
  *     needed soon  a client of the same stream is about to request its batch
  *     spare        none of these
@@ -21,7 +21,7 @@
  * that keeps its leases nor another pipeline's hanging read can stop the daemon. fl_slots_trim
  * frees the excess later.
  *
- * The socket thread owns the slots. While a job runs, its slot's `memory` and `pinned_by` belong to
+ * The socket thread owns the slots. While a job runs, its slot's memory and its pinning belong to
  * the engine, which sets them through fl_slot_reserve. */
 #pragma once
 
@@ -34,10 +34,11 @@
 enum { FL_STUCK_MILLISECONDS = 100 };
 
 struct fl_slot {
-    fl_memfd memory; /* the engine's while the job runs */
-    int pinned_by;   /* the GPU that has pinned the memory, or FL_CPU */
-    size_t bytes;    /* what the budget counts for it */
-    fl_job *job;     /* the batch that it holds or is getting, or NULL */
+    fl_memfd memory;    /* the engine's while the job runs */
+    int pinned_by;      /* the GPU that has pinned the memory, or FL_CPU */
+    bool tried_pinning; /* this memory, which is tried only once */
+    size_t bytes;       /* what the budget counts for it */
+    fl_job *job;        /* the batch that it holds or is getting, or NULL */
     fl_stream stream;
     bool running;
     bool leased;    /* when last checked; the lease may have ended since */
@@ -46,10 +47,12 @@ struct fl_slot {
     int64_t last_used;
     fl_request_list waiters;
     TAILQ_ENTRY(fl_slot) link;
+    SLIST_ENTRY(fl_slot) in_retired;
 };
 
 typedef struct {
     TAILQ_HEAD(fl_slot_list, fl_slot) all; /* the least recently used first */
+    SLIST_HEAD(, fl_slot) retired;         /* whose memory the reclaimer has yet to take */
     const fl_session_list *sessions;
     fl_background *reclaimer; /* NULL, or the thread that frees the memory of slots */
     size_t budget, bytes;     /* the budget may be changed at any time */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/c/launcher/ranks.h"
 #include "clients/cli/command.h"
 #include "clients/cli/lifetime.h"
 #include "clients/cli/pipelines.h"
@@ -87,14 +88,26 @@ static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_er
     return FL_OK;
 }
 
-/* The daemons of one job on one host divide a quarter of its memory between them. */
-static int64_t default_memory(void)
+static int64_t daemons_on_host(void)
 {
     const char *text = getenv(FL_LAUNCH_DAEMONS);
     int64_t daemons;
-    if (!text || !fl_text_to_count(text, &daemons) || daemons == 0)
-        daemons = 1;
-    return fl_usable_memory() / MEMORY_SHARE / daemons;
+    return text && fl_text_to_count(text, &daemons) && daemons > 0 ? daemons : 1;
+}
+
+/* The daemons of one job on one host divide a quarter of its memory between them. */
+static int64_t default_memory(void)
+{
+    return fl_usable_memory() / MEMORY_SHARE / daemons_on_host();
+}
+
+/* Only a loader shares a daemon or starts one of several, and it has one recipe. */
+static void note_other_ranks(fl_recipe *recipe, bool shared)
+{
+    if (daemons_on_host() > 1)
+        recipe->ranks = FL_RANKS_HAVE_OWN_DAEMONS;
+    else if (shared && fl_ranks_on_host() != 1)
+        recipe->ranks = FL_RANKS_SHARE_DAEMON;
 }
 
 /* The handshake carries a pipeline's warnings, and the trainer shows them in its own way. */
@@ -115,6 +128,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
+    note_other_ranks(d->recipes[0], f->shared);
     for (int i = 0; i < operands->count; i++)
         fl_engine_config_fit(&config, d->recipes[i]);
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};

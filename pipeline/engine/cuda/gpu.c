@@ -11,11 +11,16 @@
  * A stream holds the rows of one job, and a job has at most one open stream. A worker holds at most
  * one reservation, and never waits for a stream while it does, so a sealed stream always gets to
  * run. A flushed job is done when the last stream that holds it becomes free. One lock guards all
- * of this, and is dropped while a GPU batch is on the device. */
+ * of this, and is dropped while a GPU batch is on the device.
+ *
+ * No failure of a device fails a job: the job is repeated on the CPU. A device that is lost gets no
+ * more work, and its memory is never freed or reused, since it may still be writing there. */
 #include "pipeline/engine/gpu.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "pipeline/engine/cuda/pinning.h"
 #include "pipeline/engine/cuda/stream.h"
 #include "pipeline/support/thread.h"
 
@@ -39,8 +44,8 @@ struct pool {
     int device, started;
     gpu_stream streams[STREAMS];
     bool stopping;
-    fl_error loss;      /* why the device can be used no more, unless its status is FL_OK */
-    int64_t busy_until; /* how far its busy time has been counted */
+    bool is_lost, has_failed; /* the second keeps the log to one line */
+    int64_t busy_until;       /* how far its busy time has been counted */
     pool *next;
 };
 
@@ -56,12 +61,6 @@ struct fl_gpu {
     pool *pools;
     atomic_size_t staging_bytes;
 };
-
-static void fail_job(fl_job *job, fl_error error)
-{
-    fl_error_context(&error, "%s", fl_device_name(job->pipeline->device).text);
-    fl_job_fail(job, &error);
-}
 
 static bool holds(const pool *p, const fl_job *job)
 {
@@ -113,28 +112,58 @@ static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
 
 static fl_status cross_device(const gpu_stream *l, fl_gpu_times *times, fl_error *err)
 {
-    const fl_job *job = l->job;
+    fl_job *job = l->job;
+    l->stream->was_unpinned = false;
     FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
-    return job->failed ? FL_OK : fl_cuda_stream_download(l->stream, job->data, times, err);
+    if (job->failed)
+        return FL_OK;
+    fl_status status = fl_cuda_stream_download(l->stream, job->data, times, err);
+    if (l->stream->lost)
+        job->memory_is_unsafe = true;
+    return status;
+}
+
+/* With the lock held. */
+static void repeat_on_cpu(fl_job *job)
+{
+    fl_count(fl_pipeline_gpu_counters(job->pipeline), FL_COUNT_GPU_FALLBACKS, !job->needs_cpu_pass);
+    fl_job_repeat_on_cpu(job);
+}
+
+static void note_failure(gpu_stream *l, const fl_error *error)
+{
+    pool *p = l->pool;
+    const fl_log *log = &l->job->pipeline->log;
+    fl_device_text name = fl_device_name(p->device);
+    if (l->stream->lost && !p->is_lost)
+        fl_log_line(log, "%s is lost, so the CPU makes its batches until the daemon restarts: %s",
+                    name.text, error->message);
+    else if (!p->has_failed)
+        fl_log_line(log, "%s failed to make a batch, so the CPU makes any such batch: %s",
+                    name.text, error->message);
+    p->has_failed = true;
+    p->is_lost |= l->stream->lost;
 }
 
 /* Called with the lock held, which it drops meanwhile. */
 static void run_gpu_batch(gpu_stream *l)
 {
     pool *p = l->pool;
+    const fl_pipeline *pipeline = l->job->pipeline;
     fl_gpu_times times = {0};
     fl_error error;
     plan_mix(l->job, &l->stream->gpu_batch);
     pthread_mutex_unlock(&p->gpu->lock);
+    fl_gpu_work_begins();
     fl_status status = cross_device(l, &times, &error);
+    fl_gpu_work_ends(l->stream->lost);
     pthread_mutex_lock(&p->gpu->lock);
-    count_time(p, l->job->pipeline, &times);
-    if (l->stream->lost) {
-        fl_error_append(&error, "; the GPU is lost until the daemon restarts");
-        p->loss = error;
+    count_time(p, pipeline, &times);
+    fl_count(fl_pipeline_gpu_counters(pipeline), FL_COUNT_GPU_UNPINNED, l->stream->was_unpinned);
+    if (status != FL_OK) {
+        note_failure(l, &error);
+        repeat_on_cpu(l->job);
     }
-    if (status != FL_OK)
-        fail_job(l->job, error);
 }
 
 /* Called with the lock held, which it may drop meanwhile. */
@@ -162,9 +191,9 @@ static void *run_stream(void *argument)
             pthread_cond_wait(&l->can_run, &p->gpu->lock);
             continue;
         }
-        if (p->loss.status != FL_OK)
-            fail_job(l->job, p->loss);
-        if (!l->job->failed)
+        if (p->is_lost)
+            repeat_on_cpu(l->job);
+        if (!l->job->failed && !l->job->needs_cpu_pass)
             run_gpu_batch(l);
         free_stream(l);
     }
@@ -183,7 +212,7 @@ static void destroy_pool(pool *p)
         pthread_join(p->streams[i].thread, NULL);
     pthread_mutex_lock(&p->gpu->lock);
     for (gpu_stream *l = p->streams; l < p->streams + STREAMS && l->stream; l++) {
-        l->stream->lost |= p->loss.status != FL_OK;
+        l->stream->lost |= p->is_lost;
         fl_cuda_stream_destroy(&l->stream);
     }
     free(p);
@@ -213,11 +242,8 @@ static pool *find_pool(const fl_gpu *gpu, int device)
     return p;
 }
 
-/* After a failure the next job tries again, as the trainer may have freed some memory. */
-static fl_status need_pool(fl_gpu *gpu, int device, pool **found, fl_error *err)
+static fl_status add_pool(fl_gpu *gpu, int device, fl_error *err)
 {
-    if ((*found = find_pool(gpu, device)))
-        return FL_OK;
     pool *p = malloc(sizeof *p);
     if (!p)
         return fl_fail_memory(err);
@@ -227,9 +253,45 @@ static fl_status need_pool(fl_gpu *gpu, int device, pool **found, fl_error *err)
         destroy_pool(p);
         return status;
     }
-    *found = gpu->pools = p;
+    gpu->pools = p;
     gpu->staging_bytes += STREAMS * p->streams->stream->gpu_batch.memory.staging_size;
     return FL_OK;
+}
+
+/* With the lock held. */
+static fl_status start_pools(fl_gpu *gpu, const fl_pipeline *const *pipelines, int count,
+                             fl_error *err)
+{
+    for (int i = 0; i < count; i++) {
+        const fl_recipe *recipe = pipelines[i]->recipe;
+        int device = pipelines[i]->device;
+        if (device == FL_CPU || find_pool(gpu, device) || add_pool(gpu, device, err) == FL_OK)
+            continue;
+        fl_error_context(err, "%s", fl_device_name(device).text);
+        if (strcmp(recipe->device, "auto") != 0)
+            return err->status;
+        fl_log_line(&pipelines[i]->log, "%s: device auto is cpu after all; %s", recipe->name,
+                    err->message);
+    }
+    return FL_OK;
+}
+
+fl_status fl_gpu_start(fl_gpu *gpu, const fl_pipeline *const *pipelines, int count, fl_error *err)
+{
+    pthread_mutex_lock(&gpu->lock);
+    fl_status status = start_pools(gpu, pipelines, count, err);
+    pthread_mutex_unlock(&gpu->lock);
+    return status;
+}
+
+int fl_gpu_admit(fl_gpu *gpu, const fl_job *job)
+{
+    pthread_mutex_lock(&gpu->lock);
+    const pool *p = find_pool(gpu, job->pipeline->device);
+    int device = p && !p->is_lost ? p->device : FL_CPU;
+    fl_count(fl_pipeline_gpu_counters(job->pipeline), FL_COUNT_GPU_FALLBACKS, device == FL_CPU);
+    pthread_mutex_unlock(&gpu->lock);
+    return device;
 }
 
 static void seal(gpu_stream *l)
@@ -258,11 +320,13 @@ static void wait_for_stream(pool *p)
     pthread_cond_wait(&p->gpu->streams_changed, &p->gpu->lock);
 }
 
-/* The stream that has taken the rows, or NULL if not even an empty one could. */
+/* The stream that has taken the rows, or NULL if not even an empty one could, or if the job or the
+ * device has failed. */
 static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
 {
     const fl_pipeline *pipeline = job->pipeline;
-    for (gpu_stream *l;;) {
+    while (!p->is_lost && !job->failed && !job->needs_cpu_pass) {
+        gpu_stream *l;
         if ((l = find_open_stream(p, job))) {
             if (fl_gpu_batch_add(&l->stream->gpu_batch, image))
                 return l;
@@ -281,30 +345,13 @@ static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
             wait_for_stream(p);
         }
     }
-}
-
-/* NULL also if the job has failed. */
-static gpu_stream *reserve_rows(fl_gpu *gpu, fl_job *job, fl_gpu_image *image)
-{
-    pool *p;
-    fl_error error;
-    if (job->failed)
-        return NULL;
-    if (need_pool(gpu, job->pipeline->device, &p, &error) != FL_OK) {
-        fail_job(job, error);
-        return NULL;
-    }
-    if (p->loss.status != FL_OK) {
-        fail_job(job, p->loss);
-        return NULL;
-    }
-    return add_rows(p, job, image);
+    return NULL;
 }
 
 bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation)
 {
     pthread_mutex_lock(&gpu->lock);
-    gpu_stream *l = reserve_rows(gpu, job, image);
+    gpu_stream *l = add_rows(find_pool(gpu, job->device), job, image);
     if (l) {
         l->writers++;
         *reservation =
@@ -338,8 +385,8 @@ void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offse
 bool fl_gpu_flush(fl_gpu *gpu, fl_job *job)
 {
     pthread_mutex_lock(&gpu->lock);
-    pool *p = find_pool(gpu, job->pipeline->device);
-    bool held = job->flushed = p && holds(p, job);
+    pool *p = find_pool(gpu, job->device);
+    bool held = job->flushed = holds(p, job);
     gpu_stream *open = held ? find_open_stream(p, job) : NULL;
     if (open)
         seal(open);

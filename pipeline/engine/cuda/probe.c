@@ -1,5 +1,5 @@
-/* The parts of gpu.h that need no executor. */
-#include "pipeline/engine/cuda/stream.h"
+/* Whether a GPU can be used, and if not, why. */
+#include "kernels/cuda/launchers.h"
 #include "pipeline/engine/gpu.h"
 
 static fl_status explain_driver(fl_error *err)
@@ -19,9 +19,9 @@ static fl_status try_device(int device, fl_error *err)
     return fl_cuda_probe_kernels(err);
 }
 
-fl_status fl_gpu_probe(int device, fl_error *err)
+fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err)
 {
-    int count = 0;
+    int count = 0, mode;
     cudaError_t result = cudaGetDeviceCount(&count);
     if (result == cudaErrorInsufficientDriver)
         return explain_driver(err);
@@ -32,31 +32,17 @@ fl_status fl_gpu_probe(int device, fl_error *err)
     if (device >= count)
         return fl_fail(err, FL_ERR_VALUE, "only %d GPU%s visible", count,
                        count == 1 ? " is" : "s are");
-    if (try_device(device, err) != FL_OK)
-        return fl_error_context(err, "GPU %d cannot be used", device);
+    FL_CUDA_TRY(cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, device));
+    if (mode == cudaComputeModeProhibited)
+        return fl_fail(err, FL_ERR_VALUE, "the compute mode of GPU %d prohibits its use", device);
+    *facts = (fl_gpu_facts){count, mode == cudaComputeModeExclusiveProcess};
     return FL_OK;
 }
 
-bool fl_gpu_answers(int device)
+fl_status fl_gpu_probe(int device, fl_error *err)
 {
-    return fl_cuda_device_answers(device);
-}
-
-/* Both calls choose the device first, because CUDA would otherwise take memory on device 0. The
- * memory is portable, because a later batch in it may come from another device. */
-
-bool fl_gpu_pin(int device, void *data, size_t size)
-{
-    return fl_gpu_answers(device) && cudaSetDevice(device) == cudaSuccess &&
-           cudaHostRegister(data, size, cudaHostRegisterPortable) == cudaSuccess;
-}
-
-bool fl_gpu_unpin(int device, void *data)
-{
-    if (!fl_gpu_answers(device))
-        return false;
-    /* This fails only with the device, which then writes nothing more. */
-    if (cudaSetDevice(device) == cudaSuccess)
-        (void)cudaHostUnregister(data);
-    return true;
+    FL_TRY(fl_gpu_survey(device, &(fl_gpu_facts){0}, err));
+    if (try_device(device, err) != FL_OK)
+        return fl_error_context(err, "GPU %d cannot be used", device);
+    return FL_OK;
 }

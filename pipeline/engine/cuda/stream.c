@@ -1,7 +1,7 @@
 #include "pipeline/engine/cuda/stream.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "pipeline/support/clock.h"
 
@@ -11,27 +11,6 @@ enum { STAGING_EIGHTHS = 3 };
 
 #define SHORTEST_SLEEP (FL_MILLISECOND / 20)
 #define LONGEST_SLEEP (10 * FL_MILLISECOND)
-#define OVERDUE FL_SECOND
-
-/* Counts the device's streams that are overdue or lost. A CUDA context belongs to the whole
- * process, so this count does too. */
-static atomic_int *silent_streams(int device)
-{
-    static atomic_int counts[256];
-    return &counts[device % FL_COUNT(counts)];
-}
-
-bool fl_cuda_device_answers(int device)
-{
-    return *silent_streams(device) == 0;
-}
-
-static void set_silent(fl_cuda_stream *s, bool silent)
-{
-    if (silent != s->silent)
-        *silent_streams(s->device) += silent ? 1 : -1;
-    s->silent = silent;
-}
 
 static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
 {
@@ -96,7 +75,6 @@ static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
         if (waited > s->patience)
             return fl_fail(err, FL_ERR_IO, "the GPU has not answered for %g s",
                            fl_seconds(s->patience));
-        set_silent(s, waited > OVERDUE);
         fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_SLEEP), LONGEST_SLEEP));
     }
 }
@@ -108,7 +86,6 @@ static fl_status wait_for_stream(fl_cuda_stream *s, fl_status queued, fl_error *
     fl_error second;
     fl_status waited = wait_for_all(s, queued == FL_OK ? err : &second);
     s->lost = waited != FL_OK;
-    set_silent(s, s->lost);
     return queued == FL_OK ? waited : queued;
 }
 
@@ -180,9 +157,52 @@ static fl_status queue_download(fl_cuda_stream *s, uint8_t *batch, fl_error *err
     return FL_OK;
 }
 
+static fl_status queue_piece(fl_cuda_stream *s, size_t start, size_t bytes, fl_error *err)
+{
+    FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
+    FL_CUDA_TRY(cudaMemcpyAsync(s->gpu_batch.memory.staging, s->gpu_batch.results + start, bytes,
+                                cudaMemcpyDeviceToHost, s->handle));
+    return FL_OK;
+}
+
+/* Gives each row its share of a piece of the results, which is in the staging. */
+static void scatter_piece(const fl_gpu_batch *gpu_batch, size_t start, size_t bytes, uint8_t *batch)
+{
+    size_t row_start = 0;
+    for (int i = 0; i < gpu_batch->fill.rows; row_start += gpu_batch->rows[i++].bytes) {
+        size_t from = FL_MAX(row_start, start);
+        size_t to = FL_MIN(row_start + gpu_batch->rows[i].bytes, start + bytes);
+        if (from < to)
+            memcpy(batch + gpu_batch->rows[i].offset + (from - row_start),
+                   gpu_batch->memory.staging + (from - start), to - from);
+    }
+}
+
+/* A copy to memory that is not pinned would block without a timeout. */
+static fl_status download_through_staging(fl_cuda_stream *s, uint8_t *batch, int64_t *time,
+                                          fl_error *err)
+{
+    size_t total = s->gpu_batch.fill.results, most = s->gpu_batch.memory.staging_size;
+    *time = 0;
+    for (size_t start = 0; start < total; start += most) {
+        size_t bytes = FL_MIN(total - start, most);
+        int64_t piece_time;
+        FL_TRY(wait_for_stream(s, queue_piece(s, start, bytes, err), err));
+        FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_END, &piece_time, err));
+        scatter_piece(&s->gpu_batch, start, bytes, batch);
+        *time += piece_time;
+    }
+    return FL_OK;
+}
+
 fl_status fl_cuda_stream_download(fl_cuda_stream *s, uint8_t *batch, fl_gpu_times *times,
                                   fl_error *err)
 {
+    struct cudaPointerAttributes memory;
+    FL_CUDA_TRY(cudaPointerGetAttributes(&memory, batch));
+    s->was_unpinned = memory.type == cudaMemoryTypeUnregistered;
+    if (s->was_unpinned)
+        return download_through_staging(s, batch, &times->download, err);
     FL_TRY(wait_for_stream(s, queue_download(s, batch, err), err));
     return read_time(s, FL_EVENT_START, FL_EVENT_END, &times->download, err);
 }

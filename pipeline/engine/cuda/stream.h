@@ -14,16 +14,13 @@ enum { FL_EVENT_START, FL_EVENT_UPLOADED, FL_EVENT_END, FL_EVENT_STAGE };
 
 typedef struct {
     int device;
-    int64_t patience; /* how long a wait may last */
-    bool lost;        /* the device may be dead, or may still be using the memory */
-    bool silent;      /* lost, or in a wait that is overdue */
+    int64_t patience;  /* how long a wait may last */
+    bool lost;         /* the device may be dead, or may still be using the memory */
+    bool was_unpinned; /* the memory of the latest download, which so took another copy */
     cudaStream_t handle;
     cudaEvent_t events[FL_EVENT_STAGE + FL_MAX_STAGES];
     fl_gpu_batch gpu_batch;
 } fl_cuda_stream;
-
-/* False while one of the device's streams is silent. Any thread may call. */
-bool fl_cuda_device_answers(int device);
 
 /* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
 fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,

@@ -44,6 +44,8 @@ static const metric metrics[] = {
     {RECIPE, "read_seconds", "read_seconds_total", "Time that readers spent reading."},
     {RECIPE, "memory_wait_seconds", "memory_wait_seconds_total", "Time that workers lacked room."},
     {RECIPE, "gpu_seconds", "gpu_busy_seconds_total", "Time in which the GPU had work."},
+    {RECIPE, "gpu_fallback_batches", "gpu_fallback_batches_total", "Batches that the GPU failed."},
+    {RECIPE, "gpu_unpinned_downloads", "gpu_unpinned_downloads_total", "Downloads copied twice."},
     {STORAGE, "requests", "storage_requests_total", "Requests sent to remote storage."},
     {STORAGE, "answers", "storage_answers_total", "Requests that got a final answer."},
     {STORAGE, "first_byte_seconds", "storage_first_byte_seconds_total", "Time until they began."},

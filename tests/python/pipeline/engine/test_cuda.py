@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 import shutil
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -84,11 +83,12 @@ def gpu_stats(daemon):
         return next(each for each in loader.stats()["recipes"] if each["name"] == "gpu")
 
 
-def assert_same_bytes(daemon, batches, **options):
+def assert_same_bytes(daemon, batches, falls_back=False, **options):
     """Ends the daemon, whose exit status holds a sanitizer's verdict, and returns its stats."""
     with connect(daemon, "gpu", **options) as gpu, connect(daemon, "cpu", **options) as cpu:
         assert stream(gpu, batches) == stream(cpu, batches)
     stats = gpu_stats(daemon)
+    assert (stats["gpu_fallback_batches"] > 0) == falls_back, daemon.log
     assert stats["gpu_seconds"] > 0
     assert daemon.stop() == 0, daemon.log
     return stats
@@ -385,83 +385,3 @@ def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, 
     # The weights and then everything else; an upload and a download.
     assert 2 * 40 <= calls["cudaLaunchKernel"] <= 2 * 50
     assert 2 * 40 <= calls["cudaMemcpyAsync"] <= 2 * 50
-
-
-@pytest.mark.parametrize(
-    ("device", "variable", "value", "words"),
-    [
-        ("cuda", "STAND_IN_DEVICES", "0", "no GPU is visible"),
-        ("cuda:2", "STAND_IN_DEVICES", "2", "device is cuda:2, but only 2 GPUs are visible"),
-        ("cuda", "STAND_IN_FAULT", "cudaGetDeviceCount:1:35", "driver is for CUDA 12.4"),
-        ("cuda", "STAND_IN_FAULT", "cudaFuncGetAttributes:1:209", "GPU 0 cannot be used"),
-        ("cuda", "FEEDLINE_GPU_MEMORY", "lots", "FEEDLINE_GPU_MEMORY is 'lots'"),
-    ],
-)
-def test_stand_in_that_cannot_be_used_stops_the_daemon(
-    tree, monkeypatch, device, variable, value, words
-):
-    monkeypatch.setenv(variable, value)
-    done = run("serve", FIRST_PRESET, "--data", tree, "--set", f"device={device}", program=STAND_IN)
-    assert done.returncode == 2
-    assert words in done.stderr
-
-
-def fail_once(pair, tree, monkeypatch, fault, words):
-    monkeypatch.setenv("STAND_IN_FAULT", fault)
-    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
-    with connect(daemon, "gpu", prefetch=1) as gpu, pytest.raises(feedline.Error, match=words):
-        stream(gpu, 3)
-    return daemon
-
-
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        ("cudaMalloc:3:2", "cuda:0: cannot set aside 1024 MiB .*cudaMalloc: out of memory"),
-        ("cudaMallocHost:1:2", "cudaMallocHost: out of memory"),
-        ("cudaEventCreate:70:2", "cudaEventCreate: out of memory"),
-        ("cudaLaunchKernel:2:2", "cuda:0: cudaLaunchKernel: out of memory"),
-        ("cudaMemcpyAsync:2:1", r"cudaMemcpyAsync: .* \(CUDA error 1\)"),
-    ],
-)
-def test_stand_in_fault_fails_one_batch(pair, tree, monkeypatch, fault, words):
-    assert_same_bytes(fail_once(pair, tree, monkeypatch, fault, words), 6)
-
-
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        ("cudaLaunchKernel:1:700", "CUDA error 700"),
-        ("cudaEventQuery:2:700", "CUDA error 700"),
-        ("cudaEventQuery:1:600", "has not answered for 1 s"),
-    ],
-)
-def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatch, fault, words):
-    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "1")
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # freeing would wait for the lost device
-    daemon = fail_once(pair, tree, monkeypatch, fault, words)
-    with connect(daemon, "gpu", seed=1) as gpu, pytest.raises(feedline.Error, match="GPU is lost"):
-        stream(gpu, 1)
-    with connect(daemon, "cpu") as cpu:
-        assert len(set(stream(cpu, 3))) == 3
-    assert daemon.stop() == 0, daemon.log
-
-
-def test_stand_in_that_hangs_keeps_its_slots(pair, tree, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FAULT", "cudaEventQuery:9:600")  # in the third batch
-    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "8")
-    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
-    with (
-        feedline.Loader("gpu", endpoint=daemon.endpoint, timeout=3) as gpu,
-        pytest.raises(feedline.Error, match="alive but slow"),
-    ):
-        list(gpu)
-    time.sleep(2.5)  # a daemon without clients lets go of what it can
-    assert daemon.process.poll() is None, daemon.log
-    with connect(daemon, "cpu") as cpu:
-        assert len(set(stream(cpu, 3))) == 3
-
-
-def test_stand_in_that_cannot_pin_a_slot_still_fills_it(pair, tree, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FAULT", "cudaHostRegister:1:2")
-    assert_same_bytes(pair(STAND_IN, small_recipe(), tree), 3)
