@@ -54,6 +54,16 @@ static void put_time(json_t *object, const char *total_key, const char *recent_k
                  FL_SECOND);
 }
 
+/* A GPU decodes only the JPEGs that have a seek index. */
+static bool could_use_gpu(const summary *s, const fl_recipe *recipe, const fl_stage_def *stage)
+{
+    if (strcmp(recipe->device, "cpu") != 0)
+        return false;
+    if (stage->role == FL_ROLE_DECODE)
+        return s->gauges->index_entries > 0;
+    return !stage->effect || stage->effect->describe_for_cuda;
+}
+
 static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_recipe_snapshot *now,
                                const fl_recipe_snapshot *then)
 {
@@ -72,6 +82,7 @@ static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_rec
         if (!s->verdict_input.stage || time > s->longest_stage) {
             s->longest_stage = time;
             s->verdict_input.stage = name;
+            s->verdict_input.could_stage_use_gpu = could_use_gpu(s, recipe, recipe->stages[i].def);
         }
     }
     return stages;
@@ -180,6 +191,8 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
     put_real(object, "memory_wait_seconds", fl_seconds(now.counted[FL_COUNT_WORKER_MEMORY_WAIT]));
     put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
+    put_count(object, "gpu_fallback_batches", now.counted[FL_COUNT_GPU_FALLBACKS]);
+    put_count(object, "gpu_unpinned_downloads", now.counted[FL_COUNT_GPU_UNPINNED]);
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
@@ -210,6 +223,7 @@ static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
     in->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
     in->waiting_for_sample_transform =
         fl_ratio(now->waited.sample_transform - then->waited.sample_transform, reported);
+    in->has_own_transform = now->waited.transform + now->waited.sample_transform > 0;
     in->gets_copies = trainer->gets_copies;
     in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
