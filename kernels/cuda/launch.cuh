@@ -1,5 +1,5 @@
-/* What every .cu file starts with. Launches are plain calls, and no thread talks to another, so the
- * tests can run the same text on a host. */
+/* What every .cu file starts with. Launches are plain calls, and threads meet only at
+ * fl_after_barrier, so the tests can run the same text on a host. */
 #pragma once
 
 #include <assert.h>
@@ -19,6 +19,22 @@ extern "C" {
 
 /* For a kernel that the compiler would otherwise let spill, to fit more blocks on a processor. */
 #define FL_ROOMY_KERNEL static __global__ __launch_bounds__(FL_CUDA_THREADS, 1) void
+
+#ifdef CUDA_STAND_IN
+#define FL_ROLLED
+#define fl_after_barrier stand_in_reach_barrier
+#else
+/* Before a loop whose copies would only take room. */
+#define FL_ROLLED _Pragma("unroll 1")
+
+/* A kernel with shared memory does all its work in statements `if (fl_after_barrier()) ...`, and
+ * passes nothing between them but memory. The stand-in for CUDA runs one of them at a time. */
+FL_DEVICE bool fl_after_barrier()
+{
+    __syncthreads();
+    return true;
+}
+#endif
 
 constexpr int FL_CUDA_THREADS = 256, FL_CUDA_MAX_BLOCKS = 65535;
 
@@ -43,6 +59,11 @@ template <typename... Parameters>
 static fl_status fl_cuda_launch(void (*kernel)(Parameters...), dim3 grid, cudaStream_t stream,
                                 fl_error *err, Parameters... arguments)
 {
+    if (stream == FL_CUDA_LOAD_ONLY) {
+        cudaFuncAttributes attributes;
+        FL_CUDA_TRY(cudaFuncGetAttributes(&attributes, kernel));
+        return FL_OK;
+    }
     void *pointers[] = {&arguments...};
     FL_CUDA_TRY(cudaLaunchKernel(kernel, grid, dim3(FL_CUDA_THREADS), pointers, 0, stream));
     return FL_OK;

@@ -36,3 +36,21 @@ fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error 
     }
     return fl_fail(err, FL_ERR_VALUE, "%d is not a CUDA kernel", (int)batch->kernel);
 }
+
+fl_status fl_cuda_probe_kernels(fl_error *err)
+{
+    for (int kernel = 0; kernel <= FL_CUDA_LAST_KERNEL; kernel++) {
+        fl_cuda_batch batch = {kernel, .count = 1, .channels = 3, .tiles = 1};
+        FL_TRY(fl_cuda_run(&batch, FL_CUDA_LOAD_ONLY, err));
+        batch.channels = 1;
+        if (kernel != FL_CUDA_COLOR)
+            FL_TRY(fl_cuda_run(&batch, FL_CUDA_LOAD_ONLY, err));
+    }
+    for (int dtype = FL_UINT8; dtype <= FL_BFLOAT16; dtype++) {
+        fl_cuda_mix mix = {.count = 1, .channels = 1, .size = {1, 1}, .pack.dtype = dtype};
+        FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));
+        mix.pastes = true;
+        FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));
+    }
+    return FL_OK;
+}

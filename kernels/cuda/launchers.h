@@ -12,7 +12,11 @@ fl_cuda_launcher fl_cuda_run;
 
 fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
 
-/* Fails if this build has no code that the current device can run. */
+/* Given this in place of a stream, a launcher only loads its kernels. */
+#define FL_CUDA_LOAD_ONLY ((cudaStream_t)(intptr_t)-1)
+
+/* Loads the kernels of these launchers, which CUDA would otherwise do at each one's first launch,
+ * waiting for the device. Fails if this build has no code that the current device can run. */
 fl_status fl_cuda_probe_kernels(fl_error *err);
 
 /* The launchers between which fl_cuda_run chooses. Each lies beside its device code. */

@@ -23,10 +23,3 @@ fl_status fl_cuda_run_move(const fl_cuda_batch *batch, cudaStream_t stream, fl_e
 {
     return fl_cuda_launch_tiles<fl_each_pixel<mover>>(batch, stream, err);
 }
-
-fl_status fl_cuda_probe_kernels(fl_error *err)
-{
-    cudaFuncAttributes attributes;
-    FL_CUDA_TRY(cudaFuncGetAttributes(&attributes, fl_run_tiles<fl_each_pixel<mover>, 3>));
-    return FL_OK;
-}

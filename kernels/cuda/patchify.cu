@@ -10,16 +10,15 @@ struct patchifier {
     FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
     {
         const fl_cuda_target &dst = task.dst;
-        const fl_pack &pack = dst.pack;
+        FL_ROLLED
         for (int row = top; row < top + rows; row++) {
             const uint8_t *in =
                 fl_patch_at(&task.src, dst.window.top + row, dst.window.left + column);
             fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
-            for (int c = 0; c < CHANNELS; c++) {
-                float value =
-                    pack.normalize ? fl_normalize(in[c], pack.mean[c], pack.std[c]) : in[c];
-                fl_cuda_target_store(&dst, place, c, value);
-            }
+            FL_ROLLED
+            for (int frame = 0; frame < place.frames; frame++)
+                fl_store_values<CHANNELS>(dst, place.first + frame * place.frame, place.channel,
+                                          in);
         }
     }
 };

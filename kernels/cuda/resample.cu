@@ -7,12 +7,9 @@ namespace
 /* Down and then across, rounding once. */
 template <int TAPS> struct interpolator {
     template <int CHANNELS>
-    FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out)
+    FL_DEVICE void blend(const fl_cuda_task &task, const fl_taps_f32 &down,
+                         const fl_taps_f32 &across, uint8_t *out)
     {
-        const fl_resample &op = task.resample.op;
-        fl_taps_f32 down = fl_resize_taps(&op.method, op.in.height, op.out.height, y);
-        fl_taps_f32 across =
-            fl_resize_taps(&op.method, op.in.width, op.out.width, fl_resample_column(&op, x));
         FL_UNROLL
         for (int c = 0; c < CHANNELS; c++) {
             float columns[TAPS], taps[TAPS];
@@ -23,6 +20,23 @@ template <int TAPS> struct interpolator {
                 columns[k] = fl_blend_f32(TAPS, down.weight, taps);
             }
             out[c] = fl_round_to_uint8(fl_blend_f32(TAPS, across.weight, columns));
+        }
+    }
+
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_resample &op = task.resample.op;
+        const fl_rect &window = task.dst.window;
+        fl_taps_f32 across = fl_resize_taps(&op.method, op.in.width, op.out.width,
+                                            fl_resample_column(&op, window.left + column));
+        fl_column_writer<CHANNELS> writer(task.dst, top, column);
+        FL_ROLLED
+        for (int y = window.top + top; y < window.top + top + rows; y++) {
+            uint8_t pixel[CHANNELS];
+            blend<CHANNELS>(task, fl_resize_taps(&op.method, op.in.height, op.out.height, y),
+                            across, pixel);
+            writer.store_next(pixel);
         }
     }
 };
@@ -73,12 +87,13 @@ struct antialiaser {
                     sums[i][c] += weight * pixel[c];
             }
         }
+        fl_column_writer<CHANNELS> writer(task.dst, top, column);
         FL_UNROLL
         for (int i = 0; i < FL_STRIP; i++) {
             for (int c = 0; c < CHANNELS; c++)
                 pixel[c] = fl_filter_round(sums[i][c]);
             if (i < rows)
-                fl_store_pixel<CHANNELS>(task.dst, top + i, column, pixel);
+                writer.store_next(pixel);
         }
     }
 
@@ -102,7 +117,7 @@ struct antialiaser {
         }
         for (int c = 0; c < CHANNELS; c++)
             pixel[c] = fl_filter_round(sums[c]);
-        fl_store_pixel<CHANNELS>(task.dst, row, column, pixel);
+        fl_column_writer<CHANNELS>(task.dst, row, column).store_next(pixel);
     }
 
     /* A block works on one image at a time, so its threads all take the same branch, and images
@@ -154,8 +169,8 @@ fl_status fl_cuda_run_filter(const fl_cuda_batch *batch, cudaStream_t stream, fl
 fl_status fl_cuda_run_interpolate(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
     if (batch->kernel == FL_CUDA_RESAMPLE_BICUBIC)
-        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<4>>>(batch, stream, err);
+        return fl_cuda_launch_tiles<interpolator<4>>(batch, stream, err);
     if (batch->kernel == FL_CUDA_RESAMPLE_BILINEAR)
-        return fl_cuda_launch_tiles<fl_each_pixel<interpolator<2>>>(batch, stream, err);
-    return fl_cuda_launch_tiles<fl_each_pixel<interpolator<1>>>(batch, stream, err);
+        return fl_cuda_launch_tiles<interpolator<2>>(batch, stream, err);
+    return fl_cuda_launch_tiles<interpolator<1>>(batch, stream, err);
 }

@@ -1,5 +1,19 @@
 #include "kernels/cuda/tasks.h"
 
+void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels)
+{
+    for (int c = 0; c < channels; c++) {
+        for (int level = 0; level < FL_LEVELS; level++) {
+            float value = pack->normalize
+                              ? fl_normalize((uint8_t)level, pack->mean[c], pack->std[c])
+                              : (float)level;
+            levels->bits[c][level] = pack->dtype == FL_FLOAT16    ? fl_to_float16(value)
+                                     : pack->dtype == FL_BFLOAT16 ? fl_to_bfloat16(value)
+                                                                  : fl_float_bits(value);
+        }
+    }
+}
+
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
                                  const uint8_t fill[FL_MAX_CHANNELS])
 {

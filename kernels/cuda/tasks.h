@@ -17,6 +17,14 @@
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
 
+/* The bits that each level of each channel is packed as. Looking them up spares a kernel two
+ * divisions and a conversion for every value. */
+typedef struct {
+    uint32_t bits[FL_MAX_CHANNELS][FL_LEVELS];
+} fl_cuda_levels;
+
+void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels);
+
 /* Where a task stores `window` of its output. Every kernel packs as it stores, so the last op of an
  * image writes the batch's row itself. */
 typedef struct {
@@ -24,7 +32,8 @@ typedef struct {
     fl_rect window;
     fl_pack pack;
     fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
-    fl_patchify patchify; /* its side is 0 unless the kernel patchifies or erases */
+    fl_patchify patchify;         /* its side is 0 unless the kernel patchifies or erases */
+    const fl_cuda_levels *levels; /* of the pack; not needed for uint8 */
 } fl_cuda_target;
 
 FL_FORMULA fl_pack_steps fl_cuda_target_steps(const fl_cuda_target *target, int channels)
@@ -134,6 +143,7 @@ typedef enum {
     FL_CUDA_BLUR,
     FL_CUDA_ERASE,
     FL_CUDA_PATCHIFY, /* needs only the task's `src` and `dst` */
+    FL_CUDA_LAST_KERNEL = FL_CUDA_PATCHIFY
 } fl_cuda_kernel;
 
 /* The tasks of one launch. */

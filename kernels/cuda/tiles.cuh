@@ -3,7 +3,8 @@
  *     template <int CHANNELS>
  *     FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out);
  *
- * and its launcher is fl_cuda_launch_tiles<fl_each_pixel<op>>. */
+ * and its launcher is fl_cuda_launch_tiles<fl_each_pixel<op>>. An op whose pixels share work has a
+ * `strip` of its own instead, like that of fl_each_pixel. */
 #pragma once
 
 #include "kernels/cuda/launch.cuh"
@@ -12,23 +13,51 @@
  * of pixels down its column, and so reads its task once for all of them. */
 constexpr int FL_STRIP = FL_CUDA_TILE * FL_CUDA_TILE / FL_CUDA_THREADS;
 
-/* `row` and `column` count from the window's corner. */
+/* Stores a pixel whose first value is number `at` of the target, and whose others follow at `step`.
+ */
 template <int CHANNELS>
-FL_DEVICE void fl_store_pixel(const fl_cuda_target &dst, int row, int column, const uint8_t *pixel)
+FL_DEVICE void fl_store_values(const fl_cuda_target &dst, int64_t at, int64_t step,
+                               const uint8_t *pixel)
 {
-    const fl_pack &pack = dst.pack;
-    fl_pack_steps steps = fl_cuda_target_steps(&dst, CHANNELS);
-    int64_t at = fl_pack_place(steps, row, column, 0);
+    if (dst.pack.dtype == FL_UINT8) {
+        FL_UNROLL
+        for (int c = 0; c < CHANNELS; c++)
+            ((uint8_t *)dst.data)[at + c * step] = pixel[c];
+        return;
+    }
+    uint32_t bits[CHANNELS];
     FL_UNROLL
-    for (int c = 0; c < CHANNELS; c++, at += steps.channel) {
-        if (pack.dtype == FL_UINT8) {
-            ((uint8_t *)dst.data)[at] = pixel[c];
-            continue;
-        }
-        float value = pack.normalize ? fl_normalize(pixel[c], pack.mean[c], pack.std[c]) : pixel[c];
-        fl_pack_store(dst.data, pack.dtype, at, value);
+    for (int c = 0; c < CHANNELS; c++)
+        bits[c] = dst.levels->bits[c][pixel[c]];
+    if (dst.pack.dtype == FL_FLOAT32) {
+        FL_UNROLL
+        for (int c = 0; c < CHANNELS; c++)
+            ((uint32_t *)dst.data)[at + c * step] = bits[c];
+    } else {
+        FL_UNROLL
+        for (int c = 0; c < CHANNELS; c++)
+            ((uint16_t *)dst.data)[at + c * step] = (uint16_t)bits[c];
     }
 }
+
+/* Stores pixels down a column, from a place that counts from the window's corner. */
+template <int CHANNELS> struct fl_column_writer {
+    const fl_cuda_target &dst;
+    fl_pack_steps steps;
+    int64_t at;
+
+    __device__ fl_column_writer(const fl_cuda_target &target, int top, int column)
+        : dst(target), steps(fl_cuda_target_steps(&target, CHANNELS)),
+          at(fl_pack_place(steps, top, column, 0))
+    {
+    }
+
+    __device__ __forceinline__ void store_next(const uint8_t *pixel)
+    {
+        fl_store_values<CHANNELS>(dst, at, steps.channel, pixel);
+        at += steps.row;
+    }
+};
 
 /* For an op whose pixels share no work. */
 template <typename Op> struct fl_each_pixel {
@@ -36,10 +65,12 @@ template <typename Op> struct fl_each_pixel {
     FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
     {
         const fl_rect &window = task.dst.window;
+        fl_column_writer<CHANNELS> writer(task.dst, top, column);
+        FL_ROLLED
         for (int row = top; row < top + rows; row++) {
             uint8_t pixel[CHANNELS];
             Op::template pixel<CHANNELS>(task, window.top + row, window.left + column, pixel);
-            fl_store_pixel<CHANNELS>(task.dst, row, column, pixel);
+            writer.store_next(pixel);
         }
     }
 };

@@ -2,8 +2,7 @@
  * histogram, count the levels and make the table. */
 #include "kernels/cuda/tiles.cuh"
 
-/* The blocks that count one image. They are few, so that a thread sums many lumas before it adds
- * to the image's total. */
+/* The blocks that count one image. Each adds its own histogram to the image's, so they are few. */
 enum { COUNTING_BLOCKS = 8 };
 
 FL_KERNEL clear(const fl_cuda_task *__restrict__ tasks, int64_t count)
@@ -20,24 +19,46 @@ FL_KERNEL clear(const fl_cuda_task *__restrict__ tasks, int64_t count)
     }
 }
 
+/* Each warp takes whole rows. Gives the sum of this thread's lumas, or else counts its levels. */
+FL_DEVICE unsigned long long count_share(const fl_cuda_task &task, unsigned (*counts)[FL_LEVELS])
+{
+    enum { WARP = 32, WARPS = FL_CUDA_THREADS / WARP };
+    const fl_rect &image = task.tone.image;
+    int channels = task.src.channels;
+    unsigned long long luma = 0;
+    for (int y = blockIdx.x * WARPS + threadIdx.x / WARP; y < image.height;
+         y += gridDim.x * WARPS) {
+        FL_ROLLED
+        for (int x = threadIdx.x % WARP; x < image.width; x += WARP) {
+            const uint8_t *pixel = fl_patch_at(&task.src, y, x);
+            if (task.tone.op.rule == FL_TONE_CONTRAST) {
+                luma += fl_luma_at(pixel, channels);
+                continue;
+            }
+            for (int c = 0; c < FL_MAX_CHANNELS && c < channels; c++)
+                atomicAdd(&counts[c][pixel[c]], 1u);
+        }
+    }
+    return luma;
+}
+
 FL_KERNEL take_histogram(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
+    static_assert(FL_CUDA_THREADS == (int)FL_LEVELS, "a thread looks after one level");
+    __shared__ unsigned counts[FL_MAX_CHANNELS][FL_LEVELS];
     FL_FOR_IMAGES(image, count)
     {
-        const fl_cuda_tone &tone = tasks[image].tone;
-        const fl_patch &src = tasks[image].src;
-        unsigned width = tone.image.width;
-        unsigned long long luma = 0;
-        FL_FOR_THREADS (i, (int64_t)tone.image.height * width) {
-            const uint8_t *pixel = fl_patch_at(&src, (unsigned)i / width, (unsigned)i % width);
-            if (tone.op.rule == FL_TONE_CONTRAST)
-                luma += fl_luma_at(pixel, src.channels);
-            else
-                for (int c = 0; c < src.channels; c++)
-                    atomicAdd(&tone.work->histogram.counts[c][pixel[c]], 1u);
-        }
-        if (luma > 0)
-            atomicAdd(&tone.work->histogram.luma, luma);
+        fl_histogram &histogram = tasks[image].tone.work->histogram;
+        if (fl_after_barrier())
+            for (int c = 0; c < FL_MAX_CHANNELS; c++)
+                counts[c][threadIdx.x] = 0;
+        if (fl_after_barrier())
+            if (unsigned long long luma = count_share(tasks[image], counts))
+                atomicAdd(&histogram.luma, luma);
+        if (fl_after_barrier())
+            for (int c = 0; c < FL_MAX_CHANNELS; c++)
+                if (counts[c][threadIdx.x] > 0)
+                    atomicAdd(&histogram.counts[c][threadIdx.x], counts[c][threadIdx.x]);
     }
 }
 

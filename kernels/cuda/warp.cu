@@ -1,21 +1,42 @@
 /* Warps. Each thread works out where its pixel looks, so no grid of positions is ever stored. */
 #include "kernels/cuda/tiles.cuh"
 
-FL_DEVICE fl_point displacement(const fl_warp &warp, int y, int x)
+namespace
 {
-    int cells = warp.elastic.cells, side = cells + 3;
+
+/* Follows a column down an elastic warp's lattice, which takes a division only at the start. */
+struct lattice_walk {
+    const fl_point *corner; /* of the knots around the pixel; NULL if the warp is not elastic */
+    int phase;              /* of the pixel's row within its cell */
+    float across;
+};
+
+FL_DEVICE lattice_walk start_walk(const fl_warp &warp, int y, int x)
+{
+    if (!warp.elastic.knots)
+        return {};
+    int cells = warp.elastic.cells;
     fl_lattice_place row = fl_lattice_locate(cells, y, warp.out.height);
     fl_lattice_place column = fl_lattice_locate(cells, x, warp.out.width);
-    const fl_point *corner = warp.elastic.knots + row.cell * side + column.cell;
+    return {warp.elastic.knots + row.cell * (cells + 3) + column.cell, row.phase,
+            fl_lattice_fraction(column.phase, warp.out.width)};
+}
+
+/* Gives the pixel's displacement, and moves on to the next row. */
+FL_DEVICE fl_point take_step(const fl_warp &warp, lattice_walk &walk)
+{
+    int side = warp.elastic.cells + 3;
+    float down = fl_lattice_fraction(walk.phase, warp.out.height);
     fl_point knots[4];
     FL_UNROLL
     for (int k = 0; k < 4; k++)
-        knots[k] =
-            fl_spline_point(corner + k, side, fl_lattice_fraction(row.phase, warp.out.height));
-    return fl_spline_point(knots, 1, fl_lattice_fraction(column.phase, warp.out.width));
+        knots[k] = fl_spline_point(walk.corner + k, side, down);
+    for (walk.phase += warp.elastic.cells; walk.phase >= warp.out.height; walk.corner += side)
+        walk.phase -= warp.out.height;
+    return fl_spline_point(knots, 1, walk.across);
 }
 
-FL_DEVICE fl_point position(const fl_warp &warp, int y, int x)
+FL_DEVICE fl_point position(const fl_warp &warp, int y, int x, lattice_walk &walk)
 {
     fl_point p = {(float)x, (float)y};
     if (warp.grid) {
@@ -23,8 +44,8 @@ FL_DEVICE fl_point position(const fl_warp &warp, int y, int x)
         p.x = fl_unnormalize_f32(place.x, warp.in.width, warp.sampling.align_corners);
         p.y = fl_unnormalize_f32(place.y, warp.in.height, warp.sampling.align_corners);
     }
-    if (warp.elastic.knots) {
-        fl_point shift = displacement(warp, y, x);
+    if (walk.corner) {
+        fl_point shift = take_step(warp, walk);
         p.x += shift.x;
         p.y += shift.y;
     }
@@ -35,15 +56,11 @@ FL_DEVICE fl_point position(const fl_warp &warp, int y, int x)
     return fl_projection_apply(&warp.projection, false, p);
 }
 
-namespace
-{
-
 template <int TAPS> struct warper {
     template <int CHANNELS>
-    FL_DEVICE void pixel(const fl_cuda_task &task, int y, int x, uint8_t *out)
+    FL_DEVICE void sample(const fl_cuda_task &task, fl_point p, uint8_t *out)
     {
         const fl_warp &warp = task.warp;
-        fl_point p = position(warp, y, x);
         if (!isfinite(p.x) || !isfinite(p.y)) {
             for (int c = 0; c < CHANNELS; c++)
                 out[c] = warp.fill[c];
@@ -56,6 +73,20 @@ template <int TAPS> struct warper {
         for (int c = 0; c < CHANNELS; c++)
             out[c] = fl_sample_patch(TAPS, &across, &down, &task.src, c, warp.fill[c]);
     }
+
+    template <int CHANNELS>
+    FL_DEVICE void strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        int first = task.dst.window.top + top, x = task.dst.window.left + column;
+        lattice_walk walk = start_walk(task.warp, first, x);
+        fl_column_writer<CHANNELS> writer(task.dst, top, column);
+        FL_ROLLED
+        for (int y = first; y < first + rows; y++) {
+            uint8_t pixel[CHANNELS];
+            sample<CHANNELS>(task, position(task.warp, y, x, walk), pixel);
+            writer.store_next(pixel);
+        }
+    }
 };
 
 } // namespace
@@ -63,8 +94,8 @@ template <int TAPS> struct warper {
 fl_status fl_cuda_run_warp(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
     if (batch->kernel == FL_CUDA_WARP_BICUBIC)
-        return fl_cuda_launch_tiles<fl_each_pixel<warper<4>>>(batch, stream, err);
+        return fl_cuda_launch_tiles<warper<4>>(batch, stream, err);
     if (batch->kernel == FL_CUDA_WARP_BILINEAR)
-        return fl_cuda_launch_tiles<fl_each_pixel<warper<2>>>(batch, stream, err);
-    return fl_cuda_launch_tiles<fl_each_pixel<warper<1>>>(batch, stream, err);
+        return fl_cuda_launch_tiles<warper<2>>(batch, stream, err);
+    return fl_cuda_launch_tiles<warper<1>>(batch, stream, err);
 }

@@ -12,7 +12,7 @@ extern cudaStream_t test_stream;
 /* Of exactly that size, so that a sanitizer sees an overrun. */
 void *on_device(size_t size);
 
-/* `data` must last until the next download. */
+/* `data` is not pinned, so CUDA has read it when this returns. */
 void *upload(const void *data, size_t size);
 
 /* Waits for the stream. */

@@ -222,6 +222,9 @@ static void check_launch(void (*make)(example *), int round)
         *e = (example){round, batch.channels, .task.dst.pack = random_pack()};
         make(e);
         e->task.dst.data = on_device(packed_bytes(e));
+        fl_cuda_levels levels;
+        fl_cuda_levels_fill(&levels, &e->task.dst.pack, e->channels);
+        e->task.dst.levels = upload(&levels, sizeof levels);
         tasks[i] = e->task;
         batch.tiles += fl_cuda_tiles(e->task.dst.window);
         assert_true(e->kernel == examples[0].kernel);

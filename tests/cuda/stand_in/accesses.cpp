@@ -22,6 +22,8 @@ static __attribute__((noinline)) void check_host(const char *at, bool writes)
 {
     if (!kernel_stack || (at < kernel_stack && at > __builtin_frame_address(0)))
         return;
+    if (at >= __start_stand_in_shared && at < __stop_stand_in_shared)
+        return;
     if (writes || at < __ehdr_start || at >= _end)
         die("a kernel %s the host's memory at %p", writes ? "writes" : "reads", at);
 }

@@ -8,6 +8,7 @@
 #define __global__
 #define __device__
 #define __constant__
+#define __shared__ static __attribute__((section("stand_in_shared")))
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
@@ -33,9 +34,12 @@ struct cudaFuncAttributes {
 /* Runs one thread of a kernel, given a copy of the launch's `call`. */
 typedef void stand_in_thread(const void *call);
 
-cudaError_t stand_in_launch(stand_in_thread *thread, const void *call, size_t call_size, dim3 grid,
-                            dim3 block, cudaStream_t stream);
-cudaError_t stand_in_find_kernel();
+cudaError_t stand_in_launch(const void *kernel, stand_in_thread *thread, const void *call,
+                            size_t call_size, dim3 grid, dim3 block, cudaStream_t stream);
+cudaError_t stand_in_load(const void *kernel);
+
+/* A block's threads run once for each barrier, and only that one lets them pass. */
+bool stand_in_reach_barrier();
 
 template <typename... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **arguments,
@@ -52,10 +56,10 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 bloc
         const auto *own = static_cast<const call_type *>(copy);
         std::apply(own->kernel, own->arguments);
     };
-    return stand_in_launch(thread, &call, sizeof call, grid, block, stream);
+    return stand_in_launch((const void *)kernel, thread, &call, sizeof call, grid, block, stream);
 }
 
-template <typename Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, Kernel *)
+template <typename Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *, Kernel *kernel)
 {
-    return stand_in_find_kernel();
+    return stand_in_load((const void *)kernel);
 }

@@ -12,7 +12,8 @@
  * - Calls that wait for the device, as freeing and unpinning do, end the program if it has hung.
  *
  * It shows nothing of speed, of threads that run at the same time, or of nvcc's own arithmetic, and
- * has no shared memory, barriers or warp intrinsics. The environment steers it, also while it runs:
+ * has no warp intrinsics and only launch.cuh's barrier. The environment steers it, also while it
+ * runs:
  *
  *     STAND_IN_DEVICES=N         how many GPUs there are; 2 by default
  *     STAND_IN_MEMORY=MIB        what each GPU has; 8192 by default
@@ -25,7 +26,8 @@
  *                                ruins a context is given by every later call on that device too.
  *                                With 600 (not ready) the device hangs instead.
  *     STAND_IN_WAKE=SECONDS      a device that hangs goes on with its work after that time
- *     STAND_IN_TRACE=FILE        gets a line with the name of each call */
+ *     STAND_IN_TRACE=FILE        gets a line with the name of each call, and `lazyLoad` for a
+ *                                launch of a kernel that was not loaded before */
 #pragma once
 
 #include <stddef.h>

@@ -7,12 +7,15 @@
 
 #include "cuda_runtime.h"
 
+/* The linker's bounds of the kernels' shared memory. */
+extern "C" char __start_stand_in_shared[], __stop_stand_in_shared[];
+
 namespace stand_in
 {
 
 /* runtime.cpp */
 
-enum { MAX_DEVICES = 16 };
+enum { MAX_DEVICES = 16, GARBAGE = 0xa5 };
 
 /* An unsafe call is one that CUDA forbids while a graph is captured. */
 enum call_kind { SAFE, UNSAFE };
@@ -22,6 +25,7 @@ extern thread_local int current_device;
 
 long setting(const char *name, long usual);
 [[noreturn]] void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void trace(const char *call);
 cudaError_t begin_call(const char *call, call_kind kind);
 bool has_hung(int device);
 bool is_ruined(int device);

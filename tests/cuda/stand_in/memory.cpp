@@ -55,7 +55,7 @@ void map_garbage(char *start, size_t size, int protection)
     constexpr size_t FILE_BYTES = 8 << 20;
     static const int file = [] {
         int made = memfd_create("garbage", MFD_CLOEXEC);
-        std::vector<char> garbage(FILE_BYTES / 128, (char)0xa5);
+        std::vector<char> garbage(FILE_BYTES / 128, (char)GARBAGE);
         for (int i = 0; i < 128; i++)
             if (write(made, garbage.data(), garbage.size()) != (ssize_t)garbage.size())
                 die("cannot make garbage: %m");

@@ -77,14 +77,6 @@ cudaError_t injected_fault(const char *call)
     return cudaError_t(code);
 }
 
-void trace(const char *call)
-{
-    static const char *path = getenv("STAND_IN_TRACE");
-    static FILE *file = path ? fopen(path, "we") : nullptr;
-    if (file)
-        dprintf(fileno(file), "%s\n", call);
-}
-
 /* For the calls that work without a context, and so also after it is ruined. */
 #define ENTER_WITHOUT_CONTEXT()                       \
     std::lock_guard<std::mutex> guard(lock);          \
@@ -108,6 +100,14 @@ void stand_in::die(const char *format, ...)
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     abort();
+}
+
+void stand_in::trace(const char *call)
+{
+    static const char *path = getenv("STAND_IN_TRACE");
+    static FILE *file = path ? fopen(path, "we") : nullptr;
+    if (file)
+        dprintf(fileno(file), "%s\n", call);
 }
 
 cudaError_t stand_in::begin_call(const char *call, call_kind kind)

@@ -39,7 +39,9 @@ namespace
 
 /* Never destroyed, as threads may call while the program exits. */
 std::set<cudaStream_t> &streams = *new std::set<cudaStream_t>;
+auto &loaded_kernels = *new std::set<std::pair<int, const void *>>; /* by device */
 std::mt19937 chance;
+int open_barrier, barriers_reached; /* by the running thread */
 
 /* CUDA names the default stream by 0, and by 1 and 2 for its two meanings. */
 bool is_default(cudaStream_t stream)
@@ -126,10 +128,15 @@ __attribute__((noinline)) void run_kernel(stand_in_thread *thread, launch_argume
     set_kernel_stack(&arguments + 1);
     for (uint64_t b = 0; b < blocks.count; b++) {
         blockIdx = blocks.next();
-        for (uint64_t t = 0; t < threads.count; t++) {
-            threadIdx = threads.next();
-            thread(&arguments);
-        }
+        memset(__start_stand_in_shared, GARBAGE, __stop_stand_in_shared - __start_stand_in_shared);
+        open_barrier = 0;
+        do {
+            for (uint64_t t = 0; t < threads.count; t++) {
+                threadIdx = threads.next();
+                barriers_reached = 0;
+                thread(&arguments);
+            }
+        } while (++open_barrier < barriers_reached);
     }
     set_kernel_stack(nullptr);
 }
@@ -275,16 +282,24 @@ cudaError_t cudaEventDestroy(cudaEvent_t event)
     return cudaSuccess;
 }
 
-cudaError_t stand_in_find_kernel()
+bool stand_in_reach_barrier()
+{
+    return barriers_reached++ == open_barrier;
+}
+
+cudaError_t stand_in_load(const void *kernel)
 {
     ENTER_AS("cudaFuncGetAttributes", SAFE);
+    loaded_kernels.insert({current_device, kernel});
     return cudaSuccess;
 }
 
-cudaError_t stand_in_launch(stand_in_thread *thread, const void *call, size_t call_size, dim3 grid,
-                            dim3 block, cudaStream_t stream)
+cudaError_t stand_in_launch(const void *kernel, stand_in_thread *thread, const void *call,
+                            size_t call_size, dim3 grid, dim3 block, cudaStream_t stream)
 {
     ENTER_AS("cudaLaunchKernel", SAFE);
+    if (loaded_kernels.insert({current_device, kernel}).second)
+        trace("lazyLoad");
     if (!within(grid, dim3(0x7fffffff, 65535, 65535)) || !within(block, dim3(1024, 1024, 64)) ||
         block.x * block.y * block.z > 1024)
         return cudaErrorInvalidConfiguration;

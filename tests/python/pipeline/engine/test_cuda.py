@@ -381,7 +381,7 @@ def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, 
     calls = Counter((tmp_path / "trace").read_text().split())
     assert calls["cudaMalloc"] == calls["cudaFree"] == calls["cudaMallocHost"] == 4
     assert 0 < calls["cudaHostRegister"] == calls["cudaHostUnregister"] < 20
-    assert calls["cudaStreamSynchronize"] == 0
+    assert calls["cudaStreamSynchronize"] == calls["lazyLoad"] == 0
     # The weights and then everything else; an upload and a download.
     assert 2 * 40 <= calls["cudaLaunchKernel"] <= 2 * 50
     assert 2 * 40 <= calls["cudaMemcpyAsync"] <= 2 * 50
