@@ -1,5 +1,6 @@
 # Sets FEEDLINE_HAS_CUDA, and enables the language if so. The top level must do that.
 set(FEEDLINE_CUDA AUTO CACHE STRING "Build the GPU stages: ON, OFF, or AUTO if nvcc works")
+option(FEEDLINE_CUDA_TUNED "In a new build folder, also make machine code for sm_86 and sm_89" OFF)
 set(FEEDLINE_HAS_CUDA OFF)
 
 if(FEEDLINE_CUDA STREQUAL "AUTO")
@@ -19,10 +20,28 @@ elseif(NOT FEEDLINE_CUDA)
     return()
 endif()
 
-# 90 alone also embeds PTX, which the driver compiles for later GPUs.
-set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;86-real;89-real;90" CACHE STRING "GPUs to build for")
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(chooses_architectures ON)
+endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
 set(FEEDLINE_HAS_CUDA ON)
+
+# Machine code also runs on the later GPUs of its generation, so an ordinary build leaves out those
+# that would only be tuned better. CUDA 13 lacks 70, and 100 and 120 came with CUDA 12.8.
+if(chooses_architectures)
+    set(architectures 70 75 80 90 100 120)
+    if(FEEDLINE_CUDA_TUNED)
+        list(INSERT architectures 3 86 89)
+    endif()
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE supported
+        COMMAND_ERROR_IS_FATAL ANY)
+    string(REGEX MATCHALL "[0-9]+" supported "${supported}")
+    list(JOIN supported | supported)
+    list(FILTER architectures INCLUDE REGEX "^(${supported})$")
+    list(TRANSFORM architectures APPEND -real)
+    list(APPEND architectures 90-virtual) # PTX, which the driver compiles for any other GPU
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPUs to build for" FORCE)
+endif()
