@@ -40,7 +40,7 @@ static const fl_option options[] = {
            .help = "k in r(1 + k r^2), with r = 1 at the corners; positive is barrel distortion"),
     FL_OPT(grid_sample_opts, elastic, REAL, .def = "0", .max = FL_MAX_SIDE,
            .help = "the largest displacement of a smooth random field along each axis, in pixels"),
-    FL_OPT(grid_sample_opts, elastic_cells, INT, .def = "4", .min = 1, .max = 64,
+    FL_OPT(grid_sample_opts, elastic_cells, INT, .def = "4", .min = 1, .max = FL_MAX_LATTICE_CELLS,
            .help = "cells of the field's lattice along each axis; more make finer ripples"),
     FL_OPT(grid_sample_opts, grid, FILE,
            .help = "a .npy file of shape (H, W, 2) with (x, y) from -1 to 1; the result is H by W"),

@@ -2,6 +2,12 @@
  * Masks skip them, and points stay where they are. */
 #include "stages/plan/op.h"
 
+/* Whether fl_enhance's result fits an int. A NaN fails too. */
+static bool is_enhancement(float factor)
+{
+    return fabsf(factor) <= 0x1p22f;
+}
+
 /* Tone: replaces each level through a table, which may depend on the image's histogram. */
 
 static fl_rect tone_source(const fl_op *op)
@@ -40,6 +46,12 @@ static bool tone_absorb(fl_op *op, const fl_op *next)
     return true;
 }
 
+static bool tone_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+return fl_op_keeps_size(op) && (unsigned)op->tone.rule <= FL_TONE_EQUALIZE && is_enhancement(op->tone.factor);
+}
+
 const fl_op_class fl_op_tone = {
     .name = "tone",
     .formats = FL_GREY8 | FL_RGB8,
@@ -47,6 +59,7 @@ const fl_op_class fl_op_tone = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = tone_describe,
+    .transport = {sizeof(fl_tone), tone_is_sound},
     .run = tone_run,
     .changes_nothing = tone_changes_nothing,
     .absorb = tone_absorb,
@@ -68,6 +81,23 @@ static fl_status color_run(const fl_op *op, const fl_cpu_call *call, fl_error *e
     return FL_OK;
 }
 
+static bool is_level_change(int levels)
+{
+return fl_is_within(levels, -UINT8_MAX, UINT8_MAX);
+}
+
+static bool are_hsv_gains(const fl_hsv_gains *gains)
+{
+return fl_is_within(gains->hue, 0, FL_HUE_STEPS - 1) && fl_is_within(gains->saturation, 0, 2 << FL_GAIN_BITS) && fl_is_within(gains->value, 0, 2 << FL_GAIN_BITS) && is_level_change(gains->more_saturation) && is_level_change(gains->more_value);
+}
+
+static bool color_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_color *color = &op->color;
+return fl_op_keeps_size(op) && (unsigned)color->kind < FL_COLOR_KINDS && is_enhancement(color->factor) && is_level_change(color->steps) && are_hsv_gains(&color->gains) && is_level_change(color->shift.r) && is_level_change(color->shift.g) && is_level_change(color->shift.b);
+}
+
 const fl_op_class fl_op_color = {
     .name = "color",
     .formats = FL_RGB8,
@@ -75,6 +105,7 @@ const fl_op_class fl_op_color = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = color_describe,
+    .transport = {sizeof(fl_color), color_is_sound},
     .run = color_run,
 };
 
@@ -99,6 +130,18 @@ static fl_status sharpen_run(const fl_op *op, const fl_cpu_call *call, fl_error 
     return FL_OK;
 }
 
+static bool sharpen_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+return fl_op_keeps_size(op) && is_enhancement(op->sharpness);
+}
+
+static int64_t sharpen_count_taps(const fl_op *op)
+{
+(void)op;
+return 9;
+}
+
 const fl_op_class fl_op_sharpen = {
     .name = "sharpen",
     .formats = FL_GREY8 | FL_RGB8,
@@ -106,6 +149,7 @@ const fl_op_class fl_op_sharpen = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = sharpen_describe,
+    .transport = {sizeof(float), sharpen_is_sound, NULL, sharpen_count_taps},
     .run = sharpen_run,
 };
 
@@ -131,6 +175,18 @@ static fl_status blur_run(const fl_op *op, const fl_cpu_call *call, fl_error *er
     return FL_OK;
 }
 
+static bool blur_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_blur *blur = &op->blur;
+return fl_op_keeps_size(op) && fl_is_bool(&blur->vertical) && fl_is_bool(&blur->reflect) && fl_is_within(blur->radius, 0, FL_MAX_BLUR_RADIUS);
+}
+
+static int64_t blur_count_taps(const fl_op *op)
+{
+return 2 * op->blur.radius + 1;
+}
+
 const fl_op_class fl_op_blur = {
     .name = "blur",
     .formats = FL_GREY8 | FL_RGB8,
@@ -138,6 +194,7 @@ const fl_op_class fl_op_blur = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = blur_describe,
+    .transport = {sizeof(fl_blur), blur_is_sound, NULL, blur_count_taps},
     .run = blur_run,
 };
 
@@ -155,6 +212,16 @@ static void erase_run(const fl_op *op, const fl_pack *pack, int channels, fl_siz
     fl_erase_run(&op->erase, pack, padded, channels, row);
 }
 
+static bool erase_is_sound(const fl_op *op, const fl_pack *pack)
+{
+const fl_erase *erase = &op->erase;
+bool takes_bytes = pack->dtype == FL_UINT8;
+bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise) && !(erase->noise && takes_bytes);
+for (int c = 0; c < FL_MAX_CHANNELS; c++)
+is_sound &= takes_bytes ? erase->value[c] >= 0 && erase->value[c] <= UINT8_MAX : !isnan(erase->value[c]);
+return is_sound;
+}
+
 const fl_op_class fl_op_erase = {
     .name = "erase",
     .formats = FL_GREY8 | FL_RGB8,
@@ -162,5 +229,6 @@ const fl_op_class fl_op_erase = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,
     .describe_for_cuda = erase_describe,
+    .transport = {sizeof(fl_erase), erase_is_sound},
     .run_packed = erase_run,
 };

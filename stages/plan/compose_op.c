@@ -11,6 +11,11 @@ static void compose_partner_sources(const fl_op *op, fl_rect sources[FL_MAX_INPU
     }
 }
 
+static size_t mask_bytes(const fl_layer *layer)
+{
+    return (size_t)layer->area.height * layer->area.width;
+}
+
 static fl_cuda_kernel compose_describe(const fl_op *op, const fl_cuda_memory *memory,
                                        fl_cuda_task *task)
 {
@@ -20,7 +25,7 @@ static fl_cuda_kernel compose_describe(const fl_op *op, const fl_cuda_memory *me
         fl_layer layer = op->compose.layers[i];
         if (layer.mask)
             layer.mask = memory->upload(memory->context, layer.mask,
-                                        (size_t)layer.area.height * layer.area.width, false);
+                                        mask_bytes(&layer), false);
         layers[i] = (fl_cuda_layer){layer, memory->partners[op->compose.inputs[i]]};
     }
     return fl_cuda_task_compose(
@@ -37,6 +42,36 @@ static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error 
     return FL_OK;
 }
 
+/* Whether its inputs exist and hold its layers depends on the row, so the packet's checker tests that. */
+static bool compose_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_compose *compose = &op->compose;
+bool is_sound = fl_op_keeps_size(op) && fl_is_within(compose->count, 1, FL_MAX_LAYERS);
+for (int i = 0; is_sound && i < compose->count; i++) {
+const fl_layer *layer = &compose->layers[i];
+is_sound = fl_is_within(compose->inputs[i], 1, FL_MAX_INPUTS - 1) && fl_is_coordinate(layer->top) && fl_is_coordinate(layer->left) && fl_is_box(layer->area) && fl_is_within(layer->weight, 0, FL_OPAQUE);
+for (int earlier = 0; earlier < i; earlier++)
+is_sound &= compose->inputs[earlier] != compose->inputs[i];
+}
+return is_sound;
+}
+
+static int compose_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES])
+{
+int count = 0;
+for (int i = 0; i < op->compose.count; i++) {
+const fl_layer *layer = &op->compose.layers[i];
+if (layer->mask) tables[count++] = (fl_op_table){(const char *)&layer->mask - (const char *)op, mask_bytes(layer)};
+}
+return count;
+}
+
+static int64_t compose_count_taps(const fl_op *op)
+{
+return 1 + op->compose.count;
+}
+
 const fl_op_class fl_op_compose = {
     .name = "compose",
     .formats = FL_GREY8 | FL_RGB8,
@@ -44,6 +79,7 @@ const fl_op_class fl_op_compose = {
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip, /* a pipeline with partners has no masks */
     .describe_for_cuda = compose_describe,
+    .transport = {sizeof(fl_compose), compose_is_sound, compose_list_tables, compose_count_taps},
     .run = compose_run,
     .partner_sources = compose_partner_sources,
     .can_overwrite_source = true,

@@ -82,6 +82,12 @@ static void crop_shrink(fl_op *op, fl_size in, int factor)
     shrink_span(&op->crop.left, &op->out.width, op->in.width, in.width, factor);
 }
 
+static bool crop_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+return fl_is_coordinate(op->crop.top) && fl_is_coordinate(op->crop.left);
+}
+
 const fl_op_class fl_op_crop = {
     .name = "crop",
     .formats = FL_GREY8 | FL_RGB8,
@@ -90,6 +96,7 @@ const fl_op_class fl_op_crop = {
     .adapt_to_mask = crop_adapt_to_mask,
     .adapt_to_pair = crop_adapt_to_pair,
     .describe_for_cuda = crop_describe,
+    .transport = {sizeof(fl_crop), crop_is_sound},
     .run = crop_run,
     .changes_nothing = crop_changes_nothing,
     .copied_box = crop_box,
@@ -148,6 +155,12 @@ static void flip_shrink(fl_op *op, fl_size in, int factor)
     op->out = in;
 }
 
+static bool flip_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+return (unsigned)op->flip <= FL_VERTICAL && fl_op_keeps_size(op);
+}
+
 const fl_op_class fl_op_flip = {
     .name = "flip",
     .formats = FL_GREY8 | FL_RGB8,
@@ -156,6 +169,7 @@ const fl_op_class fl_op_flip = {
     .adapt_to_mask = flip_adapt_to_mask,
     .adapt_to_pair = flip_adapt_to_pair,
     .describe_for_cuda = flip_describe,
+    .transport = {sizeof(fl_axis), flip_is_sound},
     .run = flip_run,
     .shrink = flip_shrink,
 };
@@ -220,6 +234,13 @@ static void turn_shrink(fl_op *op, fl_size in, int factor)
     op->out = fl_turn_size(op->turn, in);
 }
 
+static bool turn_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_turn *turn = &op->turn;
+return fl_is_bool(&turn->transposes) && fl_is_bool(&turn->mirrors_x) && fl_is_bool(&turn->mirrors_y) && fl_size_equal(op->out, fl_turn_size(*turn, op->in));
+}
+
 const fl_op_class fl_op_turn = {
     .name = "turn",
     .formats = FL_GREY8 | FL_RGB8,
@@ -228,6 +249,7 @@ const fl_op_class fl_op_turn = {
     .adapt_to_mask = flip_adapt_to_mask,
     .adapt_to_pair = flip_adapt_to_pair,
     .describe_for_cuda = turn_describe,
+    .transport = {sizeof(fl_turn), turn_is_sound},
     .run = turn_run,
     .changes_nothing = turn_changes_nothing,
     .absorb = turn_absorb,
@@ -344,6 +366,22 @@ static int resample_spare_factor(const fl_op *op)
     return FL_MAX(FL_MIN(op->in.height / op->out.height, op->in.width / op->out.width), 1);
 }
 
+static bool resample_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_resample *resample = &op->resample;
+const fl_resize_method *method = &resample->method;
+fl_error ignored;
+return fl_size_equal(resample->in, op->in) && fl_size_equal(resample->out, op->out) && fl_is_bool(&resample->mirror) && fl_is_bool(&method->align_corners) && fl_is_bool(&method->antialias) && fl_resize_method_check(method, &ignored) == FL_OK;
+}
+
+static int64_t resample_count_taps(const fl_op *op)
+{
+const fl_resample *resample = &op->resample;
+fl_filter across = fl_resample_across(resample), down = fl_resample_down(resample);
+return (int64_t)fl_wide_max_taps(&resample->method, &across) * fl_wide_max_taps(&resample->method, &down);
+}
+
 const fl_op_class fl_op_resample = {
     .name = "resample",
     .formats = FL_GREY8 | FL_RGB8,
@@ -352,6 +390,7 @@ const fl_op_class fl_op_resample = {
     .adapt_to_mask = resample_adapt_to_mask,
     .adapt_to_pair = resample_adapt_to_pair,
     .describe_for_cuda = resample_describe,
+    .transport = {sizeof(fl_resample), resample_is_sound, NULL, resample_count_taps},
     .run = resample_run,
     .changes_nothing = resample_changes_nothing,
     .absorb = resample_absorb,
@@ -386,13 +425,23 @@ static bool warp_adapt_to_mask(fl_op *op, uint8_t fill)
     return true;
 }
 
+static size_t grid_bytes(const fl_warp *warp)
+{
+    return (size_t)warp->out.height * warp->out.width * sizeof(fl_point);
+}
+
+static size_t lattice_bytes(const fl_lattice *lattice)
+{
+    size_t side = lattice->cells + 3;
+    return side * side * sizeof(fl_point);
+}
+
 static fl_status scale_lattice(fl_lattice *lattice, int scale, fl_arena *arena, fl_error *err)
 {
-    int count = (lattice->cells + 3) * (lattice->cells + 3);
-    fl_point *knots = fl_arena_alloc(arena, count * sizeof *knots);
+    fl_point *knots = fl_arena_alloc(arena, lattice_bytes(lattice));
     if (!knots)
         return fl_fail_memory(err);
-    for (int i = 0; i < count; i++)
+    for (size_t i = 0; i < lattice_bytes(lattice) / sizeof *knots; i++)
         knots[i] =
             (fl_point){lattice->knots[i].x * (float)scale, lattice->knots[i].y * (float)scale};
     lattice->knots = knots;
@@ -436,12 +485,11 @@ static fl_cuda_kernel warp_describe(const fl_op *op, const fl_cuda_memory *memor
                                     fl_cuda_task *task)
 {
     fl_warp warp = op->warp;
-    size_t side = warp.elastic.cells + 3, points = (size_t)warp.out.height * warp.out.width;
     if (warp.grid)
-        warp.grid = memory->upload(memory->context, warp.grid, points * sizeof(fl_point), true);
+        warp.grid = memory->upload(memory->context, warp.grid, grid_bytes(&warp), true);
     if (warp.elastic.knots)
         warp.elastic.knots = memory->upload(memory->context, warp.elastic.knots,
-                                            side * side * sizeof(fl_point), false);
+                                            lattice_bytes(&warp.elastic), false);
     return fl_cuda_task_warp(task, &warp);
 }
 
@@ -453,6 +501,29 @@ static fl_status warp_run(const fl_op *op, const fl_cpu_call *call, fl_error *er
     return FL_OK;
 }
 
+/* Its floats need no test, since a position that is not finite takes the fill. */
+static bool warp_is_sound(const fl_op *op, const fl_pack *pack)
+{
+(void)pack;
+const fl_warp *warp = &op->warp;
+const fl_sampling *sampling = &warp->sampling;
+return fl_size_equal(warp->in, op->in) && fl_size_equal(warp->out, op->out) && (unsigned)sampling->mode <= FL_SAMPLE_BICUBIC && (unsigned)sampling->padding_mode <= FL_PAD_REFLECTION && fl_is_bool(&sampling->align_corners) && fl_is_within(warp->elastic.cells, warp->elastic.knots ? 1 : 0, FL_MAX_LATTICE_CELLS);
+}
+
+static int warp_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES])
+{
+int count = 0;
+if (op->warp.grid) tables[count++] = (fl_op_table){offsetof(fl_op, warp.grid), grid_bytes(&op->warp), true};
+if (op->warp.elastic.knots) tables[count++] = (fl_op_table){offsetof(fl_op, warp.elastic.knots), lattice_bytes(&op->warp.elastic)};
+return count;
+}
+
+static int64_t warp_count_taps(const fl_op *op)
+{
+int taps = op->warp.sampling.mode == FL_SAMPLE_BICUBIC ? 4 : 2;
+return taps * taps;
+}
+
 const fl_op_class fl_op_warp = {
     .name = "warp",
     .formats = FL_GREY8 | FL_RGB8,
@@ -461,5 +532,6 @@ const fl_op_class fl_op_warp = {
     .adapt_to_mask = warp_adapt_to_mask,
     .adapt_to_pair = warp_adapt_to_pair,
     .describe_for_cuda = warp_describe,
+    .transport = {sizeof(fl_warp), warp_is_sound, warp_list_tables, warp_count_taps},
     .run = warp_run,
 };

@@ -14,6 +14,7 @@
 #include "kernels/effects/noise.h"
 #include "kernels/effects/turn.h"
 #include "stages/decode/jpeg/round_trip.h"
+#include "stages/plan/bounds.h"
 #include "stages/plan/transform.h"
 
 typedef enum {
@@ -79,6 +80,8 @@ typedef struct {
     };
 } fl_op;
 
+enum { FL_MAX_LATTICE_CELLS = 64 };
+
 enum { FL_MAX_PAIR_SCALE = 64, FL_SAME_FILL = -1 };
 
 /* How a further image or mask differs from the main image, whose geometry it takes. */
@@ -108,6 +111,32 @@ typedef struct {
     const fl_patch *partners; /* their plans' results, by input */
 } fl_cuda_memory;
 
+/* A table that an op points to. */
+typedef struct {
+    size_t member; /* where the pointer lies in the fl_op */
+    size_t bytes;
+    bool is_shared; /* it belongs to the recipe */
+} fl_op_table;
+
+enum { FL_MAX_OP_TABLES = FL_MAX_LAYERS };
+
+/* How an op travels in a packet, whose reader trusts none of its bytes. */
+typedef struct {
+    size_t bytes; /* of its member of the union */
+
+    /* Whether the class's other functions and its CUDA kernel are safe with this op, for any window
+     * and whatever its tables hold. `in` and `out` pass fl_is_image_size, and the member may be any
+     * bytes. Its pointers only say whether there is a table. `pack` is the batch's. */
+    bool (*is_sound)(const fl_op *op, const fl_pack *pack);
+
+    /* Lists the tables of a sound op, and counts them. It must name every pointer that is not NULL
+     * and that the kernel reads. NULL for an op without pointers. */
+    int (*list_tables)(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES]);
+
+    /* The most pixels that a sound op reads to make one. NULL if that is one. */
+    int64_t (*count_taps)(const fl_op *op);
+} fl_op_transport;
+
 typedef struct {
     /* Every class sets all of these, unless one says otherwise. */
 
@@ -130,6 +159,9 @@ typedef struct {
      * then made on the CPU, whatever the recipe's device. */
     fl_cuda_kernel (*describe_for_cuda)(const fl_op *op, const fl_cuda_memory *memory,
                                         fl_cuda_task *task);
+
+    /* For exactly the ops that have a CUDA kernel. */
+    fl_op_transport transport;
 
     /* A class sets exactly one of these two. Ops of the second sort change the packed row of the
      * batch in place, so they come last in a plan. */
@@ -196,6 +228,11 @@ static inline const fl_op_class *fl_op_class_of(const fl_op *op)
 fl_rect fl_op_own_window(const fl_op *op);
 bool fl_op_points_stay(const fl_op *op, fl_transform *map);
 bool fl_op_masks_skip(fl_op *op, uint8_t fill);
+
+static inline bool fl_op_keeps_size(const fl_op *op)
+{
+    return fl_size_equal(op->in, op->out);
+}
 
 static inline bool fl_op_accepts(const fl_op *op, int channels)
 {

@@ -163,7 +163,7 @@ bool fl_plan_matrix(const fl_plan *plan, double matrix[9])
 static bool changes_nothing(const fl_op *op)
 {
     const fl_op_class *class = fl_op_class_of(op);
-    return class->changes_nothing && fl_size_equal(op->in, op->out) && class->changes_nothing(op);
+    return class->changes_nothing && fl_op_keeps_size(op) && class->changes_nothing(op);
 }
 
 static bool absorb(fl_op *op, const fl_op *next)

@@ -1,0 +1,248 @@
+#include "pipeline/engine/packet/writer.h"
+
+#include <string.h>
+
+#include "pipeline/engine/packet/check.h"
+
+/* A grid has 8 bytes for each pixel, and a finished row at least 1. */
+enum { SHARED_ROOM_IN_ROWS = 8 };
+
+static size_t records_start(const fl_packet_header *header)
+{
+    return fl_packet_offsets_start() + fl_scratch_round(header->rows * sizeof(uint64_t));
+}
+
+static size_t head_bytes(const fl_packet_header *header)
+{
+    return fl_scratch_round(sizeof(fl_packet_record)) +
+           fl_scratch_round(header->views * sizeof(fl_packet_place));
+}
+
+/* It is at most a quarter of a large batch, and a row whose table finds no room is finished. */
+static size_t shared_room(const fl_packet_header *header)
+{
+    enum { SMALL_BYTES = 16 << 20 };
+    size_t wanted = header->output_bytes / header->rows * SHARED_ROOM_IN_ROWS;
+    return fl_scratch_round(FL_MIN(wanted, FL_MAX(header->output_bytes / 4, SMALL_BYTES)));
+}
+
+size_t fl_packet_capacity(const fl_packet_header *header)
+{
+    size_t rounding = (size_t)header->views * FL_SCRATCH_ALIGN;
+    return records_start(header) + header->rows * (head_bytes(header) + rounding) +
+           header->output_bytes + shared_room(header);
+}
+
+void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *header,
+                            size_t work_area, uint8_t *data)
+{
+    *writer = (fl_packet_writer){.header = *header,
+                                 .work_area = work_area,
+                                 .data = data,
+                                 .used = records_start(header),
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
+                                 .shared_room = shared_room(header)};
+    memset(data, 0, records_start(header));
+}
+
+size_t fl_packet_writer_finish(fl_packet_writer *writer, const fl_packet_mix *mix)
+{
+    writer->header.mix = *mix;
+    memcpy(writer->data, &writer->header, sizeof writer->header);
+    return writer->used;
+}
+
+/* Pieces. One function both measures a record and writes it, as with any fl_scratch. */
+
+/* The gap after a piece is cleared, because the memory has held other clients' batches. */
+static uint8_t *take(fl_scratch *out, size_t bytes)
+{
+    uint8_t *piece = fl_scratch_take(out, 1, bytes);
+    if (piece)
+        memset(piece + bytes, 0, fl_scratch_round(bytes) - bytes);
+    return piece;
+}
+
+static uint8_t *put(fl_scratch *out, const void *data, size_t bytes)
+{
+    uint8_t *piece = take(out, bytes);
+    return piece ? memcpy(piece, data, bytes) : NULL;
+}
+
+static fl_scratch take_room(fl_packet_writer *writer, size_t bytes)
+{
+    size_t offset = atomic_fetch_add_explicit(&writer->used, bytes, memory_order_relaxed);
+    assert(offset + bytes <= fl_packet_capacity(&writer->header));
+    return (fl_scratch){.base = (char *)writer->data, .used = offset};
+}
+
+static fl_scratch start_record(fl_packet_writer *writer, int row, size_t bytes)
+{
+    assert(row >= 0 && row < writer->header.rows);
+    fl_scratch out = take_room(writer, bytes);
+    ((uint64_t *)(writer->data + fl_packet_offsets_start()))[row] = out.used;
+    return out;
+}
+
+static void put_head(const fl_packet_writer *writer, fl_packet_record record,
+                     const fl_packet_place *places, fl_scratch *out)
+{
+    put(out, &record, sizeof record);
+    put(out, places, writer->header.views * sizeof *places);
+}
+
+/* Finished rows */
+
+static size_t finished_bytes(const fl_packet_writer *writer, const fl_packet_place *places)
+{
+    size_t bytes = head_bytes(&writer->header);
+    for (int view = 0; view < writer->header.views; view++)
+        bytes += fl_scratch_round(fl_packet_place_bytes(&writer->header, &places[view]));
+    return bytes;
+}
+
+void fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,
+                            uint8_t **views)
+{
+    fl_scratch out = start_record(writer, row, finished_bytes(writer, places));
+    put_head(writer, (fl_packet_record){.is_finished = true}, places, &out);
+    for (int view = 0; view < writer->header.views; view++)
+        views[view] = take(&out, fl_packet_place_bytes(&writer->header, &places[view]));
+}
+
+/* Planned rows */
+
+/* The offset of the packet's one copy of a table of the recipe's, or 0 if there is no room. */
+static uint64_t share_table(fl_packet_writer *writer, const void *table, size_t bytes)
+{
+    pthread_mutex_lock(&writer->lock);
+    int i = 0;
+    while (i < writer->shared_count && writer->shared[i].table != table)
+        i++;
+    size_t room = fl_scratch_round(bytes);
+    if (i == writer->shared_count && i < FL_GPU_BATCH_MAX_TABLES && room <= writer->shared_room) {
+        fl_scratch out = take_room(writer, room);
+        writer->shared[i].table = table;
+        writer->shared[i].offset = out.used;
+        writer->shared_count++;
+        writer->shared_room -= room;
+        put(&out, table, bytes);
+    }
+    uint64_t offset = i < writer->shared_count ? writer->shared[i].offset : 0;
+    pthread_mutex_unlock(&writer->lock);
+    return offset;
+}
+
+static bool put_op(fl_packet_writer *writer, const fl_op *op, fl_scratch *out)
+{
+    const fl_op_transport *transport = &fl_op_class_of(op)->transport;
+    put(out, &(fl_packet_op){op->kind, op->stage, op->out}, sizeof(fl_packet_op));
+    uint8_t *parameters = put(out, (const char *)op + FL_OP_PARAMETERS, transport->bytes);
+    fl_op_table tables[FL_MAX_OP_TABLES];
+    int count = transport->list_tables ? transport->list_tables(op, tables) : 0;
+    for (const fl_op_table *table = tables; table < tables + count; table++) {
+        const void *data;
+        memcpy((void *)&data, (const char *)op + table->member, sizeof data);
+        uint64_t offset = out->used;
+        if (!table->is_shared)
+            put(out, data, table->bytes);
+        else if (!(offset = share_table(writer, data, table->bytes)))
+            return false;
+        if (parameters)
+            memcpy(parameters + table->member - FL_OP_PARAMETERS, &offset, sizeof offset);
+    }
+    return true;
+}
+
+static void put_pixels(const fl_patch *pixels, fl_scratch *out)
+{
+    size_t width = (size_t)pixels->rect.width * pixels->channels;
+    uint8_t *piece = take(out, width * pixels->rect.height);
+    for (int y = 0; piece && y < pixels->rect.height; y++)
+        memcpy(piece + y * width, pixels->data + y * pixels->stride, width);
+}
+
+static bool put_input(fl_packet_writer *writer, const fl_gpu_image *image, int input,
+                      fl_scratch *out)
+{
+    const fl_coded_image *coded = image->coded[input];
+    int count = fl_packet_plan_count(image, input);
+    fl_packet_source source = {.size = fl_packet_plan(image, input, 0)->source,
+                               .rect = coded ? coded->window : image->staged[input].rect,
+                               .coded_bytes = coded ? coded->bytes : 0};
+    for (int view = 0; view < count; view++)
+        source.op_counts[view] = (uint8_t)fl_packet_plan(image, input, view)->count;
+    put(out, &source, sizeof source);
+    if (coded)
+        put(out, coded, coded->bytes);
+    else
+        put_pixels(&image->staged[input], out);
+    for (int view = 0; view < count; view++)
+        for (int i = 0; i < source.op_counts[view]; i++)
+            if (!put_op(writer, &fl_packet_plan(image, input, view)->ops[i], out))
+                return false;
+    return true;
+}
+
+static bool put_planned(fl_packet_writer *writer, const fl_gpu_image *image,
+                        const fl_packet_place *places, fl_scratch *out)
+{
+    fl_packet_record record = {0};
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        record.partner_set |= (uint32_t)fl_packet_has_input(image, input) << input;
+    put_head(writer, record, places, out);
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        if (fl_packet_has_input(image, input) && !put_input(writer, image, input, out))
+            return false;
+    return true;
+}
+
+static fl_status check_plan(const fl_packet_header *header, const fl_plan *plan, fl_error *err)
+{
+    if (!fl_is_image_size(plan->source))
+        return FL_ERR_PROTOCOL;
+    for (int i = 0; i < plan->count; i++) {
+        FL_TRY(fl_packet_check_kind(plan->ops[i].kind, err));
+        FL_TRY(fl_packet_check_op(header, i > 0 ? &plan->ops[i - 1] : NULL, &plan->ops[i], err));
+    }
+    return FL_OK;
+}
+
+static fl_status check(const fl_packet_writer *writer, const fl_gpu_image *image,
+                       const fl_packet_place *places, fl_error *err)
+{
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        for (int view = 0; view < fl_packet_plan_count(image, input); view++)
+            FL_TRY(check_plan(&writer->header, fl_packet_plan(image, input, view), err));
+    fl_rect shown[FL_MAX_INPUTS] = {0};
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        FL_TRY(fl_packet_check_partners(image, input, shown, err));
+    int64_t work;
+    return fl_packet_check_image(image, places, writer->work_area, &work, err);
+}
+
+/* The executor's own arithmetic decides, on addresses that nothing reads. */
+static bool fits_work_area(const fl_packet_writer *writer, const fl_gpu_image *image,
+                           fl_gpu_batch *trial)
+{
+    trial->memory = fl_gpu_batch_memory_for(writer->work_area);
+    trial->memory.device = writer->data;
+    fl_gpu_batch_format format = fl_packet_format(&writer->header, writer->data);
+    fl_gpu_batch_open(trial, &format);
+    fl_gpu_image copy = *image;
+    return fl_gpu_batch_add(trial, &copy);
+}
+
+bool fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
+                           const fl_packet_place *places, fl_gpu_batch *trial)
+{
+    assert(image->count == writer->header.views);
+    fl_error ignored;
+    fl_scratch measure = {.measuring = true};
+    if (check(writer, image, places, &ignored) != FL_OK || !fits_work_area(writer, image, trial) ||
+        !put_planned(writer, image, places, &measure) ||
+        measure.used > finished_bytes(writer, places))
+        return false;
+    fl_scratch out = start_record(writer, row, measure.used);
+    return put_planned(writer, image, places, &out); /* measuring has shared its tables */
+}

@@ -1,0 +1,45 @@
+/* Writes one batch's packet (packet.h). Workers add different rows at the same time, and each takes
+ * its room with one atomic addition. So the order of the records varies, but not what they give. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pipeline/engine/packet/packet.h"
+
+typedef struct {
+    fl_packet_header header;
+    size_t work_area;
+    uint8_t *data;
+    atomic_size_t used;
+
+    pthread_mutex_t lock; /* over the rest */
+    size_t shared_room;   /* that is left for the recipe's tables */
+    int shared_count;
+    struct {
+        const void *table;
+        uint64_t offset;
+    } shared[FL_GPU_BATCH_MAX_TABLES];
+} fl_packet_writer;
+
+/* The most bytes that a packet with this header can take. */
+size_t fl_packet_capacity(const fl_packet_header *header);
+
+/* Begins a packet of blank rows in `data`, which has that capacity and is aligned to 64 bytes. The
+ * writer may have been used before. */
+void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *header,
+                            size_t work_area, uint8_t *data);
+
+/* Adds a row as plans and sources, with a place for each view. An input that is not coded has its
+ * pixels in `staged`. False if the row must be finished instead: it would be larger this way, an op
+ * has no kernel, or it passes a limit of the executor's. `trial` is the thread's own, with any
+ * contents; it serves to find out whether the row fits the work area. */
+bool fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
+                           const fl_packet_place *places, fl_gpu_batch *trial);
+
+/* Adds a row whose views the caller then packs into `views`, each of fl_packet_place_bytes. */
+void fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,
+                            uint8_t **views);
+
+/* After the last row. Gives the packet's size. */
+size_t fl_packet_writer_finish(fl_packet_writer *writer, const fl_packet_mix *mix);
