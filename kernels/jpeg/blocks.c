@@ -18,11 +18,10 @@ static run run_at(const fl_blocks *blocks, int row, int column)
     int y = blocks->mcus.top + row, x = blocks->mcus.left + column;
     int number = y * jpeg->mcus.width + x, interval = jpeg->restart_interval;
     int spacing = fl_jpeg_point_spacing(jpeg), past_point = x % spacing;
-    int mcus = FL_MIN(spacing - past_point, interval - number % interval);
     fl_seek_point start = past_point == 0
                               ? blocks->points[y * fl_jpeg_points_per_row(jpeg) + x / spacing]
                               : (fl_seek_point){blocks->scan->restarts[number / interval - 1]};
-    return (run){start, FL_MIN(mcus, blocks->mcus.width - column)};
+    return (run){start, FL_MIN(fl_jpeg_run_length(jpeg, y, x), blocks->mcus.width - column)};
 }
 
 static void decode_strip(fl_blocks *blocks)
@@ -95,9 +94,7 @@ static void find_places(const fl_blocks *blocks, int *places)
 static void lay_out(fl_blocks *blocks, const fl_jpeg *jpeg, fl_rect mcus, fl_scratch *scratch)
 {
     blocks->unwanted = mcus.left % fl_jpeg_point_spacing(jpeg);
-    mcus.left -= blocks->unwanted;
-    mcus.width += blocks->unwanted;
-    blocks->mcus = mcus;
+    blocks->mcus = mcus = fl_jpeg_widen_to_point(jpeg, mcus);
 
     size_t row_blocks = (size_t)mcus.width * jpeg->mcu_blocks;
     int strips = 1 + (int)(mcus.height * row_blocks * sizeof(fl_block) / STRIP_BYTES);

@@ -20,6 +20,7 @@
  *     points.h         once for each file: walks the whole scan to find its seek points
  *     blocks.h         cuts the rectangle into runs, and decodes them (runs.h) into coefficients
  *     reconstruct.h    dequantising, the inverse DCT, upsampling and color conversion
+ *     coded.h          in place of the last two: takes out the rectangle's runs, for a GPU
  *
  * Two rules hold throughout. Only a scan without any flaw gets seek points, so the pixels are those
  * that libjpeg-turbo gives. And no bits or points, however wrong, make a step leave its memory or
@@ -109,4 +110,21 @@ static inline int fl_jpeg_points_per_row(const fl_jpeg *jpeg)
 static inline size_t fl_jpeg_point_count(const fl_jpeg *jpeg)
 {
     return (size_t)jpeg->mcus.height * fl_jpeg_points_per_row(jpeg);
+}
+
+/* Widens a rectangle of MCUs leftwards, so that each of its rows starts at a seek point. */
+static inline fl_rect fl_jpeg_widen_to_point(const fl_jpeg *jpeg, fl_rect mcus)
+{
+    int added = mcus.left % fl_jpeg_point_spacing(jpeg);
+    mcus.left -= added;
+    mcus.width += added;
+    return mcus;
+}
+
+/* The MCUs from this one up to the next point or restart marker, as if its row never ended. */
+static inline int fl_jpeg_run_length(const fl_jpeg *jpeg, int row, int column)
+{
+    int spacing = fl_jpeg_point_spacing(jpeg), interval = jpeg->restart_interval;
+    return FL_MIN(spacing - column % spacing,
+                  interval - (row * jpeg->mcus.width + column) % interval);
 }

@@ -5,7 +5,7 @@
 /* The longest block, and the window that is read at its end. */
 enum { OVERRUN_BYTES = FL_BLOCK_SIZE * FL_MAX_SYMBOL_BITS / 8 + 2 * sizeof(uint64_t) };
 
-enum { MARKER = 0xff, FIRST_RESTART = 0xd0, RESTART_NUMBERS = 8, END_OF_IMAGE = 0xd9 };
+enum { FIRST_RESTART = 0xd0, RESTART_NUMBERS = 8 };
 
 static size_t count_restarts(const fl_jpeg *jpeg)
 {
@@ -40,21 +40,20 @@ static bool build_tables(fl_scan *scan)
     return true;
 }
 
-/* In the file, a 0xff of the data is followed by 0, and any other 0xff starts a marker. */
 static bool unstuff(fl_scan *scan, const uint8_t *from, const uint8_t *end, size_t restarts)
 {
     uint8_t *to = scan->stream;
     size_t found = 0;
     for (const uint8_t *marker;
-         end - from > 1 && (marker = memchr(from, MARKER, end - from - 1));) {
+         end - from > 1 && (marker = memchr(from, FL_MARKER, end - from - 1));) {
         to = mempcpy(to, from, marker - from);
         from = marker + 2;
         if (marker[1] == 0) {
-            *to++ = MARKER;
+            *to++ = FL_MARKER;
             continue;
         }
         scan->bits = 8 * (to - scan->stream);
-        if (marker[1] == END_OF_IMAGE) {
+        if (marker[1] == FL_END_OF_IMAGE) {
             memset(to, 0, OVERRUN_BYTES);
             return found == restarts;
         }

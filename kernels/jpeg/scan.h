@@ -6,6 +6,9 @@
 /* The most entropy-coded bytes, so that the position of any bit fits in 31 bits. */
 enum { FL_MAX_SCAN_BYTES = 1 << 27 };
 
+/* In the file, a 0xff of the data is followed by 0, and any other 0xff starts a marker. */
+enum { FL_MARKER = 0xff, FL_END_OF_IMAGE = 0xd9 };
+
 /* One of the blocks of an MCU. */
 typedef struct {
     int component;

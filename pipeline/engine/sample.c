@@ -244,6 +244,7 @@ typedef struct {
     fl_thread_counters *counters;
     fl_error *err;
     const fl_rect *shown; /* the part of a partner's result that its row needs; or NULL for all */
+    bool wants_coded;
 } decoding;
 
 /* Fuses and narrows the plans of one source, and gives the rectangle that they need of it. */
@@ -296,8 +297,12 @@ static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
                                d->err);
     fl_seek seek = {fl_sample_cache_get(indexes, d->sample->index), fl_sample_cache_room(indexes),
                     .kernels = d->pipeline->config.kernels};
-    FL_TRY(fl_decoder_read_indexed(context->rasters[0].decoder, rect, &seek,
-                                   &context->rasters[0].pixels, d->err));
+    if (d->wants_coded)
+        FL_TRY(fl_decoder_read_coded(context->rasters[0].decoder, rect, &seek, &context->coded,
+                                     d->err));
+    if (!context->coded)
+        FL_TRY(fl_decoder_read_indexed(context->rasters[0].decoder, rect, &seek,
+                                       &context->rasters[0].pixels, d->err));
     if (seek.made)
         fl_sample_cache_put(indexes, d->sample->index, seek.index);
     fl_count(d->counters, FL_COUNT_INDEX_HITS, seek.used && !seek.made);
@@ -359,6 +364,7 @@ static fl_status attach_field(const decoding *d, const fl_field *field)
 /* Reads the main image's header, and starts a plan for each view. */
 static fl_status start_plans(const decoding *d)
 {
+    d->context->coded = NULL;
     FL_TRY(fl_worker_context_fit(d->context, d->pipeline, d->err));
     const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
     const fl_schema *schema = &d->pipeline->schema;
@@ -508,12 +514,16 @@ static fl_status decode(row_decoding *row)
 {
     FL_TRY(draw_plans(row));
     FL_TRY(read_other_fields(row->inputs, row->request->fields));
+    bool wants_coded =
+        row->request->wants_coded &&
+        fl_sample_runs_on_cuda(row->request->pipeline, row->inputs->sample, row->inputs->context);
     fl_rect shown[FL_MAX_INPUTS];
     for (int input = 0; input < row->request->pipeline->recipe->inputs; input++) {
         decoding d = row->inputs[row->current = input];
         if (!d.sample)
             continue;
         d.shown = input > 0 ? &shown[input] : NULL;
+        d.wants_coded = wants_coded;
         FL_TRY(decode_pixels(&d, input == 0 ? row->request->notes : NULL));
         fl_plan_partner_sources(d.context->plans, shown);
     }
@@ -528,6 +538,34 @@ static row_decoding start_row(const fl_decode_request *request, fl_sample *sampl
                                                  .context = context,
                                                  .counters = request->counters,
                                                  .err = &sample->error}};
+}
+
+fl_status fl_sample_decode_coded(const fl_pipeline *pipeline, fl_sample *sample,
+                                 fl_worker_context *context, fl_error *err)
+{
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        if (fl_sample_has_partner(sample, input))
+            FL_TRY(fl_sample_decode_coded(pipeline, &sample->partners[input],
+                                          context->partners[input], err));
+    const fl_coded_image *coded = context->coded;
+    if (!coded)
+        return FL_OK;
+    context->coded = NULL;
+    fl_thread_counters uncounted = {0};
+    const decoding d = {pipeline, sample, context, &uncounted, err};
+    return read_pixels(&d, coded->size, coded->window);
+}
+
+bool fl_sample_runs_on_cuda(const fl_pipeline *pipeline, const fl_sample *sample,
+                            const fl_worker_context *context)
+{
+    bool runs = true;
+    for (int view = 0; view < pipeline->views; view++)
+        runs &= fl_plan_runs_on_cuda(&context->plans[view]);
+    for (int input = 1; input < FL_MAX_INPUTS; input++)
+        runs &= !fl_sample_has_partner(sample, input) ||
+                fl_plan_runs_on_cuda(context->partners[input]->plans);
+    return runs;
 }
 
 bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,

@@ -51,6 +51,8 @@ typedef struct fl_worker_context {
         fl_patch pixels;    /* holds the source windows of all its views */
         fl_buffer stand_in; /* the pixels of a partner that is absent */
     } rasters[FL_MAX_RASTER_FIELDS];
+    /* In place of the main image's pixels, or NULL. Its window holds those of all the views. */
+    const fl_coded_image *coded;
     fl_plan *plans;                  /* by output */
     int decoder_count, plan_count;   /* as many as any pipeline has needed so far */
     fl_buffer values[FL_MAX_FIELDS]; /* the rows that value types have read, by field */
@@ -91,6 +93,9 @@ typedef struct {
     json_t *notes;       /* NULL, or a JSON array for what each stage drew */
     fl_thread_counters *counters;
     bool is_repeat; /* its bad samples have been counted before */
+    /* Gives coded images in place of pixels, for the main image and each partner, where a GPU can
+     * decode the file and run all of the row's plans. */
+    bool wants_coded;
 } fl_decode_request;
 
 typedef enum {
@@ -103,6 +108,15 @@ typedef enum {
 /* Decodes a sample that was read into `context`, and applies `on_bad_sample`. */
 fl_sample_verdict fl_sample_decode(const fl_decode_request *request, fl_sample *sample,
                                    fl_worker_context *context);
+
+/* Decodes each coded image of a row that a GPU will not make after all. The files are still open.
+ */
+fl_status fl_sample_decode_coded(const fl_pipeline *pipeline, fl_sample *sample,
+                                 fl_worker_context *context, fl_error *err);
+
+/* Whether a GPU can run every plan of the main image and its partners, once they are drawn. */
+bool fl_sample_runs_on_cuda(const fl_pipeline *pipeline, const fl_sample *sample,
+                            const fl_worker_context *context);
 
 /* Only draws the plans of a sample that was read. False if that fails, which decoding will too. */
 bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,

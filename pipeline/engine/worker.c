@@ -107,7 +107,7 @@ static bool copy_to_device(row_context *ctx, int view)
     fl_size padded =
         fl_format_pads_images(&ctx->job->pipeline->recipe->format) ? ctx->job->sizes[view] : size;
     fl_gpu_image image = {&context->plans[view], 1,
-                          .padding = {padded.height - size.height, padded.width - size.width}};
+                          .padding[0] = {padded.height - size.height, padded.width - size.width}};
     fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};
     for (int input = 0; input < FL_MAX_INPUTS; input++) {
         if (fl_sample_has_partner(ctx->sample, input)) {

@@ -34,6 +34,9 @@ typedef struct {
      * RGBA, or else as grey if the options ask for grey. A mask may also come in the forms that
      * mask_labels.h lists, and keeps all 16 bits of a channel that has them. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
+    /* Optional. Puts the coded image of `rect` in `file->pixels`, and sets `coded`, if it can. */
+    fl_status (*read_coded)(fl_image_file *file, fl_rect rect, const fl_coded_image **coded,
+                            fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
 } fl_codec;

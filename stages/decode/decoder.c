@@ -315,3 +315,19 @@ fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *se
     decoder->file.seek = NULL;
     return status;
 }
+
+fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                const fl_coded_image **coded, fl_error *err)
+{
+    fl_image_file *file = &decoder->file;
+    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0 && !file->opts->mask);
+    seek->made = seek->used = false;
+    *coded = NULL;
+    if (!decoder->codec->read_coded || file->shrink > 1 ||
+        !fl_orientation_is_upright(decoder->orientation))
+        return FL_OK;
+    file->seek = seek;
+    fl_status status = decoder->codec->read_coded(file, rect, coded, err);
+    file->seek = NULL;
+    return status;
+}

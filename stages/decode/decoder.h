@@ -10,6 +10,7 @@
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
+#include "kernels/jpeg/coded.h"
 #include "kernels/kernels.h"
 #include "stages/decode/mask_labels.h"
 #include "stages/decode/orientation.h"
@@ -108,3 +109,9 @@ typedef struct {
 /* Like fl_decoder_read, and updates `seek`. */
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
                                   fl_patch *pixels, fl_error *err);
+
+/* In place of such a read: leaves the decoding of `rect` to a GPU. `coded` lasts as the pixels
+ * would. It is NULL for a file that gets no seek index, or that is sampled, shrunk, turned or
+ * converted in a way that the GPU's kernels do not cover. The caller then reads the pixels. */
+fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                const fl_coded_image **coded, fl_error *err);

@@ -133,7 +133,7 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
     if (gpu_batch->fill.rows == FL_GPU_BATCH_MAX_ROWS ||
         gpu_batch->fill.steps + ops >= FL_GPU_BATCH_MAX_STEPS)
         return false;
-    fl_size size = fl_plan_size(plan), padding = image->padding;
+    fl_size size = fl_plan_size(plan), padding = image->padding[plan - image->plans];
     size_t values =
         (size_t)(size.height + padding.height) * (size.width + padding.width) * plan->channels;
     values *= FL_MAX(gpu_batch->format.patchify.frames, 1);

@@ -88,9 +88,11 @@ static void copy_huffman_table(fl_huffman_spec *to, const JHUFF_TBL *from)
     memcpy(to->values, from->huffval, sizeof to->values);
 }
 
-/* Starting the decompressor has checked that every table that is named exists. */
-static void copy_headers(fl_jpeg *jpeg, j_decompress_ptr info)
+bool fl_indexed_decoder_read_frame(j_decompress_ptr info, fl_jpeg *jpeg)
 {
+    if (!can_have_index(info))
+        return false;
+    int mcu_blocks = 0;
     jpeg->size = (fl_size){(int)info->image_height, (int)info->image_width};
     jpeg->is_ycbcr = info->jpeg_color_space == JCS_YCbCr;
     jpeg->restart_interval = info->restart_interval > 0 ? (int)info->restart_interval : INT_MAX;
@@ -104,11 +106,35 @@ static void copy_headers(fl_jpeg *jpeg, j_decompress_ptr info)
                            : (fl_size){from->v_samp_factor, from->h_samp_factor};
         to->dc_slot = from->dc_tbl_no;
         to->ac_slot = from->ac_tbl_no;
-        memcpy(to->steps, from->quant_table->quantval, sizeof to->steps);
+        mcu_blocks += to->sampling.height * to->sampling.width;
+    }
+    if (mcu_blocks > FL_MAX_MCU_BLOCKS)
+        return false;
+    fl_jpeg_find_layout(jpeg);
+    return true;
+}
+
+bool fl_indexed_decoder_has_tables(j_decompress_ptr info)
+{
+    for (const jpeg_component_info *c = info->comp_info; c < info->comp_info + info->num_components;
+         c++)
+        if (c->quant_tbl_no >= NUM_QUANT_TBLS || !info->quant_tbl_ptrs[c->quant_tbl_no] ||
+            c->dc_tbl_no >= NUM_HUFF_TBLS || !info->dc_huff_tbl_ptrs[c->dc_tbl_no] ||
+            c->ac_tbl_no >= NUM_HUFF_TBLS || !info->ac_huff_tbl_ptrs[c->ac_tbl_no])
+            return false;
+    return true;
+}
+
+static void copy_tables(fl_jpeg *jpeg, j_decompress_ptr info)
+{
+    assert(fl_indexed_decoder_has_tables(info));
+    for (int c = 0; c < info->num_components; c++) {
+        fl_jpeg_component *to = &jpeg->components[c];
+        memcpy(to->steps, info->quant_tbl_ptrs[info->comp_info[c].quant_tbl_no]->quantval,
+               sizeof to->steps);
         copy_huffman_table(&jpeg->dc[to->dc_slot], info->dc_huff_tbl_ptrs[to->dc_slot]);
         copy_huffman_table(&jpeg->ac[to->ac_slot], info->ac_huff_tbl_ptrs[to->ac_slot]);
     }
-    fl_jpeg_find_layout(jpeg);
 }
 
 static bool load_scan(fl_indexed_decoder *indexed, j_decompress_ptr info)
@@ -144,11 +170,11 @@ static bool make_index(const fl_image_file *file, j_decompress_ptr info)
     return true;
 }
 
-static bool adopt_index(const fl_image_file *file, j_decompress_ptr info)
+static bool index_fits(const fl_image_file *file)
 {
     const seek_index *index = (const seek_index *)file->seek->index.data;
     return file->seek->index.size == index_size(&file->indexed->jpeg) &&
-           index->file_hash == hash_of(file->bytes) && load_scan(file->indexed, info);
+           index->file_hash == hash_of(file->bytes);
 }
 
 /* Grows `rect` by the pixels that upsampling reads, and back to the corner of an MCU. Both `rect`
@@ -210,10 +236,21 @@ bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect
                              fl_patch *pixels)
 {
     fl_seek *seek = file->seek;
-    if (!can_have_index(info))
+    if (!fl_indexed_decoder_read_frame(info, &file->indexed->jpeg))
         return false;
-    copy_headers(&file->indexed->jpeg, info);
-    seek->used = (seek->index.data ? adopt_index(file, info) : make_index(file, info)) &&
+    copy_tables(&file->indexed->jpeg, info);
+    seek->used = (seek->index.data ? index_fits(file) && load_scan(file->indexed, info)
+                                   : make_index(file, info)) &&
                  decode_indexed(file, info, rect, pixels);
     return seek->used;
+}
+
+const fl_seek_point *fl_indexed_decoder_points(fl_image_file *file, j_decompress_ptr info,
+                                               fl_jpeg *jpeg)
+{
+    copy_tables(jpeg, info);
+    file->indexed->jpeg = *jpeg;
+    if (file->seek->index.data ? !index_fits(file) : !make_index(file, info))
+        return NULL;
+    return ((const seek_index *)file->seek->index.data)->points;
 }

@@ -19,3 +19,16 @@ void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator 
  * ordinary way, and when out of memory. */
 bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
                              fl_patch *pixels);
+
+/* The rest is for coded images, and needs only that `info` has read the headers. */
+
+/* Fills in all of `jpeg` but its tables. False if such a file cannot have an index. */
+bool fl_indexed_decoder_read_frame(j_decompress_ptr info, fl_jpeg *jpeg);
+
+/* Whether every table that the scan names is there, as it is once `info` has been started. */
+bool fl_indexed_decoder_has_tables(j_decompress_ptr info);
+
+/* Completes `jpeg` with those tables, and gives all the points of `file->seek`. Without an index it
+ * makes one, for which `info` must have been started. NULL if the file gets none. */
+const fl_seek_point *fl_indexed_decoder_points(fl_image_file *file, j_decompress_ptr info,
+                                               fl_jpeg *jpeg);

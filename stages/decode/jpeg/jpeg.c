@@ -246,6 +246,42 @@ static fl_status jpeg_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, 
     return decode(reader, rect, pixels);
 }
 
+/* Starting the decompressor checks the headers, and supplies the standard Huffman tables to a file
+ * that has none. It is slow, so it is left out if an index shows that the file has passed before.
+ */
+static fl_status code(jpeg_reader *reader, fl_rect rect, const fl_coded_image **coded)
+{
+    fl_image_file *file = reader->file;
+    j_decompress_ptr info = &reader->info;
+    fl_jpeg jpeg;
+    if (!reader->at_first_scan)
+        read_header(reader);
+    if (!fl_indexed_decoder_read_frame(info, &jpeg) ||
+        !fl_coded_covers(&jpeg, file->opts->channels))
+        return FL_OK;
+    if (!file->seek->index.data || !fl_indexed_decoder_has_tables(info))
+        start_decompressor(reader);
+    const fl_seek_point *points = fl_indexed_decoder_points(file, info, &jpeg);
+    if (!points)
+        return FL_OK;
+    size_t size = info->src->bytes_in_buffer;
+    FL_TRY(fl_buffer_resize(&file->pixels, fl_coded_max_bytes(&jpeg, rect, size), reader->err));
+    fl_coded_image *made = (fl_coded_image *)file->pixels.data;
+    file->seek->used = fl_coded_make(&jpeg, points, info->src->next_input_byte, size, rect, made);
+    *coded = file->seek->used ? made : NULL;
+    return FL_OK;
+}
+
+static fl_status jpeg_read_coded(fl_image_file *file, fl_rect rect, const fl_coded_image **coded,
+                                 fl_error *err)
+{
+    jpeg_reader *reader = file->state;
+    reader->err = err;
+    if (setjmp(reader->on_failure))
+        return err->status;
+    return code(reader, rect, coded);
+}
+
 static void jpeg_close(fl_image_file *file)
 {
     jpeg_reader *reader = file->state;
@@ -253,4 +289,5 @@ static void jpeg_close(fl_image_file *file)
     free(reader);
 }
 
-const fl_codec fl_codec_jpeg = {.probe = jpeg_probe, .read = jpeg_read, .close = jpeg_close};
+const fl_codec fl_codec_jpeg = {
+    .probe = jpeg_probe, .read = jpeg_read, .read_coded = jpeg_read_coded, .close = jpeg_close};
