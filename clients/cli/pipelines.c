@@ -28,8 +28,8 @@ static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
 
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
-    enum { SIMD, NARROW, FUSE, INDEX };
-    static const char *const names[] = {"simd", "narrow", "fuse", "index", NULL};
+    enum { SIMD, NARROW, FUSE, INDEX, GPU_DECODE };
+    static const char *const names[] = {"simd", "narrow", "fuse", "index", "gpu_decode", NULL};
     const char *disabled = getenv("FEEDLINE_DISABLE");
     char words[256];
     snprintf(words, sizeof words, "%s", disabled ? disabled : "");
@@ -45,6 +45,7 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
         config->narrow &= which != NARROW;
         config->fuse &= which != FUSE;
         config->index &= which != INDEX;
+        config->gpu_decode &= which != GPU_DECODE;
     }
     return read_gpu_config(config, err);
 }

@@ -5,6 +5,8 @@ fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error 
 {
     assert(batch->count >= 1 && fl_pixel_format_of(batch->channels));
     switch (batch->kernel) {
+    case FL_CUDA_JPEG:
+        return fl_cuda_run_jpeg(batch, stream, err);
     case FL_CUDA_MOVE:
         return fl_cuda_run_move(batch, stream, err);
     case FL_CUDA_RESAMPLE_NEAREST:

@@ -1,5 +1,31 @@
 #include "kernels/cuda/tasks.h"
 
+static fl_patch take_plane(fl_scratch *scratch, fl_rect mcus, fl_size mcu_blocks)
+{
+    fl_size mcu = fl_size_enlarged(mcu_blocks, FL_BLOCK_SIDE);
+    fl_rect rect = {mcus.top * mcu.height, mcus.left * mcu.width, mcus.height * mcu.height,
+                    mcus.width * mcu.width};
+    return (fl_patch){fl_scratch_take(scratch, rect.height, rect.width), rect.width, 1, rect};
+}
+
+fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, const void *on_device,
+                           int channels, uint32_t *overflowed, fl_scratch *scratch)
+{
+    fl_rect window = coded->window, mcus = fl_coded_needed_mcus(coded);
+    size_t stride = (size_t)window.width * channels;
+    /* The coefficients are spent before the first pixel is stored, so the two share memory. */
+    size_t bytes = FL_MAX(fl_coded_blocks(coded) * sizeof(fl_block), window.height * stride);
+    void *shared = fl_scratch_take(scratch, 1, bytes);
+    *task = (fl_cuda_task){.dst = {shared, window, fl_cuda_interleaved()},
+                           .jpeg = {.coded = on_device, .coefficients = shared}};
+    task->jpeg.overflowed = overflowed;
+    task->jpeg.tables =
+        fl_scratch_take(scratch, coded->table_count, FL_CUDA_HUFFMAN_ENTRIES * sizeof(uint16_t));
+    for (int c = 0; c < coded->component_count; c++)
+        task->jpeg.planes[c] = take_plane(scratch, mcus, c == 0 ? coded->luma : (fl_size){1, 1});
+    return (fl_patch){shared, (ptrdiff_t)stride, channels, window};
+}
+
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
                                  const uint8_t fill[FL_MAX_CHANNELS])
 {

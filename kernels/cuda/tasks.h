@@ -16,6 +16,7 @@
 #include "kernels/image/resample.h"
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
+#include "kernels/jpeg/coded.h"
 
 /* Where a task stores `window` of its output. Every kernel packs as it stores, so the last op of an
  * image writes the batch's row itself. */
@@ -100,10 +101,29 @@ typedef struct {
     int count;
 } fl_cuda_compose;
 
+/* A Huffman table is indexed by the next 16 bits of the stream. As in kernels/jpeg/huffman.h, only
+ * the last 1/32 of their patterns need all of them, and the others take the first 10. */
+enum {
+    FL_CUDA_COARSE_SHIFT = 6,
+    FL_CUDA_FINE_ENTRIES = (1 << FL_MAX_CODE_BITS) / 32,
+    FL_CUDA_HUFFMAN_ENTRIES =
+        (31 * FL_CUDA_FINE_ENTRIES >> FL_CUDA_COARSE_SHIFT) + FL_CUDA_FINE_ENTRIES,
+    FL_CUDA_FINE_SHORTFALL = (1 << FL_MAX_CODE_BITS) - FL_CUDA_HUFFMAN_ENTRIES,
+};
+
+typedef struct {
+    const fl_coded_image *coded; /* aligned to 16 */
+    uint16_t *tables;
+    fl_block *coefficients;
+    fl_patch planes[FL_CODED_COMPONENTS]; /* the samples of the MCUs that the window needs */
+    uint32_t *overflowed;
+} fl_cuda_jpeg;
+
 typedef struct {
     fl_patch src; /* holds at least the source of the window, and needs no FL_ROW_SLACK */
     fl_cuda_target dst;
     union {
+        fl_cuda_jpeg jpeg;
         fl_cuda_move move;
         fl_cuda_resample resample;
         fl_warp warp;
@@ -118,6 +138,7 @@ typedef struct {
 
 /* The device code that runs a task. Tasks with the same kernel can share a launch. */
 typedef enum {
+    FL_CUDA_JPEG,
     FL_CUDA_MOVE,
     FL_CUDA_RESAMPLE_NEAREST,
     FL_CUDA_RESAMPLE_BILINEAR,
@@ -144,6 +165,12 @@ typedef struct {
     int channels;              /* of every source */
     int64_t tiles;             /* fl_cuda_tiles, summed over the windows */
 } fl_cuda_batch;
+
+/* Makes the task that decodes `coded`, of which `on_device` is a copy, and gives the pixels of its
+ * window. Those and its work are taken from `scratch`. The kernel sets `*overflowed` on the device
+ * to 1 if a value is too large, as in fl_reconstruct. The pixels are then wrong. */
+fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, const void *on_device,
+                           int channels, uint32_t *overflowed, fl_scratch *scratch);
 
 /* Each of these completes a task whose `dst.window` is set, and names its kernel. */
 

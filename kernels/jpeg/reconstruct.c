@@ -1,7 +1,5 @@
 #include "kernels/jpeg/reconstruct.h"
 
-#include <stdlib.h>
-
 #include "kernels/jpeg/reconstruct_rows.h"
 
 bool fl_reconstruct_covers(const fl_jpeg *jpeg, int width)
@@ -31,70 +29,32 @@ bool fl_reconstruct(fl_blocks *blocks, const fl_patch *pixels, void *scratch)
 
 /* Plain C, which defines the answer. */
 
-/* Transforms, in place, eight values that lie `step` apart. */
-static void idct_pass(int32_t *values, int step, int shift)
-{
-    int32_t out[FL_BLOCK_SIDE];
-    for (int i = 0; i < FL_BLOCK_SIDE / 2; i++) {
-        int32_t even = 1 << (shift - 1), odd = 0;
-        for (int k = 0; k < FL_BLOCK_SIDE; k += 2) {
-            even += fl_idct_matrix[i][k] * values[k * step];
-            odd += fl_idct_matrix[i][k + 1] * values[(k + 1) * step];
-        }
-        out[i] = (even + odd) >> shift;
-        out[FL_BLOCK_SIDE - 1 - i] = (even - odd) >> shift;
-    }
-    for (int i = 0; i < FL_BLOCK_SIDE; i++)
-        values[i * step] = fl_clamp(out[i], INT16_MIN, INT16_MAX);
-}
-
 static bool idct_row(const void *jpeg, int component, fl_block *blocks, int count, uint8_t *rows,
                      ptrdiff_t stride)
 {
     const uint16_t *steps = ((const fl_jpeg *)jpeg)->components[component].steps;
     for (int b = 0; b < count; b++, rows += FL_BLOCK_SIDE) {
         int32_t values[FL_BLOCK_SIZE];
-        for (int i = 0; i < FL_BLOCK_SIZE; i++) {
+        for (int i = 0; i < FL_BLOCK_SIZE; i++)
             values[i] = blocks[b][i] * steps[i];
-            if (abs(values[i]) > INT16_MAX)
-                return false;
-        }
-        for (int x = 0; x < FL_BLOCK_SIDE; x++)
-            idct_pass(values + x, FL_BLOCK_SIDE, FL_IDCT_COLUMN_SHIFT);
-        for (int y = 0; y < FL_BLOCK_SIDE; y++) {
-            int32_t *row = values + y * FL_BLOCK_SIDE;
-            idct_pass(row, 1, FL_IDCT_ROW_SHIFT);
-            for (int x = 0; x < FL_BLOCK_SIDE; x++) {
-                if (abs(row[x]) > FL_MAX_SWING)
-                    return false;
-                rows[y * stride + x] = (uint8_t)fl_clamp(row[x] + FL_MIDDLE_LEVEL, 0, UINT8_MAX);
-            }
-        }
+        if (!fl_idct(values))
+            return false;
+        for (int y = 0; y < FL_BLOCK_SIDE; y++)
+            for (int x = 0; x < FL_BLOCK_SIDE; x++)
+                rows[y * stride + x] = (uint8_t)values[y * FL_BLOCK_SIDE + x];
     }
     return true;
 }
 
-static int chroma_at(const uint8_t *near, const uint8_t *far, fl_size subsampling, int x)
-{
-    if (subsampling.width == 1)
-        return near[x];
-    int own = x / 2, neighbour = x % 2 ? own + 1 : own - 1;
-    int sum = 3 * (3 * near[own] + far[own]) + 3 * near[neighbour] + far[neighbour];
-    return (sum + fl_smoothing_bias(subsampling, x % 2)) >> 4;
-}
-
-/* The factors are those of JFIF, with 16 fractional bits. */
 static void color_row(const void *jpeg, const fl_sample_rows *rows, uint8_t *rgb)
 {
     (void)jpeg;
-    enum { HALF = 1 << 15 };
-    for (int x = 0; x < rows->width; x++) {
-        int y = rows->luma[x];
-        int cb = chroma_at(rows->cb, rows->far_cb, rows->subsampling, x) - FL_MIDDLE_LEVEL;
-        int cr = chroma_at(rows->cr, rows->far_cr, rows->subsampling, x) - FL_MIDDLE_LEVEL;
-        *rgb++ = (uint8_t)fl_clamp(y + ((91881 * cr + HALF) >> 16), 0, UINT8_MAX);
-        *rgb++ = (uint8_t)fl_clamp(y + ((-22554 * cb - 46802 * cr + HALF) >> 16), 0, UINT8_MAX);
-        *rgb++ = (uint8_t)fl_clamp(y + ((116130 * cb + HALF) >> 16), 0, UINT8_MAX);
+    for (int x = 0; x < rows->width; x++, rgb += 3) {
+        int near = fl_near_chroma(x, rows->subsampling.width);
+        int far = fl_far_chroma(x, rows->subsampling.width);
+        int bias = fl_smoothing_bias(rows->subsampling, x % 2);
+        fl_ycbcr_to_rgb(rows->luma[x], fl_smooth_chroma(rows->cb, rows->far_cb, near, far, bias),
+                        fl_smooth_chroma(rows->cr, rows->far_cr, near, far, bias), rgb);
     }
 }
 

@@ -4,24 +4,9 @@
 #pragma once
 
 #include "kernels/dispatch.h"
+#include "kernels/formulas/decoding.h"
 
-/* libjpeg's accurate method rounds only at the end of each pass, so a pass is exactly a product
- * with a matrix of integers. This is the weight of each input in outputs 0 to 3; outputs 7 to 4
- * have the odd inputs negated. The columns go first, and each pass saturates to 16 bits. */
-static const int16_t fl_idct_matrix[FL_BLOCK_SIDE / 2][FL_BLOCK_SIDE] = {
-    {8192, 11363, 10703, 9633, 8192, 6437, 4433, 2260},
-    {8192, 9633, 4433, -2259, -8192, -11362, -10704, -6436},
-    {8192, 6437, -4433, -11362, -8192, 2261, 10704, 9633},
-    {8192, 2260, -10703, -6436, 8192, 9633, -4433, -11363},
-};
-
-enum { FL_IDCT_COLUMN_SHIFT = 11, FL_IDCT_ROW_SHIFT = 18 };
-
-/* Samples swing about the middle level. The transform keeps energy, so if no sample swings further
- * than this, nothing between the passes was large either. */
-enum { FL_MIDDLE_LEVEL = 128, FL_MAX_SWING = 384 };
-
-enum { FL_LUMA, FL_CB, FL_CR, FL_YCBCR };
+static const int16_t fl_idct_matrix[FL_BLOCK_SIDE / 2][FL_BLOCK_SIDE] = FL_IDCT_MATRIX;
 
 /* The color factors for vector code, which has only 16 bits for each and adds the whole parts
  * apart. Red has (1 + 0.402) Cr and blue (2 - 0.228) Cb; with 15 bits after the point, these round
@@ -40,15 +25,6 @@ typedef struct {
     fl_size subsampling;            /* pixels for each sample of chroma */
     int width;
 } fl_sample_rows;
-
-/* Smoothing weighs the nearer sample 3 to 1 along each axis, so the sum is in sixteenths. This is
- * what libjpeg adds before it rounds down. */
-static inline int fl_smoothing_bias(fl_size subsampling, bool odd_column)
-{
-    if (subsampling.height == 2)
-        return odd_column ? 7 : 8;
-    return odd_column ? 8 : 4;
-}
 
 /* The two inner loops of a variant. `constants` is whatever it has worked out for this image. */
 typedef struct {
@@ -133,8 +109,8 @@ FL_SPECIALIZED bool fl_reconstruct_with(const fl_reconstruct_loops *loops, fl_bl
         /* The last row of pixels waits for the chroma below it. */
         int ready = (mcu_row + 1) * jpeg->mcu_pixels.height;
         for (int end = ready >= area.height ? area.height : ready - 1; y < end; y++) {
-            int near = luma.height == 1 ? y : y / 2;
-            int far = luma.height == 1 ? near : y % 2 ? near + 1 : near - 1;
+            int near = fl_near_chroma(y, luma.height);
+            int far = fl_far_chroma(y, luma.height);
             fl_sample_rows rows = {.luma = fl_plane_row(&planes[FL_LUMA], y),
                                    .cb = fl_plane_row(&planes[FL_CB], near),
                                    .cr = fl_plane_row(&planes[FL_CR], near),

@@ -1,4 +1,4 @@
-/* The CUDA executor, as the engine sees it. Workers decode into its memory and give it plans, and
+/* The CUDA executor, as the engine sees it. Workers give it coded images or pixels, and plans, and
  * it fills those rows of the batch. In a build without CUDA, no device ever passes the probe. */
 #pragma once
 
@@ -46,8 +46,8 @@ typedef struct {
  * device's memory, or the job has failed, which this may cause. */
 bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation);
 
-/* Ends a reservation. The pixels are staged and the views belong at `offsets` in the job's data, or
- * else that is NULL and they are dropped. */
+/* Ends a reservation. The sources are staged, and the views belong at `offsets` in the job's data.
+ */
 void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offsets);
 
 /* After the job's last row. True if a device still has some, and so will pass the job to `done`,

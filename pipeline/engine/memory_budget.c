@@ -53,8 +53,7 @@ static bool fits(const fl_memory_budget *budget, size_t bytes)
 
 static bool may_take(const fl_reservation *r, size_t bytes)
 {
-    return r->never_waits ||
-           (is_first_in_line(r) && (fits(r->budget, bytes) || !others_progress(r)));
+    return is_first_in_line(r) && (fits(r->budget, bytes) || !others_progress(r));
 }
 
 static bool is_cancelled(const fl_reservation *r)

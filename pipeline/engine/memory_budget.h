@@ -43,7 +43,6 @@ typedef struct fl_reservation {
     /* For the owner to set, the first two only between samples. */
     const void *group;            /* samples wait in line only behind those of the same group */
     const atomic_bool *cancelled; /* or NULL; once true, a wait fails with FL_ERR_REFUSED */
-    bool never_waits;             /* set while other samples may be waiting for this one */
     int64_t waited;               /* nanoseconds, for the owner to read and clear */
 
     /* The rest is the budget's. */

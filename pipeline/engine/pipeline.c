@@ -28,6 +28,7 @@ fl_engine_config fl_engine_config_default(int workers)
                               .narrow = true,
                               .fuse = true,
                               .index = true,
+                              .gpu_decode = true,
                               .gpu_memory = GPU_MEMORY,
                               .gpu_patience = GPU_PATIENCE};
 }

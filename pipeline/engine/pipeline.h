@@ -14,7 +14,7 @@
 typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
-    bool narrow, fuse, index;
+    bool narrow, fuse, index, gpu_decode;
     size_t gpu_memory;           /* bytes of each device that is used */
     int64_t gpu_patience;        /* how long a device may take to answer */
     bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */

@@ -291,7 +291,6 @@ static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
 {
     fl_sample_cache *indexes = d->pipeline->state->indexes;
     fl_worker_context *context = d->context;
-    fl_decoder_set_pixel_allocator(context->rasters[0].decoder, context->pixel_allocator);
     if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
         return fl_decoder_read(context->rasters[0].decoder, rect, &context->rasters[0].pixels,
                                d->err);

@@ -59,7 +59,6 @@ typedef struct fl_worker_context {
     size_t value_ends[FL_MAX_FIELDS][FL_MAX_VIEWS];    /* where each view's part of that ends */
     struct fl_worker_context *partners[FL_MAX_INPUTS]; /* by input; NULL until one is needed */
 
-    fl_pixel_allocator pixel_allocator; /* for the main image's pixels; it may be unset */
     fl_cpu_executor executor;
     fl_plan fixed_plan; /* the first stages, whose result the pixel cache keeps */
     fl_buffer scratch;

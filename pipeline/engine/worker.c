@@ -9,122 +9,81 @@ typedef struct {
     fl_worker *worker;
     fl_job *job;
     int row;
-    const fl_sample *sample;
+    fl_sample *sample;
     fl_stopwatch watch;
-    fl_gpu_reservation reservation;
 } row_context;
-
-static void end_reservation(row_context *ctx, const size_t *offsets)
-{
-    fl_gpu_end_reservation(&ctx->reservation, offsets);
-    ctx->worker->memory.never_waits = false;
-}
-
-static void drop_reservation(row_context *ctx)
-{
-    if (ctx->reservation.gpu_stream)
-        end_reservation(ctx, NULL);
-}
-
-static bool runs_on_cuda(const fl_gpu_image *image)
-{
-    bool runs = true;
-    for (int view = 0; view < image->count; view++)
-        runs &= fl_plan_runs_on_cuda(&image->plans[view]);
-    for (int input = 1; input < FL_MAX_INPUTS; input++)
-        runs &= !image->partners[input] || fl_plan_runs_on_cuda(image->partners[input]);
-    return runs;
-}
-
-/* Staging counts as decoding, which is always the first stage. Waiting for the device does not. */
-static bool reserve(row_context *ctx, fl_gpu_image *image)
-{
-    if (!runs_on_cuda(image))
-        return false;
-    fl_stopwatch_lap(&ctx->watch, 0);
-    bool reserved = fl_gpu_reserve(ctx->worker->gpu, ctx->job, image, &ctx->reservation);
-    ctx->watch.since = fl_now();
-    /* The workers that hold the memory may be waiting for this stream, so waiting for memory while
-     * holding a reservation could deadlock. */
-    ctx->worker->memory.never_waits = reserved;
-    return reserved;
-}
-
-static int64_t area_of(fl_rect rect)
-{
-    return (int64_t)rect.height * rect.width;
-}
-
-/* Lets the decoder write straight into staging memory. The whole patch is then uploaded, so this
- * declines if the views need less than half of it. */
-static bool allocate_in_staging(void *context, fl_patch *patch)
-{
-    row_context *ctx = context;
-    int views = ctx->job->pipeline->views;
-    int64_t used = 0;
-    for (int view = 0; view < views; view++)
-        used += area_of(ctx->worker->context->plans[view].source_window);
-    drop_reservation(ctx); /* left by an earlier attempt to decode this file */
-    fl_gpu_image image = {ctx->worker->context->plans, views, .staged[0] = *patch};
-    if (area_of(patch->rect) > 2 * used || !reserve(ctx, &image))
-        return false;
-    *patch = image.staged[0];
-    return true;
-}
-
-/* Room on the device is reserved for a whole row at once. While its first image is being decoded,
- * neither the row's padding nor what its partners need is known. */
-static bool can_decode_into_staging(const fl_job *job, const fl_sample *sample)
-{
-    const fl_pipeline *pipeline = job->pipeline;
-    return pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE) &&
-           !sample->partner_set && !job->joins_images &&
-           !fl_format_pads_images(&pipeline->recipe->format);
-}
-
-/* Tells the GPU where the reserved views belong in the batch, and returns how many there are. */
-static int submit_to_gpu(row_context *ctx, int first_view)
-{
-    size_t offsets[FL_MAX_VIEWS];
-    int count = ctx->reservation.count;
-    for (int i = 0; i < count; i++)
-        offsets[i] = (uint8_t *)fl_job_row(ctx->job, FL_MAIN_IMAGE, first_view + i, ctx->row) -
-                     ctx->job->data;
-    end_reservation(ctx, offsets);
-    return count;
-}
 
 static fl_patch source_of(const fl_worker_context *context, int raster, const fl_plan *plan)
 {
     return fl_patch_view(&context->rasters[raster].pixels, plan->source_window);
 }
 
-/* For pixels that the decoder did not put in staging. False leaves the view to the CPU. */
-static bool copy_to_device(row_context *ctx, int view)
+static bool uses_gpu(const fl_job *job)
 {
-    const fl_worker_context *context = ctx->worker->context;
-    fl_size size = fl_plan_size(&context->plans[view]);
-    fl_size padded =
-        fl_format_pads_images(&ctx->job->pipeline->recipe->format) ? ctx->job->sizes[view] : size;
-    fl_gpu_image image = {&context->plans[view], 1,
-                          .padding[0] = {padded.height - size.height, padded.width - size.width}};
-    fl_patch sources[FL_MAX_INPUTS] = {source_of(context, 0, image.plans)};
-    for (int input = 0; input < FL_MAX_INPUTS; input++) {
-        if (fl_sample_has_partner(ctx->sample, input)) {
-            image.partners[input] = context->partners[input]->plans;
-            sources[input] = source_of(context->partners[input], 0, image.partners[input]);
-        }
-        image.staged[input].rect = sources[input].rect;
+    return job->pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE);
+}
+
+static const fl_worker_context *context_of(const row_context *ctx, int input)
+{
+    if (input == 0)
+        return ctx->worker->context;
+    return fl_sample_has_partner(ctx->sample, input) ? ctx->worker->context->partners[input] : NULL;
+}
+
+static fl_gpu_image describe_for_gpu(const row_context *ctx, int first_view, int views)
+{
+    const fl_job *job = ctx->job;
+    fl_gpu_image image = {&ctx->worker->context->plans[first_view], views};
+    for (int i = 0; i < views && fl_format_pads_images(&job->pipeline->recipe->format); i++) {
+        fl_size size = fl_plan_size(&image.plans[i]), padded = job->sizes[first_view + i];
+        image.padding[i] = (fl_size){padded.height - size.height, padded.width - size.width};
     }
-    if (!reserve(ctx, &image))
-        return ctx->job->failed;
-    for (int input = 0; input < FL_MAX_INPUTS; input++)
-        if (sources[input].data)
-            fl_crop_run(&sources[input], 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0},
-                        &image.staged[input]);
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        const fl_worker_context *context = context_of(ctx, input);
+        if (!context)
+            continue;
+        image.partners[input] = input > 0 ? context->plans : NULL;
+        image.coded[input] = context->coded;
+        image.staged[input].rect = (input > 0 ? context->plans : image.plans)->source_window;
+    }
+    return image;
+}
+
+/* Hands the device one view of pixels, or any number of a coded image. False if it has no room for
+ * them. Staging counts as decoding, which is always the first stage. Waiting does not. */
+static bool send_to_gpu(row_context *ctx, int first_view, int views)
+{
+    assert(views == 1 || ctx->worker->context->coded);
+    fl_gpu_image image = describe_for_gpu(ctx, first_view, views);
+    fl_gpu_reservation reservation;
     fl_stopwatch_lap(&ctx->watch, 0);
-    submit_to_gpu(ctx, view);
+    bool reserved = fl_gpu_reserve(ctx->worker->gpu, ctx->job, &image, &reservation);
+    ctx->watch.since = fl_now();
+    if (!reserved)
+        return ctx->job->failed;
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        const fl_worker_context *context = context_of(ctx, input);
+        if (context && context->coded)
+            memcpy(image.staged[input].data, context->coded, context->coded->bytes);
+        else if (context)
+            fl_crop_run(&context->rasters[0].pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0},
+                        &image.staged[input]);
+    }
+    size_t offsets[FL_MAX_VIEWS];
+    for (int i = 0; i < views; i++)
+        offsets[i] = (uint8_t *)fl_job_row(ctx->job, FL_MAIN_IMAGE, first_view + i, ctx->row) -
+                     ctx->job->data;
+    fl_gpu_end_reservation(&reservation, offsets);
+    fl_stopwatch_lap(&ctx->watch, 0);
     return true;
+}
+
+/* Sends all the views of a coded image together, so that it is decoded once. Gives how many. */
+static int send_coded_views(row_context *ctx)
+{
+    int views = ctx->job->pipeline->views;
+    return ctx->worker->context->coded && uses_gpu(ctx->job) && send_to_gpu(ctx, 0, views) ? views
+                                                                                           : 0;
 }
 
 /* Runs the partners' plans, each before the one that draws its result. */
@@ -149,8 +108,13 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     int field = fl_output_field(pipeline, output), view = output % pipeline->views;
     const fl_plan *plan = &context->plans[output];
     /* The other raster fields are cheaper to make here than to fetch from the device. */
-    if (field == FL_MAIN_IMAGE && pipeline->device != FL_CPU && copy_to_device(ctx, view))
+    if (field == FL_MAIN_IMAGE && uses_gpu(ctx->job) && !context->coded &&
+        fl_sample_runs_on_cuda(pipeline, ctx->sample, context) && send_to_gpu(ctx, view, 1))
         return FL_OK;
+    if (field == FL_MAIN_IMAGE || ctx->sample->partner_set) {
+        FL_TRY(fl_sample_decode_coded(pipeline, ctx->sample, context, err));
+        fl_stopwatch_lap(&ctx->watch, 0);
+    }
     fl_patch pixels = source_of(context, output / pipeline->views, plan), partners[FL_MAX_INPUTS];
     FL_TRY(run_partners(ctx, partners, err));
     FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
@@ -194,8 +158,7 @@ static fl_status write_row(row_context *ctx, fl_error *err)
         return FL_OK;
     if (pipeline->recipe->format.patches.pad_to > 0 && fl_field_set_has(job->fields, FL_MAIN_IMAGE))
         clear_spare_patches(ctx);
-    int staged = ctx->reservation.gpu_stream ? submit_to_gpu(ctx, 0) : 0;
-    for (int output = staged; output < pipeline->outputs; output++)
+    for (int output = send_coded_views(ctx); output < pipeline->outputs; output++)
         if (fl_field_set_has(job->fields, fl_output_field(pipeline, output)))
             FL_TRY(write_output(ctx, output, err));
     for (int i = 0; i < pipeline->schema.count; i++) {
@@ -219,14 +182,11 @@ static fl_sample_verdict plan_or_decode(row_context *ctx, fl_sample *sample)
                                  .slice = job->slice,
                                  .fields = job->fields,
                                  .counters = ctx->watch.counters,
-                                 .is_repeat = fl_job_is_repeating(job)};
+                                 .is_repeat = fl_job_is_repeating(job),
+                                 .wants_coded = uses_gpu(job) && job->pipeline->config.gpu_decode};
     if (fl_job_is_measuring(job))
         return fl_sample_measure(&request, sample, context) ? FL_SAMPLE_GOOD : FL_SAMPLE_BLANK;
-    if (can_decode_into_staging(job, sample))
-        context->pixel_allocator = (fl_pixel_allocator){allocate_in_staging, ctx};
-    fl_sample_verdict verdict = fl_sample_decode(&request, sample, context);
-    context->pixel_allocator = (fl_pixel_allocator){0};
-    return verdict;
+    return fl_sample_decode(&request, sample, context);
 }
 
 bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *sample,
@@ -246,7 +206,6 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
         fl_sample_add_path(job->pipeline, sample->index, &sample->error);
         verdict = FL_SAMPLE_FAILS_BATCH;
     }
-    drop_reservation(&ctx);
     fl_worker_context_close_files(worker->context);
     fl_reservation_release(&worker->memory);
     if (worker->memory.waited > 0) /* a stage waited for memory and then failed */
@@ -254,8 +213,10 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
     if (verdict == FL_SAMPLE_FAILS_BATCH)
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
-    fl_count(counters, FL_COUNT_IMAGES,
-             verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job));
+    if (verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job)) {
+        fl_count(counters, FL_COUNT_IMAGES, 1);
+        fl_count(counters, FL_COUNT_GPU_DECODED, worker->context->coded != NULL);
+    }
     return verdict != FL_SAMPLE_REPLACED;
 }
 

@@ -2,8 +2,9 @@
  *
  * The worker decodes the sample (sample.h), and then runs each output's plan and writes the result
  * into the job's memory. With a GPU it leaves the main image's plans to the device: it reserves
- * room in a stream's staging memory, decodes or copies the pixels there, and tells the stream where
- * the row belongs. A reservation holds up its stream, so it always ends before the row does. */
+ * room in a stream's staging memory, copies the coded image or the pixels there, and tells the
+ * stream where the row belongs. A reservation holds up its stream, so nothing waits while it lasts.
+ */
 #pragma once
 
 #include "pipeline/engine/gpu.h"

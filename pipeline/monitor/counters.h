@@ -44,6 +44,7 @@ typedef enum {
     FL_COUNT_WORKER_MEMORY_WAIT, /* the same for workers, which is not in STAGE_TIME */
     FL_COUNT_INDEX_HITS,
     FL_COUNT_PIXEL_HITS,
+    FL_COUNT_GPU_DECODED,   /* of FL_COUNT_IMAGES, those that were left coded for a GPU */
     FL_COUNT_GPU_BUSY_TIME, /* during which the GPU had work of this recipe, copies included */
     FL_COUNT_STAGE_TIME,    /* plus the stage's position in the recipe */
     FL_COUNT_GPU_STAGE_TIME = FL_COUNT_STAGE_TIME + FL_MAX_STAGES, /* likewise, on the GPU */

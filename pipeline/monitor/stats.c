@@ -15,7 +15,7 @@ typedef struct {
     const fl_monitor *monitor;
     const fl_gauges *gauges;
     int64_t window;
-    int64_t bytes_total;
+    int64_t bytes_total, computed_total, gpu_decoded_total;
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
     int64_t longest_read_time;                      /* of one recipe, likewise */
     int64_t reader_memory_wait, worker_memory_wait; /* likewise */
@@ -163,6 +163,12 @@ static json_t *describe_traffic(const summary *s, const fl_traffic *now, const f
     return object;
 }
 
+/* The two counters are not read at the same instant. */
+static void put_gpu_decoded_share(json_t *object, int64_t decoded, int64_t computed)
+{
+    put_real(object, "gpu_decoded_share", fmin(fl_ratio(decoded, computed), 1));
+}
+
 static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
 {
     const fl_recipe_snapshot now = fl_recipe_snapshot_now(recipe);
@@ -174,6 +180,8 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
     put_count(object, "index_hits", now.counted[FL_COUNT_INDEX_HITS]);
     put_count(object, "pixel_cache_hits", now.counted[FL_COUNT_PIXEL_HITS]);
+    put_count(object, "gpu_decoded_images", now.counted[FL_COUNT_GPU_DECODED]);
+    put_gpu_decoded_share(object, now.counted[FL_COUNT_GPU_DECODED], now.counted[FL_COUNT_IMAGES]);
     put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
     put_real(object, "bytes_read_per_second",
              fl_per_second(increase(&now, then, FL_COUNT_BYTES_READ), s->window));
@@ -186,6 +194,8 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     if (recipe->recipe->remote && fl_remote_is_used(recipe->recipe->remote))
         json_object_set_new(object, "storage", describe_traffic(s, &now.traffic, &then->traffic));
     track_longest_reads(s, recipe, &now, then);
+    s->computed_total += now.counted[FL_COUNT_IMAGES];
+    s->gpu_decoded_total += now.counted[FL_COUNT_GPU_DECODED];
     s->files += increase(&now, then, FL_COUNT_IMAGES) + increase(&now, then, FL_COUNT_BAD_SAMPLES);
     s->read_time += increase(&now, then, FL_COUNT_READ_TIME);
     s->reader_memory_wait += increase(&now, then, FL_COUNT_READER_MEMORY_WAIT);
@@ -323,6 +333,7 @@ static json_t *describe_daemon(const summary *s, const fl_daemon_snapshot *now)
                         json_pack("{s:f, s:f, s:f}", "workers", in->busy_workers / in->workers,
                                   "readers", in->busy_readers / s->gauges->readers, "gpu",
                                   in->gpu_busy));
+    put_gpu_decoded_share(stats, s->gpu_decoded_total, s->computed_total);
     put_gauges(stats, s->gauges);
     return stats;
 }

@@ -20,17 +20,16 @@ typedef struct {
     bool has_byte_values; /* it stores an index or a grey value of up to 8 bits; may stay unset */
     size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
     fl_buffer pixels;     /* reused from file to file */
-    fl_pixel_allocator pixel_allocator; /* may have memory to use in place of `pixels` */
-    void *state;                        /* what the format keeps from `probe` until `close` */
-    fl_seek *seek;                      /* during a read that may use or make an index */
-    fl_indexed_decoder *indexed;        /* reused from file to file */
+    void *state;          /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;        /* during a read that may use or make an index */
+    fl_indexed_decoder *indexed; /* reused from file to file */
 } fl_image_file;
 
 typedef struct {
     /* Sets `size`, `exif`, `max_shrink` and `library_bytes`, allocating nothing that grows with the
      * size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
-    /* Gives `rect` of the stored image in `file->pixels` or the pixel allocator's memory, as RGB or
+    /* Gives `rect` of the stored image in `file->pixels`, as RGB or
      * RGBA, or else as grey if the options ask for grey. A mask may also come in the forms that
      * mask_labels.h lists, and keeps all 16 bits of a channel that has them. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);

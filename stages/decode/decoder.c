@@ -219,12 +219,6 @@ fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_
     return FL_OK;
 }
 
-void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator)
-{
-    if (fl_orientation_is_upright(decoder->orientation))
-        decoder->file.pixel_allocator = pixel_allocator;
-}
-
 /* Tells the allocator what the format's library is about to take. That is counted once for a file,
  * because each further read frees what the one before took. */
 static fl_status count_library_bytes(fl_image_file *file, fl_error *err)

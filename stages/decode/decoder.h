@@ -81,19 +81,6 @@ bool fl_decoder_has_palette(const fl_decoder *decoder);
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
                                  fl_error *err);
 
-/* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
- * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call
- * ends the decoder's use of the memory from the call before. */
-typedef struct {
-    bool (*allocate)(void *context, fl_patch *patch);
-    void *context;
-} fl_pixel_allocator;
-
-/* Until the next probe, a read of a JPEG that needs no turning or converting asks `pixel_allocator`
- * for a rectangle that holds its own. If the last request was granted, a read that succeeds leaves
- * its pixels in that memory. */
-void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator);
-
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a sequential JPEG without any flaw gets one, and one that
  * was made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm.

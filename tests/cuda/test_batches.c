@@ -123,21 +123,6 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
                         sizeof images);
 }
 
-static void test_dropped_rows_are_neither_made_nor_fetched(void **state)
-{
-    (void)state;
-    fl_plan_start(&plan, (fl_size){1, 2}, 1);
-    for (int row = 0; row < 4; row++)
-        assert_true(add_row(row));
-    fl_gpu_batch_drop(gpu_batch, 0);
-    fl_gpu_batch_drop(gpu_batch, 2);
-    uint8_t images[8];
-    memset(images, 99, sizeof images);
-    run_gpu_batch(images);
-    assert_int_equal(gpu_batch->fill.steps, 2);
-    assert_memory_equal(images, ((uint8_t[]){99, 99, 1, 2, 99, 99, 3, 4}), sizeof images);
-}
-
 static void test_a_gpu_batch_of_tiny_images_fills_up(void **state)
 {
     (void)state;
@@ -160,7 +145,6 @@ int main(void)
         TEST(test_resize_crop_and_pack_of_a_batch_are_one_launch),
         TEST(test_a_gpu_batch_keeps_its_own_tables),
         TEST(test_rows_in_any_order_leave_the_others_alone),
-        TEST(test_dropped_rows_are_neither_made_nor_fetched),
         TEST(test_a_gpu_batch_of_tiny_images_fills_up),
     };
     return run_suite(tests, FL_COUNT(tests));

@@ -61,6 +61,9 @@ static void draw_figures(fl_screen *s, const json_t *stats)
     fl_screen_phrase(s, FL_PLAIN, GAP, "workers %.0f%% busy", 100 * fl_stat(busy, "workers"));
     if (fl_stat(busy, "gpu") > 0)
         fl_screen_phrase(s, FL_PLAIN, GAP, "GPU %.0f%% busy", 100 * fl_stat(busy, "gpu"));
+    if (fl_stat(stats, "gpu_decoded_share") > 0)
+        fl_screen_phrase(s, FL_PLAIN, GAP, "%.0f%% decoded on a GPU",
+                         100 * fl_stat(stats, "gpu_decoded_share"));
     fl_screen_phrase(s, FL_PLAIN, GAP, "%.1f of %.0f cores", fl_stat(stats, "cpu_cores"),
                      fl_stat(stats, "threads"));
     fl_screen_newline(s);

@@ -97,7 +97,7 @@ static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
     int images = 0;
     for (int row = 0; row < job->samples; row++)
         images += job->rows[row].valid;
-    if (images != fl_gpu_batch_kept_rows(gpu_batch) || mix.kind == FL_MIX_NONE)
+    if (images != gpu_batch->fill.rows || mix.kind == FL_MIX_NONE)
         return;
     gpu_batch->mix = (fl_cuda_mix){.count = images,
                                    .size = job->sizes[0],
@@ -115,6 +115,8 @@ static fl_status cross_device(const gpu_stream *l, fl_gpu_times *times, fl_error
 {
     const fl_job *job = l->job;
     FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
+    if (fl_gpu_batch_overflowed(&l->stream->gpu_batch))
+        return fl_fail(err, FL_ERR_VALUE, "a JPEG overflows the GPU's decoder");
     return job->failed ? FL_OK : fl_cuda_stream_download(l->stream, job->data, times, err);
 }
 
@@ -320,16 +322,9 @@ void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offse
     fl_gpu *gpu = l->pool->gpu;
     fl_gpu_batch *gpu_batch = &l->stream->gpu_batch;
     pthread_mutex_lock(&gpu->lock);
-    for (int i = 0; i < reservation->count; i++) {
-        if (offsets)
-            gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
-        else
-            fl_gpu_batch_drop(gpu_batch, reservation->first_row + i);
-    }
-    l->writers--;
-    if (fl_gpu_batch_kept_rows(gpu_batch) == 0)
-        free_stream(l);
-    else if (l->writers == 0 && l->sealed)
+    for (int i = 0; i < reservation->count; i++)
+        gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
+    if (--l->writers == 0 && l->sealed)
         pthread_cond_signal(&l->can_run);
     pthread_mutex_unlock(&gpu->lock);
     *reservation = (fl_gpu_reservation){0};

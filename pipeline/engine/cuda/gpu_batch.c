@@ -3,6 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+static uint8_t *staging_of(const fl_gpu_batch *gpu_batch, const void *on_device)
+{
+    return gpu_batch->memory.staging + ((const uint8_t *)on_device - gpu_batch->memory.device);
+}
+
 void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *format)
 {
     char *device = (char *)gpu_batch->memory.device;
@@ -10,11 +15,13 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
     gpu_batch->mix.count = 0;
     gpu_batch->fill =
         (fl_gpu_batch_fill){.upload = {device}, .work = {device + gpu_batch->memory.staging_size}};
+    gpu_batch->overflowed = fl_scratch_take(&gpu_batch->fill.upload, 1, sizeof(uint32_t));
+    memset(staging_of(gpu_batch, gpu_batch->overflowed), 0, sizeof(uint32_t));
 }
 
-static uint8_t *staging_of(const fl_gpu_batch *gpu_batch, const void *on_device)
+bool fl_gpu_batch_overflowed(const fl_gpu_batch *gpu_batch)
 {
-    return gpu_batch->memory.staging + ((const uint8_t *)on_device - gpu_batch->memory.device);
+    return *(const uint32_t *)staging_of(gpu_batch, gpu_batch->overflowed) != 0;
 }
 
 /* Counts the tasks and the results too, which get their places when the GPU batch closes. */
@@ -138,8 +145,7 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
         (size_t)(size.height + padding.height) * (size.width + padding.width) * plan->channels;
     values *= FL_MAX(gpu_batch->format.patchify.frames, 1);
     fl_gpu_batch_row row = {.bytes = values * fl_dtype_size(gpu_batch->format.pack.dtype),
-                            .padding = padding,
-                            .first_step = gpu_batch->fill.steps};
+                            .padding = padding};
     progress p = {0};
     for (int input = FL_MAX_INPUTS - 1; input > 0; input--) {
         const fl_plan *partner = image->partners[input];
@@ -163,15 +169,33 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
     return fits(gpu_batch);
 }
 
+/* Gives an input its room in the upload, and returns where its pixels will be on the device. A
+ * coded image's step comes before any other, in the first stage, which is always `decode`. */
+static fl_patch add_source(fl_gpu_batch *gpu_batch, const fl_coded_image *coded, fl_patch *uploaded)
+{
+    fl_gpu_batch_fill *fill = &gpu_batch->fill;
+    if (!coded)
+        return *uploaded = take_patch(&fill->upload, uploaded->rect, gpu_batch->channels);
+    *uploaded = (fl_patch){fl_scratch_take(&fill->upload, 1, coded->bytes)};
+    fl_step *step = &gpu_batch->steps[fill->steps++];
+    *step = (fl_step){.kernel = FL_CUDA_JPEG, .stage = 0, .turn = -1};
+    fill->coded++;
+    return fl_cuda_task_jpeg(&step->task, coded, uploaded->data, gpu_batch->channels,
+                             gpu_batch->overflowed, &fill->work);
+}
+
 bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
 {
     fl_gpu_batch_fill before = gpu_batch->fill;
+    if (before.steps + FL_MAX_INPUTS > FL_GPU_BATCH_MAX_STEPS)
+        return false;
     gpu_batch->channels = image->plans->channels;
-    fl_patch sources[FL_MAX_INPUTS];
-    for (int input = 0; input < FL_MAX_INPUTS; input++)
+    fl_patch sources[FL_MAX_INPUTS], uploaded[FL_MAX_INPUTS];
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        uploaded[input] = image->staged[input];
         if (input == 0 || image->partners[input])
-            sources[input] =
-                take_patch(&gpu_batch->fill.upload, image->staged[input].rect, gpu_batch->channels);
+            sources[input] = add_source(gpu_batch, image->coded[input], &uploaded[input]);
+    }
     for (int view = 0; view < image->count; view++) {
         if (!add_row(gpu_batch, image, &image->plans[view], sources)) {
             gpu_batch->fill = before;
@@ -180,42 +204,11 @@ bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
     }
     for (int input = 0; input < FL_MAX_INPUTS; input++) {
         if (input == 0 || image->partners[input]) {
-            image->staged[input] = sources[input];
-            image->staged[input].data = staging_of(gpu_batch, sources[input].data);
+            image->staged[input] = uploaded[input];
+            image->staged[input].data = staging_of(gpu_batch, uploaded[input].data);
         }
     }
     return true;
-}
-
-void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row)
-{
-    assert(row >= 0 && row < gpu_batch->fill.rows);
-    fl_gpu_batch_row *dropped = &gpu_batch->rows[row];
-    for (int step = dropped->first_step; step <= dropped->last_step; step++)
-        gpu_batch->steps[step].dropped = true;
-    gpu_batch->fill.results -= dropped->bytes;
-    gpu_batch->fill.dropped++;
-    dropped->bytes = 0;
-}
-
-static void remove_dropped_rows(fl_gpu_batch *gpu_batch)
-{
-    int kept = 0;
-    for (int i = 0; i < gpu_batch->fill.rows; i++)
-        if (gpu_batch->rows[i].bytes > 0)
-            gpu_batch->rows[kept++] = gpu_batch->rows[i];
-    gpu_batch->fill.rows = kept;
-    gpu_batch->fill.dropped = 0;
-}
-
-/* This moves steps, so the rows' step numbers mean nothing afterwards. */
-static void remove_dropped_steps(fl_gpu_batch *gpu_batch)
-{
-    int kept = 0;
-    for (int i = 0; i < gpu_batch->fill.steps; i++)
-        if (!gpu_batch->steps[i].dropped)
-            gpu_batch->steps[kept++] = gpu_batch->steps[i];
-    gpu_batch->fill.steps = kept;
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -237,13 +230,12 @@ static int compare_steps(const void *left, const void *right)
 
 void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
 {
-    assert(fl_gpu_batch_kept_rows(gpu_batch) > 0);
+    assert(gpu_batch->fill.rows > 0);
     fl_gpu_batch_fill *fill = &gpu_batch->fill;
     uint8_t *next = fl_scratch_take(&fill->work, 1, fill->results);
     gpu_batch->mix.src = gpu_batch->results = next;
     if (gpu_batch->mix.count > 0)
         gpu_batch->results = gpu_batch->mix.dst = fl_scratch_take(&fill->work, 1, fill->results);
-    remove_dropped_rows(gpu_batch);
     qsort(gpu_batch->rows, fill->rows, sizeof *gpu_batch->rows, compare_rows);
     for (int i = 0; i < fill->rows; next += gpu_batch->rows[i++].bytes) {
         for (int step = gpu_batch->rows[i].pack_step; step <= gpu_batch->rows[i].last_step;
@@ -256,7 +248,6 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
         }
     }
 
-    remove_dropped_steps(gpu_batch);
     gpu_batch->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *gpu_batch->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(gpu_batch, gpu_batch->tasks);
     qsort(gpu_batch->steps, fill->steps, sizeof *gpu_batch->steps, compare_steps);

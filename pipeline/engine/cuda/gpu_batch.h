@@ -1,13 +1,14 @@
 /* A GPU batch is the rows of one batch that go through the GPU together, which is all of them
  * unless they overflow its memory. It turns their plans into steps, one for each op on each image,
- * and gives every step its memory. Closing sorts the steps so that one launch does the same step
- * for many images. Nothing here calls the device. One thread at a time.
+ * and gives every step its memory. Decoding a coded image is a step too. Closing sorts the steps so
+ * that one launch does the same step for many images. Nothing here calls the device. One thread at
+ * a time.
  *
- *     staging (pinned)   | source pixels and tables | tasks |
+ *     staging (pinned)   | flag | sources and tables | tasks |
  *                                     | one upload
  *                                     v
- *     device             | source pixels and tables | tasks | ... | work | results | mixed |
- *                                                                 ^ staging_size
+ *     device             | flag | sources and tables | tasks | ... | work | results | mixed |
+ *                                                                  ^ staging_size
  *
  * Every pointer in a task is already the device's, so the upload is a plain copy. */
 #pragma once
@@ -39,7 +40,6 @@ typedef struct {
 
 typedef struct {
     fl_cuda_kernel kernel;
-    bool dropped;    /* with its row */
     int stage, turn; /* the turn counts a row's steps within the stage */
     fl_cuda_task task;
 } fl_step;
@@ -47,7 +47,6 @@ typedef struct {
 typedef struct {
     size_t offset, bytes; /* in the batch's memory; each view is a row of its own */
     fl_size padding;
-    int first_step;
     int pack_step, last_step; /* these write the result; they differ if the last erases */
 } fl_gpu_batch_row;
 
@@ -55,7 +54,7 @@ typedef struct {
 typedef struct {
     fl_scratch upload, work; /* both give out the device's addresses */
     int rows, steps, tables;
-    int dropped;    /* rows that have no bytes, and that closing removes */
+    int coded;      /* images that the device decodes */
     size_t results; /* bytes */
 } fl_gpu_batch_fill;
 
@@ -69,6 +68,8 @@ typedef struct {
     struct {
         const void *host, *device;
     } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
+
+    uint32_t *overflowed; /* on the device: the flag of fl_cuda_task_jpeg */
 
     /* Set before closing, all but its pointers, to mix the rows with each other. */
     fl_cuda_mix mix; /* its count is 0 otherwise */
@@ -84,17 +85,15 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
 
 /* Adds a row for each view, and gives the image's `staged` patches their memory. False, with
  * nothing changed, if they do not fit. The plans are not kept. Before closing, the caller must fill
- * the patches and set the rows' offsets, or else drop the rows. */
+ * the patches and set the rows' offsets. */
 bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image);
-void fl_gpu_batch_drop(fl_gpu_batch *gpu_batch, int row);
 
-static inline int fl_gpu_batch_kept_rows(const fl_gpu_batch *gpu_batch)
-{
-    return gpu_batch->fill.rows - gpu_batch->fill.dropped;
-}
-
-/* Sorts the rows, and the steps into launches, and stages the tasks. At least one row was kept. */
+/* Sorts the rows, and the steps into launches, and stages the tasks. It has a row. */
 void fl_gpu_batch_close(fl_gpu_batch *gpu_batch);
 
 /* The steps from `first` on that share its launch. */
 fl_cuda_batch fl_gpu_batch_launch_at(const fl_gpu_batch *gpu_batch, int first);
+
+/* Once it has been computed: whether a coded image held a value so large that only the CPU gives
+ * libjpeg-turbo's pixels. The results are then wrong. */
+bool fl_gpu_batch_overflowed(const fl_gpu_batch *gpu_batch);

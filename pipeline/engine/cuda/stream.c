@@ -138,6 +138,10 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
         if (next == gpu_batch->fill.steps || gpu_batch->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));
     }
+    if (gpu_batch->fill.coded > 0) /* the flag starts the upload */
+        FL_CUDA_TRY(cudaMemcpyAsync(gpu_batch->memory.staging, gpu_batch->overflowed,
+                                    sizeof *gpu_batch->overflowed, cudaMemcpyDeviceToHost,
+                                    s->handle));
     if (gpu_batch->mix.count > 0) {
         FL_TRY(fl_cuda_run_mix(&gpu_batch->mix, s->handle, err));
         FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + gpu_batch->mix_stage], s->handle));

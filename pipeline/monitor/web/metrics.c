@@ -40,6 +40,8 @@ static const metric metrics[] = {
     {RECIPE, "bad_samples", "bad_samples_total", "Times that a sample proved bad."},
     {RECIPE, "index_hits", "index_hits_total", "Pictures decoded by an earlier seek index."},
     {RECIPE, "pixel_cache_hits", "pixel_cache_hits_total", "Pictures found in the pixel cache."},
+    {RECIPE, "gpu_decoded_images", "gpu_decoded_images_total", "Pictures decoded on a GPU."},
+    {RECIPE, "gpu_decoded_share", "gpu_decoded_share", "Their share of the computed pictures."},
     {RECIPE, "bytes_read", "read_bytes_total", "Bytes read from the dataset."},
     {RECIPE, "read_seconds", "read_seconds_total", "Time that readers spent reading."},
     {RECIPE, "memory_wait_seconds", "memory_wait_seconds_total", "Time that workers lacked room."},

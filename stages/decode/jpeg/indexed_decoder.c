@@ -228,7 +228,8 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
                     (area.height - 1) / mcu.height + 1, (area.width - 1) / mcu.width + 1};
     fl_size stored = {FL_MIN(area.height * shrink, (int)info->image_height - area.top * shrink),
                       FL_MIN(area.width * shrink, (int)info->image_width - area.left * shrink)};
-    return fl_jpeg_place_rows(file, info, area, pixels, &(fl_error){0}) == FL_OK &&
+    return fl_buffer_patch(&file->pixels, area, info->output_components, pixels, &(fl_error){0}) ==
+               FL_OK &&
            fill_pixels(file, info, mcus, stored, pixels);
 }
 

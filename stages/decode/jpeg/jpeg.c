@@ -181,8 +181,8 @@ static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
     fl_patch wide;
     start_decompressor(reader);
     if (!file->seek || !fl_indexed_decoder_read(file, &reader->info, rect, &wide)) {
-        FL_TRY(
-            fl_jpeg_place_rows(file, &reader->info, start_rows(reader, rect), &wide, reader->err));
+        FL_TRY(fl_buffer_patch(&file->pixels, start_rows(reader, rect),
+                               reader->info.output_components, &wide, reader->err));
         fl_jpeg_read_rows(&reader->info, &wide);
     }
     *pixels = fl_patch_view(&wide, rect);

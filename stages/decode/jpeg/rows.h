@@ -5,19 +5,7 @@
 
 #include <jpeglib.h>
 
-#include "stages/decode/codec.h"
-
-/* Finds memory for the rows of `area`. The pixel allocator is asked only if they will have the
- * channels that the caller wants. */
-static inline fl_status fl_jpeg_place_rows(fl_image_file *file, j_decompress_ptr info, fl_rect area,
-                                           fl_patch *patch, fl_error *err)
-{
-    *patch = (fl_patch){.channels = info->output_components, .rect = area};
-    if (file->pixel_allocator.allocate && patch->channels == file->opts->channels &&
-        file->pixel_allocator.allocate(file->pixel_allocator.context, patch))
-        return FL_OK;
-    return fl_buffer_patch(&file->pixels, area, patch->channels, patch, err);
-}
+#include "kernels/base/image.h"
 
 /* Fills `patch`, which is as wide as the decompressor's output, with its next rows. */
 static inline void fl_jpeg_read_rows(j_decompress_ptr info, const fl_patch *patch)

@@ -222,15 +222,6 @@ static void no_group_depends_on_another(void **state)
     assert_int_equal(outcome(&b), FL_OK);
 }
 
-static void a_sample_that_holds_up_others_never_waits(void **state)
-{
-    (void)state;
-    take(&a, 0, 9 * MB);
-    b.memory.never_waits = true;
-    take(&b, 0, 2 * MB);
-    assert_true(usage().bytes > 11 * MB);
-}
-
 static void a_wait_ends_with_a_cancel_a_higher_limit_or_the_budget(void **state)
 {
     (void)state;
@@ -307,7 +298,6 @@ int main(void)
         budget_test(one_sample_may_pass_the_limit),
         budget_test(the_oldest_goes_on_when_all_hold_some_and_want_more),
         budget_test(no_group_depends_on_another),
-        budget_test(a_sample_that_holds_up_others_never_waits),
         budget_test(a_wait_ends_with_a_cancel_a_higher_limit_or_the_budget),
         budget_test(a_mapping_that_fails_is_refunded),
         budget_test(many_threads_pass_the_limit_by_one_sample_at_most),

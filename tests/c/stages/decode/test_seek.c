@@ -360,39 +360,6 @@ static void a_damaged_index_does_no_harm(void **state)
     }
 }
 
-/* Exactly as much as is asked for, so that a sanitizer sees a write beyond it. */
-static bool allocate_exactly(void *context, fl_patch *patch)
-{
-    fl_patch *given = context;
-    free(given->data);
-    patch->stride = (ptrdiff_t)patch->rect.width * patch->channels;
-    patch->data = malloc(patch->stride * patch->rect.height);
-    *given = *patch;
-    return true;
-}
-
-static void crops_are_decoded_into_the_callers_memory(void **state)
-{
-    pair *p = *state;
-    for (const jpeg_kind *kind = samplings; kind < samplings + FL_COUNT(samplings); kind++) {
-        assert_true(gets_an_index(p, make_jpeg(*kind)));
-        fl_patch given = {0}, expected;
-        fl_error err;
-        fl_decoder_set_pixel_allocator(p->seeking, (fl_pixel_allocator){allocate_exactly, &given});
-        bool has_inks = kind->space == JCS_CMYK || kind->space == JCS_YCCK;
-        for (int i = 0; i < 30; i++) {
-            fl_rect rect = random_rect(p->size);
-            fl_seek by_index = {fl_buffer_bytes(&p->index), .kernels = variant(i / 3)};
-            assert_agreement(p, rect, i % 3 ? by_index : (fl_seek){0});
-            assert_int_equal(given.data == NULL, has_inks);
-            assert_ok(fl_decoder_read(p->plain, rect, &expected, &err));
-            if (given.data)
-                assert_same_pixels(&expected, &given, rect);
-        }
-        free(given.data);
-    }
-}
-
 #define seek_test(name) cmocka_unit_test_setup_teardown(name, make_pair, free_pair)
 
 int main(void)
@@ -409,7 +376,6 @@ int main(void)
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
         seek_test(a_changed_file_is_read_without_its_old_index),
         seek_test(a_damaged_index_does_no_harm),
-        seek_test(crops_are_decoded_into_the_callers_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
