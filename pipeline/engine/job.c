@@ -33,6 +33,17 @@ static int views_of(const fl_job *job, int field)
     return fl_field_views(field_at(job, field), &job->pipeline->recipe->format);
 }
 
+static bool is_in_packet(const fl_job *job, int field)
+{
+    return job->packet && field == FL_MAIN_IMAGE;
+}
+
+/* Whether the field's rows are written in place in the job's memory. */
+static bool has_rows(const fl_job *job, int field)
+{
+    return wants(job, field) && !job->ragged[field] && !is_in_packet(job, field);
+}
+
 /* The layout */
 
 static void name_tensor(const fl_job *job, int position, int view, const char *suffix,
@@ -51,7 +62,8 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
     const fl_recipe *recipe = job->pipeline->recipe;
     const fl_field *field = field_at(job, position);
     int64_t count = (int64_t)job->slice.count;
-    job->first_tensor[position] = job->manifest.count;
+    fl_manifest *manifest = is_in_packet(job, position) ? job->packet_manifest : &job->manifest;
+    job->first_tensor[position] = manifest->count;
     for (int view = 0; view < views_of(job, position); view++) {
         char name[FL_MAX_TENSOR_NAME];
         name_tensor(job, position, view, "", name);
@@ -64,9 +76,31 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
             shape.dims[0] = fl_patch_offsets_start(job->patch_offsets, view, (int)count);
         if (position == FL_MAIN_IMAGE && job->joins_images)
             shape = (fl_shape){1, {shape.dims[0] * recipe->format.decode->channels}};
-        FL_TRY(fl_manifest_append(&job->manifest, name, dtype, &shape, err));
+        FL_TRY(fl_manifest_append(manifest, name, dtype, &shape, err));
     }
     return FL_OK;
+}
+
+static fl_packet_header packet_header(const fl_job *job)
+{
+    const fl_pipeline *pipeline = job->pipeline;
+    const fl_format *format = &pipeline->recipe->format;
+    return (fl_packet_header){.version = FL_PACKET_VERSION,
+                              .rows = (int)job->slice.count,
+                              .views = pipeline->views,
+                              .channels = format->decode->channels,
+                              .output_bytes = job->packet_manifest->bytes,
+                              .pack = format->pack,
+                              .patchify = format->patches.patchify,
+                              .pack_stage = pipeline->batch_stage,
+                              .fuse = pipeline->config.fuse};
+}
+
+/* It comes last, so that it can be cut to the bytes that the rows have used. */
+static fl_status add_packet_tensor(fl_job *job, size_t bytes, fl_error *err)
+{
+    fl_shape shape = {1, {(int64_t)bytes}};
+    return fl_manifest_append(&job->manifest, FL_PACKET_TENSOR, FL_UINT8, &shape, err);
 }
 
 /* Lays out every field but the ragged ones. The sizes must be known. */
@@ -75,6 +109,8 @@ static fl_status lay_out(fl_job *job, fl_error *err)
     const fl_pipeline *pipeline = job->pipeline;
     job->manifest.count = 0;
     job->manifest.bytes = 0;
+    if (job->packet)
+        *job->packet_manifest = (fl_manifest){0};
     size_t ragged_bytes = 0;
     for (int i = 0; i < pipeline->schema.count; i++) {
         if (job->ragged[i])
@@ -86,6 +122,10 @@ static fl_status lay_out(fl_job *job, fl_error *err)
         if (wants(job, pipeline->rasters[raster]))
             FL_TRY(add_tensors(job, pipeline->rasters[raster],
                                job->sizes + raster * pipeline->views, err));
+    if (job->packet) {
+        fl_packet_header header = packet_header(job);
+        FL_TRY(add_packet_tensor(job, fl_packet_capacity(&header), err));
+    }
     job->expected_bytes = job->manifest.bytes + ragged_bytes;
     return FL_OK;
 }
@@ -186,9 +226,17 @@ fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err)
 
 fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err)
 {
-    (void)err;
+    const fl_recipe *recipe = job->pipeline->recipe;
     job->work_area = work_area;
-    return FL_OK;
+    bool needs_pixels = false; /* on the CPU, for a stage that acts on the whole batch */
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++)
+        needs_pixels |= recipe->stages[i].def->batch.run && i != fl_job_image_mix(job, NULL);
+    if (!wants(job, FL_MAIN_IMAGE) || needs_pixels)
+        return FL_OK;
+    if (!(job->packet_manifest = malloc(sizeof *job->packet_manifest)) ||
+        !(job->packet = malloc(sizeof *job->packet)))
+        return fl_fail_memory(err);
+    return job->expected_bytes > 0 ? lay_out(job, err) : FL_OK;
 }
 
 static void free_ragged_rows(fl_job *job)
@@ -207,6 +255,8 @@ void fl_job_destroy(fl_job **job)
         return;
     free_ragged_rows(*job);
     fl_patch_offsets_destroy(&(*job)->patch_offsets);
+    free((*job)->packet_manifest);
+    free((*job)->packet);
     pthread_mutex_destroy(&(*job)->lock);
     free(*job);
     *job = NULL;
@@ -259,7 +309,13 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
 static fl_status reserve_memory(fl_job *job, fl_error *err)
 {
     FL_TRY(lay_out(job, err));
-    return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
+    FL_TRY(job->reserve(job->owner, job->expected_bytes, 0, &job->data, err));
+    if (job->packet) {
+        fl_packet_header header = packet_header(job);
+        size_t offset = job->manifest.tensors[job->manifest.count - 1].offset;
+        fl_packet_writer_start(job->packet, &header, job->work_area, job->data + offset);
+    }
+    return FL_OK;
 }
 
 static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
@@ -309,9 +365,15 @@ fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fit
     return status;
 }
 
+static const fl_manifest_entry *tensor_of(const fl_job *job, int field, int view)
+{
+    const fl_manifest *manifest = is_in_packet(job, field) ? job->packet_manifest : &job->manifest;
+    return &manifest->tensors[job->first_tensor[field] + view];
+}
+
 static size_t row_bytes(const fl_job *job, int field, int view)
 {
-    return job->manifest.tensors[job->first_tensor[field] + view].bytes / job->slice.count;
+    return tensor_of(job, field, view)->bytes / job->slice.count;
 }
 
 /* Counted from the tensor's start. The row after the last gives the tensor's end. */
@@ -330,8 +392,14 @@ static size_t row_offset(const fl_job *job, int field, int view, int row)
 void *fl_job_row(const fl_job *job, int field, int view, int row)
 {
     assert(job->data && wants(job, field) && !field_at(job, field)->type->is_ragged);
-    size_t offset = job->manifest.tensors[job->first_tensor[field] + view].offset;
-    return job->data + offset + row_offset(job, field, view, row);
+    assert(!is_in_packet(job, field));
+    return job->data + tensor_of(job, field, view)->offset + row_offset(job, field, view, row);
+}
+
+size_t fl_job_image_offset(const fl_job *job, int view, int row)
+{
+    assert(job->data && wants(job, FL_MAIN_IMAGE));
+    return tensor_of(job, FL_MAIN_IMAGE, view)->offset + row_offset(job, FL_MAIN_IMAGE, view, row);
 }
 
 const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count)
@@ -415,7 +483,7 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
 {
     const fl_pipeline *pipeline = job->pipeline;
     if (job->expected_bytes > 0)
-        return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
+        return reserve_memory(job, err);
     fl_draw_key address = {
         .seed = job->slice.seed, .epoch = job->slice.epoch, .position = job->slice.start};
     fl_size bucket = fl_sampler_bucket(&pipeline->sampler, address);
@@ -469,7 +537,7 @@ static fl_status complete_rows(fl_job *job, fl_error *err)
     for (int i = 0; i < job->pipeline->schema.count && status == FL_OK; i++) {
         if (wants(job, i) && field_at(job, i)->type->describes_position)
             status = describe_positions(job, i, &value, err);
-        else if (wants(job, i) && !job->ragged[i])
+        else if (has_rows(job, i))
             blank_rows(job, i);
     }
     fl_buffer_free(&value);
@@ -504,7 +572,7 @@ static int count_parts(const fl_job *job)
     bool has_work = false;
     for (int i = pipeline->batch_stage; i < pipeline->recipe->stage_count; i++)
         has_work |= pipeline->recipe->stages[i].def->batch.run != NULL;
-    if (!has_work || job->mixed || !wants(job, FL_MAIN_IMAGE))
+    if (!has_work || job->mixed || !has_rows(job, FL_MAIN_IMAGE))
         return 1;
     size_t bytes = job->slice.count * row_bytes(job, FL_MAIN_IMAGE, 0);
     int bands = FL_MIN(pipeline->config.workers, job->sizes[0].height / MIN_BAND_LINES);
@@ -541,7 +609,7 @@ static fl_status run_batch_stage(const fl_job *job, int position, int part, fl_e
                       .size = job->sizes[0],
                       .band = band_of(job, part)};
     for (int i = 0; i < pipeline->schema.count; i++) {
-        if (wants(job, i) && !job->ragged[i] && part_has_field(job, part, i)) {
+        if (has_rows(job, i) && part_has_field(job, part, i)) {
             batch.fields[i].data = fl_job_row(job, i, 0, 0);
             batch.fields[i].row_bytes = row_bytes(job, i, 0);
         }
@@ -630,8 +698,26 @@ void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters)
     }
 }
 
+static fl_status finish_packet(fl_job *job, fl_error *err)
+{
+    fl_image_mix drawn;
+    fl_packet_mix mix = {0};
+    int stage = fl_job_image_mix(job, &drawn);
+    if (stage >= 0 && drawn.kind != FL_MIX_NONE)
+        mix = (fl_packet_mix){.stage = stage,
+                              .size = job->sizes[0],
+                              .reverse = drawn.reverse,
+                              .pastes = drawn.kind == FL_MIX_PASTE,
+                              .box = drawn.box,
+                              .weights = fl_image_mix_weights(&drawn)};
+    job->manifest.bytes = job->manifest.tensors[--job->manifest.count].offset;
+    return add_packet_tensor(job, fl_packet_writer_finish(job->packet, &mix), err);
+}
+
 static fl_status finish(fl_job *job, fl_error *err)
 {
+    if (job->packet)
+        FL_TRY(finish_packet(job, err));
     FL_TRY(add_ragged_fields(job, err));
     clear_gaps(job);
     return FL_OK;

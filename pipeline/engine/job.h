@@ -3,6 +3,9 @@
  *     | labels | indices | valid | other values | images | masks || offsets | values | ...
  *     |<---- laid out by the first good row, written in place --->|<- added at the end
  *
+ * A batch for `device: trainer` has a packet (packet/packet.h) after the masks, in place of the
+ * images.
+ *
  * Only the fields that were asked for are there. Workers write different rows at the same time,
  * without a lock. A batch's bytes never depend on the order in which its rows were made, or on what
  * its memory held before.
@@ -18,6 +21,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
+#include "pipeline/engine/packet/writer.h"
 #include "pipeline/engine/patch_offsets.h"
 #include "pipeline/engine/pipeline.h"
 #include "pipeline/engine/ragged_rows.h"
@@ -59,6 +63,7 @@ typedef struct fl_job {
     size_t ragged_bytes;
     fl_patch_offsets *patch_offsets; /* NULL unless patches or images are concatenated */
     bool joins_images;
+    fl_packet_writer *packet; /* NULL unless there is a packet manifest */
     int samples;              /* rows that are not padding */
     int next_row, unfinished; /* the next row to start, and the rows that have not ended */
     bool flushed;             /* the workers are done with it, but the GPU is not */
@@ -83,9 +88,12 @@ fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
  */
 fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err);
 
-/* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
- * fixed. A row ends where the next one would start. */
+/* Where one view of a field lies for a row. The field is wanted, not ragged and not in a packet,
+ * and the shape is fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
+
+/* The same for the main image, counted from the start of the batch or of its packet's output. */
+size_t fl_job_image_offset(const fl_job *job, int view, int row);
 
 /* The same for a ragged field of a finished job, with the number of the row's items. */
 const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count);

@@ -1,6 +1,7 @@
 #include "pipeline/engine/worker.h"
 
 #include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/image/crop.h"
@@ -44,7 +45,10 @@ static fl_gpu_image describe_for_gpu(const row_context *ctx, int first_view, int
             continue;
         image.partners[input] = input > 0 ? context->plans : NULL;
         image.coded[input] = context->coded;
-        image.staged[input].rect = (input > 0 ? context->plans : image.plans)->source_window;
+        fl_rect *needed = &image.staged[input].rect;
+        *needed = (input > 0 ? context->plans : image.plans)->source_window;
+        for (int i = 1; input == 0 && i < views; i++)
+            *needed = fl_rect_union(*needed, image.plans[i].source_window);
     }
     return image;
 }
@@ -71,8 +75,7 @@ static bool send_to_gpu(row_context *ctx, int first_view, int views)
     }
     size_t offsets[FL_MAX_VIEWS];
     for (int i = 0; i < views; i++)
-        offsets[i] = (uint8_t *)fl_job_row(ctx->job, FL_MAIN_IMAGE, first_view + i, ctx->row) -
-                     ctx->job->data;
+        offsets[i] = fl_job_image_offset(ctx->job, first_view + i, ctx->row);
     fl_gpu_end_reservation(&reservation, offsets);
     fl_stopwatch_lap(&ctx->watch, 0);
     return true;
@@ -101,16 +104,12 @@ static fl_status run_partners(row_context *ctx, fl_patch results[FL_MAX_INPUTS],
     return FL_OK;
 }
 
-static fl_status write_output(row_context *ctx, int output, fl_error *err)
+static fl_status make_on_cpu(row_context *ctx, int output, void *row, fl_error *err)
 {
     const fl_pipeline *pipeline = ctx->job->pipeline;
     fl_worker_context *context = ctx->worker->context;
-    int field = fl_output_field(pipeline, output), view = output % pipeline->views;
+    int field = fl_output_field(pipeline, output);
     const fl_plan *plan = &context->plans[output];
-    /* The other raster fields are cheaper to make here than to fetch from the device. */
-    if (field == FL_MAIN_IMAGE && uses_gpu(ctx->job) && !context->coded &&
-        fl_sample_runs_on_cuda(pipeline, ctx->sample, context) && send_to_gpu(ctx, view, 1))
-        return FL_OK;
     if (field == FL_MAIN_IMAGE || ctx->sample->partner_set) {
         FL_TRY(fl_sample_decode_coded(pipeline, ctx->sample, context, err));
         fl_stopwatch_lap(&ctx->watch, 0);
@@ -119,7 +118,6 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     FL_TRY(run_partners(ctx, partners, err));
     FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
                       err));
-    void *row = fl_job_row(ctx->job, field, view, ctx->row);
     bool is_joined = field == FL_MAIN_IMAGE && ctx->job->joins_images;
     fl_size padded = is_joined ? fl_plan_size(plan) : ctx->job->sizes[output];
     const fl_field *raster = &pipeline->schema.fields[field];
@@ -131,6 +129,48 @@ static fl_status write_output(row_context *ctx, int output, fl_error *err)
     else
         raster->type->write(raster, pipeline->config.kernels, &pixels, padded, row);
     fl_stopwatch_lap(&ctx->watch, pipeline->batch_stage);
+    return FL_OK;
+}
+
+static fl_status write_output(row_context *ctx, int output, fl_error *err)
+{
+    const fl_pipeline *pipeline = ctx->job->pipeline;
+    const fl_worker_context *context = ctx->worker->context;
+    int field = fl_output_field(pipeline, output), view = output % pipeline->views;
+    /* The other raster fields are cheaper to make here than to fetch from the device. */
+    if (field == FL_MAIN_IMAGE && uses_gpu(ctx->job) && !context->coded &&
+        fl_sample_runs_on_cuda(pipeline, ctx->sample, context) && send_to_gpu(ctx, view, 1))
+        return FL_OK;
+    return make_on_cpu(ctx, output, fl_job_row(ctx->job, field, view, ctx->row), err);
+}
+
+/* Puts all the views of the main image into the job's packet. */
+static fl_status write_to_packet(row_context *ctx, fl_error *err)
+{
+    fl_worker *worker = ctx->worker;
+    int views = ctx->job->pipeline->views;
+    if (!worker->trial && !(worker->trial = malloc(sizeof *worker->trial)))
+        return fl_fail_memory(err);
+    fl_gpu_image image = describe_for_gpu(ctx, 0, views);
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        const fl_worker_context *context = context_of(ctx, input);
+        if (context && !context->coded)
+            image.staged[input] =
+                fl_patch_view(&context->rasters[0].pixels, image.staged[input].rect);
+    }
+    fl_packet_place places[FL_MAX_VIEWS];
+    for (int view = 0; view < views; view++)
+        places[view] = (fl_packet_place){fl_job_image_offset(ctx->job, view, ctx->row),
+                                         fl_plan_size(&image.plans[view]), image.padding[view]};
+    bool is_planned =
+        fl_packet_add_planned(ctx->job->packet, ctx->row, &image, places, worker->trial);
+    fl_stopwatch_lap(&ctx->watch, 0);
+    if (is_planned)
+        return FL_OK;
+    uint8_t *rows[FL_MAX_VIEWS];
+    fl_packet_add_finished(ctx->job->packet, ctx->row, places, rows);
+    for (int view = 0; view < views; view++)
+        FL_TRY(make_on_cpu(ctx, view, rows[view], err));
     return FL_OK;
 }
 
@@ -156,9 +196,13 @@ static fl_status write_row(row_context *ctx, fl_error *err)
     FL_TRY(fl_job_fix_shape(job, ctx->row, context->plans, &fits, err));
     if (!fits)
         return FL_OK;
-    if (pipeline->recipe->format.patches.pad_to > 0 && fl_field_set_has(job->fields, FL_MAIN_IMAGE))
+    if (job->packet)
+        FL_TRY(write_to_packet(ctx, err));
+    else if (pipeline->recipe->format.patches.pad_to > 0 &&
+             fl_field_set_has(job->fields, FL_MAIN_IMAGE))
         clear_spare_patches(ctx);
-    for (int output = send_coded_views(ctx); output < pipeline->outputs; output++)
+    int first = job->packet ? pipeline->views : send_coded_views(ctx);
+    for (int output = first; output < pipeline->outputs; output++)
         if (fl_field_set_has(job->fields, fl_output_field(pipeline, output)))
             FL_TRY(write_output(ctx, output, err));
     for (int i = 0; i < pipeline->schema.count; i++) {
@@ -183,7 +227,8 @@ static fl_sample_verdict plan_or_decode(row_context *ctx, fl_sample *sample)
                                  .fields = job->fields,
                                  .counters = ctx->watch.counters,
                                  .is_repeat = fl_job_is_repeating(job),
-                                 .wants_coded = uses_gpu(job) && job->pipeline->config.gpu_decode};
+                                 .wants_coded = (job->packet || uses_gpu(job)) &&
+                                                job->pipeline->config.gpu_decode};
     if (fl_job_is_measuring(job))
         return fl_sample_measure(&request, sample, context) ? FL_SAMPLE_GOOD : FL_SAMPLE_BLANK;
     return fl_sample_decode(&request, sample, context);
@@ -232,4 +277,6 @@ fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budge
 void fl_worker_free(fl_worker *worker)
 {
     fl_worker_context_destroy(&worker->context);
+    free(worker->trial);
+    worker->trial = NULL;
 }

@@ -180,7 +180,9 @@ static const char *why_no_packets(const fl_message *hello)
         return "the client did not ask for packets";
     if (hello->packet_version != FL_PACKET_VERSION)
         return "the daemon's release lays packets out differently from the client's";
-    return hello->work_area < FL_MIN_WORK_AREA ? "the client's work area is under 1 MiB" : NULL;
+    if (hello->work_area < FL_MIN_WORK_AREA || hello->work_area > FL_MAX_WORK_AREA)
+        return "the client's work area is not between 1 MiB and 1 TiB";
+    return NULL;
 }
 
 /* A second hello from the same peer replaces its session. */

@@ -9,6 +9,8 @@ enum {
     FL_MIN_WORK_AREA = 1 << 20,
 };
 
+#define FL_MAX_WORK_AREA (1ULL << 40)
+
 /* The batch's tensor that holds the packet, as uint8 along one axis. No field can have this name.
  */
 #define FL_PACKET_TENSOR "images.packet"

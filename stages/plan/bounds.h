@@ -17,7 +17,7 @@ static inline bool fl_is_bool(const bool *value)
     return *(const unsigned char *)value <= 1;
 }
 
-static inline bool fl_is_coordinate(int value)
+static inline bool fl_is_pixel_offset(int value)
 {
     return fl_is_within(value, -FL_MAX_PACKET_SIDE, FL_MAX_PACKET_SIDE);
 }
@@ -31,7 +31,7 @@ static inline bool fl_is_image_size(fl_size size)
 /* It may be empty, and may lie outside its image. */
 static inline bool fl_is_box(fl_rect box)
 {
-    return fl_is_coordinate(box.top) && fl_is_coordinate(box.left) &&
+    return fl_is_pixel_offset(box.top) && fl_is_pixel_offset(box.left) &&
            fl_is_within(box.height, 0, FL_MAX_PACKET_SIDE) &&
            fl_is_within(box.width, 0, FL_MAX_PACKET_SIDE);
 }

@@ -48,8 +48,9 @@ static bool tone_absorb(fl_op *op, const fl_op *next)
 
 static bool tone_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-return fl_op_keeps_size(op) && (unsigned)op->tone.rule <= FL_TONE_EQUALIZE && is_enhancement(op->tone.factor);
+    (void)pack;
+    return fl_op_keeps_size(op) && (unsigned)op->tone.rule <= FL_TONE_EQUALIZE &&
+           is_enhancement(op->tone.factor);
 }
 
 const fl_op_class fl_op_tone = {
@@ -83,19 +84,25 @@ static fl_status color_run(const fl_op *op, const fl_cpu_call *call, fl_error *e
 
 static bool is_level_change(int levels)
 {
-return fl_is_within(levels, -UINT8_MAX, UINT8_MAX);
+    return fl_is_within(levels, -UINT8_MAX, UINT8_MAX);
 }
 
 static bool are_hsv_gains(const fl_hsv_gains *gains)
 {
-return fl_is_within(gains->hue, 0, FL_HUE_STEPS - 1) && fl_is_within(gains->saturation, 0, 2 << FL_GAIN_BITS) && fl_is_within(gains->value, 0, 2 << FL_GAIN_BITS) && is_level_change(gains->more_saturation) && is_level_change(gains->more_value);
+    return fl_is_within(gains->hue, 0, FL_HUE_STEPS - 1) &&
+           fl_is_within(gains->saturation, 0, 2 << FL_GAIN_BITS) &&
+           fl_is_within(gains->value, 0, 2 << FL_GAIN_BITS) &&
+           is_level_change(gains->more_saturation) && is_level_change(gains->more_value);
 }
 
 static bool color_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_color *color = &op->color;
-return fl_op_keeps_size(op) && (unsigned)color->kind < FL_COLOR_KINDS && is_enhancement(color->factor) && is_level_change(color->steps) && are_hsv_gains(&color->gains) && is_level_change(color->shift.r) && is_level_change(color->shift.g) && is_level_change(color->shift.b);
+    (void)pack;
+    const fl_color *color = &op->color;
+    return fl_op_keeps_size(op) && (unsigned)color->kind < FL_COLOR_KINDS &&
+           is_enhancement(color->factor) && is_level_change(color->steps) &&
+           are_hsv_gains(&color->gains) && is_level_change(color->shift.r) &&
+           is_level_change(color->shift.g) && is_level_change(color->shift.b);
 }
 
 const fl_op_class fl_op_color = {
@@ -132,14 +139,14 @@ static fl_status sharpen_run(const fl_op *op, const fl_cpu_call *call, fl_error 
 
 static bool sharpen_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-return fl_op_keeps_size(op) && is_enhancement(op->sharpness);
+    (void)pack;
+    return fl_op_keeps_size(op) && is_enhancement(op->sharpness);
 }
 
 static int64_t sharpen_count_taps(const fl_op *op)
 {
-(void)op;
-return 9;
+    (void)op;
+    return 9;
 }
 
 const fl_op_class fl_op_sharpen = {
@@ -177,14 +184,15 @@ static fl_status blur_run(const fl_op *op, const fl_cpu_call *call, fl_error *er
 
 static bool blur_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_blur *blur = &op->blur;
-return fl_op_keeps_size(op) && fl_is_bool(&blur->vertical) && fl_is_bool(&blur->reflect) && fl_is_within(blur->radius, 0, FL_MAX_BLUR_RADIUS);
+    (void)pack;
+    const fl_blur *blur = &op->blur;
+    return fl_op_keeps_size(op) && fl_is_bool(&blur->vertical) && fl_is_bool(&blur->reflect) &&
+           fl_is_within(blur->radius, 0, FL_MAX_BLUR_RADIUS);
 }
 
 static int64_t blur_count_taps(const fl_op *op)
 {
-return 2 * op->blur.radius + 1;
+    return 2 * op->blur.radius + 1;
 }
 
 const fl_op_class fl_op_blur = {
@@ -214,12 +222,14 @@ static void erase_run(const fl_op *op, const fl_pack *pack, int channels, fl_siz
 
 static bool erase_is_sound(const fl_op *op, const fl_pack *pack)
 {
-const fl_erase *erase = &op->erase;
-bool takes_bytes = pack->dtype == FL_UINT8;
-bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise) && !(erase->noise && takes_bytes);
-for (int c = 0; c < FL_MAX_CHANNELS; c++)
-is_sound &= takes_bytes ? erase->value[c] >= 0 && erase->value[c] <= UINT8_MAX : !isnan(erase->value[c]);
-return is_sound;
+    const fl_erase *erase = &op->erase;
+    bool takes_bytes = pack->dtype == FL_UINT8;
+    bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise) &&
+                    !(erase->noise && takes_bytes);
+    for (int c = 0; c < FL_MAX_CHANNELS; c++)
+        is_sound &= takes_bytes ? erase->value[c] >= 0 && erase->value[c] <= UINT8_MAX
+                                : !isnan(erase->value[c]);
+    return is_sound;
 }
 
 const fl_op_class fl_op_erase = {

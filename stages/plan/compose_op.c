@@ -24,8 +24,7 @@ static fl_cuda_kernel compose_describe(const fl_op *op, const fl_cuda_memory *me
     for (int i = 0; i < count; i++) {
         fl_layer layer = op->compose.layers[i];
         if (layer.mask)
-            layer.mask = memory->upload(memory->context, layer.mask,
-                                        mask_bytes(&layer), false);
+            layer.mask = memory->upload(memory->context, layer.mask, mask_bytes(&layer), false);
         layers[i] = (fl_cuda_layer){layer, memory->partners[op->compose.inputs[i]]};
     }
     return fl_cuda_task_compose(
@@ -42,34 +41,39 @@ static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error 
     return FL_OK;
 }
 
-/* Whether its inputs exist and hold its layers depends on the row, so the packet's checker tests that. */
+/* Whether its inputs exist and hold its layers depends on the row, so the packet's checker tests
+ * that. */
 static bool compose_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_compose *compose = &op->compose;
-bool is_sound = fl_op_keeps_size(op) && fl_is_within(compose->count, 1, FL_MAX_LAYERS);
-for (int i = 0; is_sound && i < compose->count; i++) {
-const fl_layer *layer = &compose->layers[i];
-is_sound = fl_is_within(compose->inputs[i], 1, FL_MAX_INPUTS - 1) && fl_is_coordinate(layer->top) && fl_is_coordinate(layer->left) && fl_is_box(layer->area) && fl_is_within(layer->weight, 0, FL_OPAQUE);
-for (int earlier = 0; earlier < i; earlier++)
-is_sound &= compose->inputs[earlier] != compose->inputs[i];
-}
-return is_sound;
+    (void)pack;
+    const fl_compose *compose = &op->compose;
+    bool is_sound = fl_op_keeps_size(op) && fl_is_within(compose->count, 1, FL_MAX_LAYERS);
+    for (int i = 0; is_sound && i < compose->count; i++) {
+        const fl_layer *layer = &compose->layers[i];
+        is_sound = fl_is_within(compose->inputs[i], 1, FL_MAX_INPUTS - 1) &&
+                   fl_is_pixel_offset(layer->top) && fl_is_pixel_offset(layer->left) &&
+                   fl_is_box(layer->area) && fl_is_within(layer->weight, 0, FL_OPAQUE);
+        for (int earlier = 0; earlier < i; earlier++)
+            is_sound &= compose->inputs[earlier] != compose->inputs[i];
+    }
+    return is_sound;
 }
 
 static int compose_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES])
 {
-int count = 0;
-for (int i = 0; i < op->compose.count; i++) {
-const fl_layer *layer = &op->compose.layers[i];
-if (layer->mask) tables[count++] = (fl_op_table){(const char *)&layer->mask - (const char *)op, mask_bytes(layer)};
-}
-return count;
+    int count = 0;
+    for (int i = 0; i < op->compose.count; i++) {
+        const fl_layer *layer = &op->compose.layers[i];
+        if (layer->mask)
+            tables[count++] =
+                (fl_op_table){(const char *)&layer->mask - (const char *)op, mask_bytes(layer)};
+    }
+    return count;
 }
 
 static int64_t compose_count_taps(const fl_op *op)
 {
-return 1 + op->compose.count;
+    return 1 + op->compose.count;
 }
 
 const fl_op_class fl_op_compose = {

@@ -84,8 +84,8 @@ static void crop_shrink(fl_op *op, fl_size in, int factor)
 
 static bool crop_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-return fl_is_coordinate(op->crop.top) && fl_is_coordinate(op->crop.left);
+    (void)pack;
+    return fl_is_pixel_offset(op->crop.top) && fl_is_pixel_offset(op->crop.left);
 }
 
 const fl_op_class fl_op_crop = {
@@ -157,8 +157,8 @@ static void flip_shrink(fl_op *op, fl_size in, int factor)
 
 static bool flip_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-return (unsigned)op->flip <= FL_VERTICAL && fl_op_keeps_size(op);
+    (void)pack;
+    return (unsigned)op->flip <= FL_VERTICAL && fl_op_keeps_size(op);
 }
 
 const fl_op_class fl_op_flip = {
@@ -236,9 +236,10 @@ static void turn_shrink(fl_op *op, fl_size in, int factor)
 
 static bool turn_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_turn *turn = &op->turn;
-return fl_is_bool(&turn->transposes) && fl_is_bool(&turn->mirrors_x) && fl_is_bool(&turn->mirrors_y) && fl_size_equal(op->out, fl_turn_size(*turn, op->in));
+    (void)pack;
+    const fl_turn *turn = &op->turn;
+    return fl_is_bool(&turn->transposes) && fl_is_bool(&turn->mirrors_x) &&
+           fl_is_bool(&turn->mirrors_y) && fl_size_equal(op->out, fl_turn_size(*turn, op->in));
 }
 
 const fl_op_class fl_op_turn = {
@@ -368,18 +369,21 @@ static int resample_spare_factor(const fl_op *op)
 
 static bool resample_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_resample *resample = &op->resample;
-const fl_resize_method *method = &resample->method;
-fl_error ignored;
-return fl_size_equal(resample->in, op->in) && fl_size_equal(resample->out, op->out) && fl_is_bool(&resample->mirror) && fl_is_bool(&method->align_corners) && fl_is_bool(&method->antialias) && fl_resize_method_check(method, &ignored) == FL_OK;
+    (void)pack;
+    const fl_resample *resample = &op->resample;
+    const fl_resize_method *method = &resample->method;
+    fl_error ignored;
+    return fl_size_equal(resample->in, op->in) && fl_size_equal(resample->out, op->out) &&
+           fl_is_bool(&resample->mirror) && fl_is_bool(&method->align_corners) &&
+           fl_is_bool(&method->antialias) && fl_resize_method_check(method, &ignored) == FL_OK;
 }
 
 static int64_t resample_count_taps(const fl_op *op)
 {
-const fl_resample *resample = &op->resample;
-fl_filter across = fl_resample_across(resample), down = fl_resample_down(resample);
-return (int64_t)fl_wide_max_taps(&resample->method, &across) * fl_wide_max_taps(&resample->method, &down);
+    const fl_resample *resample = &op->resample;
+    fl_filter across = fl_resample_across(resample), down = fl_resample_down(resample);
+    return (int64_t)fl_wide_max_taps(&resample->method, &across) *
+           fl_wide_max_taps(&resample->method, &down);
 }
 
 const fl_op_class fl_op_resample = {
@@ -504,24 +508,31 @@ static fl_status warp_run(const fl_op *op, const fl_cpu_call *call, fl_error *er
 /* Its floats need no test, since a position that is not finite takes the fill. */
 static bool warp_is_sound(const fl_op *op, const fl_pack *pack)
 {
-(void)pack;
-const fl_warp *warp = &op->warp;
-const fl_sampling *sampling = &warp->sampling;
-return fl_size_equal(warp->in, op->in) && fl_size_equal(warp->out, op->out) && (unsigned)sampling->mode <= FL_SAMPLE_BICUBIC && (unsigned)sampling->padding_mode <= FL_PAD_REFLECTION && fl_is_bool(&sampling->align_corners) && fl_is_within(warp->elastic.cells, warp->elastic.knots ? 1 : 0, FL_MAX_LATTICE_CELLS);
+    (void)pack;
+    const fl_warp *warp = &op->warp;
+    const fl_sampling *sampling = &warp->sampling;
+    return fl_size_equal(warp->in, op->in) && fl_size_equal(warp->out, op->out) &&
+           (unsigned)sampling->mode <= FL_SAMPLE_BICUBIC &&
+           (unsigned)sampling->padding_mode <= FL_PAD_REFLECTION &&
+           fl_is_bool(&sampling->align_corners) &&
+           fl_is_within(warp->elastic.cells, warp->elastic.knots ? 1 : 0, FL_MAX_LATTICE_CELLS);
 }
 
 static int warp_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES])
 {
-int count = 0;
-if (op->warp.grid) tables[count++] = (fl_op_table){offsetof(fl_op, warp.grid), grid_bytes(&op->warp), true};
-if (op->warp.elastic.knots) tables[count++] = (fl_op_table){offsetof(fl_op, warp.elastic.knots), lattice_bytes(&op->warp.elastic)};
-return count;
+    int count = 0;
+    if (op->warp.grid)
+        tables[count++] = (fl_op_table){offsetof(fl_op, warp.grid), grid_bytes(&op->warp), true};
+    if (op->warp.elastic.knots)
+        tables[count++] =
+            (fl_op_table){offsetof(fl_op, warp.elastic.knots), lattice_bytes(&op->warp.elastic)};
+    return count;
 }
 
 static int64_t warp_count_taps(const fl_op *op)
 {
-int taps = op->warp.sampling.mode == FL_SAMPLE_BICUBIC ? 4 : 2;
-return taps * taps;
+    int taps = op->warp.sampling.mode == FL_SAMPLE_BICUBIC ? 4 : 2;
+    return taps * taps;
 }
 
 const fl_op_class fl_op_warp = {

@@ -17,8 +17,16 @@ if(NOT FEEDLINE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU) # see stand_in/
     target_compile_definitions(stand_in_cuda PUBLIC STAND_IN_CHECKS_ACCESSES)
 endif()
 
-feedline_library(stand_in_executor OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda
-    USES stand_in_cuda fl_engine)
+# As fl_executor, and the rest of the engine's CUDA.
+set(cuda ../../pipeline/engine/cuda)
+set(executor ${cuda}/stream.c ${cuda}/stream.h ${cuda}/packet_executor.c ${cuda}/packet_executor.h)
+feedline_library(stand_in_packets OBJECT FILES ${executor} USES stand_in_cuda fl_packet)
+feedline_library(stand_in_executor OBJECT FOLDERS ${cuda}
+    EXCLUDE ${cuda}/gpu_batch.c ${executor} USES stand_in_packets fl_engine)
+target_sources(stand_in_executor INTERFACE $<TARGET_OBJECTS:stand_in_packets>)
+
+add_executable(run_packet run_packet.c)
+target_link_libraries(run_packet PRIVATE stand_in_cuda stand_in_packets)
 
 add_executable(feedline-stand-in)
 target_link_libraries(feedline-stand-in PRIVATE

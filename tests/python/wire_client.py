@@ -13,6 +13,14 @@ import numpy as np
 import zmq
 
 
+PACKET, PACKET_VERSION = "images.packet", 1
+
+
+def end_of(tensors):
+    """The size of the buffer that holds them."""
+    return max(t["offset"] + math.prod(t["shape"]) * np.dtype(t["dtype"]).itemsize for t in tensors)
+
+
 class Refused(Exception):
     pass
 
@@ -73,8 +81,7 @@ class WireClient:
     def receive_batch(self):
         self.header, _ = self.receive()
         tensors = self.header["tensors"]
-        size = max(t["offset"] + math.prod(t["shape"]) * np.dtype(t["dtype"]).itemsize
-                   for t in tensors)  # fmt: skip
+        size = end_of(tensors)
         buffer = self.map_slot(size) if self.header["slot"] else self.join_chunks(size)
         return {t["name"]: np.ndarray(t["shape"], t["dtype"], buffer, t["offset"]) for t in tensors}
 

@@ -270,10 +270,8 @@ static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
                 return l;
             seal(l);
         } else if ((l = find_open_stream(p, NULL))) {
-            fl_gpu_batch_format format = {pipeline->recipe->format.pack,
-                                          pipeline->batch_stage,
+            fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
                                           pipeline->config.fuse,
-                                          fl_job_image_mix(job, NULL) >= 0,
                                           fl_format_pads_images(&pipeline->recipe->format),
                                           pipeline->recipe->format.patches.patchify};
             fl_gpu_batch_open(&l->stream->gpu_batch, &format);

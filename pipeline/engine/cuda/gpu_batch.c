@@ -3,8 +3,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
+ * result in float32. */
+enum { STAGING_EIGHTHS = 3 };
+
+fl_gpu_batch_memory fl_gpu_batch_memory_for(size_t bytes)
+{
+    return (fl_gpu_batch_memory){.staging_size = fl_scratch_round(bytes / 8 * STAGING_EIGHTHS),
+                                 .device_size = bytes};
+}
+
+size_t fl_gpu_row_bytes(const fl_pack *pack, const fl_patchify *patchify, int channels,
+                        fl_size size, fl_size padding)
+{
+    size_t pixels = (size_t)(size.height + padding.height) * (size.width + padding.width);
+    return pixels * channels * FL_MAX(patchify->frames, 1) * fl_dtype_size(pack->dtype);
+}
+
 static uint8_t *staging_of(const fl_gpu_batch *gpu_batch, const void *on_device)
 {
+    if (!gpu_batch->memory.staging)
+        return NULL;
     return gpu_batch->memory.staging + ((const uint8_t *)on_device - gpu_batch->memory.device);
 }
 
@@ -16,7 +35,8 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
     gpu_batch->fill =
         (fl_gpu_batch_fill){.upload = {device}, .work = {device + gpu_batch->memory.staging_size}};
     gpu_batch->overflowed = fl_scratch_take(&gpu_batch->fill.upload, 1, sizeof(uint32_t));
-    memset(staging_of(gpu_batch, gpu_batch->overflowed), 0, sizeof(uint32_t));
+    if (gpu_batch->memory.staging)
+        memset(staging_of(gpu_batch, gpu_batch->overflowed), 0, sizeof(uint32_t));
 }
 
 bool fl_gpu_batch_overflowed(const fl_gpu_batch *gpu_batch)
@@ -29,7 +49,7 @@ static bool fits(const fl_gpu_batch *gpu_batch)
 {
     const fl_gpu_batch_fill *fill = &gpu_batch->fill;
     size_t tasks = fl_scratch_round(fill->steps * sizeof(fl_cuda_task));
-    size_t results = fl_scratch_round(fill->results) * (gpu_batch->format.may_mix ? 2 : 1);
+    size_t results = fl_scratch_round(fill->results);
     return fill->upload.used + tasks <= gpu_batch->memory.staging_size &&
            fill->work.used + results <=
                gpu_batch->memory.device_size - gpu_batch->memory.staging_size;
@@ -40,13 +60,14 @@ static const void *upload_table(void *context, const void *table, size_t bytes, 
 {
     fl_gpu_batch *gpu_batch = context;
     for (int i = 0; shared && i < gpu_batch->fill.tables; i++)
-        if (gpu_batch->tables[i].host == table)
+        if (gpu_batch->tables[i].host == table && gpu_batch->tables[i].bytes == bytes)
             return gpu_batch->tables[i].device;
     void *on_device = fl_scratch_take(&gpu_batch->fill.upload, 1, bytes);
-    if (fits(gpu_batch))
+    if (gpu_batch->memory.staging && fits(gpu_batch))
         memcpy(staging_of(gpu_batch, on_device), table, bytes);
     if (shared && gpu_batch->fill.tables < FL_GPU_BATCH_MAX_TABLES) {
         gpu_batch->tables[gpu_batch->fill.tables].host = table;
+        gpu_batch->tables[gpu_batch->fill.tables].bytes = bytes;
         gpu_batch->tables[gpu_batch->fill.tables++].device = on_device;
     }
     return on_device;
@@ -140,12 +161,10 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
     if (gpu_batch->fill.rows == FL_GPU_BATCH_MAX_ROWS ||
         gpu_batch->fill.steps + ops >= FL_GPU_BATCH_MAX_STEPS)
         return false;
-    fl_size size = fl_plan_size(plan), padding = image->padding[plan - image->plans];
-    size_t values =
-        (size_t)(size.height + padding.height) * (size.width + padding.width) * plan->channels;
-    values *= FL_MAX(gpu_batch->format.patchify.frames, 1);
-    fl_gpu_batch_row row = {.bytes = values * fl_dtype_size(gpu_batch->format.pack.dtype),
-                            .padding = padding};
+    const fl_gpu_batch_format *format = &gpu_batch->format;
+    fl_gpu_batch_row row = {.padding = image->padding[plan - image->plans]};
+    row.bytes = fl_gpu_row_bytes(&format->pack, &format->patchify, plan->channels,
+                                 fl_plan_size(plan), row.padding);
     progress p = {0};
     for (int input = FL_MAX_INPUTS - 1; input > 0; input--) {
         const fl_plan *partner = image->partners[input];
@@ -165,7 +184,7 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
     }
     row.last_step = gpu_batch->fill.steps - 1;
     gpu_batch->rows[gpu_batch->fill.rows++] = row;
-    gpu_batch->fill.results += row.bytes;
+    gpu_batch->fill.results += format->output ? 0 : row.bytes;
     return fits(gpu_batch);
 }
 
@@ -232,16 +251,15 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
 {
     assert(gpu_batch->fill.rows > 0);
     fl_gpu_batch_fill *fill = &gpu_batch->fill;
-    uint8_t *next = fl_scratch_take(&fill->work, 1, fill->results);
-    gpu_batch->mix.src = gpu_batch->results = next;
-    if (gpu_batch->mix.count > 0)
-        gpu_batch->results = gpu_batch->mix.dst = fl_scratch_take(&fill->work, 1, fill->results);
+    gpu_batch->mix.data = gpu_batch->results = fl_scratch_take(&fill->work, 1, fill->results);
+    uint8_t *output = gpu_batch->format.output;
+    size_t next = 0;
     qsort(gpu_batch->rows, fill->rows, sizeof *gpu_batch->rows, compare_rows);
     for (int i = 0; i < fill->rows; next += gpu_batch->rows[i++].bytes) {
         for (int step = gpu_batch->rows[i].pack_step; step <= gpu_batch->rows[i].last_step;
              step++) {
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
-            target->data = next;
+            target->data = output ? output + gpu_batch->rows[i].offset : gpu_batch->results + next;
             target->pack = gpu_batch->format.pack;
             target->patchify = gpu_batch->format.patchify;
             target->padding = gpu_batch->rows[i].padding;

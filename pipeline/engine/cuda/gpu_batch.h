@@ -7,7 +7,7 @@
  *     staging (pinned)   | flag | sources and tables | tasks |
  *                                     | one upload
  *                                     v
- *     device             | flag | sources and tables | tasks | ... | work | results | mixed |
+ *     device             | flag | sources and tables | tasks | ... | work | results |
  *                                                                  ^ staging_size
  *
  * Every pointer in a task is already the device's, so the upload is a plain copy. */
@@ -22,21 +22,31 @@ enum {
     FL_GPU_BATCH_MAX_TABLES = 16
 };
 
-/* The device's memory begins with a mirror of the staging; the rest is for work and results. */
+/* The device's memory begins with a mirror of the staging; the rest is for work and results. A GPU
+ * batch without `staging` only finds out which rows fit, and cannot be closed. */
 typedef struct {
     uint8_t *staging, *device;
     size_t staging_size, device_size;
 } fl_gpu_batch_memory;
+
+/* The sizes for that much of a device's memory. */
+fl_gpu_batch_memory fl_gpu_batch_memory_for(size_t bytes);
 
 /* What the rows of a GPU batch have in common. */
 typedef struct {
     fl_pack pack;
     int pack_stage; /* the stage whose time includes a step that only packs */
     bool fuse;
-    bool may_mix; /* which needs room for the results twice */
-    bool pads;    /* so that the results must start as zeros */
+    bool pads; /* so that the results must start as zeros */
     fl_patchify patchify;
+    /* NULL, or the device's memory for the whole batch. Rows are then written at their offsets in
+     * it, and the GPU batch has no results of its own. */
+    uint8_t *output;
 } fl_gpu_batch_format;
+
+/* What one view of an image takes in a batch. */
+size_t fl_gpu_row_bytes(const fl_pack *pack, const fl_patchify *patchify, int channels,
+                        fl_size size, fl_size padding);
 
 typedef struct {
     fl_cuda_kernel kernel;
@@ -67,11 +77,12 @@ typedef struct {
     fl_step steps[FL_GPU_BATCH_MAX_STEPS];
     struct {
         const void *host, *device;
+        size_t bytes;
     } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
 
     uint32_t *overflowed; /* on the device: the flag of fl_cuda_task_jpeg */
 
-    /* Set before closing, all but its pointers, to mix the rows with each other. */
+    /* Set before closing, all but its data, to mix the rows with each other. */
     fl_cuda_mix mix; /* its count is 0 otherwise */
     int mix_stage;
 

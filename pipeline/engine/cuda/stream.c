@@ -5,10 +5,6 @@
 
 #include "pipeline/support/clock.h"
 
-/* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
- * result in float32. */
-enum { STAGING_EIGHTHS = 3 };
-
 #define SHORTEST_SLEEP (FL_MILLISECOND / 20)
 #define LONGEST_SLEEP (10 * FL_MILLISECOND)
 #define OVERDUE FL_SECOND
@@ -36,8 +32,7 @@ static void set_silent(fl_cuda_stream *s, bool silent)
 static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
 {
     fl_gpu_batch_memory *memory = &s->gpu_batch.memory;
-    memory->device_size = bytes;
-    memory->staging_size = fl_scratch_round(bytes / 8 * STAGING_EIGHTHS);
+    *memory = fl_gpu_batch_memory_for(bytes);
     FL_CUDA_TRY(cudaSetDevice(s->device));
     FL_CUDA_TRY(cudaMalloc((void **)&memory->device, memory->device_size));
     FL_CUDA_TRY(cudaMallocHost((void **)&memory->staging, memory->staging_size));
@@ -117,6 +112,17 @@ static fl_status read_time(const fl_cuda_stream *s, int from, int to, int64_t *t
     float milliseconds;
     FL_CUDA_TRY(cudaEventElapsedTime(&milliseconds, s->events[from], s->events[to]));
     *time = (int64_t)((double)milliseconds * FL_MILLISECOND);
+    return FL_OK;
+}
+
+fl_status fl_cuda_stream_wait(fl_cuda_stream *s, fl_status queued, int64_t *total, fl_error *err)
+{
+    FL_TRY(wait_for_stream(s, queued, err));
+    if (!total)
+        return FL_OK;
+    int64_t time;
+    FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_END, &time, err));
+    *total += time;
     return FL_OK;
 }
 

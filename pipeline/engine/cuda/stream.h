@@ -30,6 +30,12 @@ fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda
                              fl_error *err);
 void fl_cuda_stream_destroy(fl_cuda_stream **stream);
 
+/* Waits for work that the caller has queued itself, also if `queued` says that this failed half
+ * way, and then gives that status. Unless `total` is NULL, it gains the time since FL_EVENT_START.
+ */
+fl_status fl_cuda_stream_wait(fl_cuda_stream *stream, fl_status queued, int64_t *total,
+                              fl_error *err);
+
 /* These two block, and are called in this order by one thread. The download is a call of its own so
  * that a kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the
  * stream is lost, the device has let go of all memory when they return, also after a failure. */

@@ -37,7 +37,8 @@ static bool is_mix(const fl_packet_header *header)
 {
     const fl_packet_mix *mix = &header->mix;
     if (!fl_is_within(mix->stage, 1, FL_MAX_STAGES - 1) || !fl_is_image_size(mix->size) ||
-        !fl_is_bool(&mix->reverse) || !fl_is_bool(&mix->pastes) || !fl_is_box(mix->box))
+        !fl_is_bool(&mix->reverse) || !fl_is_bool(&mix->pastes) || !fl_is_box(mix->box) ||
+        !fl_rect_contains(fl_rect_whole(mix->size), mix->box))
         return false;
     size_t row_bytes = fl_packet_place_bytes(header, &(fl_packet_place){.size = mix->size});
     bool blends = header->pack.dtype != FL_UINT8 && fabsf(mix->weights.own) <= 1 &&
@@ -143,7 +144,7 @@ fl_status fl_packet_check_partners(const fl_gpu_image *image, int input,
 
 int64_t fl_packet_work_limit(size_t work_area)
 {
-    return (int64_t)FL_MIN(work_area, FL_MAX_WORK_AREA) * WORK_PER_BYTE;
+    return (int64_t)work_area * WORK_PER_BYTE;
 }
 
 static int64_t area_of(fl_rect rect)

@@ -1,6 +1,6 @@
-/* What a packet must satisfy before it reaches a GPU. The executor shares the trainer's context, which
- * a stray access would ruin and a long kernel would hold up. So whatever passes these checks keeps
- * every kernel within its memory and its time, though it may still give wrong pixels.
+/* What a packet must satisfy before it reaches a GPU. The executor shares the trainer's context,
+ * which a stray access would ruin and a long kernel would hold up. So whatever passes these checks
+ * keeps every kernel within its memory and its time, though it may still give wrong pixels.
  *
  * Each check may rely on those above it, and fails with FL_ERR_PROTOCOL. What is particular to one
  * kind of op is in its class (fl_op_transport), and coded images have fl_coded_check. */
@@ -22,7 +22,8 @@ fl_status fl_packet_check_op(const fl_packet_header *header, const fl_op *previo
 
 /* Whether every partner is drawn exactly once, after its own last step, and holds what is drawn of
  * it. The windows of the plan that draws it are set. Sets `shown` for those that `input` draws, to
- * which their plans can be narrowed. Call it for each input in turn, with `shown` zeroed at first. */
+ * which their plans can be narrowed. Call it for each input in turn, with `shown` zeroed at first.
+ */
 fl_status fl_packet_check_partners(const fl_gpu_image *image, int input,
                                    fl_rect shown[FL_MAX_INPUTS], fl_error *err);
 

@@ -9,9 +9,9 @@
  *     plan              | fl_packet_op | its parameters | its tables | fl_packet_op | ...
  *
  * A blank row has the offset 0, and its output is zeros. The row's own input has a plan for each
- * view, and a partner has one. Each piece starts at a multiple of 64 bytes. There are no pointers: an
- * op's pointer holds the offset of its table in the packet. Windows do not travel either, since the
- * reader narrows each plan itself.
+ * view, and a partner has one. Each piece starts at a multiple of 64 bytes. There are no pointers:
+ * an op's pointer holds the offset of its table in the packet. Windows do not travel either, since
+ * the reader narrows each plan itself.
  *
  * No record is larger than its row would be as a finished one, so the writer knows beforehand how
  * much room it may need. The writer applies the reader's checks (check.h), and leaves a row that

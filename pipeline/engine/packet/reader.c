@@ -81,7 +81,8 @@ static fl_status read_op(cursor *at, fl_plan *plan)
     FL_TRY(copy(at, &head, sizeof head));
     FL_TRY(fl_packet_check_kind(head.kind, at->err));
     fl_op *op = &plan->ops[plan->count];
-    *op = (fl_op){.kind = head.kind, .stage = head.stage, .in = fl_plan_size(plan), .out = head.out};
+    *op =
+        (fl_op){.kind = head.kind, .stage = head.stage, .in = fl_plan_size(plan), .out = head.out};
     FL_TRY(copy(at, (char *)op + FL_OP_PARAMETERS, fl_op_class_of(op)->transport.bytes));
     FL_TRY(fl_packet_check_op(&at->reader->header, plan->count > 0 ? op - 1 : NULL, op, at->err));
     plan->count++;

@@ -205,6 +205,8 @@ static void every_class_is_complete(void **state)
         fl_op op = example(kind);
         assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op, 0));
         assert_true(class->describe_for_cuda || class->run); /* the CPU runs what CUDA cannot */
+        assert_true(!class->describe_for_cuda == !class->transport.is_sound);
+        assert_true(!class->describe_for_cuda == !class->transport.bytes);
         assert_true(!class->run != !class->run_packed);
         assert_true(class->shrink || !class->spare_factor);
         for (fl_op_kind other = 0; other < kind; other++)
