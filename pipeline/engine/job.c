@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/engine/packet/writer.h"
 #include "pipeline/recipe/draw.h"
 
 /* Reserved for each row of a ragged field, so that a batch of captions seldom has to move. */

@@ -21,7 +21,6 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "pipeline/engine/packet/writer.h"
 #include "pipeline/engine/patch_offsets.h"
 #include "pipeline/engine/pipeline.h"
 #include "pipeline/engine/ragged_rows.h"
@@ -63,12 +62,12 @@ typedef struct fl_job {
     size_t ragged_bytes;
     fl_patch_offsets *patch_offsets; /* NULL unless patches or images are concatenated */
     bool joins_images;
-    fl_packet_writer *packet; /* NULL unless there is a packet manifest */
-    int samples;              /* rows that are not padding */
-    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
-    bool flushed;             /* the workers are done with it, but the GPU is not */
-    bool mixed;               /* the GPU has mixed its images */
-    int parts, next_part;     /* of the work on the whole batch; `unfinished` then counts these */
+    struct fl_packet_writer *packet; /* NULL unless there is a packet manifest */
+    int samples;                     /* rows that are not padding */
+    int next_row, unfinished;        /* the next row to start, and the rows that have not ended */
+    bool flushed;                    /* the workers are done with it, but the GPU is not */
+    bool mixed;                      /* the GPU has mixed its images */
+    int parts, next_part; /* of the work on the whole batch; `unfinished` then counts these */
     TAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;

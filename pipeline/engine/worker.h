@@ -9,6 +9,7 @@
 
 #include "pipeline/engine/gpu.h"
 #include "pipeline/engine/memory_budget.h"
+#include "pipeline/engine/packet/writer.h"
 #include "pipeline/engine/sample.h"
 
 typedef struct {

@@ -12,7 +12,6 @@ import msgpack
 import numpy as np
 import zmq
 
-
 PACKET, PACKET_VERSION = "images.packet", 1
 
 

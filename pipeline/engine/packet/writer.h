@@ -7,7 +7,7 @@
 
 #include "pipeline/engine/packet/packet.h"
 
-typedef struct {
+typedef struct fl_packet_writer {
     fl_packet_header header;
     size_t work_area;
     uint8_t *data;

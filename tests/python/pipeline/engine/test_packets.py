@@ -89,11 +89,14 @@ def test_the_welcome_says_whether_packets_come_and_why_not(start):
     with WireClient(daemon.endpoint) as client:
         for keys, reason in cases:
             welcome = client.hello(recipe="0", **keys)
-            assert welcome["runs_in_trainer"] and not welcome["sends_packets"]
+            assert welcome["runs_in_trainer"]
+            assert not welcome["sends_packets"]
             assert reason in welcome["no_packets"]
             assert client.get(0, 2, packet=True)["images"].shape == (2, 3, 48, 48)
         on_cpu = client.hello(recipe="1", **offer)
-        assert not (on_cpu["runs_in_trainer"] or on_cpu["sends_packets"] or "no_packets" in on_cpu)
+        assert not (on_cpu["runs_in_trainer"])
+        assert not (on_cpu["sends_packets"])
+        assert "no_packets" not in on_cpu
         assert "images" in client.get(0, 2, packet=True)
         assert on_cpu["recipe_fingerprint"] == welcome["recipe_fingerprint"]
         client.hello(recipe="0", **offer)
@@ -118,7 +121,8 @@ def test_a_row_is_finished_if_it_would_be_larger_or_has_no_kernel(start, compare
     daemon = start(recipe({"resize": [8, 8]}), recipe(CROP, noise, "normalize"))
     assert forms(compare(daemon, 0, 10)) == (0, 0, 10)
     coded, _, finished = forms(compare(daemon, 0, 10, name=1))
-    assert coded > 0 and finished > 0
+    assert coded > 0
+    assert finished > 0
 
 
 def test_the_work_area_splits_the_batch_and_finishes_what_cannot_fit(start, compare):
@@ -128,7 +132,8 @@ def test_the_work_area_splits_the_batch_and_finishes_what_cannot_fit(start, comp
     daemon = start(blurred(300), blurred(500))
     assert compare(daemon, 0, 4)["gpu_batches"] == 1
     small = compare(daemon, 0, 4, work_area=MIB)
-    assert small["gpu_batches"] > 1 and small["finished"] == 0
+    assert small["gpu_batches"] > 1
+    assert small["finished"] == 0
     # These rows are also larger than the staging memory.
     assert forms(compare(daemon, 0, 2, name=1, work_area=MIB)) == (0, 0, 2)
 
@@ -158,7 +163,8 @@ def test_mix_skips_blank_rows_and_takes_every_form(start, compare, images, tmp_p
     content["stages"].append({"mix": mix})
     daemon = start(content, data=data)
     counts = compare(daemon, 0, 12) + compare(daemon, 1, 12, epoch=1)
-    assert min(forms(counts)) > 0 and sum(forms(counts)) == 17
+    assert min(forms(counts)) > 0
+    assert sum(forms(counts)) == 17
     assert forms(compare(daemon, 10, 2)) == (0, 0, 0)
 
 
