@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/jpeg/coded.h"
+#include "stages/format.h"
 #include "stages/plan/plan.h"
 
 /* The views of one image, as the device is to make them. */

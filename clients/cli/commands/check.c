@@ -77,7 +77,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     bool asks_for_cuda = strcmp(recipe->device, "cpu") != 0;
     fl_print("  %*s%-*s %-26s %-9s %s%s%s", indent, "", FL_MAX(22 - indent, 0),
              fl_stage_label(stage), text, fl_dtype_names[dtype],
-             fl_device_name(role == FL_ROLE_DECODE || lacks_cuda ? FL_CPU : device).text,
+             fl_device_name(lacks_cuda ? FL_CPU : device).text,
              lacks_cuda && asks_for_cuda
                  ? "   (no CUDA kernel: the CPU makes the images that it applies to)"
                  : "",

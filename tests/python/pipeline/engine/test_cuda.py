@@ -248,14 +248,15 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
-    assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    assert assert_same_bytes(pair(program, RECIPES[name], tree), 6)["gpu_decoded_share"] == 1
 
 
 @pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
-@pytest.mark.parametrize("disabled", ["fuse", "narrow"])
-def test_without_fusing_or_narrowing(program, pair, tree, monkeypatch, disabled, name):
+@pytest.mark.parametrize("disabled", ["fuse", "narrow", "index", "gpu_decode"])
+def test_without_an_optimisation(program, pair, tree, monkeypatch, disabled, name):
     monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
-    assert_same_bytes(pair(program, RECIPES[name], tree), 2)
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 2)
+    assert stats["gpu_decoded_share"] == (disabled in ("fuse", "narrow"))
 
 
 def test_a_fixed_grid(program, pair, tree, tmp_path):
@@ -277,8 +278,7 @@ def test_bad_samples_and_padding(program, pair, tree, tmp_path, policy):
 
 @pytest.mark.parametrize("batch_size", [1, 7])
 @pytest.mark.parametrize("policy", ["blank", "replace"])
-def test_bad_samples_that_fail_in_staging(program, pair, tree, tmp_path, policy, batch_size):
-    """Their headers are sound, so they have been given room by then."""
+def test_bad_samples_with_sound_headers(program, pair, tree, tmp_path, policy, batch_size):
     data = shutil.copytree(tree, tmp_path / "damaged")
     for path in sorted(data.glob("*/*"))[::4]:
         os.truncate(path, path.stat().st_size // 2)
@@ -287,26 +287,51 @@ def test_bad_samples_that_fail_in_staging(program, pair, tree, tmp_path, policy,
     assert assert_same_bytes(pair(program, content, data), 6)["bad_samples"] > 0
 
 
-def test_pictures_that_are_copied_into_staging(program, pair, tree, tmp_path):
+@pytest.mark.parametrize("name", ["views of differing sizes", "mosaic and mixup"])
+def test_pictures_that_the_cpu_decodes(program, pair, tree, tmp_path, name):
     data = shutil.copytree(tree, tmp_path / "mixed")
     turned = Image.Exif()
     turned[0x112] = 6
     kinds = [("RGB", {"format": "PNG"}), ("CMYK", {}), ("RGB", {"exif": turned}), ("RGB", {})]
     for path, (mode, options) in zip(sorted(data.glob("*/*")), itertools.cycle(kinds)):
         Image.open(path).convert(mode).save(path, **options)
-    assert_same_bytes(pair(program, RECIPES["views of differing sizes"], data), 3)
+    assert 0 < assert_same_bytes(pair(program, RECIPES[name], data), 3)["gpu_decoded_share"] < 0.6
 
 
-@pytest.mark.parametrize(("side", "batch_size"), [(300, 1), (16, 8)])
-def test_stand_in_sees_views_staged_the_smaller_way(pair, tmp_path, monkeypatch, side, batch_size):
-    """A stream has room for two whole pictures, so the other way would take four uploads."""
+def assert_same_epochs(daemon, batches):
+    """The first epoch makes the seek indexes, and the second uses them."""
+    with connect(daemon, "gpu") as gpu, connect(daemon, "cpu") as cpu:
+        assert stream(gpu, 2 * batches) == stream(cpu, 2 * batches)
+    stats = gpu_stats(daemon)
+    assert stats["index_hits"] > 0
+    assert daemon.stop() == 0, daemon.log
+    return stats
+
+
+def test_photos_are_decoded_on_the_device(program, pair, photos):
+    content = recipe({"random_resized_crop": 32}, batch={"size": 8}, source={"limit": 24})
+    assert assert_same_epochs(pair(program, content, photos), 3)["gpu_decoded_share"] > 0.8
+
+
+def test_odd_files_give_the_bytes_of_the_cpu(program, pair, photos, tmp_path):
+    (tmp_path / "odd/a").mkdir(parents=True)
+    paths = [path for path in photos.parent.glob("odd/*.jpg") if "megapixels" not in path.name]
+    for path in paths:
+        shutil.copy(path, tmp_path / "odd/a")
+    content = recipe({"random_resized_crop": 32}, batch={"size": len(paths)}, on_bad_sample="blank")
+    stats = assert_same_epochs(pair(program, content, tmp_path / "odd"), 1)
+    assert 0.2 < stats["gpu_decoded_share"] < 0.6
+
+
+def test_stand_in_decodes_a_picture_once_for_all_its_views(pair, tmp_path, monkeypatch):
+    """A stream has room for two whole pictures, so decoding each view would take four uploads."""
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
-    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "8M")
-    views = [{"count": 8, "stages": [{"random_crop": side}]}]
-    content = recipe({"views": views}, SMALL, batch={"size": batch_size})
-    daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 20, sides=(300, 300)))
-    assert_same_bytes(daemon, 10, prefetch=1)
-    assert 2 * 10 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 2 * 15
+    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "12M")
+    content = recipe({"views": [{"count": 8, "stages": [SMALL]}]}, batch={"size": 1})
+    daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 4, sides=(300, 300)))
+    assert assert_same_bytes(daemon, 4, prefetch=1)["gpu_decoded_share"] == 1
+    # Four launches decode, and two resize.
+    assert 6 * 4 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 6 * 7
 
 
 @pytest.mark.parametrize("batch_size", [2, 40])
@@ -348,7 +373,7 @@ def test_check_prints_where_each_stage_runs(program, tree):
     done = check(program, "auto", "--data", tree, "--set", "batch.size=1")
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("device auto is cuda:0") == 1
-    assert re.findall(r"uint8 +(\S+)", done.stdout) == ["cpu"] + 5 * ["cuda:0"]
+    assert re.findall(r"uint8 +(\S+)", done.stdout) == 6 * ["cuda:0"]
 
 
 def test_the_product_without_a_gpu_says_why(monkeypatch):
