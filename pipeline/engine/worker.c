@@ -20,7 +20,7 @@ static fl_patch source_of(const fl_worker_context *context, int raster, const fl
 
 static bool uses_gpu(const fl_job *job)
 {
-    return job->pipeline->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE);
+    return job->device != FL_CPU && fl_field_set_has(job->fields, FL_MAIN_IMAGE);
 }
 
 static const fl_worker_context *context_of(const row_context *ctx, int input)
