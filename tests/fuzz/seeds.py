@@ -7,11 +7,13 @@ that its inputs name.
 import io
 import itertools
 import json
+import os
 import re
 import struct
 import subprocess
 import sys
 import tarfile
+import tempfile
 import zipfile
 from pathlib import Path
 from unittest import mock
@@ -21,6 +23,7 @@ import numpy as np
 from PIL import Image
 
 from random_recipes import random_object_recipe, random_recipe
+from wire_client import PACKET, PACKET_VERSION, WireClient
 
 ROOT = Path(__file__).resolve().parents[2]
 RNG = np.random.default_rng(0)
@@ -404,6 +407,81 @@ def remote():
     yield b"\3" + json.dumps({**keys, "Expiration": "2031-01-31T12:00:00.5+01:00"}).encode()
     yield b"\4https://me:pw@example.invalid:1/a%20b/%zz c?id=1&sig=2"
     yield b"\4s3://bucket/a/../b//c +d"
+
+
+def packet_recipes():
+    """Small results, so that a packet is short and runs quickly. They have every op with a kernel."""
+    small, grid = {"random_resized_crop": {"size": [20, 28]}}, str(Path("grid.npy").resolve())
+    modes = ["nearest", "nearest_exact", "bilinear", "bicubic"]
+    warps = {"mode": ["nearest", "bilinear", "bicubic"], "padding_mode": "reflection", "rotate": 20}
+    pixels = [
+        [small, "flip"],
+        [{"random_resized_crop": {"size": 24, "mode": ["bicubic", "lanczos", "area"]}}],
+        [{"random_resized_crop": {"size": 24, "mode": modes, "antialias": False}}],
+        [{"random_crop": {"size": 24, "padding": 9}}, {"flip": {"axis": "vertical", "p": 1}}],
+        ["quarter_turn", "transpose", small, "hsv_shift", "rgb_shift", "channel_shuffle"],
+        [small, {"color_jitter": {"contrast": 0.5, "saturation": 0.5, "hue": 0.2}}],
+        [small, "equalize", "autocontrast", "invert", {"sharpness": [0, 2]}, {"gaussian_blur": 5}],
+        [small, {"grid_sample": warps}, {"center_crop": 18}],
+        [small, {"grid_sample": {"elastic": 2, "lens": 0.2, "perspective": 0.3}}],
+        [{"grid_sample": {"grid": grid}}],
+        [{"views": [{"count": 2, "stages": [small]}, {"center_crop": 12}]}],
+    ]
+    batch = ["normalize", {"batch": {"size": 2}}]
+    for stages in pixels:
+        yield {"stages": ["decode", *stages, *batch]}
+    erased = ["normalize", {"erase": {"noise": True, "p": 1}}]
+    for ending in [
+        [*erased, {"batch": {"dtype": "float16", "layout": "nhwc", "pad_to": [24, 32]}}],
+        [{"erase": {"p": 1}}, "batch", {"mix": {"cutmix": 1, "partner": "reverse"}}],
+        [*batch, {"mix": {"mixup": 1}}],
+        [*erased, "batch", {"patchify": {"size": 2, "merge": 2, "frames": 2}}],
+        [{"clahe": {"p": 0.5}}, *batch],
+    ]:
+        yield {"stages": ["decode", small, *ending]}
+    yield {"stages": [{"decode": {"channels": 1}}, {"random_resized_crop": 40}, *batch]}
+    for joining in {"mosaic": {"size": 48}}, "mixup", "copy_paste":
+        source = {"path": "images/objects.json"}
+        yield {"source": source, "stages": ["decode", {"resize": [48, 48]}, joining, *batch]}
+
+
+def write_packet_images(folder):
+    """JPEG files that are just large enough to travel coded, and smaller PNG files."""
+    (folder / "a").mkdir(parents=True, exist_ok=True)
+    names = [f"a/{number}.{'png' if number % 3 == 2 else 'jpg'}" for number in range(6)]
+    for number, name in enumerate(names):
+        coarse = Image.fromarray(RNG.integers(0, 256, (4, 4, 3), dtype=np.uint8))
+        image = coarse.resize((21, 18) if "png" in name else (70, 64), Image.BICUBIC)
+        image = image.convert("L") if number == 3 else image
+        image.save(folder / name, quality=20, subsampling=(2, 0, 0, 0, 1, 0)[number])
+    shape = {"category_id": 1, "bbox": [2, 2, 12, 12], "segmentation": [[2, 2, 14, 2, 8, 14]]}
+    objects = {
+        "images": [{"id": number, "file_name": name} for number, name in enumerate(names)],
+        "annotations": [shape | {"id": number, "image_id": number} for number in range(6)],
+        "categories": [{"id": 1, "name": "a"}],
+    }
+    (folder / "objects.json").write_text(json.dumps(objects))
+
+
+def packet():
+    """What a daemon really sends."""
+    np.save("grid.npy", RNG.uniform(-1.2, 1.2, (24, 24, 2)))
+    write_packet_images(Path("images"))
+    recipes = [Path(f"{number}.yaml") for number, _ in enumerate(packet_recipes())]
+    for path, content in zip(recipes, packet_recipes(), strict=True):
+        path.write_text(json.dumps({"device": "trainer", "source": {"path": "images"}} | content))
+    with tempfile.TemporaryDirectory() as folder:
+        endpoint = f"ipc://{folder}/socket"
+        command = ["../../feedline", "serve", *recipes, "--bind", endpoint]
+        daemon = subprocess.Popen(command, env=os.environ | {"XDG_CACHE_HOME": folder})
+        try:
+            with WireClient(endpoint) as client:
+                for path, start in itertools.product(recipes, (0, 2, 4, 5)):
+                    client.hello(recipe=path.stem, packet_version=PACKET_VERSION, work_area=1 << 20)
+                    yield client.get(start, 2, packet=True, fields=["images"])[PACKET].tobytes()
+        finally:
+            daemon.terminate()
+            daemon.wait()
 
 
 def words(target):

@@ -217,6 +217,8 @@ def test_random_recipes_with_objects(start, compare, annotated):
     contents = [random_object_recipe(seed) for seed in range(20)]
     daemon, counts = start(*contents, data=annotated), Counter()
     for name in range(len(contents)):
-        counts += compare(daemon, name, 3, name, fields=["images", "boxes", "instance_masks"])
+        counts += compare(
+            daemon, name % 10 * 4, 4, name, fields=["images", "boxes", "instance_masks"]
+        )
     assert counts["coded"] > 10
     assert daemon.stop() == 0, daemon.log
