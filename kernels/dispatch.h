@@ -11,6 +11,7 @@
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/warp.h"
+#include "kernels/jpeg/lanes.h"
 #include "kernels/jpeg/reconstruct.h"
 
 /* For a body that is compiled once for each constant that its callers pass. Instrumenting every
@@ -136,6 +137,10 @@ typedef void fl_jpeg_decode_runs_fn(const fl_scan *scan, const fl_runs *runs);
 /* Copies one of those blocks, and puts it in order. Both are aligned to 64. */
 typedef void fl_jpeg_take_block_fn(int16_t *to, const int16_t *from);
 
+/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes.
+ * Variants may note further blocks, and differ in what they make of a flaw's surroundings. */
+typedef void fl_jpeg_walk_lanes_fn(const fl_skips *skips, fl_lane *lanes, int count);
+
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
 
 /* Packed patches, as a run of `bytes` for each plane and, within a plane, for each patch. */
@@ -180,6 +185,7 @@ struct fl_kernels {
     fl_blend_tiles_fn *blend_tiles;
     fl_jpeg_decode_runs_fn *jpeg_decode_runs; /* these two must be of the same variant */
     fl_jpeg_take_block_fn *jpeg_take_block;
+    fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_reconstruct_fn *jpeg_reconstruct;
     bool jpeg_reconstruct_is_fast; /* see fl_reconstruct_is_fast */
 };
@@ -210,4 +216,5 @@ fl_from_lab_fn fl_from_lab_c;
 fl_blend_tiles_fn fl_blend_tiles_c;
 fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_c;
 fl_jpeg_take_block_fn fl_jpeg_take_block_c;
+fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

@@ -29,7 +29,8 @@
     .neighborhood_row = fl_neighborhood_row_##variant, \
     .to_lab = fl_to_lab_##variant, \
     .from_lab = fl_from_lab_##variant, \
-    .blend_tiles = fl_blend_tiles_##variant
+    .blend_tiles = fl_blend_tiles_##variant, \
+    .jpeg_walk_lanes = fl_jpeg_walk_lanes_##variant
 
 #define JPEG_KERNELS(variant) \
     .jpeg_decode_runs = fl_jpeg_decode_runs_##variant, \

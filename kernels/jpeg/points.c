@@ -1,139 +1,143 @@
+/* Where a symbol starts depends on the one before, so a single walk through a scan mostly waits for
+ * table look-ups. But Huffman codes synchronise themselves: a decoder that starts at a wrong bit
+ * falls into step within a few MCUs. So several lanes walk a stretch of the scan at once, each from
+ * a guess, and note where they see blocks start.
+ *
+ *     lane 0   |==========|..
+ *     lane 1              |xx========|...        x  out of step, and ignored
+ *     lane 2                         |xxx=====|  .  walked alone, until it meets the next lane
+ *
+ * The walk proper then follows those notes. It takes over a lane's only from a block that it has
+ * reached itself, at the same bit and as the same kind, so a wrong guess costs nothing but time. */
 #include "kernels/jpeg/points.h"
 
-#include <stdlib.h>
+#include "kernels/dispatch.h"
 
-/* Finding the points needs every DC value, but only the lengths of the AC coefficients. So this
- * pass has a table of its own that skips several AC coefficients with each look-up. */
-enum { SKIP_BITS = 11 };
-
-/* The sums over the symbols whose codes lie within SKIP_BITS, up to the end of a block. */
-typedef struct {
-    uint8_t length, advance;
-} ac_skip;
+enum {
+    STRETCH_BLOCKS = FL_WALK_LANES * FL_LANE_NOTES / 3, /* so that a lane seldom runs out of notes */
+    MIN_LANE_BITS = 2048,                               /* fewer do not repay falling into step */
+    FEW_LANES = 4,
+};
 
 typedef struct {
-    const fl_huffman *table;
-    ac_skip skips[1 << SKIP_BITS];
-} ac_skip_table;
+    const fl_kernels *kernels;
+    fl_skips skips;
+    fl_lane lanes[FL_WALK_LANES];
 
-enum { SKIPS_PER_WINDOW = 3, MAX_SKIP_LENGTH = FL_WINDOW_BITS / SKIPS_PER_WINDOW };
+    fl_seek_point at;      /* the start of the next block */
+    int block;             /* its number in its MCU */
+    int column;            /* of the next MCU to start */
+    int point_column;      /* of the next MCU that has a point */
+    fl_seek_point *points; /* the next to fill */
+    size_t end;            /* the bit after the restart interval */
+    int64_t blocks_left;   /* in that interval */
+} walk;
 
-/* A value has as many bits as its magnitude. */
-static int code_length(const fl_symbol *symbol, uint64_t window)
+/* Passes the blocks from the lane's note `start` on: adds up their DC values, and fills in the
+ * points among them. False at a flaw. */
+static bool follow(walk *w, const fl_lane *lane, const uint32_t *start)
 {
-    unsigned magnitude = abs(fl_symbol_value(symbol, window));
-    return symbol->length - (31 - __builtin_clz(2 * magnitude + 1));
-}
-
-static ac_skip skip_over(const fl_huffman *table, uint64_t window)
-{
-    int length = 0, advance = 0;
-    while (length < SKIP_BITS && advance < FL_LAST_COEFFICIENT) {
-        const fl_symbol *symbol = fl_huffman_find(table, window << length);
-        if (symbol->advance == FL_NO_SYMBOL || length + symbol->length > MAX_SKIP_LENGTH ||
-            length + code_length(symbol, window << length) > SKIP_BITS ||
-            advance + symbol->advance % FL_END_OF_BLOCK >= FL_END_OF_BLOCK)
-            break;
-        length += symbol->length;
-        advance += symbol->advance;
-    }
-    return (ac_skip){length, length > 0 ? advance : FL_NO_SYMBOL};
-}
-
-static void build_skip_table(ac_skip_table *skips, const fl_huffman *ac)
-{
-    skips->table = ac;
-    for (uint64_t start = 0; start < 1 << SKIP_BITS; start++)
-        skips->skips[start] = skip_over(ac, start << (64 - SKIP_BITS));
-}
-
-/* Takes a window's worth of skips that stay short of the last coefficient. Gives the one that
- * does not, or NULL. */
-static const ac_skip *take_skips(const ac_skip_table *skips, const uint8_t *stream, size_t *bit,
-                                 size_t *k)
-{
-    uint64_t window = fl_window_at(stream, *bit);
-    for (int i = 0; i < SKIPS_PER_WINDOW; i++) {
-        const ac_skip *skip = &skips->skips[window >> (64 - SKIP_BITS)];
-        if (*k + skip->advance >= FL_LAST_COEFFICIENT)
-            return skip;
-        *k += skip->advance;
-        *bit += skip->length;
-        window <<= skip->length;
-    }
-    return NULL;
-}
-
-/* From the bit after a block's DC to the bit after the block; SIZE_MAX if the block has a flaw.
- * Inlined, it runs short of registers and takes a tenth more instructions. */
-__attribute__((noinline)) static size_t skip_block(const ac_skip_table *skips,
-                                                   const uint8_t *stream, size_t bit)
-{
-    for (size_t k = 0;;) {
-        const ac_skip *last = take_skips(skips, stream, &bit, &k);
-        if (!last)
-            continue;
-        if (last->advance >= FL_END_OF_BLOCK &&
-            k + last->advance - FL_END_OF_BLOCK < FL_LAST_COEFFICIENT)
-            return bit + last->length;
-        /* A long code, or a skip that may run into the next block. */
-        const fl_symbol *symbol = fl_huffman_find(skips->table, fl_window_at(stream, bit));
-        bit += symbol->length;
-        if ((k += symbol->advance) >= FL_LAST_COEFFICIENT)
-            return k == FL_LAST_COEFFICIENT || symbol->advance == FL_END_OF_BLOCK ? bit : SIZE_MAX;
-    }
-}
-
-/* Gives each block of an MCU its skip table. Neighbours with the same Huffman table share one. */
-static void build_skips(const fl_scan *scan, ac_skip_table *store, const ac_skip_table **by_block)
-{
-    for (int i = 0; i < scan->jpeg->mcu_blocks; i++) {
-        if (i == 0 || scan->mcu[i].ac != scan->mcu[i - 1].ac)
-            build_skip_table(store++, scan->mcu[i].ac);
-        by_block[i] = store - 1;
-    }
-}
-
-static bool pass_block(const fl_scan *scan, const fl_mcu_block *block, const ac_skip_table *skips,
-                       fl_seek_point *at)
-{
-    uint64_t window = fl_window_at(scan->stream, at->bit);
-    const fl_symbol *symbol = fl_huffman_find(block->dc, window);
-    int dc = at->dc[block->component] + fl_symbol_value(symbol, window);
-    size_t end = skip_block(skips, scan->stream, (size_t)at->bit + symbol->length);
-    at->dc[block->component] = (int16_t)dc;
-    at->bit = (uint32_t)end;
-    return symbol->advance != FL_NO_SYMBOL && dc == (int16_t)dc && end <= scan->bits;
-}
-
-/* A restart resets the DC values. Its marker must have stood at the very next byte. */
-static bool pass_restart(const fl_scan *scan, int number, fl_seek_point *at)
-{
-    *at = (fl_seek_point){.bit = (at->bit + 7) & ~7U};
-    return at->bit == scan->restarts[number];
-}
-
-bool fl_points_find(const fl_scan *scan, fl_seek_point *points)
-{
-    ac_skip_table store[FL_MAX_COMPONENTS];
-    const ac_skip_table *skips[FL_MAX_MCU_BLOCKS];
-    build_skips(scan, store, skips);
-    const fl_jpeg *jpeg = scan->jpeg;
-    fl_seek_point at = {0};
-    int spacing = fl_jpeg_point_spacing(jpeg), restarts = 0, until_restart = jpeg->restart_interval;
-    for (int row = 0; row < jpeg->mcus.height; row++) {
-        for (int column = 0; column < jpeg->mcus.width; column++, until_restart--) {
-            if (until_restart == 0) {
-                if (!pass_restart(scan, restarts++, &at))
-                    return false;
-                until_restart = jpeg->restart_interval;
+    const fl_scan *scan = w->skips.scan;
+    const int spacing = fl_jpeg_point_spacing(scan->jpeg), columns = scan->jpeg->mcus.width;
+    const size_t end = w->end;
+    int64_t count = FL_MIN(fl_lane_notes_end(lane) - start - 1, w->blocks_left);
+    w->blocks_left -= count;
+    fl_seek_point at = w->at;
+    int number = w->block;
+    for (const uint32_t *last = start + count; start < last; at.bit = *++start) {
+        if (number == 0) {
+            if (w->column == w->point_column) {
+                *w->points++ = at;
+                w->point_column = w->column + spacing < columns ? w->column + spacing : 0;
             }
-            if (column % spacing == 0)
-                *points++ = at;
-            for (int i = 0; i < jpeg->mcu_blocks; i++)
-                if (!pass_block(scan, &scan->mcu[i], skips[i], &at))
-                    return false;
+            w->column = w->column + 1 < columns ? w->column + 1 : 0;
         }
+        const fl_mcu_block *block = &scan->mcu[number];
+        uint64_t window = fl_window_at(scan->stream, at.bit);
+        int dc =
+            at.dc[block->component] + fl_symbol_value(fl_huffman_find(block->dc, window), window);
+        if (dc != (int16_t)dc || start[1] > end) /* which FL_AFTER_FLAW makes it */
+            return false;
+        at.dc[block->component] = (int16_t)dc;
+        number = block->next;
+    }
+    w->at = at;
+    w->block = number;
+    return true;
+}
+
+static int kind_of(const walk *w, int64_t block)
+{
+    return (int)(block % w->skips.kinds);
+}
+
+/* Passes at least one block without the help of a guess, and goes on to about the bit `to`. The
+ * first lane must be free. */
+static bool walk_alone(walk *w, size_t to)
+{
+    fl_lane *lane = w->lanes;
+    fl_lane_start(lane, kind_of(w, w->block), w->at.bit, FL_MIN(to, w->end));
+    for (;; lane->end = lane->bit + 1) {
+        fl_jpeg_walk_lanes_c(&w->skips, lane, 1);
+        if (lane->next > lane->starts + 1)
+            return follow(w, lane, lane->starts);
+        if (lane->bit >= w->end)
+            return false;
+    }
+}
+
+/* Walks until it meets the lane, and follows that to its end. They may never meet. */
+static bool join(walk *w, const fl_lane *lane, int first_kind)
+{
+    for (const uint32_t *start = lane->starts;
+         start < fl_lane_notes_end(lane) && w->blocks_left > 0;) {
+        uint32_t bit = *start & ~FL_AFTER_FLAW;
+        if (bit == w->at.bit &&
+            kind_of(w, first_kind + (start - lane->starts)) == kind_of(w, w->block))
+            return follow(w, lane, start);
+        if (bit <= w->at.bit)
+            start++;
+        else if (!walk_alone(w, bit))
+            return false;
     }
     return true;
+}
+
+static bool walk_stretch(walk *w)
+{
+    size_t stretches = (size_t)(w->blocks_left - 1) / STRETCH_BLOCKS + 1;
+    size_t from = w->at.bit, bits = (w->end - from) / stretches, most = bits / MIN_LANE_BITS;
+    int count = most >= FL_WALK_LANES ? FL_WALK_LANES : most >= FEW_LANES ? FEW_LANES : 1;
+    int kind = kind_of(w, w->block);
+    for (int i = 0; i < count; i++)
+        fl_lane_start(&w->lanes[i], kind, from + bits * i / count, from + bits * (i + 1) / count);
+    w->kernels->jpeg_walk_lanes(&w->skips, w->lanes, count);
+    for (int i = 0; i < count; i++)
+        if (!join(w, &w->lanes[i], kind))
+            return false;
+    return w->blocks_left == 0 || walk_alone(w, 0); /* so that every stretch makes progress */
+}
+
+bool fl_points_find(const fl_kernels *kernels, const fl_scan *scan, fl_seek_point *points)
+{
+    const fl_jpeg *jpeg = scan->jpeg;
+    walk w; /* not zeroed, because most of it is never touched */
+    w.kernels = kernels;
+    w.points = points;
+    w.end = w.block = w.column = w.point_column = 0;
+    fl_skips_build(&w.skips, scan);
+    const uint32_t *restart = scan->restarts;
+    for (int mcus_left = jpeg->mcus.height * jpeg->mcus.width;;) {
+        int mcus = FL_MIN(mcus_left, jpeg->restart_interval);
+        mcus_left -= mcus;
+        w.at = (fl_seek_point){.bit = (uint32_t)w.end}; /* a restart resets the DC values */
+        w.end = mcus_left > 0 ? *restart++ : scan->bits;
+        for (w.blocks_left = (int64_t)mcus * jpeg->mcu_blocks; w.blocks_left > 0;)
+            if (!walk_stretch(&w))
+                return false;
+        if (mcus_left == 0)
+            return true;
+        if (w.end - w.at.bit >= 8) /* the marker must stand at the very next byte */
+            return false;
+    }
 }

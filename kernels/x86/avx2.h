@@ -25,6 +25,7 @@ fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
 fl_jpeg_decode_runs_fn fl_jpeg_decode_runs_avx2;
 fl_jpeg_take_block_fn fl_jpeg_take_block_avx2;
+fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_avx2;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;
 fl_noise_row_fn fl_noise_row_avx2;
 fl_neighborhood_row_fn fl_neighborhood_row_avx2;

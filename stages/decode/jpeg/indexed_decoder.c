@@ -136,7 +136,7 @@ static bool make_index(const fl_image_file *file, j_decompress_ptr info)
     if (size > file->seek->room || !load_scan(indexed, info) || !reserve(&indexed->new_index, size))
         return false;
     seek_index *index = (seek_index *)indexed->new_index.data;
-    if (!fl_points_find(&indexed->scan, index->points))
+    if (!fl_points_find(file->seek->kernels, &indexed->scan, index->points))
         return false;
     index->file_hash = hash_of(file->bytes);
     file->seek->index = fl_buffer_bytes(&indexed->new_index);

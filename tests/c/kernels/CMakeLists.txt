@@ -9,3 +9,4 @@ target_sources(test_patchify PRIVATE harness.c)
 
 feedline_test(test_effects fl_kernels)
 target_sources(test_effects PRIVATE harness.c)
+feedline_test(test_points fl_kernels)
