@@ -14,8 +14,9 @@
 #include "kernels/dispatch.h"
 
 enum {
-    STRETCH_BLOCKS = FL_WALK_LANES * FL_LANE_NOTES / 3, /* so that a lane seldom runs out of notes */
-    MIN_LANE_BITS = 2048,                               /* fewer do not repay falling into step */
+    STRETCH_BLOCKS =
+        FL_WALK_LANES * FL_LANE_NOTES / 3, /* so that a lane seldom runs out of notes */
+    MIN_LANE_BITS = 2048,                  /* fewer do not repay falling into step */
     FEW_LANES = 4,
 };
 

@@ -41,7 +41,8 @@ static void prepend(fl_skip first, const skip_word *restrict rest, skip_word *re
     uint16_t alone = word_of(first);
     for (int i = 0; i < count; i++) {
         uint16_t both = alone + le16toh(rest[i]);
-        bool fits = ((both & UINT8_MAX) <= MAX_LENGTH) & ((both >> 8) % FL_SKIP_END <= FL_SKIP_MAX_ADVANCE);
+        bool fits =
+            ((both & UINT8_MAX) <= MAX_LENGTH) & ((both >> 8) % FL_SKIP_END <= FL_SKIP_MAX_ADVANCE);
         out[i] = htole16(fits ? both : alone);
     }
 }
@@ -108,11 +109,11 @@ static void link_states(fl_skips *skips, int kind, const struct fl_skip_tables *
         bool has_ended = passed == FL_BLOCK_SIZE || passed >= FL_SKIP_END;
         skips->has_ended[first + passed] = has_ended;
         skips->base[first + passed] = has_ended ? next * FL_SKIP_STATES : first + passed;
-        skips->table[first + passed] = has_ended                              ? by_kind[next]->first
-                                       : passed == 0                          ? by_kind[kind]->first
+        skips->table[first + passed] = has_ended                         ? by_kind[next]->first
+                                       : passed == 0                     ? by_kind[kind]->first
                                        : passed <= FL_SKIP_SEVERAL_UNTIL ? by_kind[kind]->several
-                                       : passed < FL_BLOCK_SIZE               ? by_kind[kind]->single
-                                                                              : after_flaw;
+                                       : passed < FL_BLOCK_SIZE          ? by_kind[kind]->single
+                                                                         : after_flaw;
     }
 }
 

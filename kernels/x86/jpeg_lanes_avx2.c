@@ -46,7 +46,7 @@ static inline lane_windows windows_at(const uint8_t *stream, const int32_t bits[
 {
     __m256 a = load_four_windows(stream, bits), b = load_four_windows(stream, bits + 2);
     lane_windows w = {_mm256_castps_si256(_mm256_shuffle_ps(a, b, 0x88)),
-                    _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd))};
+                      _mm256_castps_si256(_mm256_shuffle_ps(a, b, 0xdd))};
     shift_windows(&w, fl_load32(bits) & _mm256_set1_epi32(7));
     return w;
 }
@@ -162,14 +162,15 @@ void fl_jpeg_walk_lanes_avx2(const fl_skips *skips, fl_lane *lanes, int count)
     for (unsigned running = 1; running;) {
         turn turns[GROUPS];
         for (int g = 0, i = 0; g < GROUPS; g++, i += LANES)
-            turns[g] = (turn){windows_at(skips->scan->stream, states.bit + i),
-                              fl_load32(states.bit + i), fl_load32(states.passed + i),
-                              fl_load32(states.kind + i)};
+            turns[g] =
+                (turn){windows_at(skips->scan->stream, states.bit + i), fl_load32(states.bit + i),
+                       fl_load32(states.passed + i), fl_load32(states.kind + i)};
         trace steps;
         uint64_t ends = 0;
 #pragma GCC unroll 8
         for (int at = 0; at < STEPS * FL_WALK_LANES; at += LANES)
-            ends |= (uint64_t)take_step(&turns[at / LANES % GROUPS], skips, &maps, &steps, at) << at;
+            ends |= (uint64_t)take_step(&turns[at / LANES % GROUPS], skips, &maps, &steps, at)
+                    << at;
         unsigned stalled = running = 0;
         for (int g = 0, i = 0; g < GROUPS; g++, i += LANES) {
             const turn *t = &turns[g];

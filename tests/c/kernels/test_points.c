@@ -115,8 +115,9 @@ static void put_block(int component, texture look, bool is_top, flaw fault)
 {
     bool is_flat = look == FLAT_TOP && is_top;
     int target = is_flat ? 0 : below(20) ? below(40) : below(2000) - 1000;
-    put_dc(component, fault == DC_OVERFLOW ? 2047
-                                           : FL_MAX(FL_MIN(target - made.at.dc[component], 2047), -2047));
+    put_dc(component, fault == DC_OVERFLOW
+                          ? 2047
+                          : FL_MAX(FL_MIN(target - made.at.dc[component], 2047), -2047));
     if (fault == NO_CODE)
         put_bits(0xffff, 16);
     put_ac(component, fault == TOO_MANY_COEFFICIENTS ? FL_BLOCK_SIZE
