@@ -5,8 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "pipeline/storage/files.h"
@@ -24,6 +26,51 @@ fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_erro
         done += written;
     }
     return FL_OK;
+}
+
+fl_status fl_local_lock(int descriptor, fl_error *err)
+{
+    for (int64_t deadline = fl_now() + 2 * FL_SECOND; flock(descriptor, LOCK_EX | LOCK_NB) != 0;) {
+        if (errno != EWOULDBLOCK)
+            break; /* on a file system without locks, a cache only loses an entry now and then */
+        if (fl_now() > deadline)
+            return fl_fail(err, FL_ERR_TIMEOUT, "another process keeps it locked");
+        fl_sleep(FL_MILLISECOND / 5);
+    }
+    return FL_OK;
+}
+
+/* Shortens the path until it names something that exists. */
+static void find_nearest(const char *path, char nearest[PATH_MAX])
+{
+    snprintf(nearest, PATH_MAX, "%s%s", *path == '/' ? "/" : "./", path);
+    for (char *slash; access(nearest, F_OK) != 0 && errno == ENOENT; *slash = '\0')
+        if (!(slash = strrchr(nearest + 1, '/')))
+            return;
+}
+
+fl_status fl_local_check_writable(const char *path, fl_error *err)
+{
+    char nearest[PATH_MAX];
+    find_nearest(path, nearest);
+    return access(nearest, W_OK) == 0 ? FL_OK : fl_fail_with_errno(err);
+}
+
+bool fl_local_is_on_network(const char *path)
+{
+    /* NFS, SMB in three kinds, Ceph, AFS in two, Lustre, GPFS, BeeGFS, PanFS and WekaFS. */
+    static const uint32_t kinds[] = {0x6969,     0x517b,     0xff534d42, 0xfe534d42,
+                                     0x00c36400, 0x5346414f, 0x6b414653, 0x0bd00bd0,
+                                     0x47504653, 0x19830326, 0xaad7aaea, 0x18031977};
+    char nearest[PATH_MAX];
+    find_nearest(path, nearest);
+    struct statfs about;
+    if (statfs(nearest, &about) != 0)
+        return false;
+    for (size_t i = 0; i < FL_COUNT(kinds); i++)
+        if ((uint32_t)about.f_type == kinds[i])
+            return true;
+    return false;
 }
 
 bool fl_local_cache_folder(const char *name, char folder[PATH_MAX])

@@ -5,10 +5,24 @@
 #include "kernels/base/arena.h"
 #include "pipeline/storage/storage.h"
 
+/* For the files that have a bound. */
+enum { FL_MIN_CACHE_SIZE = 1 << 20 };
+#define FL_DEFAULT_CACHE_SIZE (INT64_C(10) << 30)
+
 /* Fills the empty file that `descriptor` is open on. */
 typedef fl_status fl_local_writer(void *context, int descriptor, fl_error *err);
 
 fl_status fl_local_write(int descriptor, int64_t offset, fl_bytes bytes, fl_error *err);
+
+/* Takes a cache's exclusive flock. It gives up after two seconds, because a daemon that was stopped
+ * while it held the lock must not stop the others. */
+fl_status fl_local_lock(int descriptor, fl_error *err);
+
+/* Fails unless a file at that path could be written, or made together with its folders. */
+fl_status fl_local_check_writable(const char *path, fl_error *err);
+
+/* Whether a file at that path, which need not exist, would be on a network file system. */
+bool fl_local_is_on_network(const char *path);
 
 /* Writes $XDG_CACHE_HOME/feedline/NAME or its equivalent under $HOME; false if neither is set. */
 bool fl_local_cache_folder(const char *name, char folder[PATH_MAX]);

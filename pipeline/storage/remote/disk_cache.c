@@ -25,9 +25,6 @@
 /* The format's version is in the name, so that two releases never fight over one file. */
 #define FILE_NAME "blocks-1.cache"
 
-/* A daemon that was stopped while it held the lock must not stop the others. */
-#define LOCK_PATIENCE (2 * FL_SECOND)
-
 enum { PAGE = 4096, BUCKET_BYTES = 512, BYTES_PER_WRITE = 8 * FL_CACHE_BLOCK, OPEN_TRIES = 8 };
 
 /* In the host's byte order. */
@@ -72,18 +69,6 @@ static bool read_exactly(int file, int64_t offset, void *out, size_t size)
 static fl_status write_at(int file, int64_t offset, const void *bytes, size_t size, fl_error *err)
 {
     return fl_local_write(file, offset, (fl_bytes){bytes, size}, err);
-}
-
-static fl_status lock_file(int file, fl_error *err)
-{
-    for (int64_t deadline = fl_now() + LOCK_PATIENCE; flock(file, LOCK_EX | LOCK_NB) != 0;) {
-        if (errno != EWOULDBLOCK)
-            break; /* a file system without locks only loses a block now and then */
-        if (fl_now() > deadline)
-            return fl_fail(err, FL_ERR_TIMEOUT, "another process keeps it locked");
-        fl_sleep(FL_MILLISECOND / 5);
-    }
-    return FL_OK;
 }
 
 /* Opening */
@@ -132,7 +117,7 @@ static fl_status open_file(fl_disk_cache *cache, const char *folder, int64_t siz
         fl_close(&cache->file);
         if ((cache->file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)) < 0)
             return fl_fail_with_errno(err);
-        FL_TRY(lock_file(cache->file, err));
+        FL_TRY(fl_local_lock(cache->file, err));
         FL_TRY(adopt_file(cache, path, size, err));
         flock(cache->file, LOCK_UN);
         if (cache->size > 0) {
@@ -301,8 +286,8 @@ static fl_status lock_and_append(fl_disk_cache *cache, fl_block_key key, fl_byte
 {
     if (fl_now() < cache->locked_out_until)
         return FL_OK;
-    if (lock_file(cache->file, err) != FL_OK) {
-        cache->locked_out_until = fl_now() + 15 * LOCK_PATIENCE;
+    if (fl_local_lock(cache->file, err) != FL_OK) {
+        cache->locked_out_until = fl_now() + 30 * FL_SECOND;
         return err->status;
     }
     fl_status status = append(cache, key, blocks, err);

@@ -12,13 +12,11 @@
 
 #include <stdbool.h>
 
-#include "kernels/base/buffer.h"
+#include "pipeline/storage/local.h"
 
 /* A read fetches whole blocks. Larger ones would waste more at both ends of each sample, and
  * smaller ones would cost more system calls. */
-enum { FL_CACHE_BLOCK = 32 << 10, FL_MIN_CACHE_SIZE = 1 << 20 };
-
-#define FL_DEFAULT_CACHE_SIZE (INT64_C(10) << 30)
+enum { FL_CACHE_BLOCK = 32 << 10 };
 
 typedef struct fl_disk_cache fl_disk_cache;
 

@@ -1,2 +1,3 @@
 feedline_test(test_remote test_sources fl_remote)
 feedline_test(test_disk_cache test_sources fl_remote)
+feedline_test(test_record_cache test_sources)
