@@ -3,7 +3,7 @@
 /* As many as fit in the registers. The processor overlaps one group's turn with the next's. */
 enum { GROUP = 2 };
 
-void fl_lane_pass_symbol(const fl_skips *skips, fl_lane *lane)
+void fl_walk_lane_pass_symbol(const fl_skips *skips, fl_walk_lane *lane)
 {
     size_t base = skips->base[lane->state], before = base % FL_SKIP_STATES;
     const fl_mcu_block *kind = &skips->scan->mcu[base / FL_SKIP_STATES];
@@ -18,13 +18,13 @@ void fl_lane_pass_symbol(const fl_skips *skips, fl_lane *lane)
     lane->next += skips->has_ended[lane->state] && lane->next < lane->starts + FL_LANE_NOTES;
 }
 
-static bool is_running(const fl_lane *lane)
+static bool is_running(const fl_walk_lane *lane)
 {
     return lane->bit < lane->end && lane->next < lane->starts + FL_LANE_NOTES;
 }
 
 /* Takes a window's worth of skips in each of `count` lanes. */
-FL_SPECIALIZED void take_turn(const fl_skips *skips, fl_lane *lanes, int count)
+FL_SPECIALIZED void take_turn(const fl_skips *skips, fl_walk_lane *lanes, int count)
 {
     uint64_t window[GROUP];
     size_t bit[GROUP], state[GROUP], length[GROUP];
@@ -51,14 +51,14 @@ FL_SPECIALIZED void take_turn(const fl_skips *skips, fl_lane *lanes, int count)
         lanes[i].state = state[i];
         lanes[i].next = next[i];
         if (__builtin_expect(length[i] == 0, 0))
-            fl_lane_pass_symbol(skips, &lanes[i]);
+            fl_walk_lane_pass_symbol(skips, &lanes[i]);
     }
 }
 
-void fl_jpeg_walk_lanes_c(const fl_skips *skips, fl_lane *lanes, int count)
+void fl_jpeg_walk_lanes_c(const fl_skips *skips, fl_walk_lane *lanes, int count)
 {
     enum { TOGETHER = 2 * GROUP };
-    for (fl_lane *l = lanes; l + TOGETHER <= lanes + count; l += TOGETHER) {
+    for (fl_walk_lane *l = lanes; l + TOGETHER <= lanes + count; l += TOGETHER) {
         while (is_running(l) && is_running(l + 1) && is_running(l + 2) && is_running(l + 3)) {
             take_turn(skips, l, GROUP);
             take_turn(skips, l + GROUP, GROUP);
@@ -66,7 +66,7 @@ void fl_jpeg_walk_lanes_c(const fl_skips *skips, fl_lane *lanes, int count)
     }
     for (bool is_busy = true; is_busy;) {
         is_busy = false;
-        for (fl_lane *l = lanes; l < lanes + count; l++) {
+        for (fl_walk_lane *l = lanes; l < lanes + count; l++) {
             if (is_running(l)) {
                 take_turn(skips, l, 1);
                 is_busy = true;

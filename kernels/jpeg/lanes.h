@@ -14,10 +14,10 @@ typedef struct {
     size_t end;        /* the bit that it has to reach, within the scan; it may go further */
     uint32_t *next;    /* in `starts`; what lies at FL_LANE_NOTES and beyond is no note */
     uint32_t starts[FL_LANE_NOTES + FL_SKIPS_PER_WINDOW + 1];
-} fl_lane;
+} fl_walk_lane;
 
 /* `kind` is what it takes the block at `from` for. That block is its first note. */
-static inline void fl_lane_start(fl_lane *lane, int kind, size_t from, size_t to)
+static inline void fl_walk_lane_start(fl_walk_lane *lane, int kind, size_t from, size_t to)
 {
     lane->state = (size_t)kind * FL_SKIP_STATES;
     lane->starts[0] = (uint32_t)(lane->bit = from);
@@ -25,11 +25,11 @@ static inline void fl_lane_start(fl_lane *lane, int kind, size_t from, size_t to
     lane->end = to;
 }
 
-static inline const uint32_t *fl_lane_notes_end(const fl_lane *lane)
+static inline const uint32_t *fl_walk_lane_notes_end(const fl_walk_lane *lane)
 {
     return FL_MIN(lane->next, lane->starts + FL_LANE_NOTES);
 }
 
 /* For a variant: passes one symbol that the skip tables do not cover. A flaw may only mean that the
  * lane is out of step, so it goes on with another block. */
-void fl_lane_pass_symbol(const fl_skips *skips, fl_lane *lane);
+void fl_walk_lane_pass_symbol(const fl_skips *skips, fl_walk_lane *lane);

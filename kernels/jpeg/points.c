@@ -23,7 +23,7 @@ enum {
 typedef struct {
     const fl_kernels *kernels;
     fl_skips skips;
-    fl_lane lanes[FL_WALK_LANES];
+    fl_walk_lane lanes[FL_WALK_LANES];
 
     fl_seek_point at;      /* the start of the next block */
     int block;             /* its number in its MCU */
@@ -36,12 +36,12 @@ typedef struct {
 
 /* Passes the blocks from the lane's note `start` on: adds up their DC values, and fills in the
  * points among them. False at a flaw. */
-static bool follow(walk *w, const fl_lane *lane, const uint32_t *start)
+static bool follow(walk *w, const fl_walk_lane *lane, const uint32_t *start)
 {
     const fl_scan *scan = w->skips.scan;
     const int spacing = fl_jpeg_point_spacing(scan->jpeg), columns = scan->jpeg->mcus.width;
     const size_t end = w->end;
-    int64_t count = FL_MIN(fl_lane_notes_end(lane) - start - 1, w->blocks_left);
+    int64_t count = FL_MIN(fl_walk_lane_notes_end(lane) - start - 1, w->blocks_left);
     w->blocks_left -= count;
     fl_seek_point at = w->at;
     int number = w->block;
@@ -76,8 +76,8 @@ static int kind_of(const walk *w, int64_t block)
  * first lane must be free. */
 static bool walk_alone(walk *w, size_t to)
 {
-    fl_lane *lane = w->lanes;
-    fl_lane_start(lane, kind_of(w, w->block), w->at.bit, FL_MIN(to, w->end));
+    fl_walk_lane *lane = w->lanes;
+    fl_walk_lane_start(lane, kind_of(w, w->block), w->at.bit, FL_MIN(to, w->end));
     for (;; lane->end = lane->bit + 1) {
         fl_jpeg_walk_lanes_c(&w->skips, lane, 1);
         if (lane->next > lane->starts + 1)
@@ -88,10 +88,10 @@ static bool walk_alone(walk *w, size_t to)
 }
 
 /* Walks until it meets the lane, and follows that to its end. They may never meet. */
-static bool join(walk *w, const fl_lane *lane, int first_kind)
+static bool join(walk *w, const fl_walk_lane *lane, int first_kind)
 {
     for (const uint32_t *start = lane->starts;
-         start < fl_lane_notes_end(lane) && w->blocks_left > 0;) {
+         start < fl_walk_lane_notes_end(lane) && w->blocks_left > 0;) {
         uint32_t bit = *start & ~FL_AFTER_FLAW;
         if (bit == w->at.bit &&
             kind_of(w, first_kind + (start - lane->starts)) == kind_of(w, w->block))
@@ -111,7 +111,8 @@ static bool walk_stretch(walk *w)
     int count = most >= FL_WALK_LANES ? FL_WALK_LANES : most >= FEW_LANES ? FEW_LANES : 1;
     int kind = kind_of(w, w->block);
     for (int i = 0; i < count; i++)
-        fl_lane_start(&w->lanes[i], kind, from + bits * i / count, from + bits * (i + 1) / count);
+        fl_walk_lane_start(&w->lanes[i], kind, from + bits * i / count,
+                           from + bits * (i + 1) / count);
     w->kernels->jpeg_walk_lanes(&w->skips, w->lanes, count);
     for (int i = 0; i < count; i++)
         if (!join(w, &w->lanes[i], kind))

@@ -83,7 +83,7 @@ static kind_maps map_kinds(const fl_skips *skips)
     return (kind_maps){fl_load16_twice(first_table), fl_load16_twice(same_kind)};
 }
 
-static void take_state(lane_states *states, const fl_skips *skips, const fl_lane *lanes, int i)
+static void take_state(lane_states *states, const fl_skips *skips, const fl_walk_lane *lanes, int i)
 {
     int base = skips->base[lanes[i].state];
     states->bit[i] = (int32_t)FL_MIN(lanes[i].bit, skips->scan->bits);
@@ -125,30 +125,30 @@ FL_SPECIALIZED unsigned take_step(turn *t, const fl_skips *skips, const kind_map
     return mask_of(has_ended);
 }
 
-static void take_notes(fl_lane *lanes, const trace *steps, uint64_t ends)
+static void take_notes(fl_walk_lane *lanes, const trace *steps, uint64_t ends)
 {
     for (; ends; ends &= ends - 1) {
         unsigned at = __builtin_ctzll(ends);
-        fl_lane *lane = &lanes[at % FL_WALK_LANES];
+        fl_walk_lane *lane = &lanes[at % FL_WALK_LANES];
         bool is_flaw = steps->passed[at] > FL_BLOCK_SIZE && steps->passed[at] < FL_SKIP_END;
         *lane->next = (uint32_t)steps->bit[at] | (is_flaw ? FL_AFTER_FLAW : 0);
         lane->next += lane->next < lane->starts + FL_LANE_NOTES;
     }
 }
 
-static void pass_symbols(const fl_skips *skips, fl_lane *lanes, lane_states *states,
+static void pass_symbols(const fl_skips *skips, fl_walk_lane *lanes, lane_states *states,
                          unsigned stalled)
 {
     for (; stalled; stalled &= stalled - 1) {
         int i = __builtin_ctz(stalled);
         lanes[i].bit = states->bit[i];
         lanes[i].state = (states->kind[i] - FIRST_KIND) * FL_SKIP_STATES + states->passed[i];
-        fl_lane_pass_symbol(skips, &lanes[i]);
+        fl_walk_lane_pass_symbol(skips, &lanes[i]);
         take_state(states, skips, lanes, i);
     }
 }
 
-void fl_jpeg_walk_lanes_avx2(const fl_skips *skips, fl_lane *lanes, int count)
+void fl_jpeg_walk_lanes_avx2(const fl_skips *skips, fl_walk_lane *lanes, int count)
 {
     if (count < FL_WALK_LANES) {
         fl_jpeg_walk_lanes_c(skips, lanes, count);
