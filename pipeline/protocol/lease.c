@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <endian.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdalign.h>
 #include <stddef.h>
@@ -52,6 +53,13 @@ static int open_end(uint64_t name, channel_end end)
     if (fd >= 0 && !attach(fd, name, end, true))
         fl_close(&fd);
     return fd;
+}
+
+int fl_reopen_to_read(int descriptor)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 fl_status fl_random_number(uint64_t *number, fl_error *err)

@@ -17,6 +17,12 @@
 #include <stdint.h>
 
 #include "kernels/base/status.h"
+#include "pipeline/support/clock.h"
+
+/* libfeedline keeps its mapping of a slot for this long after a lease, unless the batch is so small
+ * that mapping it anew is as cheap. The daemon therefore gives a client the same slots again. */
+#define FL_MAPPING_KEPT (2 * FL_SECOND)
+enum { FL_MIN_KEPT_BYTES = 512 << 10 };
 
 typedef struct {
     int socket; /* -1 if there is none */
@@ -39,6 +45,10 @@ bool fl_lease_send(const fl_lease_channel *channel, uint64_t request, int descri
 /* Takes the descriptor that was sent for the request, and closes any that precede it. */
 fl_status fl_lease_receive(const fl_lease_channel *channel, uint64_t request, int *descriptor,
                            fl_error *err);
+
+/* Opens the descriptor's file anew, or returns -1. A flock belongs to an open file, so the result
+ * has none, where a duplicate would share it. */
+int fl_reopen_to_read(int descriptor);
 
 /* A random number from the kernel. It is never 0. */
 fl_status fl_random_number(uint64_t *number, fl_error *err);

@@ -10,18 +10,20 @@
 /* A batch whose chunks libzmq reads straight from the slot. */
 struct fl_transfer {
     atomic_int references; /* one for each chunk that libzmq holds */
-    int event;
+    fl_delivery *delivery;
     fl_slot *slot;
     fl_session *session; /* NULL once it has ended */
     size_t bytes;
-    LIST_ENTRY(fl_transfer) link;
+    LIST_ENTRY(fl_transfer) in_session;
+    fl_transfer *next_finished;
 };
 
 static void send_to(const fl_delivery *delivery, fl_session *session, const fl_message *message,
                     zmq_msg_t *payload)
 {
-    session->gone = session->gone ||
-                    !fl_socket_send(delivery->router, fl_session_peer(session), message, payload);
+    if (!session->gone &&
+        !fl_socket_send(delivery->router, fl_session_peer(session), message, payload))
+        fl_session_set_gone(session);
 }
 
 void fl_deliver_message(const fl_delivery *delivery, fl_session *session, const fl_message *message)
@@ -42,7 +44,8 @@ bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *err
 void fl_deliver_error(const fl_delivery *delivery, fl_session *session, uint64_t id,
                       const fl_error *error)
 {
-    session->gone |= !fl_send_error(delivery->router, fl_session_peer(session), id, error);
+    if (!fl_send_error(delivery->router, fl_session_peer(session), id, error))
+        fl_session_set_gone(session);
 }
 
 static void send_batch_header(const fl_delivery *delivery, const fl_request *request,
@@ -66,7 +69,7 @@ static bool send_lease(fl_delivery *delivery, const fl_request *request, fl_slot
     bool leased = lease >= 0 && fl_lease_send(channel, request->id, lease);
     fl_close(&lease);
     if (leased) {
-        slot->leased = true;
+        fl_slots_mark_leased(delivery->slots, slot);
         delivery->leases++;
         send_batch_header(delivery, request, slot, true);
     }
@@ -81,9 +84,21 @@ static void release_chunk(void *data, void *context)
     /* This load is for ThreadSanitizer, which cannot see that libzmq's queue already orders this
      * call after the send. */
     (void)atomic_load(&transfer->references);
-    int event = transfer->event; /* after the last release, `transfer` may be freed */
-    if (atomic_fetch_sub(&transfer->references, 1) == 1)
-        fl_event_raise(event);
+    if (atomic_fetch_sub(&transfer->references, 1) > 1)
+        return;
+    fl_delivery *delivery = transfer->delivery; /* once it is pushed, `transfer` may be freed */
+    fl_transfer *top = delivery->finished;
+    do
+        transfer->next_finished = top;
+    while (!atomic_compare_exchange_weak(&delivery->finished, &top, transfer));
+    fl_event_raise(delivery->event);
+}
+
+static void set_unsent_bytes(fl_session *session, size_t bytes)
+{
+    session->unsent_bytes = bytes;
+    fl_timer_set(&session->trainer.sending, bytes > 0);
+    fl_session_changed(session);
 }
 
 static void send_chunk(const fl_delivery *delivery, fl_transfer *transfer, uint64_t id,
@@ -93,7 +108,7 @@ static void send_chunk(const fl_delivery *delivery, fl_transfer *transfer, uint6
     size_t size = FL_MIN(transfer->bytes - offset, FL_CHUNK_BYTES);
     uint8_t *data = transfer->slot->memory.data + offset;
     if (zmq_msg_init_data(&payload, data, size, release_chunk, transfer) != 0) {
-        transfer->session->gone = true;
+        fl_session_set_gone(transfer->session);
         return;
     }
     atomic_fetch_add(&transfer->references, 1);
@@ -113,13 +128,14 @@ static void send_copy(fl_delivery *delivery, const fl_request *request, fl_slot 
     }
     /* This function holds one reference, so that the count cannot reach 0 between two chunks. */
     *transfer = (fl_transfer){.references = 1,
-                              .event = delivery->event,
+                              .delivery = delivery,
                               .slot = slot,
                               .session = session,
                               .bytes = slot->job->manifest.bytes};
-    LIST_INSERT_HEAD(&delivery->transfers, transfer, link);
+    LIST_INSERT_HEAD(&session->transfers, transfer, in_session);
+    delivery->transfers++;
     slot->transfers++;
-    session->unsent_bytes += transfer->bytes;
+    set_unsent_bytes(session, session->unsent_bytes + transfer->bytes);
     delivery->copies++;
     send_batch_header(delivery, request, slot, false);
     for (size_t offset = 0; offset < transfer->bytes && !session->gone; offset += FL_CHUNK_BYTES)
@@ -158,23 +174,22 @@ void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot 
 
 void fl_delivery_reap(fl_delivery *delivery)
 {
-    for (fl_transfer *transfer = LIST_FIRST(&delivery->transfers), *next; transfer;
-         transfer = next) {
-        next = LIST_NEXT(transfer, link);
-        if (transfer->references > 0)
-            continue;
+    fl_transfer *transfer = atomic_exchange(&delivery->finished, NULL);
+    for (fl_transfer *next; transfer; transfer = next) {
+        next = transfer->next_finished;
         transfer->slot->transfers--;
-        if (transfer->session)
-            transfer->session->unsent_bytes -= transfer->bytes;
-        LIST_REMOVE(transfer, link);
+        delivery->transfers--;
+        if (transfer->session) {
+            set_unsent_bytes(transfer->session, transfer->session->unsent_bytes - transfer->bytes);
+            LIST_REMOVE(transfer, in_session);
+        }
         free(transfer);
     }
 }
 
-void fl_delivery_detach_session(fl_delivery *delivery, const fl_session *session)
+void fl_delivery_detach_session(fl_session *session)
 {
     fl_transfer *transfer;
-    LIST_FOREACH (transfer, &delivery->transfers, link)
-        if (transfer->session == session)
-            transfer->session = NULL;
+    LIST_FOREACH (transfer, &session->transfers, in_session)
+        transfer->session = NULL;
 }

@@ -20,9 +20,10 @@ typedef struct fl_transfer fl_transfer;
 typedef struct {
     void *router;
     fl_slots *slots;
-    int event; /* an eventfd, raised when a transfer has finished */
-    LIST_HEAD(, fl_transfer) transfers;
-    int64_t leases, copies; /* batches delivered each way */
+    int event;                       /* an eventfd, raised when a transfer has finished */
+    int transfers;                   /* that have not been reaped */
+    _Atomic(fl_transfer *) finished; /* a stack, on which libzmq's threads push them */
+    int64_t leases, copies;          /* batches delivered each way */
 } fl_delivery;
 
 /* The fl_deliver functions set the session's `gone` if its client cannot be reached. */
@@ -41,7 +42,7 @@ void fl_deliver_batch(fl_delivery *delivery, const fl_request *request, fl_slot 
 void fl_delivery_reap(fl_delivery *delivery);
 
 /* Call before freeing a session, since its transfers may outlive it. */
-void fl_delivery_detach_session(fl_delivery *delivery, const fl_session *session);
+void fl_delivery_detach_session(fl_session *session);
 
 /* Needs no session. Returns false if the peer cannot be reached. */
 bool fl_send_error(void *router, fl_bytes peer, uint64_t id, const fl_error *error);

@@ -114,8 +114,8 @@ static fl_status listen_on_file(const char *path, int backlog, int *descriptor, 
  * means that the client has stopped reading. */
 enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };
 
-/* Encrypting a float32 image takes about half as long as making it, so TCP gets one sender thread
- * for every two workers. */
+/* Copying a float32 image to a socket takes about a quarter as long as making it, and encrypting it
+ * half as long or more. So there is one sender thread for every two workers. */
 enum { WORKERS_PER_SENDER = 2, MAX_SENDERS = 32 };
 
 /* The positions of the frames in a ZAP request. */
@@ -159,7 +159,7 @@ static fl_status bind_router(fl_listener *listener, fl_error *err)
 static void add_senders(fl_listener *listener, int workers)
 {
     int senders = FL_MIN(workers / WORKERS_PER_SENDER, MAX_SENDERS);
-    if (senders > 1 && !fl_endpoint_path(&listener->endpoint))
+    if (senders > 1)
         zmq_ctx_set(listener->context, ZMQ_IO_THREADS, senders);
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     const char *endpoint;
     const char *keys; /* a folder, or NULL; must outlast the listener */
     bool insecure;    /* allows other hosts without keys */
-    int workers;      /* of the engine; sets the number of I/O threads for TCP */
+    int workers;      /* of the engine; sets the number of I/O threads */
 } fl_listen_opts;
 
 typedef struct {

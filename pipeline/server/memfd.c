@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pipeline/protocol/lease.h"
 #include "pipeline/support/thread.h"
 
 /* How many times its first size a memfd can grow to. */
@@ -34,11 +34,11 @@ static bool allocate(int fd, size_t from, size_t size)
 #endif
 
 /* Keeps clients from writing. A lease is read-only, but its holder could open it again through
- * /proc, since a memfd starts with mode 0777. The mode stops other users from doing that. The
+ * /proc, since a memfd starts with mode 0777. The mode lets other users do that only to read. The
  * seal on writing also stops root and the daemon's own user, but Linux before 5.1 refuses it. */
 static bool protect(int fd)
 {
-    if (fchmod(fd, S_IRUSR | S_IWUSR) != 0)
+    if (fchmod(fd, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH) != 0)
         return false;
     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
     fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
@@ -126,10 +126,7 @@ void fl_memfd_free(fl_memfd *memory)
 int fl_memfd_lease(const fl_memfd *memory)
 {
     assert(memory->data);
-    /* A flock belongs to an open file, which dup would share, so each lease opens the file anew. */
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", memory->descriptor);
-    int lease = open(path, O_RDONLY | O_CLOEXEC);
+    int lease = fl_reopen_to_read(memory->descriptor);
     if (lease >= 0 && flock(lease, LOCK_SH | LOCK_NB) != 0)
         fl_close(&lease);
     return lease;

@@ -2,12 +2,21 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "pipeline/support/thread.h"
+#include "pipeline/server/session_queue.h"
 
 /* A client with this many bytes still waiting to be sent gets no more batches until it reads. */
 enum { MAX_UNSENT_BYTES = 64 << 20 };
+
+/* The limit on jobs in flight applies to each recipe separately, and leaves out cancelled jobs. A
+ * read that hangs therefore blocks neither other recipes nor later requests. */
+struct fl_recipe_queue {
+    const fl_pipeline *pipeline;
+    fl_session_queue sessions;
+    int jobs, rows; /* in flight */
+    bool is_full;   /* its first session could not start a job, in this fl_scheduler_advance */
+    fl_recipe_queue *next;
+};
 
 void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
                        size_t budget)
@@ -16,51 +25,60 @@ void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router,
         (fl_scheduler){.engine = engine,
                        .memory_ceilings.slots = budget,
                        .delivery = {.router = router, .slots = &scheduler->slots, .event = event}};
-    TAILQ_INIT(&scheduler->sessions);
+    fl_sessions_init(&scheduler->sessions);
     fl_slots_init(&scheduler->slots, budget, &scheduler->sessions);
 }
 
-fl_session *fl_scheduler_find_session(const fl_scheduler *scheduler, fl_bytes peer)
+void fl_scheduler_free(fl_scheduler *scheduler)
 {
-    fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link)
-        if (session->peer_size == peer.size && memcmp(session->peer, peer.data, peer.size) == 0)
-            break;
-    return session;
+    assert(scheduler->sessions.count == 0);
+    fl_delivery_reap(&scheduler->delivery);
+    fl_slots_free(&scheduler->slots);
+    fl_monitor_free(&scheduler->monitor);
+    for (fl_recipe_queue *queue; (queue = scheduler->queues); free(queue))
+        scheduler->queues = queue->next;
+}
+
+/* Sessions and requests */
+
+static fl_recipe_queue *queue_of(const fl_scheduler *scheduler, const fl_pipeline *pipeline)
+{
+    fl_recipe_queue *queue = scheduler->queues;
+    while (queue && queue->pipeline != pipeline)
+        queue = queue->next;
+    return queue;
 }
 
 fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
                                    const fl_pipeline *pipeline, fl_session **session, fl_error *err)
 {
-    assert(!fl_scheduler_find_session(scheduler, peer));
-    if (scheduler->session_count == FL_MAX_SESSIONS)
-        return fl_fail(err, FL_ERR_REFUSED, "the daemon already has its limit of %d clients",
-                       FL_MAX_SESSIONS);
-    fl_session *s = *session = malloc(sizeof *s);
-    if (!s)
-        return fl_fail_memory(err);
-    *s = (fl_session){.peer_size = FL_MIN(peer.size, sizeof s->peer),
-                      .stream.pipeline = pipeline,
-                      .leases.socket = -1,
-                      .last_message_at = fl_now()};
-    memcpy(s->peer, peer.data, s->peer_size);
-    TAILQ_INIT(&s->requests);
-    TAILQ_INSERT_HEAD(&scheduler->sessions, s, link);
-    scheduler->session_count++;
+    fl_recipe_queue *queue = queue_of(scheduler, pipeline);
+    if (!queue) {
+        if (!(queue = malloc(sizeof *queue)))
+            return fl_fail_memory(err);
+        *queue = (fl_recipe_queue){.pipeline = pipeline, .next = scheduler->queues};
+        scheduler->queues = queue;
+    }
+    FL_TRY(fl_sessions_add(&scheduler->sessions, peer, pipeline, session, err));
+    (*session)->queue = queue;
     return FL_OK;
 }
 
 static void end_request(fl_request *request)
 {
     fl_slot *slot = request->slot;
-    if (slot) {
+    if (slot)
         TAILQ_REMOVE(&slot->waiters, request, in_slot);
-        if (slot->running && TAILQ_EMPTY(&slot->waiters))
+    /* A job is in flight for as long as it has a waiter. */
+    if (slot && TAILQ_EMPTY(&slot->waiters)) {
+        fl_recipe_queue *queue = request->session->queue;
+        queue->jobs--;
+        queue->rows -= (int)request->slice.count;
+        queue->is_full = false;
+        if (slot->running)
             fl_engine_cancel(slot->job);
     }
-    TAILQ_REMOVE(&request->session->requests, request, in_session);
-    request->session->request_count--;
-    free(request);
+    fl_request_free(request);
 }
 
 void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session)
@@ -69,47 +87,10 @@ void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session)
         next = TAILQ_NEXT(request, in_session);
         end_request(request);
     }
-    fl_delivery_detach_session(&scheduler->delivery, session);
+    fl_delivery_detach_session(session);
     fl_monitor_remove_trainer(&scheduler->monitor, &session->trainer);
-    fl_close(&session->leases.socket);
-    TAILQ_REMOVE(&scheduler->sessions, session, link);
-    scheduler->session_count--;
-    free(session);
-}
-
-fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, fl_error *err)
-{
-    assert(get->type == FL_GET);
-    if (session->request_count == FL_MAX_IN_FLIGHT)
-        return fl_fail(err, FL_ERR_REFUSED, "more than the limit of %d requests in flight",
-                       FL_MAX_IN_FLIGHT);
-    fl_field_set fields;
-    FL_TRY(fl_schema_select(&session->stream.pipeline->schema, get->fields, &fields, err));
-    fl_request *request = malloc(sizeof *request);
-    if (!request)
-        return fl_fail_memory(err);
-    *request = (fl_request){.session = session,
-                            .id = get->id,
-                            .slice = get->slice,
-                            .fields = fields,
-                            .own_sizes = get->own_sizes,
-                            .work_area = get->packet ? session->work_area : 0,
-                            .takes_lease = get->slot,
-                            .requested_at = fl_now()};
-    TAILQ_INSERT_TAIL(&session->requests, request, in_session);
-    session->request_count++;
-    session->latest = get->slice;
-    session->last_request_at = fl_now();
-    fl_stream *stream = &session->stream;
-    *stream = (fl_stream){.pipeline = stream->pipeline,
-                          .seed = get->slice.seed,
-                          .rank = get->rank,
-                          .world_size = FL_MAX(get->world_size, 1),
-                          .batch_size = FL_MAX(stream->batch_size, get->slice.count),
-                          .fields = fields,
-                          .own_sizes = get->own_sizes,
-                          .work_area = request->work_area};
-    return FL_OK;
+    fl_session_queue_remove(&session->queue->sessions, session);
+    fl_session_free(session);
 }
 
 void fl_scheduler_cancel(fl_session *session, uint64_t id)
@@ -120,7 +101,10 @@ void fl_scheduler_cancel(fl_session *session, uint64_t id)
             break;
     if (request)
         end_request(request);
+    fl_session_changed(session);
 }
+
+/* Answering requests */
 
 static void deliver_finished(fl_scheduler *scheduler)
 {
@@ -136,9 +120,53 @@ static void deliver_finished(fl_scheduler *scheduler)
         }
         /* The cause of a failure may be temporary, so the next request tries again. */
         if (job->failed)
-            fl_job_destroy(&slot->job);
+            fl_slots_forget_batch(&scheduler->slots, slot);
     }
 }
+
+/* The first that waits for its turn, or NULL if the session is to get nothing more for now. */
+static fl_request *next_request(const fl_session *session)
+{
+    if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)
+        return NULL;
+    fl_request *request = TAILQ_FIRST(&session->requests);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE unlinks. */
+    while (request && request->slot)
+        request = TAILQ_NEXT(request, in_session);
+    return request;
+}
+
+static void wait_for_job(fl_request *request, fl_slot *slot)
+{
+    request->slot = slot;
+    TAILQ_INSERT_TAIL(&slot->waiters, request, in_slot);
+}
+
+/* Deals with the session's next requests up to one that needs a job, and queues the session for
+ * that. Sharing an existing batch costs the engine nothing, so it needs no turn. */
+static void review(fl_scheduler *scheduler, fl_session *session)
+{
+    fl_request *request;
+    fl_slot *slot;
+    while ((request = next_request(session)) &&
+           (slot = fl_slots_find(&scheduler->slots, request))) {
+        if (slot->running) {
+            wait_for_job(request, slot);
+        } else {
+            fl_deliver_batch(&scheduler->delivery, request, slot);
+            end_request(request);
+        }
+    }
+    fl_session_move_to(session, NULL);
+    if (session->gone)
+        fl_scheduler_remove_session(scheduler, session);
+    else if (request)
+        fl_session_queue_add(&session->queue->sessions, session);
+    else
+        fl_session_queue_remove(&session->queue->sessions, session);
+}
+
+/* Starting jobs */
 
 /* Leaves `slot` NULL if there is no room yet. */
 static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, fl_slot **slot,
@@ -156,125 +184,98 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
     size_t bytes = job->expected_bytes;
     if (bytes == 0 || job->has_ragged_fields)
         bytes = FL_MAX(bytes, request->session->largest_batch);
-    fl_status status = fl_slots_take(&scheduler->slots, stream->pipeline, bytes, slot, err);
-    request->session->lacks_room = status == FL_OK && !*slot;
+    fl_status status = fl_slots_take(&scheduler->slots, stream, bytes, slot, err);
     if (status != FL_OK || !*slot) {
         fl_job_destroy(&job);
         return status;
     }
-    (*slot)->stream = *stream;
     fl_slots_begin(&scheduler->slots, *slot, job);
     fl_engine_submit(scheduler->engine, job);
     return FL_OK;
 }
 
-/* A session must not overtake one that is waiting for memory. Otherwise sessions with smaller
- * batches, or batches of a known size, would take every slot that becomes free. */
-static bool earlier_session_lacks_room(const fl_scheduler *scheduler, const fl_session *session)
-{
-    const fl_session *earlier = TAILQ_FIRST(&scheduler->sessions);
-    for (; earlier != session; earlier = TAILQ_NEXT(earlier, link))
-        if (earlier->lacks_room && earlier->stream.pipeline == session->stream.pipeline)
-            return true;
-    return false;
-}
-
-/* The limit on jobs in flight applies to each recipe separately, and leaves out cancelled jobs. A
- * read that hangs therefore blocks neither other recipes nor later requests. */
-static bool may_start(const fl_scheduler *scheduler, const fl_session *session)
-{
-    const fl_slots *slots = &scheduler->slots;
-    if (session->unsent_bytes > 0 && slots->bytes > slots->budget)
-        return false;
-    int jobs = 0, rows = 0;
-    const fl_slot *slot;
-    TAILQ_FOREACH (slot, &slots->all, link) {
-        if (slot->running && !slot->job->failed &&
-            slot->job->pipeline == session->stream.pipeline) {
-            jobs++;
-            rows += (int)slot->job->slice.count;
-        }
-    }
-    return fl_engine_wants_more(scheduler->engine, jobs, rows) &&
-           !earlier_session_lacks_room(scheduler, session);
-}
-
-/* Advances the session's virtual finish time, and moves it to its new place in the list. */
 static void charge_rows(fl_scheduler *scheduler, fl_session *session, uint64_t rows)
 {
+    fl_session_queue_remove(&session->queue->sessions, session);
     scheduler->virtual_time = FL_MAX(scheduler->virtual_time, session->virtual_finish);
     session->virtual_finish = scheduler->virtual_time + rows;
-    TAILQ_REMOVE(&scheduler->sessions, session, link);
-    fl_session *later;
-    TAILQ_FOREACH (later, &scheduler->sessions, link)
-        if (later->virtual_finish > session->virtual_finish)
-            break;
-    if (later)
-        TAILQ_INSERT_BEFORE(later, session, link);
-    else
-        TAILQ_INSERT_TAIL(&scheduler->sessions, session, link);
+    session->queue->jobs++;
+    session->queue->rows += (int)rows;
 }
 
-typedef enum {
-    MUST_WAIT,    /* there is no room for its job yet */
-    NEEDS_NO_JOB, /* it has been answered, or waits for a job that runs already */
-    STARTED_JOB,
-} outcome;
-
-/* Sharing an existing batch costs the engine nothing, so it does not use up the session's turn. */
-static outcome schedule_request(fl_scheduler *scheduler, fl_request *request)
+/* Has each session that wants the request's batch reviewed, so that it can join the job. */
+static void announce_job(fl_sessions *sessions, const fl_request *request)
 {
-    fl_session *session = request->session;
-    fl_slot *slot = fl_slots_find(&scheduler->slots, request);
-    outcome result = slot ? NEEDS_NO_JOB : STARTED_JOB;
+    fl_hash_search search = fl_hash_find(&sessions->requests_by_batch, request->by_batch.hash);
+    for (const fl_request *same; (same = fl_hash_next(&search));)
+        fl_session_changed(same->session);
+}
+
+static bool is_over_budget(const fl_scheduler *scheduler)
+{
+    return scheduler->slots.bytes > scheduler->slots.budget;
+}
+
+/* If the first session has to wait for memory, the others wait behind it. Otherwise sessions with
+ * smaller batches, or batches of a known size, would take every slot that becomes free. */
+static void take_turn(fl_scheduler *scheduler, fl_recipe_queue *queue)
+{
+    fl_session *session = fl_session_queue_first(&queue->sessions);
+    if (session->unsent_bytes > 0 && is_over_budget(scheduler)) {
+        fl_session_queue_remove(&queue->sessions, session);
+        fl_session_move_to(session, &scheduler->sessions.throttled);
+        return;
+    }
+    fl_request *request = next_request(session);
+    assert(request); /* or its review would not have left it in the queue */
+    fl_slot *slot = NULL;
     fl_error err;
-    if (!slot && may_start(scheduler, session) &&
+    if (fl_engine_wants_more(scheduler->engine, queue->jobs, queue->rows) &&
         start_job(scheduler, request, &slot, &err) != FL_OK) {
         fl_deliver_error(&scheduler->delivery, session, request->id, &err);
         end_request(request);
-        return NEEDS_NO_JOB;
-    }
-    if (!slot)
-        return MUST_WAIT;
-    if (slot->running) {
-        request->slot = slot;
-        TAILQ_INSERT_TAIL(&slot->waiters, request, in_slot);
+        fl_session_changed(session);
+    } else if (slot) {
+        wait_for_job(request, slot);
+        charge_rows(scheduler, session, request->slice.count);
+        announce_job(&scheduler->sessions, request);
     } else {
-        fl_deliver_batch(&scheduler->delivery, request, slot);
-        end_request(request);
+        queue->is_full = true;
     }
-    return result;
 }
 
-/* Goes through the session's requests until one starts a job or must wait. Returns true if a job
- * was started, which may have changed the order of the sessions. */
-static bool take_turn(fl_scheduler *scheduler, fl_session *session)
+/* Of the queues that may start a job, the one whose first session is the earliest, or NULL. */
+static fl_recipe_queue *next_queue(const fl_scheduler *scheduler)
 {
-    session->lacks_room = false;
-    for (fl_request *request = TAILQ_FIRST(&session->requests), *next; request; request = next) {
-        next = TAILQ_NEXT(request, in_session);
-        if (session->gone || session->unsent_bytes >= MAX_UNSENT_BYTES)
-            break;
-        uint64_t rows = request->slice.count;
-        outcome result = request->slot ? NEEDS_NO_JOB : schedule_request(scheduler, request);
-        if (result == STARTED_JOB)
-            charge_rows(scheduler, session, rows);
-        if (result != NEEDS_NO_JOB)
-            return result == STARTED_JOB;
+    fl_recipe_queue *next = NULL;
+    uint64_t earliest = UINT64_MAX;
+    for (fl_recipe_queue *queue = scheduler->queues; queue; queue = queue->next) {
+        const fl_session *first = fl_session_queue_first(&queue->sessions);
+        if (first && !queue->is_full && first->virtual_finish < earliest) {
+            next = queue;
+            earliest = first->virtual_finish;
+        }
     }
-    return false;
+    return next;
 }
 
 void fl_scheduler_advance(fl_scheduler *scheduler)
 {
+    fl_sessions *sessions = &scheduler->sessions;
     fl_delivery_reap(&scheduler->delivery);
     deliver_finished(scheduler);
-    fl_session_list *sessions = &scheduler->sessions;
-    for (fl_session *session = TAILQ_FIRST(sessions), *next; session; session = next) {
-        next = TAILQ_NEXT(session, link);
-        if (take_turn(scheduler, session))
-            next = TAILQ_FIRST(sessions);
-        else if (session->gone)
-            fl_scheduler_remove_session(scheduler, session);
+    while (!is_over_budget(scheduler) && !TAILQ_EMPTY(&sessions->throttled))
+        fl_session_changed(TAILQ_FIRST(&sessions->throttled));
+    for (fl_recipe_queue *queue = scheduler->queues; queue; queue = queue->next)
+        queue->is_full = false;
+    for (;;) {
+        fl_recipe_queue *queue;
+        if (!TAILQ_EMPTY(&sessions->changed))
+            review(scheduler, TAILQ_FIRST(&sessions->changed));
+        else if ((queue = next_queue(scheduler)))
+            take_turn(scheduler, queue);
+        else
+            break;
     }
+    fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
 }

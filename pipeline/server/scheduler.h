@@ -12,7 +12,10 @@
  * virtual finish time. A job starts at the later of that and the scheduler's virtual time, and
  * moves the session's finish time on by its number of rows. The session with the earliest finish
  * time goes first. So batch sizes do not affect a session's share, and an idle session saves up no
- * credit. */
+ * credit.
+ *
+ * The work for a batch must not grow with the number of sessions. So a session is looked at only
+ * when it has changed, and then waits in its recipe's queue until it is the first there. */
 #pragma once
 
 #include "pipeline/engine/engine.h"
@@ -21,9 +24,9 @@
 
 typedef struct {
     fl_engine *engine;
-    fl_session_list sessions; /* sorted by `virtual_finish` */
-    uint64_t virtual_time;    /* the virtual start time of the latest job */
-    int session_count;
+    fl_sessions sessions;
+    fl_recipe_queue *queues; /* a list, with one for each recipe that has had a client */
+    uint64_t virtual_time;   /* the virtual start time of the latest job */
     fl_memory_shares memory_ceilings, memory_limits; /* see fl_memory_divide */
     fl_slots slots;
     fl_delivery delivery;
@@ -34,8 +37,8 @@ typedef struct {
 void fl_scheduler_init(fl_scheduler *scheduler, fl_engine *engine, void *router, int event,
                        size_t budget);
 
-/* NULL if the peer has not said hello. */
-fl_session *fl_scheduler_find_session(const fl_scheduler *scheduler, fl_bytes peer);
+/* After the sessions have been removed, and neither the engine nor libzmq uses a slot. */
+void fl_scheduler_free(fl_scheduler *scheduler);
 
 /* The peer must not have a session yet. */
 fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
@@ -44,9 +47,6 @@ fl_status fl_scheduler_add_session(fl_scheduler *scheduler, fl_bytes peer,
 
 /* Frees the session, and cancels the jobs that nobody else waits for. */
 void fl_scheduler_remove_session(fl_scheduler *scheduler, fl_session *session);
-
-/* Queues a `get` message for fl_scheduler_advance to answer. */
-fl_status fl_scheduler_add_request(fl_session *session, const fl_message *get, fl_error *err);
 
 /* Drops the request without a reply. An unknown id is ignored. */
 void fl_scheduler_cancel(fl_session *session, uint64_t id);

@@ -147,7 +147,7 @@ static long milliseconds_to_wait(const fl_server *server)
     int64_t due = server->http ? fl_http_deadline(server->http) : INT64_MAX;
     int64_t left = FL_MIN(due, server->next_tick) - fl_now();
     /* No event marks the moment when a transfer becomes stuck, so poll for it. */
-    if (!LIST_EMPTY(&server->service.scheduler.delivery.transfers))
+    if (server->service.scheduler.delivery.transfers > 0)
         left = FL_MIN(left, FL_STUCK_MILLISECONDS / 2 * FL_MILLISECOND);
     return left > 0 ? left / FL_MILLISECOND + 1 : 0;
 }
@@ -187,7 +187,6 @@ fl_status fl_server_run(fl_server *server, int stop, fl_error *err)
             tick(server);
         fl_scheduler_advance(&server->service.scheduler);
         divide_memory(server);
-        fl_service_update_timers(&server->service);
         answer_http(server, items[HTTP].revents);
     }
     return FL_OK;
@@ -199,15 +198,13 @@ void fl_server_destroy(fl_server **server)
     if (!s)
         return;
     fl_scheduler *scheduler = &s->service.scheduler;
-    while (!TAILQ_EMPTY(&scheduler->sessions))
-        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions));
+    while (!TAILQ_EMPTY(&scheduler->sessions.all))
+        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions.all));
     fl_listener_close(s->listener);
     fl_background_destroy(&s->reclaimer);
     scheduler->slots.reclaimer = NULL;
     fl_engine_destroy(&s->engine);
-    fl_delivery_reap(&scheduler->delivery);
-    fl_slots_free(&scheduler->slots);
-    fl_monitor_free(&scheduler->monitor);
+    fl_scheduler_free(scheduler);
     fl_arena_free(&s->service.arena);
     fl_close(&s->event);
     fl_background_destroy(&s->logger);

@@ -46,15 +46,6 @@ static void update_trainer(fl_service *service, fl_session *session, const fl_me
     fl_monitor_add_trainer(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
 }
 
-void fl_service_update_timers(fl_service *service)
-{
-    fl_scheduler *scheduler = &service->scheduler;
-    fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
-    fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link)
-        fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
-}
-
 static void count_cache(const fl_sample_cache *cache, int64_t *entries, int64_t *bytes)
 {
     fl_sample_cache_usage usage =
@@ -79,7 +70,8 @@ json_t *fl_service_stats(const fl_service *service)
     fl_gauges gauges = {
         .workers = service->pipelines[0]->config.workers,
         .readers = service->pipelines[0]->config.readers,
-        .clients = scheduler->session_count,
+        .clients = scheduler->sessions.count,
+        .requests = scheduler->sessions.requests,
         .transport = service->transport,
         .slots = scheduler->slots.count,
         .slot_bytes = (int64_t)scheduler->slots.bytes,
@@ -94,9 +86,6 @@ json_t *fl_service_stats(const fl_service *service)
     };
     count_caches(service, &gauges);
     fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
-    const fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link)
-        gauges.requests += session->request_count;
     return fl_stats_new(&scheduler->monitor, &gauges);
 }
 
@@ -188,7 +177,7 @@ static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_messa
                               fl_error *err)
 {
     fl_scheduler *scheduler = &service->scheduler;
-    fl_session *session = fl_scheduler_find_session(scheduler, peer);
+    fl_session *session = fl_sessions_find(&scheduler->sessions, peer);
     if (session)
         fl_scheduler_remove_session(scheduler, session);
     const fl_pipeline *pipeline = NULL;
@@ -292,7 +281,7 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
     switch (message->type) {
     case FL_GET:
         update_trainer(service, session, message);
-        return fl_scheduler_add_request(session, message, err);
+        return fl_session_add_request(session, message, err);
     case FL_LIST:
         return handle_list(service, session, message->slice, err);
     case FL_GET_LABELS:
@@ -306,7 +295,7 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
         return FL_OK;
     default:
         assert(message->type == FL_BYE); /* handle_message has dealt with every other type */
-        session->gone = true;
+        fl_session_set_gone(session);
         return FL_OK;
     }
 }
@@ -320,7 +309,7 @@ static fl_status handle_message(fl_service *service, fl_bytes peer, const fl_mes
         return handle_hello(service, peer, message, err);
     if (message->type == FL_STATS)
         return handle_stats(service, peer, err);
-    fl_session *session = fl_scheduler_find_session(&service->scheduler, peer);
+    fl_session *session = fl_sessions_find(&service->scheduler.sessions, peer);
     if (session)
         return handle_in_session(service, session, message, err);
     fl_message stranger = {.type = FL_STRANGER};
@@ -353,11 +342,12 @@ void fl_service_expire(fl_service *service)
     fl_scheduler *scheduler = &service->scheduler;
     int64_t now = fl_now();
     fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link) {
+    TAILQ_FOREACH (session, &scheduler->sessions.all, link) {
         /* A ROUTER reveals that a peer has died only when something is sent to it. */
         if (now - session->last_message_at > PROBE_AFTER_SILENCE)
             send_pong(service, session);
-        session->gone |= now - session->last_message_at > SESSION_TIMEOUT;
+        if (now - session->last_message_at > SESSION_TIMEOUT)
+            fl_session_set_gone(session);
     }
     fl_slots_trim(&scheduler->slots);
 }

@@ -20,11 +20,8 @@ bool fl_service_receive(fl_service *service);
  * slots. */
 void fl_service_expire(fl_service *service);
 
-/* Call after fl_scheduler_init. The caller frees the scheduler's monitor, even after a failure. */
+/* Call after fl_scheduler_init. The monitor is freed with the scheduler, even after a failure. */
 fl_status fl_service_init_monitor(fl_service *service, fl_error *err);
-
-/* Call before each wait, so that the monitor can time how long batches are being made and sent. */
-void fl_service_update_timers(fl_service *service);
 
 /* The statistics as JSON, which the caller owns; NULL when out of memory. */
 json_t *fl_service_stats(const fl_service *service);

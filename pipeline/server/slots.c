@@ -12,12 +12,17 @@ enum { MAX_LAG_BATCHES = 256 };
 /* To stay busy, the engine needs the batch that it is making and the next one. */
 enum { MIN_RUNNING = 2 };
 
+/* Of the slots of all streams, how many are examined at a time. */
+enum { MAX_EXAMINED = 16 };
+
 #define IDLE_TIMEOUT (10 * FL_SECOND)
 
-void fl_slots_init(fl_slots *slots, size_t budget, const fl_session_list *sessions)
+void fl_slots_init(fl_slots *slots, size_t budget, const fl_sessions *sessions)
 {
     *slots = (fl_slots){.sessions = sessions, .budget = budget};
     TAILQ_INIT(&slots->all);
+    fl_hash_table_init(&slots->by_batch);
+    fl_hash_table_init(&slots->by_stream);
 }
 
 /* Usually runs on the reclaimer's thread, because unmapping a batch takes milliseconds and
@@ -31,13 +36,46 @@ static void free_memory(void *argument)
     slot->pinned_by = FL_CPU;
 }
 
+static void set_leased(fl_slots *slots, fl_slot *slot, bool leased)
+{
+    if (leased != slot->leased)
+        slots->leased_bytes += leased ? slot->bytes : -slot->bytes;
+    slot->leased = leased;
+}
+
+void fl_slots_mark_leased(fl_slots *slots, fl_slot *slot)
+{
+    set_leased(slots, slot, true);
+}
+
+void fl_slots_forget_batch(fl_slots *slots, fl_slot *slot)
+{
+    fl_hash_remove(&slots->by_batch, &slot->by_batch);
+    fl_job_destroy(&slot->job);
+}
+
+static void unlink_slot(fl_slots *slots, fl_slot *slot)
+{
+    if (slots->next_examined == slot)
+        slots->next_examined = TAILQ_NEXT(slot, link);
+    TAILQ_REMOVE(&slots->all, slot, link);
+    fl_hash_remove(&slots->by_stream, &slot->by_stream);
+}
+
+static void link_as_newest(fl_slots *slots, fl_slot *slot)
+{
+    TAILQ_INSERT_TAIL(&slots->all, slot, link);
+    fl_hash_put(&slots->by_stream, &slot->by_stream, fl_stream_hash(&slot->stream), slot);
+}
+
 static void destroy_slot(fl_slots *slots, fl_slot *slot)
 {
-    TAILQ_REMOVE(&slots->all, slot, link);
     assert(TAILQ_EMPTY(&slot->waiters));
+    unlink_slot(slots, slot);
+    set_leased(slots, slot, false);
     slots->bytes -= slot->bytes;
     slots->count--;
-    fl_job_destroy(&slot->job);
+    fl_slots_forget_batch(slots, slot);
     if (!slots->reclaimer || !fl_background_post(slots->reclaimer, free_memory, slot, sizeof *slot))
         free_memory(slot);
     free(slot);
@@ -60,29 +98,27 @@ static bool matches(const fl_job *job, const fl_request *request)
 
 fl_slot *fl_slots_find(const fl_slots *slots, const fl_request *request)
 {
-    fl_slot *slot;
-    TAILQ_FOREACH (slot, &slots->all, link)
-        if (slot->job && matches(slot->job, request))
-            break;
-    return slot;
+    fl_hash_search search = fl_hash_find(&slots->by_batch, request->by_batch.hash);
+    for (fl_slot *slot; (slot = fl_hash_next(&search));)
+        if (matches(slot->job, request))
+            return slot;
+    return NULL;
 }
 
-static bool is_leased(fl_slot *slot)
+static bool is_leased(fl_slots *slots, fl_slot *slot)
 {
-    return slot->leased = slot->leased && fl_memfd_is_leased(&slot->memory);
+    if (slot->leased && !fl_memfd_is_leased(&slot->memory)) {
+        set_leased(slots, slot, false);
+        if (slot->bytes >= FL_MIN_KEPT_BYTES)
+            slot->mapped_until = fl_now() + FL_MAPPING_KEPT;
+    }
+    return slot->leased;
 }
 
 static bool is_busy(const fl_slot *slot)
 {
     return slot->running || slot->transfers > 0 ||
            (slot->pinned_by != FL_CPU && !fl_gpu_answers(slot->pinned_by));
-}
-
-static bool same_stream(const fl_stream *a, const fl_stream *b)
-{
-    return a->pipeline == b->pipeline && a->seed == b->seed && a->rank == b->rank &&
-           a->world_size == b->world_size && a->batch_size == b->batch_size &&
-           a->fields == b->fields && a->own_sizes == b->own_sizes && a->work_area == b->work_area;
 }
 
 /* How many batches the session will request until it reaches the slice; negative once past it. */
@@ -110,9 +146,9 @@ static bool is_needed_soon(const fl_slots *slots, const fl_slot *slot)
         return false;
     double max_lag = FL_MIN((double)slots->budget / (double)slot->bytes, MAX_LAG_BATCHES);
     int64_t active_since = fl_now() - IDLE_TIMEOUT;
-    const fl_session *session;
-    TAILQ_FOREACH (session, slots->sessions, link) {
-        if (!same_stream(&session->stream, &slot->stream) ||
+    fl_hash_search search = fl_hash_find(&slots->sessions->by_stream, slot->by_stream.hash);
+    for (const fl_session *session; (session = fl_hash_next(&search));) {
+        if (!fl_stream_equal(&session->stream, &slot->stream) ||
             session->last_request_at < active_since)
             continue;
         double steps = steps_until(session, slot->job->slice);
@@ -122,12 +158,51 @@ static bool is_needed_soon(const fl_slots *slots, const fl_slot *slot)
     return false;
 }
 
-/* The oldest spare slot that is large enough, or else the largest spare one, or NULL. */
-static fl_slot *find_spare(fl_slots *slots, size_t bytes)
+/* Goes through a stream's slots, the oldest first, and then a few of all. Some may come twice. */
+typedef struct {
+    fl_slots *slots;
+    fl_hash_search own;
+    int others_left;
+} slot_walk;
+
+static slot_walk start_walk(fl_slots *slots, const fl_stream *stream)
 {
-    fl_slot *slot, *too_small = NULL;
-    TAILQ_FOREACH (slot, &slots->all, link) {
-        if (is_busy(slot) || is_needed_soon(slots, slot) || is_leased(slot))
+    return (slot_walk){slots, fl_hash_find(&slots->by_stream, fl_stream_hash(stream)),
+                       FL_MIN(slots->count, MAX_EXAMINED)};
+}
+
+static fl_slot *next_slot(slot_walk *walk)
+{
+    fl_slots *slots = walk->slots;
+    fl_slot *slot = fl_hash_next(&walk->own);
+    if (slot || walk->others_left == 0)
+        return slot;
+    walk->others_left--;
+    slot = slots->next_examined ? slots->next_examined : TAILQ_FIRST(&slots->all);
+    slots->next_examined = TAILQ_NEXT(slot, link);
+    return slot;
+}
+
+/* Whether the budget lets the slot, or a new one if it is NULL, hold that many bytes. */
+static bool has_room(const fl_slots *slots, const fl_slot *slot, size_t bytes)
+{
+    size_t held = slot ? slot->bytes : 0;
+    return (slot && held >= bytes) || slots->bytes - held + bytes <= slots->budget;
+}
+
+static bool is_mapped_by_others(const fl_slot *slot, const fl_stream *stream)
+{
+    return !fl_stream_equal(&slot->stream, stream) && fl_now() < slot->mapped_until;
+}
+
+/* The first spare slot that is large enough, or else the largest spare one, or NULL. */
+static fl_slot *find_spare(fl_slots *slots, const fl_stream *stream, size_t bytes)
+{
+    fl_slot *too_small = NULL;
+    slot_walk walk = start_walk(slots, stream);
+    for (fl_slot *slot; (slot = next_slot(&walk));) {
+        if (is_busy(slot) || is_leased(slots, slot) || is_needed_soon(slots, slot) ||
+            (is_mapped_by_others(slot, stream) && has_room(slots, NULL, bytes)))
             continue;
         if (slot->bytes >= bytes)
             return slot;
@@ -144,9 +219,30 @@ static fl_slot *find_to_evict(fl_slots *slots, const fl_slot *except)
 {
     fl_slot *slot;
     TAILQ_FOREACH_REVERSE (slot, &slots->all, fl_slot_list, link)
-        if (slot != except && !is_busy(slot) && !is_leased(slot))
+        if (slot != except && !slot->leased && !is_busy(slot))
             break;
     return slot;
+}
+
+/* Gives the slot to use in place of `chosen`. A slot of a smaller recipe frees too little, so
+ * several may have to go. */
+static fl_slot *make_room(fl_slots *slots, fl_slot *chosen, size_t bytes)
+{
+    for (fl_slot *other;
+         !has_room(slots, chosen, bytes) && (other = find_to_evict(slots, chosen));) {
+        if (!chosen || other->bytes >= bytes)
+            chosen = other;
+        else
+            destroy_slot(slots, other);
+    }
+    return chosen;
+}
+
+static void check_all_leases(fl_slots *slots)
+{
+    fl_slot *slot;
+    TAILQ_FOREACH (slot, &slots->all, link)
+        is_leased(slots, slot);
 }
 
 /* Its batch is being made, or is being sent by a transfer that is not stuck. */
@@ -162,17 +258,20 @@ static bool should_wait(const fl_slots *slots, const fl_pipeline *pipeline)
     int free_soon = 0, own = 0;
     int64_t now = fl_now();
     const fl_slot *slot;
-    TAILQ_FOREACH (slot, &slots->all, link) {
+    TAILQ_FOREACH_REVERSE (slot, &slots->all, fl_slot_list, link) {
         free_soon += is_free_soon(slot, now);
         own += is_free_soon(slot, now) && slot->stream.pipeline == pipeline;
+        if (free_soon >= MIN_RUNNING && own > 0)
+            return true;
     }
-    return free_soon >= MIN_RUNNING && own > 0;
+    return false;
 }
 
 /* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 static void set_counted_bytes(fl_slots *slots, fl_slot *slot, size_t bytes)
 {
+    assert(!slot->leased);
     slots->bytes += bytes - slot->bytes;
     slot->bytes = bytes;
 }
@@ -183,37 +282,30 @@ static fl_status add_slot(fl_slots *slots, fl_slot **slot, fl_error *err)
         return fl_fail_memory(err);
     (*slot)->pinned_by = FL_CPU;
     TAILQ_INIT(&(*slot)->waiters);
-    TAILQ_INSERT_TAIL(&slots->all, *slot, link);
     slots->count++;
     return FL_OK;
 }
 
-/* Whether the budget lets the slot, or a new one if it is NULL, hold that many bytes. */
-static bool has_room(const fl_slots *slots, const fl_slot *slot, size_t bytes)
-{
-    size_t held = slot ? slot->bytes : 0;
-    return (slot && held >= bytes) || slots->bytes - held + bytes <= slots->budget;
-}
-
-fl_status fl_slots_take(fl_slots *slots, const fl_pipeline *pipeline, size_t bytes, fl_slot **slot,
+fl_status fl_slots_take(fl_slots *slots, const fl_stream *stream, size_t bytes, fl_slot **slot,
                         fl_error *err)
 {
     *slot = NULL;
-    if (bytes == 0 && should_wait(slots, pipeline))
+    if (bytes == 0 && should_wait(slots, stream->pipeline))
         return FL_OK;
-    fl_slot *chosen = find_spare(slots, bytes), *other;
-    /* A slot of a smaller recipe frees too little, so several may have to go. */
-    while (!has_room(slots, chosen, bytes) && (other = find_to_evict(slots, chosen))) {
-        if (!chosen || other->bytes >= bytes)
-            chosen = other;
-        else
-            destroy_slot(slots, other);
+    fl_slot *chosen = make_room(slots, find_spare(slots, stream, bytes), bytes);
+    if (!has_room(slots, chosen, bytes)) {
+        if (should_wait(slots, stream->pipeline))
+            return FL_OK;
+        check_all_leases(slots);
+        chosen = make_room(slots, chosen, bytes);
     }
-    if (!has_room(slots, chosen, bytes) && should_wait(slots, pipeline))
-        return FL_OK;
-    if (!chosen)
+    if (chosen)
+        unlink_slot(slots, chosen);
+    else
         FL_TRY(add_slot(slots, &chosen, err));
-    fl_job_destroy(&chosen->job);
+    fl_slots_forget_batch(slots, chosen);
+    chosen->stream = *stream;
+    link_as_newest(slots, chosen);
     set_counted_bytes(slots, chosen, FL_MAX(chosen->bytes, bytes));
     *slot = chosen;
     return FL_OK;
@@ -224,6 +316,7 @@ void fl_slots_begin(fl_slots *slots, fl_slot *slot, fl_job *job)
     assert(!slot->running && !slot->job);
     job->owner = slot;
     slot->job = job;
+    fl_hash_put(&slots->by_batch, &slot->by_batch, fl_batch_hash(job->pipeline, job->slice), slot);
     slot->delivered = false;
     slot->running = true;
     slots->running++;
@@ -236,8 +329,8 @@ void fl_slots_end(fl_slots *slots, fl_slot *slot)
     slots->running--;
     set_counted_bytes(slots, slot, slot->memory.size);
     slot->last_used = fl_now();
-    TAILQ_REMOVE(&slots->all, slot, link);
-    TAILQ_INSERT_TAIL(&slots->all, slot, link);
+    unlink_slot(slots, slot);
+    link_as_newest(slots, slot);
 }
 
 /* Moves the slot to a new memfd, with the first `kept` bytes of its batch. */
@@ -274,21 +367,24 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
     return FL_OK;
 }
 
+static bool leases_leave_room(const fl_slots *slots, const fl_slot *slot)
+{
+    size_t others = slots->leased_bytes - (slot->leased ? slot->bytes : 0);
+    return others + (1 + MIN_RUNNING) * slot->bytes <= slots->budget;
+}
+
 bool fl_slots_can_lease(fl_slots *slots, const fl_slot *slot)
 {
-    size_t needed = (1 + MIN_RUNNING) * slot->bytes;
-    if (slots->bytes + needed <= slots->budget)
-        return true;
-    fl_slot *other;
-    TAILQ_FOREACH (other, &slots->all, link)
-        if (other != slot && is_leased(other))
-            needed += other->bytes;
-    return needed <= slots->budget;
+    slot_walk walk = start_walk(slots, &slot->stream);
+    for (fl_slot *other; !leases_leave_room(slots, slot) && (other = next_slot(&walk));)
+        is_leased(slots, other);
+    return leases_leave_room(slots, slot);
 }
 
 void fl_slots_trim(fl_slots *slots)
 {
-    bool no_sessions = TAILQ_EMPTY(slots->sessions);
+    check_all_leases(slots);
+    bool no_sessions = slots->sessions->count == 0;
     int64_t now = fl_now();
     for (fl_slot *slot = TAILQ_FIRST(&slots->all), *next; slot; slot = next) {
         next = TAILQ_NEXT(slot, link);
@@ -297,7 +393,7 @@ void fl_slots_trim(fl_slots *slots)
         /* A leased slot may be freed too, as its client keeps the memory alive. */
         bool stale =
             no_sessions || (now - slot->last_used > IDLE_TIMEOUT && !is_needed_soon(slots, slot));
-        if (stale || (slots->bytes > slots->budget && !is_leased(slot)))
+        if (stale || (slots->bytes > slots->budget && !slot->leased))
             destroy_slot(slots, slot);
     }
 }

@@ -96,24 +96,22 @@ static void run_until_idle(fl_service *service)
 {
     for (fl_scheduler_advance(&service->scheduler); service->scheduler.slots.running > 0;
          fl_scheduler_advance(&service->scheduler)) {
-        fl_service_update_timers(service);
         /* libFuzzer's alarm may interrupt the wait. */
         require(poll(&(struct pollfd){event, POLLIN}, 1, PATIENCE_MILLISECONDS) != 0);
         fl_event_clear(event);
     }
-    fl_service_update_timers(service);
 }
 
 static void end_service(fl_service *service)
 {
     fl_scheduler *scheduler = &service->scheduler;
-    if (scheduler->session_count > 0)
-        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions));
+    if (scheduler->sessions.count > 0)
+        fl_scheduler_remove_session(scheduler, TAILQ_FIRST(&scheduler->sessions.all));
     fl_delivery_reap(&scheduler->delivery);
     fl_service_expire(service);
-    require(scheduler->session_count == 0);
+    require(scheduler->sessions.count == 0);
     require(scheduler->slots.count == 0 && scheduler->slots.bytes == 0);
-    fl_monitor_free(&scheduler->monitor);
+    fl_scheduler_free(scheduler);
     fl_arena_free(&service->arena);
 }
 
@@ -125,7 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     require_ok(fl_service_init_monitor(&service, &err));
     fl_arena arena = {0};
     for (fl_bytes input = {data, length}; input.size > 0; fl_arena_reset(&arena)) {
-        int due = send_request(take_frame(&input), &arena, service.scheduler.session_count > 0);
+        int due = send_request(take_frame(&input), &arena, service.scheduler.sessions.count > 0);
         require(fl_service_receive(&service));
         run_until_idle(&service);
         require(count_answers(&arena) == due);

@@ -1,4 +1,5 @@
 feedline_test(test_server_memory fl_server -Wl,--wrap=fallocate)
+feedline_test(test_many_clients fl_server -Wl,--wrap=flock)
 feedline_test(test_old_kernel fl_server -Wl,--wrap=fcntl)
 
 feedline_test(test_serving test_recipes fl_server fl_client)

@@ -95,12 +95,13 @@ static void wait_for(void *semaphore)
 /* Frees a slot as the socket thread does, and gives the descriptor of its memory. */
 static int trim_a_slot(fl_background *reclaimer)
 {
-    fl_session_list sessions = TAILQ_HEAD_INITIALIZER(sessions);
+    fl_sessions sessions;
+    fl_sessions_init(&sessions);
     fl_slots slots;
     fl_slot *slot;
     fl_slots_init(&slots, 1 << 20, &sessions);
     slots.reclaimer = reclaimer;
-    assert_ok(fl_slots_take(&slots, NULL, 4096, &slot, &err));
+    assert_ok(fl_slots_take(&slots, &(fl_stream){0}, 4096, &slot, &err));
     assert_ok(fl_memfd_reserve(&slot->memory, 4096, &err));
     int descriptor = slot->memory.descriptor;
     fl_slots_trim(&slots);

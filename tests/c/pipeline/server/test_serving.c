@@ -44,7 +44,7 @@ static void start_daemon(daemon_thread *d, size_t memory)
 {
     fl_engine_config config = fl_engine_config_default(3);
     *d = (daemon_thread){open_pipeline(recipe, &config)};
-    assert_ok(fl_listener_open(&d->listener, &(fl_listen_opts){ENDPOINT}, &err));
+    assert_ok(fl_listener_open(&d->listener, &(fl_listen_opts){ENDPOINT, .workers = 8}, &err));
     fl_server_opts opts = {.pipelines = &d->pipeline, .pipeline_count = 1, .memory = memory};
     assert_ok(fl_server_new(&d->listener, &opts, &d->server, &err));
     assert_ok(fl_event_open(&d->stop, &err));
@@ -127,6 +127,45 @@ static void loaders_ride_out_restarts_with_leases_and_with_copies(void **state)
     feedline_loader_close(&fickle);
 }
 
+/* Four senders release the copies' chunks, while the loaders' threads keep and drop mappings. */
+static void loaders_that_overwrite_their_batches_disturb_nobody(void **state)
+{
+    (void)state;
+    write_data();
+    enum { LOADERS = 6, EPOCHS = 3, BATCH_BYTES = BATCH * 3 * 100 * 100 * 4 };
+    const size_t budgets[] = {PLENTY, 8 * BATCH_BYTES, 1};
+    for (size_t round = 0; round < FL_COUNT(budgets); round++) {
+        daemon_thread d;
+        start_daemon(&d, budgets[round]);
+        feedline_loader *loaders[LOADERS];
+        feedline_pass *passes[LOADERS] = {0};
+        for (int i = 0; i < LOADERS; i++)
+            loaders[i] = connect_loader(0);
+        for (int turn = 0; turn < EPOCHS * STEPS * LOADERS; turn++) {
+            int i = turn % LOADERS, step = turn / LOADERS % STEPS;
+            int epoch = turn / LOADERS / STEPS + i / 2 * EPOCHS; /* each pair shares its batches */
+            if (step == 0) {
+                feedline_pass_end(&passes[i]);
+                assert_api(feedline_loader_set_epoch(loaders[i], epoch, &error));
+                assert_api(feedline_pass_begin(loaders[i], &passes[i], &error));
+            }
+            feedline_batch *batch;
+            feedline_tensor images;
+            assert_api(feedline_pass_next(passes[i], &batch, &error));
+            assert_batch_is(batch, epoch, step);
+            assert_api(feedline_batch_tensor(batch, "images", &images, &error));
+            if (turn % 5 == 0)
+                memset((char *)images.data + turn * 1000, 0xff, 4);
+            feedline_batch_release(&batch);
+        }
+        for (int i = 0; i < LOADERS; i++) {
+            feedline_pass_end(&passes[i]);
+            feedline_loader_close(&loaders[i]);
+        }
+        stop_daemon(&d);
+    }
+}
+
 static void a_poll_interval_breaks_up_a_wait(void **state)
 {
     (void)state;
@@ -200,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         source_test(loaders_ride_out_restarts_with_leases_and_with_copies),
+        source_test(loaders_that_overwrite_their_batches_disturb_nobody),
         source_test(a_poll_interval_breaks_up_a_wait),
         source_test(a_private_daemon_resumes_and_its_batch_outlives_it),
         source_test(options_may_come_from_an_earlier_or_later_release),
