@@ -4,8 +4,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "clients/c/api.h"
@@ -18,8 +16,9 @@ struct fl_batch_pool {
     atomic_int references; /* one for the owner, and one for each batch that is not released */
     atomic_int leases;
     _Atomic(feedline_batch *) spares[SPARE_BATCHES];
-    _Atomic(feedline_batch *) released; /* a stack of mappings to unmap, or &closed */
+    _Atomic(feedline_batch *) released; /* a stack of mapped batches, or &closed */
     pid_t process;                      /* in which the owner's thread runs */
+    fl_kept_mappings kept;              /* that thread's */
     int event;
     atomic_int raising; /* threads that may be about to raise the event */
 };
@@ -29,18 +28,19 @@ static feedline_batch closed;
 
 static void destroy_batch(feedline_batch *batch)
 {
-    if (batch && batch->mapped)
-        munmap(batch->data, batch->manifest.bytes);
-    if (batch)
-        fl_buffer_free(&batch->copy);
+    if (!batch)
+        return;
+    fl_slot_unmap(&batch->mapping);
+    fl_buffer_free(&batch->copy);
     free(batch);
 }
 
-static void destroy_stack(feedline_batch *batch)
+static void end_leases(fl_batch_pool *pool, feedline_batch *stack)
 {
-    for (feedline_batch *next; batch; batch = next) {
-        next = batch->next_released;
-        destroy_batch(batch);
+    for (feedline_batch *next; stack; stack = next) {
+        next = stack->next_released;
+        fl_kept_mappings_add(&pool->kept, &stack->mapping);
+        destroy_batch(stack);
     }
 }
 
@@ -70,7 +70,8 @@ void fl_batch_pool_close(fl_batch_pool **pool)
     fl_batch_pool *p = *pool;
     if (!p)
         return;
-    destroy_stack(atomic_exchange(&p->released, &closed));
+    end_leases(p, atomic_exchange(&p->released, &closed));
+    fl_batch_pool_trim(p, INT64_MAX);
     while (p->raising > 0)
         sched_yield();
     fl_close(&p->event);
@@ -83,14 +84,19 @@ int fl_batch_pool_event(const fl_batch_pool *pool)
     return pool->event;
 }
 
-void fl_batch_pool_unmap_released(fl_batch_pool *pool)
+void fl_batch_pool_end_leases(fl_batch_pool *pool)
 {
     fl_event_clear(pool->event);
-    destroy_stack(atomic_exchange(&pool->released, NULL));
+    end_leases(pool, atomic_exchange(&pool->released, NULL));
+}
+
+void fl_batch_pool_trim(fl_batch_pool *pool, int64_t kept_before)
+{
+    fl_kept_mappings_trim(&pool->kept, kept_before);
 }
 
 /* False if the owner's thread has gone, or is in another process. */
-static bool queue_for_unmapping(fl_batch_pool *pool, feedline_batch *batch)
+static bool queue_for_owner(fl_batch_pool *pool, feedline_batch *batch)
 {
     if (pool->process != getpid())
         return false;
@@ -136,31 +142,18 @@ fl_status fl_batch_allocate(fl_batch_pool *pool, const fl_manifest *manifest,
     return FL_OK;
 }
 
-/* Spares the trainer the page faults. Linux maps 64 KiB around each read, and this costs a third of
- * what MAP_POPULATE does, which visits every page. */
-static void fault_in(const volatile uint8_t *data, size_t size)
-{
-    enum { FAULT_AROUND_BYTES = 64 << 10 };
-    for (size_t offset = 0; offset < size; offset += FAULT_AROUND_BYTES)
-        (void)data[offset];
-}
-
 fl_status fl_batch_map(fl_batch_pool *pool, const fl_manifest *manifest, int descriptor,
                        feedline_batch **batch, fl_error *err)
 {
-    struct stat info;
-    if (fstat(descriptor, &info) != 0 || (size_t)info.st_size < manifest->bytes)
-        return fl_fail(err, FL_ERR_PROTOCOL, "a batch is larger than its shared memory");
-    void *data = mmap(NULL, manifest->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
-        return fl_fail(err, FL_ERR_MEMORY, "cannot map a batch of %zu bytes: %m", manifest->bytes);
+    fl_slot_mapping mapping;
+    FL_TRY(fl_slot_map(&pool->kept, descriptor, manifest->bytes, &mapping, err));
     if (!(*batch = calloc(1, sizeof **batch))) {
-        munmap(data, manifest->bytes);
+        fl_slot_unmap(&mapping);
         return fl_fail_memory(err);
     }
-    fault_in(data, manifest->bytes);
     (*batch)->mapped = true;
-    hand_out(*batch, pool, manifest, data);
+    (*batch)->mapping = mapping;
+    hand_out(*batch, pool, manifest, mapping.data);
     return FL_OK;
 }
 
@@ -173,7 +166,7 @@ void feedline_batch_release(feedline_batch **batch)
     fl_batch_pool *pool = b->pool;
     if (b->mapped) {
         pool->leases--;
-        if (queue_for_unmapping(pool, b))
+        if (queue_for_owner(pool, b))
             b = NULL;
     } else {
         for (int i = 0; i < SPARE_BATCHES && b; i++)

@@ -1,16 +1,18 @@
 /* A received batch, which is either a private mapping of the daemon's slot or a copy.
  *
- * A mapping holds a lease: the daemon does not reuse the slot until it is unmapped. A batch may
+ * A mapping holds a lease: the daemon does not reuse the slot until that ends. A batch may
  * outlive its loader, and any thread may release it. */
 #pragma once
 
 #include "clients/c/include/feedline.h"
+#include "clients/c/transport/mapping.h"
 #include "kernels/base/buffer.h"
 #include "pipeline/support/address.h"
 #include "pipeline/support/manifest.h"
 
-/* A pool recycles the memory of copies and counts leases. Unmapping takes milliseconds, so the pool
- * also queues released mappings for its owner's thread to unmap in place of the trainer's.
+/* A pool recycles the memory of copies and the mappings of slots, and counts leases. Checking a
+ * mapping or unmapping it takes a while, so the pool queues released mappings for its owner's
+ * thread to deal with in place of the trainer's.
  *
  * It is freed once its owner has closed it and all its batches are released. It takes no lock, so
  * a forked child may release what it inherited. */
@@ -21,9 +23,12 @@ fl_status fl_batch_pool_new(fl_batch_pool **pool, fl_error *err);
 /* After this, a batch is unmapped by whoever releases it. */
 void fl_batch_pool_close(fl_batch_pool **pool);
 
-/* Readable when there is something for fl_batch_pool_unmap_released to do. */
+/* Readable when there is something for fl_batch_pool_end_leases to do. */
 int fl_batch_pool_event(const fl_batch_pool *pool);
-void fl_batch_pool_unmap_released(fl_batch_pool *pool);
+
+/* Only the owner's thread calls these two, and fl_batch_map. */
+void fl_batch_pool_end_leases(fl_batch_pool *pool);
+void fl_batch_pool_trim(fl_batch_pool *pool, int64_t kept_before);
 
 /* The mapped batches that are not yet released. */
 int fl_batch_pool_leases(const fl_batch_pool *pool);
@@ -33,6 +38,7 @@ struct feedline_batch {
     fl_manifest manifest;
     fl_batch_pool *pool;
     bool mapped;
+    fl_slot_mapping mapping;
     fl_buffer copy;
     feedline_batch *next_released;
     char address[FL_ADDRESS_SIZE];

@@ -116,7 +116,8 @@ static void wait_for_events(fl_fetcher *f)
     if (f->items[0].revents)
         fl_event_clear(f->wake);
     if (f->items[1].revents)
-        fl_batch_pool_unmap_released(f->pool);
+        fl_batch_pool_end_leases(f->pool);
+    fl_batch_pool_trim(f->pool, fl_now() - FL_MAPPING_KEPT);
 }
 
 static void handle_event(fl_fetcher *f, fl_peer *peer, fl_link_event *event)
@@ -173,6 +174,7 @@ static void *run(void *argument)
     }
     for (int i = 0; i < f->peers.count; i++)
         fl_link_destroy(&f->peers.at[i].link);
+    fl_batch_pool_trim(f->pool, INT64_MAX);
     return NULL;
 }
 

@@ -121,7 +121,7 @@ def test_the_training_thread_unmaps_no_batch(tree):
         with feedline.Loader("imagenet-train", data=sys.argv[1], batch_size=8) as loader:
             for _ in range(4):
                 for images, _ in loader:
-                    pass
+                    images[0] = 0  # or its mapping would be kept
             del images
     """
     preload = {"LD_PRELOAD": str(BUILD / "tests/libwatched_munmap.so")}
