@@ -16,6 +16,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import math
 import os
 import resource
 import subprocess
@@ -34,7 +35,7 @@ from wire_client import WireClient
 PROGRAM = Path(feedline.__file__).parent / "feedline"
 TIMING_LIBRARY = Path(__file__).resolve().parents[2] / "build/tests/libserial_times.so"
 WORKERS = 128
-SAMPLES = 500_000
+SAMPLES = 300_000
 TARGET = 150_000  # images a second
 MAX_GROWTH = 3
 COPYING_TRAINERS = 32
@@ -98,27 +99,29 @@ def socket_thread(folder, ranks, batch=64):
         return increase(lambda: socket_seconds(pid), step, steps) / (ranks * batch)
 
 
-def copies(folder, batch=16):
+def copies(folder, batch=64):
     """The socket thread, the busiest sender, and all senders, which one trainer has to itself."""
     with (
         daemon_with(folder, recipe(224, batch)) as (pid, endpoint),
         contextlib.ExitStack() as stack,
     ):
-        clients = [stack.enter_context(WireClient(endpoint)) for _ in range(COPYING_TRAINERS)]
-        starts = itertools.count(0, batch)
-        for client in clients:
-            client.hello()
+        starts, clients = itertools.count(0, batch), []
+        for _ in range(COPYING_TRAINERS):  # in turn, as libzmq counts a sender's load with a delay
+            clients.append(stack.enter_context(WireClient(endpoint)))
+            clients[-1].hello()
 
         def step():
             for client in clients:
-                client.ask(next(starts), batch)
+                client.ask(next(starts), batch, fields=["images"])
             for client in clients:
-                client.receive_batch()
+                left = math.prod(client.receive()[0]["tensors"][0]["shape"]) * 4
+                while left > 0:
+                    left -= sum(map(len, client.socket.recv_multipart(copy=False)[1:]))
 
         def read():
             return np.append(socket_seconds(pid), thread_seconds(pid, "ZMQbg/IO"))
 
-        socket, *senders = increase(read, step, 3) / (len(clients) * batch)
+        socket, *senders = increase(read, step, 1) / (len(clients) * batch)
         return socket, max(senders), sum(senders)
 
 
@@ -186,6 +189,11 @@ def measure(folder):
     }
 
 
+def prepare(folder):
+    Image.effect_noise((32, 32), 50).convert("RGB").save(folder / "image.jpg")
+    (folder / "list.txt").write_text("image.jpg 0\nimage.jpg 1\n" * (SAMPLES // 2))
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -195,8 +203,7 @@ def main():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        Image.effect_noise((32, 32), 50).convert("RGB").save(folder / "image.jpg")
-        (folder / "list.txt").write_text("image.jpg 0\n" * SAMPLES)
+        prepare(folder)
         rounds = [measure(folder) for _ in range(options.rounds)]
 
     seconds = {part: median(each[part] for each in rounds) for part in rounds[0]}
