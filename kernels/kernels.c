@@ -11,6 +11,7 @@
     .filter_down = fl_filter_down_##variant, \
     .blend_down = fl_blend_down_##variant, \
     .blend_across = fl_blend_across_##variant, \
+    .bilinear_row = fl_bilinear_row_##variant, \
     .warp_positions = fl_warp_positions_##variant, \
     .warp_sample = fl_warp_sample_##variant, \
     .blend_bytes = fl_blend_bytes_##variant, \
@@ -32,20 +33,19 @@
     .blend_tiles = fl_blend_tiles_##variant
 
 #define JPEG_KERNELS(variant) \
-    .jpeg_decode_runs = fl_jpeg_decode_runs_##variant, \
-    .jpeg_take_block = fl_jpeg_take_block_##variant, \
+    .jpeg_decode_row = fl_jpeg_decode_row_##variant, \
     .jpeg_reconstruct = fl_jpeg_reconstruct_##variant
 // clang-format on
 
-static const fl_kernels plain = {IMAGE_KERNELS(c), JPEG_KERNELS(c)};
+static const fl_kernels plain = {"c", IMAGE_KERNELS(c), JPEG_KERNELS(c)};
 
 #ifdef FL_HAVE_X86
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/avx512.h"
 
-static const fl_kernels avx2 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
+static const fl_kernels avx2 = {"avx2", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
                                 .jpeg_reconstruct_is_fast = true};
-static const fl_kernels avx512 = {IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
+static const fl_kernels avx512 = {"avx512", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
                                   .jpeg_reconstruct_is_fast = true};
 #endif
 
@@ -66,4 +66,9 @@ const fl_kernels *fl_kernels_for(unsigned features)
     while (levels[level].needs & ~features)
         level++;
     return levels[level].kernels;
+}
+
+const char *fl_kernels_name(const fl_kernels *kernels)
+{
+    return kernels->name;
 }

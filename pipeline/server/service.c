@@ -70,6 +70,7 @@ json_t *fl_service_stats(const fl_service *service)
     fl_gauges gauges = {
         .workers = service->pipelines[0]->config.workers,
         .readers = service->pipelines[0]->config.readers,
+        .instruction_set = fl_kernels_name(service->pipelines[0]->config.kernels),
         .clients = scheduler->sessions.count,
         .requests = scheduler->sessions.requests,
         .transport = service->transport,

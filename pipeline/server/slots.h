@@ -3,7 +3,7 @@
  *
  * A slot is in the first of these states that applies:
  *
- *     busy         its job is running, it is being sent, or its GPU does not respond
+ *     busy         its job is running, or it is being sent
  *     leased       a client has its memory mapped (see memfd.h)
  *     needed soon  a client of the same stream is about to request its batch
  *     spare        none of these
@@ -27,7 +27,7 @@
  * slots only a few are examined for each batch, in rotation, however many there are. Missing a
  * spare one costs a slot within the budget, a wait or a copy; all are examined before step 5.
  *
- * The socket thread owns the slots. While a job runs, its slot's `memory` and `pinned_by` belong to
+ * The socket thread owns the slots. While a job runs, its slot's memory and its pinning belong to
  * the engine, which sets them through fl_slot_reserve. */
 #pragma once
 
@@ -40,10 +40,11 @@
 enum { FL_STUCK_MILLISECONDS = 100 };
 
 struct fl_slot {
-    fl_memfd memory; /* the engine's while the job runs */
-    int pinned_by;   /* the GPU that has pinned the memory, or FL_CPU */
-    size_t bytes;    /* what the budget counts for it */
-    fl_job *job;     /* the batch that it holds or is getting, or NULL */
+    fl_memfd memory;    /* the engine's while the job runs */
+    int pinned_by;      /* the GPU that has pinned the memory, or FL_CPU */
+    bool tried_pinning; /* this memory, which is tried only once */
+    size_t bytes;       /* what the budget counts for it */
+    fl_job *job;        /* the batch that it holds or is getting, or NULL */
     fl_stream stream;
     bool running;
     bool leased;    /* when last checked; the lease may have ended since */
@@ -54,10 +55,12 @@ struct fl_slot {
     fl_request_list waiters;
     TAILQ_ENTRY(fl_slot) link;
     fl_hash_entry by_batch, by_stream;
+    SLIST_ENTRY(fl_slot) in_retired;
 };
 
 typedef struct {
     TAILQ_HEAD(fl_slot_list, fl_slot) all; /* the least recently used first */
+    SLIST_HEAD(, fl_slot) retired;         /* whose memory the reclaimer has yet to take */
     fl_slot *next_examined;                /* NULL for the first */
     fl_hash_table by_batch;
     fl_hash_table by_stream; /* in the same order as `all` */
