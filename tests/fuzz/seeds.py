@@ -410,7 +410,7 @@ def remote():
 
 
 def packet_recipes():
-    """Small results, so that a packet is short and runs quickly. They have every op with a kernel."""
+    """They have every op that has a kernel, and small results, so that packets run quickly."""
     small, grid = {"random_resized_crop": {"size": [20, 28]}}, str(Path("grid.npy").resolve())
     modes = ["nearest", "nearest_exact", "bilinear", "bicubic"]
     warps = {"mode": ["nearest", "bilinear", "bicubic"], "padding_mode": "reflection", "rotate": 20}

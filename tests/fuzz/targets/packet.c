@@ -41,7 +41,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
     size_t count = size / sizeof(uint32_t), at = 0;
     if (count == 0 || lrand48() % 4 == 0)
         return LLVMFuzzerMutate(data, size, max_size);
-    uint32_t word, other;
+    uint32_t word = 0, other;
     for (long tries = 1 + lrand48() % 2 * 30; tries > 0; tries--) {
         at = (size_t)lrand48() % count;
         memcpy(&word, data + at * sizeof word, sizeof word);
