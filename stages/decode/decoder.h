@@ -10,6 +10,7 @@
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
+#include "kernels/jpeg/coded.h"
 #include "kernels/kernels.h"
 #include "stages/decode/mask_labels.h"
 #include "stages/decode/orientation.h"
@@ -80,19 +81,6 @@ bool fl_decoder_has_palette(const fl_decoder *decoder);
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
                                  fl_error *err);
 
-/* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
- * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call
- * ends the decoder's use of the memory from the call before. */
-typedef struct {
-    bool (*allocate)(void *context, fl_patch *patch);
-    void *context;
-} fl_pixel_allocator;
-
-/* Until the next probe, a read of a JPEG that needs no turning or converting asks `pixel_allocator`
- * for a rectangle that holds its own. If the last request was granted, a read that succeeds leaves
- * its pixels in that memory. */
-void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator);
-
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a sequential JPEG without any flaw gets one, and one that
  * was made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm.
@@ -108,3 +96,9 @@ typedef struct {
 /* Like fl_decoder_read, and updates `seek`. */
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
                                   fl_patch *pixels, fl_error *err);
+
+/* In place of such a read: leaves the decoding of `rect` to a GPU. `coded` lasts as the pixels
+ * would. It is NULL for a file that gets no seek index, or that is sampled, shrunk, turned or
+ * converted in a way that the GPU's kernels do not cover. The caller then reads the pixels. */
+fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                const fl_coded_image **coded, fl_error *err);

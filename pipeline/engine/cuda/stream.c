@@ -5,18 +5,13 @@
 
 #include "pipeline/support/clock.h"
 
-/* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
- * result in float32. */
-enum { STAGING_EIGHTHS = 3 };
-
 #define SHORTEST_SLEEP (FL_MILLISECOND / 20)
 #define LONGEST_SLEEP (10 * FL_MILLISECOND)
 
 static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
 {
     fl_gpu_batch_memory *memory = &s->gpu_batch.memory;
-    memory->device_size = bytes;
-    memory->staging_size = fl_scratch_round(bytes / 8 * STAGING_EIGHTHS);
+    *memory = fl_gpu_batch_memory_for(bytes);
     FL_CUDA_TRY(cudaSetDevice(s->device));
     FL_CUDA_TRY(cudaMalloc((void **)&memory->device, memory->device_size));
     FL_CUDA_TRY(cudaMallocHost((void **)&memory->staging, memory->staging_size));
@@ -97,6 +92,17 @@ static fl_status read_time(const fl_cuda_stream *s, int from, int to, int64_t *t
     return FL_OK;
 }
 
+fl_status fl_cuda_stream_wait(fl_cuda_stream *s, fl_status queued, int64_t *total, fl_error *err)
+{
+    FL_TRY(wait_for_stream(s, queued, err));
+    if (!total)
+        return FL_OK;
+    int64_t time;
+    FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_END, &time, err));
+    *total += time;
+    return FL_OK;
+}
+
 static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
 {
     const fl_gpu_batch *gpu_batch = &s->gpu_batch;
@@ -115,6 +121,10 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
         if (next == gpu_batch->fill.steps || gpu_batch->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));
     }
+    if (gpu_batch->fill.coded > 0) /* the flag starts the upload */
+        FL_CUDA_TRY(cudaMemcpyAsync(gpu_batch->memory.staging, gpu_batch->overflowed,
+                                    sizeof *gpu_batch->overflowed, cudaMemcpyDeviceToHost,
+                                    s->handle));
     if (gpu_batch->mix.count > 0) {
         FL_TRY(fl_cuda_run_mix(&gpu_batch->mix, s->handle, err));
         FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + gpu_batch->mix_stage], s->handle));
