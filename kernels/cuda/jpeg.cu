@@ -292,14 +292,25 @@ struct colorer {
 /* The grids follow from the mean size of a window. A tile has at most 48 blocks and, without
  * restart markers, about two runs. A thread with several runs would take them in turn and hold up
  * the whole launch, so there are threads for an image of four times the mean. */
-fl_status fl_cuda_run_jpeg(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+fl_status fl_cuda_run_jpeg_pass(const fl_cuda_batch *batch, fl_cuda_jpeg_pass pass,
+                                cudaStream_t stream, fl_error *err)
 {
     enum { TILE_BLOCKS = FL_YCBCR * FL_CUDA_TILE * FL_CUDA_TILE / FL_BLOCK_SIZE, TILE_RUNS = 8 };
     int64_t count = batch->count, tiles = (batch->tiles - 1) / count + 1;
     dim3 for_blocks = fl_cuda_grid(fl_cuda_blocks_for(tiles * TILE_BLOCKS), count);
     dim3 for_runs = fl_cuda_grid(fl_cuda_blocks_for(tiles * TILE_RUNS), count);
-    FL_TRY(fl_cuda_launch(prepare, for_blocks, stream, err, batch->tasks, count));
-    FL_TRY(fl_cuda_launch(huffman, for_runs, stream, err, batch->tasks, count));
-    FL_TRY(fl_cuda_launch(idct, for_blocks, stream, err, batch->tasks, count));
+    if (pass == FL_CUDA_JPEG_PREPARE)
+        return fl_cuda_launch(prepare, for_blocks, stream, err, batch->tasks, count);
+    if (pass == FL_CUDA_JPEG_HUFFMAN)
+        return fl_cuda_launch(huffman, for_runs, stream, err, batch->tasks, count);
+    if (pass == FL_CUDA_JPEG_IDCT)
+        return fl_cuda_launch(idct, for_blocks, stream, err, batch->tasks, count);
     return fl_cuda_launch_tiles<colorer>(batch, stream, err);
+}
+
+fl_status fl_cuda_run_jpeg(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
+{
+    for (int pass = 0; pass < FL_CUDA_JPEG_PASSES; pass++)
+        FL_TRY(fl_cuda_run_jpeg_pass(batch, (fl_cuda_jpeg_pass)pass, stream, err));
+    return FL_OK;
 }

@@ -27,3 +27,15 @@ fl_cuda_launcher fl_cuda_run_jpeg, fl_cuda_run_move, fl_cuda_run_interpolate, fl
 /* The two steps of an antialiased resample: filling the tasks' banks, and applying them. They are
  * apart for the resize operator, whose planes all share one bank. */
 fl_cuda_launcher fl_cuda_run_weigh, fl_cuda_run_filter;
+
+/* The launches of fl_cuda_run_jpeg, in order. They are apart so that each can be timed. */
+typedef enum {
+    FL_CUDA_JPEG_PREPARE,
+    FL_CUDA_JPEG_HUFFMAN,
+    FL_CUDA_JPEG_IDCT,
+    FL_CUDA_JPEG_COLOR,
+    FL_CUDA_JPEG_PASSES
+} fl_cuda_jpeg_pass;
+
+fl_status fl_cuda_run_jpeg_pass(const fl_cuda_batch *batch, fl_cuda_jpeg_pass pass,
+                                cudaStream_t stream, fl_error *err);

@@ -561,20 +561,14 @@ static fl_status complete_rows(fl_job *job, fl_error *err)
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
 {
     assert(!mix || job->data);
-    const fl_recipe *recipe = job->pipeline->recipe;
-    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
-        const fl_stage *stage = &recipe->stages[i];
-        if (!stage->def->batch.run)
-            continue;
-        if (!stage->def->batch.draw_image_mix)
-            return -1; /* this stage must run first, and only the CPU can run it */
+    int position = fl_pipeline_image_mix_stage(job->pipeline);
+    if (mix && position >= 0) {
+        const fl_stage *stage = &job->pipeline->recipe->stages[position];
         fl_rng rng = fl_stage_slice_rng(stage, job->slice, 0);
-        if (mix)
-            *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts,
-                                                    &rng, job->sizes[0]);
-        return i;
+        *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts, &rng,
+                                                job->sizes[0]);
     }
-    return -1;
+    return position;
 }
 
 /* A batch is one part, unless its images are worth sharing. Then each part but the first is a band

@@ -140,8 +140,8 @@ fl_status fl_job_write_value(fl_job *job, int field, int view, int row, fl_bytes
 /* After a pass's last row: true if the rows must go through the engine again. */
 bool fl_job_start_next_pass(fl_job *job);
 
-/* The position in the recipe of the stage whose work on the main image a GPU may do, or -1. Unless
- * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */
+/* Gives fl_pipeline_image_mix_stage. Unless it is NULL, `mix` becomes what that stage draws, for
+ * which the shape must be fixed. */
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
 
 /* After the last row, these three finish the job. */

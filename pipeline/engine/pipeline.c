@@ -10,8 +10,6 @@
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
 
-#define GPU_MEMORY ((size_t)1 << 30)
-
 /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
 static int default_readers(int workers)
 {
@@ -29,7 +27,6 @@ fl_engine_config fl_engine_config_default(int workers)
                               .fuse = true,
                               .index = true,
                               .gpu_decode = true,
-                              .gpu_memory = GPU_MEMORY,
                               .gpu_patience = FL_GPU_PATIENCE};
 }
 
@@ -223,4 +220,14 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;
+}
+
+/* Any other stage that comes first needs the images, and only the CPU can run it. */
+int fl_pipeline_image_mix_stage(const fl_pipeline *pipeline)
+{
+    const fl_recipe *recipe = pipeline->recipe;
+    for (int i = pipeline->batch_stage; i < recipe->stage_count; i++)
+        if (recipe->stages[i].def->batch.run)
+            return recipe->stages[i].def->batch.draw_image_mix ? i : -1;
+    return -1;
 }

@@ -15,7 +15,7 @@ typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
     bool narrow, fuse, index, gpu_decode;
-    size_t gpu_memory;           /* bytes of each device that is used */
+    size_t gpu_memory;           /* bytes of each device that is used; 0 to suit the recipes */
     int64_t gpu_patience;        /* how long a device may take to answer */
     bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
     int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
@@ -108,3 +108,7 @@ fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size
 
 /* Sets each output's padded size for the slice; false if some depend on the images. */
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes);
+
+/* The position in the recipe of the batch stage whose work on the main image a GPU may do, or -1.
+ */
+int fl_pipeline_image_mix_stage(const fl_pipeline *pipeline);

@@ -1,15 +1,19 @@
 /* Times the kernels with events, each beside a device-to-device copy that reads and writes as many
  * bytes in all. Prints a JSON line for each; gpu.py makes the report.
  *
- *     gpu_times IMAGES ROUNDS */
+ *     gpu_times IMAGES ROUNDS JPEG-FILE... */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "kernels/cuda/operators.h"
 #include "kernels/operators/operands.h"
 #include "pipeline/engine/cuda/stream.h"
 #include "pipeline/engine/gpu.h"
 #include "pipeline/support/clock.h"
+#include "pipeline/support/file.h"
+#include "stages/decode/decoder.h"
 
 enum { HEIGHT = 375, WIDTH = 500, SIDE = 224, CHANNELS = 3, BYTES_PER_IMAGE = 8 << 20 };
 
@@ -17,6 +21,10 @@ static const fl_size photo = {HEIGHT, WIDTH}, square = {SIDE, SIDE};
 
 typedef struct {
     int images, rounds;
+    char **files;
+    int file_count;
+    fl_decoder *decoder;
+    fl_buffer file;
     fl_cuda_stream *stream;
 } bench;
 
@@ -133,6 +141,18 @@ static fl_op warp(fl_sample_mode mode)
     return (fl_op){FL_OP_WARP, .out = square, .warp = {square, square, {mode}, .projection = turn}};
 }
 
+static fl_op tone(fl_tone_rule rule)
+{
+    fl_op op = {FL_OP_TONE, .out = square, .tone = {.rule = rule}};
+    fl_identity_table(op.tone.table);
+    return op;
+}
+
+static fl_op blur(void)
+{
+    return (fl_op){FL_OP_BLUR, .out = square, .blur = {.radius = 4, .weights = {1, 1, 1, 1, 1}}};
+}
+
 static fl_status time_plans(const bench *b, fl_error *err)
 {
     const plan_case cases[] = {
@@ -151,6 +171,11 @@ static fl_status time_plans(const bench *b, fl_error *err)
         {"warp nearest", square, FL_UINT8, 1, {warp(FL_SAMPLE_NEAREST)}},
         {"warp bilinear", square, FL_UINT8, 1, {warp(FL_SAMPLE_BILINEAR)}},
         {"warp bicubic", square, FL_UINT8, 1, {warp(FL_SAMPLE_BICUBIC)}},
+        {"look-up table", square, FL_UINT8, 1, {tone(FL_TONE_FIXED)}},
+        {"equalize", square, FL_UINT8, 1, {tone(FL_TONE_EQUALIZE)}},
+        {"hue", square, FL_UINT8, 1, {{FL_OP_COLOR, .out = square, .color = {FL_COLOR_TURN_HUE}}}},
+        {"sharpen", square, FL_UINT8, 1, {{FL_OP_SHARPEN, .out = square, .sharpen = 1.5f}}},
+        {"blur, one pass of 9", square, FL_UINT8, 1, {blur()}},
         {"resize, warp and pack",
          photo,
          FL_FLOAT32,
@@ -160,6 +185,88 @@ static fl_status time_plans(const bench *b, fl_error *err)
     for (size_t i = 0; i < FL_COUNT(cases); i++)
         FL_TRY(time_plan(b, &cases[i], err));
     return FL_OK;
+}
+
+/* Adds a file to the GPU batch, whole or else only the middle two thirds of each side. */
+static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffic, fl_error *err)
+{
+    static const fl_decode_opts opts = {CHANNELS, .max_pixels = INT_MAX, .max_scans = 1};
+    static fl_plan plan;
+    fl_size size;
+    FL_TRY(fl_file_read(path, INT_MAX, &b->file, err));
+    FL_TRY(fl_decoder_probe(b->decoder, &opts, fl_buffer_bytes(&b->file), &size, err));
+    fl_size margin = whole ? (fl_size){0} : (fl_size){size.height / 6, size.width / 6};
+    fl_size kept = {size.height - 2 * margin.height, size.width - 2 * margin.width};
+    fl_plan_start(&plan, size, CHANNELS);
+    FL_TRY(fl_plan_add(
+        &plan, (fl_op){FL_OP_CROP, .out = kept, .crop = {margin.height, margin.width}}, err));
+    fl_plan_narrow(&plan);
+    fl_gpu_image image = {&plan, 1};
+    fl_seek seek = {.room = SIZE_MAX, .kernels = fl_kernels_for(0)};
+    FL_TRY(fl_decoder_read_coded(b->decoder, plan.source_window, &seek, image.coded, err));
+    if (!image.coded[0])
+        return fl_fail(err, FL_ERR_VALUE, "%s is not a JPEG that the GPU decodes", path);
+    fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
+    if (!fl_gpu_batch_add(gpu_batch, &image))
+        return fl_fail(err, FL_ERR_MEMORY, "the files do not fit in one GPU batch");
+    memcpy(image.staged[0].data, image.coded[0], image.coded[0]->bytes);
+    fl_gpu_batch_row *row = &gpu_batch->rows[gpu_batch->fill.rows - 1];
+    row->offset = gpu_batch->fill.results - row->bytes;
+    *traffic += image.coded[0]->bytes + row->bytes;
+    return FL_OK;
+}
+
+/* One pass, or with NULL all of them. */
+static fl_status decode(const bench *b, const void *pass, fl_error *err)
+{
+    fl_cuda_batch batch = fl_gpu_batch_launch_at(&b->stream->gpu_batch, 0);
+    if (!pass)
+        return fl_cuda_run(&batch, b->stream->handle, err);
+    return fl_cuda_run_jpeg_pass(&batch, *(const fl_cuda_jpeg_pass *)pass, b->stream->handle, err);
+}
+
+static fl_status stage_jpegs(bench *b, bool whole, size_t *traffic, fl_error *err)
+{
+    fl_gpu_batch_open(&b->stream->gpu_batch,
+                      &(fl_gpu_batch_format){fl_cuda_interleaved(), .fuse = true});
+    *traffic = 0;
+    for (int row = 0; row < b->images; row++)
+        FL_TRY(add_jpeg(b, b->files[row % b->file_count], whole, traffic, err));
+    return fl_cuda_stream_compute(b->stream, &(fl_gpu_times){0}, err);
+}
+
+/* Each pass is timed on what the one before it left, and beside the copy of the whole decode. */
+static fl_status time_decoding(bench *b, fl_error *err)
+{
+    static const char *const names[] = {"  tables", "  Huffman", "  IDCT", "  color"};
+    size_t traffic;
+    FL_TRY(stage_jpegs(b, false, &traffic, err));
+    FL_TRY(report(b, "decode JPEG, middle 44%", decode, NULL, traffic, err));
+    FL_TRY(stage_jpegs(b, true, &traffic, err));
+    FL_TRY(report(b, "decode JPEG", decode, NULL, traffic, err));
+    for (fl_cuda_jpeg_pass pass = 0; pass < FL_CUDA_JPEG_PASSES; pass++)
+        FL_TRY(report(b, names[pass], decode, &pass, traffic, err));
+    return FL_OK;
+}
+
+static fl_status mix_images(const bench *b, const void *mix, fl_error *err)
+{
+    return fl_cuda_run_mix(mix, b->stream->handle, err);
+}
+
+static fl_status time_mixing(const bench *b, fl_error *err)
+{
+    fl_cuda_mix mix = {.data = b->stream->gpu_batch.memory.device,
+                       .count = b->images,
+                       .channels = CHANNELS,
+                       .size = square,
+                       .pack = {FL_NCHW, FL_FLOAT32},
+                       .box = {0, 0, SIDE / 2, SIDE},
+                       .weights = {0.7f, 0.3f}};
+    size_t bytes = sizeof(float) * b->images * CHANNELS * SIDE * SIDE;
+    FL_TRY(report(b, "mixup", mix_images, &mix, 2 * bytes, err));
+    mix.pastes = true;
+    return report(b, "cutmix of a half", mix_images, &mix, bytes, err);
 }
 
 typedef struct {
@@ -221,23 +328,30 @@ static fl_status time_operators(const bench *b, fl_error *err)
 static fl_status run(bench *b, fl_error *err)
 {
     if (b->images < 1 || b->rounds < 1)
-        return fl_fail(err, FL_ERR_VALUE, "usage: gpu_times PICTURES ROUNDS");
+        return fl_fail(err, FL_ERR_VALUE, "usage: gpu_times IMAGES ROUNDS JPEG-FILE...");
+    if (!(b->decoder = fl_decoder_new()))
+        return fl_fail_memory(err);
     FL_TRY(fl_gpu_probe(0, err));
-    FL_TRY(fl_cuda_stream_new(0, (size_t)b->images * BYTES_PER_IMAGE, 60 * FL_SECOND, &b->stream,
-                              err));
+    fl_gpu_batch_memory sizes = fl_gpu_batch_memory_for((size_t)b->images * BYTES_PER_IMAGE);
+    FL_TRY(fl_cuda_stream_new(0, sizes, 60 * FL_SECOND, &b->stream, err));
+    FL_TRY(time_decoding(b, err));
     FL_TRY(time_plans(b, err));
+    FL_TRY(time_mixing(b, err));
     return time_operators(b, err);
 }
 
 int main(int argc, char **argv)
 {
     bench b = {0};
-    if (argc == 3)
-        b = (bench){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10)};
+    if (argc > 3)
+        b = (bench){(int)strtol(argv[1], NULL, 10), (int)strtol(argv[2], NULL, 10), argv + 3,
+                    argc - 3};
     fl_error err;
     fl_status status = run(&b, &err);
     if (status != FL_OK)
         fprintf(stderr, "gpu_times: %s\n", err.message);
     fl_cuda_stream_destroy(&b.stream);
+    fl_decoder_destroy(&b.decoder);
+    fl_buffer_free(&b.file);
     return status != FL_OK;
 }

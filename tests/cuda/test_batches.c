@@ -14,7 +14,8 @@ static fl_plan plan;
 static int setup(void **state)
 {
     (void)state;
-    assert_ok(fl_cuda_stream_new(0, 6 << 20, 60 * FL_SECOND, &stream, &err));
+    assert_ok(
+        fl_cuda_stream_new(0, fl_gpu_batch_memory_for(6 << 20), 60 * FL_SECOND, &stream, &err));
     gpu_batch = &stream->gpu_batch;
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){{FL_NCHW, FL_UINT8}, PACK_STAGE, true});
     return 0;
@@ -74,7 +75,7 @@ static void test_resize_crop_and_pack_of_a_batch_are_one_launch(void **state)
     assert_true(times.stages[1] > 0 && times.stages[2] == 0 && times.stages[PACK_STAGE] == 0);
 }
 
-/* The stand-in would let a kernel follow a pointer to the host, so the tables are wiped there. */
+/* Under a sanitizer the stand-in lets a kernel read the host's memory, so the tables are wiped. */
 static void test_a_gpu_batch_keeps_its_own_tables(void **state)
 {
     (void)state;

@@ -284,6 +284,64 @@ static void test_erase(void **state)
     }
 }
 
+static void blend_value(const fl_cuda_mix *mix, const void *own, const void *partner, void *out)
+{
+    const uint16_t *a = own, *b = partner;
+    if (mix->pack.dtype == FL_FLOAT32)
+        *(float *)out = fl_mix_float32(*(const float *)own, *(const float *)partner, mix->weights);
+    else if (mix->pack.dtype == FL_FLOAT16)
+        *(uint16_t *)out = fl_mix_float16(*a, *b, mix->weights);
+    else
+        *(uint16_t *)out = fl_mix_bfloat16(*a, *b, mix->weights);
+}
+
+static void mix_on_host(const fl_cuda_mix *mix, const char *images, char *out)
+{
+    int64_t values = (int64_t)mix->size.height * mix->size.width * mix->channels;
+    size_t size = fl_dtype_size(mix->pack.dtype);
+    for (int64_t at = 0; at < mix->count * values; at++) {
+        int64_t image = at / values, value = at % values;
+        int64_t other =
+            mix->reverse ? mix->count - 1 - image : (image + mix->count - 1) % mix->count;
+        int64_t pixel = mix->pack.layout == FL_NCHW ? value : value / mix->channels;
+        int y = (int)(pixel / mix->size.width % mix->size.height),
+            x = (int)(pixel % mix->size.width);
+        const char *own = images + at * size, *partner = images + (other * values + value) * size;
+        if (mix->pastes)
+            memcpy(out + at * size, fl_rect_holds(mix->box, y, x) ? partner : own, size);
+        else
+            blend_value(mix, own, partner, out + at * size);
+    }
+}
+
+static void test_mix(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        float share = random_real(0, 1);
+        fl_cuda_mix mix = {.count = random_int(1, 5),
+                           .channels = round % 3 ? 3 : 1,
+                           .size = random_size(),
+                           .pack = random_pack(),
+                           .reverse = random_int(0, 1),
+                           .weights = {share, 1 - share}};
+        mix.pastes = mix.pack.dtype == FL_UINT8 || round % 2;
+        mix.box = random_window(mix.size);
+        size_t values = (size_t)mix.count * mix.size.height * mix.size.width * mix.channels;
+        size_t bytes = values * fl_dtype_size(mix.pack.dtype);
+        void *images = guarded(bytes), *expected = guarded(bytes), *got = guarded(bytes);
+        for (size_t at = 0; at < values; at++)
+            fl_pack_store(images, mix.pack.dtype, (int64_t)at, random_real(0, 255));
+        mix_on_host(&mix, images, expected);
+        mix.data = upload(images, bytes);
+        assert_ok(fl_cuda_run_mix(&mix, test_stream, &err));
+        download(got, mix.data, bytes);
+        assert_memory_equal(got, expected, bytes);
+        free_device_memory();
+        free_guarded();
+    }
+}
+
 /* Integers are random bits; reals are from -reach to reach. */
 static fl_tensor random_tensor(fl_dtype dtype, fl_shape shape, float reach)
 {
@@ -392,6 +450,7 @@ int main(void)
         cmocka_unit_test(test_sharpen),
         cmocka_unit_test(test_blur),
         cmocka_unit_test(test_erase),
+        cmocka_unit_test(test_mix),
         cmocka_unit_test(test_resize_operator),
         cmocka_unit_test(test_grid_sample_operator),
         cmocka_unit_test(test_more_images_than_a_grid_has_rows),

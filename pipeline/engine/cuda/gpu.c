@@ -27,6 +27,9 @@
 /* Enough for two to be open, as one job ends and the next begins, while two are on the device. */
 enum { STREAMS = 4 };
 
+/* Of each device, unless the config names an amount or a mixed batch needs more. */
+enum { USUAL_MEMORY = 1 << 30 };
+
 typedef struct pool pool;
 
 typedef struct fl_gpu_stream {
@@ -218,15 +221,43 @@ static void destroy_pool(pool *p)
     free(p);
 }
 
-static fl_status start_streams(pool *p, fl_error *err)
+/* What a stream needs beside its staging to hold a whole batch that is mixed, or else 0. A batch
+ * that crosses in pieces must be mixed by the host. */
+static size_t room_to_mix(const fl_pipeline *pipeline)
 {
-    const fl_engine_config *config = &p->gpu->config;
+    enum { WORK_PER_IMAGE = 3 << 19, MOST = 1 << 30 }; /* for decoding a photo and a few steps */
+    const fl_format *format = &pipeline->recipe->format;
+    fl_slice slice = {.count = (uint64_t)format->batch_size};
+    fl_size sizes[FL_MAX_OUTPUTS];
+    if (fl_pipeline_image_mix_stage(pipeline) < 0)
+        return 0;
+    if (!fl_pipeline_shared_sizes(pipeline, slice, sizes))
+        sizes[0] = pipeline->typical_size;
+    size_t row = fl_gpu_row_bytes(&format->pack, &format->patches.patchify,
+                                  format->decode->channels, sizes[0], (fl_size){0});
+    return FL_MIN(slice.count * (row + WORK_PER_IMAGE), (size_t)MOST);
+}
+
+static fl_gpu_batch_memory stream_memory(const fl_gpu *gpu, int device,
+                                         const fl_pipeline *const *pipelines, int count)
+{
+    size_t total = gpu->config.gpu_memory;
+    fl_gpu_batch_memory sizes = fl_gpu_batch_memory_for((total ? total : USUAL_MEMORY) / STREAMS);
+    for (int i = 0; total == 0 && i < count; i++)
+        if (pipelines[i]->device == device)
+            sizes.device_size =
+                FL_MAX(sizes.device_size, sizes.staging_size + room_to_mix(pipelines[i]));
+    return sizes;
+}
+
+static fl_status start_streams(pool *p, fl_gpu_batch_memory sizes, fl_error *err)
+{
+    int64_t patience = p->gpu->config.gpu_patience;
     for (gpu_stream *l = p->streams; l < p->streams + STREAMS; l++) {
         *l = (gpu_stream){p, .can_run = PTHREAD_COND_INITIALIZER};
-        if (fl_cuda_stream_new(p->device, config->gpu_memory / STREAMS, config->gpu_patience,
-                               &l->stream, err) != FL_OK)
+        if (fl_cuda_stream_new(p->device, sizes, patience, &l->stream, err) != FL_OK)
             return fl_error_context(err, "cannot set aside %zu MiB (FEEDLINE_GPU_MEMORY)",
-                                    config->gpu_memory >> 20);
+                                    STREAMS * sizes.device_size >> 20);
     }
     for (; p->started < STREAMS; p->started++)
         FL_TRY(fl_thread_start(&p->streams[p->started].thread, "gpu stream", run_stream,
@@ -242,19 +273,19 @@ static pool *find_pool(const fl_gpu *gpu, int device)
     return p;
 }
 
-static fl_status add_pool(fl_gpu *gpu, int device, fl_error *err)
+static fl_status add_pool(fl_gpu *gpu, int device, fl_gpu_batch_memory sizes, fl_error *err)
 {
     pool *p = malloc(sizeof *p);
     if (!p)
         return fl_fail_memory(err);
     *p = (pool){gpu, device, .next = gpu->pools};
-    fl_status status = start_streams(p, err);
+    fl_status status = start_streams(p, sizes, err);
     if (status != FL_OK) {
         destroy_pool(p);
         return status;
     }
     gpu->pools = p;
-    gpu->staging_bytes += STREAMS * p->streams->stream->gpu_batch.memory.staging_size;
+    gpu->staging_bytes += STREAMS * sizes.staging_size;
     return FL_OK;
 }
 
@@ -265,7 +296,8 @@ static fl_status start_pools(fl_gpu *gpu, const fl_pipeline *const *pipelines, i
     for (int i = 0; i < count; i++) {
         const fl_recipe *recipe = pipelines[i]->recipe;
         int device = pipelines[i]->device;
-        if (device == FL_CPU || find_pool(gpu, device) || add_pool(gpu, device, err) == FL_OK)
+        if (device == FL_CPU || find_pool(gpu, device) ||
+            add_pool(gpu, device, stream_memory(gpu, device, pipelines, count), err) == FL_OK)
             continue;
         fl_error_context(err, "%s", fl_device_name(device).text);
         if (strcmp(recipe->device, "auto") != 0)

@@ -32,9 +32,13 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
     char *device = (char *)gpu_batch->memory.device;
     gpu_batch->format = *format;
     gpu_batch->mix.count = 0;
-    gpu_batch->fill =
-        (fl_gpu_batch_fill){.upload = {device}, .work = {device + gpu_batch->memory.staging_size}};
-    gpu_batch->overflowed = fl_scratch_take(&gpu_batch->fill.upload, 1, sizeof(uint32_t));
+    fl_gpu_batch_fill *fill = &gpu_batch->fill;
+    *fill = (fl_gpu_batch_fill){
+        .upload = {device, .ends = gpu_batch->upload_ends},
+        .work = {device + gpu_batch->memory.staging_size, .ends = gpu_batch->work_ends}};
+    fill->upload.max_ends = fill->work.max_ends = FL_GPU_BATCH_MAX_GAPS;
+    gpu_batch->overflowed = fl_scratch_take(&fill->upload, 1, sizeof(uint32_t));
+    gpu_batch->levels = fl_scratch_take(&fill->upload, 1, sizeof *gpu_batch->levels);
     if (gpu_batch->memory.staging)
         memset(staging_of(gpu_batch, gpu_batch->overflowed), 0, sizeof(uint32_t));
 }
@@ -48,8 +52,8 @@ bool fl_gpu_batch_overflowed(const fl_gpu_batch *gpu_batch)
 static bool fits(const fl_gpu_batch *gpu_batch)
 {
     const fl_gpu_batch_fill *fill = &gpu_batch->fill;
-    size_t tasks = fl_scratch_round(fill->steps * sizeof(fl_cuda_task));
-    size_t results = fl_scratch_round(fill->results);
+    size_t tasks = fl_scratch_room(&fill->upload, fill->steps * sizeof(fl_cuda_task));
+    size_t results = fl_scratch_room(&fill->work, fill->results);
     return fill->upload.used + tasks <= gpu_batch->memory.staging_size &&
            fill->work.used + results <=
                gpu_batch->memory.device_size - gpu_batch->memory.staging_size;
@@ -261,11 +265,14 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
             target->data = output ? output + gpu_batch->rows[i].offset : gpu_batch->results + next;
             target->pack = gpu_batch->format.pack;
+            target->levels = gpu_batch->levels;
             target->patchify = gpu_batch->format.patchify;
             target->padding = gpu_batch->rows[i].padding;
         }
     }
 
+    fl_cuda_levels_fill((fl_cuda_levels *)staging_of(gpu_batch, gpu_batch->levels),
+                        &gpu_batch->format.pack, gpu_batch->channels);
     gpu_batch->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *gpu_batch->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(gpu_batch, gpu_batch->tasks);
     qsort(gpu_batch->steps, fill->steps, sizeof *gpu_batch->steps, compare_steps);

@@ -19,7 +19,8 @@
 enum {
     FL_GPU_BATCH_MAX_ROWS = 4096,
     FL_GPU_BATCH_MAX_STEPS = 4 * FL_GPU_BATCH_MAX_ROWS,
-    FL_GPU_BATCH_MAX_TABLES = 16
+    FL_GPU_BATCH_MAX_TABLES = 16,
+    FL_GPU_BATCH_MAX_GAPS = 1024 /* that are noted; tests need no more */
 };
 
 /* The device's memory begins with a mirror of the staging; the rest is for work and results. A GPU
@@ -80,7 +81,9 @@ typedef struct {
         size_t bytes;
     } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
 
-    uint32_t *overflowed; /* on the device: the flag of fl_cuda_task_jpeg */
+    uint32_t *overflowed;   /* on the device: the flag of fl_cuda_task_jpeg */
+    fl_cuda_levels *levels; /* on the device */
+    size_t upload_ends[FL_GPU_BATCH_MAX_GAPS], work_ends[FL_GPU_BATCH_MAX_GAPS];
 
     /* Set before closing, all but its data, to mix the rows with each other. */
     fl_cuda_mix mix; /* its count is 0 otherwise */

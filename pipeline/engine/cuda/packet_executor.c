@@ -31,7 +31,8 @@ static fl_status start(fl_packet_executor *e, int device, size_t work_area, int6
     if (work_area < FL_MIN_WORK_AREA || work_area > FL_MAX_WORK_AREA)
         return fl_fail(err, FL_ERR_VALUE, "a work area has 1 MiB to 1 TiB, not %zu bytes",
                        work_area);
-    FL_TRY(fl_cuda_stream_new(device, work_area, patience, &e->stream, err));
+    FL_TRY(
+        fl_cuda_stream_new(device, fl_gpu_batch_memory_for(work_area), patience, &e->stream, err));
     return fl_cuda_probe_kernels(err);
 }
 

@@ -8,10 +8,9 @@
 #define SHORTEST_SLEEP (FL_MILLISECOND / 20)
 #define LONGEST_SLEEP (10 * FL_MILLISECOND)
 
-static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
+static fl_status acquire(fl_cuda_stream *s, fl_error *err)
 {
     fl_gpu_batch_memory *memory = &s->gpu_batch.memory;
-    *memory = fl_gpu_batch_memory_for(bytes);
     FL_CUDA_TRY(cudaSetDevice(s->device));
     FL_CUDA_TRY(cudaMalloc((void **)&memory->device, memory->device_size));
     FL_CUDA_TRY(cudaMallocHost((void **)&memory->staging, memory->staging_size));
@@ -21,14 +20,15 @@ static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
-                             fl_error *err)
+fl_status fl_cuda_stream_new(int device, fl_gpu_batch_memory sizes, int64_t patience,
+                             fl_cuda_stream **stream, fl_error *err)
 {
     if (!(*stream = calloc(1, sizeof **stream)))
         return fl_fail_memory(err);
     (*stream)->device = device;
     (*stream)->patience = patience;
-    fl_status status = acquire(*stream, bytes, err);
+    (*stream)->gpu_batch.memory = sizes;
+    fl_status status = acquire(*stream, err);
     if (status != FL_OK)
         fl_cuda_stream_destroy(stream);
     return status;
@@ -132,10 +132,28 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
     return FL_OK;
 }
 
+/* Has the stand-in for CUDA keep kernels out of the gaps between images, or lets them in again. */
+static void guard_gaps(const fl_gpu_batch_fill *fill, bool guards)
+{
+#ifdef CUDA_STAND_IN
+    const fl_scratch parts[] = {fill->upload, fill->work};
+    for (const fl_scratch *part = parts; part < parts + FL_COUNT(parts); part++) {
+        stand_in_close_gaps(part->base, part->used);
+        for (int i = 0; guards && i < part->end_count; i++)
+            stand_in_make_gap(part->base + part->ends[i]);
+    }
+#else
+    (void)fill, (void)guards;
+#endif
+}
+
 fl_status fl_cuda_stream_compute(fl_cuda_stream *s, fl_gpu_times *times, fl_error *err)
 {
     fl_gpu_batch_close(&s->gpu_batch);
-    FL_TRY(wait_for_stream(s, queue_work(s, err), err));
+    guard_gaps(&s->gpu_batch.fill, true);
+    fl_status status = wait_for_stream(s, queue_work(s, err), err);
+    guard_gaps(&s->gpu_batch.fill, false);
+    FL_TRY(status);
     *times = (fl_gpu_times){0};
     FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_UPLOADED, &times->upload, err));
     for (int i = 0, latest = FL_EVENT_UPLOADED;
@@ -196,11 +214,8 @@ static fl_status download_through_staging(fl_cuda_stream *s, uint8_t *batch, int
     *time = 0;
     for (size_t start = 0; start < total; start += most) {
         size_t bytes = FL_MIN(total - start, most);
-        int64_t piece_time;
-        FL_TRY(wait_for_stream(s, queue_piece(s, start, bytes, err), err));
-        FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_END, &piece_time, err));
+        FL_TRY(fl_cuda_stream_wait(s, queue_piece(s, start, bytes, err), time, err));
         scatter_piece(&s->gpu_batch, start, bytes, batch);
-        *time += piece_time;
     }
     return FL_OK;
 }

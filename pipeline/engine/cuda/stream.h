@@ -22,9 +22,9 @@ typedef struct {
     fl_gpu_batch gpu_batch;
 } fl_cuda_stream;
 
-/* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
-fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
-                             fl_error *err);
+/* Takes that much of the device's memory, and pins the staging. `sizes` has no pointers. */
+fl_status fl_cuda_stream_new(int device, fl_gpu_batch_memory sizes, int64_t patience,
+                             fl_cuda_stream **stream, fl_error *err);
 void fl_cuda_stream_destroy(fl_cuda_stream **stream);
 
 /* Waits for work that the caller has queued itself, also if `queued` says that this failed half

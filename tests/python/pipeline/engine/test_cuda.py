@@ -159,6 +159,18 @@ def test_mixing_runs_on_the_device(program, pair, tree, tmp_path, mix, batch):
     assert stats["stages"][-1]["gpu_seconds"] > 0
 
 
+def test_a_batch_of_256_has_room_to_be_mixed_on_the_device(program, pair, tmp_path):
+    """Its results alone are more than a stream's usual memory. Small sources keep it cheap."""
+    data = write_tree(tmp_path / "data", 256, sides=(8, 8))
+    stages = {"center_crop": 240}, NORMALIZE
+    content = recipe(*stages, batch={"size": 256})
+    content["stages"].append({"mix": {"cutmix": 0.01}})
+    daemon = pair(program, content, data)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        next(iter(loader))
+        assert gpu_stats(daemon)["stages"][-1]["gpu_seconds"] > 0
+
+
 RECIPES = {
     "views of differing sizes": recipe(
         {"views": [{"count": 2, "stages": [{"random_resized_crop": 17}]}, SMALL]}, "flip", NORMALIZE

@@ -10,5 +10,8 @@ def test_a_rehearsal_reaches_every_row_and_prints_no_figure():
     command = [sys.executable, ROOT / "tests/bench/gpu.py", "--rehearse", "--build", BUILD]
     lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     cells = {line[:28].strip(): line[28:].split() for line in lines.splitlines()}
-    for name in "resize, warp and pack", "operator warp bilinear", "resize-warp-flatten":
-        assert cells[name] == ["-", "-", "-"]
+    for name in "decode JPEG", "mixup", "resize, warp and pack", "operator warp bilinear":
+        assert cells[name] == 3 * ["-"]
+    assert cells["Huffman"] == 2 * ["-"]
+    assert cells["1"] == cells["constant batch"] == cells["packets"] == 4 * ["-"]
+    assert lines.count("not judged") == 3
