@@ -70,7 +70,7 @@ FL_KERNEL prepare(const fl_cuda_task *__restrict__ tasks, int64_t count)
 
 FL_DEVICE uint32_t from_big_endian(uint32_t word)
 {
-    return word << 24 | (word << 8 & 0xff0000) | (word >> 8 & 0xff00) | word >> 24;
+    return __byte_perm(word, 0, 0x0123);
 }
 
 /* The 32 bits from `bit` on, which hold a code and its value. */

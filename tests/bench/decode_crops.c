@@ -1,6 +1,6 @@
 /* Prints what decoding random resized crops costs without a seek index, while making one, and with
- * one, as multiples of a whole decode. The ways take turns on each file, so a busy machine slows
- * them alike. Paths come on standard input. */
+ * one, and what it costs to code them for a GPU instead, as multiples of a whole decode. The ways
+ * take turns on each file, so a busy machine slows them alike. Paths come on standard input. */
 #include <limits.h>
 #include <math.h>
 #include <stdio.h>
@@ -11,12 +11,12 @@
 #include "pipeline/support/file.h"
 #include "stages/decode/decoder.h"
 
-enum { WHOLE, NARROWED, INDEXING, INDEXED, PLAIN_C, WAYS, CROPS_PER_FILE = 5 };
+enum { WHOLE, NARROWED, INDEXING, INDEXED, PLAIN_C, CODED, CODED_FIRST, WAYS, CROPS_PER_FILE = 5 };
 
 typedef struct {
     fl_decoder *decoder;
     fl_buffer file, index;
-    int64_t spent[WAYS], files, indexed_files, index_bytes;
+    int64_t spent[WAYS], files, indexed_files, index_bytes, coded_crops, coded_bytes;
 } benchmark;
 
 static const fl_decode_opts opts = {.channels = 3, .max_pixels = INT_MAX, .max_scans = INT_MAX};
@@ -39,8 +39,16 @@ static fl_status time_read(benchmark *t, int way, fl_rect rect, fl_seek *seek, f
     seek->kernels = fl_kernels_for(way == PLAIN_C ? 0 : fl_cpu_features());
     int64_t began = fl_clock_read(CLOCK_THREAD_CPUTIME_ID);
     FL_TRY(fl_decoder_probe(t->decoder, &opts, fl_buffer_bytes(&t->file), &(fl_size){0}, err));
-    FL_TRY(fl_decoder_read_indexed(t->decoder, rect, seek, &(fl_patch){0}, err));
+    const fl_coded_image *coded = NULL;
+    if (way >= CODED)
+        FL_TRY(fl_decoder_read_coded(t->decoder, rect, seek, &coded, err));
+    if (!coded)
+        FL_TRY(fl_decoder_read_indexed(t->decoder, rect, seek, &(fl_patch){0}, err));
     t->spent[way] += fl_clock_read(CLOCK_THREAD_CPUTIME_ID) - began;
+    if (coded && way == CODED) {
+        t->coded_crops++;
+        t->coded_bytes += coded->bytes;
+    }
     return FL_OK;
 }
 
@@ -59,6 +67,8 @@ static fl_status time_file(benchmark *t, fl_error *err)
         FL_TRY(time_read(t, WHOLE, fl_rect_whole(size), &(fl_seek){0}, err));
         FL_TRY(time_read(t, INDEXED, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
         FL_TRY(time_read(t, PLAIN_C, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
+        FL_TRY(time_read(t, CODED, crop, &(fl_seek){fl_buffer_bytes(&t->index)}, err));
+        FL_TRY(time_read(t, CODED_FIRST, crop, &(fl_seek){.room = SIZE_MAX}, err));
     }
     t->files++;
     t->indexed_files += t->index.size > 0;
@@ -73,6 +83,9 @@ static void print_costs(const benchmark *t)
            1000 * fl_seconds(t->spent[WHOLE]) / (double)(t->files * CROPS_PER_FILE),
            (double)t->spent[NARROWED] / whole, (double)t->spent[INDEXING] / whole,
            (double)t->spent[INDEXED] / whole, (double)t->spent[PLAIN_C] / whole);
+    printf("for a GPU: coded %.3f, or %.3f while indexing; %lld crops of %lld bytes on average\n",
+           (double)t->spent[CODED] / whole, (double)t->spent[CODED_FIRST] / whole,
+           (long long)t->coded_crops, (long long)(t->coded_bytes / FL_MAX(t->coded_crops, 1)));
     printf("%lld of %lld files have an index, of %lld bytes on average\n",
            (long long)t->indexed_files, (long long)t->files,
            (long long)(t->index_bytes / FL_MAX(t->indexed_files, 1)));

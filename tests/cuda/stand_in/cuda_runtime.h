@@ -27,6 +27,16 @@ template <typename Number> void atomicAdd(Number *total, Number amount)
     *total += amount;
 }
 
+/* Each of the selector's four low digits picks one of the eight bytes. */
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector)
+{
+    unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++)
+        result |= (unsigned)(bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+    return result;
+}
+
 struct cudaFuncAttributes {
 };
 
