@@ -82,8 +82,8 @@ static bool send_to_gpu(row_context *ctx, int first_view, int views)
 static int send_coded_views(row_context *ctx)
 {
     int views = ctx->job->pipeline->views;
-    return ctx->worker->context->coded && uses_gpu(ctx->job) && send_to_gpu(ctx, 0, views) ? views
-                                                                                           : 0;
+    bool is_sent = ctx->worker->context->coded && uses_gpu(ctx->job) && send_to_gpu(ctx, 0, views);
+    return is_sent ? views : 0;
 }
 
 /* Runs the partners' plans, each before the one that draws its result. */
