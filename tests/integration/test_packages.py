@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,18 @@ for epoch in range(4):
         losses.append(-np.log(odds[wanted == 1]).mean())
         weights -= features.T @ (odds - wanted) / len(labels)
 print(json.dumps({"package": feedline.__file__, "losses": losses, "digests": digests}))
+"""
+
+# Asks for GPU 0 as to_device would, since the wheel's environment has no framework.
+GPU_TRAINER = """
+import sys, feedline
+
+loader = feedline.Loader("imagenet-train", data=sys.argv[1], batch_size=16,
+                         overrides={"device": "trainer"})
+print("libfeedline_cuda" in open("/proc/self/maps").read())
+loader._connection.use_gpu(0)
+print(len(list(loader)))
+print(feedline._library.loader_gpu_notice(loader._connection.handle).decode())
 """
 
 CMAKE_USER = f"""
@@ -136,6 +149,21 @@ def check_training(requirement, pictures, folder, python="python3"):
 
 def test_the_wheel_trains(wheel, pictures, tmp_path):
     check_training(wheel, pictures, tmp_path)
+
+
+def test_the_wheel_opens_its_cuda_library_on_demand_and_goes_on_without_a_gpu(unpacked, pictures):
+    (unpacked / "feedline/feedline").chmod(0o755)  # unpacking drops the mode
+    variables = {"PYTHONPATH": str(unpacked), "CUDA_VISIBLE_DEVICES": ""}
+    printed = output(sys.executable, "-c", GPU_TRAINER, pictures, **variables)
+    was_loaded, batches, notice = printed.splitlines()
+    assert (was_loaded, int(batches)) == ("False", len(COLOURS) * PER_CLASS // 16)
+    assert re.search(r"as GPU 0 cannot: .*CUDA error (35|100)", notice)  # no driver, or no device
+
+
+def test_the_wheels_cuda_library_needs_no_toolkit(unpacked):
+    needed = re.findall(r"(\S+) => ", output("ldd", unpacked / "feedline/libfeedline_cuda.so"))
+    assert needed
+    assert [library for library in needed if not BASE_LIBRARY.fullmatch(library)] == []
 
 
 def test_the_wheels_command_reads_parquet_once_the_extra_is_installed(wheel, pictures, tmp_path):

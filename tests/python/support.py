@@ -194,6 +194,27 @@ def wait_until(condition, seconds=20):
     return result
 
 
+@contextlib.contextmanager
+def interrupt_at(moment):
+    """Raises where Python would run a signal's handler: as a function begins, or after a call.
+
+    The block's own calls are spared, since nothing in Feedline runs after they have returned.
+    """
+    block, moments = sys._getframe(2), itertools.count()
+
+    def observe(frame, event, _):
+        ours = "feedline" in frame.f_globals["__name__"].split(".")[:1]
+        returns_to_block = event == "return" and frame.f_back is block
+        if ours and event != "c_call" and not returns_to_block and next(moments) == moment:
+            raise KeyboardInterrupt
+
+    sys.setprofile(observe)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
 def fixed_port():
     """Below the ephemeral range, where a reconnecting client could connect to itself."""
     for port in random.sample(range(20000, 30000), 100):

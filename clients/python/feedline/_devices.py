@@ -6,7 +6,7 @@ GPU, in a buffer that the loader needs back. `Device.receive` copies those into 
 An upload has three steps, so that the middle one can run a batch ahead of the loop:
 
     Device.prepare    on the loop's thread: notes what is local to it, such as the current GPU
-    the upload        on either thread: makes the batch's tensors, and moves them
+    the upload        on a thread of its own: makes the batch's tensors, and moves them
     the hand-over     on the loop's thread, when the batch is due: orders its stream after the move
 """
 
@@ -49,7 +49,7 @@ def _each_tensor(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 
 
 class Device:
-    """Any device that a tensor's `to` takes. Without a `background`, batches move when due."""
+    """Any device that a tensor's `to` takes. Without a `background`, the loop uploads."""
 
     def __init__(self, tensor_type: type, device: object, *, is_ahead: bool = False) -> None:
         self._tensor_type = tensor_type
@@ -215,7 +215,7 @@ class _JaxDevice(Device):
                 "a sharding over several processes needs as many rows from each, but last_batch is "
                 "'partial'; use 'drop' or 'pad'"
             )
-        joined = self._jax.make_array_from_process_local_data(self._device, np.asarray(rows))
+        joined = self._jax.make_array_from_process_local_data(self._device, rows)
         # JAX trusts processes to give equal values for a part that the sharding replicates.
         if info.world_size and rows.ndim and joined.shape[0] != rows.shape[0] * info.world_size:
             raise Error(

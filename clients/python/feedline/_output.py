@@ -159,10 +159,6 @@ class Task:
         assert fields
         return fields
 
-    def is_ready_to_upload(self) -> bool:
-        step = self.transformed or self.job
-        return not self.uploaded and (not step or step.is_done())
-
 
 class Output:
     """Shared by a Loader and its passes. `address` and `rows` are of the last batch of a pass."""
@@ -296,28 +292,36 @@ class Output:
         if self.samples:
             self.samples.close()
 
-    def upload_ahead(self, task: Task) -> None:
-        """Start moving the batch to the device, unless that would wait for a transform."""
-        if self._device and self._device.background and task.is_ready_to_upload():
-            upload = self._device.prepare(self._host_result(task))
+    def start_upload(self, task: Task) -> None:
+        """If the device has a thread for it, and that would not wait for a transform."""
+        step = task.transformed or task.job
+        if self._device and self._device.background and (not step or step.is_done()):
+            upload = self._device.prepare(self._take_host_result(task))
             task.uploaded = self._device.background.submit(upload)
 
-    def _host_result(self, task: Task) -> Callable[[], Any]:
+    def _take_host_result(self, task: Task) -> Callable[[], Any]:
         if not (call := task.transformed):
             return task.take_fields()
         return functools.partial(call.result, self._timeout, "the transform", task.address)
 
-    def finish(self, task: Task) -> Any:
-        timed = self._connection.timed
-        uploaded: Uploaded
-        if task.uploaded:
-            arguments = self._timeout, "to_device", task.address
-            uploaded = timed(c.WAIT_UPLOAD, task.uploaded.result, *arguments)
-            return uploaded()
+    def _wait_for_transforms(self, task: Task) -> None:
         if task.job:
-            timed(c.WAIT_SAMPLE_TRANSFORM, task.job.wait)
-        make = self._host_result(task)
+            self._connection.timed(c.WAIT_SAMPLE_TRANSFORM, task.job.wait)
         if task.transformed:
-            result = timed(c.WAIT_TRANSFORM, make)
-            make = lambda: result  # noqa: E731
-        return timed(c.WAIT_UPLOAD, self._device.prepare(make))() if self._device else make()
+            result = self._connection.timed(c.WAIT_TRANSFORM, self._take_host_result(task))
+            task.fields, task.transformed = lambda: result, None
+
+    def finish(self, task: Task) -> Any:
+        if not task.uploaded:
+            self._wait_for_transforms(task)
+            # On the thread even now, so that the loop's own settings, such as inference mode, do
+            # not affect just the batches that are late.
+            self.start_upload(task)
+        upload: Callable[[], Uploaded]
+        if call := task.uploaded:
+            upload = functools.partial(call.result, self._timeout, "to_device", task.address)
+        elif self._device:
+            upload = self._device.prepare(task.take_fields())
+        else:
+            return task.take_fields()()
+        return self._connection.timed(c.WAIT_UPLOAD, upload)()

@@ -81,7 +81,7 @@ class Pass(c.Owner):
         except c.Error:
             pass  # that batch fails again when its turn comes
         if started:
-            self._output.upload_ahead(started[0])
+            self._output.start_upload(started[0])
 
     def _start_next(self, started: deque[Task], *, wait: bool) -> bool:
         batch = Batch()

@@ -12,28 +12,16 @@ import psutil
 import pytest
 
 import feedline
-from support import BUILD, child_environment, digest, small_recipe, start_python, stream, wait_until
-
-
-@contextlib.contextmanager
-def interrupt_at(moment):
-    """Raises where Python would run a signal's handler: as a function begins, or after a call.
-
-    The block's own calls are spared, since nothing in Feedline runs after they have returned.
-    """
-    block, moments = sys._getframe(2), itertools.count()
-
-    def observe(frame, event, _):
-        ours = "feedline" in frame.f_globals["__name__"].split(".")[:1]
-        returns_to_block = event == "return" and frame.f_back is block
-        if ours and event != "c_call" and not returns_to_block and next(moments) == moment:
-            raise KeyboardInterrupt
-
-    sys.setprofile(observe)
-    try:
-        yield
-    finally:
-        sys.setprofile(None)
+from support import (
+    BUILD,
+    child_environment,
+    digest,
+    interrupt_at,
+    small_recipe,
+    start_python,
+    stream,
+    wait_until,
+)
 
 
 @pytest.mark.parametrize("transform", [None, lambda batch, rng: batch], ids=["plain", "transform"])
