@@ -219,12 +219,6 @@ fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_
     return FL_OK;
 }
 
-void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator)
-{
-    if (fl_orientation_is_upright(decoder->orientation))
-        decoder->file.pixel_allocator = pixel_allocator;
-}
-
 /* Tells the allocator what the format's library is about to take. That is counted once for a file,
  * because each further read frees what the one before took. */
 static fl_status count_library_bytes(fl_image_file *file, fl_error *err)
@@ -313,5 +307,21 @@ fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *se
     decoder->file.seek = seek;
     fl_status status = fl_decoder_read(decoder, rect, pixels, err);
     decoder->file.seek = NULL;
+    return status;
+}
+
+fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                const fl_coded_image **coded, fl_error *err)
+{
+    fl_image_file *file = &decoder->file;
+    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0 && !file->opts->mask);
+    seek->made = seek->used = false;
+    *coded = NULL;
+    if (!decoder->codec->read_coded || file->shrink > 1 ||
+        !fl_orientation_is_upright(decoder->orientation))
+        return FL_OK;
+    file->seek = seek;
+    fl_status status = decoder->codec->read_coded(file, rect, coded, err);
+    file->seek = NULL;
     return status;
 }

@@ -17,8 +17,16 @@ if(NOT FEEDLINE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU) # see stand_in/
     target_compile_definitions(stand_in_cuda PUBLIC STAND_IN_CHECKS_ACCESSES)
 endif()
 
-feedline_library(stand_in_executor OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda
-    USES stand_in_cuda fl_engine)
+# As fl_executor, and the rest of the engine's CUDA.
+set(cuda ../../pipeline/engine/cuda)
+set(executor ${cuda}/stream.c ${cuda}/stream.h ${cuda}/packet_executor.c ${cuda}/packet_executor.h)
+feedline_library(stand_in_packets OBJECT FILES ${executor} USES stand_in_cuda fl_packet)
+feedline_library(stand_in_executor OBJECT FOLDERS ${cuda}
+    EXCLUDE ${cuda}/gpu_batch.c ${executor} USES stand_in_packets fl_engine)
+target_sources(stand_in_executor INTERFACE $<TARGET_OBJECTS:stand_in_packets>)
+
+add_executable(run_packet run_packet.c)
+target_link_libraries(run_packet PRIVATE stand_in_cuda stand_in_packets)
 
 add_executable(feedline-stand-in)
 target_link_libraries(feedline-stand-in PRIVATE
@@ -30,7 +38,7 @@ function(cuda_suites place)
     add_library(${place}_harness STATIC device.c ${harness}/harness.c)
     target_include_directories(${place}_harness PUBLIC . ${harness} ${PROJECT_SOURCE_DIR}/tests/c)
     target_link_libraries(${place}_harness PUBLIC ${ARGN} fl_engine PkgConfig::cmocka)
-    foreach(source test_kernels.c test_batches.c ${harness}/test_operators.c)
+    foreach(source test_kernels.c test_batches.c test_decoding.c ${harness}/test_operators.c)
         cmake_path(GET source STEM name)
         string(REPLACE test_ ${place}_ suite ${name})
         add_executable(${suite} ${source})
@@ -42,6 +50,7 @@ function(cuda_suites place)
             set_target_properties(${suite} ${place}_harness PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
         endif()
     endforeach()
+    target_link_libraries(${place}_decoding PRIVATE test_images)
     add_executable(${place}_times ${PROJECT_SOURCE_DIR}/tests/bench/gpu_times.c)
     target_link_libraries(${place}_times PRIVATE ${ARGN} fl_engine)
 endfunction()
