@@ -14,7 +14,7 @@ set(versioned libfeedline)
 # Apart, so that a trainer's process loads a second CUDA runtime only for `device: trainer`.
 configure_file(include/feedline_cuda.h ${PROJECT_BINARY_DIR}/include/feedline_cuda.h COPYONLY)
 if(FEEDLINE_HAS_CUDA)
-    add_library(libfeedline_cuda SHARED api.c ops/cuda_ops.c ops/op_calls.c)
+    add_library(libfeedline_cuda SHARED api.c gpu/backend.c ops/cuda_ops.c ops/op_calls.c)
     target_include_directories(libfeedline_cuda
         PRIVATE $<TARGET_PROPERTY:fl_client,INTERFACE_INCLUDE_DIRECTORIES>)
     target_link_libraries(libfeedline_cuda PRIVATE fl_executor INTERFACE libfeedline)

@@ -68,3 +68,31 @@ if(FEEDLINE_HAS_CUDA)
     set_target_properties(stand_in_cuda stand_in_executor stand_in_public gpu_times
         PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endif()
+
+# libfeedline_cuda on the stand-in, for FEEDLINE_CUDA_LIBRARY. It exports the stand-in's functions
+# too, and must call those even where PyTorch has loaded the real ones.
+add_library(stand_in_library SHARED ${PROJECT_SOURCE_DIR}/clients/c/gpu/backend.c)
+target_include_directories(stand_in_library
+    PUBLIC stand_in ${PROJECT_BINARY_DIR}/include
+    PRIVATE $<TARGET_PROPERTY:fl_client,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(stand_in_library PRIVATE stand_in_cuda stand_in_packets INTERFACE libfeedline)
+target_link_options(stand_in_library PRIVATE LINKER:-Bsymbolic,--no-undefined)
+set_target_properties(stand_in_library PROPERTIES OUTPUT_NAME feedline_cuda_stand_in)
+
+# cuda_programs(PLACE target...): the programs that take batches on a GPU, on those targets' CUDA.
+feedline_import(xxhash libxxhash)
+function(cuda_programs place)
+    foreach(source trainer.c ${PROJECT_SOURCE_DIR}/clients/examples/gpu_batches.c)
+        cmake_path(GET source STEM name)
+        add_executable(${place}_${name} ${source})
+        target_link_libraries(${place}_${name} PRIVATE ${ARGN} PkgConfig::xxhash)
+        if(place STREQUAL gpu)
+            set_target_properties(${place}_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+        endif()
+    endforeach()
+endfunction()
+
+cuda_programs(stand_in stand_in_library)
+if(FEEDLINE_HAS_CUDA)
+    cuda_programs(gpu libfeedline CUDA::cudart_static)
+endif()

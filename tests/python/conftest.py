@@ -43,6 +43,12 @@ def tree(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def thumbnails(tmp_path_factory):
+    """Likewise, just large enough for a seek index, so that a packet prefers them to small rows."""
+    return write_tree(tmp_path_factory.mktemp("thumbnails"), 40, sides=(64, 72))
+
+
+@pytest.fixture(scope="session")
 def annotated(tmp_path_factory):
     """The COCO file of 40 JPEG files with boxes, masks and keypoints."""
     from painted_objects import write_painted  # which imports torch

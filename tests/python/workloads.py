@@ -40,6 +40,11 @@ class Workload(NamedTuple):
     def loader(self, **options):
         return feedline.Loader(self.recipe, data=self.data, fields=self.fields, **options)
 
+    def as_float32(self):
+        """The recipe with rows that are larger than their files, so that a packet holds those."""
+        *stages, last = self.recipe["stages"]
+        return self.recipe | {"stages": [*stages, {"batch": last["batch"] | {"dtype": "float32"}}]}
+
     def serve_arguments(self, name, folder):
         is_preset = isinstance(self.recipe, str)
         path = self.recipe if is_preset else save_recipe(folder / "r.yaml", self.recipe)

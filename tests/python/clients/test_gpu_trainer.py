@@ -1,0 +1,403 @@
+"""`device: trainer` and `device: cuda` from C, on the stand-in and on a GPU if there is one.
+
+The trainer is tests/cuda/trainer.c, so TESTED_BUILD can name a sanitized build for it, both
+libraries and the daemon. REAL_SAMPLES=N adds every preset on N of the real photos and odd files.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support import (
+    ALL_FIELDS,
+    BUILD,
+    DETECTION_PRESETS,
+    SHARED,
+    fixed_port,
+    recipe,
+    run,
+    save_recipe,
+    write_people,
+    write_tree,
+)
+from workloads import OBJECT_RECIPES
+
+TESTED = Path(os.environ.get("TESTED_BUILD", BUILD)).absolute()
+STAND_IN = TESTED / "tests/cuda"
+REAL_SAMPLES = int(os.environ.get("REAL_SAMPLES", 0))
+PRESETS = [line.split()[0] for line in run("presets").stdout.splitlines()]
+ONE_BY_ONE = {"cifar10-eval", "segmentation-eval", "sdxl-train"}  # their rows differ in size
+ON_HOST = -1
+SMALL = recipe({"random_resized_crop": 32}, "flip", "normalize", sampler={"shuffle": True})
+
+
+class Trainer:
+    def __init__(self, command, log_path, environment):
+        self.log_path = log_path
+        with log_path.open("w") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self.process = subprocess.Popen(
+                list(map(str, command)), **pipes, text=True, env={**os.environ, **environment}
+            )
+
+    def say(self, command):
+        print(command, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline()
+        assert answer, self.log_path.read_text()
+        assert not answer.startswith("error"), answer
+        return answer.strip()
+
+    def take(self, count, how="next"):
+        """The GPU that each batch was on."""
+        return [int(self.say(how)) for _ in range(count)]
+
+    def digests(self):
+        return self.say("finish").split()
+
+    def stats(self):
+        return json.loads(self.say("stats"))
+
+    def end(self):
+        """Returns its notices. The exit status holds a sanitizer's verdict."""
+        self.process.communicate(timeout=30)
+        lines = self.log_path.read_text().splitlines()
+        assert self.process.returncode == 0, "\n".join(lines)
+        return [line for line in lines if line.startswith("notice: ")]
+
+
+class Rig:
+    """Starts daemons that serve one recipe as `cpu`, `cuda` and `trainer`, and their trainers."""
+
+    def __init__(self, serve, folder, is_real):
+        self._serve, self._folder, self.trainers = serve, folder, []
+        self._program = TESTED / "feedline" if is_real else STAND_IN / "feedline-stand-in"
+        self._trainer = STAND_IN / ("gpu_trainer" if is_real else "stand_in_trainer")
+        library = "" if is_real else str(STAND_IN / "libfeedline_cuda_stand_in.so")
+        self._environment = {"FEEDLINE_CUDA_LIBRARY": library}
+        self.batch_size, self.prefetch, self.fields = 4, 3, ALL_FIELDS
+
+    def daemon(self, content, data, *more, devices=("cpu", "trainer"), bind=None):
+        if isinstance(content, dict):
+            content = save_recipe(self._folder / "recipe.yaml", content)
+        recipes = [(f"{d}={content}", "--data", data, "--set", f"device={d}") for d in devices]
+        arguments = [argument for each in recipes for argument in each]
+        return self._serve(*arguments, "--threads", 2, *more, program=self._program, bind=bind)
+
+    def trainer(self, *daemons, name="trainer", gpu=0, **environment):
+        command = [self._trainer, name, self.batch_size, self.prefetch, ",".join(self.fields)]
+        command += [daemon.endpoint for daemon in daemons]
+        log_path = self._folder / f"trainer-{len(self.trainers)}.log"
+        self.trainers.append(Trainer(command, log_path, self._environment | environment))
+        self.trainers[-1].say(f"use {gpu}")
+        return self.trainers[-1]
+
+    def expected(self, daemon, count):
+        plain = self.trainer(daemon, name="cpu")
+        assert plain.take(count) == count * [ON_HOST]
+        digests = plain.digests()
+        assert plain.end() == []
+        return digests
+
+
+@pytest.fixture
+def rig(request, serve, tmp_path, monkeypatch):
+    is_real = getattr(request, "param", "stand_in") == "real_gpu"
+    if is_real and (why := run("check", "imagenet-eval", "--set", "device=cuda").stderr.strip()):
+        pytest.skip(why)
+    monkeypatch.setenv("FEEDLINE_INDEX_CACHE_SIZE", "0")  # so each recipe has its own first epoch
+    made = Rig(serve, tmp_path, is_real)
+    yield made
+    for trainer in made.trainers:
+        trainer.process.kill()
+        trainer.process.wait()
+
+
+ALSO_ON_A_GPU = pytest.mark.parametrize("rig", ["stand_in", "real_gpu"], indirect=True)
+
+
+def restart(daemon):
+    assert daemon.stop(signal.SIGKILL) == -signal.SIGKILL, daemon.log
+    daemon.start()
+
+
+def compare(rig, daemon, devices, count, kills=()):
+    """Returns the stats of the last device's trainer, and where its batches were."""
+    got = []
+    for device in devices:
+        trainer, places = rig.trainer(daemon, name=device), []
+        for step in range(count):
+            if step in kills:
+                restart(daemon)
+            places += trainer.take(1)
+        got.append(trainer.digests())
+        stats = trainer.stats()
+        assert trainer.end() == []
+    assert got == len(devices) * [rig.expected(daemon, count)]
+    assert daemon.stop() == 0, daemon.log
+    return stats, places
+
+
+def compare_preset(rig, preset, data, samples, devices, kills=()):
+    """Two epochs, of which the first makes the seek indexes and the second finds them."""
+    rig.batch_size, rig.prefetch = 1 if preset in ONE_BY_ONE else 2, 1
+    if preset in DETECTION_PRESETS:
+        rig.fields = ("images", "boxes", "box_labels", "sizes")
+    count = 2 * -(-samples // rig.batch_size)
+    daemon = rig.daemon(preset, data, devices=("cpu", *devices))
+    stats, places = compare(rig, daemon, devices, count + len(kills), [count + k for k in kills])
+    assert places == len(places) * [0]
+    return stats
+
+
+def dataset_of(files, folder, preset):
+    (folder / "a").mkdir(parents=True)
+    copies = [Path(shutil.copy(file, folder / "a")) for file in files]
+    return write_people(folder / "people.json", copies) if preset in DETECTION_PRESETS else folder
+
+
+@ALSO_ON_A_GPU
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_gives_the_bytes_of_the_cpu(rig, thumbnails, tmp_path, preset):
+    """test_cuda.py does the same for `device: cuda`."""
+    samples = 2 if preset in ("deit", "imagenet-v2") else 1  # those mix their rows
+    files = sorted(thumbnails.glob("*/*"))[:samples]
+    data = dataset_of(files, tmp_path / "data", preset)
+    stats = compare_preset(rig, preset, data, samples, ["trainer"])
+    assert stats["gpu_decoded_share"] > 0
+
+
+def real_files(source):
+    if not (SHARED / source).is_dir():
+        pytest.skip(f"../shared/{source} is absent")
+    if source == "photos":
+        return sorted((SHARED / source).glob("*/*"))
+    rows = [line.split("\t") for line in (SHARED / "odd/manifest.tsv").read_text().splitlines()]
+    return [SHARED / source / row[0] for row in rows[1:]]
+
+
+def turn_of(preset, choices):
+    """Each preset takes other samples, so that together they cover many."""
+    first = PRESETS.index(preset) * REAL_SAMPLES
+    return [choices[(first + i) % len(choices)] for i in range(min(REAL_SAMPLES, len(choices)))]
+
+
+def coco_subset(preset, path):
+    kind = "person_keypoints" if preset == "keypoints-train" else "instances"
+    if not (file := SHARED / f"coco/annotations/{kind}_val2017.json").exists():
+        pytest.skip("../shared/coco is absent")
+    content = json.loads(file.read_text())
+    ids = turn_of(preset, sorted({each["image_id"] for each in content["annotations"]}))
+    content["images"] = [each for each in content["images"] if each["id"] in ids]
+    content["annotations"] = [each for each in content["annotations"] if each["image_id"] in ids]
+    for image in content["images"]:
+        shutil.copy(SHARED / "coco/val2017" / image["file_name"], path.parent)
+    path.write_text(json.dumps(content))
+    return path, len(ids)
+
+
+@pytest.mark.skipif(not REAL_SAMPLES, reason="it is slow; set REAL_SAMPLES=2 or more")
+@pytest.mark.timeout(0)
+@ALSO_ON_A_GPU
+@pytest.mark.parametrize("source", ["photos", "odd"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_on_real_files_and_across_a_kill(rig, tmp_path, preset, source):
+    if source == "photos" and preset in DETECTION_PRESETS:
+        data, samples = coco_subset(preset, tmp_path / "objects.json")
+    else:
+        files = turn_of(preset, [f for f in real_files(source) if not f.name.startswith("bad_")])
+        data, samples = dataset_of(files, tmp_path / "data", preset), len(files)
+    compare_preset(rig, preset, data, samples, ["cuda", "trainer"], kills=[-1, 1])
+
+
+@ALSO_ON_A_GPU
+@pytest.mark.parametrize("source", ["photos", "odd"])
+def test_real_files_of_every_kind(rig, tmp_path, source):
+    files = real_files(source)[:: 10 if source == "photos" and not REAL_SAMPLES else 1]
+    content = recipe({"random_resized_crop": {"size": 96}}, "normalize", on_bad_sample="blank")
+    devices = ["cuda", "trainer"]
+    daemon = rig.daemon(
+        content, dataset_of(files, tmp_path / "data", ""), devices=["cpu", *devices]
+    )
+    rig.batch_size = 10
+    stats, places = compare(rig, daemon, devices, 2 * -(-len(files) // rig.batch_size))
+    assert set(places) == {0}
+    assert stats["gpu_decoded_share"] > 0
+
+
+@ALSO_ON_A_GPU
+@pytest.mark.parametrize("transport", ["shared memory", "tcp"])
+def test_kills_of_the_daemon_change_no_byte(rig, thumbnails, transport):
+    # A budget this small leaves no room for leases, so every packet crosses the TCP socket.
+    over_tcp = transport == "tcp"
+    bind = f"tcp://127.0.0.1:{fixed_port()}" if over_tcp else None
+    devices = ["cuda", "trainer"]
+    daemon = rig.daemon(
+        SMALL, thumbnails, *["--memory", "100K"] * over_tcp, devices=["cpu", *devices], bind=bind
+    )
+    stats, places = compare(rig, daemon, devices, 24, kills=[1, 8, 15])
+    assert set(places) == {0}
+    assert stats["gpu_decoded_share"] > 0.9
+    assert stats["batches_copied" if over_tcp else "batches_leased"] > 0
+
+
+@ALSO_ON_A_GPU
+@pytest.mark.parametrize("workload", OBJECT_RECIPES, indirect=True)
+def test_mosaics_padded_batches_and_their_objects(rig, workload):
+    rig.fields = workload.fields
+    stats, places = compare(rig, rig.daemon(workload.as_float32(), workload.data), ["trainer"], 12)
+    assert set(places) == {0}
+    assert stats["gpu_decoded_share"] > 0
+
+
+@pytest.fixture
+def daemon(rig, thumbnails):
+    return rig.daemon(SMALL, thumbnails)
+
+
+@pytest.mark.parametrize("how", ["next", "read"])
+def test_no_buffer_is_reused_before_the_trainers_stream_has_read_it(rig, daemon, how):
+    """The stream runs only when something waits for it, and the trainer does so only at the end."""
+    trainer = rig.trainer(daemon, STAND_IN_TIMING="late")
+    assert trainer.take(12, how) == 12 * [0]
+    assert trainer.digests() == rig.expected(daemon, 12)
+    assert trainer.end() == []
+
+
+@ALSO_ON_A_GPU
+def test_a_trainer_that_holds_both_buffers_gets_ordinary_batches(rig, daemon):
+    trainer = rig.trainer(daemon)
+    assert trainer.take(4, "hold") == [0, 0, ON_HOST, ON_HOST]
+    digests = trainer.digests()
+    assert trainer.take(2) == [0, 0]
+    assert digests + trainer.digests() == rig.expected(daemon, 6)
+    assert trainer.stats()["trainer_gpu"]["ordinary_batches"] == 2
+    assert trainer.end() == []
+
+
+@ALSO_ON_A_GPU
+def test_a_batch_outlasts_its_loader_which_closes_in_mid_epoch(rig, daemon):
+    trainer = rig.trainer(daemon)
+    assert trainer.take(2) + trainer.take(1, "hold") == [0, 0, 0]
+    trainer.say("close")
+    assert trainer.digests() == rig.expected(daemon, 3)
+    assert trainer.end() == []
+
+
+def test_closing_frees_what_the_loader_took_and_it_spares_a_capture(rig, daemon, tmp_path):
+    trace = tmp_path / "trace"
+    trainer = rig.trainer(daemon, STAND_IN_TRACE=str(trace))
+    trainer.take(6)
+    trainer.digests()
+    assert trainer.end() == []
+    calls = trace.read_text().split()
+    assert calls.count("cudaMalloc") == calls.count("cudaFree") > 6
+    assert calls.count("cudaMallocHost") == calls.count("cudaFreeHost") > 0
+
+    capturing = rig.trainer(daemon, STAND_IN_CAPTURING="1")
+    assert capturing.take(2, "hold") == [0, 0]
+    assert capturing.end() == []
+
+
+def test_another_gpu_and_then_none(rig, daemon):
+    trainer, places = rig.trainer(daemon, gpu=1), []
+    for gpu in (1, 0, ON_HOST):
+        trainer.say(f"use {gpu}")
+        places += trainer.take(2)
+    assert places == [1, 1, 0, 0, ON_HOST, ON_HOST]
+    assert trainer.digests() == rig.expected(daemon, 6)
+    assert trainer.end() == []
+
+
+def test_a_forked_child_takes_ordinary_batches_and_disturbs_nothing(rig, daemon):
+    rig.prefetch = 1
+    trainer, expected = rig.trainer(daemon), rig.expected(daemon, 4)
+    assert trainer.take(1, "hold") == [0]
+    assert trainer.say("fork").split() == [str(ON_HOST), expected[1]]
+    assert trainer.take(3) == [0, 0, 0]
+    assert trainer.digests() == expected
+    [notice] = trainer.end()
+    assert "forked" in notice
+
+
+@pytest.mark.parametrize(
+    ("environment", "words"),
+    [
+        ({"FEEDLINE_CUDA_LIBRARY": "/no/library.so"}, "/no/library.so: cannot open"),
+        ({"FEEDLINE_CUDA_LIBRARY": "libm.so.6"}, "is not of the same build"),
+        ({"STAND_IN_DEVICES": "0"}, "CUDA error 10"),
+        ({"STAND_IN_MEMORY": "1"}, "(CUDA error 2)"),
+        ({"STAND_IN_FAULT": "cudaLaunchKernel:1:700"}, "(CUDA error 700)"),
+        ({"STAND_IN_FAULT": "cudaEventQuery:1:600", "FEEDLINE_GPU_TIMEOUT": "1"}, " s"),
+    ],
+    ids=["no library", "another library", "no GPU", "no memory", "lost", "silent"],
+)
+def test_without_a_usable_gpu_it_says_so_once_and_goes_on(rig, daemon, environment, words):
+    trainer = rig.trainer(daemon, **environment)
+    assert trainer.take(12) == 12 * [ON_HOST]
+    assert trainer.digests() == rig.expected(daemon, 12)
+    assert trainer.stats()["gpu_decoded_share"] == 0
+    [notice] = trainer.end()
+    assert "makes the batches from now on, as GPU 0 cannot" in notice
+    assert words in notice
+
+
+def test_a_gpu_that_is_lost_in_mid_epoch(rig, daemon):
+    trainer, places, digests = rig.trainer(daemon, STAND_IN_FAULT="cudaLaunchKernel:30:700"), [], []
+    for _ in range(40):
+        places += trainer.take(1)
+        digests += trainer.digests()
+    made = places.count(0)
+    assert 0 < made < 35
+    assert places[made:] == (40 - made) * [ON_HOST]
+    # The trainer's own calls fail too, for the batches that were finished by then.
+    expected = rig.expected(daemon, 40)
+    assert {step for step in range(40) if digests[step] != expected[step]} <= {made - 2, made - 1}
+    assert set(digests) <= {*expected, "lost"}
+    assert len(trainer.end()) == 1
+
+
+@ALSO_ON_A_GPU
+def test_a_jpeg_that_overflows_comes_again_in_the_ordinary_form(rig, tmp_path):
+    data = write_tree(tmp_path / "data", 3, sides=(100, 120), classes=1)
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64), dtype=np.uint8)
+    Image.fromarray(noise).save(path := data / "class0/00001.jpg", quality=100)
+    damaged = bytearray(path.read_bytes())
+    table = damaged.index(b"\xff\xdb") + 5
+    damaged[table : table + 64] = 64 * b"\xff"  # larger steps than the encoder used
+    path.write_bytes(damaged)
+    rig.batch_size = 1
+    daemon = rig.daemon(recipe({"resize": {"size": [64, 64]}}, "normalize"), data)
+    _, places = compare(rig, daemon, ["trainer"], 6)
+    assert places[3:] == [0, ON_HOST, 0]
+
+
+def test_several_daemons_of_which_one_sends_no_packets_and_one_dies(rig, daemon, serve, thumbnails):
+    second = rig.daemon(SMALL, thumbnails)
+    plain = serve(f"trainer={daemon.arguments[0].partition('=')[2]}", "--data", thumbnails)
+    rig.prefetch = 9
+    trainer = rig.trainer(daemon, second, plain)
+    places = trainer.take(15)
+    second.stop(signal.SIGKILL)
+    places += trainer.take(15)
+    assert set(places) == {0, ON_HOST}
+    assert trainer.digests() == rig.expected(daemon, 30)
+    [notice] = trainer.end()
+    assert f"{plain.endpoint} sends batches that its CPU has finished" in notice
+
+
+def test_the_example(tmp_path):
+    data = write_tree(tmp_path / "data", 32, sides=(40, 60))
+    content = save_recipe(tmp_path / "recipe.yaml", SMALL)
+    library = STAND_IN / "libfeedline_cuda_stand_in.so"
+    for chosen, made in ((library, 2), (tmp_path / "absent.so", 0)):
+        environment = os.environ | {"PATH": str(TESTED), "FEEDLINE_CUDA_LIBRARY": str(chosen)}
+        done = run(content, data, program=STAND_IN / "stand_in_gpu_batches", env=environment)
+        assert done.stdout == f"{made} of 2 batches were made on the GPU\n", done.stderr
+        assert (done.returncode, "warning" in done.stderr) == (0, not made)
