@@ -200,7 +200,7 @@ def dataloader_batches(run: Run, workers: int) -> Iterator[Iterator]:
 
 
 def images_per_second(batches: Iterator, burst: int, seconds: float) -> float:
-    """Takes whole bursts, because DataLoader's workers all finish a batch at about the same time."""
+    """Takes whole bursts, because DataLoader's workers all finish a batch at about one time."""
     began, images = time.perf_counter(), 0
     while not images or time.perf_counter() - began < seconds:
         images += sum(len(next(batches)[0]) for _ in range(burst))

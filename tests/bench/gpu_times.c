@@ -174,7 +174,7 @@ static fl_status time_plans(const bench *b, fl_error *err)
         {"look-up table", square, FL_UINT8, 1, {tone(FL_TONE_FIXED)}},
         {"equalize", square, FL_UINT8, 1, {tone(FL_TONE_EQUALIZE)}},
         {"hue", square, FL_UINT8, 1, {{FL_OP_COLOR, .out = square, .color = {FL_COLOR_TURN_HUE}}}},
-        {"sharpen", square, FL_UINT8, 1, {{FL_OP_SHARPEN, .out = square, .sharpen = 1.5f}}},
+        {"sharpen", square, FL_UINT8, 1, {{FL_OP_SHARPEN, .out = square, .sharpness = 1.5f}}},
         {"blur, one pass of 9", square, FL_UINT8, 1, {blur()}},
         {"resize, warp and pack",
          photo,
