@@ -228,6 +228,8 @@ static fl_status read_sections(const fl_node *root, fl_recipe *recipe, fl_error 
     FL_TRY(fl_recipe_read_class_file(fl_node_find(root, "source"), &recipe->source, &recipe->arena,
                                      err));
     FL_TRY(fl_selection_read(fl_node_find(root, "source"), recipe, err));
+    FL_TRY(fl_cache_size_finish(fl_node_find(root, "source"), "index_cache_size",
+                                &recipe->source.index_cache_size, err));
     FL_TRY(fl_storage_section_finish(root, &recipe->storage, err));
     FL_TRY(check_mask_rule(root, recipe, err));
     return check_device(root, recipe->device, err);

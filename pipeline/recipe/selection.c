@@ -106,7 +106,7 @@ static const char *const other_keys_of_a_part[] = {"weight", "split", "where", "
 static const char *const not_inherited[] = {"path", "limit", "size_columns", NULL};
 
 static const char *const only_of_the_whole[] = {"allow_missing", "max_file_size", "size_columns",
-                                                NULL};
+                                                "index_cache_size", NULL};
 
 fl_status fl_part_expand(fl_node *part, fl_arena *arena, fl_error *err)
 {

@@ -23,15 +23,22 @@ const fl_option fl_storage_options[] = {
     {0},
 };
 
+fl_status fl_cache_size_finish(const fl_node *section, const char *key, int64_t *size,
+                               fl_error *err)
+{
+    const fl_node *node = fl_node_find(section, key);
+    if (!node || node->kind == FL_NODE_NULL)
+        *size = -1;
+    else if (*size > 0 && *size < FL_MIN_CACHE_SIZE)
+        return fl_fail_at(err, node->place, "%s must be 0 or at least 1M, such as 100G, not %s",
+                          key, node->text);
+    return FL_OK;
+}
+
 fl_status fl_storage_section_finish(const fl_node *root, fl_storage_opts *opts, fl_error *err)
 {
     const fl_node *section = fl_node_find(root, "storage");
-    const fl_node *size = fl_node_find(section, "cache_size");
-    if (!size || size->kind == FL_NODE_NULL)
-        opts->cache_size = -1;
-    else if (opts->cache_size > 0 && opts->cache_size < FL_MIN_CACHE_SIZE)
-        return fl_fail_at(err, size->place,
-                          "cache_size must be 0 or at least 1M, such as 100G, not %s", size->text);
+    FL_TRY(fl_cache_size_finish(section, "cache_size", &opts->cache_size, err));
     if (opts->cache && fl_is_url(opts->cache))
         return fl_fail_at(err, fl_node_find(section, "cache")->place,
                           "cache must be a folder on this host");

@@ -149,7 +149,11 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
            .no_fingerprint = true, .help = "a larger file is a bad sample"),
     FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
-           .help = "the folder that keeps shards' indexes; without it, ~/.cache/feedline/index"),
+           .help = "the folder that keeps shards' indexes and seek indexes; without it, "
+                   "~/.cache/feedline/index"),
+    FL_OPT(fl_source_opts, index_cache_size, BYTES, .max = 0x1p40, .no_fingerprint = true,
+           .help = "the most that seek indexes take in that folder, or 0 for none; without it, the "
+                   "size that their file has, or 10G for a new one"),
     {0},
 };
 
@@ -180,8 +184,8 @@ const fl_option fl_split_options[] = {
 };
 
 /* Every other option shapes the listing, so a new one is recorded unless it is added here. */
-static const char *const applied_later[] = {"limit", "allow_missing", "max_file_size",
-                                            "index_cache", NULL};
+static const char *const applied_later[] = {"limit",       "allow_missing",    "max_file_size",
+                                            "index_cache", "index_cache_size", NULL};
 
 /* NULL when out of memory. */
 static const char *join_lines(fl_texts texts, fl_arena *arena)

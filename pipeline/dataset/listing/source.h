@@ -127,6 +127,7 @@ typedef struct fl_source_opts {
     int min_keypoints;
     bool keep_crowds, keep_class_ids, drop_difficult, drop_empty, one_based_corners;
     const char *index_cache;
+    int64_t index_cache_size; /* -1 unless it is given */
     int64_t max_file_size;
     fl_split_opts split;
     const fl_field_opts *fields;
