@@ -19,6 +19,18 @@ static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
     return FL_OK;
 }
 
+static fl_status read_index_cache_size(int64_t *size, fl_error *err)
+{
+    const char *text = getenv("FEEDLINE_INDEX_CACHE_SIZE");
+    if (!text || !*text ||
+        (fl_text_to_bytes(text, size) && *size <= FL_MAX_RECORD_FILE &&
+         (*size == 0 || *size >= FL_MIN_CACHE_SIZE)))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "FEEDLINE_INDEX_CACHE_SIZE is '%s'; it must be 0, or a size from 1M to 1T",
+                   text);
+}
+
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
     enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX, GPU_DECODE };
@@ -45,6 +57,7 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
         config->gpu_decode &= which != GPU_DECODE;
     }
     config->kernels = fl_kernels_for(features);
+    FL_TRY(read_index_cache_size(&config->index_cache_size, err));
     return read_gpu_config(config, err);
 }
 

@@ -28,6 +28,7 @@ fl_engine_config fl_engine_config_default(int workers)
                               .narrow = true,
                               .fuse = true,
                               .index = true,
+                              .index_cache_size = -1,
                               .gpu_decode = true,
                               .gpu_memory = GPU_MEMORY,
                               .gpu_patience = FL_GPU_PATIENCE};
@@ -156,6 +157,7 @@ void fl_pipeline_destroy(fl_pipeline **pipeline)
     if (p->state) {
         fl_counters_free(&p->state->counters);
         fl_sample_cache_destroy(&p->state->indexes);
+        fl_record_cache_close(&p->state->index_cache);
         fl_pixel_cache_close(&p->state->pixel_cache);
         free(p->state->reported);
         free(p->state);
@@ -172,6 +174,22 @@ fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budge
 {
     assert(!pipeline->state->indexes);
     return fl_sample_cache_new(pipeline->sampler.size, budget, &pipeline->state->indexes, err);
+}
+
+fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline)
+{
+    fl_record_cache_opts opts = fl_seek_cache_opts(
+        &pipeline->recipe->source, pipeline->config.index_cache_size, &pipeline->log);
+    if (!pipeline->config.index)
+        opts.objection = "FEEDLINE_DISABLE turns seek indexes off";
+    return opts;
+}
+
+fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err)
+{
+    assert(!pipeline->state->index_cache);
+    fl_record_cache_opts opts = fl_pipeline_seek_cache_opts(pipeline);
+    return fl_record_cache_open(&opts, &pipeline->state->index_cache, err);
 }
 
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pipeline/engine/cache/pixel_cache.h"
+#include "pipeline/engine/cache/seek_cache.h"
 #include "pipeline/engine/device.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/schema.h"
@@ -15,6 +16,7 @@ typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
     bool narrow, fuse, index, gpu_decode;
+    int64_t index_cache_size;    /* for a recipe without source.index_cache_size; or -1 */
     size_t gpu_memory;           /* bytes of each device that is used */
     int64_t gpu_patience;        /* how long a device may take to answer */
     bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
@@ -34,9 +36,10 @@ enum { FL_MAX_OUTPUTS = 128 };
 
 /* What changes while a pipeline runs. Every member is thread-safe unless it names a lock. */
 typedef struct {
-    fl_counters counters;       /* the workers', then the readers', then the GPU's */
-    _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
-    fl_sample_cache *indexes;   /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_counters counters;         /* the workers', then the readers', then the GPU's */
+    _Atomic uint64_t *reported;   /* a bit for each sample that was logged as bad */
+    fl_sample_cache *indexes;     /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_record_cache *index_cache; /* the same on disk */
     fl_pixel_cache pixel_cache;
     int reads_in_flight; /* under the engine's lock */
 } fl_pipeline_state;
@@ -95,6 +98,12 @@ void fl_pipeline_destroy(fl_pipeline **pipeline);
 /* Turns on the cache of seek indexes, which pays off only from a file's second read. Call it once,
  * before any thread uses the pipeline. */
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err);
+
+/* Where and how they are kept on disk, or why they are not. */
+fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline);
+
+/* Likewise turns that on. */
+fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err);
 
 /* Likewise for the pixel cache, if the recipe asks for one. */
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);

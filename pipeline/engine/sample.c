@@ -13,9 +13,6 @@ enum { READ_RETRIES = 3, MAX_BAD_IN_A_ROW = 8 };
 
 #define FIRST_RETRY_DELAY (50 * FL_MILLISECOND)
 
-/* Below this, checking and following a seek index costs more than it saves. */
-enum { MIN_INDEXED_PIXELS = 64 * 64 };
-
 void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator)
 {
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
@@ -289,21 +286,20 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
 /* Reads `rect` of the file just probed, by its seek index if it has or can get one. */
 static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
 {
-    fl_sample_cache *indexes = d->pipeline->state->indexes;
+    fl_seek_cache indexes = {d->pipeline->state->indexes, d->pipeline->state->index_cache};
     fl_worker_context *context = d->context;
-    if (!indexes || (int64_t)size.height * size.width < MIN_INDEXED_PIXELS)
+    if (!indexes.memory || !fl_seek_pays_off(size))
         return fl_decoder_read(context->rasters[0].decoder, rect, &context->rasters[0].pixels,
                                d->err);
-    fl_seek seek = {fl_sample_cache_get(indexes, d->sample->index), fl_sample_cache_room(indexes),
-                    .kernels = d->pipeline->config.kernels};
+    fl_seek seek = fl_seek_cache_start(indexes, d->sample->index, d->pipeline->config.kernels);
     if (d->wants_coded)
         FL_TRY(fl_decoder_read_coded(context->rasters[0].decoder, rect, &seek, &context->coded,
                                      d->err));
     if (!context->coded)
         FL_TRY(fl_decoder_read_indexed(context->rasters[0].decoder, rect, &seek,
                                        &context->rasters[0].pixels, d->err));
-    if (seek.made)
-        fl_sample_cache_put(indexes, d->sample->index, seek.index);
+    fl_seek_cache_finish(indexes, d->sample->index, &seek);
+    fl_count(d->counters, FL_COUNT_INDEX_CACHE_HITS, seek.used && seek.loaded);
     fl_count(d->counters, FL_COUNT_INDEX_HITS, seek.used && !seek.made);
     return FL_OK;
 }

@@ -123,18 +123,22 @@ static fl_status allocate(checker *check, size_t count, fl_error *err)
     return result->class_sizes ? FL_OK : fl_fail_memory(err);
 }
 
+int fl_dataset_check_threads(const fl_pipeline *pipeline)
+{
+    return FL_MAX(THREADS_PER_WORKER * pipeline->config.workers,
+                  pipeline->config.deferred_reads > 0 ? MIN_REMOTE_THREADS : 0);
+}
+
 fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *result, fl_error *err)
 {
     *result = (fl_dataset_check){0};
     checker check = {.pipeline = pipeline, .lock = PTHREAD_MUTEX_INITIALIZER, .result = result};
-    fl_parallel_work work = {
-        .count = fl_dataset_size(pipeline->dataset),
-        .run = check_sample,
-        .context = &check,
-        .threads = FL_MAX(THREADS_PER_WORKER * pipeline->config.workers,
-                          pipeline->config.deferred_reads > 0 ? MIN_REMOTE_THREADS : 0),
-        .log = &pipeline->log,
-        .what = "decoding files"};
+    fl_parallel_work work = {.count = fl_dataset_size(pipeline->dataset),
+                             .run = check_sample,
+                             .context = &check,
+                             .threads = fl_dataset_check_threads(pipeline),
+                             .log = &pipeline->log,
+                             .what = "decoding files"};
     FL_TRY(allocate(&check, work.count, err));
     fl_status status = fl_parallel_run(&work, err);
     result->height = spread_of(check.heights, check.image_count);

@@ -19,7 +19,10 @@ typedef struct {
     fl_arena arena;
 } fl_dataset_check;
 
-/* Runs two threads for each of the pipeline's workers, and reports progress to its log. A bad
+/* For a pass over every file: two for each of the pipeline's workers, or more for URLs. */
+int fl_dataset_check_threads(const fl_pipeline *pipeline);
+
+/* Runs on that many threads, and reports progress to the pipeline's log. A bad
  * sample goes into the result, so only a lack of memory is a failure. Call fl_dataset_check_free
  * even then. */
 fl_status fl_dataset_check_run(const fl_pipeline *pipeline, fl_dataset_check *result,

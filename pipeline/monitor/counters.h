@@ -43,6 +43,7 @@ typedef enum {
     FL_COUNT_READER_MEMORY_WAIT, /* time spent waiting for memory, which is not in READ_TIME */
     FL_COUNT_WORKER_MEMORY_WAIT, /* the same for workers, which is not in STAGE_TIME */
     FL_COUNT_INDEX_HITS,
+    FL_COUNT_INDEX_CACHE_HITS, /* those of them that came from the disk */
     FL_COUNT_PIXEL_HITS,
     FL_COUNT_GPU_DECODED,   /* of FL_COUNT_IMAGES, those that were left coded for a GPU */
     FL_COUNT_GPU_FALLBACKS, /* batches that the CPU made in the GPU's place */

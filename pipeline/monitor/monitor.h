@@ -15,6 +15,7 @@
 #include <sys/queue.h>
 
 #include "pipeline/monitor/counters.h"
+#include "pipeline/storage/record_cache.h"
 #include "pipeline/support/latency.h"
 #include "pipeline/support/slice.h"
 #include "pipeline/support/timer.h"
@@ -36,6 +37,7 @@ typedef struct {
     const fl_recipe *recipe;
     const fl_dataset *dataset;
     const fl_counters *counters;
+    fl_record_cache *index_cache; /* or NULL */
     int max_reads;
     fl_delivered_totals delivered;
     fl_recipe_snapshot snapshots[FL_SNAPSHOTS];

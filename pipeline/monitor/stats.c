@@ -180,6 +180,19 @@ static void put_gpu_decoded_share(json_t *object, int64_t decoded, int64_t compu
     put_real(object, "gpu_decoded_share", fmin(fl_ratio(decoded, computed), 1));
 }
 
+static json_t *describe_index_cache(fl_record_cache *cache)
+{
+    fl_record_cache_state state;
+    fl_record_cache_describe(cache, &state);
+    json_t *object = json_object();
+    put_text(object, "path", state.path);
+    put_count(object, "bytes", state.bytes);
+    put_count(object, "size", state.limit);
+    put_count(object, "stored", state.stored);
+    put_text(object, "problem", state.problem);
+    return object;
+}
+
 static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
 {
     const fl_recipe_snapshot now = fl_recipe_snapshot_now(recipe);
@@ -190,6 +203,9 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     put_deliveries(object, s, &now.delivered, &then->delivered);
     put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
     put_count(object, "index_hits", now.counted[FL_COUNT_INDEX_HITS]);
+    put_count(object, "index_cache_hits", now.counted[FL_COUNT_INDEX_CACHE_HITS]);
+    if (recipe->index_cache)
+        json_object_set_new(object, "index_cache", describe_index_cache(recipe->index_cache));
     put_count(object, "pixel_cache_hits", now.counted[FL_COUNT_PIXEL_HITS]);
     put_count(object, "gpu_decoded_images", now.counted[FL_COUNT_GPU_DECODED]);
     put_gpu_decoded_share(object, now.counted[FL_COUNT_GPU_DECODED], now.counted[FL_COUNT_IMAGES]);

@@ -101,8 +101,8 @@ extern const fl_recipe_section fl_recipe_sections[];
 fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err);
 void fl_recipe_destroy(fl_recipe **recipe);
 
-/* Lets the source's paths be URLs, and takes the secrets out of those. Call it once, before the
- * dataset is opened and other threads see the recipe. */
+/* Lets the source's paths be URLs, and takes the secrets out of those. Call it before the
+ * dataset is opened and other threads see the recipe. A second call does nothing. */
 fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err);
 
 /* Whether the recipe itself has a URL. A list or a listing may lead to remote storage too. */

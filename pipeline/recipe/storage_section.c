@@ -58,7 +58,9 @@ static fl_status adopt_paths(fl_remote *remote, fl_source_opts *source, fl_error
 fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err)
 {
     fl_source_opts *source = &recipe->source;
-    assert(!recipe->remote && !source->storage);
+    if (recipe->remote)
+        return FL_OK;
+    assert(!source->storage);
     fl_remote_opts opts = {.storage = &recipe->storage,
                            .log = *log,
                            .timeout = recipe->loader_timeout,

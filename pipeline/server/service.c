@@ -25,6 +25,7 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
         monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
                                                   .dataset = pipeline->dataset,
                                                   .counters = &pipeline->state->counters,
+                                                  .index_cache = pipeline->state->index_cache,
                                                   .max_reads = pipeline->max_reads};
     }
     return FL_OK;

@@ -36,6 +36,8 @@ typedef struct {
     /* Optional. Puts the coded image of `rect` in `file->pixels`, and sets `coded`, if it can. */
     fl_status (*read_coded)(fl_image_file *file, fl_rect rect, const fl_coded_image **coded,
                             fl_error *err);
+    /* Optional. Finds or makes the index of `file->seek`, if the file can have one. */
+    fl_status (*index)(fl_image_file *file, fl_error *err);
     /* Frees `state`. Called only if that is set, also after a failure. */
     void (*close)(fl_image_file *file);
 } fl_codec;

@@ -299,11 +299,27 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     return FL_OK;
 }
 
+static void start_seek(fl_seek *seek)
+{
+    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0);
+    seek->loaded = seek->made = seek->used = false;
+}
+
+fl_status fl_decoder_index(fl_decoder *decoder, fl_seek *seek, fl_error *err)
+{
+    start_seek(seek);
+    if (!decoder->codec->index)
+        return FL_OK;
+    decoder->file.seek = seek;
+    fl_status status = decoder->codec->index(&decoder->file, err);
+    decoder->file.seek = NULL;
+    return status;
+}
+
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
                                   fl_patch *pixels, fl_error *err)
 {
-    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0);
-    seek->made = seek->used = false;
+    start_seek(seek);
     decoder->file.seek = seek;
     fl_status status = fl_decoder_read(decoder, rect, pixels, err);
     decoder->file.seek = NULL;
@@ -314,8 +330,8 @@ fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek
                                 const fl_coded_image **coded, fl_error *err)
 {
     fl_image_file *file = &decoder->file;
-    assert(seek->kernels && (uintptr_t)seek->index.data % 8 == 0 && !file->opts->mask);
-    seek->made = seek->used = false;
+    assert(!file->opts->mask);
+    start_seek(seek);
     *coded = NULL;
     if (!decoder->codec->read_coded || file->shrink > 1 ||
         !fl_orientation_is_upright(decoder->orientation))

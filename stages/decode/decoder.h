@@ -81,17 +81,28 @@ bool fl_decoder_has_palette(const fl_decoder *decoder);
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
                                  fl_error *err);
 
+/* Rises whenever an index's layout or the meaning of its points changes. */
+enum { FL_SEEK_INDEX_VERSION = 1 };
+
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a sequential JPEG without any flaw gets one, and one that
- * was made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm.
- */
+ * is damaged or was made from other bytes is ignored. A read tries the first three in turn. */
 typedef struct {
     fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
-    size_t room;    /* without an index, a read makes one if it takes no more bytes than this */
+    /* May be NULL. Copies what seems to be the index with that key, or gives false. */
+    bool (*load)(void *context, uint64_t key, void *index, size_t size);
+    bool may_make;
+
+    void *context;
     const fl_kernels *kernels; /* must be set; they change no pixel */
-    bool made;                 /* `index` is new, and lasts as long as the pixels */
-    bool used;                 /* the pixels came by way of `index` */
+
+    bool loaded, made;     /* with either, `index` is the decoder's, and lasts as the pixels do */
+    uint64_t file_hash[2]; /* set with either; the first half is the index's key */
+    bool used;             /* the pixels came by way of `index` */
 } fl_seek;
+
+/* Updates `seek` as a read of the file just probed would, but decodes nothing. */
+fl_status fl_decoder_index(fl_decoder *decoder, fl_seek *seek, fl_error *err);
 
 /* Like fl_decoder_read, and updates `seek`. */
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,

@@ -50,7 +50,7 @@ static fl_status time_file(benchmark *t, fl_error *err)
     FL_TRY(fl_decoder_probe(t->decoder, &opts, fl_buffer_bytes(&t->file), &size, err));
     for (int i = 0; i < CROPS_PER_FILE; i++) {
         fl_rect crop = random_crop(size);
-        fl_seek first = {.room = SIZE_MAX};
+        fl_seek first = {.may_make = true};
         FL_TRY(time_read(t, INDEXING, crop, &first, err));
         t->index.size = 0;
         if (first.made)

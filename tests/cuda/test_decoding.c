@@ -61,7 +61,7 @@ static bool open_file(fl_bytes bytes)
 /* The first call for a file makes its index, and the later ones use it. NULL if it is not coded. */
 static const fl_coded_image *code(fl_rect window)
 {
-    fl_seek seek = {.room = SIZE_MAX, .kernels = fl_kernels_for(0)};
+    fl_seek seek = {.may_make = true, .kernels = fl_kernels_for(0)};
     if (seek_index.size > 0)
         seek.index = fl_buffer_bytes(&seek_index);
     const fl_coded_image *coded;

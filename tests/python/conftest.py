@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,21 @@ def runtime_dir(monkeypatch):
     monkeypatch.setenv("FEEDLINE_RUNTIME_DIR", folder)
     yield folder
     shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_home(monkeypatch):
+    """An empty cache of the test's own, so that it finds no indexes and leaves none behind."""
+    with tempfile.TemporaryDirectory(prefix="fl-cache-", ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("XDG_CACHE_HOME", folder)
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@
 #include "clients/cli/command.h"
 #include "clients/cli/object_report.h"
 #include "clients/cli/pipelines.h"
+#include "clients/cli/seek_report.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/cli/window_report.h"
 #include "pipeline/inspect/dataset_check.h"
@@ -244,6 +245,14 @@ static fl_status check_first_batch(const fl_pipeline *pipeline, fl_error *err)
     return status;
 }
 
+static void print_seek_cache(const fl_pipeline *pipeline)
+{
+    fl_record_cache_opts opts = fl_pipeline_seek_cache_opts(pipeline);
+    fl_record_cache_state state;
+    fl_record_cache_peek(&opts, &state);
+    fl_seek_report_print(&state);
+}
+
 static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *err)
 {
     fl_engine_config config;
@@ -255,6 +264,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
              fl_source_name(&pipeline->recipe->source), fl_dataset_fingerprint(pipeline->dataset),
              fl_dataset_size(pipeline->dataset), fl_dataset_classes(pipeline->dataset).count);
     print_declared_fields(&pipeline->schema);
+    print_seek_cache(pipeline);
     bool has_window = pipeline->recipe->sampler.window > 0;
     fl_status status = has_window ? fl_window_report_print(pipeline, err) : FL_OK;
     fl_bucket_report_print(pipeline);

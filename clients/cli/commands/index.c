@@ -1,15 +1,21 @@
 #include <inttypes.h>
 
 #include "clients/cli/command.h"
+#include "clients/cli/pipelines.h"
+#include "clients/cli/seek_report.h"
 #include "clients/cli/terminal/terminal.h"
+#include "pipeline/inspect/seek_indexing.h"
 
 typedef struct {
     const char *output;
+    bool seek;
 } index_flags;
 
 static const fl_flag flags[] = {
     FL_FLAG(index_flags, output, TEXT, .letter = 'o', .value = "FILE",
             .help = "where to save the listing"),
+    FL_FLAG(index_flags, seek, SWITCH,
+            .help = "make the JPEGs' seek indexes, and keep them in the index cache"),
     {0},
 };
 
@@ -41,14 +47,47 @@ static fl_status save_listing(fl_recipe *recipe, const char *file, fl_error *err
     return describe_listing(recipe->source, file, err);
 }
 
+static fl_status index_pipeline(const fl_pipeline *pipeline, fl_error *err)
+{
+    fl_seek_indexing result;
+    FL_TRY(fl_seek_indexing_run(pipeline, &result, err));
+    fl_print("%s: %" PRId64 " seek indexes made, %" PRId64 " found",
+             fl_source_name(&pipeline->recipe->source), result.made, result.found);
+    if (result.unsuited > 0)
+        fl_print("  %" PRId64 " files get none: they are tiny, flawed, or no sequential JPEGs",
+                 result.unsuited);
+    if (result.unreadable > 0)
+        fl_print("  %" PRId64 " files cannot be read; `feedline check --files` lists them",
+                 result.unreadable);
+    fl_seek_report_print(&result.cache);
+    return FL_OK;
+}
+
+/* With a listing that was just saved, the dataset need not be listed again. */
+static fl_status make_seek_indexes(fl_recipe **recipe, const char *listing, fl_error *err)
+{
+    fl_engine_config config;
+    fl_pipeline *pipeline;
+    FL_TRY(fl_engine_config_from_environment(0, &config, err));
+    if (listing)
+        (*recipe)->source.path = listing;
+    FL_TRY(fl_pipeline_open(recipe, &config, &fl_terminal, &pipeline, err));
+    fl_status status = index_pipeline(pipeline, err);
+    fl_pipeline_destroy(&pipeline);
+    return status;
+}
+
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
 {
-    const char *file = ((const index_flags *)flag_values)->output;
-    if (!file || !*file)
-        return fl_fail(err, FL_ERR_VALUE, "say where to save the listing, with -o FILE");
+    const index_flags *f = flag_values;
+    if (f->output ? !*f->output : !f->seek)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "say where to save the listing, with -o FILE, or ask for --seek");
     fl_recipe *recipe;
     FL_TRY(fl_recipe_load(operands->at, &recipe, err));
-    fl_status status = save_listing(recipe, file, err);
+    fl_status status = f->output ? save_listing(recipe, f->output, err) : FL_OK;
+    if (status == FL_OK && f->seek)
+        status = make_seek_indexes(&recipe, f->output, err);
     fl_recipe_destroy(&recipe);
     return status;
 }
@@ -57,7 +96,8 @@ const fl_command fl_command_index = {
     .name = "index",
     .operands = "RECIPE",
     .summary = "List a dataset, and save the listing so that later runs start at once.\n"
-               "Give the file to --data, or to data= in Python.",
+               "Give the file to --data, or to data= in Python.\n"
+               "With --seek, a first epoch costs no more than the later ones.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,

@@ -39,6 +39,7 @@ static const metric metrics[] = {
     {RECIPE, "images_computed", "computed_images_total", "Pictures decoded and augmented."},
     {RECIPE, "bad_samples", "bad_samples_total", "Times that a sample proved bad."},
     {RECIPE, "index_hits", "index_hits_total", "Pictures decoded by an earlier seek index."},
+    {RECIPE, "index_cache_hits", "index_cache_hits_total", "Seek indexes found on disk."},
     {RECIPE, "pixel_cache_hits", "pixel_cache_hits_total", "Pictures found in the pixel cache."},
     {RECIPE, "gpu_decoded_images", "gpu_decoded_images_total", "Pictures decoded on a GPU."},
     {RECIPE, "gpu_decoded_share", "gpu_decoded_share", "Their share of the computed pictures."},

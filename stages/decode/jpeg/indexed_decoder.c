@@ -4,7 +4,7 @@
  *     headers --> fl_jpeg --> scan --> blocks --+--> fl_reconstruct, if it can and is faster
  *                              |         ^      +--> libjpeg, by way of reconstructor.h
  *                              v         |
- *                       index: a hash of the file, and its seek points
+ *                       seek points, in an index (seek_index.h)
  *
  * Nothing here judges a file. Whenever a step says no, the ordinary decode takes over, so an index
  * changes neither a pixel nor an error. */
@@ -12,11 +12,10 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
-#include "kernels/jpeg/points.h"
 #include "kernels/jpeg/reconstruct.h"
 #include "stages/decode/jpeg/reconstructor.h"
+#include "stages/decode/jpeg/seek_index.h"
 
 _Static_assert(D_MAX_BLOCKS_IN_MCU <= FL_MAX_MCU_BLOCKS && NUM_HUFF_TBLS <= FL_HUFFMAN_SLOTS,
                "fl_jpeg must hold whatever libjpeg accepts");
@@ -24,16 +23,11 @@ _Static_assert(D_MAX_BLOCKS_IN_MCU <= FL_MAX_MCU_BLOCKS && NUM_HUFF_TBLS <= FL_H
 /* Smooth chroma upsampling looks this many pixels beyond a rectangle. */
 enum { UPSAMPLING_REACH = 1 };
 
-typedef struct {
-    uint64_t file_hash;
-    fl_seek_point points[];
-} seek_index;
-
 struct fl_indexed_decoder {
     fl_jpeg jpeg;
     fl_scan scan;
     fl_reconstructor *reconstructor;
-    fl_buffer new_index, scan_scratch, block_scratch, sample_scratch;
+    fl_buffer own_index, scan_scratch, block_scratch, sample_scratch;
 };
 
 fl_indexed_decoder *fl_indexed_decoder_new(void)
@@ -49,7 +43,7 @@ void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed)
     if (!*indexed)
         return;
     fl_reconstructor_destroy(&(*indexed)->reconstructor);
-    fl_buffer_free(&(*indexed)->new_index);
+    fl_buffer_free(&(*indexed)->own_index);
     fl_buffer_free(&(*indexed)->scan_scratch);
     fl_buffer_free(&(*indexed)->block_scratch);
     fl_buffer_free(&(*indexed)->sample_scratch);
@@ -59,7 +53,7 @@ void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed)
 
 void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator)
 {
-    indexed->new_index.allocator = indexed->scan_scratch.allocator = allocator;
+    indexed->own_index.allocator = indexed->scan_scratch.allocator = allocator;
     indexed->block_scratch.allocator = indexed->sample_scratch.allocator = allocator;
 }
 
@@ -145,36 +139,16 @@ static bool load_scan(fl_indexed_decoder *indexed, j_decompress_ptr info)
                         indexed->scan_scratch.data);
 }
 
-static size_t index_size(const fl_jpeg *jpeg)
+bool fl_indexed_decoder_find(const fl_image_file *file, const fl_jpeg *jpeg)
 {
-    return sizeof(seek_index) + sizeof(fl_seek_point) * fl_jpeg_point_count(jpeg);
-}
-
-static uint64_t hash_of(fl_bytes file)
-{
-    return XXH3_64bits(file.data, file.size);
+    return fl_seek_index_find(file->seek, file->bytes, jpeg, &file->indexed->own_index);
 }
 
 static bool make_index(const fl_image_file *file, j_decompress_ptr info)
 {
     fl_indexed_decoder *indexed = file->indexed;
-    size_t size = index_size(&indexed->jpeg);
-    if (size > file->seek->room || !load_scan(indexed, info) || !reserve(&indexed->new_index, size))
-        return false;
-    seek_index *index = (seek_index *)indexed->new_index.data;
-    if (!fl_points_find(file->seek->kernels, &indexed->scan, index->points))
-        return false;
-    index->file_hash = hash_of(file->bytes);
-    file->seek->index = fl_buffer_bytes(&indexed->new_index);
-    file->seek->made = true;
-    return true;
-}
-
-static bool index_fits(const fl_image_file *file)
-{
-    const seek_index *index = (const seek_index *)file->seek->index.data;
-    return file->seek->index.size == index_size(&file->indexed->jpeg) &&
-           index->file_hash == hash_of(file->bytes);
+    return file->seek->may_make && load_scan(indexed, info) &&
+           fl_seek_index_make(file->seek, &indexed->scan, &indexed->own_index);
 }
 
 /* Grows `rect` by the pixels that upsampling reads, and back to the corner of an MCU. Both `rect`
@@ -198,7 +172,7 @@ static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rec
                         fl_size stored, const fl_patch *pixels)
 {
     fl_indexed_decoder *indexed = file->indexed;
-    const fl_seek_point *points = ((const seek_index *)file->seek->index.data)->points;
+    const fl_seek_point *points = fl_seek_index_points(file->seek);
     const fl_kernels *kernels = file->seek->kernels;
     const fl_jpeg *jpeg = &indexed->jpeg;
     fl_blocks blocks;
@@ -240,9 +214,10 @@ bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect
     if (!fl_indexed_decoder_read_frame(info, &file->indexed->jpeg))
         return false;
     copy_tables(&file->indexed->jpeg, info);
-    seek->used = (seek->index.data ? index_fits(file) && load_scan(file->indexed, info)
-                                   : make_index(file, info)) &&
-                 decode_indexed(file, info, rect, pixels);
+    seek->used =
+        (fl_indexed_decoder_find(file, &file->indexed->jpeg) ? load_scan(file->indexed, info)
+                                                             : make_index(file, info)) &&
+        decode_indexed(file, info, rect, pixels);
     return seek->used;
 }
 
@@ -251,7 +226,6 @@ const fl_seek_point *fl_indexed_decoder_points(fl_image_file *file, j_decompress
 {
     copy_tables(jpeg, info);
     file->indexed->jpeg = *jpeg;
-    if (file->seek->index.data ? !index_fits(file) : !make_index(file, info))
-        return NULL;
-    return ((const seek_index *)file->seek->index.data)->points;
+    return file->seek->index.data || make_index(file, info) ? fl_seek_index_points(file->seek)
+                                                            : NULL;
 }

@@ -20,10 +20,13 @@ void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator 
 bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
                              fl_patch *pixels);
 
-/* The rest is for coded images, and needs only that `info` has read the headers. */
+/* The rest gives the points without decoding, and needs only that `info` has read the headers. */
 
 /* Fills in all of `jpeg` but its tables. False if such a file cannot have an index. */
 bool fl_indexed_decoder_read_frame(j_decompress_ptr info, fl_jpeg *jpeg);
+
+/* Whether `file->seek` has or can load a sound index. It must come before taking the points. */
+bool fl_indexed_decoder_find(const fl_image_file *file, const fl_jpeg *jpeg);
 
 /* Whether every table that the scan names is there, as it is once `info` has been started. */
 bool fl_indexed_decoder_has_tables(j_decompress_ptr info);

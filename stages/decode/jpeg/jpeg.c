@@ -249,19 +249,41 @@ static fl_status jpeg_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, 
 /* Starting the decompressor checks the headers, and supplies the standard Huffman tables to a file
  * that has none. It is slow, so it is left out if an index shows that the file has passed before.
  */
+static const fl_seek_point *find_points(jpeg_reader *reader, fl_jpeg *jpeg)
+{
+    if (!fl_indexed_decoder_find(reader->file, jpeg) ||
+        !fl_indexed_decoder_has_tables(&reader->info))
+        start_decompressor(reader);
+    return fl_indexed_decoder_points(reader->file, &reader->info, jpeg);
+}
+
+static bool read_frame(jpeg_reader *reader, fl_jpeg *jpeg)
+{
+    if (!reader->at_first_scan)
+        read_header(reader);
+    return fl_indexed_decoder_read_frame(&reader->info, jpeg);
+}
+
+static fl_status jpeg_index(fl_image_file *file, fl_error *err)
+{
+    jpeg_reader *reader = file->state;
+    reader->err = err;
+    if (setjmp(reader->on_failure))
+        return err->status;
+    fl_jpeg jpeg;
+    if (read_frame(reader, &jpeg))
+        find_points(reader, &jpeg);
+    return FL_OK;
+}
+
 static fl_status code(jpeg_reader *reader, fl_rect rect, const fl_coded_image **coded)
 {
     fl_image_file *file = reader->file;
     j_decompress_ptr info = &reader->info;
     fl_jpeg jpeg;
-    if (!reader->at_first_scan)
-        read_header(reader);
-    if (!fl_indexed_decoder_read_frame(info, &jpeg) ||
-        !fl_coded_covers(&jpeg, file->opts->channels))
+    if (!read_frame(reader, &jpeg) || !fl_coded_covers(&jpeg, file->opts->channels))
         return FL_OK;
-    if (!file->seek->index.data || !fl_indexed_decoder_has_tables(info))
-        start_decompressor(reader);
-    const fl_seek_point *points = fl_indexed_decoder_points(file, info, &jpeg);
+    const fl_seek_point *points = find_points(reader, &jpeg);
     if (!points)
         return FL_OK;
     size_t size = info->src->bytes_in_buffer;
@@ -289,5 +311,8 @@ static void jpeg_close(fl_image_file *file)
     free(reader);
 }
 
-const fl_codec fl_codec_jpeg = {
-    .probe = jpeg_probe, .read = jpeg_read, .read_coded = jpeg_read_coded, .close = jpeg_close};
+const fl_codec fl_codec_jpeg = {.probe = jpeg_probe,
+                                .read = jpeg_read,
+                                .read_coded = jpeg_read_coded,
+                                .index = jpeg_index,
+                                .close = jpeg_close};

@@ -1,12 +1,11 @@
-/* Reading by a seek index agrees with libjpeg-turbo's own entropy decoder, and a scrambled index
- * does no harm. The input is a JPEG file, whose hash picks the crops. */
+/* Reading by a seek index agrees with libjpeg-turbo's own entropy decoder. A scrambled index
+ * changes no pixel, and even with a forged checksum does no harm. The input is a JPEG file, whose
+ * hash picks the crops. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "fuzzing.h"
-#include "stages/decode/decoder.h"
-
-enum { FILE_HASH_BYTES = 8 };
+#include "stages/decode/jpeg/seek_index.h"
 
 static const fl_decode_opts opts = {
     .channels = 3, .downscale = true, .max_pixels = 1 << 16, .max_scans = 8};
@@ -31,9 +30,12 @@ static void try_index(fl_decoder *plain, fl_decoder *seeking, fl_size size, fl_b
         require(seek.used);
     }
     seek.kernels = fl_kernels_for(lrand48() % 2 ? 0 : fl_cpu_features());
-    for (size_t i = FILE_HASH_BYTES; i < made.size; i++)
+    for (size_t i = sizeof(fl_seek_index); i < made.size; i++)
         if (lrand48() % 8 == 0)
             index[i] = (uint8_t)lrand48();
+    compare(plain, seeking, random_rect(size), &seek);
+    fl_seek_index_seal((fl_seek_index *)index, made.size);
+    seek.index = (fl_bytes){index, made.size};
     require(fl_decoder_read_indexed(seeking, random_rect(size), &seek, &(fl_patch){0},
                                     &(fl_error){0}) == FL_OK);
     free(index);
@@ -54,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
         int limit = lrand48() % 4 ? 1 : 2 << lrand48() % 3;
         fl_decoder_shrink(plain, limit);
         size = fl_size_shrunk(size, fl_decoder_shrink(seeking, limit));
-        fl_seek seek = {.room = SIZE_MAX, .kernels = fl_kernels_for(fl_cpu_features())};
+        fl_seek seek = {.may_make = true, .kernels = fl_kernels_for(fl_cpu_features())};
         compare(plain, seeking, random_rect(size), &seek);
         if (seek.made)
             try_index(plain, seeking, size, seek.index);

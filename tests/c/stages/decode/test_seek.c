@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/dispatch.h"
+#include "stages/decode/jpeg/seek_index.h"
 
 static const jpeg_kind samplings[] = {
     {JCS_YCbCr},
@@ -159,7 +160,7 @@ static fl_seek assert_agreement(pair *p, fl_rect rect, fl_seek seek)
 static bool gets_an_index(pair *p, fl_bytes file)
 {
     return probe(p, file) &&
-           assert_agreement(p, random_rect(p->size), (fl_seek){.room = SIZE_MAX}).made;
+           assert_agreement(p, random_rect(p->size), (fl_seek){.may_make = true}).made;
 }
 
 static void assert_indexed_crop(pair *p, const fl_patch *whole, fl_rect rect)
@@ -323,14 +324,28 @@ static void unusual_files_get_no_index(void **state)
     assert_false(gets_an_index(*state, splice(file, restart, restart + 2, "\xff\xd2")));
 }
 
-static void an_index_is_made_only_if_it_has_room(void **state)
+static bool load_copy(void *context, uint64_t key, void *index, size_t size)
+{
+    const fl_buffer *stored = context;
+    assert_int_equal(key, ((const fl_seek_index *)stored->data)->file_hash[0]);
+    assert_int_equal(size, stored->size);
+    memcpy(index, stored->data, size);
+    return true;
+}
+
+static void an_index_is_loaded_or_made_only_as_the_caller_allows(void **state)
 {
     pair *p = *state;
     assert_true(gets_an_index(p, make_jpeg(with_restarts)));
     fl_rect rect = random_rect(p->size);
-    assert_true(assert_agreement(p, rect, (fl_seek){.room = p->index.size}).made);
-    fl_seek refused = assert_agreement(p, rect, (fl_seek){.room = p->index.size - 1});
-    assert_false(refused.made || refused.used);
+    fl_seek seek = assert_agreement(p, rect, (fl_seek){0});
+    assert_false(seek.made || seek.used);
+    const fl_seek loading = {.load = load_copy, .context = &p->index, .may_make = true};
+    seek = assert_agreement(p, rect, loading);
+    assert_true(seek.loaded && seek.used && !seek.made);
+    p->index.data[p->index.size / 2] ^= 1;
+    seek = assert_agreement(p, rect, loading);
+    assert_true(seek.made && seek.used && !seek.loaded);
 }
 
 static fl_bytes damage(fl_bytes original, size_t from, fl_buffer *copy)
@@ -369,14 +384,26 @@ static void a_changed_file_is_read_without_its_old_index(void **state)
     assert_true(gets_an_index(p, file));
     for (int round = 0; round < 100; round++) {
         assert_true(probe(p, damage(file, find_marker(file, SCAN, 0) + 14, &copy)));
-        fl_seek stale = {fl_buffer_bytes(&p->index), SIZE_MAX};
+        fl_seek stale = {fl_buffer_bytes(&p->index)};
         stale = assert_agreement(p, random_rect(p->size), stale);
         assert_false(stale.used || stale.made);
     }
     fl_buffer_free(&copy);
 }
 
-static void a_damaged_index_does_no_harm(void **state)
+static void an_index_with_any_bit_flipped_is_made_again(void **state)
+{
+    pair *p = *state;
+    assert_true(gets_an_index(p, make_jpeg(with_restarts)));
+    for (size_t i = 0; i < p->index.size; i++) {
+        p->index.data[i] ^= 1 << below(8);
+        fl_seek damaged = {fl_buffer_bytes(&p->index), .may_make = true};
+        assert_true(assert_agreement(p, random_rect(p->size), damaged).made);
+    }
+}
+
+/* Only a forgery gets past the checksum. */
+static void wrong_points_do_no_harm(void **state)
 {
     pair *p = *state;
     fl_error err;
@@ -384,9 +411,10 @@ static void a_damaged_index_does_no_harm(void **state)
     fl_seek cut = {{p->index.data, p->index.size - 1}};
     assert_false(assert_agreement(p, fl_rect_whole(p->size), cut).used);
     for (int round = 0; round < 500; round++) {
-        /* Its first eight bytes identify the file. Small numbers stay within the data. */
-        for (size_t i = 8; i < p->index.size; i++)
+        /* Small numbers stay within the data. */
+        for (size_t i = sizeof(fl_seek_index); i < p->index.size; i++)
             p->index.data[i] = i % 4 == 0 || below(4) <= round % 4 ? lrand48() >> i % 4 * 9 : 0;
+        fl_seek_index_seal((fl_seek_index *)p->index.data, p->index.size);
         fl_seek seek = {fl_buffer_bytes(&p->index), .kernels = variant(below(VARIANTS))};
         assert_ok(
             fl_decoder_read_indexed(p->seeking, random_rect(p->size), &seek, &(fl_patch){0}, &err));
@@ -406,10 +434,11 @@ int main(void)
         seek_test(the_common_samplings_are_reconstructed_without_libjpeg),
         seek_test(samples_that_overflow_do_so_as_in_libjpeg),
         seek_test(unusual_files_get_no_index),
-        seek_test(an_index_is_made_only_if_it_has_room),
+        seek_test(an_index_is_loaded_or_made_only_as_the_caller_allows),
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
         seek_test(a_changed_file_is_read_without_its_old_index),
-        seek_test(a_damaged_index_does_no_harm),
+        seek_test(an_index_with_any_bit_flipped_is_made_again),
+        seek_test(wrong_points_do_no_harm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
