@@ -18,6 +18,9 @@ enum { VERSION = 1, PAGE = 4096, SLOTS = 16, BYTES_PER_SLOT = 2048, PLACE_BITS =
 
 #define PLACE_MASK ((UINT64_C(1) << PLACE_BITS) - 1)
 
+/* Up to here, the places of the next records fit in a slot. After it, the file starts again. */
+#define MAX_HEAD (PLACE_MASK * FL_RECORD_ALIGN - 2 * FL_MAX_RECORD_FILE)
+
 /* In the host's byte order: to another kind of machine the version just looks wrong. */
 typedef struct {
     char magic[8];
@@ -42,7 +45,7 @@ static bool read_header(const fl_record_file *file, file_header *header)
                sizeof *header &&
            memcmp(header, &blank, offsetof(file_header, limit)) == 0 &&
            header->limit >= FL_MIN_CACHE_SIZE && header->limit <= FL_MAX_RECORD_FILE &&
-           header->head % FL_RECORD_ALIGN == 0 && header->head / FL_RECORD_ALIGN <= PLACE_MASK;
+           header->head % FL_RECORD_ALIGN == 0 && header->head <= MAX_HEAD;
 }
 
 static fl_status write_header(const fl_record_file *file, const file_header *header, fl_error *err)

@@ -21,6 +21,7 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 import feedline
+import no_index_cache  # noqa: F401
 from peers import cifar_transform
 
 BATCH = 128

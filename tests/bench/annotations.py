@@ -19,6 +19,7 @@ import psutil
 from PIL import Image
 
 import feedline
+import no_index_cache  # noqa: F401
 
 IMAGES, OBJECTS = 118_287, 860_001
 TARGET_SECONDS, TARGET_MEGABYTES = 5, 500

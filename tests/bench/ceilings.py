@@ -29,6 +29,7 @@ import numpy as np
 from PIL import Image
 
 import feedline
+import no_index_cache  # noqa: F401
 from measure import read_pages
 from wire_client import WireClient
 

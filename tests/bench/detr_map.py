@@ -18,6 +18,7 @@ from pycocotools.cocoeval import COCOeval
 from transformers import DetrForObjectDetection, DetrImageProcessorPil
 
 import feedline
+import no_index_cache  # noqa: F401
 
 SCORES = ("mAP", "AP50", "AP75", "small", "medium", "large")
 

@@ -17,6 +17,7 @@ import numpy as np
 from PIL import Image
 
 import feedline
+import no_index_cache  # noqa: F401
 
 HEIGHT, WIDTH = 4000, 6000
 PROGRAM_MIB = 32

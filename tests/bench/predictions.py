@@ -14,6 +14,7 @@ from torchvision.datasets.folder import pil_loader
 from transformers.image_utils import load_image
 
 import feedline
+import no_index_cache  # noqa: F401
 
 BATCH = 20
 MODELS = (

@@ -33,6 +33,7 @@ from pathlib import Path
 import psutil
 
 import feedline
+import no_index_cache  # noqa: F401
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
 import servers

@@ -27,6 +27,7 @@ from statistics import median
 import psutil
 
 import feedline
+import no_index_cache  # noqa: F401
 
 PROGRAM = Path(feedline.__file__).with_name("feedline")
 RECIPES = {

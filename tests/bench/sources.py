@@ -22,6 +22,7 @@ import psutil
 from PIL import Image
 
 import feedline
+import no_index_cache  # noqa: F401
 import photo_arguments
 
 PROGRAM = Path(feedline.__file__).parent / "feedline"

@@ -15,6 +15,7 @@ import torch
 from torchvision.transforms import v2
 
 import feedline
+import no_index_cache  # noqa: F401
 import photo_arguments
 from stored_datasets import Store
 

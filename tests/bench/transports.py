@@ -19,6 +19,7 @@ from statistics import mean, median
 import psutil
 
 import feedline
+import no_index_cache  # noqa: F401
 from peers import list_images
 
 PROGRAM = Path(feedline.__file__).parent / "feedline"

@@ -279,6 +279,12 @@ def images():
         yield bytes([flags]) + file
 
 
+def record_file():
+    slots = b"".join(struct.pack("<Q", 1 << 40 | place) for place in range(0, 1 << 17, 1 << 11))
+    for limit, head in itertools.product([1 << 20, 1 << 40], [0, 1 << 20, (14 << 40) - 16]):
+        yield struct.pack("<8s3q", b"FLRECORD", 1, limit, head).ljust(4096, b"\0") + slots
+
+
 def seek_index():
     subprocess.run(["../../tests/fuzz/seed_jpegs"], check=True)
     for path in sorted(Path().glob("seed-*.jpg")):

@@ -23,13 +23,14 @@ LAUNCHER_VARIABLES = (
     "PMI",
     "FEEDLINE_",
 )
+CACHE_SIZE = "FEEDLINE_INDEX_CACHE_SIZE"  # scripts/test sets it for tests that lack cache_home
 
 
 @pytest.fixture(autouse=True)
 def runtime_dir(monkeypatch):
     """A folder of the test's own for sockets; short, as their paths must be."""
     for name in list(os.environ):
-        if name.startswith(LAUNCHER_VARIABLES):
+        if name.startswith(LAUNCHER_VARIABLES) and name != CACHE_SIZE:
             monkeypatch.delenv(name)
     folder = tempfile.mkdtemp(prefix="fl-", dir="/tmp")
     monkeypatch.setenv("FEEDLINE_RUNTIME_DIR", folder)
@@ -49,6 +50,7 @@ def cache_home(monkeypatch):
     """An empty cache of the test's own, so that it finds no indexes and leaves none behind."""
     with tempfile.TemporaryDirectory(prefix="fl-cache-", ignore_cleanup_errors=True) as folder:
         monkeypatch.setenv("XDG_CACHE_HOME", folder)
+        monkeypatch.delenv(CACHE_SIZE, raising=False)
         yield Path(folder)
 
 

@@ -18,11 +18,6 @@ LOOKS_LIKE_A_LIST = '["a cat", "a dog"]'
 FIVE = ["a cat", 'a "dog"\\', "two\nlines", " é 猫 🐈 ", LOOKS_LIKE_A_LIST]
 
 
-@pytest.fixture(autouse=True)
-def index_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
 def jpeg():
     file = io.BytesIO()
     Image.new("RGB", (8, 8)).save(file, "JPEG")

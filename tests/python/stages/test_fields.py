@@ -30,11 +30,6 @@ SCORES = [0.1, -2.5e-7, 3.0, 1e30, 0.0, 5.25, 1 / 3]
 PARSED = {"caption": "caption", "id": "id", "score": "score", "label": "labels", "path": "paths"}
 
 
-@pytest.fixture(autouse=True)
-def index_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
 def jpeg(level):
     file = io.BytesIO()
     Image.new("RGB", (12, 10), (level,) * 3).save(file, "JPEG")

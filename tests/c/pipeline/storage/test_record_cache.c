@@ -248,6 +248,26 @@ static void a_path_that_cannot_be_used_is_no_failure(void **state)
     fl_record_cache_close(&cache);
 }
 
+static void a_read_only_file_is_still_read(void **state)
+{
+    (void)state;
+    enum { NOBODY = 65534 };
+    store(0, 10);
+    assert_int_equal(chmod(".", 0755) | chmod("a", 0755) | chmod("a/b", 0755) | chmod(PATH, 0444),
+                     0);
+    bool was_root = geteuid() == 0; /* which may write to any file */
+    if (was_root && seteuid(NOBODY) != 0) {
+        print_message("root cannot become another user here\n");
+        skip();
+    }
+    fl_record_cache *cache = open_with(LIMIT, true);
+    assert_true(!was_root || seteuid(0) == 0);
+    put(cache, 10, 20);
+    assert_problem(cache, "Permission denied");
+    assert_int_equal(count_found(cache, 0, 20), 10);
+    fl_record_cache_close(&cache);
+}
+
 static void a_stopped_writer_holds_up_no_reader(void **state)
 {
     (void)state;
@@ -329,6 +349,7 @@ int main(void)
         source_test(a_deleted_file_is_still_read),
         source_test(storing_goes_on_once_a_full_disk_has_room),
         source_test(a_path_that_cannot_be_used_is_no_failure),
+        source_test(a_read_only_file_is_still_read),
         source_test(a_stopped_writer_holds_up_no_reader),
         source_test(writers_share_the_file_also_with_some_that_are_killed),
         source_test(what_is_not_in_memory_misses_and_is_then_read_ahead),

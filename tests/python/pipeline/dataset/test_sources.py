@@ -44,14 +44,6 @@ def add_member(tar, name, content):
     tar.addfile(info, io.BytesIO(content))
 
 
-@pytest.fixture(autouse=True)
-def index_cache(tmp_path_factory, monkeypatch):
-    """Keeps shards' indexes out of the user's own cache."""
-    cache = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-    return cache / "feedline" / "index"
-
-
 @pytest.fixture(scope="module")
 def rows(tree):
     """The tree's relative paths and labels, in its order."""
@@ -136,7 +128,7 @@ def test_a_no_break_space_in_a_recipe_is_named():
 
 
 @pytest.mark.parametrize("dialect", [tarfile.PAX_FORMAT, tarfile.GNU_FORMAT])
-def test_shards_give_the_tree_s_batches(tmp_path, tree, rows, tree_batches, dialect, index_cache):
+def test_shards_give_the_tree_s_batches(tmp_path, tree, rows, tree_batches, dialect, cache_home):
     for shard in range(4):
         with tarfile.open(tmp_path / f"s-{shard:02}.tar", "w", format=dialect) as tar:
             for number, (path, label) in enumerate(rows[10 * shard : 10 * shard + 10]):
@@ -144,7 +136,7 @@ def test_shards_give_the_tree_s_batches(tmp_path, tree, rows, tree_batches, dial
                 add_member(tar, f"{key}.jpg", (tree / path).read_bytes())
                 add_member(tar, f"{key}.cls", b"%d\n" % label)
     assert batches(tmp_path / "s-{00..03}.tar") == tree_batches
-    assert len(list(index_cache.iterdir())) == 4
+    assert len(list(cache_home.glob("feedline/index/*.index"))) == 4
     assert batches(tmp_path / "s-*.tar") == tree_batches
 
 

@@ -48,6 +48,7 @@ def hits(stats):
 
 @pytest.mark.parametrize("name", ["tree", "damaged", "photos", "odd"])
 def test_every_batch_is_the_same_with_indexes_on_full_and_off(name, request, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_INDEX_CACHE_SIZE", "0")
     data = request.getfixturevalue(name)
     with_all, on = some_epochs(data)
     assert hits(on) >= on["index_entries"] > 0
