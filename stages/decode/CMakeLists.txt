@@ -1,4 +1,4 @@
-feedline_import(codecs libexif libjpeg libpng libwebp libwebpdemux stb)
+feedline_import(codecs libdeflate libexif libjpeg libpng libwebp libwebpdemux stb)
 
 feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs)
 

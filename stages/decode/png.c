@@ -1,12 +1,14 @@
-/* PNG, through libpng. Values come back as stored: gamma and color profiles are ignored. */
+/* PNG. libpng reads the header, and the rows that png_rows.h does not take. Values come back as
+ * stored: gamma and color profiles are ignored. */
 #include <stdlib.h>
 #include <string.h>
 
 #include <png.h>
 
 #include "stages/decode/codec.h"
+#include "stages/decode/png_rows.h"
 
-enum { SIGNATURE_BYTES = 8, CHUNK_HEAD_BYTES = 8, CHUNK_FRAME_BYTES = 12 };
+enum { SIGNATURE_BYTES = 8 };
 
 typedef struct {
     png_structp png;
@@ -86,18 +88,65 @@ static void ask_for_mask_values(png_reader *reader)
     png_set_strip_alpha(reader->png);
 }
 
+static void list_colors(const png_reader *reader, uint8_t colors[256][FL_RGB])
+{
+    png_colorp palette = NULL;
+    int count = 0;
+    bool is_grey = !reader->file->has_palette;
+    png_get_PLTE(reader->png, reader->info, &palette, &count);
+    for (int i = 0; i < 256; i++) {
+        png_color color = is_grey ? (png_color){i, i, i} : i < count ? palette[i] : (png_color){0};
+        memcpy(colors[i], (uint8_t[]){color.red, color.green, color.blue}, FL_RGB);
+    }
+}
+
+typedef struct {
+    int type, depth, bytes;
+} pixel_format;
+
+static pixel_format current_format(const png_reader *reader)
+{
+    int depth = png_get_bit_depth(reader->png, reader->info);
+    return (pixel_format){png_get_color_type(reader->png, reader->info), depth,
+                          png_get_channels(reader->png, reader->info) * depth / 8};
+}
+
+/* Takes the pixels as they are stored, or else looks up their colors. The decoder drops an image's
+ * alpha as libpng would. */
+static bool read_without_libpng(const png_reader *reader, pixel_format stored, pixel_format wanted,
+                                fl_rect rect, fl_patch *pixels)
+{
+    fl_image_file *file = reader->file;
+    size_t first_chunk = reader->position - FL_PNG_CHUNK_HEAD; /* libpng has read that head */
+    fl_png_rows png = {
+        {file->bytes.data + first_chunk, file->bytes.size - first_chunk}, file->size, stored.bytes};
+    uint8_t colors[256][FL_RGB];
+    if (stored.depth < 8 || stored.depth != wanted.depth)
+        return false;
+    if (stored.bytes == 1 && wanted.type == PNG_COLOR_TYPE_RGB) {
+        list_colors(reader, colors);
+        png.colors = (const uint8_t (*)[FL_RGB])colors;
+    } else if (stored.type != wanted.type &&
+               (stored.type != PNG_COLOR_TYPE_RGBA || file->opts->mask)) {
+        return false;
+    }
+    return fl_png_rows_read(&png, rect, &file->pixels, pixels);
+}
+
 /* Goes through the rows outside `rect` too, since the checksums come after them. */
 static fl_status read_rows(png_reader *reader, fl_rect rect, fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
+    pixel_format stored = current_format(reader);
     (file->opts->mask ? ask_for_mask_values : ask_for_8_bits)(reader);
     int passes = png_set_interlace_handling(reader->png);
     png_read_update_info(reader->png, reader->info);
-    int pixel_bytes = png_get_channels(reader->png, reader->info) *
-                      png_get_bit_depth(reader->png, reader->info) / 8;
+    pixel_format wanted = current_format(reader);
+    if (passes == 1 && read_without_libpng(reader, stored, wanted, rect, pixels))
+        return FL_OK;
     fl_patch band;
     FL_TRY(fl_buffer_patch(&file->pixels, (fl_rect){rect.top, 0, rect.height, file->size.width},
-                           pixel_bytes, &band, reader->err));
+                           wanted.bytes, &band, reader->err));
     for (int pass = 0; pass < passes; pass++) {
         for (int y = 0; y < file->size.height; y++) {
             bool needed = y >= rect.top && y < rect.top + rect.height;
@@ -131,15 +180,11 @@ static fl_status read_png(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
 /* The chunk may follow the pixels, where libpng would meet it only after decoding them. */
 static fl_bytes find_exif(fl_bytes bytes)
 {
-    for (size_t at = SIGNATURE_BYTES; at + CHUNK_FRAME_BYTES <= bytes.size;) {
-        const uint8_t *chunk = bytes.data + at;
-        size_t length = png_get_uint_32(chunk);
-        if (length > bytes.size - at - CHUNK_FRAME_BYTES || memcmp(chunk + 4, "IEND", 4) == 0)
-            break;
-        if (memcmp(chunk + 4, "eXIf", 4) == 0)
-            return (fl_bytes){chunk + CHUNK_HEAD_BYTES, length};
-        at += CHUNK_FRAME_BYTES + length;
-    }
+    size_t start = FL_MIN(bytes.size, SIGNATURE_BYTES);
+    fl_bytes rest = {bytes.data + start, bytes.size - start};
+    for (fl_bytes data; fl_png_take_chunk(&rest, &data) && !fl_png_chunk_is(data, "IEND");)
+        if (fl_png_chunk_is(data, "eXIf"))
+            return data;
     return (fl_bytes){0};
 }
 

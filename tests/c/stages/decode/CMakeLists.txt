@@ -4,4 +4,5 @@ target_link_libraries(test_images PUBLIC fl_decode PkgConfig::cmocka)
 
 feedline_test(test_jpeg test_images)
 feedline_test(test_seek test_images)
+feedline_test(test_png test_images)
 feedline_test(test_formats test_images)
