@@ -19,16 +19,6 @@ fl_run fl_blocks_run_at(const fl_blocks *blocks, int row, int column)
     return (fl_run){start, FL_MIN(interval - number % interval, blocks->mcus.width - column)};
 }
 
-/* A row of MCUs is arranged component by component, each as whole rows of blocks. */
-static int place_of(const fl_blocks *blocks, int component, int y, int x)
-{
-    const fl_jpeg_component *components = blocks->scan->jpeg->components;
-    int before = y * components[component].sampling.width;
-    for (int c = 0; c < component; c++)
-        before += components[c].sampling.height * components[c].sampling.width;
-    return before * blocks->mcus.width + x;
-}
-
 static void find_order(const fl_blocks *blocks)
 {
     const fl_scan *scan = blocks->scan;
@@ -39,7 +29,8 @@ static void find_order(const fl_blocks *blocks)
         fl_size sampling = component->sampling;
         for (int i = 0; i < sampling.height * sampling.width; i++, kind++, first++) {
             fl_row_block block = {kind->dc, kind->ac, &blocks->short_ac[component->ac_slot], c,
-                                  place_of(blocks, c, i / sampling.width, i % sampling.width)};
+                                  fl_block_place(scan->jpeg, blocks->mcus.width, c,
+                                                 i / sampling.width, i % sampling.width)};
             for (int x = 0; x < blocks->mcus.width; x++, block.place += sampling.width)
                 first[x * scan->jpeg->mcu_blocks] = block;
         }
@@ -87,15 +78,29 @@ void fl_blocks_start(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan
     find_order(blocks);
 }
 
+void fl_blocks_adopt(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan *scan,
+                     fl_block *decoded, fl_rect mcus)
+{
+    *blocks = (fl_blocks){.kernels = kernels,
+                          .scan = scan,
+                          .mcus = mcus,
+                          .row_blocks = mcus.width * scan->jpeg->mcu_blocks,
+                          .decoded = decoded};
+}
+
 fl_block *fl_blocks_row(fl_blocks *blocks, int component, int row)
 {
     fl_size sampling = blocks->scan->jpeg->components[component].sampling;
     int mcu_row = row / sampling.height;
     assert(mcu_row >= blocks->rows_done - 1 && mcu_row < blocks->mcus.height);
-    for (; blocks->rows_done <= mcu_row; blocks->rows_done++)
-        blocks->kernels->jpeg_decode_row(blocks);
-    return blocks->row +
-           place_of(blocks, component, row % sampling.height, blocks->unwanted * sampling.width);
+    for (; blocks->rows_done <= mcu_row; blocks->rows_done++) {
+        if (blocks->decoded)
+            blocks->row = blocks->decoded + (size_t)blocks->rows_done * blocks->row_blocks;
+        else
+            blocks->kernels->jpeg_decode_row(blocks);
+    }
+    return blocks->row + fl_block_place(blocks->scan->jpeg, blocks->mcus.width, component,
+                                        row % sampling.height, blocks->unwanted * sampling.width);
 }
 
 void fl_jpeg_decode_row_c(fl_blocks *blocks)

@@ -34,13 +34,27 @@ typedef struct fl_blocks {
     fl_short_symbols *short_ac; /* for each slot; row_pairs.h fills them */
     fl_runs runs;               /* of the strip of rows that runs.c has decoded ahead */
     int strip_rows, strip_end, runs_done;
+    fl_block *decoded; /* all the rows, if they were adopted */
 } fl_blocks;
+
+/* The index of a component's block within a row of `mcus` MCUs. */
+static inline int fl_block_place(const fl_jpeg *jpeg, int mcus, int component, int y, int x)
+{
+    int before = y * jpeg->components[component].sampling.width;
+    for (int c = 0; c < component; c++)
+        before += jpeg->components[c].sampling.height * jpeg->components[c].sampling.width;
+    return before * mcus + x;
+}
 
 size_t fl_blocks_scratch(const fl_jpeg *jpeg, fl_rect mcus);
 
 /* `scan` is loaded, `mcus` lies in it and is not empty, and `scratch` is aligned to 64. */
 void fl_blocks_start(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan *scan,
                      const fl_seek_point *points, fl_rect mcus, void *scratch);
+
+/* Instead hands out rows that are decoded already. Of `scan`, only `jpeg` need be set. */
+void fl_blocks_adopt(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan *scan,
+                     fl_block *decoded, fl_rect mcus);
 
 /* One row of a component's blocks, counted from the top of the rectangle and aligned to 64. Rows of
  * MCUs must be taken from the top down, and each overwrites the one before. */

@@ -16,13 +16,11 @@
 
 #include "kernels/jpeg/points.h"
 #include "kernels/jpeg/reconstruct.h"
+#include "stages/decode/jpeg/area.h"
 #include "stages/decode/jpeg/reconstructor.h"
 
 _Static_assert(D_MAX_BLOCKS_IN_MCU <= FL_MAX_MCU_BLOCKS && NUM_HUFF_TBLS <= FL_HUFFMAN_SLOTS,
                "fl_jpeg must hold whatever libjpeg accepts");
-
-/* Smooth chroma upsampling looks this many pixels beyond a rectangle. */
-enum { UPSAMPLING_REACH = 1 };
 
 typedef struct {
     uint64_t file_hash;
@@ -151,22 +149,6 @@ static bool adopt_index(const fl_image_file *file, j_decompress_ptr info)
            index->file_hash == hash_of(file->bytes) && load_scan(file->indexed, info);
 }
 
-/* Grows `rect` by the pixels that upsampling reads, and back to the corner of an MCU. Both `rect`
- * and `mcu`, the size of an MCU, are in output pixels. */
-static fl_rect surroundings(j_decompress_ptr info, fl_rect rect, fl_size mcu)
-{
-    int reach_x = info->max_h_samp_factor > 1 ? UPSAMPLING_REACH : 0;
-    int reach_y = info->max_v_samp_factor > 1 ? UPSAMPLING_REACH : 0;
-    int width = (int)info->output_width, height = (int)info->output_height;
-    int left = FL_MAX(FL_MIN(rect.left - reach_x, width - FL_MIN_SMOOTH_WIDTH), 0);
-    int top = FL_MAX(rect.top - reach_y, 0);
-    left -= left % mcu.width;
-    top -= top % mcu.height;
-    int right = FL_MIN(FL_MAX(rect.left + rect.width + reach_x, left + FL_MIN_SMOOTH_WIDTH), width);
-    int bottom = FL_MIN(rect.top + rect.height + reach_y, height);
-    return (fl_rect){top, left, bottom - top, right - left};
-}
-
 /* `stored` is the size of `pixels` before any shrinking. */
 static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rect mcus,
                         fl_size stored, const fl_patch *pixels)
@@ -197,9 +179,9 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
     int shrink = (int)(info->scale_denom / info->scale_num);
     fl_size mcu = {indexed->jpeg.mcu_pixels.height / shrink,
                    indexed->jpeg.mcu_pixels.width / shrink};
-    fl_rect area = surroundings(info, rect, mcu);
-    fl_rect mcus = {area.top / mcu.height, area.left / mcu.width,
-                    (area.height - 1) / mcu.height + 1, (area.width - 1) / mcu.width + 1};
+    fl_size image = {(int)info->output_height, (int)info->output_width};
+    fl_rect area = fl_jpeg_surroundings(info, rect, image, mcu),
+            mcus = fl_jpeg_mcus_under(area, mcu);
     fl_size stored = {FL_MIN(area.height * shrink, (int)info->image_height - area.top * shrink),
                       FL_MIN(area.width * shrink, (int)info->image_width - area.left * shrink)};
     return fl_jpeg_place_rows(file, info, area, pixels, &(fl_error){0}) == FL_OK &&

@@ -11,6 +11,7 @@
 #include "stages/decode/codec.h"
 #include "stages/decode/color.h"
 #include "stages/decode/jpeg/indexed_decoder.h"
+#include "stages/decode/jpeg/progressive_decoder.h"
 #include "stages/decode/jpeg/rows.h"
 
 /* libjpeg's chroma upsampling treats the side of a crop as the side of the image. That changes this
@@ -179,6 +180,11 @@ static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
     fl_patch wide;
+    if (file->seek && reader->at_first_scan &&
+        fl_progressive_decoder_read(file, &reader->info, file->seek->kernels, rect, &wide)) {
+        *pixels = fl_patch_view(&wide, rect);
+        return FL_OK;
+    }
     start_decompressor(reader);
     if (!file->seek || !fl_indexed_decoder_read(file, &reader->info, rect, &wide)) {
         FL_TRY(

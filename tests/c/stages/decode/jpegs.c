@@ -25,6 +25,11 @@ static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
     info->restart_interval = kind.restart_interval;
     if (kind.progressive)
         jpeg_simple_progression(info);
+    if (kind.scans) {
+        info->scan_info = kind.scans;
+        for (info->num_scans = 0; kind.scans[info->num_scans].comps_in_scan > 0;)
+            info->num_scans++;
+    }
     if (kind.scan_per_component) {
         info->scan_info = scans;
         info->num_scans = FL_COUNT(scans);

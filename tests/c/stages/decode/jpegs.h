@@ -12,8 +12,9 @@ typedef struct {
     int luma[2], chroma[2]; /* horizontal and vertical sampling factors; 0 for 1 */
     bool progressive, arithmetic, scan_per_component, own_tables;
     int restart_interval, orientation;
-    fl_size size; /* 0 for that of image_pixels, which repeats to fill any other */
-    int quality;  /* 0 for the default */
+    fl_size size;                /* 0 for that of image_pixels, which repeats to fill any other */
+    int quality;                 /* 0 for the default */
+    const jpeg_scan_info *scans; /* ending in one without components; NULL for the usual */
 } jpeg_kind;
 
 /* Lasts until the next call but one. */

@@ -26,6 +26,8 @@ static const jpeg_kind samplings[] = {
     {JCS_YCCK, {2, 2}},
 };
 
+enum { COMMON_SAMPLINGS = 3 }; /* the first of those */
+
 static const jpeg_kind with_restarts = {JCS_YCbCr, {2, 2}, .restart_interval = 5};
 
 /* The simplest decoder of runs, so that a processor without AVX-512 tests the strips too. */
@@ -270,7 +272,6 @@ static bool count_reconstruct(fl_blocks *blocks, const fl_patch *pixels, void *s
 /* Falling back on libjpeg gives the same pixels, so comparing them alone would not show it. */
 static void the_common_samplings_are_reconstructed_without_libjpeg(void **state)
 {
-    enum { COMMON = 3 }; /* the first of `samplings` */
     pair *p = *state;
     for (size_t i = 0; i < FL_COUNT(samplings); i++) {
         assert_true(gets_an_index(p, make_jpeg(samplings[i])));
@@ -281,7 +282,8 @@ static void the_common_samplings_are_reconstructed_without_libjpeg(void **state)
             reconstructed = 0;
             fl_seek known = {fl_buffer_bytes(&p->index), .kernels = &watched};
             assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
-            assert_int_equal(reconstructed, i < COMMON && watched.jpeg_reconstruct_is_fast);
+            assert_int_equal(reconstructed,
+                             i < COMMON_SAMPLINGS && watched.jpeg_reconstruct_is_fast);
         }
     }
 }
@@ -358,6 +360,82 @@ static void damaged_files_have_the_same_pixels_and_verdicts(void **state)
         assert_true(assert_agreement(p, fl_rect_whole(p->size), known).used);
     }
     assert_in_range(indexed, ROUNDS / 10, ROUNDS - ROUNDS / 10);
+    fl_buffer_free(&copy);
+}
+
+/* Whether the pixels came without libjpeg. They and the verdict are libjpeg's either way. */
+static bool reads_progressively(pair *p, fl_rect rect, int n)
+{
+    fl_kernels watched = *variant(n);
+    watched_reconstruct = watched.jpeg_reconstruct;
+    watched.jpeg_reconstruct = count_reconstruct;
+    watched.jpeg_reconstruct_is_fast = true;
+    reconstructed = 0;
+    assert_agreement(p, rect, (fl_seek){.kernels = &watched});
+    return reconstructed > 0;
+}
+
+/* DC apart for some components, several bands, and several refinements. */
+static const jpeg_scan_info many_scans[] = {
+    {1, {0}, 0, 0, 0, 2},  {2, {1, 2}, 0, 0, 0, 0}, {1, {0}, 1, 1, 0, 0},  {1, {0}, 2, 8, 0, 3},
+    {1, {1}, 1, 63, 0, 0}, {1, {0}, 9, 63, 0, 3},   {1, {2}, 1, 63, 0, 2}, {1, {0}, 2, 63, 3, 2},
+    {1, {0}, 0, 0, 2, 1},  {1, {0}, 2, 63, 2, 1},   {1, {2}, 1, 63, 2, 1}, {1, {0}, 2, 40, 1, 0},
+    {1, {0}, 0, 0, 1, 0},  {1, {0}, 41, 63, 1, 0},  {1, {2}, 1, 63, 1, 0}, {0}};
+
+static jpeg_kind progressive_kind(int number)
+{
+    static const int qualities[] = {5, 40, 75, 95, 100};
+    jpeg_kind kind = samplings[number % COMMON_SAMPLINGS];
+    kind.progressive = true;
+    kind.scans = number % 2 ? many_scans : NULL;
+    kind.quality = qualities[number % FL_COUNT(qualities)];
+    kind.size = (fl_size){1 + below(50), FL_MIN_SMOOTH_WIDTH + below(70)};
+    return kind;
+}
+
+static void progressive_crops_match_without_libjpeg(void **state)
+{
+    pair *p = *state;
+    for (int i = 0; i < 120; i++) {
+        assert_true(probe(p, make_jpeg(progressive_kind(i))));
+        for (int crop = 0; crop < 6; crop++)
+            assert_true(
+                reads_progressively(p, crop ? random_rect(p->size) : fl_rect_whole(p->size), crop));
+    }
+}
+
+static void unusual_progressive_files_are_left_to_libjpeg(void **state)
+{
+    static const jpeg_scan_info unrefined[] = {
+        {3, {0, 1, 2}}, {1, {0}, 1, 63, 0, 1}, {1, {1}, 1, 63}, {1, {2}, 1, 63}, {0}};
+    const jpeg_kind kinds[] = {{JCS_YCbCr, .progressive = true, .restart_interval = 3},
+                               {JCS_YCbCr, .progressive = true, .arithmetic = true},
+                               {JCS_YCbCr, {4, 1}, .progressive = true},
+                               {JCS_YCbCr, .scans = unrefined},
+                               {JCS_GRAYSCALE, .progressive = true},
+                               {JCS_CMYK, .progressive = true}};
+    pair *p = *state;
+    for (size_t i = 0; i < FL_COUNT(kinds); i++) {
+        assert_true(probe(p, make_jpeg(kinds[i])));
+        assert_false(reads_progressively(p, random_rect(p->size), 0));
+    }
+}
+
+static void damaged_progressive_files_have_the_same_pixels_and_verdicts(void **state)
+{
+    enum { FILES = 30, ROUNDS = 100 };
+    pair *p = *state;
+    fl_buffer copy = {0};
+    int taken = 0;
+    for (int i = 0; i < FILES; i++) {
+        fl_bytes file = make_jpeg(progressive_kind(i));
+        for (int round = 0; round < ROUNDS; round++) {
+            fl_bytes cut = {file.data, below(file.size)};
+            if (probe(p, round % 10 ? damage(file, 0, &copy) : cut))
+                taken += reads_progressively(p, random_rect(p->size), 0);
+        }
+    }
+    assert_in_range(taken, FILES * ROUNDS / 20, FILES * ROUNDS * 9 / 10);
     fl_buffer_free(&copy);
 }
 
@@ -441,6 +519,9 @@ int main(void)
         seek_test(unusual_files_get_no_index),
         seek_test(an_index_is_made_only_if_it_has_room),
         seek_test(damaged_files_have_the_same_pixels_and_verdicts),
+        seek_test(progressive_crops_match_without_libjpeg),
+        seek_test(unusual_progressive_files_are_left_to_libjpeg),
+        seek_test(damaged_progressive_files_have_the_same_pixels_and_verdicts),
         seek_test(a_changed_file_is_read_without_its_old_index),
         seek_test(a_damaged_index_does_no_harm),
         seek_test(crops_are_decoded_into_the_callers_memory),
