@@ -203,19 +203,27 @@ void fl_filter_down_avx2(const uint8_t *src, ptrdiff_t stride, const int32_t *we
         filter_unrolled(src, stride, weights, taps, dst, length);
 }
 
-/* Transposes the 16 x 16 bytes in each half of the vectors: four perfect shuffles do that. */
-FL_SPECIALIZED void transpose(__m256i v[16])
+/* Three perfect shuffles leave columns 2i and 2i + 1 of eight rows in each half of vector i. */
+FL_SPECIALIZED void transpose_eight(__m256i v[8])
 {
-#pragma GCC unroll 4
-    for (int round = 0; round < 4; round++) {
-        __m256i mixed[16];
-        for (int i = 0; i < 8; i++) {
-            mixed[2 * i] = _mm256_unpacklo_epi8(v[i], v[i + 8]);
-            mixed[2 * i + 1] = _mm256_unpackhi_epi8(v[i], v[i + 8]);
+#pragma GCC unroll 3
+    for (int round = 0; round < 3; round++) {
+        __m256i mixed[8];
+        for (int i = 0; i < 4; i++) {
+            mixed[2 * i] = _mm256_unpacklo_epi8(v[i], v[i + 4]);
+            mixed[2 * i + 1] = _mm256_unpackhi_epi8(v[i], v[i + 4]);
         }
-        for (int i = 0; i < 16; i++)
+        for (int i = 0; i < 8; i++)
             v[i] = mixed[i];
     }
+}
+
+/* Vector i of the transpose of the 16 x 16 bytes in each half. Going by eights keeps most of the
+ * work within the registers. */
+FL_SPECIALIZED __m256i join_eights(__m256i v[2][8], int i)
+{
+    return i % 2 ? _mm256_unpackhi_epi64(v[0][i / 2], v[1][i / 2])
+                 : _mm256_unpacklo_epi64(v[0][i / 2], v[1][i / 2]);
 }
 
 /* A short strip repeats its last row. The copies get equal results, so they may be stored too. */
@@ -230,12 +238,17 @@ static void rows_to_columns(const fl_patch *strip, size_t length, uint8_t *colum
     uint8_t *rows[FL_STRIP_ROWS];
     find_rows(strip, rows);
     FL_FOR_BLOCKS (x, length, 16) {
-        __m256i v[16];
+        __m256i v[2][8];
+#pragma GCC unroll 2
+        for (int j = 0; j < 2; j++) {
+            for (int i = 0; i < 8; i++)
+                v[j][i] = _mm256_setr_m128i(fl_load16(rows[8 * j + i] + x),
+                                            fl_load16(rows[8 * j + i + 16] + x));
+            transpose_eight(v[j]);
+        }
+#pragma GCC unroll 16
         for (int i = 0; i < 16; i++)
-            v[i] = _mm256_setr_m128i(fl_load16(rows[i] + x), fl_load16(rows[i + 16] + x));
-        transpose(v);
-        for (int i = 0; i < 16; i++)
-            fl_store32(columns + (x + i) * FL_STRIP_ROWS, v[i]);
+            fl_store32(columns + (x + i) * FL_STRIP_ROWS, join_eights(v, i));
     }
 }
 
@@ -244,13 +257,18 @@ static void columns_to_rows(const uint8_t *columns, size_t length, const fl_patc
     uint8_t *rows[FL_STRIP_ROWS];
     find_rows(strip, rows);
     FL_FOR_BLOCKS (x, length, 16) {
-        __m256i v[16];
-        for (int i = 0; i < 16; i++)
-            v[i] = fl_load32(columns + (x + i) * FL_STRIP_ROWS);
-        transpose(v);
+        __m256i v[2][8];
+#pragma GCC unroll 2
+        for (int j = 0; j < 2; j++) {
+            for (int i = 0; i < 8; i++)
+                v[j][i] = fl_load32(columns + (x + 8 * j + i) * FL_STRIP_ROWS);
+            transpose_eight(v[j]);
+        }
+#pragma GCC unroll 16
         for (int i = 0; i < 16; i++) {
-            fl_store16(rows[i] + x, _mm256_castsi256_si128(v[i]));
-            fl_store16(rows[i + 16] + x, _mm256_extracti128_si256(v[i], 1));
+            __m256i both = join_eights(v, i);
+            fl_store16(rows[i] + x, _mm256_castsi256_si128(both));
+            fl_store16(rows[i + 16] + x, _mm256_extracti128_si256(both, 1));
         }
     }
 }

@@ -17,12 +17,24 @@ typedef __m256i vector;
 typedef struct {
     vector steps[FL_BLOCK_SIDE];
     vector limits[FL_BLOCK_SIDE]; /* the largest coefficients whose products fit in 16 bits */
+    vector corner_steps[2], corner_limits[2]; /* the same as corner_of arranges them */
 } quantiser;
 
 /* The inverse DCT. Each half of a vector works on a block of its own, and vpmaddwd takes a line's
  * inputs two at a time. */
 
 static const int pairs[PAIRS][2] = {{0, 4}, {2, 6}, {1, 3}, {5, 7}};
+
+/* Many blocks, and most of the chroma, have coefficients only in their first four rows and columns.
+ * Such a corner takes half the work. Its inputs go in these pairs. */
+static const int corner_pairs[2][2] = {{0, 2}, {1, 3}};
+
+/* Interleaves two rows of a corner, with its columns in the order of the pairs. */
+static inline vector corner_of(const vector rows[4], int pair)
+{
+    return _mm256_shuffle_epi32(
+        _mm256_unpacklo_epi16(rows[corner_pairs[pair][0]], rows[corner_pairs[pair][1]]), 0xd8);
+}
 
 static void init_quantiser(quantiser *q, const uint16_t steps[FL_BLOCK_SIZE])
 {
@@ -33,13 +45,29 @@ static void init_quantiser(quantiser *q, const uint16_t steps[FL_BLOCK_SIZE])
         q->steps[y] = fl_load16_twice(steps);
         q->limits[y] = fl_load16_twice(limits);
     }
+    for (int pair = 0; pair < 2; pair++) {
+        q->corner_steps[pair] = corner_of(q->steps, pair);
+        q->corner_limits[pair] = corner_of(q->limits, pair);
+    }
+}
+
+FL_SPECIALIZED vector weigh(vector inputs, const int pair[2], int output)
+{
+    const int16_t *weights = fl_idct_matrix[output];
+    uint32_t both = (uint32_t)weights[pair[1]] << 16 | (uint16_t)weights[pair[0]];
+    return _mm256_madd_epi16(inputs, _mm256_set1_epi32((int)both));
 }
 
 FL_SPECIALIZED vector term(const vector inputs[PAIRS], int pair, int output)
 {
-    const int16_t *weights = fl_idct_matrix[output];
-    uint32_t both = (uint32_t)weights[pairs[pair][1]] << 16 | (uint16_t)weights[pairs[pair][0]];
-    return _mm256_madd_epi16(inputs[pair], _mm256_set1_epi32((int)both));
+    return weigh(inputs[pair], pairs[pair], output);
+}
+
+FL_SPECIALIZED void set_outputs(vector even, vector odd, int i, int shift,
+                                vector out[FL_BLOCK_SIDE])
+{
+    out[i] = _mm256_srai_epi32(_mm256_add_epi32(even, odd), shift);
+    out[FL_BLOCK_SIDE - 1 - i] = _mm256_srai_epi32(_mm256_sub_epi32(even, odd), shift);
 }
 
 /* Four lines of each block. Outputs 3 and 2 have the terms of outputs 0 and 1 for the first pair of
@@ -54,11 +82,18 @@ FL_SPECIALIZED void transform_lines(const vector inputs[PAIRS], int shift,
         even[i] = _mm256_add_epi32(first, second);
         even[3 - i] = _mm256_sub_epi32(first, second);
     }
-    for (int i = 0; i < 4; i++) {
-        vector odd = _mm256_add_epi32(term(inputs, 2, i), term(inputs, 3, i));
-        out[i] = _mm256_srai_epi32(_mm256_add_epi32(even[i], odd), shift);
-        out[FL_BLOCK_SIDE - 1 - i] = _mm256_srai_epi32(_mm256_sub_epi32(even[i], odd), shift);
-    }
+    for (int i = 0; i < 4; i++)
+        set_outputs(even[i], _mm256_add_epi32(term(inputs, 2, i), term(inputs, 3, i)), i, shift,
+                    out);
+}
+
+FL_SPECIALIZED void transform_corner_lines(vector evens, vector odds, int shift,
+                                           vector out[FL_BLOCK_SIDE])
+{
+    for (int i = 0; i < 4; i++)
+        set_outputs(
+            _mm256_add_epi32(weigh(evens, corner_pairs[0], i), _mm256_set1_epi32(1 << (shift - 1))),
+            weigh(odds, corner_pairs[1], i), i, shift, out);
 }
 
 /* Vector i of `out` gets output i of all eight lines. */
@@ -99,6 +134,44 @@ FL_SPECIALIZED void transform_blocks(vector v[FL_BLOCK_SIDE])
     run_pass(inputs, FL_IDCT_ROW_SHIFT, v);
 }
 
+/* The same from corners, whose other four columns stay zero in the first pass. */
+FL_SPECIALIZED void transform_corners(const vector corners[2], vector v[FL_BLOCK_SIDE])
+{
+    vector halves[2][FL_BLOCK_SIDE];
+    transform_corner_lines(corners[0], corners[1], FL_IDCT_COLUMN_SHIFT, v);
+    for (int half = 0; half < 2; half++) {
+        __m256 a = (__m256)_mm256_packs_epi32(v[4 * half], v[4 * half + 1]);
+        __m256 b = (__m256)_mm256_packs_epi32(v[4 * half + 2], v[4 * half + 3]);
+        transform_corner_lines((vector)_mm256_shuffle_ps(a, b, 0x88),
+                               (vector)_mm256_shuffle_ps(a, b, 0xdd), FL_IDCT_ROW_SHIFT,
+                               halves[half]);
+    }
+    for (int i = 0; i < FL_BLOCK_SIDE; i++)
+        v[i] = _mm256_packs_epi32(halves[0][i], halves[1][i]);
+}
+
+static inline bool have_only_corners(const int16_t *left, const int16_t *right)
+{
+    vector two_rows[4];
+    for (int i = 0; i < 4; i++)
+        two_rows[i] = fl_load32(left + 16 * i) | fl_load32(right + 16 * i);
+    vector beyond = ((two_rows[0] | two_rows[1]) & _mm256_setr_epi64x(0, -1, 0, -1)) | two_rows[2] |
+                    two_rows[3];
+    return _mm256_testz_si256(beyond, beyond);
+}
+
+static inline vector dequantise(vector coefficients, vector steps, vector limits, vector *excess)
+{
+    *excess |= _mm256_subs_epu16(_mm256_abs_epi16(coefficients), limits);
+    return _mm256_mullo_epi16(coefficients, steps);
+}
+
+static inline vector load_row(const int16_t *left, const int16_t *right, int y)
+{
+    return _mm256_setr_m128i(fl_load16(left + y * FL_BLOCK_SIDE),
+                             fl_load16(right + y * FL_BLOCK_SIDE));
+}
+
 FL_SPECIALIZED void store_rows(const vector columns[FL_BLOCK_SIDE], uint8_t *rows, ptrdiff_t stride)
 {
     vector fours[2][2]; /* by the half of the columns, and of the rows */
@@ -127,12 +200,19 @@ static bool idct_row(const void *restrict constants, int component, fl_block *bl
     for (int i = 0; i < count; i += 2) {
         const int16_t *left = blocks[i], *right = blocks[FL_MIN(i + 1, count - 1)];
         vector v[FL_BLOCK_SIDE];
-        for (int y = 0; y < FL_BLOCK_SIDE; y++, left += FL_BLOCK_SIDE, right += FL_BLOCK_SIDE) {
-            vector row = _mm256_setr_m128i(fl_load16(left), fl_load16(right));
-            excess |= _mm256_subs_epu16(_mm256_abs_epi16(row), q->limits[y]);
-            v[y] = _mm256_mullo_epi16(row, q->steps[y]);
+        if (have_only_corners(left, right)) {
+            vector corners[2];
+            for (int y = 0; y < 4; y++)
+                v[y] = load_row(left, right, y);
+            for (int j = 0; j < 2; j++)
+                corners[j] =
+                    dequantise(corner_of(v, j), q->corner_steps[j], q->corner_limits[j], &excess);
+            transform_corners(corners, v);
+        } else {
+            for (int y = 0; y < FL_BLOCK_SIDE; y++)
+                v[y] = dequantise(load_row(left, right, y), q->steps[y], q->limits[y], &excess);
+            transform_blocks(v);
         }
-        transform_blocks(v);
         for (int x = 0; x < FL_BLOCK_SIDE; x++)
             swing = _mm256_max_epu16(swing, _mm256_abs_epi16(v[x]));
         store_rows(v, rows + (ptrdiff_t)i * FL_BLOCK_SIDE, stride);

@@ -125,7 +125,11 @@ FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, scaling h
 {
     FL_FOR_BLOCKS (i, length, BLOCK) {
         if (dtype == FL_UINT8) {
-            fl_store16(dst + i, parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i));
+            __m128i bytes = parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
+            if (plan->stream)
+                _mm_stream_si128((__m128i *)(dst + i), bytes);
+            else
+                fl_store16(dst + i, bytes);
             continue;
         }
         ptrdiff_t phase = parting ? 0 : i % 3;

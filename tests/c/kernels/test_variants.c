@@ -134,6 +134,40 @@ static void test_resample(void **state)
     repeat(2000, check_resample);
 }
 
+static uint8_t bilinear_at(const fl_resample *resample, const fl_patch *src, int y, int x, int c)
+{
+    const fl_resize_method *method = &resample->method;
+    fl_taps_f32 down = fl_resize_taps(method, resample->in.height, resample->out.height, y);
+    fl_taps_f32 across = fl_resize_taps(method, resample->in.width, resample->out.width,
+                                        fl_resample_column(resample, x));
+    float columns[2];
+    for (int k = 0; k < 2; k++)
+        columns[k] = down.weight[0] * fl_patch_at(src, down.index[0], across.index[k])[c] +
+                     down.weight[1] * fl_patch_at(src, down.index[1], across.index[k])[c];
+    return fl_round_to_uint8(fl_blend_f32(2, across.weight, columns));
+}
+
+/* Every width around a block and a vector, at ratios on both sides of what a shuffle can reach. */
+static void check_bilinear(void)
+{
+    fl_resample resample = {{FL_BILINEAR}, .mirror = random_int(0, 1)};
+    resample.out = (fl_size){3, 1 + seed % 70};
+    resample.in = (fl_size){5, random_int(1, 6 * resample.out.width)};
+    fl_patch src = random_image(resample.in);
+    fl_patch whole = random_patch(fl_rect_whole(resample.out), src.channels, 0);
+    for (int y = 0; y < resample.out.height; y++)
+        for (int x = 0; x < resample.out.width; x++)
+            for (int c = 0; c < src.channels; c++)
+                fl_patch_at(&whole, y, x)[c] = bilinear_at(&resample, &src, y, x, c);
+    check_windows(resample_kernel, &resample, &src, &whole, whole.rect);
+}
+
+static void test_bilinear_follows_its_formula_either_way(void **state)
+{
+    (void)state;
+    repeat(700, check_bilinear);
+}
+
 /* A resample of one axis alone leaves the other as it is, so two of them fix the order. */
 static void check_vertical_first(void)
 {
@@ -626,6 +660,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_variant_has_its_own_kernels),
         cmocka_unit_test(test_resample),
+        cmocka_unit_test(test_bilinear_follows_its_formula_either_way),
         cmocka_unit_test(test_vertical_first_is_a_pass_down_and_then_a_pass_across),
         cmocka_unit_test(test_lanczos_needs_no_sine),
         cmocka_unit_test(test_resample_costs_only_its_window),
