@@ -2,20 +2,22 @@
 
 The photos are copied to 5,000 files. Each round measures D, the CPU time of a whole decode by
 libjpeg-turbo, and then each loader on each workload in a process of its own. The table gives the
-medians over the rounds. Feedline's first epoch has a row of its own, and peers are compared with
-the later ones. peers.py describes the loaders and workloads. For `cifar`, give a folder of
-32x32 pictures as the photos. With --baseline, another build of Feedline runs as one more peer.
+medians over the rounds. Each run of Feedline starts without seek indexes. Its first epoch has a row
+of its own, as has the first epoch of a second run on the same indexes, and peers are compared with
+the later epochs. peers.py describes the loaders and workloads. For `cifar`, give a folder of 32x32
+pictures as the photos. With --baseline, another build of Feedline runs as one more peer.
 """
 
 import argparse
 import itertools
 import json
 import os
-import shutil
+import re
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -24,6 +26,7 @@ from peers import PEERS, WORKLOADS, list_images
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 FILES = 5000
+SHORTEST_SECONDS = 0.01  # for a run of which only the first epoch counts
 
 
 def copy_photos(photos, folder):
@@ -32,7 +35,9 @@ def copy_photos(photos, folder):
         sys.exit(f"no JPEG files in the subfolders of {photos}")
     for index, (file, label) in zip(range(FILES), itertools.cycle(zip(files, labels, strict=True))):
         (folder / f"{label:05}").mkdir(exist_ok=True)
-        shutil.copyfile(file, folder / f"{label:05}" / f"{index:05}.jpg")
+        # Equal files would share a seek index. Decoders ignore what follows the image.
+        content = Path(file).read_bytes() + str(index).encode()
+        (folder / f"{label:05}" / f"{index:05}.jpg").write_bytes(content)
     os.sync()  # or writing them back would compete with the first round
 
 
@@ -41,12 +46,29 @@ def whole_decode_ms(files):
     return float(subprocess.check_output([BUILD / "tests/decode_whole"], input=paths, text=True))
 
 
-def measure(python, loader, workload, folder, options):
+def instruction_set(disabled):
+    command = [BUILD / "feedline", "check", "imagenet-train"]
+    environment = {**os.environ, "FEEDLINE_DISABLE": disabled}
+    report = subprocess.check_output(command, text=True, env=environment)
+    return re.search(r"instruction set: (\w+)", report)[1]
+
+
+def list_instruction_sets():
+    """Those of this processor, the fastest first, each with the FEEDLINE_DISABLE that picks it."""
+    found, disabled = {}, os.environ.get("FEEDLINE_DISABLE", "")
+    while "c" not in found:
+        name = instruction_set(disabled)
+        found[name], disabled = disabled, f"{disabled} {name}"
+    return found
+
+
+def measure(loader, workload, folder, options, environment, seconds):
     """One run's figures, or None after saying why there are none."""
+    python = dict(entry.split("=", 1) for entry in options.python).get(loader, sys.executable)
     build, loader = (options.baseline, "feedline") if loader == "baseline" else (BUILD, loader)
     command = [python, HERE / "measure.py", loader, workload, folder]
-    command += ["--seconds", str(options.seconds), "--workers", str(options.workers)]
-    environment = {**os.environ, "PYTHONPATH": str(build / "python")}
+    command += ["--seconds", str(seconds), "--workers", str(options.workers)]
+    environment = {**os.environ, **environment, "PYTHONPATH": str(build / "python")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode == 0:
         return json.loads(done.stdout.splitlines()[-1])
@@ -54,25 +76,41 @@ def measure(python, loader, workload, folder, options):
     return None
 
 
+def measure_rows(loader, level, workload, folder, options, levels):
+    """Yields the words that each row adds to the loader's name, and its figures."""
+    is_best = level == next(iter(levels))
+    with tempfile.TemporaryDirectory() as cache:
+        ours = {"XDG_CACHE_HOME": cache, "FEEDLINE_DISABLE": levels[level]}
+        run = partial(measure, loader, workload, folder, options, ours)
+        if not (figures := run(options.seconds)):
+            return
+        name = {"feedline": f" with {level}", "baseline": " (baseline)"}.get(loader, "")
+        yield name, figures
+        if loader in ("feedline", "baseline") and "first_epoch" in figures:
+            yield f"{name}, first epoch", figures | figures["first_epoch"]
+            if loader == "feedline" and is_best and (again := run(SHORTEST_SECONDS)):
+                yield f"{name}, first epoch after a restart", again | again["first_epoch"]
+
+
 def run_rounds(folder, options):
-    pythons = dict(entry.split("=", 1) for entry in options.python)
-    loaders = options.loaders + ["baseline"] * bool(options.baseline)
-    pairs = list(itertools.product(options.workloads, loaders))
+    levels = list_instruction_sets()
+    names = list(levels)
+    entries = [
+        (workload, loader, level)
+        for workload in options.workloads
+        for loader in options.loaders + ["baseline"] * bool(options.baseline)
+        for level in (names if loader == "feedline" and options.instruction_sets else names[:1])
+    ]
     decodes, runs = [], defaultdict(list)
     for number in range(options.rounds):
         print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
         decodes.append(whole_decode_ms(list_images(folder)[0]))
-        for workload, loader in list(pairs):
-            python = pythons.get(loader, sys.executable)
-            if figures := measure(python, loader, workload, folder, options):
-                if loader == "baseline":
-                    figures["version"] += " (baseline)"
-                if loader in ("feedline", "baseline") and (first := figures.get("first_epoch")):
-                    first["version"] = f"{figures['version']}, first epoch"
-                    runs[workload, f"{loader}, first epoch"].append(figures | first)
-                runs[workload, loader].append(figures)
-            else:
-                pairs.remove((workload, loader))
+        for workload, loader, level in list(entries):
+            rows = list(measure_rows(loader, level, workload, folder, options, levels))
+            for words, figures in rows:
+                runs[workload, loader, figures["version"] + words].append(figures)
+            if not rows:
+                entries.remove((workload, loader, level))
     return decodes, runs
 
 
@@ -84,12 +122,14 @@ def print_table(decodes, runs):
     print(f"D = {d:.3f} ms ({min(decodes):.3f} to {max(decodes):.3f})\n")
     print("| Workload | Loader | Images/s | CPU per image | Feedline's speed | Busy | PSS |")
     print("|---|---|---|---|---|---|---|")
-    for key, figures in runs.items():
-        rate, ours = middle(key, "images_per_s"), (key[0], "feedline")
-        compared = ours in runs and key[1] not in ("feedline", "cached") and "first" not in key[1]
+    for key in runs:
+        workload, loader, name = key
+        rate = middle(key, "images_per_s")
+        ours = next((other for other in runs if other[:2] == (workload, "feedline")), None)
+        compared = ours and loader not in ("feedline", "cached") and "first epoch" not in name
         ratio = f"{middle(ours, 'images_per_s') / rate:.2f}x" if compared else ""
         cost, memory = middle(key, "cpu_ms_per_image") / d, middle(key, "peak_pss_mb")
-        row = [key[0], figures[0]["version"], f"{rate:.0f}", f"{cost:.2f} D", ratio]
+        row = [workload, name, f"{rate:.0f}", f"{cost:.2f} D", ratio]
         print(f"| {' | '.join(row)} | {middle(key, 'busy'):.0%} | {memory:.0f} MB |")
     peaks = [run["largest_child_mb"] for key in runs if key[1] == "feedline" for run in runs[key]]
     if peaks:
@@ -104,6 +144,9 @@ def main():
     parser.add_argument("--loaders", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS[:3])
     parser.add_argument("--baseline", type=Path, metavar="BUILD", help="another build folder")
+    parser.add_argument(
+        "--instruction-sets", action="store_true", help="run Feedline with each that is at hand"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5, help="timed in each run")
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
