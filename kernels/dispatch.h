@@ -11,6 +11,7 @@
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/warp.h"
+#include "kernels/jpeg/lanes.h"
 #include "kernels/jpeg/reconstruct.h"
 
 /* For a body that is compiled once for each constant that its callers pass. Instrumenting every
@@ -152,6 +153,10 @@ typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t
 /* Makes `blocks->row` the row of MCUs that follows those done. */
 typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
+/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes.
+ * Variants may note further blocks, and differ in what they make of a flaw's surroundings. */
+typedef void fl_jpeg_walk_lanes_fn(const fl_skips *skips, fl_walk_lane *lanes, int count);
+
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
 
 /* Packed patches, as a run of `bytes` for each plane and, within a plane, for each patch. */
@@ -196,6 +201,7 @@ struct fl_kernels {
     fl_to_lab_fn *to_lab;
     fl_from_lab_fn *from_lab;
     fl_blend_tiles_fn *blend_tiles;
+    fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_decode_row_fn *jpeg_decode_row;
     fl_jpeg_reconstruct_fn *jpeg_reconstruct;
     bool jpeg_reconstruct_is_fast; /* see fl_reconstruct_is_fast */
@@ -226,5 +232,6 @@ fl_neighborhood_row_fn fl_neighborhood_row_c;
 fl_to_lab_fn fl_to_lab_c;
 fl_from_lab_fn fl_from_lab_c;
 fl_blend_tiles_fn fl_blend_tiles_c;
+fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_c;
 fl_jpeg_decode_row_fn fl_jpeg_decode_row_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

@@ -41,9 +41,7 @@ static void find_order(const fl_blocks *blocks)
 static void lay_out(fl_blocks *blocks, const fl_jpeg *jpeg, fl_rect mcus, fl_scratch *scratch)
 {
     blocks->unwanted = mcus.left % fl_jpeg_point_spacing(jpeg);
-    mcus.left -= blocks->unwanted;
-    mcus.width += blocks->unwanted;
-    blocks->mcus = mcus;
+    blocks->mcus = mcus = fl_jpeg_widen_to_point(jpeg, mcus);
 
     size_t row_blocks = blocks->row_blocks = mcus.width * jpeg->mcu_blocks;
     blocks->order = fl_scratch_take(scratch, row_blocks, sizeof *blocks->order);
