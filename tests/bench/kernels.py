@@ -34,6 +34,7 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import feedline
+import no_index_cache  # noqa: F401
 from peers import list_images
 
 SIDE, SMALL, PNG_CROP = 640, 224, 768

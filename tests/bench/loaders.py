@@ -3,9 +3,10 @@
 The photos are copied to 5,000 files. Each round measures D, the CPU time of a whole decode by
 libjpeg-turbo, and then each loader on each workload in a process of its own. The table gives the
 medians over the rounds. Each run of Feedline starts without seek indexes. Its first epoch has a row
-of its own, as has the first epoch of a second run on the same indexes, and peers are compared with
-the later epochs. peers.py describes the loaders and workloads. For `cifar`, give a folder of 32x32
-pictures as the photos. With --baseline, another build of Feedline runs as one more peer.
+of its own, as have the first epoch of a second run on the same indexes, and a run with room for
+indexes neither in memory nor on disk. Peers are compared with the later epochs. peers.py describes
+the loaders and workloads. For `cifar`, give a folder of 32x32 pictures as the photos. With
+--baseline, another build of Feedline runs as one more peer.
 """
 
 import argparse
@@ -21,12 +22,14 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import no_index_cache  # noqa: F401
 from peers import PEERS, WORKLOADS, list_images
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 FILES = 5000
 SHORTEST_SECONDS = 0.01  # for a run of which only the first epoch counts
+NO_ROOM = "1M"  # of memory; the indexes' share is spent during the warm-up
 
 
 def copy_photos(photos, folder):
@@ -62,12 +65,12 @@ def list_instruction_sets():
     return found
 
 
-def measure(loader, workload, folder, options, environment, seconds):
+def measure(loader, workload, folder, options, environment, seconds, *flags):
     """One run's figures, or None after saying why there are none."""
     python = dict(entry.split("=", 1) for entry in options.python).get(loader, sys.executable)
     build, loader = (options.baseline, "feedline") if loader == "baseline" else (BUILD, loader)
     command = [python, HERE / "measure.py", loader, workload, folder]
-    command += ["--seconds", str(seconds), "--workers", str(options.workers)]
+    command += ["--seconds", str(seconds), "--workers", str(options.workers), *flags]
     environment = {**os.environ, **environment, "PYTHONPATH": str(build / "python")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode == 0:
@@ -81,15 +84,20 @@ def measure_rows(loader, level, workload, folder, options, levels):
     is_best = level == next(iter(levels))
     with tempfile.TemporaryDirectory() as cache:
         ours = {"XDG_CACHE_HOME": cache, "FEEDLINE_DISABLE": levels[level]}
-        run = partial(measure, loader, workload, folder, options, ours)
-        if not (figures := run(options.seconds)):
+        run = partial(measure, loader, workload, folder, options)
+        on_disk = ours | {"FEEDLINE_INDEX_CACHE_SIZE": "10G"}
+        if not (figures := run(on_disk, options.seconds)):
             return
         name = {"feedline": f" with {level}", "baseline": " (baseline)"}.get(loader, "")
         yield name, figures
         if loader in ("feedline", "baseline") and "first_epoch" in figures:
             yield f"{name}, first epoch", figures | figures["first_epoch"]
-            if loader == "feedline" and is_best and (again := run(SHORTEST_SECONDS)):
+            if loader != "feedline" or not is_best:
+                return
+            if again := run(on_disk, SHORTEST_SECONDS):
                 yield f"{name}, first epoch after a restart", again | again["first_epoch"]
+            if cramped := run(ours, SHORTEST_SECONDS, "--memory", NO_ROOM):
+                yield f"{name}, no room for indexes", cramped | cramped["first_epoch"]
 
 
 def run_rounds(folder, options):
