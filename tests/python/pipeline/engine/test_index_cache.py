@@ -33,7 +33,7 @@ def expected(tree):
 
 
 def open_loader(data, content=CROPS, **options):
-    return feedline.Loader(content, data=data, fields=ALL_FIELDS, **options)
+    return feedline.Loader(content, data=data, fields=ALL_FIELDS, prefetch=1, **options)
 
 
 def figures(loader):
@@ -131,6 +131,7 @@ def test_harm_during_a_run_costs_no_pixel_and_is_mended(tree, expected, cache, h
     with open_loader(tree) as loader:
         pid = loader.stats()["pid"]
         batches = stream(loader, STEPS)
+        wait_for(lambda: figures(loader)["images_computed"] > FILES + 7)  # the prefetched batch
         HARMS[harm](cache)
         assert batches + stream(loader, 2 * STEPS) == expected
         assert loader.stats()["pid"] == pid
