@@ -56,7 +56,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.batch_size = 2 if self.rehearses else 256
-        self.side = 32 if self.rehearses else SQUARE[0]
+        self.side = 96 if self.rehearses else SQUARE[0]
         self.seconds = 0 if self.rehearses else 2.5
         self.rounds = 1 if self.rehearses else 20
         self.steps = 1 if self.rehearses else 30

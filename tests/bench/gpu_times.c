@@ -202,7 +202,7 @@ static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffi
         &plan, (fl_op){FL_OP_CROP, .out = kept, .crop = {margin.height, margin.width}}, err));
     fl_plan_narrow(&plan);
     fl_gpu_image image = {&plan, 1};
-    fl_seek seek = {.room = SIZE_MAX, .kernels = fl_kernels_for(0)};
+    fl_seek seek = {.may_make = true, .kernels = fl_kernels_for(0)};
     FL_TRY(fl_decoder_read_coded(b->decoder, plan.source_window, &seek, image.coded, err));
     if (!image.coded[0])
         return fl_fail(err, FL_ERR_VALUE, "%s is not a JPEG that the GPU decodes", path);
