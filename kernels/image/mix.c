@@ -9,14 +9,13 @@ void fl_mix_values_c(fl_dtype dtype, fl_mix_weights weights, void *own, const vo
     uint16_t *restrict halves = own;
     const float *other_floats = partner;
     const uint16_t *other_halves = partner;
-    for (size_t i = 0; i < count; i++) {
-        if (dtype == FL_FLOAT32)
-            floats[i] = fl_mix_float32(floats[i], other_floats[i], weights);
-        else if (dtype == FL_FLOAT16)
-            halves[i] = fl_mix_float16(halves[i], other_halves[i], weights);
-        else
-            halves[i] = fl_mix_bfloat16(halves[i], other_halves[i], weights);
-    }
+    /* A loop for each dtype, since GCC vectorises none of them if they are one. */
+    for (size_t i = 0; dtype == FL_FLOAT32 && i < count; i++)
+        floats[i] = fl_mix_float32(floats[i], other_floats[i], weights);
+    for (size_t i = 0; dtype == FL_FLOAT16 && i < count; i++)
+        halves[i] = fl_mix_float16(halves[i], other_halves[i], weights);
+    for (size_t i = 0; dtype == FL_BFLOAT16 && i < count; i++)
+        halves[i] = fl_mix_bfloat16(halves[i], other_halves[i], weights);
 }
 
 void fl_mix_blend(const fl_kernels *kernels, fl_dtype dtype, fl_mix_weights weights, void *own,

@@ -512,7 +512,7 @@ int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
  * of lines across all the images, and the first has the other fields. */
 static int count_parts(const fl_job *job)
 {
-    enum { MIN_BAND_LINES = 4, MIN_PART_BYTES = 512 << 10 };
+    enum { MIN_BAND_LINES = 2, MIN_PART_BYTES = 512 << 10 };
     const fl_pipeline *pipeline = job->pipeline;
     bool has_work = false;
     for (int i = pipeline->batch_stage; i < pipeline->recipe->stage_count; i++)

@@ -140,26 +140,40 @@ static void copy_label(const mixing *m, const fl_field *field, void *own, const 
 /* A sample without a label has a one-hot row of zeros, and adds nothing, not even smoothing. */
 static bool has_label(const fl_field *field, const float *row)
 {
-    bool found = !field->one_hot;
-    for (int i = 0; i < field->width; i++)
-        found |= row[i] != 0;
-    return found;
+    int i = 0;
+    while (field->one_hot && i < field->width && row[i] == 0)
+        i++;
+    return i < field->width;
+}
+
+typedef struct {
+    double smoothing, floor;
+    bool counts[2]; /* this and `weights` have the partner's first */
+    float weights[2];
+} label_mix;
+
+static float mix_probabilities(const label_mix *mix, float partner, float own)
+{
+    const float terms[] = {partner, own};
+    float sum = 0;
+    for (size_t t = 0; t < FL_COUNT(terms); t++)
+        if (mix->counts[t])
+            sum += (float)(terms[t] * (1 - mix->smoothing) + mix->floor) * mix->weights[t];
+    return sum;
 }
 
 static void mix_labels(const mixing *m, const fl_field *field, void *own, const void *partner)
 {
-    const float *terms[] = {partner, own};
-    const bool counts[] = {has_label(field, partner), has_label(field, own)};
     fl_mix_weights both = fl_image_mix_weights(&m->mix);
-    const float weights[] = {both.partner, both.own};
-    double smoothing = m->opts->smoothing, floor = smoothing / field->width;
-    for (int i = 0; i < field->width; i++) {
-        float sum = 0;
-        for (size_t t = 0; t < FL_COUNT(terms); t++)
-            if (counts[t])
-                sum += (float)(terms[t][i] * (1 - smoothing) + floor) * weights[t];
-        ((float *)own)[i] = sum;
-    }
+    const label_mix mix = {.smoothing = m->opts->smoothing,
+                           .floor = m->opts->smoothing / field->width,
+                           .counts = {has_label(field, partner), has_label(field, own)},
+                           .weights = {both.partner, both.own}};
+    float *ours = own, of_neither = mix_probabilities(&mix, 0, 0); /* as nearly all classes are */
+    const float *theirs = partner;
+    for (int i = 0; i < field->width; i++)
+        ours[i] = theirs[i] == 0 && ours[i] == 0 ? of_neither
+                                                 : mix_probabilities(&mix, theirs[i], ours[i]);
 }
 
 /* Partners form cycles. Going round one, each row is changed only after it has been used, except

@@ -145,8 +145,8 @@ def engine_locks(folder, batch=256):
 
 
 def mixing(folder, batch=256, steps=8):
-    """A batch waits for three steps in a row: its last row, the slowest part of its mixing, and
-    finishing. They cannot take longer than the three longest steps that a batch has on average."""
+    """The longest step of a batch, which no number of workers shortens. The ceiling that follows
+    is that of one batch at a time; in a daemon several overlap."""
     content = recipe(224, batch, {"mix": {"mixup": 0.8, "smoothing": 0.1, "classes": 1000}})
     with batches_of(folder, content, timed=True) as batches:
         counts = []
@@ -155,7 +155,7 @@ def mixing(folder, batch=256, steps=8):
                 next(batches)
             counts.append(int(engine_times(folder)[1]))
         durations = np.sort(engine_times(folder)[2:][slice(*counts)])
-        return durations[-3 * steps :].sum() / 1e9 / (steps * batch)
+        return durations[-steps:].sum() / 1e9 / (steps * batch)
 
 
 def mapping(folder, batch=256):
@@ -183,7 +183,7 @@ def measure(folder):
         f"Socket thread, copies to {COPYING_TRAINERS} trainers": copying,
         f"Busiest sender over ipc, {COPYING_TRAINERS} trainers": busiest_sender,
         "The engine's locks, all together": engine_locks(folder),
-        "Mixing and finishing a batch": mixing(folder),
+        "The longest part of mixing a batch": mixing(folder),
         OF_A_TRAINER[0]: senders,
         OF_A_TRAINER[1]: mapping(folder),
     }
