@@ -8,6 +8,9 @@
 /* Enough for a context's threads, a socket, its monitor and its connection. */
 enum { DESCRIPTORS_FOR_A_SOCKET = 8 };
 
+/* An I/O thread has a poller and a mailbox. */
+enum { DESCRIPTORS_FOR_A_THREAD = 2 };
+
 static bool receive_frame(void *socket, zmq_msg_t *frame)
 {
     int size;
@@ -48,14 +51,14 @@ fl_bytes fl_frame(fl_frames *frames, int index)
 }
 
 /* When libzmq runs out of descriptors, it aborts the process or silently retries for ever. */
-static fl_status check_spare_descriptors(fl_error *err)
+static fl_status check_spare_descriptors(int more_threads, fl_error *err)
 {
-    int spare[DESCRIPTORS_FOR_A_SOCKET], count = 0;
-    while (count < DESCRIPTORS_FOR_A_SOCKET && (spare[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+    int spare[DESCRIPTORS_FOR_A_SOCKET + DESCRIPTORS_FOR_A_THREAD * FL_MAX_IO_THREADS], count = 0;
+    int needed = DESCRIPTORS_FOR_A_SOCKET + DESCRIPTORS_FOR_A_THREAD * more_threads;
+    while (count < needed && (spare[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
         count++;
-    fl_status status = count < DESCRIPTORS_FOR_A_SOCKET
-                           ? fl_fail(err, FL_ERR_IO, "cannot open a socket: %m; see ulimit -n")
-                           : FL_OK;
+    fl_status status =
+        count < needed ? fl_fail(err, FL_ERR_IO, "cannot open a socket: %m; see ulimit -n") : FL_OK;
     while (count > 0)
         close(spare[--count]);
     return status;
@@ -65,7 +68,7 @@ fl_status fl_socket_new(void *context, int type, int64_t max_frame_bytes, void *
                         fl_error *err)
 {
     *socket = NULL;
-    FL_TRY(check_spare_descriptors(err));
+    FL_TRY(check_spare_descriptors(0, err));
     if (!(*socket = zmq_socket(context, type)))
         return fl_fail(err, FL_ERR_IO, "cannot open a socket: %s", zmq_strerror(errno));
     fl_socket_set(*socket, ZMQ_LINGER, 0);
@@ -117,6 +120,14 @@ fl_status fl_context_new(void **context, fl_error *err)
 {
     if (!(*context = zmq_ctx_new()))
         return fl_fail(err, FL_ERR_IO, "cannot start ZeroMQ: %s", zmq_strerror(errno));
+    return FL_OK;
+}
+
+fl_status fl_context_set_threads(void *context, int count, fl_error *err)
+{
+    assert(count >= 1 && count <= FL_MAX_IO_THREADS);
+    FL_TRY(check_spare_descriptors(count - 1, err));
+    zmq_ctx_set(context, ZMQ_IO_THREADS, count);
     return FL_OK;
 }
 

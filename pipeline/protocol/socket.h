@@ -33,5 +33,10 @@ bool fl_socket_send(void *socket, fl_bytes peer, const fl_message *message, zmq_
 
 fl_status fl_context_new(void **context, fl_error *err);
 
+/* libzmq serves each connection on one of its I/O threads, and by default has only one. Call this
+ * just before the context's first socket, which starts them. */
+enum { FL_MAX_IO_THREADS = 32 };
+fl_status fl_context_set_threads(void *context, int count, fl_error *err);
+
 /* Its sockets must be closed. */
 void fl_context_destroy(void **context);

@@ -114,9 +114,9 @@ static fl_status listen_on_file(const char *path, int backlog, int *descriptor, 
  * means that the client has stopped reading. */
 enum { MAX_QUEUED_REPLIES = 1 << 16, MAX_QUEUED_REQUESTS = 4 * FL_MAX_IN_FLIGHT, BACKLOG = 1024 };
 
-/* Copying a float32 image to a socket takes about a quarter as long as making it, and encrypting it
- * half as long or more. So there is one sender thread for every two workers. */
-enum { WORKERS_PER_SENDER = 2, MAX_SENDERS = 32 };
+/* Encrypting a float32 image takes about half as long as making it, and even a plain copy to a
+ * socket soon fills a thread. So there is one sender thread for every two workers. */
+enum { WORKERS_PER_SENDER = 2 };
 
 /* The positions of the frames in a ZAP request. */
 enum { ZAP_REQUEST_ID = 1, ZAP_ADDRESS = 3, ZAP_CLIENT_KEY = 6 };
@@ -155,14 +155,6 @@ static fl_status bind_router(fl_listener *listener, fl_error *err)
     return FL_OK;
 }
 
-/* libzmq serves each connection on one of its I/O threads, and by default has only one. */
-static void add_senders(fl_listener *listener, int workers)
-{
-    int senders = FL_MIN(workers / WORKERS_PER_SENDER, MAX_SENDERS);
-    if (senders > 1)
-        zmq_ctx_set(listener->context, ZMQ_IO_THREADS, senders);
-}
-
 fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl_error *err)
 {
     assert(!listener->context);
@@ -173,7 +165,8 @@ fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl
                        "keygen`), or --insecure on a network that you trust",
                        opts->endpoint);
     FL_TRY(fl_context_new(&listener->context, err));
-    add_senders(listener, opts->workers);
+    int senders = FL_MIN(opts->workers / WORKERS_PER_SENDER, FL_MAX_IO_THREADS);
+    FL_TRY(fl_context_set_threads(listener->context, FL_MAX(senders, 1), err));
     FL_TRY(
         fl_socket_new(listener->context, ZMQ_ROUTER, FL_MAX_REQUEST_BYTES, &listener->router, err));
     fl_socket_set(listener->router, ZMQ_ROUTER_MANDATORY, 1);

@@ -160,6 +160,49 @@ static void cancelled_and_failed_jobs_do_not_disturb_the_others(void **state)
     fl_pipeline_destroy(&pipeline);
 }
 
+/* Most of the threads are asleep at any time, so a lost wake-up would leave a job unfinished. */
+static void many_threads_finish_mixed_jobs_that_are_cancelled_at_any_moment(void **state)
+{
+    (void)state;
+    write_data();
+    enum { ROUNDS = 40, JOBS = 2 };
+    static const char mixed[] =
+        "stages: [decode, resize: [128, 128], normalize, batch, mix: {mixup: 1}]";
+    fl_engine_config config = fl_engine_config_default(32), one = fl_engine_config_default(1);
+    fl_pipeline *pipeline = open_pipeline(mixed, &config);
+    fl_slice slice = {.start = 10, .count = 12};
+    fl_buffer expected = make(mixed, &one, slice), memory[JOBS] = {0};
+    int event;
+    fl_engine *engine;
+    assert_ok(fl_event_open(&event, &err));
+    assert_ok(fl_engine_new(&config, event, &engine, &err));
+    int64_t round_time = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        fl_job *jobs[JOBS];
+        int64_t began = fl_now();
+        for (int i = 0; i < JOBS; i++) {
+            assert_ok(fl_job_new(pipeline, slice, fl_schema_default_fields(&pipeline->schema),
+                                 reserve, &jobs[i], &err));
+            jobs[i]->owner = &memory[i];
+            fl_engine_submit(engine, jobs[i]);
+        }
+        fl_sleep(round_time * round / ROUNDS);
+        fl_engine_cancel(jobs[0]);
+        run_to_the_end(engine, event, JOBS);
+        round_time = fl_now() - began;
+        assert_false(jobs[1]->failed);
+        assert_int_equal(memcmp(memory[1].data, expected.data, expected.size), 0);
+        for (int i = 0; i < JOBS; i++)
+            fl_job_destroy(&jobs[i]);
+    }
+    fl_engine_destroy(&engine);
+    fl_close(&event);
+    for (int i = 0; i < JOBS; i++)
+        fl_buffer_free(&memory[i]);
+    fl_buffer_free(&expected);
+    fl_pipeline_destroy(&pipeline);
+}
+
 /* An engine with one job, whose memory does not come until `gate` is posted. */
 typedef struct {
     fl_pipeline *pipeline;
@@ -293,6 +336,7 @@ int main(void)
         source_test(random_recipes_give_the_plain_paths_bytes),
         source_test(workers_that_share_a_mix_give_the_bytes_of_one),
         source_test(cancelled_and_failed_jobs_do_not_disturb_the_others),
+        source_test(many_threads_finish_mixed_jobs_that_are_cancelled_at_any_moment),
         source_test(a_cancel_does_not_wait_for_the_batchs_memory),
         source_test(a_cancel_ends_the_waits_for_room),
         source_test(the_engine_stops_while_samples_wait_for_room),
