@@ -17,8 +17,16 @@ if(NOT FEEDLINE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU) # see stand_in/
     target_compile_definitions(stand_in_cuda PUBLIC STAND_IN_CHECKS_ACCESSES)
 endif()
 
-feedline_library(stand_in_executor OBJECT FOLDERS ${PROJECT_SOURCE_DIR}/pipeline/engine/cuda
-    USES stand_in_cuda fl_engine)
+# As fl_executor, and the rest of the engine's CUDA.
+set(cuda ../../pipeline/engine/cuda)
+set(executor ${cuda}/stream.c ${cuda}/stream.h ${cuda}/packet_executor.c ${cuda}/packet_executor.h)
+feedline_library(stand_in_packets OBJECT FILES ${executor} USES stand_in_cuda fl_packet)
+feedline_library(stand_in_executor OBJECT FOLDERS ${cuda}
+    EXCLUDE ${cuda}/gpu_batch.c ${executor} USES stand_in_packets fl_engine)
+target_sources(stand_in_executor INTERFACE $<TARGET_OBJECTS:stand_in_packets>)
+
+add_executable(run_packet run_packet.c)
+target_link_libraries(run_packet PRIVATE stand_in_cuda stand_in_packets)
 
 add_executable(feedline-stand-in)
 target_link_libraries(feedline-stand-in PRIVATE
@@ -59,4 +67,32 @@ if(FEEDLINE_HAS_CUDA)
     cuda_suites(gpu libfeedline_cuda fl_cuda_kernels)
     set_target_properties(stand_in_cuda stand_in_executor stand_in_public gpu_times
         PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
+
+# libfeedline_cuda on the stand-in, for FEEDLINE_CUDA_LIBRARY. It exports the stand-in's functions
+# too, and must call those even where PyTorch has loaded the real ones.
+add_library(stand_in_library SHARED ${PROJECT_SOURCE_DIR}/clients/c/gpu/backend.c)
+target_include_directories(stand_in_library
+    PUBLIC stand_in ${PROJECT_BINARY_DIR}/include
+    PRIVATE $<TARGET_PROPERTY:fl_client,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(stand_in_library PRIVATE stand_in_cuda stand_in_packets INTERFACE libfeedline)
+target_link_options(stand_in_library PRIVATE LINKER:-Bsymbolic,--no-undefined)
+set_target_properties(stand_in_library PROPERTIES OUTPUT_NAME feedline_cuda_stand_in)
+
+# cuda_programs(PLACE target...): the programs that take batches on a GPU, on those targets' CUDA.
+feedline_import(xxhash libxxhash)
+function(cuda_programs place)
+    foreach(source trainer.c ${PROJECT_SOURCE_DIR}/clients/examples/gpu_batches.c)
+        cmake_path(GET source STEM name)
+        add_executable(${place}_${name} ${source})
+        target_link_libraries(${place}_${name} PRIVATE ${ARGN} PkgConfig::xxhash)
+        if(place STREQUAL gpu)
+            set_target_properties(${place}_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+        endif()
+    endforeach()
+endfunction()
+
+cuda_programs(stand_in stand_in_library)
+if(FEEDLINE_HAS_CUDA)
+    cuda_programs(gpu libfeedline CUDA::cudart_static)
 endif()

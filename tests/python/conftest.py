@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -22,13 +23,14 @@ LAUNCHER_VARIABLES = (
     "PMI",
     "FEEDLINE_",
 )
+CACHE_SIZE = "FEEDLINE_INDEX_CACHE_SIZE"  # scripts/test sets it for tests that lack cache_home
 
 
 @pytest.fixture(autouse=True)
 def runtime_dir(monkeypatch):
     """A folder of the test's own for sockets; short, as their paths must be."""
     for name in list(os.environ):
-        if name.startswith(LAUNCHER_VARIABLES):
+        if name.startswith(LAUNCHER_VARIABLES) and name != CACHE_SIZE:
             monkeypatch.delenv(name)
     folder = tempfile.mkdtemp(prefix="fl-", dir="/tmp")
     monkeypatch.setenv("FEEDLINE_RUNTIME_DIR", folder)
@@ -36,10 +38,32 @@ def runtime_dir(monkeypatch):
     shutil.rmtree(folder)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def cache_home(monkeypatch):
+    """An empty cache of the test's own, so that it finds no indexes and leaves none behind."""
+    with tempfile.TemporaryDirectory(prefix="fl-cache-", ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("XDG_CACHE_HOME", folder)
+        monkeypatch.delenv(CACHE_SIZE, raising=False)
+        yield Path(folder)
+
+
 @pytest.fixture(scope="session")
 def tree(tmp_path_factory):
     """40 JPEG files of differing sizes and chroma sampling, in 4 class folders."""
     return write_tree(tmp_path_factory.mktemp("tree"), 40)
+
+
+@pytest.fixture(scope="session")
+def thumbnails(tmp_path_factory):
+    """Likewise, just large enough for a seek index, so that a packet prefers them to small rows."""
+    return write_tree(tmp_path_factory.mktemp("thumbnails"), 40, sides=(64, 72))
 
 
 @pytest.fixture(scope="session")
