@@ -8,6 +8,7 @@ int main(void)
     for (int i = 0; i < 120; i++) {
         fl_bytes jpeg = make_jpeg((jpeg_kind){spaces[i % 5],
                                               {1 + i % 2, 1 + i / 2 % 2},
+                                              .progressive = i % 7 < 2,
                                               .own_tables = i % 3,
                                               .restart_interval = i / 4 % 4,
                                               .size = {1 + i % 23, 1 + i * 7 % 90},

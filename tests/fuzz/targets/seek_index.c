@@ -9,7 +9,7 @@
 enum { FILE_HASH_BYTES = 8 };
 
 static const fl_decode_opts opts = {
-    .channels = 3, .downscale = true, .max_pixels = 1 << 16, .max_scans = 8};
+    .channels = 3, .downscale = true, .max_pixels = 1 << 16, .max_scans = 12};
 
 static void compare(fl_decoder *plain, fl_decoder *seeking, fl_rect rect, fl_seek *seek)
 {
