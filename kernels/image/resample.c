@@ -217,8 +217,8 @@ void fl_filter_down_c(const uint8_t *src, ptrdiff_t stride, const int32_t *weigh
         dst[i] = fl_filter_bytes(src + i, stride, weights, taps);
 }
 
-/* Without antialiasing: down and then across, rounding once. Bilinear usually picks out its bytes
- * first, and the rest go by way of one row of floats. */
+/* Without antialiasing: down and then across, rounding once. Either each value picks out its own
+ * bytes, or the pass down fills one row of floats. */
 
 typedef struct {
     fl_column_taps columns; /* from the source's left edge */
@@ -276,12 +276,13 @@ static bool find_group(const fl_column_taps *columns, size_t first, size_t lengt
     return highest - base < FL_GROUP_REACH;
 }
 
-/* Whether the kernel bilinear_row can take these columns, which it can unless they shrink by more
- * than about 3. */
+/* Whether to use the kernel bilinear_row, which cannot take columns that shrink by more than about
+ * 3. RGB that shrinks little or grows is faster by way of floats, since neighbours share them. */
 static bool find_blocks(const fl_column_taps *columns, size_t length, fl_tap_block *blocks)
 {
     size_t values = (size_t)columns->width * columns->channels;
-    if (columns->taps != 2 || values < FL_TAP_BLOCK || length < FL_GROUP_REACH)
+    if (columns->taps != 2 || values < FL_TAP_BLOCK || length < FL_GROUP_REACH ||
+        (fl_is_rgb(columns->channels) && 2 * length < 3 * values))
         return false;
     for (size_t done = 0; done < values; done += FL_TAP_BLOCK, blocks++) {
         size_t first = FL_MIN(done, values - FL_TAP_BLOCK);
