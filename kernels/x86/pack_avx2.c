@@ -15,25 +15,33 @@ enum {
 /* How a run's values are normalised. */
 typedef enum { AS_THEY_ARE, BY_DIVIDING, BY_MULTIPLYING } scaling;
 
+/* In binary, p / 255 is the eight bits of p repeated for ever. A shuffle makes three repeats for
+ * nothing, and those are exact in a float. They stand this many times too high. */
+#define REPEATS_SCALE 0x1p24f
+
 typedef struct {
     bool stream;
-    /* For value i of a run, from index i % 3 on. The two parts of `inverse` add up to 1 / std. */
-    float mean[BLOCK + 2], std[BLOCK + 2], inverse[2][BLOCK + 2];
+    /* For value i of a run, from index i % 3 on. `centre` is the mean at the scale of the repeats,
+     * and the two parts of `inverse` add up to 1 / std at that scale. */
+    float mean[BLOCK + 2], std[BLOCK + 2], centre[BLOCK + 2], inverse[2][BLOCK + 2];
     __m128i pick[3]; /* one channel out of each third of 16 RGB pixels */
-    __m256i widen; /* the same out of eight pixels, as load_values holds them, into 32 bits each */
+    __m256i widen;   /* eight values into 32 bits each, with their repeats unless AS_THEY_ARE */
 } run;
 
-/* A run of one channel, or with `interleaved` of all three. */
-static run plan_run(const fl_pack *pack, int channel, bool interleaved, bool stream)
+/* A run of one channel of an image that is being split into planes, or else of all its channels. */
+static run plan_run(const fl_pack *pack, scaling how, int channels, int channel, bool parting)
 {
-    run plan = {stream};
+    run plan = {0};
     for (int i = 0; i < BLOCK + 2; i++) {
-        plan.mean[i] = pack->mean[interleaved ? i % 3 : channel];
-        plan.std[i] = pack->std[interleaved ? i % 3 : channel];
+        int c = parting || channels == 1 ? channel : i % 3;
+        plan.mean[i] = pack->mean[c];
+        plan.std[i] = pack->std[c];
     }
     for (int i = 0; i < BLOCK + 2; i++) {
-        plan.inverse[0][i] = 1 / plan.std[i];
-        plan.inverse[1][i] = fmaf(-plan.inverse[0][i], plan.std[i], 1) * plan.inverse[0][i];
+        float inverse = 1 / plan.std[i];
+        plan.centre[i] = plan.mean[i] * REPEATS_SCALE;
+        plan.inverse[0][i] = inverse / REPEATS_SCALE;
+        plan.inverse[1][i] = fmaf(-inverse, plan.std[i], 1) * plan.inverse[0][i];
     }
     for (int third = 0; third < 3; third++) {
         int8_t pick[BLOCK];
@@ -41,8 +49,12 @@ static run plan_run(const fl_pack *pack, int channel, bool interleaved, bool str
             pick[i] = (int8_t)((3 * i + channel) / BLOCK == third ? (3 * i + channel) % BLOCK : -1);
         plan.pick[third] = fl_load16(pick);
     }
-    plan.widen = _mm256_add_epi32(_mm256_setr_epi32(0, 3, 6, 9, 4, 7, 10, 13),
-                                  _mm256_set1_epi32(FL_PICK_NOTHING + channel));
+    int32_t widen[8];
+    for (int i = 0; i < 8; i++) {
+        int offset = parting ? 3 * i - i / 4 * 8 + channel : i; /* as load_values holds them */
+        widen[i] = how == AS_THEY_ARE ? offset | FL_PICK_NOTHING : offset * 0x010101 | INT32_MIN;
+    }
+    plan.widen = fl_load32(widen);
     return plan;
 }
 
@@ -56,37 +68,37 @@ static inline __m128i load_channel(const run *plan, const uint8_t *pixels)
 /* Eight values of a run, from value `i` on. */
 FL_SPECIALIZED __m256 load_values(const run *plan, bool parting, const uint8_t *src, ptrdiff_t i)
 {
-    if (!parting)
-        return fl_load8_as_floats(src + i);
-    __m256i pixels = _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8));
-    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(pixels, plan->widen));
+    __m256i bytes = parting ? _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8))
+                            : _mm256_broadcastq_epi64(_mm_loadu_si64(src + i));
+    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, plan->widen));
 }
 
 /* fl_normalize, which BY_MULTIPLYING gives only if can_multiply says so. */
-FL_SPECIALIZED __m256 scale(const run *plan, scaling how, __m256 pixels, ptrdiff_t phase)
+FL_SPECIALIZED __m256 scale(const run *plan, scaling how, __m256 values, ptrdiff_t phase)
 {
     if (how == AS_THEY_ARE)
-        return pixels;
-    /* This divides by 255 without a division. In binary, p / 255 is the eight bits of p repeated
-     * for ever. Two repeats are exact in a float, and adding the next three rounds correctly. */
-    __m256 unit = _mm256_fmadd_ps(pixels, _mm256_set1_ps(0x1.01p-8f), pixels * 0x1.0101p-24f);
-    __m256 centred = unit - _mm256_loadu_ps(plan->mean + phase);
+        return values;
+    /* Adding three more repeats rounds as dividing by 255 does. */
+    values = _mm256_fmadd_ps(values, _mm256_set1_ps(1 / REPEATS_SCALE), values);
     if (how == BY_DIVIDING)
-        return centred / _mm256_loadu_ps(plan->std + phase);
-    return _mm256_fmadd_ps(centred, _mm256_loadu_ps(plan->inverse[0] + phase),
-                           centred * _mm256_loadu_ps(plan->inverse[1] + phase));
+        return _mm256_fmsub_ps(values, _mm256_set1_ps(1 / REPEATS_SCALE),
+                               _mm256_loadu_ps(plan->mean + phase)) /
+               _mm256_loadu_ps(plan->std + phase);
+    values -= _mm256_loadu_ps(plan->centre + phase);
+    return _mm256_fmadd_ps(values, _mm256_loadu_ps(plan->inverse[0] + phase),
+                           values * _mm256_loadu_ps(plan->inverse[1] + phase));
 }
 
 /* Multiplying by an inverse of twice the precision nearly always rounds as dividing does, and is
  * faster. A channel has only 256 values, so this tries them all. */
 static bool can_multiply(const fl_pack *pack, int channel)
 {
-    run plan = plan_run(pack, channel, false, false);
+    run plan = plan_run(pack, BY_MULTIPLYING, 1, channel, false);
     __m256i differences = _mm256_setzero_si256();
     for (int first = 0; first <= UINT8_MAX; first += 8) {
-        __m256 pixels = _mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7) + (float)first;
-        differences |= (__m256i)scale(&plan, BY_DIVIDING, pixels, 0) ^
-                       (__m256i)scale(&plan, BY_MULTIPLYING, pixels, 0);
+        __m256 repeats = (_mm256_setr_ps(0, 1, 2, 3, 4, 5, 6, 7) + (float)first) * 0x010101;
+        differences |= (__m256i)scale(&plan, BY_DIVIDING, repeats, 0) ^
+                       (__m256i)scale(&plan, BY_MULTIPLYING, repeats, 0);
     }
     return _mm256_testz_si256(differences, differences);
 }
@@ -162,9 +174,13 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
     scaling how = choose_scaling(pack, src);
     for (int c = 0; c < planes; c++) {
         char *dst = image + c * plane_bytes;
-        run plan = plan_run(pack, c, planes < src->channels, stream);
+        run plan = plan_run(pack, how, src->channels, c, planes > 1);
+        plan.stream = stream;
         for (int y = 0; y < src->rect.height; y++, dst += row_bytes) {
-            if (planes > 1)
+            if (planes > 1 && how == BY_MULTIPLYING) /* the usual case gets a loop of its own */
+                pack_run(&plan, dtype, BY_MULTIPLYING, true, src->data + y * src->stride, length,
+                         dst);
+            else if (planes > 1)
                 pack_run(&plan, dtype, how, true, src->data + y * src->stride, length, dst);
             else
                 pack_run(&plan, dtype, how, false, src->data + y * src->stride, length, dst);
