@@ -234,6 +234,7 @@ static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
     in->waiting_for_sample_transform =
         fl_ratio(now->waited.sample_transform - then->waited.sample_transform, reported);
     in->has_own_transform = now->waited.transform + now->waited.sample_transform > 0;
+    in->runs_packets = fl_recipe_runs_in_trainer(trainer->recipe->recipe);
     in->gets_copies = trainer->gets_copies;
     in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }

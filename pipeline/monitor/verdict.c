@@ -178,6 +178,9 @@ static void describe_cause_of_wait(fl_verdict *v, const fl_verdict_input *in)
         v->bottleneck = "transform";
         append(v, "the loader's transform is the limit; make it faster, or move its work to the "
                   "recipe's stages or to the GPU");
+    } else if (daemon_is_ahead && in->runs_packets && !in->has_own_transform) {
+        v->bottleneck = "upload";
+        append(v, "finishing batches on the trainer's GPU is the limit; try device: cpu");
     } else if (daemon_is_ahead) {
         v->bottleneck = "upload";
         append(v, "moving batches to the device is the limit; send uint8 or float16, and normalize "

@@ -30,7 +30,8 @@ typedef struct {
     double waiting;
     double waiting_for_transform, waiting_for_upload, waiting_for_sample_transform; /* its parts */
     bool gets_copies;
-    double sending; /* the share in which a batch for it was on its way out */
+    bool runs_packets; /* its recipe has `device: trainer` */
+    double sending;    /* the share in which a batch for it was on its way out */
 
     double active; /* the share in which some batch was being made */
     int workers;

@@ -1,4 +1,4 @@
-/* A trainer in C for tests/python/clients/test_gpu_trainer.py, which a sanitizer can watch whole.
+/* A trainer in C for tests/python/gpu_rig.py, which a sanitizer can watch whole.
  *
  *     trainer RECIPE BATCH_SIZE PREFETCH FIELD,... ENDPOINT...
  *

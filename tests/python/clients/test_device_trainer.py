@@ -1,6 +1,6 @@
 """`device: trainer` from Python, with real PyTorch: on the stand-in, and on a GPU if there is one.
 
-test_gpu_trainer.py has the presets, the faults and the daemon's deaths.
+test_gpu_trainer.py and test_gpu_trainer_faults.py have the presets and the faults.
 """
 
 import contextlib

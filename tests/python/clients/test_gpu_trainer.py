@@ -1,23 +1,21 @@
 """`device: trainer` and `device: cuda` from C, on the stand-in and on a GPU if there is one.
 
-The trainer is tests/cuda/trainer.c, so TESTED_BUILD can name a sanitized build for it, both
-libraries and the daemon. REAL_SAMPLES=N adds every preset on N of the real photos and odd files.
+REAL_SAMPLES=N adds every preset on N of the real photos and of the odd files.
 """
 
 import json
 import os
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import gpu_rig
+from gpu_rig import ON_HOST, SMALL, STAND_IN, TESTED
 from support import (
-    ALL_FIELDS,
-    BUILD,
     DETECTION_PRESETS,
     SHARED,
     fixed_port,
@@ -29,94 +27,10 @@ from support import (
 )
 from workloads import OBJECT_RECIPES
 
-TESTED = Path(os.environ.get("TESTED_BUILD", BUILD)).absolute()
-STAND_IN = TESTED / "tests/cuda"
+rig, daemon = gpu_rig.rig, gpu_rig.daemon  # fixtures
 REAL_SAMPLES = int(os.environ.get("REAL_SAMPLES", 0))
 PRESETS = [line.split()[0] for line in run("presets").stdout.splitlines()]
 ONE_BY_ONE = {"cifar10-eval", "segmentation-eval", "sdxl-train"}  # their rows differ in size
-ON_HOST = -1
-SMALL = recipe({"random_resized_crop": 32}, "flip", "normalize", sampler={"shuffle": True})
-
-
-class Trainer:
-    def __init__(self, command, log_path, environment):
-        self.log_path = log_path
-        with log_path.open("w") as log:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            self.process = subprocess.Popen(
-                list(map(str, command)), **pipes, text=True, env={**os.environ, **environment}
-            )
-
-    def say(self, command):
-        print(command, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        assert answer, self.log_path.read_text()
-        assert not answer.startswith("error"), answer
-        return answer.strip()
-
-    def take(self, count, how="next"):
-        """The GPU that each batch was on."""
-        return [int(self.say(how)) for _ in range(count)]
-
-    def digests(self):
-        return self.say("finish").split()
-
-    def stats(self):
-        return json.loads(self.say("stats"))
-
-    def end(self):
-        """Returns its notices. The exit status holds a sanitizer's verdict."""
-        self.process.communicate(timeout=30)
-        lines = self.log_path.read_text().splitlines()
-        assert self.process.returncode == 0, "\n".join(lines)
-        return [line for line in lines if line.startswith("notice: ")]
-
-
-class Rig:
-    """Starts daemons that serve one recipe as `cpu`, `cuda` and `trainer`, and their trainers."""
-
-    def __init__(self, serve, folder, is_real):
-        self._serve, self._folder, self.trainers = serve, folder, []
-        self._program = TESTED / "feedline" if is_real else STAND_IN / "feedline-stand-in"
-        self._trainer = STAND_IN / ("gpu_trainer" if is_real else "stand_in_trainer")
-        library = "" if is_real else str(STAND_IN / "libfeedline_cuda_stand_in.so")
-        self._environment = {"FEEDLINE_CUDA_LIBRARY": library}
-        self.batch_size, self.prefetch, self.fields = 4, 3, ALL_FIELDS
-
-    def daemon(self, content, data, *more, devices=("cpu", "trainer"), bind=None):
-        if isinstance(content, dict):
-            content = save_recipe(self._folder / "recipe.yaml", content)
-        recipes = [(f"{d}={content}", "--data", data, "--set", f"device={d}") for d in devices]
-        arguments = [argument for each in recipes for argument in each]
-        return self._serve(*arguments, "--threads", 2, *more, program=self._program, bind=bind)
-
-    def trainer(self, *daemons, name="trainer", gpu=0, **environment):
-        command = [self._trainer, name, self.batch_size, self.prefetch, ",".join(self.fields)]
-        command += [daemon.endpoint for daemon in daemons]
-        log_path = self._folder / f"trainer-{len(self.trainers)}.log"
-        self.trainers.append(Trainer(command, log_path, self._environment | environment))
-        self.trainers[-1].say(f"use {gpu}")
-        return self.trainers[-1]
-
-    def expected(self, daemon, count):
-        plain = self.trainer(daemon, name="cpu")
-        assert plain.take(count) == count * [ON_HOST]
-        digests = plain.digests()
-        assert plain.end() == []
-        return digests
-
-
-@pytest.fixture
-def rig(request, serve, tmp_path, monkeypatch):
-    is_real = getattr(request, "param", "stand_in") == "real_gpu"
-    if is_real and (why := run("check", "imagenet-eval", "--set", "device=cuda").stderr.strip()):
-        pytest.skip(why)
-    monkeypatch.setenv("FEEDLINE_INDEX_CACHE_SIZE", "0")  # so each recipe has its own first epoch
-    made = Rig(serve, tmp_path, is_real)
-    yield made
-    for trainer in made.trainers:
-        trainer.process.kill()
-        trainer.process.wait()
 
 
 ALSO_ON_A_GPU = pytest.mark.parametrize("rig", ["stand_in", "real_gpu"], indirect=True)
@@ -256,11 +170,6 @@ def test_mosaics_padded_batches_and_their_objects(rig, workload):
     assert stats["gpu_decoded_share"] > 0
 
 
-@pytest.fixture
-def daemon(rig, thumbnails):
-    return rig.daemon(SMALL, thumbnails)
-
-
 @pytest.mark.parametrize("how", ["next", "read"])
 def test_no_buffer_is_reused_before_the_trainers_stream_has_read_it(rig, daemon, how):
     """The stream runs only when something waits for it, and the trainer does so only at the end."""
@@ -326,43 +235,6 @@ def test_a_forked_child_takes_ordinary_batches_and_disturbs_nothing(rig, daemon)
     assert "forked" in notice
 
 
-@pytest.mark.parametrize(
-    ("environment", "words"),
-    [
-        ({"FEEDLINE_CUDA_LIBRARY": "/no/library.so"}, "/no/library.so: cannot open"),
-        ({"FEEDLINE_CUDA_LIBRARY": "libm.so.6"}, "is not of the same build"),
-        ({"STAND_IN_DEVICES": "0"}, "CUDA error 10"),
-        ({"STAND_IN_MEMORY": "1"}, "(CUDA error 2)"),
-        ({"STAND_IN_FAULT": "cudaLaunchKernel:1:700"}, "(CUDA error 700)"),
-        ({"STAND_IN_FAULT": "cudaEventQuery:1:600", "FEEDLINE_GPU_TIMEOUT": "1"}, " s"),
-    ],
-    ids=["no library", "another library", "no GPU", "no memory", "lost", "silent"],
-)
-def test_without_a_usable_gpu_it_says_so_once_and_goes_on(rig, daemon, environment, words):
-    trainer = rig.trainer(daemon, **environment)
-    assert trainer.take(12) == 12 * [ON_HOST]
-    assert trainer.digests() == rig.expected(daemon, 12)
-    assert trainer.stats()["gpu_decoded_share"] == 0
-    [notice] = trainer.end()
-    assert "makes the batches from now on, as GPU 0 cannot" in notice
-    assert words in notice
-
-
-def test_a_gpu_that_is_lost_in_mid_epoch(rig, daemon):
-    trainer, places, digests = rig.trainer(daemon, STAND_IN_FAULT="cudaLaunchKernel:30:700"), [], []
-    for _ in range(40):
-        places += trainer.take(1)
-        digests += trainer.digests()
-    made = places.count(0)
-    assert 0 < made < 35
-    assert places[made:] == (40 - made) * [ON_HOST]
-    # The trainer's own calls fail too, for the batches that were finished by then.
-    expected = rig.expected(daemon, 40)
-    assert {step for step in range(40) if digests[step] != expected[step]} <= {made - 2, made - 1}
-    assert set(digests) <= {*expected, "lost"}
-    assert len(trainer.end()) == 1
-
-
 @ALSO_ON_A_GPU
 def test_a_jpeg_that_overflows_comes_again_in_the_ordinary_form(rig, tmp_path):
     data = write_tree(tmp_path / "data", 3, sides=(100, 120), classes=1)
@@ -376,20 +248,6 @@ def test_a_jpeg_that_overflows_comes_again_in_the_ordinary_form(rig, tmp_path):
     daemon = rig.daemon(recipe({"resize": {"size": [64, 64]}}, "normalize"), data)
     _, places = compare(rig, daemon, ["trainer"], 6)
     assert places[3:] == [0, ON_HOST, 0]
-
-
-def test_several_daemons_of_which_one_sends_no_packets_and_one_dies(rig, daemon, serve, thumbnails):
-    second = rig.daemon(SMALL, thumbnails)
-    plain = serve(f"trainer={daemon.arguments[0].partition('=')[2]}", "--data", thumbnails)
-    rig.prefetch = 9
-    trainer = rig.trainer(daemon, second, plain)
-    places = trainer.take(15)
-    second.stop(signal.SIGKILL)
-    places += trainer.take(15)
-    assert set(places) == {0, ON_HOST}
-    assert trainer.digests() == rig.expected(daemon, 30)
-    [notice] = trainer.end()
-    assert f"{plain.endpoint} sends batches that its CPU has finished" in notice
 
 
 def test_the_example(tmp_path):

@@ -54,6 +54,8 @@ static void names_the_largest_part_of_the_wait(void **state)
     e.waiting_for_transform = 0;
     e.waiting_for_upload = 0.5;
     expect(&e, "upload", "send uint8");
+    e.runs_packets = true;
+    expect(&e, "upload", "the trainer's GPU is the limit");
     e.waiting_for_upload = 0.2;
     e.waiting_for_sample_transform = 0.3;
     expect(&e, "sample_transform", "raise sample_workers");
