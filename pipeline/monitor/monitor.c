@@ -38,6 +38,8 @@ fl_recipe_snapshot fl_recipe_snapshot_now(const fl_watched_recipe *recipe)
     fl_recipe_snapshot snapshot = {.delivered = recipe->delivered};
     for (int counter = 0; counter < FL_COUNTERS; counter++)
         snapshot.counted[counter] = fl_counters_sum(recipe->counters, (fl_counter)counter);
+    for (int stage = 0; stage < FL_MAX_STAGES; stage++)
+        snapshot.counted[FL_COUNT_GPU_STAGE_TIME + stage] += recipe->trainer_gpu_times[stage];
     if (recipe->recipe->remote)
         fl_remote_traffic(recipe->recipe->remote, &snapshot.traffic);
     return snapshot;
@@ -138,6 +140,15 @@ void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited)
             snapshot->reported_at = trainer->reported_at;
             snapshot->waited = trainer->waited;
         }
+    }
+}
+
+void fl_trainer_count_gpu_times(fl_trainer *trainer, const uint64_t *times, int count)
+{
+    const uint64_t most = INT64_MAX / 2; /* so that no report overflows a total */
+    for (int stage = 0; trainer->id != 0 && stage < FL_MIN(count, FL_MAX_STAGES); stage++) {
+        int64_t *total = &trainer->recipe->trainer_gpu_times[stage];
+        *total = (int64_t)FL_MIN((uint64_t)*total + FL_MIN(times[stage], most), most);
     }
 }
 

@@ -102,6 +102,7 @@ static const message_key message_keys[] = {
     KEY("waited_ns", NUMBER, waited, .optional = IN(GET) | IN(PING)),
     KEY("transform_ns", NUMBER, waited_for_transform, .optional = IN(GET) | IN(PING)),
     KEY("sample_transform_ns", NUMBER, waited_for_sample_transform, .optional = IN(GET) | IN(PING)),
+    KEY("gpu_stage_ns", COUNTS, gpu_stage_times, .optional = IN(PING)),
     KEY("own_sizes", BOOL, own_sizes, .optional = IN(GET)),
     KEY("packet", BOOL, packet, .optional = IN(GET)),
     KEY("upload_ns", NUMBER, waited_for_upload, .optional = IN(GET) | IN(PING)),

@@ -116,6 +116,8 @@ static fl_status collect(fl_packets *packets, fl_peers *peers, bool *changed, fl
         request->batch = outcome.batch;
         request->has_packet = false;
         request->answered = true;
+        for (int i = 0; i < FL_GPU_TIMED_STAGES; i++)
+            request->sender->link.gpu_times[i] += (uint64_t)outcome.work.stage_times[i];
     } else {
         ask_for_ordinary_form(request);
     }

@@ -38,8 +38,9 @@ typedef struct {
 /* Chooses the GPU, or none with -1. A change drops every request. */
 void fl_packets_use_gpu(fl_packets *packets, fl_peers *peers, int device);
 
-/* Collects from the worker and gives it the next packet. It raises `event` when that is due again.
- * Returns whether a request is now answered, or is to be sent again. */
+/* For the fetcher's thread. Collects from the worker and gives it the next packet. It raises
+ * `event` when that is due again. Returns whether a request is now answered, or is to be sent
+ * again. */
 bool fl_packets_dispatch(fl_packets *packets, fl_peers *peers, int event);
 
 /* Counts a batch that the trainer takes. */

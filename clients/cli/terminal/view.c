@@ -134,7 +134,8 @@ static void draw_stages(fl_screen *s, const json_t *recipe, const char *bottlene
 {
     const json_t *stages = json_object_get(recipe, "stages"), *stage;
     double read = fl_stat(recipe, "read_seconds_per_image");
-    int columns = widest(stages, "name", 0) + (fl_stat(recipe, "gpu_seconds") > 0 ? 8 : 2);
+    bool uses_gpu = fl_stat(json_array_get(stages, 0), "gpu_seconds") > 0; /* the upload's time */
+    int columns = widest(stages, "name", 0) + (uses_gpu ? 8 : 2);
     stage_scale scale = {FL_MIN(columns, s->width / 2), fmax(read, 1e-9), bottleneck};
     size_t i;
     json_array_foreach (stages, i, stage)

@@ -22,6 +22,7 @@ from support import (
     recipe,
     run,
     save_recipe,
+    wait_until,
     write_people,
     write_tree,
 )
@@ -212,6 +213,21 @@ def test_closing_frees_what_the_loader_took_and_it_spares_a_capture(rig, daemon,
     capturing = rig.trainer(daemon, STAND_IN_CAPTURING="1")
     assert capturing.take(2, "hold") == [0, 0]
     assert capturing.end() == []
+
+
+def test_the_daemon_learns_the_time_of_each_stage_on_the_trainers_gpu(rig, daemon):
+    trainer = rig.trainer(daemon)
+    trainer.take(3)
+
+    def agree():
+        stats = trainer.stats()
+        [served] = [each for each in stats["recipes"] if each["name"] == "trainer"]
+        own = [stage["seconds"] for stage in stats["trainer_gpu"]["stages"]]
+        assert min(own[:2]) > 0
+        return [stage["gpu_seconds"] for stage in served["stages"]] == pytest.approx(own)
+
+    wait_until(agree)
+    assert trainer.end() == []
 
 
 def test_another_gpu_and_then_none(rig, daemon):
