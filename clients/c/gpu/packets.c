@@ -1,25 +1,11 @@
 #include "clients/c/gpu/packets.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "pipeline/support/clock.h"
 
 /* Freeing takes milliseconds, unless the trainer has work queued on the device. */
 #define TIME_TO_FREE FL_SECOND
-
-FL_PRINTF(3) static void notify(fl_packets *packets, int kind, const char *format, ...)
-{
-    fl_error *notice = &packets->notices[kind];
-    if (notice->status != FL_OK)
-        return;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(notice->message, sizeof notice->message, format, args);
-    va_end(args);
-    notice->status = FL_ERR_REFUSED;
-}
 
 static void ask_for_ordinary_form(fl_batch_request *request)
 {
@@ -61,11 +47,11 @@ static fl_status meet_daemons(fl_packets *packets, const fl_peers *peers, int ev
         bool is_expected =
             peer->runs_in_trainer || peers->recipe_info.runs_in_trainer || packets->worker != NULL;
         if (peer->ready && !peer->sends_packets && is_expected)
-            notify(packets, FL_NOTICE_DAEMON, "%s sends batches that its CPU has finished, as %s",
-                   peer->link.endpoint.url,
-                   peer->runs_in_trainer
-                       ? "its packets are those of another release"
-                       : "it is of an earlier release, or its recipe lacks device: trainer");
+            fl_fail(&packets->notices[FL_NOTICE_DAEMON], FL_ERR_REFUSED,
+                    "%s sends batches that its CPU has finished, as %s", peer->link.endpoint.url,
+                    peer->runs_in_trainer
+                        ? "its packets are those of another release"
+                        : "it is of an earlier release, or its recipe lacks device: trainer");
     }
     return FL_OK;
 }
@@ -97,9 +83,9 @@ static fl_status collect(fl_packets *packets, fl_peers *peers, bool *changed, fl
     if (!outcome.is_done)
         return check_lateness(packets, peers->settings, err);
     if (outcome.refusal.status != FL_OK)
-        notify(packets, FL_NOTICE_REFUSAL,
-               "the daemon's CPU makes any batch whose packet is refused, as one was: %s",
-               outcome.refusal.message);
+        fl_fail(&packets->notices[FL_NOTICE_REFUSAL], FL_ERR_REFUSED,
+                "the daemon's CPU makes any batch whose packet is refused, as one was: %s",
+                outcome.refusal.message);
     if (outcome.batch) {
         packets->totals.batches++;
         add_work(&packets->totals.work, &outcome.work);
@@ -163,9 +149,9 @@ bool fl_packets_dispatch(fl_packets *packets, fl_peers *peers, int event)
     if (status == FL_OK && packets->worker)
         status = collect(packets, peers, &changed, &err);
     if (status != FL_OK) {
-        notify(packets, FL_NOTICE_GPU,
-               "the daemon's CPU makes the batches from now on, as GPU %d cannot: %s",
-               packets->totals.device, err.message);
+        fl_fail(&packets->notices[FL_NOTICE_GPU], FL_ERR_REFUSED,
+                "the daemon's CPU makes the batches from now on, as GPU %d cannot: %s",
+                packets->totals.device, err.message);
         stop_worker(packets, peers);
         peers->takes_packets = false;
         return true;
