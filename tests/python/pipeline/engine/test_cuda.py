@@ -248,7 +248,8 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
-    assert assert_same_bytes(pair(program, RECIPES[name], tree), 6)["gpu_decoded_share"] == 1
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    assert stats["gpu_decoded_share"] == (name != "grey")  # the CPU converts colours to grey
 
 
 @pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
