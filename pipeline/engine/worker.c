@@ -259,8 +259,9 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
     if (verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job)) {
-        fl_count(counters, FL_COUNT_IMAGES, 1);
+        /* In this order, stats taken between the two do not show a share that is too low. */
         fl_count(counters, FL_COUNT_GPU_DECODED, worker->context->coded != NULL);
+        fl_count(counters, FL_COUNT_IMAGES, 1);
     }
     return verdict != FL_SAMPLE_REPLACED;
 }

@@ -383,6 +383,16 @@ def test_gpu_time_reaches_the_stats_by_stage(program, pair, tree):
     assert [stage["name"] for stage in stages if stage["seconds"] > 0] == ["decode"]
 
 
+def test_the_monitor_shows_what_the_gpu_decodes(program, pair, tree):
+    daemon = pair(program, recipe({"center_crop": 16}), tree)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        stream(loader, 2)
+        assert loader.stats()["gpu_decoded_share"] == 1
+        screen = run("top", daemon.endpoint).stdout
+    assert "100% decoded on a GPU" in screen
+    assert "decode (GPU)" in screen
+
+
 def test_check_prints_where_each_stage_runs(program, tree):
     done = check(program, "auto", "--data", tree, "--set", "batch.size=1")
     assert done.returncode == 0, done.stderr
