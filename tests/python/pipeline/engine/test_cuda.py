@@ -388,7 +388,7 @@ def test_the_monitor_shows_what_the_gpu_decodes(program, pair, tree):
     with connect(daemon, "gpu", prefetch=1) as loader:
         stream(loader, 2)
         assert loader.stats()["gpu_decoded_share"] == 1
-        screen = run("top", daemon.endpoint).stdout
+        screen = run("stats", daemon.endpoint).stdout
     assert "100% decoded on a GPU" in screen
     assert "decode (GPU)" in screen
 
