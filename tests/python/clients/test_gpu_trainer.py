@@ -266,6 +266,18 @@ def test_a_jpeg_that_overflows_comes_again_in_the_ordinary_form(rig, tmp_path):
     assert places[3:] == [0, ON_HOST, 0]
 
 
+def test_check_says_which_stages_run_in_the_trainer_and_needs_no_gpu(tmp_path):
+    content = save_recipe(
+        tmp_path / "r.yaml", recipe("clahe", {"center_crop": 8}, device="trainer")
+    )
+    lines = run("check", content).stdout.splitlines()[1:5]
+    assert [line.split("uint8")[1].split()[0] for line in lines] == [
+        "trainer",
+        "cpu",
+        *2 * ["trainer"],
+    ]
+
+
 def test_the_example(tmp_path):
     data = write_tree(tmp_path / "data", 32, sides=(40, 60))
     content = save_recipe(tmp_path / "recipe.yaml", SMALL)
