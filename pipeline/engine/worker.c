@@ -26,9 +26,11 @@ static bool uses_gpu(const fl_job *job)
 
 static const fl_worker_context *context_of(const row_context *ctx, int input)
 {
+    const fl_worker_context *own = ctx->worker->context;
+    assert(own);
     if (input == 0)
-        return ctx->worker->context;
-    return fl_sample_has_partner(ctx->sample, input) ? ctx->worker->context->partners[input] : NULL;
+        return own;
+    return fl_sample_has_partner(ctx->sample, input) ? own->partners[input] : NULL;
 }
 
 static fl_gpu_image describe_for_gpu(const row_context *ctx, int first_view, int views)
