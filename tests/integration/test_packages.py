@@ -161,9 +161,13 @@ def test_the_wheel_opens_its_cuda_library_on_demand_and_goes_on_without_a_gpu(un
 
 
 def test_the_wheels_cuda_library_needs_no_toolkit(unpacked):
-    needed = re.findall(r"(\S+) => ", output("ldd", unpacked / "feedline/libfeedline_cuda.so"))
-    assert needed
-    assert [library for library in needed if not BASE_LIBRARY.fullmatch(library)] == []
+    found = dict(
+        re.findall(r"(\S+) => (.*)", output("ldd", unpacked / "feedline/libfeedline_cuda.so"))
+    )
+    outside = [library for library, path in found.items() if not path.startswith(str(unpacked))]
+    assert "libc.so.6" in outside
+    assert [library for library in outside if not BASE_LIBRARY.fullmatch(library)] == []
+    assert [library for library in found if library.startswith("libcud")] == []
 
 
 def test_the_wheels_command_reads_parquet_once_the_extra_is_installed(wheel, pictures, tmp_path):

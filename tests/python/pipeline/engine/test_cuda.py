@@ -260,7 +260,8 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
-    assert assert_same_bytes(pair(program, RECIPES[name], tree), 6)["gpu_decoded_share"] == 1
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    assert stats["gpu_decoded_share"] == (name != "grey")  # the CPU converts colours to grey
 
 
 @pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
@@ -392,6 +393,16 @@ def test_gpu_time_reaches_the_stats_by_stage(program, pair, tree):
     on_gpu = [stage["name"] for stage in stages if stage["gpu_seconds"] > 0]
     assert on_gpu == ["decode", "resize", "grid_sample", "batch"]
     assert [stage["name"] for stage in stages if stage["seconds"] > 0] == ["decode"]
+
+
+def test_the_monitor_shows_what_the_gpu_decodes(program, pair, tree):
+    daemon = pair(program, recipe({"center_crop": 16}), tree)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        stream(loader, 2)
+        assert loader.stats()["gpu_decoded_share"] == 1
+        screen = run("stats", daemon.endpoint).stdout
+    assert "100% decoded on a GPU" in screen
+    assert "decode (GPU)" in screen
 
 
 def test_check_prints_where_each_stage_runs(program, tree):
