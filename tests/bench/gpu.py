@@ -57,7 +57,7 @@ class Run:
     def __post_init__(self) -> None:
         self.batch_size = 2 if self.rehearses else 256
         self.side = 96 if self.rehearses else SQUARE[0]
-        self.seconds = 0 if self.rehearses else 2.5
+        self.seconds = 0 if self.rehearses else 2
         self.rounds = 1 if self.rehearses else 20
         self.steps = 1 if self.rehearses else 30
         self.torch_device = torch.device("cpu") if self.rehearses else GPU
@@ -168,7 +168,7 @@ def find_detours(device: str, stats: dict) -> Iterator[str]:
         yield "pinning the batches' memory failed"
     if recipe["gpu_fallback_batches"] > 0:
         yield "the CPU made batches in the GPU's place"
-    if device == "trainer" and stats["trainer_gpu"]["ordinary_batches"] > 0:
+    if device == "trainer" and stats.get("trainer_gpu", {}).get("ordinary_batches") != 0:
         yield "ordinary batches came in place of packets"
     if device != "cpu" and stats["gpu_decoded_share"] == 0:
         yield "the GPU decoded nothing"
@@ -329,7 +329,7 @@ def main() -> int:
         tempfile.TemporaryDirectory() as folder,
         stand_in(build) if options.rehearse else contextlib.nullcontext(),
     ):
-        os.environ["XDG_CACHE_HOME"] = folder  # for the seek indexes
+        os.environ["XDG_CACHE_HOME"] = folder  # the seek indexes of one loader serve the next
         size = (4, 2) if options.rehearse else (256, 200)
         data = options.data or draw_dataset(Path(folder, "data"), *size)
         run = Run(build, data, options.rehearse)
