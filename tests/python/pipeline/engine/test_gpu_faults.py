@@ -168,7 +168,7 @@ def test_a_lost_gpu_does_not_stop_another(serve, tree, tmp_path, monkeypatch):
 
 
 def test_memory_that_cannot_be_pinned_is_logged_once_and_counted(start, tmp_path):
-    """The results take several times the staging, so they come back in pieces."""
+    """The results are larger than the staging, so they come back in pieces."""
     content = recipe({"center_crop": 8}, {"resize": 150}, batch={"size": 8, "dtype": "float32"})
     daemon = start(
         content,
