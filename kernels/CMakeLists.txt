@@ -1,5 +1,7 @@
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(vector_folder x86)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    set(vector_folder arm)
 endif()
 feedline_library(fl_kernels FOLDERS . base effects formulas image jpeg operators ${vector_folder}
     FILES cuda/tasks.c cuda/tasks.h USES m)
@@ -15,6 +17,8 @@ if(vector_folder STREQUAL x86)
     target_compile_definitions(fl_kernels PRIVATE FL_HAVE_X86)
     set_source_files_properties(${avx2_sources} PROPERTIES COMPILE_OPTIONS "-mavx2;-mf16c")
     set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS -mavx512vbmi)
+elseif(vector_folder STREQUAL arm)
+    target_compile_definitions(fl_kernels PRIVATE FL_HAVE_ARM)
 endif()
 
 if(FEEDLINE_HAS_CUDA)

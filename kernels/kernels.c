@@ -3,7 +3,7 @@
 
 #include "kernels/dispatch.h"
 
-/* A variant of kernel K is named fl_K_VARIANT. An instruction set has all of a group or none. */
+/* A variant of kernel K is named fl_K_VARIANT. x86 has all of a group or none. */
 // clang-format off
 #define IMAGE_KERNELS(variant) \
     .filter_bank = fl_filter_bank_##variant, \
@@ -49,6 +49,33 @@ static const fl_kernels avx512 = {"avx512", IMAGE_KERNELS(avx2), JPEG_KERNELS(av
                                   .jpeg_reconstruct_is_fast = true};
 #endif
 
+#ifdef FL_HAVE_ARM
+#include "kernels/arm/neon.h"
+
+/* Plain C, except where NEON has a variant. */
+#pragma GCC diagnostic ignored "-Woverride-init"
+static const fl_kernels neon = {
+    "neon",
+    IMAGE_KERNELS(c),
+    JPEG_KERNELS(c),
+    .filter_across = fl_filter_across_neon,
+    .filter_down = fl_filter_down_neon,
+    .blend_across = fl_blend_across_neon,
+    .warp_sample = fl_warp_sample_neon,
+    .blend_bytes = fl_blend_bytes_neon,
+    .blend_rows = fl_blend_rows_neon,
+    .mix_values = fl_mix_values_neon,
+    .pack = fl_pack_neon,
+    .mirror_row = fl_mirror_row_neon,
+    .look_up = fl_look_up_neon,
+    .sum_luma = fl_sum_luma_neon,
+    .color_row = fl_color_row_neon,
+    .blur_row = fl_blur_row_neon,
+    .jpeg_reconstruct = fl_jpeg_reconstruct_neon,
+    .jpeg_reconstruct_is_fast = true,
+};
+#endif
+
 const fl_kernels *fl_kernels_for(unsigned features)
 {
     /* From the fastest down. The last needs nothing, so the search always ends. */
@@ -59,6 +86,9 @@ const fl_kernels *fl_kernels_for(unsigned features)
 #ifdef FL_HAVE_X86
         {FL_CPU_AVX2 | FL_CPU_AVX512, &avx512},
         {FL_CPU_AVX2, &avx2},
+#endif
+#ifdef FL_HAVE_ARM
+        {FL_CPU_NEON, &neon},
 #endif
         {0, &plain},
     };

@@ -22,6 +22,7 @@ target_link_libraries(decode_whole PRIVATE fl_decode fl_support)
 add_executable(decode_crops bench/decode_crops.c)
 target_link_libraries(decode_crops PRIVATE fl_decode fl_support)
 
+add_subdirectory(arm)
 add_subdirectory(preload)
 add_subdirectory(fuzz)
 add_subdirectory(cuda)

@@ -5,6 +5,7 @@
 #include "kernels/image/crop.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
+#include "kernels/image/mix.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/separable_warp.h"
@@ -438,6 +439,35 @@ static void test_pack(void **state)
     repeat(600, check_pack);
 }
 
+/* Both rows come from packing, so they are what a batch can hold. */
+static void check_mix(void)
+{
+    fl_pack pack = {FL_NCHW, random_int(FL_FLOAT32, FL_BFLOAT16), true, {random_real(0, 1)}};
+    pack.std[0] = ldexpf(random_real(0.1f, 1), random_int(0, 1) * random_int(-10, 24));
+    fl_size size = {1, random_length()};
+    size_t bytes = fl_dtype_size(pack.dtype) * size.width;
+    void *rows[2] = {guarded(bytes), guarded(bytes)};
+    for (int i = 0; i < 2; i++) {
+        fl_patch src = random_patch(fl_rect_whole(size), 1, FL_ROW_SLACK);
+        fl_pack_run(fl_kernels_for(0), &pack, &src, size, rows[i]);
+    }
+    float weight = seed % 4 ? random_real(0, 1) : 0.5f; /* which gives ties */
+    void *expected = NULL;
+    for (int v = 0; v < variant_count; v++) {
+        void *got = memcpy(guarded(bytes), rows[0], bytes);
+        fl_mix_blend(fl_kernels_for(variants[v].features), pack.dtype,
+                     (fl_mix_weights){weight, 1 - weight}, got, rows[1], size.width);
+        expected = expected ? expected : got;
+        assert_same(v, got, expected, bytes);
+    }
+}
+
+static void test_mix(void **state)
+{
+    (void)state;
+    repeat(600, check_mix);
+}
+
 /* An op that keeps the image's size. */
 typedef struct {
     fl_size size;
@@ -617,8 +647,8 @@ static void test_each_variant_has_its_own_kernels(void **state)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], "--time") == 0) {
-        time_variants();
+    if (argc >= 2 && strcmp(argv[1], "--time") == 0) {
+        time_variants(argv[2]);
         return 0;
     }
     variant_count = list_variants(&variants);
@@ -636,6 +666,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_flip),
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_pack),
+        cmocka_unit_test(test_mix),
         cmocka_unit_test(test_tone),
         cmocka_unit_test(test_color),
         cmocka_unit_test(test_hsv_gains_agree_for_every_value_and_chroma),

@@ -1,16 +1,21 @@
 #include "timing.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "harness.h"
 #include "kernels/image/color.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
+#include "kernels/image/mix.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/tone.h"
 #include "kernels/image/warp.h"
+#include "testing.h"
 
 enum { SIDE = 224, CHANNELS = 3, BATCH = 64, ROUNDS = 15, CALLS = 8 };
 enum { ROW_BYTES = SIDE * SIDE * CHANNELS * sizeof(float) };
@@ -18,6 +23,7 @@ enum { ROW_BYTES = SIDE * SIDE * CHANNELS * sizeof(float) };
 static const fl_size photo_size = {375, 500}, square_size = {SIDE, SIDE};
 static fl_patch photo, square, result;
 static char *scratch, *batch;
+static const volatile uint64_t *instructions; /* that the emulator has run, if those are counted */
 
 typedef struct {
     const char *name;
@@ -41,6 +47,12 @@ static void run_pack(const fl_kernels *kernels, const void *pack)
     static size_t row;
     fl_pack_run(kernels, pack, &square, fl_rect_size(square.rect),
                 batch + row++ % BATCH * ROW_BYTES);
+}
+
+static void run_mix(const fl_kernels *kernels, const void *dtype)
+{
+    fl_mix_blend(kernels, *(const fl_dtype *)dtype, (fl_mix_weights){0.3f, 0.7f}, batch,
+                 batch + ROW_BYTES, (size_t)SIDE * SIDE * CHANNELS);
 }
 
 static void run_flip(const fl_kernels *kernels, const void *axis)
@@ -75,20 +87,36 @@ static double thread_microseconds(void)
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
+static double best_microseconds(job work, const fl_kernels *kernels)
+{
+    double best = INFINITY;
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = thread_microseconds();
+        for (int call = 0; call < CALLS; call++)
+            work.run(kernels, work.arguments);
+        best = fmin(best, (thread_microseconds() - start) / CALLS);
+    }
+    return best;
+}
+
+static uint64_t count_instructions(job work, const fl_kernels *kernels)
+{
+    uint64_t start = *instructions;
+    work.run(kernels, work.arguments);
+    return *instructions - start;
+}
+
 static void time_job(job work)
 {
     const variant *variants;
     int count = list_variants(&variants);
     printf("%-44s", work.name);
     for (int v = 0; v < count; v++) {
-        double best = INFINITY;
-        for (int round = 0; round < ROUNDS; round++) {
-            double start = thread_microseconds();
-            for (int call = 0; call < CALLS; call++)
-                work.run(fl_kernels_for(variants[v].features), work.arguments);
-            best = fmin(best, (thread_microseconds() - start) / CALLS);
-        }
-        printf("  %s %7.1f us", variants[v].name, best);
+        const fl_kernels *kernels = fl_kernels_for(variants[v].features);
+        if (instructions)
+            printf("  %s %9" PRIu64, variants[v].name, count_instructions(work, kernels));
+        else
+            printf("  %s %7.1f us", variants[v].name, best_microseconds(work, kernels));
     }
     printf("\n");
 }
@@ -153,15 +181,29 @@ static void time_adjustments(void)
     time_job((job){"blur down, 5 taps", run_blur, &(fl_blur){.vertical = true, .radius = 2}});
 }
 
-void time_variants(void)
+static void time_mix(const char *name, fl_dtype dtype)
 {
+    fl_pack pack = {FL_NCHW, dtype};
+    for (size_t row = 0; row < 2; row++)
+        fl_pack_run(fl_kernels_for(0), &pack, &square, square_size, batch + row * ROW_BYTES);
+    time_job((job){name, run_mix, &dtype});
+}
+
+void time_variants(const char *counter)
+{
+    if (counter) {
+        instructions =
+            mmap(NULL, sizeof *instructions, PROT_READ, MAP_SHARED, open(counter, O_RDONLY), 0);
+        assert_true(instructions != MAP_FAILED);
+    }
     photo = random_patch(fl_rect_whole(photo_size), CHANNELS, FL_ROW_SLACK);
     square = random_patch(fl_rect_whole(square_size), CHANNELS, FL_ROW_SLACK);
     result = random_patch(fl_rect_whole(square_size), CHANNELS, 0);
     scratch = guarded(1 << 20);
     batch = guarded((size_t)BATCH * ROW_BYTES);
 
-    printf("RGB to %dx%d, best of %d rounds, CPU time of one thread\n", SIDE, SIDE, ROUNDS);
+    if (!counter)
+        printf("RGB to %dx%d, best of %d rounds, CPU time of one thread\n", SIDE, SIDE, ROUNDS);
     time_resample("resize 270x290 bilinear antialias", (fl_size){270, 290}, FL_BILINEAR, true);
     time_resample("resize 375x500 bilinear antialias", photo_size, FL_BILINEAR, true);
     time_resample("resize 375x500 bicubic antialias", photo_size, FL_BICUBIC, true);
@@ -179,5 +221,8 @@ void time_variants(void)
     time_pack("pack float16 nchw", FL_NCHW, FL_FLOAT16);
     time_pack("pack bfloat16 nchw", FL_NCHW, FL_BFLOAT16);
     time_pack("pack uint8 nchw", FL_NCHW, FL_UINT8);
+    time_mix("mix float32", FL_FLOAT32);
+    time_mix("mix float16", FL_FLOAT16);
+    time_mix("mix bfloat16", FL_BFLOAT16);
     free_guarded();
 }

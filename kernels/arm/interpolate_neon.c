@@ -1,0 +1,63 @@
+/* Blending in float32: the pass across of a resize without antialiasing, and both passes of a
+ * separable warp. */
+#include "kernels/arm/neon.h"
+
+/* A vector holds one pixel's red, green and blue, and a lane that is thrown away. */
+FL_SPECIALIZED void blend_rgb(const float *src, fl_column_taps columns, int taps, uint8_t *dst)
+{
+    FL_FOR_BLOCKS (x, columns.width, 4) {
+        float32x4_t sums[4];
+#pragma GCC unroll 4
+        for (int k = 0; k < taps; k++) {
+            float32x4_t weights = vld1q_f32(columns.weights[k] + x);
+            for (int i = 0; i < 4; i++) {
+                float32x4_t term = vld1q_f32(src + columns.offsets[k][x + i]) * weights[i];
+                sums[i] = k == 0 ? term : sums[i] + term;
+            }
+        }
+        uint32x4_t levels[4];
+        for (int i = 0; i < 4; i++)
+            levels[i] = fl_round_half_up(sums[i]);
+        fl_store_four_pixels(dst + 3 * x, fl_narrow_to_bytes(levels), 3);
+    }
+}
+
+void fl_blend_across_neon(const float *src, const fl_column_taps *columns, uint8_t *dst)
+{
+    if (columns->width < 4 || !fl_is_rgb(columns->channels))
+        fl_blend_across_c(src, columns, dst);
+    else if (columns->taps == 2)
+        blend_rgb(src, *columns, 2, dst);
+    else
+        blend_rgb(src, *columns, 4, dst);
+}
+
+/* The offsets of a group serve as the indexes of a look-up. It leaves the taps in bytes 0 and 2 of
+ * each lane. */
+void fl_blend_bytes_neon(const uint8_t *src, const fl_byte_taps *taps, float *dst)
+{
+    const fl_byte_taps t = *taps;
+#pragma GCC unroll 2
+    for (ptrdiff_t i = 0, group = 0; i < t.count; i += FL_TAP_GROUP, group++) {
+        uint8x16_t pairs =
+            vqtbl1q_u8(vld1q_u8(src + t.bases[group]), vld1q_u8((const uint8_t *)(t.offsets + i)));
+        float32x4_t fraction = vld1q_f32(t.fractions + i);
+        vst1q_f32(dst + i, (1 - fraction) * vcvtq_f32_u32(fl_pick_bytes(pairs, 0, 4)) +
+                               fraction * vcvtq_f32_u32(fl_pick_bytes(pairs, 2, 4)));
+    }
+}
+
+void fl_blend_rows_neon(const float *upper, const float *lower, const float weights[2],
+                        uint8_t *dst, size_t length)
+{
+    const float above = weights[0], below = weights[1];
+    size_t done = 0;
+    for (; done + FL_VECTOR <= length; done += FL_VECTOR) {
+        uint32x4_t levels[4];
+        for (size_t i = 0; i < 4; i++)
+            levels[i] = fl_round_half_up(vld1q_f32(upper + done + 4 * i) * above +
+                                         vld1q_f32(lower + done + 4 * i) * below);
+        vst1q_u8(dst + done, fl_narrow_to_bytes(levels));
+    }
+    fl_blend_rows_c(upper + done, lower + done, weights, dst + done, length - done);
+}
