@@ -19,6 +19,10 @@ if(vector_folder STREQUAL x86)
     set_source_files_properties(${avx512_sources} PROPERTIES COMPILE_OPTIONS -mavx512vbmi)
 elseif(vector_folder STREQUAL arm)
     target_compile_definitions(fl_kernels PRIVATE FL_HAVE_ARM)
+    # GCC schedules before it allocates registers, and then has too few for the unrolled loops.
+    file(GLOB neon_sources CONFIGURE_DEPENDS arm/*_neon.c)
+    set_source_files_properties(${neon_sources} PROPERTIES
+        COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()
 
 if(FEEDLINE_HAS_CUDA)

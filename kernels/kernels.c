@@ -61,6 +61,7 @@ static const fl_kernels neon = {
     .filter_across = fl_filter_across_neon,
     .filter_down = fl_filter_down_neon,
     .blend_across = fl_blend_across_neon,
+    .bilinear_row = fl_bilinear_row_neon,
     .warp_sample = fl_warp_sample_neon,
     .blend_bytes = fl_blend_bytes_neon,
     .blend_rows = fl_blend_rows_neon,

@@ -1,4 +1,4 @@
-/* Blending in float32: the pass across of a resize without antialiasing, and both passes of a
+/* Blending in float32: resizing without antialiasing, and both passes of a
  * separable warp. */
 #include "kernels/arm/neon.h"
 
@@ -30,6 +30,34 @@ void fl_blend_across_neon(const float *src, const fl_column_taps *columns, uint8
         blend_rgb(src, *columns, 2, dst);
     else
         blend_rgb(src, *columns, 4, dst);
+}
+
+static inline float32x4_t pick_floats(uint8x16_t bytes, const int32_t picks[FL_TAP_GROUP])
+{
+    return vcvtq_f32_u32((uint32x4_t)vqtbl1q_u8(bytes, (uint8x16_t)vld1q_s32(picks)));
+}
+
+void fl_bilinear_row_neon(const uint8_t *const rows[2], const float weights[2],
+                          const fl_tap_block *blocks, uint8_t *dst, size_t length)
+{
+    const uint8_t *upper = rows[0], *lower = rows[1];
+    const float above = weights[0], below = weights[1];
+    FL_FOR_BLOCKS (at, length, FL_TAP_BLOCK) {
+        uint32x4_t levels[2];
+        for (ptrdiff_t group = 0; group < 2; group++) {
+            uint8x16_t top = vld1q_u8(upper + blocks->bases[group]),
+                       bottom = vld1q_u8(lower + blocks->bases[group]);
+            float32x4_t terms[2];
+            for (int k = 0; k < 2; k++) {
+                const int32_t *picks = blocks->picks[k] + group * FL_TAP_GROUP;
+                terms[k] = (pick_floats(top, picks) * above + pick_floats(bottom, picks) * below) *
+                           vld1q_f32(blocks->weights[k] + group * FL_TAP_GROUP);
+            }
+            levels[group] = fl_round_half_up(terms[0] + terms[1]);
+        }
+        vst1_u8(dst + at, vqmovn_u16(vuzp1q_u16((uint16x8_t)levels[0], (uint16x8_t)levels[1])));
+        blocks++;
+    }
 }
 
 /* The offsets of a group serve as the indexes of a look-up. It leaves the taps in bytes 0 and 2 of

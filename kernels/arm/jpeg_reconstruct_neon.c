@@ -9,31 +9,34 @@ enum { HALF_SIDE = FL_BLOCK_SIDE / 2 };
  * column of the matrix and the lane is a value of the block. */
 
 typedef struct {
+    int16x8_t rows[HALF_SIDE];        /* of fl_idct_matrix */
+    int16x4_t columns[FL_BLOCK_SIDE]; /* of the same */
+} matrix;
+
+typedef struct {
+    matrix matrix;
     int16x8_t steps[FL_YCBCR][FL_BLOCK_SIDE];
-    int16x4_t weights[FL_BLOCK_SIDE]; /* of each input, in outputs 0 to 3 */
 } tables;
 
-/* The product of four values and one lane of `factors`. */
-#define TIMES(values, factors, lane) vmull_n_s16(values, (factors)[lane])
-#define ADD_TIMES(sum, values, factors, lane) vmlal_n_s16(sum, values, (factors)[lane])
-
 /* Transforms four columns. Outputs 3 and 2 share the even terms of outputs 0 and 1. */
-FL_SPECIALIZED void transform_down(const int16x4_t *weights, const int16x4_t in[FL_BLOCK_SIDE],
+FL_SPECIALIZED void transform_down(const matrix *m, const int16x4_t in[FL_BLOCK_SIDE],
                                    int16x4_t out[FL_BLOCK_SIDE])
 {
-    int32x4_t even[HALF_SIDE];
     for (int i = 0; i < 2; i++) {
-        int32x4_t outer = ADD_TIMES(TIMES(in[0], weights[0], i), in[4], weights[4], i);
-        int32x4_t inner = ADD_TIMES(TIMES(in[2], weights[2], i), in[6], weights[6], i);
-        even[i] = outer + inner;
-        even[HALF_SIDE - 1 - i] = outer - inner;
-    }
-    for (int i = 0; i < HALF_SIDE; i++) {
-        int32x4_t odd = TIMES(in[1], weights[1], i);
-        for (int k = 3; k < FL_BLOCK_SIDE; k += 2)
-            odd = ADD_TIMES(odd, in[k], weights[k], i);
-        out[i] = vqrshrn_n_s32(even[i] + odd, FL_IDCT_COLUMN_SHIFT);
-        out[FL_BLOCK_SIDE - 1 - i] = vqrshrn_n_s32(even[i] - odd, FL_IDCT_COLUMN_SHIFT);
+        int32x4_t outer =
+            vmlal_laneq_s16(vmull_laneq_s16(in[0], m->rows[i], 0), in[4], m->rows[i], 4);
+        int32x4_t inner =
+            vmlal_laneq_s16(vmull_laneq_s16(in[2], m->rows[i], 2), in[6], m->rows[i], 6);
+        for (int j = 0; j < 2; j++) {
+            int y = j ? HALF_SIDE - 1 - i : i;
+            int32x4_t even = j ? outer - inner : outer + inner;
+            int32x4_t odd = vmull_laneq_s16(in[1], m->rows[y], 1);
+            odd = vmlal_laneq_s16(odd, in[3], m->rows[y], 3);
+            odd = vmlal_laneq_s16(odd, in[5], m->rows[y], 5);
+            odd = vmlal_laneq_s16(odd, in[7], m->rows[y], 7);
+            out[y] = vqrshrn_n_s32(even + odd, FL_IDCT_COLUMN_SHIFT);
+            out[FL_BLOCK_SIDE - 1 - y] = vqrshrn_n_s32(even - odd, FL_IDCT_COLUMN_SHIFT);
+        }
     }
 }
 
@@ -42,17 +45,17 @@ enum { FRACTION_BITS = FL_IDCT_ROW_SHIFT - 16 };
 
 /* Transforms one row, whose right half is zeros unless it is `wide`. Gives outputs 0 to 3 and then
  * 7 to 4. */
-FL_SPECIALIZED int16x8_t transform_across(const int16x4_t *weights, int16x4_t left, int16x4_t right,
+FL_SPECIALIZED int16x8_t transform_across(const matrix *m, int16x4_t left, int16x4_t right,
                                           bool wide)
 {
-    int32x4_t sums[2]; /* of the even inputs and of the odd */
-    for (int k = 0; k < 2; k++) {
-        sums[k] = ADD_TIMES(TIMES(weights[k], left, k), weights[k + 2], left, k + 2);
-        if (wide)
-            sums[k] = ADD_TIMES(ADD_TIMES(sums[k], weights[k + 4], right, k), weights[k + 6], right,
-                                k + 2);
+    const int16x4_t *columns = m->columns;
+    int32x4_t even = vmlal_lane_s16(vmull_lane_s16(columns[0], left, 0), columns[2], left, 2);
+    int32x4_t odd = vmlal_lane_s16(vmull_lane_s16(columns[1], left, 1), columns[3], left, 3);
+    if (wide) {
+        even = vmlal_lane_s16(vmlal_lane_s16(even, columns[4], right, 0), columns[6], right, 2);
+        odd = vmlal_lane_s16(vmlal_lane_s16(odd, columns[5], right, 1), columns[7], right, 3);
     }
-    return vsubhn_high_s32(vaddhn_s32(sums[0], sums[1]), sums[0], sums[1]);
+    return vsubhn_high_s32(vaddhn_s32(even, odd), even, odd);
 }
 
 /* What tells of an overflow in a row of blocks. */
@@ -61,22 +64,25 @@ typedef struct {
     int16x8_t excess;      /* not zero if a dequantised coefficient has left 15 bits */
 } extremes;
 
-FL_SPECIALIZED void transform_block(const int16x4_t *weights, const int16x8_t values[FL_BLOCK_SIDE],
+FL_SPECIALIZED void transform_block(const matrix *m, const int16_t *block, const int16x8_t *steps,
                                     bool wide, uint8_t *rows, ptrdiff_t stride, extremes *seen)
 {
     const uint8x16_t in_order = {0, 1, 2, 3, 7, 6, 5, 4, 8, 9, 10, 11, 15, 14, 13, 12};
     int16x4_t in[2][FL_BLOCK_SIDE], between[2][FL_BLOCK_SIDE] = {0};
-    for (int y = 0; y < FL_BLOCK_SIDE; y++) {
-        in[0][y] = vget_low_s16(values[y]);
-        in[1][y] = vget_high_s16(values[y]);
+    for (ptrdiff_t y = 0; y < FL_BLOCK_SIDE; y++) {
+        int16x8_t row = vld1q_s16(block + y * FL_BLOCK_SIDE);
+        int16x8_t values = (int16x8_t)((uint16x8_t)row * (uint16x8_t)steps[y]);
+        seen->excess |= vqrdmulhq_s16(row, steps[y]);
+        in[0][y] = vget_low_s16(values);
+        in[1][y] = vget_high_s16(values);
     }
-    transform_down(weights, in[0], between[0]);
+    transform_down(m, in[0], between[0]);
     if (wide)
-        transform_down(weights, in[1], between[1]);
+        transform_down(m, in[1], between[1]);
 #pragma GCC unroll 4
     for (int y = 0; y < FL_BLOCK_SIDE; y += 2, rows += 2 * stride) {
-        int16x8_t upper = transform_across(weights, between[0][y], between[1][y], wide);
-        int16x8_t lower = transform_across(weights, between[0][y + 1], between[1][y + 1], wide);
+        int16x8_t upper = transform_across(m, between[0][y], between[1][y], wide);
+        int16x8_t lower = transform_across(m, between[0][y + 1], between[1][y + 1], wide);
         seen->least = vminq_s16(seen->least, vminq_s16(upper, lower));
         seen->most = vmaxq_s16(seen->most, vmaxq_s16(upper, lower));
         int8x16_t both =
@@ -85,6 +91,18 @@ FL_SPECIALIZED void transform_block(const int16x4_t *weights, const int16x8_t va
         vst1_u8(rows, vget_low_u8(samples));
         vst1_u8(rows + stride, vget_high_u8(samples));
     }
+}
+
+/* Whether the right half of the block has a coefficient. */
+static inline bool is_wide(const int16_t *block)
+{
+    uint64_t any = 0;
+    for (ptrdiff_t y = 0; y < FL_BLOCK_SIDE; y++) {
+        uint64_t four;
+        memcpy(&four, block + y * FL_BLOCK_SIDE + HALF_SIDE, sizeof four);
+        any |= four;
+    }
+    return any != 0;
 }
 
 static int rounded(int sample)
@@ -98,20 +116,15 @@ static bool idct_row(const void *restrict constants, int component, fl_block *bl
                      uint8_t *restrict rows, ptrdiff_t stride)
 {
     const tables *t = constants;
+    const int16x8_t *steps = t->steps[component];
     extremes seen = {0};
-    for (int b = 0; b < count; b++, rows += FL_BLOCK_SIDE) {
-        int16x8_t values[FL_BLOCK_SIDE], any = {0};
-        for (ptrdiff_t y = 0; y < FL_BLOCK_SIDE; y++) {
-            int16x8_t row = vld1q_s16(blocks[b] + y * FL_BLOCK_SIDE),
-                      steps = t->steps[component][y];
-            seen.excess |= vqrdmulhq_s16(row, steps);
-            values[y] = (int16x8_t)((uint16x8_t)row * (uint16x8_t)steps);
-            any |= row;
-        }
-        if (((uint64x2_t)any)[1] != 0)
-            transform_block(t->weights, values, true, rows, stride, &seen);
-        else
-            transform_block(t->weights, values, false, rows, stride, &seen);
+    /* A loop for each stretch of like blocks keeps the compiler from merging the two bodies, which
+     * together need more registers than there are. */
+    for (fl_block *end = blocks + count; blocks < end;) {
+        for (; blocks < end && is_wide(*blocks); blocks++, rows += FL_BLOCK_SIDE)
+            transform_block(&t->matrix, *blocks, steps, true, rows, stride, &seen);
+        for (; blocks < end && !is_wide(*blocks); blocks++, rows += FL_BLOCK_SIDE)
+            transform_block(&t->matrix, *blocks, steps, false, rows, stride, &seen);
     }
     return vmaxvq_u16((uint16x8_t)seen.excess) == 0 &&
            rounded(vminvq_s16(seen.least)) >= -FL_MAX_SWING &&
@@ -203,8 +216,9 @@ bool fl_jpeg_reconstruct_neon(fl_blocks *blocks, const fl_patch *pixels, void *s
 {
     tables t;
     for (ptrdiff_t k = 0; k < FL_BLOCK_SIDE; k++) {
-        t.weights[k] = (int16x4_t){fl_idct_matrix[0][k], fl_idct_matrix[1][k], fl_idct_matrix[2][k],
-                                   fl_idct_matrix[3][k]};
+        t.matrix.rows[k / 2] = vld1q_s16(fl_idct_matrix[k / 2]);
+        t.matrix.columns[k] = (int16x4_t){fl_idct_matrix[0][k], fl_idct_matrix[1][k],
+                                          fl_idct_matrix[2][k], fl_idct_matrix[3][k]};
         /* With a step that is capped here, any coefficient but zero is an overflow anyway. */
         for (int c = 0; c < FL_YCBCR; c++) {
             uint16x8_t steps =

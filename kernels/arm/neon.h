@@ -16,6 +16,7 @@
 fl_filter_across_fn fl_filter_across_neon;
 fl_filter_down_fn fl_filter_down_neon;
 fl_blend_across_fn fl_blend_across_neon;
+fl_bilinear_row_fn fl_bilinear_row_neon;
 fl_warp_sample_fn fl_warp_sample_neon;
 fl_blend_bytes_fn fl_blend_bytes_neon;
 fl_blend_rows_fn fl_blend_rows_neon;
@@ -27,6 +28,9 @@ fl_sum_luma_fn fl_sum_luma_neon;
 fl_color_row_fn fl_color_row_neon;
 fl_blur_row_fn fl_blur_row_neon;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_neon;
+
+/* The part of fl_color_row_neon for HSV gains. `width` is at least FL_VECTOR. */
+void fl_hsv_gains_row_neon(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst, size_t width);
 
 /* The bytes of a vector. */
 enum { FL_VECTOR = 16 };

@@ -185,7 +185,14 @@ FL_SPECIALIZED void mix_halves(fl_dtype dtype, fl_mix_weights weights, uint16_t 
     fl_mix_values_c(dtype, weights, own, partner, count);
 }
 
-/* The compiler vectorises float32 well enough. */
+static void mix_floats(fl_mix_weights weights, float *restrict own, const float *restrict partner,
+                       size_t count)
+{
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++)
+        own[i] = fl_mix_float32(own[i], partner[i], weights);
+}
+
 void fl_mix_values_neon(fl_dtype dtype, fl_mix_weights weights, void *own, const void *partner,
                         size_t count)
 {
@@ -194,5 +201,5 @@ void fl_mix_values_neon(fl_dtype dtype, fl_mix_weights weights, void *own, const
     else if (dtype == FL_BFLOAT16)
         mix_halves(FL_BFLOAT16, weights, own, partner, count);
     else
-        fl_mix_values_c(dtype, weights, own, partner, count);
+        mix_floats(weights, own, partner, count);
 }

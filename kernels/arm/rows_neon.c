@@ -2,7 +2,7 @@
  */
 #include "kernels/arm/neon.h"
 
-/* With the kind fixed, the compiler vectorises the formula and splits the channels as it loads. */
+/* With the kind fixed, the compiler vectorises the formula over the planes of a block. */
 FL_SPECIALIZED void change_colors(fl_color color, fl_color_kind kind, const uint8_t *restrict src,
                                   uint8_t *restrict dst, size_t width)
 {
@@ -26,14 +26,32 @@ FL_SPECIALIZED void change_colors(fl_color color, fl_color_kind kind, const uint
 
 void fl_color_row_neon(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width)
 {
-    if (width >= FL_VECTOR && color->kind == FL_COLOR_SATURATE)
-        change_colors(*color, FL_COLOR_SATURATE, src, dst, width);
-    else if (width >= FL_VECTOR && color->kind == FL_COLOR_TURN_HUE)
-        change_colors(*color, FL_COLOR_TURN_HUE, src, dst, width);
-    else
+    if (width < FL_VECTOR) {
         fl_color_row_c(color, src, dst, width);
+        return;
+    }
+    switch (color->kind) {
+    case FL_COLOR_SATURATE:
+        change_colors(*color, FL_COLOR_SATURATE, src, dst, width);
+        break;
+    case FL_COLOR_TURN_HUE:
+        change_colors(*color, FL_COLOR_TURN_HUE, src, dst, width);
+        break;
+    case FL_COLOR_HSV:
+        fl_hsv_gains_row_neon(color->gains, src, dst, width);
+        break;
+    case FL_COLOR_SHIFT:
+        change_colors(*color, FL_COLOR_SHIFT, src, dst, width);
+        break;
+    case FL_COLOR_PERMUTE:
+        change_colors(*color, FL_COLOR_PERMUTE, src, dst, width);
+        break;
+    default:
+        fl_color_row_c(color, src, dst, width);
+    }
 }
 
+/* Likewise with the count of channels fixed. */
 uint64_t fl_sum_luma_neon(const uint8_t *src, size_t width, int channels)
 {
     if (!fl_is_rgb(channels))

@@ -417,6 +417,8 @@ static void check_pack(void)
         pack.std[c] = ldexpf(random_real(0.1f, 1), random_int(0, 1) ? 0 : random_int(-20, 24));
         pack.mean[c] = random_real(0, 1);
     }
+    if (seed % 20 == 1) /* its reciprocal overflows, so a variant has to divide */
+        pack.std[0] = 0x1.8p-129f;
     /* Only a large image with whole vectors in a row is streamed. */
     fl_patch src = random_image(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
     fl_size padded = fl_rect_size(src.rect);

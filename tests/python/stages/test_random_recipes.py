@@ -3,7 +3,6 @@
 RANDOM_RECIPE_ROUNDS=100 runs more of them than CI has time for.
 """
 
-import itertools
 import json
 import os
 import re
@@ -12,9 +11,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from epochs import two_epochs
 from painted_objects import write_painted
 from random_recipes import random_object_recipe, random_recipe
-from support import ROOT, digest, save_recipe, write_tree
+from support import ROOT, save_recipe, write_tree
 from wire_client import WireClient
 from workloads import OBJECT_FIELDS
 
@@ -47,20 +47,6 @@ def recipes_of(round_, data):
 def object_recipes_of(round_):
     seeds = range(round_ * RECIPES_PER_DAEMON, (round_ + 1) * RECIPES_PER_DAEMON)
     return {f"r{seed}": random_object_recipe(seed) for seed in seeds}
-
-
-def two_epochs(client, name, **request):
-    """The second finds the seek indexes and the cached pixels of the first."""
-    offer = client.hello(recipe=name)
-    rows = offer["batch_size"]
-    for epoch, start in itertools.product(range(2), range(0, offer["length"], rows)):
-        client.ask(start, rows, seed=offer["seed"], epoch=epoch, **request)
-    batches = {}
-    while len(batches) < 2 * offer["length"] // rows:
-        tensors = client.receive_batch()
-        assert tensors["valid"].all()
-        batches[client.header["id"]] = (client.header["tensors"], digest(tensors.values()))
-    return batches
 
 
 @pytest.mark.parametrize("round_", range(ROUNDS))
