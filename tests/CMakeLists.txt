@@ -9,6 +9,12 @@ function(feedline_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+# The command, for the suites that start it. An emulated suite needs the script that arm/ makes.
+set(feedline_program $<TARGET_FILE:feedline>)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+    set(feedline_program ${PROJECT_BINARY_DIR}/emulated/feedline)
+endif()
+
 # A folder of suites for each part of the product.
 file(GLOB suites CONFIGURE_DEPENDS c/*/CMakeLists.txt)
 foreach(suite ${suites})

@@ -19,11 +19,23 @@ static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
     return FL_OK;
 }
 
+static fl_status read_index_cache_size(int64_t *size, fl_error *err)
+{
+    const char *text = getenv("FEEDLINE_INDEX_CACHE_SIZE");
+    if (!text || !*text ||
+        (fl_text_to_bytes(text, size) && *size <= FL_MAX_RECORD_FILE &&
+         (*size == 0 || *size >= FL_MIN_CACHE_SIZE)))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "FEEDLINE_INDEX_CACHE_SIZE is '%s'; it must be 0, or a size from 1M to 1T",
+                   text);
+}
+
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
-    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX };
-    static const char *const names[] = {"simd",   "avx512", "avx2",  "neon",
-                                        "narrow", "fuse",   "index", NULL};
+    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX, GPU_DECODE };
+    static const char *const names[] = {"simd", "avx512", "avx2",       "neon", "narrow",
+                                        "fuse", "index",  "gpu_decode", NULL};
     static const unsigned instruction_sets[] = {
         [SIMD] = ~0u, [AVX512] = FL_CPU_AVX512, [AVX2] = FL_CPU_AVX2, [NEON] = FL_CPU_NEON};
     unsigned features = fl_cpu_features();
@@ -42,8 +54,10 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
         config->narrow &= which != NARROW;
         config->fuse &= which != FUSE;
         config->index &= which != INDEX;
+        config->gpu_decode &= which != GPU_DECODE;
     }
     config->kernels = fl_kernels_for(features);
+    FL_TRY(read_index_cache_size(&config->index_cache_size, err));
     return read_gpu_config(config, err);
 }
 

@@ -15,6 +15,7 @@
 #include <sys/queue.h>
 
 #include "pipeline/monitor/counters.h"
+#include "pipeline/storage/record_cache.h"
 #include "pipeline/support/latency.h"
 #include "pipeline/support/slice.h"
 #include "pipeline/support/timer.h"
@@ -36,8 +37,10 @@ typedef struct {
     const fl_recipe *recipe;
     const fl_dataset *dataset;
     const fl_counters *counters;
+    fl_record_cache *index_cache; /* or NULL */
     int max_reads;
     fl_delivered_totals delivered;
+    int64_t trainer_gpu_times[FL_MAX_STAGES]; /* as the trainers that run its packets report them */
     fl_recipe_snapshot snapshots[FL_SNAPSHOTS];
 } fl_watched_recipe;
 
@@ -100,6 +103,9 @@ void fl_monitor_add_trainer(fl_monitor *monitor, fl_trainer *trainer, const fl_r
 void fl_monitor_remove_trainer(fl_monitor *monitor, fl_trainer *trainer);
 
 void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited);
+
+/* Adds the nanoseconds that its own GPU has spent in each of the recipe's first stages. */
+void fl_trainer_count_gpu_times(fl_trainer *trainer, const uint64_t *times, int count);
 
 typedef struct {
     fl_slice slice;

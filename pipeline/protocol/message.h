@@ -110,6 +110,7 @@ typedef struct {
     uint64_t waited; /* nanoseconds that the trainer has spent waiting for batches */
     /* The parts of that which the trainer's own code caused. */
     uint64_t waited_for_transform, waited_for_upload, waited_for_sample_transform;
+    fl_counts gpu_stage_times; /* of a ping: the nanoseconds of packets run since the last one */
     bool own_sizes; /* of a get: rows may differ in size, although the recipe does not pad */
     bool slot;      /* a get accepts shared memory, or a batch is in it */
     bool packet;    /* a get accepts a packet in place of the main image */

@@ -10,6 +10,7 @@
 
 #include "kernels/base/buffer.h"
 #include "kernels/base/image.h"
+#include "kernels/jpeg/coded.h"
 #include "kernels/kernels.h"
 #include "stages/decode/mask_labels.h"
 #include "stages/decode/orientation.h"
@@ -80,31 +81,35 @@ bool fl_decoder_has_palette(const fl_decoder *decoder);
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
                                  fl_error *err);
 
-/* Lets the caller supply the memory to decode into, which saves a copy. `allocate` gets a patch
- * with its rectangle and channels set, and sets `data` and `stride` or returns false. Each call
- * ends the decoder's use of the memory from the call before. */
-typedef struct {
-    bool (*allocate)(void *context, fl_patch *patch);
-    void *context;
-} fl_pixel_allocator;
-
-/* Until the next probe, a read of a JPEG that needs no turning or converting asks `pixel_allocator`
- * for a rectangle that holds its own. If the last request was granted, a read that succeeds leaves
- * its pixels in that memory. */
-void fl_decoder_set_pixel_allocator(fl_decoder *decoder, fl_pixel_allocator pixel_allocator);
+/* Rises whenever an index's layout or the meaning of its points changes. */
+enum { FL_SEEK_INDEX_VERSION = 1 };
 
 /* A seek index lets a read of a JPEG pass over all the data that lies outside its rectangle. It
  * changes no pixel and no failure: only a sequential JPEG without any flaw gets one, and one that
- * was made from other bytes is ignored. A damaged one gives wrong pixels, but does no other harm.
- */
+ * is damaged or was made from other bytes is ignored. A read tries the first three in turn. */
 typedef struct {
     fl_bytes index; /* made earlier and aligned to 8 bytes, or else empty */
-    size_t room;    /* without an index, a read makes one if it takes no more bytes than this */
+    /* May be NULL. Copies what seems to be the index with that key, or gives false. */
+    bool (*load)(void *context, uint64_t key, void *index, size_t size);
+    bool may_make;
+
+    void *context;
     const fl_kernels *kernels; /* must be set; they change no pixel */
-    bool made;                 /* `index` is new, and lasts as long as the pixels */
-    bool used;                 /* the pixels came by way of `index` */
+
+    bool loaded, made;     /* with either, `index` is the decoder's, and lasts as the pixels do */
+    uint64_t file_hash[2]; /* set with either; the first half is the index's key */
+    bool used;             /* the pixels came by way of `index` */
 } fl_seek;
+
+/* Updates `seek` as a read of the file just probed would, but decodes nothing. */
+fl_status fl_decoder_index(fl_decoder *decoder, fl_seek *seek, fl_error *err);
 
 /* Like fl_decoder_read, and updates `seek`. */
 fl_status fl_decoder_read_indexed(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
                                   fl_patch *pixels, fl_error *err);
+
+/* In place of such a read: leaves the decoding of `rect` to a GPU. `coded` lasts as the pixels
+ * would. It is NULL for a file that gets no seek index, or that is sampled, shrunk, turned or
+ * converted in a way that the GPU's kernels do not cover. The caller then reads the pixels. */
+fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek,
+                                const fl_coded_image **coded, fl_error *err);

@@ -5,6 +5,7 @@
  * is silent for five seconds counts as lost. One thread uses a link, and no call blocks. */
 #pragma once
 
+#include "clients/c/gpu/backend.h"
 #include "clients/c/transport/batch.h"
 #include "pipeline/protocol/lease.h"
 #include "pipeline/protocol/lookup.h"
@@ -37,6 +38,7 @@ typedef struct {
     feedline_batch *arriving; /* a copy that awaits more chunks */
     uint64_t arriving_id;
     size_t arrived_bytes;
+    uint64_t gpu_times[FL_GPU_TIMED_STAGES]; /* of this daemon's packets, since the last ping */
 } fl_link;
 
 typedef enum {

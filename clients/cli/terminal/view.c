@@ -62,6 +62,9 @@ static void draw_figures(fl_screen *s, const json_t *stats)
     fl_screen_phrase(s, FL_PLAIN, GAP, "workers %.0f%% busy", 100 * fl_stat(busy, "workers"));
     if (fl_stat(busy, "gpu") > 0)
         fl_screen_phrase(s, FL_PLAIN, GAP, "GPU %.0f%% busy", 100 * fl_stat(busy, "gpu"));
+    if (fl_stat(stats, "gpu_decoded_share") > 0)
+        fl_screen_phrase(s, FL_PLAIN, GAP, "%.0f%% decoded on a GPU",
+                         100 * fl_stat(stats, "gpu_decoded_share"));
     fl_screen_phrase(s, FL_PLAIN, GAP, "%.1f of %.0f cores", fl_stat(stats, "cpu_cores"),
                      fl_stat(stats, "threads"));
     fl_screen_newline(s);
@@ -131,7 +134,8 @@ static void draw_stages(fl_screen *s, const json_t *recipe, const char *bottlene
 {
     const json_t *stages = json_object_get(recipe, "stages"), *stage;
     double read = fl_stat(recipe, "read_seconds_per_image");
-    int columns = widest(stages, "name", 0) + (fl_stat(recipe, "gpu_seconds") > 0 ? 8 : 2);
+    bool uses_gpu = fl_stat(json_array_get(stages, 0), "gpu_seconds") > 0; /* the upload's time */
+    int columns = widest(stages, "name", 0) + (uses_gpu ? 8 : 2);
     stage_scale scale = {FL_MIN(columns, s->width / 2), fmax(read, 1e-9), bottleneck};
     size_t i;
     json_array_foreach (stages, i, stage)

@@ -96,7 +96,7 @@ static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
     int images = 0;
     for (int row = 0; row < job->samples; row++)
         images += job->rows[row].valid;
-    if (images != fl_gpu_batch_kept_rows(gpu_batch) || mix.kind == FL_MIX_NONE)
+    if (images != gpu_batch->fill.rows || mix.kind == FL_MIX_NONE)
         return;
     gpu_batch->mix = (fl_cuda_mix){.count = images,
                                    .size = job->sizes[0],
@@ -115,7 +115,7 @@ static fl_status cross_device(const gpu_stream *l, fl_gpu_times *times, fl_error
     fl_job *job = l->job;
     l->stream->was_unpinned = false;
     FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
-    if (job->failed)
+    if (job->failed || fl_gpu_batch_overflowed(&l->stream->gpu_batch))
         return FL_OK;
     fl_status status = fl_cuda_stream_download(l->stream, job->data, times, err);
     if (l->stream->lost)
@@ -160,10 +160,10 @@ static void run_gpu_batch(gpu_stream *l)
     pthread_mutex_lock(&p->gpu->lock);
     count_time(p, pipeline, &times);
     fl_count(fl_pipeline_gpu_counters(pipeline), FL_COUNT_GPU_UNPINNED, l->stream->was_unpinned);
-    if (status != FL_OK) {
+    if (status != FL_OK)
         note_failure(l, &error);
+    if (status != FL_OK || fl_gpu_batch_overflowed(&l->stream->gpu_batch))
         repeat_on_cpu(l->job);
-    }
 }
 
 /* Called with the lock held, which it may drop meanwhile. */
@@ -332,10 +332,8 @@ static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
                 return l;
             seal(l);
         } else if ((l = find_open_stream(p, NULL))) {
-            fl_gpu_batch_format format = {pipeline->recipe->format.pack,
-                                          pipeline->batch_stage,
+            fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
                                           pipeline->config.fuse,
-                                          fl_job_image_mix(job, NULL) >= 0,
                                           fl_format_pads_images(&pipeline->recipe->format),
                                           pipeline->recipe->format.patches.patchify};
             fl_gpu_batch_open(&l->stream->gpu_batch, &format);
@@ -367,16 +365,9 @@ void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offse
     fl_gpu *gpu = l->pool->gpu;
     fl_gpu_batch *gpu_batch = &l->stream->gpu_batch;
     pthread_mutex_lock(&gpu->lock);
-    for (int i = 0; i < reservation->count; i++) {
-        if (offsets)
-            gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
-        else
-            fl_gpu_batch_drop(gpu_batch, reservation->first_row + i);
-    }
-    l->writers--;
-    if (fl_gpu_batch_kept_rows(gpu_batch) == 0)
-        free_stream(l);
-    else if (l->writers == 0 && l->sealed)
+    for (int i = 0; i < reservation->count; i++)
+        gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
+    if (--l->writers == 0 && l->sealed)
         pthread_cond_signal(&l->can_run);
     pthread_mutex_unlock(&gpu->lock);
     *reservation = (fl_gpu_reservation){0};
