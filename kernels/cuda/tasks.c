@@ -1,5 +1,19 @@
 #include "kernels/cuda/tasks.h"
 
+void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels)
+{
+    for (int c = 0; c < channels; c++) {
+        for (int level = 0; level < FL_LEVELS; level++) {
+            float value = pack->normalize
+                              ? fl_normalize((uint8_t)level, pack->mean[c], pack->std[c])
+                              : (float)level;
+            levels->bits[c][level] = pack->dtype == FL_FLOAT16    ? fl_to_float16(value)
+                                     : pack->dtype == FL_BFLOAT16 ? fl_to_bfloat16(value)
+                                                                  : fl_float_bits(value);
+        }
+    }
+}
+
 static fl_patch take_plane(fl_scratch *scratch, fl_rect mcus, fl_size mcu_blocks)
 {
     fl_size mcu = fl_size_enlarged(mcu_blocks, FL_BLOCK_SIDE);
