@@ -10,9 +10,13 @@ struct eraser {
     {
         const fl_cuda_target &dst = task.dst;
         const fl_rect &box = task.erase.box;
+        FL_ROLLED
         for (int row = top; row < top + rows; row++) {
+            if (!fl_rect_holds(box, row, column))
+                continue;
             fl_pixel_place place = fl_cuda_target_place(&dst, CHANNELS, row, column);
-            for (int c = 0; c < CHANNELS && fl_rect_holds(box, row, column); c++)
+            FL_ROLLED
+            for (int c = 0; c < CHANNELS; c++)
                 fl_cuda_target_store(
                     &dst, place, c,
                     fl_erase_value(&task.erase, row - box.top, column - box.left, c));

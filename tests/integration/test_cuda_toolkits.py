@@ -1,6 +1,6 @@
 """Every kernel compiles without spills or local memory, with each toolkit, for each of its GPUs.
 
-A toolkit takes about three minutes of one core. Each comes from conda-forge, whichever nvcc is on
+Each toolkit takes minutes. It comes from conda-forge, whichever nvcc is on
 PATH, and is kept in the cache folder.
 """
 
@@ -23,7 +23,8 @@ ARCHITECTURES = {
 
 def output(*command):
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert done.returncode == 0, done.stdout[-8000:]
+    lines = done.stdout.splitlines()
+    assert done.returncode == 0, "\n".join(each for each in lines if "ptxas info" not in each)
     return done.stdout
 
 
@@ -58,7 +59,7 @@ def test_no_kernel_spills(version, tmp_path):
     objects = [re.search(r" -o (\S+)", command)[1] for command in sources]
     assert len(objects) == len(list(ROOT.glob("kernels/cuda/*.cu")))
 
-    log = output("ninja", "-C", tmp_path, f"-j{len(os.sched_getaffinity(0))}", *objects)
+    log = output("ninja", "-C", tmp_path, "-k0", f"-j{len(os.sched_getaffinity(0))}", *objects)
     compiled = re.findall(r"Compiling entry function '(\w+)' for 'sm_(\d+)'", log)
     kernels = {name for name, _ in compiled}
     assert {int(number) for _, number in compiled} == ARCHITECTURES[version]

@@ -113,12 +113,15 @@ static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
     job->mixed = true;
 }
 
-static fl_status cross_device(const gpu_stream *l, fl_gpu_times *times, fl_error *err)
+/* The flag of an overflow is read first, since a download may pass through the staging. */
+static fl_status cross_device(const gpu_stream *l, bool *overflowed, fl_gpu_times *times,
+                              fl_error *err)
 {
     fl_job *job = l->job;
     l->stream->was_unpinned = false;
     FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
-    if (job->failed || fl_gpu_batch_overflowed(&l->stream->gpu_batch))
+    *overflowed = fl_gpu_batch_overflowed(&l->stream->gpu_batch);
+    if (job->failed || *overflowed)
         return FL_OK;
     fl_status status = fl_cuda_stream_download(l->stream, job->data, times, err);
     if (l->stream->lost)
@@ -154,18 +157,19 @@ static void run_gpu_batch(gpu_stream *l)
     pool *p = l->pool;
     const fl_pipeline *pipeline = l->job->pipeline;
     fl_gpu_times times = {0};
+    bool overflowed = false;
     fl_error error;
     plan_mix(l->job, &l->stream->gpu_batch);
     pthread_mutex_unlock(&p->gpu->lock);
     fl_gpu_work_begins();
-    fl_status status = cross_device(l, &times, &error);
+    fl_status status = cross_device(l, &overflowed, &times, &error);
     fl_gpu_work_ends(l->stream->lost);
     pthread_mutex_lock(&p->gpu->lock);
     count_time(p, pipeline, &times);
     fl_count(fl_pipeline_gpu_counters(pipeline), FL_COUNT_GPU_UNPINNED, l->stream->was_unpinned);
     if (status != FL_OK)
         note_failure(l, &error);
-    if (status != FL_OK || fl_gpu_batch_overflowed(&l->stream->gpu_batch))
+    if (status != FL_OK || overflowed)
         repeat_on_cpu(l->job);
 }
 
