@@ -92,6 +92,23 @@ static void take_state(lane_states *states, const fl_skips *skips, const fl_walk
     states->end[i] = (int32_t)lanes[i].end;
 }
 
+static inline int16_t load_skip(const fl_skips *skips, int32_t offset)
+{
+    int16_t word;
+    memcpy(&word, (const char *)skips->tables + offset * sizeof(fl_skip), sizeof word);
+    return word;
+}
+
+/* Into the low halves of four lanes. Inserting words takes fewer instructions than fl_load_dwords.
+ */
+static inline __m128i load_four_skips(const fl_skips *skips, const int32_t *offsets)
+{
+    __m128i four = _mm_loadu_si32((const char *)skips->tables + offsets[0] * sizeof(fl_skip));
+    four = _mm_insert_epi16(four, load_skip(skips, offsets[1]), 2);
+    four = _mm_insert_epi16(four, load_skip(skips, offsets[2]), 4);
+    return _mm_insert_epi16(four, load_skip(skips, offsets[3]), 6);
+}
+
 static unsigned mask_of(__m256i lanes)
 {
     return (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(lanes));
@@ -109,7 +126,8 @@ FL_SPECIALIZED unsigned take_step(turn *t, const fl_skips *skips, const kind_map
     fl_store32(offsets, _mm256_slli_epi32(table, FL_SKIP_BITS) |
                             _mm256_srli_epi32(t->windows.high, 32 - FL_SKIP_BITS));
     KEEP_IN_MEMORY(offsets);
-    __m256i skip = fl_load_dwords(skips->tables, offsets, sizeof(fl_skip));
+    __m256i skip = _mm256_set_m128i(load_four_skips(skips, offsets + LANES / 2),
+                                    load_four_skips(skips, offsets));
 
     t->length = skip & _mm256_set1_epi32(0xff);
     __m256i advance = _mm256_shuffle_epi8(
