@@ -33,9 +33,9 @@ static fl_status read_index_cache_size(int64_t *size, fl_error *err)
 
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
-    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX, GPU_DECODE };
-    static const char *const names[] = {"simd", "avx512", "avx2",       "neon", "narrow",
-                                        "fuse", "index",  "gpu_decode", NULL};
+    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX, INDEX_MEMORY, GPU_DECODE };
+    static const char *const names[] = {"simd", "avx512", "avx2",         "neon",       "narrow",
+                                        "fuse", "index",  "index_memory", "gpu_decode", NULL};
     static const unsigned instruction_sets[] = {
         [SIMD] = ~0u, [AVX512] = FL_CPU_AVX512, [AVX2] = FL_CPU_AVX2, [NEON] = FL_CPU_NEON};
     unsigned features = fl_cpu_features();
@@ -54,6 +54,7 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
         config->narrow &= which != NARROW;
         config->fuse &= which != FUSE;
         config->index &= which != INDEX;
+        config->index_memory &= which != INDEX_MEMORY;
         config->gpu_decode &= which != GPU_DECODE;
     }
     config->kernels = fl_kernels_for(features);

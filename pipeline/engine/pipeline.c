@@ -28,6 +28,7 @@ fl_engine_config fl_engine_config_default(int workers)
                               .narrow = true,
                               .fuse = true,
                               .index = true,
+                              .index_memory = true,
                               .index_cache_size = -1,
                               .gpu_decode = true,
                               .gpu_memory = GPU_MEMORY,

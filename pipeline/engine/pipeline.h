@@ -16,6 +16,7 @@ typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
     bool narrow, fuse, index, gpu_decode;
+    bool index_memory;           /* seek indexes have a share of the memory */
     int64_t index_cache_size;    /* for a recipe without source.index_cache_size; or -1 */
     size_t gpu_memory;           /* bytes of each device that is used */
     int64_t gpu_patience;        /* how long a device may take to answer */

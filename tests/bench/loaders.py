@@ -29,7 +29,6 @@ HERE = Path(__file__).resolve().parent
 BUILD = HERE.parents[1] / "build"
 FILES = 5000
 SHORTEST_SECONDS = 0.01  # for a run of which only the first epoch counts
-NO_ROOM = "1M"  # of memory; the indexes' share is spent during the warm-up
 
 
 def copy_photos(photos, folder):
@@ -65,12 +64,12 @@ def list_instruction_sets():
     return found
 
 
-def measure(loader, workload, folder, options, environment, seconds, *flags):
+def measure(loader, workload, folder, options, environment, seconds):
     """One run's figures, or None after saying why there are none."""
     python = dict(entry.split("=", 1) for entry in options.python).get(loader, sys.executable)
     build, loader = (options.baseline, "feedline") if loader == "baseline" else (BUILD, loader)
     command = [python, HERE / "measure.py", loader, workload, folder]
-    command += ["--seconds", str(seconds), "--workers", str(options.workers), *flags]
+    command += ["--seconds", str(seconds), "--workers", str(options.workers)]
     environment = {**os.environ, **environment, "PYTHONPATH": str(build / "python")}
     done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode == 0:
@@ -96,7 +95,8 @@ def measure_rows(loader, level, workload, folder, options, levels):
                 return
             if again := run(on_disk, SHORTEST_SECONDS):
                 yield f"{name}, first epoch after a restart", again | again["first_epoch"]
-            if cramped := run(ours, SHORTEST_SECONDS, "--memory", NO_ROOM):
+            no_room = ours | {"FEEDLINE_DISABLE": f"{levels[level]} index_memory"}
+            if cramped := run(no_room, SHORTEST_SECONDS):
                 yield f"{name}, no room for indexes", cramped | cramped["first_epoch"]
 
 

@@ -140,7 +140,6 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2, help="processes or threads (2)")
     parser.add_argument("--batch", type=int, default=64, help="images per batch (64)")
     parser.add_argument("--seconds", type=float, default=10.0, help="timed window (10)")
-    parser.add_argument("--memory", help="Feedline's budget (its own default)")
     args = parser.parse_args()
     if min(args.workers, args.batch, args.seconds) <= 0:
         parser.error("--workers, --batch and --seconds must be positive")
@@ -148,7 +147,7 @@ def main() -> None:
     if not files:
         parser.error(f"no JPEG files in the subfolders of {args.folder}")
 
-    job = Job(args.workload, args.folder, files, labels, args.workers, args.batch, args.memory)
+    job = Job(args.workload, args.folder, files, labels, args.workers, args.batch)
     try:
         version, batches = open_peer(args.peer, job)
     except (UnsupportedWorkload, ModuleNotFoundError) as error:

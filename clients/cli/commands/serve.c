@@ -81,7 +81,7 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
 /* Takes the indexes' share out of `memory`. */
 static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_error *err)
 {
-    d->index_budget.left = *memory / INDEX_SHARE;
+    d->index_budget.left = d->pipelines[0]->config.index_memory ? *memory / INDEX_SHARE : 0;
     *memory -= d->index_budget.left;
     for (int i = 0; i < count; i++)
         FL_TRY(fl_pipeline_keep_indexes(d->pipelines[i], &d->index_budget, err));

@@ -95,15 +95,15 @@ def test_running_daemons_share_them_and_a_kill_loses_none(tree, expected):
         assert first.stats()["index_entries"] == 0
 
 
-def test_files_beyond_the_memory_are_read_by_the_indexes_on_disk(tree, expected):
-    with open_loader(tree, memory=20_000) as loader:
+def test_files_beyond_the_memory_are_read_by_the_indexes_on_disk(tree, expected, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_DISABLE", "index_memory")
+    with open_loader(tree) as loader:
         stream(loader, STEPS)
         wait_for(lambda: figures(loader)["index_cache"]["stored"] >= FILES)
-        before = figures(loader)
+        before = figures(loader)["index_cache_hits"]
         assert stream(loader, 2 * STEPS) == expected[STEPS:]
-        after, in_memory = figures(loader), loader.stats()["index_entries"]
-    assert in_memory < FILES / 2
-    assert after["index_cache_hits"] - before["index_cache_hits"] >= FILES - in_memory
+        assert figures(loader)["index_cache_hits"] - before >= FILES
+        assert loader.stats()["index_entries"] == 0
 
 
 def flip_bits(cache):
