@@ -11,6 +11,7 @@
 
 static struct sigaction earlier_action;
 static _Thread_local sigjmp_buf *volatile copy_in_progress;
+static _Thread_local bool is_unblocked;
 
 static void on_bus_error(int signal, siginfo_t *info, void *context)
 {
@@ -26,9 +27,7 @@ static void on_bus_error(int signal, siginfo_t *info, void *context)
 static void catch_bus_errors(void)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    /* With SA_NODEFER, a jump out of the handler need not restore the signal mask. */
-    struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_NODEFER},
-                     old;
+    struct sigaction ours = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO}, old;
     pthread_mutex_lock(&lock);
     if (sigaction(SIGBUS, &ours, &old) == 0 && old.sa_sigaction != on_bus_error)
         earlier_action = old;
@@ -73,9 +72,6 @@ bool fl_mapping_is_resident(fl_bytes part)
 /* Our threads block every signal, and a fault that is blocked ends the process. */
 static void unblock_bus_errors(void)
 {
-    static _Thread_local bool is_unblocked;
-    if (is_unblocked)
-        return;
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGBUS);
@@ -84,10 +80,12 @@ static void unblock_bus_errors(void)
 
 bool fl_mapping_copy(fl_bytes part, void *out)
 {
-    unblock_bus_errors();
+    if (!is_unblocked)
+        unblock_bus_errors();
     sigjmp_buf on_fault;
-    if (sigsetjmp(on_fault, 0)) {
+    if (sigsetjmp(on_fault, 0)) { /* saving the signal mask would cost a system call */
         copy_in_progress = NULL;
+        unblock_bus_errors();
         return false;
     }
     copy_in_progress = &on_fault;

@@ -155,8 +155,11 @@ static bool copy_part(const fl_record_file *file, uint64_t offset, void *out, si
 {
     if (size > file->mapping.size - offset)
         return false;
+    if (!absent)
+        return TEMP_FAILURE_RETRY(pread(file->descriptor, out, size, (off_t)offset)) ==
+               (ssize_t)size;
     fl_bytes part = {file->mapping.data + offset, size};
-    if (absent && !fl_mapping_is_resident(part)) {
+    if (!fl_mapping_is_resident(part)) {
         *absent = part;
         return false;
     }

@@ -137,7 +137,6 @@ static void another_limit_starts_an_empty_file(void **state)
     fl_record_cache_close(&old);
 }
 
-/* A reader that waits touches the pages that are gone. The threads block SIGBUS, as workers do. */
 static fl_status read_or_truncate(void *cache, size_t index, int thread, fl_error *err)
 {
     (void)thread, (void)err;
@@ -159,6 +158,31 @@ static void a_file_that_is_cut_short_while_it_is_read_only_misses(void **state)
     put(cache, 0, 40);
     assert_int_equal(count_found(cache, 0, 40), 40);
     fl_record_cache_close(&cache);
+}
+
+static fl_status copy_pages(void *mapping, size_t index, int thread, fl_error *err)
+{
+    (void)thread;
+    bool is_in_file = index % 2 == 0;
+    const fl_bytes *whole = mapping;
+    fl_bytes part = {whole->data + (is_in_file ? 0 : whole->size - 1), 1};
+    fl_sleep(FL_MILLISECOND); /* so that every thread gets some */
+    return fl_mapping_copy(part, &(char){0}) == is_in_file ? FL_OK
+                                                           : fl_fail(err, FL_ERR_IO, "wrong");
+}
+
+/* The threads start with SIGBUS blocked, as workers do. */
+static void a_page_that_is_gone_fails_its_copy_in_any_thread(void **state)
+{
+    (void)state;
+    fl_error err;
+    fl_bytes mapping;
+    write_file("short", "x");
+    int file = open("short", O_RDONLY);
+    assert_ok(fl_mapping_open(file, LIMIT, &mapping, &err));
+    assert_ok(fl_parallel_run(&(fl_parallel_work){100, copy_pages, &mapping, 4}, &err));
+    fl_mapping_close(&mapping);
+    close(file);
 }
 
 static void any_other_bus_error_still_ends_the_process(void **state)
@@ -344,6 +368,7 @@ int main(void)
         source_test(the_oldest_go_but_never_those_of_the_same_process),
         source_test(another_limit_starts_an_empty_file),
         source_test(a_file_that_is_cut_short_while_it_is_read_only_misses),
+        source_test(a_page_that_is_gone_fails_its_copy_in_any_thread),
         source_test(any_other_bus_error_still_ends_the_process),
         source_test(damage_anywhere_is_repaired_by_storing_again),
         source_test(a_deleted_file_is_still_read),
