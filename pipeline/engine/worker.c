@@ -26,9 +26,11 @@ static bool uses_gpu(const fl_job *job)
 
 static const fl_worker_context *context_of(const row_context *ctx, int input)
 {
+    const fl_worker_context *own = ctx->worker->context;
+    assert(own);
     if (input == 0)
-        return ctx->worker->context;
-    return fl_sample_has_partner(ctx->sample, input) ? ctx->worker->context->partners[input] : NULL;
+        return own;
+    return fl_sample_has_partner(ctx->sample, input) ? own->partners[input] : NULL;
 }
 
 static fl_gpu_image describe_for_gpu(const row_context *ctx, int first_view, int views)
@@ -259,8 +261,9 @@ bool fl_worker_make_row(fl_worker *worker, fl_job *job, int row, fl_sample *samp
         fl_job_fail(job, &sample->error);
     job->rows[row].valid = verdict == FL_SAMPLE_GOOD;
     if (verdict == FL_SAMPLE_GOOD && !fl_job_is_measuring(job) && !fl_job_is_repeating(job)) {
-        fl_count(counters, FL_COUNT_IMAGES, 1);
+        /* In this order, stats taken between the two do not show a share that is too low. */
         fl_count(counters, FL_COUNT_GPU_DECODED, worker->context->coded != NULL);
+        fl_count(counters, FL_COUNT_IMAGES, 1);
     }
     return verdict != FL_SAMPLE_REPLACED;
 }

@@ -40,6 +40,7 @@ typedef struct {
     fl_record_cache *index_cache; /* or NULL */
     int max_reads;
     fl_delivered_totals delivered;
+    int64_t trainer_gpu_times[FL_MAX_STAGES]; /* as the trainers that run its packets report them */
     fl_recipe_snapshot snapshots[FL_SNAPSHOTS];
 } fl_watched_recipe;
 
@@ -102,6 +103,9 @@ void fl_monitor_add_trainer(fl_monitor *monitor, fl_trainer *trainer, const fl_r
 void fl_monitor_remove_trainer(fl_monitor *monitor, fl_trainer *trainer);
 
 void fl_trainer_update_waits(fl_trainer *trainer, fl_waits waited);
+
+/* Adds the nanoseconds that its own GPU has spent in each of the recipe's first stages. */
+void fl_trainer_count_gpu_times(fl_trainer *trainer, const uint64_t *times, int count);
 
 typedef struct {
     fl_slice slice;

@@ -243,8 +243,9 @@ static bool is_host_failure(fl_status status)
 
 /* The packet is kept for the GPU. If that has failed since the request was sent, the request is
  * sent again. If it was sent again already, it fails. */
-static void take_packet(const fl_peers *peers, fl_batch_request *request)
+static void take_packet(const fl_peers *peers, fl_peer *sender, fl_batch_request *request)
 {
+    request->sender = sender;
     request->answered = request->refuses_packet;
     if ((request->has_packet = takes_packet(peers, request)))
         return;
@@ -271,7 +272,7 @@ static void take_answer(fl_peers *peers, fl_peer *peer, fl_link_event *event)
     if ((request->batch = event->batch)) {
         update_batch_time(peer, request, now);
         if (request->batch->gpu.packet_tensors)
-            take_packet(peers, request);
+            take_packet(peers, peer, request);
         return;
     }
     request->error = event->error;

@@ -159,6 +159,18 @@ def test_mixing_runs_on_the_device(program, pair, tree, tmp_path, mix, batch):
     assert stats["stages"][-1]["gpu_seconds"] > 0
 
 
+def test_a_batch_of_256_has_room_to_be_mixed_on_the_device(program, pair, tmp_path):
+    """Its results alone are more than a stream's usual memory. Small sources keep it cheap."""
+    data = write_tree(tmp_path / "data", 256, sides=(8, 8))
+    stages = {"center_crop": 240}, NORMALIZE
+    content = recipe(*stages, batch={"size": 256})
+    content["stages"].append({"mix": {"cutmix": 0.01}})
+    daemon = pair(program, content, data)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        next(iter(loader))
+        assert gpu_stats(daemon)["stages"][-1]["gpu_seconds"] > 0
+
+
 RECIPES = {
     "views of differing sizes": recipe(
         {"views": [{"count": 2, "stages": [{"random_resized_crop": 17}]}, SMALL]}, "flip", NORMALIZE
@@ -248,7 +260,8 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
-    assert assert_same_bytes(pair(program, RECIPES[name], tree), 6)["gpu_decoded_share"] == 1
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    assert stats["gpu_decoded_share"] == (name != "grey")  # the CPU converts colours to grey
 
 
 @pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
@@ -382,6 +395,16 @@ def test_gpu_time_reaches_the_stats_by_stage(program, pair, tree):
     assert [stage["name"] for stage in stages if stage["seconds"] > 0] == ["decode"]
 
 
+def test_the_monitor_shows_what_the_gpu_decodes(program, pair, tree):
+    daemon = pair(program, recipe({"center_crop": 16}), tree)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        stream(loader, 2)
+        assert loader.stats()["gpu_decoded_share"] == 1
+        screen = run("stats", daemon.endpoint).stdout
+    assert "100% decoded on a GPU" in screen
+    assert "decode (GPU)" in screen
+
+
 def test_check_prints_where_each_stage_runs(program, tree):
     done = check(program, "auto", "--data", tree, "--set", "batch.size=1")
     assert done.returncode == 0, done.stderr
@@ -419,7 +442,7 @@ def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, 
     calls = Counter((tmp_path / "trace").read_text().split())
     assert calls["cudaMalloc"] == calls["cudaFree"] == calls["cudaMallocHost"] == 4
     assert 0 < calls["cudaHostRegister"] == calls["cudaHostUnregister"] < 20
-    assert calls["cudaStreamSynchronize"] == 0
+    assert calls["cudaStreamSynchronize"] == calls["lazyLoad"] == 0
     # The weights and then everything else; an upload and a download.
     assert 2 * 40 <= calls["cudaLaunchKernel"] <= 2 * 50
     assert 2 * 40 <= calls["cudaMemcpyAsync"] <= 2 * 50
