@@ -97,11 +97,16 @@ static fl_packet_header packet_header(const fl_job *job)
                               .fuse = pipeline->config.fuse};
 }
 
-/* It comes last, so that it can be cut to the bytes that the rows have used. */
+/* It comes last, so that it can grow with its rows. */
 static fl_status add_packet_tensor(fl_job *job, size_t bytes, fl_error *err)
 {
     fl_shape shape = {1, {(int64_t)bytes}};
     return fl_manifest_append(&job->manifest, FL_PACKET_TENSOR, FL_UINT8, &shape, err);
+}
+
+static size_t packet_offset(const fl_job *job)
+{
+    return job->manifest.tensors[job->manifest.count - 1].offset;
 }
 
 /* Lays out every field but the ragged ones. The sizes must be known. */
@@ -125,7 +130,8 @@ static fl_status lay_out(fl_job *job, fl_error *err)
                                job->sizes + raster * pipeline->views, err));
     if (job->packet) {
         fl_packet_header header = packet_header(job);
-        FL_TRY(add_packet_tensor(job, fl_packet_capacity(&header), err));
+        FL_TRY(add_packet_tensor(job, fl_packet_records_start(&header), err));
+        job->most_bytes = packet_offset(job) + fl_packet_capacity(&header);
     }
     job->expected_bytes = job->manifest.bytes + ragged_bytes;
     return FL_OK;
@@ -308,14 +314,26 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
     return FL_OK;
 }
 
+static fl_status grow_packet(void *context, size_t bytes, fl_error *err)
+{
+    fl_job *job = context;
+    size_t end = packet_offset(job) + bytes;
+    uint8_t *data = job->data;
+    pthread_mutex_lock(&job->lock);
+    fl_status status = job->reserve(job->owner, end, end, &data, err);
+    pthread_mutex_unlock(&job->lock);
+    assert(data == job->data);
+    return status;
+}
+
 static fl_status reserve_memory(fl_job *job, fl_error *err)
 {
     FL_TRY(lay_out(job, err));
     FL_TRY(job->reserve(job->owner, job->expected_bytes, 0, &job->data, err));
     if (job->packet) {
         fl_packet_header header = packet_header(job);
-        size_t offset = job->manifest.tensors[job->manifest.count - 1].offset;
-        fl_packet_writer_start(job->packet, &header, job->work_area, job->data + offset);
+        fl_packet_memory memory = {job->data + packet_offset(job), grow_packet, job};
+        fl_packet_writer_start(job->packet, &header, job->work_area, memory);
     }
     return FL_OK;
 }
@@ -718,7 +736,8 @@ static fl_status finish_packet(fl_job *job, fl_error *err)
                               .pastes = drawn.kind == FL_MIX_PASTE,
                               .box = drawn.box,
                               .weights = fl_image_mix_weights(&drawn)};
-    job->manifest.bytes = job->manifest.tensors[--job->manifest.count].offset;
+    job->manifest.bytes = packet_offset(job);
+    job->manifest.count--;
     return add_packet_tensor(job, fl_packet_writer_finish(job->packet, &mix), err);
 }
 

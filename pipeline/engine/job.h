@@ -29,7 +29,7 @@
 #include "pipeline/support/manifest.h"
 
 /* Gives at least `bytes` of memory for the batch, aligned to 64 bytes. It is called from any
- * thread, and for ragged fields a second time, when the first `kept` bytes must survive. */
+ * thread, and again for a packet or ragged fields, when the first `kept` bytes must survive. */
 typedef fl_status fl_reserve_fn(void *owner, size_t bytes, size_t kept, uint8_t **data,
                                 fl_error *err);
 
@@ -43,6 +43,10 @@ typedef struct fl_job {
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
     bool has_ragged_fields; /* which may take far more than is expected */
+    /* 0, or the size up to which later calls of `reserve` must not move the memory. A packet takes
+     * memory as its rows need it, which is often a tenth of this, while others are being written.
+     */
+    size_t most_bytes;
 
     /* The result, once the engine has handed the job back. */
     fl_error error;

@@ -162,13 +162,14 @@ static fl_status write_to_packet(row_context *ctx, fl_error *err)
     for (int view = 0; view < views; view++)
         places[view] = (fl_packet_place){fl_job_image_offset(ctx->job, view, ctx->row),
                                          fl_plan_size(&image.plans[view]), image.padding[view]};
-    bool is_planned =
-        fl_packet_add_planned(ctx->job->packet, ctx->row, &image, places, worker->trial);
+    bool is_planned;
+    FL_TRY(fl_packet_add_planned(ctx->job->packet, ctx->row, &image, places, worker->trial,
+                                 &is_planned, err));
     fl_stopwatch_lap(&ctx->watch, 0);
     if (is_planned)
         return FL_OK;
     uint8_t *rows[FL_MAX_VIEWS];
-    fl_packet_add_finished(ctx->job->packet, ctx->row, places, rows);
+    FL_TRY(fl_packet_add_finished(ctx->job->packet, ctx->row, places, rows, err));
     for (int view = 0; view < views; view++)
         FL_TRY(make_on_cpu(ctx, view, rows[view], err));
     return FL_OK;

@@ -63,9 +63,9 @@ static fl_status fail_to_allocate(size_t size, fl_error *err)
     return fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
 }
 
-static fl_status create(fl_memfd *memory, size_t size, fl_error *err)
+static fl_status create(fl_memfd *memory, size_t size, size_t most, fl_error *err)
 {
-    size_t capacity = capacity_for(size);
+    size_t capacity = FL_MAX(capacity_for(size), most);
     int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
@@ -100,18 +100,23 @@ static fl_status grow(fl_memfd *memory, size_t size, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+fl_status fl_memfd_reserve_up_to(fl_memfd *memory, size_t size, size_t most, fl_error *err)
 {
+    if (memory->capacity < FL_MAX(size, most)) {
+        fl_memfd_free(memory);
+        FL_TRY(create(memory, size, most, err));
+    }
     if (memory->size >= size)
         return FL_OK;
-    if (memory->capacity < size) {
-        fl_memfd_free(memory);
-        FL_TRY(create(memory, size, err));
-    }
     fl_status status = grow(memory, size, err);
     if (status != FL_OK && memory->size == 0)
         fl_memfd_free(memory);
     return status;
+}
+
+fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+{
+    return fl_memfd_reserve_up_to(memory, size, size, err);
 }
 
 void fl_memfd_free(fl_memfd *memory)

@@ -31,6 +31,9 @@ typedef struct {
  * contents also on failure. Beyond it the memory is replaced, and loses them. */
 fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err);
 
+/* The same, with a capacity of at least `most`. */
+fl_status fl_memfd_reserve_up_to(fl_memfd *memory, size_t size, size_t most, fl_error *err);
+
 /* Clients that hold a lease can still read their batch afterwards. */
 void fl_memfd_free(fl_memfd *memory);
 

@@ -182,7 +182,7 @@ static fl_status start_job(fl_scheduler *scheduler, const fl_request *request, f
         return err->status;
     }
     size_t bytes = job->expected_bytes;
-    if (bytes == 0 || job->has_ragged_fields)
+    if (bytes == 0 || job->has_ragged_fields || job->packet)
         bytes = FL_MAX(bytes, request->session->largest_batch);
     fl_status status = fl_slots_take(&scheduler->slots, stream, bytes, slot, err);
     if (status != FL_OK || !*slot) {

@@ -364,7 +364,7 @@ static fl_status replace_memory(fl_slot *slot, size_t bytes, size_t kept, fl_err
     if (kept == 0)
         free_memory(slot); /* so that the two are not held at once */
     fl_memfd larger = {0};
-    FL_TRY(fl_memfd_reserve(&larger, bytes, err));
+    FL_TRY(fl_memfd_reserve_up_to(&larger, bytes, slot->job->most_bytes, err));
     if (kept > 0)
         memcpy(larger.data, slot->memory.data, kept);
     free_memory(slot);
@@ -383,7 +383,8 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
      * counted for it, and headroom on the ragged part, so that it seldom has to move. */
     if (memory->size < bytes && device != FL_CPU)
         bytes = FL_MAX(bytes + (kept > 0 ? (bytes - kept) / 2 : 0), slot->bytes);
-    if (bytes > (slot->pinned_by == FL_CPU ? memory->capacity : memory->size))
+    if (FL_MAX(bytes, slot->job->most_bytes) >
+        (slot->pinned_by == FL_CPU ? memory->capacity : memory->size))
         FL_TRY(replace_memory(slot, bytes, kept, err));
     FL_TRY(fl_memfd_reserve(memory, bytes, err));
     if (device != FL_CPU && !slot->tried_pinning) {

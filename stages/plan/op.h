@@ -234,6 +234,12 @@ static inline bool fl_op_keeps_size(const fl_op *op)
     return fl_size_equal(op->in, op->out);
 }
 
+static inline int fl_op_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_OP_TABLES])
+{
+    const fl_op_transport *transport = &fl_op_class_of(op)->transport;
+    return transport->list_tables ? transport->list_tables(op, tables) : 0;
+}
+
 static inline bool fl_op_accepts(const fl_op *op, int channels)
 {
     return fl_op_class_of(op)->formats & fl_pixel_format_of(channels);

@@ -58,14 +58,24 @@ static bool add_row(int row)
     fl_plan_narrow(&plan);
     fl_gpu_image image = {&plan, 1, .staged[0] = {pixels, SOURCE, 1, fl_rect_whole(plan.source)}};
     fl_packet_place place = {sizeof(float) * row * ROW_VALUES, fl_plan_size(&plan)};
-    return fl_packet_add_planned(&writer, row, &image, &place, &trial);
+    bool is_added;
+    assert_ok(fl_packet_add_planned(&writer, row, &image, &place, &trial, &is_added, &err));
+    return is_added;
+}
+
+static fl_status grow(void *context, size_t bytes, fl_error *error)
+{
+    (void)context, (void)error;
+    assert_true(bytes <= packet.size);
+    return FL_OK;
 }
 
 static void start_packet(uint8_t former_contents)
 {
     assert_ok(fl_buffer_resize(&packet, fl_packet_capacity(&header), &err));
     memset(packet.data, former_contents, packet.size);
-    fl_packet_writer_start(&writer, &header, FL_MIN_WORK_AREA, packet.data);
+    fl_packet_writer_start(&writer, &header, FL_MIN_WORK_AREA,
+                           (fl_packet_memory){packet.data, grow});
 }
 
 static void write_packet(void)

@@ -61,9 +61,8 @@ void fl_packet_reader_free(fl_packet_reader *reader)
 /* Turns the offsets in a sound op's pointers into addresses in the packet. */
 static fl_status find_tables(cursor *at, fl_op *op)
 {
-    const fl_op_transport *transport = &fl_op_class_of(op)->transport;
     fl_op_table tables[FL_MAX_OP_TABLES];
-    int count = transport->list_tables ? transport->list_tables(op, tables) : 0;
+    int count = fl_op_list_tables(op, tables);
     for (const fl_op_table *table = tables; table < tables + count; table++) {
         uint64_t offset;
         memcpy(&offset, (char *)op + table->member, sizeof offset);

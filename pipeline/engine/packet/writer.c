@@ -7,7 +7,9 @@
 /* A grid has 8 bytes for each pixel, and a finished row at least 1. */
 enum { SHARED_ROOM_IN_ROWS = 8 };
 
-static size_t records_start(const fl_packet_header *header)
+enum { GROWTH_BYTES = 1 << 20 };
+
+size_t fl_packet_records_start(const fl_packet_header *header)
 {
     return fl_packet_offsets_start() + fl_scratch_round(header->rows * sizeof(uint64_t));
 }
@@ -29,26 +31,26 @@ static size_t shared_room(const fl_packet_header *header)
 size_t fl_packet_capacity(const fl_packet_header *header)
 {
     size_t rounding = (size_t)header->views * FL_SCRATCH_ALIGN;
-    return records_start(header) + header->rows * (head_bytes(header) + rounding) +
+    return fl_packet_records_start(header) + header->rows * (head_bytes(header) + rounding) +
            header->output_bytes + shared_room(header);
 }
 
 void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *header,
-                            size_t work_area, uint8_t *data)
+                            size_t work_area, fl_packet_memory memory)
 {
     *writer = (fl_packet_writer){.header = *header,
                                  .work_area = work_area,
-                                 .data = data,
-                                 .used = records_start(header),
+                                 .memory = memory,
+                                 .used = fl_packet_records_start(header),
                                  .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .shared_room = shared_room(header)};
-    memset(data, 0, records_start(header));
+    memset(memory.data, 0, fl_packet_records_start(header));
 }
 
 size_t fl_packet_writer_finish(fl_packet_writer *writer, const fl_packet_mix *mix)
 {
     writer->header.mix = *mix;
-    memcpy(writer->data, &writer->header, sizeof writer->header);
+    memcpy(writer->memory.data, &writer->header, sizeof writer->header);
     return writer->used;
 }
 
@@ -69,19 +71,27 @@ static uint8_t *put(fl_scratch *out, const void *data, size_t bytes)
     return piece ? memcpy(piece, data, bytes) : NULL;
 }
 
-static fl_scratch take_room(fl_packet_writer *writer, size_t bytes)
+static fl_status take_room(fl_packet_writer *writer, size_t bytes, fl_scratch *out, fl_error *err)
 {
-    size_t offset = atomic_fetch_add_explicit(&writer->used, bytes, memory_order_relaxed);
-    assert(offset + bytes <= fl_packet_capacity(&writer->header));
-    return (fl_scratch){.base = (char *)writer->data, .used = offset};
+    size_t offset = atomic_fetch_add(&writer->used, bytes), end = offset + bytes;
+    *out = (fl_scratch){.base = (char *)writer->memory.data, .used = offset};
+    if (end <= writer->grown_to)
+        return FL_OK;
+    size_t capacity = fl_packet_capacity(&writer->header);
+    assert(end <= capacity);
+    size_t wanted = FL_MIN(end + GROWTH_BYTES, capacity);
+    FL_TRY(writer->memory.grow(writer->memory.context, wanted, err));
+    writer->grown_to = wanted; /* if this lowers it, the cost is one needless call */
+    return FL_OK;
 }
 
-static fl_scratch start_record(fl_packet_writer *writer, int row, size_t bytes)
+static fl_status start_record(fl_packet_writer *writer, int row, size_t bytes, fl_scratch *out,
+                              fl_error *err)
 {
     assert(row >= 0 && row < writer->header.rows);
-    fl_scratch out = take_room(writer, bytes);
-    ((uint64_t *)(writer->data + fl_packet_offsets_start()))[row] = out.used;
-    return out;
+    FL_TRY(take_room(writer, bytes, out, err));
+    ((uint64_t *)(writer->memory.data + fl_packet_offsets_start()))[row] = out->used;
+    return FL_OK;
 }
 
 static void put_head(const fl_packet_writer *writer, fl_packet_record record,
@@ -101,57 +111,66 @@ static size_t finished_bytes(const fl_packet_writer *writer, const fl_packet_pla
     return bytes;
 }
 
-void fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,
-                            uint8_t **views)
+fl_status fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,
+                                 uint8_t **views, fl_error *err)
 {
-    fl_scratch out = start_record(writer, row, finished_bytes(writer, places));
+    fl_scratch out;
+    FL_TRY(start_record(writer, row, finished_bytes(writer, places), &out, err));
     put_head(writer, (fl_packet_record){.is_finished = true}, places, &out);
     for (int view = 0; view < writer->header.views; view++)
         views[view] = take(&out, fl_packet_place_bytes(&writer->header, &places[view]));
+    return FL_OK;
 }
 
 /* Planned rows */
 
-/* The offset of the packet's one copy of a table of the recipe's, or 0 if there is no room. */
-static uint64_t share_table(fl_packet_writer *writer, const void *table, size_t bytes)
+/* Gives the offset of the packet's one copy of a table of the recipe's, or 0 if it has no room. */
+static fl_status share_table(fl_packet_writer *writer, const void *table, size_t bytes,
+                             uint64_t *offset, fl_error *err)
 {
-    pthread_mutex_lock(&writer->lock);
-    int i = 0;
-    while (i < writer->shared_count && writer->shared[i].table != table)
-        i++;
-    size_t room = fl_scratch_round(bytes);
-    if (i == writer->shared_count && i < FL_GPU_BATCH_MAX_TABLES && room <= writer->shared_room) {
-        fl_scratch out = take_room(writer, room);
-        writer->shared[i].table = table;
-        writer->shared[i].offset = out.used;
-        writer->shared_count++;
-        writer->shared_room -= room;
-        put(&out, table, bytes);
+    for (int i = 0; i < writer->shared_count; i++) {
+        if (writer->shared[i].table == table) {
+            *offset = writer->shared[i].offset;
+            return FL_OK;
+        }
     }
-    uint64_t offset = i < writer->shared_count ? writer->shared[i].offset : 0;
-    pthread_mutex_unlock(&writer->lock);
-    return offset;
+    size_t room = fl_scratch_round(bytes);
+    *offset = 0;
+    if (writer->shared_count == FL_GPU_BATCH_MAX_TABLES || room > writer->shared_room)
+        return FL_OK;
+    writer->shared_room -= room;
+    fl_scratch out;
+    FL_TRY(take_room(writer, room, &out, err));
+    writer->shared[writer->shared_count].table = table;
+    *offset = writer->shared[writer->shared_count++].offset = out.used;
+    put(&out, table, bytes);
+    return FL_OK;
 }
 
-static bool put_op(fl_packet_writer *writer, const fl_op *op, fl_scratch *out)
+/* FL_ERR_REFUSED if a table finds no room. */
+static fl_status put_op(fl_packet_writer *writer, const fl_op *op, fl_scratch *out, fl_error *err)
 {
-    const fl_op_transport *transport = &fl_op_class_of(op)->transport;
     put(out, &(fl_packet_op){op->kind, op->stage, op->out}, sizeof(fl_packet_op));
-    uint8_t *parameters = put(out, (const char *)op + FL_OP_PARAMETERS, transport->bytes);
+    uint8_t *parameters =
+        put(out, (const char *)op + FL_OP_PARAMETERS, fl_op_class_of(op)->transport.bytes);
     fl_op_table tables[FL_MAX_OP_TABLES];
-    int count = transport->list_tables ? transport->list_tables(op, tables) : 0;
-    for (const fl_op_table *table = tables; table < tables + count; table++) {
+    for (int i = 0, count = fl_op_list_tables(op, tables); i < count; i++) {
         const void *data;
-        memcpy((void *)&data, (const char *)op + table->member, sizeof data);
+        memcpy((void *)&data, (const char *)op + tables[i].member, sizeof data);
         uint64_t offset = out->used;
-        if (!table->is_shared)
-            put(out, data, table->bytes);
-        else if (!(offset = share_table(writer, data, table->bytes)))
-            return false;
+        if (tables[i].is_shared) {
+            pthread_mutex_lock(&writer->lock);
+            fl_status status = share_table(writer, data, tables[i].bytes, &offset, err);
+            pthread_mutex_unlock(&writer->lock);
+            if (offset == 0)
+                return status == FL_OK ? FL_ERR_REFUSED : status;
+        } else {
+            put(out, data, tables[i].bytes);
+        }
         if (parameters)
-            memcpy(parameters + table->member - FL_OP_PARAMETERS, &offset, sizeof offset);
+            memcpy(parameters + tables[i].member - FL_OP_PARAMETERS, &offset, sizeof offset);
     }
-    return true;
+    return FL_OK;
 }
 
 static void put_pixels(const fl_patch *pixels, fl_scratch *out)
@@ -162,8 +181,8 @@ static void put_pixels(const fl_patch *pixels, fl_scratch *out)
         memcpy(piece + y * width, pixels->data + y * pixels->stride, width);
 }
 
-static bool put_input(fl_packet_writer *writer, const fl_gpu_image *image, int input,
-                      fl_scratch *out)
+static fl_status put_input(fl_packet_writer *writer, const fl_gpu_image *image, int input,
+                           fl_scratch *out, fl_error *err)
 {
     const fl_coded_image *coded = image->coded[input];
     int count = fl_packet_plan_count(image, input);
@@ -179,22 +198,21 @@ static bool put_input(fl_packet_writer *writer, const fl_gpu_image *image, int i
         put_pixels(&image->staged[input], out);
     for (int view = 0; view < count; view++)
         for (int i = 0; i < source.op_counts[view]; i++)
-            if (!put_op(writer, &fl_packet_plan(image, input, view)->ops[i], out))
-                return false;
-    return true;
+            FL_TRY(put_op(writer, &fl_packet_plan(image, input, view)->ops[i], out, err));
+    return FL_OK;
 }
 
-static bool put_planned(fl_packet_writer *writer, const fl_gpu_image *image,
-                        const fl_packet_place *places, fl_scratch *out)
+static fl_status put_planned(fl_packet_writer *writer, const fl_gpu_image *image,
+                             const fl_packet_place *places, fl_scratch *out, fl_error *err)
 {
     fl_packet_record record = {0};
     for (int input = 1; input < FL_MAX_INPUTS; input++)
         record.partner_set |= (uint32_t)fl_packet_has_input(image, input) << input;
     put_head(writer, record, places, out);
     for (int input = 0; input < FL_MAX_INPUTS; input++)
-        if (fl_packet_has_input(image, input) && !put_input(writer, image, input, out))
-            return false;
-    return true;
+        if (fl_packet_has_input(image, input))
+            FL_TRY(put_input(writer, image, input, out, err));
+    return FL_OK;
 }
 
 static fl_status check_plan(const fl_packet_header *header, const fl_plan *plan, fl_error *err)
@@ -226,23 +244,27 @@ static bool fits_work_area(const fl_packet_writer *writer, const fl_gpu_image *i
                            fl_gpu_batch *trial)
 {
     trial->memory = fl_gpu_batch_memory_for(writer->work_area);
-    trial->memory.device = writer->data;
-    fl_gpu_batch_format format = fl_packet_format(&writer->header, writer->data);
+    trial->memory.device = writer->memory.data;
+    fl_gpu_batch_format format = fl_packet_format(&writer->header, writer->memory.data);
     fl_gpu_batch_open(trial, &format);
     fl_gpu_image copy = *image;
     return fl_gpu_batch_add(trial, &copy);
 }
 
-bool fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
-                           const fl_packet_place *places, fl_gpu_batch *trial)
+fl_status fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
+                                const fl_packet_place *places, fl_gpu_batch *trial, bool *is_added,
+                                fl_error *err)
 {
     assert(image->count == writer->header.views);
     fl_error ignored;
-    fl_scratch measure = {.measuring = true};
-    if (check(writer, image, places, &ignored) != FL_OK || !fits_work_area(writer, image, trial) ||
-        !put_planned(writer, image, places, &measure) ||
-        measure.used > finished_bytes(writer, places))
-        return false;
-    fl_scratch out = start_record(writer, row, measure.used);
-    return put_planned(writer, image, places, &out); /* measuring has shared its tables */
+    *is_added = false;
+    if (check(writer, image, places, &ignored) != FL_OK || !fits_work_area(writer, image, trial))
+        return FL_OK;
+    fl_scratch out = {.measuring = true};
+    fl_status status = put_planned(writer, image, places, &out, err);
+    if (status != FL_OK || out.used > finished_bytes(writer, places))
+        return status == FL_ERR_REFUSED ? FL_OK : status;
+    *is_added = true;
+    FL_TRY(start_record(writer, row, out.used, &out, err));
+    return put_planned(writer, image, places, &out, err); /* measuring has shared its tables */
 }

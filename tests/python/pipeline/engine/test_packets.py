@@ -73,6 +73,11 @@ def compare(tmp_path):
     return compare
 
 
+def stats_of(client):
+    client.send("stats")
+    return json.loads(client.receive()[0]["json"])
+
+
 def forms(counts):
     return counts["coded"], counts["pixels"], counts["finished"]
 
@@ -111,9 +116,19 @@ def test_only_the_used_bytes_travel_and_coded_images_are_counted(start, compare,
     assert forms(counts) == (8, 2, 0)
     assert counts["bytes"] < 10 * 80 * 80 * 3
     with WireClient(daemon.endpoint) as client:
-        client.send("stats")
-        stats = json.loads(client.receive()[0]["json"])["recipes"][0]
+        stats = stats_of(client)["recipes"][0]
     assert (stats["gpu_decoded_images"], stats["images_computed"]) == (8, 20)
+
+
+def test_a_slot_takes_memory_only_for_the_rows_as_they_come(start, compare):
+    daemon = start(recipe({"resize": [700, 700]}, "flip", "invert", "normalize"))
+    with WireClient(daemon.endpoint) as client:
+        client.hello(packet_version=PACKET_VERSION, work_area=64 * MIB)
+        client.get(0, 10, packet=True)
+        assert end_of(client.header["packet_tensors"]) > 50 * MIB
+        assert stats_of(client)["slot_bytes"] < 2 * MIB
+    # These are finished, and so make a slot grow.
+    assert compare(daemon, 0, 3, work_area=MIB)["finished"] == 3
 
 
 def test_a_row_is_finished_if_it_would_be_larger_or_has_no_kernel(start, compare):
