@@ -10,6 +10,9 @@ target_include_directories(stand_in_cuda BEFORE PUBLIC stand_in)
 target_compile_features(stand_in_cuda PRIVATE cxx_std_17)
 list(FILTER c_flags EXCLUDE REGEX prototypes)
 target_compile_options(stand_in_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${c_flags};-O1;-g1>")
+if(FEEDLINE_SANITIZE MATCHES "fuzzer-no-link") # as for fl_kernels; see tests/fuzz
+    target_compile_options(stand_in_cuda PRIVATE -fno-sanitize-coverage=trace-cmp)
+endif()
 if(NOT FEEDLINE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU) # see stand_in/accesses.cpp
     set(checked -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -fno-threadsafe-statics)
     set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${checked}")

@@ -413,7 +413,11 @@ def packet_recipes():
     """They have every op that has a kernel, and small results, so that packets run quickly."""
     small, grid = {"random_resized_crop": {"size": [20, 28]}}, str(Path("grid.npy").resolve())
     modes = ["nearest", "nearest_exact", "bilinear", "bicubic"]
-    warps = {"mode": ["nearest", "bilinear", "bicubic"], "padding_mode": "reflection", "rotate": 20}
+    warps = [
+        {"mode": "nearest", "padding_mode": "border"},
+        {"mode": "bilinear", "padding_mode": "reflection"},
+        {"mode": "bicubic"},
+    ]
     pixels = [
         [small, "flip"],
         [{"random_resized_crop": {"size": 24, "mode": ["bicubic", "lanczos", "area"]}}],
@@ -422,7 +426,7 @@ def packet_recipes():
         ["quarter_turn", "transpose", small, "hsv_shift", "rgb_shift", "channel_shuffle"],
         [small, {"color_jitter": {"contrast": 0.5, "saturation": 0.5, "hue": 0.2}}],
         [small, "equalize", "autocontrast", "invert", {"sharpness": [0, 2]}, {"gaussian_blur": 5}],
-        [small, {"grid_sample": warps}, {"center_crop": 18}],
+        *([small, {"grid_sample": warp | {"rotate": 20}}, {"center_crop": 18}] for warp in warps),
         [small, {"grid_sample": {"elastic": 2, "lens": 0.2, "perspective": 0.3}}],
         [{"grid_sample": {"grid": grid}}],
         [{"views": [{"count": 2, "stages": [small]}, {"center_crop": 12}]}],
