@@ -25,6 +25,7 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
         monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
                                                   .dataset = pipeline->dataset,
                                                   .counters = &pipeline->state->counters,
+                                                  .index_cache = pipeline->state->index_cache,
                                                   .max_reads = pipeline->max_reads};
     }
     return FL_OK;
@@ -39,6 +40,8 @@ static void update_trainer(fl_service *service, fl_session *session, const fl_me
                             .transform = (int64_t)message->waited_for_transform,
                             .upload = (int64_t)message->waited_for_upload,
                             .sample_transform = (int64_t)message->waited_for_sample_transform});
+    fl_trainer_count_gpu_times(trainer, message->gpu_stage_times.at,
+                               message->gpu_stage_times.count);
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;

@@ -56,7 +56,7 @@ class Run:
 
     def __post_init__(self) -> None:
         self.batch_size = 2 if self.rehearses else 256
-        self.side = 32 if self.rehearses else SQUARE[0]
+        self.side = 96 if self.rehearses else SQUARE[0]
         self.seconds = 0 if self.rehearses else 2.5
         self.rounds = 1 if self.rehearses else 20
         self.steps = 1 if self.rehearses else 30
@@ -200,7 +200,7 @@ def dataloader_batches(run: Run, workers: int) -> Iterator[Iterator]:
 
 
 def images_per_second(batches: Iterator, burst: int, seconds: float) -> float:
-    """Takes whole bursts, because DataLoader's workers all finish a batch at about the same time."""
+    """Takes whole bursts, because DataLoader's workers all finish a batch at about one time."""
     began, images = time.perf_counter(), 0
     while not images or time.perf_counter() - began < seconds:
         images += sum(len(next(batches)[0]) for _ in range(burst))

@@ -251,6 +251,15 @@ static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_lin
     return FL_LINK_REFUSED;
 }
 
+static void send_ping(fl_link *link)
+{
+    fl_counts times = {FL_COUNT(link->gpu_times), link->gpu_times};
+    while (times.count > 0 && times.at[times.count - 1] == 0)
+        times.count--;
+    fl_link_send(link, &(fl_message){.type = FL_PING, .gpu_stage_times = times});
+    memset(link->gpu_times, 0, sizeof link->gpu_times);
+}
+
 static fl_link_event_kind check_liveness(fl_link *link, fl_link_event *event)
 {
     int64_t now = fl_now();
@@ -260,7 +269,7 @@ static fl_link_event_kind check_liveness(fl_link *link, fl_link_event *event)
     }
     if (now - link->last_ping >= PING_INTERVAL) {
         link->last_ping = now;
-        fl_link_send(link, &(fl_message){.type = FL_PING});
+        send_ping(link);
     }
     return FL_LINK_NONE;
 }

@@ -5,6 +5,7 @@
 #include "kernels/image/crop.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
+#include "kernels/image/mix.h"
 #include "kernels/image/pack.h"
 #include "kernels/image/resample.h"
 #include "kernels/image/separable_warp.h"
@@ -132,6 +133,40 @@ static void test_resample(void **state)
 {
     (void)state;
     repeat(2000, check_resample);
+}
+
+static uint8_t bilinear_at(const fl_resample *resample, const fl_patch *src, int y, int x, int c)
+{
+    const fl_resize_method *method = &resample->method;
+    fl_taps_f32 down = fl_resize_taps(method, resample->in.height, resample->out.height, y);
+    fl_taps_f32 across = fl_resize_taps(method, resample->in.width, resample->out.width,
+                                        fl_resample_column(resample, x));
+    float columns[2];
+    for (int k = 0; k < 2; k++)
+        columns[k] = down.weight[0] * fl_patch_at(src, down.index[0], across.index[k])[c] +
+                     down.weight[1] * fl_patch_at(src, down.index[1], across.index[k])[c];
+    return fl_round_to_uint8(fl_blend_f32(2, across.weight, columns));
+}
+
+/* Every width around a block and a vector, at ratios on both sides of what a shuffle can reach. */
+static void check_bilinear(void)
+{
+    fl_resample resample = {{FL_BILINEAR}, .mirror = random_int(0, 1)};
+    resample.out = (fl_size){3, 1 + seed % 70};
+    resample.in = (fl_size){5, random_int(1, 6 * resample.out.width)};
+    fl_patch src = random_image(resample.in);
+    fl_patch whole = random_patch(fl_rect_whole(resample.out), src.channels, 0);
+    for (int y = 0; y < resample.out.height; y++)
+        for (int x = 0; x < resample.out.width; x++)
+            for (int c = 0; c < src.channels; c++)
+                fl_patch_at(&whole, y, x)[c] = bilinear_at(&resample, &src, y, x, c);
+    check_windows(resample_kernel, &resample, &src, &whole, whole.rect);
+}
+
+static void test_bilinear_follows_its_formula_either_way(void **state)
+{
+    (void)state;
+    repeat(700, check_bilinear);
 }
 
 /* A resample of one axis alone leaves the other as it is, so two of them fix the order. */
@@ -416,6 +451,8 @@ static void check_pack(void)
         pack.std[c] = ldexpf(random_real(0.1f, 1), random_int(0, 1) ? 0 : random_int(-20, 24));
         pack.mean[c] = random_real(0, 1);
     }
+    if (seed % 20 == 1) /* its reciprocal overflows, so a variant has to divide */
+        pack.std[0] = 0x1.8p-129f;
     /* Only a large image with whole vectors in a row is streamed. */
     fl_patch src = random_image(seed % 10 == 0 ? (fl_size){224, 224} : random_size());
     fl_size padded = fl_rect_size(src.rect);
@@ -436,6 +473,35 @@ static void test_pack(void **state)
 {
     (void)state;
     repeat(600, check_pack);
+}
+
+/* Both rows come from packing, so they are what a batch can hold. */
+static void check_mix(void)
+{
+    fl_pack pack = {FL_NCHW, random_int(FL_FLOAT32, FL_BFLOAT16), true, {random_real(0, 1)}};
+    pack.std[0] = ldexpf(random_real(0.1f, 1), random_int(0, 1) * random_int(-10, 24));
+    fl_size size = {1, random_length()};
+    size_t bytes = fl_dtype_size(pack.dtype) * size.width;
+    void *rows[2] = {guarded(bytes), guarded(bytes)};
+    for (int i = 0; i < 2; i++) {
+        fl_patch src = random_patch(fl_rect_whole(size), 1, FL_ROW_SLACK);
+        fl_pack_run(fl_kernels_for(0), &pack, &src, size, rows[i]);
+    }
+    float weight = seed % 4 ? random_real(0, 1) : 0.5f; /* which gives ties */
+    void *expected = NULL;
+    for (int v = 0; v < variant_count; v++) {
+        void *got = memcpy(guarded(bytes), rows[0], bytes);
+        fl_mix_blend(fl_kernels_for(variants[v].features), pack.dtype,
+                     (fl_mix_weights){weight, 1 - weight}, got, rows[1], size.width);
+        expected = expected ? expected : got;
+        assert_same(v, got, expected, bytes);
+    }
+}
+
+static void test_mix(void **state)
+{
+    (void)state;
+    repeat(600, check_mix);
 }
 
 /* An op that keeps the image's size. */
@@ -617,8 +683,8 @@ static void test_each_variant_has_its_own_kernels(void **state)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], "--time") == 0) {
-        time_variants();
+    if (argc >= 2 && strcmp(argv[1], "--time") == 0) {
+        time_variants(argv[2]);
         return 0;
     }
     variant_count = list_variants(&variants);
@@ -626,6 +692,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_variant_has_its_own_kernels),
         cmocka_unit_test(test_resample),
+        cmocka_unit_test(test_bilinear_follows_its_formula_either_way),
         cmocka_unit_test(test_vertical_first_is_a_pass_down_and_then_a_pass_across),
         cmocka_unit_test(test_lanczos_needs_no_sine),
         cmocka_unit_test(test_resample_costs_only_its_window),
@@ -636,6 +703,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_flip),
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_pack),
+        cmocka_unit_test(test_mix),
         cmocka_unit_test(test_tone),
         cmocka_unit_test(test_color),
         cmocka_unit_test(test_hsv_gains_agree_for_every_value_and_chroma),
