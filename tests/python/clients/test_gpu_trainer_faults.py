@@ -16,6 +16,14 @@ from wire_client import PACKET
 rig, daemon = gpu_rig.rig, gpu_rig.daemon  # fixtures
 
 
+@pytest.fixture
+def may_lose_gpu(monkeypatch, tmp_path):
+    """A lost GPU's events are left to the driver. On the stand-in, that looks like a leak."""
+    (tmp_path / "leaks.supp").write_text("leak:stand_in/streams.cpp\n")
+    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks.supp'}")
+
+
+@pytest.mark.usefixtures("may_lose_gpu")
 @pytest.mark.parametrize(
     ("environment", "words"),
     [
@@ -38,6 +46,7 @@ def test_without_a_usable_gpu_it_says_so_once_and_goes_on(rig, daemon, environme
     assert words in notice
 
 
+@pytest.mark.usefixtures("may_lose_gpu")
 def test_a_gpu_that_is_lost_in_mid_epoch(rig, daemon):
     trainer, places, digests = rig.trainer(daemon, STAND_IN_FAULT="cudaLaunchKernel:30:700"), [], []
     for _ in range(40):
