@@ -5,6 +5,7 @@ REAL_SAMPLES=N adds every preset on N of the real photos and of the odd files.
 
 import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -118,7 +119,7 @@ def coco_subset(preset, path):
 
 
 @pytest.mark.skipif(not REAL_SAMPLES, reason="it is slow; set REAL_SAMPLES=2 or more")
-@pytest.mark.timeout(0)
+@pytest.mark.timeout(1800)
 @ALSO_ON_A_GPU
 @pytest.mark.parametrize("source", ["photos", "odd"])
 @pytest.mark.parametrize("preset", PRESETS)
@@ -126,11 +127,14 @@ def test_every_preset_on_real_files_and_across_a_kill(rig, tmp_path, preset, sou
     if source == "photos" and preset in DETECTION_PRESETS:
         data, samples = coco_subset(preset, tmp_path / "objects.json")
     else:
-        files = turn_of(preset, [f for f in real_files(source) if not f.name.startswith("bad_")])
+        # Presets refuse these: they are damaged, smaller than a crop, or turned under their boxes.
+        refused = r"bad_|1x1|4000x3" + r"|exif_\d" * (preset in DETECTION_PRESETS)
+        files = turn_of(preset, [f for f in real_files(source) if not re.search(refused, f.name)])
         data, samples = dataset_of(files, tmp_path / "data", preset), len(files)
     compare_preset(rig, preset, data, samples, ["cuda", "trainer"], kills=[-1, 1])
 
 
+@pytest.mark.timeout(1800)  # a sanitizer makes the stand-in's kernels slow
 @ALSO_ON_A_GPU
 @pytest.mark.parametrize("source", ["photos", "odd"])
 def test_real_files_of_every_kind(rig, tmp_path, source):
