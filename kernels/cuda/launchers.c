@@ -49,7 +49,9 @@ fl_status fl_cuda_probe_kernels(fl_error *err)
             FL_TRY(fl_cuda_run(&batch, FL_CUDA_LOAD_ONLY, err));
     }
     for (int dtype = FL_UINT8; dtype <= FL_BFLOAT16; dtype++) {
-        fl_cuda_mix mix = {.count = 1, .channels = 1, .size = {1, 1}, .pack.dtype = dtype};
+        /* An empty box would launch nothing, and so load nothing. */
+        fl_cuda_mix mix = {
+            .count = 1, .channels = 1, .size = {1, 1}, .pack.dtype = dtype, .box = {0, 0, 1, 1}};
         FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));
         mix.pastes = true;
         FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));

@@ -433,6 +433,16 @@ def test_stand_in_serves_two_gpus_at_once(serve, tree, tmp_path):
     assert daemon.stop() == 0, daemon.log
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_cutmix_finds_its_kernel_loaded(pair, tree, tmp_path, monkeypatch, dtype):
+    """Loading one later would wait for all the device's work, with no timeout."""
+    monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
+    content = recipe(SMALL, batch={"size": 4, "dtype": dtype})
+    content["stages"].append({"mix": {"cutmix": 1}})
+    assert_same_bytes(pair(STAND_IN, content, tree), 2)
+    assert "lazyLoad" not in (tmp_path / "trace").read_text().split()
+
+
 def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, monkeypatch):
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
     daemon = pair(STAND_IN, small_recipe(), write_tree(tmp_path / "tiny", 40, sides=(20, 40)))
