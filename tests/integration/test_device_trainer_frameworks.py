@@ -4,6 +4,8 @@ Only two things differ from a GPU: the loader is told that the device is GPU 0, 
 that memory the CPU's.
 """
 
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import paddle
@@ -18,6 +20,7 @@ from support import ALL_FIELDS, BUILD, recipe
 runtime_dir, thumbnails = conftest.runtime_dir, conftest.thumbnails  # the fixtures of tests/python
 KINDS = {"jax": (jax.Array, jax.devices("cpu")[0]), "paddle": (paddle.Tensor, "cpu")}
 DLPACK_CPU = 1
+PADDLES_OWN_CHOICE = _devices._PaddleDevice.gpu
 
 
 @pytest.fixture(autouse=True)
@@ -71,3 +74,28 @@ def test_jax_may_donate_a_batch_under_a_mesh(thumbnails):
         )
     for array, (images, *_) in zip(ours, expected_of(content, thumbnails), strict=True):
         assert np.array_equal(array, -images.numpy())
+
+
+def test_paddle_takes_packets_only_while_their_gpu_is_its_current_one(
+    thumbnails, monkeypatch, caplog
+):
+    place = SimpleNamespace(is_gpu_place=lambda: True, gpu_device_id=lambda: 0)
+    monkeypatch.setattr(_devices._PaddleDevice, "gpu", PADDLES_OWN_CHOICE)
+    monkeypatch.setattr(_devices._PaddleDevice, "_place", place)
+    receive, received = _devices._PaddleDevice.receive, []
+
+    def counted(self, tensor):
+        received.append(paddle.get_device())
+        return receive(self, tensor)
+
+    monkeypatch.setattr(_devices._PaddleDevice, "receive", counted)
+    content = recipe({"resize": [40, 52]}, device="trainer")
+    ours = []
+    with feedline.Loader(content, data=thumbnails, framework="paddle", to_device="cpu") as loader:
+        for current in ("gpu:0", "gpu:1"):
+            monkeypatch.setattr(paddle, "get_device", lambda current=current: current)
+            ours += [images for images, _ in loader]
+    assert set(received) == {"gpu:0"}
+    assert caplog.text.count("paddle.set_device") == 1
+    for array, (images, *_) in zip(ours, expected_of(content, thumbnails), strict=True):
+        assert np.array_equal(array.numpy(), images.numpy())

@@ -51,13 +51,15 @@ def _each_tensor(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 class Device:
     """Any device that a tensor's `to` takes. Without a `background`, the loop uploads."""
 
+    why_no_gpu = "to_device names no GPU"
+
     def __init__(self, tensor_type: type, device: object, *, is_ahead: bool = False) -> None:
         self._tensor_type = tensor_type
         self._device = device
         self.background = Background("feedline-upload", _relax_capture_mode) if is_ahead else None
 
     def gpu(self) -> int | None:
-        """The number of the CUDA device, if it is one."""
+        """The number of the CUDA device, if it is one that can `receive`."""
         return None
 
     def receive(self, tensor: GpuTensor) -> Any:
@@ -229,6 +231,8 @@ class _JaxDevice(Device):
 class _PaddleDevice(Device):
     """It has no thread, since Paddle copies on the stream of the trainer's steps."""
 
+    why_no_gpu = "to_device is not the GPU that paddle.set_device chose"
+
     def __init__(self, paddle: Any, device: object) -> None:
         super().__init__(paddle.Tensor, device)
         self._paddle = paddle
@@ -238,7 +242,11 @@ class _PaddleDevice(Device):
         return self._move(self._paddle.from_dlpack(np.zeros(1))).place
 
     def gpu(self) -> int | None:
-        return self._place.gpu_device_id() if self._place.is_gpu_place() else None
+        """Paddle runs `clone` on its current GPU, wherever the tensor lies."""
+        if not self._place.is_gpu_place():
+            return None
+        gpu = int(self._place.gpu_device_id())
+        return gpu if self._paddle.get_device() == f"gpu:{gpu}" else None
 
     def receive(self, tensor: GpuTensor) -> Any:
         own = self._paddle.from_dlpack(tensor).clone()

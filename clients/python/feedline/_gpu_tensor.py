@@ -34,7 +34,7 @@ class GpuTensor:
     def __init__(self, batch: c.Owner, name: str, tensor: c.Tensor, gpu: int) -> None:
         self._batch, self._name, self._tensor = batch, name, tensor
         self._consumer_stream: int | None = None
-        self.gpu = gpu
+        self._gpu = gpu
         self.shape = tuple(tensor.shape[: tensor.rank])
         self.dtype = c.DTYPE_NAMES[tensor.dtype]
 
@@ -46,7 +46,7 @@ class GpuTensor:
         c.call(c.batch_record_stream, self._batch.handle, self._consumer_stream)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CUDA, self.gpu
+        return _DLPACK_CUDA, self._gpu
 
     def __dlpack__(self, *, stream: int | None = None, **_: object) -> Any:
         """The data is complete, so no stream need wait. The capsule does not keep the batch.

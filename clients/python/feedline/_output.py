@@ -224,12 +224,12 @@ class Output:
         """Call before asking for a batch, since the current GPU may have changed."""
         needs_host = self.transform or self.samples
         gpu = self._device.gpu() if self._device and not needs_host else None
-        if gpu is not None:
+        if self._device:
             self._connection.use_gpu(gpu)
-        elif self._may_say_why_no_gpu:
+        if gpu is None and self._may_say_why_no_gpu:
             self._may_say_why_no_gpu = False
             if self._connection.info().runs_in_trainer:
-                why = _TRANSFORM_NEEDS_HOST if needs_host else "to_device names no GPU"
+                why = _TRANSFORM_NEEDS_HOST if needs_host else (self._device or Device).why_no_gpu
                 log_notice(f"the daemon's CPU makes the batches despite device: trainer, as {why}")
 
     def batches_ahead(self) -> int:
