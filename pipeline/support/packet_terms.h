@@ -1,4 +1,4 @@
-/* What a client must know to ask for packets. Their layout is in pipeline/packet/packet.h. */
+/* What a client must know to ask for packets. pipeline/engine/packet/packet.h has their layout. */
 #pragma once
 
 enum {

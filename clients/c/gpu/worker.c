@@ -12,9 +12,6 @@
 /* One is filled while the trainer copies from the other. */
 enum { BUFFERS = 2 };
 
-#define SHORTEST_SLEEP (FL_MILLISECOND / 20)
-#define LONGEST_SLEEP (10 * FL_MILLISECOND)
-
 typedef enum { FREE, HELD, DRAINING } buffer_state;
 
 struct fl_gpu_buffer {
@@ -143,7 +140,7 @@ static void poll_buffers(fl_gpu_worker *w)
             poll_buffer(w, buffer);
 }
 
-/* While a buffer drains, each sleep is an eighth of the wait so far. */
+/* Nothing signals that a buffer has drained, so the sleep is short while one does. */
 static void sleep_until_change(fl_gpu_worker *w)
 {
     const fl_gpu_buffer *draining = find_buffer(w, DRAINING);
@@ -151,8 +148,8 @@ static void sleep_until_change(fl_gpu_worker *w)
         pthread_cond_wait(&w->changed, &w->lock);
         return;
     }
-    int64_t now = fl_now(), sleep = (now - draining->released_at) / 8;
-    struct timespec until = fl_timespec(now + FL_MIN(FL_MAX(sleep, SHORTEST_SLEEP), LONGEST_SLEEP));
+    int64_t now = fl_now();
+    struct timespec until = fl_timespec(now + fl_gpu_poll_interval(now - draining->released_at));
     pthread_cond_timedwait(&w->changed, &w->lock, &until);
 }
 

@@ -65,11 +65,6 @@ bool fl_packet_executor_is_lost(const fl_packet_executor *executor)
     return executor->stream->lost;
 }
 
-cudaStream_t fl_packet_executor_stream(const fl_packet_executor *executor)
-{
-    return executor->stream->handle;
-}
-
 static fl_status refuse(fl_error *err)
 {
     return err->status == FL_ERR_PROTOCOL ? fl_error_context(err, "a packet is damaged")

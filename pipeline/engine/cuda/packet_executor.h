@@ -4,8 +4,7 @@
  * A packet's bytes are not trusted, and may even change while they are read. Each image is copied
  * out of it once, and that copy is checked before anything of it reaches the device.
  *
- * One thread at a time may use an executor. Several executors may share a device, and one then
- * stages its packet while another's kernels run. */
+ * One thread at a time may use an executor. */
 #pragma once
 
 #include "kernels/base/buffer.h"
@@ -44,6 +43,3 @@ fl_status fl_packet_executor_run(fl_packet_executor *executor, fl_bytes packet, 
 /* Whether the device has failed or has not answered in time. It may then still write to the output,
  * and every later run fails. */
 bool fl_packet_executor_is_lost(const fl_packet_executor *executor);
-
-/* The stream on which it runs. It is idle between runs. */
-cudaStream_t fl_packet_executor_stream(const fl_packet_executor *executor);

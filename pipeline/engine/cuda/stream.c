@@ -3,10 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/support/clock.h"
-
-#define SHORTEST_SLEEP (FL_MILLISECOND / 20)
-#define LONGEST_SLEEP (10 * FL_MILLISECOND)
+#include "pipeline/support/gpu_limits.h"
 
 static fl_status acquire(fl_cuda_stream *s, fl_error *err)
 {
@@ -57,8 +54,7 @@ void fl_cuda_stream_destroy(fl_cuda_stream **stream)
     *stream = NULL;
 }
 
-/* Polls, because cudaEventSynchronize has no timeout. Each sleep is an eighth of the wait so far.
- */
+/* Polls, because cudaEventSynchronize has no timeout. */
 static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
 {
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_END], s->handle));
@@ -70,7 +66,7 @@ static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
         if (waited > s->patience)
             return fl_fail(err, FL_ERR_IO, "the GPU has not answered for %g s",
                            fl_seconds(s->patience));
-        fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_SLEEP), LONGEST_SLEEP));
+        fl_sleep(fl_gpu_poll_interval(waited));
     }
 }
 
@@ -211,7 +207,6 @@ static fl_status download_through_staging(fl_cuda_stream *s, uint8_t *batch, int
                                           fl_error *err)
 {
     size_t total = s->gpu_batch.fill.results, most = s->gpu_batch.memory.staging_size;
-    *time = 0;
     for (size_t start = 0; start < total; start += most) {
         size_t bytes = FL_MIN(total - start, most);
         FL_TRY(fl_cuda_stream_wait(s, queue_piece(s, start, bytes, err), time, err));
@@ -226,8 +221,8 @@ fl_status fl_cuda_stream_download(fl_cuda_stream *s, uint8_t *batch, fl_gpu_time
     struct cudaPointerAttributes memory;
     FL_CUDA_TRY(cudaPointerGetAttributes(&memory, batch));
     s->was_unpinned = memory.type == cudaMemoryTypeUnregistered;
+    times->download = 0;
     if (s->was_unpinned)
         return download_through_staging(s, batch, &times->download, err);
-    FL_TRY(wait_for_stream(s, queue_download(s, batch, err), err));
-    return read_time(s, FL_EVENT_START, FL_EVENT_END, &times->download, err);
+    return fl_cuda_stream_wait(s, queue_download(s, batch, err), &times->download, err);
 }
