@@ -54,10 +54,10 @@ static fl_status index_pipeline(const fl_pipeline *pipeline, fl_error *err)
     fl_print("%s: %" PRId64 " seek indexes made, %" PRId64 " found",
              fl_source_name(&pipeline->recipe->source), result.made, result.found);
     if (result.unsuited > 0)
-        fl_print("  %" PRId64 " files get none: they are tiny, flawed, or no sequential JPEGs",
+        fl_print("  files that get none, being tiny, flawed or no sequential JPEG: %" PRId64,
                  result.unsuited);
     if (result.unreadable > 0)
-        fl_print("  %" PRId64 " files cannot be read; `feedline check --files` lists them",
+        fl_print("  files that cannot be read, which `feedline check --files` lists: %" PRId64,
                  result.unreadable);
     fl_seek_report_print(&result.cache);
     return FL_OK;

@@ -14,6 +14,7 @@
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
 
 enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 
@@ -117,6 +118,15 @@ static void leave_to_trainer(void *context, const char *warning)
     (void)warning;
 }
 
+/* Without a descriptor to accept it with, the first client would wait for ever. */
+static fl_status check_room_for_a_client(fl_error *err)
+{
+    int spare;
+    FL_TRY(fl_event_open(&spare, err));
+    fl_close(&spare);
+    return FL_OK;
+}
+
 /* The quick checks come first, since listing a dataset may take minutes. */
 static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands *operands,
                        fl_error *err)
@@ -151,7 +161,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     fl_server_opts opts = {d->pipelines, operands->count, (size_t)memory, fl_terminal,
                            .http = d->http};
     opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
-    return fl_server_new(&d->listener, &opts, &d->server, err);
+    FL_TRY(fl_server_new(&d->listener, &opts, &d->server, err));
+    return check_room_for_a_client(err);
 }
 
 static void announce(const daemon_parts *d, int count)

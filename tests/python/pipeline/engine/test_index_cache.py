@@ -212,6 +212,6 @@ def test_making_them_ahead_resumes_and_counts_the_other_files(tree, tmp_path):
     assert "12 seek indexes made" in make_ahead(tree, "--set", "source.limit=12")
     report = make_ahead(data, "-o", tmp_path / "saved.listing")
     assert "28 seek indexes made, 12 found" in report
-    assert "3 files get none" in report
-    assert "1 files cannot be read" in report
+    assert "no sequential JPEG: 3" in report
+    assert "--files` lists: 1" in report
     assert f"0 seek indexes made, {FILES} found" in make_ahead(tmp_path / "saved.listing")
