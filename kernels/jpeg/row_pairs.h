@@ -130,7 +130,8 @@ static inline void fl_decode_row_pair(const fl_blocks *blocks)
                                       .row = blocks->pair + i * blocks->row_blocks,
                                       .row_number = blocks->rows_done + i};
     fl_lane a = {0}, b = {0};
-    fl_lane_start_run(&a, &state.rows[0], &state, blocks);
+    if (!fl_lane_start_run(&a, &state.rows[0], &state, blocks))
+        return;
     bool has_both = blocks->rows_done + 1 < blocks->mcus.height &&
                     fl_lane_start_run(&b, &state.rows[1], &state, blocks);
     while (has_both) {

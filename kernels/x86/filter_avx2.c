@@ -93,9 +93,9 @@ void fl_blur_row_avx2(const fl_blur *blur, const uint8_t *const *taps, uint8_t *
         return;
     }
     int radius = blur->radius;
-    weight_pair weights[FL_MAX_BLUR_RADIUS / 2 + 1]; /* from the outside in */
-    for (int i = 0; i <= (radius | 1); i++) {
-        uint32_t weight = i <= radius ? blur->weights[radius - i] : 0;
+    weight_pair weights[FL_MAX_BLUR_RADIUS / 2 + 1] = {0}; /* from the outside in */
+    for (int i = 0; i <= radius; i++) {
+        uint32_t weight = blur->weights[radius - i];
         weights[i / 2].lows[i % 2] = (int16_t)weight;
         weights[i / 2].highs[i % 2] = (int32_t)((weight + (1 << 15)) >> 16) * 0x10001;
     }
