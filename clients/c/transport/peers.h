@@ -46,6 +46,7 @@ typedef struct fl_batch_request {
 
     /* See gpu/packets.h. */
     bool has_packet; /* in `batch`, or else running on the GPU */
+    fl_peer *sender; /* of the packet */
     bool refuses_packet;
     bool is_awaited; /* the trainer has waited for it */
     TAILQ_ENTRY(fl_batch_request) link;

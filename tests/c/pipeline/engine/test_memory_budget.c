@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "pipeline/engine/memory_budget.h"
 #include "pipeline/support/clock.h"
@@ -102,7 +103,7 @@ static fl_status outcome(sample *s)
 
 static bool is_mapped(const void *address)
 {
-    const char *page = (const char *)address - (uintptr_t)address % 4096;
+    const char *page = (const char *)address - (uintptr_t)address % sysconf(_SC_PAGESIZE);
     return msync((void *)page, 1, MS_ASYNC) == 0 || errno != ENOMEM;
 }
 
