@@ -318,7 +318,7 @@ def main():
     cv2.setNumThreads(1)
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        os.environ["XDG_CACHE_HOME"] = str(root / "cache")
+        os.environ["XDG_CACHE_HOME"] = str(root / "cache")  # for the seek indexes
         make_datasets(files, root)
         races = [race for race in list_races(root) if any(w in race.name for w in options.only)]
         print("| Work | Feedline | Fastest peer | Its time | Feedline's speed |")
