@@ -213,10 +213,24 @@ static void a_single_flaw_anywhere_is_found(void **state)
     }
 }
 
+/* Points are stored on disk. Whoever changes this, or what make_scan takes a point to be, must
+ * raise FL_SEEK_INDEX_VERSION. */
+static void points_lie_where_stored_indexes_have_them(void **state)
+{
+    (void)state;
+    fl_jpeg jpeg = {.size = {17, 129}, .component_count = 1, .components[0].sampling = {1, 1}};
+    fl_jpeg_find_layout(&jpeg);
+    assert_int_equal(fl_jpeg_point_spacing(&jpeg), 8);
+    assert_int_equal(fl_jpeg_point_count(&jpeg), 3 * 3);
+    assert_int_equal(sizeof(fl_seek_point), 12);
+    assert_int_equal(offsetof(fl_seek_point, dc), 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_points_are_those_that_were_written),
+        cmocka_unit_test(points_lie_where_stored_indexes_have_them),
         cmocka_unit_test(a_single_flaw_anywhere_is_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
