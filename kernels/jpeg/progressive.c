@@ -3,8 +3,9 @@
 #include "kernels/base/scratch.h"
 #include "kernels/jpeg/blocks.h"
 
-enum { MARKER = 0xff, FRAME = 0xc2, TABLES = 0xc4, END_OF_IMAGE = 0xd9, SCAN = 0xda };
-enum { STEPS = 0xdb, FIRST_APP = 0xe0, LAST_APP = 0xef, COMMENT = 0xfe };
+/* The markers that the standard calls SOF2, DHT, SOS, DQT, APP0, APP15 and COM. */
+enum { FRAME = 0xc2, HUFFMAN_TABLES = 0xc4, SCAN = 0xda, QUANTISATION_TABLES = 0xdb };
+enum { FIRST_APP = 0xe0, LAST_APP = 0xef, COMMENT = 0xfe };
 
 /* No coefficient of 8-bit samples comes near this many bits. */
 enum { MAX_VALUE_BITS = 14, MAX_SHIFT = 13 };
@@ -237,7 +238,8 @@ static inline uint64_t gather_bits(ac_reader *r, uint64_t gathered, int count)
     return gathered;
 }
 
-/* The first few go without a branch, which would be mispredicted. */
+/* Clears the lowest `count` set bits. The first few go without a branch, which would be
+ * mispredicted. */
 static inline uint64_t drop_lowest(uint64_t bits, int count)
 {
     enum { USUAL = 3 };
@@ -388,15 +390,15 @@ static bool read_scan_header(decoder *d, fl_bytes segment, scan *s)
 static const uint8_t *unstuff(decoder *d, const uint8_t *from, const uint8_t *end)
 {
     uint8_t *to = d->stream;
-    for (const uint8_t *marker; end - from > 1 && (marker = memchr(from, MARKER, end - from - 1));
-         from = marker + 2) {
+    for (const uint8_t *marker;
+         end - from > 1 && (marker = memchr(from, FL_MARKER, end - from - 1)); from = marker + 2) {
         to = mempcpy(to, from, marker - from);
         if (marker[1] != 0) {
             d->bits = 8 * (to - d->stream);
             memset(to, 0, OVERRUN_BYTES);
             return marker;
         }
-        *to++ = MARKER;
+        *to++ = FL_MARKER;
     }
     return NULL;
 }
@@ -410,10 +412,10 @@ static bool has_every_bit(const decoder *d)
     return true;
 }
 
-/* Those before the first scan, which the caller has read. */
+/* Whether a segment is one of those before the first scan that the caller has read. */
 static bool is_header(int kind)
 {
-    return kind == FRAME || kind == STEPS || kind == COMMENT ||
+    return kind == FRAME || kind == QUANTISATION_TABLES || kind == COMMENT ||
            (kind >= FIRST_APP && kind <= LAST_APP);
 }
 
@@ -421,9 +423,9 @@ static bool read_segments(decoder *d)
 {
     const uint8_t *at = d->source->file.data + 2,
                   *end = d->source->file.data + d->source->file.size;
-    for (int scans = 0; end - at >= 2 && at[0] == MARKER;) {
+    for (int scans = 0; end - at >= 2 && at[0] == FL_MARKER;) {
         int kind = at[1], length = end - at < 4 ? 0 : at[2] << 8 | at[3];
-        if (kind == END_OF_IMAGE)
+        if (kind == FL_END_OF_IMAGE)
             return has_every_bit(d);
         if (length < 2 || length > end - at - 2)
             return false;
@@ -435,7 +437,8 @@ static bool read_segments(decoder *d)
                 !(at = unstuff(d, at, end)) ||
                 !(s.first == 0 ? read_dc_scan(d, &s) : read_ac_scan(d, s)))
                 return false;
-        } else if (kind == TABLES ? !read_tables(d, segment) : scans > 0 || !is_header(kind)) {
+        } else if (kind == HUFFMAN_TABLES ? !read_tables(d, segment)
+                                          : scans > 0 || !is_header(kind)) {
             return false;
         }
     }
@@ -466,10 +469,20 @@ size_t fl_progressive_scratch(const fl_progressive *source, fl_rect mcus)
     return scratch.used;
 }
 
+/* The first DC scan spends at least a bit on each block. A header that claims more would have
+ * gigabytes cleared for it, where libjpeg stops at the end of the data. */
+static bool is_too_short(const fl_progressive *source)
+{
+    fl_size luma = blocks_of(source->jpeg, 0);
+    return (size_t)luma.height * luma.width / 8 > source->file.size;
+}
+
 fl_block *fl_progressive_decode(const fl_progressive *source, fl_rect mcus, void *scratch)
 {
     assert(!fl_rect_is_empty(mcus) && fl_rect_contains(fl_rect_whole(source->jpeg->mcus), mcus));
     assert(source->file.size >= 2 && fl_scratch_is_aligned(scratch));
+    if (is_too_short(source))
+        return NULL;
     decoder d = {source, mcus};
     memset(scratch, 0, lay_out(&d, &(fl_scratch){scratch}));
     memset(d.lowest_bit, UNSEEN, sizeof d.lowest_bit);

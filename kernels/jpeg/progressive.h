@@ -22,5 +22,6 @@ typedef struct {
 size_t fl_progressive_scratch(const fl_progressive *source, fl_rect mcus);
 
 /* Gives the rows of `mcus`, arranged as blocks.h says, within `scratch`, which is aligned to 64.
- * NULL if the file has a flaw, restart markers, or anything but tables between its scans. */
+ * NULL if the file has a flaw, restart markers, or anything but Huffman tables between its scans.
+ */
 fl_block *fl_progressive_decode(const fl_progressive *source, fl_rect mcus, void *scratch);

@@ -1,7 +1,7 @@
 /* Huffman decoding of sixteen runs at once, one in each lane of a vector and without a branch. A
  * turn loads 64 bits for each lane, and each of its steps then reads one symbol in every lane.
  * Between turns, a lane that has finished its run takes the next one. The coefficients are stored
- * in the stream's zigzag order, which fl_jpeg_take_block_avx512 undoes. */
+ * in the stream's zigzag order, which take_block undoes. */
 #include <immintrin.h>
 
 #include "kernels/x86/avx512.h"

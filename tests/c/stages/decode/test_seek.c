@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/dispatch.h"
+#include "kernels/jpeg/progressive.h"
 #include "stages/decode/jpeg/seek_index.h"
 
 static const jpeg_kind samplings[] = {
@@ -454,6 +455,25 @@ static void damaged_progressive_files_have_the_same_pixels_and_verdicts(void **s
     fl_buffer_free(&copy);
 }
 
+static void a_progressive_file_too_short_for_its_size_touches_no_memory(void **state)
+{
+    (void)state;
+    fl_jpeg jpeg = {.size = {4000, 4000}, .component_count = 3};
+    for (int c = 0; c < jpeg.component_count; c++)
+        jpeg.components[c].sampling = (fl_size){1, 1};
+    fl_jpeg_find_layout(&jpeg);
+    fl_progressive source = {
+        &jpeg, {1, 2, 3}, make_jpeg((jpeg_kind){JCS_YCbCr, .progressive = true}), 100};
+    const fl_rect mcus = {0, 0, 1, 1};
+    fl_buffer scratch = {0};
+    fl_error err;
+    assert_ok(fl_buffer_resize(&scratch, fl_progressive_scratch(&source, mcus), &err));
+    memset(scratch.data, 1, scratch.size);
+    assert_null(fl_progressive_decode(&source, mcus, scratch.data));
+    assert_null(memchr(scratch.data, 0, scratch.size));
+    fl_buffer_free(&scratch);
+}
+
 static void a_changed_file_is_read_without_its_old_index(void **state)
 {
     pair *p = *state;
@@ -517,6 +537,7 @@ int main(void)
         seek_test(progressive_crops_match_without_libjpeg),
         seek_test(unusual_progressive_files_are_left_to_libjpeg),
         seek_test(damaged_progressive_files_have_the_same_pixels_and_verdicts),
+        seek_test(a_progressive_file_too_short_for_its_size_touches_no_memory),
         seek_test(a_changed_file_is_read_without_its_old_index),
         seek_test(an_index_with_any_bit_flipped_is_made_again),
         seek_test(wrong_points_do_no_harm),
