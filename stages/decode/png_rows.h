@@ -2,7 +2,9 @@
  * which unfilters every pixel. All of the file is still inflated and checked, but only the pixels
  * that a rectangle depends on are unfiltered.
  *
- * Nothing here judges a file. It takes only one without any flaw, and leaves the rest to libpng. */
+ * Nothing here refuses a file: one with a flaw is left to libpng. But libdeflate overlooks a few
+ * needless entries in a block's Huffman tables that zlib refuses. Such a file is taken if its
+ * checksums are right, and then so are its pixels. */
 #pragma once
 
 #include "kernels/base/buffer.h"
