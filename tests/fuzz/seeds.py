@@ -279,6 +279,11 @@ def images():
         yield bytes([flags]) + file
 
 
+def png_rows():
+    for form, flags in itertools.product(range(9), [0, 1, 4, 12, 18]):
+        yield bytes([flags, form, 20, 30, 100]) + RNG.bytes(40) + bytes(13)
+
+
 def record_file():
     slots = b"".join(struct.pack("<Q", 1 << 40 | place) for place in range(0, 1 << 17, 1 << 11))
     for limit, head in itertools.product([1 << 20, 1 << 40], [0, 1 << 20, (14 << 40) - 16]):
