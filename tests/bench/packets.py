@@ -39,6 +39,7 @@ def start_daemon(folder, workers):
     command = [BUILD / "feedline", "serve", "imagenet-train", "--data", folder / "photos"]
     command += ["--set", "device=trainer", "--threads", str(workers), "--bind", "tcp://127.0.0.1:*"]
     environment = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    del environment["FEEDLINE_INDEX_CACHE_SIZE"]  # so indexes are on disk, as by default
     with (log := folder / "log").open("w") as file:
         daemon = subprocess.Popen(command, stderr=file, env=environment)
     while not (found := re.search(r"serving on (\S+)\s", log.read_text())):
