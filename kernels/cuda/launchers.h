@@ -13,6 +13,7 @@ fl_cuda_launcher fl_cuda_run;
 fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error *err);
 
 /* Given this in place of a stream, a launcher only loads its kernels. */
+/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is only compared. */
 #define FL_CUDA_LOAD_ONLY ((cudaStream_t)(intptr_t)-1)
 
 /* Loads the kernels of these launchers, which CUDA would otherwise do at each one's first launch,
