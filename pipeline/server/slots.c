@@ -379,6 +379,7 @@ fl_status fl_slot_reserve(void *owner, size_t bytes, size_t kept, uint8_t **data
     fl_memfd *memory = &slot->memory;
     int device = slot->job->device;
     leave_unsafe_memory(slot);
+    assert(kept == 0 || memory->data);
     /* Pinned memory cannot grow, and pinning is slow. So for a GPU a slot gets what the budget has
      * counted for it, and headroom on the ragged part, so that it seldom has to move. */
     if (memory->size < bytes && device != FL_CPU)

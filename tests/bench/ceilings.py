@@ -14,7 +14,6 @@ second, or if 512 ranks cost the socket thread over three times as much for a ba
 
 import argparse
 import contextlib
-import itertools
 import json
 import math
 import os
@@ -106,15 +105,15 @@ def copies(folder, batch=64):
         daemon_with(folder, recipe(224, batch)) as (pid, endpoint),
         contextlib.ExitStack() as stack,
     ):
-        starts, clients = itertools.count(0, batch), []
+        clients = []
         for _ in range(COPYING_TRAINERS):  # in turn, as libzmq counts a sender's load with a delay
             clients.append(stack.enter_context(WireClient(endpoint)))
             clients[-1].hello()
 
         def step():
+            # One batch, to one trainer at a time, so that every sender has the same conditions.
             for client in clients:
-                client.ask(next(starts), batch, fields=["images"])
-            for client in clients:
+                client.ask(0, batch, fields=["images"])
                 left = math.prod(client.receive()[0]["tensors"][0]["shape"]) * 4
                 while left > 0:
                     left -= sum(map(len, client.socket.recv_multipart(copy=False)[1:]))
@@ -122,7 +121,12 @@ def copies(folder, batch=64):
         def read():
             return np.append(socket_seconds(pid), thread_seconds(pid, "ZMQbg/IO"))
 
-        socket, *senders = increase(read, step, 1) / (len(clients) * batch)
+        readings = []
+        for _ in range(4):
+            step()
+            readings.append(read())
+        # Medians, because the largest of many times would pick up any one disturbance.
+        socket, *senders = np.median(np.diff(readings, axis=0), axis=0) / (len(clients) * batch)
         return socket, max(senders), sum(senders)
 
 
