@@ -1,6 +1,7 @@
 /* The socket thread's work for a batch, with as many sessions and slots as a large host has. */
 #include "testing.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "pipeline/server/session_queue.h"
@@ -16,7 +17,7 @@ static fl_slots slots;
 static void the_queue_always_gives_the_earliest_session(void **state)
 {
     (void)state;
-    static fl_session all[FL_MAX_SESSIONS];
+    fl_session *all = calloc(FL_MAX_SESSIONS, sizeof *all);
     static fl_session_queue queue;
     fl_rng rng = fl_rng_at((fl_draw_key){0}, 0);
     for (int turn = 0; turn < 8 * FL_MAX_SESSIONS; turn++) {
@@ -35,6 +36,7 @@ static void the_queue_always_gives_the_earliest_session(void **state)
                      other->virtual_finish >= fl_session_queue_first(&queue)->virtual_finish;
         assert_int_equal(count, queue.count);
     }
+    free(all);
 }
 
 static int flock_calls;
