@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -117,11 +118,12 @@ def measure(options):
     loader = LOADERS[options.only](job, make_augmentation(options.python_ms))
     batches = (np.asarray(images) for images, _ in loader)
     warmup = min(WARMUP_BATCHES_PER_WORKER * job.workers, len(loader) // 3)
+    take = partial(consume, batches, job)
     for _ in range(warmup):
-        consume(batches, job)
+        take()
     tree = [psutil.Process(), *psutil.Process().children(recursive=True)]
     limit = (len(loader) - warmup - 2 * job.workers) * BATCH
-    print(json.dumps(time_rounds(batches, job, tree, options.seconds, limit)))
+    print(json.dumps(time_rounds(take, job.workers, tree, options.seconds, limit)))
 
 
 def main():
