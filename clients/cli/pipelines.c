@@ -7,29 +7,38 @@
 #include "clients/cli/lifetime.h"
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/support/file.h"
+#include "pipeline/support/gpu_limits.h"
 #include "pipeline/support/text.h"
 
 static fl_status read_gpu_config(fl_engine_config *config, fl_error *err)
 {
-    enum { LEAST_BYTES = 1 << 20, MOST_SECONDS = 86400 };
-    const char *memory = getenv("FEEDLINE_GPU_MEMORY"), *timeout = getenv("FEEDLINE_GPU_TIMEOUT");
-    int64_t bytes = (int64_t)config->gpu_memory, seconds = config->gpu_patience / FL_SECOND;
-    if (memory && (!fl_text_to_bytes(memory, &bytes) || bytes < LEAST_BYTES))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "FEEDLINE_GPU_MEMORY is '%s'; it must be a size of at least 1M", memory);
-    if (timeout && (!fl_text_to_count(timeout, &seconds) || seconds < 1 || seconds > MOST_SECONDS))
-        return fl_fail(err, FL_ERR_VALUE,
-                       "FEEDLINE_GPU_TIMEOUT is '%s'; it must be from 1 to %d seconds", timeout,
-                       MOST_SECONDS);
-    config->gpu_memory = (size_t)bytes;
-    config->gpu_patience = seconds * FL_SECOND;
+    fl_gpu_limits limits = {config->gpu_memory, config->gpu_patience};
+    FL_TRY(fl_gpu_limits_from_environment(&limits, err));
+    config->gpu_memory = limits.memory;
+    config->gpu_patience = limits.patience;
     return FL_OK;
+}
+
+static fl_status read_index_cache_size(int64_t *size, fl_error *err)
+{
+    const char *text = getenv("FEEDLINE_INDEX_CACHE_SIZE");
+    if (!text || !*text ||
+        (fl_text_to_bytes(text, size) && *size <= FL_MAX_RECORD_FILE &&
+         (*size == 0 || *size >= FL_MIN_CACHE_SIZE)))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "FEEDLINE_INDEX_CACHE_SIZE is '%s'; it must be 0, or a size from 1M to 1T",
+                   text);
 }
 
 fl_status fl_engine_config_from_environment(int workers, fl_engine_config *config, fl_error *err)
 {
-    enum { SIMD, NARROW, FUSE, INDEX };
-    static const char *const names[] = {"simd", "narrow", "fuse", "index", NULL};
+    enum { SIMD, AVX512, AVX2, NEON, NARROW, FUSE, INDEX, INDEX_MEMORY, GPU_DECODE };
+    static const char *const names[] = {"simd", "avx512", "avx2",         "neon",       "narrow",
+                                        "fuse", "index",  "index_memory", "gpu_decode", NULL};
+    static const unsigned instruction_sets[] = {
+        [SIMD] = ~0u, [AVX512] = FL_CPU_AVX512, [AVX2] = FL_CPU_AVX2, [NEON] = FL_CPU_NEON};
+    unsigned features = fl_cpu_features();
     const char *disabled = getenv("FEEDLINE_DISABLE");
     char words[256];
     snprintf(words, sizeof words, "%s", disabled ? disabled : "");
@@ -40,12 +49,16 @@ fl_status fl_engine_config_from_environment(int workers, fl_engine_config *confi
             fl_fail(err, FL_ERR_VALUE, "FEEDLINE_DISABLE cannot hold '%s'", word);
             return fl_text_suggest(err, word, names);
         }
-        if (which == SIMD)
-            config->kernels = fl_kernels_for(0);
+        if (which < (int)FL_COUNT(instruction_sets))
+            features &= ~instruction_sets[which];
         config->narrow &= which != NARROW;
         config->fuse &= which != FUSE;
         config->index &= which != INDEX;
+        config->index_memory &= which != INDEX_MEMORY;
+        config->gpu_decode &= which != GPU_DECODE;
     }
+    config->kernels = fl_kernels_for(features);
+    FL_TRY(read_index_cache_size(&config->index_cache_size, err));
     return read_gpu_config(config, err);
 }
 

@@ -8,14 +8,15 @@
  *
  * Readers wait for storage, and workers decode and run the stages. Jobs are started in the order in
  * which they were submitted, but may end in any. The worker that ends a job's last row finishes the
- * job, unless a GPU still has some of its rows, in which case the GPU's thread does.
+ * job, unless a GPU still has some of its rows, in which case the GPU's thread does. Work on the
+ * whole batch, such as mixing, is first split into parts, which the workers take before any row.
  *
  * A read from remote storage does not keep its reader. The task is parked, and a reader takes it up
  * again when the answers have come (see storage/deferral.h).
  *
  * The number of tasks is fixed, which bounds every queue, and a replaced sample keeps its task. So
  * no thread ever blocks on a full queue. One lock guards the queues, and is not held during any
- * work.
+ * work or system call.
  *
  * Files and pixels have a memory budget each. If they shared one, the files that were read ahead
  * could leave no room to decode them. A worker never waits for the files' budget, so the files that
@@ -33,6 +34,11 @@ typedef struct fl_engine fl_engine;
  * thread.h) whenever there is a job to collect. */
 fl_status fl_engine_new(const fl_engine_config *config, int event, fl_engine **engine,
                         fl_error *err);
+
+/* Takes the memory and starts the threads of the GPUs that these pipelines name. Call it once,
+ * before the first job. If a GPU lacks the memory, this fails, unless `device: auto` chose it. */
+fl_status fl_engine_start_gpus(fl_engine *engine, const fl_pipeline *const *pipelines, int count,
+                               fl_error *err);
 
 /* Waits for the samples in progress. Jobs that were not collected stay the caller's. */
 void fl_engine_destroy(fl_engine **engine);

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/engine/packet/writer.h"
 #include "pipeline/recipe/draw.h"
 
 /* Reserved for each row of a ragged field, so that a batch of captions seldom has to move. */
@@ -33,6 +34,17 @@ static int views_of(const fl_job *job, int field)
     return fl_field_views(field_at(job, field), &job->pipeline->recipe->format);
 }
 
+static bool is_in_packet(const fl_job *job, int field)
+{
+    return job->packet && field == FL_MAIN_IMAGE;
+}
+
+/* Whether the field's rows are written in place in the job's memory. */
+static bool has_rows(const fl_job *job, int field)
+{
+    return wants(job, field) && !job->ragged[field] && !is_in_packet(job, field);
+}
+
 /* The layout */
 
 static void name_tensor(const fl_job *job, int position, int view, const char *suffix,
@@ -51,7 +63,8 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
     const fl_recipe *recipe = job->pipeline->recipe;
     const fl_field *field = field_at(job, position);
     int64_t count = (int64_t)job->slice.count;
-    job->first_tensor[position] = job->manifest.count;
+    fl_manifest *manifest = is_in_packet(job, position) ? job->packet_manifest : &job->manifest;
+    job->first_tensor[position] = manifest->count;
     for (int view = 0; view < views_of(job, position); view++) {
         char name[FL_MAX_TENSOR_NAME];
         name_tensor(job, position, view, "", name);
@@ -64,9 +77,36 @@ static fl_status add_tensors(fl_job *job, int position, const fl_size *sizes, fl
             shape.dims[0] = fl_patch_offsets_start(job->patch_offsets, view, (int)count);
         if (position == FL_MAIN_IMAGE && job->joins_images)
             shape = (fl_shape){1, {shape.dims[0] * recipe->format.decode->channels}};
-        FL_TRY(fl_manifest_append(&job->manifest, name, dtype, &shape, err));
+        FL_TRY(fl_manifest_append(manifest, name, dtype, &shape, err));
     }
     return FL_OK;
+}
+
+static fl_packet_header packet_header(const fl_job *job)
+{
+    const fl_pipeline *pipeline = job->pipeline;
+    const fl_format *format = &pipeline->recipe->format;
+    return (fl_packet_header){.version = FL_PACKET_VERSION,
+                              .rows = (int)job->slice.count,
+                              .views = pipeline->views,
+                              .channels = format->decode->channels,
+                              .output_bytes = job->packet_manifest->bytes,
+                              .pack = format->pack,
+                              .patchify = format->patches.patchify,
+                              .pack_stage = pipeline->batch_stage,
+                              .fuse = pipeline->config.fuse};
+}
+
+/* It comes last, so that it can grow with its rows. */
+static fl_status add_packet_tensor(fl_job *job, size_t bytes, fl_error *err)
+{
+    fl_shape shape = {1, {(int64_t)bytes}};
+    return fl_manifest_append(&job->manifest, FL_PACKET_TENSOR, FL_UINT8, &shape, err);
+}
+
+static size_t packet_offset(const fl_job *job)
+{
+    return job->manifest.tensors[job->manifest.count - 1].offset;
 }
 
 /* Lays out every field but the ragged ones. The sizes must be known. */
@@ -75,6 +115,8 @@ static fl_status lay_out(fl_job *job, fl_error *err)
     const fl_pipeline *pipeline = job->pipeline;
     job->manifest.count = 0;
     job->manifest.bytes = 0;
+    if (job->packet)
+        *job->packet_manifest = (fl_manifest){0};
     size_t ragged_bytes = 0;
     for (int i = 0; i < pipeline->schema.count; i++) {
         if (job->ragged[i])
@@ -86,6 +128,11 @@ static fl_status lay_out(fl_job *job, fl_error *err)
         if (wants(job, pipeline->rasters[raster]))
             FL_TRY(add_tensors(job, pipeline->rasters[raster],
                                job->sizes + raster * pipeline->views, err));
+    if (job->packet) {
+        fl_packet_header header = packet_header(job);
+        FL_TRY(add_packet_tensor(job, fl_packet_records_start(&header), err));
+        job->most_bytes = packet_offset(job) + fl_packet_capacity(&header);
+    }
     job->expected_bytes = job->manifest.bytes + ragged_bytes;
     return FL_OK;
 }
@@ -155,6 +202,7 @@ fl_status fl_job_new(const fl_pipeline *pipeline, fl_slice slice, fl_field_set f
     if (!j)
         return fl_fail_memory(err);
     j->pipeline = pipeline;
+    j->device = pipeline->device;
     j->slice = slice;
     j->fields = fields;
     j->reserve = reserve;
@@ -184,6 +232,21 @@ fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err)
     return job->patch_offsets ? FL_OK : fl_fail_memory(err);
 }
 
+fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err)
+{
+    const fl_recipe *recipe = job->pipeline->recipe;
+    job->work_area = work_area;
+    bool needs_pixels = false; /* on the CPU, for a stage that acts on the whole batch */
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++)
+        needs_pixels |= recipe->stages[i].def->batch.run && i != fl_job_image_mix(job, NULL);
+    if (!wants(job, FL_MAIN_IMAGE) || needs_pixels)
+        return FL_OK;
+    if (!(job->packet_manifest = malloc(sizeof *job->packet_manifest)) ||
+        !(job->packet = malloc(sizeof *job->packet)))
+        return fl_fail_memory(err);
+    return job->expected_bytes > 0 ? lay_out(job, err) : FL_OK;
+}
+
 static void free_ragged_rows(fl_job *job)
 {
     for (int i = 0; i < FL_MAX_FIELDS; i++) {
@@ -200,6 +263,8 @@ void fl_job_destroy(fl_job **job)
         return;
     free_ragged_rows(*job);
     fl_patch_offsets_destroy(&(*job)->patch_offsets);
+    free((*job)->packet_manifest);
+    free((*job)->packet);
     pthread_mutex_destroy(&(*job)->lock);
     free(*job);
     *job = NULL;
@@ -249,10 +314,28 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
     return FL_OK;
 }
 
+static fl_status grow_packet(void *context, size_t bytes, fl_error *err)
+{
+    fl_job *job = context;
+    size_t end = packet_offset(job) + bytes;
+    uint8_t *data = job->data;
+    pthread_mutex_lock(&job->lock);
+    fl_status status = job->reserve(job->owner, end, end, &data, err);
+    pthread_mutex_unlock(&job->lock);
+    assert(data == job->data);
+    return status;
+}
+
 static fl_status reserve_memory(fl_job *job, fl_error *err)
 {
     FL_TRY(lay_out(job, err));
-    return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
+    FL_TRY(job->reserve(job->owner, job->expected_bytes, 0, &job->data, err));
+    if (job->packet) {
+        fl_packet_header header = packet_header(job);
+        fl_packet_memory memory = {job->data + packet_offset(job), grow_packet, job};
+        fl_packet_writer_start(job->packet, &header, job->work_area, memory);
+    }
+    return FL_OK;
 }
 
 static fl_status fix_shape(fl_job *job, int row, const fl_plan *plans, fl_error *err)
@@ -302,9 +385,15 @@ fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fit
     return status;
 }
 
+static const fl_manifest_entry *tensor_of(const fl_job *job, int field, int view)
+{
+    const fl_manifest *manifest = is_in_packet(job, field) ? job->packet_manifest : &job->manifest;
+    return &manifest->tensors[job->first_tensor[field] + view];
+}
+
 static size_t row_bytes(const fl_job *job, int field, int view)
 {
-    return job->manifest.tensors[job->first_tensor[field] + view].bytes / job->slice.count;
+    return tensor_of(job, field, view)->bytes / job->slice.count;
 }
 
 /* Counted from the tensor's start. The row after the last gives the tensor's end. */
@@ -323,8 +412,14 @@ static size_t row_offset(const fl_job *job, int field, int view, int row)
 void *fl_job_row(const fl_job *job, int field, int view, int row)
 {
     assert(job->data && wants(job, field) && !field_at(job, field)->type->is_ragged);
-    size_t offset = job->manifest.tensors[job->first_tensor[field] + view].offset;
-    return job->data + offset + row_offset(job, field, view, row);
+    assert(!is_in_packet(job, field));
+    return job->data + tensor_of(job, field, view)->offset + row_offset(job, field, view, row);
+}
+
+size_t fl_job_image_offset(const fl_job *job, int view, int row)
+{
+    assert(job->data && wants(job, FL_MAIN_IMAGE));
+    return tensor_of(job, FL_MAIN_IMAGE, view)->offset + row_offset(job, FL_MAIN_IMAGE, view, row);
 }
 
 const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count)
@@ -371,16 +466,15 @@ static void forget_rows(fl_job *job)
 {
     job->data = NULL;
     job->expected_bytes = job->ragged_bytes = 0;
-    job->flushed = false;
+    job->flushed = job->mixed = false;
     for (int i = 0; i < FL_MAX_FIELDS; i++)
         for (int view = 0; job->ragged[i] && view < views_of(job, i); view++)
             fl_ragged_rows_clear(job->ragged[i][view]);
 }
 
-bool fl_job_start_next_pass(fl_job *job)
+/* Takes the sizes that the pass found. True if it rendered the rows with those. */
+static bool settle_sizes(fl_job *job)
 {
-    if (job->pass == 0 || job->failed)
-        return false;
     bool is_right = !fl_job_is_measuring(job);
     for (int output = 0; output < job->pipeline->outputs; output++) {
         fl_size size = fl_pipeline_padded_size(job->pipeline, output, job->largest[output]);
@@ -390,12 +484,25 @@ bool fl_job_start_next_pass(fl_job *job)
     }
     if (job->patch_offsets)
         is_right &= fl_patch_offsets_end_pass(job->patch_offsets);
-    if (is_right)
+    return is_right;
+}
+
+bool fl_job_start_next_pass(fl_job *job)
+{
+    if (job->failed)
+        return false;
+    bool has_sizes = job->pass == 0 || settle_sizes(job);
+    if (has_sizes && !job->needs_cpu_pass)
         return false;
     static const fl_error unsteady = {FL_ERR_IO, "the images' sizes change while they are read"};
-    if (++job->pass > MAX_PASSES) {
+    if (!has_sizes && ++job->pass > MAX_PASSES) {
         fl_job_fail(job, &unsteady);
         return false;
+    }
+    if (job->needs_cpu_pass) {
+        job->needs_cpu_pass = false;
+        job->is_cpu_pass = true;
+        job->device = FL_CPU;
     }
     forget_rows(job);
     return true;
@@ -408,7 +515,7 @@ static fl_status fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
 {
     const fl_pipeline *pipeline = job->pipeline;
     if (job->expected_bytes > 0)
-        return job->reserve(job->owner, job->expected_bytes, 0, &job->data, err);
+        return reserve_memory(job, err);
     fl_draw_key address = {
         .seed = job->slice.seed, .epoch = job->slice.epoch, .position = job->slice.start};
     fl_size bucket = fl_sampler_bucket(&pipeline->sampler, address);
@@ -462,7 +569,7 @@ static fl_status complete_rows(fl_job *job, fl_error *err)
     for (int i = 0; i < job->pipeline->schema.count && status == FL_OK; i++) {
         if (wants(job, i) && field_at(job, i)->type->describes_position)
             status = describe_positions(job, i, &value, err);
-        else if (wants(job, i) && !job->ragged[i])
+        else if (has_rows(job, i))
             blank_rows(job, i);
     }
     fl_buffer_free(&value);
@@ -472,23 +579,50 @@ static fl_status complete_rows(fl_job *job, fl_error *err)
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix)
 {
     assert(!mix || job->data);
-    const fl_recipe *recipe = job->pipeline->recipe;
-    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
-        const fl_stage *stage = &recipe->stages[i];
-        if (!stage->def->batch.run)
-            continue;
-        if (!stage->def->batch.draw_image_mix)
-            return -1; /* this stage must run first, and only the CPU can run it */
+    int position = fl_pipeline_image_mix_stage(job->pipeline);
+    if (mix && position >= 0) {
+        const fl_stage *stage = &job->pipeline->recipe->stages[position];
         fl_rng rng = fl_stage_slice_rng(stage, job->slice, 0);
-        if (mix)
-            *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts,
-                                                    &rng, job->sizes[0]);
-        return i;
+        *mix = stage->def->batch.draw_image_mix(fl_stage_phase(stage, job->slice.epoch)->opts, &rng,
+                                                job->sizes[0]);
     }
-    return -1;
+    return position;
 }
 
-static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
+/* A batch is one part, unless its images are worth sharing. Then each part but the first is a band
+ * of lines across all the images, and the first has the other fields. */
+static int count_parts(const fl_job *job)
+{
+    enum { MIN_BAND_LINES = 2, MIN_PART_BYTES = 512 << 10 };
+    const fl_pipeline *pipeline = job->pipeline;
+    bool has_work = false;
+    for (int i = pipeline->batch_stage; i < pipeline->recipe->stage_count; i++)
+        has_work |= pipeline->recipe->stages[i].def->batch.run != NULL;
+    if (!has_work || job->mixed || !has_rows(job, FL_MAIN_IMAGE))
+        return 1;
+    size_t bytes = job->slice.count * row_bytes(job, FL_MAIN_IMAGE, 0);
+    int bands = FL_MIN(pipeline->config.workers, job->sizes[0].height / MIN_BAND_LINES);
+    bands = FL_MIN(bands, (int)(bytes / MIN_PART_BYTES));
+    return bands > 1 ? 1 + bands : 1;
+}
+
+static fl_rect band_of(const fl_job *job, int part)
+{
+    fl_rect band = fl_rect_whole(job->sizes[0]);
+    if (part > 0) {
+        int64_t lines = band.height, bands = job->parts - 1;
+        band.top = (int)(lines * (part - 1) / bands);
+        band.height = (int)(lines * part / bands) - band.top;
+    }
+    return band;
+}
+
+static bool part_has_field(const fl_job *job, int part, int field)
+{
+    return job->parts == 1 || (part > 0) == (field == FL_MAIN_IMAGE);
+}
+
+static fl_status run_batch_stage(const fl_job *job, int position, int part, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
     const fl_stage *stage = &pipeline->recipe->stages[position];
@@ -498,9 +632,10 @@ static fl_status run_batch_stage(const fl_job *job, int position, fl_error *err)
                       .start = job->slice.start,
                       .count = (int)job->slice.count,
                       .rows = job->rows,
-                      .size = job->sizes[0]};
+                      .size = job->sizes[0],
+                      .band = band_of(job, part)};
     for (int i = 0; i < pipeline->schema.count; i++) {
-        if (wants(job, i) && !job->ragged[i]) {
+        if (has_rows(job, i) && part_has_field(job, part, i)) {
             batch.fields[i].data = fl_job_row(job, i, 0, 0);
             batch.fields[i].row_bytes = row_bytes(job, i, 0);
         }
@@ -559,29 +694,66 @@ static void clear_gaps(const fl_job *job)
     }
 }
 
-static fl_status finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters,
-                        fl_error *err)
+static fl_status start_finishing(fl_job *job, fl_plan *spare_plans, fl_error *err)
 {
-    const fl_recipe *recipe = job->pipeline->recipe;
     if (!job->data)
         FL_TRY(fix_shape_without_images(job, spare_plans, err));
-    FL_TRY(complete_rows(job, err));
-    for (int i = job->pipeline->batch_stage; i < recipe->stage_count; i++) {
+    return complete_rows(job, err);
+}
+
+void fl_job_start_finishing(fl_job *job, fl_plan *spare_plans)
+{
+    fl_error error;
+    if (!job->failed && start_finishing(job, spare_plans, &error) != FL_OK)
+        fl_job_fail(job, &error);
+    job->parts = job->failed ? 1 : count_parts(job);
+}
+
+void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters)
+{
+    assert(part >= 0 && part < job->parts);
+    const fl_recipe *recipe = job->pipeline->recipe;
+    for (int i = job->pipeline->batch_stage; i < recipe->stage_count && !job->failed; i++) {
         if (!recipe->stages[i].def->batch.run)
             continue;
+        fl_error error;
         fl_stopwatch watch = {.counters = counters, .since = fl_now()};
-        FL_TRY(run_batch_stage(job, i, err));
+        if (run_batch_stage(job, i, part, &error) != FL_OK)
+            fl_job_fail(job, &error);
         fl_stopwatch_lap(&watch, i);
     }
+}
+
+static fl_status finish_packet(fl_job *job, fl_error *err)
+{
+    fl_image_mix drawn;
+    fl_packet_mix mix = {0};
+    int stage = fl_job_image_mix(job, &drawn);
+    if (stage >= 0 && drawn.kind != FL_MIX_NONE)
+        mix = (fl_packet_mix){.stage = stage,
+                              .size = job->sizes[0],
+                              .reverse = drawn.reverse,
+                              .pastes = drawn.kind == FL_MIX_PASTE,
+                              .box = drawn.box,
+                              .weights = fl_image_mix_weights(&drawn)};
+    job->manifest.bytes = packet_offset(job);
+    job->manifest.count--;
+    return add_packet_tensor(job, fl_packet_writer_finish(job->packet, &mix), err);
+}
+
+static fl_status finish(fl_job *job, fl_error *err)
+{
+    if (job->packet)
+        FL_TRY(finish_packet(job, err));
     FL_TRY(add_ragged_fields(job, err));
     clear_gaps(job);
     return FL_OK;
 }
 
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters)
+void fl_job_finish(fl_job *job)
 {
     fl_error error;
-    if (!job->failed && finish(job, spare_plans, counters, &error) != FL_OK)
+    if (!job->failed && finish(job, &error) != FL_OK)
         fl_job_fail(job, &error);
     free_ragged_rows(job);
 }

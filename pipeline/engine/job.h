@@ -3,6 +3,9 @@
  *     | labels | indices | valid | other values | images | masks || offsets | values | ...
  *     |<---- laid out by the first good row, written in place --->|<- added at the end
  *
+ * A batch for `device: trainer` has a packet (packet/packet.h) after the masks, in place of the
+ * images.
+ *
  * Only the fields that were asked for are there. Workers write different rows at the same time,
  * without a lock. A batch's bytes never depend on the order in which its rows were made, or on what
  * its memory held before.
@@ -12,6 +15,8 @@
  * rows then turn out to have another largest size, because a bad sample was replaced or a listed
  * size was wrong, they are rendered again. So measuring is only a prediction, and changes no byte.
  * Concatenated patches take the same passes, which then must also predict each row's count.
+ *
+ * Any job takes one more pass, on the CPU, if its GPU fails to make some of its rows.
  */
 #pragma once
 
@@ -24,7 +29,7 @@
 #include "pipeline/support/manifest.h"
 
 /* Gives at least `bytes` of memory for the batch, aligned to 64 bytes. It is called from any
- * thread, and for ragged fields a second time, when the first `kept` bytes must survive. */
+ * thread, and again for a packet or ragged fields, when the first `kept` bytes must survive. */
 typedef fl_status fl_reserve_fn(void *owner, size_t bytes, size_t kept, uint8_t **data,
                                 fl_error *err);
 
@@ -32,22 +37,35 @@ typedef struct fl_job {
     const fl_pipeline *pipeline;
     fl_slice slice;
     fl_field_set fields;
-    bool own_sizes; /* see fl_job_allow_own_sizes */
+    bool own_sizes;   /* see fl_job_allow_own_sizes */
+    size_t work_area; /* see fl_job_allow_packet; otherwise 0 */
     fl_reserve_fn *reserve;
     void *owner;            /* for the caller to set before it submits the job */
     size_t expected_bytes;  /* 0 if that depends on the images' sizes */
     bool has_ragged_fields; /* which may take far more than is expected */
+    /* 0, or the size up to which later calls of `reserve` must not move the memory. A packet takes
+     * memory as its rows need it, which is often a tenth of this, while others are being written.
+     */
+    size_t most_bytes;
 
     /* The result, once the engine has handed the job back. */
     fl_error error;
     fl_manifest manifest;
     uint8_t *data;
+    fl_manifest *packet_manifest; /* NULL, or the main image's tensors, which a packet makes */
+
+    /* A GPU that stopped answering may yet write to the memory that was reserved last. The owner
+     * must replace that memory before it reserves again or reuses it, and then clear this. */
+    atomic_bool memory_is_unsafe;
 
     /* The rest is the engine's. */
     struct fl_engine *engine;
     int64_t number;       /* in the order of submission */
     pthread_mutex_t lock; /* over the shape and the ragged values; held while memory is reserved */
     atomic_bool failed;
+    int device;                             /* of this pass: the pipeline's, or else FL_CPU */
+    atomic_bool needs_cpu_pass;             /* see fl_job_repeat_on_cpu */
+    bool is_cpu_pass;                       /* the one that it needed */
     fl_size sizes[FL_MAX_OUTPUTS];          /* with the padding */
     fl_size largest[FL_MAX_OUTPUTS];        /* of the rows so far in this pass */
     int pass;                               /* 0 if the job needs only one, and otherwise from 1 */
@@ -57,11 +75,13 @@ typedef struct fl_job {
     size_t ragged_bytes;
     fl_patch_offsets *patch_offsets; /* NULL unless patches or images are concatenated */
     bool joins_images;
-    int samples;              /* rows that are not padding */
-    int next_row, unfinished; /* the next row to start, and the rows that have not ended */
-    bool flushed;             /* the workers are done with it, but the GPU is not */
-    bool mixed;               /* the GPU has mixed its images */
-    STAILQ_ENTRY(fl_job) link;
+    struct fl_packet_writer *packet; /* NULL unless there is a packet manifest */
+    int samples;                     /* rows that are not padding */
+    int next_row, unfinished;        /* the next row to start, and the rows that have not ended */
+    bool flushed;                    /* the workers are done with it, but the GPU is not */
+    bool mixed;                      /* the GPU has mixed its images */
+    int parts, next_part; /* of the work on the whole batch; `unfinished` then counts these */
+    TAILQ_ENTRY(fl_job) link;
     fl_batch_row rows[];
 } fl_job;
 
@@ -75,9 +95,17 @@ void fl_job_destroy(fl_job **job);
  * padding whole photos to the largest would cost more than decoding them. The rest is padded. */
 fl_status fl_job_allow_own_sizes(fl_job *job, fl_error *err);
 
-/* Where one view of a field lies for a row. The field is wanted and not ragged, and the shape is
- * fixed. A row ends where the next one would start. */
+/* Before the job is submitted, and after that: the batch holds a packet in place of the main image,
+ * for an executor with that work area. It stays an ordinary batch if the main image is not wanted.
+ */
+fl_status fl_job_allow_packet(fl_job *job, size_t work_area, fl_error *err);
+
+/* Where one view of a field lies for a row. The field is wanted, not ragged and not in a packet,
+ * and the shape is fixed. A row ends where the next one would start. */
 void *fl_job_row(const fl_job *job, int field, int view, int row);
+
+/* The same for the main image, counted from the start of the batch or of its packet's output. */
+size_t fl_job_image_offset(const fl_job *job, int view, int row);
 
 /* The same for a ragged field of a finished job, with the number of the row's items. */
 const void *fl_job_ragged_row(const fl_job *job, int field, int view, int row, int64_t *count);
@@ -95,7 +123,14 @@ static inline bool fl_job_is_measuring(const fl_job *job)
 /* Whether its rows have all been decoded before. */
 static inline bool fl_job_is_repeating(const fl_job *job)
 {
-    return job->pass > 2;
+    return job->pass > 2 || job->is_cpu_pass;
+}
+
+/* For a job with rows that the GPU could not make: after this pass, the CPU makes them all again.
+ * The bytes are the same. Never blocks. */
+static inline void fl_job_repeat_on_cpu(fl_job *job)
+{
+    job->needs_cpu_pass = true;
 }
 
 /* Call it with a row's plans, and write the row only if it `fits`. Unless the job has measured its
@@ -109,11 +144,18 @@ fl_status fl_job_write_value(fl_job *job, int field, int view, int row, fl_bytes
 /* After a pass's last row: true if the rows must go through the engine again. */
 bool fl_job_start_next_pass(fl_job *job);
 
-/* The position in the recipe of the stage whose work on the main image a GPU may do, or -1. Unless
- * it is NULL, `mix` becomes what that stage draws, for which the shape must be fixed. */
+/* Gives fl_pipeline_image_mix_stage. Unless it is NULL, `mix` becomes what that stage draws, for
+ * which the shape must be fixed. */
 int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
 
-/* After the last row: blanks the rows that have no sample, runs the stages that act on the whole
- * batch, and adds the ragged fields. The plans, one for each output, are used only if no row is
- * valid. */
-void fl_job_finish(fl_job *job, fl_plan *spare_plans, fl_thread_counters *counters);
+/* After the last row, these three finish the job. */
+
+/* Blanks the rows that have no sample, and sets `parts` to at least 1. The plans, one for each
+ * output, are used only if no row is valid. */
+void fl_job_start_finishing(fl_job *job, fl_plan *spare_plans);
+
+/* Runs the stages that act on the whole batch on one part of it. Parts may run at the same time. */
+void fl_job_run_part(fl_job *job, int part, fl_thread_counters *counters);
+
+/* After every part: adds the ragged fields. */
+void fl_job_finish(fl_job *job);

@@ -6,11 +6,9 @@
 #include "pipeline/engine/mask_values.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
+#include "pipeline/support/gpu_limits.h"
 
 enum { MIN_READERS = 8, MAX_READERS = 128, TYPICAL_SIZE_TRIES = 8, FALLBACK_SIDE = 224 };
-
-#define GPU_MEMORY ((size_t)1 << 30)
-#define GPU_PATIENCE (60 * FL_SECOND)
 
 /* Readers mostly wait, so they outnumber the cores; they sleep while storage keeps up. */
 static int default_readers(int workers)
@@ -28,8 +26,10 @@ fl_engine_config fl_engine_config_default(int workers)
                               .narrow = true,
                               .fuse = true,
                               .index = true,
-                              .gpu_memory = GPU_MEMORY,
-                              .gpu_patience = GPU_PATIENCE};
+                              .index_memory = true,
+                              .index_cache_size = -1,
+                              .gpu_decode = true,
+                              .gpu_patience = FL_GPU_PATIENCE};
 }
 
 /* A quarter of the readers stay free for other pipelines, in case this one's storage hangs. */
@@ -155,6 +155,7 @@ void fl_pipeline_destroy(fl_pipeline **pipeline)
     if (p->state) {
         fl_counters_free(&p->state->counters);
         fl_sample_cache_destroy(&p->state->indexes);
+        fl_record_cache_close(&p->state->index_cache);
         fl_pixel_cache_close(&p->state->pixel_cache);
         free(p->state->reported);
         free(p->state);
@@ -171,6 +172,22 @@ fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budge
 {
     assert(!pipeline->state->indexes);
     return fl_sample_cache_new(pipeline->sampler.size, budget, &pipeline->state->indexes, err);
+}
+
+fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline)
+{
+    fl_record_cache_opts opts = fl_seek_cache_opts(
+        &pipeline->recipe->source, pipeline->config.index_cache_size, &pipeline->log);
+    if (!pipeline->config.index)
+        opts.objection = "FEEDLINE_DISABLE turns seek indexes off";
+    return opts;
+}
+
+fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err)
+{
+    assert(!pipeline->state->index_cache);
+    fl_record_cache_opts opts = fl_pipeline_seek_cache_opts(pipeline);
+    return fl_record_cache_open(&opts, &pipeline->state->index_cache, err);
 }
 
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)
@@ -222,4 +239,14 @@ bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_si
         known &= sizes[output].width > 0 && !keeps_size(pipeline, output);
     }
     return known;
+}
+
+/* Any other stage that comes first needs the images, and only the CPU can run it. */
+int fl_pipeline_image_mix_stage(const fl_pipeline *pipeline)
+{
+    const fl_recipe *recipe = pipeline->recipe;
+    for (int i = pipeline->batch_stage; i < recipe->stage_count; i++)
+        if (recipe->stages[i].def->batch.run)
+            return recipe->stages[i].def->batch.draw_image_mix ? i : -1;
+    return -1;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pipeline/engine/cache/pixel_cache.h"
+#include "pipeline/engine/cache/seek_cache.h"
 #include "pipeline/engine/device.h"
 #include "pipeline/monitor/counters.h"
 #include "pipeline/recipe/schema.h"
@@ -14,8 +15,10 @@
 typedef struct {
     int workers, readers;
     const fl_kernels *kernels;
-    bool narrow, fuse, index;
-    size_t gpu_memory;           /* bytes of each device that is used */
+    bool narrow, fuse, index, gpu_decode;
+    bool index_memory;           /* seek indexes have a share of the memory */
+    int64_t index_cache_size;    /* for a recipe without source.index_cache_size; or -1 */
+    size_t gpu_memory;           /* bytes of each device that is used; 0 to suit the recipes */
     int64_t gpu_patience;        /* how long a device may take to answer */
     bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
     int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
@@ -34,9 +37,10 @@ enum { FL_MAX_OUTPUTS = 128 };
 
 /* What changes while a pipeline runs. Every member is thread-safe unless it names a lock. */
 typedef struct {
-    fl_counters counters;       /* the workers', then the readers', then the GPU's */
-    _Atomic uint64_t *reported; /* a bit for each sample that was logged as bad */
-    fl_sample_cache *indexes;   /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_counters counters;         /* the workers', then the readers', then the GPU's */
+    _Atomic uint64_t *reported;   /* a bit for each sample that was logged as bad */
+    fl_sample_cache *indexes;     /* the JPEGs' seek indexes; NULL unless they are kept */
+    fl_record_cache *index_cache; /* the same on disk */
     fl_pixel_cache pixel_cache;
     int reads_in_flight; /* under the engine's lock */
 } fl_pipeline_state;
@@ -96,6 +100,12 @@ void fl_pipeline_destroy(fl_pipeline **pipeline);
  * before any thread uses the pipeline. */
 fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budget, fl_error *err);
 
+/* Where and how they are kept on disk, or why they are not. */
+fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline);
+
+/* Likewise turns that on. */
+fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err);
+
 /* Likewise for the pixel cache, if the recipe asks for one. */
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);
 
@@ -108,3 +118,7 @@ fl_size fl_pipeline_padded_size(const fl_pipeline *pipeline, int output, fl_size
 
 /* Sets each output's padded size for the slice; false if some depend on the images. */
 bool fl_pipeline_shared_sizes(const fl_pipeline *pipeline, fl_slice slice, fl_size *sizes);
+
+/* The position in the recipe of the batch stage whose work on the main image a GPU may do, or -1.
+ */
+int fl_pipeline_image_mix_stage(const fl_pipeline *pipeline);

@@ -15,7 +15,7 @@ typedef struct {
     const fl_monitor *monitor;
     const fl_gauges *gauges;
     int64_t window;
-    int64_t bytes_total;
+    int64_t bytes_total, computed_total, gpu_decoded_total;
     int64_t bytes, files, read_time, work_time, gpu_time, longest_stage; /* in the window */
     int64_t longest_read_time;                      /* of one recipe, likewise */
     int64_t reader_memory_wait, worker_memory_wait; /* likewise */
@@ -54,6 +54,16 @@ static void put_time(json_t *object, const char *total_key, const char *recent_k
                  FL_SECOND);
 }
 
+/* A GPU decodes only the JPEGs that have a seek index. */
+static bool could_use_gpu(const summary *s, const fl_recipe *recipe, const fl_stage_def *stage)
+{
+    if (strcmp(recipe->device, "cpu") != 0)
+        return false;
+    if (stage->role == FL_ROLE_DECODE)
+        return s->gauges->index_entries > 0;
+    return !stage->effect || stage->effect->describe_for_cuda;
+}
+
 static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_recipe_snapshot *now,
                                const fl_recipe_snapshot *then)
 {
@@ -72,6 +82,7 @@ static json_t *describe_stages(summary *s, const fl_recipe *recipe, const fl_rec
         if (!s->verdict_input.stage || time > s->longest_stage) {
             s->longest_stage = time;
             s->verdict_input.stage = name;
+            s->verdict_input.could_stage_use_gpu = could_use_gpu(s, recipe, recipe->stages[i].def);
         }
     }
     return stages;
@@ -163,6 +174,25 @@ static json_t *describe_traffic(const summary *s, const fl_traffic *now, const f
     return object;
 }
 
+/* The two counters are not read at the same instant. */
+static void put_gpu_decoded_share(json_t *object, int64_t decoded, int64_t computed)
+{
+    put_real(object, "gpu_decoded_share", fmin(fl_ratio(decoded, computed), 1));
+}
+
+static json_t *describe_index_cache(fl_record_cache *cache)
+{
+    fl_record_cache_state state;
+    fl_record_cache_describe(cache, &state);
+    json_t *object = json_object();
+    put_text(object, "path", state.path);
+    put_count(object, "bytes", state.bytes);
+    put_count(object, "size", state.limit);
+    put_count(object, "stored", state.stored);
+    put_text(object, "problem", state.problem);
+    return object;
+}
+
 static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
 {
     const fl_recipe_snapshot now = fl_recipe_snapshot_now(recipe);
@@ -173,19 +203,28 @@ static json_t *describe_recipe(summary *s, const fl_watched_recipe *recipe)
     put_deliveries(object, s, &now.delivered, &then->delivered);
     put_count(object, "images_computed", now.counted[FL_COUNT_IMAGES]);
     put_count(object, "index_hits", now.counted[FL_COUNT_INDEX_HITS]);
+    put_count(object, "index_cache_hits", now.counted[FL_COUNT_INDEX_CACHE_HITS]);
+    if (recipe->index_cache)
+        json_object_set_new(object, "index_cache", describe_index_cache(recipe->index_cache));
     put_count(object, "pixel_cache_hits", now.counted[FL_COUNT_PIXEL_HITS]);
+    put_count(object, "gpu_decoded_images", now.counted[FL_COUNT_GPU_DECODED]);
+    put_gpu_decoded_share(object, now.counted[FL_COUNT_GPU_DECODED], now.counted[FL_COUNT_IMAGES]);
     put_count(object, "bytes_read", now.counted[FL_COUNT_BYTES_READ]);
     put_real(object, "bytes_read_per_second",
              fl_per_second(increase(&now, then, FL_COUNT_BYTES_READ), s->window));
     put_time(object, "read_seconds", "read_seconds_per_image", &now, then, FL_COUNT_READ_TIME);
     put_real(object, "memory_wait_seconds", fl_seconds(now.counted[FL_COUNT_WORKER_MEMORY_WAIT]));
     put_real(object, "gpu_seconds", fl_seconds(now.counted[FL_COUNT_GPU_BUSY_TIME]));
+    put_count(object, "gpu_fallback_batches", now.counted[FL_COUNT_GPU_FALLBACKS]);
+    put_count(object, "gpu_unpinned_downloads", now.counted[FL_COUNT_GPU_UNPINNED]);
     json_object_set_new(object, "stages", describe_stages(s, recipe->recipe, &now, then));
     put_count(object, "bad_samples", now.counted[FL_COUNT_BAD_SAMPLES]);
     json_object_set_new(object, "latest_bad_samples", describe_bad_samples(recipe));
     if (recipe->recipe->remote && fl_remote_is_used(recipe->recipe->remote))
         json_object_set_new(object, "storage", describe_traffic(s, &now.traffic, &then->traffic));
     track_longest_reads(s, recipe, &now, then);
+    s->computed_total += now.counted[FL_COUNT_IMAGES];
+    s->gpu_decoded_total += now.counted[FL_COUNT_GPU_DECODED];
     s->files += increase(&now, then, FL_COUNT_IMAGES) + increase(&now, then, FL_COUNT_BAD_SAMPLES);
     s->read_time += increase(&now, then, FL_COUNT_READ_TIME);
     s->reader_memory_wait += increase(&now, then, FL_COUNT_READER_MEMORY_WAIT);
@@ -210,6 +249,8 @@ static void track_longest_wait(fl_verdict_input *in, const fl_trainer *trainer,
     in->waiting_for_upload = fl_ratio(now->waited.upload - then->waited.upload, reported);
     in->waiting_for_sample_transform =
         fl_ratio(now->waited.sample_transform - then->waited.sample_transform, reported);
+    in->has_own_transform = now->waited.transform + now->waited.sample_transform > 0;
+    in->runs_packets = fl_recipe_runs_in_trainer(trainer->recipe->recipe);
     in->gets_copies = trainer->gets_copies;
     in->sending = fl_ratio(now->sending - then->sending, now->at - then->at);
 }
@@ -284,6 +325,7 @@ static void put_gauges(json_t *stats, const fl_gauges *g)
 {
     put_count(stats, "threads", g->workers);
     put_count(stats, "readers", g->readers);
+    put_text(stats, "instruction_set", g->instruction_set);
     put_count(stats, "clients", g->clients);
     put_count(stats, "resident_bytes", resident_bytes());
     put_count(stats, "slots", g->slots);
@@ -323,6 +365,7 @@ static json_t *describe_daemon(const summary *s, const fl_daemon_snapshot *now)
                         json_pack("{s:f, s:f, s:f}", "workers", in->busy_workers / in->workers,
                                   "readers", in->busy_readers / s->gauges->readers, "gpu",
                                   in->gpu_busy));
+    put_gpu_decoded_share(stats, s->gpu_decoded_total, s->computed_total);
     put_gauges(stats, s->gauges);
     return stats;
 }

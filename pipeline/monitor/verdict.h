@@ -30,7 +30,8 @@ typedef struct {
     double waiting;
     double waiting_for_transform, waiting_for_upload, waiting_for_sample_transform; /* its parts */
     bool gets_copies;
-    double sending; /* the share in which a batch for it was on its way out */
+    bool runs_packets; /* its recipe has `device: trainer` */
+    double sending;    /* the share in which a batch for it was on its way out */
 
     double active; /* the share in which some batch was being made */
     int workers;
@@ -40,7 +41,9 @@ typedef struct {
     double read_seconds_per_file;                          /* 0 if no read has ended */
     double gpu_busy;
     fl_remote_figures remote;
-    const char *stage; /* that takes most of the workers' time */
+    const char *stage;        /* that takes most of the workers' time */
+    bool could_stage_use_gpu; /* its recipe runs on the CPU, and a GPU could do that work */
+    bool has_own_transform;   /* the trainer has either kind, so it needs batches on the host */
 } fl_verdict_input;
 
 typedef struct {

@@ -17,7 +17,7 @@
 #include "pipeline/storage/remote/remote.h"
 #include "stages/stage.h"
 
-enum { FL_RECIPE_VERSION = 1, FL_MAX_STAGES = 64 };
+enum { FL_RECIPE_VERSION = 1 };
 
 typedef enum { FL_BAD_REPLACE, FL_BAD_BLANK, FL_BAD_FAIL } fl_bad_sample_policy;
 
@@ -62,7 +62,9 @@ typedef struct {
     fl_cache_opts cache;
     fl_storage_opts storage;
     int64_t loader_timeout; /* no option: see fl_remote_opts */
-    fl_remote *remote;      /* NULL until fl_recipe_open_storage */
+    /* No option either: whether the loader that started the daemon has other ranks on its host. */
+    enum { FL_RANK_IS_ALONE, FL_RANKS_SHARE_DAEMON, FL_RANKS_HAVE_OWN_DAEMONS } ranks;
+    fl_remote *remote; /* NULL until fl_recipe_open_storage */
     int stage_count;
     fl_stage stages[FL_MAX_STAGES]; /* in written order; a branch's stages follow their owner */
     int views_stage;                /* the position of the stage that makes views, or 0 */
@@ -99,8 +101,8 @@ extern const fl_recipe_section fl_recipe_sections[];
 fl_status fl_recipe_load(const fl_recipe_spec *spec, fl_recipe **recipe, fl_error *err);
 void fl_recipe_destroy(fl_recipe **recipe);
 
-/* Lets the source's paths be URLs, and takes the secrets out of those. Call it once, before the
- * dataset is opened and other threads see the recipe. */
+/* Lets the source's paths be URLs, and takes the secrets out of those. Call it before the
+ * dataset is opened and other threads see the recipe. A second call does nothing. */
 fl_status fl_recipe_open_storage(fl_recipe *recipe, const fl_log *log, fl_error *err);
 
 /* Whether the recipe itself has a URL. A list or a listing may lead to remote storage too. */
@@ -113,3 +115,6 @@ const fl_phase *fl_stage_phase(const fl_stage *stage, uint64_t epoch);
 
 /* Its id, or else its name. */
 const char *fl_stage_label(const fl_stage *stage);
+
+/* Whether it says `device: trainer`, so that clients which ask for packets get them. */
+bool fl_recipe_runs_in_trainer(const fl_recipe *recipe);

@@ -3,13 +3,13 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "pipeline/protocol/lease.h"
 #include "pipeline/support/thread.h"
 
 /* How many times its first size a memfd can grow to. */
@@ -34,11 +34,11 @@ static bool allocate(int fd, size_t from, size_t size)
 #endif
 
 /* Keeps clients from writing. A lease is read-only, but its holder could open it again through
- * /proc, since a memfd starts with mode 0777. The mode stops other users from doing that. The
+ * /proc, since a memfd starts with mode 0777. The mode lets other users do that only to read. The
  * seal on writing also stops root and the daemon's own user, but Linux before 5.1 refuses it. */
 static bool protect(int fd)
 {
-    if (fchmod(fd, S_IRUSR | S_IWUSR) != 0)
+    if (fchmod(fd, S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH) != 0)
         return false;
     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
     fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
@@ -63,9 +63,9 @@ static fl_status fail_to_allocate(size_t size, fl_error *err)
     return fl_fail(err, FL_ERR_MEMORY, "cannot make a batch of %zu bytes: %m", size);
 }
 
-static fl_status create(fl_memfd *memory, size_t size, fl_error *err)
+static fl_status create(fl_memfd *memory, size_t size, size_t most, fl_error *err)
 {
-    size_t capacity = capacity_for(size);
+    size_t capacity = FL_MAX(capacity_for(size), most);
     int fd = memfd_create("feedline-slot", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, (off_t)capacity) == 0)
@@ -100,18 +100,23 @@ static fl_status grow(fl_memfd *memory, size_t size, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+fl_status fl_memfd_reserve_up_to(fl_memfd *memory, size_t size, size_t most, fl_error *err)
 {
+    if (memory->capacity < FL_MAX(size, most)) {
+        fl_memfd_free(memory);
+        FL_TRY(create(memory, size, most, err));
+    }
     if (memory->size >= size)
         return FL_OK;
-    if (memory->capacity < size) {
-        fl_memfd_free(memory);
-        FL_TRY(create(memory, size, err));
-    }
     fl_status status = grow(memory, size, err);
     if (status != FL_OK && memory->size == 0)
         fl_memfd_free(memory);
     return status;
+}
+
+fl_status fl_memfd_reserve(fl_memfd *memory, size_t size, fl_error *err)
+{
+    return fl_memfd_reserve_up_to(memory, size, size, err);
 }
 
 void fl_memfd_free(fl_memfd *memory)
@@ -126,10 +131,7 @@ void fl_memfd_free(fl_memfd *memory)
 int fl_memfd_lease(const fl_memfd *memory)
 {
     assert(memory->data);
-    /* A flock belongs to an open file, which dup would share, so each lease opens the file anew. */
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", memory->descriptor);
-    int lease = open(path, O_RDONLY | O_CLOEXEC);
+    int lease = fl_reopen_to_read(memory->descriptor);
     if (lease >= 0 && flock(lease, LOCK_SH | LOCK_NB) != 0)
         fl_close(&lease);
     return lease;

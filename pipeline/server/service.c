@@ -25,6 +25,7 @@ fl_status fl_service_init_monitor(fl_service *service, fl_error *err)
         monitor->recipes[i] = (fl_watched_recipe){.recipe = pipeline->recipe,
                                                   .dataset = pipeline->dataset,
                                                   .counters = &pipeline->state->counters,
+                                                  .index_cache = pipeline->state->index_cache,
                                                   .max_reads = pipeline->max_reads};
     }
     return FL_OK;
@@ -39,20 +40,13 @@ static void update_trainer(fl_service *service, fl_session *session, const fl_me
                             .transform = (int64_t)message->waited_for_transform,
                             .upload = (int64_t)message->waited_for_upload,
                             .sample_transform = (int64_t)message->waited_for_sample_transform});
+    fl_trainer_count_gpu_times(trainer, message->gpu_stage_times.at,
+                               message->gpu_stage_times.count);
     if (message->type != FL_GET)
         return;
     trainer->rank = message->rank;
     trainer->world_size = FL_MAX(message->world_size, 1);
     fl_monitor_add_trainer(&service->scheduler.monitor, trainer, session->stream.pipeline->recipe);
-}
-
-void fl_service_update_timers(fl_service *service)
-{
-    fl_scheduler *scheduler = &service->scheduler;
-    fl_timer_set(&scheduler->monitor.active, scheduler->slots.running > 0);
-    fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link)
-        fl_timer_set(&session->trainer.sending, session->unsent_bytes > 0);
 }
 
 static void count_cache(const fl_sample_cache *cache, int64_t *entries, int64_t *bytes)
@@ -79,7 +73,9 @@ json_t *fl_service_stats(const fl_service *service)
     fl_gauges gauges = {
         .workers = service->pipelines[0]->config.workers,
         .readers = service->pipelines[0]->config.readers,
-        .clients = scheduler->session_count,
+        .instruction_set = fl_kernels_name(service->pipelines[0]->config.kernels),
+        .clients = scheduler->sessions.count,
+        .requests = scheduler->sessions.requests,
         .transport = service->transport,
         .slots = scheduler->slots.count,
         .slot_bytes = (int64_t)scheduler->slots.bytes,
@@ -94,9 +90,6 @@ json_t *fl_service_stats(const fl_service *service)
     };
     count_caches(service, &gauges);
     fl_engine_queues(scheduler->engine, &gauges.reading, &gauges.ready);
-    const fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link)
-        gauges.requests += session->request_count;
     return fl_stats_new(&scheduler->monitor, &gauges);
 }
 
@@ -173,12 +166,24 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
     };
 }
 
+/* NULL if the client can run this daemon's packets. */
+static const char *why_no_packets(const fl_message *hello)
+{
+    if (hello->packet_version == 0)
+        return "the client did not ask for packets";
+    if (hello->packet_version != FL_PACKET_VERSION)
+        return "the daemon's release lays packets out differently from the client's";
+    if (hello->work_area < FL_MIN_WORK_AREA || hello->work_area > FL_MAX_WORK_AREA)
+        return "the client's work area is not between 1 MiB and 1 TiB";
+    return NULL;
+}
+
 /* A second hello from the same peer replaces its session. */
 static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_message *hello,
                               fl_error *err)
 {
     fl_scheduler *scheduler = &service->scheduler;
-    fl_session *session = fl_scheduler_find_session(scheduler, peer);
+    fl_session *session = fl_sessions_find(&scheduler->sessions, peer);
     if (session)
         fl_scheduler_remove_session(scheduler, session);
     const fl_pipeline *pipeline = NULL;
@@ -195,6 +200,11 @@ static fl_status handle_hello(fl_service *service, fl_bytes peer, const fl_messa
     }
     fl_message welcome = {.type = FL_WELCOME, .recipe_info = recipe_info_of(pipeline)};
     welcome.recipe_info.schema = (fl_wire_schema){count, names, types};
+    if ((welcome.recipe_info.runs_in_trainer = fl_recipe_runs_in_trainer(pipeline->recipe))) {
+        welcome.recipe_info.no_packets = why_no_packets(hello);
+        welcome.recipe_info.sends_packets = !welcome.recipe_info.no_packets;
+        session->work_area = welcome.recipe_info.sends_packets ? hello->work_area : 0;
+    }
     fl_deliver_message(&scheduler->delivery, session, &welcome);
     return FL_OK;
 }
@@ -277,7 +287,7 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
     switch (message->type) {
     case FL_GET:
         update_trainer(service, session, message);
-        return fl_scheduler_add_request(session, message, err);
+        return fl_session_add_request(session, message, err);
     case FL_LIST:
         return handle_list(service, session, message->slice, err);
     case FL_GET_LABELS:
@@ -291,7 +301,7 @@ static fl_status handle_in_session(fl_service *service, fl_session *session,
         return FL_OK;
     default:
         assert(message->type == FL_BYE); /* handle_message has dealt with every other type */
-        session->gone = true;
+        fl_session_set_gone(session);
         return FL_OK;
     }
 }
@@ -305,7 +315,7 @@ static fl_status handle_message(fl_service *service, fl_bytes peer, const fl_mes
         return handle_hello(service, peer, message, err);
     if (message->type == FL_STATS)
         return handle_stats(service, peer, err);
-    fl_session *session = fl_scheduler_find_session(&service->scheduler, peer);
+    fl_session *session = fl_sessions_find(&service->scheduler.sessions, peer);
     if (session)
         return handle_in_session(service, session, message, err);
     fl_message stranger = {.type = FL_STRANGER};
@@ -338,11 +348,12 @@ void fl_service_expire(fl_service *service)
     fl_scheduler *scheduler = &service->scheduler;
     int64_t now = fl_now();
     fl_session *session;
-    TAILQ_FOREACH (session, &scheduler->sessions, link) {
+    TAILQ_FOREACH (session, &scheduler->sessions.all, link) {
         /* A ROUTER reveals that a peer has died only when something is sent to it. */
         if (now - session->last_message_at > PROBE_AFTER_SILENCE)
             send_pong(service, session);
-        session->gone |= now - session->last_message_at > SESSION_TIMEOUT;
+        if (now - session->last_message_at > SESSION_TIMEOUT)
+            fl_session_set_gone(session);
     }
     fl_slots_trim(&scheduler->slots);
 }

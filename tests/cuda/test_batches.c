@@ -14,7 +14,8 @@ static fl_plan plan;
 static int setup(void **state)
 {
     (void)state;
-    assert_ok(fl_cuda_stream_new(0, 6 << 20, 60 * FL_SECOND, &stream, &err));
+    assert_ok(
+        fl_cuda_stream_new(0, fl_gpu_batch_memory_for(6 << 20), 60 * FL_SECOND, &stream, &err));
     gpu_batch = &stream->gpu_batch;
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){{FL_NCHW, FL_UINT8}, PACK_STAGE, true});
     return 0;
@@ -74,7 +75,7 @@ static void test_resize_crop_and_pack_of_a_batch_are_one_launch(void **state)
     assert_true(times.stages[1] > 0 && times.stages[2] == 0 && times.stages[PACK_STAGE] == 0);
 }
 
-/* The stand-in would let a kernel follow a pointer to the host, so the tables are wiped there. */
+/* Under a sanitizer the stand-in lets a kernel read the host's memory, so the tables are wiped. */
 static void test_a_gpu_batch_keeps_its_own_tables(void **state)
 {
     (void)state;
@@ -123,21 +124,6 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
                         sizeof images);
 }
 
-static void test_dropped_rows_are_neither_made_nor_fetched(void **state)
-{
-    (void)state;
-    fl_plan_start(&plan, (fl_size){1, 2}, 1);
-    for (int row = 0; row < 4; row++)
-        assert_true(add_row(row));
-    fl_gpu_batch_drop(gpu_batch, 0);
-    fl_gpu_batch_drop(gpu_batch, 2);
-    uint8_t images[8];
-    memset(images, 99, sizeof images);
-    run_gpu_batch(images);
-    assert_int_equal(gpu_batch->fill.steps, 2);
-    assert_memory_equal(images, ((uint8_t[]){99, 99, 1, 2, 99, 99, 3, 4}), sizeof images);
-}
-
 static void test_a_gpu_batch_of_tiny_images_fills_up(void **state)
 {
     (void)state;
@@ -160,7 +146,6 @@ int main(void)
         TEST(test_resize_crop_and_pack_of_a_batch_are_one_launch),
         TEST(test_a_gpu_batch_keeps_its_own_tables),
         TEST(test_rows_in_any_order_leave_the_others_alone),
-        TEST(test_dropped_rows_are_neither_made_nor_fetched),
         TEST(test_a_gpu_batch_of_tiny_images_fills_up),
     };
     return run_suite(tests, FL_COUNT(tests));

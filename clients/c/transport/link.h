@@ -5,6 +5,7 @@
  * is silent for five seconds counts as lost. One thread uses a link, and no call blocks. */
 #pragma once
 
+#include "clients/c/gpu/backend.h"
 #include "clients/c/transport/batch.h"
 #include "pipeline/protocol/lease.h"
 #include "pipeline/protocol/lookup.h"
@@ -15,13 +16,14 @@
  * it has waited for the daemon. */
 enum { FL_WAIT_DAEMON, FL_WAIT_KINDS = FEEDLINE_WAIT_SAMPLE_TRANSFORM + 1 };
 
-/* Starts zeroed but for its first six members, which must outlast it. */
+/* Starts zeroed but for its first seven members, which must outlast it. */
 typedef struct {
     void *context;
     fl_endpoint endpoint;
     const char *keys, *recipe;
     fl_batch_pool *pool;
     const fl_timer *waits; /* FL_WAIT_KINDS of them */
+    size_t work_area;      /* of the executor that would run its packets */
 
     fl_lookup *lookup; /* while it runs, or has addresses that are yet to be tried */
     int address_count, tried_addresses;
@@ -36,6 +38,7 @@ typedef struct {
     feedline_batch *arriving; /* a copy that awaits more chunks */
     uint64_t arriving_id;
     size_t arrived_bytes;
+    uint64_t gpu_times[FL_GPU_TIMED_STAGES]; /* of this daemon's packets, since the last ping */
 } fl_link;
 
 typedef enum {

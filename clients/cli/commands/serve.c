@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "clients/c/launcher/ranks.h"
 #include "clients/cli/command.h"
 #include "clients/cli/lifetime.h"
 #include "clients/cli/pipelines.h"
@@ -13,6 +14,7 @@
 #include "pipeline/support/cores.h"
 #include "pipeline/support/file.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/thread.h"
 
 enum { MAX_RECIPES = 64, MEMORY_SHARE = 4, INDEX_SHARE = 2 };
 
@@ -80,21 +82,33 @@ static fl_status load_recipes(daemon_parts *d, const fl_operands *operands, fl_e
 /* Takes the indexes' share out of `memory`. */
 static fl_status keep_indexes(daemon_parts *d, int count, int64_t *memory, fl_error *err)
 {
-    d->index_budget.left = *memory / INDEX_SHARE;
+    d->index_budget.left = d->pipelines[0]->config.index_memory ? *memory / INDEX_SHARE : 0;
     *memory -= d->index_budget.left;
     for (int i = 0; i < count; i++)
         FL_TRY(fl_pipeline_keep_indexes(d->pipelines[i], &d->index_budget, err));
     return FL_OK;
 }
 
-/* The daemons of one job on one host divide a quarter of its memory between them. */
-static int64_t default_memory(void)
+static int64_t daemons_on_host(void)
 {
     const char *text = getenv(FL_LAUNCH_DAEMONS);
     int64_t daemons;
-    if (!text || !fl_text_to_count(text, &daemons) || daemons == 0)
-        daemons = 1;
-    return fl_usable_memory() / MEMORY_SHARE / daemons;
+    return text && fl_text_to_count(text, &daemons) && daemons > 0 ? daemons : 1;
+}
+
+/* The daemons of one job on one host divide a quarter of its memory between them. */
+static int64_t default_memory(void)
+{
+    return fl_usable_memory() / MEMORY_SHARE / daemons_on_host();
+}
+
+/* Only a loader shares a daemon or starts one of several, and it has one recipe. */
+static void note_other_ranks(fl_recipe *recipe, bool shared)
+{
+    if (daemons_on_host() > 1)
+        recipe->ranks = FL_RANKS_HAVE_OWN_DAEMONS;
+    else if (shared && fl_ranks_on_host() != 1)
+        recipe->ranks = FL_RANKS_SHARE_DAEMON;
 }
 
 /* The handshake carries a pipeline's warnings, and the trainer shows them in its own way. */
@@ -102,6 +116,15 @@ static void leave_to_trainer(void *context, const char *warning)
 {
     (void)context;
     (void)warning;
+}
+
+/* Without a descriptor to accept it with, the first client would wait for ever. */
+static fl_status check_room_for_a_client(fl_error *err)
+{
+    int spare;
+    FL_TRY(fl_event_open(&spare, err));
+    fl_close(&spare);
+    return FL_OK;
 }
 
 /* The quick checks come first, since listing a dataset may take minutes. */
@@ -115,6 +138,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
+    note_other_ranks(d->recipes[0], f->shared);
     for (int i = 0; i < operands->count; i++)
         fl_engine_config_fit(&config, d->recipes[i]);
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};
@@ -129,6 +153,7 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     for (int i = 0; i < operands->count; i++) {
         FL_TRY(fl_pipeline_open(&d->recipes[i], &config, &log, &d->pipelines[i], err));
         FL_TRY(fl_pipeline_keep_pixels(d->pipelines[i], err));
+        FL_TRY(fl_pipeline_keep_indexes_on_disk(d->pipelines[i], err));
     }
     int64_t memory = f->memory ? f->memory : default_memory();
     if (config.index)
@@ -136,7 +161,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     fl_server_opts opts = {d->pipelines, operands->count, (size_t)memory, fl_terminal,
                            .http = d->http};
     opts.log_interval = f->parent ? 0 : f->log_every; /* a trainer's output is its own */
-    return fl_server_new(&d->listener, &opts, &d->server, err);
+    FL_TRY(fl_server_new(&d->listener, &opts, &d->server, err));
+    return check_room_for_a_client(err);
 }
 
 static void announce(const daemon_parts *d, int count)

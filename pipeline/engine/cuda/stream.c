@@ -1,43 +1,13 @@
 #include "pipeline/engine/cuda/stream.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "pipeline/engine/gpu.h"
-#include "pipeline/support/clock.h"
+#include "pipeline/support/gpu_limits.h"
 
-/* The staging's share of the memory. A photo's decoded pixels take about half as many bytes as its
- * result in float32. */
-enum { STAGING_EIGHTHS = 3 };
-
-#define SHORTEST_SLEEP (FL_MILLISECOND / 20)
-#define LONGEST_SLEEP (10 * FL_MILLISECOND)
-#define OVERDUE FL_SECOND
-
-/* Counts the device's streams that are overdue or lost. A CUDA context belongs to the whole
- * process, so this count does too. */
-static atomic_int *silent_streams(int device)
-{
-    static atomic_int counts[256];
-    return &counts[device % FL_COUNT(counts)];
-}
-
-bool fl_gpu_answers(int device)
-{
-    return *silent_streams(device) == 0;
-}
-
-static void set_silent(fl_cuda_stream *s, bool silent)
-{
-    if (silent != s->silent)
-        *silent_streams(s->device) += silent ? 1 : -1;
-    s->silent = silent;
-}
-
-static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
+static fl_status acquire(fl_cuda_stream *s, fl_error *err)
 {
     fl_gpu_batch_memory *memory = &s->gpu_batch.memory;
-    memory->device_size = bytes;
-    memory->staging_size = fl_scratch_round(bytes / 8 * STAGING_EIGHTHS);
     FL_CUDA_TRY(cudaSetDevice(s->device));
     FL_CUDA_TRY(cudaMalloc((void **)&memory->device, memory->device_size));
     FL_CUDA_TRY(cudaMallocHost((void **)&memory->staging, memory->staging_size));
@@ -47,14 +17,15 @@ static fl_status acquire(fl_cuda_stream *s, size_t bytes, fl_error *err)
     return FL_OK;
 }
 
-fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
-                             fl_error *err)
+fl_status fl_cuda_stream_new(int device, fl_gpu_batch_memory sizes, int64_t patience,
+                             fl_cuda_stream **stream, fl_error *err)
 {
     if (!(*stream = calloc(1, sizeof **stream)))
         return fl_fail_memory(err);
     (*stream)->device = device;
     (*stream)->patience = patience;
-    fl_status status = acquire(*stream, bytes, err);
+    (*stream)->gpu_batch.memory = sizes;
+    fl_status status = acquire(*stream, err);
     if (status != FL_OK)
         fl_cuda_stream_destroy(stream);
     return status;
@@ -83,8 +54,7 @@ void fl_cuda_stream_destroy(fl_cuda_stream **stream)
     *stream = NULL;
 }
 
-/* Polls, because cudaEventSynchronize has no timeout. Each sleep is an eighth of the wait so far.
- */
+/* Polls, because cudaEventSynchronize has no timeout. */
 static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
 {
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_END], s->handle));
@@ -96,8 +66,7 @@ static fl_status wait_for_all(fl_cuda_stream *s, fl_error *err)
         if (waited > s->patience)
             return fl_fail(err, FL_ERR_IO, "the GPU has not answered for %g s",
                            fl_seconds(s->patience));
-        set_silent(s, waited > OVERDUE);
-        fl_sleep(FL_MIN(FL_MAX(waited / 8, SHORTEST_SLEEP), LONGEST_SLEEP));
+        fl_sleep(fl_gpu_poll_interval(waited));
     }
 }
 
@@ -108,7 +77,6 @@ static fl_status wait_for_stream(fl_cuda_stream *s, fl_status queued, fl_error *
     fl_error second;
     fl_status waited = wait_for_all(s, queued == FL_OK ? err : &second);
     s->lost = waited != FL_OK;
-    set_silent(s, s->lost);
     return queued == FL_OK ? waited : queued;
 }
 
@@ -117,6 +85,17 @@ static fl_status read_time(const fl_cuda_stream *s, int from, int to, int64_t *t
     float milliseconds;
     FL_CUDA_TRY(cudaEventElapsedTime(&milliseconds, s->events[from], s->events[to]));
     *time = (int64_t)((double)milliseconds * FL_MILLISECOND);
+    return FL_OK;
+}
+
+fl_status fl_cuda_stream_wait(fl_cuda_stream *s, fl_status queued, int64_t *total, fl_error *err)
+{
+    FL_TRY(wait_for_stream(s, queued, err));
+    if (!total)
+        return FL_OK;
+    int64_t time;
+    FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_END, &time, err));
+    *total += time;
     return FL_OK;
 }
 
@@ -138,6 +117,10 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
         if (next == gpu_batch->fill.steps || gpu_batch->steps[next].stage != step->stage)
             FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + step->stage], s->handle));
     }
+    if (gpu_batch->fill.coded > 0) /* the flag starts the upload */
+        FL_CUDA_TRY(cudaMemcpyAsync(gpu_batch->memory.staging, gpu_batch->overflowed,
+                                    sizeof *gpu_batch->overflowed, cudaMemcpyDeviceToHost,
+                                    s->handle));
     if (gpu_batch->mix.count > 0) {
         FL_TRY(fl_cuda_run_mix(&gpu_batch->mix, s->handle, err));
         FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_STAGE + gpu_batch->mix_stage], s->handle));
@@ -145,10 +128,28 @@ static fl_status queue_work(fl_cuda_stream *s, fl_error *err)
     return FL_OK;
 }
 
+/* Has the stand-in for CUDA keep kernels out of the gaps between images, or lets them in again. */
+static void guard_gaps(const fl_gpu_batch_fill *fill, bool guards)
+{
+#ifdef CUDA_STAND_IN
+    const fl_scratch parts[] = {fill->upload, fill->work};
+    for (const fl_scratch *part = parts; part < parts + FL_COUNT(parts); part++) {
+        stand_in_close_gaps(part->base, part->used);
+        for (int i = 0; guards && i < part->end_count; i++)
+            stand_in_make_gap(part->base + part->ends[i]);
+    }
+#else
+    (void)fill, (void)guards;
+#endif
+}
+
 fl_status fl_cuda_stream_compute(fl_cuda_stream *s, fl_gpu_times *times, fl_error *err)
 {
     fl_gpu_batch_close(&s->gpu_batch);
-    FL_TRY(wait_for_stream(s, queue_work(s, err), err));
+    guard_gaps(&s->gpu_batch.fill, true);
+    fl_status status = wait_for_stream(s, queue_work(s, err), err);
+    guard_gaps(&s->gpu_batch.fill, false);
+    FL_TRY(status);
     *times = (fl_gpu_times){0};
     FL_TRY(read_time(s, FL_EVENT_START, FL_EVENT_UPLOADED, &times->upload, err));
     for (int i = 0, latest = FL_EVENT_UPLOADED;
@@ -180,9 +181,48 @@ static fl_status queue_download(fl_cuda_stream *s, uint8_t *batch, fl_error *err
     return FL_OK;
 }
 
+static fl_status queue_piece(fl_cuda_stream *s, size_t start, size_t bytes, fl_error *err)
+{
+    FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
+    FL_CUDA_TRY(cudaMemcpyAsync(s->gpu_batch.memory.staging, s->gpu_batch.results + start, bytes,
+                                cudaMemcpyDeviceToHost, s->handle));
+    return FL_OK;
+}
+
+/* Gives each row its share of a piece of the results, which is in the staging. */
+static void scatter_piece(const fl_gpu_batch *gpu_batch, size_t start, size_t bytes, uint8_t *batch)
+{
+    size_t row_start = 0;
+    for (int i = 0; i < gpu_batch->fill.rows; row_start += gpu_batch->rows[i++].bytes) {
+        size_t from = FL_MAX(row_start, start);
+        size_t to = FL_MIN(row_start + gpu_batch->rows[i].bytes, start + bytes);
+        if (from < to)
+            memcpy(batch + gpu_batch->rows[i].offset + (from - row_start),
+                   gpu_batch->memory.staging + (from - start), to - from);
+    }
+}
+
+/* A copy to memory that is not pinned would block without a timeout. */
+static fl_status download_through_staging(fl_cuda_stream *s, uint8_t *batch, int64_t *time,
+                                          fl_error *err)
+{
+    size_t total = s->gpu_batch.fill.results, most = s->gpu_batch.memory.staging_size;
+    for (size_t start = 0; start < total; start += most) {
+        size_t bytes = FL_MIN(total - start, most);
+        FL_TRY(fl_cuda_stream_wait(s, queue_piece(s, start, bytes, err), time, err));
+        scatter_piece(&s->gpu_batch, start, bytes, batch);
+    }
+    return FL_OK;
+}
+
 fl_status fl_cuda_stream_download(fl_cuda_stream *s, uint8_t *batch, fl_gpu_times *times,
                                   fl_error *err)
 {
-    FL_TRY(wait_for_stream(s, queue_download(s, batch, err), err));
-    return read_time(s, FL_EVENT_START, FL_EVENT_END, &times->download, err);
+    struct cudaPointerAttributes memory;
+    FL_CUDA_TRY(cudaPointerGetAttributes(&memory, batch));
+    s->was_unpinned = memory.type == cudaMemoryTypeUnregistered;
+    times->download = 0;
+    if (s->was_unpinned)
+        return download_through_staging(s, batch, &times->download, err);
+    return fl_cuda_stream_wait(s, queue_download(s, batch, err), &times->download, err);
 }

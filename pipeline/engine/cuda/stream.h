@@ -14,18 +14,24 @@ enum { FL_EVENT_START, FL_EVENT_UPLOADED, FL_EVENT_END, FL_EVENT_STAGE };
 
 typedef struct {
     int device;
-    int64_t patience; /* how long a wait may last */
-    bool lost;        /* the device may be dead, or may still be using the memory */
-    bool silent;      /* lost, or in a wait that is overdue */
+    int64_t patience;  /* how long a wait may last */
+    bool lost;         /* the device may be dead, or may still be using the memory */
+    bool was_unpinned; /* the memory of the latest download, which so took another copy */
     cudaStream_t handle;
     cudaEvent_t events[FL_EVENT_STAGE + FL_MAX_STAGES];
     fl_gpu_batch gpu_batch;
 } fl_cuda_stream;
 
-/* Takes `bytes` of the device's memory, and pins 3/8 as many of the host's. */
-fl_status fl_cuda_stream_new(int device, size_t bytes, int64_t patience, fl_cuda_stream **stream,
-                             fl_error *err);
+/* Takes that much of the device's memory, and pins the staging. `sizes` has no pointers. */
+fl_status fl_cuda_stream_new(int device, fl_gpu_batch_memory sizes, int64_t patience,
+                             fl_cuda_stream **stream, fl_error *err);
 void fl_cuda_stream_destroy(fl_cuda_stream **stream);
+
+/* Waits for work that the caller has queued itself, also if `queued` says that this failed half
+ * way, and then gives that status. Unless `total` is NULL, it gains the time since FL_EVENT_START.
+ */
+fl_status fl_cuda_stream_wait(fl_cuda_stream *stream, fl_status queued, int64_t *total,
+                              fl_error *err);
 
 /* These two block, and are called in this order by one thread. The download is a call of its own so
  * that a kernel that hangs leaves no copy queued into memory that the caller may reuse. Unless the

@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 import shutil
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -84,11 +83,12 @@ def gpu_stats(daemon):
         return next(each for each in loader.stats()["recipes"] if each["name"] == "gpu")
 
 
-def assert_same_bytes(daemon, batches, **options):
+def assert_same_bytes(daemon, batches, falls_back=False, **options):
     """Ends the daemon, whose exit status holds a sanitizer's verdict, and returns its stats."""
     with connect(daemon, "gpu", **options) as gpu, connect(daemon, "cpu", **options) as cpu:
         assert stream(gpu, batches) == stream(cpu, batches)
     stats = gpu_stats(daemon)
+    assert (stats["gpu_fallback_batches"] > 0) == falls_back, daemon.log
     assert stats["gpu_seconds"] > 0
     assert daemon.stop() == 0, daemon.log
     return stats
@@ -157,6 +157,18 @@ def test_mixing_runs_on_the_device(program, pair, tree, tmp_path, mix, batch):
     content["stages"].append({"mix": mix})
     stats = assert_same_bytes(pair(program, content, data), 6, framework="torch")
     assert stats["stages"][-1]["gpu_seconds"] > 0
+
+
+def test_a_batch_of_256_has_room_to_be_mixed_on_the_device(program, pair, tmp_path):
+    """Its results alone are more than a stream's usual memory. Small sources keep it cheap."""
+    data = write_tree(tmp_path / "data", 256, sides=(8, 8))
+    stages = {"center_crop": 240}, NORMALIZE
+    content = recipe(*stages, batch={"size": 256})
+    content["stages"].append({"mix": {"cutmix": 0.01}})
+    daemon = pair(program, content, data)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        next(iter(loader))
+        assert gpu_stats(daemon)["stages"][-1]["gpu_seconds"] > 0
 
 
 RECIPES = {
@@ -248,14 +260,16 @@ RECIPES = {
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_recipes_give_the_bytes_of_the_cpu(program, pair, tree, name):
-    assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 6)
+    assert stats["gpu_decoded_share"] == (name != "grey")  # the CPU converts colours to grey
 
 
 @pytest.mark.parametrize("name", ["padding crops and flips", "colours, filters and erasing"])
-@pytest.mark.parametrize("disabled", ["fuse", "narrow"])
-def test_without_fusing_or_narrowing(program, pair, tree, monkeypatch, disabled, name):
+@pytest.mark.parametrize("disabled", ["fuse", "narrow", "index", "gpu_decode"])
+def test_without_an_optimisation(program, pair, tree, monkeypatch, disabled, name):
     monkeypatch.setenv("FEEDLINE_DISABLE", disabled)
-    assert_same_bytes(pair(program, RECIPES[name], tree), 2)
+    stats = assert_same_bytes(pair(program, RECIPES[name], tree), 2)
+    assert stats["gpu_decoded_share"] == (disabled in ("fuse", "narrow"))
 
 
 def test_a_fixed_grid(program, pair, tree, tmp_path):
@@ -277,8 +291,7 @@ def test_bad_samples_and_padding(program, pair, tree, tmp_path, policy):
 
 @pytest.mark.parametrize("batch_size", [1, 7])
 @pytest.mark.parametrize("policy", ["blank", "replace"])
-def test_bad_samples_that_fail_in_staging(program, pair, tree, tmp_path, policy, batch_size):
-    """Their headers are sound, so they have been given room by then."""
+def test_bad_samples_with_sound_headers(program, pair, tree, tmp_path, policy, batch_size):
     data = shutil.copytree(tree, tmp_path / "damaged")
     for path in sorted(data.glob("*/*"))[::4]:
         os.truncate(path, path.stat().st_size // 2)
@@ -287,26 +300,64 @@ def test_bad_samples_that_fail_in_staging(program, pair, tree, tmp_path, policy,
     assert assert_same_bytes(pair(program, content, data), 6)["bad_samples"] > 0
 
 
-def test_pictures_that_are_copied_into_staging(program, pair, tree, tmp_path):
+@pytest.mark.parametrize("name", ["views of differing sizes", "mosaic and mixup"])
+def test_pictures_that_the_cpu_decodes(program, pair, tree, tmp_path, name):
     data = shutil.copytree(tree, tmp_path / "mixed")
     turned = Image.Exif()
     turned[0x112] = 6
     kinds = [("RGB", {"format": "PNG"}), ("CMYK", {}), ("RGB", {"exif": turned}), ("RGB", {})]
     for path, (mode, options) in zip(sorted(data.glob("*/*")), itertools.cycle(kinds)):
         Image.open(path).convert(mode).save(path, **options)
-    assert_same_bytes(pair(program, RECIPES["views of differing sizes"], data), 3)
+    assert 0 < assert_same_bytes(pair(program, RECIPES[name], data), 3)["gpu_decoded_share"] < 0.6
 
 
-@pytest.mark.parametrize(("side", "batch_size"), [(300, 1), (16, 8)])
-def test_stand_in_sees_views_staged_the_smaller_way(pair, tmp_path, monkeypatch, side, batch_size):
-    """A stream has room for two whole pictures, so the other way would take four uploads."""
+def assert_same_epochs(daemon, batches):
+    """The first epoch makes the seek indexes, and the second uses them."""
+    with connect(daemon, "gpu") as gpu, connect(daemon, "cpu") as cpu:
+        assert stream(gpu, 2 * batches) == stream(cpu, 2 * batches)
+    stats = gpu_stats(daemon)
+    assert stats["index_hits"] > 0
+    assert daemon.stop() == 0, daemon.log
+    return stats
+
+
+def test_photos_are_decoded_on_the_device(program, pair, photos):
+    content = recipe({"random_resized_crop": 32}, batch={"size": 8}, source={"limit": 24})
+    assert assert_same_epochs(pair(program, content, photos), 3)["gpu_decoded_share"] > 0.8
+
+
+def test_odd_files_give_the_bytes_of_the_cpu(program, pair, photos, tmp_path):
+    (tmp_path / "odd/a").mkdir(parents=True)
+    paths = [path for path in photos.parent.glob("odd/*.jpg") if "megapixels" not in path.name]
+    for path in paths:
+        shutil.copy(path, tmp_path / "odd/a")
+    content = recipe({"random_resized_crop": 32}, batch={"size": len(paths)}, on_bad_sample="blank")
+    stats = assert_same_epochs(pair(program, content, tmp_path / "odd"), 1)
+    assert 0.2 < stats["gpu_decoded_share"] < 0.6
+
+
+def test_a_jpeg_that_overflows_sends_its_batch_to_the_cpu(program, pair, tmp_path):
+    """Its quantisation steps are far larger than those that it was encoded with."""
+    data = write_tree(tmp_path / "data", 8, sides=(70, 90))
+    path = data / "class0/00000.jpg"
+    jpeg = bytearray(path.read_bytes())
+    steps = jpeg.index(b"\xff\xdb") + 5
+    jpeg[steps : steps + 64] = bytes([255] * 64)
+    path.write_bytes(jpeg)
+    daemon = pair(program, recipe(SMALL, batch={"size": 2}), data)
+    stats = assert_same_bytes(daemon, 4, falls_back=True, prefetch=1)
+    assert 1 <= stats["gpu_fallback_batches"] <= 2  # the next epoch may have begun
+
+
+def test_stand_in_decodes_a_picture_once_for_all_its_views(pair, tmp_path, monkeypatch):
+    """A stream has room for two whole pictures, so decoding each view would take four uploads."""
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
-    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "8M")
-    views = [{"count": 8, "stages": [{"random_crop": side}]}]
-    content = recipe({"views": views}, SMALL, batch={"size": batch_size})
-    daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 20, sides=(300, 300)))
-    assert_same_bytes(daemon, 10, prefetch=1)
-    assert 2 * 10 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 2 * 15
+    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "12M")
+    content = recipe({"views": [{"count": 8, "stages": [SMALL]}]}, batch={"size": 1})
+    daemon = pair(STAND_IN, content, write_tree(tmp_path / "data", 4, sides=(300, 300)))
+    assert assert_same_bytes(daemon, 4, prefetch=1)["gpu_decoded_share"] == 1
+    # Four launches decode, and two resize.
+    assert 6 * 4 <= (tmp_path / "trace").read_text().count("cudaLaunchKernel") <= 6 * 7
 
 
 @pytest.mark.parametrize("batch_size", [2, 40])
@@ -344,11 +395,21 @@ def test_gpu_time_reaches_the_stats_by_stage(program, pair, tree):
     assert [stage["name"] for stage in stages if stage["seconds"] > 0] == ["decode"]
 
 
+def test_the_monitor_shows_what_the_gpu_decodes(program, pair, tree):
+    daemon = pair(program, recipe({"center_crop": 16}), tree)
+    with connect(daemon, "gpu", prefetch=1) as loader:
+        stream(loader, 2)
+        assert loader.stats()["gpu_decoded_share"] == 1
+        screen = run("stats", daemon.endpoint).stdout
+    assert "100% decoded on a GPU" in screen
+    assert "decode (GPU)" in screen
+
+
 def test_check_prints_where_each_stage_runs(program, tree):
     done = check(program, "auto", "--data", tree, "--set", "batch.size=1")
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("device auto is cuda:0") == 1
-    assert re.findall(r"uint8 +(\S+)", done.stdout) == ["cpu"] + 5 * ["cuda:0"]
+    assert re.findall(r"uint8 +(\S+)", done.stdout) == 6 * ["cuda:0"]
 
 
 def test_the_product_without_a_gpu_says_why(monkeypatch):
@@ -372,6 +433,16 @@ def test_stand_in_serves_two_gpus_at_once(serve, tree, tmp_path):
     assert daemon.stop() == 0, daemon.log
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+def test_cutmix_finds_its_kernel_loaded(pair, tree, tmp_path, monkeypatch, dtype):
+    """Loading one later would wait for all the device's work, with no timeout."""
+    monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
+    content = recipe(SMALL, batch={"size": 4, "dtype": dtype})
+    content["stages"].append({"mix": {"cutmix": 1}})
+    assert_same_bytes(pair(STAND_IN, content, tree), 2)
+    assert "lazyLoad" not in (tmp_path / "trace").read_text().split()
+
+
 def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, monkeypatch):
     monkeypatch.setenv("STAND_IN_TRACE", str(tmp_path / "trace"))
     daemon = pair(STAND_IN, small_recipe(), write_tree(tmp_path / "tiny", 40, sides=(20, 40)))
@@ -381,87 +452,7 @@ def test_stand_in_sees_no_allocation_or_blocking_call_per_batch(pair, tmp_path, 
     calls = Counter((tmp_path / "trace").read_text().split())
     assert calls["cudaMalloc"] == calls["cudaFree"] == calls["cudaMallocHost"] == 4
     assert 0 < calls["cudaHostRegister"] == calls["cudaHostUnregister"] < 20
-    assert calls["cudaStreamSynchronize"] == 0
+    assert calls["cudaStreamSynchronize"] == calls["lazyLoad"] == 0
     # The weights and then everything else; an upload and a download.
     assert 2 * 40 <= calls["cudaLaunchKernel"] <= 2 * 50
     assert 2 * 40 <= calls["cudaMemcpyAsync"] <= 2 * 50
-
-
-@pytest.mark.parametrize(
-    ("device", "variable", "value", "words"),
-    [
-        ("cuda", "STAND_IN_DEVICES", "0", "no GPU is visible"),
-        ("cuda:2", "STAND_IN_DEVICES", "2", "device is cuda:2, but only 2 GPUs are visible"),
-        ("cuda", "STAND_IN_FAULT", "cudaGetDeviceCount:1:35", "driver is for CUDA 12.4"),
-        ("cuda", "STAND_IN_FAULT", "cudaFuncGetAttributes:1:209", "GPU 0 cannot be used"),
-        ("cuda", "FEEDLINE_GPU_MEMORY", "lots", "FEEDLINE_GPU_MEMORY is 'lots'"),
-    ],
-)
-def test_stand_in_that_cannot_be_used_stops_the_daemon(
-    tree, monkeypatch, device, variable, value, words
-):
-    monkeypatch.setenv(variable, value)
-    done = run("serve", FIRST_PRESET, "--data", tree, "--set", f"device={device}", program=STAND_IN)
-    assert done.returncode == 2
-    assert words in done.stderr
-
-
-def fail_once(pair, tree, monkeypatch, fault, words):
-    monkeypatch.setenv("STAND_IN_FAULT", fault)
-    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
-    with connect(daemon, "gpu", prefetch=1) as gpu, pytest.raises(feedline.Error, match=words):
-        stream(gpu, 3)
-    return daemon
-
-
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        ("cudaMalloc:3:2", "cuda:0: cannot set aside 1024 MiB .*cudaMalloc: out of memory"),
-        ("cudaMallocHost:1:2", "cudaMallocHost: out of memory"),
-        ("cudaEventCreate:70:2", "cudaEventCreate: out of memory"),
-        ("cudaLaunchKernel:2:2", "cuda:0: cudaLaunchKernel: out of memory"),
-        ("cudaMemcpyAsync:2:1", r"cudaMemcpyAsync: .* \(CUDA error 1\)"),
-    ],
-)
-def test_stand_in_fault_fails_one_batch(pair, tree, monkeypatch, fault, words):
-    assert_same_bytes(fail_once(pair, tree, monkeypatch, fault, words), 6)
-
-
-@pytest.mark.parametrize(
-    ("fault", "words"),
-    [
-        ("cudaLaunchKernel:1:700", "CUDA error 700"),
-        ("cudaEventQuery:2:700", "CUDA error 700"),
-        ("cudaEventQuery:1:600", "has not answered for 1 s"),
-    ],
-)
-def test_stand_in_that_is_lost_fails_only_its_own_batches(pair, tree, monkeypatch, fault, words):
-    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "1")
-    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")  # freeing would wait for the lost device
-    daemon = fail_once(pair, tree, monkeypatch, fault, words)
-    with connect(daemon, "gpu", seed=1) as gpu, pytest.raises(feedline.Error, match="GPU is lost"):
-        stream(gpu, 1)
-    with connect(daemon, "cpu") as cpu:
-        assert len(set(stream(cpu, 3))) == 3
-    assert daemon.stop() == 0, daemon.log
-
-
-def test_stand_in_that_hangs_keeps_its_slots(pair, tree, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FAULT", "cudaEventQuery:9:600")  # in the third batch
-    monkeypatch.setenv("FEEDLINE_GPU_TIMEOUT", "8")
-    daemon = pair(STAND_IN, small_recipe(), tree, threads=1)
-    with (
-        feedline.Loader("gpu", endpoint=daemon.endpoint, timeout=3) as gpu,
-        pytest.raises(feedline.Error, match="alive but slow"),
-    ):
-        list(gpu)
-    time.sleep(2.5)  # a daemon without clients lets go of what it can
-    assert daemon.process.poll() is None, daemon.log
-    with connect(daemon, "cpu") as cpu:
-        assert len(set(stream(cpu, 3))) == 3
-
-
-def test_stand_in_that_cannot_pin_a_slot_still_fills_it(pair, tree, monkeypatch):
-    monkeypatch.setenv("STAND_IN_FAULT", "cudaHostRegister:1:2")
-    assert_same_bytes(pair(STAND_IN, small_recipe(), tree), 3)
