@@ -1,6 +1,7 @@
 """The aarch64 build, under QEMU, gives the bytes of this machine's own. See scripts/test-arm."""
 
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -14,7 +15,7 @@ from support import BUILD, PROGRAM, ROOT, picture, recipe, run, save_recipe, wri
 from wire_client import WireClient
 from workloads import OBJECT_FIELDS
 
-runtime_dir, serve = conftest.runtime_dir, conftest.serve
+cache_home, runtime_dir, serve = conftest.cache_home, conftest.runtime_dir, conftest.serve
 
 EMULATED = ROOT / "build-arm" / "emulated"
 NATIVE = BUILD / "tests/arm/digest_epochs", PROGRAM
@@ -35,9 +36,12 @@ def objects(tmp_path_factory):
 
 def assert_same_epochs(*arguments):
     """The C client and its private daemon, both of one build, take the two epochs."""
+    environment = os.environ | {"FEEDLINE_INDEX_CACHE_SIZE": "0"}  # so each makes its own indexes
 
     def digests(programs):
-        done = subprocess.run([*programs, *arguments], capture_output=True, text=True)
+        done = subprocess.run(
+            [*programs, *arguments], capture_output=True, text=True, env=environment
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout.splitlines()
 
