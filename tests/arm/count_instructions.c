@@ -3,19 +3,14 @@
  *
  *     qemu-aarch64 -plugin ./count_instructions.so,counter=FILE PROGRAM
  *
- * Debian ships no header for plugins, so the few functions that this needs are declared here. They
- * are the same in versions 1 to 4 of the interface, but a plugin must name one that its QEMU takes.
- */
+ * Debian ships no header for plugins, so the few functions that this needs are declared here, as
+ * version 1 of the interface has them. */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-#ifndef INTERFACE_VERSION
-#define INTERFACE_VERSION 1
-#endif
 
 /* A block is straight code, which ends at a branch. */
 typedef struct qemu_plugin_tb block;
@@ -27,7 +22,7 @@ void qemu_plugin_register_vcpu_tb_exec_cb(block *translated, void (*callback)(un
                                           int flags, void *argument);
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv);
 
-const int qemu_plugin_version = INTERFACE_VERSION;
+const int qemu_plugin_version = 1;
 
 static _Atomic uint64_t *count;
 

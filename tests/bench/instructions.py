@@ -8,7 +8,6 @@ First each kernel on one image, and then all that the daemon does for an image o
 import argparse
 import contextlib
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -25,11 +24,10 @@ BATCH_SIZE = 8
 
 def count_into(counter):
     """The environment in which QEMU counts into that file."""
-    said = subprocess.check_output(["qemu-aarch64", "--version"], text=True)
-    version = 1 if int(re.search(r"version (\d+)", said)[1]) < 9 else 2
+    if "-plugin" not in subprocess.check_output(["qemu-aarch64", "--help"], text=True):
+        sys.exit("This QEMU takes no plugins, so it cannot count. That of Debian 12 does.")
     plugin, source = counter.with_suffix(".so"), ROOT / "tests/arm/count_instructions.c"
-    flags = ["-O2", "-shared", "-fPIC", f"-DINTERFACE_VERSION={version}"]
-    subprocess.run(["cc", *flags, source, "-o", plugin], check=True)
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", plugin], check=True)
     counter.write_bytes(bytes(8))
     return os.environ | {"QEMU_PLUGIN": f"{plugin},counter={counter}"}
 
