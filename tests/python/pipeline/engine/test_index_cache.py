@@ -95,15 +95,15 @@ def test_running_daemons_share_them_and_a_kill_loses_none(tree, expected):
         assert first.stats()["index_entries"] == 0
 
 
-def test_files_beyond_the_memory_are_read_by_the_indexes_on_disk(tree, expected):
-    with open_loader(tree, memory=20_000) as loader:
+def test_files_beyond_the_memory_are_read_by_the_indexes_on_disk(tree, expected, monkeypatch):
+    monkeypatch.setenv("FEEDLINE_DISABLE", "index_memory")
+    with open_loader(tree) as loader:
         stream(loader, STEPS)
         wait_for(lambda: figures(loader)["index_cache"]["stored"] >= FILES)
-        before = figures(loader)
+        before = figures(loader)["index_cache_hits"]
         assert stream(loader, 2 * STEPS) == expected[STEPS:]
-        after, in_memory = figures(loader), loader.stats()["index_entries"]
-    assert in_memory < FILES / 2
-    assert after["index_cache_hits"] - before["index_cache_hits"] >= FILES - in_memory
+        assert figures(loader)["index_cache_hits"] - before >= FILES
+        assert loader.stats()["index_entries"] == 0
 
 
 def flip_bits(cache):
@@ -212,6 +212,6 @@ def test_making_them_ahead_resumes_and_counts_the_other_files(tree, tmp_path):
     assert "12 seek indexes made" in make_ahead(tree, "--set", "source.limit=12")
     report = make_ahead(data, "-o", tmp_path / "saved.listing")
     assert "28 seek indexes made, 12 found" in report
-    assert "3 files get none" in report
-    assert "1 files cannot be read" in report
+    assert "no sequential JPEG: 3" in report
+    assert "--files` lists: 1" in report
     assert f"0 seek indexes made, {FILES} found" in make_ahead(tmp_path / "saved.listing")
