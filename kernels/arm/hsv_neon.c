@@ -66,8 +66,7 @@ void fl_hsv_gains_row_neon(fl_hsv_gains gains, const uint8_t *src, uint8_t *dst,
             out[1][i] = channel(distance(hue, 2), saturation, value);
             out[2][i] = channel(distance(hue, 4), saturation, value);
         }
-        vst3q_u8(dst + 3 * x,
-                 (uint8x16x3_t){{fl_narrow_to_bytes(out[0]), fl_narrow_to_bytes(out[1]),
-                                 fl_narrow_to_bytes(out[2])}});
+        fl_store_rgb(dst + 3 * x, fl_narrow_to_bytes(out[0]), fl_narrow_to_bytes(out[1]),
+                     fl_narrow_to_bytes(out[2]));
     }
 }

@@ -182,9 +182,8 @@ FL_SPECIALIZED void convert_step(const fl_sample_rows *rows, bool subsampled,
     uint8x16_t luma = vld1q_u8(rows->luma + x);
     uint8x8x3_t low = to_rgb(vmovl_u8(vget_low_u8(luma)), cb.val[0], cr.val[0]);
     uint8x8x3_t high = to_rgb(vmovl_high_u8(luma), cb.val[1], cr.val[1]);
-    vst3q_u8(rgb, (uint8x16x3_t){{vcombine_u8(low.val[0], high.val[0]),
-                                  vcombine_u8(low.val[1], high.val[1]),
-                                  vcombine_u8(low.val[2], high.val[2])}});
+    fl_store_rgb(rgb, vcombine_u8(low.val[0], high.val[0]), vcombine_u8(low.val[1], high.val[1]),
+                 vcombine_u8(low.val[2], high.val[2]));
 }
 
 FL_SPECIALIZED void convert_row(fl_sample_rows rows, bool subsampled, uint8_t *rgb)

@@ -57,6 +57,13 @@ static inline uint8x16_t fl_narrow_to_bytes(const uint32x4_t values[4])
     return vqmovn_high_u16(vqmovn_u16(low), high);
 }
 
+/* Writes sixteen pixels from their planes. */
+static inline void fl_store_rgb(uint8_t *dst, uint8x16_t r, uint8x16_t g, uint8x16_t b)
+{
+    uint8x16x3_t planes = {{r, g, b}};
+    vst3q_u8(dst, planes);
+}
+
 /* Writes four pixels, each of which starts a lane of 32 bits. */
 FL_SPECIALIZED void fl_store_four_pixels(uint8_t *dst, uint8x16_t pixels, int channels)
 {

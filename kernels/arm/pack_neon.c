@@ -85,11 +85,11 @@ FL_SPECIALIZED void store_interleaved(void *dst, size_t size, uint8x16_t r, uint
                                       uint8x16_t b)
 {
     if (size == 1)
-        vst3q_u8(dst, (uint8x16x3_t){{r, g, b}});
+        fl_store_rgb(dst, r, g, b);
     else if (size == 2)
-        vst3q_u16(dst, (uint16x8x3_t){{(uint16x8_t)r, (uint16x8_t)g, (uint16x8_t)b}});
+        vst3q_u16(dst, ((uint16x8x3_t){{(uint16x8_t)r, (uint16x8_t)g, (uint16x8_t)b}}));
     else
-        vst3q_u32(dst, (uint32x4x3_t){{(uint32x4_t)r, (uint32x4_t)g, (uint32x4_t)b}});
+        vst3q_u32(dst, ((uint32x4x3_t){{(uint32x4_t)r, (uint32x4_t)g, (uint32x4_t)b}}));
 }
 
 /* `n` has a normalizer for each channel, or is NULL. The planes lie `plane_bytes` apart. */

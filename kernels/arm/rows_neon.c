@@ -19,8 +19,7 @@ FL_SPECIALIZED void change_colors(fl_color color, fl_color_kind kind, const uint
             planes[1][i] = (uint8_t)result.g;
             planes[2][i] = (uint8_t)result.b;
         }
-        vst3q_u8(dst + 3 * x,
-                 (uint8x16x3_t){{vld1q_u8(planes[0]), vld1q_u8(planes[1]), vld1q_u8(planes[2])}});
+        fl_store_rgb(dst + 3 * x, vld1q_u8(planes[0]), vld1q_u8(planes[1]), vld1q_u8(planes[2]));
     }
 }
 
@@ -119,7 +118,7 @@ void fl_mirror_row_neon(const uint8_t *src, uint8_t *dst, int width, int channel
     }
     FL_FOR_BLOCKS (x, width, FL_VECTOR) {
         uint8x16x3_t pixels = vld3q_u8(src + 3 * (width - FL_VECTOR - x));
-        vst3q_u8(dst + 3 * x, (uint8x16x3_t){{reversed(pixels.val[0]), reversed(pixels.val[1]),
-                                              reversed(pixels.val[2])}});
+        fl_store_rgb(dst + 3 * x, reversed(pixels.val[0]), reversed(pixels.val[1]),
+                     reversed(pixels.val[2]));
     }
 }

@@ -35,8 +35,8 @@ static void on_execution(unsigned thread, void *length)
 static void on_translation(uint64_t id, block *translated)
 {
     (void)id;
-    qemu_plugin_register_vcpu_tb_exec_cb(translated, on_execution, READS_NO_REGISTERS,
-                                         (void *)qemu_plugin_tb_n_insns(translated));
+    void *length = (void *)qemu_plugin_tb_n_insns(translated); // NOLINT(performance-no-int-to-ptr)
+    qemu_plugin_register_vcpu_tb_exec_cb(translated, on_execution, READS_NO_REGISTERS, length);
 }
 
 int qemu_plugin_install(uint64_t id, const void *info, int argc, char **argv)

@@ -77,11 +77,9 @@ def count_preset(preset, arguments, counter, environment):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="of JPEG files in class folders")
+    parser.add_argument("--presets", nargs="*", default=["imagenet-train", "imagenet-warp"])
     parser.add_argument(
-        "--presets", nargs="*", default=["imagenet-train", "imagenet-warp", "imagenet-eval", "deit"]
-    )
-    parser.add_argument(
-        "--batches", type=int, default=4, help=f"of {BATCH_SIZE} images, in an epoch"
+        "--batches", type=int, default=2, help=f"of {BATCH_SIZE} images, in an epoch"
     )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
