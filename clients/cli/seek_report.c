@@ -13,4 +13,7 @@ void fl_seek_report_print(const fl_record_cache_state *cache)
     fl_print("  seek indexes are kept in %s: %s of %s used%s%s", cache->path,
              fl_figure_bytes((double)cache->bytes).text, fl_figure_bytes((double)cache->limit).text,
              *cache->problem ? "; none can be added: " : "", cache->problem);
+    if (cache->has_wrapped && !*cache->problem)
+        fl_print("  that file is full, so new indexes replace the oldest; "
+                 "source.index_cache_size sets its size");
 }

@@ -5,11 +5,11 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "pipeline/protocol/lease.h"
+#include "pipeline/support/cores.h"
 #include "pipeline/support/thread.h"
 
 /* How many times its first size a memfd can grow to. */
@@ -46,16 +46,10 @@ static bool protect(int fd)
     return true;
 }
 
-static bool is_limited(int resource)
-{
-    struct rlimit limit;
-    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
-}
-
 /* Room to grow takes addresses and length but no memory, so only those two limits count it. */
 static size_t capacity_for(size_t size)
 {
-    return is_limited(RLIMIT_AS) || is_limited(RLIMIT_FSIZE) ? size : size * MAX_GROWTH;
+    return fl_is_limited(RLIMIT_AS) || fl_is_limited(RLIMIT_FSIZE) ? size : size * MAX_GROWTH;
 }
 
 static fl_status fail_to_allocate(size_t size, fl_error *err)

@@ -13,8 +13,7 @@ enum { QUEUE_BYTES = 4 << 20, QUEUE_RECORDS = 4096, CHUNK_BYTES = 2 << 20 };
 /* How long a record may wait for others, to be written with them. A kill loses that much work. */
 #define WRITE_DELAY (100 * FL_MILLISECOND)
 
-/* A chunk is read ahead only once. If memory cannot hold the file, more would keep the disk busy.
- */
+/* A chunk is read ahead only once, or a file that memory cannot hold would keep the disk busy. */
 enum { CHUNK_UNTOUCHED, CHUNK_WANTED, CHUNK_READ };
 
 typedef struct {
@@ -115,6 +114,7 @@ static void write_queue(fl_record_cache *cache)
         cache->written += q->size;
         cache->state.stored += (int64_t)q->count;
         cache->state.bytes = fl_record_file_used(&cache->file);
+        cache->state.has_wrapped = fl_record_file_has_wrapped(&cache->file);
         *cache->state.problem = '\0';
     }
     if (is_full)
@@ -152,7 +152,8 @@ static void *run_thread(void *context)
 static void start_state(fl_record_cache_state *state, const char *path, const fl_record_file *file)
 {
     *state = (fl_record_cache_state){.bytes = fl_record_file_used(file),
-                                     .limit = (int64_t)file->mapping.size};
+                                     .limit = (int64_t)file->mapping.size,
+                                     .has_wrapped = fl_record_file_has_wrapped(file)};
     snprintf(state->path, sizeof state->path, "%s", path);
 }
 
@@ -248,6 +249,7 @@ void fl_record_cache_peek(const fl_record_cache_opts *opts, fl_record_cache_stat
         set_problem(state, err.message);
     } else if (!is_sound || (opts->limit && opts->limit != state->limit)) {
         state->bytes = 0;
+        state->has_wrapped = false;
         state->limit = opts->limit ? opts->limit : FL_DEFAULT_CACHE_SIZE;
     }
 }

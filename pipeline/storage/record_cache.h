@@ -28,6 +28,7 @@ typedef struct {
     char path[PATH_MAX];
     int64_t bytes, limit; /* of records, and of the whole file */
     int64_t stored;       /* records, by this process */
+    bool has_wrapped;     /* so that new records overwrite the oldest */
     char problem[200];    /* why records are not being stored; or empty */
 } fl_record_cache_state;
 

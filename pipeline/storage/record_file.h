@@ -39,6 +39,12 @@ static inline int64_t fl_record_file_used(const fl_record_file *file)
     return (int64_t)FL_MIN(file->head, file->ring_size);
 }
 
+/* Whether new records had begun to overwrite old ones by then. */
+static inline bool fl_record_file_has_wrapped(const fl_record_file *file)
+{
+    return file->head > file->ring_size;
+}
+
 /* Copies the `size` bytes that may be the key's record. With `absent`, it does not wait for the
  * disk, but misses and sets that to the part of the mapping that is not in memory. Any thread may
  * call it at any time. */

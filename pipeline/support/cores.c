@@ -116,3 +116,9 @@ int64_t fl_usable_memory(void)
     int64_t limit = own_limits().memory;
     return FL_MIN(physical, limit);
 }
+
+bool fl_is_limited(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}

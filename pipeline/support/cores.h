@@ -1,7 +1,9 @@
 /* How much of the machine this process may really use. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/resource.h>
 
 enum {
     FL_MAX_CPUS = 8192,    /* in an affinity mask */
@@ -18,6 +20,9 @@ int fl_usable_cores(void);
 
 /* The machine's memory in bytes, or the cgroup's limit if that is smaller. */
 int64_t fl_usable_memory(void);
+
+/* Whether `ulimit` has set a limit on a resource, such as RLIMIT_AS. */
+bool fl_is_limited(int resource);
 
 /* INT64_MAX stands for no limit. */
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "pipeline/dataset/containers/index_cache.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/cores.h"
 
 static bool find_path(const fl_source_opts *source, char path[PATH_MAX])
 {
@@ -28,6 +29,10 @@ fl_record_cache_opts fl_seek_cache_opts(const fl_source_opts *source, int64_t de
     else if (size < 0 && fl_local_is_on_network(opts.path))
         opts.objection = "it is on a network file system; set source.index_cache to a local "
                          "folder, or source.index_cache_size to use it anyway";
+    /* The whole bound is mapped, which could leave the daemon no addresses for its batches. */
+    else if (size < 0 && fl_is_limited(RLIMIT_AS))
+        opts.objection = "its size would count against ulimit -v; set source.index_cache_size to "
+                         "what that can spare";
     return opts;
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import signal
 import tarfile
@@ -190,7 +191,21 @@ def test_the_bound_holds_and_check_tells_of_it(tmp_path):
     assert "too small" in refused.stderr
     assert 1 << 19 < cache.stat().st_size <= 1 << 20
     assert "of 1.0 MiB used" in run("check", *command).stdout
-    assert run("index", *command, "--seek", "--set", "source.index_cache_size=2M").returncode == 0
+    # A second run has room for the rest only by overwriting what it has just found.
+    assert "replace the oldest" in run("index", *command, "--seek").stdout
+    enough = run("index", *command, "--seek", "--set", "source.index_cache_size=2M")
+    assert (enough.returncode, "replace the oldest" in enough.stdout) == (0, False)
+
+
+def test_under_a_limit_on_addresses_it_is_mapped_only_on_request(tree, cache):
+    def index(*more):
+        limit = (11 << 30,) * 2  # which the default size would leave too little of
+        command = ["index", "imagenet-train", "--data", tree, "--seek", *more]
+        return run(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, limit))
+
+    refused = index()
+    assert (refused.returncode, "ulimit -v" in refused.stderr, cache.exists()) == (1, True, False)
+    assert f"{FILES} seek indexes made" in index("--set", "source.index_cache_size=1M").stdout
 
 
 @pytest.mark.parametrize("size", ["1000", "2T", "much"])
