@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <sys/fsuid.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -101,6 +102,20 @@ static void a_write_by_the_kernel_counts_too(void **state)
     assert_int_equal(getentropy(mapping.data + SIZE / 2, 16), 0);
     fl_kept_mappings_add(&kept, &mapping);
     assert_int_equal(kept.count, 0);
+}
+
+/* As in a sandbox that has none. Here it cannot be opened for lack of a descriptor. */
+static void without_the_page_map_nothing_is_kept(void **state)
+{
+    (void)state;
+    fl_slot_mapping mapping = deliver(1, SIZE);
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), 0);
+    fl_kept_mappings_add(&kept, &mapping);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    assert_int_equal(count_private_mappings(), 0);
+    assert_false(fl_memfd_is_leased(&slot));
 }
 
 static void two_leases_of_one_slot_do_not_share_writes(void **state)
@@ -223,6 +238,7 @@ int main(void)
         slot_test(a_mapping_outlasts_its_lease_and_shows_the_next_batch),
         slot_test(a_write_reaches_neither_the_slot_nor_a_later_batch),
         slot_test(a_write_by_the_kernel_counts_too),
+        slot_test(without_the_page_map_nothing_is_kept),
         slot_test(two_leases_of_one_slot_do_not_share_writes),
         slot_test(batches_of_a_slot_may_shrink_and_grow),
         slot_test(only_the_latest_are_kept_and_each_shows_its_own_slot),
