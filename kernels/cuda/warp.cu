@@ -1,9 +1,9 @@
 /* Warps. Each thread works out where its pixel looks, so no grid of positions is ever stored. */
 #include "kernels/cuda/launch.cuh"
 
-/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+/* Left to itself, the compiler lets these tiles spill on some GPUs, to fit one more block. */
 #undef FL_KERNEL
-#define FL_KERNEL FL_ROOMY_KERNEL
+#define FL_KERNEL static __global__ __launch_bounds__(FL_CUDA_THREADS, Op::BLOCKS) void
 #include "kernels/cuda/tiles.cuh"
 
 namespace
@@ -62,6 +62,8 @@ FL_DEVICE fl_point position(const fl_warp &warp, int y, int x, lattice_walk &wal
 }
 
 template <int TAPS> struct warper {
+    static constexpr int BLOCKS = TAPS == 4 ? 2 : 3; /* so a thread has 128 or 80 registers */
+
     template <int CHANNELS>
     FL_DEVICE void sample(const fl_cuda_task &task, fl_point p, uint8_t *out)
     {
