@@ -203,6 +203,7 @@ struct fl_kernels {
     fl_blend_tiles_fn *blend_tiles;
     fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_decode_row_fn *jpeg_decode_row;
+    bool jpeg_decodes_strips; /* by runs.h, and not by row_pairs.h */
     fl_jpeg_reconstruct_fn *jpeg_reconstruct;
     bool jpeg_reconstruct_is_fast; /* see fl_reconstruct_is_fast */
 };

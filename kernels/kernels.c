@@ -47,7 +47,7 @@ static const fl_kernels plain = {"c", IMAGE_KERNELS(c), JPEG_KERNELS(c)};
 static const fl_kernels avx2 = {"avx2", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx2),
                                 .jpeg_reconstruct_is_fast = true};
 static const fl_kernels avx512 = {"avx512", IMAGE_KERNELS(avx2), JPEG_KERNELS(avx512),
-                                  .jpeg_reconstruct_is_fast = true};
+                                  .jpeg_decodes_strips = true, .jpeg_reconstruct_is_fast = true};
 #endif
 
 #ifdef FL_HAVE_ARM

@@ -37,7 +37,7 @@ static void find_order(const fl_blocks *blocks)
     }
 }
 
-/* Sets the rectangle, and takes memory for the most runs that there can be: one for each MCU. */
+/* Sets the rectangle, and takes the memory that these kernels need. */
 static void lay_out(fl_blocks *blocks, const fl_jpeg *jpeg, fl_rect mcus, fl_scratch *scratch)
 {
     blocks->unwanted = mcus.left % fl_jpeg_point_spacing(jpeg);
@@ -45,12 +45,16 @@ static void lay_out(fl_blocks *blocks, const fl_jpeg *jpeg, fl_rect mcus, fl_scr
 
     size_t row_blocks = blocks->row_blocks = mcus.width * jpeg->mcu_blocks;
     blocks->order = fl_scratch_take(scratch, row_blocks, sizeof *blocks->order);
-    blocks->row = blocks->pair = fl_scratch_take(scratch, 2 * row_blocks, sizeof(fl_block));
     blocks->short_ac = fl_scratch_take(scratch, FL_HUFFMAN_SLOTS, sizeof *blocks->short_ac);
+    if (!blocks->kernels->jpeg_decodes_strips) {
+        blocks->row = blocks->pair = fl_scratch_take(scratch, 2 * row_blocks, sizeof(fl_block));
+        return;
+    }
 
+    blocks->row = fl_scratch_take(scratch, row_blocks, sizeof(fl_block));
     int strips = 1 + (int)(mcus.height * row_blocks * sizeof(fl_block) / STRIP_BYTES);
     blocks->strip_rows = (mcus.height + strips - 1) / strips;
-    size_t max_runs = (size_t)blocks->strip_rows * mcus.width;
+    size_t max_runs = (size_t)blocks->strip_rows * mcus.width; /* one for each MCU */
     fl_runs *runs = &blocks->runs;
     runs->bits = fl_scratch_take(scratch, max_runs + FL_MAX_LANES, sizeof *runs->bits);
     runs->starts = fl_scratch_take(scratch, max_runs + FL_MAX_LANES, sizeof *runs->starts);
@@ -59,10 +63,10 @@ static void lay_out(fl_blocks *blocks, const fl_jpeg *jpeg, fl_rect mcus, fl_scr
         fl_scratch_take(scratch, blocks->strip_rows * row_blocks + max_runs, sizeof(fl_block));
 }
 
-size_t fl_blocks_scratch(const fl_jpeg *jpeg, fl_rect mcus)
+size_t fl_blocks_scratch(const fl_kernels *kernels, const fl_jpeg *jpeg, fl_rect mcus)
 {
     fl_scratch scratch = {.measuring = true};
-    lay_out(&(fl_blocks){0}, jpeg, mcus, &scratch);
+    lay_out(&(fl_blocks){.kernels = kernels}, jpeg, mcus, &scratch);
     return scratch.used;
 }
 

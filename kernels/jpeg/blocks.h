@@ -46,7 +46,7 @@ static inline int fl_block_place(const fl_jpeg *jpeg, int mcus, int component, i
     return before * mcus + x;
 }
 
-size_t fl_blocks_scratch(const fl_jpeg *jpeg, fl_rect mcus);
+size_t fl_blocks_scratch(const fl_kernels *kernels, const fl_jpeg *jpeg, fl_rect mcus);
 
 /* `scan` is loaded, `mcus` lies in it and is not empty, and `scratch` is aligned to 64. */
 void fl_blocks_start(fl_blocks *blocks, const fl_kernels *kernels, const fl_scan *scan,

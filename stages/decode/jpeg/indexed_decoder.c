@@ -158,7 +158,7 @@ static bool fill_pixels(const fl_image_file *file, j_decompress_ptr info, fl_rec
     const fl_kernels *kernels = file->seek->kernels;
     const fl_jpeg *jpeg = &indexed->jpeg;
     fl_blocks blocks;
-    if (!reserve(&indexed->block_scratch, fl_blocks_scratch(jpeg, mcus)))
+    if (!reserve(&indexed->block_scratch, fl_blocks_scratch(kernels, jpeg, mcus)))
         return false;
     if (fl_reconstruct_is_fast(kernels) && info->out_color_space == JCS_RGB &&
         info->scale_num == info->scale_denom && fl_reconstruct_covers(jpeg, pixels->rect.width) &&

@@ -73,6 +73,7 @@ static const fl_kernels *variant(int n)
     all_plain = *fl_kernels_for(0);
     all_plain.jpeg_reconstruct_is_fast = true;
     all_plain.jpeg_decode_row = decode_row_in_runs;
+    all_plain.jpeg_decodes_strips = true;
     const fl_kernels *variants[VARIANTS] = {fl_kernels_for(fl_cpu_features()), fl_kernels_for(0),
                                             &all_plain,
                                             fl_kernels_for(fl_cpu_features() & ~FL_CPU_AVX512)};
