@@ -87,9 +87,7 @@ def test_bad_large_files_are_replaced_as_ever(tmp_path, large):
 
 
 def test_large_buffers_go_back_when_idle(tmp_path, large):
-    # The buffers of small files stay, and together must be well short of one picture.
-    data = copies(tmp_path, large, quality=20)
-    with feedline.Loader(recipe(SHRINK), data=data, threads=2) as loader:
+    with feedline.Loader(recipe(SHRINK), data=copies(tmp_path, large), threads=2) as loader:
         list(loader)
         assert loader.stats()["buffer_peak_bytes"] > 3 * PIXELS
         wait_until(lambda: loader.stats()["buffer_bytes"] < 3 * PIXELS, 30)
