@@ -42,7 +42,7 @@ FL_DEVICE Value &value_of(const fl_cuda_mix &mix, int image, int64_t place)
     return ((Value *)mix.data)[(mix.rows ? mix.rows[image] : image) * values + place];
 }
 
-template <typename Value, typename Op> FL_KERNEL mix_images(fl_cuda_mix mix, int64_t values)
+template <typename Value, typename Op> FL_ROOMY_KERNEL mix_images(fl_cuda_mix mix, int64_t values)
 {
     FL_FOR_THREADS (i, values) {
         int64_t place = place_of(mix, i);

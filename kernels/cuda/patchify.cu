@@ -1,5 +1,10 @@
 /* Packs an image as patches. The other kernels could do so as they store, but finding a pixel's
  * patch would cost each of them registers, also in recipes without patches. */
+#include "kernels/cuda/launch.cuh"
+
+/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+#undef FL_KERNEL
+#define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"
 
 namespace

@@ -125,8 +125,8 @@ FL_DEVICE void store(double sum, int32_t *dst)
 }
 
 template <typename Pixel>
-FL_KERNEL resize_planes(wide_work work, const Pixel *__restrict__ src, Pixel *__restrict__ dst,
-                        int64_t planes)
+FL_ROOMY_KERNEL resize_planes(wide_work work, const Pixel *__restrict__ src,
+                              Pixel *__restrict__ dst, int64_t planes)
 {
     int64_t in = (int64_t)work.rows.filter.in * work.columns.filter.in;
     int64_t out = (int64_t)work.rows.filter.out * work.columns.filter.out;
