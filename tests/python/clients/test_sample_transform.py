@@ -372,7 +372,10 @@ def test_a_fault_names_its_sample_and_the_batch_can_be_tried_again(
         assert list(map(digest, [*got, *batches])) == stream(sound, 5)
 
 
-def test_ctrl_c_spares_the_workers_and_loses_no_batch(tree, tmp_path):
+def test_ctrl_c_spares_the_workers_and_loses_no_batch(tree, tmp_path, request):
+    # A background job inherits SIG_IGN.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     (slow := tmp_path / "slow").touch()
 
     def interrupts(sample, rng):
