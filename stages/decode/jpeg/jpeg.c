@@ -176,7 +176,9 @@ static fl_rect start_rows(jpeg_reader *reader, fl_rect rect)
     return (fl_rect){rect.top, (int)left, rect.height, (int)width};
 }
 
-static fl_status decode(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
+/* Inlined beside setjmp, it makes GCC warn that its arguments may be clobbered. */
+__attribute__((noinline)) static fl_status decode(jpeg_reader *reader, fl_rect rect,
+                                                  fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
     fl_patch wide;

@@ -244,6 +244,10 @@ def test_another_gpu_and_then_none(rig, daemon):
     assert trainer.end() == []
 
 
+@pytest.mark.skipif(
+    "TESTED_BUILD" in os.environ,
+    reason="a child can inherit the sanitizer's own allocator locked by another thread",
+)
 def test_a_forked_child_takes_ordinary_batches_and_disturbs_nothing(rig, daemon):
     rig.prefetch = 1
     trainer, expected = rig.trainer(daemon), rig.expected(daemon, 4)

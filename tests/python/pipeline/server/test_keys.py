@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import feedline
-from support import digest, run, stream
+from support import digest, run, stream, wait_until
 from wire_client import WireClient
 
 
@@ -73,7 +73,7 @@ def test_clients_are_added_and_removed_without_a_restart(daemon, keys, tmp_path)
     connect(daemon, keys).close()
     with pytest.raises(feedline.Error, match="does not allow this client's key"):
         connect(daemon, tmp_path / "second")
-    assert "refused a client at '127.0.0.1'" in daemon.log
+    wait_until(lambda: "refused a client at '127.0.0.1'" in daemon.log)  # a thread writes the log
 
 
 def test_other_mistakes_with_keys_are_named(daemon, keys, serve, tree, tmp_path):
