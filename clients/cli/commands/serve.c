@@ -102,7 +102,7 @@ static int64_t default_memory(void)
     return fl_usable_memory() / MEMORY_SHARE / daemons_on_host();
 }
 
-/* Only a loader shares a daemon or starts one of several, and it has one recipe. */
+/* Only a loader shares a daemon or starts one of several. */
 static void note_other_ranks(fl_recipe *recipe, bool shared)
 {
     if (daemons_on_host() > 1)
@@ -138,9 +138,10 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     if (f->parent)
         FL_TRY(fl_file_read("/dev/stdin", FL_MAX_RECIPE_BYTES, &d->own_recipe, err));
     FL_TRY(load_recipes(d, operands, err));
-    note_other_ranks(d->recipes[0], f->shared);
-    for (int i = 0; i < operands->count; i++)
+    for (int i = 0; i < operands->count; i++) {
+        note_other_ranks(d->recipes[i], f->shared);
         fl_engine_config_fit(&config, d->recipes[i]);
+    }
     fl_listen_opts listening = {f->bind, f->keys, f->insecure, config.workers};
     FL_TRY(fl_listener_open(&d->listener, &listening, err));
     fl_lifetime_own_socket(fl_endpoint_path(&d->listener.endpoint));
