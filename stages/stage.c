@@ -69,8 +69,8 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
     return FL_OK;
 }
 
-void fl_fill_color(fl_ints fill, uint8_t color[FL_MAX_CHANNELS])
+void fl_fill_color(fl_ints fill, uint8_t color[FL_COLOR_CHANNELS])
 {
-    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
+    for (int channel = 0; channel < FL_COLOR_CHANNELS; channel++)
         color[channel] = fill.count > 0 ? (uint8_t)FL_FOR_CHANNEL(fill, channel) : 0;
 }

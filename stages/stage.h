@@ -123,4 +123,4 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
 #define FL_FOR_CHANNEL(list, channel) ((list).at[(channel) < (list).count ? (channel) : 0])
 
 /* The same for all the channels of a color option. An empty list is black. */
-void fl_fill_color(fl_ints fill, uint8_t color[FL_MAX_CHANNELS]);
+void fl_fill_color(fl_ints fill, uint8_t color[FL_COLOR_CHANNELS]);

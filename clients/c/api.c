@@ -8,7 +8,7 @@
 enum { MAX_STRUCT_SIZE = 4096 };
 
 _Static_assert((int)FEEDLINE_REFUSED == (int)FL_ERR_REFUSED, "the statuses are in step");
-_Static_assert((int)FEEDLINE_BOOL == (int)FL_BOOL, "the dtypes are in step");
+_Static_assert((int)FEEDLINE_UINT16 == (int)FL_UINT16, "the dtypes are in step");
 
 const char *feedline_version(void)
 {

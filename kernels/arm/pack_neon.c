@@ -145,7 +145,7 @@ FL_SPECIALIZED void pack_floats(const fl_pack *pack, const normalizer *n, const 
 
 void fl_pack_neon(const fl_pack *pack, const fl_patch *src, fl_size padded, void *dst)
 {
-    normalizer normalizers[FL_MAX_CHANNELS] = {0};
+    normalizer normalizers[FL_COLOR_CHANNELS] = {0};
     bool suits = src->rect.width >= FL_VECTOR;
     for (int c = 0; suits && pack->normalize && c < src->channels; c++)
         suits = find_normalizer(pack->mean[c], pack->std[c], &normalizers[c]);

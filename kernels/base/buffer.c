@@ -44,12 +44,12 @@ fl_status fl_buffer_append(fl_buffer *buffer, const void *bytes, size_t size, fl
     return FL_OK;
 }
 
-fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int channels, fl_patch *patch,
-                          fl_error *err)
+fl_status fl_buffer_typed_patch(fl_buffer *buffer, fl_rect rect, fl_dtype dtype, int channels,
+                                fl_patch *patch, fl_error *err)
 {
-    size_t stride = (size_t)rect.width * channels;
+    size_t stride = (size_t)rect.width * channels * fl_value_bytes(dtype);
     FL_TRY(fl_buffer_resize(buffer, stride * rect.height, err));
-    *patch = (fl_patch){buffer->data, (ptrdiff_t)stride, channels, rect};
+    *patch = (fl_patch){buffer->data, (ptrdiff_t)stride, channels, rect, dtype};
     return FL_OK;
 }
 

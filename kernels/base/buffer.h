@@ -49,8 +49,15 @@ fl_status fl_buffer_reserve(fl_buffer *buffer, size_t size, fl_error *err);
 fl_status fl_buffer_append(fl_buffer *buffer, const void *bytes, size_t size, fl_error *err);
 
 /* Resizes the buffer to hold the pixels of `rect`, and describes them in `patch`. */
-fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int channels, fl_patch *patch,
-                          fl_error *err);
+fl_status fl_buffer_typed_patch(fl_buffer *buffer, fl_rect rect, fl_dtype dtype, int channels,
+                                fl_patch *patch, fl_error *err);
+
+/* The same for uint8. */
+static inline fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int channels,
+                                        fl_patch *patch, fl_error *err)
+{
+    return fl_buffer_typed_patch(buffer, rect, FL_UINT8, channels, patch, err);
+}
 
 /* The buffer keeps its allocator, and can be used again. */
 void fl_buffer_free(fl_buffer *buffer);

@@ -3,7 +3,8 @@
 #include "kernels/base/status.h"
 
 const char *const fl_dtype_names[] = {
-    "uint8", "float32", "float16", "bfloat16", "float64", "int8", "int32", "int64", "bool", NULL,
+    "uint8", "float32", "float16", "bfloat16", "float64", "int8",
+    "int32", "int64",   "bool",    "uint16",   NULL,
 };
 _Static_assert(FL_COUNT(fl_dtype_names) == FL_DTYPE_COUNT + 1, "a name for each dtype");
 
@@ -11,7 +12,7 @@ size_t fl_dtype_size(fl_dtype dtype)
 {
     static const size_t sizes[FL_DTYPE_COUNT] = {
         [FL_UINT8] = 1, [FL_FLOAT32] = 4, [FL_FLOAT16] = 2, [FL_BFLOAT16] = 2, [FL_FLOAT64] = 8,
-        [FL_INT8] = 1,  [FL_INT32] = 4,   [FL_INT64] = 8,   [FL_BOOL] = 1,
+        [FL_INT8] = 1,  [FL_INT32] = 4,   [FL_INT64] = 8,   [FL_BOOL] = 1,     [FL_UINT16] = 2,
     };
     return sizes[dtype];
 }

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The values are public (feedline.h): only ever append. A batch's pixels take the first four. */
+/* The values are public (feedline.h): only ever append. */
 typedef enum {
     FL_UINT8,
     FL_FLOAT32,
@@ -16,6 +16,7 @@ typedef enum {
     FL_INT32,
     FL_INT64,
     FL_BOOL,
+    FL_UINT16,
     FL_DTYPE_COUNT
 } fl_dtype;
 

@@ -3,7 +3,7 @@
 /* There is no default, so the compiler reports a kernel that has no launcher. */
 fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    assert(batch->count >= 1 && fl_pixel_format_of(batch->channels));
+    assert(batch->count >= 1 && fl_is_grey_or_rgb(batch->channels));
     switch (batch->kernel) {
     case FL_CUDA_JPEG:
         return fl_cuda_run_jpeg(batch, stream, err);

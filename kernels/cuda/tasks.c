@@ -41,7 +41,7 @@ fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, cons
 }
 
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                 const uint8_t fill[FL_MAX_CHANNELS])
+                                 const uint8_t fill[FL_COLOR_CHANNELS])
 {
     task->move = (fl_cuda_move){
         .top = top, .left = left, .down = 1, .across = 1, .fill = {fill[0], fill[1], fill[2]}};

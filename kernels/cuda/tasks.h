@@ -21,7 +21,7 @@
 /* The bits that each level of each channel is packed as. Looking them up spares a kernel two
  * divisions and a conversion for every value. */
 typedef struct {
-    uint32_t bits[FL_MAX_CHANNELS][FL_LEVELS];
+    uint32_t bits[FL_COLOR_CHANNELS][FL_LEVELS];
 } fl_cuda_levels;
 
 void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels);
@@ -64,7 +64,7 @@ FL_FORMULA void fl_cuda_target_store(const fl_cuda_target *target, fl_pixel_plac
  * outside its rectangle. */
 typedef struct {
     int top, left, down, across;
-    uint8_t fill[FL_MAX_CHANNELS];
+    uint8_t fill[FL_COLOR_CHANNELS];
 } fl_cuda_move;
 
 /* The antialiasing filter along one axis of a window. Weight k of pixel i is at k * length + i, so
@@ -81,7 +81,7 @@ typedef struct {
 
 typedef struct {
     fl_histogram histogram;
-    uint8_t tables[FL_MAX_CHANNELS][FL_LEVELS];
+    uint8_t tables[FL_COLOR_CHANNELS][FL_LEVELS];
 } fl_cuda_tone_work;
 
 typedef struct {
@@ -185,7 +185,7 @@ fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, cons
 /* Each of these completes a task whose `dst.window` is set, and names its kernel. */
 
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                 const uint8_t fill[FL_MAX_CHANNELS]);
+                                 const uint8_t fill[FL_COLOR_CHANNELS]);
 fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size);
 
 /* Takes device memory from `scratch`, which is the task's until it has run. */

@@ -11,7 +11,7 @@ FL_KERNEL clear(const fl_cuda_task *__restrict__ tasks, int64_t count)
     {
         fl_histogram &histogram = tasks[image].tone.work->histogram;
         FL_FOR_THREADS (level, FL_LEVELS) {
-            for (int c = 0; c < FL_MAX_CHANNELS; c++)
+            for (int c = 0; c < FL_COLOR_CHANNELS; c++)
                 histogram.counts[c][level] = 0;
             if (level == 0)
                 histogram.luma = 0;
@@ -35,7 +35,7 @@ FL_DEVICE unsigned long long count_share(const fl_cuda_task &task, unsigned (*co
                 luma += fl_luma_at(pixel, channels);
                 continue;
             }
-            for (int c = 0; c < FL_MAX_CHANNELS && c < channels; c++)
+            for (int c = 0; c < FL_COLOR_CHANNELS && c < channels; c++)
                 atomicAdd(&counts[c][pixel[c]], 1u);
         }
     }
@@ -45,18 +45,18 @@ FL_DEVICE unsigned long long count_share(const fl_cuda_task &task, unsigned (*co
 FL_KERNEL take_histogram(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
     static_assert(FL_CUDA_THREADS == (int)FL_LEVELS, "a thread looks after one level");
-    __shared__ unsigned counts[FL_MAX_CHANNELS][FL_LEVELS];
+    __shared__ unsigned counts[FL_COLOR_CHANNELS][FL_LEVELS];
     FL_FOR_IMAGES(image, count)
     {
         fl_histogram &histogram = tasks[image].tone.work->histogram;
         if (fl_after_barrier())
-            for (int c = 0; c < FL_MAX_CHANNELS; c++)
+            for (int c = 0; c < FL_COLOR_CHANNELS; c++)
                 counts[c][threadIdx.x] = 0;
         if (fl_after_barrier())
             if (unsigned long long luma = count_share(tasks[image], counts))
                 atomicAdd(&histogram.luma, luma);
         if (fl_after_barrier())
-            for (int c = 0; c < FL_MAX_CHANNELS; c++)
+            for (int c = 0; c < FL_COLOR_CHANNELS; c++)
                 if (counts[c][threadIdx.x] > 0)
                     atomicAdd(&histogram.counts[c][threadIdx.x], counts[c][threadIdx.x]);
     }

@@ -33,7 +33,7 @@ static void fill_row(const fl_holes *holes, const fl_hole *hole, int y, fl_rect 
 {
     uint8_t *row = fl_patch_at(dst, y, box.left), level = holes->level;
     if (holes->filling != FL_HOLES_NOISE) {
-        const uint8_t grey[FL_MAX_CHANNELS] = {level, level, level};
+        const uint8_t grey[FL_COLOR_CHANNELS] = {level, level, level};
         fl_fill_pixels(row, box.width, holes->filling == FL_HOLES_LEVEL ? grey : hole->fill,
                        dst->channels);
         return;
@@ -47,7 +47,7 @@ static void fill_row(const fl_holes *holes, const fl_hole *hole, int y, fl_rect 
 void fl_holes_run(const fl_holes *holes, const fl_patch *src, const fl_patch *dst)
 {
     assert(fl_patch_can_fill(src, dst->rect, dst));
-    fl_crop_run(src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, dst);
+    fl_crop_run(src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, dst);
     for (int i = 0; i < holes->count; i++) {
         fl_rect box = fl_rect_intersect(holes->at[i].box, dst->rect);
         for (int y = box.top; box.width > 0 && y < box.top + box.height; y++)

@@ -20,7 +20,7 @@ void fl_noise_run(const fl_kernels *kernels, const fl_added_noise *noise, const 
 
 typedef struct {
     fl_rect box;
-    uint8_t fill[FL_MAX_CHANNELS];
+    uint8_t fill[FL_COLOR_CHANNELS];
 } fl_hole;
 
 /* Later holes cover earlier ones. */

@@ -23,7 +23,7 @@ typedef struct {
 /* What a rule knows of the image: contrast the sum of lumas, and the others the histograms. */
 typedef struct {
     unsigned long long luma; /* the types are those that CUDA can add to atomically */
-    unsigned counts[FL_MAX_CHANNELS][FL_LEVELS];
+    unsigned counts[FL_COLOR_CHANNELS][FL_LEVELS];
 } fl_histogram;
 
 FL_FORMULA void fl_identity_table(uint8_t *table)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-void fl_fill_pixels(uint8_t *dst, size_t count, const uint8_t fill[FL_MAX_CHANNELS], int channels)
+void fl_fill_pixels(uint8_t *dst, size_t count, const uint8_t fill[FL_COLOR_CHANNELS], int channels)
 {
     size_t length = count * channels;
     if (!fl_is_rgb(channels) || (fill[0] == fill[1] && fill[1] == fill[2])) {
@@ -15,7 +15,7 @@ void fl_fill_pixels(uint8_t *dst, size_t count, const uint8_t fill[FL_MAX_CHANNE
         memcpy(dst + done, dst, FL_MIN(done, length - done));
 }
 
-void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t fill[FL_MAX_CHANNELS],
+void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t fill[FL_COLOR_CHANNELS],
                  const fl_patch *dst)
 {
     assert(fl_rect_is_empty(src->rect) || src->channels == dst->channels);

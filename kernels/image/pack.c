@@ -69,7 +69,7 @@ static void clear_rows_below(const fl_pack *pack, const fl_patch *src, fl_size p
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
                  fl_size padded, void *dst)
 {
-    assert(fl_pixel_format_of(src->channels) && fl_size_fits(fl_rect_size(src->rect), padded));
+    assert(fl_is_grey_or_rgb(src->channels) && fl_size_fits(fl_rect_size(src->rect), padded));
     assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
     assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
     kernels->pack(pack, src, padded, dst);
@@ -78,7 +78,7 @@ void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch 
 
 void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst)
 {
-    assert(fl_pixel_format_of(src->channels) == FL_GREY8);
+    assert(fl_pixel_format_of(src->dtype, src->channels) == FL_GREY8);
     assert(fl_size_fits(fl_rect_size(src->rect), padded));
     for (int y = 0; y < padded.height; y++, dst += padded.width) {
         int x = 0, width = y < src->rect.height ? src->rect.width : 0;

@@ -9,8 +9,8 @@ typedef enum { FL_NCHW, FL_NHWC } fl_layout;
 
 typedef struct {
     fl_layout layout;
-    fl_dtype dtype; /* uint8, float32, float16 or bfloat16 */
-    /* Whether a pixel p becomes ((float)p / 255 - mean) / std, or stays p. Never with uint8. */
+    fl_dtype dtype; /* the pixels' own, float32, float16 or bfloat16 */
+    /* Whether a value v becomes (v / fl_full_scale - mean) / std, or stays v. Only with floats. */
     bool normalize;
     float mean[FL_MAX_CHANNELS], std[FL_MAX_CHANNELS];
 } fl_pack;

@@ -47,7 +47,7 @@ void fl_tone_run(const fl_kernels *kernels, const fl_tone *tone, fl_size size, c
 
     bool shared = tone->rule == FL_TONE_FIXED || tone->rule == FL_TONE_CONTRAST;
     int count = shared ? 1 : src->channels;
-    uint8_t tables[FL_MAX_CHANNELS][FL_LEVELS];
+    uint8_t tables[FL_COLOR_CHANNELS][FL_LEVELS];
     for (int c = 0; c < count; c++)
         fl_tone_table(tone, &histogram, fl_rect_whole(size), c, tables[c]);
 

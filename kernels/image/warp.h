@@ -13,7 +13,7 @@ extern const char *const fl_padding_mode_names[];
 typedef struct {
     fl_size in, out;
     fl_sampling sampling;
-    uint8_t fill[FL_MAX_CHANNELS]; /* what surrounds the input under FL_PAD_ZEROS */
+    uint8_t fill[FL_MAX_PIXEL_BYTES]; /* the pixel that surrounds the input under FL_PAD_ZEROS */
 
     const fl_point *grid; /* a place in -1..1 for each output pixel; NULL for the pixel's own */
     fl_lattice elastic;   /* adds the displacement that it has at the output pixel */

@@ -181,7 +181,7 @@ static fl_status check_frame(const fl_coded_image *coded, int channels, fl_error
 {
     fl_size size = coded->size, luma = coded->luma;
     bool is_color = coded->component_count == FL_CODED_COMPONENTS;
-    if (!fl_pixel_format_of(channels) || (is_color ? channels != 3 : coded->component_count != 1))
+    if (!fl_is_grey_or_rgb(channels) || (is_color ? channels != 3 : coded->component_count != 1))
         return fail_coded(err, "of %d components cannot give %d channels", coded->component_count,
                           channels);
     if (luma.height < 1 || luma.height > luma.width || luma.width > (is_color ? 2 : 1))

@@ -32,7 +32,7 @@ FL_SPECIALIZED void store_pixels(const __m256i *values, int channels, uint8_t *d
 FL_SPECIALIZED void read_block(const fl_block8 *block, int count, const uint8_t *src, int channels,
                                __m256i fill, uint8_t *dst)
 {
-    __m256 rows[FL_MAX_CHANNELS][FL_MAX_TAPS];
+    __m256 rows[FL_COLOR_CHANNELS][FL_MAX_TAPS];
 #pragma GCC unroll 4
     for (int j = 0; j < count; j++) {
         __m256i taps[FL_MAX_TAPS];
@@ -44,7 +44,7 @@ FL_SPECIALIZED void read_block(const fl_block8 *block, int count, const uint8_t 
             rows[c][j] = fl_blend8(count, &block->across, values);
         }
     }
-    __m256i rounded[FL_MAX_CHANNELS];
+    __m256i rounded[FL_COLOR_CHANNELS];
     for (int c = 0; c < channels; c++)
         rounded[c] = _mm256_cvttps_epi32(fl_blend8(count, &block->down, rows[c]) + 0.5f);
     store_pixels(rounded, channels, dst);
@@ -118,7 +118,7 @@ FL_SPECIALIZED bool locate_inner(const fl_sampler8 *sampler, int channels, __m25
 FL_SPECIALIZED void read_inner(const inner_block *block, const uint8_t *src, ptrdiff_t stride,
                                int channels, uint8_t *dst)
 {
-    __m256 left = 1 - block->right, rows[2][FL_MAX_CHANNELS];
+    __m256 left = 1 - block->right, rows[2][FL_COLOR_CHANNELS];
     for (int j = 0; j < 2; j++) {
         __m256i words[4];
         fl_load_fours(src + j * stride, block->offsets, 4, words);
@@ -126,7 +126,7 @@ FL_SPECIALIZED void read_inner(const inner_block *block, const uint8_t *src, ptr
             rows[j][c] = left * channel_of(words[0], (char)c) +
                          block->right * channel_of(words[next / 4], (char)(next % 4));
     }
-    __m256i rounded[FL_MAX_CHANNELS];
+    __m256i rounded[FL_COLOR_CHANNELS];
     for (int c = 0; c < channels; c++)
         rounded[c] =
             _mm256_cvttps_epi32((1 - block->lower) * rows[0][c] + block->lower * rows[1][c] + 0.5f);

@@ -371,7 +371,7 @@ static fl_status start_plans(const decoding *d)
     FL_TRY(fl_sampler_check_size(&d->pipeline->sampler, d->pipeline->dataset, d->sample->index,
                                  size, d->err));
     for (int view = 0; view < d->pipeline->views; view++)
-        fl_plan_start(&d->context->plans[view], size, opts->channels);
+        fl_plan_start(&d->context->plans[view], size, opts->dtype, opts->channels);
     for (const fl_field *field = schema->fields; field < schema->fields + schema->count; field++)
         if (field->type->attach)
             FL_TRY(attach_field(d, field));

@@ -72,7 +72,7 @@ static bool send_to_gpu(row_context *ctx, int first_view, int views)
         if (context && context->coded)
             memcpy(image.staged[input].data, context->coded, context->coded->bytes);
         else if (context)
-            fl_crop_run(&context->rasters[0].pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0},
+            fl_crop_run(&context->rasters[0].pixels, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0},
                         &image.staged[input]);
     }
     size_t offsets[FL_MAX_VIEWS];

@@ -207,7 +207,7 @@ fl_status fl_recipe_draw_for_size(const fl_recipe *recipe, fl_slice slice, fl_dr
     fl_partner_start partners[FL_MAX_INPUTS];
     for (int input = 1; input < recipe->inputs; input++) {
         partners[input] = (fl_partner_start){.plan = &plans[input]};
-        fl_plan_start(&plans[input], plan->source, plan->channels);
+        fl_plan_start(&plans[input], plan->source, plan->dtype, plan->channels);
     }
     fl_status status = fl_recipe_draw(recipe, slice, key, bucket, plan, partners, NULL, err);
     for (int input = 1; input < recipe->inputs; input++)

@@ -43,7 +43,7 @@ static fl_status describe_image(const fl_format *format, const fl_field_opts *op
                        "would not line up; turn it off");
     int main_channels = format->decode->channels;
     int channels = opts->channels > 0 ? opts->channels : main_channels;
-    int usual_fill = channels == main_channels && !opts->nearest ? FL_SAME_FILL : 0;
+    double usual_fill = channels == main_channels && !opts->nearest ? FL_SAME_FILL : 0;
     field->pairing = (fl_pairing){.channels = channels,
                                   .is_nearest = opts->nearest,
                                   .fill = opts->fill.count > 0 ? *opts->fill.at : usual_fill};
@@ -171,7 +171,8 @@ static fl_status try_phase(stage_trial *trial, int index, const fl_phase *phase,
     const fl_stage *stage = &recipe->stages[index];
     const fl_size source = {96, 128};
     for (uint64_t position = 0; position < TRIAL_DRAWS; position++) {
-        fl_plan_start(&trial->image, source, recipe->format.decode->channels);
+        fl_plan_start(&trial->image, source, recipe->format.decode->dtype,
+                      recipe->format.decode->channels);
         fl_rng rng = fl_rng_at((fl_draw_key){.position = position}, stage->stream);
         fl_draw draw = {.plan = &trial->image,
                         .stage = index,

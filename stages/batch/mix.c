@@ -270,7 +270,7 @@ static fl_status adapt_schema(const void *opts, fl_schema *schema, fl_error *err
 static fl_status check_finite(const fl_pack *pack, fl_error *err)
 {
     const float largest_float16 = 65504;
-    for (int c = 0; pack->normalize && pack->dtype == FL_FLOAT16 && c < FL_MAX_CHANNELS; c++)
+    for (int c = 0; pack->normalize && pack->dtype == FL_FLOAT16 && c < FL_COLOR_CHANNELS; c++)
         if (fmaxf(fabsf(pack->mean[c]), 1 - pack->mean[c]) / pack->std[c] > largest_float16)
             return fl_fail(err, FL_ERR_VALUE,
                            "normalize's std %g overflows float16, which mixup cannot blend",

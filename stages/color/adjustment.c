@@ -113,7 +113,7 @@ fl_status fl_adjust(fl_draw *draw, fl_adjustment adjustment, fl_error *err)
     fl_op op = op_for(adjustment, size);
     op.out = size;
     /* A grey image has no saturation or hue to change. */
-    bool needs_color = draw->plan->channels == 1 && !fl_op_accepts(&op, 1);
+    bool needs_color = draw->plan->channels == 1 && !fl_op_accepts(&op, FL_UINT8, 1);
     return needs_color ? FL_OK : fl_draw_op(draw, op, err);
 }
 

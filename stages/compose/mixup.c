@@ -10,7 +10,7 @@ typedef struct {
 static const fl_option options[] = {
     FL_OPT(mixup_opts, alpha, REAL, .def = "32", .min = 0.01, .max = 1000,
            .help = "the image's weight is drawn from Beta(alpha, alpha), in steps of 1/256"),
-    FL_OPT(mixup_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_MAX_CHANNELS,
+    FL_OPT(mixup_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_COLOR_CHANNELS,
            .help = "the color that pads the smaller image at the bottom and the right"),
     {0},
 };

@@ -11,7 +11,7 @@ static const fl_option options[] = {
            .help = "of the canvas, usually twice the side of the images"),
     FL_OPT(mosaic_opts, center, RANGE, .def = "[0.25, 0.75]", .max = 1,
            .help = "where the four images meet, as a share of each side"),
-    FL_OPT(mosaic_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_MAX_CHANNELS,
+    FL_OPT(mosaic_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_COLOR_CHANNELS,
            .help = "the color of the canvas"),
     {0},
 };

@@ -182,7 +182,7 @@ fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_erro
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err)
 {
-    assert(fl_pixel_format_of(opts->channels));
+    assert(fl_is_grey_or_rgb(opts->channels));
     fl_decoder_close(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = file;

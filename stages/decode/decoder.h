@@ -17,6 +17,7 @@
 
 /* The options of the `decode` stage. */
 typedef struct {
+    fl_dtype dtype; /* of the decoded pixels */
     int channels;
     bool exif, downscale;
     fl_ints background;

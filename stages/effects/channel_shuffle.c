@@ -8,7 +8,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_note(d, "{s:[i, i, i]}", "order", first, second, third);
     fl_color color = {FL_COLOR_PERMUTE, .order = {(uint8_t)first, (uint8_t)second, (uint8_t)third}};
     fl_op op = {FL_OP_COLOR, .out = fl_plan_size(d->plan), .color = color};
-    return fl_op_accepts(&op, d->plan->channels) ? fl_draw_op(d, op, err) : FL_OK;
+    return fl_op_accepts(&op, d->plan->dtype, d->plan->channels) ? fl_draw_op(d, op, err) : FL_OK;
 }
 
 const fl_stage_def fl_stage_channel_shuffle = {

@@ -86,7 +86,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         int width = draw_side(o, d, o->width, size.width);
         hole->box = fl_place_anywhere(&d->rng, size, (fl_size){height, width});
         fl_fill_color(o->fill, hole->fill);
-        for (int c = 0; o->random_fill == RANDOM_HOLES && c < FL_MAX_CHANNELS; c++)
+        for (int c = 0; o->random_fill == RANDOM_HOLES && c < FL_COLOR_CHANNELS; c++)
             hole->fill[c] = (uint8_t)fl_rng_int(&d->rng, 0, UINT8_MAX);
     }
     if (d->notes)

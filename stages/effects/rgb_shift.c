@@ -21,7 +21,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_note(d, "{s:[i, i, i]}", "shift", shift.r, shift.g, shift.b);
     fl_op op = {FL_OP_COLOR, .out = fl_plan_size(d->plan),
                 .color = {FL_COLOR_SHIFT, .shift = shift}};
-    return fl_op_accepts(&op, d->plan->channels) ? fl_draw_op(d, op, err) : FL_OK;
+    return fl_op_accepts(&op, d->plan->dtype, d->plan->channels) ? fl_draw_op(d, op, err) : FL_OK;
 }
 
 const fl_stage_def fl_stage_rgb_shift = {

@@ -14,7 +14,7 @@ static fl_status follow(const fl_field *field, const fl_plan *image, fl_plan *ow
 {
     (void)err;
     if (field->keeps_size)
-        fl_plan_start(own, image->source, 1);
+        fl_plan_start(own, image->source, FL_UINT8, 1);
     else
         fl_plan_follow(own, image, field->fill);
     return FL_OK;

@@ -226,7 +226,7 @@ static bool erase_is_sound(const fl_op *op, const fl_pack *pack)
     bool takes_bytes = pack->dtype == FL_UINT8;
     bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise) &&
                     !(erase->noise && takes_bytes);
-    for (int c = 0; c < FL_MAX_CHANNELS; c++)
+    for (int c = 0; c < FL_COLOR_CHANNELS; c++)
         is_sound &= takes_bytes ? erase->value[c] >= 0 && erase->value[c] <= UINT8_MAX
                                 : !isnan(erase->value[c]);
     return is_sound;

@@ -35,7 +35,7 @@ static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error 
 {
     (void)err;
     if (call->dst.data != call->src.data)
-        fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &call->dst);
+        fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &call->dst);
     for (int i = 0; i < op->compose.count; i++)
         fl_layer_draw(&op->compose.layers[i], &call->partners[op->compose.inputs[i]], &call->dst);
     return FL_OK;

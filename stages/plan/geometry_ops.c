@@ -39,7 +39,7 @@ static fl_status crop_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_are
     op->crop.top *= pairing->scale;
     op->crop.left *= pairing->scale;
     if (pairing->fill != FL_SAME_FILL)
-        memset(op->crop.fill, pairing->fill, sizeof op->crop.fill);
+        fl_pixel_set_all(op->crop.fill, pairing->dtype, pairing->fill);
     return FL_OK;
 }
 
@@ -458,7 +458,7 @@ static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_are
 {
     fl_warp *warp = &op->warp;
     if (pairing->fill != FL_SAME_FILL)
-        memset(warp->fill, pairing->fill, sizeof warp->fill);
+        fl_pixel_set_all(warp->fill, pairing->dtype, pairing->fill);
     if (pairing->scale == 1)
         return FL_OK;
     if (warp->grid)

@@ -6,6 +6,8 @@
  * tests/c/stages/test_ops.c then fails until the class is complete and agrees with its kernel. */
 #pragma once
 
+#include <float.h>
+
 #include "kernels/base/arena.h"
 #include "kernels/base/buffer.h"
 #include "kernels/cuda/tasks.h"
@@ -40,7 +42,7 @@ typedef enum {
 /* The box may reach outside the image, which pads it. */
 typedef struct {
     int top, left;
-    uint8_t fill[FL_MAX_CHANNELS];
+    uint8_t fill[FL_MAX_PIXEL_BYTES]; /* one pixel, in the image's format */
 } fl_crop;
 
 /* A row may be made of several images, its inputs. Input 0 is the row's own sample, and the others
@@ -82,14 +84,18 @@ typedef struct {
 
 enum { FL_MAX_LATTICE_CELLS = 64 };
 
-enum { FL_MAX_PAIR_SCALE = 64, FL_SAME_FILL = -1 };
+enum { FL_MAX_PAIR_SCALE = 64 };
+
+/* In place of a value, since no pixel can hold it. */
+#define FL_SAME_FILL DBL_MAX
 
 /* How a further image or mask differs from the main image, whose geometry it takes. */
 typedef struct {
     int scale; /* how many times as large it is, along both axes */
     int channels;
     bool is_nearest; /* its pixels are never blended, as a mask's are not */
-    int fill;        /* for what lies outside it; FL_SAME_FILL needs the same channels */
+    double fill;     /* for what lies outside it; FL_SAME_FILL needs the same format */
+    fl_dtype dtype;
 } fl_pairing;
 
 /* What an op works with on the CPU. */
@@ -240,9 +246,9 @@ static inline int fl_op_list_tables(const fl_op *op, fl_op_table tables[FL_MAX_O
     return transport->list_tables ? transport->list_tables(op, tables) : 0;
 }
 
-static inline bool fl_op_accepts(const fl_op *op, int channels)
+static inline bool fl_op_accepts(const fl_op *op, fl_dtype dtype, int channels)
 {
-    return fl_op_class_of(op)->formats & fl_pixel_format_of(channels);
+    return fl_op_class_of(op)->formats & fl_pixel_format_of(dtype, channels);
 }
 
 /* If the op only copies pixels that `pixels` holds, makes `pixels` its result without touching any.

@@ -6,9 +6,10 @@
 
 enum { MAX_WINDOW_PIXELS = 1 << 28, MAX_PAIR_SIDE = 1 << 24 };
 
-void fl_plan_start(fl_plan *plan, fl_size source, int channels)
+void fl_plan_start(fl_plan *plan, fl_size source, fl_dtype dtype, int channels)
 {
     plan->source = source;
+    plan->dtype = dtype;
     plan->channels = channels;
     plan->source_window = fl_rect_whole(source);
     plan->count = 0;
@@ -92,7 +93,7 @@ static int count_head(const fl_plan *plan, int stage)
 
 void fl_plan_copy_head(fl_plan *head, const fl_plan *plan, int stage)
 {
-    fl_plan_start(head, plan->source, plan->channels);
+    fl_plan_start(head, plan->source, plan->dtype, plan->channels);
     head->count = count_head(plan, stage);
     memcpy(head->ops, plan->ops, head->count * sizeof *head->ops);
 }
@@ -109,7 +110,7 @@ void fl_plan_drop_head(fl_plan *plan, int stage)
 
 void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill)
 {
-    fl_plan_start(mask, image->source, 1);
+    fl_plan_start(mask, image->source, FL_UINT8, 1);
     for (int i = 0; i < image->count; i++) {
         fl_op *op = &mask->ops[mask->count];
         *op = image->ops[i];
@@ -123,8 +124,9 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
     int scale = pairing->scale;
     assert(scale >= 1 && scale <= FL_MAX_PAIR_SCALE);
     assert(pairing->fill != FL_SAME_FILL ||
-           (pairing->channels == image->channels && !pairing->is_nearest));
-    fl_plan_start(pair, fl_size_enlarged(image->source, scale), pairing->channels);
+           (pairing->channels == image->channels && pairing->dtype == image->dtype &&
+            !pairing->is_nearest));
+    fl_plan_start(pair, fl_size_enlarged(image->source, scale), pairing->dtype, pairing->channels);
     for (int i = 0; i < image->count; i++) {
         const fl_op_class *class = fl_op_class_of(&image->ops[i]);
         if (!class->adapt_to_pair)
@@ -138,7 +140,7 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
         op->out = fl_size_enlarged(op->out, scale);
         op->window = fl_rect_whole(op->out);
         if (pairing->is_nearest)
-            class->adapt_to_mask(op, (uint8_t)pairing->fill);
+            class->adapt_to_mask(op, 0); /* the next call sets the fill */
         FL_TRY(class->adapt_to_pair(op, pairing, &pair->arena, err));
     }
     return FL_OK;
@@ -209,12 +211,12 @@ void fl_plan_partner_sources(const fl_plan *plan, fl_rect sources[FL_MAX_INPUTS]
 
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
 {
-    if (!fl_pixel_format_of(plan->channels))
+    if (!fl_pixel_format_of(plan->dtype, plan->channels))
         return fl_fail(err, FL_ERR_TYPE, "pictures of %d channels are not supported",
                        plan->channels);
     bool grown = false; /* until then, the image is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
-        if (!fl_op_accepts(op, plan->channels))
+        if (!fl_op_accepts(op, plan->dtype, plan->channels))
             return fl_fail(err, FL_ERR_TYPE, "the %s step cannot take pictures of %d channel%s",
                            fl_op_class_of(op)->name, plan->channels,
                            plan->channels == 1 ? "" : "s");

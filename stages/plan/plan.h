@@ -22,6 +22,7 @@ typedef struct fl_objects fl_objects; /* see stages/objects/objects.h */
 /* Starts zeroed, and is reused from image to image. */
 typedef struct {
     fl_size source;
+    fl_dtype dtype; /* of the pixels, which no op changes */
     int channels;
     fl_rect source_window; /* the part of the source to decode */
     int count;
@@ -30,7 +31,7 @@ typedef struct {
     fl_objects *objects; /* as the ops so far leave them, or NULL without annotations */
 } fl_plan;
 
-void fl_plan_start(fl_plan *plan, fl_size source, int channels);
+void fl_plan_start(fl_plan *plan, fl_size source, fl_dtype dtype, int channels);
 void fl_plan_free(fl_plan *plan);
 
 /* The image's size after the ops so far. */

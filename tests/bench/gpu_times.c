@@ -97,7 +97,7 @@ typedef struct {
 static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
-    fl_plan_start(&plan, c->source, CHANNELS);
+    fl_plan_start(&plan, c->source, FL_UINT8, CHANNELS);
     for (int i = 0; i < c->count; i++)
         FL_TRY(fl_plan_add(&plan, c->ops[i], err));
     fl_plan_narrow(&plan);
@@ -190,14 +190,15 @@ static fl_status time_plans(const bench *b, fl_error *err)
 /* Adds a file to the GPU batch, whole or else only the middle two thirds of each side. */
 static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffic, fl_error *err)
 {
-    static const fl_decode_opts opts = {CHANNELS, .max_pixels = INT_MAX, .max_scans = 1};
+    static const fl_decode_opts opts = {
+        .channels = CHANNELS, .max_pixels = INT_MAX, .max_scans = 1};
     static fl_plan plan;
     fl_size size;
     FL_TRY(fl_file_read(path, INT_MAX, &b->file, err));
     FL_TRY(fl_decoder_probe(b->decoder, &opts, fl_buffer_bytes(&b->file), &size, err));
     fl_size margin = whole ? (fl_size){0} : (fl_size){size.height / 6, size.width / 6};
     fl_size kept = {size.height - 2 * margin.height, size.width - 2 * margin.width};
-    fl_plan_start(&plan, size, CHANNELS);
+    fl_plan_start(&plan, size, FL_UINT8, CHANNELS);
     FL_TRY(fl_plan_add(
         &plan, (fl_op){FL_OP_CROP, .out = kept, .crop = {margin.height, margin.width}}, err));
     fl_plan_narrow(&plan);

@@ -63,7 +63,7 @@ static void test_resize_crop_and_pack_of_a_batch_are_one_launch(void **state)
     fl_size larger = {SIDE + 4, SIDE + 4};
     for (int row = 0; row < 5; row++) {
         fl_size in = {20 + 30 * row, 90 - 11 * row};
-        fl_plan_start(&plan, in, 1);
+        fl_plan_start(&plan, in, FL_UINT8, 1);
         plan_op((fl_op){FL_OP_RESAMPLE, .out = larger, .resample = {{FL_BILINEAR}, in, larger}});
         plan_op((fl_op){FL_OP_CROP, .out = {SIDE, SIDE}, .crop = {row, 2}});
         assert_true(add_row(row));
@@ -92,7 +92,7 @@ static void test_a_gpu_batch_keeps_its_own_tables(void **state)
     for (int row = 0; row < 2; row++) {
         for (int i = 0; i < 16; i++)
             knots[i] = (fl_point){(float)(2 + row), 1};
-        fl_plan_start(&plan, size, 1);
+        fl_plan_start(&plan, size, FL_UINT8, 1);
         plan_op((fl_op){FL_OP_WARP, .out = size, .warp = warp});
         assert_true(add_row(row));
     }
@@ -110,9 +110,9 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
     (void)state;
     const int rows[] = {4, 1, 0, 5};
     for (size_t i = 0; i < FL_COUNT(rows); i++) {
-        fl_plan_start(&plan, (fl_size){1, 2}, 1);
+        fl_plan_start(&plan, (fl_size){1, 2}, FL_UINT8, 1);
         assert_true(add_row(rows[i]));
-        fl_plan_start(&plan, (fl_size){2000, 2000}, 1);
+        fl_plan_start(&plan, (fl_size){2000, 2000}, FL_UINT8, 1);
         plan_op((fl_op){FL_OP_RESAMPLE, .out = {1, 2},
                         .resample = {{FL_BILINEAR, .antialias = true}, plan.source, {1, 2}}});
         assert_false(add_row(2));
@@ -127,7 +127,7 @@ static void test_rows_in_any_order_leave_the_others_alone(void **state)
 static void test_a_gpu_batch_of_tiny_images_fills_up(void **state)
 {
     (void)state;
-    fl_plan_start(&plan, (fl_size){1, 1}, 1);
+    fl_plan_start(&plan, (fl_size){1, 1}, FL_UINT8, 1);
     int rows = 0;
     while (add_row(rows))
         rows++;

@@ -37,7 +37,7 @@ static fl_pack random_pack(void)
 {
     fl_pack pack = {random_int(FL_NCHW, FL_NHWC), random_int(FL_UINT8, FL_BFLOAT16)};
     pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3) > 0;
-    for (int c = 0; c < FL_MAX_CHANNELS; c++) {
+    for (int c = 0; c < FL_COLOR_CHANNELS; c++) {
         pack.mean[c] = random_real(0, 1);
         pack.std[c] = random_real(0.01f, 1);
     }
@@ -75,7 +75,7 @@ static void make_compose(example *e)
 {
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
-    fl_crop_run(&src, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &e->expected);
+    fl_crop_run(&src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &e->expected);
     enum { LAYERS = 3 };
     fl_cuda_layer *layers = guarded(LAYERS * sizeof *layers);
     for (int i = 0; i < LAYERS; i++) {

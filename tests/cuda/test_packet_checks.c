@@ -46,7 +46,7 @@ static void plan_op(fl_op op)
 
 static void plan_enlarging(fl_size size)
 {
-    fl_plan_start(&plan, (fl_size){SOURCE, SOURCE}, 1);
+    fl_plan_start(&plan, (fl_size){SOURCE, SOURCE}, FL_UINT8, 1);
     plan_op((fl_op){FL_OP_RESAMPLE, .out = size, .resample = {{FL_NEAREST}, plan.source, size}});
 }
 
@@ -236,7 +236,7 @@ static void test_tables_at_one_address_but_of_two_sizes_are_apart(void **state)
     trial.memory.device = output;
     fl_gpu_batch_format format = fl_packet_format(&header, output);
     fl_gpu_batch_open(&trial, &format);
-    fl_plan_start(&plan, (fl_size){SOURCE, SOURCE}, 1);
+    fl_plan_start(&plan, (fl_size){SOURCE, SOURCE}, FL_UINT8, 1);
     for (int side = 2; side <= SIDE; side *= 8) {
         fl_warp warp = {fl_plan_size(&plan), {side, side}, .grid = grid};
         plan_op((fl_op){FL_OP_WARP, .out = warp.out, .warp = warp});

@@ -47,6 +47,7 @@ typedef enum {
     FEEDLINE_INT32,
     FEEDLINE_INT64,
     FEEDLINE_BOOL,
+    FEEDLINE_UINT16,
 } feedline_dtype;
 
 /* A dense array in C order. It owns neither its data nor its shape. */

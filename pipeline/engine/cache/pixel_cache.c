@@ -60,7 +60,7 @@ void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_
         return;
     fl_cached_image *entry = blob;
     fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * channels, channels, rect};
-    fl_crop_run(&image.pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0}, &copy);
+    fl_crop_run(&image.pixels, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &copy);
     *entry = (fl_cached_image){image.source, image.orientation, copy};
     fl_sample_cache_insert(pixels->cache, sample, &blob);
 }

@@ -3,7 +3,7 @@
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
                      const fl_patch *partners, fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
 {
-    assert(pixels->channels == plan->channels);
+    assert(pixels->dtype == plan->dtype && pixels->channels == plan->channels);
     assert(fl_rect_contains(pixels->rect, plan->source_window));
     const fl_op *end = plan->ops + fl_plan_count_before_pack(plan);
     int turn = 0;
@@ -19,8 +19,8 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
             call.src = call.dst = fl_patch_view(pixels, op->window);
         } else {
             turn ^= 1;
-            FL_TRY(fl_buffer_patch(&executor->images[turn], op->window, plan->channels, &call.dst,
-                                   err));
+            FL_TRY(fl_buffer_typed_patch(&executor->images[turn], op->window, plan->dtype,
+                                         plan->channels, &call.dst, err));
         }
         owns_pixels = true;
         FL_TRY(fl_op_class_of(op)->run(op, &call, err));

@@ -53,7 +53,7 @@ fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err)
             FL_PACKET_VERSION);
     REQUIRE(fl_is_within(header->rows, 1, FL_MAX_BATCH) &&
                 fl_is_within(header->views, 1, FL_MAX_VIEWS) &&
-                fl_pixel_format_of(header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
+                fl_is_grey_or_rgb(header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
             "its shape is not valid");
     REQUIRE(is_pack(&header->pack, header->channels) && is_patchify(&header->patchify) &&
                 fl_is_within(header->pack_stage, 1, FL_MAX_STAGES - 1) && fl_is_bool(&header->fuse),
@@ -99,7 +99,7 @@ fl_status fl_packet_check_op(const fl_packet_header *header, const fl_op *previo
     REQUIRE(fl_is_within(op->stage, previous ? previous->stage : 1, header->pack_stage) &&
                 (class->run_packed || !previous || !fl_op_class_of(previous)->run_packed),
             "its %s step is out of order", class->name);
-    REQUIRE(fl_is_image_size(op->out) && fl_op_accepts(op, header->channels) &&
+    REQUIRE(fl_is_image_size(op->out) && fl_op_accepts(op, FL_UINT8, header->channels) &&
                 class->transport.is_sound(op, &header->pack),
             "its %s step is not valid", class->name);
     REQUIRE(count_taps(op) <= MAX_TAPS, "its %s step reads over %d pixels for one", class->name,

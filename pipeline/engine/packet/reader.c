@@ -118,7 +118,7 @@ static fl_status read_input(cursor *at, int input, fl_packet_row *row)
         fl_plan *plan = input == 0 ? &reader->views[view] : &reader->partners[input];
         if (source.op_counts[view] > FL_MAX_OPS)
             return fl_fail(at->err, FL_ERR_PROTOCOL, "it has over %d steps", FL_MAX_OPS);
-        fl_plan_start(plan, source.size, channels);
+        fl_plan_start(plan, source.size, FL_UINT8, channels);
         while (plan->count < source.op_counts[view])
             FL_TRY(read_op(at, plan));
     }

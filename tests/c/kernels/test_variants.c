@@ -75,7 +75,7 @@ static void check_windows(windowed kernel, const void *op, const fl_patch *src,
     for (int v = 0; v < variant_count; v++) {
         fl_patch got = random_patch(window, src->channels, 0), expected = got;
         expected.data = memcpy(guarded(patch_bytes(&got)), got.data, patch_bytes(&got));
-        fl_crop_run(whole, 0, 0, (uint8_t[FL_MAX_CHANNELS]){0}, &expected);
+        fl_crop_run(whole, 0, 0, (uint8_t[FL_COLOR_CHANNELS]){0}, &expected);
         kernel.run(fl_kernels_for(variants[v].features), op, &needed, &got);
         assert_same(v, got.data, expected.data, patch_bytes(&got));
     }
@@ -446,7 +446,7 @@ static void check_pack(void)
     fl_pack pack = {random_int(FL_NCHW, FL_NHWC)};
     pack.dtype = random_int(FL_UINT8, FL_BFLOAT16);
     pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3);
-    for (int c = 0; c < FL_MAX_CHANNELS; c++) {
+    for (int c = 0; c < FL_COLOR_CHANNELS; c++) {
         /* The spread reaches the subnormals and the infinities of float16. */
         pack.std[c] = ldexpf(random_real(0.1f, 1), random_int(0, 1) ? 0 : random_int(-20, 24));
         pack.mean[c] = random_real(0, 1);

@@ -44,7 +44,7 @@ static void center_crop(fl_size in, const double *numbers)
     while (out.height * out.width <= MAX_PIXELS &&
            fread(src, (size_t)in.height * in.width, 1, stdin) == 1) {
         fl_crop_run(&(fl_patch){src, in.width, 1, fl_rect_whole(in)}, box.top, box.left,
-                    (uint8_t[FL_MAX_CHANNELS]){0},
+                    (uint8_t[FL_COLOR_CHANNELS]){0},
                     &(fl_patch){dst, out.width, 1, fl_rect_whole(out)});
         fwrite(dst, (size_t)out.height * out.width, 1, stdout);
     }

@@ -43,7 +43,7 @@ static fl_status attach_to(fl_size source, fl_orientation orientation, bool is_t
 {
     stored.size = 0;
     assert_ok(fl_annotation_encode(&annotation, &format, &stored, &err));
-    fl_plan_start(&plan, source, 3);
+    fl_plan_start(&plan, source, FL_UINT8, 3);
     fl_annotated_image image = {fl_buffer_bytes(&stored), &format, &opts, orientation,
                                 is_turned_upright};
     return fl_objects_attach(&plan, &image, &err);
@@ -112,7 +112,7 @@ static void boxes_are_clamped_and_empty_ones_dropped_at_the_start(void **state)
     assert_point(2, (fl_keypoint){0});
     assert_mask(0, (fl_rect){5, 10, 20, 20}, 144);
     assert_mask(1, (fl_rect){30, 50, 4, 2}, 8);
-    fl_plan_start(&plan, (fl_size){HEIGHT, WIDTH}, 3);
+    fl_plan_start(&plan, (fl_size){HEIGHT, WIDTH}, FL_UINT8, 3);
     assert_null(plan.objects);
 }
 

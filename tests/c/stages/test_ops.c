@@ -27,7 +27,7 @@ static fl_patch blank_source(const fl_plan *of)
 static fl_patch run(const fl_plan *of, fl_patch pixels)
 {
     assert_ok(fl_plan_check(of, &err));
-    static uint8_t black[PARTNER_SIDE * PARTNER_SIDE * FL_MAX_CHANNELS];
+    static uint8_t black[PARTNER_SIDE * PARTNER_SIDE * FL_COLOR_CHANNELS];
     const fl_patch partners[] = {[1] = {black,
                                         (ptrdiff_t)PARTNER_SIDE * of->channels,
                                         of->channels,
@@ -185,7 +185,7 @@ static fl_op example(fl_op_kind kind)
 
 static void plan_only(fl_op op, int channels)
 {
-    fl_plan_start(&plan, source, channels);
+    fl_plan_start(&plan, source, FL_UINT8, channels);
     add(op);
 }
 
@@ -282,7 +282,7 @@ static void a_turn_is_described_as_the_warp_that_equals_it(void **state)
         fl_cuda_task task = {0};
         assert_int_equal(fl_op_turn.describe_for_cuda(plan.ops, NULL, &task), FL_CUDA_WARP_NEAREST);
         check_marks_in(&plan, 1e-9);
-        fl_plan_start(&mask, source, 1);
+        fl_plan_start(&mask, source, FL_UINT8, 1);
         fl_op as_warp = {FL_OP_WARP, .out = task.warp.out, .warp = task.warp};
         assert_ok(fl_plan_add(&mask, as_warp, &err));
         check_marks_in(&mask, 1e-9);
@@ -313,7 +313,7 @@ static void a_plan_is_checked_against_the_formats(void **state)
             check_marks_in(&plan, 0.03);
     }
     for (int channels = 2; channels <= 4; channels += 2) {
-        fl_plan_start(&plan, source, channels);
+        fl_plan_start(&plan, source, FL_UINT8, channels);
         assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE, "channels are not supported");
     }
 }
@@ -409,7 +409,7 @@ static void a_single_row_or_column_keeps_the_matrix_invertible(void **state)
 {
     (void)state;
     fl_size in = {1, 9}, out = {5, 1};
-    fl_plan_start(&plan, in, 1);
+    fl_plan_start(&plan, in, FL_UINT8, 1);
     add(resample((fl_resize_method){FL_BILINEAR, .align_corners = true}, in, out));
     double m[9];
     assert_true(fl_plan_matrix(&plan, m));

@@ -34,14 +34,14 @@ static void assert_narrows_to(fl_rect expected)
 static void only_what_the_result_reads_is_decoded(void **state)
 {
     (void)state;
-    fl_plan_start(&plan, (fl_size){400, 600}, 3);
+    fl_plan_start(&plan, (fl_size){400, 600}, FL_UINT8, 3);
     flip(FL_HORIZONTAL);
     resize(200, 300);
     crop(10, 20, 30, 40);
     /* Halving reads one more source pixel on each side; the flip mirrors columns 39 to 120. */
     assert_narrows_to((fl_rect){19, 479, 62, 82});
 
-    fl_plan_start(&plan, (fl_size){50, 50}, 3);
+    fl_plan_start(&plan, (fl_size){50, 50}, FL_UINT8, 3);
     crop(-5, 45, 20, 20);
     assert_narrows_to((fl_rect){0, 45, 15, 5});
     crop(0, 10, 4, 4); /* all padding */
@@ -51,7 +51,7 @@ static void only_what_the_result_reads_is_decoded(void **state)
 static void a_flip_joins_the_resample_before_it(void **state)
 {
     (void)state;
-    fl_plan_start(&plan, (fl_size){40, 60}, 3);
+    fl_plan_start(&plan, (fl_size){40, 60}, FL_UINT8, 3);
     crop(0, 0, 40, 60);
     resize(40, 60);
     resize(20, 20);
@@ -74,7 +74,7 @@ static void add_to_levels(fl_tone_rule rule, int amount)
 static void a_table_joins_the_tone_before_it(void **state)
 {
     (void)state;
-    fl_plan_start(&plan, (fl_size){40, 60}, 3);
+    fl_plan_start(&plan, (fl_size){40, 60}, FL_UINT8, 3);
     add_to_levels(FL_TONE_FIXED, 0);
     add_to_levels(FL_TONE_EQUALIZE, 1);
     add_to_levels(FL_TONE_FIXED, 2);
@@ -90,7 +90,7 @@ static void only_statistics_need_the_whole_image(void **state)
 {
     (void)state;
     fl_size size = {40, 60};
-    fl_plan_start(&plan, size, 3);
+    fl_plan_start(&plan, size, FL_UINT8, 3);
     add_to_levels(FL_TONE_FIXED, 1);
     assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_BLUR, .out = size, .blur = {.radius = 3}}, &err));
     assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_SHARPEN, .out = size}, &err));
@@ -103,7 +103,7 @@ static void only_statistics_need_the_whole_image(void **state)
 static void a_huge_image_is_refused_unless_a_crop_follows(void **state)
 {
     (void)state;
-    fl_plan_start(&plan, (fl_size){3, 40000}, 3);
+    fl_plan_start(&plan, (fl_size){3, 40000}, FL_UINT8, 3);
     resize(256, 3413333);
     assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256 high x 3413333 wide");
     crop(16, 1706554, 224, 224);
@@ -116,14 +116,14 @@ static void a_huge_image_is_refused_though_a_warp_needs_little_of_it(void **stat
 {
     (void)state;
     fl_size huge = {256, 3413333};
-    fl_plan_start(&plan, (fl_size){3, 40000}, 3);
+    fl_plan_start(&plan, (fl_size){3, 40000}, FL_UINT8, 3);
     resize(huge.height, huge.width);
     fl_warp zoom = {huge, huge, .projection = {{{0.001f, 0, 0}, {0, 0.001f, 0}, {0, 0, 1}}}};
     assert_ok(fl_plan_add(&plan, (fl_op){FL_OP_WARP, .out = huge, .warp = zoom}, &err));
     fl_plan_narrow(&plan);
     assert_fails(fl_plan_check(&plan, &err), FL_ERR_VALUE, "256 high x 3413333 wide");
 
-    fl_plan_start(&plan, huge, 3); /* as the decoder has allowed */
+    fl_plan_start(&plan, huge, FL_UINT8, 3); /* as the decoder has allowed */
     flip(FL_VERTICAL);
     assert_ok(fl_plan_check(&plan, &err));
 }

@@ -114,7 +114,7 @@ static void try_image(const fl_recipe *recipe)
     fl_slice slice = {lrand48(), lrand48() % 4, 0, 1};
     fl_draw_key address = {slice.seed, slice.epoch, .view = view};
     fl_size source = {1 + lrand48() % MAX_SOURCE_SIDE, 1 + lrand48() % MAX_SOURCE_SIDE};
-    fl_plan_start(&plan, source, recipe->format.decode->channels);
+    fl_plan_start(&plan, source, recipe->format.decode->dtype, recipe->format.decode->channels);
     fl_error err;
     fl_sizes buckets = recipe->sampler.buckets;
     fl_size bucket = buckets.count > 0 ? buckets.at[lrand48() % buckets.count] : (fl_size){0};
