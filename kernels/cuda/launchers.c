@@ -50,10 +50,13 @@ fl_status fl_cuda_probe_kernels(fl_error *err)
     }
     for (int dtype = FL_UINT8; dtype <= FL_BFLOAT16; dtype++) {
         /* An empty box would launch nothing, and so load nothing. */
-        fl_cuda_mix mix = {
-            .count = 1, .channels = 1, .size = {1, 1}, .pack.dtype = dtype, .box = {0, 0, 1, 1}};
+        fl_cuda_mix mix = {.count = 1,
+                           .channels = 1,
+                           .size = {1, 1},
+                           .pack.dtype = dtype,
+                           .drawn = {FL_MIX_BLEND, .box = {0, 0, 1, 1}}};
         FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));
-        mix.pastes = true;
+        mix.drawn.kind = FL_MIX_PASTE;
         FL_TRY(fl_cuda_run_mix(&mix, FL_CUDA_LOAD_ONLY, err));
     }
     return FL_OK;

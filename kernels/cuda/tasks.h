@@ -211,17 +211,14 @@ fl_cuda_kernel fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_siz
 /* Reads no source. Its target is that of an earlier task, and holds the whole image. */
 fl_cuda_kernel fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
 
-/* `count` packed images, which are mixed in place. Each takes from the one before it, going round,
- * or with `reverse` from the one as far from the end. */
+/* `count` packed images, which are mixed in place. */
 typedef struct {
     void *data;
     const int32_t *rows; /* where each image stands in `data`; NULL if they follow one another */
     int count, channels;
     fl_size size;
     fl_pack pack;
-    bool reverse, pastes;
-    fl_rect box;            /* if it pastes; it lies in the image */
-    fl_mix_weights weights; /* if not, which needs a float dtype */
+    fl_image_mix drawn; /* a blend needs a float dtype */
 } fl_cuda_mix;
 
 /* How an image lies in memory between two ops. */

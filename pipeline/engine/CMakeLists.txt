@@ -5,8 +5,8 @@ feedline_library(fl_packet FOLDERS packet FILES ${gpu_batch} USES fl_stages fl_s
 if(FEEDLINE_HAS_CUDA)
     set(executor cuda/stream.c cuda/stream.h cuda/packet_executor.c cuda/packet_executor.h)
     feedline_library(fl_executor FILES ${executor} USES fl_packet fl_cuda_kernels)
-    feedline_library(fl_engine FOLDERS . cache cpu cuda EXCLUDE no_gpu.c ${gpu_batch} ${executor}
+    feedline_library(fl_engine FOLDERS . cache cpu cuda job EXCLUDE no_gpu.c ${gpu_batch} ${executor}
         USES fl_monitor fl_executor)
 else()
-    feedline_library(fl_engine FOLDERS . cache cpu EXCLUDE ${gpu_batch} USES fl_monitor fl_packet)
+    feedline_library(fl_engine FOLDERS . cache cpu job EXCLUDE ${gpu_batch} USES fl_monitor fl_packet)
 endif()

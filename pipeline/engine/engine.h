@@ -1,6 +1,7 @@
 /* The engine: the reader and worker threads, which turn jobs into batches.
  *
- * A job is one batch (job.h). In each of its passes, each row travels through the engine on a task:
+ * A job is one batch (job/job.h). In each of its passes, each row travels through the engine on a
+ * task:
  *
  *     free --> a reader --> ready --> a worker --> free
  *                 ^                      |
@@ -25,7 +26,7 @@
  * One thread, the engine's caller, uses these functions. */
 #pragma once
 
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/job/job.h"
 #include "pipeline/engine/memory_budget.h"
 
 typedef struct fl_engine fl_engine;

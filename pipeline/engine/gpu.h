@@ -3,7 +3,7 @@
 #pragma once
 
 #include "pipeline/engine/gpu_image.h"
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/job/job.h"
 
 typedef struct {
     int visible;       /* how many GPUs are */
@@ -52,7 +52,7 @@ typedef struct {
     int first_row, count;             /* in the stream's GPU batch */
 } fl_gpu_reservation;
 
-/* Makes room for the views, and gives each of `staged` pinned memory. Waits while the device is
+/* Makes room for the views, and sets `staged` to pinned memory. Waits while the device is
  * behind, so the caller must have no other reservation. False if they alone would overflow the
  * device's memory, if the device is lost, or if the job has failed. */
 bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation);

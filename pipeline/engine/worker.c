@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/image/crop.h"
-
 typedef struct {
     fl_worker *worker;
     fl_job *job;
@@ -47,10 +45,11 @@ static fl_gpu_image describe_for_gpu(const row_context *ctx, int first_view, int
             continue;
         image.partners[input] = input > 0 ? context->plans : NULL;
         image.coded[input] = context->coded;
-        fl_rect *needed = &image.staged[input].rect;
-        *needed = (input > 0 ? context->plans : image.plans)->source_window;
+        fl_rect needed = (input > 0 ? context->plans : image.plans)->source_window;
         for (int i = 1; input == 0 && i < views; i++)
-            *needed = fl_rect_union(*needed, image.plans[i].source_window);
+            needed = fl_rect_union(needed, image.plans[i].source_window);
+        if (!context->coded)
+            image.pixels[input] = fl_patch_view(&context->rasters[0].pixels, needed);
     }
     return image;
 }
@@ -67,14 +66,7 @@ static bool send_to_gpu(row_context *ctx, int first_view, int views)
     ctx->watch.since = fl_now();
     if (!reserved)
         return ctx->job->failed;
-    for (int input = 0; input < FL_MAX_INPUTS; input++) {
-        const fl_worker_context *context = context_of(ctx, input);
-        if (context && context->coded)
-            memcpy(image.staged[input].data, context->coded, context->coded->bytes);
-        else if (context)
-            fl_crop_run(&context->rasters[0].pixels, 0, 0, (const uint8_t[FL_MAX_CHANNELS]){0},
-                        &image.staged[input]);
-    }
+    fl_gpu_image_stage(&image);
     size_t offsets[FL_MAX_VIEWS];
     for (int i = 0; i < views; i++)
         offsets[i] = fl_job_image_offset(ctx->job, first_view + i, ctx->row);
@@ -154,12 +146,6 @@ static fl_status write_to_packet(row_context *ctx, fl_error *err)
     if (!worker->trial && !(worker->trial = malloc(sizeof *worker->trial)))
         return fl_fail_memory(err);
     fl_gpu_image image = describe_for_gpu(ctx, 0, views);
-    for (int input = 0; input < FL_MAX_INPUTS; input++) {
-        const fl_worker_context *context = context_of(ctx, input);
-        if (context && !context->coded)
-            image.staged[input] =
-                fl_patch_view(&context->rasters[0].pixels, image.staged[input].rect);
-    }
     fl_packet_place places[FL_MAX_VIEWS];
     for (int view = 0; view < views; view++)
         places[view] = (fl_packet_place){fl_job_image_offset(ctx->job, view, ctx->row),

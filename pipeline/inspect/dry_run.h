@@ -1,7 +1,7 @@
 /* Makes a single batch without a daemon, for `feedline check` and `feedline preview`. */
 #pragma once
 
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/job/job.h"
 
 /* The first batch of epoch 0, with the recipe's own seed and batch size. */
 fl_slice fl_recipe_first_slice(const fl_recipe *recipe);

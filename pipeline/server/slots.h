@@ -31,7 +31,7 @@
  * the engine, which sets them through fl_slot_reserve. */
 #pragma once
 
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/job/job.h"
 #include "pipeline/server/background.h"
 #include "pipeline/server/memfd.h"
 #include "pipeline/server/session.h"

@@ -5,7 +5,7 @@ enum {
     /* A client and a daemon that differ in it use ordinary batches, so it may change freely. It
      * must change with any struct that a packet holds, such as an op's, and with what a kernel
      * computes. */
-    FL_PACKET_VERSION = 1,
+    FL_PACKET_VERSION = 2,
     FL_MIN_WORK_AREA = 1 << 20,
 };
 

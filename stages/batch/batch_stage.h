@@ -37,19 +37,6 @@ typedef struct {
     } fields[FL_MAX_FIELDS];
 } fl_batch;
 
-/* Each valid image takes in the valid one before it, or else its opposite in the batch. */
-typedef struct {
-    enum { FL_MIX_NONE, FL_MIX_BLEND, FL_MIX_PASTE } kind;
-    bool reverse;
-    double weight; /* of a row's own label, and in a blend of its own pixels */
-    fl_rect box;   /* that a paste takes from the partner */
-} fl_image_mix;
-
-static inline fl_mix_weights fl_image_mix_weights(const fl_image_mix *mix)
-{
-    return (fl_mix_weights){(float)mix->weight, (float)(1 - mix->weight)};
-}
-
 /* Each member is optional. Those that take `rng` get the same one for a slice. */
 typedef struct {
     bool is_exclusive; /* no other such stage may be in the recipe */

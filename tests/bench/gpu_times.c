@@ -107,13 +107,13 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){pack, .fuse = true});
     size_t traffic = 0;
     for (int row = 0; row < b->images; row++) {
-        fl_gpu_image image = {&plan, 1, .staged[0].rect = plan.source_window};
+        fl_gpu_image image = {&plan, 1, .pixels[0].rect = plan.source_window};
         if (!fl_gpu_batch_add(gpu_batch, &image))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
-        fl_patch staged = image.staged[0];
-        fill_noise(staged.data, staged.rect.height * staged.stride);
-        traffic += staged.rect.height * staged.stride + gpu_batch->rows[row].bytes;
+        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width * CHANNELS;
+        fill_noise(image.staged[0], bytes);
+        traffic += bytes + gpu_batch->rows[row].bytes;
     }
     fl_gpu_times times;
     FL_TRY(fl_cuda_stream_compute(b->stream, &times, err));
@@ -209,7 +209,7 @@ static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffi
     fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
     if (!fl_gpu_batch_add(gpu_batch, &image))
         return fl_fail(err, FL_ERR_MEMORY, "the files do not fit in one GPU batch");
-    memcpy(image.staged[0].data, image.coded[0], image.coded[0]->bytes);
+    fl_gpu_image_stage(&image);
     fl_gpu_batch_row *row = &gpu_batch->rows[gpu_batch->fill.rows - 1];
     row->offset = gpu_batch->fill.results - row->bytes;
     *traffic += image.coded[0]->bytes + row->bytes;
@@ -261,11 +261,10 @@ static fl_status time_mixing(const bench *b, fl_error *err)
                        .channels = CHANNELS,
                        .size = square,
                        .pack = {FL_NCHW, FL_FLOAT32},
-                       .box = {0, 0, SIDE / 2, SIDE},
-                       .weights = {0.7f, 0.3f}};
+                       .drawn = {FL_MIX_BLEND, .weight = 0.7, .box = {0, 0, SIDE / 2, SIDE}}};
     size_t bytes = sizeof(float) * b->images * CHANNELS * SIDE * SIDE;
     FL_TRY(report(b, "mixup", mix_images, &mix, 2 * bytes, err));
-    mix.pastes = true;
+    mix.drawn.kind = FL_MIX_PASTE;
     return report(b, "cutmix of a half", mix_images, &mix, bytes, err);
 }
 

@@ -38,14 +38,13 @@ static void plan_op(fl_op op)
 static bool add_row(int row)
 {
     fl_plan_narrow(&plan);
-    fl_gpu_image image = {&plan, 1, .staged[0].rect = plan.source_window};
+    fl_gpu_image image = {&plan, 1, .pixels[0].rect = plan.source_window};
     fl_size size = fl_plan_size(&plan);
     if (!fl_gpu_batch_add(gpu_batch, &image))
         return false;
     gpu_batch->rows[gpu_batch->fill.rows - 1].offset = (size_t)row * size.height * size.width;
-    fl_patch staged = image.staged[0];
-    for (int i = 0; i < staged.rect.height * staged.rect.width; i++)
-        staged.data[i] = (uint8_t)(row + i);
+    for (int i = 0; i < plan.source_window.height * plan.source_window.width; i++)
+        image.staged[0][i] = (uint8_t)(row + i);
     return true;
 }
 

@@ -287,12 +287,13 @@ static void test_erase(void **state)
 static void blend_value(const fl_cuda_mix *mix, const void *own, const void *partner, void *out)
 {
     const uint16_t *a = own, *b = partner;
+    fl_mix_weights weights = fl_image_mix_weights(&mix->drawn);
     if (mix->pack.dtype == FL_FLOAT32)
-        *(float *)out = fl_mix_float32(*(const float *)own, *(const float *)partner, mix->weights);
+        *(float *)out = fl_mix_float32(*(const float *)own, *(const float *)partner, weights);
     else if (mix->pack.dtype == FL_FLOAT16)
-        *(uint16_t *)out = fl_mix_float16(*a, *b, mix->weights);
+        *(uint16_t *)out = fl_mix_float16(*a, *b, weights);
     else
-        *(uint16_t *)out = fl_mix_bfloat16(*a, *b, mix->weights);
+        *(uint16_t *)out = fl_mix_bfloat16(*a, *b, weights);
 }
 
 static void mix_on_host(const fl_cuda_mix *mix, const char *images, char *out)
@@ -302,13 +303,13 @@ static void mix_on_host(const fl_cuda_mix *mix, const char *images, char *out)
     for (int64_t at = 0; at < mix->count * values; at++) {
         int64_t image = at / values, value = at % values;
         int64_t other =
-            mix->reverse ? mix->count - 1 - image : (image + mix->count - 1) % mix->count;
+            mix->drawn.reverse ? mix->count - 1 - image : (image + mix->count - 1) % mix->count;
         int64_t pixel = mix->pack.layout == FL_NCHW ? value : value / mix->channels;
         int y = (int)(pixel / mix->size.width % mix->size.height),
             x = (int)(pixel % mix->size.width);
         const char *own = images + at * size, *partner = images + (other * values + value) * size;
-        if (mix->pastes)
-            memcpy(out + at * size, fl_rect_holds(mix->box, y, x) ? partner : own, size);
+        if (mix->drawn.kind == FL_MIX_PASTE)
+            memcpy(out + at * size, fl_rect_holds(mix->drawn.box, y, x) ? partner : own, size);
         else
             blend_value(mix, own, partner, out + at * size);
     }
@@ -318,15 +319,13 @@ static void test_mix(void **state)
 {
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
-        float share = random_real(0, 1);
         fl_cuda_mix mix = {.count = random_int(1, 5),
                            .channels = round % 3 ? 3 : 1,
                            .size = random_size(),
                            .pack = random_pack(),
-                           .reverse = random_int(0, 1),
-                           .weights = {share, 1 - share}};
-        mix.pastes = mix.pack.dtype == FL_UINT8 || round % 2;
-        mix.box = random_window(mix.size);
+                           .drawn = {.reverse = random_int(0, 1), .weight = random_real(0, 1)}};
+        mix.drawn.kind = mix.pack.dtype == FL_UINT8 || round % 2 ? FL_MIX_PASTE : FL_MIX_BLEND;
+        mix.drawn.box = random_window(mix.size);
         size_t values = (size_t)mix.count * mix.size.height * mix.size.width * mix.channels;
         size_t bytes = values * fl_dtype_size(mix.pack.dtype);
         void *images = guarded(bytes), *expected = guarded(bytes), *got = guarded(bytes);

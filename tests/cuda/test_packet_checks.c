@@ -56,7 +56,7 @@ static bool add_row(int row)
     uint8_t pixels[SOURCE * SOURCE];
     memset(pixels, row + 1, sizeof pixels);
     fl_plan_narrow(&plan);
-    fl_gpu_image image = {&plan, 1, .staged[0] = {pixels, SOURCE, 1, fl_rect_whole(plan.source)}};
+    fl_gpu_image image = {&plan, 1, .pixels[0] = {pixels, SOURCE, 1, fl_rect_whole(plan.source)}};
     fl_packet_place place = {sizeof(float) * row * ROW_VALUES, fl_plan_size(&plan)};
     bool is_added;
     assert_ok(fl_packet_add_planned(&writer, row, &image, &place, &trial, &is_added, &err));
@@ -154,8 +154,10 @@ static void test_damage_is_named_and_harms_nothing(void **state)
     REFUSES(at.header->pack.normalize = true, "its format"); /* with a deviation of 0 */
     REFUSES(at.header->pack_stage = FL_MAX_STAGES, "its format");
     REFUSES(at.header->patchify = ((fl_patchify){5, 1, 1}), "a whole number of patches");
-    REFUSES(at.header->mix = ((fl_packet_mix){6, {SIDE, SIDE + 1}}), "its mix");
-    REFUSES(at.header->mix = ((fl_packet_mix){6, {SIDE, SIDE}, .box = {1, 0, SIDE, 1}}), "its mix");
+    const fl_packet_mix mix = {{FL_MIX_PASTE}, {SIDE, SIDE}, 6};
+    REFUSES((at.header->mix = mix, at.header->mix.size.width++), "its mix");
+    REFUSES((at.header->mix = mix, at.header->mix.drawn.box = (fl_rect){1, 0, SIDE, 1}), "its mix");
+    REFUSES((at.header->mix = mix, at.header->mix.drawn.kind++), "its mix");
     REFUSES(at.offsets[1] = -64, "row 1: a part of it does not lie in the packet");
     REFUSES(at.offsets[1]++, "row 1: a part of it does not lie in the packet");
     REFUSES((packet.size = at.offsets[1], at.offsets[1] = at.offsets[0]), "overlaps another row");
@@ -227,6 +229,25 @@ static void test_a_packet_holds_nothing_of_the_batch_before(void **state)
     assert_null(memmem(packet.data, packet.size, "\xa5\xa5", 2));
 }
 
+static void test_the_output_is_cleared_only_if_the_rows_leave_some_of_it(void **state)
+{
+    (void)state;
+    assert_a_good_packet_runs();
+    float values[ROWS * ROW_VALUES];
+    at.offsets[1] = 0; /* the header still says that the rows write everything */
+    assert_ok(run());
+    download(values, output, sizeof values);
+    assert_int_equal((int)values[ROW_VALUES], 2);
+
+    start_packet(0);
+    assert_true(add_row(0));
+    packet.size = fl_packet_writer_finish(&writer, &(fl_packet_mix){0});
+    assert_ok(run());
+    download(values, output, sizeof values);
+    for (int i = 0; i < ROWS * ROW_VALUES; i++)
+        assert_int_equal((int)values[i], i < ROW_VALUES);
+}
+
 /* Both warps name one address, and the second needs more of it than the first. */
 static void test_tables_at_one_address_but_of_two_sizes_are_apart(void **state)
 {
@@ -241,7 +262,7 @@ static void test_tables_at_one_address_but_of_two_sizes_are_apart(void **state)
         fl_warp warp = {fl_plan_size(&plan), {side, side}, .grid = grid};
         plan_op((fl_op){FL_OP_WARP, .out = warp.out, .warp = warp});
     }
-    fl_gpu_image image = {&plan, 1, .staged[0].rect = plan.source_window};
+    fl_gpu_image image = {&plan, 1, .pixels[0].rect = plan.source_window};
     assert_true(fl_gpu_batch_add(&trial, &image));
     assert_ptr_not_equal(trial.steps[0].task.warp.grid, trial.steps[1].task.warp.grid);
 }
@@ -257,7 +278,7 @@ static void test_the_layout_is_that_of_its_version(void **state)
     snprintf(layout, sizeof layout, "version %d: %zu %zu %zu %zu %zu %zu", FL_PACKET_VERSION,
              sizeof(fl_packet_header), sizeof(fl_packet_place), sizeof(fl_packet_source),
              sizeof(fl_coded_image), sizeof(fl_coded_run), parameters);
-    assert_string_equal(layout, "version 1: 128 24 52 448 16 6077");
+    assert_string_equal(layout, "version 2: 128 24 52 448 16 6077");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
@@ -270,6 +291,7 @@ int main(void)
         TEST(test_the_work_is_bounded),
         TEST(test_the_writer_declines_what_the_reader_would_refuse),
         TEST(test_a_packet_holds_nothing_of_the_batch_before),
+        TEST(test_the_output_is_cleared_only_if_the_rows_leave_some_of_it),
         TEST(test_tables_at_one_address_but_of_two_sizes_are_apart),
         TEST(test_the_layout_is_that_of_its_version),
     };

@@ -12,7 +12,7 @@ import msgpack
 import numpy as np
 import zmq
 
-PACKET, PACKET_VERSION = "images.packet", 1
+PACKET, PACKET_VERSION = "images.packet", 2
 
 
 def end_of(tensors):

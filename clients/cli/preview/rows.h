@@ -2,7 +2,7 @@
  * that a trainer gets, so a fault in any of them shows on the sheet. */
 #pragma once
 
-#include "pipeline/engine/job.h"
+#include "pipeline/engine/job/job.h"
 #include "stages/objects/objects.h"
 
 /* One view of a row that has a sample. The job has at least the fields of fl_row_needed_fields. */

@@ -91,25 +91,20 @@ static void count_time(pool *p, const fl_pipeline *pipeline, const fl_gpu_times 
 /* Only a GPU batch that holds every image of its batch can mix them; otherwise the host does. */
 static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
 {
-    const fl_recipe *recipe = job->pipeline->recipe;
-    fl_image_mix mix;
-    int stage = job->flushed && job->data ? fl_job_image_mix(job, &mix) : -1;
-    if (stage < 0)
+    if (!job->flushed || !job->data)
         return;
+    fl_image_mix drawn = fl_job_image_mix(job);
     int images = 0;
     for (int row = 0; row < job->samples; row++)
         images += job->rows[row].valid;
-    if (images != gpu_batch->fill.rows || mix.kind == FL_MIX_NONE)
+    if (images != gpu_batch->fill.rows || drawn.kind == FL_MIX_NONE)
         return;
     gpu_batch->mix = (fl_cuda_mix){.count = images,
                                    .size = job->sizes[0],
                                    .channels = gpu_batch->channels,
-                                   .pack = recipe->format.pack,
-                                   .reverse = mix.reverse,
-                                   .pastes = mix.kind == FL_MIX_PASTE,
-                                   .box = mix.box,
-                                   .weights = fl_image_mix_weights(&mix)};
-    gpu_batch->mix_stage = stage;
+                                   .pack = gpu_batch->format.pack,
+                                   .drawn = drawn};
+    gpu_batch->mix_stage = fl_pipeline_image_mix_stage(job->pipeline);
     job->mixed = true;
 }
 

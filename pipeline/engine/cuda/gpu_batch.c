@@ -194,16 +194,21 @@ static bool add_row(fl_gpu_batch *gpu_batch, const fl_gpu_image *image, const fl
 
 /* Gives an input its room in the upload, and returns where its pixels will be on the device. A
  * coded image's step comes before any other, in the first stage, which is always `decode`. */
-static fl_patch add_source(fl_gpu_batch *gpu_batch, const fl_coded_image *coded, fl_patch *uploaded)
+static fl_patch add_source(fl_gpu_batch *gpu_batch, fl_gpu_image *image, int input)
 {
     fl_gpu_batch_fill *fill = &gpu_batch->fill;
-    if (!coded)
-        return *uploaded = take_patch(&fill->upload, uploaded->rect, gpu_batch->channels);
-    *uploaded = (fl_patch){fl_scratch_take(&fill->upload, 1, coded->bytes)};
+    const fl_coded_image *coded = image->coded[input];
+    if (!coded) {
+        fl_patch pixels = take_patch(&fill->upload, image->pixels[input].rect, gpu_batch->channels);
+        image->staged[input] = staging_of(gpu_batch, pixels.data);
+        return pixels;
+    }
+    const void *on_device = fl_scratch_take(&fill->upload, 1, coded->bytes);
+    image->staged[input] = staging_of(gpu_batch, on_device);
     fl_step *step = &gpu_batch->steps[fill->steps++];
     *step = (fl_step){.kernel = FL_CUDA_JPEG, .stage = 0, .turn = -1};
     fill->coded++;
-    return fl_cuda_task_jpeg(&step->task, coded, uploaded->data, gpu_batch->channels,
+    return fl_cuda_task_jpeg(&step->task, coded, on_device, gpu_batch->channels,
                              gpu_batch->overflowed, &fill->work);
 }
 
@@ -213,25 +218,34 @@ bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
     if (before.steps + FL_MAX_INPUTS > FL_GPU_BATCH_MAX_STEPS)
         return false;
     gpu_batch->channels = image->plans->channels;
-    fl_patch sources[FL_MAX_INPUTS], uploaded[FL_MAX_INPUTS];
-    for (int input = 0; input < FL_MAX_INPUTS; input++) {
-        uploaded[input] = image->staged[input];
-        if (input == 0 || image->partners[input])
-            sources[input] = add_source(gpu_batch, image->coded[input], &uploaded[input]);
-    }
+    fl_patch sources[FL_MAX_INPUTS];
+    for (int input = 0; input < FL_MAX_INPUTS; input++)
+        if (fl_gpu_image_has_input(image, input))
+            sources[input] = add_source(gpu_batch, image, input);
     for (int view = 0; view < image->count; view++) {
         if (!add_row(gpu_batch, image, &image->plans[view], sources)) {
             gpu_batch->fill = before;
             return false;
         }
     }
-    for (int input = 0; input < FL_MAX_INPUTS; input++) {
-        if (input == 0 || image->partners[input]) {
-            image->staged[input] = uploaded[input];
-            image->staged[input].data = staging_of(gpu_batch, uploaded[input].data);
-        }
-    }
     return true;
+}
+
+void fl_gpu_copy_pixels(const fl_patch *pixels, uint8_t *out)
+{
+    size_t width = (size_t)pixels->rect.width * pixels->channels;
+    for (int y = 0; y < pixels->rect.height; y++)
+        memcpy(out + y * width, pixels->data + y * pixels->stride, width);
+}
+
+void fl_gpu_image_stage(const fl_gpu_image *image)
+{
+    for (int input = 0; input < FL_MAX_INPUTS; input++) {
+        if (image->coded[input])
+            memcpy(image->staged[input], image->coded[input], image->coded[input]->bytes);
+        else if (fl_gpu_image_has_input(image, input))
+            fl_gpu_copy_pixels(&image->pixels[input], image->staged[input]);
+    }
 }
 
 static int compare_rows(const void *a, const void *b)

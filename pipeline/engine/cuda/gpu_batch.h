@@ -97,9 +97,9 @@ typedef struct {
 /* Empties the GPU batch, whose memory is set. */
 void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *format);
 
-/* Adds a row for each view, and gives the image's `staged` patches their memory. False, with
- * nothing changed, if they do not fit. The plans are not kept. Before closing, the caller must fill
- * the patches and set the rows' offsets. */
+/* Adds a row for each view, and sets the image's `staged`. False, with the GPU batch unchanged, if
+ * they do not fit. The plans are not kept. Before closing, the caller must stage the image and set
+ * the rows' offsets. */
 bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image);
 
 /* Sorts the rows, and the steps into launches, and stages the tasks. It has a row. */

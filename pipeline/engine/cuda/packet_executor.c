@@ -1,5 +1,5 @@
-/* A run clears the output, makes the planned rows in one GPU batch after another, copies the
- * finished rows in, and mixes. The last two steps borrow the GPU batch's staging memory. */
+/* A run clears the output if it must, makes the planned rows in one GPU batch after another, copies
+ * the finished rows in, and mixes. The last two steps borrow the GPU batch's staging memory. */
 #include "pipeline/engine/cuda/packet_executor.h"
 
 #include <stdlib.h>
@@ -108,9 +108,7 @@ static fl_status add_planned(fl_packet_executor *e, fl_packet_row *row, fl_error
         }
     }
     e->work += row->work;
-    for (int input = 0; input < FL_MAX_INPUTS; input++)
-        if (fl_packet_has_input(image, input))
-            memcpy(image->staged[input].data, row->sources[input].data, row->sources[input].size);
+    fl_gpu_image_stage(image);
     fl_gpu_batch_row *added = gpu_batch->rows + gpu_batch->fill.rows - image->count;
     for (int view = 0; view < image->count; view++)
         added[view].offset = row->places[view].offset;
@@ -181,10 +179,7 @@ static fl_status queue_mix(fl_packet_executor *e, fl_error *err)
                        .channels = header->channels,
                        .size = header->mix.size,
                        .pack = header->pack,
-                       .reverse = header->mix.reverse,
-                       .pastes = header->mix.pastes,
-                       .box = header->mix.box,
-                       .weights = header->mix.weights};
+                       .drawn = header->mix.drawn};
     memcpy(memory->staging, e->rows.data, e->rows.size);
     FL_CUDA_TRY(cudaEventRecord(s->events[FL_EVENT_START], s->handle));
     FL_CUDA_TRY(cudaMemcpyAsync(memory->device, memory->staging, e->rows.size,
@@ -212,14 +207,15 @@ static fl_status run(fl_packet_executor *e, fl_error *err)
 {
     const fl_packet_header *header = &e->reader.header;
     FL_CUDA_TRY(cudaSetDevice(e->stream->device));
-    FL_CUDA_TRY(cudaMemsetAsync(e->output, 0, header->output_bytes, e->stream->handle));
+    if (!header->fills_output)
+        FL_CUDA_TRY(cudaMemsetAsync(e->output, 0, header->output_bytes, e->stream->handle));
     open_gpu_batch(e);
     for (int row = 0; row < header->rows && !e->report->overflowed; row++)
         FL_TRY(add_row(e, row, err));
     FL_TRY(run_gpu_batch(e, err));
     if (e->finished.size > 0)
         FL_TRY(upload_finished(e, err));
-    if (header->mix.stage > 0 && e->rows.size > 0)
+    if (header->mix.drawn.kind != FL_MIX_NONE && e->rows.size > 0)
         return fl_cuda_stream_wait(e->stream, queue_mix(e, err),
                                    &e->report->times.stages[header->mix.stage], err);
     return FL_OK;

@@ -36,14 +36,15 @@ static bool is_patchify(const fl_patchify *patchify)
 static bool is_mix(const fl_packet_header *header)
 {
     const fl_packet_mix *mix = &header->mix;
+    const fl_image_mix *drawn = &mix->drawn;
     if (!fl_is_within(mix->stage, 1, FL_MAX_STAGES - 1) || !fl_is_image_size(mix->size) ||
-        !fl_is_bool(&mix->reverse) || !fl_is_bool(&mix->pastes) || !fl_is_box(mix->box) ||
-        !fl_rect_contains(fl_rect_whole(mix->size), mix->box))
+        !fl_is_bool(&drawn->reverse) || !fl_is_box(drawn->box) ||
+        !fl_rect_contains(fl_rect_whole(mix->size), drawn->box))
         return false;
     size_t row_bytes = fl_packet_place_bytes(header, &(fl_packet_place){.size = mix->size});
-    bool blends = header->pack.dtype != FL_UINT8 && fabsf(mix->weights.own) <= 1 &&
-                  fabsf(mix->weights.partner) <= 1;
-    return (mix->pastes || blends) && header->patchify.side == 0 &&
+    bool blends = drawn->kind == FL_MIX_BLEND && header->pack.dtype != FL_UINT8 &&
+                  drawn->weight >= 0 && drawn->weight <= 1;
+    return (drawn->kind == FL_MIX_PASTE || blends) && header->patchify.side == 0 &&
            row_bytes * header->rows <= header->output_bytes;
 }
 
@@ -56,9 +57,10 @@ fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err)
                 fl_pixel_format_of(header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
             "its shape is not valid");
     REQUIRE(is_pack(&header->pack, header->channels) && is_patchify(&header->patchify) &&
-                fl_is_within(header->pack_stage, 1, FL_MAX_STAGES - 1) && fl_is_bool(&header->fuse),
+                fl_is_within(header->pack_stage, 1, FL_MAX_STAGES - 1) &&
+                fl_is_bool(&header->fuse) && fl_is_bool(&header->fills_output),
             "its format is not valid");
-    REQUIRE(header->mix.stage == 0 || is_mix(header), "its mix is not valid");
+    REQUIRE(header->mix.drawn.kind == FL_MIX_NONE || is_mix(header), "its mix is not valid");
     return FL_OK;
 }
 
@@ -169,7 +171,7 @@ fl_status fl_packet_check_image(const fl_gpu_image *image, const fl_packet_place
         for (int view = 0; view < fl_packet_plan_count(image, input); view++) {
             const fl_plan *plan = fl_packet_plan(image, input, view);
             const fl_coded_image *coded = image->coded[input];
-            fl_rect held = coded ? coded->window : image->staged[input].rect;
+            fl_rect held = coded ? coded->window : image->pixels[input].rect;
             REQUIRE(fl_is_window(held, plan->source) && fl_rect_contains(held, plan->source_window),
                     "its source lacks pixels that its steps read");
             REQUIRE(input > 0 || fl_size_equal(fl_plan_size(plan), places[view].size),

@@ -29,11 +29,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == si
 
 /* What `mix` drew. It acts on the rows that are not blank. */
 typedef struct {
-    int stage; /* its position in the recipe, or 0 if the images are not mixed */
+    fl_image_mix drawn; /* the rest counts only if this mixes */
     fl_size size;
-    bool reverse, pastes;
-    fl_rect box;
-    fl_mix_weights weights;
+    int stage; /* its position in the recipe */
 } fl_packet_mix;
 
 typedef struct {
@@ -44,6 +42,7 @@ typedef struct {
     fl_patchify patchify;
     int pack_stage;
     bool fuse;
+    bool fills_output; /* the rows write every byte of it, so it need not be cleared first */
     fl_packet_mix mix;
 } fl_packet_header;
 
@@ -82,11 +81,6 @@ static inline size_t fl_packet_offsets_start(void)
     return fl_scratch_round(sizeof(fl_packet_header));
 }
 
-static inline bool fl_packet_has_input(const fl_gpu_image *image, int input)
-{
-    return input == 0 || image->partners[input];
-}
-
 static inline int fl_packet_plan_count(const fl_gpu_image *image, int input)
 {
     return input == 0 ? image->count : image->partners[input] != NULL;
@@ -97,7 +91,7 @@ static inline const fl_plan *fl_packet_plan(const fl_gpu_image *image, int input
     return input == 0 ? &image->plans[view] : image->partners[input];
 }
 
-/* Rows of this format are written straight to `output`, which the executor has cleared. */
+/* Rows of this format are written straight to `output`, whose other bytes the executor clears. */
 static inline fl_gpu_batch_format fl_packet_format(const fl_packet_header *header, uint8_t *output)
 {
     return (fl_gpu_batch_format){.pack = header->pack,

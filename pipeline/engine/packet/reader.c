@@ -98,7 +98,16 @@ static fl_status read_coded(cursor *at, const fl_packet_source *source, int inpu
     if (fl_coded_check(buffer->data, buffer->size, at->reader->header.channels, at->err) != FL_OK)
         return at->err->status = FL_ERR_PROTOCOL;
     row->image.coded[input] = (const fl_coded_image *)buffer->data;
-    row->sources[input] = fl_buffer_bytes(buffer);
+    return FL_OK;
+}
+
+static fl_status find_pixels(cursor *at, fl_rect rect, fl_patch *pixels)
+{
+    int channels = at->reader->header.channels;
+    size_t stride = (size_t)rect.width * channels;
+    fl_bytes found;
+    FL_TRY(take(at, rect.height * stride, &found));
+    *pixels = (fl_patch){(uint8_t *)found.data, (ptrdiff_t)stride, channels, rect};
     return FL_OK;
 }
 
@@ -110,10 +119,8 @@ static fl_status read_input(cursor *at, int input, fl_packet_row *row)
     FL_TRY(copy(at, &source, sizeof source));
     if (!fl_is_image_size(source.size) || !fl_is_window(source.rect, source.size))
         return fl_fail(at->err, FL_ERR_PROTOCOL, "the size of its source is not valid");
-    row->image.staged[input].rect = source.rect;
-    size_t pixel_bytes = (size_t)source.rect.height * source.rect.width * channels;
     FL_TRY(source.coded_bytes > 0 ? read_coded(at, &source, input, row)
-                                  : take(at, pixel_bytes, &row->sources[input]));
+                                  : find_pixels(at, source.rect, &row->image.pixels[input]));
     for (int view = 0; view < fl_packet_plan_count(&row->image, input); view++) {
         fl_plan *plan = input == 0 ? &reader->views[view] : &reader->partners[input];
         if (source.op_counts[view] > FL_MAX_OPS)
@@ -149,7 +156,7 @@ static fl_status read_planned(cursor *at, uint32_t partner_set, fl_packet_row *r
     for (int input = 0; input < FL_MAX_INPUTS; input++) {
         if (input > 0 && partner_set >> input & 1)
             image->partners[input] = &reader->partners[input];
-        if (fl_packet_has_input(image, input))
+        if (fl_gpu_image_has_input(image, input))
             FL_TRY(read_input(at, input, row));
     }
     FL_TRY(narrow(reader, image, at->err));

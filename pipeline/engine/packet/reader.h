@@ -25,8 +25,7 @@ typedef struct {
 
     /* Of a planned row. */
     fl_gpu_image image;
-    fl_bytes sources[FL_MAX_INPUTS]; /* what is to be copied to each of the image's `staged` */
-    int64_t work;                    /* see fl_packet_work_limit */
+    int64_t work; /* see fl_packet_work_limit */
 } fl_packet_row;
 
 /* Reads the header. This and the next give FL_ERR_PROTOCOL for a packet that fails a check. */

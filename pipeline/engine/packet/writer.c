@@ -50,6 +50,7 @@ void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *he
 size_t fl_packet_writer_finish(fl_packet_writer *writer, const fl_packet_mix *mix)
 {
     writer->header.mix = *mix;
+    writer->header.fills_output = writer->filled == writer->header.output_bytes;
     memcpy(writer->memory.data, &writer->header, sizeof writer->header);
     return writer->used;
 }
@@ -85,12 +86,15 @@ static fl_status take_room(fl_packet_writer *writer, size_t bytes, fl_scratch *o
     return FL_OK;
 }
 
-static fl_status start_record(fl_packet_writer *writer, int row, size_t bytes, fl_scratch *out,
-                              fl_error *err)
+static fl_status start_record(fl_packet_writer *writer, int row, const fl_packet_place *places,
+                              size_t bytes, fl_scratch *out, fl_error *err)
 {
     assert(row >= 0 && row < writer->header.rows);
     FL_TRY(take_room(writer, bytes, out, err));
     ((uint64_t *)(writer->memory.data + fl_packet_offsets_start()))[row] = out->used;
+    for (int view = 0; view < writer->header.views; view++)
+        writer->filled +=
+            fl_packet_place_bytes(&writer->header, &(fl_packet_place){.size = places[view].size});
     return FL_OK;
 }
 
@@ -115,7 +119,7 @@ fl_status fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_pac
                                  uint8_t **views, fl_error *err)
 {
     fl_scratch out;
-    FL_TRY(start_record(writer, row, finished_bytes(writer, places), &out, err));
+    FL_TRY(start_record(writer, row, places, finished_bytes(writer, places), &out, err));
     put_head(writer, (fl_packet_record){.is_finished = true}, places, &out);
     for (int view = 0; view < writer->header.views; view++)
         views[view] = take(&out, fl_packet_place_bytes(&writer->header, &places[view]));
@@ -177,8 +181,8 @@ static void put_pixels(const fl_patch *pixels, fl_scratch *out)
 {
     size_t width = (size_t)pixels->rect.width * pixels->channels;
     uint8_t *piece = take(out, width * pixels->rect.height);
-    for (int y = 0; piece && y < pixels->rect.height; y++)
-        memcpy(piece + y * width, pixels->data + y * pixels->stride, width);
+    if (piece)
+        fl_gpu_copy_pixels(pixels, piece);
 }
 
 static fl_status put_input(fl_packet_writer *writer, const fl_gpu_image *image, int input,
@@ -187,7 +191,7 @@ static fl_status put_input(fl_packet_writer *writer, const fl_gpu_image *image, 
     const fl_coded_image *coded = image->coded[input];
     int count = fl_packet_plan_count(image, input);
     fl_packet_source source = {.size = fl_packet_plan(image, input, 0)->source,
-                               .rect = coded ? coded->window : image->staged[input].rect,
+                               .rect = coded ? coded->window : image->pixels[input].rect,
                                .coded_bytes = coded ? coded->bytes : 0};
     for (int view = 0; view < count; view++)
         source.op_counts[view] = (uint8_t)fl_packet_plan(image, input, view)->count;
@@ -195,7 +199,7 @@ static fl_status put_input(fl_packet_writer *writer, const fl_gpu_image *image, 
     if (coded)
         put(out, coded, coded->bytes);
     else
-        put_pixels(&image->staged[input], out);
+        put_pixels(&image->pixels[input], out);
     for (int view = 0; view < count; view++)
         for (int i = 0; i < source.op_counts[view]; i++)
             FL_TRY(put_op(writer, &fl_packet_plan(image, input, view)->ops[i], out, err));
@@ -207,10 +211,10 @@ static fl_status put_planned(fl_packet_writer *writer, const fl_gpu_image *image
 {
     fl_packet_record record = {0};
     for (int input = 1; input < FL_MAX_INPUTS; input++)
-        record.partner_set |= (uint32_t)fl_packet_has_input(image, input) << input;
+        record.partner_set |= (uint32_t)fl_gpu_image_has_input(image, input) << input;
     put_head(writer, record, places, out);
     for (int input = 0; input < FL_MAX_INPUTS; input++)
-        if (fl_packet_has_input(image, input))
+        if (fl_gpu_image_has_input(image, input))
             FL_TRY(put_input(writer, image, input, out, err));
     return FL_OK;
 }
@@ -265,6 +269,6 @@ fl_status fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_
     if (status != FL_OK || out.used > finished_bytes(writer, places))
         return status == FL_ERR_REFUSED ? FL_OK : status;
     *is_added = true;
-    FL_TRY(start_record(writer, row, out.used, &out, err));
+    FL_TRY(start_record(writer, row, places, out.used, &out, err));
     return put_planned(writer, image, places, &out, err); /* measuring has shared its tables */
 }

@@ -20,6 +20,7 @@ typedef struct fl_packet_writer {
     size_t work_area;
     fl_packet_memory memory;
     atomic_size_t used, grown_to;
+    atomic_size_t filled; /* the bytes of the output that the rows so far write */
 
     pthread_mutex_t lock; /* over the rest */
     size_t shared_room;   /* that is left for the recipe's tables */
@@ -38,8 +39,8 @@ size_t fl_packet_capacity(const fl_packet_header *header);
 void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *header,
                             size_t work_area, fl_packet_memory memory);
 
-/* Adds a row as plans and sources, with a place for each view. An input that is not coded has its
- * pixels in `staged`. Clears `is_added` if the row must be finished instead: it would be larger
+/* Adds a row as plans and sources, with a place for each view.
+ * Clears `is_added` if the row must be finished instead: it would be larger
  * this way, an op has no kernel, or it passes a limit of the executor's. `trial` is the thread's
  * own, with any contents; it serves to find out whether the row fits the work area. */
 fl_status fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,

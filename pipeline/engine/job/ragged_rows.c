@@ -1,4 +1,4 @@
-#include "pipeline/engine/ragged_rows.h"
+#include "pipeline/engine/job/ragged_rows.h"
 
 #include <stdlib.h>
 #include <string.h>

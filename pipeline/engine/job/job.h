@@ -23,9 +23,9 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "pipeline/engine/patch_offsets.h"
+#include "pipeline/engine/job/patch_offsets.h"
+#include "pipeline/engine/job/ragged_rows.h"
 #include "pipeline/engine/pipeline.h"
-#include "pipeline/engine/ragged_rows.h"
 #include "pipeline/support/manifest.h"
 
 /* Gives at least `bytes` of memory for the batch, aligned to 64 bytes. It is called from any
@@ -144,9 +144,8 @@ fl_status fl_job_write_value(fl_job *job, int field, int view, int row, fl_bytes
 /* After a pass's last row: true if the rows must go through the engine again. */
 bool fl_job_start_next_pass(fl_job *job);
 
-/* Gives fl_pipeline_image_mix_stage. Unless it is NULL, `mix` becomes what that stage draws, for
- * which the shape must be fixed. */
-int fl_job_image_mix(const fl_job *job, fl_image_mix *mix);
+/* What fl_pipeline_image_mix_stage draws, or FL_MIX_NONE without one. The shape is fixed. */
+fl_image_mix fl_job_image_mix(const fl_job *job);
 
 /* After the last row, these three finish the job. */
 

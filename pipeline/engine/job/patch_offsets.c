@@ -1,4 +1,4 @@
-#include "pipeline/engine/patch_offsets.h"
+#include "pipeline/engine/job/patch_offsets.h"
 
 #include <assert.h>
 #include <stdlib.h>
