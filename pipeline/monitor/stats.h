@@ -1,5 +1,5 @@
-/* The statistics of docs/guide/monitoring.md as one JSON object. The terminal, the web page and the
- * Prometheus metrics are all made from it. */
+/* The statistics of docs/reference/monitoring.md as one JSON object. The terminal, the web page and
+ * the Prometheus metrics are all made from it. */
 #pragma once
 
 #include "pipeline/monitor/monitor.h"

@@ -47,7 +47,7 @@ typedef struct {
 } fl_verdict_input;
 
 typedef struct {
-    const char *bottleneck; /* a name from docs/guide/monitoring.md, or the input's `stage` */
+    const char *bottleneck; /* a name from docs/reference/monitoring.md, or the input's `stage` */
     char sentence[FL_MESSAGE_SIZE];
 } fl_verdict;
 

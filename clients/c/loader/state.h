@@ -1,4 +1,4 @@
-/* A loader's checkpoint, as JSON. docs/guide/distributed.md describes the format. */
+/* A loader's checkpoint, as JSON. docs/reference/distributed.md describes the format. */
 #pragma once
 
 #include "clients/c/loader/steps.h"

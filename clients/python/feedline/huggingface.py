@@ -1,4 +1,4 @@
-"""A Trainer of Hugging Face's that takes Loaders. docs/guide/huggingface.md is the manual.
+"""A Trainer of Hugging Face's that takes Loaders. docs/reference/huggingface.md is the manual.
 
 A Loader already divides its epochs among ranks and can start anywhere, so Accelerate never gets it.
 Its state is saved in each checkpoint, and decides where a resumed run stands. Rows that are not

@@ -1,4 +1,4 @@
-"""Feedline's daemons on the CPU nodes of a Ray cluster. docs/guide/deploy.md is the manual."""
+"""Feedline's daemons on the CPU nodes of a Ray cluster. docs/guide/serving.md is the manual."""
 
 from __future__ import annotations
 

@@ -148,7 +148,9 @@ SHUFFLED = {"sampler": {"shuffle": True}}
 
 
 def test_the_guides_examples(data):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/guide/selecting.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/reference/selecting.md").read_text(), re.S
+    )
     results = []
     for block in blocks:
         file = write(data / "example.yaml", block + "stages: [decode, batch: 256]\n")
@@ -175,7 +177,7 @@ def test_the_guides_examples(data):
 
 
 def test_the_guides_commands(data):
-    guide = (ROOT / "docs/guide/selecting.md").read_text()
+    guide = (ROOT / "docs/reference/selecting.md").read_text()
     save_recipe(data / "train.yaml", content(scans(where={"fold": [0, 1, 2, 3]})))
     outputs = [run(*line.split()) for line in re.findall(r"^    feedline (.*)", guide, re.M)]
     assert [re.search(r"(\d+) samples", done.stdout)[1] for done in outputs] == ["48", "12"]

@@ -139,7 +139,7 @@ def test_the_manual_explains_every_figure(serve, small, tmp_path):
         list(loader)
         names = keys(loader.stats())
     names |= set(re.findall(r"# TYPE (\S+)", fetch(url_of(daemon) + "metrics")))
-    manual = (ROOT / "docs/guide/monitoring.md").read_text()
+    manual = (ROOT / "docs/reference/monitoring.md").read_text()
     assert {name for name in names if f"`{name}`" not in manual} == set()
 
 

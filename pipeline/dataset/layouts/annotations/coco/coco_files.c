@@ -161,8 +161,8 @@ static fl_status add_root(root_list *roots, const char *root, fl_error *err)
     return root ? FL_OK : fl_fail_memory(err);
 }
 
-/* docs/guide/annotations.md lists them. A split is named by the end of the file's name, as val2017
- * is by instances_val2017.json, or by all of it. */
+/* docs/reference/annotations.md lists them. A split is named by the end of the file's name, as
+ * val2017 is by instances_val2017.json, or by all of it. */
 static fl_status list_roots(const char *file, fl_arena *arena, root_list *folders, root_list *zips,
                             fl_error *err)
 {
