@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/engine/packet/writer.h"
+#include "pipeline/recipe/draw.h"
 
 /* Reserved for each row of a ragged field, so that a batch of captions seldom has to move. */
 enum { USUAL_RAGGED_BYTES = 256 };
