@@ -10,18 +10,20 @@ typedef struct fl_indexed_decoder fl_indexed_decoder;
 
 typedef struct {
     const fl_decode_opts *opts;
-    fl_bytes bytes;
-    fl_size size;         /* as stored, before any turning */
-    int max_shrink;       /* a power of two, or 0 for a format that cannot */
-    int shrink;           /* the factor by which `size` has been reduced */
-    fl_bytes exif;        /* within `bytes`; empty if there is none */
-    bool is_lossy;        /* its compression changed the pixels */
-    bool has_palette;     /* it stores indices of colors */
-    bool has_byte_values; /* it stores an index or a grey value of up to 8 bits; may stay unset */
-    size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
-    fl_buffer pixels;     /* reused from file to file */
-    void *state;          /* what the format keeps from `probe` until `close` */
-    fl_seek *seek;        /* during a read that may use or make an index */
+    fl_bytes bytes;         /* all of the file, or with `sparse` its first 4 KiB or more */
+    fl_sparse_file *sparse; /* or NULL; only a codec that has `list_ranges` gets one */
+    fl_buffer fetched;      /* for fl_file_read; reused from file to file */
+    fl_size size;           /* as stored, before any turning */
+    int max_shrink;         /* a power of two, or 0 for a format that cannot */
+    int shrink;             /* the factor by which `size` has been reduced */
+    fl_bytes exif;          /* within `bytes`; empty if there is none */
+    bool is_lossy;          /* its compression changed the pixels */
+    bool has_palette;       /* it stores indices of colors */
+    bool has_byte_values;   /* it stores an index or a grey value of up to 8 bits; may stay unset */
+    size_t library_bytes;   /* that the format's library allocates to read; 0 once counted */
+    fl_buffer pixels;       /* reused from file to file */
+    void *state;            /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;          /* during a read that may use or make an index */
     fl_indexed_decoder *indexed; /* reused from file to file */
 } fl_image_file;
 
@@ -33,6 +35,11 @@ typedef struct {
      * RGBA, or else as grey if the options ask for grey. A mask may also come in the forms that
      * mask_labels.h lists, and keeps all 16 bits of a channel that has them. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
+    /* Optional, for a format that can be entered anywhere. Calls fl_file_want for the ranges that
+     * `read` will take for `rect`, in any order. Such a codec gets all its bytes by fl_file_read.
+     * The limit on pixels then applies to each `rect` and not to the image, so the codec must
+     * itself refuse a tile or strip that is too large to decode. */
+    fl_status (*list_ranges)(fl_image_file *file, fl_rect rect, fl_error *err);
     /* Optional. Puts the coded image of `rect` in `file->pixels`, and sets `coded`, if it can. */
     fl_status (*read_coded)(fl_image_file *file, fl_rect rect, const fl_coded_image **coded,
                             fl_error *err);
@@ -44,6 +51,19 @@ typedef struct {
 
 extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, fl_codec_gif,
     fl_codec_pnm;
+
+static inline int64_t fl_file_size(const fl_image_file *file)
+{
+    return file->sparse ? file->sparse->size : (int64_t)file->bytes.size;
+}
+
+/* Gives a range of the file, without a copy if it is in memory. The bytes last until the next call,
+ * and no longer than the codec's own call. A range that leaves the file gives FL_ERR_BAD_SAMPLE.
+ * After a failure of storage the decoder reports that failure, whatever the codec makes of it. */
+fl_status fl_file_read(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err);
+
+/* For `list_ranges`. What a range has outside the file is left out. */
+fl_status fl_file_want(fl_image_file *file, fl_byte_range range, fl_error *err);
 
 static inline size_t fl_pixel_count(fl_size size)
 {

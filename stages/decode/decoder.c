@@ -10,6 +10,9 @@
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { MAX_SIDE = 65535 };
 
+/* A larger mask that can be read in ranges has only the values under a rectangle checked. */
+enum { MAX_CHECKED_MASK_PIXELS = 1 << 20 };
+
 const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, channels, INT, .def = "3", .min = 1, .max = 3,
            .help = "3 for RGB, or 1 for grey"),
@@ -107,6 +110,40 @@ static fl_status find_codec(fl_bytes bytes, const fl_codec **codec, fl_error *er
     return FL_ERR_BAD_SAMPLE;
 }
 
+bool fl_format_reads_ranges(fl_bytes head)
+{
+    const fl_codec *codec;
+    return find_codec(head, &codec, &(fl_error){0}) == FL_OK && codec->list_ranges;
+}
+
+fl_status fl_file_read(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err)
+{
+    if (range.offset < 0 || range.size < 0 || range.size > fl_file_size(file) - range.offset)
+        return fl_fail_sample(err, "the file is truncated: it ends after %lld bytes",
+                              (long long)fl_file_size(file));
+    if (range.size > 0 && range.offset + range.size > (int64_t)file->bytes.size)
+        return fl_sparse_file_read(file->sparse, range, &file->fetched, bytes, err);
+    *bytes = (fl_bytes){file->bytes.data + (range.size > 0 ? range.offset : 0), (size_t)range.size};
+    return FL_OK;
+}
+
+fl_status fl_file_want(fl_image_file *file, fl_byte_range range, fl_error *err)
+{
+    if (!file->sparse || range.offset < 0 || range.offset >= file->sparse->size || range.size <= 0)
+        return FL_OK;
+    range.size = FL_MIN(range.size, file->sparse->size - range.offset);
+    return fl_sparse_file_want(file->sparse, range, err);
+}
+
+/* A failure of storage outranks whatever a codec has made of it. */
+static fl_status check_storage(const fl_image_file *file, fl_status status, fl_error *err)
+{
+    if (!file->sparse || file->sparse->failure.status == FL_OK)
+        return status;
+    *err = file->sparse->failure;
+    return err->status;
+}
+
 struct fl_decoder {
     fl_image_file file;
     const fl_codec *codec;
@@ -145,6 +182,7 @@ void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator)
 {
     assert(!decoder->file.pixels.data && !decoder->upright.data);
     decoder->file.pixels.allocator = decoder->upright.allocator = allocator;
+    decoder->file.fetched.allocator = allocator;
     fl_indexed_decoder_set_allocator(decoder->file.indexed, allocator);
 }
 
@@ -152,8 +190,9 @@ void fl_decoder_close(fl_decoder *decoder)
 {
     if (decoder->file.state)
         decoder->codec->close(&decoder->file);
-    decoder->file =
-        (fl_image_file){.pixels = decoder->file.pixels, .indexed = decoder->file.indexed};
+    decoder->file = (fl_image_file){.pixels = decoder->file.pixels,
+                                    .fetched = decoder->file.fetched,
+                                    .indexed = decoder->file.indexed};
 }
 
 void fl_decoder_destroy(fl_decoder **decoder)
@@ -162,17 +201,24 @@ void fl_decoder_destroy(fl_decoder **decoder)
         return;
     fl_decoder_close(*decoder);
     fl_buffer_free(&(*decoder)->file.pixels);
+    fl_buffer_free(&(*decoder)->file.fetched);
     fl_indexed_decoder_destroy(&(*decoder)->file.indexed);
     fl_buffer_free(&(*decoder)->upright);
     free(*decoder);
     *decoder = NULL;
 }
 
-fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_error *err)
+static fl_status check_sides(fl_size size, fl_error *err)
 {
     if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > MAX_SIDE)
         return fl_fail_sample(err, "the header says %s, but a side must be 1 to %d pixels",
                               fl_size_describe(size).text, MAX_SIDE);
+    return FL_OK;
+}
+
+fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_error *err)
+{
+    FL_TRY(check_sides(size, err));
     if ((int64_t)size.width * size.height > opts->max_pixels)
         return fl_fail_sample(err, "the header says %s, over decode.max_pixels (%lld)",
                               fl_size_describe(size).text, (long long)opts->max_pixels);
@@ -182,14 +228,23 @@ fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_erro
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err)
 {
+    return fl_decoder_probe_sparse(decoder, opts, file, NULL, size, err);
+}
+
+fl_status fl_decoder_probe_sparse(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes head,
+                                  fl_sparse_file *sparse, fl_size *size, fl_error *err)
+{
     assert(fl_pixel_format_of(opts->channels));
     fl_decoder_close(decoder);
     decoder->file.opts = opts;
-    decoder->file.bytes = file;
+    decoder->file.bytes = head;
+    decoder->file.sparse = sparse;
     decoder->file.shrink = 1;
-    FL_TRY(find_codec(file, &decoder->codec, err));
-    FL_TRY(decoder->codec->probe(&decoder->file, err));
-    FL_TRY(fl_decode_check_size(opts, decoder->file.size, err));
+    FL_TRY(find_codec(head, &decoder->codec, err));
+    assert(!sparse || decoder->codec->list_ranges);
+    FL_TRY(check_storage(&decoder->file, decoder->codec->probe(&decoder->file, err), err));
+    FL_TRY(decoder->codec->list_ranges ? check_sides(decoder->file.size, err)
+                                       : fl_decode_check_size(opts, decoder->file.size, err));
 
     decoder->orientation = (fl_orientation){0};
     if (opts->exif && decoder->file.exif.size > 0)
@@ -208,11 +263,11 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit)
     return file->shrink;
 }
 
-fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                                fl_size image, fl_error *err)
+fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes head,
+                                fl_sparse_file *sparse, fl_size image, fl_error *err)
 {
     fl_size size = {0};
-    FL_TRY(fl_decoder_probe(decoder, mask_opts, file, &size, err));
+    FL_TRY(fl_decoder_probe_sparse(decoder, mask_opts, head, sparse, &size, err));
     if (!fl_size_equal(size, image))
         return fl_fail_sample(err, "it is %s, but the picture is %s", fl_size_describe(size).text,
                               fl_size_describe(image).text);
@@ -230,11 +285,68 @@ static fl_status count_library_bytes(fl_image_file *file, fl_error *err)
     return FL_OK;
 }
 
+/* Windows: the rectangles of a format that can be read in ranges. */
+
+static fl_status refuse_window(const fl_image_file *file, fl_rect rect, fl_error *err)
+{
+    if (fl_rect_contains(rect, fl_rect_whole(file->size)))
+        fl_error_context(err, "the recipe needs all of this image of %s",
+                         fl_size_describe(file->size).text);
+    else
+        fl_error_context(err, "the recipe needs %s of this image of %s",
+                         fl_size_describe((fl_size){rect.height, rect.width}).text,
+                         fl_size_describe(file->size).text);
+    return fl_error_append(err, "; crop it before any other stage, or raise that limit");
+}
+
+static fl_status want_ranges(fl_decoder *decoder, fl_rect rect, fl_error *err)
+{
+    fl_image_file *file = &decoder->file;
+    const fl_buffer *wanted = &file->sparse->wanted;
+    size_t first = wanted->size / sizeof(fl_byte_range);
+    FL_TRY(check_storage(file, decoder->codec->list_ranges(file, rect, err), err));
+    int64_t bytes = 0;
+    for (size_t i = first; i < wanted->size / sizeof(fl_byte_range); i++)
+        bytes += ((const fl_byte_range *)wanted->data)[i].size;
+    if (bytes <= file->sparse->max_window_bytes)
+        return FL_OK;
+    fl_error_set(err, FL_ERR_BAD_SAMPLE, "that takes %lld bytes, over source.max_file_size (%lld)",
+                 (long long)bytes, (long long)file->sparse->max_window_bytes);
+    return refuse_window(file, rect, err);
+}
+
+/* `rect` is of the stored image. */
+static fl_status want_window(fl_decoder *decoder, fl_rect rect, fl_error *err)
+{
+    fl_image_file *file = &decoder->file;
+    if ((int64_t)rect.height * rect.width > file->opts->max_pixels) {
+        fl_error_set(err, FL_ERR_BAD_SAMPLE, "that is over decode.max_pixels (%lld)",
+                     (long long)file->opts->max_pixels);
+        return refuse_window(file, rect, err);
+    }
+    if (!file->sparse)
+        return FL_OK;
+    size_t wanted_before = file->sparse->wanted.size;
+    fl_status status = want_ranges(decoder, rect, err);
+    if (status != FL_OK)
+        file->sparse->wanted.size = wanted_before;
+    return status;
+}
+
+static fl_status read_stored(fl_decoder *decoder, fl_rect rect, fl_patch *stored, fl_error *err)
+{
+    fl_image_file *file = &decoder->file;
+    FL_TRY(want_window(decoder, rect, err));
+    if (file->sparse)
+        FL_TRY(fl_sparse_file_load(file->sparse, err));
+    FL_TRY(count_library_bytes(file, err));
+    return check_storage(file, decoder->codec->read(file, rect, stored, err), err);
+}
+
 static fl_status read_without_alpha(fl_decoder *decoder, fl_rect rect, fl_patch *stored,
                                     fl_error *err)
 {
-    FL_TRY(count_library_bytes(&decoder->file, err));
-    FL_TRY(decoder->codec->read(&decoder->file, rect, stored, err));
+    FL_TRY(read_stored(decoder, rect, stored, err));
     if (stored->channels == FL_RGBA)
         fl_color_remove_alpha(stored, decoder->file.opts->background);
     return FL_OK;
@@ -266,15 +378,28 @@ bool fl_decoder_has_palette(const fl_decoder *decoder)
 }
 
 /* A mask that may hold a value without a label is read whole, so that no crop can hide one. */
-static fl_status read_labels(fl_decoder *decoder, fl_rect rect, fl_patch *labels, fl_error *err)
+static fl_rect rect_to_decode(const fl_decoder *decoder, fl_rect rect)
 {
     const fl_mask_rule *rule = decoder->file.opts->mask;
+    if (!rule || (decoder->codec->list_ranges &&
+                  fl_pixel_count(decoder->file.size) > MAX_CHECKED_MASK_PIXELS))
+        return rect;
     bool labels_every_byte = rule->table.count == 0 || rule->table.has_default;
     bool cannot_fail = rule->threshold > 0 || (labels_every_byte && decoder->file.has_byte_values);
+    return cannot_fail ? rect : fl_rect_whole(decoder->file.size);
+}
+
+fl_status fl_decoder_want(fl_decoder *decoder, fl_rect rect, fl_error *err)
+{
+    fl_rect stored_rect = fl_orientation_source(decoder->orientation, decoder->file.size, rect);
+    return want_window(decoder, rect_to_decode(decoder, stored_rect), err);
+}
+
+static fl_status read_labels(fl_decoder *decoder, fl_rect rect, fl_patch *labels, fl_error *err)
+{
     fl_patch pixels;
-    FL_TRY(read_without_alpha(decoder, cannot_fail ? rect : fl_rect_whole(decoder->file.size),
-                              &pixels, err));
-    FL_TRY(fl_mask_to_labels(rule, &pixels, err));
+    FL_TRY(read_without_alpha(decoder, rect_to_decode(decoder, rect), &pixels, err));
+    FL_TRY(fl_mask_to_labels(decoder->file.opts->mask, &pixels, err));
     *labels = fl_patch_view(&pixels, rect);
     return FL_OK;
 }

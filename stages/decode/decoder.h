@@ -14,6 +14,7 @@
 #include "kernels/kernels.h"
 #include "stages/decode/mask_labels.h"
 #include "stages/decode/orientation.h"
+#include "stages/decode/sparse_file.h"
 
 /* The options of the `decode` stage. */
 typedef struct {
@@ -56,9 +57,21 @@ void fl_decoder_close(fl_decoder *decoder);
 fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes file,
                            fl_size *size, fl_error *err);
 
+/* Whether a file that starts so has a format of which a rectangle needs only some ranges. */
+bool fl_format_reads_ranges(fl_bytes head);
+
+/* Like fl_decoder_probe. Unless `sparse` is NULL, the file has such a format and `head` holds only
+ * its first bytes. A read then loads the ranges that it needs, and may fail as storage does. */
+fl_status fl_decoder_probe_sparse(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes head,
+                                  fl_sparse_file *sparse, fl_size *size, fl_error *err);
+
 /* The same for a mask, which is a bad sample unless it has its image's size. */
-fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                                fl_size image, fl_error *err);
+fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes head,
+                                fl_sparse_file *sparse, fl_size image, fl_error *err);
+
+/* Refuses a `rect` that is over a limit, as its read would. Otherwise notes the ranges that the
+ * read will need, for the next load of the sparse file. */
+fl_status fl_decoder_want(fl_decoder *decoder, fl_rect rect, fl_error *err);
 
 /* Between a probe and its reads, if the options have `downscale`: makes the image up to `limit`
  * times smaller, as fl_size_shrunk says, where the format can do that cheaply. Gives the factor. */

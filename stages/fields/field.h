@@ -96,9 +96,10 @@ static inline bool fl_field_set_has(fl_field_set set, int field)
 
 /* What a type may know of one row. */
 typedef struct {
-    fl_bytes value; /* of the field's column, after `key` and `missing` */
-    int64_t index;  /* of the sample, or -1 for padding */
-    json_t *notes;  /* NULL, or an object for what `explain` says of the value */
+    fl_bytes value;         /* of the field's column, after `key` and `missing` */
+    fl_sparse_file *sparse; /* NULL, or a raster's file of which `value` is only the start */
+    int64_t index;          /* of the sample, or -1 for padding */
+    json_t *notes;          /* NULL, or an object for what `explain` says of the value */
 
     /* For a type that describes the position. */
     bool valid;

@@ -24,7 +24,8 @@ static fl_status probe(const fl_field *field, const fl_field_input *input, fl_de
                        fl_decode_opts *opts, fl_error *err)
 {
     *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
-    return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
+    return fl_decoder_probe_mask(decoder, opts, input->value, input->sparse, input->plan->source,
+                                 err);
 }
 
 static fl_status probe_paired(const fl_field *field, const fl_field_input *input,

@@ -35,7 +35,7 @@ fl_status fl_pair_probe(const fl_field *field, const fl_field_input *input, fl_d
                         const fl_decode_opts *opts, fl_error *err)
 {
     fl_size size;
-    FL_TRY(fl_decoder_probe(decoder, opts, input->value, &size, err));
+    FL_TRY(fl_decoder_probe_sparse(decoder, opts, input->value, input->sparse, &size, err));
     return fl_pair_check_size(field->pairing.scale, size, input->plan->source, err);
 }
 

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "pipeline/storage/storage.h"
+#include "stages/decode/sparse_file.h"
 
 /* Where a value lies. Listing files store it. */
 typedef struct {
@@ -22,10 +23,6 @@ typedef struct {
     /* For a type of container that may compress, which says what they mean; otherwise 0. */
     uint32_t stored_size, skipped, detail;
 } fl_extent;
-
-typedef struct {
-    int64_t offset, size;
-} fl_byte_range;
 
 typedef struct fl_container fl_container;
 
