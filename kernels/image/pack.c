@@ -76,14 +76,19 @@ void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch 
     clear_rows_below(pack, src, padded, dst);
 }
 
-void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst)
+void fl_pack_mask(const fl_patch *src, fl_size padded, int fill, int64_t *dst)
 {
-    assert(fl_pixel_format_of(src->dtype, src->channels) == FL_GREY8);
+    assert(src->channels == 1 && src->dtype != FL_FLOAT32);
     assert(fl_size_fits(fl_rect_size(src->rect), padded));
     for (int y = 0; y < padded.height; y++, dst += padded.width) {
         int x = 0, width = y < src->rect.height ? src->rect.width : 0;
-        for (const uint8_t *row = width ? src->data + y * src->stride : NULL; x < width; x++)
-            dst[x] = row[x];
+        const void *row = width ? src->data + y * src->stride : NULL;
+        if (src->dtype == FL_UINT8)
+            for (; x < width; x++)
+                dst[x] = ((const uint8_t *)row)[x];
+        else
+            for (; x < width; x++)
+                dst[x] = ((const uint16_t *)row)[x];
         for (; x < padded.width; x++)
             dst[x] = fill;
     }

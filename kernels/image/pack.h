@@ -20,5 +20,5 @@ typedef struct {
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
                  fl_size padded, void *dst);
 
-/* The same for a mask, whose labels become int64 and whose padding is `fill`. */
-void fl_pack_mask(const fl_patch *src, fl_size padded, uint8_t fill, int64_t *dst);
+/* The same for a mask of uint8 or uint16, whose labels become int64 and whose padding is `fill`. */
+void fl_pack_mask(const fl_patch *src, fl_size padded, int fill, int64_t *dst);

@@ -234,7 +234,7 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
 fl_status fl_decoder_probe_sparse(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes head,
                                   fl_sparse_file *sparse, fl_size *size, fl_error *err)
 {
-    assert(fl_pixel_format_of(opts->channels));
+    assert(fl_pixel_format_of(opts->dtype, opts->channels));
     fl_decoder_close(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = head;

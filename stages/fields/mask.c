@@ -16,7 +16,7 @@ static fl_status follow(const fl_field *field, const fl_plan *image, fl_plan *ow
     if (field->keeps_size)
         fl_plan_start(own, image->source, FL_UINT8, 1);
     else
-        fl_plan_follow(own, image, field->fill);
+        fl_plan_follow(own, image, FL_UINT8, field->fill);
     return FL_OK;
 }
 

@@ -108,14 +108,12 @@ void fl_plan_drop_head(fl_plan *plan, int stage)
     memmove(plan->ops, plan->ops + dropped, plan->count * sizeof *plan->ops);
 }
 
-void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill)
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, fl_dtype dtype, int fill)
 {
-    fl_plan_start(mask, image->source, FL_UINT8, 1);
-    for (int i = 0; i < image->count; i++) {
-        fl_op *op = &mask->ops[mask->count];
-        *op = image->ops[i];
-        mask->count += fl_op_class_of(op)->adapt_to_mask(op, fill);
-    }
+    fl_pairing pairing = {
+        .scale = 1, .channels = 1, .is_nearest = true, .fill = fill, .dtype = dtype};
+    /* Only a larger scale can fail. */
+    (void)fl_plan_follow_pair(mask, image, &pairing, &(fl_error){0});
 }
 
 fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pairing *pairing,

@@ -62,7 +62,7 @@ void fl_plan_drop_head(fl_plan *plan, int stage);
 
 /* Starts `mask` and gives it the geometric ops of `image`, which is not yet fused and must
  * outlast it. What lies outside the image becomes `fill`. */
-void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill);
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, fl_dtype dtype, int fill);
 
 /* The same for a declared image or mask. Gives FL_ERR_VALUE for an op that it cannot follow at its
  * scale. */

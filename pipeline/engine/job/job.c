@@ -240,7 +240,8 @@ fl_status fl_job_fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error 
     fl_size bucket = fl_sampler_bucket(&pipeline->sampler, address);
     for (; address.view < (uint32_t)pipeline->views; address.view++) {
         fl_plan *plan = &plans[address.view];
-        fl_plan_start(plan, pipeline->typical_size, pipeline->recipe->format.decode->channels);
+        fl_plan_start(plan, pipeline->typical_size, pipeline->recipe->format.decode->dtype,
+                      pipeline->recipe->format.decode->channels);
         /* If a stage fails, the size that the plan had before it is used. */
         if (fl_recipe_draw_for_size(pipeline->recipe, job->slice, address, bucket, plan, err) ==
             FL_ERR_MEMORY)

@@ -220,7 +220,7 @@ static void points_and_masks_go_where_the_pixels_go(void **state)
     for (fl_op_kind kind = 0; kind < FL_OP_KINDS; kind++) {
         plan_only(example(kind), 3);
         check_marks_in(&plan, 0.03);
-        fl_plan_follow(&mask, &plan, 0);
+        fl_plan_follow(&mask, &plan, FL_UINT8, 0);
         check_marks_in(&mask, 0.3); /* nearest neighbours */
     }
 }
@@ -230,7 +230,7 @@ static void a_mask_gains_no_label_but_the_fill(void **state)
     (void)state;
     for (fl_op_kind kind = 0; kind < FL_OP_KINDS; kind++) {
         plan_only(example(kind), 3);
-        fl_plan_follow(&mask, &plan, MASK_FILL);
+        fl_plan_follow(&mask, &plan, FL_UINT8, MASK_FILL);
         assert_int_equal(fl_plan_count_before_pack(&mask), mask.count);
         fl_patch labels = blank_source(&mask);
         for (size_t i = 0; i < images[0].size; i++)

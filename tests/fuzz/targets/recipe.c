@@ -126,7 +126,7 @@ static void try_image(const fl_recipe *recipe)
     require(shared.width == 0 || fl_size_equal(shared, fl_plan_size(&plan)));
     if (recipe->inputs > 1)
         return;
-    fl_plan_follow(&mask, &plan, (uint8_t)recipe->mask_fill);
+    fl_plan_follow(&mask, &plan, FL_UINT8, recipe->mask_fill);
     require(fl_size_equal(fl_plan_size(&mask), fl_plan_size(&plan)));
     compare_with_plain(&mask, &(fl_pack){.dtype = FL_UINT8});
     compare_with_plain(&plan, &recipe->format.pack);
