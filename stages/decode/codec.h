@@ -12,7 +12,7 @@ typedef struct {
     const fl_decode_opts *opts;
     fl_bytes bytes;         /* all of the file, or with `sparse` its first 4 KiB or more */
     fl_sparse_file *sparse; /* or NULL; only a codec that has `list_ranges` gets one */
-    fl_buffer fetched;      /* for fl_file_read; reused from file to file */
+    fl_buffer fetched;      /* for fl_file_get; reused from file to file */
     fl_size size;           /* as stored, before any turning */
     int max_shrink;         /* a power of two, or 0 for a format that cannot */
     int shrink;             /* the factor by which `size` has been reduced */
@@ -36,7 +36,7 @@ typedef struct {
      * mask_labels.h lists, and keeps all 16 bits of a channel that has them. */
     fl_status (*read)(fl_image_file *file, fl_rect rect, fl_patch *pixels, fl_error *err);
     /* Optional, for a format that can be entered anywhere. Calls fl_file_want for the ranges that
-     * `read` will take for `rect`, in any order. Such a codec gets all its bytes by fl_file_read.
+     * `read` will take for `rect`, in any order. Such a codec gets all its bytes by fl_file_get.
      * The limit on pixels then applies to each `rect` and not to the image, so the codec must
      * itself refuse a tile or strip that is too large to decode. */
     fl_status (*list_ranges)(fl_image_file *file, fl_rect rect, fl_error *err);
@@ -60,7 +60,7 @@ static inline int64_t fl_file_size(const fl_image_file *file)
 /* Gives a range of the file, without a copy if it is in memory. The bytes last until the next call,
  * and no longer than the codec's own call. A range that leaves the file gives FL_ERR_BAD_SAMPLE.
  * After a failure of storage the decoder reports that failure, whatever the codec makes of it. */
-fl_status fl_file_read(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err);
+fl_status fl_file_get(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err);
 
 /* For `list_ranges`. What a range has outside the file is left out. */
 fl_status fl_file_want(fl_image_file *file, fl_byte_range range, fl_error *err);

@@ -116,7 +116,7 @@ bool fl_format_reads_ranges(fl_bytes head)
     return find_codec(head, &codec, &(fl_error){0}) == FL_OK && codec->list_ranges;
 }
 
-fl_status fl_file_read(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err)
+fl_status fl_file_get(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err)
 {
     if (range.offset < 0 || range.size < 0 || range.size > fl_file_size(file) - range.offset)
         return fl_fail_sample(err, "the file is truncated: it ends after %lld bytes",
