@@ -35,7 +35,7 @@ static byte_work take_byte_work(fl_scratch *scratch, const fl_resize_method *met
     fl_resample resample = {*method, fl_operand_size(x), fl_operand_size(out)};
     byte_work work = {};
     work.first.src = {(uint8_t *)x->data, resample.in.width, 1, fl_rect_whole(resample.in)};
-    work.first.dst = {out->data, fl_rect_whole(resample.out), fl_cuda_interleaved()};
+    work.first.dst = {out->data, fl_rect_whole(resample.out), FL_NHWC, FL_UINT8};
     work.kernel = fl_cuda_task_resample(&work.first, &resample, scratch);
     work.tasks = (fl_cuda_task *)fl_scratch_take(scratch, count_planes(x), sizeof *work.tasks);
     return work;

@@ -1,13 +1,16 @@
 #include "kernels/cuda/tasks.h"
 
-void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels)
+#include <string.h>
+
+void fl_cuda_packing_fill(fl_cuda_packing *packing, const fl_pack *pack, int channels)
 {
-    for (int c = 0; c < channels; c++) {
+    packing->pack = *pack;
+    for (int c = 0; c < FL_MIN(channels, FL_COLOR_CHANNELS); c++) {
         for (int level = 0; level < FL_LEVELS; level++) {
             float value = pack->normalize
                               ? fl_normalize((uint8_t)level, pack->mean[c], pack->std[c])
                               : (float)level;
-            levels->bits[c][level] = pack->dtype == FL_FLOAT16    ? fl_to_float16(value)
+            packing->levels[c][level] = pack->dtype == FL_FLOAT16    ? fl_to_float16(value)
                                      : pack->dtype == FL_BFLOAT16 ? fl_to_bfloat16(value)
                                                                   : fl_float_bits(value);
         }
@@ -30,30 +33,38 @@ fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, cons
     /* The coefficients are spent before the first pixel is stored, so the two share memory. */
     size_t bytes = FL_MAX(fl_coded_blocks(coded) * sizeof(fl_block), window.height * stride);
     void *shared = fl_scratch_take(scratch, 1, bytes);
-    *task = (fl_cuda_task){.dst = {shared, window, fl_cuda_interleaved()},
+    fl_patch pixels = {shared, (ptrdiff_t)stride, channels, window};
+    *task = (fl_cuda_task){.dst = fl_cuda_patch_target(&pixels),
                            .jpeg = {.coded = on_device, .coefficients = shared}};
     task->jpeg.overflowed = overflowed;
     task->jpeg.tables =
         fl_scratch_take(scratch, coded->table_count, FL_CUDA_HUFFMAN_ENTRIES * sizeof(uint16_t));
     for (int c = 0; c < coded->component_count; c++)
         task->jpeg.planes[c] = take_plane(scratch, mcus, c == 0 ? coded->luma : (fl_size){1, 1});
-    return (fl_patch){shared, (ptrdiff_t)stride, channels, window};
+    return pixels;
 }
 
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                 const uint8_t fill[FL_COLOR_CHANNELS])
+                                 const uint8_t fill[FL_MAX_PIXEL_BYTES])
 {
-    task->move = (fl_cuda_move){
-        .top = top, .left = left, .down = 1, .across = 1, .fill = {fill[0], fill[1], fill[2]}};
+    task->move = (fl_cuda_move){.top = top, .left = left, .down = 1, .across = 1};
+    memcpy(task->move.fill, fill, sizeof task->move.fill);
     return FL_CUDA_MOVE;
 }
 
 fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size)
 {
-    if (axis == FL_HORIZONTAL)
-        task->move = (fl_cuda_move){.left = size.width - 1, .down = 1, .across = -1};
-    else
-        task->move = (fl_cuda_move){.top = size.height - 1, .down = -1, .across = 1};
+    fl_turn turn = {.mirrors_x = axis == FL_HORIZONTAL, .mirrors_y = axis == FL_VERTICAL};
+    return fl_cuda_task_turn(task, turn, size);
+}
+
+fl_cuda_kernel fl_cuda_task_turn(fl_cuda_task *task, fl_turn turn, fl_size out)
+{
+    task->move = (fl_cuda_move){.top = turn.mirrors_y ? out.height - 1 : 0,
+                                .left = turn.mirrors_x ? out.width - 1 : 0,
+                                .down = turn.mirrors_y ? -1 : 1,
+                                .across = turn.mirrors_x ? -1 : 1,
+                                .transposes = turn.transposes};
     return FL_CUDA_MOVE;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/base/scratch.h"
+#include "kernels/effects/turn.h"
 #include "kernels/formulas/patching.h"
 #include "kernels/image/color.h"
 #include "kernels/image/compose.h"
@@ -18,28 +19,31 @@
 #include "kernels/image/warp.h"
 #include "kernels/jpeg/coded.h"
 
-/* The bits that each level of each channel is packed as. Looking them up spares a kernel two
- * divisions and a conversion for every value. */
+/* How all the images of a batch are packed. */
 typedef struct {
-    uint32_t bits[FL_COLOR_CHANNELS][FL_LEVELS];
-} fl_cuda_levels;
+    fl_pack pack;
+    /* The bits that each level of 8-bit grey or RGB becomes. Looking them up spares a kernel two
+     * divisions and a conversion for every value. */
+    uint32_t levels[FL_COLOR_CHANNELS][FL_LEVELS];
+} fl_cuda_packing;
 
-void fl_cuda_levels_fill(fl_cuda_levels *levels, const fl_pack *pack, int channels);
+void fl_cuda_packing_fill(fl_cuda_packing *packing, const fl_pack *pack, int channels);
 
 /* Where a task stores `window` of its output. Every kernel packs as it stores, so the last op of an
  * image writes the batch's row itself. */
 typedef struct {
     void *data;
     fl_rect window;
-    fl_pack pack;
+    fl_layout layout;
+    fl_dtype dtype;
     fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
     fl_patchify patchify;         /* its side is 0 unless the kernel patchifies or erases */
-    const fl_cuda_levels *levels; /* of the pack; not needed for uint8 */
+    const fl_cuda_packing *packing; /* NULL between two ops, where the values stay as they are */
 } fl_cuda_target;
 
 FL_FORMULA fl_pack_steps fl_cuda_target_steps(const fl_cuda_target *target, int channels)
 {
-    return fl_pack_steps_for(target->pack.layout, target->window.height + target->padding.height,
+    return fl_pack_steps_for(target->layout, target->window.height + target->padding.height,
                              target->window.width + target->padding.width, channels);
 }
 
@@ -49,22 +53,23 @@ FL_FORMULA fl_pixel_place fl_cuda_target_place(const fl_cuda_target *target, int
 {
     fl_size size = {target->window.height + target->padding.height,
                     target->window.width + target->padding.width};
-    return fl_pixel_place_of(&target->patchify, target->pack.layout, size, channels, row, column);
+    return fl_pixel_place_of(&target->patchify, target->layout, size, channels, row, column);
 }
 
 FL_FORMULA void fl_cuda_target_store(const fl_cuda_target *target, fl_pixel_place place,
                                      int channel, float value)
 {
     for (int frame = 0; frame < place.frames; frame++)
-        fl_pack_store(target->data, target->pack.dtype,
+        fl_pack_store(target->data, target->dtype,
                       place.first + channel * place.channel + frame * place.frame, value);
 }
 
-/* Pixel (y, x) becomes the source's (top + y * down, left + x * across), or `fill` where that lies
- * outside its rectangle. */
+/* Pixel (y, x) becomes the source's (top + y * down, left + x * across), with those two swapped if
+ * it transposes, or `fill` where that lies outside the source's rectangle. */
 typedef struct {
     int top, left, down, across;
-    uint8_t fill[FL_COLOR_CHANNELS];
+    uint8_t fill[FL_MAX_PIXEL_BYTES];
+    bool transposes;
 } fl_cuda_move;
 
 /* The antialiasing filter along one axis of a window. Weight k of pixel i is at k * length + i, so
@@ -174,7 +179,13 @@ typedef struct {
     int64_t count;             /* at least 1 */
     int channels;              /* of every source */
     int64_t tiles;             /* fl_cuda_tiles, summed over the windows */
+    fl_dtype dtype; /* of every source */
 } fl_cuda_batch;
+
+static inline bool fl_cuda_batch_is_deep(const fl_cuda_batch *batch)
+{
+    return fl_pixel_format_of(batch->dtype, batch->channels) == FL_DEEP;
+}
 
 /* Makes the task that decodes `coded`, of which `on_device` is a copy, and gives the pixels of its
  * window. Those and its work are taken from `scratch`. The kernel sets `*overflowed` on the device
@@ -182,11 +193,12 @@ typedef struct {
 fl_patch fl_cuda_task_jpeg(fl_cuda_task *task, const fl_coded_image *coded, const void *on_device,
                            int channels, uint32_t *overflowed, fl_scratch *scratch);
 
-/* Each of these completes a task whose `dst.window` is set, and names its kernel. */
+/* Each of these completes a task whose `src` and `dst.window` are set, and names its kernel. */
 
 fl_cuda_kernel fl_cuda_task_crop(fl_cuda_task *task, int top, int left,
-                                 const uint8_t fill[FL_COLOR_CHANNELS]);
+                                 const uint8_t fill[FL_MAX_PIXEL_BYTES]);
 fl_cuda_kernel fl_cuda_task_flip(fl_cuda_task *task, fl_axis axis, fl_size size);
+fl_cuda_kernel fl_cuda_task_turn(fl_cuda_task *task, fl_turn turn, fl_size out);
 
 /* Takes device memory from `scratch`, which is the task's until it has run. */
 fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
@@ -221,11 +233,11 @@ typedef struct {
     fl_image_mix drawn; /* a blend needs a float dtype */
 } fl_cuda_mix;
 
-/* How an image lies in memory between two ops. */
-static inline fl_pack fl_cuda_interleaved(void)
+/* The target that fills a patch without gaps between its rows, as an image lies between two ops. */
+static inline fl_cuda_target fl_cuda_patch_target(const fl_patch *patch)
 {
-    fl_pack pack = {FL_NHWC, FL_UINT8};
-    return pack;
+    fl_cuda_target target = {patch->data, patch->rect, FL_NHWC, patch->dtype};
+    return target;
 }
 
 /* The side of the square that one block of threads computes at a time. */

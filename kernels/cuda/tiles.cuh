@@ -19,7 +19,7 @@ template <int CHANNELS>
 FL_DEVICE void fl_store_values(const fl_cuda_target &dst, int64_t at, int64_t step,
                                const uint8_t *pixel)
 {
-    if (dst.pack.dtype == FL_UINT8) {
+    if (dst.dtype == FL_UINT8) {
         FL_UNROLL
         for (int c = 0; c < CHANNELS; c++)
             ((uint8_t *)dst.data)[at + c * step] = pixel[c];
@@ -28,8 +28,8 @@ FL_DEVICE void fl_store_values(const fl_cuda_target &dst, int64_t at, int64_t st
     uint32_t bits[CHANNELS];
     FL_UNROLL
     for (int c = 0; c < CHANNELS; c++)
-        bits[c] = dst.levels->bits[c][pixel[c]];
-    if (dst.pack.dtype == FL_FLOAT32) {
+        bits[c] = dst.packing->levels[c][pixel[c]];
+    if (dst.dtype == FL_FLOAT32) {
         FL_UNROLL
         for (int c = 0; c < CHANNELS; c++)
             ((uint32_t *)dst.data)[at + c * step] = bits[c];

@@ -38,7 +38,7 @@ void fl_gpu_batch_open(fl_gpu_batch *gpu_batch, const fl_gpu_batch_format *forma
         .work = {device + gpu_batch->memory.staging_size, .ends = gpu_batch->work_ends}};
     fill->upload.max_ends = fill->work.max_ends = FL_GPU_BATCH_MAX_GAPS;
     gpu_batch->overflowed = fl_scratch_take(&fill->upload, 1, sizeof(uint32_t));
-    gpu_batch->levels = fl_scratch_take(&fill->upload, 1, sizeof *gpu_batch->levels);
+    gpu_batch->packing = fl_scratch_take(&fill->upload, 1, sizeof *gpu_batch->packing);
     if (gpu_batch->memory.staging)
         memset(staging_of(gpu_batch, gpu_batch->overflowed), 0, sizeof(uint32_t));
 }
@@ -77,11 +77,12 @@ static const void *upload_table(void *context, const void *table, size_t bytes, 
     return on_device;
 }
 
-static fl_patch take_patch(fl_scratch *scratch, fl_rect rect, int channels)
+static fl_patch take_patch(const fl_gpu_batch *gpu_batch, fl_scratch *scratch, fl_rect rect)
 {
-    size_t stride = (size_t)rect.width * channels;
-    return (fl_patch){fl_scratch_take(scratch, rect.height, stride), (ptrdiff_t)stride, channels,
-                      rect};
+    fl_patch patch = {.channels = gpu_batch->channels, .rect = rect, .dtype = gpu_batch->dtype};
+    patch.stride = (ptrdiff_t)rect.width * fl_patch_pixel_bytes(&patch);
+    patch.data = fl_scratch_take(scratch, rect.height, patch.stride);
+    return patch;
 }
 
 /* A row on its way through its plans. */
@@ -108,9 +109,8 @@ static void add_step(fl_gpu_batch *gpu_batch, const fl_op *op, progress *p)
 static void keep_result(fl_gpu_batch *gpu_batch, progress *p)
 {
     fl_cuda_target *target = &p->latest->task.dst;
-    p->pixels = take_patch(&gpu_batch->fill.work, target->window, gpu_batch->channels);
-    target->data = p->pixels.data;
-    target->pack = fl_cuda_interleaved();
+    p->pixels = take_patch(gpu_batch, &gpu_batch->fill.work, target->window);
+    *target = fl_cuda_patch_target(&p->pixels);
 }
 
 /* Narrowing leaves a crop at the end nothing to do, as the op before it computes only its box. */
@@ -199,7 +199,7 @@ static fl_patch add_source(fl_gpu_batch *gpu_batch, fl_gpu_image *image, int inp
     fl_gpu_batch_fill *fill = &gpu_batch->fill;
     const fl_coded_image *coded = image->coded[input];
     if (!coded) {
-        fl_patch pixels = take_patch(&fill->upload, image->pixels[input].rect, gpu_batch->channels);
+        fl_patch pixels = take_patch(gpu_batch, &fill->upload, image->pixels[input].rect);
         image->staged[input] = staging_of(gpu_batch, pixels.data);
         return pixels;
     }
@@ -217,6 +217,7 @@ bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
     fl_gpu_batch_fill before = gpu_batch->fill;
     if (before.steps + FL_MAX_INPUTS > FL_GPU_BATCH_MAX_STEPS)
         return false;
+    gpu_batch->dtype = image->plans->dtype;
     gpu_batch->channels = image->plans->channels;
     fl_patch sources[FL_MAX_INPUTS];
     for (int input = 0; input < FL_MAX_INPUTS; input++)
@@ -233,7 +234,7 @@ bool fl_gpu_batch_add(fl_gpu_batch *gpu_batch, fl_gpu_image *image)
 
 void fl_gpu_copy_pixels(const fl_patch *pixels, uint8_t *out)
 {
-    size_t width = (size_t)pixels->rect.width * pixels->channels;
+    size_t width = (size_t)pixels->rect.width * fl_patch_pixel_bytes(pixels);
     for (int y = 0; y < pixels->rect.height; y++)
         memcpy(out + y * width, pixels->data + y * pixels->stride, width);
 }
@@ -278,14 +279,15 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
              step++) {
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
             target->data = output ? output + gpu_batch->rows[i].offset : gpu_batch->results + next;
-            target->pack = gpu_batch->format.pack;
-            target->levels = gpu_batch->levels;
+            target->layout = gpu_batch->format.pack.layout;
+ target->dtype = gpu_batch->format.pack.dtype;
+ target->packing = gpu_batch->packing;
             target->patchify = gpu_batch->format.patchify;
             target->padding = gpu_batch->rows[i].padding;
         }
     }
 
-    fl_cuda_levels_fill((fl_cuda_levels *)staging_of(gpu_batch, gpu_batch->levels),
+    fl_cuda_packing_fill((fl_cuda_packing *)staging_of(gpu_batch, gpu_batch->packing),
                         &gpu_batch->format.pack, gpu_batch->channels);
     gpu_batch->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *gpu_batch->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(gpu_batch, gpu_batch->tasks);
@@ -298,7 +300,8 @@ fl_cuda_batch fl_gpu_batch_launch_at(const fl_gpu_batch *gpu_batch, int first)
 {
     fl_cuda_batch batch = {.kernel = gpu_batch->steps[first].kernel,
                            .tasks = gpu_batch->tasks + first,
-                           .channels = gpu_batch->channels};
+                           .channels = gpu_batch->channels,
+.dtype = gpu_batch->dtype};
     const fl_step *start = &gpu_batch->steps[first],
                   *end = &gpu_batch->steps[gpu_batch->fill.steps];
     for (const fl_step *step = start; step < end && compare_steps(start, step) == 0; step++) {

@@ -72,6 +72,7 @@ typedef struct {
 typedef struct {
     fl_gpu_batch_memory memory;
     fl_gpu_batch_format format;
+    fl_dtype dtype; /* of the pixels, before they are packed */
     int channels;
     fl_gpu_batch_fill fill;
     fl_gpu_batch_row rows[FL_GPU_BATCH_MAX_ROWS];
@@ -82,7 +83,7 @@ typedef struct {
     } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
 
     uint32_t *overflowed;   /* on the device: the flag of fl_cuda_task_jpeg */
-    fl_cuda_levels *levels; /* on the device */
+    fl_cuda_packing *packing; /* on the device */
     size_t upload_ends[FL_GPU_BATCH_MAX_GAPS], work_ends[FL_GPU_BATCH_MAX_GAPS];
 
     /* Set before closing, all but its data, to mix the rows with each other. */

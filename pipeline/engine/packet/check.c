@@ -15,11 +15,17 @@ enum {
             return fl_fail(err, FL_ERR_PROTOCOL, __VA_ARGS__); \
     } while (0)
 
-static bool is_pack(const fl_pack *pack, int channels)
+static bool is_float(fl_dtype dtype)
 {
-    bool is_sound = (unsigned)pack->layout <= FL_NHWC && (unsigned)pack->dtype <= FL_BFLOAT16 &&
-                    fl_is_bool(&pack->normalize) && !(pack->normalize && pack->dtype == FL_UINT8);
-    for (int c = 0; is_sound && pack->normalize && c < channels; c++)
+    return dtype == FL_FLOAT32 || dtype == FL_FLOAT16 || dtype == FL_BFLOAT16;
+}
+
+static bool is_pack(const fl_packet_header *header)
+{
+    const fl_pack *pack = &header->pack;
+    bool is_sound = (unsigned)pack->layout <= FL_NHWC && fl_is_bool(&pack->normalize) &&
+                    (is_float(pack->dtype) || (pack->dtype == header->dtype && !pack->normalize));
+    for (int c = 0; is_sound && pack->normalize && c < header->channels; c++)
         is_sound = isfinite(pack->mean[c]) && isfinite(pack->std[c]) && pack->std[c] != 0;
     return is_sound;
 }
@@ -42,7 +48,7 @@ static bool is_mix(const fl_packet_header *header)
         !fl_rect_contains(fl_rect_whole(mix->size), drawn->box))
         return false;
     size_t row_bytes = fl_packet_place_bytes(header, &(fl_packet_place){.size = mix->size});
-    bool blends = drawn->kind == FL_MIX_BLEND && header->pack.dtype != FL_UINT8 &&
+    bool blends = drawn->kind == FL_MIX_BLEND && is_float(header->pack.dtype) &&
                   drawn->weight >= 0 && drawn->weight <= 1;
     return (drawn->kind == FL_MIX_PASTE || blends) && header->patchify.side == 0 &&
            row_bytes * header->rows <= header->output_bytes;
@@ -54,9 +60,9 @@ fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err)
             FL_PACKET_VERSION);
     REQUIRE(fl_is_within(header->rows, 1, FL_MAX_BATCH) &&
                 fl_is_within(header->views, 1, FL_MAX_VIEWS) &&
-                fl_is_grey_or_rgb(header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
+                fl_pixel_format_of(header->dtype, header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
             "its shape is not valid");
-    REQUIRE(is_pack(&header->pack, header->channels) && is_patchify(&header->patchify) &&
+    REQUIRE(is_pack(header) && is_patchify(&header->patchify) &&
                 fl_is_within(header->pack_stage, 1, FL_MAX_STAGES - 1) &&
                 fl_is_bool(&header->fuse) && fl_is_bool(&header->fills_output),
             "its format is not valid");
@@ -87,10 +93,12 @@ fl_status fl_packet_check_kind(fl_op_kind kind, fl_error *err)
     return FL_OK;
 }
 
-static int64_t count_taps(const fl_op *op)
+/* A thread goes through all the channels, so each three of them count as a pixel. */
+static int64_t count_taps(const fl_op *op, int channels)
 {
     const fl_op_transport *transport = &fl_op_class_of(op)->transport;
-    return transport->count_taps ? transport->count_taps(op) : 1;
+    int64_t taps = transport->count_taps ? transport->count_taps(op) : 1;
+    return taps * ((channels - 1) / FL_COLOR_CHANNELS + 1);
 }
 
 /* A GPU batch sorts the steps by stage, after decoding, which is stage 0. */
@@ -101,10 +109,10 @@ fl_status fl_packet_check_op(const fl_packet_header *header, const fl_op *previo
     REQUIRE(fl_is_within(op->stage, previous ? previous->stage : 1, header->pack_stage) &&
                 (class->run_packed || !previous || !fl_op_class_of(previous)->run_packed),
             "its %s step is out of order", class->name);
-    REQUIRE(fl_is_image_size(op->out) && fl_op_accepts(op, FL_UINT8, header->channels) &&
+    REQUIRE(fl_is_image_size(op->out) && fl_op_accepts(op, header->dtype, header->channels) &&
                 class->transport.is_sound(op, &header->pack),
             "its %s step is not valid", class->name);
-    REQUIRE(count_taps(op) <= MAX_TAPS, "its %s step reads over %d pixels for one", class->name,
+    REQUIRE(count_taps(op, header->channels) <= MAX_TAPS, "its %s step reads over %d pixels for one", class->name,
             MAX_TAPS);
     return FL_OK;
 }
@@ -159,7 +167,7 @@ static int64_t work_of(const fl_plan *plan)
 {
     int64_t work = area_of(plan->source_window);
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++)
-        work += area_of(op->window) * count_taps(op);
+        work += area_of(op->window) * count_taps(op, plan->channels);
     return work;
 }
 
@@ -171,6 +179,7 @@ fl_status fl_packet_check_image(const fl_gpu_image *image, const fl_packet_place
         for (int view = 0; view < fl_packet_plan_count(image, input); view++) {
             const fl_plan *plan = fl_packet_plan(image, input, view);
             const fl_coded_image *coded = image->coded[input];
+            REQUIRE(!coded || plan->dtype == FL_UINT8, "a coded image gives only uint8");
             fl_rect held = coded ? coded->window : image->pixels[input].rect;
             REQUIRE(fl_is_window(held, plan->source) && fl_rect_contains(held, plan->source_window),
                     "its source lacks pixels that its steps read");

@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     int version;
     int rows, views, channels;
+    fl_dtype dtype; /* of the pixels, before they are packed */
     uint64_t output_bytes;
     fl_pack pack;
     fl_patchify patchify;

@@ -103,18 +103,18 @@ static fl_status read_coded(cursor *at, const fl_packet_source *source, int inpu
 
 static fl_status find_pixels(cursor *at, fl_rect rect, fl_patch *pixels)
 {
-    int channels = at->reader->header.channels;
-    size_t stride = (size_t)rect.width * channels;
+    const fl_packet_header *header = &at->reader->header;
+    *pixels = (fl_patch){.channels = header->channels, .rect = rect, .dtype = header->dtype};
+    pixels->stride = (ptrdiff_t)rect.width * fl_patch_pixel_bytes(pixels);
     fl_bytes found;
-    FL_TRY(take(at, rect.height * stride, &found));
-    *pixels = (fl_patch){(uint8_t *)found.data, (ptrdiff_t)stride, channels, rect};
+    FL_TRY(take(at, rect.height * pixels->stride, &found));
+    pixels->data = (uint8_t *)found.data;
     return FL_OK;
 }
 
 static fl_status read_input(cursor *at, int input, fl_packet_row *row)
 {
     fl_packet_reader *reader = at->reader;
-    int channels = reader->header.channels;
     fl_packet_source source;
     FL_TRY(copy(at, &source, sizeof source));
     if (!fl_is_image_size(source.size) || !fl_is_window(source.rect, source.size))
@@ -125,7 +125,7 @@ static fl_status read_input(cursor *at, int input, fl_packet_row *row)
         fl_plan *plan = input == 0 ? &reader->views[view] : &reader->partners[input];
         if (source.op_counts[view] > FL_MAX_OPS)
             return fl_fail(at->err, FL_ERR_PROTOCOL, "it has over %d steps", FL_MAX_OPS);
-        fl_plan_start(plan, source.size, FL_UINT8, channels);
+        fl_plan_start(plan, source.size, reader->header.dtype, reader->header.channels);
         while (plan->count < source.op_counts[view])
             FL_TRY(read_op(at, plan));
     }

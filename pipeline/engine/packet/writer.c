@@ -179,7 +179,7 @@ static fl_status put_op(fl_packet_writer *writer, const fl_op *op, fl_scratch *o
 
 static void put_pixels(const fl_patch *pixels, fl_scratch *out)
 {
-    size_t width = (size_t)pixels->rect.width * pixels->channels;
+    size_t width = (size_t)pixels->rect.width * fl_patch_pixel_bytes(pixels);
     uint8_t *piece = take(out, width * pixels->rect.height);
     if (piece)
         fl_gpu_copy_pixels(pixels, piece);
