@@ -41,6 +41,8 @@ FL_FORMULA float fl_noise(uint64_t bits)
 /* `row` and `column` count from the box's corner. */
 FL_FORMULA float fl_erase_value(const fl_erase *erase, int row, int column, int channel)
 {
-    uint64_t index = ((uint64_t)row * erase->box.width + column) * FL_COLOR_CHANNELS + channel;
+    /* Each further three channels count from far beyond the last pixel of any box. */
+    uint64_t index = ((uint64_t)row * erase->box.width + column) * FL_COLOR_CHANNELS +
+                     channel % FL_COLOR_CHANNELS + ((uint64_t)(channel / FL_COLOR_CHANNELS) << 56);
     return erase->noise ? fl_noise(fl_noise_bits(erase->seed, index)) : erase->value[channel];
 }

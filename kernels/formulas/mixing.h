@@ -9,28 +9,22 @@ typedef struct {
     float own, partner;
 } fl_mix_weights;
 
-FL_FORMULA float fl_float_from_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 FL_FORMULA float fl_from_bfloat16(uint16_t bits)
 {
     return fl_float_from_bits((uint32_t)bits << 16);
 }
 
-/* `bits` is finite. Multiplying moves the exponent, and normalises a subnormal. */
+/* Multiplying moves the exponent, and normalises a subnormal. */
 FL_FORMULA float fl_from_float16(uint16_t bits)
 {
     uint32_t sign = (uint32_t)(bits & 0x8000) << 16;
-    return fl_float_from_bits(sign | (uint32_t)(bits & 0x7fff) << 13) * 0x1p112f;
+    uint32_t beyond_finite = (bits & 0x7c00) == 0x7c00 ? 0x7f800000 : 0;
+    return fl_float_from_bits(sign | beyond_finite | (uint32_t)(bits & 0x7fff) << 13) * 0x1p112f;
 }
 
 FL_FORMULA float fl_mix_float32(float own, float partner, fl_mix_weights weights)
 {
-    return partner * weights.partner + own * weights.own;
+    return fl_canonical(partner * weights.partner + own * weights.own);
 }
 
 FL_FORMULA uint16_t fl_mix_float16(uint16_t own, uint16_t partner, fl_mix_weights weights)

@@ -1,4 +1,4 @@
-/* From a byte to the number that a model reads. */
+/* From a pixel's value to the number that a model reads. */
 #pragma once
 
 #include <string.h>
@@ -7,9 +7,14 @@
 #include "kernels/image/pack.h"
 
 /* Two divisions, because torchvision's ToTensor and Normalize round after each. */
+FL_FORMULA float fl_standardize(float value, float full_scale, float mean, float std)
+{
+    return (value / full_scale - mean) / std;
+}
+
 FL_FORMULA float fl_normalize(uint8_t pixel, float mean, float std)
 {
-    return ((float)pixel / 255 - mean) / std;
+    return fl_standardize((float)pixel, UINT8_MAX, mean, std);
 }
 
 FL_FORMULA uint32_t fl_float_bits(float value)
@@ -19,22 +24,37 @@ FL_FORMULA uint32_t fl_float_bits(float value)
     return bits;
 }
 
+FL_FORMULA float fl_float_from_bits(uint32_t bits)
+{
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* The one NaN that is ever stored, since devices differ in the bits of those that they make. */
+enum { FL_NAN_BITS = 0x7fc00000, FL_FLOAT16_NAN_BITS = 0x7e00 };
+
+FL_FORMULA float fl_canonical(float value)
+{
+    return isnan(value) ? fl_float_from_bits(FL_NAN_BITS) : value;
+}
+
 /* bits / 2^shift, with ties to even. */
 FL_FORMULA uint32_t fl_shift_rounding(uint32_t bits, int shift)
 {
     return (bits + (1u << (shift - 1)) - 1 + (bits >> shift & 1)) >> shift;
 }
 
-/* `value` is not NaN. */
 FL_FORMULA uint16_t fl_to_bfloat16(float value)
 {
-    return (uint16_t)fl_shift_rounding(fl_float_bits(value), 16);
+    return (uint16_t)fl_shift_rounding(fl_float_bits(fl_canonical(value)), 16);
 }
 
-/* `value` is not NaN. */
 FL_FORMULA uint16_t fl_to_float16(float value)
 {
     const uint32_t infinity = 0x7c00, rebias = (127 - 15) << 23;
+    if (isnan(value))
+        return FL_FLOAT16_NAN_BITS;
     uint32_t sign = fl_float_bits(value) >> 16 & 0x8000;
     float magnitude = fabsf(value);
     if (magnitude < 0x1p-14f) /* subnormals count in units of 2^-24 */
@@ -64,8 +84,10 @@ FL_FORMULA void fl_pack_store(void *packed, fl_dtype dtype, int64_t at, float va
 {
     if (dtype == FL_UINT8)
         ((uint8_t *)packed)[at] = (uint8_t)value;
+    else if (dtype == FL_UINT16)
+        ((uint16_t *)packed)[at] = (uint16_t)value;
     else if (dtype == FL_FLOAT32)
-        ((float *)packed)[at] = value;
+        ((float *)packed)[at] = fl_canonical(value);
     else
         ((uint16_t *)packed)[at] =
             dtype == FL_FLOAT16 ? fl_to_float16(value) : fl_to_bfloat16(value);

@@ -1,6 +1,8 @@
 /* Resamples an image, once, through a composition of geometric maps. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "kernels/base/image.h"
 #include "kernels/formulas/warping.h"
 #include "kernels/kernels.h"
@@ -13,7 +15,8 @@ extern const char *const fl_padding_mode_names[];
 typedef struct {
     fl_size in, out;
     fl_sampling sampling;
-    uint8_t fill[FL_MAX_PIXEL_BYTES]; /* the pixel that surrounds the input under FL_PAD_ZEROS */
+    /* The pixel that surrounds the input under FL_PAD_ZEROS. */
+    alignas(float) uint8_t fill[FL_MAX_PIXEL_BYTES];
 
     const fl_point *grid; /* a place in -1..1 for each output pixel; NULL for the pixel's own */
     fl_lattice elastic;   /* adds the displacement that it has at the output pixel */
