@@ -1,4 +1,5 @@
-feedline_import(codecs libdeflate libexif libjpeg libpng libwebp libwebpdemux stb)
+feedline_import(codecs libdeflate libavif libexif libgif libjpeg libpng libtiff-4 libwebp
+    libwebpdemux stb)
 
 feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs)
 

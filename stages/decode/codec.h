@@ -1,5 +1,5 @@
 /* What the decoder asks of an image format. To add one, write a fl_codec and list its first bytes
- * in decoder.c. Turning the image upright and converting its channels are the decoder's work. */
+ * in signatures.c. Turning the image upright and converting its channels are the decoder's work. */
 #pragma once
 
 #include "stages/decode/decoder.h"
@@ -14,7 +14,7 @@ typedef struct {
     fl_size size;         /* as stored, before any turning */
     int max_shrink;       /* a power of two, or 0 for a format that cannot */
     int shrink;           /* the factor by which `size` has been reduced */
-    fl_bytes exif;        /* within `bytes`; empty if there is none */
+    fl_metadata metadata; /* its bytes last until `close` */
     bool is_lossy;        /* its compression changed the pixels */
     bool has_palette;     /* it stores indices of colors */
     bool has_byte_values; /* it stores an index or a grey value of up to 8 bits; may stay unset */
@@ -26,8 +26,8 @@ typedef struct {
 } fl_image_file;
 
 typedef struct {
-    /* Sets `size`, `exif`, `max_shrink` and `library_bytes`, allocating nothing that grows with the
-     * size. */
+    /* Sets `size`, `metadata`, `max_shrink` and `library_bytes`, allocating nothing that grows with
+     * the size. */
     fl_status (*probe)(fl_image_file *file, fl_error *err);
     /* Gives `rect` of the stored image in `file->pixels`, as RGB or
      * RGBA, or else as grey if the options ask for grey. A mask may also come in the forms that
@@ -44,6 +44,9 @@ typedef struct {
 
 extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, fl_codec_gif,
     fl_codec_pnm;
+
+/* By the file's first bytes. The message for a file that has no codec says what it is instead. */
+fl_status fl_codec_find(fl_bytes file, const fl_codec **codec, fl_error *err);
 
 static inline size_t fl_pixel_count(fl_size size)
 {

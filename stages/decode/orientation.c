@@ -20,19 +20,21 @@ static const fl_orientation by_exif_value[] = {
     [8] = {.mirror_x = true, .transpose = true},
 };
 
-/* 0 if there is none. The standard asks for a short, but some writers store a long. */
-static size_t orientation_value(ExifData *data)
+static int valid_or_upright(size_t value)
 {
-    const ExifEntry *entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-    if (!entry || !entry->data || entry->components < 1)
-        return 0;
-    ExifByteOrder order = exif_data_get_byte_order(data);
-    if (entry->format == EXIF_FORMAT_LONG)
-        return exif_get_long(entry->data, order);
-    return entry->format == EXIF_FORMAT_SHORT ? exif_get_short(entry->data, order) : 0;
+    return value > 0 && value < FL_COUNT(by_exif_value) ? (int)value : FL_EXIF_UPRIGHT;
 }
 
-static fl_status read_prefixed(fl_bytes exif, fl_orientation *orientation, fl_error *err)
+/* The standard asks for an unsigned short, but some writers store another kind of integer. */
+static size_t integer_of(const ExifEntry *entry, ExifByteOrder order)
+{
+    if (entry->format == EXIF_FORMAT_LONG || entry->format == EXIF_FORMAT_SLONG)
+        return exif_get_long(entry->data, order);
+    bool is_short = entry->format == EXIF_FORMAT_SHORT || entry->format == EXIF_FORMAT_SSHORT;
+    return is_short ? exif_get_short(entry->data, order) : 0;
+}
+
+static fl_status find_in_prefixed_exif(fl_bytes exif, int *value, fl_error *err)
 {
     ExifData *data = exif_data_new();
     if (!data)
@@ -42,24 +44,68 @@ static fl_status read_prefixed(fl_bytes exif, fl_orientation *orientation, fl_er
     errno = 0; /* the only sign that libexif left out a tag for lack of memory */
     exif_data_load_data(data, exif.data, exif.size);
     bool is_whole = errno != ENOMEM;
-    size_t value = orientation_value(data);
-    *orientation = by_exif_value[value < FL_COUNT(by_exif_value) ? value : 0];
+    const ExifEntry *entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+    if (entry && entry->data && entry->components > 0)
+        *value = valid_or_upright(integer_of(entry, exif_data_get_byte_order(data)));
     exif_data_unref(data);
     return is_whole ? FL_OK : fl_fail_memory(err);
 }
 
-fl_status fl_orientation_read(fl_bytes exif, fl_orientation *orientation, fl_error *err)
+static bool has_exif_prefix(fl_bytes exif, size_t at)
 {
-    if (exif.size >= sizeof exif_prefix && memcmp(exif.data, exif_prefix, sizeof exif_prefix) == 0)
-        return read_prefixed(exif, orientation, err);
+    return exif.size >= at + sizeof exif_prefix &&
+           memcmp(exif.data + at, exif_prefix, sizeof exif_prefix) == 0;
+}
+
+/* libexif wants exactly one prefix, and files have none, one or two. */
+static fl_status find_in_exif(fl_bytes exif, int *value, fl_error *err)
+{
+    if (has_exif_prefix(exif, 0)) {
+        size_t skip = has_exif_prefix(exif, sizeof exif_prefix) ? sizeof exif_prefix : 0;
+        return find_in_prefixed_exif((fl_bytes){exif.data + skip, exif.size - skip}, value, err);
+    }
     fl_buffer block = {0};
     fl_status status = fl_buffer_append(&block, exif_prefix, sizeof exif_prefix, err);
     if (status == FL_OK)
         status = fl_buffer_append(&block, exif.data, exif.size, err);
     if (status == FL_OK)
-        status = read_prefixed(fl_buffer_bytes(&block), orientation, err);
+        status = find_in_prefixed_exif(fl_buffer_bytes(&block), value, err);
     fl_buffer_free(&block);
     return status;
+}
+
+/* Like Pillow, takes the first digit that stands as the property's attribute or as its element's
+ * text, without parsing the XML. */
+static int find_in_xmp(fl_bytes xmp)
+{
+    static const char name[] = "tiff:Orientation";
+    const uint8_t *at = xmp.data, *end = at + xmp.size;
+    while ((at = memmem(at, end - at, name, strlen(name)))) {
+        at += strlen(name);
+        int gap = end - at > 2 && at[0] == '=' && at[1] == '"' ? 2 : end - at > 1 && at[0] == '>';
+        if (gap > 0 && at[gap] >= '0' && at[gap] <= '9')
+            return valid_or_upright(at[gap] - '0');
+    }
+    return 0;
+}
+
+fl_status fl_metadata_find_orientation(const fl_metadata *metadata, int *value, fl_error *err)
+{
+    *value = metadata->orientation ? valid_or_upright(metadata->orientation) : 0;
+    if (*value == 0 && metadata->exif.size > 0)
+        FL_TRY(find_in_exif(metadata->exif, value, err));
+    if (*value == 0 && metadata->xmp.size > 0)
+        *value = find_in_xmp(metadata->xmp);
+    return FL_OK;
+}
+
+fl_status fl_orientation_read(const fl_metadata *metadata, fl_orientation *orientation,
+                              fl_error *err)
+{
+    int value;
+    FL_TRY(fl_metadata_find_orientation(metadata, &value, err));
+    *orientation = by_exif_value[value];
+    return FL_OK;
 }
 
 fl_size fl_orientation_size(fl_orientation orientation, fl_size stored)

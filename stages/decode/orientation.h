@@ -8,9 +8,22 @@ typedef struct {
     bool mirror_x, mirror_y, transpose;
 } fl_orientation;
 
-/* Reads an EXIF block, with or without its "Exif" prefix. A damaged one means upright, so only a
- * lack of memory fails. */
-fl_status fl_orientation_read(fl_bytes exif, fl_orientation *orientation, fl_error *err);
+/* Where a file may state its orientation. The first that states one counts, as in Pillow. */
+typedef struct {
+    int orientation; /* as an EXIF value from 1 to 8, or 0 if the format's own header has none */
+    fl_bytes exif;   /* with or without its "Exif" prefix; may be empty */
+    fl_bytes xmp;    /* may be empty */
+} fl_metadata;
+
+enum { FL_EXIF_UPRIGHT = 1 };
+
+/* Gives an EXIF value from 1 to 8, or 0 if none is stated. Damaged metadata states none and an
+ * impossible value means upright, so only a lack of memory fails. */
+fl_status fl_metadata_find_orientation(const fl_metadata *metadata, int *value, fl_error *err);
+
+/* The same, as what it takes to make the image upright. */
+fl_status fl_orientation_read(const fl_metadata *metadata, fl_orientation *orientation,
+                              fl_error *err);
 
 static inline bool fl_orientation_is_upright(fl_orientation orientation)
 {

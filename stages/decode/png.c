@@ -6,9 +6,8 @@
 #include <png.h>
 
 #include "stages/decode/codec.h"
+#include "stages/decode/png_metadata.h"
 #include "stages/decode/png_rows.h"
-
-enum { SIGNATURE_BYTES = 8 };
 
 typedef struct {
     png_structp png;
@@ -177,20 +176,9 @@ static fl_status read_png(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     return status;
 }
 
-/* The chunk may follow the pixels, where libpng would meet it only after decoding them. */
-static fl_bytes find_exif(fl_bytes bytes)
-{
-    size_t start = FL_MIN(bytes.size, SIGNATURE_BYTES);
-    fl_bytes rest = {bytes.data + start, bytes.size - start};
-    for (fl_bytes data; fl_png_take_chunk(&rest, &data) && !fl_png_chunk_is(data, "IEND");)
-        if (fl_png_chunk_is(data, "eXIf"))
-            return data;
-    return (fl_bytes){0};
-}
-
 static fl_status probe_png(fl_image_file *file, fl_error *err)
 {
-    file->exif = find_exif(file->bytes);
+    FL_TRY(fl_png_find_orientation(file->bytes, &file->metadata.orientation, err));
     return read_png(file, (fl_rect){0}, &(fl_patch){0}, err);
 }
 

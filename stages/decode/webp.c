@@ -28,6 +28,16 @@ static void note_compression(fl_image_file *file)
     file->library_bytes = by_rows ? 0 : fl_pixel_count(file->size) * (FL_RGBA + 1);
 }
 
+static fl_bytes find_chunk(const WebPDemuxer *parts, const char *name)
+{
+    WebPChunkIterator found;
+    fl_bytes data = {0};
+    if (WebPDemuxGetChunk(parts, name, 1, &found))
+        data = (fl_bytes){found.chunk.bytes, found.chunk.size};
+    WebPDemuxReleaseChunkIterator(&found);
+    return data;
+}
+
 static fl_status webp_probe(fl_image_file *file, fl_error *err)
 {
     /* Only the first frame is used, so a file that is cut short after it is accepted. */
@@ -44,10 +54,8 @@ static fl_status webp_probe(fl_image_file *file, fl_error *err)
     file->size = (fl_size){(int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_HEIGHT),
                            (int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_WIDTH)};
     note_compression(file);
-    WebPChunkIterator exif;
-    if (WebPDemuxGetChunk(parts, "EXIF", 1, &exif))
-        file->exif = (fl_bytes){exif.chunk.bytes, exif.chunk.size};
-    WebPDemuxReleaseChunkIterator(&exif);
+    file->metadata.exif = find_chunk(parts, "EXIF");
+    file->metadata.xmp = find_chunk(parts, "XMP ");
     return FL_OK;
 }
 

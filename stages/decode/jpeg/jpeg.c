@@ -84,15 +84,21 @@ static void on_progress(j_common_ptr info)
     }
 }
 
-/* Notes where the first EXIF block lies. jpeg_save_markers would copy it, and XMP too. */
+/* Notes where the first EXIF block and the last XMP packet lie, which are those that Pillow reads.
+ * jpeg_save_markers would copy them. */
 static boolean on_app1(j_decompress_ptr info)
 {
+    static const char xmp_prefix[] = "http://ns.adobe.com/xap/1.0/";
     jpeg_reader *reader = info->client_data;
     const uint8_t *segment = info->src->next_input_byte;
     size_t left = info->src->bytes_in_buffer;
     size_t length = left < 2 ? 2 : FL_MAX(segment[0] << 8 | segment[1], 2);
-    if (length <= left && length > 8 && !reader->file->exif.data && !memcmp(segment + 2, "Exif", 5))
-        reader->file->exif = (fl_bytes){segment + 2, length - 2};
+    fl_bytes data = length <= left ? (fl_bytes){segment + 2, length - 2} : (fl_bytes){0};
+    fl_metadata *metadata = &reader->file->metadata;
+    if (data.size > 6 && !metadata->exif.data && !memcmp(data.data, "Exif", 5))
+        metadata->exif = data;
+    if (data.size >= sizeof xmp_prefix && !memcmp(data.data, xmp_prefix, sizeof xmp_prefix))
+        metadata->xmp = data;
     info->src->skip_input_data(info, (long)length);
     return TRUE;
 }
