@@ -38,7 +38,7 @@ bool fl_format_reads_ranges(fl_bytes head)
     return fl_codec_find(head, &codec, &(fl_error){0}) == FL_OK && codec->list_ranges;
 }
 
-fl_status fl_file_read(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err)
+fl_status fl_file_get(fl_image_file *file, fl_byte_range range, fl_bytes *bytes, fl_error *err)
 {
     if (range.offset < 0 || range.size < 0 || range.size > fl_file_size(file) - range.offset)
         return fl_fail_sample(err, "the file is truncated: it ends after %lld bytes",
@@ -156,7 +156,7 @@ fl_status fl_decoder_probe(fl_decoder *decoder, const fl_decode_opts *opts, fl_b
 fl_status fl_decoder_probe_sparse(fl_decoder *decoder, const fl_decode_opts *opts, fl_bytes head,
                                   fl_sparse_file *sparse, fl_size *size, fl_error *err)
 {
-    assert(fl_pixel_format_of(opts->channels));
+    assert(fl_pixel_format_of(opts->dtype, opts->channels));
     fl_decoder_close(decoder);
     decoder->file.opts = opts;
     decoder->file.bytes = head;
