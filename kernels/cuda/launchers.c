@@ -3,7 +3,7 @@
 /* There is no default, so the compiler reports a kernel that has no launcher. */
 fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    assert(batch->count >= 1 && fl_is_grey_or_rgb(batch->channels));
+    assert(batch->count >= 1 && fl_pixel_format_of(batch->dtype, batch->channels));
     switch (batch->kernel) {
     case FL_CUDA_JPEG:
         return fl_cuda_run_jpeg(batch, stream, err);
@@ -16,6 +16,8 @@ fl_status fl_cuda_run(const fl_cuda_batch *batch, cudaStream_t stream, fl_error 
     case FL_CUDA_RESAMPLE_ANTIALIAS:
         FL_TRY(fl_cuda_run_weigh(batch, stream, err));
         return fl_cuda_run_filter(batch, stream, err);
+    case FL_CUDA_RESAMPLE_DEEP:
+        return fl_cuda_run_deep_resample(batch, stream, err);
     case FL_CUDA_WARP_NEAREST:
     case FL_CUDA_WARP_BILINEAR:
     case FL_CUDA_WARP_BICUBIC:
@@ -47,6 +49,13 @@ fl_status fl_cuda_probe_kernels(fl_error *err)
         batch.channels = 1;
         if (kernel != FL_CUDA_COLOR)
             FL_TRY(fl_cuda_run(&batch, FL_CUDA_LOAD_ONLY, err));
+    }
+    static const fl_cuda_kernel with_deep_form[] = {FL_CUDA_MOVE,          FL_CUDA_WARP_NEAREST,
+                                                    FL_CUDA_WARP_BILINEAR, FL_CUDA_WARP_BICUBIC,
+                                                    FL_CUDA_COMPOSE,       FL_CUDA_PATCHIFY};
+    for (size_t i = 0; i < FL_COUNT(with_deep_form); i++) {
+        fl_cuda_batch batch = {with_deep_form[i], .count = 1, .channels = 2, .tiles = 1};
+        FL_TRY(fl_cuda_run(&batch, FL_CUDA_LOAD_ONLY, err));
     }
     for (int dtype = FL_UINT8; dtype <= FL_BFLOAT16; dtype++) {
         /* An empty box would launch nothing, and so load nothing. */

@@ -21,9 +21,10 @@ fl_status fl_cuda_run_mix(const fl_cuda_mix *mix, cudaStream_t stream, fl_error 
 fl_status fl_cuda_probe_kernels(fl_error *err);
 
 /* The launchers between which fl_cuda_run chooses. Each lies beside its device code. */
-fl_cuda_launcher fl_cuda_run_jpeg, fl_cuda_run_move, fl_cuda_run_interpolate, fl_cuda_run_warp,
-    fl_cuda_run_compose, fl_cuda_run_tone, fl_cuda_run_color, fl_cuda_run_sharpen, fl_cuda_run_blur,
-    fl_cuda_run_erase, fl_cuda_run_patchify;
+fl_cuda_launcher fl_cuda_run_jpeg, fl_cuda_run_move, fl_cuda_run_interpolate,
+    fl_cuda_run_deep_resample, fl_cuda_run_warp, fl_cuda_run_compose, fl_cuda_run_tone,
+    fl_cuda_run_color, fl_cuda_run_sharpen, fl_cuda_run_blur, fl_cuda_run_erase,
+    fl_cuda_run_patchify;
 
 /* The two steps of an antialiased resample: filling the tasks' banks, and applying them. They are
  * apart for the resize operator, whose planes all share one bank. */

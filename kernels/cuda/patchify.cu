@@ -26,11 +26,23 @@ struct patchifier {
                                           in);
         }
     }
+
+    FL_DEVICE void deep_strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_cuda_target &dst = task.dst;
+        FL_ROLLED
+        for (int row = top; row < top + rows; row++) {
+            const uint8_t *in =
+                fl_patch_at(&task.src, dst.window.top + row, dst.window.left + column);
+            fl_store_deep(task, fl_cuda_target_place(&dst, task.src.channels, row, column),
+                          fl_values_at(in, task.src.dtype));
+        }
+    }
 };
 
 } // namespace
 
 fl_status fl_cuda_run_patchify(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
-    return fl_cuda_launch_tiles<patchifier>(batch, stream, err);
+    return fl_cuda_launch_any_tiles<patchifier>(batch, stream, err);
 }

@@ -11,8 +11,8 @@ void fl_cuda_packing_fill(fl_cuda_packing *packing, const fl_pack *pack, int cha
                               ? fl_normalize((uint8_t)level, pack->mean[c], pack->std[c])
                               : (float)level;
             packing->levels[c][level] = pack->dtype == FL_FLOAT16    ? fl_to_float16(value)
-                                     : pack->dtype == FL_BFLOAT16 ? fl_to_bfloat16(value)
-                                                                  : fl_float_bits(value);
+                                        : pack->dtype == FL_BFLOAT16 ? fl_to_bfloat16(value)
+                                                                     : fl_float_bits(value);
         }
     }
 }
@@ -77,9 +77,33 @@ static fl_cuda_bank take_bank(fl_scratch *scratch, fl_filter filter, int length)
     return bank;
 }
 
+static fl_cuda_deep_bank take_deep_bank(fl_scratch *scratch, const fl_resize_method *method,
+                                        fl_filter filter, int length)
+{
+    size_t taps = (size_t)length * fl_wide_max_taps(method, &filter);
+    fl_cuda_deep_bank bank;
+    bank.counts = fl_scratch_take(scratch, length, sizeof *bank.counts);
+    bank.taps = fl_scratch_take(scratch, taps, sizeof *bank.taps);
+    return bank;
+}
+
+static fl_cuda_kernel describe_deep_resample(fl_cuda_task *task, const fl_resample *resample,
+                                             fl_scratch *scratch)
+{
+    const fl_resize_method *method = &resample->method;
+    fl_rect window = task->dst.window;
+    fl_cuda_deep_resample *deep = &task->deep_resample;
+    deep->op = *resample;
+    deep->columns = take_deep_bank(scratch, method, fl_resample_across(resample), window.width);
+    deep->rows = take_deep_bank(scratch, method, fl_resample_down(resample), window.height);
+    return FL_CUDA_RESAMPLE_DEEP;
+}
+
 fl_cuda_kernel fl_cuda_task_resample(fl_cuda_task *task, const fl_resample *resample,
                                      fl_scratch *scratch)
 {
+    if (fl_patch_is_deep(&task->src))
+        return describe_deep_resample(task, resample, scratch);
     fl_resize_mode mode = resample->method.mode;
     task->resample = (fl_cuda_resample){.op = *resample};
     if (resample->method.antialias) {

@@ -6,6 +6,7 @@
 
 #include "kernels/base/scratch.h"
 #include "kernels/effects/turn.h"
+#include "kernels/formulas/deep.h"
 #include "kernels/formulas/patching.h"
 #include "kernels/image/color.h"
 #include "kernels/image/compose.h"
@@ -37,7 +38,7 @@ typedef struct {
     fl_layout layout;
     fl_dtype dtype;
     fl_size padding; /* the rows below and the columns to the right, which are left unwritten */
-    fl_patchify patchify;         /* its side is 0 unless the kernel patchifies or erases */
+    fl_patchify patchify;           /* its side is 0 unless the kernel patchifies or erases */
     const fl_cuda_packing *packing; /* NULL between two ops, where the values stay as they are */
 } fl_cuda_target;
 
@@ -83,6 +84,17 @@ typedef struct {
     fl_resample op;
     fl_cuda_bank columns, rows;
 } fl_cuda_resample;
+
+/* The same for deep pixels, whatever the method. */
+typedef struct {
+    int *counts;
+    fl_deep_tap *taps;
+} fl_cuda_deep_bank;
+
+typedef struct {
+    fl_resample op;
+    fl_cuda_deep_bank columns, rows;
+} fl_cuda_deep_resample;
 
 typedef struct {
     fl_histogram histogram;
@@ -140,6 +152,7 @@ typedef struct {
         fl_cuda_jpeg jpeg;
         fl_cuda_move move;
         fl_cuda_resample resample;
+        fl_cuda_deep_resample deep_resample;
         fl_warp warp;
         fl_cuda_compose compose;
         fl_cuda_tone tone;
@@ -158,6 +171,7 @@ typedef enum {
     FL_CUDA_RESAMPLE_BILINEAR,
     FL_CUDA_RESAMPLE_BICUBIC,
     FL_CUDA_RESAMPLE_ANTIALIAS,
+    FL_CUDA_RESAMPLE_DEEP,
     FL_CUDA_WARP_NEAREST,
     FL_CUDA_WARP_BILINEAR,
     FL_CUDA_WARP_BICUBIC,
@@ -172,14 +186,14 @@ typedef enum {
     FL_CUDA_LAST_KERNEL = FL_CUDA_PATCHIFY
 } fl_cuda_kernel;
 
-/* The tasks of one launch. */
+/* The tasks of one launch. Their kernel takes their pixels, as the class of their op says. */
 typedef struct {
     fl_cuda_kernel kernel;
     const fl_cuda_task *tasks; /* on the device */
     int64_t count;             /* at least 1 */
     int channels;              /* of every source */
     int64_t tiles;             /* fl_cuda_tiles, summed over the windows */
-    fl_dtype dtype; /* of every source */
+    fl_dtype dtype;            /* of every source */
 } fl_cuda_batch;
 
 static inline bool fl_cuda_batch_is_deep(const fl_cuda_batch *batch)
@@ -220,7 +234,8 @@ fl_cuda_kernel fl_cuda_task_color(fl_cuda_task *task, const fl_color *color);
 fl_cuda_kernel fl_cuda_task_sharpen(fl_cuda_task *task, float factor, fl_size size);
 fl_cuda_kernel fl_cuda_task_blur(fl_cuda_task *task, const fl_blur *blur, fl_size size);
 
-/* Reads no source. Its target is that of an earlier task, and holds the whole image. */
+/* Reads only the channel count of its source. Its target is that of an earlier task, and holds the
+ * whole image. */
 fl_cuda_kernel fl_cuda_task_erase(fl_cuda_task *task, const fl_erase *erase);
 
 /* `count` packed images, which are mixed in place. */

@@ -64,18 +64,27 @@ FL_DEVICE fl_point position(const fl_warp &warp, int y, int x, lattice_walk &wal
 template <int TAPS> struct warper {
     static constexpr int BLOCKS = TAPS == 4 ? 2 : 3; /* so a thread has 128 or 80 registers */
 
+    /* False for a position that is not finite, which takes the fill. */
+    FL_DEVICE bool find_taps(const fl_warp &warp, fl_point p, fl_taps_f32 &across,
+                             fl_taps_f32 &down)
+    {
+        if (!isfinite(p.x) || !isfinite(p.y))
+            return false;
+        fl_sample_taps_f32(&warp.sampling, TAPS, p.x, warp.in.width, &across);
+        fl_sample_taps_f32(&warp.sampling, TAPS, p.y, warp.in.height, &down);
+        return true;
+    }
+
     template <int CHANNELS>
     FL_DEVICE void sample(const fl_cuda_task &task, fl_point p, uint8_t *out)
     {
         const fl_warp &warp = task.warp;
-        if (!isfinite(p.x) || !isfinite(p.y)) {
+        fl_taps_f32 across, down;
+        if (!find_taps(warp, p, across, down)) {
             for (int c = 0; c < CHANNELS; c++)
                 out[c] = warp.fill[c];
             return;
         }
-        fl_taps_f32 across, down;
-        fl_sample_taps_f32(&warp.sampling, TAPS, p.x, warp.in.width, &across);
-        fl_sample_taps_f32(&warp.sampling, TAPS, p.y, warp.in.height, &down);
         FL_UNROLL
         for (int c = 0; c < CHANNELS; c++)
             out[c] = fl_sample_patch(TAPS, &across, &down, &task.src, c, warp.fill[c]);
@@ -94,6 +103,27 @@ template <int TAPS> struct warper {
             writer.store_next(pixel);
         }
     }
+
+    /* One tap has the weight 1, so the nearest mode changes no value. */
+    FL_DEVICE void deep_strip(const fl_cuda_task &task, int top, int column, int rows)
+    {
+        const fl_warp &warp = task.warp;
+        const fl_rect &window = task.dst.window;
+        int x = window.left + column;
+        lattice_walk walk = start_walk(warp, window.top + top, x);
+        FL_ROLLED
+        for (int row = top; row < top + rows; row++) {
+            fl_taps_f32 across, down;
+            if (!find_taps(warp, position(warp, window.top + row, x, walk), across, down)) {
+                fl_store_deep(task, row, column, fl_values_at(warp.fill, task.src.dtype));
+                continue;
+            }
+            fl_store_deep(task, row, column, [&](int c) {
+                return fl_deep_round(task.src.dtype,
+                                     fl_deep_sample(TAPS, &across, &down, &task.src, c, warp.fill));
+            });
+        }
+    }
 };
 
 } // namespace
@@ -101,8 +131,8 @@ template <int TAPS> struct warper {
 fl_status fl_cuda_run_warp(const fl_cuda_batch *batch, cudaStream_t stream, fl_error *err)
 {
     if (batch->kernel == FL_CUDA_WARP_BICUBIC)
-        return fl_cuda_launch_tiles<warper<4>>(batch, stream, err);
+        return fl_cuda_launch_any_tiles<warper<4>>(batch, stream, err);
     if (batch->kernel == FL_CUDA_WARP_BILINEAR)
-        return fl_cuda_launch_tiles<warper<2>>(batch, stream, err);
-    return fl_cuda_launch_tiles<warper<1>>(batch, stream, err);
+        return fl_cuda_launch_any_tiles<warper<2>>(batch, stream, err);
+    return fl_cuda_launch_any_tiles<warper<1>>(batch, stream, err);
 }

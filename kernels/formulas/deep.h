@@ -18,19 +18,27 @@ FL_FORMULA float fl_deep_load(const void *values, fl_dtype dtype, int64_t at)
                               : (float)((const uint8_t *)values)[at];
 }
 
-/* An integer is floor(value + 0.5), saturated. Its `value` is finite, being a blend of integers. */
+/* floor(value + 0.5), saturated. `value` is finite, being a blend of integers. */
+FL_FORMULA int fl_deep_whole(fl_dtype dtype, float value)
+{
+    int whole = (int)(value + 0.5f), most = (int)fl_full_scale(dtype);
+    return whole < 0 ? 0 : whole > most ? most : whole;
+}
+
 FL_FORMULA void fl_deep_store(void *values, fl_dtype dtype, int64_t at, float value)
 {
-    if (dtype == FL_FLOAT32) {
+    if (dtype == FL_FLOAT32)
         ((float *)values)[at] = fl_canonical(value);
-        return;
-    }
-    int whole = (int)(value + 0.5f), most = (int)fl_full_scale(dtype);
-    whole = whole < 0 ? 0 : whole > most ? most : whole;
-    if (dtype == FL_UINT16)
-        ((uint16_t *)values)[at] = (uint16_t)whole;
+    else if (dtype == FL_UINT16)
+        ((uint16_t *)values)[at] = (uint16_t)fl_deep_whole(dtype, value);
     else
-        ((uint8_t *)values)[at] = (uint8_t)whole;
+        ((uint8_t *)values)[at] = (uint8_t)fl_deep_whole(dtype, value);
+}
+
+/* What storing a value and loading it again would give, but for the bits of a NaN. */
+FL_FORMULA float fl_deep_round(fl_dtype dtype, float value)
+{
+    return dtype == FL_FLOAT32 ? value : (float)fl_deep_whole(dtype, value);
 }
 
 /* Where a weighted sum starts. Adding to it changes no float, whereas 0 would turn -0 into 0. */

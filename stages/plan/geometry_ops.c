@@ -193,18 +193,11 @@ static bool turn_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-/* A warp that takes the nearest pixel does the same. */
 static fl_cuda_kernel turn_describe(const fl_op *op, const fl_cuda_memory *memory,
                                     fl_cuda_task *task)
 {
     (void)memory;
-    fl_warp warp = {op->in, op->out, {FL_SAMPLE_NEAREST}, .projection.m[2][2] = 1};
-    float *x = warp.projection.m[op->turn.transposes], *y = warp.projection.m[!op->turn.transposes];
-    x[0] = op->turn.mirrors_x ? -1 : 1;
-    x[2] = op->turn.mirrors_x ? (float)(op->out.width - 1) : 0;
-    y[1] = op->turn.mirrors_y ? -1 : 1;
-    y[2] = op->turn.mirrors_y ? (float)(op->out.height - 1) : 0;
-    return fl_cuda_task_warp(task, &warp);
+    return fl_cuda_task_turn(task, op->turn, op->out);
 }
 
 static fl_status turn_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)

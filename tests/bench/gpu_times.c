@@ -229,7 +229,7 @@ static fl_status decode(const bench *b, const void *pass, fl_error *err)
 static fl_status stage_jpegs(bench *b, bool whole, size_t *traffic, fl_error *err)
 {
     fl_gpu_batch_open(&b->stream->gpu_batch,
-                      &(fl_gpu_batch_format){fl_cuda_interleaved(), .fuse = true});
+                      &(fl_gpu_batch_format){{FL_NHWC, FL_UINT8}, .fuse = true});
     *traffic = 0;
     for (int row = 0; row < b->images; row++)
         FL_TRY(add_jpeg(b, b->files[row % b->file_count], whole, traffic, err));

@@ -33,9 +33,9 @@ static uint8_t *pinned(size_t size)
 static bool kernel_dies(void *src, void *dst, fl_dtype dtype, const char *words)
 {
     fl_rect whole = {0, 0, SIDE, SIDE};
-    fl_cuda_task task = {{src, SIDE, 1, whole}, {dst, whole, {FL_NHWC, dtype}}};
-    task.dst.levels = on_device(sizeof *task.dst.levels);
-    fl_cuda_kernel kernel = fl_cuda_task_crop(&task, 0, 0, (uint8_t[FL_COLOR_CHANNELS]){0});
+    fl_cuda_task task = {{src, SIDE, 1, whole}, {dst, whole, FL_NHWC, dtype}};
+    task.dst.packing = on_device(sizeof *task.dst.packing);
+    fl_cuda_kernel kernel = fl_cuda_task_crop(&task, 0, 0, (uint8_t[FL_MAX_PIXEL_BYTES]){0});
     fl_cuda_batch batch = {kernel, upload(&task, sizeof task), 1, 1, 1};
     int ends[2], status;
     assert_int_equal(pipe(ends), 0);

@@ -280,15 +280,15 @@ void fl_gpu_batch_close(fl_gpu_batch *gpu_batch)
             fl_cuda_target *target = &gpu_batch->steps[step].task.dst;
             target->data = output ? output + gpu_batch->rows[i].offset : gpu_batch->results + next;
             target->layout = gpu_batch->format.pack.layout;
- target->dtype = gpu_batch->format.pack.dtype;
- target->packing = gpu_batch->packing;
+            target->dtype = gpu_batch->format.pack.dtype;
+            target->packing = gpu_batch->packing;
             target->patchify = gpu_batch->format.patchify;
             target->padding = gpu_batch->rows[i].padding;
         }
     }
 
     fl_cuda_packing_fill((fl_cuda_packing *)staging_of(gpu_batch, gpu_batch->packing),
-                        &gpu_batch->format.pack, gpu_batch->channels);
+                         &gpu_batch->format.pack, gpu_batch->channels);
     gpu_batch->tasks = fl_scratch_take(&fill->upload, fill->steps, sizeof *gpu_batch->tasks);
     fl_cuda_task *staged = (fl_cuda_task *)staging_of(gpu_batch, gpu_batch->tasks);
     qsort(gpu_batch->steps, fill->steps, sizeof *gpu_batch->steps, compare_steps);
@@ -301,7 +301,7 @@ fl_cuda_batch fl_gpu_batch_launch_at(const fl_gpu_batch *gpu_batch, int first)
     fl_cuda_batch batch = {.kernel = gpu_batch->steps[first].kernel,
                            .tasks = gpu_batch->tasks + first,
                            .channels = gpu_batch->channels,
-.dtype = gpu_batch->dtype};
+                           .dtype = gpu_batch->dtype};
     const fl_step *start = &gpu_batch->steps[first],
                   *end = &gpu_batch->steps[gpu_batch->fill.steps];
     for (const fl_step *step = start; step < end && compare_steps(start, step) == 0; step++) {

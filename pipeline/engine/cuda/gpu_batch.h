@@ -82,7 +82,7 @@ typedef struct {
         size_t bytes;
     } tables[FL_GPU_BATCH_MAX_TABLES]; /* the recipe's, which all the rows share */
 
-    uint32_t *overflowed;   /* on the device: the flag of fl_cuda_task_jpeg */
+    uint32_t *overflowed;     /* on the device: the flag of fl_cuda_task_jpeg */
     fl_cuda_packing *packing; /* on the device */
     size_t upload_ends[FL_GPU_BATCH_MAX_GAPS], work_ends[FL_GPU_BATCH_MAX_GAPS];
 

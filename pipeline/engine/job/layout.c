@@ -59,7 +59,7 @@ static fl_packet_header packet_header(const fl_job *job)
                               .rows = (int)job->slice.count,
                               .views = pipeline->views,
                               .channels = format->decode->channels,
-.dtype = format->decode->dtype,
+                              .dtype = format->decode->dtype,
                               .output_bytes = job->packet_manifest->bytes,
                               .pack = format->pack,
                               .patchify = format->patches.patchify,

@@ -60,7 +60,8 @@ fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err)
             FL_PACKET_VERSION);
     REQUIRE(fl_is_within(header->rows, 1, FL_MAX_BATCH) &&
                 fl_is_within(header->views, 1, FL_MAX_VIEWS) &&
-                fl_pixel_format_of(header->dtype, header->channels) && header->output_bytes <= FL_MAX_BATCH_BYTES,
+                fl_pixel_format_of(header->dtype, header->channels) &&
+                header->output_bytes <= FL_MAX_BATCH_BYTES,
             "its shape is not valid");
     REQUIRE(is_pack(header) && is_patchify(&header->patchify) &&
                 fl_is_within(header->pack_stage, 1, FL_MAX_STAGES - 1) &&
@@ -112,8 +113,8 @@ fl_status fl_packet_check_op(const fl_packet_header *header, const fl_op *previo
     REQUIRE(fl_is_image_size(op->out) && fl_op_accepts(op, header->dtype, header->channels) &&
                 class->transport.is_sound(op, &header->pack),
             "its %s step is not valid", class->name);
-    REQUIRE(count_taps(op, header->channels) <= MAX_TAPS, "its %s step reads over %d pixels for one", class->name,
-            MAX_TAPS);
+    REQUIRE(count_taps(op, header->channels) <= MAX_TAPS,
+            "its %s step reads over %d pixels for one", class->name, MAX_TAPS);
     return FL_OK;
 }
 
