@@ -3,7 +3,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     set(vector_folder arm)
 endif()
-feedline_library(fl_kernels FOLDERS . base effects formulas image jpeg operators ${vector_folder}
+feedline_library(fl_kernels FOLDERS . base deep effects formulas image jpeg operators ${vector_folder}
     FILES cuda/tasks.c cuda/tasks.h USES m)
 
 # The kernels count on unrolling and vectorising, which change no result.

@@ -5,6 +5,7 @@
 #include "kernels/effects/clahe.h"
 #include "kernels/effects/neighborhood.h"
 #include "kernels/effects/noise.h"
+#include "kernels/formulas/deep.h"
 #include "kernels/image/color.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/mix.h"
@@ -150,6 +151,36 @@ typedef void fl_blend_tiles_fn(const fl_tile_blend *blend, const uint8_t *src, u
                                int width);
 typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t *dst, int width);
 
+/* The loops over deep pixels, which work on floats. */
+
+enum { FL_DEEP_BLOCK = 8 }; /* rows that are resized together, and floats in a vector */
+
+/* A block of rows. `data` is aligned to a block of floats, and `stride` is whole blocks. */
+typedef struct {
+    float *data;
+    size_t stride, length; /* in values */
+} fl_float_rows;
+
+/* The taps of `width` output pixels, which count from the first pixel of a row. */
+typedef struct {
+    int width, max_taps, channels;
+    int *counts;
+    fl_deep_tap *taps; /* `max_taps` for each pixel */
+} fl_deep_bank;
+
+/* Sums rows of `src` into one. The taps count from its first row, and none has the weight 0. */
+typedef void fl_deep_down_fn(const fl_patch *src, const fl_deep_tap *taps, int count, float *dst);
+
+/* Filters the first `rows` rows, and may write all of `dst`. `scratch` is as large as `src`. */
+typedef void fl_deep_across_fn(const fl_deep_bank *bank, fl_float_rows src, fl_float_rows dst,
+                               int rows, void *scratch);
+
+typedef void fl_deep_round_fn(const float *src, fl_dtype dtype, void *dst, size_t length);
+
+/* `dst` has a block of floats to spare. */
+typedef void fl_deep_sample_fn(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
+                               float *dst);
+
 /* Makes `blocks->row` the row of MCUs that follows those done. */
 typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
@@ -201,6 +232,11 @@ struct fl_kernels {
     fl_to_lab_fn *to_lab;
     fl_from_lab_fn *from_lab;
     fl_blend_tiles_fn *blend_tiles;
+    fl_deep_down_fn *deep_down;
+    fl_deep_across_fn *deep_across;
+    fl_deep_round_fn *deep_round;
+    fl_deep_sample_fn *deep_sample;
+    fl_pack_fn *deep_pack;
     fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_decode_row_fn *jpeg_decode_row;
     bool jpeg_decodes_strips; /* by runs.h, and not by row_pairs.h */
@@ -233,6 +269,11 @@ fl_neighborhood_row_fn fl_neighborhood_row_c;
 fl_to_lab_fn fl_to_lab_c;
 fl_from_lab_fn fl_from_lab_c;
 fl_blend_tiles_fn fl_blend_tiles_c;
+fl_deep_down_fn fl_deep_down_c;
+fl_deep_across_fn fl_deep_across_c;
+fl_deep_round_fn fl_deep_round_c;
+fl_deep_sample_fn fl_deep_sample_c;
+fl_pack_fn fl_deep_pack_c;
 fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_c;
 fl_jpeg_decode_row_fn fl_jpeg_decode_row_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

@@ -31,6 +31,11 @@
     .to_lab = fl_to_lab_##variant, \
     .from_lab = fl_from_lab_##variant, \
     .blend_tiles = fl_blend_tiles_##variant, \
+    .deep_down = fl_deep_down_##variant, \
+    .deep_across = fl_deep_across_##variant, \
+    .deep_round = fl_deep_round_##variant, \
+    .deep_sample = fl_deep_sample_##variant, \
+    .deep_pack = fl_deep_pack_##variant, \
     .jpeg_walk_lanes = fl_jpeg_walk_lanes_##variant
 
 #define JPEG_KERNELS(variant) \

@@ -26,6 +26,14 @@ typedef struct {
     const int *at;
 } fl_ints;
 
+/* What lies outside an image: one value, or one for each channel. Only the stage's `prepare` knows
+ * which values the pixels can hold, and so it calls fl_fill_prepare. */
+typedef struct {
+    int count;
+    const double *at;
+    bool is_default;
+} fl_fill;
+
 typedef struct {
     int count;
     const char *const *at;
@@ -69,6 +77,7 @@ typedef enum {
     FL_OPTION_ENUMS,   /* fl_ints: indices in `names` */
     FL_OPTION_TEXTS,   /* fl_texts */
     FL_OPTION_LINES,   /* fl_texts; a list, or the path of a file with an item on each line */
+    FL_OPTION_FILL,    /* fl_fill; its numbers may be nan */
 } fl_option_type;
 
 typedef struct {

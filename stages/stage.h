@@ -55,6 +55,7 @@ typedef struct {
     const char *name;
     const char *help;
     fl_stage_role role;
+    bool takes_deep_pixels; /* else a pixel stage takes only 8-bit grey and RGB */
     const fl_option *options;
     size_t opts_size;
     fl_branching branching;
@@ -107,8 +108,8 @@ bool fl_always_fixed(const void *opts);
 /* Appends an op of this stage to the plan. */
 fl_status fl_draw_op(fl_draw *draw, fl_op op, fl_error *err);
 
-/* Notes the box, and appends a crop to it. `fill` is a color option, or empty for black. */
-fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_ints fill, fl_error *err);
+/* Notes the box, and appends a crop to it. `fill` is an option, or empty for zeros. */
+fl_status fl_draw_crop(fl_draw *draw, fl_rect box, fl_fill fill, fl_error *err);
 
 /* Records what was drawn, for `feedline explain`. The format is json_pack's, for one object:
  * fl_note(draw, "{s:b}", "applied", applied). */
@@ -122,5 +123,15 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
 /* The value for a channel, of a list that passed that check. */
 #define FL_FOR_CHANNEL(list, channel) ((list).at[(channel) < (list).count ? (channel) : 0])
 
-/* The same for all the channels of a color option. An empty list is black. */
-void fl_fill_color(fl_ints fill, uint8_t color[FL_COLOR_CHANNELS]);
+/* Refuses a stage that cannot take the format's pixels. */
+fl_status fl_stage_check_pixels(const fl_stage_def *def, const fl_format *format, fl_error *err);
+
+/* Refuses a value of the option `name` that pixels of that dtype cannot hold. */
+fl_status fl_check_pixel_value(const char *name, double value, fl_dtype dtype, fl_error *err);
+
+/* Checks an option `fill` against the format. A default is a level of 8 bits, which means nothing
+ * in other pixels, so for those it becomes 0. */
+fl_status fl_fill_prepare(fl_fill *fill, const fl_format *format, fl_error *err);
+
+/* Writes a prepared fill as one pixel, aligned to its dtype. An empty list gives zeros. */
+void fl_fill_pixel(fl_fill fill, fl_dtype dtype, int channels, void *pixel);

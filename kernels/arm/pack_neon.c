@@ -178,8 +178,11 @@ FL_SPECIALIZED void mix_halves(fl_dtype dtype, fl_mix_weights weights, uint16_t 
         float32x4_t mixed[2], other[2];
         from_halves(dtype, vld1q_u16(own), mixed);
         from_halves(dtype, vld1q_u16(partner), other);
-        for (int i = 0; i < 2; i++)
-            mixed[i] = other[i] * weights.partner + mixed[i] * weights.own;
+        for (int i = 0; i < 2; i++) {
+            float32x4_t sum = other[i] * weights.partner + mixed[i] * weights.own;
+            /* Only a NaN differs from itself. */
+            mixed[i] = vbslq_f32(vceqq_f32(sum, sum), sum, (float32x4_t)vdupq_n_u32(FL_NAN_BITS));
+        }
         vst1q_u16(own, to_halves(dtype, mixed));
     }
     fl_mix_values_c(dtype, weights, own, partner, count);

@@ -46,8 +46,7 @@ static void fill_row(const fl_holes *holes, const fl_hole *hole, int y, fl_rect 
 
 void fl_holes_run(const fl_holes *holes, const fl_patch *src, const fl_patch *dst)
 {
-    assert(fl_patch_can_fill(src, dst->rect, dst));
-    fl_crop_run(src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, dst);
+    fl_patch_copy(src, dst);
     for (int i = 0; i < holes->count; i++) {
         fl_rect box = fl_rect_intersect(holes->at[i].box, dst->rect);
         for (int y = box.top; box.width > 0 && y < box.top + box.height; y++)

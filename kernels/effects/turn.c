@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "kernels/dispatch.h"
+#include "kernels/image/crop.h"
+#include "kernels/image/flip.h"
 
 /* So many rows of the input are read side by side. Their cache lines then serve the next rows of
  * the output too. */
@@ -27,22 +29,26 @@ static fl_patch upside_down(fl_patch patch)
 }
 
 /* An RGB pixel moves as four bytes, of which the next pixel overwrites the last. */
-FL_SPECIALIZED void column_to_row(const uint8_t *src, ptrdiff_t stride, int count, size_t channels,
+FL_SPECIALIZED void column_to_row(const uint8_t *src, ptrdiff_t stride, int count, size_t bytes,
                                   uint8_t *restrict dst)
 {
+    if (bytes != 1 && bytes != 3) {
+        fl_gather_pixels(src, stride, count, bytes, dst);
+        return;
+    }
 #pragma GCC unroll 4
-    for (int i = 1; i < count; i++, src += stride, dst += channels)
-        memcpy(dst, src, channels == 3 ? 4 : 1);
-    memcpy(dst, src, channels);
+    for (int i = 1; i < count; i++, src += stride, dst += bytes)
+        memcpy(dst, src, bytes == 3 ? 4 : 1);
+    memcpy(dst, src, bytes);
 }
 
-FL_SPECIALIZED void transpose(fl_patch src, fl_patch dst, size_t channels)
+FL_SPECIALIZED void transpose(fl_patch src, fl_patch dst, size_t bytes)
 {
     for (int x = 0; x < dst.rect.width; x += STRIP)
         for (int y = 0; y < dst.rect.height; y++)
-            column_to_row(src.data + x * src.stride + y * channels, src.stride,
-                          FL_MIN(STRIP, dst.rect.width - x), channels,
-                          dst.data + y * dst.stride + x * channels);
+            column_to_row(src.data + x * src.stride + y * bytes, src.stride,
+                          FL_MIN(STRIP, dst.rect.width - x), bytes,
+                          dst.data + y * dst.stride + x * bytes);
 }
 
 void fl_turn_run(const fl_kernels *kernels, fl_turn turn, fl_size out, const fl_patch *src,
@@ -53,16 +59,19 @@ void fl_turn_run(const fl_kernels *kernels, fl_turn turn, fl_size out, const fl_
     fl_patch from = fl_patch_view(src, source), to = turn.mirrors_y ? upside_down(*dst) : *dst;
     if (turn.transposes) {
         from = turn.mirrors_x ? upside_down(from) : from;
-        if (fl_is_rgb(to.channels))
+        if (fl_patch_is_deep(&to))
+            transpose(from, to, fl_patch_pixel_bytes(&to));
+        else if (fl_is_rgb(to.channels))
             transpose(from, to, 3);
         else
             transpose(from, to, 1);
         return;
     }
-    for (int y = 0; y < to.rect.height; y++, from.data += from.stride, to.data += to.stride) {
+    for (int y = 0; y < to.rect.height; y++, from.data += from.stride) {
         if (turn.mirrors_x)
-            kernels->mirror_row(from.data, to.data, to.rect.width, to.channels);
+            fl_mirror_pixels(kernels, from.data, &to, y);
         else
-            memcpy(to.data, from.data, (size_t)to.rect.width * to.channels);
+            memcpy(to.data + y * to.stride, from.data,
+                   (size_t)to.rect.width * fl_patch_pixel_bytes(&to));
     }
 }

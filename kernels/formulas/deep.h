@@ -76,7 +76,14 @@ FL_FORMULA int fl_deep_taps(const fl_resize_method *method, const fl_filter *fil
     return count;
 }
 
-/* Warping: as fl_sample_patch, unrounded. `count` is 2 or 4, and `fill` is a pixel. */
+/* Warping. `fill` is the pixel that surrounds the image. */
+
+FL_FORMULA const void *fl_deep_pixel(const fl_patch *src, int y, int x, const void *fill)
+{
+    return y == FL_OUTSIDE || x == FL_OUTSIDE ? fill : fl_patch_at(src, y, x);
+}
+
+/* As fl_sample_patch, unrounded. `count` is 2 or 4. */
 FL_FORMULA float fl_deep_sample(int count, const fl_taps_f32 *across, const fl_taps_f32 *down,
                                 const fl_patch *src, int channel, const void *fill)
 {
@@ -86,8 +93,7 @@ FL_FORMULA float fl_deep_sample(int count, const fl_taps_f32 *across, const fl_t
         float row = FL_EMPTY_SUM;
         FL_UNROLL
         for (int k = 0; k < count; k++) {
-            int y = down->index[j], x = across->index[k];
-            const void *pixel = y == FL_OUTSIDE || x == FL_OUTSIDE ? fill : fl_patch_at(src, y, x);
+            const void *pixel = fl_deep_pixel(src, down->index[j], across->index[k], fill);
             row = fl_deep_add(row, across->weight[k], fl_deep_load(pixel, src->dtype, channel));
         }
         sum = fl_deep_add(sum, down->weight[j], row);

@@ -6,8 +6,8 @@ void fl_erase_run(const fl_erase *erase, const fl_pack *pack, fl_size size, int 
                   void *packed)
 {
     fl_rect box = erase->box;
-    assert(fl_is_grey_or_rgb(channels) && fl_rect_contains(fl_rect_whole(size), box));
-    assert(!erase->noise || pack->dtype != FL_UINT8);
+    assert(channels <= FL_MAX_CHANNELS && fl_rect_contains(fl_rect_whole(size), box));
+    assert(!erase->noise || fl_pack_holds_floats(pack));
     fl_pack_steps steps = fl_pack_steps_for(pack->layout, size.height, size.width, channels);
     for (int c = 0; c < channels; c++) {
         for (int row = 0; row < box.height; row++) {

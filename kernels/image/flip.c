@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/dispatch.h"
+#include "kernels/image/crop.h"
 
 fl_rect fl_flip_source(fl_axis axis, fl_size size, fl_rect window)
 {
@@ -13,6 +14,17 @@ fl_rect fl_flip_source(fl_axis axis, fl_size size, fl_rect window)
     return window;
 }
 
+void fl_mirror_pixels(const fl_kernels *kernels, const uint8_t *src, const fl_patch *dst, int row)
+{
+    uint8_t *out = dst->data + row * dst->stride;
+    int width = dst->rect.width;
+    ptrdiff_t pixel = fl_patch_pixel_bytes(dst);
+    if (fl_patch_is_deep(dst))
+        fl_gather_pixels(src + (width - 1) * pixel, -pixel, width, pixel, out);
+    else
+        kernels->mirror_row(src, out, width, dst->channels);
+}
+
 void fl_flip_run(const fl_kernels *kernels, fl_axis axis, fl_size size, const fl_patch *src,
                  const fl_patch *dst)
 {
@@ -21,10 +33,10 @@ void fl_flip_run(const fl_kernels *kernels, fl_axis axis, fl_size size, const fl
     for (int i = 0; i < source.height; i++) {
         const uint8_t *in = fl_patch_at(src, source.top + i, source.left);
         if (axis == FL_HORIZONTAL)
-            kernels->mirror_row(in, dst->data + i * dst->stride, source.width, dst->channels);
+            fl_mirror_pixels(kernels, in, dst, i);
         else
             memcpy(dst->data + (source.height - 1 - i) * dst->stride, in,
-                   (size_t)source.width * dst->channels);
+                   (size_t)source.width * fl_patch_pixel_bytes(dst));
     }
 }
 

@@ -69,10 +69,11 @@ static void clear_rows_below(const fl_pack *pack, const fl_patch *src, fl_size p
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,
                  fl_size padded, void *dst)
 {
-    assert(fl_is_grey_or_rgb(src->channels) && fl_size_fits(fl_rect_size(src->rect), padded));
-    assert(pack->dtype <= FL_BFLOAT16 && !(pack->normalize && pack->dtype == FL_UINT8));
+    assert(fl_pixel_format_of(src->dtype, src->channels) &&
+           fl_size_fits(fl_rect_size(src->rect), padded));
+    assert(fl_pack_holds_floats(pack) || (pack->dtype == src->dtype && !pack->normalize));
     assert((uintptr_t)dst % fl_dtype_size(pack->dtype) == 0);
-    kernels->pack(pack, src, padded, dst);
+    (fl_patch_is_deep(src) ? kernels->deep_pack : kernels->pack)(pack, src, padded, dst);
     clear_rows_below(pack, src, padded, dst);
 }
 

@@ -15,6 +15,11 @@ typedef struct {
     float mean[FL_MAX_CHANNELS], std[FL_MAX_CHANNELS];
 } fl_pack;
 
+static inline bool fl_pack_holds_floats(const fl_pack *pack)
+{
+    return pack->dtype == FL_FLOAT32 || pack->dtype == FL_FLOAT16 || pack->dtype == FL_BFLOAT16;
+}
+
 /* Fills `dst`, which is aligned to its dtype, with an image of the size `padded`. All of `src` lies
  * at its top left, and the rest is zeros. */
 void fl_pack_run(const fl_kernels *kernels, const fl_pack *pack, const fl_patch *src,

@@ -32,6 +32,11 @@ fl_neighborhood_row_fn fl_neighborhood_row_avx2;
 fl_to_lab_fn fl_to_lab_avx2;
 fl_from_lab_fn fl_from_lab_avx2;
 fl_blend_tiles_fn fl_blend_tiles_avx2;
+fl_deep_down_fn fl_deep_down_avx2;
+fl_deep_across_fn fl_deep_across_avx2;
+fl_deep_round_fn fl_deep_round_avx2;
+fl_deep_sample_fn fl_deep_sample_avx2;
+fl_pack_fn fl_deep_pack_avx2;
 
 /* The part of fl_color_row_avx2 for HSV gains and the hue. `width` is at least 16. */
 void fl_hsv_row_avx2(const fl_color *color, const uint8_t *src, uint8_t *dst, size_t width);

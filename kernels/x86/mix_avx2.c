@@ -1,22 +1,27 @@
-/* Only float16 needs vector code. For the other dtypes the compiler vectorises the plain loop, and
- * the speed of memory is the limit.
- */
 #include "kernels/x86/avx2.h"
-#include "kernels/x86/vectors.h"
+#include "kernels/x86/floats.h"
 
 enum { BLOCK = 8 };
+
+FL_SPECIALIZED void mix(fl_dtype dtype, fl_mix_weights weights, char *own, const char *partner,
+                        size_t count)
+{
+    ptrdiff_t step = BLOCK * fl_size_of(dtype);
+    for (; count >= BLOCK; count -= BLOCK, own += step, partner += step) {
+        __m256 mixed = fl_load_floats(partner, dtype) * weights.partner +
+                       fl_load_floats(own, dtype) * weights.own;
+        fl_store_floats(own, dtype, mixed, false);
+    }
+    fl_mix_values_c(dtype, weights, own, partner, count);
+}
 
 void fl_mix_values_avx2(fl_dtype dtype, fl_mix_weights weights, void *own, const void *partner,
                         size_t count)
 {
-    uint16_t *halves = own;
-    const uint16_t *others = partner;
-    size_t done = 0;
-    for (; dtype == FL_FLOAT16 && done + BLOCK <= count; done += BLOCK) {
-        __m256 mixed = _mm256_cvtph_ps(fl_load16(others + done)) * weights.partner +
-                       _mm256_cvtph_ps(fl_load16(halves + done)) * weights.own;
-        _mm_storeu_si128((__m128i *)(halves + done),
-                         _mm256_cvtps_ph(mixed, _MM_FROUND_TO_NEAREST_INT));
-    }
-    fl_mix_values_c(dtype, weights, halves + done, others + done, count - done);
+    if (dtype == FL_FLOAT32)
+        mix(FL_FLOAT32, weights, own, partner, count);
+    else if (dtype == FL_FLOAT16)
+        mix(FL_FLOAT16, weights, own, partner, count);
+    else
+        mix(FL_BFLOAT16, weights, own, partner, count);
 }

@@ -3,14 +3,9 @@
 #include <string.h>
 
 #include "kernels/x86/avx2.h"
-#include "kernels/x86/vectors.h"
+#include "kernels/x86/floats.h"
 
-enum {
-    BLOCK = 16,
-    /* An image of this many bytes or more is written past the cache. It would push the worker's own
-     * data out, and only the trainer reads it. */
-    STREAM_BYTES = 128 * 1024,
-};
+enum { BLOCK = 16 };
 
 /* How a run's values are normalised. */
 typedef enum { AS_THEY_ARE, BY_DIVIDING, BY_MULTIPLYING } scaling;
@@ -116,14 +111,6 @@ static scaling choose_scaling(const fl_pack *pack, const fl_patch *src)
     return BY_MULTIPLYING;
 }
 
-static inline __m256i to_bfloat16(__m256 values)
-{
-    __m256i bits = _mm256_castps_si256(values);
-    __m256i odd = _mm256_srli_epi32(bits, 16) & _mm256_set1_epi32(1);
-    return _mm256_srli_epi32(
-        _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff))), 16);
-}
-
 static inline void store(const run *plan, void *dst, __m256i bytes)
 {
     if (plan->stream)
@@ -156,7 +143,7 @@ FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, scaling h
                   _mm256_setr_m128i(_mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT),
                                     _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT)));
         } else {
-            __m256i words = _mm256_packus_epi32(to_bfloat16(low), to_bfloat16(high));
+            __m256i words = _mm256_packus_epi32(fl_to_bfloat16x8(low), fl_to_bfloat16x8(high));
             store(plan, dst + 2 * i, _mm256_permute4x64_epi64(words, 0xd8));
         }
     }
@@ -169,7 +156,7 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
     size_t length = (size_t)src->rect.width * values;
     size_t row_bytes = (size_t)padded.width * values * fl_dtype_size(dtype);
     size_t plane_bytes = row_bytes * padded.height, used = length * fl_dtype_size(dtype);
-    bool stream = plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 &&
+    bool stream = plane_bytes * planes >= FL_STREAM_BYTES && length % BLOCK == 0 &&
                   row_bytes % 32 == 0 && (uintptr_t)image % 32 == 0;
     scaling how = choose_scaling(pack, src);
     for (int c = 0; c < planes; c++) {

@@ -268,7 +268,8 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
     fl_plan_copy_head(&context->fixed_plan, context->plans, pixels->stages);
     if (!fl_pixel_cache_has_room(pixels, fl_plan_size(&context->fixed_plan),
-                                 context->fixed_plan.channels))
+                                 context->fixed_plan.channels *
+                                     fl_value_bytes(context->fixed_plan.dtype)))
         return FL_OK;
     fl_cached_image image = {source};
     FL_TRY(fl_decoder_orientation(context->rasters[0].decoder, &image.orientation, d->err));
@@ -554,7 +555,7 @@ fl_status fl_sample_decode_coded(const fl_pipeline *pipeline, fl_sample *sample,
 bool fl_sample_runs_on_cuda(const fl_pipeline *pipeline, const fl_sample *sample,
                             const fl_worker_context *context)
 {
-    bool runs = true;
+    bool runs = fl_pixel_format_of(context->plans->dtype, context->plans->channels) != FL_DEEP;
     for (int view = 0; view < pipeline->views; view++)
         runs &= fl_plan_runs_on_cuda(&context->plans[view]);
     for (int input = 1; input < FL_MAX_INPUTS; input++)

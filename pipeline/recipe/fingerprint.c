@@ -53,6 +53,16 @@ static uint64_t add_list(uint64_t hash, const fl_option *option, const void *fie
     return hash;
 }
 
+/* Whole numbers count as the integers that a fill of 8-bit pixels has always been. */
+static uint64_t add_fill(uint64_t hash, const fl_fill *fill)
+{
+    for (const double *value = fill->at; value < fill->at + fill->count; value++) {
+        bool is_byte = *value >= 0 && *value <= UINT8_MAX && *value == (uint8_t)*value;
+        hash = is_byte ? add_word(hash, (uint8_t)*value) : add_real(hash, *value);
+    }
+    return hash;
+}
+
 /* The same table has the same hash, however it was written. */
 static uint64_t add_mask_table(uint64_t hash, const fl_mask_table *table)
 {
@@ -101,6 +111,8 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
         return add_real(add_real(hash, range->low), range->high);
     case FL_OPTION_TABLE:
         return add_mask_table(hash, field);
+    case FL_OPTION_FILL:
+        return add_fill(hash, field);
     default:
         return add_list(hash, option, field);
     }

@@ -16,6 +16,8 @@
 
 enum { MAX_FILE_BYTES = 1 << 30 };
 
+static const fl_origin defaults = {.name = "the default"};
+
 typedef struct {
     const fl_option *option;
     fl_arena *arena;
@@ -240,6 +242,23 @@ static fl_status read_reals(const value_reader *r, const fl_node *node, void *ou
     return READ_LIST(r, node, read_real, (fl_reals *)out);
 }
 
+static fl_status read_real_or_nan(const value_reader *r, const fl_node *node, void *out)
+{
+    const char *text = text_of(node);
+    if (strcasecmp(text + (*text == '.'), "nan") == 0) /* YAML writes .nan */
+        *(double *)out = NAN;
+    else if (!parse_real(text, out))
+        return fail_expected(r, node, "a number");
+    return FL_OK;
+}
+
+static fl_status read_fill(const value_reader *r, const fl_node *node, void *out)
+{
+    fl_fill *fill = out;
+    fill->is_default = node->place.origin == &defaults;
+    return READ_LIST(r, node, read_real_or_nan, fill);
+}
+
 static fl_status read_enums(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_enum, (fl_ints *)out);
@@ -289,7 +308,7 @@ fl_status fl_option_read(const fl_option *option, const fl_node *node, void *fie
         [FL_OPTION_INTS] = read_ints,       [FL_OPTION_REALS] = read_reals,
         [FL_OPTION_ENUMS] = read_enums,     [FL_OPTION_TEXTS] = read_texts,
         [FL_OPTION_LINES] = read_lines,     [FL_OPTION_TABLE] = read_table,
-        [FL_OPTION_BUCKETS] = read_buckets,
+        [FL_OPTION_BUCKETS] = read_buckets, [FL_OPTION_FILL] = read_fill,
     };
     return readers[option->type](&(value_reader){option, arena, err}, node, field);
 }
@@ -352,7 +371,6 @@ static fl_status follow_schedule(fl_schedule *schedule, const fl_node **value, f
 
 static fl_status read_default(const fl_option *option, void *field, fl_arena *arena, fl_error *err)
 {
-    static const fl_origin table = {.name = "the default"};
     if (!option->def) {
         if (option->type == FL_OPTION_ENUM)
             *(int *)field = -1;
@@ -360,7 +378,7 @@ static fl_status read_default(const fl_option *option, void *field, fl_arena *ar
     }
     fl_node *node;
     fl_bytes yaml = {(const uint8_t *)option->def, strlen(option->def)};
-    FL_TRY(fl_node_parse(yaml, &table, arena, &node, err));
+    FL_TRY(fl_node_parse(yaml, &defaults, arena, &node, err));
     return fl_option_read(option, node, field, arena, err);
 }
 

@@ -302,6 +302,8 @@ static fl_status read_stage(const fl_node *item, fl_recipe *recipe, fl_error *er
     assert(recipe->stage_count < FL_MAX_STAGES); /* expanding has enforced the limit */
     fl_stage *stage = &recipe->stages[recipe->stage_count++];
     stage->def = fl_stage_find(item->key);
+    if (fl_stage_check_pixels(stage->def, &recipe->format, err) != FL_OK)
+        return fl_error_at(err, item->key_place);
     int occurrence = 0;
     for (const fl_stage *earlier = recipe->stages; earlier < stage; earlier++)
         occurrence += earlier->def == stage->def;

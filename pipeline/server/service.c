@@ -125,14 +125,16 @@ static fl_status find_pipeline(fl_service *service, const char *name, const fl_p
     return FL_ERR_VALUE;
 }
 
-static const char *pixel_range_of(const fl_pack *pack)
+static const char *pixel_range_of(const fl_format *format)
 {
+    const fl_pack *pack = &format->pack;
+    fl_dtype decoded = format->decode->dtype;
     if (!pack->normalize)
-        return "0-255";
+        return decoded == FL_UINT8 ? "0-255" : decoded == FL_UINT16 ? "0-65535" : "unbounded";
     for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
         if (pack->mean[channel] != 0 || pack->std[channel] != 1)
             return "standardized";
-    return "0-1";
+    return decoded == FL_FLOAT32 ? "unbounded" : "0-1";
 }
 
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
@@ -160,7 +162,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .label_columns = (uint64_t)fl_dataset_label_format(pipeline->dataset).columns,
         .pads_images = fl_format_pads_images(&recipe->format),
         .layout = fl_layout_names[recipe->format.pack.layout],
-        .pixel_range = pixel_range_of(&recipe->format.pack),
+        .pixel_range = pixel_range_of(&recipe->format),
         .box_format = fl_box_format_names[recipe->format.box_format],
         .coordinates = fl_coordinate_unit_names[recipe->format.coordinates],
     };

@@ -7,11 +7,8 @@
 
 const char *const fl_layout_names[] = {[FL_NCHW] = "nchw", [FL_NHWC] = "nhwc", NULL};
 
-static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
-                                          [FL_FLOAT32] = "float32",
-                                          [FL_FLOAT16] = "float16",
-                                          [FL_BFLOAT16] = "bfloat16",
-                                          NULL};
+static const char *const dtype_names[] = {"uint8",   "uint16",   "float32",
+                                          "float16", "bfloat16", NULL};
 
 const char *const fl_box_format_names[] = {
     [FL_BOX_XYXY] = "xyxy", [FL_BOX_XYWH] = "xywh", [FL_BOX_CXCYWH] = "cxcywh", NULL};
@@ -36,8 +33,8 @@ static const fl_option options[] = {
            .no_fingerprint = true, .help = "rows in each rank's batch, unless the trainer says"),
     FL_OPT(batch_opts, layout, ENUM, .def = "nchw", .names = fl_layout_names,
            .help = "channels first or last"),
-    FL_OPT(batch_opts, dtype, ENUM, .names = dtype_names,
-           .help = "float32 after normalize, otherwise uint8, unless given"),
+    FL_OPT(batch_opts, dtype, DTYPE, .names = dtype_names,
+           .help = "float32 after normalize, otherwise the decoded pixels' own, unless given"),
     FL_OPT(batch_opts, pad_to, TEXTS, .max_count = 2,
            .help = "`largest` or [height, width]: pad each image with zeros at the bottom and the "
                    "right, after normalize"),
@@ -78,16 +75,32 @@ static fl_status read_padding(const batch_opts *o, fl_padding *padding, fl_error
     return FL_OK;
 }
 
+fl_status fl_pack_check(const fl_pack *pack, fl_dtype decoded, fl_error *err)
+{
+    const char *name = fl_dtype_names[pack->dtype];
+    if (pack->normalize && !fl_pack_holds_floats(pack))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s cannot hold normalized values; remove normalize or use a float dtype",
+                       name);
+    if (!fl_pack_holds_floats(pack) && pack->dtype != decoded)
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "dtype is %s, but the pixels are %s; convert them with decode.dtype and decode.range",
+            name, fl_dtype_names[decoded]);
+    if (decoded == FL_UINT16 && !pack->normalize && fl_pack_holds_floats(pack) &&
+        pack->dtype != FL_FLOAT32)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s cannot hold the values of uint16; add normalize, or use float32", name);
+    return FL_OK;
+}
+
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
     batch_opts *o = opts;
-    if (format->pack.normalize && o->dtype == FL_UINT8)
-        return fl_fail(
-            err, FL_ERR_VALUE,
-            "uint8 cannot hold normalized values; remove normalize or use a float dtype");
-    fl_dtype natural = format->pack.normalize ? FL_FLOAT32 : FL_UINT8;
+    fl_dtype natural = format->pack.normalize ? FL_FLOAT32 : format->decode->dtype;
     format->pack.dtype = o->dtype < 0 ? natural : (fl_dtype)o->dtype;
+    FL_TRY(fl_pack_check(&format->pack, format->decode->dtype, err));
     format->pack.layout = o->layout;
     format->batch_size = o->size;
     format->box_format = o->box_format;

@@ -266,11 +266,11 @@ static fl_status adapt_schema(const void *opts, fl_schema *schema, fl_error *err
     return FL_OK;
 }
 
-/* Blending infinities would give NaNs, whose bits differ between devices. */
+/* Blending infinities would give NaNs. */
 static fl_status check_finite(const fl_pack *pack, fl_error *err)
 {
     const float largest_float16 = 65504;
-    for (int c = 0; pack->normalize && pack->dtype == FL_FLOAT16 && c < FL_COLOR_CHANNELS; c++)
+    for (int c = 0; pack->normalize && pack->dtype == FL_FLOAT16 && c < FL_MAX_CHANNELS; c++)
         if (fmaxf(fabsf(pack->mean[c]), 1 - pack->mean[c]) / pack->std[c] > largest_float16)
             return fl_fail(err, FL_ERR_VALUE,
                            "normalize's std %g overflows float16, which mixup cannot blend",
@@ -287,10 +287,11 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     if (fl_padding_is_on(&format->padding))
         return fl_fail(err, FL_ERR_VALUE,
                        "a batch with padding cannot mix; give the images one size");
-    if (o->mixup > 0 && format->pack.dtype == FL_UINT8)
+    if (o->mixup > 0 && !fl_pack_holds_floats(&format->pack))
         return fl_fail(err, FL_ERR_VALUE,
                        "mixup needs a float dtype; set batch.dtype, or normalize");
-    return o->mixup > 0 ? check_finite(&format->pack, err) : FL_OK;
+    bool is_bounded = format->decode->dtype != FL_FLOAT32;
+    return o->mixup > 0 && is_bounded ? check_finite(&format->pack, err) : FL_OK;
 }
 
 static fl_status check_annotations(const void *opts, const fl_annotation_format *format,

@@ -55,7 +55,7 @@ static fl_op warp(fl_adjustment a, fl_size size, fl_transform transform)
                          .out = size,
                          .sampling = {a.mode},
                          .projection = fl_transform_projection(transform)}};
-    fl_fill_color(a.fill, op.warp.fill);
+    fl_fill_pixel(a.fill, FL_UINT8, FL_COLOR_CHANNELS, op.warp.fill);
     return op;
 }
 
@@ -72,7 +72,7 @@ static fl_op translate(fl_adjustment a, fl_size size, double x, double y)
     if (a.value != trunc(a.value))
         return warp(a, size, (fl_transform){{{1, 0, -x}, {0, 1, -y}, {0, 0, 1}}});
     fl_op op = {.kind = FL_OP_CROP, .crop = {(int)-y, (int)-x}};
-    fl_fill_color(a.fill, op.crop.fill);
+    fl_fill_pixel(a.fill, FL_UINT8, FL_COLOR_CHANNELS, op.crop.fill);
     return op;
 }
 

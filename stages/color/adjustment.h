@@ -30,7 +30,7 @@ typedef struct {
     fl_adjustment_kind kind;
     fl_sample_mode mode; /* this and `fill` are for those that move pixels */
     double value;
-    fl_ints fill;
+    fl_fill fill;
 } fl_adjustment;
 
 /* The largest factor that an option may name. */

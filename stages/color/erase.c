@@ -14,7 +14,7 @@ static const fl_option options[] = {
            .help = "the box's share of the picture's area"),
     FL_OPT(erase_opts, ratio, RANGE, .def = "[0.3, 3.3]", .min = 0.001, .max = 1000,
            .help = "the box's height over its width"),
-    FL_OPT(erase_opts, value, REALS, .def = "0", .min = -1000, .max = 1000,
+    FL_OPT(erase_opts, value, REALS, .def = "0", .min = -1e9, .max = 1e9,
            .help = "as delivered, so after normalize 0 is the mean: one value, or one for each "
                    "channel"),
     FL_OPT(erase_opts, noise, BOOL, .def = "false",
@@ -31,10 +31,9 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     for (const double *value = o->value.at; value < o->value.at + o->value.count; value++) {
         if (o->noise && *value != 0)
             return fl_fail(err, FL_ERR_VALUE, "give either noise or value %g, not both", *value);
-        if (!format->pack.normalize && *value != fl_clamp((int)*value, 0, UINT8_MAX))
-            return fl_fail(err, FL_ERR_VALUE,
-                           "without 'normalize', value %g must be a whole number from 0 to 255",
-                           *value);
+        if (!format->pack.normalize &&
+            fl_check_pixel_value("value", *value, format->decode->dtype, err) != FL_OK)
+            return fl_error_context(err, "without 'normalize'");
     }
     return fl_check_per_channel("value", o->value.count, format, err);
 }

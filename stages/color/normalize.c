@@ -5,9 +5,10 @@ typedef struct {
 } normalize_opts;
 
 static const fl_option options[] = {
-    FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1000, .max = 1000,
-           .help = "on the scale of 0 to 1: one value, or one for each channel"),
-    FL_OPT(normalize_opts, std, REALS, .def = "1", .min = 0.000001, .max = 1000,
+    FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1e9, .max = 1e9,
+           .help = "on the scale of 0 to 1, or of float32 pixels as they are: one value, or one "
+                   "for each channel"),
+    FL_OPT(normalize_opts, std, REALS, .def = "1", .min = 0.000001, .max = 1e9,
            .help = "on the same scale"),
     {0},
 };
@@ -18,12 +19,14 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     const normalize_opts *o = opts;
     FL_TRY(fl_check_per_channel("mean", o->mean.count, format, err));
     FL_TRY(fl_check_per_channel("std", o->std.count, format, err));
-    for (int i = 0; i < o->mean.count; i++)
+    fl_dtype dtype = format->decode->dtype;
+    for (int i = 0; dtype != FL_FLOAT32 && i < o->mean.count; i++)
         if (o->mean.at[i] > 1)
             return fl_fail(
                 err, FL_ERR_VALUE,
-                "mean is %g, but values are scaled to 0..1 first; divide mean and std by 255",
-                o->mean.at[i]);
+                "mean is %g, but values are scaled to 0..1 first; divide mean and std by %g%s",
+                o->mean.at[i], fl_full_scale(dtype),
+                dtype == FL_UINT16 ? ", or keep the file's units with decode.dtype: float32" : "");
     format->pack.normalize = true;
     for (int channel = 0; channel < FL_MAX_CHANNELS; channel++) {
         format->pack.mean[channel] = (float)FL_FOR_CHANNEL(o->mean, channel);
@@ -34,7 +37,8 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
 
 const fl_stage_def fl_stage_normalize = {
     .name = "normalize",
-    .help = "Turn each value v into (v / 255 - mean) / std, as ToTensor and Normalize do.",
+    .help = "Turn each value v into (v / 255 - mean) / std, as ToTensor and Normalize do. In place "
+            "of 255, uint16 pixels are divided by 65535 and float32 pixels by 1.",
     .role = FL_ROLE_NORMALIZE,
     .options = options,
     .opts_size = sizeof(normalize_opts),

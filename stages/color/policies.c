@@ -6,7 +6,8 @@
 /* The first member of each policy's options. */
 typedef struct {
     int num_magnitude_bins;
-    fl_ints mode, fill;
+    fl_ints mode;
+    fl_fill fill;
 } policy_opts;
 
 #define POLICY_OPTIONS                                                                        \
@@ -14,7 +15,7 @@ typedef struct {
            .help = "torchvision's steps from the weakest magnitude to the strongest"),        \
         FL_OPT(policy_opts, mode, ENUMS, .def = "nearest", .names = fl_sample_mode_names,     \
                .help = "how to read between pixels, or a list to draw one from for each op"), \
-        FL_OPT(policy_opts, fill, INTS, .def = "0", .max = 255,                               \
+        FL_OPT(policy_opts, fill, FILL, .def = "0",                                           \
                .help = "the colour outside the picture: one value, or one for each channel")
 
 /* What the strongest magnitude does. */
@@ -119,7 +120,7 @@ static fl_status rand_prepare(void *opts, fl_format *format, fl_arena *arena, fl
     if (o->rule == TORCHVISION && o->magnitude_std > 0)
         return fl_fail(err, FL_ERR_VALUE, "magnitude_std %g needs rule timm or timm_increasing",
                        o->magnitude_std);
-    return fl_check_per_channel("fill", o->policy.fill.count, format, err);
+    return fl_fill_prepare(&o->policy.fill, format, err);
 }
 
 static fl_adjustment choose_as_torchvision(const rand_augment_opts *o, fl_size size, fl_rng *rng)
@@ -213,7 +214,7 @@ static const fl_option trivial_options[] = {POLICY_OPTIONS, {0}};
 static fl_status trivial_prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((policy_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((policy_opts *)opts)->fill, format, err);
 }
 
 static fl_status trivial_draw(const void *opts, fl_draw *d, fl_error *err)

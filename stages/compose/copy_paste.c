@@ -144,6 +144,7 @@ const fl_stage_def fl_stage_copy_paste = {
     .help = "Paste some objects of another sample, which has been through the earlier stages, by "
             "their masks. The image's own masks lose what is covered, and their boxes follow.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(copy_paste_opts),
     .partners = 1,

@@ -4,13 +4,13 @@
 
 typedef struct {
     double alpha;
-    fl_ints fill;
+    fl_fill fill;
 } mixup_opts;
 
 static const fl_option options[] = {
     FL_OPT(mixup_opts, alpha, REAL, .def = "32", .min = 0.01, .max = 1000,
            .help = "the image's weight is drawn from Beta(alpha, alpha), in steps of 1/256"),
-    FL_OPT(mixup_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_COLOR_CHANNELS,
+    FL_OPT(mixup_opts, fill, FILL, .def = "114",
            .help = "the color that pads the smaller image at the bottom and the right"),
     {0},
 };
@@ -18,10 +18,10 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((const mixup_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((mixup_opts *)opts)->fill, format, err);
 }
 
-static fl_status pad_to(fl_draw draw, fl_plan *plan, fl_size size, fl_ints fill, fl_error *err)
+static fl_status pad_to(fl_draw draw, fl_plan *plan, fl_size size, fl_fill fill, fl_error *err)
 {
     draw.plan = plan;
     draw.notes = NULL;
@@ -46,6 +46,7 @@ const fl_stage_def fl_stage_mixup = {
     .help = "Blend the image with another sample that has been through the earlier stages, and "
             "keep the objects of both. To mix class labels, use `mix`.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(mixup_opts),
     .partners = 1,

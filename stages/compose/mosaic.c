@@ -3,7 +3,7 @@
 typedef struct {
     fl_size size;
     fl_range center;
-    fl_ints fill;
+    fl_fill fill;
 } mosaic_opts;
 
 static const fl_option options[] = {
@@ -11,15 +11,14 @@ static const fl_option options[] = {
            .help = "of the canvas, usually twice the side of the images"),
     FL_OPT(mosaic_opts, center, RANGE, .def = "[0.25, 0.75]", .max = 1,
            .help = "where the four images meet, as a share of each side"),
-    FL_OPT(mosaic_opts, fill, INTS, .def = "114", .max = 255, .max_count = FL_COLOR_CHANNELS,
-           .help = "the color of the canvas"),
+    FL_OPT(mosaic_opts, fill, FILL, .def = "114", .help = "the color of the canvas"),
     {0},
 };
 
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((const mosaic_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((mosaic_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -52,6 +51,7 @@ const fl_stage_def fl_stage_mosaic = {
             "The image lies at the top left. The others go through the earlier stages too, and "
             "bring their objects.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(mosaic_opts),
     .partners = 3,

@@ -11,6 +11,7 @@ const fl_stage_def fl_stage_one_of = {
     .help = "Send each picture through one branch, drawn by weight. It takes a list of branches, "
             "each with its own `stages`.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = (const fl_option[]){{0}},
     .branching = FL_BRANCH_ONE,
     .branch_options = branch_options,

@@ -11,6 +11,7 @@ const fl_stage_def fl_stage_views = {
     .help = "Make several pictures from one decode. It takes a list of branches, each with its own "
             "`stages`, and the stages after it apply to every view.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = (const fl_option[]){{0}},
     .branching = FL_BRANCH_ALL,
     .branch_options = branch_options,

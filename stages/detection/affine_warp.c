@@ -10,7 +10,7 @@ typedef struct {
     fl_range rotate, shear;
     double perspective;
     fl_sample_mode mode;
-    fl_ints fill;
+    fl_fill fill;
 } affine_warp_opts;
 
 static const fl_option options[] = {
@@ -30,7 +30,7 @@ static const fl_option options[] = {
            .help = "the largest change in depth from one pixel to the next, drawn for each axis"),
     FL_OPT(affine_warp_opts, mode, ENUM, .def = "bilinear", .names = fl_sample_mode_names,
            .help = "how to read between pixels"),
-    FL_OPT(affine_warp_opts, fill, INTS, .def = "114", .max = 255,
+    FL_OPT(affine_warp_opts, fill, FILL, .def = "114",
            .help = "the colour outside the picture: one value, or one for each channel"),
     {0},
 };
@@ -38,7 +38,7 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((affine_warp_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((affine_warp_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -115,7 +115,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
                     .out = o->size,
                     .sampling = {o->mode},
                     .projection = projection_of(map, o->perspective == 0)};
-    fl_fill_color(o->fill, warp.fill);
+    fl_fill_pixel(o->fill, d->plan->dtype, d->plan->channels, warp.fill);
     return fl_draw_op(d, (fl_op){.kind = FL_OP_WARP, .out = warp.out, .warp = warp}, err);
 }
 
@@ -124,6 +124,7 @@ const fl_stage_def fl_stage_affine_warp = {
     .help = "Scale, turn and shear the picture about its centre, and put that centre near the "
             "middle of a result of a fixed size, as YOLO does.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(affine_warp_opts),
     .prepare = prepare,

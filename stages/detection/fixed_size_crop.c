@@ -2,13 +2,13 @@
 
 typedef struct {
     fl_size size;
-    fl_ints fill;
+    fl_fill fill;
 } fixed_size_crop_opts;
 
 static const fl_option options[] = {
     FL_OPT(fixed_size_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
            .help = "of the result"),
-    FL_OPT(fixed_size_crop_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(fixed_size_crop_opts, fill, FILL, .def = "0",
            .help = "the padding's colour: one value, or one for each channel"),
     {0},
 };
@@ -16,7 +16,7 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((fixed_size_crop_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((fixed_size_crop_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -40,6 +40,7 @@ const fl_stage_def fl_stage_fixed_size_crop = {
     .help = "Cut out a box of a fixed size, at a random place between the top left and the bottom "
             "right corner. A side that is too short is padded at the bottom or the right.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(fixed_size_crop_opts),
     .prepare = prepare,

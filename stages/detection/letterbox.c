@@ -6,7 +6,7 @@ typedef struct {
     fl_size size;
     bool enlarge, center;
     int stride;
-    fl_ints fill;
+    fl_fill fill;
 } letterbox_opts;
 
 static const fl_option options[] = {
@@ -19,7 +19,7 @@ static const fl_option options[] = {
     FL_OPT(letterbox_opts, stride, INT, .min = 1, .max = FL_MAX_SIDE,
            .help = "leave out as many whole multiples of this from the padding as it holds, so "
                    "that results differ in size"),
-    FL_OPT(letterbox_opts, fill, INTS, .def = "114", .max = 255,
+    FL_OPT(letterbox_opts, fill, FILL, .def = "114",
            .help = "the padding's colour: one value, or one for each channel"),
     FL_PLAIN_RESIZING_OPTIONS,
     {0},
@@ -28,8 +28,8 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const letterbox_opts *o = opts;
-    FL_TRY(fl_check_per_channel("fill", o->fill.count, format, err));
+    letterbox_opts *o = opts;
+    FL_TRY(fl_fill_prepare(&o->fill, format, err));
     return fl_resizing_check(&o->resizing, err);
 }
 
@@ -74,6 +74,7 @@ const fl_stage_def fl_stage_letterbox = {
     .name = "letterbox",
     .help = "Resize the picture to fit a size, keeping its proportions, and pad the rest.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(letterbox_opts),
     .prepare = prepare,

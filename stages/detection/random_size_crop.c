@@ -47,6 +47,7 @@ const fl_stage_def fl_stage_random_size_crop = {
     .help = "Cut out a box of a random height and width at a random place, as DETR does. It is not "
             "resized.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(random_size_crop_opts),
     .prepare = prepare,

@@ -52,6 +52,7 @@ const fl_stage_def fl_stage_resize_longer = {
     .name = "resize_longer",
     .help = "Resize so that the longer side has a fixed length.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resize_longer_opts),
     .prepare = prepare,

@@ -44,6 +44,7 @@ const fl_stage_def fl_stage_scale_jitter = {
     .help = "Resize the picture to fit a size, times a random scale. With `fixed_size_crop` after "
             "it, this is large-scale jitter.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(scale_jitter_opts),
     .prepare = prepare,

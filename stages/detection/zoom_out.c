@@ -3,14 +3,14 @@
 
 typedef struct {
     fl_range scale;
-    fl_ints fill;
+    fl_fill fill;
     double p;
 } zoom_out_opts;
 
 static const fl_option options[] = {
     FL_OPT(zoom_out_opts, scale, RANGE, .def = "[1, 4]", .min = 1, .max = 1000,
            .help = "the canvas's sides over the picture's, drawn uniformly"),
-    FL_OPT(zoom_out_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(zoom_out_opts, fill, FILL, .def = "0",
            .help = "the canvas's colour: one value, or one for each channel"),
     FL_OPT(zoom_out_opts, p, REAL, .def = "0.5", .max = 1,
            .help = "the probability of zooming out"),
@@ -20,7 +20,7 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((zoom_out_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((zoom_out_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -47,6 +47,7 @@ const fl_stage_def fl_stage_zoom_out = {
     .name = "zoom_out",
     .help = "Put the picture at a random place on a larger canvas of the same proportions.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(zoom_out_opts),
     .prepare = prepare,

@@ -9,7 +9,7 @@ static const char *const random_names[] = {"none", "holes", "pixels", NULL};
 typedef struct {
     fl_range count, height, width;
     enum { IN_SHARES, IN_PIXELS } unit;
-    fl_ints fill;
+    fl_fill fill;
     enum { RANDOM_NONE, RANDOM_HOLES, RANDOM_PIXELS } random_fill;
     bool masks;
 } erase_holes_opts;
@@ -23,7 +23,7 @@ static const fl_option options[] = {
            .help = "likewise"),
     FL_OPT(erase_holes_opts, unit, ENUM, .def = "shares", .names = unit_names,
            .help = "of the height and the width: shares of the picture's, or whole pixels"),
-    FL_OPT(erase_holes_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(erase_holes_opts, fill, FILL, .def = "0",
            .help = "the holes' color: one value, or one for each channel"),
     FL_OPT(erase_holes_opts, random_fill, ENUM, .def = "none", .names = random_names,
            .help = "draw a color for each of the holes or of their pixels instead"),
@@ -45,14 +45,14 @@ static fl_status check_side(const erase_holes_opts *o, const char *name, fl_rang
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const erase_holes_opts *o = opts;
+    erase_holes_opts *o = opts;
     FL_TRY(fl_check_whole("count", o->count, err));
     FL_TRY(check_side(o, "height", o->height, err));
     FL_TRY(check_side(o, "width", o->width, err));
     for (int i = 0; i < o->fill.count; i++)
         if (o->fill.at[i] != 0 && o->random_fill != RANDOM_NONE)
             return fl_fail(err, FL_ERR_VALUE, "give either fill or random_fill, not both");
-    return fl_check_per_channel("fill", o->fill.count, format, err);
+    return fl_fill_prepare(&o->fill, format, err);
 }
 
 static int draw_side(const erase_holes_opts *o, fl_draw *d, fl_range range, int most)
@@ -85,7 +85,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         int height = draw_side(o, d, o->height, size.height);
         int width = draw_side(o, d, o->width, size.width);
         hole->box = fl_place_anywhere(&d->rng, size, (fl_size){height, width});
-        fl_fill_color(o->fill, hole->fill);
+        fl_fill_pixel(o->fill, FL_UINT8, FL_COLOR_CHANNELS, hole->fill);
         for (int c = 0; o->random_fill == RANDOM_HOLES && c < FL_COLOR_CHANNELS; c++)
             hole->fill[c] = (uint8_t)fl_rng_int(&d->rng, 0, UINT8_MAX);
     }

@@ -12,23 +12,23 @@ typedef enum {
 
 static const char *const fl_border_names[] = {"constant", "edge", "reflect", "symmetric", NULL};
 
-/* For a stage's members `fl_ints fill` and `fl_border padding_mode`. */
+/* For a stage's members `fl_fill fill` and `fl_border padding_mode`. */
 #define FL_BORDER_OPTIONS(owner)                                                                \
-    FL_OPT(owner, fill, INTS, .def = "0", .max = 255,                                           \
+    FL_OPT(owner, fill, FILL, .def = "0",                                                       \
            .help = "the constant: one value, or one for each channel"),                         \
         FL_OPT(owner, padding_mode, ENUM, .def = "constant", .names = fl_border_names,          \
                .help =                                                                          \
                    "edge repeats the outermost pixel; reflect mirrors about it, and symmetric " \
                    "beyond it")
 
-static inline fl_status fl_border_check(fl_border border, fl_ints fill, const fl_format *format,
-                                        fl_error *err)
+static inline fl_status fl_border_prepare(fl_border border, fl_fill *fill, const fl_format *format,
+                                          fl_error *err)
 {
-    for (int i = 0; i < fill.count; i++)
-        if (fill.at[i] != 0 && border != FL_BORDER_CONSTANT)
+    for (int i = 0; i < fill->count; i++)
+        if (fill->at[i] != 0 && border != FL_BORDER_CONSTANT)
             return fl_fail(err, FL_ERR_VALUE, "fill needs padding_mode constant, not %s",
                            fl_border_names[border]);
-    return fl_check_per_channel("fill", fill.count, format, err);
+    return fl_fill_prepare(fill, format, err);
 }
 
 static inline fl_status

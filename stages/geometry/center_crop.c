@@ -8,7 +8,7 @@ static const char *const old_rule_names[] = {"torchvision", "paddleclas", NULL};
 typedef struct {
     fl_size size;
     fl_center_rule rule;
-    fl_ints fill;
+    fl_fill fill;
 } center_crop_opts;
 
 static const fl_option options[] = {
@@ -19,7 +19,7 @@ static const fl_option options[] = {
            .help = "how half of an odd margin is rounded: to even as by torchvision, or down as "
                    "by PaddleClas and Hugging Face; only floor puts an odd pixel of padding at "
                    "the top or the left"),
-    FL_OPT(center_crop_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(center_crop_opts, fill, FILL, .def = "0",
            .help = "the padding's color: one value, or one for each channel"),
     {0},
 };
@@ -27,7 +27,7 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((center_crop_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((center_crop_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -47,6 +47,7 @@ const fl_stage_def fl_stage_center_crop = {
     .name = "center_crop",
     .help = "Cut out the centre. A picture that is too small is padded.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(center_crop_opts),
     .prepare = prepare,

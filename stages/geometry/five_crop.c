@@ -66,6 +66,7 @@ const fl_stage_def fl_stage_five_crop = {
     .help = "Make five views: the top left, top right, bottom left and bottom right corners, and "
             "the centre.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = five_options,
     .opts_size = sizeof(crops_opts),
     .views = PLACES,
@@ -77,6 +78,7 @@ const fl_stage_def fl_stage_ten_crop = {
     .name = "ten_crop",
     .help = "Make ten views: those of `five_crop`, and then those of the flipped picture.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = ten_options,
     .opts_size = sizeof(crops_opts),
     .views = 2 * PLACES,

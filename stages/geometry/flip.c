@@ -36,6 +36,7 @@ const fl_stage_def fl_stage_flip = {
     .name = "flip",
     .help = "Mirror the picture at random.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(flip_opts),
     .check_annotations = check_annotations,

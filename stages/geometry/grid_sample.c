@@ -15,7 +15,7 @@ typedef struct {
     fl_sample_mode mode;
     fl_padding_mode padding_mode;
     bool align_corners;
-    fl_ints fill;
+    fl_fill fill;
     double p;
 
     fl_range shear_x, shear_y; /* from `shear` */
@@ -51,7 +51,7 @@ static const fl_option options[] = {
     FL_OPT(grid_sample_opts, align_corners, BOOL, .def = "false",
            .help = "put a grid's -1 and 1, and the mirrors of reflection, at the centres of the "
                    "outer pixels instead of their edges"),
-    FL_OPT(grid_sample_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(grid_sample_opts, fill, FILL, .def = "0",
            .help = "the colour outside the picture: one value, or one for each channel"),
     FL_OPT(grid_sample_opts, p, REAL, .def = "1", .max = 1, .help = "the probability of warping"),
     {0},
@@ -76,7 +76,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
 {
     grid_sample_opts *o = opts;
     FL_TRY(prepare_shear(o, err));
-    FL_TRY(fl_check_per_channel("fill", o->fill.count, format, err));
+    FL_TRY(fl_fill_prepare(&o->fill, format, err));
     for (int i = 0; i < o->fill.count; i++)
         if (o->fill.at[i] != 0 && o->padding_mode != FL_PAD_ZEROS)
             return fl_fail(err, FL_ERR_VALUE, "fill needs padding_mode zeros, not %s",
@@ -206,7 +206,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         .sampling = {o->mode, o->padding_mode, o->align_corners},
         .grid = o->fixed.points,
     };
-    fl_fill_color(o->fill, warp.fill);
+    fl_fill_pixel(o->fill, d->plan->dtype, d->plan->channels, warp.fill);
 
     fl_transform transform = draw_affine(o, d, in);
     if (o->perspective > 0)
@@ -224,6 +224,7 @@ const fl_stage_def fl_stage_grid_sample = {
     .help = "Warp the picture by any of affine, perspective, lens, elastic and a fixed grid, "
             "resampling it once.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(grid_sample_opts),
     .prepare = prepare,

@@ -10,7 +10,7 @@ typedef struct {
     fl_ints padding;
     fl_size min_size, multiple;
     pad_position position;
-    fl_ints fill;
+    fl_fill fill;
     fl_border padding_mode;
 } pad_opts;
 
@@ -31,10 +31,10 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const pad_opts *o = opts;
+    pad_opts *o = opts;
     if (o->padding.count == 3)
         return fl_fail(err, FL_ERR_VALUE, "padding has 3 values, not 1, 2 or 4");
-    return fl_border_check(o->padding_mode, o->fill, format, err);
+    return fl_border_prepare(o->padding_mode, &o->fill, format, err);
 }
 
 static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
@@ -99,6 +99,7 @@ const fl_stage_def fl_stage_pad = {
     .name = "pad",
     .help = "Add a border around the picture.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(pad_opts),
     .prepare = prepare,

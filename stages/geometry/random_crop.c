@@ -4,7 +4,7 @@ typedef struct {
     fl_size size;
     int padding;
     bool pad_if_needed;
-    fl_ints fill;
+    fl_fill fill;
 } random_crop_opts;
 
 static const fl_option options[] = {
@@ -14,7 +14,7 @@ static const fl_option options[] = {
            .help = "pixels added on every side first"),
     FL_OPT(random_crop_opts, pad_if_needed, BOOL, .def = "false",
            .help = "pad a side that is too short, at both ends, instead of failing"),
-    FL_OPT(random_crop_opts, fill, INTS, .def = "0", .max = 255,
+    FL_OPT(random_crop_opts, fill, FILL, .def = "0",
            .help = "the padding's colour: one value, or one for each channel"),
     {0},
 };
@@ -22,7 +22,7 @@ static const fl_option options[] = {
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    return fl_check_per_channel("fill", ((random_crop_opts *)opts)->fill.count, format, err);
+    return fl_fill_prepare(&((random_crop_opts *)opts)->fill, format, err);
 }
 
 static fl_size shared_size(const void *opts, fl_rng *slice_rng, fl_size in)
@@ -57,6 +57,7 @@ const fl_stage_def fl_stage_random_crop = {
     .name = "random_crop",
     .help = "Cut out a box of a fixed size at a random place.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(random_crop_opts),
     .prepare = prepare,

@@ -74,6 +74,7 @@ const fl_stage_def fl_stage_random_resize = {
     .name = "random_resize",
     .help = "Resize so that the shorter side has a random length.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(random_resize_opts),
     .prepare = prepare,

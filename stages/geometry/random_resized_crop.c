@@ -83,6 +83,7 @@ const fl_stage_def fl_stage_random_resized_crop = {
     .name = "random_resized_crop",
     .help = "Cut out a box of random area and shape, and resize it.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resized_crop_opts),
     .prepare = prepare,

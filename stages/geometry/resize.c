@@ -63,6 +63,7 @@ const fl_stage_def fl_stage_resize = {
     .name = "resize",
     .help = "Resize to a fixed size, or so that the shorter side has a fixed length.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resize_opts),
     .prepare = prepare,

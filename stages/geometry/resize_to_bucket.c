@@ -46,6 +46,7 @@ const fl_stage_def fl_stage_resize_to_bucket = {
     .name = "resize_to_bucket",
     .help = "Resize to cover the batch's bucket, and crop to that. It needs sampler.buckets.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(bucket_opts),
     .takes_bucket = true,

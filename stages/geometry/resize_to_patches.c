@@ -63,6 +63,7 @@ const fl_stage_def fl_stage_resize_to_patches = {
     .help = "Resize to as many whole patches as a limit allows, nearly keeping the shape, as "
             "SigLIP 2 NaFlex does.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resize_to_patches_opts),
     .prepare = prepare,

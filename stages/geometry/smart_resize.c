@@ -77,6 +77,7 @@ const fl_stage_def fl_stage_smart_resize = {
     .help = "Round both sides to multiples of a factor, and keep the area within limits, as "
             "Qwen2-VL does. A picture over 200 times as long as it is wide is a bad sample.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(smart_resize_opts),
     .prepare = prepare,

@@ -113,6 +113,7 @@ const fl_stage_def fl_stage_iou_crop = {
     .help = "Cut out a box that overlaps an object well, as torchvision's RandomIoUCrop does, and "
             "remove the objects whose center is outside it.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(iou_crop_opts),
     .check_annotations = check_annotations,

@@ -54,6 +54,7 @@ const fl_stage_def fl_stage_sanitize_boxes = {
         "Remove the objects whose boxes are too small, too thin or mostly cut off. The defaults "
         "are those of torchvision's SanitizeBoundingBoxes.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(sanitize_opts),
     .is_fixed = fl_always_fixed,

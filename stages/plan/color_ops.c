@@ -234,7 +234,7 @@ static bool erase_is_sound(const fl_op *op, const fl_pack *pack)
 
 const fl_op_class fl_op_erase = {
     .name = "erase",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip,

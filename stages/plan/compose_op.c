@@ -35,7 +35,7 @@ static fl_status compose_run(const fl_op *op, const fl_cpu_call *call, fl_error 
 {
     (void)err;
     if (call->dst.data != call->src.data)
-        fl_crop_run(&call->src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &call->dst);
+        fl_patch_copy(&call->src, &call->dst);
     for (int i = 0; i < op->compose.count; i++)
         fl_layer_draw(&op->compose.layers[i], &call->partners[op->compose.inputs[i]], &call->dst);
     return FL_OK;
@@ -78,7 +78,7 @@ static int64_t compose_count_taps(const fl_op *op)
 
 const fl_op_class fl_op_compose = {
     .name = "compose",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
     .adapt_to_mask = fl_op_masks_skip, /* a pipeline with partners has no masks */

@@ -2,6 +2,7 @@
  */
 #include <string.h>
 
+#include "kernels/deep/deep.h"
 #include "kernels/image/crop.h"
 #include "stages/plan/op.h"
 
@@ -90,7 +91,7 @@ static bool crop_is_sound(const fl_op *op, const fl_pack *pack)
 
 const fl_op_class fl_op_crop = {
     .name = "crop",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = crop_source,
     .map_points = crop_map_points,
     .adapt_to_mask = crop_adapt_to_mask,
@@ -163,7 +164,7 @@ static bool flip_is_sound(const fl_op *op, const fl_pack *pack)
 
 const fl_op_class fl_op_flip = {
     .name = "flip",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = flip_source,
     .map_points = flip_map_points,
     .adapt_to_mask = flip_adapt_to_mask,
@@ -244,7 +245,7 @@ static bool turn_is_sound(const fl_op *op, const fl_pack *pack)
 
 const fl_op_class fl_op_turn = {
     .name = "turn",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = turn_source,
     .map_points = turn_map_points,
     .adapt_to_mask = flip_adapt_to_mask,
@@ -336,9 +337,12 @@ static fl_cuda_kernel resample_describe(const fl_op *op, const fl_cuda_memory *m
 
 static fl_status resample_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
 {
-    size_t bytes = fl_resample_scratch(&op->resample, op->window, call->dst.channels);
+    bool is_deep = fl_patch_is_deep(&call->dst);
+    size_t bytes = (is_deep ? fl_deep_resample_scratch
+                            : fl_resample_scratch)(&op->resample, op->window, call->dst.channels);
     FL_TRY(fl_buffer_resize(call->scratch, bytes, err));
-    fl_resample_run(call->kernels, &op->resample, &call->src, &call->dst, call->scratch->data);
+    (is_deep ? fl_deep_resample_run : fl_resample_run)(call->kernels, &op->resample, &call->src,
+                                                       &call->dst, call->scratch->data);
     return FL_OK;
 }
 
@@ -388,7 +392,7 @@ static int64_t resample_count_taps(const fl_op *op)
 
 const fl_op_class fl_op_resample = {
     .name = "resample",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = resample_source,
     .map_points = resample_map_points,
     .adapt_to_mask = resample_adapt_to_mask,
@@ -499,9 +503,12 @@ static fl_cuda_kernel warp_describe(const fl_op *op, const fl_cuda_memory *memor
 
 static fl_status warp_run(const fl_op *op, const fl_cpu_call *call, fl_error *err)
 {
-    size_t bytes = fl_warp_scratch(&op->warp, op->window, call->dst.channels);
+    bool is_deep = fl_patch_is_deep(&call->dst);
+    size_t bytes = is_deep ? fl_deep_warp_scratch(op->window, call->dst.channels)
+                           : fl_warp_scratch(&op->warp, op->window, call->dst.channels);
     FL_TRY(fl_buffer_resize(call->scratch, bytes, err));
-    fl_warp_run(call->kernels, &op->warp, &call->src, &call->dst, call->scratch->data);
+    (is_deep ? fl_deep_warp_run : fl_warp_run)(call->kernels, &op->warp, &call->src, &call->dst,
+                                               call->scratch->data);
     return FL_OK;
 }
 
@@ -537,7 +544,7 @@ static int64_t warp_count_taps(const fl_op *op)
 
 const fl_op_class fl_op_warp = {
     .name = "warp",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = warp_source,
     .map_points = warp_map_points,
     .adapt_to_mask = warp_adapt_to_mask,

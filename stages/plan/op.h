@@ -42,7 +42,7 @@ typedef enum {
 /* The box may reach outside the image, which pads it. */
 typedef struct {
     int top, left;
-    uint8_t fill[FL_MAX_PIXEL_BYTES]; /* one pixel, in the image's format */
+    alignas(float) uint8_t fill[FL_MAX_PIXEL_BYTES]; /* one pixel, in the image's format */
 } fl_crop;
 
 /* A row may be made of several images, its inputs. Input 0 is the row's own sample, and the others

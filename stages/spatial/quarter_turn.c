@@ -45,6 +45,7 @@ const fl_stage_def fl_stage_quarter_turn = {
     .help = "Turn the picture by a random number of right angles. An odd number swaps its height "
             "and width.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(quarter_turn_opts),
     .shared_size = shared_size,

@@ -9,7 +9,7 @@ typedef struct {
     fl_range rotate, shear_x, shear_y, translate_x, translate_y;
     enum { IN_SHARES, IN_PIXELS } unit;
     fl_sample_mode mode;
-    fl_ints fill;
+    fl_fill fill;
     fl_border padding_mode;
 } random_affine_opts;
 
@@ -47,13 +47,13 @@ static double largest(fl_range range)
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const random_affine_opts *o = opts;
+    random_affine_opts *o = opts;
     double shift = fmax(largest(o->translate_x), largest(o->translate_y));
     if (o->unit == IN_SHARES && shift > 1)
         return fl_fail(
             err, FL_ERR_VALUE,
             "a shift of %g is more than the whole picture; for pixels, set 'unit: pixels'", shift);
-    return fl_border_check(o->padding_mode, o->fill, format, err);
+    return fl_border_prepare(o->padding_mode, &o->fill, format, err);
 }
 
 static fl_status check_annotations(const void *opts, const fl_annotation_format *format,
@@ -107,7 +107,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
     fl_warp warp = {size, size, fl_border_sampling(o->padding_mode, o->mode),
                     .projection = fl_transform_projection(map)};
-    fl_fill_color(o->fill, warp.fill);
+    fl_fill_pixel(o->fill, d->plan->dtype, d->plan->channels, warp.fill);
     return fl_draw_op(d, (fl_op){FL_OP_WARP, .out = size, .warp = warp}, err);
 }
 
@@ -116,6 +116,7 @@ const fl_stage_def fl_stage_random_affine = {
     .help = "Scale, turn, shear and shift the picture about its center, in that order and with a "
             "range for each axis, as Albumentations' Affine does.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(random_affine_opts),
     .prepare = prepare,

@@ -44,6 +44,7 @@ const fl_stage_def fl_stage_resize_to_height = {
     .help = "Resize to a fixed height, as for lines of text. `batch.pad_to` then gives them one "
             "width.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resize_to_height_opts),
     .prepare = prepare,

@@ -46,6 +46,7 @@ const fl_stage_def fl_stage_transpose = {
     .help = "Swap the rows and the columns at random, which mirrors the picture about its "
             "diagonal.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(transpose_opts),
     .check_annotations = check_annotations,

@@ -65,7 +65,7 @@ static fl_status print_stage(const fl_recipe *recipe, int index, int device, fl_
     fl_shape shape = {3, {size.height, size.width, format->decode->channels}};
     if (role >= FL_ROLE_BATCH)
         FL_TRY(fl_recipe_batch_shape(recipe, format->batch_size, size, index, &shape, err));
-    fl_dtype dtype = role < FL_ROLE_NORMALIZE ? FL_UINT8 : format->pack.dtype;
+    fl_dtype dtype = role < FL_ROLE_NORMALIZE ? format->decode->dtype : format->pack.dtype;
 
     char text[SHAPE_TEXT];
     if (role < FL_ROLE_BATCH && size.width > 0)

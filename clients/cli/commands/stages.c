@@ -71,6 +71,7 @@ static void print_values(const fl_option *option)
         [FL_OPTION_ENUMS] = "one or a list of ",
         [FL_OPTION_TEXTS] = "text or list",
         [FL_OPTION_LINES] = "list, or path of a file of lines",
+        [FL_OPTION_FILL] = "a value that the pixels can hold, or list",
     };
     fputs(forms[option->type], stdout);
     const char *const *old_name = option->old_names;

@@ -38,14 +38,14 @@ const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *pixels, int64_t 
     return pixels->cache ? (const void *)fl_sample_cache_get(pixels->cache, sample).data : NULL;
 }
 
-static size_t entry_bytes(fl_size size, int channels)
+static size_t entry_bytes(fl_size size, int pixel_bytes)
 {
-    return sizeof(fl_cached_image) + (size_t)size.height * size.width * channels;
+    return sizeof(fl_cached_image) + (size_t)size.height * size.width * pixel_bytes;
 }
 
-bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int channels)
+bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int pixel_bytes)
 {
-    size_t bytes = entry_bytes(size, channels);
+    size_t bytes = entry_bytes(size, pixel_bytes);
     return pixels->cache && bytes <= MAX_ENTRY_BYTES &&
            bytes <= fl_sample_cache_room(pixels->cache);
 }
@@ -53,14 +53,15 @@ bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int cha
 void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_image image)
 {
     fl_rect rect = image.pixels.rect;
-    int channels = image.pixels.channels;
-    void *blob = fl_sample_cache_reserve(pixels->cache,
-                                         entry_bytes((fl_size){rect.height, rect.width}, channels));
+    int pixel_bytes = fl_patch_pixel_bytes(&image.pixels);
+    void *blob =
+        fl_sample_cache_reserve(pixels->cache, entry_bytes(fl_rect_size(rect), pixel_bytes));
     if (!blob)
         return;
     fl_cached_image *entry = blob;
-    fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * channels, channels, rect};
-    fl_crop_run(&image.pixels, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &copy);
+    fl_patch copy = {(uint8_t *)(entry + 1), (ptrdiff_t)rect.width * pixel_bytes,
+                     image.pixels.channels, rect, image.pixels.dtype};
+    fl_patch_copy(&image.pixels, &copy);
     *entry = (fl_cached_image){image.source, image.orientation, copy};
     fl_sample_cache_insert(pixels->cache, sample, &blob);
 }

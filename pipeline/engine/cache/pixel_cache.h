@@ -26,7 +26,7 @@ void fl_pixel_cache_close(fl_pixel_cache *pixels);
 /* NULL if the sample is not there. Nobody may write to the pixels. */
 const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *pixels, int64_t sample);
 
-bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int channels);
+bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int pixel_bytes);
 
 /* Copies the pixels, if there is still room. */
 void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_image image);

@@ -45,13 +45,15 @@ fl_status fl_cpu_patchify(fl_cpu_executor *executor, const fl_engine_config *con
     const fl_patchify *patchify = &format->patches.patchify;
     const fl_pack *pack = &format->pack;
     fl_buffer *scratch = &executor->scratch;
-    if (config->fuse && fl_plan_count_before_pack(plan) == plan->count) {
+    if (config->fuse && fl_plan_count_before_pack(plan) == plan->count &&
+        !fl_patch_is_deep(pixels)) {
         FL_TRY(fl_buffer_resize(scratch, fl_patchify_pack_scratch(patchify, pack, plan->channels),
                                 err));
         fl_patchify_pack(config->kernels, patchify, pack, pixels, scratch->data, row);
         return FL_OK;
     }
-    /* The ops that work on a packed image need all of it. */
+    /* The ops that work on a packed image need all of it, and deep pixels are no cheaper to move
+     * before packing than after. */
     fl_size size = fl_plan_size(plan);
     size_t values = (size_t)size.height * size.width * plan->channels;
     FL_TRY(fl_buffer_resize(scratch, values * fl_dtype_size(pack->dtype), err));
