@@ -99,8 +99,8 @@ fl_status fl_check_pixel_value(const char *name, double value, fl_dtype dtype, f
     if (value >= 0 && value <= fl_full_scale(dtype) && value == trunc(value))
         return FL_OK;
     return fl_fail(err, FL_ERR_VALUE,
-                   "%s must be a whole number from 0 to %g for %s pixels, not %.15g", name,
-                   fl_full_scale(dtype), fl_dtype_names[dtype], value);
+                   "%s %.15g must be a whole number from 0 to %g, since the pixels are %s", name,
+                   value, fl_full_scale(dtype), fl_dtype_names[dtype]);
 }
 
 fl_status fl_fill_prepare(fl_fill *fill, const fl_format *format, fl_error *err)

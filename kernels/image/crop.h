@@ -1,11 +1,12 @@
-/* Copies a box of an image, of any format, and pads where the box overhangs it. */
+/* Cuts a rectangle out of an image of any format, padding where it overhangs. */
 #pragma once
 
 #include <string.h>
 
 #include "kernels/base/image.h"
 
-/* Pixel (y, x) of `dst` is pixel (y + top, x + left) of `src`, or else the pixel `fill`. */
+/* Pixel (y, x) of `dst` becomes pixel (y + top, x + left) of `src`, or the pixel `fill` where that
+ * lies outside `src->rect`. An empty `src` needs no data. */
 void fl_crop_run(const fl_patch *src, int top, int left, const uint8_t *fill, const fl_patch *dst);
 
 /* The same without a shift, from a `src` that holds all of `dst`'s rectangle. */

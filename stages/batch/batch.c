@@ -9,6 +9,7 @@ const char *const fl_layout_names[] = {[FL_NCHW] = "nchw", [FL_NHWC] = "nhwc", N
 
 static const char *const dtype_names[] = {"uint8",   "uint16",   "float32",
                                           "float16", "bfloat16", NULL};
+static const fl_dtype dtypes[] = {FL_UINT8, FL_UINT16, FL_FLOAT32, FL_FLOAT16, FL_BFLOAT16};
 
 const char *const fl_box_format_names[] = {
     [FL_BOX_XYXY] = "xyxy", [FL_BOX_XYWH] = "xywh", [FL_BOX_CXCYWH] = "cxcywh", NULL};
@@ -33,7 +34,7 @@ static const fl_option options[] = {
            .no_fingerprint = true, .help = "rows in each rank's batch, unless the trainer says"),
     FL_OPT(batch_opts, layout, ENUM, .def = "nchw", .names = fl_layout_names,
            .help = "channels first or last"),
-    FL_OPT(batch_opts, dtype, DTYPE, .names = dtype_names,
+    FL_OPT(batch_opts, dtype, ENUM, .names = dtype_names,
            .help = "float32 after normalize, otherwise the decoded pixels' own, unless given"),
     FL_OPT(batch_opts, pad_to, TEXTS, .max_count = 2,
            .help = "`largest` or [height, width]: pad each image with zeros at the bottom and the "
@@ -99,7 +100,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     (void)arena;
     batch_opts *o = opts;
     fl_dtype natural = format->pack.normalize ? FL_FLOAT32 : format->decode->dtype;
-    format->pack.dtype = o->dtype < 0 ? natural : (fl_dtype)o->dtype;
+    format->pack.dtype = o->dtype < 0 ? natural : dtypes[o->dtype];
     FL_TRY(fl_pack_check(&format->pack, format->decode->dtype, err));
     format->pack.layout = o->layout;
     format->batch_size = o->size;
