@@ -109,7 +109,7 @@ static const fl_option rand_options[] = {
 static fl_status rand_prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    const rand_augment_opts *o = opts;
+    rand_augment_opts *o = opts;
     int most = o->rule == TORCHVISION ? o->policy.num_magnitude_bins - 1 : TIMM_MAX_MAGNITUDE;
     if (o->magnitude > most)
         return fl_fail(err, FL_ERR_VALUE, "magnitude %g is above %d, the most under rule %s",

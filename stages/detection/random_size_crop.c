@@ -39,7 +39,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_size in = fl_plan_size(d->plan), box;
     box.height = draw_side(&d->rng, o->range, in.height);
     box.width = draw_side(&d->rng, o->range, in.width);
-    return fl_draw_crop(d, fl_place_anywhere(&d->rng, in, box), (fl_ints){0}, err);
+    return fl_draw_crop(d, fl_place_anywhere(&d->rng, in, box), (fl_fill){0}, err);
 }
 
 const fl_stage_def fl_stage_random_size_crop = {

@@ -46,7 +46,7 @@ static fl_status draw_five(const void *opts, fl_draw *d, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE,
                        "size is %s, but the picture is only %s; resize or pad first",
                        fl_size_describe(o->size).text, fl_size_describe(in).text);
-    return fl_draw_crop(d, box_at(d->view % PLACES, in, o->size), (fl_ints){0}, err);
+    return fl_draw_crop(d, box_at(d->view % PLACES, in, o->size), (fl_fill){0}, err);
 }
 
 /* The flip comes first, which matters to the center when its margins are uneven. */

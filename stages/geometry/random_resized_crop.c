@@ -75,7 +75,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_size in = fl_plan_size(d->plan);
     fl_rect box =
         o->rule == LIMIT_AREA ? paddleclas_box(o, &d->rng, in) : torchvision_box(o, &d->rng, in);
-    FL_TRY(fl_draw_crop(d, box, (fl_ints){0}, err));
+    FL_TRY(fl_draw_crop(d, box, (fl_fill){0}, err));
     return fl_resizing_draw(&o->resizing, d, o->size, err);
 }
 

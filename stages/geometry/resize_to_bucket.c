@@ -39,7 +39,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
                    bucket.height, bucket.width};
     if (o->crop == CROP_RANDOM)
         box = fl_place_anywhere(&d->rng, cover, bucket);
-    return fl_draw_crop(d, box, (fl_ints){0}, err);
+    return fl_draw_crop(d, box, (fl_fill){0}, err);
 }
 
 const fl_stage_def fl_stage_resize_to_bucket = {

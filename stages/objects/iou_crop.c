@@ -105,7 +105,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         if (!holds_center(fl_box_of_rect(crop), object->box))
             object->box = (fl_box){0};
     fl_objects_remove_empty(objects);
-    return fl_draw_crop(d, crop, (fl_ints){0}, err);
+    return fl_draw_crop(d, crop, (fl_fill){0}, err);
 }
 
 const fl_stage_def fl_stage_iou_crop = {

@@ -212,18 +212,22 @@ fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
     if (!fl_pixel_format_of(plan->dtype, plan->channels))
         return fl_fail(err, FL_ERR_TYPE, "pictures of %d channels are not supported",
                        plan->channels);
+    /* No deep window takes more memory than the largest of RGB. */
+    int pixel_bytes = FL_MAX(plan->channels * fl_value_bytes(plan->dtype), FL_COLOR_CHANNELS);
+    int64_t max_pixels = (int64_t)MAX_WINDOW_PIXELS * FL_COLOR_CHANNELS / pixel_bytes;
     bool grown = false; /* until then, the image is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
         if (!fl_op_accepts(op, plan->dtype, plan->channels))
-            return fl_fail(err, FL_ERR_TYPE, "the %s step cannot take pictures of %d channel%s",
-                           fl_op_class_of(op)->name, plan->channels,
-                           plan->channels == 1 ? "" : "s");
+            return fl_fail(err, FL_ERR_TYPE,
+                           "the %s step cannot take pictures of %d channel%s of %s",
+                           fl_op_class_of(op)->name, plan->channels, plan->channels == 1 ? "" : "s",
+                           fl_dtype_names[plan->dtype]);
         grown |= op->out.height > op->in.height || op->out.width > op->in.width;
-        if (grown && (int64_t)op->window.height * op->window.width > MAX_WINDOW_PIXELS)
+        if (grown && (int64_t)op->window.height * op->window.width > max_pixels)
             return fl_fail(err, FL_ERR_VALUE,
-                           "the picture would grow to %s, over the limit of %d pixels",
+                           "the picture would grow to %s, over the limit of %lld pixels",
                            fl_size_describe((fl_size){op->window.height, op->window.width}).text,
-                           MAX_WINDOW_PIXELS);
+                           (long long)max_pixels);
     }
     return FL_OK;
 }

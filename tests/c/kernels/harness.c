@@ -111,14 +111,22 @@ void free_guarded(void)
 
 size_t patch_bytes(const fl_patch *patch)
 {
-    return (patch->rect.height - 1) * patch->stride + (size_t)patch->rect.width * patch->channels;
+    return (patch->rect.height - 1) * patch->stride +
+           (size_t)patch->rect.width * fl_patch_pixel_bytes(patch);
+}
+
+fl_patch random_patch_like(const fl_patch *format, fl_rect rect, size_t slack)
+{
+    ptrdiff_t values = (ptrdiff_t)rect.width * format->channels + random_int(0, 5);
+    fl_patch patch = {NULL, values * fl_value_bytes(format->dtype), format->channels, rect,
+                      format->dtype};
+    patch.data = guarded(patch_bytes(&patch) + slack);
+    return patch;
 }
 
 fl_patch random_patch(fl_rect rect, int channels, size_t slack)
 {
-    fl_patch patch = {NULL, (ptrdiff_t)rect.width * channels + random_int(0, 5), channels, rect};
-    patch.data = guarded(patch_bytes(&patch) + slack);
-    return patch;
+    return random_patch_like(&(fl_patch){.channels = channels}, rect, slack);
 }
 
 fl_patch copy_patch(const fl_patch *src, fl_rect rect, size_t slack)
@@ -126,11 +134,22 @@ fl_patch copy_patch(const fl_patch *src, fl_rect rect, size_t slack)
     fl_rect held = fl_rect_intersect(rect, src->rect);
     assert_false(fl_rect_is_empty(rect));
     assert_memory_equal(&held, &rect, sizeof rect);
-    fl_patch copy = random_patch(rect, src->channels, slack);
+    fl_patch copy = random_patch_like(src, rect, slack);
     for (int y = rect.top; y < rect.top + rect.height; y++)
         memcpy(fl_patch_at(&copy, y, rect.left), fl_patch_at(src, y, rect.left),
-               (size_t)rect.width * src->channels);
+               (size_t)rect.width * fl_patch_pixel_bytes(src));
     return copy;
+}
+
+fl_resize_method random_method(void)
+{
+    if (random_int(0, 1))
+        return (fl_resize_method){random_int(FL_BILINEAR, FL_AREA), .antialias = true,
+                                  .pillow = random_int(0, 3) ? 13 : 0};
+    fl_resize_method method = {random_int(FL_NEAREST, FL_BICUBIC)};
+    method.align_corners = method.mode != FL_NEAREST_EXACT && random_int(0, 1);
+    method.align_mode = random_int(0, 1);
+    return method;
 }
 
 fl_tone random_tone(fl_tone_rule rule)

@@ -3,6 +3,7 @@
 
 #include "kernels/base/image.h"
 #include "kernels/formulas/filtering.h"
+#include "kernels/formulas/resizing.h"
 #include "kernels/formulas/toning.h"
 #include "kernels/kernels.h"
 
@@ -26,6 +27,7 @@ int random_length(void);
 
 fl_rect random_window(fl_size size);
 
+fl_resize_method random_method(void);
 fl_tone random_tone(fl_tone_rule rule);
 fl_color random_color(fl_color_kind kind);
 
@@ -40,6 +42,9 @@ void free_guarded(void);
 
 /* Random pixels, with `slack` bytes after the last row and random gaps between the rows. */
 fl_patch random_patch(fl_rect rect, int channels, size_t slack);
+
+/* The same with the dtype and the channels of `format`. */
+fl_patch random_patch_like(const fl_patch *format, fl_rect rect, size_t slack);
 
 /* Everything from the first pixel to the last, gaps included. */
 size_t patch_bytes(const fl_patch *patch);

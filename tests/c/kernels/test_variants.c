@@ -102,17 +102,6 @@ static void resample_run(const fl_kernels *kernels, const void *op, const fl_pat
 
 static const windowed resample_kernel = {resample_source, resample_run, 0};
 
-static fl_resize_method random_method(void)
-{
-    if (random_int(0, 1))
-        return (fl_resize_method){random_int(FL_BILINEAR, FL_AREA), .antialias = true,
-                                  .pillow = random_int(0, 3) ? 13 : 0};
-    fl_resize_method method = {random_int(FL_NEAREST, FL_BICUBIC)};
-    method.align_corners = method.mode != FL_NEAREST_EXACT && random_int(0, 1);
-    method.align_mode = random_int(0, 1);
-    return method;
-}
-
 static void check_resample(void)
 {
     fl_resample resample = {random_method()};

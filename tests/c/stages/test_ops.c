@@ -312,10 +312,14 @@ static void a_plan_is_checked_against_the_formats(void **state)
         else
             check_marks_in(&plan, 0.03);
     }
-    for (int channels = 2; channels <= 4; channels += 2) {
-        fl_plan_start(&plan, source, FL_UINT8, channels);
-        assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE, "channels are not supported");
-    }
+    fl_plan_start(&plan, source, FL_UINT8, FL_MAX_CHANNELS + 1);
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE, "channels are not supported");
+    fl_plan_start(&plan, source, FL_UINT16, 3);
+    add(example(FL_OP_WARP));
+    assert_ok(fl_plan_check(&plan, &err));
+    add(example(FL_OP_TONE));
+    assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE,
+                 "cannot take pictures of 3 channels of uint16");
 }
 
 /* The matrix, case by case. */
