@@ -91,7 +91,7 @@ FL_FORMULA const void *fl_deep_pixel(const fl_patch *src, int y, int x, const vo
     return y == FL_OUTSIDE || x == FL_OUTSIDE ? fill : fl_patch_at(src, y, x);
 }
 
-/* As fl_sample_patch, unrounded. `count` is 2 or 4. */
+/* As fl_sample_patch, unrounded. `count` is 1, 2 or 4. */
 FL_FORMULA float fl_deep_sample(int count, const fl_taps_f32 *across, const fl_taps_f32 *down,
                                 const fl_patch *src, int channel, const void *fill)
 {

@@ -555,7 +555,7 @@ fl_status fl_sample_decode_coded(const fl_pipeline *pipeline, fl_sample *sample,
 bool fl_sample_runs_on_cuda(const fl_pipeline *pipeline, const fl_sample *sample,
                             const fl_worker_context *context)
 {
-    bool runs = fl_pixel_format_of(context->plans->dtype, context->plans->channels) != FL_DEEP;
+    bool runs = true;
     for (int view = 0; view < pipeline->views; view++)
         runs &= fl_plan_runs_on_cuda(&context->plans[view]);
     for (int input = 1; input < FL_MAX_INPUTS; input++)

@@ -223,12 +223,12 @@ static void erase_run(const fl_op *op, const fl_pack *pack, int channels, fl_siz
 static bool erase_is_sound(const fl_op *op, const fl_pack *pack)
 {
     const fl_erase *erase = &op->erase;
-    bool takes_bytes = pack->dtype == FL_UINT8;
-    bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise) &&
-                    !(erase->noise && takes_bytes);
-    for (int c = 0; c < FL_COLOR_CHANNELS; c++)
-        is_sound &= takes_bytes ? erase->value[c] >= 0 && erase->value[c] <= UINT8_MAX
-                                : !isnan(erase->value[c]);
+    bool is_sound = fl_op_keeps_size(op) && fl_is_box(erase->box) && fl_is_bool(&erase->noise);
+    if (fl_pack_holds_floats(pack))
+        return is_sound;
+    is_sound = is_sound && !erase->noise;
+    for (int c = 0; c < FL_MAX_CHANNELS; c++)
+        is_sound &= erase->value[c] >= 0 && erase->value[c] <= fl_full_scale(pack->dtype);
     return is_sound;
 }
 

@@ -4,10 +4,11 @@
 #include "device.h"
 #include "harness.h"
 #include "kernels/cuda/launchers.h"
+#include "kernels/deep/deep.h"
 #include "kernels/image/crop.h"
 #include "kernels/operators/operands.h"
 
-enum { IMAGES = 3, ROUNDS = 72 };
+enum { IMAGES = 3, ROUNDS = 72, DEEP_ROUNDS = 36 };
 
 static fl_error err;
 
@@ -33,10 +34,24 @@ static fl_sampling nth_sampling(int n)
     return (fl_sampling){n % 3, n / 3 % 3, n / 9 % 2};
 }
 
-static fl_pack random_pack(void)
+/* A format is a patch that has only its dtype and channels. */
+static fl_patch random_deep_format(void)
 {
-    fl_pack pack = {random_int(FL_NCHW, FL_NHWC), random_int(FL_UINT8, FL_BFLOAT16)};
-    pack.normalize = pack.dtype != FL_UINT8 && random_int(0, 3) > 0;
+    static const fl_patch formats[] = {
+        {.dtype = FL_UINT16, .channels = 1}, {.dtype = FL_UINT16, .channels = 3},
+        {.dtype = FL_UINT16, .channels = 13}, {.dtype = FL_FLOAT32, .channels = 1},
+        {.dtype = FL_FLOAT32, .channels = 2}, {.dtype = FL_FLOAT32, .channels = 5},
+        {.dtype = FL_UINT8, .channels = 4}};
+    fl_patch format = formats[random_int(0, FL_COUNT(formats) - 1)];
+    format.channels = random_int(0, 19) ? format.channels : FL_MAX_CHANNELS;
+    return format;
+}
+
+static fl_pack random_pack(fl_dtype of_pixels)
+{
+    const fl_dtype dtypes[] = {of_pixels, FL_FLOAT32, FL_FLOAT16, FL_BFLOAT16};
+    fl_pack pack = {random_int(FL_NCHW, FL_NHWC), dtypes[random_int(0, 3)]};
+    pack.normalize = fl_pack_holds_floats(&pack) && random_int(0, 3) > 0;
     for (int c = 0; c < FL_COLOR_CHANNELS; c++) {
         pack.mean[c] = random_real(0, 1);
         pack.std[c] = random_real(0.01f, 1);
@@ -46,25 +61,40 @@ static fl_pack random_pack(void)
 
 /* One op on one image. */
 typedef struct {
-    int round, channels;
+    int round;
+    fl_patch format;
+    fl_pack pack;
     fl_cuda_task task;
     fl_cuda_kernel kernel;
     fl_patch expected;
 } example;
 
+static fl_patch random_pixels(const example *e, fl_rect rect)
+{
+    fl_patch pixels = random_patch_like(&e->format, rect, FL_ROW_SLACK);
+    fill_values(pixels.data, pixels.dtype, patch_bytes(&pixels));
+    return pixels;
+}
+
+static void set_fill(const example *e, uint8_t fill[FL_MAX_PIXEL_BYTES])
+{
+    memcpy(fill, random_pixels(e, (fl_rect){0, 0, 1, 1}).data, fl_patch_pixel_bytes(&e->format));
+}
+
 /* Sets the example's window, and gives the host's copy of its source. */
 static fl_patch make_images(example *e, fl_rect source, fl_rect window)
 {
-    fl_patch src = e->task.src = random_patch(source, e->channels, FL_ROW_SLACK);
+    fl_patch src = e->task.src = random_pixels(e, source);
     e->task.src.data = upload(src.data, patch_bytes(&src));
     e->task.dst.window = window;
-    e->expected = random_patch(window, e->channels, FL_ROW_SLACK);
+    e->expected = random_pixels(e, window);
     return src;
 }
 
 static void make_crop(example *e)
 {
-    uint8_t fill[] = {random_int(0, 255), random_int(0, 255), random_int(0, 255)};
+    uint8_t fill[FL_MAX_PIXEL_BYTES] = {0};
+    set_fill(e, fill);
     int top = random_int(-20, 20), left = random_int(-20, 20);
     fl_patch src = make_images(e, random_window(random_size()), random_window(random_size()));
     fl_crop_run(&src, top, left, fill, &e->expected);
@@ -75,7 +105,7 @@ static void make_compose(example *e)
 {
     fl_rect window = random_window(random_size());
     fl_patch src = make_images(e, window, window);
-    fl_crop_run(&src, 0, 0, (const uint8_t[FL_COLOR_CHANNELS]){0}, &e->expected);
+    fl_patch_copy(&src, &e->expected);
     enum { LAYERS = 3 };
     fl_cuda_layer *layers = guarded(LAYERS * sizeof *layers);
     for (int i = 0; i < LAYERS; i++) {
@@ -85,7 +115,7 @@ static void make_compose(example *e)
                           random_int(0, 1) ? FL_OPAQUE : random_int(0, FL_OPAQUE)};
         layer.area.top += layer.top;
         layer.area.left += layer.left;
-        fl_patch pixels = random_patch(own, e->channels, FL_ROW_SLACK);
+        fl_patch pixels = random_pixels(e, own);
         layers[i] = (fl_cuda_layer){layer, pixels};
         layers[i].pixels.data = upload(pixels.data, patch_bytes(&pixels));
         if (random_int(0, 1)) {
@@ -111,13 +141,27 @@ static void make_flip(example *e)
     e->kernel = fl_cuda_task_flip(&e->task, axis, size);
 }
 
+static void make_turn(example *e)
+{
+    fl_turn turn = {e->round & 1, e->round & 2, e->round & 4};
+    fl_size out = random_size();
+    fl_rect window = random_window(out);
+    fl_patch src = make_images(e, fl_turn_source(turn, out, window), window);
+    fl_turn_run(fl_kernels_for(0), turn, out, &src, &e->expected);
+    e->kernel = fl_cuda_task_turn(&e->task, turn, out);
+}
+
 static void make_resample(example *e)
 {
     fl_resample op = {nth_method(e->round), random_size(), random_size(), random_int(0, 1)};
     fl_rect window = random_window(op.out);
     fl_patch src = make_images(e, fl_resample_source(&op, window), window);
-    fl_resample_run(fl_kernels_for(0), &op, &src, &e->expected,
-                    guarded(fl_resample_scratch(&op, window, e->channels)));
+    if (fl_patch_is_deep(&src))
+        fl_deep_resample_run(fl_kernels_for(0), &op, &src, &e->expected,
+                             guarded(fl_deep_resample_scratch(&op, window, src.channels)));
+    else
+        fl_resample_run(fl_kernels_for(0), &op, &src, &e->expected,
+                        guarded(fl_resample_scratch(&op, window, src.channels)));
     fl_scratch needed = {.measuring = true};
     fl_cuda_task_resample(&e->task, &op, &needed);
     e->kernel = fl_cuda_task_resample(&e->task, &op, &(fl_scratch){on_device(needed.used)});
@@ -144,7 +188,8 @@ static fl_projection random_projection(void)
 
 static void make_warp(example *e)
 {
-    fl_warp op = {random_size(), random_size(), nth_sampling(e->round), {1, 130, 255}};
+    fl_warp op = {random_size(), random_size(), nth_sampling(e->round)};
+    set_fill(e, op.fill);
     op.projection = random_projection();
     op.elastic.cells = random_int(1, 6);
     if (random_int(0, 2) == 0)
@@ -157,8 +202,12 @@ static void make_warp(example *e)
         make_points(side * side, 9, &op.elastic.knots, &uploaded.elastic.knots);
     fl_rect window = random_window(op.out);
     fl_patch src = make_images(e, fl_warp_source(&op, window), window);
-    fl_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
-                guarded(fl_warp_scratch(&op, window, e->channels)));
+    if (fl_patch_is_deep(&src))
+        fl_deep_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
+                         guarded(fl_deep_warp_scratch(window, src.channels)));
+    else
+        fl_warp_run(fl_kernels_for(0), &op, &src, &e->expected,
+                    guarded(fl_warp_scratch(&op, window, src.channels)));
     e->kernel = fl_cuda_task_warp(&e->task, &uploaded);
 }
 
@@ -200,31 +249,37 @@ static void make_blur(example *e)
     fl_rect window = random_window(size);
     fl_patch src = make_images(e, fl_blur_source(&op, size, window), window);
     fl_blur_run(fl_kernels_for(0), &op, size, &src, &e->expected,
-                guarded(fl_blur_scratch(&op, window, e->channels)));
+                guarded(fl_blur_scratch(&op, window, src.channels)));
     e->kernel = fl_cuda_task_blur(&e->task, &op, size);
 }
 
 static size_t packed_bytes(const example *e)
 {
-    const fl_cuda_target *dst = &e->task.dst;
-    return fl_dtype_size(dst->pack.dtype) * dst->window.height * dst->window.width * e->channels;
+    fl_rect window = e->task.dst.window;
+    return fl_dtype_size(e->pack.dtype) * window.height * window.width * e->format.channels;
+}
+
+static example start_example(int round, fl_patch format)
+{
+    fl_pack pack = random_pack(format.dtype);
+    fl_cuda_packing packing = {0};
+    fl_cuda_packing_fill(&packing, &pack, format.channels);
+    fl_cuda_target dst = {
+        .layout = pack.layout, .dtype = pack.dtype, .packing = upload(&packing, sizeof packing)};
+    return (example){round, format, pack, {format, dst}};
 }
 
 /* One launch, over images of differing sizes. */
-static void check_launch(void (*make)(example *), int round)
+static void check_launch(void (*make)(example *), int round, fl_patch format)
 {
     example examples[IMAGES];
     fl_cuda_task tasks[IMAGES];
-    bool grey = random_int(0, 2) == 0 && make != make_color;
-    fl_cuda_batch batch = {.count = IMAGES, .channels = grey ? 1 : 3};
+    fl_cuda_batch batch = {.count = IMAGES, .channels = format.channels, .dtype = format.dtype};
     for (int i = 0; i < IMAGES; i++) {
         example *e = &examples[i];
-        *e = (example){round, batch.channels, .task.dst.pack = random_pack()};
+        *e = start_example(round, format);
         make(e);
         e->task.dst.data = on_device(packed_bytes(e));
-        fl_cuda_levels levels;
-        fl_cuda_levels_fill(&levels, &e->task.dst.pack, e->channels);
-        e->task.dst.levels = upload(&levels, sizeof levels);
         tasks[i] = e->task;
         batch.tiles += fl_cuda_tiles(e->task.dst.window);
         assert_true(e->kernel == examples[0].kernel);
@@ -234,7 +289,7 @@ static void check_launch(void (*make)(example *), int round)
     assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
-        fl_pack_run(fl_kernels_for(0), &e->task.dst.pack, &e->expected,
+        fl_pack_run(fl_kernels_for(0), &e->pack, &e->expected,
                     fl_rect_size(e->expected.rect), expected);
         download(got, e->task.dst.data, packed_bytes(e));
         assert_memory_equal(got, expected, packed_bytes(e));
@@ -243,16 +298,32 @@ static void check_launch(void (*make)(example *), int round)
     free_guarded();
 }
 
+static void check_launches(void (*make)(example *))
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        bool grey = random_int(0, 2) == 0 && make != make_color;
+        check_launch(make, round, (fl_patch){.channels = grey ? 1 : 3});
+    }
+}
+
 #define TEST_OF_LAUNCHES(op)                         \
     static void test_##op(void **state)              \
     {                                                \
         (void)state;                                 \
-        for (int round = 0; round < ROUNDS; round++) \
-            check_launch(make_##op, round);          \
+        check_launches(make_##op);                   \
+    }
+
+#define TEST_OF_DEEP_LAUNCHES(op)                         \
+    static void test_deep_##op(void **state)              \
+    {                                                \
+        (void)state;                                 \
+        for (int round = 0; round < DEEP_ROUNDS; round++) \
+            check_launch(make_##op, round, random_deep_format());          \
     }
 
 TEST_OF_LAUNCHES(crop)
 TEST_OF_LAUNCHES(flip)
+TEST_OF_LAUNCHES(turn)
 TEST_OF_LAUNCHES(compose)
 TEST_OF_LAUNCHES(resample)
 TEST_OF_LAUNCHES(warp)
@@ -260,24 +331,32 @@ TEST_OF_LAUNCHES(tone)
 TEST_OF_LAUNCHES(color)
 TEST_OF_LAUNCHES(sharpen)
 TEST_OF_LAUNCHES(blur)
+TEST_OF_DEEP_LAUNCHES(crop)
+TEST_OF_DEEP_LAUNCHES(turn)
+TEST_OF_DEEP_LAUNCHES(compose)
+TEST_OF_DEEP_LAUNCHES(resample)
+TEST_OF_DEEP_LAUNCHES(warp)
 
 static void test_erase(void **state)
 {
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
         fl_size size = random_size();
-        fl_pack pack = random_pack();
-        fl_erase op = {random_window(size), pack.normalize && round % 2, round, {3, 0, 255}};
-        example e = {round, round % 3 ? 3 : 1, .task.dst = {NULL, fl_rect_whole(size), pack}};
+        fl_patch format = round % 3 ? (fl_patch){.channels = round % 3 * 2 - 1} : random_deep_format();
+        example e = start_example(round, format);
+        e.task.dst.window = fl_rect_whole(size);
+        fl_erase op = {random_window(size), e.pack.normalize && round % 2, round};
+        for (int c = 0; c < format.channels; c++)
+            op.value[c] = (float)random_int(0, format.dtype == FL_UINT8 ? UINT8_MAX : UINT16_MAX);
         size_t bytes = packed_bytes(&e);
         void *expected = guarded(bytes), *got = guarded(bytes);
         e.task.dst.data = upload(expected, bytes);
         fl_cuda_kernel kernel = fl_cuda_task_erase(&e.task, &op);
-        fl_cuda_batch batch = {kernel, upload(&e.task, sizeof e.task), 1, e.channels,
-                               fl_cuda_tiles(e.task.dst.window)};
+        fl_cuda_batch batch = {kernel, upload(&e.task, sizeof e.task), 1, format.channels,
+ fl_cuda_tiles(e.task.dst.window), format.dtype};
         assert_ok(fl_cuda_run(&batch, test_stream, &err));
         download(got, e.task.dst.data, bytes);
-        fl_erase_run(&op, &pack, size, e.channels, expected);
+        fl_erase_run(&op, &e.pack, size, format.channels, expected);
         assert_memory_equal(got, expected, bytes);
         free_device_memory();
         free_guarded();
@@ -320,17 +399,18 @@ static void test_mix(void **state)
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
         fl_cuda_mix mix = {.count = random_int(1, 5),
-                           .channels = round % 3 ? 3 : 1,
+                           .channels = random_int(1, 4),
                            .size = random_size(),
-                           .pack = random_pack(),
+                           .pack = random_pack(round % 3 ? FL_UINT8 : FL_UINT16),
                            .drawn = {.reverse = random_int(0, 1), .weight = random_real(0, 1)}};
-        mix.drawn.kind = mix.pack.dtype == FL_UINT8 || round % 2 ? FL_MIX_PASTE : FL_MIX_BLEND;
+        mix.drawn.kind = fl_pack_holds_floats(&mix.pack) && round % 2 ? FL_MIX_BLEND : FL_MIX_PASTE;
         mix.drawn.box = random_window(mix.size);
         size_t values = (size_t)mix.count * mix.size.height * mix.size.width * mix.channels;
         size_t bytes = values * fl_dtype_size(mix.pack.dtype);
         void *images = guarded(bytes), *expected = guarded(bytes), *got = guarded(bytes);
         for (size_t at = 0; at < values; at++)
-            fl_pack_store(images, mix.pack.dtype, (int64_t)at, random_real(0, 255));
+            fl_pack_store(images, mix.pack.dtype, (int64_t)at,
+ mix.drawn.kind == FL_MIX_BLEND && at % 97 == 0 ? -NAN : random_real(0, 255));
         mix_on_host(&mix, images, expected);
         mix.data = upload(images, bytes);
         assert_ok(fl_cuda_run_mix(&mix, test_stream, &err));
@@ -441,6 +521,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_crop),
         cmocka_unit_test(test_flip),
+        cmocka_unit_test(test_turn),
         cmocka_unit_test(test_compose),
         cmocka_unit_test(test_resample),
         cmocka_unit_test(test_warp),
@@ -448,6 +529,11 @@ int main(void)
         cmocka_unit_test(test_color),
         cmocka_unit_test(test_sharpen),
         cmocka_unit_test(test_blur),
+        cmocka_unit_test(test_deep_crop),
+        cmocka_unit_test(test_deep_turn),
+        cmocka_unit_test(test_deep_compose),
+        cmocka_unit_test(test_deep_resample),
+        cmocka_unit_test(test_deep_warp),
         cmocka_unit_test(test_erase),
         cmocka_unit_test(test_mix),
         cmocka_unit_test(test_resize_operator),

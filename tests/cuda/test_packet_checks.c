@@ -4,6 +4,7 @@
 
 #include "device.h"
 #include "pipeline/engine/cuda/packet_executor.h"
+#include "pipeline/engine/packet/check.h"
 #include "pipeline/engine/packet/writer.h"
 #include "pipeline/support/clock.h"
 
@@ -148,7 +149,10 @@ static void test_damage_is_named_and_harms_nothing(void **state)
     REFUSES(at.header->version++, "its version is");
     REFUSES(at.header->rows = 0, "its shape");
     REFUSES(at.header->views = FL_MAX_VIEWS + 1, "its shape");
-    REFUSES(at.header->channels = 2, "its shape");
+    REFUSES(at.header->channels = FL_MAX_CHANNELS + 1, "its shape");
+    REFUSES(at.header->dtype = FL_FLOAT16, "its shape");
+    REFUSES(at.header->dtype = FL_FLOAT32, "row 0"); /* its pixels now cover its first step */
+    REFUSES(at.header->pack.dtype = FL_UINT16, "its format");
     REFUSES(at.header->output_bytes *= 2, "the size of its tensors");
     REFUSES(at.header->pack.dtype = FL_FLOAT64, "its format");
     REFUSES(at.header->pack.normalize = true, "its format"); /* with a deviation of 0 */
@@ -206,6 +210,40 @@ static void test_the_work_is_bounded(void **state)
     shrinking.method.antialias = false;
     memcpy(at.blur, &shrinking, sizeof shrinking);
     assert_refused("too much work");
+}
+
+/* Any bytes are uint16, and those of the record's 6 x 6 pixels still fit their piece as 4 x 6. */
+static void test_deep_pixels_reach_no_kernel_for_bytes(void **state)
+{
+    (void)state;
+    REFUSES((at.header->dtype = FL_UINT16, at.source->rect.height = 4), "its blur step is not valid");
+}
+
+static void test_channels_count_as_work(void **state)
+{
+    (void)state;
+    fl_size in = {100 * SIDE, 100 * SIDE}, out = {SIDE, SIDE};
+    fl_op op = {FL_OP_RESAMPLE, 1, in, out, .resample = {{FL_BILINEAR, .antialias = true}, in, out}};
+    fl_packet_header deep = header;
+    deep.dtype = FL_UINT16;
+    deep.channels = 3;
+    assert_ok(fl_packet_check_op(&deep, NULL, &op, &err));
+    deep.channels = 4;
+    assert_int_equal(fl_packet_check_op(&deep, NULL, &op, &err), FL_ERR_PROTOCOL);
+}
+
+static void test_a_coded_image_gives_only_bytes(void **state)
+{
+    (void)state;
+    fl_plan_start(&plan, (fl_size){SIDE, SIDE}, FL_UINT16, 1);
+    fl_plan_narrow(&plan);
+    fl_coded_image coded = {.window = plan.source_window};
+    fl_gpu_image image = {&plan, 1, .coded[0] = &coded};
+    fl_packet_place place = {.size = plan.source};
+    int64_t work;
+    assert_int_equal(fl_packet_check_image(&image, &place, FL_MIN_WORK_AREA, &work, &err), FL_ERR_PROTOCOL);
+    plan.dtype = FL_UINT8;
+    assert_ok(fl_packet_check_image(&image, &place, FL_MIN_WORK_AREA, &work, &err));
 }
 
 static void test_the_writer_declines_what_the_reader_would_refuse(void **state)
@@ -289,6 +327,9 @@ int main(void)
         TEST(test_damage_is_named_and_harms_nothing),
         TEST(test_a_packet_that_is_cut_short_is_refused),
         TEST(test_the_work_is_bounded),
+        TEST(test_deep_pixels_reach_no_kernel_for_bytes),
+        TEST(test_channels_count_as_work),
+        TEST(test_a_coded_image_gives_only_bytes),
         TEST(test_the_writer_declines_what_the_reader_would_refuse),
         TEST(test_a_packet_holds_nothing_of_the_batch_before),
         TEST(test_the_output_is_cleared_only_if_the_rows_leave_some_of_it),

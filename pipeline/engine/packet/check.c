@@ -15,16 +15,11 @@ enum {
             return fl_fail(err, FL_ERR_PROTOCOL, __VA_ARGS__); \
     } while (0)
 
-static bool is_float(fl_dtype dtype)
-{
-    return dtype == FL_FLOAT32 || dtype == FL_FLOAT16 || dtype == FL_BFLOAT16;
-}
-
 static bool is_pack(const fl_packet_header *header)
 {
     const fl_pack *pack = &header->pack;
     bool is_sound = (unsigned)pack->layout <= FL_NHWC && fl_is_bool(&pack->normalize) &&
-                    (is_float(pack->dtype) || (pack->dtype == header->dtype && !pack->normalize));
+                    (fl_pack_holds_floats(pack) || (pack->dtype == header->dtype && !pack->normalize));
     for (int c = 0; is_sound && pack->normalize && c < header->channels; c++)
         is_sound = isfinite(pack->mean[c]) && isfinite(pack->std[c]) && pack->std[c] != 0;
     return is_sound;
@@ -48,7 +43,7 @@ static bool is_mix(const fl_packet_header *header)
         !fl_rect_contains(fl_rect_whole(mix->size), drawn->box))
         return false;
     size_t row_bytes = fl_packet_place_bytes(header, &(fl_packet_place){.size = mix->size});
-    bool blends = drawn->kind == FL_MIX_BLEND && is_float(header->pack.dtype) &&
+    bool blends = drawn->kind == FL_MIX_BLEND && fl_pack_holds_floats(&header->pack) &&
                   drawn->weight >= 0 && drawn->weight <= 1;
     return (drawn->kind == FL_MIX_PASTE || blends) && header->patchify.side == 0 &&
            row_bytes * header->rows <= header->output_bytes;

@@ -221,8 +221,7 @@ static fl_status put_planned(fl_packet_writer *writer, const fl_gpu_image *image
 
 static fl_status check_plan(const fl_packet_header *header, const fl_plan *plan, fl_error *err)
 {
-    if (!fl_is_image_size(plan->source) ||
-        fl_pixel_format_of(plan->dtype, plan->channels) == FL_DEEP)
+    if (!fl_is_image_size(plan->source))
         return FL_ERR_PROTOCOL;
     for (int i = 0; i < plan->count; i++) {
         FL_TRY(fl_packet_check_kind(plan->ops[i].kind, err));

@@ -129,6 +129,17 @@ fl_patch random_patch(fl_rect rect, int channels, size_t slack)
     return random_patch_like(&(fl_patch){.channels = channels}, rect, slack);
 }
 
+void fill_values(uint8_t *values, fl_dtype dtype, size_t bytes)
+{
+    static const float unusual[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0f, 3e38f, 1e-42f, 65520};
+    for (size_t at = 0; dtype == FL_FLOAT32 && at + sizeof(float) <= bytes; at += sizeof(float)) {
+        int kind = random_int(0, 400);
+        float value = kind < (int)FL_COUNT(unusual) ? unusual[kind] : random_real(-900, 900);
+        if (kind != 400) /* which keeps random bits */
+            memcpy(values + at, &value, sizeof value);
+    }
+}
+
 fl_patch copy_patch(const fl_patch *src, fl_rect rect, size_t slack)
 {
     fl_rect held = fl_rect_intersect(rect, src->rect);

@@ -46,6 +46,10 @@ fl_patch random_patch(fl_rect rect, int channels, size_t slack);
 /* The same with the dtype and the channels of `format`. */
 fl_patch random_patch_like(const fl_patch *format, fl_rect rect, size_t slack);
 
+/* Turns random bytes into random values. Floats are NaNs of any bits, infinities, zeros of either
+ * sign, and mostly ordinary. */
+void fill_values(uint8_t *values, fl_dtype dtype, size_t bytes);
+
 /* Everything from the first pixel to the last, gaps included. */
 size_t patch_bytes(const fl_patch *patch);
 

@@ -22,18 +22,6 @@ static void repeat(int cases, void (*check)(void))
     }
 }
 
-/* Random floats are NaNs of any bits, infinities, zeros of either sign, and mostly ordinary. */
-static void fill_values(uint8_t *values, fl_dtype dtype, size_t bytes)
-{
-    static const float unusual[] = {NAN, -NAN, INFINITY, -INFINITY, -0.0f, 3e38f, 1e-42f, 65520};
-    for (size_t at = 0; dtype == FL_FLOAT32 && at + sizeof(float) <= bytes; at += sizeof(float)) {
-        int kind = random_int(0, 400);
-        float value = kind < (int)FL_COUNT(unusual) ? unusual[kind] : random_real(-900, 900);
-        if (kind != 400) /* which keeps random bits */
-            memcpy(values + at, &value, sizeof value);
-    }
-}
-
 /* An image whose height makes up for its channels, so that no case takes long. */
 static fl_patch random_image(void)
 {
