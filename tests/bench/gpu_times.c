@@ -15,9 +15,9 @@
 #include "pipeline/support/file.h"
 #include "stages/decode/decoder.h"
 
-enum { HEIGHT = 375, WIDTH = 500, SIDE = 224, CHANNELS = 3, BYTES_PER_IMAGE = 8 << 20 };
+enum { HEIGHT = 375, WIDTH = 500, SIDE = 224, CHANNELS = 3, BANDS = 13, BYTES_PER_IMAGE = 8 << 20 };
 
-static const fl_size photo = {HEIGHT, WIDTH}, square = {SIDE, SIDE};
+static const fl_size photo = {HEIGHT, WIDTH}, square = {SIDE, SIDE}, tile = {256, 256};
 
 typedef struct {
     int images, rounds;
@@ -92,18 +92,22 @@ typedef struct {
     fl_dtype dtype;
     int count;
     fl_op ops[2];
+    bool is_deep; /* the source has BANDS channels of uint16 */
 } plan_case;
 
 static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
-    fl_plan_start(&plan, c->source, FL_UINT8, CHANNELS);
+    fl_plan_start(&plan, c->source, c->is_deep ? FL_UINT16 : FL_UINT8, c->is_deep ? BANDS : CHANNELS);
     for (int i = 0; i < c->count; i++)
         FL_TRY(fl_plan_add(&plan, c->ops[i], err));
     fl_plan_narrow(&plan);
     fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
-    fl_pack pack = {
-        FL_NCHW, c->dtype, c->dtype != FL_UINT8, {0.4f, 0.5f, 0.6f}, {0.2f, 0.3f, 0.4f}};
+    fl_pack pack = {FL_NCHW, c->dtype, c->dtype != FL_UINT8};
+    for (int channel = 0; channel < plan.channels; channel++) {
+        pack.mean[channel] = 0.4f;
+        pack.std[channel] = 0.3f;
+    }
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){pack, .fuse = true});
     size_t traffic = 0;
     for (int row = 0; row < b->images; row++) {
@@ -111,13 +115,19 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
         if (!fl_gpu_batch_add(gpu_batch, &image))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
-        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width * CHANNELS;
+        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width * plan.channels * fl_value_bytes(plan.dtype);
         fill_noise(image.staged[0], bytes);
         traffic += bytes + gpu_batch->rows[row].bytes;
     }
     fl_gpu_times times;
     FL_TRY(fl_cuda_stream_compute(b->stream, &times, err));
     return report(b, c->name, relaunch, NULL, traffic, err);
+}
+
+static fl_op resize_tile(void)
+{
+    return (fl_op){FL_OP_RESAMPLE, .out = square,
+                   .resample = {{FL_BILINEAR, .antialias = true}, tile, square}};
 }
 
 static fl_op resize(fl_resize_mode mode, bool antialias)
@@ -176,6 +186,9 @@ static fl_status time_plans(const bench *b, fl_error *err)
         {"hue", square, FL_UINT8, 1, {{FL_OP_COLOR, .out = square, .color = {FL_COLOR_TURN_HUE}}}},
         {"sharpen", square, FL_UINT8, 1, {{FL_OP_SHARPEN, .out = square, .sharpness = 1.5f}}},
         {"blur, one pass of 9", square, FL_UINT8, 1, {blur()}},
+        {"13 bands, pack", square, FL_FLOAT32, .is_deep = true},
+        {"13 bands, resize and pack", tile, FL_FLOAT32, 1, {resize_tile()}, true},
+        {"13 bands, warp and pack", square, FL_FLOAT32, 1, {warp(FL_SAMPLE_BILINEAR)}, true},
         {"resize, warp and pack",
          photo,
          FL_FLOAT32,
