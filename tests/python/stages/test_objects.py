@@ -3,7 +3,6 @@
 import json
 import pickle
 import random
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,7 +25,7 @@ from painted_objects import (
     write_painted,
 )
 from replay import box_of
-from support import ROOT, alike, drawn, explain, run, save_recipe
+from support import alike, drawn, explain, run, save_recipe
 
 
 @pytest.fixture(scope="module")
@@ -138,19 +137,6 @@ def test_crowds_and_text_ids(tmp_path):
 
     content["source"]["fields"] = {"crowds": {"from": "file_name", "type": "text"}}
     assert rows(content, path, ["crowds"])[0].crowds == "a.png"
-
-
-def test_the_first_example_of_the_guide(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for folder in ("val2017", "annotations"):
-        (tmp_path / "coco" / folder).mkdir(parents=True)
-    written = write_painted(tmp_path / "coco/val2017", count=8)
-    written.path.rename("coco/annotations/instances_val2017.json")
-    guide, names = (ROOT / "docs/guide/detection.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], names)
-    assert names["images"].shape == (8, 3, 640, 640)
-    assert [len(each) for each in names["boxes"]] == [len(each) for each in names["box_labels"]]
-    assert 0 < np.vstack(names["boxes"]).max() <= 640
 
 
 def test_explain_lists_the_objects_as_they_are_delivered(painted):

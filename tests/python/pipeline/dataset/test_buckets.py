@@ -273,11 +273,8 @@ def test_sdxl_train_equals_pillow(tmp_path):
 def test_the_manuals_conditioning_gives_the_crop_of_the_delivered_picture(data, flips_first):
     stages = ["flip", {"resize_to_bucket": "random"}][:: 1 if flips_first else -1]
     content = bucketed(*stages, buckets=[[20, 24]], shuffle=False)
-    (code,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/reference/buckets.md").read_text(), re.S
-    )
-    names = {"feedline": feedline, "recipe": content, "data": data}
-    exec(code, names)
+    guide, names = (ROOT / "docs/guide/diffusion.md").read_text(), {}
+    exec(re.search(r"^import numpy.*?^fields = .*?$", guide, re.S | re.M)[0], names)
     images, *geometry = epoch(content, data, names["fields"])
     numbers = names["sdxl_time_ids"](*geometry).astype(int)
     assert min(len(set(numbers[:, 2])), len(set(numbers[:, 3]))) > 5

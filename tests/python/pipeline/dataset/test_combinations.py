@@ -8,10 +8,10 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from labelled import IMAGE, put, read, refused, source_recipe, warned, write, write_tar
 from PIL import Image
 
 import feedline
+from labelled import IMAGE, put, read, refused, source_recipe, warned, write, write_tar
 from support import run, save_recipe
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

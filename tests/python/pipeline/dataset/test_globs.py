@@ -3,9 +3,9 @@
 import os
 
 import pytest
-from labelled import put, read, refused, warned, write, write_tar
 
 import feedline
+from labelled import put, read, refused, warned, write, write_tar
 from support import ALL_FIELDS, digest, epoch, recipe, run, small_recipe
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

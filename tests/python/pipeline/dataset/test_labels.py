@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+
 from labelled import put, read, refused, warned, write, write_tar
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

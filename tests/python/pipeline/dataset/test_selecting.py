@@ -144,13 +144,13 @@ def web(**more):
 SHUFFLED = {"sampler": {"shuffle": True}}
 
 
-# The guide
+# The manual
+
+PAGE = (ROOT / "docs/reference/selecting.md").read_text()
 
 
-def test_the_guides_examples(data):
-    blocks = re.findall(
-        r"```yaml\n(.*?)```", (ROOT / "docs/reference/selecting.md").read_text(), re.S
-    )
+def test_the_manuals_examples(data):
+    blocks = re.findall(r"```yaml\n(.*?)```", PAGE, re.S)
     results = []
     for block in blocks:
         file = write(data / "example.yaml", block + "stages: [decode, batch: 256]\n")
@@ -176,10 +176,9 @@ def test_the_guides_examples(data):
     assert sum(n in PHOTOS for n in mixed.numbers) > 18
 
 
-def test_the_guides_commands(data):
-    guide = (ROOT / "docs/reference/selecting.md").read_text()
+def test_the_manuals_commands(data):
     save_recipe(data / "train.yaml", content(scans(where={"fold": [0, 1, 2, 3]})))
-    outputs = [run(*line.split()) for line in re.findall(r"^    feedline (.*)", guide, re.M)]
+    outputs = [run(*line.split()) for line in re.findall(r"^feedline (.*)", PAGE, re.M)]
     assert [re.search(r"(\d+) samples", done.stdout)[1] for done in outputs] == ["48", "12"]
 
 

@@ -3,9 +3,9 @@
 import warnings
 
 import pytest
-from labelled import put, read, refused, source_recipe, warned, write, write_tar
 
 import feedline
+from labelled import put, read, refused, source_recipe, warned, write, write_tar
 from support import run, save_recipe
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

@@ -4,11 +4,13 @@ import re
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
-from labelled import put, write, write_tar
 
 import feedline
-from support import ROOT
+from labelled import put, write, write_tar
+from masks import LABELS, save, save_image, with_palette
+from support import ROOT, run
 
 PAGE = (ROOT / "docs/guide/known-datasets.md").read_text()
 RECIPES = {
@@ -100,7 +102,66 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("title", sorted({*RECIPES, *LAYOUTS}))
+SAMPLES = 8  # a batch of segmentation-train
+
+
+def masks_holding(values):
+    """Each mask differs from the others, and holds all the values."""
+    return [np.resize(np.roll(values, n), LABELS.shape).astype(np.uint8) for n in range(SAMPLES)]
+
+
+# Each of these writes a layout into the working folder, and yields its samples' labels in order.
+
+
+def cityscapes():
+    evaluated = [7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33]
+    train_ids = np.full(34, 255)
+    train_ids[evaluated] = range(19)
+    for n, ids in enumerate(masks_holding(range(34))):
+        city = "aachen" if n < 5 else "bochum"
+        name = f"train/{city}/{city}_{n:06}_000019"
+        save_image(Path(f"leftImg8bit/{name}_leftImg8bit.png"))
+        save(Path(f"gtFine/{name}_gtFine_labelIds.png"), ids)
+        save(Path(f"gtFine/{name}_gtFine_instanceIds.png"), ids.astype(np.uint16) * 1000)
+        save(Path(f"gtFine/{name}_gtFine_polygons.json"), b"{}")
+        save_image(Path(f"gtFine/{name}_gtFine_color.png"))
+        yield train_ids[ids]
+
+
+def ade20k():
+    for n, ids in enumerate(masks_holding(range(151))):
+        save_image(Path(f"ADEChallengeData2016/images/training/ADE_train_{n + 1:08}.jpg"))
+        save(Path(f"ADEChallengeData2016/annotations/training/ADE_train_{n + 1:08}.png"), ids)
+        yield np.where(ids == 0, 255, ids.astype(int) - 1)
+
+
+def voc():
+    root = Path("VOCdevkit/VOC2012")
+    names = [f"2007_{32 + n:06}" for n in range(SAMPLES)]
+    palette = np.random.default_rng(0).integers(0, 256, (256, 3))
+    save(root / "ImageSets/Segmentation/train.txt", "".join(f"{n}\n" for n in names).encode())
+    save_image(root / "JPEGImages/2007_000027.jpg")  # it has no mask
+    for name, labels in zip(names, masks_holding([*range(21), 255]), strict=True):
+        save_image(root / f"JPEGImages/{name}.jpg")
+        save(root / f"SegmentationClass/{name}.png", with_palette(labels, palette))
+        yield labels
+
+
+def camvid():
+    lines = ["64 128 64\tAnimal", "128 0 0\t\tBuilding", "192 192 128\tColumn_Pole"]
+    lines += ["128 128 128\tSky", "0 0 0\t\tVoid", "64 192 0\tWall"]
+    save(Path("label_colors.txt"), "\n".join(lines).encode() + b"\n")
+    colors = np.array([line.split()[:3] for line in lines]).astype(np.uint8)
+    for n, classes in enumerate(masks_holding(range(len(lines)))):
+        save_image(Path(f"701_StillsRaw_full/0001TP_{6690 + 30 * n:06}.png"))
+        save(Path(f"LabeledApproved_full/0001TP_{6690 + 30 * n:06}_L.png"), colors[classes])
+        yield np.where(classes == 4, 255, classes)
+
+
+MASK_LAYOUTS = {"Cityscapes": cityscapes, "ADE20K": ade20k, "Pascal VOC": voc, "CamVid": camvid}
+
+
+@pytest.mark.parametrize("title", sorted({*RECIPES, *LAYOUTS} - {*MASK_LAYOUTS}))
 def test_the_guides_recipes_read_the_datasets_layout(title, tmp_path, monkeypatch):
     folder = tmp_path / ("CheXpert-v1.0-small" if title == "CheXpert" else "dataset")
     folder.mkdir()
@@ -114,3 +175,22 @@ def test_the_guides_recipes_read_the_datasets_layout(title, tmp_path, monkeypatc
             assert (loader.classes, loader.num_samples) == (classes, len(labels))
             delivered, valid = next(iter(loader))
         assert (delivered.tolist(), valid.all()) == (labels, True)
+
+
+@pytest.mark.parametrize("title", MASK_LAYOUTS)
+def test_the_guides_recipes_give_the_masks_their_labels(title, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    expected, (text,) = list(MASK_LAYOUTS[title]()), RECIPES[title]
+    for name in ("train", "eval"):
+        Path(f"{name}.yaml").write_text(run("presets", f"segmentation-{name}").stdout + text)
+
+    overrides = {"keep_mask_size": True}
+    with feedline.Loader("eval.yaml", fields=["masks"], overrides=overrides) as loader:
+        np.testing.assert_array_equal([masks[0] for (masks,) in loader], expected)
+
+    done = run("check", "train.yaml", "--files")
+    assert (done.returncode, "mask" in done.stderr) == (0, False), done.stderr
+    with feedline.Loader("train.yaml", fields=["masks"]) as loader:
+        ((masks,),) = loader
+    assert masks.shape == (SAMPLES, 480, 480)
+    assert set(np.unique(masks)) == set(np.unique(expected))
