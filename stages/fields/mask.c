@@ -14,9 +14,9 @@ static fl_status follow(const fl_field *field, const fl_plan *image, fl_plan *ow
 {
     (void)err;
     if (field->keeps_size)
-        fl_plan_start(own, image->source, 1);
+        fl_plan_start(own, image->source, FL_UINT8, 1);
     else
-        fl_plan_follow(own, image, field->fill);
+        fl_plan_follow(own, image, FL_UINT8, field->fill);
     return FL_OK;
 }
 
@@ -24,7 +24,8 @@ static fl_status probe(const fl_field *field, const fl_field_input *input, fl_de
                        fl_decode_opts *opts, fl_error *err)
 {
     *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
-    return fl_decoder_probe_mask(decoder, opts, input->value, input->plan->source, err);
+    return fl_decoder_probe_mask(decoder, opts, input->value, input->sparse, input->plan->source,
+                                 err);
 }
 
 static fl_status probe_paired(const fl_field *field, const fl_field_input *input,

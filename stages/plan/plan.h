@@ -22,6 +22,7 @@ typedef struct fl_objects fl_objects; /* see stages/objects/objects.h */
 /* Starts zeroed, and is reused from image to image. */
 typedef struct {
     fl_size source;
+    fl_dtype dtype; /* of the pixels, which no op changes */
     int channels;
     fl_rect source_window; /* the part of the source to decode */
     int count;
@@ -30,7 +31,7 @@ typedef struct {
     fl_objects *objects; /* as the ops so far leave them, or NULL without annotations */
 } fl_plan;
 
-void fl_plan_start(fl_plan *plan, fl_size source, int channels);
+void fl_plan_start(fl_plan *plan, fl_size source, fl_dtype dtype, int channels);
 void fl_plan_free(fl_plan *plan);
 
 /* The image's size after the ops so far. */
@@ -61,7 +62,7 @@ void fl_plan_drop_head(fl_plan *plan, int stage);
 
 /* Starts `mask` and gives it the geometric ops of `image`, which is not yet fused and must
  * outlast it. What lies outside the image becomes `fill`. */
-void fl_plan_follow(fl_plan *mask, const fl_plan *image, uint8_t fill);
+void fl_plan_follow(fl_plan *mask, const fl_plan *image, fl_dtype dtype, int fill);
 
 /* The same for a declared image or mask. Gives FL_ERR_VALUE for an op that it cannot follow at its
  * scale. */
