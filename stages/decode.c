@@ -3,8 +3,10 @@
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
-    format->decode = opts;
-    return fl_decode_opts_check(opts, err);
+    fl_decode_opts *o = opts;
+    o->channels = o->bands.count;
+    format->decode = o;
+    return fl_decode_opts_check(o, err);
 }
 
 static fl_status draw(const void *opts, fl_draw *d, fl_error *err)

@@ -38,37 +38,40 @@ typedef struct {
 
 typedef struct {
     uint32_t value; /* or a color: see stages/decode/mask_labels.h */
-    uint8_t label;
+    uint16_t label;
 } fl_mask_entry;
 
 typedef struct {
     int count;
     const fl_mask_entry *at; /* by rising value; either all are colors or none is */
     bool has_default;
-    uint8_t default_label; /* of the values that have no entry */
+    uint16_t default_label; /* of the values that have no entry */
+    uint16_t largest_label;
 } fl_mask_table;
 
 /* Beside each type, the field that it fills. A list may be written as its only item. */
 typedef enum {
-    FL_OPTION_BOOL,    /* bool */
-    FL_OPTION_INT,     /* int */
-    FL_OPTION_INT64,   /* int64_t */
-    FL_OPTION_BYTES,   /* int64_t; written 4096, 64K, 256M or 8G */
-    FL_OPTION_REAL,    /* double; also written as a fraction, such as 4/3 */
-    FL_OPTION_ENUM,    /* an enum: the index in `names` */
-    FL_OPTION_TEXT,    /* const char * */
-    FL_OPTION_PATH,    /* const char *, made relative to the working folder */
-    FL_OPTION_FILE,    /* fl_bytes: the contents of the file named */
-    FL_OPTION_SIZE,    /* fl_size; [height, width], or one side of a square */
-    FL_OPTION_RANGE,   /* fl_range; [low, high], or x for [x, x] */
-    FL_OPTION_SWING,   /* fl_range; [low, high], or x for [-x, x] */
-    FL_OPTION_TABLE,   /* fl_mask_table; see pipeline/recipe/mask_table.h */
-    FL_OPTION_BUCKETS, /* fl_sizes; see pipeline/recipe/bucket_list.h */
-    FL_OPTION_INTS,    /* fl_ints */
-    FL_OPTION_REALS,   /* fl_reals */
-    FL_OPTION_ENUMS,   /* fl_ints: indices in `names` */
-    FL_OPTION_TEXTS,   /* fl_texts */
-    FL_OPTION_LINES,   /* fl_texts; a list, or the path of a file with an item on each line */
+    FL_OPTION_BOOL,     /* bool */
+    FL_OPTION_INT,      /* int */
+    FL_OPTION_INT64,    /* int64_t */
+    FL_OPTION_BYTES,    /* int64_t; written 4096, 64K, 256M or 8G */
+    FL_OPTION_REAL,     /* double; also written as a fraction, such as 4/3 */
+    FL_OPTION_ENUM,     /* an enum: the index in `names` */
+    FL_OPTION_DTYPE,    /* fl_dtype; written as an enum, whose `names` are dtypes */
+    FL_OPTION_CHANNELS, /* fl_ints; a count, for which `at` is NULL, or a list of bands */
+    FL_OPTION_TEXT,     /* const char * */
+    FL_OPTION_PATH,     /* const char *, made relative to the working folder */
+    FL_OPTION_FILE,     /* fl_bytes: the contents of the file named */
+    FL_OPTION_SIZE,     /* fl_size; [height, width], or one side of a square */
+    FL_OPTION_RANGE,    /* fl_range; [low, high], or x for [x, x] */
+    FL_OPTION_SWING,    /* fl_range; [low, high], or x for [-x, x] */
+    FL_OPTION_TABLE,    /* fl_mask_table; see pipeline/recipe/mask_table.h */
+    FL_OPTION_BUCKETS,  /* fl_sizes; see pipeline/recipe/bucket_list.h */
+    FL_OPTION_INTS,     /* fl_ints */
+    FL_OPTION_REALS,    /* fl_reals */
+    FL_OPTION_ENUMS,    /* fl_ints: indices in `names` */
+    FL_OPTION_TEXTS,    /* fl_texts */
+    FL_OPTION_LINES,    /* fl_texts; a list, or the path of a file with an item on each line */
 } fl_option_type;
 
 typedef struct {
@@ -80,7 +83,7 @@ typedef struct {
     bool no_schedule;    /* it is the same in every epoch, though its stage's others may change */
     int max_count;       /* of a list; 0 for no limit */
     /* The default, as a recipe would write it; it never changes. Without one the field of an
-     * absent option is zero, or -1 for an enum. */
+     * absent option is zero, or -1 for an enum or a dtype. */
     const char *def;
     double min, max;          /* of every number in the value */
     const char *const *names; /* of an enum, ending in NULL */

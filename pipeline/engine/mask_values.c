@@ -84,8 +84,8 @@ typedef struct {
     int decoded, unusable, missing;
     int64_t lossy; /* a sample whose mask is, or -1 */
     fl_error first_unusable, first_missing;
-    uint32_t colors[FL_MAX_MASK_LABEL + 1]; /* that each stored value has had, or 0 */
-    int recolored;                          /* a stored value that has had two, or -1 */
+    uint32_t colors[UINT8_MAX + 1]; /* that each stored value has had, or 0 */
+    int recolored;                  /* a stored value that has had two, or -1 */
 } mask_probe;
 
 static const char *locate(const mask_probe *p, int64_t index, char path[PATH_MAX])
@@ -124,7 +124,7 @@ static fl_status note_colors(mask_probe *p, const fl_patch *stored, fl_error *er
             fl_mask_run run = fl_mask_run_at(&p->field->rule, stored, y, x);
             uint32_t color = fl_mask_run_at(&by_color, &colors, y, x).value;
             x += run.length;
-            if (run.value > FL_MAX_MASK_LABEL)
+            if (run.value > UINT8_MAX)
                 continue;
             if (p->colors[run.value] && p->colors[run.value] != color)
                 p->recolored = (int)run.value;
@@ -157,9 +157,9 @@ static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
     return may_be_indices ? note_colors(p, &pixels, err) : FL_OK;
 }
 
-static bool is_black_and_white(const fl_mask_values *values)
+static bool is_black_and_white(const fl_mask_values *values, uint32_t white)
 {
-    return values->count > 0 && values->at[values->count - 1].value == WHITE &&
+    return values->count > 0 && values->at[values->count - 1].value == white &&
            (values->count == 1 || (values->count == 2 && values->at[0].value == 0));
 }
 
@@ -168,7 +168,7 @@ static bool is_black_and_white(const fl_mask_values *values)
 static int find_renumbered_grey(const mask_probe *p)
 {
     int found = -1;
-    for (int index = FL_MAX_MASK_LABEL; index >= 0; index--) {
+    for (int index = UINT8_MAX; index >= 0; index--) {
         uint8_t level = (uint8_t)p->colors[index];
         if (p->colors[index] && p->colors[index] != fl_mask_color(level, level, level))
             return -1;
@@ -188,6 +188,15 @@ static bool have_one_label(const mask_probe *p)
     return p->all.count > 1 && !p->all.has_more;
 }
 
+/* Of the table, or else of the masks that were tried. */
+static int largest_label(const mask_probe *p)
+{
+    const fl_mask_rule *rule = &p->field->rule;
+    if (!fl_mask_rule_keeps_values(rule))
+        return rule->table.largest_label;
+    return p->all.count > 0 ? (int)p->all.at[p->all.count - 1].value : 0;
+}
+
 static void warn_of_stored_values(const mask_probe *p)
 {
     const fl_log *log = &p->pipeline->log;
@@ -198,12 +207,16 @@ static void warn_of_stored_values(const mask_probe *p)
                        "%d; if the greys mark the classes, list them in mask_labels, as in "
                        "{\"0,0,0\": 0, \"7,7,7\": 7}, or set {0-255: 0-255} to keep the indices",
                        fl_mask_value_describe(p->colors[index]).text, index);
-    else if (p->field->fill == WHITE && is_black_and_white(&p->all))
+    else if (p->field->fill == WHITE && is_black_and_white(&p->all, WHITE))
         fl_log_warning(log,
                        "the masks seem to hold only 0 and 255, and 255 is also mask_fill, so a "
                        "loss that ignores padding ignores the objects; set mask_labels: "
                        "{0: 0, 255: 1}, or {0-255: 0-255} to keep the values");
-    else if (p->all.count > MANY_VALUES)
+    else if (is_black_and_white(&p->all, UINT16_MAX))
+        fl_log_warning(log,
+                       "the masks seem to hold only 0 and 65535; for two classes set mask_labels: "
+                       "{0: 0, 65535: 1}, or {0-65535: 0-65535} to keep the values");
+    else if (p->all.count > MANY_VALUES && largest_label(p) <= UINT8_MAX)
         fl_log_warning(log,
                        "the masks hold over %d different values, as soft edges give; for two "
                        "classes set mask_threshold: 128, or mask_labels: {0-255: 0-255} to keep "
@@ -216,6 +229,11 @@ static void warn_of_values(const mask_probe *p)
     const fl_log *log = &p->pipeline->log;
     const fl_mask_rule *rule = &p->field->rule;
     bool has_threshold = rule->threshold > 0;
+    if (p->field->fill == WHITE && largest_label(p) > WHITE &&
+        !is_black_and_white(&p->all, UINT16_MAX))
+        fl_log_warning(log,
+                       "the masks have labels above 255, so the label of padding, 255, may also be "
+                       "a class; set mask_fill to a label that no class has, such as 65535");
     /* Whoever lists every value has settled what they mean. */
     if (fl_mask_rule_takes_stored_values(rule) && rule->table.count > UINT8_MAX)
         return;

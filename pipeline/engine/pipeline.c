@@ -200,7 +200,8 @@ fl_status fl_pipeline_follow_plans(const fl_pipeline *pipeline, fl_plan *plans, 
 {
     for (int output = pipeline->views; output < pipeline->outputs; output++) {
         const fl_field *field = &pipeline->schema.fields[fl_output_field(pipeline, output)];
-        FL_TRY(field->type->follow(field, &plans[output % pipeline->views], &plans[output], err));
+        FL_TRY(field->type->follow(field, &plans[output % pipeline->views], field->pairing.dtype,
+                                   &plans[output], err));
     }
     return FL_OK;
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/image/crop.h"
 #include "pipeline/engine/cpu/downscale.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/storage/deferral.h"
@@ -381,9 +382,12 @@ static fl_status start_plans(const decoding *d)
 static fl_status make_stand_in(const decoding *d, const fl_field *field, int raster, fl_rect rect)
 {
     fl_buffer *buffer = &d->context->rasters[raster].stand_in;
-    FL_TRY(fl_buffer_patch(buffer, rect, field->pairing.channels,
-                           &d->context->rasters[raster].pixels, d->err));
-    memset(buffer->data, field->missing_level, buffer->size);
+    fl_patch *pixels = &d->context->rasters[raster].pixels;
+    FL_TRY(fl_buffer_typed_patch(buffer, rect, field->pairing.dtype, field->pairing.channels,
+                                 pixels, d->err));
+    uint8_t fill[FL_MAX_PIXEL_BYTES];
+    fl_pixel_set_all(fill, pixels->dtype, field->missing_level);
+    fl_crop_run(&(fl_patch){0}, 0, 0, fill, pixels);
     return FL_OK;
 }
 
@@ -396,6 +400,12 @@ static fl_status decode_raster(const decoding *d, const fl_field *field, int ras
     if (!is_absent)
         FL_TRY(
             field->type->probe(field, &input, decoder, &d->context->rasters[raster].opts, d->err));
+    /* Only its header tells whether a mask needs 16 bits. */
+    fl_plan *image = d->context->plans, *own = image + raster * d->pipeline->views;
+    for (int view = 0; !is_absent && view < d->pipeline->views; view++)
+        if (own[view].dtype != fl_decoder_dtype(decoder))
+            FL_TRY(field->type->follow(field, &image[view], fl_decoder_dtype(decoder), &own[view],
+                                       d->err));
     fl_rect needed = {0};
     FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
                           &needed));

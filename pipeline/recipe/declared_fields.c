@@ -1,5 +1,6 @@
 #include "pipeline/recipe/declared_fields.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "pipeline/recipe/load.h"
@@ -10,11 +11,8 @@
 static const char *const choice_names[] = {
     [FL_CHOOSE_RANDOM] = "random", [FL_CHOOSE_FIRST] = "first", [FL_CHOOSE_ALL] = "all", NULL};
 
-static const char *const dtype_names[] = {[FL_UINT8] = "uint8",
-                                          [FL_FLOAT32] = "float32",
-                                          [FL_FLOAT16] = "float16",
-                                          [FL_BFLOAT16] = "bfloat16",
-                                          NULL};
+static const char *const dtype_names[] = {"uint8",   "uint16",   "float32",
+                                          "float16", "bfloat16", NULL};
 
 /* The options that every type takes. */
 static const char *const common_options[] = {"from", "type", "missing", NULL};
@@ -43,21 +41,26 @@ const fl_option fl_field_options[] = {
     FL_OPT(fl_field_opts, scale, INT, .min = 1, .max = FL_MAX_PAIR_SCALE,
            .help = "how many times as large as the main image it is; without it, as in most of the "
                    "first five samples"),
-    FL_OPT(fl_field_opts, fill, INTS, .max = 255, .max_count = 1,
+    FL_OPT(fl_field_opts, fill, INTS, .min = INT16_MIN, .max = UINT16_MAX, .max_count = 1,
            .help = "its value in padding and outside a warp; without it, the stage's own for an "
                    "image like the main one, 0 for another, and mask_fill for a mask"),
-    FL_OPT(fl_field_opts, channels, INT, .min = 1, .max = 3,
-           .help = "an image's: 3 for RGB, or 1 for gray; without it, the main image's"),
-    FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",
-           .help = "never blend an image's pixels, as for a map whose colors are classes"),
-    FL_OPT(fl_field_opts, mean, REALS, .min = -1000, .max = 1,
+    FL_OPT(fl_field_opts, channels, CHANNELS, .min = 1, .max = FL_MAX_CHANNELS,
+           .help = "an image's, as decode's; without it, the main image's"),
+    FL_OPT(fl_field_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
+           .help = "an image's, as decode's; an image like the main one has that one's without it"),
+    FL_OPT(
+        fl_field_opts, nearest, BOOL, .def = "false",
+        .help =
+            "never blend an image's pixels, as for a map whose colors are classes, or a depth map"),
+    FL_OPT(fl_field_opts, mean, REALS, .min = -1e9, .max = 1e9,
            .help =
                "with std, normalizes an image in place of the stage normalize; 0 if only std is "
                "given"),
-    FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1000,
-           .help = "on the scale of 0 to 1; 1 if only mean is given"),
-    FL_OPT(fl_field_opts, dtype, ENUM, .names = dtype_names,
-           .help = "an image's, in place of the batch's; uint8 is never normalized"),
+    FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1e9,
+           .help = "on the scale of normalize; 1 if only mean is given"),
+    FL_OPT(fl_field_opts, dtype, DTYPE, .names = dtype_names,
+           .help = "an image's, in place of the batch's; uint8 is never normalized, and uint16 and "
+                   "float32 keep the values of deep files, such as depth maps"),
     FL_OPT(fl_field_opts, mask_labels, TABLE,
            .help = "a mask's own, in place of the recipe's mask_labels and mask_threshold"),
     FL_OPT(fl_field_opts, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,
@@ -128,9 +131,9 @@ static fl_status read_missing(const fl_node *node, fl_field_opts *opts, fl_arena
         return fl_fail_at(err, node->place, "missing must be one value for a field of type %s",
                           field.type->name);
     int64_t level;
-    if (opts->is_pair && !(fl_text_to_count(opts->missing.at[0], &level) && level <= UINT8_MAX))
+    if (opts->is_pair && !(fl_text_to_count(opts->missing.at[0], &level) && level <= UINT16_MAX))
         return fl_fail_at(err, node->place,
-                          "missing is the value of all the pixels, from 0 to 255, not '%s'",
+                          "missing is the value of all the pixels, from 0 to 65535, not '%s'",
                           opts->missing.at[0]);
     if (field.type->infer && field.type->infer(&field, field.missing, err) != FL_OK) {
         err->status = FL_ERR_VALUE;
@@ -157,8 +160,11 @@ static fl_status check_options(const fl_node *entry, const fl_field_opts *opts, 
     if (opts->lines && opts->choose == FL_CHOOSE_ALL)
         return fl_fail_at(err, fl_node_find(entry, "lines")->key_place,
                           "`choose: all` gives the whole text, so `lines` has no use");
-    if (opts->channels == 2)
-        return fl_fail_at(err, fl_node_find(entry, "channels")->place, "channels must be 1 or 3");
+    if (fl_value_range_check(opts->range, err) != FL_OK)
+        return fl_error_at(err, fl_node_find(entry, "range")->place);
+    if (type == &fl_field_paired_mask && opts->fill.count > 0 && *opts->fill.at < 0)
+        return fl_fail_at(err, fl_node_find(entry, "fill")->place,
+                          "a mask's fill is a label from 0 to %d", FL_MAX_MASK_LABEL);
     if (opts->dtype == FL_UINT8 && opts->mean.count + opts->std.count > 0)
         return fl_fail_at(err, fl_node_find(entry, "dtype")->place,
                           "uint8 cannot hold normalized values; leave out mean and std");

@@ -61,6 +61,15 @@ static uint64_t add_mask_table(uint64_t hash, const fl_mask_table *table)
     return table->has_default ? add_word(hash, table->default_label) : hash;
 }
 
+/* A count alone has the hash of an integer. */
+static uint64_t add_channels(uint64_t hash, const fl_ints *channels)
+{
+    hash = add_word(hash, (uint64_t)channels->count);
+    for (int i = 0; channels->at && i < channels->count; i++)
+        hash = add_word(hash, (uint64_t)channels->at[i]);
+    return hash;
+}
+
 static uint64_t add_sizes(uint64_t hash, fl_sizes sizes)
 {
     for (const fl_size *size = sizes.at; sizes.count-- > 0; size++)
@@ -87,6 +96,10 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
         return add_real(hash, *(const double *)field);
     case FL_OPTION_ENUM:
         return add_choice(hash, option, *(const int *)field);
+    case FL_OPTION_DTYPE:
+        return add_text(hash, *(const int *)field < 0 ? NULL : fl_dtype_names[*(const int *)field]);
+    case FL_OPTION_CHANNELS:
+        return add_channels(hash, field);
     case FL_OPTION_TEXT:
     case FL_OPTION_PATH:
         return add_text(hash, *(const char *const *)field);

@@ -29,15 +29,13 @@ static fl_status add_entry(table_reader *r, uint32_t value, int label, bool amen
     if (r->entries.size / sizeof(written_entry) == MAX_ENTRIES)
         return fl_fail(r->err, FL_ERR_VALUE, "the table is over the limit of %d entries",
                        MAX_ENTRIES);
-    written_entry written = {{value, (uint8_t)label}, amends};
+    written_entry written = {{value, (uint16_t)label}, amends};
     return fl_buffer_append(&r->entries, &written, sizeof written, r->err);
 }
 
 static fl_status add_listed_color(table_reader *r, uint32_t color)
 {
-    if (r->listed_colors > FL_MAX_MASK_LABEL)
-        return fl_fail(r->err, FL_ERR_VALUE, "there are over %d colors, but the last label is %d",
-                       FL_MAX_MASK_LABEL + 1, FL_MAX_MASK_LABEL);
+    _Static_assert(MAX_ENTRIES <= FL_MAX_MASK_LABEL + 1, "every listed color has a label");
     return add_entry(r, color, r->listed_colors++, false);
 }
 
@@ -243,7 +241,7 @@ static fl_status read_entry(table_reader *r, const fl_node *node)
                        node->text, node->key);
     if (is_default) {
         r->table->has_default = true;
-        r->table->default_label = (uint8_t)labels.first;
+        r->table->default_label = (uint16_t)labels.first;
         return FL_OK;
     }
     for (int i = 0; i <= values.last - values.first; i++)
@@ -288,10 +286,12 @@ static fl_status make_table(table_reader *r, fl_arena *arena)
     fl_mask_entry *entries = fl_arena_alloc(arena, count * sizeof *entries);
     if (!(r->table->at = entries))
         return fl_fail_memory(r->err);
+    r->table->largest_label = r->table->default_label;
     for (const written_entry *next = written, *kept = NULL; next < written + count; next++) {
         if (!kept || kept->entry.value != next->entry.value) {
             kept = next;
             entries[r->table->count++] = kept->entry;
+            r->table->largest_label = FL_MAX(r->table->largest_label, kept->entry.label);
         } else if (kept->amends == next->amends && kept->entry.label != next->entry.label) {
             return fl_fail(r->err, FL_ERR_VALUE, "%s has two labels, %d and %d",
                            fl_mask_value_describe(kept->entry.value).text, kept->entry.label,

@@ -9,6 +9,16 @@
 
 /* What the field's options leave open */
 
+static bool is_integer(fl_dtype dtype)
+{
+    return dtype == FL_UINT8 || dtype == FL_UINT16;
+}
+
+static bool has_statistics(const fl_field_opts *opts)
+{
+    return opts->mean.count + opts->std.count > 0;
+}
+
 static fl_status set_statistics(const fl_field_opts *opts, fl_field *field, fl_error *err)
 {
     int channels = field->pairing.channels;
@@ -17,12 +27,19 @@ static fl_status set_statistics(const fl_field_opts *opts, fl_field *field, fl_e
         return fl_fail(err, FL_ERR_VALUE,
                        "mean and std take one value, or one for each of its channels, which are %d",
                        channels);
+    bool is_scaled = field->decode.dtype != FL_FLOAT32 || field->decode.range.count > 0;
+    for (int i = 0; is_scaled && i < opts->mean.count; i++)
+        if (opts->mean.at[i] > 1)
+            return fl_fail(
+                err, FL_ERR_VALUE,
+                "mean is %g, but values are scaled to 0..1 first; give mean and std on that scale",
+                opts->mean.at[i]);
     field->pack.normalize = true;
     for (int i = 0; i < FL_MAX_CHANNELS; i++) {
         field->pack.mean[i] = opts->mean.count > 0 ? (float)FL_FOR_CHANNEL(opts->mean, i) : 0;
         field->pack.std[i] = opts->std.count > 0 ? (float)FL_FOR_CHANNEL(opts->std, i) : 1;
     }
-    field->pack.dtype = field->pack.dtype == FL_UINT8 ? FL_FLOAT32 : field->pack.dtype;
+    field->pack.dtype = is_integer(field->pack.dtype) ? FL_FLOAT32 : field->pack.dtype;
     return FL_OK;
 }
 
@@ -34,39 +51,113 @@ static bool treats_channels_alike(const fl_pack *pack, int channels)
     return true;
 }
 
-static fl_status describe_image(const fl_format *format, const fl_field_opts *opts, fl_field *field,
+/* Whether it shows the same kind of thing as the main image, as a target to restore does. */
+static bool is_like_main(const fl_format *format, const fl_field_opts *opts)
+{
+    return !opts->nearest && !opts->channels.at &&
+           (opts->channels.count == 0 || opts->channels.count == format->decode->channels);
+}
+
+/* Whether its `dtype` says how it is decoded, and not only how it is delivered. float32 is also the
+ * usual type of normalized pixels. So it says that only of files with more than 8 bits, and not
+ * where they are ordinary images that are about to be normalized on the scale of 0 to 1. */
+static bool is_decoded_as_dtype(const fl_format *format, const fl_field_opts *opts,
+                                fl_stored_type stored)
+{
+    if (opts->dtype != FL_FLOAT32)
+        return opts->dtype == FL_UINT16;
+    bool is_normalized =
+        has_statistics(opts) || (format->pack.normalize && is_like_main(format, opts));
+    bool follows_main = is_like_main(format, opts) && !fl_decode_opts_are_plain(format->decode);
+    if (opts->range.count > 0)
+        return true;
+    return stored != FL_STORED_UINT8 &&
+           !(is_normalized && (stored == FL_STORED_UINT16 || follows_main));
+}
+
+static fl_decode_opts choose_decoding(const fl_format *format, const fl_field_opts *opts,
+                                      bool has_own_dtype)
+{
+    fl_decode_opts decode = *format->decode;
+    decode.is_of_field = true;
+    if (opts->channels.count > 0) {
+        decode.bands = opts->channels;
+        decode.channels = opts->channels.count;
+    }
+    if (has_own_dtype || opts->dtype == FL_UINT8)
+        decode.dtype = (fl_dtype)opts->dtype;
+    if (has_own_dtype || opts->range.count > 0 || !is_like_main(format, opts))
+        decode.range = opts->range;
+    if (!fl_decode_opts_are_plain(&decode))
+        decode.background = (fl_ints){0};
+    return decode;
+}
+
+static fl_status check_level(const char *option, double level, fl_dtype dtype, fl_error *err)
+{
+    if (is_integer(dtype) && (level < 0 || level > fl_full_scale(dtype)))
+        return fl_fail(err, FL_ERR_VALUE, "%s is %g, but its pixels are %s, from 0 to %g", option,
+                       level, fl_dtype_names[dtype], fl_full_scale(dtype));
+    return FL_OK;
+}
+
+static fl_status choose_pairing(const fl_format *format, const fl_field_opts *opts, fl_field *field,
                                 fl_error *err)
+{
+    const fl_decode_opts *own = &field->decode;
+    bool has_main_format =
+        own->channels == format->decode->channels && own->dtype == format->decode->dtype;
+    field->pairing.channels = own->channels;
+    field->pairing.dtype = own->dtype;
+    field->pairing.is_nearest = opts->nearest;
+    field->pairing.fill = opts->fill.count > 0                ? *opts->fill.at
+                          : has_main_format && !opts->nearest ? FL_SAME_FILL
+                                                              : 0;
+    if (opts->fill.count > 0)
+        FL_TRY(check_level("fill", *opts->fill.at, own->dtype, err));
+    return check_level("missing", field->missing_level, own->dtype, err);
+}
+
+static fl_status describe_image(const fl_format *format, const fl_field_opts *opts,
+                                fl_stored_type stored, fl_field *field, fl_error *err)
 {
     if (format->decode->downscale)
         return fl_fail(err, FL_ERR_VALUE,
                        "decode.downscale moves the edges of the main image's crops, so the two "
                        "would not line up; turn it off");
-    int main_channels = format->decode->channels;
-    int channels = opts->channels > 0 ? opts->channels : main_channels;
-    double usual_fill = channels == main_channels && !opts->nearest ? FL_SAME_FILL : 0;
-    field->pairing = (fl_pairing){.channels = channels,
-                                  .is_nearest = opts->nearest,
-                                  .fill = opts->fill.count > 0 ? *opts->fill.at : usual_fill};
+    bool has_own_dtype = is_decoded_as_dtype(format, opts, stored);
+    field->decode = choose_decoding(format, opts, has_own_dtype);
+    FL_TRY(choose_pairing(format, opts, field, err));
     fl_pack *pack = &field->pack;
     *pack = format->pack;
     pack->dtype = opts->dtype < 0 ? pack->dtype : (fl_dtype)opts->dtype;
-    pack->normalize &= pack->dtype != FL_UINT8;
-    if (opts->mean.count + opts->std.count > 0)
+    pack->normalize &= !has_own_dtype && pack->dtype != FL_UINT8;
+    if (has_statistics(opts))
         return set_statistics(opts, field, err);
-    if (pack->normalize && channels != main_channels && !treats_channels_alike(pack, main_channels))
+    int channels = field->decode.channels, main_channels = format->decode->channels;
+    if (!pack->normalize || channels == main_channels)
+        return FL_OK;
+    if (!treats_channels_alike(pack, main_channels))
         return fl_fail(err, FL_ERR_VALUE,
-                       "it has one channel, and normalize has values for three; give the field its "
-                       "own mean and std, such as 0 and 1");
+                       "it has %d channel%s, and normalize has values for %d; give the field its "
+                       "own mean and std, such as 0 and 1",
+                       channels, channels == 1 ? "" : "s", main_channels);
+    for (int i = 1; i < channels; i++) {
+        pack->mean[i] = pack->mean[0];
+        pack->std[i] = pack->std[0];
+    }
     return FL_OK;
 }
 
 static void describe_mask(const fl_recipe *recipe, const fl_field_opts *opts, fl_field *field)
 {
-    field->fill = (uint8_t)(opts->fill.count > 0 ? *opts->fill.at : recipe->mask_fill);
-    field->pairing = (fl_pairing){.channels = 1, .is_nearest = true, .fill = field->fill};
-    field->rule = opts->mask_labels.count > 0 || opts->mask_threshold > 0
-                      ? (fl_mask_rule){opts->mask_labels, opts->mask_threshold}
-                      : (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold};
+    fl_mask_field_init(field,
+                       opts->mask_labels.count > 0 || opts->mask_threshold > 0
+                           ? (fl_mask_rule){opts->mask_labels, opts->mask_threshold}
+                           : (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold},
+                       opts->fill.count > 0 ? *opts->fill.at : recipe->mask_fill);
+    if (field->missing_level > UINT8_MAX)
+        field->pairing.dtype = FL_UINT16;
 }
 
 /* The scale. Several samples vote, so that one odd file does not make all the others bad. */
@@ -81,6 +172,7 @@ typedef struct {
     fl_decoder *decoder;
     fl_buffer file;
     int votes[FL_MAX_PAIR_SCALE + 1];
+    fl_stored_type stored;     /* of the voters' files: uint8 only if all have it */
     int winner, voters, tries; /* the winner is 0 without voters */
     fl_error first_fault;
 } scale_poll;
@@ -106,6 +198,7 @@ static fl_status vote(scale_poll *poll, int64_t index, fl_error *err)
     if (fl_pair_check_size(FL_MAX(scale, 1), partner, image, err) != FL_OK)
         return fl_field_add_location(poll->field, poll->dataset, index, err);
     poll->voters++;
+    poll->stored = FL_MAX(poll->stored, fl_decoder_stored_format(poll->decoder).type);
     if (++poll->votes[scale] > poll->votes[poll->winner])
         poll->winner = scale;
     return FL_OK;
@@ -182,7 +275,8 @@ static fl_status try_phase(stage_trial *trial, int index, const fl_phase *phase,
                         .bucket = {source.width, source.height}};
         /* A stage may refuse the trial's size, and still take the real images. */
         if (stage->def->draw(phase->opts, &draw, err) == FL_OK &&
-            fl_pair_follow(trial->field, &trial->image, &trial->pair, err) != FL_OK)
+            fl_pair_follow(trial->field, &trial->image, trial->field->pairing.dtype, &trial->pair,
+                           err) != FL_OK)
             return fl_error_context(err, "%s", fl_stage_label(stage));
     }
     return FL_OK;
@@ -227,15 +321,17 @@ fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
 {
     int64_t level;
     if (opts->missing.count > 0 && fl_text_to_count(*opts->missing.at, &level))
-        field->missing_level = (uint8_t)level;
-    if (field->type == &fl_field_paired_mask)
-        describe_mask(recipe, opts, field);
-    else if (describe_image(&recipe->format, opts, field, err) != FL_OK)
-        return fl_error_context(err, "source.fields.%s", opts->name);
+        field->missing_level = (int)level;
     scale_poll poll = {.dataset = dataset,
                        .decode = recipe->format.decode,
                        .field = field,
                        .given_scale = opts->scale};
-    FL_TRY(find_scale(&poll, log, &field->pairing.scale, err));
+    int scale;
+    FL_TRY(find_scale(&poll, log, &scale, err));
+    if (field->type == &fl_field_paired_mask)
+        describe_mask(recipe, opts, field);
+    else if (describe_image(&recipe->format, opts, poll.stored, field, err) != FL_OK)
+        return fl_error_context(err, "source.fields.%s", opts->name);
+    field->pairing.scale = scale;
     return field->pairing.scale > 1 ? check_stages(recipe, field, err) : FL_OK;
 }

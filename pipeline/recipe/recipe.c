@@ -25,7 +25,7 @@ static const fl_option top_options[] = {
     FL_OPT(fl_recipe, on_bad_sample, ENUM, .names = policy_names,
            .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
                    "unless given"),
-    FL_OPT(fl_recipe, mask_fill, INT, .def = "255", .max = 255,
+    FL_OPT(fl_recipe, mask_fill, INT, .def = "255", .max = FL_MAX_MASK_LABEL,
            .help = "a mask's label where there is no picture: in padding, and outside a warp"),
     FL_OPT(fl_recipe, mask_labels, TABLE,
            .help = "turns masks' stored values or colors into labels, such as {0: 0, 255: 1}"),

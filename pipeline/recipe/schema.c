@@ -130,8 +130,8 @@ static void add_built_in_fields(const fl_recipe *recipe, const fl_dataset *datas
     add_field(schema, "valid", &fl_field_valid, FL_NO_COLUMN);
     if ((column = fl_dataset_find_column(dataset, FL_COLUMN_MASK)) != FL_NO_COLUMN) {
         fl_field *masks = add_field(schema, "masks", &fl_field_mask, column);
-        masks->fill = (uint8_t)recipe->mask_fill;
-        masks->rule = (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold};
+        fl_mask_field_init(masks, (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold},
+                           recipe->mask_fill);
         masks->keeps_size = recipe->keep_mask_size;
     }
     for (int i = 0; i < schema->count; i++)

@@ -14,7 +14,7 @@
 
 /* One option's value */
 
-enum { MAX_FILE_BYTES = 1 << 30 };
+enum { MAX_FILE_BYTES = 1 << 30, MAX_BAND = 65534 };
 
 typedef struct {
     const fl_option *option;
@@ -128,6 +128,14 @@ static fl_status read_enum(const value_reader *r, const fl_node *node, void *out
     return fl_text_suggest(r->err, text_of(node), names);
 }
 
+static fl_status read_dtype(const value_reader *r, const fl_node *node, void *out)
+{
+    int index;
+    FL_TRY(read_enum(r, node, &index));
+    *(int *)out = fl_text_find(r->option->names[index], fl_dtype_names);
+    return FL_OK;
+}
+
 static fl_status read_text(const value_reader *r, const fl_node *node, void *out)
 {
     *(const char **)out = node->text;
@@ -235,6 +243,18 @@ static fl_status read_ints(const value_reader *r, const fl_node *node, void *out
     return READ_LIST(r, node, read_int, (fl_ints *)out);
 }
 
+/* The option's range is that of the count. A file may have more bands than can be taken. */
+static fl_status read_channels(const value_reader *r, const fl_node *node, void *out)
+{
+    if (node->kind != FL_NODE_LIST)
+        return read_int(r, node, &((fl_ints *)out)->count);
+    fl_option bands = {.name = "a band", .max = MAX_BAND};
+    if (node->count < r->option->min || node->count > r->option->max)
+        return fl_fail_at(r->err, node->place, "%s must list %g to %g bands, not %d",
+                          r->option->name, r->option->min, r->option->max, node->count);
+    return read_ints(&(value_reader){&bands, r->arena, r->err}, node, out);
+}
+
 static fl_status read_reals(const value_reader *r, const fl_node *node, void *out)
 {
     return READ_LIST(r, node, read_real, (fl_reals *)out);
@@ -280,16 +300,17 @@ fl_status fl_option_read(const fl_option *option, const fl_node *node, void *fie
                          fl_error *err)
 {
     static read_fn *const readers[] = {
-        [FL_OPTION_BOOL] = read_bool,       [FL_OPTION_INT] = read_int,
-        [FL_OPTION_INT64] = read_int64,     [FL_OPTION_BYTES] = read_bytes,
-        [FL_OPTION_REAL] = read_real,       [FL_OPTION_ENUM] = read_enum,
-        [FL_OPTION_TEXT] = read_text,       [FL_OPTION_PATH] = read_path,
-        [FL_OPTION_FILE] = read_file,       [FL_OPTION_SIZE] = read_size,
-        [FL_OPTION_RANGE] = read_range,     [FL_OPTION_SWING] = read_range,
-        [FL_OPTION_INTS] = read_ints,       [FL_OPTION_REALS] = read_reals,
-        [FL_OPTION_ENUMS] = read_enums,     [FL_OPTION_TEXTS] = read_texts,
-        [FL_OPTION_LINES] = read_lines,     [FL_OPTION_TABLE] = read_table,
-        [FL_OPTION_BUCKETS] = read_buckets,
+        [FL_OPTION_BOOL] = read_bool,         [FL_OPTION_INT] = read_int,
+        [FL_OPTION_INT64] = read_int64,       [FL_OPTION_BYTES] = read_bytes,
+        [FL_OPTION_REAL] = read_real,         [FL_OPTION_ENUM] = read_enum,
+        [FL_OPTION_TEXT] = read_text,         [FL_OPTION_PATH] = read_path,
+        [FL_OPTION_FILE] = read_file,         [FL_OPTION_SIZE] = read_size,
+        [FL_OPTION_RANGE] = read_range,       [FL_OPTION_SWING] = read_range,
+        [FL_OPTION_INTS] = read_ints,         [FL_OPTION_REALS] = read_reals,
+        [FL_OPTION_ENUMS] = read_enums,       [FL_OPTION_TEXTS] = read_texts,
+        [FL_OPTION_LINES] = read_lines,       [FL_OPTION_TABLE] = read_table,
+        [FL_OPTION_BUCKETS] = read_buckets,   [FL_OPTION_DTYPE] = read_dtype,
+        [FL_OPTION_CHANNELS] = read_channels,
     };
     return readers[option->type](&(value_reader){option, arena, err}, node, field);
 }
@@ -354,7 +375,7 @@ static fl_status read_default(const fl_option *option, void *field, fl_arena *ar
 {
     static const fl_origin table = {.name = "the default"};
     if (!option->def) {
-        if (option->type == FL_OPTION_ENUM)
+        if (option->type == FL_OPTION_ENUM || option->type == FL_OPTION_DTYPE)
             *(int *)field = -1;
         return FL_OK;
     }

@@ -9,5 +9,5 @@ void fl_color_remove_alpha(fl_patch *patch, fl_ints background);
 /* CMYK as JPEG files hold it, where 255 means no ink, to RGB. */
 void fl_color_from_inks(fl_patch *patch);
 
-/* RGB to the luma of ITU-R BT.601. */
+/* RGB to the luma of ITU-R BT.601. Unlike the others, it takes every dtype. */
 void fl_color_to_grey(fl_patch *patch);

@@ -4,33 +4,11 @@
 #include <stdlib.h>
 
 #include "stages/decode/codec.h"
-#include "stages/decode/color.h"
+#include "stages/decode/conversion.h"
 #include "stages/decode/jpeg/indexed_decoder.h"
-
-/* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
-enum { MAX_SIDE = 65535 };
 
 /* A larger mask that can be read in ranges has only the values under a rectangle checked. */
 enum { MAX_CHECKED_MASK_PIXELS = 1 << 20 };
-
-const fl_option fl_decode_options[] = {
-    FL_OPT(fl_decode_opts, channels, INT, .def = "3", .min = 1, .max = 3,
-           .help = "3 for RGB, or 1 for grey"),
-    FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
-           .help = "turn the picture as its EXIF orientation says; torchvision does not"),
-    FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
-           .help = "a grey level or [r, g, b] to blend transparent pictures on; without it, alpha "
-                   "is dropped"),
-    FL_OPT(fl_decode_opts, downscale, BOOL, .def = "false",
-           .help = "decode a JPEG at 1/2, 1/4 or 1/8 of its size if the first resize would shrink "
-                   "it that much anyway; it changes pixels"),
-    FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
-           .max = (double)MAX_SIDE * MAX_SIDE, .no_fingerprint = true,
-           .help = "a picture with more pixels is a bad sample"),
-    FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
-           .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
-    {0},
-};
 
 bool fl_format_reads_ranges(fl_bytes head)
 {
@@ -70,27 +48,8 @@ struct fl_decoder {
     fl_image_file file;
     const fl_codec *codec;
     fl_orientation orientation;
-    fl_buffer upright;
+    fl_buffer converted, labels, upright;
 };
-
-fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
-{
-    if (opts->channels != FL_GREY && opts->channels != FL_RGB)
-        return fl_fail(err, FL_ERR_VALUE, "channels is %d, but must be 1 or 3", opts->channels);
-    if (opts->background.count == 2)
-        return fl_fail(err, FL_ERR_VALUE, "background must be one grey level or [r, g, b]");
-    return FL_OK;
-}
-
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule)
-{
-    /* A mask is read as RGB, so that its colors can be looked up or refused. */
-    return (fl_decode_opts){.channels = FL_RGB,
-                            .exif = images->exif,
-                            .max_pixels = images->max_pixels,
-                            .max_scans = images->max_scans,
-                            .mask = rule};
-}
 
 fl_decoder *fl_decoder_new(void)
 {
@@ -105,6 +64,7 @@ void fl_decoder_set_allocator(fl_decoder *decoder, fl_allocator *allocator)
     assert(!decoder->file.pixels.data && !decoder->upright.data);
     decoder->file.pixels.allocator = decoder->upright.allocator = allocator;
     decoder->file.fetched.allocator = allocator;
+    decoder->converted.allocator = decoder->labels.allocator = allocator;
     fl_indexed_decoder_set_allocator(decoder->file.indexed, allocator);
 }
 
@@ -125,6 +85,8 @@ void fl_decoder_destroy(fl_decoder **decoder)
     fl_buffer_free(&(*decoder)->file.pixels);
     fl_buffer_free(&(*decoder)->file.fetched);
     fl_indexed_decoder_destroy(&(*decoder)->file.indexed);
+    fl_buffer_free(&(*decoder)->converted);
+    fl_buffer_free(&(*decoder)->labels);
     fl_buffer_free(&(*decoder)->upright);
     free(*decoder);
     *decoder = NULL;
@@ -132,9 +94,9 @@ void fl_decoder_destroy(fl_decoder **decoder)
 
 static fl_status check_sides(fl_size size, fl_error *err)
 {
-    if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > MAX_SIDE)
+    if (FL_MIN(size.width, size.height) < 1 || FL_MAX(size.width, size.height) > FL_MAX_FILE_SIDE)
         return fl_fail_sample(err, "the header says %s, but a side must be 1 to %d pixels",
-                              fl_size_describe(size).text, MAX_SIDE);
+                              fl_size_describe(size).text, FL_MAX_FILE_SIDE);
     return FL_OK;
 }
 
@@ -237,6 +199,22 @@ static fl_status want_ranges(fl_decoder *decoder, fl_rect rect, fl_error *err)
     return refuse_window(file, rect, err);
 }
 
+/* The limit on pixels alone would let 64 channels of float32 take 64 GiB. */
+static fl_status check_bytes(const fl_image_file *file, fl_rect rect, fl_error *err)
+{
+    enum { ALLOWED_PIXEL_BYTES = 8, LEAST_ALLOWED_PIXELS = 1 << 28 };
+    const fl_decode_opts *opts = file->opts;
+    int64_t pixel_bytes =
+        FL_MAX(fl_stored_pixel_bytes(file->stored), opts->channels * fl_value_bytes(opts->dtype));
+    int64_t bytes = pixel_bytes * rect.height * rect.width;
+    if (bytes / ALLOWED_PIXEL_BYTES <= FL_MAX(opts->max_pixels, LEAST_ALLOWED_PIXELS))
+        return FL_OK;
+    fl_error_set(err, FL_ERR_BAD_SAMPLE,
+                 "that is %lld bytes of pixels, over %d for each of decode.max_pixels",
+                 (long long)bytes, ALLOWED_PIXEL_BYTES);
+    return refuse_window(file, rect, err);
+}
+
 /* `rect` is of the stored image. */
 static fl_status want_window(fl_decoder *decoder, fl_rect rect, fl_error *err)
 {
@@ -246,6 +224,7 @@ static fl_status want_window(fl_decoder *decoder, fl_rect rect, fl_error *err)
                      (long long)file->opts->max_pixels);
         return refuse_window(file, rect, err);
     }
+    FL_TRY(check_bytes(file, rect, err));
     if (!file->sparse)
         return FL_OK;
     size_t wanted_before = file->sparse->wanted.size;
@@ -265,19 +244,30 @@ static fl_status read_stored(fl_decoder *decoder, fl_rect rect, fl_patch *stored
     return check_storage(file, decoder->codec->read(file, rect, stored, err), err);
 }
 
-static fl_status read_without_alpha(fl_decoder *decoder, fl_rect rect, fl_patch *stored,
-                                    fl_error *err)
+/* Gives `rect` of the stored image with the channels and the numbers that the options ask for. A
+ * format that the probe knows is judged before any pixel is decoded. */
+static fl_status read_converted(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err)
 {
-    FL_TRY(read_stored(decoder, rect, stored, err));
-    if (stored->channels == FL_RGBA)
-        fl_color_remove_alpha(stored, decoder->file.opts->background);
-    return FL_OK;
+    fl_image_file *file = &decoder->file;
+    fl_stored_format format = file->stored;
+    fl_conversion conversion;
+    if (format.channels > 0)
+        FL_TRY(fl_conversion_plan(file->opts, format, &conversion, err));
+    FL_TRY(read_stored(decoder, rect, pixels, err));
+    if (format.channels == 0) {
+        format.channels = pixels->channels;
+        format.meaning = pixels->channels == FL_RGBA ? FL_COLORS_AND_ALPHA : FL_COLORS;
+        FL_TRY(fl_conversion_plan(file->opts, format, &conversion, err));
+    }
+    bool is_own = (uintptr_t)pixels->data - (uintptr_t)file->pixels.data < file->pixels.capacity;
+    return fl_conversion_run(&conversion, is_own || file->stored.channels == 0, &decoder->converted,
+                             pixels, err);
 }
 
 fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err)
 {
     assert(decoder->file.opts->mask);
-    return read_without_alpha(decoder, fl_rect_whole(decoder->file.size), pixels, err);
+    return read_converted(decoder, fl_rect_whole(decoder->file.size), pixels, err);
 }
 
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,
@@ -299,6 +289,19 @@ bool fl_decoder_has_palette(const fl_decoder *decoder)
     return decoder->file.has_palette;
 }
 
+fl_stored_format fl_decoder_stored_format(const fl_decoder *decoder)
+{
+    return decoder->file.stored;
+}
+
+fl_dtype fl_decoder_dtype(const fl_decoder *decoder)
+{
+    const fl_decode_opts *opts = decoder->file.opts;
+    bool may_be_large = opts->mask && fl_mask_rule_keeps_values(opts->mask) &&
+                        decoder->file.stored.type != FL_STORED_UINT8;
+    return may_be_large ? FL_UINT16 : opts->dtype;
+}
+
 /* A mask that may hold a value without a label is read whole, so that no crop can hide one. */
 static fl_rect rect_to_decode(const fl_decoder *decoder, fl_rect rect)
 {
@@ -306,8 +309,12 @@ static fl_rect rect_to_decode(const fl_decoder *decoder, fl_rect rect)
     if (!rule || (decoder->codec->list_ranges &&
                   fl_pixel_count(decoder->file.size) > MAX_CHECKED_MASK_PIXELS))
         return rect;
-    bool labels_every_byte = rule->table.count == 0 || rule->table.has_default;
-    bool cannot_fail = rule->threshold > 0 || (labels_every_byte && decoder->file.has_byte_values);
+    fl_stored_format stored = decoder->file.stored;
+    bool has_only_values = decoder->file.has_byte_values ||
+                           (fl_stored_fits_uint16(stored.type) && fl_stored_colors(stored) == 1 &&
+                            !fl_mask_rule_has_colors(rule));
+    bool labels_every_value = rule->table.count == 0 || rule->table.has_default;
+    bool cannot_fail = rule->threshold > 0 || (labels_every_value && has_only_values);
     return cannot_fail ? rect : fl_rect_whole(decoder->file.size);
 }
 
@@ -320,8 +327,9 @@ fl_status fl_decoder_want(fl_decoder *decoder, fl_rect rect, fl_error *err)
 static fl_status read_labels(fl_decoder *decoder, fl_rect rect, fl_patch *labels, fl_error *err)
 {
     fl_patch pixels;
-    FL_TRY(read_without_alpha(decoder, rect_to_decode(decoder, rect), &pixels, err));
-    FL_TRY(fl_mask_to_labels(decoder->file.opts->mask, &pixels, err));
+    FL_TRY(read_converted(decoder, rect_to_decode(decoder, rect), &pixels, err));
+    FL_TRY(fl_mask_to_labels(decoder->file.opts->mask, fl_decoder_dtype(decoder), &decoder->labels,
+                             &pixels, err));
     *labels = fl_patch_view(&pixels, rect);
     return FL_OK;
 }
@@ -333,15 +341,14 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
     assert(opts && !fl_rect_is_empty(rect));
     assert(fl_rect_contains(fl_rect_whole(decoder->file.size), stored_rect));
     fl_patch stored;
-    FL_TRY((opts->mask ? read_labels : read_without_alpha)(decoder, stored_rect, &stored, err));
-    if (stored.channels > opts->channels)
-        fl_color_to_grey(&stored);
+    FL_TRY((opts->mask ? read_labels : read_converted)(decoder, stored_rect, &stored, err));
 
     if (fl_orientation_is_upright(decoder->orientation)) {
         *pixels = stored;
         return FL_OK;
     }
-    FL_TRY(fl_buffer_patch(&decoder->upright, rect, stored.channels, pixels, err));
+    FL_TRY(
+        fl_buffer_typed_patch(&decoder->upright, rect, stored.dtype, stored.channels, pixels, err));
     fl_orientation_apply(decoder->orientation, &stored, pixels);
     return FL_OK;
 }
@@ -380,7 +387,7 @@ fl_status fl_decoder_read_coded(fl_decoder *decoder, fl_rect rect, fl_seek *seek
     assert(!file->opts->mask);
     start_seek(seek);
     *coded = NULL;
-    if (!decoder->codec->read_coded || file->shrink > 1 ||
+    if (!decoder->codec->read_coded || file->shrink > 1 || !fl_decode_opts_are_plain(file->opts) ||
         !fl_orientation_is_upright(decoder->orientation))
         return FL_OK;
     file->seek = seek;

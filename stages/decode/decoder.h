@@ -2,7 +2,7 @@
  * reads the header and gives the size, from which the stages draw a plan. A read then decodes the
  * rectangle that the plan needs.
  *
- *     upright rectangle -> stored rectangle -> codec -> channels -> turned upright -> pixels
+ *     upright rectangle -> stored rectangle -> codec -> conversion -> turned upright -> pixels
  *
  * A rectangle always has the pixels that a whole decode has there. A file may hold anything at all:
  * damage gives FL_ERR_BAD_SAMPLE with the reason, and a lack of memory never does. */
@@ -12,32 +12,13 @@
 #include "kernels/base/image.h"
 #include "kernels/jpeg/coded.h"
 #include "kernels/kernels.h"
-#include "stages/decode/mask_labels.h"
+#include "stages/decode/options.h"
 #include "stages/decode/orientation.h"
 #include "stages/decode/sparse_file.h"
-
-/* The options of the `decode` stage. */
-typedef struct {
-    fl_dtype dtype; /* of the decoded pixels */
-    int channels;
-    bool exif, downscale;
-    fl_ints background;
-    int64_t max_pixels;
-    int max_scans;
-    const fl_mask_rule *mask; /* NULL for an image: see fl_decode_opts_for_masks */
-} fl_decode_opts;
-
-extern const fl_option fl_decode_options[];
-
-/* Refuses, with FL_ERR_VALUE, what the table's ranges cannot. Decoding needs options that pass. */
-fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err);
+#include "stages/decode/stored.h"
 
 /* FL_ERR_BAD_SAMPLE for a size that no image may have. */
 fl_status fl_decode_check_size(const fl_decode_opts *opts, fl_size size, fl_error *err);
-
-/* The options that read the masks of those images, as one channel of labels. `rule` must last as
- * long as they do. A value without a label makes a bad sample, whichever rectangle is read. */
-fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule);
 
 /* Keeps its buffers between files. One thread at a time. */
 typedef struct fl_decoder fl_decoder;
@@ -86,6 +67,13 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 /* Decodes all of the mask just probed, but neither turns it upright nor gives it labels. Look at
  * `pixels` with fl_mask_run_at. They last as those of a read do. */
 fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err);
+
+/* Of the file just probed. All zero for a file of ordinary 8-bit colors or of palette indices. */
+fl_stored_format fl_decoder_stored_format(const fl_decoder *decoder);
+
+/* The dtype that its reads give. That is the options', except that a mask's labels are uint16
+ * whenever its file could hold one above 255. */
+fl_dtype fl_decoder_dtype(const fl_decoder *decoder);
 
 /* Of the file just probed: whether its compression changed pixels, and whether it has a palette. */
 bool fl_decoder_is_lossy(const fl_decoder *decoder);

@@ -10,7 +10,10 @@
 
 #include "stages/option.h"
 
-enum { FL_MAX_MASK_LABEL = 255, FL_MAX_MASK_VALUE = 65535 };
+enum { FL_MAX_MASK_LABEL = 65535, FL_MAX_MASK_VALUE = 65535 };
+
+/* Each of these values stands for all the stored numbers of its kind. NaN counts as a fraction. */
+enum { FL_MASK_NEGATIVE = FL_MAX_MASK_VALUE + 1, FL_MASK_HUGE, FL_MASK_FRACTION };
 
 /* A value that is a color has this bit above its red, green and blue bytes. */
 enum { FL_MASK_COLOR = 1 << 24 };
@@ -31,14 +34,19 @@ static inline bool fl_mask_rule_has_colors(const fl_mask_rule *rule)
     return rule->table.count > 0 && rule->table.at->value & FL_MASK_COLOR;
 }
 
+/* Whether the stored values are the labels. */
+static inline bool fl_mask_rule_keeps_values(const fl_mask_rule *rule)
+{
+    return rule->threshold == 0 && rule->table.count == 0;
+}
+
 /* Whether a palette gives its indices, and a grey value of few bits stays unscaled. */
 static inline bool fl_mask_rule_takes_stored_values(const fl_mask_rule *rule)
 {
     return rule->threshold == 0 && !fl_mask_rule_has_colors(rule);
 }
 
-/* In the patches below, `channels` is the bytes of a pixel: 1 for grey and 3 for RGB, or 2 and 6
- * if each channel has 16 bits, with the high byte first. */
+/* The patches below are grey or RGB, in any dtype. */
 
 /* Neighboring pixels of a row that are equal. */
 typedef struct {
@@ -55,8 +63,10 @@ int fl_mask_label_of(const fl_mask_rule *rule, uint32_t value);
 /* Gives FL_ERR_BAD_SAMPLE for a value without a label, and names the option that gives it one. */
 fl_status fl_mask_refuse_value(const fl_mask_rule *rule, uint32_t value, fl_error *err);
 
-/* Replaces the pixels by one channel of labels, in place. */
-fl_status fl_mask_to_labels(const fl_mask_rule *rule, fl_patch *pixels, fl_error *err);
+/* Replaces the pixels by one channel of labels, whose `dtype` must hold them all. They lie where
+ * the pixels were, or in `buffer` if they are wider. */
+fl_status fl_mask_to_labels(const fl_mask_rule *rule, fl_dtype dtype, fl_buffer *buffer,
+                            fl_patch *pixels, fl_error *err);
 
 typedef struct {
     char text[sizeof "255,255,255"];

@@ -125,13 +125,15 @@ fl_rect fl_orientation_source(fl_orientation orientation, fl_size stored, fl_rec
     return rect;
 }
 
-static void gather_pixels(const uint8_t *in, ptrdiff_t step, bool rgb, int count, uint8_t *out)
+static void gather_pixels(const uint8_t *in, ptrdiff_t step, int size, int count, uint8_t *out)
 {
     for (int x = 0; x < count; x++) {
-        if (rgb)
+        if (size == 3)
             memcpy(out + x * 3, in + x * step, 3);
-        else
+        else if (size == 1)
             out[x] = in[x * step];
+        else
+            memcpy(out + x * size, in + x * step, size);
     }
 }
 
@@ -139,13 +141,12 @@ void fl_orientation_apply(fl_orientation orientation, const fl_patch *stored,
                           const fl_patch *upright)
 {
     fl_rect from = stored->rect, to = upright->rect;
-    int channels = stored->channels;
-    bool rgb = fl_is_rgb(channels);
-    assert(upright->channels == channels);
+    int size = fl_patch_pixel_bytes(stored);
+    assert(upright->channels == stored->channels && upright->dtype == stored->dtype);
     const uint8_t *corner =
         fl_patch_at(stored, from.top + (orientation.mirror_y ? from.height - 1 : 0),
                     from.left + (orientation.mirror_x ? from.width - 1 : 0));
-    ptrdiff_t along_x = orientation.mirror_x ? -channels : channels;
+    ptrdiff_t along_x = orientation.mirror_x ? -size : size;
     ptrdiff_t along_y = orientation.mirror_y ? -stored->stride : stored->stride;
     ptrdiff_t right = orientation.transpose ? along_y : along_x;
     ptrdiff_t down = orientation.transpose ? along_x : along_y;
@@ -153,6 +154,6 @@ void fl_orientation_apply(fl_orientation orientation, const fl_patch *stored,
 
     for (int x = 0; x < to.width; x += strip)
         for (int y = 0; y < to.height; y++)
-            gather_pixels(corner + y * down + x * right, right, rgb, FL_MIN(strip, to.width - x),
+            gather_pixels(corner + y * down + x * right, right, size, FL_MIN(strip, to.width - x),
                           fl_patch_at(upright, to.top + y, to.left + x));
 }

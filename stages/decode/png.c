@@ -66,15 +66,37 @@ static void read_header(png_reader *reader)
                                     png_get_bit_depth(reader->png, reader->info) <= 8;
 }
 
-static void ask_for_8_bits(png_reader *reader)
+/* Rows of 16 bits stay as they are stored, and so does grey with alpha if its alpha may be wanted
+ * as a second channel. A transparent color becomes alpha only where alpha is wanted. */
+static void note_stored_format(const png_reader *reader)
 {
-    const fl_decode_opts *opts = reader->file->opts;
-    bool blends = opts->background.count > 0;
+    fl_image_file *file = reader->file;
+    int type = png_get_color_type(reader->png, reader->info);
+    bool is_deep = png_get_bit_depth(reader->png, reader->info) == 16;
+    if (!is_deep && (type != PNG_COLOR_TYPE_GRAY_ALPHA || fl_decode_opts_are_plain(file->opts)))
+        return;
+    bool has_alpha =
+        type & PNG_COLOR_MASK_ALPHA ||
+        (fl_wants_alpha(file) && png_get_valid(reader->png, reader->info, PNG_INFO_tRNS));
+    file->stored =
+        (fl_stored_format){.type = is_deep ? FL_STORED_UINT16 : FL_STORED_UINT8,
+                           .channels = (type & PNG_COLOR_MASK_COLOR ? FL_RGB : FL_GREY) + has_alpha,
+                           .meaning = has_alpha ? FL_COLORS_AND_ALPHA : FL_COLORS,
+                           .is_big_endian = true};
+}
+
+static void ask_for_stored_values(png_reader *reader)
+{
+    if (reader->file->stored.meaning == FL_COLORS_AND_ALPHA)
+        png_set_tRNS_to_alpha(reader->png);
+}
+
+static void ask_for_colors(png_reader *reader)
+{
     png_set_expand(reader->png);
-    png_set_strip_16(reader->png);
-    if (!blends)
+    if (!fl_wants_alpha(reader->file))
         png_set_strip_alpha(reader->png);
-    if (blends || opts->channels == FL_RGB)
+    if (fl_wants_alpha(reader->file) || !fl_wants_grey(reader->file))
         png_set_gray_to_rgb(reader->png);
 }
 
@@ -137,7 +159,10 @@ static fl_status read_rows(png_reader *reader, fl_rect rect, fl_patch *pixels)
 {
     fl_image_file *file = reader->file;
     pixel_format stored = current_format(reader);
-    (file->opts->mask ? ask_for_mask_values : ask_for_8_bits)(reader);
+    if (file->stored.channels > 0)
+        ask_for_stored_values(reader);
+    else
+        (file->opts->mask ? ask_for_mask_values : ask_for_colors)(reader);
     int passes = png_set_interlace_handling(reader->png);
     png_read_update_info(reader->png, reader->info);
     pixel_format wanted = current_format(reader);
@@ -161,6 +186,7 @@ static fl_status read_guarded(png_reader *reader, fl_rect rect, fl_patch *pixels
     if (setjmp(png_jmpbuf(reader->png)))
         return reader->err->status;
     read_header(reader);
+    note_stored_format(reader);
     return fl_rect_is_empty(rect) ? FL_OK : read_rows(reader, rect, pixels);
 }
 

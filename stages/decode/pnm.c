@@ -1,5 +1,5 @@
-/* PBM, PGM and PPM, plain and raw. stb_image reads only two of the six kinds, ignores the largest
- * value, and takes the low byte of 16 bits. */
+/* PBM, PGM and PPM, plain and raw. Values of up to 8 bits are scaled to 0 to 255, and deeper ones
+ * are given as they are stored. */
 #include <ctype.h>
 #include <math.h>
 
@@ -12,9 +12,10 @@ typedef struct {
     fl_size size;
     int channels;
     int max_value;
-    bool plain;       /* values are decimal text */
-    bool bitmap;      /* a value is 1 for black, or 0 */
-    bool is_unscaled; /* a mask's values are wanted as they are stored */
+    bool plain;  /* values are decimal text */
+    bool bitmap; /* a value is 1 for black, or 0 */
+    bool is_mask;
+    bool is_unscaled; /* the values are given as they are stored */
 } pnm_reader;
 
 static void skip_blanks_and_comments(pnm_reader *pnm)
@@ -104,11 +105,11 @@ static fl_status read_row(pnm_reader *pnm, uint8_t *out, int out_channels, fl_er
     int copies = out_channels / pnm->channels;
     for (size_t i = 0; i < (size_t)pnm->size.width * pnm->channels; i++) {
         int value = pnm->plain ? next_number(pnm, pnm->bitmap) : raw_value(pnm, pnm->at, i);
-        if (value < 0 || (pnm->is_unscaled && value > pnm->max_value))
+        if (value < 0 || (pnm->is_mask && pnm->is_unscaled && value > pnm->max_value))
             return fl_fail_sample(err, "PNM: the file is %s",
                                   pnm->at == pnm->end ? "truncated" : "damaged");
         if (pnm->is_unscaled) {
-            out = put_unscaled(pnm, value, out);
+            out = put_unscaled(pnm, FL_MIN(value, LARGEST_VALUE), out);
             continue;
         }
         uint8_t level = to_8_bits(pnm, value);
@@ -125,6 +126,9 @@ static fl_status pnm_probe(fl_image_file *file, fl_error *err)
     FL_TRY(read_header(file->bytes, &pnm, err));
     file->size = pnm.size;
     file->has_byte_values = pnm.channels == FL_GREY && pnm.max_value == 255 && !pnm.plain;
+    if (value_bytes(&pnm) == 2)
+        file->stored = (fl_stored_format){FL_STORED_UINT16, pnm.channels, FL_COLORS,
+                                          .is_big_endian = true, .white = pnm.max_value};
     return FL_OK;
 }
 
@@ -132,11 +136,21 @@ static fl_status pnm_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
 {
     pnm_reader pnm;
     FL_TRY(read_header(file->bytes, &pnm, err));
-    int first = pnm.plain ? 0 : rect.top, bottom = rect.top + rect.height;
+    bool is_deep = value_bytes(&pnm) == 2;
+    pnm.is_mask = file->opts->mask != NULL;
+    pnm.is_unscaled = is_deep || fl_wants_stored_values(file);
+    int pixel_bytes =
+        pnm.is_unscaled || fl_wants_grey(file) ? pnm.channels * value_bytes(&pnm) : FL_RGB;
+    if (is_deep && !pnm.plain && !pnm.is_mask) {
+        fl_patch stored = {(uint8_t *)pnm.at, (ptrdiff_t)row_bytes(&pnm), pixel_bytes,
+                           fl_rect_whole(pnm.size)};
+        *pixels = fl_patch_view(&stored, rect);
+        return FL_OK;
+    }
+    /* All of a deep mask is read, so that no crop can hide a value above the largest. */
+    fl_rect rows = is_deep && pnm.is_mask ? fl_rect_whole(pnm.size) : rect;
+    int first = pnm.plain ? 0 : rows.top, bottom = rows.top + rows.height;
     pnm.at += first * row_bytes(&pnm);
-    pnm.is_unscaled = fl_wants_stored_values(file) || (file->opts->mask && value_bytes(&pnm) == 2);
-    int pixel_bytes = pnm.is_unscaled ? pnm.channels * value_bytes(&pnm)
-                                      : FL_MAX(pnm.channels, file->opts->channels);
     fl_patch band;
     FL_TRY(fl_buffer_patch(&file->pixels, (fl_rect){first, 0, bottom - first, pnm.size.width},
                            pixel_bytes, &band, err));

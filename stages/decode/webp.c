@@ -81,7 +81,9 @@ static fl_status webp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, 
     WebPIterator frame;
     if (!WebPDemuxGetFrame(file->state, 1, &frame) || !frame.complete)
         return fail_webp(VP8_STATUS_NOT_ENOUGH_DATA, err);
-    int channels = file->opts->background.count > 0 ? FL_RGBA : FL_RGB;
+    bool has_alpha =
+        frame.has_alpha || frame.width < file->size.width || frame.height < file->size.height;
+    int channels = has_alpha && fl_wants_alpha(file) ? FL_RGBA : FL_RGB;
     fl_patch canvas;
     fl_status status =
         fl_buffer_patch(&file->pixels, fl_rect_whole(file->size), channels, &canvas, err);

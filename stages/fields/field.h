@@ -60,13 +60,14 @@ typedef struct {
     double drop;    /* the probability of an empty row */
 
     /* A raster field's. */
-    uint8_t fill;    /* where there is no image */
+    int fill;        /* where there is no image */
     bool keeps_size; /* it is delivered as it is stored, untouched by the stages */
 
     /* A declared image's or mask's. */
-    fl_pairing pairing;    /* its scale is 0 for any other field */
-    uint8_t missing_level; /* of every pixel, where `missing` stands in */
-    fl_pack pack;          /* an image's */
+    fl_pairing pairing;    /* its scale is 0 for any other field; any mask has its dtype */
+    int missing_level;     /* of every pixel, where `missing` stands in */
+    fl_decode_opts decode; /* an image's */
+    fl_pack pack;          /* likewise */
 
     /* A mask's. */
     fl_mask_rule rule;
@@ -150,8 +151,10 @@ struct fl_field_type {
     /* For a ragged type with a `shape`: how many items that form, which is not empty, has. */
     int64_t (*count_items)(const fl_field *field, fl_bytes compact);
 
-    /* A raster type other than the main image's: starts `own` from the main image's plan. */
-    fl_status (*follow)(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err);
+    /* A raster type other than the main image's: starts `own` from the main image's plan.
+     * `dtype` is that of `pairing`, unless the probe has found a mask that needs a wider one. */
+    fl_status (*follow)(const fl_field *field, const fl_plan *image, fl_dtype dtype, fl_plan *own,
+                        fl_error *err);
     /* Reads the header of its file, and fills `opts`, which the decoder goes on using. */
     fl_status (*probe)(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err);
@@ -179,6 +182,9 @@ static inline bool fl_field_is_raster(const fl_field *field)
 {
     return !field->type->read;
 }
+
+/* Gives a mask its rule and its fill, and the narrowest dtype that holds the labels of both. */
+void fl_mask_field_init(fl_field *field, fl_mask_rule rule, int fill);
 
 /* How many times as large as the main image a raster field is. */
 static inline int fl_field_scale(const fl_field *field)

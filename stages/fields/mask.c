@@ -10,20 +10,37 @@ static fl_shape shape(const fl_field *field, const fl_format *format, int64_t co
     return (fl_shape){3, {count, size.height, size.width}};
 }
 
-static fl_status follow(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err)
+void fl_mask_field_init(fl_field *field, fl_mask_rule rule, int fill)
+{
+    bool is_wide = FL_MAX(rule.table.largest_label, fill) > UINT8_MAX;
+    field->rule = rule;
+    field->fill = fill;
+    field->pairing = (fl_pairing){
+        .channels = 1, .is_nearest = true, .fill = fill, .dtype = is_wide ? FL_UINT16 : FL_UINT8};
+}
+
+static fl_status follow(const fl_field *field, const fl_plan *image, fl_dtype dtype, fl_plan *own,
+                        fl_error *err)
 {
     (void)err;
     if (field->keeps_size)
-        fl_plan_start(own, image->source, FL_UINT8, 1);
+        fl_plan_start(own, image->source, dtype, 1);
     else
-        fl_plan_follow(own, image, FL_UINT8, field->fill);
+        fl_plan_follow(own, image, dtype, field->fill);
     return FL_OK;
+}
+
+static fl_decode_opts decode_opts(const fl_field *field, const fl_format *format)
+{
+    fl_decode_opts opts = fl_decode_opts_for_masks(format->decode, &field->rule);
+    opts.dtype = field->pairing.dtype;
+    return opts;
 }
 
 static fl_status probe(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err)
 {
-    *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
+    *opts = decode_opts(field, input->format);
     return fl_decoder_probe_mask(decoder, opts, input->value, input->sparse, input->plan->source,
                                  err);
 }
@@ -31,7 +48,7 @@ static fl_status probe(const fl_field *field, const fl_field_input *input, fl_de
 static fl_status probe_paired(const fl_field *field, const fl_field_input *input,
                               fl_decoder *decoder, fl_decode_opts *opts, fl_error *err)
 {
-    *opts = fl_decode_opts_for_masks(input->format->decode, &field->rule);
+    *opts = decode_opts(field, input->format);
     return fl_pair_probe(field, input, decoder, opts, err);
 }
 

@@ -23,9 +23,12 @@ fl_status fl_pair_check_size(int scale, fl_size partner, fl_size image, fl_error
     return fl_error_append(err, ", of which that is no whole multiple up to %d", FL_MAX_PAIR_SCALE);
 }
 
-fl_status fl_pair_follow(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err)
+fl_status fl_pair_follow(const fl_field *field, const fl_plan *image, fl_dtype dtype, fl_plan *own,
+                         fl_error *err)
 {
-    if (fl_plan_follow_pair(own, image, &field->pairing, err) != FL_OK)
+    fl_pairing pairing = field->pairing;
+    pairing.dtype = dtype;
+    if (fl_plan_follow_pair(own, image, &pairing, err) != FL_OK)
         return fl_error_context(err, "the field '%s' is %d times as large as the image",
                                 field->name, field->pairing.scale);
     return FL_OK;
@@ -50,8 +53,7 @@ static fl_shape shape(const fl_field *field, const fl_format *format, int64_t co
 static fl_status probe(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                        fl_decode_opts *opts, fl_error *err)
 {
-    *opts = *input->format->decode;
-    opts->channels = field->pairing.channels;
+    *opts = field->decode;
     return fl_pair_probe(field, input, decoder, opts, err);
 }
 
@@ -66,7 +68,7 @@ const fl_field_type fl_field_paired_image = {
     .per_view = true,
     .is_binary = true,
     .options = (const char *const[]){"folder", "suffix", "scale", "fill", "channels", "nearest",
-                                     "mean", "std", "dtype", NULL},
+                                     "mean", "std", "dtype", "range", NULL},
     .shape = shape,
     .follow = fl_pair_follow,
     .probe = probe,

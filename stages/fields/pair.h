@@ -16,6 +16,7 @@ int fl_pair_scale_of(fl_size partner, fl_size image);
 fl_status fl_pair_check_size(int scale, fl_size partner, fl_size image, fl_error *err);
 
 /* The `follow` of both types, and the end of their `probe`. */
-fl_status fl_pair_follow(const fl_field *field, const fl_plan *image, fl_plan *own, fl_error *err);
+fl_status fl_pair_follow(const fl_field *field, const fl_plan *image, fl_dtype dtype, fl_plan *own,
+                         fl_error *err);
 fl_status fl_pair_probe(const fl_field *field, const fl_field_input *input, fl_decoder *decoder,
                         const fl_decode_opts *opts, fl_error *err);

@@ -203,8 +203,8 @@ static const char *name_of(const fl_dataset *dataset, int64_t index, char path[P
 static fl_status title_partner(preview *p, int cell, const fl_field *field, const bool *is_present,
                                fl_error *err)
 {
-    char text[(FL_MAX_MASK_LABEL + 1) * sizeof "255 "] = "";
-    for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL; label++)
+    char text[1024] = ""; /* more than a title has room for */
+    for (int label = 0, used = 0; label <= FL_MAX_MASK_LABEL && used < (int)sizeof text; label++)
         if (is_present[label])
             used += snprintf(text + used, sizeof text - used, "%d ", label);
     if (fl_field_is_mask(field))

@@ -58,6 +58,8 @@ static void print_values(const fl_option *option)
         [FL_OPTION_BYTES] = "size, such as 512M",
         [FL_OPTION_REAL] = "number",
         [FL_OPTION_ENUM] = "",
+        [FL_OPTION_DTYPE] = "",
+        [FL_OPTION_CHANNELS] = "list of bands, or integer",
         [FL_OPTION_TEXT] = "text",
         [FL_OPTION_PATH] = "path",
         [FL_OPTION_FILE] = "path",

@@ -103,7 +103,7 @@ static void unpack_image(const fl_format *format, const fl_field *field, const v
 static void color_of_label(int label, uint8_t color[RGB])
 {
     memset(color, 0, RGB);
-    for (int bit = 0; bit < CHAR_BIT; bit++)
+    for (int bit = 0; label >> bit; bit++)
         color[bit % RGB] |= (label >> bit & 1) << (CHAR_BIT - 1 - bit / RGB);
 }
 

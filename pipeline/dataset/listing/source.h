@@ -80,10 +80,10 @@ typedef struct {
     bool is_pair;
     bool is_by_name; /* the partner lies in `folder` under the image's name; `from` has no use */
     bool nearest;
-    int scale, channels, dtype, mask_threshold;
+    int scale, dtype, mask_threshold;
     const char *folder, *suffix;
-    fl_reals mean, std;
-    fl_ints fill;
+    fl_reals mean, std, range;
+    fl_ints channels, fill;
     fl_mask_table mask_labels;
 } fl_field_opts;
 

@@ -122,7 +122,7 @@ static J_COLOR_SPACE output_space(jpeg_reader *reader)
 {
     switch (reader->info.jpeg_color_space) {
     case JCS_GRAYSCALE:
-        return reader->file->opts->channels == FL_GREY ? JCS_GRAYSCALE : JCS_RGB;
+        return fl_wants_grey(reader->file) ? JCS_GRAYSCALE : JCS_RGB;
     case JCS_CMYK:
     case JCS_YCCK:
         return JCS_CMYK;

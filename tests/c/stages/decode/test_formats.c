@@ -249,8 +249,8 @@ static void impossible_options_are_refused(void **state)
     (void)state;
     fl_error err;
     assert_ok(fl_decode_opts_check(&default_opts, &err));
-    assert_fails(fl_decode_opts_check(&(fl_decode_opts){.channels = 2}, &err), FL_ERR_VALUE,
-                 "1 or 3");
+    fl_decode_opts reversed = {.channels = 3, .range = {2, (const double[]){9, 1}}};
+    assert_fails(fl_decode_opts_check(&reversed, &err), FL_ERR_VALUE, "[low, high]");
     fl_decode_opts opts = {.channels = 3, .background = {2, (const int[]){0, 0}}};
     assert_fails(fl_decode_opts_check(&opts, &err), FL_ERR_VALUE, "background");
 }

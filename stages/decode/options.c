@@ -1,0 +1,76 @@
+#include "stages/decode/options.h"
+
+#include <float.h>
+
+static const char *const dtype_names[] = {"uint8", "uint16", "float32", NULL};
+
+const fl_option fl_decode_options[] = {
+    {.name = "channels",
+     .type = FL_OPTION_CHANNELS,
+     .offset = offsetof(fl_decode_opts, bands),
+     .def = "3",
+     .min = 1,
+     .max = FL_MAX_CHANNELS,
+     .help = "3 for RGB, 1 for grey, or as many as the files have; a list takes those bands, "
+             "numbered from 0"},
+    FL_OPT(fl_decode_opts, dtype, DTYPE, .def = "uint8", .names = dtype_names,
+           .help = "uint16 and float32 keep the values that the files store, unless there is a "
+                   "range"),
+    FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
+           .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
+                   "65535 or 1.0), which normalize takes for 1; others are clipped"),
+    FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
+           .help = "turn the picture as its EXIF orientation says; torchvision does not"),
+    FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
+           .help = "a grey level or [r, g, b] to blend transparent pictures on; without it, alpha "
+                   "is dropped"),
+    FL_OPT(fl_decode_opts, downscale, BOOL, .def = "false",
+           .help = "decode a JPEG at 1/2, 1/4 or 1/8 of its size if the first resize would shrink "
+                   "it that much anyway; it changes pixels"),
+    FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
+           .max = (double)FL_MAX_FILE_SIDE * FL_MAX_FILE_SIDE, .no_fingerprint = true,
+           .help = "a picture with more pixels is a bad sample"),
+    FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
+           .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
+    {0},
+};
+
+fl_status fl_value_range_check(fl_reals range, fl_error *err)
+{
+    if (range.count == 1 || (range.count == 2 && range.at[0] >= range.at[1]))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "range must be [low, high] with the smaller first, such as [0, 4095]");
+    return FL_OK;
+}
+
+fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
+{
+    FL_TRY(fl_value_range_check(opts->range, err));
+    if (opts->background.count == 2)
+        return fl_fail(err, FL_ERR_VALUE, "background must be one grey level or [r, g, b]");
+    if (opts->background.count > 0 && !fl_decode_opts_are_plain(opts))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "background is for 8-bit grey or RGB, so it cannot go with another dtype, "
+                       "other channels or a range");
+    return FL_OK;
+}
+
+fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule)
+{
+    /* A mask is read as RGB, so that its colors can be looked up or refused. */
+    return (fl_decode_opts){.channels = FL_RGB,
+                            .dtype = rule->table.largest_label > UINT8_MAX ? FL_UINT16 : FL_UINT8,
+                            .exif = images->exif,
+                            .max_pixels = images->max_pixels,
+                            .max_scans = images->max_scans,
+                            .mask = rule};
+}
+
+fl_decode_opts fl_decode_opts_as_stored(const fl_decode_opts *opts)
+{
+    fl_decode_opts stored = *opts;
+    stored.dtype = FL_FLOAT32;
+    stored.range = (fl_reals){0};
+    stored.background = (fl_ints){0};
+    return stored;
+}
