@@ -77,7 +77,7 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
         state->sample.files[i].size = 0;
     fl_status status = fl_sample_check(check->pipeline, index, &state->sample, state->context);
     size_t bytes = state->sample.files[column].size;
-    fl_size size = state->context->plans->source;
+    fl_size size = status == FL_OK ? state->context->plans->source : (fl_size){0};
     if (status == FL_OK || status == FL_ERR_BAD_SAMPLE)
         FL_TRY(count_mask_values(check, state, err));
     *err = state->sample.error;

@@ -287,6 +287,14 @@ def test_the_odd_tree_and_its_windows_list(odd_tree):
     assert "empty classes, which keep their labels: 1, namely empty" in check_files(odd_tree).stderr
 
 
+def test_check_names_every_missing_file_when_none_can_be_read(tmp_path):
+    (tmp_path / "list.txt").write_text("a.jpg 0\nb.jpg 1\n")
+    done = check_files(tmp_path / "list.txt")
+    assert done.returncode == 1
+    assert "0 of 2 files decode" in done.stdout
+    assert done.stdout.count("No such file") == 2
+
+
 @needs_sets
 def test_the_odd_list_with_bad_lines(odd_tree):
     lines = (SETS / "list_bad_lines.txt").read_text().splitlines(keepends=True)
