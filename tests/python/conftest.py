@@ -26,6 +26,25 @@ LAUNCHER_VARIABLES = (
 CACHE_SIZE = "FEEDLINE_INDEX_CACHE_SIZE"  # scripts/test sets it for tests that lack cache_home
 
 
+def _forbid_skip_for_shared_data(report):
+    """With ../shared there, such a skip means a wrong path, and a test that would never run."""
+    is_plain_skip = report.skipped and isinstance(report.longrepr, tuple)
+    if is_plain_skip and "../shared" in report.longrepr[2] and SHARED.is_dir():
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}, although {SHARED} exists"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_for_shared_data((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_for_shared_data((yield))
+
+
 @pytest.fixture(autouse=True)
 def runtime_dir(monkeypatch):
     """A folder of the test's own for sockets; short, as their paths must be."""
