@@ -45,6 +45,13 @@ configure() {
         -DFEEDLINE_WERROR="${FEEDLINE_WERROR:-OFF}" "${@:2}" >/dev/null
 }
 
+# test_processes: how many pytest processes to run. Tests often wait, so there is one more than there
+# are cores. Each imports PyTorch and starts daemons of its own, which is why there are at most eight.
+test_processes() {
+    local wanted=$(($(nproc) + 1))
+    echo $((wanted < 8 ? wanted : 8))
+}
+
 # use_environment NAME REQUIREMENTS: puts a virtual environment that satisfies the file on PATH.
 use_environment() {
     local folder=$environments/$1 requirements=$2
