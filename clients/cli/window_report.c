@@ -5,6 +5,7 @@
 
 #include "clients/cli/terminal/figures.h"
 #include "clients/cli/terminal/terminal.h"
+#include "pipeline/dataset/sample_file.h"
 #include "pipeline/dataset/sampler/window.h"
 
 enum { MEASURED_SAMPLES = 16, MEASURED_BATCHES = 64, MOST_RANKS = 64 };
@@ -22,23 +23,22 @@ static double mean_sample_bytes(const fl_pipeline *pipeline)
         if (column != FL_NO_COLUMN)
             is_read[column] = fl_dataset_column(dataset, column).is_reference;
     }
-    fl_buffer value = {0};
+    fl_sample_file file = {0};
     double mean = 0;
     for (int column = 0; column < FL_MAX_COLUMNS; column++) {
         double bytes = 0, count = 0;
         for (int64_t i = 0; is_read[column] && i < MEASURED_SAMPLES; i++) {
             int64_t index = (2 * i + 1) * fl_dataset_size(dataset) / 2 / MEASURED_SAMPLES;
-            bool is_present;
             fl_error ignored; /* the rest of the check reports bad samples */
-            if (fl_dataset_read_value(dataset, column, index, &value, &is_present, &ignored) ==
+            if (fl_sample_file_read(&file, dataset, column, index, FL_READ_FOR_PIXELS, &ignored) ==
                 FL_OK) {
-                bytes += (double)value.size;
+                bytes += (double)fl_sample_file_size(&file);
                 count++;
             }
         }
         mean += count > 0 ? bytes / count : 0;
     }
-    fl_buffer_free(&value);
+    fl_sample_file_free(&file);
     return mean;
 }
 

@@ -466,6 +466,16 @@ const fl_listing *fl_dataset_listing(const fl_dataset *dataset)
     return &dataset->listing;
 }
 
+const fl_source_opts *fl_dataset_opts(const fl_dataset *dataset)
+{
+    return dataset->opts;
+}
+
+bool fl_dataset_is_saved(const fl_dataset *dataset)
+{
+    return dataset->is_saved;
+}
+
 int fl_dataset_mixture(const fl_dataset *dataset, const fl_mixed_part **parts)
 {
     *parts = dataset->mixture;
@@ -636,137 +646,11 @@ bool fl_dataset_seems_remote(const fl_dataset *dataset)
     return false;
 }
 
-static fl_status check_size(const fl_dataset *dataset, int64_t size, fl_error *err)
-{
-    int64_t max_size = dataset->opts->max_file_size;
-    if (size > max_size)
-        return fl_fail(err, FL_ERR_BAD_SAMPLE, "%lld bytes, over source.max_file_size (%lld)",
-                       (long long)size, (long long)max_size);
-    return FL_OK;
-}
-
-static fl_status read_whole(const fl_dataset *dataset, fl_object file, fl_buffer *bytes,
-                            fl_error *err)
-{
-    fl_object_info info;
-    FL_TRY(fl_object_describe(file, &info, err));
-    if (info.kind != FL_OBJECT_FILE)
-        return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
-    if (info.was_replaced)
-        return fl_fail(
-            err, FL_ERR_MISMATCH,
-            "the object has changed during this run; put the old one back, or start the run again");
-    FL_TRY(check_size(dataset, info.size, err));
-    return fl_object_read_range(file, 0, info.size, bytes, err);
-}
-
-static fl_status read_reference(const fl_dataset *dataset, int column, int64_t index,
-                                fl_buffer *bytes, fl_error *err)
-{
-    const fl_listing *listing = &dataset->listing;
-    if (listing->columns[column].encoding == FL_ENCODING_MEMBER) {
-        fl_extent extent =
-            fl_listing_extent(listing, column, fl_dataset_listed_index(dataset, index));
-        fl_container *container = &listing->containers[extent.container];
-        FL_TRY(check_size(dataset, extent.size, err));
-        if (container->type->read)
-            return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
-        if (container->type == &fl_container_empty)
-            return listing->columns[column].role == FL_COLUMN_FIELD
-                       ? fl_buffer_resize(bytes, 0, err)
-                       : fl_fail(err, FL_ERR_BAD_SAMPLE, "its cell is null or empty");
-    }
-    char path[PATH_MAX + 1];
-    fl_object file;
-    FL_TRY(fl_storage_open(dataset->opts->storage,
-                           fl_dataset_locate(dataset, column, index, path, sizeof path), &file,
-                           err));
-    fl_status status = read_whole(dataset, file, bytes, err);
-    fl_object_close(file);
-    return status;
-}
-
 bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index)
 {
     return column_at(dataset, column)->role != FL_COLUMN_FIELD ||
            !fl_listing_is_readable(&dataset->listing) ||
            fl_listing_text(&dataset->listing, column, fl_dataset_listed_index(dataset, index)).data;
-}
-
-fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
-                                fl_buffer *bytes, bool *is_present, fl_error *err)
-{
-    assert(fl_dataset_column(dataset, column).is_reference);
-    FL_TRY(fl_dataset_verify(dataset, index, err));
-    *is_present = fl_dataset_lists_value(dataset, column, index);
-    if (!*is_present)
-        return fl_buffer_resize(bytes, 0, err);
-    fl_status status = read_reference(dataset, column, index, bytes, err);
-    if (status == FL_ERR_MISSING && fl_column_is_unchecked_pair(column_at(dataset, column))) {
-        *is_present = false;
-        return fl_buffer_resize(bytes, 0, err);
-    }
-    if (status == FL_ERR_MISMATCH && dataset->is_saved)
-        fl_error_append(err, " after making %s anew with `feedline index`", dataset->opts->path);
-    /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */
-    return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
-}
-
-static fl_byte_range clip_range(fl_byte_range range, int64_t size)
-{
-    int64_t offset = FL_MIN(range.offset, size);
-    return (fl_byte_range){offset, FL_MIN(range.size, size - offset)};
-}
-
-/* Reading comes before describing for a remote object, since asking for its size alone would fetch
- * much of it. */
-static fl_status read_file_part(const fl_dataset *dataset, fl_object file, bool is_remote,
-                                fl_byte_range range, fl_buffer *bytes, int64_t *whole_size,
-                                fl_error *err)
-{
-    if (is_remote && range.offset == 0 && range.size <= dataset->opts->max_file_size) {
-        FL_TRY(fl_buffer_resize(bytes, (size_t)range.size, err));
-        FL_TRY(fl_object_read(file, 0, bytes->data, bytes->size, &(size_t){0}, err));
-    }
-    fl_object_info info;
-    FL_TRY(fl_object_describe(file, &info, err));
-    if (info.kind != FL_OBJECT_FILE)
-        return fl_fail(err, FL_ERR_BAD_SAMPLE, "not a regular file");
-    *whole_size = info.size;
-    range = clip_range(range, info.size);
-    FL_TRY(check_size(dataset, range.size, err));
-    return fl_object_read_range(file, range.offset, range.size, bytes, err);
-}
-
-fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
-                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err)
-{
-    const fl_listing *listing = &dataset->listing;
-    fl_extent extent = {0};
-    fl_container *container = NULL;
-    if (listing->columns[FL_COLUMN_IMAGE].encoding == FL_ENCODING_MEMBER) {
-        extent =
-            fl_listing_extent(listing, FL_COLUMN_IMAGE, fl_dataset_listed_index(dataset, index));
-        container = &listing->containers[extent.container];
-    }
-    if (container && container->type != &fl_container_folder) {
-        *whole_size = extent.size;
-        if (container->type->read != fl_container_read_plain)
-            return read_reference(dataset, FL_COLUMN_IMAGE, index, bytes, err);
-        range = clip_range(range, extent.size);
-        extent.offset += range.offset;
-        extent.size = range.size;
-        FL_TRY(check_size(dataset, extent.size, err));
-        return fl_container_read(container, dataset->opts->storage, extent, bytes, err);
-    }
-    char path[PATH_MAX + 1];
-    fl_object file;
-    fl_dataset_locate(dataset, FL_COLUMN_IMAGE, index, path, sizeof path);
-    FL_TRY(fl_storage_open(dataset->opts->storage, path, &file, err));
-    fl_status status =
-        read_file_part(dataset, file, fl_is_url(path), range, bytes, whole_size, err);
-    fl_object_close(file);
-    return status;
 }
 
 bool fl_dataset_image_size(const fl_dataset *dataset, int64_t index, fl_size *size)

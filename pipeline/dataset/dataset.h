@@ -46,8 +46,10 @@ int64_t fl_dataset_size(const fl_dataset *dataset);
 int64_t fl_dataset_listed_size(const fl_dataset *dataset);
 int64_t fl_dataset_listed_index(const fl_dataset *dataset, int64_t index);
 
-/* For the code of this folder, which chooses rows and unites parts. */
+/* For the code of this folder, which chooses rows, unites parts and reads values. */
 const fl_listing *fl_dataset_listing(const fl_dataset *dataset);
+const fl_source_opts *fl_dataset_opts(const fl_dataset *dataset);
+bool fl_dataset_is_saved(const fl_dataset *dataset);
 
 /* The samples of one of `source.parts` lie together, after those of the part before it. */
 typedef struct {
@@ -142,14 +144,9 @@ bool fl_dataset_lists_value(const fl_dataset *dataset, int column, int64_t index
  * failure. Fails with FL_ERR_MISSING, with FL_ERR_BAD_SAMPLE for a value that is over the size
  * limit or not a regular file, with FL_ERR_MISMATCH for a container that has changed or a damaged
  * listing, or with FL_ERR_IO, which is worth retrying. The message gives the reason without the
- * location. */
+ * location. For images, see sample_file.h. */
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,
                                 fl_buffer *bytes, bool *is_present, fl_error *err);
-
-/* Reads what a range has of the sample's image, and gives the size of all of it. A compressed
- * member is read whole, whatever the range. Fails as fl_dataset_read_value does. */
-fl_status fl_dataset_read_image_part(const fl_dataset *dataset, int64_t index, fl_byte_range range,
-                                     fl_buffer *bytes, int64_t *whole_size, fl_error *err);
 
 /* Gives the size that the listing claims for the decoded image, if it knows one. It reads no file,
  * and the image may prove to have another. See sizes/image_sizes.h. */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "pipeline/engine/sample_reading.h"
 #include "pipeline/engine/worker.h"
 #include "pipeline/storage/deferral.h"
 #include "pipeline/support/thread.h"
@@ -42,7 +43,7 @@ typedef struct thread {
     fl_engine *engine;
     int number; /* its index among a pipeline's counters, where the workers come first */
     pthread_t id;
-    fl_worker worker;
+    fl_worker worker; /* of which a reader has only the context, to draw in */
     sem_t wakeup;
     SLIST_ENTRY(thread) link; /* while it sleeps */
 } thread;
@@ -250,7 +251,12 @@ static void read_sample(const thread *self, sample_task *task)
     task->memory.cancelled = task->deferral.cancelled = &task->job->failed;
     task->memory.waited = 0;
     fl_current_deferral = &task->deferral;
-    fl_sample_read(task->job->pipeline, task->job->fields, &task->sample, counters);
+    const fl_job *job = task->job;
+    fl_decode_request request = {.pipeline = job->pipeline,
+                                 .slice = job->slice,
+                                 .fields = job->fields,
+                                 .counters = counters};
+    fl_sample_read(&request, &task->sample, self->worker.context);
     fl_current_deferral = NULL;
     task->deferred_at = fl_now();
     fl_count(counters, FL_COUNT_READ_TIME, task->deferred_at - began - task->memory.waited);
@@ -471,6 +477,8 @@ static fl_status start_threads(fl_engine *e, fl_error *err)
         bool works = self->number < e->workers;
         if (works)
             FL_TRY(fl_worker_init(&self->worker, e->gpu, &e->pixel_budget, err));
+        else
+            FL_TRY(fl_worker_context_new(&self->worker.context, err));
         FL_TRY(fl_thread_start(&self->id, works ? "worker" : "reader",
                                works ? run_worker : run_reader, self, err));
     }
@@ -524,7 +532,7 @@ void fl_engine_destroy(fl_engine **engine)
     for (int i = 0; i < e->started; i++)
         pthread_join(e->threads[i].id, NULL);
     fl_gpu_destroy(&e->gpu);
-    for (int i = 0; e->threads && i < e->workers; i++)
+    for (int i = 0; e->threads && i < e->workers + e->readers; i++)
         fl_worker_free(&e->threads[i].worker);
     for (int i = 0; e->tasks && i < e->task_count; i++) {
         fl_deferral_release(&e->tasks[i].deferral);

@@ -29,9 +29,10 @@ static void add_count(fl_mask_values *values, fl_mask_value_count more)
     values->at[low] = more;
 }
 
+/* Adds to the values of one mask. */
 static void count_pixels(const fl_mask_rule *rule, const fl_patch *pixels, fl_mask_values *values)
 {
-    *values = (fl_mask_values){.pixels = (int64_t)pixels->rect.height * pixels->rect.width};
+    values->pixels += (int64_t)pixels->rect.height * pixels->rect.width;
     for (int y = 0; y < pixels->rect.height; y++) {
         for (int x = 0; x < pixels->rect.width;) {
             fl_mask_run run = fl_mask_run_at(rule, pixels, y, x);
@@ -43,15 +44,16 @@ static void count_pixels(const fl_mask_rule *rule, const fl_patch *pixels, fl_ma
         values->at[i].masks = 1;
 }
 
-fl_status fl_mask_values_count(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                               fl_mask_values *values, fl_error *err)
+fl_status fl_mask_values_count(fl_decoder *decoder, const fl_decode_opts *mask_opts,
+                               const fl_sample_file *file, fl_mask_values *values, fl_error *err)
 {
-    fl_patch pixels;
-    fl_status status = fl_decoder_probe(decoder, mask_opts, file, &(fl_size){0}, err);
-    if (status == FL_OK)
-        status = fl_decoder_read_mask_values(decoder, &pixels, err);
-    if (status == FL_OK)
-        count_pixels(mask_opts->mask, &pixels, values);
+    *values = (fl_mask_values){0};
+    fl_status status = fl_sample_file_probe(file, decoder, mask_opts, &(fl_size){0}, err);
+    for (int piece = 0; status == FL_OK && piece < fl_decoder_count_pieces(decoder); piece++) {
+        fl_patch pixels;
+        if ((status = fl_decoder_read_mask_values(decoder, piece, &pixels, err)) == FL_OK)
+            count_pixels(mask_opts->mask, &pixels, values);
+    }
     fl_decoder_close(decoder);
     return status;
 }
@@ -67,8 +69,8 @@ void fl_mask_values_add(fl_mask_values *total, const fl_mask_values *values)
 /* The check at start */
 
 /* The masks are decoded outside the memory budget and delay the start, so their pixels are limited
- * too. */
-enum { PROBED_MASKS = 8, PROBED_PIXELS = 1 << 24 };
+ * too. Of a scene's mask only some evenly spaced pieces are tried. */
+enum { PROBED_MASKS = 8, PROBED_PIECES = 4, PROBED_PIXELS = 1 << 24 };
 
 /* More labels than a few masks of any known dataset have, and fewer than soft edges give. */
 enum { MANY_VALUES = 200 };
@@ -79,7 +81,7 @@ typedef struct {
     const fl_pipeline *pipeline;
     const fl_field *field;
     fl_decoder *decoder, *color_decoder;
-    fl_buffer file;
+    fl_sample_file file;
     fl_mask_values one, all;
     int decoded, unusable, missing;
     int64_t lossy; /* a sample whose mask is, or -1 */
@@ -110,15 +112,14 @@ static void note_unusable(mask_probe *p, int64_t index)
 
 /* Tools that save a palette image often number only the colors that the file uses. An index then
  * means another class in each file. */
-static fl_status note_colors(mask_probe *p, const fl_patch *stored, fl_error *err)
+static fl_status note_colors(mask_probe *p, int piece, const fl_patch *stored, fl_error *err)
 {
     static const fl_mask_entry black = {FL_MASK_COLOR};
     static const fl_mask_rule by_color = {.table = {1, &black}};
     fl_decode_opts opts = fl_decode_opts_for_masks(p->pipeline->recipe->format.decode, &by_color);
     fl_patch colors;
-    FL_TRY(
-        fl_decoder_probe(p->color_decoder, &opts, fl_buffer_bytes(&p->file), &(fl_size){0}, err));
-    FL_TRY(fl_decoder_read_mask_values(p->color_decoder, &colors, err));
+    FL_TRY(fl_sample_file_probe(&p->file, p->color_decoder, &opts, &(fl_size){0}, err));
+    FL_TRY(fl_decoder_read_mask_values(p->color_decoder, piece, &colors, err));
     for (int y = 0; y < stored->rect.height; y++) {
         for (int x = 0; x < stored->rect.width;) {
             fl_mask_run run = fl_mask_run_at(&p->field->rule, stored, y, x);
@@ -134,27 +135,37 @@ static fl_status note_colors(mask_probe *p, const fl_patch *stored, fl_error *er
     return FL_OK;
 }
 
+static fl_status probe_piece(mask_probe *p, int piece, fl_error *err)
+{
+    const fl_mask_rule *rule = &p->field->rule;
+    fl_patch pixels;
+    FL_TRY(fl_decoder_read_mask_values(p->decoder, piece, &pixels, err));
+    count_pixels(rule, &pixels, &p->one);
+    bool may_be_indices =
+        fl_mask_rule_takes_stored_values(rule) && fl_decoder_has_palette(p->decoder);
+    return may_be_indices ? note_colors(p, piece, &pixels, err) : FL_OK;
+}
+
 static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
 {
     const fl_mask_rule *rule = &p->field->rule;
     fl_decode_opts opts = fl_decode_opts_for_masks(p->pipeline->recipe->format.decode, rule);
-    fl_size size;
-    fl_patch pixels;
-    FL_TRY(fl_dataset_read_value(p->pipeline->dataset, p->field->column, index, &p->file,
-                                 &(bool){0}, err));
-    FL_TRY(fl_decoder_probe(p->decoder, &opts, fl_buffer_bytes(&p->file), &size, err));
+    FL_TRY(fl_sample_file_read(&p->file, p->pipeline->dataset, p->field->column, index,
+                               FL_READ_FOR_PIXELS, err));
+    FL_TRY(fl_sample_file_probe(&p->file, p->decoder, &opts, &(fl_size){0}, err));
     if (p->lossy < 0 && fl_decoder_is_lossy(p->decoder))
         p->lossy = index;
-    if (p->all.pixels + (int64_t)size.height * size.width > PROBED_PIXELS)
+    int64_t pieces = fl_decoder_count_pieces(p->decoder), count = FL_MIN(pieces, PROBED_PIECES);
+    fl_rect largest = fl_decoder_piece(p->decoder, 0);
+    if (p->all.pixels + count * largest.height * largest.width > PROBED_PIXELS)
         return FL_OK;
-    FL_TRY(fl_decoder_read_mask_values(p->decoder, &pixels, err));
-    count_pixels(rule, &pixels, &p->one);
+    p->one = (fl_mask_values){0};
+    for (int64_t i = 0; i < count; i++)
+        FL_TRY(probe_piece(p, (int)((2 * i + 1) * pieces / (2 * count)), err));
     fl_mask_values_add(&p->all, &p->one);
     p->decoded++;
     note_unusable(p, index);
-    bool may_be_indices =
-        fl_mask_rule_takes_stored_values(rule) && fl_decoder_has_palette(p->decoder);
-    return may_be_indices ? note_colors(p, &pixels, err) : FL_OK;
+    return FL_OK;
 }
 
 static bool is_black_and_white(const fl_mask_values *values)
@@ -312,7 +323,7 @@ static fl_status check_field(const fl_pipeline *pipeline, int field, fl_error *e
     fl_status status = p->decoder && p->color_decoder ? probe_masks(p, err) : fl_fail_memory(err);
     fl_decoder_destroy(&p->decoder);
     fl_decoder_destroy(&p->color_decoder);
-    fl_buffer_free(&p->file);
+    fl_sample_file_free(&p->file);
     free(p);
     return status;
 }

@@ -2,6 +2,7 @@
  * missing mask_labels before training, and at all of them for `feedline check --files`. */
 #pragma once
 
+#include "pipeline/dataset/sample_file.h"
 #include "pipeline/engine/pipeline.h"
 
 enum { FL_MAX_COUNTED_VALUES = 512 };
@@ -20,8 +21,8 @@ typedef struct {
 } fl_mask_values;
 
 /* Replaces `values` by those of the mask in `file`. `decoder` is left closed. */
-fl_status fl_mask_values_count(fl_decoder *decoder, const fl_decode_opts *mask_opts, fl_bytes file,
-                               fl_mask_values *values, fl_error *err);
+fl_status fl_mask_values_count(fl_decoder *decoder, const fl_decode_opts *mask_opts,
+                               const fl_sample_file *file, fl_mask_values *values, fl_error *err);
 
 void fl_mask_values_add(fl_mask_values *total, const fl_mask_values *values);
 

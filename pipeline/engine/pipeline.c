@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "pipeline/dataset/sample_file.h"
 #include "pipeline/engine/mask_values.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
@@ -43,18 +44,18 @@ static fl_size find_typical_size(const fl_pipeline *pipeline)
 {
     fl_decoder *decoder = fl_decoder_new();
     int column = pipeline->schema.fields[FL_MAIN_IMAGE].column;
-    fl_buffer file = {0};
+    fl_sample_file file = {0};
     fl_size size;
     fl_error ignored;
-    bool found = false, is_present;
+    bool found = false;
     for (int i = 0; decoder && !found && i < FL_MIN(pipeline->sampler.size, TYPICAL_SIZE_TRIES);
          i++)
-        found = fl_dataset_read_value(pipeline->dataset, column, i, &file, &is_present, &ignored) ==
-                    FL_OK &&
-                fl_decoder_probe(decoder, pipeline->recipe->format.decode, fl_buffer_bytes(&file),
-                                 &size, &ignored) == FL_OK;
+        found = fl_sample_file_read(&file, pipeline->dataset, column, i, FL_READ_FOR_PIXELS,
+                                    &ignored) == FL_OK &&
+                fl_sample_file_probe(&file, decoder, pipeline->recipe->format.decode, &size,
+                                     &ignored) == FL_OK;
     fl_decoder_destroy(&decoder);
-    fl_buffer_free(&file);
+    fl_sample_file_free(&file);
     return found ? size : (fl_size){FALLBACK_SIDE, FALLBACK_SIDE};
 }
 

@@ -6,23 +6,21 @@
 #include <string.h>
 
 #include "pipeline/engine/cpu/downscale.h"
+#include "pipeline/engine/sample_reading.h"
 #include "pipeline/recipe/draw.h"
-#include "pipeline/storage/deferral.h"
 
-enum { READ_RETRIES = 3, MAX_BAD_IN_A_ROW = 8 };
-
-#define FIRST_RETRY_DELAY (50 * FL_MILLISECOND)
+enum { MAX_BAD_IN_A_ROW = 8 };
 
 void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator)
 {
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
-        sample->files[i].allocator = allocator;
+        sample->files[i].bytes.allocator = allocator;
 }
 
 void fl_sample_free(fl_sample *sample)
 {
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
-        fl_buffer_free(&sample->files[i]);
+        fl_sample_file_free(&sample->files[i]);
     for (int input = 0; sample->partners && input < FL_MAX_INPUTS; input++)
         fl_sample_free(&sample->partners[input]);
     free(sample->partners);
@@ -115,123 +113,13 @@ fl_bytes fl_worker_context_value(const fl_worker_context *context, int field, in
                       context->value_ends[field][view] - start};
 }
 
-/* Reading */
-
-static bool is_in_storage(const fl_pipeline *pipeline, const fl_field *field)
-{
-    return field->column != FL_NO_COLUMN &&
-           fl_dataset_column(pipeline->dataset, field->column).is_reference;
-}
-
-/* Whether a sample is bad must not depend on the request, so a field that is read only on request
- * fails its batch instead. */
-static fl_status fail_on_field(const fl_pipeline *pipeline, const fl_field *field, int64_t index,
-                               fl_error *err)
-{
-    if (field->is_on_request &&
-        (err->status == FL_ERR_BAD_SAMPLE || err->status == FL_ERR_MISSING)) {
-        err->status = FL_ERR_VALUE;
-        fl_error_append(err, "; see source.fields");
-    }
-    return fl_field_add_location(field, pipeline->dataset, index, err);
-}
-
-static bool is_deferred(void)
-{
-    return fl_current_deferral && fl_current_deferral->is_deferred;
-}
-
-/* A column that several fields share is read once. After a deferred read it goes on, so that all of
- * the sample's requests start together. `end` is the position after the last field to read. */
-static fl_status read_files(const fl_pipeline *pipeline, fl_field_set wanted, int end,
-                            fl_sample *sample, fl_thread_counters *counters)
-{
-    bool needs_image = !sample->cached && sample->listed_size.width == 0;
-    /* A read checks the listing's row too, but a cached sample may need no read. */
-    if (!needs_image)
-        FL_TRY(fl_dataset_verify(pipeline->dataset, sample->index, &sample->error));
-    bool is_read[FL_MAX_COLUMNS] = {0};
-    int64_t bytes = 0;
-    for (int i = needs_image ? FL_MAIN_IMAGE : FL_MAIN_IMAGE + 1; i < end; i++) {
-        const fl_field *field = &pipeline->schema.fields[i];
-        int column = field->column;
-        if (!is_in_storage(pipeline, field) || is_read[column] ||
-            (field->is_on_request && !fl_field_set_has(wanted, i)))
-            continue;
-        is_read[column] = true;
-        fl_status status =
-            fl_dataset_read_value(pipeline->dataset, column, sample->index, &sample->files[column],
-                                  &sample->is_present[column], &sample->error);
-        if (is_deferred())
-            continue;
-        if (status != FL_OK && i != FL_MAIN_IMAGE)
-            return fail_on_field(pipeline, field, sample->index, &sample->error);
-        FL_TRY(status);
-        if (sample->is_present[column])
-            bytes += (int64_t)sample->files[column].size;
-    }
-    if (is_deferred())
-        return FL_ERR_IO;
-    fl_count(counters, FL_COUNT_BYTES_READ, bytes);
-    return FL_OK;
-}
-
-static void read_with_retries(const fl_pipeline *pipeline, fl_field_set wanted, int end,
-                              fl_sample *sample, fl_thread_counters *counters)
-{
-    for (int retry = 0;; retry++) {
-        sample->error.status = read_files(pipeline, wanted, end, sample, counters);
-        if (sample->error.status != FL_ERR_IO || retry == READ_RETRIES || is_deferred())
-            break;
-        if (fl_current_deferral)
-            fl_deferral_release(fl_current_deferral);
-        fl_sleep(FIRST_RETRY_DELAY << 2 * retry);
-    }
-}
-
-static void read_input(const fl_pipeline *pipeline, fl_field_set wanted, bool is_partner,
-                       fl_sample *sample, fl_thread_counters *counters)
-{
-    sample->index = is_partner ? fl_sampler_pick_partner(&pipeline->sampler, sample->address)
-                               : fl_sampler_pick(&pipeline->sampler, sample->address);
-    sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
-    /* The stages' arithmetic holds only for the sizes that the decoder lets through. */
-    if (!sample->only_size ||
-        !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size) ||
-        fl_decode_check_size(pipeline->recipe->format.decode, sample->listed_size,
-                             &sample->error) != FL_OK)
-        sample->listed_size = (fl_size){0};
-    int end = is_partner || sample->only_size ? FL_MAIN_IMAGE + 1 : pipeline->schema.count;
-    read_with_retries(pipeline, wanted, end, sample, counters);
-}
-
-static fl_status allocate_partners(fl_sample *sample)
-{
-    if (!(sample->partners = calloc(FL_MAX_INPUTS, sizeof *sample->partners)))
-        return sample->error.status = fl_fail_memory(&sample->error);
-    for (int input = 0; input < FL_MAX_INPUTS; input++)
-        fl_sample_set_allocator(&sample->partners[input], sample->files->allocator);
-    return FL_OK;
-}
-
-void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
-                    fl_thread_counters *counters)
-{
-    sample->partner_set = fl_recipe_partners(pipeline->recipe, sample->address);
-    if (sample->partner_set && !sample->partners && allocate_partners(sample) != FL_OK)
-        return;
-    read_input(pipeline, wanted, false, sample, counters);
-    for (int input = 1; input < pipeline->recipe->inputs; input++) {
-        if (!fl_sample_has_partner(sample, input))
-            continue;
-        fl_draw_key key = fl_partner_key(sample->address, input);
-        key.attempt = sample->partner_attempts[input];
-        fl_sample_start(&sample->partners[input], key, sample->only_size);
-        read_input(pipeline, wanted, true, &sample->partners[input], counters);
-    }
-}
-
 /* Decoding */
+
+typedef enum {
+    DECODE_WINDOWS, /* the rectangles that the plans need */
+    WANT_WINDOWS,   /* only note the ranges of sparse files that those take */
+    CHECK_PIECES,   /* all of each image, of which nothing is kept */
+} pixel_work;
 
 /* The arguments that every step of decoding one sample needs. */
 typedef struct {
@@ -242,7 +130,13 @@ typedef struct {
     fl_error *err;
     const fl_rect *shown; /* the part of a partner's result that its row needs; or NULL for all */
     bool wants_coded;
+    pixel_work work;
 } decoding;
+
+static const fl_sample_file *main_file(const decoding *d)
+{
+    return &d->sample->files[d->pipeline->schema.fields[FL_MAIN_IMAGE].column];
+}
 
 /* Fuses and narrows the plans of one source, and gives the rectangle that they need of it. */
 static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl_rect *needed)
@@ -256,6 +150,27 @@ static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl
         *needed = plan == plans ? plan->source_window : fl_rect_union(*needed, plan->source_window);
     }
     return FL_OK;
+}
+
+static fl_status check_pieces(fl_decoder *decoder, const fl_piece_visitor *visitor, fl_error *err)
+{
+    for (int i = 0; i < fl_decoder_count_pieces(decoder); i++) {
+        fl_patch pixels;
+        FL_TRY(fl_decoder_read(decoder, fl_decoder_piece(decoder, i), &pixels, err));
+        if (visitor)
+            FL_TRY(visitor->visit(visitor->context, &pixels, err));
+    }
+    return FL_OK;
+}
+
+static fl_status read_raster(const decoding *d, int raster, fl_rect rect)
+{
+    fl_decoder *decoder = d->context->rasters[raster].decoder;
+    if (d->work == WANT_WINDOWS)
+        return fl_decoder_want(decoder, rect, d->err);
+    if (d->work == CHECK_PIECES)
+        return check_pieces(decoder, NULL, d->err);
+    return fl_decoder_read(decoder, rect, &d->context->rasters[raster].pixels, d->err);
 }
 
 /* This decodes more than the plans need, so a failure does not make the sample bad. The caller
@@ -275,7 +190,10 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     fl_rect needed = {0};
     fl_thread_counters uncounted = {0}; /* the time is decode's */
     FL_TRY(optimize_plans(d, &context->fixed_plan, 1, &needed));
-    FL_TRY(fl_decoder_read(context->rasters[0].decoder, needed, &image.pixels, d->err));
+    FL_TRY(read_raster(d, 0, needed));
+    if (d->work == WANT_WINDOWS)
+        return FL_OK;
+    image.pixels = context->rasters[0].pixels;
     FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, NULL,
                       &image.pixels, &(fl_stopwatch){&uncounted}, d->err));
     fl_pixel_cache_put(pixels, d->sample->index, image);
@@ -288,9 +206,8 @@ static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
 {
     fl_seek_cache indexes = {d->pipeline->state->indexes, d->pipeline->state->index_cache};
     fl_worker_context *context = d->context;
-    if (!indexes.memory || !fl_seek_pays_off(size))
-        return fl_decoder_read(context->rasters[0].decoder, rect, &context->rasters[0].pixels,
-                               d->err);
+    if (!indexes.memory || !fl_seek_pays_off(size) || d->work == WANT_WINDOWS)
+        return read_raster(d, 0, rect);
     fl_seek seek = fl_seek_cache_start(indexes, d->sample->index, d->pipeline->config.kernels);
     if (d->wants_coded)
         FL_TRY(fl_decoder_read_coded(context->rasters[0].decoder, rect, &seek, &context->coded,
@@ -307,6 +224,9 @@ static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
 static fl_status prepare_images(const decoding *d, fl_size size)
 {
     const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
+    /* Many rows may be on their way with one scene, which only the first needs to decode. */
+    if (!d->sample->cached && main_file(d)->sparse)
+        d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);
     fl_count(d->counters, FL_COUNT_PIXEL_HITS, d->sample->cached != NULL);
     if (pixels->cache && !d->sample->cached)
         fill_cache(d, size);
@@ -330,11 +250,13 @@ static fl_status find_input(const decoding *d, const fl_field *field, fl_field_i
                               .plan = d->context->plans};
     if (field->column == FL_NO_COLUMN)
         return FL_OK;
-    bool is_file = is_in_storage(d->pipeline, field);
+    bool is_file = fl_field_is_in_storage(d->pipeline, field);
+    const fl_sample_file *file = &sample->files[field->column];
+    input->sparse = file->sparse;
     if (!is_file)
         input->value = fl_dataset_value(d->pipeline->dataset, field->column, sample->index);
-    else if (sample->is_present[field->column])
-        input->value = fl_buffer_value(&sample->files[field->column]);
+    else if (file->is_present)
+        input->value = fl_buffer_value(&file->bytes);
     if (!field->is_declared && !field->is_on_request)
         return FL_OK;
     return fl_field_find_value(field, input->value, is_file, &d->context->scratch, &input->value,
@@ -363,11 +285,10 @@ static fl_status start_plans(const decoding *d)
     FL_TRY(fl_worker_context_fit(d->context, d->pipeline, d->err));
     const fl_decode_opts *opts = d->pipeline->recipe->format.decode;
     const fl_schema *schema = &d->pipeline->schema;
-    const fl_buffer *file = &d->sample->files[schema->fields[FL_MAIN_IMAGE].column];
     fl_size size = d->sample->cached ? d->sample->cached->source : d->sample->listed_size;
     if (size.width == 0)
-        FL_TRY(fl_decoder_probe(d->context->rasters[0].decoder, opts, fl_buffer_bytes(file), &size,
-                                d->err));
+        FL_TRY(fl_sample_file_probe(main_file(d), d->context->rasters[0].decoder, opts, &size,
+                                    d->err));
     FL_TRY(fl_sampler_check_size(&d->pipeline->sampler, d->pipeline->dataset, d->sample->index,
                                  size, d->err));
     for (int view = 0; view < d->pipeline->views; view++)
@@ -400,8 +321,8 @@ static fl_status decode_raster(const decoding *d, const fl_field *field, int ras
     FL_TRY(optimize_plans(d, d->context->plans + raster * d->pipeline->views, d->pipeline->views,
                           &needed));
     if (is_absent)
-        return make_stand_in(d, field, raster, needed);
-    return fl_decoder_read(decoder, needed, &d->context->rasters[raster].pixels, d->err);
+        return d->work == DECODE_WINDOWS ? make_stand_in(d, field, raster, needed) : FL_OK;
+    return read_raster(d, raster, needed);
 }
 
 static fl_status read_value(const decoding *d, int position)
@@ -430,11 +351,12 @@ static fl_status read_other_fields(const decoding *d, fl_field_set wanted)
         fl_status status = FL_OK;
         if (fl_field_is_raster(field))
             status = decode_raster(d, field, raster++);
-        else if (field->is_declared ||
-                 (fl_field_set_has(wanted, i) && !field->type->describes_position))
+        else if (d->work != WANT_WINDOWS &&
+                 (field->is_declared ||
+                  (fl_field_set_has(wanted, i) && !field->type->describes_position)))
             status = read_value(d, i);
         if (status != FL_OK)
-            return fail_on_field(d->pipeline, field, d->sample->index, d->err);
+            return fl_sample_fail_on_field(d->pipeline, field, d->sample->index, d->err);
     }
     return FL_OK;
 }
@@ -571,8 +493,21 @@ bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
            fl_pipeline_follow_plans(request->pipeline, context->plans, &sample->error) == FL_OK;
 }
 
+void fl_sample_want_windows(const fl_decode_request *request, fl_sample *sample,
+                            fl_worker_context *context)
+{
+    fl_thread_counters uncounted = {0};
+    fl_error ignored;
+    row_decoding row = start_row(request, sample, context);
+    row.inputs->counters = &uncounted;
+    row.inputs->err = &ignored;
+    row.inputs->work = WANT_WINDOWS;
+    (sample->only_size ? draw_plans : decode)(&row);
+    fl_worker_context_close_files(context);
+}
+
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
-                          fl_worker_context *context)
+                          fl_worker_context *context, const fl_piece_visitor *visitor)
 {
     assert(index >= 0 && index < fl_dataset_size(pipeline->dataset));
     assert(!sample->cached);
@@ -581,13 +516,11 @@ fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample 
                         .sample = sample,
                         .context = context,
                         .counters = &uncounted,
-                        .err = &sample->error};
-    sample->index = index;
-    read_with_retries(pipeline, 0, pipeline->schema.count, sample, &uncounted);
-    FL_TRY(sample->error.status);
+                        .err = &sample->error,
+                        .work = CHECK_PIECES};
+    FL_TRY(fl_sample_read_index(pipeline, index, sample));
     FL_TRY(start_plans(&d));
-    FL_TRY(fl_decoder_read(context->rasters[0].decoder, fl_rect_whole(context->plans->source),
-                           &context->rasters[0].pixels, d.err));
+    FL_TRY(check_pieces(context->rasters[0].decoder, visitor, d.err));
     return read_other_fields(&d, 0);
 }
 

@@ -1,7 +1,7 @@
 /* One position's way from storage to decoded fields. The engine, `explain` and `check --files` all
  * use it, so they agree on which samples are bad.
  *
- *     fl_sample_read     on a reader   picks the sample, and reads its files
+ *     fl_sample_read     on a reader   picks the sample, and reads its files (sample_reading.h)
  *     fl_sample_decode   on a worker   probes the main image, lets the stages draw its plans,
  *                                      reads the other fields, and decodes the pixels needed
  *
@@ -12,6 +12,7 @@
  * at a time. */
 #pragma once
 
+#include "pipeline/dataset/sample_file.h"
 #include "pipeline/engine/cpu/cpu.h"
 #include "pipeline/engine/pipeline.h"
 
@@ -20,10 +21,9 @@ typedef struct fl_sample {
     fl_draw_key address;
     bool only_size; /* the row is being measured, so a listed size will do in place of the file */
     int64_t index;
-    fl_buffer files[FL_MAX_COLUMNS]; /* by column */
-    bool is_present[FL_MAX_COLUMNS];
-    const fl_cached_image *cached; /* in place of the main image's file, or NULL */
-    fl_size listed_size;           /* likewise, or {0, 0} */
+    fl_sample_file files[FL_MAX_COLUMNS]; /* by column */
+    const fl_cached_image *cached;        /* in place of the main image's file, or NULL */
+    fl_size listed_size;                  /* likewise, or {0, 0} */
     fl_error error;
 
     uint32_t partner_set;                    /* the inputs that the row has, as bits */
@@ -80,10 +80,6 @@ fl_bytes fl_worker_context_value(const fl_worker_context *context, int field, in
 void fl_worker_context_set_allocator(fl_worker_context *context, fl_allocator *allocator);
 void fl_worker_context_close_files(fl_worker_context *context);
 
-/* Picks the sample for the address and reads its files, retrying an I/O error. Blocks. */
-void fl_sample_read(const fl_pipeline *pipeline, fl_field_set wanted, fl_sample *sample,
-                    fl_thread_counters *counters);
-
 /* What a sample is decoded for. */
 typedef struct {
     const fl_pipeline *pipeline;
@@ -121,10 +117,23 @@ bool fl_sample_runs_on_cuda(const fl_pipeline *pipeline, const fl_sample *sample
 bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
                        fl_worker_context *context);
 
-/* Reads the sample with that index and decodes all of it, without any stage. The main image's size
- * is then that of the context's first plan. The error does not name the sample. */
+/* Takes the steps of fl_sample_decode, or of fl_sample_measure, but decodes nothing. Each sparse
+ * file then has its header, and wants the ranges that decoding will read. It stops quietly at a
+ * fault, which decoding will meet again. */
+void fl_sample_want_windows(const fl_decode_request *request, fl_sample *sample,
+                            fl_worker_context *context);
+
+/* Gets each pixel of an image once, in pieces that last for the call. */
+typedef struct {
+    fl_status (*visit)(void *context, const fl_patch *piece, fl_error *err);
+    void *context;
+} fl_piece_visitor;
+
+/* Reads the sample with that index and decodes all of it, without any stage, and a scene piece by
+ * piece. `visitor` gets the main image, and may be NULL. That image's size is then the source size
+ * of the context's first plan. The error does not name the sample. */
 fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample *sample,
-                          fl_worker_context *context);
+                          fl_worker_context *context, const fl_piece_visitor *visitor);
 
 /* What a value type notes of a sample that has just been decoded. It is NULL or empty if the value
  * cannot be read. */

@@ -53,7 +53,7 @@ static fl_status count_mask_values(checker *check, thread_state *state, fl_error
         return FL_OK;
     FL_TRY(fl_worker_context_fit(state->context, pipeline, err));
     fl_decode_opts opts = fl_decode_opts_for_masks(pipeline->recipe->format.decode, &field->rule);
-    fl_bytes file = fl_buffer_bytes(&state->sample.files[field->column]);
+    const fl_sample_file *file = &state->sample.files[field->column];
     fl_mask_values values;
     fl_status status =
         fl_mask_values_count(state->context->rasters[0].decoder, &opts, file, &values, err);
@@ -74,9 +74,10 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
         FL_TRY(fl_worker_context_new(&state->context, err));
     int column = check->pipeline->schema.fields[FL_MAIN_IMAGE].column;
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
-        state->sample.files[i].size = 0;
-    fl_status status = fl_sample_check(check->pipeline, index, &state->sample, state->context);
-    size_t bytes = state->sample.files[column].size;
+        fl_sample_file_clear(&state->sample.files[i]);
+    fl_status status =
+        fl_sample_check(check->pipeline, index, &state->sample, state->context, NULL);
+    int64_t bytes = fl_sample_file_size(&state->sample.files[column]);
     fl_size size = state->context->plans->source;
     if (status == FL_OK || status == FL_ERR_BAD_SAMPLE)
         FL_TRY(count_mask_values(check, state, err));
@@ -85,7 +86,7 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
         return status;
 
     pthread_mutex_lock(&check->lock);
-    check->result->bytes += (int64_t)bytes;
+    check->result->bytes += bytes;
     if (status == FL_OK)
         record_image(check, index, size);
     else

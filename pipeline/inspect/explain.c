@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/engine/sample_reading.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/text.h"
 #include "stages/objects/objects.h"
@@ -116,7 +117,7 @@ static fl_status explain_sample(const fl_pipeline *pipeline, fl_slice slice, fl_
         .pipeline = pipeline, .slice = slice, .notes = stages, .counters = &uncounted};
     fl_sample_verdict verdict;
     do {
-        fl_sample_read(pipeline, 0, sample, &uncounted);
+        fl_sample_read(&request, sample, NULL);
         verdict = fl_sample_decode(&request, sample, context);
         if (verdict != FL_SAMPLE_GOOD) {
             json_array_clear(stages);

@@ -6,7 +6,7 @@
 
 typedef struct {
     fl_decoder *decoder;
-    fl_buffer file;
+    fl_sample_file file;
 } thread_state;
 
 typedef struct {
@@ -28,12 +28,12 @@ static fl_status check_cache(fl_record_cache *cache, fl_record_cache_state *stat
 static fl_status index_file(indexer *run, thread_state *state, int64_t sample, fl_error *err)
 {
     const fl_pipeline *pipeline = run->pipeline;
-    bool is_present;
     fl_size size;
-    FL_TRY(fl_dataset_read_value(pipeline->dataset, pipeline->schema.fields[FL_MAIN_IMAGE].column,
-                                 sample, &state->file, &is_present, err));
-    FL_TRY(fl_decoder_probe(state->decoder, pipeline->recipe->format.decode,
-                            fl_buffer_bytes(&state->file), &size, err));
+    FL_TRY(fl_sample_file_read(&state->file, pipeline->dataset,
+                               pipeline->schema.fields[FL_MAIN_IMAGE].column, sample,
+                               FL_READ_FOR_PIXELS, err));
+    FL_TRY(fl_sample_file_probe(&state->file, state->decoder, pipeline->recipe->format.decode,
+                                &size, err));
     fl_seek seek = fl_seek_cache_start(run->cache, sample, pipeline->config.kernels);
     if (fl_seek_pays_off(size))
         FL_TRY(fl_decoder_index(state->decoder, &seek, err));
@@ -72,7 +72,7 @@ fl_status fl_seek_indexing_run(const fl_pipeline *pipeline, fl_seek_indexing *re
     fl_status status = fl_parallel_run(&work, err);
     for (thread_state *state = run.threads; state < run.threads + FL_COUNT(run.threads); state++) {
         fl_decoder_destroy(&state->decoder);
-        fl_buffer_free(&state->file);
+        fl_sample_file_free(&state->file);
     }
     fl_record_cache_flush(run.cache.disk);
     *result = (fl_seek_indexing){run.made, run.found, run.unsuited, run.unreadable};

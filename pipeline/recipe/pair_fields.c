@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "pipeline/dataset/sample_file.h"
 #include "pipeline/recipe/schema.h"
 #include "pipeline/support/text.h"
 #include "stages/fields/pair.h"
@@ -79,7 +80,7 @@ typedef struct {
     const fl_field *field;
     int given_scale; /* or 0 */
     fl_decoder *decoder;
-    fl_buffer file;
+    fl_sample_file file;
     int votes[FL_MAX_PAIR_SCALE + 1];
     int winner, voters, tries; /* the winner is 0 without voters */
     fl_error first_fault;
@@ -88,11 +89,10 @@ typedef struct {
 static fl_status read_size(scale_poll *poll, int column, int64_t index, fl_size *size,
                            fl_error *err)
 {
-    bool is_present;
-    FL_TRY(fl_dataset_read_value(poll->dataset, column, index, &poll->file, &is_present, err));
-    if (!is_present)
+    FL_TRY(fl_sample_file_read(&poll->file, poll->dataset, column, index, FL_READ_FOR_PIXELS, err));
+    if (!poll->file.is_present)
         return fl_fail(err, FL_ERR_MISSING, "there is no such file");
-    return fl_decoder_probe(poll->decoder, poll->decode, fl_buffer_bytes(&poll->file), size, err);
+    return fl_sample_file_probe(&poll->file, poll->decoder, poll->decode, size, err);
 }
 
 static fl_status vote(scale_poll *poll, int64_t index, fl_error *err)
@@ -139,7 +139,7 @@ static fl_status find_scale(scale_poll *poll, const fl_log *log, int *scale, fl_
     poll->decoder = fl_decoder_new();
     fl_status status = poll->decoder ? take_poll(poll, err) : fl_fail_memory(err);
     fl_decoder_destroy(&poll->decoder);
-    fl_buffer_free(&poll->file);
+    fl_sample_file_free(&poll->file);
     FL_TRY(status);
     const char *name = poll->field->name;
     *scale = poll->given_scale > 0 ? poll->given_scale : FL_MAX(poll->winner, 1);

@@ -31,6 +31,12 @@ struct fl_deferral {
 /* The calling thread's deferral, or NULL. */
 extern _Thread_local fl_deferral *fl_current_deferral;
 
+/* Whether a read of the calling thread has been deferred since its work began. */
+static inline bool fl_is_deferred(void)
+{
+    return fl_current_deferral && fl_current_deferral->is_deferred;
+}
+
 /* Drops the answers and cancels the requests that nobody else wants. `wake` is not called after
  * this returns. It may write to the disk cache. */
 static inline void fl_deferral_release(fl_deferral *deferral)

@@ -65,14 +65,20 @@ fl_status fl_object_read(fl_object object, int64_t offset, void *out, size_t siz
     return object.storage->read(object, offset, out, size, got, err);
 }
 
+fl_status fl_object_read_exactly(fl_object object, int64_t offset, void *out, size_t size,
+                                 fl_error *err)
+{
+    size_t got;
+    FL_TRY(fl_object_read(object, offset, out, size, &got, err));
+    return got == size ? FL_OK : fl_fail(err, FL_ERR_IO, "the file has become shorter");
+}
+
 fl_status fl_object_read_range(fl_object object, int64_t offset, int64_t size, fl_buffer *bytes,
                                fl_error *err)
 {
     assert(size >= 0);
-    size_t got;
     FL_TRY(fl_buffer_resize(bytes, size, err));
-    FL_TRY(fl_object_read(object, offset, bytes->data, size, &got, err));
-    return got == (size_t)size ? FL_OK : fl_fail(err, FL_ERR_IO, "the file has become shorter");
+    return fl_object_read_exactly(object, offset, bytes->data, size, err);
 }
 
 void fl_object_close(fl_object object)

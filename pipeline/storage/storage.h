@@ -100,7 +100,11 @@ fl_status fl_object_describe(fl_object object, fl_object_info *info, fl_error *e
 fl_status fl_object_read(fl_object object, int64_t offset, void *out, size_t size, size_t *got,
                          fl_error *err);
 
-/* Replaces the buffer's contents. Fails with FL_ERR_IO if the object ends too soon. */
+/* Fails with FL_ERR_IO if the object ends too soon. */
+fl_status fl_object_read_exactly(fl_object object, int64_t offset, void *out, size_t size,
+                                 fl_error *err);
+
+/* The same, and replaces the buffer's contents. */
 fl_status fl_object_read_range(fl_object object, int64_t offset, int64_t size, fl_buffer *bytes,
                                fl_error *err);
 

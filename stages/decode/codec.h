@@ -14,16 +14,17 @@ typedef struct {
     fl_sparse_file *sparse; /* or NULL; only a codec that has `list_ranges` gets one */
     fl_buffer fetched;      /* for fl_file_read; reused from file to file */
     fl_size size;           /* as stored, before any turning */
-    int max_shrink;         /* a power of two, or 0 for a format that cannot */
-    int shrink;             /* the factor by which `size` has been reduced */
-    fl_bytes exif;          /* within `bytes`; empty if there is none */
-    bool is_lossy;          /* its compression changed the pixels */
-    bool has_palette;       /* it stores indices of colors */
-    bool has_byte_values;   /* it stores an index or a grey value of up to 8 bits; may stay unset */
-    size_t library_bytes;   /* that the format's library allocates to read; 0 once counted */
-    fl_buffer pixels;       /* reused from file to file */
-    void *state;            /* what the format keeps from `probe` until `close` */
-    fl_seek *seek;          /* during a read that may use or make an index */
+    fl_size block;  /* with `list_ranges`: the tile or strip that is decoded as one; 0 for a row */
+    int max_shrink; /* a power of two, or 0 for a format that cannot */
+    int shrink;     /* the factor by which `size` has been reduced */
+    fl_bytes exif;  /* within `bytes`; empty if there is none */
+    bool is_lossy;  /* its compression changed the pixels */
+    bool has_palette;     /* it stores indices of colors */
+    bool has_byte_values; /* it stores an index or a grey value of up to 8 bits; may stay unset */
+    size_t library_bytes; /* that the format's library allocates to read; 0 once counted */
+    fl_buffer pixels;     /* reused from file to file */
+    void *state;          /* what the format keeps from `probe` until `close` */
+    fl_seek *seek;        /* during a read that may use or make an index */
     fl_indexed_decoder *indexed; /* reused from file to file */
 } fl_image_file;
 

@@ -1,6 +1,7 @@
 #include "stages/decode/decoder.h"
 
 #include <assert.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "stages/decode/codec.h"
@@ -12,6 +13,8 @@ enum { MAX_SIDE = 65535 };
 
 /* A larger mask that can be read in ranges has only the values under a rectangle checked. */
 enum { MAX_CHECKED_MASK_PIXELS = 1 << 20 };
+
+enum { PIECE_PIXELS = 1 << 19 };
 
 const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, channels, INT, .def = "3", .min = 1, .max = 3,
@@ -352,10 +355,58 @@ static fl_status read_without_alpha(fl_decoder *decoder, fl_rect rect, fl_patch 
     return FL_OK;
 }
 
-fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err)
+static int round_down(int64_t length, int step, int most)
+{
+    return (int)FL_MIN(FL_MAX(length / step, 1) * step, most);
+}
+
+/* As stored. It has whole blocks, and runs along the rows first, as the file does. */
+static fl_size piece_size(const fl_decoder *decoder)
+{
+    const fl_image_file *file = &decoder->file;
+    if (!decoder->codec->list_ranges)
+        return file->size;
+    fl_size block = file->block.width > 0 ? file->block : (fl_size){1, file->size.width};
+    int64_t pixels = FL_MIN(PIECE_PIXELS, file->opts->max_pixels);
+    int width = round_down(pixels / block.height, block.width, file->size.width);
+    return (fl_size){round_down(pixels / width, block.height, file->size.height), width};
+}
+
+static fl_size piece_grid(const fl_decoder *decoder)
+{
+    fl_size size = decoder->file.size, piece = piece_size(decoder);
+    return (fl_size){(size.height - 1) / piece.height + 1, (size.width - 1) / piece.width + 1};
+}
+
+int fl_decoder_count_pieces(const fl_decoder *decoder)
+{
+    return (int)FL_MIN(fl_pixel_count(piece_grid(decoder)), INT_MAX);
+}
+
+static fl_rect stored_piece(const fl_decoder *decoder, int number)
+{
+    fl_size size = decoder->file.size, piece = piece_size(decoder);
+    int columns = piece_grid(decoder).width;
+    int top = number / columns * piece.height, left = number % columns * piece.width;
+    return (fl_rect){top, left, FL_MIN(piece.height, size.height - top),
+                     FL_MIN(piece.width, size.width - left)};
+}
+
+fl_rect fl_decoder_piece(const fl_decoder *decoder, int number)
+{
+    /* Undoing a transposition swaps the axes of the mirrorings before it. */
+    fl_orientation turn = decoder->orientation;
+    fl_orientation back =
+        turn.transpose ? (fl_orientation){turn.mirror_y, turn.mirror_x, true} : turn;
+    return fl_orientation_source(back, fl_orientation_size(turn, decoder->file.size),
+                                 stored_piece(decoder, number));
+}
+
+fl_status fl_decoder_read_mask_values(fl_decoder *decoder, int piece, fl_patch *pixels,
+                                      fl_error *err)
 {
     assert(decoder->file.opts->mask);
-    return read_without_alpha(decoder, fl_rect_whole(decoder->file.size), pixels, err);
+    return read_without_alpha(decoder, stored_piece(decoder, piece), pixels, err);
 }
 
 fl_status fl_decoder_orientation(const fl_decoder *decoder, fl_orientation *orientation,

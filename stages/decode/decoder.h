@@ -82,9 +82,15 @@ int fl_decoder_shrink(fl_decoder *decoder, int limit);
  * or read. A file may be read any number of times, also after a read has failed. */
 fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, fl_error *err);
 
-/* Decodes all of the mask just probed, but neither turns it upright nor gives it labels. Look at
- * `pixels` with fl_mask_run_at. They last as those of a read do. */
-fl_status fl_decoder_read_mask_values(fl_decoder *decoder, fl_patch *pixels, fl_error *err);
+/* The image just probed falls into rectangles that can each be read with little memory, and
+ * between which little work is repeated. A format that cannot be read in ranges has one. */
+int fl_decoder_count_pieces(const fl_decoder *decoder);
+fl_rect fl_decoder_piece(const fl_decoder *decoder, int number);
+
+/* Decodes a piece of the mask just probed, but neither turns it upright nor gives it labels. Look
+ * at `pixels` with fl_mask_run_at. They last as those of a read do. */
+fl_status fl_decoder_read_mask_values(fl_decoder *decoder, int piece, fl_patch *pixels,
+                                      fl_error *err);
 
 /* Of the file just probed: whether its compression changed pixels, and whether it has a palette. */
 bool fl_decoder_is_lossy(const fl_decoder *decoder);

@@ -134,13 +134,37 @@ static fl_status check_index(fl_container *container, fl_object object, uint64_t
     return status;
 }
 
+/* A value, or with `place` only its head. */
+typedef struct {
+    fl_extent extent;
+    fl_buffer *bytes;
+    fl_value_place *place;
+    int64_t head_size;
+} value_read;
+
+static fl_status read_once(const fl_container *container, fl_object object, uint64_t version,
+                           const value_read *read, fl_error *err)
+{
+    const fl_container_type *type = container->type;
+    fl_value_place *place = read->place;
+    if (!place)
+        return type->read(container, object, read->extent, read->bytes, err);
+    *place =
+        (fl_value_place){type->read == fl_container_read_plain ? read->extent.offset : -1, version};
+    if (type->find_plain)
+        FL_TRY(type->find_plain(object, read->extent, &place->offset, err));
+    if (place->offset < 0)
+        return FL_OK;
+    return fl_object_read_range(object, place->offset, read->head_size, read->bytes, err);
+}
+
 /* The version is known before the read and found after it, so no write can fall in between. */
-static fl_status read_checked(fl_container *container, fl_object object, fl_extent extent,
-                              fl_buffer *bytes, fl_error *err)
+static fl_status read_checked(fl_container *container, fl_object object, const value_read *read,
+                              fl_error *err)
 {
     for (int attempt = 0; attempt < 2; attempt++) {
         uint64_t known = container->version;
-        fl_status status = container->type->read(container, object, extent, bytes, err);
+        fl_status status = read_once(container, object, known, read, err);
         fl_object_info found;
         FL_TRY(fl_object_describe(object, &found, err));
         if (found.version == known)
@@ -155,13 +179,27 @@ static fl_status read_checked(fl_container *container, fl_object object, fl_exte
     return fl_fail(err, FL_ERR_IO, "the %s keeps changing while it is read", container->type->noun);
 }
 
-fl_status fl_container_read(fl_container *container, const fl_storage *storage, fl_extent extent,
-                            fl_buffer *bytes, fl_error *err)
+static fl_status open_and_read(fl_container *container, const fl_storage *storage,
+                               const value_read *read, fl_error *err)
 {
     assert(container->type->read);
     fl_object object;
     FL_TRY(fl_storage_open(storage, container->path, &object, err));
-    fl_status status = read_checked(container, object, extent, bytes, err);
+    fl_status status = read_checked(container, object, read, err);
     fl_object_close(object);
     return status;
+}
+
+fl_status fl_container_read(fl_container *container, const fl_storage *storage, fl_extent extent,
+                            fl_buffer *bytes, fl_error *err)
+{
+    return open_and_read(container, storage, &(value_read){extent, bytes}, err);
+}
+
+fl_status fl_container_read_head(fl_container *container, const fl_storage *storage,
+                                 fl_extent extent, int64_t size, fl_buffer *head,
+                                 fl_value_place *place, fl_error *err)
+{
+    assert(size <= extent.size);
+    return open_and_read(container, storage, &(value_read){extent, head, place, size}, err);
 }

@@ -38,6 +38,10 @@ typedef struct {
      * not trusted. Stored bytes that are corrupt give FL_ERR_BAD_SAMPLE. */
     fl_status (*read)(const fl_container *container, fl_object object, fl_extent extent,
                       fl_buffer *bytes, fl_error *err);
+
+    /* Optional, unless `read` is fl_container_read_plain, which needs none. Gives the offset at
+     * which the value's own bytes lie, or -1 if they are compressed. */
+    fl_status (*find_plain)(fl_object object, fl_extent extent, int64_t *offset, fl_error *err);
 } fl_container_type;
 
 /* Whatever it points to must outlast it, and it needs no freeing. */
@@ -75,6 +79,18 @@ const fl_container_type *fl_container_type_find(const char *name);
  * and otherwise as fl_storage_open, fl_object_read_range and the type's `read` do. */
 fl_status fl_container_read(fl_container *container, const fl_storage *storage, fl_extent extent,
                             fl_buffer *bytes, fl_error *err);
+
+/* Where a value's own bytes lie in one version of an object. */
+typedef struct {
+    int64_t offset; /* -1 if they are compressed */
+    uint64_t version;
+} fl_value_place;
+
+/* Like fl_container_read, but finds the value's place, and reads its first `size` bytes if it has
+ * one. No checksum of the whole value is checked. */
+fl_status fl_container_read_head(fl_container *container, const fl_storage *storage,
+                                 fl_extent extent, int64_t size, fl_buffer *head,
+                                 fl_value_place *place, fl_error *err);
 
 /* The `read` of a type that does not compress. */
 fl_status fl_container_read_plain(const fl_container *container, fl_object object, fl_extent extent,

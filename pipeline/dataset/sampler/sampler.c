@@ -23,6 +23,9 @@ const fl_option fl_sampler_options[] = {
            .no_fingerprint = true,
            .help = "for an incomplete last step: leave it out, make its batches smaller, or fill "
                    "them with rows that are not valid"),
+    FL_OPT(fl_sampler_opts, epoch_size, INT64, .min = 1, .max = 0x1p40,
+           .help = "the positions of an epoch, which goes through the dataset as often as that "
+                   "takes, with other draws each time"),
     FL_OPT(fl_sampler_opts, repeats, INT, .def = "1", .min = 1, .max = 1000,
            .help = "use each sample this often, with other draws; an epoch keeps its length"),
     FL_OPT(fl_sampler_opts, repeat_gap, INT, .def = "1", .min = 1, .max = 1 << 24,
@@ -70,6 +73,11 @@ static fl_status check_combination(const fl_sampler_opts *opts, const char *weig
                                    fl_error *err)
 {
     const char *option = arranging_option(opts), *other = NULL;
+    if (opts->epoch_size > 0 && (option || opts->window > 0))
+        return fl_fail(err, FL_ERR_VALUE,
+                       "%s arranges one pass through the dataset, so it cannot be combined with "
+                       "sampler.epoch_size; leave one of them out",
+                       option ? option : "sampler.window");
     if (!option)
         return FL_OK;
     if (opts->window > 0)
@@ -108,7 +116,8 @@ fl_status fl_sampler_init(fl_sampler *sampler, const fl_sampler_opts *opts,
                           const fl_dataset *dataset, const fl_log *log, fl_error *err)
 {
     int64_t size = fl_dataset_size(dataset);
-    *sampler = (fl_sampler){.opts = opts, .size = size, .length = size};
+    *sampler = (fl_sampler){
+        .opts = opts, .size = size, .length = opts->epoch_size > 0 ? opts->epoch_size : size};
     const char *weights_option = fl_weights_option(opts, dataset);
     FL_TRY(check_combination(opts, weights_option, err));
     if (weights_option)
@@ -216,9 +225,10 @@ int64_t fl_sampler_draw_weighted(const fl_sampler *sampler, int64_t start, int64
     return low;
 }
 
-static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key address)
+/* Only an epoch that is longer than the dataset has more than one pass. */
+static fl_permutation global_shuffle(const fl_sampler *sampler, fl_draw_key address, uint64_t pass)
 {
-    fl_rng rng = fl_sampler_rng(address, "sampler.shuffle", 0);
+    fl_rng rng = fl_sampler_rng(address, "sampler.shuffle", pass);
     return fl_permutation_draw(&rng, sampler->size);
 }
 
@@ -246,10 +256,12 @@ int64_t fl_sampler_pick(const fl_sampler *sampler, fl_draw_key address)
     address.position = fl_sampler_without_repeats(sampler, address.position);
     if (sampler->sums)
         return draw_any(sampler, address, "sampler.weights");
+    uint64_t size = (uint64_t)sampler->size;
+    int64_t place = (int64_t)(address.position % size);
     if (!sampler->opts->shuffle)
-        return (int64_t)address.position;
-    fl_permutation order = global_shuffle(sampler, address);
-    return fl_permute(&order, (int64_t)address.position);
+        return place;
+    fl_permutation order = global_shuffle(sampler, address, address.position / size);
+    return fl_permute(&order, place);
 }
 
 int64_t fl_sampler_pick_partner(const fl_sampler *sampler, fl_draw_key key)
@@ -265,6 +277,6 @@ uint64_t fl_sampler_find(const fl_sampler *sampler, fl_draw_key address, int64_t
         return fl_window_find(sampler, address, index);
     if (!sampler->opts->shuffle)
         return (uint64_t)index;
-    fl_permutation order = global_shuffle(sampler, address);
+    fl_permutation order = global_shuffle(sampler, address, 0);
     return (uint64_t)fl_unpermute(&order, index);
 }

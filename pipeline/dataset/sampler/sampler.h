@@ -12,6 +12,7 @@
 typedef struct {
     bool shuffle, balance;
     fl_last_batch last_batch;
+    int64_t epoch_size; /* or 0 for the dataset's */
     int repeats, repeat_gap;
     int window, block, streams, group; /* see window.h */
     fl_texts weights;
@@ -30,9 +31,10 @@ static inline bool fl_sampler_needs_sizes(const fl_sampler_opts *opts)
 /* Only weights, buckets and classes need tables, and none of those depends on the epoch. */
 typedef struct {
     const fl_sampler_opts *opts;
-    int64_t size;   /* of the dataset */
-    int64_t length; /* of an epoch, which differs only with buckets, aspect groups or `per_class` */
-    double *sums;   /* the running sum of the weights, in the partition's order if any; or NULL */
+    int64_t size; /* of the dataset */
+    int64_t
+        length;   /* of an epoch; `epoch_size`, buckets, aspect groups and `per_class` change it */
+    double *sums; /* the running sum of the weights, in the partition's order if any; or NULL */
 
     fl_partition partition; /* by bucket, aspect group or class */
     int bucket_count;
@@ -87,7 +89,8 @@ static inline uint64_t fl_sampler_without_repeats(const fl_sampler *sampler, uin
 
 static inline bool fl_sampler_is_permutation(const fl_sampler *sampler)
 {
-    return !sampler->sums && sampler->opts->repeats == 1 && sampler->opts->per_class == 0;
+    return !sampler->sums && sampler->opts->repeats == 1 && sampler->opts->per_class == 0 &&
+           sampler->opts->epoch_size == 0;
 }
 
 /* The position of a sample in the epoch of `address`, if the sampler is a permutation. */

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "pipeline/dataset/sizes/image_sizes.h"
-#include "stages/decode/decoder.h"
 
 /* The first is enough for most files, and the second for a camera's thumbnail and color profile. */
 static const int64_t head_sizes[] = {16 << 10, 256 << 10, INT64_MAX};
@@ -19,14 +18,15 @@ static bool has_at(fl_bytes bytes, size_t offset, const char *text)
 static fl_status find_late_exif(fl_header_reader *reader, const fl_dataset *dataset, int64_t index,
                                 int64_t file_size, bool *may_have, fl_error *err)
 {
-    fl_bytes head = fl_buffer_bytes(&reader->bytes);
+    fl_bytes head = fl_buffer_bytes(&reader->file.bytes);
     *may_have = has_at(head, 8, "WEBPVP8X") && head.size > WEBP_FLAGS_AT &&
                 head.data[WEBP_FLAGS_AT] & WEBP_HAS_EXIF;
     if (!has_at(head, 0, "\x89PNG"))
         return FL_OK;
     fl_byte_range tail = {FL_MAX(file_size - PNG_TAIL_BYTES, 0), PNG_TAIL_BYTES};
-    FL_TRY(fl_dataset_read_image_part(dataset, index, tail, &reader->bytes, &file_size, err));
-    *may_have = reader->bytes.size > 0 && memmem(reader->bytes.data, reader->bytes.size, "eXIf", 4);
+    FL_TRY(fl_sample_file_read_part(&reader->file, dataset, index, tail, &file_size, err));
+    *may_have = reader->file.bytes.size > 0 &&
+                memmem(reader->file.bytes.data, reader->file.bytes.size, "eXIf", 4);
     return FL_OK;
 }
 
@@ -37,14 +37,19 @@ fl_status fl_header_read_size(fl_header_reader *reader, const fl_dataset *datase
     const fl_decode_opts opts = {.channels = 3, .exif = is_upright, .max_pixels = INT64_MAX};
     if (!reader->decoder && !(reader->decoder = fl_decoder_new()))
         return fl_fail_memory(err);
+    fl_sample_file *file = &reader->file;
     for (size_t i = 0;; i++) {
         int64_t file_size;
-        FL_TRY(fl_dataset_read_image_part(dataset, index, (fl_byte_range){0, head_sizes[i]},
-                                          &reader->bytes, &file_size, err));
-        fl_status status =
-            fl_decoder_probe(reader->decoder, &opts, fl_buffer_bytes(&reader->bytes), size, err);
+        FL_TRY(fl_sample_file_read_part(file, dataset, index, (fl_byte_range){0, head_sizes[i]},
+                                        &file_size, err));
+        /* The header of such a format may lie anywhere in the file. */
+        if (fl_sample_file_size(file) < file_size &&
+            fl_format_reads_ranges(fl_buffer_bytes(&file->bytes)))
+            FL_TRY(fl_sample_file_read(file, dataset, FL_COLUMN_IMAGE, index, FL_READ_FOR_HEADER,
+                                       err));
+        fl_status status = fl_sample_file_probe(file, reader->decoder, &opts, size, err);
         fl_decoder_close(reader->decoder);
-        if ((int64_t)reader->bytes.size >= file_size || i + 1 == FL_COUNT(head_sizes) ||
+        if (fl_sample_file_size(file) >= file_size || i + 1 == FL_COUNT(head_sizes) ||
             (status != FL_OK && status != FL_ERR_BAD_SAMPLE))
             return status;
         bool needs_more = status != FL_OK;
@@ -58,5 +63,5 @@ fl_status fl_header_read_size(fl_header_reader *reader, const fl_dataset *datase
 void fl_header_reader_free(fl_header_reader *reader)
 {
     fl_decoder_destroy(&reader->decoder);
-    fl_buffer_free(&reader->bytes);
+    fl_sample_file_free(&reader->file);
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "pipeline/dataset/parts/parts.h"
+#include "pipeline/dataset/sample_file.h"
 
 /* The column that holds the sizes as this source decodes them, upright or not, or FL_NO_COLUMN. */
 int fl_image_sizes_find_column(const fl_listing *listing, const fl_source_opts *opts);
@@ -31,8 +32,8 @@ fl_status fl_image_sizes_list(const fl_dataset *listed, const fl_parts *parts, f
 
 /* One thread's. Starts zeroed. */
 typedef struct {
-    struct fl_decoder *decoder;
-    fl_buffer bytes;
+    fl_decoder *decoder;
+    fl_sample_file file;
 } fl_header_reader;
 
 /* Reads as little of the sample's image as gives its size. Fails as fl_dataset_read_value does. */

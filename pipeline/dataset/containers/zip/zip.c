@@ -102,7 +102,7 @@ fl_status fl_zip_extent(const fl_zip_entry *entry, fl_extent *extent, fl_error *
                        "it is compressed with %s (method %d), and only stored and deflated "
                        "members can be read; " REPACK,
                        method_name(entry->method), entry->method);
-    /* A member of 4 GiB is over every limit, so its stored size is never used. */
+    /* A member of 4 GiB is never read whole, so its true stored size is not needed. */
     *extent = (fl_extent){.offset = entry->offset,
                           .size = entry->size,
                           .stored_size = (uint32_t)FL_MIN(entry->stored_size, UINT32_MAX),
@@ -156,25 +156,33 @@ static size_t first_read_size(fl_extent extent)
     return (size_t)(extent.skipped & UINT16_MAX) + extent.stored_size;
 }
 
-/* Reads the local header and the stored bytes into `room`, in one read unless the header is longer
- * than expected. */
-static fl_status read_stored(fl_object object, fl_extent extent, uint8_t *room,
-                             const uint8_t **stored, int *method, fl_error *err)
+/* `start` is what was read from the header's offset on. */
+static fl_status parse_local_header(fl_bytes start, fl_extent extent, int *method, size_t *size,
+                                    fl_error *err)
 {
-    size_t got;
-    FL_TRY(fl_object_read(object, extent.offset, room, first_read_size(extent), &got, err));
-    if (got < FL_ZIP_LOCAL_HEADER_BYTES || memcmp(room, "PK\3\4", 4) != 0)
+    if (start.size < FL_ZIP_LOCAL_HEADER_BYTES || memcmp(start.data, "PK\3\4", 4) != 0)
         return refuse_member("the member has no header", err);
-    *method = (int)fl_zip_number(room + 8, 2);
-    size_t name_size = fl_zip_number(room + 26, 2);
-    fl_bytes name = {room + FL_ZIP_LOCAL_HEADER_BYTES,
-                     FL_MIN(name_size, got - FL_ZIP_LOCAL_HEADER_BYTES)};
+    *method = (int)fl_zip_number(start.data + 8, 2);
+    size_t name_size = fl_zip_number(start.data + 26, 2);
+    fl_bytes name = {start.data + FL_ZIP_LOCAL_HEADER_BYTES,
+                     FL_MIN(name_size, start.size - FL_ZIP_LOCAL_HEADER_BYTES)};
     /* No bad sample, since a wrong name may have made a class and shifted other samples' labels. */
     if (fl_zip_hash_name(name) != extent.skipped >> 16)
         return fl_fail(err, FL_ERR_VALUE,
                        "the zip file is corrupt: its directory and the member's own header give "
                        "different names; copy it again");
-    size_t header_size = FL_ZIP_LOCAL_HEADER_BYTES + name_size + fl_zip_number(room + 28, 2);
+    *size = FL_ZIP_LOCAL_HEADER_BYTES + name_size + fl_zip_number(start.data + 28, 2);
+    return FL_OK;
+}
+
+/* Reads the local header and the stored bytes into `room`, in one read unless the header is longer
+ * than expected. */
+static fl_status read_stored(fl_object object, fl_extent extent, uint8_t *room,
+                             const uint8_t **stored, int *method, fl_error *err)
+{
+    size_t got, header_size;
+    FL_TRY(fl_object_read(object, extent.offset, room, first_read_size(extent), &got, err));
+    FL_TRY(parse_local_header((fl_bytes){room, got}, extent, method, &header_size, err));
     if (header_size + extent.stored_size <= got) {
         *stored = room + header_size;
         return FL_OK;
@@ -230,5 +238,24 @@ static fl_status read_member(const fl_container *container, fl_object object, fl
     return FL_OK;
 }
 
-const fl_container_type fl_container_zip = {
-    .name = "zip", .noun = "zip file", .hash_index = fl_zip_hash_index, .read = read_member};
+static fl_status find_plain(fl_object object, fl_extent extent, int64_t *offset, fl_error *err)
+{
+    *offset = -1;
+    if (extent.stored_size != FL_MIN(extent.size, UINT32_MAX) || extent.offset > INT64_MAX / 2 ||
+        extent.size > INT64_MAX / 4)
+        return FL_OK;
+    uint8_t header[UINT16_MAX];
+    size_t got, header_size;
+    int method;
+    FL_TRY(fl_object_read(object, extent.offset, header, extent.skipped & UINT16_MAX, &got, err));
+    FL_TRY(parse_local_header((fl_bytes){header, got}, extent, &method, &header_size, err));
+    if (method == STORED)
+        *offset = extent.offset + (int64_t)header_size;
+    return FL_OK;
+}
+
+const fl_container_type fl_container_zip = {.name = "zip",
+                                            .noun = "zip file",
+                                            .hash_index = fl_zip_hash_index,
+                                            .read = read_member,
+                                            .find_plain = find_plain};
