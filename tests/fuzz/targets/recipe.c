@@ -114,7 +114,7 @@ static void try_image(const fl_recipe *recipe)
     fl_slice slice = {lrand48(), lrand48() % 4, 0, 1};
     fl_draw_key address = {slice.seed, slice.epoch, .view = view};
     fl_size source = {1 + lrand48() % MAX_SOURCE_SIDE, 1 + lrand48() % MAX_SOURCE_SIDE};
-    fl_plan_start(&plan, source, recipe->format.decode->channels);
+    fl_plan_start(&plan, source, recipe->format.decode->dtype, recipe->format.decode->channels);
     fl_error err;
     fl_sizes buckets = recipe->sampler.buckets;
     fl_size bucket = buckets.count > 0 ? buckets.at[lrand48() % buckets.count] : (fl_size){0};
@@ -126,7 +126,7 @@ static void try_image(const fl_recipe *recipe)
     require(shared.width == 0 || fl_size_equal(shared, fl_plan_size(&plan)));
     if (recipe->inputs > 1)
         return;
-    fl_plan_follow(&mask, &plan, (uint8_t)recipe->mask_fill);
+    fl_plan_follow(&mask, &plan, FL_UINT8, recipe->mask_fill);
     require(fl_size_equal(fl_plan_size(&mask), fl_plan_size(&plan)));
     compare_with_plain(&mask, &(fl_pack){.dtype = FL_UINT8});
     compare_with_plain(&plan, &recipe->format.pack);
