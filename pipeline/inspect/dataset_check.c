@@ -78,7 +78,7 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
     fl_status status =
         fl_sample_check(check->pipeline, index, &state->sample, state->context, NULL);
     int64_t bytes = fl_sample_file_size(&state->sample.files[column]);
-    fl_size size = state->context->plans->source;
+    fl_size size = status == FL_OK ? state->context->plans->source : (fl_size){0};
     if (status == FL_OK || status == FL_ERR_BAD_SAMPLE)
         FL_TRY(count_mask_values(check, state, err));
     *err = state->sample.error;
