@@ -13,6 +13,7 @@ typedef struct {
     fl_sparse_file *sparse;  /* or NULL; only a codec that has `list_ranges` gets one */
     fl_buffer fetched;       /* for fl_file_get; reused from file to file */
     fl_size size;            /* as stored, before any turning */
+    fl_size block;           /* a tile or strip, which is decoded as one; may stay unset */
     fl_stored_format stored; /* left zero for 8-bit colors: see `read` */
     int max_shrink;          /* a power of two, or 0 for a format that cannot */
     int shrink;              /* the factor by which `size` has been reduced */
