@@ -2,9 +2,10 @@
 
 #include <assert.h>
 #include <dlfcn.h>
-#include <stb_easy_font.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "clients/cli/preview/glyphs.h"
 
 enum { FONT_PIXELS = 11, ASCENT = 11 };
 
@@ -134,14 +135,9 @@ static fl_status render_with_pango(fl_font *f, const char *text, int width, int 
     return FL_OK;
 }
 
-/* The built-in font, which draws a letter as a few rectangles, each of four corners. */
+/* The built-in font */
 
-enum { LETTER_TOP = 3, MAX_RECTANGLES = 32, MISSING_WIDTH = 7, MISSING_HEIGHT = 8 };
-
-typedef struct {
-    float x, y, z;
-    uint8_t color[4];
-} corner;
+enum { GLYPH_TOP = 4 };
 
 typedef struct {
     uint32_t *pixels, color;
@@ -149,41 +145,19 @@ typedef struct {
     int x, y;
 } pen;
 
-static void fill(const pen *p, fl_rect rect)
-{
-    rect.top += p->y + LETTER_TOP;
-    rect.left += p->x;
-    rect = fl_rect_intersect(rect, fl_rect_whole(p->size));
-    for (int y = rect.top; y < rect.top + rect.height; y++)
-        for (int x = rect.left; x < rect.left + rect.width; x++)
-            p->pixels[(size_t)y * p->size.width + x] = p->color;
-}
-
 /* Of a byte of UTF-8. The first byte of a character outside ASCII stands for all of it. */
 static int width_of(char byte)
 {
-    if (byte & 0x80)
-        return byte & 0x40 ? MISSING_WIDTH : 0;
-    return stb_easy_font_width((char[]){byte, '\0'});
+    return (byte & 0xc0) == 0x80 ? 0 : fl_glyph_advance(byte);
 }
 
 static void write_byte(pen *p, char byte)
 {
-    if (!(byte & 0x80)) {
-        corner quads[MAX_RECTANGLES][4];
-        int count = stb_easy_font_print(0, 0, (char[]){byte, '\0'}, NULL, quads, sizeof quads);
-        for (int i = 0; i < count; i++) {
-            corner from = quads[i][0], to = quads[i][2];
-            fill(p,
-                 (fl_rect){(int)from.y, (int)from.x, (int)(to.y - from.y), (int)(to.x - from.x)});
-        }
-    } else if (width_of(byte) > 0) { /* an empty box, as Pango draws */
-        int width = MISSING_WIDTH - 2;
-        fill(p, (fl_rect){0, 0, 1, width});
-        fill(p, (fl_rect){MISSING_HEIGHT - 1, 0, 1, width});
-        fill(p, (fl_rect){0, 0, MISSING_HEIGHT, 1});
-        fill(p, (fl_rect){0, width - 1, MISSING_HEIGHT, 1});
-    }
+    int columns = FL_MIN(FL_MIN(width_of(byte), FL_GLYPH_WIDTH), p->size.width - p->x);
+    for (int y = 0; y < FL_GLYPH_HEIGHT; y++)
+        for (int x = 0; x < columns; x++)
+            if (fl_glyph_has_ink(byte, y, x))
+                p->pixels[(size_t)(p->y + GLYPH_TOP + y) * p->size.width + p->x + x] = p->color;
     p->x += width_of(byte);
 }
 
