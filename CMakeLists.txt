@@ -3,6 +3,7 @@ project(feedline VERSION 0.1.0 LANGUAGES C
     DESCRIPTION "Fast, exact and reproducible batches of augmented images")
 
 option(FEEDLINE_TESTS "Build the tests and examples" ON)
+option(FEEDLINE_AVIF "Read AVIF, with libavif 0.11 or later" ON)
 option(FEEDLINE_WERROR "Treat warnings as errors" OFF)
 set(FEEDLINE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(FEEDLINE_DEB_COPYRIGHT "" CACHE FILEPATH "With this as its copyright file, cpack makes a .deb")

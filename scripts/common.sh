@@ -64,3 +64,20 @@ use_environment() {
     fi
     export PATH=$folder/bin:$PATH
 }
+
+# slim_libavif FILE FOLDER COMPILER: puts a copy of libavif in the folder that needs no AV1 codec but
+# dav1d. Its usual builds also link three encoders, which are ten times as large and are never
+# called here. libav1stubs.so, with functions of their names that trap, takes their place.
+slim_libavif() {
+    local copy=$2/${1##*/} name removals=()
+    nm --dynamic --undefined-only --just-symbols "$1" | grep -E '^(aom_|rav1e_|svt_|Libgav1)' |
+        sed 's/.*/void &(void) { __builtin_trap(); }/' |
+        "$3" -shared -fPIC -x c - -Wl,-soname,libav1stubs.so -o "$2/libav1stubs.so"
+    for name in $(patchelf --print-needed "$1" | grep -E '^lib(aom|rav1e|SvtAv1|gav1)'); do
+        removals+=(--remove-needed "$name")
+    done
+    # The file may be a hard link into a package cache, so it is never changed in place.
+    patchelf "${removals[@]}" --add-needed libav1stubs.so --output "$copy.new" "$1"
+    chmod +x "$copy.new"
+    mv "$copy.new" "$copy"
+}

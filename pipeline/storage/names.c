@@ -5,10 +5,10 @@
 
 #include "pipeline/support/url.h"
 
-/* ImageFolder's, then the other spellings of formats that the decoder reads. */
+/* ImageFolder's, then the other spellings and formats that the decoder reads. */
 static const char *const image_extensions[] = {
-    "jpg",  "jpeg", "png", "ppm",  "bmp", "pgm", "tif",
-    "tiff", "webp", "gif", "jfif", "jpe", "pbm", "pnm",
+    "jpg",  "jpeg", "png",  "ppm", "bmp", "pgm", "tif",  "tiff",
+    "webp", "gif",  "jfif", "jpe", "pbm", "pnm", "avif",
 };
 
 const char *fl_name_base(const char *path)
@@ -32,14 +32,39 @@ bool fl_name_is_image(const char *name)
     return false;
 }
 
-bool fl_name_is_other_image(const char *name)
+const char *fl_name_other_image_format(const char *name)
 {
-    static const char *const extensions[] = {"avif", "heic", "heif", "jxl", "jp2", "dcm",
-                                             "exr",  "dng",  "cr2",  "nef", "arw"};
-    for (size_t i = 0; i < FL_COUNT(extensions); i++)
-        if (fl_name_has_extension(name, extensions[i]))
-            return true;
-    return false;
+    static const struct {
+        const char *name, *extensions[12];
+    } formats[] = {
+        {"HEIC", {"heic", "heif", "hif"}},
+        {"JPEG XL", {"jxl"}},
+        {"JPEG 2000", {"jp2", "j2k", "jpf", "jpx"}},
+        {"JPEG XR", {"jxr"}},
+        {"DICOM", {"dcm", "dicom"}},
+        {"NIfTI", {"nii", "nii.gz"}},
+        {"NRRD", {"nrrd"}},
+        {"MetaImage", {"mha", "mhd"}},
+        {"FITS", {"fits"}},
+        {"a microscope's format", {"svs", "ndpi", "mrxs", "czi", "nd2", "lif"}},
+        {"camera raw", {"dng", "cr2", "cr3", "nef", "arw", "raf", "orf", "rw2", "pef", "srw"}},
+        {"OpenEXR", {"exr"}},
+        {"PFM", {"pfm"}},
+        {"PAM", {"pam"}},
+        {"Photoshop", {"psd", "psb"}},
+        {"GIMP", {"xcf"}},
+        {"SVG", {"svg"}},
+        {"Targa", {"tga"}},
+        {"DDS", {"dds"}},
+        {"PCX", {"pcx"}},
+        {"QOI", {"qoi"}},
+        {"a Windows icon", {"ico"}},
+    };
+    for (size_t i = 0; i < FL_COUNT(formats); i++)
+        for (const char *const *extension = formats[i].extensions; *extension; extension++)
+            if (fl_name_has_extension(name, *extension))
+                return formats[i].name;
+    return NULL;
 }
 
 bool fl_name_is_metadata(const char *path)

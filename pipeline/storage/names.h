@@ -16,8 +16,14 @@ bool fl_name_has_extension(const char *name, const char *extension);
 /* Whether the extension is one that images have. It picks the samples, never their decoder. */
 bool fl_name_is_image(const char *name);
 
-/* Whether the extension is that of an image format which is not read, such as HEIC. */
-bool fl_name_is_other_image(const char *name);
+/* The name of the image format with this extension if it is one that is not read, such as HEIC, or
+ * else NULL. */
+const char *fl_name_other_image_format(const char *name);
+
+static inline bool fl_name_is_other_image(const char *name)
+{
+    return fl_name_other_image_format(name) != NULL;
+}
 
 /* Whether the file has a name that Hugging Face's imagefolder gives its table. */
 bool fl_name_is_metadata(const char *path);

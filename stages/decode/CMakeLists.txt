@@ -1,7 +1,14 @@
-feedline_import(codecs libdeflate libavif libexif libgif libjpeg libpng libtiff-4 libwebp
-    libwebpdemux stb)
+feedline_import(codecs libdeflate libexif libjpeg libpng libtiff-4 libwebp libwebpdemux)
+find_package(GIF REQUIRED) # only Debian gives it a pkg-config file
 
-feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs)
+feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs GIF::GIF)
+
+if(FEEDLINE_AVIF)
+    feedline_import(avif libavif)
+    target_sources(fl_decode PRIVATE avif/avif.c avif/yuv.c)
+    target_link_libraries(fl_decode PUBLIC PkgConfig::avif)
+    set_source_files_properties(signatures.c PROPERTIES COMPILE_DEFINITIONS FEEDLINE_AVIF)
+endif()
 
 # The loops that convert colors and turn images count on unrolling and vectorising.
 if(NOT FEEDLINE_SANITIZE)

@@ -1,5 +1,7 @@
 /* A format is known by a file's first bytes, never by its name. Those that are not read are here
  * too, so that a message can say what the file is. */
+#include <string.h>
+
 #include "stages/decode/codec.h"
 
 typedef struct {
@@ -34,7 +36,6 @@ static const signature signatures[] = {
     {STARTS("MM\0+"), .name = "BigTIFF"},
     {STARTS("\x93NUMPY"), .name = "a NumPy array"},
 
-    {AT(4, "ftypavi"), .name = "AVIF"},
     {AT(4, "ftyphe"), .name = "HEIC"},
     {AT(4, "ftypmif1"), .name = "HEIF"},
     {AT(4, "ftypmsf1"), .name = "HEIF"},
@@ -85,10 +86,31 @@ static bool matches(const signature *known, fl_bytes file)
     return true;
 }
 
+/* AVIF shares its container with HEIC and MP4, whose first box lists the brands of a file. */
+static bool has_avif_brand(fl_bytes file)
+{
+    static const signature short_box = {STARTS("\0\0\0?ftyp")};
+    enum { SIZE_AT = 3, BRANDS_AT = 8, BRAND_BYTES = 4 };
+    size_t end = matches(&short_box, file) ? FL_MIN(file.data[SIZE_AT], file.size) : 0;
+    for (size_t at = BRANDS_AT; at + BRAND_BYTES <= end; at += BRAND_BYTES)
+        if (!memcmp(file.data + at, "avif", BRAND_BYTES) ||
+            !memcmp(file.data + at, "avis", BRAND_BYTES))
+            return true;
+    return false;
+}
+
 fl_status fl_codec_find(fl_bytes file, const fl_codec **codec, fl_error *err)
 {
     if (file.size == 0)
         return fl_fail_sample(err, "the file is empty");
+    if (has_avif_brand(file)) {
+#ifdef FEEDLINE_AVIF
+        *codec = &fl_codec_avif;
+        return FL_OK;
+#else
+        return fl_fail_sample(err, "the file is AVIF, but this build has FEEDLINE_AVIF off");
+#endif
+    }
     for (const signature *known = signatures; known < signatures + FL_COUNT(signatures); known++) {
         if (!matches(known, file))
             continue;

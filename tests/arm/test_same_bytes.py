@@ -81,6 +81,7 @@ def test_the_decoders_own_vector_code(side, tmp_path):
     kinds += [("png", mode, {}) for mode in ("RGB", "RGBA", "P", "L")]
     kinds += [("webp", "RGB", {}), ("webp", "RGBA", {"lossless": True})]
     kinds += [("bmp", "RGB", {}), ("gif", "P", {})]
+    kinds += [("avif", "RGB", {"speed": 10}), ("avif", "L", {"speed": 10, "range": "limited"})]
     rng = np.random.default_rng(0)
     (tmp_path / "a").mkdir()
     for index, (suffix, mode, options) in enumerate(kinds):

@@ -25,7 +25,7 @@ PROGRAM_MIB = 32
 KINDS = {
     "baseline": (".jpg", {"quality": 88}, 4),
     "progressive": (".jpg", {"quality": 88, "progressive": True}, 7),
-    "bmp": (".bmp", {}, 9),
+    "bmp": (".bmp", {}, 6),
 }
 RECIPE = {"stages": ["decode", {"random_resized_crop": 224}, {"batch": {"size": 32}}]}
 

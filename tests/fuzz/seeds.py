@@ -20,8 +20,9 @@ from unittest import mock
 
 import msgpack
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
+from bmp_and_gif import bmp_file, gif_file
 from random_recipes import random_object_recipe, random_recipe
 from wire_client import PACKET, PACKET_VERSION, WireClient
 
@@ -256,7 +257,7 @@ def picture_files():
     noise = Image.fromarray(RNG.integers(0, 256, (9, 13, 4), dtype=np.uint8))
     few_colours = noise.convert("RGB").quantize(4)
     modes = {"BMP": "1 L P RGB RGBA", "GIF": "L P", "PPM": "1 L I RGB", "WEBP": "RGB RGBA"}
-    modes |= {"PNG": "1 L LA P I;16 RGB RGBA", "JPEG": "L RGB CMYK"}
+    modes |= {"PNG": "1 L LA P I;16 RGB RGBA", "JPEG": "L RGB CMYK", "AVIF": "L RGB RGBA"}
     for form, names in modes.items():
         for mode in names.split():
             source = noise.convert("L") if mode == "I;16" else noise
@@ -264,7 +265,7 @@ def picture_files():
     yield saved(few_colours.resize((20, 20)).save, "GIF", transparency=1, comment="c")
     yield saved(noise.convert("RGB").resize((40, 36)).save, "JPEG", progressive=True, quality=20)
     yield saved(noise.save, "WEBP", save_all=True, append_images=[noise.rotate(90)], lossless=True)
-    for orientation, form in zip(range(2, 9), itertools.cycle(["JPEG", "PNG", "WEBP"])):
+    for orientation, form in zip(range(2, 9), itertools.cycle(["JPEG", "PNG", "WEBP", "AVIF"])):
         exif = Image.Exif()
         exif[0x0112] = orientation
         yield saved(noise.convert("RGB").save, form, exif=exif)
@@ -272,6 +273,22 @@ def picture_files():
     yield b"BM" + struct.pack("<I4x2I4H", 0, 32, 12, 2, 2, 1, 1) + bytes(range(14))
     fields = struct.pack("<I4x2I2i2HI20x3I", 0, 66, 40, 2, -2, 1, 16, 3, 0xF800, 0x7E0, 0x1F)
     yield b"BM" + fields + bytes(range(8))
+    for bits, compression in [(8, 1), (4, 2)]:
+        runs = b"\3\x12\0\0\0\4\1\2\3\1\0\2\1\1\2\x31\0\1"
+        yield bmp_file((6, 3), bits, runs, compression=compression, palette=RNG.bytes(16))
+    yield gif_file(RNG.integers(0, 4, (9, 13)), bits=2, place=(2, 3), interlaced=True)
+    yield saved(noise.save, "AVIF", subsampling="4:2:2", range="limited", alpha_premultiplied=True)
+    yield saved(noise.save, "AVIF", subsampling="4:4:4", save_all=True, append_images=[noise])
+    xmp = '<tiff:Orientation>6</tiff:Orientation> tiff:Orientation="3"'
+    for form in ["JPEG", "WEBP", "AVIF"]:
+        yield saved(noise.convert("RGB").save, form, xmp=xmp.encode())
+    for is_compressed in [False, True]:
+        texts = PngImagePlugin.PngInfo()
+        texts.add_itxt("XML:com.adobe.xmp", xmp, zip=is_compressed)
+        texts.add_text(
+            "Raw profile type exif", f"\nexif\n32\n{exif.tobytes().hex()}", is_compressed
+        )
+        yield saved(noise.save, "PNG", pnginfo=texts)
 
 
 def images():

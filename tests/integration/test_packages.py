@@ -81,7 +81,8 @@ def pictures(tmp_path_factory):
         (folder / name).mkdir()
         for index in range(PER_CLASS):
             tinted = Image.blend(picture(rng, 90, 120), Image.new("RGB", (120, 90), colour), 0.4)
-            tinted.save(folder / name / f"{index}.{('jpg', 'png', 'webp', 'bmp')[index % 4]}")
+            endings = ("jpg", "png", "webp", "bmp", "gif", "avif", "tif")
+            tinted.save(folder / name / f"{index}.{endings[index % len(endings)]}")
     return folder
 
 
@@ -231,12 +232,13 @@ def test_the_wheel_has_a_notice_for_all_that_it_holds(unpacked, clone):
     assert (licences / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     notices = (licences / "NOTICES").read_text("utf-8")
     from_debian = set(re.findall(r"^(\S+): apt-get source", notices, re.MULTILINE))
-    assert from_debian == {"libcsv3", "librandom123-dev", "libstb-dev"}
+    assert from_debian == {"libcsv3", "librandom123-dev"}
 
     held = {re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in unpacked.glob("feedline.libs/*")}
-    held = {name for name in held if not name.startswith("libcsv")}
+    held = {name for name in held if not name.startswith(("libcsv", "libav1stubs"))}
     held |= {"libarchive.a", "libexpat.a", "libcudart_static.a"}
     assert not any(name.startswith(("libicu", "liblzo")) for name in held)  # huge, and GPL
+    assert not any(name.startswith(("libaom", "librav1e", "libSvt")) for name in held)  # encoders
     for path in clone.glob("build-package/toolchain/conda-meta/*.json"):
         record = json.loads(path.read_text())
         if f"\n{record['name']}: conda-forge::" in notices:

@@ -167,6 +167,13 @@ static fl_status refuse_empty(const fl_builder *builder, fl_error *err)
                                 "unpack a tar of tars into a folder first");
 }
 
+static void note_avif(fl_builder *builder)
+{
+    for (size_t i = 0; i < fl_builder_size(builder) && !builder->correction; i++)
+        if (fl_name_has_extension(fl_builder_name(builder, i), "avif"))
+            builder->correction = "release 0.1.0 left out AVIF files";
+}
+
 static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_log *log,
                               fl_error *err)
 {
@@ -185,6 +192,8 @@ static fl_status list_by_kind(fl_builder *builder, fl_path_kind kind, const fl_l
         FL_TRY(fl_list_read(builder, log, err));
     else
         FL_TRY(fl_shards_list(builder, log, err));
+    if (kind == FL_PATH_FOLDER || kind == FL_PATH_SHARDS)
+        note_avif(builder);
     FL_TRY(fl_annotations_check_options(builder, log, err));
     FL_TRY(note_empty_classes(builder, err));
     /* A detector's recipe also serves to predict on plain images, so this is no failure. */

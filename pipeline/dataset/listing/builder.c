@@ -111,7 +111,8 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
         builder->correction = "release 0.1.0 listed the folders that file servers and operating "
                               "systems add, such as @eaDir";
     }
-    if (kind == FL_OMIT_NOT_IMAGE && fl_name_is_other_image(name))
+    const char *format = kind == FL_OMIT_NOT_IMAGE ? fl_name_other_image_format(name) : NULL;
+    if (format)
         kind = FL_OMIT_OTHER_FORMAT;
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
@@ -120,7 +121,8 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
     builder->met_coco |= strcmp(fl_name_base(name), FL_ROBOFLOW_FILE) == 0;
     builder->met_metadata |= fl_name_is_metadata(name);
     if (omission->count++ == 0 || strcmp(name, omission->example) < 0)
-        snprintf(omission->example, sizeof omission->example, "%s", name);
+        snprintf(omission->example, sizeof omission->example, format ? "%s (%s)" : "%s", name,
+                 format);
 }
 
 fl_status fl_builder_check_lost_class(const fl_builder *builder, const char *name, const char *why,

@@ -7,7 +7,7 @@
 /* The first is enough for most files, and the second for a camera's thumbnail and color profile. */
 static const int64_t head_sizes[] = {16 << 10, 256 << 10, INT64_MAX};
 
-enum { PNG_TAIL_BYTES = 64 << 10, WEBP_FLAGS_AT = 20, WEBP_HAS_EXIF = 8 };
+enum { PNG_TAIL_BYTES = 64 << 10, WEBP_FLAGS_AT = 20, WEBP_HAS_XMP = 4, WEBP_HAS_EXIF = 8 };
 
 static bool has_at(fl_bytes bytes, size_t offset, const char *text)
 {
@@ -21,12 +21,14 @@ static fl_status find_late_exif(fl_header_reader *reader, const fl_dataset *data
 {
     fl_bytes head = fl_buffer_bytes(&reader->bytes);
     *may_have = has_at(head, 8, "WEBPVP8X") && head.size > WEBP_FLAGS_AT &&
-                head.data[WEBP_FLAGS_AT] & WEBP_HAS_EXIF;
+                head.data[WEBP_FLAGS_AT] & (WEBP_HAS_EXIF | WEBP_HAS_XMP);
     if (!has_at(head, 0, "\x89PNG"))
         return FL_OK;
     fl_byte_range tail = {FL_MAX(file_size - PNG_TAIL_BYTES, 0), PNG_TAIL_BYTES};
     FL_TRY(fl_dataset_read_image_part(dataset, index, tail, &reader->bytes, &file_size, err));
-    *may_have = reader->bytes.size > 0 && memmem(reader->bytes.data, reader->bytes.size, "eXIf", 4);
+    static const char *const clues[] = {"eXIf", "exif", "XML:com.adobe.xmp"};
+    for (size_t i = 0; i < FL_COUNT(clues) && reader->bytes.size > 0; i++)
+        *may_have |= !!memmem(reader->bytes.data, reader->bytes.size, clues[i], strlen(clues[i]));
     return FL_OK;
 }
 

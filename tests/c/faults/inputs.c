@@ -5,7 +5,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
-#include <stb_image_write.h>
+#include <png.h>
 #include <webp/encode.h>
 
 enum { SIDE = 16, UPSIDE_DOWN = 3 };
@@ -34,6 +34,14 @@ static void write_webp(const char *path)
     WebPFree(bytes);
 }
 
+static void write_bmp(const char *path)
+{
+    fl_buffer file = {0};
+    append_bmp(&file, (fl_size){SIDE, SIDE});
+    write_bytes(path, file.data, file.size);
+    fl_buffer_free(&file);
+}
+
 static void write_pgm(const char *path)
 {
     char file[32 + SIDE * SIDE];
@@ -51,8 +59,9 @@ static void write_images(void)
     write_jpeg("images/a/0.jpg", (jpeg_kind){.luma = {2, 2}});
     write_jpeg("images/a/1.jpg", (jpeg_kind){.progressive = true});
     write_jpeg("images/a/2.jpg", (jpeg_kind){.orientation = UPSIDE_DOWN});
-    assert_true(stbi_write_png("images/a/3.png", SIDE, SIDE, 3, image_pixels(3), 0));
-    assert_true(stbi_write_bmp("images/b/4.bmp", SIDE, SIDE, 3, image_pixels(3)));
+    png_image png = {.version = PNG_IMAGE_VERSION, SIDE, SIDE, PNG_FORMAT_RGB};
+    assert_true(png_image_write_to_file(&png, "images/a/3.png", 0, image_pixels(3), 0, NULL));
+    write_bmp("images/b/4.bmp");
     write_bytes("images/b/5.gif", gif, sizeof gif - 1);
     write_webp("images/b/6.webp");
     write_pgm("images/b/7.pgm");

@@ -2,49 +2,19 @@
 
 import csv
 import hashlib
-import io
 import resource
 import struct
+import zlib
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-import feedline
+from decoding import assert_each_equal, decode_each, encode, pillow
 from support import SHARED, picture, run
 
 ORIENTATION = 0x0112
-
-
-def decoded(folder, **options):
-    """Each file's pixels, or None for a bad sample."""
-    stages = [{"decode": options}, {"batch": {"size": 1, "layout": "nhwc"}}]
-    with feedline.Loader({"stages": stages}, data=folder, fields=("images", "valid")) as loader:
-        return [images[0].copy() if valid[0] else None for images, valid in loader]
-
-
-def decode_each(folder, files, **options):
-    """`files` maps a description to a file's bytes. All are named .jpg, whatever they hold."""
-    folder.mkdir(exist_ok=True)
-    for number, content in enumerate(files.values()):
-        (folder / f"{number:04}.jpg").write_bytes(content)
-    return dict(zip(files, decoded(folder, **options), strict=True))
-
-
-def encode(image, kind, **options):
-    out = io.BytesIO()
-    image.save(out, kind, **options)
-    return out.getvalue()
-
-
-def pillow(content):
-    return Image.open(io.BytesIO(content))
-
-
-def assert_each_equal(pixels, files, expected):
-    for name, content in files.items():
-        np.testing.assert_array_equal(pixels[name], expected(content), err_msg=name, strict=True)
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +34,7 @@ def transparent(rgb):
         "PNG colour key": encode(rgb, "PNG", transparency=rgb.getpixel((3, 3))),
         "WebP lossy alpha": encode(rgba, "WEBP"),
         "WebP lossless alpha": encode(rgba, "WEBP", lossless=True, exact=True),
+        "AVIF alpha": encode(rgba, "AVIF"),
         "GIF transparent": encode(palette, "GIF", transparency=5, comment=b"first"),
     }
 
@@ -78,6 +49,7 @@ def opaque(rgb):
         "GIF": ["L", "P"],
         "PPM": ["1", "L", "RGB"],
         "WEBP": ["RGB"],
+        "AVIF": ["L", "RGB"],
     }.items():
         files.update({f"{kind} {mode}": encode(rgb.convert(mode), kind) for mode in modes})
     for options in [
@@ -89,7 +61,7 @@ def opaque(rgb):
         {"icc_profile": bytes(70000)},
     ]:
         files[f"JPEG {options!s:.30}"] = encode(rgb, "JPEG", **options)
-    for kind in ["PNG", "GIF", "WEBP", "MPO"]:
+    for kind in ["PNG", "GIF", "WEBP", "AVIF", "MPO"]:
         frames = {"save_all": True, "append_images": [ImageOps.invert(rgb)]}
         files[f"{kind} of two frames"] = encode(rgb, kind, **frames)
     for bits in [2, 4]:
@@ -147,6 +119,71 @@ def test_orientation_is_applied_unless_switched_off(tmp_path, rgb, exif):
         return np.asarray(ImageOps.exif_transpose(pillow(content)) if exif else pillow(content))
 
     assert_each_equal(decode_each(tmp_path, files, exif=exif), files, expected)
+
+
+XMP = '<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'
+
+
+def exif_block(orientation):
+    tags = Image.Exif()
+    tags[0x0131] = "a program"
+    if orientation:
+        tags[ORIENTATION] = orientation
+    return tags.tobytes()
+
+
+def png_chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+
+def png_texts(keyword, text):
+    start, packed = keyword.encode() + b"\0", zlib.compress(text.encode())
+    return {
+        "tEXt": png_chunk(b"tEXt", start + text.encode()),
+        "zTXt": png_chunk(b"zTXt", start + b"\0" + packed),
+        "iTXt": png_chunk(b"iTXt", start + b"\0\0en\0name\0" + text.encode()),
+        "compressed iTXt": png_chunk(b"iTXt", start + b"\1\0\0\0" + packed),
+    }
+
+
+def files_with_orientations(image):
+    """Every place where Pillow looks, and those that overrule each other."""
+    files = {}
+    element = "tiff:Orientation is <tiff:Orientation>7</tiff:Orientation>"
+    for kind in ["JPEG", "WEBP", "AVIF"]:
+        files[f"{kind} XMP element"] = encode(image, kind, xmp=element.encode())
+        files[f"{kind} XMP"] = encode(image, kind, xmp=XMP.encode())
+        for value in [None, 1, 3, 9]:
+            options = {"xmp": XMP.encode(), "exif": exif_block(value)}
+            files[f"{kind} XMP and EXIF {value}"] = encode(image, kind, **options)
+    for value in range(1, 9):
+        files[f"AVIF transform {value}"] = encode(image, "AVIF", exif=exif_block(value))
+    files["JPEG two prefixes"] = encode(image, "JPEG", exif=b"Exif\0\0" + exif_block(6))
+
+    block = exif_block(8)
+    profile = f"\nexif\n{len(block):8}\n{block[:20].hex()}\n{block[20:].hex().upper()}\n"
+    xmp, raw = png_texts("XML:com.adobe.xmp", XMP), png_texts("Raw profile type exif", profile)
+    chunks = {f"XMP in {kind}": chunk for kind, chunk in xmp.items()}
+    chunks |= {f"profile in {kind}": chunk for kind, chunk in raw.items()}
+    chunks["text exif"] = png_chunk(b"tEXt", b"exif\0" + block)
+    chunks["profile and XMP"] = raw["zTXt"] + xmp["iTXt"]
+    for value in [None, 1, 5]:
+        others = raw["tEXt"] + xmp["iTXt"]
+        chunks[f"eXIf {value} and others"] = png_chunk(b"eXIf", exif_block(value)[6:]) + others
+    png = encode(image, "PNG")
+    for name, chunk in chunks.items():
+        for place, at in [("before", 33), ("after", len(png) - 12)]:
+            files[f"PNG {name} {place} the pixels"] = png[:at] + chunk + png[at:]
+    return files
+
+
+def test_orientation_is_found_wherever_pillow_finds_it(tmp_path, rgb):
+    def upright(content):
+        return np.asarray(ImageOps.exif_transpose(pillow(content)).convert("RGB"))
+
+    files = files_with_orientations(rgb)
+    assert sum(upright(content).shape[0] == rgb.width for content in files.values()) > 30
+    assert_each_equal(decode_each(tmp_path, files), files, upright)
 
 
 def test_damaged_metadata_means_upright(tmp_path, rgb):

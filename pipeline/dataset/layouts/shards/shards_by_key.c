@@ -88,6 +88,8 @@ static fl_status pick(const fl_source_opts *opts, const keyed_member *group, siz
         int fit = fitness(&group[i], wanted);
         if (opts && !(wanted && fit == 2) && fl_is_partner(opts, group[i].member->name))
             continue;
+        /* Release 0.1.0 did not know AVIF, so another image that fits as well is still taken. */
+        fit = 2 * fit - (fit > 0 && fl_name_has_extension(group[i].member->name, "avif"));
         if (fit > best) {
             best = fit;
             *picked = group[i].member;
@@ -150,6 +152,12 @@ static fl_status take_sample(grouping *g, const fl_shard *shard, const sample_me
 {
     if (is_complete(g, sample))
         return fl_buffer_append(&g->samples, sample, sizeof *sample, err);
+    for (size_t i = 0; !sample->image && i < sample->count; i++) {
+        if (fl_name_is_other_image(sample->group[i].member->name)) {
+            omit(g->builder, FL_OMIT_OTHER_FORMAT, shard, sample->group[i].member);
+            break;
+        }
+    }
     if (sample->image)
         omit(g->builder, g->label_extension && !sample->label ? FL_OMIT_NO_LABEL : FL_OMIT_NO_MASK,
              shard, sample->image);

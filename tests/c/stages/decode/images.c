@@ -26,6 +26,19 @@ void append(fl_buffer *file, const void *bytes, size_t size)
     assert_ok(fl_buffer_append(file, bytes, size, &err));
 }
 
+void append_bmp(fl_buffer *file, fl_size size)
+{
+    const uint32_t header[13] = {0, 0, 54, 40, size.width, -size.height, 24 << 16 | 1};
+    append(file, "BM", 2);
+    append(file, header, sizeof header);
+    const uint8_t *rgb = image_pixels(3);
+    for (int y = 0; y < size.height; y++) {
+        for (int x = 0; x < size.width; x++, rgb += 3)
+            append(file, (uint8_t[]){rgb[2], rgb[1], rgb[0]}, 3);
+        append(file, "\0\0\0", size.width % 4);
+    }
+}
+
 fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pixels, fl_size *size,
                        fl_error *err)
 {

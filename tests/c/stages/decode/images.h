@@ -15,6 +15,9 @@ const uint8_t *image_pixels(int channels);
 
 void append(fl_buffer *file, const void *bytes, size_t size);
 
+/* Appends a 24-bit BMP of that size, with the first of image_pixels(3). */
+void append_bmp(fl_buffer *file, fl_size size);
+
 /* Decodes the whole image into a buffer of its own, without padding. */
 fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pixels, fl_size *size,
                        fl_error *err);

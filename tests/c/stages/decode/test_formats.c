@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
+#include <gif_lib.h>
 #include <png.h>
-#include <stb_image_write.h>
 #include <webp/encode.h>
 
 #define TEXT(text) ((fl_bytes){(const uint8_t *)(text), sizeof(text) - 1})
@@ -49,14 +49,9 @@ static void make_webp(fl_buffer *file)
     WebPFree(bytes);
 }
 
-static void append_for_stb(void *file, void *bytes, int size)
-{
-    append(file, bytes, size);
-}
-
 static void make_bmp(fl_buffer *file)
 {
-    stbi_write_bmp_to_func(append_for_stb, file, IMAGE_WIDTH, IMAGE_HEIGHT, 3, image_pixels(3));
+    append_bmp(file, (fl_size){IMAGE_HEIGHT, IMAGE_WIDTH});
 }
 
 static void make_ppm(fl_buffer *file)
@@ -169,10 +164,34 @@ static void a_gif_s_frame_may_differ_from_its_image(void **state)
     assert_survives_damage(TEXT(SMALL_FRAME_GIF));
 }
 
+static int append_for_gif(GifFileType *gif, const GifByteType *bytes, int size)
+{
+    append(gif->UserData, bytes, size);
+    return size;
+}
+
+static void a_part_of_an_interlaced_gif_has_the_pixels_of_the_whole(void **state)
+{
+    (void)state;
+    fl_buffer file = {0};
+    GifFileType *gif = EGifOpen(&file, append_for_gif, NULL);
+    ColorMapObject *colors = GifMakeMapObject(256, (const GifColorType *)image_pixels(3));
+    assert_true(EGifPutScreenDesc(gif, IMAGE_WIDTH + 9, IMAGE_HEIGHT + 7, 8, 0, colors));
+    assert_true(EGifPutImageDesc(gif, 5, 3, IMAGE_WIDTH, IMAGE_HEIGHT, true, NULL));
+    assert_true(EGifPutLine(gif, (GifPixelType *)image_pixels(1), IMAGE_WIDTH * IMAGE_HEIGHT));
+    assert_true(EGifCloseFile(gif, NULL));
+    GifFreeMapObject(colors);
+    assert_crops_match_whole(fl_buffer_bytes(&file), &default_opts);
+    assert_cuts_lose_nothing_silently(fl_buffer_bytes(&file));
+    assert_survives_damage(fl_buffer_bytes(&file));
+    fl_buffer_free(&file);
+}
+
 /* Two by one pixels. Each argument is a byte. */
 #define BMP_HEAD(offset, header_size, bits, compression)                               \
     "BM\0\0\0\0\0\0\0\0" offset "\0\0\0" header_size "\0\0\0\2\0\0\0\1\0\0\0\1\0" bits \
     "\0" compression "\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
+#define BLUE_LAST "\0\0\xff\0\xff\0\0\0"
 #define MASKS_565 "\0\xf8\0\0\xe0\7\0\0\x1f\0\0\0"
 
 static void every_kind_of_bmp_header_is_read(void **state)
@@ -184,14 +203,17 @@ static void every_kind_of_bmp_header_is_read(void **state)
         TEXT(BMP_HEAD("\x3a", "\x28", "\x18", "\0") "gap!\0\0\xff\xff\0\0\0\0"),
         TEXT(BMP_HEAD("\x42", "\x28", "\x10", "\3") MASKS_565 "\0\xf8\x1f\0"),
         TEXT(BMP_HEAD("\x46", "\x38", "\x10", "\3") MASKS_565 "\0\0\0\0\0\xf8\x1f\0"),
+        TEXT(BMP_HEAD("\x3e", "\x28", "\x08", "\1") BLUE_LAST "\1\0\1\1\0\1"),
+        TEXT(BMP_HEAD("\x3e", "\x28", "\x04", "\2") BLUE_LAST "\2\x01\0\1"),
+        TEXT(BMP_HEAD("\x3e", "\x28", "\x08", "\1") BLUE_LAST "\0\2\1\0\0\3\1\0\0\0"),
     };
     for (size_t i = 0; i < FL_COUNT(files); i++) {
         assert_pixels(files[i], &default_opts, TEXT(RED_AND_BLUE));
         assert_cuts_lose_nothing_silently(files[i]);
         assert_survives_damage(files[i]);
     }
-    assert_bad_sample(TEXT(BMP_HEAD("\x3a", "\x28", "\x08", "\1") "\0\0\0\0\2\0\0\1"),
-                      &default_opts, "run-length");
+    assert_bad_sample(TEXT(BMP_HEAD("\x3a", "\x28", "\0", "\4") "\0\0\0\0\2\0\0\1"), &default_opts,
+                      "compression 4 is not supported");
 }
 
 static void a_color_past_a_bmp_s_palette_is_black(void **state)
@@ -227,7 +249,11 @@ static void what_cannot_be_read_is_named(void **state)
     assert_bad_sample(TEXT(""), &default_opts, "empty");
     assert_bad_sample(TEXT("II*\0\x08\0\0\0"), &default_opts, "is TIFF");
     assert_bad_sample(TEXT("\0\0\0\030ftypheic"), &default_opts, "is HEIC");
-    assert_bad_sample(TEXT("\0\0\0\030ftypavif"), &default_opts, "is AVIF");
+    assert_bad_sample(TEXT("\0\0\0\030ftypmif1\0\0\0\0mif1heic"), &default_opts, "is HEIF");
+    assert_bad_sample(TEXT("\0\0\0\030ftypmif1\0\0\0\0mif1avif"), &default_opts, "AVIF");
+    assert_bad_sample(TEXT("II*\0\x10\0\0\0CR\2\0"), &default_opts, "is a camera's raw image");
+    uint8_t dicom[132] = {[128] = 'D', 'I', 'C', 'M'};
+    assert_bad_sample((fl_bytes){dicom, sizeof dicom}, &default_opts, "is DICOM");
     assert_bad_sample(TEXT("<!DOCTYPE html>"), &default_opts, "is HTML");
     assert_bad_sample(TEXT("Not found"), &default_opts, "starts with 4e 6f 74");
 }
@@ -264,6 +290,7 @@ int main(void)
         cmocka_unit_test(alpha_is_dropped_or_blended),
         cmocka_unit_test(a_gif_whose_codes_end_early_is_a_bad_sample),
         cmocka_unit_test(a_gif_s_frame_may_differ_from_its_image),
+        cmocka_unit_test(a_part_of_an_interlaced_gif_has_the_pixels_of_the_whole),
         cmocka_unit_test(every_kind_of_bmp_header_is_read),
         cmocka_unit_test(a_color_past_a_bmp_s_palette_is_black),
         cmocka_unit_test(every_kind_of_pnm_scales_to_8_bits),

@@ -92,6 +92,13 @@ def test_most_images_in_a_format_that_is_not_read():
     refused("data/**/*.heic", "no images found", "a format that is not read")
 
 
+def test_formats_that_are_not_read_are_named():
+    write("data/a/1.jpg", "data/a/2.nii.gz")
+    warned("data", "only 1 of 2", "a/2.nii.gz (NIfTI)")
+    write_tar("a.tar", {"1.dcm": None, "1.cls": "1"})
+    refused("a.tar", "no images found", "a format that is not read", "1.dcm")
+
+
 def test_most_images_of_a_shard_without_labels():
     write_tar("a.tar", {"a.jpg": None, "a.cls": "1", "b.jpg": None, "c.jpg": None})
     warned("a.tar", "only 1 of 3", "lack of a label", "source.columns")

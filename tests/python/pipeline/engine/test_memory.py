@@ -45,8 +45,9 @@ def one_epoch(content, data, fields=("images",), **options):
         (".png", {"compress_level": 1}, 3),
         (".webp", {"method": 0}, 3),
         (".webp", {"lossless": True, "method": 0, "quality": 0}, 3 + 5),
-        (".bmp", {}, 3 + 3),
-        (".gif", {}, 4 + 9),
+        (".bmp", {}, 3),
+        (".gif", {}, 3),
+        (".avif", {"speed": 10}, 3 + 6),
         (".ppm", {}, 3),
     ],
 )

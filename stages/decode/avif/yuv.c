@@ -1,0 +1,274 @@
+#include "yuv.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A row is converted in spans of this many pixels, so that each step is a short loop over arrays.
+ */
+enum { SPAN = 256 };
+
+/* Interpolated chroma is kept in sixteenths, which 16 bits hold at every depth. */
+enum { CHROMA_SCALE = 16 };
+
+enum { Y, U, V, ALPHA };
+
+typedef struct {
+    int count;
+    uint16_t planes[FL_RGBA][SPAN]; /* Y, U, V and alpha, and after converting R, G, B and alpha */
+} span;
+
+typedef struct {
+    const avifImage *image;
+    float matrix[FL_RGB][FL_RGB]; /* from Y in 0 to 1, and U and V in -0.5 to 0.5 */
+    float luma_zero, luma_extent, chroma_zero, chroma_extent;
+    int white;
+    bool is_like_libyuv;
+    int dropped_bits; /* libyuv drops those beyond 8 before anything else */
+} conversion;
+
+/* The color space */
+
+static void set_luma_weights(conversion *c, float red, float blue)
+{
+    float green = 1 - red - blue, v_to_red = 2 * (1 - red), u_to_blue = 2 * (1 - blue);
+    float matrix[FL_RGB][FL_RGB] = {{1, 0, v_to_red},
+                                    {1, -blue * u_to_blue / green, -red * v_to_red / green},
+                                    {1, u_to_blue, 0}};
+    memcpy(c->matrix, matrix, sizeof matrix);
+}
+
+static int matrix_of(const avifImage *image)
+{
+    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400)
+        return AVIF_MATRIX_COEFFICIENTS_IDENTITY;
+    if (image->matrixCoefficients != AVIF_MATRIX_COEFFICIENTS_CHROMA_DERIVED_NCL)
+        return image->matrixCoefficients;
+    switch (image->colorPrimaries) {
+    case AVIF_COLOR_PRIMARIES_BT709:
+    case AVIF_COLOR_PRIMARIES_UNSPECIFIED:
+        return AVIF_MATRIX_COEFFICIENTS_BT709;
+    case AVIF_COLOR_PRIMARIES_BT470BG:
+    case AVIF_COLOR_PRIMARIES_BT601:
+        return AVIF_MATRIX_COEFFICIENTS_BT601;
+    case AVIF_COLOR_PRIMARIES_BT2020:
+        return AVIF_MATRIX_COEFFICIENTS_BT2020_NCL;
+    default:
+        return image->matrixCoefficients;
+    }
+}
+
+/* The numbers are those of ITU-T H.273. */
+static fl_status set_matrix(conversion *c, fl_error *err)
+{
+    static const float identity[FL_RGB][FL_RGB] = {{0, 0, 1}, {1, 0, 0}, {0, 1, 0}},
+                       ycgco[FL_RGB][FL_RGB] = {{1, -1, 1}, {1, 1, 0}, {1, -1, -1}};
+    switch (matrix_of(c->image)) {
+    case AVIF_MATRIX_COEFFICIENTS_UNSPECIFIED:
+    case AVIF_MATRIX_COEFFICIENTS_BT470BG:
+    case AVIF_MATRIX_COEFFICIENTS_BT601:
+        set_luma_weights(c, 0.299F, 0.114F);
+        return FL_OK;
+    case AVIF_MATRIX_COEFFICIENTS_BT709:
+        set_luma_weights(c, 0.2126F, 0.0722F);
+        return FL_OK;
+    case AVIF_MATRIX_COEFFICIENTS_BT2020_NCL:
+        set_luma_weights(c, 0.2627F, 0.0593F);
+        return FL_OK;
+    case AVIF_MATRIX_COEFFICIENTS_FCC:
+        set_luma_weights(c, 0.30F, 0.11F);
+        break;
+    case AVIF_MATRIX_COEFFICIENTS_SMPTE240:
+        set_luma_weights(c, 0.212F, 0.087F);
+        break;
+    case AVIF_MATRIX_COEFFICIENTS_YCGCO:
+        memcpy(c->matrix, ycgco, sizeof ycgco);
+        break;
+    case AVIF_MATRIX_COEFFICIENTS_IDENTITY:
+        memcpy(c->matrix, identity, sizeof identity);
+        c->chroma_zero = c->luma_zero;
+        c->chroma_extent = c->luma_extent;
+        break;
+    default:
+        return fl_fail_sample(err, "AVIF: matrix coefficients %d are not supported",
+                              (int)c->image->matrixCoefficients);
+    }
+    c->is_like_libyuv = false;
+    return FL_OK;
+}
+
+static fl_status prepare(const avifImage *image, bool is_deep, conversion *c, fl_error *err)
+{
+    int extra_bits = (int)image->depth - 8, largest = (1 << image->depth) - 1;
+    bool is_limited = image->yuvRange == AVIF_RANGE_LIMITED;
+    *c = (conversion){.image = image,
+                      .luma_zero = (float)(is_limited ? 16 << extra_bits : 0),
+                      .luma_extent = (float)(is_limited ? 219 << extra_bits : largest),
+                      .chroma_zero = (float)(128 << extra_bits),
+                      .chroma_extent = (float)(is_limited ? 224 << extra_bits : largest),
+                      .white = is_deep ? largest : UINT8_MAX,
+                      .is_like_libyuv = !is_deep};
+    FL_TRY(set_matrix(c, err));
+    c->dropped_bits = c->is_like_libyuv ? extra_bits : 0;
+    return FL_OK;
+}
+
+/* Reading the planes */
+
+static void load(const conversion *c, int plane, int y, int x, int count, uint16_t *out)
+{
+    const avifImage *image = c->image;
+    const uint8_t *row = plane == ALPHA
+                             ? image->alphaPlane + (size_t)y * image->alphaRowBytes
+                             : image->yuvPlanes[plane] + (size_t)y * image->yuvRowBytes[plane];
+    int dropped_bits = c->dropped_bits;
+    if (image->depth > 8)
+        for (int i = 0; i < count; i++)
+            out[i] = ((const uint16_t *)row)[x + i] >> dropped_bits;
+    else
+        for (int i = 0; i < count; i++)
+            out[i] = row[x + i];
+}
+
+/* Of a halved plane, a pixel takes three parts of the sample that covers it and one of this one. */
+static int second_nearest(int position, int length)
+{
+    return FL_MIN(FL_MAX(position / 2 + (position % 2 ? 1 : -1), 0), (length - 1) / 2);
+}
+
+static void load_chroma(const conversion *c, int plane, int y, int x, int count, uint16_t *out)
+{
+    const avifImage *image = c->image;
+    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV444) {
+        load(c, plane, y, x, count, out);
+        for (int i = 0; i < count; i++)
+            out[i] *= CHROMA_SCALE;
+        return;
+    }
+    bool halves_rows = image->yuvFormat == AVIF_PIXEL_FORMAT_YUV420;
+    int width = (int)image->width, first = FL_MAX(x - 1, 0) / 2;
+    int columns = FL_MIN(x + count, width - 1) / 2 + 1 - first;
+    uint16_t near[SPAN], far[SPAN];
+    load(c, plane, halves_rows ? y / 2 : y, first, columns, near);
+    load(c, plane, halves_rows ? second_nearest(y, (int)image->height) : y, first, columns, far);
+    for (int i = 0; i < columns; i++)
+        near[i] = 3 * near[i] + far[i];
+    for (int at = x; at < x + count; at++) {
+        /* libyuv does not interpolate the last column, even of an odd width. */
+        int second = at == width - 1 && c->is_like_libyuv ? at / 2 : second_nearest(at, width);
+        out[at - x] = 3 * near[at / 2 - first] + near[second - first];
+    }
+}
+
+/* Converting */
+
+static int clamp(int value, int largest)
+{
+    return FL_MIN(FL_MAX(value, 0), largest);
+}
+
+/* libyuv works in 64ths of a level, and has no room for a weight above 2. */
+static void convert_like_libyuv(const conversion *c, span *s)
+{
+    enum { ONE = 64, MAX_WEIGHT = 128, HALF = CHROMA_SCALE / 2 };
+    bool is_limited = c->image->yuvRange == AVIF_RANGE_LIMITED;
+    bool is_2020 = matrix_of(c->image) == AVIF_MATRIX_COEFFICIENTS_BT2020_NCL;
+    int luma_gain = 257 * (!is_limited ? 16320 : is_2020 ? 19003 : 18997);
+    int bias = is_limited ? -1160 : ONE / 2;
+    float gain = is_limited ? ONE * 255.F / 224 : ONE;
+    int v_to_red = (int)lroundf(gain * c->matrix[0][V]);
+    int u_to_green = (int)lroundf(gain * c->matrix[1][U]);
+    int v_to_green = (int)lroundf(gain * c->matrix[1][V]);
+    int u_to_blue = FL_MIN((int)lroundf(gain * c->matrix[2][U]), MAX_WEIGHT);
+    for (int i = 0; i < s->count; i++) {
+        int luma = (s->planes[Y][i] * luma_gain >> 16) + bias;
+        int u = (s->planes[U][i] + HALF) / CHROMA_SCALE - 128;
+        int v = (s->planes[V][i] + HALF) / CHROMA_SCALE - 128;
+        s->planes[0][i] = clamp((luma + v * v_to_red) >> 6, UINT8_MAX);
+        s->planes[1][i] = clamp((luma + u * u_to_green + v * v_to_green) >> 6, UINT8_MAX);
+        s->planes[2][i] = clamp((luma + u * u_to_blue) >> 6, UINT8_MAX);
+    }
+}
+
+static int to_level(const conversion *c, float share)
+{
+    return clamp((int)(share * (float)c->white + 0.5F), c->white);
+}
+
+static void convert_exactly(const conversion *c, span *s)
+{
+    for (int i = 0; i < s->count; i++) {
+        float y = ((float)s->planes[Y][i] - c->luma_zero) / c->luma_extent;
+        float u = ((float)s->planes[U][i] / CHROMA_SCALE - c->chroma_zero) / c->chroma_extent;
+        float v = ((float)s->planes[V][i] / CHROMA_SCALE - c->chroma_zero) / c->chroma_extent;
+        for (int k = 0; k < FL_RGB; k++)
+            s->planes[k][i] =
+                to_level(c, c->matrix[k][Y] * y + c->matrix[k][U] * u + c->matrix[k][V] * v);
+    }
+}
+
+static void convert_grey(const conversion *c, span *s)
+{
+    for (int i = 0; i < s->count; i++)
+        s->planes[0][i] = s->planes[1][i] = s->planes[2][i] =
+            to_level(c, ((float)s->planes[Y][i] - c->luma_zero) / c->luma_extent);
+}
+
+static void read_colors(const conversion *c, int y, int x, span *s)
+{
+    load(c, Y, y, x, s->count, s->planes[Y]);
+    if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400) {
+        convert_grey(c, s);
+        return;
+    }
+    load_chroma(c, U, y, x, s->count, s->planes[U]);
+    load_chroma(c, V, y, x, s->count, s->planes[V]);
+    (c->is_like_libyuv ? convert_like_libyuv : convert_exactly)(c, s);
+}
+
+static void read_alpha(const conversion *c, int y, int x, span *s)
+{
+    uint16_t *alpha = s->planes[ALPHA];
+    load(c, ALPHA, y, x, s->count, alpha);
+    int opaque = ((1 << c->image->depth) - 1) >> c->dropped_bits;
+    for (int i = 0; opaque != c->white && i < s->count; i++)
+        alpha[i] = to_level(c, (float)alpha[i] / (float)opaque);
+    for (int k = 0; c->image->alphaPremultiplied && k < FL_RGB; k++)
+        for (int i = 0; i < s->count; i++)
+            s->planes[k][i] = alpha[i] ? to_level(c, (float)s->planes[k][i] / (float)alpha[i]) : 0;
+}
+
+static void interleave(const span *s, fl_stored_format format, uint8_t *out)
+{
+    size_t channels = format.channels, count = s->count;
+    for (size_t k = 0; k < channels; k++) {
+        const uint16_t *in = s->planes[(int)k < fl_stored_colors(format) ? k : ALPHA];
+        if (format.type == FL_STORED_UINT16)
+            for (size_t i = 0; i < count; i++)
+                ((uint16_t *)out)[i * channels + k] = in[i];
+        else
+            for (size_t i = 0; i < count; i++)
+                out[i * channels + k] = (uint8_t)in[i];
+    }
+}
+
+fl_status fl_avif_to_pixels(const avifImage *image, fl_stored_format format, const fl_patch *pixels,
+                            fl_error *err)
+{
+    assert(pixels->channels == fl_stored_pixel_bytes(format));
+    bool gives_alpha = format.meaning == FL_COLORS_AND_ALPHA;
+    assert(!gives_alpha || image->alphaPlane);
+    conversion c;
+    FL_TRY(prepare(image, format.type == FL_STORED_UINT16, &c, err));
+    fl_rect rect = pixels->rect;
+    span s;
+    for (int y = rect.top; y < rect.top + rect.height; y++) {
+        for (int x = rect.left; x < rect.left + rect.width; x += SPAN) {
+            s.count = FL_MIN(rect.left + rect.width - x, SPAN);
+            read_colors(&c, y, x, &s);
+            if (gives_alpha || (image->alphaPlane && image->alphaPremultiplied))
+                read_alpha(&c, y, x, &s);
+            interleave(&s, format, fl_patch_at(pixels, y, x));
+        }
+    }
+    return FL_OK;
+}

@@ -1,0 +1,120 @@
+"""AVIF against Pillow and OpenCV. test_formats.py has its transparency and orientation."""
+
+import io
+import itertools
+import struct
+import tarfile
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import feedline
+from decoding import assert_each_equal, decode_each, encode, pillow
+from support import picture
+
+IDENTITY, BT709, UNSPECIFIED, FCC, BT601, SMPTE240, YCGCO, BT2020, DERIVED = (
+    0,
+    1,
+    2,
+    4,
+    6,
+    7,
+    8,
+    9,
+    12,
+)
+RECIPE = {"stages": ["decode", {"batch": {"size": 1}}]}
+
+
+def noise(height, width, channels=3):
+    values = np.random.default_rng(0).integers(0, 256, (height, width, channels), np.uint8)
+    return Image.fromarray(values)
+
+
+def avif(image, **options):
+    return encode(image, "AVIF", speed=10, max_threads=1, **options)
+
+
+def with_matrix(content, matrix):
+    at = content.index(b"colrnclx") + 12
+    return content[:at] + struct.pack(">H", matrix) + content[at + 2 :]
+
+
+def deep_avif(values, depth, quality):
+    options = [cv2.IMWRITE_AVIF_DEPTH, depth, cv2.IMWRITE_AVIF_QUALITY, quality]
+    blue_first = values[..., [2, 1, 0, 3][: values.shape[2]]] if values.shape[2] > 1 else values
+    return cv2.imencode(".avif", blue_first, options)[1].tobytes()
+
+
+def deep_values(depth, channels):
+    smooth = np.asarray(picture(np.random.default_rng(0), 21, 35).convert("RGBA"), np.uint16)
+    low_bits = np.random.default_rng(0).integers(0, 1 << depth - 8, smooth.shape, np.uint16)
+    return (smooth << depth - 8 | low_bits)[..., :channels]
+
+
+def in_pillow(content):
+    return np.asarray(pillow(content).convert("RGB"))
+
+
+def assert_each_close(pixels, files, expected, tolerance):
+    for name, content in files.items():
+        np.testing.assert_allclose(pixels[name], expected(content), atol=tolerance, err_msg=name)
+
+
+def test_the_usual_color_spaces_equal_pillow(tmp_path):
+    files = {}
+    for size, sampling, levels in itertools.product(
+        [(1, 1), (2, 3), (9, 261), (10, 258)], ["4:2:0", "4:2:2", "4:4:4"], ["full", "limited"]
+    ):
+        content = avif(noise(*size), subsampling=sampling, range=levels)
+        for matrix in [BT601, BT709, BT2020, UNSPECIFIED, DERIVED]:
+            files[f"{size} {sampling} {levels} {matrix}"] = with_matrix(content, matrix)
+    assert_each_equal(decode_each(tmp_path, files), files, in_pillow)
+
+
+def test_rare_color_spaces_and_deep_files_equal_pillow(tmp_path):
+    files = {"identity": with_matrix(avif(noise(9, 14), subsampling="4:4:4"), IDENTITY)}
+    for matrix in [FCC, SMPTE240, YCGCO]:
+        files[f"matrix {matrix}"] = with_matrix(avif(noise(11, 15)), matrix)
+    files["limited grey"] = avif(noise(9, 14).convert("L"), range="limited")
+    for depth, channels, quality in itertools.product([10, 12], [1, 3], [90, 100]):
+        values = deep_values(depth, channels)
+        files[f"{depth} {channels} {quality}"] = deep_avif(values, depth, quality)
+    assert_each_equal(decode_each(tmp_path, files), files, in_pillow)
+
+
+def test_some_kinds_with_alpha_are_only_close_to_pillow(tmp_path):
+    files = {
+        "premultiplied": avif(noise(10, 14, 4), alpha_premultiplied=True),
+        "limited grey": avif(noise(10, 14, 4), range="limited", subsampling="4:0:0"),
+        "10 bits": deep_avif(deep_values(10, 4), 10, 90),
+    }
+    assert_each_close(decode_each(tmp_path, files), files, in_pillow, 3)
+
+
+def test_an_unknown_color_space_is_a_bad_sample(tmp_path):
+    plain = avif(noise(4, 4))
+    pixels = decode_each(tmp_path, {"plain": plain, "ICtCp": with_matrix(plain, 14)})
+    assert [name for name, got in pixels.items() if got is None] == ["ICtCp"]
+
+
+def test_a_state_without_the_avif_files_is_refused_with_the_reason(tmp_path):
+    noise(4, 4).save(tmp_path / "a.jpg")
+    with feedline.Loader(RECIPE, data=tmp_path) as loader:
+        state = loader.state_dict()
+    noise(4, 4).save(tmp_path / "b.AVIF")
+    with feedline.Loader(RECIPE, data=tmp_path) as loader:
+        assert len(loader) == 2
+        with pytest.raises(feedline.Error, match=r"0\.1\.0 left out AVIF files.* strict=False"):
+            loader.load_state_dict(state)
+
+
+def test_a_key_with_another_image_keeps_that_one(tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        for name in ["1.avif", "1.jpg", "2.avif", "2.seg.png"]:
+            tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    recipe = RECIPE | {"source": {"format": "webdataset"}}
+    with feedline.Loader(recipe, data=tmp_path / "a.tar") as loader:
+        assert [path.rsplit("/")[-1] for path in loader.paths] == ["1.jpg", "2.avif"]
