@@ -117,4 +117,4 @@ def test_a_key_with_another_image_keeps_that_one(tmp_path):
             tar.addfile(tarfile.TarInfo(name), io.BytesIO())
     recipe = RECIPE | {"source": {"format": "webdataset"}}
     with feedline.Loader(recipe, data=tmp_path / "a.tar") as loader:
-        assert [path.rsplit("/")[-1] for path in loader.paths] == ["1.jpg", "2.avif"]
+        assert [path.rsplit(":")[-1] for path in loader.paths] == ["1.jpg", "2.avif"]
