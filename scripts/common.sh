@@ -45,6 +45,13 @@ configure() {
         -DFEEDLINE_WERROR="${FEEDLINE_WERROR:-OFF}" "${@:2}" >/dev/null
 }
 
+# test_processes: how many pytest processes to run. Tests often wait, so there is one more than there
+# are cores. Each imports PyTorch and starts daemons of its own, which is why there are at most eight.
+test_processes() {
+    local wanted=$(($(nproc) + 1))
+    echo $((wanted < 8 ? wanted : 8))
+}
+
 # use_environment NAME REQUIREMENTS: puts a virtual environment that satisfies the file on PATH.
 use_environment() {
     local folder=$environments/$1 requirements=$2
@@ -56,4 +63,21 @@ use_environment() {
         cp "$requirements" "$folder/requirements.txt"
     fi
     export PATH=$folder/bin:$PATH
+}
+
+# slim_libavif FILE FOLDER COMPILER: puts a copy of libavif in the folder that needs no AV1 codec but
+# dav1d. Its usual builds also link three encoders, which are ten times as large and are never
+# called here. libav1stubs.so, with functions of their names that trap, takes their place.
+slim_libavif() {
+    local copy=$2/${1##*/} name removals=()
+    nm --dynamic --undefined-only --just-symbols "$1" | grep -E '^(aom_|rav1e_|svt_|Libgav1)' |
+        sed 's/.*/void &(void) { __builtin_trap(); }/' |
+        "$3" -shared -fPIC -x c - -Wl,-soname,libav1stubs.so -o "$2/libav1stubs.so"
+    for name in $(patchelf --print-needed "$1" | grep -E '^lib(aom|rav1e|SvtAv1|gav1)'); do
+        removals+=(--remove-needed "$name")
+    done
+    # The file may be a hard link into a package cache, so it is never changed in place.
+    patchelf "${removals[@]}" --add-needed libav1stubs.so --output "$copy.new" "$1"
+    chmod +x "$copy.new"
+    mv "$copy.new" "$copy"
 }
