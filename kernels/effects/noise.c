@@ -31,11 +31,11 @@ void fl_noise_row_c(const fl_added_noise *noise, uint64_t key, uint32_t first, c
 static void fill_row(const fl_holes *holes, const fl_hole *hole, int y, fl_rect box,
                      const fl_patch *dst)
 {
-    uint8_t *row = fl_patch_at(dst, y, box.left), level = holes->level;
+    uint8_t *row = fl_patch_at(dst, y, box.left);
     if (holes->filling != FL_HOLES_NOISE) {
-        const uint8_t grey[FL_COLOR_CHANNELS] = {level, level, level};
-        fl_fill_pixels(row, box.width, holes->filling == FL_HOLES_LEVEL ? grey : hole->fill,
-                       dst->channels);
+        fl_fill_pixels(row, box.width,
+                       holes->filling == FL_HOLES_SAME_FILL ? holes->fill : hole->fill,
+                       fl_patch_pixel_bytes(dst));
         return;
     }
     uint64_t key = fl_noise_bits(holes->seed, y);
@@ -46,6 +46,7 @@ static void fill_row(const fl_holes *holes, const fl_hole *hole, int y, fl_rect 
 
 void fl_holes_run(const fl_holes *holes, const fl_patch *src, const fl_patch *dst)
 {
+    assert(holes->count == 0 || holes->filling == FL_HOLES_SAME_FILL || !fl_patch_is_deep(dst));
     fl_patch_copy(src, dst);
     for (int i = 0; i < holes->count; i++) {
         fl_rect box = fl_rect_intersect(holes->at[i].box, dst->rect);

@@ -2,6 +2,8 @@
  * is a hash of a seed and its coordinates, so any window of the result can be computed alone. */
 #pragma once
 
+#include <stdalign.h>
+
 #include "kernels/base/image.h"
 #include "kernels/kernels.h"
 
@@ -20,17 +22,21 @@ void fl_noise_run(const fl_kernels *kernels, const fl_added_noise *noise, const 
 
 typedef struct {
     fl_rect box;
-    uint8_t fill[FL_COLOR_CHANNELS];
+    uint8_t fill[FL_COLOR_CHANNELS]; /* its own */
 } fl_hole;
 
 /* Later holes cover earlier ones. */
 typedef struct {
     int count;
     const fl_hole *at;
-    enum { FL_HOLES_OWN_FILL, FL_HOLES_NOISE, FL_HOLES_LEVEL } filling;
-    uint64_t seed; /* of the noise, which is uniform */
-    uint8_t level;
-    bool in_masks; /* masks get the holes too */
+    enum {
+        FL_HOLES_OWN_FILL,
+        FL_HOLES_NOISE,
+        FL_HOLES_SAME_FILL
+    } filling;                                       /* only the last is for deep pixels */
+    uint64_t seed;                                   /* of the noise, which is uniform */
+    alignas(float) uint8_t fill[FL_MAX_PIXEL_BYTES]; /* one pixel, in the image's format */
+    bool in_masks;                                   /* masks get the holes too */
 } fl_holes;
 
 void fl_holes_run(const fl_holes *holes, const fl_patch *src, const fl_patch *dst);

@@ -129,12 +129,12 @@ static const char *pixel_range_of(const fl_format *format)
 {
     const fl_pack *pack = &format->pack;
     fl_dtype decoded = format->decode->dtype;
-    if (!pack->normalize)
-        return decoded == FL_UINT8 ? "0-255" : decoded == FL_UINT16 ? "0-65535" : "unbounded";
-    for (int channel = 0; channel < FL_MAX_CHANNELS; channel++)
+    if (!pack->normalize && decoded != FL_FLOAT32)
+        return decoded == FL_UINT8 ? "0-255" : "0-65535";
+    for (int channel = 0; pack->normalize && channel < FL_MAX_CHANNELS; channel++)
         if (pack->mean[channel] != 0 || pack->std[channel] != 1)
             return "standardized";
-    return decoded == FL_FLOAT32 ? "unbounded" : "0-1";
+    return decoded == FL_FLOAT32 && format->decode->range.count == 0 ? "unbounded" : "0-1";
 }
 
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)

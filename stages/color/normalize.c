@@ -13,20 +13,27 @@ static const fl_option options[] = {
     {0},
 };
 
+static fl_status fail_unscaled(double mean, const fl_decode_opts *decode, fl_error *err)
+{
+    fl_fail(err, FL_ERR_VALUE, "mean is %g, but values are scaled to 0..1 first; ", mean);
+    if (decode->range.count > 0)
+        return fl_error_append(err, "give mean and std as shares of decode.range");
+    fl_error_append(err, "divide mean and std by %g", fl_full_scale(decode->dtype));
+    if (decode->dtype == FL_UINT16)
+        fl_error_append(err, ", or keep the files' units with decode.dtype: float32");
+    return FL_ERR_VALUE;
+}
+
 static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_error *err)
 {
     (void)arena;
     const normalize_opts *o = opts;
     FL_TRY(fl_check_per_channel("mean", o->mean.count, format, err));
     FL_TRY(fl_check_per_channel("std", o->std.count, format, err));
-    fl_dtype dtype = format->decode->dtype;
-    for (int i = 0; dtype != FL_FLOAT32 && i < o->mean.count; i++)
+    bool is_scaled = format->decode->dtype != FL_FLOAT32 || format->decode->range.count > 0;
+    for (int i = 0; is_scaled && i < o->mean.count; i++)
         if (o->mean.at[i] > 1)
-            return fl_fail(
-                err, FL_ERR_VALUE,
-                "mean is %g, but values are scaled to 0..1 first; divide mean and std by %g%s",
-                o->mean.at[i], fl_full_scale(dtype),
-                dtype == FL_UINT16 ? ", or keep the file's units with decode.dtype: float32" : "");
+            return fail_unscaled(o->mean.at[i], format->decode, err);
     format->pack.normalize = true;
     for (int channel = 0; channel < FL_MAX_CHANNELS; channel++) {
         format->pack.mean[channel] = (float)FL_FOR_CHANNEL(o->mean, channel);

@@ -52,6 +52,11 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     for (int i = 0; i < o->fill.count; i++)
         if (o->fill.at[i] != 0 && o->random_fill != RANDOM_NONE)
             return fl_fail(err, FL_ERR_VALUE, "give either fill or random_fill, not both");
+    if (o->random_fill != RANDOM_NONE &&
+        fl_pixel_format_of(format->decode->dtype, format->decode->channels) == FL_DEEP)
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "random_fill is for uint8 with 1 or 3 channels; give a fill, or use erase with noise");
     return fl_fill_prepare(&o->fill, format, err);
 }
 
@@ -85,14 +90,16 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         int height = draw_side(o, d, o->height, size.height);
         int width = draw_side(o, d, o->width, size.width);
         hole->box = fl_place_anywhere(&d->rng, size, (fl_size){height, width});
-        fl_fill_pixel(o->fill, FL_UINT8, FL_COLOR_CHANNELS, hole->fill);
         for (int c = 0; o->random_fill == RANDOM_HOLES && c < FL_COLOR_CHANNELS; c++)
             hole->fill[c] = (uint8_t)fl_rng_int(&d->rng, 0, UINT8_MAX);
     }
     if (d->notes)
         note_holes(d, holes, count);
     fl_op op = {FL_OP_HOLES, .out = size, .holes = {count, holes, .in_masks = o->masks}};
-    op.holes.filling = o->random_fill == RANDOM_PIXELS ? FL_HOLES_NOISE : FL_HOLES_OWN_FILL;
+    op.holes.filling = o->random_fill == RANDOM_PIXELS  ? FL_HOLES_NOISE
+                       : o->random_fill == RANDOM_HOLES ? FL_HOLES_OWN_FILL
+                                                        : FL_HOLES_SAME_FILL;
+    fl_fill_pixel(o->fill, d->plan->dtype, d->plan->channels, op.holes.fill);
     op.holes.seed = fl_rng_bits(&d->rng);
     return fl_draw_op(d, op, err);
 }
@@ -102,6 +109,7 @@ const fl_stage_def fl_stage_erase_holes = {
     .help = "Overwrite several random boxes. Unlike `erase`, it stands before normalize. Boxes "
             "and keypoints stay as they are.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(erase_holes_opts),
     .effect = &fl_op_holes,

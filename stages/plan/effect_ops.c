@@ -24,8 +24,8 @@ const fl_op_class fl_op_noise = {
 
 static bool holes_adapt_to_mask(fl_op *op, uint8_t fill)
 {
-    op->holes.filling = FL_HOLES_LEVEL;
-    op->holes.level = fill;
+    op->holes.filling = FL_HOLES_SAME_FILL;
+    fl_pixel_set_all(op->holes.fill, FL_UINT8, fill);
     return op->holes.in_masks;
 }
 
@@ -38,6 +38,9 @@ static fl_status holes_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_ar
         holes->count = 0;
         return FL_OK;
     }
+    fl_pixel_set_all(holes->fill, pairing->dtype, pairing->fill);
+    if (pairing->scale == 1)
+        return FL_OK;
     fl_hole *scaled = fl_arena_alloc(arena, holes->count * sizeof *scaled);
     if (!scaled)
         return fl_fail_memory(err);
@@ -64,7 +67,7 @@ static bool holes_changes_nothing(const fl_op *op)
 
 const fl_op_class fl_op_holes = {
     .name = "holes",
-    .formats = FL_GREY8 | FL_RGB8,
+    .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
     .adapt_to_mask = holes_adapt_to_mask,

@@ -209,16 +209,22 @@ class RecipeMaker(random.Random):
         options = {"size": size} | (self.flip() if name == "ten_crop" else {})
         return [{"pad": {"min_size": size}}, {name: options}]
 
+    def normalize(self):
+        return {"mean": 0.4, "std": 0.3}
+
+    def batch_dtypes(self, normalizes):
+        return ["float32", "float16"] if normalizes else ["uint8", "float32", "float16"]
+
     def packing(self, rows, may_mix):
-        stages, dtypes = [], ["uint8", "float32", "float16"]
+        stages = []
         if normalizes := self.chance():
-            stages.append({"normalize": {"mean": 0.4, "std": 0.3}})
+            stages.append({"normalize": self.normalize()})
         if self.chance(0.3):
             stages.append({"erase": {"noise": normalizes and self.chance(), "p": 0.8}})
-        dtype = self.choice(dtypes[1:] if normalizes else dtypes)
+        dtype = self.choice(self.batch_dtypes(normalizes))
         stages.append({"batch": {"size": rows, "dtype": dtype} | self.some(layout="nhwc")})
         if may_mix and self.chance():
-            stages.append({"mix": {"cutmix": 1, "mixup": int(dtype != "uint8")}})
+            stages.append({"mix": {"cutmix": 1, "mixup": int("float" in dtype)}})
         return stages + [{"flatten": {"start_axis": 1}}] * self.chance(0.1)
 
     def add_patchify(self, stages):

@@ -224,8 +224,10 @@ typedef struct {
     int64_t has_text_class_ids;
 
     /* The recipe's options of `batch` with these names. The pixels' range is "0-255" without
-     * `normalize`, "0-1" with one that has no mean and std, and otherwise "standardized". All four
-     * are NULL from a daemon of release 0.1.0. */
+     * `normalize`, "0-1" with one that has no mean and std, and otherwise "standardized". In place
+     * of the first, uint16 pixels have "0-65535". In place of the first two, float32 pixels have
+     * "0-1" with a `decode.range` and "unbounded" without. All four are NULL from a daemon of
+     * release 0.1.0. */
     const char *layout, *box_format, *coordinates, *pixel_range;
     int64_t pads_images; /* 1 if `batch` has `pad_to` or `pad_multiple` */
 

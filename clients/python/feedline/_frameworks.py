@@ -39,6 +39,8 @@ def _to_jax(jax: Any, array: NDArray[Any], dtype: str) -> Any:
 
 
 def _to_paddle(paddle: Any, array: NDArray[Any], dtype: str) -> Any:
+    if dtype == "uint16":
+        raise Error("Paddle has no uint16; give `batch` the dtype float32, or add `normalize`")
     tensor = paddle.from_dlpack(array)
     return tensor.view(paddle.bfloat16) if dtype == "bfloat16" else tensor
 

@@ -99,7 +99,7 @@ static void draw_holes(effect *e)
     for (size_t i = 0; i < FL_COUNT(holes); i++)
         holes[i] = (fl_hole){random_window(e->in), {(uint8_t)i, 100, 200}};
     e->kind = HOLES;
-    e->holes = (fl_holes){FL_COUNT(holes), holes, random_int(0, FL_HOLES_LEVEL), 5, 9};
+    e->holes = (fl_holes){FL_COUNT(holes), holes, random_int(0, FL_HOLES_SAME_FILL), 5, {9, 8, 7}};
 }
 
 static void draw_neighborhood(effect *e)

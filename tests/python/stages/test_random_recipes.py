@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from deep_recipes import random_deep_recipe, write_deep_data
 from epochs import two_epochs
 from painted_objects import write_painted
 from random_recipes import random_object_recipe, random_recipe
@@ -36,6 +37,7 @@ def data(tmp_path_factory):
         mask.parent.mkdir(parents=True, exist_ok=True)
         with Image.open(path) as image:
             Image.fromarray(rng.integers(0, 20, image.size[::-1], dtype=np.uint8)).save(mask)
+    write_deep_data(folder / "deep")
     return folder
 
 
@@ -49,19 +51,25 @@ def object_recipes_of(round_):
     return {f"r{seed}": random_object_recipe(seed) for seed in seeds}
 
 
+def deep_recipes_of(round_, data):
+    seeds = range(round_ * RECIPES_PER_DAEMON, (round_ + 1) * RECIPES_PER_DAEMON)
+    paths = data / "grid.npy", data / "deep/masks"
+    return {f"r{seed}": random_deep_recipe(seed, *paths) for seed in seeds}
+
+
 @pytest.mark.parametrize("round_", range(ROUNDS))
-@pytest.mark.parametrize("has_objects", [False, True], ids=["labels", "objects"])
-def test_the_fast_way_gives_the_plain_ways_bytes(
-    has_objects, round_, data, serve, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("kind", ["labels", "objects", "deep"])
+def test_the_fast_way_gives_the_plain_ways_bytes(kind, round_, data, serve, tmp_path, monkeypatch):
     recipes, source, request = recipes_of(round_, data), data / "images", {}
-    if has_objects:
+    if kind == "deep":
+        recipes, source = deep_recipes_of(round_, data), data / "deep/images"
+    if kind == "objects":
         source = write_painted(tmp_path, 8, sides=(17, 150), suffix="jpg").path
         recipes, request = object_recipes_of(round_), {"fields": [*OBJECT_FIELDS, "pixel_mask"]}
     plain_arguments, fast_arguments = [], []
     for name, content in recipes.items():
         arguments = [save_recipe(tmp_path / f"{name}.yaml", content), "--data", source]
-        caches = content["seed"] % 2 and not content["stages"][0]["decode"]["downscale"]
+        caches = content["seed"] % 2 and not content["stages"][0]["decode"].get("downscale")
         plain_arguments += arguments
         fast_arguments += arguments + ["--set", "cache.pixels=1M"] * caches
     fast = serve(*fast_arguments)
