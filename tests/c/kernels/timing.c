@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "harness.h"
+#include "kernels/deep/deep.h"
 #include "kernels/image/color.h"
 #include "kernels/image/filter.h"
 #include "kernels/image/flip.h"
@@ -45,8 +46,9 @@ static void run_warp(const fl_kernels *kernels, const void *warp)
 static void run_pack(const fl_kernels *kernels, const void *pack)
 {
     static size_t row;
-    fl_pack_run(kernels, pack, &square, fl_rect_size(square.rect),
-                batch + row++ % BATCH * ROW_BYTES);
+    size_t rows = BATCH * CHANNELS / square.channels,
+           bytes = ROW_BYTES / CHANNELS * square.channels;
+    fl_pack_run(kernels, pack, &square, fl_rect_size(square.rect), batch + row++ % rows * bytes);
 }
 
 static void run_mix(const fl_kernels *kernels, const void *dtype)
@@ -139,13 +141,16 @@ static void time_pass_orders(void)
 static void time_pack(const char *name, fl_layout layout, fl_dtype dtype)
 {
     fl_pack pack = {layout, dtype, dtype != FL_UINT8, {0.5f, 0.4f, 0.3f}, {0.2f, 0.3f, 0.4f}};
+    for (int c = CHANNELS; c < FL_MAX_CHANNELS; c++)
+        pack.std[c] = 0.25f;
     time_job((job){name, run_pack, &pack});
 }
 
+static const fl_projection slight_turn = {{{0.98f, 0.25f, -25}, {-0.17f, 0.98f, 21}, {0, 0, 1}}};
+
 static void time_warps(void)
 {
-    fl_warp warp = {square_size, square_size,
-                    .projection = {{{0.98f, 0.25f, -25}, {-0.17f, 0.98f, 21}, {0, 0, 1}}}};
+    fl_warp warp = {square_size, square_size, .projection = slight_turn};
     time_job((job){"warp affine bilinear", run_warp, &warp});
     warp.sampling.mode = FL_SAMPLE_NEAREST;
     time_job((job){"warp affine nearest", run_warp, &warp});
@@ -189,6 +194,37 @@ static void time_mix(const char *name, fl_dtype dtype)
     time_job((job){name, run_mix, &dtype});
 }
 
+static void run_deep_resample(const fl_kernels *kernels, const void *resample)
+{
+    fl_deep_resample_run(kernels, resample, &photo, &result, scratch);
+}
+
+static void run_deep_warp(const fl_kernels *kernels, const void *warp)
+{
+    fl_deep_warp_run(kernels, warp, &square, &result, scratch);
+}
+
+/* Replaces the images by deep ones. Random bits would be floats that are slow to multiply. */
+static void time_deep(fl_dtype dtype, int channels)
+{
+    const fl_patch format = {.channels = channels, .dtype = dtype};
+    fl_patch *images[] = {&photo, &square, &result};
+    for (size_t i = 0; i < FL_COUNT(images); i++) {
+        *images[i] = random_patch_like(&format, images[i]->rect, FL_ROW_SLACK);
+        memset(images[i]->data, 0x41, patch_bytes(images[i]));
+    }
+    printf("%s, %d channels:\n", fl_dtype_names[dtype], channels);
+    fl_resample resample = {{FL_BILINEAR, .antialias = true}, photo_size, square_size};
+    time_job((job){"  resize 375x500 bilinear, antialiased", run_deep_resample, &resample});
+    resample.method = (fl_resize_method){FL_NEAREST};
+    time_job((job){"  resize 375x500 nearest", run_deep_resample, &resample});
+    fl_warp warp = {square_size, square_size, .projection = slight_turn};
+    time_job((job){"  warp affine bilinear", run_deep_warp, &warp});
+    time_job((job){"  flip", run_flip, &(fl_axis){FL_HORIZONTAL}});
+    time_pack("  pack nchw float32", FL_NCHW, FL_FLOAT32);
+    time_pack("  pack nhwc float32", FL_NHWC, FL_FLOAT32);
+}
+
 void time_variants(const char *counter)
 {
     if (counter) {
@@ -224,5 +260,8 @@ void time_variants(const char *counter)
     time_mix("mix float32", FL_FLOAT32);
     time_mix("mix float16", FL_FLOAT16);
     time_mix("mix bfloat16", FL_BFLOAT16);
+    time_deep(FL_UINT16, 13);
+    time_deep(FL_UINT16, 1);
+    time_deep(FL_FLOAT32, 3);
     free_guarded();
 }
