@@ -98,7 +98,8 @@ typedef struct {
 static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
-    fl_plan_start(&plan, c->source, c->is_deep ? FL_UINT16 : FL_UINT8, c->is_deep ? BANDS : CHANNELS);
+    fl_plan_start(&plan, c->source, c->is_deep ? FL_UINT16 : FL_UINT8,
+                  c->is_deep ? BANDS : CHANNELS);
     for (int i = 0; i < c->count; i++)
         FL_TRY(fl_plan_add(&plan, c->ops[i], err));
     fl_plan_narrow(&plan);
@@ -115,7 +116,8 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
         if (!fl_gpu_batch_add(gpu_batch, &image))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
-        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width * plan.channels * fl_value_bytes(plan.dtype);
+        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width *
+                       plan.channels * fl_value_bytes(plan.dtype);
         fill_noise(image.staged[0], bytes);
         traffic += bytes + gpu_batch->rows[row].bytes;
     }

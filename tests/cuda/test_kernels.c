@@ -38,7 +38,7 @@ static fl_sampling nth_sampling(int n)
 static fl_patch random_deep_format(void)
 {
     static const fl_patch formats[] = {
-        {.dtype = FL_UINT16, .channels = 1}, {.dtype = FL_UINT16, .channels = 3},
+        {.dtype = FL_UINT16, .channels = 1},  {.dtype = FL_UINT16, .channels = 3},
         {.dtype = FL_UINT16, .channels = 13}, {.dtype = FL_FLOAT32, .channels = 1},
         {.dtype = FL_FLOAT32, .channels = 2}, {.dtype = FL_FLOAT32, .channels = 5},
         {.dtype = FL_UINT8, .channels = 4}};
@@ -289,8 +289,8 @@ static void check_launch(void (*make)(example *), int round, fl_patch format)
     assert_ok(fl_cuda_run(&batch, test_stream, &err));
     for (example *e = examples; e < examples + IMAGES; e++) {
         void *expected = guarded(packed_bytes(e)), *got = guarded(packed_bytes(e));
-        fl_pack_run(fl_kernels_for(0), &e->pack, &e->expected,
-                    fl_rect_size(e->expected.rect), expected);
+        fl_pack_run(fl_kernels_for(0), &e->pack, &e->expected, fl_rect_size(e->expected.rect),
+                    expected);
         download(got, e->task.dst.data, packed_bytes(e));
         assert_memory_equal(got, expected, packed_bytes(e));
     }
@@ -306,19 +306,19 @@ static void check_launches(void (*make)(example *))
     }
 }
 
-#define TEST_OF_LAUNCHES(op)                         \
-    static void test_##op(void **state)              \
-    {                                                \
-        (void)state;                                 \
-        check_launches(make_##op);                   \
+#define TEST_OF_LAUNCHES(op)            \
+    static void test_##op(void **state) \
+    {                                   \
+        (void)state;                    \
+        check_launches(make_##op);      \
     }
 
-#define TEST_OF_DEEP_LAUNCHES(op)                         \
-    static void test_deep_##op(void **state)              \
-    {                                                \
-        (void)state;                                 \
-        for (int round = 0; round < DEEP_ROUNDS; round++) \
-            check_launch(make_##op, round, random_deep_format());          \
+#define TEST_OF_DEEP_LAUNCHES(op)                                 \
+    static void test_deep_##op(void **state)                      \
+    {                                                             \
+        (void)state;                                              \
+        for (int round = 0; round < DEEP_ROUNDS; round++)         \
+            check_launch(make_##op, round, random_deep_format()); \
     }
 
 TEST_OF_LAUNCHES(crop)
@@ -342,7 +342,8 @@ static void test_erase(void **state)
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
         fl_size size = random_size();
-        fl_patch format = round % 3 ? (fl_patch){.channels = round % 3 * 2 - 1} : random_deep_format();
+        fl_patch format =
+            round % 3 ? (fl_patch){.channels = round % 3 * 2 - 1} : random_deep_format();
         example e = start_example(round, format);
         e.task.dst.window = fl_rect_whole(size);
         fl_erase op = {random_window(size), e.pack.normalize && round % 2, round};
@@ -352,8 +353,8 @@ static void test_erase(void **state)
         void *expected = guarded(bytes), *got = guarded(bytes);
         e.task.dst.data = upload(expected, bytes);
         fl_cuda_kernel kernel = fl_cuda_task_erase(&e.task, &op);
-        fl_cuda_batch batch = {kernel, upload(&e.task, sizeof e.task), 1, format.channels,
- fl_cuda_tiles(e.task.dst.window), format.dtype};
+        fl_cuda_batch batch = {kernel,          upload(&e.task, sizeof e.task),   1,
+                               format.channels, fl_cuda_tiles(e.task.dst.window), format.dtype};
         assert_ok(fl_cuda_run(&batch, test_stream, &err));
         download(got, e.task.dst.data, bytes);
         fl_erase_run(&op, &e.pack, size, format.channels, expected);
@@ -410,7 +411,8 @@ static void test_mix(void **state)
         void *images = guarded(bytes), *expected = guarded(bytes), *got = guarded(bytes);
         for (size_t at = 0; at < values; at++)
             fl_pack_store(images, mix.pack.dtype, (int64_t)at,
- mix.drawn.kind == FL_MIX_BLEND && at % 97 == 0 ? -NAN : random_real(0, 255));
+                          mix.drawn.kind == FL_MIX_BLEND && at % 97 == 0 ? -NAN
+                                                                         : random_real(0, 255));
         mix_on_host(&mix, images, expected);
         mix.data = upload(images, bytes);
         assert_ok(fl_cuda_run_mix(&mix, test_stream, &err));

@@ -216,14 +216,16 @@ static void test_the_work_is_bounded(void **state)
 static void test_deep_pixels_reach_no_kernel_for_bytes(void **state)
 {
     (void)state;
-    REFUSES((at.header->dtype = FL_UINT16, at.source->rect.height = 4), "its blur step is not valid");
+    REFUSES((at.header->dtype = FL_UINT16, at.source->rect.height = 4),
+            "its blur step is not valid");
 }
 
 static void test_channels_count_as_work(void **state)
 {
     (void)state;
     fl_size in = {100 * SIDE, 100 * SIDE}, out = {SIDE, SIDE};
-    fl_op op = {FL_OP_RESAMPLE, 1, in, out, .resample = {{FL_BILINEAR, .antialias = true}, in, out}};
+    fl_op op = {FL_OP_RESAMPLE, 1, in, out,
+                .resample = {{FL_BILINEAR, .antialias = true}, in, out}};
     fl_packet_header deep = header;
     deep.dtype = FL_UINT16;
     deep.channels = 3;
@@ -241,7 +243,8 @@ static void test_a_coded_image_gives_only_bytes(void **state)
     fl_gpu_image image = {&plan, 1, .coded[0] = &coded};
     fl_packet_place place = {.size = plan.source};
     int64_t work;
-    assert_int_equal(fl_packet_check_image(&image, &place, FL_MIN_WORK_AREA, &work, &err), FL_ERR_PROTOCOL);
+    assert_int_equal(fl_packet_check_image(&image, &place, FL_MIN_WORK_AREA, &work, &err),
+                     FL_ERR_PROTOCOL);
     plan.dtype = FL_UINT8;
     assert_ok(fl_packet_check_image(&image, &place, FL_MIN_WORK_AREA, &work, &err));
 }

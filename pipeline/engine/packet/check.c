@@ -18,8 +18,9 @@ enum {
 static bool is_pack(const fl_packet_header *header)
 {
     const fl_pack *pack = &header->pack;
-    bool is_sound = (unsigned)pack->layout <= FL_NHWC && fl_is_bool(&pack->normalize) &&
-                    (fl_pack_holds_floats(pack) || (pack->dtype == header->dtype && !pack->normalize));
+    bool is_sound =
+        (unsigned)pack->layout <= FL_NHWC && fl_is_bool(&pack->normalize) &&
+        (fl_pack_holds_floats(pack) || (pack->dtype == header->dtype && !pack->normalize));
     for (int c = 0; is_sound && pack->normalize && c < header->channels; c++)
         is_sound = isfinite(pack->mean[c]) && isfinite(pack->std[c]) && pack->std[c] != 0;
     return is_sound;
