@@ -63,6 +63,17 @@ def test_batches_may_be_kept_and_outlive_their_loader(thumbnails, framework, dty
             assert np.array_equal(np.asarray(array.astype("float32")), tensor.float().numpy())
 
 
+def test_uint16_reaches_jax_and_is_refused_for_paddle(thumbnails):
+    content = {
+        "stages": [{"decode": {"dtype": "uint16"}}, {"resize": [9, 12]}, {"batch": {"size": 4}}]
+    }
+    ours = two_epochs(content, thumbnails, framework="jax", to_device=KINDS["jax"][1])
+    for (images, *_), (theirs, *_) in zip(ours, expected_of(content, thumbnails), strict=True):
+        np.testing.assert_array_equal(np.asarray(images), theirs.numpy(), strict=True)
+    with pytest.raises(feedline.Error, match="Paddle has no uint16"):
+        two_epochs(content, thumbnails, framework="paddle", to_device=KINDS["paddle"][1])
+
+
 def test_jax_may_donate_a_batch_under_a_mesh(thumbnails):
     content = recipe({"resize": [40, 52]}, "normalize")
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:1], ("data",))

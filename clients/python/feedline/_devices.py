@@ -21,6 +21,7 @@ import numpy as np
 
 from feedline._background import Background
 from feedline._connection import Connection
+from feedline._frameworks import check_paddle_dtype
 from feedline._gpu_tensor import GpuTensor
 from feedline._library import Error, Finalized
 
@@ -249,6 +250,7 @@ class _PaddleDevice(Device):
         return gpu if self._paddle.get_device() == f"gpu:{gpu}" else None
 
     def receive(self, tensor: GpuTensor) -> Any:
+        check_paddle_dtype(tensor.dtype)
         own = self._paddle.from_dlpack(tensor).clone()
         tensor.record_consumer()
         return own

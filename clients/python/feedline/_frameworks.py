@@ -38,9 +38,13 @@ def _to_jax(jax: Any, array: NDArray[Any], dtype: str) -> Any:
     return jax.device_put(_to_numpy(np, array, dtype))
 
 
-def _to_paddle(paddle: Any, array: NDArray[Any], dtype: str) -> Any:
+def check_paddle_dtype(dtype: str) -> None:
     if dtype == "uint16":
         raise Error("Paddle has no uint16; give `batch` the dtype float32, or add `normalize`")
+
+
+def _to_paddle(paddle: Any, array: NDArray[Any], dtype: str) -> Any:
+    check_paddle_dtype(dtype)
     tensor = paddle.from_dlpack(array)
     return tensor.view(paddle.bfloat16) if dtype == "bfloat16" else tensor
 
