@@ -1,5 +1,7 @@
 /* An image of any format is a bad sample, or else a part of it has the pixels of the whole. The
  * input's first byte picks the options, and its hash the part. */
+#include <string.h>
+
 #include "fuzzing.h"
 #include "stages/decode/decoder.h"
 
@@ -20,19 +22,38 @@ static fl_decode_opts opts_for(int flags)
     return flags & MASK ? fl_decode_opts_for_masks(&opts, rule) : opts;
 }
 
+typedef struct {
+    fl_sparse_file sparse;
+    fl_bytes bytes;
+} stored_file;
+
+static fl_status fetch(fl_sparse_file *sparse, const fl_byte_range *ranges, size_t count,
+                       uint8_t *out, fl_error *err)
+{
+    (void)err;
+    for (const fl_byte_range *range = ranges; range < ranges + count; out += range++->size)
+        memcpy(out, ((stored_file *)sparse)->bytes.data + range->offset, range->size);
+    return FL_OK;
+}
+
+/* Where the format allows, the part comes from ranges of the file, as it would from storage. */
 static void compare_part(const fl_decode_opts *opts, fl_bytes file, const fl_patch *whole)
 {
     fl_decoder *decoder = fl_decoder_new();
     fl_size size;
     fl_patch part;
     fl_error err;
-    require_ok(fl_decoder_probe(decoder, opts, file, &size, &err));
+    stored_file stored = {{fetch, (int64_t)file.size, INT64_MAX}, file};
+    fl_sparse_file *sparse = fl_format_reads_ranges(file) ? &stored.sparse : NULL;
+    fl_bytes head = {file.data, sparse ? FL_MIN(file.size, 4096) : file.size};
+    require_ok(fl_decoder_probe_sparse(decoder, opts, head, sparse, &size, &err));
     require(size.height == whole->rect.height && size.width == whole->rect.width);
     require(whole->channels == (opts->mask ? 1 : opts->channels));
     fl_rect rect = random_rect(size);
     require_ok(fl_decoder_read(decoder, rect, &part, &err));
     require_same_pixels(whole, &part, rect);
     fl_decoder_destroy(&decoder);
+    fl_sparse_file_free(&stored.sparse);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)

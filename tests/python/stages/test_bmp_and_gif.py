@@ -112,6 +112,7 @@ def test_transparency_equals_pillows(tmp_path, indexed, direct):
     assert_each_equal(decode_each(tmp_path, files, background=[255, 128, 7]), files, blended)
 
 
+@pytest.mark.filterwarnings("ignore:the masks. palettes differ")
 def test_masks_have_pillows_indices(tmp_path, indexed):
     for folder, (number, content) in itertools.product("im", enumerate(indexed.values())):
         (tmp_path / folder).mkdir(exist_ok=True)
