@@ -109,7 +109,7 @@ static fl_status find_with(png_texts texts, fl_buffer *exif, fl_buffer *xmp, int
 {
     bool is_in_hex = !texts.exif.bytes.data;
     FL_TRY(unpack(is_in_hex ? texts.exif_in_hex : texts.exif, exif, err));
-    if (is_in_hex)
+    if (is_in_hex && exif->data)
         decode_raw_profile(exif);
     FL_TRY(unpack(texts.xmp, xmp, err));
     fl_metadata metadata = {.exif = fl_buffer_bytes(exif), .xmp = fl_buffer_bytes(xmp)};

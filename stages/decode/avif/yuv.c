@@ -17,14 +17,26 @@ typedef struct {
     uint16_t planes[FL_RGBA][SPAN]; /* Y, U, V and alpha, and after converting R, G, B and alpha */
 } span;
 
+/* In 64ths of a level. */
+typedef struct {
+    uint16_t luma; /* for a value widened to 16 bits, and with 16 more bits of fraction */
+    int16_t bias, v_to_red, u_to_green, v_to_green, u_to_blue;
+} libyuv_weights;
+
 typedef struct {
     const avifImage *image;
     float matrix[FL_RGB][FL_RGB]; /* from Y in 0 to 1, and U and V in -0.5 to 0.5 */
     float luma_zero, luma_extent, chroma_zero, chroma_extent;
     int white;
     bool is_like_libyuv;
+    libyuv_weights weights;
     int dropped_bits; /* libyuv drops those beyond 8 before anything else */
 } conversion;
+
+static int clamp(int value, int largest)
+{
+    return FL_MIN(FL_MAX(value, 0), largest);
+}
 
 /* The color space */
 
@@ -96,6 +108,19 @@ static fl_status set_matrix(conversion *c, fl_error *err)
     return FL_OK;
 }
 
+/* libyuv rounds the weights, and has no room for one above 2. */
+static libyuv_weights round_like_libyuv(const conversion *c, bool is_limited)
+{
+    bool is_2020 = matrix_of(c->image) == AVIF_MATRIX_COEFFICIENTS_BT2020_NCL;
+    float gain = is_limited ? 64 * 255.F / 224 : 64;
+    return (libyuv_weights){.luma = is_limited ? (is_2020 ? 19003 : 18997) : 16320,
+                            .bias = (int16_t)(is_limited ? -1160 : 32),
+                            .v_to_red = (int16_t)lroundf(gain * c->matrix[0][V]),
+                            .u_to_green = (int16_t)lroundf(gain * c->matrix[1][U]),
+                            .v_to_green = (int16_t)lroundf(gain * c->matrix[1][V]),
+                            .u_to_blue = (int16_t)lroundf(fminf(gain * c->matrix[2][U], 128))};
+}
+
 static fl_status prepare(const avifImage *image, bool is_deep, conversion *c, fl_error *err)
 {
     int extra_bits = (int)image->depth - 8, largest = (1 << image->depth) - 1;
@@ -108,7 +133,10 @@ static fl_status prepare(const avifImage *image, bool is_deep, conversion *c, fl
                       .white = is_deep ? largest : UINT8_MAX,
                       .is_like_libyuv = !is_deep};
     FL_TRY(set_matrix(c, err));
-    c->dropped_bits = c->is_like_libyuv ? extra_bits : 0;
+    if (c->is_like_libyuv) {
+        c->weights = round_like_libyuv(c, is_limited);
+        c->dropped_bits = extra_bits;
+    }
     return FL_OK;
 }
 
@@ -129,63 +157,69 @@ static void load(const conversion *c, int plane, int y, int x, int count, uint16
             out[i] = row[x + i];
 }
 
-/* Of a halved plane, a pixel takes three parts of the sample that covers it and one of this one. */
-static int second_nearest(int position, int length)
+/* Each pixel takes three parts of the sample that covers it and one of the next nearest, down the
+ * columns and then along the row. Past an edge of the plane, its last sample is repeated. */
+static void interpolate(const conversion *c, int plane, int y, int x, int count, uint16_t *out)
 {
-    return FL_MIN(FL_MAX(position / 2 + (position % 2 ? 1 : -1), 0), (length - 1) / 2);
+    int width = (int)c->image->width, height = (int)c->image->height, near_y = y, far_y = y;
+    if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV420) {
+        near_y = y / 2;
+        far_y = clamp(near_y + (y % 2 ? 1 : -1), (height - 1) / 2);
+    }
+    int first = x / 2, last = (x + count - 1) / 2;
+    int from = FL_MAX(first - 1, 0), loaded = FL_MIN(last + 1, (width - 1) / 2) + 1 - from;
+    uint16_t near[SPAN], far[SPAN], sums[SPAN], pairs[SPAN + 2];
+    assert(loaded > 0 && loaded + 2 <= SPAN);
+    load(c, plane, near_y, from, loaded, near);
+    load(c, plane, far_y, from, loaded, far);
+    for (int i = 0; i < loaded; i++)
+        sums[1 + i] = 3 * near[i] + far[i];
+    sums[0] = sums[1];
+    sums[1 + loaded] = sums[loaded];
+
+    const uint16_t *sum = sums + 1 + (first - from);
+    for (ptrdiff_t i = 0; i <= last - first; i++) {
+        pairs[2 * i] = 3 * sum[i] + sum[i - 1];
+        pairs[2 * i + 1] = 3 * sum[i] + sum[i + 1];
+    }
+    memcpy(out, pairs + x % 2, count * sizeof *out);
+    /* libyuv does not interpolate the last column, even of an odd width. */
+    if (c->is_like_libyuv && x + count == width)
+        out[count - 1] = 4 * sum[last - first];
 }
 
 static void load_chroma(const conversion *c, int plane, int y, int x, int count, uint16_t *out)
 {
-    const avifImage *image = c->image;
-    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV444) {
-        load(c, plane, y, x, count, out);
-        for (int i = 0; i < count; i++)
-            out[i] *= CHROMA_SCALE;
+    if (c->image->yuvFormat != AVIF_PIXEL_FORMAT_YUV444) {
+        interpolate(c, plane, y, x, count, out);
         return;
     }
-    bool halves_rows = image->yuvFormat == AVIF_PIXEL_FORMAT_YUV420;
-    int width = (int)image->width, first = FL_MAX(x - 1, 0) / 2;
-    int columns = FL_MIN(x + count, width - 1) / 2 + 1 - first;
-    uint16_t near[SPAN], far[SPAN];
-    load(c, plane, halves_rows ? y / 2 : y, first, columns, near);
-    load(c, plane, halves_rows ? second_nearest(y, (int)image->height) : y, first, columns, far);
-    for (int i = 0; i < columns; i++)
-        near[i] = 3 * near[i] + far[i];
-    for (int at = x; at < x + count; at++) {
-        /* libyuv does not interpolate the last column, even of an odd width. */
-        int second = at == width - 1 && c->is_like_libyuv ? at / 2 : second_nearest(at, width);
-        out[at - x] = 3 * near[at / 2 - first] + near[second - first];
-    }
+    load(c, plane, y, x, count, out);
+    for (int i = 0; i < count; i++)
+        out[i] *= CHROMA_SCALE;
 }
 
 /* Converting */
 
-static int clamp(int value, int largest)
+/* Gives a level. All stays within 16 bits, so that a vector holds twice as many pixels. */
+static int16_t add_64ths(int16_t luma, int16_t chroma)
 {
-    return FL_MIN(FL_MAX(value, 0), largest);
+    int16_t room = (int16_t)(UINT8_MAX * 64 - luma);
+    int16_t level = (int16_t)((int16_t)(luma + FL_MIN(chroma, room)) >> 6);
+    return (int16_t)FL_MAX(level, 0);
 }
 
-/* libyuv works in 64ths of a level, and has no room for a weight above 2. */
 static void convert_like_libyuv(const conversion *c, span *s)
 {
-    enum { ONE = 64, MAX_WEIGHT = 128, HALF = CHROMA_SCALE / 2 };
-    bool is_limited = c->image->yuvRange == AVIF_RANGE_LIMITED;
-    bool is_2020 = matrix_of(c->image) == AVIF_MATRIX_COEFFICIENTS_BT2020_NCL;
-    int luma_gain = 257 * (!is_limited ? 16320 : is_2020 ? 19003 : 18997);
-    int bias = is_limited ? -1160 : ONE / 2;
-    float gain = is_limited ? ONE * 255.F / 224 : ONE;
-    int v_to_red = (int)lroundf(gain * c->matrix[0][V]);
-    int u_to_green = (int)lroundf(gain * c->matrix[1][U]);
-    int v_to_green = (int)lroundf(gain * c->matrix[1][V]);
-    int u_to_blue = FL_MIN((int)lroundf(gain * c->matrix[2][U]), MAX_WEIGHT);
+    const libyuv_weights w = c->weights;
     for (int i = 0; i < s->count; i++) {
-        int luma = (s->planes[Y][i] * luma_gain >> 16) + bias;
-        int u = (s->planes[U][i] + HALF) / CHROMA_SCALE - 128;
-        int v = (s->planes[V][i] + HALF) / CHROMA_SCALE - 128;
-        s->planes[0][i] = clamp((luma + v * v_to_red) >> 6, UINT8_MAX);
-        s->planes[1][i] = clamp((luma + u * u_to_green + v * v_to_green) >> 6, UINT8_MAX);
-        s->planes[2][i] = clamp((luma + u * u_to_blue) >> 6, UINT8_MAX);
+        uint16_t y = s->planes[Y][i] * 257;
+        int16_t luma = (int16_t)(((uint32_t)y * w.luma >> 16) + w.bias);
+        int16_t u = (int16_t)((uint16_t)(s->planes[U][i] + CHROMA_SCALE / 2) / CHROMA_SCALE - 128);
+        int16_t v = (int16_t)((uint16_t)(s->planes[V][i] + CHROMA_SCALE / 2) / CHROMA_SCALE - 128);
+        s->planes[0][i] = add_64ths(luma, (int16_t)(v * w.v_to_red));
+        s->planes[1][i] = add_64ths(luma, (int16_t)(u * w.u_to_green + v * w.v_to_green));
+        s->planes[2][i] = add_64ths(luma, (int16_t)(u * w.u_to_blue));
     }
 }
 
@@ -237,9 +271,15 @@ static void read_alpha(const conversion *c, int y, int x, span *s)
             s->planes[k][i] = alpha[i] ? to_level(c, (float)s->planes[k][i] / (float)alpha[i]) : 0;
 }
 
-static void interleave(const span *s, fl_stored_format format, uint8_t *out)
+static void interleave(const span *s, fl_stored_format format, uint8_t *restrict out)
 {
     size_t channels = format.channels, count = s->count;
+    if (format.type == FL_STORED_UINT8 && channels == FL_RGB) { /* the usual case, in one pass */
+        for (size_t i = 0; i < count; i++)
+            for (size_t k = 0; k < FL_RGB; k++)
+                out[i * FL_RGB + k] = (uint8_t)s->planes[k][i];
+        return;
+    }
     for (size_t k = 0; k < channels; k++) {
         const uint16_t *in = s->planes[(int)k < fl_stored_colors(format) ? k : ALPHA];
         if (format.type == FL_STORED_UINT16)
