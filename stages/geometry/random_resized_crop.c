@@ -75,7 +75,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_size in = fl_plan_size(d->plan);
     fl_rect box =
         o->rule == LIMIT_AREA ? paddleclas_box(o, &d->rng, in) : torchvision_box(o, &d->rng, in);
-    FL_TRY(fl_draw_crop(d, box, (fl_ints){0}, err));
+    FL_TRY(fl_draw_crop(d, box, (fl_fill){0}, err));
     return fl_resizing_draw(&o->resizing, d, o->size, err);
 }
 
@@ -83,6 +83,7 @@ const fl_stage_def fl_stage_random_resized_crop = {
     .name = "random_resized_crop",
     .help = "Cut out a box of random area and shape, and resize it.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(resized_crop_opts),
     .prepare = prepare,

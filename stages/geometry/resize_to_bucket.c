@@ -39,13 +39,14 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
                    bucket.height, bucket.width};
     if (o->crop == CROP_RANDOM)
         box = fl_place_anywhere(&d->rng, cover, bucket);
-    return fl_draw_crop(d, box, (fl_ints){0}, err);
+    return fl_draw_crop(d, box, (fl_fill){0}, err);
 }
 
 const fl_stage_def fl_stage_resize_to_bucket = {
     .name = "resize_to_bucket",
     .help = "Resize to cover the batch's bucket, and crop to that. It needs sampler.buckets.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(bucket_opts),
     .takes_bucket = true,

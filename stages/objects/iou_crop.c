@@ -105,7 +105,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         if (!holds_center(fl_box_of_rect(crop), object->box))
             object->box = (fl_box){0};
     fl_objects_remove_empty(objects);
-    return fl_draw_crop(d, crop, (fl_ints){0}, err);
+    return fl_draw_crop(d, crop, (fl_fill){0}, err);
 }
 
 const fl_stage_def fl_stage_iou_crop = {
@@ -113,6 +113,7 @@ const fl_stage_def fl_stage_iou_crop = {
     .help = "Cut out a box that overlaps an object well, as torchvision's RandomIoUCrop does, and "
             "remove the objects whose center is outside it.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = options,
     .opts_size = sizeof(iou_crop_opts),
     .check_annotations = check_annotations,
