@@ -18,6 +18,7 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
+import cv2
 import msgpack
 import numpy as np
 from PIL import Image, PngImagePlugin
@@ -279,6 +280,8 @@ def picture_files():
     yield gif_file(RNG.integers(0, 4, (9, 13)), bits=2, place=(2, 3), interlaced=True)
     yield saved(noise.save, "AVIF", subsampling="4:2:2", range="limited", alpha_premultiplied=True)
     yield saved(noise.save, "AVIF", subsampling="4:4:4", save_all=True, append_images=[noise])
+    deep = RNG.integers(0, 1 << 10, (9, 13, 4), dtype=np.uint16)
+    yield cv2.imencode(".avif", deep, [cv2.IMWRITE_AVIF_DEPTH, 10])[1].tobytes()
     xmp = '<tiff:Orientation>6</tiff:Orientation> tiff:Orientation="3"'
     for form in ["JPEG", "WEBP", "AVIF"]:
         yield saved(noise.convert("RGB").save, form, xmp=xmp.encode())

@@ -94,6 +94,32 @@ def test_some_kinds_with_alpha_are_only_close_to_pillow(tmp_path):
     assert_each_close(decode_each(tmp_path, files), files, in_pillow, 3)
 
 
+@pytest.mark.parametrize("depth", [10, 12])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_deep_values_are_kept(tmp_path, depth, channels):
+    def in_opencv(content):
+        values = np.atleast_3d(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED))
+        return values[..., [2, 1, 0, 3][:channels]] if channels > 1 else values
+
+    values = deep_values(depth, channels)
+    files = {"lossless": deep_avif(values, depth, 100), "lossy": deep_avif(values, depth, 90)}
+    pixels = decode_each(tmp_path, files, dtype="uint16", channels=channels)
+    np.testing.assert_array_equal(pixels["lossless"], values, strict=True)
+    assert_each_close(pixels, files, in_opencv, 1)
+
+
+def test_a_lossless_mask_keeps_its_labels(tmp_path):
+    labels = deep_values(12, 1)
+    for folder in "im":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.avif").write_bytes(deep_avif(labels.repeat(3, 2), 12, 100))
+    source = {"path": str(tmp_path / "i"), "masks": str(tmp_path / "m"), "mask_suffix": ".avif"}
+    with feedline.Loader(
+        RECIPE | {"source": source, "mask_fill": 65535}, fields=("masks",)
+    ) as loader:
+        np.testing.assert_array_equal(next(iter(loader))[0][0], labels[..., 0])
+
+
 def test_an_unknown_color_space_is_a_bad_sample(tmp_path):
     plain = avif(noise(4, 4))
     pixels = decode_each(tmp_path, {"plain": plain, "ICtCp": with_matrix(plain, 14)})

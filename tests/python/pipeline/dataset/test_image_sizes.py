@@ -69,8 +69,7 @@ def files():
     return {name: encode(size) for name, size in zip(NAMES, SIZES, strict=True)}
 
 
-def with_late_exif(png, exif):
-    chunk = b"eXIf" + exif.tobytes()[6:]
+def with_late_chunk(png, chunk):
     framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     return png[:-12] + framed + png[-12:]
 
@@ -79,16 +78,20 @@ def with_late_exif(png, exif):
 def test_headers_give_the_upright_size_of_every_format(tmp_path, packing):
     size, turned = (150, 300), Image.Exif()
     turned[0x0112] = 6
+    xmp = b'tiff:Orientation="6"'
     files = {
         "0.jpg": encode(size, "JPEG", exif=turned, icc_profile=bytes(300_000)),
         "1.jpg": encode(size, "JPEG", exif=turned, quality=95),
         "2.png": encode(size, exif=turned),
-        "3.png": with_late_exif(encode(size), turned),
+        "3.png": with_late_chunk(encode(size), b"eXIf" + turned.tobytes()[6:]),
         "4.webp": encode(size, "WEBP", exif=turned, quality=95),
         "5.webp": encode(size, "WEBP", quality=95),
         "6.png": encode(size),
         "7.bmp": encode(size, "BMP"),
         "8.ppm": encode(size, "PPM"),
+        "a.png": with_late_chunk(encode(size), b"tEXtXML:com.adobe.xmp\0" + xmp),
+        "b.webp": encode(size, "WEBP", xmp=xmp, quality=95),
+        "c.avif": encode(size, "AVIF", exif=turned.tobytes(), speed=10),
     }
     assert min(map(len, files.values())) > 16 << 10
     members = {f"a/{name}": file for name, file in files.items()}
@@ -100,8 +103,8 @@ def test_headers_give_the_upright_size_of_every_format(tmp_path, packing):
         with zipfile.ZipFile(data := tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
             for name, file in members.items():
                 archive.writestr(name, file)
-    assert buckets_of(data) == [TALL] * 5 + [WIDE] * 4
-    assert buckets_of(data, exif=False) == [WIDE] * 9
+    assert buckets_of(data) == [TALL] * 5 + [WIDE] * 4 + [TALL] * 3
+    assert buckets_of(data, exif=False) == [WIDE] * 12
 
 
 def with_columns(kind, folder, files, sizes):
