@@ -19,6 +19,12 @@ bool fl_name_is_image(const char *name);
 /* Whether the extension is that of an image format which is not read, such as HEIC. */
 bool fl_name_is_other_image(const char *name);
 
+/* Whether it is a .npy file. That may hold an image, but as well features or labels. */
+static inline bool fl_name_is_array(const char *name)
+{
+    return fl_name_has_extension(name, "npy");
+}
+
 /* Whether the file has a name that Hugging Face's imagefolder gives its table. */
 bool fl_name_is_metadata(const char *path);
 

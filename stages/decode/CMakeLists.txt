@@ -1,6 +1,6 @@
 feedline_import(codecs libdeflate libexif libjpeg libpng libwebp libwebpdemux stb)
 
-feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs)
+feedline_library(fl_decode FOLDERS . array jpeg tiff USES fl_stage_base PkgConfig::codecs)
 
 # The loops that convert colors and turn images count on unrolling and vectorising.
 if(NOT FEEDLINE_SANITIZE)

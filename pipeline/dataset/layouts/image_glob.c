@@ -42,7 +42,7 @@ static bool ends_in_image_extension(const char *pattern)
     char name[16];
     snprintf(name, sizeof name, "a.%.*s", (int)(end - start), pattern + start);
     return strchr(fl_name_base(pattern), '.') &&
-           (fl_name_is_image(name) || fl_name_is_other_image(name));
+           (fl_name_is_image(name) || fl_name_is_other_image(name) || fl_name_is_array(name));
 }
 
 bool fl_is_image_glob(const fl_source_opts *opts)

@@ -210,7 +210,7 @@ static bool name_partner(const search *s, const char *image, bool keeps_image_su
 }
 
 /* Among sorted names: the one that is wanted, or else the only one that differs in its extension.
- */
+ * An image goes before a .npy file. */
 static fl_status find_name(const search *s, const char *const *names, size_t count,
                            const char *wanted, bool needs_extension, const char **found,
                            fl_error *err)
@@ -225,19 +225,23 @@ static fl_status find_name(const search *s, const char *const *names, size_t cou
         else
             high = middle;
     }
-    const char *rival = NULL;
+    const char *rival = NULL, *array = NULL;
     for (; low < count && strncmp(names[low], start, stem + 1) == 0; low++) {
         const char *name = names[low];
         if (strcmp(name, wanted) == 0) {
             *found = name;
             return FL_OK;
         }
-        if (fl_name_stem_length(name) == stem &&
-            (needs_extension ? strcasecmp(name, wanted) == 0 : fl_name_is_image(name))) {
+        if (fl_name_stem_length(name) != stem)
+            continue;
+        if (needs_extension ? strcasecmp(name, wanted) == 0 : fl_name_is_image(name)) {
             rival = *found;
             *found = name;
+        } else if (!needs_extension && fl_name_is_array(name)) {
+            array = name;
         }
     }
+    *found = *found ? *found : array;
     if (rival)
         return fl_fail(err, FL_ERR_VALUE,
                        "both %s and %s could be an image's partner; give the extension in "

@@ -106,6 +106,19 @@ bool fl_is_partner(const fl_source_opts *opts, const char *name)
     return false;
 }
 
+bool fl_is_tree_image(const fl_source_opts *opts, const char *name)
+{
+    if (!fl_name_is_array(name))
+        return fl_name_is_image(name) && !fl_is_partner(opts, name);
+    for (int i = 0; i < opts->field_count; i++) {
+        const char *from = opts->fields[i].from;
+        if (!opts->fields[i].is_pair && has_suffix(name, from, strlen(from)))
+            return false;
+    }
+    bool is_asked_for = opts->format == FL_SOURCE_TREE || fl_name_is_array(opts->path);
+    return is_asked_for && !fl_is_partner(opts, name);
+}
+
 bool fl_sidecars_change_keys(const fl_source_opts *opts)
 {
     for (int i = 0; i < opts->field_count; i++) {

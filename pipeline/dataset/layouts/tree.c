@@ -143,7 +143,7 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
     }
     /* A broken link stays a sample or a sidecar, to be reported when it is read. */
     bool is_file = entry->kind == FL_OBJECT_FILE || entry->failure,
-         is_image = fl_name_is_image(name) && !fl_is_partner(walk->builder->opts, name);
+         is_image = fl_is_tree_image(walk->builder->opts, name);
     if (is_file && !is_image && walk->builder->opts->field_count > 0)
         return fl_buffer_append(&here->others, name, strlen(name) + 1, err);
     if (!is_file || !is_image) {

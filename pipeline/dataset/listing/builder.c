@@ -14,6 +14,7 @@ static const struct {
     [FL_OMIT_SYSTEM] = {"names left out as a file server's or an operating system's"},
     [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
     [FL_OMIT_OTHER_FORMAT] = {"images left out for a format that is not read"},
+    [FL_OMIT_ARRAY] = {".npy files left out (with source.format set to tree, they are images)"},
     [FL_OMIT_UNMATCHED] = {"files left out for not matching the pattern"},
     [FL_OMIT_OTHER_CASE] = {"images left out for matching the pattern only in another letter case"},
     [FL_OMIT_LOOP] = {"links left out as loops"},
@@ -113,6 +114,8 @@ void fl_builder_omit(fl_builder *builder, fl_omission_kind kind, const char *nam
     }
     if (kind == FL_OMIT_NOT_IMAGE && fl_name_is_other_image(name))
         kind = FL_OMIT_OTHER_FORMAT;
+    if (kind == FL_OMIT_NOT_IMAGE && fl_name_is_array(name))
+        kind = FL_OMIT_ARRAY;
     fl_omission *omission = &builder->omissions[kind];
     builder->met_tar |= fl_name_has_extension(name, "tar");
     builder->table_files +=

@@ -167,6 +167,25 @@ static bool has_label_member(const shard_set *set)
     return has_hidden_label && !has_visible_image;
 }
 
+/* The extension of the member that is a sample's image, or NULL for that of any image. Beside
+ * images, a .npy member holds something else, also in a sample whose image is missing. */
+static const char *choose_image_extension(const shard_set *set, const fl_source_opts *opts)
+{
+    if (opts->columns.count > 0)
+        return opts->columns.at[0];
+    bool has_array = false;
+    for (const fl_shard *shard = set->shards; shard < set->shards + set->count; shard++) {
+        for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+            const char *name = fl_tar_index_member(&shard->index, i)->name;
+            bool is_mask = opts->mask_column && fl_name_has_extension(name, opts->mask_column);
+            if (fl_name_is_image(name) && !is_mask && !fl_is_partner(opts, name))
+                return NULL;
+            has_array |= fl_name_is_array(name);
+        }
+    }
+    return has_array ? "npy" : NULL;
+}
+
 static fl_status index_shards(shard_set *set, fl_builder *builder, fl_error *err)
 {
     const fl_log *log = set->indexing.log;
@@ -206,7 +225,7 @@ static fl_status list_by_layout(shard_set *set, fl_builder *builder, fl_error *e
     if (by_folder)
         return fl_shards_list_by_folder(builder, set->shards, set->count, err);
     return fl_shards_list_by_key(builder, set->shards, set->count,
-                                 columns.count > 0 ? columns.at[0] : NULL,
+                                 choose_image_extension(set, builder->opts),
                                  labelled ? set->indexing.label_extension : NULL, err);
 }
 

@@ -51,6 +51,7 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         image_member image = {name, shard, member, is_from_folder};
         bool is_sidecar = member->kind == FL_MEMBER_FILE && (fl_is_sidecar(tree->builder, name) ||
                                                              fl_masks_is_mask(tree->builder, name));
+        bool is_image = fl_is_tree_image(tree->builder->opts, name);
         fl_omission_kind omission;
         if (is_sidecar)
             FL_TRY(fl_buffer_append(&tree->sidecars, &image, sizeof image, err));
@@ -62,9 +63,9 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
                 FL_TRY(fl_buffer_append(&tree->links, &name, sizeof name, err));
         } else if (fl_is_partner(tree->builder->opts, name)) {
             continue;
-        } else if (fl_name_is_image(name) && !fl_masks_is_sample(tree->builder, name, &omission)) {
+        } else if (is_image && !fl_masks_is_sample(tree->builder, name, &omission)) {
             fl_builder_omit(tree->builder, omission, name);
-        } else if (fl_name_is_image(name)) {
+        } else if (is_image) {
             tree->has_visible_image |= !fl_name_is_hidden(name);
             FL_TRY(fl_buffer_append(&tree->images, &image, sizeof image, err));
         } else if (!is_sidecar) {

@@ -133,12 +133,14 @@ static bool is_declared(const fl_table *table, int position, bool as_pair)
     return false;
 }
 
-static bool names_images(const fl_table *table, const fl_table_column *column)
+/* Whether the column's first text is such a name. */
+static bool has_names(const fl_table *table, const fl_table_column *column,
+                      bool (*is_such)(const char *name))
 {
     for (int64_t row = 0; column->type == FL_CELLS_TEXT && row < table->rows; row++) {
         fl_bytes text = fl_table_text(column, row);
         if (text.size > 0)
-            return fl_name_is_image((const char *)text.data);
+            return is_such((const char *)text.data);
     }
     return false;
 }
@@ -157,17 +159,20 @@ static int rank_as_image(const fl_table *table, int position)
     if (is_declared(table, position, true))
         return 0;
     if (column->type == FL_CELLS_BYTES && is_named)
-        return 6;
+        return 7;
     if (column->is_image ||
         (column->type == FL_CELLS_BYTES && is_among(column->name, content_names)))
-        return 5;
+        return 6;
     /* Other bytes may be a hash, so they are no more likely than paths. */
-    if (column->type == FL_CELLS_BYTES || names_images(table, column))
-        return is_named ? 4 : is_among(column->name, url_names) ? 2 : 3;
+    if (column->type == FL_CELLS_BYTES || has_names(table, column, fl_name_is_image))
+        return is_named ? 5 : is_among(column->name, url_names) ? 3 : 4;
     /* A column without cells may have been either, and its refusal says what is wrong with it. */
     bool may_be_id =
         column->type == FL_CELLS_TEXT || column->type == FL_CELLS_INTEGER || column->omission;
-    return may_be_id && fl_list_is_path_heading(column->name) ? 1 + is_named : 0;
+    if (may_be_id && fl_list_is_path_heading(column->name))
+        return 2 + is_named;
+    /* An array may as well hold features. */
+    return has_names(table, column, fl_name_is_array) && !is_declared(table, position, false);
 }
 
 /* A column that is evidently the label keeps its rank even if it cannot be used, so that the table
@@ -185,7 +190,7 @@ static int rank_as_label(const fl_table *table, int position)
     const fl_table_column *column = fl_table_column_at(table, position);
     const char *name = column->name;
     fl_cell_type type = column->type;
-    if (names_images(table, column) || is_declared(table, position, false))
+    if (has_names(table, column, fl_name_is_image) || is_declared(table, position, false))
         return 0;
     if (is_among(name, label_names))
         return 4;
