@@ -21,7 +21,7 @@ typedef struct {
     fl_image_file *file;
     fl_rect rect;
     bool wants_all; /* every channel, whichever bands the options list */
-    fl_patch out;      /* has no data while the ranges are only being listed */
+    fl_patch out;   /* has no data while the ranges are only being listed */
 } fl_window;
 
 /* Whether the window wants any of those channels. */

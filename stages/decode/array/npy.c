@@ -16,9 +16,9 @@ static const struct {
     char code[3];
     fl_stored_type type;
 } types[] = {
-    {"b1", FL_STORED_UINT8},  {"u1", FL_STORED_UINT8},   {"i1", FL_STORED_INT8},
-    {"u2", FL_STORED_UINT16}, {"i2", FL_STORED_INT16},   {"u4", FL_STORED_UINT32},
-    {"i4", FL_STORED_INT32},  {"u8", FL_STORED_UINT64},  {"i8", FL_STORED_INT64},
+    {"b1", FL_STORED_UINT8},   {"u1", FL_STORED_UINT8},   {"i1", FL_STORED_INT8},
+    {"u2", FL_STORED_UINT16},  {"i2", FL_STORED_INT16},   {"u4", FL_STORED_UINT32},
+    {"i4", FL_STORED_INT32},   {"u8", FL_STORED_UINT64},  {"i8", FL_STORED_INT64},
     {"f2", FL_STORED_FLOAT16}, {"f4", FL_STORED_FLOAT32}, {"f8", FL_STORED_FLOAT64},
 };
 

@@ -14,7 +14,8 @@ typedef struct {
     char shape[64];                /* for messages */
 } fl_npy_header;
 
-/* Gives the size of the whole header. `start` has FL_NPY_START_BYTES, unless the file is shorter. */
+/* Gives the size of the whole header. `start` has FL_NPY_START_BYTES, unless the file is shorter.
+ */
 fl_status fl_npy_header_size(fl_bytes start, uint64_t file_size, size_t *size, fl_error *err);
 
 /* `bytes` are the file's first, of the size that was given above. */

@@ -216,7 +216,8 @@ static const uint8_t *restore_row(const block_reader *reader, uint8_t *row, size
 /* How many of the block's rows its data must hold. The last strip has only the image's. */
 static int stored_rows(const fl_tiff_page *page, const block *b)
 {
-    return page->is_tiled ? b->rect.height : FL_MIN(b->rect.height, page->size.height - b->rect.top);
+    return page->is_tiled ? b->rect.height
+                          : FL_MIN(b->rect.height, page->size.height - b->rect.top);
 }
 
 static fl_status decode_block(block_reader *reader, const block *b, uint32_t number,
@@ -333,7 +334,8 @@ fl_status fl_tiff_read_blocks(fl_libtiff *tiff, const fl_tiff_image *image, int 
         row_size =
             fl_scratch_round(row_values(page) * fl_tiff_value_bytes(page) + FL_PREDICTOR_SLACK);
     }
-    FL_TRY(fl_window_allocate(window, pixel_bytes, block_size + 2 * row_size, &reader.decoded, err));
+    FL_TRY(
+        fl_window_allocate(window, pixel_bytes, block_size + 2 * row_size, &reader.decoded, err));
     reader.rows[0] = reader.decoded + block_size;
     reader.rows[1] = reader.rows[0] + row_size;
     fl_status status = visit_blocks(&reader, READING, err);

@@ -66,7 +66,8 @@ static fl_status end_call(const fl_libtiff *tiff, bool has_succeeded, fl_error *
 
 /* The file */
 
-/* libtiff passes over a tag that it cannot read, and takes the end of the file for the last page. */
+/* libtiff passes over a tag that it cannot read, and takes the end of the file for the last page.
+ */
 static tmsize_t read_bytes(thandle_t context, void *out, tmsize_t size)
 {
     fl_libtiff *tiff = context;

@@ -38,8 +38,8 @@ static fl_status find_compression(int code, const fl_tiff_compression **found, f
         if ((*found)->code != usual_code)
             continue;
         if (!TIFFIsCODECConfigured(code))
-            return fl_fail_sample(err, "it is compressed with %s, which this build of libtiff lacks",
-                                  (*found)->name);
+            return fl_fail_sample(
+                err, "it is compressed with %s, which this build of libtiff lacks", (*found)->name);
         return FL_OK;
     }
     return fl_fail_sample(err,
@@ -158,8 +158,8 @@ static stack_claim read_claim(TIFF *handle, const fl_tiff_page *page)
     for (char *end; *at >= '0' && *at <= '9'; at = end + strspn(end, ", ")) {
         int64_t length = strtoll(at, &end, 10);
         values *= (double)length;
-        if (length > 1 || rank > 0)
-            shape[FL_MIN(rank, 2)] = length, rank++;
+        if (length != 1 && rank++ < 3)
+            shape[rank - 1] = length;
     }
     /* Programs copy the description to a page of another size, and then it says nothing. */
     bool is_of_page = rank == 3 && page->samples == 1 && shape[1] == page->size.height &&
@@ -239,7 +239,8 @@ fl_status fl_tiff_find_image(fl_libtiff *tiff, fl_tiff_image *image, fl_error *e
     if (claim.shape[0] > 0 && tiff->directory == 0 && !TIFFLastDirectory(tiff->handle)) {
         image->has_row_pages = claim.first_axis == 'Y' && claim.shape[2] <= FL_MAX_STORED_CHANNELS;
         if (!claim.first_axis)
-            FL_TRY(fl_array_find_channels(tiff->file->opts, claim.shape, &image->has_row_pages, err));
+            FL_TRY(
+                fl_array_find_channels(tiff->file->opts, claim.shape, &image->has_row_pages, err));
     }
     if (image->has_row_pages) {
         image->size = (fl_size){(int)FL_MIN(claim.shape[0], MAX_SIDE), page->size.height};

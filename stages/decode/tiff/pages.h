@@ -1,5 +1,6 @@
 /* What image a TIFF's pages make. Overviews, thumbnails and transparency masks are passed over.
- * Every other page is part of the image or else the file is refused, so none is dropped silently. */
+ * Every other page is part of the image or else the file is refused, so none is dropped silently.
+ */
 #pragma once
 
 #include "stages/decode/array/array.h"
@@ -8,9 +9,9 @@
 typedef struct {
     int code;
     const char *name;
-    int max_ratio;       /* that its data can expand by, or 0 if there is no useful bound */
-    bool has_predictor;  /* in libtiff */
-    bool decodes_whole;  /* it cannot stop after a tile's first rows */
+    int max_ratio;      /* that its data can expand by, or 0 if there is no useful bound */
+    bool has_predictor; /* in libtiff */
+    bool decodes_whole; /* it cannot stop after a tile's first rows */
 } fl_tiff_compression;
 
 /* A block is a tile or a strip. Pages of one image agree in all of this. They are compared as

@@ -14,8 +14,8 @@ enum { FL_PREDICTOR_SLACK = 16 };
 void fl_tiff_sum_differences(const uint8_t *in, size_t size, int sample_bytes, int pixel_bytes,
                              uint8_t *out);
 
-/* Predictor 3 stores the highest bytes of all `count` samples, then their next bytes, and so on, and
- * takes the differences of those bytes. Once they are summed, this joins the samples from `first`
- * up to `end`, each in native order and at its own place in `out`. */
+/* Predictor 3 stores the highest bytes of all `count` samples, then their next bytes, and so on,
+ * and takes the differences of those bytes. Once they are summed, this joins the samples from
+ * `first` up to `end`, each in native order and at its own place in `out`. */
 void fl_tiff_join_bytes(const uint8_t *in, size_t count, size_t first, size_t end, int sample_bytes,
                         uint8_t *out);

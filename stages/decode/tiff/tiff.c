@@ -44,11 +44,11 @@ static fl_status find_type(const fl_tiff_page *page, fl_stored_type *type, fl_er
     *type = found;
     if (found != NONE)
         return FL_OK;
-    return fl_fail_sample(err, "its samples are %s of %d bits, which are not read", 
-                          is_real                    ? "floats"
-                          : is_signed                ? "signed integers"
-                          : is_unsigned              ? "integers"
-                                                     : "complex numbers",
+    return fl_fail_sample(err, "its samples are %s of %d bits, which are not read",
+                          is_real       ? "floats"
+                          : is_signed   ? "signed integers"
+                          : is_unsigned ? "integers"
+                                        : "complex numbers",
                           page->bits);
 }
 
@@ -78,8 +78,8 @@ static fl_stored_meaning find_meaning(const fl_image_file *file, const fl_tiff_i
     if (page->samples == colors)
         return FL_COLORS;
     /* An unnamed sample after RGB is dropped as alpha is, but it may be infrared: never blend. */
-    bool is_alpha = page->first_extra != EXTRASAMPLE_UNSPECIFIED ||
-                    (colors == FL_RGB && !fl_wants_alpha(file));
+    bool is_alpha =
+        page->first_extra != EXTRASAMPLE_UNSPECIFIED || (colors == FL_RGB && !fl_wants_alpha(file));
     return page->samples == colors + 1 && is_alpha ? FL_COLORS_AND_ALPHA : FL_BANDS;
 }
 

@@ -120,19 +120,26 @@ static uint32_t find_wrapper(const fl_zip_index *index)
     return wrapper;
 }
 
-void fl_zip_index_finish(fl_zip_index *index)
+static void mark_holders(fl_zip_index *index, bool (*is_image)(const char *name))
 {
-    index->wrapper = find_wrapper(index);
     for (uint32_t i = fl_zip_index_size(index) - 1; i > 0; i--) {
         fl_zip_entry *entry = fl_zip_entry_at(index, i);
         bool counts = entry->kind == FL_ZIP_FOLDER
                           ? entry->holds_images
-                          : fl_name_is_image(entry->name) ||
+                          : is_image(entry->name) ||
                                 (entry->kind == FL_ZIP_LINK && fl_name_may_be_folder(entry->name));
         entry->holds_images = counts && !fl_name_is_hidden(entry->name);
         if (entry->holds_images)
             fl_zip_entry_at(index, entry->parent)->holds_images = true;
     }
+}
+
+void fl_zip_index_finish(fl_zip_index *index)
+{
+    index->wrapper = find_wrapper(index);
+    mark_holders(index, fl_name_is_image);
+    if (!fl_zip_entry_at(index, 0)->holds_images)
+        mark_holders(index, fl_name_is_array);
 }
 
 /* Moves `position` along the path. */
