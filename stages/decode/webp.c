@@ -28,6 +28,16 @@ static void note_compression(fl_image_file *file)
     file->library_bytes = by_rows ? 0 : fl_pixel_count(file->size) * (FL_RGBA + 1);
 }
 
+static fl_bytes find_chunk(const WebPDemuxer *parts, const char *name)
+{
+    WebPChunkIterator found;
+    fl_bytes data = {0};
+    if (WebPDemuxGetChunk(parts, name, 1, &found))
+        data = (fl_bytes){found.chunk.bytes, found.chunk.size};
+    WebPDemuxReleaseChunkIterator(&found);
+    return data;
+}
+
 static fl_status webp_probe(fl_image_file *file, fl_error *err)
 {
     /* Only the first frame is used, so a file that is cut short after it is accepted. */
@@ -44,10 +54,8 @@ static fl_status webp_probe(fl_image_file *file, fl_error *err)
     file->size = (fl_size){(int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_HEIGHT),
                            (int)WebPDemuxGetI(parts, WEBP_FF_CANVAS_WIDTH)};
     note_compression(file);
-    WebPChunkIterator exif;
-    if (WebPDemuxGetChunk(parts, "EXIF", 1, &exif))
-        file->exif = (fl_bytes){exif.chunk.bytes, exif.chunk.size};
-    WebPDemuxReleaseChunkIterator(&exif);
+    file->metadata.exif = find_chunk(parts, "EXIF");
+    file->metadata.xmp = find_chunk(parts, "XMP ");
     return FL_OK;
 }
 
@@ -73,7 +81,9 @@ static fl_status webp_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, 
     WebPIterator frame;
     if (!WebPDemuxGetFrame(file->state, 1, &frame) || !frame.complete)
         return fail_webp(VP8_STATUS_NOT_ENOUGH_DATA, err);
-    int channels = file->opts->background.count > 0 ? FL_RGBA : FL_RGB;
+    bool has_alpha =
+        frame.has_alpha || frame.width < file->size.width || frame.height < file->size.height;
+    int channels = has_alpha && fl_wants_alpha(file) ? FL_RGBA : FL_RGB;
     fl_patch canvas;
     fl_status status =
         fl_buffer_patch(&file->pixels, fl_rect_whole(file->size), channels, &canvas, err);

@@ -97,7 +97,7 @@ typedef struct {
 static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
 {
     static fl_plan plan;
-    fl_plan_start(&plan, c->source, CHANNELS);
+    fl_plan_start(&plan, c->source, FL_UINT8, CHANNELS);
     for (int i = 0; i < c->count; i++)
         FL_TRY(fl_plan_add(&plan, c->ops[i], err));
     fl_plan_narrow(&plan);
@@ -107,13 +107,13 @@ static fl_status time_plan(const bench *b, const plan_case *c, fl_error *err)
     fl_gpu_batch_open(gpu_batch, &(fl_gpu_batch_format){pack, .fuse = true});
     size_t traffic = 0;
     for (int row = 0; row < b->images; row++) {
-        fl_gpu_image image = {&plan, 1, .staged[0].rect = plan.source_window};
+        fl_gpu_image image = {&plan, 1, .pixels[0].rect = plan.source_window};
         if (!fl_gpu_batch_add(gpu_batch, &image))
             return fl_fail(err, FL_ERR_MEMORY, "%s does not fit in one GPU batch", c->name);
         gpu_batch->rows[row].offset = row * gpu_batch->rows[row].bytes;
-        fl_patch staged = image.staged[0];
-        fill_noise(staged.data, staged.rect.height * staged.stride);
-        traffic += staged.rect.height * staged.stride + gpu_batch->rows[row].bytes;
+        size_t bytes = (size_t)plan.source_window.height * plan.source_window.width * CHANNELS;
+        fill_noise(image.staged[0], bytes);
+        traffic += bytes + gpu_batch->rows[row].bytes;
     }
     fl_gpu_times times;
     FL_TRY(fl_cuda_stream_compute(b->stream, &times, err));
@@ -190,14 +190,15 @@ static fl_status time_plans(const bench *b, fl_error *err)
 /* Adds a file to the GPU batch, whole or else only the middle two thirds of each side. */
 static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffic, fl_error *err)
 {
-    static const fl_decode_opts opts = {CHANNELS, .max_pixels = INT_MAX, .max_scans = 1};
+    static const fl_decode_opts opts = {
+        .channels = CHANNELS, .max_pixels = INT_MAX, .max_scans = 1};
     static fl_plan plan;
     fl_size size;
     FL_TRY(fl_file_read(path, INT_MAX, &b->file, err));
     FL_TRY(fl_decoder_probe(b->decoder, &opts, fl_buffer_bytes(&b->file), &size, err));
     fl_size margin = whole ? (fl_size){0} : (fl_size){size.height / 6, size.width / 6};
     fl_size kept = {size.height - 2 * margin.height, size.width - 2 * margin.width};
-    fl_plan_start(&plan, size, CHANNELS);
+    fl_plan_start(&plan, size, FL_UINT8, CHANNELS);
     FL_TRY(fl_plan_add(
         &plan, (fl_op){FL_OP_CROP, .out = kept, .crop = {margin.height, margin.width}}, err));
     fl_plan_narrow(&plan);
@@ -209,7 +210,7 @@ static fl_status add_jpeg(bench *b, const char *path, bool whole, size_t *traffi
     fl_gpu_batch *gpu_batch = &b->stream->gpu_batch;
     if (!fl_gpu_batch_add(gpu_batch, &image))
         return fl_fail(err, FL_ERR_MEMORY, "the files do not fit in one GPU batch");
-    memcpy(image.staged[0].data, image.coded[0], image.coded[0]->bytes);
+    fl_gpu_image_stage(&image);
     fl_gpu_batch_row *row = &gpu_batch->rows[gpu_batch->fill.rows - 1];
     row->offset = gpu_batch->fill.results - row->bytes;
     *traffic += image.coded[0]->bytes + row->bytes;
@@ -261,11 +262,10 @@ static fl_status time_mixing(const bench *b, fl_error *err)
                        .channels = CHANNELS,
                        .size = square,
                        .pack = {FL_NCHW, FL_FLOAT32},
-                       .box = {0, 0, SIDE / 2, SIDE},
-                       .weights = {0.7f, 0.3f}};
+                       .drawn = {FL_MIX_BLEND, .weight = 0.7, .box = {0, 0, SIDE / 2, SIDE}}};
     size_t bytes = sizeof(float) * b->images * CHANNELS * SIDE * SIDE;
     FL_TRY(report(b, "mixup", mix_images, &mix, 2 * bytes, err));
-    mix.pastes = true;
+    mix.drawn.kind = FL_MIX_PASTE;
     return report(b, "cutmix of a half", mix_images, &mix, bytes, err);
 }
 
