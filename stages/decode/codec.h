@@ -53,7 +53,7 @@ typedef struct {
 } fl_codec;
 
 extern const fl_codec fl_codec_jpeg, fl_codec_png, fl_codec_webp, fl_codec_bmp, fl_codec_gif,
-    fl_codec_pnm;
+    fl_codec_pnm, fl_codec_tiff, fl_codec_npy;
 
 /* By the file's first bytes. The message for a file that has no codec says what it is instead. */
 fl_status fl_codec_find(fl_bytes file, const fl_codec **codec, fl_error *err);

@@ -3,6 +3,7 @@
 #include <float.h>
 
 static const char *const dtype_names[] = {"uint8", "uint16", "float32", NULL};
+static const char *const axes_names[] = {"auto", "hwc", "chw", NULL};
 
 const fl_option fl_decode_options[] = {
     {.name = "channels",
@@ -19,6 +20,9 @@ const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
            .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
                    "65535 or 1.0), which normalize takes for 1; others are clipped"),
+    FL_OPT(fl_decode_opts, axes, ENUM, .def = "auto", .names = axes_names,
+           .help = "whether an array's channels come last or first, where its shape and `channels` "
+                   "do not tell"),
     FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
            .help = "turn the picture as its EXIF orientation says; torchvision does not"),
     FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,

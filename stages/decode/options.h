@@ -8,11 +8,15 @@ enum { FL_GREY = 1, FL_RGB = 3, FL_RGBA = 4 };
 /* The longest side that a JPEG can state. It keeps sums of coordinates far from overflow. */
 enum { FL_MAX_FILE_SIDE = 65535 };
 
+/* The order of an array's height, width and channels. */
+typedef enum { FL_AXES_AUTO, FL_AXES_HWC, FL_AXES_CHW } fl_axes;
+
 typedef struct {
     int channels;   /* that are delivered: the count of `bands`, once the recipe is loaded */
     fl_ints bands;  /* the option `channels`; `at` is NULL unless it lists the file's channels */
     fl_dtype dtype; /* FL_UINT8, FL_UINT16 or FL_FLOAT32 */
     fl_reals range; /* empty, or the stored values that become 0 and the dtype's full scale */
+    fl_axes axes;
     bool exif, downscale;
     fl_ints background;
     int64_t max_pixels;

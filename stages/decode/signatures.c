@@ -28,11 +28,11 @@ static const signature signatures[] = {
 
     {STARTS("II*\0????CR\2"), .name = "a camera's raw image (CR2)"},
 
-    {STARTS("II*\0"), .name = "TIFF"},
-    {STARTS("MM\0*"), .name = "TIFF"},
-    {STARTS("II+\0"), .name = "BigTIFF"},
-    {STARTS("MM\0+"), .name = "BigTIFF"},
-    {STARTS("\x93NUMPY"), .name = "a NumPy array"},
+    {STARTS("II*\0"), &fl_codec_tiff},
+    {STARTS("MM\0*"), &fl_codec_tiff},
+    {STARTS("II+\0"), &fl_codec_tiff},
+    {STARTS("MM\0+"), &fl_codec_tiff},
+    {STARTS("\x93NUMPY"), &fl_codec_npy},
 
     {AT(4, "ftypavi"), .name = "AVIF"},
     {AT(4, "ftyphe"), .name = "HEIC"},

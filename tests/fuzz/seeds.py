@@ -20,6 +20,7 @@ from unittest import mock
 
 import msgpack
 import numpy as np
+import tifffile
 from PIL import Image
 
 from random_recipes import random_object_recipe, random_recipe
@@ -274,8 +275,33 @@ def picture_files():
     yield b"BM" + fields + bytes(range(8))
 
 
+def array_files():
+    noise = RNG.integers(0, 256, (19, 21, 3), dtype=np.uint8)
+    image, planes = Image.fromarray(noise[:9, :13]), noise.transpose(2, 0, 1)
+    codings = {"1": "group3 group4 raw", "P": "packbits", "YCbCr": "jpeg", "CMYK": "tiff_lzw"}
+    for mode, names in (codings | {"RGBA": "zstd", "LA": "lzma"}).items():
+        for name in names.split():
+            yield saved(image.convert(mode).save, "TIFF", compression=name, tiffinfo={274: 6})
+    yield saved(image.convert("F").save, "TIFF", compression="tiff_lzw", tiffinfo={317: 3})
+    tiled = {"tile": (16, 16), "compression": "zlib", "predictor": True, "byteorder": ">"}
+    yield saved(tifffile.imwrite, planes.astype("u2"), photometric="rgb", bigtiff=True, **tiled)
+    yield saved(tifffile.imwrite, noise.astype("u2"), rowsperstrip=4)
+    yield saved(tifffile.imwrite, noise[:5], photometric="minisblack")
+    yield saved(tifffile.imwrite, planes, imagej=True, metadata={"axes": "CYX"})
+    sparse = {"shape": (16, 32), "dtype": "u1", "extratags": [(42113, "s", 0, "7")]}
+    yield saved(tifffile.imwrite, iter([noise[:16, :16, 0], None]), tile=(16, 16), **sparse)
+    for array in [
+        noise,
+        planes.astype(">u2", order="F"),
+        noise[..., 0] > 9,
+        planes[:1].astype("i4"),
+    ]:
+        yield saved(np.save, array)
+
+
 def images():
-    for file, flags in itertools.product(picture_files(), [0, 1, 4, 8, 24, 40]):
+    files = itertools.chain(picture_files(), array_files())
+    for file, flags in itertools.product(files, [0, 1, 4, 8, 24, 40]):
         yield bytes([flags]) + file
 
 

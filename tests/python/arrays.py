@@ -41,9 +41,9 @@ class Reader:
             (folder / f"{number:04}.tif").write_bytes(content)
         return str(folder)
 
-    def load(self, source, field, *stages):
+    def load(self, source, field, *stages, **top):
         batch = {"batch": {"size": 1, "layout": "nhwc"}}
-        recipe = {"source": source, "on_bad_sample": "fail", "stages": [*stages, batch]}
+        recipe = {"source": source, "on_bad_sample": "fail", "stages": [*stages, batch], **top}
         with feedline.Loader(recipe, fields=[field], threads=1) as loader:
             return [rows[0].copy() for (rows,) in loader]
 
@@ -55,8 +55,8 @@ class Reader:
         folder = next(self.folders)
         blank = written(Image.new("L", (WIDTH, HEIGHT)).save, "PNG")
         source = {"path": self.save(folder / "images", [blank] * len(files))}
-        source |= {"masks": self.save(folder / "masks", files), "mask_suffix": ".tif", **options}
-        return self.load(source, "masks", "decode")
+        source |= {"masks": self.save(folder / "masks", files), "mask_suffix": ".tif"}
+        return self.load(source, "masks", "decode", **options)
 
     def assert_images(self, cases, *stages, **decode):
         """`cases` maps a description to a file's bytes and the pixels that it should give."""

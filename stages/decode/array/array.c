@@ -95,7 +95,7 @@ static fl_status read_part(const fl_window *window, const fl_array *array, int64
     if (!window->out.data)
         return fl_file_want(window->file, range, err);
     fl_bytes bytes;
-    FL_TRY(fl_file_read(window->file, range, &bytes, err));
+    FL_TRY(fl_file_get(window->file, range, &bytes, err));
     fl_window_copy(window, &part, bytes.data);
     return FL_OK;
 }

@@ -29,7 +29,7 @@ static fl_status read_header(fl_image_file *file, fl_npy_header *header, int64_t
     fl_bytes bytes;
     FL_TRY(fl_npy_header_size(file->bytes, fl_file_size(file), &size, err));
     *offset = (int64_t)size;
-    FL_TRY(fl_file_read(file, (fl_byte_range){0, *offset}, &bytes, err));
+    FL_TRY(fl_file_get(file, (fl_byte_range){0, *offset}, &bytes, err));
     return fl_npy_header_parse(bytes, header, err);
 }
 
@@ -51,12 +51,13 @@ static fl_status find_type(const char *dtype, fl_stored_format *format, fl_error
 static fl_status find_steps(const fl_npy_header *header, int value_bytes, int64_t available,
                             int64_t steps[FL_NPY_MAX_RANK], fl_error *err)
 {
+    for (int axis = 0; axis < header->rank; axis++)
+        if (header->dims[axis] == 0 || header->dims[axis] > INT32_MAX)
+            return fl_fail_sample(err, "its shape is %s, which no image has", header->shape);
     int64_t size = value_bytes;
     for (int i = 0; i < header->rank; i++) {
         int axis = header->is_fortran_order ? i : header->rank - 1 - i;
         int64_t length = header->dims[axis];
-        if (length == 0 || length > INT32_MAX)
-            return fl_fail_sample(err, "its shape is %s, which no image has", header->shape);
         if (length > available / size)
             return fl_fail_sample(err,
                                   "the file is truncated: its %lld bytes of data are too few for "

@@ -229,7 +229,7 @@ static fl_status decode_block(block_reader *reader, const block *b, uint32_t num
     size_t size =
         line * (page->compression->decodes_whole ? stored_rows(page, b) : bottom - b->rect.top);
     fl_bytes coded;
-    FL_TRY(fl_file_read(reader->window->file, range, &coded, err));
+    FL_TRY(fl_file_get(reader->window->file, range, &coded, err));
     FL_TRY(inflates_itself(page)
                ? inflate_block(reader, coded, size, err)
                : fl_libtiff_decode(reader->tiff, number, coded, reader->decoded, size, err));

@@ -73,7 +73,7 @@ static tmsize_t read_bytes(thandle_t context, void *out, tmsize_t size)
     fl_libtiff *tiff = context;
     fl_byte_range range = {(int64_t)FL_MIN(tiff->position, INT64_MAX), size};
     fl_bytes bytes;
-    if (tiff->is_doomed || fl_file_read(tiff->file, range, &bytes, &tiff->fault) != FL_OK) {
+    if (tiff->is_doomed || fl_file_get(tiff->file, range, &bytes, &tiff->fault) != FL_OK) {
         tiff->is_doomed = true;
         return 0;
     }
@@ -199,10 +199,10 @@ fl_status fl_libtiff_find_predictor(fl_libtiff *tiff, int *predictor, fl_error *
     int word = is_big ? 8 : 4, entry_size = 2 * SHORT + 2 * word;
     fl_byte_range count = {(int64_t)TIFFCurrentDirOffset(tiff->handle), is_big ? word : SHORT};
     fl_bytes bytes;
-    FL_TRY(fl_file_read(tiff->file, count, &bytes, err));
+    FL_TRY(fl_file_get(tiff->file, count, &bytes, err));
     int64_t entries = (uint16_t)number_at(tiff, bytes.data, (int)count.size);
-    FL_TRY(fl_file_read(
-        tiff->file, (fl_byte_range){count.offset + count.size, entries * entry_size}, &bytes, err));
+    FL_TRY(fl_file_get(tiff->file, (fl_byte_range){count.offset + count.size, entries * entry_size},
+                       &bytes, err));
     *predictor = PREDICTOR_NONE;
     for (const uint8_t *entry = bytes.data; entry < bytes.data + bytes.size; entry += entry_size)
         if (number_at(tiff, entry, SHORT) == TIFFTAG_PREDICTOR)

@@ -218,8 +218,8 @@ def test_a_sparse_file_has_its_no_data_value(reader):
         tile = noise(dtype, 16, 16)
         tags = [(42113, "s", 0, str(value))] if value else []
         options = {"shape": (16, 32), "dtype": dtype, "tile": (16, 16), "byteorder": order}
-        content = tiff(iter([None, tile]), extratags=tags, **options)
-        cases[dtype] = content, np.hstack([np.full_like(tile, value or 0), tile])
+        content = tiff(iter([tile, None]), extratags=tags, **options)
+        cases[dtype] = content, np.hstack([tile, np.full_like(tile, value or 0)])
     reader.assert_images(cases, channels=1, dtype="float32")
 
 

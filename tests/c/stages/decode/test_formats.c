@@ -225,7 +225,6 @@ static void what_cannot_be_read_is_named(void **state)
 {
     (void)state;
     assert_bad_sample(TEXT(""), &default_opts, "empty");
-    assert_bad_sample(TEXT("II*\0\x08\0\0\0"), &default_opts, "is TIFF");
     assert_bad_sample(TEXT("\0\0\0\030ftypheic"), &default_opts, "is HEIC");
     assert_bad_sample(TEXT("\0\0\0\030ftypavif"), &default_opts, "is AVIF");
     assert_bad_sample(TEXT("<!DOCTYPE html>"), &default_opts, "is HTML");

@@ -164,14 +164,14 @@ def test_check_files_reports_classes_sizes_and_bad_files(tmp_path):
     assert {"0 2 cat", "1 1 dog", "width from 5 to 40, median 9"} <= set(report)
     assert "height from 8 to 70, median 30" in report
 
-    Image.new("RGB", (4, 4)).save(tmp_path / "dog/4.jpg", "TIFF")
+    Image.new("RGB", (4, 4)).save(tmp_path / "dog/4.jpg", "QOI")
     (tmp_path / "dog/5.jpg").symlink_to("gone")
     done = check_files(tmp_path)
     assert done.returncode == 1
     assert "3 of 5 files decode" in done.stdout
     bad = [line for line in done.stdout.splitlines() if line.startswith("bad: ")]
     assert len(bad) == 2
-    assert f"{tmp_path}/dog/4.jpg: the file is TIFF" in bad[0]
+    assert f"{tmp_path}/dog/4.jpg: the file is QOI" in bad[0]
     assert f"{tmp_path}/dog/5.jpg: No such file" in bad[1]
 
 
