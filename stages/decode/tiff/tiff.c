@@ -159,6 +159,8 @@ static fl_status describe_image(fl_image_file *file, tiff_file *tiff, fl_error *
     stored->is_big_endian = fl_tiff_is_plain(page) && TIFFIsBigEndian(tiff->library.handle);
     stored->white = page->bits > 8 && page->bits < 16 ? (1 << page->bits) - 1 : 0;
     file->size = image->size;
+    if (!image->has_row_pages && (page->is_tiled || !fl_tiff_is_plain(page)))
+        file->block = page->block;
     file->is_lossy = page->compression->code == COMPRESSION_JPEG;
     file->has_byte_values = stored->type == FL_STORED_UINT8 && stored->channels == FL_GREY;
     file->has_palette = page->photometric == PHOTOMETRIC_PALETTE &&
