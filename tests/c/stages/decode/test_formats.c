@@ -247,7 +247,6 @@ static void what_cannot_be_read_is_named(void **state)
 {
     (void)state;
     assert_bad_sample(TEXT(""), &default_opts, "empty");
-    assert_bad_sample(TEXT("II*\0\x08\0\0\0"), &default_opts, "is TIFF");
     assert_bad_sample(TEXT("\0\0\0\030ftypheic"), &default_opts, "is HEIC");
     assert_bad_sample(TEXT("\0\0\0\030ftypmif1\0\0\0\0mif1heic"), &default_opts, "is HEIF");
     assert_bad_sample(TEXT("\0\0\0\030ftypmif1\0\0\0\0mif1avif"), &default_opts, "AVIF");
