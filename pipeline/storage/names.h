@@ -25,6 +25,12 @@ static inline bool fl_name_is_other_image(const char *name)
     return fl_name_other_image_format(name) != NULL;
 }
 
+/* Whether it is a .npy file. That may hold an image, but as well features or labels. */
+static inline bool fl_name_is_array(const char *name)
+{
+    return fl_name_has_extension(name, "npy");
+}
+
 /* Whether the file has a name that Hugging Face's imagefolder gives its table. */
 bool fl_name_is_metadata(const char *path);
 
