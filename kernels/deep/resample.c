@@ -11,6 +11,7 @@ typedef struct {
     fl_deep_tap *row_taps;
     fl_float_rows summed, resized; /* after the first pass, and after the second */
     float *transposed;
+    int *picks; /* in place of those three, for the nearest modes: each column's one tap */
 } work;
 
 static bool is_nearest(const fl_resample *resample)
@@ -35,8 +36,10 @@ static work take_work(fl_scratch *scratch, const fl_resample *resample, fl_rect 
     w.columns.taps = fl_scratch_take(scratch, (size_t)window.width * max_taps, sizeof(fl_deep_tap));
     w.row_taps =
         fl_scratch_take(scratch, fl_wide_max_taps(&resample->method, &w.down), sizeof(fl_deep_tap));
-    if (is_nearest(resample))
+    if (is_nearest(resample)) {
+        w.picks = fl_scratch_take(scratch, window.width, sizeof(int));
         return w;
+    }
     w.summed = take_rows(scratch, (size_t)source.width * channels);
     w.resized = take_rows(scratch, (size_t)window.width * channels);
     w.transposed = take_rows(scratch, w.summed.length).data;
@@ -63,14 +66,13 @@ static int find_taps(const fl_resample *resample, const fl_filter *filter, int i
 static void pick_nearest(const fl_resample *resample, const work *w, const fl_patch *src,
                          const fl_patch *dst)
 {
-    size_t bytes = fl_patch_pixel_bytes(dst);
-    const fl_deep_tap *columns = w->columns.taps;
-    for (int y = 0, width = dst->rect.width; y < dst->rect.height; y++) {
+    int bytes = fl_patch_pixel_bytes(dst), width = dst->rect.width;
+    for (int x = 0; x < width; x++)
+        w->picks[x] = w->columns.taps[x].index;
+    for (int y = 0; y < dst->rect.height; y++) {
         find_taps(resample, &w->down, dst->rect.top + y, src->rect.top, w->row_taps);
-        const uint8_t *in = src->data + w->row_taps->index * src->stride;
-        uint8_t *out = dst->data + y * dst->stride;
-        for (int x = 0; x < width; x++)
-            fl_copy_pixel(out + x * bytes, in + columns[x].index * bytes, bytes);
+        fl_gather_pixels(src->data + w->row_taps->index * src->stride, bytes, w->picks, width,
+                         bytes, dst->data + y * dst->stride);
     }
 }
 

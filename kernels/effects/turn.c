@@ -33,7 +33,7 @@ FL_SPECIALIZED void column_to_row(const uint8_t *src, ptrdiff_t stride, int coun
                                   uint8_t *restrict dst)
 {
     if (bytes != 1 && bytes != 3) {
-        fl_gather_pixels(src, stride, count, bytes, dst);
+        fl_gather_pixels(src, stride, NULL, count, bytes, dst);
         return;
     }
 #pragma GCC unroll 4

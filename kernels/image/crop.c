@@ -1,5 +1,7 @@
 #include "kernels/image/crop.h"
 
+#include <string.h>
+
 #include "kernels/dispatch.h"
 
 void fl_fill_pixels(uint8_t *dst, size_t count, const uint8_t *fill, int bytes)
@@ -47,20 +49,32 @@ void fl_patch_copy(const fl_patch *src, const fl_patch *dst)
                bytes);
 }
 
-FL_SPECIALIZED void gather(const uint8_t *src, ptrdiff_t step, int count, size_t bytes,
-                           uint8_t *restrict dst)
+/* For pixels of `move` to twice as many bytes, which two moves cover by overlapping. */
+FL_SPECIALIZED void gather(size_t move, const uint8_t *src, ptrdiff_t step, const int *picks,
+                           int count, size_t bytes, uint8_t *restrict dst)
 {
-    for (int i = 0; i < count; i++)
-        fl_copy_pixel(dst + i * bytes, src + i * step, bytes);
+    for (int i = 0; i < count; i++, dst += bytes) {
+        const uint8_t *pixel = src + (picks ? picks[i] : i) * step;
+        memcpy(dst, pixel, move);
+        if (bytes > move)
+            memcpy(dst + bytes - move, pixel + bytes - move, move);
+    }
 }
 
-/* The smallest pixels are compiled apart, since choosing their moves would cost more than those. */
-void fl_gather_pixels(const uint8_t *src, ptrdiff_t step, int count, size_t bytes, uint8_t *dst)
+/* A move of a constant size is one instruction, and any other is a call. */
+void fl_gather_pixels(const uint8_t *src, ptrdiff_t step, const int *picks, int count, size_t bytes,
+                      uint8_t *dst)
 {
-    if (bytes == 2)
-        gather(src, step, count, 2, dst);
-    else if (bytes == 4)
-        gather(src, step, count, 4, dst);
+    if (bytes < 2 || bytes > 64)
+        gather(bytes, src, step, picks, count, bytes, dst);
+    else if (bytes < 4)
+        gather(2, src, step, picks, count, bytes, dst);
+    else if (bytes < 8)
+        gather(4, src, step, picks, count, bytes, dst);
+    else if (bytes < 16)
+        gather(8, src, step, picks, count, bytes, dst);
+    else if (bytes < 32)
+        gather(16, src, step, picks, count, bytes, dst);
     else
-        gather(src, step, count, bytes, dst);
+        gather(32, src, step, picks, count, bytes, dst);
 }

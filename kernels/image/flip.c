@@ -20,7 +20,7 @@ void fl_mirror_pixels(const fl_kernels *kernels, const uint8_t *src, const fl_pa
     int width = dst->rect.width;
     ptrdiff_t pixel = fl_patch_pixel_bytes(dst);
     if (fl_patch_is_deep(dst))
-        fl_gather_pixels(src + (width - 1) * pixel, -pixel, width, pixel, out);
+        fl_gather_pixels(src + (width - 1) * pixel, -pixel, NULL, width, pixel, out);
     else
         kernels->mirror_row(src, out, width, dst->channels);
 }

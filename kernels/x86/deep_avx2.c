@@ -1,5 +1,5 @@
 /* The loops over deep pixels. None depends on the count of channels for its lanes, except the warp,
- * which puts the pixels in them when they have few channels and the channels otherwise. */
+ * which puts the pixels in them when they are small and the channels otherwise. */
 #include "kernels/x86/floats.h"
 #include "kernels/x86/sampling_avx2.h"
 
@@ -120,27 +120,7 @@ void fl_deep_round_avx2(const float *src, fl_dtype dtype, void *dst, size_t leng
 
 /* Warping */
 
-/* The taps of eight positions. Every offset is safe to read. */
-typedef struct {
-    fl_taps8 across, down;
-    int32_t offsets[FL_MAX_TAPS][FL_MAX_TAPS][BLOCK];
-    int32_t inside[FL_MAX_TAPS][FL_MAX_TAPS][BLOCK];
-} located;
-
-FL_SPECIALIZED void locate(const fl_sampler8 *sampler, int count, __m256 x, __m256 y, located *taps)
-{
-    __m256i columns[FL_MAX_TAPS], rows[FL_MAX_TAPS];
-    fl_sample_taps8(&sampler->across, count, x, &taps->across, columns);
-    fl_sample_taps8(&sampler->down, count, y, &taps->down, rows);
-    for (int j = 0; j < count; j++) {
-        for (int k = 0; k < count; k++) {
-            fl_store32(taps->offsets[j][k],
-                       _mm256_add_epi32(_mm256_mullo_epi32(rows[j], sampler->down.step),
-                                        _mm256_mullo_epi32(columns[k], sampler->across.step)));
-            fl_store32(taps->inside[j][k], taps->down.inside[j] & taps->across.inside[k]);
-        }
-    }
-}
+typedef int32_t int32x8 __attribute__((vector_size(32)));
 
 /* The sum that fl_deep_add makes. Only floats can hold a value that a weight of 0 does not cancel.
  */
@@ -159,42 +139,60 @@ FL_SPECIALIZED __m256 weigh(fl_dtype dtype, int count, const __m256 *weights, co
     return sum;
 }
 
-FL_SPECIALIZED void sample_by_channel(fl_dtype dtype, int count, const located *taps,
-                                      const fl_patch *src, const uint8_t *fill, float *dst)
+/* Pixels of up to four bytes: a lane holds all of one, as for 8-bit pixels. */
+FL_SPECIALIZED void sample_small(fl_dtype dtype, int count, const fl_block8 *block,
+                                 const fl_patch *src, const uint8_t *fill, float *dst)
 {
-    for (int c = 0; c < src->channels; c++) {
-        const uint8_t *base = src->data + c * fl_size_of(dtype);
-        __m256 outside = _mm256_set1_ps(fl_deep_load(fill, dtype, c));
+    int channels = dtype == FL_FLOAT32 ? 1 : src->channels, size = fl_value_bytes(dtype);
+    __m256i taps[FL_MAX_TAPS][FL_MAX_TAPS], outside = _mm256_broadcastd_epi32(_mm_loadu_si32(fill));
+#pragma GCC unroll 4
+    for (int j = 0; j < count; j++)
+        fl_load_taps8(count, block, j, src->data, channels * size, outside, taps[j]);
+    for (int c = 0; c < channels; c++) {
         __m256 rows[FL_MAX_TAPS], values[FL_MAX_TAPS];
         for (int j = 0; j < count; j++) {
             for (int k = 0; k < count; k++)
-                values[k] =
-                    _mm256_blendv_ps(outside, fl_gather_floats(base, taps->offsets[j][k], dtype),
-                                     (__m256)fl_load32(taps->inside[j][k]));
-            rows[j] = weigh(dtype, count, taps->across.weight, values);
+                values[k] = fl_first_values(_mm256_srli_epi32(taps[j][k], 8 * size * c), dtype);
+            rows[j] = weigh(dtype, count, block->across.weight, values);
         }
-        __m256 sums = weigh(dtype, count, taps->down.weight, rows);
-        if (src->channels == 1)
+        __m256 sums = weigh(dtype, count, block->down.weight, rows);
+        if (channels == 1)
             _mm256_storeu_ps(dst, sums);
         else
             for (int i = 0; i < BLOCK; i++)
-                dst[i * src->channels + c] = sums[i];
+                dst[i * channels + c] = sums[i];
     }
 }
 
-/* A pixel's last vector runs on into the next pixel, which then overwrites it. */
-FL_SPECIALIZED void sample_by_pixel(fl_dtype dtype, int count, const located *taps,
-                                    const fl_patch *src, const uint8_t *fill, float *dst)
+/* Where a tap of position `i` lies. For two taps, fl_block8 has the offset of the pair. */
+FL_SPECIALIZED const uint8_t *find_tap(int count, const fl_block8 *block, int i, int j, int k,
+                                       const fl_patch *src, const uint8_t *fill)
+{
+    int swapped = 0;
+    if (!block->all_inside) {
+        if (!((int32x8)(block->down.inside[j] & block->across.inside[k]))[i])
+            return fill;
+        swapped = count == 2 && ((int32x8)block->swapped)[i];
+    }
+    return count == 2 ? src->data + block->offsets[j][0][i] +
+                            (ptrdiff_t)(k ^ swapped) * fl_patch_pixel_bytes(src)
+                      : src->data + block->offsets[j][k][i];
+}
+
+/* Larger pixels: the lanes hold channels. A pixel's last vector runs on into the next pixel, which
+ * then overwrites it. */
+FL_SPECIALIZED void sample_large(fl_dtype dtype, int count, const fl_block8 *block,
+                                 const fl_patch *src, const uint8_t *fill, float *dst)
 {
     for (int i = 0; i < BLOCK; i++, dst += src->channels) {
         const uint8_t *pixels[FL_MAX_TAPS][FL_MAX_TAPS];
         __m256 across[FL_MAX_TAPS], down[FL_MAX_TAPS];
         for (int j = 0; j < count; j++)
             for (int k = 0; k < count; k++)
-                pixels[j][k] = taps->inside[j][k][i] ? src->data + taps->offsets[j][k][i] : fill;
+                pixels[j][k] = find_tap(count, block, i, j, k, src, fill);
         for (int k = 0; count > 1 && k < count; k++) {
-            across[k] = _mm256_set1_ps(taps->across.weight[k][i]);
-            down[k] = _mm256_set1_ps(taps->down.weight[k][i]);
+            across[k] = _mm256_set1_ps(block->across.weight[k][i]);
+            down[k] = _mm256_set1_ps(block->down.weight[k][i]);
         }
         for (int c = 0; c < src->channels; c += BLOCK) {
             __m256 rows[FL_MAX_TAPS], values[FL_MAX_TAPS];
@@ -208,25 +206,30 @@ FL_SPECIALIZED void sample_by_pixel(fl_dtype dtype, int count, const located *ta
     }
 }
 
-FL_SPECIALIZED void sample(fl_dtype dtype, int count, const fl_warp *warp, fl_patch src,
+FL_SPECIALIZED void sample(fl_dtype dtype, int count, const fl_warp *warp, const fl_patch *image,
                            fl_positions at, float *dst)
 {
-    enum { FEW_CHANNELS = 3 };
-    fl_sampler8 sampler =
-        fl_sampler8_for(warp->sampling, warp->in, src.rect, src.stride, fl_patch_pixel_bytes(&src));
-    FL_FOR_BLOCKS (i, at.count, BLOCK) {
-        __m256 x = _mm256_loadu_ps(at.x + i), y = _mm256_loadu_ps(at.y + i);
-        float *out = dst + i * src.channels;
-        if (!fl_all_below8(fl_abs8(x) + fl_abs8(y), _mm256_set1_ps(FL_EXACT_LIMIT))) {
-            fl_deep_sample_c(warp, &src, &(fl_positions){BLOCK, at.x + i, at.y + i}, out);
-            continue;
+    const fl_patch src = {image->data, image->stride, image->channels, image->rect, dtype};
+    int pixel = fl_patch_pixel_bytes(&src);
+    fl_sampler8 sampler = fl_sampler8_for(warp->sampling, warp->in, src.rect, src.stride, pixel);
+    fl_block8 blocks[FL_RUN_BLOCKS];
+    for (int64_t done = 0; done < at.count; done += FL_RUN_LENGTH) {
+        int run = fl_run_blocks(done, at.count);
+        for (int b = 0; b < run; b++) {
+            int64_t i = fl_block_start(done, b, at.count);
+            fl_locate8(&sampler, count, _mm256_loadu_ps(at.x + i), _mm256_loadu_ps(at.y + i),
+                       &blocks[b]);
         }
-        located taps;
-        locate(&sampler, count, x, y, &taps);
-        if (src.channels <= FEW_CHANNELS)
-            sample_by_channel(dtype, count, &taps, &src, warp->fill, out);
-        else
-            sample_by_pixel(dtype, count, &taps, &src, warp->fill, out);
+        for (int b = 0; b < run; b++) {
+            int64_t i = fl_block_start(done, b, at.count);
+            float *out = dst + i * src.channels;
+            if (!blocks[b].exact)
+                fl_deep_sample_c(warp, image, &(fl_positions){BLOCK, at.x + i, at.y + i}, out);
+            else if (pixel <= 4)
+                sample_small(dtype, count, &blocks[b], &src, warp->fill, out);
+            else
+                sample_large(dtype, count, &blocks[b], &src, warp->fill, out);
+        }
     }
 }
 
@@ -236,11 +239,11 @@ void fl_deep_sample_avx2(const fl_warp *warp, const fl_patch *src, const fl_posi
     if (at->count < BLOCK || !fl_sampler8_fits(warp->in, src->rect, src->stride))
         fl_deep_sample_c(warp, src, at, dst);
     else if (warp->sampling.mode == FL_SAMPLE_NEAREST)
-        WITH_DTYPE(sample, src->dtype, 1, warp, *src, *at, dst);
+        WITH_DTYPE(sample, src->dtype, 1, warp, src, *at, dst);
     else if (warp->sampling.mode == FL_SAMPLE_BILINEAR)
-        WITH_DTYPE(sample, src->dtype, 2, warp, *src, *at, dst);
+        WITH_DTYPE(sample, src->dtype, 2, warp, src, *at, dst);
     else
-        WITH_DTYPE(sample, src->dtype, 4, warp, *src, *at, dst);
+        WITH_DTYPE(sample, src->dtype, 4, warp, src, *at, dst);
 }
 
 /* Packing */
@@ -265,7 +268,7 @@ FL_SPECIALIZED void pack_run(fl_dtype dtype, run r, const float *mean, const flo
     FL_FOR_BLOCKS (at, r.length, BLOCK) {
         __m256 values = r.step == fl_size_of(dtype)
                             ? fl_load_floats(src + at * r.step, dtype)
-                            : fl_gather_floats(src + at * r.step, offsets, dtype);
+                            : fl_first_values(fl_load_dwords(src + at * r.step, offsets, 1), dtype);
         if (r.normalize) {
             if (at % BLOCK != 0) /* the last block has stepped back */
                 phase = at % r.period;

@@ -26,10 +26,9 @@ FL_SPECIALIZED __m256 fl_load_floats(const void *src, fl_dtype dtype)
     return dtype == FL_UINT16 ? _mm256_cvtepi32_ps(words) : (__m256)_mm256_slli_epi32(words, 16);
 }
 
-/* The value of a pixel's dtype at each offset, which counts in bytes. Four bytes are read there. */
-FL_SPECIALIZED __m256 fl_gather_floats(const void *base, const int32_t offsets[8], fl_dtype dtype)
+/* The value of a pixel's dtype with which each 32 bits start. */
+FL_SPECIALIZED __m256 fl_first_values(__m256i bits, fl_dtype dtype)
 {
-    __m256i bits = fl_load_dwords(base, offsets, 1);
     if (dtype == FL_FLOAT32)
         return (__m256)bits;
     return _mm256_cvtepi32_ps(bits & _mm256_set1_epi32((int)fl_full_scale(dtype)));
