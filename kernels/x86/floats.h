@@ -14,16 +14,14 @@ FL_SPECIALIZED ptrdiff_t fl_size_of(fl_dtype dtype)
     return dtype == FL_UINT8 ? 1 : dtype == FL_FLOAT32 ? 4 : 2;
 }
 
+/* Of a pixel's dtype. */
 FL_SPECIALIZED __m256 fl_load_floats(const void *src, fl_dtype dtype)
 {
     if (dtype == FL_FLOAT32)
         return _mm256_loadu_ps(src);
     if (dtype == FL_UINT8)
         return fl_load8_as_floats(src);
-    if (dtype == FL_FLOAT16)
-        return _mm256_cvtph_ps(fl_load16(src));
-    __m256i words = _mm256_cvtepu16_epi32(fl_load16(src));
-    return dtype == FL_UINT16 ? _mm256_cvtepi32_ps(words) : (__m256)_mm256_slli_epi32(words, 16);
+    return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(fl_load16(src)));
 }
 
 /* The value of a pixel's dtype with which each 32 bits start. */
