@@ -8,7 +8,7 @@ enum { BLOCK = 16 };
 FL_SPECIALIZED __m256 load_half(fl_dtype dtype, const char *block, ptrdiff_t half)
 {
     if (dtype == FL_BFLOAT16)
-        return (__m256)(half ? fl_load32(block) & _mm256_set1_epi32(~UINT16_MAX)
+        return (__m256)(half ? _mm256_and_si256(fl_load32(block), _mm256_set1_epi32(~UINT16_MAX))
                              : _mm256_slli_epi32(fl_load32(block), 16));
     return dtype == FL_FLOAT16 ? _mm256_cvtph_ps(fl_load16(block + 16 * half))
                                : (__m256)fl_load32(block + 32 * half);
