@@ -11,7 +11,7 @@ FL_SPECIALIZED __m256 load_half(fl_dtype dtype, const char *block, ptrdiff_t hal
         return (__m256)(half ? _mm256_and_si256(fl_load32(block), _mm256_set1_epi32(~UINT16_MAX))
                              : _mm256_slli_epi32(fl_load32(block), 16));
     return dtype == FL_FLOAT16 ? _mm256_cvtph_ps(fl_load16(block + 16 * half))
-                               : (__m256)fl_load32(block + 32 * half);
+                               : fl_load_floats(block + 32 * half, dtype);
 }
 
 FL_SPECIALIZED void store_block(fl_dtype dtype, char *block, const __m256 halves[2])

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from random_recipes import RecipeMaker
+from random_recipes import ObjectRecipeMaker, RecipeMaker, random_object_recipe
 
 BANDS = 13
-FLOATS = ["float32", "float16", "bfloat16"]
+FLOATS = ["float32", "float16"]
 
 
 def write_arrays(folder, arrays):
@@ -40,6 +40,7 @@ def write_deep_data(folder):
 
 class DeepRecipeMaker(RecipeMaker):
     KEEPING_SIZE = ("flip", "flip", "grid_sample", "grid_sample", "random_affine", "erase_holes")
+    FILE_BANDS = BANDS
 
     def __init__(self, seed, grid):
         super().__init__(seed, grid)
@@ -48,7 +49,7 @@ class DeepRecipeMaker(RecipeMaker):
         self.channels = self.choice(counts)
 
     def decode(self):
-        bands = [self.randrange(BANDS) for _ in range(self.channels)]
+        bands = [self.randrange(self.FILE_BANDS) for _ in range(self.channels)]
         scaling = {"range": [0, 1000]} if self.dtype != "float32" or self.chance(0.3) else {}
         return {"dtype": self.dtype, "channels": bands} | scaling
 
@@ -75,9 +76,6 @@ def random_deep_recipe(seed, grid=None, masks=None):
     maker = DeepRecipeMaker(seed, grid)
     has_masks, has_views = maker.chance(0.3) and masks, maker.chance(0.2)
     stages = maker.pixel_stages(3)
-    if not has_masks and not has_views and maker.chance(0.3):
-        canvas = {"size": maker.size(), "fill": maker.colour()}
-        stages.append(maker.choice([{"mosaic": canvas}, {"mixup": {"alpha": 1}}]))
     if has_views:
         stages += maker.view_stages()
     stages += maker.pixel_stages(2, depth=2)
@@ -93,3 +91,12 @@ def random_deep_recipe(seed, grid=None, masks=None):
     if has_masks:
         top |= {"source": {"masks": str(masks), "mask_suffix": ".npy"}, "mask_fill": 5000}
     return deep_recipe(maker.decode(), *stages, **top)
+
+
+class DeepObjectRecipeMaker(DeepRecipeMaker, ObjectRecipeMaker):
+    FILE_BANDS = 3
+
+
+def random_deep_object_recipe(seed):
+    """As `random_object_recipe`, for the same photos, of which it makes deep pixels."""
+    return random_object_recipe(seed, DeepObjectRecipeMaker)

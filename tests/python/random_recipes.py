@@ -57,6 +57,9 @@ class RecipeMaker(random.Random):
     def colour(self):
         return [self.randrange(256) for _ in range(self.channels)]
 
+    def decode(self):
+        return {"channels": self.channels, "downscale": self.chance(0.2)}
+
     def resize(self):
         shorter = self.randint(2, 30)
         fit = self.choice(["stretch", "contain"])
@@ -244,8 +247,7 @@ def random_recipe(seed, grid, masks=None):
     """`grid` is the path of a .npy file, and `masks` a folder that some recipes will use."""
     maker = RecipeMaker(seed, grid)
     has_masks, has_views, ends_in_crop = maker.chance(0.4), maker.chance(0.25), maker.chance(0.7)
-    decode = {"channels": maker.channels, "downscale": maker.chance(0.2)}
-    stages = [{"decode": decode}, *maker.pixel_stages(5)]
+    stages = [{"decode": maker.decode()}, *maker.pixel_stages(5)]
     if has_views:
         stages += [*maker.view_stages(), *maker.pixel_stages(1, depth=2)]
     if ends_in_crop:
@@ -282,10 +284,10 @@ class ObjectRecipeMaker(RecipeMaker):
         return {name: options[name] | self.some(p=0.6)}
 
 
-def random_object_recipe(seed):
+def random_object_recipe(seed, kind=ObjectRecipeMaker):
     """For a dataset with masks. Rows have partners, and differ in size within a padded batch."""
-    maker = ObjectRecipeMaker(seed, grid=None)
-    stages = [{"decode": {"channels": maker.channels, "downscale": maker.chance(0.2)}}]
+    maker = kind(seed, grid=None)
+    stages = [{"decode": maker.decode()}]
     sampler = {"shuffle": True}
     joining = maker.sample(["mosaic", "mixup", "copy_paste"], maker.randint(0, 2))
     for name in joining:

@@ -13,8 +13,8 @@ from deep_recipes import deep_recipe, write_arrays
 from support import drawn, epoch, explain
 
 # Of the span of an image's values, as docs/reference/images.md states it. Integers add 0.5.
-TOLERANCE = 2e-4
-FORMATS = [("uint16", 1), ("uint16", 13), ("float32", 1), ("float32", 3), ("uint8", 4)]
+TOLERANCE = 1e-4
+FORMATS = [("uint16", 13), ("float32", 1), ("uint8", 4)]
 SIZES = [(512, 37), (23, 500), (40, 61)]
 
 

@@ -3,6 +3,7 @@
 RANDOM_RECIPE_ROUNDS=100 runs more of them than CI has time for.
 """
 
+import itertools
 import json
 import os
 import re
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from deep_recipes import random_deep_recipe, write_deep_data
+from deep_recipes import random_deep_object_recipe, random_deep_recipe, write_deep_data
 from epochs import two_epochs
 from painted_objects import write_painted
 from random_recipes import random_object_recipe, random_recipe
@@ -46,9 +47,9 @@ def recipes_of(round_, data):
     return {f"r{seed}": random_recipe(seed, data / "grid.npy", data / "masks") for seed in seeds}
 
 
-def object_recipes_of(round_):
+def object_recipes_of(round_, make=random_object_recipe):
     seeds = range(round_ * RECIPES_PER_DAEMON, (round_ + 1) * RECIPES_PER_DAEMON)
-    return {f"r{seed}": random_object_recipe(seed) for seed in seeds}
+    return {f"r{seed}": make(seed) for seed in seeds}
 
 
 def deep_recipes_of(round_, data):
@@ -57,15 +58,24 @@ def deep_recipes_of(round_, data):
     return {f"r{seed}": random_deep_recipe(seed, *paths) for seed in seeds}
 
 
-@pytest.mark.parametrize("round_", range(ROUNDS))
-@pytest.mark.parametrize("kind", ["labels", "objects", "deep"])
+@pytest.mark.parametrize(
+    ("kind", "round_"),
+    [
+        *itertools.product(["labels", "objects"], range(ROUNDS)),
+        *itertools.product(["deep", "deep_objects"], range((ROUNDS + 2) // 3)),
+    ],
+)
 def test_the_fast_way_gives_the_plain_ways_bytes(kind, round_, data, serve, tmp_path, monkeypatch):
     recipes, source, request = recipes_of(round_, data), data / "images", {}
     if kind == "deep":
         recipes, source = deep_recipes_of(round_, data), data / "deep/images"
-    if kind == "objects":
+    if kind.endswith("objects"):
+        make = random_object_recipe if kind == "objects" else random_deep_object_recipe
         source = write_painted(tmp_path, 8, sides=(17, 150), suffix="jpg").path
-        recipes, request = object_recipes_of(round_), {"fields": [*OBJECT_FIELDS, "pixel_mask"]}
+        recipes = object_recipes_of(round_, make)
+        request = {"fields": [*OBJECT_FIELDS, "pixel_mask"]}
+    if kind.startswith("deep"):  # the plain way is slow with many channels
+        recipes = dict(itertools.islice(recipes.items(), RECIPES_PER_DAEMON // 2))
     plain_arguments, fast_arguments = [], []
     for name, content in recipes.items():
         arguments = [save_recipe(tmp_path / f"{name}.yaml", content), "--data", source]
