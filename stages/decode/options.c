@@ -33,7 +33,8 @@ const fl_option fl_decode_options[] = {
                    "it that much anyway; it changes pixels"),
     FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
            .max = (double)FL_MAX_FILE_SIDE * FL_MAX_FILE_SIDE, .no_fingerprint = true,
-           .help = "a picture with more pixels is a bad sample"),
+           .help = "a picture with more pixels is a bad sample; of a TIFF or .npy file, only the "
+                   "window counts"),
     FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
            .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
     {0},

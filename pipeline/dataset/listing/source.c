@@ -147,7 +147,8 @@ const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
            .help = "treat a missing file as a bad sample instead of failing its batch"),
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
-           .no_fingerprint = true, .help = "a larger file is a bad sample"),
+           .no_fingerprint = true,
+           .help = "a larger file is a bad sample; of a TIFF or .npy file, only the window counts"),
     FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
            .help = "the folder that keeps shards' indexes and seek indexes; without it, "
                    "~/.cache/feedline/index"),

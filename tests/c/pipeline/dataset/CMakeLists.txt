@@ -13,6 +13,7 @@ feedline_test(test_selection test_sources)
 feedline_test(test_listing test_sources)
 target_compile_definitions(test_listing PRIVATE STORED="${CMAKE_CURRENT_SOURCE_DIR}/stored")
 feedline_test(test_changed_files test_sources)
+feedline_test(test_sample_file test_sources)
 feedline_test(test_failing_storage test_sources -Wl,--wrap=fstatat,--wrap=readdir,--wrap=opendir,--wrap=stat)
 
 # Lets tests/python/pipeline/dataset/test_parquet_pages.py read a column of a Parquet file.

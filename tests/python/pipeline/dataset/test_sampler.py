@@ -63,3 +63,25 @@ def test_weighted_draws_are_a_function_of_the_position(tree):
 def test_bad_weights_are_refused(tree, options, words):
     with pytest.raises(feedline.Error, match=words):
         feedline.Loader(sampling(**options), data=tree)
+
+
+def test_a_longer_epoch_goes_through_the_dataset_again_with_other_draws(tree):
+    order = epoch(sampling(), tree, ["indices"])
+    images, indices = epoch(sampling(epoch_size=100), tree, ("images", "indices"))
+    first, second, rest = np.split(indices, [40, 80])
+    assert np.array_equal(first, order)
+    assert sorted(second) == list(range(40))
+    assert not np.array_equal(second, first)
+    assert len(rest) == len(set(rest)) == 20
+    assert len({image.tobytes() for image in images}) == 100
+    assert np.array_equal(epoch(sampling(epoch_size=10), tree, ["indices"]), order[:10])
+    plain = epoch(sampling(epoch_size=50, shuffle=False), tree, ["indices"])
+    assert np.array_equal(plain, np.arange(50) % 40)
+    weighted = epoch(sampling(epoch_size=50, weights=[0] * 39 + [1]), tree, ["indices"])
+    assert weighted.tolist() == [39] * 50
+
+
+@pytest.mark.parametrize("option", [{"window": 1 << 20}, {"aspect_groups": 2}, {"per_class": 2}])
+def test_an_epoch_size_is_refused_beside_an_option_that_arranges_one_pass(tree, option):
+    with pytest.raises(feedline.Error, match=f"sampler.{next(iter(option))} arranges one pass"):
+        epoch(sampling(epoch_size=100, **option), tree)
