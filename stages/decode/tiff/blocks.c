@@ -7,6 +7,7 @@
 
 #include "kernels/base/scratch.h"
 #include "kernels/formulas/packing.h"
+#include "stages/decode/tiff/lzw.h"
 #include "stages/decode/tiff/predictor.h"
 
 /* A block may be as large as an RGBA image of decode.max_pixels, and always as large as this. */
@@ -77,6 +78,7 @@ typedef struct {
     fl_window *window;
     pass pass;
     uint8_t *decoded, *rows[2]; /* a block, and two of its rows, each with slack */
+    bool has_file_order;        /* of bytes, in that block; libtiff gives the native one */
     struct libdeflate_decompressor *inflater;
 } block_reader;
 
@@ -155,12 +157,6 @@ static void fill_absent_block(const block_reader *reader, fl_array array)
     fl_window_copy(reader->window, &array, value.bytes);
 }
 
-static bool inflates_itself(const fl_tiff_page *page)
-{
-    return page->compression->code == COMPRESSION_ADOBE_DEFLATE &&
-           page->fill_order == FILLORDER_MSB2LSB;
-}
-
 /* libtiff takes a stream that damage has made too long, without looking at its checksum. */
 static fl_status inflate_block(block_reader *reader, fl_bytes coded, size_t size, fl_error *err)
 {
@@ -172,6 +168,21 @@ static fl_status inflate_block(block_reader *reader, fl_bytes coded, size_t size
         inflated < size)
         return fl_fail_sample(err, "its Deflate data is damaged");
     return FL_OK;
+}
+
+/* Gives at least the block's bytes from `start` up to `size`. */
+static fl_status decompress(block_reader *reader, uint32_t number, fl_bytes coded, size_t start,
+                            size_t size, fl_error *err)
+{
+    const fl_tiff_page *page = reader->page;
+    int code = page->fill_order == FILLORDER_MSB2LSB ? page->compression->code : 0;
+    reader->has_file_order = true;
+    if (code == COMPRESSION_ADOBE_DEFLATE)
+        return inflate_block(reader, coded, size, err);
+    if (code == COMPRESSION_LZW && fl_lzw_decode(coded, start, size, reader->decoded))
+        return FL_OK;
+    reader->has_file_order = false;
+    return fl_libtiff_decode(reader->tiff, number, coded, reader->decoded, size, err);
 }
 
 /* Samples whose bits are no multiple of 8 follow each other from each byte's highest bit. */
@@ -200,7 +211,7 @@ static const uint8_t *restore_row(const block_reader *reader, uint8_t *row, size
     }
     /* libtiff has swapped what it decoded, but the predictor of reals needs the file's bytes. */
     bool is_split = page->predictor == PREDICTOR_FLOATINGPOINT;
-    if (TIFFIsByteSwapped(reader->tiff->handle) && inflates_itself(page) != is_split)
+    if (TIFFIsByteSwapped(reader->tiff->handle) && reader->has_file_order != is_split)
         swap_bytes(row, is_split ? row_values(page) : end, size);
     if (page->predictor == PREDICTOR_NONE)
         return row;
@@ -230,9 +241,7 @@ static fl_status decode_block(block_reader *reader, const block *b, uint32_t num
         line * (page->compression->decodes_whole ? stored_rows(page, b) : bottom - b->rect.top);
     fl_bytes coded;
     FL_TRY(fl_file_get(reader->window->file, range, &coded, err));
-    FL_TRY(inflates_itself(page)
-               ? inflate_block(reader, coded, size, err)
-               : fl_libtiff_decode(reader->tiff, number, coded, reader->decoded, size, err));
+    FL_TRY(decompress(reader, number, coded, line * (b->needed.top - b->rect.top), size, err));
 
     size_t first = (b->needed.left - b->rect.left) * samples;
     for (int y = b->needed.top; y < bottom; y++) {
