@@ -153,8 +153,7 @@ typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t
 /* Makes `blocks->row` the row of MCUs that follows those done. */
 typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
-/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes.
- * Variants may note further blocks, and differ in what they make of a flaw's surroundings. */
+/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes. */
 typedef void fl_jpeg_walk_lanes_fn(const fl_skips *skips, fl_walk_lane *lanes, int count);
 
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);

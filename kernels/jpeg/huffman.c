@@ -48,7 +48,7 @@ bool fl_huffman_build(fl_huffman *table, const fl_huffman_spec *spec, bool is_dc
         for (int i = 0; i < spec->counts[bits - 1]; i++, number++, at += span) {
             if (at + span > ALL || number > UINT8_MAX || (bits >= FL_COARSE_BITS && at < FINE_FROM))
                 return false;
-            uint32_t code = at / span;
+            uint32_t code = at >> (FL_FINE_BITS - bits);
             size_t middle = at + span / 2;
             fill(table, at, middle, make_symbol(is_dc, code, bits, spec->values[number], false));
             fill(table, middle, at + span,

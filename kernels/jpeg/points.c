@@ -17,7 +17,6 @@ enum {
     STRETCH_BLOCKS =
         FL_WALK_LANES * FL_LANE_NOTES / 3, /* so that a lane seldom runs out of notes */
     MIN_LANE_BITS = 2048,                  /* fewer do not repay falling into step */
-    FEW_LANES = 4,
 };
 
 typedef struct {
@@ -41,7 +40,7 @@ static bool follow(walk *w, const fl_walk_lane *lane, const uint32_t *start)
     const fl_scan *scan = w->skips.scan;
     const int spacing = fl_jpeg_point_spacing(scan->jpeg), columns = scan->jpeg->mcus.width;
     const size_t end = w->end;
-    int64_t count = FL_MIN(fl_walk_lane_notes_end(lane) - start - 1, w->blocks_left);
+    int64_t count = FL_MIN(lane->next - start - 1, w->blocks_left);
     w->blocks_left -= count;
     fl_seek_point at = w->at;
     int number = w->block;
@@ -79,7 +78,7 @@ static bool walk_alone(walk *w, size_t to)
     fl_walk_lane *lane = w->lanes;
     fl_walk_lane_start(lane, kind_of(w, w->block), w->at.bit, FL_MIN(to, w->end));
     for (;; lane->end = lane->bit + 1) {
-        fl_jpeg_walk_lanes_c(&w->skips, lane, 1);
+        w->kernels->jpeg_walk_lanes(&w->skips, lane, 1);
         if (lane->next > lane->starts + 1)
             return follow(w, lane, lane->starts);
         if (lane->bit >= w->end)
@@ -90,8 +89,7 @@ static bool walk_alone(walk *w, size_t to)
 /* Walks until it meets the lane, and follows that to its end. They may never meet. */
 static bool join(walk *w, const fl_walk_lane *lane, int first_kind)
 {
-    for (const uint32_t *start = lane->starts;
-         start < fl_walk_lane_notes_end(lane) && w->blocks_left > 0;) {
+    for (const uint32_t *start = lane->starts; start < lane->next && w->blocks_left > 0;) {
         uint32_t bit = *start & ~FL_AFTER_FLAW;
         if (bit == w->at.bit &&
             kind_of(w, first_kind + (start - lane->starts)) == kind_of(w, w->block))
@@ -107,8 +105,8 @@ static bool join(walk *w, const fl_walk_lane *lane, int first_kind)
 static bool walk_stretch(walk *w)
 {
     size_t stretches = (size_t)(w->blocks_left - 1) / STRETCH_BLOCKS + 1;
-    size_t from = w->at.bit, bits = (w->end - from) / stretches, most = bits / MIN_LANE_BITS;
-    int count = most >= FL_WALK_LANES ? FL_WALK_LANES : most >= FEW_LANES ? FEW_LANES : 1;
+    size_t from = w->at.bit, bits = (w->end - from) / stretches;
+    int count = bits / MIN_LANE_BITS >= FL_WALK_LANES ? FL_WALK_LANES : 1;
     int kind = kind_of(w, w->block);
     for (int i = 0; i < count; i++)
         fl_walk_lane_start(&w->lanes[i], kind, from + bits * i / count,

@@ -3,6 +3,8 @@
 /* The last look-up in a window must still find its bits there. */
 enum { MAX_LENGTH = (FL_WINDOW_BITS - FL_SKIP_BITS) / (FL_SKIPS_PER_WINDOW - 1) };
 
+enum { NOTHING = FL_SKIP_NOTHING * FL_SKIP_ADVANCE };
+
 /* The codes that fit in a table's index, from the shortest on. */
 typedef struct {
     int count;
@@ -20,30 +22,19 @@ static void list_codes(code_list *codes, const fl_huffman *table, const fl_huffm
         for (int i = 0; i < spec->counts[bits - 1]; i++, window += UINT64_C(1) << (64 - bits)) {
             const fl_symbol *symbol = fl_huffman_find(table, window);
             bool fits = symbol->advance != FL_NO_SYMBOL && symbol->length <= MAX_LENGTH;
-            codes->at[codes->count].skip = fits ? fl_skip_of(symbol) : (fl_skip){0};
+            codes->at[codes->count].skip = fits ? fl_skip_of(symbol) : NOTHING;
             codes->at[codes->count++].bits = bits;
         }
     }
 }
 
-/* Compilers vectorise the loops below with words, but not with structs. No sum of two skips carries
- * from one byte into the other. */
-typedef uint16_t __attribute__((may_alias, aligned(1))) skip_word;
-
-static uint16_t word_of(fl_skip skip)
+static void prepend(fl_skip first, const fl_skip *restrict rest, fl_skip *restrict out, int count)
 {
-    return le16toh(*(const skip_word *)&skip);
-}
-
-static void prepend(fl_skip first, const skip_word *restrict rest, skip_word *restrict out,
-                    int count)
-{
-    uint16_t alone = word_of(first);
     for (int i = 0; i < count; i++) {
-        uint16_t both = alone + le16toh(rest[i]);
-        bool fits =
-            ((both & UINT8_MAX) <= MAX_LENGTH) & ((both >> 8) % FL_SKIP_END <= FL_SKIP_MAX_ADVANCE);
-        out[i] = htole16(fits ? both : alone);
+        fl_skip both = first + rest[i];
+        bool fits = (both % FL_SKIP_ADVANCE <= MAX_LENGTH) &
+                    (both / FL_SKIP_ADVANCE % FL_SKIP_END <= FL_SKIP_MAX_ADVANCE);
+        out[i] = fits ? both : first;
     }
 }
 
@@ -52,21 +43,22 @@ static void prepend(fl_skip first, const skip_word *restrict rest, skip_word *re
  * each skip has one symbol. */
 static void fill(fl_skip *table, int bits, const code_list *codes, const fl_skip *shorter)
 {
-    skip_word *out = (skip_word *)table, *end = out + (1 << bits);
+    fl_skip *out = table, *end = out + (1 << bits);
     for (int c = 0; c < codes->count && codes->at[c].bits <= bits; c++) {
         fl_skip skip = codes->at[c].skip;
-        int span = 1 << (bits - codes->at[c].bits), left = bits - skip.length;
-        if (shorter && left > 0 && skip.length > 0 && skip.advance < FL_SKIP_MAX_ADVANCE) {
-            prepend(skip, (const skip_word *)shorter + (1 << left), out, 1 << left);
+        int span = 1 << (bits - codes->at[c].bits), left = bits - skip % FL_SKIP_ADVANCE;
+        if (shorter && left > 0 && skip / FL_SKIP_ADVANCE < FL_SKIP_MAX_ADVANCE) {
+            prepend(skip, shorter + (1 << left), out, 1 << left);
             for (int done = 1 << left; done < span; done *= 2) /* for every value of the symbol */
                 memcpy(out + done, out, done * sizeof *out);
         } else {
             for (int i = 0; i < span; i++)
-                out[i] = htole16(word_of(skip));
+                out[i] = skip;
         }
         out += span;
     }
-    memset(out, 0, (end - out) * sizeof *out);
+    while (out < end)
+        *out++ = NOTHING;
 }
 
 static void build_tables(struct fl_skip_tables *tables, const fl_jpeg *jpeg,
@@ -101,32 +93,33 @@ static int count_kinds(const fl_scan *scan)
     }
 }
 
-static void link_states(fl_skips *skips, int kind, const struct fl_skip_tables *const *by_kind)
+static void link_states(fl_skips *skips, int kind, const struct fl_skip_tables *own)
 {
-    static const fl_skip_table after_flaw;
-    int next = (kind + 1) % skips->kinds, first = kind * FL_SKIP_STATES;
-    for (int passed = 0; passed < FL_SKIP_STATES; passed++) {
-        bool has_ended = passed == FL_BLOCK_SIZE || passed >= FL_SKIP_END;
-        skips->has_ended[first + passed] = has_ended;
-        skips->base[first + passed] = has_ended ? next * FL_SKIP_STATES : first + passed;
-        skips->table[first + passed] = has_ended                         ? by_kind[next]->first
-                                       : passed == 0                     ? by_kind[kind]->first
-                                       : passed <= FL_SKIP_SEVERAL_UNTIL ? by_kind[kind]->several
-                                       : passed < FL_BLOCK_SIZE          ? by_kind[kind]->single
-                                                                         : after_flaw;
+    static const fl_skip_table stopped;
+    int first = kind * FL_SKIP_STATES, next = (kind + 1) % skips->kinds * FL_SKIP_STATES;
+    const fl_skip **table = skips->table + first;
+    for (int sum = 0; sum < FL_BLOCK_SIZE; sum++) {
+        table[sum] = sum == 0                       ? own->first
+                     : sum <= FL_SKIP_SEVERAL_UNTIL ? own->several
+                                                    : own->single;
+        skips->resumed[first + sum] = (int16_t)(first + sum);
+        skips->has_ended[first + sum] = false;
+    }
+    for (int sum = FL_BLOCK_SIZE; sum < FL_SKIP_STATES; sum++) {
+        bool has_ended = (sum == FL_BLOCK_SIZE) | ((sum >= FL_SKIP_END) & (sum < FL_SKIP_NOTHING));
+        table[sum] = stopped;
+        skips->resumed[first + sum] = (int16_t)(has_ended ? next : -1);
+        skips->has_ended[first + sum] = has_ended;
     }
 }
 
 void fl_skips_build(fl_skips *skips, const fl_scan *scan)
 {
-    const struct fl_skip_tables *by_kind[FL_MAX_MCU_BLOCKS];
     skips->scan = scan;
     skips->kinds = count_kinds(scan);
     for (int kind = 0, built = 0; kind < skips->kinds; kind++) {
         if (kind == 0 || !have_same_tables(&scan->mcu[kind], &scan->mcu[kind - 1]))
             build_tables(&skips->tables[built++], scan->jpeg, &scan->mcu[kind]);
-        by_kind[kind] = &skips->tables[built - 1];
+        link_states(skips, kind, &skips->tables[built - 1]);
     }
-    for (int kind = 0; kind < skips->kinds; kind++)
-        link_states(skips, kind, by_kind);
 }
