@@ -150,6 +150,10 @@ typedef void fl_blend_tiles_fn(const fl_tile_blend *blend, const uint8_t *src, u
                                int width);
 typedef void fl_from_lab_fn(const fl_lab_tables *tables, fl_lab_row src, uint8_t *dst, int width);
 
+/* Copies a scan's data without its stuffing, and advances `*to`. Gives the first marker, where it
+ * stops, or NULL if there is none. `*to` has room for all that lies before `end`. */
+typedef const uint8_t *fl_jpeg_unstuff_fn(const uint8_t *from, const uint8_t *end, uint8_t **to);
+
 /* Makes `blocks->row` the row of MCUs that follows those done. */
 typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
@@ -200,6 +204,7 @@ struct fl_kernels {
     fl_to_lab_fn *to_lab;
     fl_from_lab_fn *from_lab;
     fl_blend_tiles_fn *blend_tiles;
+    fl_jpeg_unstuff_fn *jpeg_unstuff;
     fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_decode_row_fn *jpeg_decode_row;
     bool jpeg_decodes_strips; /* by runs.h, and not by row_pairs.h */
@@ -232,6 +237,7 @@ fl_neighborhood_row_fn fl_neighborhood_row_c;
 fl_to_lab_fn fl_to_lab_c;
 fl_from_lab_fn fl_from_lab_c;
 fl_blend_tiles_fn fl_blend_tiles_c;
+fl_jpeg_unstuff_fn fl_jpeg_unstuff_c;
 fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_c;
 fl_jpeg_decode_row_fn fl_jpeg_decode_row_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;

@@ -31,6 +31,7 @@
     .to_lab = fl_to_lab_##variant, \
     .from_lab = fl_from_lab_##variant, \
     .blend_tiles = fl_blend_tiles_##variant, \
+    .jpeg_unstuff = fl_jpeg_unstuff_##variant, \
     .jpeg_walk_lanes = fl_jpeg_walk_lanes_##variant
 
 #define JPEG_KERNELS(variant) \

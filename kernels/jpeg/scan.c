@@ -1,6 +1,7 @@
 #include "kernels/jpeg/scan.h"
 
 #include "kernels/base/scratch.h"
+#include "kernels/dispatch.h"
 
 /* The longest block, and the window that is read at its end. */
 enum { OVERRUN_BYTES = FL_BLOCK_SIZE * FL_MAX_SYMBOL_BITS / 8 + 2 * sizeof(uint64_t) };
@@ -40,18 +41,25 @@ static bool build_tables(fl_scan *scan)
     return true;
 }
 
-static bool unstuff(fl_scan *scan, const uint8_t *from, const uint8_t *end, size_t restarts)
+const uint8_t *fl_jpeg_unstuff_c(const uint8_t *from, const uint8_t *end, uint8_t **to)
+{
+    for (const uint8_t *marker;
+         end - from > 1 && (marker = memchr(from, FL_MARKER, end - from - 1)); from = marker + 2) {
+        *to = mempcpy(*to, from, marker - from);
+        if (marker[1] != 0)
+            return marker;
+        *(*to)++ = FL_MARKER;
+    }
+    return NULL;
+}
+
+static bool unstuff(fl_scan *scan, const fl_kernels *kernels, const uint8_t *from,
+                    const uint8_t *end, size_t restarts)
 {
     uint8_t *to = scan->stream;
     size_t found = 0;
-    for (const uint8_t *marker;
-         end - from > 1 && (marker = memchr(from, FL_MARKER, end - from - 1));) {
-        to = mempcpy(to, from, marker - from);
-        from = marker + 2;
-        if (marker[1] == 0) {
-            *to++ = FL_MARKER;
-            continue;
-        }
+    for (const uint8_t *marker; (marker = kernels->jpeg_unstuff(from, end, &to));
+         from = marker + 2) {
         scan->bits = 8 * (to - scan->stream);
         if (marker[1] == FL_END_OF_IMAGE) {
             memset(to, 0, OVERRUN_BYTES);
@@ -64,8 +72,8 @@ static bool unstuff(fl_scan *scan, const uint8_t *from, const uint8_t *end, size
     return false;
 }
 
-bool fl_scan_load(fl_scan *scan, const fl_jpeg *jpeg, const uint8_t *data, size_t data_size,
-                  void *scratch)
+bool fl_scan_load(fl_scan *scan, const fl_kernels *kernels, const fl_jpeg *jpeg,
+                  const uint8_t *data, size_t data_size, void *scratch)
 {
     assert(data_size <= FL_MAX_SCAN_BYTES && fl_scratch_is_aligned(scratch));
     size_t restarts = count_restarts(jpeg);
@@ -74,5 +82,5 @@ bool fl_scan_load(fl_scan *scan, const fl_jpeg *jpeg, const uint8_t *data, size_
     scan->jpeg = jpeg;
     scan->restarts = scratch;
     scan->stream = (uint8_t *)scratch + fl_scratch_round(restarts * sizeof *scan->restarts);
-    return build_tables(scan) && unstuff(scan, data, data + data_size, restarts);
+    return build_tables(scan) && unstuff(scan, kernels, data, data + data_size, restarts);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/jpeg/huffman.h"
+#include "kernels/kernels.h"
 
 /* The most entropy-coded bytes, so that the position of any bit fits in 31 bits. */
 enum { FL_MAX_SCAN_BYTES = 1 << 27 };
@@ -34,5 +35,5 @@ size_t fl_scan_scratch(const fl_jpeg *jpeg, size_t data_size);
 /* `data` is the rest of the file after the scan's header. `jpeg` and `scratch`, which is aligned to
  * 64, must last as long as the scan. False if fl_huffman_build refuses a table, or if anything but
  * the right restart markers comes before the end marker. */
-bool fl_scan_load(fl_scan *scan, const fl_jpeg *jpeg, const uint8_t *data, size_t data_size,
-                  void *scratch);
+bool fl_scan_load(fl_scan *scan, const fl_kernels *kernels, const fl_jpeg *jpeg,
+                  const uint8_t *data, size_t data_size, void *scratch);

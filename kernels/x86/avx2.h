@@ -24,6 +24,7 @@ fl_sum_luma_fn fl_sum_luma_avx2;
 fl_color_row_fn fl_color_row_avx2;
 fl_sharpen_row_fn fl_sharpen_row_avx2;
 fl_blur_row_fn fl_blur_row_avx2;
+fl_jpeg_unstuff_fn fl_jpeg_unstuff_avx2;
 fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_avx2;
 fl_jpeg_decode_row_fn fl_jpeg_decode_row_avx2;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_avx2;

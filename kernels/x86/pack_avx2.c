@@ -1,5 +1,6 @@
 /* Each row of the image is one run of values, or one for each channel when they are split into
- * planes. A run goes 16 values at a time. */
+ * planes. A run goes 16 values at a time. A row's runs go side by side, so that they share their
+ * loads and hide each other's waits. */
 #include <string.h>
 
 #include "kernels/x86/avx2.h"
@@ -20,7 +21,6 @@ typedef enum { AS_THEY_ARE, BY_DIVIDING, BY_MULTIPLYING } scaling;
 #define REPEATS_SCALE 0x1p24f
 
 typedef struct {
-    bool stream;
     /* For value i of a run, from index i % 3 on. `centre` is the mean at the scale of the repeats,
      * and the two parts of `inverse` add up to 1 / std at that scale. */
     float mean[BLOCK + 2], std[BLOCK + 2], centre[BLOCK + 2], inverse[2][BLOCK + 2];
@@ -51,7 +51,7 @@ static run plan_run(const fl_pack *pack, scaling how, int channels, int channel,
     }
     int32_t widen[8];
     for (int i = 0; i < 8; i++) {
-        int offset = parting ? 3 * i - i / 4 * 8 + channel : i; /* as load_values holds them */
+        int offset = parting ? 3 * i - i / 4 * 8 + channel : i; /* as load_bytes holds them */
         widen[i] = how == AS_THEY_ARE ? offset | FL_PICK_NOTHING : offset * 0x010101 | INT32_MIN;
     }
     plan.widen = fl_load32(widen);
@@ -65,12 +65,11 @@ static inline __m128i load_channel(const run *plan, const uint8_t *pixels)
            _mm_shuffle_epi8(fl_load16(pixels + 32), plan->pick[2]);
 }
 
-/* Eight values of a run, from value `i` on. */
-FL_SPECIALIZED __m256 load_values(const run *plan, bool parting, const uint8_t *src, ptrdiff_t i)
+/* What holds eight values of a run, from value `i` on. */
+FL_SPECIALIZED __m256i load_bytes(bool parting, const uint8_t *src, ptrdiff_t i)
 {
-    __m256i bytes = parting ? _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8))
-                            : _mm256_broadcastq_epi64(_mm_loadu_si64(src + i));
-    return _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, plan->widen));
+    return parting ? _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8))
+                   : _mm256_broadcastq_epi64(_mm_loadu_si64(src + i));
 }
 
 /* fl_normalize, which BY_MULTIPLYING gives only if can_multiply says so. */
@@ -124,40 +123,55 @@ static inline __m256i to_bfloat16(__m256 values)
         _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff))), 16);
 }
 
-static inline void store(const run *plan, void *dst, __m256i bytes)
+static inline void store(bool stream, void *dst, __m256i bytes)
 {
-    if (plan->stream)
+    if (stream)
         _mm256_stream_si256(dst, bytes);
     else
         fl_store32(dst, bytes);
 }
 
-FL_SPECIALIZED void pack_run(const run *restrict plan, fl_dtype dtype, scaling how, bool parting,
-                             const uint8_t *src, size_t length, char *restrict dst)
+FL_SPECIALIZED void store_values(fl_dtype dtype, bool stream, char *dst, const __m256 values[2])
 {
+    if (dtype == FL_FLOAT32) {
+        store(stream, dst, _mm256_castps_si256(values[0]));
+        store(stream, dst + 32, _mm256_castps_si256(values[1]));
+    } else if (dtype == FL_FLOAT16) {
+        store(stream, dst,
+              _mm256_setr_m128i(_mm256_cvtps_ph(values[0], _MM_FROUND_TO_NEAREST_INT),
+                                _mm256_cvtps_ph(values[1], _MM_FROUND_TO_NEAREST_INT)));
+    } else {
+        __m256i words = _mm256_packus_epi32(to_bfloat16(values[0]), to_bfloat16(values[1]));
+        store(stream, dst, _mm256_permute4x64_epi64(words, 0xd8));
+    }
+}
+
+FL_SPECIALIZED void pack_runs(const run *restrict plans, int planes, fl_dtype dtype, scaling how,
+                              bool stream, const uint8_t *restrict src, size_t length,
+                              char *restrict dst, size_t plane_bytes)
+{
+    bool parting = planes > 1;
+    size_t size = dtype == FL_UINT8 ? 1 : dtype == FL_FLOAT32 ? 4 : 2;
     FL_FOR_BLOCKS (i, length, BLOCK) {
-        if (dtype == FL_UINT8) {
-            __m128i bytes = parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
-            if (plan->stream)
-                _mm_stream_si128((__m128i *)(dst + i), bytes);
-            else
-                fl_store16(dst + i, bytes);
-            continue;
-        }
-        ptrdiff_t phase = parting ? 0 : i % 3;
-        __m256 low = scale(plan, how, load_values(plan, parting, src, i), phase);
-        __m256 high =
-            scale(plan, how, load_values(plan, parting, src, i + 8), parting ? 0 : phase + 8);
-        if (dtype == FL_FLOAT32) {
-            store(plan, dst + 4 * i, _mm256_castps_si256(low));
-            store(plan, dst + 4 * i + 32, _mm256_castps_si256(high));
-        } else if (dtype == FL_FLOAT16) {
-            store(plan, dst + 2 * i,
-                  _mm256_setr_m128i(_mm256_cvtps_ph(low, _MM_FROUND_TO_NEAREST_INT),
-                                    _mm256_cvtps_ph(high, _MM_FROUND_TO_NEAREST_INT)));
-        } else {
-            __m256i words = _mm256_packus_epi32(to_bfloat16(low), to_bfloat16(high));
-            store(plan, dst + 2 * i, _mm256_permute4x64_epi64(words, 0xd8));
+#pragma GCC unroll 3
+        for (int c = 0; c < planes; c++) {
+            const run *plan = &plans[c];
+            char *to = dst + c * plane_bytes + i * size;
+            if (dtype == FL_UINT8) {
+                __m128i bytes = parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
+                if (stream)
+                    _mm_stream_si128((__m128i *)to, bytes);
+                else
+                    fl_store16(to, bytes);
+                continue;
+            }
+            __m256 values[2];
+            for (int j = 0; j < 2; j++) {
+                __m256i wide =
+                    _mm256_shuffle_epi8(load_bytes(parting, src, i + 8 * j), plan->widen);
+                values[j] = scale(plan, how, _mm256_cvtepi32_ps(wide), parting ? 0 : i % 3 + 8 * j);
+            }
+            store_values(dtype, stream, to, values);
         }
     }
 }
@@ -172,22 +186,21 @@ FL_SPECIALIZED void pack_image(const fl_pack *pack, fl_dtype dtype, const fl_pat
     bool stream = plane_bytes * planes >= STREAM_BYTES && length % BLOCK == 0 &&
                   row_bytes % 32 == 0 && (uintptr_t)image % 32 == 0;
     scaling how = choose_scaling(pack, src);
-    for (int c = 0; c < planes; c++) {
-        char *dst = image + c * plane_bytes;
-        run plan = plan_run(pack, how, src->channels, c, planes > 1);
-        plan.stream = stream;
-        for (int y = 0; y < src->rect.height; y++, dst += row_bytes) {
-            if (planes > 1 && how == BY_MULTIPLYING) /* the usual case gets a loop of its own */
-                pack_run(&plan, dtype, BY_MULTIPLYING, true, src->data + y * src->stride, length,
-                         dst);
-            else if (planes > 1)
-                pack_run(&plan, dtype, how, true, src->data + y * src->stride, length, dst);
-            else
-                pack_run(&plan, dtype, how, false, src->data + y * src->stride, length, dst);
-            /* A second pass over the rows' ends would take half as long again as this one. */
-            if (used < row_bytes)
-                memset(dst + used, 0, row_bytes - used);
-        }
+    run plans[FL_COLOR_CHANNELS];
+    for (int c = 0; c < planes; c++)
+        plans[c] = plan_run(pack, how, src->channels, c, planes > 1);
+    for (int y = 0; y < src->rect.height; y++) {
+        const uint8_t *row = src->data + y * src->stride;
+        char *dst = image + y * row_bytes;
+        if (planes > 1 && how == BY_MULTIPLYING && stream) /* the usual case */
+            pack_runs(plans, 3, dtype, BY_MULTIPLYING, true, row, length, dst, plane_bytes);
+        else if (planes > 1)
+            pack_runs(plans, 3, dtype, how, stream, row, length, dst, plane_bytes);
+        else
+            pack_runs(plans, 1, dtype, how, stream, row, length, dst, plane_bytes);
+        /* A second pass over the rows' ends would take half as long again as this one. */
+        for (int c = 0; c < planes && used < row_bytes; c++)
+            memset(dst + c * plane_bytes + used, 0, row_bytes - used);
     }
     /* Streaming stores are not ordered before the store that announces the batch. */
     if (stream)

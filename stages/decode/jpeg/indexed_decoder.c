@@ -129,12 +129,13 @@ static void copy_tables(fl_jpeg *jpeg, j_decompress_ptr info)
     }
 }
 
-static bool load_scan(fl_indexed_decoder *indexed, j_decompress_ptr info)
+static bool load_scan(const fl_image_file *file, j_decompress_ptr info)
 {
+    fl_indexed_decoder *indexed = file->indexed;
     size_t size = info->src->bytes_in_buffer;
     return reserve(&indexed->scan_scratch, fl_scan_scratch(&indexed->jpeg, size)) &&
-           fl_scan_load(&indexed->scan, &indexed->jpeg, info->src->next_input_byte, size,
-                        indexed->scan_scratch.data);
+           fl_scan_load(&indexed->scan, file->seek->kernels, &indexed->jpeg,
+                        info->src->next_input_byte, size, indexed->scan_scratch.data);
 }
 
 bool fl_indexed_decoder_find(const fl_image_file *file, const fl_jpeg *jpeg)
@@ -145,7 +146,7 @@ bool fl_indexed_decoder_find(const fl_image_file *file, const fl_jpeg *jpeg)
 static bool make_index(const fl_image_file *file, j_decompress_ptr info)
 {
     fl_indexed_decoder *indexed = file->indexed;
-    return file->seek->may_make && load_scan(indexed, info) &&
+    return file->seek->may_make && load_scan(file, info) &&
            fl_seek_index_make(file->seek, &indexed->scan, &indexed->own_index);
 }
 
@@ -189,18 +190,14 @@ static bool decode_indexed(fl_image_file *file, j_decompress_ptr info, fl_rect r
            fill_pixels(file, info, mcus, stored, pixels);
 }
 
-bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
-                             fl_patch *pixels)
+bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_jpeg *jpeg,
+                             fl_rect rect, fl_patch *pixels)
 {
-    fl_seek *seek = file->seek;
-    if (!fl_indexed_decoder_read_frame(info, &file->indexed->jpeg))
-        return false;
-    copy_tables(&file->indexed->jpeg, info);
-    seek->used =
-        (fl_indexed_decoder_find(file, &file->indexed->jpeg) ? load_scan(file->indexed, info)
-                                                             : make_index(file, info)) &&
-        decode_indexed(file, info, rect, pixels);
-    return seek->used;
+    bool had_index = file->seek->index.data; /* making one loads the scan too */
+    file->seek->used = fl_indexed_decoder_points(file, info, jpeg) &&
+                       (!had_index || load_scan(file, info)) &&
+                       decode_indexed(file, info, rect, pixels);
+    return file->seek->used;
 }
 
 const fl_seek_point *fl_indexed_decoder_points(fl_image_file *file, j_decompress_ptr info,

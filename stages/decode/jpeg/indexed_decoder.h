@@ -14,13 +14,7 @@ void fl_indexed_decoder_destroy(fl_indexed_decoder **indexed);
 /* As fl_decoder_set_allocator. */
 void fl_indexed_decoder_set_allocator(fl_indexed_decoder *indexed, fl_allocator *allocator);
 
-/* `info` was started on the file, has given no rows, and is not changed. Uses `file->seek`, making
- * the index if need be, and gives a patch that holds `rect`. False if the file must be decoded the
- * ordinary way, and when out of memory. */
-bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_rect rect,
-                             fl_patch *pixels);
-
-/* The rest gives the points without decoding, and needs only that `info` has read the headers. */
+/* These are the steps of a read. `info` has read the headers, and has given no rows. */
 
 /* Fills in all of `jpeg` but its tables. False if such a file cannot have an index. */
 bool fl_indexed_decoder_read_frame(j_decompress_ptr info, fl_jpeg *jpeg);
@@ -35,3 +29,8 @@ bool fl_indexed_decoder_has_tables(j_decompress_ptr info);
  * makes one, for which `info` must have been started. NULL if the file gets none. */
 const fl_seek_point *fl_indexed_decoder_points(fl_image_file *file, j_decompress_ptr info,
                                                fl_jpeg *jpeg);
+
+/* In place of that: gives a patch that holds `rect`, in the colors and at the scale that `info` has
+ * for its output. False if the file must be decoded the ordinary way, and when out of memory. */
+bool fl_indexed_decoder_read(fl_image_file *file, j_decompress_ptr info, fl_jpeg *jpeg,
+                             fl_rect rect, fl_patch *pixels);

@@ -149,16 +149,44 @@ static bool is_fully_refined(j_decompress_ptr info)
     return true;
 }
 
-static void start_decompressor(jpeg_reader *reader)
+/* Goes back to the end of the headers, and says what to decode to. */
+static void choose_output(jpeg_reader *reader)
 {
     j_decompress_ptr info = &reader->info;
     if (!reader->at_first_scan)
         read_header(reader);
-    reader->at_first_scan = false;
     info->out_color_space = output_space(reader);
     info->scale_num = 1;
     info->scale_denom = reader->file->shrink;
-    jpeg_start_decompress(info); /* reads all of a file with several scans */
+    jpeg_calc_output_dimensions(info);
+}
+
+/* Does nothing if that has happened since choose_output. */
+static void start_decompressor(jpeg_reader *reader)
+{
+    if (!reader->at_first_scan)
+        return;
+    reader->at_first_scan = false;
+    jpeg_start_decompress(&reader->info); /* reads all of a file with several scans */
+}
+
+/* Starting the decompressor checks the headers, and supplies the standard Huffman tables to a file
+ * that has none. It is slow, so it is left out if an index shows that the file has passed before.
+ */
+static void find_index(jpeg_reader *reader, const fl_jpeg *jpeg)
+{
+    if (!fl_indexed_decoder_find(reader->file, jpeg) ||
+        !fl_indexed_decoder_has_tables(&reader->info))
+        start_decompressor(reader);
+}
+
+static bool decode_by_index(jpeg_reader *reader, fl_rect rect, fl_patch *pixels)
+{
+    fl_jpeg jpeg;
+    if (!reader->file->seek || !fl_indexed_decoder_read_frame(&reader->info, &jpeg))
+        return false;
+    find_index(reader, &jpeg);
+    return fl_indexed_decoder_read(reader->file, &reader->info, &jpeg, rect, pixels);
 }
 
 /* Readies the started decompressor for rows, and gives the columns that they will hold. */
@@ -193,8 +221,9 @@ __attribute__((noinline)) static fl_status decode(jpeg_reader *reader, fl_rect r
         *pixels = fl_patch_view(&wide, rect);
         return FL_OK;
     }
-    start_decompressor(reader);
-    if (!file->seek || !fl_indexed_decoder_read(file, &reader->info, rect, &wide)) {
+    choose_output(reader);
+    if (!decode_by_index(reader, rect, &wide)) {
+        start_decompressor(reader);
         FL_TRY(fl_buffer_patch(&file->pixels, start_rows(reader, rect),
                                reader->info.output_components, &wide, reader->err));
         fl_jpeg_read_rows(&reader->info, &wide);
@@ -260,21 +289,15 @@ static fl_status jpeg_read(fl_image_file *file, fl_rect rect, fl_patch *pixels, 
     return decode(reader, rect, pixels);
 }
 
-/* Starting the decompressor checks the headers, and supplies the standard Huffman tables to a file
- * that has none. It is slow, so it is left out if an index shows that the file has passed before.
- */
 static const fl_seek_point *find_points(jpeg_reader *reader, fl_jpeg *jpeg)
 {
-    if (!fl_indexed_decoder_find(reader->file, jpeg) ||
-        !fl_indexed_decoder_has_tables(&reader->info))
-        start_decompressor(reader);
+    find_index(reader, jpeg);
     return fl_indexed_decoder_points(reader->file, &reader->info, jpeg);
 }
 
 static bool read_frame(jpeg_reader *reader, fl_jpeg *jpeg)
 {
-    if (!reader->at_first_scan)
-        read_header(reader);
+    choose_output(reader);
     return fl_indexed_decoder_read_frame(&reader->info, jpeg);
 }
 

@@ -179,11 +179,12 @@ static void assert_walks(bool is_sound)
     static fl_seek_point found[MAX_POINTS];
     void *scratch;
     assert_int_equal(posix_memalign(&scratch, 64, fl_scan_scratch(&made.jpeg, made.size)), 0);
-    assert_true(fl_scan_load(&scan, &made.jpeg, made.data, made.size, scratch));
     for (int fast = 0; fast < 2; fast++) {
+        const fl_kernels *kernels = fl_kernels_for(fast ? fl_cpu_features() : 0);
+        memset(scratch, 0xff, fl_scan_scratch(&made.jpeg, made.size));
+        assert_true(fl_scan_load(&scan, kernels, &made.jpeg, made.data, made.size, scratch));
         memset(found, 0xff, sizeof found);
-        assert_int_equal(fl_points_find(fl_kernels_for(fast ? fl_cpu_features() : 0), &scan, found),
-                         is_sound);
+        assert_int_equal(fl_points_find(kernels, &scan, found), is_sound);
         size_t count = fl_jpeg_point_count(&made.jpeg);
         if (is_sound)
             assert_memory_equal(found, made.points, count * sizeof *found);
