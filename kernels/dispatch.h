@@ -66,14 +66,16 @@ typedef struct {
     float *fractions; /* the weight of each right tap */
 } fl_byte_taps;
 
-/* The same for a shuffle that widens bytes to 32 bits: each pick is an offset, and three bytes that
- * select nothing. The last block may overlap the one before it. */
+/* For a shuffle that widens bytes to 32 bits: joins an offset with three bytes that select nothing.
+ */
 enum { FL_PICK_NOTHING = (int32_t)0x80808000 };
 
+/* The same taps for a shuffle that widens bytes to 16 bits. The last block of a row may overlap
+ * the one before it. */
 typedef struct {
-    int32_t bases[FL_TAP_BLOCK / FL_TAP_GROUP];
-    int32_t picks[2][FL_TAP_BLOCK];
+    uint16_t picks[FL_TAP_BLOCK / FL_TAP_GROUP][2][FL_TAP_GROUP]; /* by group, tap and value */
     float weights[2][FL_TAP_BLOCK];
+    int32_t bases[FL_TAP_BLOCK / FL_TAP_GROUP];
 } fl_tap_block;
 
 /* Entry i of `bank` becomes output pixel `first + i * step`. */
@@ -92,7 +94,8 @@ typedef void fl_filter_down_fn(const uint8_t *src, ptrdiff_t stride, const int32
 typedef void fl_blend_down_fn(const uint8_t *const *rows, const float *weights, int taps,
                               float *dst, size_t length);
 
-/* `src` has one float to spare. */
+/* `src` repeats its last pixel, so the second of two taps always has the values that follow the
+ * first. One more float can be read. */
 typedef void fl_blend_across_fn(const float *src, const fl_column_taps *columns, uint8_t *dst);
 
 /* Both of those at once, for two taps: blends `length` values, which is at least one block. */

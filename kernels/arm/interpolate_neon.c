@@ -32,9 +32,10 @@ void fl_blend_across_neon(const float *src, const fl_column_taps *columns, uint8
         blend_rgb(src, *columns, 4, dst);
 }
 
-static inline float32x4_t pick_floats(uint8x16_t bytes, const int32_t picks[FL_TAP_GROUP])
+static inline float32x4_t tap_floats(uint8x16_t picked, int k)
 {
-    return vcvtq_f32_u32((uint32x4_t)vqtbl1q_u8(bytes, (uint8x16_t)vld1q_s32(picks)));
+    uint16x8_t words = (uint16x8_t)picked;
+    return vcvtq_f32_u32(k == 0 ? vmovl_u16(vget_low_u16(words)) : vmovl_high_u16(words));
 }
 
 void fl_bilinear_row_neon(const uint8_t *const rows[2], const float weights[2],
@@ -45,12 +46,12 @@ void fl_bilinear_row_neon(const uint8_t *const rows[2], const float weights[2],
     FL_FOR_BLOCKS (at, length, FL_TAP_BLOCK) {
         uint32x4_t levels[2];
         for (ptrdiff_t group = 0; group < 2; group++) {
-            uint8x16_t top = vld1q_u8(upper + blocks->bases[group]),
-                       bottom = vld1q_u8(lower + blocks->bases[group]);
+            uint8x16_t picks = vld1q_u8((const uint8_t *)blocks->picks[group]);
+            uint8x16_t top = vqtbl1q_u8(vld1q_u8(upper + blocks->bases[group]), picks),
+                       bottom = vqtbl1q_u8(vld1q_u8(lower + blocks->bases[group]), picks);
             float32x4_t terms[2];
             for (int k = 0; k < 2; k++) {
-                const int32_t *picks = blocks->picks[k] + group * FL_TAP_GROUP;
-                terms[k] = (pick_floats(top, picks) * above + pick_floats(bottom, picks) * below) *
+                terms[k] = (tap_floats(top, k) * above + tap_floats(bottom, k) * below) *
                            vld1q_f32(blocks->weights[k] + group * FL_TAP_GROUP);
             }
             levels[group] = fl_round_half_up(terms[0] + terms[1]);

@@ -61,6 +61,14 @@ fl_rect fl_resample_source(const fl_resample *resample, fl_rect window)
     return (fl_rect){rows.first, columns.first, rows.count, columns.count};
 }
 
+/* The plane that lies `count` whole images after `first`. */
+static fl_patch later_plane(const fl_patch *first, fl_size whole, int64_t count)
+{
+    fl_patch plane = *first;
+    plane.data += count * whole.height * first->stride;
+    return plane;
+}
+
 /* With antialiasing: a pass across and a pass down, in either order, rounding after each. The rows
  * between the passes live in a short band that slides down the image and so stays in the cache. */
 
@@ -171,7 +179,7 @@ static void run_vertical_first(const fl_kernels *kernels, filter_work *work, con
 }
 
 static void antialias(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
-                      const fl_patch *dst, void *scratch)
+                      const fl_patch *dst, int64_t planes, void *scratch)
 {
     fl_rect window = dst->rect;
     filter_work work =
@@ -180,10 +188,14 @@ static void antialias(const fl_kernels *kernels, const fl_resample *resample, co
                          resample->mirror ? -1 : 1, &work.columns);
     kernels->filter_bank(&work.down, window.top, 1, &work.rows);
 
-    if (fl_resample_vertical_first(resample))
-        run_vertical_first(kernels, &work, src, dst);
-    else
-        run_horizontal_first(kernels, &work, src, dst);
+    for (int64_t i = 0; i < planes; i++) {
+        fl_patch from = later_plane(src, resample->in, i), to = later_plane(dst, resample->out, i);
+        filter_work fresh = work; /* its band moves */
+        if (fl_resample_vertical_first(resample))
+            run_vertical_first(kernels, &fresh, &from, &to);
+        else
+            run_horizontal_first(kernels, &fresh, &from, &to);
+    }
 }
 
 void fl_filter_bank_c(const fl_filter *filter, int first, int step, const fl_filter_bank *bank)
@@ -222,8 +234,10 @@ void fl_filter_down_c(const uint8_t *src, ptrdiff_t stride, const int32_t *weigh
 
 typedef struct {
     fl_column_taps columns; /* from the source's left edge */
+    fl_taps_f32 *rows;
     float *row;
     fl_tap_block *blocks;
+    bool has_blocks;
 } blend_work;
 
 static blend_work take_blend_work(fl_scratch *scratch, fl_rect source, fl_rect window, int channels)
@@ -233,7 +247,9 @@ static blend_work take_blend_work(fl_scratch *scratch, fl_rect source, fl_rect w
         work.columns.offsets[k] = fl_scratch_take(scratch, window.width, sizeof(int32_t));
         work.columns.weights[k] = fl_scratch_take(scratch, window.width, sizeof(float));
     }
-    work.row = fl_scratch_take(scratch, (size_t)source.width * channels + 1, sizeof *work.row);
+    work.rows = fl_scratch_take(scratch, window.height, sizeof *work.rows);
+    work.row =
+        fl_scratch_take(scratch, ((size_t)source.width + 1) * channels + 1, sizeof *work.row);
     work.blocks = fl_scratch_take(scratch, (size_t)window.width * channels / FL_TAP_BLOCK + 1,
                                   sizeof *work.blocks);
     return work;
@@ -272,7 +288,7 @@ static bool find_group(const fl_column_taps *columns, size_t first, size_t lengt
     block->bases[group] = base;
     for (int k = 0; k < 2; k++)
         for (int i = 0; i < FL_TAP_GROUP; i++)
-            block->picks[k][group * FL_TAP_GROUP + i] = (offsets[k][i] - base) | FL_PICK_NOTHING;
+            block->picks[group][k][i] = (uint16_t)((offsets[k][i] - base) | FL_PICK_NOTHING);
     return highest - base < FL_GROUP_REACH;
 }
 
@@ -317,35 +333,46 @@ static void pick_rgb(const uint8_t *src, size_t length, const int32_t *offsets, 
     pick_across(src, offsets, 3, 3, dst, end, width);
 }
 
+static void interpolate_plane(const fl_kernels *kernels, const blend_work *work,
+                              const fl_patch *src, const fl_patch *dst)
+{
+    const fl_column_taps *columns = &work->columns;
+    size_t channels = dst->channels, length = src->rect.width * channels, width = dst->rect.width;
+    for (int i = 0; i < dst->rect.height; i++) {
+        const fl_taps_f32 *down = &work->rows[i];
+        const uint8_t *rows[FL_MAX_TAPS] = {0};
+        for (int k = 0; k < columns->taps; k++)
+            rows[k] = src->data + (down->index[k] - src->rect.top) * src->stride;
+        uint8_t *out = dst->data + i * dst->stride;
+        if (work->has_blocks) {
+            kernels->bilinear_row(rows, down->weight, work->blocks, out, width * channels);
+        } else if (columns->taps > 1) {
+            kernels->blend_down(rows, down->weight, columns->taps, work->row, length);
+            memcpy(work->row + length, work->row + length - channels, channels * sizeof *work->row);
+            kernels->blend_across(work->row, columns, out);
+        } else if (fl_is_rgb(dst->channels)) {
+            pick_rgb(rows[0], length, columns->offsets[0], out, width);
+        } else {
+            pick_across(rows[0], columns->offsets[0], 1, 1, out, 0, width);
+        }
+    }
+}
+
 static void interpolate(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
-                        const fl_patch *dst, void *scratch)
+                        const fl_patch *dst, int64_t planes, void *scratch)
 {
     fl_rect window = dst->rect;
-    int channels = dst->channels, taps = fl_resize_tap_count(resample->method.mode);
-    size_t length = (size_t)src->rect.width * channels;
-    blend_work work = take_blend_work(&(fl_scratch){scratch}, src->rect, window, channels);
+    size_t length = (size_t)src->rect.width * src->channels;
+    blend_work work = take_blend_work(&(fl_scratch){scratch}, src->rect, window, src->channels);
     find_columns(resample, src->rect, window, &work.columns);
-    work.row[length] = 0;
-    bool has_blocks = find_blocks(&work.columns, length, work.blocks);
-
-    for (int y = window.top; y < window.top + window.height; y++) {
-        fl_taps_f32 down =
-            fl_resize_taps(&resample->method, resample->in.height, resample->out.height, y);
-        const uint8_t *rows[FL_MAX_TAPS];
-        for (int k = 0; k < taps; k++)
-            rows[k] = fl_patch_at(src, down.index[k], src->rect.left);
-        uint8_t *out = fl_patch_at(dst, y, window.left);
-        if (has_blocks) {
-            kernels->bilinear_row(rows, down.weight, work.blocks, out,
-                                  (size_t)window.width * channels);
-        } else if (taps > 1) {
-            kernels->blend_down(rows, down.weight, taps, work.row, length);
-            kernels->blend_across(work.row, &work.columns, out);
-        } else if (fl_is_rgb(channels)) {
-            pick_rgb(rows[0], length, work.columns.offsets[0], out, window.width);
-        } else {
-            pick_across(rows[0], work.columns.offsets[0], 1, 1, out, 0, window.width);
-        }
+    work.has_blocks = find_blocks(&work.columns, length, work.blocks);
+    work.row[length + src->channels] = 0;
+    for (int i = 0; i < window.height; i++)
+        work.rows[i] = fl_resize_taps(&resample->method, resample->in.height, resample->out.height,
+                                      window.top + i);
+    for (int64_t i = 0; i < planes; i++) {
+        fl_patch from = later_plane(src, resample->in, i), to = later_plane(dst, resample->out, i);
+        interpolate_plane(kernels, &work, &from, &to);
     }
 }
 
@@ -400,7 +427,9 @@ void fl_bilinear_row_c(const uint8_t *const rows[2], const float weights[2],
         for (int i = 0; i < FL_TAP_BLOCK; i++) {
             float across[2], columns[2];
             for (int k = 0; k < 2; k++) {
-                int offset = blocks->bases[i / FL_TAP_GROUP] + (uint8_t)blocks->picks[k][i];
+                int group = i / FL_TAP_GROUP;
+                int offset =
+                    blocks->bases[group] + (uint8_t)blocks->picks[group][k][i % FL_TAP_GROUP];
                 columns[k] = fl_blend_f32(2, weights, (float[]){rows[0][offset], rows[1][offset]});
                 across[k] = blocks->weights[k][i];
             }
@@ -422,8 +451,8 @@ size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int chan
     return scratch.used;
 }
 
-void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
-                     const fl_patch *dst, void *scratch)
+void fl_resample_planes(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                        const fl_patch *dst, int64_t planes, void *scratch)
 {
     if (fl_rect_is_empty(dst->rect))
         return;
@@ -431,7 +460,13 @@ void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, con
     assert(fl_patch_can_fill(src, needed, dst) && fl_scratch_is_aligned(scratch));
     fl_patch source = fl_patch_view(src, needed);
     if (resample->method.antialias)
-        antialias(kernels, resample, &source, dst, scratch);
+        antialias(kernels, resample, &source, dst, planes, scratch);
     else
-        interpolate(kernels, resample, &source, dst, scratch);
+        interpolate(kernels, resample, &source, dst, planes, scratch);
+}
+
+void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                     const fl_patch *dst, void *scratch)
+{
+    fl_resample_planes(kernels, resample, src, dst, 1, scratch);
 }

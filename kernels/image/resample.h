@@ -68,3 +68,8 @@ size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int chan
  * `scratch` is aligned to 64. */
 void fl_resample_run(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
                      const fl_patch *dst, void *scratch);
+
+/* The same for whole images of bytes that follow one another in memory, which share their taps.
+ * `src` and `dst` are the first. */
+void fl_resample_planes(const fl_kernels *kernels, const fl_resample *resample, const fl_patch *src,
+                        const fl_patch *dst, int64_t planes, void *scratch);

@@ -187,11 +187,10 @@ size_t fl_resize_scratch(const fl_resize_method *method, const fl_tensor *x, con
     return scratch.used;
 }
 
-static fl_patch plane_of(const fl_tensor *images, int64_t plane)
+static fl_patch first_plane(const fl_tensor *images)
 {
     fl_size size = fl_operand_size(images);
-    return (fl_patch){(uint8_t *)images->data + plane * size.height * size.width, size.width, 1,
-                      fl_rect_whole(size)};
+    return (fl_patch){images->data, size.width, 1, fl_rect_whole(size)};
 }
 
 void fl_resize_run(const fl_kernels *kernels, const fl_resize_method *method, const fl_tensor *x,
@@ -200,12 +199,11 @@ void fl_resize_run(const fl_kernels *kernels, const fl_resize_method *method, co
     fl_resample resample = {*method, fl_operand_size(x), fl_operand_size(out)};
     assert(x->dtype == out->dtype && fl_scratch_is_aligned(scratch));
     int64_t planes = x->shape.dims[0] * x->shape.dims[1];
-    if (planes > 0 && x->dtype != FL_UINT8) {
-        resize_wide(&resample, x->dtype, planes, x->data, out->data, scratch);
+    if (planes == 0)
         return;
-    }
-    for (int64_t plane = 0; plane < planes; plane++) {
-        fl_patch src = plane_of(x, plane), dst = plane_of(out, plane);
-        fl_resample_run(kernels, &resample, &src, &dst, scratch);
-    }
+    fl_patch src = first_plane(x), dst = first_plane(out);
+    if (x->dtype == FL_UINT8)
+        fl_resample_planes(kernels, &resample, &src, &dst, planes, scratch);
+    else
+        resize_wide(&resample, x->dtype, planes, x->data, out->data, scratch);
 }

@@ -1,21 +1,52 @@
 #include "kernels/x86/avx2.h"
 #include "kernels/x86/vectors.h"
 
+/* Multiplies bytes by a weight without converting them. A byte under these upper 16 bits is the
+ * float RAISE + byte, and a fused multiply-add takes RAISE's share away before it rounds. */
+#define RAISE 0x1p23f
+enum { RAISE_UPPER_BITS = 0x4b00 };
+
+typedef struct {
+    __m256 weight, excess;
+} byte_weight;
+
+static inline byte_weight weight_for_bytes(float weight)
+{
+    return (byte_weight){_mm256_set1_ps(weight), _mm256_set1_ps(weight * RAISE)};
+}
+
+/* Takes the first or the last four words in each half of `words`. */
+FL_SPECIALIZED __m256 weigh_bytes(__m256i words, bool last, byte_weight by)
+{
+    __m256i upper = _mm256_set1_epi16(RAISE_UPPER_BITS);
+    __m256i raised =
+        last ? _mm256_unpackhi_epi16(words, upper) : _mm256_unpacklo_epi16(words, upper);
+    return _mm256_fmsub_ps((__m256)raised, by.weight, by.excess);
+}
+
 FL_SPECIALIZED void blend_down(const uint8_t *const *restrict rows, const float *restrict weights,
                                int taps, float *restrict dst, size_t length)
 {
-    FL_FOR_BLOCKS (i, length, 8) {
-        __m256 sum = weights[0] * fl_load8_as_floats(rows[0] + i);
-        for (int k = 1; k < taps; k++)
-            sum += weights[k] * fl_load8_as_floats(rows[k] + i);
-        _mm256_storeu_ps(dst + i, sum);
+    const __m256i widen =
+        _mm256_setr_epi8(0, -1, 1, -1, 2, -1, 3, -1, 8, -1, 9, -1, 10, -1, 11, -1, 4, -1, 5, -1, 6,
+                         -1, 7, -1, 12, -1, 13, -1, 14, -1, 15, -1);
+    FL_FOR_BLOCKS (i, length, 16) {
+        __m256i words[FL_MAX_TAPS];
+        for (int k = 0; k < taps; k++)
+            words[k] = _mm256_shuffle_epi8(fl_load16_twice(rows[k] + i), widen);
+        for (ptrdiff_t half = 0; half < 2; half++) {
+            __m256 sum = weigh_bytes(words[0], half, weight_for_bytes(weights[0]));
+            for (int k = 1; k < taps; k++)
+                sum += weigh_bytes(words[k], half, weight_for_bytes(weights[k]));
+            _mm256_storeu_ps(dst + i + 8 * half, sum);
+        }
     }
 }
 
 void fl_blend_down_avx2(const uint8_t *const *rows, const float *weights, int taps, float *dst,
                         size_t length)
 {
-    if (length < 8)
+    if (length < 16)
         fl_blend_down_c(rows, weights, taps, dst, length);
     else if (taps == 2)
         blend_down(rows, weights, 2, dst, length);
@@ -40,10 +71,13 @@ FL_SPECIALIZED void blend_grey(const float *src, fl_column_taps columns, int tap
     }
 }
 
-/* Red, green, blue and one lane that is thrown away. */
-FL_SPECIALIZED __m128 weigh_rgb(const float *src, const fl_column_taps *columns, int k, ptrdiff_t x)
+/* Red, green, blue and one lane that is thrown away. Loads are what limits this. */
+FL_SPECIALIZED __m128 weigh_rgb(const float *src, const fl_column_taps *columns, int taps, int k,
+                                ptrdiff_t x)
 {
-    return columns->weights[k][x] * _mm_loadu_ps(src + columns->offsets[k][x]);
+    ptrdiff_t offset =
+        taps == 2 ? (ptrdiff_t)columns->offsets[0][x] + 3 * k : columns->offsets[k][x];
+    return columns->weights[k][x] * _mm_loadu_ps(src + offset);
 }
 
 FL_SPECIALIZED void blend_rgb(const float *src, fl_column_taps columns, int taps, uint8_t *dst)
@@ -52,9 +86,9 @@ FL_SPECIALIZED void blend_rgb(const float *src, fl_column_taps columns, int taps
     FL_FOR_BLOCKS (x, columns.width, 4) {
         __m128i pixels[4];
         for (int i = 0; i < 4; i++) {
-            __m128 sum = weigh_rgb(src, &columns, 0, x + i);
+            __m128 sum = weigh_rgb(src, &columns, taps, 0, x + i);
             for (int k = 1; k < taps; k++)
-                sum += weigh_rgb(src, &columns, k, x + i);
+                sum += weigh_rgb(src, &columns, taps, k, x + i);
             pixels[i] = _mm_cvttps_epi32(sum + 0.5f);
         }
         __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(pixels[0], pixels[1]),
@@ -84,19 +118,19 @@ void fl_blend_across_avx2(const float *src, const fl_column_taps *columns, uint8
         blend_across(src, columns, 4, dst);
 }
 
-static inline __m256i blend_block(const uint8_t *upper, const uint8_t *lower, __m256 up,
-                                  __m256 down, const fl_tap_block *block)
+static inline __m256i blend_block(const uint8_t *upper, const uint8_t *lower, byte_weight up,
+                                  byte_weight down, const fl_tap_block *block)
 {
     const int32_t *bases = block->bases;
+    __m256i picks = fl_load32(block->picks);
     __m256i above = _mm256_setr_m128i(fl_load16(upper + bases[0]), fl_load16(upper + bases[1]));
     __m256i below = _mm256_setr_m128i(fl_load16(lower + bases[0]), fl_load16(lower + bases[1]));
+    above = _mm256_shuffle_epi8(above, picks);
+    below = _mm256_shuffle_epi8(below, picks);
     __m256 terms[2];
-    for (int k = 0; k < 2; k++) {
-        __m256i picks = fl_load32(block->picks[k]);
+    for (int k = 0; k < 2; k++)
         terms[k] = _mm256_loadu_ps(block->weights[k]) *
-                   (up * _mm256_cvtepi32_ps(_mm256_shuffle_epi8(above, picks)) +
-                    down * _mm256_cvtepi32_ps(_mm256_shuffle_epi8(below, picks)));
-    }
+                   (weigh_bytes(above, k, up) + weigh_bytes(below, k, down));
     return _mm256_cvttps_epi32(terms[0] + terms[1] + 0.5f);
 }
 
@@ -104,7 +138,7 @@ void fl_bilinear_row_avx2(const uint8_t *const rows[2], const float weights[2],
                           const fl_tap_block *blocks, uint8_t *dst, size_t length)
 {
     const uint8_t *upper = rows[0], *lower = rows[1];
-    __m256 up = _mm256_set1_ps(weights[0]), down = _mm256_set1_ps(weights[1]);
+    byte_weight up = weight_for_bytes(weights[0]), down = weight_for_bytes(weights[1]);
     size_t done = 0;
     for (; done + 32 <= length; done += 32) {
         __m256i values[4];

@@ -25,6 +25,7 @@ from feedline import ops
 ROUNDS = 10
 CALLS = 8
 SIDE = 224
+BATCH = 8
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Race:
     peer_name: str
     peer: Callable[[], object]
     target: float | None = None  # the least acceptable speed-up
+
+
+def resize_each(images: np.ndarray, size: tuple[int, int]) -> list[np.ndarray]:
+    return [cv2.resize(image, size) for image in images]
 
 
 def resize_races(rng: np.random.Generator) -> Iterator[Race]:
@@ -56,6 +61,12 @@ def resize_races(rng: np.random.Generator) -> Iterator[Race]:
         partial(ops.resize, planes, size=size),
         "OpenCV",
         partial(cv2.resize, pixels, size),
+    )
+    yield Race(
+        f"resize uint8 375x500 bilinear, {BATCH} images",
+        partial(ops.resize, planes.repeat(BATCH, 0), size=size),
+        "OpenCV",
+        partial(resize_each, pixels[None].repeat(BATCH, 0), size),
     )
     yield Race(
         "resize uint8 375x500 area",

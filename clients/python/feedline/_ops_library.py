@@ -56,6 +56,7 @@ flatten = declare_fallible("flatten", _Tensor, c_int, c_int, _Tensor)
 flatten_xshape = declare_fallible("flatten_xshape", _Tensor, Dims)
 flatten_grad = declare_fallible("flatten_grad", _Tensor, Dims, c_int, _Tensor)
 
+_FLAG_TYPES = int, np.integer, np.bool_
 _EXCEPTIONS = {_library.INVALID_VALUE: ValueError, _library.INVALID_TYPE: TypeError}
 
 
@@ -88,11 +89,15 @@ def dense(name: str, value: ArrayLike | None) -> NDArray[Any]:
     return result.astype(result.dtype.newbyteorder("="), order="C")
 
 
+def _dims(values: Sequence[int]) -> "Array[c_int64]":
+    return (c_int64 * len(values))(*values)
+
+
 def tensor(values: NDArray[Any], shape: Sequence[int] | None = None) -> Tensor:
     """Borrows the array's memory."""
     dims = values.shape if shape is None else shape
     dtype = _dtype_code(values.dtype)
-    return Tensor(values.ctypes.data, dtype, len(dims), (c_int64 * len(dims))(*dims))
+    return Tensor(values.ctypes.data, dtype, len(dims), _dims(dims))
 
 
 # ctypes would silently wrap an integer, cut a string short or take anything as true.
@@ -103,15 +108,16 @@ def integer(name: str, value: Any, bits: int = 32) -> int:
         number = operator.index(value)
     except TypeError:
         raise ValueError(f"{name} is {value!r}; it must be an integer") from None
-    if not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
+    if number >> (bits - 1) not in (0, -1):
         raise ValueError(f"{name} is {number}, which is out of range")
     return number
 
 
 def integers(name: str, values: Any) -> "Array[c_int64]":
-    if np.ndim(values) != 1:
+    is_plain = type(values) in (tuple, list) and all(type(item) is int for item in values)
+    if not is_plain and np.ndim(values) != 1:
         raise ValueError(f"{name} is {values!r}; it must be a list of integers")
-    return (c_int64 * len(values))(*(integer(f"an item of {name}", item, 64) for item in values))
+    return _dims([integer(f"an item of {name}", item, 64) for item in values])
 
 
 def real(name: str, value: Any) -> c_float:
@@ -123,7 +129,7 @@ def real(name: str, value: Any) -> c_float:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+    if not isinstance(value, _FLAG_TYPES) or value not in (0, 1):
         raise ValueError(f"{name} is {value!r}; it must be True or False")
     return bool(value)
 

@@ -131,6 +131,6 @@ def flatten_grad(out_grad: ArrayLike, xshape: Sequence[int]) -> NDArray[Any]:
 def _run(find_shape: Any, compute: Any, dtype: np.dtype[Any], *inputs: Any) -> NDArray[Any]:
     shape = (c_int64 * 4)()
     c.call(find_shape, *inputs, shape)
-    out = np.empty(tuple(shape), dtype)
+    out = np.empty(shape[:], dtype)
     c.call(compute, *inputs, c.tensor(out))
     return out
