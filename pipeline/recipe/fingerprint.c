@@ -53,12 +53,31 @@ static uint64_t add_list(uint64_t hash, const fl_option *option, const void *fie
     return hash;
 }
 
+/* Whole numbers count as the integers that a fill of 8-bit pixels has always been. */
+static uint64_t add_fill(uint64_t hash, const fl_fill *fill)
+{
+    for (const double *value = fill->at; value < fill->at + fill->count; value++) {
+        bool is_byte = *value >= 0 && *value <= UINT8_MAX && *value == (uint8_t)*value;
+        hash = is_byte ? add_word(hash, (uint8_t)*value) : add_real(hash, *value);
+    }
+    return hash;
+}
+
 /* The same table has the same hash, however it was written. */
 static uint64_t add_mask_table(uint64_t hash, const fl_mask_table *table)
 {
     for (int i = 0; i < table->count; i++)
         hash = add_word(add_word(hash, table->at[i].value), table->at[i].label);
     return table->has_default ? add_word(hash, table->default_label) : hash;
+}
+
+/* A count alone has the hash of an integer. */
+static uint64_t add_channels(uint64_t hash, const fl_ints *channels)
+{
+    hash = add_word(hash, (uint64_t)channels->count);
+    for (int i = 0; channels->at && i < channels->count; i++)
+        hash = add_word(hash, (uint64_t)channels->at[i]);
+    return hash;
 }
 
 static uint64_t add_sizes(uint64_t hash, fl_sizes sizes)
@@ -87,6 +106,10 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
         return add_real(hash, *(const double *)field);
     case FL_OPTION_ENUM:
         return add_choice(hash, option, *(const int *)field);
+    case FL_OPTION_DTYPE:
+        return add_text(hash, *(const int *)field < 0 ? NULL : fl_dtype_names[*(const int *)field]);
+    case FL_OPTION_CHANNELS:
+        return add_channels(hash, field);
     case FL_OPTION_TEXT:
     case FL_OPTION_PATH:
         return add_text(hash, *(const char *const *)field);
@@ -101,6 +124,8 @@ static uint64_t hash_option(const fl_option *option, const void *opts)
         return add_real(add_real(hash, range->low), range->high);
     case FL_OPTION_TABLE:
         return add_mask_table(hash, field);
+    case FL_OPTION_FILL:
+        return add_fill(hash, field);
     default:
         return add_list(hash, option, field);
     }

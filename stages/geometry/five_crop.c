@@ -46,7 +46,7 @@ static fl_status draw_five(const void *opts, fl_draw *d, fl_error *err)
         return fl_fail(err, FL_ERR_VALUE,
                        "size is %s, but the picture is only %s; resize or pad first",
                        fl_size_describe(o->size).text, fl_size_describe(in).text);
-    return fl_draw_crop(d, box_at(d->view % PLACES, in, o->size), (fl_ints){0}, err);
+    return fl_draw_crop(d, box_at(d->view % PLACES, in, o->size), (fl_fill){0}, err);
 }
 
 /* The flip comes first, which matters to the center when its margins are uneven. */
@@ -66,6 +66,7 @@ const fl_stage_def fl_stage_five_crop = {
     .help = "Make five views: the top left, top right, bottom left and bottom right corners, and "
             "the centre.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = five_options,
     .opts_size = sizeof(crops_opts),
     .views = PLACES,
@@ -77,6 +78,7 @@ const fl_stage_def fl_stage_ten_crop = {
     .name = "ten_crop",
     .help = "Make ten views: those of `five_crop`, and then those of the flipped picture.",
     .role = FL_ROLE_PIXELS,
+    .takes_deep_pixels = true,
     .options = ten_options,
     .opts_size = sizeof(crops_opts),
     .views = 2 * PLACES,

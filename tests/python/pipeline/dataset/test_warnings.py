@@ -3,9 +3,9 @@
 import warnings
 
 import pytest
-from labelled import put, read, refused, source_recipe, warned, write, write_tar
 
 import feedline
+from labelled import put, read, refused, source_recipe, warned, write, write_tar
 from support import run, save_recipe
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -90,6 +90,13 @@ def test_most_images_in_a_format_that_is_not_read():
     warned("data", "only 2 of 4", "format", "cat/b.heic", "glob")
     assert read("data/**/*.jpg").labels == [0, 1]
     refused("data/**/*.heic", "no images found", "a format that is not read")
+
+
+def test_formats_that_are_not_read_are_named():
+    write("data/a/1.jpg", "data/a/2.nii.gz")
+    warned("data", "only 1 of 2", "a/2.nii.gz (NIfTI)")
+    write_tar("a.tar", {"1.dcm": None, "1.cls": "1"})
+    refused("a.tar", "no images found", "a format that is not read", "1.dcm")
 
 
 def test_most_images_of_a_shard_without_labels():
