@@ -36,6 +36,7 @@
     .deep_round = fl_deep_round_##variant, \
     .deep_sample = fl_deep_sample_##variant, \
     .deep_pack = fl_deep_pack_##variant, \
+    .jpeg_unstuff = fl_jpeg_unstuff_##variant, \
     .jpeg_walk_lanes = fl_jpeg_walk_lanes_##variant
 
 #define JPEG_KERNELS(variant) \
