@@ -506,13 +506,17 @@ def packet_recipes():
     turned = [{"quarter_turn": {"p": 1}}, {"pad": 2}, {"grid_sample": {"rotate": 20, "fill": 9}}]
     for decode, *stages in [
         [{"dtype": "uint16"}, *turned, {"erase": {"p": 1}}, "batch", {"mix": {"cutmix": 1}}],
-        [{"dtype": "float32", "channels": [2, 1, 0, 0, 1]}, {"mixup": {"p": 1}}, *batch],
+        [{"dtype": "float32", "channels": [2, 1, 0, 0, 1]}, *turned, *batch],
         [{"channels": [0, 1]}, *erased, "batch", {"patchify": {"size": 2}}],
     ]:
         yield {"stages": [{"decode": decode}, cut, larger, *stages]}
     for joining in {"mosaic": {"size": 48}}, "mixup", "copy_paste":
         source = {"path": "images/objects.json"}
         yield {"source": source, "stages": ["decode", {"resize": [48, 48]}, joining, *batch]}
+    yield {
+        "source": source,
+        "stages": [{"decode": {"dtype": "uint16"}}, cut, larger, "mixup", *batch],
+    }
 
 
 def write_packet_images(folder):

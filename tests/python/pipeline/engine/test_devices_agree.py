@@ -14,7 +14,14 @@ import torch
 from PIL import Image
 
 import feedline
-from deep_recipes import BANDS, deep_recipe, random_deep_recipe, write_arrays, write_deep_data
+from deep_recipes import (
+    BANDS,
+    deep_recipe,
+    random_deep_object_recipe,
+    random_deep_recipe,
+    write_arrays,
+    write_deep_data,
+)
 from gpu_rig import STAND_IN, TESTED
 from random_recipes import random_recipe
 from stand_in_gpu import on_host, torch_on_stand_in
@@ -108,6 +115,11 @@ def test_random_deep_recipes(compare, grid, deep_data):
     assert min(count_on_gpu(compare(contents, deep_data / "images"))) >= RANDOM_RECIPES // 4
 
 
+def test_random_deep_recipes_with_partners(compare, annotated):
+    contents = [random_deep_object_recipe(seed) for seed in range(RANDOM_RECIPES // 2)]
+    assert min(count_on_gpu(compare(contents, annotated))) >= RANDOM_RECIPES // 8
+
+
 def test_each_deep_kernel_runs_on_both_gpus(compare, tmp_path):
     """The results are larger than their sources, or else a packet would hold finished rows."""
     rng = np.random.default_rng(0)
@@ -122,8 +134,10 @@ def test_each_deep_kernel_runs_on_both_gpus(compare, tmp_path):
         "batch": [larger, {"erase": {"p": 1, "value": 40000}}, batch, {"patchify": {"size": 8}}],
         "mix": [larger, batch, {"mix": {"cutmix": 1}}],
     }
+    decode, unlabelled = {"dtype": "uint16", "channels": BANDS}, {"label_from": "none"}
     contents = [
-        deep_recipe({"dtype": "uint16", "channels": BANDS}, *each) for each in cases.values()
+        deep_recipe(decode, *stages, source=unlabelled if stage == "mixup" else {})
+        for stage, stages in cases.items()
     ]
     for stage, ((images, _), *on_gpus) in zip(cases, compare(contents, data), strict=True):
         assert images.dtype == torch.uint16
@@ -160,7 +174,12 @@ def test_16_bit_masks_and_depth_maps_follow_an_image_on_the_gpu(compare, tmp_pat
     }
     source = {"masks": str(tmp_path / "masks"), "fields": {"depth": depth}}
     content = recipe(
-        {"random_resized_crop": 48}, "flip", "normalize", batch={"size": 2}, source=source
+        {"random_resized_crop": 48},
+        "flip",
+        "normalize",
+        batch={"size": 2},
+        source=source,
+        mask_fill=65535,
     )
     [((_, _, masks, depths), *on_gpus)] = compare([content], data, more_fields=["depth"])
     assert masks.min() > 255
