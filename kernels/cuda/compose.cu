@@ -1,4 +1,9 @@
 /* Draws other images over an image. */
+#include "kernels/cuda/launch.cuh"
+
+/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+#undef FL_KERNEL
+#define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"
 
 namespace

@@ -1,5 +1,10 @@
 /* Resizing deep pixels. One launch finds the taps of each row and column, whatever the method, and
  * a second applies them. Both passes run in one thread, so the image between them never exists. */
+#include "kernels/cuda/launch.cuh"
+
+/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+#undef FL_KERNEL
+#define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"
 
 namespace
