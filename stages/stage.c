@@ -83,8 +83,9 @@ fl_status fl_stage_check_pixels(const fl_stage_def *def, const fl_format *format
             "%s takes only uint8 with 1 or 3 channels, and decode gives %s with %d; remove it, or ",
             def->name, fl_dtype_names[dtype], channels);
     if (dtype != FL_UINT8)
-        fl_error_append(err, "map the values to uint8 with decode.range%s",
-                        fl_is_grey_or_rgb(channels) ? "" : " and ");
+        fl_error_append(err,
+                        "set decode.dtype to uint8, with a decode.range of the values to keep%s",
+                        fl_is_grey_or_rgb(channels) ? "" : ", and ");
     if (!fl_is_grey_or_rgb(channels))
         fl_error_append(err, "choose 1 or 3 bands with decode.channels");
     return FL_ERR_VALUE;

@@ -91,7 +91,7 @@ static void compare(int v, const comparison *c)
 static void resize_pixel(const fl_resample *resample, const fl_patch *src, int y, int x, void *dst)
 {
     enum { MAX_TAPS = 256 };
-    fl_deep_tap rows[MAX_TAPS], columns[MAX_TAPS];
+    fl_deep_tap rows[MAX_TAPS] = {0}, columns[MAX_TAPS] = {0};
     fl_filter down = fl_resample_down(resample), across = fl_resample_across(resample);
     int row_count = fl_deep_taps(&resample->method, &down, y, rows, 1);
     int column_count =

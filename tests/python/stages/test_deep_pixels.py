@@ -259,8 +259,12 @@ BANDS = {"dtype": "uint16", "channels": 13}
 @pytest.mark.parametrize(
     ("decode", "stages", "message"),
     [
-        (BANDS, ["color_jitter"], "color_jitter takes only .* uint16 with 13;.*range and choose"),
-        ({"dtype": "float32", "channels": 1}, ["hsv_jitter"], "hsv_jitter .* decode.range$"),
+        (BANDS, ["color_jitter"], "color_jitter takes only .* uint16 with 13;.*keep, and choose"),
+        (
+            {"dtype": "float32", "channels": 1},
+            ["hsv_jitter"],
+            "hsv_jitter .* decode.range of the values to keep$",
+        ),
         ({"channels": 4}, [{"one_of": ["flip", "invert"]}], "invert .* or choose 1 or 3 bands"),
         (BANDS, [{"erase_holes": {"random_fill": "holes"}}], "random_fill is for uint8"),
         (BANDS, [{"pad": {"fill": 65536}}], "fill 65536 must be a whole number from 0 to 65535"),
