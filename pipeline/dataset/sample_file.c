@@ -250,6 +250,12 @@ fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t i
     return status;
 }
 
+uint64_t fl_sample_file_version(const fl_sample_file *file)
+{
+    assert(file->sparse);
+    return file->spare->place.version;
+}
+
 void fl_sample_file_free(fl_sample_file *file)
 {
     fl_buffer_free(&file->bytes);

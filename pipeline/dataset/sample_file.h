@@ -45,6 +45,9 @@ static inline void fl_sample_file_clear(fl_sample_file *file)
 
 void fl_sample_file_free(fl_sample_file *file);
 
+/* Of the object that a sparse file's ranges come from. */
+uint64_t fl_sample_file_version(const fl_sample_file *file);
+
 /* Of all of the file. */
 static inline int64_t fl_sample_file_size(const fl_sample_file *file)
 {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/image/crop.h"
+#include "pipeline/engine/cache/piece_cache.h"
 #include "pipeline/engine/cpu/downscale.h"
 #include "pipeline/engine/sample_reading.h"
 #include "pipeline/recipe/draw.h"
@@ -54,7 +55,7 @@ fl_status fl_worker_context_fit(fl_worker_context *context, const fl_pipeline *p
         if (!(context->rasters[i].decoder = fl_decoder_new()))
             return fl_fail_memory(err);
         fl_decoder_set_allocator(context->rasters[i].decoder, context->scratch.allocator);
-        context->rasters[i].stand_in.allocator = context->scratch.allocator;
+        context->rasters[i].own_pixels.allocator = context->scratch.allocator;
     }
     if (context->plan_count >= pipeline->outputs)
         return FL_OK;
@@ -75,7 +76,7 @@ void fl_worker_context_destroy(fl_worker_context **context)
         return;
     for (int i = 0; i < c->decoder_count; i++) {
         fl_decoder_destroy(&c->rasters[i].decoder);
-        fl_buffer_free(&c->rasters[i].stand_in);
+        fl_buffer_free(&c->rasters[i].own_pixels);
     }
     free_plans(c);
     for (int i = 0; i < FL_MAX_FIELDS; i++)
@@ -183,9 +184,9 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     fl_worker_context *context = d->context;
     const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
     fl_plan_copy_head(&context->fixed_plan, context->plans, pixels->stages);
-    if (!fl_pixel_cache_has_room(pixels, fl_plan_size(&context->fixed_plan),
-                                 context->fixed_plan.channels *
-                                     fl_value_bytes(context->fixed_plan.dtype)))
+    if (!fl_cached_image_fits(pixels->cache, fl_plan_size(&context->fixed_plan),
+                              context->fixed_plan.channels *
+                                  fl_value_bytes(context->fixed_plan.dtype)))
         return FL_OK;
     fl_cached_image image = {source};
     FL_TRY(fl_decoder_orientation(context->rasters[0].decoder, &image.orientation, d->err));
@@ -198,8 +199,8 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     image.pixels = context->rasters[0].pixels;
     FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, NULL,
                       &image.pixels, &(fl_stopwatch){&uncounted}, d->err));
-    fl_pixel_cache_put(pixels, d->sample->index, image);
-    d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);
+    fl_cached_image_put(pixels->cache, d->sample->index, image);
+    d->sample->cached = fl_cached_image_get(pixels->cache, d->sample->index);
     return FL_OK;
 }
 
@@ -223,12 +224,26 @@ static fl_status read_pixels(const decoding *d, fl_size size, fl_rect rect)
     return FL_OK;
 }
 
+static fl_status read_through_pieces(const decoding *d, fl_rect rect)
+{
+    fl_pixel_cache *cache = &d->pipeline->state->pixel_cache;
+    fl_scene_window window = {d->sample->index, main_file(d), d->context->rasters[0].decoder,
+                              d->pipeline->recipe->format.decode, rect};
+    if (d->work == WANT_WINDOWS)
+        return fl_piece_cache_want(cache, &window, d->err);
+    bool is_hit;
+    FL_TRY(fl_piece_cache_read(cache, &window, &d->context->rasters[0].own_pixels,
+                               &d->context->rasters[0].pixels, &is_hit, d->err));
+    fl_count(d->counters, FL_COUNT_PIXEL_HITS, is_hit);
+    return FL_OK;
+}
+
 static fl_status prepare_images(const decoding *d, fl_size size)
 {
     const fl_pixel_cache *pixels = &d->pipeline->state->pixel_cache;
     /* Many rows may be on their way with one scene, which only the first needs to decode. */
     if (!d->sample->cached && main_file(d)->sparse)
-        d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);
+        d->sample->cached = fl_cached_image_get(pixels->cache, d->sample->index);
     fl_count(d->counters, FL_COUNT_PIXEL_HITS, d->sample->cached != NULL);
     if (pixels->cache && !d->sample->cached)
         fill_cache(d, size);
@@ -237,6 +252,8 @@ static fl_status prepare_images(const decoding *d, fl_size size)
         fl_plan_drop_head(&d->context->plans[view], pixels->stages);
     fl_rect needed = {0};
     FL_TRY(optimize_plans(d, d->context->plans, d->pipeline->views, &needed));
+    if (!cached && pixels->cache && main_file(d)->sparse)
+        return read_through_pieces(d, needed);
     if (!cached)
         return read_pixels(d, size, needed);
     d->context->rasters[0].pixels = cached->pixels;
@@ -303,7 +320,7 @@ static fl_status start_plans(const decoding *d)
 
 static fl_status make_stand_in(const decoding *d, const fl_field *field, int raster, fl_rect rect)
 {
-    fl_buffer *buffer = &d->context->rasters[raster].stand_in;
+    fl_buffer *buffer = &d->context->rasters[raster].own_pixels;
     fl_patch *pixels = &d->context->rasters[raster].pixels;
     FL_TRY(fl_buffer_typed_patch(buffer, rect, field->pairing.dtype, field->pairing.channels,
                                  pixels, d->err));

@@ -48,8 +48,8 @@ typedef struct fl_worker_context {
     struct {
         fl_decoder *decoder;
         fl_decode_opts opts;
-        fl_patch pixels;    /* holds the source windows of all its views */
-        fl_buffer stand_in; /* the pixels of a partner that is absent */
+        fl_patch pixels;      /* holds the source windows of all its views */
+        fl_buffer own_pixels; /* for an absent field's stand-in, or a window of cached pieces */
     } rasters[FL_MAX_RASTER_FIELDS];
     /* In place of the main image's pixels, or NULL. Its window holds those of all the views. */
     const fl_coded_image *coded;

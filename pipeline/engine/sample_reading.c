@@ -103,7 +103,7 @@ static void read_input(row_reading *row, bool is_partner, fl_sample *sample)
     const fl_pipeline *pipeline = row->pipeline;
     sample->index = is_partner ? fl_sampler_pick_partner(&pipeline->sampler, sample->address)
                                : fl_sampler_pick(&pipeline->sampler, sample->address);
-    sample->cached = fl_pixel_cache_get(&pipeline->state->pixel_cache, sample->index);
+    sample->cached = fl_cached_image_get(pipeline->state->pixel_cache.cache, sample->index);
     /* The stages' arithmetic holds only for the sizes that the decoder lets through. */
     if (!sample->only_size ||
         !fl_dataset_image_size(pipeline->dataset, sample->index, &sample->listed_size) ||

@@ -61,8 +61,9 @@ static void count_caches(const fl_service *service, fl_gauges *g)
 {
     for (int i = 0; i < service->pipeline_count; i++) {
         count_cache(service->pipelines[i]->state->indexes, &g->index_entries, &g->index_bytes);
-        count_cache(service->pipelines[i]->state->pixel_cache.cache, &g->pixel_entries,
-                    &g->pixel_bytes);
+        const fl_pixel_cache *pixels = &service->pipelines[i]->state->pixel_cache;
+        count_cache(pixels->cache, &g->pixel_entries, &g->pixel_bytes);
+        count_cache(pixels->pieces, &g->pixel_entries, &g->pixel_bytes);
     }
 }
 

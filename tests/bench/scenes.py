@@ -16,7 +16,6 @@ It exits with 1 unless Feedline is three times as fast, with its daemon under 50
 import argparse
 import os
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -117,16 +116,21 @@ def take(batches: Iterator) -> int:
     return BATCH
 
 
+def time_when_warm(batches: Iterator, workers: int, tree: list, seconds: float) -> dict:
+    """`tree` is this process and then the loader's, whose memory must first stop growing."""
+    before, now = 0.0, pss_mb(tree[1:])
+    while now > 1.02 * before:
+        time_rounds(lambda: take(batches), workers, tree, 1, np.inf)
+        before, now = now, pss_mb(tree[1:])
+    return time_rounds(lambda: take(batches), workers, tree, seconds, np.inf)
+
+
 def measure_rasterio(path: Path, workers: int, seconds: float) -> tuple[dict, float]:
     """Returns the figures, and the workers' memory in MB."""
     batches = iter(torch.utils.data.DataLoader(RasterioWindows(path), BATCH, num_workers=workers))
     take(batches)
     tree = process_tree()
-    before, now = 0.0, pss_mb(tree[1:])
-    while now > 1.02 * before:
-        time_rounds(lambda: take(batches), workers, tree, 1, np.inf)
-        before, now = now, pss_mb(tree[1:])
-    return time_rounds(lambda: take(batches), workers, tree, seconds, np.inf), pss_mb(tree[1:])
+    return time_when_warm(batches, workers, tree, seconds), pss_mb(tree[1:])
 
 
 def compare_windows(path: Path, images: np.ndarray, matrices: np.ndarray) -> None:
@@ -136,10 +140,11 @@ def compare_windows(path: Path, images: np.ndarray, matrices: np.ndarray) -> Non
             np.testing.assert_array_equal(image, scene.read(window=window))
 
 
-def measure_feedline(path: Path, workers: int, seconds: float) -> tuple[dict, float]:
+def measure_feedline(path: Path, workers: int, seconds: float, cache: str) -> tuple[dict, float]:
     """Returns the figures, and the daemon's peak resident memory in MB, its batches included."""
     recipe = {
         "sampler": {"epoch_size": EPOCH},
+        "cache": {"pixels": cache},
         "on_bad_sample": "fail",
         "stages": [
             {"decode": {"dtype": "uint16", "channels": BANDS}},
@@ -152,13 +157,8 @@ def measure_feedline(path: Path, workers: int, seconds: float) -> tuple[dict, fl
         rows = iter(loader)
         compare_windows(path, *map(np.asarray, next(rows)))
         batches = (images for images, _ in rows)
-        warmed = time.monotonic() + 1
-        while time.monotonic() < warmed:
-            take(batches)
         daemon = psutil.Process(loader.stats()["pid"])
-        figures = time_rounds(
-            lambda: take(batches), workers, [psutil.Process(), daemon], seconds, np.inf
-        )
+        figures = time_when_warm(batches, workers, [psutil.Process(), daemon], seconds)
         return figures, peak_rss_mb(daemon)
 
 
@@ -172,6 +172,7 @@ def main() -> int:
     parser.add_argument("--side", type=int, default=20000, help="of the scene (20000)")
     parser.add_argument("--workers", type=int, default=2, help="processes or threads (2)")
     parser.add_argument("--seconds", type=float, default=10, help="timed, for each loader (10)")
+    parser.add_argument("--cache", default="0", help="Feedline's cache.pixels, such as 2G (0)")
     parser.add_argument("--folder", type=Path, default=cache / "feedline/bench-scenes")
     options = parser.parse_args()
 
@@ -181,7 +182,7 @@ def main() -> int:
     load_into_page_cache(path)
     print(f"{path}: {path.stat().st_size / 1e9:.2f} GB")
     theirs, their_mb = measure_rasterio(path, options.workers, options.seconds)
-    ours, our_mb = measure_feedline(path, options.workers, options.seconds)
+    ours, our_mb = measure_feedline(path, options.workers, options.seconds, options.cache)
     peer = f"rasterio {rasterio.__version__}, GDAL {rasterio.__gdal_version__}"
     for name, figures, memory in (peer, theirs, their_mb), ("Feedline", ours, our_mb):
         print(

@@ -25,17 +25,21 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *pixels, const fl_recipe *recipe, i
         return fl_fail(err, FL_ERR_VALUE,
                        "with decode.downscale the decoded pixels depend on the draws, so "
                        "cache.pixels needs a fixed resize after decode");
+    FL_TRY(fl_sample_cache_new(samples, &pixels->budget, &pixels->scenes, err));
+    FL_TRY(fl_sample_cache_new(FL_MAX_CACHED_PIECES, &pixels->budget, &pixels->pieces, err));
     return fl_sample_cache_new(samples, &pixels->budget, &pixels->cache, err);
 }
 
 void fl_pixel_cache_close(fl_pixel_cache *pixels)
 {
     fl_sample_cache_destroy(&pixels->cache);
+    fl_sample_cache_destroy(&pixels->scenes);
+    fl_sample_cache_destroy(&pixels->pieces);
 }
 
-const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *pixels, int64_t sample)
+const fl_cached_image *fl_cached_image_get(const fl_sample_cache *cache, int64_t number)
 {
-    return pixels->cache ? (const void *)fl_sample_cache_get(pixels->cache, sample).data : NULL;
+    return cache ? (const void *)fl_sample_cache_get(cache, number).data : NULL;
 }
 
 static size_t entry_bytes(fl_size size, int pixel_bytes)
@@ -43,19 +47,17 @@ static size_t entry_bytes(fl_size size, int pixel_bytes)
     return sizeof(fl_cached_image) + (size_t)size.height * size.width * pixel_bytes;
 }
 
-bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int pixel_bytes)
+bool fl_cached_image_fits(const fl_sample_cache *cache, fl_size size, int pixel_bytes)
 {
     size_t bytes = entry_bytes(size, pixel_bytes);
-    return pixels->cache && bytes <= MAX_ENTRY_BYTES &&
-           bytes <= fl_sample_cache_room(pixels->cache);
+    return cache && bytes <= MAX_ENTRY_BYTES && bytes <= fl_sample_cache_room(cache);
 }
 
-void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_image image)
+void fl_cached_image_put(fl_sample_cache *cache, int64_t number, fl_cached_image image)
 {
     fl_rect rect = image.pixels.rect;
     int pixel_bytes = fl_patch_pixel_bytes(&image.pixels);
-    void *blob =
-        fl_sample_cache_reserve(pixels->cache, entry_bytes(fl_rect_size(rect), pixel_bytes));
+    void *blob = fl_sample_cache_reserve(cache, entry_bytes(fl_rect_size(rect), pixel_bytes));
     if (!blob)
         return;
     fl_cached_image *entry = blob;
@@ -63,5 +65,5 @@ void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_
                      image.pixels.channels, rect, image.pixels.dtype};
     fl_patch_copy(&image.pixels, &copy);
     *entry = (fl_cached_image){image.source, image.orientation, copy};
-    fl_sample_cache_insert(pixels->cache, sample, &blob);
+    fl_sample_cache_insert(cache, number, &blob);
 }

@@ -6,10 +6,16 @@
 #include "pipeline/engine/cache/sample_cache.h"
 #include "pipeline/recipe/recipe.h"
 
+enum { FL_MAX_CACHED_PIECES = 1 << 20 };
+
 typedef struct {
     fl_sample_cache *cache; /* NULL while the cache is off */
     fl_cache_budget budget;
     int stages; /* how many stages an entry has been through, counting decode */
+
+    /* See piece_cache.h. They share the budget. */
+    fl_sample_cache *scenes, *pieces;
+    _Atomic int64_t piece_count;
 } fl_pixel_cache;
 
 typedef struct {
@@ -23,10 +29,12 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *pixels, const fl_recipe *recipe, i
                               fl_error *err);
 void fl_pixel_cache_close(fl_pixel_cache *pixels);
 
-/* NULL if the sample is not there. Nobody may write to the pixels. */
-const fl_cached_image *fl_pixel_cache_get(const fl_pixel_cache *pixels, int64_t sample);
+/* These take `cache` or `pieces`, which may be NULL for the first two. */
 
-bool fl_pixel_cache_has_room(const fl_pixel_cache *pixels, fl_size size, int pixel_bytes);
+/* NULL if there is no such entry. Nobody may write to the pixels. */
+const fl_cached_image *fl_cached_image_get(const fl_sample_cache *cache, int64_t number);
+
+bool fl_cached_image_fits(const fl_sample_cache *cache, fl_size size, int pixel_bytes);
 
 /* Copies the pixels, if there is still room. */
-void fl_pixel_cache_put(const fl_pixel_cache *pixels, int64_t sample, fl_cached_image image);
+void fl_cached_image_put(fl_sample_cache *cache, int64_t number, fl_cached_image image);

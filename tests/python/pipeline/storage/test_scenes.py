@@ -168,12 +168,37 @@ def test_sizes_are_listed_and_batches_padded_from_the_header_alone(scenes):
         assert next(iter(loader))[1].shape == (1, 32, 64, 3)
 
 
-@pytest.mark.parametrize("room", ["1M", "16M"])
-def test_the_pixel_cache_keeps_a_scene_only_if_it_fits(scenes, room):
-    with open_loader(windows(rows=8 * ROWS, cache={"pixels": room}), scenes / "tiled") as loader:
+@pytest.mark.parametrize(("room", "entries"), [("512K", {0}), ("6M", {7, 8}), ("32M", {1})])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_the_pixel_cache_keeps_a_scene_whole_or_in_pieces(tmp_path, room, entries, orientation):
+    """A piece is a row of tiles here, of 0.8 MB but for the last of the twelve."""
+    write_tiff(tmp_path / "a/scene.tif", PIXELS, extratags=[(274, "H", 1, orientation)])
+    with open_loader(windows(rows=8 * ROWS, cache={"pixels": room}), tmp_path) as loader:
         for batch in loader:
-            assert_windows(batch, PIXELS)
-        assert loader.stats()["pixel_cache_entries"] == (room == "16M")
+            assert_windows(batch, PIXELS if orientation == 1 else np.rot90(PIXELS, -1))
+        stats = loader.stats()
+    assert stats["pixel_cache_entries"] in entries
+    assert (stats["recipes"][0]["pixel_cache_hits"] > 0) == (entries != {0})
+
+
+def test_cached_pieces_change_no_verdict_and_outlast_no_version(scenes, tmp_path):
+    path = shutil.copytree(scenes / "tiled", tmp_path / "data") / "a/scene.tif"
+    os.truncate(path, path.stat().st_size // 4 - 100_000)
+    content, fields = windows(rows=8 * ROWS, on_bad_sample="blank"), ("images", "valid")
+    cached = {**content, "cache": {"pixels": "6M"}}
+    for ours, plain in zip(
+        *(epoch(c, path.parents[1], fields) for c in (cached, content)), strict=True
+    ):
+        np.testing.assert_array_equal(ours, plain)
+    with open_loader(cached, path.parents[1], prefetch=1) as loader:
+        for _ in loader:
+            pass
+        assert loader.stats()["pixel_cache_entries"] > 0
+        write_tiff(tmp_path / "new.tif", ~PIXELS).rename(path)
+        for _ in loader:  # some of its batches were made before
+            pass
+        for batch in loader:
+            assert_windows(batch, ~PIXELS)
 
 
 def test_a_recipe_that_needs_too_much_is_told_so(scenes):
