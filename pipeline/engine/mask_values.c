@@ -277,7 +277,7 @@ static void warn_of_values(const mask_probe *p)
 /* Turns the fault in `err` into a warning, unless it should stop the pipeline from opening. */
 static fl_status refuse_or_warn(const mask_probe *p, bool is_fatal, fl_error *err)
 {
-    if (is_fatal && !p->pipeline->config.accepts_unusable_masks)
+    if (is_fatal && !p->pipeline->config.accepts_unusable_files)
         return err->status;
     fl_log_warning(&p->pipeline->log, "%s", err->message);
     return FL_OK;

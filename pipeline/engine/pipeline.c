@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pipeline/dataset/sample_file.h"
+#include "pipeline/engine/image_values.h"
 #include "pipeline/engine/mask_values.h"
 #include "pipeline/recipe/draw.h"
 #include "pipeline/support/cores.h"
@@ -124,6 +125,7 @@ static fl_status open_pipeline(fl_pipeline *pipeline, fl_error *err)
     pipeline->length = pipeline->sampler.length;
     FL_TRY(fl_schema_build(recipe, pipeline->dataset, &pipeline->log, &pipeline->schema, err));
     FL_TRY(list_outputs(pipeline, err));
+    FL_TRY(fl_images_check_at_start(pipeline, err));
     FL_TRY(fl_masks_check_at_start(pipeline, err));
     pipeline->typical_size = find_typical_size(pipeline);
     limit_reads(pipeline);

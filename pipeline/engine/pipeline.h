@@ -20,7 +20,7 @@ typedef struct {
     int64_t index_cache_size;    /* for a recipe without source.index_cache_size; or -1 */
     size_t gpu_memory;           /* bytes of each device that is used; 0 to suit the recipes */
     int64_t gpu_patience;        /* how long a device may take to answer */
-    bool accepts_unusable_masks; /* the pipeline opens anyway, so that they can be inspected */
+    bool accepts_unusable_files; /* the pipeline opens anyway, so that they can be inspected */
     int deferred_reads; /* that may wait for remote storage without a reader; see deferral.h */
 } fl_engine_config;
 

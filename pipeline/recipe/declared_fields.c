@@ -41,21 +41,20 @@ const fl_option fl_field_options[] = {
     FL_OPT(fl_field_opts, scale, INT, .min = 1, .max = FL_MAX_PAIR_SCALE,
            .help = "how many times as large as the main image it is; without it, as in most of the "
                    "first five samples"),
-    FL_OPT(fl_field_opts, fill, INTS, .min = INT16_MIN, .max = UINT16_MAX, .max_count = 1,
+    FL_OPT(fl_field_opts, fill, FILL, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 1,
            .help = "its value in padding and outside a warp; without it, the stage's own for an "
                    "image like the main one, 0 for another, and mask_fill for a mask"),
     FL_OPT(fl_field_opts, channels, CHANNELS, .min = 1, .max = FL_MAX_CHANNELS,
            .help = "an image's, as decode's; without it, the main image's"),
     FL_OPT(fl_field_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
            .help = "an image's, as decode's; an image like the main one has that one's without it"),
-    FL_OPT(
-        fl_field_opts, nearest, BOOL, .def = "false",
-        .help =
-            "never blend an image's pixels, as for a map whose colors are classes, or a depth map"),
+    FL_OPT(fl_field_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
+           .help = "likewise"),
+    FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",
+           .help = "never blend an image's pixels, as for a depth map or a map of classes"),
     FL_OPT(fl_field_opts, mean, REALS, .min = -1e9, .max = 1e9,
-           .help =
-               "with std, normalizes an image in place of the stage normalize; 0 if only std is "
-               "given"),
+           .help = "with std, normalizes an image in place of the stage normalize; 0 if only std "
+                   "is given"),
     FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1e9,
            .help = "on the scale of normalize; 1 if only mean is given"),
     FL_OPT(fl_field_opts, dtype, DTYPE, .names = dtype_names,
@@ -162,9 +161,9 @@ static fl_status check_options(const fl_node *entry, const fl_field_opts *opts, 
                           "`choose: all` gives the whole text, so `lines` has no use");
     if (fl_value_range_check(opts->range, err) != FL_OK)
         return fl_error_at(err, fl_node_find(entry, "range")->place);
-    if (type == &fl_field_paired_mask && opts->fill.count > 0 && *opts->fill.at < 0)
-        return fl_fail_at(err, fl_node_find(entry, "fill")->place,
-                          "a mask's fill is a label from 0 to %d", FL_MAX_MASK_LABEL);
+    if (type == &fl_field_paired_mask && opts->fill.count > 0 &&
+        fl_check_pixel_value("fill", *opts->fill.at, FL_UINT16, err) != FL_OK)
+        return fl_error_at(err, fl_node_find(entry, "fill")->place);
     if (opts->dtype == FL_UINT8 && opts->mean.count + opts->std.count > 0)
         return fl_fail_at(err, fl_node_find(entry, "dtype")->place,
                           "uint8 cannot hold normalized values; leave out mean and std");

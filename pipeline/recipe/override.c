@@ -53,6 +53,13 @@ static int list_owners(const fl_node *root, owner owners[MAX_OWNERS])
     return (int)(list_stages(root, next) - owners);
 }
 
+/* Overrides said `dtype` and `range` for other stages' options before decode had its own. */
+static bool gives_way(const owner *o, const char *name)
+{
+    return o->options == fl_decode_options &&
+           (strcmp(name, "dtype") == 0 || strcmp(name, "range") == 0);
+}
+
 static bool has_option(const owner *o, const char *name)
 {
     return fl_option_find(o->options, name) || (o->takes_p && strcmp(name, "p") == 0);
@@ -143,6 +150,9 @@ static fl_status find_start(const editor *e, const char *name, const char *rest,
         if (rest ? is_named(o, name) : has_option(o, name))
             matches[found++] = o;
     }
+    for (int i = 0; !rest && found > 1 && i < found; i++)
+        if (gives_way(matches[i], name))
+            memmove(&matches[i], &matches[i + 1], (--found - i) * sizeof *matches);
     if (found == 0)
         return fail_unknown(e, name, owners, count);
     if (found > 1)

@@ -6,6 +6,7 @@
 #include "pipeline/dataset/sample_file.h"
 #include "pipeline/recipe/schema.h"
 #include "pipeline/support/text.h"
+#include "stages/batch/batch.h"
 #include "stages/fields/pair.h"
 
 /* What the field's options leave open */
@@ -70,7 +71,7 @@ static bool is_decoded_as_dtype(const fl_format *format, const fl_field_opts *op
     bool is_normalized =
         has_statistics(opts) || (format->pack.normalize && is_like_main(format, opts));
     bool follows_main = is_like_main(format, opts) && !fl_decode_opts_are_plain(format->decode);
-    if (opts->range.count > 0)
+    if (opts->range.count + opts->nodata.count > 0)
         return true;
     return stored != FL_STORED_UINT8 &&
            !(is_normalized && (stored == FL_STORED_UINT16 || follows_main));
@@ -87,19 +88,14 @@ static fl_decode_opts choose_decoding(const fl_format *format, const fl_field_op
     }
     if (has_own_dtype || opts->dtype == FL_UINT8)
         decode.dtype = (fl_dtype)opts->dtype;
-    if (has_own_dtype || opts->range.count > 0 || !is_like_main(format, opts))
+    bool stands_apart = has_own_dtype || !is_like_main(format, opts);
+    if (stands_apart || opts->range.count > 0)
         decode.range = opts->range;
+    if (stands_apart || opts->nodata.count > 0)
+        decode.nodata = opts->nodata;
     if (!fl_decode_opts_are_plain(&decode))
         decode.background = (fl_ints){0};
     return decode;
-}
-
-static fl_status check_level(const char *option, double level, fl_dtype dtype, fl_error *err)
-{
-    if (is_integer(dtype) && (level < 0 || level > fl_full_scale(dtype)))
-        return fl_fail(err, FL_ERR_VALUE, "%s is %g, but its pixels are %s, from 0 to %g", option,
-                       level, fl_dtype_names[dtype], fl_full_scale(dtype));
-    return FL_OK;
 }
 
 static fl_status choose_pairing(const fl_format *format, const fl_field_opts *opts, fl_field *field,
@@ -115,20 +111,13 @@ static fl_status choose_pairing(const fl_format *format, const fl_field_opts *op
                           : has_main_format && !opts->nearest ? FL_SAME_FILL
                                                               : 0;
     if (opts->fill.count > 0)
-        FL_TRY(check_level("fill", *opts->fill.at, own->dtype, err));
-    return check_level("missing", field->missing_level, own->dtype, err);
+        FL_TRY(fl_check_pixel_value("fill", *opts->fill.at, own->dtype, err));
+    return fl_check_pixel_value("missing", field->missing_level, own->dtype, err);
 }
 
-static fl_status describe_image(const fl_format *format, const fl_field_opts *opts,
-                                fl_stored_type stored, fl_field *field, fl_error *err)
+static fl_status choose_packing(const fl_format *format, const fl_field_opts *opts,
+                                bool has_own_dtype, fl_field *field, fl_error *err)
 {
-    if (format->decode->downscale)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "decode.downscale moves the edges of the main image's crops, so the two "
-                       "would not line up; turn it off");
-    bool has_own_dtype = is_decoded_as_dtype(format, opts, stored);
-    field->decode = choose_decoding(format, opts, has_own_dtype);
-    FL_TRY(choose_pairing(format, opts, field, err));
     fl_pack *pack = &field->pack;
     *pack = format->pack;
     pack->dtype = opts->dtype < 0 ? pack->dtype : (fl_dtype)opts->dtype;
@@ -150,13 +139,29 @@ static fl_status describe_image(const fl_format *format, const fl_field_opts *op
     return FL_OK;
 }
 
+/* `stored` is the type of the field's first files. */
+static fl_status describe_image(const fl_format *format, const fl_field_opts *opts,
+                                fl_stored_type stored, fl_field *field, fl_error *err)
+{
+    if (format->decode->downscale)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "decode.downscale moves the edges of the main image's crops, so the two "
+                       "would not line up; turn it off");
+    bool has_own_dtype = is_decoded_as_dtype(format, opts, stored);
+    field->decode = choose_decoding(format, opts, has_own_dtype);
+    FL_TRY(fl_decode_opts_check(&field->decode, err));
+    FL_TRY(choose_pairing(format, opts, field, err));
+    FL_TRY(choose_packing(format, opts, has_own_dtype, field, err));
+    return fl_pack_check(&field->pack, field->decode.dtype, err);
+}
+
 static void describe_mask(const fl_recipe *recipe, const fl_field_opts *opts, fl_field *field)
 {
     fl_mask_field_init(field,
                        opts->mask_labels.count > 0 || opts->mask_threshold > 0
                            ? (fl_mask_rule){opts->mask_labels, opts->mask_threshold}
                            : (fl_mask_rule){recipe->mask_labels, recipe->mask_threshold},
-                       opts->fill.count > 0 ? *opts->fill.at : recipe->mask_fill);
+                       opts->fill.count > 0 ? (int)*opts->fill.at : recipe->mask_fill);
     if (field->missing_level > UINT8_MAX)
         field->pairing.dtype = FL_UINT16;
 }

@@ -152,7 +152,7 @@ static bool keeps_numbers(const fl_conversion *c)
     fl_stored_type same = c->dtype == FL_UINT8    ? FL_STORED_UINT8
                           : c->dtype == FL_UINT16 ? FL_STORED_UINT16
                                                   : FL_STORED_FLOAT32;
-    return c->from.type == same && c->window.low == c->window.high;
+    return c->from.type == same && c->window.low == c->window.high && c->opts->nodata.count == 0;
 }
 
 FL_FORMULA void gather_sized(const fl_conversion *c, size_t size, const uint8_t *restrict in,
@@ -240,22 +240,31 @@ static void widen(fl_stored_type type, const uint8_t *restrict in, size_t count,
     }
 }
 
-/* NaN, which marks a lack of data, becomes 0. */
+/* A recipe has the value in decimal, which for float32 is seldom exactly what the file holds. */
+static void mark_nodata(const fl_conversion *c, double *values, size_t count)
+{
+    double nodata =
+        c->from.type == FL_STORED_FLOAT32 ? (float)*c->opts->nodata.at : *c->opts->nodata.at;
+    for (size_t i = 0; i < count; i++)
+        values[i] = values[i] == nodata ? NAN : values[i];
+}
+
+/* NaN stays NaN. */
 static void map_window(fl_range window, double full_scale, double *values, size_t count)
 {
     double width = window.high - window.low;
     for (size_t i = 0; i < count; i++) {
         double level = (values[i] - window.low) / width * full_scale;
-        level = level > 0 ? level : 0;
-        values[i] = level < full_scale ? level : full_scale;
+        level = 0 > level ? 0 : level;
+        values[i] = full_scale < level ? full_scale : level;
     }
 }
 
-/* To the nearest, and ties to even. Adding 2^52 leaves no room for a fraction, and unlike lrint it
- * is vectorized on every processor. */
+/* To the nearest, with ties to even and NaN to 0. Adding 2^52 leaves no room for a fraction, and
+ * unlike lrint it is vectorized on every processor. */
 static inline int32_t round_level(double level)
 {
-    return (int32_t)(level + 0x1p52 - 0x1p52);
+    return (int32_t)((level > 0 ? level : 0) + 0x1p52 - 0x1p52);
 }
 
 static void narrow(fl_dtype dtype, const double *restrict values, size_t count, void *restrict out)
@@ -275,7 +284,10 @@ static fl_status check_float32_holds(const double *values, size_t count, fl_erro
 {
     for (size_t i = 0; i < count; i++)
         if (fabs(values[i]) > FLT_MAX && isfinite(values[i]))
-            return fl_fail_sample(err, "it has the value %g, which float32 cannot hold", values[i]);
+            return fl_fail_sample(err,
+                                  "it has the value %.17g, which float32 cannot hold; if it marks "
+                                  "a lack of data, give it as nodata",
+                                  values[i]);
     return FL_OK;
 }
 
@@ -290,6 +302,8 @@ static fl_status convert_numbers(const fl_conversion *c, const uint8_t *restrict
     } else {
         double values[PIECE_VALUES];
         widen(c->from.type, in, count, values);
+        if (c->opts->nodata.count > 0)
+            mark_nodata(c, values, count);
         if (has_window)
             map_window(c->window, fl_full_scale(c->dtype), values, count);
         else if (c->from.type == FL_STORED_FLOAT64)

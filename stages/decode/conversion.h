@@ -1,6 +1,6 @@
 /* Turns the pixels that a codec gives into those that the options ask for.
  *
- *     pick channels -> convert numbers, through `range` -> blend alpha -> mix to grey
+ *     pick channels -> convert numbers, by `nodata` and `range` -> blend alpha -> mix to grey
  *
  * - Whether a file can be converted depends on its format alone, not on its values. So a part of an
  *   image gets the verdict of the whole. The one exception is a float64 too large for float32.

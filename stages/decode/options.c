@@ -19,6 +19,9 @@ const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
            .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
                    "65535 or 1.0), which normalize takes for 1; others are clipped"),
+    FL_OPT(fl_decode_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
+           .help =
+               "the stored value that marks a lack of data; it becomes NaN in float32, or else 0"),
     FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
            .help = "turn the picture as its EXIF orientation says; torchvision does not"),
     FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
@@ -46,6 +49,11 @@ fl_status fl_value_range_check(fl_reals range, fl_error *err)
 fl_status fl_decode_opts_check(const fl_decode_opts *opts, fl_error *err)
 {
     FL_TRY(fl_value_range_check(opts->range, err));
+    if (opts->nodata.count > 0 && opts->dtype != FL_FLOAT32 && opts->range.count == 0)
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "nodata needs dtype float32, in which it becomes NaN, or a range, with which it "
+            "becomes 0");
     if (opts->background.count == 2)
         return fl_fail(err, FL_ERR_VALUE, "background must be one grey level or [r, g, b]");
     if (opts->background.count > 0 && !fl_decode_opts_are_plain(opts))

@@ -9,10 +9,11 @@ enum { FL_GREY = 1, FL_RGB = 3, FL_RGBA = 4 };
 enum { FL_MAX_FILE_SIDE = 65535 };
 
 typedef struct {
-    int channels;   /* that are delivered: the count of `bands`, once the recipe is loaded */
-    fl_ints bands;  /* the option `channels`; `at` is NULL unless it lists the file's channels */
-    fl_dtype dtype; /* FL_UINT8, FL_UINT16 or FL_FLOAT32 */
-    fl_reals range; /* empty, or the stored values that become 0 and the dtype's full scale */
+    int channels;    /* that are delivered: the count of `bands`, once the recipe is loaded */
+    fl_ints bands;   /* the option `channels`; `at` is NULL unless it lists the file's channels */
+    fl_dtype dtype;  /* FL_UINT8, FL_UINT16 or FL_FLOAT32 */
+    fl_reals range;  /* empty, or the stored values that become 0 and the dtype's full scale */
+    fl_reals nodata; /* empty, or the one stored value that becomes NaN */
     bool exif, downscale;
     fl_ints background;
     int64_t max_pixels;
@@ -41,5 +42,5 @@ static inline bool fl_decode_opts_are_plain(const fl_decode_opts *opts)
 fl_decode_opts fl_decode_opts_for_masks(const fl_decode_opts *images, const fl_mask_rule *rule);
 
 /* The options that give the same channels of an image with the values that its file stores: as
- * float32, before any `range`, and not blended on a background. */
+ * float32, before any `range`, with NaN for `nodata`, and not blended on a background. */
 fl_decode_opts fl_decode_opts_as_stored(const fl_decode_opts *opts);

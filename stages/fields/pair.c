@@ -68,7 +68,7 @@ const fl_field_type fl_field_paired_image = {
     .per_view = true,
     .is_binary = true,
     .options = (const char *const[]){"folder", "suffix", "scale", "fill", "channels", "nearest",
-                                     "mean", "std", "dtype", "range", NULL},
+                                     "mean", "std", "dtype", "range", "nodata", NULL},
     .shape = shape,
     .follow = fl_pair_follow,
     .probe = probe,

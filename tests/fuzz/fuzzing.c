@@ -60,8 +60,8 @@ fl_rect random_rect(fl_size size)
 
 void require_same_pixels(const fl_patch *a, const fl_patch *b, fl_rect rect)
 {
-    require(a->channels == b->channels);
+    require(a->channels == b->channels && a->dtype == b->dtype);
     for (int y = rect.top; y < rect.top + rect.height; y++)
         require(memcmp(fl_patch_at(a, y, rect.left), fl_patch_at(b, y, rect.left),
-                       (size_t)rect.width * a->channels) == 0);
+                       (size_t)rect.width * fl_patch_pixel_bytes(a)) == 0);
 }

@@ -259,7 +259,7 @@ static fl_status check_dataset(fl_recipe **recipe, bool every_file, fl_error *er
     fl_engine_config config;
     fl_pipeline *pipeline;
     FL_TRY(fl_engine_config_from_environment(0, &config, err));
-    config.accepts_unusable_masks = every_file;
+    config.accepts_unusable_files = every_file;
     FL_TRY(fl_pipeline_open(recipe, &config, &fl_terminal, &pipeline, err));
     fl_print("%s: dataset %016" PRIx64 ", %" PRId64 " samples in %d classes",
              fl_source_name(&pipeline->recipe->source), fl_dataset_fingerprint(pipeline->dataset),

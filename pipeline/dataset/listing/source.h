@@ -82,8 +82,9 @@ typedef struct {
     bool nearest;
     int scale, dtype, mask_threshold;
     const char *folder, *suffix;
-    fl_reals mean, std, range;
-    fl_ints channels, fill;
+    fl_reals mean, std, range, nodata;
+    fl_ints channels;
+    fl_fill fill;
     fl_mask_table mask_labels;
 } fl_field_opts;
 

@@ -5,6 +5,24 @@
 
 enum { GREY = 1, IGNORES_EXIF = 2, BLENDS = 4, MASK = 8, THRESHOLD = 16, TABLE = 32 };
 
+/* An image has no rule, so it gives those two bits other meanings. */
+enum { RANGE = THRESHOLD, BANDS = TABLE, UINT16 = 64, FLOAT32 = 128 };
+
+static void make_deep(int flags, fl_decode_opts *opts)
+{
+    static const int bands[] = {3, 0};
+    static const double range[] = {-5, 3000}, nodata = 0;
+    opts->dtype = flags & FLOAT32 ? FL_FLOAT32 : flags & UINT16 ? FL_UINT16 : FL_UINT8;
+    opts->range = (fl_reals){flags & RANGE ? 2 : 0, range};
+    opts->nodata = (fl_reals){flags & FLOAT32 && flags & UINT16, &nodata};
+    if (flags & BANDS && flags & GREY)
+        opts->bands = (fl_ints){FL_COUNT(bands), bands};
+    if (flags & BANDS)
+        opts->channels = flags & GREY ? FL_COUNT(bands) : 4;
+    if (!fl_decode_opts_are_plain(opts))
+        opts->background.count = 0;
+}
+
 static fl_decode_opts opts_for(int flags)
 {
     static const int background[] = {10, 128, 250};
@@ -13,6 +31,7 @@ static fl_decode_opts opts_for(int flags)
                            .background = {flags & BLENDS ? 3 : 0, background},
                            .max_pixels = 1 << 14,
                            .max_scans = 12};
+    make_deep(flags, &opts);
     static const fl_mask_entry black = {FL_MASK_COLOR, 1};
     static const fl_mask_rule stored, threshold = {.threshold = 128},
                                       table = {{1, &black, .has_default = true}};

@@ -1,14 +1,13 @@
 """From a mask's pixels to labels: formats, tables, thresholds, and what is said of them."""
 
 import re
-import struct
-import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import feedline
+from deep_files import png_of, pnm_of
 from masks import (
     COLORS,
     LABELS,
@@ -26,28 +25,6 @@ from support import run, save_recipe
 
 HEIGHT, WIDTH = LABELS.shape
 KEEP_VALUES = {"0-255": "0-255"}
-
-
-def png_of(values, color_type, bits):
-    """For the depths that Pillow cannot write."""
-
-    def chunk(body):
-        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-    digits = values.reshape(HEIGHT, -1, 1).astype(int) >> np.arange(bits)[::-1] & 1
-    rows = b"".join(b"\0" + np.packbits(row).tobytes() for row in digits)
-    head = b"IHDR" + struct.pack(">2I5B", WIDTH, HEIGHT, bits, color_type, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        map(chunk, [head, b"IDAT" + zlib.compress(rows), b"IEND"])
-    )
-
-
-def pnm_of(magic, largest, values):
-    if magic in ("P2", "P3"):
-        body = " ".join(map(str, values.ravel())).encode() + b"\n"
-    else:
-        body = values.astype(">u2" if largest > 255 else "u1").tobytes()
-    return f"{magic} {WIDTH} {HEIGHT} {largest}\n".encode() + body
 
 
 def in_every_format(folder, files):
@@ -93,8 +70,8 @@ def test_every_format_gives_what_it_stores(tmp_path, table):
     files += color_files(np.dstack([LABELS] * 3))
     files += [(form, LABELS, {}) for form in ("png", "bmp", "ppm")]
     files += [("png", with_alpha(LABELS), {})]
-    files += [(None, png_of(LABELS, 0, bits), {}) for bits in (2, 4, 16)]
-    files += [(None, png_of(with_alpha(LABELS), 4, 16), {})]
+    files += [(None, png_of(LABELS, bits), {}) for bits in (2, 4, 16)]
+    files += [(None, png_of(with_alpha(LABELS), 16), {})]
     files += [(None, pnm_of(m, top, LABELS), {}) for m in ("P2", "P5") for top in (2, 1000)]
     source = in_every_format(tmp_path, files + one_bit_files())
     labels = np.array(list(table.values()) if table else range(3))
@@ -108,7 +85,7 @@ def test_every_format_gives_what_it_stores(tmp_path, table):
 def test_every_format_gives_its_colors_to_a_table_of_colors(tmp_path):
     deep = COLORS[LABELS].astype(np.uint16) * 257
     files = color_files(COLORS[LABELS]) + palette_files(2 - LABELS, COLORS[::-1])
-    files += [(None, png_of(deep, 2, 16), {}), (None, pnm_of("P6", 65535, deep), {})]
+    files += [(None, png_of(deep, 16), {}), (None, pnm_of("P6", 65535, deep), {})]
     greys = [("png", OBJECT * 255, {}), *one_bit_files()]
     table = [*COLORS.tolist(), [255, 255, 255]]
     content = one_by_one(in_every_format(tmp_path, files + greys), mask_labels=table)
@@ -207,10 +184,10 @@ def test_a_rule_that_erases_every_object(tmp_path, top):
         (COLORS[OBJECT], COLORS[LABELS], COLORS[:2], "the color 0,128,0, which mask_labels lacks"),
         (OBJECT, COLORS[LABELS // 2], {1: 1, "default": 0}, "it has colors, such as 128,0,0"),
         (OBJECT, COLORS[LABELS // 2], None, "it has colors, such as 128,0,0"),
-        (OBJECT, LABELS.astype(np.uint16) * 128, None, "above 255, namely 256"),
+        (OBJECT, LABELS.astype(np.uint16) * 128, {0: 0, 1: 1, 128: 1}, "the value 256, which"),
         (
             COLORS[OBJECT],
-            png_of(COLORS[LABELS // 2], 2, 16),
+            png_of(COLORS[LABELS // 2], 16),
             {"128,0,0": 1, "default": 0},
             "16-bit values, such as 128",
         ),
@@ -281,7 +258,7 @@ def test_files_of_colors(tmp_path, text):
         (b"", "has no color"),
         ("0 0 0".encode("utf-16"), "not UTF-8"),
         (b"x" * 1025, "over 1024 bytes"),
-        (b"".join(b"%d %d 0\n" % divmod(i, 256) for i in range(257)), "over 256 colors"),
+        (b"".join(b"#%06x\n" % i for i in range(65537)), "limit of 65536 entries"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -297,8 +274,8 @@ def test_unclear_files_of_colors_are_refused(tmp_path, contents, words):
     [
         ("[0, 255]", "a map from value to label"),
         ("{128,0,0: 1}", "a color needs quotes"),
-        ("{0: 256}", "from 0 to 255, not 256"),
-        ("{0: -100}", "from 0 to 255, not -100"),
+        ("{0: 65536}", "from 0 to 65535, not 65536"),
+        ("{0: -100}", "from 0 to 65535, not -100"),
         ("{road: 0}", "'road' is not a value"),
         ("{1-3: 0-1}", "not as many as"),
         ("{0-5: 0, 5: 1}", "5 has two labels"),

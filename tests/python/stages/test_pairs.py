@@ -268,7 +268,7 @@ def test_swapped_folders_get_a_warning(root):
         ({"channels": 1}, [NORMALIZE], "its own mean and std"),
         ({"channels": 1, "mean": [0, 0, 0]}, [], "one for each of its channels"),
         ({"dtype": "uint8", "std": 1}, [], "uint8 cannot hold normalized values"),
-        ({"missing": "none.png"}, [], "from 0 to 255"),
+        ({"missing": "none.png"}, [], "from 0 to 65535"),
         ({"mask_threshold": 1}, [], "a field of type image takes no `mask_threshold`"),
     ],
 )

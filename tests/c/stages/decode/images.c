@@ -52,7 +52,8 @@ fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pix
         status = fl_decoder_read(decoder, fl_rect_whole(*size), &patch, err);
     pixels->size = 0;
     for (int y = 0; status == FL_OK && y < size->height; y++)
-        append(pixels, fl_patch_at(&patch, y, 0), (size_t)size->width * patch.channels);
+        append(pixels, fl_patch_at(&patch, y, 0),
+               (size_t)size->width * fl_patch_pixel_bytes(&patch));
     fl_decoder_destroy(&decoder);
     free(copy);
     return status;
@@ -85,10 +86,10 @@ static void assert_crop_matches(fl_decoder *decoder, const fl_patch *whole, fl_r
     fl_patch crop;
     assert_ok(fl_decoder_read(decoder, rect, &crop, &err));
     assert_memory_equal(&crop.rect, &rect, sizeof rect);
-    assert_int_equal(crop.channels, whole->channels);
+    assert_true(crop.channels == whole->channels && crop.dtype == whole->dtype);
     for (int y = rect.top; y < rect.top + rect.height; y++)
         if (memcmp(fl_patch_at(&crop, y, rect.left), fl_patch_at(whole, y, rect.left),
-                   (size_t)rect.width * crop.channels) != 0)
+                   (size_t)rect.width * fl_patch_pixel_bytes(&crop)) != 0)
             fail_msg("row %d of %s at top %d, left %d", y,
                      fl_size_describe((fl_size){rect.height, rect.width}).text, rect.top,
                      rect.left);
@@ -99,27 +100,45 @@ static bool is_near_block_side(int x, int width)
     return (x + 2) % 16 <= 4 || x % 16 == 8 || x >= width - 3;
 }
 
-void assert_crops_match_whole(fl_bytes file, const fl_decode_opts *opts)
+/* Tries one crop in `step`. */
+static void compare_crops(fl_bytes file, const fl_decode_opts *opts, int step)
 {
     fl_error err;
     fl_buffer pixels = {0};
     fl_size size;
     assert_ok(decode_whole(file, opts, &pixels, &size, &err));
-    fl_patch whole = {pixels.data, size.width * opts->channels, opts->channels,
-                      fl_rect_whole(size)};
     fl_decoder *decoder = fl_decoder_new();
     assert_ok(fl_decoder_probe(decoder, opts, file, &size, &err));
+    fl_patch whole = {pixels.data, (ptrdiff_t)pixels.size / size.height,
+                      opts->mask ? 1 : opts->channels, fl_rect_whole(size),
+                      fl_decoder_dtype(decoder)};
     int tried = 0;
     for (int left = 0; left < size.width; left++) {
         for (int right = left + 1; right <= size.width; right++) {
             if (!is_near_block_side(left, size.width) || !is_near_block_side(right, size.width))
                 continue;
             int top = tried++ % size.height, height = 1 + scramble(tried) % (size.height - top);
-            assert_crop_matches(decoder, &whole, (fl_rect){top, left, height, right - left});
+            if (tried % step == 0)
+                assert_crop_matches(decoder, &whole, (fl_rect){top, left, height, right - left});
         }
     }
     fl_decoder_destroy(&decoder);
     fl_buffer_free(&pixels);
+}
+
+void assert_crops_match_whole(fl_bytes file, const fl_decode_opts *opts)
+{
+    enum { DEEP_STEP = 41 };
+    compare_crops(file, opts, 1);
+    if (opts->mask)
+        return;
+    fl_decode_opts deep = fl_decode_opts_as_stored(opts);
+    compare_crops(file, &deep, DEEP_STEP);
+    deep.dtype = FL_UINT16;
+    deep.range = (fl_reals){2, (const double[]){3, 40000}};
+    deep.bands = (fl_ints){2, (const int[]){0, 0}};
+    deep.channels = deep.bands.count;
+    compare_crops(file, &deep, DEEP_STEP);
 }
 
 void assert_cuts_lose_nothing_silently(fl_bytes file)

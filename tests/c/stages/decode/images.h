@@ -25,7 +25,8 @@ fl_status decode_whole(fl_bytes file, const fl_decode_opts *opts, fl_buffer *pix
 void assert_same_image(fl_bytes a, fl_bytes b);
 void assert_bad_sample(fl_bytes file, const fl_decode_opts *opts, const char *words);
 
-/* Tries every pair of left and right edges near the blocks' sides, and every top. */
+/* Tries every pair of left and right edges near the blocks' sides, and every top. An image is
+ * also tried as deep pixels, with fewer crops. */
 void assert_crops_match_whole(fl_bytes file, const fl_decode_opts *opts);
 
 /* Every shorter start of the file is a bad sample, or else gives all of the right pixels. */

@@ -88,6 +88,21 @@ static void lossless_formats_give_their_pixels_whole_and_in_part(void **state)
     }
 }
 
+static void a_part_of_a_deep_pnm_has_the_pixels_of_the_whole(void **state)
+{
+    (void)state;
+    char header[64];
+    fl_buffer file = {0};
+    append(&file, header, sprintf(header, "P6 %d %d 65535\n", IMAGE_WIDTH, IMAGE_HEIGHT / 2));
+    append(&file, image_pixels(3), IMAGE_WIDTH * (IMAGE_HEIGHT / 2) * 6);
+    assert_crops_match_whole(fl_buffer_bytes(&file), &default_opts);
+    const fl_mask_rule rule = {.threshold = 50000};
+    fl_decode_opts mask = fl_decode_opts_for_masks(&default_opts, &rule);
+    assert_crops_match_whole(fl_buffer_bytes(&file), &mask);
+    assert_survives_damage(fl_buffer_bytes(&file));
+    fl_buffer_free(&file);
+}
+
 /* Two by one: a red pixel, and a blue one that is transparent. */
 #define GIF                  \
     "GIF89a\2\0\1\0\x80\0\0" \
@@ -285,6 +300,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lossless_formats_give_their_pixels_whole_and_in_part),
+        cmocka_unit_test(a_part_of_a_deep_pnm_has_the_pixels_of_the_whole),
         cmocka_unit_test(no_cut_or_damage_goes_wrong_silently),
         cmocka_unit_test(a_changed_byte_below_the_crop_fails_a_png),
         cmocka_unit_test(alpha_is_dropped_or_blended),

@@ -92,10 +92,10 @@ static fl_rect random_rect(void)
 
 static void assert_same_pixels(const fl_patch *a, const fl_patch *b, fl_rect rect)
 {
-    assert_int_equal(a->channels, b->channels);
+    assert_true(a->channels == b->channels && a->dtype == b->dtype);
     for (int y = rect.top; y < rect.top + rect.height; y++)
         assert_memory_equal(fl_patch_at(a, y, rect.left), fl_patch_at(b, y, rect.left),
-                            (size_t)rect.width * a->channels);
+                            (size_t)rect.width * fl_patch_pixel_bytes(a));
 }
 
 static void every_filter_and_format_gives_the_stored_pixels(void **state)
@@ -122,7 +122,10 @@ static void every_option_converts_as_libpng_does(void **state)
 {
     (void)state;
     const fl_mask_rule by_value = {0}, by_threshold = {.threshold = 3};
-    fl_decode_opts opts[] = {default_opts, default_opts, default_opts,
+    fl_decode_opts opts[] = {default_opts,
+                             default_opts,
+                             default_opts,
+                             fl_decode_opts_as_stored(&default_opts),
                              fl_decode_opts_for_masks(&default_opts, &by_value),
                              fl_decode_opts_for_masks(&default_opts, &by_threshold)};
     opts[1].channels = 1;
