@@ -249,32 +249,42 @@ static void mark_nodata(const fl_conversion *c, double *values, size_t count)
         values[i] = values[i] == nodata ? NAN : values[i];
 }
 
-/* NaN stays NaN. */
-static void map_window(fl_range window, double full_scale, double *values, size_t count)
+/* A range falls into 256 equal steps of uint8. So [0, 4095] takes the high eight of twelve bits,
+ * as the usual scaling takes those of sixteen. Every other result is rounded to the nearest. */
+static bool has_equal_steps(const fl_conversion *c)
 {
-    double width = window.high - window.low;
+    return c->dtype == FL_UINT8 && c->opts->range.count > 0;
+}
+
+/* NaN stays NaN. */
+static void map_window(const fl_conversion *c, double *values, size_t count)
+{
+    double low = c->window.low, width = c->window.high - low;
+    double top = fl_full_scale(c->dtype), scale = top + has_equal_steps(c);
     for (size_t i = 0; i < count; i++) {
-        double level = (values[i] - window.low) / width * full_scale;
+        double level = (values[i] - low) / width * scale;
         level = 0 > level ? 0 : level;
-        values[i] = full_scale < level ? full_scale : level;
+        values[i] = top < level ? top : level;
     }
 }
 
-/* To the nearest, with ties to even and NaN to 0. Adding 2^52 leaves no room for a fraction, and
- * unlike lrint it is vectorized on every processor. */
-static inline int32_t round_level(double level)
+/* NaN becomes 0. `rounding` is 0 to round down. Adding 2^52 leaves no room for a fraction, and so
+ * rounds to the nearest, with ties to even. Unlike lrint, that is vectorized on every processor. */
+static inline int32_t to_integer(double level, double rounding)
 {
-    return (int32_t)((level > 0 ? level : 0) + 0x1p52 - 0x1p52);
+    return (int32_t)((level > 0 ? level : 0) + rounding - rounding);
 }
 
-static void narrow(fl_dtype dtype, const double *restrict values, size_t count, void *restrict out)
+static void narrow(const fl_conversion *c, const double *restrict values, size_t count,
+                   void *restrict out)
 {
-    if (dtype == FL_UINT8)
+    double rounding = has_equal_steps(c) ? 0 : 0x1p52;
+    if (c->dtype == FL_UINT8)
         for (size_t i = 0; i < count; i++)
-            ((uint8_t *)out)[i] = (uint8_t)round_level(values[i]);
-    else if (dtype == FL_UINT16)
+            ((uint8_t *)out)[i] = (uint8_t)to_integer(values[i], rounding);
+    else if (c->dtype == FL_UINT16)
         for (size_t i = 0; i < count; i++)
-            ((uint16_t *)out)[i] = (uint16_t)round_level(values[i]);
+            ((uint16_t *)out)[i] = (uint16_t)to_integer(values[i], rounding);
     else
         for (size_t i = 0; i < count; i++)
             ((float *)out)[i] = (float)values[i];
@@ -305,10 +315,10 @@ static fl_status convert_numbers(const fl_conversion *c, const uint8_t *restrict
         if (c->opts->nodata.count > 0)
             mark_nodata(c, values, count);
         if (has_window)
-            map_window(c->window, fl_full_scale(c->dtype), values, count);
+            map_window(c, values, count);
         else if (c->from.type == FL_STORED_FLOAT64)
             FL_TRY(check_float32_holds(values, count, err));
-        narrow(c->dtype, values, count, out);
+        narrow(c, values, count, out);
     }
     return FL_OK;
 }

@@ -50,7 +50,8 @@ def assert_all_are(images, expected):
 
 def windowed(values, low, high, dtype):
     share = np.clip((values.astype(np.float64) - low) / (high - low), 0, 1)
-    return (share if dtype == "float32" else np.rint(share * np.iinfo(dtype).max)).astype(dtype)
+    levels = {"uint8": np.minimum(share * 256, 255), "uint16": np.rint(share * 65535)}
+    return levels.get(dtype, share).astype(dtype)
 
 
 def sixteen_bit_files(values):
@@ -83,8 +84,8 @@ def test_without_options_sixteen_bits_are_scaled_as_ever(tmp_path):
     files = [png_of(colors), png_of(WORDS), pnm_of("P6", 65535, colors), pnm_of("P6", 1000, tens)]
     images = decoded(tmp_path, files, {})
     assert_all_are(images[:2], BYTES[..., :3])
-    assert_all_are(images[2:3], windowed(colors, 0, 65535, "uint8"))
-    assert_all_are(images[3:], windowed(tens, 0, 1000, "uint8"))
+    assert_all_are(images[2:3], np.uint8(np.rint(colors / 65535 * 255)))
+    assert_all_are(images[3:], np.uint8(np.rint(tens / 1000 * 255)))
 
 
 def test_sixteen_bits_are_blended_on_a_background(tmp_path):
@@ -101,6 +102,13 @@ def test_a_range_maps_its_window_to_the_whole_type(tmp_path, dtype):
     files = [npy_of(BANDS.astype(stored)) for stored in (">i2", "<i4", ">i8", ">f4", "<f8")]
     options = {"dtype": dtype, "channels": 13, "range": [-160, 2240.5]}
     assert_all_are(decoded(tmp_path, files, options), windowed(BANDS, -160, 2240.5, dtype))
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_the_range_of_some_bits_takes_the_highest_eight(tmp_path, bits):
+    every = np.arange(1 << bits).reshape(16, -1, 1)
+    images = decoded(tmp_path, [png_of(every)], {"channels": 1, "range": [0, (1 << bits) - 1]})
+    assert_all_are(images, np.uint8(every >> bits - 8))
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "float32"])

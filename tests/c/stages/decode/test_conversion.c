@@ -46,6 +46,8 @@ static double expected_of(const fl_decode_opts *opts, double value)
 {
     if (opts->range.count > 0) {
         double share = (value - opts->range.at[0]) / (opts->range.at[1] - opts->range.at[0]);
+        if (opts->dtype == FL_UINT8)
+            return fmin(fmax(floor(share * 256), 0), 255);
         value = fmin(fmax(share, 0), 1) * fl_full_scale(opts->dtype);
     }
     return opts->dtype == FL_FLOAT32 ? (float)value : rint(value);
