@@ -147,12 +147,17 @@ static bool needs_swapping(fl_stored_format format)
            fl_stored_type_bytes(format.type) > 1;
 }
 
+static bool has_window(const fl_conversion *c)
+{
+    return c->window.low != c->window.high;
+}
+
 static bool keeps_numbers(const fl_conversion *c)
 {
     fl_stored_type same = c->dtype == FL_UINT8    ? FL_STORED_UINT8
                           : c->dtype == FL_UINT16 ? FL_STORED_UINT16
                                                   : FL_STORED_FLOAT32;
-    return c->from.type == same && c->window.low == c->window.high && c->opts->nodata.count == 0;
+    return c->from.type == same && !has_window(c) && c->opts->nodata.count == 0;
 }
 
 FL_FORMULA void gather_sized(const fl_conversion *c, size_t size, const uint8_t *restrict in,
@@ -304,17 +309,16 @@ static fl_status check_float32_holds(const double *values, size_t count, fl_erro
 static fl_status convert_numbers(const fl_conversion *c, const uint8_t *restrict in, size_t count,
                                  uint8_t *restrict out, fl_error *err)
 {
-    bool has_window = c->window.low != c->window.high;
     if (keeps_numbers(c)) {
         memcpy(out, in, count * fl_value_bytes(c->dtype));
-    } else if (c->dtype == FL_UINT8 && !has_window) {
+    } else if (c->dtype == FL_UINT8 && !has_window(c)) {
         FOR_EACH_VALUE(uint16_t, out[i] = (uint8_t)(value >> 8))
     } else {
         double values[PIECE_VALUES];
         widen(c->from.type, in, count, values);
         if (c->opts->nodata.count > 0)
             mark_nodata(c, values, count);
-        if (has_window)
+        if (has_window(c))
             map_window(c, values, count);
         else if (c->from.type == FL_STORED_FLOAT64)
             FL_TRY(check_float32_holds(values, count, err));
@@ -323,8 +327,56 @@ static fl_status convert_numbers(const fl_conversion *c, const uint8_t *restrict
     return FL_OK;
 }
 
-static fl_status convert_rows(const fl_conversion *c, const fl_patch *from, const fl_patch *to,
-                              fl_error *err)
+/* Mapping a value takes a division, and looking it up is several times as fast. So where there are
+ * far more values than a type of 8 or 16 bits has, each of those is converted once. This gives how
+ * many entries such a table has, or 0 if there should be none. */
+static size_t count_table_entries(const fl_conversion *c, fl_rect rect)
+{
+    int size = fl_stored_type_bytes(c->from.type);
+    size_t entries = size <= 2 && has_window(c) ? (size_t)1 << 8 * size : 0;
+    return (size_t)rect.height * rect.width * c->picked >= 2 * entries ? entries : 0;
+}
+
+static fl_status fill_table(const fl_conversion *c, size_t entries, uint8_t *table, fl_error *err)
+{
+    enum { STEP = 256 };
+    uint8_t bytes[STEP];
+    uint16_t words[STEP];
+    for (size_t first = 0; first < entries; first += STEP) {
+        for (size_t i = 0; i < STEP; i++) {
+            bytes[i] = (uint8_t)i;
+            words[i] = (uint16_t)(first + i);
+        }
+        FL_TRY(convert_numbers(c, entries == STEP ? bytes : (const uint8_t *)words, STEP,
+                               table + first * fl_value_bytes(c->dtype), err));
+    }
+    return FL_OK;
+}
+
+FL_FORMULA void look_up_sized(const fl_conversion *c, size_t size, const uint8_t *restrict table,
+                              const uint8_t *restrict in, size_t count, uint8_t *restrict out)
+{
+    if (fl_stored_type_bytes(c->from.type) == 1) {
+        FOR_EACH_VALUE(uint8_t, memcpy(out + i * size, table + value * size, size))
+    } else {
+        FOR_EACH_VALUE(uint16_t, memcpy(out + i * size, table + value * size, size))
+    }
+}
+
+static void look_up(const fl_conversion *c, const uint8_t *table, const uint8_t *in, size_t count,
+                    uint8_t *out)
+{
+    if (c->dtype == FL_UINT8)
+        look_up_sized(c, 1, table, in, count, out);
+    else if (c->dtype == FL_UINT16)
+        look_up_sized(c, 2, table, in, count, out);
+    else
+        look_up_sized(c, 4, table, in, count, out);
+}
+
+/* `table` may be NULL. */
+static fl_status convert_rows(const fl_conversion *c, const uint8_t *table, const fl_patch *from,
+                              const fl_patch *to, fl_error *err)
 {
     uint8_t gathered[PIECE_VALUES * sizeof(double)], swapped[sizeof gathered];
     bool gathers = !picks_all_in_order(c), swaps = needs_swapping(c->from);
@@ -341,10 +393,27 @@ static fl_status convert_rows(const fl_conversion *c, const fl_patch *from, cons
                 swap_bytes(fl_stored_type_bytes(c->from.type), in, count, swapped);
                 in = swapped;
             }
-            FL_TRY(convert_numbers(c, in, count, fl_patch_at(to, y, x), err));
+            if (table)
+                look_up(c, table, in, count, fl_patch_at(to, y, x));
+            else
+                FL_TRY(convert_numbers(c, in, count, fl_patch_at(to, y, x), err));
         }
     }
     return FL_OK;
+}
+
+/* The buffer holds the table, if there is one, and then the pixels. */
+static fl_status convert_into(const fl_conversion *c, fl_buffer *buffer, fl_patch *pixels,
+                              fl_error *err)
+{
+    fl_patch stored = *pixels;
+    size_t size = fl_value_bytes(c->dtype), entries = count_table_entries(c, stored.rect);
+    size_t stride = size * c->picked * stored.rect.width;
+    FL_TRY(fl_buffer_resize(buffer, size * entries + stride * stored.rect.height, err));
+    FL_TRY(fill_table(c, entries, buffer->data, err));
+    *pixels = (fl_patch){buffer->data + size * entries, (ptrdiff_t)stride, c->picked, stored.rect,
+                         c->dtype};
+    return convert_rows(c, entries > 0 ? buffer->data : NULL, &stored, pixels, err);
 }
 
 static bool is_aligned(const fl_patch *bytes, fl_dtype dtype)
@@ -361,9 +430,7 @@ fl_status fl_conversion_run(const fl_conversion *c, bool is_writable, fl_buffer 
         pixels->channels = c->picked;
         pixels->dtype = c->dtype;
     } else {
-        fl_patch stored = *pixels;
-        FL_TRY(fl_buffer_typed_patch(buffer, stored.rect, c->dtype, c->picked, pixels, err));
-        FL_TRY(convert_rows(c, &stored, pixels, err));
+        FL_TRY(convert_into(c, buffer, pixels, err));
     }
     if (c->removes_alpha)
         fl_color_remove_alpha(pixels, c->opts->background);

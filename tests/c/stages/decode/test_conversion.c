@@ -101,6 +101,38 @@ static void every_stored_type_converts_by_the_formula(void **state)
     }
 }
 
+static void a_large_image_has_the_values_of_its_rows(void **state)
+{
+    (void)state;
+    enum { ROWS = 512, COLUMNS = 256 }; /* enough for a table, which a single row does not get */
+    static uint16_t words[ROWS][COLUMNS];
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        words[i / COLUMNS][i % COLUMNS] = (uint16_t)i;
+    const fl_patch stored = {(uint8_t *)words, sizeof *words, 2, {0, 0, ROWS, COLUMNS}};
+    const fl_dtype dtypes[] = {FL_UINT8, FL_UINT16, FL_FLOAT32};
+    const fl_stored_type types[] = {FL_STORED_UINT16, FL_STORED_INT16, FL_STORED_FLOAT16};
+    fl_buffer buffers[2] = {0};
+    for (size_t i = 0; i < FL_COUNT(dtypes) * FL_COUNT(types); i++) {
+        fl_decode_opts opts = {.channels = 1,
+                               .dtype = dtypes[i % FL_COUNT(dtypes)],
+                               .range = {2, (const double[]){-300, 40000}},
+                               .nodata = {1, (const double[]){7}}};
+        fl_stored_format format = {types[i / FL_COUNT(dtypes)], 1, .is_big_endian = i % 2};
+        fl_error err;
+        fl_conversion conversion;
+        fl_patch whole = stored;
+        assert_ok(fl_conversion_plan(&opts, format, &conversion, &err));
+        assert_ok(fl_conversion_run(&conversion, false, &buffers[0], &whole, &err));
+        for (int y = 0; y < ROWS; y++) {
+            fl_patch row = fl_patch_view(&stored, (fl_rect){y, 0, 1, COLUMNS});
+            assert_ok(fl_conversion_run(&conversion, false, &buffers[1], &row, &err));
+            assert_memory_equal(row.data, fl_patch_at(&whole, y, 0), whole.stride);
+        }
+    }
+    fl_buffer_free(&buffers[0]);
+    fl_buffer_free(&buffers[1]);
+}
+
 static void only_unsigned_values_of_16_bits_become_integers_without_a_range(void **state)
 {
     (void)state;
@@ -147,6 +179,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_stored_type_converts_by_the_formula),
+        cmocka_unit_test(a_large_image_has_the_values_of_its_rows),
         cmocka_unit_test(only_unsigned_values_of_16_bits_become_integers_without_a_range),
         cmocka_unit_test(three_bands_are_never_mixed_to_grey),
         cmocka_unit_test(the_extremes_of_float16_keep_their_values),
