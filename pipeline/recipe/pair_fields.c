@@ -173,6 +173,7 @@ enum { VOTES = 5, MAX_TRIES = 32 };
 typedef struct {
     const fl_dataset *dataset;
     const fl_decode_opts *decode;
+    fl_decode_opts partner_decode; /* an array's size depends on which channels are expected */
     const fl_field *field;
     int given_scale; /* or 0 */
     fl_decoder *decoder;
@@ -183,21 +184,21 @@ typedef struct {
     fl_error first_fault;
 } scale_poll;
 
-static fl_status read_size(scale_poll *poll, int column, int64_t index, fl_size *size,
-                           fl_error *err)
+static fl_status read_size(scale_poll *poll, const fl_decode_opts *opts, int column, int64_t index,
+                           fl_size *size, fl_error *err)
 {
     FL_TRY(fl_sample_file_read(&poll->file, poll->dataset, column, index, FL_READ_FOR_PIXELS, err));
     if (!poll->file.is_present)
         return fl_fail(err, FL_ERR_MISSING, "there is no such file");
-    return fl_sample_file_probe(&poll->file, poll->decoder, poll->decode, size, err);
+    return fl_sample_file_probe(&poll->file, poll->decoder, opts, size, err);
 }
 
 static fl_status vote(scale_poll *poll, int64_t index, fl_error *err)
 {
     fl_size image, partner;
-    FL_TRY(read_size(poll, fl_dataset_find_column(poll->dataset, FL_COLUMN_IMAGE), index, &image,
-                     err));
-    if (read_size(poll, poll->field->column, index, &partner, err) != FL_OK)
+    FL_TRY(read_size(poll, poll->decode, fl_dataset_find_column(poll->dataset, FL_COLUMN_IMAGE),
+                     index, &image, err));
+    if (read_size(poll, &poll->partner_decode, poll->field->column, index, &partner, err) != FL_OK)
         return fl_field_add_location(poll->field, poll->dataset, index, err);
     int scale = poll->given_scale > 0 ? poll->given_scale : fl_pair_scale_of(partner, image);
     if (fl_pair_check_size(FL_MAX(scale, 1), partner, image, err) != FL_OK)
@@ -327,16 +328,18 @@ fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
     int64_t level;
     if (opts->missing.count > 0 && fl_text_to_count(*opts->missing.at, &level))
         field->missing_level = (int)level;
+    bool is_mask = field->type == &fl_field_paired_mask;
+    if (is_mask)
+        describe_mask(recipe, opts, field);
     scale_poll poll = {.dataset = dataset,
                        .decode = recipe->format.decode,
+                       .partner_decode =
+                           is_mask ? fl_decode_opts_for_masks(recipe->format.decode, &field->rule)
+                                   : choose_decoding(&recipe->format, opts, false),
                        .field = field,
                        .given_scale = opts->scale};
-    int scale;
-    FL_TRY(find_scale(&poll, log, &scale, err));
-    if (field->type == &fl_field_paired_mask)
-        describe_mask(recipe, opts, field);
-    else if (describe_image(&recipe->format, opts, poll.stored, field, err) != FL_OK)
+    FL_TRY(find_scale(&poll, log, &field->pairing.scale, err));
+    if (!is_mask && describe_image(&recipe->format, opts, poll.stored, field, err) != FL_OK)
         return fl_error_context(err, "source.fields.%s", opts->name);
-    field->pairing.scale = scale;
     return field->pairing.scale > 1 ? check_stages(recipe, field, err) : FL_OK;
 }

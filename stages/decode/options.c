@@ -21,7 +21,8 @@ const fl_option fl_decode_options[] = {
            .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
                    "65535 or 1.0), which normalize takes for 1; others are clipped"),
     FL_OPT(fl_decode_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
-           .help = "the stored value that marks missing data; it becomes NaN in float32, or else 0"),
+           .help =
+               "the stored value that marks missing data; it becomes NaN in float32, or else 0"),
     FL_OPT(fl_decode_opts, axes, ENUM, .def = "auto", .names = axes_names,
            .help = "whether an array's channels come last or first, where its shape and `channels` "
                    "do not tell"),

@@ -1,4 +1,5 @@
 /* The reference, from the option tables. With --markdown it is docs/reference/stages.md. */
+#include <float.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -82,6 +83,8 @@ static void print_values(const fl_option *option)
         if (old_name && *old_name)
             printf(" (or %s)", *old_name++);
     }
+    if (option->min <= -FLT_MAX)
+        return;
     if (option->max >= INT_MAX && option->type != FL_OPTION_BYTES)
         printf(", from %.10g", option->min);
     else if (option->max > option->min && option->type != FL_OPTION_BYTES)

@@ -172,6 +172,12 @@ def test_a_pair_like_a_deep_image_is_decoded_as_that_is(tmp_path):
     np.testing.assert_array_equal(targets, images, strict=True)
 
 
+def test_a_larger_array_is_measured_by_the_fields_own_channels(tmp_path):
+    bands = RNG.random((5, 32, 48), np.float32)
+    content = with_depth(tmp_path, npy_of(bands), channels=5, dtype="float32")
+    np.testing.assert_array_equal(delivered(content, "depth"), [bands])
+
+
 def test_a_missing_depth_map_has_a_deep_stand_in(tmp_path):
     content = with_depth(tmp_path, png_of(DEPTH), dtype="uint16", missing=5000)
     save(tmp_path / "images/01.jpg", LABELS)
