@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "pipeline/dataset/sample_file.h"
+#include "stages/decode/conversion.h"
 
 /* The images are decoded outside the memory budget and delay the start. So only the middle of a
  * large one is looked at, and no further one is tried once there have been that many pixels. */
@@ -34,6 +35,7 @@ static const char *locate(const image_probe *p, int64_t index, char path[PATH_MA
     return fl_dataset_locate(p->pipeline->dataset, p->field->column, index, path, PATH_MAX);
 }
 
+/* `opts` must last until the next probe. */
 static fl_status read_middle(image_probe *p, const fl_decode_opts *opts, fl_patch *pixels,
                              fl_error *err)
 {
@@ -98,19 +100,27 @@ static fl_status note_darkness(image_probe *p, int64_t index, const fl_patch *pi
     return FL_OK;
 }
 
-/* `err` holds why the file was refused. That is the options' fault if it decodes with others. */
+/* Whether the options are why the file just probed has been refused. The header of an ordinary
+ * image does not tell its channels, so it is tried as RGB. */
+static bool is_refused_by_options(image_probe *p)
+{
+    fl_stored_format stored = fl_decoder_stored_format(p->decoder);
+    fl_error ignored;
+    if (stored.channels > 0)
+        return fl_conversion_plan(p->opts, stored, &(fl_conversion){0}, &ignored) != FL_OK;
+    fl_decode_opts rgb = {
+        .channels = FL_RGB, .max_pixels = p->opts->max_pixels, .max_scans = p->opts->max_scans};
+    return read_middle(p, &rgb, &(fl_patch){0}, &ignored) == FL_OK;
+}
+
 static fl_status note_refusal(image_probe *p, int64_t index, fl_error *err)
 {
-    fl_error refusal = *err;
-    fl_decode_opts any = fl_decode_opts_as_stored(p->opts);
-    any.bands = (fl_ints){any.channels = 1, (const int[]){0}};
-    FL_TRY(read_middle(p, &any, &(fl_patch){0}, err));
-    if (p->unusable++ == 0) {
+    if (err->status == FL_ERR_BAD_SAMPLE && is_refused_by_options(p) && p->unusable++ == 0) {
         char path[PATH_MAX];
-        fl_error_context(&refusal, "%.400s", locate(p, index, path));
-        p->first_unusable = refusal;
+        fl_error_context(err, "%.400s", locate(p, index, path));
+        p->first_unusable = *err;
     }
-    return FL_OK;
+    return err->status;
 }
 
 static fl_status probe_image(image_probe *p, int64_t index, fl_error *err)
@@ -127,7 +137,7 @@ static fl_status probe_image(image_probe *p, int64_t index, fl_error *err)
     bool is_ordinary = stored.channels == 0 && fl_decode_opts_are_plain(p->opts);
     fl_patch pixels;
     if (!is_ordinary && read_middle(p, p->opts, &pixels, err) != FL_OK)
-        return err->status == FL_ERR_BAD_SAMPLE ? note_refusal(p, index, err) : err->status;
+        return note_refusal(p, index, err);
     p->usable++;
     p->example_of[stored.type] = index + 1;
     bool is_scaled =

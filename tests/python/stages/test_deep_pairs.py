@@ -93,7 +93,7 @@ def test_a_default_or_a_threshold_takes_negative_values(tmp_path):
 
 def test_a_mask_of_many_channels_is_a_bad_sample(tmp_path):
     source = dataset(tmp_path, npy_of(np.eye(5, dtype=np.uint8)[LABELS]))
-    done = check(one_by_one(source), "--files")
+    done = check(one_by_one(source), "--files", "--set", "decode.axes=hwc")
     assert "it has 5 channels, but a mask has one" in done.stdout + done.stderr
 
 

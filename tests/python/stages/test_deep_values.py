@@ -28,9 +28,11 @@ def encoded(values, form, **options):
 
 
 def content_of(folder, files, decode, *stages):
-    """Only a file's bytes decide its format, so all are called PNG."""
+    """Only a file's bytes decide its format, so all are called PNG. The arrays are too small
+    for their shapes to tell where their channels are."""
     for number, file in enumerate(files):
         save(folder / f"{number:02}.png", file)
+    decode = {"axes": "hwc", **decode}
     batch = {"size": 1, "layout": "nhwc"}
     return {"source": {"path": folder}, "stages": [{"decode": decode}, *stages, {"batch": batch}]}
 
@@ -188,7 +190,6 @@ UNSIGNED = BANDS.view(np.uint16)
         ({"channels": 13}, npy_of(BANDS), "int16, which uint8 cannot hold; set decode.dtype"),
         ({"channels": 13, "dtype": "uint16"}, npy_of(BANDS), "int16, which uint16 cannot hold"),
         ({"channels": 13}, npy_of(np.float32(BANDS)), "float32, which uint8 .* or decode.range"),
-        ({"channels": 13, "dtype": "float32"}, npy_of(BANDS * 1e300), "float32 cannot hold"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -198,12 +199,14 @@ def test_files_that_cannot_be_given_as_asked_are_refused_at_start(tmp_path, opti
     assert re.search(f"none of the images .*00.png: .*{words}", done.stderr)
 
 
-def test_one_file_with_other_channels_is_a_bad_sample(tmp_path, capfd):
-    files = [npy_of(UNSIGNED), npy_of(UNSIGNED[..., :12])]
-    good, bad = decoded(tmp_path, files, {"channels": 13, "dtype": "uint16"})
-    assert_all_are([good], UNSIGNED)
-    assert bad is None
-    assert "01.png: it has 12 channels, but decode.channels is 13" in capfd.readouterr().err
+def test_a_file_that_differs_from_the_others_is_a_bad_sample(tmp_path, capfd):
+    files = [npy_of(BANDS), npy_of(BANDS[..., :12]), npy_of(BANDS * 1e300)]
+    good, *bad = decoded(tmp_path, files, {"channels": 13, "dtype": "float32"})
+    assert_all_are([good], np.float32(BANDS))
+    assert bad == [None, None]
+    log = capfd.readouterr().err
+    assert "01.png: it has 12 channels, but decode.channels is 13" in log
+    assert re.search("02.png: it has the value .*, which float32 cannot hold", log)
 
 
 @pytest.mark.parametrize(
