@@ -92,9 +92,9 @@ def test_a_default_or_a_threshold_takes_negative_values(tmp_path):
 
 
 def test_a_mask_of_many_channels_is_a_bad_sample(tmp_path):
-    source = dataset(tmp_path, npy_of(np.eye(5, dtype=np.uint8)[LABELS]))
-    done = check(one_by_one(source), "--files", "--set", "decode.axes=hwc")
-    assert "it has 5 channels, but a mask has one" in done.stdout + done.stderr
+    source = dataset(tmp_path, npy_of(np.eye(2, dtype=np.uint8)[LABELS % 2]))
+    done = check(one_by_one(source), "--files")
+    assert "it has 2 channels, but a mask has one" in done.stdout + done.stderr
 
 
 def test_a_fill_among_the_labels_gets_a_warning(tmp_path):
