@@ -54,6 +54,8 @@ def test_every_lossless_compression_of_gdal(reader, dtype):
     for (compress, predictor), interleave, endianness in itertools.product(
         codings, ["pixel", "band"], ["little", "big"]
     ):
+        if "lerc" in compress and dtype[0] == "f" and endianness == "big":
+            continue  # LERC takes some swapped floats for NaN, and GDAL loses their values
         options = {"compress": compress, "predictor": predictor, "interleave": interleave}
         options |= {"endianness": endianness, **next(blocks)}
         cases[str(options)] = by_gdal(array, **options)
@@ -73,7 +75,10 @@ def test_the_lossy_compressions_of_gdal(reader):
             {"compress": "lerc_deflate", "max_z_error": 2},
         ],
     ):
-        cases[str(blocks | coding)] = by_gdal(RGB, **blocks, **coding)
+        content, array = by_gdal(RGB, **blocks, **coding)
+        # rasterio's wheel has IJG's libjpeg, which enlarges the chroma in another way.
+        is_subsampled = "photometric" in coding
+        cases[str(blocks | coding)] = content, tifffile.imread(io.BytesIO(content)) if is_subsampled else array
     assert_whole_and_cropped(reader, cases)
 
 

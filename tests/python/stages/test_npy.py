@@ -80,7 +80,7 @@ def test_a_mask_gives_the_labels_that_were_saved(reader):
     np.testing.assert_array_equal(reader.masks([*map(npy, arrays)]), [labels] * len(arrays))
     for options in [{}, {"mask_threshold": 128}]:
         np.testing.assert_array_equal(reader.masks([npy(labels > 3)], **options), [labels > 3])
-    with pytest.raises(feedline.Error, match="-1"):
+    with pytest.raises(feedline.Error, match="values below 0"):
         reader.masks([npy(labels.astype("i8") - 1)])
 
 
