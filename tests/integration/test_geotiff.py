@@ -78,7 +78,10 @@ def test_the_lossy_compressions_of_gdal(reader):
         content, array = by_gdal(RGB, **blocks, **coding)
         # rasterio's wheel has IJG's libjpeg, which enlarges the chroma in another way.
         is_subsampled = "photometric" in coding
-        cases[str(blocks | coding)] = content, tifffile.imread(io.BytesIO(content)) if is_subsampled else array
+        cases[str(blocks | coding)] = (
+            content,
+            tifffile.imread(io.BytesIO(content)) if is_subsampled else array,
+        )
     assert_whole_and_cropped(reader, cases)
 
 

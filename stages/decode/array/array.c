@@ -83,6 +83,12 @@ void fl_window_copy(const fl_window *window, const fl_array *array, const uint8_
 
 /* Reading */
 
+enum {
+    MAX_GAP = 2048, /* between lines that are read as one range, which is cheaper than two */
+    BAND_BYTES =
+        128 << 10 /* of the window's rows that get all their planes while they are cached */
+};
+
 static fl_status read_part(const fl_window *window, const fl_array *array, int64_t offset,
                            fl_rect rect, fl_error *err)
 {
@@ -106,7 +112,9 @@ static fl_status read_lines(const fl_window *window, const fl_array *array, int6
 {
     fl_rect part = fl_rect_intersect(array->rect, window->rect);
     bool by_column = has_column_lines(array);
-    if (by_column ? part.height == array->rect.height : part.width == array->rect.width)
+    int64_t gap = by_column ? (array->rect.height - part.height) * array->row_step
+                            : (array->rect.width - part.width) * array->pixel_step;
+    if (gap <= MAX_GAP)
         return read_part(window, array, offset, part, err);
     for (int i = 0; i < (by_column ? part.width : part.height); i++)
         FL_TRY(read_part(window, array, offset,
@@ -121,12 +129,19 @@ fl_status fl_window_read(const fl_window *window, const fl_array *array, int64_t
 {
     if (array->channel_step == array->value_bytes)
         return read_lines(window, array, offset, err);
-    for (int c = 0; c < array->channels; c++) {
-        fl_array plane = *array;
-        plane.first_channel += c;
-        plane.channels = 1;
-        if (fl_window_wants(window, plane.first_channel, 1))
-            FL_TRY(read_lines(window, &plane, offset + c * array->channel_step, err));
+    fl_rect rect = window->rect;
+    int64_t row_bytes = (int64_t)rect.width * array->channels * array->value_bytes;
+    int rows = has_column_lines(array) ? rect.height : (int)FL_MAX(BAND_BYTES / row_bytes, 1);
+    fl_window band = *window;
+    fl_array plane = *array;
+    plane.channels = 1;
+    for (int top = rect.top; top < rect.top + rect.height; top += rows) {
+        band.rect = fl_rect_intersect(rect, (fl_rect){top, rect.left, rows, rect.width});
+        for (int c = 0; c < array->channels; c++) {
+            plane.first_channel = array->first_channel + c;
+            if (fl_window_wants(window, plane.first_channel, 1))
+                FL_TRY(read_lines(&band, &plane, offset + c * array->channel_step, err));
+        }
     }
     return FL_OK;
 }

@@ -82,7 +82,7 @@ typedef struct {
 
 /* A page's own coordinates are the image's, unless the page is one row of it. */
 typedef struct {
-    int directory, plane;
+    int directory;
     fl_rect rect;   /* of the page; a tile may reach beyond it */
     fl_rect needed; /* the part of that which the window has */
 } block;
@@ -272,23 +272,37 @@ static fl_status visit_block(block_reader *reader, const block *b, uint32_t numb
 
 /* All the blocks */
 
-/* `rect` is the window in the page's coordinates. */
-static fl_status visit_plane(block_reader *reader, block b, int first_channel, fl_rect rect,
-                             fl_error *err)
+/* The planes of one place follow each other, so that its part of the window stays in the cache. */
+static fl_status visit_planes(block_reader *reader, const block *b, int first_channel,
+                              fl_error *err)
 {
     const fl_tiff_page *page = reader->page;
-    fl_size step = page->block;
+    TIFF *handle = reader->tiff->handle;
+    for (int plane = 0; plane < (page->is_planar ? page->samples : 1); plane++) {
+        if (page->is_planar && !fl_window_wants(reader->window, first_channel + plane, 1))
+            continue;
+        uint32_t number = page->is_tiled
+                              ? TIFFComputeTile(handle, b->rect.left, b->rect.top, 0, plane)
+                              : TIFFComputeStrip(handle, b->rect.top, plane);
+        if (visit_block(reader, b, number, first_channel + plane, err) != FL_OK)
+            return fl_error_context(err, "%s %u", page->is_tiled ? "tile" : "strip", number);
+    }
+    return FL_OK;
+}
+
+/* `rect` is the window in the page's coordinates. */
+static fl_status visit_page(block_reader *reader, int directory, int first_channel, fl_rect rect,
+                            fl_error *err)
+{
+    FL_TRY(fl_tiff_turn_to(reader->tiff, reader->image, directory, err));
+    fl_size step = reader->page->block;
     for (int top = rect.top - rect.top % step.height; top < rect.top + rect.height;
          top += step.height) {
         for (int left = rect.left - rect.left % step.width; left < rect.left + rect.width;
              left += step.width) {
-            b.rect = (fl_rect){top, left, step.height, step.width};
+            block b = {directory, {top, left, step.height, step.width}};
             b.needed = fl_rect_intersect(b.rect, rect);
-            uint32_t number = page->is_tiled
-                                  ? TIFFComputeTile(reader->tiff->handle, left, top, 0, b.plane)
-                                  : TIFFComputeStrip(reader->tiff->handle, top, b.plane);
-            if (visit_block(reader, &b, number, first_channel, err) != FL_OK)
-                return fl_error_context(err, "%s %u", page->is_tiled ? "tile" : "strip", number);
+            FL_TRY(visit_planes(reader, &b, first_channel, err));
         }
     }
     return FL_OK;
@@ -298,20 +312,12 @@ static fl_status visit_blocks(block_reader *reader, pass now, fl_error *err)
 {
     const fl_tiff_image *image = reader->image;
     fl_rect rect = reader->window->rect;
-    int samples = block_samples(reader->page);
     reader->pass = now;
-    for (int y = rect.top; image->has_row_pages && y < rect.top + rect.height; y++) {
-        FL_TRY(fl_tiff_turn_to(reader->tiff, image, y, err));
-        FL_TRY(visit_plane(reader, (block){y}, 0,
-                           (fl_rect){rect.left, 0, rect.width, image->channels}, err));
-    }
-    for (int c = 0; !image->has_row_pages && c < image->channels; c += samples) {
-        if (!fl_window_wants(reader->window, c, samples))
-            continue;
-        block b = {image->directories[c / reader->page->samples], c % reader->page->samples};
-        FL_TRY(fl_tiff_turn_to(reader->tiff, image, b.directory, err));
-        FL_TRY(visit_plane(reader, b, c, rect, err));
-    }
+    for (int y = rect.top; image->has_row_pages && y < rect.top + rect.height; y++)
+        FL_TRY(visit_page(reader, y, 0, (fl_rect){rect.left, 0, rect.width, image->channels}, err));
+    for (int i = 0, samples = reader->page->samples; i < image->page_count; i++)
+        if (fl_window_wants(reader->window, i * samples, samples))
+            FL_TRY(visit_page(reader, image->directories[i], i * samples, rect, err));
     return FL_OK;
 }
 

@@ -99,7 +99,7 @@ static fl_status describe_page(fl_libtiff *tiff, fl_tiff_page *page, fl_error *e
 
     FL_TRY(find_compression(get_short(handle, TIFFTAG_COMPRESSION, COMPRESSION_NONE),
                             &page->compression, err));
-    /* libtiff's own copy of the tag is lost once fl_tiff_turn_to has set it. */
+    /* tifffile uses a predictor with PackBits too, and fl_tiff_turn_to overwrites libtiff's. */
     if (page->compression->has_predictor || page->compression->code == COMPRESSION_PACKBITS)
         FL_TRY(fl_libtiff_find_predictor(tiff, &page->predictor, err));
     return FL_OK;
@@ -210,7 +210,10 @@ static fl_status find_first_page(fl_libtiff *tiff, fl_tiff_page *page, fl_error 
 static fl_status find_further_pages(fl_libtiff *tiff, fl_tiff_image *image, fl_error *err)
 {
     image->directories[image->page_count++] = (uint16_t)tiff->directory;
-    while (!TIFFLastDirectory(tiff->handle) && image->channels <= FL_MAX_STORED_CHANNELS) {
+    if (image->channels > FL_MAX_STORED_CHANNELS)
+        return fl_fail_sample(err, "it has %d channels, over the limit of %d", image->channels,
+                              FL_MAX_STORED_CHANNELS);
+    while (!TIFFLastDirectory(tiff->handle)) {
         FL_TRY(go_to_next(tiff, err));
         if (is_marked_as_aside(tiff->handle) || is_overview_of(tiff->handle, image->page.size))
             continue;
@@ -221,9 +224,6 @@ static fl_status find_further_pages(fl_libtiff *tiff, fl_tiff_image *image, fl_e
                                   FL_MAX_STORED_CHANNELS);
         image->directories[image->page_count++] = (uint16_t)tiff->directory;
     }
-    if (image->channels > FL_MAX_STORED_CHANNELS)
-        return fl_fail_sample(err, "it has %d channels, over the limit of %d", image->channels,
-                              FL_MAX_STORED_CHANNELS);
     return FL_OK;
 }
 

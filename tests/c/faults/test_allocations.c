@@ -10,6 +10,7 @@
 #include "pipeline/inspect/dry_run.h"
 #include "pipeline/server/server.h"
 #include "pipeline/support/thread.h"
+#include "stages/decode/tiffs.h"
 
 #define ENDPOINT "ipc://socket"
 
@@ -163,6 +164,34 @@ static void listing_and_uniting_coco_files(void **state)
                          "  parts: [annotations/instances_val.json, {path: ., format: coco}]\n"
                          "stages: [decode, batch: 2]\n");
     sweep_both_ways(fingerprint_source, "./r.yaml");
+}
+
+static fl_status hash_corner(const void *file, uint64_t *result, fl_error *err)
+{
+    fl_decoder *decoder = fl_decoder_new();
+    fl_patch corner;
+    fl_status status = decoder ? fl_decoder_probe(decoder, &default_opts, fl_buffer_bytes(file),
+                                                  &(fl_size){0}, err)
+                               : fl_fail_memory(err);
+    if (status == FL_OK)
+        status = fl_decoder_read(decoder, (fl_rect){0, 0, 1, 20}, &corner, err);
+    if (status == FL_OK)
+        *result = XXH3_64bits(corner.data, (size_t)corner.rect.width * FL_RGB);
+    fl_decoder_destroy(&decoder);
+    assert_int_not_equal(status, FL_ERR_BAD_SAMPLE);
+    return status;
+}
+
+static void decoding_a_tiff(void **state)
+{
+    (void)state;
+    static const int compressions[] = {COMPRESSION_LZW, COMPRESSION_ADOBE_DEFLATE, COMPRESSION_ZSTD,
+                                       COMPRESSION_JPEG};
+    for (size_t i = 0; i < FL_COUNT(compressions); i++) {
+        fl_buffer file = write_tiff((tiff_layout){compressions[i], .is_tiled = true});
+        sweep_both_ways(hash_corner, &file);
+        fl_buffer_free(&file);
+    }
 }
 
 static fl_status hash_batch(const void *input, uint64_t *result, fl_error *err)
@@ -375,6 +404,7 @@ int main(int argc, char **argv)
         source_test(listing_boxes),
         source_test(uniting_and_filtering_parts),
         source_test(listing_and_uniting_coco_files),
+        cmocka_unit_test(decoding_a_tiff),
         source_test(making_batches),
         source_test(padding_and_joining_images_with_objects),
         source_test(serving_leases_and_copies),

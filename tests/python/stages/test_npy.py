@@ -189,3 +189,17 @@ def test_masks_and_pairs_may_be_arrays(tmp_path):
     assert samples(images, "depth", fields=fields) == [(9, 1), (9, 2)]
     write(images, MEMBERS)
     assert samples(images, "masks", masks=str(images), mask_suffix=".npy") == [(9, 1), (9, 2)]
+
+
+def test_arrays_of_any_axes_go_into_their_buckets(tmp_path):
+    sizes = {"wide": (20, 40), "tall": (40, 20)}
+    arrays = {f"a/{name}-chw.npy": npy(noise("u1", 13, *size)) for name, size in sizes.items()}
+    arrays |= {f"a/{name}-hwc.npy": npy(noise("u1", *size, 13)) for name, size in sizes.items()}
+    recipe = {
+        "source": {"path": str(write(tmp_path, arrays)), "format": "tree"},
+        "sampler": {"buckets": [*sizes.values()], "group": 2},
+        "on_bad_sample": "fail",
+        "stages": [{"decode": {"channels": 13}}, "resize_to_bucket", {"batch": {"size": 2}}],
+    }
+    with feedline.Loader(recipe, fields=["images"], threads=1) as loader:
+        assert sorted(images.shape for (images,) in loader) == [(2, 13, 20, 40), (2, 13, 40, 20)]

@@ -1,4 +1,4 @@
-add_library(test_images STATIC jpegs.c images.c)
+add_library(test_images STATIC jpegs.c tiffs.c images.c)
 target_include_directories(test_images PUBLIC . PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
 target_link_libraries(test_images PUBLIC fl_decode PkgConfig::cmocka)
 

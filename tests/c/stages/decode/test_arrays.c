@@ -1,19 +1,9 @@
 /* TIFF and .npy, the formats of which a rectangle needs only some ranges. */
-#include "images.h"
+#include "tiffs.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include <tiffio.h>
-
-enum { TILE = 16, STRIP_ROWS = 8, RGB = 3, HEAD_BYTES = 4096 };
-
-typedef struct {
-    int compression, predictor;
-    bool is_tiled, is_planar;
-} tiff_layout;
+enum { HEAD_BYTES = 4096 };
 
 static const tiff_layout layouts[] = {
     {COMPRESSION_NONE},
@@ -25,57 +15,6 @@ static const tiff_layout layouts[] = {
     {COMPRESSION_JPEG, .is_tiled = true},
 };
 
-static void write_block(TIFF *tiff, tiff_layout layout, fl_rect rect, int plane)
-{
-    uint8_t block[IMAGE_WIDTH * TILE * RGB] = {0};
-    const uint8_t *pixels = image_pixels(RGB);
-    int samples = layout.is_planar ? 1 : RGB;
-    fl_rect inside = fl_rect_intersect(rect, (fl_rect){0, 0, IMAGE_HEIGHT, IMAGE_WIDTH});
-    for (ptrdiff_t y = 0; y < inside.height; y++)
-        for (ptrdiff_t x = 0; x < inside.width; x++)
-            memcpy(block + (y * rect.width + x) * samples,
-                   pixels + ((rect.top + y) * IMAGE_WIDTH + rect.left + x) * RGB + plane, samples);
-    assert_true((layout.is_tiled
-                     ? TIFFWriteTile(tiff, block, rect.left, rect.top, 0, plane)
-                     : TIFFWriteEncodedStrip(tiff, TIFFComputeStrip(tiff, rect.top, plane), block,
-                                             (tmsize_t)inside.height * rect.width * samples)) > 0);
-}
-
-static fl_buffer write_tiff(tiff_layout layout)
-{
-    int descriptor = memfd_create("tiff", 0);
-    TIFF *tiff = TIFFFdOpen(dup(descriptor), "test", "w");
-    bool is_jpeg = layout.compression == COMPRESSION_JPEG;
-    fl_size block = layout.is_tiled ? (fl_size){TILE, TILE} : (fl_size){STRIP_ROWS, IMAGE_WIDTH};
-    const uint32_t tags[][2] = {
-        {TIFFTAG_IMAGEWIDTH, IMAGE_WIDTH},
-        {TIFFTAG_IMAGELENGTH, IMAGE_HEIGHT},
-        {TIFFTAG_BITSPERSAMPLE, 8},
-        {TIFFTAG_SAMPLESPERPIXEL, RGB},
-        {TIFFTAG_PHOTOMETRIC, is_jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB},
-        {TIFFTAG_PLANARCONFIG, layout.is_planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG},
-        {TIFFTAG_COMPRESSION, layout.compression},
-        {TIFFTAG_PREDICTOR, layout.predictor},
-        {TIFFTAG_JPEGCOLORMODE, is_jpeg ? JPEGCOLORMODE_RGB : 0},
-        {layout.is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, block.height},
-        {TIFFTAG_TILEWIDTH, layout.is_tiled ? block.width : 0},
-    };
-    for (size_t i = 0; i < FL_COUNT(tags); i++)
-        assert_true(tags[i][1] == 0 || TIFFSetField(tiff, tags[i][0], tags[i][1]));
-    for (int plane = 0; plane < (layout.is_planar ? RGB : 1); plane++)
-        for (int y = 0; y < IMAGE_HEIGHT; y += block.height)
-            for (int x = 0; x < IMAGE_WIDTH; x += block.width)
-                write_block(tiff, layout, (fl_rect){y, x, block.height, block.width}, plane);
-    TIFFClose(tiff);
-
-    fl_error err;
-    fl_buffer file = {0};
-    assert_ok(fl_buffer_resize(&file, lseek(descriptor, 0, SEEK_END), &err));
-    assert_int_equal(pread(descriptor, file.data, file.size, 0), file.size);
-    close(descriptor);
-    return file;
-}
-
 /* In Fortran order, the same bytes are an array of shape (C, W, H): the image on its side. */
 static fl_buffer write_npy(bool is_fortran)
 {
@@ -84,7 +23,7 @@ static fl_buffer write_npy(bool is_fortran)
              is_fortran ? "True, 'shape': (3, 83, 71)" : "False, 'shape': (71, 83, 3)");
     fl_buffer file = {0};
     append(&file, header, sizeof header);
-    append(&file, image_pixels(RGB), (size_t)IMAGE_HEIGHT * IMAGE_WIDTH * RGB);
+    append(&file, image_pixels(FL_RGB), (size_t)IMAGE_HEIGHT * IMAGE_WIDTH * FL_RGB);
     return file;
 }
 
@@ -186,7 +125,7 @@ static void check_window(fl_bytes file)
     assert_int_equal(stored.sparse.fetched_bytes, fetched);
     for (int y = rect.top; y < rect.top + rect.height; y++)
         assert_memory_equal(fl_patch_at(&part, y, rect.left), fl_patch_at(&expected, y, rect.left),
-                            (size_t)rect.width * RGB);
+                            (size_t)rect.width * FL_RGB);
     assert_fails(fl_decoder_read(decoder, fl_rect_whole(size), &part, &err), FL_ERR_BAD_SAMPLE,
                  "max_pixels");
     fl_decoder_destroy(&decoder);
