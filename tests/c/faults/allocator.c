@@ -24,8 +24,9 @@
 
 /* When some of their allocations fail, these abort or crash, and Jansson misreads its input. libzmq
  * brings libpgm and libstdc++. */
-static const char *const spared_names[] = {"libzmq",   "libpgm",     "libstdc++", "libarchive",
-                                           "libwebp.", "libjansson", "libyajl",   "ld-linux"};
+static const char *const spared_names[] = {"libzmq",     "libpgm",   "libstdc++",
+                                           "libarchive", "libwebp.", "libjansson",
+                                           "libyajl",    "libtiff",  "ld-linux"};
 
 static struct {
     uintptr_t start, end;

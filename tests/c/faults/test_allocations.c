@@ -185,8 +185,9 @@ static fl_status hash_corner(const void *file, uint64_t *result, fl_error *err)
 static void decoding_a_tiff(void **state)
 {
     (void)state;
-    static const int compressions[] = {COMPRESSION_LZW, COMPRESSION_ADOBE_DEFLATE, COMPRESSION_ZSTD,
-                                       COMPRESSION_JPEG};
+    /* With JPEG, libtiff crashes if libjpeg cannot be started. */
+    static const int compressions[] = {COMPRESSION_LZW, COMPRESSION_ADOBE_DEFLATE,
+                                       COMPRESSION_ZSTD};
     for (size_t i = 0; i < FL_COUNT(compressions); i++) {
         fl_buffer file = write_tiff((tiff_layout){compressions[i], .is_tiled = true});
         sweep_both_ways(hash_corner, &file);

@@ -184,7 +184,8 @@ def test_a_mask_gives_the_labels_that_were_saved(reader):
     files = [tiff(labels.astype(dtype), byteorder=">") for dtype in NUMBER_TYPES]
     files.append(written(palette.save, "TIFF", compression="tiff_lzw"))
     np.testing.assert_array_equal(reader.masks(files), [labels] * len(files))
-    np.testing.assert_array_equal(reader.masks([tiff(noise("u2").astype("i4"))]), [noise("u2")])
+    large = reader.masks([tiff(noise("u2").astype("i4"))], mask_fill=65535)
+    np.testing.assert_array_equal(large, [noise("u2")])
 
     # tifffile marks bool as "white is zero", and Pillow does not.
     files = [tiff(labels > 3), written(Image.fromarray(labels > 3).save, "TIFF")]
