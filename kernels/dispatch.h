@@ -67,14 +67,16 @@ typedef struct {
     float *fractions; /* the weight of each right tap */
 } fl_byte_taps;
 
-/* The same for a shuffle that widens bytes to 32 bits: each pick is an offset, and three bytes that
- * select nothing. The last block may overlap the one before it. */
+/* For a shuffle that widens bytes to 32 bits: joins an offset with three bytes that select nothing.
+ */
 enum { FL_PICK_NOTHING = (int32_t)0x80808000 };
 
+/* The same taps for a shuffle that widens bytes to 16 bits. The last block of a row may overlap
+ * the one before it. */
 typedef struct {
-    int32_t bases[FL_TAP_BLOCK / FL_TAP_GROUP];
-    int32_t picks[2][FL_TAP_BLOCK];
+    uint16_t picks[FL_TAP_BLOCK / FL_TAP_GROUP][2][FL_TAP_GROUP]; /* by group, tap and value */
     float weights[2][FL_TAP_BLOCK];
+    int32_t bases[FL_TAP_BLOCK / FL_TAP_GROUP];
 } fl_tap_block;
 
 /* Entry i of `bank` becomes output pixel `first + i * step`. */
@@ -93,7 +95,8 @@ typedef void fl_filter_down_fn(const uint8_t *src, ptrdiff_t stride, const int32
 typedef void fl_blend_down_fn(const uint8_t *const *rows, const float *weights, int taps,
                               float *dst, size_t length);
 
-/* `src` has one float to spare. */
+/* `src` repeats its last pixel, so the second of two taps always has the values that follow the
+ * first. One more float can be read. */
 typedef void fl_blend_across_fn(const float *src, const fl_column_taps *columns, uint8_t *dst);
 
 /* Both of those at once, for two taps: blends `length` values, which is at least one block. */
@@ -181,11 +184,14 @@ typedef void fl_deep_round_fn(const float *src, fl_dtype dtype, void *dst, size_
 typedef void fl_deep_sample_fn(const fl_warp *warp, const fl_patch *src, const fl_positions *at,
                                float *dst);
 
+/* Copies a scan's data without its stuffing, and advances `*to`. Gives the first marker, where it
+ * stops, or NULL if there is none. `*to` has room for all that lies before `end`. */
+typedef const uint8_t *fl_jpeg_unstuff_fn(const uint8_t *from, const uint8_t *end, uint8_t **to);
+
 /* Makes `blocks->row` the row of MCUs that follows those done. */
 typedef void fl_jpeg_decode_row_fn(fl_blocks *blocks);
 
-/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes.
- * Variants may note further blocks, and differ in what they make of a flaw's surroundings. */
+/* Runs each of up to FL_WALK_LANES lanes until it has reached its end or has no room for notes. */
 typedef void fl_jpeg_walk_lanes_fn(const fl_skips *skips, fl_walk_lane *lanes, int count);
 
 typedef bool fl_jpeg_reconstruct_fn(fl_blocks *blocks, const fl_patch *pixels, void *scratch);
@@ -237,6 +243,7 @@ struct fl_kernels {
     fl_deep_round_fn *deep_round;
     fl_deep_sample_fn *deep_sample;
     fl_pack_fn *deep_pack;
+    fl_jpeg_unstuff_fn *jpeg_unstuff;
     fl_jpeg_walk_lanes_fn *jpeg_walk_lanes;
     fl_jpeg_decode_row_fn *jpeg_decode_row;
     bool jpeg_decodes_strips; /* by runs.h, and not by row_pairs.h */
@@ -274,6 +281,7 @@ fl_deep_across_fn fl_deep_across_c;
 fl_deep_round_fn fl_deep_round_c;
 fl_deep_sample_fn fl_deep_sample_c;
 fl_pack_fn fl_deep_pack_c;
+fl_jpeg_unstuff_fn fl_jpeg_unstuff_c;
 fl_jpeg_walk_lanes_fn fl_jpeg_walk_lanes_c;
 fl_jpeg_decode_row_fn fl_jpeg_decode_row_c;
 fl_jpeg_reconstruct_fn fl_jpeg_reconstruct_c;
