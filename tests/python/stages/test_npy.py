@@ -80,7 +80,7 @@ def test_a_mask_gives_the_labels_that_were_saved(reader):
     np.testing.assert_array_equal(reader.masks([*map(npy, arrays)]), [labels] * len(arrays))
     for options in [{}, {"mask_threshold": 128}]:
         np.testing.assert_array_equal(reader.masks([npy(labels > 3)], **options), [labels > 3])
-    with pytest.raises(feedline.Error, match="-1"):
+    with pytest.raises(feedline.Error, match="values below 0"):
         reader.masks([npy(labels.astype("i8") - 1)])
 
 
@@ -189,3 +189,17 @@ def test_masks_and_pairs_may_be_arrays(tmp_path):
     assert samples(images, "depth", fields=fields) == [(9, 1), (9, 2)]
     write(images, MEMBERS)
     assert samples(images, "masks", masks=str(images), mask_suffix=".npy") == [(9, 1), (9, 2)]
+
+
+def test_arrays_of_any_axes_go_into_their_buckets(tmp_path):
+    sizes = {"wide": (20, 40), "tall": (40, 20)}
+    arrays = {f"a/{name}-chw.npy": npy(noise("u1", 13, *size)) for name, size in sizes.items()}
+    arrays |= {f"a/{name}-hwc.npy": npy(noise("u1", *size, 13)) for name, size in sizes.items()}
+    recipe = {
+        "source": {"path": str(write(tmp_path, arrays)), "format": "tree"},
+        "sampler": {"buckets": [*sizes.values()], "group": 2},
+        "on_bad_sample": "fail",
+        "stages": [{"decode": {"channels": 13}}, "resize_to_bucket", {"batch": {"size": 2}}],
+    }
+    with feedline.Loader(recipe, fields=["images"], threads=1) as loader:
+        assert sorted(images.shape for (images,) in loader) == [(2, 13, 20, 40), (2, 13, 40, 20)]
