@@ -25,6 +25,7 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from bmp_and_gif import bmp_file, gif_file
+from deep_recipes import random_deep_recipe
 from random_recipes import random_object_recipe, random_recipe
 from wire_client import PACKET, PACKET_VERSION, WireClient
 
@@ -56,6 +57,7 @@ def recipe():
         yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
     for seed in range(30):
         yield json.dumps(random_object_recipe(seed)).replace('"', "").encode()
+        yield json.dumps(random_deep_recipe(seed, "grid.npy")).replace('"', "").encode()
     for buckets in (b"[[8, 16], [16, 8]]", b"{area: [16, 16], step: 4, min_side: 8, max_side: 32}"):
         yield b"sampler: {buckets: %s}\nstages: [decode, resize_to_bucket, batch]" % buckets
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"

@@ -46,7 +46,7 @@ static bool is_cheap(const fl_plan *plan)
     double pixels = 0;
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++)
         pixels += (double)op->out.height * op->out.width;
-    return pixels <= MAX_PIXELS_RUN;
+    return pixels * plan->channels <= (double)MAX_PIXELS_RUN * FL_COLOR_CHANNELS;
 }
 
 /* Runs the plan on a copy of just the source's pixels that it asks for. */
@@ -57,10 +57,10 @@ static void render(const fl_engine_config *config, const fl_plan *plan, const fl
     fl_patch pixels;
     fl_error err;
     fl_rect rect = plan->source_window;
-    require_ok(fl_buffer_patch(&source, rect, plan->channels, &pixels, &err));
+    require_ok(fl_buffer_typed_patch(&source, rect, plan->dtype, plan->channels, &pixels, &err));
     for (int y = rect.top; y < rect.top + rect.height; y++)
         for (int x = rect.left; x < rect.left + rect.width; x++)
-            for (int c = 0; c < plan->channels; c++)
+            for (int c = 0; c < fl_patch_pixel_bytes(&pixels); c++)
                 fl_patch_at(&pixels, y, x)[c] = (uint8_t)((y * 37 + c) * (x * 11 + 5) + x * x);
     fl_cpu_executor executor = {0};
     fl_thread_counters uncounted = {0};
@@ -126,9 +126,10 @@ static void try_image(const fl_recipe *recipe)
     require(shared.width == 0 || fl_size_equal(shared, fl_plan_size(&plan)));
     if (recipe->inputs > 1)
         return;
-    fl_plan_follow(&mask, &plan, FL_UINT8, recipe->mask_fill);
+    fl_dtype labels = recipe->mask_fill > UINT8_MAX ? FL_UINT16 : FL_UINT8;
+    fl_plan_follow(&mask, &plan, labels, recipe->mask_fill);
     require(fl_size_equal(fl_plan_size(&mask), fl_plan_size(&plan)));
-    compare_with_plain(&mask, &(fl_pack){.dtype = FL_UINT8});
+    compare_with_plain(&mask, &(fl_pack){.dtype = labels});
     compare_with_plain(&plan, &recipe->format.pack);
 }
 
