@@ -73,10 +73,10 @@ def draw_preview() -> None:
     from drawn_objects import draw
 
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--data", draw(Path(folder)), "--set", "source.index_cache_size=0"]
+        options = ["--data", str(draw(Path(folder))), "--set", "source.index_cache_size=0"]
         options += ["--set", "objects.boxes_from=polygons", "--set", "affine_warp.scale=[0.5, 0.7]"]
-        sheet = ["--count", "4", "--size", "224", "-o", PREVIEW]
-        command = [ROOT / "build/feedline", "preview", "yolo-train", *options, *sheet]
+        sheet = ["--count", "4", "--size", "224", "-o", str(PREVIEW)]
+        command = [str(ROOT / "build/feedline"), "preview", "yolo-train", *options, *sheet]
         subprocess.run(command, check=True)
 
 
