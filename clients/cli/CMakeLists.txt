@@ -1,5 +1,5 @@
 # Objects, so that the tests can link the same command with a stand-in for CUDA.
-feedline_library(fl_cli OBJECT FOLDERS . commands preview terminal USES fl_client fl_inspect fl_server
+feedline_library(fl_cli OBJECT FOLDERS . commands preview reports terminal USES fl_client fl_inspect fl_server
     ${CMAKE_DL_LIBS})
 
 add_executable(feedline)

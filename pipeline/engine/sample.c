@@ -153,24 +153,13 @@ static fl_status optimize_plans(const decoding *d, fl_plan *plans, int count, fl
     return FL_OK;
 }
 
-static fl_status check_pieces(fl_decoder *decoder, const fl_piece_visitor *visitor, fl_error *err)
-{
-    for (int i = 0; i < fl_decoder_count_pieces(decoder); i++) {
-        fl_patch pixels;
-        FL_TRY(fl_decoder_read(decoder, fl_decoder_piece(decoder, i), &pixels, err));
-        if (visitor)
-            FL_TRY(visitor->visit(visitor->context, &pixels, err));
-    }
-    return FL_OK;
-}
-
 static fl_status read_raster(const decoding *d, int raster, fl_rect rect)
 {
     fl_decoder *decoder = d->context->rasters[raster].decoder;
     if (d->work == WANT_WINDOWS)
         return fl_decoder_want(decoder, rect, d->err);
     if (d->work == CHECK_PIECES)
-        return check_pieces(decoder, NULL, d->err);
+        return fl_decoder_visit(decoder, NULL, d->err);
     return fl_decoder_read(decoder, rect, &d->context->rasters[raster].pixels, d->err);
 }
 
@@ -531,7 +520,7 @@ fl_status fl_sample_check(const fl_pipeline *pipeline, int64_t index, fl_sample 
                         .work = CHECK_PIECES};
     FL_TRY(fl_sample_read_index(pipeline, index, sample));
     FL_TRY(start_plans(&d));
-    FL_TRY(check_pieces(context->rasters[0].decoder, visitor, d.err));
+    FL_TRY(fl_decoder_visit(context->rasters[0].decoder, visitor, d.err));
     return read_other_fields(&d, 0);
 }
 

@@ -123,12 +123,6 @@ bool fl_sample_measure(const fl_decode_request *request, fl_sample *sample,
 void fl_sample_want_windows(const fl_decode_request *request, fl_sample *sample,
                             fl_worker_context *context);
 
-/* Gets each pixel of an image once, in pieces that last for the call. */
-typedef struct {
-    fl_status (*visit)(void *context, const fl_patch *piece, fl_error *err);
-    void *context;
-} fl_piece_visitor;
-
 /* Reads the sample with that index and decodes all of it, without any stage, and a scene piece by
  * piece. `visitor` gets the main image, and may be NULL. That image's size is then the source size
  * of the context's first plan. The error does not name the sample. */

@@ -15,6 +15,11 @@ typedef struct {
     fl_sample sample;
 } thread_state;
 
+/* One sample's, which count only once all of it has proved sound. */
+typedef struct {
+    fl_channel_stats decoded, stored;
+} sample_stats;
+
 typedef struct {
     const fl_pipeline *pipeline;
     thread_state threads[FL_MAX_PARALLEL_THREADS];
@@ -24,8 +29,10 @@ typedef struct {
     int64_t image_count;
 } checker;
 
-static void record_image(checker *check, int64_t index, fl_size size)
+static void record_image(checker *check, int64_t index, fl_size size, const sample_stats *stats)
 {
+    fl_channel_stats_add(&check->result->decoded, &stats->decoded);
+    fl_channel_stats_add(&check->result->stored, &stats->stored);
     check->result->sizes[index] = size;
     check->heights[check->image_count] = size.height;
     check->widths[check->image_count++] = size.width;
@@ -65,6 +72,29 @@ static fl_status count_mask_values(checker *check, thread_state *state, fl_error
     return FL_OK;
 }
 
+static fl_status add_to_stats(void *stats, const fl_patch *piece, fl_error *err)
+{
+    (void)err;
+    fl_channel_stats_add_pixels(stats, piece);
+    return FL_OK;
+}
+
+/* Users choose `decode.range` from the stored values, so an image whose values were scaled is
+ * decoded once more. `decoder` has just read it. */
+static fl_status measure_stored_values(const fl_decode_opts *opts, const fl_sample_file *file,
+                                       fl_decoder *decoder, fl_channel_stats *stats, fl_error *err)
+{
+    bool is_deep = fl_decoder_stored_format(decoder).type != FL_STORED_UINT8;
+    if (opts->range.count == 0 && !(is_deep && opts->dtype == FL_UINT8))
+        return FL_OK;
+    fl_decode_opts as_stored = fl_decode_opts_as_stored(opts);
+    fl_status status = fl_sample_file_probe(file, decoder, &as_stored, &(fl_size){0}, err);
+    if (status == FL_OK)
+        status = fl_decoder_visit(decoder, &(fl_piece_visitor){add_to_stats, stats}, err);
+    /* The sample is sound, even if its values pass a limit as floats. */
+    return status == FL_ERR_MEMORY ? status : FL_OK;
+}
+
 static fl_status check_sample(void *context, size_t position, int thread, fl_error *err)
 {
     checker *check = context;
@@ -75,10 +105,15 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
     int column = check->pipeline->schema.fields[FL_MAIN_IMAGE].column;
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
         fl_sample_file_clear(&state->sample.files[i]);
-    fl_status status =
-        fl_sample_check(check->pipeline, index, &state->sample, state->context, NULL);
+    sample_stats stats = {0};
+    fl_status status = fl_sample_check(check->pipeline, index, &state->sample, state->context,
+                                       &(fl_piece_visitor){add_to_stats, &stats.decoded});
     int64_t bytes = fl_sample_file_size(&state->sample.files[column]);
     fl_size size = status == FL_OK ? state->context->plans->source : (fl_size){0};
+    if (status == FL_OK)
+        FL_TRY(measure_stored_values(check->pipeline->recipe->format.decode,
+                                     &state->sample.files[column],
+                                     state->context->rasters[0].decoder, &stats.stored, err));
     if (status == FL_OK || status == FL_ERR_BAD_SAMPLE)
         FL_TRY(count_mask_values(check, state, err));
     *err = state->sample.error;
@@ -88,7 +123,7 @@ static fl_status check_sample(void *context, size_t position, int thread, fl_err
     pthread_mutex_lock(&check->lock);
     check->result->bytes += bytes;
     if (status == FL_OK)
-        record_image(check, index, size);
+        record_image(check, index, size, &stats);
     else
         status = record_fault(check->result, index, err);
     pthread_mutex_unlock(&check->lock);

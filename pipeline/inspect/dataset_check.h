@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pipeline/engine/mask_values.h"
+#include "pipeline/inspect/channel_stats.h"
 
 typedef struct {
     int least, median, most;
@@ -16,6 +17,8 @@ typedef struct {
     /* For each named class, its samples that decode. NULL if the labels are not classes. */
     int64_t *class_sizes;
     fl_mask_values mask_values; /* of the masks that decode, whether or not they can be used */
+    fl_channel_stats decoded;   /* of the main images that decode, as `decode` gives them */
+    fl_channel_stats stored;    /* of those whose values `decode` scales, before it does so */
     fl_arena arena;
 } fl_dataset_check;
 

@@ -314,6 +314,17 @@ fl_rect fl_decoder_piece(const fl_decoder *decoder, int number)
                                  stored_piece(decoder, number));
 }
 
+fl_status fl_decoder_visit(fl_decoder *decoder, const fl_piece_visitor *visitor, fl_error *err)
+{
+    for (int i = 0; i < fl_decoder_count_pieces(decoder); i++) {
+        fl_patch pixels;
+        FL_TRY(fl_decoder_read(decoder, fl_decoder_piece(decoder, i), &pixels, err));
+        if (visitor)
+            FL_TRY(visitor->visit(visitor->context, &pixels, err));
+    }
+    return FL_OK;
+}
+
 fl_status fl_decoder_read_mask_values(fl_decoder *decoder, int piece, fl_patch *pixels,
                                       fl_error *err)
 {

@@ -69,6 +69,15 @@ fl_status fl_decoder_read(fl_decoder *decoder, fl_rect rect, fl_patch *pixels, f
 int fl_decoder_count_pieces(const fl_decoder *decoder);
 fl_rect fl_decoder_piece(const fl_decoder *decoder, int number);
 
+/* Gets each pixel of an image once, in pieces that last for the call. */
+typedef struct {
+    fl_status (*visit)(void *context, const fl_patch *piece, fl_error *err);
+    void *context;
+} fl_piece_visitor;
+
+/* Decodes each of those rectangles in turn. `visitor` may be NULL. */
+fl_status fl_decoder_visit(fl_decoder *decoder, const fl_piece_visitor *visitor, fl_error *err);
+
 /* Decodes a piece of the mask just probed, but neither turns it upright nor gives it labels. Look
  * at `pixels` with fl_mask_run_at. They last as those of a read do. */
 fl_status fl_decoder_read_mask_values(fl_decoder *decoder, int piece, fl_patch *pixels,

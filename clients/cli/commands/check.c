@@ -4,13 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "clients/cli/bucket_report.h"
 #include "clients/cli/command.h"
-#include "clients/cli/object_report.h"
 #include "clients/cli/pipelines.h"
-#include "clients/cli/seek_report.h"
+#include "clients/cli/reports/bucket_report.h"
+#include "clients/cli/reports/channel_report.h"
+#include "clients/cli/reports/object_report.h"
+#include "clients/cli/reports/seek_report.h"
+#include "clients/cli/reports/window_report.h"
 #include "clients/cli/terminal/terminal.h"
-#include "clients/cli/window_report.h"
 #include "pipeline/inspect/dataset_check.h"
 #include "pipeline/inspect/dry_run.h"
 #include "pipeline/recipe/draw.h"
@@ -22,10 +23,9 @@ typedef struct {
 } check_flags;
 
 static const fl_flag flags[] = {
-    FL_FLAG(
-        check_flags, files, SWITCH,
-        .help =
-            "decode every file; list the bad ones, classes, sizes, mask values and faulty boxes"),
+    FL_FLAG(check_flags, files, SWITCH,
+            .help =
+                "decode every file; list the bad ones, classes, sizes, channels, masks and boxes"),
     {0},
 };
 
@@ -209,6 +209,8 @@ static fl_status check_files(const fl_pipeline *pipeline, fl_error *err)
     fl_status status = fl_dataset_check_run(pipeline, &result, err);
     if (status == FL_OK) {
         print_result(pipeline->dataset, &result);
+        if (result.fault_count < fl_dataset_size(pipeline->dataset))
+            fl_channel_report_print(pipeline->recipe->format.decode, &result);
         print_mask_values(&pipeline->schema, &result.mask_values);
         status = fl_object_report_problems(pipeline->dataset, result.sizes, err);
     }

@@ -2,7 +2,7 @@
 
 #include "clients/cli/command.h"
 #include "clients/cli/pipelines.h"
-#include "clients/cli/seek_report.h"
+#include "clients/cli/reports/seek_report.h"
 #include "clients/cli/terminal/terminal.h"
 #include "pipeline/inspect/seek_indexing.h"
 

@@ -18,7 +18,7 @@ enum { USUAL_SIZE = 256, USUAL_SIZE_WITH_OBJECTS = 384 };
 
 typedef struct {
     fl_address_flags address;
-    const char *output, *captions;
+    const char *output, *captions, *bands;
     int64_t draws, size, view, parent;
 } preview_flags;
 
@@ -36,6 +36,8 @@ static const fl_flag flags[] = {
             .help = "which of a recipe's views to show; 0 by default"),
     FL_FLAG(preview_flags, captions, TEXT, .value = "FIELDS",
             .help = "the fields of text to show, with commas between; by default the captions"),
+    FL_FLAG(preview_flags, bands, TEXT, .value = "R,G,B",
+            .help = "the three channels to show, or one as grey; by default the first three"),
     FL_FLAG(preview_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
     {0},
 };
@@ -45,6 +47,7 @@ typedef struct {
     preview_flags flags; /* with the defaults filled in */
     fl_field_set fields;
     int captions[FL_MAX_FIELDS], caption_count; /* their positions in the schema */
+    int bands[FL_RGB];                          /* those of --bands */
     fl_sheet sheet;
     fl_job *job; /* the latest batch */
     fl_buffer batch, image;
@@ -184,6 +187,27 @@ static fl_status choose_fields(preview *p, fl_error *err)
     return FL_OK;
 }
 
+static fl_status choose_bands(preview *p, fl_error *err)
+{
+    if (!p->flags.bands)
+        return FL_OK;
+    int channels = p->pipeline->recipe->format.decode->channels, count = 0;
+    char given[64];
+    bool is_sound = snprintf(given, sizeof given, "%s", p->flags.bands) < (int)sizeof given;
+    for (char *rest = given; rest && is_sound; count++) {
+        int64_t band;
+        is_sound = count < FL_RGB && fl_text_to_count(fl_text_trim(strsep(&rest, ",")), &band) &&
+                   band < channels;
+        for (int color = count; is_sound && color < FL_RGB; color++)
+            p->bands[color] = (int)band;
+    }
+    if (is_sound && fl_is_grey_or_rgb(count))
+        return FL_OK;
+    return fl_fail(err, FL_ERR_VALUE,
+                   "--bands is '%s', but takes one or three of the batch's channels, from 0 to %d",
+                   p->flags.bands, channels - 1);
+}
+
 /* Filling the sheet */
 
 /* The name of the sample's class, or else of its file. With masks, a class is only a subfolder. */
@@ -235,7 +259,8 @@ static fl_status draw_sample(preview *p, int cell, fl_draw_key address, fl_error
         fl_job_destroy(&p->job);
         FL_TRY(fl_dry_run_fields(p->pipeline, slice, p->fields, &p->batch, &p->job, err));
     }
-    fl_shown_row row = {p->job, (int)p->flags.view, (int)(address.position - slice.start)};
+    fl_shown_row row = {p->job, (int)p->flags.view, (int)(address.position - slice.start),
+                        p->flags.bands ? p->bands : NULL};
     char path[PATH_MAX], note[64];
     snprintf(note, sizeof note, "%" PRIu64 " : %" PRIu64, address.epoch, address.position);
     fl_batch_row state = p->job->rows[row.row];
@@ -256,6 +281,7 @@ static fl_status make_sheet(preview *p, fl_image_file_format format, fl_error *e
     FL_TRY(complete_flags(&p->flags, p->pipeline, err));
     FL_TRY(choose_positions(p, err));
     FL_TRY(choose_fields(p, err));
+    FL_TRY(choose_bands(p, err));
     int count = (int)p->flags.address.count, draws = (int)p->flags.draws, samples = count * draws;
     /* A sheet half again as wide as it is high suits a screen. */
     int span = p->pipeline->raster_count;

@@ -3,8 +3,11 @@
 #include <assert.h>
 #include <limits.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "kernels/formulas/deep.h"
+#include "kernels/formulas/mixing.h"
 #include "stages/objects/object_fields.h"
 
 enum { RGB = 3, BOX_NUMBERS = 4, KEYPOINT_NUMBERS = 3 };
@@ -43,60 +46,97 @@ fl_size fl_row_size(fl_shown_row row)
 
 /* Images and masks */
 
-static float from_float16(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    float magnitude = ldexpf((float)(exponent > 0 ? 1024 + fraction : 2 * fraction), exponent - 25);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static float from_bfloat16(uint16_t bits)
-{
-    float value;
-    memcpy(&value, &(uint32_t){(uint32_t)bits << 16}, sizeof value);
-    return value;
-}
-
 static float value_at(const void *values, fl_dtype dtype, size_t index)
 {
     switch (dtype) {
-    case FL_FLOAT32:
-        return ((const float *)values)[index];
     case FL_FLOAT16:
-        return from_float16(((const uint16_t *)values)[index]);
+        return fl_from_float16(((const uint16_t *)values)[index]);
     case FL_BFLOAT16:
-        return from_bfloat16(((const uint16_t *)values)[index]);
+        return fl_float_from_bits((uint32_t)((const uint16_t *)values)[index] << 16);
     default:
-        return ((const uint8_t *)values)[index];
+        return fl_deep_load(values, dtype, (int64_t)index);
     }
 }
 
-static uint8_t to_level(const fl_pack *pack, int channel, float value)
+/* An image in the batch. */
+typedef struct {
+    const void *values;
+    const fl_decode_opts *decode;
+    const fl_pack *pack;
+    fl_patchify patchify;
+    fl_size stored;
+    int bands[RGB]; /* the channel that shows as each color */
+} packed_image;
+
+/* As it was before packing. */
+static float decoded_value(const packed_image *image, int y, int x, int color)
 {
-    if (pack->normalize)
-        value = 255 * (value * pack->std[channel] + pack->mean[channel]);
-    return (uint8_t)lrintf(fminf(fmaxf(value, 0), 255));
+    const fl_pack *pack = image->pack;
+    int channel = image->bands[color];
+    fl_pixel_place place = fl_pixel_place_of(&image->patchify, pack->layout, image->stored,
+                                             image->decode->channels, y, x);
+    float value = value_at(image->values, pack->dtype, place.first + channel * place.channel);
+    if (!pack->normalize)
+        return value;
+    return fl_full_scale(image->decode->dtype) * (value * pack->std[channel] + pack->mean[channel]);
 }
 
-static void unpack_image(const fl_format *format, const fl_field *field, const void *values,
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+/* The values that show as black and as white. Deep values seldom fill their type, so unless the
+ * recipe has a range, these are the 2nd and 98th percentiles on a grid over the image. */
+static fl_range shown_range(const packed_image *image, fl_size size)
+{
+    enum { GRID = 64, CLIPPED_PERCENT = 2 };
+    if (image->decode->dtype == FL_UINT8 || image->decode->range.count > 0)
+        return (fl_range){0, fl_full_scale(image->decode->dtype)};
+    float values[GRID * GRID * RGB];
+    int count = 0;
+    for (int i = 0; i < GRID * GRID * RGB; i++) {
+        int y = i / RGB / GRID * size.height / GRID, x = i / RGB % GRID * size.width / GRID;
+        values[count] = decoded_value(image, y, x, i % RGB);
+        count += isfinite(values[count]) != 0;
+    }
+    if (count == 0)
+        return (fl_range){0, 1};
+    qsort(values, count, sizeof *values, compare_floats);
+    int clipped = count * CLIPPED_PERCENT / 100;
+    if (values[clipped] == values[count - 1 - clipped]) /* a few bright spots, as of stars */
+        clipped = 0;
+    return (fl_range){values[clipped], values[count - 1 - clipped]};
+}
+
+/* NaN is black. In an empty range, all that lies above it is white. */
+static uint8_t to_level(float value, fl_range range)
+{
+    double level = (value - range.low) * UINT8_MAX / (range.high - range.low);
+    return (uint8_t)lrint(fmin(fmax(level, 0), UINT8_MAX));
+}
+
+static void unpack_image(fl_shown_row row, const fl_field *field, const void *values,
                          fl_size padded, const fl_patch *picture)
 {
-    bool is_main = field->type == &fl_field_image;
-    const fl_pack *pack = is_main ? &format->pack : &field->pack;
-    int channels = is_main ? format->decode->channels : field->pairing.channels;
-    fl_patchify patchify = is_main ? format->patches.patchify : (fl_patchify){0};
-    fl_size stored = patchify.side > 0 ? fl_rect_size(picture->rect) : padded;
-    for (int y = 0; y < picture->rect.height; y++) {
-        for (int x = 0; x < picture->rect.width; x++) {
-            fl_pixel_place place =
-                fl_pixel_place_of(&patchify, pack->layout, stored, channels, y, x);
-            for (int color = 0; color < RGB; color++) {
-                int channel = FL_MIN(color, channels - 1);
-                float value = value_at(values, pack->dtype, place.first + channel * place.channel);
-                fl_patch_at(picture, y, x)[color] = to_level(pack, channel, value);
-            }
-        }
+    const fl_format *format = &row.job->pipeline->recipe->format;
+    fl_size size = fl_rect_size(picture->rect);
+    packed_image image = {values, &field->decode, &field->pack, .stored = padded};
+    if (field->type == &fl_field_image) {
+        fl_patchify patchify = format->patches.patchify;
+        image = (packed_image){values, format->decode, &format->pack, patchify,
+                               .stored = patchify.side > 0 ? size : padded};
     }
+    for (int color = 0; color < RGB; color++)
+        image.bands[color] = row.bands && field->type == &fl_field_image
+                                 ? row.bands[color]
+                                 : FL_MIN(color, image.decode->channels - 1);
+    fl_range range = shown_range(&image, size);
+    for (int y = 0; y < size.height; y++)
+        for (int x = 0; x < size.width; x++)
+            for (int color = 0; color < RGB; color++)
+                fl_patch_at(picture, y, x)[color] =
+                    to_level(decoded_value(&image, y, x, color), range);
 }
 
 /* Pascal VOC's palette, which deals a label's bits to the three channels from the top down. */
@@ -134,7 +174,7 @@ fl_status fl_row_picture(fl_shown_row row, int raster, fl_buffer *memory, fl_pat
     if (fl_field_is_mask(field))
         unpack_mask(values, padded, picture, is_present);
     else
-        unpack_image(&pipeline->recipe->format, field, values, padded, picture);
+        unpack_image(row, field, values, padded, picture);
     return FL_OK;
 }
 

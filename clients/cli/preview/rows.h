@@ -9,6 +9,7 @@
 typedef struct {
     const fl_job *job;
     int view, row;
+    const int *bands; /* the main image's channels to show as red, green and blue, or NULL */
 } fl_shown_row;
 
 /* The images, the masks, the objects and their sizes. */
@@ -20,8 +21,8 @@ static inline bool fl_field_is_mask(const fl_field *field)
 }
 
 /* One of the pipeline's rasters as RGB in `memory`, without the batch's padding. For an image, the
- * patches, the layout, the dtype and `normalize` are undone. A mask gets a color for each label,
- * and sets those labels in `is_present`. */
+ * patches, the layout, the dtype and `normalize` are undone, and deep values are stretched. A mask
+ * gets a color for each label, and sets those labels in `is_present`. */
 fl_status fl_row_picture(fl_shown_row row, int raster, fl_buffer *memory, fl_patch *picture,
                          bool is_present[FL_MAX_MASK_LABEL + 1], fl_error *err);
 

@@ -325,6 +325,7 @@ class Loader:
         size: int | None = None,
         view: int | None = None,
         captions: Sequence[str] | None = None,
+        bands: Sequence[int] | None = None,
         file: PathLike | None = None,
     ) -> Sheet:
         """Draw the contact sheet of `feedline preview`, which a notebook shows. No pass moves.
@@ -337,15 +338,17 @@ class Loader:
         size: The longest side that a picture shows at, in pixels.
         view: Which of the recipe's views to show.
         captions: The fields of text to show; by default the captions.
+        bands: The channels to show as red, green and blue, or one as gray.
         file: A .png or .jpg file to save the sheet in as well.
         """
         if count is None and address is None:
             count = 4 if draws and draws > 1 else 12
         flags = {"count": count, "draws": draws, "size": size, "view": view}
         names = captions if captions is None or isinstance(captions, str) else ",".join(captions)
+        shown = None if bands is None else ",".join(map(str, bands))
         return draw_sheet(
             self._connection,
-            {**flags, "at": address or self._next_address(), "captions": names},
+            {**flags, "at": address or self._next_address(), "captions": names, "bands": shown},
             file,
             any(self._arguments.get(name) for name in ("transform", "sample_transform")),
         )

@@ -1,4 +1,4 @@
-#include "clients/cli/seek_report.h"
+#include "clients/cli/reports/seek_report.h"
 
 #include "clients/cli/terminal/figures.h"
 #include "clients/cli/terminal/terminal.h"

@@ -1,4 +1,4 @@
-#include "clients/cli/object_report.h"
+#include "clients/cli/reports/object_report.h"
 
 #include <inttypes.h>
 

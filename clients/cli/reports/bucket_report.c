@@ -1,4 +1,4 @@
-#include "clients/cli/bucket_report.h"
+#include "clients/cli/reports/bucket_report.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "clients/cli/window_report.h"
+#include "clients/cli/reports/window_report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
