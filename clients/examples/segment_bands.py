@@ -48,12 +48,12 @@ def draw_tiles(folder: Path, count: int = 80, side: int = 96) -> None:
 
 def recipe(folder: Path, training: bool) -> dict[str, Any]:
     """For real tiles, `feedline check --files` prints the mean and std of each band."""
-    augmentation = [{"random_resized_crop": {"size": 64, "scale": [0.4, 1]}}, "flip", "rotate90"]
+    augmentation = [{"random_resized_crop": {"size": 64, "scale": [0.4, 1]}}, "flip", "quarter_turn"]
     return {
         "source": {
             "path": folder / "images",
             "masks": folder / "masks",
-            "split": {"folds": 5, "fold": 0, "part": "rest" if training else "fold"},
+            "split": {"folds": 5, "fold": 0, "part": "train" if training else "validation"},
         },
         "sampler": {"shuffle": training},
         "stages": [
