@@ -1,7 +1,7 @@
 feedline_import(codecs libdeflate libexif libjpeg libpng libtiff-4 libwebp libwebpdemux)
 find_package(GIF REQUIRED) # only Debian gives it a pkg-config file
 
-feedline_library(fl_decode FOLDERS . jpeg USES fl_stage_base PkgConfig::codecs GIF::GIF)
+feedline_library(fl_decode FOLDERS . array jpeg tiff USES fl_stage_base PkgConfig::codecs GIF::GIF)
 
 if(FEEDLINE_AVIF)
     feedline_import(avif libavif)

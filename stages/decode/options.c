@@ -3,6 +3,7 @@
 #include <float.h>
 
 static const char *const dtype_names[] = {"uint8", "uint16", "float32", NULL};
+static const char *const axes_names[] = {"auto", "hwc", "chw", NULL};
 
 const fl_option fl_decode_options[] = {
     {.name = "channels",
@@ -19,6 +20,9 @@ const fl_option fl_decode_options[] = {
     FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
            .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
                    "65535 or 1.0), which normalize takes for 1; others are clipped"),
+    FL_OPT(fl_decode_opts, axes, ENUM, .def = "auto", .names = axes_names,
+           .help = "whether an array's channels come last or first, where its shape and `channels` "
+                   "do not tell"),
     FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
            .help = "turn the picture as its EXIF orientation says; torchvision does not"),
     FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
@@ -29,7 +33,8 @@ const fl_option fl_decode_options[] = {
                    "it that much anyway; it changes pixels"),
     FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
            .max = (double)FL_MAX_FILE_SIDE * FL_MAX_FILE_SIDE, .no_fingerprint = true,
-           .help = "a picture with more pixels is a bad sample"),
+           .help = "a picture with more pixels is a bad sample; of a TIFF or .npy file, only the "
+                   "window counts"),
     FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
            .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
     {0},
