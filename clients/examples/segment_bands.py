@@ -48,11 +48,16 @@ def draw_tiles(folder: Path, count: int = 80, side: int = 96) -> None:
 
 def recipe(folder: Path, training: bool) -> dict[str, Any]:
     """For real tiles, `feedline check --files` prints the mean and std of each band."""
-    augmentation = [{"random_resized_crop": {"size": 64, "scale": [0.4, 1]}}, "flip", "quarter_turn"]
+    augmentation = [
+        {"random_resized_crop": {"size": 64, "scale": [0.4, 1]}},
+        "flip",
+        "quarter_turn",
+    ]
     return {
         "source": {
             "path": folder / "images",
             "masks": folder / "masks",
+            "mask_suffix": ".tif",
             "split": {"folds": 5, "fold": 0, "part": "train" if training else "validation"},
         },
         "sampler": {"shuffle": training},

@@ -153,6 +153,13 @@ def test_it_learns(name, shapes, tmp_path):
         assert re.search(r"summed to (\d+); replayed, to \1\n", output)
 
 
+def test_a_model_of_13_bands_tells_classes_apart_that_differ_only_in_the_infrared(tmp_path):
+    output = finish(start(EXAMPLES / "segment_bands.py", "tiles", cwd=tmp_path))
+    scores = dict(re.findall(r"IoU of (\w+) on held-out tiles: ([\d.]+)", output))
+    assert scores.keys() == {"water", "soil", "crops", "forest"}
+    assert min(map(float, scores.values())) > 0.8
+
+
 @pytest.mark.parametrize("library", ["torchvision", "huggingface", "ultralytics"])
 def test_a_detector_trains_on_drawn_shapes_and_on_a_users_data(library, tmp_path, monkeypatch):
     """test_detectors.py shows that the loss falls."""

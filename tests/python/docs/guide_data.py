@@ -126,6 +126,22 @@ def readme():
     shapes(each=16)  # one batch, since a step of ResNet-18 takes seconds
 
 
+def scientific_images():
+    import tifffile
+
+    rng = np.random.default_rng(0)
+    bands = {"photometric": "minisblack", "planarconfig": "contig"}
+    for folder in ("tiles", "tile_masks", "scenes"):
+        Path(folder).mkdir()
+    for n in range(8):
+        tifffile.imwrite(
+            f"tiles/{n}.tif", rng.integers(4000, size=(72, 72, 13), dtype="u2"), **bands
+        )
+        tifffile.imwrite(f"tile_masks/{n}.tif", rng.integers(4, size=(72, 72), dtype="u1"))
+    scene = rng.integers(4000, size=(600, 700, 4), dtype="u2")
+    tifffile.imwrite("scenes/scene.tif", scene, tile=(256, 256), **bands)
+
+
 def segmentation():
     stripes = (np.indices((48, 64))[1] // 8).astype(np.uint8)
     for n in range(8):
