@@ -79,9 +79,11 @@ static fl_range extent_of(const fl_patch *stored)
     return extent;
 }
 
-static fl_status note_darkness(image_probe *p, int64_t index, const fl_patch *pixels, fl_error *err)
+static fl_status note_darkness(image_probe *p, int64_t index, fl_error *err)
 {
-    int brightest = judge_levels(pixels, p->opts->range.count > 0);
+    fl_patch pixels;
+    FL_TRY(read_middle(p, p->opts, &pixels, err));
+    int brightest = judge_levels(&pixels, p->opts->range.count > 0);
     if (brightest < 0)
         return FL_OK;
     fl_decode_opts as_stored = fl_decode_opts_as_stored(p->opts);
@@ -100,27 +102,23 @@ static fl_status note_darkness(image_probe *p, int64_t index, const fl_patch *pi
     return FL_OK;
 }
 
-/* Whether the options are why the file just probed has been refused. The header of an ordinary
- * image does not tell its channels, so it is tried as RGB. */
-static bool is_refused_by_options(image_probe *p)
+/* Gives FL_ERR_VALUE if the options refuse the file just probed. The header of an image of ordinary
+ * colors does not tell its channels, so that is decoded, and if it fails, also as RGB. */
+static fl_status try_options(image_probe *p, fl_stored_format stored, fl_error *err)
 {
-    fl_stored_format stored = fl_decoder_stored_format(p->decoder);
-    fl_error ignored;
     if (stored.channels > 0)
-        return fl_conversion_plan(p->opts, stored, &(fl_conversion){0}, &ignored) != FL_OK;
+        return fl_conversion_plan(p->opts, stored, &(fl_conversion){0}, err) == FL_OK
+                   ? FL_OK
+                   : FL_ERR_VALUE;
+    if (fl_decode_opts_are_plain(p->opts))
+        return FL_OK;
+    fl_status status = read_middle(p, p->opts, &(fl_patch){0}, err);
+    if (status != FL_ERR_BAD_SAMPLE)
+        return status;
     fl_decode_opts rgb = {
         .channels = FL_RGB, .max_pixels = p->opts->max_pixels, .max_scans = p->opts->max_scans};
-    return read_middle(p, &rgb, &(fl_patch){0}, &ignored) == FL_OK;
-}
-
-static fl_status note_refusal(image_probe *p, int64_t index, fl_error *err)
-{
-    if (err->status == FL_ERR_BAD_SAMPLE && is_refused_by_options(p) && p->unusable++ == 0) {
-        char path[PATH_MAX];
-        fl_error_context(err, "%.400s", locate(p, index, path));
-        p->first_unusable = *err;
-    }
-    return err->status;
+    FL_TRY(read_middle(p, &rgb, &(fl_patch){0}, &(fl_error){0}));
+    return FL_ERR_VALUE;
 }
 
 static fl_status probe_image(image_probe *p, int64_t index, fl_error *err)
@@ -134,15 +132,18 @@ static fl_status probe_image(image_probe *p, int64_t index, fl_error *err)
         return FL_OK;
     FL_TRY(fl_sample_file_probe(&p->file, p->decoder, p->opts, &(fl_size){0}, err));
     fl_stored_format stored = fl_decoder_stored_format(p->decoder);
-    bool is_ordinary = stored.channels == 0 && fl_decode_opts_are_plain(p->opts);
-    fl_patch pixels;
-    if (!is_ordinary && read_middle(p, p->opts, &pixels, err) != FL_OK)
-        return note_refusal(p, index, err);
+    fl_status status = try_options(p, stored, err);
+    if (status == FL_ERR_VALUE && p->unusable++ == 0) {
+        char path[PATH_MAX];
+        fl_error_context(err, "%.400s", locate(p, index, path));
+        p->first_unusable = *err;
+    }
+    FL_TRY(status);
     p->usable++;
     p->example_of[stored.type] = index + 1;
     bool is_scaled =
         p->opts->dtype == FL_UINT8 && (stored.type != FL_STORED_UINT8 || p->opts->range.count > 0);
-    return is_scaled ? note_darkness(p, index, &pixels, err) : FL_OK;
+    return is_scaled ? note_darkness(p, index, err) : FL_OK;
 }
 
 static void warn_of_darkness(const image_probe *p, const char *owner)
@@ -192,12 +193,14 @@ static void warn_of_depths(const image_probe *p, const char *owner)
 static fl_status probe_images(image_probe *p, fl_error *err)
 {
     int64_t size = p->pipeline->sampler.size, count = FL_MIN(size, PROBED_IMAGES);
-    bool is_remote = fl_dataset_seems_remote(p->pipeline->dataset);
+    bool is_remote = fl_remote_is_used(p->pipeline->recipe->remote) ||
+                     fl_dataset_seems_remote(p->pipeline->dataset);
     for (int64_t i = 0; i < count && p->pixels < PROBED_PIXELS; i++) {
         fl_status status = probe_image(p, i * size / count, err);
         if (status == FL_ERR_MEMORY)
-            return status;
-        /* Each request delays the start, so one ordinary file speaks for a remote dataset. */
+            return fl_fail_memory(err);
+        /* Each request delays the start, so of a remote dataset one file will do, if its header
+         * says all. */
         if (status == FL_ERR_IO || (is_remote && p->usable > 0 && p->pixels == 0))
             break;
     }

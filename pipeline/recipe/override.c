@@ -150,9 +150,9 @@ static fl_status find_start(const editor *e, const char *name, const char *rest,
         if (rest ? is_named(o, name) : has_option(o, name))
             matches[found++] = o;
     }
-    for (int i = 0; !rest && found > 1 && i < found; i++)
-        if (gives_way(matches[i], name))
-            memmove(&matches[i], &matches[i + 1], (--found - i) * sizeof *matches);
+    /* The decode stage comes before any other that has such an option. */
+    if (!rest && found > 1 && gives_way(matches[0], name))
+        matches[0] = matches[--found];
     if (found == 0)
         return fail_unknown(e, name, owners, count);
     if (found > 1)

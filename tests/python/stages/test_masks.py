@@ -9,6 +9,7 @@ from PIL import Image
 from torch.nn.functional import interpolate
 
 import feedline
+from deep_files import npy_of
 from support import drawn, epoch, explain, picture, recipe, run, save_recipe
 
 NAMES = ["a", "b", "c"]
@@ -157,7 +158,7 @@ def png(array):
     [
         (png(labels_for(41, 64)), "it is 41 high x 64 wide, but the picture is 64 high x 41 wide"),
         (png(np.full((64, 41, 3), [128, 0, 0], np.uint8)), "it has colors, such as 128,0,0"),
-        (png(np.full((64, 41), 256, np.uint16)), "a label is above 255"),
+        (npy_of(np.full((64, 41), 65536)), "it has values above 65535"),
         (png(labels_for(64, 41))[:90], "truncated"),
     ],
     ids=["size", "colour", "large", "cut"],
