@@ -177,6 +177,7 @@ static void test_damage_is_named_and_harms_nothing(void **state)
     REFUSES(at.record->partner_set = 2, "row 0");
     REFUSES(at.first->kind = FL_OP_KINDS, "no kernel runs");
     REFUSES(at.first->kind = FL_OP_CLAHE, "no kernel runs");
+    REFUSES(at.first->parameter_bytes++, "too many parameters");
     REFUSES(at.first->stage = 3, "its blur step is out of order");
     REFUSES(at.second->stage = FL_MAX_STAGES, "its blur step is out of order");
     REFUSES(at.resample->in.width++, "its resample step is not valid");
@@ -205,6 +206,7 @@ static void test_the_work_is_bounded(void **state)
     at.first->out = at.resample->out = huge;
     fl_resample shrinking = {{FL_BILINEAR, .antialias = true}, huge, {SIDE, SIDE}};
     at.second->kind = FL_OP_RESAMPLE;
+    at.second->parameter_bytes = sizeof shrinking;
     memcpy(at.blur, &shrinking, sizeof shrinking);
     assert_refused("reads over 65536 pixels for one");
     shrinking.method.antialias = false;

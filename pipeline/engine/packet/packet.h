@@ -71,6 +71,8 @@ typedef struct {
     fl_op_kind kind;
     int stage;
     fl_size out;
+    /* Those that do not travel are zeros, as are the values for channels that the pixels lack. */
+    uint32_t parameter_bytes;
 } fl_packet_op;
 
 /* The union of an op's parameters begins here. */

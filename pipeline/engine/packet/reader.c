@@ -23,10 +23,11 @@ static fl_status locate(const cursor *at, uint64_t offset, size_t bytes, fl_byte
 static fl_status take(cursor *at, size_t bytes, fl_bytes *piece)
 {
     FL_TRY(locate(at, at->offset, bytes, piece));
-    if (bytes > at->reader->unread)
+    size_t room = fl_scratch_round(bytes);
+    if (room > at->reader->unread)
         return fl_fail(at->err, FL_ERR_PROTOCOL, "it overlaps another row");
-    at->reader->unread -= bytes;
-    at->offset += fl_scratch_round(bytes);
+    at->reader->unread -= room;
+    at->offset += room;
     return FL_OK;
 }
 
@@ -44,7 +45,7 @@ fl_status fl_packet_reader_start(fl_packet_reader *reader, fl_bytes packet, size
                                  fl_error *err)
 {
     reader->packet = packet;
-    reader->unread = packet.size;
+    reader->unread = fl_scratch_round(packet.size);
     reader->work_area = work_area;
     cursor at = {reader, 0, err};
     FL_TRY(copy(&at, &reader->header, sizeof reader->header));
@@ -82,7 +83,11 @@ static fl_status read_op(cursor *at, fl_plan *plan)
     fl_op *op = &plan->ops[plan->count];
     *op =
         (fl_op){.kind = head.kind, .stage = head.stage, .in = fl_plan_size(plan), .out = head.out};
-    FL_TRY(copy(at, (char *)op + FL_OP_PARAMETERS, fl_op_class_of(op)->transport.bytes));
+    size_t bytes = fl_op_class_of(op)->transport.bytes;
+    if (head.parameter_bytes > bytes)
+        return fl_fail(at->err, FL_ERR_PROTOCOL, "a step has too many parameters");
+    memset((char *)op + FL_OP_PARAMETERS, 0, bytes);
+    FL_TRY(copy(at, (char *)op + FL_OP_PARAMETERS, head.parameter_bytes));
     FL_TRY(fl_packet_check_op(&at->reader->header, plan->count > 0 ? op - 1 : NULL, op, at->err));
     plan->count++;
     return find_tables(at, op);

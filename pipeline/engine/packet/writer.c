@@ -151,12 +151,22 @@ static fl_status share_table(fl_packet_writer *writer, const void *table, size_t
     return FL_OK;
 }
 
+/* Leaves out the zeros at the end. Rounding up costs no room, and keeps every pointer whole. */
+static uint32_t count_parameter_bytes(const fl_op *op)
+{
+    const char *parameters = (const char *)op + FL_OP_PARAMETERS;
+    size_t all = fl_op_class_of(op)->transport.bytes, used = all;
+    while (used > 1 && parameters[used - 1] == 0)
+        used--;
+    return (uint32_t)FL_MIN(fl_scratch_round(used), all);
+}
+
 /* FL_ERR_REFUSED if a table finds no room. */
 static fl_status put_op(fl_packet_writer *writer, const fl_op *op, fl_scratch *out, fl_error *err)
 {
-    put(out, &(fl_packet_op){op->kind, op->stage, op->out}, sizeof(fl_packet_op));
-    uint8_t *parameters =
-        put(out, (const char *)op + FL_OP_PARAMETERS, fl_op_class_of(op)->transport.bytes);
+    fl_packet_op head = {op->kind, op->stage, op->out, count_parameter_bytes(op)};
+    put(out, &head, sizeof head);
+    uint8_t *parameters = put(out, (const char *)op + FL_OP_PARAMETERS, head.parameter_bytes);
     fl_op_table tables[FL_MAX_OP_TABLES];
     for (int i = 0, count = fl_op_list_tables(op, tables); i < count; i++) {
         const void *data;
