@@ -29,6 +29,7 @@ from support import BUILD, digest, recipe, save_recipe, write_tree
 
 RANDOM_RECIPES = int(os.environ.get("RANDOM_GPU_RECIPES", "16"))
 DEVICES = "cpu", "cuda", "trainer"
+RECIPES_PER_DAEMON = 64 // len(DEVICES)
 
 
 @pytest.fixture(params=["stand_in", "real_gpu"])
@@ -55,7 +56,7 @@ def compare(request, serve, tmp_path, monkeypatch):
         assert not stats.get("gpu_fallback_batches"), daemon.log
         return batch, {stage["name"] for stage in stats["stages"] if stage.get("gpu_seconds")}
 
-    def compare(contents, data, more_fields=()):
+    def compare_in_one_daemon(contents, data, more_fields):
         arguments, results = [], []
         for number, content in enumerate(contents):
             path = save_recipe(tmp_path / f"{number}.yaml", content)
@@ -81,6 +82,13 @@ def compare(request, serve, tmp_path, monkeypatch):
         assert daemon.stop() == 0, daemon.log
         assert is_real or "lazyLoad" not in trace.read_text().split()
         return results
+
+    def compare(contents, data, more_fields=()):
+        starts = range(0, len(contents), RECIPES_PER_DAEMON)
+        groups = (contents[start : start + RECIPES_PER_DAEMON] for start in starts)
+        return [
+            each for group in groups for each in compare_in_one_daemon(group, data, more_fields)
+        ]
 
     with contextlib.nullcontext() if is_real else torch_on_stand_in(BUILD):
         yield compare
