@@ -59,7 +59,7 @@ const fl_option fl_field_options[] = {
            .help = "on the scale of normalize; 1 if only mean is given"),
     FL_OPT(fl_field_opts, dtype, DTYPE, .names = dtype_names,
            .help = "an image's, in place of the batch's; uint8 is never normalized, and uint16 and "
-                   "float32 keep the values of deep files, such as depth maps"),
+                   "float32 keep the stored values, as of depth maps"),
     FL_OPT(fl_field_opts, mask_labels, TABLE,
            .help = "a mask's own, in place of the recipe's mask_labels and mask_threshold"),
     FL_OPT(fl_field_opts, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,

@@ -60,25 +60,14 @@ static bool is_like_main(const fl_format *format, const fl_field_opts *opts)
            (opts->channels.count == 0 || opts->channels.count == format->decode->channels);
 }
 
-/* Whether its `dtype` says how it is decoded, and not only how it is delivered. float32 is also the
- * usual type of normalized pixels. So it says that only of files with more than 8 bits, and not
- * where they are ordinary images that are about to be normalized on the scale of 0 to 1. */
-static bool is_decoded_as_dtype(const fl_format *format, const fl_field_opts *opts,
-                                fl_stored_type stored)
+/* Whether it is decoded as its `dtype`, and keeps its values. The files have no say in that, or
+ * else a file's values would depend on which others the dataset has. */
+static bool has_deep_dtype(const fl_field_opts *opts)
 {
-    if (opts->dtype != FL_FLOAT32)
-        return opts->dtype == FL_UINT16;
-    bool is_normalized =
-        has_statistics(opts) || (format->pack.normalize && is_like_main(format, opts));
-    bool follows_main = is_like_main(format, opts) && !fl_decode_opts_are_plain(format->decode);
-    if (opts->range.count + opts->nodata.count > 0)
-        return true;
-    return stored != FL_STORED_UINT8 &&
-           !(is_normalized && (stored == FL_STORED_UINT16 || follows_main));
+    return opts->dtype == FL_UINT16 || opts->dtype == FL_FLOAT32;
 }
 
-static fl_decode_opts choose_decoding(const fl_format *format, const fl_field_opts *opts,
-                                      bool has_own_dtype)
+static fl_decode_opts choose_decoding(const fl_format *format, const fl_field_opts *opts)
 {
     fl_decode_opts decode = *format->decode;
     decode.is_of_field = true;
@@ -86,9 +75,9 @@ static fl_decode_opts choose_decoding(const fl_format *format, const fl_field_op
         decode.bands = opts->channels;
         decode.channels = opts->channels.count;
     }
-    if (has_own_dtype || opts->dtype == FL_UINT8)
+    if (has_deep_dtype(opts) || opts->dtype == FL_UINT8)
         decode.dtype = (fl_dtype)opts->dtype;
-    bool stands_apart = has_own_dtype || !is_like_main(format, opts);
+    bool stands_apart = has_deep_dtype(opts) || !is_like_main(format, opts);
     if (stands_apart || opts->range.count > 0)
         decode.range = opts->range;
     if (stands_apart || opts->nodata.count > 0)
@@ -115,13 +104,13 @@ static fl_status choose_pairing(const fl_format *format, const fl_field_opts *op
     return fl_check_pixel_value("missing", field->missing_level, own->dtype, err);
 }
 
-static fl_status choose_packing(const fl_format *format, const fl_field_opts *opts,
-                                bool has_own_dtype, fl_field *field, fl_error *err)
+static fl_status choose_packing(const fl_format *format, const fl_field_opts *opts, fl_field *field,
+                                fl_error *err)
 {
     fl_pack *pack = &field->pack;
     *pack = format->pack;
     pack->dtype = opts->dtype < 0 ? pack->dtype : (fl_dtype)opts->dtype;
-    pack->normalize &= !has_own_dtype && pack->dtype != FL_UINT8;
+    pack->normalize &= !has_deep_dtype(opts) && pack->dtype != FL_UINT8;
     if (has_statistics(opts))
         return set_statistics(opts, field, err);
     int channels = field->decode.channels, main_channels = format->decode->channels;
@@ -139,19 +128,17 @@ static fl_status choose_packing(const fl_format *format, const fl_field_opts *op
     return FL_OK;
 }
 
-/* `stored` is the type of the field's first files. */
-static fl_status describe_image(const fl_format *format, const fl_field_opts *opts,
-                                fl_stored_type stored, fl_field *field, fl_error *err)
+static fl_status describe_image(const fl_format *format, const fl_field_opts *opts, fl_field *field,
+                                fl_error *err)
 {
     if (format->decode->downscale)
         return fl_fail(err, FL_ERR_VALUE,
                        "decode.downscale moves the edges of the main image's crops, so the two "
                        "would not line up; turn it off");
-    bool has_own_dtype = is_decoded_as_dtype(format, opts, stored);
-    field->decode = choose_decoding(format, opts, has_own_dtype);
+    field->decode = choose_decoding(format, opts);
     FL_TRY(fl_decode_opts_check(&field->decode, err));
     FL_TRY(choose_pairing(format, opts, field, err));
-    FL_TRY(choose_packing(format, opts, has_own_dtype, field, err));
+    FL_TRY(choose_packing(format, opts, field, err));
     return fl_pack_check(&field->pack, field->decode.dtype, err);
 }
 
@@ -180,6 +167,7 @@ typedef struct {
     fl_sample_file file;
     int votes[FL_MAX_PAIR_SCALE + 1];
     fl_stored_type stored;     /* of the voters' files: uint8 only if all have it */
+    bool has_deep_image;       /* some voter's main image stores more than 8 bits */
     int winner, voters, tries; /* the winner is 0 without voters */
     fl_error first_fault;
 } scale_poll;
@@ -198,6 +186,7 @@ static fl_status vote(scale_poll *poll, int64_t index, fl_error *err)
     fl_size image, partner;
     FL_TRY(read_size(poll, poll->decode, fl_dataset_find_column(poll->dataset, FL_COLUMN_IMAGE),
                      index, &image, err));
+    poll->has_deep_image |= fl_decoder_stored_format(poll->decoder).type != FL_STORED_UINT8;
     if (read_size(poll, &poll->partner_decode, poll->field->column, index, &partner, err) != FL_OK)
         return fl_field_add_location(poll->field, poll->dataset, index, err);
     int scale = poll->given_scale > 0 ? poll->given_scale : fl_pair_scale_of(partner, image);
@@ -249,6 +238,65 @@ static fl_status find_scale(scale_poll *poll, const fl_log *log, int *scale, fl_
                        poll->first_fault.message);
     else if (*scale > 1 && poll->given_scale == 0)
         fl_log_line(log, "field '%s' is %d times as large as the images", name, *scale);
+    return FL_OK;
+}
+
+/* Options that are valid, but hardly meant for files of the voters' type. */
+
+/* Whether its mean or its std is too large to be meant for values from 0 to 1. */
+static bool has_statistics_in_units(const fl_field_opts *opts)
+{
+    return (opts->mean.count > 0 && *opts->mean.at > 1) ||
+           (opts->std.count > 0 && *opts->std.at > 1);
+}
+
+/* float32 is also the type of normalized pixels, so it may have been meant as no more than that. */
+static bool seems_meant_as_normalized(const fl_format *format, const fl_field_opts *opts,
+                                      fl_stored_type stored)
+{
+    if (opts->dtype != FL_FLOAT32 || opts->nodata.count > 0 || !fl_stored_fits_uint16(stored))
+        return false;
+    if (has_statistics(opts))
+        return !has_statistics_in_units(opts);
+    return format->pack.normalize && (stored == FL_STORED_UINT8 || is_like_main(format, opts));
+}
+
+static bool is_scaled_as_deep(const fl_field *field, const fl_field_opts *opts)
+{
+    const fl_decode_opts *decode = &field->decode;
+    if (decode->range.count > 0)
+        return true;
+    return field->pack.normalize &&
+           (decode->dtype == FL_UINT16 ||
+            (decode->dtype == FL_FLOAT32 && !has_statistics_in_units(opts)));
+}
+
+static fl_status check_units(const fl_format *format, const fl_field_opts *opts,
+                             const scale_poll *poll, const fl_log *log, fl_error *err)
+{
+    const fl_field *field = poll->field;
+    if (poll->voters == 0 || opts->range.count > 0)
+        return FL_OK;
+    int top = poll->stored == FL_STORED_UINT8 ? UINT8_MAX : UINT16_MAX;
+    if (seems_meant_as_normalized(format, opts, poll->stored))
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "source.fields.%s: dtype float32 keeps the files' values, from 0 to %d, "
+            "which does not fit the normalizing; leave dtype out to normalize it as an "
+            "image, add range: [0, %d] for values from 0 to 1, or give it only dtype: %s "
+            "to keep them",
+            field->name, top, top, fl_stored_type_names[poll->stored]);
+    if (poll->stored == FL_STORED_UINT8 && poll->has_deep_image && is_scaled_as_deep(field, opts))
+        fl_log_warning(log,
+                       "field '%s': its files have 8 bits, but it is scaled as the deeper main "
+                       "images are; give it range: [0, 255]",
+                       field->name);
+    else if (poll->stored == FL_STORED_UINT16 && field->decode.dtype != FL_FLOAT32 &&
+             has_statistics_in_units(opts))
+        fl_log_warning(log,
+                       "field '%s': its values are scaled to 0..1 before they are divided by std, "
+                       "%g; to divide them as they are stored, give it dtype: float32",
+                       field->name, *opts->std.at);
     return FL_OK;
 }
 
@@ -331,15 +379,17 @@ fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
     bool is_mask = field->type == &fl_field_paired_mask;
     if (is_mask)
         describe_mask(recipe, opts, field);
+    else if (describe_image(&recipe->format, opts, field, err) != FL_OK)
+        return fl_error_context(err, "source.fields.%s", opts->name);
     scale_poll poll = {.dataset = dataset,
                        .decode = recipe->format.decode,
                        .partner_decode =
                            is_mask ? fl_decode_opts_for_masks(recipe->format.decode, &field->rule)
-                                   : choose_decoding(&recipe->format, opts, false),
+                                   : field->decode,
                        .field = field,
                        .given_scale = opts->scale};
     FL_TRY(find_scale(&poll, log, &field->pairing.scale, err));
-    if (!is_mask && describe_image(&recipe->format, opts, poll.stored, field, err) != FL_OK)
-        return fl_error_context(err, "source.fields.%s", opts->name);
+    if (!is_mask)
+        FL_TRY(check_units(&recipe->format, opts, &poll, log, err));
     return field->pairing.scale > 1 ? check_stages(recipe, field, err) : FL_OK;
 }

@@ -133,7 +133,7 @@ METERS = np.float32(DEPTH / 1000)
         (tiff_of(METERS), {"dtype": "float32"}, METERS),
         (npy_of(np.float32(DEPTH)), {"dtype": "float32", "std": 1000}, METERS),
         (png_of(DEPTH), {"dtype": "uint16", "std": 1}, np.float32(DEPTH / 65535)),
-        (png_of(DEPTH), {"dtype": "float32", "std": 1}, np.float32((DEPTH >> 8) / 255)),
+        (png_of(DEPTH), {"dtype": "float32", "std": 1000}, METERS),
         (png_of(DEPTH), {"dtype": "float32", "range": [0, 1000]}, METERS.clip(0, 1)),
         (png_of(DEPTH), {"dtype": "uint8", "range": [0, 255]}, np.uint8(DEPTH.clip(0, 255))),
         (
@@ -185,6 +185,38 @@ def test_a_missing_depth_map_has_a_deep_stand_in(tmp_path):
     np.testing.assert_array_equal(delivered(content, "depth"), expected)
 
 
+@pytest.mark.filterwarnings("ignore:the images differ in depth")
+@pytest.mark.parametrize("first", [LABELS, DEPTH, METERS], ids=lambda values: values.dtype.name)
+def test_no_file_takes_its_scale_from_the_first_files(tmp_path, first):
+    maps = [first] * 5 + [LABELS, DEPTH, METERS]
+    dataset(tmp_path, *map(npy_of, maps))
+    content = with_depth(tmp_path, npy_of(first), dtype="float32", std=1000)
+    np.testing.assert_allclose(delivered(content, "depth"), [[m / 1000] for m in maps], rtol=1e-6)
+
+
+def test_float32_that_would_escape_normalize_unnoticed_is_refused(tmp_path):
+    done = check(with_depth(tmp_path, LABELS, "normalize", dtype="float32"))
+    assert done.returncode != 0
+    assert "leave dtype out to normalize it as an image" in done.stderr
+
+
+@pytest.mark.parametrize("decode", [{"dtype": "uint16"}, {"dtype": "float32", "range": [0, 4095]}])
+def test_a_photo_that_is_scaled_like_a_deep_image_gets_a_warning(tmp_path, decode):
+    content = with_depth(tmp_path, LABELS * 100, "normalize")
+    save(tmp_path / "images/00.jpg", png_of(DEPTH))
+    content["stages"][0] = {"decode": decode}
+    assert "give it range: [0, 255]" in check(content).stderr
+    content["source"]["fields"]["depth"]["range"] = [0, 255]
+    assert "give it range" not in check(content).stderr
+    np.testing.assert_allclose(delivered(content, "depth"), [[LABELS * 100 / 255]], rtol=1e-6)
+
+
+def test_a_std_in_the_files_units_gets_a_warning_where_they_are_lost(tmp_path):
+    words = "before they are divided by std, 1000"
+    assert words in check(with_depth(tmp_path, DEPTH, dtype="uint16", std=1000)).stderr
+    assert words not in check(with_depth(tmp_path, DEPTH, dtype="float32", std=1000)).stderr
+
+
 def test_a_depth_map_that_is_scaled_to_black_gets_a_warning(tmp_path):
     with pytest.warns(feedline.DatasetWarning, match="source.fields.depth.dtype: uint16"):
         feedline.Loader(with_depth(tmp_path, png_of(DEPTH >> 4)), threads=1).close()
@@ -196,6 +228,8 @@ def test_a_depth_map_that_is_scaled_to_black_gets_a_warning(tmp_path):
         (npy_of(METERS), {}, "float32, which uint8 cannot hold; set the field's dtype to float32"),
         (png_of(DEPTH), {"dtype": "uint16", "fill": -1}, "fill"),
         (png_of(DEPTH), {"missing": 256}, "missing"),
+        (png_of(DEPTH), {"dtype": "float32", "std": 1}, "add range: [0, 65535]"),
+        (LABELS, {"dtype": "float32", "mean": 0.5, "std": 0.5}, "add range: [0, 255]"),
         (png_of(DEPTH), {"dtype": "uint16", "mean": 2000}, "scaled to 0..1 first"),
         (png_of(DEPTH), {"dtype": "uint16", "nodata": 0}, "nodata needs dtype float32"),
     ],
