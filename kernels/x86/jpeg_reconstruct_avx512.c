@@ -14,6 +14,7 @@ typedef struct {
     __m512i picks[2][PAIRS]; /* for each pass: where each pair of inputs is found */
     __m512i weights[PAIRS][2];
     __m512i to_rows;
+    __m512i corner_picks[2][2], corner_weights[2]; /* the weights are those of the first pass */
 } idct_tables;
 
 typedef struct {
@@ -66,8 +67,33 @@ static void init_pair(idct_tables *idct, int pair)
     }
 }
 
+/* Many blocks, and most of the chroma, have coefficients only in their first four rows and columns.
+ * Such a corner takes half the work: it has only these pairs of inputs, and the first pass has only
+ * four lines, which fit in one vector. */
+static const int corner_pairs[2] = {0, 2};
+
+enum { CORNER = FL_BLOCK_SIDE / 2 };
+
+static void init_corner_pair(idct_tables *idct, int j)
+{
+    int16_t picks[2][HALF_BLOCK], weights[HALF_BLOCK];
+    for (int i = 0; i < HALF_BLOCK; i++) {
+        int input = pairs[corner_pairs[j]][i % 2], y = i / 2 % FL_BLOCK_SIDE;
+        picks[0][i] = input * FL_BLOCK_SIDE + i / 2 % CORNER;
+        weights[i] = fl_idct_matrix[i / 2 / CORNER][input];
+        /* The first pass leaves each of the upper rows beside its mirror image. */
+        picks[1][i] =
+            FL_MIN(y, FL_BLOCK_SIDE - 1 - y) * FL_BLOCK_SIDE + y / CORNER * CORNER + input;
+    }
+    for (int pass = 0; pass < 2; pass++)
+        idct->corner_picks[pass][j] = _mm512_loadu_si512(picks[pass]);
+    idct->corner_weights[j] = _mm512_loadu_si512(weights);
+}
+
 static void init_idct(idct_tables *idct)
 {
+    for (int j = 0; j < 2; j++)
+        init_corner_pair(idct, j);
     for (int pair = 0; pair < PAIRS; pair++)
         init_pair(idct, pair);
     uint8_t to_rows[FL_BLOCK_SIZE];
@@ -87,23 +113,60 @@ static void init_quantiser(quantiser *q, const uint16_t steps[FL_BLOCK_SIZE])
     memcpy(q->limits, limits, sizeof q->limits);
 }
 
+/* Gives outputs 0 to 3 first, and 7 to 4 second. */
+static inline block join_terms(__m512i even, __m512i odd, int shift)
+{
+    even = _mm512_add_epi32(even, _mm512_set1_epi32(1 << (shift - 1)));
+    return (block){_mm512_srai_epi32(_mm512_add_epi32(even, odd), shift),
+                   _mm512_srai_epi32(_mm512_sub_epi32(even, odd), shift)};
+}
+
+static inline block narrow(const block halves[2])
+{
+    return (block){_mm512_packs_epi32(halves[0].first, halves[1].first),
+                   _mm512_packs_epi32(halves[0].second, halves[1].second)};
+}
+
 static inline block run_pass(const idct_tables *idct, int pass, block in, int shift)
 {
-    __m512i inputs[PAIRS], sums[2], differences[2];
+    __m512i inputs[PAIRS];
+    block halves[2];
     for (int pair = 0; pair < PAIRS; pair++)
         inputs[pair] = _mm512_permutex2var_epi16(in.first, idct->picks[pass][pair], in.second);
     for (int i = 0; i < 2; i++) {
         __m512i terms[PAIRS];
         for (int pair = 0; pair < PAIRS; pair++)
             terms[pair] = _mm512_madd_epi16(inputs[pair], idct->weights[pair][i]);
-        __m512i half = _mm512_set1_epi32(1 << (shift - 1));
-        __m512i even = _mm512_add_epi32(_mm512_add_epi32(terms[0], terms[1]), half);
-        __m512i odd = _mm512_add_epi32(terms[2], terms[3]);
-        sums[i] = _mm512_srai_epi32(_mm512_add_epi32(even, odd), shift);
-        differences[i] = _mm512_srai_epi32(_mm512_sub_epi32(even, odd), shift);
+        halves[i] = join_terms(_mm512_add_epi32(terms[0], terms[1]),
+                               _mm512_add_epi32(terms[2], terms[3]), shift);
     }
-    return (block){_mm512_packs_epi32(sums[0], sums[1]),
-                   _mm512_packs_epi32(differences[0], differences[1])};
+    return narrow(halves);
+}
+
+static inline bool has_only_corner(block b)
+{
+    __m512i right = _mm512_set4_epi32(-1, -1, 0, 0);
+    __m512i beyond = _mm512_or_si512(_mm512_and_si512(b.first, right), b.second);
+    return !_mm512_test_epi32_mask(beyond, beyond);
+}
+
+/* Both passes, from a block's first four rows. */
+static inline block transform_corner(const idct_tables *idct, __m512i rows)
+{
+    __m512i terms[2], inputs[2];
+    for (int j = 0; j < 2; j++)
+        terms[j] = _mm512_madd_epi16(_mm512_permutexvar_epi16(idct->corner_picks[0][j], rows),
+                                     idct->corner_weights[j]);
+    block columns = join_terms(terms[0], terms[1], FL_IDCT_COLUMN_SHIFT), halves[2];
+    rows = _mm512_packs_epi32(columns.first, columns.second);
+    for (int j = 0; j < 2; j++)
+        inputs[j] = _mm512_permutexvar_epi16(idct->corner_picks[1][j], rows);
+    for (int i = 0; i < 2; i++) {
+        for (int j = 0; j < 2; j++)
+            terms[j] = _mm512_madd_epi16(inputs[j], idct->weights[corner_pairs[j]][i]);
+        halves[i] = join_terms(terms[0], terms[1], FL_IDCT_ROW_SHIFT);
+    }
+    return narrow(halves);
 }
 
 static inline block larger_magnitudes(block so_far, block next)
@@ -139,9 +202,13 @@ static bool idct_row(const void *restrict constants, int component, fl_block *bl
     for (int i = 0; i < count; i++) {
         block b = {_mm512_load_si512(blocks[i]), _mm512_load_si512(blocks[i] + HALF_BLOCK)};
         largest_in = larger_magnitudes(largest_in, b);
-        b = (block){_mm512_mullo_epi16(b.first, q->steps[0]),
-                    _mm512_mullo_epi16(b.second, q->steps[1])};
-        b = run_pass(idct, 1, run_pass(idct, 0, b, FL_IDCT_COLUMN_SHIFT), FL_IDCT_ROW_SHIFT);
+        __m512i upper = _mm512_mullo_epi16(b.first, q->steps[0]);
+        if (has_only_corner(b)) {
+            b = transform_corner(idct, upper);
+        } else {
+            b = (block){upper, _mm512_mullo_epi16(b.second, q->steps[1])};
+            b = run_pass(idct, 1, run_pass(idct, 0, b, FL_IDCT_COLUMN_SHIFT), FL_IDCT_ROW_SHIFT);
+        }
         largest_out = larger_magnitudes(largest_out, b);
         store_rows(idct, b, rows + i * FL_BLOCK_SIDE, stride);
     }
