@@ -196,7 +196,7 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     if (d->work == WANT_WINDOWS)
         return FL_OK;
     image.pixels = context->rasters[0].pixels;
-    FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, NULL,
+    FL_TRY(fl_cpu_run(&context->executor, &d->pipeline->config, &context->fixed_plan, NULL, NULL,
                       &image.pixels, &(fl_stopwatch){&uncounted}, d->err));
     fl_pixel_cache_put(pixels, d->sample->index, image);
     d->sample->cached = fl_pixel_cache_get(pixels, d->sample->index);

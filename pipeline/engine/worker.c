@@ -92,7 +92,7 @@ static fl_status run_partners(row_context *ctx, fl_patch results[FL_MAX_INPUTS],
             continue;
         fl_worker_context *partner = ctx->worker->context->partners[input];
         results[input] = source_of(partner, 0, partner->plans);
-        FL_TRY(fl_cpu_run(&partner->executor, &pipeline->config, partner->plans, results,
+        FL_TRY(fl_cpu_run(&partner->executor, &pipeline->config, partner->plans, results, NULL,
                           &results[input], &ctx->watch, err));
     }
     return FL_OK;
@@ -110,10 +110,12 @@ static fl_status make_on_cpu(row_context *ctx, int output, void *row, fl_error *
     }
     fl_patch pixels = source_of(context, output / pipeline->views, plan), partners[FL_MAX_INPUTS];
     FL_TRY(run_partners(ctx, partners, err));
-    FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners, &pixels, &ctx->watch,
-                      err));
     bool is_joined = field == FL_MAIN_IMAGE && ctx->job->joins_images;
     fl_size padded = is_joined ? fl_plan_size(plan) : ctx->job->sizes[output];
+    bool may_fill_row = field == FL_MAIN_IMAGE && pipeline->config.fuse &&
+                        fl_cpu_packs_by_copying(plan, &pipeline->recipe->format, padded);
+    FL_TRY(fl_cpu_run(&context->executor, &pipeline->config, plan, partners,
+                      may_fill_row ? row : NULL, &pixels, &ctx->watch, err));
     const fl_field *raster = &pipeline->schema.fields[field];
     if (field == FL_MAIN_IMAGE && fl_format_has_patches(&pipeline->recipe->format))
         FL_TRY(fl_cpu_patchify(&context->executor, &pipeline->config, plan,

@@ -1,7 +1,8 @@
 #include "pipeline/engine/cpu/cpu.h"
 
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
-                     const fl_patch *partners, fl_patch *pixels, fl_stopwatch *watch, fl_error *err)
+                     const fl_patch *partners, uint8_t *row, fl_patch *pixels, fl_stopwatch *watch,
+                     fl_error *err)
 {
     assert(pixels->dtype == plan->dtype && pixels->channels == plan->channels);
     assert(fl_rect_contains(pixels->rect, plan->source_window));
@@ -17,6 +18,9 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
                             .partners = partners};
         if (config->fuse && owns_pixels && fl_op_class_of(op)->can_overwrite_source) {
             call.src = call.dst = fl_patch_view(pixels, op->window);
+        } else if (row && op + 1 == end && op->kind == FL_OP_RESAMPLE) {
+            call.dst = (fl_patch){row, (ptrdiff_t)op->window.width * plan->channels, plan->channels,
+                                  op->window};
         } else {
             turn ^= 1;
             FL_TRY(fl_buffer_typed_patch(&executor->images[turn], op->window, plan->dtype,
@@ -30,10 +34,18 @@ fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, 
     return FL_OK;
 }
 
+bool fl_cpu_packs_by_copying(const fl_plan *plan, const fl_format *format, fl_size padded)
+{
+    return plan->dtype == FL_UINT8 && format->pack.dtype == FL_UINT8 &&
+           (format->pack.layout == FL_NHWC || plan->channels == 1) &&
+           !fl_format_has_patches(format) && fl_size_equal(fl_plan_size(plan), padded);
+}
+
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,
                  const fl_patch *pixels, fl_size padded, void *row)
 {
-    fl_pack_run(config->kernels, pack, pixels, padded, row);
+    if (pixels->data != row)
+        fl_pack_run(config->kernels, pack, pixels, padded, row);
     for (int i = fl_plan_count_before_pack(plan); i < plan->count; i++)
         fl_op_class_of(&plan->ops[i])->run_packed(&plan->ops[i], pack, plan->channels, padded, row);
 }

@@ -13,10 +13,15 @@ typedef struct {
 } fl_cpu_executor;
 
 /* Takes `pixels` from the plan's source window to its result, which lasts until the next run.
- * `partners` has the results of the plan's partners, by input, and may be NULL if it has none. */
+ * `partners` has the results of the plan's partners, by input, and may be NULL if it has none.
+ * `row` is NULL, or the batch's row if fl_cpu_packs_by_copying. A final resize then writes there.
+ */
 fl_status fl_cpu_run(fl_cpu_executor *executor, const fl_engine_config *config, const fl_plan *plan,
-                     const fl_patch *partners, fl_patch *pixels, fl_stopwatch *watch,
+                     const fl_patch *partners, uint8_t *row, fl_patch *pixels, fl_stopwatch *watch,
                      fl_error *err);
+
+/* Whether the batch's row holds the plan's result exactly as an op writes it. */
+bool fl_cpu_packs_by_copying(const fl_plan *plan, const fl_format *format, fl_size padded);
 
 /* Writes that result to its row of the batch, and runs the ops that work on the packed row. */
 void fl_cpu_pack(const fl_engine_config *config, const fl_plan *plan, const fl_pack *pack,

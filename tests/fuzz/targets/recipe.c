@@ -64,8 +64,8 @@ static void render(const fl_engine_config *config, const fl_plan *plan, const fl
                 fl_patch_at(&pixels, y, x)[c] = (uint8_t)((y * 37 + c) * (x * 11 + 5) + x * x);
     fl_cpu_executor executor = {0};
     fl_thread_counters uncounted = {0};
-    require_ok(
-        fl_cpu_run(&executor, config, plan, NULL, &pixels, &(fl_stopwatch){&uncounted}, &err));
+    require_ok(fl_cpu_run(&executor, config, plan, NULL, NULL, &pixels, &(fl_stopwatch){&uncounted},
+                          &err));
     fl_size size = fl_plan_size(plan);
     size_t values = (size_t)size.height * size.width * plan->channels;
     require_ok(fl_buffer_resize(row, values * fl_dtype_size(pack->dtype), &err));
