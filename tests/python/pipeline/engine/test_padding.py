@@ -139,3 +139,19 @@ def test_wrong_padding_is_refused(tmp_path, batch, later, message):
     content = recipe(batch=batch)
     content["stages"] += later
     assert message in run("check", save_recipe(tmp_path / "r.yaml", content)).stderr
+
+
+@pytest.mark.parametrize("antialias", [True, False])
+def test_a_resize_into_interleaved_bytes_gives_the_planar_pixels(tree, antialias):
+    """Rows without padding are written by the resize itself, and the others by packing."""
+    stages = {"resize": {"size": 40, "antialias": antialias}}, "flip"
+    planar, interleaved = (
+        batches(recipe(*stages, batch={"size": 2, "pad_to": "largest", "layout": layout}), tree)
+        for layout in ("nchw", "nhwc")
+    )
+    is_padded = set()
+    for (expected, *_), (images, _, pixel_mask, *_) in zip(planar, interleaved, strict=True):
+        assert images.dtype == np.uint8
+        assert np.array_equal(images.transpose(0, 3, 1, 2), expected)
+        is_padded |= {not row.all() for row in pixel_mask}
+    assert is_padded == {False, True}
