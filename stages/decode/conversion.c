@@ -147,12 +147,17 @@ static bool needs_swapping(fl_stored_format format)
            fl_stored_type_bytes(format.type) > 1;
 }
 
+static bool has_window(const fl_conversion *c)
+{
+    return c->window.low != c->window.high;
+}
+
 static bool keeps_numbers(const fl_conversion *c)
 {
     fl_stored_type same = c->dtype == FL_UINT8    ? FL_STORED_UINT8
                           : c->dtype == FL_UINT16 ? FL_STORED_UINT16
                                                   : FL_STORED_FLOAT32;
-    return c->from.type == same && c->window.low == c->window.high;
+    return c->from.type == same && !has_window(c) && c->opts->nodata.count == 0;
 }
 
 FL_FORMULA void gather_sized(const fl_conversion *c, size_t size, const uint8_t *restrict in,
@@ -240,32 +245,51 @@ static void widen(fl_stored_type type, const uint8_t *restrict in, size_t count,
     }
 }
 
-/* NaN, which marks a lack of data, becomes 0. */
-static void map_window(fl_range window, double full_scale, double *values, size_t count)
+/* A recipe has the value in decimal, which for float32 is seldom exactly what the file holds. */
+static void mark_nodata(const fl_conversion *c, double *values, size_t count)
 {
-    double width = window.high - window.low;
+    double nodata =
+        c->from.type == FL_STORED_FLOAT32 ? (float)*c->opts->nodata.at : *c->opts->nodata.at;
+    for (size_t i = 0; i < count; i++)
+        values[i] = values[i] == nodata ? NAN : values[i];
+}
+
+/* A range falls into 256 equal steps of uint8. So [0, 4095] takes the high eight of twelve bits,
+ * as the usual scaling takes those of sixteen. Every other result is rounded to the nearest. */
+static bool has_equal_steps(const fl_conversion *c)
+{
+    return c->dtype == FL_UINT8 && c->opts->range.count > 0;
+}
+
+/* NaN stays NaN. */
+static void map_window(const fl_conversion *c, double *values, size_t count)
+{
+    double low = c->window.low, width = c->window.high - low;
+    double top = fl_full_scale(c->dtype), scale = top + has_equal_steps(c);
     for (size_t i = 0; i < count; i++) {
-        double level = (values[i] - window.low) / width * full_scale;
-        level = level > 0 ? level : 0;
-        values[i] = level < full_scale ? level : full_scale;
+        double level = (values[i] - low) / width * scale;
+        level = 0 > level ? 0 : level;
+        values[i] = top < level ? top : level;
     }
 }
 
-/* To the nearest, and ties to even. Adding 2^52 leaves no room for a fraction, and unlike lrint it
- * is vectorized on every processor. */
-static inline int32_t round_level(double level)
+/* NaN becomes 0. `rounding` is 0 to round down. Adding 2^52 leaves no room for a fraction, and so
+ * rounds to the nearest, with ties to even. Unlike lrint, that is vectorized on every processor. */
+static inline int32_t to_integer(double level, double rounding)
 {
-    return (int32_t)(level + 0x1p52 - 0x1p52);
+    return (int32_t)((level > 0 ? level : 0) + rounding - rounding);
 }
 
-static void narrow(fl_dtype dtype, const double *restrict values, size_t count, void *restrict out)
+static void narrow(const fl_conversion *c, const double *restrict values, size_t count,
+                   void *restrict out)
 {
-    if (dtype == FL_UINT8)
+    double rounding = has_equal_steps(c) ? 0 : 0x1p52;
+    if (c->dtype == FL_UINT8)
         for (size_t i = 0; i < count; i++)
-            ((uint8_t *)out)[i] = (uint8_t)round_level(values[i]);
-    else if (dtype == FL_UINT16)
+            ((uint8_t *)out)[i] = (uint8_t)to_integer(values[i], rounding);
+    else if (c->dtype == FL_UINT16)
         for (size_t i = 0; i < count; i++)
-            ((uint16_t *)out)[i] = (uint16_t)round_level(values[i]);
+            ((uint16_t *)out)[i] = (uint16_t)to_integer(values[i], rounding);
     else
         for (size_t i = 0; i < count; i++)
             ((float *)out)[i] = (float)values[i];
@@ -275,32 +299,84 @@ static fl_status check_float32_holds(const double *values, size_t count, fl_erro
 {
     for (size_t i = 0; i < count; i++)
         if (fabs(values[i]) > FLT_MAX && isfinite(values[i]))
-            return fl_fail_sample(err, "it has the value %g, which float32 cannot hold", values[i]);
+            return fl_fail_sample(err,
+                                  "it has the value %.17g, which float32 cannot hold; if it marks "
+                                  "a lack of data, give it as nodata",
+                                  values[i]);
     return FL_OK;
 }
 
 static fl_status convert_numbers(const fl_conversion *c, const uint8_t *restrict in, size_t count,
                                  uint8_t *restrict out, fl_error *err)
 {
-    bool has_window = c->window.low != c->window.high;
     if (keeps_numbers(c)) {
         memcpy(out, in, count * fl_value_bytes(c->dtype));
-    } else if (c->dtype == FL_UINT8 && !has_window) {
+    } else if (c->dtype == FL_UINT8 && !has_window(c)) {
         FOR_EACH_VALUE(uint16_t, out[i] = (uint8_t)(value >> 8))
     } else {
         double values[PIECE_VALUES];
         widen(c->from.type, in, count, values);
-        if (has_window)
-            map_window(c->window, fl_full_scale(c->dtype), values, count);
+        if (c->opts->nodata.count > 0)
+            mark_nodata(c, values, count);
+        if (has_window(c))
+            map_window(c, values, count);
         else if (c->from.type == FL_STORED_FLOAT64)
             FL_TRY(check_float32_holds(values, count, err));
-        narrow(c->dtype, values, count, out);
+        narrow(c, values, count, out);
     }
     return FL_OK;
 }
 
-static fl_status convert_rows(const fl_conversion *c, const fl_patch *from, const fl_patch *to,
-                              fl_error *err)
+/* Mapping a value takes a division, and looking it up is several times as fast. So where there are
+ * far more values than a type of 8 or 16 bits has, each of those is converted once. This gives how
+ * many entries such a table has, or 0 if there should be none. */
+static size_t count_table_entries(const fl_conversion *c, fl_rect rect)
+{
+    int size = fl_stored_type_bytes(c->from.type);
+    size_t entries = size <= 2 && has_window(c) ? (size_t)1 << 8 * size : 0;
+    return (size_t)rect.height * rect.width * c->picked >= 2 * entries ? entries : 0;
+}
+
+static fl_status fill_table(const fl_conversion *c, size_t entries, uint8_t *table, fl_error *err)
+{
+    enum { STEP = 256 };
+    uint8_t bytes[STEP];
+    uint16_t words[STEP];
+    for (size_t first = 0; first < entries; first += STEP) {
+        for (size_t i = 0; i < STEP; i++) {
+            bytes[i] = (uint8_t)i;
+            words[i] = (uint16_t)(first + i);
+        }
+        FL_TRY(convert_numbers(c, entries == STEP ? bytes : (const uint8_t *)words, STEP,
+                               table + first * fl_value_bytes(c->dtype), err));
+    }
+    return FL_OK;
+}
+
+FL_FORMULA void look_up_sized(const fl_conversion *c, size_t size, const uint8_t *restrict table,
+                              const uint8_t *restrict in, size_t count, uint8_t *restrict out)
+{
+    if (fl_stored_type_bytes(c->from.type) == 1) {
+        FOR_EACH_VALUE(uint8_t, memcpy(out + i * size, table + value * size, size))
+    } else {
+        FOR_EACH_VALUE(uint16_t, memcpy(out + i * size, table + value * size, size))
+    }
+}
+
+static void look_up(const fl_conversion *c, const uint8_t *table, const uint8_t *in, size_t count,
+                    uint8_t *out)
+{
+    if (c->dtype == FL_UINT8)
+        look_up_sized(c, 1, table, in, count, out);
+    else if (c->dtype == FL_UINT16)
+        look_up_sized(c, 2, table, in, count, out);
+    else
+        look_up_sized(c, 4, table, in, count, out);
+}
+
+/* `table` may be NULL. */
+static fl_status convert_rows(const fl_conversion *c, const uint8_t *table, const fl_patch *from,
+                              const fl_patch *to, fl_error *err)
 {
     uint8_t gathered[PIECE_VALUES * sizeof(double)], swapped[sizeof gathered];
     bool gathers = !picks_all_in_order(c), swaps = needs_swapping(c->from);
@@ -317,10 +393,27 @@ static fl_status convert_rows(const fl_conversion *c, const fl_patch *from, cons
                 swap_bytes(fl_stored_type_bytes(c->from.type), in, count, swapped);
                 in = swapped;
             }
-            FL_TRY(convert_numbers(c, in, count, fl_patch_at(to, y, x), err));
+            if (table)
+                look_up(c, table, in, count, fl_patch_at(to, y, x));
+            else
+                FL_TRY(convert_numbers(c, in, count, fl_patch_at(to, y, x), err));
         }
     }
     return FL_OK;
+}
+
+/* The buffer holds the table, if there is one, and then the pixels. */
+static fl_status convert_into(const fl_conversion *c, fl_buffer *buffer, fl_patch *pixels,
+                              fl_error *err)
+{
+    fl_patch stored = *pixels;
+    size_t size = fl_value_bytes(c->dtype), entries = count_table_entries(c, stored.rect);
+    size_t stride = size * c->picked * stored.rect.width;
+    FL_TRY(fl_buffer_resize(buffer, size * entries + stride * stored.rect.height, err));
+    FL_TRY(fill_table(c, entries, buffer->data, err));
+    *pixels = (fl_patch){buffer->data + size * entries, (ptrdiff_t)stride, c->picked, stored.rect,
+                         c->dtype};
+    return convert_rows(c, entries > 0 ? buffer->data : NULL, &stored, pixels, err);
 }
 
 static bool is_aligned(const fl_patch *bytes, fl_dtype dtype)
@@ -337,9 +430,7 @@ fl_status fl_conversion_run(const fl_conversion *c, bool is_writable, fl_buffer 
         pixels->channels = c->picked;
         pixels->dtype = c->dtype;
     } else {
-        fl_patch stored = *pixels;
-        FL_TRY(fl_buffer_typed_patch(buffer, stored.rect, c->dtype, c->picked, pixels, err));
-        FL_TRY(convert_rows(c, &stored, pixels, err));
+        FL_TRY(convert_into(c, buffer, pixels, err));
     }
     if (c->removes_alpha)
         fl_color_remove_alpha(pixels, c->opts->background);
