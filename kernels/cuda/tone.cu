@@ -42,7 +42,7 @@ FL_DEVICE unsigned long long count_share(const fl_cuda_task &task, unsigned (*co
     return luma;
 }
 
-FL_KERNEL take_histogram(const fl_cuda_task *__restrict__ tasks, int64_t count)
+FL_ROOMY_KERNEL take_histogram(const fl_cuda_task *__restrict__ tasks, int64_t count)
 {
     static_assert(FL_CUDA_THREADS == (int)FL_LEVELS, "a thread looks after one level");
     __shared__ unsigned counts[FL_COLOR_CHANNELS][FL_LEVELS];
