@@ -22,10 +22,9 @@ const fl_op_class fl_op_noise = {
 
 /* Holes: overwrites boxes. */
 
-static bool holes_adapt_to_mask(fl_op *op, uint8_t fill)
+static bool holes_adapt_to_mask(fl_op *op)
 {
     op->holes.filling = FL_HOLES_SAME_FILL;
-    fl_pixel_set_all(op->holes.fill, FL_UINT8, fill);
     return op->holes.in_masks;
 }
 

@@ -27,9 +27,10 @@ static bool crop_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-static bool crop_adapt_to_mask(fl_op *op, uint8_t fill)
+/* The `adapt_to_mask` of an op that only moves whole pixels. */
+static bool masks_take_it(fl_op *op)
 {
-    memset(op->crop.fill, fill, sizeof op->crop.fill);
+    (void)op;
     return true;
 }
 
@@ -94,7 +95,7 @@ const fl_op_class fl_op_crop = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = crop_source,
     .map_points = crop_map_points,
-    .adapt_to_mask = crop_adapt_to_mask,
+    .adapt_to_mask = masks_take_it,
     .adapt_to_pair = crop_adapt_to_pair,
     .describe_for_cuda = crop_describe,
     .transport = {sizeof(fl_crop), crop_is_sound},
@@ -120,12 +121,6 @@ static fl_rect flip_source(const fl_op *op)
 static bool flip_map_points(const fl_op *op, fl_transform *map)
 {
     *map = mirror(op->flip, op->in);
-    return true;
-}
-
-static bool flip_adapt_to_mask(fl_op *op, uint8_t fill)
-{
-    (void)op, (void)fill;
     return true;
 }
 
@@ -167,7 +162,7 @@ const fl_op_class fl_op_flip = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = flip_source,
     .map_points = flip_map_points,
-    .adapt_to_mask = flip_adapt_to_mask,
+    .adapt_to_mask = masks_take_it,
     .adapt_to_pair = flip_adapt_to_pair,
     .describe_for_cuda = flip_describe,
     .transport = {sizeof(fl_axis), flip_is_sound},
@@ -241,7 +236,7 @@ const fl_op_class fl_op_turn = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = turn_source,
     .map_points = turn_map_points,
-    .adapt_to_mask = flip_adapt_to_mask,
+    .adapt_to_mask = masks_take_it,
     .adapt_to_pair = flip_adapt_to_pair,
     .describe_for_cuda = turn_describe,
     .transport = {sizeof(fl_turn), turn_is_sound},
@@ -297,9 +292,8 @@ static bool resample_map_points(const fl_op *op, fl_transform *map)
 }
 
 /* A mask takes the nearest-neighbour rule that has the alignment of the image's own method. */
-static bool resample_adapt_to_mask(fl_op *op, uint8_t fill)
+static bool resample_adapt_to_mask(fl_op *op)
 {
-    (void)fill;
     fl_resize_method *method = &op->resample.method;
     bool from_corner = method->align_corners || fl_resize_starts_at_corner(method);
     *method = (fl_resize_method){.mode = from_corner ? FL_NEAREST : FL_NEAREST_EXACT,
@@ -419,10 +413,9 @@ static bool warp_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-static bool warp_adapt_to_mask(fl_op *op, uint8_t fill)
+static bool warp_adapt_to_mask(fl_op *op)
 {
     op->warp.sampling.mode = FL_SAMPLE_NEAREST;
-    memset(op->warp.fill, fill, sizeof op->warp.fill);
     return true;
 }
 

@@ -23,9 +23,9 @@ bool fl_op_points_stay(const fl_op *op, fl_transform *map)
     return true;
 }
 
-bool fl_op_masks_skip(fl_op *op, uint8_t fill)
+bool fl_op_masks_skip(fl_op *op)
 {
-    (void)op, (void)fill;
+    (void)op;
     return false;
 }
 

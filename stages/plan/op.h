@@ -156,9 +156,9 @@ typedef struct {
      * integers, so pixel i covers i to i + 1. False if no projective map can say that. */
     bool (*map_points)(const fl_op *op, fl_transform *map);
 
-    /* Turns a copy of the op into what the image's mask takes, with `fill` for what lies outside
-     * the image. That must never blend labels. False if masks skip the op. */
-    bool (*adapt_to_mask)(fl_op *op, uint8_t fill);
+    /* Turns a copy of the op into one that never blends labels, for a mask. `adapt_to_pair` then
+     * sets its fill. False if masks skip the op. */
+    bool (*adapt_to_mask)(fl_op *op);
 
     /* Completes a task whose source and window are set, and names the kernel that runs it. A task
      * is plain data, so this needs no CUDA toolkit. NULL if no kernel can: a row that has the op is
@@ -233,7 +233,7 @@ static inline const fl_op_class *fl_op_class_of(const fl_op *op)
 /* The `source`, `map_points` and `adapt_to_mask` of an op that moves no pixel. */
 fl_rect fl_op_own_window(const fl_op *op);
 bool fl_op_points_stay(const fl_op *op, fl_transform *map);
-bool fl_op_masks_skip(fl_op *op, uint8_t fill);
+bool fl_op_masks_skip(fl_op *op);
 
 static inline bool fl_op_keeps_size(const fl_op *op)
 {

@@ -138,7 +138,7 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
         op->out = fl_size_enlarged(op->out, scale);
         op->window = fl_rect_whole(op->out);
         if (pairing->is_nearest)
-            class->adapt_to_mask(op, 0); /* the next call sets the fill */
+            class->adapt_to_mask(op);
         FL_TRY(class->adapt_to_pair(op, pairing, &pair->arena, err));
     }
     return FL_OK;

@@ -203,7 +203,7 @@ static void every_class_is_complete(void **state)
         assert_non_null(class->map_points);
         assert_non_null(class->adapt_to_mask);
         fl_op op = example(kind);
-        assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op, 0));
+        assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op));
         assert_true(class->describe_for_cuda || class->run); /* the CPU runs what CUDA cannot */
         assert_true(!class->describe_for_cuda == !class->transport.is_sound);
         assert_true(!class->describe_for_cuda == !class->transport.bytes);
