@@ -106,7 +106,7 @@ bool fl_is_partner(const fl_source_opts *opts, const char *name)
     return false;
 }
 
-bool fl_is_tree_image(const fl_source_opts *opts, const char *name)
+bool fl_is_tree_image(const fl_source_opts *opts, bool takes_arrays, const char *name)
 {
     if (!fl_name_is_array(name))
         return fl_name_is_image(name) && !fl_is_partner(opts, name);
@@ -115,8 +115,7 @@ bool fl_is_tree_image(const fl_source_opts *opts, const char *name)
         if (!opts->fields[i].is_pair && has_suffix(name, from, strlen(from)))
             return false;
     }
-    bool is_asked_for = opts->format == FL_SOURCE_TREE || fl_name_is_array(opts->path);
-    return is_asked_for && !fl_is_partner(opts, name);
+    return (takes_arrays || fl_name_is_array(opts->path)) && !fl_is_partner(opts, name);
 }
 
 bool fl_sidecars_change_keys(const fl_source_opts *opts)

@@ -34,9 +34,10 @@ bool fl_is_sidecar(const fl_builder *builder, const char *name);
  * sample's. */
 bool fl_is_partner(const fl_source_opts *opts, const char *name);
 
-/* Whether a file in a class tree is named as an image, and not as a field's value. A .npy file is
- * one only if source.format or a glob asks for it, because features are often kept so. */
-bool fl_is_tree_image(const fl_source_opts *opts, const char *name);
+/* Whether a file in a class tree is named as an image, and not as a field's value. Features are
+ * often kept in .npy files, so such a file is one only if a glob asks for it, or with
+ * `takes_arrays`, which is for a tree that source.format names and that has no other image. */
+bool fl_is_tree_image(const fl_source_opts *opts, bool takes_arrays, const char *name);
 
 /* Whether some field's suffix changes a name before its first dot, as _hr.png does. */
 bool fl_sidecars_change_keys(const fl_source_opts *opts);

@@ -35,6 +35,7 @@ struct folder {
 typedef struct {
     fl_builder *builder;
     fl_image_glob glob;
+    bool takes_arrays;
     fl_buffer folders;  /* of folder *: the levels that have been scanned, or are being */
     size_t level_start; /* the first of `folders` that is being scanned */
     char lost_class[NAME_MAX + 1]; /* the root's first entry that cannot be followed, or empty */
@@ -143,7 +144,7 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
     }
     /* A broken link stays a sample or a sidecar, to be reported when it is read. */
     bool is_file = entry->kind == FL_OBJECT_FILE || entry->failure,
-         is_image = fl_is_tree_image(walk->builder->opts, name);
+         is_image = fl_is_tree_image(walk->builder->opts, walk->takes_arrays, name);
     if (is_file && !is_image && walk->builder->opts->field_count > 0)
         return fl_buffer_append(&here->others, name, strlen(name) + 1, err);
     if (!is_file || !is_image) {
@@ -201,8 +202,9 @@ static fl_status scan_folder(void *context, size_t index, int thread, fl_error *
 }
 
 /* Level by level, so that the threads share the folders however they are nested. */
-static fl_status scan_levels(tree_walk *walk, const fl_log *log, fl_error *err)
+static fl_status scan_levels(tree_walk *walk, folder *root, const fl_log *log, fl_error *err)
 {
+    FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
     while (walk->level_start < folder_count(walk)) {
         fl_parallel_work level = {.count = folder_count(walk) - walk->level_start,
                                   .run = scan_folder,
@@ -216,6 +218,36 @@ static fl_status scan_levels(tree_walk *walk, const fl_log *log, fl_error *err)
         walk->next_level.size = 0;
     }
     return FL_OK;
+}
+
+static void forget_folders(tree_walk *walk)
+{
+    for (size_t i = 0; i < folder_count(walk); i++) {
+        fl_buffer_free(&folder_at(walk, i)->images);
+        fl_buffer_free(&folder_at(walk, i)->others);
+    }
+    walk->folders.size = walk->level_start = walk->deep_in_links = 0;
+}
+
+static bool has_images(const tree_walk *walk)
+{
+    for (size_t i = 0; i < folder_count(walk); i++)
+        if (folder_at(walk, i)->image_count > 0)
+            return true;
+    return false;
+}
+
+/* Only a whole scan can tell that .npy files are the only images, and then a second takes them. */
+static fl_status scan_tree(tree_walk *walk, folder *root, const fl_log *log, fl_error *err)
+{
+    fl_builder without_omissions = *walk->builder;
+    FL_TRY(scan_levels(walk, root, log, err));
+    if (walk->builder->opts->format != FL_SOURCE_TREE || has_images(walk))
+        return FL_OK;
+    *walk->builder = without_omissions;
+    forget_folders(walk);
+    walk->takes_arrays = true;
+    return scan_levels(walk, root, log, err);
 }
 
 /* By class and then by path, as ImageFolder sorts them: a/b comes before a-b, but after it within
@@ -366,11 +398,10 @@ static fl_status add_samples(tree_walk *walk, fl_classes *classes, fl_error *err
 static fl_status list(tree_walk *walk, folder *root, fl_classes *classes, const fl_log *log,
                       fl_error *err)
 {
-    FL_TRY(fl_buffer_append(&walk->folders, &root, sizeof(folder *), err));
     FL_TRY(fl_class_folders_check_options(walk->builder->opts, err));
     FL_TRY(fl_classes_start_source(classes, walk->builder->opts, err));
     FL_TRY(fl_image_glob_open(walk->builder, &walk->glob, err));
-    FL_TRY(scan_levels(walk, log, err));
+    FL_TRY(scan_tree(walk, root, log, err));
     if (walk->builder->opts->field_count > 0)
         FL_TRY(find_suffixes(walk, err));
     FL_TRY(add_samples(walk, classes, err));
@@ -387,10 +418,7 @@ fl_status fl_tree_list(fl_builder *builder, const fl_log *log, fl_error *err)
     fl_status status = list(&walk, &root, &classes, log, err);
 
     fl_classes_free(&classes);
-    for (size_t i = 0; i < folder_count(&walk); i++) {
-        fl_buffer_free(&folder_at(&walk, i)->images);
-        fl_buffer_free(&folder_at(&walk, i)->others);
-    }
+    forget_folders(&walk);
     fl_buffer_free(&walk.glob.patterns);
     fl_buffer_free(&walk.files);
     fl_buffer_free(&walk.folders);

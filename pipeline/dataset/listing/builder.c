@@ -14,7 +14,8 @@ static const struct {
     [FL_OMIT_SYSTEM] = {"names left out as a file server's or an operating system's"},
     [FL_OMIT_NOT_IMAGE] = {"files left out as not images"},
     [FL_OMIT_OTHER_FORMAT] = {"images left out for a format that is not read"},
-    [FL_OMIT_ARRAY] = {".npy files left out (with source.format set to tree, they are images)"},
+    [FL_OMIT_ARRAY] = {".npy files left out (with source.format set to tree, they are images if "
+                       "there are no others)"},
     [FL_OMIT_UNMATCHED] = {"files left out for not matching the pattern"},
     [FL_OMIT_OTHER_CASE] = {"images left out for matching the pattern only in another letter case"},
     [FL_OMIT_LOOP] = {"links left out as loops"},

@@ -178,7 +178,8 @@ static const char *choose_image_extension(const shard_set *set, const fl_source_
         for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
             const char *name = fl_tar_index_member(&shard->index, i)->name;
             bool is_mask = opts->mask_column && fl_name_has_extension(name, opts->mask_column);
-            if (fl_name_is_image(name) && !is_mask && !fl_is_partner(opts, name))
+            bool is_image = fl_name_is_image(name) || fl_name_is_other_image(name);
+            if (is_image && !is_mask && !fl_is_partner(opts, name))
                 return NULL;
             has_array |= fl_name_is_array(name);
         }

@@ -27,7 +27,7 @@ typedef struct {
     fl_buffer links;         /* of const char *, the names of those that may lead to folders */
     fl_buffer sidecars;      /* of image_member, sorted by name without regard to letter case */
     fl_buffer sidecar_names; /* of const char *, in that order */
-    bool has_visible_image;
+    bool takes_arrays, has_visible_image;
     size_t root_length;     /* of the start of the names that lies above the classes */
     bool has_split_folders; /* and then a folder such as train or test lies above them too */
     enum { NO_CLASSES, CLASS_FOLDERS, CLASS_SHARDS } class_source;
@@ -42,6 +42,20 @@ static bool has_member(const fl_shard *shard, fl_member_kind kind)
     return false;
 }
 
+static bool has_images(const tar_tree *tree)
+{
+    for (const fl_shard *shard = tree->shards; shard < tree->shards + tree->shard_count; shard++) {
+        for (size_t i = 0; i < fl_tar_index_size(&shard->index); i++) {
+            const fl_member *member = fl_tar_index_member(&shard->index, i);
+            if (member->kind == FL_MEMBER_FILE &&
+                fl_is_tree_image(tree->builder->opts, false, member->name) &&
+                fl_masks_is_sample(tree->builder, member->name, &(fl_omission_kind){0}))
+                return true;
+        }
+    }
+    return false;
+}
+
 static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error *err)
 {
     bool is_from_folder = has_member(shard, FL_MEMBER_FOLDER);
@@ -51,7 +65,7 @@ static fl_status collect_members(tar_tree *tree, const fl_shard *shard, fl_error
         image_member image = {name, shard, member, is_from_folder};
         bool is_sidecar = member->kind == FL_MEMBER_FILE && (fl_is_sidecar(tree->builder, name) ||
                                                              fl_masks_is_mask(tree->builder, name));
-        bool is_image = fl_is_tree_image(tree->builder->opts, name);
+        bool is_image = fl_is_tree_image(tree->builder->opts, tree->takes_arrays, name);
         fl_omission_kind omission;
         if (is_sidecar)
             FL_TRY(fl_buffer_append(&tree->sidecars, &image, sizeof image, err));
@@ -390,6 +404,7 @@ static bool has_twin_shards(const fl_builder *builder)
 static fl_status survey_members(tar_tree *tree, fl_error *err)
 {
     FL_TRY(fl_classes_start_source(&tree->classes, tree->builder->opts, err));
+    tree->takes_arrays = tree->builder->opts->format == FL_SOURCE_TREE && !has_images(tree);
     for (size_t i = 0; i < tree->shard_count; i++)
         FL_TRY(collect_members(tree, &tree->shards[i], err));
     image_member *images = (image_member *)tree->images.data;
