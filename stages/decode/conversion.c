@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/formulas/mixing.h"
 #include "stages/decode/codec.h"
 #include "stages/decode/color.h"
 
@@ -211,16 +212,6 @@ static void swap_bytes(int size, const uint8_t *restrict in, size_t count, uint8
     }
 }
 
-static double from_float16(uint16_t bits)
-{
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double magnitude = exponent == 0   ? fraction * 0x1p-24
-                       : exponent < 31 ? (1024 + fraction) * 0x1p-25 * (1 << exponent)
-                       : fraction == 0 ? INFINITY
-                                       : NAN;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 #define WIDEN(stored, type)                          \
     case FL_STORED_##stored:                         \
         FOR_EACH_VALUE(type, out[i] = (double)value) \
@@ -241,15 +232,19 @@ static void widen(fl_stored_type type, const uint8_t *restrict in, size_t count,
         WIDEN(FLOAT32, float);
         WIDEN(FLOAT64, double);
     default:
-        FOR_EACH_VALUE(uint16_t, out[i] = from_float16(value))
+        FOR_EACH_VALUE(uint16_t, out[i] = fl_from_float16(value))
     }
 }
 
-/* A recipe has the value in decimal, which for float32 is seldom exactly what the file holds. */
+/* A recipe has the value in decimal, which for a short float is seldom exactly what the file holds.
+ */
 static void mark_nodata(const fl_conversion *c, double *values, size_t count)
 {
-    double nodata =
-        c->from.type == FL_STORED_FLOAT32 ? (float)*c->opts->nodata.at : *c->opts->nodata.at;
+    double nodata = *c->opts->nodata.at;
+    if (c->from.type == FL_STORED_FLOAT32)
+        nodata = (float)nodata;
+    else if (c->from.type == FL_STORED_FLOAT16)
+        nodata = fl_from_float16(fl_to_float16((float)nodata));
     for (size_t i = 0; i < count; i++)
         values[i] = values[i] == nodata ? NAN : values[i];
 }

@@ -104,6 +104,13 @@ def test_what_is_no_image_is_named(reader, reason):
     reader.assert_refused(REFUSED[reason], reason)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_nodata_is_rounded_as_the_files_values_were(reader, dtype):
+    content = npy(np.array([[-9999.9, 1]], dtype))
+    cases = {dtype: (content, [[np.nan, 1]])}
+    reader.assert_images(cases, channels=1, dtype="float32", nodata=-9999.9)
+
+
 # Datasets
 
 MEMBERS = {
@@ -151,7 +158,7 @@ def test_a_class_tree_has_arrays_only_if_asked(tmp_path, name):
             (2, 1),
         ]
     mixed = write(tmp_path / f"mixed-{name}", MEMBERS | {"cat/one.png": PNG, "dog/two.png": PNG})
-    assert samples(mixed) == [(9, 0), (9, 1)]
+    assert samples(mixed) == samples(mixed, format="tree") == [(9, 0), (9, 1)]
 
 
 def test_a_glob_a_list_and_a_table_name_arrays(tmp_path):
@@ -175,6 +182,8 @@ def test_shards_have_arrays_as_images_unless_they_have_images(tmp_path):
     members = {"a.npy": one, "a.cls": b"0", "b.npy": two, "b.cls": b"1"}
     assert samples(write(tmp_path / "arrays.tar", members)) == [(1, 0), (2, 1)]
     assert samples(write(tmp_path / "mixed.tar", members | {"b.png": PNG})) == [(9, 1)]
+    with pytest.raises(feedline.Error, match=r"no images found.*a format that is not read"):
+        samples(write(tmp_path / "unread.tar", members | {"a.heic": b"", "b.heic": b""}))
     masked = write(tmp_path / "masked.tar", {"a.npy": one, "a.png": PNG})
     assert samples(masked, "masks", mask_column="png") == [(1, 9)]
     assert samples(masked, "masks", mask_column="npy") == [(9, 1)]
