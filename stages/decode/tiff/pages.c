@@ -133,7 +133,7 @@ fl_status fl_tiff_turn_to(fl_libtiff *tiff, const fl_tiff_image *image, int dire
 typedef struct {
     double pages;     /* how many there should be, or 0 */
     int64_t shape[3]; /* of tifffile's array, if each page is one step along its first axis */
-    char first_axis;  /* such as C or Y, or 0 if the axes have no names */
+    char axes[3];     /* their names, such as C or Y, or zeros if they have none */
 } stack_claim;
 
 static const char *text_after(const char *text, const char *key)
@@ -152,14 +152,18 @@ static stack_claim read_claim(TIFF *handle, const fl_tiff_page *page)
         claim.pages = (double)strtoll(at, NULL, 10);
     if (*text != '{' || !(at = text_after(text, "\"shape\": [")))
         return claim;
+    const char *names = text_after(text, "\"axes\": \"");
     int64_t shape[3] = {0};
     int rank = 0;
     double values = 1;
     for (char *end; *at >= '0' && *at <= '9'; at = end + strspn(end, ", ")) {
         int64_t length = strtoll(at, &end, 10);
         values *= (double)length;
-        if (length != 1 && rank++ < 3)
+        const char *name = names && *names ? names++ : "";
+        if (length != 1 && rank++ < 3) {
             shape[rank - 1] = length;
+            claim.axes[rank - 1] = *name;
+        }
     }
     /* Programs copy the description to a page of another size, and then it says nothing. */
     bool is_of_page = rank == 3 && page->samples == 1 && shape[1] == page->size.height &&
@@ -168,8 +172,6 @@ static stack_claim read_claim(TIFF *handle, const fl_tiff_page *page)
         claim.pages = values / page->samples / (double)fl_pixel_count(page->size);
     if (is_of_page)
         memcpy(claim.shape, shape, sizeof shape);
-    if ((at = text_after(text, "\"axes\": \"")))
-        claim.first_axis = *at;
     return claim;
 }
 
@@ -237,8 +239,8 @@ fl_status fl_tiff_find_image(fl_libtiff *tiff, fl_tiff_image *image, fl_error *e
 
     stack_claim claim = read_claim(tiff->handle, page);
     if (claim.shape[0] > 0 && tiff->directory == 0 && !TIFFLastDirectory(tiff->handle)) {
-        image->has_row_pages = claim.first_axis == 'Y' && claim.shape[2] <= FL_MAX_STORED_CHANNELS;
-        if (!claim.first_axis)
+        image->has_row_pages = claim.axes[0] == 'Y' && claim.shape[2] <= FL_MAX_STORED_CHANNELS;
+        if (claim.axes[0] != 'Y' && claim.axes[1] != 'Y')
             FL_TRY(
                 fl_array_find_channels(tiff->file->opts, claim.shape, &image->has_row_pages, err));
     }
