@@ -146,6 +146,12 @@ static fl_status probe_piece(mask_probe *p, int piece, fl_error *err)
     return may_be_indices ? note_colors(p, piece, &pixels, err) : FL_OK;
 }
 
+static void note_lossy(mask_probe *p, int64_t index)
+{
+    if (p->lossy < 0 && fl_decoder_is_lossy(p->decoder))
+        p->lossy = index;
+}
+
 static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
 {
     const fl_mask_rule *rule = &p->field->rule;
@@ -153,8 +159,7 @@ static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
     FL_TRY(fl_sample_file_read(&p->file, p->pipeline->dataset, p->field->column, index,
                                FL_READ_FOR_PIXELS, err));
     FL_TRY(fl_sample_file_probe(&p->file, p->decoder, &opts, &(fl_size){0}, err));
-    if (p->lossy < 0 && fl_decoder_is_lossy(p->decoder))
-        p->lossy = index;
+    note_lossy(p, index);
     int64_t pieces = fl_decoder_count_pieces(p->decoder), count = FL_MIN(pieces, PROBED_PIECES);
     fl_rect largest = fl_decoder_piece(p->decoder, 0);
     if (p->all.pixels + count * largest.height * largest.width > PROBED_PIXELS)
@@ -162,6 +167,7 @@ static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
     p->one = (fl_mask_values){0};
     for (int64_t i = 0; i < count; i++)
         FL_TRY(probe_piece(p, (int)((2 * i + 1) * pieces / (2 * count)), err));
+    note_lossy(p, index); /* only its tiles say so of a TIFF with WebP */
     fl_mask_values_add(&p->all, &p->one);
     p->decoded++;
     note_unusable(p, index);

@@ -1,11 +1,11 @@
 /* WebP, through libwebp. Always decoded whole: its cropping changes the pixels at the sides. */
+#include "stages/decode/webp.h"
+
 #include <errno.h>
 #include <string.h>
 
 #include <webp/decode.h>
 #include <webp/demux.h>
-
-#include "stages/decode/codec.h"
 
 static fl_status fail_webp(VP8StatusCode code, fl_error *err)
 {
@@ -15,15 +15,21 @@ static fl_status fail_webp(VP8StatusCode code, fl_error *err)
     return fl_fail_sample(err, "WebP: the file is %s", truncated ? "truncated" : "damaged");
 }
 
+bool fl_webp_is_lossy(fl_bytes file)
+{
+    enum { LOSSY = 1 };
+    WebPBitstreamFeatures features;
+    return WebPGetFeatures(file.data, file.size, &features) == VP8_STATUS_OK &&
+           features.format == LOSSY;
+}
+
 /* libwebp works on a few rows of an opaque lossy image. It holds all of a lossless one as ARGB,
  * and a lossy one's alpha both as ARGB and as a plane. */
 static void note_compression(fl_image_file *file)
 {
-    enum { LOSSY = 1 };
-    WebPBitstreamFeatures features;
-    file->is_lossy =
-        WebPGetFeatures(file->bytes.data, file->bytes.size, &features) == VP8_STATUS_OK &&
-        features.format == LOSSY;
+    WebPBitstreamFeatures features = {0};
+    (void)WebPGetFeatures(file->bytes.data, file->bytes.size, &features);
+    file->is_lossy = fl_webp_is_lossy(file->bytes);
     bool by_rows = file->is_lossy && !features.has_alpha;
     file->library_bytes = by_rows ? 0 : fl_pixel_count(file->size) * (FL_RGBA + 1);
 }

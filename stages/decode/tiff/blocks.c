@@ -9,6 +9,7 @@
 #include "kernels/formulas/packing.h"
 #include "stages/decode/tiff/lzw.h"
 #include "stages/decode/tiff/predictor.h"
+#include "stages/decode/webp.h"
 
 /* A block may be as large as an RGBA image of decode.max_pixels, and always as large as this. */
 enum { ORDINARY_BLOCK_BYTES = 64 << 20 };
@@ -181,6 +182,8 @@ static fl_status decompress(block_reader *reader, uint32_t number, fl_bytes code
         return inflate_block(reader, coded, size, err);
     if (code == COMPRESSION_LZW && fl_lzw_decode(coded, start, size, reader->decoded))
         return FL_OK;
+    if (code == COMPRESSION_WEBP && fl_webp_is_lossy(coded))
+        reader->window->file->is_lossy = true;
     reader->has_file_order = false;
     return fl_libtiff_decode(reader->tiff, number, coded, reader->decoded, size, err);
 }

@@ -3,6 +3,7 @@
 import io
 import itertools
 import struct
+import warnings
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+import feedline
 from arrays import HEIGHT, NUMBER_TYPES, WIDTH, Reader, noise, written
 from support import picture
 
@@ -71,6 +73,8 @@ def layouts():
     files["a page for each row"] = tiff(CUBE)
     files["a compressed page for each row"] = tiff(CUBE, compression="zlib", predictor=True)
     files["a tiled page for each row"] = tiff(CUBE, tile=(16, 16), metadata={"axes": "YXC"})
+    for axes, array in {"ZYXC": CUBE[None], "HWC": CUBE, "CYXS": PLANES[..., None]}.items():
+        files[f"a page for each step of {axes}"] = tiff(array, metadata={"axes": axes})
     files["a page for each channel"] = tiff(PLANES)
     files["ImageJ"] = tiff(PLANES, imagej=True, metadata={"axes": "CYX"})
     files["OME"] = tiff(PLANES, ome=True, metadata={"axes": "CYX"})
@@ -211,6 +215,35 @@ def test_overviews_are_passed_over_and_no_other_page(reader):
     reader.assert_refused(pages(full, (noise("u2"), {})), "page 2 is neither an overview nor like")
     for options in [{}, {"imagej": True}]:
         reader.assert_refused(tiff(PLANES, truncate=True, **options), "13 pages, but only 1")
+
+
+def test_a_cameras_raw_file_is_not_taken_for_its_preview(reader):
+    mosaic, preview = (noise("u2"), {"photometric": "cfa"}), np.asarray(RGB)[::4, ::4]
+    as_nef = pages((preview, {"subfiletype": 1, "subifds": 1}), mosaic)
+    as_arw = pages((preview, {"subfiletype": 1}), (preview[::2], {"subfiletype": 1}))
+    for content in [as_nef, as_arw]:
+        reader.assert_refused(content, "only previews, as in a camera's raw file")
+    reader.assert_refused(pages((preview, {"subfiletype": 1}), mosaic), "a camera's raw values")
+    reader.assert_refused(PLAIN[:8] + b"CR\2" + PLAIN[11:], r"a camera's raw image \(CR2\)")
+    reader.assert_images({"an overview by itself": (pages((preview, {"subfiletype": 1})), preview)})
+
+
+def test_lossy_tiles_make_a_lossy_mask(reader):
+    mask = Image.fromarray((noise("u1") > 128).astype("u1") * 255).convert("RGB")
+
+    def with_webp(**options):
+        strip = written(mask.save, "WEBP", **options)
+        content = tiff(np.asarray(mask), metadata=None)
+        tags = {"Compression": 50001, "StripOffsets": len(content), "StripByteCounts": len(strip)}
+        return with_tags(content + strip, **tags)
+
+    for content in [written(mask.save, "TIFF", compression="jpeg"), with_webp()]:
+        with pytest.warns(feedline.DatasetWarning, match="another lossy file"):
+            reader.masks([content], mask_labels={"255,255,255": 1, "default": 0})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*lossy file")
+        labels = reader.masks([with_webp(lossless=True)], mask_labels={255: 1, "default": 0})
+    np.testing.assert_array_equal(labels, [noise("u1") > 128])
 
 
 def test_a_sparse_file_has_its_no_data_value(reader):
