@@ -108,6 +108,60 @@ def test_deep_values_are_kept(tmp_path, depth, channels):
     assert_each_close(pixels, files, in_opencv, 1)
 
 
+def box(kind, *parts):
+    return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
+
+
+def box_in(content, kind):
+    start = content.index(kind) - 4
+    return content[start : start + struct.unpack_from(">I", content, start)[0]]
+
+
+def grid_of(cells, columns, height, width):
+    """Joins AVIF files of one size, as cameras do. Item 1 is the grid, and the cells follow."""
+    layout = struct.pack(">4B2H", 0, 0, len(cells) // columns - 1, columns - 1, width, height)
+    items = [layout, *(box_in(cell, b"mdat")[8:] for cell in cells)]
+    numbers = range(1, len(items) + 1)
+    kinds = [b"grid"] + [b"av01"] * len(cells)
+    entries = [box(b"infe", struct.pack(">B3x2H4sx", 2, n, 0, kinds[n - 1])) for n in numbers]
+    properties = [box_in(cells[0], kind) for kind in [b"ispe", b"av1C", b"colr", b"pixi"]]
+    properties.append(box(b"ispe", struct.pack(">4x2I", width, height)))
+    uses = [struct.pack(">H4B", 1, 3, 3, 4, 5)]
+    uses += [struct.pack(">H5B", n, 4, 1, 0x82, 3, 4) for n in numbers[1:]]
+    parts = struct.pack(f">{len(items) + 1}H", 1, len(cells), *numbers[1:])
+
+    def headers(start):
+        offsets = itertools.accumulate(map(len, items), initial=start)
+        places = [struct.pack(">3H2I", n, 0, 1, next(offsets), len(items[n - 1])) for n in numbers]
+        return box_in(cells[0], b"ftyp") + box(
+            b"meta",
+            bytes(4),
+            box_in(cells[0], b"hdlr"),
+            box(b"pitm", struct.pack(">4xH", 1)),
+            box(b"iloc", struct.pack(">4xBxH", 0x44, len(items)), *places),
+            box(b"iinf", struct.pack(">4xH", len(items)), *entries),
+            box(b"iref", bytes(4), box(b"dimg", parts)),
+            box(
+                b"iprp",
+                box(b"ipco", *properties),
+                box(b"ipma", struct.pack(">4xI", len(items)), *uses),
+            ),
+        )
+
+    return headers(len(headers(0)) + 8) + box(b"mdat", *items)
+
+
+def test_a_grid_equals_pillow(tmp_path):
+    whole = noise(128, 192)
+    cells = [whole.crop((x, y, x + 64, y + 64)) for y in (0, 64) for x in (0, 64, 128)]
+    files = {}
+    for sampling, levels in [("4:2:0", "limited"), ("4:4:4", "full"), ("4:0:0", "full")]:
+        coded = [avif(cell, subsampling=sampling, range=levels) for cell in cells]
+        files[sampling] = grid_of(coded, 3, 128, 192)
+        files[sampling, "cut"] = grid_of(coded, 3, 70, 150)
+    assert_each_equal(decode_each(tmp_path, files), files, in_pillow)
+
+
 def test_a_lossless_mask_keeps_its_labels(tmp_path):
     labels = deep_values(12, 1)
     for folder in "im":
