@@ -233,6 +233,7 @@ fl_status fl_job_fix_shape(fl_job *job, int row, const fl_plan *plans, bool *fit
 fl_status fl_job_fix_shape_without_images(fl_job *job, fl_plan *plans, fl_error *err)
 {
     const fl_pipeline *pipeline = job->pipeline;
+    assert(pipeline->views >= 1);
     if (job->expected_bytes > 0)
         return fl_job_reserve_memory(job, err);
     fl_draw_key address = {
