@@ -271,8 +271,7 @@ static void a_window_depends_only_on_its_source(void **state)
     }
 }
 
-/* A GPU runs a turn as a warp, whose kernel on the CPU has the same formula. */
-static void a_turn_is_described_as_the_warp_that_equals_it(void **state)
+static void a_turn_is_described_as_the_move_that_equals_it(void **state)
 {
     (void)state;
     for (int bits = 0; bits < 8; bits++) {
@@ -280,12 +279,16 @@ static void a_turn_is_described_as_the_warp_that_equals_it(void **state)
         plan_only((fl_op){FL_OP_TURN, .out = fl_turn_size(symmetry, source), .turn = symmetry}, 1);
         assert_true(fl_plan_runs_on_cuda(&plan));
         fl_cuda_task task = {0};
-        assert_int_equal(fl_op_turn.describe_for_cuda(plan.ops, NULL, &task), FL_CUDA_WARP_NEAREST);
+        assert_int_equal(fl_op_turn.describe_for_cuda(plan.ops, NULL, &task), FL_CUDA_MOVE);
         check_marks_in(&plan, 1e-9);
-        fl_plan_start(&mask, source, FL_UINT8, 1);
-        fl_op as_warp = {FL_OP_WARP, .out = task.warp.out, .warp = task.warp};
-        assert_ok(fl_plan_add(&mask, as_warp, &err));
-        check_marks_in(&mask, 1e-9);
+
+        /* The pixel that the task puts at (Y, X) is the one that `map_points` takes there. */
+        enum { Y = 2, X = 5 };
+        fl_cuda_move move = task.move;
+        double down = move.top + Y * move.down + 0.5, across = move.left + X * move.across + 0.5;
+        double x = move.transposes ? down : across, y = move.transposes ? across : down, m[9];
+        assert_true(fl_plan_matrix(&plan, m));
+        assert_true(m[0] * x + m[1] * y + m[2] == X + 0.5 && m[3] * x + m[4] * y + m[5] == Y + 0.5);
     }
 }
 
@@ -444,7 +447,7 @@ int main(void)
         cmocka_unit_test(points_and_masks_go_where_the_pixels_go),
         cmocka_unit_test(a_mask_gains_no_label_but_the_fill),
         cmocka_unit_test(a_window_depends_only_on_its_source),
-        cmocka_unit_test(a_turn_is_described_as_the_warp_that_equals_it),
+        cmocka_unit_test(a_turn_is_described_as_the_move_that_equals_it),
         cmocka_unit_test(a_plan_runs_on_cuda_only_if_all_its_ops_do),
         cmocka_unit_test(a_plan_is_checked_against_the_formats),
         cmocka_unit_test(the_matrix_follows_every_resize),
