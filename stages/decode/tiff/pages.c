@@ -229,6 +229,23 @@ static fl_status find_further_pages(fl_libtiff *tiff, fl_tiff_image *image, fl_e
     return FL_OK;
 }
 
+/* tifffile saves an array of (H, W, C) as H narrow pages. Where no description says so, a list of
+ * bands would pick rows. A count of channels that is wrong is refused in any case. */
+static fl_status refuse_likely_rows(const fl_decode_opts *opts, const fl_tiff_image *image,
+                                    fl_error *err)
+{
+    fl_size size = image->page.size;
+    if (!opts->bands.at || opts->axes == FL_AXES_CHW || image->page.samples > 1 ||
+        size.width > FL_MAX_CHANNELS || size.width >= FL_MIN(size.height, image->page_count))
+        return FL_OK;
+    return fl_fail_sample(
+        err,
+        "its %d pages of %s may be the rows of an image with %d channels; if so, "
+        "save it with planarconfig=\"contig\", and if the pages are channels, set "
+        "decode.axes to chw",
+        image->page_count, fl_size_describe(size).text, size.width);
+}
+
 fl_status fl_tiff_find_image(fl_libtiff *tiff, fl_tiff_image *image, fl_error *err)
 {
     *image = (fl_tiff_image){0};
@@ -250,6 +267,8 @@ fl_status fl_tiff_find_image(fl_libtiff *tiff, fl_tiff_image *image, fl_error *e
         return FL_OK;
     }
     FL_TRY(find_further_pages(tiff, image, err));
+    if (claim.shape[0] == 0)
+        FL_TRY(refuse_likely_rows(tiff->file->opts, image, err));
     if (claim.pages > image->page_count)
         return fl_fail_sample(err, "its description tells of %.0f pages, but only %d can be found",
                               claim.pages, image->page_count);

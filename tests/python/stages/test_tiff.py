@@ -86,6 +86,18 @@ def test_every_layout_gives_the_array(reader, layouts):
     reader.assert_images(cases, channels=13, dtype="uint16")
 
 
+def test_bands_are_not_picked_from_undescribed_pages_that_may_be_rows(reader):
+    options = {"channels": [12, 0, 5], "dtype": "uint16"}
+    rows = tiff(CUBE, metadata=None)
+    reader.assert_refused(rows, "may be the rows of an image with 13 channels", **options)
+    reader.assert_images(
+        {"rows": (rows, CUBE[[12, 0, 5]].transpose(1, 2, 0))}, axes="chw", **options
+    )
+    reader.assert_images(
+        {"planes": (tiff(PLANES, metadata=None), CUBE[..., [12, 0, 5]])}, **options
+    )
+
+
 def test_every_layout_gives_a_crop_of_some_bands(reader, layouts):
     crop = CUBE[10:27, 16:37, [12, 0, 5]]
     cases = {name: (content, crop) for name, content in layouts.items() if "a page" not in name}
