@@ -30,7 +30,7 @@ SPECTRA = {
 
 def draw_tiles(folder: Path, count: int = 80, side: int = 96) -> None:
     rng = np.random.default_rng(0)
-    spectra, pixels = np.array(list(SPECTRA.values())), np.dstack(np.indices((side, side)))
+    spectra, pixels = np.array(list(SPECTRA.values())), np.indices((side, side)).T
     for name in ("images", "masks"):
         (folder / name).mkdir(parents=True)
     for number in range(count):

@@ -66,7 +66,7 @@ def test_overrides_take_python_values(tree):
         ({"memory": "lots"}, "such as 512M"),
         ({"keys": "keys"}, "keys need an endpoint"),
         ({"overrides": {"batch.sise": 3}}, "did you mean 'size'"),
-        ({"overrides": {"batch.size": object()}}, "cannot be written as JSON"),
+        ({"overrides": {"batch.size": ...}}, "cannot be written as JSON"),
         ({"data": "/no/such/folder"}, "/no/such/folder"),
         ({"data": None}, "names no dataset"),
         ({"endpoint": "local"}, "cannot have data"),

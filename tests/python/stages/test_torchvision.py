@@ -51,7 +51,7 @@ BICUBIC = transforms.InterpolationMode.BICUBIC
         ({"flip": {"p": 1, "axis": "vertical"}}, functional.vflip),
         ({"flip": {"p": 0}}, lambda image: image),
     ],
-    ids=str,
+    ids=lambda value: getattr(value, "__name__", str(value)),
 )
 def test_a_fixed_stage(tree, stage, reference):
     for image, line in replay([stage], tree):
