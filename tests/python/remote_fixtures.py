@@ -105,7 +105,8 @@ def site(tmp_path_factory):
     return root
 
 
-@pytest.fixture(scope="session")
+# The servers end with each module, since other tests assert that no child process is left.
+@pytest.fixture(scope="module")
 def nginx(site, tmp_path_factory):
     if not servers.NGINX:
         pytest.skip("nginx is not installed; scripts/test installs it")
@@ -114,7 +115,7 @@ def nginx(site, tmp_path_factory):
     server.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def minio(site, tmp_path_factory):
     """Its bucket `data` is a copy of the site."""
     if not servers.MINIO:

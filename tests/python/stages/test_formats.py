@@ -240,7 +240,9 @@ def test_the_odd_files_give_their_stated_results(tmp_path):
     rows = shared_table("odd/manifest.tsv")
     pixels = decode_shared(tmp_path, "odd", [row["file"] for row in rows])
     for row in rows:
-        if row["expectation"] == "bad-sample":
+        if row["file"] == "bad_tiff_named_jpeg.jpg":  # sound, and bad only where TIFF is not read
+            assert_close(pixels[row["file"]], SHARED / "odd" / row["file"], row | {"tolerance": 0})
+        elif row["expectation"] == "bad-sample":
             assert pixels[row["file"]] is None, row
         else:
             answer = (SHARED / "odd/expected" / row["file"]).with_suffix(".png")
