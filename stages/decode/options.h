@@ -12,18 +12,18 @@ enum { FL_MAX_FILE_SIDE = 65535 };
 typedef enum { FL_AXES_AUTO, FL_AXES_HWC, FL_AXES_CHW } fl_axes;
 
 typedef struct {
+    fl_dtype dtype;  /* FL_UINT8, FL_UINT16 or FL_FLOAT32 */
     int channels;    /* that are delivered: the count of `bands`, once the recipe is loaded */
     fl_ints bands;   /* the option `channels`; `at` is NULL unless it lists the file's channels */
-    fl_dtype dtype;  /* FL_UINT8, FL_UINT16 or FL_FLOAT32 */
     fl_reals range;  /* empty, or the stored values that become 0 and the dtype's full scale */
     fl_reals nodata; /* empty, or the one stored value that becomes NaN */
-    fl_axes axes;
-    bool exif, downscale;
     fl_ints background;
-    int64_t max_pixels;
+    fl_axes axes;
     int max_scans;
+    int64_t max_pixels;
     const fl_mask_rule *mask; /* NULL for an image: see fl_decode_opts_for_masks */
-    bool is_of_field;         /* messages name a declared field's options, not the stage's */
+    bool exif, downscale;
+    bool is_of_field; /* messages name a declared field's options, not the stage's */
 } fl_decode_opts;
 
 extern const fl_option fl_decode_options[];
