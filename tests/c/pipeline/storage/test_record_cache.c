@@ -94,7 +94,7 @@ static void records_outlast_their_process_and_are_stored_once(void **state)
 {
     (void)state;
     store(0, 100);
-    fl_record_cache *cache = open_with(0, true), *other = open_with(0, false);
+    fl_record_cache *cache = open_with(0, true), *other = open_with(0, true);
     assert_int_equal(state_of(cache).limit, LIMIT);
     assert_int_equal(count_found(cache, 0, 200), 100);
     put(cache, 50, 150);
@@ -298,7 +298,8 @@ static void a_stopped_writer_holds_up_no_reader(void **state)
     store(0, 10);
     int stopped = open(PATH, O_RDONLY);
     assert_int_equal(flock(stopped, LOCK_EX), 0);
-    fl_record_cache *cache = open_with(LIMIT, false);
+    /* It waits for the disk, or a page that Linux has just evicted would be a miss. */
+    fl_record_cache *cache = open_with(LIMIT, true);
     put(cache, 10, 20);
     assert_problem(cache, "locked");
     assert_int_equal(count_found(cache, 0, 20), 10);
