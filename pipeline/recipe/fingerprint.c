@@ -56,9 +56,10 @@ static uint64_t add_list(uint64_t hash, const fl_option *option, const void *fie
 /* Whole numbers count as the integers that a fill of 8-bit pixels has always been. */
 static uint64_t add_fill(uint64_t hash, const fl_fill *fill)
 {
-    for (const double *value = fill->at; value < fill->at + fill->count; value++) {
-        bool is_byte = *value >= 0 && *value <= UINT8_MAX && *value == (uint8_t)*value;
-        hash = is_byte ? add_word(hash, (uint8_t)*value) : add_real(hash, *value);
+    for (int i = 0; i < fill->count; i++) {
+        double value = fill->at[i];
+        bool is_byte = value >= 0 && value <= UINT8_MAX && value == (uint8_t)value;
+        hash = is_byte ? add_word(hash, (uint8_t)value) : add_real(hash, value);
     }
     return hash;
 }
