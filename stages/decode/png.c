@@ -181,13 +181,14 @@ static fl_status read_rows(png_reader *reader, fl_rect rect, fl_patch *pixels)
     return FL_OK;
 }
 
-static fl_status read_guarded(png_reader *reader, fl_rect rect, fl_patch *pixels)
+/* GCC 14 fears that longjmp would clobber a rectangle that is passed by value. */
+static fl_status read_guarded(png_reader *reader, const fl_rect *rect, fl_patch *pixels)
 {
     if (setjmp(png_jmpbuf(reader->png)))
         return reader->err->status;
     read_header(reader);
     note_stored_format(reader);
-    return fl_rect_is_empty(rect) ? FL_OK : read_rows(reader, rect, pixels);
+    return fl_rect_is_empty(*rect) ? FL_OK : read_rows(reader, *rect, pixels);
 }
 
 /* With an empty `rect`, reads only the header. */
@@ -197,7 +198,7 @@ static fl_status read_png(fl_image_file *file, fl_rect rect, fl_patch *pixels, f
     reader.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error, ignore_warning,
                                           &reader, allocate, NULL);
     reader.info = png_create_info_struct(reader.png);
-    fl_status status = reader.info ? read_guarded(&reader, rect, pixels) : fl_fail_memory(err);
+    fl_status status = reader.info ? read_guarded(&reader, &rect, pixels) : fl_fail_memory(err);
     png_destroy_read_struct(&reader.png, &reader.info, NULL);
     return status;
 }
