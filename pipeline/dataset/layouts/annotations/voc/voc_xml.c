@@ -67,7 +67,11 @@ typedef struct {
 
 static int present_line(const reader *r)
 {
+    /* Debian 13's expat prefers a function for 64 bits, which Debian 12's lacks. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     return (int)XML_GetCurrentLineNumber(r->parser);
+#pragma GCC diagnostic pop
 }
 
 static fl_status enter(reader *r, const char *tag)
