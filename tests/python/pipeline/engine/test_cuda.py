@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 import shutil
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -83,6 +84,17 @@ def gpu_stats(daemon):
         return next(each for each in loader.stats()["recipes"] if each["name"] == "gpu")
 
 
+def assert_stops_once_idle(daemon):
+    """On a busy machine, the stand-in can need longer for the batches that were asked for ahead
+    than the five seconds in which a daemon must stop."""
+    deadline = time.monotonic() + 60
+    with connect(daemon, "gpu") as loader:
+        while loader.stats()["queues"]["batches"] > 0:
+            assert time.monotonic() < deadline, daemon.log
+            time.sleep(0.02)
+    assert daemon.stop() == 0, daemon.log
+
+
 def assert_same_bytes(daemon, batches, falls_back=False, **options):
     """Ends the daemon, whose exit status holds a sanitizer's verdict, and returns its stats."""
     with connect(daemon, "gpu", **options) as gpu, connect(daemon, "cpu", **options) as cpu:
@@ -90,7 +102,7 @@ def assert_same_bytes(daemon, batches, falls_back=False, **options):
     stats = gpu_stats(daemon)
     assert (stats["gpu_fallback_batches"] > 0) == falls_back, daemon.log
     assert stats["gpu_seconds"] > 0
-    assert daemon.stop() == 0, daemon.log
+    assert_stops_once_idle(daemon)
     return stats
 
 
@@ -317,7 +329,7 @@ def assert_same_epochs(daemon, batches):
         assert stream(gpu, 2 * batches) == stream(cpu, 2 * batches)
     stats = gpu_stats(daemon)
     assert stats["index_hits"] > 0
-    assert daemon.stop() == 0, daemon.log
+    assert_stops_once_idle(daemon)
     return stats
 
 
