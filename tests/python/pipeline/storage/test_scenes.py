@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import tarfile
+import time
 import zipfile
 
 import numpy as np
@@ -104,7 +105,12 @@ def read_batch(content, data, *fields):
     """The first batch, and the bytes that the daemon says it read for it."""
     with open_loader(content, data, *fields) as loader:
         batch = [np.array(field) for field in next(iter(loader))]
-        stats = loader.stats()["recipes"][0]
+        # A batch that is still being made ahead has been read, but is not yet counted as computed.
+        deadline = time.monotonic() + 60
+        while (everything := loader.stats())["queues"]["batches"] > 0:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        stats = everything["recipes"][0]
         return batch, stats["bytes_read"] / stats["images_computed"] * ROWS
 
 
