@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(feedline VERSION 0.1.0 LANGUAGES C
+project(feedline VERSION 0.2.0 LANGUAGES C
     DESCRIPTION "Fast, exact and reproducible batches of augmented images")
 
 option(FEEDLINE_TESTS "Build the tests and examples" ON)
