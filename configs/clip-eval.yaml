@@ -1,4 +1,4 @@
-# CLIP evaluation as OpenCLIP does it: every picture once, in order.
+# CLIP evaluation as OpenCLIP does it: every image once, in order.
 stages:
   - decode
   - resize: {size: 224, mode: bicubic}

@@ -1,11 +1,11 @@
 # ImageNet training as DeiT does it with timm. Labels are soft, and already smoothed.
-# Each sample comes three times, a batch apart: keep repeat_gap at the batch size.
+# Each sample appears three times, in consecutive batches. Keep repeat_gap equal to the batch size.
 sampler: {shuffle: true, last_batch: drop, repeats: 3, repeat_gap: 64}
 stages:
   - decode
   - random_resized_crop: {size: 224, mode: bicubic}
   - flip
-  - rand_augment:  # rand-m9-mstd0.5-inc1, under which timm turns colour jitter off
+  - rand_augment:  # rand-m9-mstd0.5-inc1, under which timm turns color jitter off
       rule: timm_increasing
       magnitude: 9
       magnitude_std: 0.5

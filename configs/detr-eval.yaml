@@ -1,5 +1,5 @@
 # DETR evaluation, with the tensors that Hugging Face's DetrImageProcessorPil gives.
-# As there, labels are the annotations' own category ids, and boxes are shares of the padded size.
+# Labels are the annotations' own category ids, and boxes are normalized by the padded size.
 source: {keep_class_ids: true, subset: val}
 stages:
   - decode

@@ -1,4 +1,4 @@
-# DETR training as its authors do it, with boxes as shares of each picture before the batch's padding.
+# DETR training as its authors do it, with boxes normalized by each image's unpadded size.
 # Labels are the annotations' own category ids. For labels from 0, set source.keep_class_ids to false.
 source: {keep_class_ids: true}
 sampler: {shuffle: true, last_batch: drop}     # aspect_groups: 2 would save padding

@@ -1,4 +1,4 @@
-# DINO's two large and eight small views of each picture. images is a list of ten tensors.
+# DINO's two large and eight small views of each image. images is a list of ten tensors.
 sampler: {shuffle: true, last_batch: drop}
 stages:
   - decode

@@ -1,4 +1,4 @@
-# ImageNet evaluation as torchvision does it: every picture once, in order.
+# ImageNet evaluation as torchvision does it: every image once, in order.
 stages:
   - decode
   - resize: {size: 256}

@@ -1,5 +1,5 @@
 # ImageNet training as torchvision's ResNet-50 V2 recipe does it. Labels are soft.
-# Each sample comes four times, a batch apart: keep repeat_gap at the batch size.
+# Each sample appears four times, in consecutive batches. Keep repeat_gap equal to the batch size.
 sampler: {shuffle: true, last_batch: drop, repeats: 4, repeat_gap: 64}
 stages:
   - decode

@@ -1,4 +1,4 @@
-# Qwen2-VL's image processor: every picture once, in order, as concatenated patches.
+# Qwen2-VL's image processor: every image once, in order, as concatenated patches.
 stages:
   - decode: {background: 255}
   - smart_resize: {factor: 28, min_pixels: 3136, max_pixels: 1003520}

@@ -1,4 +1,4 @@
-# Resize, warp and flatten: each picture becomes one row of 3 x 224 x 224 bytes.
+# Resize, warp and flatten: each image becomes one row of 3 x 224 x 224 bytes.
 sampler: {shuffle: true}
 stages:
   - decode

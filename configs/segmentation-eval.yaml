@@ -1,4 +1,4 @@
-# Semantic segmentation evaluation as torchvision's reference does it: whole pictures, one by one.
+# Semantic segmentation evaluation as torchvision's reference does it: whole images, one by one.
 # Set source.masks, and ask for the fields images and masks. keep_mask_size leaves masks as stored.
 stages:
   - decode

@@ -1,4 +1,4 @@
-# SigLIP 2 NaFlex's image processor: every picture once, in order, as 256 patches with a mask.
+# SigLIP 2 NaFlex's image processor: every image once, in order, as 256 patches with a mask.
 stages:
   - decode: {background: 255}
   - resize_to_patches: {max_patches: 256, patch_size: 16}

@@ -1,4 +1,4 @@
-# SimCLR's two views of each picture, with values from 0 to 1. images is a list of two tensors.
+# SimCLR's two views of each image, with values from 0 to 1. images is a list of two tensors.
 sampler: {shuffle: true, last_batch: drop}
 stages:
   - decode

@@ -1,4 +1,4 @@
-# YOLO evaluation as Ultralytics does it with rect=False: a 640 x 640 letterbox, as bytes.
+# YOLO evaluation as Ultralytics does it with rect=False: a 640 x 640 letterbox, as uint8.
 source: {subset: val}
 stages:
   - decode

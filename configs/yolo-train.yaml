@@ -1,4 +1,4 @@
-# YOLO training with Ultralytics' default augmentation at 640, as bytes.
+# YOLO training with Ultralytics' default augmentation at 640, as uint8.
 # To end 100 epochs with 10 that have no mosaic, write mosaic: {size: 1280, p: {0: 1, 90: 0}}.
 sampler: {shuffle: true}
 stages:

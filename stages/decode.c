@@ -18,8 +18,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_decode = {
     .name = "decode",
-    .help = "Decode each file: only the rectangle that later stages need, with the pixels of a "
-            "whole decode.",
+    .help = "Decode the image file. Only the region that later stages need is decoded, which gives "
+            "the same pixels as decoding all of it.",
     .role = FL_ROLE_DECODE,
     .options = fl_decode_options,
     .opts_size = sizeof(fl_decode_opts),

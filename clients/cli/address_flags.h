@@ -14,15 +14,15 @@ typedef struct {
 
 #define FL_ADDRESS_DEFAULTS {.epoch = -1, .start = -1, .seed = -1}
 
-#define FL_ADDRESS_FLAGS                                                                \
-    FL_FLAG(fl_address_flags, at, TEXT, .value = "ADDRESS",                             \
-            .help = "a batch, as loader.address names it; in place of the next three"), \
-        FL_FLAG(fl_address_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH,      \
-                .help = "0 by default"),                                                \
-        FL_FLAG(fl_address_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,      \
-                .help = "the first position; 0 by default"),                            \
-        FL_FLAG(fl_address_flags, seed, COUNT, .value = "S", .max = INT64_MAX,          \
-                .help = "if the trainer brought its own")
+#define FL_ADDRESS_FLAGS                                                                         \
+    FL_FLAG(fl_address_flags, at, TEXT, .value = "ADDRESS",                                      \
+            .help = "the batch with this loader.address; replaces --epoch, --start and --seed"), \
+        FL_FLAG(fl_address_flags, epoch, COUNT, .value = "E", .max = FL_MAX_EPOCH,               \
+                .help = "0 by default"),                                                         \
+        FL_FLAG(fl_address_flags, start, COUNT, .value = "P", .max = FL_MAX_EPOCH,               \
+                .help = "the first position; 0 by default"),                                     \
+        FL_FLAG(fl_address_flags, seed, COUNT, .value = "S", .max = INT64_MAX,                   \
+                .help = "the loader's seed, if it was not the recipe's")
 
 /* Fills in what was not given, from the address or else from the recipe. */
 fl_status fl_address_flags_resolve(fl_address_flags *address, const fl_pipeline *pipeline,

@@ -17,7 +17,7 @@ static const fl_flag common_flags[] = {
     [HELP] = {"help", FL_FLAG_SWITCH, .letter = 'h', .help = "show this text"},
     [DATA] = {"data", FL_FLAG_TEXT, .value = "PATH", .help = "short for --set source.path=PATH"},
     [SET] = {"set", FL_FLAG_TEXT, .value = "KEY=VALUE",
-             .help = "change the recipe before it, as in batch.size=128"},
+             .help = "override an option of the preceding RECIPE, as in batch.size=128"},
 };
 
 typedef struct {

@@ -6,9 +6,9 @@
 
 enum { FL_MAX_WATCHED = 64 };
 
-#define FL_WATCH_HELP                                                                          \
-    "\nWithout an ENDPOINT it takes `local`, or else the daemons that your trainers run for\n" \
-    "themselves. A trainer's PID stands for that trainer's."
+#define FL_WATCH_HELP                                                                         \
+    "\nWithout an ENDPOINT it uses `local`, or else the daemons that your loaders started.\n" \
+    "The PID of a training process selects that process's daemon."
 #define FL_WATCH_KEYS_HELP "if the daemon has keys; see `feedline keygen`"
 
 typedef struct {

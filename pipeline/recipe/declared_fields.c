@@ -19,51 +19,61 @@ static const char *const common_options[] = {"from", "type", "missing", NULL};
 
 const fl_option fl_field_options[] = {
     FL_OPT(fl_field_opts, from, TEXT,
-           .help = "a list's column, a shard member's extension or the suffix of a file beside the "
-                   "image, perhaps followed by a key of its JSON; without it, the field's name"),
+           .help = "where the value is stored: a column, a shard member's extension, or the suffix "
+                   "of a file beside the image, optionally followed by a JSON key; by default, the "
+                   "field's name"),
     FL_OPT(fl_field_opts, type, ENUM, .required = true, .names = fl_declarable_field_type_names,
-           .help = "what the value is delivered as"),
+           .help = "the field's type in the batch"),
     FL_OPT(fl_field_opts, missing, TEXTS,
-           .help = "stands in for an absent or empty value, which otherwise makes a bad sample"),
+           .help = "the value to use if a sample's value is absent or empty; without it, such a "
+                   "sample is bad"),
     FL_OPT(fl_field_opts, choose, ENUM, .def = "random", .names = choice_names,
-           .help = "of a sample's several texts, one is drawn for each position or the first is "
-                   "taken; all gives their list as JSON"),
+           .help = "which text to use if a sample has several: one at random, the first, or all of "
+                   "them as a JSON list"),
     FL_OPT(fl_field_opts, lines, BOOL, .def = "false",
-           .help = "each line of a text that is not blank is a text of its own"),
+           .help = "treat each line that is not blank as a separate text"),
     FL_OPT(fl_field_opts, drop, REAL, .def = "0", .max = 1,
-           .help = "the probability that a row's text is empty, for classifier-free guidance"),
+           .help = "the probability of replacing the text with an empty string, for "
+                   "classifier-free guidance"),
     FL_OPT(fl_field_opts, folder, PATH, .no_fingerprint = true,
-           .help = "the folder of an image or a mask, laid out as the images are; with `from`, the "
-                   "folder that the column's paths start from"),
+           .help = "the folder of the paired images or masks, which has the same structure as the "
+                   "image folder; with `from`, the folder that the column's paths are relative to"),
     FL_OPT(fl_field_opts, suffix, TEXT,
-           .help = "what takes the place of an image's extension, or of source.image_suffix, in "
-                   "the folder; without an extension, any image's will do"),
+           .help = "the text that replaces the main image's extension, or source.image_suffix, in "
+                   "the paired file's name; if it has no extension, any image extension matches"),
     FL_OPT(fl_field_opts, scale, INT, .min = 1, .max = FL_MAX_PAIR_SCALE,
-           .help = "how many times as large as the main image it is; without it, as in most of the "
-                   "first five samples"),
+           .help = "how many times as wide and as high as the main image the paired image is; by "
+                   "default, the most common scale among the first five samples"),
     FL_OPT(fl_field_opts, fill, FILL, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 1,
-           .help = "its value in padding and outside a warp; without it, the stage's own for an "
-                   "image like the main one, 0 for another, and mask_fill for a mask"),
+           .help = "the paired image's value in padding and outside a warp; by default, the "
+                   "stage's fill if the field has the main image's format, 0 for other images, and "
+                   "mask_fill for a mask"),
     FL_OPT(fl_field_opts, channels, CHANNELS, .min = 1, .max = FL_MAX_CHANNELS,
-           .help = "an image's, as decode's; without it, the main image's"),
+           .help = "the paired image's channels, as in decode; by default, the main image's"),
     FL_OPT(fl_field_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
-           .help = "an image's, as decode's; an image like the main one has that one's without it"),
+           .help = "the paired image's range, as in decode; a field with the main image's format "
+                   "inherits the main image's"),
     FL_OPT(fl_field_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
-           .help = "likewise"),
+           .help = "the paired image's nodata value, as in decode; it is inherited like range"),
     FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",
-           .help = "never blend an image's pixels, as for a depth map or a map of classes"),
+           .help =
+               "always use nearest-neighbor interpolation, as for a depth map or a map of classes"),
     FL_OPT(fl_field_opts, mean, REALS, .min = -1e9, .max = 1e9,
-           .help = "with std, normalizes an image in place of the stage normalize; 0 if only std "
-                   "is given"),
+           .help = "the paired image's own mean, used instead of the normalize stage's; it is 0 if "
+                   "you set only std"),
     FL_OPT(fl_field_opts, std, REALS, .min = 0.000001, .max = 1e9,
-           .help = "on the scale of normalize; 1 if only mean is given"),
+           .help = "the paired image's own standard deviation, as in normalize; it is 1 if you set "
+                   "only mean"),
     FL_OPT(fl_field_opts, dtype, DTYPE, .names = dtype_names,
-           .help = "an image's, in place of the batch's; uint8 is never normalized, and uint16 and "
-                   "float32 keep the stored values, as of depth maps"),
-    FL_OPT(fl_field_opts, mask_labels, TABLE,
-           .help = "a mask's own, in place of the recipe's mask_labels and mask_threshold"),
+           .help = "the paired image's own dtype; uint8 is never normalized, and uint16 and "
+                   "float32 keep the stored values, as a depth map needs"),
+    FL_OPT(
+        fl_field_opts, mask_labels, TABLE,
+        .help =
+            "this mask's own mask_labels; it replaces the recipe's mask_labels and mask_threshold"),
     FL_OPT(fl_field_opts, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,
-           .help = "likewise"),
+           .help = "this mask's own mask_threshold; it replaces the recipe's mask_labels and "
+                   "mask_threshold"),
     {0},
 };
 

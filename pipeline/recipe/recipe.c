@@ -19,30 +19,36 @@ static const char *const policy_names[] = {
 
 static const fl_option top_options[] = {
     FL_OPT(fl_recipe, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
-           .help = "keys the order and every draw, unless the trainer brings its own"),
+           .help = "the seed for shuffling and augmentation; the loader's seed overrides it"),
     FL_OPT(fl_recipe, device, TEXT, .def = "cpu", .no_fingerprint = true,
-           .help = "where pictures are made: cpu, cuda, cuda:N, auto, or trainer for its own GPU"),
+           .help = "where images are decoded and augmented: cpu, cuda, cuda:N, auto, or trainer "
+                   "for the training process's own GPU"),
     FL_OPT(fl_recipe, on_bad_sample, ENUM, .names = policy_names,
-           .help = "for a file that does not decode; replace when shuffled, otherwise blank, "
-                   "unless given"),
-    FL_OPT(fl_recipe, mask_fill, INT, .def = "255", .max = FL_MAX_MASK_LABEL,
-           .help = "a mask's label where there is no picture: in padding, and outside a warp"),
+           .help = "what to do with a corrupt sample; the default is replace when shuffling, and "
+                   "otherwise blank"),
+    FL_OPT(
+        fl_recipe, mask_fill, INT, .def = "255", .max = FL_MAX_MASK_LABEL,
+        .help =
+            "the label that masks get in padding and outside a warp; use it as your ignore_index"),
     FL_OPT(fl_recipe, mask_labels, TABLE,
-           .help = "turns masks' stored values or colors into labels, such as {0: 0, 255: 1}"),
+           .help = "maps the masks' stored values or colors to labels, as in {0: 0, 255: 1}"),
     FL_OPT(fl_recipe, mask_threshold, INT, .min = 1, .max = FL_MAX_MASK_VALUE,
-           .help = "a mask's pixels that are at least this bright become 1, and the others 0"),
+           .help = "mask pixels that are at least this bright get the label 1, and the others 0"),
     FL_OPT(fl_recipe, keep_mask_size, BOOL, .def = "false",
-           .help = "deliver masks at their stored size, untouched by the stages, for evaluation"),
+           .help =
+               "deliver masks at their stored size, without applying the stages, for evaluation"),
     FL_OPT(fl_recipe, pillow, INT, .def = "13", .min = 12, .max = 13, .no_fingerprint = true,
-           .help = "the version of Pillow that resizes equal; 12 gives Feedline 0.1.0's bytes"),
+           .help = "the version of Pillow whose resizes to match; 12 gives the same pixels as "
+                   "Feedline 0.1.0"),
     FL_OPT(fl_recipe, version, INT, .def = "1", .min = 1, .max = INT_MAX, .no_fingerprint = true,
-           .help = "of the recipe format"),
+           .help = "the version of the recipe format"),
     {0},
 };
 
 static const fl_option cache_options[] = {
     FL_OPT(fl_cache_opts, pixels, BYTES, .def = "0", .max = 0x1p62, .no_fingerprint = true,
-           .help = "memory for decoded pictures, beyond the daemon's --memory; 0 keeps none"),
+           .help = "the memory for decoded images, in addition to the daemon's --memory; 0 turns "
+                   "the cache off"),
     {0},
 };
 
@@ -53,15 +59,16 @@ static const char *const source_parts[] = {"split", "fields", "where", "parts", 
 const fl_recipe_section fl_recipe_sections[] = {
     {.options = top_options,
      .size = sizeof(fl_recipe),
-     .help = "The keys at the top of a recipe, beside source, objects, sampler, cache, storage and "
-             "stages.",
+     .help = "The top-level options of a recipe. Its other top-level keys are stages and the "
+             "sections source, objects, sampler, cache and storage.",
      .others = fl_recipe_parts},
     {.name = "source",
      .options = fl_source_options,
      .offset = offsetof(fl_recipe, source),
      .size = sizeof(fl_source_opts),
-     .help = "The section that names the dataset. Beside these options it takes split, fields, "
-             "parts, and where, which keeps rows by their values, as in {fold: [0, 1]}.",
+     .help =
+         "The section that describes the dataset. Besides these options, it takes split, fields, "
+         "parts and where. The last filters samples by their values, as in {fold: [0, 1]}.",
      .others = source_parts},
     {.name = "split",
      .options = fl_split_options,
@@ -73,23 +80,23 @@ const fl_recipe_section fl_recipe_sections[] = {
      .options = fl_field_options,
      .parent = "source",
      .is_map_of_names = true,
-     .help = "The section of source that names further values to deliver. Each of its keys is a "
-             "field's name, with these options."},
+     .help = "The section of source that declares extra fields, such as captions and paired "
+             "images. Each key is a field's name, and takes these options."},
     {.name = "objects",
      .options = fl_object_options,
      .offset = offsetof(fl_recipe, format.objects),
      .size = sizeof(fl_object_opts),
-     .help = "The section that says how annotated objects lie on their images and follow them."},
+     .help = "The section that says how boxes, masks and keypoints are matched to their images."},
     {.name = "sampler",
      .options = fl_sampler_options,
      .offset = offsetof(fl_recipe, sampler),
      .size = sizeof(fl_sampler_opts),
-     .help = "The section that orders an epoch."},
+     .help = "The section that sets which samples an epoch has, and their order."},
     {.name = "cache",
      .options = cache_options,
      .offset = offsetof(fl_recipe, cache),
      .size = sizeof(fl_cache_opts),
-     .help = "The section that trades memory for speed."},
+     .help = "The section that caches decoded images in memory."},
     {.name = "storage",
      .options = fl_storage_options,
      .offset = offsetof(fl_recipe, storage),

@@ -7,19 +7,22 @@
 
 const fl_option fl_storage_options[] = {
     FL_OPT(fl_storage_opts, reads, INT, .min = 1, .max = FL_MAX_READS, .no_fingerprint = true,
-           .help = "the most reads in flight; without it, three for each worker, from 6 to 96, or "
-                   "for URLs 64 for each worker, from 256 to 1024"),
+           .help = "the maximum number of parallel reads; by default, 3 per worker (from 6 to 96), "
+                   "or for URLs 64 per worker (from 256 to 1024)"),
     FL_OPT(fl_storage_opts, endpoint, TEXT, .no_fingerprint = true,
-           .help = "the server behind s3:// URLs; without it, AWS_ENDPOINT_URL or else Amazon's"),
+           .help = "the server for s3:// URLs; by default, AWS_ENDPOINT_URL or else Amazon S3"),
     FL_OPT(fl_storage_opts, region, TEXT, .no_fingerprint = true,
-           .help = "the region to try first; without it, AWS_REGION, the profile's or us-east-1"),
+           .help = "the S3 region to try first; by default, AWS_REGION, the profile's region or "
+                   "us-east-1"),
     FL_OPT(fl_storage_opts, anonymous, BOOL, .def = "false", .no_fingerprint = true,
-           .help = "read S3 without credentials, even if there are some"),
-    FL_OPT(fl_storage_opts, cache, PATH, .no_fingerprint = true,
-           .help = "the folder of the disk cache for URLs; without it, ~/.cache/feedline/remote"),
+           .help = "read from S3 without credentials, even if you have some"),
+    FL_OPT(
+        fl_storage_opts, cache, PATH, .no_fingerprint = true,
+        .help =
+            "the folder of the disk cache for remote data; by default, ~/.cache/feedline/remote"),
     FL_OPT(fl_storage_opts, cache_size, BYTES, .max = 0x1p50, .no_fingerprint = true,
-           .help = "the most that the disk cache takes, or 0 for none; without it, the size that "
-                   "the cache has, or 10G for a new one"),
+           .help = "the size limit of the disk cache, or 0 to turn it off; by default, the "
+                   "existing cache's limit, or 10G for a new cache"),
     {0},
 };
 

@@ -30,21 +30,24 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(batch_opts, size, INT, .def = "64", .min = 1, .max = FL_MAX_BATCH,
-           .no_fingerprint = true, .help = "rows in each rank's batch, unless the trainer says"),
+           .no_fingerprint = true,
+           .help = "the batch size of each rank; the loader's batch_size overrides it"),
     FL_OPT(batch_opts, layout, ENUM, .def = "nchw", .names = fl_layout_names,
            .help = "channels first or last"),
     FL_OPT(batch_opts, dtype, DTYPE, .names = dtype_names,
-           .help = "float32 after normalize, otherwise the decoded pixels' own, unless given"),
+           .help = "the images' dtype; by default, float32 after normalize, and otherwise the "
+                   "decoded dtype"),
     FL_OPT(batch_opts, pad_to, TEXTS, .max_count = 2,
            .help = "`largest` or [height, width]: pad each image with zeros at the bottom and the "
                    "right, after normalize"),
     FL_OPT(batch_opts, pad_multiple, INT, .def = "1", .min = 1, .max = FL_MAX_SIDE,
            .help = "pad to the largest image, and then each side to a multiple of this"),
     FL_OPT(batch_opts, box_format, ENUM, .def = "xyxy", .names = fl_box_format_names,
-           .help = "two corners, the first corner and the size, or the center and the size"),
+           .help = "xyxy is two corners, xywh the top left corner and the size, and cxcywh the "
+                   "center and the size"),
     FL_OPT(batch_opts, coordinates, ENUM, .def = "pixels", .names = fl_coordinate_unit_names,
-           .help = "of boxes and keypoints: pixels, or shares of the image's own sides or of the "
-                   "padded ones"),
+           .help = "the unit of boxes and keypoints; shares normalizes them by the image's own "
+                   "size, and padded_shares by the padded size"),
     {0},
 };
 
@@ -113,7 +116,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
 
 const fl_stage_def fl_stage_batch = {
     .name = "batch",
-    .help = "Stack the pictures into one tensor. Pictures of differing sizes need `pad_to`, or a "
+    .help = "Stack the images into one tensor. Images of different sizes need `pad_to`, or a batch "
             "size of 1.",
     .role = FL_ROLE_BATCH,
     .options = options,

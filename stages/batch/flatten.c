@@ -8,7 +8,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(flatten_opts, start_axis, INT, .def = "0", .min = -4, .max = 3,
-           .help = "the first axis to merge; 1 keeps the rows apart"),
+           .help = "the first axis to merge; 1 keeps the batch axis"),
     FL_OPT(flatten_opts, stop_axis, INT, .def = "-1", .min = -4, .max = 3,
            .help = "the last axis to merge; negative axes count from the end"),
     {0},
@@ -30,7 +30,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
 
 const fl_stage_def fl_stage_flatten = {
     .name = "flatten",
-    .help = "Merge neighbouring axes of the batch of images. Only the shape changes.",
+    .help = "Merge adjacent axes of the batch of images. Only the shape changes.",
     .role = FL_ROLE_RESHAPE,
     .options = options,
     .opts_size = sizeof(flatten_opts),

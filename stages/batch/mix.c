@@ -15,20 +15,22 @@ static const char *const partner_names[] = {"roll", "reverse", NULL};
 
 static const fl_option options[] = {
     FL_OPT(mix_opts, mixup, REAL, .def = "0", .max = 1000,
-           .help = "mixup's alpha; 0 leaves mixup out"),
+           .help = "MixUp's alpha; 0 turns MixUp off"),
     FL_OPT(mix_opts, cutmix, REAL, .def = "0", .max = 1000,
-           .help = "CutMix's alpha; 0 leaves CutMix out"),
+           .help = "CutMix's alpha; 0 turns CutMix off"),
     FL_OPT(mix_opts, cutmix_share, REAL, .def = "0.5", .max = 1,
-           .help = "the share of mixed batches that get CutMix, when both are on"),
+           .help = "the probability of using CutMix instead of MixUp, if both are on"),
     FL_OPT(mix_opts, p, REAL, .def = "1", .max = 1,
-           .help = "the probability of mixing a batch; its labels are soft either way"),
+           .help = "the probability of mixing a batch; the labels are probabilities even if it is "
+                   "not mixed"),
     FL_OPT(mix_opts, smoothing, REAL, .def = "0", .max = 1,
-           .help = "the share of each label that is spread over all the classes"),
+           .help =
+               "label smoothing: the fraction of each label that is spread over all the classes"),
     FL_OPT(mix_opts, partner, ENUM, .def = "roll", .names = partner_names,
-           .help = "roll takes the row before, as torchvision does; reverse takes the batch "
-                   "backwards, as timm does"),
+           .help = "roll mixes each image with the previous one, as torchvision does; reverse "
+                   "mixes the batch with its reverse, as timm does"),
     FL_OPT(mix_opts, classes, INT, .min = 1, .max = 1 << 24, .no_schedule = true,
-           .help = "the width of a soft label; without it, the dataset's classes"),
+           .help = "the number of classes in a label; by default, that of the dataset"),
     {0},
 };
 
@@ -306,8 +308,8 @@ static fl_status check_annotations(const void *opts, const fl_annotation_format 
 
 const fl_stage_def fl_stage_mix = {
     .name = "mix",
-    .help = "Mix each picture with another of its batch, by mixup or CutMix. Labels become float32 "
-            "rows of probabilities.",
+    .help = "Apply MixUp or CutMix to the images of a batch. Labels become float32 rows of class "
+            "probabilities.",
     .role = FL_ROLE_MIX,
     .options = options,
     .check_annotations = check_annotations,

@@ -15,12 +15,13 @@ static const fl_option options[] = {
     FL_OPT(patchify_opts, size, INT, .def = "16", .min = 1, .max = 512,
            .help = "the side of a patch, in pixels"),
     FL_OPT(patchify_opts, merge, INT, .def = "1", .min = 1, .max = 16,
-           .help = "patches go by square blocks with this many along a side"),
+           .help = "order the patches in square blocks, with this many patches along each side"),
     FL_OPT(patchify_opts, frames, INT, .def = "1", .min = 1, .max = 16,
-           .help = "copies of the picture in each patch, for a model that takes it as a video"),
+           .help = "the number of times to repeat each patch's pixels, for a model that treats an "
+                   "image as a video"),
     FL_OPT(patchify_opts, pad_to, INT, .min = 1, .max = 1 << 20,
-           .help = "each row has this many patches, of which the spare ones are zeros; without it, "
-                   "the patches of all rows are concatenated"),
+           .help = "pad each image to this many patches, with zeros; by default, the patches of "
+                   "all images are concatenated"),
     {0},
 };
 
@@ -159,9 +160,9 @@ static fl_status adapt_schema(const void *opts, fl_schema *schema, fl_error *err
 
 const fl_stage_def fl_stage_patchify = {
     .name = "patchify",
-    .help =
-        "Cut each picture into flat patches, whose values are in the order of `batch`'s layout. "
-        "It adds the fields `patch_grid`, `patch_grid_thw` and, with `pad_to`, `patch_mask`.",
+    .help = "Cut each image into flattened patches, for a vision transformer. A patch's values are "
+            "in the order of `batch`'s layout. It adds the fields `patch_grid`, `patch_grid_thw` "
+            "and, with `pad_to`, `patch_mask`.",
     .role = FL_ROLE_RESHAPE,
     .options = options,
     .opts_size = sizeof(patchify_opts),

@@ -10,7 +10,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_autocontrast = {
     .name = "autocontrast",
-    .help = "Stretch each channel so that it reaches from 0 to 255.",
+    .help = "Stretch the values of each channel to the full range of 0 to 255.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .draw = draw,

@@ -17,13 +17,13 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(jitter_opts, brightness, REALS, .def = "0", .max = FL_MAX_FACTOR, .max_count = 2,
-           .help = "the factor: [low, high], or x for [max(1 - x, 0), 1 + x]"),
+           .help = "the brightness factor: [low, high], or x meaning [max(1 - x, 0), 1 + x]"),
     FL_OPT(jitter_opts, contrast, REALS, .def = "0", .max = FL_MAX_FACTOR, .max_count = 2,
-           .help = "likewise"),
+           .help = "the contrast factor, written like brightness"),
     FL_OPT(jitter_opts, saturation, REALS, .def = "0", .max = FL_MAX_FACTOR, .max_count = 2,
-           .help = "likewise"),
+           .help = "the saturation factor, written like brightness"),
     FL_OPT(jitter_opts, hue, SWING, .def = "0", .min = -0.5, .max = 0.5,
-           .help = "turns of the colour wheel"),
+           .help = "the hue shift, as a fraction of the color wheel"),
     {0},
 };
 

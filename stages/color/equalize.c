@@ -10,7 +10,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_equalize = {
     .name = "equalize",
-    .help = "Flatten the histogram of each channel.",
+    .help = "Equalize the histogram of each channel.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .draw = draw,

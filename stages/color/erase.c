@@ -11,14 +11,14 @@ typedef struct {
 static const fl_option options[] = {
     FL_OPT(erase_opts, p, REAL, .def = "0.5", .max = 1, .help = "the probability of erasing"),
     FL_OPT(erase_opts, scale, RANGE, .def = "[0.02, 0.33]", .max = 1,
-           .help = "the box's share of the picture's area"),
+           .help = "the rectangle's area, as a fraction of the image's"),
     FL_OPT(erase_opts, ratio, RANGE, .def = "[0.3, 3.3]", .min = 0.001, .max = 1000,
-           .help = "the box's height over its width"),
+           .help = "the rectangle's height divided by its width"),
     FL_OPT(erase_opts, value, REALS, .def = "0", .min = -1e9, .max = 1e9,
-           .help = "as delivered, so after normalize 0 is the mean: one value, or one for each "
-                   "channel"),
+           .help = "the value to write, or one for each channel; it is not normalized, so after "
+                   "normalize 0 is the mean color"),
     FL_OPT(erase_opts, noise, BOOL, .def = "false",
-           .help = "draw each value from a standard normal distribution instead"),
+           .help = "write standard normal noise instead of value"),
     {0},
 };
 
@@ -71,7 +71,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_erase = {
     .name = "erase",
-    .help = "Overwrite a random box with a constant or with noise. It stands after normalize.",
+    .help = "Overwrite a random rectangle with a constant or with noise, as RandomErasing does. It "
+            "goes after normalize.",
     .role = FL_ROLE_ERASE,
     .options = options,
     .opts_size = sizeof(erase_opts),

@@ -18,7 +18,8 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(blur_opts, kernel_size, SIZE, .min = 1, .max = 2 * FL_MAX_BLUR_RADIUS + 1,
-           .help = "odd; needed by torchvision's rule, and refused by Pillow's"),
+           .help = "the kernel's size, which must be odd; it is required with rule torchvision, "
+                   "and not allowed with rule pillow"),
     FL_OPT(blur_opts, sigma, RANGE, .def = "[0.1, 2]", .min = 0.001, .max = MAX_SIGMA,
            .help = "the standard deviation in pixels, which Pillow calls the radius"),
     FL_OPT(blur_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
@@ -102,7 +103,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_gaussian_blur = {
     .name = "gaussian_blur",
-    .help = "Blur the picture by a random amount.",
+    .help = "Apply a Gaussian blur with a random sigma.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(blur_opts),

@@ -10,7 +10,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_grayscale = {
     .name = "grayscale",
-    .help = "Replace each channel by the luma. The picture keeps its channels.",
+    .help = "Convert the image to grayscale, keeping its number of channels.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .draw = draw,

@@ -10,7 +10,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_invert = {
     .name = "invert",
-    .help = "Turn each value v into 255 - v.",
+    .help = "Invert the colors, so that each value v becomes 255 - v.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .draw = draw,

@@ -6,10 +6,10 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(normalize_opts, mean, REALS, .def = "0", .min = -1e9, .max = 1e9,
-           .help = "on the scale of 0 to 1, or of float32 pixels as they are: one value, or one "
-                   "for each channel"),
+           .help = "one value, or one for each channel; it is on a scale of 0 to 1, or in the "
+                   "pixels' own units for float32"),
     FL_OPT(normalize_opts, std, REALS, .def = "1", .min = 0.000001, .max = 1e9,
-           .help = "on the same scale"),
+           .help = "the standard deviation, written like mean"),
     {0},
 };
 
@@ -44,8 +44,8 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
 
 const fl_stage_def fl_stage_normalize = {
     .name = "normalize",
-    .help = "Turn each value v into (v / 255 - mean) / std, as ToTensor and Normalize do. In place "
-            "of 255, uint16 pixels are divided by 65535 and float32 pixels by 1.",
+    .help = "Turn each value v into (v / 255 - mean) / std, as ToTensor and Normalize do. uint16 "
+            "pixels are divided by 65535 instead of 255, and float32 pixels are not divided.",
     .role = FL_ROLE_NORMALIZE,
     .options = options,
     .opts_size = sizeof(normalize_opts),

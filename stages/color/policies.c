@@ -10,13 +10,15 @@ typedef struct {
     fl_fill fill;
 } policy_opts;
 
-#define POLICY_OPTIONS                                                                        \
-    FL_OPT(policy_opts, num_magnitude_bins, INT, .def = "31", .min = 2, .max = 1000,          \
-           .help = "torchvision's steps from the weakest magnitude to the strongest"),        \
-        FL_OPT(policy_opts, mode, ENUMS, .def = "nearest", .names = fl_sample_mode_names,     \
-               .help = "how to read between pixels, or a list to draw one from for each op"), \
-        FL_OPT(policy_opts, fill, FILL, .def = "0",                                           \
-               .help = "the colour outside the picture: one value, or one for each channel")
+#define POLICY_OPTIONS                                                                            \
+    FL_OPT(policy_opts, num_magnitude_bins, INT, .def = "31", .min = 2, .max = 1000,              \
+           .help =                                                                                \
+               "the number of magnitudes from the weakest to the strongest, as in torchvision"),  \
+        FL_OPT(policy_opts, mode, ENUMS, .def = "nearest", .names = fl_sample_mode_names,         \
+               .help =                                                                            \
+                   "the interpolation; from a list, one is picked at random for each operation"), \
+        FL_OPT(policy_opts, fill, FILL, .def = "0",                                               \
+               .help = "the color outside the image: one value, or one for each channel")
 
 /* What the strongest magnitude does. */
 typedef struct {
@@ -94,14 +96,15 @@ typedef struct {
 
 static const fl_option rand_options[] = {
     FL_OPT(rand_augment_opts, magnitude, REAL, .def = "9", .max = 1000,
-           .help = "the number of a bin for torchvision, and from 0 to 10 for timm"),
+           .help = "the strength: a bin's number for torchvision, or from 0 to 10 for timm"),
     FL_OPT(rand_augment_opts, num_ops, INT, .def = "2", .max = MAX_OPS,
-           .help = "how many operations to draw"),
+           .help = "the number of operations to pick"),
     FL_OPT(rand_augment_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
-           .help = "whose operations and magnitudes; timm applies each with probability 0.5, and "
-                   "timm_increasing is its inc1"),
+           .help = "which library's operations and magnitudes to use; timm applies each operation "
+                   "with probability 0.5, and timm_increasing is its inc1"),
     FL_OPT(rand_augment_opts, magnitude_std, REAL, .def = "0", .max = 100,
-           .help = "timm's mstd: the deviation of normal noise on each operation's magnitude"),
+           .help = "timm's mstd: the standard deviation of the noise that is added to each "
+                   "operation's magnitude"),
     POLICY_OPTIONS,
     {0},
 };

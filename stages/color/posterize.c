@@ -5,7 +5,8 @@ typedef struct {
 } posterize_opts;
 
 static const fl_option options[] = {
-    FL_OPT(posterize_opts, bits, INT, .required = true, .max = 8, .help = "how many to keep"),
+    FL_OPT(posterize_opts, bits, INT, .required = true, .max = 8,
+           .help = "the number of bits to keep"),
     {0},
 };
 

@@ -6,7 +6,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(sharpness_opts, factor, RANGE, .required = true, .max = FL_MAX_FACTOR,
-           .help = "0 softens, 1 changes nothing and 2 sharpens"),
+           .help = "0 softens the image, 1 leaves it unchanged and 2 sharpens it"),
     {0},
 };
 
@@ -20,7 +20,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_sharpness = {
     .name = "sharpness",
-    .help = "Sharpen or soften the picture.",
+    .help = "Sharpen or soften the image.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(sharpness_opts),

@@ -20,7 +20,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_solarize = {
     .name = "solarize",
-    .help = "Invert the values from a threshold on.",
+    .help = "Invert all values at or above a threshold.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(solarize_opts),

@@ -10,8 +10,8 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(copy_paste_opts, margin, INT, .def = "2", .max = 64,
-           .help = "pixels around the objects that are pasted with them; torchvision's blending "
-                   "comes to 2"),
+           .help = "the pixels around each object that are pasted with it; 2 matches torchvision's "
+                   "blending"),
     {0},
 };
 
@@ -141,8 +141,9 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_copy_paste = {
     .name = "copy_paste",
-    .help = "Paste some objects of another sample, which has been through the earlier stages, by "
-            "their masks. The image's own masks lose what is covered, and their boxes follow.",
+    .help = "Paste some objects from another sample onto the image, using their masks. The other "
+            "sample also goes through the earlier stages. The image's own masks and boxes shrink "
+            "to the parts that stay visible.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

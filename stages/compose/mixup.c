@@ -43,8 +43,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_mixup = {
     .name = "mixup",
-    .help = "Blend the image with another sample that has been through the earlier stages, and "
-            "keep the objects of both. To mix class labels, use `mix`.",
+    .help = "Blend the image with another sample, and keep the objects of both. The other sample "
+            "also goes through the earlier stages. To mix class labels, use `mix`.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

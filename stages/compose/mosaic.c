@@ -8,9 +8,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(mosaic_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the canvas, usually twice the side of the images"),
+           .help = "the size of the canvas, usually twice that of the images"),
     FL_OPT(mosaic_opts, center, RANGE, .def = "[0.25, 0.75]", .max = 1,
-           .help = "where the four images meet, as a share of each side"),
+           .help = "where the four images meet, as a fraction of the canvas's width and height"),
     FL_OPT(mosaic_opts, fill, FILL, .def = "114", .help = "the color of the canvas"),
     {0},
 };
@@ -47,9 +47,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_mosaic = {
     .name = "mosaic",
-    .help = "Put the image and three other samples on one canvas, so that they meet at a corner. "
-            "The image lies at the top left. The others go through the earlier stages too, and "
-            "bring their objects.",
+    .help = "Combine the image with three other samples in a 2 x 2 mosaic. The image is at the top "
+            "left. The other samples also go through the earlier stages, and keep their objects.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

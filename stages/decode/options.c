@@ -12,32 +12,32 @@ const fl_option fl_decode_options[] = {
      .def = "3",
      .min = 1,
      .max = FL_MAX_CHANNELS,
-     .help = "3 for RGB, 1 for grey, or as many as the files have; a list takes those bands, "
-             "numbered from 0"},
+     .help = "3 for RGB, 1 for grayscale, or the number of channels in the files; a list selects "
+             "those bands, numbered from 0"},
     FL_OPT(fl_decode_opts, dtype, DTYPE, .def = "uint8", .names = dtype_names,
-           .help = "uint16 and float32 keep the values that the files store, unless there is a "
-                   "range"),
-    FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
-           .help = "[low, high]: the stored values that become 0 and the top of the dtype (255, "
-                   "65535 or 1.0), which normalize takes for 1; others are clipped"),
-    FL_OPT(fl_decode_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
            .help =
-               "the stored value that marks missing data; it becomes NaN in float32, or else 0"),
+               "the pixel type; uint16 and float32 keep the stored values, unless you set range"),
+    FL_OPT(fl_decode_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
+           .help = "[low, high]: clips the stored values to this range, and scales it to 0-255 for "
+                   "uint8, 0-65535 for uint16 or 0-1 for float32"),
+    FL_OPT(fl_decode_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
+           .help = "the stored value that marks missing data; it becomes NaN in float32, and 0 in "
+                   "the other dtypes"),
     FL_OPT(fl_decode_opts, axes, ENUM, .def = "auto", .names = axes_names,
-           .help = "whether an array's channels come last or first, where its shape and `channels` "
-                   "do not tell"),
+           .help = "whether an array's channels are last (hwc) or first (chw); auto infers that "
+                   "from its shape and `channels`"),
     FL_OPT(fl_decode_opts, exif, BOOL, .def = "true",
-           .help = "turn the picture as its EXIF orientation says; torchvision does not"),
+           .help = "apply the EXIF orientation, which torchvision does not do"),
     FL_OPT(fl_decode_opts, background, INTS, .min = 0, .max = 255, .max_count = 3,
-           .help = "a grey level or [r, g, b] to blend transparent pictures on; without it, alpha "
-                   "is dropped"),
+           .help = "the gray level or [r, g, b] to put behind transparent images; by default, the "
+                   "alpha channel is dropped"),
     FL_OPT(fl_decode_opts, downscale, BOOL, .def = "false",
            .help = "decode a JPEG at 1/2, 1/4 or 1/8 of its size if the first resize would shrink "
-                   "it that much anyway; it changes pixels"),
+                   "it that much anyway; this changes the pixels slightly"),
     FL_OPT(fl_decode_opts, max_pixels, INT64, .def = "268435456", .min = 1,
            .max = (double)FL_MAX_FILE_SIDE * FL_MAX_FILE_SIDE, .no_fingerprint = true,
-           .help = "a picture with more pixels is a bad sample; of a TIFF or .npy file, only the "
-                   "window counts"),
+           .help = "an image with more pixels than this is a bad sample; for a TIFF or .npy file, "
+                   "only the region that is decoded counts"),
     FL_OPT(fl_decode_opts, max_scans, INT, .def = "256", .min = 1, .max = 1000000,
            .no_fingerprint = true, .help = "a progressive JPEG with more scans is a bad sample"),
     {0},

@@ -15,23 +15,25 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(affine_warp_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(affine_warp_opts, scale, RANGE, .def = "1", .min = 0.001, .max = 1000,
-           .help = "above 1 enlarges; Ultralytics' scale 0.5 is [0.5, 1.5]"),
+           .help = "the scale factor; values above 1 enlarge the image, and Ultralytics' scale=0.5 "
+                   "is [0.5, 1.5]"),
     FL_OPT(affine_warp_opts, translate, REAL, .def = "0", .max = 1,
-           .help = "how far the picture's centre may land from the result's, as a share of each "
-                   "side of the result"),
+           .help = "the maximum shift of the image's center from the output's, as a fraction of "
+                   "the output's width and height"),
     FL_OPT(affine_warp_opts, rotate, SWING, .def = "0", .min = -360, .max = 360,
-           .help = "degrees, clockwise"),
+           .help = "the angle in degrees, clockwise"),
     /* At 45 degrees along both axes, the image would collapse into a line. */
     FL_OPT(affine_warp_opts, shear, SWING, .def = "0", .min = -44, .max = 44,
-           .help = "degrees, drawn for each axis"),
+           .help = "the shear in degrees, picked separately for each axis"),
     FL_OPT(affine_warp_opts, perspective, REAL, .def = "0", .max = 0.01,
-           .help = "the largest change in depth from one pixel to the next, drawn for each axis"),
+           .help = "the maximum perspective coefficient, as in Ultralytics; it is picked "
+                   "separately for each axis"),
     FL_OPT(affine_warp_opts, mode, ENUM, .def = "bilinear", .names = fl_sample_mode_names,
-           .help = "how to read between pixels"),
+           .help = "the interpolation"),
     FL_OPT(affine_warp_opts, fill, FILL, .def = "114",
-           .help = "the colour outside the picture: one value, or one for each channel"),
+           .help = "the color outside the image: one value, or one for each channel"),
     {0},
 };
 
@@ -121,8 +123,9 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_affine_warp = {
     .name = "affine_warp",
-    .help = "Scale, turn and shear the picture about its centre, and put that centre near the "
-            "middle of a result of a fixed size, as YOLO does.",
+    .help =
+        "Apply YOLO's random affine or perspective transform. It scales, rotates and shears the "
+        "image about its center, and puts that center near the middle of an output of fixed size.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -7,9 +7,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(fixed_size_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(fixed_size_crop_opts, fill, FILL, .def = "0",
-           .help = "the padding's colour: one value, or one for each channel"),
+           .help = "the padding color: one value, or one for each channel"),
     {0},
 };
 
@@ -37,8 +37,9 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_fixed_size_crop = {
     .name = "fixed_size_crop",
-    .help = "Cut out a box of a fixed size, at a random place between the top left and the bottom "
-            "right corner. A side that is too short is padded at the bottom or the right.",
+    .help = "Crop or pad to a fixed size, as torchvision's FixedSizeCrop does. The crop lies at a "
+            "random position between the top left and the bottom right corner. A side that is too "
+            "short is padded at the bottom or the right.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -6,11 +6,13 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(hsv_jitter_opts, hue, SWING, .def = "0.015", .min = -1, .max = 1,
-           .help = "turns of the colour wheel, rounded down to whole steps of 2 degrees"),
+           .help = "the hue shift, as a fraction of the color wheel; it is rounded down to a "
+                   "multiple of 2 degrees"),
     FL_OPT(hsv_jitter_opts, saturation, SWING, .def = "0.7", .min = -1, .max = 1,
            .help = "the saturation is multiplied by 1 plus this"),
     FL_OPT(hsv_jitter_opts, value, SWING, .def = "0.4", .min = -1, .max = 1,
-           .help = "likewise; it is all that changes in a grey picture"),
+           .help = "the value (brightness) is multiplied by 1 plus this; a grayscale image gets "
+                   "only this change"),
     {0},
 };
 
@@ -52,7 +54,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_hsv_jitter = {
     .name = "hsv_jitter",
-    .help = "Turn the hue and scale the saturation and the value by random amounts, in OpenCV's "
+    .help = "Shift the hue and scale the saturation and the value by random amounts, in OpenCV's "
             "8-bit HSV, as YOLO does.",
     .role = FL_ROLE_PIXELS,
     .options = options,

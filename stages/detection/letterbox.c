@@ -11,16 +11,16 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(letterbox_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(letterbox_opts, enlarge, BOOL, .def = "true",
-           .help = "false only pads a picture that fits already"),
+           .help = "if false, an image that already fits is only padded"),
     FL_OPT(letterbox_opts, center, BOOL, .def = "true",
-           .help = "false puts all the padding at the bottom and the right"),
+           .help = "if false, all the padding goes at the bottom and the right"),
     FL_OPT(letterbox_opts, stride, INT, .min = 1, .max = FL_MAX_SIDE,
-           .help = "leave out as many whole multiples of this from the padding as it holds, so "
-                   "that results differ in size"),
+           .help = "reduce the padding of each axis by as many multiples of this as possible, like "
+                   "Ultralytics' auto=True; the outputs then differ in size"),
     FL_OPT(letterbox_opts, fill, FILL, .def = "114",
-           .help = "the padding's colour: one value, or one for each channel"),
+           .help = "the padding color: one value, or one for each channel"),
     FL_PLAIN_RESIZING_OPTIONS,
     {0},
 };
@@ -72,7 +72,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_letterbox = {
     .name = "letterbox",
-    .help = "Resize the picture to fit a size, keeping its proportions, and pad the rest.",
+    .help = "Resize the image to fit a size, keeping its aspect ratio, and pad the rest.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

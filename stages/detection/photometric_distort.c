@@ -8,17 +8,18 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(photometric_opts, p, REAL, .def = "0.5", .max = 1,
-           .help = "the probability of each of the five changes, drawn apart"),
+           .help = "the probability of each of the five changes, which are independent"),
     FL_OPT(photometric_opts, brightness, RANGE, .def = "[0.875, 1.125]", .max = FL_MAX_FACTOR,
-           .help = "the factor"),
+           .help = "the brightness factor"),
     FL_OPT(photometric_opts, contrast, RANGE, .def = "[0.5, 1.5]", .max = FL_MAX_FACTOR,
-           .help = "the factor; it is applied after the brightness or after the hue, at even odds"),
+           .help = "the contrast factor; it is applied either after the brightness or after the "
+                   "hue, with equal probability"),
     FL_OPT(photometric_opts, saturation, RANGE, .def = "[0.5, 1.5]", .max = FL_MAX_FACTOR,
-           .help = "the factor"),
+           .help = "the saturation factor"),
     FL_OPT(photometric_opts, hue, SWING, .def = "0.05", .min = -0.5, .max = 0.5,
-           .help = "turns of the colour wheel"),
+           .help = "the hue shift, as a fraction of the color wheel"),
     FL_OPT(photometric_opts, permute, BOOL, .def = "true",
-           .help = "false never changes the order of the channels"),
+           .help = "if false, the channels are never shuffled"),
     {0},
 };
 
@@ -90,8 +91,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_photometric_distort = {
     .name = "photometric_distort",
-    .help = "Change the brightness, contrast, saturation, hue and order of the channels, each at "
-            "random, as SSD does.",
+    .help =
+        "Randomly change the brightness, contrast, saturation, hue and channel order, as SSD does.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(photometric_opts),

@@ -9,11 +9,11 @@
 #include "stages/geometry/resizing.h"
 
 /* The first member of such a stage's options is an fl_resizing. */
-#define FL_PLAIN_RESIZING_OPTIONS                                                         \
-    FL_OPT(fl_resizing, mode, ENUMS, .def = "bilinear", .names = fl_resize_mode_names,    \
-           .help = "the interpolation, or a list to draw one from for each picture"),     \
-        FL_OPT(fl_resizing, antialias, ENUM, .def = "false", .names = fl_antialias_names, \
-               .help = "false interpolates as OpenCV does; true filters as Pillow does")
+#define FL_PLAIN_RESIZING_OPTIONS                                                             \
+    FL_OPT(fl_resizing, mode, ENUMS, .def = "bilinear", .names = fl_resize_mode_names,        \
+           .help = "the interpolation; from a list, one is picked at random for each image"), \
+        FL_OPT(fl_resizing, antialias, ENUM, .def = "false", .names = fl_antialias_names,     \
+               .help = "false interpolates as OpenCV does, and true antialiases as Pillow does")
 
 /* An `is_fixed` for such a stage. */
 static inline bool fl_has_one_mode(const void *opts)

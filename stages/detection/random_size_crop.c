@@ -8,8 +8,8 @@ typedef struct {
 static const fl_option options[] = {
     FL_OPT(random_size_crop_opts, range, INTS, .required = true, .min = 1, .max = FL_MAX_SIDE,
            .max_count = 2,
-           .help = "[low, high]: draw each side uniformly, both ends included, but never beyond "
-                   "the picture's"),
+           .help = "[low, high]: each side is picked uniformly from this range, including both "
+                   "ends, but is never longer than the image's side"),
     {0},
 };
 
@@ -44,8 +44,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_random_size_crop = {
     .name = "random_size_crop",
-    .help = "Cut out a box of a random height and width at a random place, as DETR does. It is not "
-            "resized.",
+    .help = "Crop a region of random height and width at a random position, as DETR does. The crop "
+            "is not resized.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

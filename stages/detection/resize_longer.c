@@ -13,9 +13,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(resize_longer_opts, size, INT, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "the longer side"),
+           .help = "the length of the longer side"),
     FL_OPT(resize_longer_opts, rounding, ENUM, .def = "up", .names = rounding_names,
-           .help = "of the shorter side; Ultralytics rounds it up"),
+           .help = "how to round the shorter side; Ultralytics rounds it up"),
     FL_PLAIN_RESIZING_OPTIONS,
     {0},
 };

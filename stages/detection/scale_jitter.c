@@ -9,9 +9,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(scale_jitter_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "what the picture just fits into at a scale of 1"),
+           .help = "at a scale of 1, the image just fits inside this size"),
     FL_OPT(scale_jitter_opts, scale, RANGE, .def = "[0.1, 2]", .min = 0.001, .max = 1000,
-           .help = "drawn uniformly"),
+           .help = "the range of the scale factor, which is picked uniformly"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -41,8 +41,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_scale_jitter = {
     .name = "scale_jitter",
-    .help = "Resize the picture to fit a size, times a random scale. With `fixed_size_crop` after "
-            "it, this is large-scale jitter.",
+    .help = "Resize the image by a random factor, as torchvision's ScaleJitter does. Follow it "
+            "with `fixed_size_crop` for large-scale jitter (LSJ).",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -9,9 +9,10 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(zoom_out_opts, scale, RANGE, .def = "[1, 4]", .min = 1, .max = 1000,
-           .help = "the canvas's sides over the picture's, drawn uniformly"),
+           .help =
+               "how many times as wide and as high as the image the canvas is, picked uniformly"),
     FL_OPT(zoom_out_opts, fill, FILL, .def = "0",
-           .help = "the canvas's colour: one value, or one for each channel"),
+           .help = "the color of the canvas: one value, or one for each channel"),
     FL_OPT(zoom_out_opts, p, REAL, .def = "0.5", .max = 1,
            .help = "the probability of zooming out"),
     {0},
@@ -45,7 +46,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_zoom_out = {
     .name = "zoom_out",
-    .help = "Put the picture at a random place on a larger canvas of the same proportions.",
+    .help = "Place the image at a random position on a larger canvas, as torchvision's "
+            "RandomZoomOut does. The canvas has the image's aspect ratio.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

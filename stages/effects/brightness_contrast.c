@@ -6,7 +6,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(brightness_contrast_opts, brightness, SWING, .def = "0.2", .min = -1, .max = 1,
-           .help = "what is added, as a share of 255"),
+           .help = "the amount to add, as a fraction of 255"),
     FL_OPT(brightness_contrast_opts, contrast, SWING, .def = "0.2", .min = -1, .max = 1000,
            .help = "values are multiplied by 1 plus this"),
     {0},
@@ -28,7 +28,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_brightness_contrast = {
     .name = "brightness_contrast",
-    .help = "Multiply each value by a random factor, and add a random amount.",
+    .help = "Change the brightness and the contrast, as Albumentations' RandomBrightnessContrast "
+            "does. Each value is multiplied by a random factor, and a random amount is added.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(brightness_contrast_opts),

@@ -13,7 +13,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_channel_shuffle = {
     .name = "channel_shuffle",
-    .help = "Put the channels in a random one of their six orders.",
+    .help = "Put the three color channels in a random order.",
     .role = FL_ROLE_PIXELS,
     .options = (const fl_option[]){{0}},
     .draw = draw,

@@ -9,10 +9,10 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(clahe_opts, clip_limit, RANGE, .def = "[1, 4]", .min = 0.001, .max = 1000,
-           .help = "the most that a level may count in a tile, as a multiple of the mean; more "
-                   "gives more contrast"),
+           .help = "the limit on a bin of a tile's histogram, as a multiple of the mean; a higher "
+                   "limit gives more contrast"),
     FL_OPT(clahe_opts, tiles, SIZE, .def = "8", .min = 1, .max = 256,
-           .help = "how many rows and columns of tiles there are"),
+           .help = "the number of rows and columns of tiles"),
     {0},
 };
 
@@ -85,7 +85,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_clahe = {
     .name = "clahe",
-    .help = "Flatten the histogram of the lightness tile by tile, within a limit, as OpenCV's "
+    .help = "Apply contrast-limited adaptive histogram equalization to the lightness, as OpenCV's "
             "CLAHE does.",
     .role = FL_ROLE_PIXELS,
     .options = options,

@@ -16,19 +16,19 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(erase_holes_opts, count, RANGE, .def = "[1, 2]", .max = MAX_HOLES,
-           .help = "how many holes; both ends are included"),
+           .help = "the number of holes; the range includes both ends"),
     FL_OPT(erase_holes_opts, height, RANGE, .def = "[0.1, 0.2]", .max = FL_MAX_SIDE,
-           .help = "of each hole, but never beyond the picture's"),
+           .help = "the height of each hole, limited to the image's height"),
     FL_OPT(erase_holes_opts, width, RANGE, .def = "[0.1, 0.2]", .max = FL_MAX_SIDE,
-           .help = "likewise"),
+           .help = "the width of each hole, limited to the image's width"),
     FL_OPT(erase_holes_opts, unit, ENUM, .def = "shares", .names = unit_names,
-           .help = "of the height and the width: shares of the picture's, or whole pixels"),
+           .help = "the unit of height and width; shares means fractions of the image's size"),
     FL_OPT(erase_holes_opts, fill, FILL, .def = "0",
            .help = "the holes' color: one value, or one for each channel"),
     FL_OPT(erase_holes_opts, random_fill, ENUM, .def = "none", .names = random_names,
-           .help = "draw a color for each of the holes or of their pixels instead"),
+           .help = "instead of fill, use a random color for each hole or for each pixel"),
     FL_OPT(erase_holes_opts, masks, BOOL, .def = "false",
-           .help = "segmentation masks get the holes too, with the recipe's mask_fill in them"),
+           .help = "also fill the holes in segmentation masks, with the recipe's mask_fill"),
     {0},
 };
 
@@ -106,8 +106,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_erase_holes = {
     .name = "erase_holes",
-    .help = "Overwrite several random boxes. Unlike `erase`, it stands before normalize. Boxes "
-            "and keypoints stay as they are.",
+    .help = "Overwrite several random rectangles, as Cutout and Albumentations' CoarseDropout do. "
+            "Unlike `erase`, it goes before normalize. Boxes and keypoints are left unchanged.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -8,7 +8,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(gamma_opts, gamma, RANGE, .def = "[0.8, 1.2]", .min = 0.01, .max = 100,
-           .help = "drawn uniformly; above 1 darkens"),
+           .help = "the exponent, picked uniformly; values above 1 darken the image"),
     {0},
 };
 
@@ -39,7 +39,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_gamma = {
     .name = "gamma",
-    .help = "Turn each value v into 255 (v / 255)^gamma, rounded down.",
+    .help =
+        "Apply a random gamma correction. Each value v becomes 255 (v / 255)^gamma, rounded down.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(gamma_opts),

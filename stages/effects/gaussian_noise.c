@@ -9,11 +9,11 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(gaussian_noise_opts, std, RANGE, .required = true, .max = 1,
-           .help = "the standard deviation, as a share of 255; 0.02 is faint"),
+           .help = "the standard deviation, as a fraction of 255; 0.02 is faint"),
     FL_OPT(gaussian_noise_opts, mean, RANGE, .def = "0", .min = -1, .max = 1,
-           .help = "on the same scale"),
+           .help = "the mean, as a fraction of 255"),
     FL_OPT(gaussian_noise_opts, per_channel, BOOL, .def = "true",
-           .help = "false adds the same to all the channels of a pixel"),
+           .help = "if false, all the channels of a pixel get the same noise"),
     {0},
 };
 
@@ -64,7 +64,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_gaussian_noise = {
     .name = "gaussian_noise",
-    .help = "Add Gaussian noise, cut towards 0 to whole levels.",
+    .help = "Add Gaussian noise. The noise is rounded toward 0 to whole numbers.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(gaussian_noise_opts),

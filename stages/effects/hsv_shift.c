@@ -6,11 +6,14 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(hsv_shift_opts, hue, SWING, .def = "40", .min = -360, .max = 360,
-           .help = "degrees, rounded down to whole steps of 2"),
-    FL_OPT(hsv_shift_opts, saturation, SWING, .def = "30", .min = -255, .max = 255,
-           .help = "levels, of which there are 256; grey pixels stay grey"),
+           .help = "the hue shift in degrees, rounded down to a multiple of 2"),
+    FL_OPT(
+        hsv_shift_opts, saturation, SWING, .def = "30", .min = -255, .max = 255,
+        .help =
+            "the amount to add to the saturation, on a scale of 0 to 255; gray pixels stay gray"),
     FL_OPT(hsv_shift_opts, value, SWING, .def = "20", .min = -255, .max = 255,
-           .help = "levels; it is all that changes in a grey picture"),
+           .help = "the amount to add to the value (brightness), on a scale of 0 to 255; a "
+                   "grayscale image gets only this change"),
     {0},
 };
 

@@ -11,7 +11,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(jpeg_compression_opts, quality, RANGE, .required = true, .min = 1, .max = 100,
-           .help = "libjpeg's, in whole numbers; both ends are included"),
+           .help = "libjpeg's quality, a whole number; the range includes both ends"),
     FL_OPT(jpeg_compression_opts, order, ENUM, .def = "rgb", .names = order_names,
            .help = "bgr compresses red as if it were blue, as Albumentations does"),
     {0},
@@ -37,7 +37,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_jpeg_compression = {
     .name = "jpeg_compression",
-    .help = "Compress the picture as a JPEG of a random quality, and decode it again.",
+    .help = "Compress the image as a JPEG of a random quality, and decode it again.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(jpeg_compression_opts),

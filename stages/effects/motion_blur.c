@@ -11,12 +11,13 @@ typedef struct {
 static const fl_option options[] = {
     FL_KERNEL_SIZE_OPTION(motion_blur_opts, FL_MAX_BLUR_RADIUS),
     FL_OPT(motion_blur_opts, angle, RANGE, .def = "[0, 360]", .min = -360, .max = 360,
-           .help = "of the line: degrees, clockwise from the right"),
+           .help = "the line's angle in degrees, clockwise from pointing right"),
     FL_OPT(motion_blur_opts, direction, RANGE, .def = "[-1, 1]", .min = -1, .max = 1,
-           .help = "0 is a line across the square, 1 only its forward half and -1 the other half"),
+           .help = "0 blurs along the whole line, 1 only along its forward half, and -1 only along "
+                   "its backward half"),
     FL_OPT(motion_blur_opts, shift, BOOL, .def = "true",
-           .help = "move the line off the center by up to a quarter of the square, which moves the "
-                   "picture slightly and its objects not at all"),
+           .help = "move the line off the kernel's center by up to a quarter of its size; this "
+                   "shifts the image slightly, but not its boxes or masks"),
     {0},
 };
 
@@ -72,7 +73,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_motion_blur = {
     .name = "motion_blur",
-    .help = "Replace each pixel by the mean of a short line near it, as if the camera had moved.",
+    .help = "Blur the image along a short line, as if the camera had moved.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(motion_blur_opts),

@@ -39,4 +39,5 @@ static inline int fl_draw_radius(fl_draw *draw, fl_range sides)
 
 #define FL_KERNEL_SIZE_OPTION(owner, radius)                                              \
     FL_OPT(owner, kernel_size, RANGE, .def = "[3, 7]", .min = 1, .max = 2 * (radius) + 1, \
-           .help = "the side of the square; each odd one in the range is as likely")
+           .help =                                                                        \
+               "the side of the square kernel; each odd number in the range is equally likely")

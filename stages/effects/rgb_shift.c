@@ -6,9 +6,11 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(rgb_shift_opts, red, SWING, .def = "20", .min = -255, .max = 255,
-           .help = "levels, rounded towards 0"),
-    FL_OPT(rgb_shift_opts, green, SWING, .def = "20", .min = -255, .max = 255, .help = "likewise"),
-    FL_OPT(rgb_shift_opts, blue, SWING, .def = "20", .min = -255, .max = 255, .help = "likewise"),
+           .help = "the amount to add to red, on a scale of 0 to 255, rounded toward 0"),
+    FL_OPT(rgb_shift_opts, green, SWING, .def = "20", .min = -255, .max = 255,
+           .help = "the amount to add to green, on the same scale"),
+    FL_OPT(rgb_shift_opts, blue, SWING, .def = "20", .min = -255, .max = 255,
+           .help = "the amount to add to blue, on the same scale"),
     {0},
 };
 
@@ -26,7 +28,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_rgb_shift = {
     .name = "rgb_shift",
-    .help = "Add a random amount to each channel. A grey picture stays as it is.",
+    .help = "Add a random amount to each channel. A grayscale image is left unchanged.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(rgb_shift_opts),

@@ -6,9 +6,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(sharpen_edges_opts, amount, RANGE, .def = "[0.2, 0.5]", .max = 1,
-           .help = "the share of the edges in the blend"),
+           .help = "the weight of the sharpened image in its blend with the original"),
     FL_OPT(sharpen_edges_opts, lightness, RANGE, .def = "[0.5, 1]", .max = 1000,
-           .help = "how much of the picture is added to its edges; 1 keeps the brightness"),
+           .help = "the brightness of the sharpened image; 1 keeps the original brightness"),
     {0},
 };
 
@@ -31,8 +31,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_sharpen_edges = {
     .name = "sharpen_edges",
-    .help = "Blend the picture with its edges, as a 3 x 3 Laplacian finds them. `sharpness` is "
-            "Pillow's milder way.",
+    .help = "Sharpen the image with a 3 x 3 Laplacian kernel, as Albumentations' Sharpen does. "
+            "`sharpness` is Pillow's milder filter.",
     .role = FL_ROLE_PIXELS,
     .options = options,
     .opts_size = sizeof(sharpen_edges_opts),

@@ -13,13 +13,14 @@ typedef enum {
 static const char *const fl_border_names[] = {"constant", "edge", "reflect", "symmetric", NULL};
 
 /* For a stage's members `fl_fill fill` and `fl_border padding_mode`. */
-#define FL_BORDER_OPTIONS(owner)                                                                \
-    FL_OPT(owner, fill, FILL, .def = "0",                                                       \
-           .help = "the constant: one value, or one for each channel"),                         \
-        FL_OPT(owner, padding_mode, ENUM, .def = "constant", .names = fl_border_names,          \
-               .help =                                                                          \
-                   "edge repeats the outermost pixel; reflect mirrors about it, and symmetric " \
-                   "beyond it")
+#define FL_BORDER_OPTIONS(owner)                                                                   \
+    FL_OPT(owner, fill, FILL, .def = "0",                                                          \
+           .help = "the color of constant padding: one value, or one for each channel"),           \
+        FL_OPT(                                                                                    \
+            owner, padding_mode, ENUM, .def = "constant", .names = fl_border_names,                \
+            .help =                                                                                \
+                "constant uses fill, edge repeats the outermost pixel, reflect mirrors the image " \
+                "without repeating that pixel, and symmetric mirrors it including that pixel")
 
 static inline fl_status fl_border_prepare(fl_border border, fl_fill *fill, const fl_format *format,
                                           fl_error *err)

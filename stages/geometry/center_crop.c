@@ -13,14 +13,15 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(center_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(center_crop_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
            .old_names = old_rule_names,
-           .help = "how half of an odd margin is rounded: to even as by torchvision, or down as "
-                   "by PaddleClas and Hugging Face; only floor puts an odd pixel of padding at "
-                   "the top or the left"),
+           .help = "how to round the offset if the margin is odd: half_to_even matches "
+                   "torchvision, truncate matches PaddleClas, and floor matches Albumentations and "
+                   "Hugging Face's Pillow backend; the last two differ only when padding, where "
+                   "floor puts the odd pixel at the top or the left"),
     FL_OPT(center_crop_opts, fill, FILL, .def = "0",
-           .help = "the padding's color: one value, or one for each channel"),
+           .help = "the padding color: one value, or one for each channel"),
     {0},
 };
 
@@ -45,7 +46,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_center_crop = {
     .name = "center_crop",
-    .help = "Cut out the centre. A picture that is too small is padded.",
+    .help = "Crop the center of the image. An image that is too small is padded.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

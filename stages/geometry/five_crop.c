@@ -12,14 +12,14 @@ typedef struct {
 
 #define SIZE_OPTION                                                                \
     FL_OPT(crops_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE, \
-           .help = "of each crop")
+           .help = "the size of each crop")
 
 static const fl_option five_options[] = {SIZE_OPTION, {0}};
 
 static const fl_option ten_options[] = {
     SIZE_OPTION,
     FL_OPT(crops_opts, axis, ENUM, .def = "horizontal", .names = fl_axis_names,
-           .help = "of the flip; horizontal swaps left and right"),
+           .help = "the direction of the flip; horizontal swaps left and right"),
     {0},
 };
 
@@ -63,8 +63,8 @@ static fl_status draw_ten(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_five_crop = {
     .name = "five_crop",
-    .help = "Make five views: the top left, top right, bottom left and bottom right corners, and "
-            "the centre.",
+    .help = "Crop the four corners and the center, as five views. Their order is top left, top "
+            "right, bottom left, bottom right and center.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = five_options,
@@ -76,7 +76,7 @@ const fl_stage_def fl_stage_five_crop = {
 
 const fl_stage_def fl_stage_ten_crop = {
     .name = "ten_crop",
-    .help = "Make ten views: those of `five_crop`, and then those of the flipped picture.",
+    .help = "Make the views of `five_crop` from the image and from its flipped copy.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = ten_options,

@@ -34,7 +34,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_flip = {
     .name = "flip",
-    .help = "Mirror the picture at random.",
+    .help = "Flip the image horizontally or vertically, at random.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -23,9 +23,9 @@ extern const char *const fl_size_rule_old_names[];
 #define FL_SIZE_RULE_OPTION(owner)                                                               \
     FL_OPT(owner, rule, ENUM, .def = "torchvision", .names = fl_size_rule_names,                 \
            .old_names = fl_size_rule_old_names,                                                  \
-           .help = "how the sides are rounded: in turn as by torchvision's Resize, PaddleClas, " \
-                   "torchvision's RandomShortestSize, DETR, Hugging Face's DETR processor, and " \
-                   "timm's ResizeKeepRatio")
+           .help = "which library's rounding of the output size to match; the values are, in "   \
+                   "order, torchvision's Resize, PaddleClas, torchvision's RandomShortestSize, " \
+                   "DETR, Hugging Face's DETR processor and timm's ResizeKeepRatio")
 
 /* How half of an odd margin becomes the offset of a central box. The margin is negative where the
  * box is the larger. */

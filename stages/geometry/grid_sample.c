@@ -24,35 +24,41 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(grid_sample_opts, rotate, SWING, .def = "0", .min = -360, .max = 360,
-           .help = "degrees, clockwise"),
+           .help = "the angle in degrees, clockwise"),
     FL_OPT(grid_sample_opts, translate, REALS, .def = "0", .max = 1, .max_count = 2,
-           .help =
-               "the largest shift, as [share of the width, share of the height] or one for both"),
+           .help = "the maximum shift, as [fraction of the width, fraction of the height] or one "
+                   "number for both"),
     FL_OPT(grid_sample_opts, scale, RANGE, .def = "1", .min = 0.001, .max = 1000,
-           .help = "above 1 enlarges"),
+           .help = "the scale factor; values above 1 enlarge the image"),
     FL_OPT(grid_sample_opts, shear, REALS, .def = "0", .min = -89, .max = 89, .max_count = 4,
-           .help = "degrees: x for [-x, x], [low, high] along x, or that and then [low, high] "
-                   "along y"),
-    FL_OPT(grid_sample_opts, perspective, REAL, .def = "0", .max = 1,
-           .help = "how far each corner may move towards the centre; torchvision's "
-                   "distortion_scale"),
+           .help = "the shear in degrees: x (meaning [-x, x]) or [low, high] shears horizontally, "
+                   "and two more numbers give a vertical range"),
+    FL_OPT(
+        grid_sample_opts, perspective, REAL, .def = "0", .max = 1,
+        .help =
+            "how far each corner may move toward the center, like torchvision's distortion_scale"),
     FL_OPT(grid_sample_opts, lens, SWING, .def = "0", .min = -1, .max = 1,
-           .help = "k in r(1 + k r^2), with r = 1 at the corners; positive is barrel distortion"),
+           .help = "the lens distortion k in r(1 + k r^2), where r is 1 at the corners; a positive "
+                   "value gives barrel distortion"),
     FL_OPT(grid_sample_opts, elastic, REAL, .def = "0", .max = FL_MAX_SIDE,
-           .help = "the largest displacement of a smooth random field along each axis, in pixels"),
+           .help = "the strength of elastic deformation: the maximum displacement along each axis, "
+                   "in pixels"),
     FL_OPT(grid_sample_opts, elastic_cells, INT, .def = "4", .min = 1, .max = FL_MAX_LATTICE_CELLS,
-           .help = "cells of the field's lattice along each axis; more make finer ripples"),
+           .help = "the number of grid cells along each axis for elastic deformation; more cells "
+                   "give finer ripples"),
     FL_OPT(grid_sample_opts, grid, FILE,
-           .help = "a .npy file of shape (H, W, 2) with (x, y) from -1 to 1; the result is H by W"),
+           .help = "a .npy file of shape (H, W, 2) that holds (x, y) positions from -1 to 1; the "
+                   "output size is then H x W"),
     FL_OPT(grid_sample_opts, mode, ENUM, .def = "bilinear", .names = fl_sample_mode_names,
-           .help = "how to read between pixels"),
+           .help = "the interpolation"),
     FL_OPT(grid_sample_opts, padding_mode, ENUM, .def = "zeros", .names = fl_padding_mode_names,
-           .help = "what lies outside the picture; zeros stands for `fill`"),
+           .help = "how to fill the area outside the image, as in PyTorch, except that zeros uses "
+                   "the color `fill`"),
     FL_OPT(grid_sample_opts, align_corners, BOOL, .def = "false",
-           .help = "put a grid's -1 and 1, and the mirrors of reflection, at the centres of the "
-                   "outer pixels instead of their edges"),
+           .help = "whether -1 and 1 are the centers of the outermost pixels instead of the "
+                   "image's edges; reflection mirrors at the same places"),
     FL_OPT(grid_sample_opts, fill, FILL, .def = "0",
-           .help = "the colour outside the picture: one value, or one for each channel"),
+           .help = "the color outside the image: one value, or one for each channel"),
     FL_OPT(grid_sample_opts, p, REAL, .def = "1", .max = 1, .help = "the probability of warping"),
     {0},
 };
@@ -221,8 +227,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_grid_sample = {
     .name = "grid_sample",
-    .help = "Warp the picture by any of affine, perspective, lens, elastic and a fixed grid, "
-            "resampling it once.",
+    .help = "Warp the image with an affine, perspective, lens or elastic transform, or with a "
+            "fixed grid. Any combination of them resamples the image only once.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -16,14 +16,14 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(pad_opts, padding, INTS, .def = "0", .max = FL_MAX_SIDE, .max_count = 4,
-           .help = "pixels: one for all sides, [left and right, top and bottom], or [left, top, "
-                   "right, bottom]"),
+           .help = "the border in pixels: one number for all sides, [horizontal, vertical], or "
+                   "[left, top, right, bottom]"),
     FL_OPT(pad_opts, min_size, SIZE, .min = 1, .max = FL_MAX_SIDE,
-           .help = "then pad a picture that is smaller than this"),
+           .help = "after adding the border, pad the image to at least this size"),
     FL_OPT(pad_opts, multiple, SIZE, .def = "1", .min = 1, .max = FL_MAX_SIDE,
-           .help = "then pad each side to a multiple of this"),
+           .help = "finally, pad the height and the width to multiples of this"),
     FL_OPT(pad_opts, position, ENUM, .def = "top_left", .names = position_names,
-           .help = "where the picture lies within what min_size and multiple add"),
+           .help = "where the image is placed within the padding that min_size and multiple add"),
     FL_BORDER_OPTIONS(pad_opts),
     {0},
 };
@@ -97,7 +97,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_pad = {
     .name = "pad",
-    .help = "Add a border around the picture.",
+    .help = "Add a border around the image.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

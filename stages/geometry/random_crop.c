@@ -9,13 +9,13 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(random_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(random_crop_opts, padding, INT, .def = "0", .max = FL_MAX_SIDE,
-           .help = "pixels added on every side first"),
+           .help = "the pixels of padding to add on every side before cropping"),
     FL_OPT(random_crop_opts, pad_if_needed, BOOL, .def = "false",
-           .help = "pad a side that is too short, at both ends, instead of failing"),
+           .help = "if a side is too short, pad it at both ends instead of failing"),
     FL_OPT(random_crop_opts, fill, FILL, .def = "0",
-           .help = "the padding's colour: one value, or one for each channel"),
+           .help = "the padding color: one value, or one for each channel"),
     {0},
 };
 
@@ -55,7 +55,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_random_crop = {
     .name = "random_crop",
-    .help = "Cut out a box of a fixed size at a random place.",
+    .help = "Crop a region of a fixed size at a random position.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

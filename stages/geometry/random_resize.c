@@ -16,15 +16,16 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(random_resize_opts, range, INTS, .min = 1, .max = FL_MAX_SIDE, .max_count = 2,
-           .help = "[low, high]: draw the shorter side uniformly, both ends included"),
+           .help = "[low, high]: the shorter side is picked uniformly from this range, including "
+                   "both ends"),
     FL_OPT(random_resize_opts, sizes, INTS, .min = 1, .max = FL_MAX_SIDE,
-           .help = "draw the shorter side from this list instead"),
+           .help = "the shorter side is picked from this list, instead of from range"),
     FL_OPT(random_resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
-           .help = "a limit on the longer side"),
+           .help = "the maximum length of the longer side"),
     FL_OPT(random_resize_opts, square, BOOL, .def = "false",
-           .help = "give both sides the drawn length"),
+           .help = "resize both sides to the picked length"),
     FL_OPT(random_resize_opts, per, ENUM, .def = "sample", .names = scope_names,
-           .help = "batch draws one length for all its rows, for multi-scale training"),
+           .help = "batch picks one length for the whole batch, for multi-scale training"),
     FL_SIZE_RULE_OPTION(random_resize_opts),
     FL_RESIZING_OPTIONS,
     {0},

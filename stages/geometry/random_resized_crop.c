@@ -17,15 +17,15 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(resized_crop_opts, size, SIZE, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result"),
+           .help = "the output size"),
     FL_OPT(resized_crop_opts, scale, RANGE, .def = "[0.08, 1]", .min = 0, .max = 100,
-           .help = "the box's share of the picture's area"),
+           .help = "the rectangle's area, as a fraction of the image's"),
     FL_OPT(resized_crop_opts, ratio, RANGE, .def = "[3/4, 4/3]", .min = 0.001, .max = 1000,
-           .help = "the box's width over its height"),
+           .help = "the crop's aspect ratio: its width divided by its height"),
     FL_OPT(resized_crop_opts, rule, ENUM, .def = "torchvision", .names = rule_names,
            .old_names = old_rule_names,
-           .help = "retry draws the ratio log-uniformly, and again if the box does not fit, as "
-                   "torchvision does; limit_area draws it uniformly, as PaddleClas does"),
+           .help = "retry picks the ratio log-uniformly and tries again if the crop does not fit, "
+                   "as torchvision does; limit_area picks it uniformly, as PaddleClas does"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -81,7 +81,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_random_resized_crop = {
     .name = "random_resized_crop",
-    .help = "Cut out a box of random area and shape, and resize it.",
+    .help = "Crop a region of random area and aspect ratio, and resize it, as torchvision's "
+            "RandomResizedCrop does.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

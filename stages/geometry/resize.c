@@ -15,12 +15,14 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(resize_opts, size, INTS, .required = true, .min = 1, .max = FL_MAX_SIDE, .max_count = 2,
-           .help = "the shorter side, or [height, width]"),
+           .help = "the length of the shorter side, or [height, width]"),
     FL_OPT(resize_opts, max_size, INT, .min = 2, .max = FL_MAX_SIDE,
-           .help = "a limit on the longer side, when size is the shorter side"),
-    FL_OPT(resize_opts, fit, ENUM, .def = "stretch", .names = fit_names,
-           .help = "for a size of [height, width]: contain and cover keep the proportions, so that "
-                   "the image just fits into that size or just covers it"),
+           .help = "the maximum length of the longer side, if size is a single number"),
+    FL_OPT(
+        resize_opts, fit, ENUM, .def = "stretch", .names = fit_names,
+        .help =
+            "if size is [height, width]: stretch gives exactly that size, while contain and cover "
+            "keep the aspect ratio so that the image just fits inside it or just covers it"),
     FL_SIZE_RULE_OPTION(resize_opts),
     FL_RESIZING_OPTIONS,
     {0},

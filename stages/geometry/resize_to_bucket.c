@@ -12,7 +12,7 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(bucket_opts, crop, ENUM, .def = "center", .names = crop_names,
-           .help = "where the bucket is cut from the resized picture"),
+           .help = "where to crop the resized image"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -44,7 +44,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_resize_to_bucket = {
     .name = "resize_to_bucket",
-    .help = "Resize to cover the batch's bucket, and crop to that. It needs sampler.buckets.",
+    .help = "Resize and crop the image to the size of its aspect-ratio bucket. It needs "
+            "sampler.buckets.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -11,9 +11,10 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(resize_to_patches_opts, max_patches, INT, .def = "256", .min = 1, .max = 1 << 20,
-           .help = "the most patches that the picture may have"),
+           .help = "the maximum number of patches in an image"),
     FL_OPT(resize_to_patches_opts, patch_size, INT, .def = "16", .min = 1, .max = 512,
-           .help = "the side of a patch; both sides of the picture become multiples of it"),
+           .help =
+               "the side of a patch, in pixels; both sides of the image become multiples of it"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -60,8 +61,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_resize_to_patches = {
     .name = "resize_to_patches",
-    .help = "Resize to as many whole patches as a limit allows, nearly keeping the shape, as "
-            "SigLIP 2 NaFlex does.",
+    .help = "Resize to the largest grid of patches within a limit, as SigLIP 2 NaFlex does. The "
+            "aspect ratio is approximately kept.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -18,15 +18,19 @@ typedef struct {
 
 #define FL_RESIZING_OPTIONS FL_RESIZING_OPTIONS_WITH("bilinear")
 
-#define FL_RESIZING_OPTIONS_WITH(default_mode)                                             \
-    FL_OPT(fl_resizing, mode, ENUMS, .def = (default_mode), .names = fl_resize_mode_names, \
-           .help = "the interpolation, or a list to draw one from for each picture"),      \
-        FL_OPT(fl_resizing, align_corners, BOOL, .def = "false",                           \
-               .help = "map the centres of the corner pixels onto each other"),            \
-        FL_OPT(fl_resizing, align_mode, INT, .def = "0", .max = 1,                         \
-               .help = "1 drops the half-pixel offset of bilinear, as in PaddlePaddle"),   \
-        FL_OPT(fl_resizing, antialias, ENUM, .def = "auto", .names = fl_antialias_names,   \
-               .help = "filter as Pillow does; auto is true where the mode and alignment allow")
+#define FL_RESIZING_OPTIONS_WITH(default_mode)                                                     \
+    FL_OPT(fl_resizing, mode, ENUMS, .def = (default_mode), .names = fl_resize_mode_names,         \
+           .help = "the interpolation; from a list, one is picked at random for each image"),      \
+        FL_OPT(                                                                                    \
+            fl_resizing, align_corners, BOOL, .def = "false",                                      \
+            .help =                                                                                \
+                "align the centers of the input's and the output's corner pixels, as in PyTorch"), \
+        FL_OPT(fl_resizing, align_mode, INT, .def = "0", .max = 1,                                 \
+               .help = "1 turns off the half-pixel offset of bilinear interpolation, as in "       \
+                       "PaddlePaddle"),                                                            \
+        FL_OPT(fl_resizing, antialias, ENUM, .def = "auto", .names = fl_antialias_names,           \
+               .help = "antialias as Pillow does; auto does so if the mode and the alignment "     \
+                       "options allow it")
 
 /* Refuses options that do not go together under any of the modes. */
 fl_status fl_resizing_check(const fl_resizing *resizing, fl_error *err);

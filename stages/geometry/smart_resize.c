@@ -13,12 +13,12 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(smart_resize_opts, max_pixels, INT, .def = "1003520", .min = 1, .max = MAX_AREA,
-           .help = "a larger picture is shrunk to at most this area"),
+           .help = "a larger image is shrunk to at most this area"),
     FL_OPT(smart_resize_opts, min_pixels, INT, .def = "3136", .min = 1, .max = MAX_AREA,
-           .help = "a smaller picture is enlarged to at least this area"),
+           .help = "a smaller image is enlarged to at least this area"),
     FL_OPT(smart_resize_opts, factor, INT, .def = "28", .min = 1, .max = FL_MAX_SIDE,
-           .help =
-               "both sides become multiples of it: the model's patch size times its merge size"),
+           .help = "both sides become multiples of this, which should be the model's patch size "
+                   "times its merge size"),
     FL_RESIZING_OPTIONS_WITH("bicubic"),
     {0},
 };
@@ -74,8 +74,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_smart_resize = {
     .name = "smart_resize",
-    .help = "Round both sides to multiples of a factor, and keep the area within limits, as "
-            "Qwen2-VL does. A picture over 200 times as long as it is wide is a bad sample.",
+    .help = "Resize to multiples of a factor, with the area within limits, as Qwen2-VL does. An "
+            "image whose aspect ratio is above 200 is a bad sample.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

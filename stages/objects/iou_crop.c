@@ -12,17 +12,18 @@ typedef struct {
 } iou_crop_opts;
 
 static const fl_option options[] = {
-    FL_OPT(iou_crop_opts, p, REAL, .def = "1", .max = 1, .help = "the probability of trying"),
+    FL_OPT(iou_crop_opts, p, REAL, .def = "1", .max = 1,
+           .help = "the probability of trying to crop"),
     FL_OPT(iou_crop_opts, scale, RANGE, .def = "[0.3, 1]", .max = 1,
-           .help = "of each side, as a share of the image's"),
+           .help = "the crop's width and height, as fractions of the image's"),
     FL_OPT(iou_crop_opts, ratio, RANGE, .def = "[0.5, 2]", .min = 0.001, .max = 1000,
-           .help = "the width over the height that a crop may have"),
+           .help = "the allowed aspect ratios of the crop: its width divided by its height"),
     FL_OPT(iou_crop_opts, thresholds, REALS, .def = "[0, 0.1, 0.3, 0.5, 0.7, 0.9, 1]", .max = 1,
-           .help = "one is drawn, and the best box's IoU with the crop must reach it; 1 leaves the "
-                   "image whole"),
+           .help = "one of these is picked at random, and the crop's IoU with at least one box "
+                   "must reach it; 1 means no crop"),
     FL_OPT(iou_crop_opts, trials, INT, .def = "40", .min = 1, .max = 1000,
-           .help = "crops to try before another threshold is drawn; after 100 thresholds the image "
-                   "stays whole"),
+           .help = "the number of crops to try before picking another threshold; after 100 "
+                   "thresholds, the image is not cropped"),
     {0},
 };
 
@@ -110,8 +111,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_iou_crop = {
     .name = "iou_crop",
-    .help = "Cut out a box that overlaps an object well, as torchvision's RandomIoUCrop does, and "
-            "remove the objects whose center is outside it.",
+    .help = "Crop a random region that overlaps an object, as torchvision's RandomIoUCrop does. "
+            "Objects whose center is outside the crop are removed.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

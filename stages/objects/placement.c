@@ -14,16 +14,15 @@ static const char *const boxes_from_names[] = {
 
 const fl_option fl_object_options[] = {
     FL_OPT(fl_object_opts, orientation, ENUM, .names = orientation_names,
-           .help =
-               "which image was annotated, where EXIF turns one; without it, such an image is a "
-               "bad sample unless its annotation tells"),
+           .help = "for images with an EXIF rotation: whether the annotations refer to the upright "
+                   "or the stored image; by default, such an image is a bad sample unless its "
+                   "annotation makes that clear"),
     FL_OPT(fl_object_opts, other_size, ENUM, .names = other_size_names,
-           .help =
-               "what to do with the coordinates if an annotation declares another size than its "
-               "image has; without it, that is a bad sample"),
+           .help = "whether to scale or keep the coordinates if an image's size differs from the "
+                   "size in its annotation; by default, such an image is a bad sample"),
     FL_OPT(fl_object_opts, boxes_from, ENUM, .def = "corners", .names = boxes_from_names,
-           .help = "what a box bounds after it is warped or cut: its own corners, or the visible "
-                   "part of its object's polygons"),
+           .help = "how to compute a box after a warp or a crop: from its transformed corners, or "
+                   "from the visible part of its object's polygons"),
     {0},
 };
 

@@ -7,14 +7,15 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(sanitize_opts, min_size, REAL, .def = "1", .max = FL_MAX_SIDE,
-           .help = "pixels that each side must have; Ultralytics has 2"),
+           .help = "the minimum width and height of a box, in pixels; Ultralytics uses 2"),
     FL_OPT(sanitize_opts, min_area, REAL, .def = "1", .max = (double)FL_MAX_SIDE * FL_MAX_SIDE,
-           .help = "pixels that the box must cover"),
+           .help = "the minimum area of a box, in pixels"),
     FL_OPT(sanitize_opts, max_ratio, REAL, .min = 1, .max = 1000000,
-           .help = "the longer side over the shorter must be below this; Ultralytics has 100"),
+           .help = "a box's longer side divided by its shorter side must be below this; "
+                   "Ultralytics uses 100"),
     FL_OPT(sanitize_opts, min_visible, REAL, .def = "0", .max = 1,
-           .help = "the share of its scaled area that a box must have kept, since the start or "
-                   "since images were last joined; Ultralytics has 0.1, or 0.01 with polygons"),
+           .help = "the minimum fraction of a box that must survive cropping, counted from the "
+                   "last stage that combined images; Ultralytics uses 0.1, or 0.01 with polygons"),
     {0},
 };
 

@@ -7,9 +7,9 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(quarter_turn_opts, turns, INTS, .def = "[0, 1, 2, 3]", .max = 3,
-           .help = "counter-clockwise, as in numpy.rot90; one of the list is drawn"),
+           .help = "the numbers of turns to pick from, counter-clockwise as in numpy.rot90"),
     FL_OPT(quarter_turn_opts, p, REAL, .def = "1", .max = 1,
-           .help = "the probability of drawing at all"),
+           .help = "the probability of applying the stage"),
     {0},
 };
 
@@ -42,8 +42,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_quarter_turn = {
     .name = "quarter_turn",
-    .help = "Turn the picture by a random number of right angles. An odd number swaps its height "
-            "and width.",
+    .help = "Rotate the image by a random multiple of 90 degrees. An odd number of turns swaps its "
+            "height and width.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

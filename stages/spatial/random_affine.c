@@ -15,26 +15,28 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(random_affine_opts, scale, RANGE, .def = "1", .min = 0.001, .max = 1000,
-           .help = "above 1 enlarges"),
+           .help = "the scale factor; values above 1 enlarge the image"),
     FL_OPT(random_affine_opts, scale_y, RANGE, .min = 0.001, .max = 1000,
-           .help =
-               "draw the height's scale apart, from this; without it, the proportions are kept"),
-    FL_OPT(random_affine_opts, balance_scale, BOOL, .def = "false",
-           .help = "shrink as often as enlarge, however the range lies around 1"),
+           .help = "a separate scale factor for the height; by default, the aspect ratio is kept"),
+    FL_OPT(
+        random_affine_opts, balance_scale, BOOL, .def = "false",
+        .help =
+            "make shrinking and enlarging equally likely, even if the range is not centered on 1"),
     FL_OPT(random_affine_opts, rotate, SWING, .def = "0", .min = -360, .max = 360,
-           .help = "degrees, clockwise"),
+           .help = "the angle in degrees, clockwise"),
     FL_OPT(random_affine_opts, shear_x, SWING, .def = "0", .min = -89, .max = 89,
-           .help = "degrees; positive moves the top to the right"),
+           .help = "the horizontal shear in degrees; a positive value moves the top to the right"),
     FL_OPT(random_affine_opts, shear_y, SWING, .def = "0", .min = -89, .max = 89,
-           .help = "degrees; positive moves the left side down"),
+           .help = "the vertical shear in degrees; a positive value moves the left side down"),
     FL_OPT(random_affine_opts, translate_x, SWING, .def = "0", .min = -FL_MAX_SIDE,
-           .max = FL_MAX_SIDE, .help = "to the right, cut to whole pixels"),
+           .max = FL_MAX_SIDE, .help = "the shift to the right, truncated to whole pixels"),
     FL_OPT(random_affine_opts, translate_y, SWING, .def = "0", .min = -FL_MAX_SIDE,
-           .max = FL_MAX_SIDE, .help = "down, likewise"),
+           .max = FL_MAX_SIDE, .help = "the shift downward, truncated to whole pixels"),
     FL_OPT(random_affine_opts, unit, ENUM, .def = "shares", .names = unit_names,
-           .help = "of the two shifts: shares of the width and the height, or pixels"),
+           .help = "the unit of translate_x and translate_y; shares means fractions of the width "
+                   "and the height"),
     FL_OPT(random_affine_opts, mode, ENUM, .def = "bilinear", .names = fl_sample_mode_names,
-           .help = "how to read between pixels"),
+           .help = "the interpolation"),
     FL_BORDER_OPTIONS(random_affine_opts),
     {0},
 };
@@ -113,8 +115,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_random_affine = {
     .name = "random_affine",
-    .help = "Scale, turn, shear and shift the picture about its center, in that order and with a "
-            "range for each axis, as Albumentations' Affine does.",
+    .help = "Apply a random affine transform, as Albumentations' Affine does. It scales, rotates, "
+            "shears and translates the image about its center, in that order.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

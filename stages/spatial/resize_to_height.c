@@ -8,9 +8,10 @@ typedef struct {
 
 static const fl_option options[] = {
     FL_OPT(resize_to_height_opts, height, INT, .required = true, .min = 1, .max = FL_MAX_SIDE,
-           .help = "of the result; the width keeps the proportions, rounded to the nearest"),
+           .help =
+               "the output height; the width keeps the aspect ratio, rounded to the nearest pixel"),
     FL_OPT(resize_to_height_opts, max_width, INT, .min = 1, .max = FL_MAX_SIDE,
-           .help = "a picture that would be wider is squeezed to this"),
+           .help = "an image that would be wider than this is squeezed to this width"),
     FL_RESIZING_OPTIONS,
     {0},
 };
@@ -41,8 +42,8 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_resize_to_height = {
     .name = "resize_to_height",
-    .help = "Resize to a fixed height, as for lines of text. `batch.pad_to` then gives them one "
-            "width.",
+    .help = "Resize to a fixed height, as for lines of text in OCR. Use `batch.pad_to` to give the "
+            "images the same width.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

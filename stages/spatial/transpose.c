@@ -43,8 +43,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
 
 const fl_stage_def fl_stage_transpose = {
     .name = "transpose",
-    .help = "Swap the rows and the columns at random, which mirrors the picture about its "
-            "diagonal.",
+    .help = "Swap the rows and the columns at random, which mirrors the image about its diagonal.",
     .role = FL_ROLE_PIXELS,
     .takes_deep_pixels = true,
     .options = options,

@@ -203,7 +203,7 @@ const fl_command fl_command_demo = {
     .name = "demo",
     .operands = "[FOLDER]",
     .summary = "Serve and consume batches for a few seconds, and print the rate.\n"
-               "FOLDER has a subfolder of pictures for each class; without it, a small set is "
+               "FOLDER has a subfolder of images for each class; without it, a small set is "
                "drawn.",
     .max_operands = 1,
     .flags = flags,

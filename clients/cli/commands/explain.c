@@ -51,7 +51,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
 const fl_command fl_command_explain = {
     .name = "explain",
     .operands = "RECIPE",
-    .summary = "Print the file at each position and what every stage drew, as JSON lines.",
+    .summary = "Print each sample's file and random augmentation parameters, as JSON lines.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,

@@ -97,7 +97,7 @@ const fl_command fl_command_index = {
     .operands = "RECIPE",
     .summary = "List a dataset, and save the listing so that later runs start at once.\n"
                "Give the file to --data, or to data= in Python.\n"
-               "With --seek, a first epoch costs no more than the later ones.",
+               "--seek makes the first epoch as fast as the later ones.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,

@@ -29,15 +29,16 @@ static const fl_flag flags[] = {
     FL_FLAG(fl_address_flags, count, COUNT, .value = "N", .min = 1, .max = MAX_COUNT,
             .help = "how many positions; 24 by default, 4 with --draws, or the batch of --at"),
     FL_FLAG(preview_flags, draws, COUNT, .value = "N", .min = 1, .max = MAX_DRAWS,
-            .help = "a row for each picture, as it comes in N epochs from E on"),
+            .help = "show each sample in a row, as augmented in N epochs starting from E"),
     FL_FLAG(preview_flags, size, COUNT, .value = "PIXELS", .min = 16, .max = FL_MAX_SIDE,
-            .help = "the longest side that a picture shows at; 256 by default, or 384 with boxes"),
+            .help = "the largest side of an image on the sheet; 256 by default, or 384 with boxes"),
     FL_FLAG(preview_flags, view, COUNT, .value = "V", .max = FL_MAX_VIEWS - 1,
             .help = "which of a recipe's views to show; 0 by default"),
     FL_FLAG(preview_flags, captions, TEXT, .value = "FIELDS",
-            .help = "the fields of text to show, with commas between; by default the captions"),
+            .help = "the text fields to show, separated by commas; by default the captions"),
     FL_FLAG(preview_flags, bands, TEXT, .value = "R,G,B",
-            .help = "the three channels to show, or one as grey; by default the first three"),
+            .help =
+                "the three channels to show, or one to show as gray; by default the first three"),
     FL_FLAG(preview_flags, parent, COUNT, .value = "PID", .min = 1, .max = INT_MAX),
     {0},
 };
@@ -326,10 +327,10 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
 const fl_command fl_command_preview = {
     .name = "preview",
     .operands = "RECIPE -o FILE",
-    .summary = "Draw a contact sheet of what trainers get, with `normalize` undone.\n"
-               "Under each picture stand its class, its EPOCH : POSITION and its captions.\n"
-               "Boxes, instance masks and keypoints are drawn on it, and its mask and paired\n"
-               "images beside it.",
+    .summary = "Draw a contact sheet of augmented samples, with `normalize` undone.\n"
+               "Under each image are its class, its EPOCH : POSITION and its captions.\n"
+               "Boxes, instance masks and keypoints are drawn on the image. Its segmentation\n"
+               "mask and paired images are drawn beside it.",
     .min_operands = 1,
     .max_operands = 1,
     .takes_recipes = true,

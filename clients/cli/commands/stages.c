@@ -45,7 +45,7 @@ static int list_topics(topic topics[MAX_TOPICS])
         topics[count++] = (topic){s->name ? s->name : "recipe", s->help, s->options};
     topics[count++] = (topic){"parts",
                               "The list in source of several datasets to join or mix. Each entry "
-                              "has a path and any other options of source, and this one.",
+                              "has a path, any other options of source, and optionally this one.",
                               fl_source_part_options};
     return count;
 }
@@ -66,7 +66,7 @@ static void print_values(const fl_option *option)
         [FL_OPTION_FILE] = "path",
         [FL_OPTION_SIZE] = "side or [height, width]",
         [FL_OPTION_RANGE] = "number or [low, high]",
-        [FL_OPTION_SWING] = "x for [-x, x], or [low, high]",
+        [FL_OPTION_SWING] = "[low, high], or x meaning [-x, x]",
         [FL_OPTION_TABLE] = "map, list of colors, or path of a file of colors",
         [FL_OPTION_BUCKETS] = "list of [height, width], or {area, step, min_side, max_side}",
         [FL_OPTION_INTS] = "integer or list",
@@ -74,7 +74,7 @@ static void print_values(const fl_option *option)
         [FL_OPTION_ENUMS] = "one or a list of ",
         [FL_OPTION_TEXTS] = "text or list",
         [FL_OPTION_LINES] = "list, or path of a file of lines",
-        [FL_OPTION_FILL] = "a value that the pixels can hold, or list",
+        [FL_OPTION_FILL] = "pixel value or list",
     };
     fputs(forms[option->type], stdout);
     const char *const *old_name = option->old_names;
@@ -139,8 +139,10 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
         return print_one(topics, count, operands->at->recipe, err);
     bool markdown = ((const stages_flags *)flag_values)->markdown;
     if (markdown)
-        puts("# Stages and options\n\nMade from the option tables by `feedline stages --markdown`. "
-             "[Recipes](recipes.md) explains the syntax.");
+        puts("# Stages and options\n\nThis page lists every stage, and then every other key of a "
+             "recipe. [Recipes](recipes.md) explains the syntax. An option that takes "
+             "`[low, high]` is usually picked at random from that range for each image. "
+             "`feedline stages --markdown` generates this page.");
     for (const topic *t = topics; t < topics + count; t++) {
         if (markdown)
             print_markdown(t);

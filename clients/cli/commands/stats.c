@@ -60,7 +60,7 @@ static fl_status run(const void *flag_values, const fl_operands *operands, fl_er
 const fl_command fl_command_stats = {
     .name = "stats",
     .operands = "[ENDPOINT | PID]",
-    .summary = "Show what a running daemon is doing, and what limits it." FL_WATCH_HELP,
+    .summary = "Show what a running daemon is doing, and what its bottleneck is." FL_WATCH_HELP,
     .max_operands = 1,
     .flags = flags,
     .defaults = &(const stats_flags){.timeout = 3},

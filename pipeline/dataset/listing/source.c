@@ -61,107 +61,112 @@ static const char *const box_unit_names[] = {
 
 const fl_option fl_source_options[] = {
     FL_OPT(fl_source_opts, path, PATH, .no_fingerprint = true,
-           .help = "a folder, a glob of images, a label list, a table, annotations, a zip file or "
-                   "a path into one, a saved listing, or tar shards by path, glob or {000..146} "
-                   "range; it may be an s3:// or http(s):// URL"),
+           .help = "a folder, a glob of images, a label list, a table, an annotation file, a zip "
+                   "file or a path inside one, a saved listing, or tar shards as a path, a glob or "
+                   "a range like {000..146}; it may be an s3:// or http(s):// URL"),
     FL_OPT(fl_source_opts, format, ENUM, .def = "auto", .names = format_names,
            .no_fingerprint = true,
-           .help = "the kind of source; a tree of class folders may lie in tar files too, and auto "
-                   "goes by what the path holds"),
+           .help = "the dataset's format; auto detects it, and tree means class folders, which may "
+                   "also be inside tar files"),
     FL_OPT(fl_source_opts, classes, LINES,
-           .help = "the class names in the order of their labels; without it, those found, sorted; "
-                   "annotated objects of other classes are left out"),
+           .help = "the class names, in the order of their labels; by default, the names in the "
+                   "dataset, sorted; annotated objects of other classes are dropped"),
     FL_OPT(fl_source_opts, class_columns, TEXTS, .max_count = 2,
-           .help = "for a class file that is a table: the ids' column and then the names', or the "
-                   "names' alone, by heading or by number from 1; line takes each line whole"),
-    FL_OPT(
-        fl_source_opts, columns, TEXTS,
-        .help =
-            "a list's path column and then its label columns, by heading or by number from "
-            "1; for shards, the image's extension and then the label's, such as cls or json.KEY"),
+           .help = "if the class file is a table: its id column and name column, or only its name "
+                   "column, as headings or numbers from 1; line takes each whole line as a name"),
+    FL_OPT(fl_source_opts, columns, TEXTS,
+           .help =
+               "the image column and then the label columns, as headings or numbers from 1; for "
+               "shards, the image's extension and then the label's, such as cls or json.KEY"),
     FL_OPT(fl_source_opts, label_type, ENUM, .def = "auto", .names = label_type_names,
-           .help = "what the labels of a list or of shards are; auto goes by their values"),
+           .help =
+               "the type of the labels in a list or in shards; auto infers it from their values"),
     FL_OPT(fl_source_opts, label_from, ENUM, .def = "auto", .names = label_origin_names,
-           .help = "takes the label from its cell's first word, from the folder that holds the "
-                   "image, or from the first folder of its path; none gives no labels"),
+           .help = "take the label from the first word of its cell, from the image's folder, or "
+                   "from the first folder of its path; none gives no labels"),
     FL_OPT(fl_source_opts, tag_separator, TEXT,
-           .help = "between several tags in one cell, which become a multi-hot row: one character, "
-                   "or tab, comma, semicolon or space"),
+           .help = "the separator between the tags in one cell, which become a multi-hot vector: "
+                   "one character, or tab, comma, semicolon or space"),
     FL_OPT(fl_source_opts, blank_label, TEXT,
-           .help = "what a blank label cell stands for, such as 0, a class, or -100 for no label"),
+           .help = "the label for an empty cell, such as 0, a class name, or -100 for no label"),
     FL_OPT(fl_source_opts, root, PATH, .no_fingerprint = true,
-           .help = "the folder that the paths in a list or in annotations start from; without it, "
-                   "the list's own, or the one where the annotated images are found"),
+           .help =
+               "the folder that the paths in a list or an annotation file are relative to; by "
+               "default, the list's folder, or the folder where the annotated images are found"),
     FL_OPT(fl_source_opts, pattern, TEXT, .no_fingerprint = true,
-           .help = "turns a list's ids into paths, such as \"{id}.jpg\""),
+           .help = "a template that turns a list's ids into paths, such as \"{id}.jpg\""),
     FL_OPT(fl_source_opts, delimiter, TEXT,
-           .help = "between a list's cells: one character, or tab, comma, semicolon or space; "
-                   "without it, the one that splits every row alike"),
+           .help = "the separator between a list's columns: one character, or tab, comma, "
+                   "semicolon or space; by default, it is detected"),
     FL_OPT(fl_source_opts, skip_rows, INT, .def = "0", .max = INT_MAX,
-           .help = "lines to pass over at the top of a list"),
+           .help = "the number of lines to skip at the top of a list"),
     FL_OPT(fl_source_opts, masks, PATH, .no_fingerprint = true,
-           .help = "the folder of segmentation masks, laid out as the images are; the same as "
-                   "path if they lie beside the images"),
+           .help = "the folder of segmentation masks, which has the same structure as the image "
+                   "folder; set it to path if the masks are beside the images"),
     FL_OPT(fl_source_opts, mask_suffix, TEXT, .def = ".png",
-           .help = "what takes the place of an image's extension, or of image_suffix, in its "
-                   "mask's name"),
+           .help = "the text that replaces an image's extension, or image_suffix, in the name of "
+                   "its mask"),
     FL_OPT(fl_source_opts, image_suffix, TEXT,
-           .help = "the end of every image's name, with or without the extension, such as "
-                   "_leftImg8bit; a tree's other files are not samples"),
+           .help = "the ending of every image's name, with or without the extension, such as "
+                   "_leftImg8bit; in a folder, other files are not samples"),
     FL_OPT(fl_source_opts, mask_column, TEXT,
-           .help = "a list's column of mask paths, by heading or by number from 1; for shards, the "
+           .help = "the column of mask paths, as a heading or a number from 1; for shards, the "
                    "mask's extension, such as seg.png"),
     FL_OPT(fl_source_opts, subset, TEXT, .no_fingerprint = true,
-           .help = "of YOLO: train, val or test, and without it train; of Pascal VOC: a name in "
-                   "ImageSets/Main, a folder or all, and without it all"),
+           .help = "for YOLO: train (the default), val or test; for Pascal VOC: a name in "
+                   "ImageSets/Main, a folder, or all (the default)"),
     FL_OPT(fl_source_opts, one_based_corners, BOOL, .def = "false",
            .help = "subtract 1 from Pascal VOC's xmin and ymin, which count pixels from 1"),
     FL_OPT(fl_source_opts, box_format, ENUM, .def = "none", .names = box_format_names,
-           .help = "reads a table's boxes, and says what their four numbers are"),
+           .help = "the format of the boxes in a table; none reads no boxes"),
     FL_OPT(fl_source_opts, box_coordinates, ENUM, .def = "auto", .names = box_unit_names,
-           .help = "whether those are pixels or shares of the image's sides; auto is pixels, but "
-                   "refuses numbers that look like shares"),
+           .help = "the unit of a table's boxes; shares means normalized to 0-1, and auto means "
+                   "pixels but rejects numbers that look normalized"),
     FL_OPT(fl_source_opts, box_columns, TEXTS, .max_count = 2,
-           .help = "a table's lists of boxes and then of their classes, such as [objects.bbox, "
-                   "objects.category]; without it, the evident ones"),
+           .help = "a table's column of boxes and then its column of classes, such as "
+                   "[objects.bbox, objects.category]; by default, they are detected"),
     FL_OPT(fl_source_opts, size_columns, TEXTS, .max_count = 2, .no_fingerprint = true,
-           .help = "the columns of each image's height and width, such as [json.height, "
-                   "json.width], so that buckets and aspect groups need not read its header"),
+           .help = "the columns that hold each image's height and width, such as [json.height, "
+                   "json.width]; buckets and aspect groups then need not read the image headers"),
     FL_OPT(fl_source_opts, keep_crowds, BOOL, .def = "false",
            .help = "keep the annotated objects that are marked as crowds"),
     FL_OPT(fl_source_opts, drop_difficult, BOOL, .def = "false",
-           .help = "leave out the objects that Pascal VOC marks as difficult"),
+           .help = "drop the annotated objects that are marked as difficult"),
     FL_OPT(fl_source_opts, drop_empty, BOOL, .def = "false",
-           .help = "leave out annotated images that have no box of more than a pixel each way"),
+           .help =
+               "drop annotated images that have no box that is more than one pixel wide and high"),
     FL_OPT(fl_source_opts, min_keypoints, INT, .def = "0", .max = INT_MAX,
-           .help = "leave out images whose objects have fewer labelled keypoints in all"),
+           .help = "drop images that have fewer labeled keypoints than this in total"),
     FL_OPT(fl_source_opts, keep_class_ids, BOOL, .def = "false",
-           .help = "an object's label is its category's own id, and not its position from 0"),
+           .help = "use the annotations' category ids as the labels, instead of numbering the "
+                   "classes from 0"),
     FL_OPT(fl_source_opts, object_order, ENUM, .def = "file", .names = object_order_names,
-           .help = "of an image's objects: as in the file, or by the area of their boxes"),
+           .help = "the order of an image's objects: as in the file, or sorted by box area"),
     FL_OPT(fl_source_opts, flip_order, INTS, .max = INT_MAX,
-           .help = "for each keypoint, the one that it becomes in a mirror, counted from 0; "
-                   "without it, the annotations' own, or what the keypoints' names say"),
+           .help = "for each keypoint, the index of the keypoint that a flip turns it into; by "
+                   "default, it comes from the annotations or from the keypoints' names"),
     FL_OPT(fl_source_opts, limit, INT, .min = 1, .max = INT_MAX, .no_fingerprint = true,
            .help = "use only this many samples, spread over the classes, for a smoke test"),
     FL_OPT(fl_source_opts, allow_missing, BOOL, .def = "false",
            .help = "treat a missing file as a bad sample instead of failing its batch"),
     FL_OPT(fl_source_opts, max_file_size, BYTES, .def = "256M", .min = 1, .max = INT_MAX,
            .no_fingerprint = true,
-           .help = "a larger file is a bad sample; of a TIFF or .npy file, only the window counts"),
-    FL_OPT(fl_source_opts, index_cache, PATH, .no_fingerprint = true,
-           .help = "the folder that keeps shards' indexes and seek indexes; without it, "
-                   "~/.cache/feedline/index"),
+           .help = "a larger file is a bad sample; for a TIFF or .npy file, only the part that is "
+                   "read counts"),
+    FL_OPT(
+        fl_source_opts, index_cache, PATH, .no_fingerprint = true,
+        .help =
+            "the folder for shard indexes and seek indexes; by default, ~/.cache/feedline/index"),
     FL_OPT(fl_source_opts, index_cache_size, BYTES, .max = 0x1p40, .no_fingerprint = true,
-           .help = "the most that seek indexes take in that folder, or 0 for none; without it, the "
-                   "size that their file has, or 10G for a new one"),
+           .help = "the disk space that seek indexes may take, or 0 to save none; by default, the "
+                   "existing cache's limit, or 10G for a new cache"),
     {0},
 };
 
 const fl_option fl_source_part_options[] = {
     FL_OPT(fl_source_opts, weight, REAL, .max = 1e15,
-           .help = "the part's share of the samples that are drawn, relative to the other parts' "
-                   "weights; without weights, the parts are joined"),
+           .help = "how often samples are drawn from this part, relative to the other parts; "
+                   "without weights, the parts are concatenated"),
     {0},
 };
 
@@ -172,15 +177,18 @@ const char *const fl_part_names[] = {
 const fl_option fl_split_options[] = {
     FL_OPT(fl_split_opts, part, ENUM, .required = true, .names = fl_part_names,
            .no_fingerprint = true,
-           .help = "validation is the samples of the fold, and train is all the others"),
+           .help =
+               "validation gives the samples of the held-out fold, and train gives all the others"),
     FL_OPT(fl_split_opts, folds, INT, .def = "5", .min = 2, .max = 1000000, .no_fingerprint = true,
-           .help = "how many folds each class is dealt into"),
+           .help = "the number of folds"),
     FL_OPT(fl_split_opts, fold, INT, .def = "0", .max = 999999, .no_fingerprint = true,
-           .help = "the fold that is held out, from 0"),
+           .help = "the fold to hold out, counted from 0"),
     FL_OPT(fl_split_opts, seed, INT64, .def = "0", .max = 0x1p63, .no_fingerprint = true,
-           .help = "keys the dealing; the recipe's seed does not"),
+           .help =
+               "the seed for assigning samples to folds; the recipe's seed does not affect that"),
     FL_OPT(fl_split_opts, group, TEXT, .no_fingerprint = true,
-           .help = "a column, such as patient; samples with the same value in it stay in one fold"),
+           .help = "a column, such as patient; samples that have the same value in it go into the "
+                   "same fold"),
     {0},
 };
 

@@ -18,45 +18,49 @@ enum { REPLACEMENTS_FROM_WINDOW = 3 };
 
 const fl_option fl_sampler_options[] = {
     FL_OPT(fl_sampler_opts, shuffle, BOOL, .def = "false",
-           .help = "give each epoch its own order over the whole dataset"),
+           .help = "shuffle the whole dataset anew for each epoch"),
     FL_OPT(fl_sampler_opts, last_batch, ENUM, .def = "partial", .names = fl_last_batch_names,
            .no_fingerprint = true,
-           .help = "for an incomplete last step: leave it out, make its batches smaller, or fill "
-                   "them with rows that are not valid"),
+           .help = "what to do if the last step is incomplete: drop it, use smaller batches, or "
+                   "pad them with rows whose valid is false"),
     FL_OPT(fl_sampler_opts, epoch_size, INT64, .min = 1, .max = 0x1p40,
-           .help = "the positions of an epoch, which goes through the dataset as often as that "
-                   "takes, with other draws each time"),
+           .help = "the number of samples in an epoch; the dataset is repeated as often as needed, "
+                   "with new random parameters each time"),
     FL_OPT(fl_sampler_opts, repeats, INT, .def = "1", .min = 1, .max = 1000,
-           .help = "use each sample this often, with other draws; an epoch keeps its length"),
+           .help = "repeated augmentation: use each sample this many times, with new random "
+                   "parameters each time; the epoch keeps its length"),
     FL_OPT(fl_sampler_opts, repeat_gap, INT, .def = "1", .min = 1, .max = 1 << 24,
-           .help = "positions from a sample to its repeat; the batch size puts each in another "
-                   "batch"),
+           .help = "the distance from a sample to its repeat; set it to the batch size to put the "
+                   "repeats in different batches"),
     FL_OPT(fl_sampler_opts, balance, BOOL, .def = "false",
            .help = "draw samples with replacement, so that every class is equally likely"),
     FL_OPT(fl_sampler_opts, weights, LINES,
-           .help = "draw samples with replacement, by these weights, one for each in the "
-                   "source's order, before any split"),
+           .help = "draw samples with replacement by these weights; give one for each sample, in "
+                   "the dataset's order before any split"),
     FL_OPT(fl_sampler_opts, window, INT, .def = "0", .max = 1 << 30,
-           .help = "shuffle blocks, and then only this many samples at a time over all ranks, for "
-                   "data that does not fit in a cache; 0 shuffles the whole dataset at once"),
+           .help = "the number of samples in the shuffle window over all ranks, for data that does "
+                   "not fit in the disk cache; 0 shuffles the whole dataset"),
     FL_OPT(fl_sampler_opts, block, INT, .def = DEFAULT(FL_DEFAULT_BLOCK), .min = 1, .max = 1 << 24,
-           .help = "with a window: how many consecutive samples enter it together"),
+           .help = "with a window: the number of consecutive samples that enter it together"),
     FL_OPT(fl_sampler_opts, streams, INT, .def = DEFAULT(FL_DEFAULT_STREAMS), .min = 1,
            .max = FL_MAX_STREAMS,
-           .help = "with a window: into how many parts the blocks are dealt, so that a rank reads "
-                   "only some"),
+           .help = "with a window: the number of streams that the blocks are divided among, so "
+                   "that each rank reads only some of the blocks"),
     FL_OPT(fl_sampler_opts, group, INT, .def = DEFAULT(FL_DEFAULT_GROUP), .min = 1,
            .max = FL_MAX_GROUP,
-           .help = "the consecutive positions that share a window's stream, a bucket, an aspect "
-                   "group, or a choice of classes"),
+           .help = "the number of consecutive samples that come from the same stream, bucket, "
+                   "aspect group or set of classes"),
     FL_OPT(fl_sampler_opts, buckets, BUCKETS,
-           .help = "give each batch one of these sizes, and the pictures that are nearest to it in "
-                   "shape; it needs the stage resize_to_bucket"),
+           .help =
+               "aspect-ratio buckets: each image goes to the size with the nearest aspect ratio, "
+               "and each batch comes from one bucket; it needs the stage resize_to_bucket"),
     FL_OPT(fl_sampler_opts, aspect_groups, INT, .min = 2, .max = FL_MAX_BUCKETS,
-           .help = "batch pictures of a like shape together, to save padding; 2 parts tall from "
-                   "wide, and 8 gives torchvision's bins"),
+           .help =
+               "the number of groups for batching images of similar aspect ratios together, to "
+               "save padding; 2 separates tall from wide images, and 8 gives torchvision's bins"),
     FL_OPT(fl_sampler_opts, per_class, INT, .min = 1, .max = FL_MAX_GROUP,
-           .help = "fill each batch with this many samples from each of several classes"),
+           .help = "for P x K batches: fill each batch with this many samples from each of several "
+                   "classes"),
     {0},
 };
 
