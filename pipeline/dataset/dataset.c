@@ -166,7 +166,7 @@ fl_status fl_dataset_save_listing(const fl_source_opts *opts, const fl_log *log,
     fl_status status = FL_OK;
     if (list_source(&job, kind, err) != FL_OK)
         status = fail_on(fl_source_name(opts), err);
-    else if (fl_local_replace(file, FL_LOCAL_DOCUMENT, write_view, &job.view, err) != FL_OK)
+    else if (fl_local_replace(file, write_view, &job.view, err) != FL_OK)
         status = fail_on(file, err);
     end_job(&job);
     return status;

@@ -95,28 +95,48 @@ void fl_local_make_folders_of(char *path)
     }
 }
 
-fl_status fl_local_replace(const char *path, fl_local_purpose purpose, fl_local_writer *writer,
-                           void *context, fl_error *err)
+/* Closes the descriptor, and removes the file if it could not be filled. */
+static fl_status fill_new_file(const char *path, int descriptor, bool syncs,
+                               fl_local_writer *writer, void *context, fl_error *err)
+{
+    fl_status status = writer(context, descriptor, err);
+    if (status == FL_OK && syncs && fsync(descriptor) != 0)
+        status = fl_fail_with_errno(err);
+    if (close(descriptor) != 0 && status == FL_OK)
+        status = fl_fail_with_errno(err);
+    if (status != FL_OK)
+        unlink(path);
+    return status;
+}
+
+fl_status fl_local_replace(const char *path, fl_local_writer *writer, void *context, fl_error *err)
 {
     /* Not mkstemp, whose files the umask cannot open to a team. */
     char temporary[PATH_MAX + 64];
     snprintf(temporary, sizeof temporary, "%s.%x-%llx.part", path, getpid(), (long long)fl_now());
-    if (purpose == FL_LOCAL_CACHE)
-        fl_local_make_folders_of(temporary);
-    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                          purpose == FL_LOCAL_CACHE ? 0600 : 0666);
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return fl_fail_with_errno(err);
-    fl_status status = writer(context, descriptor, err);
-    if (status == FL_OK && purpose == FL_LOCAL_DOCUMENT && fsync(descriptor) != 0)
-        status = fl_fail_with_errno(err);
-    if (close(descriptor) != 0 && status == FL_OK)
-        status = fl_fail_with_errno(err);
-    if (status == FL_OK && rename(temporary, path) != 0)
-        status = fl_fail_with_errno(err);
-    if (status != FL_OK)
-        unlink(temporary);
+    FL_TRY(fill_new_file(temporary, descriptor, true, writer, context, err));
+    if (rename(temporary, path) == 0)
+        return FL_OK;
+    fl_status status = fl_fail_with_errno(err);
+    unlink(temporary);
     return status;
+}
+
+fl_status fl_local_write_cache_file(const char *path, fl_local_writer *writer, void *context,
+                                    fl_error *err)
+{
+    char folders[PATH_MAX];
+    snprintf(folders, sizeof folders, "%s", path);
+    fl_local_make_folders_of(folders);
+    if (unlink(path) != 0 && errno != ENOENT)
+        return fl_fail_with_errno(err);
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor < 0) /* if it exists again, another process is writing the same */
+        return errno == EEXIST ? FL_OK : fl_fail_with_errno(err);
+    return fill_new_file(path, descriptor, false, writer, context, err);
 }
 
 fl_status fl_local_check_folder(const char *path, fl_error *err)

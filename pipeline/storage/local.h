@@ -33,14 +33,14 @@ void fl_local_make_folders_of(char *path);
 /* Sets the file's times. That is how a daemon tells its loaders that a listing makes progress. */
 void fl_local_touch(int descriptor);
 
-typedef enum {
-    FL_LOCAL_CACHE,    /* for this user alone; its folders are made as needed */
-    FL_LOCAL_DOCUMENT, /* with the usual permissions, and on the disk before it gets its name */
-} fl_local_purpose;
+/* Replaces the file in one step, once it is on the disk, so that readers never see half of it. */
+fl_status fl_local_replace(const char *path, fl_local_writer *writer, void *context, fl_error *err);
 
-/* Replaces the file in one step, so that readers never see half of it. */
-fl_status fl_local_replace(const char *path, fl_local_purpose purpose, fl_local_writer *writer,
-                           void *context, fl_error *err);
+/* Writes a new file for this user alone, and makes its folders as needed. It uses no temporary
+ * file, because one that a killed daemon left in a cache would stay for ever. So readers may see a
+ * part of the file, which must have a checksum. */
+fl_status fl_local_write_cache_file(const char *path, fl_local_writer *writer, void *context,
+                                    fl_error *err);
 
 /* Fails unless a file could be made at that path. */
 fl_status fl_local_check_folder(const char *path, fl_error *err);

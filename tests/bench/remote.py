@@ -70,8 +70,7 @@ class Bench:
     def __init__(self, arguments, folder, stack):
         self.arguments, self.folder, self.data = arguments, folder, folder / "data"
         self.caches = (folder / f"cache-{number}" for number in itertools.count())
-        for name, value in servers.isolated_environment(folder).items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        servers.set_environment(servers.isolated_environment(folder))
         os.environ |= {"LITDATA_DISABLE_VERSION_CHECK": "1", "LITDATA_CHECK_UPDATES": "0"}
         self.data.mkdir()
         self.write_data()
@@ -79,13 +78,8 @@ class Bench:
         self.minio.upload(self.data, "data")
         self.proxy = stack.enter_context(contextlib.closing(ProxyProcess(self.minio)))
         self.proxy.set(delay=DELAY)
-        os.environ |= {
-            "AWS_ENDPOINT_URL": self.proxy.url,
-            "AWS_REGION": servers.REGION,
-            "AWS_DEFAULT_REGION": servers.REGION,
-            "AWS_ACCESS_KEY_ID": servers.KEY_ID,
-            "AWS_SECRET_ACCESS_KEY": servers.SECRET,
-        }
+        os.environ |= servers.s3_environment(self.proxy.url)
+        os.environ["AWS_DEFAULT_REGION"] = servers.REGION
         os.sync()
 
     def write_data(self):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import tarfile
 import zipfile
 
@@ -41,6 +42,25 @@ def write_parquet(folder, samples, count):
         images, labels = zip(*samples[number * each : (number + 1) * each], strict=True)
         table = pa.table({"image": images, "label": labels})
         pq.write_table(table, folder / f"{number:03}.parquet", row_group_size=100)
+
+
+def write_triangles(path, images):
+    """A COCO file, above the images, with up to five triangles on each."""
+    rng, entries, objects = np.random.default_rng(0), [], []
+    for index, file in enumerate(images):
+        with Image.open(file) as image:
+            width, height = image.size
+        name = str(file.relative_to(path.parent))
+        entries.append({"id": index, "file_name": name, "height": height, "width": width})
+        for corners in rng.uniform(0, (width, height), (index % 6, 3, 2)).round(2):
+            box = [*corners.min(0), *np.ptp(corners, 0)]
+            shape = {"bbox": box, "segmentation": [corners.ravel().tolist()]}
+            owner = {"image_id": index, "category_id": len(objects) % 3}
+            objects.append({"id": len(objects), **owner, **shape})
+    categories = [{"id": number, "name": name} for number, name in enumerate("abc")]
+    path.write_text(
+        json.dumps({"images": entries, "annotations": objects, "categories": categories})
+    )
 
 
 def noise_samples(count, side, seed=0):
@@ -151,8 +171,6 @@ def web(nginx, proxy_to):
 def s3(minio, proxy_to, monkeypatch):
     """A proxy before MinIO, to which s3:// URLs lead."""
     proxy = proxy_to(minio)
-    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
-    monkeypatch.setenv("AWS_REGION", servers.REGION)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", servers.KEY_ID)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", servers.SECRET)
+    for name, value in servers.s3_environment(proxy.url).items():
+        monkeypatch.setenv(name, value)
     return proxy

@@ -33,6 +33,21 @@ def isolated_environment(folder):
     }
 
 
+def s3_environment(url):
+    """With these too, s3:// URLs lead to a Minio at that address, or to a proxy before it."""
+    return {
+        "AWS_ENDPOINT_URL": url,
+        "AWS_REGION": REGION,
+        "AWS_ACCESS_KEY_ID": KEY_ID,
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+    }
+
+
+def set_environment(variables):
+    for name, value in variables.items():
+        os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]

@@ -89,5 +89,5 @@ static fl_status write_contents(void *context, int descriptor, fl_error *err)
 fl_status fl_index_cache_store(const fl_index_cache *cache, fl_bytes records, fl_error *err)
 {
     file_contents contents = {header_for(cache, records), records};
-    return fl_local_replace(cache->path, FL_LOCAL_CACHE, write_contents, &contents, err);
+    return fl_local_write_cache_file(cache->path, write_contents, &contents, err);
 }

@@ -50,7 +50,7 @@ static void save_table(const char *file, fl_texts classes)
     add_typed_column(&builder, "is_good", (fl_texts)TEXTS("true", "true", "false", "false"));
     fl_listing view;
     fl_builder_view(&builder, &view);
-    assert_ok(fl_local_replace(file, FL_LOCAL_DOCUMENT, write_view, &view, &err));
+    assert_ok(fl_local_replace(file, write_view, &view, &err));
     fl_builder_free(&builder);
 }
 
