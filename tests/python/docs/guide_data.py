@@ -92,6 +92,9 @@ def detection():
     for each in content["annotations"]:  # pycocotools needs areas, and takes id 0 for no match
         each |= {"id": each["id"] + 1, "area": each["bbox"][2] * each["bbox"][3]}
     written.unlink()
+    write_files({"coco/annotations/person_keypoints_val2017.json": json.dumps(content)})
+    for each in content["annotations"] + content["categories"]:  # as in COCO's own file
+        each.pop("keypoints", None)
     write_files({"coco/annotations/instances_val2017.json": json.dumps(content)})
 
 
