@@ -51,8 +51,8 @@ const fl_option fl_field_options[] = {
     FL_OPT(fl_field_opts, channels, CHANNELS, .min = 1, .max = FL_MAX_CHANNELS,
            .help = "the paired image's channels, as in decode; by default, the main image's"),
     FL_OPT(fl_field_opts, range, REALS, .min = -FLT_MAX, .max = FLT_MAX, .max_count = 2,
-           .help = "the paired image's range, as in decode; a field with the main image's format "
-                   "inherits the main image's"),
+           .help = "the paired image's range, as in decode; by default, the main image's, unless "
+                   "the field sets nearest, other channels, or dtype uint16 or float32"),
     FL_OPT(fl_field_opts, nodata, REALS, .min = -DBL_MAX, .max = DBL_MAX, .max_count = 1,
            .help = "the paired image's nodata value, as in decode; it is inherited like range"),
     FL_OPT(fl_field_opts, nearest, BOOL, .def = "false",

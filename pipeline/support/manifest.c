@@ -16,8 +16,13 @@ fl_status fl_manifest_check_size(size_t bytes, fl_error *err)
 fl_status fl_manifest_place(fl_manifest *manifest, const char *name, fl_dtype dtype,
                             const fl_shape *shape, size_t offset, fl_error *err)
 {
-    if (manifest->count == FL_MAX_TENSORS || shape->rank > FL_MAX_TENSOR_RANK ||
-        strlen(name) >= FL_MAX_TENSOR_NAME || offset % fl_dtype_size(dtype) != 0)
+    if (manifest->count == FL_MAX_TENSORS)
+        return fl_fail(err, FL_ERR_VALUE,
+                       "with '%s', a batch is over the limit of %d tensors; ask for fewer fields, "
+                       "or use fewer views",
+                       name, FL_MAX_TENSORS);
+    if (shape->rank > FL_MAX_TENSOR_RANK || strlen(name) >= FL_MAX_TENSOR_NAME ||
+        offset % fl_dtype_size(dtype) != 0)
         return fl_fail(err, FL_ERR_VALUE, "a batch cannot hold the tensor '%s'", name);
     size_t bytes, end;
     if (!fl_shape_bytes(shape, dtype, &bytes) || __builtin_add_overflow(offset, bytes, &end))

@@ -28,16 +28,17 @@ static fl_status refuse_empty_epoch(fl_step_layout layout, fl_error *err)
 {
     bool is_empty = fl_steps_left(&layout, (fl_cursor){0}) == 0;
     if (is_empty && layout.runs.buckets.count > 1)
-        return fl_fail(err, FL_ERR_VALUE,
-                       "last_batch is drop, and the buckets do not fill one batch of %" PRId64
-                       " rows for each of %" PRId64
-                       " rank(s); use fewer buckets, a smaller batch size, or partial",
-                       layout.batch_size, layout.world_size);
+        return fl_fail(
+            err, FL_ERR_VALUE,
+            "last_batch is drop, and the buckets do not fill one batch of %" PRId64
+            " rows for each of %" PRId64
+            " rank(s); use fewer buckets or a smaller batch size, or set last_batch to partial",
+            layout.batch_size, layout.world_size);
     if (is_empty)
         return fl_fail(err, FL_ERR_VALUE,
                        "last_batch is drop, and %" PRId64
                        " samples do not fill one step of %" PRId64 " rows on %" PRId64
-                       " rank(s); use a smaller batch size, or partial",
+                       " rank(s); use a smaller batch size, or set last_batch to partial",
                        layout.length, layout.batch_size, layout.world_size);
     return FL_OK;
 }

@@ -61,10 +61,11 @@ _ANNOTATED_FIELDS = ("images", "boxes", "box_labels")  # the default for a datas
 
 
 class Loader:
-    """Batches of a recipe, from a daemon of the loader's own or from running ones.
+    """Loads augmented batches, like PyTorch's DataLoader.
 
-    Each pass over the loader is one epoch, and yields tuples of `fields`, or dicts if that is one.
-    An argument left as None is the recipe's, or is chosen.
+    A background process, the daemon, makes the batches. The loader starts its own unless you pass
+    `endpoint`. Each `for` loop over the loader is one epoch. An argument that you leave out comes
+    from the recipe, or is chosen automatically.
 
         loader = feedline.Loader("imagenet-train", data="photos", framework="torch")
         for images, labels in loader:
@@ -73,42 +74,42 @@ class Loader:
     What to load:
         recipe: A preset's name (`feedline presets` lists them), a YAML file, a dict, or a
             transform of torchvision, timm, Hugging Face or Albumentations, which
-            feedline.recipe_from converts. With `endpoint`, the name of a recipe that it serves.
+            feedline.recipe_from converts. With `endpoint`, the name of a recipe on that daemon.
         data: A folder, an annotation file, a table, shards or a URL; or a list of paths or of
             (path, label) pairs, a DataFrame, an Arrow table or a Hugging Face Dataset.
         overrides: Changes to the recipe, such as {"sampler.shuffle": False, "flip.p": 0}.
-        batch_size: The rows of a batch on each rank.
-        seed: With the epoch, it decides the order and every random draw.
-        last_batch: "drop", "partial" or "pad", for the samples that fill no batch.
+        batch_size: The batch size of each rank.
+        seed: The seed for shuffling and augmentation.
+        last_batch: What to do with an incomplete last batch: "drop", "partial" or "pad".
 
     What the loop gets:
-        fields: The names of what a batch holds, from those in `schema`. A sequence gives tuples,
+        fields: Which of the fields in `schema` each batch holds. A sequence gives tuples,
             and a dict such as {"pixel_values": "images"} gives dicts. By default images and
             labels, or for an annotated dataset images, boxes and box_labels.
         style: "torchvision", "huggingface" or "ultralytics" gives detection batches in the form
             that that library's models take.
-        framework: Whose arrays: "numpy" (the default), "torch", "jax" or "paddle".
+        framework: The type of the arrays: "numpy" (the default), "torch", "jax" or "paddle".
         to_device: A device to put every field on, such as "cuda". If the recipe has
             `device: trainer`, that GPU also decodes and augments the images.
-        sample_transform: fn(sample, rng) runs on each row, as a dict of its fields, in parallel
-            and before the rows are stacked.
+        sample_transform: fn(sample, rng) runs on each sample, which is a dict of its fields. It
+            runs in worker processes, before the samples are stacked.
         sample_workers: How many processes run `sample_transform`.
-        transform: fn(batch, rng) runs on each batch, ahead of the loop, which gets its result.
+        transform: fn(batch, rng) runs on each batch in a background thread, like a collate_fn.
 
     Where the work is done:
-        threads: The workers of the loader's own daemon; by default one for each core.
-        memory: That daemon's budget, such as "8G"; by default a quarter of the memory.
+        threads: The number of worker threads in the loader's own daemon; by default one per core.
+        memory: That daemon's memory budget, such as "8G"; by default a quarter of the RAM.
         shared: Whether the ranks of a host share that daemon, as they do by default.
         endpoint: One or more daemons of `feedline serve` to use instead, such as "local" or
             "tcp://HOST:PORT".
         keys: The folder from `feedline keygen`, if those daemons have keys.
-        rank: This process's number. It is found from the launcher or the process group, unless
-            it is given together with `world_size`.
+        rank: This process's rank. It is detected from the launcher or the process group, unless
+            you give it together with `world_size`.
         world_size: The number of processes that divide each epoch.
-        prefetch: How many batches are asked for ahead, at most 64.
-        timeout: The seconds that any wait may last.
+        prefetch: How many batches to request in advance, at most 64.
+        timeout: The longest that any call may wait, in seconds.
 
-    An argument of DataLoader's, such as num_workers, raises an error that names its counterpart.
+    Passing a DataLoader argument, such as num_workers, raises an error that names its equivalent.
     """
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`

@@ -343,6 +343,15 @@ def test_each_view_has_objects_of_its_own(painted):
                 assert_painted(SimpleNamespace(**dict(fields)))
 
 
+def test_too_many_views_of_objects_name_the_limit(painted):
+    content = row_recipe({"views": [{"count": 24, "stages": ["flip"]}]})
+    with (
+        feedline.Loader(content, data=painted.path, fields=OBJECT_FIELDS) as loader,
+        pytest.raises(feedline.Error, match="over the limit of 160 tensors"),
+    ):
+        next(iter(loader))
+
+
 def test_objects_follow_a_downscaled_or_cached_image(tmp_path):
     large = write_painted(tmp_path, count=4, sides=(500, 700), suffix="jpg")
     content = row_recipe({"random_resized_crop": 60}, decode={"downscale": True})
