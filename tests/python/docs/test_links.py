@@ -1,4 +1,5 @@
-"""Every link, anchor and named page of the manual exists, and every page can be found."""
+"""Every link, anchor, page and source file that the manual names exists, and every page can be
+found."""
 
 import functools
 import re
@@ -10,6 +11,7 @@ import pytest
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+SOURCE_FOLDERS = ("clients", "configs", "kernels", "pipeline", "scripts", "stages", "tests")
 
 
 def prose(page):
@@ -55,9 +57,36 @@ def test_every_image_is_shown():
 
 
 def test_the_pages_that_the_source_names_exist():
-    folders = ("clients", "configs", "kernels", "pipeline", "scripts", "stages", "tests")
     pattern = r"docs/(\w+/)?[\w-]+\.md"
-    command = ["grep", "-rIoP", pattern, "pyproject.toml", *folders]
+    command = ["grep", "-rIoP", pattern, "pyproject.toml", *SOURCE_FOLDERS]
     found = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     lines = found.splitlines()
     assert [line for line in lines if not Path(ROOT, line.rpartition(":")[2]).exists()] == []
+
+
+def named_in_the_manual(pattern):
+    """Each code span that matches, with its page."""
+    spans = ((page, span) for page in PAGES for span in re.findall(r"`([^`\n]+)`", prose(page)))
+    return {(page.name, span) for page, span in spans if re.fullmatch(pattern, span)}
+
+
+def test_the_source_files_that_the_manual_names_exist():
+    """A page may leave out a path's first folders."""
+    paths = [path.as_posix() for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*")]
+    named = named_in_the_manual(rf"({'|'.join(SOURCE_FOLDERS)})/[\w/.-]+|[\w/]+\.(c|h|cu|py)")
+    assert named
+    missing = {
+        (page, name)
+        for page, name in named
+        if not any(path.endswith("/" + name.rstrip("/")) for path in paths)
+    }
+    assert missing == set()
+
+
+def test_the_internal_names_that_the_manual_uses_exist():
+    command = ["grep", "-rIohP", r"\b(fl|FL)_\w+", "clients", "kernels", "pipeline", "stages"]
+    found = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    known = {*found.split(), "fl_stage_NAME"}
+    named = named_in_the_manual(r"(fl|FL)_\w+")
+    assert named
+    assert {(page, name) for page, name in named if name not in known} == set()
