@@ -1,25 +1,21 @@
-"""Daemons, and trainers in C (tests/cuda/trainer.c) that take their batches on a GPU.
-
-TESTED_BUILD names another build folder for both and their libraries, such as a sanitized one.
-"""
+"""Daemons, and trainers in C (tests/cuda/trainer.c) that take their batches on a GPU."""
 
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from support import (
     ALL_FIELDS,
     BUILD,
+    PROGRAM,
     recipe,
     run,
     save_recipe,
 )
 
-TESTED = Path(os.environ.get("TESTED_BUILD", BUILD)).absolute()
-STAND_IN = TESTED / "tests/cuda"
+STAND_IN = BUILD / "tests/cuda"
 ON_HOST = -1
 SMALL = recipe({"random_resized_crop": 32}, "flip", "normalize", sampler={"shuffle": True})
 
@@ -63,7 +59,7 @@ class Rig:
 
     def __init__(self, serve, folder, is_real):
         self._serve, self._folder, self.trainers = serve, folder, []
-        self._program = TESTED / "feedline" if is_real else STAND_IN / "feedline-stand-in"
+        self._program = PROGRAM if is_real else STAND_IN / "feedline-stand-in"
         self._trainer = STAND_IN / ("gpu_trainer" if is_real else "stand_in_trainer")
         library = "" if is_real else str(STAND_IN / "libfeedline_cuda_stand_in.so")
         self._environment = {"FEEDLINE_CUDA_LIBRARY": library}

@@ -25,6 +25,7 @@ SHARED = ROOT.parent / "shared"
 PACKAGE = Path(feedline.__file__).parent
 PROGRAM = PACKAGE / "feedline"
 BUILD = PROGRAM.resolve().parent
+IS_SANITIZED = "SANITIZED_DAEMON" in os.environ  # as scripts/sanitize says
 ALL_FIELDS = ("images", "labels", "indices", "valid")
 DETECTION_PRESETS = (
     "detr-train", "detr-eval", "rtdetr-train", "ssd-train", "lsj-train", "keypoints-train",
@@ -192,6 +193,16 @@ def wait_until(condition, seconds=20):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
     return result
+
+
+def wait_until_idle(loader):
+    """The stats, once the batches that were asked for ahead have been made and counted."""
+
+    def stats_if_idle():
+        stats = loader.stats()
+        return stats["queues"]["batches"] == 0 and stats
+
+    return wait_until(stats_if_idle, seconds=60)
 
 
 @contextlib.contextmanager

@@ -15,9 +15,11 @@ import pytest
 from PIL import Image
 
 import gpu_rig
-from gpu_rig import ON_HOST, SMALL, STAND_IN, TESTED
+from gpu_rig import ON_HOST, SMALL, STAND_IN
 from support import (
+    BUILD,
     DETECTION_PRESETS,
+    IS_SANITIZED,
     SHARED,
     fixed_port,
     recipe,
@@ -245,7 +247,7 @@ def test_another_gpu_and_then_none(rig, daemon):
 
 
 @pytest.mark.skipif(
-    "TESTED_BUILD" in os.environ,
+    IS_SANITIZED,
     reason="a child can inherit the sanitizer's own allocator locked by another thread",
 )
 def test_a_forked_child_takes_ordinary_batches_and_disturbs_nothing(rig, daemon):
@@ -291,7 +293,7 @@ def test_the_example(tmp_path):
     content = save_recipe(tmp_path / "recipe.yaml", SMALL)
     library = STAND_IN / "libfeedline_cuda_stand_in.so"
     for chosen, made in ((library, 2), (tmp_path / "absent.so", 0)):
-        environment = os.environ | {"PATH": str(TESTED), "FEEDLINE_CUDA_LIBRARY": str(chosen)}
+        environment = os.environ | {"PATH": str(BUILD), "FEEDLINE_CUDA_LIBRARY": str(chosen)}
         done = run(content, data, program=STAND_IN / "stand_in_gpu_batches", env=environment)
         assert done.stdout == f"{made} of 2 batches were made on the GPU\n", done.stderr
         assert (done.returncode, "warning" in done.stderr) == (0, not made)

@@ -1,16 +1,11 @@
-"""The whole daemon with `device: cuda`, on the stand-in for CUDA and on a GPU if there is one.
-
-TESTED_BUILD names another build folder to take the daemons from, such as a sanitized one.
-"""
+"""The whole daemon with `device: cuda`, on the stand-in for CUDA and on a GPU if there is one."""
 
 import functools
 import itertools
 import os
 import re
 import shutil
-import time
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,18 +17,19 @@ from support import (
     BUILD,
     COLOURFUL,
     DETECTION_PRESETS,
+    PROGRAM,
     recipe,
     run,
     save_recipe,
     small_recipe,
     stream,
+    wait_until_idle,
     write_people,
     write_tree,
 )
 from workloads import OBJECT_RECIPES
 
-TESTED = Path(os.environ.get("TESTED_BUILD", BUILD))
-PRODUCT, STAND_IN = TESTED / "feedline", TESTED / "tests/cuda/feedline-stand-in"
+STAND_IN = BUILD / "tests/cuda/feedline-stand-in"
 FIRST_PRESET = "resize-warp-flatten"
 UNCROPPED_PRESETS = {"cifar10-eval", "segmentation-eval"}
 PRESETS = sorted(
@@ -50,14 +46,14 @@ def check(program, device, *arguments):
 
 @functools.cache
 def why_no_gpu():
-    return check(PRODUCT, "cuda").stderr.strip()
+    return check(PROGRAM, "cuda").stderr.strip()
 
 
 @pytest.fixture(params=["stand_in", "real_gpu"])
 def program(request):
     if request.param == "real_gpu" and why_no_gpu():
         pytest.skip(why_no_gpu())
-    return STAND_IN if request.param == "stand_in" else PRODUCT
+    return STAND_IN if request.param == "stand_in" else PROGRAM
 
 
 @pytest.fixture
@@ -87,11 +83,8 @@ def gpu_stats(daemon):
 def assert_stops_once_idle(daemon):
     """On a busy machine, the stand-in can need longer for the batches that were asked for ahead
     than the five seconds in which a daemon must stop."""
-    deadline = time.monotonic() + 60
     with connect(daemon, "gpu") as loader:
-        while loader.stats()["queues"]["batches"] > 0:
-            assert time.monotonic() < deadline, daemon.log
-            time.sleep(0.02)
+        wait_until_idle(loader)
     assert daemon.stop() == 0, daemon.log
 
 
@@ -427,7 +420,7 @@ def test_check_prints_where_each_stage_runs(program, tree):
 def test_the_product_without_a_gpu_says_why(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     why = "(this build has no CUDA|there is no NVIDIA driver|no GPU is visible|the NVIDIA driver)"
-    refused, chosen = check(PRODUCT, "cuda"), check(PRODUCT, "auto")
+    refused, chosen = check(PROGRAM, "cuda"), check(PROGRAM, "auto")
     assert refused.returncode == 2
     assert re.search(f"device is cuda, but {why}", refused.stderr)
     assert chosen.returncode == 0

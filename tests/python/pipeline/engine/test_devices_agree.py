@@ -22,7 +22,7 @@ from deep_recipes import (
     write_arrays,
     write_deep_data,
 )
-from gpu_rig import STAND_IN, TESTED
+from gpu_rig import STAND_IN
 from random_recipes import random_recipe
 from stand_in_gpu import on_host, torch_on_stand_in
 from support import BUILD, digest, recipe, save_recipe, write_tree
@@ -68,7 +68,7 @@ def compare(request, serve, tmp_path, monkeypatch):
                     "--set",
                     f"device={device}",
                 ]
-        program = TESTED / "feedline" if is_real else STAND_IN / "feedline-stand-in"
+        program = BUILD / "feedline" if is_real else STAND_IN / "feedline-stand-in"
         daemon = serve(*arguments, "--threads", 2, program=program)
         for number, content in enumerate(contents):
             masks = ["masks"] * ("masks" in content.get("source", {}))

@@ -1,19 +1,14 @@
-"""GPUs that cannot be used, fail or hang, on the stand-in for CUDA. None of that may end a run.
+"""GPUs that cannot be used, fail or hang, on the stand-in for CUDA. None of that may end a run."""
 
-TESTED_BUILD names another build folder to take the daemon from, such as a sanitized one.
-"""
-
-import os
 import time
 import warnings
-from pathlib import Path
 
 import pytest
 
 import feedline
 from support import ALL_FIELDS, BUILD, digest, recipe, run, save_recipe, small_recipe, stream
 
-STAND_IN = Path(os.environ.get("TESTED_BUILD", BUILD)) / "tests/cuda/feedline-stand-in"
+STAND_IN = BUILD / "tests/cuda/feedline-stand-in"
 MIXED = recipe({"random_resized_crop": 16}, batch={"size": 8, "dtype": "float32"})
 MIXED["stages"].append({"mix": {"mixup": 1}})
 PADDED = recipe({"resize": 12}, batch={"size": 8, "pad_to": "largest"})

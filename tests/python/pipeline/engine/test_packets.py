@@ -2,11 +2,9 @@
 ours, to the executor on the stand-in for CUDA. They must give the bytes of the ordinary batch."""
 
 import json
-import os
 import shutil
 import subprocess
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +14,6 @@ from random_recipes import random_object_recipe, random_recipe
 from support import BUILD, COLOURFUL, recipe, save_recipe, write_tree
 from wire_client import PACKET, PACKET_VERSION, WireClient, end_of
 
-TESTED = Path(os.environ.get("TESTED_BUILD", BUILD))
 MIB = 1 << 20
 CROP = {"random_resized_crop": 48}
 
@@ -40,7 +37,7 @@ def start(serve, tmp_path, images):
         for name, content in enumerate(contents):
             path = save_recipe(tmp_path / f"{name}.yaml", {"device": "trainer"} | content)
             arguments += [f"{name}={path}", "--data", data]
-        return serve(*arguments, "--threads", 3, program=TESTED / "feedline")
+        return serve(*arguments, "--threads", 3)
 
     return start
 
@@ -60,7 +57,7 @@ def compare(tmp_path):
             tensors = client.header["packet_tensors"]
         (tmp_path / "packet").write_bytes(packet := batch.pop(PACKET))
         command = ["packet", "output", str(end_of(tensors)), str(work_area)]
-        report = subprocess.check_output([TESTED / "tests/cuda/run_packet", *command], cwd=tmp_path)
+        report = subprocess.check_output([BUILD / "tests/cuda/run_packet", *command], cwd=tmp_path)
         output = (tmp_path / "output").read_bytes()
         batch |= {
             t["name"]: np.ndarray(t["shape"], t["dtype"], output, t["offset"]) for t in tensors

@@ -4,7 +4,6 @@ import io
 import os
 import shutil
 import tarfile
-import time
 import zipfile
 
 import numpy as np
@@ -14,7 +13,7 @@ import tifffile
 import feedline
 import servers
 from fault_proxy import Reply, failing
-from support import drawn, epoch, explain, run, save_recipe, wait_until
+from support import drawn, epoch, explain, run, save_recipe, wait_until, wait_until_idle
 
 HEIGHT, WIDTH, TILE, CROP, ROWS = 1500, 2100, 128, 48, 8
 BLOCK = 32 << 10  # the least that is fetched from a server
@@ -105,12 +104,7 @@ def read_batch(content, data, *fields):
     """The first batch, and the bytes that the daemon says it read for it."""
     with open_loader(content, data, *fields) as loader:
         batch = [np.array(field) for field in next(iter(loader))]
-        # A batch that is still being made ahead has been read, but is not yet counted as computed.
-        deadline = time.monotonic() + 60
-        while (everything := loader.stats())["queues"]["batches"] > 0:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-        stats = everything["recipes"][0]
+        stats = wait_until_idle(loader)["recipes"][0]
         return batch, stats["bytes_read"] / stats["images_computed"] * ROWS
 
 
@@ -269,7 +263,7 @@ def test_only_the_tiles_under_the_windows_are_fetched_and_only_once(scenes, serv
     content, data = windows(), f"{server.url}/scenes/tiled.csv"
     with open_loader(content, data, prefetch=1) as loader:
         batch = [np.array(field) for field in next(iter(loader))]
-        computed = wait_until(lambda: not loader.stats()["queues"]["batches"] and loader.stats())
+        computed = wait_until_idle(loader)
     assert_windows(batch, PIXELS)
     count = computed["recipes"][0]["images_computed"]
     rows = (explain(content, scenes / "tiled.csv", "--epoch", e) for e in range(count // ROWS))
