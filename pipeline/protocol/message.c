@@ -86,6 +86,7 @@ static const message_key message_keys[] = {
     KEY("pixel_range", TEXT, recipe_info.pixel_range, .optional = IN(WELCOME)),
     KEY("box_format", TEXT, recipe_info.box_format, .optional = IN(WELCOME)),
     KEY("coordinates", TEXT, recipe_info.coordinates, .optional = IN(WELCOME)),
+    KEY("coordinate_mismatch", TEXT, recipe_info.coordinate_mismatch, .optional = IN(WELCOME)),
     KEY("runs_in_trainer", BOOL, recipe_info.runs_in_trainer, .optional = IN(WELCOME)),
     KEY("sends_packets", BOOL, recipe_info.sends_packets, .optional = IN(WELCOME)),
     KEY("no_packets", TEXT, recipe_info.no_packets, .optional = IN(WELCOME)),

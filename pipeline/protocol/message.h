@@ -83,8 +83,9 @@ typedef struct {
     uint64_t label_columns; /* of float32, or 0 for an int64 */
     /* See feedline_loader_info. A daemon of release 0.1.0 leaves them NULL. */
     const char *layout, *pixel_range, *box_format, *coordinates;
-    bool runs_in_trainer;   /* the recipe says `device: trainer` */
-    bool sends_packets;     /* to this session, for a get that asks for one */
+    const char *coordinate_mismatch; /* see feedline_loader_info */
+    bool runs_in_trainer;            /* the recipe says `device: trainer` */
+    bool sends_packets;              /* to this session, for a get that asks for one */
     const char *no_packets; /* why not, if the recipe runs in the trainer; otherwise NULL */
 } fl_recipe_info;
 

@@ -138,6 +138,19 @@ static const char *pixel_range_of(const fl_format *format)
     return decoded == FL_FLOAT32 && format->decode->range.count == 0 ? "unbounded" : "0-1";
 }
 
+/* The field `matrices` starts from the decoded file, which annotations may not describe. */
+static const char *coordinate_mismatch_of(const fl_format *format)
+{
+    if (format->objects.other_size == FL_OTHER_SIZE_SCALE)
+        return "objects.other_size is scale; evaluate against annotations that have the files' "
+               "sizes";
+    if (format->objects.orientation == FL_ANNOTATED_STORED && format->decode->exif)
+        return "objects.orientation is stored; to evaluate, set decode.exif to false";
+    if (format->objects.orientation == FL_ANNOTATED_UPRIGHT && !format->decode->exif)
+        return "objects.orientation is upright; to evaluate, set decode.exif to true";
+    return NULL;
+}
+
 static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
 {
     const fl_recipe *recipe = pipeline->recipe;
@@ -166,6 +179,7 @@ static fl_recipe_info recipe_info_of(const fl_pipeline *pipeline)
         .pixel_range = pixel_range_of(&recipe->format),
         .box_format = fl_box_format_names[recipe->format.box_format],
         .coordinates = fl_coordinate_unit_names[recipe->format.coordinates],
+        .coordinate_mismatch = annotations ? coordinate_mismatch_of(&recipe->format) : NULL,
     };
 }
 

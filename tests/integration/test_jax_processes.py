@@ -36,6 +36,9 @@ print("RESULT", json.dumps({
     "replicated": error_of(load(to_device=replicated)),
     "replicated on purpose": error_of(load(to_device=replicated, rank=0, world_size=1)),
     "partial": error_of(load(to_device=by_rows, batch_size=6, last_batch="partial")),
+    "epoch_size": error_of(
+        load(to_device=by_rows, last_batch="partial", overrides={"sampler.epoch_size": 16})
+    ),
 }))
 """
 
@@ -60,3 +63,4 @@ def test_processes_get_their_own_rows_and_a_sharding_joins_them(tree):
         assert "among 1 of the processes, but the loader among 2 ranks" in result["replicated"]
         assert result["replicated on purpose"] is None
         assert "use 'drop' or 'pad'" in result["partial"]
+        assert result["epoch_size"] is None

@@ -206,8 +206,8 @@ typedef struct {
 
     /* These are settled by the first feedline_loader_steps or feedline_pass_begin. */
     int64_t rank, world_size; /* the world size is 0 until then */
-    const char
-        *rank_notice; /* under a launcher, a line for the log that says where they are from */
+    /* Under a launcher, a line for the log that says where those two came from. */
+    const char *rank_notice;
     /* A warning for the log if, with this batch size and world size, a window shuffle makes several
      * hosts read the same samples, or "drop" leaves out much of the buckets. Otherwise NULL. */
     const char *shuffle_notice;
@@ -232,6 +232,14 @@ typedef struct {
     int64_t pads_images; /* 1 if `batch` has `pad_to` or `pad_multiple` */
 
     int64_t runs_in_trainer; /* 1 if the recipe has `device: trainer` */
+
+    /* Why the field "matrices" does not lead back to the coordinates of the dataset's annotations,
+     * with the option to change; or NULL. */
+    const char *coordinate_mismatch;
+
+    /* 1 if the pass that was last begun gives any rank a batch of fewer than `batch_size` rows. It
+     * is the same on every rank. */
+    int64_t has_short_batches;
 } feedline_loader_info;
 
 /* Waits for the first handshake, as every call below does. `info` stays current. */
@@ -378,8 +386,8 @@ typedef struct {
     size_t struct_size;
     const char *endpoint; /* as --bind, with a fixed port */
     const char *keys;     /* as --keys; it must hold a client's key too. NULL is --insecure. */
-    const char *const
-        *arguments;          /* the others of `feedline serve`, for one recipe, ending in NULL */
+    /* The other arguments of `feedline serve`, for one recipe, ending in NULL. */
+    const char *const *arguments;
     const char *recipe_text; /* YAML in place of the recipe's file, or NULL */
     const char *program;     /* the feedline command; NULL finds it on PATH */
     const char *python;      /* as in feedline_loader_options */

@@ -161,6 +161,7 @@ static fl_status try_handshake(feedline_loader *loader, void *unused, int64_t de
         .box_format = loader->recipe_info.box_format,
         .coordinates = loader->recipe_info.coordinates,
         .pixel_range = loader->recipe_info.pixel_range,
+        .coordinate_mismatch = loader->recipe_info.coordinate_mismatch,
     };
     loader->upcoming.seed = o->seed >= 0 ? o->seed : (int64_t)recipe->seed;
     fl_loader_set_state(loader, (fl_state){loader->upcoming});

@@ -53,6 +53,7 @@ static fl_status begin(feedline_loader *loader, feedline_pass **pass, fl_error *
                              .cursor = loader->upcoming,
                              .first_position = loader->upcoming.position,
                              .all_blank_until = loader->upcoming.position};
+    loader->info.has_short_batches = fl_steps_have_short_batch(&layout, loader->upcoming);
     loader->restored &= loader->upcoming.epoch == loader->resumed_at.epoch;
     loader->upcoming = fl_next_epoch(loader->upcoming);
     fl_loader_set_state(loader, (fl_state){(*pass)->cursor});

@@ -92,6 +92,19 @@ fl_slice fl_step_take(const fl_step_layout *layout, fl_cursor *cursor)
                       (uint64_t)(batch.end - batch.start)};
 }
 
+bool fl_steps_have_short_batch(const fl_step_layout *layout, fl_cursor cursor)
+{
+    int64_t steps = fl_steps_left(layout, cursor);
+    fl_step_layout other = *layout;
+    if (layout->last_batch == FL_LAST_PARTIAL) {
+        other.last_batch = FL_LAST_DROP; /* which keeps exactly the full steps */
+        /* A rank that is left with nothing gets one row of padding. */
+        return layout->batch_size > 1 && fl_steps_left(&other, cursor) < steps;
+    }
+    other.rank = 0; /* only the first batch after a resume can be short; see cut_runs */
+    return steps > 0 && (int64_t)fl_step_take(&other, &cursor).count < layout->batch_size;
+}
+
 bool fl_steps_describe_dropping(const fl_step_layout *layout, char *text, size_t text_size)
 {
     enum { TOLERATED_PERCENT = 1 };

@@ -34,6 +34,9 @@ fl_cursor fl_steps_skip(const fl_step_layout *layout, fl_cursor cursor, int64_t 
 /* Gives this rank's slice of the next step, and moves the cursor past it. A step must be left. */
 fl_slice fl_step_take(const fl_step_layout *layout, fl_cursor *cursor);
 
+/* Whether any rank gets fewer rows than the batch size in a step from the cursor on. */
+bool fl_steps_have_short_batch(const fl_step_layout *layout, fl_cursor cursor);
+
 /* Writes a warning and returns true if buckets make `drop` leave out more than a user expects. */
 bool fl_steps_describe_dropping(const fl_step_layout *layout, char *text, size_t text_size);
 

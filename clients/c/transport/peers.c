@@ -324,8 +324,9 @@ fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_re
             return fl_fail_memory(err);
         copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
     }
-    const char **texts[] = {&copy->correction, &copy->layout,      &copy->pixel_range,
-                            &copy->box_format, &copy->coordinates, &copy->no_packets};
+    const char **texts[] = {&copy->correction,         &copy->layout,      &copy->pixel_range,
+                            &copy->box_format,         &copy->coordinates, &copy->no_packets,
+                            &copy->coordinate_mismatch};
     for (size_t i = 0; i < FL_COUNT(texts); i++)
         if (*texts[i] && !(*texts[i] = fl_text_format(arena, "%s", *texts[i])))
             return fl_fail_memory(err);

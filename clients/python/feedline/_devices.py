@@ -207,16 +207,11 @@ class _JaxDevice(Device):
 
     def _join(self, rows: Any) -> Any:
         """Join this process's rows with the other processes' into one array."""
-        with self._connection.lock:
-            info = self._connection.info()
-            step = info.batch_size * info.world_size or 1
-            uneven = info.last_batch == b"partial" and (
-                info.length % step or info.length != info.samples  # buckets end in short runs
-            )
-        if uneven and info.world_size > 1:
+        info = self._connection.info()
+        if info.has_short_batches and info.world_size > 1:
             raise Error(
-                "a sharding over several processes needs as many rows from each, but last_batch is "
-                "'partial'; use 'drop' or 'pad'"
+                "a sharding over several processes needs as many rows from each, but this epoch "
+                "has a short batch; for last_batch, use 'drop' or 'pad'"
             )
         joined = self._jax.make_array_from_process_local_data(self._device, rows)
         # JAX trusts processes to give equal values for a part that the sharding replicates.

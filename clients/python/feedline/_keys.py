@@ -1,7 +1,6 @@
 """CURVE keys that are carried in memory, and shown to libfeedline as the folder that it expects."""
 
 import contextlib
-import ctypes
 import fcntl
 import os
 import shutil
@@ -11,11 +10,10 @@ import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
-from feedline._library import PROGRAM, Error
+from feedline._library import PROGRAM, Error, memory_file
 
 _PREFIX = "feedline-keys-"
 _KEYGEN_SECONDS = 30
-_MFD_CLOEXEC = 1
 
 
 class Keys:
@@ -38,12 +36,8 @@ def generate_keys() -> tuple[Keys, Keys]:
         return Keys(folder, "server.key", "allowed", *client), Keys(folder, *client)
 
 
-def _memory_file(content: bytes) -> int:
-    """The descriptor of a file that has no name, and so vanishes with this process."""
-    # Python has os.memfd_create only if it was built on a recent system, and conda's is not.
-    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"feedline", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise Error(f"cannot keep a key in memory: {os.strerror(ctypes.get_errno())}", "io")
+def _key_file(content: bytes) -> int:
+    descriptor = memory_file("feedline-key")
     os.fchmod(descriptor, 0o600)
     with open(descriptor, "wb", closefd=False) as file:
         file.write(content)
@@ -64,7 +58,7 @@ class KeyFolder:
         self.close = weakref.finalize(self, _release, self.path, descriptors, os.getpid())
         fcntl.flock(descriptors[0], fcntl.LOCK_SH)
         for name, content in keys.files.items():
-            descriptors.append(_memory_file(content))
+            descriptors.append(_key_file(content))
             Path(self.path, name).symlink_to(f"/proc/{os.getpid()}/fd/{descriptors[-1]}")
 
 

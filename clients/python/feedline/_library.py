@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import itertools
+import os
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_void_p
 from pathlib import Path
@@ -15,6 +16,8 @@ import numpy as np
 _FOLDER = Path(__file__).absolute().parent
 PROGRAM = _FOLDER / "feedline"
 library = ctypes.CDLL(str(_FOLDER / "libfeedline.so"))
+_libc = ctypes.CDLL(None, use_errno=True)
+_MFD_CLOEXEC = 1
 
 AGAIN, END, OK, INVALID_VALUE, INVALID_TYPE = range(-2, 3)
 WAIT_NONE, WAIT_TRANSFORM, WAIT_UPLOAD, WAIT_SAMPLE_TRANSFORM = range(4)
@@ -34,6 +37,15 @@ class Error(Exception):
 def need_pyarrow(purpose: str) -> None:
     if not importlib.util.find_spec("pyarrow"):
         raise Error(f"reading {purpose} needs pyarrow; run `pip install 'feedline[tables]'`")
+
+
+def memory_file(name: str) -> int:
+    """The descriptor of a file that lies in no folder, and so vanishes with its last user."""
+    # Python has os.memfd_create only if it was built on a recent system, and conda's is not.
+    descriptor: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise Error(f"cannot create {name} in memory: {os.strerror(ctypes.get_errno())}", "io")
+    return descriptor
 
 
 class DatasetWarning(UserWarning):
@@ -137,6 +149,8 @@ class LoaderInfo(ctypes.Structure):
         ("pixel_range", c_char_p),
         ("pads_images", c_int64),
         ("runs_in_trainer", c_int64),
+        ("coordinate_mismatch", c_char_p),
+        ("has_short_batches", c_int64),
     )
 
 

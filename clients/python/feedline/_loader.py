@@ -15,7 +15,6 @@ import ctypes
 import functools
 import json
 import os
-import re
 import sys
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +35,7 @@ from feedline._memory_table import MemoryTable, is_path
 from feedline._notebook import Sheet, describe, draw_sheet
 from feedline._output import Output, fetch
 from feedline._pass import Pass
-from feedline._results import UnfitClassIds, find_misfit
+from feedline._results import UnfitClassIds
 from feedline._samples.transform import EXTRA_FIELDS, SampleFunction, SampleTransform
 from feedline._styles import choose_style
 from feedline._transform import Function
@@ -113,7 +112,6 @@ class Loader:
 
     batch_sampler = None  # Lightning reads it of any validation loader that has a `sampler`
     dataset = DatasetOfLoader()
-    _misfit: str | None = None  # see UnfitClassIds
     _latest_pass: weakref.ref[Pass] | None = None
 
     def __init__(
@@ -207,8 +205,6 @@ class Loader:
         self._connection.open(options)
         if is_default and "boxes" in self.schema:
             self._output.field_names = list(_ANNOTATED_FIELDS)
-        if "boxes" in self.schema and not endpoint:
-            self._misfit = find_misfit(_uncommented(recipe) + as_json(overrides))
         self._added_classes = self._output.use_style(styled) if styled else []
         self._output.read_schema()
 
@@ -273,12 +269,15 @@ class Loader:
         """By label, the id that the annotations give each class, or None if it has none."""
         with self._connection.lock:
             info = self._connection.info()
-            if not info.class_ids:
-                return [None] * len(self.classes)
             read = os.fsdecode if info.has_text_class_ids else int
-            given = [b""] * len(self._added_classes) + info.class_ids[: info.class_count]
-            ids = [read(text) if text else None for text in given]
-        return UnfitClassIds(ids, self._misfit) if self._misfit else ids
+            given = (
+                info.class_ids[: info.class_count] if info.class_ids else [b""] * info.class_count
+            )
+            ids = [
+                read(text) if text else None for text in [b""] * len(self._added_classes) + given
+            ]
+            mismatch = info.coordinate_mismatch
+        return UnfitClassIds(ids, mismatch.decode()) if mismatch else ids
 
     @property
     def schema(self) -> dict[str, str]:
@@ -393,11 +392,6 @@ def _recipe_text(recipe: PathLike | Mapping[str, Any]) -> str:
     if not (os.path.isfile(recipe) and os.access(recipe, os.R_OK)):
         return ""
     return Path(recipe).read_text("utf-8", errors="replace")
-
-
-def _uncommented(recipe: PathLike | Mapping[str, Any]) -> str:
-    written = _recipe_text(recipe)
-    return written if isinstance(recipe, Mapping) else re.sub(r"(?m)(^|\s)#.*", "", written)
 
 
 def reopen(kind: type[Loader], arguments: dict[str, Any], state: dict[str, Any]) -> Loader:

@@ -5,7 +5,6 @@ Each is written once to a column file in memory, which every daemon of the loade
 
 from __future__ import annotations
 
-import ctypes
 import math
 import numbers
 import os
@@ -19,7 +18,7 @@ import numpy as np
 
 from feedline._arguments import as_json
 from feedline._column_file import Cells, Column, Integers, Writer
-from feedline._library import Error, Finalized, need_pyarrow
+from feedline._library import Error, Finalized, memory_file, need_pyarrow
 
 _KINDS = (
     "a path, a list of paths or of (path, label) pairs, an ImageFolder, a pandas, Polars or Arrow "
@@ -55,11 +54,7 @@ class MemoryTable(Finalized):
 
 
 def _create_file() -> BinaryIO:
-    # Not os.memfd_create, which conda's Python lacks.
-    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"feedline-table", 1)
-    if descriptor < 0:
-        raise Error(f"cannot keep the data in memory: {os.strerror(ctypes.get_errno())}", "io")
-    return open(descriptor, "w+b")
+    return open(memory_file("feedline-table"), "w+b")
 
 
 def _is_instance(data: object, module: str, *names: str) -> bool:

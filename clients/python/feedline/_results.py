@@ -1,6 +1,5 @@
 """A detector's predictions, mapped back through `matrices` to the files, in COCO's format."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,31 +8,13 @@ from numpy.typing import NDArray
 
 from feedline._library import Error
 
-_PLACEMENT = re.compile(r"""\b(orientation|other_size|exif)["']?\s*:\s*["']?(\w+)""")
-
 
 class UnfitClassIds(list[int | str | None]):
     """The `class_ids` of a loader for which coco_results would be wrong, with the reason."""
 
-    def __init__(self, ids: Sequence[int | str | None], misfit: str) -> None:
+    def __init__(self, ids: Sequence[int | str | None], reason: str) -> None:
         super().__init__(ids)
-        self.misfit = misfit
-
-
-def find_misfit(recipe_and_overrides: str) -> str | None:
-    """Why `matrices` do not lead to the annotations' coordinates, given YAML or JSON text."""
-    options = dict(_PLACEMENT.findall(recipe_and_overrides.lower()))
-    is_turned = options.get("exif") not in ("false", "no", "off")
-    if options.get("other_size") == "scale":
-        return (
-            "objects.other_size is scale; evaluate against annotations that have the files' sizes"
-        )
-    if options.get("orientation") == ("stored" if is_turned else "upright"):
-        return (
-            f"objects.orientation is {options['orientation']}; to evaluate, set decode.exif to "
-            f"{str(not is_turned).lower()}"
-        )
-    return None
+        self.reason = reason
 
 
 def coco_results(
@@ -48,7 +29,7 @@ def coco_results(
     """
     if isinstance(class_ids, UnfitClassIds):
         raise Error(
-            f"the results would not be in the annotations' coordinates, since {class_ids.misfit}; "
+            f"the results would not be in the annotations' coordinates, since {class_ids.reason}; "
             "to get them in pixels of the decoded files anyway, pass list(loader.class_ids)"
         )
     images = _describe_images(batch)
@@ -107,8 +88,9 @@ def _objects(
 ) -> list[dict[str, Any]]:
     if np.isnan(matrix).any():
         raise Error(
-            "sample_transform has changed an image's size but not its `matrices`, so nothing leads "
-            "back to the file; resize, crop and pad in the recipe, or update `matrices` too"
+            "sample_transform has moved an image's pixels or changed its size but not its "
+            "`matrices`, so nothing leads back to the file; flip, resize, crop and pad in the "
+            "recipe, or update `matrices` too"
         )
     inverse = np.linalg.inv(matrix)
     boxes = _array(prediction["boxes"]).reshape(-1, 4)

@@ -102,6 +102,30 @@ static void a_run_resumes_at_any_step_with_other_sizes(void **state)
     }
 }
 
+static bool find_short_batch(fl_step_layout layout, fl_cursor cursor)
+{
+    for (; fl_steps_left(&layout, cursor) > 0; cursor = fl_steps_skip(&layout, cursor, 1))
+        for (layout.rank = 0; layout.rank < layout.world_size; layout.rank++) {
+            fl_cursor after = cursor;
+            if ((int64_t)fl_step_take(&layout, &after).count < layout.batch_size)
+                return true;
+        }
+    return false;
+}
+
+static void a_short_batch_is_foreseen_from_any_position(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4 * 4 * 3 * 2; i++) {
+        fl_step_layout layout =
+            layout_of(batch_sizes[i % 4], world_sizes[i / 4 % 4], (fl_last_batch)(i / 16 % 3));
+        if (i / 48)
+            layout.runs = (fl_runs){0};
+        for (fl_cursor at = {0}; at.position <= layout.length; at.position++)
+            assert_int_equal(fl_steps_have_short_batch(&layout, at), find_short_batch(layout, at));
+    }
+}
+
 static void every_short_run_soon_comes_last(void **state)
 {
     (void)state;
@@ -129,6 +153,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_drop_leaves_samples_out),
         cmocka_unit_test(a_run_resumes_at_any_step_with_other_sizes),
+        cmocka_unit_test(a_short_batch_is_foreseen_from_any_position),
         cmocka_unit_test(every_short_run_soon_comes_last),
         cmocka_unit_test(runs_from_the_wire_must_fill_the_epoch),
     };

@@ -136,6 +136,12 @@ def test_rows_of_differing_sizes_are_those_of_batches_of_one(damaged, policy):
     assert_equal(rows(9), rows(1))
 
 
+def test_a_python_without_memfd_create_will_do(tree, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)  # as in conda's Python
+    with loader(tree, batch_size=2) as own:
+        assert own.peek()[0].shape == (2, 3, 64, 64)
+
+
 def test_boxes_in_shares_of_the_padded_size_are_refused(tmp_path):
     content = recipe(batch={"size": 3, "pad_to": "largest", "coordinates": "padded_shares"})
     with pytest.raises(feedline.Error, match="padded_shares would not fit"):
@@ -197,6 +203,59 @@ def test_results_are_not_mapped_through_a_matrix_that_is_out_of_date(tmp_path):
     assert found(halved_with_matrix) == [2, 4, 6, 8]
     with pytest.raises(feedline.Error, match="size but not its `matrices`"):
         found(halved)
+
+
+def with_image(change, **others):
+    return lambda sample, rng: (
+        {**sample, "images": change(sample["images"])}
+        | {key: function(sample[key]) for key, function in others.items()}
+    )
+
+
+def shifted(image):
+    return np.roll(image, 3, 2)
+
+
+def gamma(image):
+    return np.sqrt(image / np.float32(255))
+
+
+GEOMETRY = {
+    "flip": (True, with_image(lambda image: image[..., ::-1])),
+    "flip, colors and layout": (
+        True,
+        with_image(lambda image: gamma(image)[:, ::-1].transpose(1, 2, 0)),
+    ),
+    "flip as bfloat16": (
+        True,
+        with_image(lambda image: torch.from_numpy(image).flip(2).bfloat16()),
+    ),
+    "quarter turn": (True, with_image(lambda image: np.rot90(image, axes=(1, 2)))),
+    "shift with boxes": (
+        True,
+        with_image(shifted, boxes=lambda boxes: boxes + np.float32([3, 0, 3, 0])),
+    ),
+    "crop of one channel": (True, with_image(lambda image: image[0, 1:])),
+    "flip under a new key": (True, lambda s, rng: {"x": s.pop("images")[..., ::-1], **s}),
+    "colors": (False, with_image(gamma)),
+    "inverted": (False, with_image(np.invert)),
+    "blank": (False, with_image(np.zeros_like)),
+    "colors, and a box dropped": (False, with_image(gamma, boxes=lambda boxes: boxes[1:] + 1e-4)),
+    "scaled values, and boxes in shares": (
+        False,
+        with_image(lambda image: image / 255, boxes=lambda boxes: boxes / 64),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GEOMETRY)
+def test_matrices_are_nan_exactly_if_the_function_moved_the_pixels(tmp_path, name):
+    moves, function = GEOMETRY[name]
+    fields = {name: name for name in ("images", "boxes", "matrices")}
+    options = {"content": recipe({"resize": {"size": [64, 64]}}), "batch_size": 3, "fields": fields}
+    data = write_painted(tmp_path, count=3).path
+    with loader(data, function, framework="torch", **options) as own:
+        assert own.peek()["matrices"].isnan().flatten().tolist() == [moves] * 27
 
 
 @pytest.mark.parametrize(("layout", "axes"), [("nhwc", (2, 0, 1)), ("nchw", (1, 2, 0))])

@@ -475,11 +475,15 @@ def test_results_on_turned_images_fit_the_annotations_or_are_refused(tmp_path, a
             feedline.coco_results(*calls[0])
 
 
-def test_results_on_scaled_annotations_are_refused(tmp_path):
+@pytest.mark.parametrize("source", ["file", "endpoint"])
+def test_results_on_scaled_annotations_are_refused(tmp_path, serve, source):
     data, file = write_painted(tmp_path, count=1).path, tmp_path / "r.yaml"
     file.write_text("objects:\n  other_size: scale  # other_size: keep\nstages: [decode, batch]\n")
     fields = {name: name for name in ("image_ids", "matrices", "source_sizes")}
-    with feedline.Loader(file, data=data, fields=fields) as loader:
+    options = {"recipe": file, "data": data}
+    if source == "endpoint":
+        options = {"recipe": "r", "endpoint": serve(file, "--data", data).endpoint}
+    with feedline.Loader(fields=fields, **options) as loader:
         arguments = [np.zeros((0, 6))], loader.peek()
         with pytest.raises(feedline.Error, match=r"objects\.other_size is scale"):
             feedline.coco_results(*arguments, loader.class_ids)

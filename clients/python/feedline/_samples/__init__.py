@@ -2,6 +2,7 @@
 
     transform    SampleTransform, which cuts a batch into samples and stacks the results
     rows         the cutting and the stacking
+    geometry     the fields that go stale when the function moves an image's pixels
     workers      the processes, and the threads that feed them
     memory       the shared memory through which samples and results travel
     generators   the seeding of every generator that the function may draw from

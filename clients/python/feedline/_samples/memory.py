@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from feedline._library import Finalized
+from feedline._library import Finalized, memory_file
 
 Bytes = NDArray[np.uint8]
 
@@ -32,7 +32,7 @@ class SharedMemory:
     """It grows on demand. Only one process at a time may ask for more than it has."""
 
     def __init__(self) -> None:
-        self._descriptor = os.memfd_create("feedline-samples")
+        self._descriptor = memory_file("feedline-samples")
         self._closer = Finalized(os.close, self._descriptor)
         self._mapped: Bytes = np.empty(0, np.uint8)
 

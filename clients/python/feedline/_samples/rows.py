@@ -337,25 +337,3 @@ def uneven_objects(schema: Schema, result: Row) -> str | None:
         if len(set(counts.values())) > 1:
             return ", ".join(f"{count} {key!r}" for key, count in counts.items())
     return None
-
-
-def follow_size(schema: Schema, result: Row, given: Row) -> None:
-    """Update `sizes`, `pixel_mask` and `matrices`, if the function changed only the image's size.
-
-    Nothing tells a crop from a resize, so the matrix becomes NaN.
-    """
-    for (key, view), before in given.items():
-        image = result.get((key, view))
-        if schema.names[key] != "images" or getattr(image, "ndim", 0) != 3 or before.ndim != 3:
-            continue
-        assert image is not None
-        channels = before.shape[-schema.channels_last]
-        size = _size_of(image, ends_in_channels(image.shape, channels, schema.channels_last))
-        for name in ("sizes", "pixel_mask"):
-            for slot in ((other, view) for other in schema.keys_of(name)):
-                if slot in result and np.array_equal(result[slot], given[slot]):
-                    result[slot] = np.array(size) if name == "sizes" else np.ones(size, bool)
-        if size != _size_of(before, schema.channels_last):
-            for slot in ((other, view) for other in schema.keys_of("matrices")):
-                if slot in result and np.array_equal(result[slot], given[slot]):
-                    result[slot] = np.full_like(given[slot], np.nan)

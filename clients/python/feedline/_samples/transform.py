@@ -22,6 +22,7 @@ from feedline._frameworks import Converter
 from feedline._library import Error
 from feedline._samples import rows
 from feedline._samples.generators import find_generators, seed_all
+from feedline._samples.geometry import follow_geometry
 from feedline._samples.memory import LARGE_BYTES, Mailbox, SharedMemory, aligned, array_at
 from feedline._samples.rows import Row, Samples, Schema, Slot
 from feedline._samples.workers import POLL_SECONDS, Feeder, Workers
@@ -310,7 +311,7 @@ def _serve(
                 advice = "keep or drop each object in all of these, or leave some out of `fields`"
                 mailbox.write(_Failure(f"{message}; {advice}", None))
                 return
-            rows.follow_size(schema, result, sample.values)
+            follow_geometry(schema, result, sample.values)
             _place(result, placed, row)
         mailbox.write(results)
     except BaseException as error:
