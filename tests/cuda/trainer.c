@@ -8,6 +8,7 @@
  *     next       takes a batch, queues its copies, releases it, and says which GPU it was on
  *     read       likewise, but reads the tensors in place
  *     hold       likewise, but neither copies nor releases until `finish`
+ *     skip       takes a batch, releases it unread, and says which GPU it was on
  *     finish     waits for the stream, and gives the digest of each batch since the last `finish`
  *     fork       a child does `next` and `finish`
  *     stats, close */
@@ -173,6 +174,9 @@ static void obey(const char *command)
         use_batch(take(), command[0] == 'r');
     } else if (strcmp(command, "hold\n") == 0) {
         take();
+    } else if (strcmp(command, "skip\n") == 0) {
+        feedline_batch_release(&take()->held);
+        taken_count--;
     } else if (strcmp(command, "finish\n") == 0) {
         finish();
     } else if (strcmp(command, "fork\n") == 0) {

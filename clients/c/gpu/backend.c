@@ -20,7 +20,36 @@ static fl_status open_executor(int device, size_t work_area, int64_t patience,
     return fl_packet_executor_new(device, work_area, patience, executor, err);
 }
 
-/* Freeing waits for the whole device, so batches that differ in size get some room to spare. */
+static void free_outgrown(fl_gpu_memory *memory)
+{
+    uint8_t **outgrown = (uint8_t **)memory->outgrown.data;
+    for (size_t i = 0; i < memory->outgrown.size / sizeof *outgrown; i++)
+        cudaFree(outgrown[i]);
+    fl_buffer_free(&memory->outgrown);
+}
+
+/* cudaFree waits for all that the trainer has queued, which takes minutes at a barrier. So the
+ * smaller allocation is kept, unless the GPU has no room otherwise. Each is at least half as large
+ * again as the one before, so the outgrown ones together take less than twice the newest. */
+static fl_status grow(fl_gpu_memory *memory, size_t size, fl_error *err)
+{
+    size_t generous = FL_MAX(size, memory->size + memory->size / 2);
+    if (memory->data)
+        FL_TRY(fl_buffer_append(&memory->outgrown, &memory->data, sizeof memory->data, err));
+    memory->data = NULL;
+    memory->size = 0;
+    void *data;
+    if (cudaMalloc(&data, generous) == cudaSuccess) {
+        size = generous;
+    } else {
+        free_outgrown(memory);
+        FL_CUDA_TRY(cudaMalloc(&data, size));
+    }
+    memory->data = data;
+    memory->size = size;
+    return FL_OK;
+}
+
 static fl_status reserve(fl_gpu_memory *memory, size_t size, fl_error *err)
 {
     if (!memory->read_event) {
@@ -28,17 +57,7 @@ static fl_status reserve(fl_gpu_memory *memory, size_t size, fl_error *err)
         FL_CUDA_TRY(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
         memory->read_event = event;
     }
-    if (size <= memory->size)
-        return FL_OK;
-    if (memory->data) {
-        FL_CUDA_TRY(cudaFree(memory->data));
-        memory->data = NULL;
-        memory->size = 0;
-        size += size / 4;
-    }
-    FL_CUDA_TRY(cudaMalloc((void **)&memory->data, size));
-    memory->size = size;
-    return FL_OK;
+    return size <= memory->size ? FL_OK : grow(memory, size, err);
 }
 
 static void free_memory(fl_gpu_memory *memory)
@@ -47,6 +66,7 @@ static void free_memory(fl_gpu_memory *memory)
         cudaEventDestroy(memory->read_event);
     if (memory->data)
         cudaFree(memory->data);
+    free_outgrown(memory);
 }
 
 static fl_status run(fl_packet_executor *executor, fl_bytes packet, void *output, size_t size,

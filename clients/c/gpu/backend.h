@@ -17,6 +17,7 @@ typedef struct {
     int device;
     uint8_t *data;
     size_t size;
+    fl_buffer outgrown; /* of pointers: its earlier and smaller allocations */
     void *read_event;
     bool is_being_read; /* the event has been recorded, and has not been seen to pass */
 } fl_gpu_memory;

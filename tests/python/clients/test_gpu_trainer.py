@@ -219,6 +219,24 @@ def test_closing_frees_what_the_loader_took_and_it_spares_a_capture(rig, daemon,
     assert capturing.end() == []
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_buffer_grows_without_freeing_while_the_gpu_has_room(rig, tmp_path, has_room):
+    """Freeing would wait for everything that the trainer has queued."""
+    (tmp_path / "data/a").mkdir(parents=True)
+    for number, side in enumerate([16, 32, 48, 64, 96, 128]):
+        Image.new("RGB", (side, side), (side, number, 0)).save(tmp_path / f"data/a/{number}.jpg")
+    rig.batch_size, rig.prefetch, trace = 1, 1, tmp_path / "trace"
+    daemon = rig.daemon(recipe(), tmp_path / "data")
+    fault = {} if has_room else {"STAND_IN_FAULT": "cudaMalloc:5:2"}  # the fourth batch's
+    trainer = rig.trainer(daemon, STAND_IN_TRACE=str(trace), **fault)
+    assert trainer.take(5, "skip") + trainer.take(1) == 6 * [0]
+    assert not has_room or "cudaFree" not in trace.read_text().split()
+    assert trainer.digests() == rig.expected(daemon, 6)[5:]
+    assert trainer.end() == []
+    calls = trace.read_text().split()
+    assert calls.count("cudaMalloc") == calls.count("cudaFree") + (not has_room)
+
+
 def test_the_daemon_learns_the_time_of_each_stage_on_the_trainers_gpu(rig, daemon):
     trainer = rig.trainer(daemon)
     trainer.take(3)
