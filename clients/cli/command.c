@@ -150,6 +150,11 @@ static fl_status parse(parser *p, int argc, char **argv, fl_error *err)
         FL_TRY(take_word(p, code, argv[at], err));
     for (; optind < argc; optind++)
         FL_TRY(take_word(p, OPERAND, argv[optind], err));
+    const fl_command *command = p->command;
+    int count = p->operands.count;
+    if (!p->wants_help && (count < command->min_operands || count > command->max_operands))
+        return fl_fail(err, FL_ERR_VALUE, "the usage is `feedline %s %s`; see `feedline %s --help`",
+                       command->name, command->operands, command->name);
     return FL_OK;
 }
 
@@ -159,14 +164,15 @@ static fl_status run(parser *p, int argc, char **argv, fl_error *err)
     if (command->defaults)
         memcpy(p->values, command->defaults, command->flags_size);
     list_flags(p);
-    FL_TRY(parse(p, argc, argv, err));
+    if (parse(p, argc, argv, err) != FL_OK) {
+        if (command->refuse)
+            command->refuse(p->values, err);
+        return err->status;
+    }
     if (p->wants_help) {
         print_help(p);
         return FL_OK;
     }
-    if (p->operands.count < command->min_operands || p->operands.count > command->max_operands)
-        return fl_fail(err, FL_ERR_VALUE, "the usage is `feedline %s %s`; see `feedline %s --help`",
-                       command->name, command->operands, command->name);
     return command->run(p->values, &p->operands, err);
 }
 

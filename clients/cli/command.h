@@ -44,6 +44,9 @@ typedef struct {
     size_t flags_size;
     /* FL_ERR_VALUE gives exit status 2, and any other failure 1. */
     fl_status (*run)(const void *flags, const fl_operands *operands, fl_error *err);
+    /* Unless NULL, called in place of `run` if the command line is wrong, with the flags that came
+     * before the mistake. */
+    void (*refuse)(const void *flags, fl_error *err);
 } fl_command;
 
 /* Parses the words from the command's name on, and runs it or prints its help. */

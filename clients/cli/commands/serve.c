@@ -180,18 +180,29 @@ static void announce(const daemon_parts *d, int count)
                 d->pipelines[0]->config.workers);
 }
 
+static void report_to_parent(fl_status status, fl_error *err)
+{
+    fl_lifetime_report(status, err);
+    *err->message = '\0'; /* the trainer shows it */
+}
+
+/* A supervisor passes on its user's arguments unread, after its own. */
+static void refuse(const void *flag_values, fl_error *err)
+{
+    if (((const serve_flags *)flag_values)->parent)
+        report_to_parent(err->status, err);
+}
+
 static fl_status run(const void *flag_values, const fl_operands *operands, fl_error *err)
 {
     const serve_flags *f = flag_values;
     daemon_parts d = {0};
     fl_status status = start(&d, f, operands, err);
     int stop = fl_lifetime_serve();
-    if (f->parent) {
-        fl_lifetime_report(status, err);
-        *err->message = '\0'; /* the trainer shows it */
-    } else if (status == FL_OK) {
+    if (f->parent)
+        report_to_parent(status, err);
+    else if (status == FL_OK)
         announce(&d, operands->count);
-    }
     if (status == FL_OK)
         status = fl_server_run(d.server, stop, err);
     fl_server_destroy(&d.server);
@@ -216,4 +227,5 @@ const fl_command fl_command_serve = {
     .defaults = &(const serve_flags){.bind = "local", .log_every = 30},
     .flags_size = sizeof(serve_flags),
     .run = run,
+    .refuse = refuse,
 };

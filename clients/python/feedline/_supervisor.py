@@ -5,7 +5,6 @@ import ctypes
 import logging
 import random
 import socket
-import subprocess
 import sys
 import threading
 from collections.abc import Sequence
@@ -20,17 +19,8 @@ from feedline._library import PROGRAM, Error
 _PORTS = range(20000, 32768)
 _PORTS_TO_TRY = 100
 _POLL_SECONDS = 0.1
-_CHECK_SECONDS = 30
 
 _log = logging.getLogger("feedline.ray")
-
-
-def check_arguments(arguments: Sequence[str]) -> None:
-    """A daemon that cannot read its command line sends no report, so this asks beforehand."""
-    command = [str(PROGRAM), "serve", *arguments, "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=_CHECK_SECONDS)
-    if done.returncode != 0:
-        raise Error(done.stderr.strip().removeprefix("feedline: "))
 
 
 def choose_endpoint(host: str, port: int | None) -> str:

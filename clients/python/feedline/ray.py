@@ -19,7 +19,7 @@ from feedline._keys import KeyFolder, Keys, generate_keys
 from feedline._library import Error
 from feedline._loader import Loader, reopen
 from feedline._memory_table import is_path
-from feedline._supervisor import Supervisor, check_arguments, choose_endpoint
+from feedline._supervisor import Supervisor, choose_endpoint
 
 __all__ = ["Handle", "Service", "serve"]
 
@@ -112,7 +112,6 @@ def serve(
     """
     _check_numbers(num_cpus, threads, port, timeout)
     arguments, recipe_text = _daemon_arguments(as_recipe(recipe), data, overrides, memory)
-    check_arguments([*arguments, f"--threads={threads or 1}"])
     nodes = _choose_nodes(node_ids, resource, num_cpus)
     daemon_keys, client_keys = (None, None) if insecure else generate_keys()
     wait = _Wait(timeout)

@@ -67,6 +67,14 @@ def test_a_daemon_that_keeps_dying_is_given_up(supervise, tmp_path, monkeypatch)
     assert (tmp_path / "starts").read_text().count("\n") == 25
 
 
-def test_what_keeps_the_first_daemon_from_starting_is_raised(supervise):
-    with pytest.raises(feedline.Error, match="did you mean 'size'"):
-        supervise("--set=batch.sise=3")[0].wait_until_serving()
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("--set=batch.sise=3", "did you mean 'size'"),
+        ("--memory=lots", "--memory takes a size such as 512M"),
+        ("--treads=2", "did you mean 'threads'"),
+    ],
+)
+def test_what_keeps_the_first_daemon_from_starting_is_raised(supervise, argument, words):
+    with pytest.raises(feedline.Error, match=words):
+        supervise(argument)[0].wait_until_serving()
