@@ -118,35 +118,81 @@ void fl_blend_across_avx2(const float *src, const fl_column_taps *columns, uint8
         blend_across(src, columns, 4, dst);
 }
 
-static inline __m256i blend_block(const uint8_t *upper, const uint8_t *lower, byte_weight up,
-                                  byte_weight down, const fl_tap_block *block)
+/* A row's weights are the fraction of a float, so from row 128 of the source on they have at most
+ * 16 bits, and from row 256 on 15. The pass down then rounds nothing, and integers give the same
+ * sums with fewer instructions. `bits` is one of these two, or 0 for any weights. */
+typedef struct {
+    const uint8_t *light, *heavy; /* the rows, by their weights */
+    byte_weight light_by, heavy_by;
+    __m256i both_by;
+} row_pair;
+
+static inline __m256i pick_words(const uint8_t *row, const fl_tap_block *block)
 {
-    const int32_t *bases = block->bases;
-    __m256i picks = fl_load32(block->picks);
-    __m256i above = _mm256_setr_m128i(fl_load16(upper + bases[0]), fl_load16(upper + bases[1]));
-    __m256i below = _mm256_setr_m128i(fl_load16(lower + bases[0]), fl_load16(lower + bases[1]));
-    above = _mm256_shuffle_epi8(above, picks);
-    below = _mm256_shuffle_epi8(below, picks);
-    __m256 terms[2];
-    for (int k = 0; k < 2; k++)
-        terms[k] = _mm256_loadu_ps(block->weights[k]) *
-                   (weigh_bytes(above, k, up) + weigh_bytes(below, k, down));
-    return _mm256_cvttps_epi32(terms[0] + terms[1] + 0.5f);
+    __m256i bytes =
+        _mm256_setr_m128i(fl_load16(row + block->bases[0]), fl_load16(row + block->bases[1]));
+    return _mm256_shuffle_epi8(bytes, fl_load32(block->picks));
+}
+
+/* The result is 2^bits times too large. */
+FL_SPECIALIZED __m256 blend_tap(const row_pair *rows, int bits, __m256i light, __m256i heavy, int k)
+{
+    if (bits == 0)
+        return weigh_bytes(light, k, rows->light_by) + weigh_bytes(heavy, k, rows->heavy_by);
+    __m256i pairs = k ? _mm256_unpackhi_epi16(light, heavy) : _mm256_unpacklo_epi16(light, heavy);
+    __m256i sums = _mm256_madd_epi16(pairs, rows->both_by);
+    return _mm256_cvtepi32_ps(bits == 16 ? _mm256_add_epi32(sums, pairs) : sums);
+}
+
+FL_SPECIALIZED __m256i blend_block(const row_pair *rows, int bits, const fl_tap_block *block)
+{
+    __m256i light = pick_words(rows->light, block), heavy = pick_words(rows->heavy, block);
+    __m256 sum = _mm256_loadu_ps(block->weights[0]) * blend_tap(rows, bits, light, heavy, 0) +
+                 _mm256_loadu_ps(block->weights[1]) * blend_tap(rows, bits, light, heavy, 1);
+    if (bits == 0)
+        return _mm256_cvttps_epi32(sum + 0.5f);
+    __m256 scale = _mm256_set1_ps(1.0f / (float)(1 << bits)); /* exact, so fusing changes nothing */
+    return _mm256_cvttps_epi32(_mm256_fmadd_ps(sum, scale, _mm256_set1_ps(0.5f)));
+}
+
+FL_SPECIALIZED void bilinear_row(row_pair rows, int bits, const fl_tap_block *blocks, uint8_t *dst,
+                                 size_t length)
+{
+    size_t done = 0;
+    for (; done + 32 <= length; done += 32) {
+        __m256i values[4];
+        for (int i = 0; i < 4; i++)
+            values[i] = blend_block(&rows, bits, blocks++);
+        fl_store32_as_bytes(dst + done, values);
+    }
+    for (; done < length; done += FL_TAP_BLOCK)
+        fl_store8_as_bytes(dst + FL_MIN(done, length - FL_TAP_BLOCK),
+                           blend_block(&rows, bits, blocks++));
+}
+
+static inline __m256i word_pairs(int low, int high)
+{
+    return _mm256_unpacklo_epi16(_mm256_set1_epi16((short)low), _mm256_set1_epi16((short)high));
 }
 
 void fl_bilinear_row_avx2(const uint8_t *const rows[2], const float weights[2],
                           const fl_tap_block *blocks, uint8_t *dst, size_t length)
 {
-    const uint8_t *upper = rows[0], *lower = rows[1];
-    byte_weight up = weight_for_bytes(weights[0]), down = weight_for_bytes(weights[1]);
-    size_t done = 0;
-    for (; done + 32 <= length; done += 32) {
-        __m256i values[4];
-        for (int i = 0; i < 4; i++)
-            values[i] = blend_block(upper, lower, up, down, blocks++);
-        fl_store32_as_bytes(dst + done, values);
+    int heavier = weights[1] > weights[0];
+    row_pair pair = {rows[!heavier], rows[heavier]};
+    float light = weights[!heavier], heavy = weights[heavier];
+    int units = (int)(light * 0x1p16f);
+    if ((float)units != light * 0x1p16f || heavy != 1 - light) {
+        pair.light_by = weight_for_bytes(light);
+        pair.heavy_by = weight_for_bytes(heavy);
+        bilinear_row(pair, 0, blocks, dst, length);
+    } else if (units % 2 == 0 && units > 0) {
+        pair.both_by = word_pairs(units / 2, 0x8000 - units / 2);
+        bilinear_row(pair, 15, blocks, dst, length);
+    } else {
+        /* So that they fit 16 signed bits, these lack 1 and 2^16, which adding the pair supplies.
+         */
+        pair.both_by = word_pairs(units - 1, -units);
+        bilinear_row(pair, 16, blocks, dst, length);
     }
-    for (; done < length; done += FL_TAP_BLOCK)
-        fl_store8_as_bytes(dst + FL_MIN(done, length - FL_TAP_BLOCK),
-                           blend_block(upper, lower, up, down, blocks++));
 }

@@ -61,6 +61,7 @@ def resize_races(rng: np.random.Generator) -> Iterator[Race]:
         partial(ops.resize, planes, size=size),
         "OpenCV",
         partial(cv2.resize, pixels, size),
+        target=1,
     )
     yield Race(
         f"resize uint8 375x500 bilinear, {BATCH} images",

@@ -3,15 +3,17 @@
 import ctypes
 import functools
 import operator
-from collections.abc import Sequence
-from ctypes import POINTER, Array, byref, c_bool, c_char_p, c_float, c_int, c_int64, c_size_t
-from typing import Any
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, Array, c_bool, c_char_p, c_float, c_int, c_int64, c_size_t
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline import _library
 from feedline._library import Tensor, declare_fallible
+
+_T = TypeVar("_T")
 
 Dims = POINTER(c_int64)
 
@@ -56,15 +58,43 @@ flatten = declare_fallible("flatten", _Tensor, c_int, c_int, _Tensor)
 flatten_xshape = declare_fallible("flatten_xshape", _Tensor, Dims)
 flatten_grad = declare_fallible("flatten_grad", _Tensor, Dims, c_int, _Tensor)
 
+_copy_tensor, _first_byte = Tensor.from_buffer_copy, ctypes.c_char.from_buffer
+
 _FLAG_TYPES = int, np.integer, np.bool_
+_PLAIN_TYPES = frozenset((type(None), bool, int, float, str))
+_CACHED_CALLS = 256
 _EXCEPTIONS = {_library.INVALID_VALUE: ValueError, _library.INVALID_TYPE: TypeError}
+
+
+def exception(status: int, error: _library.ErrorText) -> Exception:
+    return _EXCEPTIONS.get(status, _library.Error)(error.message.decode())
 
 
 def call(function: Any, *arguments: Any) -> None:
     error = _library.ErrorText()
-    status = function(*arguments, byref(error))
-    if status != _library.OK:
-        raise _EXCEPTIONS.get(status, _library.Error)(error.message.decode())
+    if status := function(*arguments, error):
+        raise exception(status, error)
+
+
+def cache_plain_calls(convert: Callable[..., _T]) -> Callable[..., _T]:
+    """For a function that checks and converts attributes, the first of which is a size.
+
+    That takes a tenth as long as resizing a photo. Only built-in values that cannot change are
+    cached, and by their types too, since 224.0 equals 224 but is no size.
+    """
+
+    @functools.lru_cache(_CACHED_CALLS, typed=True)
+    def cached(height: Any, width: Any, *others: Any) -> _T:
+        return convert((height, width), *others)
+
+    def choose(size: Any, *others: Any) -> _T:
+        if type(size) in (tuple, list) and len(size) == 2:
+            values = (*size, *others)
+            if _PLAIN_TYPES.issuperset(map(type, values)):
+                return cached(*values)
+        return convert(size, *others)
+
+    return choose
 
 
 @functools.cache  # dtype.name takes as long as resizing a small image
@@ -84,7 +114,8 @@ def array(name: str, value: ArrayLike | None) -> NDArray[Any]:
 def dense(name: str, value: ArrayLike | None) -> NDArray[Any]:
     """The array as C reads it; a copy only if its layout demands one."""
     result = array(name, value)
-    if result.flags.c_contiguous and result.flags.aligned and result.dtype.isnative:
+    flags = result.flags
+    if flags.c_contiguous and flags.aligned and result.dtype.isnative:
         return result
     return result.astype(result.dtype.newbyteorder("="), order="C")
 
@@ -93,11 +124,21 @@ def _dims(values: Sequence[int]) -> "Array[c_int64]":
     return (c_int64 * len(values))(*values)
 
 
-def tensor(values: NDArray[Any], shape: Sequence[int] | None = None) -> Tensor:
-    """Borrows the array's memory."""
-    dims = values.shape if shape is None else shape
-    dtype = _dtype_code(values.dtype)
-    return Tensor(values.ctypes.data, dtype, len(dims), _dims(dims))
+@functools.lru_cache(_CACHED_CALLS)
+def _empty_tensor(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Tensor:
+    return Tensor(None, _dtype_code(dtype), len(shape), _dims(shape))
+
+
+def tensor(values: NDArray[Any], shape: tuple[int, ...] | None = None) -> Tensor:
+    """Borrows the array's memory. A copy of a struct takes a fraction of the time of a new one."""
+    model = _empty_tensor(values.shape if shape is None else shape, values.dtype)
+    result = _copy_tensor(model)
+    result.model = model  # which owns the shape
+    try:
+        result.data = ctypes.addressof(_first_byte(values))
+    except (TypeError, ValueError):  # it is read-only, empty or strided
+        result.data = values.ctypes.data  # which is slower
+    return result
 
 
 # ctypes would silently wrap an integer, cut a string short or take anything as true.

@@ -13,8 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from feedline import _ops_library as c
+from feedline._library import ErrorText
 
 __all__ = ["flatten", "flatten_grad", "flatten_xshape", "grid_sample", "resize"]
+
+_ImagesShape = c_int64 * 4
 
 
 def resize(
@@ -43,6 +46,35 @@ def resize(
     Pillow's LANCZOS and "area" is OpenCV's INTER_AREA; both antialias whether asked to or not.
     """
     images = c.dense("x", x)
+    attributes = (
+        mode,
+        align_corners,
+        antialias,
+        align_mode,
+        scale_input,
+        scale,
+        out_h,
+        out_w,
+        pillow,
+    )
+    options = _resize_options(size, out_size, *attributes)
+    return _run(c.resize_shape, c.resize, images.dtype, c.tensor(images), options)
+
+
+@c.cache_plain_calls
+def _resize_options(
+    size: Any,
+    out_size: Any,
+    mode: Any,
+    align_corners: Any,
+    antialias: Any,
+    align_mode: Any,
+    scale_input: Any,
+    scale: Any,
+    out_h: Any,
+    out_w: Any,
+    pillow: Any,
+) -> c.ResizeOptions:
     options = c.ResizeOptions(
         struct_size=sizeof(c.ResizeOptions),
         mode=c.choice("mode", mode),
@@ -59,7 +91,7 @@ def resize(
         options.size, options.size_count = c.integers("size", size), len(size)
     if out_size is not None:
         options.out_size, options.out_size_count = c.integers("out_size", out_size), len(out_size)
-    return _run(c.resize_shape, c.resize, images.dtype, c.tensor(images), options)
+    return options
 
 
 def grid_sample(
@@ -129,8 +161,10 @@ def flatten_grad(out_grad: ArrayLike, xshape: Sequence[int]) -> NDArray[Any]:
 
 
 def _run(find_shape: Any, compute: Any, dtype: np.dtype[Any], *inputs: Any) -> NDArray[Any]:
-    shape = (c_int64 * 4)()
-    c.call(find_shape, *inputs, shape)
+    shape, error = _ImagesShape(), ErrorText()
+    if status := find_shape(*inputs, shape, error):
+        raise c.exception(status, error)
     out = np.empty(shape[:], dtype)
-    c.call(compute, *inputs, c.tensor(out))
+    if status := compute(*inputs, c.tensor(out), error):
+        raise c.exception(status, error)
     return out

@@ -143,6 +143,10 @@ static void check_bilinear(void)
     fl_resample resample = {{FL_BILINEAR}, .mirror = random_int(0, 1)};
     resample.out = (fl_size){3, 1 + seed % 70};
     resample.in = (fl_size){5, random_int(1, 6 * resample.out.width)};
+    if (seed % 4 == 0) { /* Far down, the rows' weights have few bits, and integers blend them. */
+        resample.in.height = random_int(129, 400);
+        resample.out.height = random_int(3, 40);
+    }
     fl_patch src = random_image(resample.in);
     fl_patch whole = random_patch(fl_rect_whole(resample.out), src.channels, 0);
     for (int y = 0; y < resample.out.height; y++)

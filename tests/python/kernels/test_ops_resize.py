@@ -205,3 +205,16 @@ def test_bad_attributes_are_named(attrs, words):
 def test_bad_dtypes_are_named(dtype):
     with pytest.raises(TypeError, match=dtype):
         ops.resize(np.zeros((1, 1, 4, 4), dtype), scale=2)
+
+
+def test_a_call_that_only_equals_an_earlier_one_is_still_checked():
+    x, size, scale = np.zeros((1, 1, 4, 4), np.uint8), [2, 2], torch.tensor(2.0)
+    assert ops.resize(x, size, align_mode=1).shape == (1, 1, 2, 2)
+    with pytest.raises(ValueError, match="must be an integer"):
+        ops.resize(x, [2.0, 2], align_mode=1)
+    with pytest.raises(ValueError, match="must be an integer"):
+        ops.resize(x, size, align_mode=1.0)
+    size[0] = 3
+    assert ops.resize(x, size, align_mode=1).shape == (1, 1, 3, 2)
+    assert ops.resize(x, scale=scale).shape == (1, 1, 8, 8)
+    assert ops.resize(x, scale=scale.mul_(2)).shape == (1, 1, 16, 16)
