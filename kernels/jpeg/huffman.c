@@ -19,7 +19,7 @@ static fl_symbol make_symbol(bool is_dc, uint32_t code, int code_bits, int meani
                       : bits == 0 ? meaning == 0 || meaning == SIXTEEN_ZEROS
                                   : bits <= MAX_AC_BITS;
     if (!is_allowed)
-        return no_symbol;
+        return (fl_symbol){.length = code_bits, .advance = FL_NO_SYMBOL};
     uint32_t shortfall = positive ? 0 : (1U << bits) - 1;
     return (fl_symbol){.length = code_bits + bits,
                        .advance = meaning == 0 && !is_dc ? FL_END_OF_BLOCK : zeros + 1,
@@ -64,7 +64,8 @@ static inline void set_short(fl_short_symbols *symbols, size_t at, const fl_symb
     uint32_t word; /* as in `fill` */
     memcpy(&word, symbol, sizeof word);
     word = le32toh(word);
-    if ((uint8_t)word > FL_WINDOW_BITS / FL_SHORT_PER_WINDOW)
+    if ((uint8_t)word > FL_WINDOW_BITS / FL_SHORT_PER_WINDOW ||
+        (uint8_t)(word >> 8) == FL_NO_SYMBOL)
         word = FL_LONG_SYMBOL << 8;
     symbols->length[at] = (uint8_t)word;
     symbols->advance[at] = (uint8_t)(word >> 8);

@@ -32,8 +32,9 @@ typedef struct {
     uint16_t bias;   /* turns all `length` bits, read as a number, into the value */
 } fl_symbol;
 
-/* Bits that are no code, or a code that an 8-bit sequential JPEG may not use, give FL_NO_SYMBOL
- * with a length of 0. */
+/* Bits that are no code, or a code that an 8-bit sequential JPEG may not use, give FL_NO_SYMBOL.
+ * Such a code still has its length. A decoder may look up a window whose last bits are missing, and
+ * only the length tells it that the code which it found there is not the stream's. */
 typedef struct {
     fl_symbol symbols[FL_COARSE_SYMBOLS + FL_FINE_SYMBOLS];
 } fl_huffman;

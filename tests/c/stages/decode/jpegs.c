@@ -2,6 +2,16 @@
 
 enum { MAX_FILE_BYTES = 1 << 20, MAX_WIDTH = 4096 };
 
+static void code_every_byte(JHUFF_TBL *dc, JHUFF_TBL *ac)
+{
+    *dc = (JHUFF_TBL){.bits[5] = 16};
+    *ac = (JHUFF_TBL){.bits[8] = 128, .bits[9] = 128};
+    for (int i = 0; i < 256; i++) {
+        dc->huffval[i] = 15 - i % 16;
+        ac->huffval[i] = 255 - i;
+    }
+}
+
 static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
 {
     static const jpeg_scan_info scans[] = {{1, {0}, 0, 63}, {1, {1}, 0, 63}, {1, {2}, 0, 63}};
@@ -22,6 +32,8 @@ static void configure(struct jpeg_compress_struct *info, jpeg_kind kind)
         jpeg_set_quality(info, kind.quality, FALSE);
     info->arith_code = kind.arithmetic;
     info->optimize_coding = kind.own_tables;
+    for (int slot = 0; kind.codes_every_byte && slot < 2; slot++)
+        code_every_byte(info->dc_huff_tbl_ptrs[slot], info->ac_huff_tbl_ptrs[slot]);
     info->restart_interval = kind.restart_interval;
     if (kind.progressive)
         jpeg_simple_progression(info);

@@ -11,6 +11,7 @@ typedef struct {
     J_COLOR_SPACE space;
     int luma[2], chroma[2]; /* horizontal and vertical sampling factors; 0 for 1 */
     bool progressive, arithmetic, scan_per_component, own_tables;
+    bool codes_every_byte; /* its tables also have codes that no 8-bit JPEG may use */
     int restart_interval, orientation;
     fl_size size;                /* 0 for that of image_pixels, which repeats to fill any other */
     int quality;                 /* 0 for the default */

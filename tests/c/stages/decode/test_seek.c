@@ -32,6 +32,14 @@ enum { COMMON_SAMPLINGS = 3 }; /* the first of those */
 
 static const jpeg_kind with_restarts = {JCS_YCbCr, {2, 2}, .restart_interval = 5};
 
+/* The AVX-512 decoder looks up a window that may have run out of bits, with zeros in their place.
+ * It takes the symbol if that is no longer than the bits that were left. */
+static const fl_symbol *find_as_a_lane_does(const fl_huffman *table, uint64_t window, int bits_left)
+{
+    const fl_symbol *symbol = fl_huffman_find(table, window & ~(UINT64_MAX >> bits_left));
+    return symbol->length <= bits_left ? symbol : fl_huffman_find(table, window);
+}
+
 /* The simplest decoder of runs, so that a processor without AVX-512 tests the strips too. */
 static void decode_runs(const fl_scan *scan, const fl_runs *runs)
 {
@@ -42,7 +50,8 @@ static void decode_runs(const fl_scan *scan, const fl_runs *runs)
             bit = FL_MIN(bit, scan->bits);
             for (int k = -1; k < FL_LAST_COEFFICIENT;) {
                 uint64_t window = fl_window_at(scan->stream, bit);
-                const fl_symbol *symbol = fl_huffman_find(k < 0 ? kind->dc : kind->ac, window);
+                const fl_symbol *symbol = find_as_a_lane_does(k < 0 ? kind->dc : kind->ac, window,
+                                                              bit % FL_MAX_SYMBOL_BITS);
                 bit += symbol->length;
                 if ((k += symbol->advance) <= FL_LAST_COEFFICIENT)
                     runs->coefficients[at + k] = fl_symbol_value(symbol, window);
@@ -223,6 +232,11 @@ static void crops_match_at_every_restart_interval_and_quality(void **state)
             assert_random_crops_match(*state, kind, 5);
         }
     }
+}
+
+static void codes_that_a_file_has_and_may_not_use_change_nothing(void **state)
+{
+    assert_random_crops_match(*state, (jpeg_kind){JCS_YCbCr, {2, 2}, .codes_every_byte = true}, 5);
 }
 
 static void crops_match_at_every_size(void **state)
@@ -528,6 +542,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         seek_test(every_row_and_column_of_every_sampling_matches_the_whole),
         seek_test(crops_match_at_every_restart_interval_and_quality),
+        seek_test(codes_that_a_file_has_and_may_not_use_change_nothing),
         seek_test(crops_match_at_every_size),
         seek_test(shrunk_crops_match_with_and_without_an_index),
         seek_test(the_common_samplings_are_reconstructed_without_libjpeg),
