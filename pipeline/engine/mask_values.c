@@ -167,7 +167,7 @@ static fl_status probe_mask(mask_probe *p, int64_t index, fl_error *err)
     p->one = (fl_mask_values){0};
     for (int64_t i = 0; i < count; i++)
         FL_TRY(probe_piece(p, (int)((2 * i + 1) * pieces / (2 * count)), err));
-    note_lossy(p, index); /* only its tiles say so of a TIFF with WebP */
+    note_lossy(p, index); /* only its tiles say so of a TIFF with WebP or LERC */
     fl_mask_values_add(&p->all, &p->one);
     p->decoded++;
     note_unusable(p, index);

@@ -1,4 +1,4 @@
-feedline_import(codecs libdeflate libexif libjpeg libpng libtiff-4 libwebp libwebpdemux)
+feedline_import(codecs libdeflate libexif libjpeg libpng libtiff-4 libwebp libwebpdemux libzstd)
 find_package(GIF REQUIRED) # only Debian gives it a pkg-config file
 
 feedline_library(fl_decode FOLDERS . array jpeg tiff USES fl_stage_base PkgConfig::codecs GIF::GIF)

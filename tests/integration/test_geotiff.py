@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import rasterio
 import tifffile
 from rasterio.transform import Affine
 
-from arrays import Reader, noise, written
+import feedline
+from arrays import HEIGHT, WIDTH, Reader, noise, written
 from support import picture
 
 SIZE = 150, 170
@@ -83,6 +85,20 @@ def test_the_lossy_compressions_of_gdal(reader):
             tifffile.imread(io.BytesIO(content)) if is_subsampled else array,
         )
     assert_whole_and_cropped(reader, cases)
+
+
+@pytest.mark.parametrize("compress", ["lerc", "lerc_deflate", "lerc_zstd"])
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_a_mask_that_lerc_has_rounded_is_called_lossy(reader, compress, dtype):
+    labels = (noise("u1", HEIGHT, WIDTH, 1) % 7).astype(dtype)
+    content, stored = by_gdal(labels, compress=compress, max_z_error=1)
+    assert (stored != labels).any()
+    with pytest.warns(feedline.DatasetWarning, match="another lossy file"):
+        reader.masks([content])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*lossy file")
+        files = [by_gdal(labels, compress=compress, max_z_error=error)[0] for error in (0, 0.5)]
+        np.testing.assert_array_equal(reader.masks(files), [labels[..., 0]] * 2)
 
 
 def test_overviews_masks_and_odd_depths_of_gdal(reader):

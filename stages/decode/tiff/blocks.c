@@ -7,6 +7,7 @@
 
 #include "kernels/base/scratch.h"
 #include "kernels/formulas/packing.h"
+#include "stages/decode/tiff/lerc.h"
 #include "stages/decode/tiff/lzw.h"
 #include "stages/decode/tiff/predictor.h"
 #include "stages/decode/webp.h"
@@ -158,11 +159,37 @@ static void fill_absent_block(const block_reader *reader, fl_array array)
     fl_window_copy(reader->window, &array, value.bytes);
 }
 
-/* libtiff takes a stream that damage has made too long, without looking at its checksum. */
-static fl_status inflate_block(block_reader *reader, fl_bytes coded, size_t size, fl_error *err)
+static fl_status start_inflater(block_reader *reader, fl_error *err)
 {
     if (!reader->inflater && !(reader->inflater = libdeflate_alloc_decompressor()))
         return fl_fail_memory(err);
+    return FL_OK;
+}
+
+/* Finding out takes time and memory, and matters only for a mask. */
+static bool looks_for_lerc_loss(const block_reader *reader)
+{
+    return reader->page->compression->code == COMPRESSION_LERC && reader->window->file->opts->mask;
+}
+
+/* Some compressions say only in each block whether they changed its values. */
+static fl_status note_loss(block_reader *reader, fl_bytes coded, fl_error *err)
+{
+    bool *is_lossy = &reader->window->file->is_lossy;
+    if (reader->page->compression->code == COMPRESSION_WEBP)
+        *is_lossy |= fl_webp_is_lossy(coded);
+    if (looks_for_lerc_loss(reader)) {
+        FL_TRY(start_inflater(reader, err));
+        *is_lossy |= fl_lerc_is_lossy(coded, reader->inflater, reader->decoded,
+                                      fl_lerc_scratch(block_bytes(reader->page)));
+    }
+    return FL_OK;
+}
+
+/* libtiff takes a stream that damage has made too long, without looking at its checksum. */
+static fl_status inflate_block(block_reader *reader, fl_bytes coded, size_t size, fl_error *err)
+{
+    FL_TRY(start_inflater(reader, err));
     size_t inflated;
     if (libdeflate_zlib_decompress(reader->inflater, coded.data, coded.size, reader->decoded,
                                    block_bytes(reader->page), &inflated) != LIBDEFLATE_SUCCESS ||
@@ -182,8 +209,7 @@ static fl_status decompress(block_reader *reader, uint32_t number, fl_bytes code
         return inflate_block(reader, coded, size, err);
     if (code == COMPRESSION_LZW && fl_lzw_decode(coded, start, size, reader->decoded))
         return FL_OK;
-    if (code == COMPRESSION_WEBP && fl_webp_is_lossy(coded))
-        reader->window->file->is_lossy = true;
+    FL_TRY(note_loss(reader, coded, err));
     reader->has_file_order = false;
     return fl_libtiff_decode(reader->tiff, number, coded, reader->decoded, size, err);
 }
@@ -348,7 +374,9 @@ fl_status fl_tiff_read_blocks(fl_libtiff *tiff, const fl_tiff_image *image, int 
 
     size_t block_size = 0, row_size = 0;
     if (!fl_tiff_is_plain(page)) {
-        block_size = fl_scratch_round(block_bytes(page) + FL_PREDICTOR_SLACK);
+        block_size =
+            looks_for_lerc_loss(&reader) ? fl_lerc_scratch(block_bytes(page)) : block_bytes(page);
+        block_size = fl_scratch_round(block_size + FL_PREDICTOR_SLACK);
         row_size =
             fl_scratch_round(row_values(page) * fl_tiff_value_bytes(page) + FL_PREDICTOR_SLACK);
     }
