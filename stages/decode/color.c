@@ -7,6 +7,18 @@ static uint8_t divide_by_255(int value)
     return (value + 127) / 255;
 }
 
+void fl_color_divide_by_alpha(const fl_patch *patch)
+{
+    assert(patch->dtype == FL_UINT8);
+    int colors = patch->channels - 1;
+    for (int y = 0; y < patch->rect.height; y++) {
+        uint8_t *pixel = patch->data + y * patch->stride;
+        for (int x = 0; x < patch->rect.width; x++, pixel += colors + 1)
+            for (int c = 0, alpha = pixel[colors]; c < colors; c++)
+                pixel[c] = alpha > 0 ? FL_MIN(pixel[c] * UINT8_MAX / alpha, UINT8_MAX) : 0;
+    }
+}
+
 void fl_color_remove_alpha(fl_patch *patch, fl_ints background)
 {
     assert(patch->channels == FL_RGBA && patch->dtype == FL_UINT8);

@@ -77,10 +77,12 @@ static fl_status pick_channels(fl_conversion *c, fl_error *err)
     bool can_be_grey = colors == FL_RGB && c->from.meaning != FL_BANDS;
     if (opts->bands.at)
         return pick_listed_bands(c, err);
+    c->divides_by_alpha =
+        has_alpha && c->from.is_premultiplied && !opts->mask && fl_decode_opts_are_plain(opts);
     /* Eight bits of RGBA lose their alpha in place, which saves a copy. */
     c->removes_alpha =
         has_alpha &&
-        (opts->background.count > 0 ||
+        (opts->background.count > 0 || c->divides_by_alpha ||
          (c->from.type == FL_STORED_UINT8 && colors == FL_RGB && fl_decode_opts_are_plain(opts)));
     if (c->removes_alpha || (has_alpha && asked == FL_RGBA))
         pick_colors(c, FL_RGB, true);
@@ -427,6 +429,8 @@ fl_status fl_conversion_run(const fl_conversion *c, bool is_writable, fl_buffer 
     } else {
         FL_TRY(convert_into(c, buffer, pixels, err));
     }
+    if (c->divides_by_alpha)
+        fl_color_divide_by_alpha(pixels);
     if (c->removes_alpha)
         fl_color_remove_alpha(pixels, c->opts->background);
     if (pixels->channels > c->opts->channels)

@@ -16,6 +16,7 @@ typedef struct {
     int picked;                 /* how many channels are converted */
     int bands[FL_MAX_CHANNELS]; /* the stored channel that each comes from */
     bool removes_alpha;         /* the last of them is alpha, and is not delivered */
+    bool divides_by_alpha;      /* before it is removed */
     fl_dtype dtype;
     fl_range window; /* both ends are 0 if the values are not mapped */
 } fl_conversion;

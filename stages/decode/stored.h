@@ -22,7 +22,7 @@ typedef enum {
 typedef enum {
     FL_BANDS,            /* any number of measurements, which are never mixed into a grey */
     FL_COLORS,           /* grey or RGB */
-    FL_COLORS_AND_ALPHA, /* the same, followed by an alpha that the colors are not multiplied by */
+    FL_COLORS_AND_ALPHA, /* the same, followed by alpha */
 } fl_stored_meaning;
 
 typedef struct {
@@ -30,7 +30,8 @@ typedef struct {
     int channels;
     fl_stored_meaning meaning;
     bool is_big_endian;
-    int white; /* the largest value of 16 bits, if the header states one; or 0 */
+    bool is_premultiplied; /* its colors are multiplied by its alpha */
+    int white;             /* the largest value of 16 bits, if the header states one; or 0 */
 } fl_stored_format;
 
 /* As NumPy spells them. */

@@ -49,8 +49,10 @@ static fl_status find_orientation(const avifImage *image, int *value, fl_error *
 static fl_stored_format pixel_format(const fl_image_file *file)
 {
     const avifDecoder *avif = file->state;
+    const fl_decode_opts *opts = file->opts;
+    bool wants_rgba8 = opts->dtype == FL_UINT8 && opts->range.count == 0 && fl_wants_alpha(file);
     bool is_deep =
-        avif->image->depth > 8 && (file->opts->mask || !fl_decode_opts_are_plain(file->opts));
+        avif->image->depth > 8 && (opts->mask || !(fl_decode_opts_are_plain(opts) || wants_rgba8));
     bool has_alpha = avif->alphaPresent && (is_deep || fl_wants_alpha(file));
     bool is_grey = avif->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400;
     return (fl_stored_format){is_deep ? FL_STORED_UINT16 : FL_STORED_UINT8,

@@ -30,7 +30,11 @@ typedef struct {
     int white;
     bool is_like_libyuv;
     libyuv_weights weights;
-    int dropped_bits; /* libyuv drops those beyond 8 before anything else */
+    int dropped_bits; /* beyond 8, which libyuv drops before anything else */
+    int kept_bits;    /* beyond 8, which it drops only as it converts */
+    int dropped_alpha_bits;
+    bool divides_like_libyuv; /* by a premultiplied alpha */
+    bool repeats_chroma;      /* in place of interpolating it */
 } conversion;
 
 static int clamp(int value, int largest)
@@ -51,8 +55,12 @@ static void set_luma_weights(conversion *c, float red, float blue)
 
 static int matrix_of(const avifImage *image)
 {
-    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400)
+    /* Without alpha, grey never goes through libyuv. With it, its matrix picks the weight of Y. */
+    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400 && !image->alphaPlane)
         return AVIF_MATRIX_COEFFICIENTS_IDENTITY;
+    if (image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400 &&
+        image->matrixCoefficients == AVIF_MATRIX_COEFFICIENTS_IDENTITY)
+        return AVIF_MATRIX_COEFFICIENTS_BT601;
     if (image->matrixCoefficients != AVIF_MATRIX_COEFFICIENTS_CHROMA_DERIVED_NCL)
         return image->matrixCoefficients;
     switch (image->colorPrimaries) {
@@ -101,6 +109,8 @@ static fl_status set_matrix(conversion *c, fl_error *err)
         c->chroma_extent = c->luma_extent;
         break;
     default:
+        if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400)
+            break;
         return fl_fail_sample(err, "AVIF: matrix coefficients %d are not supported",
                               (int)c->image->matrixCoefficients);
     }
@@ -121,6 +131,21 @@ static libyuv_weights round_like_libyuv(const conversion *c, bool is_limited)
                             .u_to_blue = (int16_t)lroundf(fminf(gain * c->matrix[2][U], 128))};
 }
 
+/* Pillow asks for RGBA if a file has alpha, and only then does libyuv convert 10 bits, or 12 bits
+ * at 4:2:0, without first dropping bits. For the latter, and for grey, libavif rounds the alpha. */
+static void choose_libyuv_depths(conversion *c)
+{
+    const avifImage *image = c->image;
+    int extra_bits = (int)image->depth - 8;
+    bool is_grey = image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400;
+    c->repeats_chroma =
+        image->alphaPlane && image->depth == 12 && image->yuvFormat == AVIF_PIXEL_FORMAT_YUV420;
+    bool keeps_bits = c->repeats_chroma || (image->alphaPlane && image->depth == 10 && !is_grey);
+    c->kept_bits = keeps_bits ? extra_bits : 0;
+    c->dropped_bits = extra_bits - c->kept_bits;
+    c->dropped_alpha_bits = is_grey || c->repeats_chroma ? 0 : extra_bits;
+}
+
 static fl_status prepare(const avifImage *image, bool is_deep, conversion *c, fl_error *err)
 {
     int extra_bits = (int)image->depth - 8, largest = (1 << image->depth) - 1;
@@ -133,9 +158,12 @@ static fl_status prepare(const avifImage *image, bool is_deep, conversion *c, fl
                       .white = is_deep ? largest : UINT8_MAX,
                       .is_like_libyuv = !is_deep};
     FL_TRY(set_matrix(c, err));
+    bool is_plain_rgb = image->depth == 8 && !is_limited &&
+                        image->matrixCoefficients == AVIF_MATRIX_COEFFICIENTS_IDENTITY;
+    c->divides_like_libyuv = c->is_like_libyuv || (is_plain_rgb && !is_deep);
     if (c->is_like_libyuv) {
         c->weights = round_like_libyuv(c, is_limited);
-        c->dropped_bits = extra_bits;
+        choose_libyuv_depths(c);
     }
     return FL_OK;
 }
@@ -148,7 +176,7 @@ static void load(const conversion *c, int plane, int y, int x, int count, uint16
     const uint8_t *row = plane == ALPHA
                              ? image->alphaPlane + (size_t)y * image->alphaRowBytes
                              : image->yuvPlanes[plane] + (size_t)y * image->yuvRowBytes[plane];
-    int dropped_bits = c->dropped_bits;
+    int dropped_bits = plane == ALPHA ? c->dropped_alpha_bits : c->dropped_bits;
     if (image->depth > 8)
         for (int i = 0; i < count; i++)
             out[i] = ((const uint16_t *)row)[x + i] >> dropped_bits;
@@ -190,6 +218,18 @@ static void interpolate(const conversion *c, int plane, int y, int x, int count,
 
 static void load_chroma(const conversion *c, int plane, int y, int x, int count, uint16_t *out)
 {
+    if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400) {
+        for (int i = 0; i < count; i++)
+            out[i] = 128 * CHROMA_SCALE;
+        return;
+    }
+    if (c->repeats_chroma) {
+        uint16_t samples[SPAN];
+        load(c, plane, y / 2, x / 2, (x + count - 1) / 2 + 1 - x / 2, samples);
+        for (int i = 0; i < count; i++)
+            out[i] = samples[(x % 2 + i) / 2] * CHROMA_SCALE;
+        return;
+    }
     if (c->image->yuvFormat != AVIF_PIXEL_FORMAT_YUV444) {
         interpolate(c, plane, y, x, count, out);
         return;
@@ -209,14 +249,26 @@ static int16_t add_64ths(int16_t luma, int16_t chroma)
     return (int16_t)FL_MAX(level, 0);
 }
 
+/* Leaves Y widened to 16 bits by repeating its own, and U and V at 8 bits. */
+static void scale_like_libyuv(const conversion *c, span *s)
+{
+    const int kept = c->kept_bits;
+    for (int i = 0; i < s->count; i++)
+        s->planes[Y][i] = s->planes[Y][i] << (8 - kept) | s->planes[Y][i] >> 2 * kept;
+    for (int plane = U; plane <= V; plane++)
+        for (int i = 0; i < s->count; i++)
+            s->planes[plane][i] =
+                (uint16_t)(s->planes[plane][i] + CHROMA_SCALE / 2) / CHROMA_SCALE >> kept;
+}
+
 static void convert_like_libyuv(const conversion *c, span *s)
 {
+    scale_like_libyuv(c, s);
     const libyuv_weights w = c->weights;
     for (int i = 0; i < s->count; i++) {
-        uint16_t y = s->planes[Y][i] * 257;
-        int16_t luma = (int16_t)(((uint32_t)y * w.luma >> 16) + w.bias);
-        int16_t u = (int16_t)((uint16_t)(s->planes[U][i] + CHROMA_SCALE / 2) / CHROMA_SCALE - 128);
-        int16_t v = (int16_t)((uint16_t)(s->planes[V][i] + CHROMA_SCALE / 2) / CHROMA_SCALE - 128);
+        int16_t luma = (int16_t)(((uint32_t)s->planes[Y][i] * w.luma >> 16) + w.bias);
+        int16_t u = (int16_t)(s->planes[U][i] - 128);
+        int16_t v = (int16_t)(s->planes[V][i] - 128);
         s->planes[0][i] = add_64ths(luma, (int16_t)(v * w.v_to_red));
         s->planes[1][i] = add_64ths(luma, (int16_t)(u * w.u_to_green + v * w.v_to_green));
         s->planes[2][i] = add_64ths(luma, (int16_t)(u * w.u_to_blue));
@@ -250,7 +302,7 @@ static void convert_grey(const conversion *c, span *s)
 static void read_colors(const conversion *c, int y, int x, span *s)
 {
     load(c, Y, y, x, s->count, s->planes[Y]);
-    if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400) {
+    if (c->image->yuvFormat == AVIF_PIXEL_FORMAT_YUV400 && !c->is_like_libyuv) {
         convert_grey(c, s);
         return;
     }
@@ -259,16 +311,33 @@ static void read_colors(const conversion *c, int y, int x, span *s)
     (c->is_like_libyuv ? convert_like_libyuv : convert_exactly)(c, s);
 }
 
+/* libyuv multiplies by a reciprocal of 16 bits. On x86-64 it takes a product of over 15 bits for
+ * negative, which only a color far above its alpha can give. */
+static int divide_like_libyuv(uint32_t color, uint32_t alpha)
+{
+    uint32_t reciprocal = alpha == UINT8_MAX ? 1 << 8 : FL_MIN((1 << 16) / alpha, UINT16_MAX);
+    uint32_t level = color * 257 * reciprocal >> 16;
+    return level > INT16_MAX ? 0 : (int)FL_MIN(level, UINT8_MAX);
+}
+
+static int divide_by_alpha(const conversion *c, int color, int alpha)
+{
+    if (alpha == 0)
+        return 0;
+    return c->divides_like_libyuv ? divide_like_libyuv(color, alpha)
+                                  : to_level(c, (float)color / (float)alpha);
+}
+
 static void read_alpha(const conversion *c, int y, int x, span *s)
 {
     uint16_t *alpha = s->planes[ALPHA];
     load(c, ALPHA, y, x, s->count, alpha);
-    int opaque = ((1 << c->image->depth) - 1) >> c->dropped_bits;
+    int opaque = ((1 << c->image->depth) - 1) >> c->dropped_alpha_bits;
     for (int i = 0; opaque != c->white && i < s->count; i++)
         alpha[i] = to_level(c, (float)alpha[i] / (float)opaque);
     for (int k = 0; c->image->alphaPremultiplied && k < FL_RGB; k++)
         for (int i = 0; i < s->count; i++)
-            s->planes[k][i] = alpha[i] ? to_level(c, (float)s->planes[k][i] / (float)alpha[i]) : 0;
+            s->planes[k][i] = divide_by_alpha(c, s->planes[k][i], alpha[i]);
 }
 
 static void interleave(const span *s, fl_stored_format format, uint8_t *restrict out)

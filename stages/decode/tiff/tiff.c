@@ -1,4 +1,4 @@
-/* TIFF and BigTIFF. libtiff parses the directories and decompresses (library.h), pages.h settles
+/* TIFF and BigTIFF. libtiff parses the directories and decompresses (library.h), pages.h decides
  * what image they make, and blocks.h moves a window's samples. This file says what those samples
  * mean. Numbers of more than 8 bits are always given as they are stored, and tags that do not
  * concern pixels, such as GeoTIFF's, are ignored. */
@@ -121,10 +121,7 @@ static conversion choose_conversion(const fl_image_file *file, const fl_tiff_ima
         return file->has_palette ? PALETTE : AS_STORED;
     if (page->bits < 8 || is_inverted(file, page))
         return LEVELS;
-    return stored.meaning == FL_COLORS_AND_ALPHA && page->first_extra == EXTRASAMPLE_ASSOCALPHA &&
-                   !takes_bands
-               ? PREMULTIPLIED
-               : AS_STORED;
+    return stored.is_premultiplied && !takes_bands ? PREMULTIPLIED : AS_STORED;
 }
 
 /* libtiff frees a tag's bytes when it turns to another page. */
@@ -157,6 +154,9 @@ static fl_status describe_image(fl_image_file *file, tiff_file *tiff, fl_error *
     stored->channels = image->channels;
     stored->meaning = find_meaning(file, image, colors);
     stored->is_big_endian = fl_tiff_is_plain(page) && TIFFIsBigEndian(tiff->library.handle);
+    stored->is_premultiplied = stored->meaning == FL_COLORS_AND_ALPHA &&
+                               page->first_extra == EXTRASAMPLE_ASSOCALPHA &&
+                               !is_inverted(file, page);
     stored->white = page->bits > 8 && page->bits < 16 ? (1 << page->bits) - 1 : 0;
     file->size = image->size;
     if (!image->has_row_pages && (page->is_tiled || !fl_tiff_is_plain(page)))
@@ -167,6 +167,8 @@ static fl_status describe_image(fl_image_file *file, tiff_file *tiff, fl_error *
                         stored->type == FL_STORED_UINT8 && stored->meaning != FL_BANDS;
     file->library_bytes = fl_tiff_library_bytes(page);
     tiff->conversion = choose_conversion(file, image);
+    if (tiff->conversion == PREMULTIPLIED)
+        stored->is_premultiplied = false;
     if (tiff->conversion == PALETTE)
         FL_TRY(read_palette(tiff, err));
     if (tiff->conversion == PALETTE || tiff->conversion == INKS)
@@ -198,9 +200,7 @@ static void convert_row(const fl_image_file *file, const tiff_file *tiff, uint8_
             memcpy(pixel, tiff->palette[*pixel], FL_RGB);
         }
     } else if (tiff->conversion == PREMULTIPLIED) {
-        for (uint8_t *pixel = row; pixel < end; pixel += size)
-            for (int c = 0, alpha = pixel[size - 1]; c < size - 1; c++)
-                pixel[c] = alpha > 0 ? FL_MIN(pixel[c] * UINT8_MAX / alpha, UINT8_MAX) : 0;
+        fl_color_divide_by_alpha(&(fl_patch){row, end - row, size, {0, 0, 1, width}});
     } else if (tiff->conversion == INKS) {
         for (uint8_t *ink = row; ink < end; ink++)
             *ink = ~*ink;

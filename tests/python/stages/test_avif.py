@@ -85,13 +85,19 @@ def test_rare_color_spaces_and_deep_files_equal_pillow(tmp_path):
     assert_each_equal(decode_each(tmp_path, files), files, in_pillow)
 
 
-def test_some_kinds_with_alpha_are_only_close_to_pillow(tmp_path):
-    files = {
-        "premultiplied": avif(noise(10, 14, 4), alpha_premultiplied=True),
-        "limited grey": avif(noise(10, 14, 4), range="limited", subsampling="4:0:0"),
-        "10 bits": deep_avif(deep_values(10, 4), 10, 90),
-    }
-    assert_each_close(decode_each(tmp_path, files), files, in_pillow, 3)
+def test_files_with_alpha_equal_pillow(tmp_path):
+    files = {}
+    for sampling, levels, premultiplied in itertools.product(
+        ["4:2:0", "4:4:4", "4:0:0"], ["full", "limited"], [False, True]
+    ):
+        options = {"subsampling": sampling, "range": levels, "alpha_premultiplied": premultiplied}
+        files[str(options)] = avif(noise(31, 45, 4), **options)
+    for depth, quality in itertools.product([10, 12], [90, 100]):
+        values = np.random.default_rng(0).integers(0, 1 << depth, (21, 35, 4), np.uint16)
+        files[f"{depth} {quality}"] = deep_avif(values, depth, quality)
+    assert_each_equal(decode_each(tmp_path, files), files, in_pillow)
+    pixels = decode_each(tmp_path, files, channels=4)
+    assert_each_equal(pixels, files, lambda content: np.asarray(pillow(content).convert("RGBA")))
 
 
 @pytest.mark.parametrize("depth", [10, 12])

@@ -166,6 +166,20 @@ def test_pillows_files_give_pillows_pixels(reader):
     reader.assert_images(cases | {"premultiplied": (files["premultiplied"], rgba)}, channels=4)
 
 
+def test_premultiplied_alpha_of_16_bits_is_divided_out_of_8_bit_colors(reader):
+    alpha = noise("u2", HEIGHT, WIDTH, 1)
+    stored = np.dstack([(CUBE[..., :3] * (alpha / 65535)).astype("u2"), alpha])
+    options = {"photometric": "rgb", "extrasamples": ["assocalpha"]}
+    files = {order: tiff(stored, byteorder=order, **options) for order in "<>"}
+    reader.assert_images({order: as_pillow_reads(file) for order, file in files.items()})
+    rgba = as_pillow_reads(files["<"], "RGBA")[1]
+    on_white = Image.alpha_composite(Image.new("RGBA", rgba.size, "white"), rgba).convert("RGB")
+    reader.assert_images({"RGB": (files["<"], on_white)}, background=255)
+    grey = tiff(stored[..., 2:], extrasamples=["assocalpha"], **BANDS)
+    reader.assert_images({"grey": (grey, on_white.getchannel("B"))}, background=255, channels=1)
+    reader.assert_images({"as stored": (files["<"], stored)}, channels=4, dtype="uint16")
+
+
 def test_pillows_deep_files_keep_their_values(reader):
     cases = {}
     for dtype, compression in itertools.product(["u2", ">u2", "i4", "f4"], ["raw", "tiff_lzw"]):
