@@ -1,4 +1,5 @@
-/* The op that joins a row's inputs: it draws the results of its partners' plans over the image. */
+/* The op that joins a row's inputs: it draws the results of its partners' plans over the image.
+ * A pipeline with partners has no masks or pairs. */
 #include "kernels/image/crop.h"
 #include "stages/plan/op.h"
 
@@ -81,7 +82,6 @@ const fl_op_class fl_op_compose = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = fl_op_masks_skip, /* a pipeline with partners has no masks */
     .describe_for_cuda = compose_describe,
     .transport = {sizeof(fl_compose), compose_is_sound, compose_list_tables, compose_count_taps},
     .run = compose_run,

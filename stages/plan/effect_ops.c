@@ -16,17 +16,10 @@ const fl_op_class fl_op_noise = {
     .formats = FL_GREY8 | FL_RGB8,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = fl_op_masks_skip,
     .run = noise_run,
 };
 
 /* Holes: overwrites boxes. */
-
-static bool holes_adapt_to_mask(fl_op *op)
-{
-    op->holes.filling = FL_HOLES_SAME_FILL;
-    return op->holes.in_masks;
-}
 
 /* A paired image is usually the target that a model learns to restore, so it gets no holes. */
 static fl_status holes_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
@@ -37,6 +30,7 @@ static fl_status holes_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_ar
         holes->count = 0;
         return FL_OK;
     }
+    holes->filling = FL_HOLES_SAME_FILL;
     fl_pixel_set_all(holes->fill, pairing->dtype, pairing->fill);
     if (pairing->scale == 1)
         return FL_OK;
@@ -69,7 +63,6 @@ const fl_op_class fl_op_holes = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = fl_op_own_window,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = holes_adapt_to_mask,
     .adapt_to_pair = holes_adapt_to_pair,
     .run = holes_run,
     .changes_nothing = holes_changes_nothing,
@@ -96,7 +89,6 @@ const fl_op_class fl_op_neighborhood = {
     .formats = FL_GREY8 | FL_RGB8,
     .source = neighborhood_source,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = fl_op_masks_skip,
     .run = neighborhood_run,
 };
 
@@ -120,7 +112,6 @@ const fl_op_class fl_op_clahe = {
     .formats = FL_GREY8 | FL_RGB8,
     .source = clahe_source,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = fl_op_masks_skip,
     .run = clahe_run,
 };
 
@@ -141,6 +132,5 @@ const fl_op_class fl_op_jpeg = {
     .formats = FL_GREY8 | FL_RGB8,
     .source = jpeg_source,
     .map_points = fl_op_points_stay,
-    .adapt_to_mask = fl_op_masks_skip,
     .run = jpeg_run,
 };

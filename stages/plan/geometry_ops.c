@@ -27,13 +27,6 @@ static bool crop_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-/* The `adapt_to_mask` of an op that only moves whole pixels. */
-static bool masks_take_it(fl_op *op)
-{
-    (void)op;
-    return true;
-}
-
 static fl_status crop_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
                                     fl_error *err)
 {
@@ -95,7 +88,6 @@ const fl_op_class fl_op_crop = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = crop_source,
     .map_points = crop_map_points,
-    .adapt_to_mask = masks_take_it,
     .adapt_to_pair = crop_adapt_to_pair,
     .describe_for_cuda = crop_describe,
     .transport = {sizeof(fl_crop), crop_is_sound},
@@ -124,8 +116,8 @@ static bool flip_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-static fl_status flip_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
-                                    fl_error *err)
+/* The `adapt_to_pair` of an op that means the same at any scale, and has no fill. */
+static fl_status keep_for_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena, fl_error *err)
 {
     (void)op, (void)pairing, (void)arena, (void)err;
     return FL_OK;
@@ -162,8 +154,7 @@ const fl_op_class fl_op_flip = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = flip_source,
     .map_points = flip_map_points,
-    .adapt_to_mask = masks_take_it,
-    .adapt_to_pair = flip_adapt_to_pair,
+    .adapt_to_pair = keep_for_pair,
     .describe_for_cuda = flip_describe,
     .transport = {sizeof(fl_axis), flip_is_sound},
     .run = flip_run,
@@ -236,8 +227,7 @@ const fl_op_class fl_op_turn = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = turn_source,
     .map_points = turn_map_points,
-    .adapt_to_mask = masks_take_it,
-    .adapt_to_pair = flip_adapt_to_pair,
+    .adapt_to_pair = keep_for_pair,
     .describe_for_cuda = turn_describe,
     .transport = {sizeof(fl_turn), turn_is_sound},
     .run = turn_run,
@@ -291,23 +281,18 @@ static bool resample_map_points(const fl_op *op, fl_transform *map)
     return true;
 }
 
-/* A mask takes the nearest-neighbour rule that has the alignment of the image's own method. */
-static bool resample_adapt_to_mask(fl_op *op)
-{
-    fl_resize_method *method = &op->resample.method;
-    bool from_corner = method->align_corners || fl_resize_starts_at_corner(method);
-    *method = (fl_resize_method){.mode = from_corner ? FL_NEAREST : FL_NEAREST_EXACT,
-                                 .align_corners = method->align_corners};
-    return true;
-}
-
-/* Only a method that lines up the images' edges means the same at every scale. */
+/* A mask takes the nearest-neighbour rule that has the alignment of the image's own method. Only
+ * a method that lines up the images' edges means the same at every scale. */
 static fl_status resample_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
                                         fl_error *err)
 {
     (void)arena;
-    const fl_resize_method *method = &op->resample.method;
-    if (pairing->scale > 1 && (method->align_corners || fl_resize_starts_at_corner(method)))
+    fl_resize_method *method = &op->resample.method;
+    bool from_corner = method->align_corners || fl_resize_starts_at_corner(method);
+    if (pairing->is_nearest)
+        *method = (fl_resize_method){.mode = from_corner ? FL_NEAREST : FL_NEAREST_EXACT,
+                                     .align_corners = method->align_corners};
+    if (pairing->scale > 1 && from_corner)
         return fl_fail(err, FL_ERR_VALUE,
                        "a resize with align_corners, align_mode 1 or mode nearest would shift it "
                        "against the image; leave those out, or use mode nearest_exact");
@@ -382,7 +367,6 @@ const fl_op_class fl_op_resample = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = resample_source,
     .map_points = resample_map_points,
-    .adapt_to_mask = resample_adapt_to_mask,
     .adapt_to_pair = resample_adapt_to_pair,
     .describe_for_cuda = resample_describe,
     .transport = {sizeof(fl_resample), resample_is_sound, NULL, resample_count_taps},
@@ -410,12 +394,6 @@ static bool warp_map_points(const fl_op *op, fl_transform *map)
         return false;
     *map = fl_transform_product(fl_transform_adjugate(backwards), fl_transform_shift(-0.5, -0.5));
     *map = fl_transform_product(fl_transform_shift(0.5, 0.5), *map);
-    return true;
-}
-
-static bool warp_adapt_to_mask(fl_op *op)
-{
-    op->warp.sampling.mode = FL_SAMPLE_NEAREST;
     return true;
 }
 
@@ -447,6 +425,8 @@ static fl_status warp_adapt_to_pair(fl_op *op, const fl_pairing *pairing, fl_are
                                     fl_error *err)
 {
     fl_warp *warp = &op->warp;
+    if (pairing->is_nearest)
+        warp->sampling.mode = FL_SAMPLE_NEAREST;
     if (pairing->fill != FL_SAME_FILL)
         fl_pixel_set_all(warp->fill, pairing->dtype, pairing->fill);
     if (pairing->scale == 1)
@@ -533,7 +513,6 @@ const fl_op_class fl_op_warp = {
     .formats = FL_GREY8 | FL_RGB8 | FL_DEEP,
     .source = warp_source,
     .map_points = warp_map_points,
-    .adapt_to_mask = warp_adapt_to_mask,
     .adapt_to_pair = warp_adapt_to_pair,
     .describe_for_cuda = warp_describe,
     .transport = {sizeof(fl_warp), warp_is_sound, warp_list_tables, warp_count_taps},

@@ -23,12 +23,6 @@ bool fl_op_points_stay(const fl_op *op, fl_transform *map)
     return true;
 }
 
-bool fl_op_masks_skip(fl_op *op)
-{
-    (void)op;
-    return false;
-}
-
 bool fl_op_run_in_place(const fl_op *op, fl_patch *pixels)
 {
     const fl_op_class *class = fl_op_class_of(op);

@@ -156,9 +156,12 @@ typedef struct {
      * integers, so pixel i covers i to i + 1. False if no projective map can say that. */
     bool (*map_points)(const fl_op *op, fl_transform *map);
 
-    /* Turns a copy of the op into one that never blends labels, for a mask. `adapt_to_pair` then
-     * sets its fill. False if masks skip the op. */
-    bool (*adapt_to_mask)(fl_op *op);
+    /* Turns a copy of the op, whose `in` and `out` are scaled already, into what a mask or a paired
+     * image takes. It must not blend pixels if the pairing is nearest. Tables go in `arena`. Gives
+     * FL_ERR_VALUE if the two results would not line up. NULL if they skip the op, which only an op
+     * that moves no pixel may say. */
+    fl_status (*adapt_to_pair)(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
+                               fl_error *err);
 
     /* Completes a task whose source and window are set, and names the kernel that runs it. A task
      * is plain data, so this needs no CUDA toolkit. NULL if no kernel can: a row that has the op is
@@ -179,12 +182,6 @@ typedef struct {
     /* Only for an op that reads partners: sets, by input, the part of each one's result that the
      * op's window depends on. None is empty. */
     void (*partner_sources)(const fl_op *op, fl_rect sources[FL_MAX_INPUTS]);
-
-    /* For exactly the ops that masks take: turns a copy of the op, whose `in` and `out` are scaled
-     * already, into what a pair takes. Tables go in `arena`. Gives FL_ERR_VALUE if the two results
-     * would not line up. */
-    fl_status (*adapt_to_pair)(fl_op *op, const fl_pairing *pairing, fl_arena *arena,
-                               fl_error *err);
 
     /* The rest only save work, so any of them may be NULL. */
 
@@ -230,10 +227,9 @@ static inline const fl_op_class *fl_op_class_of(const fl_op *op)
     return fl_op_classes[op->kind];
 }
 
-/* The `source`, `map_points` and `adapt_to_mask` of an op that moves no pixel. */
+/* The `source` and `map_points` of an op that moves no pixel. */
 fl_rect fl_op_own_window(const fl_op *op);
 bool fl_op_points_stay(const fl_op *op, fl_transform *map);
-bool fl_op_masks_skip(fl_op *op);
 
 static inline bool fl_op_keeps_size(const fl_op *op)
 {

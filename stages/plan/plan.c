@@ -38,7 +38,7 @@ int fl_plan_count_before_pack(const fl_plan *plan)
 fl_status fl_plan_add(fl_plan *plan, fl_op op, fl_error *err)
 {
     if (plan->count == FL_MAX_OPS)
-        return fl_fail(err, FL_ERR_VALUE, "the recipe takes more than %d steps for one picture",
+        return fl_fail(err, FL_ERR_VALUE, "the recipe takes more than %d steps for one image",
                        FL_MAX_OPS);
     assert(fl_op_class_of(&op)->run_packed || fl_plan_count_before_pack(plan) == plan->count);
     op.in = fl_plan_size(plan);
@@ -137,8 +137,6 @@ fl_status fl_plan_follow_pair(fl_plan *pair, const fl_plan *image, const fl_pair
         op->in = fl_size_enlarged(op->in, scale);
         op->out = fl_size_enlarged(op->out, scale);
         op->window = fl_rect_whole(op->out);
-        if (pairing->is_nearest)
-            class->adapt_to_mask(op);
         FL_TRY(class->adapt_to_pair(op, pairing, &pair->arena, err));
     }
     return FL_OK;
@@ -210,22 +208,20 @@ void fl_plan_partner_sources(const fl_plan *plan, fl_rect sources[FL_MAX_INPUTS]
 fl_status fl_plan_check(const fl_plan *plan, fl_error *err)
 {
     if (!fl_pixel_format_of(plan->dtype, plan->channels))
-        return fl_fail(err, FL_ERR_TYPE, "pictures of %d channels are not supported",
-                       plan->channels);
+        return fl_fail(err, FL_ERR_TYPE, "images of %d channels are not supported", plan->channels);
     /* No deep window takes more memory than the largest of RGB. */
     int pixel_bytes = FL_MAX(plan->channels * fl_value_bytes(plan->dtype), FL_COLOR_CHANNELS);
     int64_t max_pixels = (int64_t)MAX_WINDOW_PIXELS * FL_COLOR_CHANNELS / pixel_bytes;
     bool grown = false; /* until then, the image is no larger than the decoder has allowed */
     for (const fl_op *op = plan->ops; op < plan->ops + plan->count; op++) {
         if (!fl_op_accepts(op, plan->dtype, plan->channels))
-            return fl_fail(err, FL_ERR_TYPE,
-                           "the %s step cannot take pictures of %d channel%s of %s",
+            return fl_fail(err, FL_ERR_TYPE, "the %s step cannot take images of %d channel%s of %s",
                            fl_op_class_of(op)->name, plan->channels, plan->channels == 1 ? "" : "s",
                            fl_dtype_names[plan->dtype]);
         grown |= op->out.height > op->in.height || op->out.width > op->in.width;
         if (grown && (int64_t)op->window.height * op->window.width > max_pixels)
             return fl_fail(err, FL_ERR_VALUE,
-                           "the picture would grow to %s, over the limit of %lld pixels",
+                           "the image would grow to %s, over the limit of %lld pixels",
                            fl_size_describe((fl_size){op->window.height, op->window.width}).text,
                            (long long)max_pixels);
     }

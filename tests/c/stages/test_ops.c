@@ -201,9 +201,7 @@ static void every_class_is_complete(void **state)
         assert_int_not_equal(class->formats, 0);
         assert_non_null(class->source);
         assert_non_null(class->map_points);
-        assert_non_null(class->adapt_to_mask);
-        fl_op op = example(kind);
-        assert_int_equal(class->adapt_to_pair != NULL, class->adapt_to_mask(&op));
+        assert_true(class->adapt_to_pair || class->map_points == fl_op_points_stay);
         assert_true(class->describe_for_cuda || class->run); /* the CPU runs what CUDA cannot */
         assert_true(!class->describe_for_cuda == !class->transport.is_sound);
         assert_true(!class->describe_for_cuda == !class->transport.bytes);
@@ -309,7 +307,7 @@ static void a_plan_is_checked_against_the_formats(void **state)
         plan_only(example(kind), 1);
         if (kind == FL_OP_COLOR)
             assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE,
-                         "the color step cannot take pictures of 1 channel");
+                         "the color step cannot take images of 1 channel");
         else if (kind == FL_OP_CLAHE) /* it lifts black, which moves the mark's centre of mass */
             assert_ok(fl_plan_check(&plan, &err));
         else
@@ -322,7 +320,7 @@ static void a_plan_is_checked_against_the_formats(void **state)
     assert_ok(fl_plan_check(&plan, &err));
     add(example(FL_OP_TONE));
     assert_fails(fl_plan_check(&plan, &err), FL_ERR_TYPE,
-                 "cannot take pictures of 3 channels of uint16");
+                 "cannot take images of 3 channels of uint16");
 }
 
 /* The matrix, case by case. */
