@@ -1,6 +1,7 @@
 #include "kernels/jpeg/progressive.h"
 
 #include "kernels/base/scratch.h"
+#include "kernels/dispatch.h"
 #include "kernels/jpeg/blocks.h"
 
 /* The markers that the standard calls SOF2, DHT, SOS, DQT, APP0, APP15 and COM. */
@@ -390,17 +391,10 @@ static bool read_scan_header(decoder *d, fl_bytes segment, scan *s)
 static const uint8_t *unstuff(decoder *d, const uint8_t *from, const uint8_t *end)
 {
     uint8_t *to = d->stream;
-    for (const uint8_t *marker;
-         end - from > 1 && (marker = memchr(from, FL_MARKER, end - from - 1)); from = marker + 2) {
-        to = mempcpy(to, from, marker - from);
-        if (marker[1] != 0) {
-            d->bits = 8 * (to - d->stream);
-            memset(to, 0, OVERRUN_BYTES);
-            return marker;
-        }
-        *to++ = FL_MARKER;
-    }
-    return NULL;
+    const uint8_t *marker = fl_jpeg_unstuff_c(from, end, &to);
+    d->bits = 8 * (to - d->stream);
+    memset(to, 0, OVERRUN_BYTES);
+    return marker;
 }
 
 static bool has_every_bit(const decoder *d)

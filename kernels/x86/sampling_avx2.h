@@ -1,4 +1,4 @@
-/* formulas/sampling.h for eight positions at once, shared by the warp of bytes and the operator on
+/* formulas/sampling.h for eight positions at once, shared by the warps and the operator on
  * floats. Callers locate a run of blocks first and read them afterwards: in one loop, the chain
  * from a position to its pixel is too long for the processor to overlap. */
 #pragma once
@@ -176,6 +176,19 @@ FL_SPECIALIZED void fl_locate8(const fl_sampler8 *sampler, int count, __m256 x, 
             fl_store32(block->offsets[j][k],
                        _mm256_add_epi32(_mm256_mullo_epi32(rows[j], sampler->down.step),
                                         _mm256_mullo_epi32(columns[k], sampler->across.step)));
+}
+
+/* Locates the run that starts after `done` of the positions, and gives its count of blocks. */
+FL_SPECIALIZED int fl_locate_run(const fl_sampler8 *sampler, int count, fl_positions at,
+                                 int64_t done, fl_block8 blocks[FL_RUN_BLOCKS])
+{
+    int run = fl_run_blocks(done, at.count);
+    for (int b = 0; b < run; b++) {
+        int64_t i = fl_block_start(done, b, at.count);
+        fl_locate8(sampler, count, _mm256_loadu_ps(at.x + i), _mm256_loadu_ps(at.y + i),
+                   &blocks[b]);
+    }
+    return run;
 }
 
 /* A single tap needs no weight. */

@@ -67,12 +67,7 @@ FL_SPECIALIZED void sample_row(const fl_warp *warp, int count, const fl_patch *s
         fl_sampler8_for(warp->sampling, warp->in, src->rect, src->stride, channels);
     fl_block8 blocks[FL_RUN_BLOCKS];
     for (int64_t done = 0; done < at.count; done += FL_RUN_LENGTH) {
-        int run = fl_run_blocks(done, at.count);
-        for (int b = 0; b < run; b++) {
-            int64_t i = fl_block_start(done, b, at.count);
-            fl_locate8(&sampler, count, _mm256_loadu_ps(at.x + i), _mm256_loadu_ps(at.y + i),
-                       &blocks[b]);
-        }
+        int run = fl_locate_run(&sampler, count, at, done, blocks);
         for (int b = 0; b < run; b++) {
             int64_t i = fl_block_start(done, b, at.count);
             finish_block(warp, count, src, channels, &blocks[b],

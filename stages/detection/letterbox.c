@@ -79,6 +79,6 @@ const fl_stage_def fl_stage_letterbox = {
     .opts_size = sizeof(letterbox_opts),
     .prepare = prepare,
     .shared_size = shared_size,
-    .is_fixed = fl_has_one_mode,
+    .is_fixed = fl_resizing_is_fixed,
     .draw = draw,
 };

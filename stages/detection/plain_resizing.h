@@ -14,9 +14,3 @@
            .help = "the interpolation; from a list, one is picked at random for each image"), \
         FL_OPT(fl_resizing, antialias, ENUM, .def = "false", .names = fl_antialias_names,     \
                .help = "false interpolates as OpenCV does, and true antialiases as Pillow does")
-
-/* An `is_fixed` for such a stage. */
-static inline bool fl_has_one_mode(const void *opts)
-{
-    return ((const fl_resizing *)opts)->mode.count == 1;
-}

@@ -57,6 +57,6 @@ const fl_stage_def fl_stage_resize_longer = {
     .opts_size = sizeof(resize_longer_opts),
     .prepare = prepare,
     .shared_size = output_size,
-    .is_fixed = fl_has_one_mode,
+    .is_fixed = fl_resizing_is_fixed,
     .draw = draw,
 };
