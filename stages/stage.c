@@ -66,7 +66,7 @@ fl_status fl_check_per_channel(const char *name, int count, const fl_format *for
 {
     int channels = format->decode->channels;
     if (count != 1 && count != channels)
-        return fl_fail(err, FL_ERR_VALUE, "%s has %d values, but pictures have %d channel%s", name,
+        return fl_fail(err, FL_ERR_VALUE, "%s has %d values, but images have %d channel%s", name,
                        count, channels, channels == 1 ? "" : "s");
     return FL_OK;
 }

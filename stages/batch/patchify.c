@@ -31,7 +31,7 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     patchify_opts *o = opts;
     if (fl_padding_is_on(&format->padding))
         return fl_fail(err, FL_ERR_VALUE,
-                       "each picture is cut at its own size, so remove pad_to and pad_multiple "
+                       "each image is cut at its own size, so remove pad_to and pad_multiple "
                        "from 'batch'; this stage's own pad_to pads the patches");
     if (o->pad_to > 0 && o->pad_to < o->merge * o->merge)
         return fl_fail(err, FL_ERR_VALUE, "pad_to is %d, but one block has %d patches", o->pad_to,
@@ -54,13 +54,13 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_size size = fl_plan_size(d->plan);
     if (!fl_patchify_fits(patchify, size))
         return fl_fail(err, FL_ERR_VALUE,
-                       "the picture is %s, but both sides must be multiples of %d; `smart_resize: "
+                       "the image is %s, but both sides must be multiples of %d; `smart_resize: "
                        "{factor: %d}` would make them so",
                        fl_size_describe(size).text, o->size * o->merge, o->size * o->merge);
     int64_t count = fl_patchify_count(patchify, size);
     if (o->pad_to > 0 && count > o->pad_to)
         return fl_fail(err, FL_ERR_VALUE,
-                       "the picture is %s, which makes %" PRId64 " patches, but pad_to is %d",
+                       "the image is %s, which makes %" PRId64 " patches, but pad_to is %d",
                        fl_size_describe(size).text, count, o->pad_to);
     fl_size grid = fl_patchify_grid(patchify, size);
     fl_note(d, "{s:i, s:i}", "rows", grid.height, "columns", grid.width);

@@ -156,7 +156,7 @@ fl_status fl_decoder_probe_mask(fl_decoder *decoder, const fl_decode_opts *mask_
     fl_size size = {0};
     FL_TRY(fl_decoder_probe_sparse(decoder, mask_opts, head, sparse, &size, err));
     if (!fl_size_equal(size, image))
-        return fl_fail_sample(err, "it is %s, but the picture is %s", fl_size_describe(size).text,
+        return fl_fail_sample(err, "it is %s, but the image is %s", fl_size_describe(size).text,
                               fl_size_describe(image).text);
     return FL_OK;
 }

@@ -55,7 +55,7 @@ void fl_sparse_file_free(fl_sparse_file *file)
 }
 
 /* Keeps the outcome if it is the file's first failure, and gives that failure. */
-static fl_status settle(fl_sparse_file *file, fl_status status, fl_error *err)
+static fl_status keep_first_failure(fl_sparse_file *file, fl_status status, fl_error *err)
 {
     if (file->failure.status != FL_OK)
         *err = file->failure;
@@ -119,10 +119,11 @@ fl_status fl_sparse_file_load(fl_sparse_file *file, fl_error *err)
 {
     size_t count = file->wanted.size / sizeof(fl_byte_range);
     file->wanted.size = 0;
-    FL_TRY(settle(file, FL_OK, err));
+    FL_TRY(keep_first_failure(file, FL_OK, err));
     if (count == 0 || file->is_frozen)
         return FL_OK;
-    return settle(file, load_window(file, (fl_byte_range *)file->wanted.data, count, err), err);
+    return keep_first_failure(
+        file, load_window(file, (fl_byte_range *)file->wanted.data, count, err), err);
 }
 
 /* Reading */
@@ -181,7 +182,7 @@ fl_status fl_sparse_file_read(fl_sparse_file *file, fl_byte_range range, fl_buff
                               fl_bytes *bytes, fl_error *err)
 {
     assert(range.offset >= 0 && range.size > 0 && end_of(range) <= file->size);
-    FL_TRY(settle(file, FL_OK, err));
+    FL_TRY(keep_first_failure(file, FL_OK, err));
     *bytes = (fl_bytes){find_loaded(file, range), (size_t)range.size};
     if (bytes->data)
         return FL_OK;
@@ -189,5 +190,5 @@ fl_status fl_sparse_file_read(fl_sparse_file *file, fl_byte_range range, fl_buff
         return fl_fail(err, FL_ERR_BAD_SAMPLE,
                        "a part of it has %lld bytes, over source.max_file_size (%lld)",
                        (long long)range.size, (long long)file->max_window_bytes);
-    return settle(file, read_on_demand(file, range, scratch, &bytes->data, err), err);
+    return keep_first_failure(file, read_on_demand(file, range, scratch, &bytes->data, err), err);
 }

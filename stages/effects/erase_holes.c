@@ -37,7 +37,7 @@ static fl_status check_side(const erase_holes_opts *o, const char *name, fl_rang
 {
     if (o->unit == IN_SHARES && side.high > 1)
         return fl_fail(err, FL_ERR_VALUE,
-                       "%s %g is more than the whole picture; for pixels, set 'unit: pixels'", name,
+                       "%s %g is more than the whole image; for pixels, set 'unit: pixels'", name,
                        side.high);
     return o->unit == IN_PIXELS ? fl_check_whole(name, side, err) : FL_OK;
 }

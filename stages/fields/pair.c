@@ -13,7 +13,7 @@ fl_status fl_pair_check_size(int scale, fl_size partner, fl_size image, fl_error
 {
     if (fl_size_equal(partner, fl_size_enlarged(image, scale)))
         return FL_OK;
-    fl_error_set(err, FL_ERR_BAD_SAMPLE, "it is %s, but the picture is %s",
+    fl_error_set(err, FL_ERR_BAD_SAMPLE, "it is %s, but the image is %s",
                  fl_size_describe(partner).text, fl_size_describe(image).text);
     if (fl_pair_scale_of(partner, image) > 0)
         return fl_error_append(err, ", and the field's scale is %d", scale);

@@ -44,7 +44,7 @@ static fl_status draw_five(const void *opts, fl_draw *d, fl_error *err)
     fl_size in = fl_plan_size(d->plan);
     if (o->size.height > in.height || o->size.width > in.width)
         return fl_fail(err, FL_ERR_VALUE,
-                       "size is %s, but the picture is only %s; resize or pad first",
+                       "size is %s, but the image is only %s; resize or pad first",
                        fl_size_describe(o->size).text, fl_size_describe(in).text);
     return fl_draw_crop(d, box_at(d->view % PLACES, in, o->size), (fl_fill){0}, err);
 }

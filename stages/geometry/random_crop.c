@@ -46,7 +46,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
         o->size.height <= in.height + 2 * o->padding && o->size.width <= in.width + 2 * o->padding;
     if (!fits && !o->pad_if_needed)
         return fl_fail(err, FL_ERR_VALUE,
-                       "size is %s, but the picture is only %s; resize first, or set pad_if_needed",
+                       "size is %s, but the image is only %s; resize first, or set pad_if_needed",
                        fl_size_describe(o->size).text, fl_size_describe(in).text);
     int top = draw_offset(o, &d->rng, in.height, o->size.height);
     int left = draw_offset(o, &d->rng, in.width, o->size.width);

@@ -65,7 +65,7 @@ static fl_status draw(const void *opts, fl_draw *d, fl_error *err)
     fl_size in = fl_plan_size(d->plan);
     if (is_too_long(in))
         return fl_fail(err, FL_ERR_BAD_SAMPLE,
-                       "the picture is %s, and one side may be at most %d times the other",
+                       "the image is %s, and one side may be at most %d times the other",
                        fl_size_describe(in).text, MAX_RATIO);
     fl_size out = output_size(o, NULL, in);
     fl_note_size(d, out);

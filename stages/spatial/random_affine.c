@@ -52,9 +52,9 @@ static fl_status prepare(void *opts, fl_format *format, fl_arena *arena, fl_erro
     random_affine_opts *o = opts;
     double shift = fmax(largest(o->translate_x), largest(o->translate_y));
     if (o->unit == IN_SHARES && shift > 1)
-        return fl_fail(
-            err, FL_ERR_VALUE,
-            "a shift of %g is more than the whole picture; for pixels, set 'unit: pixels'", shift);
+        return fl_fail(err, FL_ERR_VALUE,
+                       "a shift of %g is more than the whole image; for pixels, set 'unit: pixels'",
+                       shift);
     return fl_border_prepare(o->padding_mode, &o->fill, format, err);
 }
 

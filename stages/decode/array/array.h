@@ -40,6 +40,6 @@ fl_status fl_window_read(const fl_window *window, const fl_array *array, int64_t
                          fl_error *err);
 
 /* Whether the channels of an array of that shape are its last axis, and not its first. The options
- * settle what the shape leaves open, or else it is a bad sample. */
+ * decide what the shape leaves open, or else it is a bad sample. */
 fl_status fl_array_find_channels(const fl_decode_opts *opts, const int64_t shape[3], bool *are_last,
                                  fl_error *err);

@@ -50,7 +50,7 @@ static const struct {
     {AROUND("random_resize: {range: [9, 8]}"), NULL, "smaller first"},
     {AROUND("random_resize"), NULL, "either range"},
     {AROUND("random_resized_crop: {size: 8, scale: [1, 0.5]}"), NULL, "smaller first"},
-    {AROUND("normalize: {mean: [0.1, 0.2]}"), NULL, "mean has 2 values, but pictures have 3"},
+    {AROUND("normalize: {mean: [0.1, 0.2]}"), NULL, "mean has 2 values, but images have 3"},
     {AROUND("normalize: {mean: 123.7}"), NULL, "divide mean and std by 255"},
     {AROUND("random_resized_crop: {size: 8, scale: [8, 100]}"), NULL, "cannot start at 8"},
     {AROUND("random_resized_crop: {size: 8, scale: (0.1, 1)}"), NULL, "a list is written in [ ]"},

@@ -269,7 +269,7 @@ BANDS = {"dtype": "uint16", "channels": 13}
         (BANDS, [{"erase_holes": {"random_fill": "holes"}}], "random_fill is for uint8"),
         (BANDS, [{"pad": {"fill": 65536}}], "fill 65536 must be a whole number from 0 to 65535"),
         (BANDS, [{"pad": {"fill": "nan"}}], "fill nan must be a whole number"),
-        (BANDS, [{"pad": {"fill": [1, 2, 3]}}], "fill has 3 values, but pictures have 13"),
+        (BANDS, [{"pad": {"fill": [1, 2, 3]}}], "fill has 3 values, but images have 13"),
         ({}, [{"pad": {"fill": 256}}], "fill 256 must be a whole number from 0 to 255"),
         ({"dtype": "float32"}, [{"pad": {"fill": 1e39}}], "float32 cannot hold"),
         (BANDS, [{"normalize": {"mean": 1353}}], "divide mean and std by 65535"),

@@ -156,7 +156,7 @@ def png(array):
 @pytest.mark.parametrize(
     ("contents", "words"),
     [
-        (png(labels_for(41, 64)), "it is 41 high x 64 wide, but the picture is 64 high x 41 wide"),
+        (png(labels_for(41, 64)), "it is 41 high x 64 wide, but the image is 64 high x 41 wide"),
         (png(np.full((64, 41, 3), [128, 0, 0], np.uint8)), "it has colors, such as 128,0,0"),
         (npy_of(np.full((64, 41), 65536)), "it has values above 65535"),
         (png(labels_for(64, 41))[:90], "truncated"),

@@ -244,7 +244,7 @@ def test_a_wrong_size_is_a_bad_sample_that_says_both(tmp_path):
     # A pair counts although it is not asked for, and the odd first one does not set the scale.
     assert list(epoch(content, tmp_path / "small", ["valid"])) == [0, 1, 0, 0, 1, 0]
     report = run("check", "-", "--data", tmp_path / "small", "--files", input=json.dumps(content))
-    picture = "but the picture is 10 high x 15 wide"
+    picture = "but the image is 10 high x 15 wide"
     assert f"large/2.png: it is 41 high x 60 wide, {picture}, of which" in report.stdout
     assert (
         f"large/0.png: it is 20 high x 30 wide, {picture}, and the field's scale is 4"

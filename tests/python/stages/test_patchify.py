@@ -198,7 +198,7 @@ def test_a_wide_table_makes_room_for_the_fields(data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (QWEN, r"\.jpg: patchify: the picture is .* multiples of 28; `smart_resize: {factor: 28}`"),
+        (QWEN, r"\.jpg: patchify: the image is .* multiples of 28; `smart_resize: {factor: 28}`"),
         ({"size": 1, "pad_to": 9}, r"\.jpg: patchify: .* makes \d+ patches, but pad_to is 9"),
     ],
 )
