@@ -19,14 +19,35 @@ void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator)
         sample->files[i].bytes.allocator = allocator;
 }
 
+static void free_partners(fl_sample *sample)
+{
+    for (int input = 0; input < sample->partner_capacity; input++)
+        fl_sample_free(&sample->partners[input]);
+    free(sample->partners);
+    sample->partners = NULL;
+    sample->partner_capacity = 0;
+}
+
+/* With remote storage there are thousands of samples, and --memory does not count these arrays. So
+ * each has only as many as a recipe needs. */
+fl_status fl_sample_reserve_partners(fl_sample *sample, int inputs, fl_error *err)
+{
+    if (inputs <= sample->partner_capacity)
+        return FL_OK;
+    free_partners(sample);
+    if (!(sample->partners = calloc(inputs, sizeof *sample->partners)))
+        return fl_fail_memory(err);
+    sample->partner_capacity = inputs;
+    for (int input = 0; input < inputs; input++)
+        fl_sample_set_allocator(&sample->partners[input], sample->files->bytes.allocator);
+    return FL_OK;
+}
+
 void fl_sample_free(fl_sample *sample)
 {
     for (int i = 0; i < FL_MAX_COLUMNS; i++)
         fl_sample_file_free(&sample->files[i]);
-    for (int input = 0; sample->partners && input < FL_MAX_INPUTS; input++)
-        fl_sample_free(&sample->partners[input]);
-    free(sample->partners);
-    sample->partners = NULL;
+    free_partners(sample);
 }
 
 void fl_sample_start(fl_sample *sample, fl_draw_key address, bool only_size)

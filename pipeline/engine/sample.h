@@ -28,6 +28,7 @@ typedef struct fl_sample {
 
     uint32_t partner_set;                    /* the inputs that the row has, as bits */
     struct fl_sample *partners;              /* by input; NULL until a row has had some */
+    int partner_capacity;                    /* of that array */
     uint8_t partner_attempts[FL_MAX_INPUTS]; /* how often each was replaced */
 } fl_sample;
 
@@ -41,6 +42,9 @@ static inline bool fl_sample_has_partner(const fl_sample *sample, int input)
 
 /* Before the first read. The sample's files then go to memory from `allocator`. */
 void fl_sample_set_allocator(fl_sample *sample, fl_allocator *allocator);
+
+/* Makes room for that many inputs. The partners' files are dropped if it has to grow. */
+fl_status fl_sample_reserve_partners(fl_sample *sample, int inputs, fl_error *err);
 void fl_sample_free(fl_sample *sample);
 
 /* One thread's tools and results, reused from sample to sample. */

@@ -1,7 +1,5 @@
 #include "pipeline/engine/sample_reading.h"
 
-#include <stdlib.h>
-
 #include "pipeline/recipe/draw.h"
 #include "pipeline/storage/deferral.h"
 
@@ -114,20 +112,12 @@ static void read_input(row_reading *row, bool is_partner, fl_sample *sample)
     read_with_retries(row, end, sample);
 }
 
-static fl_status allocate_partners(fl_sample *sample)
-{
-    if (!(sample->partners = calloc(FL_MAX_INPUTS, sizeof *sample->partners)))
-        return sample->error.status = fl_fail_memory(&sample->error);
-    for (int input = 0; input < FL_MAX_INPUTS; input++)
-        fl_sample_set_allocator(&sample->partners[input], sample->files->bytes.allocator);
-    return FL_OK;
-}
-
 static void read_inputs(row_reading *row, fl_sample *sample)
 {
     const fl_recipe *recipe = row->pipeline->recipe;
     sample->partner_set = fl_recipe_partners(recipe, sample->address);
-    if (sample->partner_set && !sample->partners && allocate_partners(sample) != FL_OK)
+    if (sample->partner_set &&
+        fl_sample_reserve_partners(sample, recipe->inputs, &sample->error) != FL_OK)
         return;
     read_input(row, false, sample);
     for (int input = 1; input < recipe->inputs; input++) {
