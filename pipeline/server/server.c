@@ -25,6 +25,7 @@ struct fl_server {
     fl_log queued_log; /* never blocks: `logger` passes its lines on to `log` */
     fl_background *logger, *reclaimer;
     fl_cache_budget *index_budget; /* or NULL */
+    size_t download_bytes;         /* of the buffers' memory, what remote storage may use */
     int64_t log_interval;
     fl_http *http;
     int64_t ticks, next_tick; /* of the work that is done once a second */
@@ -62,6 +63,23 @@ static void make_malloc_return_large_blocks(void)
     mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BLOCK_BYTES);
 }
 
+/* Gives each recipe's remote storage its part of the buffers' memory, and returns their sum. */
+static size_t limit_downloads(const fl_service *service, size_t buffers)
+{
+    enum { DOWNLOADS_SHARE = 4, MIN_DOWNLOAD_BYTES = 8 << 20 };
+    size_t users = 0;
+    for (int i = 0; i < service->pipeline_count; i++) {
+        const fl_remote *remote = service->pipelines[i]->recipe->remote;
+        users += remote && fl_remote_is_used(remote);
+    }
+    size_t share = buffers / DOWNLOADS_SHARE / FL_MAX(users, 1);
+    size_t each = FL_MIN(FL_MAX(share, MIN_DOWNLOAD_BYTES), FL_MAX_ANSWER_BYTES);
+    for (int i = 0; i < service->pipeline_count; i++)
+        if (service->pipelines[i]->recipe->remote)
+            fl_remote_limit_memory(service->pipelines[i]->recipe->remote, each);
+    return FL_MIN(users * each, buffers);
+}
+
 static void divide_memory(fl_server *server)
 {
     fl_scheduler *scheduler = &server->service.scheduler;
@@ -70,14 +88,15 @@ static void divide_memory(fl_server *server)
     fl_memory_shares used = {
         .slots = scheduler->slots.bytes,
         .indexes = budget ? (size_t)(old_index_limit - budget->left) : 0,
-        .buffers = fl_engine_buffer_usage(server->engine).peak_bytes,
+        .buffers = fl_engine_buffer_usage(server->engine).peak_bytes + server->download_bytes,
     };
     fl_memory_shares limits = fl_memory_divide(scheduler->memory_ceilings, used);
     scheduler->memory_limits = limits;
     scheduler->slots.budget = limits.slots;
     if (budget)
         budget->left += (int64_t)limits.indexes - old_index_limit;
-    fl_engine_limit_buffers(server->engine, limits.buffers);
+    server->download_bytes = limit_downloads(&server->service, limits.buffers);
+    fl_engine_limit_buffers(server->engine, limits.buffers - server->download_bytes);
 }
 
 static fl_status start(fl_server *s, const fl_server_opts *opts, fl_error *err)

@@ -9,6 +9,8 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
 
 typedef struct fl_deferral fl_deferral;
 
@@ -25,6 +27,8 @@ struct fl_deferral {
     /* The storage's. */
     struct fl_hold *holds;
     int unanswered;
+    uint64_t ticket; /* these two while it has holds; an older one has a lower ticket */
+    TAILQ_ENTRY(fl_deferral) link;
     void (*release)(fl_deferral *deferral);
 };
 

@@ -62,6 +62,8 @@ struct fl_objects {
     fl_traffic traffic;
     fl_error outage; /* why a request outside any deferral was given up, if one was */
     fl_known_objects known;
+    TAILQ_HEAD(, fl_deferral) holders; /* the deferrals that have holds, the oldest first */
+    uint64_t last_ticket;
     LIST_HEAD(, fetch) chains[CHAINS]; /* the fetches that a read may join, by their key */
 };
 
@@ -182,6 +184,7 @@ static fetch *start_fetch(const fl_remote_object *object, const fl_request *wish
     f->request.s3 = object->s3;
     f->request.max_whole = wish->end > 0 ? max_whole(objects) : MAX_LISTING_PAGE;
     f->request.on_end = on_fetch_end;
+    f->request.ticket = UINT64_MAX; /* until it is held */
     if (f->is_shared)
         LIST_INSERT_HEAD(&objects->chains[f->key / 2 % CHAINS], f, link);
     fl_transfers_submit(objects->transfers, &f->request);
@@ -248,10 +251,34 @@ static void release_first(hold **holds)
     free(h);
 }
 
+/* With the lock held. */
+static void note_oldest_holder(fl_objects *objects)
+{
+    const fl_deferral *oldest = TAILQ_FIRST(&objects->holders);
+    fl_transfers_set_oldest_ticket(objects->transfers, oldest ? oldest->ticket : 0);
+}
+
+/* With the lock held, before the read takes a hold. A read that blocks goes before all deferrals,
+ * since they may be waiting for its thread or its buffers. */
+static uint64_t ticket_of(const reading *r)
+{
+    if (r->deferral && !r->deferral->holds) {
+        r->deferral->ticket = ++r->objects->last_ticket;
+        TAILQ_INSERT_TAIL(&r->objects->holders, r->deferral, link);
+        note_oldest_holder(r->objects);
+    }
+    return r->deferral ? r->deferral->ticket : 0;
+}
+
 static void release_deferral(fl_deferral *deferral)
 {
+    fl_objects *objects = deferral->holds->fetch->objects;
     while (deferral->holds)
         release_first(&deferral->holds);
+    pthread_mutex_lock(&objects->lock);
+    TAILQ_REMOVE(&objects->holders, deferral, link);
+    note_oldest_holder(objects);
+    pthread_mutex_unlock(&objects->lock);
 }
 
 static reading start_reading(fl_remote_object *object, fl_error *err)
@@ -275,6 +302,9 @@ static fl_status take_hold(const reading *r, fetch *f)
             cancel(f);
         return fl_fail_memory(r->err);
     }
+    uint64_t ticket = ticket_of(r);
+    if (ticket < f->request.ticket)
+        f->request.ticket = ticket;
     *h = (hold){.fetch = f, .waiter = f->has_ended ? NULL : r->deferral, .next = *r->holds};
     if (h->waiter)
         h->waiter->unanswered++;
@@ -699,6 +729,7 @@ fl_status fl_objects_new(const fl_storage_opts *storage, fl_transfers_opts opts,
     *o = (fl_objects){.log = opts.log,
                       .nonce = (uint64_t)fl_clock_read(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40,
                       .has_logged_cache_fault = ATOMIC_FLAG_INIT,
+                      .holders = TAILQ_HEAD_INITIALIZER(o->holders),
                       .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
     fl_condition_init(&o->some_ended);
     if (storage->cache_size != 0)

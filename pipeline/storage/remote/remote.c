@@ -22,6 +22,7 @@ struct fl_remote {
     fl_storage storage;
     fl_remote_opts opts;
     fl_grants grants;
+    atomic_size_t max_answer_bytes;
     pthread_mutex_t lock; /* lets one thread make the two below */
     _Atomic(fl_objects *) objects;
     _Atomic(fl_s3 *) s3;
@@ -46,6 +47,7 @@ static fl_status make_parts(fl_remote *remote, bool needs_s3, fl_error *err)
     int64_t patience = opts->timeout - opts->timeout / 10;
     fl_transfers_opts how = {.max_running =
                                  opts->storage->reads ? opts->storage->reads : FL_MAX_READS,
+                             .max_bytes = &remote->max_answer_bytes,
                              .patience = patience ? patience : DEFAULT_PATIENCE,
                              .first_patience = patience ? patience : DEFAULT_FIRST_PATIENCE,
                              .progress_file = opts->progress_file,
@@ -212,6 +214,7 @@ fl_status fl_remote_new(const fl_remote_opts *opts, fl_remote **remote, fl_error
                                        .read = read_object,
                                        .close = close_object},
                            .opts = *opts,
+                           .max_answer_bytes = FL_MAX_ANSWER_BYTES,
                            .lock = PTHREAD_MUTEX_INITIALIZER};
     return FL_OK;
 }
@@ -242,6 +245,11 @@ fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, bool is_fol
     if (is_folder && *fl_name_base(*path) && !fl_name_has_extension(*path, "zip"))
         *path = fl_text_format(&remote->grants.arena, "%s/", *path);
     return *path ? FL_OK : fl_fail_memory(err);
+}
+
+void fl_remote_limit_memory(fl_remote *remote, size_t bytes)
+{
+    remote->max_answer_bytes = bytes;
 }
 
 bool fl_remote_is_used(const fl_remote *remote)

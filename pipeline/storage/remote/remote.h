@@ -38,6 +38,14 @@ const fl_storage *fl_remote_storage(const fl_remote *remote);
  * secrets, which lasts as long as the storage, and its server may then get the bearer token. */
 fl_status fl_remote_adopt_path(fl_remote *remote, const char **path, bool is_folder, fl_error *err);
 
-/* Whether it has met a URL. Any thread may call these two. */
+/* More memory for answers than this would make no download faster. It is the limit at first. */
+enum { FL_MAX_ANSWER_BYTES = 300 << 20 };
+
+/* Any thread may call the rest. */
+
+/* Limits the memory of the answers that have not been read yet. One sample may exceed it. */
+void fl_remote_limit_memory(fl_remote *remote, size_t bytes);
+
+/* Whether it has met a URL. */
 bool fl_remote_is_used(const fl_remote *remote);
 void fl_remote_traffic(const fl_remote *remote, fl_traffic *traffic);

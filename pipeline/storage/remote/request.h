@@ -25,6 +25,7 @@ typedef struct fl_request {
     /* Called once, on the transfers' thread and with their lock held. It may free the request. */
     void (*on_end)(struct fl_request *request);
     atomic_bool is_cancelled;
+    _Atomic uint64_t ticket; /* its place in line (see transfers.h); the caller may lower it */
 
     /* The result, once it has ended. */
     fl_error error;

@@ -1,6 +1,6 @@
 #include "pipeline/storage/remote/spare_buffers.h"
 
-enum { MAX_BYTES = 48 << 20, USUAL_SIZE = 256 << 10, MAX_WASTE = 1 << 20 };
+enum { USUAL_SIZE = 256 << 10, MAX_WASTE = 1 << 20 };
 
 fl_status fl_spare_buffers_take(fl_spare_buffers *spares, size_t size, fl_buffer *buffer,
                                 fl_error *err)
@@ -21,7 +21,7 @@ void fl_spare_buffers_give(fl_spare_buffers *spares, fl_buffer *buffer)
 {
     pthread_mutex_lock(&spares->lock);
     if (buffer->data && spares->count < FL_COUNT(spares->stack) &&
-        spares->bytes + buffer->capacity <= MAX_BYTES) {
+        spares->bytes + buffer->capacity <= spares->max_bytes) {
         spares->bytes += buffer->capacity;
         spares->stack[spares->count++] = *buffer;
         *buffer = (fl_buffer){0};

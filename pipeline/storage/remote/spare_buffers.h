@@ -3,12 +3,14 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "kernels/base/buffer.h"
 
-/* Starts zeroed. */
+/* Starts zeroed, and keeps nothing until `max_bytes` is set. */
 typedef struct {
-    pthread_mutex_t lock;
+    atomic_size_t max_bytes;
+    pthread_mutex_t lock; /* over the rest */
     fl_buffer stack[256];
     size_t count, bytes;
 } fl_spare_buffers;

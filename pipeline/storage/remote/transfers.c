@@ -26,7 +26,8 @@
 #define NEVER INT64_MAX
 
 enum {
-    MAX_RESERVED_BYTES = 256 << 20,
+    SPARES_SHARE = 6, /* of the memory */
+    FIRST_USUAL_PROBE = 1 << 20,
     STRAGGLER_FACTOR = 4,
     /* Second attempts must not double the load on a store that is slow for everyone. So each takes
      * the credit of this many answers, or of as many checks, since all requests may be stalled. */
@@ -37,7 +38,7 @@ enum {
     RESTS_PER_WAIT = 8,
 };
 
-typedef TAILQ_HEAD(, fl_request) request_list;
+typedef TAILQ_HEAD(request_list, fl_request) request_list;
 
 struct fl_transfers {
     fl_transfers_opts opts;
@@ -46,6 +47,8 @@ struct fl_transfers {
     pthread_t thread;
     bool has_thread, has_curl;
     _Atomic int64_t reserved_bytes;
+    _Atomic uint64_t oldest_ticket;
+    atomic_bool lacks_memory; /* for a waiting request, at the last check */
     fl_spare_buffers spares;
 
     /* Under the lock. */
@@ -55,13 +58,14 @@ struct fl_transfers {
 
     /* The thread's own. */
     CURLM *multi;
-    request_list requests; /* waiting and running, the oldest first */
+    request_list requests; /* waiting and running, in the order of their tickets */
     fl_attempt *idle;
     fl_known_redirects redirects;
     int running, hedge_credit;
     bool has_backlog, has_had_answer, has_had_events;
     int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
-    int64_t usual_wait; /* for an answer's first byte: a moving average */
+    int64_t usual_wait;  /* for an answer's first byte: a moving average */
+    int64_t usual_probe; /* the same for the bytes that a probe brings */
     unsigned random_state;
 };
 
@@ -106,6 +110,8 @@ static void end_request(fl_transfers *t, fl_request *request)
     TAILQ_REMOVE(&t->requests, request, link);
     drop_redirect(request);
     reserve(t, request, (int64_t)request->body.size);
+    if (request->is_probe && !request->wants_no_body && request->error.status == FL_OK)
+        t->usual_probe += (request->reserved_bytes - t->usual_probe) / 8;
     pthread_mutex_lock(t->opts.lock);
     t->opts.traffic->in_flight--;
     request->on_end(request);
@@ -129,7 +135,8 @@ static fl_status start_attempt(fl_transfers *t, fl_request *request, fl_error *e
         drop_attempt(t, attempt);
         return fl_fail_memory(err);
     }
-    reserve(t, request, request->is_probe ? 0 : request->end - request->start);
+    int64_t bytes = request->end - request->start;
+    reserve(t, request, request->is_probe ? FL_MIN(bytes, t->usual_probe) : bytes);
     pthread_mutex_lock(t->opts.lock);
     t->opts.traffic->requests++;
     t->opts.traffic->hedges += is_hedge;
@@ -312,17 +319,18 @@ static void check_running(fl_transfers *t, fl_request *request, int64_t now)
     retry(t, attempt);
 }
 
-static bool has_room(const fl_transfers *t)
+static bool has_memory_for(const fl_transfers *t, const fl_request *request)
 {
-    return t->running == 0 ||
-           (t->running < t->opts.max_running && t->reserved_bytes < MAX_RESERVED_BYTES);
+    return request->ticket <= t->oldest_ticket ||
+           (size_t)t->reserved_bytes + t->spares.max_bytes < *t->opts.max_bytes;
 }
 
 static void check_requests(fl_transfers *t)
 {
     int64_t now = fl_now();
     t->check_at = TAILQ_EMPTY(&t->requests) ? NEVER : now + CHECK_INTERVAL;
-    t->has_backlog = false;
+    t->has_backlog = t->lacks_memory = false;
+    t->spares.max_bytes = *t->opts.max_bytes / SPARES_SHARE;
     if (now - t->credited_at >= CHECK_INTERVAL) {
         t->credited_at = now;
         add_hedge_credit(t);
@@ -336,8 +344,10 @@ static void check_requests(fl_transfers *t)
             check_running(t, request, now);
         } else if (request->not_before > now) {
             t->check_at = FL_MIN(t->check_at, request->not_before);
-        } else if (!has_room(t)) {
+        } else if (t->running >= t->opts.max_running) {
             t->has_backlog = true;
+        } else if (!has_memory_for(t, request)) {
+            t->has_backlog = t->lacks_memory = true;
         } else if (start_attempt(t, request, &request->error) != FL_OK) {
             end_request(t, request);
         }
@@ -411,10 +421,17 @@ static void serve_sockets(fl_transfers *t, int64_t until)
 /* With the lock held. */
 static void take_incoming(fl_transfers *t)
 {
-    fl_request *request;
-    TAILQ_FOREACH (request, &t->incoming, link)
+    for (fl_request *request; (request = TAILQ_FIRST(&t->incoming));) {
+        TAILQ_REMOVE(&t->incoming, request, link);
         request->is_taken = true;
-    TAILQ_CONCAT(&t->requests, &t->incoming, link);
+        fl_request *earlier = TAILQ_LAST(&t->requests, request_list);
+        while (earlier && earlier->ticket > request->ticket)
+            earlier = TAILQ_PREV(earlier, request_list, link);
+        if (earlier)
+            TAILQ_INSERT_AFTER(&t->requests, earlier, request, link);
+        else
+            TAILQ_INSERT_HEAD(&t->requests, request, link);
+    }
     t->take_at = NEVER;
     t->check_at = 0;
 }
@@ -440,16 +457,27 @@ static void *run(void *argument)
 
 /* The callers' side */
 
+static void wake_thread_by(fl_transfers *t, int64_t due)
+{
+    if (due < t->take_at) {
+        t->take_at = due;
+        fl_event_raise(t->event);
+    }
+}
+
 void fl_transfers_submit(fl_transfers *transfers, fl_request *request)
 {
     request->submitted_at = fl_now();
     TAILQ_INSERT_TAIL(&transfers->incoming, request, link);
     transfers->opts.traffic->in_flight++;
-    int64_t due = request->submitted_at + (request->is_awaited ? 0 : MERGING_TIME);
-    if (due < transfers->take_at) {
-        transfers->take_at = due;
-        fl_event_raise(transfers->event);
-    }
+    wake_thread_by(transfers, request->submitted_at + (request->is_awaited ? 0 : MERGING_TIME));
+}
+
+void fl_transfers_set_oldest_ticket(fl_transfers *transfers, uint64_t ticket)
+{
+    transfers->oldest_ticket = ticket;
+    if (transfers->lacks_memory)
+        wake_thread_by(transfers, fl_now() + MERGING_TIME);
 }
 
 void fl_transfers_free_body(fl_transfers *transfers, fl_request *request)
@@ -494,6 +522,7 @@ fl_status fl_transfers_new(const fl_transfers_opts *opts, fl_transfers **transfe
                         .hedge_credit = MAX_HEDGE_CREDIT,
                         .curl_due_at = NEVER,
                         .usual_wait = FIRST_USUAL_WAIT,
+                        .usual_probe = FIRST_USUAL_PROBE,
                         .random_state = (unsigned)fl_now() ^ (unsigned)getpid()};
     fl_status status = start(t, err);
     if (status != FL_OK)

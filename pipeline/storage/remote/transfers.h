@@ -7,7 +7,12 @@
  * Requests stay incoming for a moment, in which the caller can merge neighbors into them. A request
  * that has been silent for much longer than usual gets a second attempt beside the first, and the
  * quicker one counts. A request is tried until it is cancelled, unless a thread blocks on it: that
- * one fails with FL_ERR_IO when its patience is over. */
+ * one fails with FL_ERR_IO when its patience is over.
+ *
+ * Requests start in the order of their tickets, while the answers that are coming or have not been
+ * freed fit a limit. One sample may need several rounds of requests, and frees nothing before the
+ * last. So the requests of the oldest sample start even above the limit, which cannot deadlock and
+ * passes the limit by only that sample. */
 #pragma once
 
 #include <pthread.h>
@@ -17,6 +22,7 @@
 
 typedef struct {
     int max_running;
+    const atomic_size_t *max_bytes; /* of the answers, and of the spare buffers for them */
     int64_t patience;
     int64_t first_patience; /* in its place, until some server has answered */
     int progress_file;      /* touched while awaited requests get answers (see local.h), or 0 */
@@ -32,10 +38,12 @@ fl_status fl_transfers_new(const fl_transfers_opts *opts, fl_transfers **transfe
 /* Ends the remaining requests as cancelled. Call it without the lock. */
 void fl_transfers_destroy(fl_transfers **transfers);
 
-/* The next two need the lock held, and never block. */
+/* The next three need the lock held, and never block. */
 
 void fl_transfers_submit(fl_transfers *transfers, fl_request *request);
 
-/* Frees the body of a request that has ended. Until then its bytes count towards a limit, above
- * which only one request runs at a time. */
+/* Lets the requests up to that ticket start above the limit on memory. It is 0 at first. */
+void fl_transfers_set_oldest_ticket(fl_transfers *transfers, uint64_t ticket);
+
+/* Frees the body of a request that has ended. Until then its bytes count towards the limit. */
 void fl_transfers_free_body(fl_transfers *transfers, fl_request *request);
