@@ -249,30 +249,34 @@ static int16_t add_64ths(int16_t luma, int16_t chroma)
     return (int16_t)FL_MAX(level, 0);
 }
 
-/* Leaves Y widened to 16 bits by repeating its own, and U and V at 8 bits. */
-static void scale_like_libyuv(const conversion *c, span *s)
+/* From the scale of interpolated chroma to 8 bits around 0. */
+FL_FORMULA int16_t centered_chroma(uint16_t chroma, int kept_bits)
 {
-    const int kept = c->kept_bits;
-    for (int i = 0; i < s->count; i++)
-        s->planes[Y][i] = s->planes[Y][i] << (8 - kept) | s->planes[Y][i] >> 2 * kept;
-    for (int plane = U; plane <= V; plane++)
-        for (int i = 0; i < s->count; i++)
-            s->planes[plane][i] =
-                (uint16_t)(s->planes[plane][i] + CHROMA_SCALE / 2) / CHROMA_SCALE >> kept;
+    return (int16_t)(((uint16_t)(chroma + CHROMA_SCALE / 2) / CHROMA_SCALE >> kept_bits) - 128);
 }
 
-static void convert_like_libyuv(const conversion *c, span *s)
+FL_FORMULA void convert_keeping(int kept_bits, const conversion *c, span *s)
 {
-    scale_like_libyuv(c, s);
     const libyuv_weights w = c->weights;
     for (int i = 0; i < s->count; i++) {
-        int16_t luma = (int16_t)(((uint32_t)s->planes[Y][i] * w.luma >> 16) + w.bias);
-        int16_t u = (int16_t)(s->planes[U][i] - 128);
-        int16_t v = (int16_t)(s->planes[V][i] - 128);
+        /* Y is widened to 16 bits by repeating its own. */
+        uint16_t y = s->planes[Y][i] << (8 - kept_bits) | s->planes[Y][i] >> 2 * kept_bits;
+        int16_t luma = (int16_t)(((uint32_t)y * w.luma >> 16) + w.bias);
+        int16_t u = centered_chroma(s->planes[U][i], kept_bits);
+        int16_t v = centered_chroma(s->planes[V][i], kept_bits);
         s->planes[0][i] = add_64ths(luma, (int16_t)(v * w.v_to_red));
         s->planes[1][i] = add_64ths(luma, (int16_t)(u * w.u_to_green + v * w.v_to_green));
         s->planes[2][i] = add_64ths(luma, (int16_t)(u * w.u_to_blue));
     }
+}
+
+/* The usual case is compiled apart, because constant shifts stay within 16 bits. */
+static void convert_like_libyuv(const conversion *c, span *s)
+{
+    if (c->kept_bits == 0)
+        convert_keeping(0, c, s);
+    else
+        convert_keeping(c->kept_bits, c, s);
 }
 
 static int to_level(const conversion *c, float share)

@@ -33,7 +33,8 @@ static void a_part_has_the_pixels_of_the_whole(void **state)
     fl_decode_opts blending = default_opts;
     blending.background = (fl_ints){1, (const int[]){9}};
     for (int sampling = AVIF_PIXEL_FORMAT_YUV444; sampling < AVIF_PIXEL_FORMAT_COUNT; sampling++) {
-        for (int depth = 8; depth <= 10; depth += 2) {
+        int deepest = sampling == AVIF_PIXEL_FORMAT_YUV420 ? 12 : 10; /* whose chroma is repeated */
+        for (int depth = 8; depth <= deepest; depth += 2) {
             fl_buffer file = make_avif(depth, sampling);
             assert_crops_match_whole(fl_buffer_bytes(&file), depth > 8 ? &blending : &default_opts);
             fl_buffer_free(&file);
