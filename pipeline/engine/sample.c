@@ -164,8 +164,7 @@ static fl_status read_raster(const decoding *d, int raster, fl_rect rect)
     return fl_decoder_read(decoder, rect, &d->context->rasters[raster].pixels, d->err);
 }
 
-/* This decodes more than the plans need, so a failure does not make the sample bad. The caller
- * ignores it, and the sample stays uncached. */
+/* This decodes more than the plans need, so a failure does not make the sample bad. */
 static fl_status fill_cache(const decoding *of_row, fl_size source)
 {
     decoding whole = *of_row, *d = &whole;
@@ -191,6 +190,15 @@ static fl_status fill_cache(const decoding *of_row, fl_size source)
     fl_cached_image_put(pixels->cache, d->sample->index, image);
     d->sample->cached = fl_cached_image_get(pixels->cache, d->sample->index);
     return FL_OK;
+}
+
+/* A damaged file is tried only once, or every window of a scene would decode all of it again. */
+static void cache_unless_damaged(const decoding *d, fl_size source)
+{
+    fl_sample_cache *damaged = d->pipeline->state->pixel_cache.damaged;
+    if (!fl_sample_cache_get(damaged, d->sample->index).data &&
+        fill_cache(d, source) == FL_ERR_BAD_SAMPLE)
+        fl_sample_cache_put(damaged, d->sample->index, (fl_bytes){(const uint8_t *)"", 0});
 }
 
 /* Reads `rect` of the file just probed, by its seek index if it has or can get one. */
@@ -235,7 +243,7 @@ static fl_status prepare_images(const decoding *d, fl_size size)
         d->sample->cached = fl_cached_image_get(pixels->cache, d->sample->index);
     fl_count(d->counters, FL_COUNT_PIXEL_HITS, d->sample->cached != NULL);
     if (pixels->cache && !d->sample->cached)
-        fill_cache(d, size);
+        cache_unless_damaged(d, size);
     const fl_cached_image *cached = d->sample->cached;
     for (int view = 0; cached && view < d->pipeline->views; view++)
         fl_plan_drop_head(&d->context->plans[view], pixels->stages);

@@ -25,6 +25,7 @@ fl_status fl_pixel_cache_open(fl_pixel_cache *pixels, const fl_recipe *recipe, i
         return fl_fail(err, FL_ERR_VALUE,
                        "with decode.downscale the decoded pixels depend on the draws, so "
                        "cache.pixels needs a fixed resize after decode");
+    FL_TRY(fl_sample_cache_new(samples, &pixels->budget, &pixels->damaged, err));
     FL_TRY(fl_sample_cache_new(samples, &pixels->budget, &pixels->scenes, err));
     FL_TRY(fl_sample_cache_new(FL_MAX_CACHED_PIECES, &pixels->budget, &pixels->pieces, err));
     return fl_sample_cache_new(samples, &pixels->budget, &pixels->cache, err);
@@ -35,6 +36,7 @@ void fl_pixel_cache_close(fl_pixel_cache *pixels)
     fl_sample_cache_destroy(&pixels->cache);
     fl_sample_cache_destroy(&pixels->scenes);
     fl_sample_cache_destroy(&pixels->pieces);
+    fl_sample_cache_destroy(&pixels->damaged);
 }
 
 const fl_cached_image *fl_cached_image_get(const fl_sample_cache *cache, int64_t number)

@@ -16,6 +16,8 @@ typedef struct {
     /* See piece_cache.h. They share the budget. */
     fl_sample_cache *scenes, *pieces;
     _Atomic int64_t piece_count;
+
+    fl_sample_cache *damaged; /* an empty entry for each sample that cannot be decoded whole */
 } fl_pixel_cache;
 
 typedef struct {

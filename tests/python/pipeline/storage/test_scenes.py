@@ -207,6 +207,24 @@ def test_cached_pieces_change_no_verdict_and_outlast_no_version(scenes, tmp_path
             assert_windows(batch, ~PIXELS)
 
 
+def test_a_damaged_scene_is_decoded_whole_only_once(scenes, tmp_path):
+    path = shutil.copytree(scenes / "tiled", tmp_path / "data") / "a/scene.tif"
+    with tifffile.TiffFile(path) as tiff:
+        last_tile = tiff.pages[0].dataoffsets[-1]
+    with path.open("r+b") as file:
+        file.seek(last_tile)
+        file.write(bytes(64))
+    content = windows(rows=4 * ROWS, on_bad_sample="blank", cache={"pixels": "32M"})
+    with open_loader(content, path.parents[1], prefetch=1) as loader:
+
+        def bytes_read_after_an_epoch():
+            list(loader)
+            return loader.stats()["recipes"][0]["bytes_read"]
+
+        first = bytes_read_after_an_epoch()
+        assert bytes_read_after_an_epoch() - first < 2 * path.stat().st_size
+
+
 def test_a_recipe_that_needs_too_much_is_told_so(scenes):
     def message(**limits):
         return failure(windows({"resize": [64, 64]}, **limits), scenes / "tiled")
@@ -269,9 +287,17 @@ def test_only_the_tiles_under_the_windows_are_fetched_and_only_once(scenes, serv
     content, data = windows(), f"{server.url}/scenes/tiled.csv"
     with open_loader(content, data, prefetch=1) as loader:
         batch = [np.array(field) for field in next(iter(loader))]
-        computed = wait_until(lambda: not loader.stats()["queues"]["batches"] and loader.stats())
+
+        def work_so_far():
+            """None while the daemon is busy. The request for the next batch may come late."""
+            before, fetched, after = loader.stats(), scene_ranges(server), loader.stats()
+            count = after["recipes"][0]["images_computed"]
+            is_busy = before["queues"]["batches"] or after["queues"]["batches"]
+            if not is_busy and before["recipes"][0]["images_computed"] == count:
+                return count, fetched
+
+        count, fetched = wait_until(work_so_far)
     assert_windows(batch, PIXELS)
-    count = computed["recipes"][0]["images_computed"]
     rows = (explain(content, scenes / "tiled.csv", "--epoch", e) for e in range(count // ROWS))
     crops = [drawn(line, "random_crop") for lines in rows for line in lines]
     with tifffile.TiffFile(scenes / "tiled/a/scene.tif") as scene:
@@ -283,7 +309,6 @@ def test_only_the_tiles_under_the_windows_are_fetched_and_only_once(scenes, serv
         for x in (crop["left"], crop["left"] + CROP - 1)
     }
     needed = blocks_of([(0, starts[0]), *((starts[i], starts[i] + sizes[i]) for i in tiles)])
-    fetched = scene_ranges(server)
     assert blocks_of(fetched) == needed
     assert sum(end - start for start, end in fetched) <= len(needed) * BLOCK < PIXELS.size * 2 / 3
 
