@@ -186,11 +186,18 @@ fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline)
     return opts;
 }
 
-fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err)
+fl_status fl_pipelines_keep_indexes_on_disk(fl_pipeline *const *pipelines, int count, fl_error *err)
 {
-    assert(!pipeline->state->index_cache);
-    fl_record_cache_opts opts = fl_pipeline_seek_cache_opts(pipeline);
-    return fl_record_cache_open(&opts, &pipeline->state->index_cache, err);
+    for (int i = 0; i < count; i++) {
+        fl_record_cache **cache = &pipelines[i]->state->index_cache;
+        assert(!*cache);
+        fl_record_cache_opts opts = fl_pipeline_seek_cache_opts(pipelines[i]);
+        for (int earlier = 0; earlier < i && !*cache; earlier++)
+            *cache = fl_record_cache_share(pipelines[earlier]->state->index_cache, &opts);
+        if (!*cache)
+            FL_TRY(fl_record_cache_open(&opts, cache, err));
+    }
+    return FL_OK;
 }
 
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err)

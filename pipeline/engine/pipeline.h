@@ -103,8 +103,9 @@ fl_status fl_pipeline_keep_indexes(fl_pipeline *pipeline, fl_cache_budget *budge
 /* Where and how they are kept on disk, or why they are not. */
 fl_record_cache_opts fl_pipeline_seek_cache_opts(const fl_pipeline *pipeline);
 
-/* Likewise turns that on. */
-fl_status fl_pipeline_keep_indexes_on_disk(fl_pipeline *pipeline, fl_error *err);
+/* Likewise turns that on. Pipelines that use the same file share its mapping and its thread. */
+fl_status fl_pipelines_keep_indexes_on_disk(fl_pipeline *const *pipelines, int count,
+                                            fl_error *err);
 
 /* Likewise for the pixel cache, if the recipe asks for one. */
 fl_status fl_pipeline_keep_pixels(fl_pipeline *pipeline, fl_error *err);

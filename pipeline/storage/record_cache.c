@@ -29,6 +29,7 @@ struct fl_record_cache {
     size_t chunk_count;
     pthread_t thread;
     bool has_thread;
+    int users;
 
     /* The thread's own. */
     uint64_t written;
@@ -199,6 +200,7 @@ fl_status fl_record_cache_open(const fl_record_cache_opts *opts, fl_record_cache
     if (!c)
         return fl_fail_memory(err);
     c->opts = *opts;
+    c->users = 1;
     c->filling = c->queues;
     pthread_mutex_init(&c->lock, NULL);
     fl_condition_init(&c->has_work);
@@ -214,10 +216,21 @@ fl_status fl_record_cache_open(const fl_record_cache_opts *opts, fl_record_cache
     return status;
 }
 
+fl_record_cache *fl_record_cache_share(fl_record_cache *cache, const fl_record_cache_opts *opts)
+{
+    const fl_record_cache_opts *own = &cache->opts;
+    if (own->objection || opts->objection || strcmp(own->path, opts->path) != 0 ||
+        own->limit != opts->limit || own->waits != opts->waits)
+        return NULL;
+    cache->users++;
+    return cache;
+}
+
 void fl_record_cache_close(fl_record_cache **cache)
 {
     fl_record_cache *c = *cache;
-    if (!c)
+    *cache = NULL;
+    if (!c || --c->users > 0)
         return;
     pthread_mutex_lock(&c->lock);
     c->is_closing = true;
@@ -231,7 +244,6 @@ void fl_record_cache_close(fl_record_cache **cache)
     pthread_mutex_destroy(&c->lock);
     free((void *)c->chunks);
     free(c);
-    *cache = NULL;
 }
 
 void fl_record_cache_peek(const fl_record_cache_opts *opts, fl_record_cache_state *state)

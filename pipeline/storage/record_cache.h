@@ -5,7 +5,7 @@
  * of the cache's own writes them, and reads ahead wherever a read found the file absent from
  * memory. No trouble with the file is a failure: it is logged once and shows in the state.
  *
- * Any thread may call these functions, except for opening and closing. */
+ * Any thread may call these functions, except for opening, sharing and closing. */
 #pragma once
 
 #include <limits.h>
@@ -36,7 +36,10 @@ typedef struct {
 fl_status fl_record_cache_open(const fl_record_cache_opts *opts, fl_record_cache **cache,
                                fl_error *err);
 
-/* Writes the queue out first. */
+/* Gives the open cache to one more user, who closes it too. NULL if `opts` ask for another. */
+fl_record_cache *fl_record_cache_share(fl_record_cache *cache, const fl_record_cache_opts *opts);
+
+/* The last user's call writes the queue out first. */
 void fl_record_cache_close(fl_record_cache **cache);
 
 /* As fl_record_file_read, so the caller must check what it gets. */

@@ -154,8 +154,8 @@ static fl_status start(daemon_parts *d, const serve_flags *f, const fl_operands 
     for (int i = 0; i < operands->count; i++) {
         FL_TRY(fl_pipeline_open(&d->recipes[i], &config, &log, &d->pipelines[i], err));
         FL_TRY(fl_pipeline_keep_pixels(d->pipelines[i], err));
-        FL_TRY(fl_pipeline_keep_indexes_on_disk(d->pipelines[i], err));
     }
+    FL_TRY(fl_pipelines_keep_indexes_on_disk(d->pipelines, operands->count, err));
     int64_t memory = f->memory ? f->memory : default_memory();
     if (config.index)
         FL_TRY(keep_indexes(d, operands->count, &memory, err));

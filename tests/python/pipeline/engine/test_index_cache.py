@@ -254,3 +254,15 @@ def test_making_them_ahead_resumes_and_counts_the_other_files(tree, tmp_path):
     assert "no sequential JPEG: 3" in report
     assert "--files` lists: 1" in report
     assert f"0 seek indexes made, {FILES} found" in make_ahead(tmp_path / "saved.listing")
+
+
+def test_the_recipes_of_a_daemon_share_a_file_that_they_both_use(tree, serve, tmp_path):
+    def recipe_of(name, folder):
+        where = f"--set=source.index_cache={tmp_path / folder}"
+        return f"{name}=imagenet-eval", "--data", tree, where
+
+    daemon = serve(*recipe_of("a", "one"), *recipe_of("b", "other"), *recipe_of("c", "one"))
+    with open(f"/proc/{daemon.process.pid}/maps") as maps:
+        mapped = [line.split("/")[-2] for line in maps if "seek-1.cache" in line]
+    assert sorted(mapped) == ["one", "other"]
+    assert daemon.stop() == 0
