@@ -129,9 +129,8 @@ fl_field_source fl_dataset_find_field(const fl_listing *listing, const fl_field_
 fl_status fl_dataset_refuse_column(const fl_dataset *dataset, fl_error *err);
 
 /* Checks the sample's part of the listing, and fails with FL_ERR_MISMATCH if that is damaged, or if
- * any value that was looked at before was. A
- * damaged value reads as a blank, so call this or fl_dataset_read_value, which does the same,
- * before you deliver any of the sample's values. */
+ * any value that was looked at before was. A damaged value reads as a blank, so call this or
+ * fl_dataset_read_value, which does the same, before you deliver any of the sample's values. */
 fl_status fl_dataset_verify(const fl_dataset *dataset, int64_t index, fl_error *err);
 
 /* Of an inline column. It lasts as long as the dataset, and its data is NULL if it is absent. */

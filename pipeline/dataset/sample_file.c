@@ -54,7 +54,7 @@ static fl_status read_ranges(const ranged_file *file, fl_object object, const fl
 }
 
 /* A denied permission, say, is no fault of the recipe, and may be mended during the run. */
-static fl_status blame_storage(fl_status status, fl_error *err)
+static fl_status as_storage_failure(fl_status status, fl_error *err)
 {
     return status == FL_ERR_VALUE ? err->status = FL_ERR_IO : status;
 }
@@ -75,7 +75,7 @@ static fl_status fetch(fl_sparse_file *sparse, const fl_byte_range *ranges, size
         fl_object_close(object);
     }
     fl_current_deferral = own;
-    return blame_storage(status, err);
+    return as_storage_failure(status, err);
 }
 
 /* One read of a value */
@@ -236,7 +236,7 @@ fl_status fl_sample_file_read(fl_sample_file *file, const fl_dataset *dataset, i
     }
     if (status == FL_ERR_MISMATCH && fl_dataset_is_saved(dataset))
         fl_error_append(err, " after making %s anew with `feedline index`", value.opts->path);
-    return blame_storage(status, err);
+    return as_storage_failure(status, err);
 }
 
 fl_status fl_dataset_read_value(const fl_dataset *dataset, int column, int64_t index,

@@ -26,7 +26,7 @@ static bool takes_all_ranks_work(const fl_recipe *recipe, const fl_gpu_facts *gp
 static fl_status check_automatic_choice(const fl_recipe *recipe, fl_error *err)
 {
     fl_gpu_facts gpu;
-    FL_TRY(fl_gpu_survey(0, &gpu, err));
+    FL_TRY(fl_gpu_describe(0, &gpu, err));
     if (takes_all_ranks_work(recipe, &gpu))
         return fl_fail(err, FL_ERR_VALUE, ALL_RANKS);
     if (gpu.is_exclusive)
@@ -49,7 +49,7 @@ static fl_status check_named_choice(const fl_recipe *recipe, int device, const f
                                     fl_error *err)
 {
     fl_gpu_facts gpu;
-    FL_TRY(fl_gpu_survey(device, &gpu, err));
+    FL_TRY(fl_gpu_describe(device, &gpu, err));
     if (takes_all_ranks_work(recipe, &gpu))
         fl_log_warning(log, "with device: %s, " ALL_RANKS, recipe->device);
     if (gpu.is_exclusive)

@@ -11,7 +11,7 @@ typedef struct {
 } fl_gpu_facts;
 
 /* Fails, with the reason, unless CUDA device `device` is there. It makes no context. */
-fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err);
+fl_status fl_gpu_describe(int device, fl_gpu_facts *facts, fl_error *err);
 
 /* The same, and then makes a context and loads every kernel, which may fail too. */
 fl_status fl_gpu_probe(int device, fl_error *err);

@@ -1,7 +1,7 @@
 /* gpu.h in a build without CUDA. No pipeline passes the probe, so no row comes here. */
 #include "pipeline/engine/gpu.h"
 
-fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err)
+fl_status fl_gpu_describe(int device, fl_gpu_facts *facts, fl_error *err)
 {
     (void)facts;
     return fl_gpu_probe(device, err);

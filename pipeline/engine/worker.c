@@ -145,7 +145,7 @@ static fl_status write_to_packet(row_context *ctx, fl_error *err)
 {
     fl_worker *worker = ctx->worker;
     int views = ctx->job->pipeline->views;
-    if (!worker->trial && !(worker->trial = malloc(sizeof *worker->trial)))
+    if (!worker->dry_run && !(worker->dry_run = malloc(sizeof *worker->dry_run)))
         return fl_fail_memory(err);
     fl_gpu_image image = describe_for_gpu(ctx, 0, views);
     fl_packet_place places[FL_MAX_VIEWS];
@@ -153,7 +153,7 @@ static fl_status write_to_packet(row_context *ctx, fl_error *err)
         places[view] = (fl_packet_place){fl_job_image_offset(ctx->job, view, ctx->row),
                                          fl_plan_size(&image.plans[view]), image.padding[view]};
     bool is_planned;
-    FL_TRY(fl_packet_add_planned(ctx->job->packet, ctx->row, &image, places, worker->trial,
+    FL_TRY(fl_packet_add_planned(ctx->job->packet, ctx->row, &image, places, worker->dry_run,
                                  &is_planned, err));
     fl_stopwatch_lap(&ctx->watch, 0);
     if (is_planned)
@@ -269,6 +269,6 @@ fl_status fl_worker_init(fl_worker *worker, fl_gpu *gpu, fl_memory_budget *budge
 void fl_worker_free(fl_worker *worker)
 {
     fl_worker_context_destroy(&worker->context);
-    free(worker->trial);
-    worker->trial = NULL;
+    free(worker->dry_run);
+    worker->dry_run = NULL;
 }

@@ -16,7 +16,7 @@ typedef struct {
     fl_worker_context *context;
     fl_gpu *gpu;           /* the engine's */
     fl_reservation memory; /* of the context's buffers */
-    fl_gpu_batch *trial;   /* for fl_packet_add_planned; NULL until a job has a packet */
+    fl_gpu_batch *dry_run; /* for fl_packet_add_planned; NULL until a job has a packet */
 } fl_worker;
 
 /* Free it also after a failure. It must not move. */

@@ -196,7 +196,7 @@ static void describe_cause_of_wait(fl_verdict *v, const fl_verdict_input *in)
     } else if (memory_limits(in)) {
         v->bottleneck = "memory";
         append(v,
-               "memory is the limit, as large pictures wait for room and leave the workers only "
+               "memory is the limit, as large images wait for room and leave the workers only "
                "%.0f%% busy; raise --memory (memory= in Python)",
                100 * worker_share(in));
     } else if (reading_limits(in) && in->remote.is_fetching) {

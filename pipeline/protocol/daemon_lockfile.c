@@ -12,9 +12,10 @@
 #include "pipeline/support/clock.h"
 #include "pipeline/support/thread.h"
 
+/* Every release must use this name, or it would not find and remove the files of the others. */
 #define SUFFIX ".roster"
 
-/* The daemon locks the bytes up to its post's; a member locks MEMBERS plus its process id. */
+/* The daemon locks the bytes up to its fl_daemon_state; a member locks MEMBERS plus its pid. */
 enum { MEMBERS = FL_DAEMON_SERVING + 1, TO_THE_END = 0 };
 
 enum { JOIN_TRIES = 1000, PATH_SIZE = FL_ENDPOINT_SIZE + sizeof SUFFIX };
@@ -54,7 +55,7 @@ static bool is_linked(int lockfile)
 
 fl_status fl_daemon_lockfile_join(const fl_endpoint *endpoint, int *lockfile, fl_error *err)
 {
-    /* A try fails when the file is being dissolved, and then the next makes a new one. */
+    /* A try fails when the file is being removed, and then the next makes a new one. */
     for (int tries = 0; tries < JOIN_TRIES; tries++, fl_sleep(FL_MILLISECOND)) {
         *lockfile = open_lockfile(endpoint, O_CREAT);
         bool joined = *lockfile >= 0 && lock(*lockfile, F_RDLCK, MEMBERS + getpid(), 1);

@@ -24,10 +24,11 @@ bool fl_daemon_lockfile_lists(const fl_endpoint *endpoint, pid_t member);
  * that whoever comes next begins anew, and returns true. */
 bool fl_daemon_lockfile_leave(int lockfile, const fl_endpoint *endpoint);
 
-/* Dissolves those beside `endpoint` whose processes were all killed. Not for a member. */
+/* Removes the lock files and sockets beside `endpoint` whose processes were all killed. A member
+ * must not call it. */
 void fl_daemon_lockfile_remove_stale(const fl_endpoint *endpoint);
 
-/* For a daemon: false if another has the post. */
+/* For a daemon: false if another daemon holds the lock. */
 bool fl_daemon_lockfile_set_state(int lockfile, fl_daemon_state state);
 
 /* How far another process has got, and its id unless `holder` is NULL; that is 0 if unknown. */

@@ -36,7 +36,8 @@ static void init_datagram(datagram *d)
 
 typedef enum { CLIENT_END, DAEMON_END } channel_end;
 
-/* Binds the socket to an end's address, or connects it there. */
+/* Binds the socket to an end's address, or connects it there. Other releases expect the same
+ * addresses. */
 static bool attach(int fd, uint64_t name, channel_end end, bool binds)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

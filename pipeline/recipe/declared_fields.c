@@ -7,6 +7,7 @@
 #include "pipeline/recipe/schema.h"
 #include "pipeline/recipe/section.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 static const char *const choice_names[] = {
     [FL_CHOOSE_RANDOM] = "random", [FL_CHOOSE_FIRST] = "first", [FL_CHOOSE_ALL] = "all", NULL};
@@ -87,18 +88,10 @@ static fl_status check_name(const fl_node *map, const fl_node *entry, fl_error *
 /* A list becomes one text in brackets, as a cell would hold it. */
 static fl_status join_missing(fl_field_opts *opts, fl_arena *arena, fl_error *err)
 {
-    fl_texts items = opts->missing;
-    size_t size = sizeof "[]";
-    for (int i = 0; i < items.count; i++)
-        size += strlen(items.at[i]) + 1;
-    char *text = fl_arena_alloc(arena, size), *end = text;
+    const char *items = fl_texts_join(opts->missing, ",", arena);
     const char **joined = fl_arena_alloc(arena, sizeof *joined);
-    if (!text || !joined)
+    if (!items || !joined || !(*joined = fl_text_format(arena, "[%s]", items)))
         return fl_fail_memory(err);
-    for (int i = 0; i < items.count; i++)
-        end = stpcpy(stpcpy(end, i == 0 ? "[" : ","), items.at[i]);
-    *end = ']';
-    *joined = text;
     opts->missing = (fl_texts){1, joined};
     return FL_OK;
 }
@@ -174,7 +167,7 @@ static fl_status check_options(const fl_node *entry, const fl_field_opts *opts, 
 }
 
 /* After `from`, `folder` and `suffix` have been read. */
-static fl_status settle_place(const fl_node *entry, fl_field_opts *opts, fl_error *err)
+static fl_status complete_place(const fl_node *entry, fl_field_opts *opts, fl_error *err)
 {
     opts->is_by_name = opts->folder && !opts->from;
     opts->from = opts->from ? opts->from : opts->name;
@@ -202,7 +195,7 @@ fl_status fl_declared_field_read_place(const fl_node *entry, fl_field_opts *opts
         FL_TRY(fl_section_read_one(&section, fl_option_find(fl_field_options, keys[i]), entry,
                                    values[i], arena, err));
     }
-    return settle_place(entry, opts, err);
+    return complete_place(entry, opts, err);
 }
 
 /* `caption: txt` is short for a text from there. A type's name in its place could mean either. */
@@ -230,7 +223,7 @@ static fl_status read_field(const fl_node *entry, fl_field_opts *opts, fl_arena 
         return read_short_form(entry, opts, err);
     FL_TRY(check_options(entry, opts, err));
     opts->is_pair = !fl_declarable_field_types[opts->type]->read;
-    FL_TRY(settle_place(entry, opts, err));
+    FL_TRY(complete_place(entry, opts, err));
     return read_missing(fl_node_find(entry, "missing"), opts, arena, err);
 }
 

@@ -170,73 +170,73 @@ typedef struct {
     bool has_deep_image;       /* some voter's main image stores more than 8 bits */
     int winner, voters, tries; /* the winner is 0 without voters */
     fl_error first_fault;
-} scale_poll;
+} scale_vote;
 
-static fl_status read_size(scale_poll *poll, const fl_decode_opts *opts, int column, int64_t index,
+static fl_status read_size(scale_vote *vote, const fl_decode_opts *opts, int column, int64_t index,
                            fl_size *size, fl_error *err)
 {
-    FL_TRY(fl_sample_file_read(&poll->file, poll->dataset, column, index, FL_READ_FOR_PIXELS, err));
-    if (!poll->file.is_present)
+    FL_TRY(fl_sample_file_read(&vote->file, vote->dataset, column, index, FL_READ_FOR_PIXELS, err));
+    if (!vote->file.is_present)
         return fl_fail(err, FL_ERR_MISSING, "there is no such file");
-    return fl_sample_file_probe(&poll->file, poll->decoder, opts, size, err);
+    return fl_sample_file_probe(&vote->file, vote->decoder, opts, size, err);
 }
 
-static fl_status vote(scale_poll *poll, int64_t index, fl_error *err)
+static fl_status add_vote(scale_vote *vote, int64_t index, fl_error *err)
 {
     fl_size image, partner;
-    FL_TRY(read_size(poll, poll->decode, fl_dataset_find_column(poll->dataset, FL_COLUMN_IMAGE),
+    FL_TRY(read_size(vote, vote->decode, fl_dataset_find_column(vote->dataset, FL_COLUMN_IMAGE),
                      index, &image, err));
-    poll->has_deep_image |= fl_decoder_stored_format(poll->decoder).type != FL_STORED_UINT8;
-    if (read_size(poll, &poll->partner_decode, poll->field->column, index, &partner, err) != FL_OK)
-        return fl_field_add_location(poll->field, poll->dataset, index, err);
-    int scale = poll->given_scale > 0 ? poll->given_scale : fl_pair_scale_of(partner, image);
+    vote->has_deep_image |= fl_decoder_stored_format(vote->decoder).type != FL_STORED_UINT8;
+    if (read_size(vote, &vote->partner_decode, vote->field->column, index, &partner, err) != FL_OK)
+        return fl_field_add_location(vote->field, vote->dataset, index, err);
+    int scale = vote->given_scale > 0 ? vote->given_scale : fl_pair_scale_of(partner, image);
     if (fl_pair_check_size(FL_MAX(scale, 1), partner, image, err) != FL_OK)
-        return fl_field_add_location(poll->field, poll->dataset, index, err);
-    poll->voters++;
-    poll->stored = FL_MAX(poll->stored, fl_decoder_stored_format(poll->decoder).type);
-    if (++poll->votes[scale] > poll->votes[poll->winner])
-        poll->winner = scale;
+        return fl_field_add_location(vote->field, vote->dataset, index, err);
+    vote->voters++;
+    vote->stored = FL_MAX(vote->stored, fl_decoder_stored_format(vote->decoder).type);
+    if (++vote->votes[scale] > vote->votes[vote->winner])
+        vote->winner = scale;
     return FL_OK;
 }
 
 /* A storage error is never skipped, because the scale would then depend on which reads happened to
  * fail. */
-static fl_status take_poll(scale_poll *poll, fl_error *err)
+static fl_status collect_votes(scale_vote *vote, fl_error *err)
 {
-    int wanted = poll->given_scale > 0 ? 1 : VOTES;
+    int wanted = vote->given_scale > 0 ? 1 : VOTES;
     for (int64_t index = 0;
-         index < fl_dataset_size(poll->dataset) && poll->voters < wanted && poll->tries < MAX_TRIES;
+         index < fl_dataset_size(vote->dataset) && vote->voters < wanted && vote->tries < MAX_TRIES;
          index++) {
-        if (!fl_dataset_lists_value(poll->dataset, poll->field->column, index))
+        if (!fl_dataset_lists_value(vote->dataset, vote->field->column, index))
             continue;
-        poll->tries++;
-        if (vote(poll, index, err) == FL_OK)
+        vote->tries++;
+        if (add_vote(vote, index, err) == FL_OK)
             continue;
         char path[PATH_MAX];
-        fl_error_context(err, "%s", fl_dataset_path(poll->dataset, index, path, sizeof path));
+        fl_error_context(err, "%s", fl_dataset_path(vote->dataset, index, path, sizeof path));
         if (err->status != FL_ERR_BAD_SAMPLE && err->status != FL_ERR_MISSING)
             return err->status;
-        if (poll->first_fault.status == FL_OK)
-            poll->first_fault = *err;
+        if (vote->first_fault.status == FL_OK)
+            vote->first_fault = *err;
     }
     return FL_OK;
 }
 
-static fl_status find_scale(scale_poll *poll, const fl_log *log, int *scale, fl_error *err)
+static fl_status find_scale(scale_vote *vote, const fl_log *log, int *scale, fl_error *err)
 {
-    poll->decoder = fl_decoder_new();
-    fl_status status = poll->decoder ? take_poll(poll, err) : fl_fail_memory(err);
-    fl_decoder_destroy(&poll->decoder);
-    fl_sample_file_free(&poll->file);
+    vote->decoder = fl_decoder_new();
+    fl_status status = vote->decoder ? collect_votes(vote, err) : fl_fail_memory(err);
+    fl_decoder_destroy(&vote->decoder);
+    fl_sample_file_free(&vote->file);
     FL_TRY(status);
-    const char *name = poll->field->name;
-    *scale = poll->given_scale > 0 ? poll->given_scale : FL_MAX(poll->winner, 1);
-    if (poll->tries == 0)
+    const char *name = vote->field->name;
+    *scale = vote->given_scale > 0 ? vote->given_scale : FL_MAX(vote->winner, 1);
+    if (vote->tries == 0)
         fl_log_warning(log, "field '%s': no sample has a value", name);
-    else if (poll->voters == 0)
-        fl_log_warning(log, "field '%s': none of the first %d can be used: %s", name, poll->tries,
-                       poll->first_fault.message);
-    else if (*scale > 1 && poll->given_scale == 0)
+    else if (vote->voters == 0)
+        fl_log_warning(log, "field '%s': none of the first %d can be used: %s", name, vote->tries,
+                       vote->first_fault.message);
+    else if (*scale > 1 && vote->given_scale == 0)
         fl_log_line(log, "field '%s' is %d times as large as the images", name, *scale);
     return FL_OK;
 }
@@ -272,26 +272,26 @@ static bool is_scaled_as_deep(const fl_field *field, const fl_field_opts *opts)
 }
 
 static fl_status check_units(const fl_format *format, const fl_field_opts *opts,
-                             const scale_poll *poll, const fl_log *log, fl_error *err)
+                             const scale_vote *vote, const fl_log *log, fl_error *err)
 {
-    const fl_field *field = poll->field;
-    if (poll->voters == 0 || opts->range.count > 0)
+    const fl_field *field = vote->field;
+    if (vote->voters == 0 || opts->range.count > 0)
         return FL_OK;
-    int top = poll->stored == FL_STORED_UINT8 ? UINT8_MAX : UINT16_MAX;
-    if (seems_meant_as_normalized(format, opts, poll->stored))
+    int top = vote->stored == FL_STORED_UINT8 ? UINT8_MAX : UINT16_MAX;
+    if (seems_meant_as_normalized(format, opts, vote->stored))
         return fl_fail(
             err, FL_ERR_VALUE,
             "source.fields.%s: dtype float32 keeps the files' values, from 0 to %d, "
             "which does not fit the normalizing; leave dtype out to normalize it as an "
             "image, add range: [0, %d] for values from 0 to 1, or give it only dtype: %s "
             "to keep them",
-            field->name, top, top, fl_stored_type_names[poll->stored]);
-    if (poll->stored == FL_STORED_UINT8 && poll->has_deep_image && is_scaled_as_deep(field, opts))
+            field->name, top, top, fl_stored_type_names[vote->stored]);
+    if (vote->stored == FL_STORED_UINT8 && vote->has_deep_image && is_scaled_as_deep(field, opts))
         fl_log_warning(log,
                        "field '%s': its files have 8 bits, but it is scaled as the deeper main "
                        "images are; give it range: [0, 255]",
                        field->name);
-    else if (poll->stored == FL_STORED_UINT16 && field->decode.dtype != FL_FLOAT32 &&
+    else if (vote->stored == FL_STORED_UINT16 && field->decode.dtype != FL_FLOAT32 &&
              has_statistics_in_units(opts))
         fl_log_warning(log,
                        "field '%s': its values are scaled to 0..1 before they are divided by std, "
@@ -304,68 +304,68 @@ static fl_status check_units(const fl_format *format, const fl_field_opts *opts,
  * draws some plans on its own, for the pair to follow. A draw that is too rare to show here still
  * fails its batch. */
 
-enum { TRIAL_DRAWS = 4096 };
+enum { DRY_RUN_DRAWS = 4096 };
 
 typedef struct {
     const fl_recipe *recipe;
     const fl_field *field;
     fl_plan image, pair;
-} stage_trial;
+} dry_run;
 
-static fl_status try_phase(stage_trial *trial, int index, const fl_phase *phase, fl_error *err)
+static fl_status try_phase(dry_run *run, int index, const fl_phase *phase, fl_error *err)
 {
-    const fl_recipe *recipe = trial->recipe;
+    const fl_recipe *recipe = run->recipe;
     const fl_stage *stage = &recipe->stages[index];
     const fl_size source = {96, 128};
-    for (uint64_t position = 0; position < TRIAL_DRAWS; position++) {
-        fl_plan_start(&trial->image, source, recipe->format.decode->dtype,
+    for (uint64_t position = 0; position < DRY_RUN_DRAWS; position++) {
+        fl_plan_start(&run->image, source, recipe->format.decode->dtype,
                       recipe->format.decode->channels);
         fl_rng rng = fl_rng_at((fl_draw_key){.position = position}, stage->stream);
-        fl_draw draw = {.plan = &trial->image,
+        fl_draw draw = {.plan = &run->image,
                         .stage = index,
                         .rng = rng,
                         .slice_rng = rng,
                         .pillow = recipe->pillow,
                         .bucket = {source.width, source.height}};
-        /* A stage may refuse the trial's size, and still take the real images. */
+        /* A stage may refuse this size, and still take the real images. */
         if (stage->def->draw(phase->opts, &draw, err) == FL_OK &&
-            fl_pair_follow(trial->field, &trial->image, trial->field->pairing.dtype, &trial->pair,
-                           err) != FL_OK)
+            fl_pair_follow(run->field, &run->image, run->field->pairing.dtype, &run->pair, err) !=
+                FL_OK)
             return fl_error_context(err, "%s", fl_stage_label(stage));
     }
     return FL_OK;
 }
 
 /* Stages with partners are refused for any pair. */
-static fl_status try_stages(stage_trial *trial, int first, int end, fl_error *err)
+static fl_status try_stages(dry_run *run, int first, int end, fl_error *err)
 {
-    for (int i = first; i < end; i = trial->recipe->stages[i].end) {
-        const fl_stage *stage = &trial->recipe->stages[i];
+    for (int i = first; i < end; i = run->recipe->stages[i].end) {
+        const fl_stage *stage = &run->recipe->stages[i];
         bool has_ops = stage->def->role == FL_ROLE_PIXELS && stage->def->draw;
         bool is_applied = false;
         for (const fl_phase *phase = stage->phases; phase; phase = phase->next) {
             is_applied |= phase->p > 0;
             if (phase->p > 0 && has_ops && stage->def->partners == 0)
-                FL_TRY(try_phase(trial, i, phase, err));
+                FL_TRY(try_phase(run, i, phase, err));
         }
         for (int k = 0; is_applied && k < stage->branch_count; k++)
             if (stage->def->branching == FL_BRANCH_ALL || stage->branches[k].weight > 0)
-                FL_TRY(try_stages(trial, stage->branches[k].first, stage->branches[k].end, err));
+                FL_TRY(try_stages(run, stage->branches[k].first, stage->branches[k].end, err));
     }
     return FL_OK;
 }
 
 static fl_status check_stages(const fl_recipe *recipe, const fl_field *field, fl_error *err)
 {
-    stage_trial *trial = calloc(1, sizeof *trial);
-    if (!trial)
+    dry_run *run = calloc(1, sizeof *run);
+    if (!run)
         return fl_fail_memory(err);
-    trial->recipe = recipe;
-    trial->field = field;
-    fl_status status = try_stages(trial, 0, recipe->stage_count, err);
-    fl_plan_free(&trial->image);
-    fl_plan_free(&trial->pair);
-    free(trial);
+    run->recipe = recipe;
+    run->field = field;
+    fl_status status = try_stages(run, 0, recipe->stage_count, err);
+    fl_plan_free(&run->image);
+    fl_plan_free(&run->pair);
+    free(run);
     return status;
 }
 
@@ -381,15 +381,15 @@ fl_status fl_pair_field_open(const fl_recipe *recipe, const fl_field_opts *opts,
         describe_mask(recipe, opts, field);
     else if (describe_image(&recipe->format, opts, field, err) != FL_OK)
         return fl_error_context(err, "source.fields.%s", opts->name);
-    scale_poll poll = {.dataset = dataset,
+    scale_vote vote = {.dataset = dataset,
                        .decode = recipe->format.decode,
                        .partner_decode =
                            is_mask ? fl_decode_opts_for_masks(recipe->format.decode, &field->rule)
                                    : field->decode,
                        .field = field,
                        .given_scale = opts->scale};
-    FL_TRY(find_scale(&poll, log, &field->pairing.scale, err));
+    FL_TRY(find_scale(&vote, log, &field->pairing.scale, err));
     if (!is_mask)
-        FL_TRY(check_units(&recipe->format, opts, &poll, log, err));
+        FL_TRY(check_units(&recipe->format, opts, &vote, log, err));
     return field->pairing.scale > 1 ? check_stages(recipe, field, err) : FL_OK;
 }

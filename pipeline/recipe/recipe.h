@@ -1,9 +1,9 @@
 /* A recipe, read and checked. Loading goes through these steps:
  *
- *     parse the YAML into a tree           node.c
+ *     parse the YAML into a tree           ../yaml/node.c
  *     expand abbreviated stages            stage_list.c
  *     apply --set and --data to the tree   override.c
- *     fill structs from option tables      section.c, stage_list.c, schema.c
+ *     fill structs from option tables      section.c, stage_list.c, declared_fields.c, selection.c
  *     hash the options                     fingerprint.c
  *
  * Every node of the tree knows where it was written, so an error at any step names the file, line

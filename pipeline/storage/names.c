@@ -192,6 +192,12 @@ const char *fl_name_within_folder(const char *name)
     return *name == '/' || fl_is_url(name) || strstr(name, "../") ? fl_name_base(name) : name;
 }
 
+void fl_name_use_slashes(char *path)
+{
+    for (char *at = path; (at = strchr(at, '\\'));)
+        *at = '/';
+}
+
 size_t fl_name_stem_length(const char *path)
 {
     const char *dot = strrchr(fl_name_base(path), '.');

@@ -62,5 +62,8 @@ fl_status fl_name_path(const char *folder, const char *name, char path[PATH_MAX]
  * file's own name does if the path would lead out of that folder. */
 const char *fl_name_within_folder(const char *name);
 
+/* Turns the backslashes of a path that was written on Windows into slashes. */
+void fl_name_use_slashes(char *path);
+
 /* The length of the path without the last extension of its file. */
 size_t fl_name_stem_length(const char *path);

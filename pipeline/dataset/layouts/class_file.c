@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/lists/list_head.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 #define DIGITS "0123456789"
 
@@ -160,18 +162,6 @@ static fl_status read_top_row(class_table *table, const fl_csv_row *row, bool *i
     return FL_OK;
 }
 
-/* NULL when out of memory. */
-static const char *join_words(const char *const *words, int count, fl_arena *arena)
-{
-    size_t size = 1;
-    for (int i = 0; i < count; i++)
-        size += strlen(words[i]) + 1;
-    char *joined = fl_arena_alloc(arena, size), *end = joined;
-    for (int i = 0; joined && i < count; i++)
-        end = stpcpy(stpcpy(end, i > 0 ? " " : ""), words[i]);
-    return joined;
-}
-
 static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
 {
     class_table *table = context;
@@ -190,7 +180,8 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     }
     const char *id = id_column >= 0 ? row->cells.at[id_column] : "";
     class_row added = {.id = fl_arena_text(table->arena, id, strlen(id)),
-                       .name = join_words(row->cells.at + table->name_column, words, table->arena)};
+                       .name = fl_texts_join((fl_texts){words, row->cells.at + table->name_column},
+                                             " ", table->arena)};
     if (!added.id || !added.name)
         return fl_fail_memory(err);
     FL_TRY(fl_csv_check_one_line(added.id, err));
@@ -239,7 +230,7 @@ static fl_status read_rows(const char *path, class_table *table, fl_error *err)
 static int compare_ids(const void *left, const void *right)
 {
     const class_row *a = left, *b = right;
-    return a->number >= 0 && b->number >= 0   ? (a->number > b->number) - (a->number < b->number)
+    return a->number >= 0 && b->number >= 0   ? FL_COMPARE(a->number, b->number)
            : a->number >= 0 || b->number >= 0 ? (a->number < 0) - (b->number < 0)
                                               : strcmp(a->id, b->id);
 }

@@ -9,6 +9,7 @@
 #include <utf8proc.h>
 
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 /* A name that is not UTF-8 is treated as bytes. */
 static char *map(const char *name, utf8proc_option_t options, fl_arena *arena)
@@ -123,11 +124,6 @@ typedef struct {
 static int compare_entries(const void *a, const void *b)
 {
     return strcmp(((const entry *)a)->name, ((const entry *)b)->name);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
 fl_texts fl_classes_met(const fl_classes *classes)
@@ -303,7 +299,7 @@ static const char **sorted_copy(fl_texts names, fl_arena *arena)
         if (!(sorted[i] = fl_arena_text(arena, names.at[i], strlen(names.at[i]))))
             return NULL;
     if (sorted)
-        qsort(sorted, names.count, sizeof *sorted, compare_names);
+        qsort(sorted, names.count, sizeof *sorted, fl_compare_file_names);
     return sorted;
 }
 

@@ -229,7 +229,7 @@ static fl_status list_with_pairs(fl_builder *builder, fl_path_kind kind, const f
     FL_TRY(fl_pairs_start(builder, kind, err));
     fl_status status = list_by_kind(builder, kind, log, err);
     builder->opts = opts;
-    return status == FL_OK ? fl_pairs_finish(builder, log, err) : status;
+    return status == FL_OK ? fl_pairs_finish(builder, kind, log, err) : status;
 }
 
 fl_status fl_layouts_list(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)

@@ -5,19 +5,15 @@
 #include <string.h>
 
 #include "pipeline/dataset/containers/zip/zip.h"
+#include "pipeline/dataset/layouts/annotations/label_files.h"
 #include "pipeline/dataset/layouts/lists/list_head.h"
 #include "pipeline/dataset/layouts/masks.h"
 #include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "pipeline/support/url.h"
-
-static bool can_be_listed(const char *folder)
-{
-    return !fl_is_http_url(folder) ||
-           fl_zip_find_extension((fl_bytes){(const uint8_t *)folder, strlen(folder)});
-}
 
 /* Before listing */
 
@@ -25,7 +21,7 @@ static fl_status find_identity(const fl_source_opts *opts, const fl_field_opts *
                                uint64_t *identity, fl_error *err)
 {
     fl_object_info info;
-    if (!can_be_listed(field->folder))
+    if (!fl_folder_can_be_listed(field->folder))
         return FL_OK;
     fl_status status = fl_storage_describe(opts->storage, field->folder, &info, err);
     if (status == FL_OK && info.kind != FL_OBJECT_FOLDER)
@@ -112,10 +108,9 @@ static bool is_needed(const fl_source_opts *opts, const fl_column_builder *colum
 static fl_status copy_paths(const fl_builder *builder, const fl_column_builder *cells,
                             fl_column_builder *paths, fl_error *err)
 {
-    const uint64_t *ends = (const uint64_t *)cells->ends.data;
     for (size_t row = 0; row < fl_builder_size(builder); row++) {
         char name[PATH_MAX];
-        const char *cell = (const char *)cells->texts.data + (row > 0 ? ends[row - 1] : 0);
+        const char *cell = fl_column_builder_text(cells, row);
         if (fl_csv_check_one_line(cell, err) != FL_OK ||
             fl_list_sample_name(&(fl_source_opts){0}, cell, name, err) != FL_OK)
             return fl_error_context(err, "the '%s' of %s", cells->name,
@@ -187,11 +182,6 @@ static int compare_places(const void *a, const void *b)
 static int compare_rows(const void *a, const void *b)
 {
     return ((const pairing *)a)->row < ((const pairing *)b)->row ? -1 : 1;
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
 /* Writes the name that the image's partner would have, and gives whether the field's suffix has set
@@ -270,7 +260,7 @@ static bool has_partners_extension(const search *s, const pairing *p)
 
 /* 1.jpg and 1.png may both have found 1.png, which then belongs to the second alone. Such names are
  * close to each other, since the pairings are sorted. */
-static fl_status settle_rivals(const search *s, const subfolder *folder, fl_error *err)
+static fl_status resolve_shared_partners(const search *s, const subfolder *folder, fl_error *err)
 {
     pairing *end = folder->first + folder->count;
     for (pairing *p = folder->first, *next; p < end; p = next) {
@@ -306,7 +296,7 @@ static fl_status find_partners(const search *s, const subfolder *folder, fl_buff
     size_t count = sorted->size / sizeof *names;
     if (count == 0)
         return FL_OK;
-    qsort(names, count, sizeof *names, compare_names);
+    qsort(names, count, sizeof *names, fl_compare_texts);
     /* source.image_suffix may be meant for the masks or for another field. */
     int tries = s->builder->opts->image_suffix ? 2 : 1;
     for (pairing *p = folder->first; p < folder->first + folder->count; p++) {
@@ -316,7 +306,7 @@ static fl_status find_partners(const search *s, const subfolder *folder, fl_buff
             FL_TRY(find_name(s, names, count, wanted, needs_extension, &p->partner, err));
         }
     }
-    return settle_rivals(s, folder, err);
+    return resolve_shared_partners(s, folder, err);
 }
 
 /* A broken link stays a partner, to be reported when it is read. */
@@ -439,7 +429,7 @@ static fl_status add_partners(search *s, const fl_log *log, fl_error *err)
 {
     fl_builder *builder = s->builder;
     size_t count = fl_builder_size(builder);
-    bool is_unchecked = !can_be_listed(s->field->folder);
+    bool is_unchecked = !fl_folder_can_be_listed(s->field->folder);
     FL_TRY(place_images(s, true, err));
     if (!is_unchecked)
         FL_TRY(search_by_name(s, log, err));
@@ -476,13 +466,13 @@ static fl_status add_by_name(fl_builder *builder, const fl_field_opts *field, co
     return status;
 }
 
-fl_status fl_pairs_finish(fl_builder *builder, const fl_log *log, fl_error *err)
+fl_status fl_pairs_finish(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err)
 {
     for (int i = 0; i < builder->opts->field_count; i++) {
         const fl_field_opts *field = &builder->opts->fields[i];
         if (field->is_by_name)
             FL_TRY(add_by_name(builder, field, log, err));
-        else if (field->is_pair && builder->format == FL_SOURCE_LIST)
+        else if (field->is_pair && kind == FL_PATH_TEXT)
             FL_TRY(add_from_list(builder, field, err));
     }
     return FL_OK;

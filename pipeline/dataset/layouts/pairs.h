@@ -21,4 +21,4 @@ fl_status fl_pairs_start(fl_builder *builder, fl_path_kind kind, fl_error *err);
 void fl_pairs_explain_empty(const fl_builder *builder, fl_error *err);
 
 /* After the source is listed: adds the columns. */
-fl_status fl_pairs_finish(fl_builder *builder, const fl_log *log, fl_error *err);
+fl_status fl_pairs_finish(fl_builder *builder, fl_path_kind kind, const fl_log *log, fl_error *err);

@@ -14,6 +14,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 /* Folders that link to each other can be walked in factorially many ways without a loop. Real
  * trees nest a link or two, so those that lie deeper in links are counted and limited. */
@@ -260,11 +261,6 @@ static int compare_folders(const void *left, const void *right)
     return fl_text_compare(a->path, b->path);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
-}
-
 /* The name after `name` in a buffer of them, or the first after NULL. NULL at the end. */
 static const char *next_name(const fl_buffer *names, const char *name)
 {
@@ -339,7 +335,7 @@ static fl_status add_images(tree_walk *walk, folder *from, int64_t label, fl_err
     walk->files.size = 0;
     FL_TRY(collect_names(&from->images, &walk->files, err));
     const char **names = (const char **)walk->files.data;
-    qsort(names, from->image_count, sizeof *names, compare_names);
+    qsort(names, from->image_count, sizeof *names, fl_compare_file_names);
     for (size_t i = 0; i < from->image_count; i++) {
         char path[PATH_MAX];
         FL_TRY(fl_name_path(from->path, names[i], path, err));

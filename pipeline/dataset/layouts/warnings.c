@@ -8,6 +8,7 @@
 #include "pipeline/dataset/layouts/class_file.h"
 #include "pipeline/dataset/layouts/labels.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
 
 /* With fewer samples, a class for each is no surprise. Numbers need more, since a small trial often
@@ -52,14 +53,6 @@ static void warn_of_omissions(const fl_builder *builder, const fl_log *log)
 
 /* Images that share a file beside them */
 
-/* Empty if the sample has none. */
-static const char *sidecar_of(const fl_column_builder *column, size_t row)
-{
-    const uint64_t *ends = (const uint64_t *)column->ends.data;
-    uint64_t start = row > 0 ? ends[row - 1] : 0;
-    return start < ends[row] ? (const char *)column->texts.data + start : "";
-}
-
 /* A tree's names are sorted, so those that differ only in their extensions are close together. */
 static void warn_of_shared_sidecars(const fl_builder *builder, const fl_column_builder *column,
                                     const fl_log *log)
@@ -68,14 +61,16 @@ static void warn_of_shared_sidecars(const fl_builder *builder, const fl_column_b
     if (column->is_inline || column->ends.size != size * sizeof(uint64_t))
         return;
     for (size_t row = 0; row < size; row++) {
-        const char *name = fl_builder_name(builder, row), *sidecar = sidecar_of(column, row);
+        const char *name = fl_builder_name(builder, row),
+                   *sidecar = fl_column_builder_text(column, row);
         size_t stem = fl_name_stem_length(name);
-        for (size_t other = row + 1; *sidecar && other < size &&
+        for (size_t other = row + 1; sidecar && other < size &&
                                      strncmp(fl_builder_name(builder, other), name, stem + 1) == 0;
              other++) {
             if (strcmp(fl_builder_name(builder, other), name) == 0)
                 break;
-            if (strcmp(sidecar_of(column, other), sidecar) == 0) {
+            const char *others = fl_column_builder_text(column, other);
+            if (others && strcmp(others, sidecar) == 0) {
                 fl_log_warning(log,
                                "%s: %.200s and %.200s both take %.200s, which may be meant for "
                                "only one of them; give each image a name of its own before the "
@@ -260,11 +255,6 @@ static bool is_about_as_many(uint64_t classes, uint64_t samples)
     return classes >= samples - samples / 10;
 }
 
-static int compare_labels(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(int64_t));
-}
-
 static fl_status count_different_labels(const fl_builder *builder, size_t *count, fl_error *err)
 {
     size_t size = fl_builder_size(builder);
@@ -272,7 +262,7 @@ static fl_status count_different_labels(const fl_builder *builder, size_t *count
     if (!labels)
         return fl_fail_memory(err);
     qsort(memcpy(labels, fl_builder_labels(builder), size * sizeof *labels), size, sizeof *labels,
-          compare_labels);
+          fl_compare_int64);
     *count = 0;
     for (size_t i = 0; i < size; i++)
         *count += labels[i] != FL_NO_LABEL && (i == 0 || labels[i] != labels[i - 1]);

@@ -13,13 +13,6 @@ typedef struct {
     int32_t folder;   /* the container that stands for its loose files, or -1 */
 } column_search;
 
-/* NULL if the sample has no value. */
-static const char *name_at(const fl_column_builder *column, size_t row)
-{
-    const uint64_t *ends = (const uint64_t *)column->ends.data, start = row > 0 ? ends[row - 1] : 0;
-    return start < ends[row] ? (const char *)column->texts.data + start : NULL;
-}
-
 static fl_status add_container(fl_builder *builder, const fl_container *container,
                                int32_t *position, fl_error *err)
 {
@@ -63,7 +56,7 @@ static fl_status find_under_root(column_search *search, fl_mounted_zip *zip, con
     char path[PATH_MAX];
     uint32_t start = 0;
     for (size_t row = 0; row < fl_builder_size(search->builder); row++) {
-        const char *name = name_at(search->column, row);
+        const char *name = fl_column_builder_text(search->column, row);
         if (!name) {
             FL_TRY(add_extent(search, (fl_extent){0}, err));
             continue;
@@ -96,7 +89,7 @@ static fl_status find_each(column_search *search, const fl_column_builder *files
     const fl_container folder = {.type = &fl_container_folder, .path = search->root};
     for (size_t row = 0; row < fl_builder_size(search->builder); row++) {
         char path[PATH_MAX];
-        const char *name = name_at(files, row), *within;
+        const char *name = fl_column_builder_text(files, row), *within;
         fl_mounted_zip *zip;
         FL_TRY(find_zip_of(search, name, path, &zip, &within, err));
         FL_TRY(fl_column_builder_add(search->column, zip ? within : name, err));
@@ -117,7 +110,8 @@ static fl_status find_by_rows(column_search *search, fl_error *err)
     fl_mounted_zip *zip = NULL;
     for (size_t row = 0; row < fl_builder_size(builder) && !zip; row++) {
         char path[PATH_MAX];
-        FL_TRY(find_zip_of(search, name_at(column, row), path, &zip, &(const char *){0}, err));
+        FL_TRY(find_zip_of(search, fl_column_builder_text(column, row), path, &zip,
+                           &(const char *){0}, err));
     }
     if (!zip)
         return FL_OK;
@@ -135,7 +129,7 @@ static fl_status find_by_rows(column_search *search, fl_error *err)
 static bool has_absolute_name(const fl_column_builder *column, size_t rows)
 {
     for (size_t row = 0; row < rows; row++) {
-        const char *name = name_at(column, row);
+        const char *name = fl_column_builder_text(column, row);
         if (name && *name == '/')
             return true;
     }

@@ -55,8 +55,7 @@ const char *fl_problem_text(fl_problem_kind kind)
 const char *fl_builder_name(const fl_builder *builder, size_t index)
 {
     assert(index < fl_builder_size(builder));
-    const uint64_t *ends = (const uint64_t *)builder->images.ends.data;
-    return (const char *)builder->images.texts.data + (index > 0 ? ends[index - 1] : 0);
+    return fl_column_builder_text(&builder->images, index);
 }
 
 fl_status fl_builder_add(fl_builder *builder, const char *name, int64_t label, fl_error *err)
@@ -89,6 +88,20 @@ fl_status fl_builder_add_inline(fl_builder *builder, const char *name, fl_column
     *column = &builder->fields[builder->field_count++];
     **column = (fl_column_builder){.name = name, .is_inline = true};
     return FL_OK;
+}
+
+int fl_builder_find_field(const fl_builder *builder, const char *name)
+{
+    for (int i = 0; i < builder->field_count; i++)
+        if (strcmp(builder->fields[i].name, name) == 0)
+            return i;
+    return -1;
+}
+
+const char *fl_column_builder_text(const fl_column_builder *column, size_t row)
+{
+    const uint64_t *ends = (const uint64_t *)column->ends.data, start = row > 0 ? ends[row - 1] : 0;
+    return start < ends[row] ? (const char *)column->texts.data + start : NULL;
 }
 
 fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err)

@@ -127,11 +127,17 @@ fl_status fl_builder_add_column(fl_builder *builder, const char *name, size_t le
 fl_status fl_builder_add_inline(fl_builder *builder, const char *name, fl_column_builder **column,
                                 fl_error *err);
 
+/* The position in `fields` of the column of exactly that name, or -1. */
+int fl_builder_find_field(const fl_builder *builder, const char *name);
+
 /* Gives the next sample its value, or the name of its file or member; NULL if it has none. */
 fl_status fl_column_builder_add(fl_column_builder *column, const char *text, fl_error *err);
 
 /* The same for a value that may hold any bytes. Its data is NULL if it is absent. */
 fl_status fl_column_builder_add_bytes(fl_column_builder *column, fl_bytes value, fl_error *err);
+
+/* What the row was given; NULL if it has no value. It lasts until the column changes. */
+const char *fl_column_builder_text(const fl_column_builder *column, size_t row);
 
 void fl_column_builder_free(fl_column_builder *column);
 

@@ -6,6 +6,7 @@
 
 #include "pipeline/storage/local.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 static const char *const format_names[] = {
     [FL_SOURCE_AUTO] = "auto",
@@ -189,17 +190,6 @@ static const char *const applied_later[] = {"limit",       "allow_missing",    "
                                             "index_cache", "index_cache_size", NULL};
 
 /* NULL when out of memory. */
-static const char *join_lines(fl_texts texts, fl_arena *arena)
-{
-    size_t size = 1;
-    for (int i = 0; i < texts.count; i++)
-        size += strlen(texts.at[i]) + 1;
-    char *joined = fl_arena_alloc(arena, size), *end = joined;
-    for (int i = 0; joined && i < texts.count; i++)
-        end = stpcpy(stpcpy(end, i > 0 ? "\n" : ""), texts.at[i]);
-    return joined;
-}
-
 static const char *join_numbers(fl_ints numbers, fl_arena *arena)
 {
     char *joined = fl_arena_alloc(arena, numbers.count * sizeof "\n-2147483648"), *end = joined;
@@ -231,7 +221,7 @@ static fl_status spell(const fl_source_opts *opts, const fl_option *option, fl_a
         assert(option->type == FL_OPTION_TEXTS || option->type == FL_OPTION_LINES);
         const fl_texts *texts = value;
         *text = NULL;
-        if (texts->count > 0 && !(*text = join_lines(*texts, arena)))
+        if (texts->count > 0 && !(*text = fl_texts_join(*texts, "\n", arena)))
             return fl_fail_memory(err);
     }
     if (*text && option->def && strcmp(*text, option->def) == 0)
@@ -320,7 +310,7 @@ static fl_status compare_records(const fl_source_opts *opts, fl_texts record, fl
     fl_texts given;
     FL_TRY(fl_source_record(opts, true, arena, &given, err));
     /* Naming the classes that were found anyway changes nothing. */
-    const char *found_classes = join_lines(classes, arena);
+    const char *found_classes = fl_texts_join(classes, "\n", arena);
     if (!found_classes)
         return fl_fail_memory(err);
     for (const fl_option *option = fl_source_options; option->name; option++) {

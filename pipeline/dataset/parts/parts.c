@@ -226,14 +226,6 @@ static fl_status add_absent_values(fl_column_builder *united, int64_t count, fl_
     return FL_OK;
 }
 
-static bool has_column(const fl_builder *builder, const char *name)
-{
-    for (int i = 0; i < builder->field_count; i++)
-        if (strcmp(builder->fields[i].name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool has_unchecked_partners(const fl_parts *parts, int field)
 {
     for (int i = 0; i < parts->count; i++) {
@@ -253,7 +245,7 @@ static fl_status add_field(fl_parts *parts, int field, fl_error *err)
     if (whole->fields[field].is_pair)
         FL_TRY(fl_pair_column_add(parts->builder, whole->fields[field].name,
                                   has_unchecked_partners(parts, field), &united, err));
-    else if (has_column(parts->builder, whole->fields[field].from))
+    else if (fl_builder_find_field(parts->builder, whole->fields[field].from) >= 0)
         return FL_OK;
     else
         FL_TRY(fl_builder_add_inline(parts->builder, whole->fields[field].from, &united, err));

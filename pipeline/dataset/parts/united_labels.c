@@ -5,6 +5,7 @@
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/dataset/parts/parts.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 typedef enum { NO_LABELS, INTEGERS, NAMES, REALS, NAMED_REALS } label_kind;
 
@@ -47,14 +48,6 @@ static label_kind kind_of(const fl_open_part *part)
         if (label_at(part, i) != FL_NO_LABEL)
             return classes > 0 ? NAMES : INTEGERS;
     return NO_LABELS;
-}
-
-static bool are_equal(fl_texts a, fl_texts b)
-{
-    for (int i = 0; a.count == b.count && i < a.count; i++)
-        if (strcmp(a.at[i], b.at[i]) != 0)
-            return false;
-    return a.count == b.count;
 }
 
 /* What can be united */
@@ -196,7 +189,7 @@ static fl_status meet_classes(uniter *u, int position, fl_error *err)
 }
 
 /* Leaves `u->classes` closed, with the builder's classes. */
-static fl_status settle_classes(uniter *u, fl_error *err)
+static fl_status choose_classes(uniter *u, fl_error *err)
 {
     fl_builder *builder = u->builder;
     if (builder->classes.count == 0) {
@@ -217,7 +210,7 @@ static fl_status map_classes(uniter *u, const fl_open_part *part, int64_t **map,
     if (!(*map = fl_arena_alloc(&u->builder->arena, own.count * sizeof **map)) || !taken)
         return fl_fail_memory(err);
     /* A name that is listed twice can only be matched by its place. */
-    bool are_same = are_equal(own, u->builder->classes);
+    bool are_same = fl_texts_equal(own, u->builder->classes);
     for (int i = 0; i < own.count; i++) {
         int64_t label = i;
         if (!are_same)
@@ -308,7 +301,7 @@ static fl_status unite(uniter *u, const fl_log *log, fl_error *err)
     if (kind == INTEGERS)
         FL_TRY(check_integers(u, first, log, err));
     if (kind == NAMES || kind == NAMED_REALS)
-        FL_TRY(settle_classes(u, err));
+        FL_TRY(choose_classes(u, err));
     for (int i = 0; i < u->count; i++) {
         const fl_open_part *part = &u->parts[i];
         for (int k = 0; k < i; k++)
@@ -323,7 +316,7 @@ static fl_status unite(uniter *u, const fl_log *log, fl_error *err)
     bool share_tag_column = kind == NAMED_REALS && headings.count == 1;
     for (int i = 0; i < u->count; i++)
         share_tag_column &=
-            are_equal(headings, fl_dataset_listing(u->parts[i].dataset)->label_headings);
+            fl_texts_equal(headings, fl_dataset_listing(u->parts[i].dataset)->label_headings);
     if (kind == REALS || share_tag_column)
         builder->label_headings = headings;
     builder->label_width =
@@ -346,11 +339,11 @@ fl_status fl_parts_unite_classes(const fl_open_part *parts, int count, fl_builde
     fl_texts first = fl_dataset_classes(parts->dataset);
     bool are_same = true;
     for (int i = 1; i < count; i++)
-        are_same &= are_equal(first, fl_dataset_classes(parts[i].dataset));
+        are_same &= fl_texts_equal(first, fl_dataset_classes(parts[i].dataset));
     /* Categories go by id, and a model that was trained on one part expects that order. */
     builder->classes =
         builder->opts->classes.count == 0 && are_same ? first : builder->opts->classes;
-    fl_status status = settle_classes(&u, err);
+    fl_status status = choose_classes(&u, err);
     for (int i = 0; i < count && status == FL_OK; i++) {
         int64_t *map;
         status = map_classes(&u, &parts[i], &map, err);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "pipeline/dataset/sampler/permutation.h"
+#include "pipeline/support/compare.h"
 #include "stages/random/portable_math.h"
 
 /* A weighted draw may give the bad sample again, so the last attempts draw from all buckets. */
@@ -241,12 +242,6 @@ int64_t fl_buckets_pick(const fl_sampler *sampler, fl_draw_key address)
 
 /* From samples to positions */
 
-static int compare_indices(const void *a, const void *b)
-{
-    return (*(const int64_t *)a > *(const int64_t *)b) -
-           (*(const int64_t *)a < *(const int64_t *)b);
-}
-
 static place place_of_sample(const fl_sampler *sampler, fl_draw_key address, int64_t index)
 {
     const fl_partition *p = &sampler->partition;
@@ -254,7 +249,7 @@ static place place_of_sample(const fl_sampler *sampler, fl_draw_key address, int
         assert(part < p->count);
         const int64_t *members = p->members + p->starts[part];
         int64_t size = fl_partition_size(p, part);
-        const int64_t *found = bsearch(&index, members, size, sizeof index, compare_indices);
+        const int64_t *found = bsearch(&index, members, size, sizeof index, fl_compare_int64);
         if (found)
             return (place){part, permute_if_shuffled(sampler, rng_of_bucket(address, part), size,
                                                      found - members, fl_unpermute)};

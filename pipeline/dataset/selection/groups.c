@@ -39,11 +39,11 @@ typedef struct {
     fl_buffer spelling;
     member *members; /* one for each sample */
     fl_buffer groups, cells;
-} dealer;
+} group_split;
 
 static fl_status add_member(void *context, int64_t index, fl_bytes value, fl_error *err)
 {
-    dealer *d = context;
+    group_split *d = context;
     const char *text;
     char path[PATH_MAX];
     FL_TRY(fl_value_spell(value, d->selector, &d->spelling, &text, err));
@@ -66,7 +66,7 @@ static int by_group_and_label(const void *left, const void *right)
     return a->hash != b->hash ? FL_COMPARE(a->hash, b->hash) : FL_COMPARE(a->label, b->label);
 }
 
-static fl_status count_members(dealer *d, fl_error *err)
+static fl_status count_members(group_split *d, fl_error *err)
 {
     const member *at = d->members;
     int64_t size = fl_dataset_size(d->dataset), groups = 0;
@@ -146,13 +146,8 @@ static void deal_class(const cell *cells, size_t count, group *groups, int folds
     }
 }
 
-static int by_row(const void *a, const void *b)
-{
-    return FL_COMPARE(*(const int64_t *)a, *(const int64_t *)b);
-}
-
-static fl_status deal(dealer *d, const fl_source_opts *opts, const fl_log *log, fl_buffer *rows,
-                      fl_error *err)
+static fl_status deal(group_split *d, const fl_source_opts *opts, const fl_log *log,
+                      fl_buffer *rows, fl_error *err)
 {
     fl_values_reading reading = {
         .dataset = d->dataset, .field = d->selector, .log = log, .visit = add_member, .context = d};
@@ -176,7 +171,7 @@ static fl_status deal(dealer *d, const fl_source_opts *opts, const fl_log *log, 
             FL_TRY(fl_buffer_append(rows, &row, sizeof row, err));
         }
     assert(rows->size > 0); /* an empty fold is always the best, so each has got a group */
-    qsort(rows->data, rows->size / sizeof(int64_t), sizeof(int64_t), by_row);
+    qsort(rows->data, rows->size / sizeof(int64_t), sizeof(int64_t), fl_compare_int64);
     return FL_OK;
 }
 
@@ -188,7 +183,7 @@ fl_status fl_select_groups(const fl_dataset *dataset, const fl_source_opts *opts
     assert(opts->split.folds <= FL_MAX_GROUPED_FOLDS);
     fl_field_opts selectors[FL_MAX_SELECTORS];
     int count = fl_source_selectors(opts, selectors);
-    dealer d = {.dataset = dataset, .split = &opts->split, .selector = &selectors[count - 1]};
+    group_split d = {.dataset = dataset, .split = &opts->split, .selector = &selectors[count - 1]};
     if (!(d.members = calloc(fl_dataset_size(dataset), sizeof *d.members)))
         return fl_fail_memory(err);
     fl_status status = deal(&d, opts, log, rows, err);

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "pipeline/dataset/dataset.h"
+#include "pipeline/support/compare.h"
 
 /* Fills `rows`, which is empty, with an int64_t for each row of the listing that it keeps of the
  * dataset's, in ascending order. It stays empty if `opts` do not ask for the step; to keep nothing
@@ -18,8 +19,6 @@ typedef fl_status fl_selection_step(const fl_dataset *dataset, const fl_source_o
                                     const fl_log *log, fl_buffer *rows, fl_error *err);
 
 fl_selection_step fl_select_where, fl_select_groups, fl_select_samples;
-
-#define FL_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static inline bool fl_split_keeps(const fl_split_opts *split, uint64_t fold)
 {

@@ -34,7 +34,7 @@ typedef struct pool pool;
 
 typedef struct fl_gpu_stream {
     pool *pool;
-    fl_cuda_stream *stream;
+    fl_cuda_stream *cuda;
     pthread_t thread;
     pthread_cond_t can_run;
     fl_job *job; /* NULL while free */
@@ -67,8 +67,8 @@ struct fl_gpu {
 
 static bool holds(const pool *p, const fl_job *job)
 {
-    for (const gpu_stream *l = p->streams; l < p->streams + STREAMS; l++)
-        if (l->job == job)
+    for (const gpu_stream *stream = p->streams; stream < p->streams + STREAMS; stream++)
+        if (stream->job == job)
             return true;
     return false;
 }
@@ -109,17 +109,17 @@ static void plan_mix(fl_job *job, fl_gpu_batch *gpu_batch)
 }
 
 /* The flag of an overflow is read first, since a download may pass through the staging. */
-static fl_status cross_device(const gpu_stream *l, bool *overflowed, fl_gpu_times *times,
+static fl_status cross_device(const gpu_stream *stream, bool *overflowed, fl_gpu_times *times,
                               fl_error *err)
 {
-    fl_job *job = l->job;
-    l->stream->was_unpinned = false;
-    FL_TRY(fl_cuda_stream_compute(l->stream, times, err));
-    *overflowed = fl_gpu_batch_overflowed(&l->stream->gpu_batch);
+    fl_job *job = stream->job;
+    stream->cuda->was_unpinned = false;
+    FL_TRY(fl_cuda_stream_compute(stream->cuda, times, err));
+    *overflowed = fl_gpu_batch_overflowed(&stream->cuda->gpu_batch);
     if (job->failed || *overflowed)
         return FL_OK;
-    fl_status status = fl_cuda_stream_download(l->stream, job->data, times, err);
-    if (l->stream->lost)
+    fl_status status = fl_cuda_stream_download(stream->cuda, job->data, times, err);
+    if (stream->cuda->lost)
         job->memory_is_unsafe = true;
     return status;
 }
@@ -131,52 +131,52 @@ static void repeat_on_cpu(fl_job *job)
     fl_job_repeat_on_cpu(job);
 }
 
-static void note_failure(gpu_stream *l, const fl_error *error)
+static void note_failure(gpu_stream *stream, const fl_error *error)
 {
-    pool *p = l->pool;
-    const fl_log *log = &l->job->pipeline->log;
+    pool *p = stream->pool;
+    const fl_log *log = &stream->job->pipeline->log;
     fl_device_text name = fl_device_name(p->device);
-    if (l->stream->lost && !p->is_lost)
+    if (stream->cuda->lost && !p->is_lost)
         fl_log_line(log, "%s is lost, so the CPU makes its batches until the daemon restarts: %s",
                     name.text, error->message);
     else if (!p->has_failed)
         fl_log_line(log, "%s failed to make a batch, so the CPU makes any such batch: %s",
                     name.text, error->message);
     p->has_failed = true;
-    p->is_lost |= l->stream->lost;
+    p->is_lost |= stream->cuda->lost;
 }
 
 /* Called with the lock held, which it drops meanwhile. */
-static void run_gpu_batch(gpu_stream *l)
+static void run_gpu_batch(gpu_stream *stream)
 {
-    pool *p = l->pool;
-    const fl_pipeline *pipeline = l->job->pipeline;
+    pool *p = stream->pool;
+    const fl_pipeline *pipeline = stream->job->pipeline;
     fl_gpu_times times = {0};
     bool overflowed = false;
     fl_error error;
-    plan_mix(l->job, &l->stream->gpu_batch);
+    plan_mix(stream->job, &stream->cuda->gpu_batch);
     pthread_mutex_unlock(&p->gpu->lock);
     fl_gpu_work_begins();
-    fl_status status = cross_device(l, &overflowed, &times, &error);
-    fl_gpu_work_ends(l->stream->lost);
+    fl_status status = cross_device(stream, &overflowed, &times, &error);
+    fl_gpu_work_ends(stream->cuda->lost);
     pthread_mutex_lock(&p->gpu->lock);
     count_time(p, pipeline, &times);
-    fl_count(fl_pipeline_gpu_counters(pipeline), FL_COUNT_GPU_UNPINNED, l->stream->was_unpinned);
+    fl_count(fl_pipeline_gpu_counters(pipeline), FL_COUNT_GPU_UNPINNED, stream->cuda->was_unpinned);
     if (status != FL_OK)
-        note_failure(l, &error);
+        note_failure(stream, &error);
     if (status != FL_OK || overflowed)
-        repeat_on_cpu(l->job);
+        repeat_on_cpu(stream->job);
 }
 
 /* Called with the lock held, which it may drop meanwhile. */
-static void free_stream(gpu_stream *l)
+static void free_stream(gpu_stream *stream)
 {
-    fl_gpu *gpu = l->pool->gpu;
-    fl_job *job = l->job;
-    l->job = NULL;
-    l->sealed = false;
+    fl_gpu *gpu = stream->pool->gpu;
+    fl_job *job = stream->job;
+    stream->job = NULL;
+    stream->sealed = false;
     pthread_cond_broadcast(&gpu->streams_changed);
-    if (job->flushed && !holds(l->pool, job)) {
+    if (job->flushed && !holds(stream->pool, job)) {
         pthread_mutex_unlock(&gpu->lock);
         gpu->done(gpu->context, job);
         pthread_mutex_lock(&gpu->lock);
@@ -185,19 +185,19 @@ static void free_stream(gpu_stream *l)
 
 static void *run_stream(void *argument)
 {
-    gpu_stream *l = argument;
-    pool *p = l->pool;
+    gpu_stream *stream = argument;
+    pool *p = stream->pool;
     pthread_mutex_lock(&p->gpu->lock);
     while (!p->stopping) {
-        if (!l->sealed || l->writers > 0) {
-            pthread_cond_wait(&l->can_run, &p->gpu->lock);
+        if (!stream->sealed || stream->writers > 0) {
+            pthread_cond_wait(&stream->can_run, &p->gpu->lock);
             continue;
         }
         if (p->is_lost)
-            repeat_on_cpu(l->job);
-        if (!l->job->failed && !l->job->needs_cpu_pass)
-            run_gpu_batch(l);
-        free_stream(l);
+            repeat_on_cpu(stream->job);
+        if (!stream->job->failed && !stream->job->needs_cpu_pass)
+            run_gpu_batch(stream);
+        free_stream(stream);
     }
     pthread_mutex_unlock(&p->gpu->lock);
     return NULL;
@@ -213,9 +213,9 @@ static void destroy_pool(pool *p)
     for (int i = 0; i < p->started; i++)
         pthread_join(p->streams[i].thread, NULL);
     pthread_mutex_lock(&p->gpu->lock);
-    for (gpu_stream *l = p->streams; l < p->streams + STREAMS && l->stream; l++) {
-        l->stream->lost |= p->is_lost;
-        fl_cuda_stream_destroy(&l->stream);
+    for (gpu_stream *stream = p->streams; stream < p->streams + STREAMS && stream->cuda; stream++) {
+        stream->cuda->lost |= p->is_lost;
+        fl_cuda_stream_destroy(&stream->cuda);
     }
     free(p);
 }
@@ -252,9 +252,9 @@ static fl_gpu_batch_memory stream_memory(const fl_gpu *gpu, int device,
 static fl_status start_streams(pool *p, fl_gpu_batch_memory sizes, fl_error *err)
 {
     int64_t patience = p->gpu->config.gpu_patience;
-    for (gpu_stream *l = p->streams; l < p->streams + STREAMS; l++) {
-        *l = (gpu_stream){p, .can_run = PTHREAD_COND_INITIALIZER};
-        if (fl_cuda_stream_new(p->device, sizes, patience, &l->stream, err) != FL_OK)
+    for (gpu_stream *stream = p->streams; stream < p->streams + STREAMS; stream++) {
+        *stream = (gpu_stream){p, .can_run = PTHREAD_COND_INITIALIZER};
+        if (fl_cuda_stream_new(p->device, sizes, patience, &stream->cuda, err) != FL_OK)
             return fl_error_context(err, "cannot set aside %zu MiB (FEEDLINE_GPU_MEMORY)",
                                     STREAMS * sizes.device_size >> 20);
     }
@@ -325,17 +325,17 @@ int fl_gpu_admit(fl_gpu *gpu, const fl_job *job)
     return device;
 }
 
-static void seal(gpu_stream *l)
+static void seal(gpu_stream *stream)
 {
-    l->sealed = true;
-    pthread_cond_signal(&l->can_run);
+    stream->sealed = true;
+    pthread_cond_signal(&stream->can_run);
 }
 
 static gpu_stream *find_open_stream(pool *p, const fl_job *job)
 {
-    for (gpu_stream *l = p->streams; l < p->streams + STREAMS; l++)
-        if (l->job == job && !l->sealed)
-            return l;
+    for (gpu_stream *stream = p->streams; stream < p->streams + STREAMS; stream++)
+        if (stream->job == job && !stream->sealed)
+            return stream;
     return NULL;
 }
 
@@ -344,9 +344,11 @@ static gpu_stream *find_open_stream(pool *p, const fl_job *job)
 static void wait_for_stream(pool *p)
 {
     gpu_stream *fullest = p->streams;
-    for (gpu_stream *l = p->streams; l < p->streams + STREAMS && !fullest->sealed; l++)
-        if (l->sealed || l->stream->gpu_batch.fill.rows > fullest->stream->gpu_batch.fill.rows)
-            fullest = l;
+    for (gpu_stream *stream = p->streams; stream < p->streams + STREAMS && !fullest->sealed;
+         stream++)
+        if (stream->sealed ||
+            stream->cuda->gpu_batch.fill.rows > fullest->cuda->gpu_batch.fill.rows)
+            fullest = stream;
     seal(fullest);
     pthread_cond_wait(&p->gpu->streams_changed, &p->gpu->lock);
 }
@@ -357,19 +359,19 @@ static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
 {
     const fl_pipeline *pipeline = job->pipeline;
     while (!p->is_lost && !job->failed && !job->needs_cpu_pass) {
-        gpu_stream *l;
-        if ((l = find_open_stream(p, job))) {
-            if (fl_gpu_batch_add(&l->stream->gpu_batch, image))
-                return l;
-            seal(l);
-        } else if ((l = find_open_stream(p, NULL))) {
+        gpu_stream *stream;
+        if ((stream = find_open_stream(p, job))) {
+            if (fl_gpu_batch_add(&stream->cuda->gpu_batch, image))
+                return stream;
+            seal(stream);
+        } else if ((stream = find_open_stream(p, NULL))) {
             fl_gpu_batch_format format = {pipeline->recipe->format.pack, pipeline->batch_stage,
                                           pipeline->config.fuse,
                                           fl_format_pads_images(&pipeline->recipe->format),
                                           pipeline->recipe->format.patches.patchify};
-            fl_gpu_batch_open(&l->stream->gpu_batch, &format);
-            l->job = fl_gpu_batch_add(&l->stream->gpu_batch, image) ? job : NULL;
-            return l->job ? l : NULL;
+            fl_gpu_batch_open(&stream->cuda->gpu_batch, &format);
+            stream->job = fl_gpu_batch_add(&stream->cuda->gpu_batch, image) ? job : NULL;
+            return stream->job ? stream : NULL;
         } else {
             wait_for_stream(p);
         }
@@ -380,26 +382,26 @@ static gpu_stream *add_rows(pool *p, fl_job *job, fl_gpu_image *image)
 bool fl_gpu_reserve(fl_gpu *gpu, fl_job *job, fl_gpu_image *image, fl_gpu_reservation *reservation)
 {
     pthread_mutex_lock(&gpu->lock);
-    gpu_stream *l = add_rows(find_pool(gpu, job->device), job, image);
-    if (l) {
-        l->writers++;
-        *reservation =
-            (fl_gpu_reservation){l, l->stream->gpu_batch.fill.rows - image->count, image->count};
+    gpu_stream *stream = add_rows(find_pool(gpu, job->device), job, image);
+    if (stream) {
+        stream->writers++;
+        *reservation = (fl_gpu_reservation){
+            stream, stream->cuda->gpu_batch.fill.rows - image->count, image->count};
     }
     pthread_mutex_unlock(&gpu->lock);
-    return l != NULL;
+    return stream != NULL;
 }
 
 void fl_gpu_end_reservation(fl_gpu_reservation *reservation, const size_t *offsets)
 {
-    gpu_stream *l = reservation->gpu_stream;
-    fl_gpu *gpu = l->pool->gpu;
-    fl_gpu_batch *gpu_batch = &l->stream->gpu_batch;
+    gpu_stream *stream = reservation->gpu_stream;
+    fl_gpu *gpu = stream->pool->gpu;
+    fl_gpu_batch *gpu_batch = &stream->cuda->gpu_batch;
     pthread_mutex_lock(&gpu->lock);
     for (int i = 0; i < reservation->count; i++)
         gpu_batch->rows[reservation->first_row + i].offset = offsets[i];
-    if (--l->writers == 0 && l->sealed)
-        pthread_cond_signal(&l->can_run);
+    if (--stream->writers == 0 && stream->sealed)
+        pthread_cond_signal(&stream->can_run);
     pthread_mutex_unlock(&gpu->lock);
     *reservation = (fl_gpu_reservation){0};
 }

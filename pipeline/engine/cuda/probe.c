@@ -19,7 +19,7 @@ static fl_status try_device(int device, fl_error *err)
     return fl_cuda_probe_kernels(err);
 }
 
-fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err)
+fl_status fl_gpu_describe(int device, fl_gpu_facts *facts, fl_error *err)
 {
     int count = 0, mode;
     cudaError_t result = cudaGetDeviceCount(&count);
@@ -41,7 +41,7 @@ fl_status fl_gpu_survey(int device, fl_gpu_facts *facts, fl_error *err)
 
 fl_status fl_gpu_probe(int device, fl_error *err)
 {
-    FL_TRY(fl_gpu_survey(device, &(fl_gpu_facts){0}, err));
+    FL_TRY(fl_gpu_describe(device, &(fl_gpu_facts){0}, err));
     if (try_device(device, err) != FL_OK)
         return fl_error_context(err, "GPU %d cannot be used", device);
     return FL_OK;

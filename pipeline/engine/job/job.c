@@ -176,7 +176,7 @@ static fl_status check_sizes(const fl_job *job, const fl_plan *plans, fl_error *
         return fl_fail(err, FL_ERR_VALUE,
                        "%s of differing sizes need %sa batch size of 1: this one comes out %s, "
                        "but %s is %s; `batch: {pad_to: largest}` would pad them",
-                       field == FL_MAIN_IMAGE ? "pictures" : fl_job_field(job, field)->name,
+                       field == FL_MAIN_IMAGE ? "images" : fl_job_field(job, field)->name,
                        field == FL_MAIN_IMAGE ? "a crop, a resize to [height, width] or " : "",
                        fl_size_describe(size).text, other, fl_size_describe(fixed).text);
     }
@@ -293,7 +293,7 @@ static void forget_rows(fl_job *job)
 }
 
 /* Takes the sizes that the pass found. True if it rendered the rows with those. */
-static bool settle_sizes(fl_job *job)
+static bool adopt_found_sizes(fl_job *job)
 {
     bool is_right = !fl_job_is_measuring(job);
     for (int output = 0; output < job->pipeline->outputs; output++) {
@@ -311,7 +311,7 @@ bool fl_job_start_next_pass(fl_job *job)
 {
     if (job->failed)
         return false;
-    bool has_sizes = job->pass == 0 || settle_sizes(job);
+    bool has_sizes = job->pass == 0 || adopt_found_sizes(job);
     if (has_sizes && !job->needs_cpu_pass)
         return false;
     static const fl_error unsteady = {FL_ERR_IO, "the images' sizes change while they are read"};

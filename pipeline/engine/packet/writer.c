@@ -255,24 +255,24 @@ static fl_status check(const fl_packet_writer *writer, const fl_gpu_image *image
 
 /* The executor's own arithmetic decides, on addresses that nothing reads. */
 static bool fits_work_area(const fl_packet_writer *writer, const fl_gpu_image *image,
-                           fl_gpu_batch *trial)
+                           fl_gpu_batch *dry_run)
 {
-    trial->memory = fl_gpu_batch_memory_for(writer->work_area);
-    trial->memory.device = writer->memory.data;
+    dry_run->memory = fl_gpu_batch_memory_for(writer->work_area);
+    dry_run->memory.device = writer->memory.data;
     fl_gpu_batch_format format = fl_packet_format(&writer->header, writer->memory.data);
-    fl_gpu_batch_open(trial, &format);
+    fl_gpu_batch_open(dry_run, &format);
     fl_gpu_image copy = *image;
-    return fl_gpu_batch_add(trial, &copy);
+    return fl_gpu_batch_add(dry_run, &copy);
 }
 
 fl_status fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
-                                const fl_packet_place *places, fl_gpu_batch *trial, bool *is_added,
-                                fl_error *err)
+                                const fl_packet_place *places, fl_gpu_batch *dry_run,
+                                bool *is_added, fl_error *err)
 {
     assert(image->count == writer->header.views);
     fl_error ignored;
     *is_added = false;
-    if (check(writer, image, places, &ignored) != FL_OK || !fits_work_area(writer, image, trial))
+    if (check(writer, image, places, &ignored) != FL_OK || !fits_work_area(writer, image, dry_run))
         return FL_OK;
     fl_scratch out = {.measuring = true};
     fl_status status = put_planned(writer, image, places, &out, err);

@@ -41,11 +41,11 @@ void fl_packet_writer_start(fl_packet_writer *writer, const fl_packet_header *he
 
 /* Adds a row as plans and sources, with a place for each view.
  * Clears `is_added` if the row must be finished instead: it would be larger
- * this way, an op has no kernel, or it passes a limit of the executor's. `trial` is the thread's
+ * this way, an op has no kernel, or it passes a limit of the executor's. `dry_run` is the thread's
  * own, with any contents; it serves to find out whether the row fits the work area. */
 fl_status fl_packet_add_planned(fl_packet_writer *writer, int row, const fl_gpu_image *image,
-                                const fl_packet_place *places, fl_gpu_batch *trial, bool *is_added,
-                                fl_error *err);
+                                const fl_packet_place *places, fl_gpu_batch *dry_run,
+                                bool *is_added, fl_error *err);
 
 /* Adds a row whose views the caller then packs into `views`, each of fl_packet_place_bytes. */
 fl_status fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,

@@ -81,7 +81,7 @@ def test_a_size_follows_its_schedule(tree):
 
 def test_differing_sizes_need_a_batch_size_of_one(tree):
     with pytest.raises(
-        feedline.Error, match=r"\.jpg: pictures of differing sizes .* batch size of 1"
+        feedline.Error, match=r"\.jpg: images of differing sizes .* batch size of 1"
     ):
         epoch(recipe({"resize": {"size": 32}}), tree)
 

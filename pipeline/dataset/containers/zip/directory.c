@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/containers/zip/zip.h"
+#include "pipeline/storage/names.h"
 
 enum {
     END_BYTES = FL_ZIP_END_BYTES,
@@ -251,8 +252,7 @@ static fl_status decode_name(parser *p, const header *h, char path[PATH_MAX], fl
     /* Beside slashes, a backslash may be part of a Unix name, or half of a character in one of
      * Windows' other code pages. */
     if (!strchr(path, '/') || !(is_cp437 || h->is_from_unix))
-        for (char *at = path; (at = strchr(at, '\\'));)
-            *at = '/';
+        fl_name_use_slashes(path);
     return FL_OK;
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/annotations/flip_order.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
 #include "stages/objects/polygon.h"
 
@@ -244,7 +245,7 @@ typedef struct {
 static int compare_objects(const void *one, const void *other)
 {
     const sorted_object *a = one, *b = other;
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : a->position - b->position;
+    return a->key != b->key ? FL_COMPARE(a->key, b->key) : a->position - b->position;
 }
 
 static fl_status sort_objects(fl_annotator *annotator, int count, fl_error *err)
@@ -311,9 +312,9 @@ static int compare_categories(const void *one, const void *other)
 {
     const category *a = one, *b = other;
     int order = a->given.text_id || b->given.text_id ? 0
-                : a->given.has_id ? (a->given.id > b->given.id) - (a->given.id < b->given.id)
+                : a->given.has_id                    ? FL_COMPARE(a->given.id, b->given.id)
                                   : fl_text_compare(a->given.name, b->given.name);
-    return order ? order : (a->number > b->number) - (a->number < b->number);
+    return order ? order : FL_COMPARE(a->number, b->number);
 }
 
 static fl_status check_id_as_label(fl_category given, fl_error *err)
@@ -436,7 +437,7 @@ static fl_status check_listed_classes(fl_annotator *annotator, const fl_log *log
     return FL_OK;
 }
 
-static fl_status settle_labels(fl_annotator *annotator, const fl_log *log, fl_error *err)
+static fl_status assign_labels(fl_annotator *annotator, const fl_log *log, fl_error *err)
 {
     fl_column_builder *column = &annotator->builder->annotation_column;
     int count;
@@ -489,7 +490,7 @@ fl_status fl_annotator_finish(fl_annotator *annotator, const fl_log *log, fl_err
         {annotator->few_keypoints, "images left out by source.min_keypoints"},
     };
     if (builder->annotation_column.is_inline)
-        FL_TRY(settle_labels(annotator, log, err));
+        FL_TRY(assign_labels(annotator, log, err));
     for (size_t i = 0; i < FL_COUNT(dropped); i++)
         if (dropped[i].count > 0)
             fl_log_line(log, "%s: %s: %lld", builder->opts->path, dropped[i].text,

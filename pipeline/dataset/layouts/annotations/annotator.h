@@ -2,8 +2,8 @@
  * options for annotations mean the same for all, and the same problems are found in all.
  *
  * A layout starts it, names the categories, adds the images and finishes it. A category may be
- * named at any time before its first object, because labels are settled only at the end. One thread
- * at a time. */
+ * named at any time before its first object, because labels are assigned only at the end. One
+ * thread at a time. */
 #pragma once
 
 #include "pipeline/dataset/layouts/classes.h"
@@ -75,8 +75,9 @@ fl_status fl_annotator_report(fl_annotator *annotator, fl_problem_kind kind,
 /* For a layout that leaves images out: if it has added none, fails with the first one's problem. */
 fl_status fl_annotator_refuse_if_all_wrong(const fl_annotator *annotator, fl_error *err);
 
-/* Settles the labels and the builder's classes, and logs what was left out or wrong. A layout whose
- * images have no objects to give, as with captions, may finish without having set a format. */
+/* Assigns the labels, sets the builder's classes, and logs what was left out or wrong. A layout
+ * whose images have no objects to give, as with captions, may finish without having set a format.
+ */
 fl_status fl_annotator_finish(fl_annotator *annotator, const fl_log *log, fl_error *err);
 
 void fl_annotator_free(fl_annotator *annotator);

@@ -3,7 +3,7 @@
  *     formats.c      which format a path has, and the options that only these layouts take
  *     annotator.c    the options, labels and problems, for every format
  *     yolo/, voc/    the formats with a file for each image, through label_files.c
- *     coco*.c        COCO JSON, which json_records.c reads as a stream
+ *     coco/          COCO JSON, which json_records.c reads as a stream
  *     flip_order.c   which keypoints a flip swaps
  *
  * - A sample's label is FL_NO_LABEL. The dataset's classes are those of the objects.

@@ -6,6 +6,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "pipeline/support/url.h"
 
 /* Paths */
@@ -176,11 +177,6 @@ static fl_status walk_folder(folder_walk *walk, const folder_scan *parent, const
     return status;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
-}
-
 fl_status fl_paths_find(const fl_storage *storage, const char *folder,
                         bool (*is_wanted)(const char *name), fl_arena *arena, fl_paths *paths,
                         fl_error *err)
@@ -189,7 +185,7 @@ fl_status fl_paths_find(const fl_storage *storage, const char *folder,
     FL_TRY(walk_folder(&(folder_walk){storage, is_wanted, arena, paths}, NULL, folder, err));
     if (fl_paths_count(paths) > first)
         qsort(fl_paths_at(paths) + first, fl_paths_count(paths) - first, sizeof(char *),
-              compare_paths);
+              fl_compare_file_names);
     return FL_OK;
 }
 

@@ -16,6 +16,12 @@ typedef struct {
     fl_texts verbatim;
 } fl_csv_row;
 
+/* A row may end in empty cells, which are not among its `cells`. */
+static inline const char *fl_csv_cell(const fl_csv_row *row, int column)
+{
+    return column < row->cells.count ? row->cells.at[column] : "";
+}
+
 typedef struct {
     /* A space stands for any run of spaces and tabs. */
     char delimiter;

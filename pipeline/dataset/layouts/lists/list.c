@@ -21,12 +21,6 @@ typedef struct {
 
 static const char progress_name[] = "reading the list";
 
-/* A row may end in empty cells, which are not among its `cells`. */
-static const char *cell_at(const fl_csv_row *row, int column)
-{
-    return column < row->cells.count ? row->cells.at[column] : "";
-}
-
 static fl_status check_width(const list_reader *reader, const fl_csv_row *row, fl_error *err)
 {
     const fl_list_layout *layout = &reader->layout;
@@ -60,7 +54,7 @@ static fl_texts find_label_cells(const list_reader *reader, const fl_csv_row *ro
     if (reader->are_cells_tags)
         return (fl_texts){row->cells.count - after_path, row->cells.at + after_path};
     for (int i = 0; i < layout->label_columns.count; i++)
-        reader->label_cells[i] = cell_at(row, layout->label_columns.at[i]);
+        reader->label_cells[i] = fl_csv_cell(row, layout->label_columns.at[i]);
     return (fl_texts){layout->label_columns.count, reader->label_cells};
 }
 
@@ -102,14 +96,14 @@ static fl_status add_row(void *context, const fl_csv_row *row, fl_error *err)
     const fl_list_layout *layout = &reader->layout;
     char name[PATH_MAX];
     FL_TRY(check_width(reader, row, err));
-    FL_TRY(read_path(reader, cell_at(row, layout->path_column), name, err));
+    FL_TRY(read_path(reader, fl_csv_cell(row, layout->path_column), name, err));
 
     fl_texts label = find_label_cells(reader, row);
     for (int i = 0; i < label.count; i++)
         FL_TRY(fl_csv_check_one_line(label.at[i], err));
     FL_TRY(fl_labels_add_sample(&reader->labels, name, label, err));
     if (layout->mask_column >= 0)
-        FL_TRY(add_mask(reader->builder, cell_at(row, layout->mask_column), err));
+        FL_TRY(add_mask(reader->builder, fl_csv_cell(row, layout->mask_column), err));
     for (int i = 0; i < reader->builder->field_count; i++) {
         fl_column_builder *column = &reader->builder->fields[i];
         fl_texts cells = row->verbatim.count > 0 ? row->verbatim : row->cells;

@@ -25,8 +25,7 @@ fl_status fl_list_sample_name(const fl_source_opts *opts, const char *cell, char
         rest += is_slot ? strlen(slot) : 1;
     }
     name[used] = '\0';
-    for (char *at = name; (at = strchr(at, '\\'));)
-        *at = '/';
+    fl_name_use_slashes(name);
     return FL_OK;
 }
 

@@ -45,11 +45,6 @@ bool fl_list_is_label_heading(const char *cell)
     return is_heading(cell, label_words);
 }
 
-static const char *cell_at(const fl_csv_row *row, int column)
-{
-    return column < row->cells.count ? row->cells.at[column] : "";
-}
-
 int fl_list_find_column(const fl_csv_row *header, const char *wanted)
 {
     for (int i = 0; header && i < header->cells.count; i++)
@@ -153,7 +148,7 @@ int fl_list_id_column(const fl_list_head *h, const fl_csv_row *row)
 
 static bool is_plain_sample(const fl_list_head *h, const fl_csv_row *row, int column)
 {
-    const char *cell = cell_at(row, column);
+    const char *cell = fl_csv_cell(row, column);
     if (h->names_images)
         return fl_name_is_image(cell);
     return column == fl_list_id_column(h, row) && strpbrk(cell, "0123456789") &&
@@ -214,7 +209,7 @@ typedef struct {
 
 static bool has_id(row_shape shape, const fl_csv_row *row)
 {
-    return *cell_at(row, shape.path_column) &&
+    return *fl_csv_cell(row, shape.path_column) &&
            fl_list_id_column(shape.head, row) == shape.path_column;
 }
 
@@ -306,15 +301,15 @@ static bool is_ascii(const char *text)
 static void compare_word(row_shape shape, const fl_csv_row *row, int column, label_clues *clues)
 {
     const fl_list_head *h = shape.head;
-    const char *word = row->cells.at[column], *id = cell_at(row, shape.path_column);
+    const char *word = row->cells.at[column], *id = fl_csv_cell(row, shape.path_column);
     int numbers = 0, words = 0;
     for (const fl_csv_row *below = row + 1; below < h->rows + h->count; below++) {
-        const char *label = cell_at(below, column);
+        const char *label = fl_csv_cell(below, column);
         numbers += fl_label_looks_numeric(label);
         words += *label && !fl_label_looks_numeric(label);
         /* With the same id too, it is the header again, where two lists were joined. */
         clues->are_known |=
-            !strcmp(label, word) && strcmp(cell_at(below, shape.path_column), id) != 0;
+            !strcmp(label, word) && strcmp(fl_csv_cell(below, shape.path_column), id) != 0;
     }
     bool are_cells_names = !h->opts->tag_separator && h->opts->label_from == FL_FROM_AUTO &&
                            h->opts->class_ids.count == 0;
@@ -362,7 +357,7 @@ static bool are_words_out_of_place(row_shape shape)
     if (plain == 0 || plain < count_fitting(shape, h->first, h->count))
         return false;
     return plain > count_fitting(shape, 0, h->first) ||
-           isdigit((unsigned char)*cell_at(&h->rows[h->first], shape.path_column));
+           isdigit((unsigned char)*fl_csv_cell(&h->rows[h->first], shape.path_column));
 }
 
 bool fl_list_looks_like_title(const fl_list_head *h, const fl_csv_row *row)
@@ -378,7 +373,7 @@ typedef enum { TITLE, LIKELY_HEADER, CERTAIN_HEADER, LIKELY_SAMPLE, CERTAIN_SAMP
 /* For a row above the first plain sample. The clues come in the order of their weight. */
 static row_kind judge(row_shape shape, const fl_csv_row *row, bool is_below_header)
 {
-    const char *id = cell_at(row, shape.path_column);
+    const char *id = fl_csv_cell(row, shape.path_column);
     label_clues labels = compare_labels(shape, row);
     bool is_path_heading = !*id || is_heading(id, path_words);
     bool is_out_of_place = are_words_out_of_place(shape);
@@ -488,19 +483,19 @@ static bool is_row_number(const char *cell)
 
 bool fl_list_head_has_row_index(const fl_list_head *h, int headed)
 {
-    const char *heading = h->first > 0 ? cell_at(&h->rows[h->first - 1], headed) : "";
+    const char *heading = h->first > 0 ? fl_csv_cell(&h->rows[h->first - 1], headed) : "";
     if (is_heading(heading, path_words))
         return true;
     bool has_labels_too = h->rows[h->first].cells.count > headed + 1, counts_from_zero = true;
     for (int row = h->first; row < h->count; row++) {
-        const char *number = cell_at(&h->rows[row], h->path_column),
-                   *id = cell_at(&h->rows[row], headed);
+        const char *number = fl_csv_cell(&h->rows[row], h->path_column),
+                   *id = fl_csv_cell(&h->rows[row], headed);
         int64_t value;
         if (!is_row_number(number) || (fl_label_looks_numeric(id) && !fl_text_to_count(id, &value)))
             return false;
         counts_from_zero &= fl_text_to_count(number, &value) && value == row - h->first;
         for (int above = h->first; above < row; above++)
-            if (strcmp(id, cell_at(&h->rows[above], headed)) == 0)
+            if (strcmp(id, fl_csv_cell(&h->rows[above], headed)) == 0)
                 return false;
     }
     return !is_heading(heading, label_words) && (has_labels_too || counts_from_zero);

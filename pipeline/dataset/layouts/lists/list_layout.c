@@ -7,8 +7,10 @@
 #include <xxhash.h>
 
 #include "pipeline/dataset/layouts/labels.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "pipeline/support/url.h"
 
 static const char delimiters[] = FL_LIST_DELIMITERS;
@@ -243,11 +245,6 @@ static fl_status count_label(void *context, const fl_csv_row *row, fl_error *err
     return fl_buffer_append(&count->hashes, &hash, sizeof hash, err);
 }
 
-static int compare_hashes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint64_t));
-}
-
 /* Whether at least two rows in three share their label with another. */
 static bool do_labels_recur(fl_buffer *hashes)
 {
@@ -255,7 +252,7 @@ static bool do_labels_recur(fl_buffer *hashes)
     size_t count = hashes->size / sizeof *at, lone = 0;
     if (count == 0)
         return false;
-    qsort(at, count, sizeof *at, compare_hashes);
+    qsort(at, count, sizeof *at, fl_compare_uint64);
     for (size_t i = 0; i < count; i++)
         lone += (i == 0 || at[i] != at[i - 1]) && (i + 1 == count || at[i] != at[i + 1]);
     return 3 * lone <= count;
@@ -319,8 +316,7 @@ static fl_status resolve_guess(const fl_log *log, fl_list_head *h, fl_error *err
                     "%s: line %lld is taken for a header or a title, since '%.200s' names no file "
                     "and the row is unlike the others; if it is a sample, put a header such as "
                     "id,label above it",
-                    h->opts->path, (long long)row->line,
-                    h->path_column < row->cells.count ? row->cells.at[h->path_column] : "");
+                    h->opts->path, (long long)row->line, fl_csv_cell(row, h->path_column));
     return FL_OK;
 }
 
@@ -513,14 +509,8 @@ static fl_status pass_row_index(const fl_builder *builder, const fl_list_head *h
     return FL_OK;
 }
 
-static bool heads_row_numbers(const char *heading)
-{
-    static const char *const headings[] = {"id", "idx", "index", "#", "no", "no.", "Unnamed: 0"};
-    for (size_t i = 0; i < FL_COUNT(headings); i++)
-        if (strcasecmp(heading, headings[i]) == 0)
-            return true;
-    return false;
-}
+static const char *const row_number_headings[] = {"id", "idx", "index",      "#",
+                                                  "no", "no.", "Unnamed: 0", NULL};
 
 /* Every column but the paths holds labels, except for a margin or a row index without a heading. */
 static fl_status take_other_columns(const fl_builder *builder, const fl_list_head *h,
@@ -546,7 +536,7 @@ static fl_status take_other_columns(const fl_builder *builder, const fl_list_hea
                        "other; name the path's and the label's in source.columns",
                        (long long)h->rows[h->first].line, layout->path_column + 1, width(h));
     if (layout->path_column > start && header && start < header->cells.count &&
-        heads_row_numbers(header->cells.at[start]))
+        fl_text_is_among(header->cells.at[start], row_number_headings))
         return refuse_columns(h, "the column before the path may number the rows", err);
     return FL_OK;
 }
@@ -574,7 +564,7 @@ static fl_status describe(fl_builder *builder, const fl_list_head *h, fl_list_la
     else
         FL_TRY(take_other_columns(builder, h, layout, columns, err));
     FL_TRY(fl_list_fields_add_columns(builder, h, find_header(h), err));
-    FL_TRY(fl_list_settle_selectors(builder, h, find_header(h), layout, columns, err));
+    FL_TRY(fl_list_resolve_selectors(builder, h, find_header(h), layout, columns, err));
     layout->max_cells = FL_MAX(layout->max_cells, fl_list_last_field_column(h) + 1);
     return keep_heading(h, arena, layout, err);
 }

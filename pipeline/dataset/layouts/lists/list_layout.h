@@ -23,6 +23,6 @@ fl_status fl_list_layout_find(fl_builder *builder, const fl_log *log, fl_list_la
 /* In list_selectors.c: decides whether the selectors' columns hold labels, and notes the labels'
  * headings. The layout has its other label columns, in `columns`, which has room for one more.
  * `header` may be NULL. */
-fl_status fl_list_settle_selectors(fl_builder *builder, const fl_list_head *head,
-                                   const fl_csv_row *header, fl_list_layout *layout, int *columns,
-                                   fl_error *err);
+fl_status fl_list_resolve_selectors(fl_builder *builder, const fl_list_head *head,
+                                    const fl_csv_row *header, fl_list_layout *layout, int *columns,
+                                    fl_error *err);

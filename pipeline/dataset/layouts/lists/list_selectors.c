@@ -6,6 +6,7 @@
 
 #include "pipeline/dataset/layouts/lists/list_layout.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 static const char *const label_headings[] = {"label",    "labels", "class", "class_id",
                                              "category", "target", "y",     NULL};
@@ -23,13 +24,6 @@ static const char *heading_of(const fl_csv_row *header, int column)
     return header && column < header->verbatim.count ? header->verbatim.at[column] : "";
 }
 
-static bool is_among(const char *heading, const char *const *headings)
-{
-    while (*headings && strcasecmp(heading, *headings) != 0)
-        headings++;
-    return *headings;
-}
-
 static bool is_declared(const fl_list_head *h, int column)
 {
     for (int i = 0; i < h->opts->field_count; i++)
@@ -44,7 +38,8 @@ static bool may_hold_labels(const fl_list_head *h, const fl_list_layout *layout,
     if (fl_selector_is_of_size(&h->opts->fields[field]))
         return false;
     return column != layout->path_column && column != layout->mask_column &&
-           !is_declared(h, column) && !is_among(h->opts->fields[field].from, selector_headings);
+           !is_declared(h, column) &&
+           !fl_text_is_among(h->opts->fields[field].from, selector_headings);
 }
 
 static fl_status refuse_doubt(const fl_field_opts *selector, fl_error *err)
@@ -54,11 +49,11 @@ static fl_status refuse_doubt(const fl_field_opts *selector, fl_error *err)
                                 "column, and then any labels', in source.columns");
 }
 
-static fl_status settle_labels(const fl_list_head *h, const fl_csv_row *header,
-                               fl_list_layout *layout, int *columns, fl_error *err)
+static fl_status choose_label_column(const fl_list_head *h, const fl_csv_row *header,
+                                     fl_list_layout *layout, int *columns, fl_error *err)
 {
     int doubtful = -1, count = layout->label_columns.count;
-    if (count == 1 && is_among(heading_of(header, columns[0]), label_headings))
+    if (count == 1 && fl_text_is_among(heading_of(header, columns[0]), label_headings))
         return FL_OK;
     for (int i = 0; i < h->opts->field_count; i++) {
         if (!may_hold_labels(h, layout, i))
@@ -107,12 +102,12 @@ static fl_status keep_label_headings(fl_builder *builder, const fl_csv_row *head
     return headings ? FL_OK : fl_fail_memory(err);
 }
 
-fl_status fl_list_settle_selectors(fl_builder *builder, const fl_list_head *h,
-                                   const fl_csv_row *header, fl_list_layout *layout, int *columns,
-                                   fl_error *err)
+fl_status fl_list_resolve_selectors(fl_builder *builder, const fl_list_head *h,
+                                    const fl_csv_row *header, fl_list_layout *layout, int *columns,
+                                    fl_error *err)
 {
     if (h->opts->columns.count == 0)
-        FL_TRY(settle_labels(h, header, layout, columns, err));
+        FL_TRY(choose_label_column(h, header, layout, columns, err));
     for (int i = 0; i < h->opts->field_count; i++)
         if (!is_declared(h, h->field_columns[i]))
             layout->min_written_cells = FL_MAX(layout->min_written_cells, h->field_columns[i] + 1);

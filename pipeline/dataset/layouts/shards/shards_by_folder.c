@@ -9,6 +9,7 @@
 #include "pipeline/dataset/layouts/shards/shards.h"
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
 
 typedef struct {
@@ -248,16 +249,16 @@ static int compare_images(const void *left, const void *right, void *root_length
     int order = compare_parts(a, strcspn(a, "/"), b, strcspn(b, "/"));
     order = order ? order : compare_parts(a, folder_length(a), b, folder_length(b));
     order = order ? order : fl_text_compare(a, b);
-    order = order ? order : (x->shard > y->shard) - (x->shard < y->shard);
-    return order ? order : (x->member > y->member) - (x->member < y->member);
+    order = order ? order : FL_COMPARE(x->shard, y->shard);
+    return order ? order : FL_COMPARE(x->member, y->member);
 }
 
 static int compare_sidecars(const void *left, const void *right)
 {
     const image_member *x = left, *y = right;
     int order = strcasecmp(x->name, y->name);
-    order = order ? order : (x->shard > y->shard) - (x->shard < y->shard);
-    return order ? order : (x->member > y->member) - (x->member < y->member);
+    order = order ? order : FL_COMPARE(x->shard, y->shard);
+    return order ? order : FL_COMPARE(x->member, y->member);
 }
 
 static fl_status sort_sidecars(tar_tree *tree, fl_error *err)
@@ -401,7 +402,7 @@ static bool has_twin_shards(const fl_builder *builder)
 }
 
 /* Collects the members, and works out where the classes come from. */
-static fl_status survey_members(tar_tree *tree, fl_error *err)
+static fl_status examine_members(tar_tree *tree, fl_error *err)
 {
     FL_TRY(fl_classes_start_source(&tree->classes, tree->builder->opts, err));
     tree->takes_arrays = tree->builder->opts->format == FL_SOURCE_TREE && !has_images(tree);
@@ -461,7 +462,7 @@ fl_status fl_shards_list_by_folder(fl_builder *builder, const fl_shard *shards, 
 {
     FL_TRY(fl_class_folders_check_options(builder->opts, err));
     tar_tree tree = {.builder = builder, .shards = shards, .shard_count = count};
-    fl_status status = survey_members(&tree, err);
+    fl_status status = examine_members(&tree, err);
     if (status == FL_OK && tree.images.size > 0)
         status = add_images(&tree, err);
     free_tree(&tree);
@@ -473,7 +474,7 @@ fl_status fl_shards_have_classes(const fl_source_opts *opts, const fl_shard *sha
 {
     fl_builder unused = {.opts = opts}; /* takes the omissions */
     tar_tree tree = {.builder = &unused, .shards = shards, .shard_count = count};
-    fl_status status = survey_members(&tree, err);
+    fl_status status = examine_members(&tree, err);
     *have_classes = tree.class_source != NO_CLASSES;
     free_tree(&tree);
     return status;

@@ -16,6 +16,7 @@
 #include "pipeline/dataset/layouts/sidecars.h"
 #include "pipeline/dataset/listing/fingerprint.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 
 typedef struct {
     const fl_member *member;
@@ -48,7 +49,7 @@ static size_t key_length(const char *name)
 static int compare_keys(const keyed_member *a, const keyed_member *b)
 {
     int order = memcmp(a->member->name, b->member->name, FL_MIN(a->key_length, b->key_length));
-    return order ? order : (a->key_length > b->key_length) - (a->key_length < b->key_length);
+    return order ? order : FL_COMPARE(a->key_length, b->key_length);
 }
 
 static int compare_keys_then_places(const void *left, const void *right)
@@ -392,11 +393,6 @@ static fl_status add_shard(grouping *g, const fl_shard *shard, fl_error *err)
     return FL_OK;
 }
 
-static int compare_hashes(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint64_t));
-}
-
 /* Twins here are shards with the same names and labels in the same order. */
 static fl_status find_twin_shards(fl_builder *builder, fl_error *err)
 {
@@ -413,7 +409,7 @@ static fl_status find_twin_shards(fl_builder *builder, fl_error *err)
         hashes[count++] =
             fl_fingerprint_names(&view, (fl_selection){(int64_t)start, (int64_t)(end - start)});
     }
-    qsort(hashes, count, sizeof *hashes, compare_hashes);
+    qsort(hashes, count, sizeof *hashes, fl_compare_uint64);
     for (size_t i = 1; i < count; i++)
         builder->has_twin_shards |= hashes[i] == hashes[i - 1];
     free(hashes);

@@ -7,6 +7,7 @@
 #include "pipeline/dataset/layouts/annotations/label_text.h"
 #include "pipeline/dataset/layouts/tables/table_columns.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "stages/fields/json_key.h"
 
 /* Without names, every number up to the largest is a class. */
@@ -144,7 +145,7 @@ static fl_status find_lists(const fl_table *table, const char *const *names,
 {
     for (int i = 0; i < fl_table_column_count(table); i++) {
         const fl_table_column *column = fl_table_column_at(table, i);
-        if (!(beside && beside->key) && fl_table_is_named(column, names))
+        if (!(beside && beside->key) && fl_text_is_among(column->name, names))
             FL_TRY(try_list(table, (fl_object_list){i}, found, err));
         bool may_have_keys = column->type == FL_CELLS_JSON || column->type == FL_CELLS_TEXT;
         if (!may_have_keys || (beside && !(beside->key && beside->column == i)))

@@ -7,6 +7,7 @@
 #include "pipeline/dataset/layouts/tables/table_files.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "stages/fields/json_key.h"
 
 /* Finding a column by its name */
@@ -107,19 +108,6 @@ static fl_status take_named(fl_table *table, const char *option, const char *nam
 /* The evident choice. Each column gets a rank, and the choice is evident if one alone has the
  * highest. 0 rules a column out. */
 
-static bool is_among(const char *name, const char *const *names)
-{
-    for (; *names; names++)
-        if (strcasecmp(name, *names) == 0)
-            return true;
-    return false;
-}
-
-bool fl_table_is_named(const fl_table_column *column, const char *const *names)
-{
-    return is_among(column->name, names);
-}
-
 /* As a field, or as holding a side of the images. */
 static bool is_declared(const fl_table *table, int position, bool as_pair)
 {
@@ -153,7 +141,7 @@ static int rank_as_image(const fl_table *table, int position)
                                                 "image_bytes", "image_data", "img_bytes", NULL};
     static const char *const url_names[] = {"url", "image_url", "img_url", NULL};
     const fl_table_column *column = fl_table_column_at(table, position);
-    bool is_named = is_among(column->name, image_names);
+    bool is_named = fl_text_is_among(column->name, image_names);
     if (table->builder->format == FL_SOURCE_IMAGEFOLDER)
         return strcmp(column->name, FL_METADATA_PATHS) == 0;
     if (is_declared(table, position, true))
@@ -161,11 +149,11 @@ static int rank_as_image(const fl_table *table, int position)
     if (column->type == FL_CELLS_BYTES && is_named)
         return 7;
     if (column->is_image ||
-        (column->type == FL_CELLS_BYTES && is_among(column->name, content_names)))
+        (column->type == FL_CELLS_BYTES && fl_text_is_among(column->name, content_names)))
         return 6;
     /* Other bytes may be a hash, so they are no more likely than paths. */
     if (column->type == FL_CELLS_BYTES || has_names(table, column, fl_name_is_image))
-        return is_named ? 5 : is_among(column->name, url_names) ? 3 : 4;
+        return is_named ? 5 : fl_text_is_among(column->name, url_names) ? 3 : 4;
     /* A column without cells may have been either, and its refusal says what is wrong with it. */
     bool may_be_id =
         column->type == FL_CELLS_TEXT || column->type == FL_CELLS_INTEGER || column->omission;
@@ -192,14 +180,15 @@ static int rank_as_label(const fl_table *table, int position)
     fl_cell_type type = column->type;
     if (has_names(table, column, fl_name_is_image) || is_declared(table, position, false))
         return 0;
-    if (is_among(name, label_names))
+    if (fl_text_is_among(name, label_names))
         return 4;
-    if (type == FL_CELLS_BYTES || is_among(name, other_names) || is_among(name, index_names))
+    if (type == FL_CELLS_BYTES || fl_text_is_among(name, other_names) ||
+        fl_text_is_among(name, index_names))
         return 0;
     /* Hugging Face's ClassLabel. A data frame's categories are used for anything. */
     if (column->classes.count > 0 && (type == FL_CELLS_INTEGER || type == FL_CELLS_INTEGERS))
         return 3;
-    if (fl_list_is_label_heading(name) && !is_among(name, bare_names))
+    if (fl_list_is_label_heading(name) && !fl_text_is_among(name, bare_names))
         return 2;
     if (type == FL_CELLS_JSON || column->is_large || (type == FL_CELLS_NULL && !column->omission))
         return 0;

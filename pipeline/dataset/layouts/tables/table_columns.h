@@ -15,9 +15,6 @@ typedef struct {
  * columns. */
 fl_status fl_table_choose_roles(fl_table *table, fl_table_roles *roles, fl_error *err);
 
-/* Whether it has one of the names, which end in NULL, in any letter case. */
-bool fl_table_is_named(const fl_table_column *column, const char *const *names);
-
 /* The column that has this name, in any letter case unless one has it exactly, or this number from
  * 1. Otherwise the column of JSON whose name it starts with, and `key` is the rest; else `key` is
  * NULL. -1 if there is none. */

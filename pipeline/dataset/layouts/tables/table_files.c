@@ -11,6 +11,7 @@
 #include "pipeline/support/parallel.h"
 #include "pipeline/support/tables.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 /* Links could make a walk endless. Partitions nest a few folders deep. */
 enum { MAX_DEPTH = 12, MAX_FOLDERS = 1000000 };
@@ -123,11 +124,6 @@ static fl_status take_entry(void *context, const fl_folder_entry *entry, fl_erro
                                                     : FL_OK;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return fl_text_compare(*(const char *const *)a, *(const char *const *)b);
-}
-
 static fl_status walk_folder(folder_walk *walk, const char *folder, int depth, size_t *visits,
                              fl_error *err)
 {
@@ -150,7 +146,7 @@ static fl_status walk_folder(folder_walk *walk, const char *folder, int depth, s
         end = first;
     if (end > first)
         qsort((const char **)walk->folders.data + first, end - first, sizeof(char *),
-              compare_paths);
+              fl_compare_file_names);
     for (size_t i = first; i < end; i++)
         FL_TRY(walk_folder(walk, path_at(&walk->folders, i), depth + 1, visits, err));
     return FL_OK;
@@ -161,7 +157,7 @@ static fl_status find_in_folder(folder_walk *walk, fl_error *err)
     fl_status status = walk_folder(walk, walk->opts->path, 0, &(size_t){0}, err);
     fl_buffer_free(&walk->folders);
     if (walk->paths.size > 0)
-        qsort(walk->paths.data, count_of(&walk->paths), sizeof(char *), compare_paths);
+        qsort(walk->paths.data, count_of(&walk->paths), sizeof(char *), fl_compare_file_names);
     return status;
 }
 

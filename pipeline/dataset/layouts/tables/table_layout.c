@@ -13,6 +13,7 @@
 #include "pipeline/dataset/layouts/tables/table_labels.h"
 #include "pipeline/dataset/listing/pair_columns.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 
 typedef struct {
     fl_table table;
@@ -33,12 +34,6 @@ typedef struct {
     int folder, nulls;    /* the containers that stand for `root` and for no value, or -1 so far */
 } references;
 
-static int compare_hashes(const void *a, const void *b)
-{
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 /* Splits keep samples of one name together, and Hugging Face keeps only the end of a path, which
  * may be 0001.jpg in every class. */
 static fl_status have_distinct_paths(const fl_table *table, const fl_table_column *column,
@@ -53,7 +48,7 @@ static fl_status have_distinct_paths(const fl_table *table, const fl_table_colum
         *are_distinct &= path.size > 0 && path.size < PATH_MAX;
         hashes[row] = XXH3_64bits(path.data, path.size);
     }
-    qsort(hashes, table->rows, sizeof *hashes, compare_hashes);
+    qsort(hashes, table->rows, sizeof *hashes, fl_compare_uint64);
     for (int64_t row = 1; row < table->rows; row++)
         *are_distinct &= hashes[row] != hashes[row - 1];
     free(hashes);

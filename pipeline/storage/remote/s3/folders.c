@@ -8,6 +8,7 @@
 #include "pipeline/storage/names.h"
 #include "pipeline/storage/pattern.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 enum { MAX_ALTERNATIVES = 10000 };
 
@@ -233,11 +234,6 @@ static fl_status match_from(matching *m, const char *folder, const char *pattern
     return status == FL_ERR_MISSING ? FL_OK : status;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static fl_status match_sorted(matching *m, const char *pattern, fl_error *err)
 {
     const char *path = strchrnul(strchr(pattern, ':') + strlen("://"), '/');
@@ -246,7 +242,7 @@ static fl_status match_sorted(matching *m, const char *pattern, fl_error *err)
     FL_TRY(bucket ? match_from(m, bucket, path, err) : fl_fail_memory(err));
     if (m->paths.size > first)
         qsort(m->paths.data + first, (m->paths.size - first) / sizeof(char *), sizeof(char *),
-              compare_paths);
+              fl_compare_texts);
     return FL_OK;
 }
 

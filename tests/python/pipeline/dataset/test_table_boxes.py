@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from boxed import IMAGE, check, put, read_objects, refusal
+from boxed import IMAGE, box_recipe, check, put, read_objects, refusal
+from support import epoch
 
 NAMES = ["dog", "cat", "ant"]
 BOXES, LABELS = [[[10, 10, 20, 10], [0, 0, 100, 50]], [], [[1.5, 2, 3, 4]]], [[1, 0], [], [1]]
@@ -74,6 +75,16 @@ def test_two_columns_of_a_frame_or_a_csv_file_with_names():
         assert "a split that lacks one would get other labels" in got.warnings
     got = read("rows.csv", classes=NAMES)
     assert (got.box_labels, got.warnings) == (LABELS, "")
+
+
+def test_a_csv_file_with_boxes_may_name_a_second_image_for_some_rows():
+    rows = "path;bbox;labels;other\nset/a.jpg;[[1, 2, 3, 4]];[0];set/b.jpg\nset/c.jpg;[];[];\n"
+    put({"rows.csv": rows})
+    second = {"from": "other", "type": "image", "missing": 0}
+    content = box_recipe(box_format="xywh", fields={"second": second})
+    seconds, names = epoch(content, "rows.csv", ("second", "other"))
+    assert list(names) == ["set/b.jpg", ""]
+    assert not seconds[1].any()
 
 
 def test_a_csv_file_may_have_a_title_and_headings_in_capitals():

@@ -131,7 +131,7 @@ def test_a_busy_trainer_leaves_a_new_one_room(serve, tree, tmp_path, memory, siz
     pytest.fail("the new trainer got nothing while the other got 180 batches")
 
 
-def test_the_budget_holds_when_the_pictures_settle_the_size(tree):
+def test_the_budget_holds_when_the_images_decide_the_size(tree):
     content = recipe({"resize": 500}, "normalize", batch={"size": 1})
     with feedline.Loader(content, data=tree, memory="48M") as loader:
         assert max(loader.stats()["slot_bytes"] for _ in loader) < 96 << 20

@@ -57,18 +57,10 @@ static fl_status find_images(fl_coco_reader *r, fl_error *err)
 
 /* Columns */
 
-static int find_column(const fl_builder *builder, const char *name)
-{
-    for (int i = 0; i < builder->field_count; i++)
-        if (strcmp(builder->fields[i].name, name) == 0)
-            return i;
-    return -1;
-}
-
 static fl_status add_field_columns(fl_builder *builder, fl_error *err)
 {
     for (int i = 0; i < builder->opts->field_count; i++)
-        if (find_column(builder, builder->opts->fields[i].from) < 0)
+        if (fl_builder_find_field(builder, builder->opts->fields[i].from) < 0)
             FL_TRY(fl_builder_add_inline(builder, builder->opts->fields[i].from,
                                          &(fl_column_builder *){0}, err));
     return FL_OK;
@@ -78,9 +70,9 @@ static fl_status add_field_columns(fl_builder *builder, fl_error *err)
 static fl_status complete_columns(fl_coco_reader *r, int *captions, fl_error *err)
 {
     fl_builder *builder = r->builder;
-    *captions = r->caption_count > 0 ? find_column(builder, CAPTION_COLUMN) : -1;
+    *captions = r->caption_count > 0 ? fl_builder_find_field(builder, CAPTION_COLUMN) : -1;
     for (int i = 0; i < builder->opts->field_count; i++) {
-        int column = find_column(builder, builder->opts->fields[i].from);
+        int column = fl_builder_find_field(builder, builder->opts->fields[i].from);
         if (r->is_field_found[column] || column == *captions)
             continue;
         fl_error_name_field(err, &builder->opts->fields[i]);

@@ -5,6 +5,7 @@
 #include "pipeline/dataset/layouts/annotations/label_files.h"
 #include "pipeline/storage/names.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 #include "pipeline/support/url.h"
 
 /* Recognising the file */
@@ -65,11 +66,6 @@ static fl_status note_file(void *context, const fl_folder_entry *entry, fl_error
     return copy ? fl_buffer_append(&search->paths, &copy, sizeof copy, err) : fl_fail_memory(err);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static fl_status search_folder(const fl_source_opts *opts, file_search *search, const char **file,
                                fl_error *err)
 {
@@ -92,7 +88,7 @@ static fl_status search_folder(const fl_source_opts *opts, file_search *search, 
     *file = paths[0];
     if (count == 1)
         return FL_OK;
-    qsort(paths, count, sizeof *paths, compare_paths);
+    qsort(paths, count, sizeof *paths, fl_compare_texts);
     fl_error_set(err, FL_ERR_VALUE, "there are %zu .json files; name one in source.path", count);
     for (size_t i = 0; i < FL_MIN(count, MAX_FILES_NAMED); i++)
         fl_error_append(err, "%s %.140s", i > 0 ? " or" : ", such as", paths[i]);

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/annotations/coco/coco_reader.h"
+#include "pipeline/support/compare.h"
+#include "pipeline/support/texts.h"
 
 /* Finds a record by its id. */
 typedef struct {
@@ -13,14 +15,14 @@ static int compare_ids(const fl_coco_id *a, const fl_coco_id *b)
 {
     if (a->text || b->text)
         return a->text && b->text ? strcmp(a->text, b->text) : a->text ? 1 : -1;
-    return (a->number > b->number) - (a->number < b->number);
+    return FL_COMPARE(a->number, b->number);
 }
 
 static int compare_entries(const void *one, const void *other)
 {
     const index_entry *a = one, *b = other;
     int order = compare_ids(&a->id, &b->id);
-    return order ? order : (a->record > b->record) - (a->record < b->record);
+    return order ? order : FL_COMPARE(a->record, b->record);
 }
 
 /* Each record starts with its id. */
@@ -198,14 +200,6 @@ static fl_status add_categories(fl_coco_reader *r, fl_error *err)
     return FL_OK;
 }
 
-static bool are_equal(fl_texts a, fl_texts b)
-{
-    for (int i = 0; a.count == b.count && i < a.count; i++)
-        if (strcmp(a.at[i], b.at[i]) != 0)
-            return false;
-    return a.count == b.count;
-}
-
 /* The keypoints have names only if all the categories that have keypoints agree on them. */
 static fl_status set_format(fl_coco_reader *r, bool are_keypoints_named, fl_error *err)
 {
@@ -213,7 +207,7 @@ static fl_status set_format(fl_coco_reader *r, bool are_keypoints_named, fl_erro
     FL_BUFFER_EACH (const fl_coco_category, category, r->categories) {
         if (category->keypoint_names.count == 0)
             continue;
-        are_keypoints_named &= names.count == 0 || are_equal(names, category->keypoint_names);
+        are_keypoints_named &= names.count == 0 || fl_texts_equal(names, category->keypoint_names);
         names = category->keypoint_names;
         r->format.keypoint_count = FL_MAX(r->format.keypoint_count, names.count);
     }

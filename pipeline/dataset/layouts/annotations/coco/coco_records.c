@@ -41,8 +41,8 @@ static fl_status read_names(fl_coco_reader *r, const fl_json_value *record, fl_c
 {
     char *name;
     FL_TRY(keep_text(r, fl_json_get(record, "file_name"), &name, err));
-    for (char *at = name; at && (at = strchr(at, '\\'));)
-        *at = '/';
+    if (name)
+        fl_name_use_slashes(name);
     image->name = name;
     const fl_json_value *url = fl_json_get(record, "coco_url");
     const char *base = fl_json_is(url, FL_JSON_TEXT) ? fl_name_base(url->text) : "";

@@ -6,7 +6,9 @@
 #include "pipeline/dataset/layouts/annotations/label_text.h"
 #include "pipeline/dataset/layouts/classes.h"
 #include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
+#include "pipeline/support/texts.h"
 
 static const char *const xml_folders[] = {"Annotations/", "annotations/", NULL};
 static const char *const image_folders[] = {"JPEGImages/", "images/", "Images/", NULL};
@@ -216,7 +218,7 @@ static int compare_with_id(const char *image, const char *id, size_t id_length)
 {
     size_t length = fl_name_stem_length(image);
     int order = memcmp(image, id, FL_MIN(length, id_length));
-    return order ? order : (length > id_length) - (length < id_length);
+    return order ? order : FL_COMPARE(length, id_length);
 }
 
 static int compare_images(const void *left, const void *right)
@@ -271,11 +273,6 @@ size_t fl_voc_files_find_images(const fl_voc_files *files, const char *id, size_
 
 /* The other subsets */
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static fl_status find_unlisted(fl_voc_files *files, fl_paths *others, fl_error *err)
 {
     size_t count = fl_paths_count(&files->xml_files), kept = 0;
@@ -283,11 +280,11 @@ static fl_status find_unlisted(fl_voc_files *files, fl_paths *others, fl_error *
     if (!own)
         return fl_fail_memory(err);
     qsort(memcpy(own, fl_paths_at(&files->xml_files), count * sizeof *own), count, sizeof *own,
-          compare_texts);
+          fl_compare_texts);
     FL_TRY(fl_paths_find(storage_of(files), files->xml_folder, is_xml, &files->arena, others, err));
     const char **paths = fl_paths_at(others);
     for (size_t i = 0; i < fl_paths_count(others); i++)
-        if (!bsearch(&paths[i], own, count, sizeof *own, compare_texts))
+        if (!bsearch(&paths[i], own, count, sizeof *own, fl_compare_texts))
             paths[kept++] = paths[i];
     others->buffer.size = kept * sizeof *paths;
     return FL_OK;

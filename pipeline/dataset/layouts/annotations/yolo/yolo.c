@@ -105,7 +105,7 @@ static fl_status copy_without_masks(const fl_builder *builder, fl_column_builder
 }
 
 /* An object that has only a box would get an empty mask, which is a wrong one. */
-static fl_status settle_masks(const yolo_layout *layout, fl_error *err)
+static fl_status keep_masks_if_complete(const yolo_layout *layout, fl_error *err)
 {
     fl_builder *builder = layout->files.builder;
     if (layout->polygon_file && !layout->box_file)
@@ -260,7 +260,7 @@ static fl_status list(yolo_layout *layout, fl_error *err)
         fl_log_line(files->log, "%s: rows left out for repeating an earlier one: %zu",
                     files->builder->opts->path, layout->repeats);
     FL_TRY(fl_annotator_refuse_if_all_wrong(layout->annotator, err));
-    return settle_masks(layout, err);
+    return keep_masks_if_complete(layout, err);
 }
 
 fl_status fl_yolo_list(fl_annotator *annotator, const fl_log *log, fl_error *err)

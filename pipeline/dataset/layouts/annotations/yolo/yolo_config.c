@@ -5,6 +5,8 @@
 
 #include "pipeline/dataset/layouts/annotations/flip_order.h"
 #include "pipeline/dataset/layouts/annotations/label_text.h"
+#include "pipeline/storage/names.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
 #include "pipeline/yaml/node.h"
 #include "stages/objects/annotation.h"
@@ -20,8 +22,7 @@ static fl_status copy_path(const char *text, fl_arena *arena, const char **path,
     char *copy = fl_arena_text(arena, text, strlen(text));
     if (!copy)
         return fl_fail_memory(err);
-    for (char *at = copy; (at = strchr(at, '\\'));)
-        *at = '/';
+    fl_name_use_slashes(copy);
     *path = copy;
     return FL_OK;
 }
@@ -117,8 +118,7 @@ typedef struct {
 static int compare_ids(const void *left, const void *right)
 {
     const numbered_name *a = left, *b = right;
-    return a->id != b->id ? (a->id > b->id) - (a->id < b->id)
-                          : a->name->place.line - b->name->place.line;
+    return a->id != b->id ? FL_COMPARE(a->id, b->id) : a->name->place.line - b->name->place.line;
 }
 
 static fl_status read_names(const yaml_reader *r, const fl_node *node)

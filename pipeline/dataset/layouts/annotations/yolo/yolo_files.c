@@ -340,8 +340,7 @@ static fl_status add_lines(fl_yolo_files *files, fl_bytes text, fl_error *err)
         size_t length = strlen(line);
         if (length > 1 && *line == '"' && line[length - 1] == '"')
             line++ [length - 1] = '\0'; /* Windows' "Copy as path" */
-        for (char *at = line; (at = strchr(at, '\\'));)
-            *at = '/';
+        fl_name_use_slashes(line);
         if (*line)
             FL_TRY(fl_paths_add(&files->images, line, err));
     }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "pipeline/dataset/layouts/annotations/label_text.h"
+#include "pipeline/support/compare.h"
 #include "pipeline/support/text.h"
 
 /* Converters round, so a share may lie this far outside 0 to 1. */
@@ -44,7 +45,7 @@ static fl_status check_shares(const double *values, int count, fl_error *err)
 static int compare_number_with_id(const void *number, const void *id)
 {
     double a = *(const double *)number, b = (double)*(const int64_t *)id;
-    return (a > b) - (a < b);
+    return FL_COMPARE(a, b);
 }
 
 static fl_status read_class(double number, const fl_yolo_config *config, int64_t *label,
