@@ -1,6 +1,8 @@
 #include "pipeline/dataset/layouts/tables/table_boxes.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/dataset/layouts/annotations/annotator.h"
@@ -418,11 +420,19 @@ static fl_bytes cell_of(const box_reader *reader, int column, int64_t row)
                       : fl_table_text(fl_table_column_at(reader->table, column), row);
 }
 
-static int64_t count_in(const box_reader *reader, int column, int64_t row, int64_t otherwise)
+/* pandas makes reals of integers if one of them is missing. */
+static int find_number_column(const fl_table *table, const char *name)
+{
+    int column = find_typed_column(table, name, FL_CELLS_INTEGER);
+    return column >= 0 ? column : find_typed_column(table, name, FL_CELLS_REAL);
+}
+
+/* Gives -1 unless the cell holds a whole number. A long double has room for any int64_t. */
+static int64_t integer_in(const box_reader *reader, int column, int64_t row)
 {
     fl_bytes cell = cell_of(reader, column, row);
-    int64_t count;
-    return cell.data && fl_text_to_count((const char *)cell.data, &count) ? count : otherwise;
+    long double number = cell.data ? strtold((const char *)cell.data, NULL) : -1;
+    return number == truncl(number) && fabsl(number) <= INT64_MAX ? (int64_t)number : -1;
 }
 
 static fl_annotation describe_image(const box_reader *reader, int64_t row)
@@ -433,9 +443,10 @@ static fl_annotation describe_image(const box_reader *reader, int64_t row)
     if (reader->has_text_ids)
         annotation.text_id = cell_of(reader, reader->id_column, row);
     else
-        annotation.image_id = count_in(reader, reader->id_column, row, row);
-    int64_t width = count_in(reader, reader->width_column, row, 0);
-    int64_t height = count_in(reader, reader->height_column, row, 0);
+        annotation.image_id =
+            reader->id_column < 0 ? row : integer_in(reader, reader->id_column, row);
+    int64_t width = integer_in(reader, reader->width_column, row);
+    int64_t height = integer_in(reader, reader->height_column, row);
     if (FL_MIN(width, height) > 0 && FL_MAX(width, height) <= FL_MAX_COORDINATE)
         annotation.size = (fl_size){.height = (int)height, .width = (int)width};
     return annotation;
@@ -513,11 +524,10 @@ fl_status fl_table_add_boxes(const fl_table *table, const fl_box_columns *column
     box_reader reader = {.table = table,
                          .columns = columns,
                          .has_text_ids = text_ids >= 0,
-                         .id_column = text_ids >= 0
-                                          ? text_ids
-                                          : find_typed_column(table, "image_id", FL_CELLS_INTEGER),
-                         .width_column = find_typed_column(table, "width", FL_CELLS_INTEGER),
-                         .height_column = find_typed_column(table, "height", FL_CELLS_INTEGER)};
+                         .id_column =
+                             text_ids >= 0 ? text_ids : find_number_column(table, "image_id"),
+                         .width_column = find_number_column(table, "width"),
+                         .height_column = find_number_column(table, "height")};
     fl_status status = add_rows(&reader, is_kept, err);
     fl_annotator_free(&reader.annotator);
     fl_classes_free(&reader.classes);

@@ -77,6 +77,25 @@ def test_two_columns_of_a_frame_or_a_csv_file_with_names():
     assert (got.box_labels, got.warnings) == (LABELS, "")
 
 
+def write_parquet(**columns):
+    paths = [f"set/{name}" for name in FILES]
+    pq.write_table(pa.table({"path": paths, "objects": STRUCTS, **columns}), "rows.parquet")
+    return "rows.parquet"
+
+
+@pytest.mark.parametrize(
+    ("first", "absent", "last"), [(1, -1, -7), (1, -1, 2**62 + 1), (1.0, -1, 9.0), ("1", "", "x")]
+)
+def test_a_row_without_an_id_does_not_take_that_of_another(first, absent, last):
+    assert read(write_parquet(image_id=[first, None, last])).image_ids == [first, absent, last]
+
+
+def test_a_declared_size_may_be_stored_as_reals():
+    as_integers = read(write_parquet(width=[400, None, 400], height=[200, None, 200])).boxes
+    as_reals = read(write_parquet(width=[400.0, None, 400.0], height=[200.0, None, 200.0])).boxes
+    assert as_reals == as_integers != EXPECTED
+
+
 def test_a_csv_file_with_boxes_may_name_a_second_image_for_some_rows():
     rows = "path;bbox;labels;other\nset/a.jpg;[[1, 2, 3, 4]];[0];set/b.jpg\nset/c.jpg;[];[];\n"
     put({"rows.csv": rows})
