@@ -1,9 +1,9 @@
-"""Fine-tune ResNet-18 on a flat folder and a CSV, then name the pictures of another folder.
+"""Fine-tune ResNet-18 on a flat folder and a CSV, then classify the images of another folder.
 
     python fine_tune.py labels.csv train test --weights resnet18.pth
 
-labels.csv has an id and a class name on each row, and train/ID.jpg is that row's picture. A fifth
-of each class is held out for validation. predictions.csv gets a row for each picture of test/.
+labels.csv has an id and a class name on each row, and train/ID.jpg is that row's image. A fifth
+of each class is held out for validation. predictions.csv gets a row for each image of test/.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import feedline
 
 def labelled(preset: str, part: str, options: argparse.Namespace) -> feedline.Loader:
     overrides = {
-        "source.root": options.pictures,
+        "source.root": options.images,
         "source.pattern": "{id}.jpg",
         "source.split": {"folds": 5, "fold": options.fold, "part": part},
     }
@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    for name in ("labels", "pictures", "unlabelled"):
+    for name in ("labels", "images", "unlabelled"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--weights", type=Path, help="of torchvision's resnet18; else random")
     parser.add_argument("--output", type=Path, default=Path("predictions.csv"))

@@ -71,7 +71,7 @@ def evaluate(model: nn.Module, data: Path) -> None:
             counts += torch.stack([correct[valid].sum(), valid.sum()])
     if dist.is_initialized():
         dist.all_reduce(counts)
-    say(f"accuracy {counts[0] / counts[1]:.3f} on {counts[1]} pictures")
+    say(f"accuracy {counts[0] / counts[1]:.3f} on {counts[1]} images")
 
 
 def main() -> None:

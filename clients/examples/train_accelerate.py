@@ -40,7 +40,7 @@ def resume(accelerator: Any, folder: Path) -> int:
 
 @torch.no_grad()
 def validate(accelerator: Any, model: nn.Module, loader: feedline.Loader) -> torch.Tensor:
-    """Return whether each picture was named rightly."""
+    """Return whether each image was classified correctly."""
     results = []
     for images, labels, valid in loader:
         correct, valid = accelerator.gather((model(images).argmax(1) == labels, valid))

@@ -173,7 +173,7 @@ typedef struct {
 
     /* If 1, rows may differ in size even though the recipe has no `pad_to`. "images" may then have
      * one axis, along which the images follow one another at the sizes in the field "sizes"; a row
-     * that is not valid takes one pixel. Other pictures are padded to the largest. */
+     * that is not valid takes one pixel. Other images and masks are padded to the largest. */
     int64_t own_sizes;
 } feedline_loader_options;
 
@@ -204,7 +204,7 @@ typedef struct {
     int64_t field_count;
     const char *const *field_names, *const *field_types;
 
-    /* These are settled by the first feedline_loader_steps or feedline_pass_begin. */
+    /* These are fixed by the first feedline_loader_steps or feedline_pass_begin. */
     int64_t rank, world_size; /* the world size is 0 until then */
     /* Under a launcher, a line for the log that says where those two came from. */
     const char *rank_notice;
@@ -310,7 +310,7 @@ FEEDLINE_API feedline_status feedline_loader_stats(feedline_loader *loader, cons
                                                    feedline_error *error);
 
 /* The path of the sample that `indices` names, as its daemon sees it: bytes, not always UTF-8, that
- * last until the loader's next call. Neighbouring indices come in one request. */
+ * last until the loader's next call. Neighboring indices come in one request. */
 FEEDLINE_API feedline_status feedline_loader_path(feedline_loader *loader, int64_t index,
                                                   const char **path, feedline_error *error);
 
@@ -344,7 +344,7 @@ FEEDLINE_API feedline_status feedline_pass_begin(feedline_loader *loader, feedli
 
 /* The address of this rank's next batch: that of `pass`, unless it is NULL or has none left, and
  * otherwise the first of the next pass. It lasts until the loader's next call. No pass moves, and
- * the rank is not settled. */
+ * the rank is not fixed by it. */
 FEEDLINE_API feedline_status feedline_loader_next_address(feedline_loader *loader,
                                                           const feedline_pass *pass,
                                                           const char **address,

@@ -220,7 +220,8 @@ static bool reap(fl_daemon *daemon, int *how)
     return daemon->pid == 0;
 }
 
-/* By the last look. A shared daemon that has yet to take its post holds the report open. */
+/* As of the last check. A shared daemon that has not yet locked the lock file still holds the
+ * report open. */
 static bool is_running(const fl_daemon *daemon)
 {
     return daemon->pid > 0 ||

@@ -1,26 +1,20 @@
 /* The GPU on which a loader finishes batches, and its part of the statistics. */
 #include <jansson.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "clients/c/loader/loader.h"
-
-static bool has_fetcher(const feedline_loader *loader)
-{
-    return loader->fetcher && loader->process == getpid();
-}
 
 void feedline_loader_use_gpu(feedline_loader *loader, int device)
 {
     loader->gpu = FL_MAX(device, -1);
-    if (has_fetcher(loader))
+    if (fl_loader_has_fetcher(loader))
         fl_fetcher_use_gpu(loader->fetcher, loader->gpu);
 }
 
 const char *feedline_loader_gpu_notice(feedline_loader *loader)
 {
     fl_error notice;
-    if (!has_fetcher(loader) || !fl_fetcher_take_gpu_notice(loader->fetcher, &notice))
+    if (!fl_loader_has_fetcher(loader) || !fl_fetcher_take_gpu_notice(loader->fetcher, &notice))
         return NULL;
     fl_api_result(notice.status, &notice, &loader->gpu_notice);
     return loader->gpu_notice.message;

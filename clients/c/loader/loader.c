@@ -9,7 +9,7 @@
 
 #include "clients/c/launcher/sharing.h"
 #include "clients/c/loader/overlap.h"
-#include "clients/c/transport/peers.h"
+#include "clients/c/transport/recipe_info.h"
 #include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 
@@ -26,9 +26,14 @@ static fl_sharing find_sharing(const feedline_loader *loader)
                : fl_sharing_find(loader->config_hash, &loader->suggested_rank);
 }
 
+bool fl_loader_has_fetcher(const feedline_loader *loader)
+{
+    return loader->fetcher && loader->process == getpid();
+}
+
 fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err)
 {
-    if (loader->fetcher && loader->process == getpid())
+    if (fl_loader_has_fetcher(loader))
         return FL_OK;
     /* The parent's fetcher is leaked: its thread is not in this process, and may hold its locks. */
     loader->process = getpid();
@@ -43,7 +48,7 @@ fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err)
 
 static void drop_fetcher(feedline_loader *loader)
 {
-    if (loader->process == getpid())
+    if (fl_loader_has_fetcher(loader))
         fl_fetcher_destroy(&loader->fetcher);
 }
 
@@ -190,7 +195,7 @@ void feedline_loader_suggest_rank(feedline_loader *loader, int64_t rank, int64_t
 
 void feedline_loader_report_wait(feedline_loader *loader, feedline_wait wait)
 {
-    if (loader->fetcher && loader->process == getpid())
+    if (fl_loader_has_fetcher(loader))
         fl_fetcher_time_wait(loader->fetcher, wait);
 }
 

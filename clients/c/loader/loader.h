@@ -71,7 +71,10 @@ feedline_status fl_loader_wait(feedline_loader *loader, fl_wait *wait, const cha
 /* Waits for the first handshake. */
 feedline_status fl_loader_handshake(feedline_loader *loader, feedline_error *error);
 
-/* Starts a fetcher unless this process has its own. One inherited through a fork does not count. */
+/* One that was inherited through a fork does not count. */
+bool fl_loader_has_fetcher(const feedline_loader *loader);
+
+/* Starts a fetcher unless this process has one. */
 fl_status fl_loader_ensure_fetcher(feedline_loader *loader, fl_error *err);
 
 /* Fixes the rank at the first call, and later checks that it has not changed. The handshake must

@@ -46,7 +46,7 @@ typedef enum {
     FL_LINK_PROGRESS, /* nothing to act on, but more may be waiting */
     FL_LINK_WELCOME,
     FL_LINK_ANSWER,  /* a batch, or the error of one request */
-    FL_LINK_REPLY,   /* statistics or paths */
+    FL_LINK_REPLY,   /* statistics, paths or labels */
     FL_LINK_PONG,    /* whose text is NULL, or tells of an outage of the daemon's storage */
     FL_LINK_LOST,    /* the connection broke, and every request with it */
     FL_LINK_REFUSED, /* trying again is unlikely to help */

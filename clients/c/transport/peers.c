@@ -2,10 +2,9 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "clients/c/transport/recipe_info.h"
 #include "pipeline/support/clock.h"
-#include "pipeline/support/text.h"
 
 #define RETRY_AFTER_LOSS (20 * FL_MILLISECOND)
 /* Longer, so as not to flood the name server. A name may resolve later, as when a container is
@@ -129,34 +128,6 @@ static bool may_take_lease(const fl_peers *peers, const fl_peer *peer)
     return held <= HELD_LEASES;
 }
 
-static bool has_field(const fl_wire_schema *schema, const char *name)
-{
-    for (int i = 0; i < schema->count; i++)
-        if (strcmp(name, schema->names[i]) == 0)
-            return true;
-    return false;
-}
-
-enum { MAX_ASKED_FIELDS = 256 }; /* more than any schema has */
-
-/* The chosen fields, and the optional ones that the recipe offers. The result may lie in `room`. */
-static fl_texts fields_to_request(const fl_peers *peers, const char *room[MAX_ASKED_FIELDS + 1])
-{
-    fl_texts chosen = fl_recipe_info_choose_fields(&peers->recipe_info, peers->settings);
-    fl_texts optional = peers->settings->optional_fields;
-    if (chosen.count == 0 || chosen.count > MAX_ASKED_FIELDS)
-        return chosen;
-    int count = chosen.count;
-    memcpy(room, chosen.at, count * sizeof *room);
-    for (int i = 0; i < optional.count && count < MAX_ASKED_FIELDS; i++) {
-        room[count] = NULL;
-        if (has_field(&peers->recipe_info.schema, optional.at[i]) &&
-            fl_text_find(optional.at[i], room) < 0)
-            room[count++] = optional.at[i];
-    }
-    return (fl_texts){count, room};
-}
-
 static bool takes_packet(const fl_peers *peers, const fl_batch_request *request)
 {
     return peers->takes_packets && !request->refuses_packet;
@@ -172,8 +143,8 @@ static void send_request(fl_peers *peers, fl_batch_request *request, int64_t now
     request->asked_at = now;
     double expected = 2 * peer->owed * peer->batch_time;
     request->due_at = now + (int64_t)expected + (OVERDUE << FL_MIN(request->moves, MAX_DOUBLINGS));
-    const char *names[MAX_ASKED_FIELDS + 1];
-    fl_texts fields = fields_to_request(peers, names);
+    const char *names[FL_MAX_ASKED_FIELDS + 1];
+    fl_texts fields = fl_recipe_info_fields_to_request(&peers->recipe_info, peers->settings, names);
     fl_link_send(&peer->link, &(fl_message){.type = FL_GET,
                                             .id = request->id,
                                             .slice = request->slice,
@@ -284,80 +255,8 @@ static void take_answer(fl_peers *peers, fl_peer *peer, fl_link_event *event)
 
 /* Checking that the daemons agree */
 
-static fl_status copy_texts(const char *const **texts, int count, fl_arena *arena, fl_error *err)
-{
-    const char **copy = fl_arena_alloc(arena, count * sizeof *copy);
-    for (int i = 0; i < count; i++)
-        if (!copy || !(copy[i] = fl_arena_text(arena, (*texts)[i], strlen((*texts)[i]))))
-            return fl_fail_memory(err);
-    *texts = copy;
-    return FL_OK;
-}
-
-/* Warnings quote the names of files, and a program is going to print them. */
-static fl_status escape_texts(fl_texts *texts, fl_arena *arena, fl_error *err)
-{
-    const char **escaped = fl_arena_alloc(arena, texts->count * sizeof *escaped);
-    for (int i = 0; i < texts->count; i++) {
-        char text[4 * FL_MESSAGE_SIZE];
-        fl_text_escape(texts->at[i], text, sizeof text);
-        if (!escaped || !(escaped[i] = fl_arena_text(arena, text, strlen(text))))
-            return fl_fail_memory(err);
-    }
-    texts->at = escaped;
-    return FL_OK;
-}
-
-fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_recipe_info *copy,
-                              fl_error *err)
-{
-    *copy = *info;
-    FL_TRY(copy_texts(&copy->classes.at, info->classes.count, arena, err));
-    FL_TRY(copy_texts(&copy->class_ids.at, info->class_ids.count, arena, err));
-    FL_TRY(escape_texts(&copy->warnings, arena, err));
-    FL_TRY(copy_texts(&copy->schema.names, info->schema.count, arena, err));
-    FL_TRY(copy_texts(&copy->schema.types, info->schema.count, arena, err));
-    size_t counts_size = info->runs.buckets.count * sizeof *info->runs.buckets.at;
-    if (counts_size > 0) {
-        uint64_t *counts = fl_arena_alloc(arena, counts_size);
-        if (!counts)
-            return fl_fail_memory(err);
-        copy->runs.buckets.at = memcpy(counts, info->runs.buckets.at, counts_size);
-    }
-    const char **texts[] = {&copy->correction,         &copy->layout,      &copy->pixel_range,
-                            &copy->box_format,         &copy->coordinates, &copy->no_packets,
-                            &copy->coordinate_mismatch};
-    for (size_t i = 0; i < FL_COUNT(texts); i++)
-        if (*texts[i] && !(*texts[i] = fl_text_format(arena, "%s", *texts[i])))
-            return fl_fail_memory(err);
-    return FL_OK;
-}
-
-fl_texts fl_recipe_info_choose_fields(const fl_recipe_info *info, const fl_settings *settings)
-{
-    bool is_annotated = settings->annotated_fields.count > 0 && has_field(&info->schema, "boxes");
-    return is_annotated ? settings->annotated_fields : settings->fields;
-}
-
-fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, const fl_settings *settings,
-                                      fl_error *err)
-{
-    const fl_wire_schema *schema = &info->schema;
-    fl_texts fields = fl_recipe_info_choose_fields(info, settings);
-    for (int i = 0; i < fields.count; i++) {
-        if (has_field(schema, fields.at[i]))
-            continue;
-        fl_fail(err, FL_ERR_VALUE, "there is no field '%s'; the choices are", fields.at[i]);
-        for (int known = 0; known < schema->count; known++)
-            fl_error_append(err, "%s %s", known ? "," : "", schema->names[known]);
-        return fl_error_append(err, "; declare others in source.fields, as in {caption: txt}");
-    }
-    return FL_OK;
-}
-
 /* The name of a default on which two daemons disagree, or NULL. The fingerprints leave these out,
- * but ranks that took them from different daemons would repeat
- * samples or take unequal steps. */
+ * but ranks that took them from different daemons would repeat samples or take unequal steps. */
 static const char *default_difference(const fl_settings *settings, const fl_recipe_info *a,
                                       const fl_recipe_info *b)
 {

@@ -97,14 +97,3 @@ fl_status fl_peers_check(const fl_peers *peers, fl_error *err);
 
 /* Ends a timeout's message with what is known of each daemon. */
 void fl_peers_explain(const fl_peers *peers, fl_error *err);
-
-/* Refuses a name that is not in the schema. */
-fl_status fl_recipe_info_check_fields(const fl_recipe_info *info, const fl_settings *settings,
-                                      fl_error *err);
-
-/* The fields that a loader with these settings asks such a daemon for. */
-fl_texts fl_recipe_info_choose_fields(const fl_recipe_info *info, const fl_settings *settings);
-
-/* A deep copy, whose text lies in `arena`. */
-fl_status fl_recipe_info_copy(const fl_recipe_info *info, fl_arena *arena, fl_recipe_info *copy,
-                              fl_error *err);

@@ -187,7 +187,7 @@ static void print_mask_values(const fl_schema *schema, const fl_mask_values *val
     fl_print("  %11s %6s %9s %9s", has_colors ? "mask color" : "mask value", "label", "masks",
              "pixels");
     for (const fl_mask_value_count *v = values->at; v < values->at + values->count; v++) {
-        /* Among colors, a grey is printed as the color that a table has to list. */
+        /* Among colors, a gray is printed as the color that a table has to list. */
         uint32_t shown = has_colors && v->value <= UINT8_MAX
                              ? fl_mask_color(v->value, v->value, v->value)
                              : v->value;

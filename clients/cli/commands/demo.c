@@ -60,7 +60,7 @@ static scene random_scene(shape kind, fl_rng *rng)
     return s;
 }
 
-/* `x` and `y` are measured from the shape's centre, in units of its radius. */
+/* `x` and `y` are measured from the shape's center, in units of its radius. */
 static bool covers(shape kind, double x, double y)
 {
     double squared = x * x + y * y;
@@ -151,7 +151,7 @@ static fl_status write_dataset(const char *folder, fl_error *err)
 static fl_status draw(const char *folder, fl_error *err)
 {
     FL_TRY(write_dataset(folder, err));
-    fl_print("Drew %d pictures of %d kinds of shape in %s.", CLASSES * IMAGES_PER_CLASS, CLASSES,
+    fl_print("Drew %d images of %d kinds of shape in %s.", CLASSES * IMAGES_PER_CLASS, CLASSES,
              folder);
     return FL_OK;
 }

@@ -57,7 +57,7 @@ typedef struct {
 
 /* Choosing what to show */
 
-/* The size that all the pictures of the view that is shown fit in, or {0, 0} if some size in the
+/* The size that all the images of the view that is shown fit in, or {0, 0} if some size in the
  * batch depends on the image. */
 static fl_size shared_size(const preview *p, fl_slice slice)
 {
@@ -239,14 +239,14 @@ static fl_status title_partner(preview *p, int cell, const fl_field *field, cons
     return fl_sheet_title(&p->sheet, cell, field->name, text, err);
 }
 
-static fl_status draw_picture(preview *p, int cell, fl_shown_row row, int raster, fl_error *err)
+static fl_status draw_image(preview *p, int cell, fl_shown_row row, int raster, fl_error *err)
 {
     const fl_pipeline *pipeline = p->pipeline;
     bool is_present[FL_MAX_MASK_LABEL + 1] = {0};
-    fl_patch picture;
+    fl_patch image;
     fl_rect place;
-    FL_TRY(fl_row_picture(row, raster, &p->image, &picture, is_present, err));
-    FL_TRY(fl_sheet_place(&p->sheet, cell, pipeline->config.kernels, &picture, &place, err));
+    FL_TRY(fl_row_image(row, raster, &p->image, &image, is_present, err));
+    FL_TRY(fl_sheet_place(&p->sheet, cell, pipeline->config.kernels, &image, &place, err));
     const fl_field *field = &pipeline->schema.fields[pipeline->rasters[raster]];
     return raster == 0 ? fl_overlay_objects(&p->sheet, place, row, err)
                        : title_partner(p, cell, field, is_present, err);
@@ -270,7 +270,7 @@ static fl_status draw_sample(preview *p, int cell, fl_draw_key address, fl_error
     FL_TRY(fl_sheet_title(&p->sheet, cell, name_of(p->pipeline->dataset, state.index, path), note,
                           err));
     for (int raster = 0; raster < p->pipeline->raster_count; raster++)
-        FL_TRY(draw_picture(p, cell + raster, row, raster, err));
+        FL_TRY(draw_image(p, cell + raster, row, raster, err));
     for (int i = 0; i < p->caption_count; i++)
         FL_TRY(fl_sheet_caption(&p->sheet, cell, i, p->pipeline->schema.fields[p->captions[i]].name,
                                 fl_row_text(row, p->captions[i]), err));
@@ -298,7 +298,7 @@ static fl_status make_sheet(preview *p, fl_image_file_format format, fl_error *e
     FL_TRY(fl_sheet_finish(&p->sheet, &fl_terminal, err));
     FL_TRY(fl_image_file_write(&p->sheet.pixels, format, p->flags.output, err));
     if (!p->flags.parent)
-        fl_log_line(&fl_terminal, "drew %d picture%s in %s", samples, samples == 1 ? "" : "s",
+        fl_log_line(&fl_terminal, "drew %d image%s in %s", samples, samples == 1 ? "" : "s",
                     p->flags.output);
     return FL_OK;
 }

@@ -117,10 +117,10 @@ static uint8_t to_level(float value, fl_range range)
 }
 
 static void unpack_image(fl_shown_row row, const fl_field *field, const void *values,
-                         fl_size padded, const fl_patch *picture)
+                         fl_size padded, const fl_patch *rgb)
 {
     const fl_format *format = &row.job->pipeline->recipe->format;
-    fl_size size = fl_rect_size(picture->rect);
+    fl_size size = fl_rect_size(rgb->rect);
     packed_image image = {values, &field->decode, &field->pack, .stored = padded};
     if (field->type == &fl_field_image) {
         fl_patchify patchify = format->patches.patchify;
@@ -135,8 +135,7 @@ static void unpack_image(fl_shown_row row, const fl_field *field, const void *va
     for (int y = 0; y < size.height; y++)
         for (int x = 0; x < size.width; x++)
             for (int color = 0; color < RGB; color++)
-                fl_patch_at(picture, y, x)[color] =
-                    to_level(decoded_value(&image, y, x, color), range);
+                fl_patch_at(rgb, y, x)[color] = to_level(decoded_value(&image, y, x, color), range);
 }
 
 /* Pascal VOC's palette, which deals a label's bits to the three channels from the top down. */
@@ -147,20 +146,20 @@ static void color_of_label(int label, uint8_t color[RGB])
         color[bit % RGB] |= (label >> bit & 1) << (CHAR_BIT - 1 - bit / RGB);
 }
 
-static void unpack_mask(const int64_t *labels, fl_size padded, const fl_patch *picture,
+static void unpack_mask(const int64_t *labels, fl_size padded, const fl_patch *rgb,
                         bool is_present[FL_MAX_MASK_LABEL + 1])
 {
-    for (int y = 0; y < picture->rect.height; y++, labels += padded.width) {
-        for (int x = 0; x < picture->rect.width; x++) {
+    for (int y = 0; y < rgb->rect.height; y++, labels += padded.width) {
+        for (int x = 0; x < rgb->rect.width; x++) {
             assert(labels[x] >= 0 && labels[x] <= FL_MAX_MASK_LABEL);
             is_present[labels[x]] = true;
-            color_of_label((int)labels[x], fl_patch_at(picture, y, x));
+            color_of_label((int)labels[x], fl_patch_at(rgb, y, x));
         }
     }
 }
 
-fl_status fl_row_picture(fl_shown_row row, int raster, fl_buffer *memory, fl_patch *picture,
-                         bool is_present[FL_MAX_MASK_LABEL + 1], fl_error *err)
+fl_status fl_row_image(fl_shown_row row, int raster, fl_buffer *memory, fl_patch *rgb,
+                       bool is_present[FL_MAX_MASK_LABEL + 1], fl_error *err)
 {
     const fl_pipeline *pipeline = row.job->pipeline;
     assert(row.job->rows[row.row].valid);
@@ -169,12 +168,12 @@ fl_status fl_row_picture(fl_shown_row row, int raster, fl_buffer *memory, fl_pat
     fl_size size = field->keeps_size ? size_in(row, &fl_field_source_size) : fl_row_size(row);
     size = fl_size_enlarged(size, fl_field_scale(field));
     assert(raster == 0 || fl_size_fits(size, padded));
-    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(size), RGB, picture, err));
+    FL_TRY(fl_buffer_patch(memory, fl_rect_whole(size), RGB, rgb, err));
     const void *values = fl_job_row(row.job, pipeline->rasters[raster], row.view, row.row);
     if (fl_field_is_mask(field))
-        unpack_mask(values, padded, picture, is_present);
+        unpack_mask(values, padded, rgb, is_present);
     else
-        unpack_image(row, field, values, padded, picture);
+        unpack_image(row, field, values, padded, rgb);
     return FL_OK;
 }
 

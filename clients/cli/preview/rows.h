@@ -23,8 +23,8 @@ static inline bool fl_field_is_mask(const fl_field *field)
 /* One of the pipeline's rasters as RGB in `memory`, without the batch's padding. For an image, the
  * patches, the layout, the dtype and `normalize` are undone, and deep values are stretched. A mask
  * gets a color for each label, and sets those labels in `is_present`. */
-fl_status fl_row_picture(fl_shown_row row, int raster, fl_buffer *memory, fl_patch *picture,
-                         bool is_present[FL_MAX_MASK_LABEL + 1], fl_error *err);
+fl_status fl_row_image(fl_shown_row row, int raster, fl_buffer *memory, fl_patch *rgb,
+                       bool is_present[FL_MAX_MASK_LABEL + 1], fl_error *err);
 
 /* Of a field of text that the job has. */
 fl_bytes fl_row_text(fl_shown_row row, int field);

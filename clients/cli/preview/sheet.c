@@ -171,8 +171,8 @@ static fl_status render(fl_sheet *sheet, fl_bytes given, int width, int lines,
     return fl_font_render(sheet->font, numbered, width, lines, color, rendered, err);
 }
 
-static void paint(const fl_sheet *sheet, const fl_rendered_text *text, int top, int left,
-                  fl_rect bounds)
+static void blend_text(const fl_sheet *sheet, const fl_rendered_text *text, int top, int left,
+                       fl_rect bounds)
 {
     fl_rect rect = {top, left, text->size.height, text->size.width};
     rect = fl_rect_intersect(rect, fl_rect_intersect(bounds, sheet->pixels.rect));
@@ -195,7 +195,7 @@ static fl_status write_in(fl_sheet *sheet, fl_rect box, fl_bytes text, const uin
     fl_rendered_text rendered;
     FL_TRY(render(sheet, text, box.width, box.height / FL_LINE_HEIGHT, color, &rendered, err));
     box.height += GAP;
-    paint(sheet, &rendered, box.top, box.left + rendered.left, box);
+    blend_text(sheet, &rendered, box.top, box.left + rendered.left, box);
     return FL_OK;
 }
 
@@ -208,7 +208,7 @@ fl_status fl_sheet_title(fl_sheet *sheet, int cell, const char *name, const char
     if (*note) {
         fl_rendered_text rendered;
         FL_TRY(render(sheet, bytes_of(note), box.width, 1, faint_text_color, &rendered, err));
-        paint(sheet, &rendered, box.top, box.left + box.width - rendered.size.width, box);
+        blend_text(sheet, &rendered, box.top, box.left + box.width - rendered.size.width, box);
         box.width -= rendered.size.width + GAP;
     }
     return write_in(sheet, box, bytes_of(name), text_color, err);
@@ -267,7 +267,7 @@ fl_status fl_sheet_label(fl_sheet *sheet, fl_rect box, fl_rect bounds, const cha
     if (taken->count < (int)FL_COUNT(taken->at))
         taken->at[taken->count++] = label;
     fl_sheet_fill(sheet, fl_rect_intersect(label, bounds), color);
-    paint(sheet, &rendered, label.top, label.left + LABEL_MARGIN, bounds);
+    blend_text(sheet, &rendered, label.top, label.left + LABEL_MARGIN, bounds);
     return FL_OK;
 }
 
@@ -289,6 +289,6 @@ fl_status fl_sheet_finish(fl_sheet *sheet, const fl_log *log, fl_error *err)
     fl_rendered_text rendered;
     FL_TRY(fl_font_render(sheet->font, "Texts marked [N] are not whole here; preview printed them.",
                           box.width, FOOTER_LINES, faint_text_color, &rendered, err));
-    paint(sheet, &rendered, box.top, box.left, box);
+    blend_text(sheet, &rendered, box.top, box.left, box);
     return FL_OK;
 }

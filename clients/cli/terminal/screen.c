@@ -152,7 +152,7 @@ static void write_block(fl_screen *screen, fl_style style, const char *const blo
 
 void fl_screen_bar(fl_screen *screen, fl_style style, int width, double share)
 {
-    /* Thin, so that the bars of neighbouring rows stay apart. */
+    /* Thin, so that the bars of neighboring rows stay apart. */
     static const char *const blocks[EIGHTHS] = {"╸", "╸", "╸", "╸", "╸", "━", "━", "━"};
     for (int i = 0; i < width; i++)
         write_block(screen, style, blocks, share * width - i);

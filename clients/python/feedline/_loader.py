@@ -335,7 +335,7 @@ class Loader:
         address: The batch to show, as `loader.address` named it; by default that of peek().
         count: How many samples; by default 12, or 4 with `draws`, or the batch of `address`.
         draws: Gives each sample a row, as it comes in that many epochs.
-        size: The longest side that a picture shows at, in pixels.
+        size: The longest side that an image shows at, in pixels.
         view: Which of the recipe's views to show.
         captions: The fields of text to show; by default the captions.
         bands: The channels to show as red, green and blue, or one as gray.

@@ -106,7 +106,7 @@ class _Batches:
 class TrainingBatches(_Batches):
     @property
     def world_size(self) -> int:
-        len(self.loader)  # which settles it
+        len(self.loader)  # the first use fixes the rank and the world size
         return int(self._connection.info().world_size)
 
     def steps_left(self) -> int:
@@ -154,7 +154,7 @@ class EvaluationBatches(_Batches):
     def _steps(self) -> Iterator[tuple[Inputs, int]]:
         seen = np.zeros(self.loader.num_samples, bool)
         self.loader.set_epoch(0)
-        len(self.loader)  # which settles the rank
+        len(self.loader)  # the first use fixes the rank
         rank = self._connection.info().rank
         # Processes with one rank, such as those that share a model, all run the first one's rows.
         first = gather_object([rank]).index(rank)

@@ -114,8 +114,7 @@ def array(name: str, value: ArrayLike | None) -> NDArray[Any]:
 def dense(name: str, value: ArrayLike | None) -> NDArray[Any]:
     """The array as C reads it; a copy only if its layout demands one."""
     result = array(name, value)
-    flags = result.flags
-    if flags.c_contiguous and flags.aligned and result.dtype.isnative:
+    if result.flags.c_contiguous and result.flags.aligned and result.dtype.isnative:
         return result
     return result.astype(result.dtype.newbyteorder("="), order="C")
 

@@ -104,7 +104,7 @@ def grid_sample(
 ) -> NDArray[Any]:
     """Read `x` [N, C, H, W] at the (x, y) of `grid` [N, Ho, Wo, 2], giving [N, C, Ho, Wo].
 
-    Both are float32 or both float64, and the picture spans -1 to 1. `align_corners` is true by
+    Both are float32 or both float64, and the image spans -1 to 1. `align_corners` is true by
     default, as in Paddle and unlike PyTorch.
     """
     images, points = c.dense("x", x), c.dense("grid", grid)

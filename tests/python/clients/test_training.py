@@ -53,7 +53,7 @@ def test_it_learns_and_a_crash_changes_no_weight(tmp_path, runtime_dir):
     data = tmp_path / "shapes"
     assert run("demo", "--draw", data).returncode == 0
     output, expected = train(data, tmp_path / "quiet.pt")
-    assert float(re.search(r"accuracy ([\d.]+) on 256 pictures", output)[1]) > 0.9
+    assert float(re.search(r"accuracy ([\d.]+) on 256 images", output)[1]) > 0.9
 
     crash_mid_epoch(data, tmp_path / "crashed.pt")
     wait_until(lambda: not os.listdir(runtime_dir))

@@ -210,7 +210,7 @@ def test_preview_draws_every_sample_and_no_padding(data, tmp_path, sampler):
     path = save_recipe(tmp_path / "r.json", bucketed(stage, **sampler))
     sheet = ("-o", tmp_path / "sheet.png", "--draws", 3, "--count", 99, "--size", 32)
     done = run("preview", path, "--data", data, *sheet)
-    assert f"drew {3 * TOTAL} pictures" in done.stderr
+    assert f"drew {3 * TOTAL} images" in done.stderr
 
 
 def kohya_buckets(area, step, least, most):
