@@ -120,7 +120,7 @@ void fl_blend_across_avx2(const float *src, const fl_column_taps *columns, uint8
 
 /* A row's weights are the fraction of a float, so from row 128 of the source on they have at most
  * 16 bits, and from row 256 on 15. The pass down then rounds nothing, and integers give the same
- * sums with fewer instructions. `bits` is one of these two, or 0 for any weights. */
+ * sums with fewer instructions. Below, `bits` is 16 or 15, or 0 for any weights. */
 typedef struct {
     const uint8_t *light, *heavy; /* the rows, by their weights */
     byte_weight light_by, heavy_by;

@@ -271,12 +271,10 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             read = os.fsdecode if info.has_text_class_ids else int
-            given = (
-                info.class_ids[: info.class_count] if info.class_ids else [b""] * info.class_count
-            )
-            ids = [
-                read(text) if text else None for text in [b""] * len(self._added_classes) + given
-            ]
+            count = info.class_count
+            given = info.class_ids[:count] if info.class_ids else [b""] * count
+            ids: list[int | str | None] = [None] * len(self._added_classes)
+            ids += [read(text) if text else None for text in given]
             mismatch = info.coordinate_mismatch
         return UnfitClassIds(ids, mismatch.decode()) if mismatch else ids
 

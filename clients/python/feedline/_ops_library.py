@@ -58,7 +58,8 @@ flatten = declare_fallible("flatten", _Tensor, c_int, c_int, _Tensor)
 flatten_xshape = declare_fallible("flatten_xshape", _Tensor, Dims)
 flatten_grad = declare_fallible("flatten_grad", _Tensor, Dims, c_int, _Tensor)
 
-_copy_tensor, _first_byte = Tensor.from_buffer_copy, ctypes.c_char.from_buffer
+_copy_tensor = Tensor.from_buffer_copy
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 _FLAG_TYPES = int, np.integer, np.bool_
 _PLAIN_TYPES = frozenset((type(None), bool, int, float, str))
