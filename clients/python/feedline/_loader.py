@@ -271,12 +271,10 @@ class Loader:
         with self._connection.lock:
             info = self._connection.info()
             read = os.fsdecode if info.has_text_class_ids else int
-            given = (
-                info.class_ids[: info.class_count] if info.class_ids else [b""] * info.class_count
-            )
-            ids = [
-                read(text) if text else None for text in [b""] * len(self._added_classes) + given
-            ]
+            count = info.class_count
+            given = info.class_ids[:count] if info.class_ids else [b""] * count
+            ids: list[int | str | None] = [None] * len(self._added_classes)
+            ids += [read(text) if text else None for text in given]
             mismatch = info.coordinate_mismatch
         return UnfitClassIds(ids, mismatch.decode()) if mismatch else ids
 
@@ -335,7 +333,7 @@ class Loader:
         address: The batch to show, as `loader.address` named it; by default that of peek().
         count: How many samples; by default 12, or 4 with `draws`, or the batch of `address`.
         draws: Gives each sample a row, as it comes in that many epochs.
-        size: The longest side that a picture shows at, in pixels.
+        size: The longest side that an image shows at, in pixels.
         view: Which of the recipe's views to show.
         captions: The fields of text to show; by default the captions.
         bands: The channels to show as red, green and blue, or one as gray.
