@@ -415,6 +415,11 @@ static bool work_on(thread *self, sample_task *task)
         !has_sample(task) || fl_worker_make_row(&self->worker, task->job, task->row, &task->sample,
                                                 counters_of(self, task->job));
     fl_reservation_release(&task->memory);
+    /* A task keeps its small buffers for the next sample, but remote storage has thousands of
+     * tasks, and a mosaic has several files in each. */
+    const fl_memory_budget *files = &self->engine->file_budget;
+    if (is_done && files->small_bytes > FL_MAX(files->limit / 2, files->min_room))
+        fl_sample_free(&task->sample);
     return is_done;
 }
 

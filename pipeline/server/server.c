@@ -152,6 +152,7 @@ fl_status fl_server_new(fl_listener *listener, const fl_server_opts *opts, fl_se
 static void trim_buffers(void *engine)
 {
     fl_engine_trim_buffers(*(fl_engine **)engine, fl_now() - BUFFERS_KEPT_UNUSED);
+    malloc_trim(0); /* free() keeps the pages between live blocks, which no budget counts */
 }
 
 static void tick(fl_server *server)
