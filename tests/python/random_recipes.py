@@ -1,307 +1,257 @@
-"""Valid recipes of every stage, drawn from a seed, for pictures of a few dozen pixels."""
+"""Recipes that are drawn from a seed, and combine all that Feedline does with a RandomDataset.
 
-import random
+Each choice adds features, which are plain words, to those of the dataset. CONFLICTS has the pairs
+of them that Feedline must refuse. A choice that completes such a pair is mostly taken back, but a
+few recipes keep it. Feedline must serve every other recipe.
+"""
 
-RESIZINGS = [
-    {},
-    {"mode": ["nearest", "nearest_exact", "bilinear", "bicubic", "lanczos", "area"]},
-    {"mode": "bicubic"},
-    {"mode": "lanczos"},
-    {"mode": "area"},
-    {"mode": ["bilinear", "bicubic"], "antialias": False},
-    {"mode": ["nearest", "bilinear", "bicubic"], "align_corners": True},
-    {"align_mode": 1},
-]
-WARP_MODES = ["bilinear", "nearest", "bicubic"]
-CENTER_RULES = ["half_to_even", "truncate", "floor"]
-SIZE_RULES = [
-    "truncate", "round", "truncate_both", "round_shorter", "round_shorter_capped", "round_both",
-]  # fmt: skip
+import itertools
+
+import numpy as np
+
+from random_containers import Containers, stored_in
+from random_datasets import BANDS, FIELD_TYPES, RandomDataset
+from random_stages import (
+    CHANGING_SIZE,
+    COLOR_STAGES,
+    GRID,
+    KEEPING_SIZE,
+    OBJECT_STAGES,
+    PARTNER_STAGES,
+    StageOptions,
+)
+
+RECIPES_PER_DATASET = 10
+ORDERS = "buckets", "aspect_groups", "per_class", "window"
+FLOATS = ["float32", "float16", "bfloat16"]
+
+# With words that the refusal must have.
+CONFLICTS = {
+    ("color", "deep"): "takes only uint8",
+    ("random fill", "deep"): "random_fill is for uint8",
+    ("bend", "objects"): "boxes cannot follow",
+    ("mirror", "objects"): "copies of objects that have no boxes",
+    ("iou_crop", "no objects"): "it needs boxes",
+    ("copy_paste", "no instances"): "needs objects with masks",
+    ("partners", "classes"): "a label for each whole image",
+    ("partners", "masks"): "cannot join their 'masks'",
+    ("partners", "paired"): "cannot join their",
+    ("partners", "views"): "both views and a stage that joins",
+    ("downscale", "paired image"): "decode.downscale moves the edges",
+    ("shifted resize", "larger pair"): "would shift it against the image",
+    ("mirror about pixels", "larger pair"): "mirroring about the outermost pixels",
+    ("grid", "larger pair"): "a grid has no points",
+    ("mix", "no classes"): "mix needs labels",
+    ("mix", "objects"): "boxes cannot follow",
+    ("mix", "masks"): "with masks cannot mix",
+    ("mix", "paired"): "cannot mix the field",
+    ("mix", "views"): "with views cannot mix",
+    ("mix", "padding"): "with padding cannot mix",
+    ("mix", "patchify"): "both 'patchify' and 'mix'",
+    ("flatten", "patchify"): "both 'patchify' and 'flatten'",
+    ("padding", "patchify"): "remove pad_to and pad_multiple",
+    ("padded_shares", "patchify"): "patches have no padded size",
+    ("per_class", "no classes"): "per_class needs labels",
+    ("per_class", "repeats"): "per_class and sampler.repeats",
+    ("per_class", "balance"): "per_class and sampler.balance",
+    ("window", "balance"): "combined with sampler.balance",
+    **{(order, "epoch_size"): "combined with sampler.epoch_size" for order in ORDERS},
+}
 
 
-class RecipeMaker(random.Random):
-    """A method that is named after a stage gives that stage's options."""
+def features_of(stage):
+    [(name, options)] = stage.items()
+    modes, border = np.atleast_1d(options.get("mode", [])), options.get("padding_mode")
+    is_warp = name in ("grid_sample", "random_affine", "affine_warp", *COLOR_STAGES)
+    has_corners = options.get("align_corners", False)
+    has = {
+        "color": name in COLOR_STAGES,
+        "partners": name in PARTNER_STAGES,
+        "views": name in ("five_crop", "ten_crop"),
+        "random fill": "random_fill" in options,
+        "grid": "grid" in options,
+        "bend": options.keys() & {"lens", "elastic", "grid"},
+        "mirror": border in ("reflect", "symmetric", "reflection"),
+        "mirror about pixels": border == "reflect" or (border == "reflection" and has_corners),
+        "shifted resize": not is_warp
+        and (has_corners or "align_mode" in options or "nearest" in modes),
+    }
+    return {name} | {feature for feature in has if has[feature]}
 
-    KEEPING_SIZE = (
-        "flip", "flip", "grid_sample", "grid_sample", "color_jitter", "grayscale", "gaussian_blur",
-        "sharpness", "solarize", "posterize", "invert", "autocontrast", "equalize", "rand_augment",
-        "trivial_augment", "photometric_distort", "hsv_jitter",
-        "random_affine", "brightness_contrast", "gamma", "hsv_shift", "rgb_shift", "clahe",
-        "channel_shuffle", "box_blur", "motion_blur", "median_blur", "sharpen_edges",
-        "gaussian_noise", "jpeg_compression", "erase_holes",
-    )  # fmt: skip
-    CHANGING_SIZE = (
-        "resize", "random_resize", "random_resized_crop", "center_crop", "random_crop", "pad",
-        "smart_resize", "resize_to_patches",
-        "resize_longer", "letterbox", "scale_jitter", "zoom_out", "random_size_crop",
-        "fixed_size_crop", "affine_warp", "resize_to_height", "quarter_turn", "transpose",
-    )  # fmt: skip
 
-    def __init__(self, seed, grid):
-        super().__init__(seed)
-        self.grid = grid and str(grid)
-        self.channels = self.choice([3, 3, 3, 1])
+class RandomRecipe(StageOptions):
+    """`content` is the recipe, without the dataset's location. `conflicts` says why it is invalid."""
 
-    def chance(self, p=0.5):
-        return self.random() < p
+    def __init__(self, dataset, number):
+        super().__init__(f"recipe {dataset.seed} {number}")
+        self.name, self.dataset = f"r{dataset.seed}_{number}", dataset
+        self.features, self.conflicts = dataset.features, set()
+        self.tolerated = {pair for pair in CONFLICTS if self.chance(0.06)}
+        self.request = {}  # for the protocol's `get`
+        decode, sampler = self.decode(), self.sampler()
+        stages = [{"decode": decode}, *self.pixel_part(), *self.batch_part()]
+        self.content = self.top_level() | {"sampler": sampler, "stages": stages}
 
-    def some(self, **options):
-        return {name: value for name, value in options.items() if self.chance()}
+    def adopt(self, *features):
+        """Adds them, unless that makes a conflict that this recipe does not tolerate."""
+        together = self.features | {*features}
+        conflicts = {pair for pair in CONFLICTS if together.issuperset(pair)}
+        if is_adopted := conflicts <= self.tolerated:
+            self.features, self.conflicts = together, conflicts
+        return is_adopted
 
-    def side(self):
-        return self.choice([self.randint(1, 4), self.randint(5, 40), self.randint(5, 70)])
+    def maybe(self, p, *features):
+        return self.chance(p) and self.adopt(*features)
 
-    def size(self):
-        return [self.side(), self.side()]
+    def has(self, *features):
+        return not self.features.isdisjoint(features)
 
-    def colour(self):
-        return [self.randrange(256) for _ in range(self.channels)]
+    def stage_from(self, names):
+        """One of them must be possible."""
+        while not self.adopt(*features_of(stage := self.stage(self.choice(names)))):
+            pass
+        return stage
 
     def decode(self):
-        return {"channels": self.channels, "downscale": self.chance(0.2)}
+        is_photos, options = self.dataset.files == "photos", {}
+        self.channels = self.choice([3, 3, 3, 1])
+        if self.maybe(0.2 if is_photos else 0.8, "deep"):
+            self.dtype = self.choice(["uint8", "uint16", "uint16", "float32", "float32"])
+            self.channels = self.choice([2, 4, 8, BANDS, 64] + [1, 1, 3] * (self.dtype != "uint8"))
+        if self.has("deep") or not is_photos:
+            bands = [self.randrange(self.dataset.bands) for _ in range(self.channels)]
+            options = {"dtype": self.dtype, "channels": bands, "axes": "hwc"}
+            if self.dtype != "float32" or self.chance(0.3):
+                options["range"] = [0, 250 if is_photos else 1000]
+        return {"channels": self.channels, "downscale": self.maybe(0.15, "downscale")} | options
 
-    def resize(self):
-        shorter = self.randint(2, 30)
-        fit = self.choice(["stretch", "contain"])
-        sizes = [{"size": self.size(), "fit": fit}, {"size": shorter, "max_size": 2 * shorter}]
-        return self.choice(sizes) | self.choice(RESIZINGS) | {"rule": self.choice(SIZE_RULES)}
-
-    def random_resize(self):
-        lengths = self.choice([{"range": sorted(self.size())}, {"sizes": self.size()}])
-        shape = self.choice([{"square": True}, {"max_size": 80, "rule": self.choice(SIZE_RULES)}])
-        return lengths | shape | self.choice(RESIZINGS) | self.some(per="batch")
-
-    def random_resized_crop(self):
-        size = self.choice([self.size(), {0: self.size(), 1: self.size()}])
-        box = self.some(scale=[0.01, 0.3], ratio=[0.2, 5], rule="paddleclas")
-        return {"size": size} | box | self.choice(RESIZINGS)
-
-    def smart_resize(self):
-        areas = sorted(self.side() * self.side() for _ in range(2))
-        limits = {"factor": self.randint(1, 9), "min_pixels": areas[0], "max_pixels": areas[1]}
-        return limits | self.choice([{}, {"mode": ["bilinear", "lanczos", "area"]}])
-
-    def resize_to_patches(self):
-        limits = {"max_patches": self.side(), "patch_size": self.randint(1, 6)}
-        return limits | self.choice(RESIZINGS)
-
-    def center_crop(self):
-        return {"size": self.size(), "rule": self.choice(CENTER_RULES), "fill": self.colour()}
-
-    def random_crop(self):
-        padding = self.some(padding=self.randrange(20), fill=self.colour())
-        return {"size": self.size(), "pad_if_needed": True} | padding
-
-    def border(self):
-        mode = self.choice(["constant", "edge", "reflect", "symmetric"])
-        return {"fill": self.colour()} if mode == "constant" else {"padding_mode": mode}
-
-    def pad(self):
-        padding = [self.randrange(9) for _ in range(self.choice([1, 2, 4]))]
-        position = self.choice(["top_right", "bottom_left", "center", "random"])
-        more = self.some(min_size=self.size(), multiple=[3, 8], position=position)
-        return {"padding": padding} | self.border() | more
-
-    def resize_to_height(self):
-        return {"height": self.side(), "max_width": 70} | self.choice(RESIZINGS)
-
-    def random_affine(self):
-        moves = self.some(scale=[0.3, 3], scale_y=[0.5, 2], rotate=180, shear_x=30, translate_y=0.4)
-        return moves | self.border() | {"mode": self.choice(WARP_MODES)}
-
-    def clahe(self):
-        return {"tiles": [self.randint(1, 9), self.randint(1, 9)]}
-
-    def motion_blur(self):
-        return self.some(kernel_size=[1, 15])
-
-    box_blur = median_blur = motion_blur
-
-    def gaussian_noise(self):
-        return {"std": [0, 0.3]} | self.some(mean=[-0.1, 0.1], per_channel=False)
-
-    def jpeg_compression(self):
-        return {"quality": [1, 100]} | self.some(order="bgr")
-
-    def erase_holes(self):
-        fills = [{"fill": self.colour()}, {"random_fill": self.choice(["holes", "pixels"])}]
-        return {"count": [0, 5], "width": [0, 0.7]} | self.choice(fills) | self.some(masks=True)
-
-    def flip(self):
-        return self.some(axis="vertical")
-
-    def grid_sample(self):
-        moves = self.some(rotate=180, translate=0.6, scale=[0.3, 3], shear=30)
-        bends = {"perspective": 0.7, "lens": 0.5, "elastic": 6}
-        bends = {name: value for name, value in bends.items() if self.chance(0.25)}
-        outside = [{"fill": self.colour()}, {"padding_mode": "border"}]
-        outside = self.choice([*outside, {"padding_mode": "reflection"}])
-        reading = {"mode": self.choice(WARP_MODES), "align_corners": self.chance()}
-        return moves | bends | outside | reading
-
-    def resize_longer(self):
-        return {"size": self.side()} | self.some(rounding="down", antialias=True)
-
-    def letterbox(self):
-        options = self.some(enlarge=False, center=False, stride=8, fill=self.colour())
-        return {"size": self.size()} | options
-
-    def scale_jitter(self):
-        return {"size": self.size()} | self.choice(RESIZINGS)
-
-    def zoom_out(self):
-        return {"scale": [1, 2]} | self.some(fill=self.colour(), p=1)
-
-    def random_size_crop(self):
-        return {"range": sorted(self.size())}
-
-    def fixed_size_crop(self):
-        return {"size": self.size(), "fill": self.colour()}
-
-    def affine_warp(self):
-        upright = {"size": self.size(), "scale": [0.3, 3], "translate": 0.4, "fill": self.colour()}
-        turned = self.some(rotate=180, shear=30, perspective=0.01, mode=self.choice(WARP_MODES))
-        return upright | self.choice([{}, turned])
-
-    def color_jitter(self):
-        return self.some(brightness=0.9, contrast=0.9, saturation=0.9, hue=0.5)
-
-    def gaussian_blur(self):
-        kernel = {"kernel_size": [self.randrange(1, 16, 2) for _ in range(2)]}
-        return self.choice([kernel, {"rule": "pillow"}]) | self.some(sigma=[0.1, 5])
-
-    def sharpness(self):
-        return {"factor": [0, 3]}
-
-    def solarize(self):
-        return {"threshold": [0, 256]}
-
-    def posterize(self):
-        return {"bits": self.randint(3, 8)}
-
-    def trivial_augment(self):
-        return {"mode": WARP_MODES, "fill": self.colour()}
-
-    def rand_augment(self):
-        rule = self.choice(["torchvision", "timm", "timm_increasing"])
-        strength = {"num_ops": self.randint(1, 3), "magnitude": self.randint(0, 10)}
-        return self.trivial_augment() | strength | {"rule": rule}
+    def sampler(self):
+        orders = {
+            "buckets": [self.size() for _ in range(self.randint(1, 3))],
+            "aspect_groups": self.randint(2, 4),
+            "per_class": 2,
+            "window": 4,
+        }
+        order = self.choice(["buckets", "buckets", "per_class", *ORDERS])
+        options = {order: orders[order], "group": 4} if self.maybe(0.45, order) else {}
+        options |= {"block": 2, "streams": 2} if "window" in options else {}
+        for name, value in {"repeats": 2, "balance": True, "epoch_size": 9}.items():
+            options |= {name: value} if self.maybe(0.1, name) else {}
+        return options | {"shuffle": bool(options) or self.chance(0.8)}
 
     def pixel_stage(self, depth):
-        if depth < 2 and self.chance(0.12):
+        if depth < 2 and self.maybe(0.12, "one_of"):
             branches = [self.pixel_stages(2, depth + 1) for _ in range(self.randint(1, 3))]
             return {"one_of": [{"weight": self.randint(1, 3), "stages": b} for b in branches]}
-        if self.grid and self.chance(0.03):
-            return {"grid_sample": self.grid_sample() | {"grid": self.grid}}
-        keeps_size = self.chance(0.55)
-        name = self.choice(self.KEEPING_SIZE if keeps_size else self.CHANGING_SIZE)
-        options = getattr(self, name, dict)()
-        return {name: options | ({"p": self.choice([0.6, 1])} if keeps_size else {})}
+        if self.chance(0.55):
+            return self.stage_from(KEEPING_SIZE)
+        return self.stage_from(CHANGING_SIZE + OBJECT_STAGES * (1 + 2 * self.has("objects")))
 
     def pixel_stages(self, most, depth=0):
         return [self.pixel_stage(depth) for _ in range(self.randint(0, most))]
 
-    def views(self):
-        branches = [self.pixel_stages(2, depth=2) for _ in range(self.randint(1, 2))]
-        return [{"count": self.randint(1, 2), "stages": branch} for branch in branches]
-
     def view_stages(self):
-        name, size = self.choice(["views", "views", "five_crop", "ten_crop"]), self.size()
-        if name == "views":
-            return [{name: self.views()}]
-        options = {"size": size} | (self.flip() if name == "ten_crop" else {})
-        return [{"pad": {"min_size": size}}, {name: options}]
+        name = self.choice(["views", "views", "views", "five_crop", "ten_crop"])
+        if name != "views":
+            crops = self.stage_from([name])
+            return [{"pad": {"min_size": crops[name]["size"]}}, crops]
+        branches = [self.pixel_stages(2, depth=2) for _ in range(self.randint(1, 2))]
+        return [{"views": [{"count": self.randint(1, 2), "stages": b} for b in branches]}]
 
-    def normalize(self):
-        return {"mean": 0.4, "std": 0.3}
+    def pixel_part(self):
+        stages = []
+        for name in self.sample(PARTNER_STAGES, 2):
+            if self.maybe(0.55, name, "partners"):
+                stages += [*self.pixel_stages(2), self.stage(name)]
+        stages += self.pixel_stages(3 if stages else 5)
+        if self.maybe(0.2, "views"):
+            stages += [*self.view_stages(), *self.pixel_stages(1, depth=2)]
+        return stages
+
+    def batch_part(self):
+        """From the stage that lets the rows share a batch."""
+        stages, batch, after = [], {"size": 4}, []
+        if self.has("buckets"):
+            stages.append(self.stage_from(["resize_to_bucket"]))
+        elif self.chance():
+            stages.append(self.stage_from(["random_crop"]))
+        if self.maybe(0.12, "patchify"):
+            size, merge, blocks = self.randint(1, 9), self.randint(1, 2), self.randint(1, 30)
+            stages.append({"resize_to_patches": {"patch_size": size * merge, "max_patches": blocks}})
+            options = self.some(frames=2, pad_to=blocks * merge**2)
+            after.append({"patchify": {"size": size, "merge": merge} | options})
+        if self.maybe(0.25 if stages else 0.7, "padding"):
+            paddings = [{"pad_to": "largest"}, {"pad_multiple": self.randint(2, 9)}]
+            batch |= self.choice(paddings + [{"pad_to": [70, 72]}] * len(stages))
+        elif not stages and self.maybe(0.5, "own_sizes"):
+            self.request["own_sizes"] = True
+        elif not stages:
+            batch["size"] = 1
+
+        if normalizes := self.chance():
+            stages.append(self.stage_from(["normalize"]))
+        if self.maybe(0.3, "erase"):
+            stages.append({"erase": {"noise": normalizes and self.chance(), "p": 0.8}})
+        batch |= {"dtype": self.choice(self.batch_dtypes(normalizes))} | self.some(layout="nhwc")
+        if self.has("objects"):
+            batch["box_format"] = self.choice(["xyxy", "xywh", "cxcywh"])
+            unit = self.choice(["pixels", "shares", "padded_shares"])
+            batch |= {"coordinates": unit} if self.adopt(unit) else {}
+        if not self.has("own_sizes") and self.maybe(0.7, "mix"):
+            after.append({"mix": {"cutmix": 1, "mixup": int("float" in batch["dtype"])}})
+        if not self.has("own_sizes") and self.maybe(0.1, "flatten"):
+            after.append({"flatten": {"start_axis": 1}})
+        return [*stages, {"batch": batch}, *after]
 
     def batch_dtypes(self, normalizes):
-        return ["float32", "float16"] if normalizes else ["uint8", "float32", "float16"]
+        if normalizes:
+            return FLOATS
+        return [self.dtype, *(["float32"] if self.dtype == "uint16" else FLOATS)]
 
-    def packing(self, rows, may_mix):
-        stages = []
-        if normalizes := self.chance():
-            stages.append({"normalize": self.normalize()})
-        if self.chance(0.3):
-            stages.append({"erase": {"noise": normalizes and self.chance(), "p": 0.8}})
-        dtype = self.choice(self.batch_dtypes(normalizes))
-        stages.append({"batch": {"size": rows, "dtype": dtype} | self.some(layout="nhwc")})
-        if may_mix and self.chance():
-            stages.append({"mix": {"cutmix": 1, "mixup": int("float" in dtype)}})
-        return stages + [{"flatten": {"start_axis": 1}}] * self.chance(0.1)
-
-    def add_patchify(self, stages):
-        """The stages end with `batch`."""
-        size, merge, blocks = self.randint(1, 9), self.randint(1, 2), self.randint(1, 30)
-        resize = {"resize_to_patches": {"patch_size": size * merge, "max_patches": blocks}}
-        first_packing = next(
-            i for i, stage in enumerate(stages) if stage.keys() & {"normalize", "erase", "batch"}
-        )
-        stages.insert(first_packing, resize)
-        stages[-1]["batch"]["size"] = 4
-        options = self.some(frames=2, pad_to=blocks * merge**2)
-        stages.append({"patchify": {"size": size, "merge": merge} | options})
-
-
-def random_recipe(seed, grid, masks=None):
-    """`grid` is the path of a .npy file, and `masks` a folder that some recipes will use."""
-    maker = RecipeMaker(seed, grid)
-    has_masks, has_views, ends_in_crop = maker.chance(0.4), maker.chance(0.25), maker.chance(0.7)
-    stages = [{"decode": maker.decode()}, *maker.pixel_stages(5)]
-    if has_views:
-        stages += [*maker.view_stages(), *maker.pixel_stages(1, depth=2)]
-    if ends_in_crop:
-        stages.append({"random_crop": maker.random_crop()})
-    may_mix = ends_in_crop and not has_masks and not has_views
-    stages += maker.packing(4 if ends_in_crop else 1, may_mix)
-    if "batch" in stages[-1] and maker.chance(0.15):
-        maker.add_patchify(stages)
-    top = {"source": {"masks": str(masks)}, "mask_fill": 200} if has_masks and masks else {}
-    return top | {"seed": seed, "sampler": {"shuffle": True}, "stages": stages}
-
-
-class ObjectRecipeMaker(RecipeMaker):
-    """Leaves out what objects cannot follow, and adds the stages that work on them."""
-
-    CHANGING_SIZE = (*RecipeMaker.CHANGING_SIZE, *2 * ("iou_crop", "sanitize_boxes"))
-
-    def border(self):
-        return self.choice([{"fill": self.colour()}, {"padding_mode": "edge"}])
-
-    def grid_sample(self):
-        moves = self.some(rotate=180, translate=0.6, scale=[0.3, 3], shear=30, perspective=0.7)
-        return moves | {"mode": self.choice(WARP_MODES), "fill": self.colour()}
-
-    def sanitize_boxes(self):
-        return self.some(min_size=2, max_ratio=5, min_visible=0.3)
-
-    def partner_stage(self, name):
+    def field(self, name):
+        depth_units = self.choice([{"dtype": "uint16"}, {"dtype": "float32", "nodata": 0}])
         options = {
-            "mosaic": {"size": self.size(), "fill": self.colour()} | self.some(center=[0, 1]),
-            "mixup": self.some(alpha=1),
-            "copy_paste": self.some(margin=self.randrange(5)),
+            "caption": self.some(lines=True, drop=0.3, choose="first"),
+            "count": {"missing": -1},
+            "pair": self.some(fill=3),
+            "depth": {"channels": 1, "nearest": self.chance(0.8)} | depth_units,
+            "parts": self.some(fill=7, mask_threshold=10),
         }
-        return {name: options[name] | self.some(p=0.6)}
+        return {"type": FIELD_TYPES[name]} | options.get(name, {})
+
+    def top_level(self):
+        # Where no sample should be bad, one that is must not be replaced unnoticed.
+        policy = self.choice(["replace", "blank"]) if self.has("bad sample") else "fail"
+        top = {"seed": self.randrange(1000), "on_bad_sample": policy} | self.some(pillow=12)
+        top["source"] = {"fields": {name: self.field(name) for name in self.dataset.fields}}
+        if self.has("objects"):
+            boxes_from = self.choice(["corners", "polygons"])
+            top["objects"] = {"orientation": "upright", "boxes_from": boxes_from}
+            top["source"] |= {"keep_crowds": self.dataset.seed % 3 == 0}
+        return top | (self.some(mask_fill=5000) if self.has("masks", "parts") else {})
 
 
-def random_object_recipe(seed, kind=ObjectRecipeMaker):
-    """For a dataset with masks. Rows have partners, and differ in size within a padded batch."""
-    maker = kind(seed, grid=None)
-    stages = [{"decode": maker.decode()}]
-    sampler = {"shuffle": True}
-    joining = maker.sample(["mosaic", "mixup", "copy_paste"], maker.randint(0, 2))
-    for name in joining:
-        stages += [*maker.pixel_stages(2), maker.partner_stage(name)]
-    stages += maker.pixel_stages(3)
-    if not joining and maker.chance(0.6):
-        stages += maker.view_stages()
-    elif maker.chance(0.15):
-        sampler |= {"buckets": [maker.size()], "group": 4}
-        stages.append({"resize_to_bucket": maker.some(crop="random")})
-    stages += maker.packing(4, may_mix=False)
-    batch = next(stage["batch"] for stage in stages if "batch" in stage)
-    batch |= maker.choice([{"pad_to": "largest"}, {"pad_multiple": maker.randint(2, 9)}])
-    batch["box_format"] = maker.choice(["xyxy", "xywh", "cxcywh"])
-    batch["coordinates"] = maker.choice(["pixels", "shares", "padded_shares"])
-    objects = {"boxes_from": maker.choice(["corners", "polygons"])}
-    return {"seed": seed, "sampler": sampler, "objects": objects, "stages": stages}
+def recipes_for(dataset):
+    return [RandomRecipe(dataset, number) for number in range(RECIPES_PER_DATASET)]
+
+
+def write_grid(folder):
+    """For the recipes that are saved in that folder."""
+    np.save(folder / GRID, np.random.default_rng(0).uniform(-1.2, 1.2, (9, 14, 2)))
+
+
+def valid_recipes(folder, count, per_dataset=4):
+    """That many, each with its `content` completed by a dataset that is written under the folder,
+    where they must be saved. They need no library but NumPy and Pillow."""
+
+    def endless():
+        for dataset in map(RandomDataset, itertools.count()):
+            if dataset.files == "tiffs":
+                continue
+            source = Containers(dataset, folder / f"dataset{dataset.seed}").folder()
+            for each in [each for each in recipes_for(dataset) if not each.conflicts][:per_dataset]:
+                each.content = stored_in(source, each.content)
+                yield each
+
+    write_grid(folder)
+    return list(itertools.islice(endless(), count))

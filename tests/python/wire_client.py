@@ -15,9 +15,18 @@ import zmq
 PACKET, PACKET_VERSION = "images.packet", 2
 
 
+def dtype_of(tensor):
+    """NumPy has no bfloat16, so its bits stand for it."""
+    return np.dtype("uint16" if tensor["dtype"] == "bfloat16" else tensor["dtype"])
+
+
+def arrays_in(buffer, tensors):
+    return {t["name"]: np.ndarray(t["shape"], dtype_of(t), buffer, t["offset"]) for t in tensors}
+
+
 def end_of(tensors):
     """The size of the buffer that holds them."""
-    return max(t["offset"] + math.prod(t["shape"]) * np.dtype(t["dtype"]).itemsize for t in tensors)
+    return max(t["offset"] + math.prod(t["shape"]) * dtype_of(t).itemsize for t in tensors)
 
 
 class Refused(Exception):
@@ -82,7 +91,7 @@ class WireClient:
         tensors = self.header["tensors"]
         size = end_of(tensors)
         buffer = self.map_slot(size) if self.header["slot"] else self.join_chunks(size)
-        return {t["name"]: np.ndarray(t["shape"], t["dtype"], buffer, t["offset"]) for t in tensors}
+        return arrays_in(buffer, tensors)
 
     def join_chunks(self, size):
         buffer = bytearray()
