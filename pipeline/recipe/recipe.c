@@ -265,7 +265,7 @@ static fl_status read_tree(const fl_node *root, fl_recipe *recipe, fl_error *err
     FL_TRY(fl_stages_read(root, recipe, err));
     FL_TRY(check_buckets(root, recipe, err));
     recipe->source.needs_sizes = fl_sampler_needs_sizes(&recipe->sampler);
-    recipe->source.ignores_exif = !recipe->format.decode->exif;
+    recipe->source.decode = recipe->format.decode;
 
     /* Spelling out the default policy must not change the fingerprint. */
     int default_policy = recipe->sampler.shuffle ? FL_BAD_REPLACE : FL_BAD_BLANK;

@@ -3,6 +3,7 @@
 
 #include "kernels/base/arena.h"
 #include "pipeline/storage/storage.h"
+#include "stages/decode/options.h"
 #include "stages/option.h"
 
 typedef enum {
@@ -114,9 +115,10 @@ typedef struct fl_source_opts {
     fl_texts class_ids;
     fl_texts columns;
     fl_texts size_columns; /* none, or the height's and the width's */
-    /* No options: whether the sampler needs the images' sizes, and whether `decode` leaves images
-     * as they are stored. */
-    bool needs_sizes, ignores_exif;
+    /* No options: whether the sampler needs the images' sizes, and the options of the stage that
+     * decodes them. Those may be NULL if it does not. */
+    bool needs_sizes;
+    const fl_decode_opts *decode;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
     const char *subset;

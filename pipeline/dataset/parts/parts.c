@@ -59,7 +59,7 @@ static fl_status open_part(fl_parts *parts, int position, fl_error *err)
         return fl_fail_memory(err);
     *opts = whole->parts[position];
     opts->storage = whole->storage;
-    opts->ignores_exif = whole->ignores_exif;
+    opts->decode = whole->decode;
     opts->fields = fields;
     opts->field_count = 0;
     for (int i = 0; i < whole->field_count; i++) {

@@ -32,34 +32,20 @@ static fl_status find_late_exif(fl_header_reader *reader, const fl_dataset *data
     return FL_OK;
 }
 
-/* Sizes are listed without the recipe's channels, so the shape of an array may be ambiguous. Its
- * shorter end is then taken for the channels. A wrong guess makes no wrong pixel. */
-static fl_status probe_size(fl_header_reader *reader, bool is_upright, fl_size *size, fl_error *err)
+/* The options say which axes of an array are its height and width. */
+static fl_status probe_size(fl_header_reader *reader, const fl_decode_opts *decode, fl_size *size,
+                            fl_error *err)
 {
     /* The recipe's limits are in no fingerprint, so they must not change the order. */
-    fl_decode_opts opts = {.channels = 3, .exif = is_upright, .max_pixels = INT64_MAX};
+    fl_decode_opts opts = *decode;
+    opts.max_pixels = INT64_MAX;
     fl_status status = fl_sample_file_probe(&reader->file, reader->decoder, &opts, size, err);
-    bool may_be_ambiguous =
-        status == FL_ERR_BAD_SAMPLE && fl_format_reads_ranges(fl_buffer_bytes(&reader->file.bytes));
-    int64_t most_pixels = 0;
-    for (opts.axes = FL_AXES_HWC; may_be_ambiguous && opts.axes <= FL_AXES_CHW; opts.axes++) {
-        fl_size found = {0};
-        fl_status tried = fl_sample_file_probe(&reader->file, reader->decoder, &opts, &found, err);
-        if (tried == FL_OK && (int64_t)found.height * found.width > most_pixels) {
-            most_pixels = (int64_t)found.height * found.width;
-            *size = found;
-            status = FL_OK;
-        } else if (tried != FL_OK && tried != FL_ERR_BAD_SAMPLE) {
-            status = tried;
-            break;
-        }
-    }
     fl_decoder_close(reader->decoder);
     return status;
 }
 
 fl_status fl_header_read_size(fl_header_reader *reader, const fl_dataset *dataset, int64_t index,
-                              bool is_upright, fl_size *size, fl_error *err)
+                              const fl_decode_opts *decode, fl_size *size, fl_error *err)
 {
     if (!reader->decoder && !(reader->decoder = fl_decoder_new()))
         return fl_fail_memory(err);
@@ -73,12 +59,12 @@ fl_status fl_header_read_size(fl_header_reader *reader, const fl_dataset *datase
             fl_format_reads_ranges(fl_buffer_bytes(&file->bytes)))
             FL_TRY(fl_sample_file_read(file, dataset, FL_COLUMN_IMAGE, index, FL_READ_FOR_HEADER,
                                        err));
-        fl_status status = probe_size(reader, is_upright, size, err);
+        fl_status status = probe_size(reader, decode, size, err);
         if (fl_sample_file_size(file) >= file_size || i + 1 == FL_COUNT(head_sizes) ||
             (status != FL_OK && status != FL_ERR_BAD_SAMPLE))
             return status;
         bool needs_more = status != FL_OK;
-        if (!needs_more && is_upright)
+        if (!needs_more && decode->exif)
             FL_TRY(find_late_exif(reader, dataset, index, file_size, &needs_more, err));
         if (!needs_more)
             return FL_OK;

@@ -16,9 +16,14 @@ enum { VALUE_BYTES = 4, REMOTE_THREADS = 64, COMPARED_SAMPLES = 16 };
 
 static const char *const column_names[] = {"(upright size)", "(stored size)", NULL};
 
+static const char *column_name(const fl_source_opts *opts)
+{
+    return column_names[opts->decode && !opts->decode->exif];
+}
+
 int fl_image_sizes_find_column(const fl_listing *listing, const fl_source_opts *opts)
 {
-    return fl_listing_find_inline(listing, column_names[opts->ignores_exif]);
+    return fl_listing_find_inline(listing, column_name(opts));
 }
 
 bool fl_image_sizes_are_in(const fl_listing_column *column)
@@ -111,7 +116,7 @@ static fl_status size_in_header(const size_finder *f, int64_t index, thread_stat
                                 fl_error *err)
 {
     fl_status status =
-        fl_header_read_size(&t->header, f->dataset, index, !f->opts->ignores_exif, size, err);
+        fl_header_read_size(&t->header, f->dataset, index, f->opts->decode, size, err);
     return allow_unknown(f, index, status, size, err);
 }
 
@@ -196,7 +201,7 @@ static void report_unknown(const size_finder *f, const fl_log *log)
 static fl_status add_column(const size_finder *f, fl_builder *builder, fl_error *err)
 {
     fl_column_builder *column;
-    FL_TRY(fl_builder_add_inline(builder, column_names[f->opts->ignores_exif], &column, err));
+    FL_TRY(fl_builder_add_inline(builder, column_name(f->opts), &column, err));
     column->is_undeclared = true;
     int64_t count = fl_dataset_size(f->dataset);
     for (int64_t row = 0, index = 0; row < fl_dataset_listed_size(f->dataset); row++) {

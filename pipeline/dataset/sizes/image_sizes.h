@@ -38,5 +38,5 @@ typedef struct {
 
 /* Reads as little of the sample's image as gives its size. Fails as fl_dataset_read_value does. */
 fl_status fl_header_read_size(fl_header_reader *reader, const fl_dataset *dataset, int64_t index,
-                              bool is_upright, fl_size *size, fl_error *err);
+                              const fl_decode_opts *decode, fl_size *size, fl_error *err);
 void fl_header_reader_free(fl_header_reader *reader);

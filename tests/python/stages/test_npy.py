@@ -212,3 +212,18 @@ def test_arrays_of_any_axes_go_into_their_buckets(tmp_path):
     }
     with feedline.Loader(recipe, fields=["images"], threads=1) as loader:
         assert sorted(images.shape for (images,) in loader) == [(2, 13, 20, 40), (2, 13, 40, 20)]
+
+
+@pytest.mark.parametrize("decode", [{"channels": 13}, {"channels": [0, 12], "axes": "hwc"}])
+def test_buckets_go_by_the_axes_that_decode_takes(tmp_path, decode):
+    """By its shape alone, the first would have 3 channels and the second 8."""
+    sizes = [(3, 90), (8, 20), (40, 20)]
+    arrays = {f"a/{height}.npy": npy(noise("u1", height, width, 13)) for height, width in sizes}
+    recipe = {
+        "source": {"path": str(write(tmp_path, arrays)), "format": "tree"},
+        "sampler": {"buckets": sizes, "group": 1},
+        "on_bad_sample": "fail",
+        "stages": [{"decode": decode}, "resize_to_bucket", {"batch": {"size": 1}}],
+    }
+    with feedline.Loader(recipe, fields=["images"], threads=1) as loader:
+        assert sorted(images.shape[2:] for (images,) in loader) == sizes

@@ -43,8 +43,9 @@ static void finding_undoes_picking(void **state)
     static const fl_size buckets[] = {{16, 8}, {8, 8}, {8, 12}, {8, 16}, {1, 99}};
     static const int groups[] = {1, 8, 25, 400};
     write_list();
-    fl_dataset *dataset = open_source(
-        SOURCE(.path = "list.csv", .size_columns = TEXTS("h", "w"), .needs_sizes = true));
+    static const fl_decode_opts decode = {.dtype = FL_UINT8, .channels = 3, .exif = true};
+    fl_dataset *dataset = open_source(SOURCE(.path = "list.csv", .size_columns = TEXTS("h", "w"),
+                                             .needs_sizes = true, .decode = &decode));
     for (size_t i = 0; i < 4 * FL_COUNT(groups); i++) {
         fl_sampler_opts opts = {.shuffle = i & 1,
                                 .repeats = 1,
