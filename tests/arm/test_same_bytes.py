@@ -1,6 +1,5 @@
 """The aarch64 build, under QEMU, gives the bytes of this machine's own. See scripts/test-arm."""
 
-import json
 import os
 import subprocess
 
@@ -10,10 +9,9 @@ from PIL import Image
 
 import conftest
 from epochs import two_epochs
-from random_recipes import random_object_recipe, random_recipe
+from random_recipes import valid_recipes
 from support import BUILD, PROGRAM, ROOT, picture, recipe, run, save_recipe, write_tree
 from wire_client import WireClient
-from workloads import OBJECT_FIELDS
 
 cache_home, runtime_dir, serve = conftest.cache_home, conftest.runtime_dir, conftest.serve
 
@@ -93,21 +91,14 @@ def test_the_decoders_own_vector_code(side, tmp_path):
     assert_same_epochs(save_recipe(tmp_path / "r.yaml", content), tmp_path, "images")
 
 
-@pytest.mark.parametrize("has_objects", [False, True], ids=["labels", "objects"])
-def test_random_recipes(has_objects, serve, tmp_path, request):
-    """Between them these have every stage, as test_random_recipes.py checks."""
-    if has_objects:
-        data, fields = request.getfixturevalue("objects"), {"fields": OBJECT_FIELDS}
-        recipes = [random_object_recipe(seed) for seed in range(64)]
-    else:
-        data, fields = write_tree(tmp_path / "tree", 8, sides=(17, 150), classes=2), {}
-        np.save(tmp_path / "grid.npy", np.random.default_rng(0).uniform(-1.2, 1.2, (9, 14, 2)))
-        recipes = [random_recipe(seed, tmp_path / "grid.npy") for seed in range(64)]
-    arguments = []
-    for seed, content in enumerate(recipes):
-        arguments += [save_recipe(tmp_path / f"r{seed}.yaml", content), "--data", data]
-    native, arm = serve(*arguments), serve(*arguments, program=ARM[1])
-    with WireClient(native.endpoint) as to_native, WireClient(arm.endpoint) as to_arm:
-        for seed, content in enumerate(recipes):
-            expected = two_epochs(to_native, f"r{seed}", **fields)
-            assert two_epochs(to_arm, f"r{seed}", **fields) == expected, json.dumps(content)
+def test_random_recipes(serve, tmp_path):
+    recipes = valid_recipes(tmp_path, 128)
+    for group in recipes[:64], recipes[64:]:  # as many as a daemon serves
+        paths = [save_recipe(tmp_path / f"{each.name}.yaml", each.content) for each in group]
+        native, arm = serve(*paths), serve(*paths, program=ARM[1])
+        with WireClient(native.endpoint) as to_native, WireClient(arm.endpoint) as to_arm:
+            for each, path in zip(group, paths, strict=True):
+                fields = each.fields_among(to_native.hello(recipe=each.name)["schema"])
+                request = each.request | {"fields": fields}
+                expected = two_epochs(to_native, each.name, **request)
+                assert two_epochs(to_arm, each.name, **request) == expected, path

@@ -25,8 +25,8 @@ import tifffile
 from PIL import Image, PngImagePlugin
 
 from bmp_and_gif import bmp_file, gif_file
-from deep_recipes import random_deep_recipe
-from random_recipes import random_object_recipe, random_recipe
+from random_datasets import RandomDataset
+from random_recipes import recipes_for
 from wire_client import PACKET, PACKET_VERSION, WireClient
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -53,11 +53,9 @@ def recipe():
     for path in sorted(ROOT.glob("configs/*.yaml")):
         yield path.read_bytes()
         yield path.read_bytes() + b"\0batch.size=2\0dtype=float16\0sampler={repeats: 2}"
-    for seed in range(150):
-        yield json.dumps(random_recipe(seed, "grid.npy")).replace('"', "").encode()
-    for seed in range(30):
-        yield json.dumps(random_object_recipe(seed)).replace('"', "").encode()
-        yield json.dumps(random_deep_recipe(seed, "grid.npy")).replace('"', "").encode()
+    for seed in range(21):
+        for each in recipes_for(RandomDataset(seed)):
+            yield json.dumps(each.content).replace('"', "").encode()
     for buckets in (b"[[8, 16], [16, 8]]", b"{area: [16, 16], step: 4, min_side: 8, max_side: 32}"):
         yield b"sampler: {buckets: %s}\nstages: [decode, resize_to_bucket, batch]" % buckets
     yield b"source: {classes: lines.txt}\nsampler: {weights: [1, 2]}\nstages: [decode, batch]"

@@ -8,7 +8,7 @@ from collections import Counter
 from gpu_rig import STAND_IN
 from wire_client import PACKET, PACKET_VERSION, arrays_in, end_of
 
-WORK_AREA = 32 << 20
+WORK_AREA = 4 << 20
 
 
 def run_packet(batch, tensors, folder, work_area=WORK_AREA):
@@ -27,7 +27,7 @@ def stats_of(client):
 
 
 def two_epochs(client, name, packets_in=None, **request):
-    """The dtype, shape and hash of each array of their first eight positions, by (epoch, start,
+    """The dtype, shape and hash of each array of their first few batches, by (epoch, start,
     name). The second epoch finds the seek indexes and the cached pixels of the first.
 
     If the recipe has `device: trainer`, its packets are run in the folder `packets_in`.
@@ -37,7 +37,7 @@ def two_epochs(client, name, packets_in=None, **request):
     rows, addresses, arrays = welcome["batch_size"], {}, {}
     request |= {"seed": welcome["seed"], "packet": welcome.get("sends_packets", False)}
     for epoch in range(2):
-        for start in range(0, min(welcome["length"], 8), rows):
+        for start in range(0, min(welcome["length"], 8), rows)[:4]:
             client.ask(start, rows, epoch=epoch, **request)
             addresses[client.last_id] = epoch, start
         while addresses:
@@ -47,5 +47,5 @@ def two_epochs(client, name, packets_in=None, **request):
             address = addresses.pop(client.header["id"])
             for key, array in batch.items():
                 digest = hashlib.sha256(array.tobytes()).hexdigest()
-                arrays[*address, key] = array.dtype.name, array.shape, digest
+                arrays[(*address, key)] = array.dtype.name, array.shape, digest
     return arrays

@@ -80,7 +80,7 @@ def features_of(stage):
 
 
 class RandomRecipe(StageOptions):
-    """`content` is the recipe, without the dataset's location. `conflicts` says why it is invalid."""
+    """`content` is the recipe, but for where its dataset is. It is valid without `conflicts`."""
 
     def __init__(self, dataset, number):
         super().__init__(f"recipe {dataset.seed} {number}")
@@ -105,6 +105,13 @@ class RandomRecipe(StageOptions):
 
     def has(self, *features):
         return not self.features.isdisjoint(features)
+
+    def fields_among(self, schema):
+        """All that one request can have, and that do not depend on the container."""
+        left_out = {"paths", *["matrices"] * self.has("bend")}
+        if self.has("ten_crop") and self.has("objects"):  # for the limit on a batch's tensors
+            left_out |= {"crowds", "box_labels", "matrices", "pixel_mask"}
+        return [field["name"] for field in schema if field["name"] not in left_out]
 
     def stage_from(self, names):
         """One of them must be possible."""
@@ -177,7 +184,9 @@ class RandomRecipe(StageOptions):
             stages.append(self.stage_from(["random_crop"]))
         if self.maybe(0.12, "patchify"):
             size, merge, blocks = self.randint(1, 9), self.randint(1, 2), self.randint(1, 30)
-            stages.append({"resize_to_patches": {"patch_size": size * merge, "max_patches": blocks}})
+            stages.append(
+                {"resize_to_patches": {"patch_size": size * merge, "max_patches": blocks}}
+            )
             options = self.some(frames=2, pad_to=blocks * merge**2)
             after.append({"patchify": {"size": size, "merge": merge} | options})
         if self.maybe(0.25 if stages else 0.7, "padding"):
@@ -195,7 +204,7 @@ class RandomRecipe(StageOptions):
         batch |= {"dtype": self.choice(self.batch_dtypes(normalizes))} | self.some(layout="nhwc")
         if self.has("objects"):
             batch["box_format"] = self.choice(["xyxy", "xywh", "cxcywh"])
-            unit = self.choice(["pixels", "shares", "padded_shares"])
+            unit = self.choice(["pixels", "shares", "padded_shares"][: 3 - self.has("own_sizes")])
             batch |= {"coordinates": unit} if self.adopt(unit) else {}
         if not self.has("own_sizes") and self.maybe(0.7, "mix"):
             after.append({"mix": {"cutmix": 1, "mixup": int("float" in batch["dtype"])}})
@@ -240,18 +249,18 @@ def write_grid(folder):
     np.save(folder / GRID, np.random.default_rng(0).uniform(-1.2, 1.2, (9, 14, 2)))
 
 
-def valid_recipes(folder, count, per_dataset=4):
-    """That many, each with its `content` completed by a dataset that is written under the folder,
-    where they must be saved. They need no library but NumPy and Pillow."""
+def valid_recipes(folder, count, without=()):
+    """That many that have none of those features, four for each dataset. Their `content` names a
+    dataset that is written under the folder, and they must be saved in it."""
 
     def endless():
         for dataset in map(RandomDataset, itertools.count()):
-            if dataset.files == "tiffs":
-                continue
-            source = Containers(dataset, folder / f"dataset{dataset.seed}").folder()
-            for each in [each for each in recipes_for(dataset) if not each.conflicts][:per_dataset]:
-                each.content = stored_in(source, each.content)
-                yield each
+            fitting = [r for r in recipes_for(dataset) if not r.conflicts and not r.has(*without)]
+            if fitting:
+                source = Containers(dataset, folder / f"dataset{dataset.seed}").folder()
+            for recipe in fitting[:4]:
+                recipe.content = stored_in(source, recipe.content)
+                yield recipe
 
     write_grid(folder)
     return list(itertools.islice(endless(), count))

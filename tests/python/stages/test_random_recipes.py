@@ -84,7 +84,8 @@ class Comparison:
             self.sources[container] = getattr(self.containers, container)()
         content = stored_in(self.sources[container], recipe.content)
         # With a cache of its own, each recipe builds its seek indexes in its first epoch.
-        content["source"] |= {"index_cache": f"{recipe.name}.index", "index_cache_size": "1M"}
+        size = "1M" if recipe.has("photos") else 0
+        content["source"] |= {"index_cache": f"{recipe.name}.index", "index_cache_size": size}
         return save_recipe(self.folder / f"{recipe.name}.{container}.yaml", content)
 
     def check_refusal(self, recipe):
@@ -114,9 +115,7 @@ class Comparison:
 
     def differences(self, client, recipe, setup):
         """The first setup that a recipe meets is its reference."""
-        schema = client.hello(recipe=recipe.name)["schema"]
-        unlike = {"paths", *["matrices"] * recipe.has("bend")}  # a bend has no matrix
-        offered = [field["name"] for field in schema if field["name"] not in unlike]
+        offered = recipe.fields_among(client.hello(recipe=recipe.name)["schema"])
         fields = self.fields.setdefault(recipe.name, offered)  # a table offers all its columns
         fields = [name for name in fields if name not in setup.unwanted]
         arrays = two_epochs(client, recipe.name, self.folder, fields=fields, **recipe.request)
@@ -144,7 +143,10 @@ class Comparison:
 
 @pytest.mark.parametrize("round_", range(ROUNDS))
 def test_a_recipe_is_refused_or_gives_the_same_bytes(round_, serve, tmp_path, monkeypatch):
-    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "32M")
+    monkeypatch.setenv("FEEDLINE_GPU_MEMORY", "16M")
+    # pyarrow imports pandas if it can, which would double the time that listing a table takes.
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     faults, counts = [], Counter()
     for dataset, valid, invalid, setups in cases_of(round_):
         comparison = Comparison(dataset, tmp_path / str(dataset.seed), serve, monkeypatch)
@@ -185,7 +187,11 @@ def test_the_default_rounds_combine_each_feature_with_each_other():
     for _, valid, _, setups in default_cases():
         for recipe, setup in itertools.product(valid, setups[1:]):
             overrides = setup.overrides[recipe.name]
-            how = {setup.container, overrides["device"], *["cache"] * bool(overrides["cache.pixels"])}
+            how = {
+                setup.container,
+                overrides["device"],
+                *["cache"] * bool(overrides["cache.pixels"]),
+            }
             met |= set(itertools.product(recipe.features | how, repeat=2))
     features = "fields", "objects", "padding", "mosaic", "buckets", "deep", "cache"
     containers = "list", "tar", "zip", "parquet", "arrow"

@@ -14,20 +14,14 @@ import torch
 from PIL import Image
 
 import feedline
-from deep_recipes import (
-    BANDS,
-    deep_recipe,
-    random_deep_object_recipe,
-    random_deep_recipe,
-    write_arrays,
-    write_deep_data,
-)
+from deep_recipes import deep_recipe, write_arrays
 from gpu_rig import STAND_IN
-from random_recipes import random_recipe
+from random_datasets import BANDS
+from random_recipes import valid_recipes
 from stand_in_gpu import on_host, torch_on_stand_in
 from support import BUILD, digest, recipe, save_recipe, write_tree
 
-RANDOM_RECIPES = int(os.environ.get("RANDOM_GPU_RECIPES", "16"))
+RANDOM_RECIPES = int(os.environ.get("RANDOM_GPU_RECIPES", "32"))
 DEVICES = "cpu", "cuda", "trainer"
 RECIPES_PER_DAEMON = 64 // len(DEVICES)
 
@@ -61,13 +55,8 @@ def compare(request, serve, tmp_path, monkeypatch):
         for number, content in enumerate(contents):
             path = save_recipe(tmp_path / f"{number}.yaml", content)
             for device in DEVICES:
-                arguments += [
-                    f"{device}{number}={path}",
-                    "--data",
-                    data,
-                    "--set",
-                    f"device={device}",
-                ]
+                arguments += [f"{device}{number}={path}", "--set", f"device={device}"]
+                arguments += ["--data", data] if data else []
         program = BUILD / "feedline" if is_real else STAND_IN / "feedline-stand-in"
         daemon = serve(*arguments, "--threads", 2, program=program)
         for number, content in enumerate(contents):
@@ -83,7 +72,7 @@ def compare(request, serve, tmp_path, monkeypatch):
         assert is_real or "lazyLoad" not in trace.read_text().split()
         return results
 
-    def compare(contents, data, more_fields=()):
+    def compare(contents, data=None, more_fields=()):
         starts = range(0, len(contents), RECIPES_PER_DAEMON)
         groups = (contents[start : start + RECIPES_PER_DAEMON] for start in starts)
         return [
@@ -94,38 +83,19 @@ def compare(request, serve, tmp_path, monkeypatch):
         yield compare
 
 
-@pytest.fixture(scope="module")
-def deep_data(tmp_path_factory):
-    return write_deep_data(tmp_path_factory.mktemp("deep"))
-
-
-@pytest.fixture
-def grid(tmp_path):
-    np.save(tmp_path / "grid.npy", np.random.default_rng(0).uniform(-1.2, 1.2, (25, 27, 2)))
-    return tmp_path / "grid.npy"
-
-
 def count_on_gpu(results):
     """How many recipes had a GPU do more than take finished rows, in the daemon and the trainer."""
     return [sum(bool(result[where] - {"decode", "mix"}) for result in results) for where in (1, 2)]
 
 
-def test_random_recipes(compare, grid, tmp_path):
-    contents = [random_recipe(seed, grid) for seed in range(100, 100 + RANDOM_RECIPES)]
-    results = compare(contents, write_tree(tmp_path / "images", 4, sides=(40, 80)))
+def test_random_recipes(compare, tmp_path):
+    """Through the Loader and PyTorch. scripts/gpu-bundle has no library that writes TIFF."""
+    recipes = valid_recipes(tmp_path, RANDOM_RECIPES, ["tiffs", "bad sample", "own_sizes"])
+    results = compare([each.content for each in recipes])
     assert min(count_on_gpu(results)) >= RANDOM_RECIPES // 4
-
-
-def test_random_deep_recipes(compare, grid, deep_data):
-    contents = [
-        random_deep_recipe(seed, grid, deep_data / "masks") for seed in range(RANDOM_RECIPES)
-    ]
-    assert min(count_on_gpu(compare(contents, deep_data / "images"))) >= RANDOM_RECIPES // 4
-
-
-def test_random_deep_recipes_with_partners(compare, annotated):
-    contents = [random_deep_object_recipe(seed) for seed in range(RANDOM_RECIPES // 2)]
-    assert min(count_on_gpu(compare(contents, annotated))) >= RANDOM_RECIPES // 8
+    for feature in "deep", "partners":
+        those = [result for r, result in zip(recipes, results, strict=True) if r.has(feature)]
+        assert min(count_on_gpu(those)) >= RANDOM_RECIPES // 16, feature
 
 
 def test_each_deep_kernel_runs_on_both_gpus(compare, tmp_path):

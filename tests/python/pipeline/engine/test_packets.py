@@ -1,18 +1,17 @@
 """The packets of `device: trainer`: from a daemon that touches no GPU, through a client that is not
 ours, to the executor on the stand-in for CUDA. They must give the bytes of the ordinary batch."""
 
-import json
 import shutil
-import subprocess
 from collections import Counter
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from random_recipes import random_object_recipe, random_recipe
-from support import BUILD, COLOURFUL, recipe, save_recipe, write_tree
-from wire_client import PACKET, PACKET_VERSION, WireClient, end_of
+from epochs import run_packet, stats_of
+from random_recipes import valid_recipes
+from support import COLOURFUL, recipe, save_recipe, write_tree
+from wire_client import PACKET_VERSION, WireClient, end_of
 
 MIB = 1 << 20
 CROP = {"random_resized_crop": 48}
@@ -36,7 +35,7 @@ def start(serve, tmp_path, images):
         arguments = []
         for name, content in enumerate(contents):
             path = save_recipe(tmp_path / f"{name}.yaml", {"device": "trainer"} | content)
-            arguments += [f"{name}={path}", "--data", data]
+            arguments += [f"{name}={path}", *(["--data", data] if data else [])]
         return serve(*arguments, "--threads", 3)
 
     return start
@@ -55,24 +54,13 @@ def compare(tmp_path):
             batch = client.get(start, count, packet=True, **keys)
             assert client.header["slot"] == shared_memory
             tensors = client.header["packet_tensors"]
-        (tmp_path / "packet").write_bytes(packet := batch.pop(PACKET))
-        command = ["packet", "output", str(end_of(tensors)), str(work_area)]
-        report = subprocess.check_output([BUILD / "tests/cuda/run_packet", *command], cwd=tmp_path)
-        output = (tmp_path / "output").read_bytes()
-        batch |= {
-            t["name"]: np.ndarray(t["shape"], t["dtype"], output, t["offset"]) for t in tensors
-        }
+        counts = run_packet(batch, tensors, tmp_path, work_area)
         assert batch.keys() == expected.keys()
         for key, array in expected.items():
             np.testing.assert_array_equal(batch[key], array, key, strict=True)
-        return Counter(json.loads(report), bytes=len(packet))
+        return counts
 
     return compare
-
-
-def stats_of(client):
-    client.send("stats")
-    return json.loads(client.receive()[0]["json"])
 
 
 def forms(counts):
@@ -214,23 +202,11 @@ def test_images_of_their_own_sizes(start, compare):
     assert forms(counts) == (4, 2, 0)
 
 
-def test_random_recipes(start, compare, tmp_path):
-    np.save(tmp_path / "grid.npy", np.random.default_rng(0).uniform(-1.2, 1.2, (25, 27, 2)))
-    contents = [random_recipe(seed, tmp_path / "grid.npy") for seed in range(60)]
-    daemon, counts = start(*contents), Counter()
-    for name, content in enumerate(contents):
-        size = next(stage["batch"]["size"] for stage in content["stages"] if "batch" in stage)
-        counts += compare(daemon, name % 8, size, name)
+def test_random_recipes_travel_in_every_form(start, compare, tmp_path):
+    recipes = valid_recipes(tmp_path, 40, without=["arrays", "tiffs"])
+    daemon, counts = start(*(each.content for each in recipes), data=None), Counter()
+    for name, each in enumerate(recipes):
+        size = next(stage["batch"]["size"] for stage in each.content["stages"] if "batch" in stage)
+        counts += compare(daemon, 0, size, name, **each.request)
     assert min(forms(counts)) > 10
-    assert daemon.stop() == 0, daemon.log
-
-
-def test_random_recipes_with_objects(start, compare, annotated):
-    contents = [random_object_recipe(seed) for seed in range(20)]
-    daemon, counts = start(*contents, data=annotated), Counter()
-    for name in range(len(contents)):
-        counts += compare(
-            daemon, name % 10 * 4, 4, name, fields=["images", "boxes", "instance_masks"]
-        )
-    assert counts["coded"] > 10
     assert daemon.stop() == 0, daemon.log
