@@ -58,7 +58,8 @@ flatten = declare_fallible("flatten", _Tensor, c_int, c_int, _Tensor)
 flatten_xshape = declare_fallible("flatten_xshape", _Tensor, Dims)
 flatten_grad = declare_fallible("flatten_grad", _Tensor, Dims, c_int, _Tensor)
 
-_copy_tensor, _first_byte = Tensor.from_buffer_copy, ctypes.c_char.from_buffer
+_copy_tensor = Tensor.from_buffer_copy
+_first_byte: Callable[[Any], ctypes.c_char] = ctypes.c_char.from_buffer
 
 _FLAG_TYPES = int, np.integer, np.bool_
 _PLAIN_TYPES = frozenset((type(None), bool, int, float, str))
@@ -114,8 +115,7 @@ def array(name: str, value: ArrayLike | None) -> NDArray[Any]:
 def dense(name: str, value: ArrayLike | None) -> NDArray[Any]:
     """The array as C reads it; a copy only if its layout demands one."""
     result = array(name, value)
-    flags = result.flags
-    if flags.c_contiguous and flags.aligned and result.dtype.isnative:
+    if result.flags.c_contiguous and result.flags.aligned and result.dtype.isnative:
         return result
     return result.astype(result.dtype.newbyteorder("="), order="C")
 
