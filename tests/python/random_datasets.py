@@ -70,9 +70,10 @@ class RandomDataset:
 
     @functools.cached_property
     def samples(self):
-        """In the order of their class folders. Most are large enough for a seek index."""
+        """In the order of their class folders. Most photos are large enough for a seek index."""
         sizes = [(1, 1), (3, 90), self.rng.integers(17, 64, 2)]
-        sizes += [*self.rng.integers(64, 110, (SAMPLES - len(sizes), 2))]
+        sides = (64, 100) if self.files == "photos" else (17, 50)
+        sizes += [*self.rng.integers(*sides, (SAMPLES - len(sizes), 2))]
         sizes = self.rng.permutation(sizes).tolist()
         samples = [self.sample(index, *size) for index, size in enumerate(sizes)]
         if self.has_bad_sample:

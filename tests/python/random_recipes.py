@@ -180,7 +180,7 @@ class RandomRecipe(StageOptions):
         stages, batch, after = [], {"size": 4}, []
         if self.has("buckets"):
             stages.append(self.stage_from(["resize_to_bucket"]))
-        elif self.chance():
+        elif self.chance() or self.has("per_class"):  # which rules out batches of one row
             stages.append(self.stage_from(["random_crop"]))
         if self.maybe(0.12, "patchify"):
             size, merge, blocks = self.randint(1, 9), self.randint(1, 2), self.randint(1, 30)
@@ -237,7 +237,7 @@ class RandomRecipe(StageOptions):
             boxes_from = self.choice(["corners", "polygons"])
             top["objects"] = {"orientation": "upright", "boxes_from": boxes_from}
             top["source"] |= {"keep_crowds": self.dataset.seed % 3 == 0}
-        return top | (self.some(mask_fill=5000) if self.has("masks", "parts") else {})
+        return top | ({"mask_fill": 5000} if self.has("masks", "parts") else {})
 
 
 def recipes_for(dataset):
