@@ -9,12 +9,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import conftest
 import feedline
-from support import ROOT, digest, picture
+from support import PACKAGE, ROOT, picture
 
 pytestmark = pytest.mark.timeout(1800)  # each builds Feedline
 runtime_dir = conftest.runtime_dir
@@ -22,28 +24,11 @@ runtime_dir = conftest.runtime_dir
 WITHOUT_CUDA = "-DFEEDLINE_CUDA=OFF"
 COLOURS = {"blue": (0, 0, 255), "green": (0, 255, 0), "red": (255, 0, 0)}
 PER_CLASS = 32
+TINY_MODELS = Path(__file__).with_name("tiny_models.py")
 # The manylinux standard takes these for granted.
 BASE_LIBRARY = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z))\.so.*")
 # The versions of the C and C++ runtimes that glibc 2.28 and GCC 5 provide.
 RUNTIMES = {"GLIBC": (2, 28), "GLIBCXX": (3, 4, 21), "CXXABI": (1, 3, 9), "GCC": (4, 8, 0)}
-
-# Softmax regression on the mean of each channel.
-TRAINER = """
-import hashlib, json, sys
-import feedline, numpy as np
-
-loader = feedline.Loader("imagenet-train", data=sys.argv[1], batch_size=16)
-weights, losses, digests = np.zeros((3, len(loader.classes))), [], []
-for epoch in range(4):
-    for images, labels in loader:
-        digests.append(hashlib.sha256(images.tobytes() + labels.tobytes()).hexdigest())
-        features, wanted = images.mean((2, 3)), np.eye(len(loader.classes))[labels]
-        odds = np.exp(features @ weights)
-        odds /= odds.sum(1, keepdims=True)
-        losses.append(-np.log(odds[wanted == 1]).mean())
-        weights -= features.T @ (odds - wanted) / len(labels)
-print(json.dumps({"package": feedline.__file__, "losses": losses, "digests": digests}))
-"""
 
 # Asks for GPU 0 as to_device would, since the wheel's environment has no framework.
 GPU_TRAINER = """
@@ -84,6 +69,33 @@ def pictures(tmp_path_factory):
             endings = ("jpg", "png", "webp", "bmp", "gif", "avif", "tif")
             tinted.save(folder / name / f"{index}.{endings[index % len(endings)]}")
     return folder
+
+
+@pytest.fixture(scope="module")
+def parquet(pictures, tmp_path_factory):
+    """The same pictures, inside a table."""
+    paths, path = sorted(pictures.glob("*/*")), tmp_path_factory.mktemp("table") / "train.parquet"
+    images, labels = [each.read_bytes() for each in paths], [each.parent.name for each in paths]
+    pq.write_table(pa.table({"image": images, "label": labels}), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def coco(tmp_path_factory):
+    """Each picture is gray, with one rectangle in the colour of its class."""
+    folder, rng = tmp_path_factory.mktemp("coco"), np.random.default_rng(0)
+    categories = [{"id": number, "name": name} for number, name in enumerate(COLOURS, 1)]
+    content = {"images": [], "annotations": [], "categories": categories}
+    for index, category in enumerate(categories * PER_CLASS):
+        x, y, width, height = rng.integers([0, 0, 30, 30], [60, 40, 60, 50]).tolist()
+        image = Image.new("RGB", (120, 90), "gray")
+        image.paste(COLOURS[category["name"]], (x, y, x + width, y + height))
+        image.save(folder / f"{index}.jpg")
+        content["images"].append({"id": index, "file_name": f"{index}.jpg"})
+        box = {"bbox": [x, y, width, height], "category_id": category["id"]}
+        content["annotations"].append({"id": index, "image_id": index, **box})
+    (folder / "instances.json").write_text(json.dumps(content))
+    return folder / "instances.json"
 
 
 @pytest.fixture(scope="module")
@@ -135,21 +147,26 @@ def system(deb, tmp_path_factory):
     return folder
 
 
-def check_training(requirement, pictures, folder, python="python3"):
+def check_training(url, parquet, coco, folder, python="python3"):
+    """Installs in a new environment, where both models must learn from the checkout's batches."""
     output(python, "-m", "venv", folder / "venv")
     programs = folder / "venv/bin"
-    output(programs / "pip", "install", requirement, CMAKE_ARGS=WITHOUT_CUDA)
+    output(programs / "pip", "install", f"feedline[tables] @ {url}", CMAKE_ARGS=WITHOUT_CUDA)
     bare = {"cwd": folder, "PATH": str(programs)}
     assert output("feedline", "--version", **bare) == f"feedline {feedline.__version__}\n"
-    result = json.loads(output("python", "-c", TRAINER, pictures, **bare))
-    assert Path(result["package"]).is_relative_to(folder)
-    assert result["losses"][-1] < result["losses"][0] / 5
-    with feedline.Loader("imagenet-train", data=pictures, batch_size=16) as loader:
-        assert result["digests"] == [digest(batch) for _ in range(4) for batch in loader]
+    arguments = (shutil.copy(TINY_MODELS, folder), parquet, coco)
+    installed = json.loads(output("python", *arguments, **bare))
+    checkout = json.loads(output(sys.executable, *arguments, PYTHONPATH=str(PACKAGE.parent)))
+    assert Path(installed["package"]).is_relative_to(folder)
+    for model in ("classifier", "detector"):
+        steps, expected = installed["steps"][model], checkout["steps"][model]
+        losses = np.array([step["losses"] for step in steps])
+        assert (losses[-4:].mean(0) < losses[0] / 10).all(), model
+        assert [step["digest"] for step in steps] == [step["digest"] for step in expected]
 
 
-def test_the_wheel_trains(wheel, pictures, tmp_path):
-    check_training(wheel, pictures, tmp_path)
+def test_the_wheel_trains_a_classifier_and_a_detector(wheel, parquet, coco, tmp_path):
+    check_training(wheel.as_uri(), parquet, coco, tmp_path)
 
 
 def test_the_wheel_opens_its_cuda_library_on_demand_and_goes_on_without_a_gpu(unpacked, pictures):
@@ -171,27 +188,20 @@ def test_the_wheels_cuda_library_needs_no_toolkit(unpacked):
     assert [library for library in found if library.startswith("libcud")] == []
 
 
-def test_the_wheels_command_reads_parquet_once_the_extra_is_installed(wheel, pictures, tmp_path):
+def test_the_wheels_command_reads_parquet_once_the_extra_is_installed(wheel, parquet, tmp_path):
     output("python3", "-m", "venv", tmp_path / "venv")
     programs = tmp_path / "venv/bin"
-    check = [programs / "feedline", "check", "imagenet-eval", "--data", tmp_path / "a.parquet"]
-    (tmp_path / "a.parquet").touch()
+    check = [programs / "feedline", "check", "imagenet-eval", "--data", parquet]
     output(programs / "pip", "install", wheel)
     assert "feedline[tables]" in subprocess.run(check, capture_output=True, text=True).stderr
     output(programs / "pip", "install", f"{wheel}[tables]")
-    write = (
-        "import pathlib, sys, pyarrow as pa, pyarrow.parquet as pq\n"
-        "images = [path.read_bytes() for path in pathlib.Path(sys.argv[1]).glob('*/*')]\n"
-        "pq.write_table(pa.table({'image': images}), 'a.parquet')"
-    )
-    output(programs / "python", "-c", write, pictures, cwd=tmp_path)
     assert f"{len(COLOURS) * PER_CLASS} samples" in output(*check, "--files")
 
 
-def test_the_wheel_trains_under_the_oldest_python_of_conda_forge(wheel, pictures, tmp_path):
+def test_the_wheel_trains_under_the_oldest_python_of_conda_forge(wheel, parquet, coco, tmp_path):
     channel = ("--override-channels", "--channel", "conda-forge")
     output("micromamba", "create", "--yes", "--prefix", tmp_path / "conda", *channel, "python=3.10")
-    check_training(wheel, pictures, tmp_path, tmp_path / "conda/bin/python")
+    check_training(wheel.as_uri(), parquet, coco, tmp_path, tmp_path / "conda/bin/python")
 
 
 def test_the_demo_runs_on_a_new_debian_13(clone, pictures):
@@ -207,8 +217,8 @@ def test_the_demo_runs_on_a_new_debian_13(clone, pictures):
     ]
 
 
-def test_pip_builds_from_git_and_that_trains(clone, pictures, tmp_path):
-    check_training(f"git+file://{clone}", pictures, tmp_path)
+def test_pip_builds_from_git_and_that_trains_both_models(clone, parquet, coco, tmp_path):
+    check_training(f"git+{clone.as_uri()}", parquet, coco, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["feedline", "libfeedline.so"])
