@@ -1,7 +1,9 @@
 """A release's own client and daemon, built from its commit, each with today's other half."""
 
 import io
+import itertools
 import json
+import os
 import subprocess
 import sys
 import tarfile
@@ -10,7 +12,9 @@ import pytest
 
 import conftest
 import feedline
-from support import PACKAGE, PROGRAM, ROOT, child_environment
+from docs.guide_data import write_labelled_shards
+from public_names import assert_kept, observe_monitoring
+from support import BUILD, PACKAGE, PROGRAM, ROOT, child_environment, run
 
 runtime_dir, serve, tree = conftest.runtime_dir, conftest.serve, conftest.tree
 
@@ -83,3 +87,40 @@ def test_labels_come_only_from_a_daemon_that_lists_them(old, serve, tree):
         with pytest.raises(feedline.Error, match="cannot list the labels; upgrade it"):
             loader.labels.tolist()
         assert len(loader.peek()[1]) == 8
+
+
+@pytest.mark.timeout(900)
+def test_the_release_s_c_example_runs_with_either_library_and_either_daemon(old, tree, tmp_path):
+    old_build, program = old.parents[1], tmp_path / "count_labels"
+    source = old_build.parent / "clients/examples/count_labels.c"
+    flags = [f"-I{old_build}/include", f"-L{old_build}", "-lfeedline"]
+    subprocess.run(["cc", source, *flags, "-o", program], check=True)
+    for library, daemon in itertools.product([old_build, BUILD], repeat=2):
+        environment = {**os.environ, "LD_LIBRARY_PATH": library, "PATH": daemon}
+        counts = run("imagenet-eval", tree, program=program, env=environment)
+        assert counts.stdout.splitlines() == [f"10 class{n}" for n in range(4)], counts.stderr
+
+
+@pytest.mark.timeout(900)
+def test_the_release_s_routes_statistics_and_metrics_are_kept(old, serve, tree):
+    arguments = ("imagenet-eval", "--data", tree, "--http", "127.0.0.1:0")
+    then = observe_monitoring(serve(*arguments, program=old / "feedline"), "imagenet-eval")
+    assert_kept(then, observe_monitoring(serve(*arguments), "imagenet-eval"))
+
+
+@pytest.mark.timeout(900)
+def test_the_release_s_shard_indexes_are_used_and_not_written_again(old, tmp_path):
+    write_labelled_shards(tmp_path / "shards")
+    for shard in tmp_path.glob("shards/*"):  # an index as recent as its shard is not trusted
+        os.utime(shard, (1000, 1000))
+    data = tmp_path / "shards/*.tar"
+
+    def indexes_after(program, folder):
+        arguments = ("imagenet-eval", "--data", data, f"--set=source.index_cache={folder}")
+        assert run("check", *arguments, program=program).returncode == 0
+        return {path.name: path.stat().st_ino for path in folder.glob("*.index")}
+
+    stored = indexes_after(old / "feedline", tmp_path / "cache")
+    assert len(stored) == 4
+    assert indexes_after(PROGRAM, tmp_path / "cache") == stored
+    assert indexes_after(PROGRAM, tmp_path / "empty").keys() == stored.keys()

@@ -1,43 +1,53 @@
-"""Records what a release promises to keep, for test_compatibility.py.
+"""Records what a release promises to keep, for the compatibility tests.
 
     PYTHONPATH=build/python python tests/python/recording.py
 
-This writes releases/VERSION, beside the recipes there. A release's folder is never changed later.
+First write releases/VERSION/recipes, which read the dataset of release_dataset.py and together
+with the presets must use every stage. This writes the rest of that folder, which is never changed
+once the version is released.
 """
 
-import inspect
+import contextlib
 import json
 import os
 import re
-import subprocess
+import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
 import msgpack
 
 import feedline
-from support import (
-    BUILD,
-    DETECTION_PRESETS,
-    ROOT,
-    Daemon,
-    explain,
-    recipe,
-    run,
-    save_recipe,
-    write_people,
+from public_names import observe_names
+from release_files import (
+    observe_remote_monitoring,
+    preset_options,
+    recipes_of,
+    record_batches,
+    store_files,
 )
+from support import ROOT, Daemon, recipe, save_recipe, write_people
 from wire_client import WireClient
 
 RELEASES = Path(__file__).with_name("releases")
 # Its pixels involve no arithmetic, so that they too are the same in every release.
 SERVED = recipe({"random_crop": 2}, "flip", batch={"size": 4}, sampler={"shuffle": True})
+OBJECTS = recipe({"center_crop": 24}, "flip", batch={"size": 2}, sampler={"shuffle": True})
+SERVING = ["served.yaml", "--data", "data", "objects.yaml", "--data", "people.json"]
+FIRST_TWO = {"type": "get", "seed": 0, "epoch": 0, "start": 0, "count": 2}
 REQUESTS = [
     {"type": "ping"},
     {"type": "hello", "recipe": "served", "name": "recorded"},
     {"type": "get", "id": 1, "seed": 0, "epoch": 0, "start": 0, "count": 4, "waited_ns": 5},
     {"type": "list", "start": 18, "count": 5},
     {"type": "get", "id": 2, "seed": 0, "epoch": 0, "start": 0, "count": 70000},
+    {"type": "get_labels", "start": 0, "count": 20},
+    {**FIRST_TWO, "id": 3, "fields": ["paths", "sizes", "source_sizes", "matrices"]},
+    {**FIRST_TWO, "id": 4, "fields": ["images", "sizes"], "own_sizes": True, "packet": True},
+    {**FIRST_TWO, "id": 5, "fields": ["no such field"]},
+    {"type": "hello", "recipe": "objects"},
+    {**FIRST_TWO, "id": 6, "fields": ["boxes", "box_labels", "keypoints", "crowds", "image_ids"]},
 ]
 
 
@@ -51,22 +61,8 @@ def write_dataset():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(f"{header} {width} {height} 255\n".encode() + pixels[:size])
     save_recipe(Path("served.yaml"), SERVED)
+    save_recipe(Path("objects.yaml"), OBJECTS)
     write_people(Path("people.json"), sorted(Path("data").glob("*/*")))
-
-
-def observe_recipe(name):
-    """Its fingerprints, and the order and first draws of a seeded epoch."""
-    overrides = {"masks": "masks", "mask_suffix": ".pnm"} if "segmentation" in str(name) else {}
-    data = "people.json" if name in DETECTION_PRESETS else "data"
-    with feedline.Loader(name, data=data, overrides=overrides) as loader:
-        state = loader.state_dict()
-    flags = [f"--set={key}={value}" for key, value in overrides.items()]
-    lines = explain(name, data, *flags, "--seed", 5, "--epoch", 3, "--count", 12)
-    return {
-        "fingerprints": {key: state[key] for key in ("dataset", "recipe")},
-        "order": [line["index"] for line in lines],
-        "draws": lines[: 4 if isinstance(name, Path) else 2],
-    }
 
 
 def rest_of_epoch(loader):
@@ -96,7 +92,7 @@ def exchange(client, request):
 
 
 def record_wire():
-    daemon = Daemon(["served.yaml", "--data", "data"], Path("daemon.log"))
+    daemon = Daemon(SERVING, Path("daemon.log"))
     try:
         with WireClient(daemon.endpoint) as client:
             requests = [msgpack.packb({"v": 1, **request}).hex() for request in REQUESTS]
@@ -105,58 +101,8 @@ def record_wire():
         daemon.stop()
 
 
-def first_words(text):
-    return re.findall(r"^(?:  )?([a-z][\w-]*)  ", text, re.MULTILINE)
-
-
-def parameters(function):
-    """Each one's kind and default, and the place of those that may be given by position."""
-    return {
-        name: [str(each).partition("=")[2].strip(), each.kind != each.KEYWORD_ONLY and place]
-        for place, (name, each) in enumerate(inspect.signature(function).parameters.items(), 1)
-    }
-
-
-def observe_python():
-    members = {f"Loader.{name}": each for name, each in vars(feedline.Loader).items()}
-    members |= {f"ops.{name}": getattr(feedline.ops, name) for name in feedline.ops.__all__}
-    public = {name: each for name, each in members.items() if "._" not in name}
-    public["Loader"] = feedline.Loader.__init__
-    return {name: parameters(each) if callable(each) else {} for name, each in public.items()}
-
-
-def observe_defaults():
-    sections = run("stages", "--markdown").stdout.split("\n## ")[1:]
-    row = re.compile(r"^\| `(\w+)` \| .*? \| (.*?) \|", re.MULTILINE)
-    return {section.split()[0]: dict(row.findall(section)) for section in sections}
-
-
-def observe_flags():
-    flag = re.compile(r"^  (?:-\w, )?(--\S+)", re.MULTILINE)
-    commands = first_words(run("--help").stdout)
-    return {name: dict.fromkeys(flag.findall(run(name, "--help").stdout)) for name in commands}
-
-
-def observe_layouts():
-    """Of the structs of feedline.h, through the package's mirrors of them."""
-    members = vars(feedline._library) | vars(feedline._ops_library)
-    structs = {name: each for name, each in members.items() if hasattr(each, "_fields_")}
-    return {
-        name: {field: getattr(struct, field).offset for field, _ in struct._fields_}
-        for name, struct in structs.items()
-    }
-
-
-def observe_names():
-    """Maps all the way down, so that a later release may add to any of them."""
-    symbols = subprocess.check_output(["nm", "-D", "--defined-only", BUILD / "libfeedline.so"])
-    return {
-        "python": observe_python(),
-        "c": dict.fromkeys(symbols.decode().split()[2::3]),
-        "layouts": observe_layouts(),
-        "flags": observe_flags(),
-        "defaults": observe_defaults(),
-    }
+def recorded(release, name):
+    return json.loads((release / f"{name}.json").read_text())
 
 
 def save(path, facts):
@@ -165,19 +111,49 @@ def save(path, facts):
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def main():
-    release = RELEASES.resolve() / feedline.__version__
-    release.mkdir(exist_ok=True)
-    recipes = {path.stem: path.stem for path in sorted(ROOT.glob("configs/*.yaml"))}
-    recipes |= {path.name: path for path in sorted(release.glob("*.yaml"))}
+@contextlib.contextmanager
+def in_new_folder():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["FEEDLINE_RUNTIME_DIR"] = folder
+        yield
+
+
+def check_stages_are_used(stages, recipes):
+    words = {word for path in recipes for word in re.findall(r"\w+", path.read_text())}
+    if unused := set(stages) - words - {"recipe", "cache", "storage"}:  # sections, not stages
+        sys.exit(f"No recipe uses {', '.join(sorted(unused))}.")
+
+
+def record(release):
+    from release_dataset import draw_dataset  # which imports pyarrow
+
+    presets, recipes = sorted(ROOT.glob("configs/*.yaml")), recipes_of(release)
+    facts = {"names": observe_names()}
+    check_stages_are_used(facts["names"]["defaults"], [*presets, *recipes.values()])
+    with in_new_folder():
         write_dataset()
-        save(release / "recipes.json", {key: observe_recipe(r) for key, r in recipes.items()})
-        save(release / "state.json", record_state())
-        save(release / "wire.json", dict(enumerate(record_wire())))
-        save(release / "names.json", observe_names())
+        facts |= {"state": record_state(), "wire": dict(enumerate(record_wire()))}
+    with in_new_folder():
+        draw_dataset()
+        facts["batches"] = {name: record_batches(path, 2) for name, path in recipes.items()}
+        facts["presets"] = {
+            path.stem: record_batches(path.stem, 1, **preset_options(path.stem)) for path in presets
+        }
+        store_files(recipes)
+        with tarfile.open(release / "files.tar.xz", "w:xz") as archive:
+            archive.add(".", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+        facts["monitoring"] = observe_remote_monitoring(recipes["shards_window"])
+    for name, each in facts.items():
+        save(release / f"{name}.json", each)
+
+
+def main():
+    release = RELEASES.resolve() / feedline.__version__
+    if any(release.glob("*.json")):
+        sys.exit(f"{release} is recorded. Only if it is not yet released, delete its JSON files.")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FEEDLINE_RUNTIME_DIR"] = os.environ["XDG_CACHE_HOME"] = folder
+        record(release)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """What each release recorded in releases/ still holds. If a test here fails, mend the code."""
 
-import json
 import threading
 
 import msgpack
@@ -8,14 +7,10 @@ import pytest
 import zmq
 
 import feedline
-from recording import (
-    RELEASES,
-    exchange,
-    observe_names,
-    observe_recipe,
-    rest_of_epoch,
-    write_dataset,
-)
+from public_names import assert_kept, observe_names
+from recording import RELEASES, SERVING, exchange, recorded, rest_of_epoch, write_dataset
+from release_files import as_flags
+from support import explain
 from wire_client import WireClient
 
 
@@ -26,27 +21,17 @@ def release(request, tmp_path, monkeypatch):
     return request.param
 
 
-def recorded(release, name):
-    return json.loads((release / f"{name}.json").read_text())
-
-
-def assert_kept(then, now, where=""):
-    """Maps may gain keys; nothing else may differ."""
-    if isinstance(then, dict):
-        for key, value in then.items():
-            assert key in now, f"{where}/{key} is gone"
-            assert_kept(value, now[key], f"{where}/{key}")
-    elif isinstance(then, list):
-        assert len(now) == len(then), where
-        for place, pair in enumerate(zip(then, now, strict=True)):
-            assert_kept(*pair, f"{where}/{place}")
-    else:
-        assert now == then, where
-
-
+@pytest.mark.parametrize("release", [RELEASES / "0.1.0"], indirect=True, ids=["0.1.0"])
 def test_recipes_keep_their_fingerprints_order_and_draws(release):
+    """Later releases record their batches instead, for test_compatibility_of_files.py."""
     for name, facts in recorded(release, "recipes").items():
-        assert_kept(facts, observe_recipe(release / name if ".yaml" in name else name), name)
+        recipe = release / name if ".yaml" in name else name
+        overrides = {"masks": "masks", "mask_suffix": ".pnm"} if "segmentation" in name else {}
+        with feedline.Loader(recipe, data="data", overrides=overrides) as loader:
+            assert_kept(facts["fingerprints"], loader.state_dict(), name)
+        lines = explain(recipe, "data", *as_flags(overrides), "--seed=5", "--epoch=3", "--count=12")
+        assert [line["index"] for line in lines] == facts["order"], name
+        assert_kept(facts["draws"], lines[: len(facts["draws"])], name)
 
 
 @pytest.mark.parametrize("overrides", [{}, {"pillow": 12}], ids=str)
@@ -71,11 +56,19 @@ def unpack(frames):
     return [header, *frames[1:]]
 
 
+def comparable(replies):
+    """A schema may gain fields."""
+    replies = list(map(unpack, replies))
+    for header, *_ in replies:
+        header["schema"] = {field["name"]: field for field in header.get("schema", [])}
+    return replies
+
+
 def test_the_daemon_answers_recorded_requests_as_it_did(release, serve):
-    with WireClient(serve("served.yaml", "--data", "data").endpoint) as client:
+    with WireClient(serve(*SERVING).endpoint) as client:
         for number, step in recorded(release, "wire").items():
             replies = exchange(client, step["request"])
-            assert_kept(list(map(unpack, step["replies"])), list(map(unpack, replies)), number)
+            assert_kept(comparable(step["replies"]), comparable(replies), number)
 
 
 def answer_as_recorded(socket, steps, stop):
@@ -106,8 +99,11 @@ def test_the_loader_understands_recorded_replies(release, runtime_dir):
             ):
                 assert (ours.classes, len(ours)) == (["a", "b", "c"], 5)
                 assert rest_of_epoch(ours)[0] == rest_of_epoch(today)[0]
-                with pytest.raises(feedline.Error, match="cannot list the labels; upgrade it"):
-                    ours.labels.tolist()
+                if release.name == "0.1.0":
+                    with pytest.raises(feedline.Error, match="cannot list the labels; upgrade it"):
+                        ours.labels.tolist()
+                else:
+                    assert ours.labels.tolist() == today.labels.tolist()
                 assert ours.peek()[1].tolist() == next(iter(ours))[1].tolist()
         finally:
             stop.set()
