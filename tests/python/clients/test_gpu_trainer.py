@@ -15,9 +15,11 @@ import pytest
 from PIL import Image
 
 import gpu_rig
-from gpu_rig import ON_HOST, SMALL, STAND_IN, TESTED
+from gpu_rig import ON_HOST, SMALL, STAND_IN
 from support import (
+    BUILD,
     DETECTION_PRESETS,
+    IS_SANITIZED,
     SHARED,
     fixed_port,
     recipe,
@@ -219,6 +221,24 @@ def test_closing_frees_what_the_loader_took_and_it_spares_a_capture(rig, daemon,
     assert capturing.end() == []
 
 
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_buffer_grows_without_freeing_while_the_gpu_has_room(rig, tmp_path, has_room):
+    """Freeing would wait for everything that the trainer has queued."""
+    (tmp_path / "data/a").mkdir(parents=True)
+    for number, side in enumerate([16, 32, 48, 64, 96, 128]):
+        Image.new("RGB", (side, side), (side, number, 0)).save(tmp_path / f"data/a/{number}.jpg")
+    rig.batch_size, rig.prefetch, trace = 1, 1, tmp_path / "trace"
+    daemon = rig.daemon(recipe(), tmp_path / "data")
+    fault = {} if has_room else {"STAND_IN_FAULT": "cudaMalloc:5:2"}  # the fourth batch's
+    trainer = rig.trainer(daemon, STAND_IN_TRACE=str(trace), **fault)
+    assert trainer.take(5, "skip") + trainer.take(1) == 6 * [0]
+    assert not has_room or "cudaFree" not in trace.read_text().split()
+    assert trainer.digests() == rig.expected(daemon, 6)[5:]
+    assert trainer.end() == []
+    calls = trace.read_text().split()
+    assert calls.count("cudaMalloc") == calls.count("cudaFree") + (not has_room)
+
+
 def test_the_daemon_learns_the_time_of_each_stage_on_the_trainers_gpu(rig, daemon):
     trainer = rig.trainer(daemon)
     trainer.take(3)
@@ -245,7 +265,7 @@ def test_another_gpu_and_then_none(rig, daemon):
 
 
 @pytest.mark.skipif(
-    "TESTED_BUILD" in os.environ,
+    IS_SANITIZED,
     reason="a child can inherit the sanitizer's own allocator locked by another thread",
 )
 def test_a_forked_child_takes_ordinary_batches_and_disturbs_nothing(rig, daemon):
@@ -291,7 +311,7 @@ def test_the_example(tmp_path):
     content = save_recipe(tmp_path / "recipe.yaml", SMALL)
     library = STAND_IN / "libfeedline_cuda_stand_in.so"
     for chosen, made in ((library, 2), (tmp_path / "absent.so", 0)):
-        environment = os.environ | {"PATH": str(TESTED), "FEEDLINE_CUDA_LIBRARY": str(chosen)}
+        environment = os.environ | {"PATH": str(BUILD), "FEEDLINE_CUDA_LIBRARY": str(chosen)}
         done = run(content, data, program=STAND_IN / "stand_in_gpu_batches", env=environment)
         assert done.stdout == f"{made} of 2 batches were made on the GPU\n", done.stderr
         assert (done.returncode, "warning" in done.stderr) == (0, not made)
