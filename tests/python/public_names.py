@@ -91,6 +91,7 @@ def observe_headers():
     for result, name, arguments in re.findall(r"FEEDLINE_API ([^(]*?)(\w+)\((.*?)\);", text):
         types = [re.sub(r"(?<=[ *])\w+$", "", each.strip()) for each in arguments.split(",")]
         prototypes[name] = [each.strip() for each in (result, *types)]
+    del prototypes["feedline_cuda_backend"]  # which only libfeedline calls
     for body in re.findall(r"enum \{(.*?)\}", text):
         value = -1
         for name, given in re.findall(r"(FEEDLINE_\w+)(?: = (-?\d+))?", body):

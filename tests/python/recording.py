@@ -118,6 +118,12 @@ def in_new_folder():
         yield
 
 
+def without_owner(member):
+    member.uid = member.gid = 0
+    member.uname = member.gname = ""
+    return member
+
+
 def check_stages_are_used(stages, recipes):
     words = {word for path in recipes for word in re.findall(r"\w+", path.read_text())}
     if unused := set(stages) - words - {"recipe", "cache", "storage"}:  # sections, not stages
@@ -141,7 +147,7 @@ def record(release):
         }
         store_files(recipes)
         with tarfile.open(release / "files.tar.xz", "w:xz") as archive:
-            archive.add(".", filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+            archive.add(".", filter=without_owner)
         facts["monitoring"] = observe_remote_monitoring(recipes["shards_window"])
     for name, each in facts.items():
         save(release / f"{name}.json", each)

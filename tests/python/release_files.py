@@ -11,6 +11,8 @@ import http.server
 import itertools
 import os
 import re
+import sys
+import tempfile
 import threading
 from pathlib import Path
 from unittest import mock
@@ -20,7 +22,7 @@ import numpy as np
 import feedline
 import servers
 from public_names import observe_monitoring
-from support import DETECTION_PRESETS, Daemon, bytes_of, run
+from support import DETECTION_PRESETS, Daemon, bytes_of, child_environment, run
 
 SITE = "http://dataset.invalid/"
 SMALLEST_CACHE = "1M"
@@ -38,7 +40,7 @@ def preset_options(name):
     if name.startswith("yolo"):
         data = "yolo/data.yaml"
     elif name in DETECTION_PRESETS:
-        data, overrides = "coco.json", {"source.root": "photos"}
+        data, overrides = "coco.json", {"source.root": "photos", "source.subset": "all"}
     batch_size = 1 if name.endswith("-eval") else 2  # some of those keep each picture's size
     return {"data": data, "overrides": overrides, "batch_size": batch_size}
 
@@ -53,6 +55,8 @@ def flatten(value):
 
 
 def describe(batch):
+    """A digest of each field. The same data may lie in another folder, or at a URL."""
+    batch = batch | {"paths": [os.path.basename(path) for path in batch["paths"]]}
     return {name: hashlib.sha256(flatten(value)).hexdigest()[:12] for name, value in batch.items()}
 
 
@@ -112,7 +116,12 @@ def observe_remote_monitoring(recipe):
 
 
 def index(recipe, *flags):
-    done = run("index", recipe, *flags)
+    """An Arrow file is listed by its real path, so here that must leave /proc/self/cwd as it is."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "sitecustomize.py").write_text("import os; os.path.realpath = os.path.abspath")
+        environment = child_environment(FEEDLINE_PYTHON=sys.executable)
+        environment["PYTHONPATH"] += os.pathsep + folder
+        done = run("index", recipe, *flags, env=environment)
     assert done.returncode == 0, done.stderr
 
 

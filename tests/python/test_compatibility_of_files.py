@@ -49,13 +49,6 @@ def check_batches(loader, facts, where):
     assert loader.classes == facts["classes"], where
 
 
-def without_paths(facts):
-    """For the same data in another place."""
-    schema = {name: kind for name, kind in facts["schema"].items() if name != "paths"}
-    batches = {at: {name: each[name] for name in schema} for at, each in facts["batches"].items()}
-    return facts | {"schema": schema, "batches": batches}
-
-
 def test_presets_give_the_recorded_batches(release):
     for name, facts in recorded(release, "presets").items():
         with open_loader(name, facts["schema"], **preset_options(name)) as loader:
@@ -77,7 +70,11 @@ def test_saved_listings_give_them_without_listing_again(release, monkeypatch):
     monkeypatch.setenv("FEEDLINE_PYTHON", "false")  # which leaves no way to open a table
     for name, facts in recorded(release, "batches").items():
         recipe = recipes_of(release)[name]
-        overrides = {"source.path": listing_of(recipe), "source.parts": None, "source.format": None}
+        overrides = {
+            "source.path": listing_of(recipe),
+            "source.parts": None,
+            "source.format": "auto",
+        }
         with open_loader(recipe, facts["schema"], overrides=overrides) as loader:
             check_batches(loader, facts, name)
 
@@ -114,7 +111,7 @@ def without_images():
 
 @pytest.mark.parametrize("name", REMOTE)
 def test_stored_indexes_of_shards_and_tables_are_used(release, name):
-    facts = without_paths(recorded(release, "batches")[name])
+    facts = recorded(release, "batches")[name]
     with serving_site():
         with without_images():
             loader = open_loader(
@@ -126,7 +123,7 @@ def test_stored_indexes_of_shards_and_tables_are_used(release, name):
 
 def test_the_stored_disk_cache_is_used(release):
     name = "shards_window"
-    facts = without_paths(recorded(release, "batches")[name])
+    facts = recorded(release, "batches")[name]
     recipe, overrides = recipes_of(release)[name], over_http(name, SMALLEST_CACHE)
     with (
         serving_site(),
