@@ -218,7 +218,8 @@ def test_the_demo_runs_on_a_new_debian_13(clone, pictures):
 
 
 def test_pip_builds_from_git_and_that_trains_both_models(clone, parquet, coco, tmp_path):
-    check_training(f"git+{clone.as_uri()}", parquet, coco, tmp_path)
+    # After "feedline[tables] @", older versions of pip refuse a URL without a host.
+    check_training(f"git+file://localhost{clone}", parquet, coco, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["feedline", "libfeedline.so"])
