@@ -5,7 +5,7 @@ A cache that cannot be read is rebuilt without a word. So each test takes away w
 
 import contextlib
 import shutil
-import tarfile
+import subprocess
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -34,8 +34,7 @@ ARCHIVES = sorted(RELEASES.glob("*/files.tar.xz"))
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.parent.name)
 def release(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with tarfile.open(request.param) as archive:
-        archive.extractall(filter="data")
+    subprocess.run(["tar", "--extract", "--file", request.param], check=True)
     return request.param.parent
 
 
@@ -80,16 +79,13 @@ def test_saved_listings_give_them_without_listing_again(release, monkeypatch):
 
 
 def test_stored_seek_indexes_are_used(release):
-    facts, options = (
-        recorded(release, "presets")["imagenet-train"],
-        preset_options("imagenet-train"),
-    )
-    options["overrides"] = WITH_SEEK_INDEXES
-    with open_loader("imagenet-train", facts["schema"], **options) as loader:
-        check_batches(loader, facts, "imagenet-train")
-        list(loader)
-        [stats] = loader.stats()["recipes"]
-    assert stats["index_cache_hits"] >= stats["samples"]
+    name = "imagenet-train"
+    facts = recorded(release, "presets")[name]
+    options = preset_options(name) | {"overrides": WITH_SEEK_INDEXES}
+    with open_loader(name, facts["schema"], **options) as loader:
+        loader.batch(f"s0-e0-p0-n{loader.num_samples}")  # each file once, with no prefetching
+        assert loader.stats()["recipes"][0]["index_cache_hits"] == loader.num_samples
+        check_batches(loader, facts, name)
 
 
 @contextlib.contextmanager
