@@ -470,11 +470,12 @@ static bool are_folders_classes(fl_labels *labels, bool is_top)
     return fl_builder_size(labels->builder) > 0;
 }
 
-/* Whoever lists the classes of such paths expects labels. */
+/* Whoever lists the classes of such paths expects labels, unless they are the classes of boxes. */
 static fl_status refuse_unused_folders(fl_labels *labels, fl_error *err)
 {
     const fl_source_opts *opts = labels->builder->opts;
-    if (labels->has_cells || opts->classes.count == 0 || !fl_labels_are_expected(opts))
+    if (labels->has_cells || opts->classes.count == 0 || opts->box_format != FL_BOXES_NONE ||
+        !fl_labels_are_expected(opts))
         return FL_OK;
     bool by_folder = are_folders_classes(labels, false);
     if (!by_folder && !are_folders_classes(labels, true))

@@ -106,6 +106,11 @@ def test_a_csv_file_with_boxes_may_name_a_second_image_for_some_rows():
     assert not seconds[1].any()
 
 
+def test_the_images_may_lie_in_folders_that_are_named_after_the_classes():
+    put({"cat/a.jpg": None, "rows.csv": "path;bbox;labels\ncat/a.jpg;[[1, 2, 3, 4]];[0]\n"})
+    assert read("rows.csv", classes=NAMES).objects == [[("dog", [1, 2, 4, 6])]]
+
+
 def test_a_csv_file_may_have_a_title_and_headings_in_capitals():
     put({"rows.csv": "My boxes\nPath|BBox|Labels\nset/a.jpg|[[1, 2, 3, 4]]|[1]\n"})
     assert "source.skip_rows" in refusal("rows.csv", box_format="xywh")
