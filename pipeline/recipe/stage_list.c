@@ -136,15 +136,15 @@ static fl_status check_order(const fl_node *list, fl_error *err)
                               def->name);
         if (previous == def && def->role != FL_ROLE_PIXELS)
             return fl_fail_at(err, item->key_place, "a recipe has only one '%s'", def->name);
+        if (previous && previous->role > FL_ROLE_BATCH && def->role > FL_ROLE_BATCH &&
+            (previous->batch.is_exclusive || def->batch.is_exclusive))
+            return fl_fail_at(err, item->key_place, "a recipe cannot have both '%s' and '%s'",
+                              previous->name, def->name);
         if (previous && def->role < previous->role)
             return fl_fail_at(err, item->key_place, "'%s' cannot follow '%s'; move it up",
                               def->name, previous->name);
         if (def->role > FL_ROLE_BATCH && !batched)
             return fl_fail_at(err, item->key_place, "'%s' needs 'batch' before it", def->name);
-        if (previous && previous->role > FL_ROLE_BATCH &&
-            (previous->batch.is_exclusive || def->batch.is_exclusive))
-            return fl_fail_at(err, item->key_place, "a recipe cannot have both '%s' and '%s'",
-                              previous->name, def->name);
         batched |= def->role == FL_ROLE_BATCH;
         previous = def;
     }

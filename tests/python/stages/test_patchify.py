@@ -211,6 +211,7 @@ def test_a_picture_that_does_not_fit_is_named(data, options, message):
     ("stages", "message"),
     [
         (["batch", {"mix": {"cutmix": 1}}, "patchify"], "cannot have both 'mix' and 'patchify'"),
+        (["batch", "patchify", {"mix": {"cutmix": 1}}], "cannot have both 'patchify' and 'mix'"),
         (["batch", "flatten", "patchify"], "cannot have both 'flatten' and 'patchify'"),
         (["batch", "patchify", "flatten"], "cannot have both 'patchify' and 'flatten'"),
         ([{"batch": {"pad_multiple": 16}}, "patchify"], "remove pad_to and pad_multiple"),
