@@ -70,6 +70,7 @@ def features_of(stage):
         "views": name in ("five_crop", "ten_crop"),
         "random fill": "random_fill" in options,
         "grid": "grid" in options,
+        "perspective": name == "grid_sample" and "perspective" in options,
         "bend": options.keys() & {"lens", "elastic", "grid"},
         "mirror": border in ("reflect", "symmetric", "reflection"),
         "mirror about pixels": border == "reflect" or (border == "reflection" and has_corners),
@@ -230,7 +231,9 @@ class RandomRecipe(StageOptions):
 
     def top_level(self):
         # Where no sample should be bad, one that is must not be replaced unnoticed.
-        policy = self.choice(["replace", "blank"]) if self.has("bad sample") else "fail"
+        may_flatten_boxes = self.has("perspective") and self.has("objects")
+        has_bad_samples = self.has("bad sample") or may_flatten_boxes
+        policy = self.choice(["replace", "blank"]) if has_bad_samples else "fail"
         top = {"seed": self.randrange(1000), "on_bad_sample": policy} | self.some(pillow=12)
         top["source"] = {"fields": {name: self.field(name) for name in self.dataset.fields}}
         if self.has("objects"):
