@@ -30,7 +30,8 @@ __attribute__((constructor)) static void read_plan(void)
     if (!plan)
         return;
     char *end;
-    long count = countdown = strtol(plan, &end, 10);
+    long count = strtol(plan, &end, 10);
+    countdown = count;
     event = end + 1;
     timer_t timer;
     struct sigevent stop = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGSTOP};

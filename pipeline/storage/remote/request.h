@@ -22,9 +22,9 @@ typedef struct fl_request {
     bool is_probe;      /* the object may well end before `end` */
     bool wants_no_body; /* the size and the version are enough */
     bool is_awaited;    /* a thread blocks on it, so it starts at once and is given up in time */
+    atomic_bool is_cancelled;
     /* Called once, on the transfers' thread and with their lock held. It may free the request. */
     void (*on_end)(struct fl_request *request);
-    atomic_bool is_cancelled;
     _Atomic uint64_t ticket; /* its place in line (see transfers.h); the caller may lower it */
 
     /* The result, once it has ended. */

@@ -329,7 +329,8 @@ static void check_requests(fl_transfers *t)
 {
     int64_t now = fl_now();
     t->check_at = TAILQ_EMPTY(&t->requests) ? NEVER : now + CHECK_INTERVAL;
-    t->has_backlog = t->lacks_memory = false;
+    t->has_backlog = false;
+    t->lacks_memory = false;
     t->spares.max_bytes = *t->opts.max_bytes / SPARES_SHARE;
     if (now - t->credited_at >= CHECK_INTERVAL) {
         t->credited_at = now;
@@ -347,7 +348,8 @@ static void check_requests(fl_transfers *t)
         } else if (t->running >= t->opts.max_running) {
             t->has_backlog = true;
         } else if (!has_memory_for(t, request)) {
-            t->has_backlog = t->lacks_memory = true;
+            t->has_backlog = true;
+            t->lacks_memory = true;
         } else if (start_attempt(t, request, &request->error) != FL_OK) {
             end_request(t, request);
         }
