@@ -70,11 +70,10 @@ static size_t limit_downloads(const fl_service *service, size_t buffers)
     size_t users = 0;
     for (int i = 0; i < service->pipeline_count; i++) {
         const fl_remote *remote = service->pipelines[i]->recipe->remote;
-        users += remote && fl_remote_is_used(remote);
+        if (remote && fl_remote_is_used(remote))
+            users++;
     }
-    size_t share = buffers / DOWNLOADS_SHARE;
-    if (users > 1)
-        share /= users;
+    size_t share = buffers / DOWNLOADS_SHARE / FL_MAX(users, 1);
     size_t each = FL_MIN(FL_MAX(share, MIN_DOWNLOAD_BYTES), FL_MAX_ANSWER_BYTES);
     for (int i = 0; i < service->pipeline_count; i++)
         if (service->pipelines[i]->recipe->remote)
