@@ -118,6 +118,15 @@ static size_t finished_bytes(const fl_packet_writer *writer, const fl_packet_pla
 fl_status fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_packet_place *places,
                                  uint8_t **views, fl_error *err)
 {
+    for (int view = 0; view < writer->header.views; view++) {
+        fl_size size = places[view].size, padding = places[view].padding;
+        if (!fl_is_image_size(size) || !fl_is_box(fl_rect_whole(padding)))
+            return fl_fail(err, FL_ERR_REFUSED,
+                           "with `device: trainer`, an image in a batch may be at most %d pixels "
+                           "on a side, but this one is %d wide and %d high; use `device: cpu`",
+                           FL_MAX_PACKET_SIDE, size.width + padding.width,
+                           size.height + padding.height);
+    }
     fl_scratch out;
     FL_TRY(start_record(writer, row, places, finished_bytes(writer, places), &out, err));
     put_head(writer, (fl_packet_record){.is_finished = true}, places, &out);

@@ -11,7 +11,7 @@ from PIL import Image
 from epochs import run_packet, stats_of
 from random_recipes import valid_recipes
 from support import COLOURFUL, recipe, save_recipe, write_tree
-from wire_client import PACKET_VERSION, WireClient, end_of
+from wire_client import PACKET_VERSION, Refused, WireClient, end_of
 
 MIB = 1 << 20
 CROP = {"random_resized_crop": 48}
@@ -136,6 +136,14 @@ def test_the_work_area_splits_the_batch_and_finishes_what_cannot_fit(start, comp
     assert small["finished"] == 0
     # These rows are also larger than the staging memory.
     assert forms(compare(daemon, 0, 2, name=1, work_area=MIB)) == (0, 0, 2)
+
+
+def test_a_result_too_wide_for_a_packet_is_refused_by_name(start, compare):
+    wide = ({"resize": [2, 16384]}, {"pad": [16384, 0]})
+    daemon = start(*(recipe(*wide, {"pad": [pad, 0]}) for pad in (8192, 8193)))
+    compare(daemon, 0, 2, name=0)
+    with pytest.raises(Refused, match="at most 65536 pixels on a side, but this one is 65538 wide"):
+        compare(daemon, 0, 2, name=1)
 
 
 def test_a_grid_travels_once(start, compare, tmp_path):
