@@ -2,7 +2,7 @@
 
 #include "kernels/base/status.h"
 
-enum { BUFFERS_RESERVE_DIVISOR = 4 };
+enum { BUFFERS_RESERVE_DIVISOR = 4, DOWNLOADS_DIVISOR = 4 };
 
 static size_t remaining(size_t whole, size_t taken)
 {
@@ -21,4 +21,10 @@ fl_memory_shares fl_memory_divide(fl_memory_shares ceilings, fl_memory_shares us
         .indexes = FL_MIN(ceilings.indexes, remaining(whole, slots_within_ceiling + reserved)),
         .buffers = remaining(whole, slots_within_ceiling + used.indexes),
     };
+}
+
+size_t fl_memory_for_downloads(fl_memory_shares ceilings, size_t buffers)
+{
+    size_t largest_reserve = (ceilings.slots + ceilings.indexes) / BUFFERS_RESERVE_DIVISOR;
+    return FL_MAX(buffers, largest_reserve) / DOWNLOADS_DIVISOR;
 }

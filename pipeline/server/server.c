@@ -66,14 +66,15 @@ static void make_malloc_return_large_blocks(void)
 /* Gives each recipe's remote storage its part of the buffers' memory, and returns their sum. */
 static size_t limit_downloads(const fl_service *service, size_t buffers)
 {
-    enum { DOWNLOADS_SHARE = 4, MIN_DOWNLOAD_BYTES = 8 << 20 };
+    enum { MIN_DOWNLOAD_BYTES = 8 << 20 };
     size_t users = 0;
     for (int i = 0; i < service->pipeline_count; i++) {
         const fl_remote *remote = service->pipelines[i]->recipe->remote;
         if (remote && fl_remote_is_used(remote))
             users++;
     }
-    size_t share = buffers / DOWNLOADS_SHARE / FL_MAX(users, 1);
+    size_t share =
+        fl_memory_for_downloads(service->scheduler.memory_ceilings, buffers) / FL_MAX(users, 1);
     size_t each = FL_MIN(FL_MAX(share, MIN_DOWNLOAD_BYTES), FL_MAX_ANSWER_BYTES);
     for (int i = 0; i < service->pipeline_count; i++)
         if (service->pipelines[i]->recipe->remote)

@@ -35,6 +35,21 @@ static void buffers_get_what_is_left_and_are_assured_of_a_quarter(void **state)
     expect_shares(SHARES(100, 0, 0), SHARES(75, 0, 80), SHARES(75, 0, 25));
 }
 
+static void growing_indexes_do_not_crowd_out_the_downloads(void **state)
+{
+    (void)state;
+    enum { PEAK = 30 };
+    fl_memory_shares halves = {.slots = 800, .indexes = 800}, limits = {0};
+    size_t downloads = 0;
+    for (size_t indexes = 0; indexes <= limits.indexes; indexes++) {
+        limits = fl_memory_divide(halves, SHARES(800, indexes, PEAK + downloads));
+        downloads = fl_memory_for_downloads(halves, limits.buffers);
+    }
+    assert_int_equal(downloads, 1600 / 16);
+    assert_int_equal(limits.buffers - downloads, PEAK);
+    assert_int_equal(fl_memory_for_downloads(halves, 1000), 250);
+}
+
 /* Every other call of fallocate fails with this, unless it is 0. */
 static int fallocate_error;
 
@@ -134,6 +149,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_get_what_is_left_and_are_assured_of_a_quarter),
+        cmocka_unit_test(growing_indexes_do_not_crowd_out_the_downloads),
         cmocka_unit_test(an_interrupted_fallocate_goes_on_but_a_shortage_fails),
         cmocka_unit_test(memory_grows_in_place_and_survives_a_shortage),
         cmocka_unit_test(slots_are_freed_in_the_background_unless_it_is_far_behind),
