@@ -58,7 +58,7 @@ FL_SPECIALIZED int16x8_t transform_across(const matrix *m, int16x4_t left, int16
     return vsubhn_high_s32(vaddhn_s32(even, odd), even, odd);
 }
 
-/* What tells of an overflow in a row of blocks. */
+/* Collected over a row of blocks, to check for an overflow once at its end. */
 typedef struct {
     int16x8_t least, most; /* of the samples, with FRACTION_BITS */
     int16x8_t excess;      /* not zero if a dequantised coefficient has left 15 bits */

@@ -50,7 +50,7 @@ void fl_color_row_neon(const fl_color *color, const uint8_t *src, uint8_t *dst, 
     }
 }
 
-/* Likewise with the count of channels fixed. */
+/* With the count of channels fixed, the compiler vectorises this loop. */
 uint64_t fl_sum_luma_neon(const uint8_t *src, size_t width, int channels)
 {
     if (!fl_is_rgb(channels))

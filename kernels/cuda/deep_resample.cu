@@ -2,7 +2,7 @@
  * a second applies them. Both passes run in one thread, so the image between them never exists. */
 #include "kernels/cuda/launch.cuh"
 
-/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+/* For some GPUs the compiler would otherwise let this file's kernels spill registers. */
 #undef FL_KERNEL
 #define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"

@@ -1,7 +1,7 @@
 /* Overwrites a box of a target that an earlier launch has filled. One kernel serves all pixels. */
 #include "kernels/cuda/launch.cuh"
 
-/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+/* For some GPUs the compiler would otherwise let this file's kernels spill registers. */
 #undef FL_KERNEL
 #define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"

@@ -2,7 +2,7 @@
  * patch would cost each of them registers, also in recipes without patches. */
 #include "kernels/cuda/launch.cuh"
 
-/* For some GPUs the compiler would otherwise let this file's tiles spill. */
+/* For some GPUs the compiler would otherwise let this file's kernels spill registers. */
 #undef FL_KERNEL
 #define FL_KERNEL FL_ROOMY_KERNEL
 #include "kernels/cuda/tiles.cuh"

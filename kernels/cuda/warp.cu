@@ -1,7 +1,7 @@
 /* Warps. Each thread works out where its pixel looks, so no grid of positions is ever stored. */
 #include "kernels/cuda/launch.cuh"
 
-/* Left to itself, the compiler lets these tiles spill on some GPUs, to fit one more block. */
+/* On some GPUs the compiler would otherwise spill registers, to fit one more block. */
 #undef FL_KERNEL
 #define FL_KERNEL static __global__ __launch_bounds__(FL_CUDA_THREADS, Op::BLOCKS) void
 #include "kernels/cuda/tiles.cuh"

@@ -318,8 +318,9 @@ FL_SPECIALIZED void pick_across(const uint8_t *src, const int32_t *offsets, size
         memcpy(dst + i * channels, src + offsets[i], bytes);
 }
 
-/* Copying four bytes is faster than three. Only each row's last pixel has no byte to spare, and the
- * offsets of the source's lie at one end. */
+/* Copying four bytes is faster than three. That would overrun at the last pixel of either row, so
+ * those copy three. The output pixels that read the source's last come at the end of the row, or at
+ * its start if it is mirrored. */
 static void pick_rgb(const uint8_t *src, size_t length, const int32_t *offsets, uint8_t *dst,
                      size_t width)
 {
@@ -438,7 +439,7 @@ void fl_bilinear_row_c(const uint8_t *const rows[2], const float weights[2],
     }
 }
 
-/* Either way. */
+/* The interface, which chooses between the two ways. */
 
 size_t fl_resample_scratch(const fl_resample *resample, fl_rect window, int channels)
 {

@@ -190,8 +190,9 @@ void fl_bilinear_row_avx2(const uint8_t *const rows[2], const float weights[2],
         pair.both_by = word_pairs(units / 2, 0x8000 - units / 2);
         bilinear_row(pair, 15, blocks, dst, length);
     } else {
-        /* So that they fit 16 signed bits, these lack 1 and 2^16, which adding the pair supplies.
-         */
+        /* The weights are `units` and 2^16 - `units`. To fit 16 signed bits, they are lowered by 1
+         * and by 2^16. blend_tap makes up for that by adding `pairs`, which as 32-bit integers are
+         * light + 2^16 * heavy. */
         pair.both_by = word_pairs(units - 1, -units);
         bilinear_row(pair, 16, blocks, dst, length);
     }

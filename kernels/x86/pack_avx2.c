@@ -11,8 +11,9 @@ enum { BLOCK = 16 };
 /* How a run's values are normalised. */
 typedef enum { AS_THEY_ARE, BY_DIVIDING, BY_MULTIPLYING } scaling;
 
-/* In binary, p / 255 is the eight bits of p repeated for ever. A shuffle makes three repeats for
- * nothing, and those are exact in a float. They stand this many times too high. */
+/* In binary, p / 255 is the eight bits of p repeated for ever. The shuffle that widens a byte can
+ * write it three times at no cost, and a float holds those 24 bits exactly. As an integer, they are
+ * about p / 255 times this. */
 #define REPEATS_SCALE 0x1p24f
 
 typedef struct {
@@ -24,11 +25,11 @@ typedef struct {
 } run;
 
 /* A run of one channel of an image that is being split into planes, or else of all its channels. */
-static run plan_run(const fl_pack *pack, scaling how, int channels, int channel, bool parting)
+static run plan_run(const fl_pack *pack, scaling how, int channels, int channel, bool splits)
 {
     run plan = {0};
     for (int i = 0; i < BLOCK + 2; i++) {
-        int c = parting || channels == 1 ? channel : i % 3;
+        int c = splits || channels == 1 ? channel : i % 3;
         plan.mean[i] = pack->mean[c];
         plan.std[i] = pack->std[c];
     }
@@ -46,7 +47,7 @@ static run plan_run(const fl_pack *pack, scaling how, int channels, int channel,
     }
     int32_t widen[8];
     for (int i = 0; i < 8; i++) {
-        int offset = parting ? 3 * i - i / 4 * 8 + channel : i; /* as load_bytes holds them */
+        int offset = splits ? 3 * i - i / 4 * 8 + channel : i; /* as load_bytes holds them */
         widen[i] = how == AS_THEY_ARE ? offset | FL_PICK_NOTHING : offset * 0x010101 | INT32_MIN;
     }
     plan.widen = fl_load32(widen);
@@ -61,10 +62,10 @@ static inline __m128i load_channel(const run *plan, const uint8_t *pixels)
 }
 
 /* What holds eight values of a run, from value `i` on. */
-FL_SPECIALIZED __m256i load_bytes(bool parting, const uint8_t *src, ptrdiff_t i)
+FL_SPECIALIZED __m256i load_bytes(bool splits, const uint8_t *src, ptrdiff_t i)
 {
-    return parting ? _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8))
-                   : _mm256_broadcastq_epi64(_mm_loadu_si64(src + i));
+    return splits ? _mm256_setr_m128i(fl_load16(src + 3 * i), fl_load16(src + 3 * i + 8))
+                  : _mm256_broadcastq_epi64(_mm_loadu_si64(src + i));
 }
 
 /* fl_normalize, which BY_MULTIPLYING gives only if can_multiply says so. */
@@ -138,15 +139,15 @@ FL_SPECIALIZED void pack_runs(const run *restrict plans, int planes, fl_dtype dt
                               bool stream, const uint8_t *restrict src, size_t length,
                               char *restrict dst, size_t plane_bytes)
 {
-    bool parting = planes > 1;
-    size_t size = dtype == FL_UINT8 ? 1 : dtype == FL_FLOAT32 ? 4 : 2;
+    bool splits = planes > 1;
+    size_t size = fl_size_of(dtype);
     FL_FOR_BLOCKS (i, length, BLOCK) {
 #pragma GCC unroll 3
         for (int c = 0; c < planes; c++) {
             const run *plan = &plans[c];
             char *to = dst + c * plane_bytes + i * size;
             if (dtype == FL_UINT8) {
-                __m128i bytes = parting ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
+                __m128i bytes = splits ? load_channel(plan, src + 3 * i) : fl_load16(src + i);
                 if (stream)
                     _mm_stream_si128((__m128i *)to, bytes);
                 else
@@ -155,9 +156,8 @@ FL_SPECIALIZED void pack_runs(const run *restrict plans, int planes, fl_dtype dt
             }
             __m256 values[2];
             for (int j = 0; j < 2; j++) {
-                __m256i wide =
-                    _mm256_shuffle_epi8(load_bytes(parting, src, i + 8 * j), plan->widen);
-                values[j] = scale(plan, how, _mm256_cvtepi32_ps(wide), parting ? 0 : i % 3 + 8 * j);
+                __m256i wide = _mm256_shuffle_epi8(load_bytes(splits, src, i + 8 * j), plan->widen);
+                values[j] = scale(plan, how, _mm256_cvtepi32_ps(wide), splits ? 0 : i % 3 + 8 * j);
             }
             store_values(dtype, stream, to, values);
         }

@@ -9,7 +9,7 @@
 
 enum { FONT_PIXELS = 11, ASCENT = 11 };
 
-/* What we use of Pango and Cairo. Both promise that this stays as it is within a library's name. */
+/* What we use of Pango and Cairo. Both keep their ABI for as long as the soname stays the same. */
 
 #define PANGO_LIBRARY "libpangocairo-1.0.so.0"
 
@@ -198,7 +198,7 @@ static fl_status render_built_in(fl_font *font, const char *text, int width, int
     return FL_OK;
 }
 
-/* Either */
+/* The interface, which chooses between the two */
 
 static void drop_layout(fl_font *font)
 {

@@ -8,6 +8,7 @@
 
 #include "kernels/formulas/deep.h"
 #include "kernels/formulas/mixing.h"
+#include "pipeline/support/compare.h"
 #include "stages/objects/object_fields.h"
 
 enum { RGB = 3, BOX_NUMBERS = 4, KEYPOINT_NUMBERS = 3 };
@@ -52,7 +53,7 @@ static float value_at(const void *values, fl_dtype dtype, size_t index)
     case FL_FLOAT16:
         return fl_from_float16(((const uint16_t *)values)[index]);
     case FL_BFLOAT16:
-        return fl_float_from_bits((uint32_t)((const uint16_t *)values)[index] << 16);
+        return fl_from_bfloat16(((const uint16_t *)values)[index]);
     default:
         return fl_deep_load(values, dtype, (int64_t)index);
     }
@@ -83,7 +84,7 @@ static float decoded_value(const packed_image *image, int y, int x, int color)
 
 static int compare_floats(const void *a, const void *b)
 {
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+    return FL_COMPARE(*(const float *)a, *(const float *)b);
 }
 
 /* The values that show as black and as white. Deep values seldom fill their type, so unless the

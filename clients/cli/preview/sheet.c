@@ -11,7 +11,7 @@
 enum { RGB = FL_SHEET_CHANNELS, GAP = 8, MAX_MEGAPIXELS = 256 };
 enum { TITLE_HEIGHT = 16, CAPTION_LINES = 5, FOOTER_LINES = 2, LABEL_MARGIN = 2 };
 
-/* Of a text, once it is escaped. The log's lines have room for that and its number. */
+/* The limit on a text once it is escaped. A line of the log holds that and a footnote's number. */
 enum { TEXT_BYTES = 1900 };
 
 /* The background is light enough that an image's black padding stands out. */

@@ -6,8 +6,8 @@
  *     rows.c        from a finished batch back to images, objects and texts
  *     image_file.c  PNG and JPEG
  *
- * No text is wrong in silence. One that lacks a glyph, and a caption that is too long, gets a
- * number on the sheet, and is printed under that number when the sheet is finished. */
+ * A text that lacks a glyph, or a caption that is too long, gets a footnote number on the sheet,
+ * and is printed under that number when the sheet is finished. */
 #pragma once
 
 #include "clients/cli/preview/font.h"
