@@ -27,7 +27,7 @@ struct fl_deferral {
     /* The storage's. */
     struct fl_hold *holds;
     int unanswered;
-    uint64_t ticket; /* these two while it has holds; an older one has a lower ticket */
+    uint64_t sequence; /* lower if it is older; this and `link` count while it has holds */
     TAILQ_ENTRY(fl_deferral) link;
     void (*release)(fl_deferral *deferral);
 };

@@ -63,7 +63,7 @@ struct fl_objects {
     fl_error outage; /* why a request outside any deferral was given up, if one was */
     fl_known_objects known;
     TAILQ_HEAD(, fl_deferral) holders; /* the deferrals that have holds, the oldest first */
-    uint64_t last_ticket;
+    uint64_t last_sequence;
     LIST_HEAD(, fetch) chains[CHAINS]; /* the fetches that a read may join, by their key */
 };
 
@@ -184,7 +184,7 @@ static fetch *start_fetch(const fl_remote_object *object, const fl_request *wish
     f->request.s3 = object->s3;
     f->request.max_whole = wish->end > 0 ? max_whole(objects) : MAX_LISTING_PAGE;
     f->request.on_end = on_fetch_end;
-    f->request.ticket = UINT64_MAX; /* until it is held */
+    f->request.sequence = UINT64_MAX; /* until it is held */
     if (f->is_shared)
         LIST_INSERT_HEAD(&objects->chains[f->key / 2 % CHAINS], f, link);
     fl_transfers_submit(objects->transfers, &f->request);
@@ -255,19 +255,19 @@ static void release_first(hold **holds)
 static void note_oldest_holder(fl_objects *objects)
 {
     const fl_deferral *oldest = TAILQ_FIRST(&objects->holders);
-    fl_transfers_set_oldest_ticket(objects->transfers, oldest ? oldest->ticket : 0);
+    fl_transfers_set_oldest_sequence(objects->transfers, oldest ? oldest->sequence : 0);
 }
 
 /* With the lock held, before the read takes a hold. A read that blocks goes before all deferrals,
  * since they may be waiting for its thread or its buffers. */
-static uint64_t ticket_of(const reading *r)
+static uint64_t sequence_of(const reading *r)
 {
     if (r->deferral && !r->deferral->holds) {
-        r->deferral->ticket = ++r->objects->last_ticket;
+        r->deferral->sequence = ++r->objects->last_sequence;
         TAILQ_INSERT_TAIL(&r->objects->holders, r->deferral, link);
         note_oldest_holder(r->objects);
     }
-    return r->deferral ? r->deferral->ticket : 0;
+    return r->deferral ? r->deferral->sequence : 0;
 }
 
 static void release_deferral(fl_deferral *deferral)
@@ -302,9 +302,9 @@ static fl_status take_hold(const reading *r, fetch *f)
             cancel(f);
         return fl_fail_memory(r->err);
     }
-    uint64_t ticket = ticket_of(r);
-    if (ticket < f->request.ticket)
-        f->request.ticket = ticket;
+    uint64_t sequence = sequence_of(r);
+    if (sequence < f->request.sequence)
+        f->request.sequence = sequence;
     *h = (hold){.fetch = f, .waiter = f->has_ended ? NULL : r->deferral, .next = *r->holds};
     if (h->waiter)
         h->waiter->unanswered++;

@@ -25,7 +25,7 @@ typedef struct fl_request {
     atomic_bool is_cancelled;
     /* Called once, on the transfers' thread and with their lock held. It may free the request. */
     void (*on_end)(struct fl_request *request);
-    _Atomic uint64_t ticket; /* its place in line (see transfers.h); the caller may lower it */
+    _Atomic uint64_t sequence; /* its place in line (see transfers.h); the caller may lower it */
 
     /* The result, once it has ended. */
     fl_error error;

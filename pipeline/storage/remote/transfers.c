@@ -47,7 +47,7 @@ struct fl_transfers {
     pthread_t thread;
     bool has_thread, has_curl;
     _Atomic int64_t reserved_bytes;
-    _Atomic uint64_t oldest_ticket;
+    _Atomic uint64_t oldest_sequence;
     atomic_bool lacks_memory; /* for a waiting request, at the last check */
     fl_spare_buffers spares;
 
@@ -58,7 +58,7 @@ struct fl_transfers {
 
     /* The thread's own. */
     CURLM *multi;
-    request_list requests; /* waiting and running, in the order of their tickets */
+    request_list requests; /* waiting and running, in the order of their sequence numbers */
     fl_attempt *idle;
     fl_known_redirects redirects;
     int running, hedge_credit;
@@ -321,7 +321,7 @@ static void check_running(fl_transfers *t, fl_request *request, int64_t now)
 
 static bool has_memory_for(const fl_transfers *t, const fl_request *request)
 {
-    return request->ticket <= t->oldest_ticket ||
+    return request->sequence <= t->oldest_sequence ||
            (size_t)t->reserved_bytes + t->spares.max_bytes < *t->opts.max_bytes;
 }
 
@@ -427,7 +427,7 @@ static void take_incoming(fl_transfers *t)
         TAILQ_REMOVE(&t->incoming, request, link);
         request->is_taken = true;
         fl_request *earlier = TAILQ_LAST(&t->requests, request_list);
-        while (earlier && earlier->ticket > request->ticket)
+        while (earlier && earlier->sequence > request->sequence)
             earlier = TAILQ_PREV(earlier, request_list, link);
         if (earlier)
             TAILQ_INSERT_AFTER(&t->requests, earlier, request, link);
@@ -475,9 +475,9 @@ void fl_transfers_submit(fl_transfers *transfers, fl_request *request)
     wake_thread_by(transfers, request->submitted_at + (request->is_awaited ? 0 : MERGING_TIME));
 }
 
-void fl_transfers_set_oldest_ticket(fl_transfers *transfers, uint64_t ticket)
+void fl_transfers_set_oldest_sequence(fl_transfers *transfers, uint64_t sequence)
 {
-    transfers->oldest_ticket = ticket;
+    transfers->oldest_sequence = sequence;
     if (transfers->lacks_memory)
         wake_thread_by(transfers, fl_now() + MERGING_TIME);
 }

@@ -9,10 +9,10 @@
  * quicker one counts. A request is tried until it is cancelled, unless a thread blocks on it: that
  * one fails with FL_ERR_IO when its patience is over.
  *
- * Requests start in the order of their tickets, while the answers that are coming or have not been
- * freed fit a limit. One sample may need several rounds of requests, and frees nothing before the
- * last. So the requests of the oldest sample start even above the limit, which cannot deadlock and
- * passes the limit by only that sample. */
+ * Requests start in the order of their sequence numbers, while the answers that are coming or have
+ * not been freed fit a limit. One sample may need several rounds of requests, and frees nothing
+ * before the last. So the requests of the oldest sample start even above the limit, which cannot
+ * deadlock and passes the limit by only that sample. */
 #pragma once
 
 #include <pthread.h>
@@ -42,8 +42,9 @@ void fl_transfers_destroy(fl_transfers **transfers);
 
 void fl_transfers_submit(fl_transfers *transfers, fl_request *request);
 
-/* Lets the requests up to that ticket start above the limit on memory. It is 0 at first. */
-void fl_transfers_set_oldest_ticket(fl_transfers *transfers, uint64_t ticket);
+/* Lets the requests up to that sequence number start above the limit on memory. It is 0 at first.
+ */
+void fl_transfers_set_oldest_sequence(fl_transfers *transfers, uint64_t sequence);
 
 /* Frees the body of a request that has ended. Until then its bytes count towards the limit. */
 void fl_transfers_free_body(fl_transfers *transfers, fl_request *request);
