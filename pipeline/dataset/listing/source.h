@@ -108,6 +108,7 @@ typedef struct fl_source_opts {
     fl_label_origin label_from;
     int skip_rows, limit;
     bool allow_missing;
+    bool needs_sizes; /* no option: whether the sampler needs the images' sizes */
     const char *tag_separator, *blank_label;
     fl_texts classes, class_columns;
     /* No options: the file that `classes` came from, or NULL, and the ids that it gives them. */
@@ -115,9 +116,7 @@ typedef struct fl_source_opts {
     fl_texts class_ids;
     fl_texts columns;
     fl_texts size_columns; /* none, or the height's and the width's */
-    /* No options: whether the sampler needs the images' sizes, and the options of the stage that
-     * decodes them. Those may be NULL if it does not. */
-    bool needs_sizes;
+    /* No option: how the images are decoded, which may be NULL unless `needs_sizes` is set. */
     const fl_decode_opts *decode;
     const char *root, *pattern, *delimiter;
     const char *masks, *mask_suffix, *mask_column, *image_suffix;
