@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from deep_files import npy_of, png_of
+from pictures import picture
 from random_stages import Draws
-from support import picture
 
 SAMPLES, BANDS = 7, 13
 CLASSES = ["ant", "bee", "cat"]

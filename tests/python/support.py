@@ -19,6 +19,7 @@ import numpy as np
 from PIL import Image
 
 import feedline
+from pictures import picture
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
@@ -31,14 +32,6 @@ DETECTION_PRESETS = (
     "detr-train", "detr-eval", "rtdetr-train", "ssd-train", "lsj-train", "keypoints-train",
     "yolo-train", "yolo-eval",
 )  # fmt: skip
-
-
-def picture(rng, height, width):
-    """Smooth colours under noise, so that a misplaced pixel or a wrong weight shows."""
-    coarse = Image.fromarray(rng.integers(0, 256, (6, 6, 3), dtype=np.uint8))
-    smooth = np.asarray(coarse.resize((width, height), Image.BICUBIC), dtype=np.int16)
-    noisy = smooth + rng.integers(-25, 26, smooth.shape)
-    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
 
 
 def resize_in_two_passes(image, size, resample, vertical_first):
