@@ -16,7 +16,7 @@ from xml.sax.saxutils import escape
 ROOT = Path(__file__).resolve().parents[1]
 CHART, PREVIEW = ROOT / "docs/images/speed.svg", ROOT / "docs/images/preview.jpg"
 TITLE = "Loading ImageNet photos: images per second"
-SUBTITLE = "Random resized crop and flip, on two CPU cores with AVX-512. Feedline 0.1.0."
+SUBTITLE = "Random resized crop and flip, on two CPU cores with AVX2. Feedline 0.2.0."
 
 
 class Bar(NamedTuple):
@@ -26,18 +26,15 @@ class Bar(NamedTuple):
 
 
 def read_bars() -> list[Bar]:
-    """The page gives Feedline's rates in a sentence, and its ratio to each peer in a table."""
-    page = (ROOT / "docs/reference/performance.md").read_text()
+    """The rows of the page's first table: a name, a rate and, for a peer, Feedline's ratio."""
+    page = (ROOT / "docs/reference/performance.md").read_text().replace("**", "")
     section = page.partition("\n## Against other loaders\n")[2].partition("\n#")[0]
-    ours = re.search(r"([\d,]+) images a second, ([\d,]+) in the first epoch", section)
-    peers = re.findall(r"^\| ([^|]+) \| [\d.]+ D \(([\d.]+)\) \|", section, re.MULTILINE)
-    if not ours or not peers:
+    rows = re.findall(r"^\| ([^|]+) \| ([\d,]+) \| (?:([\d.]+)x )?\|", section, re.MULTILINE)
+    if not rows:
         sys.exit("performance.md has changed its form; change read_bars() to match")
-    later, first = (int(rate.replace(",", "")) for rate in ours.groups())
     bars = [
-        Bar("Feedline", later, f"{later:,}"),
-        Bar("Feedline, first epoch", first, f"{first:,}"),
-        *(Bar(name, later / float(x), f"Feedline is {x} times as fast") for name, x in peers),
+        Bar(name, int(rate.replace(",", "")), f"Feedline is {x} times as fast" if x else rate)
+        for name, rate, x in rows
     ]
     return sorted(bars, key=lambda bar: -bar.rate)
 
