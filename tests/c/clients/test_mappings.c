@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <sys/fsuid.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -185,9 +186,27 @@ static int end_counter(pid_t child, int go)
     return WEXITSTATUS(status);
 }
 
+/* QEMU accepts the advice and does nothing. */
+static bool system_ignores_dontfork(void)
+{
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_int_equal(madvise(page, 1, MADV_DONTFORK), 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(mincore(page, 1, &(unsigned char){0}) == 0);
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    munmap(page, 1);
+    return WEXITSTATUS(status) != 0;
+}
+
 static void a_forked_child_holds_a_lease_but_no_kept_mapping(void **state)
 {
     (void)state;
+    if (system_ignores_dontfork()) {
+        print_message("This system ignores MADV_DONTFORK.\n");
+        skip();
+    }
     int go;
     fl_slot_mapping mapping = deliver(1, SIZE);
     fl_kept_mappings_add(&kept, &mapping);
