@@ -20,7 +20,9 @@ rig, daemon = gpu_rig.rig, gpu_rig.daemon  # fixtures
 def may_lose_gpu(monkeypatch, tmp_path):
     """A lost GPU's events are left to the driver. On the stand-in, that looks like a leak."""
     (tmp_path / "leaks.supp").write_text("leak:stand_in/streams.cpp\n")
-    monkeypatch.setenv("LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks.supp'}")
+    monkeypatch.setenv(
+        "LSAN_OPTIONS", f"suppressions={tmp_path / 'leaks.supp'}:print_suppressions=0"
+    )
 
 
 @pytest.mark.usefixtures("may_lose_gpu")
