@@ -67,12 +67,16 @@ fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err)
     return FL_OK;
 }
 
+bool fl_packet_place_has_valid_size(const fl_packet_place *place)
+{
+    return fl_is_image_size(place->size) && fl_is_box(fl_rect_whole(place->padding));
+}
+
 fl_status fl_packet_check_place(const fl_packet_header *header, const fl_packet_place *place,
                                 fl_error *err)
 {
     fl_size size = place->size, padding = place->padding;
-    REQUIRE(fl_is_image_size(size) && fl_is_box(fl_rect_whole(padding)),
-            "the size of its result is not valid");
+    REQUIRE(fl_packet_place_has_valid_size(place), "the size of its result is not valid");
     REQUIRE(header->patchify.side == 0 ||
                 (fl_patchify_fits(&header->patchify, size) && fl_size_equal(padding, (fl_size){0})),
             "its result is not a whole number of patches");

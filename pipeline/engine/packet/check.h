@@ -10,6 +10,9 @@
 
 fl_status fl_packet_check_header(const fl_packet_header *header, fl_error *err);
 
+/* A row that fails this cannot be in a packet at all, not even finished. */
+bool fl_packet_place_has_valid_size(const fl_packet_place *place);
+
 fl_status fl_packet_check_place(const fl_packet_header *header, const fl_packet_place *place,
                                 fl_error *err);
 

@@ -120,7 +120,7 @@ fl_status fl_packet_add_finished(fl_packet_writer *writer, int row, const fl_pac
 {
     for (int view = 0; view < writer->header.views; view++) {
         fl_size size = places[view].size, padding = places[view].padding;
-        if (!fl_is_image_size(size) || !fl_is_box(fl_rect_whole(padding)))
+        if (!fl_packet_place_has_valid_size(&places[view]))
             return fl_fail(err, FL_ERR_REFUSED,
                            "with `device: trainer`, an image in a batch may be at most %d pixels "
                            "on a side, but this one is %d wide and %d high; use `device: cpu`",
