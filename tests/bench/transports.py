@@ -82,7 +82,7 @@ def measure(folder, dtype, transport, seconds):
 
 def prepare(folder, files):
     listed = itertools.islice(itertools.cycle(files), EPOCH)
-    (folder / "list.txt").write_text("".join(f"{path} 0\n" for path in listed))
+    (folder / "list.txt").write_text("".join(f"{p} {n % 2}\n" for n, p in enumerate(listed)))
     (folder / "unnormalized.yaml").write_text(json.dumps(UNNORMALIZED))
     subprocess.run([PROGRAM, "keygen", folder / "keys"], check=True, stdout=subprocess.DEVNULL)
 
