@@ -1,8 +1,11 @@
 #include "fuzzing.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -44,6 +47,11 @@ void write_bytes(const char *path, fl_bytes bytes)
     require(file);
     require(fwrite(bytes.data, 1, bytes.size, file) == bytes.size);
     require(fclose(file) == 0);
+    /* A reader sleeps until a new file is 10 ms old, which is far longer than an input takes. */
+    struct timespec earlier;
+    clock_gettime(CLOCK_REALTIME, &earlier);
+    earlier.tv_sec -= 60;
+    require(utimensat(AT_FDCWD, path, (struct timespec[]){earlier, earlier}, 0) == 0);
 }
 
 void seed_from(fl_bytes input)

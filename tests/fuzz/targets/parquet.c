@@ -2,7 +2,6 @@
  * off is read or refused. The input is a byte each for the codec, the highest definition level and
  * the number of rows, and then a column chunk. */
 #include <stdlib.h>
-#include <utime.h>
 
 #include "fuzzing.h"
 #include "pipeline/dataset/containers/parquet/parquet.h"
@@ -56,8 +55,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     chunk.rows = take_byte(&input);
     chunk.size = (int64_t)input.size;
     write_bytes(path, input);
-    /* A file that has only just been written would be waited for. */
-    require(utime(path, &(struct utimbuf){0}) == 0);
 
     fl_buffer extents = {0};
     fl_error err;

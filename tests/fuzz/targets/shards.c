@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <utime.h>
 
 #include "datasets.h"
 #include "pipeline/dataset/containers/index_cache.h"
@@ -72,8 +71,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     seed_from(input);
     fl_source_opts opts = opts_for(take_byte(&input));
     write_bytes(opts.path, take_part(&input, separator, sizeof separator - 1));
-    /* A shard that has only just been written would be waited for. */
-    require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_index_cache cache;
     require(fl_storage_describe(NULL, opts.path, &cache.shard, &(fl_error){0}) == FL_OK);
     const char *label = opts.columns.count > 1 ? opts.columns.at[1] : "cls";

@@ -1,7 +1,5 @@
 /* JSON Lines with boxes are refused, or every sample has an annotation whose labels are classes.
  * The input's first byte picks the options. */
-#include <utime.h>
-
 #include "datasets.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
@@ -17,8 +15,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
                            .classes = {flags & 32 ? 2 : 0, classes},
                            .drop_empty = flags & 64};
     write_bytes(opts.path, input);
-    /* Listing waits for the clock to tick after a file that has just been written. */
-    require(utime(opts.path, &(struct utimbuf){0}) == 0);
     fl_dataset *dataset = open_checked(&opts);
     for (int64_t i = 0; dataset && i < fl_dataset_size(dataset); i++) {
         const fl_annotations *all = fl_dataset_annotations(dataset);

@@ -1,7 +1,6 @@
 /* A zip file is listed or refused, and each member is read within the limit on its size or fails
  * with a reason. The input is a byte that picks the options, and the file. */
 #include <string.h>
-#include <utime.h>
 
 #include "datasets.h"
 
@@ -48,8 +47,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     if (input.size > 0 && memmem(input.data, input.size, "ustar", 5))
         return -1;
     write_bytes("d.zip", input);
-    /* A file that has only just been written would be waited for. */
-    require(utime("d.zip", &(struct utimbuf){0}) == 0);
     fl_dataset *dataset = open_checked(&opts);
     if (!dataset)
         return 0;
