@@ -205,7 +205,8 @@ def test_the_wheel_trains_under_the_oldest_python_of_conda_forge(wheel, parquet,
 
 
 def test_the_demo_runs_on_a_new_debian_13(clone, pictures):
-    command = [clone / "tests/integration/demo-on-debian", "trixie", pictures]
+    script = clone / "tests/integration/on-new-debian"
+    command = [script, "trixie", "scripts/demo /pictures", pictures]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode == 77:
         pytest.skip(done.stderr.strip())
