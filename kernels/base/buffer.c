@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Makes room for `size` bytes, of which the first `kept` survive. */
 static fl_status reserve(fl_buffer *buffer, size_t size, size_t kept, fl_error *err)
@@ -60,4 +62,12 @@ void fl_buffer_free(fl_buffer *buffer)
     else
         free(buffer->data);
     *buffer = (fl_buffer){.allocator = buffer->allocator};
+}
+
+void fl_discard_pages(fl_bytes bytes)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)bytes.data % page;
+    if (bytes.size > skipped + page)
+        madvise((void *)(bytes.data + skipped), (bytes.size - skipped) / page * page,
+                MADV_DONTNEED);
 }

@@ -62,6 +62,10 @@ static inline fl_status fl_buffer_patch(fl_buffer *buffer, fl_rect rect, int cha
 /* The buffer keeps its allocator, and can be used again. */
 void fl_buffer_free(fl_buffer *buffer);
 
+/* Gives the whole pages within the bytes back to the system, so their contents are lost. free()
+ * alone often keeps them in the process. */
+void fl_discard_pages(fl_bytes bytes);
+
 static inline fl_bytes fl_buffer_bytes(const fl_buffer *buffer)
 {
     return (fl_bytes){buffer->data, buffer->size};

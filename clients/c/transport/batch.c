@@ -8,6 +8,7 @@
 
 #include "clients/c/api.h"
 #include "clients/c/gpu/device_batch.h"
+#include "pipeline/support/clock.h"
 #include "pipeline/support/text.h"
 #include "pipeline/support/thread.h"
 
@@ -16,10 +17,10 @@ enum { SPARE_BATCHES = 4 };
 struct fl_batch_pool {
     atomic_int references; /* one for the owner, and one for each batch that is not released */
     atomic_int leases;
-    _Atomic(feedline_batch *) spares[SPARE_BATCHES];
-    _Atomic(feedline_batch *) released; /* a stack of mapped batches, or &closed */
-    pid_t process;                      /* in which the owner's thread runs */
-    fl_kept_mappings kept;              /* that thread's */
+    _Atomic(feedline_batch *) spares[SPARE_BATCHES]; /* released copies, the newest first */
+    _Atomic(feedline_batch *) released;              /* a stack of mapped batches, or &closed */
+    pid_t process;                                   /* in which the owner's thread runs */
+    fl_kept_mappings kept;                           /* that thread's */
     int event;
     atomic_int raising; /* threads that may be about to raise the event */
 };
@@ -91,9 +92,22 @@ void fl_batch_pool_end_leases(fl_batch_pool *pool)
     end_leases(pool, atomic_exchange(&pool->released, NULL));
 }
 
+/* A spare is taken out before it is looked at, since a thread that releases a batch may free it. */
+static void trim_spare(_Atomic(feedline_batch *) *place, int64_t kept_before)
+{
+    feedline_batch *spare = atomic_exchange(place, NULL);
+    if (spare && spare->released_at >= kept_before)
+        spare = atomic_exchange(place, spare);
+    if (spare)
+        fl_discard_pages((fl_bytes){spare->copy.data, spare->copy.capacity});
+    destroy_batch(spare);
+}
+
 void fl_batch_pool_trim(fl_batch_pool *pool, int64_t kept_before)
 {
     fl_kept_mappings_trim(&pool->kept, kept_before);
+    for (int i = 0; i < SPARE_BATCHES; i++)
+        trim_spare(&pool->spares[i], kept_before);
 }
 
 /* False if the owner's thread has gone, or is in another process. */
@@ -171,6 +185,7 @@ void feedline_batch_release(feedline_batch **batch)
         if (queue_for_owner(pool, b))
             b = NULL;
     } else {
+        b->released_at = fl_now();
         for (int i = 0; i < SPARE_BATCHES && b; i++)
             b = atomic_exchange(&pool->spares[i], b);
     }

@@ -26,8 +26,11 @@ void fl_batch_pool_close(fl_batch_pool **pool);
 /* Readable when there is something for fl_batch_pool_end_leases to do. */
 int fl_batch_pool_event(const fl_batch_pool *pool);
 
-/* Only the owner's thread calls these two, and fl_batch_map. */
+/* Only the owner's thread calls this, fl_batch_pool_trim and fl_batch_map. */
 void fl_batch_pool_end_leases(fl_batch_pool *pool);
+
+/* Frees the mappings and copies that have been unused since before that time. A trainer may get
+ * copies only during a shortage, and should not keep their memory for the rest of its run. */
 void fl_batch_pool_trim(fl_batch_pool *pool, int64_t kept_before);
 
 /* The mapped batches that are not yet released. */
@@ -40,6 +43,7 @@ struct feedline_batch {
     bool mapped;
     fl_slot_mapping mapping;
     fl_buffer copy;
+    int64_t released_at; /* of a copy that the pool keeps */
     feedline_batch *next_released;
     char address[FL_ADDRESS_SIZE];
     struct {

@@ -5,8 +5,6 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <xxhash.h>
 
@@ -217,13 +215,6 @@ static fl_status flush(array_writer *out, fl_error *err)
     return FL_OK;
 }
 
-static void release_whole_pages(const uint8_t *start, size_t size)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)start % page;
-    if (size > skipped + page)
-        madvise((void *)(start + skipped), (size - skipped) / page * page, MADV_DONTNEED);
-}
-
 static fl_status write_array(array_writer *out, fl_bytes array, fl_error *err)
 {
     for (size_t done = 0, part; done < array.size; done += part) {
@@ -231,7 +222,7 @@ static fl_status write_array(array_writer *out, fl_bytes array, fl_error *err)
             FL_TRY(flush(out, err));
         part = FL_MIN(array.size - done, PENDING_BYTES - out->pending.size);
         FL_TRY(fl_buffer_append(&out->pending, array.data + done, part, err));
-        release_whole_pages(array.data + done, part);
+        fl_discard_pages((fl_bytes){array.data + done, part});
     }
     return fl_buffer_append(&out->pending, &(uint64_t){0}, padded(array.size) - array.size, err);
 }

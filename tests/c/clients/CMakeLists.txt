@@ -1,3 +1,4 @@
+feedline_test(test_batch_pool fl_client)
 feedline_test(test_mappings fl_client fl_server)
 feedline_test(test_public_ops libfeedline fl_kernels)
 feedline_test(test_routing fl_client)
