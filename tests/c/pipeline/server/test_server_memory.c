@@ -31,8 +31,16 @@ static void buffers_get_what_is_left_and_are_assured_of_a_quarter(void **state)
     expect_shares(halves, SHARES(10, 50, 2), SHARES(48, 50, 40));
     expect_shares(halves, SHARES(10, 50, 80), SHARES(25, 50, 40));
     expect_shares(halves, SHARES(50, 5, 80), SHARES(50, 25, 45));
-    expect_shares(halves, SHARES(300, 5, 80), SHARES(50, 25, 45));
     expect_shares(SHARES(100, 0, 0), SHARES(75, 0, 80), SHARES(75, 0, 25));
+}
+
+static void buffers_make_up_for_slots_above_their_ceiling_but_keep_a_quarter(void **state)
+{
+    (void)state;
+    fl_memory_shares halves = {.slots = 50, .indexes = 50};
+    expect_shares(halves, SHARES(60, 5, 80), SHARES(50, 25, 35));
+    expect_shares(halves, SHARES(300, 5, 80), SHARES(50, 25, 25));
+    expect_shares(halves, SHARES(300, 40, 10), SHARES(50, 40, 10));
 }
 
 static void growing_indexes_do_not_crowd_out_the_downloads(void **state)
@@ -149,6 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(buffers_get_what_is_left_and_are_assured_of_a_quarter),
+        cmocka_unit_test(buffers_make_up_for_slots_above_their_ceiling_but_keep_a_quarter),
         cmocka_unit_test(growing_indexes_do_not_crowd_out_the_downloads),
         cmocka_unit_test(an_interrupted_fallocate_goes_on_but_a_shortage_fails),
         cmocka_unit_test(memory_grows_in_place_and_survives_a_shortage),
