@@ -32,7 +32,9 @@ void fl_spare_buffers_give(fl_spare_buffers *spares, fl_buffer *buffer)
 
 void fl_spare_buffers_free(fl_spare_buffers *spares)
 {
+    pthread_mutex_lock(&spares->lock);
     while (spares->count > 0)
         fl_buffer_free(&spares->stack[--spares->count]);
     spares->bytes = 0;
+    pthread_mutex_unlock(&spares->lock);
 }

@@ -23,6 +23,7 @@
 #define FIRST_USUAL_WAIT (250 * FL_MILLISECOND)
 #define LOGGED_AFTER (3 * FL_SECOND)
 #define LOG_INTERVAL (30 * FL_SECOND)
+#define SPARES_KEPT (2 * FL_SECOND) /* after the last request */
 #define NEVER INT64_MAX
 
 enum {
@@ -63,7 +64,7 @@ struct fl_transfers {
     fl_known_redirects redirects;
     int running, hedge_credit;
     bool has_backlog, has_had_answer, has_had_events;
-    int64_t curl_due_at, check_at, log_at, touched_at, credited_at;
+    int64_t curl_due_at, check_at, log_at, touched_at, credited_at, busy_at;
     int64_t usual_wait;  /* for an answer's first byte: a moving average */
     int64_t usual_probe; /* the same for the bytes that a probe brings */
     unsigned random_state;
@@ -325,12 +326,28 @@ static bool has_memory_for(const fl_transfers *t, const fl_request *request)
            (size_t)t->reserved_bytes + t->spares.max_bytes < *t->opts.max_bytes;
 }
 
+/* Once the disk cache has the dataset, there may never be another request. Gives the time at which
+ * to call it again. */
+static int64_t free_idle_spares(fl_transfers *t, int64_t now)
+{
+    if (now < t->busy_at + SPARES_KEPT)
+        return t->busy_at + SPARES_KEPT;
+    t->spares.max_bytes = 0; /* for the answers that are still held */
+    fl_spare_buffers_free(&t->spares);
+    return NEVER;
+}
+
 static void check_requests(fl_transfers *t)
 {
     int64_t now = fl_now();
-    t->check_at = TAILQ_EMPTY(&t->requests) ? NEVER : now + CHECK_INTERVAL;
     t->has_backlog = false;
     t->lacks_memory = false;
+    if (TAILQ_EMPTY(&t->requests)) {
+        t->check_at = free_idle_spares(t, now);
+        return;
+    }
+    t->busy_at = now;
+    t->check_at = now + CHECK_INTERVAL;
     t->spares.max_bytes = *t->opts.max_bytes / SPARES_SHARE;
     if (now - t->credited_at >= CHECK_INTERVAL) {
         t->credited_at = now;
