@@ -11,12 +11,15 @@ throughout, and is watched too. Every row is compared with what others got at th
 The daemon's memory is its peak resident size with its slots, less what --memory does not count:
 mapped files, the pixel cache, and what it had before the first trainer came. Buffers come and go,
 which would hide a leak. So after each fifth of the run the trainers rest, and the memory that the
-daemon cannot account for is measured.
+daemon cannot account for is measured. While the daemon is short of memory, a trainer holds a
+varying number of copied batches. So the process that stays is measured while it trains alone,
+before the others come and after they have gone.
 """
 
 import argparse
 import collections
 import contextlib
+import ctypes
 import faulthandler
 import itertools
 import json
@@ -49,10 +52,11 @@ LOADER_SECONDS, PROCESS_SECONDS = (5, 80), (10, 120)
 FROZEN_SECONDS = 8
 RESTING_SECONDS = 4  # the daemon frees a buffer that is unused for three
 SETTLING_SECONDS = 15  # and a slot that is unused for ten
+ALONE_SECONDS = 20  # enough for a trainer to use up its copies, and to free their memory
 PERIODS = 5
 TOLERATED_GROWTH = 1.05
 MIB = 1 << 20
-FLAT_COLUMNS = ("other MiB", "other descriptors", "threads", "trainer's MiB", "its descriptors")
+FLAT_COLUMNS = ("other MiB", "other descriptors", "threads", "trainer's descriptors")
 FORK = multiprocessing.get_context("fork")
 
 
@@ -122,8 +126,18 @@ def keep_training(rng, shared, stays):
         os._exit(1)
 
 
+def make_malloc_return_freed_memory():
+    """By default glibc keeps megabytes of it for each thread, which would look like a leak."""
+    libc, m_trim_threshold, m_mmap_threshold = ctypes.CDLL(None), -1, -3
+    for parameter in m_trim_threshold, m_mmap_threshold:
+        libc.mallopt(parameter, 128 << 10)
+    libc.malloc_trim(0)  # what the parent had freed would hide a leak of that size
+
+
 def run_trainers(number, count, shared, stays):
     faulthandler.enable()
+    if stays:
+        make_malloc_return_freed_memory()
     for thread in range(count):
         rng = random.Random(f"{number} {thread}")
         threading.Thread(target=keep_training, args=(rng, shared, stays)).start()
@@ -233,22 +247,35 @@ class Soak:
     def __init__(self, daemon, options):
         self.daemon, self.shared = daemon, Shared(daemon.endpoint, options.pause)
         self.numbers, self.fates = itertools.count(), collections.Counter()
-        self.processes = []
-        for first in range(0, options.trainers, TRAINERS_PER_PROCESS):
-            count = min(TRAINERS_PER_PROCESS, options.trainers - first)
-            process = TrainerProcess(next(self.numbers), count, self.shared, stays=first == 0)
-            self.processes.append(process)
+        self.counts = [
+            min(TRAINERS_PER_PROCESS, options.trainers - first)
+            for first in range(0, options.trainers, TRAINERS_PER_PROCESS)
+        ]
+        self.processes = [self.start(self.counts[0], stays=True)]
+
+    def start(self, count, stays=False):
+        return TrainerProcess(next(self.numbers), count, self.shared, stays)
+
+    def start_others(self):
+        self.processes += map(self.start, self.counts[1:])
 
     def close(self):
         for process in self.processes:
             process.kill()
 
+    def train_alone(self):
+        """Ends all processes but the one that stays, and gives its memory in MiB."""
+        while len(self.processes) > 1:
+            self.processes.pop().kill()
+        time.sleep(ALONE_SECONDS)
+        self.replace_ended()  # which fails if a trainer has crashed
+        return memory_of(self.processes[0].process.pid)["RssAnon"] / MIB
+
     def replace_ended(self):
         for place, process in enumerate(self.processes):
             if process.has_ended():
                 self.fates[process.fate] += process.count
-                number = next(self.numbers)
-                self.processes[place] = TrainerProcess(number, process.count, self.shared)
+                self.processes[place] = self.start(process.count)
 
     def rest(self):
         """Gives the figures that must stay flat."""
@@ -256,13 +283,11 @@ class Soak:
         while idle_seconds < RESTING_SECONDS:
             time.sleep(1)
             idle_seconds = 0 if self.daemon.stats()["queues"]["batches"] else idle_seconds + 1
-        trainer = self.processes[0].process.pid
         figures = (
             self.daemon.other_bytes() / MIB,
             self.daemon.other_descriptors(),
             self.daemon.process.num_threads(),
-            memory_of(trainer)["RssAnon"] / MIB,
-            len(open_files(trainer)),
+            len(open_files(self.processes[0].process.pid)),
         )
         self.shared.rested.value += time.monotonic() - began
         self.shared.is_resting.value = False
@@ -309,20 +334,26 @@ def run(daemon, options):
     """Gives the faults that it found."""
     before, periods = daemon.other_descriptors(), []
     with contextlib.closing(Soak(daemon, options)) as soak:
+        trainer_before = soak.train_alone()
+        soak.start_others()
         for number in range(1, PERIODS + 1):
             periods.append(soak.run_period(60 * options.minutes / PERIODS))
             if number == 1:
                 print_row("Period", *periods[0])
                 print_row(*["---"] * (1 + len(periods[0])))
             print_row(number, *(f"{round(value, 1):g}" for value in periods[-1].values()))
+        trainer_after = soak.train_alone()
     time.sleep(SETTLING_SECONDS)
     after = daemon.other_descriptors()
     slots_left = sum("feedline-slot" in name for name in open_files(daemon.process.pid))
     stats = daemon.stats()
     print_totals(stats, soak)
     print(f"descriptors: {before} before and {after} after; slots left: {slots_left}")
+    print(f"the trainers that stay: {trainer_before:.1f} MiB before and {trainer_after:.1f} after")
 
     faults = [f"{name} grew" for name in FLAT_COLUMNS if has_grown([p[name] for p in periods])]
+    if trainer_after > TOLERATED_GROWTH * trainer_before:
+        faults.append("the trainers' memory grew")
     if max(period["peak MiB"] for period in periods) > options.memory:
         faults.append(f"the daemon passed its {options.memory} MiB")
     if after != before or slots_left:
