@@ -18,6 +18,7 @@ from support import BUILD, PACKAGE, PROGRAM, ROOT, child_environment, run
 
 runtime_dir, serve, tree = conftest.runtime_dir, conftest.serve, conftest.tree
 
+# What a release needs to build, and today's code does not, belongs in packages.txt of this folder.
 RELEASES = {"0.1.0": "cc0dc0c"}
 
 # Runs under either package, so it uses only what the oldest release has.
