@@ -126,18 +126,8 @@ def keep_training(rng, shared, stays):
         os._exit(1)
 
 
-def make_malloc_return_freed_memory():
-    """By default glibc keeps megabytes of it for each thread, which would look like a leak."""
-    libc, m_trim_threshold, m_mmap_threshold = ctypes.CDLL(None), -1, -3
-    for parameter in m_trim_threshold, m_mmap_threshold:
-        libc.mallopt(parameter, 128 << 10)
-    libc.malloc_trim(0)  # what the parent had freed would hide a leak of that size
-
-
 def run_trainers(number, count, shared, stays):
     faulthandler.enable()
-    if stays:
-        make_malloc_return_freed_memory()
     for thread in range(count):
         rng = random.Random(f"{number} {thread}")
         threading.Thread(target=keep_training, args=(rng, shared, stays)).start()
@@ -363,6 +353,14 @@ def run(daemon, options):
     return faults + [f"{r['name']} was not used" for r in stats["recipes"] if not r["images_total"]]
 
 
+def make_malloc_return_freed_memory():
+    """By default glibc keeps megabytes of it for each thread. In a trainer that would look like a
+    leak. Trainers are forked, so what this process kept would hide a leak when they free it."""
+    libc, m_trim_threshold, m_mmap_threshold = ctypes.CDLL(None), -1, -3
+    for parameter in m_trim_threshold, m_mmap_threshold:
+        libc.mallopt(parameter, 128 << 10)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -377,6 +375,7 @@ def main():
     if options.minutes < 0.5 or options.trainers < 1:
         parser.error("it takes at least half a minute and one trainer")
 
+    make_malloc_return_freed_memory()
     with tempfile.TemporaryDirectory() as folder, serving(options, Path(folder)) as daemon:
         faults = run(daemon, options)
     if faults:
