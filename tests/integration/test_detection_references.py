@@ -116,7 +116,13 @@ def yolo_dataset(data):
     def make(augment, **settings):
         about = {"names": dict(enumerate("rgb")), "channels": 3}
         hyp = get_cfg(overrides=settings)
-        return YOLODataset(str(data.path.parent), augment=augment, hyp=hyp, data=about, imgsz=640)
+        dataset = YOLODataset(
+            str(data.path.parent), augment=augment, hyp=hyp, data=about, imgsz=640
+        )
+        # If Albumentations is installed, this step blurs or recolors a few images at random.
+        steps = dataset.transforms.transforms
+        steps[:] = [step for step in steps if type(step).__name__ != "Albumentations"]
+        return dataset
 
     return make
 
