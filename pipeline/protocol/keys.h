@@ -11,6 +11,9 @@
 
 enum { FL_KEY_BYTES = 32 };
 
+/* The daemon's answers to a client's key, as status codes of ZeroMQ's authentication protocol. */
+typedef enum { FL_ZAP_ALLOWED = 200, FL_ZAP_DENIED = 400, FL_ZAP_CANNOT_CHECK = 500 } fl_zap_status;
+
 /* Makes the folder, a daemon's keys and one allowed client's. It never overwrites a key. */
 fl_status fl_keys_generate(const char *folder, fl_error *err);
 

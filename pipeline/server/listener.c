@@ -182,18 +182,21 @@ fl_status fl_listener_open(fl_listener *listener, const fl_listen_opts *opts, fl
 
 /* The file is read for each connection, so that a client can be added or removed without a
  * restart. */
-static bool is_allowed(const fl_listener *listener, fl_bytes key, const fl_log *log)
+static fl_zap_status check_key(const fl_listener *listener, fl_bytes key, const fl_log *log)
 {
     fl_buffer allowed = {0};
     fl_error err;
-    bool found = false;
-    if (fl_keys_read_allowed(listener->keys, &allowed, &err) != FL_OK)
+    fl_zap_status status = FL_ZAP_DENIED;
+    if (fl_keys_read_allowed(listener->keys, &allowed, &err) != FL_OK) {
         fl_log_line(log, "%s", err.message);
-    else if (key.size == FL_KEY_BYTES)
+        status = FL_ZAP_CANNOT_CHECK;
+    } else if (key.size == FL_KEY_BYTES) {
         for (size_t at = 0; at < allowed.size; at += FL_KEY_BYTES)
-            found |= memcmp(allowed.data + at, key.data, FL_KEY_BYTES) == 0;
+            if (memcmp(allowed.data + at, key.data, FL_KEY_BYTES) == 0)
+                status = FL_ZAP_ALLOWED;
+    }
     fl_buffer_free(&allowed);
-    return found;
+    return status;
 }
 
 void fl_listener_authenticate(fl_listener *listener, const fl_log *log)
@@ -201,14 +204,16 @@ void fl_listener_authenticate(fl_listener *listener, const fl_log *log)
     fl_frames request;
     if (!listener->zap_handler || !fl_frames_receive(listener->zap_handler, &request))
         return;
-    bool allowed = is_allowed(listener, fl_frame(&request, ZAP_CLIENT_KEY), log);
+    fl_zap_status status = check_key(listener, fl_frame(&request, ZAP_CLIENT_KEY), log);
     fl_bytes id = fl_frame(&request, ZAP_REQUEST_ID), from = fl_frame(&request, ZAP_ADDRESS);
-    if (!allowed)
+    if (status == FL_ZAP_DENIED)
         fl_log_line(log, "refused a client at '%.*s': its key is not in %s/allowed", (int)from.size,
                     (const char *)from.data, listener->keys);
+    char code[4];
+    snprintf(code, sizeof code, "%d", (int)status);
     zmq_send(listener->zap_handler, "1.0", 3, ZMQ_SNDMORE);
     zmq_send(listener->zap_handler, id.data, id.size, ZMQ_SNDMORE);
-    zmq_send(listener->zap_handler, allowed ? "200" : "400", 3, ZMQ_SNDMORE);
+    zmq_send(listener->zap_handler, code, 3, ZMQ_SNDMORE);
     zmq_send(listener->zap_handler, "", 0, ZMQ_SNDMORE); /* no status text, */
     zmq_send(listener->zap_handler, "", 0, ZMQ_SNDMORE); /* user */
     zmq_send(listener->zap_handler, "", 0, 0);           /* or metadata */

@@ -230,8 +230,12 @@ static fl_link_event_kind on_message(fl_link *link, fl_frames *frames, fl_link_e
 
 static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_link_event *event)
 {
-    uint16_t happened = 0;
-    memcpy(&happened, frame.data, FL_MIN(frame.size, sizeof happened));
+    struct __attribute__((packed)) {
+        uint16_t happened;
+        uint32_t value;
+    } report = {0};
+    memcpy(&report, frame.data, FL_MIN(frame.size, sizeof report));
+    uint16_t happened = report.happened;
     if (happened == ZMQ_EVENT_DISCONNECTED)
         return lost(event, "the connection closed");
     if (happened == ZMQ_EVENT_CONNECT_RETRIED) {
@@ -240,8 +244,12 @@ static fl_link_event_kind on_monitor_event(fl_link *link, fl_bytes frame, fl_lin
     }
     if (link->failing_since == 0)
         link->failing_since = fl_now();
-    if (!(happened & KEY_EVENTS) &&
-        (link->has_heard || fl_now() - link->failing_since < KEY_MISMATCH_AFTER))
+    bool may_recover = link->has_heard || fl_now() - link->failing_since < KEY_MISMATCH_AFTER;
+    if (happened == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH && report.value == FL_ZAP_CANNOT_CHECK) {
+        fl_fail(&event->error, FL_ERR_REFUSED, "it cannot read its list of allowed keys");
+        return may_recover ? FL_LINK_LOST : FL_LINK_REFUSED;
+    }
+    if (!(happened & KEY_EVENTS) && may_recover)
         return lost(event, "the handshake failed");
     const char *why =
         happened == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH ? "it does not allow this client's key"

@@ -2,12 +2,14 @@ import operator
 import os
 import re
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import feedline
-from support import digest, run, stream, wait_until
+from support import digest, run, start_python, stream, wait_until
 from wire_client import WireClient
 
 
@@ -74,6 +76,41 @@ def test_clients_are_added_and_removed_without_a_restart(daemon, keys, tmp_path)
     with pytest.raises(feedline.Error, match="does not allow this client's key"):
         connect(daemon, tmp_path / "second")
     wait_until(lambda: "refused a client at '127.0.0.1'" in daemon.log)  # a thread writes the log
+
+
+def test_a_list_that_cannot_be_read_lets_no_client_in(daemon, keys):
+    (keys / "allowed").unlink()
+    with pytest.raises(feedline.Error, match="cannot read its list of allowed keys"):
+        connect(daemon, keys)
+    wait_until(lambda: "allowed: No such file" in daemon.log)
+    assert "its key is not in" not in daemon.log
+
+
+def test_a_trainer_that_reconnects_waits_until_the_list_can_be_read(daemon, keys, tree):
+    """The list vanishes while an editor saves it, and when a Ray actor dies before its daemon."""
+    code = """if True:
+        import sys, feedline, support
+        with feedline.Loader("imagenet-eval", endpoint=sys.argv[1], keys=sys.argv[2]) as loader:
+            print("connected")
+            input()
+            print(*support.stream(loader, 20))
+    """
+    with start_python(code, daemon.endpoint, keys, stdin=subprocess.PIPE) as trainer:
+        try:
+            assert trainer.stdout.readline() == "connected\n"
+            trainer.send_signal(signal.SIGSTOP)  # so that it cannot reconnect too early
+            daemon.stop()
+            daemon.start()
+            away = (keys / "allowed").rename(keys / "away")
+            trainer.send_signal(signal.SIGCONT)
+            print(file=trainer.stdin, flush=True)
+            wait_until(lambda: "allowed: No such file" in daemon.log)
+            away.rename(keys / "allowed")
+            digests = trainer.communicate(timeout=60)[0].split()
+        finally:
+            trainer.kill()
+    with feedline.Loader("imagenet-eval", data=tree) as own:
+        assert digests == stream(own, 20)
 
 
 def test_other_mistakes_with_keys_are_named(daemon, keys, serve, tree, tmp_path):
